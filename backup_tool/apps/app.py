@@ -1,0 +1,77 @@
+"""What chatbak needs to know about an AI tool."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from backup_tool.apps.changes import Change
+from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.stores import AllowList, Root
+from backup_tool.apps.view import View
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+from backup_tool.system.rows import Row
+
+
+@dataclass
+class Reading:
+    """One pass over a view's chats."""
+
+    known: Mapping[str, Chat] = field(default_factory=dict)
+    """The last catalogue, by id. A reader hands these back for chats that have not changed."""
+    thorough: bool = False
+    """Time may be spent in proportion to a database's size, as when it has just been copied."""
+    not_understood: list[str] = field(default_factory=list)
+    """The stores that have content in which no chat could be read."""
+
+
+class App(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]
+    allow_list: ClassVar[AllowList]
+    reader_version: ClassVar[int] = 1
+    """Raise it when `chats` changes what it reports, so that no earlier result is reused."""
+    companions: ClassVar[tuple[str, ...]] = ()
+    """Apps that keep a part of this one's chats, or whose chats this one keeps a part of."""
+    holds_chats_in_memory: ClassVar[bool] = True
+    """If so, the user is asked before a snapshot of the open app."""
+    expires_by_file_age: ClassVar[bool] = False
+    """If so, restored files are dated now, or the app's clean-up would delete them again."""
+
+    @abstractmethod
+    def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:
+        """(role, folder) of every place where it may keep chats, the one in use first."""
+
+    @abstractmethod
+    def is_own(self, process: Process) -> bool: ...
+
+    @abstractmethod
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        """Every chat in the view. If an id comes twice, the engine keeps the fuller one."""
+
+    @abstractmethod
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]: ...
+
+    @abstractmethod
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        """Add the changes that put chats back. Called once for each snapshot that they come from."""
+
+    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
+        """The processes that the app's own lock files name."""
+        return ()
+
+    def in_the_way(
+        self, changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
+    ) -> Iterable[Process]:
+        """The processes that must end before these changes are made. `own` are the app's."""
+        return own
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        return f"Quit {self.title} completely"
+
+    def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterable[tuple[str, Row]]:
+        """(table, match) of each row that these chats use but do not own, which `undo` must leave."""
+        return ()

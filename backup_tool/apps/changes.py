@@ -1,0 +1,99 @@
+"""The plain values that a plan is made of. `--dry-run` prints them and the applier runs them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from backup_tool.apps.row_edits import RowEdits
+from backup_tool.apps.stores import Root
+from backup_tool.apps.view import File
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    root: Root
+    path: str
+    exists: bool
+    """Whether the plan found something at the target."""
+    owner: str | None = None
+    """The id of the one chat that it is made for."""
+
+    @property
+    def target(self) -> Path:
+        return self.root.path / self.path
+
+    def to_json(self) -> Json:
+        return {"tool": self.root.tool, "path": str(self.target), "chat": self.owner}
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Content that is in no snapshot as it stands. `blocks` gives the same bytes each time."""
+
+    size: int
+    blocks: Callable[[], Iterable[bytes]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PutFile(Change):
+    content: File | Generated
+    modified_ns: int | None
+    """None means now."""
+
+    def to_json(self) -> Json:
+        action = "replace-file" if self.exists else "add-file"
+        return {"action": action, **super().to_json(), "bytes": self.content.size}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoveFile(Change):
+    def to_json(self) -> Json:
+        return {"action": "remove-file", **super().to_json()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EditRows(Change):
+    """All in one transaction."""
+
+    edits: RowEdits
+    schema: Schema | None = None
+    """Given if the database has to be created first."""
+
+    def to_json(self) -> Json:
+        rows = {
+            "written": dict(self.edits.written),
+            "deleted": dict(self.edits.deleted),
+            "bytes": self.edits.size,
+        }
+        return {"action": "create-database" if self.schema else "edit-rows", **super().to_json(), **rows}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PutDatabase(Change):
+    """Whatever is at the target is set aside with its sidecars, never deleted."""
+
+    image: File | None
+    """None leaves no database there."""
+    salvage: bool = False
+    """Add the rows that still read from the corrupt database at the target."""
+
+    def to_json(self) -> Json:
+        if self.image is None:
+            return {"action": "set-aside-database", **super().to_json()}
+        action = "rebuild-database" if self.salvage else "replace-database" if self.exists else "add-database"
+        return {"action": action, **super().to_json(), "bytes": self.image.size}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReturnDatabase(Change):
+    """Takes back a `PutDatabase`, or the creation of a database."""
+
+    aside: str
+    """The id under which the earlier files, if there were any, were set aside."""
+    keep_current: bool
+    """Set the present database aside, because it is not just what chatbak wrote."""
+
+    def to_json(self) -> Json:
+        return {"action": "return-database", **super().to_json()}

@@ -1,0 +1,1 @@
+"""Cursor: the editor, its Agents Window and its command-line agent."""

@@ -1,0 +1,69 @@
+"""The files that belong to an editor chat: transcripts, images, plans, tool output, the host store."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from backup_tool.apps import vscode
+from backup_tool.apps.cursor import host_store
+from backup_tool.apps.cursor.transcripts import Transcript, file_name, find_transcripts
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.view import Tree, View
+
+AGENT_STORES = "AgentStores/cursor_agent_stores"
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+
+
+class Attachments:
+    def __init__(self, saved: View, draft: Draft) -> None:
+        self._draft = draft
+        self._transcripts, self._live_transcripts = find_transcripts(saved), find_transcripts(draft.live)
+        self._by_chat: defaultdict[str, list[tuple[Tree, str]]] = defaultdict(list)
+        self._by_mention: defaultdict[str, list[tuple[Tree, str]]] = defaultdict(list)
+        for tree in saved:
+            for path in tree.files:
+                self._index(tree, path)
+
+    def _index(self, tree: Tree, path: str) -> None:
+        names = path.split("/")
+        if path.startswith((host_store.SESSIONS, AGENT_STORES)):
+            for folder in names[2:-1]:
+                self._by_chat[folder].append((tree, path))
+        elif path.startswith(vscode.WORKSPACES) and names[3] == "images":
+            for mention in {
+                *_UUID.findall(names[-1])[:1],
+                names[-1].partition(".")[0].removeprefix("image-"),
+            }:
+                self._by_mention[mention].append((tree, path))
+        elif names[0] == "plans":
+            self._by_mention[names[1]].append((tree, path))
+        elif names[0] == "projects" and names[2] != "agent-transcripts":
+            self._by_mention[names[3]].append((tree, path))
+
+    def plan(self, want: Wanted, mentions: Iterable[str] = ()) -> None:
+        chat, draft = want.saved, self._draft
+        # These files are the chat itself if it has no rows. Otherwise they may be newer than its rows.
+        is_hosted = chat.store.path.startswith(host_store.SESSIONS)
+        for tree, path in self._by_chat.get(chat.id, ()):
+            draft.bring_back(
+                tree, path, chat.id, replace=want.mode.replaces if is_hosted else want.mode is Mode.OVERWRITE
+            )
+        for mention in sorted(mentions):
+            for tree, path in self._mentioned(mention):
+                if path not in draft.counterpart(tree).files:
+                    draft.bring_back(tree, path, chat.id)
+        name = file_name(chat.id) if file_name(chat.id) in self._transcripts else chat.id
+        for transcript in self._transcripts.get(name, ()):
+            self._plan_transcript(want, transcript, self._live_transcripts.get(name, []))
+
+    def _mentioned(self, mention: str) -> list[tuple[Tree, str]]:
+        # In prose, a path runs on into the words after it.
+        names = (mention, mention.split(" ")[0].rstrip("`'.,;:)]>"))
+        return next((self._by_mention[name] for name in names if name in self._by_mention), [])
+
+    def _plan_transcript(self, want: Wanted, transcript: Transcript, on_disk: list[Transcript]) -> None:
+        is_the_chat = want.saved.store == transcript.tree.store(transcript.path)
+        replace = want.mode.replaces if is_the_chat else want.mode is Mode.OVERWRITE
+        has_moved = on_disk and all(other.path != transcript.path for other in on_disk)
+        if replace or not has_moved:
+            self._draft.bring_back(transcript.tree, transcript.path, want.saved.id, replace=replace)

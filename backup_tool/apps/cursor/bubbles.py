@@ -1,0 +1,65 @@
+"""A bubble is one message in the editor."""
+
+from typing import Any
+
+from backup_tool.apps.chat import Message, Role, ToolCall
+from backup_tool.apps.fields import as_text, list_at, object_at, text_at, value_at
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+_USER_TYPES = (1, "user")
+_THINKING, _SUMMARY = 30, 22  # values of capabilityType
+_BLOCKS = {"paragraph", "heading", "quote", "code", "listitem", "codeBlock", "code_block", "blockquote"}
+_BREAKS = {"linebreak", "hardBreak", "hard_break"}
+
+
+def read_bubble(bubble_id: str, bubble: Json) -> Message:
+    role: Role = "user" if bubble.get("type") in _USER_TYPES else "assistant"
+    if bubble.get("isSimulatedMsg") is True or bubble.get("capabilityType") == _SUMMARY:
+        role = "system"
+    text = (
+        text_at(bubble, "text")
+        or text_at(bubble, "rawText")
+        or plain_text(text_at(bubble, "richText"))
+        or text_at(bubble, "delegate", "a")
+        or plain_text(text_at(bubble, "initText"))
+    )
+    thinks = bubble.get("capabilityType") == _THINKING or object_at(bubble, "thinking")
+    return Message(
+        bubble_id,
+        role,
+        text,
+        thinking=text_at(bubble, "thinking", "text") if thinks else None,
+        tools=_tool_calls(object_at(bubble, "toolFormerData")),
+        time=parse_instant(bubble.get("createdAt") or value_at(bubble, "timingInfo", "clientRpcSendTime")),
+        model=text_at(bubble, "modelInfo", "modelName") or None,
+    )
+
+
+def _tool_calls(call: Json) -> tuple[ToolCall, ...]:
+    if not call.keys() & {"name", "tool", "toolCallId"}:  # plain bubbles may carry an empty shell
+        return ()
+    name = text_at(call, "name") or f"tool {as_text(call.get('tool'))}".strip()
+    given, returned = call.get("params") or call.get("rawArgs"), call.get("result") or call.get("error")
+    return (ToolCall(name, as_text(given), as_text(returned)),)
+
+
+def plain_text(rich_text: str) -> str:
+    """The words of a Lexical or ProseMirror document. Anything else is plain text already."""
+    document = jsontext.parse_object(rich_text)
+    if document is None or not (isinstance(document.get("root"), dict) or document.get("type") == "doc"):
+        return rich_text
+    pieces: list[str] = []
+    waiting: list[Any] = [document.get("root", document)]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, str):
+            pieces.append(node)
+            continue
+        kind = text_at(node, "type")
+        pieces.append("\n" if kind in _BREAKS else text_at(node, "text") or text_at(node, "attrs", "label"))
+        if kind in _BLOCKS:
+            waiting.append("\n")
+        waiting += reversed(list_at(node, "children") or list_at(node, "content"))
+    return "".join(pieces).strip("\n")

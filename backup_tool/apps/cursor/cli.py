@@ -1,0 +1,141 @@
+"""Cursor's command-line agent. Each chat is a folder with its own database, and there is no list."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message, OutlineRef, as_title
+from backup_tool.apps.cursor.agent_store import AgentStore
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.fields import text_at
+from backup_tool.apps.stores import AllowList, Database, Files
+from backup_tool.apps.view import Tree, View, tree_of
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+from backup_tool.system.rows import Table, Text
+from backup_tool.system.times import parse_instant
+
+_STORE = "store.db"
+_UNNAMED = "New Agent"
+_INSTALLED = re.compile(r"(?:^|[/\\])cursor-agent[/\\]versions[/\\]", re.IGNORECASE)
+
+
+class CursorCli(App):
+    name = "cursor-cli"
+    title = "Cursor CLI"
+    companions = ("cursor",)
+    allow_list = AllowList(
+        Database(f"chats/*/*/{_STORE}"),
+        Files("chats/*/*/**"),
+        Database(f"acp-sessions/*/{_STORE}"),
+        Files("acp-sessions/*/**"),
+    )
+
+    def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:
+        xdg = machine.variable("XDG_CONFIG_HOME")
+        overrides = (machine.variable("CURSOR_CONFIG_DIR"), xdg and xdg / "cursor")
+        folders = (*overrides, machine.home / ".cursor", machine.home / ".config/cursor")
+        return [("config", folder) for folder in folders if folder]
+
+    def is_own(self, process: Process) -> bool:
+        launched_as = process.names & {"cursor-agent", "cursor-agent.exe"}
+        return bool(launched_as) or any(map(_INSTALLED.search, (process.exe, *process.args)))
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        return "Leave every `cursor-agent` session"
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        for tree in view:
+            for path in tree.files:
+                if isinstance(self.allow_list.rule_for(path), Database):
+                    with suppress(Unreadable):
+                        if chat := self._read(tree, path, reading):
+                            yield chat
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        with _open_store(tree_of(view, chat.store), chat.store.path) as (store, _):
+            yield from store.messages()
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        for want in wanted:
+            tree, path, chat_id = tree_of(saved, want.saved.store), want.saved.store.path, want.saved.id
+            live = tree_of(draft.live, want.live.store) if want.live else None
+            if want.mode is Mode.DIVERGED:
+                draft.conflict(chat_id)
+                continue
+            if want.live and live and want.mode is Mode.FILL:
+                _fill_blobs(tree, path, live, want.live.store.path, chat_id, draft)
+            elif want.live and live:
+                draft.put(live, want.live.store.path, tree.files[path], chat_id)
+            if want.live is None or want.live.store.path == path:
+                for other in sorted(tree.under(_folder(path)), key=lambda name: name == path):
+                    draft.bring_back(tree, other, chat_id, replace=want.mode.replaces)
+
+    def _read(self, tree: Tree, path: str, reading: Reading) -> Chat | None:
+        folder, store = _folder(path), tree.store(path)
+        chat_id = folder.rpartition("/")[2]
+        fingerprint = " ".join(tree.files[name].version for name in tree.under(folder))
+        if (known := reading.known.get(chat_id)) and (known.store, known.fingerprint) == (store, fingerprint):
+            return known
+        with _open_store(tree, path) as (blobs, meta):
+            if not blobs.root_id and not blobs.blob_ids:
+                return None
+            tally, outline, damage = blobs.examine()
+        if blobs.blob_ids and not tally.ids and not blobs.root_id:
+            reading.not_understood.append(str(tree.root.path / path))
+        facts = tree.json_object(f"{folder}/meta.json")
+        names = (as_title(facts.get("title")), as_title(meta.get("name")))
+        return Chat(
+            tool=self.name,
+            id=chat_id,
+            store=store,
+            outline=OutlineRef.to(outline),
+            title=next(
+                (name for name in names if name not in ("", _UNNAMED)), tally.first_prompt or names[1]
+            ),
+            project=text_at(facts, "cwd") or None,
+            created=parse_instant(meta.get("createdAt") or facts.get("createdAtMs")),
+            updated=parse_instant(facts.get("updatedAtMs")) or tree.files[path].modified_ns // 1_000_000,
+            prompts=tally.prompts,
+            messages=len(tally.ids),
+            place=f"{store.root}/{folder}",
+            damage=damage,
+            fingerprint=fingerprint,
+        )
+
+
+def _folder(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+@contextmanager
+def _open_store(tree: Tree, path: str) -> Iterator[tuple[AgentStore, Json]]:
+    with tree.database(path) as connection:
+        blobs = Table(connection, "blobs")
+
+        def fetch(blob_id: str) -> bytes | None:
+            data = (blobs.get({"id": Text.of(blob_id)}) or {}).get("data")
+            return bytes(data) if isinstance(data, bytes) else None
+
+        raw = (Table(connection, "meta").get({"key": Text(b"0")}) or {}).get("value")
+        text = bytes(raw) if isinstance(raw, bytes) else b""
+        with suppress(ValueError):  # it is usually hex, and sometimes plain JSON
+            text = bytes.fromhex(text.decode())
+        meta = jsontext.parse_object(text) or {}
+        query = "SELECT CAST(id AS BLOB) FROM blobs WHERE id NOT NULL AND typeof(data) != 'null'"
+        ids = {str(Text(blob_id)) for (blob_id,) in connection.execute(query)} if blobs.columns else set()
+        yield AgentStore(text_at(meta, "latestRootBlobId"), fetch, ids), meta
+
+
+def _fill_blobs(saved: Tree, path: str, live: Tree, live_path: str, chat_id: str, draft: Draft) -> None:
+    with _open_store(live, live_path) as (present, _), saved.database(path) as connection:
+        for row in Table(connection, "blobs").select():
+            if str(row["id"]) not in present.blob_ids:
+                draft.database(live, live_path).edits.copy(
+                    "blobs", {"id": row["id"]}, row, saved.files[path], chat_id
+                )

@@ -1,0 +1,142 @@
+"""One editor chat, which Cursor calls a composer: its root, the order of its messages, its health."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from backup_tool.apps.chat import ContentIds, Message, Outline, Tally
+from backup_tool.apps.cursor import blob_graph
+from backup_tool.apps.cursor.bubbles import read_bubble
+from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, CHUNK, ROOT
+from backup_tool.apps.fields import as_text, count_at, object_at, objects_at, text_at, value_at
+from backup_tool.apps.key_values import KeyValues
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+
+_THE_LIST = "the list of messages"
+
+
+@dataclass(frozen=True)
+class Order:
+    ids: list[str]
+    inline: dict[str, Json] = field(default_factory=dict)
+    """The oldest chats keep whole bubbles in the root."""
+    fault: str | None = None
+
+
+def inline_order(bubbles: list[Json]) -> Order:
+    ids = ContentIds()
+    by_id = {
+        text_at(b, "bubbleId")
+        or text_at(b, "id")
+        or ids.next(as_text(b.get("type")), read_bubble("", b).text): b
+        for b in bubbles
+    }
+    return Order(list(by_id), by_id)
+
+
+class Composer:
+    def __init__(self, content: KeyValues, chat_id: str, *, blobs_elsewhere: bool = False) -> None:
+        self.id, self._content, self._blobs_elsewhere = chat_id, content, blobs_elsewhere
+        self._bubble_prefix = f"{BUBBLE}{chat_id}:"
+        self.raw_root = content.get(ROOT + chat_id)
+
+    @cached_property
+    def root(self) -> Json:
+        """Empty if it does not parse."""
+        return jsontext.parse_object(self.raw_root) or {}
+
+    @cached_property
+    def chunks(self) -> dict[str, bytes | None]:
+        return {key: self._content.get(key) for key in sorted(self._content.keys(f"{CHUNK}{self.id}:"))}
+
+    @cached_property
+    def bubble_keys(self) -> list[str]:
+        return self._content.keys(self._bubble_prefix)
+
+    @cached_property
+    def bubble_sizes(self) -> dict[str, int]:
+        sizes = self._content.sizes(self._bubble_prefix)
+        return {key.removeprefix(self._bubble_prefix): size for key, size in sizes.items()}
+
+    @cached_property
+    def order(self) -> Order:
+        if self.raw_root and not self.root and self.raw_root.strip() != b"{}":
+            return Order([], fault="its main record cannot be read")
+        by_id = {key: b for key, b in object_at(self.root, "conversationMap").items() if isinstance(b, dict)}
+        if log := object_at(self.root, "headerLog"):
+            ids = self._chunked_ids(count_at(log, "chunkCount"))
+            if len(ids) != count_at(log, "count"):
+                return Order(ids, by_id, "part of its list of messages is missing")
+            if ids:
+                return Order(ids, by_id)
+        if ids := _bubble_ids(value_at(self.root, "fullConversationHeadersOnly")):
+            return Order(ids, by_id | inline_order(objects_at(self.root, "conversation")).inline)
+        if conversation := objects_at(self.root, "conversation"):
+            return inline_order(conversation)
+        if by_id or not self.bubble_sizes:
+            return Order(list(by_id), by_id)
+        return Order([], fault="its list of messages is missing, so their order is a guess")
+
+    @property
+    def is_draft(self) -> bool:
+        return not self.order.ids and not self.order.fault
+
+    @cached_property
+    def blobs(self) -> tuple[set[str], set[str]]:
+        """The keys of the blobs that it needs: those that it has, and those that it lacks."""
+        if self._blobs_elsewhere:
+            return set(), set()
+        state = blob_graph.decode_state(text_at(self.root, "conversationState"))
+        needed = {BLOB + blob_id for blob_id in blob_graph.required_ids(state)}
+        present = set(self._content.present(needed)) if needed else set()
+        return present, needed - present
+
+    def messages(self) -> Iterator[Message]:
+        for bubble_id in dict.fromkeys(self.order.ids) or self._guessed_order():
+            if message := self._message(bubble_id):
+                yield message
+
+    def examine(self) -> tuple[Tally, Outline, str | None]:
+        """Read every message, and return their sum, the outline, and what is wrong if anything."""
+        tally, listed, fault = Tally.of(self.messages()), set(self.order.ids), self.order.fault
+        unreadable = listed.difference(tally.ids)
+        has_blobs, lacks_blobs = self.blobs
+        outline = Outline.of(
+            listed - unreadable,
+            self.bubble_sizes.keys() - listed,
+            has_blobs if fault else {*has_blobs, _THE_LIST},
+            {*unreadable, *lacks_blobs, *([_THE_LIST] if fault else [])},
+        )
+        faults = [
+            fault,
+            unreadable and f"{len(unreadable)} of its {len(listed)} messages cannot be read",
+            lacks_blobs and f"{len(lacks_blobs)} of the blobs needed to continue it are missing",
+        ]
+        return tally, outline, "; ".join(text for text in faults if text) or None
+
+    def _message(self, bubble_id: str) -> Message | None:
+        bubble = self._content.json_object(self._bubble_prefix + bubble_id)
+        if bubble is None:
+            bubble = self.order.inline.get(bubble_id)
+        return None if bubble is None else read_bubble(bubble_id, bubble)
+
+    def _chunked_ids(self, count: int) -> list[str]:
+        ids = []
+        for key, raw in self.chunks.items():
+            number = key.rpartition(":")[2]
+            if number.isascii() and number.isdecimal() and int(number) < count:
+                try:
+                    ids += _bubble_ids(jsontext.loads(raw or b""))
+                except ValueError:
+                    continue  # the count then falls short, which marks the chat
+        return ids
+
+    def _guessed_order(self) -> list[str]:
+        times = {m.id: m.time or 0 for bubble_id in self.bubble_sizes if (m := self._message(bubble_id))}
+        return sorted(times, key=times.__getitem__)
+
+
+def _bubble_ids(entries: Any) -> list[str]:
+    return [bubble_id for entry in objects_at(entries) if (bubble_id := text_at(entry, "bubbleId"))]

@@ -1,0 +1,99 @@
+"""Cursor's editor and Agents Window."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from backup_tool.apps import vscode
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.cursor import catalogue, early_chats, host_store, restore
+from backup_tool.apps.cursor.attachments import AGENT_STORES
+from backup_tool.apps.cursor.closure import Closure, owned_keys
+from backup_tool.apps.cursor.composer import Composer
+from backup_tool.apps.cursor.state_db import CONTENT, ITEMS, StateDb, is_sound
+from backup_tool.apps.cursor.transcripts import Transcript
+from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.key_values import key_match
+from backup_tool.apps.stores import AllowList, Database, Files, KeyPrefix, Root
+from backup_tool.apps.view import View, tree_of
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+from backup_tool.system.rows import Row
+
+_LOGINS = (KeyPrefix(ITEMS, "key", "cursorAuth/"), KeyPrefix(ITEMS, "key", "secret://"))
+_PROJECT_FOLDERS = ("agent-transcripts", "agent-tools", "terminals", "assets", "uploads", "canvases")
+_PROGRAM_NAME = re.compile(r"cursor(?: nightly)?(?:\.exe)?|cursor-bin|\.cursor-wrapped|cursor.*\.appimage")
+_LOOK_ALIKE = re.compile(r"/contents/frameworks/|(?:^|/)(?:\.cursor-server|cursor-agent)/")
+
+
+class Cursor(App):
+    name = "cursor"
+    title = "Cursor"
+    companions = ("cursor-cli",)
+    allow_list = AllowList(
+        Database(vscode.GLOBAL_DATABASE, logins=_LOGINS, is_sound=is_sound),
+        Database(f"{vscode.GLOBAL_DATABASE}.backup", spare_of="state.vscdb"),
+        Database(f"{vscode.GLOBAL_DATABASE}.corrupted.*", spare_of="state.vscdb"),
+        Database(f"{vscode.WORKSPACES}/*/state.vscdb", is_sound=is_sound),
+        Database(f"{vscode.WORKSPACES}/*/state.vscdb.backup", spare_of="state.vscdb"),
+        Database(f"{vscode.WORKSPACES}/*/state.vscdb.corrupted.*", spare_of="state.vscdb"),
+        Files(f"{vscode.WORKSPACES}/*/workspace.json"),
+        Files(f"{vscode.WORKSPACES}/*/images/**"),
+        Files("Workspaces/*/workspace.json"),
+        Files("glassMultiRootWorkspaces/*.code-workspace"),
+        Database(f"{host_store.SESSIONS}/*/*.sqlite", is_sound=is_sound),
+        Files(f"{host_store.SESSIONS}/*/**"),
+        Files(f"{AGENT_STORES}/**"),
+        *(Files(f"projects/*/{folder}/**") for folder in _PROJECT_FOLDERS),
+        Files("plans/**"),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        yield from (("data", folder) for folder in vscode.data_folders(machine, "Cursor"))
+        yield from (("nightly", folder) for folder in vscode.data_folders(machine, "Cursor Nightly"))
+        for folder in (machine.variable("CURSOR_DATA_DIR"), machine.home / ".cursor"):
+            if folder:
+                yield "dot", folder
+
+    def is_own(self, process: Process) -> bool:
+        places = (path.replace("\\", "/").lower() for path in (process.program, *process.args[:2]))
+        return any(map(_PROGRAM_NAME.fullmatch, process.names)) and not any(map(_LOOK_ALIKE.search, places))
+
+    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
+        lock = root.path / "code.lock"
+        with suppress(OSError, ValueError):
+            pid, written = int(lock.read_bytes()), lock.stat().st_mtime
+            # A process that started after the lock was written only has a recycled id.
+            return [process for process in running if process.pid == pid and process.started <= written + 2]
+        return ()
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        return catalogue.read_chats(view, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        tree, path = tree_of(view, chat.store), chat.store.path
+        if path == vscode.GLOBAL_DATABASE:
+            with StateDb.open(tree, path) as database:
+                yield from Composer(database.content, chat.id).messages()
+        elif path.startswith(host_store.SESSIONS):
+            with host_store.open_store(tree, chat.id) as store:
+                yield from store.messages()
+        elif path.startswith(vscode.WORKSPACES):
+            yield from early_chats.find(tree, path)[chat.id].messages()
+        else:
+            yield from Transcript(tree, path, "", None).messages()
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        restore.plan_restore(saved, wanted, draft)
+
+    def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+        for tree in view:
+            if vscode.GLOBAL_DATABASE in tree.files:
+                with StateDb.open(tree, vscode.GLOBAL_DATABASE) as database:
+                    for chat_id, keys in owned_keys(database.content, chat_ids).items():
+                        closure = Closure(database.content, chat_id, keys)
+                        for _ in closure.owned_rows():
+                            pass
+                        yield from ((CONTENT, key_match(key)) for key, _ in closure.shared_rows())

@@ -1,0 +1,50 @@
+"""Picking values out of JSON in which any field can be absent or of another type."""
+
+from typing import Any
+
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+
+
+def value_at(value: Any, *path: str) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def text_at(value: Any, *path: str) -> str:
+    found = value_at(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def object_at(value: Any, *path: str) -> Json:
+    found = value_at(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def list_at(value: Any, *path: str) -> list[Any]:
+    found = value_at(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def objects_at(value: Any, *path: str) -> list[Json]:
+    return [item for item in list_at(value, *path) if isinstance(item, dict)]
+
+
+def texts_at(value: Any, *path: str) -> list[str]:
+    return [item for item in list_at(value, *path) if isinstance(item, str)]
+
+
+def count_at(value: Any, *path: str) -> int:
+    found = value_at(value, *path)
+    return found if type(found) is int and found > 0 else 0
+
+
+def as_text(value: Any) -> str:
+    """Any JSON value, for a person to read."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    try:
+        return jsontext.dumps(value).decode()
+    except RecursionError:
+        return "(nested too deeply to show)"

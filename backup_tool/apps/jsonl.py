@@ -1,0 +1,48 @@
+"""JSON Lines, streamed. A bad line costs that line."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+
+MAX_LINE = 256 << 20
+"""Longer lines count as bad ones. The longest that people report are under 20 MB."""
+
+
+def lines(stream: BinaryIO) -> Iterator[bytes]:
+    """Split at LF only, as JSON strings may hold other line breaks. An overlong line is cut."""
+    start = stream.read(len(codecs.BOM_UTF8))
+    stream.seek(len(start) if start == codecs.BOM_UTF8 else 0)
+    if jsontext.encoding_of(start) == "utf-16":
+        with io.TextIOWrapper(stream, "utf-16", "replace", newline="\n") as text:
+            while decoded := text.readline(MAX_LINE):
+                yield decoded.encode()
+        return
+    while line := stream.readline(MAX_LINE):
+        if len(line) == MAX_LINE and not line.endswith(b"\n"):
+            line = line[:100]
+            while (rest := stream.readline(1 << 20)) and not rest.endswith(b"\n"):
+                pass
+        yield line
+
+
+class Records:
+    """Iterates over the objects in a stream, and counts the lines that hold none."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.bad_lines = 0
+
+    def __iter__(self) -> Iterator[Json]:
+        for line in lines(self._stream):
+            if (record := jsontext.parse_object(line)) is not None:
+                yield record
+            elif line.strip():
+                self.bad_lines += 1
+
+    @property
+    def damage(self) -> str | None:
+        return f"{self.bad_lines} of its lines cannot be read" if self.bad_lines else None

@@ -1,0 +1,7 @@
+"""The apps that chatbak knows."""
+
+from backup_tool.apps.app import App
+from backup_tool.apps.cursor.cli import CursorCli
+from backup_tool.apps.cursor.editor import Cursor
+
+APPS: dict[str, App] = {app.name: app for app in (Cursor(), CursorCli())}

@@ -1,0 +1,81 @@
+"""Where an app keeps things: its root folders, and the allow-list of files below them."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from backup_tool.system.rows import Row
+from backup_tool.system.stamps import SIDECARS
+
+
+@dataclass(frozen=True)
+class Root:
+    tool: str
+    role: str
+    """Names the same folder on another machine, such as `data`."""
+    path: Path
+    key: str
+    """Names it in snapshots: relative to the home if it is inside, with forward slashes."""
+    other_home: Path | None = None
+    """The home that it belongs to, unless that is the current user's."""
+
+
+@dataclass(frozen=True)
+class KeyPrefix:
+    """The rows of a key-value table whose keys start alike."""
+
+    table: str
+    column: str
+    prefix: str
+
+
+@dataclass(frozen=True)
+class Files:
+    """Files to collect. In a pattern, `*` stays within a name and a final `**` is a whole tree."""
+
+    pattern: str
+
+
+@dataclass(frozen=True)
+class Database(Files):
+    spare_of: str | None = None
+    """For a copy that the app itself set aside: the name of the database beside it."""
+    logins: tuple[KeyPrefix, ...] = ()
+    """Rows that stay as they are when the whole database is put back."""
+    is_sound: Callable[[str, Row], bool] = lambda _table, _row: True
+    """Whether a row salvaged from a corrupt file, given with its table's name, looks undamaged."""
+
+
+class AllowList:
+    """The only files that chatbak ever reads or writes for an app. The first rule to match applies."""
+
+    def __init__(self, *rules: Files) -> None:
+        self._rules = rules
+        self._whole = re.compile("|".join(f"({_regex(rule.pattern)})" for rule in rules), re.DOTALL)
+        folders = {folder for rule in rules for folder in _folders(rule.pattern.split("/"))}
+        self._named = re.compile("|".join(_regex(f) for f in folders if "**" not in f) or "(?!)", re.DOTALL)
+        self._trees = re.compile("|".join(_regex(f) for f in folders if "**" in f) or "(?!)", re.DOTALL)
+
+    def rule_for(self, path: str) -> Files | None:
+        for suffix in SIDECARS:  # these are read through their database
+            if path.endswith(suffix) and isinstance(self.rule_for(path.removesuffix(suffix)), Database):
+                return None
+        match = self._whole.fullmatch(path)
+        return self._rules[match.lastindex - 1] if match and match.lastindex else None
+
+    def names_folder(self, path: str) -> bool:
+        """Whether a pattern spells out this folder, which is then entered even if it is a link."""
+        return bool(self._named.fullmatch(path))
+
+    def reaches_into(self, path: str) -> bool:
+        return self.names_folder(path) or bool(self._trees.fullmatch(path))
+
+
+def _folders(names: Sequence[str]) -> list[str]:
+    depth = len(names) if names[-1] == "**" else len(names) - 1
+    return ["/".join(names[: count + 1]) for count in range(depth)]
+
+
+def _regex(pattern: str) -> str:
+    return re.escape(pattern).replace(r"\*\*", ".+").replace(r"\*", "[^/]*")

@@ -1,0 +1,121 @@
+"""What apps read through. The live disk is a view and so is a snapshot."""
+
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import BinaryIO
+
+import apsw
+
+from backup_tool.apps.chat import Store
+from backup_tool.apps.stores import Root
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.sqlite_errors import CORRUPTION, describe
+
+_SMALL_FILE = 64 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    path: str
+    size: int
+    modified_ns: int
+    version: str
+    """Equal versions mean equal content. Unequal ones prove nothing."""
+
+
+class Tree(ABC):
+    """The allowed files below one root, read-only. It remembers what could not be read."""
+
+    def __init__(self, root: Root, files: Mapping[str, File]) -> None:
+        self.root, self.files = root, files
+        self.unread: dict[str, str] = {}
+        """Why each file or folder that was locked or denied could not be read."""
+        self.corrupt: dict[str, str] = {}
+        self.left_out: set[str] = set()
+        """Files and folders that are there, but excluded."""
+
+    def store(self, path: str) -> Store:
+        return Store(self.root.key, path)
+
+    def under(self, folder: str) -> list[str]:
+        """The paths of all files below a folder, in order."""
+        return self._paths[bisect_left(self._paths, folder + "/") : bisect_left(self._paths, folder + "0")]
+
+    def knows(self, path: str) -> bool:
+        """Whether a file that is not in `files` is really absent."""
+        return not any(is_within(path, hidden) for hidden in (*self.unread, *self.left_out))
+
+    @contextmanager
+    def open(self, path: str) -> Iterator[BinaryIO]:
+        """Raises `Unreadable`, also from within the block."""
+        try:
+            with self._open(self.files[path]) as stream:
+                yield stream
+        except OSError as error:
+            if not isinstance(error, FileNotFoundError):
+                self.unread[path] = describe(error)
+            raise self._unreadable(path, error) from error
+
+    @contextmanager
+    def database(self, path: str) -> Iterator[apsw.Connection]:
+        """Raises `Unreadable`, also from within the block."""
+        try:
+            with self._database(self.files[path]) as connection:
+                yield connection
+        except (apsw.Error, OSError) as error:
+            (self.corrupt if isinstance(error, CORRUPTION) else self.unread).setdefault(path, describe(error))
+            raise self._unreadable(path, error) from error
+
+    def json_object(self, path: str) -> Json:
+        """A small JSON file. Empty if it is absent or unusable."""
+        if path in self.files:
+            with suppress(Unreadable), self.open(path) as stream:
+                return (
+                    jsontext.parse_object(stream.read(min(self.files[path].size + 4096, _SMALL_FILE))) or {}
+                )
+        return {}
+
+    @abstractmethod
+    def _open(self, file: File) -> BinaryIO: ...
+
+    @abstractmethod
+    def _database(self, file: File) -> AbstractContextManager[apsw.Connection]: ...
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        return sorted(self.files)
+
+    def _unreadable(self, path: str, error: Exception) -> Unreadable:
+        return Unreadable(
+            f"Cannot read {self.root.path / path}: {describe(error)}.",
+            "Close the app, check the file's permissions, and try again.",
+        )
+
+
+View = Sequence[Tree]
+"""One app's trees."""
+
+
+def tree_of(view: View, store: Store) -> Tree:
+    return next(tree for tree in view if tree.root.key == store.root)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(folder + "/")
+
+
+def is_prefix(short: Tree, short_path: str, long: Tree, long_path: str) -> bool:
+    """Whether the second file starts with all of the first."""
+    if short.files[short_path].size > long.files[long_path].size:
+        return False
+    with short.open(short_path) as first, long.open(long_path) as second:
+        while block := first.read(1 << 20):
+            if block != second.read(len(block)):
+                return False
+    return True

@@ -1,0 +1,132 @@
+"""All output. Results go to standard output; progress, warnings and errors to standard error."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+from backup_tool.errors import ChatbakError
+from backup_tool.progress import Advance, Progress, ignore
+
+if TYPE_CHECKING:
+    from backup_tool.api import Chatbak
+
+# Control characters, and those that reorder the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_ASCII = re.compile("[^\x00-\x7e]+")
+_WORTH_MENTIONING = 10_000_000
+
+
+class Console(Progress):
+    def __init__(self, *, as_json: bool = False) -> None:
+        self.as_json, self.quiet = as_json, False
+        self.repo: str | None = None
+        self.home: str | None = None
+        self.config: str | None = None
+        self.noticed: dict[str, None] = {}
+
+    def setting(self, name: str) -> str | None:
+        """A path from its option, or else from its environment variable."""
+        return getattr(self, name) or os.environ.get(f"CHATBAK_{name.upper()}", "").strip() or None
+
+    def chatbak(self) -> "Chatbak":
+        from backup_tool.api import Chatbak
+
+        return Chatbak(
+            self.setting("repo"), self.setting("home"), config=self.setting("config"), progress=self
+        )
+
+    @property
+    def can_ask(self) -> bool:
+        return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def command(self, *words: str) -> str:
+        """A command to paste, with the options that this run was given."""
+        paths = {"--repo": self.repo, "--home": self.home, "--config": self.config}
+        words = ("chatbak", *words, *(word for pair in paths.items() if pair[1] for word in map(str, pair)))
+        return " ".join(map(_quote, words))
+
+    def line(self, *pieces: str | tuple[str, str], error: bool = False) -> None:
+        """Print one line. A piece is text or (text, style), and is always shown as text."""
+        stream = sys.stderr if error else sys.stdout
+        colour = _wants_colour(stream)
+        styled = (piece if isinstance(piece, tuple) else (piece, "") for piece in pieces)
+        stream.write(
+            "".join(_style(_printable(text), style if colour else "") for text, style in styled) + "\n"
+        )
+
+    def summary(self, *pieces: str | tuple[str, str]) -> None:
+        if not self.quiet:
+            self.line(*pieces)
+
+    def json(self, document: dict[str, Any]) -> None:
+        warnings = list(dict.fromkeys([*self.noticed, *document.get("warnings", ())]))
+        sys.stdout.write(json_text(document | {"warnings": warnings}) + "\n")
+
+    def fail(self, error: ChatbakError) -> int:
+        if self.as_json:
+            fields = {"code": error.code, "message": error.message, "hint": error.hint.strip()}
+            sys.stdout.write(json_text({"error": fields}) + "\n")
+        else:
+            self.line(("Error: ", "red"), error.message, error=True)
+            if error.hint:
+                self.line(error.hint.strip(), error=True)
+        return error.exit_code
+
+    def notice(self, text: str) -> None:
+        if text not in self.noticed:
+            self.noticed[text] = None
+            self.line(("Note: ", "yellow"), text, error=True)
+
+    @contextmanager
+    def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
+        if self.quiet or total_bytes == 0:
+            yield ignore
+        elif sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            from backup_tool.cli.bars import progress_bar
+
+            with progress_bar(title, total_bytes) as advance:
+                yield advance
+        elif total_bytes and total_bytes >= _WORTH_MENTIONING:
+            from backup_tool.cli.bars import progress_lines
+
+            yield progress_lines(title, total_bytes, lambda text: self.line(text, error=True))
+        else:
+            yield ignore
+
+
+def json_text(value: Any) -> str:
+    """ASCII, so that it is the same in every locale."""
+    # Half an emoji is legal in JSON, but strict parsers refuse the whole document for it.
+    text = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False, indent=1))
+    return _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
+
+
+def _printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def _wants_colour(stream: TextIO) -> bool:
+    is_capable = os.environ.get("TERM") != "dumb" and (os.name != "nt" or "WT_SESSION" in os.environ)
+    return stream.isatty() and is_capable and not os.environ.get("NO_COLOR")
+
+
+def _style(text: str, style: str) -> str:
+    if style in ("bold", "dim"):
+        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return click.style(text, fg=style, bold=True) if style else text
+
+
+def _quote(word: str) -> str:
+    if os.name != "nt":
+        return shlex.quote(word)
+    return (
+        word if re.fullmatch(r"[\w.:/\\~-]+", word) else "'" + word.replace("'", "''") + "'"
+    )  # for PowerShell

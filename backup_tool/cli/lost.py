@@ -1,0 +1,35 @@
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import deep_option, filter_options, with_console
+from backup_tool.cli.wording import count, print_losses
+
+
+@click.command("lost")
+@filter_options
+@deep_option
+@with_console
+def command(console: Console, tools: tuple[str, ...], projects: tuple[str, ...], deep: bool) -> None:
+    """List every chat that a snapshot holds better than the disk does.
+
+    \b
+    Example:
+      chatbak lost --project .
+    """
+    losses = console.chatbak().lost(tools=tools, projects=projects, deep=deep)
+    if console.as_json:
+        console.json({"chats": [loss.to_json() for loss in losses]})
+    elif losses:
+        print_losses(console, losses)
+        words = ["restore", *["--deep"] * deep]
+        words += [
+            word
+            for flag, values in (("--tool", tools), ("--project", projects))
+            for v in values
+            for word in (flag, v)
+        ]
+        console.summary(
+            (f"{count(len(losses), 'chat')} lost.", "red"), f" `{console.command(*words)}` brings back all."
+        )
+    else:
+        console.summary("No chat is lost.")

@@ -1,0 +1,57 @@
+"""The options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from backup_tool.cli.console import Console
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+DONE_IN_PART, CHECK_FAILED = 3, 4
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value and parameter.name:
+        setattr(context.ensure_object(Console), parameter.name, value)
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _global(*names: str, **settings: Any) -> Callable[[Any], Any]:
+    return click.option(*names, expose_value=False, callback=_remember, **settings)
+
+
+global_options = _together(
+    _global("--repo", metavar="PATH", help="The repository. Also CHATBAK_REPO."),
+    _global("--home", metavar="DIR", help="Use the apps' stores under another home. Also CHATBAK_HOME."),
+    _global("--config", metavar="FILE", help="The configuration file. Also CHATBAK_CONFIG."),
+    _global("--json", "as_json", is_flag=True, help="Print one JSON document."),
+    _global("--quiet", "-q", is_flag=True, help="Print no progress or summary, only results and problems."),
+)
+with_console = _together(global_options, click.pass_obj)
+tool_option = _together(
+    click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only this tool.")
+)
+filter_options = _together(
+    tool_option,
+    click.option(
+        "--project", "projects", multiple=True, metavar="DIR", help="Only this project, by folder or name."
+    ),
+)
+deep_option = _together(
+    click.option("--deep", is_flag=True, help="Read every chat in full, even those that look unchanged.")
+)
+write_options = _together(
+    click.option("--dry-run", is_flag=True, help="Show the plan and write nothing."),
+    click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal."),
+    click.option("--wait", is_flag=True, help="If the app is open, wait until it is closed."),
+)

@@ -1,0 +1,110 @@
+"""Showing a plan, asking about it, and reporting how it went."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import DONE_IN_PART
+from backup_tool.cli.wording import SHOWN, count, facts, one_line, title
+from backup_tool.errors import BadUsage
+from backup_tool.system.disks import human_size
+
+if TYPE_CHECKING:
+    from backup_tool.engine.plan import ChatOutcome, Plan
+
+_VERBS = {
+    "add-file": "add",
+    "replace-file": "replace",
+    "remove-file": "remove",
+    "edit-rows": "edit",
+    "create-database": "create",
+    "add-database": "add",
+    "replace-database": "set aside and replace",
+    "rebuild-database": "set aside and rebuild",
+    "set-aside-database": "set aside",
+    "return-database": "put back as it was",
+}
+
+
+class PlanDialogue:
+    def __init__(self, console: Console, *, yes: bool, dry_run: bool) -> None:
+        self._console, self._yes, self._dry_run = console, yes, dry_run
+        self._shown: set[object] = set()
+
+    def confirm(self, plan: "Plan") -> bool:
+        console = self._console
+        if self._yes and (console.quiet or console.as_json):
+            return True
+        if not console.as_json or console.can_ask:
+            self._show(plan, error=console.as_json)
+        if not self._yes and not console.can_ask:
+            raise BadUsage("Nothing was changed: there is no terminal to ask on.", "Add --yes to go ahead.")
+        return self._yes or click.confirm("Go ahead?", err=True)
+
+    def report(self, plan: "Plan", nothing_to_do: str, done: str) -> int:
+        console = self._console
+        declined = bool(plan.changes) and not plan.applied and not self._dry_run
+        if console.as_json:
+            console.json(plan.to_json() | {"dry_run": self._dry_run})
+        elif self._dry_run and plan.changes:
+            self._show(plan)
+            console.summary("This was a dry run. Nothing was changed.")
+        else:
+            self._show_shortfalls(plan)
+            if plan.applied:
+                console.summary(("Done in part. ", "yellow") if plan.partial else ("Done. ", "green"), done)
+            elif declined or plan.partial or nothing_to_do:
+                console.summary("Nothing was changed." if declined or plan.partial else nothing_to_do)
+        return 1 if declined else DONE_IN_PART if plan.partial else 0
+
+    def _show(self, plan: "Plan", error: bool = False) -> None:
+        line, limit = self._console.line, None if self._dry_run else SHOWN
+        totals = Counter(outcome.action for outcome in plan.chats)
+        actions = ", ".join(f"{action} {number:,}" for action, number in totals.items())
+        line(
+            (f"Plan for `chatbak {plan.command}`", "bold"),
+            f" (chats: {actions})" if actions else "",
+            error=error,
+        )
+        outcomes = sorted(plan.chats, key=lambda outcome: not outcome.falls_short)
+        for outcome in outcomes[:limit]:
+            self._show_chat(outcome, error)
+        if limit and len(outcomes) > limit:
+            line(f"  ... and {len(outcomes) - limit:,} more. --dry-run lists them all.", error=error)
+        line(("Changes", "bold"), error=error)
+        changes = sorted(
+            (change.to_json() for change in plan.changes), key=lambda c: c["action"].endswith("-file")
+        )
+        for change in changes[:limit]:
+            size = f" ({human_size(change['bytes'])})" if "bytes" in change else ""
+            line(f"  {_VERBS[change['action']]} {one_line(change['path'])}{size}", error=error)
+            for verb, name in (("write", "written"), ("delete", "deleted")):
+                for table, rows in change.get(name, {}).items():
+                    line((f"    {verb} {count(rows, 'row')} in {table}", "dim"), error=error)
+        if limit and len(changes) > limit:
+            line(f"  ... and {len(changes) - limit:,} more.", error=error)
+        self._show_notes(plan, error)
+
+    def _show_shortfalls(self, plan: "Plan") -> None:
+        for outcome in plan.chats:
+            if outcome.falls_short and (outcome.chat.key, outcome.action) not in self._shown:
+                self._show_chat(outcome, error=False)
+        if plan.partial or not self._console.quiet:
+            self._show_notes(plan, error=False)
+
+    def _show_chat(self, outcome: "ChatOutcome", error: bool) -> None:
+        self._shown.add((outcome.chat.key, outcome.action))
+        line = self._console.line
+        source = f", from {outcome.snapshot.short_id}" if outcome.snapshot else ""
+        style = "yellow" if outcome.falls_short or outcome.action == "remove" else "green"
+        line("  ", (outcome.action.ljust(12), style), title(outcome.chat), error=error)
+        for text in filter(None, (facts(outcome.chat) + source, outcome.detail)):
+            line(" " * 14, (text, "dim"), error=error)
+
+    def _show_notes(self, plan: "Plan", error: bool) -> None:
+        for note in plan.notes:
+            if note not in self._shown:
+                self._shown.add(note)
+                self._console.line(note, error=error)

@@ -1,0 +1,96 @@
+"""The `chatbak` command, and the one place where errors become messages and exit codes."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from backup_tool import __version__
+from backup_tool.cli import (
+    chats,
+    config,
+    diff,
+    lost,
+    restore,
+    show,
+    snapshot,
+    snapshots,
+    sources,
+    undo,
+    verify,
+)
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import global_options
+from backup_tool.errors import BadUsage, ChatbakError, Interrupted
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group("chatbak", cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"]})
+@global_options
+@click.version_option(__version__, prog_name="chatbak")
+def program() -> None:
+    """Snapshots of your AI coding chats: see which ones vanished, and put them back.
+
+    \b
+    Example:
+      chatbak snapshot            today
+      chatbak lost                the day a chat is gone
+      chatbak restore --dry-run   see what would be written
+      chatbak restore             get it back
+
+    \b
+    Exit codes:
+      0 done, 1 failed, 2 wrong usage, 3 done in part, 4 a check found a problem,
+      10 no repository, 11 repository busy, 12 the app is open, 130 interrupted
+    """
+
+
+for _module in (snapshot, snapshots, diff, lost, restore, undo, chats, show, sources, verify, config):
+    program.add_command(_module.command)
+
+
+def run(arguments: Sequence[str]) -> int:
+    console = Console(as_json="--json" in arguments)  # known early, so that usage errors are JSON too
+    try:
+        code = program.main(arguments, prog_name="chatbak", standalone_mode=False, obj=console)
+        sys.stdout.flush()
+        return int(code or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        return 0
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else "chatbak"
+        return console.fail(BadUsage(error.format_message(), f"See `{path} --help`."))
+    except (click.Abort, KeyboardInterrupt):
+        return console.fail(
+            Interrupted("Interrupted.", "Nothing is lost. Run the command again when you like.")
+        )
+    except ChatbakError as error:
+        return console.fail(error)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except Exception as error:
+        if os.environ.get("CHATBAK_DEBUG"):
+            raise
+        if isinstance(error, OSError):
+            where = f": {error.filename}" if error.filename else ""
+            return console.fail(ChatbakError(f"{error.strerror or error}{where}.", "Check it and retry."))
+        hint = "This is a bug. Please report it, with the output of the same command under CHATBAK_DEBUG=1."
+        return console.fail(ChatbakError(f"Unexpected {type(error).__name__}: {error}", hint))
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a title must not stop a console that cannot show it
+            stream.reconfigure(errors="replace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,37 @@
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import tool_option, with_console
+from backup_tool.cli.wording import table
+from backup_tool.system.disks import human_size
+
+_STATES = {"present": "closed", "absent": "not there", "unreachable": "unreachable"}
+
+
+@click.command("sources")
+@tool_option
+@click.option("--all", "include_empty", is_flag=True, help="Also list the places where nothing was found.")
+@with_console
+def command(console: Console, tools: tuple[str, ...], include_empty: bool) -> None:
+    """Show where chats were found, and which apps are open.
+
+    \b
+    Example:
+      chatbak sources --home /mnt/old-disk/Users/ada
+    """
+    sources = console.chatbak().sources(tools=tools, include_empty=include_empty)
+    if console.as_json:
+        console.json({"sources": [source.to_json() for source in sources]})
+        return
+    if not sources:
+        console.summary(
+            f"No chats were found. `{console.command('sources', '--all')}` shows where chatbak looked."
+        )
+        return
+    rows = []
+    for source in sources:
+        state = f"open (pid {source.processes[0].pid})" if source.processes else _STATES[source.state]
+        rows.append((source.tool, state, f"{source.files:,}", human_size(source.size), str(source.path)))
+    table(console, ("TOOL", "STATE", "FILES", "SIZE", "FOLDER"), rows, right=(2, 3))
+    for path in (path for source in sources for path in source.unread):
+        console.notice(f"{path} cannot be read.")

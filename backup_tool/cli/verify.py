@@ -1,0 +1,42 @@
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import CHECK_FAILED, with_console
+from backup_tool.cli.wording import count, one_line
+from backup_tool.system.disks import human_size
+
+_NAMED = 5
+
+
+@click.command("verify")
+@click.option("--deep", is_flag=True, help="Also read and check every stored byte.")
+@with_console
+def command(console: Console, deep: bool) -> int:
+    """Check that the snapshots can be restored.
+
+    Changes nothing. Exits with 4 if it finds a problem.
+
+    \b
+    Example:
+      chatbak verify --deep
+    """
+    result = console.chatbak().verify(deep=deep)
+    if console.as_json:
+        console.json(result.to_json())
+    elif result.ok:
+        checked = "every byte" if deep else "the structure"
+        console.summary(
+            ("OK", "green"),
+            f": checked {checked} of {count(result.snapshots, 'snapshot')}, {human_size(result.size)}.",
+        )
+    else:
+        for problem in result.problems:
+            console.line(("Problem: ", "red"), problem.message)
+            for name, items in problem.to_json().items():
+                if isinstance(items, list) and items:
+                    more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
+                    console.line(f"  {name} affected: {one_line(', '.join(items[:_NAMED]))}{more}")
+        console.line(
+            "Other snapshots and files are not affected. Run `chatbak snapshot` to store today's chats again."
+        )
+    return 0 if result.ok else CHECK_FAILED

@@ -1,0 +1,81 @@
+"""Small pieces of text that several commands print."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from backup_tool.cli.console import Console
+
+if TYPE_CHECKING:
+    from backup_tool.apps.chat import Chat
+    from backup_tool.engine.diff import ChatChange
+
+SHOWN = 20
+"""How many chats a summary names before it only counts."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def when(ms: int | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(ms / 1000)) if ms else "date unknown"
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def title(chat: "Chat") -> str:
+    return chat.title or "(untitled)"
+
+
+def facts(chat: "Chat") -> str:
+    project = one_line(chat.project or "project unknown")
+    return f"{chat.tool}, {project}, {when(chat.updated or chat.created)}, {count(chat.messages, 'message')}"
+
+
+def table(
+    console: Console, heading: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()
+) -> None:
+    """Columns padded to fit, the last one left free."""
+    widths = [max(len(one_line(row[column])) for row in (heading, *rows)) for column in range(len(heading))]
+    for row in (heading, *rows):
+        cells = (
+            one_line(cell).rjust(widths[i]) if i in right else one_line(cell).ljust(widths[i])
+            for i, cell in enumerate(row)
+        )
+        console.line(("  ".join(cells).rstrip(), "bold" if row is heading else ""))
+
+
+def print_losses(
+    console: Console, losses: Sequence["ChatChange"], limit: int | None = None, *, by_snapshot: bool = False
+) -> None:
+    """Each loss with the command that mends it. Chats that simply aged out are one group."""
+    unexpected = [loss for loss in losses if not loss.verdict.expired]
+    for loss in unexpected[:limit]:
+        print_change(console, loss)
+        source = [loss.snapshot.short_id] if by_snapshot and loss.snapshot else []
+        console.line(
+            " " * 12, (console.command("restore", *source, "--chat", one_line(str(loss.chat.key))), "bold")
+        )
+    if limit and len(unexpected) > limit:
+        console.line(
+            f"  ... and {len(unexpected) - limit:,} more. `{console.command('lost')}` lists them all."
+        )
+    for tool in sorted({loss.chat.tool for loss in losses if loss.verdict.expired}):
+        expired = [loss for loss in losses if loss.verdict.expired and loss.chat.tool == tool]
+        console.line(
+            "  ", ("expired   ", "yellow"), f"{count(len(expired), 'chat')}, removed by {tool}'s age limit"
+        )
+        for loss in expired[:3]:
+            console.line(" " * 12, (title(loss.chat), "dim"))
+        console.line(" " * 12, (console.command("restore", "--tool", tool), "bold"))
+
+
+def print_change(console: Console, change: "ChatChange") -> None:
+    verdict = change.verdict
+    console.line("  ", (verdict.kind.ljust(10), "red" if verdict.is_loss else ""), title(change.chat))
+    console.line(" " * 12, (facts(change.chat), "dim"))
+    if verdict.detail:
+        console.line(" " * 12, (one_line(verdict.detail), "dim"))

@@ -1,0 +1,182 @@
+"""The TOML configuration file. It is optional, and so is everything in it."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import platformdirs
+
+from backup_tool.apps.registry import APPS
+from backup_tool.errors import BadConfig, NewerFormat
+from backup_tool.system import durable, jsontext
+
+FORMAT = 1
+IfOpen = Literal["ask", "live", "wait", "skip", "fail"]
+
+
+@dataclass(frozen=True)
+class Config:
+    repo: Path | None = None
+    homes: tuple[Path, ...] = ()
+    roots: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+    exclude: tuple[str, ...] = ()
+    reserve_mb: int | None = None
+    if_open: IfOpen = "ask"
+    tools: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Kind:
+    description: str
+    accepts: Callable[[Any], bool]
+    is_list: bool = False
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and "\0" not in value
+
+
+_PATHS = _Kind('a list of folders, such as ["~/portable/cursor"]', _is_text, is_list=True)
+_KEYS = {
+    "format": _Kind("a whole number", lambda value: type(value) is int and value > 0),
+    "repo": _Kind("a folder in quotes", _is_text),
+    "homes": _PATHS,
+    "exclude": _Kind('a list of patterns, such as ["*.png"]', _is_text, is_list=True),
+    "reserve_mb": _Kind("a whole number of megabytes", lambda value: type(value) is int and value >= 0),
+    "snapshot.if_open": _Kind(
+        f"one of {', '.join(get_args(IfOpen))}", lambda value: value in get_args(IfOpen)
+    ),
+    "snapshot.tools": _Kind(f"a list of {', '.join(APPS)}", lambda value: value in list(APPS), is_list=True),
+    **{f"roots.{tool}": _PATHS for tool in APPS},
+}
+KEYS = [key for key in _KEYS if key != "format"]
+
+
+def default_config_path() -> Path:
+    return platformdirs.user_config_path("chatbak", appauthor=False) / "config.toml"
+
+
+def default_repo_path() -> Path:
+    return platformdirs.user_data_path("chatbak", appauthor=False) / "repository"
+
+
+def default_cache_path() -> Path:
+    return platformdirs.user_cache_path("chatbak", appauthor=False)
+
+
+def load_config(path: Path) -> Config:
+    values = read_settings(path)
+
+    def folder(text: str) -> Path:  # a relative path starts at the file, so it means the same from anywhere
+        return Path(os.path.abspath(path.parent / os.path.expanduser(text)))
+
+    return Config(
+        repo=folder(values["repo"]) if "repo" in values else None,
+        homes=tuple(map(folder, values.get("homes", ()))),
+        roots={tool: tuple(map(folder, values.get(f"roots.{tool}", ()))) for tool in APPS},
+        exclude=tuple(values.get("exclude", ())),
+        reserve_mb=values.get("reserve_mb"),
+        if_open=values.get("snapshot.if_open", "ask"),
+        tools=tuple(values.get("snapshot.tools", ())),
+    )
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """What the file sets, checked, by dotted key."""
+    return {
+        key: _checked(path, key, value) for key, value in _flatten(_parse(path, _read_text(path))).items()
+    }
+
+
+def change_setting(path: Path, key: str, words: Sequence[str] | None) -> None:
+    """Set a key from words on a command line, or unset it with None. Comments in the file stay."""
+    import tomlkit
+
+    text = _read_text(path)
+    present = _flatten(_parse(path, text))
+    document = tomlkit.parse(text)
+    document.setdefault("format", FORMAT)
+    section, _, name = key.rpartition(".")
+    if words is not None:
+        table = (
+            document.setdefault(section, tomlkit.table()) if section in ("snapshot", "roots") else document
+        )
+        table[name] = _checked(path, key, _from_words(key, words))
+    elif key in present:
+        del (document[section] if section else document)[name]
+    else:
+        _kind_of(path, key)
+    target = Path(os.path.realpath(path))  # it may be a link into a folder of dotfiles
+    durable.make_folders(target.parent)
+    durable.write_file(target, tomlkit.dumps(document).encode("utf-8", "surrogateescape"))
+
+
+def _from_words(key: str, words: Sequence[str]) -> Any:
+    if key in ("repo", "homes") or key.startswith("roots."):
+        words = [word if word.startswith("~") or not word else os.path.abspath(word) for word in words]
+    if len(words) != 1 or (key in _KEYS and _KEYS[key].is_list):
+        return list(words)
+    return int(words[0]) if words[0].isascii() and words[0].isdecimal() else words[0]
+
+
+def _read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        return data.decode(jsontext.encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise BadConfig(f"Cannot read {path}: {error.strerror}.", "Check its permissions.") from error
+    except UnicodeDecodeError as error:
+        raise BadConfig(
+            f"{path} is not UTF-8 text (byte {error.start}).", "Save it again as UTF-8."
+        ) from error
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = (
+            "Put Windows paths in single quotes, as in 'D:\\backups'."
+            if "\\" in text
+            else "Correct the file."
+        )
+        raise BadConfig(f"{path} is not valid TOML: {error}.", hint) from error
+    if type(version := document.get("format")) is int and version > FORMAT:
+        raise NewerFormat(path, version, FORMAT)
+    return document
+
+
+def _flatten(document: dict[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in document.items():
+        flat |= (
+            {f"{name}.{inner}": item for inner, item in value.items()}
+            if isinstance(value, dict)
+            else {name: value}
+        )
+    return flat
+
+
+def _kind_of(path: Path, key: str) -> _Kind:
+    if key in _KEYS:
+        return _KEYS[key]
+    last_names = {known.rpartition(".")[2]: known for known in KEYS} | {"repository": "repo"}
+    close = difflib.get_close_matches(key.lower().rpartition(".")[2], last_names, n=1)
+    hint = f"Did you mean `{last_names[close[0]]}`?" if close else f"The keys are: {', '.join(KEYS)}."
+    raise BadConfig(f"Unknown key `{key}` for {path}.", hint)
+
+
+def _checked(path: Path, key: str, value: Any) -> Any:
+    kind = _kind_of(path, key)
+    items = value if kind.is_list and isinstance(value, list) else [value]
+    if key.startswith("snapshot."):
+        items = [item.lower() if isinstance(item, str) else item for item in items]
+    if not all(map(kind.accepts, items)):
+        raise BadConfig(f"`{key}` in {path} cannot be {value!r}.", f"It must be {kind.description}.")
+    return items if kind.is_list else items[0]

@@ -1,0 +1,124 @@
+"""What happened to a chat between two moments. No I/O beyond loading two outlines."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from backup_tool.apps.chat import Chat, Outline
+from backup_tool.apps.draft import Mode
+from backup_tool.engine.inventory import Inventory
+from backup_tool.errors import RepositoryDamaged
+
+Kind = Literal["vanished", "shrunk", "damaged", "unlisted", "rewound", "moved", "renamed", "grown", "new"]
+LOSSES: tuple[Kind, ...] = ("vanished", "shrunk", "damaged", "unlisted")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: Kind
+    detail: str = ""
+    expired: bool = False
+
+    @property
+    def is_loss(self) -> bool:
+        return self.kind in LOSSES
+
+
+def fate_of(before: Chat, later: Inventory) -> Verdict | None:
+    """What became of a chat. None if nothing did, or if that cannot be known."""
+    if not later.can_judge(before):
+        return None
+    after = later.chats.get(before.key)
+    if after and (before.remnant or not after.remnant):
+        return compare(before, after)
+    if later.has_corrupt_store(before):
+        return Verdict("damaged", "its database is corrupt")
+    if after:
+        return Verdict("vanished", "only a transcript is left, which the app cannot open")
+    if before.expires is not None and before.expires <= later.time:
+        return Verdict("vanished", "removed by the app's age limit", expired=True)
+    return Verdict("vanished")
+
+
+def compare(before: Chat, after: Chat) -> Verdict | None:
+    if before.remnant != after.remnant:
+        return Verdict("vanished") if after.remnant else Verdict("new", "it is more than a transcript now")
+    content = _content_change(before, after)
+    if content and content.is_loss:
+        return content
+    if after.store_corrupt and not before.store_corrupt:
+        return Verdict("damaged", "its database is corrupt")
+    if before.listed and after.listed is False:
+        return Verdict("unlisted", "its content is intact, but the app's list does not show it")
+    if content and content.kind == "rewound":
+        return content
+    if before.archived != after.archived:
+        return Verdict("moved", "archived" if after.archived else "no longer archived")
+    if before.place != after.place:
+        return Verdict(
+            "moved", f"from {before.project}" if before.project not in (None, after.project) else ""
+        )
+    if before.title != after.title:
+        return Verdict("renamed", f"was: {before.title}")
+    return content
+
+
+def has_more(chat: Chat, than: Chat) -> bool:
+    """Whether `chat` has a message that the other version lacks."""
+    outlines = _outlines(than, chat)
+    return bool(outlines[1].messages - outlines[0].messages) if outlines else chat.messages > than.messages
+
+
+def holds_all_of(chat: Chat, other: Chat) -> bool:
+    return not has_more(other, than=chat)
+
+
+def restore_mode(saved: Chat, live: Chat | None) -> Mode:
+    if live is None or (live.remnant and not saved.remnant):
+        return Mode.REPLACE
+    if saved.remnant and not live.remnant:
+        return Mode.FILL
+    outlines = _outlines(saved, live)
+    if outlines is None:
+        return Mode.FILL if saved.outline.digest == live.outline.digest else Mode.DIVERGED
+    old, new = outlines
+    if old.messages <= new.messages | new.missing:
+        return Mode.FILL
+    went_on = (new.messages - old.messages - old.missing) or _is_rewound(saved, live, old, new)
+    return Mode.DIVERGED if went_on else Mode.REPLACE
+
+
+def _content_change(before: Chat, after: Chat) -> Verdict | None:
+    outlines = _outlines(before, after)
+    if outlines is None:  # the same, or a damaged repository leaves only the counts to go by
+        growth = after.messages - before.messages
+        return Verdict("grown" if growth > 0 else "shrunk", _counts(before, after)) if growth else None
+    old, new = outlines
+    gone = old.messages - new.messages
+    if new.missing & (old.messages | old.parts):
+        return Verdict("damaged", after.damage or "")
+    if gone and _is_rewound(before, after, old, new):
+        return Verdict("rewound", f"{len(gone)} of its messages were replaced by an edit or a retry")
+    if gone and after.damage and after.damage != before.damage:
+        return Verdict("damaged", after.damage)
+    if gone:
+        return Verdict("shrunk", f"{len(gone)} of its {len(old.messages)} messages are gone")
+    return Verdict("grown", _counts(before, after)) if new.messages - old.messages else None
+
+
+def _is_rewound(before: Chat, after: Chat, old: Outline, new: Outline) -> bool:
+    """The app still holds the dropped messages, and the chat was in use after they were dropped."""
+    was_used = bool(new.messages - old.messages) or (after.updated or 0) > (before.updated or 0)
+    return was_used and bool(new.messages) and old.messages - new.messages <= new.retired
+
+
+def _outlines(first: Chat, second: Chat) -> tuple[Outline, Outline] | None:
+    if first.outline.digest == second.outline.digest:
+        return None
+    try:
+        return first.outline.load(), second.outline.load()
+    except RepositoryDamaged:
+        return None
+
+
+def _counts(before: Chat, after: Chat) -> str:
+    return f"from {before.messages} to {after.messages} messages"

@@ -1,0 +1,81 @@
+"""What every operation works with."""
+
+import difflib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from backup_tool.apps.app import App
+from backup_tool.apps.registry import APPS
+from backup_tool.apps.stores import Root
+from backup_tool.config import Config
+from backup_tool.errors import BadUsage
+from backup_tool.progress import Progress
+from backup_tool.repo.repository import Repository
+from backup_tool.system.disks import Reserve
+from backup_tool.system.lock import Access
+from backup_tool.system.machine import Machine
+
+
+@dataclass(frozen=True)
+class Context:
+    machine: Machine
+    config: Config
+    repo_path: Path
+    cache_path: Path
+    progress: Progress
+
+    @property
+    def reserve(self) -> Reserve:
+        return Reserve(None if self.config.reserve_mb is None else self.config.reserve_mb * 1_000_000)
+
+    def repository(self, access: Access, *, create: bool = False) -> AbstractContextManager[Repository]:
+        return Repository.open(self.repo_path, self.cache_path, access, create=create)
+
+    @contextmanager
+    def repository_if_any(self) -> Iterator[Repository | None]:
+        if Repository.exists(self.repo_path):
+            with self.repository(Access.READ) as repository:
+                yield repository
+        else:
+            yield None
+
+    def roots(self, app: App) -> list[Root]:
+        """Every folder in which the app may keep chats. Nothing is ever written outside these."""
+        machine = self.machine
+        others = [
+            replace(machine, home=home, env={}, any_layout=True, other_home=True)
+            for home in self.config.homes
+        ]
+        roots: dict[str, Root] = {}
+        for owner in (machine, *others):
+            extra = self.config.roots.get(app.name, ()) if owner is machine else ()
+            for role, path in (*app.roots(owner), *(("extra", folder) for folder in extra)):
+                key = self._key(path)
+                roots.setdefault(
+                    key, Root(app.name, role, path, key, owner.home if owner.other_home else None)
+                )
+        return list(roots.values())
+
+    def _key(self, path: Path) -> str:
+        # Variables may spell the home through a link, as in /var for /private/var.
+        for folder in (path, *path.parents):
+            if folder == self.machine.home or Path(os.path.realpath(folder)) == self.machine.home:
+                return path.relative_to(folder).as_posix()
+        return path.as_posix()
+
+
+def select_apps(names: Iterable[str] = ()) -> list[App]:
+    """The named apps, or all of them."""
+    wanted = {name.lower() for name in names}
+    for name in sorted(wanted - APPS.keys()):
+        close = difflib.get_close_matches(name, APPS, n=1)
+        hint = f"Did you mean `{close[0]}`?" if close else f"The tools are: {', '.join(APPS)}."
+        raise BadUsage(f"There is no tool called `{name}`.", hint)
+    return [app for name, app in APPS.items() if not wanted or name in wanted]
+
+
+def with_companions(apps: Iterable[App]) -> list[App]:
+    return select_apps(name for app in apps for name in (app.name, *app.companions))

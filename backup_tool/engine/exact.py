@@ -1,0 +1,104 @@
+"""`restore --exact`: put an app's stores back whole, as one snapshot has them."""
+
+from collections.abc import Sequence
+
+from backup_tool.apps.app import App
+from backup_tool.apps.changes import PutDatabase
+from backup_tool.apps.draft import Draft
+from backup_tool.apps.stores import Database
+from backup_tool.engine.apply import apply, approve
+from backup_tool.engine.compare import compare
+from backup_tool.engine.excludes import Excludes
+from backup_tool.engine.history import History
+from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.live import LiveTree
+from backup_tool.engine.plan import Approval, ChatOutcome, Plan
+from backup_tool.engine.snapshot import SnapshotOptions, snapshot_under_lock
+from backup_tool.engine.stored import StoredTree, entry_of, stored_view
+from backup_tool.engine.survey import Survey
+from backup_tool.engine.undo import settle_interrupted
+from backup_tool.errors import NoSources, NotFound
+from backup_tool.repo.manifest import Manifest
+
+
+def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approval: Approval) -> Plan:
+    finish_up = settle_interrupted(history, approval)
+    manifest = history.find(snapshot)
+    held = [app for app in apps if app.name in manifest.tools and manifest.tools[app.name].files]
+    if not held:
+        raise NotFound(
+            f"Snapshot {manifest.short_id} holds nothing of {', '.join(app.title for app in apps)}.",
+            "`chatbak snapshots` shows what each one holds.",
+        )
+    plan, survey, go_ahead = approve(history, lambda: _plan(history, manifest, held), approval)
+    if go_ahead:
+        try:
+            safety = snapshot_under_lock(
+                history, SnapshotOptions(held, if_open="live", reason="before-exact-restore")
+            )
+            plan.notes.append(f"The stores as they were are in snapshot {safety.short_id}.")
+            safety_id = safety.id
+        except NoSources:
+            safety_id = None
+        apply(history, survey, plan, safety_id)
+        finish_up()
+    return plan
+
+
+def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Plan, Survey]:
+    plan, survey = Plan("restore --exact"), Survey(history, apps)
+    for app in apps:
+        draft = Draft(survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for)
+        for saved in stored_view(history.repository, manifest, app.name):
+            live = survey.tree(app.name, saved.root.key)
+            if live and saved.files:
+                _plan_tree(saved, live, Excludes(manifest.excludes), draft)
+            elif saved.files:
+                draft.note(f"{saved.root.key} is not one of {app.title}'s folders here, so it is left out.")
+        plan.changes += draft.finish()
+        plan.notes += draft.notes
+    plan.incomplete = bool(plan.notes)
+    plan.chats = _effects(history, manifest, survey) if plan.changes else []
+    if any(outcome.action == "remove" or outcome.detail for outcome in plan.chats):
+        plan.notes.append(
+            "Newer work goes into a safety snapshot first. A plain `chatbak restore` merges it back."
+        )
+    return plan, survey
+
+
+def _plan_tree(saved: StoredTree, live: LiveTree, excluded: Excludes, draft: Draft) -> None:
+    """The app's own spare copies stay as they are: they may be someone's last resort."""
+    rule_for = live.app.allow_list.rule_for
+    for path, file in saved.files.items():
+        is_sidecar = entry_of(file).method == "raw" and entry_of(file).health is None
+        if is_sidecar or live.is_spare(path):
+            continue
+        if path in saved.corrupt or path in saved.unread:
+            draft.note(
+                f"The saved copy of {live.root.path / path} is corrupt or unchecked, so it is left out."
+            )
+        elif not live.holds(path, file):
+            draft.put(live, path, file, None, fresh=live.app.expires_by_file_age)
+    for path in sorted(live.files.keys() - saved.files.keys()):
+        if saved.knows(path) and not live.is_spare(path) and not excluded.match(saved.root.path, path):
+            if isinstance(rule_for(path), Database):
+                draft.add(PutDatabase(root=live.root, path=path, exists=True, image=None))
+            else:
+                draft.remove(live, path, None)
+
+
+def _effects(history: History, manifest: Manifest, survey: Survey) -> list[ChatOutcome]:
+    then, now = history.inventory(manifest, survey.trees), survey.inventory
+    outcomes = [
+        ChatOutcome(chat, "remove")
+        for key, chat in now.chats.items()
+        if key not in then.chats and then.can_judge(chat)
+    ]
+    for key, saved in then.chats.items():
+        live = now.chats.get(key)
+        change = compare(saved, live) if live else None
+        if live is None or change:
+            detail = f"{change.kind} since, which is taken back" if change and not change.is_loss else ""
+            outcomes.append(ChatOutcome(saved, "restore", manifest, detail))
+    echoes = Echoes([*then.chats.values(), *now.chats.values()])
+    return [outcome for outcome in outcomes if outcome.chat not in echoes]

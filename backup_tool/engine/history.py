@@ -1,0 +1,233 @@
+"""One host's snapshots, and what they say together."""
+
+import heapq
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+
+from backup_tool.apps.app import App
+from backup_tool.apps.chat import Chat, ChatKey, Store
+from backup_tool.engine.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.compare import compare, has_more
+from backup_tool.engine.context import Context
+from backup_tool.engine.excludes import Excludes
+from backup_tool.engine.inventory import Inventory
+from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
+from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
+from backup_tool.repo.repository import Repository
+from backup_tool.system.times import to_ms
+
+_LIST_HINT = "`chatbak snapshots` lists them."
+
+
+@dataclass(frozen=True)
+class Version:
+    """A chat as one snapshot holds it."""
+
+    chat: Chat
+    manifest: Manifest
+
+
+@dataclass
+class Baseline:
+    """What the last snapshot of a tool knew, so that only changes need be read."""
+
+    record: ToolRecord | None = None
+    files: dict[Store, FileEntry] = field(default_factory=dict)
+    chats: dict[str, Chat] = field(default_factory=dict)
+    is_whole: bool = False
+    """Its catalogue is complete, and what today's reader would make of the same files."""
+
+
+class History:
+    def __init__(self, context: Context, repository: Repository | None) -> None:
+        self.context, self._repository = context, repository
+        self._everything = repository.manifests if repository else []
+        self.own = [manifest for manifest in self._everything if manifest.host.id == context.machine.host_id]
+        has_one_host = len({manifest.host.id for manifest in self._everything}) == 1
+        self.manifests = self.own or (list(self._everything) if has_one_host else [])
+        """Oldest first: this host's, or those of the only host there is."""
+        self._catalogues: dict[str, CatalogueReader] = {}
+        self._reported: set[str] = set()
+        for message in repository.damaged_documents.values() if repository else ():
+            context.progress.notice(f"{message} It is ignored.")
+
+    @property
+    def repository(self) -> Repository:
+        assert self._repository, "there are no snapshots without a repository"
+        return self._repository
+
+    def require_snapshots(self) -> None:
+        if self.manifests:
+            return
+        if self._everything:
+            raise NotFound(
+                "The repository has snapshots of several hosts, but none of this one.",
+                f"Name one, as in `HOST:latest`. {_LIST_HINT}",
+            )
+        raise NotFound("There is no snapshot yet.", "Run `chatbak snapshot`.")
+
+    def find(self, name: str) -> Manifest:
+        """By id or its prefix, `latest`, `latest~2` or a date, each with an optional `HOST:`."""
+        host, _, rest = name.partition(":")
+        if rest and _parse_moment(name) is None:
+            return _pick(rest, self._of_host(host))
+        if re.fullmatch("[0-9a-f]+", name.lower()):
+            if any(manifest.id.startswith(name.lower()) for manifest in self._everything):
+                return _pick(name, self._everything)
+        else:
+            self.require_snapshots()
+        return _pick(name, self.manifests)
+
+    def in_order_of_time(self) -> list[Manifest]:
+        """Every host's snapshots. Within a host, the order is that of taking, whatever the clock said."""
+        hosts = dict.fromkeys(manifest.host.id for manifest in self._everything)
+        by_host = ([manifest for manifest in self._everything if manifest.host.id == host] for host in hosts)
+        return list(heapq.merge(*by_host, key=lambda manifest: manifest.created))
+
+    def up_to(self, last: Manifest) -> list[Manifest]:
+        same_host = [manifest for manifest in self._everything if manifest.host.id == last.host.id]
+        return same_host[: same_host.index(last) + 1]
+
+    def inventory(self, manifest: Manifest, tools: Collection[str]) -> Inventory:
+        inventory = Inventory(manifest.created, manifest.host.home, Excludes(manifest.excludes), manifest)
+        for tool, record in manifest.tools.items():
+            if tool in tools and record.catalogue:
+                try:
+                    inventory.add(tool, record.roots, self._chats(tool, record))
+                except RepositoryDamaged as error:
+                    self._report(manifest, error)
+        return inventory
+
+    def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, Version]:
+        """The chats at a snapshot. For a store that it did not cover, those of the last one that did."""
+        manifests = self.up_to(last)
+        start = next(i for i in reversed(range(len(manifests))) if _covers_as_much(manifests, i))
+        known: dict[ChatKey, Version] = {}
+        for manifest in manifests[start:]:
+            inventory = self.inventory(manifest, tools)
+            unseen = {key: version for key, version in known.items() if not inventory.can_judge(version.chat)}
+            known = {key: Version(chat, manifest) for key, chat in inventory.chats.items()} | unseen
+        return known
+
+    def good_copies(self, manifests: list[Manifest], tools: Collection[str]) -> dict[ChatKey, list[Version]]:
+        """For each chat, its last version from before each loss, and its latest. Oldest first."""
+        copies: defaultdict[ChatKey, list[Version]] = defaultdict(list)
+        for manifest in manifests:
+            for key, chat in self.inventory(manifest, tools).chats.items():
+                kept, version = copies[key], Version(chat, manifest)
+                if not kept:
+                    kept.append(version)
+                elif (
+                    kept[-1].chat is chat
+                    or not (change := compare(kept[-1].chat, chat))
+                    or not change.is_loss
+                ):
+                    kept[-1] = version
+                elif chat.remnant == kept[-1].chat.remnant and has_more(chat, than=kept[-1].chat):
+                    kept.append(version)
+        return dict(copies)
+
+    def baseline(self, app: App) -> Baseline:
+        manifest = next(self.covering(app.name), None)
+        if manifest is None:
+            return Baseline()
+        record, reader = manifest.tools[app.name], self.repository.reader
+        baseline = Baseline(record)
+        try:
+            baseline.files = {Store(entry.root, entry.path): entry for entry in self.repository.files(record)}
+            if record.catalogue and record.reader == app.reader_version:
+                chats = [chat for chat in self._chats(app.name, record) if reader.has(outline_blob(chat))]
+                baseline.chats = {chat.id: chat for chat in chats}
+                baseline.is_whole = len(chats) == record.chats and not any(
+                    root.unread for root in record.roots
+                )
+        except RepositoryDamaged as error:
+            self._report(manifest, error)
+        return baseline
+
+    def covering(self, tool: str) -> Iterator[Manifest]:
+        """The snapshots that hold a tool's files, newest first."""
+        return (m for m in reversed(self.manifests) if tool in m.tools and m.tools[tool].files)
+
+    def _chats(self, tool: str, record: ToolRecord) -> Iterator[Chat]:
+        assert record.catalogue
+        return self._catalogues.setdefault(tool, CatalogueReader(self.repository.reader)).read(
+            record.catalogue
+        )
+
+    def _report(self, manifest: Manifest, error: RepositoryDamaged) -> None:
+        if manifest.id not in self._reported:
+            self._reported.add(manifest.id)
+            self.context.progress.notice(
+                f"Snapshot {manifest.short_id} is passed over. {error.message} {error.hint}"
+            )
+
+    def _of_host(self, name: str) -> list[Manifest]:
+        hosts = {m.host.id: m.host for m in self._everything}.values()
+        matches = [host for host in hosts if host.name.lower() == name.lower()]
+        matches = matches or [host for host in hosts if name and host.id.startswith(name.lower())]
+        if len(matches) > 1:
+            choices = ", ".join(f"{host.id[:8]} ({host.home})" for host in matches)
+            raise Ambiguous(f"Several hosts are called {name}.", f"Use one of their ids: {choices}.")
+        if not matches:
+            raise NotFound(f"No snapshot is from a host called {name}.", _LIST_HINT)
+        return [manifest for manifest in self._everything if manifest.host.id == matches[0].id]
+
+
+def _covers_as_much(manifests: list[Manifest], index: int) -> bool:
+    """Whether a snapshot saw every store that any before it did, so that they add nothing."""
+    manifest = manifests[index]
+    seen = {
+        (tool, root.key)
+        for tool, record in manifest.tools.items()
+        for root in record.roots
+        if record.catalogue and root.state != "unreachable" and not root.unread
+    }
+    return all(
+        earlier.excludes == manifest.excludes
+        and all(
+            (tool, r.key) in seen
+            for tool, t in earlier.tools.items()
+            for r in t.roots
+            if r.state == "present"
+        )
+        for earlier in manifests[:index]
+    )
+
+
+def _pick(name: str, manifests: list[Manifest]) -> Manifest:
+    if match := re.fullmatch(r"latest(?:~([0-9]{1,9}))?", name.lower()):
+        back = int(match[1] or 0)
+        if back >= len(manifests):
+            raise NotFound(f"There is no {name}: this host has only {len(manifests)} snapshots.", _LIST_HINT)
+        return manifests[-1 - back]
+    matches = [manifest for manifest in manifests if name and manifest.id.startswith(name.lower())]
+    if len(matches) > 1:
+        raise Ambiguous(f"Several snapshots start with {name}.", f"Give more of the id. {_LIST_HINT}")
+    if matches:
+        return matches[0]
+    if (moment := _parse_moment(name)) is not None:
+        if earlier := [manifest for manifest in manifests if manifest.created <= moment]:
+            return earlier[-1]
+        raise NotFound(f"No snapshot was taken on or before {name}.", _LIST_HINT)
+    raise NotFound(
+        f"There is no snapshot {name}.",
+        f"Use an id, `latest`, `latest~2` or a date like 2026-03-31. {_LIST_HINT}",
+    )
+
+
+def _parse_moment(text: str) -> int | None:
+    """The end of the day or minute that `text` names, in local time unless it gives a zone."""
+    text = text.strip().upper()
+    if match := re.match(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text):
+        text = f"{match[1]}-{match[2]:0>2}-{match[3]:0>2}{text[match.end() :]}"
+    try:
+        if len(text) <= len("2026-03-31"):
+            return to_ms(datetime.combine(date.fromisoformat(text), time.max).astimezone())
+        rest_of_unit = 0 if "." in text else 999 if re.search(r"[T ]\d\d:\d\d:\d\d", text) else 59_999
+        return to_ms(datetime.fromisoformat(text).astimezone()) + rest_of_unit
+    except (ValueError, OverflowError, OSError):
+        return None

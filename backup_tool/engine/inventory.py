@@ -1,0 +1,63 @@
+"""The chats at one moment, and which stores that moment knows anything about."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.view import is_within
+from backup_tool.engine.excludes import Excludes
+from backup_tool.repo.manifest import Manifest, RootRecord
+
+NOW = "now"
+
+
+@dataclass
+class Inventory:
+    time: int
+    home: str
+    excludes: Excludes
+    manifest: Manifest | None = None
+    """None for the live disk."""
+    chats: dict[ChatKey, Chat] = field(default_factory=dict)
+    roots: dict[str, dict[str, RootRecord]] = field(default_factory=dict)
+    """By tool and key. A tool that was skipped, or whose reader failed, is absent."""
+
+    @property
+    def name(self) -> str:
+        return self.manifest.id if self.manifest else NOW
+
+    def add(self, tool: str, roots: Iterable[RootRecord], chats: Iterable[Chat]) -> None:
+        self.chats.update((chat.key, chat) for chat in chats)
+        self.roots[tool] = {root.key: root for root in roots}
+
+    def covers(self, tool: str, root_key: str, path: str) -> bool:
+        """Whether a file that is not here is really gone, and not just out of sight."""
+        root = self.roots.get(tool, {}).get(root_key)
+        if (
+            root is None
+            or root.state == "unreachable"
+            or self.excludes.match(PurePath(self.home, root_key), path)
+        ):
+            return False
+        return not any(is_within(path, hidden) for hidden in root.unread)
+
+    def can_judge(self, earlier: Chat) -> bool:
+        """Whether this moment can tell what became of a chat."""
+        here = self.chats.get(earlier.key)
+        is_seen = here is not None and (not here.remnant or here.store == earlier.store)
+        return is_seen or self.covers(earlier.tool, *earlier.store)
+
+    def has_corrupt_store(self, chat: Chat) -> bool:
+        root = self.roots.get(chat.tool, {}).get(chat.store.root)
+        return root is not None and chat.store.path in root.corrupt
+
+
+class Echoes:
+    """One app may keep a lossy copy of another's chat. That copy is part of the chat, not a second one."""
+
+    def __init__(self, chats: Iterable[Chat]) -> None:
+        self._owners = {chat.id: chat.tool for chat in chats if not chat.remnant}
+
+    def __contains__(self, chat: Chat) -> bool:
+        return chat.remnant and self._owners.get(chat.id, chat.tool) != chat.tool

@@ -1,0 +1,152 @@
+"""The undo journal: what a plan replaces, saved in the repository before anything is written."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Literal
+
+from blake3 import blake3
+
+from backup_tool.apps.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.view import File
+from backup_tool.engine.history import History
+from backup_tool.engine.live import LiveTree
+from backup_tool.engine.plan import Plan
+from backup_tool.engine.survey import Survey
+from backup_tool.repo.blob import Blob
+from backup_tool.repo.repository import Repository, new_id
+from backup_tool.repo.writer import Writer
+from backup_tool.system import durable
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import Table, row_to_json
+from backup_tool.system.times import parse_instant, to_iso
+
+Mark = Literal["done", "undoing", "undone"]
+_FOLDER = "undo"
+
+
+@dataclass
+class Journal:
+    id: str
+    fields: Json
+    marks: dict[str, Json] = field(default_factory=dict)
+
+    @property
+    def command(self) -> str:
+        return str(self.fields["command"])
+
+    @property
+    def created(self) -> int:
+        return parse_instant(self.fields["created"]) or 0
+
+    @property
+    def was_interrupted(self) -> bool:
+        return "undone" not in self.marks and ("done" not in self.marks or "undoing" in self.marks)
+
+    def table(self, name: Literal["steps", "rows", "versions"]) -> Blob:
+        return Blob.from_json(self.fields[name])
+
+    def mark(self, repository: Repository, mark: Mark, facts: Json | None = None) -> None:
+        repository.write_document(_FOLDER, f"{self.id}.{mark}", facts or {})
+        self.marks[mark] = facts or {}
+
+
+def read_journals(repository: Repository) -> list[Journal]:
+    """Oldest first."""
+    documents = {path.stem: fields for path, fields in repository.documents(_FOLDER)}
+    journals = {name: Journal(name, fields) for name, fields in documents.items() if "." not in name}
+    for name, fields in documents.items():
+        journal_id, _, mark = name.partition(".")
+        if mark and journal_id in journals:
+            journals[journal_id].marks[mark] = fields
+    return sorted(journals.values(), key=lambda journal: journal.fields["sequence"])
+
+
+def last_journal(repository: Repository, host_id: str) -> Journal | None:
+    """The one that `undo` would take back."""
+    own = [j for j in read_journals(repository) if j.fields["host"] == host_id and "undone" not in j.marks]
+    return own[-1] if own else None
+
+
+def version_of(chat: Chat) -> str:
+    return f"{chat.key}:{chat.outline.digest}"
+
+
+def write_journal(history: History, survey: Survey, plan: Plan, safety_snapshot: str | None) -> Journal:
+    context, repository = history.context, history.repository
+    changes = [(change, survey.tree_of(change.root)) for change in plan.changes]
+    chats = [*survey.inventory.chats.values(), *(outcome.chat for outcome in plan.chats)]
+    with repository.writer(context.reserve) as writer:
+        tables = {
+            "steps": writer.store_records(_step(change, tree, writer) for change, tree in changes),
+            "rows": writer.store_records(
+                row for number, (change, tree) in enumerate(changes) for row in _rows(number, change, tree)
+            ),
+            "versions": writer.store_records(sorted(set(map(version_of, chats)))),
+        }
+        writer.publish()
+    fields = {
+        "command": plan.command,
+        "created": to_iso(context.machine.now_ms()),
+        "sequence": max((journal.fields["sequence"] for journal in read_journals(repository)), default=0) + 1,
+        "host": context.machine.host_id,
+        "safety_snapshot": safety_snapshot,
+        **{name: blob.to_json() for name, blob in tables.items()},
+    }
+    journal = Journal(new_id(), fields)
+    repository.write_document(_FOLDER, journal.id, fields)
+    return journal
+
+
+def _step(change: Change, tree: LiveTree, writer: Writer) -> Json:
+    step: Json = {
+        "kind": "file" if isinstance(change, PutFile | RemoveFile) else "database",
+        "tool": change.root.tool,
+        "root": change.root.key,
+        "path": change.path,
+        "owner": change.owner,
+        "existed": change.exists,
+        "new_folders": len(durable.missing_folders(change.target.parent)),
+    }
+    if isinstance(change, EditRows):
+        return step | {"kind": "rows", "creates": change.schema is not None}
+    if isinstance(change, PutDatabase):
+        return step
+    step["after"] = _digest(change.content) if isinstance(change, PutFile) else None
+    if change.exists:
+        with tree.open(change.path) as stream:
+            status = os.fstat(stream.fileno())
+            blob = writer.store_stream(stream, status.st_size)
+        step |= {
+            "before": blob.to_json(),
+            "modified_ns": status.st_mtime_ns,
+            "mode": tree.files[change.path].mode,
+        }
+    return step
+
+
+def _digest(content: File | Generated) -> str:
+    if not isinstance(content, Generated):
+        return content.version
+    digest = blake3()
+    for block in content.blocks():
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def _rows(step: int, change: Change, tree: LiveTree) -> Iterator[Json]:
+    if not isinstance(change, EditRows):
+        return
+    with ExitStack() as stack:
+        connection = None if change.schema else stack.enter_context(tree.database(change.path))
+        tables = {name: Table(connection, name) for name in change.edits.tables} if connection else {}
+        for edit in change.edits:
+            before = tables[edit.table].get(edit.match) if tables else None
+            row = {"step": step, "table": edit.table, "match": row_to_json(edit.match), "owner": edit.owner}
+            row |= {"shared": edit.shared, "before": before and row_to_json(before)}
+            row |= {"after": edit.digest, "columns": edit.columns}
+            if edit.list_edit and edit.row:
+                row |= {"list_edit": edit.list_edit.to_json(), "written": row_to_json(edit.row)}
+            yield row

@@ -1,0 +1,250 @@
+"""The live disk as a view."""
+
+import os
+import stat
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import apsw
+
+from backup_tool.apps.app import App
+from backup_tool.apps.chat import Store
+from backup_tool.apps.stores import Database, Root
+from backup_tool.apps.view import File, Tree
+from backup_tool.engine.context import Context
+from backup_tool.engine.excludes import Excludes
+from backup_tool.errors import TargetChanged, Unreadable
+from backup_tool.repo.images import image_digest
+from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
+from backup_tool.repo.reader import digest_of
+from backup_tool.system.durable import OWN_PREFIX
+from backup_tool.system.sqlite_errors import CORRUPTION, describe, find_corruption
+from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
+from backup_tool.system.sqlite_vfs import backup_pages
+from backup_tool.system.stamps import (
+    RACY_NS,
+    current_stamp,
+    database_stamp,
+    file_stamp,
+    last_change_ns,
+    pending_files,
+)
+
+CHECK_BELOW = 256 << 20
+"""A smaller database is checked for corruption whenever it is read; a larger one by each snapshot."""
+
+_NEVER_ENTERED = ("node_modules",)
+
+
+@dataclass(frozen=True, slots=True)
+class LiveFile(File):
+    stamp: str
+    mode: int
+    settled: bool
+    """It is old enough that any further change must change its stamp."""
+    saved: FileEntry | None
+    """Its entry in the last snapshot, if it has not changed since."""
+
+
+class LiveTree(Tree):
+    files: dict[str, LiveFile]
+
+    def __init__(self, context: Context, app: App, root: Root, earlier: Mapping[Store, FileEntry]) -> None:
+        super().__init__(root, {})
+        self.app, self.state = app, _state_of(root, context.machine.home)
+        self.links: list[str] = []
+        """Links inside a collected tree. They are not followed, since they could lead to anything."""
+        self.check_all = False
+        self.was_disturbed = False
+        """A database was woken while it was read without locks, so what was read may be wrong."""
+        self._earlier, self._checked = earlier, set[str]()
+        self._scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
+        self._excludes, self._settled_before = Excludes(context.config.exclude), time.time_ns() - RACY_NS
+        if self.state == "present":
+            self._scan()
+
+    def record(self) -> RootRecord:
+        unread = tuple(sorted({*self.unread, *self.links}))
+        return RootRecord(self.root.key, self.root.role, self.state, unread, tuple(sorted(self.corrupt)))
+
+    def digest(self, path: str) -> str | None:
+        """The digest that a snapshot would give this file, or None if it is absent or unreadable."""
+        file = self.files.get(path)
+        if file is None or file.saved:
+            return file.version if file else None
+        with suppress(Unreadable):
+            if isinstance(self.app.allow_list.rule_for(path), Database):
+                with self.database(path) as connection:
+                    return image_digest(backup_pages(connection))
+            with self.open(path) as stream:
+                return digest_of(stream)
+        return None
+
+    def holds(self, path: str, saved: File) -> bool:
+        """Whether the file here is the same as a saved one."""
+        file = self.files.get(path)
+        is_database = isinstance(self.app.allow_list.rule_for(path), Database)
+        could_be = file is not None and (file.size >= saved.size if is_database else file.size == saved.size)
+        return could_be and self.digest(path) == saved.version
+
+    def is_as_scanned(self, path: str) -> bool:
+        is_database = isinstance(self.app.allow_list.rule_for(path), Database)
+        expected = self.files[path].stamp if path in self.files else None
+        return current_stamp(self.root.path / path, database=is_database) == expected
+
+    def require_as_scanned(self, path: str) -> None:
+        if not self.is_as_scanned(path):
+            raise TargetChanged(
+                f"{self.root.path / path} changed after the plan was made.",
+                "Close the app and run this again.",
+            )
+
+    def is_spare(self, path: str) -> bool:
+        rule = self.app.allow_list.rule_for(path)
+        return isinstance(rule, Database) and rule.spare_of is not None
+
+    def knows(self, path: str) -> bool:
+        reachable = self.state != "unreachable" and not self._excludes.match(self.root.path, path)
+        return reachable and super().knows(path)
+
+    def _scan(self) -> None:
+        waiting = [""]
+        while waiting:
+            folder = waiting.pop()
+            try:
+                with os.scandir(self.root.path / folder) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                self.unread[folder] = describe(error)
+                continue
+            for entry in entries:
+                path = f"{folder}/{entry.name}" if folder else entry.name
+                if self._visit(entry, path):
+                    waiting.append(path)
+
+    def _visit(self, entry: os.DirEntry[str], path: str) -> bool:
+        """Note a file, or say whether to enter a folder."""
+        allowed = self.app.allow_list
+        rule, may_enter = allowed.rule_for(path), allowed.reaches_into(path)
+        if not (rule or may_enter) or entry.name in _NEVER_ENTERED or entry.name.startswith(OWN_PREFIX):
+            return False
+        if self._excludes.match(self.root.path, path):
+            self.left_out.add(path)
+            return False
+        try:
+            if entry.is_symlink() and not allowed.names_folder(path) and rule and rule.pattern.endswith("**"):
+                self.links.append(path)
+                self.left_out.add(path)
+                return False
+            status = entry.stat()
+            if rule and stat.S_ISREG(status.st_mode):
+                self._add(path, status, isinstance(rule, Database))
+            return may_enter and stat.S_ISDIR(status.st_mode)
+        except FileNotFoundError:
+            if os.path.islink(entry.path):
+                self.unread[path] = "it is a link to something that is not there"
+        except OSError as error:
+            self.unread[path] = describe(error)
+        return False
+
+    def _add(self, path: str, status: os.stat_result, is_database: bool) -> None:
+        if os.name == "nt":  # a folder's listing lags behind a file that is open
+            status = os.stat(self.root.path / path)
+        pending = pending_files(self.root.path / path) if is_database else {}
+        stamp = database_stamp(status, pending) if is_database else file_stamp(status)
+        changed = max([last_change_ns(status), *(sidecar.st_mtime_ns for sidecar in pending.values())])
+        saved = self._earlier.get(self.store(path))
+        saved = saved if saved and saved.stamp == stamp else None
+        self.files[path] = LiveFile(
+            path,
+            size=status.st_size + sum(sidecar.st_size for sidecar in pending.values()),
+            modified_ns=status.st_mtime_ns,
+            version=saved.blob.digest if saved else stamp,
+            stamp=stamp,
+            mode=stat.S_IMODE(status.st_mode),
+            settled=changed < self._settled_before,
+            saved=saved,
+        )
+        if saved and saved.health == "corrupt":
+            self.corrupt[path] = "it failed SQLite's check"
+
+    def _open(self, file: File) -> BinaryIO:
+        return (self.root.path / file.path).open("rb")
+
+    @contextmanager
+    def _database(self, file: File) -> Iterator[apsw.Connection]:
+        path = self.root.path / file.path
+        with ExitStack() as stack:
+            if not path.stat().st_size:
+                yield stack.enter_context(closing(apsw.Connection(":memory:")))
+                return
+            source = self._first_that_opens(path, stack)
+            try:
+                self._check(self.files[file.path], source.connection)
+                yield source.connection
+            finally:
+                self.was_disturbed |= not source.still_consistent()
+
+    def _first_that_opens(self, path: Path, stack: ExitStack) -> Source:
+        *gentler, last = ways_to_read(path, self._scratch, at_rest=not self.was_disturbed)
+        for way in gentler:
+            try:
+                return stack.enter_context(way)
+            except apsw.Error as error:
+                if isinstance(error, CORRUPTION):
+                    raise
+        return stack.enter_context(last)
+
+    def _check(self, file: LiveFile, connection: apsw.Connection) -> None:
+        before = self._earlier.get(self.store(file.path))
+        is_suspect = before is not None and before.health == "corrupt"
+        is_due = self.check_all or (not file.saved and (is_suspect or file.size < CHECK_BELOW))
+        if is_due and file.path not in self._checked:
+            self._checked.add(file.path)
+            if fault := find_corruption(connection):
+                self.corrupt[file.path] = fault
+
+
+def scan(context: Context, app: App, earlier: Mapping[Store, FileEntry]) -> list[LiveTree]:
+    """One tree for each of the app's roots. A folder that two roots lead to is taken once."""
+    trees: dict[object, LiveTree] = {}
+    for root in context.roots(app):
+        identity = _identity(root.path)
+        if identity not in trees:
+            trees[identity] = LiveTree(context, app, root, earlier)
+    return list(trees.values())
+
+
+def _identity(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return path
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
+def _state_of(root: Root, own_home: Path) -> RootState:
+    """A root that is missing was deleted, unless the drive that it is on may just be unplugged."""
+    try:
+        return "present" if stat.S_ISDIR(root.path.stat().st_mode) else "absent"
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError:
+        return "present"  # the scan will note that it is denied
+    nearest = next((path for path in (root.path, *root.path.parents) if os.path.lexists(path)), None)
+    if nearest is None or not os.path.exists(nearest):
+        return "unreachable"
+    if not Path(root.key).is_absolute() and os.path.isdir(own_home):
+        return "absent"
+    in_home = root.other_home is not None and nearest.is_relative_to(root.other_home)
+    try:  # an unplugged drive leaves an empty mount point, or none
+        return "absent" if (in_home or nearest == root.path.parent) and os.listdir(nearest) else "unreachable"
+    except OSError:
+        return "unreachable"

@@ -1,0 +1,121 @@
+"""Turns the saved versions that are wanted of one app into a part of a plan."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from backup_tool.apps.app import App
+from backup_tool.apps.changes import PutDatabase
+from backup_tool.apps.chat import Chat, Store
+from backup_tool.apps.draft import Action, Draft, Mode, Wanted
+from backup_tool.apps.view import File, Tree
+from backup_tool.engine.compare import restore_mode
+from backup_tool.engine.diff import loss_of
+from backup_tool.engine.history import History, Version
+from backup_tool.engine.plan import ChatOutcome, Plan
+from backup_tool.engine.stored import StoredFile, stored_view
+from backup_tool.engine.survey import Survey
+from backup_tool.errors import RepositoryDamaged
+
+
+class Merge:
+    def __init__(self, history: History, survey: Survey, app: App) -> None:
+        self._history, self._survey, self._app = history, survey, app
+        self._draft = Draft(survey.trees[app.name], self._counterpart, app.allow_list.rule_for)
+        self._wanted: defaultdict[str, list[tuple[Version, Wanted]]] = defaultdict(list)
+        self._settled: list[ChatOutcome] = []
+        self._rebuilt: dict[Store, bool] = {}
+
+    def want(self, version: Version, overwrites: Callable[[Chat, Mode], bool]) -> None:
+        saved, now = version.chat, self._survey.inventory
+        live = now.chats.get(saved.key)
+        if not now.covers(saved.tool, *saved.store):
+            if live is None or live.remnant:
+                where = "/".join(saved.store)
+                self._settle(version, "unavailable", f"its place, {where}, cannot be reached here; see --to")
+        elif not now.has_corrupt_store(saved):
+            mode = restore_mode(saved, live)
+            mode = Mode.OVERWRITE if live and overwrites(saved, mode) else mode
+            self._wanted[version.manifest.id].append((version, Wanted(saved, live, mode)))
+        elif self._rebuild(saved.store):
+            self._settle(version, "restore", "its database is rebuilt")
+        else:
+            self._settle(
+                version, "unavailable", "its database is corrupt, and no snapshot has a healthy copy"
+            )
+
+    def add_to(self, plan: Plan) -> None:
+        draft = self._draft
+        for batch in self._wanted.values():
+            view = stored_view(self._history.repository, batch[0][0].manifest, self._app.name)
+            self._app.plan_restore(view, [want for _, want in batch], draft)
+        changed = draft.owners()
+        plan.chats += self._settled
+        plan.chats += [
+            self._outcome(*pair, pair[1].saved.id in changed) for b in self._wanted.values() for pair in b
+        ]
+        plan.changes += draft.finish()
+        plan.notes += draft.notes
+
+    def _outcome(self, version: Version, want: Wanted, is_changed: bool) -> ChatOutcome:
+        loss = loss_of(want.saved, self._survey.inventory)
+        action: Action = "unchanged"
+        detail = ""
+        if verdict := self._draft.verdicts.get(want.saved.id):
+            action, detail = verdict
+        elif is_changed and want.mode is Mode.FILL:
+            action = "relist" if loss and loss.kind == "unlisted" else "repair"
+        elif is_changed:
+            action = "restore"
+        elif loss:
+            action, detail = "unavailable", f"it is {loss.kind}, and this snapshot has nothing that mends it"
+        return ChatOutcome(want.saved, action, version.manifest, detail)
+
+    def _settle(self, version: Version, action: Action, detail: str) -> None:
+        self._settled.append(ChatOutcome(version.chat, action, version.manifest, detail))
+
+    def _rebuild(self, store: Store) -> bool:
+        """Plan to rebuild a corrupt database from its last healthy image, if there is one."""
+        if store not in self._rebuilt:
+            image, live = self._last_healthy(store), self._survey.tree(self._app.name, store.root)
+            self._rebuilt[store] = bool(image and live)
+            if image and live:
+                self._draft.add(
+                    PutDatabase(root=live.root, path=store.path, exists=True, image=image, salvage=True)
+                )
+                self._draft.note(
+                    f"{live.root.path / store.path} is corrupt. It is set aside, and rebuilt from the last "
+                    "healthy snapshot of it plus every row that still reads."
+                )
+        return self._rebuilt[store]
+
+    def _last_healthy(self, store: Store) -> StoredFile | None:
+        repository = self._history.repository
+        for manifest in self._history.covering(self._app.name):
+            with suppress(RepositoryDamaged):
+                for entry in repository.files(manifest.tools[self._app.name]):
+                    if (
+                        (entry.root, entry.path) == store
+                        and entry.health == "ok"
+                        and repository.reader.has(entry.blob)
+                    ):
+                        return StoredFile.of(entry)
+        return None
+
+    def _counterpart(self, saved: Tree) -> Tree:
+        return self._survey.tree(self._app.name, saved.root.key) or _OutOfReach(saved)
+
+
+class _OutOfReach(Tree):
+    """Stands for a saved root that is none of the app's folders here, so that nothing is put there."""
+
+    def __init__(self, saved: Tree) -> None:
+        super().__init__(saved.root, {})
+        self.unread[""] = "it is not one of the app's folders here"
+
+    def _open(self, file: File) -> NoReturn:
+        raise FileNotFoundError(file.path)
+
+    def _database(self, file: File) -> NoReturn:
+        raise FileNotFoundError(file.path)

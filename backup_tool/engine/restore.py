@@ -1,0 +1,158 @@
+"""The merging restore: bring back what is lost, and keep all that is newer."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.draft import Mode
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.apply import apply, approve
+from backup_tool.engine.diff import find_lost
+from backup_tool.engine.filters import ChatFilter, find_chat
+from backup_tool.engine.history import History, Version
+from backup_tool.engine.inventory import Echoes, Inventory
+from backup_tool.engine.merge import Merge
+from backup_tool.engine.plan import Approval, ChatOutcome, Plan
+from backup_tool.engine.survey import Survey
+from backup_tool.engine.undo import settle_interrupted
+from backup_tool.errors import Unreadable
+
+_MAX_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class RestoreRequest:
+    snapshot: str | None = None
+    chats: Sequence[str] = ()
+    only: ChatFilter = ChatFilter()  # noqa: RUF009 - it is frozen
+    overwrite: bool = False
+    deep: bool = False
+
+
+def restore(history: History, request: RestoreRequest, approval: Approval) -> Plan:
+    """Plan, apply, and read the result back.
+
+    A chat can need a second round: its database had to be rebuilt first, or its list entry is in an
+    earlier snapshot than its last messages. Each round is shown, confirmed and undone by itself.
+    """
+    finish_up = settle_interrupted(history, approval)
+    restorer, total = _Restorer(history, request), Plan("restore")
+    outcomes: dict[ChatKey, ChatOutcome] = {}
+    for _ in range(_MAX_ROUNDS):
+        plan, survey, go_ahead = approve(history, restorer.plan, approval)
+        if go_ahead:
+            apply(history, survey, plan)
+        elif total.applied and plan.changes:
+            total.incomplete = True
+            break
+        outcomes |= {
+            o.chat.key: o for o in plan.chats if o.action != "unchanged" or o.chat.key not in outcomes
+        }
+        total.changes += plan.changes
+        total.notes += [note for note in plan.notes if note not in total.notes]
+        total.incomplete |= plan.incomplete
+        total.applied |= plan.applied
+        if not plan.applied or not restorer.read_back(plan):
+            break
+    if total.applied or not total.changes:
+        finish_up()
+    total.chats = list(outcomes.values())
+    return total
+
+
+class _Restorer:
+    def __init__(self, history: History, request: RestoreRequest) -> None:
+        self._history, self._request = history, request
+        tools = request.only.tools_to_read
+        if request.snapshot:
+            known = history.known_at(history.find(request.snapshot), tools)
+            self._copies = {key: [version] for key, version in known.items()}
+        else:
+            history.require_snapshots()
+            self._copies = history.good_copies(history.manifests, tools)
+        latest = [versions[-1].chat for versions in self._copies.values()]
+        where = f"in {request.snapshot}" if request.snapshot else "in any snapshot"
+        self._named = {find_chat(name, filter(request.only.accepts, latest), where) for name in request.chats}
+        self._companions = _companions(latest)
+        self._just_read: Survey | None = None
+        self._still_lost: set[ChatKey] | None = None
+
+    def plan(self) -> tuple[Plan, Survey]:
+        survey = self._just_read or Survey(
+            self._history, self._request.only.apps_to_read, deep=self._request.deep
+        )
+        self._just_read = None
+        while True:
+            try:
+                plan = self._plan(survey)
+            except Unreadable:
+                if not survey.take_in_corruption():
+                    raise
+            else:
+                if not survey.take_in_corruption():
+                    return plan, survey
+
+    def read_back(self, plan: Plan) -> bool:
+        """Read the disk again, and say whether any of the plan's chats is still lost."""
+        self._just_read = Survey(self._history, self._request.only.apps_to_read)
+        lost = {change.chat.key for change in find_lost(self._copies, self._just_read.inventory)}
+        self._still_lost = lost & {outcome.chat.key for outcome in plan.chats if not outcome.falls_short}
+        return bool(self._still_lost)
+
+    def _plan(self, survey: Survey) -> Plan:
+        plan, chosen = Plan("restore"), self._choose(survey.inventory)
+        for app in (APPS[tool] for tool in survey.trees):
+            merge = Merge(self._history, survey, app)
+            for version in (version for version in chosen if version.chat.tool == app.name):
+                merge.want(version, self._overwrites)
+            merge.add_to(plan)
+        plan.chats = [o for o in plan.chats if o.action != "unchanged" or o.chat.key in self._named]
+        shown = Echoes(versions[-1].chat for versions in self._copies.values())
+        plan.chats = [outcome for outcome in plan.chats if outcome.chat not in shown]
+        unseen = {
+            versions[-1].chat.store.root
+            for versions in self._copies.values()
+            if not self._named and self._request.only.accepts(versions[-1].chat)
+            if not survey.inventory.can_judge(versions[-1].chat)
+        }
+        plan.notes += [
+            f"Chats saved from {root} were passed over, as it cannot be read here." for root in sorted(unseen)
+        ]
+        return plan
+
+    def _overwrites(self, saved: Chat, mode: Mode) -> bool:
+        is_first_round = self._still_lost is None
+        return (
+            self._request.overwrite and is_first_round and (mode is Mode.DIVERGED or saved.key in self._named)
+        )
+
+    def _choose(self, now: Inventory) -> list[Version]:
+        """The versions to restore: those asked for, and all that goes with them."""
+        lost = {c.chat.key: Version(c.chat, c.snapshot) for c in find_lost(self._copies, now) if c.snapshot}
+        if self._still_lost is not None:
+            waiting = sorted(self._still_lost)
+        else:
+            waiting = sorted(self._named) or [
+                key for key, v in lost.items() if self._request.only.accepts(v.chat)
+            ]
+        chosen: dict[ChatKey, Version] = {}
+        for key in waiting:  # grows as it goes
+            if key in self._copies and key not in chosen:
+                chosen[key] = lost.get(key) or self._copies[key][-1]
+                waiting += self._companions.get(key, ())
+        return list(chosen.values())
+
+
+def _companions(chats: Sequence[Chat]) -> dict[ChatKey, list[ChatKey]]:
+    """For each chat: its subagents, the chats that it needs, and other apps' copies of it."""
+    companions: defaultdict[ChatKey, list[ChatKey]] = defaultdict(list)
+    echoes = Echoes(chats)
+    whole = {chat.id: chat.key for chat in chats if not chat.remnant}
+    for chat in chats:
+        companions[chat.key] += (ChatKey(chat.tool, other) for other in (*chat.children, *chat.needs))
+        if chat.parent and chat.relation != "fork":
+            companions[ChatKey(chat.tool, chat.parent)].append(chat.key)
+        if chat in echoes:
+            companions[whole[chat.id]].append(chat.key)
+    return companions

@@ -1,0 +1,62 @@
+"""A snapshot as a view."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import apsw
+
+from backup_tool.apps.chat import Store
+from backup_tool.apps.stores import Root
+from backup_tool.apps.view import File, Tree
+from backup_tool.repo.manifest import FileEntry, Manifest, RootRecord
+from backup_tool.repo.reader import Reader
+from backup_tool.repo.repository import Repository
+
+
+@dataclass(frozen=True, slots=True)
+class StoredFile(File):
+    entry: FileEntry
+
+    @classmethod
+    def of(cls, entry: FileEntry) -> "StoredFile":
+        return cls(entry.path, entry.blob.size, entry.modified_ns, entry.blob.digest, entry)
+
+
+def entry_of(file: File) -> FileEntry:
+    assert isinstance(file, StoredFile), "content to restore comes from the repository"
+    return file.entry
+
+
+class StoredTree(Tree):
+    def __init__(self, reader: Reader, root: Root, record: RootRecord, entries: Iterable[FileEntry]) -> None:
+        super().__init__(root, {entry.path: StoredFile.of(entry) for entry in entries})
+        self._reader = reader
+        self.unread = dict.fromkeys(record.unread, "it could not be read when the snapshot was taken")
+        self.corrupt = dict.fromkeys(record.corrupt, "it was corrupt when the snapshot was taken")
+        self.still_open: Mapping[Store, apsw.Connection] = {}
+        """Databases that were just copied. They hold the same bytes, and are much faster to read."""
+
+    def _open(self, file: File) -> BinaryIO:
+        return self._reader.open(entry_of(file).blob)
+
+    def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:
+        if connection := self.still_open.get(self.store(file.path)):
+            return nullcontext(connection)
+        return self._reader.database(entry_of(file).blob)
+
+
+def stored_view(repository: Repository, manifest: Manifest, tool: str) -> list[StoredTree]:
+    record = manifest.tools[tool]
+    entries = defaultdict(list)
+    for entry in repository.files(record):
+        entries[entry.root].append(entry)
+    return [
+        StoredTree(
+            repository.reader, Root(tool, r.role, Path(manifest.host.home, r.key), r.key), r, entries[r.key]
+        )
+        for r in record.roots
+    ]

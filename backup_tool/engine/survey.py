@@ -1,0 +1,102 @@
+"""The live disk's files and chats, read once for one operation."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.stores import Root
+from backup_tool.apps.view import Tree
+from backup_tool.engine.catalogue import read_catalogue
+from backup_tool.engine.excludes import Excludes
+from backup_tool.engine.history import Baseline, History
+from backup_tool.engine.inventory import Inventory
+from backup_tool.engine.live import LiveTree, scan
+from backup_tool.errors import ChatbakError
+
+
+class Survey:
+    def __init__(self, history: History, apps: Sequence[App], *, deep: bool = False) -> None:
+        """`deep` reads every chat and checks every database, even those that look unchanged."""
+        self._context = context = history.context
+        self._deep = deep
+        self.trees: dict[str, list[LiveTree]] = {}
+        self.inventory = Inventory(
+            context.machine.now_ms(), str(context.machine.home), Excludes(context.config.exclude)
+        )
+        with context.progress.stage("Reading the chats on disk"):
+            for app in apps:
+                self._read(app, history.baseline(app))
+
+    def tree(self, tool: str, root_key: str) -> LiveTree | None:
+        return next((tree for tree in self.trees.get(tool, ()) if tree.root.key == root_key), None)
+
+    def tree_of(self, root: Root) -> LiveTree:
+        return next(tree for tree in self.trees[root.tool] if tree.root == root)
+
+    def take_in_corruption(self) -> bool:
+        """Note corruption that was met after the chats were read, and say if there was any."""
+        before = {tool: dict(roots) for tool, roots in self.inventory.roots.items()}
+        for tool in before:
+            self.inventory.add(tool, (tree.record() for tree in self.trees[tool]), ())
+        return self.inventory.roots != before
+
+    def _read(self, app: App, baseline: Baseline) -> None:
+        trees = self.trees[app.name] = scan(self._context, app, baseline.files)
+        chats = self._chats(app, trees, baseline)
+        if any(tree.was_disturbed for tree in trees):  # the app has just started: read again, with locks
+            trees = self.trees[app.name] = scan(self._context, app, baseline.files)
+            for tree in trees:
+                tree.was_disturbed = True
+            chats = self._chats(app, trees, baseline)
+        for warning in (text for tree in trees for text in trouble_in(tree)):
+            self._context.progress.notice(warning)
+        if chats is not None:
+            self.inventory.add(app.name, (tree.record() for tree in trees), chats)
+
+    def _chats(self, app: App, trees: list[LiveTree], baseline: Baseline) -> Iterable[Chat] | None:
+        if not self._deep and is_unchanged(trees, baseline):
+            return baseline.chats.values()
+        for tree in trees:
+            tree.check_all = self._deep
+        reading = Reading() if self._deep else Reading(baseline.chats)
+        try:
+            chats = read_catalogue(app, trees, reading)
+        except ChatbakError:
+            raise
+        except Exception as error:  # one app's surprise must not hide the others' chats
+            self._context.progress.notice(reader_failed(app, error))
+            return None
+        for store in reading.not_understood:
+            self._context.progress.notice(not_understood(store))
+        return chats
+
+
+def is_unchanged(trees: Sequence[Tree], baseline: Baseline) -> bool:
+    """Whether these are the very files that the baseline's catalogue was made from."""
+    versions = {
+        tree.store(path): (f.version, f.modified_ns) for tree in trees for path, f in tree.files.items()
+    }
+    saved = {store: (entry.blob.digest, entry.modified_ns) for store, entry in baseline.files.items()}
+    understood = baseline.record is not None and baseline.record.understood
+    return baseline.is_whole and understood and versions == saved and not any(tree.unread for tree in trees)
+
+
+def trouble_in(tree: LiveTree) -> list[str]:
+    def each(reasons: Mapping[str, str], template: str) -> list[str]:
+        return [template.format(tree.root.path / path, reason) for path, reason in sorted(reasons.items())]
+
+    corrupt = {path: reason for path, reason in tree.corrupt.items() if not tree.is_spare(path)}
+    return [
+        *each(tree.unread, "{} cannot be read: {}. Its chats count as unknown, not as lost."),
+        *each(corrupt, "{} is corrupt: {}. `chatbak restore` rebuilds it from the last healthy snapshot."),
+    ]
+
+
+def reader_failed(app: App, error: Exception) -> str:
+    return (
+        f"{app.title}'s chats could not be listed ({type(error).__name__}: {error}). Please report this bug."
+    )
+
+
+def not_understood(store: str) -> str:
+    return f"{store} has content, but no chat could be read from it. The app's format may have changed."

@@ -1,0 +1,296 @@
+"""Plans how to take back a change, except where that would destroy newer work.
+
+Each step is judged by what is on disk now, so an interrupted change, or an interrupted undo, is
+taken back just as well as a finished one.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from itertools import groupby
+from typing import Any, Literal
+
+from backup_tool.apps.changes import Change, EditRows, PutFile, RemoveFile, ReturnDatabase
+from backup_tool.apps.chat import ChatKey
+from backup_tool.apps.json_list import JsonList, ListEdit
+from backup_tool.apps.row_edits import RowEdits
+from backup_tool.engine.history import History
+from backup_tool.engine.journal import Journal, version_of
+from backup_tool.engine.live import LiveTree
+from backup_tool.engine.plan import ChatOutcome, Plan
+from backup_tool.engine.set_aside import aside_path
+from backup_tool.engine.stored import StoredFile
+from backup_tool.engine.survey import Survey
+from backup_tool.repo.blob import Blob
+from backup_tool.repo.manifest import FileEntry
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import Row, Table, Text, pick, row_digest, row_from_json, row_to_json
+
+State = Literal["before", "written", "gone", "other"]
+
+_KEPT = "it has changed since, so it is left as it is"
+
+
+@dataclass
+class Step:
+    number: int
+    fields: Json
+    tree: LiveTree
+
+    @property
+    def path(self) -> str:
+        return str(self.fields["path"])
+
+    @property
+    def exists(self) -> bool:
+        return self.path in self.tree.files
+
+    def key(self, owner: str | None) -> ChatKey | None:
+        return None if owner is None else ChatKey(self.tree.root.tool, owner)
+
+
+class UndoPlanner:
+    def __init__(self, history: History, journal: Journal, survey: Survey, steps: list[Step]) -> None:
+        self._reader, self._journal, self._survey, self._steps = (
+            history.repository.reader,
+            journal,
+            survey,
+            steps,
+        )
+        self._plan = Plan(f"undo {journal.command}")
+        known = set(self._reader.records(journal.table("versions")))
+        self._newer = {
+            key: chat for key, chat in survey.inventory.chats.items() if version_of(chat) not in known
+        }
+        self._touched: set[ChatKey | None] = set()
+        self._kept: set[ChatKey | None] = set()
+
+    def build(self) -> Plan:
+        self._find_newer_work()
+        changes: dict[int, Change | None] = {}
+        for step, rows in self._row_steps():
+            changes[step.number] = self._undo_rows(step, rows)
+        for step in self._steps:
+            if step.fields["kind"] == "file":
+                changes[step.number] = self._undo_file(step)
+            elif step.fields["kind"] == "database" or self._is_our_new_database(step):
+                changes[step.number] = self._undo_database(step)
+        self._plan.changes = [change for _, change in sorted(changes.items(), reverse=True) if change]
+        chats = self._survey.inventory.chats
+        for key in sorted(key for key in self._touched | self._kept if key in chats):
+            is_kept = key in self._kept
+            self._plan.chats.append(
+                ChatOutcome(chats[key], "conflict" if is_kept else "undo", None, _KEPT * is_kept)
+            )
+        return self._plan
+
+    def _find_newer_work(self) -> None:
+        """A chat stays whole if any piece of it is neither as it was nor as it was written."""
+        for step in self._steps:
+            owner = step.key(step.fields["owner"])
+            self._touched.add(owner)
+            if (step.fields["kind"] == "file" and self._file_state(step) == "other") or (
+                step.fields["kind"] == "database" and self._newer_in(step)
+            ):
+                self._kept.add(owner)
+        for step, rows in self._row_steps():
+            for record, current in rows:
+                if "list_edit" in record:
+                    for chat_id, before, written, entry in _list_entries(record, current):
+                        self._touched.add(step.key(chat_id))
+                        if entry not in (before, written, None):
+                            self._kept.add(step.key(chat_id))
+                else:
+                    self._touched.add(step.key(record["owner"]))
+                    if not record["shared"] and _row_state(record, current) == "other":
+                        self._kept.add(step.key(record["owner"]))
+        self._kept.discard(None)
+        chats = self._survey.inventory.chats
+        waiting = [key for key in (*self._kept, *(self._newer.keys() - self._touched)) if key in chats]
+        for key in waiting:  # what a chat that stays depends on, stays too
+            related = [*chats[key].needs, *chats[key].children]
+            related += [
+                c.id
+                for c in chats.values()
+                if c.parent == key.id and c.relation != "fork" and key in self._kept
+            ]
+            for other in (ChatKey(key.tool, chat_id) for chat_id in related):
+                if other in self._touched and other not in self._kept and other in chats:
+                    self._kept.add(other)
+                    waiting.append(other)
+
+    def _file_state(self, step: Step) -> State:
+        current, before = step.tree.digest(step.path), step.fields.get("before")
+        if current == (before and before["digest"]):
+            return "before"
+        return "written" if current == step.fields["after"] else "gone" if current is None else "other"
+
+    def _undo_file(self, step: Step) -> PutFile | RemoveFile | None:
+        fields, root, state = step.fields, step.tree.root, self._file_state(step)
+        if state == "other" and fields["owner"] is None:
+            self._leave(f"{root.path / step.path} has changed since, so it is left as it is.")
+        if state not in ("written", "gone") or step.key(fields["owner"]) in self._kept:
+            return None
+        if not fields["existed"]:
+            return RemoveFile(root=root, path=step.path, exists=True, owner=fields["owner"])
+        blob, modified = Blob.from_json(fields["before"]), fields["modified_ns"]
+        content = StoredFile.of(FileEntry(root.key, step.path, blob, modified, fields["mode"], None))
+        return PutFile(
+            root=root,
+            path=step.path,
+            exists=step.exists,
+            owner=fields["owner"],
+            content=content,
+            modified_ns=modified,
+        )
+
+    def _undo_database(self, step: Step) -> ReturnDatabase | None:
+        root, owner = step.tree.root, step.fields["owner"]
+        target = root.path / step.path
+        earlier = aside_path(target, self._journal.id)
+        if not (earlier.exists() if step.fields["existed"] else step.exists or earlier.parent.exists()):
+            if step.fields["existed"] and not self._journal.was_interrupted:
+                self._leave(f"{earlier} is gone, so {target} is left as it is.")
+            return None
+        if newer := self._newer_in(step):
+            where = f" The earlier database is {earlier}." if step.fields["existed"] else ""
+            self._leave(
+                f"{target} is left as it is, because {newer} of its chats are new or have changed.{where}"
+            )
+        if newer or step.key(owner) in self._kept:
+            return None
+        is_changed = step.exists and not self._is_as_written(step)
+        if is_changed:
+            self._plan.notes.append(
+                f"{target} has been used since, so it is kept in {earlier.parent.parent}."
+            )
+        return ReturnDatabase(
+            root=root,
+            path=step.path,
+            exists=step.exists,
+            owner=owner,
+            aside=self._journal.id,
+            keep_current=is_changed,
+        )
+
+    def _is_as_written(self, step: Step) -> bool:
+        stamps = self._journal.marks.get("done", {}).get("stamps", {})
+        return (
+            step.exists
+            and stamps.get(str(step.tree.root.path / step.path)) == step.tree.files[step.path].stamp
+        )
+
+    def _is_our_new_database(self, step: Step) -> bool:
+        """Created by the change, and holding nothing else. Or not yet in place when it was cut short."""
+        return bool(step.fields["creates"]) and (self._is_as_written(step) or not step.exists)
+
+    def _newer_in(self, step: Step) -> int:
+        store = step.tree.store(step.path)
+        newer = sum(c.store == store and c.tool == step.tree.root.tool for c in self._newer.values())
+        return 0 if self._is_as_written(step) else newer
+
+    def _row_steps(self) -> Iterator[tuple[Step, Iterator[tuple[Json, Row | None]]]]:
+        """Each step that wrote rows, with each row's record and what that row is now."""
+        for number, records in groupby(
+            self._reader.records(self._journal.table("rows")), lambda row: row["step"]
+        ):
+            step = self._steps[number]
+            if self._is_our_new_database(step):
+                for record in records:
+                    owners = (
+                        record["list_edit"]["owners"].values() if "list_edit" in record else [record["owner"]]
+                    )
+                    self._touched.update(map(step.key, owners))
+            elif step.exists:
+                yield step, _with_current_rows(step, records)
+
+    def _undo_rows(self, step: Step, rows: Iterator[tuple[Json, Row | None]]) -> EditRows | None:
+        edits, in_use = RowEdits(), self._shared_rows_in_use[step.tree.root.tool]
+        for record, current in rows:
+            table, match = record["table"], row_from_json(record["match"])
+            before = record["before"] and row_from_json(record["before"])
+            if "list_edit" in record:
+                before = self._list_without_our_entries(step, record, current)
+                if before == current:
+                    continue
+            elif (
+                _row_state(record, current) != "written"
+                or (record["shared"] and (table, row_digest(match)) in in_use)
+                or (not record["shared"] and step.key(record["owner"]) in self._kept)
+            ):
+                continue
+            elif record["owner"] is None and step.fields["creates"]:
+                continue  # settings of a database that is now in use
+            if before:
+                edits.put(table, match, before, record["owner"])
+            else:
+                edits.delete(table, match, record["owner"])
+        return EditRows(root=step.tree.root, path=step.path, exists=True, edits=edits) if edits else None
+
+    def _list_without_our_entries(self, step: Step, record: Json, current: Row | None) -> Row | None:
+        edit = ListEdit.from_json(record["list_edit"])
+        if _row_state(record, current) == "written" and not self._kept & set(
+            map(step.key, edit.owners.values())
+        ):
+            return record["before"] and row_from_json(record["before"])
+        entries, before = (
+            _as_list(current, edit),
+            _as_list(record["before"] and row_from_json(record["before"]), edit),
+        )
+        if current is None or entries is None or before is None:
+            return current
+        for entry_id, owner in edit.owners.items():
+            if step.key(owner) not in self._kept:
+                entries.set(entry_id, before.get(entry_id), owner)
+        value = Text(entries.dump()) if isinstance(current["value"], Text) else entries.dump()
+        return {**current, "value": value} if entries.edit.owners else current
+
+    @cached_property
+    def _shared_rows_in_use(self) -> dict[str, set[tuple[str, str]]]:
+        in_use: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+        staying = [key for key in self._kept | (self._newer.keys() - self._touched) if key]
+        for tool, trees in self._survey.trees.items():
+            if chat_ids := {key.id for key in staying if key.tool == tool}:
+                in_use[tool] = {
+                    (table, row_digest(row)) for table, row in trees[0].app.shared_rows(trees, chat_ids)
+                }
+        return in_use
+
+    def _leave(self, note: str) -> None:
+        self._plan.notes.append(note)
+        self._plan.incomplete = True
+
+
+def _with_current_rows(step: Step, records: Iterator[Json]) -> Iterator[tuple[Json, Row | None]]:
+    with step.tree.database(step.path) as connection:
+        table = cache(partial(Table, connection))
+        for record in records:
+            yield record, table(record["table"]).get(row_from_json(record["match"]))
+
+
+def _row_state(record: Json, current: Row | None) -> State:
+    if (current and row_to_json(current)) == record["before"]:
+        return "before"
+    written = pick(current, record["columns"] or current or ())
+    return (
+        "written" if (written and row_digest(written)) == record["after"] else "other" if current else "gone"
+    )
+
+
+def _list_entries(record: Json, current: Row | None) -> Iterator[tuple[str, Any, Any, Any]]:
+    """(chat id, before, as written, now) of each entry that was written to a list."""
+    edit = ListEdit.from_json(record["list_edit"])
+    rows = (*(record[name] and row_from_json(record[name]) for name in ("before", "written")), current)
+    lists = [_as_list(row, edit) for row in rows]
+    for entry_id, owner in edit.owners.items():
+        before, written, now = (entries and entries.get(entry_id) for entries in lists)
+        yield owner, before, written, now
+
+
+def _as_list(row: Row | None, edit: ListEdit) -> JsonList | None:
+    value = row and row["value"]
+    try:
+        return JsonList(value if isinstance(value, bytes) else None, edit.shape)
+    except ValueError:
+        return None

@@ -1,0 +1,120 @@
+"""`restore --to`: write a snapshot's raw files into a folder."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from backup_tool.apps.app import App
+from backup_tool.engine.history import History
+from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.plan import ChatOutcome, safe_path
+from backup_tool.errors import RepositoryDamaged, TargetChanged, UnsafePath
+from backup_tool.progress import Advance
+from backup_tool.repo.manifest import FileEntry
+from backup_tool.repo.reader import Reader, digest_of
+from backup_tool.system import durable
+from backup_tool.system.jsontext import Json
+from backup_tool.system.stamps import pending_files
+
+OUTSIDE_HOME = "outside-home"
+"""Roots that were not in the home go below this folder, by their full paths."""
+
+
+@dataclass
+class Unpacked:
+    folder: Path
+    files: list[tuple[str, Path, FileEntry]] = field(default_factory=list)
+    """(tool, target, entry) of each file to write."""
+    chats: list[ChatOutcome] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """One for each file that a damaged repository could not give back."""
+    applied: bool = False
+
+    def to_json(self) -> Json:
+        return {
+            "chats": [outcome.to_json() for outcome in self.chats],
+            "actions": [
+                {
+                    "action": "add-file",
+                    "tool": tool,
+                    "path": str(target),
+                    "chat": None,
+                    "bytes": entry.blob.size,
+                }
+                for tool, target, entry in self.files
+            ],
+            "notes": self.notes,
+            "applied": self.applied,
+        }
+
+
+def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *, dry_run: bool) -> Unpacked:
+    """Nothing in the folder is ever replaced, so there is nothing to confirm or undo."""
+    context, repository, manifest = history.context, history.repository, history.find(snapshot)
+    result = Unpacked(Path(os.path.realpath(folder)))
+    tools = [app.name for app in apps if app.name in manifest.tools]
+    entries = {
+        _target(result.folder, e): (tool, e) for tool in tools for e in repository.files(manifest.tools[tool])
+    }
+    for target, (tool, entry) in entries.items():
+        if not _is_there_already(target, entry):
+            result.files.append((tool, target, entry))
+    chats = history.inventory(manifest, tools).chats.values()
+    echoes = Echoes(chats)
+    result.chats = [ChatOutcome(chat, "unpack", manifest) for chat in chats if chat not in echoes]
+    if dry_run:
+        return result
+    total = sum(entry.blob.size for _, _, entry in result.files)
+    context.reserve.require(result.folder, total)
+    with context.progress.stage("Unpacking", total) as advance:
+        for item in list(result.files):
+            try:
+                _write(repository.reader, item[1], item[2], advance)
+            except RepositoryDamaged as error:
+                result.notes.append(f"{item[1]} could not be written. {error.message}")
+                result.files.remove(item)
+        for parent in {target.parent for _, target, _ in result.files}:
+            durable.sync_folder(parent)
+    result.applied = True
+    return result
+
+
+def _target(folder: Path, entry: FileEntry) -> Path:
+    root = entry.root
+    if re.match(r"/|[A-Za-z]:", root):
+        root = f"{OUTSIDE_HOME}/{root.replace(':', '', 1).strip('/')}"
+    target = safe_path(folder, entry.path if root == "." else f"{root}/{entry.path}")
+    if not Path(os.path.realpath(target)).is_relative_to(folder):
+        raise UnsafePath(
+            f"Refused to write {target}: a link leads out of {folder}.", "Choose an empty folder."
+        )
+    return target
+
+
+def _is_there_already(target: Path, entry: FileEntry) -> bool:
+    # A stale WAL would be replayed onto the database that we put beside it.
+    has_stale_wal = (
+        entry.health and entry.method != "raw" and os.path.isdir(target.parent) and pending_files(target)
+    )
+    if not has_stale_wal:
+        if not os.path.lexists(target):
+            return False
+        if target.is_file() and target.stat().st_size == entry.blob.size:
+            with target.open("rb") as stream:
+                if digest_of(stream, entry.blob.page_size) == entry.blob.digest:
+                    return True
+    raise TargetChanged(
+        f"{target} exists and differs from the snapshot, and --to never replaces a file.",
+        "Choose an empty folder.",
+    )
+
+
+def _write(reader: Reader, target: Path, entry: FileEntry, advance: Advance) -> None:
+    durable.make_folders(target.parent)
+    with durable.NewFile(durable.staging_path(target)) as file:
+        reader.extract(entry.blob, file, advance)
+        file.finish()
+        durable.set_metadata(file.path, entry.mode, entry.modified_ns)
+        durable.rename(file.path, target)

@@ -1,0 +1,99 @@
+"""Every failure that chatbak expects. Each says what happened and, in `hint`, what to do next."""
+
+from typing import ClassVar
+
+
+class ChatbakError(Exception):
+    """The base of all expected failures. `code` and `exit_code` are part of the public interface."""
+
+    code: ClassVar[str] = "failed"
+    exit_code: ClassVar[int] = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class BadUsage(ChatbakError):
+    code = "usage"
+    exit_code = 2
+
+
+class BadConfig(ChatbakError):
+    code = "bad-config"
+
+
+class NotFound(ChatbakError):
+    code = "not-found"
+
+
+class Ambiguous(ChatbakError):
+    code = "ambiguous"
+
+
+class NoSources(ChatbakError):
+    code = "no-sources"
+
+
+class NoSpace(ChatbakError):
+    code = "no-space"
+
+
+class WriteFailed(ChatbakError):
+    code = "write-failed"
+
+
+class Unreadable(ChatbakError):
+    """A file or database of an app cannot be read."""
+
+    code = "unreadable"
+
+
+class UnknownSchema(ChatbakError):
+    code = "unknown-schema"
+
+
+class UnsafePath(ChatbakError):
+    code = "unsafe-path"
+
+
+class TargetChanged(ChatbakError):
+    code = "target-changed"
+
+
+class NewerFormat(ChatbakError):
+    code = "newer-format"
+
+    def __init__(self, path: object, found: int, known: int) -> None:
+        super().__init__(
+            f"{path} has format version {found}, and this chatbak knows only up to {known}.",
+            "Upgrade chatbak. Nothing was changed.",
+        )
+
+
+class RepositoryDamaged(ChatbakError):
+    code = "repository-damaged"
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "Run `chatbak verify --deep` to see which snapshots are affected.")
+
+
+class NoRepository(ChatbakError):
+    code = "no-repository"
+    exit_code = 10
+
+
+class RepositoryBusy(ChatbakError):
+    code = "repository-busy"
+    exit_code = 11
+
+
+class AppOpen(ChatbakError):
+    code = "app-open"
+    exit_code = 12
+
+
+class Interrupted(ChatbakError):
+    code = "interrupted"
+    exit_code = 130

@@ -1,0 +1,1 @@
+"""The repository: packs, manifests and the lock. Knows bytes, and nothing about chats."""

@@ -1,0 +1,86 @@
+"""A stored file: where its bytes are, and the digest that they must have."""
+
+import base64
+import struct
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Self
+
+from backup_tool.system.jsontext import Json
+
+FrameId = bytes
+Span = tuple[FrameId, int, int]
+"""A frame, an offset into its raw data, and a length."""
+
+SPAN = struct.Struct("<16sII")
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    size: int
+    digest: str
+    """BLAKE3 of the bytes or, if `page_size` is set, of the pages' XXH3-128 hashes."""
+    packed_spans: bytes
+    """Packed, because an old database image has hundreds of thousands."""
+    page_size: int = 0
+
+    def spans(self) -> Iterator[Span]:
+        return SPAN.iter_unpack(self.packed_spans)
+
+    def frames(self) -> set[FrameId]:
+        return {frame for frame, _, _ in self.spans()}
+
+    def to_json(self) -> Json:
+        fields = {
+            "size": self.size,
+            "digest": self.digest,
+            "spans": base64.b64encode(self.packed_spans).decode(),
+        }
+        return fields | ({"page_size": self.page_size} if self.page_size else {})
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        return cls(
+            fields["size"], fields["digest"], base64.b64decode(fields["spans"]), fields.get("page_size", 0)
+        )
+
+
+class SpanList:
+    """Collects spans, joining each to the one before where it can."""
+
+    def __init__(self) -> None:
+        self._packed = bytearray()
+        self._frame, self._offset, self._length = b"", 0, 0
+
+    def add(self, frame: FrameId, offset: int, length: int) -> None:
+        if frame == self._frame and offset == self._offset + self._length:
+            self._length += length
+        else:
+            self._packed += self._last()
+            self._frame, self._offset, self._length = frame, offset, length
+
+    def packed(self) -> bytes:
+        return bytes(self._packed + self._last())
+
+    def _last(self) -> bytes:
+        return SPAN.pack(self._frame, self._offset, self._length) if self._length else b""
+
+
+class SpanMap:
+    """Finds the spans behind any range of a blob."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._packed = blob.packed_spans
+        self._starts = array("Q", accumulate((length for _, _, length in blob.spans()), initial=0))
+
+    def covering(self, position: int, length: int) -> Iterator[Span]:
+        end = min(position + length, self._starts[-1])
+        index = bisect_right(self._starts, position) - 1
+        while position < end:
+            frame, offset, _ = SPAN.unpack_from(self._packed, index * SPAN.size)
+            stop = min(end, self._starts[index + 1])
+            yield frame, offset + position - self._starts[index], stop - position
+            position, index = stop, index + 1

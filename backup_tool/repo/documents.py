@@ -1,0 +1,39 @@
+"""The repository's small JSON files. Each carries a format version and a checksum."""
+
+import json
+from pathlib import Path
+
+from blake3 import blake3
+
+from backup_tool.errors import NewerFormat, RepositoryDamaged
+from backup_tool.system import durable, jsontext
+from backup_tool.system.jsontext import Json
+
+FORMAT = 1
+
+
+def write_document(path: Path, fields: Json, staging: Path) -> int:
+    """Write `fields` durably, and return the file's size."""
+    body = {"format": FORMAT, **fields}
+    data = json.dumps(body | {"checksum": _checksum(body)}, indent=1).encode() + b"\n"
+    durable.make_folders(path.parent)
+    durable.write_file(path, data, staged=staging / path.name)
+    return len(data)
+
+
+def read_document(path: Path) -> Json:
+    try:
+        fields = jsontext.parse_object(path.read_bytes())
+    except OSError as error:
+        raise RepositoryDamaged(f"Cannot read {path}: {error.strerror}.") from error
+    if fields is None:
+        raise RepositoryDamaged(f"{path} is damaged: it is not a JSON object.")
+    if isinstance(version := fields.get("format"), int) and version > FORMAT:
+        raise NewerFormat(path, version, FORMAT)
+    if fields.pop("checksum", None) != _checksum(fields):
+        raise RepositoryDamaged(f"{path} is damaged: its checksum is wrong.")
+    return fields
+
+
+def _checksum(fields: Json) -> str:
+    return blake3(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

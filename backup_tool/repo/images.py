@@ -1,0 +1,149 @@
+"""Stores a database as the pages that differ from images stored before.
+
+Comparing needs a hash of each earlier page. Those hashes would cost more than a day's changes to
+store, so they live in the cache, and an image's digest says whether they can be trusted.
+"""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from xxhash import xxh3_128_digest
+
+from backup_tool.errors import ChatbakError, RepositoryDamaged, WriteFailed
+from backup_tool.repo.blob import SPAN, Blob, Span, SpanList, SpanMap
+from backup_tool.repo.packer import Lane, Packer
+from backup_tool.repo.reader import PAGE_HASH_SIZE, Reader, digest_of
+from backup_tool.system import durable
+
+Runs = Iterable[tuple[int, list[bytes]]]
+"""(index of the first page, consecutive pages), covering each page once, in any order."""
+
+_INDEX_PAGE_TYPES = (2, 5, 10)  # first byte of an index page, or of a table's interior page
+_TEMP = Path("a temporary file")
+_WORTH_CACHING = 8 << 20  # a smaller image is hashed again in milliseconds
+
+
+def image_digest(runs: Runs) -> str:
+    """The digest that `Images.store` would give these pages."""
+    with _hash_file() as hashes:
+        for first, pages in runs:
+            _note_hashes(hashes, first, pages)
+        hashes.seek(0)
+        return digest_of(hashes)
+
+
+@dataclass
+class _Base:
+    spans: SpanMap
+    hashes: BinaryIO
+
+    def hashes_at(self, first: int, count: int) -> bytes:
+        self.hashes.seek(first * PAGE_HASH_SIZE)
+        return self.hashes.read(count * PAGE_HASH_SIZE)
+
+
+class Images:
+    def __init__(self, packer: Packer, reader: Reader, cache: Path) -> None:
+        self._packer, self._reader, self._cache = packer, reader, cache
+
+    def store(self, runs: Runs, page_size: int, earlier: Sequence[Blob]) -> Blob:
+        with ExitStack() as stack:
+            similar = {blob.digest: blob for blob in earlier if blob.page_size == page_size}
+            bases = [base for blob in similar.values() if (base := self._open_base(blob, stack))]
+            hashes = stack.enter_context(_hash_file())
+            pieces = {}
+            for first, pages in runs:
+                spans = SpanList()
+                for span in self._place(first, pages, _note_hashes(hashes, first, pages), page_size, bases):
+                    spans.add(*span)
+                pieces[first * page_size] = spans.packed()
+            hashes.seek(0)
+            blob = _assemble(pieces, digest_of(hashes), page_size)
+            self._remember(blob, hashes)
+            return blob
+
+    def forget(self, blobs: Iterable[Blob]) -> None:
+        """Drop the cached hashes of images that no later one will be compared with."""
+        for blob in blobs:
+            durable.discard(self._cache / blob.digest)
+
+    def _place(
+        self, first: int, pages: list[bytes], hashes: bytes, page_size: int, bases: list[_Base]
+    ) -> Iterator[Span]:
+        known = [(base, base.hashes_at(first, len(pages))) for base in bases]
+
+        def reuse(start: int, end: int) -> list[Span] | None:
+            window = slice(start * PAGE_HASH_SIZE, end * PAGE_HASH_SIZE)
+            for base, base_hashes in known:
+                if base_hashes[window] == hashes[window]:
+                    spans = list(base.spans.covering((first + start) * page_size, (end - start) * page_size))
+                    if all(self._packer.holds(frame) for frame, _, _ in spans):
+                        return spans
+            return None
+
+        def bisect(start: int, end: int) -> Iterator[Span]:
+            if spans := reuse(start, end):
+                yield from spans
+            elif end - start == 1 or not any(theirs[start * PAGE_HASH_SIZE :] for _, theirs in known):
+                yield from map(self._add_page, pages[start:end])
+            else:
+                yield from bisect(start, (start + end) // 2)
+                yield from bisect((start + end) // 2, end)
+
+        return bisect(0, len(pages))
+
+    def _add_page(self, page: bytes) -> Span:
+        return self._packer.add(Lane.INDEX_PAGES if page[0] in _INDEX_PAGE_TYPES else Lane.CONTENT, page)
+
+    def _open_base(self, blob: Blob, stack: ExitStack) -> _Base | None:
+        with suppress(OSError):
+            cached = stack.enter_context((self._cache / blob.digest).open("rb"))
+            if digest_of(cached) == blob.digest:
+                return _Base(SpanMap(blob), cached)
+        if not self._reader.has(blob):
+            self._packer.flush()  # it may have been stored a moment ago
+        rebuilt = stack.enter_context(_hash_file())
+        try:
+            with durable.writing(_TEMP):
+                self._reader.write_page_hashes(blob, rebuilt)
+        except RepositoryDamaged:
+            return None  # every page is stored afresh
+        return _Base(SpanMap(blob), rebuilt)
+
+    def _remember(self, blob: Blob, hashes: BinaryIO) -> None:
+        if blob.size >= _WORTH_CACHING:
+            with suppress(ChatbakError):
+                durable.make_folders(self._cache)
+                with durable.NewFile(self._cache / blob.digest) as file:
+                    hashes.seek(0)
+                    while block := hashes.read(1 << 20):
+                        file.write(block)
+
+
+@contextmanager
+def _hash_file() -> Iterator[BinaryIO]:
+    with tempfile.SpooledTemporaryFile(1 << 20) as file:
+        yield cast(BinaryIO, file)
+
+
+def _note_hashes(file: BinaryIO, first: int, pages: list[bytes]) -> bytes:
+    hashes = b"".join(map(xxh3_128_digest, pages))
+    with durable.writing(_TEMP):
+        file.seek(first * PAGE_HASH_SIZE)
+        file.write(hashes)
+    return hashes
+
+
+def _assemble(pieces: dict[int, bytes], digest: str, page_size: int) -> Blob:
+    spans, size = SpanList(), 0
+    for position in sorted(pieces):
+        if position != size:
+            raise WriteFailed(f"SQLite's backup skipped or repeated byte {size}.", "Please report this bug.")
+        for span in SPAN.iter_unpack(pieces[position]):
+            spans.add(*span)
+            size += span[2]
+    return Blob(size, digest, spans.packed(), page_size)

@@ -1,0 +1,143 @@
+"""What a snapshot says about itself, and the table of its files."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Literal, Self
+
+from backup_tool.repo.blob import Blob
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant, to_iso
+
+ToolState = Literal["closed", "live", "skipped"]
+RootState = Literal["present", "absent", "unreachable"]
+Health = Literal["ok", "corrupt", "unchecked"]
+
+
+@dataclass(frozen=True, slots=True)
+class FileEntry:
+    root: str
+    path: str
+    """Below the root, with forward slashes."""
+    blob: Blob
+    modified_ns: int
+    mode: int
+    stamp: str | None
+    """The `stat` that stands for this content, or None if the file was too fresh to tell by."""
+    method: str = "file"
+    """`file`, `raw`, or the way that a database was read."""
+    health: Health | None = None
+    """Databases only."""
+
+    def to_json(self) -> Json:
+        fields = {
+            name: getattr(self, name) for name in ("root", "path", "modified_ns", "mode", "stamp", "method")
+        }
+        return fields | ({"health": self.health} if self.health else {}) | {"blob": self.blob.to_json()}
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
+        known.update(blob=Blob.from_json(fields["blob"]))
+        return cls(**known)
+
+
+@dataclass(frozen=True)
+class RootRecord:
+    """One folder that was looked for, and how much of it is known."""
+
+    key: str
+    """Its path, relative to the home if it is inside."""
+    role: str
+    state: RootState
+    unread: tuple[str, ...] = ()
+    """Files and folders that were locked or denied. "" is the whole root."""
+    corrupt: tuple[str, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        return cls(
+            fields["key"], fields["role"], fields["state"], tuple(fields["unread"]), tuple(fields["corrupt"])
+        )
+
+
+@dataclass(frozen=True)
+class ToolRecord:
+    state: ToolState
+    roots: tuple[RootRecord, ...] = ()
+    files: Blob | None = None
+    file_count: int = 0
+    size: int = 0
+    catalogue: Blob | None = None
+    """None if the reader failed. The files are stored all the same."""
+    chats: int = 0
+    reader: int = 0
+    """The version of the reader that made the catalogue."""
+    understood: bool = True
+    """False if a store had content but no chat could be read from it."""
+
+    def to_json(self) -> Json:
+        blobs = {"files": self.files, "catalogue": self.catalogue}
+        encoded = {name: blob and blob.to_json() for name, blob in blobs.items()}
+        return vars(self) | encoded | {"roots": [asdict(root) for root in self.roots]}
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
+        blobs = {name: fields[name] and Blob.from_json(fields[name]) for name in ("files", "catalogue")}
+        known.update(blobs, roots=tuple(map(RootRecord.from_json, fields["roots"])))
+        return cls(**known)
+
+
+@dataclass(frozen=True)
+class Host:
+    id: str
+    name: str
+    os: str
+    home: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    id: str
+    created: int
+    sequence: int
+    """Counts up per host, so that the order survives a clock that steps back."""
+    host: Host
+    tools: dict[str, ToolRecord]
+    label: str | None = None
+    reason: str = "manual"
+    excludes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    stored_bytes: int = 0
+    chats: dict[str, int] = field(default_factory=dict)
+    """By tool. One app's lossy copy of another's chat is not counted."""
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:8]
+
+    def summary(self) -> Json:
+        """What `chatbak snapshots --json` shows."""
+        plain = {name: getattr(self, name) for name in ("id", "label", "reason", "stored_bytes", "warnings")}
+        tools = {
+            name: {
+                "state": tool.state,
+                "chats": self.chats.get(name, 0),
+                "files": tool.file_count,
+                "bytes": tool.size,
+            }
+            for name, tool in self.tools.items()
+        }
+        counts = {"chats": sum(self.chats.values()), "tools": tools}
+        return plain | counts | {"created": to_iso(self.created), "host": asdict(self.host)}
+
+    def to_json(self) -> Json:
+        tools = {name: tool.to_json() for name, tool in self.tools.items()}
+        return vars(self) | {"created": to_iso(self.created), "host": asdict(self.host), "tools": tools}
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
+        host = Host(*(fields["host"][name] for name in Host.__dataclass_fields__))
+        tools = {name: ToolRecord.from_json(tool) for name, tool in fields["tools"].items()}
+        known.update(created=parse_instant(fields["created"]) or 0, host=host, tools=tools)
+        return cls(**known)

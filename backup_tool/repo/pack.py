@@ -1,0 +1,128 @@
+"""The layout of one pack file. See docs/repository-format.md."""
+
+import os
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from blake3 import blake3
+
+from backup_tool.repo.blob import SPAN, FrameId, Span
+from backup_tool.system.durable import NewFile
+
+MAX_FRAME = 16 << 20
+"""No frame may claim more raw bytes than this, so that a damaged pack cannot exhaust memory."""
+
+# Our records sit in zstd's skippable frames, so the stock `zstd` program can unpack a pack.
+_SKIPPABLE = struct.Struct("<II")
+_HEADER_MAGIC, _TRAILER_MAGIC = 0x184D2A5C, 0x184D2A5D
+_HEADER = struct.Struct("<16sII32s")  # frame id, stored size, raw size, hash of the stored bytes
+_CHUNK = struct.Struct(f"<32s{SPAN.size}s")
+_FOOTER = struct.Struct("<II32s32s4s")  # frames, chunks, hash of each table, signature
+_SIGNATURE = b"CBK1"
+_HEADER_SIZE = _SKIPPABLE.size + _HEADER.size
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    id: FrameId
+    stored_size: int
+    raw_size: int
+    hash: bytes
+    pack: Path
+    offset: int
+
+    def header(self) -> bytes:
+        fields = _HEADER.pack(self.id, self.stored_size, self.raw_size, self.hash)
+        return _SKIPPABLE.pack(_HEADER_MAGIC, _HEADER.size) + fields
+
+
+class OpenPack:
+    """A pack that is being written."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = NewFile(path)
+        self._frames: list[Frame] = []
+        self._chunks = bytearray()
+
+    def add(self, frame_id: FrameId, stored: bytes, raw_size: int, chunks: list[tuple[bytes, Span]]) -> Frame:
+        offset = self.file.size + _HEADER_SIZE
+        frame = Frame(frame_id, len(stored), raw_size, blake3(stored).digest(), self.file.path, offset)
+        self.file.write(frame.header() + stored)
+        self._frames.append(frame)
+        for chunk_hash, span in chunks:
+            self._chunks += _CHUNK.pack(chunk_hash, SPAN.pack(*span))
+        return frame
+
+    def finish(self) -> None:
+        self.file.write(_trailer(self._frames, bytes(self._chunks)))
+        self.file.finish()
+
+
+def _trailer(frames: list[Frame], chunks: bytes) -> bytes:
+    table = b"".join(frame.header()[_SKIPPABLE.size :] for frame in frames)
+    hashes = blake3(table).digest(), blake3(chunks).digest()
+    body = chunks + table + _FOOTER.pack(len(frames), len(chunks) // _CHUNK.size, *hashes, _SIGNATURE)
+    return _SKIPPABLE.pack(_TRAILER_MAGIC, len(body)) + body
+
+
+def read_frames(path: Path) -> tuple[list[Frame], bool]:
+    """The frames of a pack, and whether its table of contents was intact."""
+    with path.open("rb") as file:
+        table = _read_table(file, chunks=False)
+        if table is None:
+            return list(_scan(file, path)), False
+    frames, offset = [], 0
+    for frame_id, stored_size, raw_size, digest in _HEADER.iter_unpack(table):
+        frames.append(Frame(frame_id, stored_size, raw_size, digest, path, offset + _HEADER_SIZE))
+        offset += _HEADER_SIZE + stored_size
+    return frames, True
+
+
+def read_chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
+    """(hash, packed span) of each chunk. Nothing if the table is damaged, which only costs space."""
+    with path.open("rb") as file:
+        return _CHUNK.iter_unpack(_read_table(file, chunks=True) or b"")
+
+
+def framing_is_intact(path: Path) -> bool:
+    """Check every byte of a pack that is not frame data."""
+    frames, intact = read_frames(path)
+    with path.open("rb") as file:
+        chunks = _read_table(file, chunks=True)
+        if not intact or chunks is None or list(_scan(file, path)) != frames:
+            return False
+        file.seek(frames[-1].offset + frames[-1].stored_size)
+        return file.read() == _trailer(frames, chunks)
+
+
+def _read_table(file: BinaryIO, *, chunks: bool) -> bytes | None:
+    end = file.seek(0, os.SEEK_END) - _FOOTER.size
+    if end < 0:
+        return None
+    file.seek(end)
+    frame_count, chunk_count, frames_hash, chunks_hash, signature = _FOOTER.unpack(file.read(_FOOTER.size))
+    size, expected = frame_count * _HEADER.size, frames_hash
+    if chunks:
+        end, size, expected = end - size, chunk_count * _CHUNK.size, chunks_hash
+    if signature != _SIGNATURE or size > end:
+        return None
+    file.seek(end - size)
+    table = file.read(size)
+    return table if blake3(table).digest() == expected else None
+
+
+def _scan(file: BinaryIO, path: Path) -> Iterator[Frame]:
+    """Follow the headers from the start, which saves the front of a pack that was cut short."""
+    size, offset = file.seek(0, os.SEEK_END), 0
+    while offset + _HEADER_SIZE <= size:
+        file.seek(offset)
+        header = file.read(_HEADER_SIZE)
+        frame_id, stored_size, raw_size, digest = _HEADER.unpack_from(header, _SKIPPABLE.size)
+        frame = Frame(frame_id, stored_size, raw_size, digest, path, offset + _HEADER_SIZE)
+        offset = frame.offset + stored_size
+        if header != frame.header() or offset > size:
+            return
+        yield frame

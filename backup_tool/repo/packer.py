@@ -1,0 +1,138 @@
+"""Gathers new bytes into frames, compresses them on threads, and writes packs."""
+
+import os
+import threading
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+
+import zstandard
+
+from backup_tool.errors import WriteFailed
+from backup_tool.repo.blob import FrameId, Span
+from backup_tool.repo.frames import Frames
+from backup_tool.repo.pack import OpenPack
+from backup_tool.repo.threads import BACKLOG, WORKERS
+from backup_tool.system import durable
+from backup_tool.system.disks import Reserve
+
+_PACK_BYTES = 64 << 20
+_LEVEL = 3
+
+
+class Lane(Enum):
+    """Bytes that are read together share frames."""
+
+    CONTENT = auto()
+    INDEX_PAGES = auto()
+    """Every lookup in a stored database jumps among these, so their frames are small."""
+    TABLES = auto()
+    """chatbak's own lists, which `diff` reads without touching any content."""
+
+
+_FRAME_BYTES = {Lane.CONTENT: 4 << 20, Lane.INDEX_PAGES: 64 << 10, Lane.TABLES: 1 << 20}
+
+
+@dataclass
+class _Draft:
+    id: FrameId = field(default_factory=lambda: os.urandom(16))
+    pieces: list[bytes] = field(default_factory=list)
+    size: int = 0
+    chunks: list[tuple[bytes, Span]] = field(default_factory=list)
+
+
+class Packer:
+    """Packs wait in the staging folder until `publish`, so a failed run leaves nothing behind."""
+
+    def __init__(self, frames: Frames, staging: Path, reserve: Reserve) -> None:
+        self._frames, self._staging, self._reserve = frames, staging, reserve
+        self._drafts: dict[Lane, _Draft] = {}
+        self._compressing: deque[tuple[_Draft, Future[bytes]]] = deque()
+        self._new_frames: set[FrameId] = set()
+        self._packs: list[OpenPack] = []
+        self._pack: OpenPack | None = None
+        self._pool = ThreadPoolExecutor(WORKERS)
+        self._per_thread = threading.local()
+
+    def holds(self, frame_id: FrameId) -> bool:
+        return frame_id in self._frames or frame_id in self._new_frames
+
+    def add(self, lane: Lane, data: bytes, chunk_hash: bytes | None = None) -> Span:
+        draft = self._drafts.get(lane)
+        if draft is None:
+            draft = self._drafts[lane] = _Draft()
+            self._new_frames.add(draft.id)
+        span = (draft.id, draft.size, len(data))
+        draft.pieces.append(data)
+        draft.size += len(data)
+        if chunk_hash:
+            draft.chunks.append((chunk_hash, span))
+        if draft.size >= _FRAME_BYTES[lane]:
+            self._seal(lane)
+        return span
+
+    def flush(self) -> None:
+        """Make everything added so far readable."""
+        for lane in list(self._drafts):
+            self._seal(lane)
+        while self._compressing:
+            self._write_oldest()
+
+    def publish(self, folder: Path) -> int:
+        """Move the packs into the repository for good, and return their size."""
+        self.flush()
+        self._finish_pack()
+        targets = {p.file.path: folder / p.file.path.name[:2] / p.file.path.name for p in self._packs}
+        for staged, target in targets.items():
+            durable.make_folders(target.parent)
+            durable.rename(staged, target)
+        for parent in {target.parent for target in targets.values()}:
+            durable.sync_folder(parent)
+        self._frames.packs_moved(targets)
+        published, self._packs = self._packs, []
+        return sum(pack.file.size for pack in published)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        for pack in self._packs:
+            pack.file.discard()
+
+    def _seal(self, lane: Lane) -> None:
+        draft = self._drafts.pop(lane)
+        self._compressing.append((draft, self._pool.submit(self._compress, draft)))
+        while self._compressing and (self._compressing[0][1].done() or self._is_backed_up()):
+            self._write_oldest()
+
+    def _is_backed_up(self) -> bool:
+        return sum(draft.size for draft, _ in self._compressing) > BACKLOG * _FRAME_BYTES[Lane.CONTENT]
+
+    def _compress(self, draft: _Draft) -> bytes:
+        if not hasattr(self._per_thread, "compressor"):
+            self._per_thread.compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
+        raw = b"".join(draft.pieces)
+        draft.pieces.clear()
+        stored: bytes = self._per_thread.compressor.compress(raw)
+        # Compressors and memory have corrupted other tools' backups, so prove the way back now.
+        if zstandard.decompress(stored) != raw:
+            raise WriteFailed(
+                "Compressed data did not unpack to the original.", "Test this computer's memory."
+            )
+        return stored
+
+    def _write_oldest(self) -> None:
+        draft, future = self._compressing.popleft()
+        stored = future.result()
+        self._reserve.require(self._staging, len(stored))
+        if self._pack is None:
+            self._pack = OpenPack(self._staging / f"{os.urandom(16).hex()}.pack")
+            self._packs.append(self._pack)
+        self._frames.by_id[draft.id] = self._pack.add(draft.id, stored, draft.size, draft.chunks)
+        if self._pack.file.size >= _PACK_BYTES:
+            self._finish_pack()
+
+    def _finish_pack(self) -> None:
+        if self._pack:
+            self._pack.finish()
+            self._pack = None

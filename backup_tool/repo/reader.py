@@ -1,0 +1,146 @@
+"""Reading stored files back: in order, at any offset, as a database, or into a file."""
+
+import io
+import tempfile
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, BinaryIO
+
+import apsw
+from blake3 import blake3
+from xxhash import xxh3_128_digest
+
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.progress import Advance, ignore
+from backup_tool.repo.blob import Blob, FrameId, SpanMap
+from backup_tool.repo.frames import Frames
+from backup_tool.repo.threads import map_ahead
+from backup_tool.system import jsontext
+from backup_tool.system.durable import NewFile, writing
+from backup_tool.system.sqlite_vfs import open_image
+
+PAGE_HASH_SIZE = 16
+_BLOCK = 1 << 20  # a multiple of every page size
+_FEW_FRAMES = 4
+
+
+def page_hashes(data: bytes | memoryview, page_size: int) -> bytes:
+    view = memoryview(data)
+    return b"".join([xxh3_128_digest(view[at : at + page_size]) for at in range(0, len(view), page_size)])
+
+
+def digest_of(stream: BinaryIO, page_size: int = 0) -> str:
+    """The digest that a blob with these bytes has."""
+    digest = blake3()
+    for block in iter(partial(stream.read, _BLOCK), b""):
+        digest.update(page_hashes(block, page_size) if page_size else block)
+    return digest.hexdigest()
+
+
+class Reader:
+    def __init__(self, frames: Frames) -> None:
+        self.frames = frames
+
+    def has(self, blob: Blob) -> bool:
+        return all(frame in self.frames for frame in blob.frames())
+
+    def open(self, blob: Blob) -> BinaryIO:
+        """A seekable stream. Each frame is checked, but not the digest of the whole."""
+        return io.BufferedReader(_Stream(self, blob), 1 << 16)
+
+    def read(self, blob: Blob) -> bytes:
+        """All of a small blob."""
+        data = self.read_at(SpanMap(blob), 0, blob.size)
+        _require_digest(blob, digest_of(io.BytesIO(data), blob.page_size))
+        return data
+
+    def read_at(self, spans: SpanMap, position: int, length: int) -> bytes:
+        cached = self.frames.cached
+        return b"".join(
+            [cached(frame)[at : at + size] for frame, at, size in spans.covering(position, length)]
+        )
+
+    def lines(self, blob: Blob) -> Iterator[bytes]:
+        """The lines of one of chatbak's own tables. A wrong digest is raised after the last."""
+        digest = blake3()
+        with self.open(blob) as stream:
+            for line in stream:
+                digest.update(line)
+                yield line
+        _require_digest(blob, digest.hexdigest())
+
+    def records(self, blob: Blob) -> Iterator[Any]:
+        return map(jsontext.loads, self.lines(blob))
+
+    def database(self, blob: Blob) -> AbstractContextManager[apsw.Connection]:
+        """Open a stored database in place, without unpacking it."""
+        return open_image(partial(self.read_at, SpanMap(blob)), blob.size)
+
+    def extract(self, blob: Blob, file: NewFile, advance: Advance = ignore) -> None:
+        """Write a blob to an empty file, then read the file back and check its digest."""
+        for position, piece in self._pieces(blob):
+            file.write(piece, at=position)
+            advance(len(piece))
+        with writing(file.path), file.path.open("rb") as written:
+            _require_digest(blob, digest_of(written, blob.page_size))
+
+    def write_page_hashes(self, blob: Blob, output: BinaryIO) -> None:
+        """Recompute the hashes of a database image's pages into an empty file, and check them."""
+        for position, piece in self._pieces(blob):
+            output.seek(position // blob.page_size * PAGE_HASH_SIZE)
+            output.write(page_hashes(piece, blob.page_size))
+        output.seek(0)
+        _require_digest(blob, digest_of(output))
+
+    def check(self, blob: Blob) -> None:
+        if blob.page_size:
+            with tempfile.TemporaryFile() as hashes:
+                self.write_page_hashes(blob, hashes)  # type: ignore[arg-type, unused-ignore]
+        else:
+            with self.open(blob) as stream:
+                _require_digest(blob, digest_of(stream))
+
+    def _pieces(self, blob: Blob) -> Iterator[tuple[int, memoryview]]:
+        """(position, bytes) in the order of the frames, so that each is unpacked once."""
+        uses: defaultdict[FrameId, array[int]] = defaultdict(lambda: array("Q"))
+        position = 0
+        for frame, offset, length in blob.spans():
+            uses[frame].extend((position, offset, length))
+            position += length
+        unpacked: Iterable[bytes]
+        if len(uses) <= _FEW_FRAMES:  # small files share frames with their neighbours
+            unpacked = map(self.frames.cached, uses)
+        else:
+            unpacked = map_ahead(self.frames.unpack, uses)
+        for numbers, raw in zip(uses.values(), unpacked, strict=True):
+            for position, offset, length in zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True):
+                yield position, memoryview(raw)[offset : offset + length]
+
+
+def _require_digest(blob: Blob, found: str) -> None:
+    if found != blob.digest:
+        raise RepositoryDamaged(f"Stored data does not match its digest {blob.digest[:16]}.")
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, reader: Reader, blob: Blob) -> None:
+        self._reader, self._spans, self._size, self._position = reader, SpanMap(blob), blob.size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._reader.read_at(self._spans, self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -1,0 +1,130 @@
+"""The repository folder: creating it, locking it, and listing what it holds."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from backup_tool.errors import ChatbakError, NoRepository, RepositoryDamaged
+from backup_tool.repo.documents import read_document, write_document
+from backup_tool.repo.frames import Frames
+from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
+from backup_tool.repo.reader import Reader
+from backup_tool.repo.writer import Writer
+from backup_tool.system import durable
+from backup_tool.system.disks import Reserve
+from backup_tool.system.jsontext import Json
+from backup_tool.system.lock import Access, locked
+
+_IDENTITY = "chatbak.json"
+_OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", "snapshots", "undo"}
+_HARMLESS_NAMES = {"lost+found", "desktop.ini", "Thumbs.db", "System Volume Information", "$RECYCLE.BIN"}
+_DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+class Repository:
+    """Valid while its lock is held, so get one from `open`."""
+
+    def __init__(self, path: Path, caches: Path) -> None:
+        self.path = path
+        self.staging = path / "tmp"
+        self.damaged_documents: dict[Path, str] = {}
+        identity = "unidentified"
+        try:
+            identity = str(read_document(path / _IDENTITY)["id"])
+        except RepositoryDamaged as error:  # the snapshots can be read without it
+            self.damaged_documents[path / _IDENTITY] = error.message
+        self._cache = caches / re.sub(r"\W", "", identity)
+        # Manifests are listed before packs, so that one committed in between is never half seen.
+        self.manifests = self._read_manifests()
+
+    @staticmethod
+    def exists(path: Path) -> bool:
+        return os.path.exists(path / _IDENTITY) or any(_documents_in(path / "snapshots"))
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path, caches: Path, access: Access, *, create: bool = False) -> Iterator[Self]:
+        if not cls.exists(path):
+            if not create:
+                raise NoRepository(
+                    f"There is no chatbak repository at {path}.",
+                    "Run `chatbak snapshot` to make one, or point --repo at yours.",
+                )
+            _claim_folder(path)
+        with locked(path / "lock", access):
+            if not cls.exists(path):
+                durable.make_folders(path / "tmp")
+                write_document(path / _IDENTITY, {"id": new_id()}, path / "tmp")
+            repository = cls(path, caches)
+            if access is Access.WRITE:  # whatever is there was left by a run that was killed
+                shutil.rmtree(repository.staging, ignore_errors=True)
+                durable.make_folders(repository.staging)
+            yield repository
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(Frames(self.path / "packs"))
+
+    def writer(self, reserve: Reserve) -> closing[Writer]:
+        with suppress(ChatbakError):  # everything works without a cache
+            durable.make_folders(self._cache)
+        return closing(Writer(self.reader, self.path / "packs", self.staging, self._cache, reserve))
+
+    def files(self, tool: ToolRecord) -> Iterator[FileEntry]:
+        return map(FileEntry.from_json, self.reader.records(tool.files) if tool.files else ())
+
+    def commit(self, manifest: Manifest) -> None:
+        """Make a snapshot exist. Its packs must have been published."""
+        self.write_document("snapshots", manifest.id, manifest.to_json())
+        self.manifests.append(manifest)
+
+    def write_document(self, folder: str, name: str, fields: Json) -> None:
+        write_document(self.path / folder / f"{name}.json", fields, self.staging)
+
+    def documents(self, folder: str) -> Iterator[tuple[Path, Json]]:
+        """The intact documents in a folder. The others are noted in `damaged_documents`."""
+        for path in _documents_in(self.path / folder):
+            try:
+                yield path, read_document(path)
+            except RepositoryDamaged as error:
+                self.damaged_documents[path] = error.message
+
+    def _read_manifests(self) -> list[Manifest]:
+        manifests = []
+        for path, fields in self.documents("snapshots"):
+            try:
+                manifests.append(Manifest.from_json(fields))
+            except (KeyError, TypeError, ValueError, AttributeError):
+                self.damaged_documents[path] = f"{path} is damaged: it is not a manifest."
+        return sorted(manifests, key=lambda manifest: (manifest.sequence, manifest.created))
+
+
+def _documents_in(folder: Path) -> list[Path]:
+    """Sync programs' conflict copies and the like do not match the name."""
+    try:
+        return sorted(path for path in folder.iterdir() if _DOCUMENT_NAME.fullmatch(path.name))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _claim_folder(path: Path) -> None:
+    durable.make_folders(path)
+    with durable.writing(path):
+        names = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
+    # Only a first run that was cut short leaves our names here, and it makes the lock first.
+    if names - _HARMLESS_NAMES - (_OWN_NAMES if "lock" in names else set()):
+        raise NoRepository(
+            f"{path} is not a chatbak repository, and it is not empty.",
+            f"Choose a new folder, such as --repo {path / 'chatbak'}.",
+        )
+    with suppress(OSError):  # exFAT has no permissions
+        path.chmod(0o700)

@@ -1,0 +1,89 @@
+"""One run's additions to the repository: data first, then the one document that commits it."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from blake3 import blake3
+from pyfastcdc import FastCDC
+
+from backup_tool.progress import Advance, ignore
+from backup_tool.repo.blob import Blob, SpanList
+from backup_tool.repo.chunk_index import ChunkIndex
+from backup_tool.repo.images import Images
+from backup_tool.repo.packer import Lane, Packer
+from backup_tool.repo.reader import Reader
+from backup_tool.system import jsontext
+from backup_tool.system.disks import Reserve
+
+_BLOCK = 1 << 20
+
+
+class Writer:
+    def __init__(self, reader: Reader, packs: Path, staging: Path, cache: Path, reserve: Reserve) -> None:
+        self._reader, self._packs, self._cache = reader, packs, cache
+        self._packer = Packer(reader.frames, staging, reserve)
+        self._cutter = FastCDC(48 << 10, min_size=16 << 10, max_size=256 << 10)  # 64 KiB on average
+        self.images = Images(self._packer, reader, cache / "pages")
+
+    def store_stream(self, stream: BinaryIO, size: int, advance: Advance = ignore) -> Blob:
+        """Store at most `size` bytes, so that a file which is still growing has an end."""
+
+        def blocks() -> Iterable[bytes]:
+            left = size
+            while block := stream.read(min(left, _BLOCK)):
+                left -= len(block)
+                advance(len(block))
+                yield block
+
+        return self._store(blocks(), Lane.CONTENT)
+
+    def store_table(self, data: bytes) -> Blob:
+        return self._store([data], Lane.TABLES)
+
+    def store_records(self, records: Iterable[Any]) -> Blob:
+        return self._store((jsontext.dumps(record) + b"\n" for record in records), Lane.TABLES)
+
+    def flush(self) -> None:
+        """Make everything stored so far readable."""
+        self._packer.flush()
+
+    def publish(self) -> int:
+        """Make the data durable, and return how many bytes the packs take."""
+        return self._packer.publish(self._packs)
+
+    def close(self) -> None:
+        self._packer.close()
+        if "_chunks" in vars(self):
+            self._chunks.close()
+
+    @cached_property
+    def _chunks(self) -> ChunkIndex:
+        return ChunkIndex(self._cache / "chunks.db", self._reader.frames.packs)
+
+    def _store(self, blocks: Iterable[bytes], lane: Lane) -> Blob:
+        digest, spans, size, waiting = blake3(), SpanList(), 0, bytearray()
+
+        def cut(*, keep_last: bool) -> None:
+            data = bytes(waiting)
+            chunks = [
+                data[chunk.offset : chunk.offset + chunk.length] for chunk in self._cutter.cut_buf(data)
+            ]
+            waiting[:] = chunks.pop() if keep_last else b""  # its end is not a real cut point
+            for chunk in chunks:
+                chunk_hash = blake3(chunk).digest()
+                span = self._chunks.find(chunk_hash)
+                if span is None or not self._packer.holds(span[0]):
+                    span = self._packer.add(lane, chunk, chunk_hash)
+                    self._chunks.note(chunk_hash, span)
+                spans.add(*span)
+
+        for block in blocks:
+            digest.update(block)
+            size += len(block)
+            waiting += block
+            if len(waiting) >= _BLOCK:
+                cut(keep_last=True)
+        cut(keep_last=False)
+        return Blob(size, digest.hexdigest(), spans.packed())

@@ -1,0 +1,1 @@
+"""The operating system and SQLite. Knows nothing about repositories or chats."""

@@ -1,0 +1,52 @@
+"""Free space, and which kind of disk a path is on."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from backup_tool.errors import NoSpace
+
+_DEFAULT_RESERVE = 1_000_000_000
+_REMOTE_TYPES = ("nfs", "cifs", "smb", "afpfs", "webdav", "davfs", "fuse.sshfs", "drvfs", "vboxsf")
+
+
+def human_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.{1 if unit != 'B' and size < 99.95 else 0}f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+@dataclass(frozen=True)
+class Reserve:
+    """Space that chatbak leaves free, because a full disk is one way that apps lose chats."""
+
+    size: int | None = None
+    """None means 1 GB, or a twentieth of a disk under 20 GB."""
+
+    def require(self, path: Path, needed: int) -> None:
+        usage = shutil.disk_usage(next(p for p in (path, *path.parents) if os.path.exists(p)))
+        reserve = min(_DEFAULT_RESERVE, usage.total // 20) if self.size is None else self.size
+        if usage.free - needed < reserve:
+            raise NoSpace(
+                f"Not enough space at {path}: about {human_size(needed)} is needed, "
+                f"{human_size(usage.free)} is free, and {human_size(reserve)} must stay free.",
+                "Free some space, use another disk, or lower `reserve_mb` with `chatbak config set`.",
+            )
+
+
+def is_remote(path: Path) -> bool:
+    """Whether another computer, or Windows as seen from WSL, may have files open here."""
+    import psutil
+
+    real = Path(os.path.realpath(path))
+    if real.drive.startswith("\\\\"):
+        return True
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
+    if not mounts:
+        return False
+    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))
+    options = mount.opts.split(",")
+    return mount.fstype.lower().startswith(_REMOTE_TYPES) or "remote" in options or "drvfs" in mount.opts

@@ -1,0 +1,184 @@
+"""Writes that survive a crash. Nothing else in chatbak calls fsync or renames a file.
+
+A failure here is always `WriteFailed` or `NoSpace`, never `OSError`, so that code which skips an
+unreadable source file cannot swallow it.
+"""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+from backup_tool.errors import NoSpace, WriteFailed
+
+OWN_PREFIX = ".chatbak-"
+"""Starts the name of everything that chatbak keeps inside another program's folder."""
+
+# exFAT and SMB answer with these where they cannot sync a folder or flush the drive.
+_UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.ENOTTY}
+_WINDOWS_RETRY_DELAYS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn an `OSError` into a message about `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise NoSpace(f"The disk is full: cannot write {path}.", "Free some space and retry.") from error
+        raise WriteFailed(
+            f"Cannot write {path}: {error.strerror or error}.",
+            "Check the folder's permissions and that its drive is connected, then retry.",
+        ) from error
+
+
+class NewFile:
+    """A private file being written. Leaving the `with` block by an exception deletes it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = 0
+        remove(path)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+        with writing(path):
+            self._descriptor: int | None = os.open(path, flags, 0o600)
+
+    def write(self, data: bytes | memoryview, at: int | None = None) -> None:
+        assert self._descriptor is not None
+        position = self.size if at is None else at
+        rest = memoryview(data)
+        with writing(self.path):
+            os.lseek(self._descriptor, position, os.SEEK_SET)
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+        self.size = max(self.size, position + len(data))
+
+    def finish(self, *, flush_drive: bool = False) -> None:
+        assert self._descriptor is not None
+        with writing(self.path):
+            _sync(self._descriptor, flush_drive)
+        self.close()
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            with writing(self.path):
+                os.close(descriptor)
+
+    def discard(self) -> None:
+        with suppress(WriteFailed, NoSpace):
+            self.close()
+        discard(self.path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            self.discard()
+        else:
+            self.close()
+
+
+def staging_path(path: Path) -> Path:
+    """Where the next version of `path` is built. It never varies, so leftovers cannot pile up."""
+    return path.with_name(f"{OWN_PREFIX}new-{path.name[-50:]}")
+
+
+def write_file(path: Path, data: bytes, staged: Path | None = None) -> None:
+    """Make `path` hold `data`, all at once and for good."""
+    with NewFile(staged or staging_path(path)) as file:
+        file.write(data)
+        file.finish(flush_drive=True)
+        rename(file.path, path)
+    sync_folder(path.parent, flush_drive=True)
+
+
+def rename(source: Path, target: Path) -> None:
+    with writing(target):
+        _patiently(lambda: os.replace(source, target))
+
+
+def remove(path: Path) -> None:
+    with writing(path), suppress(FileNotFoundError):
+        _patiently(lambda: os.unlink(path))
+
+
+def discard(path: Path) -> None:
+    """Remove a leftover while another error is on its way to the user."""
+    with suppress(WriteFailed, NoSpace):
+        remove(path)
+
+
+def set_metadata(path: Path, mode: int, modified_ns: int | None) -> None:
+    """As far as the file system allows. The owner can always read and write; None means now."""
+    with suppress(OSError):
+        path.chmod(mode & 0o777 | 0o600)
+    with suppress(OSError, OverflowError):
+        if modified_ns is not None:
+            os.utime(path, ns=(modified_ns, modified_ns))
+
+
+def missing_folders(path: Path) -> list[Path]:
+    """The folders that `make_folders` would create, outermost first."""
+    return [folder for folder in (*reversed(path.parents), path) if not os.path.isdir(folder)]
+
+
+def make_folders(path: Path) -> None:
+    if os.path.isdir(path):
+        return
+    for folder in missing_folders(path):
+        with writing(folder):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def sync_file(path: Path) -> None:
+    with writing(path), path.open("r+b", buffering=0) as file:
+        _sync(file.fileno(), flush_drive=True)
+
+
+def sync_folder(path: Path, *, flush_drive: bool = False) -> None:
+    if sys.platform != "win32":  # Windows cannot open a folder
+        with writing(path):
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                _sync(descriptor, flush_drive)
+            except OSError as error:
+                if error.errno not in _UNSUPPORTED:
+                    raise
+            finally:
+                os.close(descriptor)
+
+
+def _sync(descriptor: int, flush_drive: bool) -> None:
+    if sys.platform == "darwin" and flush_drive:
+        import fcntl
+
+        try:  # on macOS, fsync leaves the data in the drive's cache
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+    os.fsync(descriptor)
+
+
+def _patiently(action: Callable[[], None]) -> None:
+    """On Windows, virus scanners and indexers hold a new file open for a moment."""
+    for delay in _WINDOWS_RETRY_DELAYS if sys.platform == "win32" else ():
+        try:
+            return action()
+        except PermissionError:
+            time.sleep(delay)
+    return action()

@@ -1,0 +1,93 @@
+"""The computer and home folder that chatbak works on, as a value, so that any OS can be tested anywhere."""
+
+import hashlib
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Self
+
+from backup_tool.errors import NotFound
+from backup_tool.system.processes import Process, running_processes
+
+OsName = Literal["linux", "macos", "windows"]
+_ALL_SYSTEMS: tuple[OsName, ...] = ("linux", "macos", "windows")
+_SETTINGS_FOLDERS = {"linux": ".config", "macos": "Library/Application Support", "windows": "AppData/Roaming"}
+_SETTINGS_VARIABLES = {"linux": "XDG_CONFIG_HOME", "windows": "APPDATA"}
+
+
+@dataclass(frozen=True)
+class Machine:
+    os: OsName
+    home: Path
+    id: str
+    name: str
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    any_layout: bool = False
+    """The home was named by the user, so it may come from any OS."""
+    other_home: bool = False
+    """The home is not that of the user who runs chatbak."""
+    clock: Callable[[], float] = time.time
+    processes: Callable[[], Sequence[Process]] = running_processes
+
+    @classmethod
+    def detect(cls, home: Path | None = None) -> Self:
+        import socket
+
+        system: OsName = {"darwin": _ALL_SYSTEMS[1], "win32": _ALL_SYSTEMS[2]}.get(sys.platform, "linux")
+        own, name = Path(os.path.realpath(Path.home())), socket.gethostname().split(".")[0]
+        identity = _machine_id() or name
+        if home is None:
+            return cls(system, own, identity, name, dict(os.environ))
+        chosen = Path(os.path.realpath(os.path.expanduser(home)))
+        if not os.path.isdir(chosen):
+            raise NotFound(f"The home folder {home} does not exist.", "Check --home, and connect its drive.")
+        return cls(system, chosen, identity, name, any_layout=True, other_home=chosen != own)
+
+    @property
+    def host_id(self) -> str:
+        """One home folder on one machine."""
+        return hashlib.sha256(os.fsencode(f"{self.id}\0{os.path.normcase(self.home)}")).hexdigest()[:16]
+
+    def now_ms(self) -> int:
+        return int(self.clock() * 1000)
+
+    def variable(self, name: str) -> Path | None:
+        """The folder that an environment variable names. A blank value counts as unset."""
+        value = self.env.get(name, "").strip()
+        if value == "~" or value.startswith(("~/", "~\\")):
+            return self.home / value[2:]
+        return Path(os.path.abspath(value)) if value else None
+
+    def settings_folders(self) -> list[Path]:
+        """Where desktop programs keep their data, the one that they would use now first."""
+        systems = dict.fromkeys((self.os, *(_ALL_SYSTEMS if self.any_layout else ())))
+        override = self.variable(_SETTINGS_VARIABLES.get(self.os, ""))
+        return [*([override] if override else []), *(self.home / _SETTINGS_FOLDERS[name] for name in systems)]
+
+
+def _machine_id() -> str:
+    if sys.platform == "win32":
+        import winreg
+
+        access = winreg.KEY_READ | winreg.KEY_WOW64_64KEY
+        key_path = r"SOFTWARE\Microsoft\Cryptography"
+        with suppress(OSError), winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, key_path, access=access) as key:
+            return str(winreg.QueryValueEx(key, "MachineGuid")[0])
+    if sys.platform == "darwin":
+        import subprocess
+
+        command = ["/usr/sbin/ioreg", "-rd1", "-c", "IOPlatformExpertDevice"]
+        with suppress(OSError, subprocess.SubprocessError):
+            listing = subprocess.run(command, capture_output=True, timeout=10, check=True).stdout
+            if match := re.search(rb'"IOPlatformUUID" = "([\w-]+)"', listing):
+                return match[1].decode()
+    for path in ("/etc/machine-id", "/var/lib/dbus/machine-id"):
+        with suppress(OSError):
+            if match := re.search(rb"\w+", Path(path).read_bytes()):
+                return match[0].decode()
+    return ""

@@ -1,0 +1,185 @@
+"""Rows exactly as SQLite holds them: each value keeps its storage class, and text keeps its bytes."""
+
+import base64
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import apsw
+from blake3 import blake3
+
+
+class Text(bytes):
+    """A TEXT value. It stays bytes because apps store text that is not valid UTF-8."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, text: str) -> "Text":
+        try:
+            return cls(text.encode("utf-8", "surrogateescape"))
+        except UnicodeEncodeError:
+            return cls(text.encode("utf-8", "surrogatepass"))
+
+    def __str__(self) -> str:
+        return self.decode("utf-8", "surrogateescape")
+
+
+Cell = int | float | bytes | None
+Row = Mapping[str, Cell]
+
+
+def row_digest(row: Row) -> str:
+    digest = blake3()
+    for name in sorted(row):
+        cell = row[name]
+        data = cell if isinstance(cell, bytes) else repr(cell).encode()
+        digest.update(f"{name}\0{type(cell).__name__}\0{len(data)}\0".encode())
+        digest.update(data)
+    return digest.hexdigest(16)
+
+
+def pick(row: Row | None, columns: Iterable[str]) -> Row | None:
+    return row and {name: row.get(name) for name in columns}
+
+
+def row_size(row: Row) -> int:
+    return sum(len(cell) if isinstance(cell, bytes) else 8 for cell in row.values())
+
+
+def row_to_json(row: Row) -> dict[str, Any]:
+    def encode(cell: Cell) -> Any:
+        if isinstance(cell, Text):
+            return str(cell)
+        if isinstance(cell, bytes):
+            return {"blob": base64.b64encode(cell).decode()}
+        return {"real": cell.hex()} if isinstance(cell, float) else cell
+
+    return {name: encode(cell) for name, cell in row.items()}
+
+
+def row_from_json(encoded: Mapping[str, Any]) -> Row:
+    def decode(value: Any) -> Cell:
+        if isinstance(value, dict):
+            return base64.b64decode(value["blob"]) if "blob" in value else float.fromhex(value["real"])
+        return Text.of(value) if isinstance(value, str) else value
+
+    return {name: decode(value) for name, value in encoded.items()}
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def table_names(connection: apsw.Connection) -> list[str]:
+    query = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'"
+    return [name for (name,) in connection.execute(query)]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What it takes to make an empty database like another one."""
+
+    statements: tuple[str, ...]
+    user_version: int
+    auto_vacuum: int
+
+    @classmethod
+    def of(cls, connection: apsw.Connection) -> "Schema":
+        query = """SELECT sql FROM sqlite_schema WHERE type IN ('table', 'index') AND sql IS NOT NULL
+                   AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY type DESC, rowid"""
+        statements = tuple(sql for (sql,) in connection.execute(query))
+        return cls(statements, connection.pragma("user_version"), connection.pragma("auto_vacuum"))
+
+    def create(self, connection: apsw.Connection) -> None:
+        connection.pragma("auto_vacuum", self.auto_vacuum)
+        connection.pragma("user_version", self.user_version)
+        connection.limit(apsw.SQLITE_LIMIT_ATTACHED, 0)  # saved SQL must not reach other files
+        for statement in self.statements:
+            connection.execute(statement)
+
+
+class Table:
+    """One table. A `match` picks the rows whose columns equal the given values."""
+
+    def __init__(self, connection: apsw.Connection, name: str) -> None:
+        self.connection, self.name = connection, name
+        self._quoted = quote(name)
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Empty if the table does not exist."""
+        return [
+            name for (name,) in self.connection.execute("SELECT name FROM pragma_table_info(?)", [self.name])
+        ]
+
+    @cached_property
+    def required_columns(self) -> set[str]:
+        query = 'SELECT name FROM pragma_table_info(?) WHERE "notnull" AND dflt_value IS NULL'
+        return {name for (name,) in self.connection.execute(query, [self.name])}
+
+    @cached_property
+    def unique_columns(self) -> list[str]:
+        """The columns that identify a row: the primary key, or else the first unique index."""
+        primary = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
+        unique = """SELECT name FROM pragma_index_info(
+                      (SELECT name FROM pragma_index_list(?) WHERE "unique" AND NOT partial)) WHERE name NOT NULL"""
+        found = self.connection.execute(primary, [self.name]).fetchall()
+        return [str(name) for (name,) in found or self.connection.execute(unique, [self.name])]
+
+    @cached_property
+    def _selection(self) -> str:
+        pair = "typeof({0}) = 'text', iif(typeof({0}) = 'text', CAST({0} AS BLOB), {0})"
+        pairs = (pair.format(quote(column)) for column in self.columns)
+        return f"SELECT {', '.join(pairs)} FROM {self._quoted}"
+
+    def select(self, condition: str = "1", values: Sequence[Cell] = ()) -> Iterator[Row]:
+        if not self.columns:
+            return
+        for found in self.connection.execute(f"{self._selection} WHERE {condition}", values):
+            cells = (
+                Text(cell) if is_text else cell for is_text, cell in zip(found[::2], found[1::2], strict=True)
+            )
+            yield dict(zip(self.columns, cells, strict=True))
+
+    def find(self, match: Row) -> Iterator[Row]:
+        return self.select(_equalities(match, " AND "), list(match.values()))
+
+    def get(self, match: Row) -> Row | None:
+        return next(self.find(match), None)
+
+    def fit(self, row: Row) -> Row:
+        """`row` without the columns that this table lacks."""
+        return {name: cell for name, cell in row.items() if name in self.columns}
+
+    def put(self, match: Row, row: Row) -> None:
+        # Not REPLACE, which would cascade to other tables and reset the columns that `row` lacks.
+        update = f"UPDATE {self._quoted} SET {_equalities(row, ', ')} WHERE {_equalities(match, ' AND ')}"
+        self.connection.execute(update, [*row.values(), *match.values()])
+        if not self.connection.changes():
+            self.insert(row, "ABORT")
+
+    def insert(self, row: Row, on_conflict: str) -> None:
+        names, marks = ", ".join(map(quote, row)), ", ".join(_placeholders(row.values()))
+        statement = f"INSERT OR {on_conflict} INTO {self._quoted} ({names}) VALUES ({marks})"
+        self.connection.execute(statement, list(row.values()))
+
+    def delete(self, match: Row) -> None:
+        statement = f"DELETE FROM {self._quoted} WHERE {_equalities(match, ' AND ')}"
+        self.connection.execute(statement, list(match.values()))
+
+    def is_empty(self) -> bool:
+        return (
+            not self.columns or self.connection.execute(f"SELECT 1 FROM {self._quoted} LIMIT 1").get is None
+        )
+
+
+def _placeholders(cells: Iterable[Cell]) -> Iterator[str]:
+    return ("CAST(? AS TEXT)" if isinstance(cell, Text) else "?" for cell in cells)
+
+
+def _equalities(row: Row, joint: str) -> str:
+    return joint.join(
+        f"{quote(n)} = {mark}" for n, mark in zip(row, _placeholders(row.values()), strict=True)
+    )

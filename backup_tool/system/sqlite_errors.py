@@ -1,0 +1,37 @@
+"""What SQLite's errors mean."""
+
+import apsw
+
+CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
+
+_MEANINGS: dict[type[Exception], str] = {
+    apsw.NotADBError: "it does not start like a database",
+    apsw.CorruptError: "the database is malformed",
+    apsw.BusyError: "the database is locked",
+    apsw.CantOpenError: "the database cannot be opened",
+    apsw.ReadOnlyError: "the database or its folder is read-only",
+    apsw.FullError: "the disk is full",
+    apsw.IOError: "the disk reported an error",
+}
+
+
+def describe(error: Exception) -> str:
+    """Words for an error of SQLite or the OS. SQLite's own are sometimes "not an error"."""
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    return _MEANINGS.get(type(error), str(error))
+
+
+def find_corruption(connection: apsw.Connection) -> str | None:
+    """What SQLite's quick check objects to, if anything. It reads the whole database."""
+    lenient = connection.pragma("writable_schema")
+    try:
+        connection.pragma("writable_schema", "RESET")  # or a ruined schema would pass
+        verdict = str(connection.execute("PRAGMA quick_check(1)").get)
+    except CORRUPTION as error:
+        return describe(error)
+    except (apsw.SQLError, UnicodeDecodeError):  # such as an index with the app's own collation
+        return None
+    finally:
+        connection.pragma("writable_schema", lenient)
+    return None if verdict == "ok" else verdict.splitlines()[-1]

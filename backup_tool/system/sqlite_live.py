@@ -1,0 +1,179 @@
+"""Reading another program's database without changing it or getting in its way.
+
+On POSIX, closing any descriptor of a file drops all of this process's SQLite locks on it. So while
+a database is open here, nothing else in chatbak may open its files.
+"""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import apsw
+
+from backup_tool.errors import NoSpace
+from backup_tool.system.disks import Reserve
+from backup_tool.system.sqlite_errors import CORRUPTION
+from backup_tool.system.stamps import SIDECARS, current_stamp, pending_files, sidecar
+
+Method = Literal["at-rest", "transaction", "file-copy"]
+
+_BUSY_TIMEOUT_MS = 2000
+_COPY_ATTEMPTS = 3
+_FINE_TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_000_000_000
+
+
+class NotConsistent(apsw.BusyError):
+    """This way of reading gives no consistent state of the database. The next one might."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """One consistent state of a database."""
+
+    connection: apsw.Connection
+    method: Method
+    connect_again: Callable[[], apsw.Connection]
+    """A second connection, for another thread."""
+    still_consistent: Callable[[], bool] = lambda: True
+    """Ask after reading: a database read at rest may have been woken in the meantime."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Where a temporary copy may go."""
+
+    folder: Path
+    reserve: Reserve
+
+    @contextmanager
+    def file(self, size: int) -> Iterator[Path]:
+        try:
+            self.reserve.require(self.folder, size)
+        except NoSpace as error:
+            raise NotConsistent("there is no room for a temporary copy") from error
+        with tempfile.TemporaryDirectory(
+            prefix="chatbak-", dir=self.folder, ignore_cleanup_errors=True
+        ) as folder:
+            yield Path(folder) / "copy.db"
+
+
+def ways_to_read(
+    path: Path, scratch: Scratch, *, at_rest: bool = True
+) -> list[AbstractContextManager[Source]]:
+    """The ways to open `path`, gentlest first, to be tried until one works.
+
+    Never pass an empty file: SQLite deletes the WAL beside one, even when it only reads.
+    """
+    return [*([_at_rest(path)] if at_rest else []), _in_transaction(path, scratch), _file_copy(path, scratch)]
+
+
+def is_in_use(path: Path) -> bool:
+    """Whether another process holds any lock on a database, as even an idle one in WAL mode does.
+
+    This asks the OS through SQLite's file layer. A connection would checkpoint the WAL as it closed.
+    """
+    flags = [apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_READWRITE, 0]
+    try:
+        file = apsw.VFSFile("", str(path), flags)
+    except apsw.Error:
+        return False
+    try:
+        for level in (apsw.SQLITE_LOCK_SHARED, apsw.SQLITE_LOCK_RESERVED, apsw.SQLITE_LOCK_EXCLUSIVE):
+            file.xLock(level)
+    except apsw.Error as error:
+        return isinstance(error, apsw.BusyError)
+    finally:
+        file.xClose()
+    return False
+
+
+def _connect(path: Path, query: str = "") -> apsw.Connection:
+    uri = path.absolute().as_uri()
+    if not uri.startswith("file:///"):  # SQLite wants a Windows share in the path, not as the authority
+        uri = uri.replace("file://", "file:////", 1)
+    connection = apsw.Connection(uri + query, apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
+    connection.set_busy_timeout(_BUSY_TIMEOUT_MS)
+    return connection
+
+
+def _pin(connection: apsw.Connection) -> None:
+    # writable_schema lets SQLite read a file that was cut short; the connection stays read-only.
+    connection.execute("PRAGMA writable_schema = ON; BEGIN; PRAGMA schema_version").fetchall()
+
+
+@contextmanager
+def _at_rest(path: Path) -> Iterator[Source]:
+    """With no sidecar, the file is the whole database. Reading it unlocked leaves no trace."""
+
+    def state() -> tuple[str | None, bytes] | None:
+        if any(os.path.lexists(sidecar(path, suffix)) for suffix in SIDECARS):
+            return None
+        with path.open("rb") as file:  # the header counts commits, in case the OS reports times late
+            return current_stamp(path, database=True), file.read(100)
+
+    before = state()
+    if before is None:
+        raise NotConsistent("the database is in use")
+    _outwait_tick(path)
+    with closing(_connect(path, "?immutable=1")) as connection:
+        try:
+            _pin(connection)
+            yield Source(
+                connection, "at-rest", lambda: _connect(path, "?immutable=1"), lambda: state() == before
+            )
+        except CORRUPTION:
+            if state() != before:
+                raise NotConsistent("the database changed while it was read") from None
+            raise
+
+
+def _outwait_tick(path: Path) -> None:
+    """A write within the same tick of the file system's clock as the last one would go unnoticed."""
+    modified = path.stat().st_mtime_ns
+    tick = _FINE_TICK_NS if modified % 1_000_000_000 else _COARSE_TICK_NS
+    if 0 <= (age := time.time_ns() - modified) < tick:
+        time.sleep((tick - age) / 1e9)
+
+
+@contextmanager
+def _in_transaction(path: Path, scratch: Scratch) -> Iterator[Source]:
+    with closing(_connect(path)) as connection:
+        _pin(connection)
+        if connection.pragma("journal_mode") == "wal":
+            yield Source(connection, "transaction", lambda: _connect(path))
+            return
+        # In rollback mode a reader blocks the app's commits, so copy at full speed and let go.
+        with scratch.file(path.stat().st_size) as spare, closing(apsw.Connection(str(spare))) as copy:
+            copy.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").fetchall()
+            with copy.backup("main", connection, "main") as backup:
+                backup.step()
+            connection.close()
+            _pin(copy)
+            yield Source(copy, "transaction", lambda: _connect(spare))
+
+
+@contextmanager
+def _file_copy(path: Path, scratch: Scratch) -> Iterator[Source]:
+    """For an exclusive lock, a hot journal or a read-only folder: let SQLite recover a copy."""
+    for _ in range(_COPY_ATTEMPTS):
+        before, pending = current_stamp(path, database=True), pending_files(path)
+        _outwait_tick(path)
+        with scratch.file(path.stat().st_size + sum(s.st_size for s in pending.values())) as spare:
+            try:
+                shutil.copyfile(path, spare)
+                for suffix in pending:
+                    shutil.copyfile(sidecar(path, suffix), sidecar(spare, suffix))
+            except FileNotFoundError:
+                continue
+            if current_stamp(path, database=True) == before:
+                with closing(apsw.Connection(str(spare))) as copy:
+                    _pin(copy)
+                    yield Source(copy, "file-copy", lambda: _connect(spare))
+                return
+    raise NotConsistent("the database is locked and keeps changing")

@@ -1,0 +1,136 @@
+"""SQLite databases that are not files: a backup that streams, and an image that is read in place."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from typing import Any
+
+import apsw
+
+ReadAt = Callable[[int, int], bytes]
+"""Takes an offset and a length, and returns fewer bytes only at the end."""
+
+_STEP_BYTES = 1 << 20
+_LOCK_BYTE = 1 << 30  # SQLite never writes the page that holds this byte
+
+
+def backup_pages(source: apsw.Connection) -> Iterator[tuple[int, list[bytes]]]:
+    """Run SQLite's backup API and yield (index of the first page, consecutive pages).
+
+    Every page comes exactly once, but not in order. The source must hold a read transaction, or
+    each commit by another process would restart the backup.
+    """
+    page_size: int = source.pragma("page_size")
+    sink = _Sink()
+    with _connect(sink, "", apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE) as target:
+        target.execute(
+            f"PRAGMA page_size={page_size}; PRAGMA journal_mode=OFF; PRAGMA cache_size=16"
+        ).fetchall()
+        with target.backup("main", source, "main") as backup:
+            while not backup.done:
+                backup.step(_STEP_BYTES // page_size)
+                yield from _runs(sink.take(), page_size)
+    if sink.size > _LOCK_BYTE:
+        yield _LOCK_BYTE // page_size, [bytes(page_size)]
+
+
+@contextmanager
+def open_image(read_at: ReadAt, size: int) -> Iterator[apsw.Connection]:
+    """Open bytes from anywhere as a read-only database."""
+    with _connect(_Image(read_at, size), "?immutable=1", apsw.SQLITE_OPEN_READONLY) as connection:
+        connection.pragma("writable_schema", True)  # lets SQLite read a file that was cut short
+        yield connection
+
+
+def _runs(pages: dict[int, bytes], page_size: int) -> Iterator[tuple[int, list[bytes]]]:
+    offsets, start = sorted(pages), 0
+    while start < len(offsets):
+        end = len(offsets)
+        if offsets[-1] - offsets[start] != (end - 1 - start) * page_size:
+            end = next(i for i in range(start + 1, end) if offsets[i] - offsets[i - 1] != page_size)
+        yield offsets[start] // page_size, [pages[offset] for offset in offsets[start:end]]
+        start = end
+
+
+class _File:
+    """A file that only one connection ever sees, so locking and syncing mean nothing."""
+
+    size = 0
+
+    def xFileSize(self) -> int:
+        return self.size
+
+    def xFileControl(self, _operation: int, _pointer: int) -> bool:
+        return False
+
+    def xCheckReservedLock(self) -> bool:
+        return False
+
+    def xSectorSize(self) -> int:
+        return 512
+
+    def xDeviceCharacteristics(self) -> int:
+        return 0
+
+    def _do_nothing(self, *_: int) -> None:
+        pass
+
+    xLock = xUnlock = xSync = xTruncate = xClose = _do_nothing  # noqa: N815
+
+
+class _Sink(_File):
+    def __init__(self) -> None:
+        self._pages: dict[int, bytes] = {}
+
+    def take(self) -> dict[int, bytes]:
+        pages, self._pages = self._pages, {}
+        if pages:
+            last = max(pages)
+            self.size = max(self.size, last + len(pages[last]))
+        return pages
+
+    def xWrite(self, data: bytes, offset: int) -> None:
+        self._pages[offset] = bytes(data)
+
+    def xRead(self, _amount: int, _offset: int) -> bytes:
+        return b""
+
+
+class _Image(_File):
+    def __init__(self, read_at: ReadAt, size: int) -> None:
+        self._read_at, self.size = read_at, size
+
+    def xRead(self, amount: int, offset: int) -> bytes:
+        return self._read_at(offset, amount)
+
+
+class _Vfs(apsw.VFS):
+    NAME = "chatbak"
+
+    def __init__(self) -> None:
+        super().__init__(self.NAME, base="")
+        self.waiting: dict[str, _File] = {}
+        self.numbers = itertools.count()
+
+    def xFullPathname(self, name: str) -> str:
+        return name
+
+    def xAccess(self, pathname: str, flags: int) -> bool:
+        return False
+
+    def xOpen(self, name: Any, flags: Any) -> Any:
+        if name is None:  # a temporary file for sorting
+            return apsw.VFSFile("", name, flags)
+        flags[1] = flags[0]
+        return self.waiting.pop(name.filename())
+
+
+_vfs = cache(_Vfs)
+
+
+def _connect(file: _File, query: str, flags: int) -> closing[apsw.Connection]:
+    vfs = _vfs()
+    name = f"virtual-{next(vfs.numbers)}"
+    vfs.waiting[name] = file
+    return closing(apsw.Connection(f"file:{name}{query}", flags | apsw.SQLITE_OPEN_URI, vfs.NAME))

@@ -1,0 +1,34 @@
+"""Instants are milliseconds since 1970 inside chatbak, and ISO 8601 in UTC outside it."""
+
+from datetime import UTC, datetime, timedelta
+
+DAY_MS = 86_400_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_YEAR_3000_MS = 32_503_680_000_000
+_SMALLEST_MS = 100_000_000_000  # 1973 in milliseconds, and the year 5138 in seconds
+
+
+def to_datetime(ms: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=ms)
+
+
+def to_ms(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(milliseconds=1)
+
+
+def to_iso(ms: int | None) -> str | None:
+    return None if ms is None else to_datetime(ms).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_instant(value: object) -> int | None:
+    """Read seconds, milliseconds or an ISO 8601 text. A time with no zone is taken as UTC."""
+    if isinstance(value, str):
+        text = value.strip().upper()
+        try:
+            moment = datetime.fromisoformat(text)
+            value = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+        except ValueError:
+            value = float(text) if text.replace(".", "", 1).isdecimal() else None
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < _YEAR_3000_MS:
+        return None
+    return int(value if value >= _SMALLEST_MS else value * 1000)

@@ -1,0 +1,52 @@
+#!/usr/bin/env python3
+"""Run a command in the project's own environment, which is set up first if need be.
+
+python3 scripts/run.py chatbak snapshot
+python3 scripts/run.py pytest
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+ENVIRONMENT = PROJECT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+LOCK = PROJECT / "requirements.lock"
+
+
+def set_up() -> None:
+    inputs = os.fsencode(PROJECT) + LOCK.read_bytes() + (PROJECT / "pyproject.toml").read_bytes()
+    wanted, marker = hashlib.sha256(inputs).hexdigest(), ENVIRONMENT / "installed-from"
+    if marker.exists() and marker.read_text() == wanted:
+        return
+    print(f"Setting up {ENVIRONMENT} (needed once)...", file=sys.stderr)
+    venv.create(ENVIRONMENT, with_pip=True, clear=True, symlinks=os.name != "nt")
+    pip = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    if subprocess.call([*pip, "--requirement", str(LOCK), "--editable", str(PROJECT)], stdout=sys.stderr):
+        sys.exit("Installing the dependencies failed; pip's message is above.")
+    marker.write_text(wanted)
+
+
+def main() -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036 - this script is what an older Python meets first
+        sys.exit("chatbak needs Python 3.11 or later.")
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    set_up()
+    command = [str(PROGRAMS / sys.argv[1]), *sys.argv[2:]]
+    try:
+        if os.name != "nt":
+            os.execv(command[0], command)
+        return subprocess.call(command)
+    except FileNotFoundError:
+        sys.exit(f"There is no command {sys.argv[1]!r} in {PROGRAMS}.")
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())
