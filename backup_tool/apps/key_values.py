@@ -8,7 +8,7 @@ import apsw
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import Row, Table, Text, quote
-from backup_tool.system.sqlite_errors import CORRUPTION, describe
+from backup_tool.system.sqlite_errors import describe, is_corruption
 
 _RANGE = "key >= CAST(? AS TEXT) AND key < CAST(? AS TEXT)"
 _AFTER_EVERY_KEY = b"\xff\xff"
@@ -70,7 +70,9 @@ class KeyValues:
     def _select(self, query: str, *values: bytes | str) -> Iterator[tuple[Any, ...]]:
         try:
             yield from self.table.connection.execute(query, values) if self.exists else ()
-        except CORRUPTION as error:
+        except apsw.Error as error:
+            if not is_corruption(error):
+                raise
             self._on_corrupt(describe(error))
 
 

@@ -15,7 +15,7 @@ from backup_tool.apps.stores import Root
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.sqlite_errors import CORRUPTION, describe
+from backup_tool.system.sqlite_errors import describe, is_corruption
 
 _SMALL_FILE = 64 << 20
 
@@ -69,7 +69,7 @@ class Tree(ABC):
             with self._database(self.files[path]) as connection:
                 yield connection
         except (apsw.Error, OSError) as error:
-            (self.corrupt if isinstance(error, CORRUPTION) else self.unread).setdefault(path, describe(error))
+            (self.corrupt if is_corruption(error) else self.unread).setdefault(path, describe(error))
             raise self._unreadable(path, error) from error
 
     def json_object(self, path: str) -> Json:

@@ -21,7 +21,7 @@ from backup_tool.engine.journal import write_journal
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.open_apps import wait_until_closed
 from backup_tool.engine.plan import Approval, Plan, apps_in_the_way, require_allowed, require_closed
-from backup_tool.engine.set_aside import aside_path, swap_back
+from backup_tool.engine.set_aside import Tag, aside_path, swap_back
 from backup_tool.engine.stored import entry_of
 from backup_tool.engine.survey import Survey
 from backup_tool.errors import ChatbakError
@@ -29,7 +29,6 @@ from backup_tool.progress import Advance
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import new_id
 from backup_tool.system import durable
-from backup_tool.system.stamps import current_stamp
 
 Planner = Callable[[], tuple[Plan, Survey]]
 
@@ -58,7 +57,7 @@ def apply(history: History, survey: Survey, plan: Plan, safety_snapshot: str | N
         journal = write_journal(history, survey, plan, safety_snapshot)
     made: list[Change] = []
     try:
-        make_changes(history, survey, plan, journal.id, made)
+        make_changes(history, survey, plan, journal.tag, made)
     except ChatbakError as error:
         if made or any(aside_path(change.target, journal.id).exists() for change in plan.changes[:1]):
             error.hint += (
@@ -68,12 +67,7 @@ def apply(history: History, survey: Survey, plan: Plan, safety_snapshot: str | N
             with suppress(ChatbakError):
                 journal.mark(history.repository, "undone")
         raise
-    stamps = {
-        str(change.target): current_stamp(change.target, database=True)
-        for change in plan.changes
-        if isinstance(change, EditRows | PutDatabase)
-    }
-    journal.mark(history.repository, "done", {"stamps": stamps})
+    journal.mark(history.repository, "done")
     for change in plan.changes:
         if isinstance(change, PutDatabase) and change.exists:
             plan.notes.append(f"The earlier database is kept as {aside_path(change.target, journal.id)}.")
@@ -87,19 +81,19 @@ def require_ready(history: History, survey: Survey, plan: Plan) -> None:
             database_writes.require_unused(change.target)
 
 
-def make_changes(history: History, survey: Survey, plan: Plan, aside: str, made: list[Change]) -> None:
+def make_changes(history: History, survey: Survey, plan: Plan, tag: Tag, made: list[Change]) -> None:
     context, reader = history.context, history.repository.reader
     with context.progress.stage("Writing", sum(map(_size, plan.changes))) as advance:
         for change in plan.changes:
             if isinstance(change, EditRows):  # the longest wait since the last check is before these
                 require_closed(context, [change])
             survey.tree_of(change.root).require_as_scanned(change.path)
-            _make(change, survey.tree_of(change.root), reader, aside, advance)
+            _make(change, survey.tree_of(change.root), reader, tag, advance)
             made.append(change)
     plan.applied = True
 
 
-def _make(change: Change, live: LiveTree, reader: Reader, aside: str, advance: Advance) -> None:
+def _make(change: Change, live: LiveTree, reader: Reader, tag: Tag, advance: Advance) -> None:
     durable.make_folders(change.target.parent)
     match change:
         case PutFile():
@@ -108,9 +102,9 @@ def _make(change: Change, live: LiveTree, reader: Reader, aside: str, advance: A
             durable.remove(change.target)
             durable.sync_folder(change.target.parent)
         case EditRows():
-            database_writes.edit_rows(change, live, reader, aside, advance)
+            database_writes.edit_rows(change, live, reader, tag, advance)
         case PutDatabase():
-            database_writes.put_database(change, live, reader, aside, advance)
+            database_writes.put_database(change, live, reader, tag, advance)
         case ReturnDatabase():
             swap_back(change.target, change.aside, new_id() if change.keep_current else None)
 

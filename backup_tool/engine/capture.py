@@ -18,7 +18,7 @@ from backup_tool.repo.images import Runs
 from backup_tool.repo.manifest import FileEntry, Health
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
-from backup_tool.system.sqlite_errors import CORRUPTION, describe, find_corruption
+from backup_tool.system.sqlite_errors import describe, find_corruption, is_corruption
 from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
 from backup_tool.system.sqlite_vfs import backup_pages
 from backup_tool.system.stamps import SIDECARS, file_stamp, pending_files, sidecar
@@ -117,7 +117,7 @@ class Capture:
                     return
             except (apsw.Error, OSError) as error:
                 failure = error
-                if isinstance(error, CORRUPTION):
+                if is_corruption(error):
                     break
         self._add_raw(tree, file, similar, failure, advance)
 
@@ -144,7 +144,7 @@ class Capture:
                 (n * _RAW_RUN, [b[i : i + _RAW_PAGE] for i in range(0, len(b), _RAW_PAGE)]) for n, b in blocks
             )
             blob = self._writer.images.store(_counted(runs, advance), _RAW_PAGE, similar)
-        is_corrupt = isinstance(failure, CORRUPTION)
+        is_corrupt = failure is not None and is_corruption(failure)
         if failure:
             (tree.corrupt if is_corrupt else tree.unread)[file.path] = (
                 f"{describe(failure)} (stored as raw bytes)"

@@ -12,7 +12,7 @@ from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File
 from backup_tool.engine.live import LiveTree
-from backup_tool.engine.set_aside import swap_in
+from backup_tool.engine.set_aside import Tag, swap_in
 from backup_tool.engine.stored import entry_of
 from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, Unreadable, WriteFailed
 from backup_tool.progress import Advance
@@ -20,13 +20,13 @@ from backup_tool.repo.blob import SpanMap
 from backup_tool.repo.reader import Reader
 from backup_tool.system import durable
 from backup_tool.system.rows import Table, Text, pick, quote, row_digest, row_size, table_names
-from backup_tool.system.salvage import open_with_first_page, readable_rows
+from backup_tool.system.salvage import UNREADABLE, open_with_first_page, readable_rows
 from backup_tool.system.sqlite_errors import CORRUPTION, describe
 from backup_tool.system.sqlite_live import is_in_use
 from backup_tool.system.stamps import SIDECARS
 
 
-def edit_rows(change: EditRows, live: LiveTree, reader: Reader, aside: str, advance: Advance) -> None:
+def edit_rows(change: EditRows, live: LiveTree, reader: Reader, tag: Tag, advance: Advance) -> None:
     if change.schema is None:
         with _explained(change.target), _exclusive(change.target) as connection:
             _write_rows(connection, change.edits, reader, advance)
@@ -38,12 +38,12 @@ def edit_rows(change: EditRows, live: LiveTree, reader: Reader, aside: str, adva
             change.schema.create(connection)
             with connection:
                 _write_rows(connection, change.edits, reader, advance)
-        _install(staged, change.path, live, aside)
+        _install(staged, change.path, live, tag)
 
 
-def put_database(change: PutDatabase, live: LiveTree, reader: Reader, aside: str, advance: Advance) -> None:
+def put_database(change: PutDatabase, live: LiveTree, reader: Reader, tag: Tag, advance: Advance) -> None:
     if change.image is None:
-        swap_in(None, change.target, aside)
+        swap_in(None, change.target, tag.aside)
         return
     rule, blob = live.app.allow_list.rule_for(change.path), entry_of(change.image).blob
     assert isinstance(rule, Database)
@@ -55,15 +55,16 @@ def put_database(change: PutDatabase, live: LiveTree, reader: Reader, aside: str
             with ExitStack() as stack:
                 if current := _open_current(live, change.path, first_page, stack):
                     _carry_over(current, staged, rule, change)
-        _install(staged, change.path, live, aside)
+        _install(staged, change.path, live, tag)
 
 
-def _install(staged: Path, path: str, live: LiveTree, aside: str) -> None:
+def _install(staged: Path, path: str, live: LiveTree, tag: Tag) -> None:
+    durable.set_metadata(staged, 0o600, tag.modified_ns)
     durable.sync_file(staged)
     live.require_as_scanned(path)  # building can take minutes, in which the app may have started
     if path in live.files:
         require_unused(live.root.path / path)
-    swap_in(staged, live.root.path / path, aside)
+    swap_in(staged, live.root.path / path, tag.aside)
 
 
 def _carry_over(current: apsw.Connection, staged: Path, rule: Database, change: PutDatabase) -> None:
@@ -73,12 +74,13 @@ def _carry_over(current: apsw.Connection, staged: Path, rule: Database, change: 
         for login in rule.logins:
             condition = f"substr({quote(login.column)}, 1, {len(login.prefix)}) = CAST(? AS TEXT)"
             prefix, table = [Text.of(login.prefix)], Table(connection, login.table)
-            with suppress(*CORRUPTION):
+            rows = None
+            with suppress(*UNREADABLE):
                 rows = list(Table(current, login.table).select(condition, prefix))
-                if table.columns and rows != list(table.select(condition, prefix)):
-                    connection.execute(f"DELETE FROM {quote(login.table)} WHERE {condition}", prefix)
-                    for row in rows:
-                        table.insert(table.fit(row), "REPLACE")
+            if rows is not None and table.columns and rows != list(table.select(condition, prefix)):
+                connection.execute(f"DELETE FROM {quote(login.table)} WHERE {condition}", prefix)
+                for row in rows:
+                    table.insert(table.fit(row), "REPLACE")
 
 
 def _salvage(corrupt: apsw.Connection, rebuilt: apsw.Connection, rule: Database) -> None:
@@ -86,7 +88,7 @@ def _salvage(corrupt: apsw.Connection, rebuilt: apsw.Connection, rule: Database)
     for name in table_names(rebuilt):
         table = Table(rebuilt, name)
         key = table.unique_columns
-        with suppress(*CORRUPTION, apsw.SQLError):
+        with suppress(apsw.SQLError):
             for found in readable_rows(Table(corrupt, name)) if key else ():
                 row = table.fit(found)
                 match = {column: row.get(column) for column in key}
@@ -133,7 +135,7 @@ def _write_rows(connection: apsw.Connection, edits: RowEdits, reader: Reader, ad
             table.put(edit.match, row)
             if row_digest(pick(table.get(edit.match), edit.columns) or {}) != edit.digest:
                 raise WriteFailed(
-                    f"{connection.filename} altered a row of {edit.table} as it was written, so nothing was saved.",
+                    f"{connection.filename} altered a row of {edit.table}, so nothing was saved.",
                     "Use `chatbak restore SNAPSHOT --exact`, or read the chat with `chatbak show`.",
                 )
             advance(row_size(row))

@@ -14,6 +14,7 @@ from backup_tool.apps.view import File
 from backup_tool.engine.history import History
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.plan import Plan
+from backup_tool.engine.set_aside import Tag
 from backup_tool.engine.survey import Survey
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.repository import Repository, new_id
@@ -31,7 +32,7 @@ _FOLDER = "undo"
 class Journal:
     id: str
     fields: Json
-    marks: dict[str, Json] = field(default_factory=dict)
+    marks: set[str] = field(default_factory=set)
 
     @property
     def command(self) -> str:
@@ -42,25 +43,30 @@ class Journal:
         return parse_instant(self.fields["created"]) or 0
 
     @property
+    def tag(self) -> Tag:
+        # An even second that is already past, which every file system can record and none will repeat.
+        return Tag(self.id, (self.created // 2000 - 1) * 2_000_000_000)
+
+    @property
     def was_interrupted(self) -> bool:
         return "undone" not in self.marks and ("done" not in self.marks or "undoing" in self.marks)
 
     def table(self, name: Literal["steps", "rows", "versions"]) -> Blob:
         return Blob.from_json(self.fields[name])
 
-    def mark(self, repository: Repository, mark: Mark, facts: Json | None = None) -> None:
-        repository.write_document(_FOLDER, f"{self.id}.{mark}", facts or {})
-        self.marks[mark] = facts or {}
+    def mark(self, repository: Repository, mark: Mark) -> None:
+        repository.write_document(_FOLDER, f"{self.id}.{mark}", {})
+        self.marks.add(mark)
 
 
 def read_journals(repository: Repository) -> list[Journal]:
     """Oldest first."""
     documents = {path.stem: fields for path, fields in repository.documents(_FOLDER)}
     journals = {name: Journal(name, fields) for name, fields in documents.items() if "." not in name}
-    for name, fields in documents.items():
+    for name in documents:
         journal_id, _, mark = name.partition(".")
         if mark and journal_id in journals:
-            journals[journal_id].marks[mark] = fields
+            journals[journal_id].marks.add(mark)
     return sorted(journals.values(), key=lambda journal: journal.fields["sequence"])
 
 

@@ -6,12 +6,23 @@ the sidecars in its place belong to the database that was set aside.
 """
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from backup_tool.system import durable
 from backup_tool.system.stamps import SIDECARS
 
 _FOLDER = f"{durable.OWN_PREFIX}set-aside"
+
+
+@dataclass(frozen=True)
+class Tag:
+    """What ties the databases that a change swaps to its journal."""
+
+    aside: str
+    """The name of the folder that the old ones go into."""
+    modified_ns: int
+    """The time that the new ones are given. While they keep it, nobody else has written to them."""
 
 
 def aside_path(target: Path, aside: str) -> Path:

@@ -27,7 +27,7 @@ def undo(history: History, approval: Approval) -> Plan:
     if go_ahead:
         require_ready(history, survey, plan)
         journal.mark(history.repository, "undoing")
-        make_changes(history, survey, plan, journal.id, [])
+        make_changes(history, survey, plan, journal.tag, [])
     if go_ahead or not (plan.changes or approval.dry_run):
         undoer.tidy()
         journal.mark(history.repository, "undone")

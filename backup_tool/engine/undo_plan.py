@@ -26,6 +26,7 @@ from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import Row, Table, Text, pick, row_digest, row_from_json, row_to_json
+from backup_tool.system.stamps import pending_files
 
 State = Literal["before", "written", "gone", "other"]
 
@@ -175,11 +176,9 @@ class UndoPlanner:
         )
 
     def _is_as_written(self, step: Step) -> bool:
-        stamps = self._journal.marks.get("done", {}).get("stamps", {})
-        return (
-            step.exists
-            and stamps.get(str(step.tree.root.path / step.path)) == step.tree.files[step.path].stamp
-        )
+        if not step.exists or pending_files(step.tree.root.path / step.path):
+            return False
+        return step.tree.files[step.path].modified_ns == self._journal.tag.modified_ns
 
     def _is_our_new_database(self, step: Step) -> bool:
         """Created by the change, and holding nothing else. Or not yet in place when it was cut short."""

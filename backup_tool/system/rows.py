@@ -123,8 +123,8 @@ class Table:
     def unique_columns(self) -> list[str]:
         """The columns that identify a row: the primary key, or else the first unique index."""
         primary = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
-        unique = """SELECT name FROM pragma_index_info(
-                      (SELECT name FROM pragma_index_list(?) WHERE "unique" AND NOT partial)) WHERE name NOT NULL"""
+        index = 'SELECT name FROM pragma_index_list(?) WHERE "unique" AND NOT partial'
+        unique = f"SELECT name FROM pragma_index_info(({index})) WHERE name NOT NULL"
         found = self.connection.execute(primary, [self.name]).fetchall()
         return [str(name) for (name,) in found or self.connection.execute(unique, [self.name])]
 

@@ -10,6 +10,8 @@ from backup_tool.system.rows import Row, Table, quote
 from backup_tool.system.sqlite_errors import CORRUPTION
 from backup_tool.system.sqlite_vfs import open_image
 
+UNREADABLE = (*CORRUPTION, apsw.IOError, apsw.TooBigError)
+
 _LAST_ROWID = 2**63 - 1
 _PATIENCE = 100_000  # failures in a row before the search starts to skip rowids
 
@@ -21,13 +23,13 @@ def readable_rows(table: Table) -> Iterator[Row]:
     while rowid <= _LAST_ROWID:
         try:
             found = table.connection.execute(following, [rowid]).get
-        except CORRUPTION:
+        except UNREADABLE:
             failures += 1
             rowid += 1 if failures < _PATIENCE else 1 + rowid // 1000
             continue
         if found is None:
             return
-        with suppress(*CORRUPTION, apsw.TooBigError):
+        with suppress(*UNREADABLE):
             yield from list(table.select("rowid = ?", [found]))
         rowid, failures = max(found, rowid) + 1, 0
 

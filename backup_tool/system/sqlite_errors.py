@@ -15,10 +15,17 @@ _MEANINGS: dict[type[Exception], str] = {
 }
 
 
+def is_corruption(error: Exception) -> bool:
+    cut_short = getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_SHORT_READ
+    return cut_short or isinstance(error, CORRUPTION)
+
+
 def describe(error: Exception) -> str:
     """Words for an error of SQLite or the OS. SQLite's own are sometimes "not an error"."""
     if isinstance(error, OSError):
         return error.strerror or str(error)
+    if isinstance(error, apsw.IOError) and is_corruption(error):
+        return "the file is cut short"
     return _MEANINGS.get(type(error), str(error))
 
 
@@ -28,10 +35,12 @@ def find_corruption(connection: apsw.Connection) -> str | None:
     try:
         connection.pragma("writable_schema", "RESET")  # or a ruined schema would pass
         verdict = str(connection.execute("PRAGMA quick_check(1)").get)
-    except CORRUPTION as error:
-        return describe(error)
     except (apsw.SQLError, UnicodeDecodeError):  # such as an index with the app's own collation
         return None
+    except apsw.Error as error:
+        if not is_corruption(error):
+            raise
+        return describe(error)
     finally:
         connection.pragma("writable_schema", lenient)
     return None if verdict == "ok" else verdict.splitlines()[-1]

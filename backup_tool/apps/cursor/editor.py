@@ -58,7 +58,10 @@ class Cursor(App):
                 yield "dot", folder
 
     def is_own(self, process: Process) -> bool:
-        places = (path.replace("\\", "/").lower() for path in (process.program, *process.args[:2]))
+        is_script = not _PROGRAM_NAME.fullmatch(process.program.rpartition("/")[2].lower())
+        places = (
+            path.replace("\\", "/").lower() for path in (process.program, *process.args[: 1 + is_script])
+        )
         return any(map(_PROGRAM_NAME.fullmatch, process.names)) and not any(map(_LOOK_ALIKE.search, places))
 
     def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:

@@ -92,12 +92,12 @@ def is_sound(table: str, row: Row) -> bool:
     """Whether a row is whole, as far as its content can tell."""
     key, value = str(row.get("key", "")), row.get("value", b"")
     if not isinstance(value, bytes):
-        return value is not None
+        return value is not None and not key.startswith(_JSON_FAMILIES)
     if key.startswith(BLOB) and len(key) == len(BLOB) + 64:
         return hashlib.sha256(blob_bytes(row)).hexdigest() == key.removeprefix(BLOB)
     if table == HEADERS or key.startswith(_JSON_FAMILIES):
         try:
-            jsontext.loads(bytes(value))
+            return isinstance(jsontext.loads(bytes(value)), dict | list)
         except ValueError:
             return False
     return not (isinstance(value, Text) and value.endswith(b"\0"))  # the mark of a zeroed page

@@ -1,0 +1,91 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from hypothesis import settings
+
+from tests.support.cursor import CursorHome
+from tests.support.world import SHARED, World
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+OVERRIDES = ("CHATBAK_", "CLAUDE_", "CODEX_", "CURSOR_", "VSCODE_", "XDG_", "NO_COLOR", "FORCE_COLOR")
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_real_home(tmp_path, monkeypatch):
+    """No test may see the real home folder, by any route."""
+    for name in [name for name in os.environ if name.startswith(OVERRIDES)]:
+        monkeypatch.delenv(name)
+    own = tmp_path / "own-home"
+    own.mkdir()
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(own))
+    for name, folder in (("APPDATA", "Roaming"), ("LOCALAPPDATA", "Local")):
+        monkeypatch.setenv(name, str(own / "AppData" / folder))
+    # On Windows, platformdirs asks the system and ignores the variables above.
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(own / "AppData/Local"))
+    monkeypatch.setenv("CHATBAK_DEBUG", "1")
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch, away_from_the_real_home):
+    world = World(tmp_path.resolve())
+    monkeypatch.setenv("CHATBAK_HOME", str(world.home))
+    monkeypatch.setenv("CHATBAK_REPO", str(world.repo))
+    monkeypatch.setenv("CHATBAK_CONFIG", str(world.config))
+    return world
+
+
+@pytest.fixture
+def cursor(world):
+    return CursorHome(world.home)
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        (pytest.fail if os.environ.get("REQUIRE_SHARED") else pytest.skip)(f"needs the samples in {SHARED}")
+    return SHARED
+
+
+@pytest.fixture
+def files_have_settled(monkeypatch):
+    """As if the files were written a while ago, so that their `stat` is trusted."""
+    monkeypatch.setattr("backup_tool.engine.live.RACY_NS", -(10**12))
+
+
+@pytest.fixture
+def spawn():
+    """Start Python code in a second process, and return once it has printed a line."""
+    children = []
+
+    def start(code, *args, **options):
+        command = [sys.executable, "-c", code, *map(str, args)]
+        children.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options))
+        assert children[-1].stdout.readline()
+        return children[-1]
+
+    yield start
+    for child in children:
+        with child:
+            child.kill()
+
+
+@pytest.fixture
+def start_cursor(world):
+    """Starts a real process that looks like the editor, at work in some folder."""
+    program, children = world.folder / "cursor", []
+    shutil.copy(shutil.which("sleep"), program)
+
+    def start(folder=world.home):
+        children.append(subprocess.Popen([program, "60"], cwd=folder))
+        return children[-1]
+
+    yield start
+    for child in children:
+        with child:
+            child.kill()
