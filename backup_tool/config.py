@@ -24,6 +24,7 @@ class Config:
     homes: tuple[Path, ...] = ()
     roots: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     exclude: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
     reserve_mb: int | None = None
     if_open: IfOpen = "ask"
     tools: tuple[str, ...] = ()
@@ -41,11 +42,13 @@ def _is_text(value: Any) -> bool:
 
 
 _PATHS = _Kind('a list of folders, such as ["~/portable/cursor"]', _is_text, is_list=True)
+_BULK = sorted(f"{tool}.{name}" for tool, app in APPS.items() for name in app.allow_list.bulk_names)
 _KEYS = {
     "format": _Kind("a whole number", lambda value: type(value) is int and value > 0),
     "repo": _Kind("a folder in quotes", _is_text),
     "homes": _PATHS,
     "exclude": _Kind('a list of patterns, such as ["*.png"]', _is_text, is_list=True),
+    "include": _Kind(f"a list of {', '.join(_BULK)}", lambda value: value in _BULK, is_list=True),
     "reserve_mb": _Kind("a whole number of megabytes", lambda value: type(value) is int and value >= 0),
     "snapshot.if_open": _Kind(
         f"one of {', '.join(get_args(IfOpen))}", lambda value: value in get_args(IfOpen)
@@ -79,6 +82,7 @@ def load_config(path: Path) -> Config:
         homes=tuple(map(folder, values.get("homes", ()))),
         roots={tool: tuple(map(folder, values.get(f"roots.{tool}", ()))) for tool in APPS},
         exclude=tuple(values.get("exclude", ())),
+        include=tuple(values.get("include", ())),
         reserve_mb=values.get("reserve_mb"),
         if_open=values.get("snapshot.if_open", "ask"),
         tools=tuple(values.get("snapshot.tools", ())),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from backup_tool.system.excerpts import Rows
 from backup_tool.system.rows import Row
 from backup_tool.system.stamps import SIDECARS
 
@@ -22,15 +23,6 @@ class Root:
 
 
 @dataclass(frozen=True)
-class KeyPrefix:
-    """The rows of a key-value table whose keys start alike."""
-
-    table: str
-    column: str
-    prefix: str
-
-
-@dataclass(frozen=True)
 class Files:
     """Files to collect. In a pattern, `*` stays within a name and a final `**` is a whole tree."""
 
@@ -38,10 +30,20 @@ class Files:
 
 
 @dataclass(frozen=True)
+class Bulk(Files):
+    """A tree that can be huge and holds no messages. It is collected only if the user includes it."""
+
+    name: str
+    """What the user includes it by, after the tool's name and a dot."""
+
+
+@dataclass(frozen=True)
 class Database(Files):
     spare_of: str | None = None
     """For a copy that the app itself set aside: the name of the database beside it."""
-    logins: tuple[KeyPrefix, ...] = ()
+    only: tuple[Rows, ...] = ()
+    """If given, no other rows are stored, and the others stay when the database is put back."""
+    logins: tuple[Rows, ...] = ()
     """Rows that stay as they are when the whole database is put back."""
     is_sound: Callable[[str, Row], bool] = lambda _table, _row: True
     """Whether a row salvaged from a corrupt file, given with its table's name, looks undamaged."""
@@ -52,6 +54,7 @@ class AllowList:
 
     def __init__(self, *rules: Files) -> None:
         self._rules = rules
+        self.bulk_names = {rule.name for rule in rules if isinstance(rule, Bulk)}
         self._whole = re.compile("|".join(f"({_regex(rule.pattern)})" for rule in rules), re.DOTALL)
         folders = {folder for rule in rules for folder in _folders(rule.pattern.split("/"))}
         self._named = re.compile("|".join(_regex(f) for f in folders if "**" not in f) or "(?!)", re.DOTALL)
@@ -63,6 +66,11 @@ class AllowList:
                 return None
         match = self._whole.fullmatch(path)
         return self._rules[match.lastindex - 1] if match and match.lastindex else None
+
+    def bulk_name(self, path: str) -> str | None:
+        """The name of the bulk that this folder is, or that this file is in."""
+        rule = self.rule_for(f"{path}/file") if self.bulk_names else None
+        return rule.name if isinstance(rule, Bulk) else None
 
     def names_folder(self, path: str) -> bool:
         """Whether a pattern spells out this folder, which is then entered even if it is a link."""

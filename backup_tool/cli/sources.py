@@ -33,5 +33,9 @@ def command(console: Console, tools: tuple[str, ...], include_empty: bool) -> No
         state = f"open (pid {source.processes[0].pid})" if source.processes else _STATES[source.state]
         rows.append((source.tool, state, f"{source.files:,}", human_size(source.size), str(source.path)))
     table(console, ("TOOL", "STATE", "FILES", "SIZE", "FOLDER"), rows, right=(2, 3))
+    for source in sources:
+        for name, size in source.not_included.items():
+            command = console.command("config", "set", "include", name)
+            console.line(f"Left out: {human_size(size)} of {name} in {source.path}. `{command}` adds it.")
     for path in (path for source in sources for path in source.unread):
         console.notice(f"{path} cannot be read.")

@@ -11,7 +11,7 @@ import apsw
 
 from backup_tool.apps.chat import Store
 from backup_tool.apps.stores import Database
-from backup_tool.engine.live import LiveFile, LiveTree
+from backup_tool.engine.live import LiveFile, LiveTree, pages_to_store
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.images import Runs
@@ -20,7 +20,6 @@ from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.system.sqlite_errors import describe, find_corruption, is_corruption
 from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
-from backup_tool.system.sqlite_vfs import backup_pages
 from backup_tool.system.stamps import SIDECARS, file_stamp, pending_files, sidecar
 
 LARGE_DATABASE = 32 << 20
@@ -102,7 +101,7 @@ class Capture:
                 with ExitStack() as attempt:
                     source = attempt.enter_context(way)
                     with _checking(source, file, rule) as verdict:
-                        pages = _counted(backup_pages(source.connection), advance)
+                        pages = _counted(pages_to_store(source.connection, rule), advance)
                         blob = self._writer.images.store(
                             pages, source.connection.pragma("page_size"), similar
                         )
@@ -111,7 +110,7 @@ class Capture:
                         similar.insert(0, blob)
                         continue
                     self._note_database(tree, file, blob, source.method, fault, rule)
-                    if file.size >= LARGE_DATABASE and not rule.spare_of:
+                    if file.size >= LARGE_DATABASE and not (rule.spare_of or rule.only):
                         self.still_open[tree.store(file.path)] = source
                         self._stack.push(attempt.pop_all())
                     return

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import zip_longest
 from pathlib import Path
 
 import apsw
@@ -19,7 +20,8 @@ from backup_tool.progress import Advance
 from backup_tool.repo.blob import SpanMap
 from backup_tool.repo.reader import Reader
 from backup_tool.system import durable
-from backup_tool.system.rows import Table, Text, pick, quote, row_digest, row_size, table_names
+from backup_tool.system.excerpts import condition_for
+from backup_tool.system.rows import Cell, Table, pick, quote, row_digest, row_size, table_names
 from backup_tool.system.salvage import UNREADABLE, open_with_first_page, readable_rows
 from backup_tool.system.sqlite_errors import CORRUPTION, describe
 from backup_tool.system.sqlite_live import is_in_use
@@ -50,7 +52,7 @@ def put_database(change: PutDatabase, live: LiveTree, reader: Reader, tag: Tag, 
     with _staged(change.target) as staged:
         with durable.NewFile(staged) as file:
             reader.extract(blob, file, advance)
-        if change.exists and blob.size and (change.salvage or rule.logins):
+        if change.exists and blob.size and (change.salvage or rule.logins or rule.only):
             first_page = reader.read_at(SpanMap(blob), 0, blob.page_size)
             with ExitStack() as stack:
                 if current := _open_current(live, change.path, first_page, stack):
@@ -71,16 +73,24 @@ def _carry_over(current: apsw.Connection, staged: Path, rule: Database, change: 
     with _building(staged, change.target) as connection, connection:
         if change.salvage:
             _salvage(current, connection, rule)
-        for login in rule.logins:
-            condition = f"substr({quote(login.column)}, 1, {len(login.prefix)}) = CAST(? AS TEXT)"
-            prefix, table = [Text.of(login.prefix)], Table(connection, login.table)
-            rows = None
-            with suppress(*UNREADABLE):
-                rows = list(Table(current, login.table).select(condition, prefix))
-            if rows is not None and table.columns and rows != list(table.select(condition, prefix)):
-                connection.execute(f"DELETE FROM {quote(login.table)} WHERE {condition}", prefix)
-                for row in rows:
-                    table.insert(table.fit(row), "REPLACE")
+        for name in table_names(connection):
+            if any(rows.table == name for rows in rule.logins):
+                _keep_current(
+                    Table(current, name), Table(connection, name), *condition_for(name, rule.logins)
+                )
+            if rule.only and not change.salvage:
+                stored, values = condition_for(name, rule.only)
+                _keep_current(Table(current, name), Table(connection, name), f"NOT ({stored})", values)
+
+
+def _keep_current(current: Table, staged: Table, condition: str, values: list[Cell]) -> None:
+    """Make some of the staged rows what they are today, if those can be read."""
+    with suppress(*UNREADABLE):
+        pairs = zip_longest(current.select(condition, values), staged.select(condition, values))
+        if sum(ours != theirs for ours, theirs in pairs):  # reads them all before anything is deleted
+            staged.connection.execute(f"DELETE FROM {quote(staged.name)} WHERE {condition}", values)
+            for row in current.select(condition, values):
+                staged.insert(staged.fit(row), "REPLACE")
 
 
 def _salvage(corrupt: apsw.Connection, rebuilt: apsw.Connection, rule: Database) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import PutDatabase
 from backup_tool.apps.draft import Draft
-from backup_tool.apps.stores import Database
+from backup_tool.apps.stores import Bulk, Database
 from backup_tool.engine.apply import apply, approve
 from backup_tool.engine.compare import compare
 from backup_tool.engine.excludes import Excludes
@@ -41,6 +41,7 @@ def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approv
         except NoSources:
             safety_id = None
         apply(history, survey, plan, safety_id)
+    if go_ahead or not plan.changes:
         finish_up()
     return plan
 
@@ -80,7 +81,8 @@ def _plan_tree(saved: StoredTree, live: LiveTree, excluded: Excludes, draft: Dra
         elif not live.holds(path, file):
             draft.put(live, path, file, None, fresh=live.app.expires_by_file_age)
     for path in sorted(live.files.keys() - saved.files.keys()):
-        if saved.knows(path) and not live.is_spare(path) and not excluded.match(saved.root.path, path):
+        stays = live.is_spare(path) or isinstance(rule_for(path), Bulk)
+        if saved.knows(path) and not stays and not excluded.match(saved.root.path, path):
             if isinstance(rule_for(path), Database):
                 draft.add(PutDatabase(root=live.root, path=path, exists=True, image=None))
             else:

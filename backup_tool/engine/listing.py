@@ -1,6 +1,7 @@
 """The read-only lists: sources, chats, and one chat's messages."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,7 @@ from backup_tool.engine.open_apps import processes_using
 from backup_tool.engine.stored import stored_view
 from backup_tool.engine.survey import Survey
 from backup_tool.repo.manifest import Manifest
+from backup_tool.system.disks import size_of_tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.processes import Process
 
@@ -34,6 +36,8 @@ class Source:
     size: int
     processes: Sequence[Process]
     unread: Sequence[str]
+    not_included: Mapping[str, int]
+    """The size of each bulk that snapshots leave out."""
 
     def to_json(self) -> Json:
         return {
@@ -45,6 +49,7 @@ class Source:
             "files": self.files,
             "processes": [{"pid": process.pid, "name": process.name} for process in self.processes],
             "unread": list(self.unread),
+            "not_included": dict(self.not_included),
         }
 
 
@@ -73,8 +78,13 @@ def list_sources(context: Context, apps: Sequence[App], *, include_empty: bool) 
                 size = sum(file.size for file in tree.files.values())
                 processes = processes_using(app, [tree.root], running) if tree.state == "present" else []
                 unread = [str(tree.root.path / path) for path in tree.unread]
+                bulk: Counter[str] = Counter()
+                for folder, name in tree.bulk.items():
+                    bulk[name] += size_of_tree(tree.root.path / folder)
                 sources.append(
-                    Source(app.name, tree.root.path, tree.state, len(tree.files), size, processes, unread)
+                    Source(
+                        app.name, tree.root.path, tree.state, len(tree.files), size, processes, unread, bulk
+                    )
                 )
     return sources
 

@@ -5,7 +5,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -19,10 +19,11 @@ from backup_tool.apps.view import File, Tree
 from backup_tool.engine.context import Context
 from backup_tool.engine.excludes import Excludes
 from backup_tool.errors import TargetChanged, Unreadable
-from backup_tool.repo.images import image_digest
+from backup_tool.repo.images import Runs, image_digest
 from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
 from backup_tool.repo.reader import digest_of
 from backup_tool.system.durable import OWN_PREFIX
+from backup_tool.system.excerpts import excerpt
 from backup_tool.system.sqlite_errors import CORRUPTION, describe, find_corruption
 from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
 from backup_tool.system.sqlite_vfs import backup_pages
@@ -59,6 +60,9 @@ class LiveTree(Tree):
         self.app, self.state = app, _state_of(root, context.machine.home)
         self.links: list[str] = []
         """Links inside a collected tree. They are not followed, since they could lead to anything."""
+        self.bulk: dict[str, str] = {}
+        """The folders that are left out until the user includes them, and the name to do that by."""
+        self._included = context.config.include
         self.check_all = False
         self.was_disturbed = False
         """A database was woken while it was read without locks, so what was read may be wrong."""
@@ -78,9 +82,9 @@ class LiveTree(Tree):
         if file is None or file.saved:
             return file.version if file else None
         with suppress(Unreadable):
-            if isinstance(self.app.allow_list.rule_for(path), Database):
+            if isinstance(rule := self.app.allow_list.rule_for(path), Database):
                 with self.database(path) as connection:
-                    return image_digest(backup_pages(connection))
+                    return image_digest(pages_to_store(connection, rule))
             with self.open(path) as stream:
                 return digest_of(stream)
         return None
@@ -110,7 +114,11 @@ class LiveTree(Tree):
 
     def knows(self, path: str) -> bool:
         reachable = self.state != "unreachable" and not self._excludes.match(self.root.path, path)
-        return reachable and super().knows(path)
+        return reachable and not self._unwanted_bulk(path) and super().knows(path)
+
+    def _unwanted_bulk(self, path: str) -> str | None:
+        name = self.app.allow_list.bulk_name(path)
+        return f"{self.app.name}.{name}" if name and f"{self.app.name}.{name}" not in self._included else None
 
     def _scan(self) -> None:
         waiting = [""]
@@ -137,6 +145,9 @@ class LiveTree(Tree):
             return False
         if self._excludes.match(self.root.path, path):
             self.left_out.add(path)
+            return False
+        if bulk := self._unwanted_bulk(path):
+            self.bulk[path] = bulk
             return False
         try:
             if entry.is_symlink() and not allowed.names_folder(path) and rule and rule.pattern.endswith("**"):
@@ -210,6 +221,11 @@ class LiveTree(Tree):
             self._checked.add(file.path)
             if fault := find_corruption(connection):
                 self.corrupt[file.path] = fault
+
+
+def pages_to_store(connection: apsw.Connection, rule: Database) -> Runs:
+    with excerpt(connection, rule.only) if rule.only else nullcontext(connection) as image:
+        yield from backup_pages(image)
 
 
 def scan(context: Context, app: App, earlier: Mapping[Store, FileEntry]) -> list[LiveTree]:

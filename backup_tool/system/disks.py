@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,15 @@ def human_size(size: float) -> str:
             return f"{size:.{1 if unit != 'B' and size < 99.95 else 0}f} {unit}"
         size /= 1000
     return f"{size:.1f} TB"
+
+
+def size_of_tree(folder: Path) -> int:
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                size += os.lstat(os.path.join(parent, name)).st_size
+    return size
 
 
 @dataclass(frozen=True)

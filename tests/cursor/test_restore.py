@@ -346,7 +346,9 @@ def test_an_unknown_schema_is_refused(world, cursor, change):
 
 
 def zero_a_page_of(database, text):
-    overwrite(database, database.read_bytes().index(text) // 4096 * 4096, bytes(4096))
+    data = database.read_bytes()
+    leaves = (start for start in range(4096, len(data), 4096) if data[start] == 13)
+    overwrite(database, next(start for start in leaves if text in data[start : start + 4096]), bytes(4096))
 
 
 DAMAGE = {

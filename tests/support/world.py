@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import closing, redirect_stderr, redirect_stdout
@@ -90,6 +91,10 @@ class World:
 
     def undo(self, code=0):
         return self.json("undo", "--yes", code=code)
+
+    def wipe(self):
+        shutil.rmtree(self.home)
+        self.home.mkdir()
 
     def state(self, folder=None):
         """All that is in the home: each database's rows, and each other file's bytes."""

@@ -29,5 +29,7 @@ class AgentStore:
         # Blobs are never deleted, so a message that was rewound is still among them.
         kept = {ContentIds().next(blob_id) for blob_id in self.blob_ids}
         parts = needed - missing | ({_THE_STATE} - missing)
-        outline = Outline.of(tally.ids, kept.difference(tally.ids), parts, missing)
+        ids = ContentIds()
+        gaps = [ids.next(i) for i in blob_graph.message_ids(state or b"", self.fetch) if i in missing]
+        outline = Outline.of(tally.ids, kept.difference(tally.ids), parts, [*missing, *gaps])
         return tally, outline, f"{len(missing)} of the blobs that it needs are missing" if missing else None

@@ -16,13 +16,14 @@ from backup_tool.apps.cursor.state_db import CONTENT, ITEMS, StateDb, is_sound
 from backup_tool.apps.cursor.transcripts import Transcript
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.key_values import key_match
-from backup_tool.apps.stores import AllowList, Database, Files, KeyPrefix, Root
+from backup_tool.apps.stores import AllowList, Database, Files, Root
 from backup_tool.apps.view import View, tree_of
+from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.system.rows import Row
 
-_LOGINS = (KeyPrefix(ITEMS, "key", "cursorAuth/"), KeyPrefix(ITEMS, "key", "secret://"))
+_LOGINS = (Rows(ITEMS, "cursorAuth/"), Rows(ITEMS, "secret://"))
 _PROJECT_FOLDERS = ("agent-transcripts", "agent-tools", "terminals", "assets", "uploads", "canvases")
 _PROGRAM_NAME = re.compile(r"cursor(?: nightly)?(?:\.exe)?|cursor-bin|\.cursor-wrapped|cursor.*\.appimage")
 _LOOK_ALIKE = re.compile(r"/contents/frameworks/|(?:^|/)(?:\.cursor-server|cursor-agent)/")

@@ -76,9 +76,10 @@ class Relister:
         )
         era = saved if is_blank and (live.has_table or not saved.table_rules) else live
         self._to_table = live.has_table and (era.table_rules or has_rows)
-        self._to_global_list = not era.table_rules and (
-            era.has_global_list or (saved.has_global_list and not saved.table_rules)
-        )
+        # A missing global list was wiped, unless the workspaces have taken over since.
+        was_wiped = saved.has_global_list and not saved.table_rules
+        was_wiped &= saved.has_workspace_lists or not era.has_workspace_lists
+        self._to_global_list = not era.table_rules and (era.has_global_list or was_wiped)
         self._to_workspace = not (era.table_rules or self._to_global_list) and (
             era.has_workspace_lists or not self._to_table
         )

@@ -1,0 +1,92 @@
+"""What every app must do, in every layout. Each app's module beside this one lists its `HOMES`.
+
+`HOMES` maps a name to a function that takes the home folder and returns an object with:
+
+- `chat(name, *texts)`: write a chat as the app does, and return its id. The texts alternate between
+  the user and the assistant, and the title is "About <name>".
+- `delete(id)`: remove it as the app does.
+- `listed()`: the ids that the app's own list would show.
+- `plant_credentials(secret)`: write the secret wherever the app keeps logins.
+"""
+
+import importlib
+
+import pytest
+
+from backup_tool.apps.registry import APPS
+from tests.support.world import in_place, tree
+
+SECRET = "a-planted-credential"
+HOMES = [
+    pytest.param((tool, make), id=f"{tool}-{name}")
+    for tool in APPS
+    for name, make in importlib.import_module(f"tests.contract.{tool.replace('-', '_')}").HOMES.items()
+]
+
+
+@pytest.fixture(params=HOMES)
+def app(request, world):
+    tool, make = request.param
+    home = make(world.home)
+    home.tool = tool
+    return home
+
+
+def test_a_lost_chat_comes_back_beside_newer_work(world, app):
+    gone, stays = app.chat("gone", "Pourquoi ? é日本", "Because."), app.chat("stays", "one", "two")
+    assert world.snapshot()["tools"][app.tool]["chats"] == 2
+    app.delete(gone)
+    newer = app.chat("newer", "three", "four")
+    assert world.changes() == {gone: "vanished", newer: "new"}
+    (lost,) = world.json("lost")["chats"]
+    assert (lost["tool"], lost["title"], lost["prompts"]) == (app.tool, "About gone", 1)
+
+    state, files = world.state(), tree(world.home)
+    assert world.json("restore", "--dry-run")["actions"]
+    assert tree(world.home) == files
+
+    assert world.restore() == {gone: "restore"}
+    assert app.listed() == {gone, stays, newer}
+    messages = world.json("show", gone, "--snapshot", "now")["messages"]
+    assert [(m["role"], m["text"]) for m in messages if m["role"] != "system"] == [
+        ("user", "Pourquoi ? é日本"),
+        ("assistant", "Because."),
+    ]
+    assert world.changes() == {newer: "new"}
+
+    files = tree(world.home)
+    assert world.json("restore", "--yes")["actions"] == []
+    assert tree(world.home) == files
+
+    world.undo()
+    assert world.state() == state
+
+
+def test_a_wiped_home_comes_back(world, app):
+    ids = {app.chat("first", "one", "two"), app.chat("second", "three", "four")}
+    world.snapshot()
+    world.wipe()
+    assert world.restore() == dict.fromkeys(ids, "restore")
+    assert app.listed() == ids
+    assert world.lost() == {}
+
+
+def test_an_exact_restore_and_its_undo(world, app):
+    first = app.chat("first", "one", "two")
+    snapshot = world.snapshot()["id"]
+    app.delete(first)
+    app.chat("newer", "three", "four")
+    state = world.state()
+    world.restore(snapshot, "--exact")
+    assert app.listed() == {first}
+    world.undo()
+    assert in_place(world.state()) == state
+
+
+def test_no_credential_is_collected(world, app):
+    app.chat("c", "one", "two")
+    app.plant_credentials(SECRET)
+    assert any(SECRET.encode() in data for data in tree(world.home).values())
+    world.snapshot()
+    world.run("restore", "latest", "--to", world.folder / "out")
+    assert [name for name, data in tree(world.folder / "out").items() if SECRET.encode() in data] == []
