@@ -40,6 +40,8 @@ class App(ABC):
     """If so, the user is asked before a snapshot of the open app."""
     expires_by_file_age: ClassVar[bool] = False
     """If so, restored files are dated now, or the app's clean-up would delete them again."""
+    restore_note: ClassVar[str] = ""
+    """Said with every plan that writes to this app."""
 
     @abstractmethod
     def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:
@@ -58,6 +60,10 @@ class App(ABC):
     @abstractmethod
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         """Add the changes that put chats back. Called once for each snapshot that they come from."""
+
+    def age_limit_days(self, root: Root) -> int | None:
+        """After how long the app deletes chats by itself, as it is set up now."""
+        return None
 
     def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
         """The processes that the app's own lock files name."""

@@ -35,6 +35,10 @@ class Generated:
     size: int
     blocks: Callable[[], Iterable[bytes]]
 
+    @classmethod
+    def of(cls, blocks: Callable[[], Iterable[bytes]]) -> "Generated":
+        return cls(sum(map(len, blocks())), blocks)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PutFile(Change):

@@ -132,8 +132,8 @@ class Chat:
     """Only a lossy copy is left, which can be read but not opened in the app."""
     damage: str | None = None
     store_corrupt: bool = False
-    expires: int | None = None
-    """When the app's own age limit removes it."""
+    ages_from: int | None = None
+    """The time that the app's own age limit counts from, if it is subject to one."""
     fingerprint: str = ""
     """The reader's own note of what it read, so that it can skip the chat next time."""
 
@@ -191,6 +191,10 @@ def copy_id(chat: Chat) -> str:
     """The id under which this version of a chat is restored beside one that has gone on differently."""
     name = f"{chat.key}:{chat.outline.digest}".encode("utf-8", "surrogatepass")
     return str(uuid.UUID(bytes=xxh3_128_digest(name), version=4))
+
+
+def copy_title(chat: Chat) -> str:
+    return f"{chat.title} (restored copy)".lstrip()
 
 
 def as_title(text: object) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
+from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.json_list import JsonList, ListShape
@@ -82,6 +83,7 @@ class Draft:
         self.verdicts: dict[str, tuple[Action, str]] = {}
         """(action, reason) by chat id, where the changes themselves do not tell."""
         self._rule_for = rule_for
+        self._appended: dict[tuple[Tree, str], dict[bytes, str]] = {}
         self._files: dict[tuple[str, str], Change] = {}
         self._databases: dict[tuple[Tree, str], DatabaseDraft] = {}
 
@@ -91,6 +93,14 @@ class Draft:
     def conflict(self, chat_id: str) -> None:
         reason = "it has gone on differently since, so it is left alone; --overwrite replaces it"
         self.verdicts[chat_id] = ("conflict", reason)
+
+    def copied(self, chat_id: str, copy_id: str) -> None:
+        reason = f"it has gone on differently since, so the saved version comes back beside it as {copy_id}"
+        self.verdicts[chat_id] = ("copy", reason)
+
+    def append(self, tree: Tree, path: str, line: bytes, owner: str) -> None:
+        """Plan to add a line to a log that all chats share."""
+        self._appended.setdefault((tree, path), {})[line] = owner
 
     def put(
         self, tree: Tree, path: str, content: File | Generated, owner: str | None, *, fresh: bool = False
@@ -142,10 +152,13 @@ class Draft:
     def owners(self) -> set[str | None]:
         """The ids of the chats for which anything is changed."""
         of_files = {change.owner for change in self._files.values()}
+        of_files.update(owner for lines in self._appended.values() for owner in lines.values())
         return of_files.union(*(database.owners() for database in self._databases.values()))
 
     def finish(self) -> Iterator[Change]:
         """Files come before databases, so that no list names content that is not there yet."""
+        for (tree, path), lines in self._appended.items():
+            self.put(tree, path, jsonl.extended(tree, path, list(lines)), None)
         yield from self._files.values()
         for (tree, path), database in self._databases.items():
             if database.owners() - {None}:

@@ -2,9 +2,11 @@
 
 import codecs
 import io
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO, cast
 
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
@@ -14,8 +16,11 @@ MAX_LINE = 256 << 20
 
 def lines(stream: BinaryIO) -> Iterator[bytes]:
     """Split at LF only, as JSON strings may hold other line breaks. An overlong line is cut."""
-    start = stream.read(len(codecs.BOM_UTF8))
-    stream.seek(len(start) if start == codecs.BOM_UTF8 else 0)
+    stream = (
+        stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(cast(io.RawIOBase, stream))
+    )
+    start = stream.peek(len(codecs.BOM_UTF8))
+    stream.read(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
     if jsontext.encoding_of(start) == "utf-16":
         with io.TextIOWrapper(stream, "utf-16", "replace", newline="\n") as text:
             while decoded := text.readline(MAX_LINE):
@@ -23,10 +28,24 @@ def lines(stream: BinaryIO) -> Iterator[bytes]:
         return
     while line := stream.readline(MAX_LINE):
         if len(line) == MAX_LINE and not line.endswith(b"\n"):
-            line = line[:100]
+            line = line[:100] + b"\n"
             while (rest := stream.readline(1 << 20)) and not rest.endswith(b"\n"):
                 pass
         yield line
+
+
+def extended(tree: Tree, path: str, more: Sequence[bytes]) -> Generated:
+    """A file as it is, if it exists, and then these lines."""
+
+    def blocks() -> Iterator[bytes]:
+        last = b"\n"
+        if path in tree.files:
+            with tree.open(path) as stream:
+                while block := stream.read(1 << 20):
+                    yield (last := block)
+        yield (b"" if last.endswith(b"\n") else b"\n") + b"".join(line + b"\n" for line in more)
+
+    return Generated.of(blocks)
 
 
 class Records:
@@ -40,7 +59,7 @@ class Records:
         for line in lines(self._stream):
             if (record := jsontext.parse_object(line)) is not None:
                 yield record
-            elif line.strip():
+            elif line.strip() and line.endswith(b"\n"):  # the last one may still be on its way
                 self.bad_lines += 1
 
     @property

@@ -1,7 +1,9 @@
 """The apps that chatbak knows."""
 
 from backup_tool.apps.app import App
+from backup_tool.apps.claude_code.app import ClaudeCode
+from backup_tool.apps.codex.app import Codex
 from backup_tool.apps.cursor.cli import CursorCli
 from backup_tool.apps.cursor.editor import Cursor
 
-APPS: dict[str, App] = {app.name: app for app in (Cursor(), CursorCli())}
+APPS: dict[str, App] = {app.name: app for app in (Cursor(), CursorCli(), ClaudeCode(), Codex())}

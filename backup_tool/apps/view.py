@@ -1,5 +1,6 @@
 """What apps read through. The live disk is a view and so is a snapshot."""
 
+import sys
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -115,7 +116,14 @@ def is_prefix(short: Tree, short_path: str, long: Tree, long_path: str) -> bool:
     if short.files[short_path].size > long.files[long_path].size:
         return False
     with short.open(short_path) as first, long.open(long_path) as second:
-        while block := first.read(1 << 20):
-            if block != second.read(len(block)):
-                return False
+        return starts_with(second, first)
+
+
+def starts_with(long: BinaryIO, short: BinaryIO, length: int | None = None) -> bool:
+    """Whether a stream starts with all of another, or with that many of its bytes."""
+    left = sys.maxsize if length is None else length
+    while block := short.read(min(left, 1 << 20)):
+        if block != long.read(len(block)):
+            return False
+        left -= len(block)
     return True

@@ -34,7 +34,7 @@ def fate_of(before: Chat, later: Inventory) -> Verdict | None:
         return Verdict("damaged", "its database is corrupt")
     if after:
         return Verdict("vanished", "only a transcript is left, which the app cannot open")
-    if before.expires is not None and before.expires <= later.time:
+    if later.is_past_age_limit(before):
         return Verdict("vanished", "removed by the app's age limit", expired=True)
     return Verdict("vanished")
 

@@ -97,11 +97,10 @@ def _salvage(corrupt: apsw.Connection, rebuilt: apsw.Connection, rule: Database)
     """Whatever still reads is newer than the image, so it wins."""
     for name in table_names(rebuilt):
         table = Table(rebuilt, name)
-        key = table.unique_columns
         with suppress(apsw.SQLError):
-            for found in readable_rows(Table(corrupt, name)) if key else ():
+            for found in readable_rows(Table(corrupt, name)) if table.unique_columns else ():
                 row = table.fit(found)
-                match = {column: row.get(column) for column in key}
+                match = table.key_of(row)
                 if None not in match.values() and table.get(match) != row and rule.is_sound(name, row):
                     with suppress(apsw.ConstraintError, apsw.MismatchError):
                         table.put(match, row)

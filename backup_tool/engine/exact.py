@@ -59,6 +59,7 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
         plan.changes += draft.finish()
         plan.notes += draft.notes
     plan.incomplete = bool(plan.notes)
+    plan.add_restore_notes()
     plan.chats = _effects(history, manifest, survey) if plan.changes else []
     if any(outcome.action == "remove" or outcome.detail for outcome in plan.chats):
         plan.notes.append(

@@ -8,6 +8,7 @@ from backup_tool.apps.chat import Chat, ChatKey
 from backup_tool.apps.view import is_within
 from backup_tool.engine.excludes import Excludes
 from backup_tool.repo.manifest import Manifest, RootRecord
+from backup_tool.system.times import DAY_MS
 
 NOW = "now"
 
@@ -47,6 +48,11 @@ class Inventory:
         here = self.chats.get(earlier.key)
         is_seen = here is not None and (not here.remnant or here.store == earlier.store)
         return is_seen or self.covers(earlier.tool, *earlier.store)
+
+    def is_past_age_limit(self, chat: Chat) -> bool:
+        root = self.roots.get(chat.tool, {}).get(chat.store.root)
+        days = root and root.age_limit_days
+        return bool(days and chat.ages_from and chat.ages_from + days * DAY_MS <= self.time)
 
     def has_corrupt_store(self, chat: Chat) -> bool:
         root = self.roots.get(chat.tool, {}).get(chat.store.root)

@@ -74,7 +74,10 @@ class LiveTree(Tree):
 
     def record(self) -> RootRecord:
         unread = tuple(sorted({*self.unread, *self.links}))
-        return RootRecord(self.root.key, self.root.role, self.state, unread, tuple(sorted(self.corrupt)))
+        limit = self.app.age_limit_days(self.root) if self.files else None
+        return RootRecord(
+            self.root.key, self.root.role, self.state, unread, tuple(sorted(self.corrupt)), limit
+        )
 
     def digest(self, path: str) -> str | None:
         """The digest that a snapshot would give this file, or None if it is absent or unreadable."""

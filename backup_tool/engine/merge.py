@@ -45,21 +45,26 @@ class Merge:
                 version, "unavailable", "its database is corrupt, and no snapshot has a healthy copy"
             )
 
-    def add_to(self, plan: Plan) -> None:
+    def add_to(self, plan: Plan, *, everything: bool) -> None:
+        """`everything` says that the user asked for all of this app, and not for some chats."""
         draft = self._draft
+        if (self._wanted or everything) and self._rebuild_lists():
+            # Rows cannot be planned against a database that is yet to be built. The next round does it.
+            for version, _ in (pair for batch in self._wanted.values() for pair in batch):
+                self._settle(version, "restore", "after its list is rebuilt")
+            self._wanted.clear()
         for batch in self._wanted.values():
             view = stored_view(self._history.repository, batch[0][0].manifest, self._app.name)
             self._app.plan_restore(view, [want for _, want in batch], draft)
         changed = draft.owners()
         plan.chats += self._settled
-        plan.chats += [
-            self._outcome(*pair, pair[1].saved.id in changed) for b in self._wanted.values() for pair in b
-        ]
+        plan.chats += [self._outcome(*pair, changed) for batch in self._wanted.values() for pair in batch]
         plan.changes += draft.finish()
         plan.notes += draft.notes
 
-    def _outcome(self, version: Version, want: Wanted, is_changed: bool) -> ChatOutcome:
+    def _outcome(self, version: Version, want: Wanted, changed: set[str | None]) -> ChatOutcome:
         loss = loss_of(want.saved, self._survey.inventory)
+        is_changed = want.saved.id in changed or bool(loss and changed.intersection(want.saved.needs))
         action: Action = "unchanged"
         detail = ""
         if verdict := self._draft.verdicts.get(want.saved.id):
@@ -74,6 +79,14 @@ class Merge:
 
     def _settle(self, version: Version, action: Action, detail: str) -> None:
         self._settled.append(ChatOutcome(version.chat, action, version.manifest, detail))
+
+    def _rebuild_lists(self) -> bool:
+        """Plan to rebuild the corrupt databases that only list chats, and say if there are any."""
+        trees, chats = self._survey.trees[self._app.name], self._survey.inventory.chats.values()
+        corrupt = {tree.store(path) for tree in trees for path in tree.corrupt if not tree.is_spare(path)}
+        saved = self._history.baseline(self._app).chats.values() if corrupt else ()
+        lists = corrupt - self._rebuilt.keys() - {chat.store for chat in (*chats, *saved)}
+        return any([self._rebuild(store) for store in sorted(lists)])  # noqa: C419 - each must be planned
 
     def _rebuild(self, store: Store) -> bool:
         """Plan to rebuild a corrupt database from its last healthy image, if there is one."""

@@ -56,6 +56,10 @@ class Plan:
     def partial(self) -> bool:
         return self.incomplete or any(outcome.falls_short for outcome in self.chats)
 
+    def add_restore_notes(self) -> None:
+        tools = dict.fromkeys(change.root.tool for change in self.changes)
+        self.notes += filter(None, (APPS[tool].restore_note for tool in tools))
+
     def to_json(self) -> Json:
         return {
             "chats": [outcome.to_json() for outcome in self.chats],

@@ -101,12 +101,14 @@ class _Restorer:
         return bool(self._still_lost)
 
     def _plan(self, survey: Survey) -> Plan:
-        plan, chosen = Plan("restore"), self._choose(survey.inventory)
+        plan, chosen, only = Plan("restore"), self._choose(survey.inventory), self._request.only
+        is_unfiltered = not (self._named or only.projects)
         for app in (APPS[tool] for tool in survey.trees):
             merge = Merge(self._history, survey, app)
             for version in (version for version in chosen if version.chat.tool == app.name):
                 merge.want(version, self._overwrites)
-            merge.add_to(plan)
+            merge.add_to(plan, everything=is_unfiltered and app in only.apps)
+        plan.add_restore_notes()
         plan.chats = [o for o in plan.chats if o.action != "unchanged" or o.chat.key in self._named]
         shown = Echoes(versions[-1].chat for versions in self._copies.values())
         plan.chats = [outcome for outcome in plan.chats if outcome.chat not in shown]

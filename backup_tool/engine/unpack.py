@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from backup_tool.apps.app import App
+from backup_tool.apps.registry import APPS
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.plan import ChatOutcome, safe_path
@@ -71,7 +72,7 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
     with context.progress.stage("Unpacking", total) as advance:
         for item in list(result.files):
             try:
-                _write(repository.reader, item[1], item[2], advance)
+                _write(repository.reader, *item, advance)
             except RepositoryDamaged as error:
                 result.notes.append(f"{item[1]} could not be written. {error.message}")
                 result.files.remove(item)
@@ -111,10 +112,12 @@ def _is_there_already(target: Path, entry: FileEntry) -> bool:
     )
 
 
-def _write(reader: Reader, target: Path, entry: FileEntry, advance: Advance) -> None:
+def _write(reader: Reader, tool: str, target: Path, entry: FileEntry, advance: Advance) -> None:
     durable.make_folders(target.parent)
     with durable.NewFile(durable.staging_path(target)) as file:
         reader.extract(entry.blob, file, advance)
         file.finish()
-        durable.set_metadata(file.path, entry.mode, entry.modified_ns)
+        durable.set_metadata(
+            file.path, entry.mode, None if APPS[tool].expires_by_file_age else entry.modified_ns
+        )
         durable.rename(file.path, target)

@@ -51,12 +51,13 @@ class RootRecord:
     unread: tuple[str, ...] = ()
     """Files and folders that were locked or denied. "" is the whole root."""
     corrupt: tuple[str, ...] = ()
+    age_limit_days: int | None = None
+    """After how long the app was set to delete chats here."""
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:
-        return cls(
-            fields["key"], fields["role"], fields["state"], tuple(fields["unread"]), tuple(fields["corrupt"])
-        )
+        paths = tuple(fields["unread"]), tuple(fields["corrupt"])
+        return cls(fields["key"], fields["role"], fields["state"], *paths, fields.get("age_limit_days"))
 
 
 @dataclass(frozen=True)

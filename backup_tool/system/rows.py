@@ -87,8 +87,8 @@ class Schema:
 
     @classmethod
     def of(cls, connection: apsw.Connection) -> "Schema":
-        query = """SELECT sql FROM sqlite_schema WHERE type IN ('table', 'index') AND sql IS NOT NULL
-                   AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY type DESC, rowid"""
+        query = """SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL
+                   AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY type != 'table', rowid"""
         statements = tuple(sql for (sql,) in connection.execute(query))
         return cls(statements, connection.pragma("user_version"), connection.pragma("auto_vacuum"))
 
@@ -144,10 +144,13 @@ class Table:
             yield dict(zip(self.columns, cells, strict=True))
 
     def find(self, match: Row) -> Iterator[Row]:
-        return self.select(_equalities(match, " AND "), list(match.values()))
+        return self.select(_equalities(match, " AND ") or "1", list(match.values()))
 
     def get(self, match: Row) -> Row | None:
         return next(self.find(match), None)
+
+    def key_of(self, row: Row) -> Row:
+        return {column: row.get(column) for column in self.unique_columns}
 
     def fit(self, row: Row) -> Row:
         """`row` without the columns that this table lacks."""

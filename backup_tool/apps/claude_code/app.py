@@ -1,0 +1,74 @@
+"""Where Claude Code keeps things. It has no index: a transcript in the right folder is a listed chat."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.changes import Change
+from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.claude_code import catalogue, desktop, processes, restore, transcript
+from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.fields import count_at
+from backup_tool.apps.stores import AllowList, Files, Root
+from backup_tool.apps.view import View, tree_of
+from backup_tool.system import jsontext
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+
+_TREES = ("file-history", "plans", "tasks", "todos", "paste-cache", "image-cache", "agent-memory")
+_DEFAULT_DAYS = 30
+
+
+class ClaudeCode(App):
+    name = "claude-code"
+    title = "Claude Code"
+    holds_chats_in_memory = False
+    expires_by_file_age = True
+    restore_note = (
+        "Claude Code deletes files that look older than its `cleanupPeriodDays` (30 by default), so restored "
+        "files are dated today. To keep chats for longer, raise that number in its settings.json."
+    )
+    allow_list = AllowList(
+        Files("projects/*/*.jsonl"),
+        Files("projects/*/*/**"),
+        Files("history.jsonl"),
+        *(Files(f"{tree}/**") for tree in _TREES),
+        Files(f"{desktop.SESSIONS}/*/*/local_*.json"),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        folders = (machine.variable("CLAUDE_CONFIG_DIR"), machine.home / ".claude")
+        yield from (("config", folder) for folder in folders if folder)
+        yield from ((desktop.ROLE, folder) for folder in desktop.data_folders(machine))
+
+    def age_limit_days(self, root: Root) -> int | None:
+        if root.role == desktop.ROLE:
+            return None
+        settings = None
+        with suppress(OSError):  # read for this one number, and never stored: it may hold keys
+            settings = jsontext.parse_object((root.path / "settings.json").read_bytes())
+        return count_at(settings, "cleanupPeriodDays") or _DEFAULT_DAYS
+
+    def is_own(self, process: Process) -> bool:
+        return processes.is_client(process) or processes.is_desktop(process)
+
+    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
+        return list(processes.open_chats(root, running))
+
+    def in_the_way(
+        self, changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
+    ) -> Iterable[Process]:
+        return processes.in_the_way(changes, own)
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        return "Leave that Claude Code session"
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        return catalogue.read_chats(view, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        return transcript.current_messages(tree_of(view, chat.store), chat.store.path)
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        restore.plan_restore(saved, wanted, draft)

@@ -1,0 +1,56 @@
+"""Which chats are open. An idle client has no file open, but it says which chat it is in."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from backup_tool.apps.changes import Change
+from backup_tool.apps.claude_code import desktop
+from backup_tool.apps.fields import text_at
+from backup_tool.apps.stores import Root
+from backup_tool.system import jsontext
+from backup_tool.system.processes import Process
+
+_NAMES = {"claude", "claude.exe"}
+_RUNTIMES = {"node", "node.exe", "bun", "bun.exe"}
+_NATIVE = re.compile(r"/claude/versions/[^/]+$")
+_SCRIPT = re.compile(r"claude-code[/\\]cli\.m?js$|[/\\]bin[/\\]claude$")
+_DESKTOP = re.compile(
+    r"/Claude\.app/Contents/MacOS/Claude$|/AnthropicClaude/|/WindowsApps/Claude_|/claude-desktop$"
+)
+
+
+def is_desktop(process: Process) -> bool:
+    return bool(_DESKTOP.search(process.program))
+
+
+def is_client(process: Process) -> bool:
+    is_script = bool(process.names & _RUNTIMES) and any(map(_SCRIPT.search, process.args[1:4]))
+    is_program = bool(process.names & _NAMES or _NATIVE.search(process.program))
+    return (is_script or is_program) and not is_desktop(process)
+
+
+def open_chats(root: Root, running: Sequence[Process]) -> dict[Process, str]:
+    found = {}
+    for process in filter(is_client, running):
+        note = root.path / f"sessions/{process.pid}.json"
+        with suppress(OSError):
+            # A process that started after the note was written only has a recycled id.
+            if process.started <= note.stat().st_mtime + 2:
+                found[process] = text_at(jsontext.parse_object(note.read_bytes()), "sessionId")
+    return found
+
+
+def in_the_way(changes: Sequence[Change], own: Sequence[Process]) -> Iterator[Process]:
+    chats = {p: chat for root in {c.root for c in changes} for p, chat in open_chats(root, own).items()}
+    for process in own:
+        if any(_disturbs(change, process, chats.get(process)) for change in changes):
+            yield process
+
+
+def _disturbs(change: Change, process: Process, chat_id: str | None) -> bool:
+    if is_desktop(process) or change.root.role == desktop.ROLE:
+        return change.exists and is_desktop(process) and change.root.role == desktop.ROLE
+    if not chat_id:  # a client too old to say could be in any chat that exists
+        return change.exists
+    return chat_id in change.path or (change.exists and change.path == "history.jsonl")

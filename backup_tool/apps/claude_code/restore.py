@@ -1,0 +1,154 @@
+"""Plans the return of Claude Code's chats. Every file is dated now, or the clean-up would take it again."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from backup_tool.apps import jsonl
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.chat import Chat, copy_id, copy_title
+from backup_tool.apps.claude_code import desktop
+from backup_tool.apps.claude_code.catalogue import TRANSCRIPT
+from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, summarize
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.view import Tree, View, is_prefix, tree_of
+from backup_tool.system import jsontext
+
+_BY_CHAT = ("file-history", "tasks", "image-cache")
+_TOOL_RESULT = re.compile(rb"[/\\]([0-9a-f-]{36})[/\\]+tool-results[/\\]+([\w.-]*\w)")
+_PLAN_NAME = re.compile(rb'"slug": ?"([\w-]+)"')
+
+
+def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+    planner = _Planner(saved, draft)
+    for want in sorted(wanted, key=lambda want: want.saved.relation != "subagent"):
+        planner.plan(want)
+
+
+class _Planner:
+    def __init__(self, saved: View, draft: Draft) -> None:
+        self._saved, self._draft = saved, draft
+
+    def plan(self, want: Wanted) -> None:
+        chat, draft = want.saved, self._draft
+        source, path = tree_of(self._saved, chat.store), chat.store.path
+        live, target = self._place_for(chat, source)
+        # The transcript comes last, so that no listed chat lacks its other files.
+        for other in _own_files(source, chat):
+            moved = other.replace(_folder(path), _folder(target), 1)
+            self._fill(source, other, live, moved, chat.id, overwrite=want.mode is Mode.OVERWRITE)
+        if target not in live.files:
+            self._bring_back_project_files(source, path)
+            draft.put(live, target, source.files[path], chat.id, fresh=True)
+        else:
+            self._merge(want, source, live, target)
+        self._plan_desktop_record(chat.id)
+
+    def _place_for(self, chat: Chat, source: Tree) -> tuple[Tree, str]:
+        """One id in two project folders cannot be resumed, so a chat stays where it is now."""
+        own = self._draft.counterpart(source)
+        if chat.store.path in own.files:
+            return own, chat.store.path
+        if chat.id in self._live_transcripts:
+            return self._live_transcripts[chat.id]
+        if chat.relation == "subagent" and chat.parent in self._live_transcripts:
+            tree, path = self._live_transcripts[chat.parent]
+            return tree, chat.store.path.replace(_folder(chat.store.path), _folder(path), 1)
+        return own, chat.store.path
+
+    def _merge(self, want: Wanted, source: Tree, live: Tree, target: str) -> None:
+        chat, path, draft = want.saved, want.saved.store.path, self._draft
+        saved, present = source.files[path], live.files[target]
+        if saved.version == present.version:
+            return
+        holds_it = is_prefix(source, path, live, target)
+        if want.mode is Mode.OVERWRITE or is_prefix(live, target, source, path):
+            if not holds_it or saved.size < present.size:
+                draft.put(live, target, saved, chat.id, fresh=True)
+            return
+        if holds_it or want.mode is Mode.FILL:
+            return
+        theirs, ours = summarize(live, target), summarize(source, path)
+        if theirs.is_understood and set(ours.tally.ids).issuperset(theirs.tally.ids):
+            name = theirs.titles.get(CUSTOM_TITLE)
+            is_renamed = name and name != ours.titles.get(CUSTOM_TITLE)
+            content = _titled(source, path, chat.id, name) if name and is_renamed else saved
+            draft.put(live, target, content, chat.id, fresh=True)
+        elif not set(theirs.tally.ids).issuperset(ours.tally.ids):
+            self._plan_copy(chat, source, live, target)
+
+    def _plan_copy(self, chat: Chat, source: Tree, live: Tree, target: str) -> None:
+        new_id = copy_id(chat)
+        if new_id in self._live_transcripts:
+            return
+        for path in source.under(f"file-history/{chat.id}"):
+            self._fill(source, path, live, path.replace(chat.id, new_id, 1), new_id)
+        content = _titled(source, chat.store.path, new_id, copy_title(chat))
+        self._draft.put(live, f"{target.rpartition('/')[0]}/{new_id}.jsonl", content, new_id, fresh=True)
+        self._draft.copied(chat.id, new_id)
+
+    def _fill(
+        self, source: Tree, path: str, live: Tree, target: str, owner: str | None, *, overwrite: bool = False
+    ) -> None:
+        if path == target and live is self._draft.counterpart(source):
+            self._draft.bring_back(source, path, owner, replace=overwrite, fresh=True)
+        elif target not in live.files:
+            self._draft.put(live, target, source.files[path], owner, fresh=True)
+
+    def _bring_back_project_files(self, source: Tree, path: str) -> None:
+        """Only where all are gone: single notes are deleted on purpose."""
+        live, memory = self._draft.counterpart(source), f"{_folder(path)}/memory"
+        history = ["history.jsonl"] if "history.jsonl" in source.files.keys() - live.files.keys() else []
+        for other in (*history, *(() if live.under(memory) else source.under(memory))):
+            self._fill(source, other, live, other, None)
+
+    def _plan_desktop_record(self, chat_id: str) -> None:
+        record = self._saved_records.get(chat_id)
+        if record is None or chat_id in self._live_records:
+            return
+        live = self._draft.counterpart(record.tree)
+        if desktop.chat_named_by(live, record.path):
+            self._draft.note(
+                f"{live.root.path / record.path} names another chat now, so it is left as it is."
+            )
+        else:
+            self._draft.put(live, record.path, record.tree.files[record.path], chat_id, fresh=True)
+            self._draft.note("Claude Desktop lists a restored chat after its next start.")
+
+    @cached_property
+    def _live_transcripts(self) -> dict[str, tuple[Tree, str]]:
+        paths = ((tree, TRANSCRIPT.fullmatch(path)) for tree in self._draft.live for path in tree.files)
+        return {name["id"]: (tree, name[0]) for tree, name in paths if name}
+
+    @cached_property
+    def _saved_records(self) -> dict[str, desktop.Record]:
+        return desktop.read_records(self._saved)
+
+    @cached_property
+    def _live_records(self) -> dict[str, desktop.Record]:
+        return desktop.read_records(self._draft.live)
+
+
+def _folder(path: str) -> str:
+    """The project's folder."""
+    return "/".join(path.split("/")[:2])
+
+
+def _own_files(tree: Tree, chat: Chat) -> Iterator[str]:
+    """All but the transcript, including what a fork still finds in its parent's folder."""
+    path, stem = chat.store.path, chat.store.path.removesuffix(".jsonl")
+    named = {f"{stem}.meta.json"}
+    with tree.open(path) as stream:
+        for line in jsonl.lines(stream):
+            for owner, name in _TOOL_RESULT.findall(line) if b"tool-results" in line else ():
+                named.add(f"{_folder(path)}/{owner.decode()}/tool-results/{name.decode()}")
+            named.update(f"plans/{slug.decode()}.md" for slug in _PLAN_NAME.findall(line))
+    yield from sorted(named & tree.files.keys())
+    for folder in (stem, *(f"{kind}/{chat.id}" for kind in _BY_CHAT)):
+        yield from tree.under(folder)
+    yield from (todo for todo in tree.under("todos") if todo.startswith(f"todos/{chat.id}"))
+
+
+def _titled(tree: Tree, path: str, chat_id: str, title: str) -> Generated:
+    line = jsontext.dumps({"type": CUSTOM_TITLE, "customTitle": title, "sessionId": chat_id})
+    return jsonl.extended(tree, path, [line])

@@ -1,0 +1,1 @@
+"""Codex: the terminal client, the editor extension and the app server, which share one store."""

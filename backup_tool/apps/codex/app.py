@@ -1,0 +1,76 @@
+"""Where Codex keeps things, and which programs are its own."""
+
+import os
+import re
+import tomllib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.codex import catalogue, home, index, restore, thread
+from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.fields import text_at
+from backup_tool.apps.stores import AllowList, Database, Files
+from backup_tool.apps.view import View
+from backup_tool.system import jsontext
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+from backup_tool.system.rows import Row
+
+_PROGRAM_NAME = re.compile(r"codex(?:-app-server|-(?:x86_64|aarch64)[\w-]*)?(?:\.exe)?")
+
+
+class Codex(App):
+    name = "codex"
+    title = "Codex"
+    holds_chats_in_memory = False
+    allow_list = AllowList(
+        Files("sessions/**"),
+        Files("archived_sessions/**"),
+        Files(index.NAMES),
+        Files("history.jsonl"),
+        Database("state_*.sqlite", only=tuple(map(Rows, index.STORED_TABLES))),
+        Database("thread_history_*.sqlite"),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        override = machine.variable("CODEX_SQLITE_HOME")
+        for folder in filter(None, (machine.variable("CODEX_HOME"), machine.home / ".codex")):
+            yield "home", folder
+            if databases := _configured_databases(folder, machine) or override:
+                yield home.DATABASES_ROLE, databases
+            override = None
+
+    def is_own(self, process: Process) -> bool:
+        # The updater opens no chat, and `daemon stop` does not end it.
+        return any(map(_PROGRAM_NAME.fullmatch, process.names)) and "pid-update-loop" not in process.args
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        if any("--managed-daemon" in process.args for process in processes):
+            return "Quit Codex and stop the server that outlives it (`codex app-server daemon stop`)"
+        return "Quit Codex (in the terminal and in your editor)"
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        return catalogue.read_chats(view, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        own = home.home_of(view, chat.store.root)
+        return thread.Thread(own, own.rollout_at(chat.store.path)).current_messages()
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        restore.plan_restore(saved, wanted, draft)
+
+    def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+        for own in home.homes(view):
+            yield from index.groupings_in_use(own, chat_ids)
+
+
+def _configured_databases(folder: Path, machine: Machine) -> Path | None:
+    with suppress(OSError, ValueError, RecursionError):  # read for this one key, and never stored
+        settings = tomllib.loads(jsontext.decode((folder / "config.toml").read_bytes()))
+        if (path := text_at(settings, "sqlite_home")) and "\0" not in path:
+            return Path(os.path.abspath(machine.home / path[2:] if path.startswith("~/") else folder / path))
+    return None

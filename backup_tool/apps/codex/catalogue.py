@@ -1,0 +1,91 @@
+"""Finds Codex's chats by their rollouts, whatever its index says."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from backup_tool.apps.app import Reading
+from backup_tool.apps.chat import Chat, Outline, OutlineRef, as_title
+from backup_tool.apps.codex.home import Home, Rollout, homes
+from backup_tool.apps.codex.index import Index
+from backup_tool.apps.codex.thread import Summary, Thread, parent_of
+from backup_tool.apps.fields import text_at
+from backup_tool.apps.view import View
+from backup_tool.errors import Unreadable
+from backup_tool.system.times import parse_instant
+
+_MORE_THAN_A_DRAFT = 256 << 10
+
+
+def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
+    for home in homes(view):
+        index = Index(home)
+        for thread_id in home.threads:
+            current = index.current(thread_id)
+            with suppress(Unreadable):
+                if chat := _read(home, current, as_title(index.name(thread_id)), reading):
+                    yield replace(
+                        chat,
+                        store=home.tree.store(current.path),
+                        listed=index.lists(thread_id, current.plain_path, current.is_archived),
+                        archived=current.is_archived,
+                        place=f"{home.tree.root.key}/{home.threads[thread_id][0].path}",
+                    )
+
+
+def _read(home: Home, current: Rollout, name: str, reading: Reading) -> Chat | None:
+    def fingerprint(needs: Iterable[str]) -> str:
+        rollouts = (r for thread_id in (current.thread_id, *needs) for r in home.threads.get(thread_id, ()))
+        return " ".join([current.id, *(rollout.file.version for rollout in rollouts), name])
+
+    known = reading.known.get(current.thread_id)
+    if known and known.fingerprint == fingerprint(known.needs):
+        return known
+    thread = Thread(home, current)
+    summary = thread.summarize()
+    tally, meta = summary.tally, thread.meta
+    if not tally.ids and not summary.missing - {current.id}:
+        if current.file.size > _MORE_THAN_A_DRAFT or (not meta and _has_records(thread)):
+            reading.not_understood.append(str(home.tree.root.path / current.path))
+        return None
+    ancestors = {segment.rollout.thread_id for segment in thread.segments} | summary.missing
+    needs = tuple(sorted(ancestors - {current.thread_id, current.id}))
+    spawner, forked_from = parent_of(meta), text_at(meta, "forked_from_id")
+    return Chat(
+        tool=home.tree.root.tool,
+        id=current.thread_id,
+        store=home.tree.store(current.path),
+        outline=OutlineRef.to(_outline(thread, summary)),
+        title=name or tally.first_prompt,
+        project=text_at(meta, "cwd") or None,
+        created=parse_instant(meta.get("timestamp")) or tally.first_time,
+        updated=tally.last_time,
+        prompts=tally.prompts,
+        messages=len(tally.ids) - len(summary.rolled_back),
+        parent=spawner or forked_from or None,
+        relation="subagent" if spawner else "fork" if forked_from else None,
+        needs=needs,
+        damage=_damage(thread, summary),
+        fingerprint="" if summary.missing else fingerprint(needs),
+    )
+
+
+def _has_records(thread: Thread) -> bool:
+    return any(True for _ in thread.records())
+
+
+def _outline(thread: Thread, summary: Summary) -> Outline:
+    shown, retired = set(summary.tally.ids) - summary.rolled_back, set(summary.rolled_back)
+    for rollout in thread.home.threads[thread.current.thread_id]:
+        if rollout is not thread.current:  # it holds the turns that a revert dropped
+            retired.update(Thread(thread.home, rollout).summarize().tally.ids)
+    parts = {segment.rollout.id for segment in thread.segments} - summary.missing
+    return Outline.of(shown, retired - shown, parts, summary.missing)
+
+
+def _damage(thread: Thread, summary: Summary) -> str | None:
+    if not thread.meta:
+        return "its first line cannot be read, so Codex takes it for empty"
+    if summary.missing:
+        return "a file that holds its earlier turns is missing or cut short"
+    return f"{summary.bad_lines} of its lines cannot be read" if summary.bad_lines else None

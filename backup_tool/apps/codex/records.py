@@ -1,0 +1,75 @@
+"""Turns a rollout's records into messages, the same ones in the legacy and the paginated layout."""
+
+from dataclasses import replace
+
+from backup_tool.apps.chat import ContentIds, Message, Role, ToolCall
+from backup_tool.apps.fields import as_text, object_at, objects_at, text_at
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+_SPEAKERS: dict[str, Role] = {
+    **dict.fromkeys(("UserMessage", "user_message"), "user"),
+    **dict.fromkeys(("AgentMessage", "agent_message"), "assistant"),
+}
+
+
+class MessageReader:
+    """Ids come from the content, so that they survive Codex's migration from one layout to the other."""
+
+    def __init__(self) -> None:
+        self._ids, self._model = ContentIds(), ""
+
+    def read(self, record: Json) -> Message | None:
+        kind, payload = record.get("type"), object_at(record, "payload")
+        if kind == "turn_context":
+            self._model = text_at(payload, "model")
+        if kind == "event_msg":
+            is_item = payload.get("type") == "item_completed"
+            message = _said(object_at(payload, "item") if is_item else payload)
+        elif kind == "compacted":
+            message = Message("", "system", text_at(payload, "message") or "The chat was compacted.")
+        elif kind == "message" and not payload:  # the first versions wrote the model's items bare
+            message = _bare(record)
+        else:
+            message = _done(payload if kind == "response_item" else record)
+        if message is None:
+            return None
+        return replace(
+            message,
+            id=self._ids.next(message.role, message.id or message.text or message.thinking or ""),
+            time=parse_instant(record.get("timestamp")),
+            model=self._model or None if message.role == "assistant" else None,
+        )
+
+
+def _said(event: Json) -> Message | None:
+    """From events alone: the model's own items also put injected context in the user's mouth."""
+    role = _SPEAKERS.get(text_at(event, "type"))
+    return role and Message("", role, text_at(event, "message") or _joined(event.get("content")))
+
+
+def _done(item: Json) -> Message | None:
+    kind, call_id = text_at(item, "type"), text_at(item, "call_id")
+    if kind == "reasoning":
+        thinking = _joined(item.get("summary")) or _joined(item.get("content"))
+        return Message("", "assistant", thinking=thinking) if thinking else None
+    if kind.endswith("_call"):
+        arguments = as_text(item.get("arguments") or item.get("input") or item.get("action"))
+        call = ToolCall(text_at(item, "name") or kind.removesuffix("_call"), arguments)
+        return Message(call_id or arguments, "assistant", tools=(call,))
+    if kind.endswith("_call_output"):
+        output = _joined(item.get("output")) or as_text(item.get("output"))
+        return Message(call_id, "tool", tools=(ToolCall("", output=output),))
+    return None
+
+
+def _bare(item: Json) -> Message:
+    text = _joined(item.get("content"))
+    is_typed = item.get("role") == "user" and not text.startswith(("<environment_", "<user_instructions>"))
+    return Message(
+        "", "assistant" if item.get("role") == "assistant" else "user" if is_typed else "system", text
+    )
+
+
+def _joined(parts: object) -> str:
+    return "\n".join(filter(None, (text_at(part, "text") for part in objects_at(parts))))

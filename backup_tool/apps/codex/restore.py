@@ -1,0 +1,165 @@
+"""Plans the return of Codex's chats, file by file, without breaking what points into a file by byte."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from backup_tool.apps import jsonl
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.chat import Chat, copy_id, copy_title
+from backup_tool.apps.codex.home import Home, Rollout, home_of, homes
+from backup_tool.apps.codex.records import MessageReader
+from backup_tool.apps.codex.relist import Relister
+from backup_tool.apps.codex.thread import Thread, read_meta
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.fields import count_at, object_at, text_at
+from backup_tool.apps.view import View, starts_with
+from backup_tool.system import jsontext
+
+_OF_A_CONTINUATION = ("history_base", "forked_from_ordinal_exclusive")
+
+
+def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+    def places(want: Wanted) -> tuple[str, str]:
+        return want.saved.store.root, (want.live or want.saved).store.root
+
+    for saved_key, live_key in dict.fromkeys(map(places, wanted)):
+        with ExitStack() as stack:
+            source = home_of(saved, saved_key)
+            live = next(home for home in homes(draft.live) if home.tree.root.key == live_key)
+            planner = _Planner(source, live, draft, Relister(source, live, draft, stack))
+            for want in sorted(wanted, key=lambda want: len(want.saved.needs)):  # ancestors first
+                if places(want) == (saved_key, live_key):
+                    planner.plan(want)
+
+
+class _Planner:
+    def __init__(self, saved: Home, live: Home, draft: Draft, relister: Relister) -> None:
+        self._saved, self._live, self._draft, self._relister = saved, live, draft, relister
+        self._written: set[str] = set()
+
+    def plan(self, want: Wanted) -> None:
+        chat = want.saved
+        thread = Thread(self._saved, self._saved.rollouts[self._saved.rollout_at(chat.store.path).id])
+        if chat.id not in self._live.threads and not self._can_continue(thread):
+            self._plan_standalone(chat, thread, chat.id)
+            return
+        verdicts = {rollout: self._needs_writing(rollout, want) for rollout in self._saved.threads[chat.id]}
+        went_on = want.mode is not Mode.OVERWRITE and _went_on(want)
+        # Its last file is gone, and the user has since gone on in an earlier one.
+        left_behind = (
+            went_on and thread.current.id not in self._live.rollouts and want.live and not want.live.damage
+        )
+        if None in verdicts.values() or left_behind:
+            if (new_id := copy_id(chat)) not in self._live.threads:
+                self._plan_standalone(chat, thread, new_id)
+                self._draft.copied(chat.id, new_id)
+            return
+        paths = {r.id: self._plan_rollout(r, chat.id, bool(needed)) for r, needed in verdicts.items()}
+        stays = want.live and (went_on or want.mode is Mode.FILL or self._was_reverted_since(want))
+        path = self._relister.index.current(chat.id).plain_path if stays else paths[thread.current.id]
+        self._relister.plan_row(chat, thread, chat.id, path)
+
+    def _was_reverted_since(self, want: Wanted) -> bool:
+        current = self._relister.index.current(want.saved.id)
+        return want.mode is not Mode.OVERWRITE and current.id not in self._saved.rollouts
+
+    def _needs_writing(self, saved: Rollout, want: Wanted) -> bool | None:
+        """None if the file on disk has gone on differently, so that it must stay."""
+        live = self._live.rollouts.get(saved.id)
+        if live is None or live.file.version == saved.file.version:
+            return live is None
+        holds_it, is_cut_short = _starts_with(live, saved), _starts_with(saved, live)
+        if is_cut_short or (holds_it and want.mode is not Mode.OVERWRITE):
+            return not holds_it
+        if want.mode is not Mode.OVERWRITE:
+            theirs, ours = _message_ids(live), _message_ids(saved)
+            if ours <= theirs and read_meta(live):
+                return False  # rewritten, as by Codex's migration
+            if not theirs <= ours or (not theirs and not read_meta(live) and _has_records(live)):
+                return None
+        return None if self._would_break_a_fork(saved, live) else True
+
+    def _would_break_a_fork(self, saved: Rollout, live: Rollout) -> bool:
+        # The forks that the snapshot also has were made for the saved bytes.
+        newer = (other for other in self._live.rollouts.values() if other.id not in self._saved.rollouts)
+        bases = (
+            object_at(read_meta(other), "history_base")
+            for other in newer
+            if other.thread_id != saved.thread_id
+        )
+        ends = (count_at(base, "end_byte_offset") for base in bases if text_at(base, "thread_id") == saved.id)
+        return not all(_starts_with(saved, live, end) for end in ends)
+
+    def _can_continue(self, thread: Thread) -> bool:
+        """Whether its ancestors' files will be as it knew them, up to where it left them."""
+        for segment in thread.segments[:-1]:
+            saved, live = segment.rollout, self._live.rollouts.get(segment.rollout.id)
+            if live is None or saved.id in self._written:
+                continue
+            if not (_starts_with(live, saved, segment.end_offset) or _starts_with(saved, live)):
+                return False
+        return True
+
+    def _plan_rollout(self, saved: Rollout, owner: str, needs_writing: bool) -> str:
+        """Returns the path that the index should give it."""
+        live, tree = self._live.rollouts.get(saved.id), self._live.tree
+        is_as_saved = needs_writing or (live is not None and _starts_with(live, saved))
+        self._relister.plan_history(saved, owner, is_written=needs_writing, as_saved=is_as_saved)
+        if needs_writing:
+            self._written.add(saved.id)
+            # A file stays in the folder that it is in now, and takes the saved one's compression.
+            path = live.plain_path + saved.path.removeprefix(saved.plain_path) if live else saved.path
+            self._draft.put(tree, path, saved.file, owner)
+            if live and live.path != path:
+                self._draft.remove(tree, live.path, owner)
+        return (live or saved).plain_path
+
+    def _plan_standalone(self, chat: Chat, thread: Thread, thread_id: str) -> None:
+        """Write the whole history as one file, which depends on no other."""
+        first = self._saved.threads[chat.id][0]
+        path = f"{first.plain_path[: first.plain_path.lower().rindex(chat.id)]}{thread_id}.jsonl"
+        content = Generated.of(partial(_flattened, thread, thread_id))
+        self._draft.put(self._live.tree, path, content, thread_id)
+        if thread_id == chat.id:
+            self._relister.plan_history(first, thread_id, is_written=True, as_saved=False)
+        self._relister.plan_row(
+            chat, thread, thread_id, path, "" if thread_id == chat.id else copy_title(chat)
+        )
+
+
+def _went_on(want: Wanted) -> bool:
+    saved = want.saved.outline.load()
+    return bool(want.live and want.live.outline.load().messages - saved.messages - saved.retired)
+
+
+def _starts_with(long: Rollout, short: Rollout, length: int | None = None) -> bool:
+    if long.file.version == short.file.version:
+        return True
+    with long.open() as first, short.open() as second:
+        return starts_with(first, second, length)
+
+
+def _message_ids(rollout: Rollout) -> set[str]:
+    with rollout.open() as stream:
+        return {message.id for message in map(MessageReader().read, jsonl.Records(stream)) if message}
+
+
+def _has_records(rollout: Rollout) -> bool:
+    with rollout.open() as stream:
+        return any("payload" not in record for record in jsonl.Records(stream))
+
+
+def _flattened(thread: Thread, thread_id: str) -> Iterator[bytes]:
+    meta = {name: value for name, value in thread.meta.items() if name not in _OF_A_CONTINUATION}
+    meta |= {name: thread_id for name in ("id", "session_id") if meta.get(name) == thread.current.thread_id}
+    ordinal = 0
+    for record in thread.records():
+        if record.get("type") == "session_meta":
+            if ordinal:
+                continue
+            record["payload"] = meta
+        elif text_at(record, "payload", "thread_id"):
+            record["payload"]["thread_id"] = thread_id
+        yield jsontext.dumps(record | ({"ordinal": ordinal} if "ordinal" in record else {})) + b"\n"
+        ordinal += 1

@@ -1,0 +1,258 @@
+"""Drives the real clients. This runs as the first process of the namespaces that `sandbox.py` makes."""
+
+import fcntl
+import json
+import os
+import pty
+import re
+import select
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import termios
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.clients.mock_model import MockServer
+
+PORT, KEY, PROBE = 8399, "made-up-key-for-the-mock-model", "Resume probe"
+SWITCHES = (
+    "DISABLE_TELEMETRY DISABLE_AUTOUPDATER DISABLE_ERROR_REPORTING CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"
+)
+CODEX_SETTINGS = f"""
+model=mock-model model_provider=mock model_providers.mock.name=mock model_providers.mock.env_key=MOCK_API_KEY
+model_providers.mock.base_url=http://127.0.0.1:{PORT}/v1 sandbox_mode=danger-full-access approval_policy=never
+analytics.enabled=false feedback.enabled=false check_for_update_on_startup=false features.plugins=false
+features.apps=false features.daemon_auto_start=false features.daemon_updates=false
+"""
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+
+
+class Client:
+    def __init__(self, home, project, scratch, model):
+        self.home, self.model = Path(home), model
+        self.where = {"cwd": project, "env": {"HOME": home, "PWD": project, "PATH": os.environ["PATH"]}}
+        self.where["env"] |= {
+            **dict.fromkeys(SWITCHES.split(), "1"),
+            **dict.fromkeys(("ANTHROPIC_API_KEY", "MOCK_API_KEY"), KEY),
+            **dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), scratch),
+            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{PORT}",
+            "SHELL": "/bin/bash",
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+        }
+
+    def run(self, *args, stdin=""):
+        done = subprocess.run(
+            [*self.program, *args], input=stdin, capture_output=True, text=True, **self.where
+        )
+        assert done.returncode == 0, done.stderr[-1500:] + done.stdout[-1500:]
+        return done.stdout
+
+    def chat_id_in(self, output):
+        return re.search(r'"(?:session_id|thread_id)": ?"([^"]+)"', output)[1]
+
+    def resume(self, chat):
+        """The earlier prompts that the model is told of. This adds a turn."""
+        assert self.say(PROBE, chat) == chat
+        probed = [turns for turns in self.model.conversations if turns and turns[-1].text == PROBE]
+        return [turn.text for turn in max(probed, key=len)[:-1] if turn.role == "user"]
+
+    def chatbak(self, repo, *args):
+        """Run chatbak where it can see the client's processes."""
+        command = [sys.executable, "-m", "backup_tool", "--json", "--repo", repo, *args]
+        done = subprocess.run(command, capture_output=True, **self.where)
+        return {"code": done.returncode, **json.loads(done.stdout)}
+
+
+class ClaudeCode(Client):
+    program = ("claude",)
+    headless = ("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
+
+    def say(self, prompt, chat=None, *flags):
+        resume = ["--resume", chat] if chat else []
+        options = ["-p", "--allowedTools", "Bash,Write", "--output-format", "json", *resume, *flags]
+        return self.chat_id_in(self.run(*options, stdin=prompt))
+
+    def type_chat(self, chat, name, prompt, *flags):
+        """Hold a chat in the terminal, as only such chats are in the picker."""
+        options = ["--session-id", chat, "--name", name, "--permission-mode", "acceptEdits", *flags]
+        with self.terminal(*options, "--allowedTools", "Bash", "--", prompt) as terminal:
+            terminal.wait_for(rf"Mockreply(to|aftertool):{re.escape(prompt.replace(' ', ''))}")
+            terminal.leave()
+        return chat
+
+    def picker(self, *names):
+        """Wait until `claude --resume` shows these names, and return all that it shows, without spaces."""
+        with self.terminal("--resume") as terminal:
+            for name in names:
+                terminal.wait_for(re.escape(name.replace(" ", "")))
+            terminal.read(0.5)
+            return terminal.text
+
+    def clean_up(self):
+        marker = self.home / ".claude/.last-cleanup"
+        marker.unlink(missing_ok=True)
+        with subprocess.Popen([*self.program, *self.headless], **PIPES, **self.where):
+            wait_until(marker.exists)
+            time.sleep(2)
+
+    def while_open(self, chat, repo, *commands):
+        with self.terminal("--resume", chat) as terminal:
+            terminal.wait_for("Mockreply")
+            wait_until(
+                lambda: any(chat in note.read_text() for note in self.home.glob(".claude/sessions/*.json"))
+            )
+            return [self.chatbak(repo, *command) for command in commands]
+
+    @contextmanager
+    def terminal(self, *args):
+        answers = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}
+        answers["projects"] = {self.where["cwd"]: {"hasTrustDialogAccepted": True}}
+        (self.home / ".claude.json").write_text(json.dumps(answers))
+        terminal = Terminal([*self.program, *args], self.where)
+        yield terminal
+        terminal.process.kill()
+
+
+class Codex(Client):
+    program = ("codex", *(word for setting in CODEX_SETTINGS.split() for word in ("-c", setting)))
+
+    def say(self, prompt, chat=None):
+        resume = ["resume", chat] if chat else []
+        return self.chat_id_in(
+            self.run("exec", "--json", "--skip-git-repo-check", *resume, "-", stdin=prompt)
+        )
+
+    def start(self, name, *prompts, **options):
+        with self.server() as server:
+            return server.talk(server.call("thread/start", **options), name, prompts)
+
+    def fork(self, chat, name, *prompts):
+        with self.server() as server:
+            return server.talk(server.call("thread/fork", threadId=chat), name, prompts)
+
+    def revert(self, chat, *prompts):
+        """Take back the last turn, and go on."""
+        with self.server() as server:
+            server.call("thread/resume", threadId=chat, excludeTurns=True)
+            reply = server.call("thread/revert", threadId=chat, beforeTurnId=server.turns(chat)[-1]["id"])
+            server.talk(reply, None, prompts)
+
+    def listed(self, archived=False):
+        """Each chat's title, from the index alone, as in the picker."""
+        kinds = ["cli", "vscode", "exec", "appServer", "subAgent"]
+        with self.server() as server:
+            query = {"modelProviders": [], "sourceKinds": kinds, "archived": archived, "useStateDbOnly": True}
+            threads = server.call("thread/list", limit=100, **query)["data"]
+        return {thread["id"]: thread.get("name") or thread["preview"] for thread in threads}
+
+    def shown(self, chat):
+        """The prompts that a window displays, which can differ from those that the model gets."""
+        with self.server() as server:
+            server.call("thread/resume", threadId=chat, excludeTurns=True)
+            items = [item for turn in server.turns(chat) for item in turn["items"]]
+        return [item["content"][0]["text"] for item in items if item["type"] == "userMessage"]
+
+    def around_the_daemon(self, repo, *command):
+        """Run chatbak while the daemon is up, and again after the advice to stop it."""
+        subprocess.run(
+            ["codex", "app-server", "daemon", "start"], check=True, stdout=sys.stderr, **self.where
+        )
+        first = self.chatbak(repo, *command)
+        subprocess.run(["codex", "app-server", "daemon", "stop"], check=True, stdout=sys.stderr, **self.where)
+        return first, self.chatbak(repo, *command)
+
+    @contextmanager
+    def server(self):
+        with subprocess.Popen([*self.program, "app-server"], **PIPES, **self.where) as process:
+            server = AppServer(process)
+            info = {"name": "tests", "version": "1"}
+            server.call("initialize", clientInfo=info, capabilities={"experimentalApi": True})
+            yield server
+            process.stdin.close()
+            process.stdout.read()
+
+
+class AppServer:
+    def __init__(self, process):
+        self.process, self.events = process, []
+
+    def call(self, method, **params):
+        print(json.dumps({"id": 1, "method": method, "params": params}), file=self.process.stdin, flush=True)
+        while "method" in (reply := json.loads(self.process.stdout.readline())):
+            self.events.append(reply)
+        assert "result" in reply, reply
+        return reply["result"]
+
+    def talk(self, opened, name, prompts):
+        chat = opened["thread"]["id"]
+        for prompt in prompts:
+            self.events.clear()
+            self.call("turn/start", threadId=chat, input=[{"type": "text", "text": prompt}])
+            while self.count("turn/completed") < (2 if "[agent]" in prompt else 1):
+                self.events.append(json.loads(self.process.stdout.readline()))
+        if name:
+            self.call("thread/name/set", threadId=chat, name=name)
+        return chat
+
+    def count(self, method):
+        return sum(event["method"] == method for event in self.events)
+
+    def turns(self, chat):
+        return self.call(
+            "thread/turns/list", threadId=chat, limit=100, sortDirection="asc", itemsView="full"
+        )["data"]
+
+
+class Terminal:
+    def __init__(self, command, where):
+        self.master, slave = pty.openpty()
+        termios.tcsetwinsize(slave, (60, 200))
+        self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, **where)
+        self.output = b""
+
+    @property
+    def text(self):
+        return re.sub(r"\x1b\[[^A-Za-z]*[A-Za-z]|\s", "", self.output.decode(errors="replace"))
+
+    def read(self, seconds=0.05):
+        while select.select([self.master], [], [], seconds)[0]:
+            self.output += os.read(self.master, 65536)
+
+    def wait_for(self, pattern):
+        wait_until(lambda: self.read() or re.search(pattern, self.text), lambda: self.text[-2000:])
+
+    def leave(self):
+        self.read(0.5)
+        self.process.terminate()
+        wait_until(lambda: self.read() or self.process.poll() is not None)
+
+
+def wait_until(condition, explain=str):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, explain()
+        time.sleep(0.05)
+
+
+def main():
+    assert os.getpid() == 1, "only sandbox.py may start this"
+    with socket.socket() as sock:  # SIOCSIFFLAGS with IFF_UP brings loopback up
+        fcntl.ioctl(sock, 0x8914, struct.pack("16sH22x", b"lo", 1))
+    for folder in filter(os.path.isdir, ("/etc/claude-code", "/etc/codex")):
+        subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
+    model = MockServer(PORT)
+    threading.Thread(target=model.serve_forever, daemon=True).start()
+    name, home, project, method, args, options = json.loads(sys.argv[1])
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        client = {"ClaudeCode": ClaudeCode, "Codex": Codex}[name](home, project, scratch, model)
+        print(json.dumps(getattr(client, method)(*args, **options)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,193 @@
+"""A scripted stand-in for the Anthropic Messages and OpenAI Responses APIs, on loopback.
+
+A marker in the newest prompt chooses the reply: [shell] and [big] run a command that prints a little
+or a lot, [write] writes a file, and [agent] starts a subagent. Anything else gets "Mock reply to: ...".
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+CHILD_PROMPT = "Child task: count the files"
+SUMMARY = "Mock summary of the chat so far."
+# Text that a client adds by itself in the user's role.
+INJECTED = re.compile(r"\s*(<[a-z][\w -]*[ >]|# AGENTS\.md|Caveat:)")
+
+
+class Turn(NamedTuple):
+    role: str  # "user", "assistant" or "tool"
+    text: str
+
+
+class Call(NamedTuple):
+    name: str
+    args: Json
+    namespace: str | None = None
+
+
+def turns(body: Json) -> list[Turn]:
+    """The conversation in a request of either API, less injected context."""
+    found = []
+    for item in body.get("messages") or body.get("input") or []:
+        role = item.get("role")
+        if role == "tool" or item.get("type", "").endswith("call_output"):
+            found.append(Turn("tool", json.dumps(item.get("output", item.get("content")))))
+            continue
+        if item.get("type") == "agent_message":
+            role = "user"
+        parts = item.get("content") or []
+        for part in [{"text": parts}] if isinstance(parts, str) else parts:
+            text = (part.get("text") or "").strip()
+            if part.get("type") == "tool_result":
+                found.append(Turn("tool", json.dumps(part)))
+            elif text and (role == "assistant" or (role == "user" and not INJECTED.match(text))):
+                found.append(Turn(role, text))
+    return found
+
+
+def offered(body: Json) -> dict[str, str | None]:
+    """Tool name -> namespace, for the tools that the request offers."""
+    tools = list(body.get("tools") or [])
+    for item in body.get("input") or []:
+        tools += item.get("tools") or []
+    names: dict[str, str | None] = {}
+    for tool in tools:
+        inner = tool.get("tools")
+        for one in inner or [tool]:
+            names[one.get("name", "")] = tool.get("name") if inner else None
+    return names
+
+
+def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
+    command = "seq 1 12000" if "[big]" in prompt else "echo hello from the tool"
+    note = f"Written for: {prompt}\n"
+    child = {"description": "Count files", "prompt": CHILD_PROMPT}
+    shell: dict[str, Json] = {
+        "Bash": {"command": command, "description": "Print some text"},
+        "exec_command": {"cmd": command, "login": False},
+    }
+    script: dict[str, dict[str, Json]] = {
+        "[shell]": shell,
+        "[big]": shell,
+        "[write]": {
+            "Write": {"file_path": "notes.txt", "content": note},
+        },
+        "[agent]": {
+            "Agent": {**child, "subagent_type": "general-purpose", "run_in_background": False},
+            "spawn_agent": {"message": CHILD_PROMPT},
+        },
+    }
+    for marker, choices in script.items():
+        for name, args in choices.items():
+            if marker in prompt and name in tools:
+                return Call(name, args, tools[name])
+    return None
+
+
+def decide(body: Json) -> str | Call:
+    history = turns(body)
+    prompts = [i for i, turn in enumerate(history) if turn.role == "user"]
+    prompt = history[prompts[-1]].text if prompts else ""
+    if len(prompt) > 200 and re.search(r"summary|state_snapshot", prompt, re.I):
+        return SUMMARY
+    if '"title"' in json.dumps([body.get("output_config"), body.get("text")]):
+        return json.dumps({"title": "Mock title"})
+    line = prompt.partition("\n")[0][:120]
+    if prompts and any(turn.role == "tool" for turn in history[prompts[-1] :]):
+        return f"Mock reply after tool: {line}"
+    return scripted_call(prompt, offered(body)) or f"Mock reply to: {line}"
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{uuid.uuid4().hex[:24]}"
+
+
+def anthropic_message(body: Json, reply: str | Call) -> Json:
+    if isinstance(reply, Call):
+        block = {"type": "tool_use", "id": new_id("toolu"), "name": reply.name, "input": reply.args}
+    else:
+        block = {"type": "text", "text": reply}
+    return {
+        "id": new_id("msg"),
+        "type": "message",
+        "role": "assistant",
+        "model": body.get("model"),
+        "content": [block],
+        "stop_reason": "tool_use" if isinstance(reply, Call) else "end_turn",
+        "stop_sequence": None,
+        "usage": {"input_tokens": 100, "output_tokens": 10},
+    }
+
+
+def anthropic_events(body: Json, reply: str | Call) -> Iterator[Json]:
+    message = anthropic_message(body, reply)
+    block = message["content"][0]
+    if isinstance(reply, Call):
+        start = {**block, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.args)}
+    else:
+        start, delta = {**block, "text": ""}, {"type": "text_delta", "text": reply}
+    yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
+    yield {"type": "content_block_start", "index": 0, "content_block": start}
+    yield {"type": "content_block_delta", "index": 0, "delta": delta}
+    yield {"type": "content_block_stop", "index": 0}
+    stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 10}}
+    yield {"type": "message_stop"}
+
+
+def responses_events(body: Json, reply: str | Call) -> Iterator[Json]:
+    item: Json
+    if isinstance(reply, Call):
+        item = {"type": "function_call", "id": new_id("fc"), "call_id": new_id("call")}
+        item |= {"name": reply.name, "arguments": json.dumps(reply.args)}
+        item |= {"namespace": reply.namespace} if reply.namespace else {}
+    else:
+        item = {"type": "message", "id": new_id("msg"), "role": "assistant"}
+        item["content"] = [{"type": "output_text", "text": reply, "annotations": []}]
+    response = {"id": new_id("resp"), "model": body.get("model")}
+    usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+    yield {"type": "response.created", "response": response}
+    yield {"type": "response.output_item.added", "output_index": 0, "item": item}
+    yield {"type": "response.output_item.done", "output_index": 0, "item": item}
+    yield {"type": "response.completed", "response": {**response, "output": [item], "usage": usage}}
+
+
+class MockServer(ThreadingHTTPServer):
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", port), Handler)
+        self.conversations = []
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def send(self, text, kind="application/json", status=200):
+        data = text.encode()
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+    def do_GET(self):
+        self.send("{}", status=404)
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or b"{}")
+        endpoint = self.path.partition("?")[0].rpartition("/")[2]
+        events = {"messages": anthropic_events, "responses": responses_events}.get(endpoint)
+        if events is None:
+            self.send('{"input_tokens": 100}', status=200 if endpoint == "count_tokens" else 404)
+            return
+        self.server.conversations.append(turns(body))
+        if endpoint == "messages" and not body.get("stream"):
+            self.send(json.dumps(anthropic_message(body, decide(body))))
+        else:
+            lines = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events(body, decide(body)))
+            self.send("".join(lines), "text/event-stream")

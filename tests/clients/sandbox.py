@@ -1,0 +1,54 @@
+"""Runs one function of `inside.py` beside a mock model, in new user, network, mount and PID namespaces.
+
+The client has no network, an empty environment and a made-up key, and every process ends with the call.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.world import PROJECT
+
+PREFIX = PROJECT / ".clients"
+PACKAGES = {"@anthropic-ai/claude-code": "2.1.358", "@openai/codex": "0.177.3"}
+UNSHARE = "unshare --map-root-user --net --mount --uts --ipc --pid --mount-proc --kill-child"
+
+
+def install():
+    def installed(name):
+        manifest = PREFIX / "node_modules" / name / "package.json"
+        return manifest.exists() and json.loads(manifest.read_bytes())["version"]
+
+    if missing := [f"{name}@{version}" for name, version in PACKAGES.items() if installed(name) != version]:
+        PREFIX.mkdir(exist_ok=True)
+        subprocess.run(
+            ["npm", "install", "--prefix", PREFIX, "--no-fund", "--no-audit", *missing], check=True
+        )
+
+
+class Sandbox:
+    """`Sandbox("Codex", home, project).say("hi")` calls that method of that class in `inside.py`."""
+
+    def __init__(self, client, home, project):
+        self.client, self.home, self.project = client, home, project
+        project.mkdir(parents=True, exist_ok=True)
+
+    def __getattr__(self, method):
+        def call(*args, **options):
+            request = [self.client, str(self.home), str(self.project), method, args, options]
+            node = Path(shutil.which("node")).resolve().parent
+            done = subprocess.run(
+                [*UNSHARE.split(), sys.executable, "-B", "-m", "tests.clients.inside", json.dumps(request)],
+                env={"PATH": f"{PREFIX}/node_modules/.bin:{node}:/usr/bin:/bin", "PYTHONUTF8": "1"},
+                cwd=PROJECT,
+                capture_output=True,
+                encoding="utf-8",
+                timeout=180,
+                check=False,
+            )
+            assert done.returncode == 0, done.stderr
+            return json.loads(done.stdout)
+
+        return call

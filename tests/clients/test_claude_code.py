@@ -1,0 +1,88 @@
+import os
+import time
+import uuid
+
+import pytest
+
+pytestmark = pytest.mark.clients
+FIRST, SECOND, THIRD = (str(uuid.UUID(int=number, version=4)) for number in (1, 2, 3))
+
+
+def transcript(world, chat):
+    (path,) = world.home.glob(f".claude/projects/*/{chat}.jsonl")
+    return path
+
+
+def age(world, days):
+    for path in (world.home / ".claude").rglob("*"):
+        os.utime(path, (time.time() - days * 86_400,) * 2)
+
+
+def test_chats_that_the_clean_up_took_come_back_and_survive_the_next(world, claude, project):
+    claude.type_chat(FIRST, "Long log é", "Print it [big]")
+    claude.say("Keep notes [write]", FIRST)
+    claude.type_chat(SECOND, "The fork", "Try another way", "--resume", FIRST, "--fork-session")
+    claude.type_chat(THIRD, "Delegated", "Survey it [agent]")
+    age(world, 90)
+    world.snapshot()
+    chats = world.chats()
+    (subagent,) = (chat["id"] for chat in chats.values() if chat["parent"] == THIRD)
+    assert {chat["project"] for chat in chats.values()} == {str(project)}
+
+    claude.clean_up()
+    changes = {c["id"]: (c["change"], c["expired"]) for c in world.json("diff", "latest")["changes"]}
+    assert changes == dict.fromkeys((FIRST, SECOND, THIRD, subagent), ("vanished", True))
+
+    assert world.restore("--chat", SECOND) == {SECOND: "restore"}
+    assert list(world.home.glob(f".claude/projects/*/{FIRST}/tool-results/*"))
+    assert "Longlogé" not in claude.picker("The fork")
+    assert "dated today" in world.run("restore", "--yes").out
+    restored = world.state(world.home / ".claude/projects")
+    claude.clean_up()
+    assert world.state(world.home / ".claude/projects") == restored
+    assert world.lost() == {}
+
+    claude.picker("Long log é", "The fork", "Delegated")
+    assert claude.resume(FIRST) == ["Print it [big]", "Keep notes [write]"]
+    assert claude.resume(SECOND) == ["Print it [big]", "Keep notes [write]", "Try another way"]
+    assert claude.resume(THIRD) == ["Survey it [agent]"]
+    assert world.texts(subagent)[0] == "Child task: count the files"
+
+
+def test_a_rolled_back_transcript_is_extended(world, claude):
+    chat = claude.say("one")
+    earlier = transcript(world, chat).read_bytes()
+    claude.say("two", chat)
+    world.snapshot()
+    transcript(world, chat).write_bytes(earlier)
+    assert world.changes() == {chat: "shrunk"}
+    assert world.restore() == {chat: "restore"}
+    assert claude.resume(chat) == ["one", "two"]
+
+
+def test_a_chat_that_went_on_differently_comes_back_as_a_copy(world, claude):
+    claude.type_chat(FIRST, "Two ways", "one")
+    earlier = transcript(world, FIRST).read_bytes()
+    claude.say("two", FIRST)
+    world.snapshot()
+    transcript(world, FIRST).write_bytes(earlier)
+    claude.say("not two", FIRST)
+    assert world.restore() == {FIRST: "copy"}
+    (copy,) = world.chats().keys() - {FIRST}
+    claude.picker("Two ways (restored copy)")
+    assert (claude.resume(FIRST), claude.resume(copy)) == (["one", "not two"], ["one", "two"])
+    assert world.lost() == {}
+
+
+def test_a_missing_chat_is_added_beside_an_open_one_which_is_not_changed(world, claude):
+    chat, gone = claude.say("one"), claude.say("other")
+    earlier = transcript(world, chat).read_bytes()
+    claude.say("two", chat)
+    world.snapshot()
+    transcript(world, chat).write_bytes(earlier)
+    transcript(world, gone).unlink()
+    commands = (["restore", "--yes", "--chat", name] for name in (gone, chat))
+    added, refused, taken = claude.while_open(chat, str(world.repo), *commands, ["snapshot"])
+    assert (added["code"], added["applied"], refused["code"]) == (0, True, 12)
+    assert (taken["code"], taken["tools"]["claude-code"]["state"]) == (0, "live")
+    assert claude.resume(gone) == ["other"]

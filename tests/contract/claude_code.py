@@ -1,0 +1,3 @@
+from tests.support.claude_code import ClaudeHome
+
+HOMES = {"any": ClaudeHome}
