@@ -1,15 +1,17 @@
 """The Python API. Every front end goes through it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from backup_tool import config as configuration
 from backup_tool.apps.chat import Message
-from backup_tool.config import IfOpen
+from backup_tool.config import IfOpen, Policy
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, Diff, diff, find_lost
+from backup_tool.engine.dismiss import Dismissal, Selection, decide, dismissed_losses
 from backup_tool.engine.exact import restore_exactly
 from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.history import History
@@ -17,11 +19,26 @@ from backup_tool.engine.journal import last_journal
 from backup_tool.engine.listing import ListedChat, Sort, Source, list_chats, list_sources, read_chat
 from backup_tool.engine.plan import Approval, Plan
 from backup_tool.engine.restore import RestoreRequest, restore
+from backup_tool.engine.retention.prune import Pruning, prune
 from backup_tool.engine.snapshot import AskIfOpen, SnapshotOptions, SnapshotResult, take_snapshot
 from backup_tool.engine.survey import Survey
+from backup_tool.engine.unattended import install as installer
+from backup_tool.engine.unattended.install import Installation
+from backup_tool.engine.unattended.record import note_prune, note_snapshot, note_verification, read_record
+from backup_tool.engine.unattended.run import Run, report_failure, run
+from backup_tool.engine.unattended.schedule import Every, Schedule, Timing, implied_repo
+from backup_tool.engine.unattended.status import (
+    ScheduleStatus,
+    Status,
+    Trouble,
+    schedule_status,
+    status,
+    troubles,
+)
 from backup_tool.engine.undo import undo
 from backup_tool.engine.unpack import Unpacked, unpack
 from backup_tool.engine.verify import Verification, verify
+from backup_tool.errors import BadUsage, ChatbakError, ScheduleFailed
 from backup_tool.progress import Progress
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -32,7 +49,7 @@ PathLike = str | os.PathLike[str]
 Confirm = Callable[[Plan], bool]
 
 
-def _always(_plan: Plan) -> bool:
+def _always(_proposal: object) -> bool:
     return True
 
 
@@ -52,13 +69,20 @@ class Chatbak:
         progress: Progress | None = None,
         machine: Machine | None = None,
     ) -> None:
-        settings = configuration.load_config(_absolute(config or configuration.default_config_path()))
+        config_path = _absolute(config or configuration.default_config_path())
+        settings, schedule_path = (
+            configuration.load_config(config_path),
+            configuration.default_schedule_path(),
+        )
         self._context = Context(
-            machine or Machine.detect(Path(home) if home else None),
-            settings,
-            _absolute(repo or settings.repo or configuration.default_repo_path()),
-            _absolute(cache or configuration.default_cache_path()),
-            progress or Progress(),
+            machine=machine or Machine.detect(Path(home) if home else None),
+            config=settings,
+            repo_path=_absolute(repo or implied_repo(settings, schedule_path)),
+            cache_path=_absolute(cache or configuration.default_cache_path()),
+            progress=progress or Progress(),
+            config_path=config_path,
+            state_path=configuration.default_state_path(),
+            schedule_path=schedule_path,
         )
 
     @property
@@ -80,16 +104,23 @@ class Chatbak:
         label: str | None = None,
         if_open: IfOpen | None = None,
         ask: AskIfOpen | None = None,
+        if_due: bool = False,
         dry_run: bool = False,
     ) -> SnapshotResult:
         """Take a snapshot, creating the repository if need be. With no `ask`, an open app is skipped."""
-        defaults = self._context.config
-        options = SnapshotOptions(
-            select_apps(list(tools) or defaults.tools), label, if_open or defaults.if_open, ask
-        )
-        with self._context.repository_if_any() as repository:
+        context, tools = self._context, tuple(tools)
+        apps = select_apps(tools or context.config.tools)
+        last = read_record(context).last_success(context, tools) if if_due else None
+        if last and not self._timing().is_due(last, context.machine.now_ms()):
+            return SnapshotResult(was_due=False)
+        with context.repository_if_any() as repository:
             self._mention_interruption(repository)
-        return take_snapshot(self._context, options, dry_run=dry_run)
+        options = SnapshotOptions(apps, label, if_open or context.config.if_open, ask)
+        # A repository that was there last time is on a drive that is unplugged.
+        result = take_snapshot(context, options, dry_run=dry_run, may_create=last is None)
+        if result.manifest:
+            note_snapshot(context, result.manifest)
+        return result
 
     def snapshots(self) -> list[Manifest]:
         """Every host's snapshots, oldest first."""
@@ -110,15 +141,23 @@ class Chatbak:
             return diff(history, first, second, ChatFilter(tuple(tools), tuple(projects)), files=files)
 
     def lost(
-        self, *, tools: Iterable[str] = (), projects: Iterable[str] = (), deep: bool = False
+        self,
+        *,
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        deep: bool = False,
+        dismissed: bool = False,
     ) -> list[ChatChange]:
-        """Every chat that some snapshot holds better than the disk does."""
+        """Every chat that some snapshot holds better than the disk does, or else the dismissed ones."""
         only = ChatFilter(tuple(tools), tuple(projects))
         with self._history() as history:
             history.require_snapshots()
             now = Survey(history, only.apps_to_read, deep=deep).inventory
-            copies = history.good_copies(history.manifests, only.tools_to_read)
-            return [change for change in find_lost(copies, now) if only.accepts(change.chat)]
+            if dismissed:
+                losses = dismissed_losses(history, now, only)
+            else:
+                losses = find_lost(history.good_copies(history.manifests, only.tools_to_read), now)
+            return [change for change in losses if only.accepts(change.chat)]
 
     def chats(
         self,
@@ -186,7 +225,84 @@ class Chatbak:
     def verify(self, *, deep: bool = False) -> Verification:
         """Check the repository's structure, and with `deep` every byte."""
         with self._context.repository(Access.READ) as repository:
-            return verify(repository, self._context.progress, deep=deep)
+            result = verify(repository, self._context.progress, deep=deep)
+        note_verification(self._context, result)
+        return result
+
+    def prune(self, *, keep: Mapping[str, int] | None = None, dry_run: bool = False) -> Pruning:
+        """Remove old snapshots, but no only copy. `keep`, as in `{"daily": 7}`, replaces the whole policy."""
+        if keep and not any(keep.values()):
+            raise BadUsage("That would keep no snapshot at all.", "Give a number above 0.")
+        context = self._context
+        with context.repository(Access.READ if dry_run else Access.EXCLUSIVE) as repository:
+            result = prune(
+                context, repository, Policy(**keep) if keep else context.config.policy, dry_run=dry_run
+            )
+        if not dry_run:
+            note_prune(context)
+        return result
+
+    def dismiss(
+        self,
+        chats: Iterable[str] = (),
+        *,
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        before: str | None = None,
+        undo: bool = False,
+    ) -> Dismissal:
+        """Stop reporting lost chats that were deleted on purpose, or with `undo` start again."""
+        selection = Selection(tuple(chats), ChatFilter(tuple(tools), tuple(projects)), before)
+        with self._history(Access.WRITE) as history:
+            return decide(history, "recall" if undo else "dismiss", selection, _always)
+
+    def forget(
+        self,
+        chats: Iterable[str] = (),
+        *,
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        before: str | None = None,
+        confirm: Callable[[Dismissal], bool] = _always,
+    ) -> Dismissal:
+        """Dismiss lost chats, and let `prune` drop their last copies."""
+        selection = Selection(tuple(chats), ChatFilter(tuple(tools), tuple(projects)), before)
+        with self._history(Access.WRITE) as history:
+            return decide(history, "forget", selection, confirm)
+
+    def status(self) -> Status:
+        """Whether the backups can be relied on."""
+        return status(self._context)
+
+    def troubles(self) -> list[Trouble]:
+        """What `status` can tell without opening the repository."""
+        return list(troubles(self._context, read_record(self._context)))
+
+    def schedule(self) -> ScheduleStatus:
+        return schedule_status(self._context)
+
+    def install_schedule(
+        self,
+        *,
+        every: Every = "day",
+        at: str | None = None,
+        hooks: bool = False,
+        scheduler: str | None = None,
+        dry_run: bool = False,
+    ) -> Installation:
+        """Have the OS take snapshots to this repository, in place of any earlier schedule."""
+        return installer.install(self._context, every, at, scheduler, with_hooks=hooks, dry_run=dry_run)
+
+    def remove_schedule(self) -> Installation | None:
+        return installer.remove(self._context)
+
+    def run_unattended(self, *, after_chat: bool = False) -> Run:
+        """Do what is due: a live snapshot, upkeep, and an alert. A failure is in the result, not raised."""
+        return run(self._context, self._timing(), after_chat=after_chat)
+
+    def _timing(self) -> Timing:
+        schedule = Schedule.load(self._context.schedule_path)
+        return schedule.timing if schedule else Timing()
 
     @contextmanager
     def _history(self, access: Access = Access.READ, *, required: bool = True) -> Iterator[History]:
@@ -204,6 +320,24 @@ class Chatbak:
                 else f"The last `chatbak {journal.command}` did not finish. "
                 "Run it again to complete it, or `chatbak undo` to take it back."
             )
+
+
+def run_schedule(settings: PathLike | None = None, *, after_chat: bool = False, check: bool = False) -> Run:
+    """Run as the schedule was installed. This sets the process's environment to what it remembers."""
+    path = _absolute(settings or configuration.default_schedule_path())
+    if (schedule := Schedule.load(path)) is None:
+        raise ScheduleFailed(f"There is no schedule at {path}.", "Run `chatbak schedule install`.")
+    for name, value in schedule.variables.items():
+        os.environ.update({name: value}) if value else os.environ.pop(name, None)
+    try:
+        chatbak = Chatbak(schedule.repo, schedule.home, config=schedule.config)
+    except ChatbakError as error:
+        if not check:  # the user must hear of this too, so do without the home and the configuration
+            machine = Machine.detect()
+            machine = replace(machine, home=Path(schedule.home or machine.home))
+            report_failure(Chatbak(schedule.repo, config=os.devnull, machine=machine)._context, error)
+        raise
+    return Run() if check else chatbak.run_unattended(after_chat=after_chat)
 
 
 def _absolute(path: PathLike) -> Path:

@@ -19,6 +19,20 @@ IfOpen = Literal["ask", "live", "wait", "skip", "fail"]
 
 
 @dataclass(frozen=True)
+class Policy:
+    """How many snapshots to keep: the last ones, and the last of each period."""
+
+    last: int = 0
+    hourly: int = 0
+    daily: int = 0
+    weekly: int = 0
+    monthly: int = 0
+
+
+DEFAULT_POLICY = Policy(hourly=24, daily=14, weekly=8, monthly=12)
+
+
+@dataclass(frozen=True)
 class Config:
     repo: Path | None = None
     homes: tuple[Path, ...] = ()
@@ -28,6 +42,10 @@ class Config:
     reserve_mb: int | None = None
     if_open: IfOpen = "ask"
     tools: tuple[str, ...] = ()
+    policy: Policy = DEFAULT_POLICY
+    prunes_on_schedule: bool = True
+    desktop_alerts: bool = True
+    alert_command: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,8 @@ def _is_text(value: Any) -> bool:
 
 
 _PATHS = _Kind('a list of folders, such as ["~/portable/cursor"]', _is_text, is_list=True)
+_SWITCH = _Kind("true or false", lambda value: type(value) is bool)
+_COUNT = _Kind("a whole number", lambda value: type(value) is int and value >= 0)
 _BULK = sorted(f"{tool}.{name}" for tool, app in APPS.items() for name in app.allow_list.bulk_names)
 _KEYS = {
     "format": _Kind("a whole number", lambda value: type(value) is int and value > 0),
@@ -54,6 +74,12 @@ _KEYS = {
         f"one of {', '.join(get_args(IfOpen))}", lambda value: value in get_args(IfOpen)
     ),
     "snapshot.tools": _Kind(f"a list of {', '.join(APPS)}", lambda value: value in list(APPS), is_list=True),
+    **{f"keep.{period}": _COUNT for period in vars(Policy())},
+    "schedule.prune": _SWITCH,
+    "alert.desktop": _SWITCH,
+    "alert.command": _Kind(
+        'a program and its arguments, such as ["ntfy", "publish"]', _is_text, is_list=True
+    ),
     **{f"roots.{tool}": _PATHS for tool in APPS},
 }
 KEYS = [key for key in _KEYS if key != "format"]
@@ -67,6 +93,15 @@ def default_repo_path() -> Path:
     return platformdirs.user_data_path("chatbak", appauthor=False) / "repository"
 
 
+def default_state_path() -> Path:
+    return platformdirs.user_state_path("chatbak", appauthor=False) / "runs"
+
+
+def default_schedule_path() -> Path:
+    """There is one schedule for each user, whichever configuration file it uses."""
+    return default_config_path().with_name("schedule.json")
+
+
 def default_cache_path() -> Path:
     return platformdirs.user_cache_path("chatbak", appauthor=False)
 
@@ -77,6 +112,7 @@ def load_config(path: Path) -> Config:
     def folder(text: str) -> Path:  # a relative path starts at the file, so it means the same from anywhere
         return Path(os.path.abspath(path.parent / os.path.expanduser(text)))
 
+    keep = {key.removeprefix("keep."): value for key, value in values.items() if key.startswith("keep.")}
     return Config(
         repo=folder(values["repo"]) if "repo" in values else None,
         homes=tuple(map(folder, values.get("homes", ()))),
@@ -86,6 +122,10 @@ def load_config(path: Path) -> Config:
         reserve_mb=values.get("reserve_mb"),
         if_open=values.get("snapshot.if_open", "ask"),
         tools=tuple(values.get("snapshot.tools", ())),
+        policy=Policy(**keep) if any(keep.values()) else DEFAULT_POLICY,
+        prunes_on_schedule=values.get("schedule.prune", True),
+        desktop_alerts=values.get("alert.desktop", True),
+        alert_command=tuple(map(os.path.expanduser, values.get("alert.command", ()))),
     )
 
 
@@ -106,10 +146,8 @@ def change_setting(path: Path, key: str, words: Sequence[str] | None) -> None:
     document.setdefault("format", FORMAT)
     section, _, name = key.rpartition(".")
     if words is not None:
-        table = (
-            document.setdefault(section, tomlkit.table()) if section in ("snapshot", "roots") else document
-        )
-        table[name] = _checked(path, key, _from_words(key, words))
+        value = _checked(path, key, _from_words(key, words))
+        (document.setdefault(section, tomlkit.table()) if section else document)[name] = value
     elif key in present:
         del (document[section] if section else document)[name]
     else:
@@ -124,6 +162,8 @@ def _from_words(key: str, words: Sequence[str]) -> Any:
         words = [word if word.startswith("~") or not word else os.path.abspath(word) for word in words]
     if len(words) != 1 or (key in _KEYS and _KEYS[key].is_list):
         return list(words)
+    if _KEYS.get(key) is _SWITCH:
+        return {"true": True, "false": False}.get(words[0].lower(), words[0])
     return int(words[0]) if words[0].isascii() and words[0].isdecimal() else words[0]
 
 

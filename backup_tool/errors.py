@@ -1,5 +1,7 @@
 """Every failure that chatbak expects. Each says what happened and, in `hint`, what to do next."""
 
+import os
+import traceback
 from typing import ClassVar
 
 
@@ -62,6 +64,10 @@ class TargetChanged(ChatbakError):
     code = "target-changed"
 
 
+class ScheduleFailed(ChatbakError):
+    code = "schedule-failed"
+
+
 class NewerFormat(ChatbakError):
     code = "newer-format"
 
@@ -97,3 +103,9 @@ class AppOpen(ChatbakError):
 class Interrupted(ChatbakError):
     code = "interrupted"
     exit_code = 130
+
+
+def describe_bug(error: Exception) -> str:
+    """Its type and place, but not its message, which may quote a chat."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"Unexpected {type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}"

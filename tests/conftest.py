@@ -2,11 +2,17 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import settings
 
+from backup_tool.system.machine import Machine
+from tests.support.claude_code import ClaudeHome
+from tests.support.clock import Clock
+from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
+from tests.support.programs import Programs
 from tests.support.world import SHARED, World
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
@@ -43,6 +49,33 @@ def world(tmp_path, monkeypatch, away_from_the_real_home):
 @pytest.fixture
 def cursor(world):
     return CursorHome(world.home)
+
+
+@pytest.fixture
+def claude(world):
+    return ClaudeHome(world.home)
+
+
+@pytest.fixture
+def codex(world):
+    return CodexHome(world.home)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The time as chatbak sees it, in this process."""
+    clock, detect = Clock(), Machine.detect
+    monkeypatch.setattr(Machine, "detect", lambda home=None: replace(detect(home), clock=clock))
+    return clock
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """Any test that installs a schedule or sends an alert needs this, so that neither is real."""
+    if os.name == "nt":
+        pytest.skip("the stand-ins are shell scripts")
+    monkeypatch.setenv("PATH", f"{tmp_path / 'programs'}{os.pathsep}{os.environ['PATH']}")
+    return Programs(tmp_path / "programs")
 
 
 @pytest.fixture

@@ -148,14 +148,14 @@ def test_a_snapshot_is_consistent_under_a_writer(world, cursor, spawn, monkeypat
 
 def test_a_database_that_wakes_up_while_it_is_read_is_read_again(world, cursor, monkeypatch):
     cursor.chat("c")
-    real, wake_ups = capture.backup_pages, [lambda: cursor.say("c", "typed just now")]
+    real, wake_ups = capture.pages_to_store, [lambda: cursor.say("c", "typed just now")]
 
-    def backup_pages(connection):
-        yield from real(connection)
+    def pages_to_store(*args):
+        yield from real(*args)
         if wake_ups:
             wake_ups.pop()()
 
-    monkeypatch.setattr(capture, "backup_pages", backup_pages)
+    monkeypatch.setattr(capture, "pages_to_store", pages_to_store)
     world.snapshot()
     assert world.texts("c", "--snapshot", "latest")[-1] == "typed just now"
 

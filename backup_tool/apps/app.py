@@ -11,6 +11,7 @@ from backup_tool.apps.chat import Chat, Message
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.stores import AllowList, Root
 from backup_tool.apps.view import View
+from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.system.rows import Row
@@ -26,6 +27,17 @@ class Reading:
     """Time may be spent in proportion to a database's size, as when it has just been copied."""
     not_understood: list[str] = field(default_factory=list)
     """The stores that have content in which no chat could be read."""
+
+
+@dataclass(frozen=True)
+class Hook:
+    """An entry to add to the list at `hooks.<event>` in a JSON file of settings."""
+
+    settings: Path
+    event: str
+    entry: Json
+    defaults: Json = field(default_factory=dict)
+    """What else the file must have."""
 
 
 class App(ABC):
@@ -63,6 +75,9 @@ class App(ABC):
 
     def age_limit_days(self, root: Root) -> int | None:
         """After how long the app deletes chats by itself, as it is set up now."""
+        return None
+
+    def end_of_chat_hook(self, machine: Machine, command: Sequence[str]) -> Hook | None:
         return None
 
     def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from backup_tool.errors import ChatbakError
+from backup_tool.errors import BadUsage, ChatbakError
 from backup_tool.progress import Advance, Progress, ignore
 
 if TYPE_CHECKING:
@@ -36,12 +36,24 @@ class Console(Progress):
         """A path from its option, or else from its environment variable."""
         return getattr(self, name) or os.environ.get(f"CHATBAK_{name.upper()}", "").strip() or None
 
-    def chatbak(self) -> "Chatbak":
+    def chatbak(self, *, warn: bool = True) -> "Chatbak":
+        """`warn` says in one line if the backups need attention."""
         from backup_tool.api import Chatbak
 
-        return Chatbak(
+        chatbak = Chatbak(
             self.setting("repo"), self.setting("home"), config=self.setting("config"), progress=self
         )
+        if warn and not (self.quiet or self.as_json) and (troubles := chatbak.troubles()):
+            kinds = " and ".join(dict.fromkeys(trouble.kind for trouble in troubles))
+            self.line(
+                ("Warning: ", "yellow"), f"Backups are {kinds}. See `{self.command('status')}`.", error=True
+            )
+        return chatbak
+
+    def confirm(self, question: str) -> bool:
+        if not self.can_ask:
+            raise BadUsage("Nothing was changed: there is no terminal to ask on.", "Add --yes to go ahead.")
+        return click.confirm(question, err=True)
 
     @property
     def can_ask(self) -> bool:

@@ -8,17 +8,23 @@ from backup_tool.cli.wording import count, print_losses
 @click.command("lost")
 @filter_options
 @deep_option
+@click.option("--dismissed", is_flag=True, help="List the ones that you dismissed instead.")
 @with_console
-def command(console: Console, tools: tuple[str, ...], projects: tuple[str, ...], deep: bool) -> None:
+def command(
+    console: Console, tools: tuple[str, ...], projects: tuple[str, ...], deep: bool, dismissed: bool
+) -> None:
     """List every chat that a snapshot holds better than the disk does.
 
     \b
     Example:
       chatbak lost --project .
     """
-    losses = console.chatbak().lost(tools=tools, projects=projects, deep=deep)
+    losses = console.chatbak().lost(tools=tools, projects=projects, deep=deep, dismissed=dismissed)
     if console.as_json:
         console.json({"chats": [loss.to_json() for loss in losses]})
+    elif dismissed:
+        print_losses(console, losses)
+        console.summary(f"{count(len(losses), 'chat')} dismissed.")
     elif losses:
         print_losses(console, losses)
         words = ["restore", *["--deep"] * deep]

@@ -12,6 +12,11 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 DONE_IN_PART, CHECK_FAILED = 3, 4
 
 
+class InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
     if value and parameter.name:
         setattr(context.ensure_object(Console), parameter.name, value)
@@ -46,6 +51,11 @@ filter_options = _together(
     click.option(
         "--project", "projects", multiple=True, metavar="DIR", help="Only this project, by folder or name."
     ),
+)
+selection_options = _together(
+    click.argument("chats", metavar="[CHAT]...", nargs=-1),
+    filter_options,
+    click.option("--before", metavar="DATE", help="Only chats that were last used before this day."),
 )
 deep_option = _together(
     click.option("--deep", is_flag=True, help="Read every chat in full, even those that look unchanged.")

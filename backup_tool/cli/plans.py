@@ -3,12 +3,9 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-import click
-
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART
 from backup_tool.cli.wording import SHOWN, count, facts, one_line, title
-from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
 
 if TYPE_CHECKING:
@@ -39,9 +36,7 @@ class PlanDialogue:
             return True
         if not console.as_json or console.can_ask:
             self._show(plan, error=console.as_json)
-        if not self._yes and not console.can_ask:
-            raise BadUsage("Nothing was changed: there is no terminal to ask on.", "Add --yes to go ahead.")
-        return self._yes or click.confirm("Go ahead?", err=True)
+        return self._yes or console.confirm("Go ahead?")
 
     def report(self, plan: "Plan", nothing_to_do: str, done: str) -> int:
         console = self._console

@@ -14,26 +14,26 @@ from backup_tool.cli import (
     chats,
     config,
     diff,
+    dismiss,
+    forget,
     lost,
+    prune,
     restore,
+    schedule,
     show,
     snapshot,
     snapshots,
     sources,
+    status,
     undo,
     verify,
 )
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import global_options
+from backup_tool.cli.options import InOrder, global_options
 from backup_tool.errors import BadUsage, ChatbakError, Interrupted
 
 
-class _InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
-@click.group("chatbak", cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("chatbak", cls=InOrder, context_settings={"help_option_names": ["-h", "--help"]})
 @global_options
 @click.version_option(__version__, prog_name="chatbak")
 def program() -> None:
@@ -42,6 +42,7 @@ def program() -> None:
     \b
     Example:
       chatbak snapshot            today
+      chatbak schedule install    and every night from now on
       chatbak lost                the day a chat is gone
       chatbak restore --dry-run   see what would be written
       chatbak restore             get it back
@@ -53,7 +54,10 @@ def program() -> None:
     """
 
 
-for _module in (snapshot, snapshots, diff, lost, restore, undo, chats, show, sources, verify, config):
+_SAVING = (snapshot, schedule, status, snapshots)
+_RESCUE = (diff, lost, restore, undo, chats, show)
+_UPKEEP = (sources, verify, prune, dismiss, forget, config)
+for _module in (*_SAVING, *_RESCUE, *_UPKEEP):
     program.add_command(_module.command)
 
 
@@ -89,6 +93,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    if sys.stdout is None or sys.stderr is None:  # as under pythonw.exe
+        sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - for as long as the process lives
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a title must not stop a console that cannot show it
             stream.reconfigure(errors="replace")

@@ -22,9 +22,12 @@ if TYPE_CHECKING:
     type=click.Choice(["ask", "live", "wait", "skip", "fail"], case_sensitive=False),
     help="What to do about an open editor. The default is to ask, or to skip it if there is no terminal.",
 )
+@click.option("--if-due", is_flag=True, help="Do nothing if the schedule, or else today, has its snapshot.")
 @click.option("--dry-run", is_flag=True, help="Show what would be copied, and write nothing.")
 @with_console
-def command(console: Console, tools: tuple[str, ...], label: str | None, if_open: Any, dry_run: bool) -> int:
+def command(
+    console: Console, tools: tuple[str, ...], label: str | None, if_open: Any, if_due: bool, dry_run: bool
+) -> int:
     """Take a snapshot of every tool's chats.
 
     The first one creates the repository. Later ones store only what changed. Exits with 3 if a
@@ -34,11 +37,15 @@ def command(console: Console, tools: tuple[str, ...], label: str | None, if_open
     Example:
       chatbak snapshot --if-open live --label "before the update"
     """
-    chatbak = console.chatbak()
+    chatbak = console.chatbak(warn=False)
     ask = partial(_ask, console) if console.can_ask else None
-    result = chatbak.snapshot(tools=tools, label=label, if_open=if_open, ask=ask, dry_run=dry_run)
+    result = chatbak.snapshot(
+        tools=tools, label=label, if_open=if_open, ask=ask, if_due=if_due, dry_run=dry_run
+    )
     if console.as_json:
         console.json(result.to_json())
+    elif not result.was_due:
+        console.summary("No snapshot is due.")
     else:
         _print(console, result, str(chatbak.repo))
     return DONE_IN_PART if result.partial else 0

@@ -20,7 +20,7 @@ def command(console: Console, deep: bool) -> int:
     Example:
       chatbak verify --deep
     """
-    result = console.chatbak().verify(deep=deep)
+    result = console.chatbak(warn=False).verify(deep=deep)
     if console.as_json:
         console.json(result.to_json())
     elif result.ok:
@@ -36,7 +36,5 @@ def command(console: Console, deep: bool) -> int:
                 if isinstance(items, list) and items:
                     more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
                     console.line(f"  {name} affected: {one_line(', '.join(items[:_NAMED]))}{more}")
-        console.line(
-            "Other snapshots and files are not affected. Run `chatbak snapshot` to store today's chats again."
-        )
+        console.line("Nothing else is affected. The next snapshot stores again whatever is still on disk.")
     return 0 if result.ok else CHECK_FAILED

@@ -1,6 +1,7 @@
 """What every operation works with."""
 
 import difflib
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -26,6 +27,15 @@ class Context:
     repo_path: Path
     cache_path: Path
     progress: Progress
+    config_path: Path
+    state_path: Path
+    schedule_path: Path
+
+    @property
+    def run_folder(self) -> Path:
+        """For the log, and the record of how runs on this repository and host went."""
+        name = hashlib.sha256(os.fsencode(f"{self.machine.host_id}{self.repo_path}")).hexdigest()
+        return self.state_path / name[:16]
 
     @property
     def reserve(self) -> Reserve:

@@ -5,19 +5,19 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.engine.catalogue import CatalogueReader, outline_blob
 from backup_tool.engine.compare import compare, has_more
 from backup_tool.engine.context import Context
+from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.inventory import Inventory
 from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository
-from backup_tool.system.times import to_ms
+from backup_tool.system.times import parse_period
 
 _LIST_HINT = "`chatbak snapshots` lists them."
 
@@ -51,6 +51,7 @@ class History:
         """Oldest first: this host's, or those of the only host there is."""
         self._catalogues: dict[str, CatalogueReader] = {}
         self._reported: set[str] = set()
+        self.dismissals = Dismissals(repository)
         for message in repository.damaged_documents.values() if repository else ():
             context.progress.notice(f"{message} It is ignored.")
 
@@ -72,7 +73,7 @@ class History:
     def find(self, name: str) -> Manifest:
         """By id or its prefix, `latest`, `latest~2` or a date, each with an optional `HOST:`."""
         host, _, rest = name.partition(":")
-        if rest and _parse_moment(name) is None:
+        if rest and parse_period(name) is None:
             return _pick(rest, self._of_host(host))
         if re.fullmatch("[0-9a-f]+", name.lower()):
             if any(manifest.id.startswith(name.lower()) for manifest in self._everything):
@@ -112,11 +113,21 @@ class History:
             known = {key: Version(chat, manifest) for key, chat in inventory.chats.items()} | unseen
         return known
 
-    def good_copies(self, manifests: list[Manifest], tools: Collection[str]) -> dict[ChatKey, list[Version]]:
-        """For each chat, its last version from before each loss, and its latest. Oldest first."""
+    def is_dismissed(self, chat: Chat, manifest: Manifest | None) -> bool:
+        return manifest is not None and self.dismissals.hides(chat.key, manifest)
+
+    def good_copies(
+        self, manifests: list[Manifest], tools: Collection[str], *, dismissed: bool = False
+    ) -> dict[ChatKey, list[Version]]:
+        """For each chat, its last version from before each loss, and its latest. Oldest first.
+
+        Versions whose loss the user has dismissed count only if `dismissed` is set.
+        """
         copies: defaultdict[ChatKey, list[Version]] = defaultdict(list)
         for manifest in manifests:
             for key, chat in self.inventory(manifest, tools).chats.items():
+                if not dismissed and self.dismissals.hides(key, manifest):
+                    continue
                 kept, version = copies[key], Version(chat, manifest)
                 if not kept:
                     kept.append(version)
@@ -209,25 +220,11 @@ def _pick(name: str, manifests: list[Manifest]) -> Manifest:
         raise Ambiguous(f"Several snapshots start with {name}.", f"Give more of the id. {_LIST_HINT}")
     if matches:
         return matches[0]
-    if (moment := _parse_moment(name)) is not None:
-        if earlier := [manifest for manifest in manifests if manifest.created <= moment]:
+    if (period := parse_period(name)) is not None:
+        if earlier := [manifest for manifest in manifests if manifest.created <= period[1]]:
             return earlier[-1]
         raise NotFound(f"No snapshot was taken on or before {name}.", _LIST_HINT)
     raise NotFound(
         f"There is no snapshot {name}.",
         f"Use an id, `latest`, `latest~2` or a date like 2026-03-31. {_LIST_HINT}",
     )
-
-
-def _parse_moment(text: str) -> int | None:
-    """The end of the day or minute that `text` names, in local time unless it gives a zone."""
-    text = text.strip().upper()
-    if match := re.match(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text):
-        text = f"{match[1]}-{match[2]:0>2}-{match[3]:0>2}{text[match.end() :]}"
-    try:
-        if len(text) <= len("2026-03-31"):
-            return to_ms(datetime.combine(date.fromisoformat(text), time.max).astimezone())
-        rest_of_unit = 0 if "." in text else 999 if re.search(r"[T ]\d\d:\d\d:\d\d", text) else 59_999
-        return to_ms(datetime.fromisoformat(text).astimezone()) + rest_of_unit
-    except (ValueError, OverflowError, OSError):
-        return None

@@ -17,6 +17,7 @@ from backup_tool.engine.plan import Plan
 from backup_tool.engine.set_aside import Tag
 from backup_tool.engine.survey import Survey
 from backup_tool.repo.blob import Blob
+from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
 from backup_tool.system import durable
@@ -53,6 +54,17 @@ class Journal:
 
     def table(self, name: Literal["steps", "rows", "versions"]) -> Blob:
         return Blob.from_json(self.fields[name])
+
+    def blobs(self, reader: Reader) -> Iterator[Blob]:
+        """All that it keeps in the packs."""
+        yield from (self.table("steps"), self.table("rows"), self.table("versions"))
+        for step in reader.records(self.table("steps")):
+            yield from (Blob.from_json(step[name]) for name in ("before",) if name in step)
+
+    def remove(self, repository: Repository) -> None:
+        """Its marks go last, as without them it would pass for an interrupted change."""
+        repository.remove_documents(_FOLDER, [self.id])
+        repository.remove_documents(_FOLDER, [f"{self.id}.{mark}" for mark in self.marks])
 
     def mark(self, repository: Repository, mark: Mark) -> None:
         repository.write_document(_FOLDER, f"{self.id}.{mark}", {})

@@ -100,7 +100,7 @@ def list_chats(history: History, snapshot: str | None, only: ChatFilter, sort: S
 def read_chat(history: History, name: str, snapshot: str | None) -> tuple[ListedChat, Iterator[Message]]:
     """A chat and its messages. A lost chat comes from its last good copy."""
     tool = name.partition(":")[0].lower()
-    chats, survey = _gather(history, snapshot, ChatFilter((tool,) if tool in APPS else ()))
+    chats, survey = _gather(history, snapshot, ChatFilter((tool,) if tool in APPS else ()), dismissed=True)
     where = f"in {snapshot}" if snapshot else "on disk or in any snapshot"
     key = find_chat(name, (listed.chat for listed in chats), where)
     listed = next(listed for listed in chats if listed.chat.key == key)
@@ -113,7 +113,7 @@ def read_chat(history: History, name: str, snapshot: str | None) -> tuple[Listed
 
 
 def _gather(
-    history: History, snapshot: str | None, only: ChatFilter
+    history: History, snapshot: str | None, only: ChatFilter, *, dismissed: bool = False
 ) -> tuple[list[ListedChat], Survey | None]:
     survey = None
     if snapshot and snapshot.lower() != NOW:
@@ -126,7 +126,11 @@ def _gather(
         survey = Survey(history, only.apps_to_read)
         now = survey.inventory
         found = {key: ListedChat(chat) for key, chat in now.chats.items()}
-        copies = {} if snapshot else history.good_copies(history.manifests, only.tools_to_read)
+        copies = (
+            {}
+            if snapshot
+            else history.good_copies(history.manifests, only.tools_to_read, dismissed=dismissed)
+        )
         for key, (*_, last) in copies.items():
             if not now.can_judge(last.chat):  # its drive is unplugged, but the snapshot can be read
                 found[key] = ListedChat(last.chat, last.manifest)

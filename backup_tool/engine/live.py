@@ -76,7 +76,13 @@ class LiveTree(Tree):
         unread = tuple(sorted({*self.unread, *self.links}))
         limit = self.app.age_limit_days(self.root) if self.files else None
         return RootRecord(
-            self.root.key, self.root.role, self.state, unread, tuple(sorted(self.corrupt)), limit
+            self.root.key,
+            self.root.role,
+            self.state,
+            unread,
+            tuple(sorted(self.corrupt)),
+            tuple(self.links),
+            limit,
         )
 
     def digest(self, path: str) -> str | None:

@@ -70,11 +70,19 @@ class _Restorer:
             self._copies = {key: [version] for key, version in known.items()}
         else:
             history.require_snapshots()
-            self._copies = history.good_copies(history.manifests, tools)
+            self._copies = history.good_copies(history.manifests, tools, dismissed=True)
         latest = [versions[-1].chat for versions in self._copies.values()]
         where = f"in {request.snapshot}" if request.snapshot else "in any snapshot"
         self._named = {find_chat(name, filter(request.only.accepts, latest), where) for name in request.chats}
         self._companions = _companions(latest)
+        # A dismissed chat comes back only if it is named, or if another cannot do without it.
+        self._on_request = {} if self._named else self._copies
+        if not self._named and not request.snapshot:
+            self._copies = history.good_copies(history.manifests, tools)
+        elif not self._named:
+            self._copies = {
+                k: [v] for k, [v] in self._copies.items() if not history.is_dismissed(v.chat, v.manifest)
+            }
         self._just_read: Survey | None = None
         self._still_lost: set[ChatKey] | None = None
 
@@ -143,6 +151,10 @@ class _Restorer:
             if key in self._copies and key not in chosen:
                 chosen[key] = lost.get(key) or self._copies[key][-1]
                 waiting += self._companions.get(key, ())
+        for chat in [version.chat for version in chosen.values()]:
+            for key in (ChatKey(chat.tool, other) for other in chat.needs):
+                if key in self._on_request:
+                    chosen.setdefault(key, self._on_request[key][-1])
         return list(chosen.values())
 
 

@@ -46,12 +46,13 @@ class SnapshotOptions:
 @dataclass
 class SnapshotResult:
     manifest: Manifest | None = None
-    """None for a dry run."""
+    """None for a dry run, or if none was due."""
     tools: dict[str, Json] = field(default_factory=dict)
     changes: list[ChatChange] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     estimated_bytes: int = 0
     is_first: bool = True
+    was_due: bool = True
     partial: bool = False
     """A store was skipped, or has become unreadable, corrupt or missing since the last snapshot."""
 
@@ -62,7 +63,8 @@ class SnapshotResult:
             "created": to_iso(manifest.created if manifest else None),
             "stored_bytes": manifest.stored_bytes if manifest else 0,
             "estimated_bytes": self.estimated_bytes,
-            "dry_run": manifest is None,
+            "dry_run": manifest is None and self.was_due,
+            "due": self.was_due,
             "tools": self.tools,
             "changes": [change.to_json() for change in self.changes],
             "warnings": self.warnings,
@@ -77,10 +79,12 @@ class _Job:
     trees: list[LiveTree]
 
 
-def take_snapshot(context: Context, options: SnapshotOptions, *, dry_run: bool = False) -> SnapshotResult:
+def take_snapshot(
+    context: Context, options: SnapshotOptions, *, dry_run: bool = False, may_create: bool = True
+) -> SnapshotResult:
     result = SnapshotResult()
     with ExitStack() as stack:
-        if dry_run or not Repository.exists(context.repo_path):
+        if dry_run or (may_create and not Repository.exists(context.repo_path)):
             repository = stack.enter_context(context.repository_if_any())
         else:
             repository = stack.enter_context(context.repository(Access.WRITE))
@@ -191,7 +195,10 @@ def _store(history: History, jobs: list[_Job], options: SnapshotOptions, result:
     repository.commit(manifest)
     result.manifest, result.is_first, result.tools = manifest, previous is None, manifest.summary()["tools"]
     if previous:
-        result.changes = changes_between(history.known_at(previous, records), inventory)
+        changes = changes_between(history.known_at(previous, records), inventory)
+        result.changes = [
+            c for c in changes if not (c.verdict.is_loss and history.is_dismissed(c.chat, c.snapshot))
+        ]
     return manifest
 
 
@@ -222,7 +229,7 @@ def _store_app(history: History, writer: Writer, job: _Job, result: SnapshotResu
         catalogue=None if chats is None else store_catalogue(chats, writer),
         chats=len(chats or ()),
         reader=job.app.reader_version,
-        understood=not reading.not_understood,
+        not_understood=tuple(reading.not_understood),
     )
     result.warnings += [*capture.warnings, *map(not_understood, reading.not_understood)]
     _report_trouble(job, result)

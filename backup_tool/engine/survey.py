@@ -11,7 +11,7 @@ from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.history import Baseline, History
 from backup_tool.engine.inventory import Inventory
 from backup_tool.engine.live import LiveTree, scan
-from backup_tool.errors import ChatbakError
+from backup_tool.errors import ChatbakError, describe_bug
 
 
 class Survey:
@@ -77,7 +77,7 @@ def is_unchanged(trees: Sequence[Tree], baseline: Baseline) -> bool:
         tree.store(path): (f.version, f.modified_ns) for tree in trees for path, f in tree.files.items()
     }
     saved = {store: (entry.blob.digest, entry.modified_ns) for store, entry in baseline.files.items()}
-    understood = baseline.record is not None and baseline.record.understood
+    understood = baseline.record is not None and not baseline.record.not_understood
     return baseline.is_whole and understood and versions == saved and not any(tree.unread for tree in trees)
 
 
@@ -93,9 +93,7 @@ def trouble_in(tree: LiveTree) -> list[str]:
 
 
 def reader_failed(app: App, error: Exception) -> str:
-    return (
-        f"{app.title}'s chats could not be listed ({type(error).__name__}: {error}). Please report this bug."
-    )
+    return f"{app.title}'s chats could not be listed ({describe_bug(error)}). Please report this bug."
 
 
 def not_understood(store: str) -> str:

@@ -1,17 +1,21 @@
-"""Checks the repository. It only reads."""
+"""Checks the repository. It changes nothing there."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
+from pathlib import Path
 
 from backup_tool.apps.chat import ChatKey
 from backup_tool.engine.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.journal import Journal, read_journals
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.progress import Progress
-from backup_tool.repo.blob import Blob, FrameId
+from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import Manifest
-from backup_tool.repo.pack import framing_is_intact
+from backup_tool.repo.pack import Frame, framing_is_intact
 from backup_tool.repo.repository import Repository
 from backup_tool.repo.threads import map_ahead
 from backup_tool.system.jsontext import Json
@@ -39,6 +43,8 @@ class Verification:
     packs: int
     size: int
     problems: list[Problem]
+    read_through: str | None = None
+    """The name of the last pack that was read in full. None if only the structure was checked."""
 
     @property
     def ok(self) -> bool:
@@ -49,16 +55,26 @@ class Verification:
         return {"ok": self.ok, "problems": [problem.to_json() for problem in self.problems]} | counts
 
 
-def verify(repository: Repository, progress: Progress, *, deep: bool) -> Verification:
+@dataclass(frozen=True)
+class Share:
+    """A part of the packs, for reading every byte over many runs."""
+
+    after: str
+    """The name of the pack at which the last run stopped."""
+    fraction: float
+
+
+def verify(
+    repository: Repository, progress: Progress, *, deep: bool = False, share: Share | None = None
+) -> Verification:
     checker, frames = _Checker(repository), repository.reader.frames
-    journals = read_journals(repository)
+    journals, _ = read_journals(repository), Dismissals(repository)
     for message in repository.damaged_documents.values():
         checker.problem(message)
     for path, reason in frames.broken_packs.items():
         checker.problem(f"{path} is damaged: {reason}.")
-    size = sum(frame.stored_size for frame in frames.by_id.values())
-    if deep:
-        checker.read_every_frame(progress, size)
+    packs = frames.packs if deep else _packs_in(share, frames.packs) if share else []
+    checker.read_packs(packs, progress)
     newest = {manifest.host.id: manifest for manifest in repository.manifests}
     with progress.stage("Checking snapshots"):
         for manifest in repository.manifests:
@@ -66,37 +82,49 @@ def verify(repository: Repository, progress: Progress, *, deep: bool) -> Verific
             checker.check_snapshot(manifest, rebuild=deep and newest[manifest.host.id] is manifest)
         for journal in journals:
             checker.check_journal(journal)
-    return Verification(
-        deep, len(repository.manifests), len(frames.packs), size, list(checker.problems.values())
-    )
+    counts = len(repository.manifests), len(frames.packs), sum(f.stored_size for f in frames.by_id.values())
+    read_through = (packs[-1].name if packs else "") if deep or share else None
+    return Verification(deep, *counts, list(checker.problems.values()), read_through)
+
+
+def _packs_in(share: Share, packs: list[Path]) -> list[Path]:
+    """Names are random, so new packs fall evenly along the way round."""
+    in_turn = sorted(packs, key=lambda pack: (pack.name <= share.after, pack.name))
+    ends = list(accumulate(pack.stat().st_size for pack in in_turn))
+    return in_turn[: bisect_left(ends, ends[-1] * share.fraction) + 1] if packs else []
 
 
 class _Checker:
     def __init__(self, repository: Repository) -> None:
         self._repository, self._reader = repository, repository.reader
         self._catalogues = CatalogueReader(repository.reader)
-        self._bad_frames: dict[FrameId, str] = {}
         self.problems: dict[str, Problem] = {}
 
     def problem(self, message: str) -> Problem:
         return self.problems.setdefault(message, Problem(message))
 
-    def read_every_frame(self, progress: Progress, size: int) -> None:
-        frames = self._reader.frames
+    def read_packs(self, packs: list[Path], progress: Progress) -> None:
+        """Frames that were bad before are always read again, in case a good copy has been put back."""
+        frames, chosen = self._reader.frames, set(packs)
+        due = [
+            frame for frame in frames.by_id.values() if frame.pack in chosen or frame.id in frames.known_bad
+        ]
+        frames.known_bad.clear()
 
-        def fault_in(frame_id: FrameId) -> str | None:
+        def fault_in(frame: Frame) -> str | None:
             try:
-                frames.unpack(frame_id)
+                frames.unpack(frame.id)
             except RepositoryDamaged as error:
                 return error.message
             return None
 
-        with progress.stage("Reading every byte", size) as advance:
-            for frame, fault in zip(frames.by_id.values(), map_ahead(fault_in, frames.by_id), strict=True):
+        with progress.stage("Reading every byte", sum(frame.stored_size for frame in due)) as advance:
+            for frame, fault in zip(due, map_ahead(fault_in, due), strict=True):
                 if fault:
-                    self._bad_frames[frame.id] = self.problem(fault).message
+                    frames.known_bad[frame.id] = self.problem(fault).message
                 advance(frame.stored_size)
-        for pack in frames.packs:
+        self._repository.remember_bad_frames()
+        for pack in packs:
             if pack not in frames.broken_packs and not framing_is_intact(pack):
                 self.problem(f"{pack} is damaged outside its data.")
 
@@ -125,17 +153,15 @@ class _Checker:
 
     def check_journal(self, journal: Journal) -> None:
         try:
-            steps = self._reader.records(journal.table("steps"))
-            earlier_files = [Blob.from_json(step["before"]) for step in steps if "before" in step]
-            blobs = (journal.table("rows"), journal.table("versions"), *earlier_files)
-            faults = {fault for blob in blobs for fault in self._faults(blob)}
+            faults = {fault for blob in journal.blobs(self._reader) for fault in self._faults(blob)}
         except RepositoryDamaged as error:
             faults = {error.message}
         for fault in faults:
             self.problem(fault).files.add(f"undo journal {journal.id}")
 
     def _faults(self, blob: Blob, *, rebuild: bool = False) -> Iterator[str]:
-        faults = {self._bad_frames.get(f) if f in self._reader.frames else _MISSING for f in blob.frames()}
+        frames = self._reader.frames
+        faults = {frames.known_bad.get(f) if f in frames.by_id else _MISSING for f in blob.frames()}
         yield from filter(None, faults)
         if rebuild and not any(faults):
             try:

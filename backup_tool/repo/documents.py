@@ -12,13 +12,11 @@ from backup_tool.system.jsontext import Json
 FORMAT = 1
 
 
-def write_document(path: Path, fields: Json, staging: Path) -> int:
-    """Write `fields` durably, and return the file's size."""
+def write_document(path: Path, fields: Json, staging: Path | None = None) -> None:
     body = {"format": FORMAT, **fields}
     data = json.dumps(body | {"checksum": _checksum(body)}, indent=1).encode() + b"\n"
     durable.make_folders(path.parent)
-    durable.write_file(path, data, staged=staging / path.name)
-    return len(data)
+    durable.write_file(path, data, staged=staging and staging / path.name)
 
 
 def read_document(path: Path) -> Json:

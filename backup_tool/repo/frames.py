@@ -2,6 +2,7 @@
 
 import re
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,10 +18,14 @@ _CACHE_BYTES = 32 << 20
 
 
 class Frames:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, known_bad: dict[FrameId, str]) -> None:
         self.packs = sorted(path for path in folder.glob("*/*.pack") if _PACK_NAME.fullmatch(path.name))
         self.broken_packs: dict[Path, str] = {}
         self.by_id: dict[FrameId, Frame] = {}
+        self.known_bad = known_bad
+        """What `verify` said of each frame that it could not read. New snapshots do not rely on these."""
+        self.twice: set[FrameId] = set()
+        """An interrupted prune left two copies of these, of which one may be zeroed in part."""
         self._recent: OrderedDict[FrameId, bytes] = OrderedDict()
         self._recent_bytes = 0
         for path in self.packs:
@@ -31,10 +36,11 @@ class Frames:
                 continue
             if not intact:
                 self.broken_packs[path] = "its table of contents is damaged or cut off"
+            self.twice.update(frame.id for frame in frames if frame.id in self.by_id)
             self.by_id.update((frame.id, frame) for frame in frames)
 
     def __contains__(self, frame_id: FrameId) -> bool:
-        return frame_id in self.by_id
+        return frame_id in self.by_id and frame_id not in self.known_bad
 
     def packs_moved(self, targets: dict[Path, Path]) -> None:
         self.packs += targets.values()
@@ -54,6 +60,13 @@ class Frames:
         return raw
 
     def unpack(self, frame_id: FrameId) -> bytes:
+        stored, frame = self.stored(frame_id), self.by_id[frame_id]
+        with suppress(zstandard.ZstdError):
+            if zstandard.frame_content_size(stored) == frame.raw_size <= MAX_FRAME:
+                return zstandard.decompress(stored)
+        raise _damaged(frame)
+
+    def stored(self, frame_id: FrameId) -> bytes:
         frame = self.by_id.get(frame_id)
         if frame is None:
             raise RepositoryDamaged(f"Stored data is missing: no pack holds frame {frame_id.hex()}.")
@@ -63,10 +76,10 @@ class Frames:
                 stored = file.read(min(frame.stored_size, 2 * MAX_FRAME))
         except OSError as error:
             raise RepositoryDamaged(f"Cannot read {frame.pack}: {error.strerror}.") from error
-        try:
-            intact = blake3(stored).digest() == frame.hash
-            if intact and zstandard.frame_content_size(stored) == frame.raw_size <= MAX_FRAME:
-                return zstandard.decompress(stored)
-        except zstandard.ZstdError:
-            pass
-        raise RepositoryDamaged(f"{frame.pack} is damaged near byte {frame.offset}.")
+        if blake3(stored).digest() != frame.hash:
+            raise _damaged(frame)
+        return stored
+
+
+def _damaged(frame: Frame) -> RepositoryDamaged:
+    return RepositoryDamaged(f"{frame.pack} is damaged near byte {frame.offset}.")

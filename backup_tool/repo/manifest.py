@@ -51,13 +51,17 @@ class RootRecord:
     unread: tuple[str, ...] = ()
     """Files and folders that were locked or denied. "" is the whole root."""
     corrupt: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
+    """Those of `unread` that are links, which are not followed."""
     age_limit_days: int | None = None
     """After how long the app was set to delete chats here."""
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:
-        paths = tuple(fields["unread"]), tuple(fields["corrupt"])
-        return cls(fields["key"], fields["role"], fields["state"], *paths, fields.get("age_limit_days"))
+        unread, corrupt, links = (tuple(fields[name]) for name in ("unread", "corrupt", "links"))
+        return cls(
+            fields["key"], fields["role"], fields["state"], unread, corrupt, links, fields["age_limit_days"]
+        )
 
 
 @dataclass(frozen=True)
@@ -72,8 +76,8 @@ class ToolRecord:
     chats: int = 0
     reader: int = 0
     """The version of the reader that made the catalogue."""
-    understood: bool = True
-    """False if a store had content but no chat could be read from it."""
+    not_understood: tuple[str, ...] = ()
+    """The full paths of the stores that had content in which no chat could be read."""
 
     def to_json(self) -> Json:
         blobs = {"files": self.files, "catalogue": self.catalogue}
@@ -84,6 +88,7 @@ class ToolRecord:
     def from_json(cls, fields: Json) -> Self:
         known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
         blobs = {name: fields[name] and Blob.from_json(fields[name]) for name in ("files", "catalogue")}
+        known.update(not_understood=tuple(fields["not_understood"]))
         known.update(blobs, roots=tuple(map(RootRecord.from_json, fields["roots"])))
         return cls(**known)
 

@@ -12,13 +12,14 @@ from blake3 import blake3
 from backup_tool.repo.blob import SPAN, FrameId, Span
 from backup_tool.system.durable import NewFile
 
+PACK_BYTES = 64 << 20
 MAX_FRAME = 16 << 20
 """No frame may claim more raw bytes than this, so that a damaged pack cannot exhaust memory."""
 
 # Our records sit in zstd's skippable frames, so the stock `zstd` program can unpack a pack.
 _SKIPPABLE = struct.Struct("<II")
 _HEADER_MAGIC, _TRAILER_MAGIC = 0x184D2A5C, 0x184D2A5D
-_HEADER = struct.Struct("<16sII32s")  # frame id, stored size, raw size, hash of the stored bytes
+_HEADER = struct.Struct("<16sIII32s")  # the fields of `Frame`, up to its hash
 _CHUNK = struct.Struct(f"<32s{SPAN.size}s")
 _FOOTER = struct.Struct("<II32s32s4s")  # frames, chunks, hash of each table, signature
 _SIGNATURE = b"CBK1"
@@ -30,12 +31,15 @@ class Frame:
     id: FrameId
     stored_size: int
     raw_size: int
+    filled_size: int
+    """How much of the raw data prune has not zeroed."""
     hash: bytes
+    """Of the stored bytes."""
     pack: Path
     offset: int
 
     def header(self) -> bytes:
-        fields = _HEADER.pack(self.id, self.stored_size, self.raw_size, self.hash)
+        fields = _HEADER.pack(self.id, self.stored_size, self.raw_size, self.filled_size, self.hash)
         return _SKIPPABLE.pack(_HEADER_MAGIC, _HEADER.size) + fields
 
 
@@ -47,18 +51,27 @@ class OpenPack:
         self._frames: list[Frame] = []
         self._chunks = bytearray()
 
-    def add(self, frame_id: FrameId, stored: bytes, raw_size: int, chunks: list[tuple[bytes, Span]]) -> Frame:
+    def add(
+        self,
+        frame_id: FrameId,
+        stored: bytes,
+        raw_size: int,
+        chunks: list[tuple[bytes, Span]],
+        filled_size: int,
+    ) -> Frame:
         offset = self.file.size + _HEADER_SIZE
-        frame = Frame(frame_id, len(stored), raw_size, blake3(stored).digest(), self.file.path, offset)
+        frame = Frame(
+            frame_id, len(stored), raw_size, filled_size, blake3(stored).digest(), self.file.path, offset
+        )
         self.file.write(frame.header() + stored)
         self._frames.append(frame)
         for chunk_hash, span in chunks:
             self._chunks += _CHUNK.pack(chunk_hash, SPAN.pack(*span))
         return frame
 
-    def finish(self) -> None:
+    def finish(self, *, flush_drive: bool = False) -> None:
         self.file.write(_trailer(self._frames, bytes(self._chunks)))
-        self.file.finish()
+        self.file.finish(flush_drive=flush_drive)
 
 
 def _trailer(frames: list[Frame], chunks: bytes) -> bytes:
@@ -75,10 +88,15 @@ def read_frames(path: Path) -> tuple[list[Frame], bool]:
         if table is None:
             return list(_scan(file, path)), False
     frames, offset = [], 0
-    for frame_id, stored_size, raw_size, digest in _HEADER.iter_unpack(table):
-        frames.append(Frame(frame_id, stored_size, raw_size, digest, path, offset + _HEADER_SIZE))
-        offset += _HEADER_SIZE + stored_size
+    for start in range(0, len(table), _HEADER.size):
+        frames.append(_frame(table, start, path, offset))
+        offset = frames[-1].offset + frames[-1].stored_size
     return frames, True
+
+
+def _frame(data: bytes, start: int, pack: Path, header_offset: int) -> Frame:
+    frame_id, stored_size, raw_size, filled_size, digest = _HEADER.unpack_from(data, start)
+    return Frame(frame_id, stored_size, raw_size, filled_size, digest, pack, header_offset + _HEADER_SIZE)
 
 
 def read_chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
@@ -120,9 +138,8 @@ def _scan(file: BinaryIO, path: Path) -> Iterator[Frame]:
     while offset + _HEADER_SIZE <= size:
         file.seek(offset)
         header = file.read(_HEADER_SIZE)
-        frame_id, stored_size, raw_size, digest = _HEADER.unpack_from(header, _SKIPPABLE.size)
-        frame = Frame(frame_id, stored_size, raw_size, digest, path, offset + _HEADER_SIZE)
-        offset = frame.offset + stored_size
+        frame = _frame(header, _SKIPPABLE.size, path, offset)
+        offset = frame.offset + frame.stored_size
         if header != frame.header() or offset > size:
             return
         yield frame

@@ -13,13 +13,13 @@ import zstandard
 from backup_tool.errors import WriteFailed
 from backup_tool.repo.blob import FrameId, Span
 from backup_tool.repo.frames import Frames
-from backup_tool.repo.pack import OpenPack
+from backup_tool.repo.pack import PACK_BYTES, OpenPack
 from backup_tool.repo.threads import BACKLOG, WORKERS
 from backup_tool.system import durable
 from backup_tool.system.disks import Reserve
 
-_PACK_BYTES = 64 << 20
 _LEVEL = 3
+_per_thread = threading.local()
 
 
 class Lane(Enum):
@@ -42,6 +42,21 @@ class _Draft:
     size: int = 0
     chunks: list[tuple[bytes, Span]] = field(default_factory=list)
 
+    def compress(self) -> bytes:
+        raw = b"".join(self.pieces)
+        self.pieces.clear()
+        return compress(raw)
+
+
+def compress(raw: bytes) -> bytes:
+    if not hasattr(_per_thread, "compressor"):
+        _per_thread.compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
+    stored: bytes = _per_thread.compressor.compress(raw)
+    # Compressors and memory have corrupted other tools' backups, so prove the way back now.
+    if zstandard.decompress(stored) != raw:
+        raise WriteFailed("Compressed data did not unpack to the original.", "Test this computer's memory.")
+    return stored
+
 
 class Packer:
     """Packs wait in the staging folder until `publish`, so a failed run leaves nothing behind."""
@@ -54,7 +69,6 @@ class Packer:
         self._packs: list[OpenPack] = []
         self._pack: OpenPack | None = None
         self._pool = ThreadPoolExecutor(WORKERS)
-        self._per_thread = threading.local()
 
     def holds(self, frame_id: FrameId) -> bool:
         return frame_id in self._frames or frame_id in self._new_frames
@@ -101,25 +115,12 @@ class Packer:
 
     def _seal(self, lane: Lane) -> None:
         draft = self._drafts.pop(lane)
-        self._compressing.append((draft, self._pool.submit(self._compress, draft)))
+        self._compressing.append((draft, self._pool.submit(draft.compress)))
         while self._compressing and (self._compressing[0][1].done() or self._is_backed_up()):
             self._write_oldest()
 
     def _is_backed_up(self) -> bool:
         return sum(draft.size for draft, _ in self._compressing) > BACKLOG * _FRAME_BYTES[Lane.CONTENT]
-
-    def _compress(self, draft: _Draft) -> bytes:
-        if not hasattr(self._per_thread, "compressor"):
-            self._per_thread.compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
-        raw = b"".join(draft.pieces)
-        draft.pieces.clear()
-        stored: bytes = self._per_thread.compressor.compress(raw)
-        # Compressors and memory have corrupted other tools' backups, so prove the way back now.
-        if zstandard.decompress(stored) != raw:
-            raise WriteFailed(
-                "Compressed data did not unpack to the original.", "Test this computer's memory."
-            )
-        return stored
 
     def _write_oldest(self) -> None:
         draft, future = self._compressing.popleft()
@@ -128,8 +129,8 @@ class Packer:
         if self._pack is None:
             self._pack = OpenPack(self._staging / f"{os.urandom(16).hex()}.pack")
             self._packs.append(self._pack)
-        self._frames.by_id[draft.id] = self._pack.add(draft.id, stored, draft.size, draft.chunks)
-        if self._pack.file.size >= _PACK_BYTES:
+        self._frames.by_id[draft.id] = self._pack.add(draft.id, stored, draft.size, draft.chunks, draft.size)
+        if self._pack.file.size >= PACK_BYTES:
             self._finish_pack()
 
     def _finish_pack(self) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,9 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access, locked
 
 _IDENTITY = "chatbak.json"
-_OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", "snapshots", "undo"}
+_BAD_FRAMES = "bad-frames.json"
+_DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals")
+_OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", *_DOCUMENT_FOLDERS}
 _HARMLESS_NAMES = {"lost+found", "desktop.ini", "Thumbs.db", "System Volume Information", "$RECYCLE.BIN"}
 _DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")
 
@@ -65,14 +67,49 @@ class Repository:
                 durable.make_folders(path / "tmp")
                 write_document(path / _IDENTITY, {"id": new_id()}, path / "tmp")
             repository = cls(path, caches)
-            if access is Access.WRITE:  # whatever is there was left by a run that was killed
-                shutil.rmtree(repository.staging, ignore_errors=True)
-                durable.make_folders(repository.staging)
+            if access is not Access.READ:
+                repository._clear_staging()
             yield repository
 
     @cached_property
     def reader(self) -> Reader:
-        return Reader(Frames(self.path / "packs"))
+        known_bad = {}
+        with suppress(RepositoryDamaged):
+            known_bad = read_document(self._cache / _BAD_FRAMES)["frames"]
+        return Reader(
+            Frames(self.path / "packs", {bytes.fromhex(i): fault for i, fault in known_bad.items()})
+        )
+
+    def remember_bad_frames(self) -> None:
+        """In the cache, as `verify` must not write to the repository."""
+        frames = {frame.hex(): fault for frame, fault in self.reader.frames.known_bad.items()}
+        if frames or (self._cache / _BAD_FRAMES).exists():
+            with suppress(ChatbakError):
+                write_document(self._cache / _BAD_FRAMES, {"frames": frames})
+
+    def require_no_doubt(self) -> None:
+        """Before anything is deleted: every document must be known to have been read."""
+        for message in self.damaged_documents.values():
+            raise RepositoryDamaged(message)
+        folder = self.path / "snapshots"
+        for path in set(folder.glob("[!.]*")) - set(_documents_in(folder)):
+            if path.name not in _HARMLESS_NAMES:
+                raise RepositoryDamaged(f"{path} may be a snapshot, but it is not named like one.")
+
+    def remove_snapshots(self, manifests: Sequence[Manifest]) -> int:
+        """For good, before any of their data goes. Returns the size of their documents."""
+        ids = {manifest.id for manifest in manifests}
+        paths = [path for path in _documents_in(self.path / "snapshots") if path.stem in ids]
+        size = sum(path.stat().st_size for path in paths)
+        self.remove_documents("snapshots", [path.stem for path in paths])
+        self.manifests = [manifest for manifest in self.manifests if manifest.id not in ids]
+        return size
+
+    def remove_documents(self, folder: str, names: Sequence[str]) -> None:
+        for name in names:
+            durable.remove(self.path / folder / f"{name}.json")
+        if names:
+            durable.sync_folder(self.path / folder, flush_drive=True)
 
     def writer(self, reserve: Reserve) -> closing[Writer]:
         with suppress(ChatbakError):  # everything works without a cache
@@ -98,11 +135,19 @@ class Repository:
             except RepositoryDamaged as error:
                 self.damaged_documents[path] = error.message
 
+    def _clear_staging(self) -> None:
+        """Of what a killed run left. The folder stays, as a full disk may have no room for a new one."""
+        durable.make_folders(self.staging)
+        for path in self.staging.iterdir():
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else durable.discard(path)
+
     def _read_manifests(self) -> list[Manifest]:
         manifests = []
         for path, fields in self.documents("snapshots"):
             try:
-                manifests.append(Manifest.from_json(fields))
+                if (manifest := Manifest.from_json(fields)).id != path.stem:
+                    raise ValueError("a copy under another name")
+                manifests.append(manifest)
             except (KeyError, TypeError, ValueError, AttributeError):
                 self.damaged_documents[path] = f"{path} is damaged: it is not a manifest."
         return sorted(manifests, key=lambda manifest: (manifest.sequence, manifest.created))

@@ -1,4 +1,4 @@
-"""An OS lock with many readers beside one writer.
+"""An OS lock with many readers beside one writer, or one holder alone.
 
 It is SQLite's lock on an empty database file, which behaves the same on all three systems. The OS
 releases it when the process ends, so it is never stale.
@@ -17,6 +17,7 @@ from backup_tool.errors import RepositoryBusy, WriteFailed
 class Access(Enum):
     READ = "BEGIN; PRAGMA schema_version"
     WRITE = "PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE"
+    EXCLUSIVE = "PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE"
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def _acquire(path: Path, access: Access) -> apsw.Connection:
             holder.close()
         if isinstance(error, apsw.BusyError):
             raise RepositoryBusy(
-                f"Another chatbak is writing to {path.parent}.", "Try again when it has finished."
+                f"Another chatbak is using {path.parent}.", "Try again when it has finished."
             ) from error
         raise WriteFailed(
             f"Cannot lock {path}: {error}.", "It must be an empty file in a folder that you can write to."

@@ -1,8 +1,10 @@
 """Instants are milliseconds since 1970 inside chatbak, and ISO 8601 in UTC outside it."""
 
-from datetime import UTC, datetime, timedelta
+import re
+from datetime import UTC, date, datetime, time, timedelta
 
-DAY_MS = 86_400_000
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_3000_MS = 32_503_680_000_000
 _SMALLEST_MS = 100_000_000_000  # 1973 in milliseconds, and the year 5138 in seconds
@@ -18,6 +20,21 @@ def to_ms(moment: datetime) -> int:
 
 def to_iso(ms: int | None) -> str | None:
     return None if ms is None else to_datetime(ms).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_period(text: str) -> tuple[int, int] | None:
+    """The first and last instant of the day or minute that a user names, in local time by default."""
+    text = text.strip().upper()
+    if match := re.match(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text):
+        text = f"{match[1]}-{match[2]:0>2}-{match[3]:0>2}{text[match.end() :]}"
+    try:
+        if len(text) <= len("2026-03-31"):
+            first, last = (datetime.combine(date.fromisoformat(text), end) for end in (time.min, time.max))
+            return to_ms(first.astimezone()), to_ms(last.astimezone())
+        start = to_ms(datetime.fromisoformat(text).astimezone())
+    except (ValueError, OverflowError, OSError):
+        return None
+    return start, start + (0 if "." in text else 999 if re.search(r"[T ]\d\d:\d\d:\d\d", text) else 59_999)
 
 
 def parse_instant(value: object) -> int | None:

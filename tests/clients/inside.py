@@ -109,6 +109,12 @@ class ClaudeCode(Client):
             )
             return [self.chatbak(repo, *command) for command in commands]
 
+    def say_and_await_a_snapshot(self, repo):
+        """The hook's snapshot runs in the background, and would end with these namespaces."""
+        chat = self.say("one")
+        wait_until(lambda: list(Path(repo).glob("snapshots/*.json")))
+        return chat
+
     @contextmanager
     def terminal(self, *args):
         answers = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [KEY[-20:]]}}

@@ -4,6 +4,8 @@ import uuid
 
 import pytest
 
+from tests.support.world import write
+
 pytestmark = pytest.mark.clients
 FIRST, SECOND, THIRD = (str(uuid.UUID(int=number, version=4)) for number in (1, 2, 3))
 
@@ -86,3 +88,11 @@ def test_a_missing_chat_is_added_beside_an_open_one_which_is_not_changed(world, 
     assert (added["code"], added["applied"], refused["code"]) == (0, True, 12)
     assert (taken["code"], taken["tools"]["claude-code"]["state"]) == (0, "live")
     assert claude.resume(gone) == ["other"]
+
+
+def test_the_end_of_a_chat_starts_a_snapshot(world, claude, programs):
+    write(world.home / ".claude/settings.json", {"cleanupPeriodDays": 99})
+    world.run("schedule", "install", "--hooks")
+    chat = claude.say_and_await_a_snapshot(str(world.repo))
+    assert world.texts(chat, "--snapshot", "latest")[0] == "one"
+    assert world.json("snapshots")["snapshots"][0]["reason"] == "hook"

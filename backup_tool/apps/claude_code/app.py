@@ -1,10 +1,11 @@
 """Where Claude Code keeps things. It has no index: a transcript in the right folder is a listed chat."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from backup_tool.apps.app import App, Reading
+from backup_tool.apps.app import App, Hook, Reading
 from backup_tool.apps.changes import Change
 from backup_tool.apps.chat import Chat, Message
 from backup_tool.apps.claude_code import catalogue, desktop, processes, restore, transcript
@@ -49,6 +50,13 @@ class ClaudeCode(App):
         with suppress(OSError):  # read for this one number, and never stored: it may hold keys
             settings = jsontext.parse_object((root.path / "settings.json").read_bytes())
         return count_at(settings, "cleanupPeriodDays") or _DEFAULT_DAYS
+
+    def end_of_chat_hook(self, machine: Machine, command: Sequence[str]) -> Hook:
+        # Only recent versions take `args`, but on Windows there is no telling which shell would run a line.
+        program = {"command": command[0], "args": list(command[1:])}
+        run = program if machine.os == "windows" else {"command": shlex.join(command)}
+        entry = {"hooks": [{"type": "command", **run, "timeout": 10}]}
+        return Hook(next(self.roots(machine))[1] / "settings.json", "SessionEnd", entry)
 
     def is_own(self, process: Process) -> bool:
         return processes.is_client(process) or processes.is_desktop(process)

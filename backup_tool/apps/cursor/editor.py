@@ -1,12 +1,13 @@
 """Cursor's editor and Agents Window."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.apps import vscode
-from backup_tool.apps.app import App, Reading
+from backup_tool.apps.app import App, Hook, Reading
 from backup_tool.apps.chat import Chat, Message
 from backup_tool.apps.cursor import catalogue, early_chats, host_store, restore
 from backup_tool.apps.cursor.attachments import AGENT_STORES
@@ -57,6 +58,11 @@ class Cursor(App):
         for folder in (machine.variable("CURSOR_DATA_DIR"), machine.home / ".cursor"):
             if folder:
                 yield "dot", folder
+
+    def end_of_chat_hook(self, machine: Machine, command: Sequence[str]) -> Hook:
+        for_powershell = " ".join(["&", *("'" + word.replace("'", "''") + "'" for word in command)])
+        entry = {"command": for_powershell if machine.os == "windows" else shlex.join(command), "timeout": 10}
+        return Hook(machine.home / ".cursor/hooks.json", "sessionEnd", entry, {"version": 1})
 
     def is_own(self, process: Process) -> bool:
         is_script = not _PROGRAM_NAME.fullmatch(process.program.rpartition("/")[2].lower())

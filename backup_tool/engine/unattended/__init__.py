@@ -1,0 +1,1 @@
+"""Runs that nobody watches, and telling the user how they went."""

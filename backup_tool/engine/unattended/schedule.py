@@ -1,0 +1,107 @@
+"""When snapshots are due, and all that a run needs to know, since it gets no shell profile."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Literal, Self
+
+from backup_tool.config import Config, default_repo_path
+from backup_tool.errors import BadUsage, RepositoryDamaged, ScheduleFailed
+from backup_tool.repo.documents import read_document, write_document
+from backup_tool.repo.repository import Repository
+from backup_tool.system.jsontext import Json
+from backup_tool.system.schedulers.scheduler import Job
+from backup_tool.system.times import HOUR_MS, to_ms
+
+Every = Literal["day", "hour"]
+
+
+@dataclass(frozen=True)
+class Timing:
+    every: Every = "day"
+    hour: int = 4
+    """In local time. Clocks change between 1 and 4, when a time can be skipped or come twice."""
+    minute: int = 0
+
+    @classmethod
+    def parse(cls, every: Every, at: str) -> Self:
+        match = re.fullmatch(r"([0-9]{1,2})?(?:[:.h]([0-5][0-9]))?\s*([ap]m)?", at.strip().lower())
+        if not match or not (match[1] or match[2]) or int(match[1] or 0) > (12 if match[3] else 23):
+            raise BadUsage(f"{at} is not a time of day.", "Write it like 04:30.")
+        hour = int(match[1] or 0)
+        return cls(every, hour % 12 + 12 * (match[3] == "pm") if match[3] else hour, int(match[2] or 0))
+
+    def __str__(self) -> str:
+        return (
+            f"every hour at :{self.minute:02}"
+            if self.every == "hour"
+            else f"every day at {self.hour:02}:{self.minute:02}"
+        )
+
+    def last_due(self, now: int) -> int:
+        """The most recent moment at which a snapshot fell due."""
+        moment = datetime(*time.localtime(now / 1000)[:5])  # noqa: DTZ001 - days are counted on the wall clock
+        due = moment.replace(minute=self.minute, hour=self.hour if self.every == "day" else moment.hour)
+        step = timedelta(days=1) if self.every == "day" else timedelta(hours=1)
+        return min(now, to_ms((due if due <= moment else due - step).astimezone()))
+
+    def is_due(self, last_success: int | None, now: int) -> bool:
+        """A success that lies ahead means that the clock was wrong, then or now."""
+        return last_success is None or not self.last_due(now) <= last_success <= now
+
+    def next_run(self, last_success: int | None, now: int) -> int:
+        firing = Timing("hour", minute=self.minute).last_due(now) + HOUR_MS
+        while not self.is_due(last_success, firing):
+            firing += HOUR_MS
+        return firing
+
+
+@dataclass(frozen=True)
+class Schedule:
+    timing: Timing
+    scheduler: str
+    python: str
+    repo: str
+    config: str
+    home: str | None = None
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    """As they were at the install. None for one that was not set."""
+    hooks: tuple[str, ...] = ()
+    """The settings files that hooks were added to."""
+
+    def job(self, path: Path) -> Job:
+        # -P keeps the working folder, which for a hook is someone's project, off the import path.
+        command = (self.python, "-P", "-m", "backup_tool", "schedule", "run", str(path))
+        return Job(command, self.timing.minute, f"Snapshots of AI chats, {self.timing}", path.parent)
+
+    def to_json(self) -> Json:
+        return asdict(self) | {"hooks": list(self.hooks)}
+
+    def save(self, path: Path) -> None:
+        write_document(path, self.to_json())
+
+    @classmethod
+    def load(cls, path: Path) -> Self | None:
+        if not path.exists():
+            return None
+        try:
+            fields = read_document(path)
+        except RepositoryDamaged as error:
+            raise ScheduleFailed(error.message, "Run `chatbak schedule install` again.") from error
+        known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
+        known.update(timing=Timing(**fields["timing"]), hooks=tuple(fields["hooks"]))
+        return cls(**known)
+
+
+def implied_repo(config: Config, schedule_path: Path) -> Path:
+    """The repository when none is named. Someone who has only ever scheduled one means that one."""
+    if config.repo or Repository.exists(default_repo_path()):
+        return config.repo or default_repo_path()
+    with suppress(ScheduleFailed):
+        if schedule := Schedule.load(schedule_path):
+            return Path(schedule.repo)
+    return default_repo_path()

@@ -1,0 +1,196 @@
+"""`status`: whether the backups can be relied on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.context import Context, select_apps
+from backup_tool.engine.diff import ChatChange, find_lost
+from backup_tool.engine.history import History
+from backup_tool.engine.survey import Survey
+from backup_tool.engine.unattended.install import require_that_it_starts
+from backup_tool.engine.unattended.record import Record, read_record
+from backup_tool.engine.unattended.run import LOG
+from backup_tool.engine.unattended.schedule import Schedule
+from backup_tool.errors import RepositoryDamaged, ScheduleFailed
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.repository import Repository
+from backup_tool.system.disks import size_of_tree
+from backup_tool.system.jsontext import Json
+from backup_tool.system.lock import Access
+from backup_tool.system.schedulers import SCHEDULERS
+from backup_tool.system.times import DAY_MS, HOUR_MS, to_iso
+
+GROWTH_DAYS = 30
+_STALE_AFTER = {"hour": 26 * HOUR_MS, "day": 50 * HOUR_MS, None: 7 * DAY_MS}  # a night asleep is no fault
+
+
+@dataclass(frozen=True)
+class Trouble:
+    kind: str
+    """`stale`, `failing` or `damaged`."""
+    message: str
+
+
+@dataclass
+class ScheduleStatus:
+    schedule: Schedule | None
+    next_run: int | None = None
+    problems: list[Trouble] = field(default_factory=list)
+
+    def to_json(self) -> Json:
+        fields = {"installed": self.schedule is not None, "next_run": to_iso(self.next_run)}
+        return fields | (self.schedule.to_json() if self.schedule else {})
+
+
+@dataclass
+class Status:
+    repo: Path
+    log: Path
+    record: Record
+    schedule: ScheduleStatus
+    problems: list[Trouble] = field(default_factory=list)
+    snapshots: list[Manifest] = field(default_factory=list)
+    size: int | None = None
+    """None if the repository is out of reach."""
+    growth: int = 0
+    """What the snapshots of the last `GROWTH_DAYS` added, as far as they are still there."""
+    lost: int = 0
+    recoverable: int = 0
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def to_json(self) -> Json:
+        record = self.record
+        return {
+            "ok": self.ok,
+            "last_success": to_iso(max(record.successes.values(), default=0) or None),
+            "problems": [vars(problem) for problem in self.problems],
+            "tools": {
+                tool: {"last_success": to_iso(time or None)} for tool, time in record.successes.items()
+            },
+            "schedule": self.schedule.to_json(),
+            "repository": {"path": str(self.repo), "bytes": self.size, "growth_bytes": self.growth},
+            "last_verification": to_iso(record.verified),
+            "last_prune": to_iso(record.pruned),
+            "last_alert": record.last_alert
+            and {"time": to_iso(record.alerted), "message": record.last_alert},
+            "lost": self.lost,
+            "recoverable": self.recoverable,
+            "history": [{"created": to_iso(time), "chats": chats} for time, chats in self.chats_over_time()],
+            "log": str(self.log),
+        }
+
+    def chats_over_time(self) -> Iterator[tuple[int, int]]:
+        """A tool that a snapshot left out counts as it last stood."""
+        counts: dict[str, int] = {}
+        for manifest in self.snapshots:
+            counts |= {tool: manifest.chats.get(tool, 0) for tool, t in manifest.tools.items() if t.catalogue}
+            yield manifest.created, sum(counts.values())
+
+
+def status(context: Context) -> Status:
+    schedule, now = schedule_status(context), context.machine.now_ms()
+    result = Status(context.repo_path, context.run_folder / LOG, read_record(context), schedule)
+    is_scheduled = _is_for(schedule.schedule, context)
+    if is_scheduled and not Repository.exists(context.repo_path):
+        result.problems.append(
+            Trouble("failing", f"{context.repo_path} is not there. Is its drive connected?")
+        )
+    else:
+        with context.repository(Access.READ) as repository:
+            _add_repository(result, History(context, repository))
+        result.growth = sum(
+            m.stored_bytes for m in result.snapshots if m.created > now - GROWTH_DAYS * DAY_MS
+        )
+        if not result.snapshots:
+            result.problems.append(Trouble("stale", "There is no snapshot yet. Run `chatbak snapshot`."))
+    found = (
+        *result.problems,
+        *troubles(context, result.record),
+        *(schedule.problems if is_scheduled else ()),
+    )
+    result.problems = list(dict.fromkeys(found))
+    return result
+
+
+def schedule_status(context: Context) -> ScheduleStatus:
+    try:
+        schedule = Schedule.load(context.schedule_path)
+    except ScheduleFailed as error:
+        return ScheduleStatus(None, problems=[Trouble("failing", f"{error.message} {error.hint}")])
+    if schedule is None:
+        return ScheduleStatus(None)
+    last = read_record(context).last_success(context)
+    result = ScheduleStatus(schedule, schedule.timing.next_run(last, context.machine.now_ms()))
+    try:
+        require_that_it_starts(schedule.job(context.schedule_path).command)
+        if not SCHEDULERS[schedule.scheduler].has_job():
+            raise ScheduleFailed(
+                f"{schedule.scheduler} does not have the job.", "Run `chatbak schedule install`."
+            )
+    except ScheduleFailed as error:
+        result.next_run, result.problems = None, [Trouble("failing", f"{error.message} {error.hint}")]
+    return result
+
+
+def troubles(context: Context, record: Record) -> Iterator[Trouble]:
+    """What can be told from the record alone, cheaply enough for every command."""
+    try:
+        schedule = Schedule.load(context.schedule_path)
+    except ScheduleFailed as error:
+        schedule = None
+        yield Trouble("failing", f"{error.message} {error.hint}")
+    unreadable = (f"{path} could not be read." for paths in record.unreadable.values() for path in paths)
+    failures = (record.failure, record.upkeep_failure, *unreadable)
+    yield from (Trouble("failing", message) for message in failures if message)
+    yield from (Trouble("damaged", f"{message} See `chatbak verify`.") for message in record.damage)
+    limit = _STALE_AFTER[schedule.timing.every if schedule and _is_for(schedule, context) else None]
+    for app in select_apps(context.config.tools):
+        last = record.successes.get(app.name)
+        if last is not None and (age := context.machine.now_ms() - last) > limit:
+            since = f"for {age // DAY_MS} days" if age >= 2 * DAY_MS else f"for {age // HOUR_MS} hours"
+            yield Trouble("stale", f"{app.title} has had no snapshot {since if last else 'yet'}.")
+
+
+def _is_for(schedule: Schedule | None, context: Context) -> bool:
+    return schedule is not None and schedule.repo == str(context.repo_path)
+
+
+def _add_repository(result: Status, history: History) -> None:
+    repository, result.snapshots = history.repository, history.manifests
+    result.size = size_of_tree(repository.path)
+    result.record.successes = {}  # the repository knows better than the record
+    for manifest in history.manifests:
+        result.record.note_snapshot(manifest)
+    damage = (
+        *repository.damaged_documents.values(),
+        *(f"{p} is damaged." for p in repository.reader.frames.broken_packs),
+    )
+    result.problems += (Trouble("damaged", f"{message} See `chatbak verify`.") for message in damage)
+    tools = [tool for tool in result.record.successes if tool in APPS]
+    if tools:
+        now = Survey(history, select_apps(tools)).inventory
+        losses = find_lost(history.good_copies(history.manifests, tools), now)
+        result.lost, result.recoverable = len(losses), _recoverable(repository, losses)
+
+
+def _recoverable(repository: Repository, losses: list[ChatChange]) -> int:
+    """How many have a copy whose data is there, as far as is known without reading it."""
+    count = 0
+    sources = {(loss.snapshot.id, loss.chat.tool): loss.snapshot for loss in losses if loss.snapshot}
+    for (_, tool), manifest in sources.items():
+        try:
+            intact = {
+                (e.root, e.path)
+                for e in repository.files(manifest.tools[tool])
+                if repository.reader.has(e.blob)
+            }
+        except RepositoryDamaged:
+            continue
+        own = (loss.chat for loss in losses if loss.snapshot is manifest and loss.chat.tool == tool)
+        count += sum(chat.store in intact and not chat.store_corrupt for chat in own)
+    return count

@@ -1,0 +1,136 @@
+"""Gives back the space that nothing refers to.
+
+A frame that is partly in use is written again with the rest zeroed. It keeps its id and its offsets,
+so no manifest changes. An old pack goes only once its replacement is durable.
+"""
+
+import math
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from backup_tool.errors import NoSpace, RepositoryDamaged
+from backup_tool.progress import Advance
+from backup_tool.repo.blob import SPAN, FrameId, Span
+from backup_tool.repo.frames import Frames
+from backup_tool.repo.pack import PACK_BYTES, Frame, OpenPack, read_chunks, read_frames
+from backup_tool.repo.packer import compress
+from backup_tool.repo.usage import Usage
+from backup_tool.system import durable
+
+_WORTH_REWRITING = 0.1
+"""The share of a pack that must be unused."""
+
+
+@dataclass
+class Candidate:
+    path: Path
+    size: int
+    frames: list[Frame] = field(default_factory=list)
+    """Those in use."""
+    live: int = 0
+    """About how many of its bytes will remain."""
+    waste: int = 0
+
+
+@dataclass
+class Freed:
+    size: int = 0
+    needs_space: int = 0
+    """How much free space it takes to go on, if the disk was too full."""
+
+
+def worth_repacking(frames: Frames, usage: Usage, *, thorough: bool) -> list[Candidate]:
+    """Those that take the least room to rewrite come first. `thorough` leaves no unused byte."""
+    found = []
+    for path in frames.packs:
+        pack = Candidate(path, path.stat().st_size)
+        if path in frames.broken_packs:  # it may hold more than can be seen, so it is left for a person
+            continue
+        for frame in (held := read_frames(path)[0]):
+            used = usage.size(frame.id) if frames.by_id[frame.id].pack == path else 0
+            pack.frames += [frame] if used else []
+            pack.live += frame.stored_size * used // frame.filled_size
+            pack.waste += math.ceil(frame.stored_size * (frame.filled_size - used) / frame.filled_size)
+        is_readable = all(frame.id in frames for frame in pack.frames)
+        has_twins = any(frame.id in frames.twice and frame not in pack.frames for frame in held)
+        is_wasteful = has_twins or pack.waste > (
+            0 if thorough else (pack.live + pack.waste) * _WORTH_REWRITING
+        )
+        if is_readable and is_wasteful:
+            found.append(pack)
+    return sorted(found, key=lambda pack: pack.live)
+
+
+def repack(frames: Frames, usage: Usage, packs: list[Candidate], staging: Path, advance: Advance) -> Freed:
+    freed = Freed()
+    for batch in _batches(packs, staging):
+        try:
+            written = _rewrite(frames, usage, batch, staging)
+        except NoSpace:
+            freed.needs_space = freed.needs_space or sum(pack.live for pack in batch)
+            continue
+        except RepositoryDamaged:  # `verify` reports it; what is left of it stays
+            continue
+        for pack in batch:
+            durable.remove(pack.path)
+            durable.remove_if_empty(pack.path.parent)
+            advance(pack.size)
+        freed.size += sum(pack.size for pack in batch) - written
+    return freed
+
+
+def _batches(packs: list[Candidate], staging: Path) -> Iterator[list[Candidate]]:
+    """Several go into one new pack, as far as the disk has room for both at once."""
+    batch: list[Candidate] = []
+    for pack in packs:
+        room = min(PACK_BYTES, shutil.disk_usage(staging).free // 4)
+        if batch and (not batch[-1].frames or sum(p.live for p in (*batch, pack)) > room):
+            yield batch
+            batch = []
+        batch.append(pack)
+    if batch:
+        yield batch
+
+
+def _rewrite(frames: Frames, usage: Usage, batch: list[Candidate], staging: Path) -> int:
+    """Write what is in use of these packs to a new one, and return its size."""
+    for pack in batch:
+        for frame in read_frames(pack.path)[0]:
+            if frame not in pack.frames and usage.size(frame.id):
+                frames.unpack(frame.id)  # an interrupted run left two copies: the other must read
+    if not any(pack.frames for pack in batch):
+        return 0
+    new = OpenPack(staging / f"{os.urandom(16).hex()}.pack")
+    with new.file:
+        written = [frame for pack in batch for frame in _copy(frames, usage, pack, new)]
+        new.finish(flush_drive=True)
+        target = batch[0].path.parent.parent / new.file.path.name[:2] / new.file.path.name
+        durable.make_folders(target.parent)
+        durable.rename(new.file.path, target)
+    durable.sync_folder(target.parent, flush_drive=True)
+    frames.by_id.update((frame.id, frame) for frame in written)
+    frames.packs_moved({new.file.path: target})
+    return new.file.size
+
+
+def _copy(frames: Frames, usage: Usage, pack: Candidate, new: OpenPack) -> Iterator[Frame]:
+    chunks: defaultdict[FrameId, list[tuple[bytes, Span]]] = defaultdict(list)
+    for chunk_hash, packed in read_chunks(pack.path):
+        if usage.covers(*(span := SPAN.unpack(packed))):  # the others are about to be zeros
+            chunks[span[0]].append((chunk_hash, span))
+    for frame in pack.frames:
+        used = usage.size(frame.id)
+        stored = frames.stored(frame.id) if used == frame.filled_size else _zeroed(frames, usage, frame.id)
+        yield new.add(frame.id, stored, frame.raw_size, chunks[frame.id], used)
+
+
+def _zeroed(frames: Frames, usage: Usage, frame_id: FrameId) -> bytes:
+    raw = frames.unpack(frame_id)
+    kept = bytearray(len(raw))
+    for start, end in usage.ranges(frame_id):
+        kept[start:end] = raw[start:end]
+    return compress(bytes(kept))

@@ -1,0 +1,65 @@
+"""Starting other programs: a notification, a user's command, or chatbak in the background."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+
+from backup_tool.system.machine import OsName
+
+_PATIENCE_SECONDS = 60
+_NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+# The text reaches each script as an argument or a variable, never as a part of it.
+_APPLE_SCRIPT = ("on run argv", 'display notification (item 1 of argv) with title "chatbak"', "end run")
+_POWERSHELL = (
+    "Add-Type -AssemblyName System.Windows.Forms, System.Drawing; "
+    "$icon = New-Object System.Windows.Forms.NotifyIcon; "
+    "$icon.Icon = [System.Drawing.SystemIcons]::Warning; $icon.Visible = $true; "
+    "$icon.ShowBalloonTip(10000, 'chatbak', $env:CHATBAK_MESSAGE, 'Warning'); "
+    "Start-Sleep 10; $icon.Dispose()"
+)
+
+
+def notify(system: OsName, text: str) -> str | None:
+    """Show a desktop notification. Returns why that failed, if it did."""
+    if system == "macos":
+        return run(["osascript", *(word for line in _APPLE_SCRIPT for word in ("-e", line)), "--", text], {})
+    if system == "windows":
+        return run(["powershell.exe", "-NoProfile", "-Command", _POWERSHELL], {"CHATBAK_MESSAGE": text})
+    # cron does not say where the desktop's bus is.
+    own_bus = f"unix:path=/run/user/{0 if sys.platform == 'win32' else os.getuid()}/bus"
+    bus = {"DBUS_SESSION_BUS_ADDRESS": os.environ.get("DBUS_SESSION_BUS_ADDRESS", own_bus)}
+    # It stays until it is clicked, since it usually appears at night.
+    return run(["notify-send", "--urgency=critical", "--", "chatbak", text], bus)
+
+
+def run(command: Sequence[str], variables: Mapping[str, str], stdin: bytes = b"") -> str | None:
+    """Run a command with no shell. Returns why it failed, if it did."""
+    try:
+        done = subprocess.run(
+            command,
+            input=stdin,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, **variables},
+            timeout=_PATIENCE_SECONDS,
+            creationflags=_NO_WINDOW,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return f"{command[0]} did not finish in {_PATIENCE_SECONDS} seconds"
+    except OSError as error:
+        return f"{command[0]} did not start: {error.strerror}"
+    return f"{command[0]} exited with {done.returncode}" if done.returncode else None
+
+
+def start_detached(command: Sequence[str]) -> subprocess.Popen[bytes]:
+    """At low priority, and so that it outlives whatever started us."""
+    quiet, background = subprocess.DEVNULL, _NO_WINDOW
+    if sys.platform == "win32":
+        background |= subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.BELOW_NORMAL_PRIORITY_CLASS
+    else:
+        command = ["nice", "-n", "10", *command]
+    return subprocess.Popen(
+        command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, creationflags=background
+    )

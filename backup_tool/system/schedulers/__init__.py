@@ -1,0 +1,22 @@
+"""The systems' schedulers. Each starts one command every hour, and the command knows what is due."""
+
+from backup_tool.errors import ScheduleFailed
+from backup_tool.system.machine import OsName
+from backup_tool.system.schedulers.cron import Cron
+from backup_tool.system.schedulers.launchd import Launchd
+from backup_tool.system.schedulers.scheduler import Scheduler
+from backup_tool.system.schedulers.systemd import Systemd
+from backup_tool.system.schedulers.task_scheduler import TaskScheduler
+
+SCHEDULERS: dict[str, Scheduler] = {s.name: s for s in (Systemd(), Cron(), Launchd(), TaskScheduler())}
+_BY_SYSTEM = {"linux": ("systemd", "cron"), "macos": ("launchd",), "windows": ("task-scheduler",)}
+
+
+def scheduler_for(system: OsName) -> Scheduler:
+    for name in _BY_SYSTEM[system]:
+        if SCHEDULERS[name].is_available():
+            return SCHEDULERS[name]
+    raise ScheduleFailed(
+        f"No scheduler answers here (tried {' and '.join(_BY_SYSTEM[system])}).",
+        "Install one, or have your own run `chatbak snapshot --if-due --if-open live` every hour.",
+    )

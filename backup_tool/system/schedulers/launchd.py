@@ -1,0 +1,46 @@
+"""A launch agent on macOS."""
+
+import os
+import plistlib
+import sys
+from pathlib import Path
+
+from backup_tool.system import durable
+from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler
+
+_LABEL = "chatbak.snapshot"
+
+
+class Launchd(Scheduler):
+    name, program = "launchd", "launchctl"
+
+    def files(self, job: Job) -> list[JobFile]:
+        agent = {
+            "Label": _LABEL,
+            "ProgramArguments": list(job.command),
+            "StartCalendarInterval": {"Minute": job.minute},
+            "RunAtLoad": True,  # catches up after power-off, and makes macOS ask for access at once
+            "ProcessType": "Background",
+            "LowPriorityIO": True,
+        }
+        return [JobFile(_plist(), plistlib.dumps(agent).decode())]
+
+    def install(self, job: Job) -> None:
+        self.ask("bootout", f"{_domain()}/{_LABEL}")
+        self.files(job)[0].write()
+        self.tell("bootstrap", _domain(), str(_plist()))
+
+    def remove(self, job: Job) -> None:
+        self.ask("bootout", f"{_domain()}/{_LABEL}")
+        durable.remove(_plist())
+
+    def has_job(self) -> bool:
+        return self.ask("print", f"{_domain()}/{_LABEL}").returncode == 0
+
+
+def _plist() -> Path:
+    return Path.home() / f"Library/LaunchAgents/{_LABEL}.plist"
+
+
+def _domain() -> str:
+    return f"gui/{0 if sys.platform == 'win32' else os.getuid()}"

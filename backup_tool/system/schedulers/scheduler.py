@@ -1,0 +1,79 @@
+"""What the schedulers have in common."""
+
+import shutil
+import subprocess
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from backup_tool.errors import ScheduleFailed
+from backup_tool.system import durable
+
+_PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Job:
+    command: tuple[str, ...]
+    minute: int
+    description: str
+    folder: Path
+    """Where a scheduler may keep a file that has no place of its own."""
+
+
+@dataclass(frozen=True)
+class JobFile:
+    path: Path | None
+    """None for the user's crontab."""
+    text: str
+    encoding: str = "utf-8"
+
+    def write(self) -> None:
+        assert self.path
+        durable.make_folders(self.path.parent)
+        durable.write_file(self.path, self.text.encode(self.encoding, "surrogateescape"))
+        durable.set_metadata(self.path, 0o644, None)
+
+
+class Scheduler(ABC):
+    name: ClassVar[str]
+    program: ClassVar[str]
+
+    @abstractmethod
+    def files(self, job: Job) -> list[JobFile]:
+        """What `install` would write. This touches nothing, so it works on any system."""
+
+    @abstractmethod
+    def install(self, job: Job) -> None:
+        """Add our job or replace it, and leave all others alone."""
+
+    @abstractmethod
+    def remove(self, job: Job) -> None: ...
+
+    @abstractmethod
+    def has_job(self) -> bool: ...
+
+    def is_available(self) -> bool:
+        return shutil.which(self.program) is not None
+
+    def ask(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        command = [self.program, *args]
+        try:
+            return subprocess.run(
+                command, input=stdin, capture_output=True, timeout=_PATIENCE_SECONDS, check=False
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return subprocess.CompletedProcess(command, 127, b"", str(error).encode(errors="replace"))
+
+    def tell(self, *args: str, stdin: bytes = b"") -> None:
+        if (answer := self.ask(*args, stdin=stdin)).returncode:
+            raise failure(answer)
+
+
+def failure(answer: subprocess.CompletedProcess[bytes]) -> ScheduleFailed:
+    said = " ".join((answer.stderr or answer.stdout).decode(errors="replace").split())
+    return ScheduleFailed(
+        f"`{' '.join(answer.args)}` failed: {said or f'exit code {answer.returncode}'}",
+        "Put that right and run this again, or choose another with --scheduler.",
+    )

@@ -1,0 +1,66 @@
+"""A task in Windows's Task Scheduler."""
+
+import subprocess
+from xml.sax.saxutils import escape
+
+from backup_tool.errors import ScheduleFailed
+from backup_tool.system import durable
+from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler
+
+_NAME, _FILE = ("/TN", "chatbak"), "task.xml"
+# The defaults would skip a run on battery, and never make up for a missed one.
+_TASK = """<?xml version="1.0" encoding="UTF-16"?>
+<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <RegistrationInfo><Description>{description}</Description></RegistrationInfo>
+  <Triggers>
+    <CalendarTrigger>
+      <Repetition><Interval>PT1H</Interval><Duration>P1D</Duration></Repetition>
+      <StartBoundary>2026-01-01T00:{minute:02}:00</StartBoundary>
+      <ScheduleByDay><DaysInterval>1</DaysInterval></ScheduleByDay>
+    </CalendarTrigger>
+  </Triggers>
+  <Principals>
+    <Principal id="Author">
+      <LogonType>InteractiveToken</LogonType><RunLevel>LeastPrivilege</RunLevel>
+    </Principal>
+  </Principals>
+  <Settings>
+    <StartWhenAvailable>true</StartWhenAvailable>
+    <MultipleInstancesPolicy>IgnoreNew</MultipleInstancesPolicy>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <ExecutionTimeLimit>PT4H</ExecutionTimeLimit>
+    <Priority>7</Priority>
+  </Settings>
+  <Actions Context="Author">
+    <Exec><Command>"{program}"</Command><Arguments>{arguments}</Arguments></Exec>
+  </Actions>
+</Task>
+"""
+
+
+class TaskScheduler(Scheduler):
+    name, program = "task-scheduler", "schtasks"
+
+    def files(self, job: Job) -> list[JobFile]:
+        program, arguments = job.command[0], subprocess.list2cmdline(job.command[1:])
+        for text in (text for text in (program, arguments) if text.count("%") > 1):
+            raise ScheduleFailed(
+                f"Task Scheduler would take a part of {text} for a %variable%.",
+                "Move chatbak and its settings to a folder with at most one % in its path.",
+            )
+        texts = {"description": job.description, "program": program, "arguments": arguments}
+        task = _TASK.format(minute=job.minute, **{name: escape(text) for name, text in texts.items()})
+        return [JobFile(job.folder / _FILE, task, "utf-16")]
+
+    def install(self, job: Job) -> None:
+        self.files(job)[0].write()
+        self.tell("/Create", *_NAME, "/XML", str(job.folder / _FILE), "/F")
+
+    def remove(self, job: Job) -> None:
+        if self.has_job():
+            self.tell("/Delete", *_NAME, "/F")
+        durable.remove(job.folder / _FILE)
+
+    def has_job(self) -> bool:
+        return self.ask("/Query", *_NAME).returncode == 0

@@ -1,0 +1,146 @@
+import shutil
+
+import pytest
+
+from backup_tool.apps.registry import APPS
+from tests.support.claude_code import ClaudeHome
+from tests.support.world import overwrite, write
+
+
+def prune(world, *args):
+    """The reasons beyond the policy, by snapshot."""
+    kept = world.json("prune", *(args or ["--keep-last", 1]))["kept"]
+    world.run("verify", "--deep")
+    return {
+        entry["id"]: " ".join(entry["reasons"])
+        for entry in kept
+        if not {"last", "latest"} & {*entry["reasons"]}
+    }
+
+
+def snapshots(world, number=2, **options):
+    """Takes some, and gives the id of the last."""
+    return [world.snapshot(**options)["id"] for _ in range(number)][-1]
+
+
+def test_what_only_grew_needs_no_old_snapshot(world, claude, cursor, codex):
+    chats = [(app, app.chat("c")) for app in (claude, cursor, codex)]
+    for _ in range(3):
+        for app, chat in chats:
+            app.say(chat, "more", "still more")
+        world.snapshot()
+    assert (prune(world), len(world.json("snapshots")["snapshots"])) == ({}, 1)
+
+
+@pytest.mark.parametrize("harm", ["deleted", "rewound", "unlisted", "a blob gone"])
+def test_the_last_good_copy_stays(world, cursor, harm):
+    cursor.chat("c", "one", "two", "three", transcript=False)
+    last = snapshots(world)
+    {
+        "deleted": lambda: cursor.delete("c"),
+        "rewound": lambda: cursor.say("c", "not three", after=2),
+        "unlisted": lambda: cursor.unlist("c"),
+        "a blob gone": lambda: cursor.remove(min(cursor.keys("agentKv:*"))),
+    }[harm]()
+    snapshots(world)
+    assert prune(world) == {last: "the only copy of messages in 1 of cursor's chats"}
+    assert world.texts("c", "--snapshot", last) == ["one", "two", "three"]
+
+
+def test_daily_deletions_lean_on_snapshots_that_stay_anyway(world, claude, clock):
+    for day in range(21):
+        claude.chat(f"day-{day:02}")
+        write(claude.root / f"file-history/day-{day:02}/a@v1", str(day))
+        if day >= 8:
+            claude.delete(f"day-{day - 8:02}")
+        world.snapshot()
+        clock.wait(1)
+    assert set(prune(world, "--keep-weekly", 3).values()) == {"weekly"}
+    assert len(world.restore()) == 13
+
+
+def test_the_last_version_of_a_file_that_no_reader_claims(world, claude):
+    claude.chat("c")
+    for version in ("first", "last"):
+        note = write(claude.root / "projects/-p-api/memory/note.md", version)
+        last = snapshots(world)
+    note.unlink()
+    snapshots(world)
+    assert prune(world) == {last: "the last version of 1 of claude-code's files that are gone"}
+
+
+def test_the_last_healthy_image(world, cursor):
+    cursor.chat("c")
+    healthy = snapshots(world)
+    overwrite(cursor.workspace("/p/api"), 0, b"garbage")
+    snapshots(world, code=None)
+    assert prune(world) == {healthy: "the last healthy image of 1 of cursor's databases"}
+
+
+def test_every_version_of_a_store_that_was_not_understood(world, claude):
+    ids = set()
+    for version in range(3):
+        write(claude.root / "projects/p/future.jsonl", f'{{"turn": {version}}}\n')
+        ids.add(snapshots(world))
+    assert prune(world).keys() == ids - {world.json("snapshots")["snapshots"][-1]["id"]}
+
+
+def test_a_snapshot_whose_reader_failed(world, claude, monkeypatch):
+    claude.chat("c")
+    with monkeypatch.context() as patch:
+        patch.setattr(APPS["claude-code"], "chats", None)
+        blind = snapshots(world, code=3)
+    write(claude.paths["c"], "")
+    snapshots(world)
+    assert prune(world).keys() == {blind}
+
+
+def test_a_damaged_copy_does_not_stand_in_for_a_good_one(world, claude):
+    claude.chat("c")
+    good, before = world.snapshot()["id"], set(world.repo.glob("packs/*/*"))
+    claude.say("c", "more")
+    world.snapshot()
+    (pack,) = set(world.repo.glob("packs/*/*")) - before
+    overwrite(pack, 100, b"rot")
+    world.run("verify", "--deep", code=4)
+    assert good in {entry["id"] for entry in world.json("prune", "--keep-last", 1)["kept"]}
+
+
+def test_a_scheduled_prune_spares_a_store_whose_last_snapshot_failed(world, claude, programs, clock):
+    other = ClaudeHome(world.folder / "drive")
+    write(world.config, f"[keep]\nlast = 1\n[roots]\nclaude-code = ['{other.root}']")
+    claude.chat("here")
+    other.chat("there")
+    for _ in range(3):
+        other.say("there", "more")
+        world.snapshot()
+    shutil.rmtree(other.home)
+    clock.wait(1)
+    world.api().run_unattended()
+    assert len(world.json("snapshots")["snapshots"]) == 4
+    assert len(prune(world)) == 1
+
+
+def test_labels_and_undo_keep_snapshots_until_the_journal_expires(world, claude, clock):
+    claude.chat("c")
+    labelled = world.snapshot("--label", "mine")["id"]
+    claude.rename("c", "Renamed")
+    state = world.state()
+    world.restore("latest", "--exact")
+    snapshots(world)
+    assert sorted(prune(world).values()) == ["labelled", "needed by undo"]
+    spare = shutil.copytree(world.repo, world.folder / "spare")
+    world.run("undo", "--yes", "--repo", spare)
+    assert world.state() == state
+    clock.wait(31)
+    assert prune(world) == {labelled: "labelled"}
+    assert list((world.repo / "undo").iterdir()) == []
+
+
+def test_each_host_has_its_own_policy(world, claude):
+    claude.chat("c")
+    shutil.copytree(world.home, world.folder / "other")
+    for home in (world.folder / "other", world.home) * 2:
+        world.snapshot("--home", home)
+    assert len({entry["host"] for entry in world.json("prune", "--keep-last", 1)["kept"]}) == 2
+    assert len(world.json("snapshots")["snapshots"]) == 2

@@ -1,0 +1,111 @@
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.world import COMMAND, PROJECT, linux_only, size_of, tree, write
+from tests.test_faults import FAULTS, assert_restorable, each_write
+from tests.test_repository import HOLD_THE_LOCK
+
+
+def noise(seed, size=300_000):
+    return random.Random(seed).randbytes(size)
+
+
+@pytest.fixture
+def churned(world, claude):
+    """Three snapshots. The first shares a frame between a file that lasts and one that was rewritten."""
+    claude.chat("c")
+    write(claude.root / "plans/lasting.md", noise("lasting"))
+    for version in range(3):
+        write(claude.root / "plans/rewritten.md", noise(version))
+        world.snapshot()
+
+
+def test_space_really_comes_back(world, churned):
+    files, size = tree(world.repo), size_of(world.repo)
+    estimate = world.json("prune", "--keep-last", 1, "--dry-run")
+    assert (len(estimate["removed"]), tree(world.repo)) == (2, files)
+    result = world.json("prune", "--keep-last", 1)
+    assert (
+        result["freed_bytes"]
+        == size - size_of(world.repo)
+        == pytest.approx(estimate["freed_bytes"], rel=0.05)
+    )
+    assert size_of(world.repo) < 610_000
+    assert_restorable(world, "latest", world.state())
+    files = tree(world.repo)
+    assert (world.json("prune", "--keep-last", 1)["freed_bytes"], tree(world.repo)) == (0, files)
+
+
+@pytest.mark.parametrize("strike", FAULTS)
+def test_a_prune_that_is_cut_short_loses_nothing(world, claude, churned, strike):
+    state = world.state()
+    for _ in each_write(world, strike, "prune", "--keep-last", 1):
+        assert_restorable(world, "latest", state)
+        write(claude.root / "plans/again.md", noise(0))  # bytes that may have just been zeroed
+        world.snapshot()
+        assert_restorable(world, "latest", world.state())
+        world.run("prune", "--keep-last", 1)
+        assert_restorable(world, "latest", world.state())
+        assert size_of(world.repo) < 920_000
+
+
+@pytest.mark.parametrize("doubt", ["garbled", "newer", "oddly named", "its tables gone"])
+def test_any_doubt_about_a_manifest_stops_it(world, churned, doubt):
+    manifest = next(world.repo.glob("snapshots/*"))
+    if doubt == "oddly named":
+        shutil.copy(manifest, manifest.with_name(f"{manifest.stem} (conflicted copy).json"))
+    elif doubt == "its tables gone":
+        next(world.repo.glob("packs/*/*")).unlink()
+    else:
+        write(manifest, "{" if doubt == "garbled" else {"format": 2})
+    files = tree(world.repo)
+    code = world.json("prune", "--keep-last", 1, code=1)["error"]["code"]
+    assert (code, tree(world.repo)) == ("newer-format" if doubt == "newer" else "repository-damaged", files)
+
+
+def test_a_policy_that_keeps_nothing_is_refused(world, churned):
+    world.run("prune", "--keep-daily", 0, code=2)
+
+
+@pytest.mark.parametrize(("held", "command"), [("READ", "prune"), ("WRITE", "prune"), ("EXCLUSIVE", "lost")])
+def test_prune_shares_the_repository_with_nobody(world, churned, spawn, held, command):
+    spawn(HOLD_THE_LOCK, world.repo, held)
+    world.run(command, code=11)
+
+
+def test_prunes_racing_snapshots_lose_nothing(world, claude, churned):
+    for number in range(5):
+        write(claude.root / "plans/rewritten.md", noise(number % 2))  # what prune is about to drop
+        claude.chat(f"n{number}")
+        commands = random.Random(number).sample(
+            [["prune", "--keep-last", "1"], ["snapshot"], ["snapshot"]], 3
+        )
+        runs = [subprocess.Popen([*COMMAND, "-q", *words], stderr=subprocess.DEVNULL) for words in commands]
+        codes = [run.wait() for run in runs]
+        assert set(codes) <= {0, 11}
+        if not any(code == 0 and words == ["snapshot"] for code, words in zip(codes, commands, strict=True)):
+            world.snapshot()
+        assert_restorable(world, "latest", world.state())
+
+
+FILL_AND_PRUNE = """
+mount -t tmpfs -o size=4m none "$1" && cp -r "$2" "$1/repo" && ! cat /dev/zero > "$1/filler" 2> /dev/null &&
+"$3" -m backup_tool prune --keep-last 1 --json --repo "$1/repo" && rm -r "$2" && cp -r "$1/repo" "$2"
+"""
+
+
+@linux_only
+def test_on_a_disk_without_one_free_byte(world, churned):
+    namespace = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*namespace, "true"], check=False).returncode:
+        (pytest.fail if os.environ.get("REQUIRE_SHARED") else pytest.skip)("needs user namespaces")
+    (disk := world.folder / "disk").mkdir()
+    command = [*namespace, "sh", "-c", FILL_AND_PRUNE, "sh", disk, world.repo, sys.executable]
+    assert json.loads(subprocess.check_output(command, cwd=PROJECT))["freed_bytes"] > 590_000
+    assert_restorable(world, "latest", world.state())
