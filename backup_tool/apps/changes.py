@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
+from backup_tool.apps.json_list import ListEdit
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Root
 from backup_tool.apps.view import File
@@ -35,6 +37,14 @@ class Generated:
     size: int
     blocks: Callable[[], Iterable[bytes]]
 
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        return cls(len(data), lambda: [data])
+
+    @classmethod
+    def streamed(cls, blocks: Callable[[], Iterable[bytes]]) -> Self:
+        return cls(sum(map(len, blocks())), blocks)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PutFile(Change):
@@ -45,6 +55,18 @@ class PutFile(Change):
     def to_json(self) -> Json:
         action = "replace-file" if self.exists else "add-file"
         return {"action": action, **super().to_json(), "bytes": self.content.size}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EditList(PutFile):
+    """Writes a file that lists many chats, with only some of its entries changed."""
+
+    edit: ListEdit
+    entries: dict[str, tuple[Any, Any]]
+    """(before, after) by entry id."""
+
+    def to_json(self) -> Json:
+        return super().to_json() | {"entries": len(self.entries)}
 
 
 @dataclass(frozen=True, kw_only=True)

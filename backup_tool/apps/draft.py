@@ -1,16 +1,19 @@
 """A plan under construction: what the engine asks of an app, and where the app answers."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
 from backup_tool.apps.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
 from backup_tool.apps.chat import Chat
-from backup_tool.apps.json_list import JsonList, ListShape
+from backup_tool.apps.json_list import EditableList, JsonList, ListShape, OtherShape
+from backup_tool.apps.list_file import ListFile
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File, Tree, View, is_prefix
+from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Row, Schema, Text
 
 Action = Literal[
@@ -83,6 +86,7 @@ class Draft:
         """(action, reason) by chat id, where the changes themselves do not tell."""
         self._rule_for = rule_for
         self._files: dict[tuple[str, str], Change] = {}
+        self._lists: dict[tuple[Tree, str], ListFile | None] = {}
         self._databases: dict[tuple[Tree, str], DatabaseDraft] = {}
 
     def note(self, text: str) -> None:
@@ -117,22 +121,46 @@ class Draft:
         self._files.setdefault((change.root.key, change.path), change)
 
     def bring_back(
-        self, saved: Tree, path: str, owner: str | None, *, replace: bool = False, fresh: bool = False
+        self,
+        saved: Tree,
+        path: str,
+        owner: str | None,
+        *,
+        replace: bool = False,
+        fresh: bool = False,
+        to: tuple[Tree, str] | None = None,
     ) -> None:
-        """Put a saved file back if it is missing or cut short, or with `replace` if it differs at all."""
-        live, file = self.counterpart(saved), saved.files[path]
-        if path in live.files:
-            if live.files[path].version == file.version:
+        """Put a saved file back if it is missing or cut short, or with `replace` if it differs at all.
+
+        `to` is where it belongs now, if that is not where it was.
+        """
+        (live, target), file = to or (self.counterpart(saved), path), saved.files[path]
+        if target in live.files:
+            if live.files[target].version == file.version:
                 return
             if isinstance(self._rule_for(path), Database):
                 needed = replace
-            elif is_prefix(live, path, saved, path):
-                needed = live.files[path].size < file.size
+            elif is_prefix(live, target, saved, path):
+                needed = live.files[target].size < file.size
             else:
                 needed = replace
             if not needed:
                 return
-        self.put(live, path, file, owner, fresh=fresh)
+        self.put(live, target, file, owner, fresh=fresh)
+
+    def file_list(self, tree: Tree, path: str, shape: ListShape) -> EditableList | None:
+        """The list in a file, for editing. None, with a note, if the file has to be left alone."""
+        if (tree, path) not in self._lists:
+            self._lists[tree, path] = None
+            with suppress(Unreadable, OtherShape):
+                self._lists[tree, path] = ListFile(tree, path, shape) if tree.knows(path) else None
+        if file := self._lists[tree, path]:
+            return file.entries
+        self.note(
+            f"{tree.root.path / path} is excluded, unreadable or in an unknown format, so it is left "
+            "as it is. The app may not list the restored chats."
+        )
+        return None
 
     def database(self, tree: Tree, path: str) -> DatabaseDraft:
         if (tree, path) not in self._databases:
@@ -142,14 +170,25 @@ class Draft:
     def owners(self) -> set[str | None]:
         """The ids of the chats for which anything is changed."""
         of_files = {change.owner for change in self._files.values()}
-        return of_files.union(*(database.owners() for database in self._databases.values()))
+        of_lists = {owner for file in self._edited_lists() for owner in file.entries.edit.owners.values()}
+        return of_files.union(of_lists, *(database.owners() for database in self._databases.values()))
 
     def finish(self) -> Iterator[Change]:
-        """Files come before databases, so that no list names content that is not there yet."""
+        """Content comes before lists and databases, so that no list names content that is not there yet."""
         yield from self._files.values()
+        for file in self._edited_lists():
+            if file.is_broken:
+                self.note(
+                    f"{file.tree.root.path / file.path} is not valid JSON. It is written anew, with the "
+                    "entries that still read and those of the restored chats."
+                )
+            yield file.change()
         for (tree, path), database in self._databases.items():
             if database.owners() - {None}:
                 edits, schema = database.finish(), database.schema
                 yield EditRows(
                     root=tree.root, path=path, exists=path in tree.files, edits=edits, schema=schema
                 )
+
+    def _edited_lists(self) -> list[ListFile]:
+        return [file for file in self._lists.values() if file and file.entries.edit.owners]

@@ -1,8 +1,12 @@
-"""A list of chats inside one JSON document, edited an entry at a time so that the others stay."""
+"""A list of chats in a JSON document or log, edited an entry at a time so that the others stay."""
 
+import io
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from backup_tool.apps import jsonl
+from backup_tool.apps.fields import value_at
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
@@ -13,6 +17,8 @@ class ListShape:
     """The member of the document that holds the entries, unless the document itself does."""
     id_field: str | None = None
     """The field that identifies an entry of an array. None means an object keyed by id."""
+    is_log: bool = False
+    """The entries are JSON Lines, and the last one about an id counts."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +30,18 @@ class ListEdit:
     """Entry id to chat id."""
 
     def to_json(self) -> Json:
-        return {"member": self.shape.member, "id_field": self.shape.id_field, "owners": self.owners}
+        shape = {"member": self.shape.member, "id_field": self.shape.id_field}
+        return shape | ({"is_log": True} if self.shape.is_log else {}) | {"owners": self.owners}
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:
-        return cls(ListShape(fields["member"], fields["id_field"]), fields["owners"])
+        return cls(
+            ListShape(fields["member"], fields["id_field"], fields.get("is_log", False)), fields["owners"]
+        )
+
+
+class OtherShape(ValueError):
+    """The document is sound JSON, but not the list that was expected."""
 
 
 class JsonList:
@@ -39,17 +52,16 @@ class JsonList:
         empty: Any = [] if shape.id_field else {}
         self._document: Any = jsontext.loads_exactly(data) if data else {} if shape.member else empty
         if shape.member and not isinstance(self._document, dict):
-            raise ValueError("not an object")
+            raise OtherShape("not an object")
         self._entries: Any = (
             self._document.setdefault(shape.member, empty) if shape.member else self._document
         )
         if type(self._entries) is not type(empty):
-            raise ValueError("not a list of chats")
+            raise OtherShape("not a list of chats")
+        self._by_id = _by_id(self._entries[::-1], shape.id_field) if shape.id_field else self._entries
 
     def get(self, entry_id: str) -> Any:
-        if not self._id_field:
-            return self._entries.get(entry_id)
-        return next((entry for entry in self._entries if self._is(entry, entry_id)), None)
+        return self._by_id.get(entry_id)
 
     def set(self, entry_id: str, entry: Any, owner: str) -> None:
         """Add, replace or, with None, remove an entry."""
@@ -57,18 +69,56 @@ class JsonList:
         if entry == current:
             return
         self.edit.owners[entry_id] = owner
-        if not self._id_field:
-            self._entries[entry_id] = entry
-            if entry is None:
-                del self._entries[entry_id]
-        elif current is None:
+        self._by_id[entry_id] = entry
+        if entry is None:
+            del self._by_id[entry_id]
+        if self._id_field and current is None:
             self._entries.append(entry)
-        else:
+        elif self._id_field:
             position = self._entries.index(current)
             self._entries[position : position + 1] = [] if entry is None else [entry]
 
     def dump(self) -> bytes:
         return jsontext.dumps(self._document)
 
-    def _is(self, entry: Any, entry_id: str) -> bool:
-        return isinstance(entry, dict) and entry.get(self._id_field) == entry_id
+
+class JsonLog:
+    """Like `JsonList`, for a log. Lines that are not about an entry stay as they are."""
+
+    def __init__(self, data: bytes | None, shape: ListShape) -> None:
+        self.edit = ListEdit(shape)
+        self._id_field = shape.id_field or "id"
+        self._lines = [line.removesuffix(b"\n") + b"\n" for line in jsonl.lines(io.BytesIO(data or b""))]
+        self._by_id = _by_id(map(jsontext.parse_object, self._lines), self._id_field)
+
+    def get(self, entry_id: str) -> Any:
+        return self._by_id.get(entry_id)
+
+    def set(self, entry_id: str, entry: Any, owner: str) -> None:
+        if entry == self.get(entry_id):
+            return
+        self.edit.owners[entry_id] = owner
+        self._by_id[entry_id] = entry
+        if entry is None:
+            self._lines = [line for line in self._lines if self._id_in(line) != entry_id]
+        else:
+            self._lines.append(jsontext.dumps(entry) + b"\n")
+
+    def dump(self) -> bytes:
+        return b"".join(self._lines)
+
+    def _id_in(self, line: bytes) -> Any:
+        return value_at(jsontext.parse_object(line), self._id_field)
+
+
+EditableList = JsonList | JsonLog
+
+
+def parse_list(data: bytes | None, shape: ListShape) -> EditableList:
+    """Raises `ValueError`."""
+    return JsonLog(data, shape) if shape.is_log else JsonList(data, shape)
+
+
+def _by_id(entries: Iterable[Any], id_field: str) -> Json:
+    """Of several entries with one id, the last."""
+    return {entry[id_field]: entry for entry in entries if isinstance(value_at(entry, id_field), str)}

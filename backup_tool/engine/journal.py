@@ -8,7 +8,7 @@ from typing import Literal
 
 from blake3 import blake3
 
-from backup_tool.apps.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
+from backup_tool.apps.changes import Change, EditList, EditRows, Generated, PutDatabase, PutFile, RemoveFile
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.view import File
 from backup_tool.engine.history import History
@@ -121,6 +121,8 @@ def _step(change: Change, tree: LiveTree, writer: Writer) -> Json:
     if isinstance(change, PutDatabase):
         return step
     step["after"] = _digest(change.content) if isinstance(change, PutFile) else None
+    if isinstance(change, EditList):
+        step |= {"list_edit": change.edit.to_json(), "entries": change.entries}
     if change.exists:
         with tree.open(change.path) as stream:
             status = os.fstat(stream.fileno())

@@ -5,15 +5,14 @@ taken back just as well as a finished one.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import groupby
-from typing import Any, Literal
+from typing import Literal
 
 from backup_tool.apps.changes import Change, EditRows, PutFile, RemoveFile, ReturnDatabase
 from backup_tool.apps.chat import ChatKey
-from backup_tool.apps.json_list import JsonList, ListEdit
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.engine.history import History
 from backup_tool.engine.journal import Journal, version_of
@@ -22,10 +21,17 @@ from backup_tool.engine.plan import ChatOutcome, Plan
 from backup_tool.engine.set_aside import aside_path
 from backup_tool.engine.stored import StoredFile
 from backup_tool.engine.survey import Survey
+from backup_tool.engine.undo_lists import (
+    Entry,
+    entries_in_file,
+    entries_in_row,
+    file_without_our_entries,
+    row_without_our_entries,
+)
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Table, Text, pick, row_digest, row_from_json, row_to_json
+from backup_tool.system.rows import Row, Table, pick, row_digest, row_from_json, row_to_json
 from backup_tool.system.stamps import pending_files
 
 State = Literal["before", "written", "gone", "other"]
@@ -73,7 +79,9 @@ class UndoPlanner:
         for step, rows in self._row_steps():
             changes[step.number] = self._undo_rows(step, rows)
         for step in self._steps:
-            if step.fields["kind"] == "file":
+            if "list_edit" in step.fields:
+                changes[step.number] = self._undo_list(step)
+            elif step.fields["kind"] == "file":
                 changes[step.number] = self._undo_file(step)
             elif step.fields["kind"] == "database" or self._is_our_new_database(step):
                 changes[step.number] = self._undo_database(step)
@@ -95,13 +103,12 @@ class UndoPlanner:
                 step.fields["kind"] == "database" and self._newer_in(step)
             ):
                 self._kept.add(owner)
+            if "list_edit" in step.fields:
+                self._judge_entries(step, entries_in_file(step.fields, step.tree))
         for step, rows in self._row_steps():
             for record, current in rows:
                 if "list_edit" in record:
-                    for chat_id, before, written, entry in _list_entries(record, current):
-                        self._touched.add(step.key(chat_id))
-                        if entry not in (before, written, None):
-                            self._kept.add(step.key(chat_id))
+                    self._judge_entries(step, entries_in_row(record, current))
                 else:
                     self._touched.add(step.key(record["owner"]))
                     if not record["shared"] and _row_state(record, current) == "other":
@@ -120,6 +127,21 @@ class UndoPlanner:
                 if other in self._touched and other not in self._kept and other in chats:
                     self._kept.add(other)
                     waiting.append(other)
+
+    def _judge_entries(self, step: Step, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self._touched.add(step.key(entry.owner))
+            if entry.has_changed:
+                self._kept.add(step.key(entry.owner))
+
+    def _staying(self, step: Step) -> set[str]:
+        return {key.id for key in self._kept if key and key.tool == step.tree.root.tool}
+
+    def _undo_list(self, step: Step) -> Change | None:
+        staying, owners = self._staying(step), step.fields["list_edit"]["owners"].values()
+        if self._file_state(step) != "other" and staying.isdisjoint(owners):
+            return self._undo_file(step)
+        return file_without_our_entries(step.fields, step.tree, staying)
 
     def _file_state(self, step: Step) -> State:
         current, before = step.tree.digest(step.path), step.fields.get("before")
@@ -228,22 +250,10 @@ class UndoPlanner:
         return EditRows(root=step.tree.root, path=step.path, exists=True, edits=edits) if edits else None
 
     def _list_without_our_entries(self, step: Step, record: Json, current: Row | None) -> Row | None:
-        edit = ListEdit.from_json(record["list_edit"])
-        if _row_state(record, current) == "written" and not self._kept & set(
-            map(step.key, edit.owners.values())
-        ):
+        staying, owners = self._staying(step), record["list_edit"]["owners"].values()
+        if _row_state(record, current) == "written" and staying.isdisjoint(owners):
             return record["before"] and row_from_json(record["before"])
-        entries, before = (
-            _as_list(current, edit),
-            _as_list(record["before"] and row_from_json(record["before"]), edit),
-        )
-        if current is None or entries is None or before is None:
-            return current
-        for entry_id, owner in edit.owners.items():
-            if step.key(owner) not in self._kept:
-                entries.set(entry_id, before.get(entry_id), owner)
-        value = Text(entries.dump()) if isinstance(current["value"], Text) else entries.dump()
-        return {**current, "value": value} if entries.edit.owners else current
+        return row_without_our_entries(record, current, staying)
 
     @cached_property
     def _shared_rows_in_use(self) -> dict[str, set[tuple[str, str]]]:
@@ -275,21 +285,3 @@ def _row_state(record: Json, current: Row | None) -> State:
     return (
         "written" if (written and row_digest(written)) == record["after"] else "other" if current else "gone"
     )
-
-
-def _list_entries(record: Json, current: Row | None) -> Iterator[tuple[str, Any, Any, Any]]:
-    """(chat id, before, as written, now) of each entry that was written to a list."""
-    edit = ListEdit.from_json(record["list_edit"])
-    rows = (*(record[name] and row_from_json(record[name]) for name in ("before", "written")), current)
-    lists = [_as_list(row, edit) for row in rows]
-    for entry_id, owner in edit.owners.items():
-        before, written, now = (entries and entries.get(entry_id) for entries in lists)
-        yield owner, before, written, now
-
-
-def _as_list(row: Row | None, edit: ListEdit) -> JsonList | None:
-    value = row and row["value"]
-    try:
-        return JsonList(value if isinstance(value, bytes) else None, edit.shape)
-    except ValueError:
-        return None
