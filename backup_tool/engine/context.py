@@ -60,9 +60,11 @@ class Context:
         return list(roots.values())
 
     def _key(self, path: Path) -> str:
+        if path.is_relative_to(self.machine.home):
+            return path.relative_to(self.machine.home).as_posix()
         # Variables may spell the home through a link, as in /var for /private/var.
         for folder in (path, *path.parents):
-            if folder == self.machine.home or Path(os.path.realpath(folder)) == self.machine.home:
+            if Path(os.path.realpath(folder)) == self.machine.home:
                 return path.relative_to(folder).as_posix()
         return path.as_posix()
 
