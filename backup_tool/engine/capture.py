@@ -118,7 +118,10 @@ class Capture:
                 failure = error
                 if is_corruption(error):
                     break
-        self._add_raw(tree, file, similar, failure, advance)
+        if rule.only and failure:  # its bytes hold the rows that must not be stored
+            (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
+        else:
+            self._add_raw(tree, file, similar, failure, advance)
 
     def _note_database(
         self, tree: LiveTree, file: LiveFile, blob: Blob, method: str, fault: str | None, rule: Database
