@@ -10,7 +10,7 @@ from backup_tool.apps.changes import Change
 from backup_tool.apps.chat import Chat, Message
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.stores import AllowList, Root
-from backup_tool.apps.view import View
+from backup_tool.apps.view import Tree, View
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.system.rows import Row
@@ -71,6 +71,10 @@ class App(ABC):
 
     def how_to_close(self, processes: Sequence[Process]) -> str:
         return f"Quit {self.title} completely"
+
+    def is_tied_to_its_folder(self, tree: Tree) -> bool:
+        """Whether the files name their own folder, so that as they are they do harm in another one."""
+        return False
 
     def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterable[tuple[str, Row]]:
         """(table, match) of each row that these chats use but do not own, which `undo` must leave."""

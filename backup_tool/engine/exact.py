@@ -52,7 +52,12 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
         draft = Draft(survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for)
         for saved in stored_view(history.repository, manifest, app.name):
             live = survey.tree(app.name, saved.root.key)
-            if live and saved.files:
+            if live and live.root.path != saved.root.path and app.is_tied_to_its_folder(saved):
+                draft.note(
+                    f"The files from {saved.root.path} name that folder, so they are left out. "
+                    "A plain `chatbak restore` adapts them to this one."
+                )
+            elif live and saved.files:
                 _plan_tree(saved, live, Excludes(manifest.excludes), draft)
             elif saved.files:
                 draft.note(f"{saved.root.key} is not one of {app.title}'s folders here, so it is left out.")
