@@ -1,0 +1,238 @@
+"""For apps that can hold one chat in several places: two editors, two projects, or two formats.
+
+All copies with one id are one chat, which has every message that any of them has. So a chat that
+the app copied or converted is not lost when the original goes, and a copy that went its own way is.
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from xxhash import xxh3_64_hexdigest
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.record_file import RecordFile
+from backup_tool.apps.view import Tree, View
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+
+
+@dataclass(frozen=True)
+class Copy(ABC):
+    """What one place holds of a chat."""
+
+    tree: Tree
+    path: str
+    """The file with its messages, which may be missing."""
+    id: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.tree.root.key}/{self.path}"
+
+    @property
+    def folder(self) -> str:
+        return self.path.rpartition("/")[0]
+
+    @cached_property
+    def chat(self) -> Chat:
+        """Raises `Unreadable`."""
+        return self.examine()
+
+    @cached_property
+    def outline(self) -> Outline:
+        return self.chat.outline.load()
+
+    def links(self) -> Iterable[str]:
+        """Names that only its content gives, and that `state` needs to find its other files."""
+        return ()
+
+    @abstractmethod
+    def state(self, links: Sequence[str]) -> object:
+        """A JSON value that changes whenever `examine` might, found without parsing the chat."""
+
+    @abstractmethod
+    def examine(self) -> Chat: ...
+
+    @abstractmethod
+    def messages(self) -> Iterator[Message]: ...
+
+    @abstractmethod
+    def restore(self, into: Self, job: "Job") -> bool:
+        """Plan to make `into` whole and listed. False if it has gone on differently."""
+
+    def _versions(self, paths: Iterable[str]) -> dict[str, str]:
+        return {path: self.tree.files[path].version for path in paths if path in self.tree.files}
+
+    def _describe(self, tally: Tally, ids: Iterable[str], parts: Mapping[str, str | None]) -> Chat:
+        """The facts that every format has. `parts` gives the damage, if any, of each piece."""
+        sound = [f"{self.place}:{name}" for name, damage in parts.items() if not damage]
+        broken = {f"{self.place}:{name}": damage for name, damage in parts.items() if damage}
+        return Chat(
+            tool=self.tree.root.tool,
+            id=self.id,
+            store=self.tree.store(self.path),
+            outline=OutlineRef.to(Outline.of(ids, (), sound, broken)),
+            title=tally.first_prompt,
+            created=tally.first_time,
+            updated=tally.last_time,
+            prompts=tally.prompts,
+            messages=len(tally.ids),
+            place=self.place,
+            damage=next(iter(broken.values()), None),
+        )
+
+
+@dataclass(frozen=True)
+class Job:
+    """The restore of one chat."""
+
+    draft: Draft
+    saved: View
+    owner: str
+    overwrite: bool
+
+    def give_up(self, reason: str) -> None:
+        self.draft.verdicts[self.owner] = ("unavailable", reason)
+
+    def bring_back_records(self, saved: RecordFile, live: RecordFile) -> bool:
+        """False, with nothing planned, if each file has records that the other lacks."""
+        return saved.restore(live, self.draft, self.owner, overwrite=self.overwrite)
+
+    def bring_back(self, tree: Tree, paths: Iterable[str], folder: str, into: Copy) -> None:
+        """Files that hold no messages, from below `folder` to the same names in `into`'s folder."""
+        for path in paths:
+            target = into.folder + path.removeprefix(folder)
+            if into.tree.knows(target):
+                self.draft.bring_back(tree, path, self.owner, replace=self.overwrite, to=(into.tree, target))
+
+    def bring_back_object(self, tree: Tree, path: str, live: Tree, target: str) -> None:
+        """A small JSON file, which also takes the place of one that does not parse."""
+        if tree.json_object(path) and (self.overwrite or not live.json_object(target)):
+            self.draft.bring_back(tree, path, self.owner, replace=True, to=(live, target))
+
+
+class AppWithCopies(App):
+    @abstractmethod
+    def copies(self, tree: Tree) -> Iterable[Copy]:
+        """Without parsing any chat."""
+
+    def same_chat(self, chat_id: str) -> str:
+        """What all the ids of one chat have in common."""
+        return chat_id
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        known = {self.same_chat(chat_id): chat for chat_id, chat in reading.known.items()}
+        for key, copies in self._grouped(view).items():
+            earlier = known.get(key)
+            if earlier and earlier.fingerprint == _fingerprint(copies, earlier.fingerprint.split()[1:]):
+                chat = earlier
+            elif readable := _with_content(copies):
+                links = [link for copy in readable for link in copy.links()]
+                chat_id = earlier.id if earlier else min((copy.id for copy in readable), key=len)
+                chat = replace(_join(readable), id=chat_id, fingerprint=_fingerprint(copies, links))
+            else:
+                continue
+            if not chat.messages:
+                stores = ((copy.tree, copy.tree.files.get(copy.path)) for copy in copies)
+                reading.not_understood += (str(t.root.path / f.path) for t, f in stores if f and f.size)
+            copies.clear()  # with all that they have read
+            yield chat
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        copies = self._grouped(view)[self.same_chat(chat.id)]
+        return _messages(copies if len(copies) == 1 else _distinct(_with_content(copies)))
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        then, now = self._grouped(saved), self._grouped(draft.live)
+        for want in wanted:
+            key = self.same_chat(want.saved.id)
+            job = Job(draft, saved, want.saved.id, want.mode is Mode.OVERWRITE)
+            originals, present = _with_content(then.pop(key, [])), now.pop(key, [])
+            for copy in originals:
+                try:
+                    into = _destination(copy, present, job)
+                    if into and not copy.restore(into, job):
+                        draft.conflict(job.owner)
+                except Unreadable as error:
+                    job.give_up(error.message)
+
+    def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
+        groups = defaultdict(list)
+        for copy in (copy for tree in view for copy in self.copies(tree)):
+            if copy.path in copy.tree.files or copy.tree.knows(copy.path):
+                groups[self.same_chat(copy.id)].append(copy)
+        return groups
+
+
+def _fingerprint(copies: Sequence[Copy], links: Sequence[str]) -> str:
+    states = [(copy.place, copy.state(links)) for copy in copies]
+    return " ".join([xxh3_64_hexdigest(jsontext.dumps(states)), *links])
+
+
+def _with_content(copies: Iterable[Copy]) -> list[Copy]:
+    """Without empty drafts and shells, and without those that cannot be read."""
+    found = []
+    for copy in copies:
+        with suppress(Unreadable):
+            if copy.chat.messages or copy.chat.damage:
+                found.append(copy)
+    return found
+
+
+def _distinct(copies: Sequence[Copy]) -> list[Copy]:
+    """Those whose messages no other one has all of, in the order in which they were last used."""
+    kept: list[Copy] = []
+    for copy in sorted(
+        copies, key=lambda c: (-len(c.outline.messages), bool(c.chat.damage), not c.chat.listed)
+    ):
+        if not any(copy.outline.messages <= other.outline.messages for other in kept):
+            kept.append(copy)
+    return sorted(kept, key=lambda copy: copy.chat.updated or 0)
+
+
+def _messages(copies: Sequence[Copy]) -> Iterator[Message]:
+    shown: set[str] = set()
+    for copy in copies:
+        earlier = frozenset(shown)
+        for message in copy.messages():
+            shown.add(message.id)
+            if message.id not in earlier:
+                yield message
+
+
+def _join(copies: Sequence[Copy]) -> Chat:
+    distinct = _distinct(copies)
+    chat = distinct[-1].chat
+    if len(distinct) > 1:
+        tally = Tally.of(_messages(distinct))
+        is_hidden = any(copy.chat.listed is False for copy in distinct)
+        chat = replace(chat, prompts=tally.prompts, messages=len(tally.ids), created=distinct[0].chat.created)
+        chat = replace(chat, listed=False) if is_hidden else chat
+    outline = Outline(
+        messages=frozenset().union(*(copy.outline.messages for copy in copies)),
+        parts=frozenset().union(*(copy.outline.parts for copy in copies)),
+        missing=frozenset().union(*(copy.outline.missing for copy in copies)),
+    )
+    damage = next((copy.chat.damage for copy in copies if copy.chat.damage), None)
+    return replace(chat, outline=OutlineRef.to(outline), damage=damage)
+
+
+def _destination(saved: Copy, present: Sequence[Copy], job: Job) -> Copy | None:
+    """Its own place, unless the app has since moved it. None if it was converted, or is out of reach."""
+    own = replace(saved, tree=job.draft.counterpart(saved.tree))
+    if here := next((copy for copy in present if copy.place == own.place), None):
+        return here
+    holders = [copy for copy in _with_content(present) if saved.outline.messages <= copy.outline.messages]
+    if holders and not job.overwrite:
+        return next((copy for copy in holders if type(copy) is type(saved)), None)
+    if not own.tree.knows(own.path):
+        job.give_up(f"its place, {own.place}, cannot be reached here; see --to")
+        return None
+    return own

@@ -1,0 +1,149 @@
+"""A file of messages, as JSON Lines or one array: reading it, and putting it back without losing any."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from xxhash import xxh3_64
+
+from backup_tool.apps import jsonl
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.chat import ContentIds
+from backup_tool.apps.draft import Draft
+from backup_tool.apps.fields import as_text, text_at
+from backup_tool.apps.json_stream import Elements
+from backup_tool.apps.view import Tree, is_prefix
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+
+SET_ASIDE = ".damaged-"
+"""In the name under which a broken file is kept beside the one that replaced it."""
+
+Identify = Callable[[Iterable[Json]], Iterable[str]]
+
+
+def ids_at(*path: str) -> Identify:
+    """Tells records apart by a field, or by their content if they lack it."""
+
+    def identify(records: Iterable[Json]) -> Iterator[str]:
+        ids = ContentIds()
+        return (ids.next(text_at(record, *path) or as_text(record)) for record in records)
+
+    return identify
+
+
+class RecordFile:
+    def __init__(self, tree: Tree, path: str, identify: Identify, member: str | None = None) -> None:
+        """`member` names the array, if the document is an object. The file need not exist."""
+        self.tree, self.path, self._identify, self._member = tree, path, identify, member
+        self.name = path.rpartition("/")[2]
+        self.exists = path in tree.files
+        self._is_lines = path.endswith(".jsonl")
+        self._was_read = False
+        self._damage: str | None = None
+        self._head: Json = {}
+
+    def __iter__(self) -> Iterator[Json]:
+        """Raises `Unreadable`."""
+        if not self.exists:
+            return
+        with self.tree.open(self.path) as stream:
+            if self._is_lines:
+                yield from (lines := jsonl.Records(stream))
+                self._damage = lines.damage and f"in {self.name}, {lines.damage}"
+            else:
+                yield from (elements := Elements(stream, self._member))
+                self._damage, self._head = elements.damage and f"{self.name} {elements.damage}", elements.head
+        self._was_read = True
+
+    @property
+    def damage(self) -> str | None:
+        """What is wrong with it. Nothing is, as far as is known, with one that is denied or excluded."""
+        if not self.exists:
+            return f"{self.name} is missing" if self.tree.knows(self.path) else None
+        with suppress(Unreadable):
+            self._read_through()
+        return self._damage
+
+    @property
+    def head(self) -> Json:
+        """The members of the document beside the array."""
+        self._read_through()
+        return self._head
+
+    def member(self, name: str) -> Any:
+        """One of `head`, reading no further than need be."""
+        with self.tree.open(self.path) as stream:
+            elements = Elements(stream, self._member)
+            any(name in elements.head for _ in elements)
+        return elements.head.get(name)
+
+    def damage_unless_it_has(self, field: str) -> str | None:
+        """Also counts a file whose first record lacks what every record of the known format has."""
+        first = next(iter(self), None)
+        return self.damage or (
+            f"{self.name} is in an unknown format" if first and field not in first else None
+        )
+
+    @cached_property
+    def ids(self) -> frozenset[str]:
+        return frozenset(self._identify(self))
+
+    def restore(self, live: "RecordFile", draft: Draft, owner: str, *, overwrite: bool) -> bool:
+        """Plan to make `live` hold all of this saved file. False if each has records that the other lacks."""
+        if not self.exists or (live.exists and self._is_same_as(live)):
+            return True
+        if not live.exists or overwrite:
+            draft.put(live.tree, live.path, self.tree.files[self.path], owner)
+            return True
+        lost, newer = self.ids - live.ids, live.ids - self.ids
+        if lost and newer:
+            return False
+        # The app can skip a bad line, but it cannot open a broken document.
+        if lost or (live.damage and not self.damage and not self._is_lines):
+            if live.damage and not is_prefix(live.tree, live.path, self.tree, self.path):
+                live._keep_beside(draft, owner)
+            content = live._mended(self.head) if newer else self.tree.files[self.path]
+            draft.put(live.tree, live.path, content, owner)
+        return True
+
+    def _read_through(self) -> None:
+        for _ in () if self._was_read else self:
+            pass
+
+    def _is_same_as(self, other: "RecordFile") -> bool:
+        ours, theirs = self.tree.files[self.path], other.tree.files[other.path]
+        return ours.version == theirs.version or (
+            ours.size == theirs.size and is_prefix(self.tree, self.path, other.tree, other.path)
+        )
+
+    def _keep_beside(self, draft: Draft, owner: str) -> None:
+        """What cannot be parsed may still hold messages that no snapshot has."""
+
+        def blocks() -> Iterator[bytes]:
+            with self.tree.open(self.path) as stream:
+                yield from iter(lambda: stream.read(1 << 20), b"")
+
+        digest = xxh3_64()
+        for block in blocks():
+            digest.update(block)
+        path = f"{self.path}{SET_ASIDE}{digest.hexdigest()[:8]}"
+        if path not in self.tree.files:
+            draft.put(self.tree, path, Generated(self.tree.files[self.path].size, blocks), owner)
+        draft.note(f"The damaged file is kept as {self.tree.root.path / path}.")
+
+    def _mended(self, earlier_head: Json) -> Generated:
+        """The records that come before the damage, as a sound document."""
+        opening, closing = b"[", b"]"
+        if self._member:
+            empty = jsontext.dumps(earlier_head | self.head | {self._member: []})
+            opening, closing = empty.removesuffix(b"]}"), b"]}"
+
+        def blocks() -> Iterator[bytes]:
+            yield opening
+            yield from (b"," * bool(number) + jsontext.dumps(record) for number, record in enumerate(self))
+            yield closing
+
+        return Generated.streamed(blocks)
