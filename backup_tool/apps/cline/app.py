@@ -1,0 +1,95 @@
+"""Where Cline keeps chats, and which programs write them."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from backup_tool.apps.changes import Change
+from backup_tool.apps.cline import session_rows, sessions, tasks
+from backup_tool.apps.copies import AppWithCopies, Copy
+from backup_tool.apps.stores import AllowList, Bulk, Database, Files, Root
+from backup_tool.apps.view import Tree
+from backup_tool.apps.vscode import EDITORS, GLOBAL_STORAGE, Editor
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+
+EXTENSION = "saoudrizwan.claude-dev"
+_CODE_SERVER = Editor("code-server", "code-server", ("code-server",))
+_HOSTS = EDITORS | {_CODE_SERVER.product: _CODE_SERVER}
+_PROGRAM = re.compile(r"\.?cline(-core)?(\.exe)?")
+_SCRIPT = re.compile(r"(^|/)(cline|cline-core(\.js)?|node_modules/@?cline/.*)$")
+_RUNTIME = re.compile(r"(node|nodejs|bun)(\.exe)?")
+
+
+def _classic_rules(base: str) -> list[Files]:
+    return [
+        Bulk(f"{base}checkpoints/**", "checkpoints"),
+        Bulk(f"{base}tasks/*/checkpoints/**", "checkpoints"),
+        Files(f"{base}tasks/*/**"),
+        Files(f"{base}state/taskHistory.json"),
+        Files(f"{base}state/taskHistory.backup.*.json"),
+    ]
+
+
+class Cline(AppWithCopies):
+    name = "cline"
+    title = "Cline"
+    allow_list = AllowList(
+        *_classic_rules(""),
+        *_classic_rules(f"*/globalStorage/{EXTENSION}/"),  # below the JetBrains folder
+        Files("sessions/*/**"),
+        Files("sessions/sessions.index.json"),
+        Database(session_rows.DATABASE, only=(Rows(session_rows.TABLE),)),
+        # In folders that variables name. An id starts with the time, which keeps `settings/` out.
+        Files("1*/*.json*"),
+        Database(session_rows.MOVED_DATABASE, only=(Rows(session_rows.TABLE),)),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        base = machine.variable("CLINE_DIR")
+        shared = (
+            ("data", machine.variable("CLINE_DATA_DIR")),
+            ("data", base and base / "data"),
+            ("data", machine.home / ".cline/data"),
+            ("sessions", machine.variable("CLINE_SESSION_DATA_DIR")),
+            ("db", machine.variable("CLINE_DB_DATA_DIR")),
+        )
+        yield from ((role, folder) for role, folder in shared if folder)
+        for product, editor in EDITORS.items():
+            yield from ((product, folder) for folder in editor.extension_folders(machine, EXTENSION))
+        for data in filter(None, (machine.variable("XDG_DATA_HOME"), machine.home / ".local/share")):
+            yield _CODE_SERVER.product, data / _CODE_SERVER.product / GLOBAL_STORAGE / EXTENSION
+        yield from (("jetbrains", folder / "JetBrains") for folder in machine.settings_folders())
+
+    def is_own(self, process: Process) -> bool:
+        if any(map(_PROGRAM.fullmatch, process.names)):
+            return True
+        script = next((arg for arg in process.args[1:] if not arg.startswith("-")), "").replace("\\", "/")
+        return any(map(_RUNTIME.fullmatch, process.names)) and bool(_SCRIPT.search(script.lower()))
+
+    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
+        return filter(_HOSTS[root.role].runs_as, running) if root.role in _HOSTS else ()
+
+    def in_the_way(
+        self, changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
+    ) -> Iterator[Process]:
+        """The extension also writes to the folder that it shares with the CLI, from any editor."""
+        homes = {change.root.other_home for change in changes if change.root.role not in _HOSTS}
+        yield from own
+        for process in running:
+            is_editor = process not in own and any(host.runs_as(process) for host in _HOSTS.values())
+            if is_editor and any(home is None or process.may_use(home) for home in homes):
+                yield process
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        if any(map(self.is_own, processes)):
+            return "Quit Cline and the editors that run it, then stop its daemon with `cline hub stop`"
+        return "Quit the editor completely"
+
+    def copies(self, tree: Tree) -> Iterator[Copy]:
+        yield from sessions.find(tree)
+        yield from tasks.find(tree)
+
+    def is_tied_to_its_folder(self, tree: Tree) -> bool:
+        return any(sessions.find(tree)) or session_rows.MOVED_DATABASE in tree.files

@@ -1,0 +1,59 @@
+"""`sessions.db`, which repeats each manifest. Where a session has a row, Cline trusts the row."""
+
+from contextlib import suppress
+
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.view import Tree, View
+from backup_tool.errors import Unreadable
+from backup_tool.system.rows import Cell, Row, Schema, Table, Text
+
+DATABASE, MOVED_DATABASE, TABLE = "db/sessions.db", "sessions.db", "sessions"
+_ID, _LOCATION = "session_id", "messages_path"
+
+
+def restore_rows(saved: Copy, into: Copy, lead: str, job: Job) -> None:
+    """Put back the rows of one agent's messages, and make each point to where those are now."""
+    source, source_path = _database(job.saved, saved.tree)
+    live, path = _database(job.draft.live, into.tree)
+    plan = job.draft.database(live, path)
+    rows: dict[Cell, Row] = {}
+    present: dict[Cell, Row] = {}
+    if source_path in source.files and source_path not in source.corrupt:
+        with source.database(source_path) as connection:
+            rows = _rows_of(Table(connection, TABLE), saved, lead)
+            if path not in live.files:
+                plan.schema = Schema.of(connection)
+    if path in live.files:
+        with suppress(Unreadable), live.database(path) as connection:
+            table = Table(connection, TABLE)
+            present = _rows_of(table, into, lead)
+            # A row that a newer table would refuse is left out: Cline makes one from the manifest.
+            fitting = (row for row in rows.values() if table.required_columns <= row.keys())
+            rows = {row[_ID]: table.fit(row) for row in fitting if _LOCATION in table.columns}
+    if not live.knows(path) or path in live.corrupt:
+        job.draft.note(
+            f"{live.root.path / path} is excluded or cannot be read, so it is left as it is. "
+            "Move it away before you resume a restored chat: Cline lists chats without it."
+        )
+        return
+    location = Text.of(str(into.tree.root.path / into.path))
+    for session_id, row in (present | rows if job.overwrite else rows | present).items():
+        wanted = {**row, _LOCATION: location}
+        if not wanted.items() <= present.get(session_id, {}).items():
+            plan.edits.put(TABLE, {_ID: session_id}, wanted, job.owner)
+
+
+def _rows_of(table: Table, agent: Copy, lead: str) -> dict[Cell, Row]:
+    """A subagent's row is known by the name of its file."""
+    is_lead, name = agent.id == lead, agent.path.removeprefix(agent.folder)
+    column = _ID if is_lead else "parent_session_id"
+    rows = table.find({column: Text.of(lead)}) if {_ID, column} <= set(table.columns) else ()
+    return {r[_ID]: r for r in rows if is_lead or str(r.get(_LOCATION)).replace("\\", "/").endswith(name)}
+
+
+def _database(view: View, sessions: Tree) -> tuple[Tree, str]:
+    """The database that goes with a folder of sessions. Variables can move either out of the data folder."""
+    in_use = next((tree for tree in view if tree.root.role == "data"), sessions)
+    if sessions.root.role != "sessions" and sessions.root.key != in_use.root.key:
+        return sessions, DATABASE
+    return next(((tree, MOVED_DATABASE) for tree in view if tree.root.role == "db"), (in_use, DATABASE))

@@ -1,0 +1,112 @@
+"""The SDK format of the CLI and the 4.x extension: a folder `sessions/<id>/` with a manifest."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.chat import Chat, Message, Tally, as_title
+from backup_tool.apps.cline import model_messages
+from backup_tool.apps.cline.session_rows import restore_rows
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.fields import text_at
+from backup_tool.apps.record_file import RecordFile
+from backup_tool.apps.view import Tree
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+_MESSAGES = ".messages.json"
+_PATH = re.compile(
+    r"(?P<folder>(?:sessions/)?(?P<id>[^/]+))/(?:(?P=id)\.json|(?P<agent>[^/]+)\.messages\.json)"
+)
+_LONGEST_NAME = 200
+
+
+def find(tree: Tree) -> Iterator["Session"]:
+    matches = filter(None, map(_PATH.fullmatch, tree.files))
+    for folder, lead, agent in sorted({(m["folder"], m["id"], m["agent"] or m["id"]) for m in matches}):
+        yield Session(
+            tree, f"{folder}/{agent}{_MESSAGES}", lead if agent == lead else f"{lead}__{agent}", lead
+        )
+
+
+@dataclass(frozen=True)
+class Session(Copy):
+    """The messages of one agent. Subagents keep theirs in the folder of the session that leads them."""
+
+    lead: str
+
+    @cached_property
+    def transcript(self) -> RecordFile:
+        def identify(records: Iterable[Json]) -> Iterator[str]:
+            return (message.id for message in model_messages.read_messages(records))
+
+        return RecordFile(self.tree, self.path, identify, "messages")
+
+    @property
+    def manifest_path(self) -> str:
+        return f"{self.folder}/{self.lead}.json"
+
+    @cached_property
+    def manifest(self) -> Json:
+        """Empty if Cline would ignore it."""
+        manifest = self.tree.json_object(self.manifest_path)
+        return manifest if text_at(manifest, "session_id") else {}
+
+    def state(self, links: Sequence[str]) -> object:
+        return self._versions([self.path, self.manifest_path])
+
+    def examine(self) -> Chat:
+        tally, manifest = Tally.of(self.messages()), self.manifest
+        project = text_at(manifest, "workspace_root") or text_at(manifest, "cwd") or None
+        # A session that was opened and never used has a manifest alone.
+        is_draft = not self.transcript.exists and not manifest.get("prompt")
+        parts = {"messages": None if is_draft else self.transcript.damage}
+        if self.id != self.lead:
+            chat = self._describe(tally, tally.ids, parts)
+            return replace(chat, project=project, parent=self.lead, relation="subagent", needs=(self.lead,))
+        is_broken = not manifest and self.tree.knows(self.manifest_path)
+        parts["manifest"] = f"{self.lead}.json is missing or broken" if is_broken else None
+        chat = self._describe(tally, tally.ids, parts)
+        name = " ".join(text_at(manifest, "metadata", "title").split())
+        origin = text_at(manifest, "metadata", "fork", "forkedFromSessionId") or None
+        return replace(
+            chat,
+            title=(name if len(name) <= _LONGEST_NAME else as_title(name)) or chat.title,
+            project=project,
+            created=parse_instant(manifest.get("started_at")) or chat.created,
+            parent=origin,
+            relation="fork" if origin else None,
+            listed=True if manifest else None,
+        )
+
+    def messages(self) -> Iterator[Message]:
+        return model_messages.read_messages(self.transcript)
+
+    def restore(self, into: Self, job: Job) -> bool:
+        if not job.bring_back_records(self.transcript, into.transcript):
+            return False
+        if self.id == self.lead:
+            others = [p for p in self.tree.under(self.folder) if not _PATH.fullmatch(p)]
+            job.bring_back(self.tree, others, self.folder, into)
+            self._restore_manifest(into, job)
+        restore_rows(self, into, self.lead, job)
+        return True
+
+    def _restore_manifest(self, into: Self, job: Job) -> None:
+        """With a stale `messages_path`, Cline resumes with no history and overwrites the messages."""
+        source = self if self.manifest and (job.overwrite or not into.manifest) else into
+        folder = into.tree.root.path / into.folder
+        paths = {"messages_path": str(folder / into.transcript.name)}
+        if source.manifest.get("compaction_path"):
+            paths["compaction_path"] = str(folder / f"{self.lead}.compaction.json")
+        manifest = source.manifest | paths
+        if source.manifest and manifest != into.manifest:
+            is_as_saved = manifest == self.manifest
+            content = (
+                self.tree.files[self.manifest_path] if is_as_saved else Generated.of(jsontext.dumps(manifest))
+            )
+            job.draft.put(into.tree, into.manifest_path, content, job.owner)

@@ -1,0 +1,140 @@
+"""The classic format: a folder `tasks/<id>/`, and an entry in the task history."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+from backup_tool.apps.chat import Chat, Message, Tally, as_title
+from backup_tool.apps.cline import model_messages, task_history, ui_messages
+from backup_tool.apps.cline.task_history import TaskHistory
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.fields import text_at
+from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system.jsontext import Json
+
+_SHOWN, _SHOWN_BEFORE_V2, _SENT = "ui_messages.json", "claude_messages.json", "api_conversation_history.json"
+_TRANSCRIPTS = (_SHOWN, _SHOWN_BEFORE_V2, _SENT)
+_PATH = re.compile(r"(?P<base>(?:[^/]+/globalStorage/[^/]+/)?)tasks/(?P<id>[^/]+)/(?P<name>[^/]+)")
+# Cline removes every task's old-style checkpoints once it sees them in the newest folder.
+_NEVER_RESTORED = re.compile(r"/checkpoints/.*|.*\.tmp\.\d+\..*")
+_PROJECT_HINT = re.compile(r"^# Current Working Directory \((?!Primary: )(.+)\) Files", re.MULTILINE)
+
+
+def find(tree: Tree) -> Iterator["Task"]:
+    matches = filter(None, map(_PATH.fullmatch, tree.files))
+    found = sorted({(match["base"], match["id"]) for match in matches if match["name"] in _TRANSCRIPTS})
+    histories = {base: TaskHistory(tree, base) for base in {base for base, _ in found}}
+    return (Task(tree, f"{base}tasks/{name}/{_SHOWN}", name, base, histories[base]) for base, name in found)
+
+
+@dataclass(frozen=True)
+class Task(Copy):
+    base: str
+    history: TaskHistory
+
+    @cached_property
+    def shown(self) -> RecordFile:
+        old = f"{self.folder}/{_SHOWN_BEFORE_V2}"
+        path = old if old in self.tree.files and self.path not in self.tree.files else self.path
+        return RecordFile(self.tree, path, ui_messages.message_ids)
+
+    @cached_property
+    def sent(self) -> RecordFile:
+        return RecordFile(self.tree, f"{self.folder}/{_SENT}", ids_at("id"))
+
+    def state(self, links: Sequence[str]) -> object:
+        entry = self.history.last_entry(self.id)
+        facts = (self.history.lists(self.id), entry.get("task"), _project_in(entry))
+        return self._versions([self.shown.path, self.sent.path]), facts
+
+    def examine(self) -> Chat:
+        tally = Tally.of(ui_messages.read_messages(self.shown))
+        parts = {_SHOWN: self.shown.damage, _SENT: self.sent.damage if tally.ids else None}
+        if tally.ids and not (parts[_SENT] or self._first_sent) and self.tree.knows(self.sent.path):
+            parts[_SENT] = f"{_SENT} holds no messages"
+        chat = self._describe(tally if tally.ids else Tally.of(self.messages()), tally.ids, parts)
+        entry = self.history.last_entry(self.id)
+        return replace(
+            chat,
+            title=as_title(entry.get("task")) or chat.title,
+            project=_project_in(entry) or self._hinted_project(),
+            listed=self.history.lists(self.id),
+        )
+
+    def messages(self) -> Iterator[Message]:
+        """If nothing is left of what the window showed, then what the model was sent."""
+        message = None
+        for message in ui_messages.read_messages(self.shown):
+            yield message
+        if message is None:
+            yield from model_messages.read_classic_messages(self.sent)
+
+    def restore(self, into: Self, job: Job) -> bool:
+        if not job.bring_back_records(self.shown, into.shown):
+            return False
+        # Cline rewrites the end of this one as it resumes, so only a broken one can be in conflict.
+        is_whole = job.bring_back_records(self.sent, into.sent)
+        others = [
+            path
+            for path in self.tree.under(self.folder)
+            if path.rpartition("/")[2] not in _TRANSCRIPTS
+            and not _NEVER_RESTORED.fullmatch(path.removeprefix(self.folder))
+        ]
+        job.bring_back(self.tree, others, self.folder, into)
+        self._restore_checkpoints(into, job)
+        self._relist(into, job)
+        return is_whole or not into.sent.damage
+
+    @cached_property
+    def _first_sent(self) -> Message | None:
+        with suppress(Unreadable):
+            return next(model_messages.read_messages(self.sent), None)
+        return None
+
+    def _hinted_project(self) -> str | None:
+        hint = self._first_sent and _PROJECT_HINT.search(self._first_sent.text)
+        return hint[1] if hint else None
+
+    def _relist(self, into: Self, job: Job) -> None:
+        entries = job.draft.file_list(into.tree, into.history.path, task_history.SHAPE)
+        if entries is None or (task_history.is_shown(entries.get(self.id)) and not job.overwrite):
+            return
+        entry = self.history.last_entry(self.id) or into.history.last_entry(self.id)
+        went_on = not job.overwrite and into.shown.ids > self.shown.ids
+        if went_on or not task_history.is_shown(entry):
+            entry = self._entry_for(into if went_on else self, entry)
+        entries.set(self.id, entry, job.owner)
+
+    def _entry_for(self, fullest: Self, earlier: Json) -> Json:
+        files = [fullest.tree.files[path] for path in fullest.tree.under(fullest.folder)]
+        entry = {"id": self.id} | (
+            {"cwdOnTaskInitialization": self.chat.project} if self.chat.project else {}
+        )
+        entry = entry | earlier | task_history.entry_from(fullest.shown)
+        return entry | {
+            "ts": entry["ts"] or max(file.modified_ns for file in files) // 1_000_000,
+            "task": entry["task"] or self.chat.title or "Untitled Task",
+            "size": sum(file.size for file in files),
+        }
+
+    def _restore_checkpoints(self, into: Self, job: Job) -> None:
+        """A project's tasks share one git repository, so it comes back whole or not at all."""
+        folder = f"checkpoints/{_checkpoint_name(self.chat.project or '')}"
+        if into.tree.knows(into.base + folder) and not into.tree.under(into.base + folder):
+            for path in self.tree.under(self.base + folder):
+                target = into.base + path.removeprefix(self.base)
+                job.draft.put(into.tree, target, self.tree.files[path], job.owner)
+
+
+def _project_in(entry: Json) -> str:
+    return text_at(entry, "cwdOnTaskInitialization") or text_at(entry, "shadowGitConfigWorkTree")
+
+
+def _checkpoint_name(project: str) -> int:
+    units = memoryview(project.encode("utf-16-le", "surrogatepass")).cast("H")
+    return reduce(lambda total, unit: (total * 31 + unit) % 2**32, units, 0)
