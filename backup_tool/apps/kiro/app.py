@@ -1,0 +1,65 @@
+"""Where Kiro keeps chats, and which programs write them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from backup_tool.apps.copies import AppWithCopies, Copy
+from backup_tool.apps.kiro import cli_database, cli_logs, executions, sessions, workspace_sessions
+from backup_tool.apps.stores import AllowList, Bulk, Database, Files
+from backup_tool.apps.view import Tree
+from backup_tool.apps.vscode import EDITORS
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+
+_EDITOR = EDITORS["Kiro"]
+_CLI = re.compile(r"kiro-cli(-chat)?(\.exe)?")
+_CONVERTED = re.compile(r"(?:sess_|cli_)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:_[^_]*)?")
+_LOCAL_DATA = {"linux": ".local/share", "macos": "Library/Application Support", "windows": "AppData/Local"}
+_LOCAL_DATA_VARIABLES = {"linux": "XDG_DATA_HOME", "windows": "LOCALAPPDATA"}
+
+
+class Kiro(AppWithCopies):
+    name = "kiro"
+    title = "Kiro"
+    allow_list = AllowList(
+        Files("sessions/cli/*.json*"),
+        Files("sessions/cli/*.history"),
+        Files("sessions/*/*/session.json"),
+        Files("sessions/*/*/*.jsonl*"),
+        Files("sessions/*/*/publish.cursor"),
+        Files("sessions/*/*/sub-executions/**"),
+        Bulk("sessions/*/*/snapshots/**", "snapshots"),
+        Files("session-index/*.jsonl"),
+        Files("workspace-sessions/**"),
+        Files(f"*/{executions.SAVES}/*"),
+        Files(f"*/{executions.LIST}"),
+        Files("*/*.chat"),
+        Files("*/*.chat.damaged-*"),
+        Database(cli_database.DATABASE, only=tuple(map(Rows, cli_database.TABLES))),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        for folder in filter(None, (machine.variable("KIRO_HOME"), machine.home / ".kiro")):
+            yield "dot", folder
+        yield from (("agent", folder) for folder in _EDITOR.extension_folders(machine, "kiro.kiroagent"))
+        if override := machine.variable(_LOCAL_DATA_VARIABLES.get(machine.os, "")):
+            yield "cli", override / "kiro-cli"
+        for system in (machine.os, *(_LOCAL_DATA if machine.any_layout else ())):
+            yield "cli", machine.home / _LOCAL_DATA[system] / "kiro-cli"
+
+    def is_own(self, process: Process) -> bool:
+        return _EDITOR.runs_as(process) or any(map(_CLI.fullmatch, process.names))
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        return "Quit Kiro completely, and leave every `kiro-cli` chat"
+
+    def copies(self, tree: Tree) -> Iterator[Copy]:
+        for reader in (sessions, cli_logs, workspace_sessions, cli_database):
+            yield from reader.find(tree)
+
+    def same_chat(self, chat_id: str) -> str:
+        """Converting a chat to the current format can add to its id."""
+        match = _CONVERTED.fullmatch(chat_id.lower())
+        return match[1] if match else chat_id

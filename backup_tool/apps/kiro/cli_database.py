@@ -1,0 +1,154 @@
+"""The format of the older CLI: one row a chat in `data.sqlite3`, which also holds the login."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from backup_tool.apps.chat import Chat, ContentIds, Message, ToolCall
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.fields import as_text, list_at, object_at, objects_at, text_at, value_at
+from backup_tool.apps.kiro.turns import tally_turns
+from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import Row, Schema, Table, row_digest
+from backup_tool.system.times import parse_instant
+
+DATABASE = "data.sqlite3"
+_KEYS = {"conversations_v2": ("key", "conversation_id"), "conversations": ("key",)}
+_MIGRATIONS = "migrations"
+TABLES = (*_KEYS, _MIGRATIONS)
+
+
+def find(tree: Tree) -> Iterator["Conversation"]:
+    if DATABASE not in tree.files:
+        return
+    with suppress(Unreadable), tree.database(DATABASE) as connection:
+        for name, key in _KEYS.items():
+            table = Table(connection, name)
+            for row in table.select() if {*key, "value"} <= {*table.columns} else ():
+                if chat_id := _id_of(row):
+                    match = {column: row[column] for column in key}
+                    yield Conversation(tree, DATABASE, chat_id, name, match, row_digest(row))
+
+
+@dataclass(frozen=True)
+class Conversation(Copy):
+    table: str
+    match: Row
+    digest: str
+
+    @property
+    def place(self) -> str:
+        return f"{super().place}/{self.table}/{self.project}"
+
+    @property
+    def project(self) -> str:
+        return str(self.match["key"])
+
+    @cached_property
+    def row(self) -> Row:
+        """Empty if there is none. Raises `Unreadable`."""
+        if self.path not in self.tree.files:
+            return {}
+        with self.tree.database(self.path) as connection:
+            return Table(connection, self.table).get(self.match) or {}
+
+    def state(self, links: Sequence[str]) -> object:
+        return self.digest
+
+    def examine(self) -> Chat:
+        value = _value_of(self.row)
+        tally, ids = tally_turns(_messages(value))
+        chat = self._describe(tally, ids, {"row": None if "history" in value else "its row cannot be read"})
+        return replace(
+            chat,
+            project=self.project,
+            created=parse_instant(self.row.get("created_at")) or chat.created,
+            updated=parse_instant(self.row.get("updated_at")) or chat.updated,
+        )
+
+    def messages(self) -> Iterator[Message]:
+        return _messages(_value_of(self.row))
+
+    def restore(self, into: Self, job: Job) -> bool:
+        if into.row and _id_of(into.row) not in ("", self.id):
+            job.give_up("this version of the CLI keeps one chat a folder, and a newer one has its place")
+            return True
+        if into.row and not job.overwrite:
+            if not into.chat.damage and self.outline.messages <= into.outline.messages:
+                return True
+            if not self._goes_on_from(into):
+                return False
+        self._put_row(into, job)
+        return True
+
+    def _goes_on_from(self, live: Self) -> bool:
+        """Whether this row holds all that the live one does. Of a broken one, only its bytes can tell."""
+        if live.chat.damage:
+            return _bytes_of(self.row).startswith(_bytes_of(live.row))
+        return {message.id for message in live.messages()} <= {message.id for message in self.messages()}
+
+    def _put_row(self, into: Self, job: Job) -> None:
+        plan, row = job.draft.database(into.tree, self.path), self.row
+        if self.path in into.tree.files:
+            with into.tree.database(self.path) as connection:
+                table = Table(connection, self.table)
+                row = table.fit(row)
+                if not table.columns or table.required_columns - row.keys():
+                    job.give_up("the CLI's database no longer has its table")
+                    return
+        elif plan.schema is None:
+            with self.tree.database(self.path) as connection:
+                plan.schema = Schema.of(connection)
+                # Without these, the CLI would try to create its tables again.
+                for applied in Table(connection, _MIGRATIONS).select():
+                    plan.edits.put(_MIGRATIONS, applied, applied, None)
+        if not row.items() <= into.row.items():
+            plan.edits.copy(self.table, into.match, row, self.tree.files[self.path], job.owner)
+
+
+def _bytes_of(row: Row) -> bytes:
+    value = row.get("value")
+    return bytes(value) if isinstance(value, bytes) else b""
+
+
+def _value_of(row: Row) -> Json:
+    return jsontext.parse_object(_bytes_of(row)) or {}
+
+
+def _id_of(row: Row) -> str:
+    return str(row.get("conversation_id") or text_at(_value_of(row), "conversation_id"))
+
+
+def _messages(conversation: Json) -> Iterator[Message]:
+    ids = ContentIds()
+    for turn in list_at(conversation, "history"):
+        is_pair = isinstance(turn, list) and len(turn) == 2
+        user, assistant = turn if is_pair else (value_at(turn, "user"), value_at(turn, "assistant"))
+        time = parse_instant(value_at(user, "timestamp"))
+        for message in filter(None, (_request(object_at(user, "content")), _reply(assistant))):
+            content = (message.text, *(call.input + call.output for call in message.tools))
+            yield replace(message, id=ids.next(message.role, *content), time=time)
+
+
+def _request(content: Json) -> Message | None:
+    for kind in content.values():
+        if prompt := text_at(kind, "prompt"):
+            return Message("", "user", prompt)
+        if results := objects_at(kind, "tool_use_results"):
+            return Message(
+                "", "tool", tools=tuple(ToolCall("", "", as_text(r.get("content"))) for r in results)
+            )
+    return None
+
+
+def _reply(assistant: object) -> Message | None:
+    reply = object_at(assistant, "Response") or object_at(assistant, "ToolUse")
+    tools = (
+        ToolCall(text_at(use, "name"), as_text(use.get("args"))) for use in objects_at(reply, "tool_uses")
+    )
+    return Message("", "assistant", text_at(reply, "content"), tools=tuple(tools)) if reply else None

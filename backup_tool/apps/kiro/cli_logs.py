@@ -1,0 +1,90 @@
+"""The format of the CLI 2.x: `sessions/cli/<id>.jsonl`, with its title and folder in `<id>.json`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Self
+
+from backup_tool.apps.chat import Chat, ContentIds, Message, Role, ToolCall, as_title
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.fields import as_text, objects_at, text_at, value_at
+from backup_tool.apps.kiro.turns import tally_turns
+from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.view import Tree
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+_PATH = re.compile(r"sessions/cli/([^/]+)\.jsonl")
+_ROLES: dict[str, Role] = {"prompt": "user", "assistantmessage": "assistant", "toolresults": "tool"}
+
+
+def find(tree: Tree) -> Iterator["Log"]:
+    return (Log(tree, m[0], m[1]) for m in map(_PATH.fullmatch, tree.under("sessions/cli")) if m)
+
+
+@dataclass(frozen=True)
+class Log(Copy):
+    @cached_property
+    def transcript(self) -> RecordFile:
+        return RecordFile(self.tree, self.path, ids_at("data", "message_id"))
+
+    @property
+    def facts_path(self) -> str:
+        return f"{self.folder}/{self.id}.json"
+
+    def state(self, links: Sequence[str]) -> object:
+        return self._versions([self.path, self.facts_path])
+
+    def examine(self) -> Chat:
+        tally, ids = tally_turns(self.messages())
+        facts = self.tree.json_object(self.facts_path)
+        is_broken = tally.ids and not facts and self.tree.knows(self.facts_path)
+        chat = self._describe(
+            tally, ids, {"facts": f"{self.id}.json is missing or broken" if is_broken else None}
+        )
+        return replace(
+            chat,
+            title=as_title(facts.get("title")) or chat.title,
+            project=text_at(facts, "cwd") or None,
+            created=parse_instant(facts.get("created_at")) or chat.created,
+            updated=parse_instant(facts.get("updated_at")) or chat.updated,
+            damage=chat.damage or self.transcript.damage_unless_it_has("kind"),
+        )
+
+    def messages(self) -> Iterator[Message]:
+        ids = ContentIds()
+        for (kind, name), lines in groupby(self.transcript, _message_key):
+            if kind in _ROLES:
+                yield _message(ids.next(str(name)), _ROLES[kind], list(lines))
+
+    def restore(self, into: Self, job: Job) -> bool:
+        if not job.bring_back_records(self.transcript, into.transcript):
+            return False
+        typed = f"{self.folder}/{self.id}.history"
+        job.bring_back(self.tree, [typed] if typed in self.tree.files else [], self.folder, into)
+        job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
+        return True
+
+
+def _message_key(line: Json) -> tuple[str, str]:
+    """Lines that share an id are pieces of one reply."""
+    return text_at(line, "kind").lower(), text_at(line, "data", "message_id") or as_text(line)
+
+
+def _message(message_id: str, role: Role, lines: list[Json]) -> Message:
+    texts, tools = [], []
+    for block in (block for line in lines for block in objects_at(line, "data", "content")):
+        match text_at(block, "kind").lower():
+            case "text":
+                texts.append(text_at(block, "data"))
+            case "tooluse":
+                tools.append(
+                    ToolCall(text_at(block, "data", "name"), as_text(value_at(block, "data", "input")))
+                )
+            case "toolresult":
+                parts = objects_at(block, "data", "content")
+                tools.append(ToolCall("", output="\n".join(as_text(part.get("data")) for part in parts)))
+    time = parse_instant(value_at(lines[0], "data", "meta", "timestamp"))
+    return Message(message_id, role, "".join(texts), tools=tuple(tools), time=time)

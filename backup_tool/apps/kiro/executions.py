@@ -1,0 +1,123 @@
+"""Before Kiro 1.0, each reply was an execution, kept in a file of its own away from the chat."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from backup_tool.apps.chat import Message, ToolCall
+from backup_tool.apps.copies import Job
+from backup_tool.apps.fields import as_text, text_at
+from backup_tool.apps.json_list import ListShape
+from backup_tool.apps.list_file import Index
+from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+
+def _hashed(name: str) -> str:
+    return hashlib.sha256(name.encode("utf-8", "replace")).hexdigest()[:32]
+
+
+SAVES, LIST = _hashed("KIRO::EXECUTION::SAVES"), _hashed("KIRO::EXECUTION::METADATA")
+_PATH = re.compile(rf"[^/]+/(?:{SAVES}/[^/.]+(?:\.json)?|[^/]+\.chat)")
+_LIST_SHAPE = ListShape("executions", "executionId")
+_INTERNAL_ACTIONS = ("model", "intentclassification")
+_ACKNOWLEDGEMENT = "I will follow these instructions."
+
+
+class Executions:
+    """Those of one tree, whatever their project."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self._lists: dict[str, Index] = {}
+        self._unclaimed: dict[Tree, dict[str, list[str]]] = {}
+
+    def path_of(self, execution_id: str) -> str | None:
+        """A file is usually named for its execution. Only if none is are the others opened."""
+        named = self._by_name.get(_hashed(execution_id)) or self._by_name.get(execution_id)
+        return named or self._by_id.get(execution_id)
+
+    def restore(self, session_id: str, named: list[str], live: Tree, job: Job) -> None:
+        """Put back a chat's executions, with their entries in the project's list of them."""
+        paths = {path: execution_id for execution_id in named if (path := self.path_of(execution_id))}
+        for path in self._missing_from(live).get(session_id, ()):
+            paths.setdefault(path, self._id_in(path))
+        for path, execution_id in paths.items():
+            job.bring_back_records(execution_file(self.tree, path), execution_file(live, path))
+            list_path = f"{path.partition('/')[0]}/{LIST}"
+            saved = self._lists.setdefault(list_path, Index(self.tree, list_path, _LIST_SHAPE))
+            if entry := saved.get(execution_id):
+                entries = job.draft.file_list(live, list_path, _LIST_SHAPE)
+                if entries and not entries.get(execution_id):
+                    entries.set(execution_id, entry, job.owner)
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        """Smallest first, so that of several growing copies of one execution the longest counts."""
+        paths = filter(_PATH.fullmatch, self.tree.files)
+        return sorted(paths, key=lambda path: (self.tree.files[path].size, path))
+
+    @cached_property
+    def _by_name(self) -> dict[str, str]:
+        return {path.rpartition("/")[2]: path for path in self._paths}
+
+    @cached_property
+    def _by_id(self) -> dict[str, str]:
+        return {self._id_in(path): path for path in self._paths}
+
+    def _id_in(self, path: str) -> str:
+        with suppress(Unreadable):
+            return text_at(execution_file(self.tree, path).member("executionId"))
+        return ""
+
+    def _missing_from(self, live: Tree) -> dict[str, list[str]]:
+        """The files that another tree lacks, by the session that each says it belongs to."""
+        if live not in self._unclaimed:
+            by_session = self._unclaimed[live] = {}
+            for path in (path for path in self._paths if path not in live.files):
+                by_session.setdefault(
+                    text_at(execution_file(self.tree, path).member("chatSessionId")), []
+                ).append(path)
+        return self._unclaimed[live]
+
+
+def execution_file(tree: Tree, path: str) -> RecordFile:
+    if path.endswith(".chat"):
+        return RecordFile(tree, path, ids_at("id"), "chat")
+    return RecordFile(tree, path, ids_at("actionId"), "actions")
+
+
+def replies_in(file: RecordFile) -> Iterator[Message]:
+    return _last_answer(file) if file.path.endswith(".chat") else filter(None, map(_action, file))
+
+
+def _action(action: Json) -> Message | None:
+    kind, time = text_at(action, "actionType"), parse_instant(action.get("emittedAt"))
+    said = text_at(action, "output", "message")
+    if kind.lower() == "say":
+        return Message("", "assistant", said, time=time) if said else None
+    if kind.lower() == "reasoning":
+        return Message("", "assistant", thinking=said, time=time)
+    if not kind or kind.lower() in _INTERNAL_ACTIONS:
+        return None
+    call = ToolCall(kind, as_text(action.get("input")), as_text(action.get("output")))
+    return Message("", "assistant", tools=(call,), time=time)
+
+
+def _last_answer(file: RecordFile) -> Iterator[Message]:
+    """A `.chat` file repeats the instructions and the earlier turns before its own."""
+    answer: list[Message] = []
+    for record in file:
+        role, text = text_at(record, "role").lower(), text_at(record, "content")
+        if role == "human" and text:
+            answer.clear()
+        elif role == "tool" and text:
+            answer.append(Message("", "tool", tools=(ToolCall("", output=text),)))
+        elif role == "bot" and text.strip() not in ("", _ACKNOWLEDGEMENT):
+            answer.append(Message("", "assistant", text))
+    yield from answer

@@ -1,0 +1,127 @@
+"""The format since Kiro 1.0: a folder `sessions/<bucket>/<id>/`, where the bucket stands for the project."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from backup_tool.apps.chat import Chat, ContentIds, Message, ToolCall, as_title
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.fields import as_text, count_at, object_at, text_at, texts_at
+from backup_tool.apps.json_list import ListShape
+from backup_tool.apps.kiro.turns import tally_turns, text_of
+from backup_tool.apps.list_file import Index
+from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.view import Tree
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+_PATH = re.compile(
+    r"sessions/(?P<bucket>[^/]+)/(?P<id>[^/]+)/"
+    r"(?:session\.json|messages\.jsonl|sub-executions/(?P<agent>[^/]+)\.jsonl)"
+)
+_INDEX = ListShape(id_field="sessionPath", is_log=True)
+
+
+def find(tree: Tree) -> Iterator["Session"]:
+    matches = filter(None, map(_PATH.fullmatch, tree.under("sessions")))
+    found = sorted({(match["bucket"], match["id"], match["agent"] or "") for match in matches})
+    indexes = {bucket: Index(tree, f"session-index/{bucket}.jsonl", _INDEX) for bucket, _, _ in found}
+    for bucket, lead, agent in found:
+        name, chat_id = (f"sub-executions/{agent}", f"{lead}__{agent}") if agent else ("messages", lead)
+        yield Session(tree, f"sessions/{bucket}/{lead}/{name}.jsonl", chat_id, bucket, lead, indexes[bucket])
+
+
+@dataclass(frozen=True)
+class Session(Copy):
+    """The messages of one agent. Subagents keep theirs in the folder of the session that leads them."""
+
+    bucket: str
+    lead: str
+    index: Index
+
+    @cached_property
+    def transcript(self) -> RecordFile:
+        return RecordFile(self.tree, self.path, ids_at("id"))
+
+    @property
+    def index_key(self) -> str:
+        return f"{self.bucket}/{self.lead}"
+
+    @property
+    def facts_path(self) -> str:
+        return f"sessions/{self.index_key}/session.json"
+
+    @property
+    def _is_removed(self) -> bool:
+        return text_at(self.index.get(self.index_key), "op").lower() == "remove"
+
+    def state(self, links: Sequence[str]) -> object:
+        return self._versions([self.path, self.facts_path]), self._is_removed
+
+    def examine(self) -> Chat:
+        tally, ids = tally_turns(self.messages())
+        facts = self.tree.json_object(self.facts_path)
+        is_lead = self.id == self.lead
+        is_broken = is_lead and tally.ids and not facts and self.tree.knows(self.facts_path)
+        parts = {"session.json": "session.json is missing or broken" if is_broken else None}
+        chat = replace(
+            self._describe(tally, [*ids, *tally.ids], parts),
+            project=next(iter(texts_at(facts, "workspacePaths") or texts_at(facts, "rootPaths")), None),
+        )
+        if self.transcript.exists:
+            chat = replace(chat, damage=chat.damage or self.transcript.damage_unless_it_has("payload"))
+        if not is_lead:
+            return replace(chat, parent=self.lead, relation="subagent", needs=(self.lead,))
+        return replace(
+            chat,
+            title=as_title(facts.get("title")) or chat.title,
+            created=parse_instant(facts.get("createdAt")) or chat.created,
+            updated=chat.updated or parse_instant(facts.get("lastModifiedAt")),
+            listed=not self._is_removed,
+        )
+
+    def messages(self) -> Iterator[Message]:
+        ids = ContentIds()
+        for record in self.transcript:
+            if message := _message(object_at(record, "payload")):
+                name = text_at(record, "id") or message.text
+                yield replace(message, id=ids.next(name), time=parse_instant(record.get("timestamp")))
+
+    def restore(self, into: Self, job: Job) -> bool:
+        if not job.bring_back_records(self.transcript, into.transcript):
+            return False
+        if self.id != self.lead:
+            return True
+        others = [path for path in self.tree.under(self.folder) if not _PATH.fullmatch(path)]
+        job.bring_back(self.tree, others, self.folder, into)
+        job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
+        self._relist(into, job)
+        return True
+
+    def _relist(self, into: Self, job: Job) -> None:
+        """Kiro lists a folder that its index does not mention, so one that was there needs no line."""
+        if into.transcript.exists and not into._is_removed:
+            return
+        entries = job.draft.file_list(into.tree, into.index.path, _INDEX)
+        last = entries and entries.get(into.index_key)
+        if entries and text_at(last, "op").lower() != "add":
+            time = max(self.chat.updated or 0, count_at(last, "at") + 1)
+            entries.set(into.index_key, {"op": "add", "sessionPath": into.index_key, "at": time}, job.owner)
+
+
+def _message(payload: Json) -> Message | None:
+    content, name = payload.get("content"), text_at(payload, "toolName")
+    match text_at(payload, "type").lower():
+        case "user":
+            return Message("", "user", text_of(content))
+        case "assistant" if text_at(payload, "operationType").lower() == "reasoning":
+            return Message("", "assistant", thinking=text_of(content))
+        case "assistant":
+            return Message("", "assistant", text_of(content))
+        case "tool_call":
+            return Message("", "assistant", tools=(ToolCall(name, input=as_text(payload.get("args"))),))
+        case "tool_result":
+            return Message("", "tool", tools=(ToolCall(name, output=text_of(content) or as_text(content)),))
+    return None

@@ -1,0 +1,128 @@
+"""The IDE's format before 1.0: `workspace-sessions/<project>/<id>.json`, listed in `sessions.json`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+from backup_tool.apps.chat import Chat, ContentIds, Message, Role, as_title
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.fields import objects_at, text_at, value_at
+from backup_tool.apps.json_list import ListShape
+from backup_tool.apps.kiro.executions import Executions, execution_file, replies_in
+from backup_tool.apps.kiro.turns import tally_turns, text_of
+from backup_tool.apps.list_file import Index
+from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+_PATH = re.compile(r"(?P<folder>workspace-sessions/.+)/(?!sessions\.json)(?P<id>[^/.][^/]*)\.json")
+_INDEX = ListShape(id_field="sessionId")
+_PLACEHOLDER = "On it."
+_ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool"}
+
+
+def find(tree: Tree) -> Iterator["WorkspaceSession"]:
+    executions, indexes = Executions(tree), dict[str, Index]()
+    for match in filter(None, map(_PATH.fullmatch, tree.under("workspace-sessions"))):
+        index = indexes.setdefault(match["folder"], Index(tree, f"{match['folder']}/sessions.json", _INDEX))
+        yield WorkspaceSession(tree, match[0], match["id"], index, executions)
+
+
+@dataclass(frozen=True)
+class WorkspaceSession(Copy):
+    index: Index
+    executions: Executions
+
+    @cached_property
+    def transcript(self) -> RecordFile:
+        return RecordFile(self.tree, self.path, ids_at("message", "id"), "history")
+
+    @cached_property
+    def _execution_ids(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (text_at(item, "executionId") for item in self.transcript))))
+
+    def links(self) -> list[str]:
+        return self._execution_ids
+
+    def state(self, links: Sequence[str]) -> object:
+        paths = [self.path, *filter(None, map(self.executions.path_of, links))]
+        return self._versions(paths), self.index.get(self.id), self.index.is_sound
+
+    def examine(self) -> Chat:
+        replies: dict[str, str | None] = {}
+        # Converting a chat may cut a reply into other pieces.
+        tally, ids = tally_turns(self._read(replies), in_detail=False)
+        chat = self._describe(tally, ids, {"session": self.transcript.damage, **replies})
+        head, entry = self.transcript.head, self.index.get(self.id)
+        projects = (
+            head.get("workspaceDirectory"),
+            head.get("workspacePath"),
+            entry.get("workspaceDirectory"),
+        )
+        return replace(
+            chat,
+            title=as_title(entry.get("title")) or as_title(head.get("title")) or chat.title,
+            project=next(filter(None, map(text_at, projects)), None),
+            created=parse_instant(entry.get("dateCreated")) or chat.created,
+            updated=chat.updated or self.tree.files[self.path].modified_ns // 1_000_000,
+            listed=self.index.is_sound and _is_shown(entry),
+        )
+
+    def messages(self) -> Iterator[Message]:
+        return self._read({})
+
+    def restore(self, into: Self, job: Job) -> bool:
+        if not job.bring_back_records(self.transcript, into.transcript):
+            return False
+        if into.path == self.path or into.outline.missing:
+            self.executions.restore(self.id, self._execution_ids, into.tree, job)
+        entries = job.draft.file_list(into.tree, into.index.path, _INDEX)
+        if entries and not _is_shown(current := entries.get(self.id)):
+            entry = current or self._entry_for(into)
+            entries.set(
+                self.id, {name: value for name, value in entry.items() if name != "hidden"}, job.owner
+            )
+        return True
+
+    def _entry_for(self, into: Self) -> Json:
+        chat = (self if into.path == self.path else into).chat
+        made = {"sessionId": self.id, "title": chat.title, "dateCreated": str(chat.created or chat.updated)}
+        return made | self.index.get(self.id) | {"workspaceDirectory": chat.project or ""}
+
+    def _read(self, replies: dict[str, str | None]) -> Iterator[Message]:
+        """Notes in `replies` the damage, if any, of each execution."""
+        ids = ContentIds()
+        for item in self.transcript:
+            execution_id, own = text_at(item, "executionId"), _own_message(item)
+            found = [own] if own and own.role == "user" else []
+            if execution_id and execution_id not in replies:
+                executed, replies[execution_id] = self._execution(execution_id)
+                found += executed
+            for message in found or filter(None, [own]):
+                yield replace(message, id=ids.next(message.role, message.text))
+
+    def _execution(self, execution_id: str) -> tuple[list[Message], str | None]:
+        if path := self.executions.path_of(execution_id):
+            file = execution_file(self.tree, path)
+            with suppress(Unreadable):
+                return list(replies_in(file)), file.damage and "the file of one of its replies is broken"
+        return [], None if self.tree.unread else "the file of one of its replies is missing"
+
+
+def _is_shown(entry: Json | None) -> bool:
+    return bool(entry and not entry.get("hidden"))
+
+
+def _own_message(item: Json) -> Message | None:
+    """What the session's own file has of a message. Of a reply, that is usually a placeholder."""
+    role = _ROLES.get(text_at(item, "message", "role").lower())
+    text = text_of(value_at(item, "message", "content"))
+    if role == "assistant" and text.strip() in ("", _PLACEHOLDER):
+        logged = (text_at(log, "completion") for log in objects_at(item, "promptLogs"))
+        text = "\n\n".join(filter(None, logged))
+    return Message("", role, text) if role and (text or role == "user") else None
