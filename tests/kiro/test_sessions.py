@@ -27,6 +27,14 @@ def test_case_22_an_empty_shell_with_the_same_id(world, current):
     assert tree(world.home / ".kiro/sessions") == files
 
 
+def test_an_empty_shell_in_the_chats_own_place_is_filled(world, current):
+    session = current.chat("c", "one", "two")
+    world.snapshot()
+    write_lines(current.transcript(session), [{"id": "reopened", "payload": {"type": "session_start"}}])
+    assert world.restore() == {session: "restore"}
+    assert world.texts(session, "--snapshot", "now") == ["one", "two"]
+
+
 def test_one_id_continued_as_another_chat_in_another_bucket(world, current):
     other = CurrentHome(world.home, "0000000000000000")
     session = current.chat("c", "one", "two")
@@ -55,7 +63,7 @@ def test_another_bucket_is_a_move(world, current):
         (OldHome, "sess_{}", True),
         (OldHome, "sess_{}", False),
         (CliHome, "cli_{}_1a2b", True),
-        (CliDatabaseHome, "cli_{}_1a2b", True),
+        (CliDatabaseHome, "cli_{}_1a_2b", True),
     ],
 )
 def test_conversion_is_a_move(world, current, make, new_id, is_removed):

@@ -69,6 +69,7 @@ class Cline(AppWithCopies):
         return any(map(_RUNTIME.fullmatch, process.names)) and bool(_SCRIPT.search(script.lower()))
 
     def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
+        """An editor counts only for its own folder."""
         return filter(_HOSTS[root.role].runs_as, running) if root.role in _HOSTS else ()
 
     def in_the_way(

@@ -15,7 +15,8 @@ from backup_tool.system.processes import Process
 
 _EDITOR = EDITORS["Kiro"]
 _CLI = re.compile(r"kiro-cli(-chat)?(\.exe)?")
-_CONVERTED = re.compile(r"(?:sess_|cli_)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:_[^_]*)?")
+# Two underscores in a row mark a subagent, which is another chat.
+_CONVERTED = re.compile(r"(?:sess_|cli_)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:_[^_]+)*")
 _LOCAL_DATA = {"linux": ".local/share", "macos": "Library/Application Support", "windows": "AppData/Local"}
 _LOCAL_DATA_VARIABLES = {"linux": "XDG_DATA_HOME", "windows": "LOCALAPPDATA"}
 

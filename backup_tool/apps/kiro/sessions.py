@@ -1,7 +1,7 @@
 """The format since Kiro 1.0: a folder `sessions/<bucket>/<id>/`, where the bucket stands for the project."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -22,6 +22,7 @@ _PATH = re.compile(
     r"(?:session\.json|messages\.jsonl|sub-executions/(?P<agent>[^/]+)\.jsonl)"
 )
 _INDEX = ListShape(id_field="sessionPath", is_log=True)
+_BOOKKEEPING = ("session_start", "session_metadata", "turn_start", "turn_end", "usage_summary")
 
 
 def find(tree: Tree) -> Iterator["Session"]:
@@ -43,7 +44,7 @@ class Session(Copy):
 
     @cached_property
     def transcript(self) -> RecordFile:
-        return RecordFile(self.tree, self.path, ids_at("id"))
+        return RecordFile(self.tree, self.path, _ids_of_content)
 
     @property
     def index_key(self) -> str:
@@ -109,6 +110,11 @@ class Session(Copy):
         if entries and text_at(last, "op").lower() != "add":
             time = max(self.chat.updated or 0, count_at(last, "at") + 1)
             entries.set(into.index_key, {"op": "add", "sessionPath": into.index_key, "at": time}, job.owner)
+
+
+def _ids_of_content(records: Iterable[Json]) -> Iterable[str]:
+    """A shell that Kiro has merely opened has nothing to lose. A line of an unknown type might."""
+    return ids_at("id")(line for line in records if text_at(line, "payload", "type") not in _BOOKKEEPING)
 
 
 def _message(payload: Json) -> Message | None:
