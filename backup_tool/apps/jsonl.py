@@ -34,20 +34,6 @@ def lines(stream: BinaryIO) -> Iterator[bytes]:
         yield line
 
 
-def extended(tree: Tree, path: str, more: Sequence[bytes]) -> Generated:
-    """A file as it is, if it exists, and then these lines."""
-
-    def blocks() -> Iterator[bytes]:
-        last = b"\n"
-        if path in tree.files:
-            with tree.open(path) as stream:
-                while block := stream.read(1 << 20):
-                    yield (last := block)
-        yield (b"" if last.endswith(b"\n") else b"\n") + b"".join(line + b"\n" for line in more)
-
-    return Generated.of(blocks)
-
-
 class Records:
     """Iterates over the objects in a stream, and counts the lines that hold none."""
 

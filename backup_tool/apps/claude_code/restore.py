@@ -90,10 +90,7 @@ class _Planner:
     def _fill(
         self, source: Tree, path: str, live: Tree, target: str, owner: str | None, *, overwrite: bool = False
     ) -> None:
-        if path == target and live is self._draft.counterpart(source):
-            self._draft.bring_back(source, path, owner, replace=overwrite, fresh=True)
-        elif target not in live.files:
-            self._draft.put(live, target, source.files[path], owner, fresh=True)
+        self._draft.bring_back(source, path, owner, replace=overwrite, fresh=True, to=(live, target))
 
     def _bring_back_project_files(self, source: Tree, path: str) -> None:
         """Only where all are gone: single notes are deleted on purpose."""
@@ -150,5 +147,14 @@ def _own_files(tree: Tree, chat: Chat) -> Iterator[str]:
 
 
 def _titled(tree: Tree, path: str, chat_id: str, title: str) -> Generated:
-    line = jsontext.dumps({"type": CUSTOM_TITLE, "customTitle": title, "sessionId": chat_id})
-    return jsonl.extended(tree, path, [line])
+    """A transcript as it is, and then a record that names it."""
+    record = jsontext.dumps({"type": CUSTOM_TITLE, "customTitle": title, "sessionId": chat_id})
+
+    def blocks() -> Iterator[bytes]:
+        last = b"\n"
+        with tree.open(path) as stream:
+            while block := stream.read(1 << 20):
+                yield (last := block)
+        yield b"\n" * (not last.endswith(b"\n")) + record + b"\n"
+
+    return Generated.streamed(blocks)

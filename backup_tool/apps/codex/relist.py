@@ -12,6 +12,7 @@ from backup_tool.apps.codex.index import GROUPINGS, MIGRATIONS, NAMES, OWNED, ST
 from backup_tool.apps.codex.thread import Thread
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.fields import as_text, text_at
+from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.system import jsontext
 from backup_tool.system.rows import Row, Schema, Table, Text, table_names
@@ -19,6 +20,7 @@ from backup_tool.system.rows import Row, Schema, Table, Text, table_names
 _HISTORY, _PROGRESS = "thread_history", "thread_history_projection_state"
 # Deleting a row of the last one fires a trigger that empties the first.
 _HISTORY_TABLES = ("thread_realtime_items", "thread_items", "thread_turns", _PROGRESS)
+_NAMES_SHAPE = ListShape(id_field="id", is_log=True)
 _FILLED_BY_TRIGGERS = ("created_at_ms", "updated_at_ms", "recency_at", "recency_at_ms")
 
 
@@ -157,9 +159,9 @@ class Relister:
 
     def _plan_name_record(self, saved_id: str, thread_id: str, name: str) -> None:
         record = self._saved_index.name_records.get(saved_id)
-        if record and name and thread_id not in self.index.name_records:
-            line = jsontext.dumps(record | {"id": thread_id, "thread_name": name})
-            self._draft.append(self._home.tree, NAMES, line, thread_id)
+        is_needed = name and thread_id not in self.index.name_records
+        if record and is_needed and (names := self._draft.file_list(self._home.tree, NAMES, _NAMES_SHAPE)):
+            names.set(thread_id, record | {"id": thread_id, "thread_name": name}, thread_id)
 
 
 def _spellings(index: Index) -> Iterator[str]:

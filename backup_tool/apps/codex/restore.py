@@ -119,7 +119,7 @@ class _Planner:
         """Write the whole history as one file, which depends on no other."""
         first = self._saved.threads[chat.id][0]
         path = f"{first.plain_path[: first.plain_path.lower().rindex(chat.id)]}{thread_id}.jsonl"
-        content = Generated.of(partial(_flattened, thread, thread_id))
+        content = Generated.streamed(partial(_flattened, thread, thread_id))
         self._draft.put(self._live.tree, path, content, thread_id)
         if thread_id == chat.id:
             self._relister.plan_history(first, thread_id, is_written=True, as_saved=False)
