@@ -118,7 +118,10 @@ class Capture:
                 failure = error
                 if is_corruption(error):
                     break
-        self._add_raw(tree, file, similar, failure, advance)
+        if not rule.only:
+            self._add_raw(tree, file, similar, failure, advance)
+        elif failure:  # its raw bytes would hold the rows that must not be stored
+            (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
 
     def _note_database(
         self, tree: LiveTree, file: LiveFile, blob: Blob, method: str, fault: str | None, rule: Database
