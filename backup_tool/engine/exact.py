@@ -81,9 +81,11 @@ def _plan_tree(saved: StoredTree, live: LiveTree, excluded: Excludes, draft: Dra
         elif not live.holds(path, file):
             draft.put(live, path, file, None, fresh=live.app.expires_by_file_age)
     for path in sorted(live.files.keys() - saved.files.keys()):
-        stays = live.is_spare(path) or isinstance(rule_for(path), Bulk)
+        rule = rule_for(path)
+        holds_other_state = isinstance(rule, Database) and bool(rule.only)
+        stays = live.is_spare(path) or isinstance(rule, Bulk) or holds_other_state
         if saved.knows(path) and not stays and not excluded.match(saved.root.path, path):
-            if isinstance(rule_for(path), Database):
+            if isinstance(rule, Database):
                 draft.add(PutDatabase(root=live.root, path=path, exists=True, image=None))
             else:
                 draft.remove(live, path, None)
