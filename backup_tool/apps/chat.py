@@ -113,6 +113,7 @@ class Chat:
     outline: OutlineRef
     title: str = ""
     project: str | None = None
+    branch: str | None = None
     created: int | None = None
     updated: int | None = None
     prompts: int = 0
@@ -142,7 +143,7 @@ class Chat:
         return ChatKey(self.tool, self.id)
 
     def to_json(self) -> Json:
-        names = "tool id title project prompts messages parent relation listed archived remnant"
+        names = "tool id title project branch prompts messages parent relation listed archived remnant"
         damage = self.damage or ("its database is corrupt" if self.store_corrupt else None)
         times = {"created": to_iso(self.created), "updated": to_iso(self.updated)}
         return {name: getattr(self, name) for name in names.split()} | times | {"damage": damage}
