@@ -31,7 +31,7 @@ class Files:
 
 @dataclass(frozen=True)
 class Bulk(Files):
-    """A tree that can be huge and holds no messages. It is collected only if the user includes it."""
+    """Files that can be huge and hold no messages. They are collected only if the user includes them."""
 
     name: str
     """What the user includes it by, after the tool's name and a dot."""
@@ -69,8 +69,8 @@ class AllowList:
 
     def bulk_name(self, path: str) -> str | None:
         """The name of the bulk that this folder is, or that this file is in."""
-        rule = self.rule_for(f"{path}/file") if self.bulk_names else None
-        return rule.name if isinstance(rule, Bulk) else None
+        rules = map(self.rule_for, (f"{path}/file", path)) if self.bulk_names else ()
+        return next((rule.name for rule in rules if isinstance(rule, Bulk)), None)
 
     def names_folder(self, path: str) -> bool:
         """Whether a pattern spells out this folder, which is then entered even if it is a link."""

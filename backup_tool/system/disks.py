@@ -21,7 +21,7 @@ def human_size(size: float) -> str:
 
 
 def size_of_tree(folder: Path) -> int:
-    size = 0
+    size = os.path.getsize(folder) if os.path.isfile(folder) else 0
     for parent, _, names in os.walk(folder):
         for name in names:
             with suppress(OSError):
