@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from backup_tool.apps.changes import Change
-from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.chat import Chat, Message, Store
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.stores import AllowList, Root
 from backup_tool.apps.view import View
@@ -59,6 +59,11 @@ class App(ABC):
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         """Add the changes that put chats back. Called once for each snapshot that they come from."""
 
+    def plan_restores(self, batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
+        """Override this to plan a file that takes something from each of several snapshots."""
+        for saved, wanted in batches:
+            self.plan_restore(saved, wanted, draft)
+
     def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
         """The processes that the app's own lock files name."""
         return ()
@@ -74,4 +79,8 @@ class App(ABC):
 
     def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterable[tuple[str, Row]]:
         """(table, match) of each row that these chats use but do not own, which `undo` must leave."""
+        return ()
+
+    def files_named_by(self, view: View, lists: Collection[Store]) -> Iterable[Store]:
+        """The files that must not be removed while these files, if they are lists, stay as they are."""
         return ()

@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import apsw
@@ -68,6 +68,17 @@ class RowEdits:
 
     def delete(self, table: str, match: Row, owner: str | None) -> None:
         self._add(table, match, None, owner, {})
+
+    def without(self, owners: Collection[str]) -> "RowEdits":
+        """The edits that are for none of these chats."""
+        rest = RowEdits()
+        for edit in (edit for edit in self if edit.owner not in owners):
+            assert edit.source is None, "rows that are copied from a snapshot are not at hand"
+            if edit.row:
+                rest.put(edit.table, edit.match, edit.row, edit.owner, edit.list_edit)
+            else:
+                rest.delete(edit.table, edit.match, edit.owner)
+        return rest
 
     def __iter__(self) -> Iterator[RowEdit]:
         sources = list(self._sources)

@@ -46,10 +46,12 @@ class Merge:
             )
 
     def add_to(self, plan: Plan) -> None:
-        draft = self._draft
-        for batch in self._wanted.values():
-            view = stored_view(self._history.repository, batch[0][0].manifest, self._app.name)
-            self._app.plan_restore(view, [want for _, want in batch], draft)
+        draft, repository = self._draft, self._history.repository
+        batches = (
+            (stored_view(repository, batch[0][0].manifest, self._app.name), [want for _, want in batch])
+            for batch in self._wanted.values()
+        )
+        self._app.plan_restores(batches, draft)
         changed = draft.owners()
         plan.chats += self._settled
         plan.chats += [

@@ -12,6 +12,7 @@ from backup_tool.engine.live import LiveTree
 from backup_tool.engine.plan import Approval, Plan, safe_path
 from backup_tool.engine.set_aside import aside_path
 from backup_tool.engine.survey import Survey
+from backup_tool.engine.undo_lists import keep_listed_chats
 from backup_tool.engine.undo_plan import Step, UndoPlanner
 from backup_tool.errors import TargetChanged, Unreadable
 from backup_tool.system import durable
@@ -69,7 +70,9 @@ class _Undoer:
         self._steps = [
             Step(number, record, _tree_for(record, survey)) for number, record in enumerate(records)
         ]
-        return UndoPlanner(self._history, self._journal, survey, self._steps).build(), survey
+        plan = UndoPlanner(self._history, self._journal, survey, self._steps).build()
+        keep_listed_chats(plan, self._steps, survey)
+        return plan, survey
 
     def tidy(self) -> None:
         """Remove what an interrupted run left, and the folders that were made only for what is gone again."""
