@@ -1,0 +1,83 @@
+"""Where Zed keeps its chats, and which processes are its own."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.stores import AllowList, Database, Files
+from backup_tool.apps.view import View, tree_of
+from backup_tool.apps.zed import restore, sidebar, text_threads, threads
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.machine import Machine, OsName
+from backup_tool.system.processes import Process
+
+# Without the rows of `migrations`, Zed would run them all again on tables that exist, and fail.
+_SIDEBAR_TABLES = (sidebar.TABLE, "archived_git_worktrees", "thread_archived_worktrees", sidebar.MIGRATIONS)
+_FLATPAKS = ("dev.zed.Zed", "dev.zed.Zed-Preview")
+_FOLDERS: dict[OsName, tuple[tuple[str, str], ...]] = {
+    "linux": (
+        ("data", ".local/share/zed"),
+        *(("data", f".var/app/{name}/data/zed") for name in _FLATPAKS),
+        ("state", ".local/state/zed"),
+        *(("state", f".var/app/{name}/.local/state/zed") for name in _FLATPAKS),
+        ("config", ".config/zed"),
+    ),
+    "macos": (
+        ("data", "Library/Application Support/Zed"),
+        ("state", ".local/state/Zed"),
+        ("config", ".config/zed"),
+    ),
+    "windows": (("data", "AppData/Local/Zed"), ("config", "AppData/Roaming/Zed")),
+}
+_VARIABLES: dict[OsName, tuple[tuple[str, str, str], ...]] = {
+    "linux": (
+        ("data", "FLATPAK_XDG_DATA_HOME", "zed"),
+        ("data", "XDG_DATA_HOME", "zed"),
+        ("state", "XDG_STATE_HOME", "zed"),
+    ),
+    "macos": (),
+    "windows": (("data", "LOCALAPPDATA", "Zed"), ("config", "APPDATA", "Zed")),
+}
+_EDITOR_NAMES = {"zed-editor", ".zed-editor-wrapped", "zeditor", "zed.exe"}
+
+
+class Zed(App):
+    name = "zed"
+    title = "Zed"
+    allow_list = AllowList(
+        Database(threads.DATABASE),
+        Database(sidebar.DATABASES, only=tuple(map(Rows, _SIDEBAR_TABLES))),
+        Files("threads/threads-db.*.mdb/data.mdb"),
+        Files(f"{text_threads.FOLDER}/*{text_threads.SUFFIX}"),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        for role, variable, name in _VARIABLES[machine.os]:
+            if folder := machine.variable(variable):
+                yield role, folder / name
+        for system in dict.fromkeys((machine.os, *(_FOLDERS if machine.any_layout else ()))):
+            yield from ((role, machine.home / folder) for role, folder in _FOLDERS[system])
+
+    def is_own(self, process: Process) -> bool:
+        # ZFS's event daemon is also called zed, and never ends.
+        is_zfs = "/sbin/" in process.program or "-F" in process.args
+        return bool(process.names & _EDITOR_NAMES) or ("zed" in process.names and not is_zfs)
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        for tree in view:
+            yield from threads.read_chats(tree, reading)
+            yield from text_threads.read_chats(tree, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        tree = tree_of(view, chat.store)
+        if chat.store.path == threads.DATABASE:
+            return threads.read_messages(tree, chat.id)
+        return text_threads.TextThread(tree, chat.store.path).messages()
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        restore.plan_threads(saved, [w for w in wanted if w.saved.store.path == threads.DATABASE], draft)
+        for want in wanted:
+            if want.saved.store.path != threads.DATABASE:
+                text_threads.plan_restore(tree_of(saved, want.saved.store), want, draft)

@@ -1,0 +1,170 @@
+"""Plans the return of agent threads: first their rows in `threads.db`, then those in the sidebars."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xxhash import xxh3_128_digest
+
+from backup_tool.apps.cells import bytes_in, text_in
+from backup_tool.apps.chat import copy_id
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.table_target import TableTarget, healthy_image, open_target, plan_rebuild
+from backup_tool.apps.view import File, Tree, View, tree_of
+from backup_tool.apps.zed import sidebar, threads
+from backup_tool.apps.zed.sidebar import Sidebar, has_stale_folder
+from backup_tool.system.rows import Row, Schema, Table, Text
+
+_COPY_MARK = b" (restored copy)"
+_FOLDER_COLUMNS = ("folder_paths", "folder_paths_order", "main_worktree_paths", "main_worktree_paths_order")
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """A thread that is in `threads.db`, or will be."""
+
+    want: Wanted
+    head: Row
+    """Its row there, without the content."""
+
+    @property
+    def id(self) -> str:
+        return text_in(self.head, "id")
+
+
+def plan_threads(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+    routes: defaultdict[tuple[Tree, Tree], list[Wanted]] = defaultdict(list)
+    for want in wanted:
+        tree = tree_of(saved, want.saved.store)
+        routes[tree, tree_of(draft.live, want.live.store) if want.live else draft.counterpart(tree)].append(
+            want
+        )
+    for (tree, live), wants in routes.items():
+        placed = [
+            thread for thread in _plan_content(tree, live, wants, draft) if not thread.want.saved.parent
+        ]
+        _Relister(tree, live, draft).plan(placed)
+
+
+def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> list[_Placed]:
+    path, placed = threads.DATABASE, []
+    with tree.database(path) as connection:
+        source, schema, plan = (
+            Table(connection, threads.TABLE),
+            Schema.of(connection),
+            draft.database(live, path),
+        )
+        if plan.schema:  # planned from another snapshot. Columns are only ever added, so take the longer.
+            plan.schema = max(plan.schema, schema, key=lambda each: len("".join(each.statements)))
+        with open_target(live, path, threads.TABLE, draft, schema) as target:
+            target.require(*threads.COLUMNS)
+            for want in wants:
+                row = source.get({"id": Text.of(want.saved.id)})
+                if row and (kept := _plan_row(want, row, tree.files[path], target, draft)):
+                    placed.append(
+                        _Placed(want, {name: cell for name, cell in kept.items() if name != "data"})
+                    )
+    return placed
+
+
+def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft: Draft) -> Row | None:
+    """Returns the row that will hold the saved messages."""
+    edits, chat_id = draft.database(target.tree, target.path).edits, want.saved.id
+    if want.mode is not Mode.DIVERGED:
+        match = {"id": saved["id"]}
+        current, row = target.table.get(match), target.fit(saved)
+        if current and (row.items() <= current.items() or not want.mode.replaces):
+            return current
+        edits.copy(threads.TABLE, match, row, source, chat_id)
+        return row
+    if want.saved.parent:  # only its parent can open a subagent, and would not know of a copy
+        draft.conflict(chat_id)
+        return None
+    copy = copy_id(want.saved)
+    match = {"id": Text.of(copy)}
+    if target.table.get(match):
+        draft.verdicts[chat_id] = ("unchanged", f"it was restored as {copy}")
+        return None
+    row = target.fit({**saved, **match, "summary": Text(bytes_in(saved, "summary") + _COPY_MARK)})
+    edits.put(threads.TABLE, match, row, copy)
+    draft.verdicts[chat_id] = (
+        "copy",
+        f"it has gone on differently since, so it comes back beside it as {copy}",
+    )
+    return row
+
+
+class _Relister:
+    def __init__(self, tree: Tree, live: Tree, draft: Draft) -> None:
+        self._tree, self._live, self._draft = tree, live, draft
+        self._saved, self._now = Sidebar(tree), Sidebar(live)
+
+    def plan(self, placed: list[_Placed]) -> None:
+        if not placed:
+            return
+        for path in sorted({*self._saved.channels, *self._now.channels}):
+            if path in self._live.corrupt:
+                self._rebuild(path, placed)
+            elif path in self._now.channels:
+                self._add_to(path, placed, None)
+            elif self._is_wiped(path):
+                self._create(path, placed)
+            else:
+                self._draft.note(
+                    f"{self._live.root.path / path} has no sidebar that chatbak can add to. Zed lists the "
+                    "threads again when it starts; look in its thread history for the older ones."
+                )
+
+    def _is_wiped(self, path: str) -> bool:
+        """Otherwise a new sidebar would lack the threads that were never lost."""
+        return self._live.knows(path) and not {path, threads.DATABASE} & self._live.files.keys()
+
+    def _rebuild(self, path: str, placed: list[_Placed]) -> None:
+        if plan_rebuild(self._live, path, healthy_image(self._tree, path), self._draft):
+            for want in (thread.want for thread in placed if thread.want.mode is Mode.FILL):
+                self._draft.verdicts[want.saved.id] = ("relist", "the sidebar's database is rebuilt")
+
+    def _create(self, path: str, placed: list[_Placed]) -> None:
+        if path in self._tree.corrupt:
+            return
+        plan = self._draft.database(self._live, path)
+        with self._tree.database(path) as connection:
+            if plan.schema is None:  # Zed compares these with its own, so they go with this very schema
+                for row in Table(connection, sidebar.MIGRATIONS).select():
+                    plan.edits.put(sidebar.MIGRATIONS, row, row, None)
+            self._add_to(path, placed, Schema.of(connection))
+
+    def _add_to(self, path: str, placed: list[_Placed], if_missing: Schema | None) -> None:
+        edits = self._draft.database(self._live, path).edits
+        with open_target(self._live, path, sidebar.TABLE, self._draft, if_missing) as target:
+            target.require("session_id", "title", "updated_at")
+            for thread in placed:
+                current = self._now.channels.get(path, {}).get(thread.id)
+                saved = self._saved.channels.get(path, {}).get(thread.want.saved.id)
+                if current is None and (saved or not any(self._now.rows(thread.id))):
+                    row = self._new_row(thread, saved)
+                    edits.put(sidebar.TABLE, {"session_id": row["session_id"]}, target.fit(row), thread.id)
+                elif current and saved and _has_better_folders(saved, current, thread):
+                    match = {name: current[name] for name in target.table.unique_columns or ["session_id"]}
+                    folders = {name: saved.get(name) for name in _FOLDER_COLUMNS}
+                    edits.put(sidebar.TABLE, match, target.table.fit(folders), thread.id)
+
+    def _new_row(self, thread: _Placed, saved: Row | None) -> Row:
+        """With no saved row, the one that Zed itself would make."""
+        head = thread.head
+        own = {
+            "session_id": head["id"],
+            "title": head["summary"],
+            "thread_id": xxh3_128_digest(Text.of(thread.id)),
+        }
+        like_zed = {name: head.get(name) for name in ("updated_at", "created_at", *_FOLDER_COLUMNS[:2])}
+        saved = saved or next(self._saved.rows(thread.want.saved.id), {})
+        row = {**own, **like_zed, **saved}
+        return row if thread.id == thread.want.saved.id else row | own | {"title_override": own["title"]}
+
+
+def _has_better_folders(saved: Row, current: Row, thread: _Placed) -> bool:
+    if saved.get("folder_paths") == current.get("folder_paths"):
+        return False
+    is_hidden = has_stale_folder(current, thread.head) and not has_stale_folder(saved, thread.head)
+    return is_hidden or thread.want.mode is Mode.OVERWRITE

@@ -1,0 +1,66 @@
+"""The sidebar's list of threads. Each release channel has its own, in its database of editor state."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from backup_tool.apps.cells import instant_in, text_in
+from backup_tool.apps.view import Tree, is_within
+from backup_tool.errors import Unreadable
+from backup_tool.system.rows import Row, Table
+
+DATABASES, TABLE, MIGRATIONS = "db/*/db.sqlite", "sidebar_threads", "migrations"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What the sidebars say of one thread."""
+
+    listed: bool | None
+    title: str = ""
+    """Only one that the user typed."""
+    folders: tuple[str, ...] = ()
+    archived: bool = False
+
+
+class Sidebar:
+    def __init__(self, tree: Tree) -> None:
+        self.channels: dict[str, dict[str, Row]] = {}
+        """The rows by thread id, for each database that has the table or is too corrupt to tell."""
+        for path in tree.under("db"):
+            with suppress(Unreadable), tree.database(path) as connection:
+                table = Table(connection, TABLE)
+                if table.columns:
+                    self.channels[path] = {text_in(row, "session_id"): row for row in table.select()}
+        for path in filter(_is_editor_state, tree.corrupt):
+            self.channels.setdefault(path, {})
+        self._is_known = not any(map(_is_editor_state, (*tree.unread, *tree.left_out)))
+
+    def rows(self, thread_id: str) -> Iterator[Row]:
+        return (rows[thread_id] for rows in self.channels.values() if thread_id in rows)
+
+    def listing(self, thread: Row) -> Listing:
+        rows = list(self.rows(text_in(thread, "id")))
+        if not rows:
+            # Before there was a sidebar, Zed listed every thread. A subagent is shown in its parent.
+            needs_none = not self.channels or bool(text_in(thread, "parent_id"))
+            return Listing(needs_none if self._is_known else None)
+        newest = max(rows, key=lambda row: instant_in(row, "updated_at") or 0)
+        is_hidden = any(has_stale_folder(row, thread) for row in rows)
+        folders = () if is_hidden else folders_in(newest)
+        return Listing(
+            not is_hidden, text_in(newest, "title_override"), folders, bool(newest.get("archived"))
+        )
+
+
+def _is_editor_state(path: str) -> bool:
+    return is_within(path, "db")
+
+
+def folders_in(row: Row) -> tuple[str, ...]:
+    return tuple(filter(None, (line.rstrip("\r") for line in text_in(row, "folder_paths").split("\n"))))
+
+
+def has_stale_folder(entry: Row, thread: Row) -> bool:
+    """The sidebar shows a thread only for its exact set of folders, so one too many hides it."""
+    return set() < set(folders_in(thread)) < set(folders_in(entry))

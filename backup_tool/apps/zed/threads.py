@@ -1,0 +1,146 @@
+"""`threads.db`, in which each row holds one whole thread."""
+
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import apsw
+from xxhash import xxh3_64_hexdigest
+
+from backup_tool.apps.app import Reading
+from backup_tool.apps.cells import instant_in, text_in
+from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
+from backup_tool.apps.fields import objects_at, text_at
+from backup_tool.apps.view import Tree
+from backup_tool.apps.zed import thread_json
+from backup_tool.apps.zed.sidebar import Listing, Sidebar, folders_in
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import Row, Table, Text, row_digest, table_names
+
+DATABASE, TABLE = "threads/threads.db", "threads"
+COLUMNS = ("id", "summary", "updated_at", "data_type", "data")
+"""Those that every version has."""
+
+MAX_THREAD = 256 << 20
+"""A thread's JSON has to be unpacked whole, so a larger one is stored and restored but not read."""
+
+_LATER_COLUMNS = ("parent_id", "folder_paths", "created_at")
+_UNREAD = "whatever it holds"
+
+
+@dataclass(frozen=True)
+class Content:
+    thread: Json = field(default_factory=dict)
+    damage: str | None = None
+    may_be_sound: bool = False
+    """Zed may well be able to read what chatbak cannot."""
+
+    def outline(self, tally: Tally) -> Outline:
+        """One message stands for any that Zed can read and we cannot, so that no restore replaces them."""
+        return Outline.of([_UNREAD] if self.may_be_sound else tally.ids)
+
+
+_TOO_LARGE = Content(
+    damage=f"it is over {MAX_THREAD >> 20} MiB, which is too large to read", may_be_sound=True
+)
+
+
+def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
+    if DATABASE not in tree.files:
+        reading.not_understood += (str(tree.root.path / path) for path in tree.under("threads"))
+        return
+    sidebar = Sidebar(tree)
+    with suppress(Unreadable), tree.database(DATABASE) as connection:
+        if not set(COLUMNS) <= set(Table(connection, TABLE).columns):
+            if table_names(connection):
+                reading.not_understood.append(str(tree.root.path / DATABASE))
+            return
+        for row in _rows(connection):
+            if chat := _read_chat(tree, row, sidebar.listing(row), reading):
+                yield chat
+
+
+def read_messages(tree: Tree, thread_id: str) -> Iterator[Message]:
+    with tree.database(DATABASE) as connection:
+        contents = [_unpack(row) for row in _rows(connection, "id = CAST(? AS TEXT)", Text.of(thread_id))]
+    for content in contents:
+        yield from thread_json.messages(content.thread)
+
+
+def _rows(connection: apsw.Connection, condition: str = "id NOT NULL", *values: bytes) -> Iterator[Row]:
+    """Every value as bytes. `data` is None if it is too large to load."""
+    present = Table(connection, TABLE).columns
+    names = [name for name in (*COLUMNS[:-1], *_LATER_COLUMNS) if name in present]
+    cells = ", ".join(f"CAST({name} AS BLOB)" for name in names)
+    data = f"iif(octet_length(data) > {MAX_THREAD}, NULL, ifnull(CAST(data AS BLOB), x''))"
+    for found in connection.execute(f"SELECT {cells}, {data} FROM {TABLE} WHERE {condition}", values):
+        yield dict(zip((*names, "data"), found, strict=True))
+
+
+def _read_chat(tree: Tree, row: Row, listing: Listing, reading: Reading) -> Chat | None:
+    chat_id, store = text_in(row, "id"), tree.store(DATABASE)
+    fingerprint = row_digest(row) + xxh3_64_hexdigest(ascii(listing).encode())
+    if (known := reading.known.get(chat_id)) and (known.store, known.fingerprint) == (store, fingerprint):
+        return known
+    content = _unpack(row)
+    tally = Tally.of(thread_json.messages(content.thread))
+    if not tally.ids and not content.damage:
+        return None
+    folders, parent = listing.folders or folders_in(row), text_in(row, "parent_id") or None
+    worktrees = objects_at(content.thread, "initial_project_snapshot", "worktree_snapshots")
+    began_in = next(iter(worktrees), None)
+    return Chat(
+        tool=tree.root.tool,
+        id=chat_id,
+        store=store,
+        outline=OutlineRef.to(content.outline(tally)),
+        title=as_title(listing.title or text_in(row, "summary")) or tally.first_prompt,
+        project=folders[0] if folders else text_at(began_in, "worktree_path") or None,
+        branch=text_at(began_in, "git_state", "current_branch") or None,
+        created=instant_in(row, "created_at"),
+        updated=instant_in(row, "updated_at"),
+        prompts=tally.prompts,
+        messages=len(tally.ids),
+        parent=parent,
+        relation="subagent" if parent else None,
+        listed=listing.listed,
+        archived=listing.archived,
+        place="\n".join((store.root, *folders)),
+        damage=content.damage,
+        fingerprint=fingerprint,
+    )
+
+
+def _unpack(row: Row) -> Content:
+    encoding, data = text_in(row, "data_type").lower(), row["data"]
+    if encoding not in ("json", "zstd"):
+        return Content(damage="it is in an encoding that this chatbak does not know", may_be_sound=True)
+    if isinstance(data, bytes) and encoding == "zstd":
+        data = _decompress(data)
+    if not isinstance(data, bytes):
+        return _TOO_LARGE
+    thread = jsontext.parse_object(data)
+    if thread is None:
+        return Content(damage="its content cannot be read")
+    if not isinstance(thread.get("messages"), list):
+        return Content(damage="it is in a format that this chatbak does not know", may_be_sound=True)
+    return Content(thread)
+
+
+def _decompress(data: bytes) -> bytes | None:
+    """None if it is too large. Zed's frames need not state their size, so they are read as a stream."""
+    import zstandard
+
+    unpacked = io.BytesIO()
+    try:
+        with zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True) as stream:
+            while block := stream.read(1 << 20):
+                unpacked.write(block)
+                if unpacked.tell() > MAX_THREAD:
+                    return None
+    except zstandard.ZstdError:
+        return b""
+    return unpacked.getvalue()
