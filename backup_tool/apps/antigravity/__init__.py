@@ -1,0 +1,1 @@
+"""Google Antigravity: the IDE, the desktop app and the `agy` command."""

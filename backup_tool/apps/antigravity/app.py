@@ -1,0 +1,73 @@
+"""Where Antigravity keeps its chats, and which processes are its own."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from backup_tool.apps import vscode
+from backup_tool.apps.antigravity import catalogue, indexes, products, restore
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message, Store
+from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.stores import AllowList, Bulk, Database, Files
+from backup_tool.apps.view import View
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+
+_ANY, _UUID = "antigravity*", "*-*-*-*-*"
+_PROGRAM_NAME = re.compile(r"(?:antigravity(?:[ -]ide)?|agy)(?:\.exe)?|\.antigravity-wrapped")
+_SHARED_NAMES = ("language_server", "electron")
+"""Windsurf and other editors have programs of these names too."""
+
+
+class Antigravity(App):
+    name = "antigravity"
+    title = "Antigravity"
+    allow_list = AllowList(
+        Database(f"{_ANY}/conversations/*.db"),
+        Files(f"{_ANY}/conversations/*.pb"),
+        Bulk(f"{_ANY}/brain/{_UUID}/*.webp", "recordings"),
+        Bulk(f"{_ANY}/brain/{_UUID}/scratch/**", "scratch"),
+        Files(f"{_ANY}/brain/{_UUID}/**"),
+        Files(f"{_ANY}/annotations/*.pbtxt"),
+        Files(f"{_ANY}/{products.HUB_FILE}"),
+        Files(f"{_ANY}/{products.CLI_FILE}"),
+        Database(f"{_ANY}/{products.SUMMARIES}"),
+        Files(f"{_ANY}/{products.HISTORY}"),
+        Files(f"{products.PROJECTS}/*.json"),
+        Database(vscode.GLOBAL_DATABASE, only=(Rows(indexes.ITEMS, indexes.EDITOR_KEY),)),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        # The folder above those of the products, so that one which is wiped can still be put back.
+        yield products.DATA_ROLE, machine.home / ".gemini"
+        for role, name in (("antigravity", "Antigravity"), ("antigravity-ide", "Antigravity IDE")):
+            yield from ((role, folder) for folder in vscode.data_folders(machine, name))
+
+    def is_own(self, process: Process) -> bool:
+        if any(name.startswith(_SHARED_NAMES) for name in process.names):
+            return "antigravity" in process.program.lower()
+        return any(map(_PROGRAM_NAME.fullmatch, process.names))
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        return "Quit Antigravity completely and leave every `agy` session"
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        return catalogue.read_chats(view, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        return catalogue.read_messages(view, chat)
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        self.plan_restores([(saved, wanted)], draft)
+
+    def plan_restores(self, batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
+        restore.plan_restores(batches, draft)
+
+    def files_named_by(self, view: View, lists: Collection[Store]) -> Iterator[Store]:
+        for product in products.find_products(view):
+            for index in product.candidates:
+                if index.store in lists:
+                    for chat_id in index.summaries:
+                        yield from map(product.tree.store, product.conversation_paths(chat_id))

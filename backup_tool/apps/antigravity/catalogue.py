@@ -1,0 +1,123 @@
+"""Finds Antigravity's chats: all that any conversation file, `brain` folder or list names."""
+
+from collections.abc import Iterator, Sequence
+
+from xxhash import xxh3_64_hexdigest
+
+from backup_tool.apps import vscode
+from backup_tool.apps.antigravity.conversation import Conversation
+from backup_tool.apps.antigravity.products import Product, all_agree, find_products
+from backup_tool.apps.antigravity.summary import Summary
+from backup_tool.apps.app import Reading
+from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, as_title
+from backup_tool.apps.view import View, is_within
+
+_UNTITLED = "(no readable text)"
+_NO_TEXT = "This chat has no readable text: it has no log, and {}."
+
+
+def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
+    products = find_products(view)
+    for chat_id in sorted(set().union(*(product.chat_ids for product in products))):
+        if (copies := _copies(products, chat_id)) and (chat := _read_chat(copies, reading)):
+            yield chat
+    for index in (index for product in products for index in product.in_use if index.objection):
+        reading.not_understood.append(str(index.tree.root.path / index.path))
+
+
+def read_messages(view: View, chat: Chat) -> Iterator[Message]:
+    copy = next(copy for copy in _copies(find_products(view), chat.id) if copy.store == chat.store)
+    if copy.fullest and copy.fullest.ids:
+        yield from copy.fullest.messages()
+    else:
+        reason = "only Antigravity can open its encrypted file" if copy.encrypted else "no steps are left"
+        yield Message("no-text", "system", _NO_TEXT.format(reason))
+
+
+def _copies(products: Sequence[Product], chat_id: str) -> list[Conversation]:
+    """Those that the app can open. Failing that, whatever is left."""
+    copies = [Conversation(product, chat_id) for product in products if chat_id in product.chat_ids]
+    return [copy for copy in copies if copy.resumed_from] or [copy for copy in copies if copy.store]
+
+
+def _read_chat(copies: list[Conversation], reading: Reading) -> Chat | None:
+    known, fingerprint = reading.known.get(copies[0].id), _fingerprint(copies)
+    if known and known.fingerprint == fingerprint:
+        return known
+    chat = _describe(copies, fingerprint)
+    reading.not_understood += (
+        str(c.tree.root.path / c.resumed_from[0]) for c in copies if c.findings.is_foreign
+    )
+    if any(copy.store == (known or chat).store and _is_locked(copy) for copy in copies):
+        return None  # so it counts as unknown, not as lost
+    if known and any(map(_is_out_of_sight, copies)):
+        return known
+    return None if all(map(_is_draft, copies)) else chat
+
+
+def _is_locked(copy: Conversation) -> bool:
+    return any(path in copy.tree.unread for path in copy.resumed_from)
+
+
+def _is_out_of_sight(copy: Conversation) -> bool:
+    logs = f"{copy.product.folder}/brain/{copy.id}/.system_generated/logs"
+    needed = [copy.database.path] if copy.database else [logs, *copy.resumed_from, *copy.paths]
+    return any(is_within(path, unread) for unread in copy.tree.unread for path in needed)
+
+
+def _is_draft(copy: Conversation) -> bool:
+    return bool(copy.database) and not copy.damage and not any(each.ids for each in copy.transcripts)
+
+
+def _fingerprint(copies: list[Conversation]) -> str:
+    facts = [
+        (
+            copy.product.key,
+            [(path, copy.tree.files[path].version) for path in copy.paths],
+            copy.listings,
+            copy.product.shows(copy.id),
+            copy.product.workspaces.get(copy.id),
+        )
+        for copy in copies
+    ]
+    return xxh3_64_hexdigest(ascii(facts).encode())
+
+
+def _describe(copies: list[Conversation], fingerprint: str) -> Chat:
+    main = max(copies, key=lambda copy: len(copy.tally.ids))
+    store, tally = main.store, main.tally
+    assert store
+    summary = Summary.merged(copy.summary for copy in (main, *copies))
+    project = vscode.uri_to_project(summary.folder_uri) or main.product.workspaces.get(main.id) or None
+    parent = summary.parent.lower() if summary.parent.lower() != main.id else ""
+    written = max((main.tree.files[path].modified_ns for path in main.resumed_from), default=0) // 1_000_000
+    return Chat(
+        tool=main.tree.root.tool,
+        id=main.id,
+        store=store,
+        outline=OutlineRef.to(_outline(copies)),
+        title=as_title(summary.title) or tally.first_prompt or ("" if tally.ids else _UNTITLED),
+        project=project,
+        branch=summary.branch or None,
+        created=summary.created,
+        updated=max(summary.updated or 0, tally.last_time or 0) or written or None,
+        prompts=tally.prompts,
+        messages=len(tally.ids),
+        parent=parent or None,
+        relation="subagent" if parent else None,
+        listed=bool(main.resumed_from) and all_agree(copy.product.shows(copy.id) for copy in copies),
+        place="\n".join((*(copy.product.key for copy in copies), summary.folder_uri)),
+        remnant=not main.resumed_from,
+        damage=next(filter(None, (copy.damage for copy in copies)), None),
+        fingerprint=fingerprint,
+    )
+
+
+def _outline(copies: list[Conversation]) -> Outline:
+    """Each copy's messages count, so that a loss in one product is not hidden by a copy in another."""
+    ids = ContentIds()
+    messages = [ids.next(step) for copy in copies for step in copy.tally.ids]
+    messages += (ids.next("a further copy") for _ in copies[1:])
+    has, lacks = zip(*(copy.parts() for copy in copies), strict=True)
+    parts = set().union(*has)
+    return Outline.of(messages, (), parts, set().union(*lacks) - parts)

@@ -1,0 +1,120 @@
+"""One product's copy of a chat. People and upgrades copy chats between products, so there can be several."""
+
+import re
+from contextlib import suppress
+from functools import cached_property
+
+from backup_tool.apps.antigravity.logs import FULL_LOG, SHORT_LOGS, Log
+from backup_tool.apps.antigravity.products import Product
+from backup_tool.apps.antigravity.steps import Findings, StepsDatabase, Transcript
+from backup_tool.apps.antigravity.summary import Summary
+from backup_tool.apps.chat import Store, Tally
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+
+_RENAMED = re.compile(r'(?:^|\s)title\s*:\s*("(?:[^"\\\n]|\\.)*")')
+_HEAD = 32
+_SIZE_BITS = 40
+_DATABASE, _ENCRYPTED = "a database", "an encrypted file"
+
+
+class Conversation:
+    def __init__(self, product: Product, chat_id: str) -> None:
+        self.product, self.id, self.tree = product, chat_id, product.tree
+        self.paths = product.files.get(chat_id, [])
+        self.resumed_from = product.conversation_paths(chat_id)
+        self.database = next(
+            (StepsDatabase(self.tree, p) for p in self.resumed_from if p.endswith(".db")), None
+        )
+        self.encrypted = next((path for path in self.resumed_from if path.endswith(".pb")), None)
+        found = (self._log(FULL_LOG), self.database, *map(self._log, SHORT_LOGS))
+        self.transcripts: list[Transcript] = [transcript for transcript in found if transcript]
+        """The most detailed first."""
+
+    @property
+    def store(self) -> Store | None:
+        """None if nothing shows that there ever was such a chat."""
+        paths = (*self.resumed_from, *(t.path for t in self.transcripts), *filter(_is_in_brain, self.paths))
+        named_in = (index.store for index in self.product.in_use if self.id in index.summaries)
+        return next(map(self.tree.store, paths), None) or next(named_in, None)
+
+    @cached_property
+    def fullest(self) -> Transcript | None:
+        return max(self.transcripts, key=lambda transcript: len(transcript.ids), default=None)
+
+    @cached_property
+    def findings(self) -> Findings:
+        """The app resumes from the database, so a whole log does not make up for steps that it lacks."""
+        transcript = self.database or self.fullest
+        return transcript.findings if transcript else Findings()
+
+    @property
+    def tally(self) -> Tally:
+        return self.findings.tally
+
+    @property
+    def listings(self) -> list[Summary]:
+        return [index.summaries[self.id] for index in self.product.candidates if self.id in index.summaries]
+
+    @cached_property
+    def summary(self) -> Summary:
+        times = Summary(created=self.tally.first_time, updated=self.tally.last_time)
+        return Summary.merged(
+            [Summary(title=self._typed_title()), *self.listings, self.findings.summary, times]
+        )
+
+    @property
+    def damage(self) -> str | None:
+        if self.encrypted and not self.database and self.is_blank:
+            return "its encrypted file is blank"
+        damage = self.findings.damage
+        return (
+            "its database is corrupt" if self.database and self.database.path in self.tree.corrupt else damage
+        )
+
+    @property
+    def is_blank(self) -> bool:
+        return self.encrypted not in self.tree.unread and not any(self._head)
+
+    def parts(self) -> tuple[set[str], set[str]]:
+        """Besides messages: what it has, and what it lacks that an earlier version may have had."""
+        if self.database:
+            return {_DATABASE}, set()
+        if not self.encrypted:
+            return set(), set()
+        if self.is_blank:
+            return set(), {_DATABASE, _ENCRYPTED}
+        # Each save encrypts anew, so a smaller file that starts the same was cut short. It is smaller
+        # if, after the same leading bits, its size has a 0 where the earlier size had a 1.
+        size, has, lacks = self.tree.files[self.encrypted].size, {_ENCRYPTED}, {_DATABASE}
+        for bit in range(_SIZE_BITS):
+            (has if size >> bit & 1 else lacks).add(f"{self._head.hex()}:{bit}:{size >> bit + 1}")
+        return has, lacks
+
+    @cached_property
+    def _head(self) -> bytes:
+        return self._start_of(self.encrypted, _HEAD)
+
+    def _typed_title(self) -> str:
+        path = next((path for path in self.paths if path.endswith(".pbtxt") and not _is_in_brain(path)), None)
+        match = _RENAMED.search(jsontext.decode(self._start_of(path, 64 << 10)))
+        if match is None:
+            return ""
+        try:
+            return str(jsontext.loads(match[1]))
+        except ValueError:  # an escape that protobuf's text format has and JSON lacks
+            return match[1][1:-1]
+
+    def _start_of(self, path: str | None, size: int) -> bytes:
+        if path:
+            with suppress(Unreadable), self.tree.open(path) as stream:
+                return stream.read(size)
+        return b""
+
+    def _log(self, name: str) -> Log | None:
+        ending = f"/{self.id}/.system_generated/logs/{name}"
+        return next((Log(self.tree, path) for path in self.paths if path.lower().endswith(ending)), None)
+
+
+def _is_in_brain(path: str) -> bool:
+    return path.split("/")[1] == "brain"

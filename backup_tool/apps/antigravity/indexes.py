@@ -1,0 +1,244 @@
+"""Antigravity's lists of chats: a protobuf file, a protobuf value in the editor's database, and a table."""
+
+import base64
+import binascii
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from backup_tool.apps.antigravity.summary import Summary
+from backup_tool.apps.cells import bytes_in, text_in
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.draft import Draft
+from backup_tool.apps.key_values import key_match
+from backup_tool.apps.protobuf import Record, encode
+from backup_tool.apps.table_target import open_target, unknown_layout
+from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system.rows import Row, Schema, Table, Text, table_names
+
+ITEMS, EDITOR_KEY = "ItemTable", "antigravityUnifiedStateSync.trajectorySummaries"
+
+MAX_LIST = 64 << 20
+"""A list is read whole. An entry takes about a kilobyte."""
+
+_TABLE, _ID = "conversation_summaries", "conversation_id"
+_ENTRY = 1
+
+
+class Index(ABC):
+    """One list. It may not exist."""
+
+    def __init__(self, tree: Tree, path: str) -> None:
+        self.tree, self.path, self.store = tree, path, tree.store(path)
+        self.objection: str | None = None
+        """Once it has been read: why it is taken for a format that chatbak does not know."""
+
+    @property
+    def exists(self) -> bool:
+        return self.path in self.tree.files or self.path in self.tree.corrupt or self.is_out_of_sight
+
+    @property
+    def is_out_of_sight(self) -> bool:
+        return not self.tree.knows(self.path)
+
+    @cached_property
+    def summaries(self) -> Mapping[str, Summary]:
+        """By chat id. Those that can be read, even if the app would reject the list as a whole."""
+        with suppress(Unreadable):
+            return self._read() if self.path in self.tree.files else {}
+        return {}
+
+    def shows(self, chat_id: str) -> bool | None:
+        is_named = chat_id in self.summaries
+        return None if self.objection or self.is_out_of_sight else is_named
+
+    @abstractmethod
+    def raw_summary(self, chat_id: str) -> bytes:
+        """The protobuf message that all three kinds of list have in common."""
+
+    @abstractmethod
+    def plan_entries(self, sources: Mapping[str, "Index"], draft: Draft) -> None:
+        """Add or replace each chat's entry, taking it from a saved list. All other entries stay."""
+
+    @abstractmethod
+    def accepts(self, source: "Index", chat_id: str) -> bool: ...
+
+    @abstractmethod
+    def _read(self) -> dict[str, Summary]: ...
+
+
+class PackedIndex(Index):
+    """A list that is one protobuf message, with a field for each chat."""
+
+    _message = Record()
+    _entries: Mapping[str, Record] = {}
+
+    def shows(self, chat_id: str) -> bool | None:
+        return super().shows(chat_id) and self._message.is_whole
+
+    def raw_summary(self, chat_id: str) -> bytes:
+        return self._unwrap(self._entries[chat_id]) if chat_id in self.summaries else b""
+
+    def accepts(self, source: Index, chat_id: str) -> bool:
+        return bool(source.raw_summary(chat_id)) or (
+            type(source) is type(self) and chat_id in source.summaries
+        )
+
+    def plan_entries(self, sources: Mapping[str, Index], draft: Draft) -> None:
+        if not self._message.is_whole:
+            draft.note(f"{self.tree.root.path / self.path} is cut short. Its whole entries are kept.")
+        others = (
+            field.wire
+            for field in self._message.fields
+            if not (
+                field.number == _ENTRY and isinstance(field.value, bytes) and _id_of(field.value) in sources
+            )
+        )
+        added = (encode(_ENTRY, self._entry(chat_id, source)) for chat_id, source in sources.items())
+        self._plan_write(b"".join((*others, *added)), sources, draft)
+
+    def _entry(self, chat_id: str, source: Index) -> bytes:
+        if isinstance(source, type(self)):
+            return source._entries[chat_id].data
+        return encode(1, chat_id.encode()) + encode(2, self._wrap(source.raw_summary(chat_id)))
+
+    def _read(self) -> dict[str, Summary]:
+        data = self._load()
+        self._message = Record(data)
+        self._entries = {_id_of(entry): Record(entry) for entry in self._message.payloads(_ENTRY)}
+        # A list that was cut short still starts with an entry, and one lost in a crash with zeros.
+        if not self._message.is_whole and data[0] not in b"\n\0":
+            self.objection = "it is not a protobuf list"
+        return {chat_id: Summary.of_entry(self._unwrap(entry)) for chat_id, entry in self._entries.items()}
+
+    def _fits_in_memory(self, size: int) -> bool:
+        if size > MAX_LIST:
+            self.objection = f"it is over {MAX_LIST >> 20} MiB"
+        return size <= MAX_LIST
+
+    @abstractmethod
+    def _load(self) -> bytes: ...
+
+    @abstractmethod
+    def _plan_write(self, data: bytes, sources: Mapping[str, Index], draft: Draft) -> None: ...
+
+    @abstractmethod
+    def _wrap(self, summary: bytes) -> bytes: ...
+
+    @abstractmethod
+    def _unwrap(self, entry: Record) -> bytes: ...
+
+
+class FileIndex(PackedIndex):
+    def _load(self) -> bytes:
+        with self.tree.open(self.path) as stream:
+            return stream.read() if self._fits_in_memory(self.tree.files[self.path].size) else b""
+
+    def _plan_write(self, data: bytes, sources: Mapping[str, Index], draft: Draft) -> None:
+        draft.put(self.tree, self.path, Generated(len(data), lambda: [data]), next(iter(sources)))
+
+    def _wrap(self, summary: bytes) -> bytes:
+        return summary
+
+    def _unwrap(self, entry: Record) -> bytes:
+        return entry.payload(2)
+
+
+class EditorIndex(PackedIndex):
+    """The list is in base64, and so is each summary within it."""
+
+    _is_blob = False
+
+    def _load(self) -> bytes:
+        with self.tree.database(self.path) as connection:
+            table = Table(connection, ITEMS)
+            if not {"key", "value"} <= set(table.columns):
+                self.objection = f"no table {ITEMS}" if table_names(connection) else None
+                return b""
+            size = connection.execute(
+                f"SELECT octet_length(value) FROM {ITEMS} WHERE key = ?", [EDITOR_KEY]
+            ).get
+            row = table.get(key_match(EDITOR_KEY)) if self._fits_in_memory(size or 0) else None
+        self._is_blob = row is not None and type(row["value"]) is bytes
+        data = _from_base64(bytes_in(row, "value"))
+        if data is None:
+            self.objection = "its list of chats is not base64"
+        return data or b""
+
+    def _plan_write(self, data: bytes, sources: Mapping[str, Index], draft: Draft) -> None:
+        saved = next((source for source in sources.values() if isinstance(source, EditorIndex)), None)
+        schema = _schema_of(saved, ITEMS) if saved else None
+        with open_target(self.tree, self.path, ITEMS, draft, schema) as target:
+            target.require("key", "value")
+            match, value = key_match(EDITOR_KEY), base64.b64encode(data)
+            row = target.fit({**match, "value": value if self._is_blob else Text(value)})
+        draft.database(self.tree, self.path).edits.put(ITEMS, match, row, next(iter(sources)))
+
+    def _wrap(self, summary: bytes) -> bytes:
+        return encode(1, base64.b64encode(summary))
+
+    def _unwrap(self, entry: Record) -> bytes:
+        return _from_base64(entry.payload(2, 1)) or b""
+
+
+class TableIndex(Index):
+    _rows: Mapping[str, Row] = {}
+
+    def raw_summary(self, chat_id: str) -> bytes:
+        return bytes_in(self._rows[chat_id], "raw_summary") if chat_id in self.summaries else b""
+
+    def accepts(self, source: Index, chat_id: str) -> bool:
+        """A row is never made up: how the app writes its times is not known for certain."""
+        return isinstance(source, TableIndex) and chat_id in source.summaries
+
+    def plan_entries(self, sources: Mapping[str, Index], draft: Draft) -> None:
+        edits, schema = (
+            draft.database(self.tree, self.path).edits,
+            _schema_of(next(iter(sources.values())), _TABLE),
+        )
+        with open_target(self.tree, self.path, _TABLE, draft, schema) as target:
+            target.require(_ID)
+            for chat_id, source in sources.items():
+                assert isinstance(source, TableIndex)
+                row = source._rows[chat_id]
+                edits.put(_TABLE, {_ID: row[_ID]}, target.fit(row), chat_id)
+
+    def _read(self) -> dict[str, Summary]:
+        with self.tree.database(self.path) as connection:
+            table = Table(connection, _TABLE)
+            if _ID not in table.columns and table_names(connection):
+                self.objection = f"no column {_TABLE}.{_ID}"
+            self._rows = {text_in(row, _ID).lower(): row for row in table.select()}
+        return {chat_id: Summary.of_row(row) for chat_id, row in self._rows.items()}
+
+
+def require_known(index: Index) -> None:
+    if index.objection:
+        raise unknown_layout(index.tree, index.path, index.objection)
+
+
+def _schema_of(saved: Index, table: str) -> Schema:
+    """Of that table alone. Newer builds keep a search index beside it, which is theirs to make."""
+    with saved.tree.database(saved.path) as connection:
+        query = (
+            "SELECT sql FROM sqlite_schema WHERE tbl_name = ? AND type IN ('table', 'index') AND sql NOT NULL"
+        )
+        statements = tuple(str(sql) for (sql,) in connection.execute(f"{query} ORDER BY type DESC", [table]))
+        return replace(Schema.of(connection), statements=statements)
+
+
+def _id_of(entry: bytes) -> str:
+    return Record(entry).text(1).lower()
+
+
+def _from_base64(text: bytes) -> bytes | None:
+    """As much as there is, if it was cut short."""
+    letters = b"".join(text.split()).rstrip(b"=")
+    letters = letters[:-1] if len(letters) % 4 == 1 else letters
+    try:
+        return base64.b64decode(letters + b"=" * (-len(letters) % 4), validate=True)
+    except binascii.Error:
+        return None

@@ -1,0 +1,114 @@
+"""The readable logs under `brain/`. All are JSON Lines, and all but the full one cut long values short."""
+
+import heapq
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from backup_tool.apps import jsonl
+from backup_tool.apps.antigravity.steps import Findings, Transcript, step_id
+from backup_tool.apps.chat import Message, ToolCall
+from backup_tool.apps.fields import as_text, count_at, object_at, objects_at, text_at
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+FULL_LOG = "transcript_full.jsonl"
+SHORT_LOGS = ("transcript.jsonl", "overview.txt")
+
+_NOT_CONVERSATION = {
+    "CONVERSATION_HISTORY",
+    "SYSTEM_MESSAGE",
+    "EPHEMERAL_MESSAGE",
+    "CHECKPOINT",
+    "ERROR_MESSAGE",
+}
+_OPENING, _CLOSING = "<USER_REQUEST>", "</USER_REQUEST>"
+_CUT = re.compile(r"\r?\n<truncated \d+ bytes>\Z")
+_LONGEST_CUT_ESCAPE = len(r"\ud83d\ude0")
+_SORTED_WITHIN = 64
+"""Steps are logged as they finish, so a line can be out of place, but not by far."""
+
+
+class Log(Transcript):
+    def _read(self, findings: Findings) -> Iterator[Message]:
+        """Each result is given with its call, so that a log and a database have the same messages."""
+        held: Message | None = None
+        with self.tree.open(self.path) as stream:
+            lines = jsonl.Records(stream)
+            for step in _in_order(lines):
+                kind = text_at(step, "type").upper()
+                if kind in ("USER_INPUT", "PLANNER_RESPONSE"):
+                    if message := self._message(step, is_prompt=kind == "USER_INPUT"):
+                        yield from filter(None, [held])
+                        held = message
+                elif held and held.role == "assistant" and kind not in _NOT_CONVERSATION:
+                    held = _with_result(held, kind, text_at(step, "content") or text_at(step, "error"))
+        findings.damage = lines.damage
+        yield from filter(None, [held])
+
+    def _message(self, step: Json, *, is_prompt: bool) -> Message | None:
+        time, text = parse_instant(step.get("created_at")), text_at(step, "content")
+        text = _request(text) if is_prompt else text
+        calls = tuple(map(self._call, objects_at(step, "tool_calls")))
+        thinking = text_at(step, "thinking") or None
+        if not (is_prompt or text or thinking or calls):
+            return None
+        identity = step_id(count_at(step, "step_index"), time, text)
+        return Message(identity, "user" if is_prompt else "assistant", text, thinking, calls, time)
+
+    def _call(self, call: Json) -> ToolCall:
+        arguments = object_at(call, "args")
+        if not self.path.endswith(FULL_LOG):
+            arguments = {name: _decoded(value) for name, value in arguments.items()}
+        return ToolCall(text_at(call, "name"), as_text(arguments))
+
+
+def _in_order(steps: Iterable[Json]) -> Iterator[Json]:
+    """By index. Of a step that was logged again as it went on, only the last line."""
+    waiting: list[tuple[int, str, int, Json]] = []
+
+    def release(down_to: int) -> Iterator[Json]:
+        while len(waiting) > down_to:
+            index, began, _, step = heapq.heappop(waiting)
+            if not waiting or waiting[0][:2] != (index, began) or "step_index" not in step:
+                yield step
+
+    for number, step in enumerate(steps):
+        heapq.heappush(waiting, (count_at(step, "step_index"), text_at(step, "created_at"), number, step))
+        yield from release(_SORTED_WITHIN)
+    yield from release(0)
+
+
+def _request(content: str) -> str:
+    _, opening, rest = content.partition(_OPENING)
+    request, closing, _ = rest.rpartition(_CLOSING)
+    return (request if closing else rest if opening else content).strip()
+
+
+def _with_result(reply: Message, kind: str, output: str) -> Message:
+    """Results carry no ids: they follow their calls, in order."""
+    calls = list(reply.tools)
+    position = next((n for n, call in enumerate(calls) if not call.output), len(calls))
+    call = calls[position] if position < len(calls) else ToolCall(kind.lower())
+    calls[position : position + 1] = [replace(call, output=output or "(no output)")]
+    return replace(reply, tools=tuple(calls))
+
+
+def _decoded(value: Any) -> Any:
+    """An argument that was written as JSON within a string, and perhaps cut short. The note of that stays."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ValueError):
+        return jsontext.loads(value)
+    cut = _CUT.search(value)
+    if cut and value.startswith('"'):
+        kept = value[: cut.start()]
+        for end in range(len(kept), max(0, len(kept) - _LONGEST_CUT_ESCAPE - 1), -1):
+            with suppress(ValueError):  # the cut may have fallen within an escape, or between a pair
+                text: str = jsontext.loads(kept[:end] + '"')
+                if not "\ud800" <= text[-1:] <= "\udbff":
+                    return text + cut[0]
+    return value

@@ -1,0 +1,63 @@
+"""What Antigravity's lists, and a conversation's own database, say about a chat."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Self
+
+from backup_tool.apps.cells import bytes_in, instant_in, text_in
+from backup_tool.apps.fields import texts_at
+from backup_tool.apps.protobuf import Record
+from backup_tool.system import jsontext
+from backup_tool.system.rows import Row
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str = ""
+    folder_uri: str = ""
+    branch: str = ""
+    created: int | None = None
+    updated: int | None = None
+    parent: str = ""
+    project_id: str = ""
+
+    @classmethod
+    def of_entry(cls, data: bytes) -> Self:
+        entry = Record(data)
+        own = cls(
+            title=entry.text(15, 1) or entry.text(1),
+            folder_uri=entry.text(9, 1) or entry.text(9, 2),
+            branch=entry.text(9, 4),
+            created=entry.instant(7),
+            updated=entry.instant(3),
+        )
+        return cls.merged([own, cls.of_metadata(entry.payload(17))])
+
+    @classmethod
+    def of_metadata(cls, data: bytes) -> Self:
+        metadata = Record(data)
+        return cls(
+            folder_uri=metadata.text(7) or metadata.text(1, 1),
+            branch=metadata.text(1, 4),
+            created=metadata.instant(2),
+            parent=metadata.text(5),
+            project_id=metadata.text(18),
+        )
+
+    @classmethod
+    def of_row(cls, row: Row) -> Self:
+        workspaces = jsontext.parse_object(b'{"uris":%s}' % bytes_in(row, "workspace_uris"))
+        own = cls(
+            title=text_in(row, "title"),
+            folder_uri=next(iter(texts_at(workspaces, "uris")), ""),
+            updated=instant_in(row, "last_modified_time"),
+            parent=text_in(row, "parent_conversation_id"),
+            project_id=text_in(row, "project_id"),
+        )
+        return cls.merged([own, cls.of_entry(bytes_in(row, "raw_summary"))])
+
+    @classmethod
+    def merged(cls, summaries: Iterable["Summary"]) -> Self:
+        """Each fact from the first that knows it."""
+        backwards = list(summaries)[::-1]
+        return cls(**{f.name: fact for s in backwards for f in fields(cls) if (fact := getattr(s, f.name))})
