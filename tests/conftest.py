@@ -12,7 +12,17 @@ from tests.support.world import SHARED, World
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
-OVERRIDES = ("CHATBAK_", "CLAUDE_", "CODEX_", "CURSOR_", "VSCODE_", "XDG_", "NO_COLOR", "FORCE_COLOR")
+OVERRIDES = (
+    "CHATBAK_",
+    "CLAUDE_",
+    "CODEX_",
+    "CURSOR_",
+    "FLATPAK_",
+    "VSCODE_",
+    "XDG_",
+    "NO_COLOR",
+    "FORCE_COLOR",
+)
 
 
 @pytest.fixture(autouse=True)
