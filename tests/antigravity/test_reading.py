@@ -94,6 +94,11 @@ def test_an_untidy_log(world, first_ide):
     assert shown["chat"]["damage"] == "1 of its lines cannot be read"
 
 
+def test_lines_without_a_usable_index_keep_their_order(world, first_ide):
+    write(first_ide.log(SAMPLE), "".join(log_line(str(n), "USER_INPUT", t) for n, t in enumerate("cab")))
+    assert world.texts(SAMPLE) == ["c", "a", "b"]
+
+
 @pytest.mark.parametrize("product", ["first-ide", "early-desktop", "cli"])
 def test_title_folder_and_branch_come_from_the_lists(world, product):
     home = AntigravityHome(world.home, product)

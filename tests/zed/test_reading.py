@@ -133,6 +133,11 @@ def test_text_threads_however_they_were_saved(world, zed):
     }
 
 
+def test_a_text_thread_that_cannot_be_told_apart_gets_a_warning(world, zed):
+    write(zed.data / "conversations/Noise - 1.zed.json", "noise")
+    assert "Noise - 1.zed.json has content" in world.snapshot()["warnings"][0]
+
+
 def test_the_store_from_before_sqlite_is_kept_as_bytes(world, zed):
     write(zed.data / "threads/threads-db.1.mdb/data.mdb", b"opaque")
     assert "no chat could be read" in world.snapshot()["warnings"][0]

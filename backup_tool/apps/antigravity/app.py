@@ -51,7 +51,7 @@ class Antigravity(App):
         return any(map(_PROGRAM_NAME.fullmatch, process.names))
 
     def how_to_close(self, processes: Sequence[Process]) -> str:
-        return "Quit Antigravity completely and leave every `agy` session"
+        return "Quit Antigravity and every `agy` session"
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         return catalogue.read_chats(view, reading)

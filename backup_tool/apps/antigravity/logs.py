@@ -68,18 +68,23 @@ class Log(Transcript):
 
 def _in_order(steps: Iterable[Json]) -> Iterator[Json]:
     """By index. Of a step that was logged again as it went on, only the last line."""
-    waiting: list[tuple[int, str, int, Json]] = []
+    waiting: list[tuple[int, int, Json]] = []
 
     def release(down_to: int) -> Iterator[Json]:
         while len(waiting) > down_to:
-            index, began, _, step = heapq.heappop(waiting)
-            if not waiting or waiting[0][:2] != (index, began) or "step_index" not in step:
+            *_, step = heapq.heappop(waiting)
+            if not (waiting and _is_same_step(step, waiting[0][-1])):
                 yield step
 
     for number, step in enumerate(steps):
-        heapq.heappush(waiting, (count_at(step, "step_index"), text_at(step, "created_at"), number, step))
+        heapq.heappush(waiting, (count_at(step, "step_index"), number, step))
         yield from release(_SORTED_WITHIN)
     yield from release(0)
+
+
+def _is_same_step(first: Json, second: Json) -> bool:
+    names = ("step_index", "type", "created_at")
+    return "step_index" in first and all(first.get(name) == second.get(name) for name in names)
 
 
 def _request(content: str) -> str:
