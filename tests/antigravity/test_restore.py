@@ -81,6 +81,16 @@ def test_a_loss_in_one_product_is_not_hidden_by_a_copy_in_another(world, desktop
     assert world.state() == state
 
 
+def test_two_lost_copies_are_not_both_taken_for_one_that_moved(world, desktop, ide):
+    cli = AntigravityHome(world.home, "cli")
+    chat_id = desktop.chat("c", "one")
+    ide.chat("c", "one", "two")
+    world.snapshot()
+    desktop.delete(chat_id), ide.delete(chat_id), cli.chat("c", "one")
+    assert world.restore() == {chat_id: "restore"}
+    assert (desktop.listed(), ide.listed(), world.lost()) == (set(), {chat_id}, {})
+
+
 def test_a_chat_that_was_moved_without_its_entry_is_listed_where_it_is_now(world, desktop, ide):
     chat_id = desktop.chat("c", "one")
     stays = ide.chat("stays", "two")

@@ -55,6 +55,10 @@ class Index(ABC):
         is_named = chat_id in self.summaries
         return None if self.objection or self.is_out_of_sight else is_named
 
+    def require_known(self) -> None:
+        if self.objection:
+            raise unknown_layout(self.tree, self.path, self.objection)
+
     @abstractmethod
     def raw_summary(self, chat_id: str) -> bytes:
         """The protobuf message that all three kinds of list have in common."""
@@ -64,7 +68,8 @@ class Index(ABC):
         """Add or replace each chat's entry, taking it from a saved list. All other entries stay."""
 
     @abstractmethod
-    def accepts(self, source: "Index", chat_id: str) -> bool: ...
+    def accepts(self, source: "Index", chat_id: str) -> bool:
+        """Whether an entry for this list can be made from the chat's entry in a saved one."""
 
     @abstractmethod
     def _read(self) -> dict[str, Summary]: ...
@@ -213,11 +218,6 @@ class TableIndex(Index):
                 self.objection = f"no column {_TABLE}.{_ID}"
             self._rows = {text_in(row, _ID).lower(): row for row in table.select()}
         return {chat_id: Summary.of_row(row) for chat_id, row in self._rows.items()}
-
-
-def require_known(index: Index) -> None:
-    if index.objection:
-        raise unknown_layout(index.tree, index.path, index.objection)
 
 
 def _schema_of(saved: Index, table: str) -> Schema:

@@ -1,10 +1,10 @@
 """Plans the return of Antigravity's chats: each product's copy by itself, and the lists last of all."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from backup_tool.apps.antigravity.conversation import Conversation
-from backup_tool.apps.antigravity.indexes import Index, require_known
+from backup_tool.apps.antigravity.indexes import Index
 from backup_tool.apps.antigravity.products import PROJECTS, Product, find_products
 from backup_tool.apps.antigravity.steps import Transcript
 from backup_tool.apps.chat import Store
@@ -37,8 +37,7 @@ class _Planner:
         copies = [Conversation(product, chat_id) for product in products]
         if not copies and want.live is None:
             self._draft.verdicts[chat_id] = ("unavailable", _ONLY_AN_ENTRY)
-        for saved in [copy for copy in copies if copy.resumed_from] or copies:
-            live = Conversation(self._destination(saved, products), chat_id)
+        for saved, live in self._paired([copy for copy in copies if copy.resumed_from] or copies):
             if live.findings.is_foreign and not saved.findings.is_foreign:
                 raise unknown_layout(live.tree, live.resumed_from[0], "no table of steps")
             if _has_diverged(saved, live) and not overwrite:
@@ -56,15 +55,19 @@ class _Planner:
         for index, sources in self._entries.items():
             index.plan_entries(sources, self._draft)
 
-    def _destination(self, saved: Conversation, had_it: list[Product]) -> Product:
-        """Its own product, unless the chat has been moved to another."""
-        key, earlier = saved.product.key, {p.key for p in had_it if p.conversation_paths(saved.id)}
-        holders = [p.key for p in self._live.values() if p.conversation_paths(saved.id)]
-        if key not in holders:
-            key = next((other for other in holders if other not in earlier), key)
-        if key not in self._live:
-            self._live[key] = Product(self._draft.counterpart(saved.tree), saved.product.folder, ())
-        return self._live[key]
+    def _paired(self, copies: list[Conversation]) -> Iterator[tuple[Conversation, Conversation]]:
+        """Each saved copy with its place on disk: its own product, unless it has been moved to another."""
+        earlier = {copy.product.key for copy in copies if copy.resumed_from}
+        taken: set[str] = set()
+        for saved in copies:
+            key = saved.product.key
+            holders = [product.key for product in self._live.values() if product.conversation_paths(saved.id)]
+            if key not in holders:
+                key = next((other for other in holders if other not in earlier | taken), key)
+            if key not in self._live:
+                self._live[key] = Product(self._draft.counterpart(saved.tree), saved.product.folder, ())
+            taken.add(key)
+            yield saved, Conversation(self._live[key], saved.id)
 
     def _plan_files(self, saved: Conversation, live: Conversation, overwrite: bool) -> set[str]:
         """Returns the conversation files that are written. They go last, as they make it a chat."""
@@ -92,7 +95,7 @@ class _Planner:
             is_shown, twin = index.shows(chat_id), sources.get(index.store)
             where = index.tree.root.path / index.path
             source = next((s for s in (twin, *sources.values()) if s and index.accepts(s, chat_id)), None)
-            require_known(index)
+            index.require_known()
             if index.path in index.tree.corrupt:
                 image = healthy_image(twin.tree, twin.path) if twin else None
                 if plan_rebuild(index.tree, index.path, image, self._draft):

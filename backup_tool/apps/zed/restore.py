@@ -1,7 +1,7 @@
 """Plans the return of agent threads: first their rows in `threads.db`, then those in the sidebars."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xxhash import xxh3_128_digest
@@ -36,24 +36,18 @@ def plan_threads(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     routes: defaultdict[tuple[Tree, Tree], list[Wanted]] = defaultdict(list)
     for want in wanted:
         tree = tree_of(saved, want.saved.store)
-        routes[tree, tree_of(draft.live, want.live.store) if want.live else draft.counterpart(tree)].append(
-            want
-        )
+        live = tree_of(draft.live, want.live.store) if want.live else draft.counterpart(tree)
+        routes[tree, live].append(want)
     for (tree, live), wants in routes.items():
-        placed = [
-            thread for thread in _plan_content(tree, live, wants, draft) if not thread.want.saved.parent
-        ]
-        _Relister(tree, live, draft).plan(placed)
+        placed = list(_plan_content(tree, live, wants, draft))
+        _Relister(tree, live, draft).plan([thread for thread in placed if not thread.want.saved.parent])
 
 
-def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> list[_Placed]:
-    path, placed = threads.DATABASE, []
+def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> Iterator[_Placed]:
+    path = threads.DATABASE
+    plan = draft.database(live, path)
     with tree.database(path) as connection:
-        source, schema, plan = (
-            Table(connection, threads.TABLE),
-            Schema.of(connection),
-            draft.database(live, path),
-        )
+        source, schema = Table(connection, threads.TABLE), Schema.of(connection)
         if plan.schema:  # planned from another snapshot. Columns are only ever added, so take the longer.
             plan.schema = max(plan.schema, schema, key=lambda each: len("".join(each.statements)))
         with open_target(live, path, threads.TABLE, draft, schema) as target:
@@ -61,10 +55,7 @@ def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> 
             for want in wants:
                 row = source.get({"id": Text.of(want.saved.id)})
                 if row and (kept := _plan_row(want, row, tree.files[path], target, draft)):
-                    placed.append(
-                        _Placed(want, {name: cell for name, cell in kept.items() if name != "data"})
-                    )
-    return placed
+                    yield _Placed(want, {name: cell for name, cell in kept.items() if name != "data"})
 
 
 def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft: Draft) -> Row | None:
@@ -87,10 +78,7 @@ def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft
         return None
     row = target.fit({**saved, **match, "summary": Text(bytes_in(saved, "summary") + _COPY_MARK)})
     edits.put(threads.TABLE, match, row, copy)
-    draft.verdicts[chat_id] = (
-        "copy",
-        f"it has gone on differently since, so it comes back beside it as {copy}",
-    )
+    draft.verdicts[chat_id] = ("copy", f"it has gone on differently since, so it comes back as {copy}")
     return row
 
 
