@@ -12,7 +12,7 @@ from backup_tool.engine.live import LiveTree
 from backup_tool.engine.plan import Approval, Plan, safe_path
 from backup_tool.engine.set_aside import aside_path
 from backup_tool.engine.survey import Survey
-from backup_tool.engine.undo_lists import keep_listed_chats
+from backup_tool.engine.undo_listed_chats import keep_listed_chats
 from backup_tool.engine.undo_plan import Step, UndoPlanner
 from backup_tool.errors import TargetChanged, Unreadable
 from backup_tool.system import durable
