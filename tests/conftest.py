@@ -24,6 +24,7 @@ OVERRIDES = (
     "CLINE_",
     "CODEX_",
     "CURSOR_",
+    "FLATPAK_",
     "KIRO_",
     "VSCODE_",
     "XDG_",

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
-from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.json_list import EditableList, JsonList, ListShape, OtherShape

@@ -2,11 +2,9 @@
 
 import codecs
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import BinaryIO, cast
 
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 

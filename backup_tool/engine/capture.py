@@ -118,10 +118,10 @@ class Capture:
                 failure = error
                 if is_corruption(error):
                     break
-        if rule.only and failure:  # its bytes hold the rows that must not be stored
-            (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
-        else:
+        if not rule.only or (rule.raw_if_corrupt and failure and is_corruption(failure)):
             self._add_raw(tree, file, similar, failure, advance)
+        elif failure:  # its bytes hold the rows that must not be stored
+            (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
 
     def _note_database(
         self, tree: LiveTree, file: LiveFile, blob: Blob, method: str, fault: str | None, rule: Database

@@ -1,6 +1,7 @@
 """`restore --exact`: put an app's stores back whole, as one snapshot has them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import PutDatabase
@@ -17,8 +18,9 @@ from backup_tool.engine.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.stored import StoredTree, entry_of, stored_view
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.undo import settle_interrupted
-from backup_tool.errors import NoSources, NotFound
+from backup_tool.errors import NoSources, NotFound, Unreadable
 from backup_tool.repo.manifest import Manifest
+from backup_tool.system.rows import Table, table_names
 
 
 def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approval: Approval) -> Plan:
@@ -84,15 +86,30 @@ def _plan_tree(saved: StoredTree, live: LiveTree, excluded: Excludes, draft: Dra
             draft.note(
                 f"The saved copy of {live.root.path / path} is corrupt or unchecked, so it is left out."
             )
+        elif _has_outgrown(live, saved, path):
+            draft.note(
+                f"{live.root.path / path} has a new layout and other state too, so it is left as it is."
+            )
         elif not live.holds(path, file):
             draft.put(live, path, file, None, fresh=live.app.expires_by_file_age)
     for path in sorted(live.files.keys() - saved.files.keys()):
-        stays = live.is_spare(path) or isinstance(rule_for(path), Bulk)
+        rule = rule_for(path)
+        holds_other_state = isinstance(rule, Database) and bool(rule.only)
+        stays = live.is_spare(path) or isinstance(rule, Bulk) or holds_other_state
         if saved.knows(path) and not stays and not excluded.match(saved.root.path, path):
-            if isinstance(rule_for(path), Database):
+            if isinstance(rule, Database):
                 draft.add(PutDatabase(root=live.root, path=path, exists=True, image=None))
             else:
                 draft.remove(live, path, None)
+
+
+def _has_outgrown(live: LiveTree, saved: StoredTree, path: str) -> bool:
+    """The rows that are never stored would have no place in an image of an earlier layout."""
+    rule = live.app.allow_list.rule_for(path)
+    if isinstance(rule, Database) and rule.only and path in live.files:
+        with suppress(Unreadable), live.database(path) as now, saved.database(path) as then:
+            return any(Table(now, name).columns != Table(then, name).columns for name in table_names(now))
+    return False
 
 
 def _effects(history: History, manifest: Manifest, survey: Survey) -> list[ChatOutcome]:

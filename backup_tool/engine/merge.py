@@ -53,9 +53,14 @@ class Merge:
             for version, _ in (pair for batch in self._wanted.values() for pair in batch):
                 self._settle(version, "restore", "after its list is rebuilt")
             self._wanted.clear()
-        for batch in self._wanted.values():
-            view = stored_view(self._history.repository, batch[0][0].manifest, self._app.name)
-            self._app.plan_restore(view, [want for _, want in batch], draft)
+        batches = (
+            (
+                stored_view(self._history.repository, batch[0][0].manifest, self._app.name),
+                [w for _, w in batch],
+            )
+            for batch in self._wanted.values()
+        )
+        self._app.plan_restores(batches, draft)
         changed = draft.owners()
         plan.chats += self._settled
         plan.chats += [self._outcome(*pair, changed) for batch in self._wanted.values() for pair in batch]

@@ -201,3 +201,12 @@ def test_an_exact_restore_keeps_the_rows_that_are_never_stored(world, codex):
     world.restore("latest", "--exact")
     assert sql(codex.state, "SELECT * FROM remote_control_enrollments") == [("enrolled",)]
     assert len(codex.listed()) == 1
+
+
+def test_an_exact_restore_does_not_drop_a_table_that_was_added_since(world, codex):
+    codex.chat("c")
+    world.snapshot()
+    codex.chat("newer")
+    sql(codex.state, "CREATE TABLE novel (x); INSERT INTO novel VALUES (1)")
+    assert "new layout" in world.run("restore", "latest", "--exact", "--yes", code=3).out
+    assert sql(codex.state, "SELECT * FROM novel") == [(1,)]

@@ -13,7 +13,7 @@ from backup_tool.apps.codex import catalogue, home, index, restore, thread
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.fields import text_at
 from backup_tool.apps.stores import AllowList, Database, Files
-from backup_tool.apps.view import View
+from backup_tool.apps.view import Tree, View
 from backup_tool.system import jsontext
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
@@ -32,7 +32,7 @@ class Codex(App):
         Files("archived_sessions/**"),
         Files(index.NAMES),
         Files("history.jsonl"),
-        Database("state_*.sqlite", only=tuple(map(Rows, index.STORED_TABLES))),
+        Database("state_*.sqlite", only=tuple(map(Rows, index.STORED_TABLES)), raw_if_corrupt=True),
         Database("thread_history_*.sqlite"),
     )
 
@@ -62,6 +62,9 @@ class Codex(App):
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_restore(saved, wanted, draft)
+
+    def is_tied_to_its_folder(self, tree: Tree) -> bool:
+        return bool(home.Home(tree, tree).database(index.STATE))
 
     def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
         for own in home.homes(view):

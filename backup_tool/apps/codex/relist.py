@@ -14,7 +14,6 @@ from backup_tool.apps.draft import Draft
 from backup_tool.apps.fields import as_text, text_at
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.row_edits import RowEdits
-from backup_tool.system import jsontext
 from backup_tool.system.rows import Row, Schema, Table, Text, table_names
 
 _HISTORY, _PROGRESS = "thread_history", "thread_history_projection_state"
