@@ -80,7 +80,7 @@ def test_a_file_that_was_cut_off_comes_back(world, app):
     world.snapshot()
     whole = app.transcript(chat).read_bytes()
     write(app.transcript(chat), whole[: len(whole) * 2 // 3])
-    assert world.changes() == {chat: "damaged"}
+    assert world.changes() == {chat: "shrunk" if app.transcript(chat).suffix == ".jsonl" else "damaged"}
     world.restore()
     assert tree(world.home) == files
 

@@ -67,7 +67,9 @@ FAULTS = [
     pytest.param(failing(OSError(errno.ENOSPC, "No space left on device")), id="disk full"),
     pytest.param(failing(KeyboardInterrupt()), id="ctrl-c", marks=pytest.mark.slow),
     pytest.param(
-        killed, id="kill -9", marks=[posix_only, pytest.mark.filterwarnings("ignore::DeprecationWarning")]
+        killed,
+        id="kill -9",
+        marks=[pytest.mark.slow, posix_only, pytest.mark.filterwarnings("ignore::DeprecationWarning")],
     ),
 ]
 

@@ -213,7 +213,9 @@ def test_damage_that_the_backup_api_copies_silently_is_noticed(world, cursor, mo
 def without_privileges(*args):
     """Root ignores permissions unless it gives up its capabilities."""
     prefix = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    return subprocess.run([*prefix, *COMMAND, *args], capture_output=True, text=True, check=False)
+    # It can then not see into other tests' editors either, which would count as open.
+    live = ["--if-open", "live"] * (args[0] == "snapshot")
+    return subprocess.run([*prefix, *COMMAND, *args, *live], capture_output=True, text=True, check=False)
 
 
 @linux_only
@@ -228,7 +230,7 @@ def test_a_database_in_a_read_only_folder(world, cursor, spawn, has_wal):
     cursor.database.parent.chmod(0o500)
     result = without_privileges("snapshot")
     cursor.database.parent.chmod(0o700)
-    assert (result.returncode, "read-only folder" in result.stderr) == (0, has_wal)
+    assert (result.returncode, "read-only folder" in result.stderr) == (0, has_wal), result.stderr
     assert dump(saved_copy(world, cursor.database)) == dump(cursor.database)
 
 

@@ -64,13 +64,16 @@ def test_a_missing_row_is_no_loss(world, sdk):
     assert world.changes() == {}
 
 
-def test_a_corrupt_database_does_not_hold_up_a_restore(world, sdk):
+@pytest.mark.parametrize(("was_healthy", "advice"), [(True, "rebuilt"), (False, "Move it away")])
+def test_a_corrupt_database_does_not_hold_up_a_restore(world, sdk, was_healthy, advice):
     session = sdk.chat("c")
-    world.snapshot()
+    if not was_healthy:
+        overwrite(sdk.database, 0, b"garbage" * 10)
+    world.snapshot(code=None)
     shutil.rmtree(sdk.sessions)
     overwrite(sdk.database, 0, b"garbage" * 10)
     result = world.json("restore", "--yes")
-    assert "Move it away" in result["notes"][0]
+    assert advice in result["notes"][0]
     assert world.texts(session, "--snapshot", "now") == ["c", "Done."]
 
 

@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import zstandard
 
+from backup_tool import Chatbak
 from backup_tool.apps.codex.thread import Thread
 from backup_tool.apps.registry import APPS
+from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from tests.support.claude_code import append
 from tests.support.codex import CodexHome
@@ -134,7 +138,7 @@ def test_the_variables_that_move_the_home_and_the_databases(world, monkeypatch, 
         write(codex.root / "config.toml", 'sqlite_home = "../databases"')
     world.snapshot()
     codex.delete(chat)
-    world.restore()
+    Chatbak(world.repo, machine=replace(Machine.detect(), processes=list)).restore()
     assert codex.listed() == {chat}
 
 

@@ -152,7 +152,7 @@ def test_rows_that_name_the_old_home_are_mended_on_a_new_one(world, codex):
     chat = codex.chat("c")
     world.snapshot()
     new_home = shutil.copytree(world.home, world.folder / "new home")
-    assert world.api(home=new_home, other_home=False).restore().applied
+    assert world.api(home=new_home, other_home=False, processes=list).restore().applied
     assert sql(new_home / ".codex/state_5.sqlite", "SELECT rollout_path FROM threads") == [
         (str(new_home / codex.paths[chat].relative_to(world.home)),)
     ]
