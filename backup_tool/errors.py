@@ -68,6 +68,34 @@ class ScheduleFailed(ChatbakError):
     code = "schedule-failed"
 
 
+class MissingExtra(ChatbakError):
+    code = "missing-extra"
+
+    def __init__(self, purpose: str, package: str, extra: str) -> None:
+        super().__init__(
+            f"{purpose} needs the package {package}, which is not installed.",
+            f'In chatbak\'s source folder, run `pip install ".[{extra}]"`.',
+        )
+
+
+class WrongPassphrase(ChatbakError):
+    code = "wrong-passphrase"
+
+
+class DestinationFailed(ChatbakError):
+    """It cannot be reached or used."""
+
+    code = "destination-failed"
+
+
+class DestinationDamaged(ChatbakError):
+    code = "destination-damaged"
+
+
+class BadArchive(ChatbakError):
+    code = "bad-archive"
+
+
 class NewerFormat(ChatbakError):
     code = "newer-format"
 

@@ -19,6 +19,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 OVERRIDES = (
+    "AWS_",
     "CHATBAK_",
     "CLAUDE_",
     "CLINE_",

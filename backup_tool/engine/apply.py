@@ -88,12 +88,12 @@ def make_changes(history: History, survey: Survey, plan: Plan, tag: Tag, made: l
             if isinstance(change, EditRows):  # the longest wait since the last check is before these
                 require_closed(context, [change])
             survey.tree_of(change.root).require_as_scanned(change.path)
-            _make(change, survey.tree_of(change.root), reader, tag, advance)
+            make_change(change, survey.tree_of(change.root), reader, tag, advance)
             made.append(change)
     plan.applied = True
 
 
-def _make(change: Change, live: LiveTree, reader: Reader, tag: Tag, advance: Advance) -> None:
+def make_change(change: Change, live: LiveTree, reader: Reader, tag: Tag, advance: Advance) -> None:
     durable.make_folders(change.target.parent)
     match change:
         case PutFile():

@@ -29,7 +29,7 @@ class Dismissals:
             self.assume(fields["decision"], fields["host"], chats)
 
     def hides(self, key: ChatKey, manifest: Manifest) -> bool:
-        return manifest.sequence <= self._dismissed[manifest.host.id].get(key, 0)
+        return manifest.sequence <= self._dismissed[manifest.host.id].get(key, -1)
 
     def through(self, host_id: str) -> dict[ChatKey, int]:
         return dict(self._dismissed[host_id])

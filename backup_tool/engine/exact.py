@@ -18,7 +18,7 @@ from backup_tool.engine.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.stored import StoredTree, entry_of, stored_view
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.undo import settle_interrupted
-from backup_tool.errors import NoSources, NotFound, Unreadable
+from backup_tool.errors import BadUsage, NoSources, NotFound, Unreadable
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.rows import Table, table_names
 
@@ -26,6 +26,11 @@ from backup_tool.system.rows import Table, table_names
 def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approval: Approval) -> Plan:
     finish_up = settle_interrupted(history, approval)
     manifest = history.find(snapshot)
+    if manifest.only_some_chats:
+        raise BadUsage(
+            f"Snapshot {manifest.short_id} holds only some chats, so --exact would remove all the others.",
+            f"`chatbak restore {manifest.short_id}` adds its chats to those that you have.",
+        )
     held = [app for app in apps if app.name in manifest.tools and manifest.tools[app.name].files]
     if not held:
         raise NotFound(
@@ -114,6 +119,7 @@ def _has_outgrown(live: LiveTree, saved: StoredTree, path: str) -> bool:
 
 def _effects(history: History, manifest: Manifest, survey: Survey) -> list[ChatOutcome]:
     then, now = history.inventory(manifest, survey.trees), survey.inventory
+    then.may_lack_chats = False  # for whatever reason it lacks them, they are about to go
     outcomes = [
         ChatOutcome(chat, "remove")
         for key, chat in now.chats.items()

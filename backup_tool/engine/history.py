@@ -49,6 +49,9 @@ class History:
         has_one_host = len({manifest.host.id for manifest in self._everything}) == 1
         self.manifests = self.own or (list(self._everything) if has_one_host else [])
         """Oldest first: this host's, or those of the only host there is."""
+        guests = repository.provenance.guests if repository and not self.own else ()
+        self.is_guest = any(manifest.host.id in guests for manifest in self.manifests)
+        """Those were pulled or imported. They can be restored, but this machine has lost nothing."""
         self._catalogues: dict[str, CatalogueReader] = {}
         self._reported: set[str] = set()
         self.dismissals = Dismissals(repository)
@@ -85,8 +88,10 @@ class History:
     def in_order_of_time(self) -> list[Manifest]:
         """Every host's snapshots. Within a host, the order is that of taking, whatever the clock said."""
         hosts = dict.fromkeys(manifest.host.id for manifest in self._everything)
-        by_host = ([manifest for manifest in self._everything if manifest.host.id == host] for host in hosts)
-        return list(heapq.merge(*by_host, key=lambda manifest: manifest.created))
+        taken = [manifest for manifest in self._everything if not manifest.is_imported]
+        by_host = ([manifest for manifest in taken if manifest.host.id == host] for host in hosts)
+        imported = [manifest for manifest in self._everything if manifest.is_imported]
+        return list(heapq.merge(imported, *by_host, key=lambda manifest: manifest.created))
 
     def up_to(self, last: Manifest) -> list[Manifest]:
         same_host = [manifest for manifest in self._everything if manifest.host.id == last.host.id]
@@ -94,6 +99,7 @@ class History:
 
     def inventory(self, manifest: Manifest, tools: Collection[str]) -> Inventory:
         inventory = Inventory(manifest.created, manifest.host.home, Excludes(manifest.excludes), manifest)
+        inventory.may_lack_chats = manifest.is_imported
         for tool, record in manifest.tools.items():
             if tool in tools and record.catalogue:
                 try:
@@ -104,7 +110,7 @@ class History:
 
     def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, Version]:
         """The chats at a snapshot. For a store that it did not cover, those of the last one that did."""
-        manifests = self.up_to(last)
+        manifests = [manifest for manifest in self.up_to(last) if manifest is last or not manifest.is_imported]
         start = next(i for i in reversed(range(len(manifests))) if _covers_as_much(manifests, i))
         known: dict[ChatKey, Version] = {}
         for manifest in manifests[start:]:
@@ -142,7 +148,7 @@ class History:
         return dict(copies)
 
     def baseline(self, app: App) -> Baseline:
-        manifest = next(self.covering(app.name), None)
+        manifest = next((m for m in self.covering(app.name) if not m.is_imported), None)
         if manifest is None:
             return Baseline()
         record, reader = manifest.tools[app.name], self.repository.reader
@@ -161,7 +167,8 @@ class History:
 
     def covering(self, tool: str) -> Iterator[Manifest]:
         """The snapshots that hold a tool's files, newest first."""
-        return (m for m in reversed(self.manifests) if tool in m.tools and m.tools[tool].files)
+        whole = (manifest for manifest in reversed(self.manifests) if not manifest.only_some_chats)
+        return (m for m in whole if tool in m.tools and m.tools[tool].files)
 
     def _chats(self, tool: str, record: ToolRecord) -> Iterator[Chat]:
         assert record.catalogue

@@ -23,6 +23,8 @@ class Inventory:
     chats: dict[ChatKey, Chat] = field(default_factory=dict)
     roots: dict[str, dict[str, RootRecord]] = field(default_factory=dict)
     """By tool and key. A tool that was skipped, or whose reader failed, is absent."""
+    may_lack_chats: bool = False
+    """It was imported, so a chat that is not here may just have been left out."""
 
     @property
     def name(self) -> str:
@@ -37,6 +39,7 @@ class Inventory:
         root = self.roots.get(tool, {}).get(root_key)
         if (
             root is None
+            or self.may_lack_chats
             or root.state == "unreachable"
             or self.excludes.match(PurePath(self.home, root_key), path)
         ):

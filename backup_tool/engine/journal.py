@@ -52,6 +52,10 @@ class Journal:
     def was_interrupted(self) -> bool:
         return "undone" not in self.marks and ("done" not in self.marks or "undoing" in self.marks)
 
+    @property
+    def file_names(self) -> list[str]:
+        return [f"{_FOLDER}/{self.id}{mark}.json" for mark in ("", *(f".{mark}" for mark in self.marks))]
+
     def table(self, name: Literal["steps", "rows", "versions"]) -> Blob:
         return Blob.from_json(self.fields[name])
 

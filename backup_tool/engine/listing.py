@@ -137,9 +137,9 @@ def _gather(
         for lost in find_lost(copies, now):
             here, kind = now.chats.get(lost.chat.key), lost.verdict.kind
             if here and kind == "unlisted":
-                found[here.key] = ListedChat(here, None, kind)
+                found[here.key] = ListedChat(here, None, None if history.is_guest else kind)
             else:
                 as_saved = replace(lost.chat, listed=here.listed if here else False)
-                found[as_saved.key] = ListedChat(as_saved, lost.snapshot, kind)
+                found[as_saved.key] = ListedChat(as_saved, lost.snapshot, None if history.is_guest else kind)
     echoes = Echoes(listed.chat for listed in found.values())
     return [listed for listed in found.values() if listed.chat not in echoes], survey

@@ -74,7 +74,7 @@ class _Restorer:
         latest = [versions[-1].chat for versions in self._copies.values()]
         where = f"in {request.snapshot}" if request.snapshot else "in any snapshot"
         self._named = {find_chat(name, filter(request.only.accepts, latest), where) for name in request.chats}
-        self._companions = _companions(latest)
+        self._companions = companions_of(latest)
         # A dismissed chat comes back only if it is named, or if another cannot do without it.
         self._on_request = {} if self._named else self._copies
         if not self._named and not request.snapshot:
@@ -158,7 +158,7 @@ class _Restorer:
         return list(chosen.values())
 
 
-def _companions(chats: Sequence[Chat]) -> dict[ChatKey, list[ChatKey]]:
+def companions_of(chats: Sequence[Chat]) -> dict[ChatKey, list[ChatKey]]:
     """For each chat: its subagents, the chats that it needs, and other apps' copies of it."""
     companions: defaultdict[ChatKey, list[ChatKey]] = defaultdict(list)
     echoes = Echoes(chats)

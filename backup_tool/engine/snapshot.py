@@ -14,7 +14,7 @@ from backup_tool.engine.catalogue import read_catalogue, store_catalogue, with_s
 from backup_tool.engine.context import Context
 from backup_tool.engine.diff import ChatChange, changes_between
 from backup_tool.engine.history import Baseline, History
-from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.inventory import Echoes, Inventory
 from backup_tool.engine.live import LiveTree, scan
 from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
 from backup_tool.engine.stored import StoredTree
@@ -174,7 +174,8 @@ def _estimate(job: _Job) -> int:
 
 def _store(history: History, jobs: list[_Job], options: SnapshotOptions, result: SnapshotResult) -> Manifest:
     context, repository, machine = history.context, history.repository, history.context.machine
-    created, previous = machine.now_ms(), history.own[-1] if history.own else None
+    created = machine.now_ms()
+    previous = next((manifest for manifest in reversed(history.own) if not manifest.is_imported), None)
     with repository.writer(context.reserve) as writer:
         records = {job.app.name: _store_app(history, writer, job, result) for job in jobs}
         manifest = Manifest(
@@ -189,10 +190,7 @@ def _store(history: History, jobs: list[_Job], options: SnapshotOptions, result:
             warnings=result.warnings,
             stored_bytes=writer.publish(),
         )
-    inventory = history.inventory(manifest, records)
-    echoes = Echoes(inventory.chats.values())
-    manifest.chats.update(Counter(chat.tool for chat in inventory.chats.values() if chat not in echoes))
-    repository.commit(manifest)
+    inventory = count_and_commit(history, manifest)
     result.manifest, result.is_first, result.tools = manifest, previous is None, manifest.summary()["tools"]
     if previous:
         changes = changes_between(history.known_at(previous, records), inventory)
@@ -200,6 +198,21 @@ def _store(history: History, jobs: list[_Job], options: SnapshotOptions, result:
             c for c in changes if not (c.verdict.is_loss and history.is_dismissed(c.chat, c.snapshot))
         ]
     return manifest
+
+
+def count_and_commit(history: History, manifest: Manifest) -> Inventory:
+    inventory = history.inventory(manifest, manifest.tools)
+    echoes = Echoes(inventory.chats.values())
+    manifest.chats.update(Counter(chat.tool for chat in inventory.chats.values() if chat not in echoes))
+    history.repository.commit(manifest)
+    return inventory
+
+
+def store_trees(
+    history: History, writer: Writer, app: App, trees: list[LiveTree], result: SnapshotResult
+) -> ToolRecord:
+    """For folders that the app does not have in use."""
+    return _store_app(history, writer, _Job(app, "closed", Baseline(), trees), result)
 
 
 def _store_app(history: History, writer: Writer, job: _Job, result: SnapshotResult) -> ToolRecord:

@@ -1,7 +1,7 @@
 """A snapshot as a view."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,8 @@ import apsw
 from backup_tool.apps.chat import Store
 from backup_tool.apps.stores import Root
 from backup_tool.apps.view import File, Tree
+from backup_tool.engine.catalogue import CatalogueReader, outline_blob
+from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
@@ -47,6 +49,14 @@ class StoredTree(Tree):
         if connection := self.still_open.get(self.store(file.path)):
             return nullcontext(connection)
         return self._reader.database(entry_of(file).blob)
+
+
+def blobs_of(repository: Repository, manifest: Manifest, catalogues: CatalogueReader) -> Iterator[Blob]:
+    """All that a snapshot keeps in the packs."""
+    for record in manifest.tools.values():
+        yield from filter(None, (record.files, record.catalogue))
+        yield from (entry.blob for entry in repository.files(record))
+        yield from map(outline_blob, catalogues.read(record.catalogue) if record.catalogue else ())
 
 
 def stored_view(repository: Repository, manifest: Manifest, tool: str) -> list[StoredTree]:

@@ -82,11 +82,15 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
     return result
 
 
-def _target(folder: Path, entry: FileEntry) -> Path:
-    root = entry.root
+def below_home(root: str, path: str) -> str:
+    """A file's path relative to the home, from its root's key."""
     if re.match(r"/|[A-Za-z]:", root):
         root = f"{OUTSIDE_HOME}/{root.replace(':', '', 1).strip('/')}"
-    target = safe_path(folder, entry.path if root == "." else f"{root}/{entry.path}")
+    return path if root == "." else f"{root}/{path}"
+
+
+def _target(folder: Path, entry: FileEntry) -> Path:
+    target = safe_path(folder, below_home(entry.root, entry.path))
     if not Path(os.path.realpath(target)).is_relative_to(folder):
         raise UnsafePath(
             f"Refused to write {target}: a link leads out of {folder}.", "Choose an empty folder."

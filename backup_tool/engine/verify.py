@@ -14,6 +14,7 @@ from backup_tool.engine.journal import Journal, read_journals
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.progress import Progress
 from backup_tool.repo.blob import Blob
+from backup_tool.repo.frames import unpack_copy
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.pack import Frame, framing_is_intact
 from backup_tool.repo.repository import Repository
@@ -107,13 +108,16 @@ class _Checker:
         """Frames that were bad before are always read again, in case a good copy has been put back."""
         frames, chosen = self._reader.frames, set(packs)
         due = [
-            frame for frame in frames.by_id.values() if frame.pack in chosen or frame.id in frames.known_bad
+            frame
+            for frame_id in frames.by_id
+            for frame in frames.copies(frame_id)
+            if frame.pack in chosen or frame.id in frames.known_bad
         ]
         frames.known_bad.clear()
 
         def fault_in(frame: Frame) -> str | None:
             try:
-                frames.unpack(frame.id)
+                unpack_copy(frame)
             except RepositoryDamaged as error:
                 return error.message
             return None
@@ -121,7 +125,11 @@ class _Checker:
         with progress.stage("Reading every byte", sum(frame.stored_size for frame in due)) as advance:
             for frame, fault in zip(due, map_ahead(fault_in, due), strict=True):
                 if fault:
-                    frames.known_bad[frame.id] = self.problem(fault).message
+                    self.problem(fault)
+                    try:
+                        frames.unpack(frame.id)  # another copy may make up for it
+                    except RepositoryDamaged:
+                        frames.known_bad[frame.id] = fault
                 advance(frame.stored_size)
         self._repository.remember_bad_frames()
         for pack in packs:
@@ -162,6 +170,7 @@ class _Checker:
     def _faults(self, blob: Blob, *, rebuild: bool = False) -> Iterator[str]:
         frames = self._reader.frames
         faults = {frames.known_bad.get(f) if f in frames.by_id else _MISSING for f in blob.frames()}
+        faults |= {_MISSING} if self._reader.is_zeroed(blob) else set()
         yield from filter(None, faults)
         if rebuild and not any(faults):
             try:

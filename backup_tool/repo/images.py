@@ -81,7 +81,7 @@ class Images:
             for base, base_hashes in known:
                 if base_hashes[window] == hashes[window]:
                     spans = list(base.spans.covering((first + start) * page_size, (end - start) * page_size))
-                    if all(self._packer.holds(frame) for frame, _, _ in spans):
+                    if all(map(self._packer.holds, spans)):
                         return spans
             return None
 

@@ -10,6 +10,7 @@ from backup_tool.system.times import parse_instant, to_iso
 ToolState = Literal["closed", "live", "skipped"]
 RootState = Literal["present", "absent", "unreachable"]
 Health = Literal["ok", "corrupt", "unchecked"]
+IMPORTED = "imported"
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +117,12 @@ class Manifest:
     stored_bytes: int = 0
     chats: dict[str, int] = field(default_factory=dict)
     """By tool. One app's lossy copy of another's chat is not counted."""
+    only_some_chats: bool = False
+
+    @property
+    def is_imported(self) -> bool:
+        """If so, its sequence is 0, and it says nothing about the chats that it does not hold."""
+        return self.reason == IMPORTED
 
     @property
     def short_id(self) -> str:
@@ -133,7 +140,7 @@ class Manifest:
             }
             for name, tool in self.tools.items()
         }
-        counts = {"chats": sum(self.chats.values()), "tools": tools}
+        counts = {"chats": sum(self.chats.values()), "only_some_chats": self.only_some_chats, "tools": tools}
         return plain | counts | {"created": to_iso(self.created), "host": asdict(self.host)}
 
     def to_json(self) -> Json:

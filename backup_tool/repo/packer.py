@@ -70,8 +70,9 @@ class Packer:
         self._pack: OpenPack | None = None
         self._pool = ThreadPoolExecutor(WORKERS)
 
-    def holds(self, frame_id: FrameId) -> bool:
-        return frame_id in self._frames or frame_id in self._new_frames
+    def holds(self, span: Span) -> bool:
+        is_stored = span[0] in self._frames and not self._frames.is_zeroed(*span)
+        return is_stored or span[0] in self._new_frames
 
     def add(self, lane: Lane, data: bytes, chunk_hash: bytes | None = None) -> Span:
         draft = self._drafts.get(lane)

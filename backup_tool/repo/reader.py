@@ -15,7 +15,7 @@ from xxhash import xxh3_128_digest
 
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.progress import Advance, ignore
-from backup_tool.repo.blob import Blob, FrameId, SpanMap
+from backup_tool.repo.blob import Blob, FrameId, Span, SpanMap
 from backup_tool.repo.frames import Frames
 from backup_tool.repo.threads import map_ahead
 from backup_tool.system import jsontext
@@ -45,7 +45,12 @@ class Reader:
         self.frames = frames
 
     def has(self, blob: Blob) -> bool:
-        return all(frame in self.frames for frame in blob.frames())
+        return all(frame in self.frames for frame in blob.frames()) and not self.is_zeroed(blob)
+
+    def is_zeroed(self, blob: Blob) -> bool:
+        """Whether a part of it is only in a copy of a frame that is not here."""
+        frames = self.frames
+        return bool(frames.zeroed) and any(frames.is_zeroed(*span) for span in blob.spans())
 
     def open(self, blob: Blob) -> BinaryIO:
         """A seekable stream. Each frame is checked, but not the digest of the whole."""
@@ -58,10 +63,8 @@ class Reader:
         return data
 
     def read_at(self, spans: SpanMap, position: int, length: int) -> bytes:
-        cached = self.frames.cached
-        return b"".join(
-            [cached(frame)[at : at + size] for frame, at, size in spans.covering(position, length)]
-        )
+        cached, covering = self.frames.cached, self._present(spans.covering(position, length))
+        return b"".join([cached(frame)[at : at + size] for frame, at, size in covering])
 
     def lines(self, blob: Blob) -> Iterator[bytes]:
         """The lines of one of chatbak's own tables. A wrong digest is raised after the last."""
@@ -103,11 +106,17 @@ class Reader:
             with self.open(blob) as stream:
                 _require_digest(blob, digest_of(stream))
 
+    def _present(self, spans: Iterable[Span]) -> Iterator[Span]:
+        for span in spans:
+            if self.frames.is_zeroed(*span):
+                raise RepositoryDamaged(f"Stored data is missing: no pack holds all of frame {span[0].hex()}.")
+            yield span
+
     def _pieces(self, blob: Blob) -> Iterator[tuple[int, memoryview]]:
         """(position, bytes) in the order of the frames, so that each is unpacked once."""
         uses: defaultdict[FrameId, array[int]] = defaultdict(lambda: array("Q"))
         position = 0
-        for frame, offset, length in blob.spans():
+        for frame, offset, length in self._present(blob.spans()):
             uses[frame].extend((position, offset, length))
             position += length
         unpacked: Iterable[bytes]

@@ -9,15 +9,17 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from backup_tool.errors import NoSpace, RepositoryDamaged
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import SPAN, FrameId, Span
-from backup_tool.repo.frames import Frames
+from backup_tool.repo.frames import Frames, filled_ranges, stored_bytes, unpack_copy
 from backup_tool.repo.pack import PACK_BYTES, Frame, OpenPack, read_chunks, read_frames
 from backup_tool.repo.packer import compress
+from backup_tool.repo.ranges import covers, range_record
 from backup_tool.repo.usage import Usage
 from backup_tool.system import durable
 
@@ -46,23 +48,40 @@ class Freed:
 def worth_repacking(frames: Frames, usage: Usage, *, thorough: bool) -> list[Candidate]:
     """Those that take the least room to rewrite come first. `thorough` leaves no unused byte."""
     found = []
+    _choose_among_copies(frames, usage)
     for path in frames.packs:
         pack = Candidate(path, path.stat().st_size)
         if path in frames.broken_packs:  # it may hold more than can be seen, so it is left for a person
             continue
         for frame in (held := read_frames(path)[0]):
-            used = usage.size(frame.id) if frames.by_id[frame.id].pack == path else 0
+            used = min(usage.size(frame.id), frame.filled_size) if frame in frames.copies(frame.id) else 0
             pack.frames += [frame] if used else []
             pack.live += frame.stored_size * used // frame.filled_size
             pack.waste += math.ceil(frame.stored_size * (frame.filled_size - used) / frame.filled_size)
-        is_readable = all(frame.id in frames for frame in pack.frames)
-        has_twins = any(frame.id in frames.twice and frame not in pack.frames for frame in held)
+        is_readable = all(_is_all_there(frames, usage, frame.id) for frame in pack.frames)
+        has_twins = any(frames.copies(frame.id) != [frame] for frame in held)
         is_wasteful = has_twins or pack.waste > (
             0 if thorough else (pack.live + pack.waste) * _WORTH_REWRITING
         )
         if is_readable and is_wasteful:
             found.append(pack)
     return sorted(found, key=lambda pack: pack.live)
+
+
+def _choose_among_copies(frames: Frames, usage: Usage) -> None:
+    """Rely on one copy where it reads and has all that is in use. The others are merged as they are moved."""
+    for frame_id, copies in list(frames.twice.items()):
+        for copy in sorted(copies, key=lambda copy: (copy.filled_size, copy.pack)):
+            if copy.pack not in frames.broken_packs and covers(filled_ranges(copy), usage.ranges(frame_id)):
+                with suppress(RepositoryDamaged):
+                    unpack_copy(copy)
+                    frames.rely_on(copy)
+                    break
+
+
+def _is_all_there(frames: Frames, usage: Usage, frame_id: FrameId) -> bool:
+    lacks = (frames.is_zeroed(frame_id, start, end - start) for start, end in usage.ranges(frame_id))
+    return frame_id in frames and not any(lacks)
 
 
 def repack(frames: Frames, usage: Usage, packs: list[Candidate], staging: Path, advance: Advance) -> Freed:
@@ -98,11 +117,11 @@ def _batches(packs: list[Candidate], staging: Path) -> Iterator[list[Candidate]]
 
 def _rewrite(frames: Frames, usage: Usage, batch: list[Candidate], staging: Path) -> int:
     """Write what is in use of these packs to a new one, and return its size."""
-    for pack in batch:
-        for frame in read_frames(pack.path)[0]:
-            if frame not in pack.frames and usage.size(frame.id):
-                frames.unpack(frame.id)  # an interrupted run left two copies: the other must read
-    if not any(pack.frames for pack in batch):
+    taken: set[FrameId] = set()
+    for pack in batch:  # a frame with several copies is written once, merged, for the first of them
+        pack.frames = [f for f in pack.frames if f.id not in taken and f in frames.copies(f.id)]
+        taken.update(frame.id for frame in pack.frames)
+    if not taken:
         return 0
     new = OpenPack(staging / f"{os.urandom(16).hex()}.pack")
     with new.file:
@@ -112,7 +131,8 @@ def _rewrite(frames: Frames, usage: Usage, batch: list[Candidate], staging: Path
         durable.make_folders(target.parent)
         durable.rename(new.file.path, target)
     durable.sync_folder(target.parent, flush_drive=True)
-    frames.by_id.update((frame.id, frame) for frame in written)
+    for frame in written:
+        frames.rely_on(frame)
     frames.packs_moved({new.file.path: target})
     return new.file.size
 
@@ -124,7 +144,8 @@ def _copy(frames: Frames, usage: Usage, pack: Candidate, new: OpenPack) -> Itera
             chunks[span[0]].append((chunk_hash, span))
     for frame in pack.frames:
         used = usage.size(frame.id)
-        stored = frames.stored(frame.id) if used == frame.filled_size else _zeroed(frames, usage, frame.id)
+        is_as_needed = used == frame.filled_size and frame.id not in frames.twice
+        stored = stored_bytes(frame) if is_as_needed else _zeroed(frames, usage, frame.id)
         yield new.add(frame.id, stored, frame.raw_size, chunks[frame.id], used)
 
 
@@ -133,4 +154,4 @@ def _zeroed(frames: Frames, usage: Usage, frame_id: FrameId) -> bytes:
     kept = bytearray(len(raw))
     for start, end in usage.ranges(frame_id):
         kept[start:end] = raw[start:end]
-    return compress(bytes(kept))
+    return compress(bytes(kept)) + range_record(usage.ranges(frame_id))

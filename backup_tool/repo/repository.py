@@ -11,8 +11,9 @@ from typing import Self
 
 from backup_tool.errors import ChatbakError, NoRepository, RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
-from backup_tool.repo.frames import Frames
+from backup_tool.repo.frames import PACK_NAME, Frames, packs_in
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
+from backup_tool.repo.provenance import Provenance
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.system import durable
@@ -30,6 +31,21 @@ _DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")
 
 def new_id() -> str:
     return os.urandom(8).hex()
+
+
+def is_pack_name(name: str) -> bool:
+    """Of a path below a repository, with forward slashes."""
+    folder, _, file = name.rpartition("/")
+    return bool(PACK_NAME.fullmatch(file)) and folder == f"packs/{file[:2]}"
+
+
+def is_document_name(name: str) -> bool:
+    folder, _, file = name.rpartition("/")
+    return folder in _DOCUMENT_FOLDERS and bool(_DOCUMENT_NAME.fullmatch(file))
+
+
+def pack_name(pack: Path) -> str:
+    return f"packs/{pack.name[:2]}/{pack.name}"
 
 
 class Repository:
@@ -79,6 +95,24 @@ class Repository:
         return Reader(
             Frames(self.path / "packs", {bytes.fromhex(i): fault for i, fault in known_bad.items()})
         )
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance(self.path, self.staging)
+
+    def immutable_files(self) -> dict[str, Path]:
+        """By name: every document, and then every pack. Call it before `reader`, as for the manifests."""
+        documents = {
+            f"{folder}/{path.name}": path
+            for folder in _DOCUMENT_FOLDERS
+            for path in _documents_in(self.path / folder)
+        }
+        return documents | {pack_name(path): path for path in packs_in(self.path / "packs")}
+
+    def mend_identity(self) -> None:
+        """It only names the cache, so a new one is as good."""
+        if self.damaged_documents.pop(self.path / _IDENTITY, None):
+            write_document(self.path / _IDENTITY, {"id": new_id()}, self.staging)
 
     def remember_bad_frames(self) -> None:
         """In the cache, as `verify` must not write to the repository."""

@@ -1,13 +1,10 @@
 """Which bytes of each frame are still referred to."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 
 from backup_tool.repo.blob import Blob, FrameId
-
-Range = tuple[int, int]
-"""From an offset up to, and not including, another."""
+from backup_tool.repo.ranges import Range, covers, united
 
 
 class Usage:
@@ -21,13 +18,7 @@ class Usage:
                 if not self.covers(frame, offset, length):
                     found[frame].append((offset, offset + length))
         for frame, ranges in found.items():
-            merged: list[Range] = []
-            for start, end in sorted([*self.ranges(frame), *ranges]):
-                if merged and start <= merged[-1][1]:
-                    merged[-1] = merged[-1][0], max(end, merged[-1][1])
-                else:
-                    merged.append((start, end))
-            self._ranges[frame] = merged
+            self._ranges[frame] = united([*self.ranges(frame), *ranges])
 
     def ranges(self, frame: FrameId) -> list[Range]:
         """In order, and apart from each other."""
@@ -37,6 +28,4 @@ class Usage:
         return sum(end - start for start, end in self.ranges(frame))
 
     def covers(self, frame: FrameId, offset: int, length: int) -> bool:
-        ranges = self.ranges(frame)
-        index = bisect_right(ranges, offset, key=lambda pair: pair[0])
-        return index > 0 and offset + length <= ranges[index - 1][1]
+        return covers(self.ranges(frame), [(offset, offset + length)])

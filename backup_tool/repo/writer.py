@@ -74,7 +74,7 @@ class Writer:
             for chunk in chunks:
                 chunk_hash = blake3(chunk).digest()
                 span = self._chunks.find(chunk_hash)
-                if span is None or not self._packer.holds(span[0]) or span[0] in self._reader.frames.twice:
+                if span is None or not self._packer.holds(span):
                     span = self._packer.add(lane, chunk, chunk_hash)
                     self._chunks.note(chunk_hash, span)
                 spans.add(*span)

@@ -1,20 +1,21 @@
 """`prune`: decide which snapshots stay, remove the others, and give back their space."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from backup_tool.config import Policy
-from backup_tool.engine.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.catalogue import CatalogueReader
 from backup_tool.engine.context import Context
 from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.journal import Journal, read_journals
 from backup_tool.engine.retention.only_copies import OnlyCopies
 from backup_tool.engine.retention.policy import reasons_by_policy
-from backup_tool.errors import RepositoryDamaged
-from backup_tool.repo.blob import Blob
+from backup_tool.engine.stored import blobs_of
+from backup_tool.errors import NoSpace, RepositoryDamaged
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repack import repack, worth_repacking
-from backup_tool.repo.repository import Repository
+from backup_tool.repo.repository import Repository, pack_name
 from backup_tool.repo.usage import Usage
 from backup_tool.system.disks import human_size
 from backup_tool.system.jsontext import Json
@@ -64,8 +65,11 @@ def prune(
     try:
         repository.require_no_doubt()
         with context.progress.stage("Working out what must stay"):
-            for host in dict.fromkeys(manifest.host.id for manifest in repository.manifests):
-                manifests = [manifest for manifest in repository.manifests if manifest.host.id == host]
+            # An import is kept, but no other snapshot goes on the strength of what it holds.
+            result.kept = [(m, ["imported"]) for m in repository.manifests if m.is_imported]
+            taken = [manifest for manifest in repository.manifests if not manifest.is_imported]
+            for host in dict.fromkeys(manifest.host.id for manifest in taken):
+                manifests = [manifest for manifest in taken if manifest.host.id == host]
                 reasons: dict[str, dict[str, None]] = {manifest.id: {} for manifest in manifests}
                 for manifest, reason in _outright(manifests, context, policy, journals, unattended):
                     reasons[manifest.id][reason] = None
@@ -89,18 +93,30 @@ def prune(
     packs = worth_repacking(frames, usage, thorough=releases_chats)
     result.expired_journals, result.freed_bytes = len(expired), sum(pack.waste for pack in packs)
     if not dry_run:
+        going = [pack_name(pack.path) for pack in packs]
+        going += [f"snapshots/{manifest.id}.json" for manifest in result.removed]
+        going += [name for journal in expired for name in journal.file_names]
+        noted = repository.provenance.size
+        _note_pruned(repository, going)
         for journal in expired:
             journal.remove(repository)
         documents = repository.remove_snapshots(result.removed)
         with context.progress.stage("Giving back space", sum(pack.size for pack in packs)) as advance:
             freed = repack(frames, usage, packs, repository.staging, advance)
-        result.freed_bytes = documents + freed.size
+        _note_pruned(repository, going)
+        result.freed_bytes = max(0, documents + freed.size - (repository.provenance.size - noted))
         if freed.needs_space:
             result.warnings.append(
                 f"The disk is too full to rewrite the packs that are partly in use. Free about "
                 f"{human_size(2 * freed.needs_space)} and run `chatbak prune` again to get more back."
             )
     return result
+
+
+def _note_pruned(repository: Repository, names: list[str]) -> None:
+    """Tried before the files go, in case of a crash, and after, in case the disk was full."""
+    with suppress(NoSpace):
+        repository.provenance.note(pruned=names)
 
 
 def _outright(
@@ -115,15 +131,8 @@ def _outright(
 
 def _usage(repository: Repository, manifests: list[Manifest], journals: list[Journal]) -> Usage:
     usage, catalogues = Usage(), CatalogueReader(repository.reader)
-
-    def blobs_of(manifest: Manifest) -> Iterator[Blob]:
-        for record in manifest.tools.values():
-            yield from filter(None, (record.files, record.catalogue))
-            yield from (entry.blob for entry in repository.files(record))
-            yield from map(outline_blob, catalogues.read(record.catalogue) if record.catalogue else ())
-
     for manifest in manifests:
-        usage.add(blobs_of(manifest))
+        usage.add(blobs_of(repository, manifest, catalogues))
     for journal in journals:
         usage.add(journal.blobs(repository.reader))
     return usage

@@ -1,0 +1,36 @@
+"""What this copy of a repository knows of its own past. It is never pushed."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.repo.documents import read_document, write_document
+from backup_tool.system.disks import size_of_tree
+
+FILE = "provenance.json"
+
+
+class Provenance:
+    """If the file is lost, `push --prune` refuses to delete until a pull and a prune have been run."""
+
+    def __init__(self, repository: Path, staging: Path) -> None:
+        self._path, self._staging = repository / FILE, staging
+        self.pruned: set[str] = set()
+        """The files that prune removed, as opposed to those that went missing."""
+        self.guests: set[str] = set()
+        """The ids of the hosts whose snapshots were pulled or imported."""
+        with suppress(RepositoryDamaged):
+            fields = read_document(self._path)
+            self.pruned, self.guests = set(fields["pruned"]), set(fields["guests"])
+
+    @property
+    def size(self) -> int:
+        return size_of_tree(self._path)
+
+    def note(self, *, pruned: Iterable[str] = (), guests: Iterable[str] = ()) -> None:
+        known = self.pruned.union(pruned), self.guests.union(guests)
+        if known != (self.pruned, self.guests):
+            fields = {"pruned": sorted(known[0]), "guests": sorted(known[1])}
+            write_document(self._path, fields, self._staging)
+            self.pruned, self.guests = known
