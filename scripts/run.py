@@ -5,6 +5,10 @@ python3 scripts/run.py chatbak snapshot
 python3 scripts/run.py pytest
 """
 
+# To make the lock file:
+# uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --no-header --no-annotate \
+#   -o requirements.lock
+
 import hashlib
 import os
 import subprocess

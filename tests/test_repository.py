@@ -189,7 +189,12 @@ def test_the_reader_in_the_format_page_restores_files(world, cursor, saved):
 def test_the_frozen_repository_of_format_1_still_opens(world):
     shutil.copytree(PROJECT / "fixtures/repository-1", world.repo)
     assert world.json("verify", "--deep")["snapshots"] == 2
-    assert world.changes("latest~1", "latest") == {"gone": "vanished", "grown": "grown"}
+    assert world.changes("latest~1", "latest") == {
+        "gone": "vanished",
+        "on-purpose": "vanished",
+        "grown": "grown",
+    }
+    assert list(world.lost("--dismissed")) == ["on-purpose"]
     assert world.restore() == dict.fromkeys(("gone", "grown", "from-the-cli"), "restore")
     assert world.texts("grown", "--snapshot", "now") == [
         "Why is the build slow?",

@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from backup_tool.engine.unattended.schedule import Timing
+from backup_tool.engine.unattended.schedule import Schedule, Timing
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import linux_only, tree, write
+from tests.support.world import PROJECT, linux_only, tree, write
 
 AWKWARD = """o'brien "é" 100% $HOME & co"""
 
@@ -165,6 +165,13 @@ def test_it_remembers_the_repository_and_the_variables(world, monkeypatch):
     monkeypatch.delenv("CHATBAK_REPO")
     monkeypatch.chdir(world.home)
     assert_it_takes_a_snapshot(world, command)
+
+
+def test_the_frozen_schedule_of_format_1_still_opens(world):
+    schedule = Schedule.load(PROJECT / "fixtures/schedule-1.json")
+    assert (str(schedule.timing), schedule.repo) == ("every day at 22:30", "/mnt/backup/chatbak")
+    newer = write(world.folder / "schedule.json", {"format": 2})
+    assert world.json("schedule", "run", newer, code=1)["error"]["code"] == "newer-format"
 
 
 def test_hooks_are_merged_and_removed(world, claude, cursor):
