@@ -9,6 +9,8 @@ from pathlib import Path
 from backup_tool import config as configuration
 from backup_tool.apps.chat import Message
 from backup_tool.config import IfOpen, Policy
+from backup_tool.engine.archive.importing import Imported, import_snapshot
+from backup_tool.engine.archive.write import Archived, ArchiveRequest, write_archive
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, Diff, diff, find_lost
 from backup_tool.engine.dismiss import Dismissal, Selection, decide, dismissed_losses
@@ -17,6 +19,11 @@ from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.history import History
 from backup_tool.engine.journal import last_journal
 from backup_tool.engine.listing import ListedChat, Sort, Source, list_chats, list_sources, read_chat
+from backup_tool.engine.offsite.check import RemoteVerification, verify_remote
+from backup_tool.engine.offsite.connect import PushOptions
+from backup_tool.engine.offsite.pull import Pulled, pull
+from backup_tool.engine.offsite.push import Pushed, push
+from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.plan import Approval, Plan
 from backup_tool.engine.restore import RestoreRequest, restore
 from backup_tool.engine.retention.prune import Pruning, prune
@@ -24,7 +31,13 @@ from backup_tool.engine.snapshot import AskIfOpen, SnapshotOptions, SnapshotResu
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.unattended import install as installer
 from backup_tool.engine.unattended.install import Installation
-from backup_tool.engine.unattended.record import note_prune, note_snapshot, note_verification, read_record
+from backup_tool.engine.unattended.record import (
+    note_prune,
+    note_push,
+    note_snapshot,
+    note_verification,
+    read_record,
+)
 from backup_tool.engine.unattended.run import Run, report_failure, run
 from backup_tool.engine.unattended.schedule import Every, Schedule, Timing, implied_repo
 from backup_tool.engine.unattended.status import (
@@ -113,6 +126,7 @@ class Chatbak:
         last = read_record(context).last_success(context, tools) if if_due else None
         if last and not self._timing().is_due(last, context.machine.now_ms()):
             return SnapshotResult(was_due=False)
+        context.warn_if_synced()
         with context.repository_if_any() as repository:
             self._mention_interruption(repository)
         options = SnapshotOptions(apps, label, if_open or context.config.if_open, ask)
@@ -152,6 +166,12 @@ class Chatbak:
         only = ChatFilter(tuple(tools), tuple(projects))
         with self._history() as history:
             history.require_snapshots()
+            if history.is_guest:
+                self._context.progress.notice(
+                    "The snapshots are of another machine, so nothing counts as lost here. "
+                    "`chatbak chats` lists their chats, and `chatbak restore` brings them here."
+                )
+                return []
             now = Survey(history, only.apps_to_read, deep=deep).inventory
             if dismissed:
                 losses = dismissed_losses(history, now, only)
@@ -229,6 +249,61 @@ class Chatbak:
         note_verification(self._context, result)
         return result
 
+    def push(
+        self,
+        destination: PathLike | None = None,
+        *,
+        passphrase: Passphrase = None,
+        encrypt: bool = True,
+        prune: bool = False,
+        remember: bool = False,
+        show_recovery_key: Callable[[str], None] = lambda _key: None,
+    ) -> Pushed:
+        """Send what a folder or `s3://bucket/prefix` lacks. Only the first push needs the passphrase."""
+        self._context.warn_if_synced()
+        options = PushOptions(_text(destination), passphrase, encrypt, prune, remember)
+        result = push(self._context, options, show_recovery_key)
+        if result.is_remembered:
+            note_push(self._context)
+        return result
+
+    def pull(
+        self, destination: PathLike | None = None, *, passphrase: Passphrase = None, salvage: bool = False
+    ) -> Pulled:
+        """Fetch every machine's snapshots, and mend local damage. The recovery key does as a passphrase."""
+        self._context.warn_if_synced()
+        return pull(self._context, _text(destination), passphrase, salvage=salvage)
+
+    def verify_remote(
+        self, destination: PathLike | None = None, *, passphrase: Passphrase = None
+    ) -> RemoteVerification:
+        """Read back what this machine pushed or, given the passphrase, what every machine did."""
+        return verify_remote(self._context, _text(destination), passphrase)
+
+    def archive(
+        self,
+        snapshot: str,
+        file: PathLike,
+        *,
+        chats: Iterable[str] = (),
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        encrypt: bool = False,
+        passphrase: Passphrase = None,
+    ) -> Archived:
+        """Write a snapshot, or some chats of it, as one `.tar.zst` without the login rows."""
+        only = ChatFilter(tuple(tools), tuple(projects))
+        request = ArchiveRequest(snapshot, _absolute(file), tuple(chats), only, encrypt, passphrase)
+        with self._history() as history:
+            return write_archive(history, request)
+
+    def import_snapshot(
+        self, source: PathLike, *, passphrase: Passphrase = None, label: str | None = None
+    ) -> Imported:
+        """Make a snapshot of an archive, or of a folder with copies of the apps' folders."""
+        self._context.warn_if_synced()
+        return import_snapshot(self._context, _absolute(source), passphrase, label)
+
     def prune(self, *, keep: Mapping[str, int] | None = None, dry_run: bool = False) -> Pruning:
         """Remove old snapshots, but no only copy. `keep`, as in `{"daily": 7}`, replaces the whole policy."""
         if keep and not any(keep.values()):
@@ -272,6 +347,7 @@ class Chatbak:
 
     def status(self) -> Status:
         """Whether the backups can be relied on."""
+        self._context.warn_if_synced()
         return status(self._context)
 
     def troubles(self) -> list[Trouble]:
@@ -338,6 +414,10 @@ def run_schedule(settings: PathLike | None = None, *, after_chat: bool = False, 
             report_failure(Chatbak(schedule.repo, config=os.devnull, machine=machine)._context, error)
         raise
     return Run() if check else chatbak.run_unattended(after_chat=after_chat)
+
+
+def _text(path: PathLike | None) -> str | None:
+    return None if path is None else os.fspath(path)
 
 
 def _absolute(path: PathLike) -> Path:

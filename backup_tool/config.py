@@ -44,6 +44,7 @@ class Config:
     tools: tuple[str, ...] = ()
     policy: Policy = DEFAULT_POLICY
     prunes_on_schedule: bool = True
+    pushes_on_schedule: bool = True
     desktop_alerts: bool = True
     alert_command: tuple[str, ...] = ()
 
@@ -76,6 +77,7 @@ _KEYS = {
     "snapshot.tools": _Kind(f"a list of {', '.join(APPS)}", lambda value: value in list(APPS), is_list=True),
     **{f"keep.{period}": _COUNT for period in vars(Policy())},
     "schedule.prune": _SWITCH,
+    "schedule.push": _SWITCH,
     "alert.desktop": _SWITCH,
     "alert.command": _Kind(
         'a program and its arguments, such as ["ntfy", "publish"]', _is_text, is_list=True
@@ -124,6 +126,7 @@ def load_config(path: Path) -> Config:
         tools=tuple(values.get("snapshot.tools", ())),
         policy=Policy(**keep) if any(keep.values()) else DEFAULT_POLICY,
         prunes_on_schedule=values.get("schedule.prune", True),
+        pushes_on_schedule=values.get("schedule.push", True),
         desktop_alerts=values.get("alert.desktop", True),
         alert_command=tuple(map(os.path.expanduser, values.get("alert.command", ()))),
     )

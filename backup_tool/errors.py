@@ -104,6 +104,7 @@ class NewerFormat(ChatbakError):
             f"{path} has format version {found}, and this chatbak knows only up to {known}.",
             "Upgrade chatbak. Nothing was changed.",
         )
+        self.found, self.known = found, known
 
 
 class RepositoryDamaged(ChatbakError):

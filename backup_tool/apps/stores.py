@@ -74,6 +74,14 @@ class AllowList:
         rules = map(self.rule_for, (f"{path}/file", path)) if self.bulk_names else ()
         return next((rule.name for rule in rules if isinstance(rule, Bulk)), None)
 
+    def place_of(self, name: str) -> str | None:
+        """The path of the first file or folder that a pattern spells out in full, and that has this name."""
+        for rule in self._rules:
+            names = rule.pattern.split("/")
+            if name in names and "*" not in (path := "/".join(names[: names.index(name) + 1])):
+                return path
+        return None
+
     def names_folder(self, path: str) -> bool:
         """Whether a pattern spells out this folder, which is then entered even if it is a link."""
         return bool(self._named.fullmatch(path))

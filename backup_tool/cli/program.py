@@ -11,13 +11,17 @@ import click
 
 from backup_tool import __version__
 from backup_tool.cli import (
+    archive,
     chats,
     config,
     diff,
     dismiss,
     forget,
+    importing,
     lost,
     prune,
+    pull,
+    push,
     restore,
     schedule,
     show,
@@ -56,8 +60,9 @@ def program() -> None:
 
 _SAVING = (snapshot, schedule, status, snapshots)
 _RESCUE = (diff, lost, restore, undo, chats, show)
+_ELSEWHERE = (push, pull, archive, importing)
 _UPKEEP = (sources, verify, prune, dismiss, forget, config)
-for _module in (*_SAVING, *_RESCUE, *_UPKEEP):
+for _module in (*_SAVING, *_RESCUE, *_ELSEWHERE, *_UPKEEP):
     program.add_command(_module.command)
 
 

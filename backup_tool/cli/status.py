@@ -53,6 +53,15 @@ def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:
         facts.append(("", f"{human_size(status.size)}, {count(len(status.snapshots), 'snapshot')}, {growth}"))
         lost = f"{count(status.lost, 'chat')}, {status.recoverable:,} recoverable: {console.command('lost')}"
         facts.append(("Lost", lost if status.lost else "none"))
+    if copy := status.off_site:
+        behind = f"{count(copy.snapshots, 'snapshot')} and {human_size(copy.size)} behind"
+        pushed = f"last pushed {when(copy.last_push)}" if copy.last_push else "no push has finished"
+        facts += [
+            ("Off-site copy", copy.destination),
+            ("", f"{behind if copy.size else 'up to date'}, {pushed}"),
+        ]
+    elif status.size is not None:
+        facts.append(("Off-site copy", f"none: {console.command('push', 'DEST')}"))
     facts.append(("Last verified", when(record.verified) if record.verified else "never"))
     if points := list(status.chats_over_time()):
         facts.append(

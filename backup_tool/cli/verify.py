@@ -2,7 +2,9 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, with_console
+from backup_tool.cli.passphrase import passphrase
 from backup_tool.cli.wording import count, one_line
+from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
 
 _NAMED = 5
@@ -10,8 +12,10 @@ _NAMED = 5
 
 @click.command("verify")
 @click.option("--deep", is_flag=True, help="Also read and check every stored byte.")
+@click.option("--remote", is_flag=True, help="Read every byte at DEST, or where you push, instead.")
+@click.argument("destination", metavar="[DEST]", required=False)
 @with_console
-def command(console: Console, deep: bool) -> int:
+def command(console: Console, deep: bool, remote: bool, destination: str | None) -> int:
     """Check that the snapshots can be restored.
 
     Changes nothing. Exits with 4 if it finds a problem.
@@ -19,7 +23,12 @@ def command(console: Console, deep: bool) -> int:
     \b
     Example:
       chatbak verify --deep
+      chatbak verify --remote
     """
+    if remote:
+        return _verify_remote(console, destination)
+    if destination is not None:
+        raise BadUsage("DEST goes with --remote.", "Add --remote, or name a repository with --repo.")
     result = console.chatbak(warn=False).verify(deep=deep)
     if console.as_json:
         console.json(result.to_json())
@@ -37,4 +46,22 @@ def command(console: Console, deep: bool) -> int:
                     more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
                     console.line(f"  {name} affected: {one_line(', '.join(items[:_NAMED]))}{more}")
         console.line("Nothing else is affected. The next snapshot stores again whatever is still on disk.")
+    return 0 if result.ok else CHECK_FAILED
+
+
+def _verify_remote(console: Console, destination: str | None) -> int:
+    result = console.chatbak(warn=False).verify_remote(destination, passphrase=passphrase(console))
+    if result.unchecked_parts:
+        console.notice("Only what this machine pushed was checked. Set CHATBAK_PASSPHRASE to check all.")
+    if console.as_json:
+        console.json(result.to_json())
+    elif result.ok:
+        checked = f"{count(result.snapshots, 'snapshot')}, {human_size(result.bytes)}"
+        console.summary(("OK", "green"), f": checked every byte of {checked}, at {result.destination}")
+    else:
+        for problem in result.problems:
+            console.line(("Problem: ", "red"), problem)
+        console.line(
+            "`chatbak verify --remote` and `chatbak push`, on the machine that pushed them, mend these."
+        )
     return 0 if result.ok else CHECK_FAILED

@@ -18,6 +18,7 @@ from backup_tool.repo.repository import Repository
 from backup_tool.system.disks import Reserve
 from backup_tool.system.lock import Access
 from backup_tool.system.machine import Machine
+from backup_tool.system.synced import sync_service
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class Context:
 
     def repository(self, access: Access, *, create: bool = False) -> AbstractContextManager[Repository]:
         return Repository.open(self.repo_path, self.cache_path, access, create=create)
+
+    def warn_if_synced(self) -> None:
+        if service := sync_service(self.repo_path):
+            self.progress.notice(
+                f"The repository {self.repo_path} is not encrypted, and it is in a folder that {service} "
+                "uploads. Keep it elsewhere, and use `chatbak push` to put an encrypted copy there."
+            )
 
     @contextmanager
     def repository_if_any(self) -> Iterator[Repository | None]:

@@ -8,7 +8,7 @@ from backup_tool.apps.chat import Chat, ChatKey, copy_id
 from backup_tool.engine.compare import Kind, Verdict, fate_of, holds_all_of
 from backup_tool.engine.file_diff import FileChange, file_changes
 from backup_tool.engine.filters import ChatFilter
-from backup_tool.engine.history import History, Version
+from backup_tool.engine.history import History, Version, timeline
 from backup_tool.engine.inventory import NOW, Echoes, Inventory
 from backup_tool.engine.stored import stored_view
 from backup_tool.engine.survey import Survey
@@ -65,7 +65,7 @@ class Diff:
 def diff(history: History, first: str | None, second: str | None, only: ChatFilter, *, files: bool) -> Diff:
     if first is None:
         history.require_snapshots()
-        first, second = ("latest~1", "latest") if len(history.manifests) > 1 else ("latest", NOW)
+        first, second = ("latest~1", "latest") if len(timeline(history.manifests)) > 1 else ("latest", NOW)
     if first.lower() == NOW:
         raise BadUsage("`now` can only be the second of the two.", "Try `chatbak diff latest`.")
     before, tools = history.find(first), only.tools_to_read

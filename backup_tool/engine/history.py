@@ -110,7 +110,9 @@ class History:
 
     def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, Version]:
         """The chats at a snapshot. For a store that it did not cover, those of the last one that did."""
-        manifests = [manifest for manifest in self.up_to(last) if manifest is last or not manifest.is_imported]
+        manifests = [
+            manifest for manifest in self.up_to(last) if manifest is last or not manifest.is_imported
+        ]
         start = next(i for i in reversed(range(len(manifests))) if _covers_as_much(manifests, i))
         known: dict[ChatKey, Version] = {}
         for manifest in manifests[start:]:
@@ -216,13 +218,19 @@ def _covers_as_much(manifests: list[Manifest], index: int) -> bool:
     )
 
 
-def _pick(name: str, manifests: list[Manifest]) -> Manifest:
+def timeline(manifests: list[Manifest]) -> list[Manifest]:
+    """The snapshots that `latest` and dates count among. Imports do only where there are no others."""
+    return [manifest for manifest in manifests if not manifest.is_imported] or manifests
+
+
+def _pick(name: str, candidates: list[Manifest]) -> Manifest:
+    manifests = timeline(candidates)
     if match := re.fullmatch(r"latest(?:~([0-9]{1,9}))?", name.lower()):
         back = int(match[1] or 0)
         if back >= len(manifests):
             raise NotFound(f"There is no {name}: this host has only {len(manifests)} snapshots.", _LIST_HINT)
         return manifests[-1 - back]
-    matches = [manifest for manifest in manifests if name and manifest.id.startswith(name.lower())]
+    matches = [manifest for manifest in candidates if name and manifest.id.startswith(name.lower())]
     if len(matches) > 1:
         raise Ambiguous(f"Several snapshots start with {name}.", f"Give more of the id. {_LIST_HINT}")
     if matches:

@@ -109,7 +109,9 @@ class Reader:
     def _present(self, spans: Iterable[Span]) -> Iterator[Span]:
         for span in spans:
             if self.frames.is_zeroed(*span):
-                raise RepositoryDamaged(f"Stored data is missing: no pack holds all of frame {span[0].hex()}.")
+                raise RepositoryDamaged(
+                    f"Stored data is missing: no pack holds all of frame {span[0].hex()}."
+                )
             yield span
 
     def _pieces(self, blob: Blob) -> Iterator[tuple[int, memoryview]]:

@@ -37,7 +37,10 @@ class Writer:
                 advance(len(block))
                 yield block
 
-        return self._store(blocks(), Lane.CONTENT)
+        return self.store_blocks(blocks())
+
+    def store_blocks(self, blocks: Iterable[bytes]) -> Blob:
+        return self._store(blocks, Lane.CONTENT)
 
     def store_table(self, data: bytes) -> Blob:
         return self._store([data], Lane.TABLES)

@@ -26,6 +26,7 @@ class Record:
     """By tool, the stores that its last snapshot could not read."""
     pruned: int | None = None
     upkeep_failure: str | None = None
+    push_failure: str | None = None
     verified: int | None = None
     damage: list[str] = field(default_factory=list)
     read_back: int | None = None
@@ -69,6 +70,11 @@ def note_verification(context: Context, verification: Verification) -> None:
 def note_prune(context: Context) -> None:
     with editing_record(context) as record:
         record.pruned, record.upkeep_failure = context.machine.now_ms(), None
+
+
+def note_push(context: Context, failure: str | None = None) -> None:
+    with editing_record(context) as record:
+        record.push_failure = failure
 
 
 def read_record(context: Context) -> Record:

@@ -11,12 +11,16 @@ from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, find_lost
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Inventory
+from backup_tool.engine.offsite.connect import PushOptions
+from backup_tool.engine.offsite.link import remembered_address
+from backup_tool.engine.offsite.push import push
 from backup_tool.engine.retention.prune import prune
 from backup_tool.engine.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
 from backup_tool.engine.unattended.alerts import announce
 from backup_tool.engine.unattended.record import (
     editing_record,
     note_prune,
+    note_push,
     note_snapshot,
     note_verification,
     read_record,
@@ -62,8 +66,11 @@ def run(context: Context, timing: Timing, *, after_chat: bool = False) -> Run:
             losses, inventory = _snapshot(context, log, result, is_due, "hook" if after_chat else "scheduled")
             if not (after_chat or result.failure):
                 _chores(context, log)
+            if not result.failure and context.config.pushes_on_schedule:
+                _push(context, log)
             record = read_record(context)
             troubles = (*record.damage, *filter(None, [record.upkeep_failure]))
+            result.faults |= {"push": record.push_failure} if record.push_failure else {}
             result.faults |= {text: text for text in troubles}
             result.alert = announce(context, log, result.faults, losses, inventory)
     return result
@@ -153,6 +160,20 @@ def _chores(context: Context, log: logging.Logger) -> None:
         with editing_record(context) as record:
             record.upkeep_failure = f"The repository's upkeep failed. {_expected(error).message}"
             log.error("%s", record.upkeep_failure)
+
+
+def _push(context: Context, log: logging.Logger) -> None:
+    try:
+        if remembered_address(context):
+            pushed = push(context, PushOptions())
+            log.info("Pushed %d files, %s.", pushed.files, human_size(pushed.bytes))
+            note_push(context)
+    except RepositoryBusy:
+        log.info("The repository is in use, so the push waits for the next run.")
+    except Exception as error:
+        failure = _expected(error)
+        note_push(context, message := f"The push failed. {failure.message} {failure.hint}".strip())
+        log.error("%s", message)
 
 
 def _expected(error: Exception) -> ChatbakError:

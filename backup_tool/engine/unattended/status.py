@@ -8,6 +8,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, find_lost
 from backup_tool.engine.history import History
+from backup_tool.engine.offsite.backlog import Backlog, backlog
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.unattended.install import require_that_it_starts
 from backup_tool.engine.unattended.record import Record, read_record
@@ -58,6 +59,7 @@ class Status:
     """What the snapshots of the last `GROWTH_DAYS` added, as far as they are still there."""
     lost: int = 0
     recoverable: int = 0
+    off_site: Backlog | None = None
 
     @property
     def ok(self) -> bool:
@@ -74,6 +76,7 @@ class Status:
             },
             "schedule": self.schedule.to_json(),
             "repository": {"path": str(self.repo), "bytes": self.size, "growth_bytes": self.growth},
+            "off_site": self.off_site and self.off_site.to_json(),
             "last_verification": to_iso(record.verified),
             "last_prune": to_iso(record.pruned),
             "last_alert": record.last_alert
@@ -103,6 +106,7 @@ def status(context: Context) -> Status:
     else:
         with context.repository(Access.READ) as repository:
             _add_repository(result, History(context, repository))
+            _add_off_site(result, context, repository)
         result.growth = sum(
             m.stored_bytes for m in result.snapshots if m.created > now - GROWTH_DAYS * DAY_MS
         )
@@ -145,7 +149,8 @@ def troubles(context: Context, record: Record) -> Iterator[Trouble]:
         schedule = None
         yield Trouble("failing", f"{error.message} {error.hint}")
     unreadable = (f"{path} could not be read." for paths in record.unreadable.values() for path in paths)
-    failures = (record.failure, record.upkeep_failure, *unreadable)
+    pushing = record.push_failure if context.config.pushes_on_schedule else None
+    failures = (record.failure, record.upkeep_failure, pushing, *unreadable)
     yield from (Trouble("failing", message) for message in failures if message)
     yield from (Trouble("damaged", f"{message} See `chatbak verify`.") for message in record.damage)
     limit = _STALE_AFTER[schedule.timing.every if schedule and _is_for(schedule, context) else None]
@@ -161,21 +166,37 @@ def _is_for(schedule: Schedule | None, context: Context) -> bool:
 
 
 def _add_repository(result: Status, history: History) -> None:
-    repository, result.snapshots = history.repository, history.manifests
+    repository, manifests = history.repository, [] if history.is_guest else history.manifests
+    result.snapshots = [manifest for manifest in manifests if not manifest.is_imported]
     result.size = size_of_tree(repository.path)
     result.record.successes = {}  # the repository knows better than the record
-    for manifest in history.manifests:
+    for manifest in result.snapshots:
         result.record.note_snapshot(manifest)
     damage = (
         *repository.damaged_documents.values(),
         *(f"{p} is damaged." for p in repository.reader.frames.broken_packs),
     )
     result.problems += (Trouble("damaged", f"{message} See `chatbak verify`.") for message in damage)
-    tools = [tool for tool in result.record.successes if tool in APPS]
+    tools = [tool for tool in APPS if any(tool in manifest.tools for manifest in manifests)]
     if tools:
         now = Survey(history, select_apps(tools)).inventory
         losses = find_lost(history.good_copies(history.manifests, tools), now)
         result.lost, result.recoverable = len(losses), _recoverable(repository, losses)
+
+
+def _add_off_site(result: Status, context: Context, repository: Repository) -> None:
+    try:
+        result.off_site = copy = backlog(context, repository)
+    except RepositoryDamaged as error:
+        result.problems.append(Trouble("failing", f"{error.message} {error.hint}"))
+        return
+    if copy and copy.damaged:
+        message = f"Files at {copy.destination} are damaged or missing. Run `chatbak push`."
+        result.problems.append(Trouble("damaged", message))
+    age = context.machine.now_ms() - copy.since if copy and copy.since else 0
+    if copy and context.config.pushes_on_schedule and age > _STALE_AFTER[None]:
+        message = f"{copy.destination} is {age // DAY_MS} days behind. Run `chatbak push`."
+        result.problems.append(Trouble("stale", message))
 
 
 def _recoverable(repository: Repository, losses: list[ChatChange]) -> int:

@@ -1,0 +1,54 @@
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import DONE_IN_PART, filter_options, with_console
+from backup_tool.cli.passphrase import passphrase
+from backup_tool.cli.wording import count
+from backup_tool.system.disks import human_size
+
+
+@click.command("archive")
+@click.argument("snapshot")
+@click.argument("file")
+@click.option("--chat", "chats", multiple=True, metavar="CHAT", help="Only this chat, with its subagents.")
+@filter_options
+@click.option("--encrypt", is_flag=True, help="Wrap it in age, under a passphrase.")
+@with_console
+def command(
+    console: Console,
+    snapshot: str,
+    file: str,
+    chats: tuple[str, ...],
+    tools: tuple[str, ...],
+    projects: tuple[str, ...],
+    encrypt: bool,
+) -> int:
+    """Write a snapshot as one .tar.zst, without the logins.
+
+    Stock tar and zstd unpack it, and `chatbak import` makes it a snapshot again. Exits with 3 if
+    something had to be left out.
+
+    \b
+    Example:
+      chatbak archive latest chats.tar.zst
+      chatbak archive latest api.tar.zst.age --project ~/api --encrypt
+    """
+    result = console.chatbak().archive(
+        snapshot,
+        file,
+        chats=chats,
+        tools=tools,
+        projects=projects,
+        encrypt=encrypt,
+        passphrase=passphrase(console),
+    )
+    if console.as_json:
+        console.json(result.to_json())
+    else:
+        held = f"{count(result.chats, 'chat')} in {count(result.files, 'file')}"
+        console.summary(f"Wrote {held} to {result.path}, {human_size(result.bytes)}")
+        if result.key_file:
+            console.line((f"Keep {result.key_file} with it.", "bold"), " It cannot be decrypted without.")
+        for warning in result.warnings:
+            console.line(("Warning: ", "yellow"), warning, error=True)
+    return DONE_IN_PART if result.warnings else 0

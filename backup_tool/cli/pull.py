@@ -1,0 +1,42 @@
+from collections import Counter
+
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import with_console
+from backup_tool.cli.passphrase import passphrase
+from backup_tool.cli.wording import count, one_line
+from backup_tool.system.disks import human_size
+
+
+@click.command("pull")
+@click.argument("destination", metavar="[DEST]", required=False)
+@click.option("--salvage", is_flag=True, help="Also take snapshots of which some data is gone.")
+@with_console
+def command(console: Console, destination: str | None, salvage: bool) -> None:
+    """Fetch every machine's snapshots from where they were pushed.
+
+    Creates the repository if need be, and mends its damaged files. The passphrase, or the recovery
+    key, comes from a prompt or CHATBAK_PASSPHRASE. No app's data is touched.
+
+    \b
+    Example:
+      chatbak pull s3://my-bucket/chatbak
+    """
+    chatbak = console.chatbak(warn=False)
+    result = chatbak.pull(destination, passphrase=passphrase(console), salvage=salvage)
+    if console.as_json:
+        console.json(result.to_json())
+        return
+    if not result.files:
+        console.summary(f"The repository has all that {result.destination} does.")
+        return
+    console.summary(f"Fetched {count(result.files, 'file')}, {human_size(result.bytes)}, into {chatbak.repo}")
+    if result.healed:
+        console.summary(f"  mended {count(result.healed, 'damaged file')}")
+    for host, number in Counter(manifest.host for manifest in result.snapshots).items():
+        console.summary(f"  {count(number, 'snapshot')} of {one_line(host.name)} ({one_line(host.id[:8])})")
+    if result.snapshots:
+        console.summary(
+            f"`{console.command('snapshots')}` lists them, and `restore` brings their chats back."
+        )

@@ -1,0 +1,123 @@
+"""Finds the apps' folders in a copy that someone made by hand, and tells where each belongs here."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.stores import Root
+from backup_tool.engine.context import Context, select_apps
+from backup_tool.engine.live import LiveTree
+from backup_tool.errors import NoSources
+from backup_tool.repo.repository import new_id
+from backup_tool.system import durable
+
+_DEPTH = 8  # deep enough for a home in a backup of a disk, and an editor's extension in that
+_MAX_FOLDERS = 200_000
+
+
+def find_copies(
+    context: Context, folder: Path, scratch: Path, warnings: list[str]
+) -> dict[str, list[LiveTree]]:
+    """By tool. Each tree reads the copy, under the key of the folder that the app uses on this machine."""
+    found, folders = {}, list(_folders_in(folder))
+    with context.progress.stage("Looking for chats"):
+        for app in select_apps():
+            trees: dict[str, LiveTree] = {}
+            for tree in (*_by_name(context, app, folders), *_by_content(context, app, folder, scratch)):
+                first = trees.setdefault(tree.root.key, tree)
+                if first is not tree and tree.root.path != first.root.path:
+                    warnings.append(
+                        f"{tree.root.path} is left out, as {first.root.path} is a copy of the same folder. "
+                        "Import it by itself."
+                    )
+            if any(map(_has_chats, trees.values())):
+                found[app.name] = list(trees.values())
+    if not found:
+        raise NoSources(
+            f"No chats were found in {folder}.",
+            "It should be, or hold, copies of the folders that `chatbak sources --all` lists.",
+        )
+    return found
+
+
+def _folders_in(top: Path) -> Iterator[Path]:
+    """The nearest first."""
+    waiting = [top]
+    for folder in waiting:  # grows as it goes
+        yield folder
+        if len(folder.parts) - len(top.parts) < _DEPTH and len(waiting) < _MAX_FOLDERS:
+            with suppress(OSError), os.scandir(folder) as entries:
+                waiting += sorted(Path(e.path) for e in entries if e.is_dir(follow_symlinks=False))
+
+
+def _by_name(context: Context, app: App, folders: Sequence[Path]) -> Iterator[LiveTree]:
+    """Folders that are still called what the app calls them, on any OS."""
+    known = replace(context, machine=replace(context.machine, any_layout=True)).roots(app)
+    here, names = context.roots(app), {_plain(root.path.name) for root in known}
+    for folder in (folder for folder in folders if _plain(folder.name) in names):
+        like = max(known, key=lambda root: _shared_ending(root.path, folder))
+        # A copy from another OS belongs in the folder that has the same role here.
+        place = like if like in here else next((root for root in here if root.role == like.role), like)
+        if (tree := LiveTree(context, app, replace(place, path=folder), {})).files:
+            yield tree
+
+
+def _by_content(context: Context, app: App, top: Path, scratch: Path) -> Iterator[LiveTree]:
+    """A folder that was renamed, or pieces from inside one. Only chats prove whose they are."""
+    every_name = {_plain(root.path.name) for other in select_apps() for root in context.roots(other)}
+    if _plain(top.name) in every_name or not (roots := context.roots(app)):
+        return
+    pieces = [top, *(path for path in sorted(top.iterdir()) if _plain(path.name) not in every_name)]
+    renamed = (_tree_at(context, app, roots, piece) for piece in pieces if piece.is_dir())
+    trees = list(filter(_has_chats, renamed))
+    assembled = scratch / new_id()
+    for piece in () if trees else pieces:
+        place = app.allow_list.place_of(piece.name)
+        if place and not any(map(Path.is_symlink, (assembled / place).parents)):
+            _link(assembled / place, piece)
+    yield from trees or filter(_has_chats, [_tree_at(context, app, roots, assembled)])
+
+
+def _tree_at(context: Context, app: App, roots: Sequence[Root], folder: Path) -> LiveTree:
+    """Of the app's folders here, it goes with the one that has the same things in it."""
+    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
+    place = max(roots, key=lambda root: sum(os.path.exists(root.path / name) for name in names))
+    return LiveTree(context, app, replace(place, path=folder), {})
+
+
+def _link(link: Path, piece: Path) -> None:
+    if os.path.lexists(link):
+        return
+    durable.make_folders(link.parent)
+    try:
+        link.symlink_to(piece, target_is_directory=piece.is_dir())
+    except OSError:  # Windows allows links only to some users
+        if piece.is_dir():
+            shutil.copytree(piece, link)
+        for suffix in () if piece.is_dir() else ("", "-wal", "-journal"):
+            with suppress(FileNotFoundError):
+                shutil.copy2(f"{piece}{suffix}", f"{link}{suffix}")
+
+
+def _has_chats(tree: LiveTree) -> bool:
+    if not tree.files:
+        return False
+    try:
+        return any(True for _ in tree.app.chats([tree], Reading()))
+    except Exception:  # a reader can meet anything in a folder that is not its app's
+        return False
+
+
+def _plain(name: str) -> str:
+    """People drop the dot to see the copy."""
+    return name.lstrip(".").casefold()
+
+
+def _shared_ending(first: Path, second: Path) -> tuple[int, bool]:
+    pairs = zip(reversed(first.parts), reversed(second.parts), strict=False)
+    same = [_plain(one) == _plain(other) for one, other in pairs]
+    return [*same, False].index(False), first.name == second.name

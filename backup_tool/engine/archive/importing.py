@@ -1,0 +1,202 @@
+"""`import`: make a snapshot of an archive, or of a copy of the apps' folders."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from backup_tool.apps.app import Reading
+from backup_tool.apps.registry import APPS
+from backup_tool.apps.stores import Root
+from backup_tool.engine.archive.contents import KEY_SUFFIX, Contents, Member
+from backup_tool.engine.archive.copies import find_copies
+from backup_tool.engine.archive.members import Members
+from backup_tool.engine.archive.write import IN_MEMORY
+from backup_tool.engine.catalogue import read_catalogue, store_catalogue, with_stored_outline
+from backup_tool.engine.context import Context
+from backup_tool.engine.history import History
+from backup_tool.engine.passphrases import Passphrase, obtain
+from backup_tool.engine.snapshot import SnapshotResult, count_and_commit, store_trees
+from backup_tool.engine.stored import StoredTree
+from backup_tool.engine.survey import reader_failed
+from backup_tool.errors import BadArchive, NoSpace, NotFound, WriteFailed, WrongPassphrase
+from backup_tool.progress import Advance
+from backup_tool.repo.manifest import IMPORTED, FileEntry, Host, Manifest, ToolRecord
+from backup_tool.repo.repository import new_id
+from backup_tool.repo.writer import Writer
+from backup_tool.system import age, durable
+from backup_tool.system.jsontext import Json
+from backup_tool.system.lock import Access
+
+_HEADER = 1 << 16
+
+
+@dataclass(frozen=True)
+class Imported:
+    manifest: Manifest
+
+    def to_json(self) -> Json:
+        return self.manifest.summary()
+
+
+def import_snapshot(context: Context, source: Path, passphrase: Passphrase, label: str | None) -> Imported:
+    if not source.exists():
+        raise NotFound(f"There is no file or folder {source}.", "Check the name.")
+    if source.is_dir():
+        return Imported(_import_folder(context, source, label))
+    with context.repository(Access.WRITE, create=True) as repository:
+        plain = repository.staging / "decrypted"
+        try:
+            with (plain if _decrypt(source, plain, passphrase) else source).open("rb") as file:
+                return Imported(_import_members(History(context, repository), Members(file, source), label))
+        finally:
+            durable.discard(plain)
+
+
+def _import_folder(context: Context, folder: Path, label: str | None) -> Manifest:
+    machine, result = context.machine, SnapshotResult()
+    with tempfile.TemporaryDirectory() as scratch:
+        copies = find_copies(context, folder, Path(scratch), result.warnings)
+        files = (file for trees in copies.values() for tree in trees for file in tree.files.values())
+        created = min(max(file.modified_ns for file in files) // 1_000_000, machine.now_ms())
+        host = Host(machine.host_id, machine.name, machine.os, str(machine.home))
+        with context.repository(Access.WRITE, create=True) as repository:
+            history = History(context, repository)
+            with repository.writer(context.reserve) as writer:
+                tools = {
+                    t: store_trees(history, writer, APPS[t], trees, result) for t, trees in copies.items()
+                }
+                manifest = Manifest(
+                    new_id(), created, 0, host, tools, label, IMPORTED, list(context.config.exclude)
+                )
+                manifest = replace(manifest, warnings=result.warnings, stored_bytes=writer.publish())
+            count_and_commit(history, manifest)
+    return manifest
+
+
+def _import_members(history: History, members: Members, label: str | None) -> Manifest:
+    """Nothing is published until the last sum has been checked."""
+    context, repository, contents = history.context, history.repository, members.contents
+    entries: defaultdict[str, list[FileEntry]] = defaultdict(list)
+    warnings: list[str] = []
+    with repository.writer(context.reserve) as writer:
+        with context.progress.stage("Importing", sum(member.size for member in contents.files)) as advance:
+            for member, blocks in members:
+                entries[member.tool].append(_store(member, blocks, writer, advance))
+            writer.flush()
+        with context.progress.stage("Listing the chats"):
+            tools = {t: _record(history, writer, contents, t, entries[t], warnings) for t in contents.tools}
+        manifest = Manifest(
+            id=new_id(),
+            created=contents.created,
+            sequence=0,
+            host=contents.host,
+            tools=tools,
+            label=label or contents.label,
+            reason=IMPORTED,
+            excludes=contents.excludes,
+            warnings=warnings,
+            stored_bytes=writer.publish(),
+            only_some_chats=contents.only_some_chats,
+        )
+    repository.provenance.note(guests=[contents.host.id])
+    count_and_commit(history, manifest)
+    return manifest
+
+
+def _store(member: Member, blocks: Iterator[bytes], writer: Writer, advance: Advance) -> FileEntry:
+    def counted() -> Iterator[bytes]:
+        for block in blocks:
+            yield block
+            advance(len(block))
+
+    def runs(size: int) -> Iterator[tuple[int, list[bytes]]]:
+        first = 0
+        for block in counted():  # each but the last is a multiple of every page size
+            pages = [block[at : at + size] for at in range(0, len(block), size)]
+            yield first, pages
+            first += len(pages)
+
+    if member.page_size:
+        blob = writer.images.store(runs(member.page_size), member.page_size, [])
+    else:
+        blob = writer.store_blocks(counted())
+    return FileEntry(
+        member.root, member.path, blob, member.modified_ns, member.mode, None, member.method, member.health
+    )
+
+
+def _record(
+    history: History,
+    writer: Writer,
+    contents: Contents,
+    tool: str,
+    entries: list[FileEntry],
+    warnings: list[str],
+) -> ToolRecord:
+    app, reader, held = APPS[tool], history.repository.reader, contents.tools[tool]
+    view = [
+        StoredTree(
+            reader,
+            Root(tool, root.role, Path(contents.host.home, root.key), root.key),
+            root,
+            (entry for entry in entries if entry.root == root.key),
+        )
+        for root in held.roots
+    ]
+    reading, chats = Reading(thorough=True), None
+    try:
+        chats = read_catalogue(app, view, reading, lambda chat: with_stored_outline(chat, writer, reader))
+    except (NoSpace, WriteFailed):
+        raise
+    except Exception as error:
+        warnings.append(f"{reader_failed(app, error)} Its files are stored all the same.")
+    return ToolRecord(
+        held.state,
+        roots=tuple(
+            replace(r, corrupt=tuple(sorted(t.corrupt))) for r, t in zip(held.roots, view, strict=True)
+        ),
+        files=writer.store_records(entry.to_json() for entry in entries),
+        file_count=len(entries),
+        size=sum(entry.blob.size for entry in entries),
+        catalogue=None if chats is None else store_catalogue(chats, writer),
+        chats=len(chats or ()),
+        reader=app.reader_version,
+        not_understood=tuple(reading.not_understood),
+    )
+
+
+def _decrypt(archive: Path, target: Path, passphrase: Passphrase) -> bool:
+    """False if it is not encrypted."""
+    with archive.open("rb") as source:
+        header = source.read(_HEADER)
+        if not header.startswith(age.SIGNATURE):
+            return False
+        age.require()
+        text, key_file = obtain(passphrase, str(archive)), Path(f"{archive}{KEY_SUFFIX}")
+        source.seek(0)
+        try:
+            with durable.NewFile(target) as file:
+                if header.startswith(age.SIGNATURE + b"-> scrypt "):
+                    _require_small(archive)
+                    file.write(age.unlock(source.read(), text))
+                elif secret_key := age.secret_key_in(text):
+                    age.decrypt(source, file, [secret_key])
+                elif key_file.is_file():
+                    age.decrypt(source, file, [age.unlock_key(key_file.read_bytes(), text)])
+                else:
+                    raise BadArchive(f"{archive} needs its key file.", f"Put that at {key_file}.")
+        except age.CannotDecrypt:
+            raise WrongPassphrase(
+                f"The passphrase for {archive} is wrong, or the file was changed.", "Nothing was imported."
+            ) from None
+    return True
+
+
+def _require_small(archive: Path) -> None:
+    if archive.stat().st_size > 2 * IN_MEMORY:
+        raise BadArchive(
+            f"{archive} is too large to decrypt in memory.",
+            "Decrypt it with `age -d`, and import the result.",
+        )

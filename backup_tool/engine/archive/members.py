@@ -1,0 +1,102 @@
+"""Reads an archive's tar as a stream, and no more of it than the manifest declares."""
+
+import hashlib
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import zstandard
+
+from backup_tool.engine.archive.contents import MANIFEST, MAX_MANIFEST, Contents, Member, require_plain
+from backup_tool.errors import BadArchive, UnsafePath
+
+_SLACK = 1 << 20
+"""How much may come between two files: headers, folders and padding."""
+_HINT = "Nothing was imported. Get another copy of the archive."
+
+
+class Members:
+    def __init__(self, file: BinaryIO, archive: Path) -> None:
+        self._archive = archive
+        self._stream = zstandard.ZstdDecompressor().stream_reader(
+            file, read_across_frames=True, closefd=False
+        )
+        self._allowance = _SLACK
+        with self._explained():
+            self._tar = tarfile.open(fileobj=cast(BinaryIO, self), mode="r|")  # noqa: SIM115 - it owns no file
+        header = self._next()
+        if header is None or header.name != MANIFEST or header.size > MAX_MANIFEST:
+            raise BadArchive(
+                f"{archive} is not a chatbak archive: it does not start with {MANIFEST}.",
+                "If it holds a copy of the apps' folders, unpack it and run `chatbak import DIR`.",
+            )
+        self.contents = Contents.decode(b"".join(self._blocks(header)), archive)
+
+    def __iter__(self) -> Iterator[tuple[Member, Iterator[bytes]]]:
+        """Each file with its bytes, after the last of which a wrong sum is raised."""
+        waiting = {member.name: member for member in self.contents.files}
+        while header := self._next():
+            member = waiting.pop(header.name, None)
+            if member is None:
+                raise self._bad(f"its manifest does not list {header.name!r}, or lists it only once")
+            if header.size != member.size:
+                raise self._bad(
+                    f"{header.name!r} has {header.size:,} bytes, not the declared {member.size:,}"
+                )
+            yield member, self._checked(header, member)
+        if waiting:
+            raise self._bad(f"it is cut short, or lacks {min(waiting)!r}")
+        with self._explained():
+            while self.read(_SLACK // 16):  # zstd's checksum, the only one over the manifest, comes last
+                pass
+
+    def read(self, size: int) -> bytes:
+        """For tarfile, which would take a header's word for how much to read into memory."""
+        data = self._stream.read(size)
+        self._allowance -= len(data)
+        if self._allowance < 0:
+            raise self._bad("it holds more than its manifest declares")
+        return data
+
+    def _next(self) -> tarfile.TarInfo | None:
+        with self._explained():
+            while header := self._tar.next():
+                header.name = header.name.removeprefix("./")
+                if header.name != ".":
+                    require_plain(header.name, self._archive)
+                if header.isreg() and not header.issparse():
+                    return header
+                if not header.isdir():
+                    raise UnsafePath(
+                        f"Refused {self._archive}: {header.name!r} is a link or a special file.",
+                        "The archive may have been tampered with. Nothing was imported.",
+                    )
+        return None
+
+    def _checked(self, header: tarfile.TarInfo, member: Member) -> Iterator[bytes]:
+        digest = hashlib.sha256()
+        for block in self._blocks(header):
+            digest.update(block)
+            yield block
+        if digest.hexdigest() != member.sha256:
+            raise self._bad(f"the checksum of {member.name!r} is wrong")
+
+    def _blocks(self, header: tarfile.TarInfo) -> Iterator[bytes]:
+        self._allowance = header.size + _SLACK
+        with self._explained():
+            stream = self._tar.extractfile(header)
+            assert stream, "it is a regular file"
+            while block := stream.read(1 << 20):
+                yield block
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (tarfile.TarError, zstandard.ZstdError, RecursionError, ValueError) as error:
+            raise self._bad(f"it is damaged, cut short or no .tar.zst ({error})") from error
+
+    def _bad(self, reason: str) -> BadArchive:
+        return BadArchive(f"Refused {self._archive}: {reason}.", _HINT)

@@ -1,0 +1,71 @@
+"""The stores that hold just some chats: what a restore of those chats into an empty home would write."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from backup_tool.apps.app import App
+from backup_tool.apps.chat import Chat, ChatKey, Store
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.view import File, Tree
+from backup_tool.engine.apply import make_change
+from backup_tool.engine.filters import ChatFilter, find_chat
+from backup_tool.engine.history import History
+from backup_tool.engine.live import LiveTree
+from backup_tool.engine.plan import safe_path
+from backup_tool.engine.restore import companions_of
+from backup_tool.engine.set_aside import Tag
+from backup_tool.engine.stored import stored_view
+from backup_tool.errors import NotFound
+from backup_tool.progress import ignore
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.repository import new_id
+
+
+def choose_chats(history: History, manifest: Manifest, names: Sequence[str], only: ChatFilter) -> list[Chat]:
+    """With their subagents, and the chats that they cannot be opened without."""
+    held = history.inventory(manifest, only.tools_to_read).chats
+    accepted = list(filter(only.accepts, held.values()))
+    where = f"in snapshot {manifest.short_id}"
+    waiting = [find_chat(name, accepted, where) for name in names] or [chat.key for chat in accepted]
+    if not waiting:
+        raise NotFound(
+            f"No chat {where} matches.", f"`chatbak chats --snapshot {manifest.short_id}` lists them."
+        )
+    companions = companions_of(list(held.values()))
+    chosen: dict[ChatKey, Chat] = {}
+    for key in waiting:  # grows as it goes
+        if key in held and key not in chosen:
+            chosen[key] = held[key]
+            waiting += companions.get(key, ())
+    return list(chosen.values())
+
+
+def write_chats(
+    history: History, manifest: Manifest, app: App, chats: Sequence[Chat], folder: Path, notes: list[str]
+) -> Iterator[tuple[Store, Path]]:
+    """The plan is made for the original folders, so that no file comes to name the temporary one."""
+    saved = stored_view(history.repository, manifest, app.name)
+    empty = {tree.root.key: _Empty(tree.root, {}) for tree in saved}
+    draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for)
+    app.plan_restores([(saved, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
+    notes += [
+        f"{chat.key} is left out, as it cannot be taken from its store."
+        for chat in chats
+        if chat.id not in draft.owners()
+    ]
+    tag = Tag(new_id(), manifest.created * 1_000_000)
+    for change in draft.finish():
+        root = replace(change.root, path=folder / new_id())
+        target, tree = safe_path(root.path, change.path), LiveTree(history.context, app, root, {})
+        make_change(replace(change, root=root), tree, history.repository.reader, tag, ignore)
+        yield Store(root.key, change.path), target
+
+
+class _Empty(Tree):
+    def _open(self, file: File) -> NoReturn:
+        raise FileNotFoundError(file.path)
+
+    def _database(self, file: File) -> NoReturn:
+        raise FileNotFoundError(file.path)

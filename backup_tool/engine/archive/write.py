@@ -1,0 +1,173 @@
+"""`archive`: one snapshot, or some chats of it, as a `.tar.zst`."""
+
+import io
+import os
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import zstandard
+
+from backup_tool.apps.chat import Chat
+from backup_tool.engine.archive.contents import KEY_SUFFIX, MANIFEST, Contents
+from backup_tool.engine.archive.gather import Gathering
+from backup_tool.engine.archive.narrow import choose_chats
+from backup_tool.engine.filters import ChatFilter
+from backup_tool.engine.history import History
+from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.passphrases import Passphrase, obtain
+from backup_tool.errors import NotFound, TargetChanged
+from backup_tool.progress import Progress
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.threads import WORKERS
+from backup_tool.system import age, durable
+from backup_tool.system.jsontext import Json
+from backup_tool.system.lock import Access, locked
+
+IN_MEMORY = 128 << 20
+"""A larger archive is encrypted as a stream, for which it needs a key file of its own."""
+
+_LEVEL = 6
+
+
+@dataclass(frozen=True)
+class ArchiveRequest:
+    snapshot: str
+    file: Path
+    chats: Sequence[str]
+    only: ChatFilter
+    encrypt: bool
+    passphrase: Passphrase
+
+
+@dataclass
+class Archived:
+    id: str
+    """Of the snapshot."""
+    path: Path
+    chats: int = 0
+    files: int = 0
+    bytes: int = 0
+    key_file: Path | None = None
+    warnings: list[str] = field(default_factory=list)
+    """One for each thing that is left out."""
+
+    def to_json(self) -> Json:
+        return vars(self) | {"path": str(self.path), "key_file": self.key_file and str(self.key_file)}
+
+
+def write_archive(history: History, request: ArchiveRequest) -> Archived:
+    manifest, target = history.find(request.snapshot), request.file
+    for path in (target, *[Path(f"{target}{KEY_SUFFIX}")] * request.encrypt):
+        if os.path.lexists(path):
+            raise TargetChanged(f"{path} exists, and is never replaced.", "Choose another name.")
+    is_narrowed = bool(request.chats or request.only.projects)
+    chats = choose_chats(history, manifest, request.chats, request.only) if is_narrowed else None
+    passphrase = None
+    if request.encrypt:
+        age.require()
+        passphrase = obtain(request.passphrase, str(target), is_new=True)
+    with _scratch(history.context.cache_path) as scratch:
+        gathered = _gather(history, manifest, request.only, chats, scratch)
+        contents = Contents(
+            manifest.id,
+            manifest.created,
+            manifest.host,
+            None if is_narrowed else manifest.label,
+            is_narrowed or manifest.only_some_chats,
+            [] if is_narrowed else manifest.excludes,
+            gathered.tools,
+            [member for member, _ in gathered.files.values()],
+        )
+        result = Archived(manifest.id, target, files=len(contents.files), warnings=gathered.warnings)
+        result.chats = _count(history, manifest, chats, contents)
+        durable.make_folders(target.parent)
+        with durable.NewFile(durable.staging_path(target)) as file:
+            if passphrase is None:
+                _pack(contents, gathered, file, history.context.progress)
+            else:
+                with durable.NewFile(scratch / "plain") as plain:  # never beside the target, which may sync
+                    _pack(contents, gathered, plain, history.context.progress)
+                result.key_file = _encrypt(plain, file, passphrase, target)
+            file.finish(flush_drive=True)
+            durable.rename(file.path, target)
+        durable.sync_folder(target.parent, flush_drive=True)
+    result.bytes = file.size
+    return result
+
+
+def _gather(
+    history: History, manifest: Manifest, only: ChatFilter, chats: list[Chat] | None, scratch: Path
+) -> Gathering:
+    gathered = Gathering(history, manifest, scratch)
+    for app in only.apps if chats is None else only.apps_to_read:
+        if own := [chat for chat in chats or () if chat.tool == app.name]:
+            gathered.add_chats(app, own)
+        elif chats is None and app.name in manifest.tools and manifest.tools[app.name].files:
+            gathered.add_whole(app)
+    if not gathered.files:
+        raise NotFound(
+            " ".join(
+                [f"Snapshot {manifest.short_id} holds nothing to put in that archive.", *gathered.warnings]
+            ),
+            "`chatbak snapshots` shows what each one holds.",
+        )
+    return gathered
+
+
+def _count(history: History, manifest: Manifest, chosen: list[Chat] | None, contents: Contents) -> int:
+    stores = {(member.root, member.path) for member in contents.files}
+    held = history.inventory(manifest, contents.tools).chats.values()
+    chats = chosen or [chat for chat in held if chat.store in stores]
+    echoes = Echoes(chats)
+    return sum(chat not in echoes for chat in chats)
+
+
+def _pack(contents: Contents, gathered: Gathering, file: durable.NewFile, progress: Progress) -> None:
+    compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True, threads=WORKERS)
+    with (
+        progress.stage("Compressing", sum(member.size for member in contents.files)) as advance,
+        compressor.stream_writer(cast(BinaryIO, file), closefd=False) as stream,
+        tarfile.open(fileobj=stream, mode="w|", format=tarfile.PAX_FORMAT) as tar,
+    ):
+        data = contents.encode()
+        tar.addfile(_header(MANIFEST, len(data), contents.created // 1000), io.BytesIO(data))
+        for member, path in gathered.files.values():
+            with path.open("rb") as source:
+                tar.addfile(_header(member.name, member.size, member.modified_ns // 10**9), source)
+            durable.discard(path)
+            advance(member.size)
+
+
+def _header(name: str, size: int, modified: int) -> tarfile.TarInfo:
+    header = tarfile.TarInfo(name)
+    header.size, header.mtime, header.mode = size, modified, 0o600
+    return header
+
+
+def _encrypt(plain: durable.NewFile, file: durable.NewFile, passphrase: str, target: Path) -> Path | None:
+    if plain.size <= IN_MEMORY:
+        file.write(age.lock(plain.path.read_bytes(), passphrase))
+        return None
+    secret_key, key_file = age.new_secret_key(), Path(f"{target}{KEY_SUFFIX}")
+    with plain.path.open("rb") as source:
+        age.encrypt(source, file, age.public_key_of(secret_key))
+    durable.write_file(key_file, age.lock_key(secret_key, passphrase))
+    return key_file
+
+
+@contextmanager
+def _scratch(cache: Path) -> Iterator[Path]:
+    """Not the system's temporary folder, which is often memory. The lock lets a killed run's files go."""
+    folder = cache / "archiving"
+    durable.make_folders(folder)
+    with locked(folder / "lock", Access.WRITE):
+        for leftover in filter(Path.is_dir, folder.iterdir()):
+            shutil.rmtree(leftover, ignore_errors=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            yield Path(scratch)

@@ -1,0 +1,174 @@
+"""The layout of a destination, and moving single objects to and from it."""
+
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from backup_tool.engine.context import Context
+from backup_tool.engine.offsite.link import Link, Receipt, folder_of_links, remembered_address
+from backup_tool.errors import BadUsage, DestinationDamaged, NewerFormat, RepositoryDamaged
+from backup_tool.repo.documents import read_document, write_document
+from backup_tool.repo.frames import pack_is_intact
+from backup_tool.repo.repository import is_document_name, is_pack_name, new_id
+from backup_tool.system import age, durable
+from backup_tool.system.jsontext import Json
+from backup_tool.system.lock import Access, locked
+from backup_tool.system.storage import aws
+from backup_tool.system.storage.bucket import SCHEME, Bucket
+from backup_tool.system.storage.folder import Folder
+from backup_tool.system.storage.storage import BLOCK, Storage
+
+MARKER = "chatbak-destination.json"
+INDEX = "index.json"
+_KEY = re.compile(r"keys/[0-9a-f]{16}\.age")
+_OBJECT = re.compile(r"parts/([0-9a-f]{16})/(.+?)(\.age)?")
+_BUCKET = re.compile(r"s3://([\w.-]+)(/.*)?", re.IGNORECASE | re.ASCII)
+
+
+class Destination:
+    def __init__(self, storage: Storage, scratch: Path, link: Link | None, settings: dict[str, str]) -> None:
+        self.storage, self.address, self.link, self.settings = storage, storage.address, link, settings
+        self._scratch = scratch
+        self.sizes = storage.sizes()
+        self.key_files = sorted(filter(_KEY.fullmatch, self.sizes))
+        self.parts: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        """The size of each object, by part and by the name of its file."""
+        self.is_encrypted = bool(self.key_files)
+        for match in filter(None, map(_OBJECT.fullmatch, self.sizes)):
+            if match[2] == INDEX or is_pack_name(match[2]) or is_document_name(match[2]):
+                self.parts[match[1]][match[2]] = self.sizes[match[0]]
+                self.is_encrypted |= bool(match[3])
+        self.exists = bool(self.parts or self.key_files or MARKER in self.sizes)
+        self.marker_is_intact = self._read_marker()
+
+    def object_name(self, part: str, name: str) -> str:
+        return f"parts/{part}/{name}{'.age' * self.is_encrypted}"
+
+    def where(self, part: str, name: str) -> str:
+        return f"{self.address}/{self.object_name(part, name)}"
+
+    @contextmanager
+    def temporary(self) -> Iterator[Path]:
+        path = self._scratch / new_id()
+        try:
+            yield path
+        finally:
+            durable.discard(path)
+
+    def read_small(self, name: str) -> bytes | None:
+        with self.temporary() as path:
+            return path.read_bytes() if self.storage.get(name, path) else None
+
+    def write_small(self, name: str, data: bytes) -> None:
+        with self.temporary() as path:
+            durable.write_file(path, data)
+            self.storage.put(name, path)
+
+    def write_marker(self) -> None:
+        with self.temporary() as path:
+            write_document(path, {"encrypted": self.is_encrypted})
+            self.storage.put(MARKER, path)
+
+    def holds(self, part: str, name: str, receipt: Receipt) -> bool:
+        """Read an object back. It needs no key."""
+        with self.temporary() as path:
+            return self.storage.get(self.object_name(part, name), path) and Receipt.of(path) == receipt
+
+    def fetch(self, part: str, name: str, receipt: Receipt | None, keys: list[str], target: Path) -> None:
+        """Download, check and decrypt one file. With no receipt, it has only its own checksums to go by."""
+        where = self.where(part, name)
+        with self.temporary() as stored, durable.NewFile(target) as file:
+            if not self.storage.get(self.object_name(part, name), stored):
+                raise DestinationDamaged(f"{where} is missing.")
+            if receipt and Receipt.of(stored) != receipt:
+                raise DestinationDamaged(f"{where} is not what was pushed: it was changed or swapped.")
+            with stored.open("rb") as source:
+                try:
+                    age.decrypt(source, file, keys) if self.is_encrypted else shutil.copyfileobj(source, file)
+                except age.CannotDecrypt:
+                    raise DestinationDamaged(f"{where} was changed, or is for another key.") from None
+            file.finish(flush_drive=True)
+            if not is_intact(name, target, where):
+                raise DestinationDamaged(f"{where} does not hold what its name says.")
+
+    def read_index(self, part: str, keys: list[str]) -> dict[str, Receipt]:
+        with self.temporary() as path:
+            self.fetch(part, INDEX, None, keys, path)
+            fields = read_document(path)
+        if fields.get("part") != part:
+            raise DestinationDamaged(f"{self.where(part, INDEX)} was swapped with another part's.")
+        # A later chatbak may push kinds of files that this one has no use for.
+        known = (name for name in fields["objects"] if is_pack_name(name) or is_document_name(name))
+        return {name: Receipt(*fields["objects"][name]) for name in known}
+
+    def _read_marker(self) -> bool:
+        with self.temporary() as path:
+            found = MARKER in self.sizes and self.storage.get(MARKER, path)
+            fields = _document(path, f"{self.address}/{MARKER}") if found else None
+        self.is_encrypted |= bool(fields and fields.get("encrypted"))
+        return fields is not None
+
+
+def seal(source: Path, target: Path, public_key: str | None) -> Receipt:
+    """Make the object for a file."""
+    with source.open("rb") as stream, durable.NewFile(target) as file:
+        age.encrypt(stream, file, public_key) if public_key else shutil.copyfileobj(stream, file, BLOCK)
+    return Receipt.of(target)
+
+
+def is_intact(name: str, path: Path, where: str) -> bool:
+    """Whether a repository file passes its own checksums."""
+    if is_pack_name(name):
+        return pack_is_intact(path)
+    fields = _document(path, where)
+    return fields is not None and (not name.startswith("snapshots/") or Path(name).stem == fields.get("id"))
+
+
+@contextmanager
+def reach(context: Context, given: str | None) -> Iterator[Destination]:
+    """The named destination, or the remembered one. The lock guards only this machine's own notes."""
+    address = _address_of(given, context.repo_path) if given is not None else remembered_address(context)
+    if address is None:
+        raise BadUsage(
+            "No destination is remembered for this repository.", "Name a folder, or s3://bucket/prefix."
+        )
+    scratch = folder_of_links(context) / "tmp"
+    durable.make_folders(scratch)
+    with locked(folder_of_links(context) / "lock", Access.WRITE):
+        for leftover in scratch.iterdir():
+            durable.discard(leftover)
+        link, settings = Link.load(context, address), {}
+        storage: Storage
+        if address.startswith(SCHEME):
+            # A shell that is set up for another account must not redirect a plain `chatbak push`.
+            remembered, current = link.settings if link else {}, aws.settings_in(os.environ)
+            settings = remembered | current if given else current | remembered
+            storage = Bucket(address, aws.Account(settings, os.environ))
+        else:
+            storage = Folder(Path(address))
+        yield Destination(storage, scratch, link, settings)
+
+
+def _address_of(given: str, repository: Path) -> str:
+    if match := _BUCKET.fullmatch(given.strip()):
+        return SCHEME + "/".join([match[1], *filter(None, (match[2] or "").split("/"))])
+    if not given.strip() or re.match(r"\s*[A-Za-z][\w+.-]+:/", given):
+        raise BadUsage(f"`{given}` is not a destination.", "Name a folder, or s3://bucket/prefix.")
+    folder = os.path.abspath(os.path.expanduser(given))
+    there, here = Path(os.path.realpath(folder)), Path(os.path.realpath(repository))
+    if there.is_relative_to(here) or here.is_relative_to(there):
+        raise BadUsage(f"{folder} overlaps the repository, {repository}.", "Choose a folder on another disk.")
+    return folder
+
+
+def _document(path: Path, where: str) -> Json | None:
+    try:
+        return read_document(path)
+    except RepositoryDamaged:
+        return None
+    except NewerFormat as error:
+        raise NewerFormat(where, error.found, error.known) from None

@@ -1,0 +1,99 @@
+"""What this machine remembers of a destination. It holds no secret that can decrypt."""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from blake3 import blake3
+
+from backup_tool.engine.context import Context
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.repo.documents import read_document, write_document
+from backup_tool.repo.repository import new_id
+
+_REMEMBERED = "remembered.json"
+
+
+class Receipt(NamedTuple):
+    """Of an object as it is stored, so that it can be checked without the private key."""
+
+    size: int
+    digest: str
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        digest = blake3()
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+            return cls(file.tell(), digest.hexdigest())
+
+
+@dataclass
+class Link:
+    """Objects go by the names of the repository's files."""
+
+    address: str
+    public_key: str | None
+    """None if the destination is not encrypted."""
+    locked_key: str | None = None
+    """The destination's key file, in base64, to put it back should it go missing."""
+    settings: dict[str, str] = field(default_factory=dict)
+    part: str = field(default_factory=new_id)
+    """The one folder at the destination in which this machine writes and deletes."""
+    objects: dict[str, Receipt] = field(default_factory=dict)
+    pending: dict[str, Receipt] = field(default_factory=dict)
+    """Those that were about to be sent or deleted, and may or may not be there."""
+    read_back: set[str] = field(default_factory=set)
+    damaged: set[str] = field(default_factory=set)
+    index: Receipt | None = None
+    """None while the part's index is out of date."""
+    elsewhere: set[str] = field(default_factory=set)
+    """The files that the last push left to other machines' parts."""
+    pushed: int | None = None
+
+    @classmethod
+    def load(cls, context: Context, address: str) -> Self | None:
+        """One that is damaged is as good as none: the next push asks for the passphrase and starts a part."""
+        with suppress(RepositoryDamaged):
+            fields = read_document(_path(context, address))
+            known = {name: fields[name] for name in cls.__dataclass_fields__}
+            known |= {name: set(fields[name]) for name in ("read_back", "damaged", "elsewhere")}
+            for name in ("objects", "pending"):
+                known[name] = {file: Receipt(*receipt) for file, receipt in fields[name].items()}
+            known["index"] = fields["index"] and Receipt(*fields["index"])
+            return cls(**known)
+        return None
+
+    def save(self, context: Context) -> None:
+        fields = {name: sorted(v) if isinstance(v, set) else v for name, v in vars(self).items()}
+        write_document(_path(context, self.address), fields)
+
+    def note_sent(self, name: str) -> None:
+        self.objects[name], self.index = self.pending.pop(name), None
+        self.damaged.discard(name)
+        self.read_back.discard(name)
+
+
+def remembered_address(context: Context) -> str | None:
+    path = folder_of_links(context) / _REMEMBERED
+    try:
+        return str(read_document(path)["address"]) if path.exists() else None
+    except RepositoryDamaged as error:
+        error.hint = "Run `chatbak push DEST --remember`."
+        raise
+
+
+def remember(context: Context, address: str) -> None:
+    write_document(folder_of_links(context) / _REMEMBERED, {"address": address})
+
+
+def folder_of_links(context: Context) -> Path:
+    return context.run_folder / "destinations"
+
+
+def _path(context: Context, address: str) -> Path:
+    return folder_of_links(context) / f"{hashlib.sha256(os.fsencode(address)).hexdigest()[:16]}.json"

@@ -1,0 +1,44 @@
+"""Which stored data a repository document stands on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from backup_tool.engine.catalogue import CatalogueReader
+from backup_tool.engine.journal import Journal
+from backup_tool.engine.stored import blobs_of
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.repo.blob import Blob, FrameId
+from backup_tool.repo.documents import read_document
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.repository import Repository
+
+
+def is_snapshot(name: str) -> bool:
+    return name.startswith("snapshots/")
+
+
+def in_safe_order(names: list[str]) -> list[str]:
+    """Documents. An undo journal follows its marks, as without them it passes for an interrupted change."""
+    return sorted(names, key=lambda name: (is_snapshot(name), -name.count("."), name))
+
+
+class Needs:
+    def __init__(self, repository: Repository) -> None:
+        self._repository, self._catalogues = repository, CatalogueReader(repository.reader)
+
+    def are_met(self, name: str, path: Path) -> bool:
+        try:
+            return all(map(self._repository.reader.has, self._blobs(name, path)))
+        except RepositoryDamaged:
+            return False
+
+    def frames(self, name: str, path: Path) -> set[FrameId]:
+        """Raises `RepositoryDamaged`."""
+        return {frame for blob in self._blobs(name, path) for frame in blob.frames()}
+
+    def _blobs(self, name: str, path: Path) -> Iterator[Blob]:
+        fields = read_document(path)
+        if is_snapshot(name):
+            yield from blobs_of(self._repository, Manifest.from_json(fields), self._catalogues)
+        elif name.startswith("undo/") and name.count(".") == 1:
+            yield from Journal(Path(name).stem, fields).blobs(self._repository.reader)

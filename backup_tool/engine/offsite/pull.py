@@ -1,0 +1,147 @@
+"""`pull`: fetch what the repository lacks or has only damaged. A file that is intact is never replaced."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from backup_tool.engine.context import Context
+from backup_tool.engine.offsite.destination import Destination, is_intact, reach
+from backup_tool.engine.offsite.keys import secret_keys
+from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
+from backup_tool.engine.offsite.offers import Offer, read_offers, require_exists
+from backup_tool.engine.passphrases import Passphrase
+from backup_tool.engine.unattended.record import note_verification, read_record
+from backup_tool.engine.verify import verify
+from backup_tool.errors import DestinationDamaged
+from backup_tool.progress import Advance
+from backup_tool.repo.documents import read_document
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.repository import Repository, is_pack_name
+from backup_tool.system import durable
+from backup_tool.system.jsontext import Json
+from backup_tool.system.lock import Access
+
+_NAMED = 3
+
+
+@dataclass
+class Pulled:
+    destination: str
+    files: int = 0
+    bytes: int = 0
+    healed: int = 0
+    """How many of the files took the place of damaged ones."""
+    snapshots: list[Manifest] = field(default_factory=list)
+
+    def to_json(self) -> Json:
+        return vars(self) | {"snapshots": [manifest.summary() for manifest in self.snapshots]}
+
+
+def pull(context: Context, address: str | None, passphrase: Passphrase, *, salvage: bool = False) -> Pulled:
+    """`salvage` also takes the snapshots of which some data could not be fetched."""
+    with reach(context, address) as destination:
+        require_exists(destination)
+        if not destination.is_encrypted:
+            context.progress.notice(f"{destination.address} is not encrypted, so it is taken on trust.")
+        keys = secret_keys(destination, passphrase)
+        with context.repository(Access.WRITE, create=True) as repository:
+            puller = _Puller(context, repository, destination, keys)
+            puller.fetch_all(salvage=salvage)
+    result = puller.result
+    with context.repository(Access.READ) as repository:
+        _mention_two_histories(context, repository, result)
+        if result.healed or repository.reader.frames.known_bad or read_record(context).damage:
+            note_verification(context, found := verify(repository, context.progress))
+            for problem in found.problems:
+                context.progress.notice(f"The destination could not mend this: {problem.message}")
+    if faults := puller.faults:
+        more = f" And {len(faults) - _NAMED:,} more." if len(faults) > _NAMED else ""
+        raise DestinationDamaged(
+            " ".join(faults[:_NAMED]) + more,
+            f"All else was pulled, with {len(result.snapshots):,} of the snapshots. If the folder is still "
+            "syncing, try again later. `chatbak verify --remote` and `chatbak push` on the machine that "
+            "pushed mend it. `chatbak pull --salvage` takes incomplete snapshots too.",
+        )
+    return result
+
+
+class _Puller:
+    def __init__(
+        self, context: Context, repository: Repository, destination: Destination, keys: list[str]
+    ) -> None:
+        self._context, self._repository, self._destination = context, repository, destination
+        self._keys, self._staged = keys, repository.staging / "pulled"
+        self.result = Pulled(destination.address)
+        self.faults: list[str] = []
+
+    def fetch_all(self, *, salvage: bool) -> None:
+        self._repository.mend_identity()
+        due = self._lacking()
+        total = sum(offers[0].size for offers in due.values())
+        self._context.reserve.require(self._repository.path, total)
+        with self._context.progress.stage("Fetching", total) as advance:
+            for name in filter(is_pack_name, due):
+                if self._fetch(due[name], advance):
+                    self._install(due[name][0])
+            needs = Needs(self._repository)  # only now, as it reads the list of packs
+            self._repository.reader.frames.known_bad.clear()  # they may just have been mended
+            for name in in_safe_order([name for name in due if not is_pack_name(name)]):
+                if not self._fetch(due[name], advance):
+                    continue
+                if not needs.are_met(name, self._staged):
+                    self.faults.append(f"Some data of {name.removesuffix('.json')} is not there.")
+                    if not salvage:
+                        continue
+                if is_snapshot(name):
+                    self.result.snapshots.append(manifest := Manifest.from_json(read_document(self._staged)))
+                    self._repository.provenance.note(guests=[manifest.host.id])
+                self._install(due[name][0])
+        durable.discard(self._staged)
+
+    def _lacking(self) -> dict[str, list[Offer]]:
+        offered = defaultdict(list)
+        for offer in read_offers(self._destination, self._keys, self._context.progress, self.faults):
+            offered[offer.name].append(offer)
+        here = {name: path for name, path in self._repository.immutable_files().items() if name in offered}
+        sizes = {name: path.stat().st_size for name, path in here.items()}
+        with self._context.progress.stage("Checking what is here", sum(sizes.values())) as advance:
+            for name, path in here.items():
+                if is_intact(name, path, str(path)):
+                    del offered[name]
+                advance(sizes[name])
+        return offered
+
+    def _fetch(self, offers: list[Offer], advance: Advance) -> bool:
+        """From the first part that has it intact."""
+        faults = []
+        for offer in offers:
+            try:
+                self._destination.fetch(offer.part, offer.name, offer.receipt, self._keys, self._staged)
+            except DestinationDamaged as error:
+                faults.append(error.message)
+                continue
+            for fault in faults:
+                self._context.progress.notice(f"{fault} Another part had a good copy.")
+            advance(offer.size)
+            return True
+        self.faults += faults
+        return False
+
+    def _install(self, offer: Offer) -> None:
+        target = Path(self._repository.path, offer.name)
+        self.result.files += 1
+        self.result.bytes += offer.size
+        self.result.healed += target.exists()
+        durable.make_folders(target.parent)
+        durable.rename(self._staged, target)
+        durable.sync_folder(target.parent, flush_drive=True)
+
+
+def _mention_two_histories(context: Context, repository: Repository, result: Pulled) -> None:
+    """A repository that was made anew counts its snapshots from 1 again."""
+    own = (m for m in repository.manifests if m.host.id == context.machine.host_id and not m.is_imported)
+    if result.snapshots and max(Counter(manifest.sequence for manifest in own).values(), default=0) > 1:
+        context.progress.notice(
+            "This machine took snapshots both before and after its repository was made anew. "
+            "Until the next `chatbak snapshot`, `latest` may not be the newest of them."
+        )

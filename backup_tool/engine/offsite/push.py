@@ -1,0 +1,236 @@
+"""`push`: send what the destination lacks, into this machine's own part of it.
+
+A part holds every pack that its documents need, so no machine's prune can harm another's snapshots.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from backup_tool.engine.context import Context
+from backup_tool.engine.offsite.connect import PushOptions, connect
+from backup_tool.engine.offsite.destination import INDEX, Destination, is_intact, reach, seal
+from backup_tool.engine.offsite.link import Link, remembered_address
+from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
+from backup_tool.engine.verify import verify
+from backup_tool.errors import ChatbakError, DestinationDamaged, NotFound, RepositoryDamaged
+from backup_tool.progress import Advance
+from backup_tool.repo.documents import write_document
+from backup_tool.repo.pack import PACK_BYTES
+from backup_tool.repo.repository import Repository, is_pack_name, pack_name
+from backup_tool.repo.threads import map_ahead
+from backup_tool.system.jsontext import Json
+from backup_tool.system.lock import Access
+
+_BATCH_FILES = 200
+
+
+@dataclass
+class Pushed:
+    destination: str
+    encrypted: bool = True
+    is_remembered: bool = False
+    """Scheduled runs push to it."""
+    files: int = 0
+    bytes: int = 0
+    snapshots: int = 0
+    deleted_files: int = 0
+    deleted_bytes: int = 0
+    recovery_key: str | None = None
+    """Only from the push that made the key."""
+
+    def to_json(self) -> Json:
+        return dict(vars(self))
+
+
+def push(context: Context, options: PushOptions, show_key: Callable[[str], None] = lambda _: None) -> Pushed:
+    with context.repository(Access.READ) as repository, reach(context, options.address) as destination:
+        files, result = repository.immutable_files(), Pushed(destination.address)
+        if not repository.manifests:
+            raise NotFound(
+                f"There is no snapshot in {repository.path}, so the destination is left as it is.",
+                "Run `chatbak snapshot`, or `chatbak pull` to fetch what is there.",
+            )
+
+        def keep_and_show(recovery_key: str) -> None:
+            result.recovery_key = recovery_key
+            show_key(recovery_key)
+
+        link = connect(context, destination, options, keep_and_show)
+        pusher = _Pusher(context, repository, destination, link, files, result)
+        pusher.send_all()
+        if options.prune:
+            pusher.prune()
+        result.encrypted, link.pushed = destination.is_encrypted, context.machine.now_ms()
+        result.is_remembered = remembered_address(context) == link.address
+        link.save(context)
+        return result
+
+
+class _Pusher:
+    def __init__(
+        self,
+        context: Context,
+        repository: Repository,
+        destination: Destination,
+        link: Link,
+        files: dict[str, Path],
+        result: Pushed,
+    ) -> None:
+        self._context, self._repository, self._destination = context, repository, destination
+        self._link, self._files, self._result = link, files, result
+        self._there, self._needs = destination.parts[link.part], Needs(repository)
+        self._faults: list[str] = []
+
+    def send_all(self) -> None:
+        self._settle_pending()
+        self._link.elsewhere = self._left_to_others()
+        due = [name for name in self._files if name not in self._link.elsewhere and not self._is_there(name)]
+        with self._context.progress.stage("Sending", sum(map(self._size, due))) as advance:
+            self._send([name for name in due if is_pack_name(name)], advance)
+            documents = in_safe_order([name for name in due if not is_pack_name(name)])
+            ready = [name for name in documents if self._needs.are_met(name, self._files[name])]
+            self._send(ready, advance)
+        self._write_index()
+        if held := set(documents) - set(ready):
+            self._faults.append(f"{self._files[min(held)]} is damaged, or needs data that is.")
+        if self._faults:
+            error = RepositoryDamaged(f"{self._faults[0]} What is damaged was not sent; all else was.")
+            error.hint += " `chatbak pull` mends what the destination has a copy of."
+            raise error
+
+    def prune(self) -> None:
+        """Only what `chatbak prune` removed here, and only once all that stays has been read back."""
+        link = self._link
+        gone = sorted(link.objects.keys() - self._files.keys(), key=is_pack_name)  # documents first
+        if unexplained := set(gone) - self._repository.provenance.pruned:
+            raise ChatbakError(
+                f"Nothing was deleted: {link.address} holds {len(unexplained):,} of this machine's files "
+                f"that are not in {self._repository.path}, and that `chatbak prune` did not remove.",
+                "Run `chatbak pull` to get them back, then `chatbak prune` and `chatbak push --prune`.",
+            )
+        if not gone:
+            return
+        for problem in verify(self._repository, self._context.progress).problems:
+            raise RepositoryDamaged(f"Nothing was deleted at {link.address}. {problem.message}")
+        self._read_back(sorted(link.objects.keys() - link.read_back - set(gone)))
+        link.pending, link.index = {name: link.objects.pop(name) for name in gone}, None
+        link.read_back &= link.objects.keys()
+        link.damaged &= link.objects.keys()
+        link.save(self._context)
+        self._write_index()
+        for name in (name for name in gone if name in self._there):
+            self._destination.storage.delete(self._destination.object_name(link.part, name))
+            self._result.deleted_files += 1
+            self._result.deleted_bytes += self._there[name]
+        link.pending = {}
+
+    def _is_there(self, name: str) -> bool:
+        receipt = self._link.objects.get(name)
+        return (
+            receipt is not None and receipt.size == self._there.get(name) and name not in self._link.damaged
+        )
+
+    def _size(self, name: str) -> int:
+        return self._files[name].stat().st_size
+
+    def _settle_pending(self) -> None:
+        """Find out how far an interrupted run got."""
+        link = self._link
+        for name, receipt in list(link.pending.items()):
+            if name in self._there:
+                is_good = self._destination.holds(link.part, name, receipt)
+                link.note_sent(name)
+                (link.read_back if is_good else link.damaged).add(name)
+        link.pending = {}
+
+    def _left_to_others(self) -> set[str]:
+        """The documents that another part has, and the packs that only those need."""
+        link, frames = self._link, self._repository.reader.frames
+        others = {
+            name for part, names in self._destination.parts.items() if part != link.part for name in names
+        }
+        documents = {name for name in self._files if not is_pack_name(name)}
+        left = (documents & others) - link.objects.keys()
+        if not left:
+            return set()
+        try:
+            used = {
+                frame for name in documents - left for frame in self._needs.frames(name, self._files[name])
+            }
+        except RepositoryDamaged:  # what that document needs cannot be known, so every pack goes
+            return left
+        needed = {pack_name(copy.pack) for frame in used for copy in frames.copies(frame)}
+        return left | (self._files.keys() - documents - needed - link.objects.keys())
+
+    def _send(self, names: list[str], advance: Advance) -> None:
+        """Receipts are saved before their objects go, so that a kill leaves nothing unaccounted for."""
+        link, destination = self._link, self._destination
+        for batch in self._batches(names):
+            with ExitStack() as stack:
+                sealed = {name: stack.enter_context(destination.temporary()) for name in batch}
+                link.pending = {n: seal(self._files[n], path, link.public_key) for n, path in sealed.items()}
+                link.save(self._context)
+                for name in map_ahead(self._put, sealed.items()):
+                    link.note_sent(name)
+                    self._result.files += 1
+                    self._result.bytes += link.objects[name].size
+                    self._result.snapshots += is_snapshot(name)
+                    advance(self._size(name))
+        link.save(self._context)
+
+    def _put(self, sealed: tuple[str, Path]) -> str:
+        name, path = sealed
+        self._destination.storage.put(self._destination.object_name(self._link.part, name), path)
+        return name
+
+    def _batches(self, names: list[str]) -> Iterator[list[str]]:
+        batch: list[str] = []
+        size = 0
+        for name in filter(self._passes_its_check, names):
+            batch.append(name)
+            size += self._size(name)
+            if size >= PACK_BYTES or len(batch) >= _BATCH_FILES:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+    def _passes_its_check(self, name: str) -> bool:
+        path, frames = self._files[name], self._repository.reader.frames
+        if is_intact(name, path, str(path)):
+            return True
+        self._faults.append(fault := f"{path} is damaged.")
+        # None of it gets there, so the next snapshot must store again all that it held.
+        held = (frame for frame in frames.by_id if any(copy.pack == path for copy in frames.copies(frame)))
+        frames.known_bad.update(dict.fromkeys(held, fault))
+        self._repository.remember_bad_frames()
+        return False
+
+    def _write_index(self) -> None:
+        link, destination = self._link, self._destination
+        if link.index and link.index.size == self._there.get(INDEX):
+            return
+        with destination.temporary() as plain, destination.temporary() as sealed:
+            write_document(plain, {"part": link.part, "objects": link.objects})
+            receipt = seal(plain, sealed, link.public_key)
+            self._put((INDEX, sealed))
+        link.index = receipt
+        link.save(self._context)
+
+    def _read_back(self, names: list[str]) -> None:
+        link = self._link
+        with self._context.progress.stage(
+            "Reading back", sum(link.objects[n].size for n in names)
+        ) as advance:
+            for name in names:
+                if not self._destination.holds(link.part, name, link.objects[name]):
+                    link.damaged.add(name)
+                    link.save(self._context)
+                    raise DestinationDamaged(
+                        f"Nothing was deleted: {self._destination.where(link.part, name)} is damaged.",
+                        "Run this again, which sends it anew.",
+                    )
+                link.read_back.add(name)
+                advance(link.objects[name].size)

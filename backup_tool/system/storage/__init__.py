@@ -1,0 +1,1 @@
+"""Places to keep named files away from this disk: a folder, or a bucket."""

@@ -1,0 +1,75 @@
+"""A folder on a drive, a NAS, or under a sync program."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from backup_tool.errors import DestinationFailed, WriteFailed
+from backup_tool.system import durable
+from backup_tool.system.storage.storage import BLOCK, Storage, Transient
+
+_MAY_PASS = {errno.EIO, errno.EAGAIN, errno.ETIMEDOUT, errno.ESTALE, errno.ECONNRESET, errno.EHOSTDOWN}
+_SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN", "@eaDir", "#recycle")
+_SYSTEM_FILES = ("desktop.ini", "Thumbs.db")
+
+
+class Folder(Storage):
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self._path = path
+
+    def _sizes(self) -> dict[str, int]:
+        sizes, waiting = {}, [""]
+        with self._explained():
+            for folder in waiting:  # grows as it goes
+                with suppress(FileNotFoundError), os.scandir(self._path / folder) as entries:
+                    for entry in entries:
+                        if entry.name.startswith(".") or entry.name in (*_SYSTEM_FOLDERS, *_SYSTEM_FILES):
+                            continue
+                        if entry.is_dir(follow_symlinks=False):
+                            waiting.append(f"{folder}{entry.name}/")
+                            continue
+                        with suppress(FileNotFoundError):  # another machine has just pruned it
+                            sizes[folder + entry.name] = entry.stat().st_size
+        return sizes
+
+    def _put(self, name: str, source: Path) -> None:
+        target = self._path / name
+        with self._explained():
+            durable.make_folders(target.parent)
+            with source.open("rb") as stream, durable.NewFile(durable.staging_path(target)) as file:
+                while block := stream.read(BLOCK):
+                    file.write(block)
+                file.finish(flush_drive=True)
+                durable.rename(file.path, target)
+            durable.sync_folder(target.parent, flush_drive=True)
+
+    def _get(self, name: str, target: durable.NewFile) -> bool:
+        with self._explained(), suppress(FileNotFoundError), (self._path / name).open("rb") as stream:
+            while block := stream.read(BLOCK):
+                target.write(block)
+            return True
+        return False
+
+    def _delete(self, name: str) -> None:
+        with self._explained():
+            durable.remove(self._path / name)
+            durable.sync_folder((self._path / name).parent)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except WriteFailed as error:
+            if isinstance(cause := error.__cause__, OSError) and cause.errno in _MAY_PASS:
+                raise Transient(cause.strerror) from error
+            raise
+        except OSError as error:
+            if error.errno in _MAY_PASS:
+                raise Transient(error.strerror) from error
+            raise DestinationFailed(
+                f"Cannot read {error.filename or self._path}: {error.strerror}.",
+                "It must be a folder that you can read, on a drive that is connected.",
+            ) from error

@@ -1,0 +1,17 @@
+"""Folders that a sync program uploads."""
+
+import os
+import re
+from pathlib import Path
+
+_SERVICES = {
+    "Dropbox": re.compile(r"dropbox(?: \(.+\)|-\w+)?|.+ dropbox", re.IGNORECASE),
+    "iCloud": re.compile(r"mobile documents|icloud ?drive", re.IGNORECASE),
+    "OneDrive": re.compile(r"onedrive(?: ?-.+)?", re.IGNORECASE),
+}
+
+
+def sync_service(path: Path) -> str | None:
+    """Going by the names that those programs give their folders."""
+    names = (*path.parts, *Path(os.path.realpath(path)).parts)
+    return next((service for service, name in _SERVICES.items() if any(map(name.fullmatch, names))), None)
