@@ -10,6 +10,7 @@ from contextlib import chdir
 
 import pytest
 
+from backup_tool.apps import jsonl
 from backup_tool.apps.cursor.editor import Cursor
 from backup_tool.engine import capture
 from backup_tool.repo.writer import Writer
@@ -438,3 +439,19 @@ def test_a_wiped_home_is_reported_loudly(world, cursor):
     result = world.run("snapshot", "--quiet", code=3)
     assert "LOST: 1 chat" in result.out
     assert "chatbak restore --chat cursor:c" in result.out
+
+
+def test_the_catalogue_describes_the_stored_bytes_even_if_a_file_grows_while_it_is_listed(
+    world, claude, monkeypatch, files_have_settled
+):
+    claude.chat("c", "one", "two")
+    real, wake_ups = jsonl.lines, [lambda: claude.say("c", "typed just now")]
+
+    def lines(stream):
+        if wake_ups:
+            wake_ups.pop()()
+        return real(stream)
+
+    monkeypatch.setattr(jsonl, "lines", lines)
+    world.snapshot()
+    assert world.chats("--snapshot", "latest")["c"]["messages"] == 2

@@ -1,8 +1,9 @@
 """Where an app keeps things: its root folders, and the allow-list of files below them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from backup_tool.system.excerpts import Rows
@@ -57,10 +58,20 @@ class AllowList:
     def __init__(self, *rules: Files) -> None:
         self._rules = rules
         self.bulk_names = {rule.name for rule in rules if isinstance(rule, Bulk)}
-        self._whole = re.compile("|".join(f"({_regex(rule.pattern)})" for rule in rules), re.DOTALL)
-        folders = {folder for rule in rules for folder in _folders(rule.pattern.split("/"))}
-        self._named = re.compile("|".join(_regex(f) for f in folders if "**" not in f) or "(?!)", re.DOTALL)
-        self._trees = re.compile("|".join(_regex(f) for f in folders if "**" in f) or "(?!)", re.DOTALL)
+        self._folders = {folder for rule in rules for folder in _folders(rule.pattern.split("/"))}
+
+    # These are compiled on first use, as most apps are not installed.
+    @cached_property
+    def _whole(self) -> re.Pattern[str]:
+        return _any_of(f"({_regex(rule.pattern)})" for rule in self._rules)
+
+    @cached_property
+    def _named(self) -> re.Pattern[str]:
+        return _any_of(_regex(folder) for folder in self._folders if "**" not in folder)
+
+    @cached_property
+    def _trees(self) -> re.Pattern[str]:
+        return _any_of(_regex(folder) for folder in self._folders if "**" in folder)
 
     def rule_for(self, path: str) -> Files | None:
         for suffix in SIDECARS:  # these are read through their database
@@ -85,6 +96,10 @@ class AllowList:
 def _folders(names: Sequence[str]) -> list[str]:
     depth = len(names) if names[-1] == "**" else len(names) - 1
     return ["/".join(names[: count + 1]) for count in range(depth)]
+
+
+def _any_of(regexes: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(regexes) or "(?!)", re.DOTALL)
 
 
 def _regex(pattern: str) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal
 
 from backup_tool.apps.app import App, Reading
@@ -17,14 +18,16 @@ from backup_tool.engine.history import Baseline, History
 from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.live import LiveTree, scan
 from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
-from backup_tool.engine.stored import StoredTree
+from backup_tool.engine.stored import StoredTree, entry_of
 from backup_tool.engine.survey import is_unchanged, not_understood, reader_failed, trouble_in
 from backup_tool.errors import AppOpen, NoSources, NoSpace, WriteFailed
 from backup_tool.repo.manifest import Host, Manifest, ToolRecord, ToolState
+from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
 from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access
+from backup_tool.system.processes import Process
 from backup_tool.system.sqlite_live import Scratch
 from backup_tool.system.times import to_iso
 
@@ -88,10 +91,12 @@ def take_snapshot(
             repository = stack.enter_context(context.repository_if_any())
         else:
             repository = stack.enter_context(context.repository(Access.WRITE))
-        jobs = _prepare(History(context, repository), options, result, dry_run)
-        if not dry_run:  # a repository is only made once there is something to put in it
-            repository = repository or stack.enter_context(context.repository(Access.WRITE, create=True))
-            _store(History(context, repository), jobs, options, result)
+        history = History(context, repository)
+        jobs = _prepare(history, options, result, dry_run)
+        if not dry_run:
+            if repository is None:  # it is only made once there is something to put in it
+                history = History(context, stack.enter_context(context.repository(Access.WRITE, create=True)))
+            _store(history, jobs, options, result)
     return result
 
 
@@ -102,12 +107,15 @@ def snapshot_under_lock(history: History, options: SnapshotOptions) -> Manifest:
 
 def _prepare(history: History, options: SnapshotOptions, result: SnapshotResult, dry_run: bool) -> list[_Job]:
     context, jobs = history.context, []
+    running = cache(context.machine.processes)
     for app in options.apps:
         baseline = history.baseline(app)
         trees = scan(context, app, baseline.files)
         had_files = any(app.name in manifest.tools for manifest in history.own)
         if had_files or any(tree.files or tree.unread for tree in trees):
-            state, waited = _decide(context, app, trees, options, result, dry_run)
+            state, waited = _decide(context, app, trees, running(), options, result, dry_run)
+            if waited:
+                running.cache_clear()
             jobs.append(_Job(app, state, baseline, scan(context, app, baseline.files) if waited else trees))
     if not jobs:
         raise NoSources(
@@ -128,18 +136,19 @@ def _decide(
     context: Context,
     app: App,
     trees: list[LiveTree],
+    running: Sequence[Process],
     options: SnapshotOptions,
     result: SnapshotResult,
     dry_run: bool,
 ) -> tuple[ToolState, bool]:
     """The state in which to take an app, and whether time passed in deciding."""
 
-    def find() -> list[OpenApp]:
+    def find(running: Sequence[Process]) -> list[OpenApp]:
         roots = [tree.root for tree in trees if tree.state == "present"]
-        processes = processes_using(app, roots, context.machine.processes())
+        processes = processes_using(app, roots, running)
         return [OpenApp(app, processes)] if processes else []
 
-    for found in find():
+    for found in find(running):
         choice = options.if_open if app.holds_chats_in_memory else "live"
         was_asked = choice == "ask" and options.ask is not None and not dry_run
         if was_asked and options.ask:
@@ -150,7 +159,7 @@ def _decide(
             )
         if choice == "wait":
             if not dry_run:
-                wait_until_closed(context, find)
+                wait_until_closed(context, lambda: find(context.machine.processes()))
             return "closed", True
         if choice == "live":
             context.progress.notice(f"{found}. Taking a consistent copy of what it has saved so far.")
@@ -206,6 +215,9 @@ def _store_app(history: History, writer: Writer, job: _Job, result: SnapshotResu
     if job.state == "skipped":
         return ToolRecord("skipped")
     context, repository = history.context, history.repository
+    if unchanged := _unchanged_record(job, repository.reader):
+        _report_trouble(job, result)
+        return unchanged
     with ExitStack() as open_databases:
         scratch = Scratch(repository.staging, context.reserve)
         capture = Capture(writer, repository.reader, scratch, job.baseline.files, open_databases)
@@ -236,8 +248,26 @@ def _store_app(history: History, writer: Writer, job: _Job, result: SnapshotResu
     return record
 
 
+def _unchanged_record(job: _Job, reader: Reader) -> ToolRecord | None:
+    """The last snapshot's record, if not one file has changed and all that it refers to is still there."""
+    record, files = job.baseline.record, [file for tree in job.trees for file in tree.files.values()]
+    if not (record and record.files and record.catalogue and is_unchanged(job.trees, job.baseline)):
+        return None
+    if not all(file.saved and reader.has(file.saved.blob) for file in files):
+        return None
+    roots = tuple(tree.record() for tree in job.trees)
+    is_intact = reader.has(record.files) and reader.has(record.catalogue)
+    return replace(record, state=job.state) if is_intact and roots == record.roots else None
+
+
 def _list_chats(
-    history: History, writer: Writer, job: _Job, capture: Capture, result: SnapshotResult
+    history: History,
+    writer: Writer,
+    job: _Job,
+    capture: Capture,
+    result: SnapshotResult,
+    *,
+    shortcuts: bool = True,
 ) -> tuple[list[Chat] | None, Reading]:
     """Read the catalogue from the bytes that were stored. If that fails, they are stored all the same."""
     reader, reading = history.repository.reader, Reading(job.baseline.chats, thorough=True)
@@ -247,8 +277,10 @@ def _list_chats(
     ]
     if is_unchanged(view, job.baseline):
         return list(job.baseline.chats.values()), reading
-    for tree in view:
+    for tree in view if shortcuts else ():
         tree.still_open = {store: source.connection for store, source in capture.still_open.items()}
+        copied = (entry_of(file) for file in tree.files.values())
+        tree.on_disk = {entry.path: entry.stamp for entry in copied if entry.stamp and entry.method == "file"}
     try:
         chats = read_catalogue(job.app, view, reading, lambda chat: with_stored_outline(chat, writer, reader))
     except (NoSpace, WriteFailed):
@@ -257,9 +289,10 @@ def _list_chats(
         result.warnings.append(f"{reader_failed(job.app, error)} Its files are stored all the same.")
         result.partial = True
         return None, replace(reading, not_understood=[])
-    if not all(source.still_consistent() for source in capture.still_open.values()):
-        capture.still_open.clear()  # the app woke up, so only the stored image is sure to match
-        return _list_chats(history, writer, job, capture, result)
+    at_rest = all(source.still_consistent() for source in capture.still_open.values())
+    if shortcuts and not (at_rest and all(tree.read_what_was_stored() for tree in view)):
+        # The app woke up, so only the stored bytes are sure to match.
+        return _list_chats(history, writer, job, capture, result, shortcuts=False)
     for live, stored in zip(job.trees, view, strict=True):
         live.corrupt = stored.corrupt | live.corrupt
         live.unread = {p: why for p, why in stored.unread.items() if p not in live.links} | live.unread

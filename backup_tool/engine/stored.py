@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +15,7 @@ from backup_tool.apps.view import File, Tree
 from backup_tool.repo.manifest import FileEntry, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
+from backup_tool.system.stamps import current_stamp
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +40,27 @@ class StoredTree(Tree):
         self.corrupt = dict.fromkeys(record.corrupt, "it was corrupt when the snapshot was taken")
         self.still_open: Mapping[Store, apsw.Connection] = {}
         """Databases that were just copied. They hold the same bytes, and are much faster to read."""
+        self.on_disk: dict[str, str] = {}
+        """The same for files: the stamp that each had when it was copied."""
+        self._read_from_disk: list[str] = []
+
+    def read_what_was_stored(self) -> bool:
+        """False if a file that was read from the disk has changed since it was copied."""
+        return all(map(self._is_as_copied, self._read_from_disk))
+
+    def _is_as_copied(self, path: str) -> bool:
+        with suppress(OSError):
+            return (
+                path in self.on_disk
+                and current_stamp(self.root.path / path, database=False) == self.on_disk[path]
+            )
+        return False
 
     def _open(self, file: File) -> BinaryIO:
+        if self._is_as_copied(file.path):
+            with suppress(OSError):
+                self._read_from_disk.append(file.path)
+                return (self.root.path / file.path).open("rb", buffering=1 << 18)
         return self._reader.open(entry_of(file).blob)
 
     def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:

@@ -85,16 +85,15 @@ class Images:
                         return spans
             return None
 
-        def bisect(start: int, end: int) -> Iterator[Span]:
+        waiting = [(0, len(pages))]  # halved until each part is all old, all new, or one page
+        while waiting:
+            start, end = waiting.pop()
             if spans := reuse(start, end):
                 yield from spans
             elif end - start == 1 or not any(theirs[start * PAGE_HASH_SIZE :] for _, theirs in known):
                 yield from map(self._add_page, pages[start:end])
             else:
-                yield from bisect(start, (start + end) // 2)
-                yield from bisect((start + end) // 2, end)
-
-        return bisect(0, len(pages))
+                waiting += [((start + end) // 2, end), (start, (start + end) // 2)]
 
     def _add_page(self, page: bytes) -> Span:
         return self._packer.add(Lane.INDEX_PAGES if page[0] in _INDEX_PAGE_TYPES else Lane.CONTENT, page)

@@ -37,23 +37,26 @@ _FRAME_BYTES = {Lane.CONTENT: 4 << 20, Lane.INDEX_PAGES: 64 << 10, Lane.TABLES: 
 
 @dataclass
 class _Draft:
+    lane: Lane
+    buffer: bytearray
+    """Used again for later frames. Fresh ones would fragment the heap, and double the memory in use."""
     id: FrameId = field(default_factory=lambda: os.urandom(16))
-    pieces: list[bytes] = field(default_factory=list)
     size: int = 0
     chunks: list[tuple[bytes, Span]] = field(default_factory=list)
 
     def compress(self) -> bytes:
-        raw = b"".join(self.pieces)
-        self.pieces.clear()
-        return compress(raw)
+        return compress(self.buffer, self.size)
 
 
-def compress(raw: bytes) -> bytes:
+def compress(buffer: bytearray, size: int) -> bytes:
     if not hasattr(_per_thread, "compressor"):
         _per_thread.compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
-    stored: bytes = _per_thread.compressor.compress(raw)
+        _per_thread.decompressor = zstandard.ZstdDecompressor()
+    with memoryview(buffer) as view:
+        stored: bytes = _per_thread.compressor.compress(view[:size])
     # Compressors and memory have corrupted other tools' backups, so prove the way back now.
-    if zstandard.decompress(stored) != raw:
+    unpacked = _per_thread.decompressor.decompress(stored)
+    if len(unpacked) != size or not buffer.startswith(unpacked):
         raise WriteFailed("Compressed data did not unpack to the original.", "Test this computer's memory.")
     return stored
 
@@ -64,6 +67,7 @@ class Packer:
     def __init__(self, frames: Frames, staging: Path, reserve: Reserve) -> None:
         self._frames, self._staging, self._reserve = frames, staging, reserve
         self._drafts: dict[Lane, _Draft] = {}
+        self._spare: dict[Lane, list[bytearray]] = {lane: [] for lane in Lane}
         self._compressing: deque[tuple[_Draft, Future[bytes]]] = deque()
         self._new_frames: set[FrameId] = set()
         self._packs: list[OpenPack] = []
@@ -76,10 +80,12 @@ class Packer:
     def add(self, lane: Lane, data: bytes, chunk_hash: bytes | None = None) -> Span:
         draft = self._drafts.get(lane)
         if draft is None:
-            draft = self._drafts[lane] = _Draft()
+            # The last piece may run over, and a buffer grows if it must.
+            spare, room = self._spare[lane], _FRAME_BYTES[lane] * 17 // 16
+            draft = self._drafts[lane] = _Draft(lane, spare.pop() if spare else bytearray(room))
             self._new_frames.add(draft.id)
         span = (draft.id, draft.size, len(data))
-        draft.pieces.append(data)
+        draft.buffer[draft.size : draft.size + len(data)] = data
         draft.size += len(data)
         if chunk_hash:
             draft.chunks.append((chunk_hash, span))
@@ -125,6 +131,7 @@ class Packer:
     def _write_oldest(self) -> None:
         draft, future = self._compressing.popleft()
         stored = future.result()
+        self._spare[draft.lane].append(draft.buffer)
         self._reserve.require(self._staging, len(stored))
         if self._pack is None:
             self._pack = OpenPack(self._staging / f"{os.urandom(16).hex()}.pack")

@@ -133,4 +133,4 @@ def _zeroed(frames: Frames, usage: Usage, frame_id: FrameId) -> bytes:
     kept = bytearray(len(raw))
     for start, end in usage.ranges(frame_id):
         kept[start:end] = raw[start:end]
-    return compress(bytes(kept))
+    return compress(kept, len(kept))

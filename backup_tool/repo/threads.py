@@ -8,7 +8,7 @@ from typing import TypeVar
 
 WORKERS = min(os.cpu_count() or 1, 4)
 """Few enough that a laptop stays usable and memory stays small."""
-BACKLOG = WORKERS + 2
+BACKLOG = WORKERS + 1
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")

@@ -1,7 +1,5 @@
 """Turns a rollout's records into messages, the same ones in the legacy and the paginated layout."""
 
-from dataclasses import replace
-
 from backup_tool.apps.chat import ContentIds, Message, Role, ToolCall
 from backup_tool.apps.fields import as_text, object_at, objects_at, text_at
 from backup_tool.system.jsontext import Json
@@ -34,12 +32,10 @@ class MessageReader:
             message = _done(payload if kind == "response_item" else record)
         if message is None:
             return None
-        return replace(
-            message,
-            id=self._ids.next(message.role, message.id or message.text or message.thinking or ""),
-            time=parse_instant(record.get("timestamp")),
-            model=self._model or None if message.role == "assistant" else None,
-        )
+        message_id = self._ids.next(message.role, message.id or message.text or message.thinking or "")
+        model = self._model if self._model and message.role == "assistant" else None
+        time = parse_instant(record.get("timestamp"))
+        return Message(message_id, message.role, message.text, message.thinking, message.tools, time, model)
 
 
 def _said(event: Json) -> Message | None:

@@ -1,7 +1,7 @@
 """A task in Windows's Task Scheduler."""
 
 import subprocess
-from xml.sax.saxutils import escape
+from html import escape
 
 from backup_tool.errors import ScheduleFailed
 from backup_tool.system import durable
