@@ -54,3 +54,9 @@ def test_a_wiped_home_comes_back_without_its_secrets(world, expected):
         before = whole[f".codex/{database.name}"]
         of_no_chat = {name: set() for name in ("backfill_state", "thread_sections") if name in before}
         assert dump(database) == before | of_no_chat
+
+
+def test_a_transcript_in_which_nothing_reads_is_a_warning(world, expected):
+    (path,) = (world.home / name for name in expected[0]["files"] if name.endswith(".jsonl"))
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
+    assert [str(path) in warning for warning in world.snapshot()["warnings"]] == [True]

@@ -39,7 +39,7 @@ def _read(tree: Tree, name: re.Match[str], record: desktop.Record | None, readin
         return replace(known, ages_from=known.ages_from and modified)
 
     summary, subagent = summarize(tree, path), is_subagent(path)
-    if not summary.is_understood:
+    if not summary.is_understood or (tree.files[path].size and not summary.has_records):
         reading.not_understood.append(str(tree.root.path / path))
     if not summary.tally.ids and not (summary.title and summary.is_understood):
         return None

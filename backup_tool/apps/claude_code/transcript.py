@@ -39,6 +39,7 @@ class Summary:
     damage: str | None = None
     has_known_records: bool = False
     has_other_records: bool = False
+    has_records: bool = False
 
     @property
     def is_understood(self) -> bool:
@@ -53,7 +54,7 @@ class Summary:
         return Outline.of(set(self.tally.ids) - self.rewound, self.rewound)
 
     def note(self, record: Json) -> None:
-        kind = text_at(record, "type")
+        kind, self.has_records = text_at(record, "type"), True
         if title := as_title(record.get(_TITLES.get(kind, ""))):
             self.titles[kind] = title
         self.project = self.project or text_at(record, "cwd")

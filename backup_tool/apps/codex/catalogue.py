@@ -45,7 +45,7 @@ def _read(home: Home, current: Rollout, name: str, reading: Reading) -> Chat | N
     summary = thread.summarize()
     tally, meta = summary.tally, thread.meta
     if not tally.ids and not summary.missing - {current.id}:
-        if current.file.size > _MORE_THAN_A_DRAFT or (not meta and _has_records(thread)):
+        if current.file.size > _MORE_THAN_A_DRAFT or (current.file.size and not meta):
             reading.not_understood.append(str(home.tree.root.path / current.path))
         return None
     ancestors = {segment.rollout.thread_id for segment in thread.segments} | summary.missing
@@ -68,10 +68,6 @@ def _read(home: Home, current: Rollout, name: str, reading: Reading) -> Chat | N
         damage=_damage(thread, summary),
         fingerprint="" if summary.missing else fingerprint(needs),
     )
-
-
-def _has_records(thread: Thread) -> bool:
-    return any(True for _ in thread.records())
 
 
 def _outline(thread: Thread, summary: Summary) -> Outline:

@@ -40,6 +40,7 @@ _NOT_CHAT_TEXT = (
     "model-nudge.",
 )
 _LARGEST_DRAFT = 32 << 10
+_LARGEST_EMPTY_TRANSCRIPT = 1 << 10  # one that failed at once holds only a line about the error
 
 
 def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
@@ -63,6 +64,8 @@ def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
                 transcript.tree.root.tool, name, project, reading.known.get(name)
             ):
                 yield remnant
+            elif transcript.tree.files[transcript.path].size > _LARGEST_EMPTY_TRANSCRIPT:
+                reading.not_understood.append(str(transcript.tree.root.path / transcript.path))
 
 
 def _chats_in_databases(tree: Tree, workspaces: dict[str, Workspace], reading: Reading) -> Iterator[Chat]:

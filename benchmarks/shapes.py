@@ -1,0 +1,127 @@
+"""Measure chatbak on data of unusual shapes. Name some cases, or none for all."""
+
+import json
+import random
+import shutil
+import sqlite3
+import sys
+import tempfile
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from measure import SETTLE_SECONDS, Program, make_home
+from versus import DATABASE
+
+RANDOM = random.Random(0)
+WORDS = [RANDOM.randbytes(4).hex() for _ in range(5000)]
+
+
+def records(count: int, words: int) -> Iterator[str]:
+    for number in range(count):
+        message = {"content": " ".join(RANDOM.choices(WORDS, k=words))}
+        own = str(uuid.UUID(int=RANDOM.getrandbits(128)))
+        yield json.dumps({"type": ("user", "assistant")[number % 2], "uuid": own, "message": message}) + "\n"
+
+
+def write_transcript(home: Path, name: int, lines: Iterable[str]) -> None:
+    path = home / f".claude/projects/p{name % 100}/{name}.jsonl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8") as file:
+        file.writelines(lines)
+
+
+def snapshots(chatbak: Program) -> None:
+    time.sleep(SETTLE_SECONDS)
+    print("  first:", chatbak.run("snapshot", "-q"))
+    print("  nothing changed:", chatbak.run("snapshot", "-q"))
+    write_transcript(chatbak.home, 0, records(2, 100))
+    print("  one chat grew:", chatbak.run("snapshot", "-q"))
+
+
+def many_transcripts(chatbak: Program) -> None:
+    """50,000 small transcripts"""
+    for name in range(50_000):
+        write_transcript(chatbak.home, name, records(4, 100))
+    snapshots(chatbak)
+
+
+def huge_transcript(chatbak: Program) -> None:
+    """One transcript of 5 GB, in 250,000 messages"""
+    write_transcript(chatbak.home, 0, records(250_000, 2200))
+    snapshots(chatbak)
+
+
+def forks(chatbak: Program) -> None:
+    """A transcript of 20 MB, and then 50 forks of it"""
+    shared = list(records(2000, 1100))
+    write_transcript(chatbak.home, 0, shared)
+    print("  the first:", chatbak.run("snapshot", "-q"))
+    for name in range(1, 51):
+        write_transcript(chatbak.home, name, [*shared, *records(2, 100)])
+    print("  the forks:", chatbak.run("snapshot", "-q"))
+
+
+def spare_copy(chatbak: Program) -> None:
+    """A database of 300 MB, and then yesterday's copy beside it"""
+    make_home("create", chatbak.home, "--mb", 300)
+    shutil.copy(chatbak.home / DATABASE, chatbak.folder / "yesterday")
+    make_home("day", chatbak.home)
+    print("  alone:", chatbak.run("snapshot", "-q", "--tool", "cursor"))
+    (chatbak.folder / "yesterday").rename(chatbak.home / f"{DATABASE}.backup")
+    print("  the copy:", chatbak.run("snapshot", "-q", "--tool", "cursor"))
+
+
+def large_wal(chatbak: Program) -> None:
+    """A WAL of 1.5 GB"""
+    make_home("create", chatbak.home, "--mb", 100)
+    with closing(sqlite3.connect(chatbak.home / DATABASE)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA wal_autocheckpoint = 0")
+        with database:
+            rows = ((f"checkpointId:x:{n}", text) for n, text in enumerate(records(15_000, 11_000)))
+            database.executemany("INSERT INTO cursorDiskKV VALUES (?, ?)", rows)
+        print("  first:", chatbak.run("snapshot", "-q", "--tool", "cursor"))
+
+
+def busy_writer(chatbak: Program) -> None:
+    """A writer that commits every 20 ms to a database of 1 GB"""
+    make_home("create", chatbak.home, "--mb", 1000)
+    for mode in ("WAL", "DELETE"):
+        with (
+            closing(sqlite3.connect(chatbak.home / DATABASE, timeout=60)) as database,
+            ThreadPoolExecutor() as pool,
+        ):
+            database.execute(f"PRAGMA journal_mode = {mode}")
+            running, waits = pool.submit(chatbak.run, "snapshot", "-q", "--tool", "cursor"), []
+            while not running.done():
+                start = time.perf_counter()
+                with database:
+                    database.execute("REPLACE INTO ItemTable VALUES ('tick', ?)", [start])
+                waits.append(time.perf_counter() - start)
+                time.sleep(0.02)
+            print(f"  {mode}: the longest of {len(waits)} commits took {max(waits):.2f} s;", running.result())
+
+
+def age(chatbak: Program) -> None:
+    """100 nights without pruning, on a database that starts at 300 MB"""
+    make_home("create", chatbak.home, "--mb", 300)
+    for night in range(1, 101):
+        make_home("day", chatbak.home)
+        figures = chatbak.run("snapshot", "-q")
+        if night in (2, 100):
+            restored = chatbak.run("restore", "latest", "-q", "--to", chatbak.folder / str(night))
+            size = (chatbak.home / DATABASE).stat().st_size / 1e6
+            print(f"  night {night}, {size:.0f} MB: snapshot {figures}; restore {restored}")
+
+
+CASES = (many_transcripts, huge_transcript, forks, spare_copy, large_wal, busy_writer, age)
+
+if __name__ == "__main__":
+    for case in (case for case in CASES if case.__name__ in sys.argv or not sys.argv[1:]):
+        print(f"{case.__name__}: {case.__doc__}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="chatbak-benchmark-") as folder:
+            case(Program("chatbak", Path(folder, "home"), Path(folder)))
