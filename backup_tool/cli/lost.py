@@ -13,7 +13,9 @@ from backup_tool.cli.wording import count, print_losses
 def command(
     console: Console, tools: tuple[str, ...], projects: tuple[str, ...], deep: bool, dismissed: bool
 ) -> None:
-    """List every chat that a snapshot holds better than the disk does.
+    """List the lost chats.
+
+    These are all that some snapshot holds better than the disk does.
 
     \b
     Example:

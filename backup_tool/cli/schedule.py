@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.group("schedule", cls=InOrder)
 @global_options
 def command() -> None:
-    """Take snapshots unattended, and hear about losses the next morning.
+    """Take snapshots unattended, and be told of losses.
 
     \b
     Example:
@@ -63,7 +63,8 @@ def install(
         for path in schedule.hooks:
             console.summary(f"  and one when a chat ends, by a hook in {path}")
         if not dry_run:
-            console.summary(f"`{console.command('status')}` shows how it is going.")
+            now, later = console.command("snapshot"), console.command("status")
+            console.summary(f"`{now}` takes one now, and `{later}` shows how it is going.")
     return _finish(console, result)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.stamps import pending_files
 
+_SYNCS_AT_ONCE = 16
 OUTSIDE_HOME = "outside-home"
 """Roots that were not in the home go below this folder, by their full paths."""
 
@@ -70,16 +72,30 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
     total = sum(entry.blob.size for _, _, entry in result.files)
     context.reserve.require(result.folder, total)
     with context.progress.stage("Unpacking", total) as advance:
-        for item in list(result.files):
-            try:
-                _write(repository.reader, *item, advance)
-            except RepositoryDamaged as error:
-                result.notes.append(f"{item[1]} could not be written. {error.message}")
-                result.files.remove(item)
-        for parent in {target.parent for _, target, _ in result.files}:
-            durable.sync_folder(parent)
+        _write_all(repository.reader, result, advance)
     result.applied = True
     return result
+
+
+def _write_all(reader: Reader, result: Unpacked, advance: Advance) -> None:
+    """Waiting for the disk is left to threads, while the next files are unpacked."""
+    waiting: set[Future[None]] = set()
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        for tool, target, entry in list(result.files):
+            try:
+                waiting.add(
+                    pool.submit(_put_in_place, _write(reader, target, entry, advance), tool, target, entry)
+                )
+            except RepositoryDamaged as error:
+                result.notes.append(f"{target} could not be written. {error.message}")
+                result.files.remove((tool, target, entry))
+            if len(waiting) > _SYNCS_AT_ONCE:
+                done, waiting = wait(waiting, return_when=FIRST_COMPLETED)
+                for future in done:
+                    future.result()
+        for future in waiting:
+            future.result()
+        list(pool.map(durable.sync_folder, {target.parent for _, target, _ in result.files}))
 
 
 def _target(folder: Path, entry: FileEntry) -> Path:
@@ -112,10 +128,19 @@ def _is_there_already(target: Path, entry: FileEntry) -> bool:
     )
 
 
-def _write(reader: Reader, tool: str, target: Path, entry: FileEntry, advance: Advance) -> None:
+def _write(reader: Reader, target: Path, entry: FileEntry, advance: Advance) -> durable.NewFile:
     durable.make_folders(target.parent)
-    with durable.NewFile(durable.staging_path(target)) as file:
+    file = durable.NewFile(durable.staging_path(target))
+    try:
         reader.extract(entry.blob, file, advance)
+    except BaseException:
+        file.discard()
+        raise
+    return file
+
+
+def _put_in_place(file: durable.NewFile, tool: str, target: Path, entry: FileEntry) -> None:
+    with file:
         file.finish()
         durable.set_metadata(
             file.path, entry.mode, None if APPS[tool].expires_by_file_age else entry.modified_ns

@@ -8,6 +8,7 @@ import errno
 import os
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -87,7 +88,7 @@ class NewFile:
 
 def staging_path(path: Path) -> Path:
     """Where the next version of `path` is built. It never varies, so leftovers cannot pile up."""
-    return path.with_name(f"{OWN_PREFIX}new-{path.name[-50:]}")
+    return path.with_name(f"{OWN_PREFIX}new-{zlib.crc32(os.fsencode(path.name)):08x}-{path.name[-40:]}")
 
 
 def write_file(path: Path, data: bytes, staged: Path | None = None) -> None:
