@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 from backup_tool.repo.frames import Frames
+from backup_tool.repo.provenance import Provenance
 from backup_tool.system import durable
 from backup_tool.system.storage.folder import Folder
 from tests.offsite.conftest import flip, ids, lose_the_laptop, noise
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import size_of, tree, write
+from tests.support.world import PROJECT, size_of, tree, write
 
 
 @pytest.fixture
@@ -188,3 +189,11 @@ def test_a_whole_copy_makes_up_for_a_damaged_one(world, churned):
     assert unpacked(world, "latest") == tree(world.home)
     world.run("prune", "--keep-last", 1)
     assert world.json("verify", "--deep")["ok"]
+
+
+def test_the_first_format_of_the_provenance_still_opens(tmp_path):
+    shutil.copy(PROJECT / "fixtures/provenance-1.json", tmp_path / "provenance.json")
+    assert {name.partition("/")[0] for name in Provenance(tmp_path, tmp_path).pruned} == {
+        "packs",
+        "snapshots",
+    }

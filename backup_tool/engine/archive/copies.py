@@ -15,7 +15,7 @@ from backup_tool.errors import NoSources
 from backup_tool.repo.repository import new_id
 from backup_tool.system import durable
 
-_DEPTH = 8  # deep enough for a home in a backup of a disk, and an editor's extension in that
+_DEPTH = 12  # deep enough for a home in a backup of a disk, and an editor's extension in that
 _MAX_FOLDERS = 200_000
 
 

@@ -34,7 +34,7 @@ class RemoteVerification:
         )
 
     def count(self, name: str, size: int) -> None:
-        self.files += name != INDEX
+        self.files += 1
         self.bytes += size
         self.snapshots += is_snapshot(name)
 
@@ -61,7 +61,7 @@ def verify_remote(context: Context, address: str | None, passphrase: Passphrase)
 def _compare_with_receipts(
     context: Context, destination: Destination, link: Link, result: RemoteVerification
 ) -> set[tuple[str, str]]:
-    receipts, good = link.objects | ({INDEX: link.index} if link.index else {}), set()
+    receipts, good = link.objects, set()
     with context.progress.stage("Reading every byte", sum(r.size for r in receipts.values())) as advance:
         for name, receipt in receipts.items():
             if destination.holds(link.part, name, receipt):
@@ -81,7 +81,6 @@ def _decrypt_all(
                 with destination.temporary() as path:
                     destination.fetch(offer.part, offer.name, offer.receipt, keys, path)
                 good.add((offer.part, offer.name))
-                good |= {(offer.part, INDEX)} if offer.receipt else set()
                 result.count(offer.name, offer.size)
             except DestinationDamaged as error:
                 result.problems.append(error.message)
@@ -99,7 +98,7 @@ def _note_findings(
     """So that the next push sends again what is bad."""
     link.read_back = {name for name in link.objects if (link.part, name) in good}
     link.damaged = link.objects.keys() - link.read_back
-    has_bad_index = link.index is not None and (link.part, INDEX) not in good
+    has_bad_index = link.index is not None and not destination.holds(link.part, INDEX, link.index)
     for name in (*sorted(link.damaged), *[INDEX] * has_bad_index):
         where = destination.where(link.part, name)
         if not any(problem.startswith(where) for problem in result.problems):
