@@ -10,7 +10,7 @@ from backup_tool.system import age
 from tests.support.archives import members, write_tar
 from tests.support.cursor import TOKEN, CursorHome
 from tests.support.installed import installed
-from tests.support.world import PROJECT, overwrite, sql, tree, write
+from tests.support.world import PROJECT, mostly_slow, overwrite, sql, tree, write
 
 MANIFEST = "chatbak-archive.json"
 
@@ -195,7 +195,7 @@ COPIES = {
 }
 
 
-@pytest.mark.parametrize("shape", COPIES)
+@pytest.mark.parametrize("shape", mostly_slow(COPIES))
 def test_a_copy_made_by_hand_brings_back_what_went_before_any_snapshot(world, cursor, shape):
     inside, name, given = COPIES[shape]
     cursor.chat("gone", "one", "two", transcript=False)

@@ -11,7 +11,7 @@ from backup_tool.system import durable
 from backup_tool.system.storage.folder import Folder
 from tests.offsite.conftest import flip, ids, lose_the_laptop, noise
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import PROJECT, size_of, tree, write
+from tests.support.world import PROJECT, mostly_slow, size_of, tree, write
 
 
 @pytest.fixture
@@ -44,6 +44,7 @@ def test_only_push_prune_deletes_and_only_in_its_own_part(world, churned):
     assert world.json("verify", "--deep")["ok"]
 
 
+@pytest.mark.slow
 def test_a_part_does_not_depend_on_another(world, churned):
     desktop = ("--home", world.folder / "desktop", "--repo", world.folder / "desktop repo")
     shutil.copytree(world.home, world.folder / "desktop")
@@ -57,7 +58,7 @@ def test_a_part_does_not_depend_on_another(world, churned):
     assert world.json("verify", "--deep")["ok"]
 
 
-@pytest.mark.parametrize("lost", [".", "snapshots", "packs"])
+@pytest.mark.parametrize("lost", mostly_slow([".", "snapshots", "packs"]))
 def test_a_new_or_emptied_repository_deletes_nothing(world, churned, lost):
     before = tree(churned.path).keys()
     shutil.rmtree(world.repo / lost)
@@ -84,6 +85,7 @@ def test_nothing_is_deleted_until_the_replacements_read_back(world, churned):
     assert world.json("verify", "--remote")["ok"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_push_prune_is_finished_by_the_next(world, churned, monkeypatch):
     world.run("prune", "--keep-last", 1)
     delete = Folder._delete
@@ -99,6 +101,7 @@ def test_an_interrupted_push_prune_is_finished_by_the_next(world, churned, monke
     assert world.json("push", "--prune")["deleted_files"] == 1
 
 
+@pytest.mark.slow
 def test_a_clone_of_this_machine_starts_a_part_of_its_own(world, claude, churned):
     for folder in (Path.home(), world.repo):
         shutil.copytree(folder, f"{folder} clone")
@@ -142,7 +145,7 @@ def unpacked(world, snapshot):
     return tree(folder)
 
 
-@pytest.mark.parametrize("removals", [0, 1, None])
+@pytest.mark.parametrize("removals", mostly_slow([1, 0, None]))
 def test_copies_of_a_frame_are_read_as_one_and_prune_merges_them(world, remote, twins, monkeypatch, removals):
     world.run("pull", remote)
     assert Frames(world.repo / "packs", {}).twice
@@ -179,6 +182,7 @@ def test_a_zeroed_copy_does_not_pass_for_the_one_that_is_gone(world, remote, twi
     assert unpacked(world, world.snapshot()["id"]) == tree(world.home)
 
 
+@pytest.mark.slow
 def test_a_whole_copy_makes_up_for_a_damaged_one(world, churned):
     world.run("prune", "--keep-last", 1)
     frames = Frames(world.repo / "packs", {})

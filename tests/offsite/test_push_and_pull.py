@@ -14,7 +14,7 @@ from backup_tool.system.storage.folder import Folder
 from backup_tool.system.synced import sync_service
 from tests.offsite.conftest import FROZEN, PASSPHRASE, flip, ids, lose_the_laptop
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import PROJECT, tree, write
+from tests.support.world import PROJECT, mostly_slow, tree, write
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ HARM = {
 }
 
 
-@pytest.mark.parametrize("harm", HARM)
+@pytest.mark.parametrize("harm", mostly_slow(HARM))
 def test_harm_at_the_destination_is_named_and_then_mended(world, pushed, monkeypatch, harm):
     HARM[harm](pushed)
     other = ("--repo", world.folder / "other")
@@ -135,7 +135,7 @@ def test_a_damaged_pack_and_its_snapshot_stay_behind_and_the_next_one_goes(world
     assert world.texts("third") == ["one", "two"]
 
 
-@pytest.mark.parametrize("after", range(6))
+@pytest.mark.parametrize("after", mostly_slow([3, 0, 1, 2, 4, 5]))
 def test_a_push_that_stops_anywhere_leaves_whole_snapshots_and_resumes(
     world, claude, remote, monkeypatch, after
 ):
@@ -217,6 +217,11 @@ def test_encryption_is_never_dropped_without_the_flag(world, claude, remote):
     assert not world.json("push", plain, "--no-encrypt")["encrypted"]
     assert world.json("pull", plain, *other)["files"] == 2
     assert "--no-encrypt" in world.run("push", plain, *other, code=2).err
+    world.run("push", remote)
+    shutil.rmtree(remote.path)
+    shutil.copytree(plain, remote.path)
+    assert "is not now" in world.run("pull", remote, code=1).err
+    assert "--no-encrypt" in world.run("push", remote, code=2).err
 
 
 def test_a_second_destination_is_remembered_only_on_request(world, pushed):
@@ -247,6 +252,7 @@ def test_bad_requests_are_refused_and_leave_nothing(world, claude, remote, monke
     assert not new.exists()
 
 
+@pytest.mark.slow
 def test_scheduled_runs_push_and_report_a_failure_once(world, claude, pushed, programs, clock, monkeypatch):
     monkeypatch.delenv("CHATBAK_PASSPHRASE")
     world.run("schedule", "install", "--scheduler", "cron")

@@ -59,7 +59,7 @@ def serving(program, folder):
             "filer.port",
             "master.port",
             "volume.port",
-            *(f"{n}.port.grpc" for n in "filer master volume s3".split()),
+            *(f"{n}.port.grpc" for n in ["filer", "master", "volume", "s3"]),
         )
         command = [program, "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
         command += [f"-dir={folder}", f"-s3.config={folder / 's3.json'}", f"-s3.port={port}"]

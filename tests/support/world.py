@@ -35,6 +35,12 @@ posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
+def mostly_slow(cases):
+    """Parameters of which only the first is in the default suite."""
+    first, *others = cases
+    return [first, *(pytest.param(case, marks=pytest.mark.slow) for case in others)]
+
+
 @dataclass
 class Result:
     code: int

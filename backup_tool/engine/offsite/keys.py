@@ -20,6 +20,11 @@ def key_file_of(public_key: str) -> str:
 def secret_keys(destination: Destination, passphrase: Passphrase) -> list[str]:
     """Those that the passphrase opens. The recovery key does in its place."""
     if not destination.is_encrypted:
+        if destination.link and destination.link.public_key:
+            raise DestinationDamaged(
+                f"{destination.address} was encrypted when this machine pushed to it, and is not now.",
+                "If you set it up again yourself, run `chatbak push DEST --no-encrypt` first.",
+            )
         return []
     age.require()
     text = obtain(passphrase, destination.address)

@@ -111,7 +111,9 @@ def status(context: Context) -> Status:
             m.stored_bytes for m in result.snapshots if m.created > now - GROWTH_DAYS * DAY_MS
         )
         if not result.snapshots:
-            result.problems.append(Trouble("stale", "There is no snapshot yet. Run `chatbak snapshot`."))
+            result.problems.append(
+                Trouble("stale", "This machine has no snapshot yet. Run `chatbak snapshot`.")
+            )
     found = (
         *result.problems,
         *troubles(context, result.record),
