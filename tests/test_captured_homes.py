@@ -60,3 +60,16 @@ def test_a_transcript_in_which_nothing_reads_is_a_warning(world, expected):
     (path,) = (world.home / name for name in expected[0]["files"] if name.endswith(".jsonl"))
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
     assert [str(path) in warning for warning in world.snapshot()["warnings"]] == [True]
+
+
+@pytest.mark.slow
+def test_each_chat_travels_alone_in_an_archive(world, expected):
+    world.snapshot()
+    for number, chat in enumerate(expected):
+        file, home = world.folder / f"{number}.tar.zst", world.folder / f"home {number}"
+        there = ("--home", home, "--repo", world.folder / f"repo {number}")
+        home.mkdir()
+        world.run("archive", "latest", file, "--chat", chat["id"])
+        world.run("import", file, *there)
+        assert world.restore("latest", *there)[chat["id"]] == "restore"
+        assert world.texts(chat["id"], "--snapshot", "now", *there) == world.texts(chat["id"])

@@ -65,7 +65,13 @@ def test_only_failures_that_may_pass_are_retried(world, stub, answers, requests,
 
 @pytest.mark.parametrize(
     "text",
-    [KEYS, "\ufeff" + KEYS.replace("\n", "\r\n\r\n"), KEYS.replace("aws_", "AWS_"), KEYS.encode("utf-16")],
+    [
+        KEYS,
+        "\ufeff" + KEYS.replace("\n", "\r\n\r\n"),
+        KEYS.replace("aws_", "AWS_"),
+        KEYS.encode("utf-16"),
+        KEYS.replace("= id", '= "id"  # mine'),
+    ],
 )
 def test_a_profile_reads_however_it_was_saved(text):
     write(Path.home() / ".aws/credentials", text)

@@ -5,6 +5,7 @@ No instance metadata service is ever asked, so without credentials nothing is se
 
 import configparser
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Mapping
@@ -93,7 +94,7 @@ def _first(values: Mapping[str, str], *names: str) -> str | None:
 
 
 def _read(path: Path) -> dict[str, dict[str, str]]:
-    parser = configparser.RawConfigParser(strict=False)
+    parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
     try:
         parser.read_file(jsontext.decode(path.read_bytes()).splitlines())
     except FileNotFoundError:
@@ -101,4 +102,12 @@ def _read(path: Path) -> dict[str, dict[str, str]]:
     except (OSError, configparser.Error) as error:  # the parser's message would quote a secret
         reason = error.strerror if isinstance(error, OSError) else "it is not [profiles] of `name = value`"
         raise DestinationFailed(f"Cannot read {path}: {reason}.", "Correct the file.") from None
-    return {" ".join(name.split()): dict(parser[name]) for name in parser.sections()}
+    return {
+        " ".join(section.split()): {name: _unquoted(value) for name, value in parser.items(section)}
+        for section in parser.sections()
+    }
+
+
+def _unquoted(value: str) -> str:
+    match = re.fullmatch(r"""(["'])(\S*)\1""", value)
+    return match[2] if match else value
