@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
+from xxhash import xxh3_64
+
 from backup_tool.apps.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.json_list import EditableList, JsonList, ListShape, OtherShape
@@ -15,6 +17,9 @@ from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File, Tree, View, is_prefix
 from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Row, Schema, Text
+
+SET_ASIDE = ".damaged-"
+"""In the name under which a broken file is kept beside the one that replaced it."""
 
 Action = Literal[
     "restore", "repair", "relist", "copy", "unchanged", "conflict", "unavailable", "remove", "unpack", "undo"
@@ -117,6 +122,21 @@ class Draft:
                 root=tree.root, path=path, exists=exists, owner=owner, content=content, modified_ns=modified
             )
         self.add(change)
+
+    def keep_beside(self, tree: Tree, path: str, owner: str) -> None:
+        """Copy a file before it is replaced. What cannot be parsed may hold messages that no snapshot has."""
+
+        def blocks() -> Iterator[bytes]:
+            with tree.open(path) as stream:
+                yield from iter(lambda: stream.read(1 << 20), b"")
+
+        digest = xxh3_64()
+        for block in blocks():
+            digest.update(block)
+        beside = f"{path}{SET_ASIDE}{digest.hexdigest()[:8]}"
+        if beside not in tree.files:
+            self.put(tree, beside, Generated(tree.files[path].size, blocks), owner)
+        self.note(f"The damaged file is kept as {tree.root.path / beside}.")
 
     def remove(self, tree: Tree, path: str, owner: str | None) -> None:
         self.add(RemoveFile(root=tree.root, path=path, exists=True, owner=owner))

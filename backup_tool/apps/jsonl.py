@@ -32,6 +32,11 @@ def lines(stream: BinaryIO) -> Iterator[bytes]:
         yield line
 
 
+def lines_not_in(stream: BinaryIO, other: BinaryIO) -> Iterator[bytes]:
+    known = {hash(line.strip()) for line in lines(other)}
+    return (line for line in lines(stream) if line.strip(b"\0 \t\r\n") and hash(line.strip()) not in known)
+
+
 class Records:
     """Iterates over the objects in a stream, and counts the lines that hold none."""
 

@@ -5,8 +5,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from xxhash import xxh3_64
-
 from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import ContentIds
@@ -17,9 +15,6 @@ from backup_tool.apps.view import Tree, is_prefix
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-
-SET_ASIDE = ".damaged-"
-"""In the name under which a broken file is kept beside the one that replaced it."""
 
 Identify = Callable[[Iterable[Json]], Iterable[str]]
 
@@ -104,7 +99,7 @@ class RecordFile:
         # The app can skip a bad line, but it cannot open a broken document.
         if lost or (live.damage and not self.damage and not self._is_lines):
             if live.damage and not is_prefix(live.tree, live.path, self.tree, self.path):
-                live._keep_beside(draft, owner)
+                draft.keep_beside(live.tree, live.path, owner)
             content = live._mended(self.head) if newer else self.tree.files[self.path]
             draft.put(live.tree, live.path, content, owner)
         return True
@@ -118,21 +113,6 @@ class RecordFile:
         return ours.version == theirs.version or (
             ours.size == theirs.size and is_prefix(self.tree, self.path, other.tree, other.path)
         )
-
-    def _keep_beside(self, draft: Draft, owner: str) -> None:
-        """What cannot be parsed may still hold messages that no snapshot has."""
-
-        def blocks() -> Iterator[bytes]:
-            with self.tree.open(self.path) as stream:
-                yield from iter(lambda: stream.read(1 << 20), b"")
-
-        digest = xxh3_64()
-        for block in blocks():
-            digest.update(block)
-        path = f"{self.path}{SET_ASIDE}{digest.hexdigest()[:8]}"
-        if path not in self.tree.files:
-            draft.put(self.tree, path, Generated(self.tree.files[self.path].size, blocks), owner)
-        draft.note(f"The damaged file is kept as {self.tree.root.path / path}.")
 
     def _mended(self, earlier_head: Json) -> Generated:
         """The records that come before the damage, as a sound document."""

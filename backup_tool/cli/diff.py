@@ -66,7 +66,8 @@ def _print(console: Console, result: "Diff", *, is_own: bool, by_default: bool) 
     if result.losses:
         console.summary(
             (f"{count(len(result.losses), 'chat')} lost.", "red"),
-            f" `{console.command('restore')}` brings back all.",
+            f" You have dismissed {result.dismissed:,}." * bool(result.dismissed),
+            f" `{console.command('restore')}` brings back {'any others' if result.dismissed else 'all'}.",
         )
     else:
         console.summary("No chat was lost." if result.changes else "No chat changed.")

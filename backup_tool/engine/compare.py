@@ -34,9 +34,11 @@ def fate_of(before: Chat, later: Inventory) -> Verdict | None:
         return Verdict("damaged", "its database is corrupt")
     if after:
         return Verdict("vanished", "only a transcript is left, which the app cannot open")
-    if later.is_past_age_limit(before):
-        return Verdict("vanished", "removed by the app's age limit", expired=True)
-    return Verdict("vanished")
+    return vanished(expired=later.is_past_age_limit(before))
+
+
+def vanished(*, expired: bool) -> Verdict:
+    return Verdict("vanished", "removed by the app's age limit" if expired else "", expired)
 
 
 def compare(before: Chat, after: Chat) -> Verdict | None:

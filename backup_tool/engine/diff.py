@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from backup_tool.apps.chat import Chat, ChatKey, copy_id
-from backup_tool.engine.compare import Kind, Verdict, fate_of, holds_all_of
+from backup_tool.engine.compare import Kind, Verdict, fate_of, holds_all_of, vanished
 from backup_tool.engine.file_diff import FileChange, file_changes
 from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.history import History, Version
@@ -43,6 +43,8 @@ class Diff:
     after: Inventory
     changes: list[ChatChange]
     earlier_losses: int = 0
+    dismissed: int = 0
+    """How many of the losses the user has dismissed."""
     unknown_tools: list[str] = field(default_factory=list)
     """Tools with chats that the later moment could not see."""
     files: list[FileChange] | None = None
@@ -73,6 +75,7 @@ def diff(history: History, first: str | None, second: str | None, only: ChatFilt
     after = survey.inventory if survey else history.inventory(history.find(second or NOW), tools)
     known = history.known_at(before, tools)
     result = Diff(before, after, [c for c in changes_between(known, after) if only.accepts(c.chat)])
+    result.dismissed = sum(history.is_dismissed(loss.chat, loss.snapshot) for loss in result.losses)
     result.unknown_tools = sorted(
         {key.tool for key, version in known.items() if not after.can_judge(version.chat)}
     )
@@ -117,6 +120,12 @@ def find_lost(copies: Mapping[ChatKey, list[Version]], now: Inventory) -> list[C
         for version in reversed(versions):
             verdict = loss_of(version.chat, now)
             if verdict and version.chat not in echoes:
+                if (
+                    version.expired is not None
+                    and version.expired != verdict.expired
+                    and version.chat.key not in now.chats
+                ):
+                    verdict = vanished(expired=version.expired)
                 lost.append(ChatChange(version.chat, verdict, version.manifest))
                 break
     return _worst_first(lost)

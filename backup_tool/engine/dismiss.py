@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.engine.context import select_apps
 from backup_tool.engine.diff import ChatChange, find_lost
 from backup_tool.engine.dismissals import Decision
 from backup_tool.engine.filters import ChatFilter, find_chat
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Inventory
+from backup_tool.engine.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.survey import Survey
 from backup_tool.errors import BadUsage
 from backup_tool.repo.manifest import Manifest
@@ -78,6 +80,13 @@ def decide(
             for key in history.inventory(manifest, only.tools_to_read).chats.keys() & result.holders.keys():
                 result.holders[key] += [manifest] if history.dismissals.hides(key, manifest) else []
     if result.chats and confirm(result):
+        # What is left of a chat must be in a snapshot before the earlier ones stop counting.
+        if survivors := {
+            chat.tool for chat in result.chats if decision != "recall" and chat.key in now.chats
+        }:
+            snapshot_under_lock(
+                history, SnapshotOptions(select_apps(survivors), if_open="live", reason=f"before-{decision}")
+            )
         history.dismissals.record(
             history.repository, decision, host, through, history.context.machine.now_ms()
         )

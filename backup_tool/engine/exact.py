@@ -19,7 +19,7 @@ from backup_tool.engine.stored import StoredTree, entry_of, stored_view
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.undo import settle_interrupted
 from backup_tool.errors import NoSources, NotFound, Unreadable
-from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.manifest import BEFORE_EXACT, Manifest
 from backup_tool.system.rows import Table, table_names
 
 
@@ -35,9 +35,7 @@ def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approv
     plan, survey, go_ahead = approve(history, lambda: _plan(history, manifest, held), approval)
     if go_ahead:
         try:
-            safety = snapshot_under_lock(
-                history, SnapshotOptions(held, if_open="live", reason="before-exact-restore")
-            )
+            safety = snapshot_under_lock(history, SnapshotOptions(held, if_open="live", reason=BEFORE_EXACT))
             plan.notes.append(f"The stores as they were are in snapshot {safety.short_id}.")
             safety_id = safety.id
         except NoSources:
@@ -70,7 +68,7 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
     plan.chats = _effects(history, manifest, survey) if plan.changes else []
     if any(outcome.action == "remove" or outcome.detail for outcome in plan.chats):
         plan.notes.append(
-            "Newer work goes into a safety snapshot first. A plain `chatbak restore` merges it back."
+            "Newer work goes into a safety snapshot first. A plain `chatbak restore` merges its chats back."
         )
     return plan, survey
 

@@ -4,7 +4,7 @@ import heapq
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, ChatKey, Store
@@ -28,6 +28,8 @@ class Version:
 
     chat: Chat
     manifest: Manifest
+    expired: bool | None = None
+    """Whether the age limit explained its absence from the first snapshot that lacked it, if one has."""
 
 
 @dataclass
@@ -124,8 +126,15 @@ class History:
         Versions whose loss the user has dismissed count only if `dismissed` is set.
         """
         copies: defaultdict[ChatKey, list[Version]] = defaultdict(list)
+        present: set[ChatKey] = set()
         for manifest in manifests:
-            for key, chat in self.inventory(manifest, tools).chats.items():
+            inventory = self.inventory(manifest, tools)
+            for key in (present & copies.keys()) - inventory.chats.keys():
+                if inventory.can_judge((last := copies[key][-1]).chat):
+                    copies[key][-1] = replace(last, expired=inventory.is_past_age_limit(last.chat))
+                    present.remove(key)
+            present.update(inventory.chats)
+            for key, chat in inventory.chats.items():
                 if not dismissed and self.dismissals.hides(key, manifest):
                     continue
                 kept, version = copies[key], Version(chat, manifest)

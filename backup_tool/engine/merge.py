@@ -10,7 +10,7 @@ from backup_tool.apps.changes import PutDatabase
 from backup_tool.apps.chat import Chat, Store
 from backup_tool.apps.draft import Action, Draft, Mode, Wanted
 from backup_tool.apps.view import File, Tree
-from backup_tool.engine.compare import restore_mode
+from backup_tool.engine.compare import has_more, restore_mode
 from backup_tool.engine.diff import loss_of
 from backup_tool.engine.history import History, Version
 from backup_tool.engine.plan import ChatOutcome, Plan
@@ -78,6 +78,8 @@ class Merge:
             action = "relist" if loss and loss.kind == "unlisted" else "repair"
         elif is_changed:
             action = "restore"
+            if want.mode is Mode.OVERWRITE and want.live and has_more(want.live, than=want.saved):
+                detail = "its newer messages are replaced"
         elif loss:
             action, detail = "unavailable", f"it is {loss.kind}, and this snapshot has nothing that mends it"
         return ChatOutcome(want.saved, action, version.manifest, detail)

@@ -55,10 +55,25 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
         total.applied |= plan.applied
         if not plan.applied or not restorer.read_back(plan):
             break
+    else:
+        total.incomplete = True
+        total.notes.append("Some of these chats have more versions to bring back. Run this again.")
+    if total.applied:
+        _recall(history, [outcome.chat.key for outcome in outcomes.values() if not outcome.falls_short])
     if total.applied or not total.changes:
         finish_up()
     total.chats = list(outcomes.values())
     return total
+
+
+def _recall(history: History, restored: Sequence[ChatKey]) -> None:
+    """A chat that was brought back is wanted again, whatever was said of it before."""
+    for host in {manifest.host.id for manifest in history.manifests}:
+        dismissed = history.dismissals.through(host)
+        if chats := {key: dismissed[key] for key in restored if key in dismissed}:
+            history.dismissals.record(
+                history.repository, "recall", host, chats, history.context.machine.now_ms()
+            )
 
 
 class _Restorer:
@@ -83,6 +98,7 @@ class _Restorer:
             self._copies = {
                 k: [v] for k, [v] in self._copies.items() if not history.is_dismissed(v.chat, v.manifest)
             }
+        self._lost: set[ChatKey] = set()
         self._just_read: Survey | None = None
         self._still_lost: set[ChatKey] | None = None
 
@@ -133,13 +149,13 @@ class _Restorer:
 
     def _overwrites(self, saved: Chat, mode: Mode) -> bool:
         is_first_round = self._still_lost is None
-        return (
-            self._request.overwrite and is_first_round and (mode is Mode.DIVERGED or saved.key in self._named)
-        )
+        is_meant = saved.key in self._named or (mode is Mode.DIVERGED and saved.key in self._lost)
+        return self._request.overwrite and is_first_round and is_meant
 
     def _choose(self, now: Inventory) -> list[Version]:
         """The versions to restore: those asked for, and all that goes with them."""
         lost = {c.chat.key: Version(c.chat, c.snapshot) for c in find_lost(self._copies, now) if c.snapshot}
+        self._lost = set(lost)
         if self._still_lost is not None:
             waiting = sorted(self._still_lost)
         else:

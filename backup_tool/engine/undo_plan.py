@@ -36,7 +36,7 @@ from backup_tool.system.stamps import pending_files
 
 State = Literal["before", "written", "gone", "other"]
 
-_KEPT = "it has changed since, so it is left as it is"
+_KEPT = "it, or a chat that needs it, has changed since, so it is left as it is"
 
 
 @dataclass
@@ -99,9 +99,7 @@ class UndoPlanner:
         for step in self._steps:
             owner = step.key(step.fields["owner"])
             self._touched.add(owner)
-            if (step.fields["kind"] == "file" and self._file_state(step) == "other") or (
-                step.fields["kind"] == "database" and self._newer_in(step)
-            ):
+            if self._has_gone_on(step):
                 self._kept.add(owner)
             if "list_edit" in step.fields:
                 self._judge_entries(step, entries_in_file(step.fields, step.tree))
@@ -127,6 +125,13 @@ class UndoPlanner:
                 if other in self._touched and other not in self._kept and other in chats:
                     self._kept.add(other)
                     waiting.append(other)
+
+    def _has_gone_on(self, step: Step) -> bool:
+        if step.fields["kind"] != "file":
+            return step.fields["kind"] == "database" and bool(self._newer_in(step))
+        state = self._file_state(step)
+        has_moved = state == "gone" and step.key(step.fields["owner"]) in self._survey.inventory.chats
+        return state == "other" or has_moved
 
     def _judge_entries(self, step: Step, entries: Iterable[Entry]) -> None:
         for entry in entries:

@@ -7,6 +7,9 @@ from backup_tool.repo.blob import Blob
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant, to_iso
 
+BEFORE_EXACT = "before-exact-restore"
+"""The `reason` of a snapshot of stores that are about to be replaced whole."""
+
 ToolState = Literal["closed", "live", "skipped"]
 RootState = Literal["present", "absent", "unreachable"]
 Health = Literal["ok", "corrupt", "unchecked"]

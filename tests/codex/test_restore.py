@@ -87,7 +87,8 @@ def test_a_fork_is_damaged_without_its_parent(world, codex, harm):
         write(path, path.read_bytes()[:300] if harm == "cut short" else path.read_bytes()[9:])
     assert world.lost()[fork] == "damaged"
     world.restore("--chat", fork)
-    assert (world.lost(), world.state()) == ({}, whole)
+    assert world.lost() == {}
+    assert whole.items() <= world.state().items()
 
 
 @pytest.mark.parametrize("which", [0, 1])

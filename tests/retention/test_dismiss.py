@@ -105,3 +105,25 @@ def test_undo_takes_back_a_forget(world, two_lost):
     world.run("dismiss", "--undo", "old")
     world.snapshot()
     assert world.json("prune", "--keep-last", 1)["removed"] == []
+
+
+def test_a_restored_chat_is_no_longer_forgotten(world, claude):
+    claude.chat("other")
+    claude.chat("c", "WANTED AFTER ALL", "answer")
+    world.snapshot()
+    claude.delete("c")
+    world.run("forget", "c", "--yes")
+    world.restore("--chat", "c")
+    claude.delete("c")
+    assert world.lost() == {"c": "vanished"}
+
+
+def test_diff_promises_no_restore_of_a_dismissed_chat(world, claude):
+    claude.chat("c")
+    claude.chat("other")
+    world.snapshot()
+    claude.delete("c")
+    world.snapshot()
+    world.run("dismiss", "c")
+    assert world.restore() == {}
+    assert "brings back all" not in world.run("diff").out

@@ -3,8 +3,9 @@ import shutil
 import pytest
 
 from backup_tool.apps.registry import APPS
-from tests.support.claude_code import ClaudeHome
-from tests.support.world import overwrite, write
+from tests.support.claude_code import ClaudeHome, append
+from tests.support.codex import CodexHome
+from tests.support.world import overwrite, tree, write
 
 
 def prune(world, *args):
@@ -144,3 +145,80 @@ def test_each_host_has_its_own_policy(world, claude):
         world.snapshot("--home", home)
     assert len({entry["host"] for entry in world.json("prune", "--keep-last", 1)["kept"]}) == 2
     assert len(world.json("snapshots")["snapshots"]) == 2
+
+
+def in_some_snapshot(world, text):
+    outs = [world.folder / "out" / snapshot["id"] for snapshot in world.json("snapshots")["snapshots"]]
+    for out in outs:
+        world.run("restore", out.name, "--to", out)
+    return any(text.encode() in data for out in outs for data in tree(out).values())
+
+
+def test_prune_keeps_the_last_version_of_a_transcript_with_records_it_cannot_read(world, claude):
+    claude.chat("other")
+    claude.chat("c")
+    world.snapshot("--label", "kept anyway")
+    append(claude.paths["c"], {"type": "turn", "uuid": "u9", "role": "user", "text": "NEW FORMAT"})
+    world.snapshot()
+    claude.delete("c")
+    world.snapshot()
+    assert in_some_snapshot(world, "NEW FORMAT")
+    prune(world)
+    assert in_some_snapshot(world, "NEW FORMAT")
+
+
+def test_prune_keeps_a_rewound_branch(world):
+    codex = CodexHome(world.home, mode="legacy")
+    codex.chat("other")
+    chat = codex.chat("c")
+    world.snapshot("--label", "kept anyway")
+    codex.say(chat, "ROLLED BACK", "its answer")
+    codex.record(chat, "event_msg", {"type": "thread_rolled_back", "num_turns": 1})
+    world.snapshot()
+    codex.delete(chat)
+    world.snapshot()
+    assert in_some_snapshot(world, "ROLLED BACK")
+    prune(world)
+    assert in_some_snapshot(world, "ROLLED BACK")
+
+
+@pytest.mark.parametrize(
+    "name", ["history.jsonl", "projects/-p-api/memory/MEMORY.md", "projects/-p-api/c/tool-results/a.txt"]
+)
+def test_prune_keeps_a_file_that_was_emptied(world, claude, name):
+    claude.chat("c")
+    path = write(claude.root / name, "ONLY COPY\n")
+    world.snapshot()
+    write(path, "")
+    world.snapshot()
+    assert in_some_snapshot(world, "ONLY COPY")
+    prune(world)
+    assert in_some_snapshot(world, "ONLY COPY")
+
+
+def test_a_note_that_an_exact_restore_replaced(world, claude, clock):
+    claude.chat("c")
+    note = write(claude.root / "projects/-p-api/memory/MEMORY.md", "an old note")
+    first = world.snapshot()["id"]
+    write(note, "NEWER NOTE")
+    world.restore(first, "--exact")
+    clock.wait(31)
+    world.snapshot()
+    prune(world)
+    assert in_some_snapshot(world, "NEWER NOTE")
+
+
+@pytest.mark.parametrize("verb", ["dismiss", "forget"])
+def test_forgetting_a_shrink_does_not_cover_a_later_deletion(world, claude, verb):
+    claude.chat("other")
+    claude.chat("c", "STILL WANTED", "answer")
+    short = claude.paths["c"].read_bytes()
+    claude.say("c", "a secret", "noted")
+    world.snapshot()
+    write(claude.paths["c"], short)
+    assert world.lost() == {"c": "shrunk"}
+    world.run(verb, "c", *(["--yes"] if verb == "forget" else []))
+    claude.delete("c")
+    world.snapshot()
+    prune(world)
+    assert (in_some_snapshot(world, "STILL WANTED"), world.lost()) == (True, {"c": "vanished"})

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -244,3 +245,50 @@ def test_two_runs_at_once_lose_nothing_and_announce_once(world, claude, programs
     assert len(programs.notifications()) == 1
     assert "other" in world.chats("--snapshot", "latest")
     world.run("verify", "--deep")
+
+
+def test_a_deletion_does_not_become_an_expiry(world, claude, clock, programs):
+    claude.chat("c")
+    claude.chat("other")
+    os.utime(claude.paths["c"], (clock.now, clock.now))
+    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "run")
+    claude.delete("c")
+    for days in (1, 31):
+        clock.wait(days)
+        world.run("schedule", "run")
+    assert (len(programs.notifications()), world.json("lost")["chats"][0]["expired"]) == (1, False), (
+        programs.notifications()
+    )
+
+
+def test_an_alert_that_did_not_get_through_is_sent_again(world, claude, clock, programs):
+    claude.chat("c")
+    claude.chat("other")
+    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "run")
+    claude.delete("c")
+    programs.fail("notify-send")
+    clock.wait(1)
+    world.run("schedule", "run")
+    (programs.folder / "notify-send.fails").unlink()
+    clock.wait(1)
+    world.run("schedule", "run")
+
+    assert len(programs.notifications()) == 2
+
+
+def test_raising_the_age_limit_announces_nothing(world, claude, clock, programs):
+    write(claude.root / "settings.json", {})
+    for name in ("old", "a", "b", "fresh"):
+        claude.chat(name)
+        os.utime(claude.paths[name], (clock.now - (0 if name == "fresh" else 90 * 86400),) * 2)
+    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "run")
+    claude.delete("old")
+    clock.wait(1)
+    world.run("schedule", "run")
+    write(claude.root / "settings.json", {"cleanupPeriodDays": 3650})
+    clock.wait(1)
+    world.run("schedule", "run")
+    assert len(programs.notifications()) == 1, programs.notifications()

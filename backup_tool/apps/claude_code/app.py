@@ -9,7 +9,7 @@ from backup_tool.apps.app import App, Hook, Reading
 from backup_tool.apps.changes import Change
 from backup_tool.apps.chat import Chat, Message
 from backup_tool.apps.claude_code import catalogue, desktop, processes, restore, transcript
-from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.draft import SET_ASIDE, Draft, Wanted
 from backup_tool.apps.fields import count_at
 from backup_tool.apps.stores import AllowList, Files, Root
 from backup_tool.apps.view import View, tree_of
@@ -32,6 +32,7 @@ class ClaudeCode(App):
     )
     allow_list = AllowList(
         Files("projects/*/*.jsonl"),
+        Files(f"projects/*/*.jsonl{SET_ASIDE}*"),
         Files("projects/*/*/**"),
         Files("history.jsonl"),
         *(Files(f"{tree}/**") for tree in _TREES),

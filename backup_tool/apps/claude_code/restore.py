@@ -9,7 +9,7 @@ from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import Chat, copy_id, copy_title
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.catalogue import TRANSCRIPT
-from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, summarize
+from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, is_bookkeeping, summarize
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.view import Tree, View, is_prefix, tree_of
 from backup_tool.system import jsontext
@@ -70,6 +70,9 @@ class _Planner:
             return
         theirs, ours = summarize(live, target), summarize(source, path)
         if theirs.is_understood and set(ours.tally.ids).issuperset(theirs.tally.ids):
+            with live.open(target) as now, source.open(path) as then:
+                if not all(map(is_bookkeeping, jsonl.lines_not_in(now, then))):
+                    draft.keep_beside(live, target, chat.id)
             name = theirs.titles.get(CUSTOM_TITLE)
             is_renamed = name and name != ours.titles.get(CUSTOM_TITLE)
             content = _titled(source, path, chat.id, name) if name and is_renamed else saved

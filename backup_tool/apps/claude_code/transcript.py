@@ -8,6 +8,7 @@ from backup_tool.apps import jsonl
 from backup_tool.apps.chat import ContentIds, Message, Outline, Role, Tally, ToolCall, as_title
 from backup_tool.apps.fields import as_text, object_at, objects_at, text_at, value_at
 from backup_tool.apps.view import Tree
+from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 
@@ -87,6 +88,10 @@ def current_messages(tree: Tree, path: str) -> Iterator[Message]:
         for _, message in _read(jsonl.Records(stream), path):
             if message and message.id not in rewound:
                 yield message
+
+
+def is_bookkeeping(line: bytes) -> bool:
+    return text_at(jsontext.parse_object(line), "type") in _BOOKKEEPING
 
 
 def is_subagent(path: str) -> bool:

@@ -55,7 +55,7 @@ class _Planner:
                 self._plan_standalone(chat, thread, new_id)
                 self._draft.copied(chat.id, new_id)
             return
-        paths = {r.id: self._plan_rollout(r, chat.id, bool(needed)) for r, needed in verdicts.items()}
+        paths = {r.id: self._plan_rollout(r, want, bool(needed)) for r, needed in verdicts.items()}
         stays = want.live and (went_on or want.mode is Mode.FILL or self._was_reverted_since(want))
         path = self._relister.index.current(chat.id).plain_path if stays else paths[thread.current.id]
         self._relister.plan_row(chat, thread, chat.id, path)
@@ -101,15 +101,19 @@ class _Planner:
                 return False
         return True
 
-    def _plan_rollout(self, saved: Rollout, owner: str, needs_writing: bool) -> str:
+    def _plan_rollout(self, saved: Rollout, want: Wanted, needs_writing: bool) -> str:
         """Returns the path that the index should give it."""
-        live, tree = self._live.rollouts.get(saved.id), self._live.tree
+        live, tree, owner = self._live.rollouts.get(saved.id), self._live.tree, want.saved.id
         is_as_saved = needs_writing or (live is not None and _starts_with(live, saved))
         self._relister.plan_history(saved, owner, is_written=needs_writing, as_saved=is_as_saved)
         if needs_writing:
             self._written.add(saved.id)
             # A file stays in the folder that it is in now, and takes the saved one's compression.
             path = live.plain_path + saved.path.removeprefix(saved.plain_path) if live else saved.path
+            if live and want.mode is not Mode.OVERWRITE and _has_lines_of_its_own(live, saved):
+                self._draft.keep_beside(tree, live.path, owner)
+            if live and path != live.path and path in tree.files:  # a twin that the live one hides
+                self._draft.keep_beside(tree, path, owner)
             self._draft.put(tree, path, saved.file, owner)
             if live and live.path != path:
                 self._draft.remove(tree, live.path, owner)
@@ -138,6 +142,11 @@ def _starts_with(long: Rollout, short: Rollout, length: int | None = None) -> bo
         return True
     with long.open() as first, short.open() as second:
         return starts_with(first, second, length)
+
+
+def _has_lines_of_its_own(live: Rollout, saved: Rollout) -> bool:
+    with live.open() as now, saved.open() as then:
+        return any(jsonl.lines_not_in(now, then)) and not _starts_with(saved, live)
 
 
 def _message_ids(rollout: Rollout) -> set[str]:

@@ -10,14 +10,20 @@ from backup_tool.apps.view import is_within
 from backup_tool.engine.catalogue import CatalogueReader, outline_blob
 from backup_tool.engine.dismissals import Dismissals
 from backup_tool.errors import RepositoryDamaged
-from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
+from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository
 
 _CHATS = "the only copy of messages in {} of {}'s chats"
 _VANISHED = "the last version of {} of {}'s files that are gone"
+_SHRUNK = "{} of {}'s files from before they lost over half their size"
+_REPLACED = "{} of {}'s files that an exact restore replaced"
 _HEALTHY = "the last healthy image of {} of {}'s databases"
 _NOT_UNDERSTOOD = "{} of {}'s stores in a format that was not understood"
 _FAILED = "{} of {}'s stores that the last snapshot failed to read"
+
+
+_Precious = Iterator[tuple[FileEntry, str]]
+"""Files that must stay, each with the reason."""
 
 
 @dataclass
@@ -68,33 +74,26 @@ class OnlyCopies:
         holding, safe = [manifest for manifest in with_tool if manifest.tools[tool].files], _Safe()
         for manifest in (manifest for manifest in holding if manifest.id in kept):
             self._add(safe, self._read(manifest.tools[tool]))
-        later_files: Collection[Store] = ()
-        later_healthy: set[Store] = set()
+        later, later_healthy = None, set[Store]()
         for manifest in reversed(holding):
-            record = manifest.tools[tool]
-            contents = self._read(record)
+            contents = self._read(manifest.tools[tool])
             if manifest.id not in kept:
                 forgotten = self._dismissals.forgotten_in(manifest)
-                needs = Counter(
-                    _CHATS for c in contents.chats if c.key not in forgotten and not safe.has_chat(c)
+                chats = (chat for chat in contents.chats if chat.key not in forgotten)
+                needs = Counter(_CHATS for chat in chats if not safe.has_chat(chat))
+                files = (
+                    *_not_understood(manifest, tool, contents),
+                    *_last_versions(manifest, contents, later or contents, later_healthy, forgotten),
+                    *(_unread_since(with_tool[-1].tools[tool], contents) if self._spare_failed else ()),
                 )
-                unread = {
-                    store
-                    for store in contents.files
-                    if self._spare_failed and _failed(with_tool[-1].tools[tool], store)
-                }
-                for entry, reason in _precious_files(
-                    manifest, record, contents, later_files, later_healthy, unread
-                ):
-                    is_safe = not entry.blob.size or entry.blob.digest in safe.digests
-                    if not is_safe and (reason is _NOT_UNDERSTOOD or not _is_of(entry, forgotten)):
-                        needs[reason] += 1
+                needs.update(why for e, why in files if e.blob.size and e.blob.digest not in safe.digests)
                 if needs:
                     self._add(safe, contents)
                     yield from ((manifest, reason.format(number, tool)) for reason, number in needs.items())
-            later_files = contents.files.keys()
-            intact = (s for s, e in contents.files.items() if e.health == "ok" and self._is_intact(e))
-            later_healthy.update(intact)
+            later = contents
+            later_healthy.update(
+                s for s, e in contents.files.items() if e.health == "ok" and self._is_intact(e)
+            )
 
     def _read(self, record: ToolRecord) -> _Contents:
         files = {Store(entry.root, entry.path): entry for entry in self._repository.files(record)}
@@ -116,41 +115,57 @@ class OnlyCopies:
                 safe.chats[chat.key][_version(chat)] = chat
 
 
-def _precious_files(
-    manifest: Manifest,
-    record: ToolRecord,
-    contents: _Contents,
-    later_files: Collection[Store],
-    later_healthy: Collection[Store],
-    failed: Collection[Store],
-) -> Iterator[tuple[FileEntry, str]]:
-    """The files to keep whatever the readers say of them."""
-    claimed = {chat.store for chat in contents.chats if not chat.damage}
-    names = {
-        store: str(Path(manifest.host.home, *store)) for store in contents.files if record.not_understood
-    }
+def _not_understood(manifest: Manifest, tool: str, contents: _Contents) -> _Precious:
+    record = manifest.tools[tool]
+    if record.catalogue and not record.not_understood:
+        return
+    by_name = {str(Path(manifest.host.home, *store)): entry for store, entry in contents.files.items()}
     # A reader that failed, or that named a store in a way that we cannot place, puts all in doubt.
-    all_in_doubt = record.catalogue is None or not set(record.not_understood) <= set(names.values())
+    all_in_doubt = record.catalogue is None or not set(record.not_understood) <= by_name.keys()
+    yield from (
+        (by_name[name], _NOT_UNDERSTOOD) for name in (by_name if all_in_doubt else record.not_understood)
+    )
+
+
+def _last_versions(
+    manifest: Manifest,
+    contents: _Contents,
+    later: _Contents,
+    later_healthy: Collection[Store],
+    forgotten: Collection[ChatKey],
+) -> _Precious:
+    """The files to keep whatever the readers say, since a file can hold more than they see."""
+    places = {chat.key: chat.store for chat in later.chats if not chat.remnant}
+    moved = {c.store for c in contents.chats if places.get(c.key, c.store) != c.store and not c.damage}
+    claimed, released = (
+        {c.store for c in contents.chats},
+        {c.store for c in contents.chats if c.key in forgotten},
+    )
     for store, entry in contents.files.items():
-        if all_in_doubt or names.get(store) in record.not_understood:
-            yield entry, _NOT_UNDERSTOOD
-        elif entry.health == "ok" and store not in later_healthy:
-            yield entry, _HEALTHY
-        elif store not in later_files and store not in claimed:
-            yield entry, _VANISHED
-        elif store in failed:
+        after = later.files.get(store)
+        if entry.health == "ok" and store not in later_healthy:
+            reason = _HEALTHY
+        elif after is None and store not in moved:
+            reason = _VANISHED
+        elif after and after.blob.size < entry.blob.size // 2 and store not in released:
+            reason = _SHRUNK
+        elif manifest.reason == BEFORE_EXACT and not entry.health and store not in claimed:
+            reason = _REPLACED
+        else:
+            continue
+        if not any(key.id in entry.path for key in forgotten):
+            yield entry, reason
+
+
+def _unread_since(last: ToolRecord, contents: _Contents) -> _Precious:
+    roots = {root.key: root for root in last.roots}
+    for store, entry in contents.files.items():
+        root = roots.get(store.root)
+        failed = (
+            ("",) if root and root.state == "unreachable" else (*root.unread, *root.corrupt) if root else ()
+        )
+        if last.catalogue is None or any(is_within(store.path, path) for path in failed):
             yield entry, _FAILED
-
-
-def _failed(last: ToolRecord, store: Store) -> bool:
-    root = next((root for root in last.roots if root.key == store.root), None)
-    if last.catalogue is None or (root and root.state == "unreachable"):
-        return True
-    return root is not None and any(is_within(store.path, path) for path in (*root.unread, *root.corrupt))
-
-
-def _is_of(entry: FileEntry, chats: Collection[ChatKey]) -> bool:
-    return any(key.id in entry.path for key in chats)
 
 
 def _version(chat: Chat) -> object:

@@ -9,7 +9,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
 from backup_tool.engine.diff import ChatChange
 from backup_tool.engine.inventory import Inventory
-from backup_tool.engine.unattended.record import editing_record
+from backup_tool.engine.unattended.record import Record, editing_record
 from backup_tool.engine.unattended.schedule import implied_repo
 from backup_tool.system import jsontext, programs
 
@@ -39,7 +39,7 @@ def announce(
         )
         record.last_alert, record.alerted = message, context.machine.now_ms()
         log.warning("Alert: %s", message)
-        failures = [programs.notify(context.machine.os, message) if context.config.desktop_alerts else None]
+        failures = [programs.notify(context.machine.os, message)] if context.config.desktop_alerts else []
         if command := context.config.alert_command:
             facts = {
                 "message": message,
@@ -49,7 +49,18 @@ def announce(
             failures.append(programs.run(command, {"CHATBAK_MESSAGE": message}, jsontext.dumps(facts)))
         for failure in filter(None, failures):
             log.warning("The alert did not get through: %s.", failure)
+        record.is_undelivered = context.config.desktop_alerts and all(failures)
     return message
+
+
+def deliver_again(context: Context, record: Record) -> None:
+    if (
+        record.is_undelivered
+        and record.last_alert
+        and not programs.notify(context.machine.os, record.last_alert)
+    ):
+        with editing_record(context) as current:
+            current.is_undelivered = False
 
 
 def _status_command(context: Context) -> str:

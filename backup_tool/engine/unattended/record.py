@@ -34,6 +34,8 @@ class Record:
     announced: list[str] = field(default_factory=list)
     last_alert: str | None = None
     alerted: int | None = None
+    is_undelivered: bool = False
+    """The last alert reached nobody, as when no one was logged in."""
 
     def last_success(self, context: Context, tools: tuple[str, ...] = ()) -> int | None:
         """Of the tool that has waited longest."""

@@ -13,7 +13,7 @@ from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Inventory
 from backup_tool.engine.retention.prune import prune
 from backup_tool.engine.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
-from backup_tool.engine.unattended.alerts import announce
+from backup_tool.engine.unattended.alerts import announce, deliver_again
 from backup_tool.engine.unattended.record import (
     editing_record,
     note_prune,
@@ -52,6 +52,7 @@ class Run:
 
 def run(context: Context, timing: Timing, *, after_chat: bool = False) -> Run:
     record, now, result = read_record(context), context.machine.now_ms(), Run()
+    deliver_again(context, record)
     last = record.last_success(context)
     is_due = _has_passed(_BETWEEN_HOOKS_MS, last, now) if after_chat else timing.is_due(last, now)
     # Snapshots by hand or by a hook can keep one from ever falling due, and the chores must still be done.

@@ -1,0 +1,130 @@
+"""Restore and undo in the corners where they could take away something newer."""
+
+import pytest
+import zstandard
+
+from tests.codex.test_reading import compress
+from tests.support.claude_code import append
+from tests.support.codex import CodexHome
+from tests.support.world import tree, write
+
+
+def on_disk(world, text):
+    return any(text.encode() in data for data in tree(world.home).values())
+
+
+def test_overwrite_of_a_fork_leaves_its_parent(world, codex):
+    parent = codex.chat("p")
+    end = codex.end_of(parent)
+    fork = codex.chat("f", fork_of=parent)
+    codex.say(parent, "old turn", "old answer")
+    world.snapshot()
+    codex.delete(fork)
+    codex.revert(parent, end)
+    codex.say(parent, "NEW WORK", "new answer")
+    assert world.lost() == {fork: "vanished"}
+    world.run("restore", "--chat", fork, "--overwrite", "--yes")
+    assert "NEW WORK" in world.texts(parent)
+
+
+def test_overwrite_leaves_a_rewound_chat_that_was_not_lost(world, claude):
+    claude.chat("p", "q1", "a1", "q2", "a2")
+    claude.subagent("p", "agent-1")
+    world.snapshot()
+    claude.paths["agent-1"].unlink()
+    claude.say("p", "NEW WORK", "new answer", after=2)
+    assert world.lost() == {"agent-1": "vanished"}
+    world.run("restore", "--overwrite", "--yes")
+    assert on_disk(world, "NEW WORK")
+
+
+@pytest.mark.parametrize("app", ["claude", "codex"])
+def test_restore_keeps_newer_text_in_a_damaged_line(world, claude, app):
+    own = claude if app == "claude" else CodexHome(world.home, mode="legacy")
+    chat = own.chat("c")
+    path = own.paths[chat]
+    short = path.read_bytes()
+    own.say(chat, "q2", "a2")
+    world.snapshot()
+    write(path, short)
+    own.say(chat, "NEWER PROMPT")
+    write(path, short + path.read_bytes()[len(short) :].replace(b"}\n", b"\n"))
+    assert on_disk(world, "NEWER PROMPT")
+    world.run("restore", "--yes")
+    assert on_disk(world, "NEWER PROMPT")
+
+
+@pytest.mark.parametrize("app", ["claude", "codex"])
+def test_restore_keeps_newer_records_that_it_cannot_read(world, claude, app):
+    own = claude if app == "claude" else CodexHome(world.home, mode="legacy")
+    chat = own.chat("c")
+    path = own.paths[chat]
+    short = path.read_bytes()
+    own.say(chat, "q2", "a2")
+    world.snapshot()
+    write(path, short)
+    append(path, {"type": "turn", "uuid": "u9", "payload": {"role": "user", "text": "NEWER PROMPT"}})
+    world.restore()
+    assert on_disk(world, "NEWER PROMPT")
+
+
+def test_undo_does_not_hide_a_compressed_chat_that_went_on(world):
+    codex = CodexHome(world.home, mode="legacy")
+    chat = codex.chat("c")
+    path = codex.paths[chat]
+    short = path.read_bytes()
+    codex.say(chat, "q2", "a2")
+    world.snapshot()
+    write(path, short)
+    world.restore()
+    codex.say(chat, "NEW WORK", "answer")
+    compress(path)
+    assert "NEW WORK" in world.texts(chat)
+    world.run("undo", "--yes", code=None)
+    assert "NEW WORK" in world.texts(chat)
+
+
+def test_undo_does_not_put_one_id_in_two_folders(world, claude):
+    path = claude.paths[claude.chat("c")]
+    short = path.read_bytes()
+    claude.say("c", "q2", "a2")
+    world.snapshot()
+    write(path, short)
+    world.restore()
+    claude.say("c", "NEW WORK", "answer")
+    path.parent.rename(path.parent.with_name("-p-renamed"))
+    world.undo(code=None)
+    assert len(list(claude.root.glob("projects/*/c.jsonl"))) == 1
+
+
+def test_a_plain_restore_does_not_overwrite_a_compressed_twin(world):
+    codex = CodexHome(world.home, mode="legacy")
+    chat = codex.chat("c")
+    path = codex.paths[chat]
+    short = path.read_bytes()
+    codex.say(chat, "q2", "a2")
+    saved = path.read_bytes()
+    packed = compress(path)
+    world.snapshot()
+    packed.unlink()
+    write(path, saved)
+    codex.say(chat, "NEW WORK", "answer")
+    compress(path)
+    write(path, short)  # as a sync program would
+    world.restore()
+    assert any(
+        b"NEW WORK" in (zstandard.decompress(d) if ".zst" in n else d) for n, d in tree(world.home).items()
+    )
+
+
+def test_restore_that_stops_short_says_so(world, claude):
+    claude.chat("other")
+    path = claude.paths[claude.chat("c")]
+    short = path.read_bytes()
+    for number in range(4):
+        write(path, short)
+        claude.say("c", f"branch {number}", "answer", after=2)
+        world.snapshot()
+    claude.delete("c")
+    result = world.run("restore", "--yes", code=None)
+    assert (result.code, world.lost()) in ((0, {}), (3, {"c": "shrunk"}))
