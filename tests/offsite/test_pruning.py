@@ -132,7 +132,7 @@ def twins(world, claude, remote):
     expected = {}
     for options, stays, changes in (((), "a.md", "b.md"), (other, "b.md", "a.md")):
         write(plans / stays, first[stays])
-        write(plans / changes, "short")
+        write(plans / changes, noise(60_000))
         expected[world.snapshot(*options)["id"]] = tree(world.home)
         assert world.json("prune", "--keep-last", 1, *options)["removed"]
     world.run("push", remote, *other)
