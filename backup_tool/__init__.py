@@ -1,5 +1,6 @@
 """chatbak: snapshots of AI coding chats. `Chatbak` is the entry point."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from backup_tool.errors import ChatbakError
@@ -7,14 +8,45 @@ from backup_tool.progress import Progress
 
 if TYPE_CHECKING:
     from backup_tool.api import Chatbak
+    from backup_tool.apps.chat import Chat, Message
+    from backup_tool.library.entry import Entry, fold_subagents
+    from backup_tool.library.export import render
+    from backup_tool.library.paging import read_page
+    from backup_tool.library.search import Hit
+    from backup_tool.library.transcript import Transcript, Trim, redacted
 
-__all__ = ["Chatbak", "ChatbakError", "Progress", "__version__"]
+__all__ = [
+    "Chat",
+    "Chatbak",
+    "ChatbakError",
+    "Entry",
+    "Hit",
+    "Message",
+    "Progress",
+    "Transcript",
+    "Trim",
+    "__version__",
+    "fold_subagents",
+    "read_page",
+    "redacted",
+    "render",
+]
 __version__ = "0.1.0.dev0"
+
+# Loaded on first use, so that `chatbak --help` starts quickly.
+_HOMES = {
+    "api": ("Chatbak",),
+    "apps.chat": ("Chat", "Message"),
+    "library.entry": ("Entry", "fold_subagents"),
+    "library.export": ("render",),
+    "library.paging": ("read_page",),
+    "library.search": ("Hit",),
+    "library.transcript": ("Transcript", "Trim", "redacted"),
+}
 
 
 def __getattr__(name: str) -> object:
-    if name == "Chatbak":  # loaded on first use, so that `chatbak --help` starts quickly
-        from backup_tool.api import Chatbak
-
-        return Chatbak
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Self, Unpack
 
 from backup_tool import config as configuration
-from backup_tool.apps.chat import Message
 from backup_tool.config import IfOpen, Policy
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, Diff, diff, find_lost
@@ -16,7 +16,7 @@ from backup_tool.engine.exact import restore_exactly
 from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.history import History
 from backup_tool.engine.journal import last_journal
-from backup_tool.engine.listing import ListedChat, Sort, Source, list_chats, list_sources, read_chat
+from backup_tool.engine.listing import Source, list_sources
 from backup_tool.engine.plan import Approval, Plan
 from backup_tool.engine.restore import RestoreRequest, restore
 from backup_tool.engine.retention.prune import Pruning, prune
@@ -39,6 +39,17 @@ from backup_tool.engine.undo import undo
 from backup_tool.engine.unpack import Unpacked, unpack
 from backup_tool.engine.verify import Verification, verify
 from backup_tool.errors import BadUsage, ChatbakError, ScheduleFailed
+from backup_tool.library.entry import Choice, Entry, Sort, Where, several
+from backup_tool.library.export import Export, Format, export
+from backup_tool.library.labelling import Tagging, count_tags, set_nickname, set_tags
+from backup_tool.library.labels import Labels
+from backup_tool.library.library import Library, open_library
+from backup_tool.library.query import Query
+from backup_tool.library.related import Similar, Suggestion, similar, suggest_tags
+from backup_tool.library.search import Hit, Search, drop_forgotten, search, update_index
+from backup_tool.library.statistics import Statistics, Totals, statistics
+from backup_tool.library.transcript import WHOLE, Transcript, Trim
+from backup_tool.library.versions import ChatDiff, diff_chat, versions
 from backup_tool.progress import Progress
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -84,6 +95,12 @@ class Chatbak:
             state_path=configuration.default_state_path(),
             schedule_path=schedule_path,
         )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Nothing is held between two calls, so a long-lived instance never blocks a snapshot."""
 
     @property
     def repo(self) -> Path:
@@ -163,19 +180,118 @@ class Chatbak:
         self,
         snapshot: str | None = None,
         *,
-        tools: Iterable[str] = (),
-        projects: Iterable[str] = (),
         sort: Sort = "newest",
-    ) -> list[ListedChat]:
-        """The chats in a snapshot, or by default those on disk and the lost ones."""
-        with self._history(required=snapshot not in (None, "now")) as history:
-            return list_chats(history, snapshot, ChatFilter(tuple(tools), tuple(projects)), sort)
+        everywhere: bool = False,
+        previews: bool = False,
+        **where: Unpack[Where],
+    ) -> list[Entry]:
+        """The chats in a snapshot, or by default those on disk and the lost ones.
+
+        `everywhere` adds the dismissed ones and those of other hosts.
+        """
+        with self._library(snapshot) as library:
+            found = library.chats(snapshot, Choice(where), sort, everywhere=everywhere)
+            return library.with_previews(found) if previews else found
 
     @contextmanager
-    def show(self, chat: str, snapshot: str | None = None) -> Iterator[tuple[ListedChat, Iterator[Message]]]:
+    def show(
+        self, chat: str, snapshot: str | None = None, *, trim: Trim = WHOLE
+    ) -> Iterator[tuple[Entry, Transcript]]:
         """A chat and a stream of its messages, to be read inside the `with` block."""
-        with self._history(required=snapshot not in (None, "now")) as history:
-            yield read_chat(history, chat, snapshot)
+        with self._library(snapshot) as library:
+            entry = library.find(chat, snapshot)
+            transcript = Transcript(entry, library.messages(entry), trim)
+            with closing(transcript):
+                yield transcript.entry, transcript
+
+    def search(
+        self,
+        query: str,
+        *,
+        roles: Iterable[str] = (),
+        case_sensitive: bool = False,
+        tool_output: bool = False,
+        limit: int | None = None,
+        redact: bool = False,
+        **where: Unpack[Where],
+    ) -> list[Hit]:
+        """The chats that hold these words, the best first. Any text is a valid query."""
+        words = Query(query, case_sensitive=case_sensitive)
+        with self._library() as library:
+            return search(library, Search(words, Choice(where), several(roles), tool_output, limit, redact))
+
+    def update_index(self, *, tool_output: bool = False) -> None:
+        """Do now what the next `search` would have to do first."""
+        with self._library() as library:
+            update_index(library, tool_output=tool_output)
+
+    def similar(self, chat: str, *, limit: int | None = 10, **where: Unpack[Where]) -> list[Similar]:
+        with self._library() as library:
+            return similar(library, library.find(chat), Choice(where), limit)
+
+    def export(
+        self,
+        to: PathLike,
+        chats: Iterable[str] = (),
+        *,
+        snapshot: str | None = None,
+        form: Format | None = None,
+        trim: Trim = WHOLE,
+        **where: Unpack[Where],
+    ) -> Export:
+        """Write chats, by default all, into a folder. One chat can go to a file such as `chat.html`."""
+        with self._library(snapshot) as library:
+            entries = library.chosen(several(chats), Choice(where), snapshot)
+            return export(library, entries, _absolute(to), form, trim)
+
+    def versions(self, chat: str) -> list[Entry]:
+        """Each state that a chat was saved in, oldest first, and then the one on disk."""
+        with self._library() as library:
+            return versions(library, chat)
+
+    def diff_chat(self, chat: str, first: str | None = None, second: str | None = None) -> ChatDiff:
+        """The messages that differ between two snapshots, which are named as for `diff`."""
+        with self._library(first or "latest") as library:
+            return diff_chat(library, chat, first, second)
+
+    def set_nickname(self, chat: str, nickname: str | None) -> Entry:
+        """None removes it."""
+        with self._library(access=Access.WRITE) as library:
+            return set_nickname(library, chat, nickname)
+
+    def add_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
+        """To the named chats, or to all that pass the filters."""
+        with self._library(access=Access.WRITE) as library:
+            return set_tags(library, several(names), several(chats), Choice(where), present=True)
+
+    def remove_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
+        with self._library(access=Access.WRITE) as library:
+            return set_tags(library, several(names), several(chats), Choice(where), present=False)
+
+    def tags(self, chats: Iterable[str] = (), **where: Unpack[Where]) -> dict[str, int]:
+        """Each tag with its number of chats, the most used first."""
+        with self._library() as library:
+            return count_tags(library.chosen(several(chats), Choice(where)))
+
+    def suggest_tags(
+        self, chats: Iterable[str] = (), *, limit: int = 5, **where: Unpack[Where]
+    ) -> list[Suggestion]:
+        with self._library() as library:
+            return suggest_tags(library, library.chosen(several(chats), Choice(where)), limit)
+
+    def labels(self) -> Labels:
+        """The nicknames and tags as the repository has them. This reads no chat, so it is quick."""
+        with self._context.repository_if_any() as repository:
+            return Labels(repository)
+
+    def projects(self, *, sizes: bool = True, **where: Unpack[Where]) -> dict[str | None, Totals]:
+        """By folder, the most chats first. Without `sizes` no message is read, and bytes and tokens are 0."""
+        with self._library() as library:
+            return statistics(library, Choice(where), sizes=sizes).projects
+
+    def stats(self, **where: Unpack[Where]) -> Statistics:
+        with self._library() as library:
+            return statistics(library, Choice(where), sizes=True)
 
     def restore(
         self,
@@ -192,7 +308,7 @@ class Chatbak:
     ) -> Plan:
         """Bring back what is lost and keep all that is newer. `confirm` sees the plan before any write."""
         request = RestoreRequest(
-            snapshot, tuple(chats), ChatFilter(tuple(tools), tuple(projects)), overwrite, deep
+            snapshot, self._ids(chats), ChatFilter(tuple(tools), tuple(projects)), overwrite, deep
         )
         with self._history(Access.READ if dry_run else Access.WRITE) as history:
             return restore(history, request, Approval(dry_run, wait, confirm))
@@ -252,7 +368,7 @@ class Chatbak:
         undo: bool = False,
     ) -> Dismissal:
         """Stop reporting lost chats that were deleted on purpose, or with `undo` start again."""
-        selection = Selection(tuple(chats), ChatFilter(tuple(tools), tuple(projects)), before)
+        selection = Selection(self._ids(chats), ChatFilter(tuple(tools), tuple(projects)), before)
         with self._history(Access.WRITE) as history:
             return decide(history, "recall" if undo else "dismiss", selection, _always)
 
@@ -266,9 +382,13 @@ class Chatbak:
         confirm: Callable[[Dismissal], bool] = _always,
     ) -> Dismissal:
         """Dismiss lost chats, and let `prune` drop their last copies."""
-        selection = Selection(tuple(chats), ChatFilter(tuple(tools), tuple(projects)), before)
+        selection = Selection(self._ids(chats), ChatFilter(tuple(tools), tuple(projects)), before)
         with self._history(Access.WRITE) as history:
-            return decide(history, "forget", selection, confirm)
+            result = decide(history, "forget", selection, confirm)
+        if result.applied:
+            with self._library() as library:
+                drop_forgotten(library, [chat.key for chat in result.chats])
+        return result
 
     def status(self) -> Status:
         """Whether the backups can be relied on."""
@@ -299,6 +419,27 @@ class Chatbak:
     def run_unattended(self, *, after_chat: bool = False) -> Run:
         """Do what is due: a live snapshot, upkeep, and an alert. A failure is in the result, not raised."""
         return run(self._context, self._timing(), after_chat=after_chat)
+
+    def settings(self) -> dict[str, Any]:
+        """What the configuration file sets, by dotted key."""
+        return configuration.read_settings(self._context.config_path)
+
+    def configure(self, key: str, values: Iterable[str] | None) -> None:
+        """Set a key as `config set` does, or unset it with None. `repo` counts from the next instance."""
+        path = self._context.config_path
+        configuration.change_setting(path, key, None if values is None else several(values))
+        self._context = replace(self._context, config=configuration.load_config(path))
+
+    def _ids(self, chats: Iterable[str]) -> tuple[str, ...]:
+        """With `tool:id` in place of each nickname."""
+        names = several(chats)
+        return self.labels().expand(names) if names else ()
+
+    @contextmanager
+    def _library(self, snapshot: str | None = None, access: Access = Access.READ) -> Iterator[Library]:
+        with open_library(self._context, access, required=(snapshot or "now").lower() != "now") as library:
+            self._mention_interruption(library.repository)
+            yield library
 
     def _timing(self) -> Timing:
         schedule = Schedule.load(self._context.schedule_path)

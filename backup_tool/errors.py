@@ -68,6 +68,16 @@ class ScheduleFailed(ChatbakError):
     code = "schedule-failed"
 
 
+class MissingExtra(ChatbakError):
+    code = "missing-extra"
+
+    def __init__(self, purpose: str, package: str, extra: str) -> None:
+        super().__init__(
+            f"{purpose} needs the package {package}, which is not installed.",
+            f'In chatbak\'s source folder, run `pip install ".[{extra}]"`.',
+        )
+
+
 class NewerFormat(ChatbakError):
     code = "newer-format"
 

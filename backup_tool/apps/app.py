@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from backup_tool.apps.changes import Change
-from backup_tool.apps.chat import Chat, Message, Store
+from backup_tool.apps.chat import Chat, Message, Spending, Store
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.stores import AllowList, Root
 from backup_tool.apps.view import Tree, View
@@ -72,6 +72,13 @@ class App(ABC):
     @abstractmethod
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         """Add the changes that put chats back. Called once for each snapshot that they come from."""
+
+    def resume_command(self, chat: Chat) -> Sequence[str]:
+        """The app's own command that goes on with a chat, run in its project's folder. Empty if none."""
+        return ()
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        return Spending()
 
     def age_limit_days(self, root: Root) -> int | None:
         """After how long the app deletes chats by itself, as it is set up now."""

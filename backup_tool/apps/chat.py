@@ -42,6 +42,25 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
+class Spending:
+    """Tokens and money, as the app recorded them. Nothing here is an estimate of chatbak's."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """Read from the model's cache or written to it. They are not part of `input_tokens`."""
+    cost_usd: float = 0.0
+
+    def __add__(self, other: "Spending") -> "Spending":
+        return Spending(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cost_usd + other.cost_usd,
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Outline:
     """A chat's pieces as 64-bit hashes of their ids: enough to tell what happened to it."""
 

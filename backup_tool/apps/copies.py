@@ -15,10 +15,10 @@ from typing import Self
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally
+from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Spending, Tally
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.record_file import RecordFile
-from backup_tool.apps.view import Tree, View
+from backup_tool.apps.view import Tree, View, once_per_view
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 
@@ -48,6 +48,9 @@ class Copy(ABC):
     @cached_property
     def outline(self) -> Outline:
         return self.chat.outline.load()
+
+    def spending(self) -> Spending:
+        return Spending()
 
     def links(self) -> Iterable[str]:
         """Names that only its content gives, and that `state` needs to find its other files."""
@@ -146,8 +149,12 @@ class AppWithCopies(App):
             yield chat
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        copies = self._grouped(view)[self.same_chat(chat.id)]
+        copies = self._copies_of(view, chat)
         return _messages(copies if len(copies) == 1 else _distinct(_with_content(copies)))
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        recorded = (copy.spending() for copy in self._copies_of(view, chat))
+        return max(recorded, key=lambda spending: spending.output_tokens, default=Spending())
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         then, now = self._grouped(saved), self._grouped(draft.live)
@@ -162,6 +169,10 @@ class AppWithCopies(App):
                         draft.conflict(job.owner)
                 except Unreadable as error:
                     job.give_up(error.message)
+
+    def _copies_of(self, view: View, chat: Chat) -> list[Copy]:
+        """New ones, so that what they read is not kept."""
+        return [replace(copy) for copy in once_per_view(view, self._grouped)[self.same_chat(chat.id)]]
 
     def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
         groups = defaultdict(list)

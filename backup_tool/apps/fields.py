@@ -40,6 +40,11 @@ def count_at(value: Any, *path: str) -> int:
     return found if type(found) is int and found > 0 else 0
 
 
+def amount_at(value: Any, *path: str) -> float:
+    found = value_at(value, *path)
+    return float(found) if type(found) in (int, float) and 0 < found < 1e12 else 0.0
+
+
 def as_text(value: Any) -> str:
     """Any JSON value, for a person to read."""
     if value is None or isinstance(value, str):

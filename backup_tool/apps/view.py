@@ -3,11 +3,11 @@
 import sys
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
 import apsw
 
@@ -19,6 +19,7 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.sqlite_errors import describe, is_corruption
 
 _SMALL_FILE = 64 << 20
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,7 @@ class Tree(ABC):
         self.corrupt: dict[str, str] = {}
         self.left_out: set[str] = set()
         """Files and folders that are there, but excluded."""
+        self.worked_out: dict[object, Any] = {}
 
     def store(self, path: str) -> Store:
         return Store(self.root.key, path)
@@ -105,6 +107,14 @@ View = Sequence[Tree]
 
 def tree_of(view: View, store: Store) -> Tree:
     return next(tree for tree in view if tree.root.key == store.root)
+
+
+def once_per_view(view: View, work_out: Callable[[View], _T]) -> _T:
+    """For what takes a pass over all files, so that reading every chat does not repeat it for each."""
+    known = view[0].worked_out
+    if work_out not in known:
+        known[work_out] = work_out(view)
+    return cast(_T, known[work_out])
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -1,77 +1,72 @@
-import re
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import filter_options, with_console
-from backup_tool.cli.wording import count, table, title, when
+from backup_tool.cli.entries import heading, project_name, short_ids
+from backup_tool.cli.options import library_options, with_console
+from backup_tool.cli.wording import count, table, when
 
 if TYPE_CHECKING:
-    from backup_tool.engine.listing import ListedChat
-
-_SHORT_ID = 8
+    from backup_tool import Entry
 
 
 @click.command("chats")
 @click.option(
     "--snapshot", metavar="SNAPSHOT", help="The chats in this snapshot, or `now` for the disk alone."
 )
-@filter_options
+@library_options
+@click.option("--all", "everywhere", is_flag=True, help="Also dismissed chats, and those of other hosts.")
 @click.option(
     "--sort",
     type=click.Choice(["newest", "oldest", "messages"], case_sensitive=False),
     default="newest",
     help="The order. Newest first by default.",
 )
+@click.option("--preview", "previews", is_flag=True, help="Add the start of each chat's first prompt.")
+@click.option("--subagents", is_flag=True, help="List each chat's subagents below it, not just their number.")
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most this many.")
 @with_console
 def command(
-    console: Console,
-    snapshot: str | None,
-    tools: tuple[str, ...],
-    projects: tuple[str, ...],
-    sort: Any,
-    limit: int | None,
+    console: Console, snapshot: str | None, subagents: bool, limit: int | None, **options: Any
 ) -> None:
     """List chats: those on disk, and the lost ones.
+
+    A project with a `?` was worked out from the paths in the chat's tool calls.
 
     \b
     Example:
       chatbak chats --project . --limit 20
+      chatbak chats --tagged --sort messages --preview
     """
-    found = console.chatbak().chats(snapshot, tools=tools, projects=projects, sort=sort)
+    from backup_tool import fold_subagents
+
+    found = console.chatbak().chats(snapshot, **options)
     if console.as_json:
-        console.json({"chats": [listed.to_json() for listed in found[:limit]]})
+        console.json({"chats": [entry.to_json() for entry in found[:limit]]})
         return
-    ids = _short_ids([listed.chat.id for listed in found])
-    if rows := [_row(listed, ids[listed.chat.id]) for listed in found[:limit]]:
+    ids, families = short_ids([entry.chat.id for entry in found]), fold_subagents(found)
+    rows: list[tuple[str, ...]] = []
+    for parent, children in families[:limit]:
+        rows += _rows(parent, ids, heading(parent) + ("" if subagents else _folded(children)))
+        for child in children if subagents else ():
+            rows += _rows(child, ids, f"+- {heading(child)}")
+    if rows:
         table(console, ("ID", "TOOL", "UPDATED", "PROMPTS", "PROJECT", "TITLE"), rows, right=(3,))
-    console.summary(f"{len(rows):,} of " * (len(rows) < len(found)), count(len(found), "chat"))
-
-
-def _row(listed: "ListedChat", short_id: str) -> tuple[str, ...]:
-    chat = listed.chat
-    state = f"LOST: {listed.loss}" if listed.loss else "transcript only" if chat.remnant else None
-    marks = (
-        state,
-        chat.relation,
-        chat.archived and "archived",
-        not listed.loss and chat.damage and "incomplete",
+    shown, below = len(families[:limit]), len(found) - len(families)
+    console.summary(
+        f"{shown:,} of " * (shown < len(families)),
+        count(len(families), "chat"),
+        f", and {count(below, 'subagent')}" * bool(below),
     )
-    project = re.split(r"[/\\]", (chat.project or "").rstrip("/\\"))[-1]
-    name = "".join(f"[{mark}] " for mark in marks if mark) + title(chat)
-    return short_id, chat.tool, when(chat.updated or chat.created), f"{chat.prompts:,}", project, name
 
 
-def _short_ids(ids: list[str]) -> dict[str, str]:
-    """The shortest start of each id that no other id shares."""
-    ordered = ["", *sorted(set(ids)), ""]
-    return {
-        chat_id: chat_id[: max(_SHORT_ID, *(_shared(chat_id, other) + 1 for other in (before, after)))]
-        for before, chat_id, after in zip(ordered, ordered[1:], ordered[2:], strict=False)
-    }
+def _rows(entry: "Entry", ids: dict[str, str], name: str) -> list[tuple[str, ...]]:
+    chat = entry.chat
+    row = ids[chat.id], chat.tool, when(entry.time), f"{chat.prompts:,}", project_name(entry), name
+    return [row, ("", "", "", "", "", f"> {entry.preview}")] if entry.preview else [row]
 
 
-def _shared(first: str, second: str) -> int:
-    return next((i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), len(second))
+def _folded(children: list["Entry"]) -> str:
+    lost = sum(child.loss is not None for child in children)
+    return f" [+{count(len(children), 'subagent')}{f', {lost:,} LOST' * bool(lost)}]" if children else ""

@@ -1,11 +1,10 @@
 """All output. Results go to standard output; progress, warnings and errors to standard error."""
 
-import json
 import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -13,14 +12,12 @@ import click
 
 from backup_tool.errors import BadUsage, ChatbakError
 from backup_tool.progress import Advance, Progress, ignore
+from backup_tool.system.plaintext import json_text, printable
 
 if TYPE_CHECKING:
     from backup_tool.api import Chatbak
 
-# Control characters, and those that reorder the text around them.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_NOT_ASCII = re.compile("[^\x00-\x7e]+")
+Piece = str | tuple[str, str]
 _WORTH_MENTIONING = 10_000_000
 
 
@@ -63,16 +60,22 @@ class Console(Progress):
         """A command to paste, with the options that this run was given."""
         paths = {"--repo": self.repo, "--home": self.home, "--config": self.config}
         words = ("chatbak", *words, *(word for pair in paths.items() if pair[1] for word in map(str, pair)))
-        return " ".join(map(_quote, words))
+        return command_line(words)
 
     def line(self, *pieces: str | tuple[str, str], error: bool = False) -> None:
         """Print one line. A piece is text or (text, style), and is always shown as text."""
         stream = sys.stderr if error else sys.stdout
-        colour = _wants_colour(stream)
-        styled = (piece if isinstance(piece, tuple) else (piece, "") for piece in pieces)
-        stream.write(
-            "".join(_style(_printable(text), style if colour else "") for text, style in styled) + "\n"
-        )
+        stream.write(_line(pieces, colour=_wants_colour(stream)))
+
+    def page(self, lines: Iterable[Sequence[Piece]], *, pager: bool = True) -> None:
+        """Print lines, on a terminal through the user's pager."""
+        colour = _wants_colour(sys.stdout)
+        texts = (_line(pieces, colour=colour) for pieces in lines)
+        if pager and self.can_ask and sys.stdout.isatty():
+            os.environ.setdefault("LESS", "FRX")  # what fits on one screen is simply printed
+            click.echo_via_pager(texts, color=colour)
+        else:
+            sys.stdout.writelines(texts)
 
     def summary(self, *pieces: str | tuple[str, str]) -> None:
         if not self.quiet:
@@ -114,15 +117,9 @@ class Console(Progress):
             yield ignore
 
 
-def json_text(value: Any) -> str:
-    """ASCII, so that it is the same in every locale."""
-    # Half an emoji is legal in JSON, but strict parsers refuse the whole document for it.
-    text = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False, indent=1))
-    return _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
-
-
-def _printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+def _line(pieces: Sequence[Piece], *, colour: bool) -> str:
+    styled = (piece if isinstance(piece, tuple) else (piece, "") for piece in pieces)
+    return "".join(_style(printable(text), style if colour else "") for text, style in styled) + "\n"
 
 
 def _wants_colour(stream: TextIO) -> bool:
@@ -134,6 +131,10 @@ def _style(text: str, style: str) -> str:
     if style in ("bold", "dim"):
         return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
     return click.style(text, fg=style, bold=True) if style else text
+
+
+def command_line(words: Iterable[str]) -> str:
+    return " ".join(map(_quote, words))
 
 
 def _quote(word: str) -> str:

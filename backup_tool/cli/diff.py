@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from backup_tool.cli.chat_diff import print_chat_diff
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, filter_options, with_console
 from backup_tool.cli.wording import count, one_line, print_change, print_losses, when
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 @click.argument("first", metavar="[A]", required=False)
 @click.argument("second", metavar="[B]", required=False)
 @filter_options
+@click.option("--chat", metavar="CHAT", help="Show which of this chat's messages differ.")
 @click.option("--files", is_flag=True, help="Also list the files that changed.")
 @click.option("--check", is_flag=True, help="Exit with 4 if a chat was lost between the two.")
 @with_console
@@ -24,6 +26,7 @@ def command(
     second: str | None,
     tools: tuple[str, ...],
     projects: tuple[str, ...],
+    chat: str | None,
     files: bool,
     check: bool,
 ) -> int:
@@ -37,8 +40,15 @@ def command(
     Example:
       chatbak diff latest
       chatbak diff 2026-03-01 latest --files
+      chatbak diff latest~1 latest --chat 3f2a91c4
     """
     chatbak = console.chatbak()
+    if chat is not None:
+        if tools or projects or files:
+            raise click.UsageError("--chat does not go with --tool, --project or --files.")
+        changes = chatbak.diff_chat(chat, first, second)
+        console.json(changes.to_json()) if console.as_json else print_chat_diff(console, changes)
+        return CHECK_FAILED if check and changes.has_removals else 0
     result = chatbak.diff(first, second, tools=tools, projects=projects, files=files)
     if console.as_json:
         console.json(result.to_json())

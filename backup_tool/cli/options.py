@@ -1,11 +1,14 @@
 """The options that several commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from backup_tool.cli.console import Console
+
+if TYPE_CHECKING:
+    from backup_tool import Trim
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -52,6 +55,34 @@ filter_options = _together(
         "--project", "projects", multiple=True, metavar="DIR", help="Only this project, by folder or name."
     ),
 )
+library_options = _together(
+    filter_options,
+    click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only chats with this tag."),
+    click.option("--tagged", is_flag=True, help="Only chats that have a tag."),
+    click.option("--lost", is_flag=True, help="Only lost chats."),
+    click.option("--since", metavar="DATE", help="Only from this day on."),
+    click.option("--until", metavar="DATE", help="Only up to and including this day."),
+)
+"""They are named as the API's filters are, so a command hands them on as `**where`."""
+format_option = _together(
+    click.option(
+        "--format",
+        "form",
+        type=click.Choice(["markdown", "json", "text", "html"], case_sensitive=False),
+        help="How to write each chat.",
+    )
+)
+trim_options = _together(
+    click.option("--no-tools", is_flag=True, help="Leave out tool calls and their results."),
+    click.option("--no-thinking", is_flag=True, help="Leave out the model's thinking."),
+    click.option(
+        "--max-messages", type=click.IntRange(min=0), metavar="N", help="Only the first N messages."
+    ),
+    click.option(
+        "--max-length", type=click.IntRange(min=0), metavar="N", help="Cut each text after N characters."
+    ),
+    click.option("--redact", is_flag=True, help="Mask recognisable keys, tokens and passwords."),
+)
 selection_options = _together(
     click.argument("chats", metavar="[CHAT]...", nargs=-1),
     filter_options,
@@ -65,3 +96,11 @@ write_options = _together(
     click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal."),
     click.option("--wait", is_flag=True, help="If the app is open, wait until it is closed."),
 )
+
+
+def take_trim(options: dict[str, Any]) -> "Trim":
+    """Remove the values of `trim_options`, and return what they ask for."""
+    from backup_tool import Trim
+
+    kept = not options.pop("no_tools"), not options.pop("no_thinking")
+    return Trim(*kept, options.pop("max_messages"), options.pop("max_length"), options.pop("redact"))

@@ -12,19 +12,28 @@ import click
 from backup_tool import __version__
 from backup_tool.cli import (
     chats,
+    completion,
     config,
     diff,
     dismiss,
+    export,
     forget,
     lost,
+    mcp,
+    nickname,
+    projects,
     prune,
     restore,
     schedule,
+    search,
     show,
+    similar,
     snapshot,
     snapshots,
     sources,
+    stats,
     status,
+    tag,
     undo,
     verify,
 )
@@ -56,9 +65,11 @@ def program() -> None:
 
 _SAVING = (snapshot, schedule, status, snapshots)
 _RESCUE = (diff, lost, restore, undo, chats, show)
-_UPKEEP = (sources, verify, prune, dismiss, forget, config)
-for _module in (*_SAVING, *_RESCUE, *_UPKEEP):
+_LIBRARY = (search, similar, export, nickname, tag, projects, stats, mcp)
+_UPKEEP = (sources, verify, prune, dismiss, forget, config, completion)
+for _module in (*_SAVING, *_RESCUE, *_LIBRARY, *_UPKEEP):
     program.add_command(_module.command)
+completion.add_to(program)
 
 
 def run(arguments: Sequence[str]) -> int:

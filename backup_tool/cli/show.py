@@ -1,23 +1,25 @@
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from backup_tool.cli.console import Console, json_text
-from backup_tool.cli.options import with_console
+from backup_tool.cli.console import Console, Piece, command_line
+from backup_tool.cli.entries import handle
+from backup_tool.cli.options import format_option, take_trim, trim_options, with_console
 from backup_tool.cli.wording import facts, one_line, title, when
 
 if TYPE_CHECKING:
-    from backup_tool.apps.chat import Message
-    from backup_tool.engine.listing import ListedChat
+    from backup_tool import Entry, Message, Transcript
 
-_SPEAKERS = {
+SPEAKERS = {
     "user": ("You", "cyan"),
     "assistant": ("Assistant", "green"),
     "tool": ("Tool", "dim"),
     "system": ("System", "dim"),
 }
+
+_Lines = Iterator[Sequence[Piece]]
 
 
 @click.command("show")
@@ -25,57 +27,93 @@ _SPEAKERS = {
 @click.option(
     "--snapshot", metavar="SNAPSHOT", help="The chat as this snapshot has it, or `now` for the disk."
 )
+@format_option
+@trim_options
+@click.option("--no-pager", is_flag=True, help="Do not page, even on a terminal.")
 @with_console
-def command(console: Console, chat: str, snapshot: str | None) -> None:
+def command(
+    console: Console, chat: str, snapshot: str | None, form: Any, no_pager: bool, **trim: Any
+) -> None:
     """Print one chat, with its thinking and tool calls.
 
-    CHAT is an id, its start, or `tool:id`. A lost chat is read from its last good copy.
+    CHAT is an id, its start, `tool:id` or a nickname. A lost chat is read from its last good copy.
 
     \b
     Example:
       chatbak show 3f2a91c4 --snapshot latest~1
+      chatbak show login-bug --format markdown --no-tools --redact
     """
-    with console.chatbak().show(chat, snapshot) as (listed, messages):
-        (_print_json if console.as_json else _print)(console, listed, messages)
+    from backup_tool import render
+    from backup_tool.library.formats import as_json
+
+    with console.chatbak().show(chat, snapshot, trim=take_trim(trim)) as (entry, transcript):
+        if console.as_json or form == "json":
+            _print_whole(as_json(transcript, console.noticed))
+        elif form and not sys.stdout.isatty():  # a file, whose encoding must not depend on the console's
+            if reconfigure := getattr(sys.stdout, "reconfigure", None):
+                reconfigure(encoding="utf-8")
+            sys.stdout.writelines(render(transcript, form))
+        elif form:
+            pieces = filter(None, render(transcript, form))
+            console.page(([piece.removesuffix("\n")] for piece in pieces), pager=not no_pager)
+        else:
+            console.page(_lines(console, entry, transcript), pager=not no_pager)
 
 
-def _print(console: Console, listed: "ListedChat", messages: Iterator["Message"]) -> None:
-    chat = listed.chat
-    console.line((title(chat), "bold"))
-    console.line((f"{one_line(chat.id)}, {facts(chat)}", "dim"))
-    if listed.snapshot:
-        reason = f"It is {listed.loss} on disk. " if listed.loss else ""
-        console.line(
-            f"{reason}This copy is from snapshot {listed.snapshot.short_id}, {when(listed.snapshot.created)}."
-        )
-    if chat.damage:
-        console.line(("Incomplete: ", "yellow"), f"{chat.damage}.")
+def _lines(console: Console, entry: "Entry", transcript: "Transcript") -> _Lines:
+    yield from _heading(console, entry)
     last_role = None
-    for message in messages:
-        console.line()
+    for message in transcript:
+        yield ()
         if message.role != last_role or message.role == "user":
-            console.line(_SPEAKERS[message.role], (f"  {when(message.time)}" if message.time else "", "dim"))
+            yield SPEAKERS[message.role], (f"  {when(message.time)}" if message.time else "", "dim")
         last_role = message.role
-        if message.thinking:
-            console.line((f"[thinking] {message.thinking}", "dim"))
-        if message.text:
-            console.line(message.text)
-        for call in message.tools:
-            if call.input or not call.output:
-                console.line((f"[{one_line(call.name)}] ", "yellow"), call.input)
-            if call.output:
-                console.line((call.output, "dim"))
+        yield from _content(message)
+    if str(transcript.cuts):
+        yield from ((), [(str(transcript.cuts), "yellow")])
 
 
-def _print_json(console: Console, listed: "ListedChat", messages: Iterator["Message"]) -> None:
+def _heading(console: Console, entry: "Entry") -> _Lines:
+    chat, saved = entry.chat, entry.snapshot
+    yield [(one_line(title(chat)), "bold")]
+    yield [(f"{one_line(chat.id)}, {facts(chat)}", "dim")]
+    if labels := [*filter(None, [entry.nickname]), *(f"#{tag}" for tag in entry.tags)]:
+        yield [" ".join(labels)]
+    is_elsewhere = entry.standing == "elsewhere"
+    if saved:
+        place = f"on {one_line(saved.host.name)}" if is_elsewhere else "on disk"
+        reason = f"It is {entry.loss} {place}. " if entry.loss else f"It is {place}. " * is_elsewhere
+        yield [f"{reason}This copy is from snapshot {saved.short_id}, {when(saved.created)}."]
+    if chat.damage:
+        yield ("Incomplete: ", "yellow"), f"{chat.damage}."
+    if entry.loss or is_elsewhere:
+        source = [saved.short_id] if saved and is_elsewhere else []
+        yield "Restore: ", (console.command("restore", *source, "--chat", handle(entry)), "bold")
+    if entry.resume_command:
+        folder = f"  (in {one_line(chat.project)})" if chat.project else ""
+        verb = "Then resume: " if entry.loss or is_elsewhere else "Resume: "
+        yield verb, (command_line(entry.resume_command), "bold"), (folder, "dim")
+
+
+def _content(message: "Message") -> _Lines:
+    if message.thinking:
+        yield [(f"[thinking] {message.thinking}", "dim")]
+    if message.text:
+        yield [message.text]
+    for call in message.tools:
+        if call.input or not call.output:
+            yield (f"[{one_line(call.name)}] ", "yellow"), call.input
+        if call.output:
+            yield [(call.output, "dim")]
+
+
+def _print_whole(pieces: Iterable[str]) -> None:
     """Through a temporary file: a chat can outgrow memory, and an error must not leave half a document."""
     import shutil
     import tempfile
 
     with tempfile.SpooledTemporaryFile(8 << 20, "w+", encoding="ascii") as spool:
-        spool.write(f'{{"chat": {json_text(listed.to_json())},\n"messages": [')
-        for number, message in enumerate(messages):
-            spool.write(("," if number else "") + json_text(message.to_json()))
-        spool.write(f'],\n"warnings": {json_text(list(console.noticed))}}}\n')
+        for piece in pieces:
+            spool.write(piece)
         spool.seek(0)
         shutil.copyfileobj(spool, sys.stdout)

@@ -50,12 +50,23 @@ def with_stored_outline(chat: Chat, writer: Writer, reader: Reader) -> Chat:
 def store_catalogue(chats: Iterable[Chat], writer: Writer) -> Blob:
     def encode(chat: Chat) -> jsontext.Json:
         outline = {"version": chat.outline.digest, **outline_blob(chat).to_json()}
-        return {name: getattr(chat, name) for name in _FIELDS} | {
-            "store": list(chat.store),
-            "outline": outline,
-        }
+        return chat_to_record(chat, outline)
 
     return writer.store_records(map(encode, chats))
+
+
+def chat_to_record(chat: Chat, outline: object) -> jsontext.Json:
+    return {name: getattr(chat, name) for name in _FIELDS} | {"store": list(chat.store), "outline": outline}
+
+
+def chat_from_record(record: jsontext.Json, outline: OutlineRef) -> Chat:
+    record |= {
+        "store": Store(*record["store"]),
+        "outline": outline,
+        "children": tuple(record["children"]),
+        "needs": tuple(record["needs"]),
+    }
+    return Chat(**{name: record[name] for name in _FIELDS if name in record})
 
 
 def outline_blob(chat: Chat) -> Blob:
@@ -79,10 +90,5 @@ class CatalogueReader:
     def _parse(self, line: bytes) -> Chat:
         record = jsontext.loads(line)
         blob = Blob.from_json(record["outline"])
-        record |= {
-            "store": Store(*record["store"]),
-            "outline": StoredOutline(record["outline"]["version"], partial(self._reader.read, blob), blob),
-            "children": tuple(record["children"]),
-            "needs": tuple(record["needs"]),
-        }
-        return Chat(**{name: record[name] for name in _FIELDS if name in record})
+        outline = StoredOutline(record["outline"]["version"], partial(self._reader.read, blob), blob)
+        return chat_from_record(record, outline)

@@ -62,15 +62,20 @@ class Diff:
         } | files
 
 
-def diff(history: History, first: str | None, second: str | None, only: ChatFilter, *, files: bool) -> Diff:
+def moments_to_compare(history: History, first: str | None, second: str | None) -> tuple[str, str]:
     if first is None:
         history.require_snapshots()
         first, second = ("latest~1", "latest") if len(history.manifests) > 1 else ("latest", NOW)
     if first.lower() == NOW:
         raise BadUsage("`now` can only be the second of the two.", "Try `chatbak diff latest`.")
+    return first, second or NOW
+
+
+def diff(history: History, first: str | None, second: str | None, only: ChatFilter, *, files: bool) -> Diff:
+    first, second = moments_to_compare(history, first, second)
     before, tools = history.find(first), only.tools_to_read
-    survey = Survey(history, only.apps_to_read) if (second or NOW).lower() == NOW else None
-    after = survey.inventory if survey else history.inventory(history.find(second or NOW), tools)
+    survey = Survey(history, only.apps_to_read) if second.lower() == NOW else None
+    after = survey.inventory if survey else history.inventory(history.find(second), tools)
     known = history.known_at(before, tools)
     result = Diff(before, after, [c for c in changes_between(known, after) if only.accepts(c.chat)])
     result.unknown_tools = sorted(

@@ -1,30 +1,23 @@
-"""The read-only lists: sources, chats, and one chat's messages."""
+"""The read-only lists: sources and chats."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 from backup_tool.apps.app import App
-from backup_tool.apps.chat import Chat, Message
-from backup_tool.apps.registry import APPS
+from backup_tool.apps.chat import Chat, ChatKey
 from backup_tool.engine.compare import Kind
 from backup_tool.engine.context import Context
 from backup_tool.engine.diff import find_lost
-from backup_tool.engine.filters import ChatFilter, find_chat
-from backup_tool.engine.history import History
-from backup_tool.engine.inventory import NOW, Echoes
+from backup_tool.engine.history import Version
+from backup_tool.engine.inventory import Echoes, Inventory
 from backup_tool.engine.live import scan
 from backup_tool.engine.open_apps import processes_using
-from backup_tool.engine.stored import stored_view
-from backup_tool.engine.survey import Survey
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.disks import size_of_tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.processes import Process
-
-Sort = Literal["newest", "oldest", "messages"]
 
 
 @dataclass(frozen=True)
@@ -89,57 +82,18 @@ def list_sources(context: Context, apps: Sequence[App], *, include_empty: bool) 
     return sources
 
 
-def list_chats(history: History, snapshot: str | None, only: ChatFilter, sort: Sort) -> list[ListedChat]:
-    chats = [listed for listed in _gather(history, snapshot, only)[0] if only.accepts(listed.chat)]
-    chats.sort(key=lambda listed: (listed.chat.updated or listed.chat.created or 0, listed.chat.key))
-    if sort == "messages":
-        chats.sort(key=lambda listed: listed.chat.messages)
-    return chats if sort == "oldest" else chats[::-1]
-
-
-def read_chat(history: History, name: str, snapshot: str | None) -> tuple[ListedChat, Iterator[Message]]:
-    """A chat and its messages. A lost chat comes from its last good copy."""
-    tool = name.partition(":")[0].lower()
-    chats, survey = _gather(history, snapshot, ChatFilter((tool,) if tool in APPS else ()), dismissed=True)
-    where = f"in {snapshot}" if snapshot else "on disk or in any snapshot"
-    key = find_chat(name, (listed.chat for listed in chats), where)
-    listed = next(listed for listed in chats if listed.chat.key == key)
-    if listed.snapshot:
-        return listed, APPS[key.tool].messages(
-            stored_view(history.repository, listed.snapshot, key.tool), listed.chat
-        )
-    assert survey
-    return listed, APPS[key.tool].messages(survey.trees[key.tool], listed.chat)
-
-
-def _gather(
-    history: History, snapshot: str | None, only: ChatFilter, *, dismissed: bool = False
-) -> tuple[list[ListedChat], Survey | None]:
-    survey = None
-    if snapshot and snapshot.lower() != NOW:
-        manifest = history.find(snapshot)
-        found = {
-            k: ListedChat(c, manifest)
-            for k, c in history.inventory(manifest, only.tools_to_read).chats.items()
-        }
-    else:
-        survey = Survey(history, only.apps_to_read)
-        now = survey.inventory
-        found = {key: ListedChat(chat) for key, chat in now.chats.items()}
-        copies = (
-            {}
-            if snapshot
-            else history.good_copies(history.manifests, only.tools_to_read, dismissed=dismissed)
-        )
-        for key, (*_, last) in copies.items():
-            if not now.can_judge(last.chat):  # its drive is unplugged, but the snapshot can be read
-                found[key] = ListedChat(last.chat, last.manifest)
-        for lost in find_lost(copies, now):
-            here, kind = now.chats.get(lost.chat.key), lost.verdict.kind
-            if here and kind == "unlisted":
-                found[here.key] = ListedChat(here, None, kind)
-            else:
-                as_saved = replace(lost.chat, listed=here.listed if here else False)
-                found[as_saved.key] = ListedChat(as_saved, lost.snapshot, kind)
+def chats_now(now: Inventory, copies: Mapping[ChatKey, list[Version]]) -> dict[ChatKey, ListedChat]:
+    """The chats that are there and the lost ones, each in its best version."""
+    found = {key: ListedChat(chat, now.manifest) for key, chat in now.chats.items()}
+    for key, (*_, last) in copies.items():
+        if not now.can_judge(last.chat):  # its drive is unplugged, but the snapshot can be read
+            found[key] = ListedChat(last.chat, last.manifest)
+    for lost in find_lost(copies, now):
+        here, kind = now.chats.get(lost.chat.key), lost.verdict.kind
+        if here and kind == "unlisted":
+            found[here.key] = ListedChat(here, now.manifest, kind)
+        else:
+            as_saved = replace(lost.chat, listed=here.listed if here else False)
+            found[as_saved.key] = ListedChat(as_saved, lost.snapshot, kind)
     echoes = Echoes(listed.chat for listed in found.values())
-    return [listed for listed in found.values() if listed.chat not in echoes], survey
+    return {key: listed for key, listed in found.items() if listed.chat not in echoes}

@@ -15,8 +15,14 @@ from backup_tool.errors import ChatbakError, describe_bug
 
 
 class Survey:
-    def __init__(self, history: History, apps: Sequence[App], *, deep: bool = False) -> None:
-        """`deep` reads every chat and checks every database, even those that look unchanged."""
+    def __init__(
+        self, history: History, apps: Sequence[App], *, deep: bool = False, seen: Sequence[Chat] = ()
+    ) -> None:
+        """`deep` reads every chat and checks every database, even those that look unchanged.
+
+        `seen` are chats that were read since the last snapshot, and need not be read again if unchanged.
+        """
+        self._seen = seen
         self._context = context = history.context
         self._deep = deep
         self.trees: dict[str, list[LiveTree]] = {}
@@ -58,7 +64,8 @@ class Survey:
             return baseline.chats.values()
         for tree in trees:
             tree.check_all = self._deep
-        reading = Reading() if self._deep else Reading(baseline.chats)
+        seen = {chat.id: chat for chat in self._seen if chat.tool == app.name}
+        reading = Reading() if self._deep else Reading(baseline.chats | seen)
         try:
             chats = read_catalogue(app, trees, reading)
         except ChatbakError:

@@ -69,6 +69,7 @@ def verify(
 ) -> Verification:
     checker, frames = _Checker(repository), repository.reader.frames
     journals, _ = read_journals(repository), Dismissals(repository)
+    list(repository.documents("labels"))  # which notes the damaged ones
     for message in repository.damaged_documents.values():
         checker.problem(message)
     for path, reason in frames.broken_packs.items():

@@ -22,7 +22,7 @@ from backup_tool.system.lock import Access, locked
 
 _IDENTITY = "chatbak.json"
 _BAD_FRAMES = "bad-frames.json"
-_DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals")
+_DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels")
 _OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", *_DOCUMENT_FOLDERS}
 _HARMLESS_NAMES = {"lost+found", "desktop.ini", "Thumbs.db", "System Volume Information", "$RECYCLE.BIN"}
 _DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")
@@ -134,6 +134,9 @@ class Repository:
                 yield path, read_document(path)
             except RepositoryDamaged as error:
                 self.damaged_documents[path] = error.message
+
+    def document_names(self, folder: str) -> list[str]:
+        return [path.stem for path in _documents_in(self.path / folder)]
 
     def _clear_staging(self) -> None:
         """Of what a killed run left. The folder stays, as a full disk may have no room for a new one."""

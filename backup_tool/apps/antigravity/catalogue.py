@@ -10,7 +10,7 @@ from backup_tool.apps.antigravity.products import Product, all_agree, find_produ
 from backup_tool.apps.antigravity.summary import Summary
 from backup_tool.apps.app import Reading
 from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, as_title
-from backup_tool.apps.view import View, is_within
+from backup_tool.apps.view import View, is_within, once_per_view
 
 _UNTITLED = "(no readable text)"
 _NO_TEXT = "This chat has no readable text: it has no log, and {}."
@@ -26,7 +26,9 @@ def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
 
 
 def read_messages(view: View, chat: Chat) -> Iterator[Message]:
-    copy = next(copy for copy in _copies(find_products(view), chat.id) if copy.store == chat.store)
+    copy = next(
+        copy for copy in _copies(once_per_view(view, find_products), chat.id) if copy.store == chat.store
+    )
     if copy.fullest and copy.fullest.ids:
         yield from copy.fullest.messages()
     else:

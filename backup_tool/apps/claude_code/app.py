@@ -7,7 +7,7 @@ from pathlib import Path
 
 from backup_tool.apps.app import App, Hook, Reading
 from backup_tool.apps.changes import Change
-from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.claude_code import catalogue, desktop, processes, restore, transcript
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.fields import count_at
@@ -77,6 +77,12 @@ class ClaudeCode(App):
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         return transcript.current_messages(tree_of(view, chat.store), chat.store.path)
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        return transcript.spending(tree_of(view, chat.store), chat.store.path)
+
+    def resume_command(self, chat: Chat) -> Sequence[str]:
+        return ("claude", "--resume", chat.id)
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_restore(saved, wanted, draft)

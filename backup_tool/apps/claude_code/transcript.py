@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from backup_tool.apps import jsonl
-from backup_tool.apps.chat import ContentIds, Message, Outline, Role, Tally, ToolCall, as_title
-from backup_tool.apps.fields import as_text, object_at, objects_at, text_at, value_at
+from backup_tool.apps.chat import ContentIds, Message, Outline, Role, Spending, Tally, ToolCall, as_title
+from backup_tool.apps.fields import amount_at, as_text, count_at, object_at, objects_at, text_at, value_at
 from backup_tool.apps.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
@@ -86,6 +86,20 @@ def current_messages(tree: Tree, path: str) -> Iterator[Message]:
         for _, message in _read(jsonl.Records(stream), path):
             if message and message.id not in rewound:
                 yield message
+
+
+def spending(tree: Tree, path: str) -> Spending:
+    """Each block of a reply repeats the reply's tokens, and each note of the cost is a running total."""
+    replies, cost = dict[str, Spending](), 0.0
+    with tree.open(path) as stream:
+        for record in jsonl.Records(stream):
+            cost = max(cost, amount_at(record, "totalCostUSD"))
+            if (usage := object_at(record, "message", "usage")) and "forkedFrom" not in record:
+                cached = sum(count_at(usage, f"cache_{use}_input_tokens") for use in ("read", "creation"))
+                replies[text_at(record, "message", "id") or text_at(record, "uuid")] = Spending(
+                    count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), cached
+                )
+    return sum(replies.values(), Spending(cost_usd=cost))
 
 
 def is_subagent(path: str) -> bool:

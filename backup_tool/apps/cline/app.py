@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.changes import Change
+from backup_tool.apps.chat import Chat
 from backup_tool.apps.cline import session_rows, sessions, tasks
 from backup_tool.apps.copies import AppWithCopies, Copy
 from backup_tool.apps.stores import AllowList, Bulk, Database, Files, Root
@@ -87,6 +88,10 @@ class Cline(AppWithCopies):
         if any(map(self.is_own, processes)):
             return "Quit Cline and the editors that run it, then stop its daemon with `cline hub stop`"
         return "Quit the editor completely"
+
+    def resume_command(self, chat: Chat) -> Sequence[str]:
+        is_task = "tasks" in chat.store.path.split("/")
+        return () if is_task else ("cline", "--id", chat.id)
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         yield from sessions.find(tree)

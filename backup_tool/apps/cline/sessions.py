@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Self
 
 from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat, Message, Tally, as_title
+from backup_tool.apps.chat import Chat, Message, Spending, Tally, as_title
 from backup_tool.apps.cline import model_messages
 from backup_tool.apps.cline.session_rows import restore_rows
 from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.fields import text_at
+from backup_tool.apps.fields import amount_at, count_at, object_at, text_at
 from backup_tool.apps.record_file import RecordFile
 from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
@@ -85,6 +85,14 @@ class Session(Copy):
 
     def messages(self) -> Iterator[Message]:
         return model_messages.read_messages(self.transcript)
+
+    def spending(self) -> Spending:
+        total = Spending()
+        for metrics in (object_at(record, "metrics") for record in self.transcript):
+            cached = count_at(metrics, "cacheReadTokens") + count_at(metrics, "cacheWriteTokens")
+            tokens = count_at(metrics, "inputTokens"), count_at(metrics, "outputTokens")
+            total += Spending(*tokens, cached, amount_at(metrics, "cost"))
+        return total
 
     def restore(self, into: Self, job: Job) -> bool:
         if not job.bring_back_records(self.transcript, into.transcript):

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
 
-from backup_tool.apps.chat import Chat, Message, Tally, as_title
+from backup_tool.apps.chat import Chat, Message, Spending, Tally, as_title
 from backup_tool.apps.cline import model_messages, task_history, ui_messages
 from backup_tool.apps.cline.task_history import TaskHistory
 from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.fields import text_at
+from backup_tool.apps.fields import amount_at, count_at, text_at
 from backup_tool.apps.record_file import RecordFile, ids_at
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
@@ -73,6 +73,12 @@ class Task(Copy):
             yield message
         if message is None:
             yield from model_messages.read_classic_messages(self.sent)
+
+    def spending(self) -> Spending:
+        sums = task_history.entry_from(self.shown)
+        cached = count_at(sums, "cacheReads") + count_at(sums, "cacheWrites")
+        tokens = count_at(sums, "tokensIn"), count_at(sums, "tokensOut")
+        return Spending(*tokens, cached, amount_at(sums, "totalCost"))
 
     def restore(self, into: Self, job: Job) -> bool:
         if not job.bring_back_records(self.shown, into.shown):

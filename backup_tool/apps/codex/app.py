@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.codex import catalogue, home, index, restore, thread
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.fields import text_at
@@ -59,6 +59,12 @@ class Codex(App):
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         own = home.home_of(view, chat.store.root)
         return thread.Thread(own, own.rollout_at(chat.store.path)).current_messages()
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        return thread.spending(home.home_of(view, chat.store.root).rollout_at(chat.store.path))
+
+    def resume_command(self, chat: Chat) -> Sequence[str]:
+        return ("codex", "resume", chat.id)
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_restore(saved, wanted, draft)

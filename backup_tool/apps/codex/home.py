@@ -11,7 +11,7 @@ from typing import BinaryIO, cast
 
 import zstandard
 
-from backup_tool.apps.view import File, Tree, View
+from backup_tool.apps.view import File, Tree, View, once_per_view
 
 DATABASES_ROLE = "databases"
 ARCHIVE = "archived_sessions"
@@ -91,7 +91,11 @@ def homes(view: View) -> Iterator[Home]:
 
 
 def home_of(view: View, root_key: str) -> Home:
-    return next(home for home in homes(view) if home.tree.root.key == root_key)
+    return next(home for home in once_per_view(view, _all_homes) if home.tree.root.key == root_key)
+
+
+def _all_homes(view: View) -> list[Home]:
+    return list(homes(view))
 
 
 def rollout_id_in(path: str) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from backup_tool.apps import jsonl
-from backup_tool.apps.chat import Message, Tally
+from backup_tool.apps.chat import Message, Spending, Tally
 from backup_tool.apps.codex.home import Home, Rollout
 from backup_tool.apps.codex.records import MessageReader
 from backup_tool.apps.fields import count_at, object_at, text_at
@@ -92,6 +92,19 @@ class Thread:
         rolled_back = self.summarize().rolled_back
         messages = filter(None, map(MessageReader().read, self.records()))
         return (message for message in messages if message.id not in rolled_back)
+
+
+def spending(rollout: Rollout) -> Spending:
+    """Of this file alone, as the earlier turns of a fork are its parent's."""
+    total, last = Spending(), None
+    with rollout.open() as stream:
+        for record in jsonl.Records(stream):
+            info = object_at(record, "payload", "info")
+            if (turn := object_at(info, "last_token_usage")) and info != last:  # events are repeated
+                cached, last = count_at(turn, "cached_input_tokens"), info
+                fresh = max(0, count_at(turn, "input_tokens") - cached)
+                total += Spending(fresh, count_at(turn, "output_tokens"), cached)
+    return total
 
 
 def _turns_rolled_back(record: Json) -> int:

@@ -61,6 +61,9 @@ class CursorCli(App):
         with _open_store(tree_of(view, chat.store), chat.store.path) as (store, _):
             yield from store.messages()
 
+    def resume_command(self, chat: Chat) -> Sequence[str]:
+        return ("cursor-agent", "--resume", chat.id) if chat.store.path.startswith("chats/") else ()
+
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         for want in wanted:
             tree, path, chat_id = tree_of(saved, want.saved.store), want.saved.store.path, want.saved.id

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from backup_tool.apps.chat import ContentIds, Message, Outline, Tally
+from backup_tool.apps.chat import ContentIds, Message, Outline, Spending, Tally
 from backup_tool.apps.cursor import blob_graph
 from backup_tool.apps.cursor.bubbles import read_bubble
 from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, CHUNK, ROOT
-from backup_tool.apps.fields import as_text, count_at, object_at, objects_at, text_at, value_at
+from backup_tool.apps.fields import amount_at, as_text, count_at, object_at, objects_at, text_at, value_at
 from backup_tool.apps.key_values import KeyValues
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -98,6 +98,14 @@ class Composer:
             if message := self._message(bubble_id):
                 yield message
 
+    def spending(self) -> Spending:
+        cents = sum(amount_at(model, "costInCents") for model in object_at(self.root, "usageData").values())
+        total = Spending(cost_usd=cents / 100)
+        for bubble_id in dict.fromkeys(self.order.ids):
+            tokens = object_at(self._bubble(bubble_id), "tokenCount")
+            total += Spending(count_at(tokens, "inputTokens"), count_at(tokens, "outputTokens"))
+        return total
+
     def examine(self) -> tuple[Tally, Outline, str | None]:
         """Read every message, and return their sum, the outline, and what is wrong if anything."""
         tally, listed, fault = Tally.of(self.messages()), set(self.order.ids), self.order.fault
@@ -116,10 +124,12 @@ class Composer:
         ]
         return tally, outline, "; ".join(text for text in faults if text) or None
 
-    def _message(self, bubble_id: str) -> Message | None:
+    def _bubble(self, bubble_id: str) -> Json | None:
         bubble = self._content.json_object(self._bubble_prefix + bubble_id)
-        if bubble is None:
-            bubble = self.order.inline.get(bubble_id)
+        return self.order.inline.get(bubble_id) if bubble is None else bubble
+
+    def _message(self, bubble_id: str) -> Message | None:
+        bubble = self._bubble(bubble_id)
         return None if bubble is None else read_bubble(bubble_id, bubble)
 
     def _chunked_ids(self, count: int) -> list[str]:

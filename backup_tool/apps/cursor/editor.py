@@ -8,7 +8,7 @@ from pathlib import Path
 
 from backup_tool.apps import vscode
 from backup_tool.apps.app import App, Hook, Reading
-from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.cursor import catalogue, early_chats, host_store, restore
 from backup_tool.apps.cursor.attachments import AGENT_STORES
 from backup_tool.apps.cursor.closure import Closure, owned_keys
@@ -94,6 +94,12 @@ class Cursor(App):
             yield from early_chats.find(tree, path)[chat.id].messages()
         else:
             yield from Transcript(tree, path, "", None).messages()
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        if chat.store.path != vscode.GLOBAL_DATABASE:
+            return Spending()
+        with StateDb.open(tree_of(view, chat.store), chat.store.path) as database:
+            return Composer(database.content, chat.id).spending()
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_restore(saved, wanted, draft)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.stores import AllowList, Database, Files
 from backup_tool.apps.view import View, tree_of
@@ -75,6 +75,10 @@ class Zed(App):
         if chat.store.path == threads.DATABASE:
             return threads.read_messages(tree, chat.id)
         return text_threads.TextThread(tree, chat.store.path).messages()
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        is_thread = chat.store.path == threads.DATABASE
+        return threads.spending(tree_of(view, chat.store), chat.id) if is_thread else Spending()
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_threads(saved, [w for w in wanted if w.saved.store.path == threads.DATABASE], draft)

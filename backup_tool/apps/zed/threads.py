@@ -10,8 +10,8 @@ from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.app import Reading
 from backup_tool.apps.cells import instant_in, text_in
-from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
-from backup_tool.apps.fields import objects_at, text_at
+from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Spending, Tally, as_title
+from backup_tool.apps.fields import count_at, object_at, objects_at, text_at
 from backup_tool.apps.view import Tree
 from backup_tool.apps.zed import thread_json
 from backup_tool.apps.zed.sidebar import Listing, Sidebar, folders_in
@@ -64,10 +64,19 @@ def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
 
 
 def read_messages(tree: Tree, thread_id: str) -> Iterator[Message]:
+    yield from thread_json.messages(_thread(tree, thread_id))
+
+
+def spending(tree: Tree, thread_id: str) -> Spending:
+    usage = object_at(_thread(tree, thread_id), "cumulative_token_usage")
+    cached = sum(count_at(usage, f"cache_{use}_input_tokens") for use in ("read", "creation"))
+    return Spending(count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), cached)
+
+
+def _thread(tree: Tree, thread_id: str) -> Json:
     with tree.database(DATABASE) as connection:
         contents = [_unpack(row) for row in _rows(connection, "id = CAST(? AS TEXT)", Text.of(thread_id))]
-    for content in contents:
-        yield from thread_json.messages(content.thread)
+    return contents[0].thread if contents else {}
 
 
 def _rows(connection: apsw.Connection, condition: str = "id NOT NULL", *values: bytes) -> Iterator[Row]:

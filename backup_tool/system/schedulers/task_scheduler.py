@@ -1,7 +1,7 @@
 """A task in Windows's Task Scheduler."""
 
 import subprocess
-from xml.sax.saxutils import escape
+from html import escape
 
 from backup_tool.errors import ScheduleFailed
 from backup_tool.system import durable
@@ -50,7 +50,9 @@ class TaskScheduler(Scheduler):
                 "Move chatbak and its settings to a folder with at most one % in its path.",
             )
         texts = {"description": job.description, "program": program, "arguments": arguments}
-        task = _TASK.format(minute=job.minute, **{name: escape(text) for name, text in texts.items()})
+        task = _TASK.format(
+            minute=job.minute, **{name: escape(text, quote=False) for name, text in texts.items()}
+        )
         return [JobFile(job.folder / _FILE, task, "utf-16")]
 
     def install(self, job: Job) -> None:

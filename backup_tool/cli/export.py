@@ -1,0 +1,55 @@
+from typing import Any
+
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import (
+    DONE_IN_PART,
+    format_option,
+    library_options,
+    take_trim,
+    trim_options,
+    with_console,
+)
+from backup_tool.cli.wording import count
+from backup_tool.system.disks import human_size
+
+
+@click.command("export")
+@click.argument("chats", metavar="[CHAT]...", nargs=-1)
+@click.option(
+    "--to",
+    "--output",
+    "-o",
+    metavar="PATH",
+    default="chatbak-export",
+    help="A folder, by default ./chatbak-export. For one chat, also a .md, .json, .txt or .html file.",
+)
+@format_option
+@click.option("--snapshot", metavar="SNAPSHOT", help="The chats as this snapshot has them.")
+@library_options
+@trim_options
+@with_console
+def command(console: Console, chats: tuple[str, ...], to: str, **options: Any) -> int:
+    """Write chats to files, with their thinking and tool calls.
+
+    With no CHAT and no filter, it writes every chat, lost ones included. Markdown is the default.
+
+    \b
+    Example:
+      chatbak export login-bug --to bug.html --redact
+      chatbak export --project . --to chats --no-tools
+    """
+    trim = take_trim(options)
+    result = console.chatbak().export(to, chats, trim=trim, **options)
+    if console.as_json:
+        console.json(result.to_json())
+    elif result.files:
+        first = result.files[0][1]
+        place = first if len(result.files) == 1 else result.contents or first.parent
+        console.summary(f"Wrote {count(len(result.files), 'chat')} ({human_size(result.size)}): {place}")
+        if str(result.cuts):
+            console.summary(str(result.cuts))
+    elif not result.failed:
+        console.summary("No chat matches, so nothing was written.")
+    return 0 if not result.failed else DONE_IN_PART if result.files else 1

@@ -1,0 +1,72 @@
+import os
+import sys
+from importlib.util import find_spec
+
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import with_console
+from backup_tool.errors import MissingExtra
+from backup_tool.mcp.hosts import HOSTS, set_up
+
+
+@click.group("mcp", invoke_without_command=True)
+@click.option("--no-redact", is_flag=True, help="Hand keys and tokens in chats to the assistant unmasked.")
+@with_console
+def command(console: Console, no_redact: bool) -> None:
+    """Let an AI assistant search and read your chats: an MCP server on standard input and output.
+
+    It can set nicknames and tags. It cannot change an app's data.
+
+    \b
+    Example:
+      chatbak mcp config claude-code
+    """
+    if click.get_current_context().invoked_subcommand is None:
+        _require_sdk()
+        from backup_tool.mcp.server import serve
+
+        if console.can_ask:
+            console.line(
+                "Waiting for an MCP client. `chatbak mcp config APP` tells how to set one up.", error=True
+            )
+        serve(
+            console.setting("repo"), console.setting("home"), console.setting("config"), redact=not no_redact
+        )
+
+
+@command.command("config")
+@click.argument("app", type=click.Choice(list(HOSTS), case_sensitive=False))
+@with_console
+def config(console: Console, app: str) -> None:
+    """Print the settings that make an app use the server, and where they go.
+
+    \b
+    Example:
+      chatbak mcp config cursor
+    """
+    # An app starts the server with its own PATH, folder and environment, so nothing is left to those.
+    paths = {f"--{name}": console.setting(name) for name in ("repo", "home", "config")}
+    options = [
+        word
+        for flag, path in paths.items()
+        if path
+        for word in (flag, os.path.abspath(os.path.expanduser(path)))
+    ]
+    parent = click.get_current_context().parent
+    options += ["--no-redact"] if parent and parent.params["no_redact"] else []
+    result = set_up(app, [sys.executable, "-P", "-m", "backup_tool", "mcp", *options])
+    try:
+        _require_sdk()
+    except MissingExtra as error:
+        console.notice(f"{error.message} {error.hint}")
+    if console.as_json:
+        console.json(vars(result))
+    else:
+        console.line(result.advice, error=True)
+        console.line(result.text)
+
+
+def _require_sdk() -> None:
+    if find_spec("mcp") is None or find_spec("mcp.server.mcpserver") is None:
+        raise MissingExtra("The MCP server", "mcp", "mcp")

@@ -1,0 +1,70 @@
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.entries import handle, heading
+from backup_tool.cli.options import library_options, with_console
+from backup_tool.cli.show import SPEAKERS
+from backup_tool.cli.wording import SHOWN, count, facts
+
+if TYPE_CHECKING:
+    from backup_tool import Hit
+
+
+@click.command("search")
+@click.argument("query", metavar="QUERY...", nargs=-1, required=True)
+@library_options
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    type=click.Choice(["user", "assistant", "system", "tool"], case_sensitive=False),
+    help="Only what this speaker said.",
+)
+@click.option("--case-sensitive", is_flag=True, help="Tell upper case from lower case.")
+@click.option("--tool-output", is_flag=True, help="Also search tool calls and their results.")
+@click.option(
+    "--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many. Without --json, {SHOWN}."
+)
+@with_console
+def command(console: Console, query: tuple[str, ...], limit: int | None, **options: Any) -> None:
+    """Find chats by their words, lost ones included.
+
+    Looks in messages, titles, nicknames, tags and projects. All words must be in one message. A word
+    may be cut short, and "double quotes" ask for an exact phrase. Put -- before a query that starts
+    with a dash.
+
+    \b
+    Example:
+      chatbak search connection pool --project .
+      chatbak search '"rate limit"' --role user --lost
+    """
+    chatbak = console.chatbak()
+    if console.as_json:
+        console.json(
+            {"hits": [hit.to_json() for hit in chatbak.search(" ".join(query), limit=limit, **options)]}
+        )
+        return
+    limit = SHOWN if limit is None else limit
+    hits = chatbak.search(" ".join(query), limit=limit + 1, **options)
+    for hit in hits[:limit]:
+        _print(console, hit)
+    if len(hits) > limit:
+        console.summary(f"The best {count(limit, 'chat')}. There are more: raise --limit.")
+    elif hits:
+        console.summary(f"{count(len(hits), 'chat')}.")
+    else:
+        has_tools = options["tool_output"] or options["roles"]
+        console.summary("No chat matches.", "" if has_tools else " --tool-output also looks in tool calls.")
+
+
+def _print(console: Console, hit: "Hit") -> None:
+    entry = hit.entry
+    speaker = SPEAKERS.get(hit.source, (hit.source.capitalize(), "dim"))
+    console.line((heading(entry), "bold"))
+    console.line("  ", (facts(entry.chat) + f", {hit.matches:,} matches" * (hit.matches > 1), "dim"))
+    console.line("  ", speaker, ": ", *((text, "yellow" * found) for text, found in hit.snippet.pieces()))
+    on_disk = ("--snapshot", "now") if entry.standing == "remainder" else ()
+    console.line("  ", (console.command("show", handle(entry), *on_disk), "dim"))
+    console.line()

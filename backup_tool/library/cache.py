@@ -1,0 +1,93 @@
+"""A SQLite file that can be thrown away, and is whenever it is damaged or of another version."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+import apsw
+import zstandard
+from xxhash import xxh32_intdigest
+
+from backup_tool.engine.context import Context
+from backup_tool.errors import NoSpace, RepositoryBusy, WriteFailed
+from backup_tool.system import durable
+from backup_tool.system.stamps import SIDECARS, sidecar
+
+_T = TypeVar("_T")
+_DAMAGE = (apsw.CorruptError, apsw.NotADBError, zstandard.ZstdError)
+_OUT_OF_REACH = (apsw.CantOpenError, apsw.ReadOnlyError, apsw.IOError, apsw.FullError, WriteFailed, NoSpace)
+_PAUSE, _PAUSES_BEFORE_SAYING, _PAUSES_AT_MOST = 0.02, 100, 30_000
+
+
+class CacheFile:
+    def __init__(self, context: Context, name: str, schema: str, version: str) -> None:
+        self.path = context.cache_path / "library" / context.run_folder.name / f"{name}.sqlite"
+        self._progress, self._schema = context.progress, schema
+        self._version = xxh32_intdigest(f"{version}{schema}".encode()) >> 1
+        self._connection: apsw.Connection | None = None
+
+    def run(self, work: Callable[[apsw.Connection], _T]) -> _T:
+        """`work` starts again on an empty database if this one fails it."""
+        try:
+            try:
+                return work(self._connection or self._open())
+            except _DAMAGE:
+                self._remove()
+                return work(self._open())
+        except _OUT_OF_REACH as error:
+            self.close()
+            self._progress.notice(f"The cache in {self.path.parent} cannot be kept, so this is slow: {error}")
+            self._connection = apsw.Connection("")  # a temporary file that SQLite deletes
+            self._connection.execute(self._schema)
+            return work(self._connection)
+        except apsw.BusyError as error:
+            raise RepositoryBusy(
+                f"Another chatbak is updating {self.path}.", "Try again when it has finished."
+            ) from error
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _open(self) -> apsw.Connection:
+        durable.make_folders(self.path.parent)
+        connection = self._connection = apsw.Connection(str(self.path))
+        connection.set_busy_handler(self._wait)
+        # What is deleted is overwritten, as it may be a chat that the user wants gone.
+        connection.execute("PRAGMA secure_delete = ON; PRAGMA synchronous = NORMAL").fetchall()
+        if connection.pragma("user_version") not in (0, self._version):
+            self._remove()
+            return self._open()
+        if not connection.pragma("user_version"):
+            with suppress(apsw.BusyError):  # another process is doing just this
+                connection.pragma("journal_mode", "WAL")
+            with transaction(connection):
+                if not connection.pragma("user_version"):
+                    connection.execute(self._schema)
+                    connection.pragma("user_version", self._version)
+        return connection
+
+    def _wait(self, pauses: int) -> bool:
+        if pauses == _PAUSES_BEFORE_SAYING:
+            self._progress.notice("Waiting for another chatbak that is updating the index.")
+        time.sleep(_PAUSE)
+        return pauses < _PAUSES_AT_MOST
+
+    def _remove(self) -> None:
+        self.close()
+        for path in (*(sidecar(self.path, suffix) for suffix in SIDECARS), self.path):
+            durable.remove(path)
+
+
+@contextmanager
+def transaction(connection: apsw.Connection) -> Iterator[None]:
+    """It takes the lock for writing at once, so that what it reads stays true."""
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")

@@ -1,0 +1,181 @@
+"""Every chat on the disk or in the repository, cached until a `stat` or a snapshot says otherwise."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+import apsw
+from xxhash import xxh3_128_hexdigest
+
+from backup_tool import __version__
+from backup_tool.apps.app import App
+from backup_tool.apps.chat import Chat, ChatKey, Outline, OutlineRef
+from backup_tool.apps.view import View
+from backup_tool.engine import dismissals
+from backup_tool.engine.catalogue import chat_from_record, chat_to_record
+from backup_tool.engine.context import with_companions
+from backup_tool.engine.history import History, Version
+from backup_tool.engine.inventory import Echoes, Inventory
+from backup_tool.engine.listing import ListedChat, chats_now
+from backup_tool.engine.live import LiveTree, scan
+from backup_tool.engine.survey import Survey
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.library.cache import CacheFile, transaction
+from backup_tool.library.entry import Entry, Standing
+from backup_tool.progress import Advance, Progress
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.repository import Repository
+from backup_tool.system import jsontext
+
+# A family is an app with its companions. `seen` marks a chat as the disk has it, for the next reading.
+_SCHEMA = """
+CREATE TABLE families (family TEXT PRIMARY KEY, state TEXT, snapshots TEXT);
+CREATE TABLE chats (family TEXT, standing TEXT, snapshot TEXT, loss TEXT, record BLOB, outline BLOB);
+CREATE INDEX chats_by_family ON chats (family, standing);
+"""
+_SEEN = "seen"
+
+
+_Row = tuple[str, str | None, str | None, bytes, bytes]
+
+
+class Holdings:
+    def __init__(self, history: History, repository: Repository | None) -> None:
+        self._context, self._repository = history.context, repository
+        self._manifests = {manifest.id: manifest for manifest in history.in_order_of_time()}
+        self._snapshots = _digest(sorted(self._manifests))
+        self._dismissals = repository.document_names(dismissals.FOLDER) if repository else []
+        self._families: dict[str, list[Entry]] = {}
+        self.cache = CacheFile(self._context, "chats", _SCHEMA, __version__)
+        self.live_views: dict[str, View] = {}
+
+    def of(self, apps: Sequence[App]) -> list[Entry]:
+        families = {" ".join(a.name for a in kin): kin for kin in (with_companions([app]) for app in apps)}
+        for name in (name for name in families if name not in self._families):
+            self._families[name] = self._current(name, families[name])
+        return list({entry.name: entry for name in families for entry in self._families[name]}.values())
+
+    def _current(self, family: str, apps: Sequence[App]) -> list[Entry]:
+        views = {app.name: scan(self._context, app, {}) for app in apps}
+        self.live_views.update(views)
+        trees = [tree for view in views.values() for tree in view]
+        state = self._state(trees)
+        if (cached := self.cache.run(partial(self._load, family, state))) is not None:
+            return cached
+        listener = _Listener(self._context.progress)
+        history = History(replace(self._context, progress=listener), self._repository)
+        survey = Survey(history, apps, seen=self.cache.run(partial(self._seen, family)))
+        self.live_views.update(survey.trees)
+        entries = list(_gather(history, survey.inventory, {app.name for app in apps}))
+        # Trouble may pass without any file changing, and must be reported for as long as it lasts.
+        is_final = not listener.heard and all(file.settled for tree in trees for file in tree.files.values())
+        rows = [_row(e.chat, e.standing, e.snapshot.id if e.snapshot else None, e.loss) for e in entries]
+        rows += (_row(chat, _SEEN) for chat in survey.inventory.chats.values())
+        self.cache.run(partial(self._save, family, state if is_final else "", rows))
+        return entries
+
+    def _state(self, trees: Sequence[LiveTree]) -> str:
+        files = [
+            (
+                tree.root.key,
+                tree.state,
+                tree.app.reader_version,
+                tree.unread,
+                {path: file.stamp for path, file in tree.files.items()},
+            )
+            for tree in trees
+        ]
+        return _digest([files, self._snapshots, self._dismissals, self._context.config.exclude])
+
+    def _load(self, family: str, state: str, database: apsw.Connection) -> list[Entry] | None:
+        with database:
+            if database.execute("SELECT state FROM families WHERE family = ?", [family]).get != state:
+                return None
+            query = """SELECT record, outline, snapshot, loss, standing FROM chats
+                WHERE family = ? AND standing != ?"""
+            rows = list(database.execute(query, [family, _SEEN]))
+        return [
+            Entry(_chat(record, outline), self._manifests.get(snapshot), loss, standing)
+            for record, outline, snapshot, loss, standing in rows
+        ]
+
+    def _seen(self, family: str, database: apsw.Connection) -> list[Chat]:
+        """None after a new snapshot, whose own catalogue is then the better one to go by."""
+        query = """SELECT record, outline FROM chats JOIN families USING (family)
+            WHERE family = ? AND standing = ? AND snapshots = ?"""
+        return [_chat(*row) for row in database.execute(query, [family, _SEEN, self._snapshots])]
+
+    def _save(self, family: str, state: str, rows: list[_Row], database: apsw.Connection) -> None:
+        with transaction(database):
+            database.execute("DELETE FROM chats WHERE family = ?", [family])
+            database.executemany("INSERT INTO chats VALUES (?, ?, ?, ?, ?, ?)", ((family, *r) for r in rows))
+            database.execute("REPLACE INTO families VALUES (?, ?, ?)", [family, state, self._snapshots])
+
+
+class _Listener(Progress):
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self.heard = progress, False
+
+    @contextmanager
+    def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
+        with self._progress.stage(title, total_bytes) as advance:
+            yield advance
+
+    def notice(self, text: str) -> None:
+        self.heard = True
+        self._progress.notice(text)
+
+
+def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry]:
+    """Each chat once, except that a chat which is partly lost also has its remainder."""
+    found: dict[ChatKey, Entry] = {}
+
+    def add(chats: dict[ChatKey, ListedChat], standing: Standing) -> None:
+        for key, listed in chats.items():
+            found.setdefault(key, Entry(listed.chat, listed.snapshot, listed.loss, standing))
+
+    add(chats_now(now, history.good_copies(history.manifests, tools)), "listed")
+    if history.manifests and history.dismissals.through(history.manifests[-1].host.id):
+        add(chats_now(now, _unforgotten(history, history.manifests, tools)), "dismissed")
+    latest = {manifest.host.id: manifest for manifest in history.in_order_of_time()}
+    for last in sorted(latest.values(), key=lambda manifest: -manifest.created):
+        if last not in history.manifests:
+            chats = chats_now(
+                history.inventory(last, tools), _unforgotten(history, history.up_to(last), tools)
+            )
+            forgotten = history.dismissals.forgotten_in(last)
+            add({key: listed for key, listed in chats.items() if key not in forgotten}, "elsewhere")
+    echoes = Echoes(entry.chat for entry in found.values())
+    for key, entry in found.items():
+        if entry.chat not in echoes:
+            yield entry
+            if entry.snapshot and key in now.chats:
+                yield Entry(now.chats[key], None, entry.loss, "remainder")
+
+
+def _unforgotten(
+    history: History, manifests: list[Manifest], tools: set[str]
+) -> dict[ChatKey, list[Version]]:
+    forgotten = {manifest.id: history.dismissals.forgotten_in(manifest) for manifest in manifests}
+    return {
+        key: kept
+        for key, versions in history.good_copies(manifests, tools, dismissed=True).items()
+        if (kept := [version for version in versions if key not in forgotten[version.manifest.id]])
+    }
+
+
+def _row(chat: Chat, standing: str, snapshot: str | None = None, loss: str | None = None) -> _Row:
+    outline = Outline().pack()
+    with suppress(RepositoryDamaged):  # its messages may still be readable
+        outline = chat.outline.packed()
+    return standing, snapshot, loss, jsontext.dumps(chat_to_record(chat, chat.outline.digest)), outline
+
+
+def _chat(record: bytes, outline: bytes) -> Chat:
+    fields = jsontext.loads(record)
+    return chat_from_record(fields, OutlineRef(fields["outline"], lambda: outline))
+
+
+def _digest(value: object) -> str:
+    return xxh3_128_hexdigest(jsontext.dumps(value))

@@ -1,0 +1,217 @@
+"""All chats with their labels, and their messages, for the length of one operation."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import apsw
+
+from backup_tool import __version__
+from backup_tool.apps.chat import Message, as_title
+from backup_tool.apps.registry import APPS
+from backup_tool.apps.view import View
+from backup_tool.engine.context import Context
+from backup_tool.engine.filters import ChatFilter, find_chat
+from backup_tool.engine.history import History
+from backup_tool.engine.inventory import NOW, Echoes
+from backup_tool.engine.stored import stored_view
+from backup_tool.engine.unattended.record import read_record
+from backup_tool.errors import RepositoryDamaged, Unreadable, describe_bug
+from backup_tool.library import projects
+from backup_tool.library.cache import CacheFile, transaction
+from backup_tool.library.entry import Choice, Entry, Sort, in_order
+from backup_tool.library.holdings import Holdings
+from backup_tool.library.labels import Labels
+from backup_tool.repo.repository import Repository
+from backup_tool.system import jsontext
+from backup_tool.system.lock import Access
+
+_FACTS = "CREATE TABLE facts (kind TEXT, name TEXT, version TEXT, value BLOB, PRIMARY KEY (kind, name))"
+_MESSAGES_THAT_TELL_THE_PROJECT = 400
+_FACTS_PER_COMMIT = 50
+
+
+class Library:
+    def __init__(self, history: History, repository: Repository | None) -> None:
+        self.history, self.context = history, history.context
+        self.repository = repository
+        self.labels = Labels(repository)
+        for message in repository.damaged_documents.values() if repository else ():
+            self.context.progress.notice(f"{message} It is ignored.")
+        self._holdings = Holdings(history, repository)
+        self._facts = CacheFile(self.context, "facts", _FACTS, __version__)
+        self._held: dict[str, Entry] = {}
+        self._stored_view: tuple[tuple[str, str], View] | None = None
+
+    def close(self) -> None:
+        self._holdings.cache.close()
+        self._facts.close()
+
+    def entries(self, snapshot: str | None = None, only: ChatFilter | None = None) -> list[Entry]:
+        """Those of a snapshot, or of `now`, or by default all, whatever their standing."""
+        only = only or ChatFilter()
+        if snapshot and snapshot.lower() != NOW:
+            manifest = self.history.find(snapshot)
+            chats = self.history.inventory(manifest, only.tools_to_read).chats.values()
+            echoes = Echoes(chats)
+            found = [Entry(chat, manifest) for chat in chats if chat not in echoes]
+        else:
+            found = self._holdings.of(only.apps)
+            if snapshot:
+                found = [Entry(entry.chat) for entry in found if entry.snapshot is None]
+        self._held.update((entry.name, entry) for entry in found)
+        return [self.labelled(entry) for entry in self._with_projects(found)]
+
+    def chats(
+        self, snapshot: str | None, choice: Choice, sort: Sort = "newest", *, everywhere: bool
+    ) -> list[Entry]:
+        shown = ("listed", "dismissed", "elsewhere") if everywhere else ("listed",)
+        return in_order(
+            choice.among(e for e in self.entries(snapshot, choice.only) if e.standing in shown), sort
+        )
+
+    def chosen(self, names: Sequence[str], choice: Choice, snapshot: str | None = None) -> list[Entry]:
+        """The named chats that pass the filters, or with no names all that pass."""
+        if names:
+            return choice.among(self.find_each(names, snapshot))
+        return self.chats(snapshot, choice, everywhere=True)
+
+    def find(self, name: str, snapshot: str | None = None) -> Entry:
+        return self.find_each([name], snapshot)[0]
+
+    def find_each(self, names: Iterable[str], snapshot: str | None = None) -> list[Entry]:
+        """By nickname, id, the start of one, or `tool:id`."""
+        names = self.labels.expand(names)
+        tools = {name.partition(":")[0].lower() for name in names}
+        only = ChatFilter(tuple(tools) if tools <= APPS.keys() else ())
+        by_key = {e.chat.key: e for e in self.entries(snapshot, only) if e.standing != "remainder"}
+        where = f"in {snapshot}" if snapshot else "on disk or in any snapshot"
+        keys = (find_chat(name, (entry.chat for entry in by_key.values()), where) for name in names)
+        return [by_key[key] for key in dict.fromkeys(keys)]
+
+    def labelled(self, entry: Entry) -> Entry:
+        key = entry.chat.key
+        nickname, tags = self.labels.nicknames.get(key), self.labels.tags_of(key)
+        is_current = (nickname, tags) == (entry.nickname, entry.tags)
+        return entry if is_current else replace(entry, nickname=nickname, tags=tags)
+
+    def view_of(self, entry: Entry) -> View:
+        tool = entry.chat.tool
+        if entry.snapshot is None:
+            return self._holdings.live_views[tool]
+        if self._stored_view is None or self._stored_view[0] != (entry.snapshot.id, tool):
+            view = stored_view(self.history.repository, entry.snapshot, tool)
+            self._stored_view = (entry.snapshot.id, tool), view
+        return self._stored_view[1]
+
+    def messages(self, entry: Entry) -> Iterator[Message]:
+        return APPS[entry.chat.tool].messages(self.view_of(entry), entry.chat)
+
+    def one_by_one(self, entries: Sequence[Entry], title: str) -> Iterator[Entry]:
+        """In the order that is cheapest to read, with progress."""
+        if not entries:
+            return
+        ordered = sorted(
+            entries, key=lambda e: (e.snapshot.id if e.snapshot else "", e.chat.tool, e.chat.store)
+        )
+        sizes = self._shares(ordered)
+        with self.context.progress.stage(title, sum(sizes)) as advance:
+            for entry, size in zip(ordered, sizes, strict=True):
+                yield entry
+                advance(size)
+
+    @contextmanager
+    def passing_over(self, entry: Entry) -> Iterator[None]:
+        """A chat that cannot be read costs a notice, and not the other chats."""
+        try:
+            yield
+        except (Unreadable, RepositoryDamaged) as error:
+            self.context.progress.notice(f"{entry.chat.key} is passed over. {error.message}")
+        except (LookupError, ValueError, TypeError, AttributeError, RuntimeError, StopIteration) as error:
+            self.context.progress.notice(
+                f"{entry.chat.key} is passed over ({describe_bug(error)}). Please report this bug."
+            )
+
+    def facts(
+        self, kind: str, entries: Sequence[Entry], title: str, read: Callable[[Entry], Any]
+    ) -> dict[str, Any]:
+        """A JSON value about each readable chat, by its `name`. It is read once for each version."""
+        if not entries:
+            return {}
+        query = "SELECT name, version, value FROM facts WHERE kind = ?"
+        rows = self._facts.run(lambda database: list(database.execute(query, [kind])))
+        cached = {(name, version): value for name, version, value in rows}
+        found = {e.name: jsontext.loads(value) for e in entries if (value := cached.get((e.name, e.version)))}
+        unsaved: list[tuple[str, str, str, bytes]] = []
+        for entry in self.one_by_one([entry for entry in entries if entry.name not in found], title):
+            with self.passing_over(entry):
+                found[entry.name] = read(entry)
+                unsaved.append((kind, entry.name, entry.version, jsontext.dumps(found[entry.name])))
+            if len(unsaved) == _FACTS_PER_COMMIT:
+                self._facts.run(partial(_save_facts, unsaved))
+                unsaved = []
+        if unsaved:
+            self._facts.run(partial(_save_facts, unsaved))
+        return found
+
+    def with_previews(self, entries: Sequence[Entry]) -> list[Entry]:
+        def first_prompt(entry: Entry) -> str:
+            return next((as_title(m.text) for m in self.messages(entry) if m.role == "user" and m.text), "")
+
+        found = self.facts("preview", entries, "Reading the first prompts", first_prompt)
+        return [replace(entry, preview=found.get(entry.name, "")) for entry in entries]
+
+    def drop_facts(self, names: Sequence[str]) -> None:
+        rows = [(name,) for name in names]
+        self._facts.run(lambda database: database.executemany("DELETE FROM facts WHERE name = ?", rows))
+
+    def _with_projects(self, entries: list[Entry]) -> list[Entry]:
+        def folder(entry: Entry) -> str | None:
+            return projects.folder_worked_in(islice(self.messages(entry), _MESSAGES_THAT_TELL_THE_PROJECT))
+
+        homeless = [entry for entry in entries if not entry.chat.project]
+        folders = self.facts("folder", homeless, "Working out projects", folder)
+        known = {entry.chat.project for entry in entries if entry.chat.project}
+        return [
+            replace(
+                entry, chat=replace(entry.chat, project=projects.among(known, found)), project_inferred=True
+            )
+            if (found := not entry.chat.project and folders.get(entry.name))
+            else entry
+            for entry in entries
+        ]
+
+    def _shares(self, entries: Sequence[Entry]) -> list[int]:
+        """Roughly how many bytes reading each takes: its tool's bytes, shared out by messages."""
+        messages = Counter[str]()
+        for entry in self._held.values():
+            messages[entry.chat.tool] += entry.chat.messages
+        views = self._holdings.live_views.items()
+        live = {tool: sum(file.size for tree in view for file in tree.files.values()) for tool, view in views}
+        return [
+            (entry.snapshot.tools[entry.chat.tool].size if entry.snapshot else live[entry.chat.tool])
+            * entry.chat.messages
+            // (messages[entry.chat.tool] or 1)
+            for entry in entries
+        ]
+
+
+@contextmanager
+def open_library(context: Context, access: Access, *, required: bool) -> Iterator[Library]:
+    """Reading works without a repository. A first label makes one, unless its drive is just unplugged."""
+    opening: AbstractContextManager[Repository | None]
+    if access is Access.READ:
+        opening = context.repository(access) if required else context.repository_if_any()
+    else:
+        opening = context.repository(access, create=not any(read_record(context).successes.values()))
+    with opening as repository, closing(Library(History(context, repository), repository)) as library:
+        yield library
+
+
+def _save_facts(rows: list[tuple[str, str, str, bytes]], database: apsw.Connection) -> None:
+    with transaction(database):
+        database.executemany("REPLACE INTO facts VALUES (?, ?, ?, ?)", rows)

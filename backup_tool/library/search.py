@@ -1,0 +1,145 @@
+"""Finding chats by their words."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from backup_tool.apps.chat import ChatKey
+from backup_tool.errors import BadUsage
+from backup_tool.library.entry import Choice, Entry, cache_name
+from backup_tool.library.index import SOURCES, Index, Layer, Scope, Source, index_file, with_index
+from backup_tool.library.library import Library
+from backup_tool.library.query import Query, Snippet
+from backup_tool.library.redaction import redact
+from backup_tool.library.transcript import redacted
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import to_iso
+
+ROLES: dict[str, tuple[Source, ...]] = {
+    "user": ("user",),
+    "assistant": ("assistant", "thinking"),
+    "system": ("system",),
+    "tool": ("tool",),
+}
+# What a person wrote or chose says more about a chat than what a program put there.
+_WEIGHTS: dict[Source, float] = {
+    "nickname": 3.0,
+    "title": 2.0,
+    "tag": 2.0,
+    "user": 1.2,
+    "assistant": 1.0,
+    "thinking": 0.8,
+    "tool": 0.6,
+    "project": 0.5,
+    "system": 0.4,
+}
+_BONUS_FOR_REPEATS = 0.1
+
+_Match = tuple[float, int, Entry]
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A chat, with the passage in it that matches best."""
+
+    entry: Entry
+    source: Source
+    """Who spoke, or which of the chat's labels matched."""
+    snippet: Snippet
+    message: int | None
+    """The message's number, from 1. None if a label matched."""
+    time: int | None
+    matches: int
+    score: float
+
+    def to_json(self) -> Json:
+        return self.entry.to_json() | {
+            "snippet": self.snippet.text,
+            "highlights": [list(span) for span in self.snippet.highlights],
+            "role": next((role for role, sources in ROLES.items() if self.source in sources), None),
+            "source": self.source,
+            "message": self.message,
+            "time": to_iso(self.time),
+            "matches": self.matches,
+            "score": self.score,
+        }
+
+
+@dataclass(frozen=True)
+class Search:
+    query: Query
+    choice: Choice
+    roles: Sequence[str] = ()
+    tool_output: bool = False
+    limit: int | None = None
+    redact: bool = False
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        for role in (role for role in self.roles if role not in ROLES):
+            raise BadUsage(f"There is no role called `{role}`.", f"The roles are: {', '.join(ROLES)}.")
+        return [source for role in self.roles for source in ROLES[role]] or SOURCES
+
+    @property
+    def layers(self) -> Sequence[Layer]:
+        return (
+            ("about", "messages", "tools")
+            if self.tool_output or "tool" in self.roles
+            else ("about", "messages")
+        )
+
+
+def search(library: Library, request: Search) -> list[Hit]:
+    choice, sources, everything = request.choice, request.sources, library.entries()
+    chosen = choice.among(everything)
+
+    def work(index: Index) -> list[Hit]:
+        index.update(request.layers, chosen, everything)
+        found: defaultdict[ChatKey, list[_Match]] = defaultdict(list)
+        with index.unchanging():
+            for layer in () if request.query.is_empty else request.layers:
+                scope = Scope(layer, chosen, sources, choice.since, choice.until)
+                for entry, matches in index.find(request.query.expression, scope):
+                    found[entry.chat.key] += (
+                        (score * _WEIGHTS[source], p, entry) for p, source, score in matches
+                    )
+            ranked = sorted(found.values(), key=lambda matches: (-_score(matches), -matches[0][2].time))
+            return list(islice(_hits(index, request, ranked), request.limit))
+
+    return with_index(library, work)
+
+
+def update_index(library: Library, *, tool_output: bool) -> None:
+    entries, layers = library.entries(), Search(Query(""), Choice({}), tool_output=tool_output).layers
+    with_index(library, lambda index: index.update(layers, entries, entries))
+
+
+def drop_forgotten(library: Library, keys: Iterable[ChatKey]) -> None:
+    """Now, and not at the next search, as the user wants their text gone."""
+    path = index_file(library).path
+    if path.parent.exists():
+        names = [name for key in keys for name in (cache_name(key), cache_name(key, "remainder"))]
+        library.entries()  # which rewrites the cached list
+        library.drop_facts(names)
+        if path.exists():
+            with_index(library, lambda index: index.drop(names))
+
+
+def _score(matches: Sequence[_Match]) -> float:
+    return max(match[0] for match in matches) * (1 + _BONUS_FOR_REPEATS * math.log(len(matches)))
+
+
+def _hits(index: Index, request: Search, ranked: Iterable[list[_Match]]) -> Iterator[Hit]:
+    query = request.query
+    for matches in ranked:
+        if query.needs_checking:
+            matches = [match for match in matches if query.matches(index.passage(match[1]).text)]
+        if matches:
+            # Of two equal passages, the one in the version that `show` gives.
+            _, best, entry = max(matches, key=lambda m: (m[0], m[2].standing != "remainder", -m[1]))
+            number, source, text, time = index.passage(best)
+            snippet = query.snippet(redact(text)[0] if request.redact else text)
+            entry = redacted(entry) if request.redact else entry
+            yield Hit(entry, source, snippet, number or None, time, len(matches), _score(matches))

@@ -1,0 +1,102 @@
+"""How much there is, by tool, project and month."""
+
+import time
+from collections import Counter, defaultdict
+from dataclasses import asdict, astuple, dataclass, field
+
+from backup_tool.apps.chat import Message, Spending
+from backup_tool.apps.registry import APPS
+from backup_tool.library.entry import Choice, Entry
+from backup_tool.library.library import Library
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import to_iso
+
+_LARGEST = 10
+
+
+@dataclass
+class Totals:
+    chats: int = 0
+    lost: int = 0
+    prompts: int = 0
+    messages: int = 0
+    size: int = 0
+    """Of the text, thinking and tool calls, in UTF-8. The apps' own files are larger."""
+    spending: Spending = field(default_factory=Spending)
+    updated: int | None = None
+    tools: set[str] = field(default_factory=set)
+
+    def add(self, entry: Entry, size: int, spending: Spending) -> None:
+        self.chats += 1
+        self.lost += entry.loss is not None
+        self.prompts += entry.chat.prompts
+        self.messages += entry.chat.messages
+        self.size += size
+        self.spending += spending
+        self.updated = max(self.updated or 0, entry.time) or None
+        self.tools.add(entry.chat.tool)
+
+    def to_json(self) -> Json:
+        counts = {name: getattr(self, name) for name in ("chats", "lost", "prompts", "messages")}
+        recorded = {name: round(amount, 6) or None for name, amount in asdict(self.spending).items()}
+        return (
+            counts
+            | {"bytes": self.size, "updated": to_iso(self.updated), "tools": sorted(self.tools)}
+            | recorded
+        )
+
+
+@dataclass(frozen=True)
+class Statistics:
+    total: Totals
+    tools: dict[str, Totals]
+    projects: dict[str | None, Totals]
+    months: dict[str | None, Totals]
+    """By the local month in which each chat began, as in `2026-03`."""
+    largest: list[tuple[Entry, int]]
+
+    def to_json(self) -> Json:
+        return {
+            "total": self.total.to_json(),
+            "tools": [{"tool": name} | totals.to_json() for name, totals in self.tools.items()],
+            "projects": [{"project": name} | totals.to_json() for name, totals in self.projects.items()],
+            "months": [{"month": name} | totals.to_json() for name, totals in self.months.items()],
+            "largest": [entry.to_json() | {"bytes": size} for entry, size in self.largest],
+        }
+
+
+def statistics(library: Library, choice: Choice, *, sizes: bool) -> Statistics:
+    def measure(entry: Entry) -> tuple[float, ...]:
+        spending = APPS[entry.chat.tool].spending(library.view_of(entry), entry.chat)
+        return sum(map(_size, library.messages(entry))), *astuple(spending)
+
+    entries, size_of = library.chats(None, choice, everywhere=False), Counter[str]()
+    measures = library.facts("measures", entries, "Measuring chats", measure) if sizes else {}
+    total, tools = Totals(), defaultdict[str, Totals](Totals)
+    projects, months = defaultdict[str | None, Totals](Totals), defaultdict[str | None, Totals](Totals)
+    for entry in entries:
+        size_of[entry.name], *spent = measures.get(entry.name, [0])
+        for totals in (total, tools[entry.chat.tool], projects[entry.chat.project], months[_month(entry)]):
+            totals.add(entry, size_of[entry.name], Spending(*spent))
+    largest = sorted(entries, key=lambda entry: -size_of[entry.name])[:_LARGEST]
+    return Statistics(
+        total,
+        dict(sorted(tools.items(), key=lambda item: -item[1].chats)),
+        dict(sorted(projects.items(), key=lambda item: -item[1].chats)),
+        dict(sorted(months.items(), key=lambda item: item[0] or "")),
+        [(entry, size_of[entry.name]) for entry in largest],
+    )
+
+
+def _month(entry: Entry) -> str | None:
+    start = entry.chat.created or entry.time
+    return time.strftime("%Y-%m", time.localtime(start / 1000)) if start else None
+
+
+def _size(message: Message) -> int:
+    texts = (
+        message.text,
+        message.thinking or "",
+        *(t for call in message.tools for t in (call.input, call.output)),
+    )
+    return sum(len(text) if text.isascii() else len(text.encode("utf-8", "replace")) for text in texts)

@@ -1,0 +1,121 @@
+"""One chat's messages, trimmed as asked, and an account of what was cut."""
+
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
+
+from backup_tool.apps.chat import Message, ToolCall
+from backup_tool.errors import BadUsage
+from backup_tool.library.entry import Entry
+from backup_tool.library.redaction import redact
+from backup_tool.system.jsontext import Json
+
+
+@dataclass(frozen=True)
+class Trim:
+    tools: bool = True
+    thinking: bool = True
+    max_messages: int | None = None
+    """Keep the first ones."""
+    max_length: int | None = None
+    """In characters, for each text, thought, tool input and tool output."""
+    redact: bool = False
+
+    def __post_init__(self) -> None:
+        if min(self.max_messages or 0, self.max_length or 0) < 0:
+            raise BadUsage("A limit cannot be negative.", "Give 0 or more.")
+
+
+WHOLE = Trim()
+
+
+@dataclass
+class Cuts:
+    messages: int = 0
+    tool_calls: int = 0
+    tool_results: int = 0
+    thoughts: int = 0
+    characters: int = 0
+    secrets: int = 0
+
+    def __add__(self, other: "Cuts") -> "Cuts":
+        return Cuts(**{name: count + getattr(other, name) for name, count in vars(self).items()})
+
+    def __str__(self) -> str:
+        """A sentence, or nothing if nothing was cut."""
+        counts = ((name.replace("_", " "), count) for name, count in vars(self).items() if count)
+        parts = [f"{count:,} {name.removesuffix('s') if count == 1 else name}" for name, count in counts]
+        return f"Left out: {', '.join(parts)}." if parts else ""
+
+    def to_json(self) -> Json:
+        return asdict(self)
+
+
+class Transcript(Iterator[Message]):
+    """It can be read once. `cuts` is complete at its end."""
+
+    def __init__(self, entry: Entry, messages: Iterable[Message], trim: Trim) -> None:
+        self._trim, self.cuts = trim, Cuts()
+        self.entry = redacted(entry) if trim.redact else entry
+        self.number = 0
+        """Of the last message that was given, counted from 1 in the whole chat."""
+        self._source, self._messages = messages, self._trimmed(messages)
+
+    def __next__(self) -> Message:
+        return next(self._messages)
+
+    def close(self) -> None:
+        """Let go of the app's files, if it was not read to its end."""
+        self._messages.close()
+        if isinstance(self._source, Generator):
+            self._source.close()
+
+    def _trimmed(self, messages: Iterable[Message]) -> Generator[Message, None, None]:
+        given = 0
+        for number, whole in enumerate(messages, 1):
+            if given == self._trim.max_messages:
+                self.cuts.messages += 1
+            elif message := self._without_parts(whole):
+                given, self.number = given + 1, number
+                yield self._with_texts_trimmed(message)
+
+    def _without_parts(self, message: Message) -> Message | None:
+        """None if nothing is left of it."""
+        kept = message
+        if not self._trim.tools and (message.tools or message.role == "tool"):
+            self.cuts.tool_calls += sum(bool(call.input or not call.output) for call in message.tools)
+            self.cuts.tool_results += (
+                sum(bool(call.output) for call in message.tools) or message.role == "tool"
+            )
+            kept = replace(kept, tools=(), text="" if message.role == "tool" else message.text)
+        if not self._trim.thinking and message.thinking:
+            self.cuts.thoughts += 1
+            kept = replace(kept, thinking=None)
+        return kept if kept is message or kept.text or kept.thinking or kept.tools else None
+
+    def _with_texts_trimmed(self, message: Message) -> Message:
+        if not self._trim.redact and self._trim.max_length is None:
+            return message
+        tools = tuple(ToolCall(c.name, self._text(c.input), self._text(c.output)) for c in message.tools)
+        thinking = message.thinking and self._text(message.thinking)
+        return replace(message, text=self._text(message.text), thinking=thinking, tools=tools)
+
+    def _text(self, text: str) -> str:
+        if self._trim.redact:  # first, as half a key is no longer recognisable
+            text, found = redact(text)
+            self.cuts.secrets += found
+        if (longest := self._trim.max_length) is None or len(text) <= longest:
+            return text
+        self.cuts.characters += len(text) - longest
+        return f"{text[:longest]} [… {len(text) - longest:,} more characters]"
+
+
+def redacted(entry: Entry) -> Entry:
+    """A title is often the start of the first prompt, so its last word may be a key that was cut short."""
+
+    def masked(line: str) -> str:
+        padded = line.removesuffix("…") + "0" * 60
+        is_cut_key = line.endswith("…") and not redact(padded)[0].endswith("0")
+        return redact(padded if is_cut_key else line)[0]
+
+    chat = replace(entry.chat, title=masked(entry.chat.title))
+    return replace(entry, chat=chat, preview=entry.preview and masked(entry.preview))

@@ -1,0 +1,115 @@
+"""One chat over time: its versions, and the messages that differ between two of them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from xxhash import xxh3_64_intdigest
+
+from backup_tool.apps.chat import Message
+from backup_tool.engine.diff import moments_to_compare
+from backup_tool.engine.inventory import NOW
+from backup_tool.errors import NotFound
+from backup_tool.library.entry import Entry
+from backup_tool.library.library import Library
+from backup_tool.library.transcript import Transcript, Trim
+from backup_tool.repo.manifest import Manifest
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+
+_EXCERPT = Trim(max_length=2000)
+
+
+@dataclass(frozen=True)
+class MessageChange:
+    change: Literal["removed", "changed", "added"]
+    number: int
+    """From 1: in the later version, or for a removed one in the earlier."""
+    message: Message
+    before: Message | None = None
+
+    def to_json(self) -> Json:
+        before = {"before": self.before.to_json()} if self.before else {}
+        return {"change": self.change, "number": self.number} | self.message.to_json() | before
+
+
+@dataclass(frozen=True)
+class ChatDiff:
+    entry: Entry
+    before: Manifest
+    after: Manifest | None
+    """None is the live disk."""
+    changes: list[MessageChange]
+    unchanged: int
+
+    @property
+    def has_removals(self) -> bool:
+        return any(change.change == "removed" for change in self.changes)
+
+    def to_json(self) -> Json:
+        return {
+            "chat": self.entry.to_json(),
+            "from": {"id": self.before.id},
+            "to": {"id": self.after.id if self.after else NOW},
+            "messages": [change.to_json() for change in self.changes],
+            "unchanged": self.unchanged,
+        }
+
+
+def versions(library: Library, name: str) -> list[Entry]:
+    """Oldest first, each in the last place that holds it."""
+    known = library.find(name)
+    key, history, found = known.chat.key, library.history, list[Entry]()
+    saved = (
+        Entry(chat, m)
+        for m in history.in_order_of_time()
+        if (chat := history.inventory(m, [key.tool]).chats.get(key))
+    )
+    for entry in (*saved, *filter(None, [_at(library, str(key), NOW)])):
+        if found and found[-1].chat.outline.digest == entry.chat.outline.digest:
+            found.pop()
+        found.append(library.labelled(entry))
+    return found
+
+
+def diff_chat(library: Library, name: str, first: str | None, second: str | None) -> ChatDiff:
+    first, second = moments_to_compare(library.history, first, second)
+    before, after = (
+        library.history.find(first),
+        None if second.lower() == NOW else library.history.find(second),
+    )
+    old = _at(library, name, first)
+    new = _at(library, str(old.chat.key) if old else name, second)
+    if (entry := new or old) is None:
+        raise NotFound(f"There is no chat {name} in {first} or in {second}.", "`chatbak chats` lists them.")
+    was, now = _digests(library, old), _digests(library, new)
+    differing = {key for key in was.keys() | now.keys() if was.get(key) != now.get(key)}
+    earlier = {message.id: (number, message) for number, message in _excerpts(library, old, differing)}
+    changes = [MessageChange("removed", *found) for key, found in earlier.items() if key not in now]
+    changes += (
+        MessageChange("changed", number, message, earlier[message.id][1])
+        if message.id in earlier
+        else MessageChange("added", number, message)
+        for number, message in _excerpts(library, new, differing)
+    )
+    return ChatDiff(entry, before, after, changes, len(now.keys() - differing))
+
+
+def _at(library: Library, name: str, moment: str) -> Entry | None:
+    with suppress(NotFound):
+        return library.find(name, moment)
+    return None
+
+
+def _digests(library: Library, entry: Entry | None) -> dict[str, int]:
+    def digest(message: Message) -> int:
+        return xxh3_64_intdigest(jsontext.dumps(replace(message, time=None, model=None).to_json()))
+
+    return {message.id: digest(message) for message in library.messages(entry)} if entry else {}
+
+
+def _excerpts(library: Library, entry: Entry | None, ids: set[str]) -> Iterator[tuple[int, Message]]:
+    if entry and ids:
+        messages = enumerate(Transcript(entry, library.messages(entry), _EXCERPT), 1)
+        yield from ((number, message) for number, message in messages if message.id in ids)

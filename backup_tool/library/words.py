@@ -1,0 +1,80 @@
+"""What counts as a word. The index and the queries both go through here.
+
+FTS5's own tokenizer does the cutting, as it is fast. Text is prepared so that it cuts in the right places.
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+TOKENIZER = "unicode61 remove_diacritics 0 categories 'L* N* M* So'"
+VERSION = f"1 {unicodedata.unidata_version}"
+"""Deleting from the index takes the very words that went in, so any change here needs a new index."""
+
+# Thai, Lao, Myanmar, Khmer, kana and Han, which are written without spaces, and emoji.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u3098\u309d-\u30fa\u30fc-\u30ff"
+    "\u3400-\u9fff\U00020000-\U0003ffff\u2600-\u27bf\U0001f000-\U0001faff"
+)
+_ONE_SIGN = re.compile(f"([{_UNSPACED}][\u3099\u309a]?)")
+_DROPPED = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\ufe00-\ufe0f\xad]")
+_STROKED = str.maketrans("øłđħıØŁĐĦ", "oldhiOLDH")
+_NOT_ASCII = re.compile("[^\x00-\x7f]+")
+_WORD = re.compile(r"[A-Za-z0-9\x80-\U0010ffff]+")
+_WITH_CAPITAL = re.compile(r"[A-Z0-9][A-Za-z0-9]*")
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z][a-z]+|[0-9]+|[a-z]+")
+_LANGUAGE = re.compile(r"(?<![a-z0-9])([a-z]{1,10})(\+\+|#)(?![a-z])")
+_SPELLED_OUT = {"++": "plusplus", "#": "sharp"}
+_LONGEST_IDENTIFIER = 64
+
+
+@lru_cache(maxsize=1 << 16)
+def without_accents(letter: str) -> str:
+    return _DROPPED.sub("", unicodedata.normalize("NFKD", letter)).translate(_STROKED)
+
+
+def fold(text: str, *, keep_case: bool = False) -> str:
+    """Letter by letter, so that a place in the result can be traced back."""
+    if not text.isascii():
+        text = _NOT_ASCII.sub(lambda run: "".join(map(without_accents, run[0])), text)
+    return text if keep_case else text.casefold()
+
+
+def spaced(text: str, *, keep_case: bool = False) -> str:
+    """Folded, and with each sign of a script that has no spaces as a word. A phrase then finds any run."""
+    text = fold(text, keep_case=keep_case)
+    if text.isascii():
+        return text
+    return _ONE_SIGN.sub(r" \1 ", _NOT_ASCII.sub(lambda run: "".join(map(_letter_or_space, run[0])), text))
+
+
+def words(text: str, *, keep_case: bool = False) -> list[str]:
+    return _WORD.findall(spaced(text, keep_case=keep_case))
+
+
+def hidden_words(text: str) -> str:
+    """What cutting at punctuation does not give: `user` and `username` in `getUserName`, and `C++`."""
+    text = fold(text, keep_case=True)
+    found = [*map(_tails, dict.fromkeys(_WITH_CAPITAL.findall(text)))]
+    if "++" in text or "#" in text:
+        found += languages(text)
+    return " ".join(found)
+
+
+def languages(text: str) -> list[str]:
+    """A word for each name such as `C++` or `F#`, which is nothing without its signs."""
+    return [name + _SPELLED_OUT[signs] for name, signs in _LANGUAGE.findall(text.lower())]
+
+
+@lru_cache(maxsize=1 << 16)
+def _tails(identifier: str) -> str:
+    """From each part to the end. As a query matches the start of a word, these cover every run of parts."""
+    parts = _PART.findall(identifier) if len(identifier) <= _LONGEST_IDENTIFIER else []
+    tails = ("".join(parts[start:]) for start in range(len(parts)))
+    return " ".join(dict.fromkeys((*tails, *(part for part in parts if len(part) == 2)))).lower()
+
+
+@lru_cache(maxsize=1 << 16)
+def _letter_or_space(letter: str) -> str:
+    category = unicodedata.category(letter)
+    return letter if category[0] in "LNM" or (category == "So" and _ONE_SIGN.match(letter)) else " "

@@ -1,0 +1,226 @@
+"""The tools. Their docstrings are what the assistant reads. None of them can write to an app."""
+
+import json
+import threading
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from backup_tool import Entry, Progress, Trim, read_page, redacted
+from backup_tool.api import Chatbak
+from backup_tool.library.entry import Where
+
+BUDGET = 20_000
+"""Characters in one answer, unless the assistant asks for another size of page."""
+
+Json = dict[str, Any]
+_Tool = Callable[..., Json]
+_Chat = Annotated[str, Field(description="A chat's id, the start of one, `tool:id`, or its nickname.")]
+_App = Annotated[str, Field(description="Only this app's chats, named as in the `tool` field of a chat.")]
+_Project = Annotated[str, Field(description="Only this project: its folder's full path or its name.")]
+_Day = Annotated[str, Field(description="A day, like 2026-03-31.")]
+_Limit = Annotated[int, Field(ge=1, le=200)]
+_Offset = Annotated[int, Field(ge=0, description="`next_offset` of the last answer.")]
+_FIELDS = (
+    "id",
+    "tool",
+    "title",
+    "project",
+    "updated",
+    "messages",
+    "nickname",
+    "tags",
+    "parent",
+    "lost",
+    "change",
+)
+_MOST_WARNINGS = 5
+
+
+class Notices(Progress):
+    """Kept for each thread, as calls can overlap."""
+
+    def __init__(self) -> None:
+        self._local = threading.local()
+
+    def notice(self, text: str) -> None:
+        vars(self._local).setdefault("texts", {})[text] = None
+
+    def take(self) -> list[str]:
+        return list(vars(self._local).pop("texts", ()))[:_MOST_WARNINGS]
+
+
+class Tools:
+    def __init__(self, chatbak: Chatbak, *, redact: bool) -> None:
+        self._chatbak, self._redact = chatbak, redact
+        self.reading: tuple[_Tool, ...] = (
+            *(self.search_chats, self.list_chats, self.get_chat),
+            *(self.list_projects, self.list_tags, self.list_lost_chats, self.preview_restore),
+        )
+        self.labelling: tuple[_Tool, ...] = (self.set_nickname, self.add_tags, self.remove_tags)
+
+    def search_chats(
+        self,
+        query: str,
+        tool: _App = "",
+        project: _Project = "",
+        tag: str = "",
+        role: Literal["", "user", "assistant", "system", "tool"] = "",
+        since: _Day = "",
+        until: _Day = "",
+        lost: bool = False,
+        case_sensitive: bool = False,
+        tool_output: bool = False,
+        limit: _Limit = 10,
+        offset: _Offset = 0,
+    ) -> Json:
+        """Find chats by their words, the best first, lost ones included.
+
+        All words must be in one message or title, so use few. "Double quotes" ask for an exact phrase.
+        Give a hit's `message` to get_chat to read from there.
+        """
+        hits = self._chatbak.search(
+            query,
+            roles=_given(role),
+            case_sensitive=case_sensitive,
+            tool_output=tool_output,
+            limit=offset + limit + 1,
+            redact=self._redact,
+            **_where(tool, project, tag, since, until, lost),
+        )
+        found = [
+            self._brief(hit.entry)
+            | {"source": hit.source, "message": hit.message, "snippet": hit.snippet.text}
+            | ({"snapshot": "now"} if hit.entry.standing == "remainder" else {})
+            for hit in hits
+        ]
+        return _part("hits", found, offset, limit)
+
+    def list_chats(
+        self,
+        tool: _App = "",
+        project: _Project = "",
+        tag: str = "",
+        since: _Day = "",
+        until: _Day = "",
+        sort: Literal["newest", "oldest", "messages"] = "newest",
+        limit: _Limit = 20,
+        offset: _Offset = 0,
+    ) -> Json:
+        """List chats of all apps: those on disk, and the lost ones."""
+        found = self._chatbak.chats(sort=sort, **_where(tool, project, tag, since, until))
+        return self._chats(found, offset, limit)
+
+    def get_chat(
+        self,
+        chat: _Chat,
+        message: Annotated[int, Field(ge=1, description="The number of the message to start at.")] = 1,
+        offset: Annotated[int, Field(ge=0, description="Where to go on in a message that was split.")] = 0,
+        max_characters: Annotated[int, Field(ge=500, le=3 * BUDGET)] = BUDGET,
+        include_tools: bool = False,
+        include_thinking: bool = False,
+        snapshot: Annotated[
+            str, Field(description="A snapshot's id, or `now`. By default the best copy.")
+        ] = "",
+    ) -> Json:
+        """Read one page of a chat. If there is a `next`, call again with its values to go on."""
+        trim = Trim(tools=include_tools, thinking=include_thinking, redact=self._redact)
+        with self._chatbak.show(chat, snapshot or None, trim=trim) as (entry, transcript):
+            page = read_page(transcript, max_characters, message, offset)
+        following = page.following and dict(zip(("message", "offset"), page.following, strict=True))
+        answer = {"chat": self._brief(entry), "text": page.text, "next": following}
+        return answer | ({"cut_so_far": str(transcript.cuts)} if str(transcript.cuts) else {})
+
+    def list_projects(self, tool: _App = "", limit: _Limit = 50, offset: _Offset = 0) -> Json:
+        """List the projects that have chats, the one with the most first."""
+        projects = self._chatbak.projects(sizes=False, tools=_given(tool))
+        fields = ("chats", "lost", "prompts", "updated", "tools")
+        found = [{"project": name} | _only(totals.to_json(), fields) for name, totals in projects.items()]
+        return _part("projects", found, offset, limit) | {"total": len(found)}
+
+    def list_tags(self, limit: _Limit = 200, offset: _Offset = 0) -> Json:
+        """List the tags in use, with the number of chats that have each."""
+        found = [{"tag": tag, "chats": chats} for tag, chats in self._chatbak.tags().items()]
+        return _part("tags", found, offset, limit) | {"total": len(found)}
+
+    def list_lost_chats(
+        self, tool: _App = "", project: _Project = "", limit: _Limit = 20, offset: _Offset = 0
+    ) -> Json:
+        """List the chats that are gone from their app, or cut short, and that a snapshot still holds."""
+        return self._chats(self._chatbak.chats(**_where(tool, project, lost=True)), offset, limit)
+
+    def preview_restore(
+        self,
+        chats: Sequence[_Chat] = (),
+        tool: _App = "",
+        project: _Project = "",
+        limit: _Limit = 20,
+        offset: _Offset = 0,
+    ) -> Json:
+        """Tell what restoring would do, by default for all lost chats. This writes nothing.
+
+        Only the user can restore, by running `chatbak restore` in a terminal.
+        """
+        plan = self._chatbak.restore(chats=chats, tools=_given(tool), projects=_given(project), dry_run=True)
+        found = [self._brief(Entry(o.chat)) | {"action": o.action, "detail": o.detail} for o in plan.chats]
+        facts = {
+            "total": len(found),
+            "writes": len(plan.changes),
+            "notes": plan.notes,
+            "applied": plan.applied,
+        }
+        return _part("chats", found, offset, limit) | facts
+
+    def set_nickname(self, chat: _Chat, nickname: str) -> Json:
+        """Give a chat a unique name that works in place of its id. An empty one removes it."""
+        return {"chat": self._brief(self._chatbak.set_nickname(chat, nickname or None))}
+
+    def add_tags(self, chats: list[_Chat], tags: list[str]) -> Json:
+        """Add tags to chats."""
+        result = self._chatbak.add_tags(tags, chats)
+        return self._labelled(result.chats, result.changed)
+
+    def remove_tags(self, chats: list[_Chat], tags: list[str]) -> Json:
+        """Take tags off chats."""
+        result = self._chatbak.remove_tags(tags, chats)
+        return self._labelled(result.chats, result.changed)
+
+    def _labelled(self, entries: Sequence[Entry], changed: int) -> Json:
+        return {"chats": self._chats(entries, 0, len(entries))["chats"], "changed": changed}
+
+    def _chats(self, entries: Sequence[Entry], offset: int, limit: int) -> Json:
+        found = [self._brief(entry) for entry in entries[: offset + limit + 1]]
+        return _part("chats", found, offset, limit) | {"total": len(entries)}
+
+    def _brief(self, entry: Entry) -> Json:
+        return _only((redacted(entry) if self._redact else entry).to_json(), _FIELDS)
+
+
+def _given(value: str) -> list[str]:
+    return [value] if value else []
+
+
+def _where(
+    tool: str, project: str, tag: str = "", since: str = "", until: str = "", lost: bool = False
+) -> Where:
+    return Where(
+        tools=_given(tool), projects=_given(project), tags=_given(tag), since=since, until=until, lost=lost
+    )
+
+
+def _only(fields: Json, names: Sequence[str]) -> Json:
+    return {name: fields[name] for name in names if fields[name]}
+
+
+def _part(name: str, items: Sequence[Json], offset: int, limit: int) -> Json:
+    """As many as were asked for and fit the budget, but at least one."""
+    taken: list[Json] = []
+    size = 0
+    for item in items[offset : offset + limit]:
+        size += len(json.dumps(item, ensure_ascii=False))
+        if taken and size > BUDGET:
+            break
+        taken.append(item)
+    end = offset + len(taken)
+    return {name: taken, "next_offset": end if end < len(items) else None}
