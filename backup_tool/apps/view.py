@@ -1,11 +1,12 @@
 """What apps read through. The live disk is a view and so is a snapshot."""
 
 import sys
+import time
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, BinaryIO, TypeVar, cast
 
@@ -19,6 +20,7 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.sqlite_errors import describe, is_corruption
 
 _SMALL_FILE = 64 << 20
+_TIMES_ITS_OPENING = 20
 _T = TypeVar("_T")
 
 
@@ -29,6 +31,14 @@ class File:
     modified_ns: int
     version: str
     """Equal versions mean equal content. Unequal ones prove nothing."""
+
+
+@dataclass(frozen=True)
+class _OpenDatabase:
+    path: str
+    connection: apsw.Connection
+    closer: ExitStack
+    until: float
 
 
 class Tree(ABC):
@@ -42,6 +52,8 @@ class Tree(ABC):
         self.left_out: set[str] = set()
         """Files and folders that are there, but excluded."""
         self.worked_out: dict[object, Any] = {}
+        self._keeps_open = False
+        self._kept: _OpenDatabase | None = None
 
     def store(self, path: str) -> Store:
         return Store(self.root.key, path)
@@ -69,11 +81,41 @@ class Tree(ABC):
     def database(self, path: str) -> Iterator[apsw.Connection]:
         """Raises `Unreadable`, also from within the block."""
         try:
-            with self._database(self.files[path]) as connection:
+            with self._kept_or_new(path) as connection:
                 yield connection
         except (apsw.Error, OSError) as error:
             (self.corrupt if is_corruption(error) else self.unread).setdefault(path, describe(error))
             raise self._unreadable(path, error) from error
+
+    @contextmanager
+    def keeping_open(self) -> Iterator[None]:
+        """For reading chat after chat. Opening a database can mean copying it.
+
+        One is kept in proportion to what opening it took, so a running app's is soon let go.
+        """
+        self._keeps_open = True
+        try:
+            yield
+        finally:
+            kept, self._kept, self._keeps_open = self._kept, None, False
+            if kept:
+                kept.closer.close()
+
+    @contextmanager
+    def _kept_or_new(self, path: str) -> Iterator[apsw.Connection]:
+        kept, self._kept, start = self._kept, None, time.monotonic()
+        if kept is None or kept.path != path or kept.until < start:
+            if kept:
+                kept.closer.close()
+            closer = ExitStack()
+            connection = closer.enter_context(self._database(self.files[path]))
+            kept = _OpenDatabase(
+                path, connection, closer, start + _TIMES_ITS_OPENING * (time.monotonic() - start)
+            )
+        with kept.closer:
+            yield kept.connection
+            if self._keeps_open and self._kept is None:
+                self._kept = replace(kept, closer=kept.closer.pop_all())
 
     def json_object(self, path: str) -> Json:
         """A small JSON file. Empty if it is absent or unusable."""

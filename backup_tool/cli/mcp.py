@@ -9,6 +9,8 @@ from backup_tool.cli.options import with_console
 from backup_tool.errors import MissingExtra
 from backup_tool.mcp.hosts import HOSTS, set_up
 
+_NO_SDK = MissingExtra("The MCP server", "mcp (2.4 or later)", "mcp")
+
 
 @click.group("mcp", invoke_without_command=True)
 @click.option("--no-redact", is_flag=True, help="Hand keys and tokens in chats to the assistant unmasked.")
@@ -23,9 +25,10 @@ def command(console: Console, no_redact: bool) -> None:
       chatbak mcp config claude-code
     """
     if click.get_current_context().invoked_subcommand is None:
-        _require_sdk()
-        from backup_tool.mcp.server import serve
-
+        try:
+            from backup_tool.mcp.server import serve
+        except ImportError as error:
+            raise _NO_SDK from error
         if console.can_ask:
             console.line(
                 "Waiting for an MCP client. `chatbak mcp config APP` tells how to set one up.", error=True
@@ -56,17 +59,10 @@ def config(console: Console, app: str) -> None:
     parent = click.get_current_context().parent
     options += ["--no-redact"] if parent and parent.params["no_redact"] else []
     result = set_up(app, [sys.executable, "-P", "-m", "backup_tool", "mcp", *options])
-    try:
-        _require_sdk()
-    except MissingExtra as error:
-        console.notice(f"{error.message} {error.hint}")
+    if find_spec("mcp") is None:
+        console.notice(f"{_NO_SDK.message} {_NO_SDK.hint}")
     if console.as_json:
         console.json(vars(result))
     else:
         console.line(result.advice, error=True)
         console.line(result.text)
-
-
-def _require_sdk() -> None:
-    if find_spec("mcp") is None or find_spec("mcp.server.mcpserver") is None:
-        raise MissingExtra("The MCP server", "mcp", "mcp")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -45,9 +45,11 @@ class Library:
         self._holdings = Holdings(history, repository)
         self._facts = CacheFile(self.context, "facts", _FACTS, __version__)
         self._held: dict[str, Entry] = {}
-        self._stored_view: tuple[tuple[str, str], View] | None = None
+        self._view: View = ()
+        self._view_name, self._open_databases = ("", ""), ExitStack()
 
     def close(self) -> None:
+        self._open_databases.close()
         self._holdings.cache.close()
         self._facts.close()
 
@@ -100,13 +102,15 @@ class Library:
         return entry if is_current else replace(entry, nickname=nickname, tags=tags)
 
     def view_of(self, entry: Entry) -> View:
-        tool = entry.chat.tool
-        if entry.snapshot is None:
-            return self._holdings.live_views[tool]
-        if self._stored_view is None or self._stored_view[0] != (entry.snapshot.id, tool):
-            view = stored_view(self.history.repository, entry.snapshot, tool)
-            self._stored_view = (entry.snapshot.id, tool), view
-        return self._stored_view[1]
+        tool, saved = entry.chat.tool, entry.snapshot
+        if self._view_name != (name := (saved.id if saved else NOW, tool)):
+            self._open_databases.close()
+            live = self._holdings.live_views
+            self._view = stored_view(self.history.repository, saved, tool) if saved else live[tool]
+            self._view_name = name
+            for tree in self._view:
+                self._open_databases.enter_context(tree.keeping_open())
+        return self._view
 
     def messages(self, entry: Entry) -> Iterator[Message]:
         return APPS[entry.chat.tool].messages(self.view_of(entry), entry.chat)

@@ -78,6 +78,11 @@ class ClaudeCode(Client):
         options = ["-p", "--allowedTools", "Bash,Write", "--output-format", "json", *resume, *flags]
         return self.chat_id_in(self.run(*options, stdin=prompt))
 
+    def tool_results(self, prompt, *flags):
+        """What the client hands to the model after running the tools that it asked for."""
+        self.say(prompt, None, *flags)
+        return [turn.text for turns in self.model.conversations for turn in turns if turn.role == "tool"]
+
     def type_chat(self, chat, name, prompt, *flags):
         """Hold a chat in the terminal, as only such chats are in the picker."""
         options = ["--session-id", chat, "--name", name, "--permission-mode", "acceptEdits", *flags]

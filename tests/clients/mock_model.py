@@ -1,7 +1,8 @@
 """A scripted stand-in for the Anthropic Messages and OpenAI Responses APIs, on loopback.
 
 A marker in the newest prompt chooses the reply: [shell] and [big] run a command that prints a little
-or a lot, [write] writes a file, and [agent] starts a subagent. Anything else gets "Mock reply to: ...".
+or a lot, [write] writes a file, [agent] starts a subagent, and [recall] searches through chatbak's
+MCP server. Anything else gets "Mock reply to: ...".
 """
 
 import json
@@ -76,6 +77,7 @@ def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
         "[write]": {
             "Write": {"file_path": "notes.txt", "content": note},
         },
+        "[recall]": {"mcp__chatbak__search_chats": {"query": "purple teapot"}},
         "[agent]": {
             "Agent": {**child, "subagent_type": "general-purpose", "run_in_background": False},
             "spawn_agent": {"message": CHILD_PROMPT},

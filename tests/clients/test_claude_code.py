@@ -96,3 +96,13 @@ def test_the_end_of_a_chat_starts_a_snapshot(world, claude, programs):
     chat = claude.say_and_await_a_snapshot(str(world.repo))
     assert world.texts(chat, "--snapshot", "latest")[0] == "one"
     assert world.json("snapshots")["snapshots"][0]["reason"] == "hook"
+
+
+def test_it_finds_a_lost_chat_through_the_mcp_server(world, claude):
+    gone = claude.say("The purple teapot is behind the door")
+    world.snapshot()
+    transcript(world, gone).unlink()
+    settings = write(world.folder / "mcp.json", world.run("mcp", "config", "claude-code").out)
+    flags = ("--mcp-config", str(settings), "--allowedTools", "mcp__chatbak__search_chats")
+    (result,) = claude.tool_results("Where was it? [recall]", *flags)
+    assert (gone in result, "teapot is behind the door" in result, "vanished" in result) == (True, True, True)

@@ -1,0 +1,222 @@
+import json
+import os
+import re
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from backup_tool.library.redaction import redact
+from tests.support.world import linux_only, tree, write
+from tests.test_cli import HOSTILE, on_a_terminal
+
+FORMATS = ("markdown", "json", "text", "html")
+KEY = "sk-ant-" + "a1B2" * 10
+
+
+@pytest.fixture
+def full(claude):
+    claude.chat("c", "the prompt")
+    claude.record("c", "assistant", [{"type": "thinking", "thinking": "the thought"}])
+    claude.record("c", "assistant", [{"type": "tool_use", "name": "Bash", "input": {"command": "the call"}}])
+    claude.record("c", "user", [{"type": "tool_result", "content": "the result"}])
+    claude.record("c", "assistant", [{"type": "text", "text": "the reply"}])
+
+
+def parts(text):
+    return re.findall(r"the (prompt|thought|call|result|reply)", text)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_each_format_keeps_everything_and_says_what_was_cut(world, full, form):
+    assert parts(world.run("show", "c", "--format", form).out) == [
+        "prompt",
+        "thought",
+        "call",
+        "result",
+        "reply",
+    ]
+    trimmed = world.run("show", "c", "--format", form, "--no-tools", "--no-thinking").out
+    assert parts(trimmed) == ["prompt", "reply"]
+    assert (
+        '"tool_calls": 1' if form == "json" else "Left out: 1 tool call, 1 tool result, 1 thought."
+    ) in trimmed
+
+
+def test_limits_and_the_resume_command(world, full):
+    out = world.run("show", "c", "--max-messages", "1", "--max-length", "3").out
+    assert "the [… 7 more characters]" in out
+    assert "Left out: 4 messages, 7 characters." in out
+    assert "Resume: claude --resume c  (in /p/api)" in out
+
+
+def test_one_chat_a_project_or_everything(world, claude):
+    for name, project in (("a", "/p/shop"), ("b", "/p/shop"), ("c", "/p/blog")):
+        claude.chat(name, project=project)
+    world.run("export", "a", "--to", file := world.folder / "a.json")
+    assert json.loads(file.read_bytes())["messages"][0]["text"] == "question a"
+    world.run("export", "--to", file, code=2)
+    world.run("export", "--project", "shop", "--to", world.folder / "shop")
+    assert [name[-3:] for name in tree(world.folder / "shop")] == [".md", ".md"]
+    for _ in range(2):
+        result = world.json("export", "--format", "html", "--to", world.folder / "all")
+    links = re.findall(r'href="\./([^"]+)"', Path(result["contents"]).read_text(encoding="utf-8"))
+    assert (len(links), {*links, "chats.html"}) == (3, set(tree(world.folder / "all")))
+
+
+def test_a_title_cannot_choose_a_path(world, cursor):
+    titles = ("../../x", "/etc/x", "C:\\x", "CON", "..", "日" * 300, "same", "SAME")
+    for number, title in enumerate(titles):
+        cursor.chat(f"../{number}", name=title, transcript=False)
+    paths = [Path(chat["path"]) for chat in world.json("export", "--to", world.folder / "out")["chats"]]
+    assert ({path.parent for path in paths}, len({path.name.lower() for path in paths})) == (
+        {world.folder / "out"},
+        8,
+    )
+    assert all(re.fullmatch(r"[\d-]+cursor-[\w-]+\.md", path.name) for path in paths)
+
+
+def test_chat_text_stays_text(world, claude):
+    claude.chat("c", HOSTILE, HOSTILE, title=False, project="/p/\x1b[31m\nx")
+    claude.chat("d", HOSTILE, title=False)
+    world.snapshot()
+    claude.delete("c")
+    commands = ["search markup", "similar d", "stats", "tag suggest", "chats --preview", "diff --chat c"]
+    for command in (*commands, *(f"show c --format {form}" for form in FORMATS)):
+        out = world.run(*command.split()).out
+        assert "[bold red]markup[/]" in out, command
+        assert out.replace("\n", "").isprintable(), command
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["<script>x</script>", "a <img src=//x>", "![a](//x)", "```py\nnever closed", "<!-- a", "[a]: //x"],
+)
+def test_markdown_holds_no_live_markup(world, claude, text):
+    claude.chat("c", text, "`<b>` is **bold**", title=False)
+    markdown = world.run("show", "c", "--format", "markdown").out
+    html = MarkdownIt().render(markdown)
+    assert set(re.findall(r"<([^/\s>]+)", html)) == {"h1", "h2", "ul", "li", "pre", "code", "p", "strong"}
+    assert (text in markdown, "<code>&lt;b&gt;</code> is <strong>bold</strong>" in html) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        (f"use {KEY}.", "use *."),
+        ("a\\nghp_" + "x" * 36, "a\\n*"),
+        ("AKIA" + "A7" * 8, "*"),
+        ("Authorization: Bearer abc123def456ghi789", "Authorization: Bearer *"),
+        ("postgres://ada:hunter2@db/x", "postgres://ada:*@db/x"),
+        ('{\\"api_key\\": \\"correcthorse\\"}', '{\\"api_key\\": \\"*\\"}'),
+        ("DB_PASSWORD=correcthorse\nX=1", "DB_PASSWORD=*\nX=1"),
+        ("-----BEGIN RSA PRIVATE KEY-----\nMIIE+/=\n-----END RSA PRIVATE KEY----- ok", "* ok"),
+        ("eyJhbGciOiJIUzI1.eyJzdWIiOiIx.c2ln", "*"),
+        ("token = read_token_v2(path); task-management-for-2026-plans; max_tokens=100000000", None),
+        ("the bearer authentication scheme; password: string", None),
+    ],
+)
+def test_redaction(text, left):
+    assert redact(text) == ((left.replace("*", "[REDACTED]"), 1) if left else (text, 0))
+
+
+def test_no_piece_of_a_key_is_left_in_a_redacted_export(world, claude):
+    claude.chat("whole", KEY, title=False)
+    claude.chat("cut", "w " * 40 + KEY, title=False)
+    claude.record("cut", "user", [{"type": "tool_result", "content": KEY}])
+    result = world.json(
+        "export", "--redact", "--max-length", "20", "--format", "html", "--to", world.folder / "out"
+    )
+    assert (result["cut"]["secrets"], "a1b2" in repr([result, tree(world.folder / "out")]).lower()) == (
+        3,
+        False,
+    )
+
+
+def test_which_messages_differ(world, claude):
+    claude.chat("c", "same", "before", "dropped")
+    world.snapshot()
+    kept = claude.paths["c"].read_text().replace("before", "after").splitlines(keepends=True)[:-1]
+    claude.paths["c"].write_text("".join(kept))
+    claude.say("c", "new", after=2)
+    world.snapshot()
+    result = world.json("diff", "--chat", "c", "--check", code=4)
+    assert [(m["change"], m["number"], m["text"]) for m in result["messages"]] == [
+        ("removed", 3, "dropped"),
+        ("changed", 2, "after"),
+        ("added", 3, "new"),
+    ]
+    assert "- Assistant: before\n+ Assistant: after" in world.run("diff", "--chat", "c").out
+    assert world.json("diff", "latest", "--chat", "c")["unchanged"] == 3
+    assert [entry.snapshot is None for entry in world.api().versions("c")] == [False, True]
+
+
+@linux_only
+@pytest.mark.slow
+def test_a_terminal_gets_a_pager_highlights_and_a_bar(world, full):
+    pager = write(world.folder / "pager", "#!/bin/sh\nsed 's/^/paged:/'\n")
+    pager.chmod(0o755)
+    assert "paged:the prompt" in on_a_terminal("show", "c", PAGER=str(pager))[1]
+    assert "paged:" not in on_a_terminal("show", "c", "--no-pager", PAGER=str(pager))[1]
+    first, second = (on_a_terminal("search", "reply")[1] for _ in range(2))
+    assert ("Indexing chats" in first, "Indexing chats" in second, "\x1b[1mreply" in second) == (
+        True,
+        False,
+        True,
+    )
+
+
+@pytest.fixture
+def server():
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{http.server_port}", asked
+        http.shutdown()
+
+
+@linux_only
+@pytest.mark.slow
+def test_in_chromium_the_page_runs_nothing_and_fetches_nothing(world, claude, server, program):
+    url, asked = server
+    mark = "document.documentElement.dataset.ran=1"
+    attack = (
+        f"</title></pre></div><script>{mark}</script><img src='{url}/img' onerror='{mark}'>"
+        f"<script src='{url}/script'></script><link rel=stylesheet href='{url}/style'>"
+        f"<iframe src='{url}/frame'></iframe><svg onload='{mark}'></svg>\n\n![x]({url}/markdown) "
+        f"[x](javascript:{mark}) <{url}/link>\n\n```\"><img src='{url}/fence'>\nx\n```\n\n**bold**"
+    )
+    claude.chat("c", attack, attack, title=False, project=attack, folder="p")
+    blocks = [{"type": "thinking", "thinking": attack}, {"type": "tool_use", "name": attack, "input": attack}]
+    claude.record("c", "assistant", blocks)
+    claude.record("c", "user", [{"type": "tool_result", "content": attack}])
+    world.run("export", "c", "--to", page := world.folder / "chat.html")
+
+    def opened(path):
+        flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        flags += "--disable-component-update --disable-sync --virtual-time-budget=2000 --dump-dom"
+        command = [program("chromium"), *flags.split(), *["--no-sandbox"] * (os.geteuid() == 0)]
+        command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        command += [f"--user-data-dir={world.folder / 'browser'}", path.as_uri()]
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
+
+    without_policy = re.sub("<meta http-equiv[^>]*>", "", page.read_text(encoding="utf-8"))
+    for path in (page, write(world.folder / "no-policy.html", without_policy)):
+        dom = opened(path)
+        assert ("data-ran" in dom, asked) == (False, [])
+        assert ("<strong>bold</strong>" in dom, f"&lt;script&gt;{mark}" in dom) == (True, True)
+    # The same text, unescaped, shows that this test would notice.
+    assert "data-ran" in opened(write(world.folder / "raw.html", attack))
+    assert {"/img", "/script"} <= set(asked)

@@ -1,0 +1,108 @@
+import asyncio
+import json
+import os
+import sys
+import tomllib
+
+import pytest
+
+from tests.support.world import tree
+
+KEY = "sk-ant-" + "a1B2" * 10
+
+
+def talk(world, conversation):
+    """Start the server as `mcp config` says, and hand `conversation` a way to call its tools."""
+    from mcp import Client, StdioServerParameters
+
+    server = json.loads(world.run("mcp", "config", "cursor").out)["mcpServers"]["chatbak"]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("CHATBAK_")}
+
+    async def main():
+        async with Client(StdioServerParameters(**server, env=env)) as client:
+
+            async def call(name, **arguments):
+                result = await client.call_tool(name, arguments)
+                (block,) = result.content
+                return {"error": block.text} if result.is_error else json.loads(block.text)
+
+            await conversation(call, (await client.list_tools()).tools)
+
+    asyncio.run(main())
+
+
+@pytest.mark.slow
+def test_every_tool_over_stdio(world, claude):
+    claude.chat("gone", f"the purple teapot {KEY} \x1b[2J\x9b", "found it", title=False)
+    claude.chat("stays", project="/p/blog")
+    world.snapshot()
+    claude.delete("gone")
+    files = tree(world.home)
+
+    async def conversation(call, tools):
+        writers = {tool.name for tool in tools if not tool.annotations.read_only_hint}
+        assert (len(tools), writers) == (10, {"set_nickname", "add_tags", "remove_tags"})
+        (hit,) = (await call("search_chats", query="purple teapot", role="user"))["hits"]
+        assert (hit["id"], hit["lost"], hit["message"], "a1B2" in str(hit)) == ("gone", True, 1, False)
+        first = await call("list_chats", limit=1)
+        second = await call("list_chats", limit=1, offset=first["next_offset"])
+        assert (first["chats"][0]["id"], second["chats"][0]["id"], second["next_offset"]) == (
+            "stays",
+            "gone",
+            None,
+        )
+        assert (await call("set_nickname", chat="gone", nickname="teapot"))["chat"]["nickname"] == "teapot"
+        page = await call("get_chat", chat="teapot")
+        assert (
+            page["text"] == "[1] You: the purple teapot [REDACTED] \ufffd[2J\ufffd\n[2] Assistant: found it\n"
+        )
+        assert (await call("add_tags", chats=["teapot", "stays"], tags=["a", "b"]))["changed"] == 2
+        assert (await call("remove_tags", chats=["stays"], tags=["b"]))["changed"] == 1
+        assert (await call("list_tags"))["tags"] == [{"tag": "a", "chats": 2}, {"tag": "b", "chats": 1}]
+        assert {each["project"] for each in (await call("list_projects"))["projects"]} == {
+            "/p/api",
+            "/p/blog",
+        }
+        assert [chat["id"] for chat in (await call("list_lost_chats"))["chats"]] == ["gone"]
+        plan = await call("preview_restore", chats=["teapot"])
+        assert (plan["chats"][0]["action"], plan["writes"], plan["applied"]) == ("restore", 1, False)
+        assert "There is no chat nope" in (await call("get_chat", chat="nope"))["error"]
+        assert "error" in await call("add_tags", chats=[], tags=["all"])
+        assert "error" in await call("get_chat", chat="gone", max_characters=10**9)
+
+    talk(world, conversation)
+    assert tree(world.home) == files
+
+
+@pytest.mark.slow
+def test_a_long_chat_comes_in_pages(world, claude):
+    texts = ["short", "日" * 5000, *(f"message {number}" for number in range(300))]
+    claude.chat("long", *texts)
+
+    async def conversation(call, _tools):
+        pages = [await call("get_chat", chat="long", max_characters=2000)]
+        while pages[-1]["next"]:
+            pages.append(await call("get_chat", chat="long", max_characters=2000, **pages[-1]["next"]))
+        assert max(len(page["text"]) for page in pages) == 2000
+        assert [line.partition(": ")[2] for line in "".join(p["text"] for p in pages).splitlines()] == texts
+
+    talk(world, conversation)
+
+
+def test_the_set_up_for_each_app(world):
+    def printed(app):
+        return world.run("mcp", "config", app).out
+
+    servers = [json.loads(printed(app))["mcpServers"] for app in ("cursor", "claude-code", "claude-desktop")]
+    servers += [json.loads(printed("vscode"))["servers"], tomllib.loads(printed("codex"))["mcp_servers"]]
+    for server in (each["chatbak"] for each in servers):
+        assert (server["command"], server["args"][3:6]) == (
+            sys.executable,
+            ["mcp", "--repo", str(world.repo)],
+        )
+
+
+def test_without_the_sdk_the_error_says_how_to_get_it(world, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp.server.mcpserver", None)
+    monkeypatch.delitem(sys.modules, "backup_tool.mcp.server", raising=False)
+    assert "[mcp]" in world.json("mcp", code=1)["error"]["hint"]
