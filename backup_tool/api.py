@@ -39,7 +39,7 @@ from backup_tool.engine.undo import undo
 from backup_tool.engine.unpack import Unpacked, unpack
 from backup_tool.engine.verify import Verification, verify
 from backup_tool.errors import BadUsage, ChatbakError, ScheduleFailed
-from backup_tool.library.entry import Choice, Entry, Sort, Where, several
+from backup_tool.library.entry import Entry, Filters, Sort, Where, several
 from backup_tool.library.export import Export, Format, export
 from backup_tool.library.labelling import Tagging, count_tags, set_nickname, set_tags
 from backup_tool.library.labels import Labels
@@ -190,7 +190,7 @@ class Chatbak:
         `everywhere` adds the dismissed ones and those of other hosts.
         """
         with self._library(snapshot) as library:
-            found = library.chats(snapshot, Choice(where), sort, everywhere=everywhere)
+            found = library.chats(snapshot, Filters(where), sort, everywhere=everywhere)
             return library.with_previews(found) if previews else found
 
     @contextmanager
@@ -218,7 +218,7 @@ class Chatbak:
         """The chats that hold these words, the best first. Any text is a valid query."""
         words = Query(query, case_sensitive=case_sensitive)
         with self._library() as library:
-            return search(library, Search(words, Choice(where), several(roles), tool_output, limit, redact))
+            return search(library, Search(words, Filters(where), several(roles), tool_output, limit, redact))
 
     def update_index(self, *, tool_output: bool = False) -> None:
         """Do now what the next `search` would have to do first."""
@@ -227,7 +227,7 @@ class Chatbak:
 
     def similar(self, chat: str, *, limit: int | None = 10, **where: Unpack[Where]) -> list[Similar]:
         with self._library() as library:
-            return similar(library, library.find(chat), Choice(where), limit)
+            return similar(library, library.find(chat), Filters(where), limit)
 
     def export(
         self,
@@ -241,7 +241,7 @@ class Chatbak:
     ) -> Export:
         """Write chats, by default all, into a folder. One chat can go to a file such as `chat.html`."""
         with self._library(snapshot) as library:
-            entries = library.chosen(several(chats), Choice(where), snapshot)
+            entries = library.chosen(several(chats), Filters(where), snapshot)
             return export(library, entries, _absolute(to), form, trim)
 
     def versions(self, chat: str) -> list[Entry]:
@@ -262,22 +262,22 @@ class Chatbak:
     def add_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
         """To the named chats, or to all that pass the filters."""
         with self._library(access=Access.WRITE) as library:
-            return set_tags(library, several(names), several(chats), Choice(where), present=True)
+            return set_tags(library, several(names), several(chats), Filters(where), present=True)
 
     def remove_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
         with self._library(access=Access.WRITE) as library:
-            return set_tags(library, several(names), several(chats), Choice(where), present=False)
+            return set_tags(library, several(names), several(chats), Filters(where), present=False)
 
     def tags(self, chats: Iterable[str] = (), **where: Unpack[Where]) -> dict[str, int]:
         """Each tag with its number of chats, the most used first."""
         with self._library() as library:
-            return count_tags(library.chosen(several(chats), Choice(where)))
+            return count_tags(library.chosen(several(chats), Filters(where)))
 
     def suggest_tags(
         self, chats: Iterable[str] = (), *, limit: int = 5, **where: Unpack[Where]
     ) -> list[Suggestion]:
         with self._library() as library:
-            return suggest_tags(library, library.chosen(several(chats), Choice(where)), limit)
+            return suggest_tags(library, library.chosen(several(chats), Filters(where)), limit)
 
     def labels(self) -> Labels:
         """The nicknames and tags as the repository has them. This reads no chat, so it is quick."""
@@ -287,11 +287,11 @@ class Chatbak:
     def projects(self, *, sizes: bool = True, **where: Unpack[Where]) -> dict[str | None, Totals]:
         """By folder, the most chats first. Without `sizes` no message is read, and bytes and tokens are 0."""
         with self._library() as library:
-            return statistics(library, Choice(where), sizes=sizes).projects
+            return statistics(library, Filters(where), sizes=sizes).projects
 
     def stats(self, **where: Unpack[Where]) -> Statistics:
         with self._library() as library:
-            return statistics(library, Choice(where), sizes=True)
+            return statistics(library, Filters(where), sizes=True)
 
     def restore(
         self,

@@ -1,5 +1,6 @@
 """The `chatbak` command, and the one place where errors become messages and exit codes."""
 
+import gc
 import io
 import os
 import signal
@@ -110,4 +111,6 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):  # a title must not stop a console that cannot show it
             stream.reconfigure(errors="replace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # the process is ending, so a last search for garbage would only keep the user waiting
+    sys.exit(code)

@@ -134,7 +134,7 @@ class LiveTree(Tree):
         while waiting:
             folder = waiting.pop()
             try:
-                with os.scandir(self.root.path / folder) as listing:
+                with os.scandir(os.path.join(self.root.path, folder)) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
             except (FileNotFoundError, NotADirectoryError):
                 continue

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypedDict
 
 from xxhash import xxh3_64_hexdigest
@@ -34,7 +35,7 @@ class Entry(ListedChat):
     preview: str | None = None
     """The start of the first prompt, if it was asked for."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         """What the caches file it under."""
         return cache_name(self.chat.key, self.standing)
@@ -81,7 +82,7 @@ class Where(TypedDict, total=False):
     until: str | None
 
 
-class Choice:
+class Filters:
     def __init__(self, where: Where) -> None:
         if unknown := sorted(where.keys() - Where.__annotations__.keys()):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Literal, NamedTuple, TypeVar, get_args
 
 import apsw
@@ -25,6 +24,8 @@ Layer = Literal["about", "messages", "tools"]
 SOURCES: tuple[Source, ...] = get_args(Source)
 _T = TypeVar("_T")
 _SECONDS_PER_COMMIT = 2
+TOO_MANY_TO_SCORE = 10_000
+"""Words in this many passages say little about any one, so chats are ranked by how often they have them."""
 
 # A passage's id is its document's id, its message's number and its source, so filters need no join.
 _DOCUMENT_SHIFT, _SOURCE_BITS = 32, 4
@@ -43,6 +44,14 @@ class Passage(NamedTuple):
     source: Source
     text: str
     time: int | None = None
+
+
+class Match(NamedTuple):
+    entry: Entry
+    passage: int
+    source: Source
+    score: float
+    passages: int
 
 
 @dataclass(frozen=True)
@@ -88,22 +97,28 @@ class Index:
                         self._delete(layer, passage)
         self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
-    def find(self, expression: str, scope: Scope) -> Iterator[tuple[Entry, list[tuple[int, Source, float]]]]:
-        """By chat, the id, source and score of each passage that matches. With no expression, all."""
+    def find(self, expression: str, scope: Scope, *, every: bool) -> Iterator[Match]:
+        """With no expression, all passages match. Unless `every` one is needed, one may stand for many."""
         documents, table = self._documents(scope.layer, scope.entries), scope.layer
         sources = ", ".join(str(SOURCES.index(source)) for source in scope.sources)
-        query = f"""SELECT rowid, {f"-bm25({table}, 1, 0.5)" if expression else "1.0"}
-            FROM {f"{table}(:expression)" if expression else "passages"} AS found
-            WHERE rowid >> {_DOCUMENT_SHIFT} IN (SELECT value FROM json_each(:documents))
-            AND rowid % {1 << _SOURCE_BITS} IN ({sources})"""
+        document, source = f"rowid >> {_DOCUMENT_SHIFT}", f"rowid % {1 << _SOURCE_BITS}"
+        rows = f"""FROM {f"{table}(:expression)" if expression else "passages"} AS found
+            WHERE {document} IN (SELECT value FROM json_each(:documents)) AND {source} IN ({sources})"""
         if scope.since or scope.until:
-            query += """ AND (SELECT ifnull(time BETWEEN :since AND :until, true)
+            rows += """ AND (SELECT ifnull(time BETWEEN :since AND :until, true)
                 FROM passages WHERE id = found.rowid)"""
         values = {"expression": expression, "documents": jsontext.dumps(list(documents)).decode()}
-        period = {"since": scope.since or 0, "until": scope.until or 1 << 62}
-        rows = self._database.execute(query, values | period)
-        for document, found in groupby(rows, lambda row: row[0] >> _DOCUMENT_SHIFT):
-            yield documents[document], [(p, SOURCES[p % (1 << _SOURCE_BITS)], score) for p, score in found]
+        bound = values | {"since": scope.since or 0, "until": scope.until or 1 << 62}
+        sample = f"SELECT count(*) FROM (SELECT 1 {rows} LIMIT {TOO_MANY_TO_SCORE})"
+        if expression and self._database.execute(sample, bound).get < TOO_MANY_TO_SCORE:
+            query = f"SELECT rowid, -bm25({table}, 1, 0.5), 1 {rows}"
+        elif every:
+            query = f"SELECT rowid, 1.0, 1 {rows}"
+        else:
+            query = f"SELECT min(rowid), 1.0, count(*) {rows} GROUP BY {document}, {source}"
+        for passage, score, count in self._database.execute(query, bound):
+            entry = documents[passage >> _DOCUMENT_SHIFT]
+            yield Match(entry, passage, SOURCES[passage % (1 << _SOURCE_BITS)], score, count)
 
     def unchanging(self) -> AbstractContextManager[object]:
         """Within this, another process's updates are not seen."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import BadUsage
-from backup_tool.library.entry import Choice, Entry
+from backup_tool.library.entry import Entry, Filters
 from backup_tool.library.labels import as_nickname, as_tag
 from backup_tool.library.library import Library
 from backup_tool.system.jsontext import Json
@@ -34,12 +34,12 @@ def set_nickname(library: Library, chat: str, nickname: str | None) -> Entry:
 
 
 def set_tags(
-    library: Library, tags: Iterable[str], names: Sequence[str], choice: Choice, *, present: bool
+    library: Library, tags: Iterable[str], names: Sequence[str], filters: Filters, *, present: bool
 ) -> Tagging:
     spelled = list(dict.fromkeys(map(as_tag, tags)))
-    if not spelled or not (names or choice):
+    if not spelled or not (names or filters):
         raise BadUsage("That takes a tag, and chats to apply it to.", "Name a chat, or give a filter.")
-    entries, now = library.chosen(names, choice), library.context.machine.now_ms()
+    entries, now = library.chosen(names, filters), library.context.machine.now_ms()
     changed = library.labels.set_tags((entry.chat.key for entry in entries), spelled, now, present=present)
     return Tagging(list(map(library.labelled, entries)), len(changed))
 

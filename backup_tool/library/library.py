@@ -23,7 +23,7 @@ from backup_tool.engine.unattended.record import read_record
 from backup_tool.errors import RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library import projects
 from backup_tool.library.cache import CacheFile, transaction
-from backup_tool.library.entry import Choice, Entry, Sort, in_order
+from backup_tool.library.entry import Entry, Filters, Sort, in_order
 from backup_tool.library.holdings import Holdings
 from backup_tool.library.labels import Labels
 from backup_tool.repo.repository import Repository
@@ -69,18 +69,18 @@ class Library:
         return [self.labelled(entry) for entry in self._with_projects(found)]
 
     def chats(
-        self, snapshot: str | None, choice: Choice, sort: Sort = "newest", *, everywhere: bool
+        self, snapshot: str | None, filters: Filters, sort: Sort = "newest", *, everywhere: bool
     ) -> list[Entry]:
         shown = ("listed", "dismissed", "elsewhere") if everywhere else ("listed",)
         return in_order(
-            choice.among(e for e in self.entries(snapshot, choice.only) if e.standing in shown), sort
+            filters.among(e for e in self.entries(snapshot, filters.only) if e.standing in shown), sort
         )
 
-    def chosen(self, names: Sequence[str], choice: Choice, snapshot: str | None = None) -> list[Entry]:
+    def chosen(self, names: Sequence[str], filters: Filters, snapshot: str | None = None) -> list[Entry]:
         """The named chats that pass the filters, or with no names all that pass."""
         if names:
-            return choice.among(self.find_each(names, snapshot))
-        return self.chats(snapshot, choice, everywhere=True)
+            return filters.among(self.find_each(names, snapshot))
+        return self.chats(snapshot, filters, everywhere=True)
 
     def find(self, name: str, snapshot: str | None = None) -> Entry:
         return self.find_each([name], snapshot)[0]

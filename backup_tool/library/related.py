@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from backup_tool.library import words
-from backup_tool.library.entry import Choice, Entry
+from backup_tool.library.entry import Entry, Filters
 from backup_tool.library.index import Index, with_index
 from backup_tool.library.library import Library
 from backup_tool.library.redaction import redact
@@ -54,11 +54,11 @@ class _KeyWord:
     counts: dict[str, int]
 
 
-def similar(library: Library, entry: Entry, choice: Choice, limit: int | None) -> list[Similar]:
+def similar(library: Library, entry: Entry, filters: Filters, limit: int | None) -> list[Similar]:
     def work(index: Index) -> list[Similar]:
         statistics = _Statistics(library, index)
         found = statistics.neighbours(entry, statistics.key_words(entry))
-        wanted = {each.name for each in choice.among(neighbour.entry for neighbour in found)}
+        wanted = {each.name for each in filters.among(neighbour.entry for neighbour in found)}
         return [neighbour for neighbour in found if neighbour.entry.name in wanted][:limit]
 
     return with_index(library, work)

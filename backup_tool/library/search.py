@@ -8,8 +8,8 @@ from itertools import islice
 
 from backup_tool.apps.chat import ChatKey
 from backup_tool.errors import BadUsage
-from backup_tool.library.entry import Choice, Entry, cache_name
-from backup_tool.library.index import SOURCES, Index, Layer, Scope, Source, index_file, with_index
+from backup_tool.library.entry import Entry, Filters, cache_name
+from backup_tool.library.index import SOURCES, Index, Layer, Match, Scope, Source, index_file, with_index
 from backup_tool.library.library import Library
 from backup_tool.library.query import Query, Snippet
 from backup_tool.library.redaction import redact
@@ -36,8 +36,6 @@ _WEIGHTS: dict[Source, float] = {
     "system": 0.4,
 }
 _BONUS_FOR_REPEATS = 0.1
-
-_Match = tuple[float, int, Entry]
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Hit:
 @dataclass(frozen=True)
 class Search:
     query: Query
-    choice: Choice
+    filters: Filters
     roles: Sequence[str] = ()
     tool_output: bool = False
     limit: int | None = None
@@ -92,27 +90,25 @@ class Search:
 
 
 def search(library: Library, request: Search) -> list[Hit]:
-    choice, sources, everything = request.choice, request.sources, library.entries()
-    chosen = choice.among(everything)
+    filters, sources, everything = request.filters, request.sources, library.entries()
+    chosen = filters.among(everything)
 
     def work(index: Index) -> list[Hit]:
         index.update(request.layers, chosen, everything)
-        found: defaultdict[ChatKey, list[_Match]] = defaultdict(list)
+        found: defaultdict[ChatKey, list[Match]] = defaultdict(list)
         with index.unchanging():
             for layer in () if request.query.is_empty else request.layers:
-                scope = Scope(layer, chosen, sources, choice.since, choice.until)
-                for entry, matches in index.find(request.query.expression, scope):
-                    found[entry.chat.key] += (
-                        (score * _WEIGHTS[source], p, entry) for p, source, score in matches
-                    )
-            ranked = sorted(found.values(), key=lambda matches: (-_score(matches), -matches[0][2].time))
+                scope = Scope(layer, chosen, sources, filters.since, filters.until)
+                for match in index.find(request.query.expression, scope, every=request.query.needs_checking):
+                    found[match.entry.chat.key].append(match)
+            ranked = sorted(found.values(), key=lambda matches: (-_score(matches), -matches[0].entry.time))
             return list(islice(_hits(index, request, ranked), request.limit))
 
     return with_index(library, work)
 
 
 def update_index(library: Library, *, tool_output: bool) -> None:
-    entries, layers = library.entries(), Search(Query(""), Choice({}), tool_output=tool_output).layers
+    entries, layers = library.entries(), Search(Query(""), Filters({}), tool_output=tool_output).layers
     with_index(library, lambda index: index.update(layers, entries, entries))
 
 
@@ -127,19 +123,25 @@ def drop_forgotten(library: Library, keys: Iterable[ChatKey]) -> None:
             with_index(library, lambda index: index.drop(names))
 
 
-def _score(matches: Sequence[_Match]) -> float:
-    return max(match[0] for match in matches) * (1 + _BONUS_FOR_REPEATS * math.log(len(matches)))
+def _weighed(match: Match) -> float:
+    return match.score * _WEIGHTS[match.source]
 
 
-def _hits(index: Index, request: Search, ranked: Iterable[list[_Match]]) -> Iterator[Hit]:
+def _score(matches: Sequence[Match]) -> float:
+    repeats = sum(match.passages for match in matches)
+    return max(map(_weighed, matches)) * (1 + _BONUS_FOR_REPEATS * math.log(repeats))
+
+
+def _hits(index: Index, request: Search, ranked: Iterable[list[Match]]) -> Iterator[Hit]:
     query = request.query
     for matches in ranked:
         if query.needs_checking:
-            matches = [match for match in matches if query.matches(index.passage(match[1]).text)]
+            matches = [match for match in matches if query.matches(index.passage(match.passage).text)]
         if matches:
             # Of two equal passages, the one in the version that `show` gives.
-            _, best, entry = max(matches, key=lambda m: (m[0], m[2].standing != "remainder", -m[1]))
-            number, source, text, time = index.passage(best)
+            best = max(matches, key=lambda m: (_weighed(m), m.entry.standing != "remainder", -m.passage))
+            number, source, text, time = index.passage(best.passage)
             snippet = query.snippet(redact(text)[0] if request.redact else text)
-            entry = redacted(entry) if request.redact else entry
-            yield Hit(entry, source, snippet, number or None, time, len(matches), _score(matches))
+            entry = redacted(best.entry) if request.redact else best.entry
+            count = sum(match.passages for match in matches if match.entry is best.entry)
+            yield Hit(entry, source, snippet, number or None, time, count, _score(matches))

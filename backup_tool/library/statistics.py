@@ -6,7 +6,7 @@ from dataclasses import asdict, astuple, dataclass, field
 
 from backup_tool.apps.chat import Message, Spending
 from backup_tool.apps.registry import APPS
-from backup_tool.library.entry import Choice, Entry
+from backup_tool.library.entry import Entry, Filters
 from backup_tool.library.library import Library
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
@@ -65,12 +65,12 @@ class Statistics:
         }
 
 
-def statistics(library: Library, choice: Choice, *, sizes: bool) -> Statistics:
+def statistics(library: Library, filters: Filters, *, sizes: bool) -> Statistics:
     def measure(entry: Entry) -> tuple[float, ...]:
         spending = APPS[entry.chat.tool].spending(library.view_of(entry), entry.chat)
         return sum(map(_size, library.messages(entry))), *astuple(spending)
 
-    entries, size_of = library.chats(None, choice, everywhere=False), Counter[str]()
+    entries, size_of = library.chats(None, filters, everywhere=False), Counter[str]()
     measures = library.facts("measures", entries, "Measuring chats", measure) if sizes else {}
     total, tools = Totals(), defaultdict[str, Totals](Totals)
     projects, months = defaultdict[str | None, Totals](Totals), defaultdict[str | None, Totals](Totals)

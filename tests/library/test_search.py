@@ -112,6 +112,15 @@ def test_ranking_and_the_speaker(world, claude):
     assert "Assistant: the connection pool" in world.run("search", "connection pool").out
 
 
+def test_a_word_too_common_to_score_ranks_by_how_often_a_chat_has_it(world, claude, monkeypatch):
+    claude.chat("often", "x", "done", "x", "done", "x", "done")
+    claude.chat("once", "x", "done", "x", "Done")
+    monkeypatch.setattr("backup_tool.library.index.TOO_MANY_TO_SCORE", 2)
+    hits = world.json("search", "done")["hits"]
+    assert [(hit["id"], hit["matches"], hit["message"]) for hit in hits] == [("often", 3, 2), ("once", 2, 2)]
+    assert [hit["message"] for hit in world.json("search", "Done", "--case-sensitive")["hits"]] == [4]
+
+
 def test_a_snippet_is_the_part_around_the_match(world, claude):
     claude.chat("c", "é " * 5000 + "the needle\nis here " + "z " * 5000)
     (hit,) = world.api().search("needle")
