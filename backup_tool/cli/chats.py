@@ -64,7 +64,8 @@ def command(
 def _rows(entry: "Entry", ids: dict[str, str], name: str) -> list[tuple[str, ...]]:
     chat = entry.chat
     row = ids[chat.id], chat.tool, when(entry.time), f"{chat.prompts:,}", project_name(entry), name
-    return [row, ("", "", "", "", "", f"> {entry.preview}")] if entry.preview else [row]
+    says_more = entry.preview and entry.preview != chat.title
+    return [row, ("", "", "", "", "", f"> {entry.preview}")] if says_more else [row]
 
 
 def _folded(children: list["Entry"]) -> str:

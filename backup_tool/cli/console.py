@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -67,15 +67,21 @@ class Console(Progress):
         stream = sys.stderr if error else sys.stdout
         stream.write(_line(pieces, colour=_wants_colour(stream)))
 
-    def page(self, lines: Iterable[Sequence[Piece]], *, pager: bool = True) -> None:
-        """Print lines, on a terminal through the user's pager."""
+    @contextmanager
+    def pages(self, *, wanted: bool) -> Iterator[Callable[[Sequence[Piece]], object]]:
+        """Gives a way to print lines. A pager starts after the block, when nothing is locked."""
+        import tempfile
+
         colour = _wants_colour(sys.stdout)
-        texts = (_line(pieces, colour=colour) for pieces in lines)
-        if pager and self.can_ask and sys.stdout.isatty():
-            os.environ.setdefault("LESS", "FRX")  # what fits on one screen is simply printed
-            click.echo_via_pager(texts, color=colour)
-        else:
-            sys.stdout.writelines(texts)
+        if not (wanted and self.can_ask and sys.stdout.isatty()):
+            yield lambda pieces: sys.stdout.write(_line(pieces, colour=colour))
+            return
+        with tempfile.SpooledTemporaryFile(8 << 20, "w+", encoding="utf-8") as spool:
+            yield lambda pieces: spool.write(_line(pieces, colour=colour))
+            if spool.tell():
+                spool.seek(0)
+                os.environ.setdefault("LESS", "FRX")  # what fits on one screen is simply printed
+                click.echo_via_pager((line for line in spool), color=colour)
 
     def summary(self, *pieces: str | tuple[str, str]) -> None:
         if not self.quiet:

@@ -1,3 +1,4 @@
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,7 +13,32 @@ if TYPE_CHECKING:
     from backup_tool import Hit
 
 
-@click.command("search")
+class _AnyWords(click.Command):
+    """A word like `--no-verify` that is none of this command's options is part of the query."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:  # completion needs the words as they stand
+            return super().parse_args(ctx, args)
+        known = {name: p for p in self.get_params(ctx) if isinstance(p, click.Option) for name in p.opts}
+        options, words, rest = list[str](), list[str](), iter(args)
+        for word in rest:
+            if word == "--":
+                words += rest
+            elif option := known.get(word.partition("=")[0]):
+                takes_next = not option.is_flag and "=" not in word
+                if not (value := list(islice(rest, takes_next))) and takes_next:
+                    raise click.UsageError(f"{word} needs a value.", ctx)
+                options += [word, *value]
+            else:
+                words.append(word)
+                if word.startswith("--"):
+                    ctx.ensure_object(Console).notice(
+                        f"{word} is no option of search, so it is searched for."
+                    )
+        return super().parse_args(ctx, [*options, "--", *words])
+
+
+@click.command("search", cls=_AnyWords)
 @click.argument("query", metavar="QUERY...", nargs=-1, required=True)
 @library_options
 @click.option(
@@ -32,8 +58,7 @@ def command(console: Console, query: tuple[str, ...], limit: int | None, **optio
     """Find chats by their words, lost ones included.
 
     Looks in messages, titles, nicknames, tags and projects. All words must be in one message. A word
-    may be cut short, and "double quotes" ask for an exact phrase. Put -- before a query that starts
-    with a dash.
+    may be cut short, and "double quotes" ask for an exact phrase.
 
     \b
     Example:

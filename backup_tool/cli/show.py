@@ -46,7 +46,10 @@ def command(
     from backup_tool import render
     from backup_tool.library.formats import as_json
 
-    with console.chatbak().show(chat, snapshot, trim=take_trim(trim)) as (entry, transcript):
+    with (
+        console.pages(wanted=not no_pager) as write,
+        console.chatbak().show(chat, snapshot, trim=take_trim(trim)) as (entry, transcript),
+    ):
         if console.as_json or form == "json":
             _print_whole(as_json(transcript, console.noticed))
         elif form and not sys.stdout.isatty():  # a file, whose encoding must not depend on the console's
@@ -54,10 +57,11 @@ def command(
                 reconfigure(encoding="utf-8")
             sys.stdout.writelines(render(transcript, form))
         elif form:
-            pieces = filter(None, render(transcript, form))
-            console.page(([piece.removesuffix("\n")] for piece in pieces), pager=not no_pager)
+            for piece in filter(None, render(transcript, form)):
+                write([piece.removesuffix("\n")])
         else:
-            console.page(_lines(console, entry, transcript), pager=not no_pager)
+            for line in _lines(console, entry, transcript):
+                write(line)
 
 
 def _lines(console: Console, entry: "Entry", transcript: "Transcript") -> _Lines:

@@ -121,7 +121,8 @@ def _change(
     elif result.chats:
         same = len(result.chats) - result.changed
         console.summary(
-            f"Changed {count(result.changed, 'chat')}.", f" {same:,} needed no change." * bool(same)
+            f"Changed {count(result.changed, 'chat')}: {', '.join(words)}.",
+            f" {same:,} needed no change." * bool(same),
         )
     else:
         console.summary("No chat matches.")

@@ -1,6 +1,7 @@
 """Small pieces of text that several commands print."""
 
 import time
+import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -39,13 +40,23 @@ def table(
     console: Console, heading: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()
 ) -> None:
     """Columns padded to fit, the last one left free."""
-    widths = [max(len(one_line(row[column])) for row in (heading, *rows)) for column in range(len(heading))]
+    widths = [
+        max(_width(one_line(row[column])) for row in (heading, *rows)) for column in range(len(heading))
+    ]
     for row in (heading, *rows):
-        cells = (
-            one_line(cell).rjust(widths[i]) if i in right else one_line(cell).ljust(widths[i])
-            for i, cell in enumerate(row)
+        padded = (
+            (text, " " * (width - _width(text)))
+            for text, width in zip(map(one_line, row), widths, strict=True)
         )
+        cells = (pad + text if i in right else text + pad for i, (text, pad) in enumerate(padded))
         console.line(("  ".join(cells).rstrip(), "bold" if row is heading else ""))
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
 
 
 def print_losses(

@@ -1,6 +1,8 @@
 """Related chats and likely tags, from how often the index has each word."""
 
 import math
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -84,14 +86,17 @@ class _Statistics:
     def key_words(self, entry: Entry) -> list[_KeyWord]:
         """Frequent here and rare elsewhere, the best first."""
         uses = Counter(dict.fromkeys(_terms(entry.chat.title), _VOICE["title"]))
+        as_written = _spellings(entry.chat.title)
         for passage in self._index.passages_of(entry):
             if voice := _VOICE.get(passage.source):
+                as_written |= _spellings(passage.text)
                 uses.update(dict.fromkeys(_terms(passage.text), voice))
         found = []
         for word, count in uses.most_common(_CANDIDATES):
             counts = self._count(word)
             rarity = math.log((len(self._entries) + 1) / (len(counts) or 1))
-            found.append(_KeyWord(word.replace(" ", ""), (1 + math.log(count)) * rarity, counts))
+            shown = unicodedata.normalize("NFC", as_written.get(word, word).replace(" ", ""))
+            found.append(_KeyWord(shown, (1 + math.log(count)) * rarity, counts))
         return sorted(found, key=lambda key_word: -key_word.weight)
 
     def neighbours(self, entry: Entry, key_words: list[_KeyWord]) -> list[Similar]:
@@ -124,6 +129,12 @@ class _Statistics:
             *(k.word for k in fresh if k.word.isalnum()),
         )
         return [tag for tag in dict.fromkeys(ranked) if tag not in entry.tags]
+
+
+def _spellings(text: str) -> dict[str, str]:
+    """The words that have accents, by the form that the index has."""
+    found = () if text.isascii() else re.findall(r"\w+", unicodedata.normalize("NFC", text))
+    return {words.fold(word): word.lower() for word in found if not word.isascii()}
 
 
 def _terms(text: str) -> list[str]:

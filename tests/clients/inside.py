@@ -80,6 +80,7 @@ class ClaudeCode(Client):
 
     def tool_results(self, prompt, *flags):
         """What the client hands to the model after running the tools that it asked for."""
+        self.where["env"]["ENABLE_TOOL_SEARCH"] = "false"  # or the model would have to ask for them first
         self.say(prompt, None, *flags)
         return [turn.text for turns in self.model.conversations for turn in turns if turn.role == "tool"]
 

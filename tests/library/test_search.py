@@ -292,3 +292,15 @@ def test_similar_chats_and_suggested_tags(world, claude):
     world.run("tag", "add", "b", "database")
     (chat,) = world.json("tag", "suggest", "a")["chats"]
     assert (chat["suggested"][0], "postgres" in chat["suggested"], chat["tags"]) == ("database", True, [])
+
+
+def test_a_suggested_tag_keeps_its_accents(world, claude):
+    claude.chat("a", "Größe Größe", title=False)
+    assert world.json("tag", "suggest", "a")["chats"][0]["suggested"] == ["größe"]
+
+
+def test_a_query_may_look_like_an_option(world, claude):
+    claude.chat("c", "commit with --no-verify -qux")
+    for words in (["--no-verify"], ["-qux", "--role=user"], ["--limit", "1", "commit"]):
+        assert [hit["id"] for hit in world.json("search", *words)["hits"]] == ["c"]
+    assert "needs a value" in world.run("search", "x", "--tag", code=2).err
