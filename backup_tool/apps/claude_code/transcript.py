@@ -8,6 +8,7 @@ from backup_tool.apps import jsonl
 from backup_tool.apps.chat import ContentIds, Message, Outline, Role, Spending, Tally, ToolCall, as_title
 from backup_tool.apps.fields import amount_at, as_text, count_at, object_at, objects_at, text_at, value_at
 from backup_tool.apps.view import Tree
+from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 
@@ -101,6 +102,10 @@ def spending(tree: Tree, path: str) -> Spending:
                     count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), cached
                 )
     return sum(replies.values(), Spending(cost_usd=cost))
+
+
+def is_bookkeeping(line: bytes) -> bool:
+    return text_at(jsontext.parse_object(line), "type") in _BOOKKEEPING
 
 
 def is_subagent(path: str) -> bool:
