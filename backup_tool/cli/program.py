@@ -1,5 +1,6 @@
 """The `chatbak` command, and the one place where errors become messages and exit codes."""
 
+import gc
 import io
 import os
 import signal
@@ -13,22 +14,31 @@ from backup_tool import __version__
 from backup_tool.cli import (
     archive,
     chats,
+    completion,
     config,
     diff,
     dismiss,
+    export,
     forget,
     importing,
     lost,
+    mcp,
+    nickname,
+    projects,
     prune,
     pull,
     push,
     restore,
     schedule,
+    search,
     show,
+    similar,
     snapshot,
     snapshots,
     sources,
+    stats,
     status,
+    tag,
     undo,
     verify,
 )
@@ -61,9 +71,11 @@ def program() -> None:
 _SAVING = (snapshot, schedule, status, snapshots)
 _RESCUE = (diff, lost, restore, undo, chats, show)
 _ELSEWHERE = (push, pull, archive, importing)
-_UPKEEP = (sources, verify, prune, dismiss, forget, config)
-for _module in (*_SAVING, *_RESCUE, *_ELSEWHERE, *_UPKEEP):
+_LIBRARY = (search, similar, export, nickname, tag, projects, stats, mcp)
+_UPKEEP = (sources, verify, prune, dismiss, forget, config, completion)
+for _module in (*_SAVING, *_RESCUE, *_ELSEWHERE, *_LIBRARY, *_UPKEEP):
     program.add_command(_module.command)
+completion.add_to(program)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -104,4 +116,6 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):  # a title must not stop a console that cannot show it
             stream.reconfigure(errors="replace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # the process is ending, so a last search for garbage would only keep the user waiting
+    sys.exit(code)

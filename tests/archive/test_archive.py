@@ -230,3 +230,12 @@ def test_two_copies_of_one_folder_and_none_at_all(world):
         in world.run("import", write(world.folder / "x/plans/a.md", "a").parents[1], code=1).err
     )
     assert "no file or folder" in world.run("import", world.folder / "nothing", code=1).err
+
+
+def test_an_import_hides_none_of_another_hosts_chats(world, archived):
+    world.run("archive", "latest", world.folder / "some", "--chat", "in-api")
+    world.run("import", world.folder / "some")
+    CursorHome(world.folder / "desktop").chat("mine")
+    world.snapshot("--home", world.folder / "desktop")
+    hits = world.json("search", "four", "--home", world.folder / "desktop")["hits"]
+    assert [(hit["id"], hit["lost"]) for hit in hits] == [("in-web", False)]

@@ -29,7 +29,8 @@ def pushed(world, claude, remote):
 def test_everything_comes_back_after_the_laptop_is_lost(world, claude, pushed):
     claude.delete("first")
     world.run("dismiss", "first")
-    assert world.json("push")["files"] == 1
+    world.run("nickname", "second", "favourite")
+    assert world.json("push")["files"] == 2
     state, files = world.state(), {n: data for n, data in tree(world.repo).items() if "/" in n}
     lose_the_laptop(world)
     assert world.json("pull", pushed)["files"] == len(files)
@@ -189,6 +190,7 @@ def test_two_machines_share_a_destination(world, pushed):
     (theirs,) = world.json("pull")["snapshots"]
     assert theirs["host"]["home"] == str(home)
     assert world.lost() == {}
+    assert [(hit["id"], hit["lost"]) for hit in world.json("search", "two")["hits"]] == [("theirs", False)]
     assert world.json("push")["files"] == 0
     assert world.restore(theirs["id"]) == {"theirs": "restore"}
     assert world.json("verify", "--remote")["snapshots"] == 3
