@@ -8,16 +8,20 @@ from pathlib import Path
 
 from backup_tool import config as configuration
 from backup_tool.apps.chat import Message
+from backup_tool.apps.findings import Finding
 from backup_tool.config import IfOpen, Policy
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, Diff, diff, find_lost
 from backup_tool.engine.dismiss import Dismissal, Selection, decide, dismissed_losses
+from backup_tool.engine.doctor.diagnosis import diagnose
+from backup_tool.engine.doctor.treatment import Choice, Treatment, treat
 from backup_tool.engine.exact import restore_exactly
 from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.history import History
 from backup_tool.engine.journal import last_journal
 from backup_tool.engine.listing import ListedChat, Sort, Source, list_chats, list_sources, read_chat
 from backup_tool.engine.plan import Approval, Plan
+from backup_tool.engine.relink import relink
 from backup_tool.engine.restore import RestoreRequest, restore
 from backup_tool.engine.retention.prune import Pruning, prune
 from backup_tool.engine.snapshot import AskIfOpen, SnapshotOptions, SnapshotResult, take_snapshot
@@ -184,15 +188,26 @@ class Chatbak:
         chats: Iterable[str] = (),
         tools: Iterable[str] = (),
         projects: Iterable[str] = (),
+        host: str | None = None,
+        mapping: Mapping[str, str] | None = None,
         overwrite: bool = False,
         deep: bool = False,
         dry_run: bool = False,
         wait: bool = False,
         confirm: Confirm = _always,
     ) -> Plan:
-        """Bring back what is lost and keep all that is newer. `confirm` sees the plan before any write."""
+        """Bring back what is lost and keep all that is newer. `confirm` sees the plan before any write.
+
+        `host` takes the chats from another host's history. `mapping` gives old folders their new paths.
+        """
         request = RestoreRequest(
-            snapshot, tuple(chats), ChatFilter(tuple(tools), tuple(projects)), overwrite, deep
+            snapshot,
+            tuple(chats),
+            ChatFilter(tuple(tools), tuple(projects)),
+            overwrite,
+            deep,
+            host,
+            mapping or {},
         )
         with self._history(Access.READ if dry_run else Access.WRITE) as history:
             return restore(history, request, Approval(dry_run, wait, confirm))
@@ -217,8 +232,44 @@ class Chatbak:
         with self._history() as history:
             return unpack(history, snapshot, select_apps(tools), _absolute(folder), dry_run=dry_run)
 
+    def doctor(
+        self, *, tools: Iterable[str] = (), kinds: Iterable[str] = (), chats: Iterable[str] = ()
+    ) -> list[Finding]:
+        """The chats that are hidden or in danger. It only reads, and needs no repository."""
+        choice = Choice(tuple(tools), tuple(kinds), tuple(chats))
+        with self._history(required=False) as history:
+            return choice.among(diagnose(history, choice.apps))
+
+    def fix(
+        self,
+        *,
+        tools: Iterable[str] = (),
+        kinds: Iterable[str] = (),
+        chats: Iterable[str] = (),
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Treatment:
+        """Take a snapshot and fix what `doctor` finds. `confirm` sees each step's plan before any write."""
+        choice = Choice(tuple(tools), tuple(kinds), tuple(chats))
+        return treat(self._context, choice, Approval(dry_run, wait, confirm))
+
+    def relink(
+        self,
+        old: PathLike,
+        new: PathLike,
+        *,
+        tools: Iterable[str] = (),
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Plan:
+        """Make the apps show the chats of a project that has moved at its new path."""
+        approval = Approval(dry_run, wait, confirm)
+        return relink(self._context, os.fspath(old), os.fspath(new), select_apps(tools), approval)
+
     def undo(self, *, dry_run: bool = False, wait: bool = False, confirm: Confirm = _always) -> Plan:
-        """Take back the last restore, except where that would destroy newer work."""
+        """Take back the last restore, fix or relink, except where that would destroy newer work."""
         with self._context.repository(Access.READ if dry_run else Access.WRITE) as repository:
             return undo(History(self._context, repository), Approval(dry_run, wait, confirm))
 

@@ -1,14 +1,17 @@
 """What chatbak needs to know about an AI tool."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
 from backup_tool.apps.changes import Change
 from backup_tool.apps.chat import Chat, Message, Store
-from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.findings import Finding, Trace
+from backup_tool.apps.mover import Mover
+from backup_tool.apps.record_file import RecordFile
 from backup_tool.apps.stores import AllowList, Root
 from backup_tool.apps.view import Tree, View
 from backup_tool.system.jsontext import Json
@@ -54,6 +57,8 @@ class App(ABC):
     """If so, restored files are dated now, or the app's clean-up would delete them again."""
     restore_note: ClassVar[str] = ""
     """Said with every plan that writes to this app."""
+    age_limit_advice: ClassVar[str] = ""
+    """How to make it keep chats for longer. `doctor` says it with an `expiring` finding."""
 
     @abstractmethod
     def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:
@@ -109,3 +114,42 @@ class App(ABC):
     def files_named_by(self, view: View, lists: Collection[Store]) -> Iterable[Store]:
         """The files that must not be removed while these files, if they are lists, stay as they are."""
         return ()
+
+    # `doctor` needs nothing below to find `unlisted` (from `Chat.listed`), `expiring` (`Chat.ages_from` and
+    # `age_limit_days`), `project-moved` (`Chat.project`), `transcript-only` (`Chat.remnant`), `corrupt`
+    # databases, and `set-aside` ones (`Database.spare_of`).
+
+    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
+        """Add the list entries of chats that are on disk, with no snapshot to take them from.
+
+        By default each is restored onto itself, which is enough if `plan_restore` makes up an entry
+        where none was saved. For a chat that is left out, give the reason in `draft.verdicts`.
+        """
+        self.plan_restore(draft.live, [Wanted(chat, chat, Mode.FILL) for chat in chats], draft)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        """Make the app show, in their project's new folder, those of these chats whose project has moved.
+
+        `mover.relocation` says what moved where. Change only what the app files a chat by, never what was
+        said in it, and give each change the chat as its owner. Afterwards `Chat.project` must be the new
+        folder, and a second call must plan nothing. It is also called after a restore into another home.
+        """
+        for chat in chats:
+            if mover.relocation.project(chat.project):
+                mover.draft.verdicts[chat.id] = ("unavailable", f"chatbak cannot relink {self.title}'s chats")
+
+    def findings(self, view: View, chats: Sequence[Chat], machine: Machine) -> Iterable[Finding]:
+        """What only this app can tell is wrong. It must be quick, and silent about what is normal."""
+        return ()
+
+    def documents(self, view: View, chats: Sequence[Chat]) -> Iterable[tuple[Chat, RecordFile]]:
+        """The JSON files, lists included, that these damaged or unlisted chats need. Some may be torn."""
+        return ()
+
+    def traces(self, view: View, present: Container[str]) -> Iterable[Trace]:
+        """The chats, other than those with these ids, that a prompt history or a list still names."""
+        return ()
+
+    def was_in(self, chat: Chat, folder: str, machine: Machine) -> bool:
+        """Whether the app's own records prove that this folder is the chat's project, moved."""
+        return False

@@ -1,6 +1,6 @@
 """The plain values that a plan is made of. `--dry-run` prints them and the applier runs them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -8,7 +8,7 @@ from typing import Any, Self
 from backup_tool.apps.json_list import ListEdit
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Root
-from backup_tool.apps.view import File
+from backup_tool.apps.view import File, Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import Schema
 
@@ -42,6 +42,14 @@ class Generated:
         return cls(len(data), lambda: [data])
 
     @classmethod
+    def of_file(cls, tree: Tree, path: str) -> Self:
+        def blocks() -> Iterator[bytes]:
+            with tree.open(path) as stream:
+                yield from iter(lambda: stream.read(1 << 20), b"")
+
+        return cls(tree.files[path].size, blocks)
+
+    @classmethod
     def streamed(cls, blocks: Callable[[], Iterable[bytes]]) -> Self:
         return cls(sum(map(len, blocks())), blocks)
 
@@ -71,6 +79,9 @@ class EditList(PutFile):
 
 @dataclass(frozen=True, kw_only=True)
 class RemoveFile(Change):
+    moved: bool = False
+    """It was put elsewhere, so the folders that this leaves empty go too."""
+
     def to_json(self) -> Json:
         return {"action": "remove-file", **super().to_json()}
 
@@ -106,6 +117,17 @@ class PutDatabase(Change):
             return {"action": "set-aside-database", **super().to_json()}
         action = "rebuild-database" if self.salvage else "replace-database" if self.exists else "add-database"
         return {"action": action, **super().to_json(), "bytes": self.image.size}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CopyDatabase(PutDatabase):
+    """Made from a database below the same root, with no snapshot. To salvage, that is the target itself."""
+
+    source: File
+
+    def to_json(self) -> Json:
+        action = "rebuild-database" if self.salvage else "add-database"
+        return super().to_json() | {"action": action, "bytes": self.source.size}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ from xxhash import xxh3_64_hexdigest
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally
 from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile
 from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
@@ -66,6 +67,15 @@ class Copy(ABC):
     @abstractmethod
     def restore(self, into: Self, job: "Job") -> bool:
         """Plan to make `into` whole and listed. False if it has gone on differently."""
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        """Plan its part of `App.plan_relink`."""
+        if mover.relocation.project(self.chat.project):
+            mover.draft.verdicts[owner] = ("unavailable", "chatbak cannot relink a chat in this format")
+
+    def documents(self) -> Iterable[RecordFile]:
+        """The JSON files that it needs, its list included."""
+        return ()
 
     def _versions(self, paths: Iterable[str]) -> dict[str, str]:
         return {path: self.tree.files[path].version for path in paths if path in self.tree.files}
@@ -162,6 +172,18 @@ class AppWithCopies(App):
                         draft.conflict(job.owner)
                 except Unreadable as error:
                     job.give_up(error.message)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        groups = self._grouped(mover.draft.live)
+        for chat in chats:
+            for copy in _with_content(groups.pop(self.same_chat(chat.id), [])):
+                copy.relink(mover, chat.id)
+
+    def documents(self, view: View, chats: Sequence[Chat]) -> Iterator[tuple[Chat, RecordFile]]:
+        groups = self._grouped(view) if chats else defaultdict(list)
+        for chat in chats:
+            for copy in groups[self.same_chat(chat.id)]:
+                yield from ((chat, file) for file in copy.documents())
 
     def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
         groups = defaultdict(list)

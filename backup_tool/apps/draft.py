@@ -17,7 +17,17 @@ from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Row, Schema, Text
 
 Action = Literal[
-    "restore", "repair", "relist", "copy", "unchanged", "conflict", "unavailable", "remove", "unpack", "undo"
+    "restore",
+    "repair",
+    "relist",
+    "relink",
+    "copy",
+    "unchanged",
+    "conflict",
+    "unavailable",
+    "remove",
+    "unpack",
+    "undo",
 ]
 
 
@@ -92,6 +102,9 @@ class Draft:
     def note(self, text: str) -> None:
         self.notes[text] = None
 
+    def is_database(self, path: str) -> bool:
+        return isinstance(self._rule_for(path), Database)
+
     def conflict(self, chat_id: str) -> None:
         reason = "it has gone on differently since, so it is left alone; --overwrite replaces it"
         self.verdicts[chat_id] = ("conflict", reason)
@@ -109,7 +122,7 @@ class Draft:
             return
         exists = path in tree.files
         change: Change
-        if isinstance(content, File) and isinstance(self._rule_for(path), Database):
+        if isinstance(content, File) and self.is_database(path):
             change = PutDatabase(root=tree.root, path=path, exists=exists, owner=owner, image=content)
         else:
             modified = content.modified_ns if isinstance(content, File) and not fresh else None
@@ -142,7 +155,7 @@ class Draft:
         if target in live.files:
             if live.files[target].version == file.version:
                 return
-            if isinstance(self._rule_for(path), Database):
+            if self.is_database(path):
                 needed = replace
             elif is_prefix(live, target, saved, path):
                 needed = live.files[target].size < file.size
@@ -170,6 +183,10 @@ class Draft:
         if (tree, path) not in self._databases:
             self._databases[tree, path] = DatabaseDraft()
         return self._databases[tree, path]
+
+    def write_last(self, tree: Tree, path: str) -> None:
+        """For a database that something is moved out of, so that an interruption leaves it in both."""
+        self._databases[tree, path] = self._databases.pop((tree, path))
 
     def owners(self) -> set[str | None]:
         """The ids of the chats for which anything is changed."""

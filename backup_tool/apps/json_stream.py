@@ -14,6 +14,7 @@ from backup_tool.apps.jsonl import MAX_LINE
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
+NOT_JSON, EMPTY = "is not valid JSON", "is empty"
 _BLOCK = 1 << 16
 _NOT_BLANK = re.compile(r"[^ \t\r\n]")
 _DECODER = json.JSONDecoder()
@@ -39,11 +40,11 @@ class Elements:
             try:
                 yield from (element for element in self._document() if isinstance(element, dict))
             except (ValueError, RecursionError):
-                self.damage = "is not valid JSON"
+                self.damage = NOT_JSON
 
     def _document(self) -> Iterator[Any]:
         if not self._peek():
-            self.damage = "is empty"
+            self.damage = EMPTY
         elif self._peek() == "[":
             yield from (self._value() for _ in self._items("[", "]"))
         else:

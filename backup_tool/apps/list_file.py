@@ -23,6 +23,9 @@ class Index:
         """Also finds the entries that come before the damage in a broken file."""
         return self._content[0].get(entry_id, {})
 
+    def entries(self) -> dict[str, Json]:
+        return self._content[0]
+
     @property
     def is_sound(self) -> bool | None:
         """Whether the app can read it. None if it is denied or excluded."""

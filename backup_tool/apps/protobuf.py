@@ -1,6 +1,6 @@
 """The protobuf wire format, read and written without a schema."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from backup_tool.system.times import parse_instant
@@ -58,6 +58,21 @@ def byte_fields(data: bytes) -> Iterator[tuple[int, bytes]]:
 def encode(number: int, payload: bytes) -> bytes:
     """A length-delimited field. A message is its fields, joined."""
     return _encode_varint(number << 3 | _BYTES) + _encode_varint(len(payload)) + payload
+
+
+def replaced(data: bytes, path: Sequence[int], change: Callable[[bytes], bytes]) -> bytes:
+    """A message with each payload at `path` changed, and the lengths around it. All other bytes stay."""
+    if not path:
+        return change(data)
+    pieces, end = [], 0
+    for number, value, start, end in _scan(data):
+        new = replaced(value, path[1:], change) if number == path[0] and isinstance(value, bytes) else value
+        pieces.append(encode(number, new) if isinstance(new, bytes) and new != value else data[start:end])
+    return b"".join(pieces) + data[end:]
+
+
+def encode_integer(number: int, value: int) -> bytes:
+    return _encode_varint(number << 3 | _VARINT) + _encode_varint(value)
 
 
 def _scan(data: bytes) -> Iterator[tuple[int, int | bytes | None, int, int]]:

@@ -12,7 +12,7 @@ from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import ContentIds
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.fields import as_text, text_at
-from backup_tool.apps.json_stream import Elements
+from backup_tool.apps.json_stream import EMPTY, NOT_JSON, Elements
 from backup_tool.apps.view import Tree, is_prefix
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
@@ -105,9 +105,20 @@ class RecordFile:
         if lost or (live.damage and not self.damage and not self._is_lines):
             if live.damage and not is_prefix(live.tree, live.path, self.tree, self.path):
                 live._keep_beside(draft, owner)
-            content = live._mended(self.head) if newer else self.tree.files[self.path]
+            content = live.with_head(self.head | live.head) if newer else self.tree.files[self.path]
             draft.put(live.tree, live.path, content, owner)
         return True
+
+    def mend(self, draft: Draft, owner: str | None) -> None:
+        """Plan to make a torn document sound, with the records that come before the damage."""
+        self._keep_beside(draft, owner)
+        draft.put(self.tree, self.path, self.with_head(self.head), owner)
+
+    @property
+    def is_torn(self) -> bool:
+        """The app cannot open it. A bad line among JSON Lines does not count, as apps skip it."""
+        damage = self.damage if self.exists and not self._is_lines else None
+        return damage is not None and damage.endswith((NOT_JSON, EMPTY))
 
     def _read_through(self) -> None:
         for _ in () if self._was_read else self:
@@ -119,26 +130,21 @@ class RecordFile:
             ours.size == theirs.size and is_prefix(self.tree, self.path, other.tree, other.path)
         )
 
-    def _keep_beside(self, draft: Draft, owner: str) -> None:
+    def _keep_beside(self, draft: Draft, owner: str | None) -> None:
         """What cannot be parsed may still hold messages that no snapshot has."""
-
-        def blocks() -> Iterator[bytes]:
-            with self.tree.open(self.path) as stream:
-                yield from iter(lambda: stream.read(1 << 20), b"")
-
-        digest = xxh3_64()
-        for block in blocks():
+        content, digest = Generated.of_file(self.tree, self.path), xxh3_64()
+        for block in content.blocks():
             digest.update(block)
         path = f"{self.path}{SET_ASIDE}{digest.hexdigest()[:8]}"
         if path not in self.tree.files:
-            draft.put(self.tree, path, Generated(self.tree.files[self.path].size, blocks), owner)
+            draft.put(self.tree, path, content, owner)
         draft.note(f"The damaged file is kept as {self.tree.root.path / path}.")
 
-    def _mended(self, earlier_head: Json) -> Generated:
-        """The records that come before the damage, as a sound document."""
+    def with_head(self, head: Json) -> Generated:
+        """The records, as far as they read, in a sound document with these other members."""
         opening, closing = b"[", b"]"
         if self._member:
-            empty = jsontext.dumps(earlier_head | self.head | {self._member: []})
+            empty = jsontext.dumps(head | {self._member: []})
             opening, closing = empty.removesuffix(b"]}"), b"]}"
 
         def blocks() -> Iterator[bytes]:

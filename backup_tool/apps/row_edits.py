@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import apsw
 
 from backup_tool.apps.json_list import ListEdit
-from backup_tool.apps.view import File
+from backup_tool.apps.view import File, Unsaved
 from backup_tool.system import jsontext
 from backup_tool.system.rows import Row, row_digest, row_from_json, row_size, row_to_json
 
@@ -63,6 +63,9 @@ class RowEdits:
         self, table: str, match: Row, row: Row, source: File, owner: str | None, *, shared: bool = False
     ) -> None:
         """Like `put` for a row that was read from `source`. It is read again when the plan is applied."""
+        if isinstance(source, Unsaved):
+            self._add(table, match, row, owner, {"row": row_to_json(row), "shared": shared})
+            return
         number = self._sources.setdefault(source, len(self._sources))
         self._add(table, match, row, owner, {"source": number, "shared": shared})
 

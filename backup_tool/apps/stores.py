@@ -1,12 +1,13 @@
 """Where an app keeps things: its root folders, and the allow-list of files below them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from backup_tool.system.excerpts import Rows
-from backup_tool.system.rows import Row
+from backup_tool.system.rows import Schema
+from backup_tool.system.salvage import Hints, RowTest
 from backup_tool.system.stamps import SIDECARS
 
 
@@ -47,8 +48,16 @@ class Database(Files):
     """Despite `only`, keep all its bytes if it is corrupt. Never for one that holds tokens."""
     logins: tuple[Rows, ...] = ()
     """Rows that stay as they are when the whole database is put back."""
-    is_sound: Callable[[str, Row], bool] = lambda _table, _row: True
+    is_sound: RowTest = lambda _table, _row: True
     """Whether a row salvaged from a corrupt file, given with its table's name, looks undamaged."""
+    belongs: RowTest = lambda _table, _row: True
+    """Whether a row that has lost its table could be of this one, where several have the same columns."""
+    schema: Schema | None = None
+    """To salvage its rows into, should its own schema be ruined."""
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(self.is_sound, self.belongs, self.schema)
 
 
 class AllowList:

@@ -30,6 +30,11 @@ class File:
     """Equal versions mean equal content. Unequal ones prove nothing."""
 
 
+@dataclass(frozen=True, slots=True)
+class Unsaved(File):
+    """Stands for a saved database, but is in no snapshot. So a plan keeps the rows that it takes from it."""
+
+
 class Tree(ABC):
     """The allowed files below one root, read-only. It remembers what could not be read."""
 

@@ -1,10 +1,11 @@
 """What VS Code and its forks have in common: data folders, workspaces and their URIs."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from backup_tool.apps.fields import object_at, text_at
 from backup_tool.system.jsontext import Json
@@ -84,6 +85,54 @@ def uri_to_project(uri: str) -> str:
     if _DRIVE.match(path):
         return path[1].lower() + path[2:].replace("/", "\\")
     return f"//{authority}{path}".replace("/", "\\") if authority else path
+
+
+def as_editor_spells(project: str) -> str:
+    """With a drive's letter in lower case."""
+    return project[0].lower() + project[1:].replace("/", "\\") if _DRIVE.match(f"/{project}") else project
+
+
+def project_to_uri(project: str) -> str:
+    """The reverse of `uri_to_project`."""
+    scheme, is_remote, rest = project.partition("://")
+    if not is_remote:
+        scheme, rest = "file", as_editor_spells(project)
+        if not rest.startswith("/"):
+            rest = rest.replace("\\", "/")
+            rest = rest[2:] if rest.startswith("//") else f"/{rest}"
+    return f"{scheme}://{quote(rest, errors='surrogateescape')}"
+
+
+def workspace_id(place: str, machine: Machine, *, is_folder: bool = True) -> str | None:
+    """The id that the editor computes now for a folder or workspace file, as `Chat.project` spells it.
+
+    None for a local one that is not there.
+    """
+    if "://" in place:
+        return hashed(project_to_uri(place))
+    if not machine.exists(place):
+        return None
+    if is_folder:
+        return folder_id(place, place, machine)
+    return hashed(place if machine.os == "linux" else place.lower())
+
+
+def folder_id(path: str, now_at: str, machine: Machine, *, round_up: bool = False) -> str | None:
+    """The id that the folder which is now at one path has, or had, under another."""
+    try:
+        status = machine.stat(now_at)
+    except (OSError, ValueError):
+        return None
+    # Before Python 3.12, Windows gives the time of birth as that of change.
+    born = getattr(status, "st_birthtime", status.st_ctime) * 1000
+    number = {"linux": status.st_ino, "macos": int(born + 0.5), "windows": int(born + 0.5 * round_up)}[
+        machine.os
+    ]
+    return hashed(f"{as_editor_spells(path)}{number or ''}")
+
+
+def hashed(text: str) -> str:
+    return hashlib.md5(text.encode("utf-8", "replace"), usedforsecurity=False).hexdigest()
 
 
 def identifier_to_project(identifier: Json) -> str | None:

@@ -40,7 +40,7 @@ class PlanDialogue:
 
     def report(self, plan: "Plan", nothing_to_do: str, done: str) -> int:
         console = self._console
-        declined = bool(plan.changes) and not plan.applied and not self._dry_run
+        declined = self._is_declined(plan)
         if console.as_json:
             console.json(plan.to_json() | {"dry_run": self._dry_run})
         elif self._dry_run and plan.changes:
@@ -52,7 +52,13 @@ class PlanDialogue:
                 console.summary(("Done in part. ", "yellow") if plan.partial else ("Done. ", "green"), done)
             elif declined or plan.partial or nothing_to_do:
                 console.summary("Nothing was changed." if declined or plan.partial else nothing_to_do)
-        return 1 if declined else DONE_IN_PART if plan.partial else 0
+        return self.exit_code(plan)
+
+    def exit_code(self, plan: "Plan") -> int:
+        return 1 if self._is_declined(plan) else DONE_IN_PART if plan.partial else 0
+
+    def _is_declined(self, plan: "Plan") -> bool:
+        return bool(plan.changes) and not plan.applied and not self._dry_run
 
     def _show(self, plan: "Plan", error: bool = False) -> None:
         line, limit = self._console.line, None if self._dry_run else SHOWN

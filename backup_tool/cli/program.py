@@ -15,9 +15,11 @@ from backup_tool.cli import (
     config,
     diff,
     dismiss,
+    doctor,
     forget,
     lost,
     prune,
+    relink,
     restore,
     schedule,
     show,
@@ -43,6 +45,7 @@ def program() -> None:
     Example:
       chatbak snapshot            today
       chatbak schedule install    and every night from now on
+      chatbak doctor              a chat is gone, and there is no snapshot
       chatbak lost                the day a chat is gone
       chatbak restore --dry-run   see what would be written
       chatbak restore             get it back
@@ -55,7 +58,7 @@ def program() -> None:
 
 
 _SAVING = (snapshot, schedule, status, snapshots)
-_RESCUE = (diff, lost, restore, undo, chats, show)
+_RESCUE = (doctor, diff, lost, restore, relink, undo, chats, show)
 _UPKEEP = (sources, verify, prune, dismiss, forget, config)
 for _module in (*_SAVING, *_RESCUE, *_UPKEEP):
     program.add_command(_module.command)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 @click.argument("snapshot", required=False)
 @click.option("--chat", "chats", multiple=True, metavar="CHAT", help="Only this chat, with its subagents.")
 @filter_options
+@click.option("--from", "host", metavar="HOST", help="Every chat in the history of this other host.")
+@click.option("--map", "maps", multiple=True, metavar="OLD=NEW", help="A folder that has another path here.")
 @click.option("--overwrite", is_flag=True, help="Also replace chats that have gone on differently since.")
 @deep_option
 @click.option("--exact", is_flag=True, help="Put the stores back whole, after a safety snapshot.")
@@ -31,6 +33,8 @@ def command(
     chats: tuple[str, ...],
     tools: tuple[str, ...],
     projects: tuple[str, ...],
+    host: str | None,
+    maps: tuple[str, ...],
     overwrite: bool,
     deep: bool,
     exact: bool,
@@ -48,6 +52,7 @@ def command(
     Example:
       chatbak restore --dry-run
       chatbak restore --chat 3f2a91c4
+      chatbak restore --from old-laptop --map D:/src=~/code
       chatbak restore 2026-03-01 --to ~/old-chats
     """
     if exact or folder is not None:
@@ -56,7 +61,7 @@ def command(
             raise BadUsage(
                 f"{flag} needs a SNAPSHOT.", f"Try `chatbak restore latest {flag}{' DIR' * (not exact)}`."
             )
-        if chats or projects or overwrite or deep or (exact and folder is not None):
+        if chats or projects or host or maps or overwrite or deep or (exact and folder is not None):
             raise BadUsage(
                 f"{flag} works on whole stores, and takes no other filter or mode but --tool.",
                 "Leave the others out.",
@@ -74,6 +79,8 @@ def command(
             chats=chats,
             tools=tools,
             projects=projects,
+            host=host,
+            mapping=dict(map(_pair, maps)),
             overwrite=overwrite,
             deep=deep,
             dry_run=dry_run,
@@ -83,6 +90,13 @@ def command(
     back = sum(outcome.action in ("restore", "repair", "relist", "copy") for outcome in plan.chats)
     done = f"{count(back, 'chat')} put back. `{console.command('undo')}` takes this back."
     return dialogue.report(plan, "There is nothing to restore.", done)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    old, _, new = text.partition("=")
+    if not old or not new:
+        raise BadUsage(f"--map {text} does not name two folders.", "Write it as --map OLD=NEW.")
+    return old, new
 
 
 def _report_unpacked(console: Console, result: "Unpacked") -> int:

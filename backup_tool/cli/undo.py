@@ -9,7 +9,7 @@ from backup_tool.cli.plans import PlanDialogue
 @write_options
 @with_console
 def command(console: Console, dry_run: bool, yes: bool, wait: bool) -> int:
-    """Take back the last restore.
+    """Take back the last restore, fix or relink.
 
     Run it again to take back the one before. A chat that you have used since is left as it is, and
     the command then exits with 3.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from backup_tool.apps.changes import (
     Change,
+    CopyDatabase,
     EditRows,
     Generated,
     PutDatabase,
@@ -17,7 +18,7 @@ from backup_tool.apps.changes import (
 )
 from backup_tool.engine import database_writes
 from backup_tool.engine.history import History
-from backup_tool.engine.journal import write_journal
+from backup_tool.engine.journal import Journal, write_journal
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.open_apps import wait_until_closed
 from backup_tool.engine.plan import Approval, Plan, apps_in_the_way, require_allowed, require_closed
@@ -50,11 +51,20 @@ def approve(history: History, planner: Planner, approval: Approval) -> tuple[Pla
     return plan, survey, approval.confirm(plan)
 
 
-def apply(history: History, survey: Survey, plan: Plan, safety_snapshot: str | None = None) -> None:
-    """Journal what the plan replaces, then make its changes."""
+def apply(
+    history: History,
+    survey: Survey,
+    plan: Plan,
+    safety_snapshot: str | None = None,
+    after: Journal | None = None,
+) -> Journal:
+    """Journal what the plan replaces, then make its changes.
+
+    `after` is the last step of the same command, which `undo` then takes back together with this one.
+    """
     require_ready(history, survey, plan)
     with history.context.progress.stage("Saving what will be replaced"):
-        journal = write_journal(history, survey, plan, safety_snapshot)
+        journal = write_journal(history, survey, plan, safety_snapshot, after)
     made: list[Change] = []
     try:
         make_changes(history, survey, plan, journal.tag, made)
@@ -67,10 +77,21 @@ def apply(history: History, survey: Survey, plan: Plan, safety_snapshot: str | N
             with suppress(ChatbakError):
                 journal.mark(history.repository, "undone")
         raise
+    for change in plan.changes:
+        if journal.follows_making_of(change.root.key, change.path) and isinstance(change, EditRows):
+            _keep_as_written(change, survey, journal.tag)
     journal.mark(history.repository, "done")
     for change in plan.changes:
         if isinstance(change, PutDatabase) and change.exists:
             plan.notes.append(f"The earlier database is kept as {aside_path(change.target, journal.id)}.")
+    return journal
+
+
+def _keep_as_written(change: EditRows, survey: Survey, tag: Tag) -> None:
+    """A database that only this command has written to keeps the time that says so."""
+    file = survey.tree_of(change.root).files.get(change.path)
+    if file and file.modified_ns == tag.modified_ns:
+        durable.set_metadata(change.target, file.mode, tag.modified_ns)
 
 
 def require_ready(history: History, survey: Survey, plan: Plan) -> None:
@@ -101,6 +122,12 @@ def _make(change: Change, live: LiveTree, reader: Reader, tag: Tag, advance: Adv
         case RemoveFile():
             durable.remove(change.target)
             durable.sync_folder(change.target.parent)
+            for folder in (
+                change.target.parents[: change.path.count("/") - 1]
+                if change.moved and "/" in change.path
+                else ()
+            ):
+                durable.remove_if_empty(folder)
         case EditRows():
             database_writes.edit_rows(change, live, reader, tag, advance)
         case PutDatabase():
@@ -131,6 +158,8 @@ def _size(change: Change) -> int:
     match change:
         case PutFile():
             return change.content.size
+        case CopyDatabase():
+            return change.source.size
         case PutDatabase() if change.image:
             return change.image.size
         case EditRows():

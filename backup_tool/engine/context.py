@@ -63,13 +63,13 @@ class Context:
         for owner in (machine, *others):
             extra = self.config.roots.get(app.name, ()) if owner is machine else ()
             for role, path in (*app.roots(owner), *(("extra", folder) for folder in extra)):
-                key = self._key(path)
+                key = self.key_of(path)
                 roots.setdefault(
                     key, Root(app.name, role, path, key, owner.home if owner.other_home else None)
                 )
         return list(roots.values())
 
-    def _key(self, path: Path) -> str:
+    def key_of(self, path: Path) -> str:
         if path.is_relative_to(self.machine.home):
             return path.relative_to(self.machine.home).as_posix()
         # Variables may spell the home through a link, as in /var for /private/var.

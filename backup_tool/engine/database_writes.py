@@ -8,7 +8,7 @@ from pathlib import Path
 
 import apsw
 
-from backup_tool.apps.changes import EditRows, PutDatabase
+from backup_tool.apps.changes import CopyDatabase, EditRows, PutDatabase
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File
@@ -22,7 +22,7 @@ from backup_tool.repo.reader import Reader
 from backup_tool.system import durable
 from backup_tool.system.excerpts import condition_for
 from backup_tool.system.rows import Cell, Table, pick, quote, row_digest, row_size, table_names
-from backup_tool.system.salvage import UNREADABLE, open_with_first_page, readable_rows
+from backup_tool.system.salvage import UNREADABLE, Wreck, open_with_first_page
 from backup_tool.system.sqlite_errors import CORRUPTION, describe
 from backup_tool.system.sqlite_live import is_in_use
 from backup_tool.system.stamps import SIDECARS
@@ -44,15 +44,22 @@ def edit_rows(change: EditRows, live: LiveTree, reader: Reader, tag: Tag, advanc
 
 
 def put_database(change: PutDatabase, live: LiveTree, reader: Reader, tag: Tag, advance: Advance) -> None:
+    rule = live.app.allow_list.rule_for(change.path)
+    assert isinstance(rule, Database)
+    if isinstance(change, CopyDatabase):
+        _copy_database(change, rule, live, tag)
+        advance(change.source.size)
+        return
     if change.image is None:
         swap_in(None, change.target, tag.aside)
         return
-    rule, blob = live.app.allow_list.rule_for(change.path), entry_of(change.image).blob
-    assert isinstance(rule, Database)
+    blob = entry_of(change.image).blob
     with _staged(change.target) as staged:
         with durable.NewFile(staged) as file:
             reader.extract(blob, file, advance)
-        if change.exists and blob.size and (change.salvage or rule.logins or rule.only):
+        if change.salvage:
+            _salvage(staged, change.target, rule)
+        elif change.exists and blob.size and (rule.logins or rule.only):
             first_page = reader.read_at(SpanMap(blob), 0, blob.page_size)
             with ExitStack() as stack:
                 if current := _open_current(live, change.path, first_page, stack):
@@ -71,14 +78,12 @@ def _install(staged: Path, path: str, live: LiveTree, tag: Tag) -> None:
 
 def _carry_over(current: apsw.Connection, staged: Path, rule: Database, change: PutDatabase) -> None:
     with _building(staged, change.target) as connection, connection:
-        if change.salvage:
-            _salvage(current, connection, rule)
         for name in table_names(connection):
             if any(rows.table == name for rows in rule.logins):
                 _keep_current(
                     Table(current, name), Table(connection, name), *condition_for(name, rule.logins)
                 )
-            if rule.only and not change.salvage:
+            if rule.only:
                 stored, values = condition_for(name, rule.only)
                 _keep_current(Table(current, name), Table(connection, name), f"NOT ({stored})", values)
 
@@ -93,17 +98,28 @@ def _keep_current(current: Table, staged: Table, condition: str, values: list[Ce
                 staged.insert(staged.fit(row), "REPLACE")
 
 
-def _salvage(corrupt: apsw.Connection, rebuilt: apsw.Connection, rule: Database) -> None:
-    """Whatever still reads is newer than the image, so it wins."""
-    for name in table_names(rebuilt):
-        table = Table(rebuilt, name)
-        with suppress(apsw.SQLError):
-            for found in readable_rows(Table(corrupt, name)) if table.unique_columns else ():
-                row = table.fit(found)
-                match = table.key_of(row)
-                if None not in match.values() and table.get(match) != row and rule.is_sound(name, row):
-                    with suppress(apsw.ConstraintError, apsw.MismatchError):
-                        table.put(match, row)
+def _salvage(staged: Path, target: Path, rule: Database) -> None:
+    with (
+        durable.writing(target),
+        Wreck.open(target, rule.hints) as wreck,
+        _building(staged, target) as connection,
+    ):
+        wreck.copy_into(connection)
+
+
+def _copy_database(change: CopyDatabase, rule: Database, live: LiveTree, tag: Tag) -> None:
+    with _staged(change.target) as staged:
+        durable.NewFile(staged).close()
+        if change.salvage:
+            _salvage(staged, change.target, rule)
+        else:
+            with (
+                live.database(change.source.path) as source,
+                _building(staged, change.target) as connection,
+                connection.backup("main", source, "main") as backup,
+            ):
+                backup.step()
+        _install(staged, change.path, live, tag)
 
 
 def _open_current(live: LiveTree, path: str, first_page: bytes, stack: ExitStack) -> apsw.Connection | None:
@@ -209,5 +225,5 @@ def _explained(path: Path) -> Iterator[None]:
     except apsw.Error as error:
         hint = "Check its permissions and retry."
         if isinstance(error, CORRUPTION):
-            hint = "Run `chatbak snapshot`, which checks it, then `chatbak restore`, which rebuilds it."
+            hint = "Run `chatbak doctor --fix`, which checks it and rebuilds it."
         raise WriteFailed(f"Cannot write {path}: {describe(error)}. It is unchanged.", hint) from error

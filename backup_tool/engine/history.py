@@ -60,6 +60,10 @@ class History:
         assert self._repository, "there are no snapshots without a repository"
         return self._repository
 
+    @property
+    def has_repository(self) -> bool:
+        return self._repository is not None
+
     def require_snapshots(self) -> None:
         if self.manifests:
             return
@@ -74,7 +78,7 @@ class History:
         """By id or its prefix, `latest`, `latest~2` or a date, each with an optional `HOST:`."""
         host, _, rest = name.partition(":")
         if rest and parse_period(name) is None:
-            return _pick(rest, self._of_host(host))
+            return _pick(rest, self.of_host(host))
         if re.fullmatch("[0-9a-f]+", name.lower()):
             if any(manifest.id.startswith(name.lower()) for manifest in self._everything):
                 return _pick(name, self._everything)
@@ -115,6 +119,10 @@ class History:
 
     def is_dismissed(self, chat: Chat, manifest: Manifest | None) -> bool:
         return manifest is not None and self.dismissals.hides(chat.key, manifest)
+
+    def was_dismissed(self, key: ChatKey) -> bool:
+        """Whether the user has said, at any time, that this chat was deleted on purpose."""
+        return any(self.dismissals.hides(key, manifest) for manifest in self.manifests)
 
     def good_copies(
         self, manifests: list[Manifest], tools: Collection[str], *, dismissed: bool = False
@@ -176,10 +184,14 @@ class History:
                 f"Snapshot {manifest.short_id} is passed over. {error.message} {error.hint}"
             )
 
-    def _of_host(self, name: str) -> list[Manifest]:
+    def of_host(self, name: str, *, prefer_other: bool = False) -> list[Manifest]:
         hosts = {m.host.id: m.host for m in self._everything}.values()
         matches = [host for host in hosts if host.name.lower() == name.lower()]
         matches = matches or [host for host in hosts if name and host.id.startswith(name.lower())]
+        if len(matches) > 1:  # a new computer often gets the name of the old one
+            matches = [
+                host for host in matches if host.id != self.context.machine.host_id or not prefer_other
+            ]
         if len(matches) > 1:
             choices = ", ".join(f"{host.id[:8]} ({host.home})" for host in matches)
             raise Ambiguous(f"Several hosts are called {name}.", f"Use one of their ids: {choices}.")

@@ -46,7 +46,17 @@ class Journal:
     @property
     def tag(self) -> Tag:
         # An even second that is already past, which every file system can record and none will repeat.
-        return Tag(self.id, (self.created // 2000 - 1) * 2_000_000_000)
+        began = parse_instant(self.fields.get("began")) or self.created
+        return Tag(self.id, (began // 2000 - 1) * 2_000_000_000)
+
+    @property
+    def after(self) -> str | None:
+        """The id of the step before it, if one command made several."""
+        return self.fields.get("after")
+
+    def follows_making_of(self, root_key: str, path: str) -> bool:
+        """Whether an earlier step of its command put this database in place."""
+        return [root_key, path] in self.fields.get("made_earlier", ())
 
     @property
     def was_interrupted(self) -> bool:
@@ -92,7 +102,9 @@ def version_of(chat: Chat) -> str:
     return f"{chat.key}:{chat.outline.digest}"
 
 
-def write_journal(history: History, survey: Survey, plan: Plan, safety_snapshot: str | None) -> Journal:
+def write_journal(
+    history: History, survey: Survey, plan: Plan, safety_snapshot: str | None, after: Journal | None
+) -> Journal:
     context, repository = history.context, history.repository
     changes = [(change, survey.tree_of(change.root)) for change in plan.changes]
     chats = [*survey.inventory.chats.values(), *(outcome.chat for outcome in plan.chats)]
@@ -105,7 +117,7 @@ def write_journal(history: History, survey: Survey, plan: Plan, safety_snapshot:
             "versions": writer.store_records(sorted(set(map(version_of, chats)))),
         }
         writer.publish()
-    fields = {
+    fields: Json = {
         "command": plan.command,
         "created": to_iso(context.machine.now_ms()),
         "sequence": max((journal.fields["sequence"] for journal in read_journals(repository)), default=0) + 1,
@@ -113,6 +125,11 @@ def write_journal(history: History, survey: Survey, plan: Plan, safety_snapshot:
         "safety_snapshot": safety_snapshot,
         **{name: blob.to_json() for name, blob in tables.items()},
     }
+    if after:
+        steps = repository.reader.records(after.table("steps"))
+        made = [[s["root"], s["path"]] for s in steps if s["kind"] == "database" or s.get("creates")]
+        fields |= {"after": after.id, "began": after.fields.get("began", after.fields["created"])}
+        fields |= {"made_earlier": [*after.fields.get("made_earlier", ()), *made]}
     journal = Journal(new_id(), fields)
     repository.write_document(_FOLDER, journal.id, fields)
     return journal

@@ -19,6 +19,7 @@ from backup_tool.engine.live import scan
 from backup_tool.engine.open_apps import processes_using
 from backup_tool.engine.stored import stored_view
 from backup_tool.engine.survey import Survey
+from backup_tool.errors import NotFound
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.disks import size_of_tree
 from backup_tool.system.jsontext import Json
@@ -102,7 +103,12 @@ def read_chat(history: History, name: str, snapshot: str | None) -> tuple[Listed
     tool = name.partition(":")[0].lower()
     chats, survey = _gather(history, snapshot, ChatFilter((tool,) if tool in APPS else ()), dismissed=True)
     where = f"in {snapshot}" if snapshot else "on disk or in any snapshot"
-    key = find_chat(name, (listed.chat for listed in chats), where)
+    try:
+        key = find_chat(name, (listed.chat for listed in chats), where)
+    except NotFound:
+        if survey is None:
+            raise
+        return _read_trace(survey, name, where)
     listed = next(listed for listed in chats if listed.chat.key == key)
     if listed.snapshot:
         return listed, APPS[key.tool].messages(
@@ -110,6 +116,15 @@ def read_chat(history: History, name: str, snapshot: str | None) -> tuple[Listed
         )
     assert survey
     return listed, APPS[key.tool].messages(survey.trees[key.tool], listed.chat)
+
+
+def _read_trace(survey: Survey, name: str, where: str) -> tuple[ListedChat, Iterator[Message]]:
+    """Of a chat that is gone, the prompts that the app still has."""
+    present = {key.id for key in survey.inventory.chats}
+    traces = (trace for tool, view in survey.trees.items() for trace in APPS[tool].traces(view, present))
+    found = {chat.key: (chat, trace) for trace in traces if (chat := trace.as_chat())}
+    chat, trace = found[find_chat(name, (chat for chat, _ in found.values()), where)]
+    return ListedChat(chat, None, "vanished"), iter(trace.prompts)
 
 
 def _gather(

@@ -117,6 +117,18 @@ class LiveTree(Tree):
                 "Close the app and run this again.",
             )
 
+    def check(self, path: str) -> None:
+        """Note it in `corrupt` if a database is, whatever its size."""
+        if path not in self._checked:
+            before, self.check_all = self.check_all, True
+            with suppress(Unreadable), self.database(path):
+                pass
+            self.check_all = before
+
+    def require_scratch(self, size: int) -> None:
+        """Raises `NoSpace` unless a temporary file can be this large."""
+        self._scratch.reserve.require(self._scratch.folder, size)
+
     def is_spare(self, path: str) -> bool:
         rule = self.app.allow_list.rule_for(path)
         return isinstance(rule, Database) and rule.spare_of is not None

@@ -1,29 +1,31 @@
 """Turns the saved versions that are wanted of one app into a part of a plan."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NoReturn
 
 from backup_tool.apps.app import App
-from backup_tool.apps.changes import PutDatabase
+from backup_tool.apps.changes import Change, PutDatabase, PutFile
 from backup_tool.apps.chat import Chat, Store
 from backup_tool.apps.draft import Action, Draft, Mode, Wanted
+from backup_tool.apps.names import Names
 from backup_tool.apps.view import File, Tree
 from backup_tool.engine.compare import restore_mode
 from backup_tool.engine.diff import loss_of
 from backup_tool.engine.history import History, Version
+from backup_tool.engine.new_home import Places
 from backup_tool.engine.plan import ChatOutcome, Plan
-from backup_tool.engine.stored import StoredFile, stored_view
+from backup_tool.engine.stored import last_healthy
 from backup_tool.engine.survey import Survey
-from backup_tool.errors import RepositoryDamaged
 
 
 class Merge:
-    def __init__(self, history: History, survey: Survey, app: App) -> None:
+    def __init__(self, history: History, survey: Survey, app: App, places: Places | None = None) -> None:
+        self._places = places or Places(history)
         self._history, self._survey, self._app = history, survey, app
-        self._draft = Draft(survey.trees[app.name], self._counterpart, app.allow_list.rule_for)
-        self._wanted: defaultdict[str, list[tuple[Version, Wanted]]] = defaultdict(list)
+        self.draft = Draft(survey.trees[app.name], self._counterpart, app.allow_list.rule_for)
+        self._wanted: defaultdict[tuple[str, str], list[tuple[Version, Wanted]]] = defaultdict(list)
         self._settled: list[ChatOutcome] = []
         self._rebuilt: dict[Store, bool] = {}
 
@@ -37,7 +39,9 @@ class Merge:
         elif not now.has_corrupt_store(saved):
             mode = restore_mode(saved, live)
             mode = Mode.OVERWRITE if live and overwrites(saved, mode) else mode
-            self._wanted[version.manifest.id].append((version, Wanted(saved, live, mode)))
+            self._wanted[version.manifest.id, self._places.origin(version)].append(
+                (version, Wanted(saved, live, mode))
+            )
         elif self._rebuild(saved.store):
             self._settle(version, "restore", "its database is rebuilt")
         else:
@@ -47,7 +51,7 @@ class Merge:
 
     def add_to(self, plan: Plan, *, everything: bool) -> None:
         """`everything` says that the user asked for all of this app, and not for some chats."""
-        draft = self._draft
+        draft = self.draft
         if (self._wanted or everything) and self._rebuild_lists():
             # Rows cannot be planned against a database that is yet to be built. The next round does it.
             for version, _ in (pair for batch in self._wanted.values() for pair in batch):
@@ -55,7 +59,7 @@ class Merge:
             self._wanted.clear()
         batches = (
             (
-                stored_view(self._history.repository, batch[0][0].manifest, self._app.name),
+                self._places.view(batch[0][0]),
                 [w for _, w in batch],
             )
             for batch in self._wanted.values()
@@ -64,15 +68,33 @@ class Merge:
         changed = draft.owners()
         plan.chats += self._settled
         plan.chats += [self._outcome(*pair, changed) for batch in self._wanted.values() for pair in batch]
-        plan.changes += draft.finish()
+        plan.changes += self._with_usable_names(list(draft.finish()))
         plan.notes += draft.notes
+
+    def _with_usable_names(self, changes: list[Change]) -> Iterator[Change]:
+        """A file from another system may have a name that this one refuses, or takes for another."""
+        machine, trees = self._history.context.machine, self._survey.trees[self._app.name]
+        names = {tree.root: Names(machine.home_layout, tree.files) for tree in trees}
+        for change in changes:
+            if change.exists or type(change) is not PutFile or change.root not in names:
+                yield change
+                continue
+            path, rule_for = names[change.root].place_for(change.path), self._app.allow_list.rule_for
+            if path == change.path:
+                yield change
+            elif not rule_for(path):
+                self.draft.note(f"{change.target} cannot have that name here, so it is left out; see --to.")
+            elif path not in self._survey.tree_of(change.root).files:
+                if path.casefold() != change.path.casefold():
+                    self.draft.note(f"{change.path} cannot have that name here, so it becomes {path}.")
+                yield replace(change, path=path)
 
     def _outcome(self, version: Version, want: Wanted, changed: set[str | None]) -> ChatOutcome:
         loss = loss_of(want.saved, self._survey.inventory)
         is_changed = want.saved.id in changed or bool(loss and changed.intersection(want.saved.needs))
         action: Action = "unchanged"
         detail = ""
-        if verdict := self._draft.verdicts.get(want.saved.id):
+        if verdict := self.draft.verdicts.get(want.saved.id):
             action, detail = verdict
         elif is_changed and want.mode is Mode.FILL:
             action = "relist" if loss and loss.kind == "unlisted" else "repair"
@@ -96,30 +118,18 @@ class Merge:
     def _rebuild(self, store: Store) -> bool:
         """Plan to rebuild a corrupt database from its last healthy image, if there is one."""
         if store not in self._rebuilt:
-            image, live = self._last_healthy(store), self._survey.tree(self._app.name, store.root)
+            image = last_healthy(self._history, self._app.name, store)
+            live = self._survey.tree(self._app.name, store.root)
             self._rebuilt[store] = bool(image and live)
             if image and live:
-                self._draft.add(
+                self.draft.add(
                     PutDatabase(root=live.root, path=store.path, exists=True, image=image, salvage=True)
                 )
-                self._draft.note(
+                self.draft.note(
                     f"{live.root.path / store.path} is corrupt. It is set aside, and rebuilt from the last "
                     "healthy snapshot of it plus every row that still reads."
                 )
         return self._rebuilt[store]
-
-    def _last_healthy(self, store: Store) -> StoredFile | None:
-        repository = self._history.repository
-        for manifest in self._history.covering(self._app.name):
-            with suppress(RepositoryDamaged):
-                for entry in repository.files(manifest.tools[self._app.name]):
-                    if (
-                        (entry.root, entry.path) == store
-                        and entry.health == "ok"
-                        and repository.reader.has(entry.blob)
-                    ):
-                        return StoredFile.of(entry)
-        return None
 
     def _counterpart(self, saved: Tree) -> Tree:
         return self._survey.tree(self._app.name, saved.root.key) or _OutOfReach(saved)

@@ -1,14 +1,14 @@
 """A plan: the changes, the chats that they are for, and what must hold before they are made."""
 
 import os
-import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from backup_tool.apps.changes import Change
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.draft import Action
+from backup_tool.apps.names import WINDOWS_FORBIDS
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
 from backup_tool.engine.open_apps import OpenApp, processes_using
@@ -16,10 +16,6 @@ from backup_tool.errors import AppOpen, UnsafePath
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.disks import is_remote
 from backup_tool.system.jsontext import Json
-
-_WINDOWS_FORBIDS = re.compile(
-    r'[\\:*?"<>|\x00-\x1f]|[. ]$|^(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)', re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -56,6 +52,21 @@ class Plan:
     def partial(self) -> bool:
         return self.incomplete or any(outcome.falls_short for outcome in self.chats)
 
+    def take_in(self, step: "Plan") -> None:
+        """Add a later step of the same command. Its word on a chat stands, unless that is `relink`."""
+        outcomes = {outcome.chat.key: outcome for outcome in self.chats}
+        for outcome in step.chats:
+            earlier = outcomes.get(outcome.chat.key)
+            if earlier and outcome.action == "relink":
+                outcomes[outcome.chat.key] = replace(earlier, chat=outcome.chat)
+            elif not earlier or outcome.action != "unchanged":
+                outcomes[outcome.chat.key] = outcome
+        self.chats = list(outcomes.values())
+        self.changes += step.changes
+        self.notes += [note for note in step.notes if note not in self.notes]
+        self.incomplete |= step.incomplete or (self.applied and bool(step.changes) and not step.applied)
+        self.applied |= step.applied
+
     def add_restore_notes(self) -> None:
         tools = dict.fromkeys(change.root.tool for change in self.changes)
         self.notes += filter(None, (APPS[tool].restore_note for tool in tools))
@@ -82,7 +93,7 @@ class Approval:
 def safe_path(folder: Path, relative: str) -> Path:
     """`relative` below `folder`. It comes from the repository, so it is not trusted."""
     for name in relative.split("/"):
-        if name in ("", ".", "..") or "\0" in name or (os.name == "nt" and _WINDOWS_FORBIDS.search(name)):
+        if name in ("", ".", "..") or "\0" in name or (os.name == "nt" and WINDOWS_FORBIDS.search(name)):
             raise UnsafePath(
                 f"Refused to write {relative!r}, which is not a plain path below {folder}.",
                 "The repository may have been tampered with, or the name is illegal on this system.",

@@ -1,10 +1,10 @@
 """The merging restore: bring back what is lost, and keep all that is newer."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.chat import Chat, ChatKey, copy_id
 from backup_tool.apps.draft import Mode
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.apply import apply, approve
@@ -13,10 +13,13 @@ from backup_tool.engine.filters import ChatFilter, find_chat
 from backup_tool.engine.history import History, Version
 from backup_tool.engine.inventory import Echoes, Inventory
 from backup_tool.engine.merge import Merge
-from backup_tool.engine.plan import Approval, ChatOutcome, Plan
+from backup_tool.engine.new_home import Places, describe_move, relocation_from
+from backup_tool.engine.plan import Approval, Plan
+from backup_tool.engine.relink import as_project, plan_relink
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.undo import settle_interrupted
 from backup_tool.errors import Unreadable
+from backup_tool.repo.manifest import Manifest
 
 _MAX_ROUNDS = 3
 
@@ -28,6 +31,8 @@ class RestoreRequest:
     only: ChatFilter = ChatFilter()  # noqa: RUF009 - it is frozen
     overwrite: bool = False
     deep: bool = False
+    host: str | None = None
+    mapping: Mapping[str, str] = field(default_factory=dict)
 
 
 def restore(history: History, request: RestoreRequest, approval: Approval) -> Plan:
@@ -35,29 +40,30 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
 
     A chat can need a second round: its database had to be rebuilt first, or its list entry is in an
     earlier snapshot than its last messages. Each round is shown, confirmed and undone by itself.
+    Chats from another home are then relinked in a last step, and one `undo` takes back the whole move.
     """
     finish_up = settle_interrupted(history, approval)
     restorer, total = _Restorer(history, request), Plan("restore")
-    outcomes: dict[ChatKey, ChatOutcome] = {}
+    journal = None
     for _ in range(_MAX_ROUNDS):
         plan, survey, go_ahead = approve(history, restorer.plan, approval)
         if go_ahead:
-            apply(history, survey, plan)
+            journal = apply(history, survey, plan, after=journal if restorer.relocation else None)
         elif total.applied and plan.changes:
             total.incomplete = True
-            break
-        outcomes |= {
-            o.chat.key: o for o in plan.chats if o.action != "unchanged" or o.chat.key not in outcomes
-        }
-        total.changes += plan.changes
-        total.notes += [note for note in plan.notes if note not in total.notes]
-        total.incomplete |= plan.incomplete
-        total.applied |= plan.applied
+            return total
+        total.take_in(plan)
         if not plan.applied or not restorer.read_back(plan):
             break
+    if total.changes and not total.applied:
+        return total
+    if restorer.relocation:
+        plan, survey, go_ahead = approve(history, restorer.plan_relink, approval)
+        if go_ahead:
+            apply(history, survey, plan, after=journal)
+        total.take_in(plan)
     if total.applied or not total.changes:
         finish_up()
-    total.chats = list(outcomes.values())
     return total
 
 
@@ -65,12 +71,12 @@ class _Restorer:
     def __init__(self, history: History, request: RestoreRequest) -> None:
         self._history, self._request = history, request
         tools = request.only.tools_to_read
+        manifests, self._places = _source(history, request), Places(history)
         if request.snapshot:
-            known = history.known_at(history.find(request.snapshot), tools)
-            self._copies = {key: [version] for key, version in known.items()}
+            known = history.known_at(manifests[-1], tools)
+            self._copies = self._adopted({key: [version] for key, version in known.items()})
         else:
-            history.require_snapshots()
-            self._copies = history.good_copies(history.manifests, tools, dismissed=True)
+            self._copies = self._adopted(history.good_copies(manifests, tools, dismissed=True))
         latest = [versions[-1].chat for versions in self._copies.values()]
         where = f"in {request.snapshot}" if request.snapshot else "in any snapshot"
         self._named = {find_chat(name, filter(request.only.accepts, latest), where) for name in request.chats}
@@ -78,13 +84,39 @@ class _Restorer:
         # A dismissed chat comes back only if it is named, or if another cannot do without it.
         self._on_request = {} if self._named else self._copies
         if not self._named and not request.snapshot:
-            self._copies = history.good_copies(history.manifests, tools)
+            self._copies = self._adopted(history.good_copies(manifests, tools))
         elif not self._named:
             self._copies = {
                 k: [v] for k, [v] in self._copies.items() if not history.is_dismissed(v.chat, v.manifest)
             }
         self._just_read: Survey | None = None
         self._still_lost: set[ChatKey] | None = None
+        mapping = {as_project(old): as_project(new) for old, new in request.mapping.items()}
+        relocation = relocation_from(manifests[-1].host, latest, mapping, history.context.machine)
+        self.relocation = relocation if relocation.pairs or relocation.is_new_home else None
+        self._arrivals = {
+            key: v[-1].chat for key, v in self._copies.items() if self._is_asked_for(v[-1].chat)
+        }
+
+    def _adopted(self, copies: dict[ChatKey, list[Version]]) -> dict[ChatKey, list[Version]]:
+        return {key: list(map(self._places.adopt, versions)) for key, versions in copies.items()}
+
+    def _is_asked_for(self, chat: Chat) -> bool:
+        return chat.key in self._named if self._named else self._request.only.accepts(chat)
+
+    def plan_relink(self) -> tuple[Plan, Survey]:
+        """Also for the chats that an interrupted run brought, but not for those that have moved on here."""
+        assert self.relocation
+        survey = self._just_read or Survey(self._history, self._request.only.apps_to_read)
+        self._just_read = None
+        saved = self._arrivals | {ChatKey(c.tool, copy_id(c)): c for c in self._arrivals.values()}
+
+        def has_arrived(chat: Chat) -> bool:
+            return chat.key in saved and chat.project == saved[chat.key].project
+
+        plan = plan_relink(survey, self.relocation, has_arrived)
+        plan.command = "restore"
+        return plan, survey
 
     def plan(self) -> tuple[Plan, Survey]:
         survey = self._just_read or Survey(
@@ -112,11 +144,14 @@ class _Restorer:
         plan, chosen, only = Plan("restore"), self._choose(survey.inventory), self._request.only
         is_unfiltered = not (self._named or only.projects)
         for app in (APPS[tool] for tool in survey.trees):
-            merge = Merge(self._history, survey, app)
+            merge = Merge(self._history, survey, app, self._places)
             for version in (version for version in chosen if version.chat.tool == app.name):
                 merge.want(version, self._overwrites)
             merge.add_to(plan, everything=is_unfiltered and app in only.apps)
         plan.add_restore_notes()
+        self._arrivals |= {version.chat.key: version.chat for version in chosen}
+        if self.relocation and plan.changes:
+            plan.notes += describe_move(self.relocation, [version.chat for version in chosen])
         plan.chats = [o for o in plan.chats if o.action != "unchanged" or o.chat.key in self._named]
         shown = Echoes(versions[-1].chat for versions in self._copies.values())
         plan.chats = [outcome for outcome in plan.chats if outcome.chat not in shown]
@@ -156,6 +191,20 @@ class _Restorer:
                 if key in self._on_request:
                     chosen.setdefault(key, self._on_request[key][-1])
         return list(chosen.values())
+
+
+def _source(history: History, request: RestoreRequest) -> list[Manifest]:
+    """The snapshots to restore from, oldest first."""
+    if request.snapshot and request.host:
+        manifest = history.find(f"{request.host}:{request.snapshot}")
+    elif request.snapshot:
+        manifest = history.find(request.snapshot)
+    elif request.host:
+        return history.of_host(request.host, prefer_other=True)
+    else:
+        history.require_snapshots()
+        return history.manifests
+    return [manifest]
 
 
 def _companions(chats: Sequence[Chat]) -> dict[ChatKey, list[ChatKey]]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -12,6 +12,8 @@ import apsw
 from backup_tool.apps.chat import Store
 from backup_tool.apps.stores import Root
 from backup_tool.apps.view import File, Tree
+from backup_tool.engine.history import History
+from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.manifest import FileEntry, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
@@ -60,3 +62,14 @@ def stored_view(repository: Repository, manifest: Manifest, tool: str) -> list[S
         )
         for r in record.roots
     ]
+
+
+def last_healthy(history: History, tool: str, store: Store) -> StoredFile | None:
+    """The newest image of a database that passed its check."""
+    for manifest in history.covering(tool):
+        with suppress(RepositoryDamaged):
+            for entry in history.repository.files(manifest.tools[tool]):
+                is_healthy = (entry.root, entry.path) == store and entry.health == "ok"
+                if is_healthy and history.repository.reader.has(entry.blob):
+                    return StoredFile.of(entry)
+    return None

@@ -15,10 +15,12 @@ from backup_tool.errors import ChatbakError, describe_bug
 
 
 class Survey:
-    def __init__(self, history: History, apps: Sequence[App], *, deep: bool = False) -> None:
+    def __init__(
+        self, history: History, apps: Sequence[App], *, deep: bool = False, mention_corruption: bool = True
+    ) -> None:
         """`deep` reads every chat and checks every database, even those that look unchanged."""
         self._context = context = history.context
-        self._deep = deep
+        self._deep, self._mention_corruption = deep, mention_corruption
         self.trees: dict[str, list[LiveTree]] = {}
         self.inventory = Inventory(
             context.machine.now_ms(), str(context.machine.home), Excludes(context.config.exclude)
@@ -48,7 +50,7 @@ class Survey:
             for tree in trees:
                 tree.was_disturbed = True
             chats = self._chats(app, trees, baseline)
-        for warning in (text for tree in trees for text in trouble_in(tree)):
+        for warning in (text for tree in trees for text in trouble_in(tree, self._mention_corruption)):
             self._context.progress.notice(warning)
         if chats is not None:
             self.inventory.add(app.name, (tree.record() for tree in trees), chats)
@@ -81,14 +83,16 @@ def is_unchanged(trees: Sequence[Tree], baseline: Baseline) -> bool:
     return baseline.is_whole and understood and versions == saved and not any(tree.unread for tree in trees)
 
 
-def trouble_in(tree: LiveTree) -> list[str]:
+def trouble_in(tree: LiveTree, with_corruption: bool = True) -> list[str]:
     def each(reasons: Mapping[str, str], template: str) -> list[str]:
         return [template.format(tree.root.path / path, reason) for path, reason in sorted(reasons.items())]
 
-    corrupt = {path: reason for path, reason in tree.corrupt.items() if not tree.is_spare(path)}
+    corrupt = {
+        path: reason for path, reason in tree.corrupt.items() if with_corruption and not tree.is_spare(path)
+    }
     return [
         *each(tree.unread, "{} cannot be read: {}. Its chats count as unknown, not as lost."),
-        *each(corrupt, "{} is corrupt: {}. `chatbak restore` rebuilds it from the last healthy snapshot."),
+        *each(corrupt, "{} is corrupt: {}. `chatbak doctor --fix` rebuilds it."),
     ]
 
 

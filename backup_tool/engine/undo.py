@@ -20,9 +20,21 @@ from backup_tool.system.jsontext import Json
 
 
 def undo(history: History, approval: Approval) -> Plan:
-    journal = last_journal(history.repository, history.context.machine.host_id)
+    """A command that took several steps is taken back a step at a time, each shown and confirmed."""
+    host = history.context.machine.host_id
+    journal = last_journal(history.repository, host)
     if journal is None:
         return Plan("undo")
+    total = _undo_step(history, journal, approval)
+    while journal.after and "undone" in journal.marks:
+        earlier = last_journal(history.repository, host)
+        if earlier is None or earlier.id != journal.after:
+            break
+        total.take_in(_undo_step(history, journal := earlier, approval))
+    return total
+
+
+def _undo_step(history: History, journal: Journal, approval: Approval) -> Plan:
     undoer = _Undoer(history, journal)
     plan, survey, go_ahead = approve(history, undoer.plan, approval)
     if go_ahead:
@@ -37,8 +49,8 @@ def undo(history: History, approval: Approval) -> Plan:
 
 def settle_interrupted(history: History, approval: Approval) -> Callable[[], None]:
     """Refuse to build on a half-swapped database. The result closes an interrupted change's journal."""
-    journal = last_journal(history.repository, history.context.machine.host_id)
-    if journal is None or not journal.was_interrupted:
+    journal = history.has_repository and last_journal(history.repository, history.context.machine.host_id)
+    if not journal or not journal.was_interrupted:
         return lambda: None
     roots = {(root.tool, root.key): root for app in select_apps() for root in history.context.roots(app)}
     steps = history.repository.reader.records(journal.table("steps"))
@@ -72,6 +84,8 @@ class _Undoer:
         ]
         plan = UndoPlanner(self._history, self._journal, survey, self._steps).build()
         keep_listed_chats(plan, self._steps, survey)
+        if self._journal.after:
+            plan.notes.append("That command took several steps. The earlier ones are taken back after this.")
         return plan, survey
 
     def tidy(self) -> None:

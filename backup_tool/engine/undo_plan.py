@@ -116,6 +116,7 @@ class UndoPlanner:
         self._kept.discard(None)
         chats = self._survey.inventory.chats
         waiting = [key for key in (*self._kept, *(self._newer.keys() - self._touched)) if key in chats]
+        rewritten = {step.key(step.fields["owner"]) for step in self._steps if step.fields["existed"]}
         for key in waiting:  # what a chat that stays depends on, stays too
             related = [*chats[key].needs, *chats[key].children]
             related += [
@@ -123,6 +124,8 @@ class UndoPlanner:
                 for c in chats.values()
                 if c.parent == key.id and c.relation != "fork" and key in self._kept
             ]
+            if key in self._kept & rewritten:  # a chat that points into its file was changed to match
+                related += [c.id for c in chats.values() if key.id in c.needs and c.key in rewritten]
             for other in (ChatKey(key.tool, chat_id) for chat_id in related):
                 if other in self._touched and other not in self._kept and other in chats:
                     self._kept.add(other)
@@ -206,6 +209,9 @@ class UndoPlanner:
         """Created by the change, and holding nothing else. Or not yet in place when it was cut short."""
         return bool(step.fields["creates"]) and (self._is_as_written(step) or not step.exists)
 
+    def _goes_with_an_earlier_step(self, step: Step) -> bool:
+        return self._journal.follows_making_of(step.tree.root.key, step.path) and self._is_as_written(step)
+
     def _newer_in(self, step: Step) -> int:
         store = step.tree.store(step.path)
         newer = sum(c.store == store and c.tool == step.tree.root.tool for c in self._newer.values())
@@ -217,7 +223,7 @@ class UndoPlanner:
             self._reader.records(self._journal.table("rows")), lambda row: row["step"]
         ):
             step = self._steps[number]
-            if self._is_our_new_database(step):
+            if self._is_our_new_database(step) or self._goes_with_an_earlier_step(step):
                 for record in records:
                     owners = (
                         record["list_edit"]["owners"].values() if "list_edit" in record else [record["owner"]]

@@ -18,6 +18,8 @@ OsName = Literal["linux", "macos", "windows"]
 _ALL_SYSTEMS: tuple[OsName, ...] = ("linux", "macos", "windows")
 _SETTINGS_FOLDERS = {"linux": ".config", "macos": "Library/Application Support", "windows": "AppData/Roaming"}
 _SETTINGS_VARIABLES = {"linux": "XDG_CONFIG_HOME", "windows": "APPDATA"}
+Status = os.stat_result
+_stat: Callable[[str], Status] = os.stat
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Machine:
     """The home is not that of the user who runs chatbak."""
     clock: Callable[[], float] = time.time
     processes: Callable[[], Sequence[Process]] = running_processes
+    stat: Callable[[str], Status] = _stat
+    """Of the user's projects."""
 
     @classmethod
     def detect(cls, home: Path | None = None) -> Self:
@@ -55,6 +59,25 @@ class Machine:
 
     def now_ms(self) -> int:
         return int(self.clock() * 1000)
+
+    def exists(self, project: str) -> bool:
+        """One that is denied counts as there."""
+        try:
+            self.stat(project)
+        except (OSError, ValueError) as error:
+            return isinstance(error, PermissionError)
+        return True
+
+    def layout_of(self, path: Path) -> OsName:
+        """The OS whose programs keep their data at this path."""
+        folders = ((name, self.home / _SETTINGS_FOLDERS[name]) for name in _ALL_SYSTEMS if self.any_layout)
+        return next((name for name, folder in folders if path.is_relative_to(folder)), self.os)
+
+    @property
+    def home_layout(self) -> OsName:
+        """The OS that the home is laid out for. `.config` tells nothing, as every OS has it."""
+        others = _ALL_SYSTEMS[1:] if self.any_layout else ()
+        return next((name for name in others if (self.home / _SETTINGS_FOLDERS[name]).is_dir()), self.os)
 
     def variable(self, name: str) -> Path | None:
         """The folder that an environment variable names. A blank value counts as unset."""

@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps import vscode
-from backup_tool.apps.antigravity import catalogue, indexes, products, restore
+from backup_tool.apps.antigravity import catalogue, indexes, products, relink, relist, restore
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message, Store
 from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Bulk, Database, Files
 from backup_tool.apps.view import View
 from backup_tool.system.excerpts import Rows
@@ -64,6 +65,12 @@ class Antigravity(App):
 
     def plan_restores(self, batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
         restore.plan_restores(batches, draft)
+
+    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
+        relist.plan_relist(chats, draft)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        relink.plan_relink(chats, mover)
 
     def files_named_by(self, view: View, lists: Collection[Store]) -> Iterator[Store]:
         for product in products.find_products(view):

@@ -13,7 +13,7 @@ from backup_tool.apps.cells import bytes_in, text_in
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.key_values import key_match
-from backup_tool.apps.protobuf import Record, encode
+from backup_tool.apps.protobuf import Record, encode, replaced
 from backup_tool.apps.table_target import open_target, unknown_layout
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
@@ -24,7 +24,7 @@ ITEMS, EDITOR_KEY = "ItemTable", "antigravityUnifiedStateSync.trajectorySummarie
 MAX_LIST = 64 << 20
 """A list is read whole. An entry takes about a kilobyte."""
 
-_TABLE, _ID = "conversation_summaries", "conversation_id"
+TABLE, ID = "conversation_summaries", "conversation_id"
 _ENTRY = 1
 
 
@@ -105,6 +105,23 @@ class PackedIndex(Index):
         added = (encode(_ENTRY, self._entry(chat_id, source)) for chat_id, source in sources.items())
         self._plan_write(b"".join((*others, *added)), sources, draft)
 
+    def plan_summaries(self, summaries: Mapping[str, bytes], draft: Draft) -> None:
+        """Give these chats other summaries, or their first ones. All else stays, and in its order."""
+
+        def edit(entry: bytes) -> bytes:
+            chat_id = _id_of(entry)
+            return (
+                replaced(entry, [2], lambda _: self._wrap(summaries[chat_id]))
+                if chat_id in summaries
+                else entry
+            )
+
+        new = (chat_id for chat_id in summaries if chat_id not in self.summaries)
+        added = [encode(_ENTRY, encode(1, i.encode()) + encode(2, self._wrap(summaries[i]))) for i in new]
+        kept = replaced(b"".join(field.wire for field in self._message.fields), [_ENTRY], edit)
+        if summaries:
+            self._plan_write(b"".join((kept, *added)), dict.fromkeys(summaries, self), draft)
+
     def _entry(self, chat_id: str, source: Index) -> bytes:
         if isinstance(source, type(self)):
             return source._entries[chat_id].data
@@ -175,7 +192,7 @@ class EditorIndex(PackedIndex):
 
     def _plan_write(self, data: bytes, sources: Mapping[str, Index], draft: Draft) -> None:
         saved = next((source for source in sources.values() if isinstance(source, EditorIndex)), None)
-        schema = _schema_of(saved, ITEMS) if saved else None
+        schema = _schema_of(saved, ITEMS) if saved and saved.exists else None
         with open_target(self.tree, self.path, ITEMS, draft, schema) as target:
             target.require("key", "value")
             match, value = key_match(EDITOR_KEY), base64.b64encode(data)
@@ -196,27 +213,33 @@ class TableIndex(Index):
         return bytes_in(self._rows[chat_id], "raw_summary") if chat_id in self.summaries else b""
 
     def accepts(self, source: Index, chat_id: str) -> bool:
-        """A row is never made up: how the app writes its times is not known for certain."""
+        """A restore never makes a row up: how the app writes its times is not known for certain."""
         return isinstance(source, TableIndex) and chat_id in source.summaries
 
     def plan_entries(self, sources: Mapping[str, Index], draft: Draft) -> None:
         edits, schema = (
             draft.database(self.tree, self.path).edits,
-            _schema_of(next(iter(sources.values())), _TABLE),
+            _schema_of(next(iter(sources.values())), TABLE),
         )
-        with open_target(self.tree, self.path, _TABLE, draft, schema) as target:
-            target.require(_ID)
+        with open_target(self.tree, self.path, TABLE, draft, schema) as target:
+            target.require(ID)
             for chat_id, source in sources.items():
                 assert isinstance(source, TableIndex)
                 row = source._rows[chat_id]
-                edits.put(_TABLE, {_ID: row[_ID]}, target.fit(row), chat_id)
+                edits.put(TABLE, {ID: row[ID]}, target.fit(row), chat_id)
+
+    def plan_rows(self, rows: Mapping[str, Row], draft: Draft) -> None:
+        """Add rows that were made up. Raises `UnknownSchema` if the table needs more than they have."""
+        with open_target(self.tree, self.path, TABLE, draft) as target:
+            for chat_id, row in rows.items():
+                draft.database(self.tree, self.path).edits.put(TABLE, {ID: row[ID]}, target.fit(row), chat_id)
 
     def _read(self) -> dict[str, Summary]:
         with self.tree.database(self.path) as connection:
-            table = Table(connection, _TABLE)
-            if _ID not in table.columns and table_names(connection):
-                self.objection = f"no column {_TABLE}.{_ID}"
-            self._rows = {text_in(row, _ID).lower(): row for row in table.select()}
+            table = Table(connection, TABLE)
+            if ID not in table.columns and table_names(connection):
+                self.objection = f"no column {TABLE}.{ID}"
+            self._rows = {text_in(row, ID).lower(): row for row in table.select()}
         return {chat_id: Summary.of_row(row) for chat_id, row in self._rows.items()}
 
 

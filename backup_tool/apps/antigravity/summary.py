@@ -6,9 +6,10 @@ from typing import Self
 
 from backup_tool.apps.cells import bytes_in, instant_in, text_in
 from backup_tool.apps.fields import texts_at
-from backup_tool.apps.protobuf import Record
+from backup_tool.apps.protobuf import Record, encode, encode_integer
 from backup_tool.system import jsontext
-from backup_tool.system.rows import Row
+from backup_tool.system.rows import Row, Text
+from backup_tool.system.times import to_datetime
 
 
 @dataclass(frozen=True)
@@ -61,3 +62,26 @@ class Summary:
         """Each fact from the first that knows it."""
         backwards = list(summaries)[::-1]
         return cls(**{f.name: fact for s in backwards for f in fields(cls) if (fact := getattr(s, f.name))})
+
+    def as_entry(self) -> bytes:
+        """The fields that the app needs to list a chat."""
+        times = {3: self.updated, 7: self.created or self.updated, 10: self.updated}
+        uri = self.folder_uri.encode("utf-8", "replace")
+        pieces = [encode(1, self.title.encode("utf-8", "replace"))]
+        pieces += (encode(number, encode_integer(1, ms // 1000)) for number, ms in times.items() if ms)
+        pieces += [encode(9, encode(1, uri) + encode(2, uri))] if uri else []
+        pieces += [encode(17, encode(18, self.project_id.encode()))] if self.project_id else []
+        return b"".join(pieces)
+
+    def as_row(self, chat_id: str, entry: bytes) -> Row:
+        time = to_datetime(self.updated or 0).isoformat(" ", "seconds")
+        texts = {
+            "conversation_id": chat_id,
+            "title": self.title,
+            "last_modified_time": time,
+            "last_user_input_time": time,
+            "workspace_uris": jsontext.dumps([self.folder_uri] if self.folder_uri else []).decode(),
+            "project_id": self.project_id,
+            "parent_conversation_id": self.parent,
+        }
+        return {name: Text.of(text) for name, text in texts.items()} | {"raw_summary": entry}

@@ -1,16 +1,19 @@
 """Where Claude Code keeps things. It has no index: a transcript in the right folder is a listed chat."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from backup_tool.apps import prompt_history
 from backup_tool.apps.app import App, Hook, Reading
 from backup_tool.apps.changes import Change
 from backup_tool.apps.chat import Chat, Message
-from backup_tool.apps.claude_code import catalogue, desktop, processes, restore, transcript
+from backup_tool.apps.claude_code import catalogue, desktop, processes, relink, restore, transcript
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.fields import count_at
+from backup_tool.apps.findings import Trace
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Files, Root
 from backup_tool.apps.view import View, tree_of
 from backup_tool.system import jsontext
@@ -29,6 +32,10 @@ class ClaudeCode(App):
     restore_note = (
         "Claude Code deletes files that look older than its `cleanupPeriodDays` (30 by default), so restored "
         "files are dated today. To keep chats for longer, raise that number in its settings.json."
+    )
+    age_limit_advice = (
+        'To keep chats for longer, set "cleanupPeriodDays" in its settings.json to a large number, such as '
+        "3650. A smaller one in any project's .claude/settings.json applies to all projects."
     )
     allow_list = AllowList(
         Files("projects/*/*.jsonl"),
@@ -80,3 +87,16 @@ class ClaudeCode(App):
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_restore(saved, wanted, draft)
+
+    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
+        for chat in chats:
+            reason = f"only Claude Desktop can make its record of it; `claude --resume {chat.id}` opens it"
+            draft.verdicts[chat.id] = ("unavailable", reason)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        relink.plan_relink(chats, mover)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        for tree in view:
+            fields = {"chat": "sessionId", "text": "display", "time": "timestamp"}
+            yield from prompt_history.read_traces(tree, present, **fields).values()

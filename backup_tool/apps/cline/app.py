@@ -1,14 +1,17 @@
 """Where Cline keeps chats, and which programs write them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.changes import Change
+from backup_tool.apps.chat import Chat
 from backup_tool.apps.cline import session_rows, sessions, tasks
 from backup_tool.apps.copies import AppWithCopies, Copy
+from backup_tool.apps.draft import Draft
+from backup_tool.apps.findings import Trace
 from backup_tool.apps.stores import AllowList, Bulk, Database, Files, Root
-from backup_tool.apps.view import Tree
+from backup_tool.apps.view import Tree, View
 from backup_tool.apps.vscode import EDITORS, GLOBAL_STORAGE, Editor
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
@@ -28,6 +31,7 @@ def _classic_rules(base: str) -> list[Files]:
         Bulk(f"{base}tasks/*/checkpoints/**", "checkpoints"),
         Files(f"{base}tasks/*/**"),
         Files(f"{base}state/taskHistory.json"),
+        Files(f"{base}state/taskHistory.json.damaged-*"),
         Files(f"{base}state/taskHistory.backup.*.json"),
     ]
 
@@ -91,6 +95,12 @@ class Cline(AppWithCopies):
     def copies(self, tree: Tree) -> Iterator[Copy]:
         yield from sessions.find(tree)
         yield from tasks.find(tree)
+
+    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
+        tasks.plan_relist({chat.id for chat in chats}, draft)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        return (trace for tree in view for trace in tasks.read_traces(tree, present))
 
     def is_tied_to_its_folder(self, tree: Tree) -> bool:
         return any(sessions.find(tree)) or session_rows.MOVED_DATABASE in tree.files

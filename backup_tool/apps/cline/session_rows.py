@@ -3,11 +3,13 @@
 from contextlib import suppress
 
 from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Cell, Row, Schema, Table, Text
 
 DATABASE, MOVED_DATABASE, TABLE = "db/sessions.db", "sessions.db", "sessions"
+PLACES = ("cwd", "workspace_root")
 _ID, _LOCATION = "session_id", "messages_path"
 
 
@@ -41,6 +43,16 @@ def restore_rows(saved: Copy, into: Copy, lead: str, job: Job) -> None:
         wanted = {**row, _LOCATION: location}
         if not wanted.items() <= present.get(session_id, {}).items():
             plan.edits.put(TABLE, {_ID: session_id}, wanted, job.owner)
+
+
+def relink_rows(lead: Copy, mover: Mover, owner: str) -> None:
+    def edit(row: Row) -> tuple[str, Row] | None:
+        is_own = Text.of(lead.id) in (row.get(_ID), row.get("parent_session_id"))
+        return (owner, mover.cells(row, *PLACES)) if is_own else None
+
+    tree, path = _database(mover.draft.live, lead.tree)
+    if path not in tree.corrupt:
+        mover.rows(tree, path, TABLE, edit)
 
 
 def _rows_of(table: Table, agent: Copy, lead: str) -> dict[Cell, Row]:

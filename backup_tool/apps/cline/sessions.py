@@ -9,9 +9,10 @@ from typing import Self
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import Chat, Message, Tally, as_title
 from backup_tool.apps.cline import model_messages
-from backup_tool.apps.cline.session_rows import restore_rows
+from backup_tool.apps.cline.session_rows import PLACES, relink_rows, restore_rows
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.fields import text_at
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile
 from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
@@ -95,6 +96,16 @@ class Session(Copy):
             self._restore_manifest(into, job)
         restore_rows(self, into, self.lead, job)
         return True
+
+    def documents(self) -> list[RecordFile]:
+        return [self.transcript]
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        if self.id == self.lead and mover.relocation.project(self.chat.project):
+            mover.rewrite(
+                self.tree, self.manifest_path, mover.document(self.tree, self.manifest_path, *PLACES), owner
+            )
+            relink_rows(self, mover, owner)
 
     def _restore_manifest(self, into: Self, job: Job) -> None:
         """With a stale `messages_path`, Cline resumes with no history and overwrites the messages."""

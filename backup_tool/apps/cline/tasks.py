@@ -1,7 +1,8 @@
 """The classic format: a folder `tasks/<id>/`, and an entry in the task history."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -11,17 +12,23 @@ from backup_tool.apps.chat import Chat, Message, Tally, as_title
 from backup_tool.apps.cline import model_messages, task_history, ui_messages
 from backup_tool.apps.cline.task_history import TaskHistory
 from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.draft import Draft
 from backup_tool.apps.fields import text_at
+from backup_tool.apps.findings import Trace
+from backup_tool.apps.list_file import Index
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile, ids_at
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
 
 _SHOWN, _SHOWN_BEFORE_V2, _SENT = "ui_messages.json", "claude_messages.json", "api_conversation_history.json"
 _TRANSCRIPTS = (_SHOWN, _SHOWN_BEFORE_V2, _SENT)
 _PATH = re.compile(r"(?P<base>(?:[^/]+/globalStorage/[^/]+/)?)tasks/(?P<id>[^/]+)/(?P<name>[^/]+)")
 # Cline removes every task's old-style checkpoints once it sees them in the newest folder.
 _NEVER_RESTORED = re.compile(r"/checkpoints/.*|.*\.tmp\.\d+\..*")
+_PLACES = ("cwdOnTaskInitialization", "shadowGitConfigWorkTree")
 _PROJECT_HINT = re.compile(r"^# Current Working Directory \((?!Primary: )(.+)\) Files", re.MULTILINE)
 
 
@@ -30,6 +37,24 @@ def find(tree: Tree) -> Iterator["Task"]:
     found = sorted({(match["base"], match["id"]) for match in matches if match["name"] in _TRANSCRIPTS})
     histories = {base: TaskHistory(tree, base) for base in {base for base, _ in found}}
     return (Task(tree, f"{base}tasks/{name}/{_SHOWN}", name, base, histories[base]) for base, name in found)
+
+
+def plan_relist(task_ids: Container[str], draft: Draft) -> None:
+    counts: Counter[str] = Counter()
+    for task in (task for tree in draft.live for task in find(tree) if task.id in task_ids):
+        if task.history.lists(task.id) is False:
+            counts[task.relist(draft)] += 1
+    if counts:
+        draft.note(f"Cline's history: {'; '.join(f'{number} {how}' for how, number in counts.items())}.")
+
+
+def read_traces(tree: Tree, present: Container[str]) -> Iterator[Trace]:
+    for path in (path for path in tree.files if path.endswith("state/taskHistory.json")):
+        for task_id, entry in Index(tree, path, task_history.SHAPE).entries().items():
+            if task_id not in present and (prompt := text_at(entry, "task")):
+                trace = Trace(tree, path, task_id, project=_project_in(entry))
+                trace.add_prompt(prompt, parse_instant(entry.get("ts")))
+                yield trace
 
 
 @dataclass(frozen=True)
@@ -90,6 +115,37 @@ class Task(Copy):
         self._relist(into, job)
         return is_whole or not into.sent.damage
 
+    def documents(self) -> list[RecordFile]:
+        return [self.shown, self.sent, RecordFile(self.tree, self.history.path, ids_at("id"))]
+
+    def relist(self, draft: Draft) -> str:
+        """Plan its entry with no snapshot, and say how that was come by, or why not."""
+        if not self.sent.exists or not self.shown.ids:
+            # Cline removes the entry of such a task as soon as it is opened.
+            how = (
+                f"skipped, as {_SHOWN + ' holds no messages' if self.sent.exists else _SENT + ' is missing'}"
+            )
+            draft.verdicts[self.id] = ("unavailable", how)
+            return how
+        self._relist(self, Job(draft, draft.live, self.id, overwrite=False))
+        if draft.file_list(self.tree, self.history.path, task_history.SHAPE) is None:
+            return "skipped, as the history cannot be edited"
+        is_kept = task_history.is_shown(self.history.last_entry(self.id))
+        how = (
+            "recovered from Cline's own backups"
+            if is_kept
+            else "recovered with tokens, cost and size recomputed"
+        )
+        draft.verdicts[self.id] = ("relist", how)
+        return how
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        project = mover.relocation.project(self.chat.project)
+        entries = mover.draft.file_list(self.tree, self.history.path, task_history.SHAPE) if project else None
+        if entries and (entry := dict(entries.get(self.id) or {})):
+            mover.relocation.update(entry, *_PLACES)
+            entries.set(self.id, entry if _project_in(entry) else entry | {_PLACES[0]: project}, owner)
+
     @cached_property
     def _first_sent(self) -> Message | None:
         with suppress(Unreadable):
@@ -132,7 +188,7 @@ class Task(Copy):
 
 
 def _project_in(entry: Json) -> str:
-    return text_at(entry, "cwdOnTaskInitialization") or text_at(entry, "shadowGitConfigWorkTree")
+    return next(filter(None, (text_at(entry, name) for name in _PLACES)), "")
 
 
 def _checkpoint_name(project: str) -> int:

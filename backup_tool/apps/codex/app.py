@@ -3,15 +3,17 @@
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message
-from backup_tool.apps.codex import catalogue, home, index, restore, thread
+from backup_tool.apps.codex import catalogue, home, index, relink, restore, thread, traces
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.fields import text_at
+from backup_tool.apps.findings import Trace
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Database, Files
 from backup_tool.apps.view import Tree, View
 from backup_tool.system import jsontext
@@ -62,6 +64,12 @@ class Codex(App):
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_restore(saved, wanted, draft)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        relink.plan_relink(chats, mover)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        return traces.read_traces(view, present)
 
     def is_tied_to_its_folder(self, tree: Tree) -> bool:
         return bool(home.Home(tree, tree).database(index.STATE))

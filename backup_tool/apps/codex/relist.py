@@ -16,9 +16,9 @@ from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.system.rows import Row, Schema, Table, Text, table_names
 
-_HISTORY, _PROGRESS = "thread_history", "thread_history_projection_state"
+HISTORY, _PROGRESS = "thread_history", "thread_history_projection_state"
 # Deleting a row of the last one fires a trigger that empties the first.
-_HISTORY_TABLES = ("thread_realtime_items", "thread_items", "thread_turns", _PROGRESS)
+HISTORY_TABLES = ("thread_realtime_items", "thread_items", "thread_turns", _PROGRESS)
 _NAMES_SHAPE = ListShape(id_field="id", is_log=True)
 _FILLED_BY_TRIGGERS = ("created_at_ms", "updated_at_ms", "recency_at", "recency_at_ms")
 
@@ -81,7 +81,7 @@ class Relister:
         self._saved_home, self._home, self._draft = saved, live, draft
         self._saved_index, self.index = Index(saved), Index(live)
         self._state = _DatabasePair(STATE, saved, live, draft, stack)
-        self._history = _DatabasePair(_HISTORY, saved, live, draft, stack)
+        self._history = _DatabasePair(HISTORY, saved, live, draft, stack)
 
     def plan_row(self, chat: Chat, thread: Thread, thread_id: str, path: str, name: str = "") -> None:
         """List the saved `chat` as `thread_id`, going on in `path`."""
@@ -118,8 +118,8 @@ class Relister:
         offset = (history.saved(_PROGRESS).get(match) or {}).get("next_rollout_byte_offset")
         # A snapshot of a running Codex can hold rows that are ahead of its copy of the file.
         fits = as_saved and isinstance(offset, int) and (rollout.is_compressed or offset <= rollout.file.size)
-        fits = fits and all(history.accepts(name) for name in _HISTORY_TABLES if history.saved(name).columns)
-        for name in _HISTORY_TABLES if fits or is_written else ():
+        fits = fits and all(history.accepts(name) for name in HISTORY_TABLES if history.saved(name).columns)
+        for name in HISTORY_TABLES if fits or is_written else ():
             table, saved = history.live(name), history.saved(name)
             for key in map(table.key_of, table.find(match)):
                 if not (fits and saved.get(key)):

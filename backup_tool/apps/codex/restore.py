@@ -81,8 +81,7 @@ class _Planner:
         return None if self._would_break_a_fork(saved, live) else True
 
     def _would_break_a_fork(self, saved: Rollout, live: Rollout) -> bool:
-        # The forks that the snapshot also has were made for the saved bytes.
-        newer = (other for other in self._live.rollouts.values() if other.id not in self._saved.rollouts)
+        newer = (other for other in self._live.rollouts.values() if not self._is_for_saved_bytes(other))
         bases = (
             object_at(read_meta(other), "history_base")
             for other in newer
@@ -90,6 +89,14 @@ class _Planner:
         )
         ends = (count_at(base, "end_byte_offset") for base in bases if text_at(base, "thread_id") == saved.id)
         return not all(_starts_with(saved, live, end) for end in ends)
+
+    def _is_for_saved_bytes(self, fork: Rollout) -> bool:
+        """The snapshot has it too, and no relink has moved the point at which it leaves its parent."""
+        then = self._saved.rollouts.get(fork.id)
+        return then is not None and read_meta(fork).get("history_base") in (
+            None,
+            read_meta(then).get("history_base"),
+        )
 
     def _can_continue(self, thread: Thread) -> bool:
         """Whether its ancestors' files will be as it knew them, up to where it left them."""

@@ -10,8 +10,10 @@ from backup_tool.apps.chat import Chat, Message, OutlineRef, as_title
 from backup_tool.apps.cursor.agent_store import AgentStore
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.fields import text_at
+from backup_tool.apps.mover import Mover, with_folder
 from backup_tool.apps.stores import AllowList, Database, Files
 from backup_tool.apps.view import Tree, View, tree_of
+from backup_tool.apps.vscode import hashed
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -75,6 +77,19 @@ class CursorCli(App):
             if want.live is None or want.live.store.path == path:
                 for other in sorted(tree.under(_folder(path)), key=lambda name: name == path):
                     draft.bring_back(tree, other, chat_id, replace=want.mode.replaces)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        by_bucket = {hashed(old): new for old, new in mover.relocation.pairs}
+        for chat in chats:
+            tree, old = tree_of(mover.draft.live, chat.store), _folder(chat.store.path)
+            top, bucket, *_ = old.split("/")
+            # An older chat does not record its project, so only the name of its bucket can tell.
+            if project := mover.relocation.project(chat.project) or (
+                not chat.project and by_bucket.get(bucket)
+            ):
+                new = f"chats/{hashed(project)}/{chat.id}" if top == "chats" else old
+                facts = {f"{old}/meta.json": mover.document(tree, f"{old}/meta.json", "cwd")}
+                mover.move(tree, with_folder(tree.under(old), old, new), chat.id, facts)
 
     def _read(self, tree: Tree, path: str, reading: Reading) -> Chat | None:
         folder, store = _folder(path), tree.store(path)

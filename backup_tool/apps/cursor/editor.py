@@ -2,21 +2,24 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.apps import vscode
 from backup_tool.apps.app import App, Hook, Reading
 from backup_tool.apps.chat import Chat, Message
-from backup_tool.apps.cursor import catalogue, early_chats, host_store, restore
+from backup_tool.apps.cursor import attach, catalogue, doctor, early_chats, host_store, restore
 from backup_tool.apps.cursor.attachments import AGENT_STORES
 from backup_tool.apps.cursor.closure import Closure, owned_keys
 from backup_tool.apps.cursor.composer import Composer
-from backup_tool.apps.cursor.state_db import CONTENT, ITEMS, StateDb, is_sound
+from backup_tool.apps.cursor.sidebar import workspace_of
+from backup_tool.apps.cursor.state_db import CONTENT, ITEMS, SCHEMA, StateDb, belongs, is_sound
 from backup_tool.apps.cursor.transcripts import Transcript
 from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.findings import Finding, Trace
 from backup_tool.apps.key_values import key_match
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Database, Files, Root
 from backup_tool.apps.view import View, tree_of
 from backup_tool.system.excerpts import Rows
@@ -35,10 +38,10 @@ class Cursor(App):
     title = "Cursor"
     companions = ("cursor-cli",)
     allow_list = AllowList(
-        Database(vscode.GLOBAL_DATABASE, logins=_LOGINS, is_sound=is_sound),
+        Database(vscode.GLOBAL_DATABASE, logins=_LOGINS, is_sound=is_sound, belongs=belongs, schema=SCHEMA),
         Database(f"{vscode.GLOBAL_DATABASE}.backup", spare_of="state.vscdb"),
         Database(f"{vscode.GLOBAL_DATABASE}.corrupted.*", spare_of="state.vscdb"),
-        Database(f"{vscode.WORKSPACES}/*/state.vscdb", is_sound=is_sound),
+        Database(f"{vscode.WORKSPACES}/*/state.vscdb", is_sound=is_sound, belongs=belongs, schema=SCHEMA),
         Database(f"{vscode.WORKSPACES}/*/state.vscdb.backup", spare_of="state.vscdb"),
         Database(f"{vscode.WORKSPACES}/*/state.vscdb.corrupted.*", spare_of="state.vscdb"),
         Files(f"{vscode.WORKSPACES}/*/workspace.json"),
@@ -97,6 +100,21 @@ class Cursor(App):
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_restore(saved, wanted, draft)
+
+    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
+        doctor.plan_relist(chats, draft)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        attach.plan_relink(chats, mover)
+
+    def findings(self, view: View, chats: Sequence[Chat], machine: Machine) -> Iterator[Finding]:
+        return doctor.find_stranded(view, chats, machine)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        return doctor.read_traces(view, present)
+
+    def was_in(self, chat: Chat, folder: str, machine: Machine) -> bool:
+        return workspace_of(chat) == vscode.folder_id(chat.project or "", folder, machine)
 
     def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
         for tree in view:

@@ -27,7 +27,7 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import Row, Schema, Text
 
-_PROJECTS, _MEMBERSHIP = "glass.localAgentProjects.v1", "glass.localAgentProjectMembership.v1"
+PROJECTS, MEMBERSHIP = "glass.localAgentProjects.v1", "glass.localAgentProjectMembership.v1"
 _PLANS = "composer.planRegistry"
 
 
@@ -84,14 +84,14 @@ class Relister:
             era.has_workspace_lists or not self._to_table
         )
 
-    def plan(self, want: Wanted) -> None:
+    def plan(self, want: Wanted, likely_workspace: str | None = None) -> None:
         chat, saved = want.saved, self._saved
         entry, present = saved.entry(chat.id), self._live.entry(chat.id)
         is_stale = want.mode is Mode.REPLACE and heads.recency(entry.head) > heads.recency(present.head)
         if present.listed and not (entry.listed and (is_stale or want.mode is Mode.OVERWRITE)):
             return
         root = saved.database.content.json_object(ROOT + chat.id) or {}
-        workspace = saved.owner(chat.id, entry, root)
+        workspace = saved.owner(chat.id, entry, root) or likely_workspace
         if not entry.head and (chat.relation in ("subagent", "best-of-n") or not workspace):
             if not chat.relation:
                 self._draft.note(
@@ -152,13 +152,13 @@ class Relister:
         project_id = self._saved_membership.get(chat_id)
         if not isinstance(project_id, str):
             return
-        projects = _projects(self._live.database)
+        projects = read_projects(self._live.database)
         if project_id not in projects:
             same_workspace = (i for i, p in projects.items() if text_at(p, "workspace", "id") == workspace_id)
             project_id = next(same_workspace, project_id)
-            if project := _projects(self._saved.database).get(project_id):
-                self._set(_PROJECTS, ListShape(id_field="id"), project_id, project, chat_id, replace=False)
-        self._set(_MEMBERSHIP, ListShape(), chat_id, project_id, chat_id, replace=False)
+            if project := read_projects(self._saved.database).get(project_id):
+                self._set(PROJECTS, ListShape(id_field="id"), project_id, project, chat_id, replace=False)
+        self._set(MEMBERSHIP, ListShape(), chat_id, project_id, chat_id, replace=False)
 
     def _set(
         self, key: str, shape: ListShape, entry_id: str, entry: Any, owner: str, *, replace: bool = True
@@ -170,14 +170,14 @@ class Relister:
 
     @cached_property
     def _saved_membership(self) -> Json:
-        return self._saved.database.items.json_object(_MEMBERSHIP) or {}
+        return self._saved.database.items.json_object(MEMBERSHIP) or {}
 
     @cached_property
     def _saved_plans(self) -> Json:
         return self._saved.database.items.json_object(_PLANS) or {}
 
 
-def _projects(database: StateDb) -> dict[str, Json]:
+def read_projects(database: StateDb) -> dict[str, Json]:
     with suppress(ValueError):
-        return {text_at(p, "id"): p for p in objects_at(jsontext.loads(database.items.get(_PROJECTS) or b""))}
+        return {text_at(p, "id"): p for p in objects_at(jsontext.loads(database.items.get(PROJECTS) or b""))}
     return {}

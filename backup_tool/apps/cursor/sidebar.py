@@ -5,18 +5,20 @@ C is one list in the global database. D is a table there.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from backup_tool.apps import vscode
-from backup_tool.apps.cursor.state_db import StateDb
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.cursor.state_db import SCHEMA, StateDb
 from backup_tool.apps.fields import object_at, objects_at, text_at, texts_at
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
+from backup_tool.system.machine import Machine
 from backup_tool.system.rows import Row, Text
 from backup_tool.system.sqlite_errors import CORRUPTION, describe
 
@@ -40,6 +42,17 @@ class Workspace:
     """Whole chats are stored in its database, as in the earliest versions."""
     opened_chats: set[str] = field(default_factory=set)
 
+    @classmethod
+    def named(cls, workspace_id: str, project: str) -> "Workspace":
+        kind = "workspace" if is_workspace_file(project) else "folder"
+        return cls(workspace_id, {kind: vscode.project_to_uri(project)})
+
+    @classmethod
+    def at(cls, project: str, machine: Machine) -> "Workspace | None":
+        """With the id that Cursor computes now. None if the project is not there."""
+        workspace_id = vscode.workspace_id(project, machine, is_folder=not is_workspace_file(project))
+        return cls.named(workspace_id, project) if workspace_id else None
+
     @property
     def folder(self) -> str:
         return f"{vscode.WORKSPACES}/{self.id}"
@@ -60,6 +73,16 @@ class Entry:
     head: Json
     workspace: str | None
     listed: bool | None
+
+
+def is_workspace_file(project: str) -> bool:
+    return project.lower().endswith((".code-workspace", "workspace.json"))
+
+
+def workspace_of(chat: Chat) -> str:
+    """The id of the workspace that it is filed under, if any."""
+    is_filed = chat.store.path == vscode.GLOBAL_DATABASE or chat.store.path.startswith(vscode.WORKSPACES)
+    return chat.place.rpartition("/")[2] if is_filed else ""
 
 
 def read_workspaces(tree: Tree) -> dict[str, Workspace]:
@@ -159,6 +182,14 @@ class Sidebar:
             if not path.endswith(".json") and "/images" not in path
         )
         return not any(path.startswith(vscode.WORKSPACES) for path in hidden)
+
+
+@contextmanager
+def open_sidebar(tree: Tree) -> Iterator[Sidebar]:
+    """Raises `Unreadable`."""
+    path = vscode.GLOBAL_DATABASE
+    with StateDb.open(tree, path) if path in tree.files else StateDb.blank(SCHEMA) as database:
+        yield Sidebar(tree, database, read_workspaces(tree))
 
 
 def head_of(row: Row | None) -> Json | None:

@@ -1,6 +1,7 @@
 """One `state.vscdb`: its tables, the names of its keys, and whether it is safe to write to."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
@@ -26,6 +27,19 @@ HEADER_COLUMNS = {
     *("recency", "checkpointAt", "subagentTypeName", "value"),
 }
 _JSON_FAMILIES = (ROOT, CHUNK, BUBBLE, "checkpointId:", "codeBlockDiff:", "messageRequestContext:")
+_CONTENT_KEY = re.compile(r"[A-Za-z-]+:(?!//)|composer\.(?:content\.|composerHeaders\.migrated)|inlineDiff")
+
+SCHEMA = Schema(
+    (
+        *(f"CREATE TABLE {t} (key TEXT UNIQUE ON CONFLICT REPLACE, value BLOB)" for t in (ITEMS, CONTENT)),
+        f"""CREATE TABLE {HEADERS} (composerId TEXT PRIMARY KEY, workspaceId TEXT, createdAt INTEGER,
+        lastUpdatedAt INTEGER, isArchived INTEGER, isSubagent INTEGER, recency INTEGER, checkpointAt INTEGER,
+        subagentTypeName TEXT, value TEXT)""",
+    ),
+    user_version=1,
+    auto_vacuum=2,
+)
+"""Cursor adds the indexes whenever it opens a database."""
 
 
 class StateDb:
@@ -86,6 +100,13 @@ def blob_bytes(row: Row) -> bytes:
         except ValueError:
             return value
     return value if isinstance(value, bytes) and value != b"\0" else b""
+
+
+def belongs(table: str, row: Row) -> bool:
+    """The two key-value tables can be told apart only by their keys."""
+    if table not in (ITEMS, CONTENT):
+        return True
+    return bool(_CONTENT_KEY.match(str(row.get("key")))) == (table == CONTENT)
 
 
 def is_sound(table: str, row: Row) -> bool:

@@ -1,13 +1,14 @@
 """Where Kiro keeps chats, and which programs write them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.copies import AppWithCopies, Copy
+from backup_tool.apps.findings import Trace
 from backup_tool.apps.kiro import cli_database, cli_logs, executions, sessions, workspace_sessions
 from backup_tool.apps.stores import AllowList, Bulk, Database, Files
-from backup_tool.apps.view import Tree
+from backup_tool.apps.view import Tree, View
 from backup_tool.apps.vscode import EDITORS
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
@@ -59,6 +60,11 @@ class Kiro(AppWithCopies):
     def copies(self, tree: Tree) -> Iterator[Copy]:
         for reader in (sessions, cli_logs, workspace_sessions, cli_database):
             yield from reader.find(tree)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        known = {self.same_chat(copy.id) for tree in view for copy in self.copies(tree)}
+        traces = (trace for tree in view for trace in workspace_sessions.read_traces(tree))
+        return (trace for trace in traces if self.same_chat(trace.id) not in known)
 
     def same_chat(self, chat_id: str) -> str:
         """Converting a chat to the current format can add to its id."""

@@ -10,6 +10,7 @@ from backup_tool.apps.chat import Chat, ContentIds, Message, ToolCall
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.fields import as_text, list_at, object_at, objects_at, text_at, value_at
 from backup_tool.apps.kiro.turns import tally_turns
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
@@ -85,6 +86,18 @@ class Conversation(Copy):
                 return False
         self._put_row(into, job)
         return True
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        if not (key := mover.cells(self.match, "key")):
+            return
+        with self.tree.database(self.path) as connection:
+            is_taken = Table(connection, self.table).get({**self.match, **key}) is not None
+        if is_taken:
+            mover.draft.verdicts[owner] = ("conflict", "the new folder has a chat in its place")
+        else:
+            edits = mover.draft.database(self.tree, self.path).edits
+            edits.put(self.table, {**self.match, **key}, {**self.row, **key}, owner)
+            edits.delete(self.table, self.match, owner)
 
     def _goes_on_from(self, live: Self) -> bool:
         """Whether this row holds all that the live one does. Of a broken one, only its bytes can tell."""

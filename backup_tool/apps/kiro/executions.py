@@ -11,6 +11,7 @@ from backup_tool.apps.copies import Job
 from backup_tool.apps.fields import as_text, text_at
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.list_file import Index
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile, ids_at
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
@@ -55,6 +56,20 @@ class Executions:
                 entries = job.draft.file_list(live, list_path, _LIST_SHAPE)
                 if entries and not entries.get(execution_id):
                     entries.set(execution_id, entry, job.owner)
+
+    def move(self, named: list[str], project: str, mover: Mover, owner: str) -> None:
+        """To the folder of another project, with their entries."""
+        tree, draft = self.tree, mover.draft
+        for execution_id in named:
+            if not (path := self.path_of(execution_id)):
+                continue
+            old, _, rest = path.partition("/")
+            new = _hashed(project)
+            if old != new and mover.move(tree, {path: f"{new}/{rest}"}, owner):
+                source, target = (draft.file_list(tree, f"{name}/{LIST}", _LIST_SHAPE) for name in (old, new))
+                if source and target and (entry := source.get(execution_id)):
+                    target.set(execution_id, entry, owner)
+                    source.set(execution_id, None, owner)
 
     @cached_property
     def _paths(self) -> list[str]:

@@ -1,19 +1,25 @@
 """The format since Kiro 1.0: a folder `sessions/<bucket>/<id>/`, where the bucket stands for the project."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import Chat, ContentIds, Message, ToolCall, as_title
 from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.draft import Draft
 from backup_tool.apps.fields import as_text, count_at, object_at, text_at, texts_at
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.kiro.turns import tally_turns, text_of
 from backup_tool.apps.list_file import Index
+from backup_tool.apps.mover import Mover, with_folder
 from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.relocation import is_windows_path
 from backup_tool.apps.view import Tree
+from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 
@@ -32,6 +38,11 @@ def find(tree: Tree) -> Iterator["Session"]:
     for bucket, lead, agent in found:
         name, chat_id = (f"sub-executions/{agent}", f"{lead}__{agent}") if agent else ("messages", lead)
         yield Session(tree, f"sessions/{bucket}/{lead}/{name}.jsonl", chat_id, bucket, lead, indexes[bucket])
+
+
+def bucket_of(folders: Iterable[str]) -> str:
+    spelled = (f.replace("\\", "/").lower() if is_windows_path(f) else f for f in folders)
+    return hashlib.sha256("\0".join(sorted(spelled)).encode("utf-8", "replace")).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -105,11 +116,28 @@ class Session(Copy):
         """Kiro lists a folder that its index does not mention, so one that was there needs no line."""
         if into.transcript.exists and not into._is_removed:
             return
-        entries = job.draft.file_list(into.tree, into.index.path, _INDEX)
-        last = entries and entries.get(into.index_key)
-        if entries and text_at(last, "op").lower() != "add":
+        self._log("add", into.tree, into.bucket, job.draft, job.owner)
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        tree, facts = self.tree, self.tree.json_object(self.facts_path)
+        if self.id != self.lead or not mover.relocation.update(facts, "workspacePaths", "rootPaths"):
+            return
+        bucket = bucket_of(texts_at(facts, "workspacePaths") or texts_at(facts, "rootPaths"))
+        folder = f"sessions/{bucket}/{self.lead}"
+        # Kiro may have left an empty shell with this id there.
+        is_shell = not RecordFile(tree, f"{folder}/messages.jsonl", _ids_of_content).ids
+        targets = with_folder(tree.under(self.folder), self.folder, folder)
+        content = {self.facts_path: Generated.of(jsontext.dumps(facts))}
+        if mover.move(tree, targets, owner, content, replace=is_shell) and bucket != self.bucket:
+            self._log("add", tree, bucket, mover.draft, owner)
+            self._log("remove", tree, self.bucket, mover.draft, owner)
+
+    def _log(self, operation: str, tree: Tree, bucket: str, draft: Draft, owner: str) -> None:
+        entries, key = draft.file_list(tree, f"session-index/{bucket}.jsonl", _INDEX), f"{bucket}/{self.lead}"
+        last = entries and entries.get(key)
+        if entries and text_at(last, "op").lower() != operation:
             time = max(self.chat.updated or 0, count_at(last, "at") + 1)
-            entries.set(into.index_key, {"op": "add", "sessionPath": into.index_key, "at": time}, job.owner)
+            entries.set(key, {"op": operation, "sessionPath": key, "at": time}, owner)
 
 
 def _ids_of_content(records: Iterable[Json]) -> Iterable[str]:

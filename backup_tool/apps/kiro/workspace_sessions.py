@@ -1,5 +1,6 @@
 """The IDE's format before 1.0: `workspace-sessions/<project>/<id>.json`, listed in `sessions.json`."""
 
+import base64
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,19 +11,22 @@ from typing import Self
 from backup_tool.apps.chat import Chat, ContentIds, Message, Role, as_title
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.fields import objects_at, text_at, value_at
+from backup_tool.apps.findings import Trace
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.kiro.executions import Executions, execution_file, replies_in
 from backup_tool.apps.kiro.turns import tally_turns, text_of
 from backup_tool.apps.list_file import Index
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile, ids_at
 from backup_tool.apps.view import Tree
+from backup_tool.apps.vscode import as_editor_spells
 from backup_tool.errors import Unreadable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 
 _PATH = re.compile(r"(?P<folder>workspace-sessions/.+)/(?!sessions\.json)(?P<id>[^/.][^/]*)\.json")
 _INDEX = ListShape(id_field="sessionId")
-_PLACEHOLDER = "On it."
+_PLACEHOLDER, _UNNAMED = "On it.", "New Session"
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool"}
 
 
@@ -31,6 +35,15 @@ def find(tree: Tree) -> Iterator["WorkspaceSession"]:
     for match in filter(None, map(_PATH.fullmatch, tree.under("workspace-sessions"))):
         index = indexes.setdefault(match["folder"], Index(tree, f"{match['folder']}/sessions.json", _INDEX))
         yield WorkspaceSession(tree, match[0], match["id"], index, executions)
+
+
+def read_traces(tree: Tree) -> Iterator[Trace]:
+    """Of every entry that is shown, whether or not its chat is there."""
+    for path in (path for path in tree.under("workspace-sessions") if path.endswith("/sessions.json")):
+        for session_id, entry in Index(tree, path, _INDEX).entries().items():
+            if session_id and _is_shown(entry) and (title := text_at(entry, "title")) != _UNNAMED:
+                project, time = text_at(entry, "workspaceDirectory"), parse_instant(entry.get("dateCreated"))
+                yield Trace(tree, path, session_id, title, project, time)
 
 
 @dataclass(frozen=True)
@@ -88,6 +101,29 @@ class WorkspaceSession(Copy):
                 self.id, {name: value for name, value in entry.items() if name != "hidden"}, job.owner
             )
         return True
+
+    def documents(self) -> list[RecordFile]:
+        paths = filter(None, map(self.executions.path_of, self._execution_ids))
+        listing = RecordFile(self.tree, self.index.path, ids_at("sessionId"))
+        return [self.transcript, listing, *(execution_file(self.tree, path) for path in paths)]
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        project = as_editor_spells(mover.relocation.project(self.chat.project) or "")
+        if not project or self.transcript.damage:
+            return super().relink(mover, owner)
+        encoded = base64.urlsafe_b64encode(project.encode("utf-8", "replace")).decode().replace("=", "_")
+        folder, head = f"workspace-sessions/{encoded}", self.transcript.head
+        places = dict.fromkeys({"workspaceDirectory", "workspacePath"} & head.keys(), project)
+        content = {self.path: self.transcript.with_head(head | places)}
+        if mover.move(self.tree, {self.path: f"{folder}/{self.id}.json"}, owner, content):
+            self.executions.move(self._execution_ids, project, mover, owner)
+            if entries := mover.draft.file_list(self.tree, f"{folder}/sessions.json", _INDEX):
+                entries.set(self.id, self._entry_for(self) | {"workspaceDirectory": project}, owner)
+            if folder != self.folder and (
+                entries := mover.draft.file_list(self.tree, self.index.path, _INDEX)
+            ):
+                entries.set(self.id, None, owner)
+        return None
 
     def _entry_for(self, into: Self) -> Json:
         chat = (self if into.path == self.path else into).chat

@@ -6,9 +6,10 @@ from pathlib import Path
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message
 from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Database, Files
 from backup_tool.apps.view import View, tree_of
-from backup_tool.apps.zed import restore, sidebar, text_threads, threads
+from backup_tool.apps.zed import relink, restore, sidebar, text_threads, threads
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine, OsName
 from backup_tool.system.processes import Process
@@ -81,3 +82,6 @@ class Zed(App):
         for want in wanted:
             if want.saved.store.path != threads.DATABASE:
                 text_threads.plan_restore(tree_of(saved, want.saved.store), want, draft)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        relink.plan_relink(chats, mover)

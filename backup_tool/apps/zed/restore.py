@@ -132,9 +132,9 @@ class _Relister:
                 if current is None and (saved or not any(self._now.rows(thread.id))):
                     row = self._new_row(thread, saved)
                     edits.put(sidebar.TABLE, {"session_id": row["session_id"]}, target.fit(row), thread.id)
-                elif current and saved and _has_better_folders(saved, current, thread):
+                elif current and (better := _better_folders(saved, current, thread)):
                     match = {name: current[name] for name in target.table.unique_columns or ["session_id"]}
-                    folders = {name: saved.get(name) for name in _FOLDER_COLUMNS}
+                    folders = {name: better.get(name) for name in _FOLDER_COLUMNS}
                     edits.put(sidebar.TABLE, match, target.table.fit(folders), thread.id)
 
     def _new_row(self, thread: _Placed, saved: Row | None) -> Row:
@@ -149,6 +149,15 @@ class _Relister:
         saved = saved or next(self._saved.rows(thread.want.saved.id), {})
         row = {**own, **like_zed, **saved}
         return row if thread.id == thread.want.saved.id else row | own | {"title_override": own["title"]}
+
+
+def _better_folders(saved: Row | None, current: Row, thread: _Placed) -> Row | None:
+    """The saved entry's folders, or else the thread's own if the entry has one too many."""
+    if saved and _has_better_folders(saved, current, thread):
+        return saved
+    own = {name: thread.head.get(name) for name in _FOLDER_COLUMNS[:2]}
+    is_hidden = thread.want.saved.listed is False and has_stale_folder(current, thread.head)
+    return own | dict(zip(_FOLDER_COLUMNS[2:], own.values(), strict=True)) if is_hidden else None
 
 
 def _has_better_folders(saved: Row, current: Row, thread: _Placed) -> bool:

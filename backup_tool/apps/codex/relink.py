@@ -1,0 +1,169 @@
+"""Rewrites the working folder in rollouts, and with it everything that points into them by byte."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import zstandard
+
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.codex.home import Home, Rollout, homes
+from backup_tool.apps.codex.index import STATE, THREADS
+from backup_tool.apps.codex.relist import HISTORY, HISTORY_TABLES
+from backup_tool.apps.codex.thread import read_meta
+from backup_tool.apps.fields import count_at, object_at, text_at
+from backup_tool.apps.mover import Mover, edited_lines
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import Row, Table, Text
+
+_ROOTS = ("cwd", "runtime_workspace_roots", "sandbox_policy.writable_roots")
+_PLACES = {
+    "session_meta": _ROOTS,
+    "turn_context": _ROOTS,
+    "event_msg": tuple(f"thread_settings.{field}" for field in _ROOTS),
+}
+"""What Codex rebuilds its index from. `world_state` is what the model was last told, so it stays."""
+
+
+def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
+    for home in homes(mover.draft.live):
+        _Relinker(home, {chat.id for chat in chats}, mover).plan()
+
+
+class _Shifts:
+    """Where each byte of a rollout is after the rewrite."""
+
+    def __init__(self) -> None:
+        self._old_ends, self._new_ends = [0], [0]
+        self.cutoffs: dict[int, int] = {}
+        """For each ordinal at which another file takes over, the offset."""
+
+    def __bool__(self) -> bool:
+        return len(self._old_ends) > 1
+
+    def note_change(self, old_end: int, new_end: int) -> None:
+        self._old_ends.append(old_end)
+        self._new_ends.append(new_end)
+
+    def moved(self, offset: int) -> int:
+        last = max(bisect_right(self._old_ends, offset) - 1, 0)
+        return offset + self._new_ends[last] - self._old_ends[last]
+
+
+class _Relinker:
+    def __init__(self, home: Home, chat_ids: set[str], mover: Mover) -> None:
+        self._home, self._mover = home, mover
+        metas = {rollout.id: read_meta(rollout) for rollout in home.rollouts.values()}
+        self._bases = {key: object_at(meta, "history_base") for key, meta in metas.items()}
+        self._chat_ids = chat_ids
+        self._moving = {
+            rollout.thread_id
+            for rollout in home.rollouts.values()
+            if rollout.thread_id in chat_ids and mover.relocation.moved(text_at(metas[rollout.id], "cwd"))
+        }
+        self._shifts: dict[str, _Shifts] = {}
+        self._half_done: set[str] = set()
+
+    def plan(self) -> None:
+        home, mover = self._home, self._mover
+        if state := self._sound_database(STATE):
+            mover.rows(home.databases, state, THREADS, self._thread_row)
+            mover.rows(home.databases, state, "project_roots", lambda row: (None, mover.cells(row, "path")))
+        for rollout in home.rollouts.values():
+            self._plan_rollout(rollout)
+        if history := self._sound_database(HISTORY):
+            self._plan_history(history)
+
+    def _sound_database(self, name: str) -> str | None:
+        path = self._home.database(name)
+        return None if path in self._home.databases.corrupt else path
+
+    def _thread_row(self, row: Row) -> tuple[str, Row] | None:
+        thread_id, cells = str(row["id"]), self._mover.cells(row, "cwd")
+        if not cells or thread_id not in self._chat_ids:
+            return None
+        if thread_id not in self._moving:  # it was resumed in that folder, or a run was interrupted
+            self._half_done.add(thread_id)
+            self._moving.add(thread_id)
+        return thread_id, cells
+
+    def _base_of(self, rollout_id: str) -> str:
+        return text_at(self._bases[rollout_id], "thread_id").lower()
+
+    def _plan_rollout(self, rollout: Rollout) -> _Shifts:
+        """Its ancestors come first. A fork in another project changes too if its parent's length does."""
+        if rollout.id in self._shifts:
+            return self._shifts[rollout.id]
+        shifts = self._shifts[rollout.id] = _Shifts()
+        parent, cutoff = self._home.rollouts.get(self._base_of(rollout.id)), None
+        if parent:
+            ordinal = count_at(self._bases[rollout.id], "end_ordinal_exclusive")
+            cutoff = self._plan_rollout(parent).cutoffs.get(ordinal)
+        if rollout.thread_id in self._moving or cutoff is not None or self._has_moving_fork(rollout):
+            self._measure(rollout, cutoff, shifts)
+        if shifts:
+            content = Generated.streamed(partial(self._blocks, rollout, cutoff))
+            self._mover.rewrite(rollout.tree, rollout.path, content, rollout.thread_id)
+        return shifts
+
+    def _has_moving_fork(self, parent: Rollout) -> bool:
+        rollouts = (
+            rollout for thread_id in self._moving for rollout in self._home.threads.get(thread_id, ())
+        )
+        return any(self._base_of(rollout.id) == parent.id for rollout in rollouts)
+
+    def _measure(self, rollout: Rollout, cutoff: int | None, shifts: _Shifts) -> None:
+        forks = (base for key, base in self._bases.items() if self._base_of(key) == rollout.id)
+        wanted = {count_at(base, "end_ordinal_exclusive") for base in forks}
+        old_end = new_end = 0
+        for old, new in self._lines(rollout, cutoff):
+            old_end, new_end = old_end + len(old), new_end + len(new)
+            if old is not new:
+                shifts.note_change(old_end, new_end)
+            record = jsontext.parse_object(old) if wanted else None
+            if record and (following := count_at(record, "ordinal") + 1) in wanted:
+                shifts.cutoffs.setdefault(following, new_end)
+
+    def _lines(self, rollout: Rollout, cutoff: int | None) -> Iterator[tuple[bytes, bytes]]:
+        def edit(record: Json) -> bool:
+            fields = _PLACES.get(text_at(record, "type"), ()) if rollout.thread_id in self._moving else ()
+            is_changed = self._mover.relocation.update(record.get("payload"), *fields)
+            base = object_at(record, "payload", "history_base")
+            is_own_base = base and base == self._bases[rollout.id]
+            if is_own_base and cutoff is not None and base.get("end_byte_offset") != cutoff:
+                base["end_byte_offset"], is_changed = cutoff, True
+            return is_changed
+
+        with rollout.open() as stream:
+            yield from edited_lines(stream, edit)
+
+    def _blocks(self, rollout: Rollout, cutoff: int | None) -> Iterator[bytes]:
+        lines = (new for _, new in self._lines(rollout, cutoff))
+        if not rollout.is_compressed:
+            yield from lines
+            return
+        packer = zstandard.ZstdCompressor().compressobj()
+        yield from map(packer.compress, lines)
+        yield packer.flush()
+
+    def _plan_history(self, path: str) -> None:
+        """The window's rows are kept where they can be: without them it shows only a fork's own turns."""
+        tree = self._home.databases
+        edits = self._mover.draft.database(tree, path).edits
+        with tree.database(path) as connection:
+            for table in (Table(connection, name) for name in HISTORY_TABLES):
+                offsets = [column for column in table.columns if column.endswith("byte_offset")]
+                for rollout in self._home.rollouts.values():
+                    shifts, owner = self._shifts[rollout.id], rollout.thread_id
+                    is_stale = owner in self._half_done and not shifts
+                    rows = table.find({"thread_id": Text.of(rollout.id)})
+                    for row in rows if is_stale or (shifts and offsets) else ():
+                        moved = {
+                            name: shifts.moved(at) for name in offsets if isinstance(at := row[name], int)
+                        }
+                        if is_stale:
+                            edits.delete(table.name, table.key_of(row), owner)
+                        elif not moved.items() <= row.items():
+                            edits.put(table.name, table.key_of(row), moved, owner)

@@ -1,0 +1,41 @@
+"""Changes the folders that Zed files a thread under, in `threads.db` and in each sidebar."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from backup_tool.apps.cells import text_in
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.mover import Mover
+from backup_tool.apps.zed import sidebar, threads
+from backup_tool.system.rows import Cell, Row, Text
+
+
+def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
+    for tree in mover.draft.live:
+        channels = sidebar.Sidebar(tree).channels
+        rows = (item for channel in channels.values() for item in channel.items())
+        remote = {thread_id for thread_id, row in rows if row.get("remote_connection")}
+        own = {c.id: c for c in chats if c.store == tree.store(threads.DATABASE) and c.id not in remote}
+        if own:
+            mover.rows(tree, threads.DATABASE, threads.TABLE, partial(_edit, "id", own, mover))
+            for path in channels.keys() - tree.corrupt.keys():
+                mover.rows(tree, path, sidebar.TABLE, partial(_edit, "session_id", own, mover))
+
+
+def _edit(id_column: str, chats: dict[str, Chat], mover: Mover, row: Row) -> tuple[str, Row] | None:
+    chat = chats.get(text_in(row, id_column))
+    if chat is None:
+        return None
+    cells: dict[str, Cell] = {}
+    for column in ("folder_paths", "main_worktree_paths"):
+        # An old thread names its folder only in its content, which Zed does not file it by.
+        implied = [chat.project] if chat.project and column == "folder_paths" else []
+        old = text_in(row, column).splitlines() or implied
+        new = [mover.relocation.moved(folder) or folder for folder in old]
+        if new != old:
+            ranks = sorted(range(len(new)), key=new.__getitem__)
+            order = text_in(row, f"{column}_order").split(",")
+            order = order if len(order) == len(new) and all(order) else list(map(str, range(len(new))))
+            cells[column] = Text.of("\n".join(new[rank] for rank in ranks))
+            cells[f"{column}_order"] = Text.of(",".join(order[rank] for rank in ranks))
+    return chat.id, cells

@@ -1,0 +1,84 @@
+"""Damaged databases and torn JSON files, and how each is made sound."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from backup_tool.apps.app import App
+from backup_tool.apps.changes import CopyDatabase, PutDatabase
+from backup_tool.apps.chat import Chat, Store
+from backup_tool.apps.draft import Draft
+from backup_tool.apps.findings import Finding
+from backup_tool.apps.record_file import RecordFile
+from backup_tool.apps.stores import Database
+from backup_tool.engine.history import History
+from backup_tool.engine.live import LiveTree
+from backup_tool.engine.stored import last_healthy
+from backup_tool.engine.survey import Survey
+from backup_tool.errors import Unreadable
+from backup_tool.system.salvage import Wreck
+
+
+def check_databases(survey: Survey, apps: Sequence[App]) -> None:
+    """Those that a snapshot has checked, and that have not changed since, are not read again."""
+    for tree in (tree for app in apps for tree in survey.trees[app.name]):
+        for path, file in tree.files.items():
+            is_database = isinstance(tree.app.allow_list.rule_for(path), Database)
+            if is_database and not (file.saved or tree.is_spare(path) or path in tree.corrupt):
+                tree.check(path)
+    survey.take_in_corruption()
+
+
+def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequence[Chat]) -> Iterator[Finding]:
+    for tree in view:
+        for path in sorted(path for path in tree.corrupt if not tree.is_spare(path)):
+            problem = f"{tree.root.path / path} is damaged ({tree.corrupt[path]})."
+            held = [chat for chat in chats if chat.store == tree.store(path)]
+            problem += " It may hold more chats than can be read now." if held else ""
+            if change := _rebuild(history, tree, path):
+                gaps = "Fill the gaps from a snapshot, and keep" if change.image else "Keep"
+                fix = f"Salvage every row that still reads into a healthy database. {gaps} the original."
+                yield Finding("corrupt", tree.app.name, held, problem, fix, partial(_plan_rebuild, change))
+            else:
+                fix = "Its list of tables is ruined and no snapshot has a healthy copy, so it cannot be rebuilt."
+                yield Finding("corrupt", tree.app.name, held, problem, fix)
+
+
+def _rebuild(history: History, tree: LiveTree, path: str) -> PutDatabase | None:
+    if image := last_healthy(history, tree.app.name, tree.store(path)):
+        return PutDatabase(root=tree.root, path=path, exists=True, image=image, salvage=True)
+    rule, source = tree.app.allow_list.rule_for(path), tree.files[path]
+    assert isinstance(rule, Database)
+    with suppress(OSError), Wreck.open(tree.root.path / path, rule.hints) as wreck:
+        if wreck.has_schema:
+            return CopyDatabase(
+                root=tree.root, path=path, exists=True, image=None, salvage=True, source=source
+            )
+    return None
+
+
+def _plan_rebuild(change: PutDatabase, chats: Sequence[Chat], draft: Draft) -> None:
+    draft.add(change)
+    draft.verdicts.update({chat.id: ("repair", "its database is rebuilt") for chat in chats})
+
+
+def torn_documents(app: App, view: Sequence[LiveTree], chats: Sequence[Chat]) -> Iterator[Finding]:
+    files: dict[Store, RecordFile] = {}
+    needed_by = defaultdict(list)
+    with suppress(Unreadable):
+        for chat, file in app.documents(view, chats):
+            store = file.tree.store(file.path)
+            if files.setdefault(store, file).is_torn:
+                needed_by[store].append(chat)
+    for store, affected in needed_by.items():
+        file = files[store]
+        problem = f"{file.tree.root.path / file.path} is torn, so {app.title} cannot read it."
+        fix = "Keep the original, write the records that still read, and fill the gaps from any snapshot."
+        yield Finding("corrupt", app.name, affected, problem, fix, partial(_plan_mending, file))
+
+
+def _plan_mending(file: RecordFile, chats: Sequence[Chat], draft: Draft) -> None:
+    file.mend(draft, None)
+    draft.verdicts.update({chat.id: ("repair", f"{file.name} is mended") for chat in chats})
+    draft.note(f"In {file.tree.root.path / file.path}, {len(file.ids)} record(s) come before the tear.")

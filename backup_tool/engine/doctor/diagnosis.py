@@ -1,0 +1,123 @@
+"""Runs every check. Each chat is reported once, for the first thing that stands between it and its user."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+from backup_tool.apps.app import App
+from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.draft import Draft
+from backup_tool.apps.findings import Finding, Kind
+from backup_tool.engine.compare import holds_all_of
+from backup_tool.engine.context import with_companions
+from backup_tool.engine.doctor.corruption import check_databases, corrupt_databases, torn_documents
+from backup_tool.engine.doctor.moved_projects import MovedProjects
+from backup_tool.engine.doctor.spares import set_aside_chats
+from backup_tool.engine.history import History, Version
+from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.survey import Survey
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import DAY_MS
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+_WARNING_DAYS = 7
+_SHOWN_IN_THEIR_PARENT = ("subagent", "best-of-n")
+
+
+@dataclass
+class Diagnosis:
+    findings: list[Finding]
+    survey: Survey
+    copies: dict[ChatKey, list[Version]] = field(repr=False)
+
+    def to_json(self) -> Json:
+        return {"findings": [finding.to_json() for finding in self.findings]}
+
+
+def by_snapshots(_chats: Sequence[Chat], _draft: Draft) -> None:
+    """The repair that is no app's to plan: taking a snapshot, or restoring from one."""
+
+
+def diagnose(history: History, apps: Sequence[App]) -> Diagnosis:
+    survey = Survey(history, with_companions(apps), mention_corruption=False)
+    with history.context.progress.stage("Checking the databases"):
+        check_databases(survey, apps)
+    copies = history.good_copies(history.manifests, survey.trees, dismissed=True)
+    checks = _Checks(history, survey, copies)
+    with history.context.progress.stage("Looking for hidden chats"):
+        findings = [f for app in apps if app.name in survey.inventory.roots for f in checks.run(app)]
+    findings.sort(key=lambda finding: KINDS.index(finding.kind))
+    return Diagnosis(findings, survey, copies)
+
+
+class _Checks:
+    def __init__(self, history: History, survey: Survey, copies: dict[ChatKey, list[Version]]) -> None:
+        self._history, self._survey, self._copies = history, survey, copies
+        self._everything = list(survey.inventory.chats.values())
+        self._echoes = Echoes(self._everything)
+        self._moved = MovedProjects(history.context.machine, self._everything)
+
+    def run(self, app: App) -> Iterator[Finding]:
+        reported: set[str] = set()
+        for finding in self._candidates(app):
+            chats = [
+                chat
+                for chat in finding.chats
+                if finding.kind in ("corrupt", "expiring") or chat.id not in reported
+            ]
+            if chats or finding.kind == "corrupt":
+                reported.update(chat.id for chat in chats if finding.kind != "expiring")
+                yield replace(finding, chats=sorted(chats, key=lambda chat: (-(chat.updated or 0), chat.id)))
+
+    def _candidates(self, app: App) -> Iterator[Finding]:
+        history, view = self._history, self._survey.trees[app.name]
+        own = [chat for chat in self._everything if chat.tool == app.name]
+        shown = [c for c in own if c.relation not in _SHOWN_IN_THEIR_PARENT and c not in self._echoes]
+        whole = [chat for chat in shown if not chat.remnant]
+        in_spares = list(set_aside_chats(history, self._survey, app))
+        yield from corrupt_databases(history, view, whole)
+        yield from torn_documents(app, view, [chat for chat in own if chat.damage or chat.listed is False])
+        yield from in_spares
+        yield Finding(
+            "unlisted",
+            app.name,
+            [chat for chat in whole if chat.listed is False],
+            f"These chats are on disk, but missing from {app.title}'s list.",
+            "Add their entries to the list, and keep the others.",
+            app.plan_relist,
+        )
+        yield from app.findings(view, [chat for chat in own if not chat.remnant], history.context.machine)
+        yield from self._moved.findings(app, whole)
+        yield self._expiring(app, whole)
+        left = [chat for chat in shown if chat.remnant]
+        yield from self._gone(app, "transcript-only", [chat for chat in left if chat.messages])
+        if not any(tree.unread or tree.left_out.difference(tree.links) for tree in view):
+            traces = (trace.as_chat() for trace in app.traces(view, {chat.id for chat in own}))
+            left += {chat.id: chat for chat in traces}.values()
+        yield from self._gone(app, "already-lost", left)
+
+    def _expiring(self, app: App, chats: Sequence[Chat]) -> Finding:
+        now = self._survey.inventory
+        next_week = replace(now, time=now.time + _WARNING_DAYS * DAY_MS)
+        due = [
+            chat
+            for chat in filter(next_week.is_past_age_limit, chats)
+            if not any(holds_all_of(version.chat, chat) for version in self._copies.get(chat.key, ()))
+        ]
+        problem = f"{app.title} deletes these chats within a week, and no snapshot holds them."
+        fix = f"Take a snapshot. {app.age_limit_advice}".strip()
+        return Finding("expiring", app.name, due, problem, fix, by_snapshots)
+
+    def _gone(self, app: App, kind: Kind, chats: Sequence[Chat]) -> Iterator[Finding]:
+        chats = [chat for chat in chats if not self._history.was_dismissed(chat.key)]
+        saved = {c.id for c in chats if any(not v.chat.remnant for v in self._copies.get(c.key, ()))}
+        problem = f"These chats are gone, though {app.title}'s prompt history or list still names them."
+        fix = "No snapshot holds them. `chatbak show` prints the prompts that survive."
+        if kind == "transcript-only":
+            problem = f"Only a transcript is left of these chats. None of {app.title}'s databases has them."
+            fix = f"They can be read and exported, but not continued in {app.title}."
+        restorable = [chat for chat in chats if chat.id in saved]
+        yield Finding(kind, app.name, restorable, problem, "Restore them from a snapshot.", by_snapshots)
+        if rest := [chat for chat in chats if chat.id not in saved]:
+            newest = max(rest, key=lambda chat: chat.updated or 0)
+            yield Finding(kind, app.name, rest, problem, fix, command=("show", str(newest.key)))

@@ -1,0 +1,82 @@
+"""Projects whose folder is gone, and where each is likely to be now."""
+
+import difflib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from backup_tool.apps.app import App
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.findings import Finding
+from backup_tool.apps.relocation import below, is_uri, names_in
+from backup_tool.system.machine import Machine
+
+_DEPTH, _MOST_FOLDERS = 4, 20_000
+_NEVER_PROJECTS = {"node_modules", "Library", "AppData", "__pycache__", "venv"}
+_SHORT_LIVED = {"worktrees", ".worktrees", "wsl$", "wsl.localhost"}
+"""A worktree is meant to be removed, and WSL's folders come and go with WSL."""
+_ALIKE = 0.7
+
+
+class MovedProjects:
+    def __init__(self, machine: Machine, chats: Sequence[Chat]) -> None:
+        self._machine = machine
+        projects = {chat.project for chat in chats if chat.project and not is_uri(chat.project)}
+        self._in_use = set(filter(machine.exists, projects))
+        self._missing = {p for p in projects - self._in_use if _SHORT_LIVED.isdisjoint(names_in(p))}
+
+    def findings(self, app: App, chats: Sequence[Chat]) -> Iterator[Finding]:
+        groups = defaultdict(list)
+        for chat in chats:
+            if chat.project and chat.project in self._missing:
+                holders = (other for other in self._missing if below(chat.project, other) is not None)
+                groups[min(holders, key=len)].append(chat)
+        for old, group in sorted(groups.items()):
+            problem = f"{old} is no longer there, and {app.title} files these chats under that folder."
+            if new := self._likely_place(app, old, group):
+                fix = f"It seems to be {new} now. If so, relink its chats."
+            elif self._machine.other_home and not self._has_parent(old):
+                continue  # the projects of another computer's home cannot be seen from here
+            else:
+                fix = "If it was moved or renamed, relink its chats, with the new folder in place of NEW."
+            yield Finding(
+                "project-moved", app.name, group, problem, fix, command=("relink", old, new or "NEW")
+            )
+
+    def _has_parent(self, project: str) -> bool:
+        return len(names_in(project)) > 1 and self._machine.exists(os.path.dirname(project))
+
+    def _likely_place(self, app: App, old: str, chats: Sequence[Chat]) -> str | None:
+        """One that the app's records prove, else one of the same name, else a neighbour of a similar one."""
+        names, parent = names_in(old), Path(os.path.dirname(old))
+        neighbours = list(_folders_in(parent)) if self._has_parent(old) else []
+        nearby = [*neighbours, *(inner for folder in neighbours for inner in _folders_in(folder))]
+        known = [*map(str, (*nearby, *self._folders_in_home)), *sorted(self._in_use)]
+        for chat in {chat.place: chat for chat in chats if chat.project == old}.values():
+            if proven := next((folder for folder in known if app.was_in(chat, folder, self._machine)), None):
+                return proven
+        if namesakes := [folder for folder in known if names_in(folder)[-1:] == names[-1:]]:
+            return max(namesakes, key=lambda folder: len(set(names_in(folder)).intersection(names)))
+        unused = [folder.name for folder in neighbours if str(folder) not in self._in_use]
+        alike = difflib.get_close_matches(names[-1], unused, n=1, cutoff=_ALIKE)
+        alike = alike or [name for name in unused if name.casefold().startswith(names[-1].casefold())]
+        return str(parent / alike[0]) if alike else None
+
+    @cached_property
+    def _folders_in_home(self) -> list[Path]:
+        """The nearest first. A git repository is not entered."""
+        found = list(_folders_in(self._machine.home))
+        for folder in found:  # grows as it goes
+            is_shallow = len(folder.relative_to(self._machine.home).parts) < _DEPTH
+            if is_shallow and len(found) < _MOST_FOLDERS and not os.path.lexists(folder / ".git"):
+                found += _folders_in(folder)
+        return found
+
+
+def _folders_in(parent: Path) -> Iterator[Path]:
+    with suppress(OSError, ValueError), os.scandir(parent) as listing:
+        names = sorted(entry.name for entry in listing if entry.is_dir(follow_symlinks=False))
+        yield from (parent / name for name in names if name[0] != "." and name not in _NEVER_PROJECTS)
