@@ -24,6 +24,10 @@ Repair = Callable[[Sequence[Chat], Draft], None]
 """Plans the fix for those of a finding's chats that the user chose."""
 
 
+def by_snapshots(_chats: Sequence[Chat], _draft: Draft) -> None:
+    """The repair that is the engine's to plan: taking a snapshot, or restoring from one."""
+
+
 @dataclass(frozen=True)
 class Finding:
     kind: Kind

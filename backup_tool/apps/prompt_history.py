@@ -13,15 +13,22 @@ from backup_tool.system.times import parse_instant
 HISTORY = "history.jsonl"
 
 
-def read_traces(tree: Tree, present: Container[str], *, chat: str, text: str, time: str) -> dict[str, Trace]:
+def read_traces(
+    tree: Tree, present: Container[str], *, chat: str, text: str, time: str, path: str = HISTORY
+) -> dict[str, Trace]:
     """The other chats' prompts, from the fields of these names. Commands to the client start no chat."""
     traces: dict[str, Trace] = {}
-    if HISTORY in tree.files:
-        with suppress(Unreadable), tree.open(HISTORY) as stream:
+    if path in tree.files:
+        with suppress(Unreadable), tree.open(path) as stream:
             for record in jsonl.Records(stream):
                 chat_id, prompt = text_at(record, chat), text_at(record, text)
                 if chat_id and chat_id not in present and _is_prompt(prompt):
-                    trace = Trace(tree, HISTORY, chat_id, project=text_at(record, "project"))
+                    trace = Trace(
+                        tree,
+                        path,
+                        chat_id,
+                        project=text_at(record, "project") or text_at(record, "workspace"),
+                    )
                     traces.setdefault(chat_id, trace).add_prompt(prompt, parse_instant(record.get(time)))
     return traces
 

@@ -153,3 +153,13 @@ class RecordFile:
             yield closing
 
         return Generated.streamed(blocks)
+
+
+class FactsFile(RecordFile):
+    """A small JSON object with no records, such as a chat's title and folder."""
+
+    def __init__(self, tree: Tree, path: str) -> None:
+        super().__init__(tree, path, ids_at("id"))
+
+    def with_head(self, head: Json) -> Generated:
+        return Generated.of(jsontext.dumps(head))

@@ -149,12 +149,12 @@ class Codex(Client):
             reply = server.call("thread/revert", threadId=chat, beforeTurnId=server.turns(chat)[-1]["id"])
             server.talk(reply, None, prompts)
 
-    def listed(self, archived=False):
+    def listed(self, archived=False, **options):
         """Each chat's title, from the index alone, as in the picker."""
         kinds = ["cli", "vscode", "exec", "appServer", "subAgent"]
         with self.server() as server:
             query = {"modelProviders": [], "sourceKinds": kinds, "archived": archived, "useStateDbOnly": True}
-            threads = server.call("thread/list", limit=100, **query)["data"]
+            threads = server.call("thread/list", limit=100, **query | options)["data"]
         return {thread["id"]: thread.get("name") or thread["preview"] for thread in threads}
 
     def shown(self, chat):

@@ -1,14 +1,15 @@
 """Where Antigravity keeps its chats, and which processes are its own."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps import vscode
+from backup_tool.apps import prompt_history, vscode
 from backup_tool.apps.antigravity import catalogue, indexes, products, relink, relist, restore
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message, Store
 from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.findings import Trace
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Bulk, Database, Files
 from backup_tool.apps.view import View
@@ -71,6 +72,13 @@ class Antigravity(App):
 
     def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
         relink.plan_relink(chats, mover)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        fields = {"chat": "conversationId", "text": "display", "time": "timestamp"}
+        for product in products.find_products(view):
+            path = f"{product.folder}/{products.HISTORY}"
+            traces = prompt_history.read_traces(product.tree, present, path=path, **fields)
+            yield from (trace for trace in traces.values() if not product.conversation_paths(trace.id))
 
     def files_named_by(self, view: View, lists: Collection[Store]) -> Iterator[Store]:
         for product in products.find_products(view):

@@ -13,7 +13,7 @@ from backup_tool.apps.cline.session_rows import PLACES, relink_rows, restore_row
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.fields import text_at
 from backup_tool.apps.mover import Mover
-from backup_tool.apps.record_file import RecordFile
+from backup_tool.apps.record_file import FactsFile, RecordFile
 from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -98,7 +98,7 @@ class Session(Copy):
         return True
 
     def documents(self) -> list[RecordFile]:
-        return [self.transcript]
+        return [self.transcript, FactsFile(self.tree, self.manifest_path)]
 
     def relink(self, mover: Mover, owner: str) -> None:
         if self.id == self.lead and mover.relocation.project(self.chat.project):

@@ -19,7 +19,9 @@ from backup_tool.system.machine import Machine
 _UNTITLED = re.compile(r"[/\\]Workspaces[/\\]([0-9]+)[/\\]workspace\.json$")
 _REMOTE = re.compile(r"vscode-remote://([^/+]+)\+([^/]*)(.*)", re.DOTALL)
 _WSL_SHARE = re.compile(r"\\\\wsl(?:\$|\.localhost)\\([^\\]+)(.*)", re.IGNORECASE | re.DOTALL)
-_NOT_STRICT_JSON = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/|,(?=\s*[]}])', re.DOTALL)
+_STRING = r'("(?:[^"\\]|\\.)*")'
+_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[]}])", re.DOTALL)
 _SMALL = 1 << 20
 _AT_ONCE_NS = 60 * 10**9
 
@@ -115,7 +117,7 @@ class Identities:
         if definition:
             folders = objects_at(self._tree.json_object(definition), "folders")[:1]
         elif is_workspace_file(project):
-            text = _NOT_STRICT_JSON.sub(lambda match: match[1] or "", _read_text(Path(project)))
+            text = _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", _read_text(Path(project))))
             folders = objects_at(jsontext.parse_object(text), "folders")
         else:
             return None

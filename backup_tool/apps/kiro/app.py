@@ -29,6 +29,7 @@ class Kiro(AppWithCopies):
         Files("sessions/cli/*.json*"),
         Files("sessions/cli/*.history"),
         Files("sessions/*/*/session.json"),
+        Files("sessions/*/*/session.json.damaged-*"),
         Files("sessions/*/*/*.jsonl*"),
         Files("sessions/*/*/publish.cursor"),
         Files("sessions/*/*/sub-executions/**"),

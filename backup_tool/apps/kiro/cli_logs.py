@@ -12,7 +12,7 @@ from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.fields import as_text, objects_at, text_at, value_at
 from backup_tool.apps.kiro.turns import tally_turns
 from backup_tool.apps.mover import Mover
-from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.record_file import FactsFile, RecordFile, ids_at
 from backup_tool.apps.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
@@ -67,6 +67,9 @@ class Log(Copy):
         job.bring_back(self.tree, [typed] if typed in self.tree.files else [], self.folder, into)
         job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
         return True
+
+    def documents(self) -> list[RecordFile]:
+        return [FactsFile(self.tree, self.facts_path)]
 
     def relink(self, mover: Mover, owner: str) -> None:
         mover.rewrite(self.tree, self.facts_path, mover.document(self.tree, self.facts_path, "cwd"), owner)

@@ -16,7 +16,7 @@ from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.kiro.turns import tally_turns, text_of
 from backup_tool.apps.list_file import Index
 from backup_tool.apps.mover import Mover, with_folder
-from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.record_file import FactsFile, RecordFile, ids_at
 from backup_tool.apps.relocation import is_windows_path
 from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
@@ -117,6 +117,9 @@ class Session(Copy):
         if into.transcript.exists and not into._is_removed:
             return
         self._log("add", into.tree, into.bucket, job.draft, job.owner)
+
+    def documents(self) -> list[RecordFile]:
+        return [FactsFile(self.tree, self.facts_path)]
 
     def relink(self, mover: Mover, owner: str) -> None:
         tree, facts = self.tree, self.tree.json_object(self.facts_path)

@@ -1,11 +1,12 @@
 """Where Zed keeps its chats, and which processes are its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message
 from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.findings import Trace
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Database, Files
 from backup_tool.apps.view import View, tree_of
@@ -85,3 +86,6 @@ class Zed(App):
 
     def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
         relink.plan_relink(chats, mover)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        return (trace for tree in view for trace in sidebar.read_traces(tree) if trace.id not in present)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from backup_tool.apps.cells import instant_in, text_in
+from backup_tool.apps.findings import Trace
 from backup_tool.apps.view import Tree, is_within
 from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Row, Table
@@ -51,6 +52,15 @@ class Sidebar:
         return Listing(
             not is_hidden, text_in(newest, "title_override"), folders, bool(newest.get("archived"))
         )
+
+
+def read_traces(tree: Tree) -> Iterator[Trace]:
+    """Of every entry of Zed's own agent. Other agents keep their threads themselves."""
+    for path, rows in Sidebar(tree).channels.items():
+        for thread_id, row in rows.items():
+            if thread_id and not row.get("agent_id") and (title := text_in(row, "title")):
+                project = next(iter(folders_in(row)), None)
+                yield Trace(tree, path, thread_id, title, project, instant_in(row, "updated_at"))
 
 
 def _is_editor_state(path: str) -> bool:

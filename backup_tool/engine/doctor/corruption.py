@@ -1,16 +1,16 @@
 """Damaged databases and torn JSON files, and how each is made sound."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import CopyDatabase, PutDatabase
-from backup_tool.apps.chat import Chat, Store
+from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.draft import Draft
-from backup_tool.apps.findings import Finding
-from backup_tool.apps.record_file import RecordFile
+from backup_tool.apps.findings import Finding, by_snapshots
+from backup_tool.apps.record_file import FactsFile, RecordFile
 from backup_tool.apps.stores import Database
 from backup_tool.engine.history import History
 from backup_tool.engine.live import LiveTree
@@ -33,7 +33,7 @@ def check_databases(survey: Survey, apps: Sequence[App]) -> None:
 def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequence[Chat]) -> Iterator[Finding]:
     for tree in view:
         for path in sorted(path for path in tree.corrupt if not tree.is_spare(path)):
-            problem = f"{tree.root.path / path} is damaged ({tree.corrupt[path]})."
+            problem = f"{tree.root.path / path} is damaged."
             held = [chat for chat in chats if chat.store == tree.store(path)]
             problem += " It may hold more chats than can be read now." if held else ""
             if change := _rebuild(history, tree, path):
@@ -41,7 +41,7 @@ def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequenc
                 fix = f"Salvage every row that still reads into a healthy database. {gaps} the original."
                 yield Finding("corrupt", tree.app.name, held, problem, fix, partial(_plan_rebuild, change))
             else:
-                fix = "Its list of tables is ruined and no snapshot has a healthy copy, so it cannot be rebuilt."
+                fix = "Its schema is ruined and no snapshot has a healthy copy, so it cannot be rebuilt."
                 yield Finding("corrupt", tree.app.name, held, problem, fix)
 
 
@@ -63,7 +63,10 @@ def _plan_rebuild(change: PutDatabase, chats: Sequence[Chat], draft: Draft) -> N
     draft.verdicts.update({chat.id: ("repair", "its database is rebuilt") for chat in chats})
 
 
-def torn_documents(app: App, view: Sequence[LiveTree], chats: Sequence[Chat]) -> Iterator[Finding]:
+def torn_documents(
+    app: App, view: Sequence[LiveTree], chats: Sequence[Chat], lost: Container[ChatKey]
+) -> Iterator[Finding]:
+    """`lost` are the chats that a snapshot holds better."""
     files: dict[Store, RecordFile] = {}
     needed_by = defaultdict(list)
     with suppress(Unreadable):
@@ -75,10 +78,16 @@ def torn_documents(app: App, view: Sequence[LiveTree], chats: Sequence[Chat]) ->
         file = files[store]
         problem = f"{file.tree.root.path / file.path} is torn, so {app.title} cannot read it."
         fix = "Keep the original, write the records that still read, and fill the gaps from any snapshot."
-        yield Finding("corrupt", app.name, affected, problem, fix, partial(_plan_mending, file))
+        # Once it is mended, nothing would show which of its facts are missing.
+        if isinstance(file, FactsFile) and all(chat.key in lost for chat in affected):
+            yield Finding("corrupt", app.name, affected, problem, "Restore it from a snapshot.", by_snapshots)
+        else:
+            yield Finding("corrupt", app.name, affected, problem, fix, partial(_plan_mending, file))
 
 
 def _plan_mending(file: RecordFile, chats: Sequence[Chat], draft: Draft) -> None:
     file.mend(draft, None)
     draft.verdicts.update({chat.id: ("repair", f"{file.name} is mended") for chat in chats})
-    draft.note(f"In {file.tree.root.path / file.path}, {len(file.ids)} record(s) come before the tear.")
+    draft.note(
+        f"Whatever came after the tear in {file.tree.root.path / file.path} is not in the mended file."
+    )

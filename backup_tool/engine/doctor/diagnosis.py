@@ -6,10 +6,10 @@ from typing import get_args
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, ChatKey
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.findings import Finding, Kind
+from backup_tool.apps.findings import Finding, Kind, by_snapshots
 from backup_tool.engine.compare import holds_all_of
 from backup_tool.engine.context import with_companions
+from backup_tool.engine.diff import find_lost
 from backup_tool.engine.doctor.corruption import check_databases, corrupt_databases, torn_documents
 from backup_tool.engine.doctor.moved_projects import MovedProjects
 from backup_tool.engine.doctor.spares import set_aside_chats
@@ -34,10 +34,6 @@ class Diagnosis:
         return {"findings": [finding.to_json() for finding in self.findings]}
 
 
-def by_snapshots(_chats: Sequence[Chat], _draft: Draft) -> None:
-    """The repair that is no app's to plan: taking a snapshot, or restoring from one."""
-
-
 def diagnose(history: History, apps: Sequence[App]) -> Diagnosis:
     survey = Survey(history, with_companions(apps), mention_corruption=False)
     with history.context.progress.stage("Checking the databases"):
@@ -55,6 +51,7 @@ class _Checks:
         self._history, self._survey, self._copies = history, survey, copies
         self._everything = list(survey.inventory.chats.values())
         self._echoes = Echoes(self._everything)
+        self._lost = {loss.chat.key for loss in find_lost(copies, survey.inventory)}
         self._moved = MovedProjects(history.context.machine, self._everything)
 
     def run(self, app: App) -> Iterator[Finding]:
@@ -76,7 +73,7 @@ class _Checks:
         whole = [chat for chat in shown if not chat.remnant]
         in_spares = list(set_aside_chats(history, self._survey, app))
         yield from corrupt_databases(history, view, whole)
-        yield from torn_documents(app, view, [chat for chat in own if chat.damage or chat.listed is False])
+        yield from torn_documents(app, view, [c for c in own if c.damage or c.listed is False], self._lost)
         yield from in_spares
         yield Finding(
             "unlisted",

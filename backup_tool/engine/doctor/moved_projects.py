@@ -38,7 +38,7 @@ class MovedProjects:
             problem = f"{old} is no longer there, and {app.title} files these chats under that folder."
             if new := self._likely_place(app, old, group):
                 fix = f"It seems to be {new} now. If so, relink its chats."
-            elif self._machine.other_home and not self._has_parent(old):
+            elif self._machine.other_home and not (self._has_parent(old) and len(names_in(old)) > 2):
                 continue  # the projects of another computer's home cannot be seen from here
             else:
                 fix = "If it was moved or renamed, relink its chats, with the new folder in place of NEW."

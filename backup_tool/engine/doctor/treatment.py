@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, ChatKey
 from backup_tool.apps.draft import Action
-from backup_tool.apps.findings import Finding, Kind
+from backup_tool.apps.findings import Finding, Kind, by_snapshots
 from backup_tool.engine.apply import apply, approve
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import find_lost
-from backup_tool.engine.doctor.diagnosis import KINDS, Diagnosis, by_snapshots, diagnose
+from backup_tool.engine.doctor.diagnosis import KINDS, Diagnosis, diagnose
 from backup_tool.engine.filters import find_chat
 from backup_tool.engine.history import History, Version
 from backup_tool.engine.journal import Journal
@@ -152,7 +152,7 @@ class _Doctor:
         draft, corrupt = merge.draft, [finding for finding in findings if finding.kind == "corrupt"]
         if corrupt and len(corrupt) < len(findings):
             draft.note(f"{app.title}'s other fixes are planned once its files are sound.")
-        gaps = {} if corrupt else self._from_snapshots(app, findings, diagnosis)
+        gaps = self._from_snapshots(app, corrupt or findings, diagnosis)
         for version in gaps.values():
             merge.want(version, lambda _chat, _mode: False)
         treated: list[tuple[Finding, Chat]] = []

@@ -1,0 +1,238 @@
+"""Each kind of finding that is not about a workspace or a damaged file."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.antigravity import AntigravityHome
+from tests.support.claude_code import append
+from tests.support.cline import ClassicHome
+from tests.support.cursor import CursorHome, line
+from tests.support.doctor import cure, findings
+from tests.support.kiro import CurrentHome, OldHome
+from tests.support.world import overwrite, sql, tree, write
+from tests.support.zed import ZedHome
+
+slow = pytest.mark.slow
+
+
+def holds(actual, expected):
+    def check():
+        assert actual() == expected
+
+    return check
+
+
+def test_a_healthy_home_is_quiet_and_no_repository_is_made(world, cursor, claude, codex):
+    cursor.chat("parent")
+    cursor.chat("child", listed=False, subagentInfo={"parentComposerId": "parent"})
+    cursor.put("composerData:draft", {"composerId": "draft"})
+    cursor.cli_chat("cli", "one", "two")
+    write(cursor.transcript("cli"), line("user", "one"))
+    shutil.copy(cursor.database, f"{cursor.database}.backup")
+    claude.subagent(claude.chat("c"), "agent-1")
+    append(
+        claude.root / "history.jsonl",
+        {"sessionId": "c", "display": "hi"},
+        {"sessionId": "x", "display": "/exit"},
+    )
+    codex.chat("x")
+    files = tree(world.home)
+    assert "Nothing to report" in world.run("doctor").out
+    assert "nothing to fix" in world.run("doctor", "--fix", "--yes").out
+    assert tree(world.home) == files
+    assert not world.repo.exists()
+
+
+@pytest.mark.parametrize("era", [pytest.param("B", marks=slow), pytest.param("C", marks=slow), "D"])
+def test_unlisted_in_cursor(world, era):
+    cursor = CursorHome(world.home, era)
+    cursor.chat("stays"), cursor.unlist(cursor.chat("hidden"))
+    said = world.run("doctor", code=4).out
+    assert "About hidden" in said
+    assert "chatbak doctor --fix --kind unlisted --tool cursor" in said
+    report = cure(world, {"unlisted": {"hidden"}}, holds(lambda: set(cursor.sidebar()), {"stays", "hidden"}))
+    assert [snapshot["id"] for snapshot in world.json("snapshots")["snapshots"]] == [report["snapshot"]]
+
+
+def test_unlisted_in_codex(world, codex):
+    stays, hidden = codex.chat("stays"), codex.chat("hidden")
+    sql(codex.state, "DELETE FROM threads WHERE id = ?", hidden)
+    cure(world, {"unlisted": {hidden}}, holds(codex.listed, {stays, hidden}))
+
+
+def test_unlisted_in_cline_prefers_its_backups_and_says_what_was_skipped(world):
+    cline = ClassicHome(world.home)
+    stays, backed_up, recomputed, broken = (cline.chat(name) for name in "abcd")
+    kept = cline.entries()[backed_up] | {"isFavorited": True}
+    write(cline.index.with_name("taskHistory.backup.1.json"), [kept])
+    cline.unlist(backed_up, recomputed, broken)
+    cline.sent(broken).unlink()
+    said = world.run("doctor", "--fix", "--yes", code=3).out
+    assert "1 recovered from Cline's own backups; 1 recovered with tokens, cost and size recomputed" in said
+    assert "1 skipped, as api_conversation_history.json is missing" in said
+    entries = cline.entries()
+    assert (entries.keys(), entries[backed_up]) == ({stays, backed_up, recomputed}, kept)
+    size = sum(path.stat().st_size for path in cline.sent(recomputed).parent.iterdir())
+    assert [entries[recomputed][name] for name in ("tokensIn", "totalCost", "size")] == [100, 0.5, size]
+    world.undo()
+    shutil.rmtree(cline.sent(broken).parent)
+    cure(world, {"unlisted": {backed_up, recomputed}})
+
+
+@slow
+@pytest.mark.parametrize(
+    "how", ["kiro-old", "kiro", "zed", "zed-stale", "first-ide", "ide", "desktop", "cli"]
+)
+def test_unlisted_in_the_other_apps(world, how):
+    makers = {"kiro-old": OldHome, "kiro": CurrentHome, "zed": ZedHome, "zed-stale": ZedHome}
+    app = makers[how](world.home) if how in makers else AntigravityHome(world.home, how)
+    stays, hidden = app.chat("stays", "one", "two"), app.chat("hidden", "three", "four")
+    if how == "kiro-old":
+        write(app.index, [app.entries()[stays]])
+    elif how == "kiro":
+        app.log("remove", hidden)
+    elif how == "zed-stale":
+        app.edit_entry(hidden, "folder_paths", "/work/extra\n/work/my shöp")
+    else:
+        app.unlist(hidden)
+    cure(world, {"unlisted": {hidden}}, holds(app.listed, {stays, hidden}))
+
+
+def test_only_the_chosen_fixes_are_made(world, cursor, codex):
+    cursor.chat("stays"), cursor.unlist(cursor.chat("one")), cursor.unlist(cursor.chat("two"))
+    third = codex.chat("third")
+    sql(codex.state, "DELETE FROM threads")
+    assert "Add --yes" in world.run("doctor", "--fix", code=2).err
+    assert world.json("doctor", "--fix", "--yes", "--kind", "corrupt")["actions"] == []
+    world.run("doctor", "--fix", "--yes", "--chat", "one")
+    assert findings(world) == {"unlisted": {"two", third}}
+    world.run("doctor", "--fix", "--yes", "--tool", "codex")
+    assert findings(world) == {"unlisted": {"two"}}
+    assert "The kinds are" in world.run("doctor", "--kind", "nope", code=2).err
+
+
+@slow
+def test_a_fix_is_refused_while_the_app_is_open(world, cursor, start_cursor):
+    cursor.unlist(cursor.chat("hidden"))
+    start_cursor()
+    files = tree(world.home)
+    world.run("doctor", "--fix", "--yes", code=12)
+    assert tree(world.home) == files
+
+
+@pytest.mark.parametrize("suffix", [pytest.param("backup", marks=slow), "corrupted.1780000000000"])
+def test_set_aside_chats_are_merged_and_newer_ones_kept(world, cursor, suffix):
+    cursor.chat("longer there"), cursor.chat("longer here")
+    early = cursor.database.read_bytes()
+    cursor.say("longer there", "more", "yet more"), cursor.chat("only there")
+    cursor.database.rename(f"{cursor.database}.{suffix}")
+    cursor.database.write_bytes(early)
+    cursor.say("longer here", "newer", "work"), cursor.chat("only here")
+
+    def check():
+        assert len(cursor.sidebar()) == 4
+        assert world.texts("longer there", "--snapshot", "now")[2:] == ["more", "yet more"]
+        assert world.texts("longer here", "--snapshot", "now")[2:] == ["newer", "work"]
+
+    cure(world, {"set-aside": {"only there", "longer there"}}, check)
+
+
+@slow
+def test_a_set_aside_database_that_is_corrupt_is_salvaged(world, cursor):
+    cursor.chat("old", "x" * 9000, "y" * 9000)
+    spare = cursor.database.rename(f"{cursor.database}.corrupted.1")
+    overwrite(spare, 0, bytes(4096))
+    cursor.chat("new")
+    cure(world, {"set-aside": {"old"}}, holds(lambda: set(cursor.sidebar()), {"old", "new"}))
+
+
+def test_a_transcript_alone_can_be_read_but_not_continued(world, cursor):
+    cursor.chat("stays")
+    write(cursor.transcript("bare"), line("user", "all that is left"))
+    (finding,) = world.json("doctor", code=4)["findings"]
+    assert (finding["kind"], finding["fixable"]) == ("transcript-only", False)
+    assert "read and exported, but not continued" in finding["fix"]
+    assert "all that is left" in world.run(*finding["command"]).out
+
+
+@slow
+def test_a_transcript_whose_rows_a_snapshot_holds_is_restored(world, cursor):
+    cursor.chat("stays"), cursor.chat("gone")
+    world.snapshot()
+    cursor.unlist("gone"), cursor.remove("*:gone*")
+    cure(world, {"transcript-only": {"gone"}}, holds(lambda: set(cursor.sidebar()), {"stays", "gone"}))
+
+
+def test_expiring_chats_are_saved(world, claude):
+    claude.chat("old")
+    claude.age(22)
+    assert findings(world) == {}
+    claude.age(24)
+    claude.chat("fresh")
+    assert findings(world) == {"expiring": {"old"}}
+    advice = world.json("doctor", code=4)["findings"][0]["fix"]
+    assert "cleanupPeriodDays" in advice
+    assert " 0" not in advice
+    files = tree(world.home)
+    world.run("doctor", "--fix", "--dry-run")
+    assert not world.repo.exists()
+    assert "cleanupPeriodDays" in world.run("doctor", "--fix", "--yes").out
+    assert findings(world) == {}
+    assert world.undo()["actions"] == []
+    assert tree(world.home) == files
+    claude.say("old", "since the snapshot")
+    claude.age(24)
+    assert findings(world) == {"expiring": {"old"}}
+    write(claude.root / "settings.json", {"cleanupPeriodDays": 3650})
+    assert findings(world) == {}
+
+
+@pytest.mark.parametrize("spelling", [b"", b"\xef\xbb\xbf"])
+def test_already_lost_chats_show_their_prompts(world, claude, spelling):
+    claude.chat("stays")
+    prompts = [
+        {"sessionId": "gone", "display": text, "project": "/p/api"} for text in ("first", "/a/b fails")
+    ]
+    lines = b"\r\n\r\nnot json\n".join(json.dumps(prompt).encode() for prompt in prompts)
+    write(claude.root / "history.jsonl", spelling + lines)
+    assert findings(world) == {"already-lost": {"gone"}}
+    assert world.texts("gone") == ["first", "/a/b fails"]
+
+
+@slow
+def test_already_lost_in_each_list(world, cursor, codex):
+    cursor.chat("stays"), cursor.chat("gone", transcript=False), cursor.remove("*:gone*")
+    thread = codex.chat("gone")
+    codex.paths[thread].unlink()
+    append(codex.root / "history.jsonl", {"session_id": thread, "ts": 1_780_000_000, "text": "typed"})
+    cline, kiro = ClassicHome(world.home), OldHome(world.home)
+    task, session = cline.chat("task"), kiro.chat("session", "one", "two")
+    shutil.rmtree(cline.transcript(task).parent), kiro.transcript(session).unlink()
+    zed = ZedHome(world.home)
+    sql(zed.threads, "DELETE FROM threads WHERE id = ?", zed.chat("zed", "one", "two"))
+    append(world.home / ".gemini/antigravity-cli/history.jsonl", {"conversationId": "agy", "display": "hi"})
+    assert findings(world) == {"already-lost": {"gone", thread, task, session, "zed", "agy"}}
+    assert (world.texts(thread), world.texts(task)) == (["typed"], ["About task"])
+
+
+def test_an_already_lost_chat_that_a_snapshot_holds_is_restored(world, claude):
+    claude.chat("stays"), claude.chat("gone")
+    append(claude.root / "history.jsonl", {"sessionId": "gone", "display": "question gone"})
+    world.snapshot()
+    claude.delete("gone")
+    cure(world, {"already-lost": {"gone"}}, holds(claude.listed, {"stays", "gone"}))
+    world.run("dismiss", "gone")
+    assert findings(world) == {}
+
+
+@pytest.mark.parametrize("new", ["work/deep/Café shop", "code/Café shop-api"])
+def test_a_moved_project_is_found(world, claude, project, new):
+    claude.chat("c", project=str(project))
+    (world.home / "code/unrelated").mkdir()
+    (world.home / new).parent.mkdir(parents=True, exist_ok=True)
+    project.rename(world.home / new)
+    command = world.json("doctor", code=4)["findings"][0]["command"]
+    assert command == ["relink", str(project), str(world.home / new)]
+    cure(world, {"project-moved": {"c"}}, command=command)
