@@ -11,7 +11,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.apps.relocation import Relocation, below, is_uri, names_in
 from backup_tool.engine.context import Context
 from backup_tool.engine.history import History, Version
-from backup_tool.engine.live import scan
+from backup_tool.engine.live import LiveTree
 from backup_tool.engine.stored import StoredTree, stored_view
 from backup_tool.repo.manifest import Host, Manifest
 from backup_tool.system.machine import Machine, OsName
@@ -67,9 +67,7 @@ class Places:
         same = next((root for root in context.roots(app) if (root.key, root.role) == (key, role)), None)
         if in_use is None or in_use == key or (same and key not in usual):
             return key
-        is_filled = (
-            same and in_use in usual and any(t.files for t in scan(context, app, {}) if t.root == same)
-        )
+        is_filled = same and in_use in usual and LiveTree(context, app, same, {}).files
         return key if is_filled else in_use
 
 

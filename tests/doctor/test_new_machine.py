@@ -13,8 +13,8 @@ from tests.contract.test_every_app import HOMES
 from tests.support.claude_code import ClaudeHome
 from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
-from tests.support.doctor import chat_in, md5, window
-from tests.support.world import posix_only, sql, tree, write
+from tests.support.doctor import chat_in, md5, uri_of, window
+from tests.support.world import linux_only, posix_only, sql, tree, write
 
 slow = pytest.mark.slow
 BORN = 1_700_000_000_123
@@ -117,9 +117,15 @@ def test_every_app_arrives(world, home, system):
     chat = home[1](world.home).chat("c", "one", "two")
     world.snapshot()
     new, chatbak = computer(world, system, "new")
-    assert not chatbak.restore("latest").partial
+    old = world.chats()[chat]["project"]
+    (new / "shop").mkdir()
+    assert not chatbak.restore("latest", mapping={old or "/p": str(new / "shop")}).partial
+    assert projects(chatbak) == {chat: old and str(new / "shop")}
+    assert chatbak.doctor() == []
     assert [(c.chat.id, c.chat.listed, c.chat.damage) for c in chatbak.chats("now")] == [(chat, True, None)]
     assert not (new / "AppData").exists()
+    assert not chatbak.undo().partial
+    assert tree(new) == {}
 
 
 @slow
@@ -165,3 +171,19 @@ def test_a_folder_keeps_the_spelling_that_is_there():
         == "projects/X--a/2.jsonl"
     )
     assert len(Names("linux", []).place_for("é" * 200 + ".txt").encode()) <= 255
+
+
+@slow
+@linux_only
+def test_an_untitled_workspace_gets_the_id_of_its_new_place(world):
+    old, mac = computer(world, "macos", "ada")
+    cursor = CursorHome(old, layout="macos")
+    file = write(cursor.data / "Workspaces/17/workspace.json", {"folders": []})
+    chat_in(cursor, "c", file, md5("old"), {"workspace": uri_of(file)})
+    mac.snapshot()
+    new, linux = computer(world, "linux", "al")
+    linux.restore("latest")
+    linux.fix()
+    here = CursorHome(new)
+    assert window(here, md5(str(here.data / "Workspaces/17/workspace.json"))) == {"c"}
+    assert linux.doctor() == []

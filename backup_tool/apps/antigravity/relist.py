@@ -16,7 +16,9 @@ def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
     for product in find_products(draft.live):
         # An entry with no conversation can break the whole chat panel.
         own = [chat for chat in chats if product.conversation_paths(chat.id)]
-        for index in product.in_use:
+        # Which of its own lists a version goes by is not known for certain, so they are kept in step.
+        beside = (index for index in product.candidates if index.tree is product.tree and index.exists)
+        for index in dict.fromkeys((*product.in_use, *beside)):
             if missing := [chat for chat in own if index.shows(chat.id) is False]:
                 _add_to(index, product, missing, draft)
         for chat in () if product.in_use else own:

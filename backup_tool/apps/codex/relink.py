@@ -28,8 +28,13 @@ _PLACES = {
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
+    # Packing a damaged archive anew would drop whatever comes after the damage.
+    damaged = {chat.id for chat in chats if chat.damage and chat.store.path.endswith(".zst")}
+    for chat in chats:
+        if chat.id in damaged and mover.relocation.project(chat.project):
+            mover.draft.verdicts[chat.id] = ("unavailable", "its compressed file is damaged")
     for home in homes(mover.draft.live):
-        _Relinker(home, {chat.id for chat in chats}, mover).plan()
+        _Relinker(home, {chat.id for chat in chats} - damaged, mover).plan()
 
 
 class _Shifts:

@@ -47,8 +47,10 @@ class Identities:
             if not untitled_definition(other.project) and self._is_later(other, latest):
                 latest = other
         place = latest.project or project
-        if latest.id == workspace_id and (is_uri(place) or untitled_definition(place)):
-            return latest
+        if latest.id == workspace_id and (definition := untitled_definition(place)):
+            # One from another computer has another id here.
+            is_foreign = self._tree.root.other_home is None and not self._machine.exists(place)
+            return self.computed(str(self._tree.root.path / definition)) if is_foreign else latest
         if is_uri(place) or (latest.id and not self._is_native):
             return latest if latest.id else None
         return self.computed(place if latest.id else self._what_is_left_of(place), workspace_id)
