@@ -5,8 +5,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from xxhash import xxh3_64
-
 from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import ContentIds
@@ -17,9 +15,6 @@ from backup_tool.apps.view import Tree, is_prefix
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-
-SET_ASIDE = ".damaged-"
-"""In the name under which a broken file is kept beside the one that replaced it."""
 
 Identify = Callable[[Iterable[Json]], Iterable[str]]
 
@@ -104,14 +99,14 @@ class RecordFile:
         # The app can skip a bad line, but it cannot open a broken document.
         if lost or (live.damage and not self.damage and not self._is_lines):
             if live.damage and not is_prefix(live.tree, live.path, self.tree, self.path):
-                live._keep_beside(draft, owner)
+                draft.keep_beside(live.tree, live.path, owner)
             content = live.with_head(self.head | live.head) if newer else self.tree.files[self.path]
             draft.put(live.tree, live.path, content, owner)
         return True
 
     def mend(self, draft: Draft, owner: str | None) -> None:
         """Plan to make a torn document sound, with the records that come before the damage."""
-        self._keep_beside(draft, owner)
+        draft.keep_beside(self.tree, self.path, owner)
         draft.put(self.tree, self.path, self.with_head(self.head), owner)
 
     @property
@@ -129,16 +124,6 @@ class RecordFile:
         return ours.version == theirs.version or (
             ours.size == theirs.size and is_prefix(self.tree, self.path, other.tree, other.path)
         )
-
-    def _keep_beside(self, draft: Draft, owner: str | None) -> None:
-        """What cannot be parsed may still hold messages that no snapshot has."""
-        content, digest = Generated.of_file(self.tree, self.path), xxh3_64()
-        for block in content.blocks():
-            digest.update(block)
-        path = f"{self.path}{SET_ASIDE}{digest.hexdigest()[:8]}"
-        if path not in self.tree.files:
-            draft.put(self.tree, path, content, owner)
-        draft.note(f"The damaged file is kept as {self.tree.root.path / path}.")
 
     def with_head(self, head: Json) -> Generated:
         """The records, as far as they read, in a sound document with these other members."""

@@ -34,7 +34,7 @@ class Places:
         if key == chat.store.root:
             return version
         self._origins[manifest.id, chat.key] = chat.store.root
-        return Version(replace(chat, store=Store(key, chat.store.path)), manifest)
+        return replace(version, chat=replace(chat, store=Store(key, chat.store.path)))
 
     def origin(self, version: Version) -> str:
         return self._origins.get((version.manifest.id, version.chat.key), version.chat.store.root)
