@@ -1,5 +1,6 @@
 """The `chatbak` command, and the one place where errors become messages and exit codes."""
 
+import gc
 import io
 import os
 import signal
@@ -12,21 +13,30 @@ import click
 from backup_tool import __version__
 from backup_tool.cli import (
     chats,
+    completion,
     config,
     diff,
     dismiss,
     doctor,
+    export,
     forget,
     lost,
+    mcp,
+    nickname,
+    projects,
     prune,
     relink,
     restore,
     schedule,
+    search,
     show,
+    similar,
     snapshot,
     snapshots,
     sources,
+    stats,
     status,
+    tag,
     undo,
     verify,
 )
@@ -59,9 +69,11 @@ def program() -> None:
 
 _SAVING = (snapshot, schedule, status, snapshots)
 _RESCUE = (doctor, diff, lost, restore, relink, undo, chats, show)
-_UPKEEP = (sources, verify, prune, dismiss, forget, config)
-for _module in (*_SAVING, *_RESCUE, *_UPKEEP):
+_LIBRARY = (search, similar, export, nickname, tag, projects, stats, mcp)
+_UPKEEP = (sources, verify, prune, dismiss, forget, config, completion)
+for _module in (*_SAVING, *_RESCUE, *_LIBRARY, *_UPKEEP):
     program.add_command(_module.command)
+completion.add_to(program)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -102,4 +114,6 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):  # a title must not stop a console that cannot show it
             stream.reconfigure(errors="replace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # the process is ending, so a last search for garbage would only keep the user waiting
+    sys.exit(code)

@@ -92,6 +92,10 @@ class Cline(AppWithCopies):
             return "Quit Cline and the editors that run it, then stop its daemon with `cline hub stop`"
         return "Quit the editor completely"
 
+    def resume_command(self, chat: Chat) -> Sequence[str]:
+        is_task = "tasks" in chat.store.path.split("/")
+        return () if is_task else ("cline", "--id", chat.id)
+
     def copies(self, tree: Tree) -> Iterator[Copy]:
         yield from sessions.find(tree)
         yield from tasks.find(tree)
