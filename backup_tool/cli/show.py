@@ -90,7 +90,8 @@ def _heading(console: Console, entry: "Entry") -> _Lines:
         yield [f"{reason}This copy is from snapshot {saved.short_id}, {when(saved.created)}."]
     if chat.damage:
         yield ("Incomplete: ", "yellow"), f"{chat.damage}."
-    if entry.loss or is_elsewhere:
+    is_gone_for_good = chat.remnant and not saved
+    if (entry.loss or is_elsewhere) and not is_gone_for_good:
         source = [saved.short_id] if saved and is_elsewhere else []
         yield "Restore: ", (console.command("restore", *source, "--chat", handle(entry)), "bold")
     if entry.resume_command:

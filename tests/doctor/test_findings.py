@@ -155,6 +155,8 @@ def test_a_transcript_alone_can_be_read_but_not_continued(world, cursor):
     assert (finding["kind"], finding["fixable"]) == ("transcript-only", False)
     assert "read and exported, but not continued" in finding["fix"]
     assert "all that is left" in world.run(*finding["command"]).out
+    world.run("export", "bare", "--to", world.folder / "bare.md")
+    assert "all that is left" in (world.folder / "bare.md").read_text("utf-8")
 
 
 @slow
@@ -199,6 +201,7 @@ def test_already_lost_chats_show_their_prompts(world, claude, spelling):
     write(claude.root / "history.jsonl", spelling + lines)
     assert findings(world) == {"already-lost": {"gone"}}
     assert world.texts("gone") == ["first", "/a/b fails"]
+    assert "chatbak restore" not in world.run("show", "gone").out
 
 
 @slow
