@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from backup_tool import config as configuration
+from backup_tool.apps.findings import Finding
 from backup_tool.config import IfOpen, Policy
 from backup_tool.engine.archive.importing import Imported, import_snapshot
 from backup_tool.engine.archive.write import Archived, ArchiveRequest, write_archive
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, Diff, diff, find_lost
 from backup_tool.engine.dismiss import Dismissal, Selection, decide, dismissed_losses
+from backup_tool.engine.doctor.diagnosis import diagnose
+from backup_tool.engine.doctor.treatment import Choice, Treatment, treat
 from backup_tool.engine.exact import restore_exactly
 from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.history import History
@@ -25,6 +28,7 @@ from backup_tool.engine.offsite.pull import Pulled, pull
 from backup_tool.engine.offsite.push import Pushed, push
 from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.plan import Approval, Plan
+from backup_tool.engine.relink import relink
 from backup_tool.engine.restore import RestoreRequest, restore
 from backup_tool.engine.retention.prune import Pruning, prune
 from backup_tool.engine.snapshot import AskIfOpen, SnapshotOptions, SnapshotResult, take_snapshot
@@ -219,8 +223,7 @@ class Chatbak:
     ) -> Iterator[tuple[Entry, Transcript]]:
         """A chat and a stream of its messages, to be read inside the `with` block."""
         with self._library(snapshot) as library:
-            entry = library.find(chat, snapshot)
-            transcript = Transcript(entry, library.messages(entry), trim)
+            transcript = Transcript(*library.read(chat, snapshot), trim)
             with closing(transcript):
                 yield transcript.entry, transcript
 
@@ -320,15 +323,26 @@ class Chatbak:
         chats: Iterable[str] = (),
         tools: Iterable[str] = (),
         projects: Iterable[str] = (),
+        host: str | None = None,
+        mapping: Mapping[str, str] | None = None,
         overwrite: bool = False,
         deep: bool = False,
         dry_run: bool = False,
         wait: bool = False,
         confirm: Confirm = _always,
     ) -> Plan:
-        """Bring back what is lost and keep all that is newer. `confirm` sees the plan before any write."""
+        """Bring back what is lost and keep all that is newer. `confirm` sees the plan before any write.
+
+        `host` takes the chats from another host's history. `mapping` gives old folders their new paths.
+        """
         request = RestoreRequest(
-            snapshot, self._ids(chats), ChatFilter(tuple(tools), tuple(projects)), overwrite, deep
+            snapshot,
+            self._ids(chats),
+            ChatFilter(tuple(tools), tuple(projects)),
+            overwrite,
+            deep,
+            host,
+            mapping or {},
         )
         with self._history(Access.READ if dry_run else Access.WRITE) as history:
             return restore(history, request, Approval(dry_run, wait, confirm))
@@ -353,8 +367,44 @@ class Chatbak:
         with self._history() as history:
             return unpack(history, snapshot, select_apps(tools), _absolute(folder), dry_run=dry_run)
 
+    def doctor(
+        self, *, tools: Iterable[str] = (), kinds: Iterable[str] = (), chats: Iterable[str] = ()
+    ) -> list[Finding]:
+        """The chats that are hidden or in danger. It only reads, and needs no repository."""
+        choice = Choice(tuple(tools), tuple(kinds), self._ids(chats))
+        with self._history(required=False) as history:
+            return choice.among(diagnose(history, choice.apps))
+
+    def fix(
+        self,
+        *,
+        tools: Iterable[str] = (),
+        kinds: Iterable[str] = (),
+        chats: Iterable[str] = (),
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Treatment:
+        """Take a snapshot and fix what `doctor` finds. `confirm` sees each step's plan before any write."""
+        choice = Choice(tuple(tools), tuple(kinds), self._ids(chats))
+        return treat(self._context, choice, Approval(dry_run, wait, confirm))
+
+    def relink(
+        self,
+        old: PathLike,
+        new: PathLike,
+        *,
+        tools: Iterable[str] = (),
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Plan:
+        """Make the apps show the chats of a project that has moved at its new path."""
+        approval = Approval(dry_run, wait, confirm)
+        return relink(self._context, os.fspath(old), os.fspath(new), select_apps(tools), approval)
+
     def undo(self, *, dry_run: bool = False, wait: bool = False, confirm: Confirm = _always) -> Plan:
-        """Take back the last restore, except where that would destroy newer work."""
+        """Take back the last restore, fix or relink, except where that would destroy newer work."""
         with self._context.repository(Access.READ if dry_run else Access.WRITE) as repository:
             return undo(History(self._context, repository), Approval(dry_run, wait, confirm))
 

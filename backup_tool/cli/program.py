@@ -18,6 +18,7 @@ from backup_tool.cli import (
     config,
     diff,
     dismiss,
+    doctor,
     export,
     forget,
     importing,
@@ -28,6 +29,7 @@ from backup_tool.cli import (
     prune,
     pull,
     push,
+    relink,
     restore,
     schedule,
     search,
@@ -57,6 +59,7 @@ def program() -> None:
     Example:
       chatbak snapshot            today
       chatbak schedule install    and every night from now on
+      chatbak doctor              a chat is gone, and there is no snapshot
       chatbak lost                the day a chat is gone
       chatbak restore --dry-run   see what would be written
       chatbak restore             get it back
@@ -69,7 +72,7 @@ def program() -> None:
 
 
 _SAVING = (snapshot, schedule, status, snapshots)
-_RESCUE = (diff, lost, restore, undo, chats, show)
+_RESCUE = (doctor, diff, lost, restore, relink, undo, chats, show)
 _ELSEWHERE = (push, pull, archive, importing)
 _LIBRARY = (search, similar, export, nickname, tag, projects, stats, mcp)
 _UPKEEP = (sources, verify, prune, dismiss, forget, config, completion)

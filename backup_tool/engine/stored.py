@@ -13,6 +13,8 @@ from backup_tool.apps.chat import Store
 from backup_tool.apps.stores import Root
 from backup_tool.apps.view import File, Tree
 from backup_tool.engine.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.history import History
+from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
@@ -90,3 +92,14 @@ def stored_view(repository: Repository, manifest: Manifest, tool: str) -> list[S
         )
         for r in record.roots
     ]
+
+
+def last_healthy(history: History, tool: str, store: Store) -> StoredFile | None:
+    """The newest image of a database that passed its check."""
+    for manifest in history.covering(tool):
+        with suppress(RepositoryDamaged):
+            for entry in history.repository.files(manifest.tools[tool]):
+                is_healthy = (entry.root, entry.path) == store and entry.health == "ok"
+                if is_healthy and history.repository.reader.has(entry.blob):
+                    return StoredFile.of(entry)
+    return None

@@ -20,7 +20,7 @@ from backup_tool.engine.history import History
 from backup_tool.engine.inventory import NOW, Echoes
 from backup_tool.engine.stored import stored_view
 from backup_tool.engine.unattended.record import read_record
-from backup_tool.errors import RepositoryDamaged, Unreadable, describe_bug
+from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library import projects
 from backup_tool.library.cache import CacheFile, transaction
 from backup_tool.library.entry import Entry, Filters, Sort, in_order
@@ -85,14 +85,28 @@ class Library:
     def find(self, name: str, snapshot: str | None = None) -> Entry:
         return self.find_each([name], snapshot)[0]
 
+    def read(self, name: str, snapshot: str | None = None) -> tuple[Entry, Iterator[Message]]:
+        """A chat and its messages. Of one that is gone for good, the prompts that its app still has."""
+        try:
+            entry = self.find(name, snapshot)
+        except NotFound:
+            present = {held.chat.id for held in self._held.values()}
+            views = self._holdings.live_views.items()
+            traces = [(t.as_chat(), t) for tool, view in views for t in APPS[tool].traces(view, present)]
+            key = find_chat(name, (chat for chat, _ in traces), _where(snapshot))
+            chat, trace = next(pair for pair in traces if pair[0].key == key)
+            return Entry(chat, None, "vanished"), iter(trace.prompts)
+        return entry, self.messages(entry)
+
     def find_each(self, names: Iterable[str], snapshot: str | None = None) -> list[Entry]:
         """By nickname, id, the start of one, or `tool:id`."""
         names = self.labels.expand(names)
         tools = {name.partition(":")[0].lower() for name in names}
         only = ChatFilter(tuple(tools) if tools <= APPS.keys() else ())
         by_key = {e.chat.key: e for e in self.entries(snapshot, only) if e.standing != "remainder"}
-        where = f"in {snapshot}" if snapshot else "on disk or in any snapshot"
-        keys = (find_chat(name, (entry.chat for entry in by_key.values()), where) for name in names)
+        keys = (
+            find_chat(name, (entry.chat for entry in by_key.values()), _where(snapshot)) for name in names
+        )
         return [by_key[key] for key in dict.fromkeys(keys)]
 
     def labelled(self, entry: Entry) -> Entry:
@@ -214,6 +228,10 @@ def open_library(context: Context, access: Access, *, required: bool) -> Iterato
         opening = context.repository(access, create=not any(read_record(context).successes.values()))
     with opening as repository, closing(Library(History(context, repository), repository)) as library:
         yield library
+
+
+def _where(snapshot: str | None) -> str:
+    return f"in {snapshot}" if snapshot else "on disk or in any snapshot"
 
 
 def _save_facts(rows: list[tuple[str, str, str, bytes]], database: apsw.Connection) -> None:
