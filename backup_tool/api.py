@@ -1,40 +1,24 @@
-"""The Python API. Every front end goes through it."""
+"""The Python API. Every front end goes through it.
+
+Each method imports its own part of the engine, as importing all of it takes longer than most commands do.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from backup_tool import config as configuration
-from backup_tool.apps.findings import Finding
 from backup_tool.config import IfOpen, Policy
-from backup_tool.engine.archive.importing import Imported, import_snapshot
-from backup_tool.engine.archive.write import Archived, ArchiveRequest, write_archive
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.diff import ChatChange, Diff, diff, find_lost
-from backup_tool.engine.dismiss import Dismissal, Selection, decide, dismissed_losses
-from backup_tool.engine.doctor.diagnosis import diagnose
-from backup_tool.engine.doctor.treatment import Choice, Treatment, treat
-from backup_tool.engine.exact import restore_exactly
 from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.history import History
 from backup_tool.engine.journal import last_journal
-from backup_tool.engine.listing import Source, list_sources
-from backup_tool.engine.offsite.check import RemoteVerification, verify_remote
-from backup_tool.engine.offsite.connect import PushOptions
-from backup_tool.engine.offsite.pull import Pulled, pull
-from backup_tool.engine.offsite.push import Pushed, push
 from backup_tool.engine.passphrases import Passphrase
-from backup_tool.engine.plan import Approval, Plan
-from backup_tool.engine.relink import relink
-from backup_tool.engine.restore import RestoreRequest, restore
-from backup_tool.engine.retention.prune import Pruning, prune
-from backup_tool.engine.snapshot import AskIfOpen, SnapshotOptions, SnapshotResult, take_snapshot
-from backup_tool.engine.survey import Survey
-from backup_tool.engine.unattended import install as installer
-from backup_tool.engine.unattended.install import Installation
 from backup_tool.engine.unattended.record import (
     note_prune,
     note_push,
@@ -42,39 +26,47 @@ from backup_tool.engine.unattended.record import (
     note_verification,
     read_record,
 )
-from backup_tool.engine.unattended.run import Run, report_failure, run
 from backup_tool.engine.unattended.schedule import Every, Schedule, Timing, implied_repo
-from backup_tool.engine.unattended.status import (
-    ScheduleStatus,
-    Status,
-    Trouble,
-    schedule_status,
-    status,
-    troubles,
-)
-from backup_tool.engine.undo import undo
-from backup_tool.engine.unpack import Unpacked, unpack
-from backup_tool.engine.verify import Verification, verify
 from backup_tool.errors import BadUsage, ChatbakError, ScheduleFailed
 from backup_tool.library.entry import Entry, Filters, Sort, Where, several
-from backup_tool.library.export import Export, Format, export
-from backup_tool.library.labelling import Tagging, count_tags, set_nickname, set_tags
-from backup_tool.library.labels import Labels
-from backup_tool.library.library import Library, open_library
-from backup_tool.library.query import Query
-from backup_tool.library.related import Similar, Suggestion, similar, suggest_tags
-from backup_tool.library.search import Hit, Search, drop_forgotten, search, update_index
-from backup_tool.library.statistics import Statistics, Totals, statistics
 from backup_tool.library.transcript import WHOLE, Transcript, Trim
-from backup_tool.library.versions import ChatDiff, diff_chat, versions
 from backup_tool.progress import Progress
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
 from backup_tool.system.lock import Access
 from backup_tool.system.machine import Machine
 
+if TYPE_CHECKING:
+    from backup_tool.apps.findings import Finding
+    from backup_tool.engine.archive.importing import Imported
+    from backup_tool.engine.archive.write import Archived
+    from backup_tool.engine.diff import ChatChange, Diff
+    from backup_tool.engine.dismiss import Dismissal
+    from backup_tool.engine.doctor.treatment import Treatment
+    from backup_tool.engine.listing import Source
+    from backup_tool.engine.offsite.check import RemoteVerification
+    from backup_tool.engine.offsite.pull import Pulled
+    from backup_tool.engine.offsite.push import Pushed
+    from backup_tool.engine.plan import Plan
+    from backup_tool.engine.retention.prune import Pruning
+    from backup_tool.engine.snapshot import AskIfOpen, SnapshotResult
+    from backup_tool.engine.unattended.install import Installation
+    from backup_tool.engine.unattended.run import Run
+    from backup_tool.engine.unattended.status import ScheduleStatus, Status
+    from backup_tool.engine.unattended.troubles import Trouble
+    from backup_tool.engine.unpack import Unpacked
+    from backup_tool.engine.verify import Verification
+    from backup_tool.library.export import Export, Format
+    from backup_tool.library.labelling import Tagging
+    from backup_tool.library.labels import Labels
+    from backup_tool.library.library import Library
+    from backup_tool.library.related import Similar, Suggestion
+    from backup_tool.library.search import Hit
+    from backup_tool.library.statistics import Statistics, Totals
+    from backup_tool.library.versions import ChatDiff
+
 PathLike = str | os.PathLike[str]
-Confirm = Callable[[Plan], bool]
+Confirm = Callable[["Plan"], bool]
 
 
 def _always(_proposal: object) -> bool:
@@ -129,6 +121,8 @@ class Chatbak:
 
     def sources(self, *, tools: Iterable[str] = (), include_empty: bool = False) -> list[Source]:
         """The folders that hold chats, and which apps are open."""
+        from backup_tool.engine.listing import list_sources
+
         return list_sources(self._context, select_apps(tools), include_empty=include_empty)
 
     def snapshot(
@@ -142,6 +136,8 @@ class Chatbak:
         dry_run: bool = False,
     ) -> SnapshotResult:
         """Take a snapshot, creating the repository if need be. With no `ask`, an open app is skipped."""
+        from backup_tool.engine.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
+
         context, tools = self._context, tuple(tools)
         apps = select_apps(tools or context.config.tools)
         last = read_record(context).last_success(context, tools) if if_due else None
@@ -172,6 +168,8 @@ class Chatbak:
         files: bool = False,
     ) -> Diff:
         """Compare two snapshots: by default the last two, or with one name, it and the live disk."""
+        from backup_tool.engine.diff import diff
+
         with self._history() as history:
             return diff(history, first, second, ChatFilter(tuple(tools), tuple(projects)), files=files)
 
@@ -184,6 +182,10 @@ class Chatbak:
         dismissed: bool = False,
     ) -> list[ChatChange]:
         """Every chat that some snapshot holds better than the disk does, or else the dismissed ones."""
+        from backup_tool.engine.diff import find_lost
+        from backup_tool.engine.dismiss import dismissed_losses
+        from backup_tool.engine.survey import Survey
+
         only = ChatFilter(tuple(tools), tuple(projects))
         with self._history() as history:
             history.require_snapshots()
@@ -239,16 +241,23 @@ class Chatbak:
         **where: Unpack[Where],
     ) -> list[Hit]:
         """The chats that hold these words, the best first. Any text is a valid query."""
+        from backup_tool.library.query import Query
+        from backup_tool.library.search import Search, search
+
         words = Query(query, case_sensitive=case_sensitive)
         with self._library() as library:
             return search(library, Search(words, Filters(where), several(roles), tool_output, limit, redact))
 
     def update_index(self, *, tool_output: bool = False) -> None:
         """Do now what the next `search` would have to do first."""
+        from backup_tool.library.search import update_index
+
         with self._library() as library:
             update_index(library, tool_output=tool_output)
 
     def similar(self, chat: str, *, limit: int | None = 10, **where: Unpack[Where]) -> list[Similar]:
+        from backup_tool.library.related import similar
+
         with self._library() as library:
             return similar(library, library.find(chat), Filters(where), limit)
 
@@ -263,56 +272,78 @@ class Chatbak:
         **where: Unpack[Where],
     ) -> Export:
         """Write chats, by default all, into a folder. One chat can go to a file such as `chat.html`."""
+        from backup_tool.library.export import export
+
         with self._library(snapshot) as library:
             entries = library.chosen(several(chats), Filters(where), snapshot)
             return export(library, entries, _absolute(to), form, trim)
 
     def versions(self, chat: str) -> list[Entry]:
         """Each state that a chat was saved in, oldest first, and then the one on disk."""
+        from backup_tool.library.versions import versions
+
         with self._library() as library:
             return versions(library, chat)
 
     def diff_chat(self, chat: str, first: str | None = None, second: str | None = None) -> ChatDiff:
         """The messages that differ between two snapshots, which are named as for `diff`."""
+        from backup_tool.library.versions import diff_chat
+
         with self._library(first or "latest") as library:
             return diff_chat(library, chat, first, second)
 
     def set_nickname(self, chat: str, nickname: str | None) -> Entry:
         """None removes it."""
+        from backup_tool.library.labelling import set_nickname
+
         with self._library(access=Access.WRITE) as library:
             return set_nickname(library, chat, nickname)
 
     def add_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
         """To the named chats, or to all that pass the filters."""
+        from backup_tool.library.labelling import set_tags
+
         with self._library(access=Access.WRITE) as library:
             return set_tags(library, several(names), several(chats), Filters(where), present=True)
 
     def remove_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
+        from backup_tool.library.labelling import set_tags
+
         with self._library(access=Access.WRITE) as library:
             return set_tags(library, several(names), several(chats), Filters(where), present=False)
 
     def tags(self, chats: Iterable[str] = (), **where: Unpack[Where]) -> dict[str, int]:
         """Each tag with its number of chats, the most used first."""
+        from backup_tool.library.labelling import count_tags
+
         with self._library() as library:
             return count_tags(library.chosen(several(chats), Filters(where)))
 
     def suggest_tags(
         self, chats: Iterable[str] = (), *, limit: int = 5, **where: Unpack[Where]
     ) -> list[Suggestion]:
+        from backup_tool.library.related import suggest_tags
+
         with self._library() as library:
             return suggest_tags(library, library.chosen(several(chats), Filters(where)), limit)
 
     def labels(self) -> Labels:
         """The nicknames and tags as the repository has them. This reads no chat, so it is quick."""
+        from backup_tool.library.labels import Labels
+
         with self._context.repository_if_any() as repository:
             return Labels(repository)
 
     def projects(self, *, sizes: bool = True, **where: Unpack[Where]) -> dict[str | None, Totals]:
         """By folder, the most chats first. Without `sizes` no message is read, and bytes and tokens are 0."""
+        from backup_tool.library.statistics import statistics
+
         with self._library() as library:
             return statistics(library, Filters(where), sizes=sizes).projects
 
     def stats(self, **where: Unpack[Where]) -> Statistics:
+        from backup_tool.library.statistics import statistics
+
         with self._library() as library:
             return statistics(library, Filters(where), sizes=True)
 
@@ -335,6 +366,9 @@ class Chatbak:
 
         `host` takes the chats from another host's history. `mapping` gives old folders their new paths.
         """
+        from backup_tool.engine.plan import Approval
+        from backup_tool.engine.restore import RestoreRequest, restore
+
         request = RestoreRequest(
             snapshot,
             self._ids(chats),
@@ -357,6 +391,9 @@ class Chatbak:
         confirm: Confirm = _always,
     ) -> Plan:
         """Put the stores back whole, after a safety snapshot."""
+        from backup_tool.engine.exact import restore_exactly
+        from backup_tool.engine.plan import Approval
+
         with self._history(Access.READ if dry_run else Access.WRITE) as history:
             return restore_exactly(history, snapshot, select_apps(tools), Approval(dry_run, wait, confirm))
 
@@ -364,6 +401,8 @@ class Chatbak:
         self, snapshot: str, folder: PathLike, *, tools: Iterable[str] = (), dry_run: bool = False
     ) -> Unpacked:
         """Write a snapshot's raw files under a folder, at their paths relative to the home."""
+        from backup_tool.engine.unpack import unpack
+
         with self._history() as history:
             return unpack(history, snapshot, select_apps(tools), _absolute(folder), dry_run=dry_run)
 
@@ -371,6 +410,9 @@ class Chatbak:
         self, *, tools: Iterable[str] = (), kinds: Iterable[str] = (), chats: Iterable[str] = ()
     ) -> list[Finding]:
         """The chats that are hidden or in danger. It only reads, and needs no repository."""
+        from backup_tool.engine.doctor.diagnosis import diagnose
+        from backup_tool.engine.doctor.treatment import Choice
+
         choice = Choice(tuple(tools), tuple(kinds), self._ids(chats))
         with self._history(required=False) as history:
             return choice.among(diagnose(history, choice.apps))
@@ -386,6 +428,9 @@ class Chatbak:
         confirm: Confirm = _always,
     ) -> Treatment:
         """Take a snapshot and fix what `doctor` finds. `confirm` sees each step's plan before any write."""
+        from backup_tool.engine.doctor.treatment import Choice, treat
+        from backup_tool.engine.plan import Approval
+
         choice = Choice(tuple(tools), tuple(kinds), self._ids(chats))
         return treat(self._context, choice, Approval(dry_run, wait, confirm))
 
@@ -400,16 +445,24 @@ class Chatbak:
         confirm: Confirm = _always,
     ) -> Plan:
         """Make the apps show the chats of a project that has moved at its new path."""
+        from backup_tool.engine.plan import Approval
+        from backup_tool.engine.relink import relink
+
         approval = Approval(dry_run, wait, confirm)
         return relink(self._context, os.fspath(old), os.fspath(new), select_apps(tools), approval)
 
     def undo(self, *, dry_run: bool = False, wait: bool = False, confirm: Confirm = _always) -> Plan:
         """Take back the last restore, fix or relink, except where that would destroy newer work."""
+        from backup_tool.engine.plan import Approval
+        from backup_tool.engine.undo import undo
+
         with self._context.repository(Access.READ if dry_run else Access.WRITE) as repository:
             return undo(History(self._context, repository), Approval(dry_run, wait, confirm))
 
     def verify(self, *, deep: bool = False) -> Verification:
         """Check the repository's structure, and with `deep` every byte."""
+        from backup_tool.engine.verify import verify
+
         with self._context.repository(Access.READ) as repository:
             result = verify(repository, self._context.progress, deep=deep)
         note_verification(self._context, result)
@@ -426,6 +479,9 @@ class Chatbak:
         show_recovery_key: Callable[[str], None] = lambda _key: None,
     ) -> Pushed:
         """Send what a folder or `s3://bucket/prefix` lacks. Only the first push needs the passphrase."""
+        from backup_tool.engine.offsite.connect import PushOptions
+        from backup_tool.engine.offsite.push import push
+
         self._context.warn_if_synced()
         options = PushOptions(_text(destination), passphrase, encrypt, prune, remember)
         result = push(self._context, options, show_recovery_key)
@@ -437,6 +493,8 @@ class Chatbak:
         self, destination: PathLike | None = None, *, passphrase: Passphrase = None, salvage: bool = False
     ) -> Pulled:
         """Fetch every machine's snapshots, and mend local damage. The recovery key does as a passphrase."""
+        from backup_tool.engine.offsite.pull import pull
+
         self._context.warn_if_synced()
         return pull(self._context, _text(destination), passphrase, salvage=salvage)
 
@@ -444,6 +502,8 @@ class Chatbak:
         self, destination: PathLike | None = None, *, passphrase: Passphrase = None
     ) -> RemoteVerification:
         """Read back what this machine pushed or, given the passphrase, what every machine did."""
+        from backup_tool.engine.offsite.check import verify_remote
+
         return verify_remote(self._context, _text(destination), passphrase)
 
     def archive(
@@ -458,8 +518,10 @@ class Chatbak:
         passphrase: Passphrase = None,
     ) -> Archived:
         """Write a snapshot, or some chats of it, as one `.tar.zst` without the login rows."""
+        from backup_tool.engine.archive.write import ArchiveRequest, write_archive
+
         only = ChatFilter(tuple(tools), tuple(projects))
-        request = ArchiveRequest(snapshot, _absolute(file), tuple(chats), only, encrypt, passphrase)
+        request = ArchiveRequest(snapshot, _absolute(file), self._ids(chats), only, encrypt, passphrase)
         with self._history() as history:
             return write_archive(history, request)
 
@@ -467,11 +529,15 @@ class Chatbak:
         self, source: PathLike, *, passphrase: Passphrase = None, label: str | None = None
     ) -> Imported:
         """Make a snapshot of an archive, or of a folder with copies of the apps' folders."""
+        from backup_tool.engine.archive.importing import import_snapshot
+
         self._context.warn_if_synced()
         return import_snapshot(self._context, _absolute(source), passphrase, label)
 
     def prune(self, *, keep: Mapping[str, int] | None = None, dry_run: bool = False) -> Pruning:
         """Remove old snapshots, but no only copy. `keep`, as in `{"daily": 7}`, replaces the whole policy."""
+        from backup_tool.engine.retention.prune import prune
+
         if keep and not any(keep.values()):
             raise BadUsage("That would keep no snapshot at all.", "Give a number above 0.")
         context = self._context
@@ -493,6 +559,8 @@ class Chatbak:
         undo: bool = False,
     ) -> Dismissal:
         """Stop reporting lost chats that were deleted on purpose, or with `undo` start again."""
+        from backup_tool.engine.dismiss import Selection, decide
+
         selection = Selection(self._ids(chats), ChatFilter(tuple(tools), tuple(projects)), before)
         with self._history(Access.WRITE) as history:
             return decide(history, "recall" if undo else "dismiss", selection, _always)
@@ -507,6 +575,9 @@ class Chatbak:
         confirm: Callable[[Dismissal], bool] = _always,
     ) -> Dismissal:
         """Dismiss lost chats, and let `prune` drop their last copies."""
+        from backup_tool.engine.dismiss import Selection, decide
+        from backup_tool.library.search import drop_forgotten
+
         selection = Selection(self._ids(chats), ChatFilter(tuple(tools), tuple(projects)), before)
         with self._history(Access.WRITE) as history:
             result = decide(history, "forget", selection, confirm)
@@ -517,14 +588,20 @@ class Chatbak:
 
     def status(self) -> Status:
         """Whether the backups can be relied on."""
+        from backup_tool.engine.unattended.status import status
+
         self._context.warn_if_synced()
         return status(self._context)
 
     def troubles(self) -> list[Trouble]:
         """What `status` can tell without opening the repository."""
+        from backup_tool.engine.unattended.troubles import troubles
+
         return list(troubles(self._context, read_record(self._context)))
 
     def schedule(self) -> ScheduleStatus:
+        from backup_tool.engine.unattended.status import schedule_status
+
         return schedule_status(self._context)
 
     def install_schedule(
@@ -537,13 +614,19 @@ class Chatbak:
         dry_run: bool = False,
     ) -> Installation:
         """Have the OS take snapshots to this repository, in place of any earlier schedule."""
+        from backup_tool.engine.unattended import install as installer
+
         return installer.install(self._context, every, at, scheduler, with_hooks=hooks, dry_run=dry_run)
 
     def remove_schedule(self) -> Installation | None:
+        from backup_tool.engine.unattended import install as installer
+
         return installer.remove(self._context)
 
     def run_unattended(self, *, after_chat: bool = False) -> Run:
         """Do what is due: a live snapshot, upkeep, and an alert. A failure is in the result, not raised."""
+        from backup_tool.engine.unattended.run import run
+
         return run(self._context, self._timing(), after_chat=after_chat)
 
     def settings(self) -> dict[str, Any]:
@@ -563,6 +646,8 @@ class Chatbak:
 
     @contextmanager
     def _library(self, snapshot: str | None = None, access: Access = Access.READ) -> Iterator[Library]:
+        from backup_tool.library.library import open_library
+
         with open_library(self._context, access, required=(snapshot or "now").lower() != "now") as library:
             self._mention_interruption(library.repository)
             yield library
@@ -591,6 +676,8 @@ class Chatbak:
 
 def run_schedule(settings: PathLike | None = None, *, after_chat: bool = False, check: bool = False) -> Run:
     """Run as the schedule was installed. This sets the process's environment to what it remembers."""
+    from backup_tool.engine.unattended.run import Run, report_failure
+
     path = _absolute(settings or configuration.default_schedule_path())
     if (schedule := Schedule.load(path)) is None:
         raise ScheduleFailed(f"There is no schedule at {path}.", "Run `chatbak schedule install`.")

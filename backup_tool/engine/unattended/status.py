@@ -14,6 +14,7 @@ from backup_tool.engine.unattended.install import require_that_it_starts
 from backup_tool.engine.unattended.record import Record, read_record
 from backup_tool.engine.unattended.run import LOG
 from backup_tool.engine.unattended.schedule import Schedule
+from backup_tool.engine.unattended.troubles import STALE_AFTER, Trouble, troubles, uses_this_repository
 from backup_tool.errors import RepositoryDamaged, ScheduleFailed
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -21,17 +22,9 @@ from backup_tool.system.disks import size_of_tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access
 from backup_tool.system.schedulers import SCHEDULERS
-from backup_tool.system.times import DAY_MS, HOUR_MS, to_iso
+from backup_tool.system.times import DAY_MS, to_iso
 
 GROWTH_DAYS = 30
-_STALE_AFTER = {"hour": 26 * HOUR_MS, "day": 50 * HOUR_MS, None: 7 * DAY_MS}  # a night asleep is no fault
-
-
-@dataclass(frozen=True)
-class Trouble:
-    kind: str
-    """`stale`, `failing` or `damaged`."""
-    message: str
 
 
 @dataclass
@@ -98,7 +91,7 @@ class Status:
 def status(context: Context) -> Status:
     schedule, now = schedule_status(context), context.machine.now_ms()
     result = Status(context.repo_path, context.run_folder / LOG, read_record(context), schedule)
-    is_scheduled = _is_for(schedule.schedule, context)
+    is_scheduled = uses_this_repository(schedule.schedule, context)
     if is_scheduled and not Repository.exists(context.repo_path):
         result.problems.append(
             Trouble("failing", f"{context.repo_path} is not there. Is its drive connected?")
@@ -143,30 +136,6 @@ def schedule_status(context: Context) -> ScheduleStatus:
     return result
 
 
-def troubles(context: Context, record: Record) -> Iterator[Trouble]:
-    """What can be told from the record alone, cheaply enough for every command."""
-    try:
-        schedule = Schedule.load(context.schedule_path)
-    except ScheduleFailed as error:
-        schedule = None
-        yield Trouble("failing", f"{error.message} {error.hint}")
-    unreadable = (f"{path} could not be read." for paths in record.unreadable.values() for path in paths)
-    pushing = record.push_failure if context.config.pushes_on_schedule else None
-    failures = (record.failure, record.upkeep_failure, pushing, *unreadable)
-    yield from (Trouble("failing", message) for message in failures if message)
-    yield from (Trouble("damaged", f"{message} See `chatbak verify`.") for message in record.damage)
-    limit = _STALE_AFTER[schedule.timing.every if schedule and _is_for(schedule, context) else None]
-    for app in select_apps(context.config.tools):
-        last = record.successes.get(app.name)
-        if last is not None and (age := context.machine.now_ms() - last) > limit:
-            since = f"for {age // DAY_MS} days" if age >= 2 * DAY_MS else f"for {age // HOUR_MS} hours"
-            yield Trouble("stale", f"{app.title} has had no snapshot {since if last else 'yet'}.")
-
-
-def _is_for(schedule: Schedule | None, context: Context) -> bool:
-    return schedule is not None and schedule.repo == str(context.repo_path)
-
-
 def _add_repository(result: Status, history: History) -> None:
     repository, manifests = history.repository, [] if history.is_guest else history.manifests
     result.snapshots = [manifest for manifest in manifests if not manifest.is_imported]
@@ -196,7 +165,7 @@ def _add_off_site(result: Status, context: Context, repository: Repository) -> N
         message = f"Files at {copy.destination} are damaged or missing. Run `chatbak push`."
         result.problems.append(Trouble("damaged", message))
     age = context.machine.now_ms() - copy.since if copy and copy.since else 0
-    if copy and context.config.pushes_on_schedule and age > _STALE_AFTER[None]:
+    if copy and context.config.pushes_on_schedule and age > STALE_AFTER[None]:
         message = f"{copy.destination} is {age // DAY_MS} days behind. Run `chatbak push`."
         result.problems.append(Trouble("stale", message))
 
