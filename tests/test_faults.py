@@ -128,7 +128,7 @@ SCENES = {
 }
 
 
-@pytest.fixture(params=SCENES)
+@pytest.fixture(params=["merge", *(pytest.param(name, marks=pytest.mark.slow) for name in list(SCENES)[1:])])
 def scene(request, world, cursor):
     """Sets up a loss, and gives the command that mends it."""
     cursor.chat("c", "hi")

@@ -47,7 +47,8 @@ def test_database_of_october_2025(world, v10):
     chat, messages = shown["chat"], shown["messages"]
     assert list(world.chats()) == [v10]
     assert (chat["title"], chat["created"]) == ("Retrieve SQLite cursor queries", "2025-10-07T18:28:43.898Z")
-    assert (chat["messages"], chat["prompts"], chat["listed"], chat["project"]) == (42, 2, False, None)
+    assert (chat["messages"], chat["prompts"], chat["listed"]) == (42, 2, False)
+    assert chat["project"] == "/Users/developer/projects/git-ai"  # from its tool calls: no workspace is named
     assert kinds(messages) == {"user": 2, "text": 11, "tool": 19, "thinking": 10}
     assert messages[0]["text"] == "Give me the queries used in the cursor sqlite storage db"
     assert messages[0]["model"] == "gpt-5"

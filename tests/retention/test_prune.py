@@ -79,6 +79,7 @@ def test_prune_shares_the_repository_with_nobody(world, churned, spawn, held, co
     world.run(command, code=11)
 
 
+@pytest.mark.slow
 def test_prunes_racing_snapshots_lose_nothing(world, claude, churned):
     for number in range(5):
         write(claude.root / "plans/rewritten.md", noise(number % 2))  # what prune is about to drop
