@@ -46,7 +46,7 @@ class Life:
         return app.paths[chat].read_bytes() if hasattr(app, "paths") else None
 
 
-@pytest.mark.parametrize(("nights", "seed"), [(25, 0), pytest.param(400, 1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("nights", "seed"), [(40, 0), pytest.param(400, 1, marks=pytest.mark.slow)])
 def test_every_message_survives(
     world, claude, codex, cursor, clock, programs, files_have_settled, nights, seed
 ):
