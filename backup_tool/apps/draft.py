@@ -210,8 +210,12 @@ class Draft:
         return of_files.union(of_lists, *(database.owners() for database in self._databases.values()))
 
     def finish(self) -> Iterator[Change]:
-        """Content comes before lists and databases, so that no list names content that is not there yet."""
-        yield from self._files.values()
+        """Content comes before lists and databases, so that no list names content that is not there yet.
+
+        A file that moves leaves its old place after the lists, so that a second run can finish the first.
+        """
+        moved = {key: c for key, c in self._files.items() if isinstance(c, RemoveFile) and c.moved}
+        yield from (change for key, change in self._files.items() if key not in moved)
         for file in self._edited_lists():
             if file.is_broken:
                 self.note(
@@ -219,6 +223,7 @@ class Draft:
                     "entries that still read and those of the restored chats."
                 )
             yield file.change()
+        yield from moved.values()
         for (tree, path), database in self._databases.items():
             if database.owners() - {None}:
                 edits, schema = database.finish(), database.schema

@@ -1,5 +1,6 @@
 """The steps that a relink is made of: files that move, and places in JSON and in rows that change."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -27,6 +28,8 @@ class Mover:
     def __init__(self, relocation: Relocation, draft: Draft) -> None:
         self.relocation, self.draft = relocation, draft
         self._names: dict[Tree, Names] = {}
+        self._sources: dict[tuple[Tree, str], str] = {}
+        """For each target so far, the file that goes there."""
 
     def lines(self, tree: Tree, path: str, *fields: str, only: Edit = bool) -> Generated | None:
         """A JSON Lines file with the places in these fields moved. None if there are none."""
@@ -59,26 +62,32 @@ class Mover:
         contents: Mapping[str, Generated | None] | None = None,
         *,
         replace: bool = False,
+        keep: bool = False,
     ) -> bool:
         """Move files, some with new contents, all or none. False if another file is in the way.
 
-        The files keep their times, as some apps sort or expire chats by those.
+        The files keep their times, as some apps sort or expire chats by those. `keep` copies them.
         """
         if tree not in self._names:
             self._names[tree] = Names(self.relocation.machine.os, tree.files)
         spelled, edited = self._names[tree].spelled, contents or {}
         moves = {path: spelled(target) for path, target in targets.items()}
-        moves = {path: target for path, target in moves.items() if path != target or edited.get(path)}
+        # If a link makes both names lead to one file, removing the old one would remove the new.
+        stays = {path for path, target in moves.items() if _is_one_file(tree, path, target)}
+        moves = {path: target for path, target in moves.items() if path not in stays or edited.get(path)}
         new = {path: edited.get(path) or Generated.of_file(tree, path) for path in moves}
         for path, target in moves.items():
-            # A file with the same content is left from a run that was interrupted.
-            is_taken = target != path and target in tree.files and not replace
-            if not tree.knows(target) or (is_taken and not self._holds(tree, target, path, new[path])):
+            rival = self._sources.get(
+                (tree, target), target if target in tree.files and not replace else path
+            )
+            is_free = path in stays or rival == path or self._holds(tree, rival, path, new[path])
+            if not (tree.knows(target) and is_free):
                 self._give_up(tree, target, owner)
                 return False
         for path, target in moves.items():
             self._put(tree, path, target, new[path], owner)
-        for path in (path for path, target in moves.items() if path != target):
+            self._sources.setdefault((tree, target), path)
+        for path in (path for path in moves if path not in stays and not keep):
             if self.draft.is_database(path):
                 self.draft.add(PutDatabase(root=tree.root, path=path, exists=True, owner=owner, image=None))
             else:
@@ -118,10 +127,12 @@ class Mover:
             )
 
     def _holds(self, tree: Tree, target: str, path: str, content: Generated) -> bool:
+        """Whether it is a copy, made by hand or by a run that was interrupted."""
         if self.draft.is_database(path):
             with tree.database(path) as ours, tree.database(target) as theirs:
                 return _digest_of_rows(ours) == _digest_of_rows(theirs)
-        return _digest(content.blocks()) == _digest(Generated.of_file(tree, target).blocks())
+        present = _digest(Generated.of_file(tree, target).blocks())
+        return any(_digest(each.blocks()) == present for each in (content, Generated.of_file(tree, path)))
 
     def _give_up(self, tree: Tree, target: str, owner: str | None) -> None:
         reason = f"{tree.root.path / target} is in the way or out of reach, so it stays where it is"
@@ -144,6 +155,12 @@ def edited_lines(stream: BinaryIO, edit: Edit) -> Iterator[tuple[bytes, bytes]]:
 def with_folder(paths: Iterable[str], old: str, new: str) -> dict[str, str]:
     """Each path, with the one that it has below another folder."""
     return {path: new + path.removeprefix(old) for path in paths}
+
+
+def _is_one_file(tree: Tree, path: str, target: str) -> bool:
+    if path == target or target not in tree.files:
+        return path == target
+    return os.path.realpath(tree.root.path / path) == os.path.realpath(tree.root.path / target)
 
 
 def _digest_of_rows(connection: apsw.Connection) -> bytes:

@@ -10,7 +10,7 @@ from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.codex.home import Home, Rollout, homes
 from backup_tool.apps.codex.index import STATE, THREADS
-from backup_tool.apps.codex.relist import HISTORY, HISTORY_TABLES
+from backup_tool.apps.codex.relist import HISTORY, HISTORY_TABLES, PROGRESS
 from backup_tool.apps.codex.thread import read_meta
 from backup_tool.apps.fields import count_at, object_at, text_at
 from backup_tool.apps.mover import Mover, edited_lines
@@ -44,6 +44,7 @@ class _Shifts:
         self._old_ends, self._new_ends = [0], [0]
         self.cutoffs: dict[int, int] = {}
         """For each ordinal at which another file takes over, the offset."""
+        self.length = 0
 
     def __bool__(self) -> bool:
         return len(self._old_ends) > 1
@@ -80,6 +81,10 @@ class _Relinker:
             self._plan_rollout(rollout)
         if history := self._sound_database(HISTORY):
             self._plan_history(history)
+        if state and state in home.databases.files:
+            # Until its rows change, a second run can tell that the first did not finish.
+            mover.draft.database(home.databases, state)
+            mover.draft.write_last(home.databases, state)
 
     def _sound_database(self, name: str) -> str | None:
         path = self._home.database(name)
@@ -106,6 +111,8 @@ class _Relinker:
         if parent:
             ordinal = count_at(self._bases[rollout.id], "end_ordinal_exclusive")
             cutoff = self._plan_rollout(parent).cutoffs.get(ordinal)
+            if parent.thread_id in self._half_done and not self._shifts[parent.id]:
+                self._half_done.add(rollout.thread_id)
         if rollout.thread_id in self._moving or cutoff is not None or self._has_moving_fork(rollout):
             self._measure(rollout, cutoff, shifts)
         if shifts:
@@ -130,6 +137,7 @@ class _Relinker:
             record = jsontext.parse_object(old) if wanted else None
             if record and (following := count_at(record, "ordinal") + 1) in wanted:
                 shifts.cutoffs.setdefault(following, new_end)
+        shifts.length = new_end
 
     def _lines(self, rollout: Rollout, cutoff: int | None) -> Iterator[tuple[bytes, bytes]]:
         def edit(record: Json) -> bool:
@@ -153,16 +161,28 @@ class _Relinker:
         yield from map(packer.compress, lines)
         yield packer.flush()
 
+    def _stale_rollouts(self, progress: Table) -> set[str]:
+        """Those that an interrupted run rewrote without their rows."""
+        stale = set()
+        for rollout in self._home.rollouts.values():
+            shifts = self._shifts[rollout.id]
+            if rollout.thread_id in self._half_done and not shifts:
+                rows = progress.find({"thread_id": Text.of(rollout.id)})
+                if shifts.length not in (row.get("next_rollout_byte_offset") for row in rows):
+                    stale.add(rollout.id)
+        return stale
+
     def _plan_history(self, path: str) -> None:
         """The window's rows are kept where they can be: without them it shows only a fork's own turns."""
         tree = self._home.databases
         edits = self._mover.draft.database(tree, path).edits
         with tree.database(path) as connection:
+            stale = self._stale_rollouts(Table(connection, PROGRESS))
             for table in (Table(connection, name) for name in HISTORY_TABLES):
                 offsets = [column for column in table.columns if column.endswith("byte_offset")]
                 for rollout in self._home.rollouts.values():
                     shifts, owner = self._shifts[rollout.id], rollout.thread_id
-                    is_stale = owner in self._half_done and not shifts
+                    is_stale = rollout.id in stale
                     rows = table.find({"thread_id": Text.of(rollout.id)})
                     for row in rows if is_stale or (shifts and offsets) else ():
                         moved = {

@@ -16,9 +16,9 @@ from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.system.rows import Row, Schema, Table, Text, table_names
 
-HISTORY, _PROGRESS = "thread_history", "thread_history_projection_state"
+HISTORY, PROGRESS = "thread_history", "thread_history_projection_state"
 # Deleting a row of the last one fires a trigger that empties the first.
-HISTORY_TABLES = ("thread_realtime_items", "thread_items", "thread_turns", _PROGRESS)
+HISTORY_TABLES = ("thread_realtime_items", "thread_items", "thread_turns", PROGRESS)
 _NAMES_SHAPE = ListShape(id_field="id", is_log=True)
 _FILLED_BY_TRIGGERS = ("created_at_ms", "updated_at_ms", "recency_at", "recency_at_ms")
 
@@ -113,9 +113,9 @@ class Relister:
     def plan_history(self, rollout: Rollout, owner: str, *, is_written: bool, as_saved: bool = True) -> None:
         """The rows point into a rollout by byte, so they are the saved file's own or none at all."""
         history, match = self._history, {"thread_id": Text.of(rollout.id)}
-        if not is_written and history.live(_PROGRESS).get(match):
+        if not is_written and history.live(PROGRESS).get(match):
             return
-        offset = (history.saved(_PROGRESS).get(match) or {}).get("next_rollout_byte_offset")
+        offset = (history.saved(PROGRESS).get(match) or {}).get("next_rollout_byte_offset")
         # A snapshot of a running Codex can hold rows that are ahead of its copy of the file.
         fits = as_saved and isinstance(offset, int) and (rollout.is_compressed or offset <= rollout.file.size)
         fits = fits and all(history.accepts(name) for name in HISTORY_TABLES if history.saved(name).columns)
