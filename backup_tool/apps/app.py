@@ -59,6 +59,8 @@ class App(ABC):
     """Said with every plan that writes to this app."""
     age_limit_advice: ClassVar[str] = ""
     """How to make it keep chats for longer. `doctor` says it with an `expiring` finding."""
+    unlisted_advice: ClassVar[str] = ""
+    """What to do about unlisted chats, if only the app itself can list them."""
 
     @abstractmethod
     def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:

@@ -144,7 +144,7 @@ class Draft:
         beside = f"{path}{SET_ASIDE}{digest.hexdigest()[:8]}"
         if beside not in tree.files:
             self.put(tree, beside, content, owner)
-        self.note(f"The damaged file is kept as {tree.root.path / beside}.")
+        self.note(f"The file that is replaced is kept as {tree.root.path / beside}.")
 
     def remove(self, tree: Tree, path: str, owner: str | None) -> None:
         self.add(RemoveFile(root=tree.root, path=path, exists=True, owner=owner))

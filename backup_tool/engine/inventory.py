@@ -1,7 +1,7 @@
 """The chats at one moment, and which stores that moment knows anything about."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from backup_tool.apps.chat import Chat, ChatKey
@@ -11,6 +11,7 @@ from backup_tool.repo.manifest import Manifest, RootRecord
 from backup_tool.system.times import DAY_MS
 
 NOW = "now"
+_WARNING_DAYS = 7
 
 
 @dataclass
@@ -56,6 +57,9 @@ class Inventory:
         root = self.roots.get(chat.tool, {}).get(chat.store.root)
         days = root and root.age_limit_days
         return bool(days and chat.ages_from and chat.ages_from + days * DAY_MS <= self.time)
+
+    def expires_soon(self, chat: Chat) -> bool:
+        return replace(self, time=self.time + _WARNING_DAYS * DAY_MS).is_past_age_limit(chat)
 
     def has_corrupt_store(self, chat: Chat) -> bool:
         root = self.roots.get(chat.tool, {}).get(chat.store.root)

@@ -37,6 +37,8 @@ def as_project(typed: str) -> str:
 
 
 def relink(context: Context, old: str, new: str, apps: Sequence[App], approval: Approval) -> Plan:
+    if new == "NEW" and not os.path.isdir(new):
+        raise BadUsage("There is no folder called NEW.", "Put the project's new folder in place of NEW.")
     old, new = as_project(old), as_project(new)
     if old == new:
         raise BadUsage(f"OLD and NEW are both {old}.", "If it was cloned again, run `chatbak doctor`.")
@@ -53,6 +55,7 @@ def relink(context: Context, old: str, new: str, apps: Sequence[App], approval: 
             plan = plan_relink(survey, relocation, lambda chat: APPS[chat.tool] in apps)
             if plan.changes and not is_uri(new) and not context.machine.exists(new):
                 plan.notes.append(f"{new} is not there yet. Check its spelling.")
+            plan.notes += _expiry_warnings(plan, survey)
             return plan, survey
 
         finish_up = settle_interrupted(history, approval)
@@ -64,6 +67,16 @@ def relink(context: Context, old: str, new: str, apps: Sequence[App], approval: 
         if go_ahead or not plan.changes:
             finish_up()
         return plan
+
+
+def _expiry_warnings(plan: Plan, survey: Survey) -> list[str]:
+    """Files keep their dates, and the user's next step is to open the app, which then cleans up."""
+    tools = {outcome.chat.tool for outcome in plan.chats if survey.inventory.expires_soon(outcome.chat)}
+    return [
+        f"{APPS[tool].title} deletes some of these chats for their age within a week, perhaps at its next "
+        f"start. Run `chatbak snapshot` before you open it. {APPS[tool].age_limit_advice}".strip()
+        for tool in sorted(tools)
+    ]
 
 
 def plan_relink(survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool]) -> Plan:

@@ -164,6 +164,8 @@ class UndoPlanner:
         if state not in ("written", "gone") or step.key(fields["owner"]) in self._kept:
             return None
         if not fields["existed"]:
+            if fields["owner"] is None and self._staying(step):
+                return None  # it is of no one chat, so those that stay may need it
             return RemoveFile(root=root, path=step.path, exists=True, owner=fields["owner"])
         blob, modified = Blob.from_json(fields["before"]), fields["modified_ns"]
         content = StoredFile.of(FileEntry(root.key, step.path, blob, modified, fields["mode"], None))

@@ -239,3 +239,10 @@ def test_a_moved_project_is_found(world, claude, project, new):
     command = world.json("doctor", code=4)["findings"][0]["command"]
     assert command == ["relink", str(project), str(world.home / new)]
     cure(world, {"project-moved": {"c"}}, command=command)
+
+
+def test_no_fix_is_promised_for_a_list_that_only_the_app_can_write(world, claude, project):
+    claude.chat("c", project=str(project), entrypoint="claude-desktop")
+    said = world.run("doctor", code=4).out
+    assert "claude --resume" in said
+    assert "--fix can fix 0" in said

@@ -146,3 +146,26 @@ def test_a_second_relink_fits_a_fork_to_a_parent_from_before_the_move(world, cod
     relink(world, "/p", project)
     base = json.loads(codex.paths[fork].read_bytes().splitlines()[0])["payload"]["history_base"]
     assert base["end_byte_offset"] == codex.paths[parent].stat().st_size
+
+
+def test_undo_leaves_the_memory_beside_a_chat_that_went_on(world, claude):
+    claude.chat("c")
+    write(claude.root / "projects/-p-api/memory/MEMORY.md", "notes")
+    relink(world, "/p/api", "/q")
+    claude.paths["c"] = claude.root / "projects/-q/c.jsonl"
+    claude.say("c", "more", "work")
+    world.undo(code=3)
+    assert {path.parts[-3] for path in claude.root.rglob("MEMORY.md")} == {"-p-api", "-q"}
+
+
+@pytest.mark.parametrize(("days", "warns"), [(3, False), (28, True), (45, True)])
+def test_a_relink_warns_of_chats_that_are_about_to_expire(world, claude, project, days, warns):
+    claude.chat("c")
+    claude.age(days)
+    assert ("chatbak snapshot" in world.run("relink", "/p/api", project, "--yes").out) == warns
+
+
+def test_the_placeholder_in_doctors_advice_is_not_taken_for_a_folder(world, claude):
+    claude.chat("c")
+    assert "in place of NEW" in world.run("relink", "/p/api", "NEW", "--yes", code=2).err
+    assert claude.paths["c"].exists()

@@ -37,6 +37,7 @@ class ClaudeCode(App):
         'To keep chats for longer, set "cleanupPeriodDays" in its settings.json to a large number, such as '
         "3650. A smaller one in any project's .claude/settings.json applies to all projects."
     )
+    unlisted_advice = "Only Claude Desktop can add them to its list. `claude --resume ID` opens each."
     allow_list = AllowList(
         Files("projects/*/*.jsonl"),
         Files(f"projects/*/*.jsonl{SET_ASIDE}*"),
@@ -94,11 +95,6 @@ class ClaudeCode(App):
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_restore(saved, wanted, draft)
-
-    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
-        for chat in chats:
-            reason = f"only Claude Desktop can make its record of it; `claude --resume {chat.id}` opens it"
-            draft.verdicts[chat.id] = ("unavailable", reason)
 
     def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
         relink.plan_relink(chats, mover)

@@ -17,10 +17,8 @@ from backup_tool.engine.history import History, Version
 from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.survey import Survey
 from backup_tool.system.jsontext import Json
-from backup_tool.system.times import DAY_MS
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
-_WARNING_DAYS = 7
 _SHOWN_IN_THEIR_PARENT = ("subagent", "best-of-n")
 
 
@@ -80,8 +78,8 @@ class _Checks:
             app.name,
             [chat for chat in whole if chat.listed is False],
             f"These chats are on disk, but missing from {app.title}'s list.",
-            "Add their entries to the list, and keep the others.",
-            app.plan_relist,
+            app.unlisted_advice or "Add their entries to the list, and keep the others.",
+            None if app.unlisted_advice else app.plan_relist,
         )
         yield from app.findings(view, [chat for chat in own if not chat.remnant], history.context.machine)
         yield from self._moved.findings(app, whole)
@@ -94,11 +92,9 @@ class _Checks:
         yield from self._gone(app, "already-lost", left)
 
     def _expiring(self, app: App, chats: Sequence[Chat]) -> Finding:
-        now = self._survey.inventory
-        next_week = replace(now, time=now.time + _WARNING_DAYS * DAY_MS)
         due = [
             chat
-            for chat in filter(next_week.is_past_age_limit, chats)
+            for chat in filter(self._survey.inventory.expires_soon, chats)
             if not any(holds_all_of(version.chat, chat) for version in self._copies.get(chat.key, ()))
         ]
         problem = f"{app.title} deletes these chats within a week, and no snapshot holds them."
