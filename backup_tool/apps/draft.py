@@ -22,7 +22,17 @@ SET_ASIDE = ".damaged-"
 """In the name under which a broken file is kept beside the one that replaced it."""
 
 Action = Literal[
-    "restore", "repair", "relist", "copy", "unchanged", "conflict", "unavailable", "remove", "unpack", "undo"
+    "restore",
+    "repair",
+    "relist",
+    "relink",
+    "copy",
+    "unchanged",
+    "conflict",
+    "unavailable",
+    "remove",
+    "unpack",
+    "undo",
 ]
 
 
@@ -97,6 +107,9 @@ class Draft:
     def note(self, text: str) -> None:
         self.notes[text] = None
 
+    def is_database(self, path: str) -> bool:
+        return isinstance(self._rule_for(path), Database)
+
     def conflict(self, chat_id: str) -> None:
         reason = "it has gone on differently since, so it is left alone; --overwrite replaces it"
         self.verdicts[chat_id] = ("conflict", reason)
@@ -114,7 +127,7 @@ class Draft:
             return
         exists = path in tree.files
         change: Change
-        if isinstance(content, File) and isinstance(self._rule_for(path), Database):
+        if isinstance(content, File) and self.is_database(path):
             change = PutDatabase(root=tree.root, path=path, exists=exists, owner=owner, image=content)
         else:
             modified = content.modified_ns if isinstance(content, File) and not fresh else None
@@ -123,19 +136,14 @@ class Draft:
             )
         self.add(change)
 
-    def keep_beside(self, tree: Tree, path: str, owner: str) -> None:
+    def keep_beside(self, tree: Tree, path: str, owner: str | None) -> None:
         """Copy a file before it is replaced. What cannot be parsed may hold messages that no snapshot has."""
-
-        def blocks() -> Iterator[bytes]:
-            with tree.open(path) as stream:
-                yield from iter(lambda: stream.read(1 << 20), b"")
-
-        digest = xxh3_64()
-        for block in blocks():
+        content, digest = Generated.of_file(tree, path), xxh3_64()
+        for block in content.blocks():
             digest.update(block)
         beside = f"{path}{SET_ASIDE}{digest.hexdigest()[:8]}"
         if beside not in tree.files:
-            self.put(tree, beside, Generated(tree.files[path].size, blocks), owner)
+            self.put(tree, beside, content, owner)
         self.note(f"The damaged file is kept as {tree.root.path / beside}.")
 
     def remove(self, tree: Tree, path: str, owner: str | None) -> None:
@@ -162,7 +170,7 @@ class Draft:
         if target in live.files:
             if live.files[target].version == file.version:
                 return
-            if isinstance(self._rule_for(path), Database):
+            if self.is_database(path):
                 needed = replace
             elif is_prefix(live, target, saved, path):
                 needed = live.files[target].size < file.size
@@ -190,6 +198,10 @@ class Draft:
         if (tree, path) not in self._databases:
             self._databases[tree, path] = DatabaseDraft()
         return self._databases[tree, path]
+
+    def write_last(self, tree: Tree, path: str) -> None:
+        """For a database that something is moved out of, so that an interruption leaves it in both."""
+        self._databases[tree, path] = self._databases.pop((tree, path))
 
     def owners(self) -> set[str | None]:
         """The ids of the chats for which anything is changed."""

@@ -17,6 +17,7 @@ from backup_tool.cli import (
     config,
     diff,
     dismiss,
+    doctor,
     export,
     forget,
     lost,
@@ -24,6 +25,7 @@ from backup_tool.cli import (
     nickname,
     projects,
     prune,
+    relink,
     restore,
     schedule,
     search,
@@ -53,6 +55,7 @@ def program() -> None:
     Example:
       chatbak snapshot            today
       chatbak schedule install    and every night from now on
+      chatbak doctor              a chat is gone, and there is no snapshot
       chatbak lost                the day a chat is gone
       chatbak restore --dry-run   see what would be written
       chatbak restore             get it back
@@ -65,7 +68,7 @@ def program() -> None:
 
 
 _SAVING = (snapshot, schedule, status, snapshots)
-_RESCUE = (diff, lost, restore, undo, chats, show)
+_RESCUE = (doctor, diff, lost, restore, relink, undo, chats, show)
 _LIBRARY = (search, similar, export, nickname, tag, projects, stats, mcp)
 _UPKEEP = (sources, verify, prune, dismiss, forget, config, completion)
 for _module in (*_SAVING, *_RESCUE, *_LIBRARY, *_UPKEEP):
