@@ -26,7 +26,9 @@ from backup_tool.engine.restore import RestoreRequest, restore
 from backup_tool.engine.retention.prune import Pruning, prune
 from backup_tool.engine.snapshot import AskIfOpen, SnapshotOptions, SnapshotResult, take_snapshot
 from backup_tool.engine.survey import Survey
+from backup_tool.engine.timeline import Moment, timeline
 from backup_tool.engine.unattended import install as installer
+from backup_tool.engine.unattended.glance import Glance, glance
 from backup_tool.engine.unattended.install import Installation
 from backup_tool.engine.unattended.record import note_prune, note_snapshot, note_verification, read_record
 from backup_tool.engine.unattended.run import Run, report_failure, run
@@ -147,6 +149,11 @@ class Chatbak:
         """Every host's snapshots, oldest first."""
         with self._history() as history:
             return history.in_order_of_time()
+
+    def timeline(self) -> list[Moment]:
+        """This host's snapshots, oldest first, each with the losses that it was the first to see."""
+        with self._history(required=False) as history:
+            return timeline(history)
 
     def diff(
         self,
@@ -443,6 +450,10 @@ class Chatbak:
     def status(self) -> Status:
         """Whether the backups can be relied on."""
         return status(self._context)
+
+    def glance(self) -> Glance:
+        """`status` in a few sentences, and the likely next step. It needs no repository."""
+        return glance(self._context)
 
     def troubles(self) -> list[Trouble]:
         """What `status` can tell without opening the repository."""

@@ -119,3 +119,14 @@ def describe_bug(error: Exception) -> str:
     """Its type and place, but not its message, which may quote a chat."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"Unexpected {type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}"
+
+
+def explained(error: Exception) -> ChatbakError:
+    """Any failure as one that a user can be shown."""
+    if isinstance(error, ChatbakError):
+        return error
+    if isinstance(error, OSError):
+        where = f": {error.filename}" if error.filename else ""
+        return ChatbakError(f"{error.strerror or error}{where}.", "Check it and retry.")
+    hint = "This is a bug. Please report it, with the output of the same command under CHATBAK_DEBUG=1."
+    return ChatbakError(f"Unexpected {type(error).__name__}: {error}", hint)

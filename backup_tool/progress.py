@@ -20,3 +20,6 @@ class Progress:
 
     def notice(self, text: str) -> None:
         """Something that the user should know now, not at the end."""
+
+    def waiting(self) -> None:
+        """Called again and again while work waits for an app to close. Raise to give up."""

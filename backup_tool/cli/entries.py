@@ -1,10 +1,11 @@
 """How the library's commands name and describe a chat."""
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from backup_tool.cli.wording import one_line, title
+from backup_tool.wording import heading as heading
+from backup_tool.wording import one_line
+from backup_tool.wording import project_name as project_name
 
 if TYPE_CHECKING:
     from backup_tool import Entry
@@ -16,25 +17,6 @@ _BAR = 20
 def handle(entry: "Entry") -> str:
     """What to type for it."""
     return entry.nickname or one_line(entry.chat.id)
-
-
-def heading(entry: "Entry") -> str:
-    chat, host = entry.chat, entry.standing == "elsewhere" and entry.snapshot and entry.snapshot.host.name
-    marks = (
-        f"LOST: {entry.loss}" if entry.loss else chat.remnant and "transcript only",
-        entry.standing == "dismissed" and "dismissed",
-        host and f"on {host}",
-        chat.relation,
-        chat.archived and "archived",
-        not entry.loss and chat.damage and "incomplete",
-    )
-    labels = [f"({entry.nickname})"] * bool(entry.nickname) + [f"#{tag}" for tag in entry.tags]
-    return one_line(" ".join([*(f"[{mark}]" for mark in marks if mark), title(chat), *labels]))
-
-
-def project_name(entry: "Entry") -> str:
-    name = re.split(r"[/\\]", (entry.chat.project or "").rstrip("/\\"))[-1]
-    return name + "?" * entry.project_inferred
 
 
 def bar(amount: float, most: float) -> str:

@@ -7,22 +7,10 @@ from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART
 from backup_tool.cli.wording import SHOWN, count, facts, one_line, title
 from backup_tool.system.disks import human_size
+from backup_tool.wording import CHANGE_VERBS
 
 if TYPE_CHECKING:
     from backup_tool.engine.plan import ChatOutcome, Plan
-
-_VERBS = {
-    "add-file": "add",
-    "replace-file": "replace",
-    "remove-file": "remove",
-    "edit-rows": "edit",
-    "create-database": "create",
-    "add-database": "add",
-    "replace-database": "set aside and replace",
-    "rebuild-database": "set aside and rebuild",
-    "set-aside-database": "set aside",
-    "return-database": "put back as it was",
-}
 
 
 class PlanDialogue:
@@ -80,7 +68,7 @@ class PlanDialogue:
         )
         for change in changes[:limit]:
             size = f" ({human_size(change['bytes'])})" if "bytes" in change else ""
-            line(f"  {_VERBS[change['action']]} {one_line(change['path'])}{size}", error=error)
+            line(f"  {CHANGE_VERBS[change['action']]} {one_line(change['path'])}{size}", error=error)
             for verb, name in (("write", "written"), ("delete", "deleted")):
                 for table, rows in change.get(name, {}).items():
                     line((f"    {verb} {count(rows, 'row')} in {table}", "dim"), error=error)

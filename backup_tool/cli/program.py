@@ -12,6 +12,7 @@ import click
 
 from backup_tool import __version__
 from backup_tool.cli import (
+    browse,
     chats,
     completion,
     config,
@@ -41,15 +42,24 @@ from backup_tool.cli import (
     verify,
 )
 from backup_tool.cli.console import Console
+from backup_tool.cli.greeting import greet
 from backup_tool.cli.options import InOrder, global_options
-from backup_tool.errors import BadUsage, ChatbakError, Interrupted
+from backup_tool.errors import BadUsage, ChatbakError, Interrupted, explained
 
 
-@click.group("chatbak", cls=InOrder, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "chatbak",
+    cls=InOrder,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @global_options
 @click.version_option(__version__, prog_name="chatbak")
-def program() -> None:
+@click.pass_context
+def program(context: click.Context) -> None:
     """Snapshots of your AI coding chats: see which ones vanished, and put them back.
+
+    With no command, it prints a short status and the likely next step.
 
     \b
     Example:
@@ -65,10 +75,12 @@ def program() -> None:
       0 done, 1 failed, 2 wrong usage, 3 done in part, 4 a check found a problem,
       10 no repository, 11 repository busy, 12 the app is open, 130 interrupted
     """
+    if context.invoked_subcommand is None:
+        greet(context.obj)
 
 
 _SAVING = (snapshot, schedule, status, snapshots)
-_RESCUE = (doctor, diff, lost, restore, relink, undo, chats, show)
+_RESCUE = (browse, doctor, diff, lost, restore, relink, undo, chats, show)
 _LIBRARY = (search, similar, export, nickname, tag, projects, stats, mcp)
 _UPKEEP = (sources, verify, prune, dismiss, forget, config, completion)
 for _module in (*_SAVING, *_RESCUE, *_LIBRARY, *_UPKEEP):
@@ -100,11 +112,7 @@ def run(arguments: Sequence[str]) -> int:
     except Exception as error:
         if os.environ.get("CHATBAK_DEBUG"):
             raise
-        if isinstance(error, OSError):
-            where = f": {error.filename}" if error.filename else ""
-            return console.fail(ChatbakError(f"{error.strerror or error}{where}.", "Check it and retry."))
-        hint = "This is a bug. Please report it, with the output of the same command under CHATBAK_DEBUG=1."
-        return console.fail(ChatbakError(f"Unexpected {type(error).__name__}: {error}", hint))
+        return console.fail(explained(error))
 
 
 def main() -> NoReturn:

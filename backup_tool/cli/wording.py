@@ -1,39 +1,21 @@
 """Small pieces of text that several commands print."""
 
-import time
 import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from backup_tool.cli.console import Console
+from backup_tool.wording import count as count
+from backup_tool.wording import facts as facts
+from backup_tool.wording import one_line as one_line
+from backup_tool.wording import title as title
+from backup_tool.wording import when as when
 
 if TYPE_CHECKING:
-    from backup_tool.apps.chat import Chat
     from backup_tool.engine.diff import ChatChange
 
 SHOWN = 20
 """How many chats a summary names before it only counts."""
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def when(ms: int | None) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(ms / 1000)) if ms else "date unknown"
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())
-
-
-def title(chat: "Chat") -> str:
-    return chat.title or "(untitled)"
-
-
-def facts(chat: "Chat") -> str:
-    project = one_line(chat.project or "project unknown")
-    return f"{chat.tool}, {project}, {when(chat.updated or chat.created)}, {count(chat.messages, 'message')}"
 
 
 def table(

@@ -42,4 +42,5 @@ def wait_until_closed(context: Context, find: Callable[[], Sequence[OpenApp]]) -
     if open_apps := find():
         context.progress.notice(" ".join(f"{found}. {found.advice}." for found in open_apps) + " Waiting...")
         while find():
+            context.progress.waiting()
             time.sleep(_POLL_SECONDS)

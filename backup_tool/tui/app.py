@@ -1,0 +1,139 @@
+"""The app: its two tabs, the keys that work everywhere, and loading what the tabs show."""
+
+from functools import partial
+from typing import ClassVar
+
+from textual import on, work
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen
+from textual.widgets import Footer, TabbedContent, TabPane
+
+from backup_tool.errors import ChatbakError
+from backup_tool.tui import jobs
+from backup_tool.tui.background import Activity, Connect
+from backup_tool.tui.chat_list import ChatList
+from backup_tool.tui.chats import Chats
+from backup_tool.tui.desk import Desk
+from backup_tool.tui.dialog import JobDialog
+from backup_tool.tui.keys import Keys
+from backup_tool.tui.overview import Overview
+from backup_tool.tui.reader import Reader
+from backup_tool.tui.text import failure, plain
+
+_SECONDS_TO_TIDY_UP = 2
+
+
+class Browser(App[None]):
+    TITLE = "chatbak"
+    CSS_PATH = "app.tcss"
+    AUTO_FOCUS = "#lost, Pane, #changes, .dialog Input, #keys"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]  # noqa: RUF012 - as Textual declares it
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("1", "tab('overview')", show=False),
+        Binding("2", "tab('chats')", show=False),
+        Binding("slash", "search", show=False),
+        Binding("s", "snapshot", show=False),
+        Binding("R", "restore_all", show=False),
+        Binding("F", "fix", show=False),
+        Binding("u", "undo", show=False),
+        Binding("question_mark", "keys", "Keys"),
+        Binding("q,ctrl+c", "quit", "Quit"),
+    ]
+
+    def __init__(self, connect: Connect) -> None:
+        super().__init__()
+        self.desk = Desk(self, connect, self._load)
+        self._overview, self._chats, self._tabs = Overview(self.desk), Chats(self.desk), TabbedContent()
+
+    def browse(self) -> None:
+        self.run()
+        self.desk.background.finish(_SECONDS_TO_TIDY_UP)
+        if self._exception:
+            raise self._exception
+
+    def _print_error_renderables(self) -> None:
+        """Textual would print a traceback with every variable, chats included. `browse` raises instead."""
+
+    def compose(self) -> ComposeResult:
+        with self._tabs:
+            yield TabPane("1 Overview", self._overview, id="overview")
+            yield TabPane("2 Chats and search", self._chats, id="chats")
+        yield Activity(self.desk.background)
+        yield Footer(compact=True)
+
+    def on_mount(self) -> None:
+        self.set_interval(0.3, self._show_notices)
+        self.call_after_refresh(self._load)
+
+    def action_tab(self, name: str) -> None:
+        while len(self.screen_stack) > 1:
+            self.pop_screen()
+        self.screen.set_focus(None)
+        self._tabs.active = name
+        self._focus_tab()
+
+    def action_search(self) -> None:
+        self.action_tab("chats")
+        self._chats.query_one("#search").focus()
+
+    def action_snapshot(self) -> None:
+        self.desk.start("Snapshot", jobs.snapshot)
+
+    def action_restore_all(self) -> None:
+        self.desk.start("Restore", partial(jobs.restore, (), None))
+
+    def action_fix(self) -> None:
+        self.desk.start("Fix", jobs.fix)
+
+    def action_undo(self) -> None:
+        self.desk.start("Undo", jobs.undo)
+
+    def action_keys(self) -> None:
+        self.push_screen(Keys())
+
+    async def action_quit(self) -> None:
+        if isinstance(self.screen, JobDialog) and self.screen.background.stages:
+            self.notify("Finish or cancel this first.")
+        else:
+            self.exit()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action in ("quit", "focus_next", "focus_previous") or not isinstance(self.screen, ModalScreen)
+
+    @on(TabbedContent.TabActivated)
+    def _focus_tab(self) -> None:
+        if self._tabs.active == "overview":
+            self._overview.take_focus()
+        elif not self._chats.has_focus_within:
+            self._chats.query_one(ChatList).focus()
+
+    @work(exclusive=True)
+    async def _load(self) -> None:
+        """The quickest first, and each part is shown as it comes."""
+        overview, run = self._overview, self.desk.background.run
+        try:
+            moments = await run("Reading the snapshots", lambda chatbak: chatbak.timeline())
+            overview.show_snapshots(there_are_any=bool(moments))
+            if moments:
+                overview.show_timeline(moments)
+            else:
+                overview.show_health(await run("Checking the backups", lambda chatbak: chatbak.glance()))
+                overview.show_findings(
+                    await run("Looking for hidden chats", lambda chatbak: chatbak.doctor())
+                )
+            entries = await run("Looking for chats", lambda chatbak: chatbak.chats(everywhere=True))
+            overview.show_chats(entries)
+            self._chats.show(entries)
+            for reader in (screen for screen in self.screen_stack if isinstance(screen, Reader)):
+                reader.update(entries)
+            if moments:
+                overview.show_health(await run("Checking the backups", lambda chatbak: chatbak.glance()))
+        except ChatbakError as error:
+            overview.show_failure(failure(error))
+
+    def _show_notices(self) -> None:
+        while self.desk.background.notices:
+            text = plain(self.desk.background.notices.popleft()).plain
+            self.notify(text, severity="warning", timeout=15, markup=False)

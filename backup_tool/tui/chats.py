@@ -1,0 +1,114 @@
+"""Every chat, by tool and project, with search as you type."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import on, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+from textual.widgets import Input
+
+from backup_tool.tui.chat_list import ChatList
+from backup_tool.tui.desk import Desk
+from backup_tool.tui.rows import Rows
+from backup_tool.tui.text import QUIET, columns, line, plain
+from backup_tool.wording import count, heading, project_name
+
+if TYPE_CHECKING:
+    from backup_tool import Chatbak, Entry, Hit
+
+_PAUSE_IN_TYPING, _MOST_HITS = 0.15, 200
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    tool: str | None = None
+    project: str | None = None
+    """Empty for the chats whose project is unknown."""
+
+    def holds(self, entry: "Entry") -> bool:
+        return self.tool in (None, entry.chat.tool) and self.project in (None, entry.chat.project or "")
+
+
+_ALL = Group("All chats")
+
+
+class Chats(Vertical):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left", "app.focus('groups')", show=False),
+        Binding("down,right,escape", "app.focus('found')", show=False),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk = desk
+        self._entries: Sequence[Entry] = ()
+        self._sizes = Counter[Group]()
+        self._groups: Rows[Group] = Rows("groups", self._describe, lambda group: group)
+        self._groups.border_title = "Tools and projects"
+        self._list = ChatList("found", desk)
+
+    def compose(self) -> ComposeResult:
+        yield Input(placeholder="Search live and lost chats (/)", id="search", compact=True)
+        with Horizontal():
+            yield self._groups
+            yield self._list
+
+    def show(self, entries: Sequence["Entry"]) -> None:
+        self._entries = sorted(entries, key=lambda entry: not (entry.loss and entry.standing == "listed"))
+        self._list.keep_marks(entries)
+        self._sizes.clear()
+        for entry in entries:
+            tool = entry.chat.tool
+            project = project_name(entry).removesuffix("?") or "(no project)"
+            self._sizes.update((_ALL, Group(tool, tool), Group(project, tool, entry.chat.project or "")))
+        self._groups.show(
+            sorted(self._sizes, key=lambda g: (g.tool or "", g.project is not None, g.label.lower()))
+        )
+        self._find(at_top=False)
+
+    @on(Input.Changed)
+    @on(Rows.Moved, "#groups")
+    def _narrow(self) -> None:
+        self._find(at_top=True)
+
+    @on(Input.Submitted)
+    def _go_to_list(self) -> None:
+        self._list.focus()
+
+    @work(exclusive=True)
+    async def _find(self, *, at_top: bool) -> None:
+        """Titles match at once. The messages follow, as the index may have to be built first."""
+        query, group = self.query_one(Input).value.strip(), self._groups.current or _ALL
+        entries = [entry for entry in self._entries if group.holds(entry)]
+        if not query:
+            self._list.hits, self._list.border_title = {}, count(len(entries), "chat")
+            self._list.show(entries, "No chats were found.", at_top=at_top)
+            return
+        words = query.casefold().split()
+        by_title = [e for e in entries if all(word in heading(e).casefold() for word in words)]
+        self._list.hits, self._list.border_title = {}, "Searching the messages..."
+        self._list.show(by_title, lines=2, at_top=at_top)
+        await asyncio.sleep(_PAUSE_IN_TYPING)
+
+        def search(chatbak: "Chatbak") -> list["Hit"]:
+            tools, projects = filter(None, [group.tool]), filter(None, [group.project])
+            return chatbak.search(query, limit=_MOST_HITS, tools=list(tools), projects=list(projects))
+
+        hits = await self._desk.fetch("Searching", search, "search") or []
+        self._list.hits = {hit.entry.name: hit for hit in hits if group.holds(hit.entry)}
+        found = {entry.name: entry for entry in (*by_title, *(h.entry for h in self._list.hits.values()))}
+        more = ", and more. Add a word" * (len(hits) == _MOST_HITS)
+        self._list.border_title = f"{count(len(found), 'chat')} found{more}"
+        self._list.show(list(found.values()), "No chat has these words.", lines=2)
+
+    def _describe(self, group: Group, width: int) -> list[Content]:
+        label = line(group.label, "bold") if group.project is None else line(group.label).pad_left(1)
+        size = f"{self._sizes[group]:,}"
+        return [columns(width, (label, None), (plain(size, QUIET), len(size)))]

@@ -1,0 +1,97 @@
+"""Two moments side by side: what happened to each chat, and to each message of one."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import on, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from backup_tool.tui import blocks
+from backup_tool.tui.background import Activity
+from backup_tool.tui.desk import Desk
+from backup_tool.tui.pane import Blocks, Pane
+from backup_tool.tui.rows import Rows
+from backup_tool.tui.text import BAD, QUIET, WARNING, columns, line, moment, name_of, plain
+from backup_tool.wording import count, title
+
+if TYPE_CHECKING:
+    from backup_tool import Chat, Chatbak
+    from backup_tool.engine.diff import ChatChange
+    from backup_tool.repo.manifest import Manifest
+
+Span = tuple["Manifest | None", "Manifest | None"]
+"""The earlier and the later moment. None is the disk as it is now."""
+
+
+def _from_to(span: Span) -> Content:
+    return line(f"From {moment(span[0])} to {moment(span[1])}")
+
+
+class SnapshotComparison(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
+
+    def __init__(self, desk: Desk, span: Span) -> None:
+        super().__init__()
+        self._desk, self._span = desk, span
+        self._changes: Rows[ChatChange] = Rows("changes", _describe, lambda change: change.chat.key)
+        self._changes.border_title, self._changes.border_subtitle = _from_to(span), "Enter shows the messages"
+
+    def compose(self) -> ComposeResult:
+        yield Static("Comparing...", classes="heading")
+        yield self._changes
+        yield Activity(self._desk.background)
+        yield Footer(compact=True)
+
+    @work
+    async def on_mount(self) -> None:
+        first, second = map(name_of, self._span)
+        diff = await self._desk.fetch("Comparing", lambda chatbak: chatbak.diff(first, second), "read")
+        if diff is None:
+            self.dismiss()
+            return
+        summary = plain(f"{count(len(diff.changes), 'chat')} changed. ", "bold")
+        summary += plain(f"{len(diff.losses):,} lost.", BAD) if diff.losses else plain("None was lost.")
+        if diff.unknown_tools:
+            summary += plain(f"\nSkipped or out of reach: {', '.join(diff.unknown_tools)}.", WARNING)
+        self.query_one(".heading", Static).update(summary)
+        self._changes.show(diff.changes, "No chat changed.")
+
+    @on(Rows.Opened)
+    def _open(self) -> None:
+        if change := self._changes.current:
+            self.app.push_screen(ChatComparison(self._desk, change.chat, self._span))
+
+
+def _describe(change: "ChatChange", width: int) -> list[Content]:
+    verdict = change.verdict
+    name = line(title(change.chat)) + " " + line(verdict.detail, QUIET)
+    kind = line(verdict.kind, BAD if verdict.is_loss else "")
+    return [columns(width, (kind, 9), (name, None), (line(change.chat.tool, QUIET), 11))]
+
+
+class ChatComparison(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
+
+    def __init__(self, desk: Desk, chat: "Chat", span: Span) -> None:
+        super().__init__()
+        self._desk, self._chat, self._span = desk, chat, span
+
+    def compose(self) -> ComposeResult:
+        yield Static(line(title(self._chat), "bold"), classes="heading")
+        yield Pane()
+        yield Activity(self._desk.background)
+        yield Footer(compact=True)
+
+    @work
+    async def on_mount(self) -> None:
+        def compare(chatbak: "Chatbak") -> Blocks:
+            first, second = map(name_of, self._span)
+            return Blocks(blocks.of_difference(chatbak.diff_chat(str(self._chat.key), first, second)))
+
+        pane = self.query_one(Pane)
+        pane.border_title = _from_to(self._span)
+        if found := await self._desk.fetch("Comparing", compare, "read"):
+            pane.show(found)

@@ -1,0 +1,80 @@
+"""What every screen can ask for: data, and a job on some chats."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from textual.app import App
+
+from backup_tool.errors import ChatbakError
+from backup_tool.tui import jobs
+from backup_tool.tui.background import Background, Connect
+from backup_tool.tui.dialog import Job, JobDialog, Prompt
+from backup_tool.tui.text import failure
+from backup_tool.wording import count, title
+
+if TYPE_CHECKING:
+    from backup_tool import Chatbak, Entry
+
+_Result = TypeVar("_Result")
+
+
+class Desk:
+    def __init__(self, app: App[None], connect: Connect, after_job: Callable[[], object]) -> None:
+        self._app, self._after_job = app, after_job
+        self.background = Background(connect)
+
+    async def fetch(self, doing: str, work: Callable[["Chatbak"], _Result], lane: str) -> _Result | None:
+        """None if it failed, which the user is told."""
+        try:
+            return await self.background.run(doing, work, lane)
+        except ChatbakError as error:
+            self._app.notify(failure(error).plain, severity="error", timeout=15, markup=False)
+            return None
+
+    def start(self, heading: str, job: Job) -> None:
+        self._app.push_screen(JobDialog(heading, self.background.connect, job), lambda _: self._after_job())
+
+    def restore(self, entries: Sequence["Entry"], snapshot: str | None = None) -> None:
+        foreign = (e.snapshot.id if e.snapshot and e.standing == "elsewhere" else None for e in entries)
+        if len(sources := {snapshot} if snapshot else set(foreign)) > 1:
+            self._app.notify("Restore the chats of another computer by themselves.", severity="warning")
+        elif entries:
+            self.start("Restore", partial(jobs.restore, _keys(entries), sources.pop()))
+
+    def tag(self, entries: Sequence["Entry"]) -> None:
+        present = " ".join(sorted({tag for entry in entries for tag in entry.tags})) or "none"
+        advice = f"Tags to add, with spaces between. Write -tag to remove one.\nNow: {present}"
+        self._ask("Tag", entries, advice, "", lambda text: partial(jobs.tag, _keys(entries), text.split()))
+
+    def nickname(self, entry: "Entry") -> None:
+        advice, key = "One word that commands take in place of the id. Empty removes it.", str(entry.chat.key)
+        self._ask(
+            "Nickname", [entry], advice, entry.nickname or "", lambda name: partial(jobs.nickname, key, name)
+        )
+
+    def export(self, entries: Sequence["Entry"], snapshot: str | None = None) -> None:
+        advice = "A folder for Markdown files. For one chat, a file will do too: .md, .html, .json or .txt."
+        folder = "chatbak-export"
+        self._ask(
+            "Export",
+            entries,
+            advice,
+            folder,
+            lambda to: partial(jobs.export, _keys(entries), snapshot, to or folder),
+        )
+
+    def _ask(
+        self, verb: str, entries: Sequence["Entry"], advice: str, value: str, job_for: Callable[[str], Job]
+    ) -> None:
+        def answered(text: str | None) -> None:
+            if text is not None:
+                self.start(verb, job_for(text))
+
+        if entries:
+            subject = title(entries[0].chat) if len(entries) == 1 else count(len(entries), "chat")
+            self._app.push_screen(Prompt(f"{verb}: {subject}", advice, value), answered)
+
+
+def _keys(entries: Sequence["Entry"]) -> list[str]:
+    return [str(entry.chat.key) for entry in entries]

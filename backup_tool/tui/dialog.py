@@ -1,0 +1,171 @@
+"""The windows that lie over a screen: one to watch a job and answer its questions, and one to type in."""
+
+from collections.abc import Callable, Mapping
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import events, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Button, Input, Static
+
+from backup_tool.errors import ChatbakError, Interrupted
+from backup_tool.tui.background import Activity, Background, Connect
+from backup_tool.tui.text import WARNING, failure, line, plain
+
+if TYPE_CHECKING:
+    from backup_tool import Chatbak
+
+Job = Callable[["Chatbak", "JobDialog"], Content]
+"""Runs in the background, and returns its report."""
+ESCAPE = "escape"
+
+
+class JobDialog(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "scroll(-1)"),
+        Binding("down", "scroll(1)"),
+        Binding("pageup", "scroll(-10)"),
+        Binding("pagedown", "scroll(10)"),
+    ]
+
+    def __init__(self, title: str, connect: Connect, job: Job) -> None:
+        super().__init__()
+        self._title, self._job = title, job
+        self.background = Background(connect)
+        self.choices: Mapping[str, str] = {}
+        """The label of each button, by its key."""
+        self._answers = SimpleQueue[str]()
+        self._notices: list[str] = []
+        self._is_asking = self._is_done = False
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_title = line(self._title)
+            with VerticalScroll(can_focus=False):
+                yield Static(id="notices")
+                yield Static(id="report")
+            yield Activity(self.background)
+            yield Horizontal(id="choices")
+
+    def on_mount(self) -> None:
+        self.set_interval(0.1, self._show_notices)
+        self._run()
+
+    def on_unmount(self) -> None:
+        self.background.is_stopped = True
+        self._answers.put(ESCAPE)
+
+    def ask(self, question: Content, choices: Mapping[str, str], *, then_stoppable: bool = True) -> str:
+        """For the job to call. It waits for the key of one of the choices."""
+        self.app.call_from_thread(self._ask, question, choices)
+        answer = self._answers.get()
+        self.app.call_from_thread(self._offer, Content(""), {ESCAPE: "Stop"} if then_stoppable else {})
+        return answer
+
+    def action_scroll(self, lines: int) -> None:
+        self.query_one(VerticalScroll).scroll_relative(y=lines, animate=False)
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in self.choices:
+            event.stop()
+            self._choose(event.key)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        if event.button.id in self.choices:
+            self._choose(event.button.id)
+
+    def _choose(self, key: str) -> None:
+        self.choices = {}
+        if self._is_done:
+            self.dismiss()
+        elif self._is_asking:
+            self._is_asking = False
+            self._answers.put(key)
+        else:
+            self.background.is_stopped = True
+
+    @work
+    async def _run(self) -> None:
+        await self._offer(Content(""), {ESCAPE: "Stop"})
+        try:
+            report = await self.background.run("Working", lambda chatbak: self._job(chatbak, self))
+        except Interrupted:
+            self.dismiss()
+            return
+        except ChatbakError as error:
+            report = failure(error)
+        if not report:
+            self.dismiss()
+            return
+        self._end_of_wait()
+        self._is_done = True
+        await self._offer(report, {ESCAPE: "Close"})
+
+    async def _ask(self, question: Content, choices: Mapping[str, str]) -> None:
+        self._end_of_wait()
+        self.choices = {}
+        if self.background.is_stopped:
+            self._answers.put(ESCAPE)
+        else:
+            self._is_asking = True
+            await self._offer(question, choices)
+
+    async def _offer(self, text: Content, choices: Mapping[str, str]) -> None:
+        self.choices = {}
+        self.query_one("#report", Static).update(text)
+        self.query_one(Activity).visible = not self._is_asking
+        row = self.query_one("#choices")
+        await row.remove_children()
+        buttons = [
+            Button(f"{label} ({'Esc' if key == ESCAPE else key})", id=key, compact=True)
+            for key, label in choices.items()
+        ]
+        await row.mount_all(buttons)
+        self.choices = choices
+        if buttons:
+            buttons[-1].focus()  # the harmless one, in case Enter is pressed once too often
+
+    def _show_notices(self) -> None:
+        while self.background.notices:
+            self._notices.append(self.background.notices.popleft())
+            self._draw_notices()
+
+    def _end_of_wait(self) -> None:
+        self._show_notices()
+        if self.background.is_waiting and self._notices:  # the last one said that the app is open
+            self._notices.pop()
+            self.background.forget_notices()
+            self._draw_notices()
+        self.background.is_waiting = False
+
+    def _draw_notices(self) -> None:
+        notices = self.query_one("#notices", Static)
+        notices.update(plain("\n".join(self._notices), WARNING))
+        notices.display = bool(self._notices)
+
+
+class Prompt(ModalScreen[str | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding(ESCAPE, "dismiss")]
+
+    def __init__(self, title: str, advice: str, value: str = "") -> None:
+        super().__init__()
+        self._title, self._advice, self._value = title, advice, value
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_title = line(self._title)
+            yield Static(plain(self._advice))
+            yield Input(line(self._value).plain)
+            with Horizontal(id="choices"):
+                yield Button("OK (Enter)", id="ok", compact=True)
+                yield Button("Cancel (Esc)", compact=True)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value.strip())
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(self.query_one(Input).value.strip() if event.button.id == "ok" else None)

@@ -1,0 +1,148 @@
+"""The first screen: how the backups stand, the lost chats, and the timeline."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.content import Content
+from textual.widgets import Button, Static
+
+from backup_tool.tui.chat_list import ChatList
+from backup_tool.tui.compare import SnapshotComparison
+from backup_tool.tui.desk import Desk
+from backup_tool.tui.rows import Moments, Rows
+from backup_tool.tui.text import BAD, GOOD, NEWLINE, QUIET, WARNING, columns, line, moment, name_of, plain
+from backup_tool.wording import backups, count, title
+
+if TYPE_CHECKING:
+    from backup_tool import Entry
+    from backup_tool.apps.findings import Finding
+    from backup_tool.engine.timeline import Moment
+    from backup_tool.engine.unattended.glance import Glance
+    from backup_tool.repo.manifest import Manifest
+
+_NAMED, _PROBLEMS = 5, 2
+_OFFER = "A snapshot copies your chats to a safe place, and changes nothing in the apps."
+
+
+@dataclass(frozen=True)
+class Point:
+    snapshot: "Manifest | None"
+    """None is the disk as it is now."""
+    chats: Mapping[str, int]
+    lost: int
+
+
+class Overview(Vertical):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk = desk
+        self._lost = ChatList("lost", desk)
+        self._timeline: Moments[Point] = Moments("timeline", self._describe, lambda p: name_of(p.snapshot))
+        self._lost.border_title, self._timeline.border_title = "Lost chats", "Timeline"
+        self._now, self._past, self._most = Point(None, {}, 0), list[Point](), 1
+
+    def compose(self) -> ComposeResult:
+        yield Static("Checking your backups...", id="health")
+        with Horizontal(id="offers"):
+            yield Button("Restore all (R)", "error", id="restore-all", action="app.restore_all", compact=True)
+            yield Button("Take a snapshot (s)", "primary", id="snapshot", action="app.snapshot", compact=True)
+            yield Button("Fix these (F)", "warning", id="fix", action="app.fix", compact=True)
+            yield Button("Undo (u)", id="undo", action="app.undo", compact=True)
+        yield self._lost
+        yield self._timeline
+        with VerticalScroll(id="findings") as findings:
+            findings.border_title = "Hidden or in danger"
+            yield Static(plain("Looking...", QUIET))
+
+    def show_failure(self, text: Content) -> None:
+        self.query_one("#health", Static).update(text)
+        self._lost.show([], "Unknown.")
+        self._timeline.show([], "Unknown.")
+
+    def show_health(self, glance: "Glance") -> None:
+        verdict = plain(f"{glance.verdict} ", GOOD if glance.ok else BAD) + plain(backups(glance))
+        lines = [verdict, *(line(problem, WARNING) for problem in glance.problems[:_PROBLEMS])]
+        if len(glance.problems) > _PROBLEMS:
+            lines.append(plain("`chatbak status` lists more problems.", WARNING))
+        if not glance.snapshots and not glance.problems:
+            lines.append(plain(_OFFER))
+        self.query_one("#health", Static).update(NEWLINE.join(lines))
+
+    def show_snapshots(self, *, there_are_any: bool) -> None:
+        if there_are_any != self.has_class("first-run"):
+            return
+        self.set_class(not there_are_any, "first-run")
+        button = self.query_one("#snapshot", Button)
+        button.label = "Take a snapshot (s)" if there_are_any else "Take the first snapshot (s)"
+        self.query_one("#fix").display = False
+        if self.region:
+            self.take_focus()
+
+    def take_focus(self) -> None:
+        self.query_one("#snapshot" if self.has_class("first-run") else "#lost").focus()
+
+    def show_chats(self, entries: Sequence["Entry"]) -> None:
+        own = [entry for entry in entries if entry.standing == "listed"]
+        lost = [entry for entry in own if entry.loss]
+        self._lost.border_title = f"{count(len(lost), 'lost chat')}" if lost else "Lost chats"
+        self._lost.show(lost, "None. Every chat that a snapshot holds is in its place.")
+        self._lost.keep_marks(lost)
+        self.query_one("#restore-all").display = bool(lost)
+        self._now = Point(None, Counter(e.chat.tool for e in own if e.loss != "vanished"), len(lost))
+        self._draw_timeline()
+
+    def show_timeline(self, moments: Sequence["Moment"]) -> None:
+        self._past = [Point(m.snapshot, m.snapshot.chats, len(m.losses)) for m in reversed(moments)]
+        self._draw_timeline()
+
+    def show_findings(self, findings: Sequence["Finding"]) -> None:
+        text = NEWLINE.join(row for finding in findings for row in _finding(finding))
+        self.query_one("#findings Static", Static).update(text or plain("No chat is hidden or in danger."))
+        self.query_one("#fix").display = any(finding.repair for finding in findings)
+
+    @on(Rows.Opened, "#timeline")
+    @on(Moments.Compared)
+    def _compare(self) -> None:
+        if len(self._timeline.items) > 1:
+            earlier, later = self._timeline.pair
+            self.app.push_screen(SnapshotComparison(self._desk, (earlier.snapshot, later.snapshot)))
+
+    def _draw_timeline(self) -> None:
+        points = [self._now, *self._past]
+        self._most = max(1, *(sum(point.chats.values()) for point in points))
+        self._timeline.show(points)
+
+    def _describe(self, point: Point, width: int) -> list[Content]:
+        room = 8 if width < 100 else 24
+        bar = "■" * round(room * sum(point.chats.values()) / self._most)
+        loss = f"▼ {point.lost:,} lost" if point.lost else ""
+        largest_first = sorted(point.chats.items(), key=lambda pair: (-pair[1], pair[0]))
+        tools = ", ".join(f"{tool} {chats:,}" for tool, chats in largest_first)
+        label = line(point.snapshot.label or "" if point.snapshot else "", QUIET)
+        return [
+            columns(
+                width,
+                (line(moment(point.snapshot)), 16),
+                (plain(bar, "$text-error" if point.lost else "$text-primary"), room),
+                (plain(loss, BAD), max(9, len(loss))),
+                (line(tools) + "  " + label if label else line(tools), None),
+            )
+        ]
+
+
+def _finding(finding: "Finding") -> Iterator[Content]:
+    size = f", {count(len(finding.chats), 'chat')}" if finding.chats else ""
+    yield line(f"{finding.kind}: {finding.tool}{size}", f"bold {WARNING}")
+    yield line(finding.problem)
+    yield from (line(f"• {title(chat)}", QUIET) for chat in finding.chats[:_NAMED])
+    if len(finding.chats) > _NAMED:
+        yield plain(f"... and {len(finding.chats) - _NAMED:,} more.", QUIET)
+    yield line(f"Fix: {finding.fix}" if finding.repair else finding.fix)
+    if finding.command and not finding.repair:
+        yield line(" ".join(("chatbak", *finding.command)), "bold")
+    yield Content("")

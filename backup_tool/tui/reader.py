@@ -1,0 +1,120 @@
+"""One chat, and its versions across snapshots."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import on, work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from backup_tool.tui import blocks
+from backup_tool.tui.background import Activity
+from backup_tool.tui.compare import ChatComparison
+from backup_tool.tui.desk import Desk
+from backup_tool.tui.pane import Blocks, Pane
+from backup_tool.tui.rows import Moments, Rows
+from backup_tool.tui.text import BAD, NEWLINE, QUIET, columns, line, moment, name_of
+from backup_tool.wording import count, facts, heading
+
+if TYPE_CHECKING:
+    from backup_tool import Chatbak, Entry
+
+_LONGEST_TEXT = 50_000
+
+
+class Reader(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss", "Back"),
+        Binding("v", "app.focus_next", "Versions"),
+        Binding("r", "restore", "Restore"),
+        Binding("t", "tag", "Tag"),
+        Binding("n", "nickname", "Name"),
+        Binding("e", "export", "Export"),
+    ]
+
+    def __init__(self, desk: Desk, entry: "Entry", message: int | None = None) -> None:
+        super().__init__()
+        self._desk, self._entry, self._message = desk, entry, message
+        self._key = str(entry.chat.key)
+        self._version = "now" if entry.standing == "remainder" else None
+        """The snapshot that is being read, unless it is simply the best copy."""
+        self._versions: Moments[Entry] = Moments("versions", _describe, lambda e: name_of(e.snapshot))
+        self._versions.border_title = "Versions"
+
+    def compose(self) -> ComposeResult:
+        yield Static(classes="heading")
+        with Container(id="reading"):
+            yield Pane()
+            yield self._versions
+        yield Activity(self._desk.background)
+        yield Footer(compact=True)
+
+    def on_mount(self) -> None:
+        self._describe(self._entry)
+        self._read()
+
+    def update(self, entries: list["Entry"]) -> None:
+        """After a job, which may have restored or labelled this chat."""
+        for entry in entries:
+            if entry.name == self._entry.name and entry != self._entry:
+                self._describe(entry)
+                self._list_versions()
+
+    def action_restore(self) -> None:
+        self._desk.restore([self._entry], None if self._version == "now" else self._version)
+
+    def action_tag(self) -> None:
+        self._desk.tag([self._entry])
+
+    def action_nickname(self) -> None:
+        self._desk.nickname(self._entry)
+
+    def action_export(self) -> None:
+        self._desk.export([self._entry], self._version)
+
+    @on(Moments.Compared)
+    def _compare(self) -> None:
+        earlier, later = self._versions.pair
+        self.app.push_screen(ChatComparison(self._desk, later.chat, (earlier.snapshot, later.snapshot)))
+
+    @on(Rows.Opened)
+    @on(Rows.Moved)
+    def _use_version(self) -> None:
+        if version := self._versions.current:
+            self._version, self._message = name_of(version.snapshot), None
+            self._read()
+
+    def _describe(self, entry: "Entry") -> None:
+        self._entry = entry
+        lines = line(heading(entry), BAD if entry.loss else "bold"), line(facts(entry.chat), QUIET)
+        self.query_one(".heading", Static).update(NEWLINE.join(lines))
+
+    @work(exclusive=True)
+    async def _read(self) -> None:
+        version = self._version
+
+        def read(chatbak: "Chatbak") -> tuple["Entry", Blocks]:
+            from backup_tool import Trim
+
+            with chatbak.show(self._key, version, trim=Trim(max_length=_LONGEST_TEXT)) as (entry, messages):
+                return entry, Blocks(blocks.of_chat(messages))
+
+        if found := await self._desk.fetch("Reading the chat", read, "read"):
+            pane, saved = self.query_one(Pane), found[0].snapshot
+            pane.border_title = f"As saved {moment(saved)}" if saved else "As it is on disk"
+            pane.show(found[1], self._message)
+        if not self._versions.items:
+            self._list_versions()
+
+    @work(exclusive=True, group="versions")
+    async def _list_versions(self) -> None:
+        found = await self._desk.fetch("Finding its versions", lambda c: c.versions(self._key), "read")
+        self._versions.show((found or [])[::-1], "None was found.")
+
+
+def _describe(version: "Entry", width: int) -> list[Content]:
+    size = line(count(version.chat.messages, "message"), QUIET)
+    return [columns(width, (line(moment(version.snapshot)), 16), (size, None))]
