@@ -33,7 +33,10 @@ class Desk:
             return None
 
     def start(self, heading: str, job: Job) -> None:
-        self._app.push_screen(JobDialog(heading, self.background.connect, job), lambda _: self._after_job())
+        def closed(_: None) -> None:
+            self._after_job()
+
+        self._app.push_screen(JobDialog(heading, self.background.connect, job), closed)
 
     def restore(self, entries: Sequence["Entry"], snapshot: str | None = None) -> None:
         foreign = (e.snapshot.id if e.snapshot and e.standing == "elsewhere" else None for e in entries)

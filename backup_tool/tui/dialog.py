@@ -12,7 +12,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from backup_tool.errors import ChatbakError, Interrupted
+from backup_tool.errors import ChatbakError
 from backup_tool.tui.background import Activity, Background, Connect
 from backup_tool.tui.text import WARNING, failure, line, plain
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from backup_tool import Chatbak
 
 Job = Callable[["Chatbak", "JobDialog"], Content]
-"""Runs in the background, and returns its report."""
+"""Runs in the background, and returns its report. An empty one closes the window."""
 ESCAPE = "escape"
 
 
@@ -61,9 +61,9 @@ class JobDialog(ModalScreen[None]):
 
     def ask(self, question: Content, choices: Mapping[str, str], *, then_stoppable: bool = True) -> str:
         """For the job to call. It waits for the key of one of the choices."""
-        self.app.call_from_thread(self._ask, question, choices)
+        self.call_later(self._ask, question, choices)
         answer = self._answers.get()
-        self.app.call_from_thread(self._offer, Content(""), {ESCAPE: "Stop"} if then_stoppable else {})
+        self.call_later(self._offer, Content(""), {ESCAPE: "Stop"} if then_stoppable else {})
         return answer
 
     def action_scroll(self, lines: int) -> None:
@@ -75,7 +75,7 @@ class JobDialog(ModalScreen[None]):
             self._choose(event.key)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
-        if event.button.id in self.choices:
+        if event.button.id and event.button.id in self.choices:
             self._choose(event.button.id)
 
     def _choose(self, key: str) -> None:
@@ -90,20 +90,20 @@ class JobDialog(ModalScreen[None]):
 
     @work
     async def _run(self) -> None:
-        await self._offer(Content(""), {ESCAPE: "Stop"})
+        self.call_later(self._offer, Content(""), {ESCAPE: "Stop"})
         try:
             report = await self.background.run("Working", lambda chatbak: self._job(chatbak, self))
-        except Interrupted:
-            self.dismiss()
-            return
         except ChatbakError as error:
             report = failure(error)
-        if not report:
-            self.dismiss()
-            return
+        self.call_later(self._conclude, report)
+
+    async def _conclude(self, report: Content) -> None:
         self._end_of_wait()
         self._is_done = True
-        await self._offer(report, {ESCAPE: "Close"})
+        if report:
+            await self._offer(report, {ESCAPE: "Close"})
+        else:
+            self.dismiss()
 
     async def _ask(self, question: Content, choices: Mapping[str, str]) -> None:
         self._end_of_wait()
