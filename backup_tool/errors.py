@@ -78,6 +78,24 @@ class MissingExtra(ChatbakError):
         )
 
 
+class WrongPassphrase(ChatbakError):
+    code = "wrong-passphrase"
+
+
+class DestinationFailed(ChatbakError):
+    """It cannot be reached or used."""
+
+    code = "destination-failed"
+
+
+class DestinationDamaged(ChatbakError):
+    code = "destination-damaged"
+
+
+class BadArchive(ChatbakError):
+    code = "bad-archive"
+
+
 class NewerFormat(ChatbakError):
     code = "newer-format"
 
@@ -86,6 +104,7 @@ class NewerFormat(ChatbakError):
             f"{path} has format version {found}, and this chatbak knows only up to {known}.",
             "Upgrade chatbak. Nothing was changed.",
         )
+        self.found, self.known = found, known
 
 
 class RepositoryDamaged(ChatbakError):

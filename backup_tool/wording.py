@@ -2,11 +2,13 @@
 
 import re
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from backup_tool import Chat, Entry
     from backup_tool.engine.unattended.glance import Glance
+    from backup_tool.system.jsontext import Json
 
 CHANGE_VERBS = {
     "add-file": "add",
@@ -67,3 +69,9 @@ def backups(glance: "Glance") -> str:
         return ""
     schedule = "on a schedule" if glance.scheduled else "no schedule"
     return f"{count(glance.snapshots, 'snapshot')}, the last at {when(glance.last_snapshot)}, {schedule}."
+
+
+def row_changes(change: "Json") -> Iterator[str]:
+    for verb, name in (("write", "written"), ("delete", "deleted")):
+        for table, rows in change.get(name, {}).items():
+            yield f"{verb} {count(rows, 'row')} in {table}"

@@ -163,7 +163,7 @@ async def test_with_no_repository(world, cursor):
         await pilot.press("enter")
         await close(pilot, "1 chat saved")
         await see(pilot, "1 snapshot,")
-        await pilot.press("F")
+        await click(pilot, "Fix these")
         await answer(pilot, "Go ahead", "y")
         await close(pilot, "Done.")
     assert "hidden" in cursor.sidebar()

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART
-from backup_tool.cli.wording import SHOWN, count, facts, one_line, title
+from backup_tool.cli.wording import SHOWN, facts, one_line, title
 from backup_tool.system.disks import human_size
-from backup_tool.wording import CHANGE_VERBS
+from backup_tool.wording import CHANGE_VERBS, row_changes
 
 if TYPE_CHECKING:
     from backup_tool.engine.plan import ChatOutcome, Plan
@@ -69,9 +69,8 @@ class PlanDialogue:
         for change in changes[:limit]:
             size = f" ({human_size(change['bytes'])})" if "bytes" in change else ""
             line(f"  {CHANGE_VERBS[change['action']]} {one_line(change['path'])}{size}", error=error)
-            for verb, name in (("write", "written"), ("delete", "deleted")):
-                for table, rows in change.get(name, {}).items():
-                    line((f"    {verb} {count(rows, 'row')} in {table}", "dim"), error=error)
+            for rows in row_changes(change):
+                line((f"    {rows}", "dim"), error=error)
         if limit and len(changes) > limit:
             line(f"  ... and {len(changes) - limit:,} more.", error=error)
         self._show_notes(plan, error)

@@ -12,6 +12,7 @@ import click
 
 from backup_tool import __version__
 from backup_tool.cli import (
+    archive,
     browse,
     chats,
     completion,
@@ -21,11 +22,14 @@ from backup_tool.cli import (
     doctor,
     export,
     forget,
+    importing,
     lost,
     mcp,
     nickname,
     projects,
     prune,
+    pull,
+    push,
     relink,
     restore,
     schedule,
@@ -81,9 +85,10 @@ def program(context: click.Context) -> None:
 
 _SAVING = (snapshot, schedule, status, snapshots)
 _RESCUE = (browse, doctor, diff, lost, restore, relink, undo, chats, show)
+_ELSEWHERE = (push, pull, archive, importing)
 _LIBRARY = (search, similar, export, nickname, tag, projects, stats, mcp)
 _UPKEEP = (sources, verify, prune, dismiss, forget, config, completion)
-for _module in (*_SAVING, *_RESCUE, *_LIBRARY, *_UPKEEP):
+for _module in (*_SAVING, *_RESCUE, *_ELSEWHERE, *_LIBRARY, *_UPKEEP):
     program.add_command(_module.command)
 completion.add_to(program)
 

@@ -51,6 +51,9 @@ class History:
         has_one_host = len({manifest.host.id for manifest in self._everything}) == 1
         self.manifests = self.own or (list(self._everything) if has_one_host else [])
         """Oldest first: this host's, or those of the only host there is."""
+        guests = repository.provenance.guests if repository and not self.own else ()
+        self.is_guest = any(manifest.host.id in guests for manifest in self.manifests)
+        """Those were pulled or imported. They can be restored, but this machine has lost nothing."""
         self._catalogues: dict[str, CatalogueReader] = {}
         self._reported: set[str] = set()
         self.dismissals = Dismissals(repository)
@@ -91,8 +94,10 @@ class History:
     def in_order_of_time(self) -> list[Manifest]:
         """Every host's snapshots. Within a host, the order is that of taking, whatever the clock said."""
         hosts = dict.fromkeys(manifest.host.id for manifest in self._everything)
-        by_host = ([manifest for manifest in self._everything if manifest.host.id == host] for host in hosts)
-        return list(heapq.merge(*by_host, key=lambda manifest: manifest.created))
+        taken = [manifest for manifest in self._everything if not manifest.is_imported]
+        by_host = ([manifest for manifest in taken if manifest.host.id == host] for host in hosts)
+        imported = [manifest for manifest in self._everything if manifest.is_imported]
+        return list(heapq.merge(imported, *by_host, key=lambda manifest: manifest.created))
 
     def up_to(self, last: Manifest) -> list[Manifest]:
         same_host = [manifest for manifest in self._everything if manifest.host.id == last.host.id]
@@ -100,6 +105,7 @@ class History:
 
     def inventory(self, manifest: Manifest, tools: Collection[str]) -> Inventory:
         inventory = Inventory(manifest.created, manifest.host.home, Excludes(manifest.excludes), manifest)
+        inventory.may_lack_chats = manifest.is_imported
         for tool, record in manifest.tools.items():
             if tool in tools and record.catalogue:
                 try:
@@ -110,7 +116,9 @@ class History:
 
     def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, Version]:
         """The chats at a snapshot. For a store that it did not cover, those of the last one that did."""
-        manifests = self.up_to(last)
+        manifests = [
+            manifest for manifest in self.up_to(last) if manifest is last or not manifest.is_imported
+        ]
         start = next(i for i in reversed(range(len(manifests))) if _covers_as_much(manifests, i))
         known: dict[ChatKey, Version] = {}
         for manifest in manifests[start:]:
@@ -159,7 +167,7 @@ class History:
         return dict(copies)
 
     def baseline(self, app: App) -> Baseline:
-        manifest = next(self.covering(app.name), None)
+        manifest = next((m for m in self.covering(app.name) if not m.is_imported), None)
         if manifest is None:
             return Baseline()
         record, reader = manifest.tools[app.name], self.repository.reader
@@ -178,7 +186,8 @@ class History:
 
     def covering(self, tool: str) -> Iterator[Manifest]:
         """The snapshots that hold a tool's files, newest first."""
-        return (m for m in reversed(self.manifests) if tool in m.tools and m.tools[tool].files)
+        whole = (manifest for manifest in reversed(self.manifests) if not manifest.only_some_chats)
+        return (m for m in whole if tool in m.tools and m.tools[tool].files)
 
     def _chats(self, tool: str, record: ToolRecord) -> Iterator[Chat]:
         assert record.catalogue
@@ -230,13 +239,19 @@ def _covers_as_much(manifests: list[Manifest], index: int) -> bool:
     )
 
 
-def _pick(name: str, manifests: list[Manifest]) -> Manifest:
+def timeline(manifests: list[Manifest]) -> list[Manifest]:
+    """The snapshots that `latest` and dates count among. Imports do only where there are no others."""
+    return [manifest for manifest in manifests if not manifest.is_imported] or manifests
+
+
+def _pick(name: str, candidates: list[Manifest]) -> Manifest:
+    manifests = timeline(candidates)
     if match := re.fullmatch(r"latest(?:~([0-9]{1,9}))?", name.lower()):
         back = int(match[1] or 0)
         if back >= len(manifests):
             raise NotFound(f"There is no {name}: this host has only {len(manifests)} snapshots.", _LIST_HINT)
         return manifests[-1 - back]
-    matches = [manifest for manifest in manifests if name and manifest.id.startswith(name.lower())]
+    matches = [manifest for manifest in candidates if name and manifest.id.startswith(name.lower())]
     if len(matches) > 1:
         raise Ambiguous(f"Several snapshots start with {name}.", f"Give more of the id. {_LIST_HINT}")
     if matches:

@@ -37,7 +37,10 @@ class Writer:
                 advance(len(block))
                 yield block
 
-        return self._store(blocks(), Lane.CONTENT)
+        return self.store_blocks(blocks())
+
+    def store_blocks(self, blocks: Iterable[bytes]) -> Blob:
+        return self._store(blocks, Lane.CONTENT)
 
     def store_table(self, data: bytes) -> Blob:
         return self._store([data], Lane.TABLES)
@@ -74,7 +77,7 @@ class Writer:
             for chunk in chunks:
                 chunk_hash = blake3(chunk).digest()
                 span = self._chunks.find(chunk_hash)
-                if span is None or not self._packer.holds(span[0]) or span[0] in self._reader.frames.twice:
+                if span is None or not self._packer.holds(span):
                     span = self._packer.add(lane, chunk, chunk_hash)
                     self._chunks.note(chunk_hash, span)
                 spans.add(*span)

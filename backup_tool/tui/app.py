@@ -45,6 +45,7 @@ class Browser(App[None]):
     def __init__(self, connect: Connect) -> None:
         super().__init__()
         self.desk = Desk(self, connect, self._load)
+        self._fetch = self.desk.background.run
         self._overview, self._chats, self._tabs = Overview(self.desk), Chats(self.desk), TabbedContent()
 
     def browse(self) -> None:
@@ -67,16 +68,15 @@ class Browser(App[None]):
         self.set_interval(0.3, self._show_notices)
         self.call_after_refresh(self._load)
 
-    def action_tab(self, name: str) -> None:
+    async def action_tab(self, name: str) -> None:
         while len(self.screen_stack) > 1:
-            self.pop_screen()
-        self.screen.set_focus(None)
+            await self.pop_screen()
         self._tabs.active = name
         self._focus_tab()
 
-    def action_search(self) -> None:
-        self.action_tab("chats")
-        self._chats.query_one("#search").focus()
+    async def action_search(self) -> None:
+        await self.action_tab("chats")
+        self.screen.set_focus(self._chats.query_one("#search"))
 
     def action_snapshot(self) -> None:
         self.desk.start("Snapshot", jobs.snapshot)
@@ -107,31 +107,40 @@ class Browser(App[None]):
         if self._tabs.active == "overview":
             self._overview.take_focus()
         elif not self._chats.has_focus_within:
-            self._chats.query_one(ChatList).focus()
+            self._chats.screen.set_focus(self._chats.query_one(ChatList))
 
     @work(exclusive=True)
     async def _load(self) -> None:
         """The quickest first, and each part is shown as it comes."""
-        overview, run = self._overview, self.desk.background.run
         try:
-            moments = await run("Reading the snapshots", lambda chatbak: chatbak.timeline())
-            overview.show_snapshots(there_are_any=bool(moments))
+            moments = await self._fetch("Reading the snapshots", lambda chatbak: chatbak.timeline())
+            self._overview.show_timeline(moments)
+            if not moments:
+                await self._load_health()
+                await self._load_findings()
+            await self._load_chats()
             if moments:
-                overview.show_timeline(moments)
-            else:
-                overview.show_health(await run("Checking the backups", lambda chatbak: chatbak.glance()))
-                overview.show_findings(
-                    await run("Looking for hidden chats", lambda chatbak: chatbak.doctor())
-                )
-            entries = await run("Looking for chats", lambda chatbak: chatbak.chats(everywhere=True))
-            overview.show_chats(entries)
-            self._chats.show(entries)
-            for reader in (screen for screen in self.screen_stack if isinstance(screen, Reader)):
-                reader.update(entries)
-            if moments:
-                overview.show_health(await run("Checking the backups", lambda chatbak: chatbak.glance()))
+                await self._load_health()
+                await self._load_findings()
         except ChatbakError as error:
-            overview.show_failure(failure(error))
+            self._overview.show_failure(failure(error))
+
+    async def _load_health(self) -> None:
+        self._overview.show_health(
+            await self._fetch("Checking the backups", lambda chatbak: chatbak.glance())
+        )
+
+    async def _load_findings(self) -> None:
+        if not self._overview.has_losses:  # which come first, and need the room
+            findings = await self._fetch("Looking for hidden chats", lambda chatbak: chatbak.doctor())
+            self._overview.show_findings(findings)
+
+    async def _load_chats(self) -> None:
+        entries = await self._fetch("Looking for chats", lambda chatbak: chatbak.chats(everywhere=True))
+        self._overview.show_chats(entries)
+        self._chats.show(entries)
+        for reader in (screen for screen in self.screen_stack if isinstance(screen, Reader)):
+            reader.update(entries)
 
     def _show_notices(self) -> None:
         while self.desk.background.notices:

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import on, work
@@ -49,7 +50,7 @@ class Chats(Vertical):
         super().__init__()
         self._desk = desk
         self._entries: Sequence[Entry] = ()
-        self._sizes = Counter[Group]()
+        self._sizes, self._namesakes = Counter[Group](), Counter[tuple[str | None, str]]()
         self._groups: Rows[Group] = Rows("groups", self._describe, lambda group: group)
         self._groups.border_title = "Tools and projects"
         self._list = ChatList("found", desk)
@@ -68,6 +69,7 @@ class Chats(Vertical):
             tool = entry.chat.tool
             project = project_name(entry).removesuffix("?") or "(no project)"
             self._sizes.update((_ALL, Group(tool, tool), Group(project, tool, entry.chat.project or "")))
+        self._namesakes = Counter((group.tool, group.label) for group in self._sizes)
         self._groups.show(
             sorted(self._sizes, key=lambda g: (g.tool or "", g.project is not None, g.label.lower()))
         )
@@ -110,5 +112,9 @@ class Chats(Vertical):
 
     def _describe(self, group: Group, width: int) -> list[Content]:
         label = line(group.label, "bold") if group.project is None else line(group.label).pad_left(1)
+        if group.project and self._namesakes[group.tool, group.label] > 1:
+            label += plain(" ") + line(
+                PureWindowsPath(group.project).parent.name, QUIET
+            )  # it knows both slashes
         size = f"{self._sizes[group]:,}"
         return [columns(width, (label, None), (plain(size, QUIET), len(size)))]

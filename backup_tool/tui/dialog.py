@@ -117,7 +117,7 @@ class JobDialog(ModalScreen[None]):
     async def _offer(self, text: Content, choices: Mapping[str, str]) -> None:
         self.choices = {}
         self.query_one("#report", Static).update(text)
-        self.query_one(Activity).visible = not self._is_asking
+        self.query_one(Activity).visible = not (self._is_asking or self._is_done)
         row = self.query_one("#choices")
         await row.remove_children()
         buttons = [

@@ -9,7 +9,7 @@ from textual.content import Content
 from backup_tool.errors import AppOpen
 from backup_tool.tui.dialog import ESCAPE, JobDialog
 from backup_tool.tui.text import BAD, GOOD, NEWLINE, QUIET, WARNING, line, moment, plain
-from backup_tool.wording import CHANGE_VERBS, count, facts, title
+from backup_tool.wording import CHANGE_VERBS, count, facts, row_changes, title
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.plan import ChatOutcome, Plan
 
 _LISTED = 200
-_UNDO = "Press u on any screen to take this back."
+_UNDO = "Undo (u) takes this back."
 
 
 def restore(chats: Sequence[str], snapshot: str | None, chatbak: "Chatbak", dialog: JobDialog) -> Content:
@@ -108,6 +108,7 @@ def _plan(plan: "Plan") -> Iterator[Content]:
     yield plain("\nChanges", "bold")
     for change in (change.to_json() for change in plan.changes[:_LISTED]):
         yield line(f"{CHANGE_VERBS[change['action']]} {change['path']}", QUIET)
+        yield from (line(rows, QUIET).pad_left(2) for rows in row_changes(change))
     yield from _rest(len(plan.changes))
 
 

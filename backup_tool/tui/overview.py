@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from backup_tool.repo.manifest import Manifest
 
 _NAMED, _PROBLEMS = 5, 2
+_TIMELINE = "Timeline (Tab to get here, then pick two to compare)"
 _OFFER = "A snapshot copies your chats to a safe place, and changes nothing in the apps."
 
 
@@ -43,8 +44,13 @@ class Overview(Vertical):
         self._desk = desk
         self._lost = ChatList("lost", desk)
         self._timeline: Moments[Point] = Moments("timeline", self._describe, lambda p: name_of(p.snapshot))
-        self._lost.border_title, self._timeline.border_title = "Lost chats", "Timeline"
+        self._lost.border_title, self._timeline.border_title = "Lost chats", _TIMELINE
         self._now, self._past, self._most = Point(None, {}, 0), list[Point](), 1
+        self._tools: list[str] = []
+
+    @property
+    def has_losses(self) -> bool:
+        return bool(self._now.lost)
 
     def compose(self) -> ComposeResult:
         yield Static("Checking your backups...", id="health")
@@ -73,18 +79,17 @@ class Overview(Vertical):
             lines.append(plain(_OFFER))
         self.query_one("#health", Static).update(NEWLINE.join(lines))
 
-    def show_snapshots(self, *, there_are_any: bool) -> None:
-        if there_are_any != self.has_class("first-run"):
-            return
-        self.set_class(not there_are_any, "first-run")
+    def _change_layout(self, *, first_run: bool) -> None:
+        self.set_class(first_run, "first-run")
+        self.query_one("#findings").display = first_run
         button = self.query_one("#snapshot", Button)
-        button.label = "Take a snapshot (s)" if there_are_any else "Take the first snapshot (s)"
+        button.label = "Take the first snapshot (s)" if first_run else "Take a snapshot (s)"
         self.query_one("#fix").display = False
-        if self.region:
+        if self.has_focus_within:
             self.take_focus()
 
     def take_focus(self) -> None:
-        self.query_one("#snapshot" if self.has_class("first-run") else "#lost").focus()
+        self.screen.set_focus(self.query_one("#snapshot" if self.has_class("first-run") else "#lost"))
 
     def show_chats(self, entries: Sequence["Entry"]) -> None:
         own = [entry for entry in entries if entry.standing == "listed"]
@@ -93,16 +98,21 @@ class Overview(Vertical):
         self._lost.show(lost, "None. Every chat that a snapshot holds is in its place.")
         self._lost.keep_marks(lost)
         self.query_one("#restore-all").display = bool(lost)
+        if lost:
+            self.query_one("#findings").display = self.query_one("#fix").display = False
         self._now = Point(None, Counter(e.chat.tool for e in own if e.loss != "vanished"), len(lost))
         self._draw_timeline()
 
     def show_timeline(self, moments: Sequence["Moment"]) -> None:
+        if bool(moments) == self.has_class("first-run"):
+            self._change_layout(first_run=not moments)
         self._past = [Point(m.snapshot, m.snapshot.chats, len(m.losses)) for m in reversed(moments)]
         self._draw_timeline()
 
     def show_findings(self, findings: Sequence["Finding"]) -> None:
         text = NEWLINE.join(row for finding in findings for row in _finding(finding))
         self.query_one("#findings Static", Static).update(text or plain("No chat is hidden or in danger."))
+        self.query_one("#findings").display = bool(findings) or self.has_class("first-run")
         self.query_one("#fix").display = any(finding.repair for finding in findings)
 
     @on(Rows.Opened, "#timeline")
@@ -115,14 +125,17 @@ class Overview(Vertical):
     def _draw_timeline(self) -> None:
         points = [self._now, *self._past]
         self._most = max(1, *(sum(point.chats.values()) for point in points))
+        totals = Counter[str]()
+        for point in points:
+            totals.update(point.chats)
+        self._tools = [tool for tool, _ in totals.most_common()]
         self._timeline.show(points)
 
     def _describe(self, point: Point, width: int) -> list[Content]:
         room = 8 if width < 100 else 24
         bar = "■" * round(room * sum(point.chats.values()) / self._most)
         loss = f"▼ {point.lost:,} lost" if point.lost else ""
-        largest_first = sorted(point.chats.items(), key=lambda pair: (-pair[1], pair[0]))
-        tools = ", ".join(f"{tool} {chats:,}" for tool, chats in largest_first)
+        tools = ", ".join(f"{tool} {point.chats[tool]:,}" for tool in self._tools if tool in point.chats)
         label = line(point.snapshot.label or "" if point.snapshot else "", QUIET)
         return [
             columns(

@@ -5,7 +5,7 @@ import time
 
 from backup_tool.tui.dialog import JobDialog
 
-PATIENCE = 60
+PATIENCE = 20
 
 
 def screen_text(app):

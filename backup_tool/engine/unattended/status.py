@@ -8,11 +8,13 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, find_lost
 from backup_tool.engine.history import History
+from backup_tool.engine.offsite.backlog import Backlog, backlog
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.unattended.install import require_that_it_starts
 from backup_tool.engine.unattended.record import Record, read_record
 from backup_tool.engine.unattended.run import LOG
 from backup_tool.engine.unattended.schedule import Schedule
+from backup_tool.engine.unattended.troubles import STALE_AFTER, Trouble, troubles, uses_this_repository
 from backup_tool.errors import RepositoryDamaged, ScheduleFailed
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -20,17 +22,9 @@ from backup_tool.system.disks import size_of_tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access
 from backup_tool.system.schedulers import SCHEDULERS
-from backup_tool.system.times import DAY_MS, HOUR_MS, to_iso
+from backup_tool.system.times import DAY_MS, to_iso
 
 GROWTH_DAYS = 30
-_STALE_AFTER = {"hour": 26 * HOUR_MS, "day": 50 * HOUR_MS, None: 7 * DAY_MS}  # a night asleep is no fault
-
-
-@dataclass(frozen=True)
-class Trouble:
-    kind: str
-    """`stale`, `failing` or `damaged`."""
-    message: str
 
 
 @dataclass
@@ -58,6 +52,7 @@ class Status:
     """What the snapshots of the last `GROWTH_DAYS` added, as far as they are still there."""
     lost: int = 0
     recoverable: int = 0
+    off_site: Backlog | None = None
 
     @property
     def ok(self) -> bool:
@@ -74,6 +69,7 @@ class Status:
             },
             "schedule": self.schedule.to_json(),
             "repository": {"path": str(self.repo), "bytes": self.size, "growth_bytes": self.growth},
+            "off_site": self.off_site and self.off_site.to_json(),
             "last_verification": to_iso(record.verified),
             "last_prune": to_iso(record.pruned),
             "last_alert": record.last_alert
@@ -95,7 +91,7 @@ class Status:
 def status(context: Context) -> Status:
     schedule, now = schedule_status(context), context.machine.now_ms()
     result = Status(context.repo_path, context.run_folder / LOG, read_record(context), schedule)
-    is_scheduled = _is_for(schedule.schedule, context)
+    is_scheduled = uses_this_repository(schedule.schedule, context)
     if is_scheduled and not Repository.exists(context.repo_path):
         result.problems.append(
             Trouble("failing", f"{context.repo_path} is not there. Is its drive connected?")
@@ -103,11 +99,14 @@ def status(context: Context) -> Status:
     else:
         with context.repository(Access.READ) as repository:
             _add_repository(result, History(context, repository))
+            _add_off_site(result, context, repository)
         result.growth = sum(
             m.stored_bytes for m in result.snapshots if m.created > now - GROWTH_DAYS * DAY_MS
         )
         if not result.snapshots:
-            result.problems.append(Trouble("stale", "There is no snapshot yet. Run `chatbak snapshot`."))
+            result.problems.append(
+                Trouble("stale", "This machine has no snapshot yet. Run `chatbak snapshot`.")
+            )
     found = (
         *result.problems,
         *troubles(context, result.record),
@@ -137,45 +136,38 @@ def schedule_status(context: Context) -> ScheduleStatus:
     return result
 
 
-def troubles(context: Context, record: Record) -> Iterator[Trouble]:
-    """What can be told from the record alone, cheaply enough for every command."""
-    try:
-        schedule = Schedule.load(context.schedule_path)
-    except ScheduleFailed as error:
-        schedule = None
-        yield Trouble("failing", f"{error.message} {error.hint}")
-    unreadable = (f"{path} could not be read." for paths in record.unreadable.values() for path in paths)
-    failures = (record.failure, record.upkeep_failure, *unreadable)
-    yield from (Trouble("failing", message) for message in failures if message)
-    yield from (Trouble("damaged", f"{message} See `chatbak verify`.") for message in record.damage)
-    limit = _STALE_AFTER[schedule.timing.every if schedule and _is_for(schedule, context) else None]
-    for app in select_apps(context.config.tools):
-        last = record.successes.get(app.name)
-        if last is not None and (age := context.machine.now_ms() - last) > limit:
-            since = f"for {age // DAY_MS} days" if age >= 2 * DAY_MS else f"for {age // HOUR_MS} hours"
-            yield Trouble("stale", f"{app.title} has had no snapshot {since if last else 'yet'}.")
-
-
-def _is_for(schedule: Schedule | None, context: Context) -> bool:
-    return schedule is not None and schedule.repo == str(context.repo_path)
-
-
 def _add_repository(result: Status, history: History) -> None:
-    repository, result.snapshots = history.repository, history.manifests
+    repository, manifests = history.repository, [] if history.is_guest else history.manifests
+    result.snapshots = [manifest for manifest in manifests if not manifest.is_imported]
     result.size = size_of_tree(repository.path)
     result.record.successes = {}  # the repository knows better than the record
-    for manifest in history.manifests:
+    for manifest in result.snapshots:
         result.record.note_snapshot(manifest)
     damage = (
         *repository.damaged_documents.values(),
         *(f"{p} is damaged." for p in repository.reader.frames.broken_packs),
     )
     result.problems += (Trouble("damaged", f"{message} See `chatbak verify`.") for message in damage)
-    tools = [tool for tool in result.record.successes if tool in APPS]
+    tools = [tool for tool in APPS if any(tool in manifest.tools for manifest in manifests)]
     if tools:
         now = Survey(history, select_apps(tools)).inventory
         losses = find_lost(history.good_copies(history.manifests, tools), now)
         result.lost, result.recoverable = len(losses), _recoverable(repository, losses)
+
+
+def _add_off_site(result: Status, context: Context, repository: Repository) -> None:
+    try:
+        result.off_site = copy = backlog(context, repository)
+    except RepositoryDamaged as error:
+        result.problems.append(Trouble("failing", f"{error.message} {error.hint}"))
+        return
+    if copy and copy.damaged:
+        message = f"Files at {copy.destination} are damaged or missing. Run `chatbak push`."
+        result.problems.append(Trouble("damaged", message))
+    age = context.machine.now_ms() - copy.since if copy and copy.since else 0
+    if copy and context.config.pushes_on_schedule and age > STALE_AFTER[None]:
+        message = f"{copy.destination} is {age // DAY_MS} days behind. Run `chatbak push`."
+        result.problems.append(Trouble("stale", message))
 
 
 def _recoverable(repository: Repository, losses: list[ChatChange]) -> int:
