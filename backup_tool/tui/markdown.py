@@ -61,7 +61,7 @@ def _block(node: SyntaxTreeNode, width: int) -> Iterator[Content]:
 
 def _code(node: SyntaxTreeNode, width: int) -> Iterator[Content]:
     language = next(iter(node.info.split()), "text")
-    code = highlight(node.content.rstrip("\n"), language=language, tab_size=4)
+    code = highlight(plain(node.content.rstrip("\n")).plain, language=language)
     for source_line in code.split(allow_blank=True):
         for row in source_line.fold(max(width - 1, _NARROWEST)):
             yield row.pad_left(1).truncate(width, pad=True).stylize_before("on $panel")
