@@ -147,6 +147,19 @@ async def test_it_waits_for_an_open_app(world, losses, start_cursor):
 
 @slow
 @in_a_loop
+async def test_every_tool_is_counted_on_a_small_screen(world, cursor, claude, codex):
+    for home in (cursor, claude, codex):
+        home.chat("c")
+    cursor.cli_chat("d", "hi")
+    world.snapshot()
+    async with browse(world) as pilot:
+        await settle(pilot)
+        for tool in ("cursor", "cursor-cli", "claude-code", "codex"):
+            assert screen_text(pilot.app).count(f"{tool} 1") == 2
+
+
+@slow
+@in_a_loop
 async def test_with_no_repository(world, cursor):
     cursor.chat("hidden")
     cursor.unlist("hidden")

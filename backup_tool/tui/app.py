@@ -132,7 +132,7 @@ class Browser(App[None]):
 
     async def _load_findings(self) -> None:
         if not self._overview.has_losses:  # which come first, and need the room
-            findings = await self._fetch("Looking for hidden chats", lambda chatbak: chatbak.doctor())
+            findings = await self._fetch("Looking for hidden chats", lambda c: c.doctor(), "doctor")
             self._overview.show_findings(findings)
 
     async def _load_chats(self) -> None:

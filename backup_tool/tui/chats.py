@@ -40,10 +40,16 @@ class Group:
 _ALL = Group("All chats")
 
 
+class SearchBox(Input):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,down,enter", "app.focus('found')", "To the list")
+    ]
+
+
 class Chats(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "app.focus('groups')", show=False),
-        Binding("down,right,escape", "app.focus('found')", show=False),
+        Binding("right", "app.focus('found')", show=False),
     ]
 
     def __init__(self, desk: Desk) -> None:
@@ -56,7 +62,7 @@ class Chats(Vertical):
         self._list = ChatList("found", desk)
 
     def compose(self) -> ComposeResult:
-        yield Input(placeholder="Search live and lost chats (/)", id="search", compact=True)
+        yield SearchBox(placeholder="Search live and lost chats (/)", id="search", compact=True)
         with Horizontal():
             yield self._groups
             yield self._list
@@ -79,10 +85,6 @@ class Chats(Vertical):
     @on(Rows.Moved, "#groups")
     def _narrow(self) -> None:
         self._find(at_top=True)
-
-    @on(Input.Submitted)
-    def _go_to_list(self) -> None:
-        self._list.focus()
 
     @work(exclusive=True)
     async def _find(self, *, at_top: bool) -> None:
@@ -113,8 +115,6 @@ class Chats(Vertical):
     def _describe(self, group: Group, width: int) -> list[Content]:
         label = line(group.label, "bold") if group.project is None else line(group.label).pad_left(1)
         if group.project and self._namesakes[group.tool, group.label] > 1:
-            label += plain(" ") + line(
-                PureWindowsPath(group.project).parent.name, QUIET
-            )  # it knows both slashes
+            label += plain(" ") + line(PureWindowsPath(group.project).parent.name, QUIET)
         size = f"{self._sizes[group]:,}"
         return [columns(width, (label, None), (plain(size, QUIET), len(size)))]

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from backup_tool.repo.manifest import Manifest
 
 _NAMED, _PROBLEMS = 5, 2
+_BAR, _BESIDE_THE_COUNTS = 8, 35
 _TIMELINE = "Timeline (Tab to get here, then pick two to compare)"
 _OFFER = "A snapshot copies your chats to a safe place, and changes nothing in the apps."
 
@@ -47,6 +48,7 @@ class Overview(Vertical):
         self._lost.border_title, self._timeline.border_title = "Lost chats", _TIMELINE
         self._now, self._past, self._most = Point(None, {}, 0), list[Point](), 1
         self._tools: list[str] = []
+        self._bar, self._is_cramped = _BAR, False
 
     @property
     def has_losses(self) -> bool:
@@ -122,30 +124,37 @@ class Overview(Vertical):
             earlier, later = self._timeline.pair
             self.app.push_screen(SnapshotComparison(self._desk, (earlier.snapshot, later.snapshot)))
 
+    def on_resize(self) -> None:
+        if self._timeline.items:
+            self._draw_timeline()
+
     def _draw_timeline(self) -> None:
-        points = [self._now, *self._past]
-        self._most = max(1, *(sum(point.chats.values()) for point in points))
-        totals = Counter[str]()
+        points, totals = [self._now, *self._past], Counter[str]()
         for point in points:
             totals.update(point.chats)
         self._tools = [tool for tool, _ in totals.most_common()]
-        self._timeline.show(points)
+        self._most = max(1, *(sum(point.chats.values()) for point in points))
+        self._bar = _BAR if self.size.width < 100 else 3 * _BAR
+        longest = max(len(self._counts(point)) for point in points)
+        self._is_cramped = _BESIDE_THE_COUNTS + self._bar + longest > self.size.width
+        self._timeline.show(points, lines=2 if self._is_cramped else 1)
+
+    def _counts(self, point: Point) -> str:
+        return ", ".join(f"{tool} {point.chats[tool]:,}" for tool in self._tools if tool in point.chats)
 
     def _describe(self, point: Point, width: int) -> list[Content]:
-        room = 8 if width < 100 else 24
-        bar = "■" * round(room * sum(point.chats.values()) / self._most)
+        bar = "■" * round(self._bar * sum(point.chats.values()) / self._most)
         loss = f"▼ {point.lost:,} lost" if point.lost else ""
-        tools = ", ".join(f"{tool} {point.chats[tool]:,}" for tool in self._tools if tool in point.chats)
-        label = line(point.snapshot.label or "" if point.snapshot else "", QUIET)
-        return [
-            columns(
-                width,
-                (line(moment(point.snapshot)), 16),
-                (plain(bar, "$text-error" if point.lost else "$text-primary"), room),
-                (plain(loss, BAD), max(9, len(loss))),
-                (line(tools) + "  " + label if label else line(tools), None),
-            )
-        ]
+        label = line((point.snapshot and point.snapshot.label) or "", QUIET)
+        counts = line(self._counts(point))
+        first = columns(
+            width,
+            (line(moment(point.snapshot)), 16),
+            (plain(bar, "$text-error" if point.lost else "$text-primary"), self._bar),
+            (plain(loss, BAD), max(9, len(loss))),
+            (label if self._is_cramped else counts + "  " + label, None),
+        )
+        return [first, counts.stylize(QUIET)]
 
 
 def _finding(finding: "Finding") -> Iterator[Content]:
