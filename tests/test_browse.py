@@ -248,6 +248,10 @@ async def test_a_long_chat_is_laid_out_only_where_it_is_read(world, claude, monk
         await click(pilot, "▸ Bash")
         await pilot.press("end")
         await see(pilot, "folded")
+        await pilot.press("slash", *"1717")
+        await see(pilot, "1 chat found")
+        await pilot.press("enter", "enter")
+        await see(pilot, "text 1718.")
     assert len(laid_out) < 100
 
 
@@ -326,6 +330,8 @@ def test_plain_chatbak_names_the_next_step(world, claude):
 
     claude.chat("c")
     assert "Nothing is backed up yet.\nNext: `chatbak snapshot`" in world.run().out
+    world.api().add_tags(["first"], ["c"])
+    assert next_step() == "snapshot"
     world.snapshot()
     assert next_step() == "schedule install"
     claude.delete("c")

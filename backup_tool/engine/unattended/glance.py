@@ -57,8 +57,8 @@ def glance(context: Context) -> Glance:
         found = status(context)
     except NoRepository:
         return Glance((f"{context.repo_path} is not there. Is its drive connected?",) if was_there else ())
-    if found.size is not None and not found.snapshots and not found.record.failure:
-        return Glance()
+    if not found.snapshots and not was_there and all(problem.kind == "stale" for problem in found.problems):
+        return Glance()  # a first tag made the repository
     schedule = found.schedule.schedule
     return Glance(
         problems=tuple(problem.message for problem in found.problems),
