@@ -12,7 +12,7 @@ from backup_tool.tui.app import Browser
 from backup_tool.tui.pane import Pane
 from backup_tool.tui.reader import Reader
 
-SIGNS = {"first screen": b"Timeline", "timeline": b"now  ", "health": b"Backups "}
+SIGNS = {"first screen": b"Timeline", "lost chats": b"now  ", "health": b"Backups "}
 PAGES = 200
 
 

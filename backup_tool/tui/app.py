@@ -1,7 +1,7 @@
 """The app: its two tabs, the keys that work everywhere, and loading what the tabs show."""
 
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import on, work
 from textual.app import App, ComposeResult
@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widgets import Footer, TabbedContent, TabPane
 
-from backup_tool.errors import ChatbakError
+from backup_tool.errors import ChatbakError, NoRepository
 from backup_tool.tui import jobs
 from backup_tool.tui.background import Activity, Connect
 from backup_tool.tui.chat_list import ChatList
@@ -20,6 +20,9 @@ from backup_tool.tui.keys import Keys
 from backup_tool.tui.overview import Overview
 from backup_tool.tui.reader import Reader
 from backup_tool.tui.text import failure, plain
+
+if TYPE_CHECKING:
+    from backup_tool import Chatbak
 
 _SECONDS_TO_TIDY_UP = 2
 
@@ -111,17 +114,16 @@ class Browser(App[None]):
 
     @work(exclusive=True)
     async def _load(self) -> None:
-        """The quickest first, and each part is shown as it comes."""
+        """The most urgent first, and each part is shown as it comes."""
         try:
-            moments = await self._fetch("Reading the snapshots", lambda chatbak: chatbak.timeline())
-            self._overview.show_timeline(moments)
-            if not moments:
-                await self._load_health()
-                await self._load_findings()
-            await self._load_chats()
-            if moments:
-                await self._load_health()
-                await self._load_findings()
+            first_run = not await self._fetch("Opening the backups", _has_snapshots)
+            self._overview.change_layout(first_run=first_run)
+            if first_run:
+                parts = [self._load_health, self._load_findings, self._load_chats]
+            else:
+                parts = [self._load_chats, self._load_health, self._load_timeline, self._load_findings]
+            for load in parts:
+                await load()
         except ChatbakError as error:
             self._overview.show_failure(failure(error))
 
@@ -129,6 +131,9 @@ class Browser(App[None]):
         self._overview.show_health(
             await self._fetch("Checking the backups", lambda chatbak: chatbak.glance())
         )
+
+    async def _load_timeline(self) -> None:
+        self._overview.show_timeline(await self._fetch("Reading the snapshots", lambda c: c.timeline()))
 
     async def _load_findings(self) -> None:
         if not self._overview.has_losses:  # which come first, and need the room
@@ -146,3 +151,10 @@ class Browser(App[None]):
         while self.desk.background.notices:
             text = plain(self.desk.background.notices.popleft()).plain
             self.notify(text, severity="warning", timeout=15, markup=False)
+
+
+def _has_snapshots(chatbak: "Chatbak") -> bool:
+    try:
+        return bool(chatbak.snapshots())
+    except NoRepository:
+        return False

@@ -81,7 +81,9 @@ class Overview(Vertical):
             lines.append(plain(_OFFER))
         self.query_one("#health", Static).update(NEWLINE.join(lines))
 
-    def _change_layout(self, *, first_run: bool) -> None:
+    def change_layout(self, *, first_run: bool) -> None:
+        if first_run == self.has_class("first-run"):
+            return
         self.set_class(first_run, "first-run")
         self.query_one("#findings").display = first_run
         button = self.query_one("#snapshot", Button)
@@ -106,8 +108,6 @@ class Overview(Vertical):
         self._draw_timeline()
 
     def show_timeline(self, moments: Sequence["Moment"]) -> None:
-        if bool(moments) == self.has_class("first-run"):
-            self._change_layout(first_run=not moments)
         self._past = [Point(m.snapshot, m.snapshot.chats, len(m.losses)) for m in reversed(moments)]
         self._draw_timeline()
 
