@@ -93,6 +93,12 @@ class Machine:
         return [*([override] if override else []), *(self.home / _SETTINGS_FOLDERS[name] for name in systems)]
 
 
+def user_id() -> int:
+    if sys.platform == "win32":
+        return 0
+    return os.getuid()
+
+
 def _machine_id() -> str:
     if sys.platform == "win32":
         import winreg

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 
-from backup_tool.system.machine import OsName
+from backup_tool.system.machine import OsName, user_id
 
 _PATIENCE_SECONDS = 60
 _NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
@@ -27,7 +27,7 @@ def notify(system: OsName, text: str) -> str | None:
     if system == "windows":
         return run(["powershell.exe", "-NoProfile", "-Command", _POWERSHELL], {"CHATBAK_MESSAGE": text})
     # cron does not say where the desktop's bus is.
-    own_bus = f"unix:path=/run/user/{0 if sys.platform == 'win32' else os.getuid()}/bus"
+    own_bus = f"unix:path=/run/user/{user_id()}/bus"
     bus = {"DBUS_SESSION_BUS_ADDRESS": os.environ.get("DBUS_SESSION_BUS_ADDRESS", own_bus)}
     # It stays until it is clicked, since it usually appears at night.
     return run(["notify-send", "--urgency=critical", "--", "chatbak", text], bus)

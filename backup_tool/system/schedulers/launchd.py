@@ -1,11 +1,10 @@
 """A launch agent on macOS."""
 
-import os
 import plistlib
-import sys
 from pathlib import Path
 
 from backup_tool.system import durable
+from backup_tool.system.machine import user_id
 from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler
 
 _LABEL = "chatbak.snapshot"
@@ -43,4 +42,4 @@ def _plist() -> Path:
 
 
 def _domain() -> str:
-    return f"gui/{0 if sys.platform == 'win32' else os.getuid()}"
+    return f"gui/{user_id()}"
