@@ -214,7 +214,7 @@ class Draft:
 
         A file that moves leaves its old place after the lists, so that a second run can finish the first.
         """
-        moved = {key: c for key, c in self._files.items() if isinstance(c, RemoveFile) and c.moved}
+        moved = {key: change for key, change in self._files.items() if _leaves_old_place(change)}
         yield from (change for key, change in self._files.items() if key not in moved)
         for file in self._edited_lists():
             if file.is_broken:
@@ -233,3 +233,9 @@ class Draft:
 
     def _edited_lists(self) -> list[ListFile]:
         return [file for file in self._lists.values() if file and file.entries.edit.owners]
+
+
+def _leaves_old_place(change: Change) -> bool:
+    if isinstance(change, RemoveFile):
+        return change.moved
+    return type(change) is PutDatabase and change.image is None
