@@ -238,4 +238,4 @@ class Draft:
 def _leaves_old_place(change: Change) -> bool:
     if isinstance(change, RemoveFile):
         return change.moved
-    return type(change) is PutDatabase and change.image is None
+    return type(change) is PutDatabase and change.image is None and change.owner is not None
