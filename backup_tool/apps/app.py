@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from backup_tool.apps.changes import Change
+from backup_tool.apps.changes import Change, Generated
 from backup_tool.apps.chat import Chat, Message, Store
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.stores import AllowList, Root
-from backup_tool.apps.view import Tree, View
+from backup_tool.apps.view import File, Tree, View
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
@@ -76,6 +76,10 @@ class App(ABC):
     def age_limit_days(self, root: Root) -> int | None:
         """After how long the app deletes chats by itself, as it is set up now."""
         return None
+
+    def content_to_restore(self, saved: Tree, path: str, now: int) -> File | Generated:
+        """What to write for a saved file. Override this if the app would delete it again as it is."""
+        return saved.files[path]
 
     def end_of_chat_hook(self, machine: Machine, command: Sequence[str]) -> Hook | None:
         return None

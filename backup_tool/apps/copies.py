@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 from xxhash import xxh3_64_hexdigest
 
@@ -67,10 +67,28 @@ class Copy(ABC):
     def restore(self, into: Self, job: "Job") -> bool:
         """Plan to make `into` whole and listed. False if it has gone on differently."""
 
+    def new_place(self, live: Tree, draft: Draft) -> Self:
+        """Where a saved copy belongs if the disk has none. Override this if folder names can change."""
+        return replace(self, tree=live)
+
+    def stands_to(self, live: Self, job: "Job") -> Mode:
+        """For a file that is only ever put back whole: how this saved one stands to the one on disk."""
+        if live.path not in live.tree.files:
+            return Mode.REPLACE
+        if job.overwrite:
+            return Mode.OVERWRITE
+        ours, theirs = self.outline, live.outline
+        lost, newer = ours.messages - theirs.messages, theirs.messages - ours.messages
+        if not lost:
+            return Mode.FILL
+        return Mode.DIVERGED if newer or lost <= theirs.retired else Mode.REPLACE
+
     def _versions(self, paths: Iterable[str]) -> dict[str, str]:
         return {path: self.tree.files[path].version for path in paths if path in self.tree.files}
 
-    def _describe(self, tally: Tally, ids: Iterable[str], parts: Mapping[str, str | None]) -> Chat:
+    def _describe(
+        self, tally: Tally, ids: Iterable[str], parts: Mapping[str, str | None], retired: Iterable[str] = ()
+    ) -> Chat:
         """The facts that every format has. `parts` gives the damage, if any, of each piece."""
         sound = [f"{self.place}:{name}" for name, damage in parts.items() if not damage]
         broken = {f"{self.place}:{name}": damage for name, damage in parts.items() if damage}
@@ -78,7 +96,7 @@ class Copy(ABC):
             tool=self.tree.root.tool,
             id=self.id,
             store=self.tree.store(self.path),
-            outline=OutlineRef.to(Outline.of(ids, (), sound, broken)),
+            outline=OutlineRef.to(Outline.of(ids, retired, sound, broken)),
             title=tally.first_prompt,
             created=tally.first_time,
             updated=tally.last_time,
@@ -119,6 +137,9 @@ class Job:
 
 
 class AppWithCopies(App):
+    lists_each_copy: ClassVar[bool] = False
+    """Each place has a list of its own, so a chat is unlisted if any of its copies is."""
+
     @abstractmethod
     def copies(self, tree: Tree) -> Iterable[Copy]:
         """Without parsing any chat."""
@@ -137,6 +158,8 @@ class AppWithCopies(App):
                 links = [link for copy in readable for link in copy.links()]
                 chat_id = earlier.id if earlier else min((copy.id for copy in readable), key=len)
                 chat = replace(_join(readable), id=chat_id, fingerprint=_fingerprint(copies, links))
+                if self.lists_each_copy and any(copy.chat.listed is False for copy in readable):
+                    chat = replace(chat, listed=False)
             else:
                 continue
             if not chat.messages:
@@ -217,6 +240,7 @@ def _join(copies: Sequence[Copy]) -> Chat:
         chat = replace(chat, listed=False) if is_hidden else chat
     outline = Outline(
         messages=frozenset().union(*(copy.outline.messages for copy in copies)),
+        retired=frozenset().union(*(copy.outline.retired for copy in copies)),
         parts=frozenset().union(*(copy.outline.parts for copy in copies)),
         missing=frozenset().union(*(copy.outline.missing for copy in copies)),
     )
@@ -232,6 +256,7 @@ def _destination(saved: Copy, present: Sequence[Copy], job: Job) -> Copy | None:
     holders = [copy for copy in _with_content(present) if saved.outline.messages <= copy.outline.messages]
     if holders and not job.overwrite:
         return next((copy for copy in holders if type(copy) is type(saved)), None)
+    own = saved.new_place(own.tree, job.draft)
     if not own.tree.knows(own.path):
         job.give_up(f"its place, {own.place}, cannot be reached here; see --to")
         return None

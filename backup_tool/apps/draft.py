@@ -76,9 +76,9 @@ class DatabaseDraft:
 
 class Draft:
     def __init__(
-        self, live: View, counterpart: Callable[[Tree], Tree], rule_for: Callable[[str], object]
+        self, live: View, counterpart: Callable[[Tree], Tree], rule_for: Callable[[str], object], now: int
     ) -> None:
-        self.live = live
+        self.live, self.now = live, now
         self.counterpart = counterpart
         """The live tree in which the files of a saved tree belong."""
         self.notes: dict[str, None] = {}
@@ -123,6 +123,9 @@ class Draft:
 
     def add(self, change: Change) -> None:
         self._files.setdefault((change.root.key, change.path), change)
+
+    def planned(self, tree: Tree, path: str) -> Change | None:
+        return self._files.get((tree.root.key, path))
 
     def bring_back(
         self,

@@ -66,7 +66,8 @@ class JsonList:
     def set(self, entry_id: str, entry: Any, owner: str) -> None:
         """Add, replace or, with None, remove an entry."""
         current = self.get(entry_id)
-        if entry == current:
+        is_null = current is None and entry_id in self._by_id
+        if entry == current and not is_null:
             return
         self.edit.owners[entry_id] = owner
         self._by_id[entry_id] = entry

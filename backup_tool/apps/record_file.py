@@ -40,7 +40,7 @@ class RecordFile:
         self.tree, self.path, self._identify, self._member = tree, path, identify, member
         self.name = path.rpartition("/")[2]
         self.exists = path in tree.files
-        self._is_lines = path.endswith(".jsonl")
+        self._is_lines = path.endswith((".jsonl", ".ndjson"))
         self._was_read = False
         self._damage: str | None = None
         self._head: Json = {}
@@ -103,9 +103,9 @@ class RecordFile:
             return False
         # The app can skip a bad line, but it cannot open a broken document.
         if lost or (live.damage and not self.damage and not self._is_lines):
-            if live.damage and not is_prefix(live.tree, live.path, self.tree, self.path):
-                live._keep_beside(draft, owner)
-            content = live._mended(self.head) if newer else self.tree.files[self.path]
+            if live.damage:
+                live.keep_beside(self, draft, owner)
+            content = live.with_head(self.head | live.head) if newer else self.tree.files[self.path]
             draft.put(live.tree, live.path, content, owner)
         return True
 
@@ -119,8 +119,10 @@ class RecordFile:
             ours.size == theirs.size and is_prefix(self.tree, self.path, other.tree, other.path)
         )
 
-    def _keep_beside(self, draft: Draft, owner: str) -> None:
+    def keep_beside(self, saved: "RecordFile", draft: Draft, owner: str) -> None:
         """What cannot be parsed may still hold messages that no snapshot has."""
+        if is_prefix(self.tree, self.path, saved.tree, saved.path):
+            return
 
         def blocks() -> Iterator[bytes]:
             with self.tree.open(self.path) as stream:
@@ -134,11 +136,11 @@ class RecordFile:
             draft.put(self.tree, path, Generated(self.tree.files[self.path].size, blocks), owner)
         draft.note(f"The damaged file is kept as {self.tree.root.path / path}.")
 
-    def _mended(self, earlier_head: Json) -> Generated:
+    def with_head(self, head: Json) -> Generated:
         """The records that come before the damage, as a sound document."""
         opening, closing = b"[", b"]"
         if self._member:
-            empty = jsontext.dumps(earlier_head | self.head | {self._member: []})
+            empty = jsontext.dumps(head | {self._member: []})
             opening, closing = empty.removesuffix(b"]}"), b"]}"
 
         def blocks() -> Iterator[bytes]:

@@ -43,6 +43,10 @@ class Database(Files):
     """For a copy that the app itself set aside: the name of the database beside it."""
     only: tuple[Rows, ...] = ()
     """If given, no other rows are stored, and the others stay when the database is put back."""
+    beside: str | None = None
+    """For an editor's database: the folder beside it without which it holds nothing of this app."""
+    is_cache: bool = False
+    """It is stored for what it tells about chats, and never put back."""
     raw_if_corrupt: bool = False
     """Despite `only`, keep all its bytes if it is corrupt. Never for one that holds tokens."""
     logins: tuple[Rows, ...] = ()

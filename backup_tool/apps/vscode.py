@@ -1,7 +1,7 @@
 """What VS Code and its forks have in common: data folders, workspaces and their URIs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -31,11 +31,15 @@ class Editor:
 
     def extension_folders(self, machine: Machine, extension: str) -> Iterator[Path]:
         """Wherever this editor may keep an extension's data."""
+        return (folder / GLOBAL_STORAGE / extension for folder in self.folders(machine))
+
+    def folders(self, machine: Machine) -> list[Path]:
+        """Wherever this editor may keep its `User` folder."""
         folders = [*data_folders(machine, self.product)]
         folders += (machine.home / server / "data" for server in self.servers)
         if self.flatpak and (machine.os == "linux" or machine.any_layout):
             folders.append(machine.home / ".var/app" / self.flatpak / "config" / self.product)
-        return (folder / GLOBAL_STORAGE / extension for folder in folders)
+        return folders
 
     def runs_as(self, process: Process) -> bool:
         program = process.program.lower()
@@ -66,6 +70,12 @@ EDITORS = {
         Editor("Trae", "trae", (".trae-server",)),
     )
 }
+
+
+def processes_of_editor(product: str, running: Sequence[Process]) -> list[Process]:
+    """An editor counts only for its own folders. One that the user named could be any editor's."""
+    editors = [EDITORS[product]] if product in EDITORS else EDITORS.values()
+    return [process for process in running if any(editor.runs_as(process) for editor in editors)]
 
 
 def data_folders(machine: Machine, product: str) -> Iterator[Path]:

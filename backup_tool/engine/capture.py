@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,14 +12,19 @@ import apsw
 from backup_tool.apps.chat import Store
 from backup_tool.apps.stores import Database
 from backup_tool.engine.live import LiveFile, LiveTree, pages_to_store
+from backup_tool.errors import RepositoryDamaged
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.images import Runs
 from backup_tool.repo.manifest import FileEntry, Health
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
+from backup_tool.system.excerpts import salvaged_excerpt
+from backup_tool.system.rows import table_names
+from backup_tool.system.salvage import open_with_first_page, plain_header
 from backup_tool.system.sqlite_errors import describe, find_corruption, is_corruption
 from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
+from backup_tool.system.sqlite_vfs import backup_pages
 from backup_tool.system.stamps import SIDECARS, file_stamp, pending_files, sidecar
 
 LARGE_DATABASE = 32 << 20
@@ -100,12 +105,7 @@ class Capture:
             try:
                 with ExitStack() as attempt:
                     source = attempt.enter_context(way)
-                    with _checking(source, file, rule) as verdict:
-                        pages = _counted(pages_to_store(source.connection, rule), advance)
-                        blob = self._writer.images.store(
-                            pages, source.connection.pragma("page_size"), similar
-                        )
-                        fault = verdict()
+                    blob, fault = self._store_image(source, file, rule, similar, advance)
                     if not source.still_consistent():
                         similar.insert(0, blob)
                         continue
@@ -121,7 +121,45 @@ class Capture:
         if not rule.only or (rule.raw_if_corrupt and failure and is_corruption(failure)):
             self._add_raw(tree, file, similar, failure, advance)
         elif failure:  # its bytes hold the rows that must not be stored
-            (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
+            self._add_without_header(tree, file, rule, similar, failure)
+
+    def _store_image(
+        self, source: Source, file: LiveFile, rule: Database, similar: list[Blob], advance: Advance
+    ) -> tuple[Blob, str | None]:
+        """Also returns what is corrupt in the database, if anything."""
+        connection = source.connection
+
+        def store(earlier: apsw.Connection | None = None) -> Blob:
+            pages = _counted(pages_to_store(connection, rule, earlier), advance)
+            return self._writer.images.store(pages, connection.pragma("page_size"), similar)
+
+        if not rule.only:
+            with _checking(source, file, rule) as verdict:
+                return store(), verdict()
+        fault = find_corruption(connection)
+        if fault and not rule.raw_if_corrupt:
+            return self._store_salvaged(connection, rule, similar), fault
+        # An earlier image that may be raw bytes is no start: it holds the rows that must not be stored.
+        if similar and not rule.raw_if_corrupt and self._reader.has(similar[0]):
+            # Should the earlier image be damaged, the excerpt is made afresh.
+            with suppress(RepositoryDamaged, apsw.Error), self._reader.database(similar[0]) as earlier:
+                return store(earlier), fault
+        return store(), fault
+
+    def _store_salvaged(self, corrupt: apsw.Connection, rule: Database, similar: list[Blob]) -> Blob:
+        with salvaged_excerpt(corrupt, rule.only, rule.is_sound) as image:
+            return self._writer.images.store(backup_pages(image), image.pragma("page_size"), similar)
+
+    def _add_without_header(
+        self, tree: LiveTree, file: LiveFile, rule: Database, similar: list[Blob], failure: Exception
+    ) -> None:
+        """SQLite will not open it. If only its first bytes are ruined, its rows can still be read."""
+        (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
+        if is_corruption(failure):
+            header = plain_header(similar[0].page_size if similar else _RAW_PAGE)
+            with suppress(apsw.Error), open_with_first_page(tree.root.path / file.path, header) as corrupt:
+                if table_names(corrupt):
+                    self._note(tree, file, self._store_salvaged(corrupt, rule, similar), "at-rest", "corrupt")
 
     def _note_database(
         self, tree: LiveTree, file: LiveFile, blob: Blob, method: str, fault: str | None, rule: Database

@@ -20,9 +20,9 @@ from backup_tool.progress import Advance
 from backup_tool.repo.blob import SpanMap
 from backup_tool.repo.reader import Reader
 from backup_tool.system import durable
-from backup_tool.system.excerpts import condition_for
+from backup_tool.system.excerpts import Rows, condition_for, with_other_members
 from backup_tool.system.rows import Cell, Table, pick, quote, row_digest, row_size, table_names
-from backup_tool.system.salvage import UNREADABLE, open_with_first_page, readable_rows
+from backup_tool.system.salvage import UNREADABLE, open_with_first_page, plain_header, readable_rows
 from backup_tool.system.sqlite_errors import CORRUPTION, describe
 from backup_tool.system.sqlite_live import is_in_use
 from backup_tool.system.stamps import SIDECARS
@@ -81,6 +81,15 @@ def _carry_over(current: apsw.Connection, staged: Path, rule: Database, change: 
             if rule.only and not change.salvage:
                 stored, values = condition_for(name, rule.only)
                 _keep_current(Table(current, name), Table(connection, name), f"NOT ({stored})", values)
+        for rows in (rows for rows in rule.only if rows.members and not change.salvage):
+            _keep_other_members(Table(current, rows.table), Table(connection, rows.table), rows)
+
+
+def _keep_other_members(current: Table, staged: Table, rows: Rows) -> None:
+    with suppress(*UNREADABLE):
+        for row in current.select(*condition_for(rows.table, [rows])):
+            match = {rows.column: row[rows.column]}
+            staged.put(match, with_other_members(staged.get(match), row, rows))
 
 
 def _keep_current(current: Table, staged: Table, condition: str, values: list[Cell]) -> None:
@@ -108,7 +117,8 @@ def _salvage(corrupt: apsw.Connection, rebuilt: apsw.Connection, rule: Database)
 
 def _open_current(live: LiveTree, path: str, first_page: bytes, stack: ExitStack) -> apsw.Connection | None:
     """The database that is being replaced, if any of it can be read."""
-    for way in (live.database(path), open_with_first_page(live.root.path / path, first_page)):
+    starts = (plain_header(len(first_page)), first_page)
+    for way in (live.database(path), *(open_with_first_page(live.root.path / path, s) for s in starts)):
         with suppress(Unreadable, apsw.Error, OSError), ExitStack() as attempt:
             connection = attempt.enter_context(way)
             if table_names(connection):

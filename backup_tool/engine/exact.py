@@ -51,7 +51,9 @@ def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approv
 def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Plan, Survey]:
     plan, survey = Plan("restore --exact"), Survey(history, apps)
     for app in apps:
-        draft = Draft(survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for)
+        draft = Draft(
+            survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for, survey.inventory.time
+        )
         for saved in stored_view(history.repository, manifest, app.name):
             live = survey.tree(app.name, saved.root.key)
             if live and live.root.path != saved.root.path and app.is_tied_to_its_folder(saved):
@@ -63,7 +65,8 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
                 _plan_tree(saved, live, Excludes(manifest.excludes), draft)
             elif saved.files:
                 draft.note(f"{saved.root.key} is not one of {app.title}'s folders here, so it is left out.")
-        plan.changes += draft.finish()
+        for target in plan.add_changes(draft.finish()):
+            draft.note(f"{target} is also put back for another tool. Run this again for {app.title}'s part.")
         plan.notes += draft.notes
     plan.incomplete = bool(plan.notes)
     plan.add_restore_notes()
@@ -90,8 +93,9 @@ def _plan_tree(saved: StoredTree, live: LiveTree, excluded: Excludes, draft: Dra
             draft.note(
                 f"{live.root.path / path} has a new layout and other state too, so it is left as it is."
             )
-        elif not live.holds(path, file):
-            draft.put(live, path, file, None, fresh=live.app.expires_by_file_age)
+        elif not live.holds(saved, path):
+            content = live.app.content_to_restore(saved, path, draft.now)
+            draft.put(live, path, content, None, fresh=live.app.expires_by_file_age)
     for path in sorted(live.files.keys() - saved.files.keys()):
         rule = rule_for(path)
         holds_other_state = isinstance(rule, Database) and bool(rule.only)

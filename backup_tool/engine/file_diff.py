@@ -31,12 +31,14 @@ def file_changes(
     )
     old_view = stored_view(history.repository, source, tool) if source else []
     old = {tree.store(path): file for tree in old_view for path, file in tree.files.items()}
-    changes = []
+    old_trees, changes = {tree.root.key: tree for tree in old_view}, []
     for tree in view:
         for path, file in tree.files.items():
             saved = old.pop(tree.store(path), None)
             if saved and (
-                tree.holds(path, saved) if isinstance(tree, LiveTree) else file.version == saved.version
+                tree.holds(old_trees[tree.root.key], path)
+                if isinstance(tree, LiveTree)
+                else file.version == saved.version
             ):
                 continue
             changes.append(

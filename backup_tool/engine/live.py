@@ -14,7 +14,7 @@ import apsw
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Store
-from backup_tool.apps.stores import Database, Root
+from backup_tool.apps.stores import Database, Files, Root
 from backup_tool.apps.view import File, Tree
 from backup_tool.engine.context import Context
 from backup_tool.engine.excludes import Excludes
@@ -23,7 +23,7 @@ from backup_tool.repo.images import Runs, image_digest
 from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
 from backup_tool.repo.reader import digest_of
 from backup_tool.system.durable import OWN_PREFIX
-from backup_tool.system.excerpts import excerpt
+from backup_tool.system.excerpts import excerpt, has_same_rows
 from backup_tool.system.sqlite_errors import CORRUPTION, describe, find_corruption
 from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
 from backup_tool.system.sqlite_vfs import backup_pages
@@ -69,6 +69,7 @@ class LiveTree(Tree):
         self._earlier, self._checked = earlier, set[str]()
         self._scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
         self._excludes, self._settled_before = Excludes(context.config.exclude), time.time_ns() - RACY_NS
+        self._own_folders = _own_folders(context, root) if root.role == "extra" else set()
         if self.state == "present":
             self._scan()
 
@@ -98,11 +99,16 @@ class LiveTree(Tree):
                 return digest_of(stream)
         return None
 
-    def holds(self, path: str, saved: File) -> bool:
-        """Whether the file here is the same as a saved one."""
-        file = self.files.get(path)
-        is_database = isinstance(self.app.allow_list.rule_for(path), Database)
-        could_be = file is not None and (file.size >= saved.size if is_database else file.size == saved.size)
+    def holds(self, tree: Tree, path: str) -> bool:
+        """Whether the file here is the same as the one in a saved tree."""
+        file, saved, rule = self.files.get(path), tree.files[path], self.app.allow_list.rule_for(path)
+        if file is None or file.version == saved.version:
+            return file is not None
+        if isinstance(rule, Database) and rule.only:  # the pages of an excerpt depend on those before it
+            with suppress(Unreadable), tree.database(path) as then, self.database(path) as now:
+                return has_same_rows(now, then, rule.only)
+            return False
+        could_be = file.size >= saved.size if isinstance(rule, Database) else file.size == saved.size
         return could_be and self.digest(path) == saved.version
 
     def is_as_scanned(self, path: str) -> bool:
@@ -118,8 +124,9 @@ class LiveTree(Tree):
             )
 
     def is_spare(self, path: str) -> bool:
+        """Whether it is a database that the app can do without, and that is never written to."""
         rule = self.app.allow_list.rule_for(path)
-        return isinstance(rule, Database) and rule.spare_of is not None
+        return isinstance(rule, Database) and (rule.spare_of is not None or rule.is_cache)
 
     def knows(self, path: str) -> bool:
         reachable = self.state != "unreachable" and not self._excludes.match(self.root.path, path)
@@ -152,7 +159,7 @@ class LiveTree(Tree):
         rule, may_enter = allowed.rule_for(path), allowed.reaches_into(path)
         if not (rule or may_enter) or entry.name in _NEVER_ENTERED or entry.name.startswith(OWN_PREFIX):
             return False
-        if self._excludes.match(self.root.path, path):
+        if self._excludes.match(self.root.path, path) or self._is_foreign(path, rule):
             self.left_out.add(path)
             return False
         if bulk := self._unwanted_bulk(path):
@@ -173,6 +180,12 @@ class LiveTree(Tree):
         except OSError as error:
             self.unread[path] = describe(error)
         return False
+
+    def _is_foreign(self, path: str, rule: Files | None) -> bool:
+        """Whether it is chatbak's own folder, or the database of an editor in which the app never ran."""
+        if isinstance(rule, Database) and rule.beside and self.store(path) not in self._earlier:
+            return not os.path.isdir((self.root.path / path).with_name(rule.beside))
+        return path in self._own_folders
 
     def _add(self, path: str, status: os.stat_result, is_database: bool) -> None:
         if os.name == "nt":  # a folder's listing lags behind a file that is open
@@ -232,8 +245,10 @@ class LiveTree(Tree):
                 self.corrupt[file.path] = fault
 
 
-def pages_to_store(connection: apsw.Connection, rule: Database) -> Runs:
-    with excerpt(connection, rule.only) if rule.only else nullcontext(connection) as image:
+def pages_to_store(
+    connection: apsw.Connection, rule: Database, earlier: apsw.Connection | None = None
+) -> Runs:
+    with excerpt(connection, rule.only, earlier) if rule.only else nullcontext(connection) as image:
         yield from backup_pages(image)
 
 
@@ -245,6 +260,13 @@ def scan(context: Context, app: App, earlier: Mapping[Store, FileEntry]) -> list
         if identity not in trees:
             trees[identity] = LiveTree(context, app, root, earlier)
     return list(trees.values())
+
+
+def _own_folders(context: Context, root: Root) -> set[str]:
+    """Those that are below a folder which the user named. A snapshot must not hold the repository."""
+    top = Path(os.path.realpath(root.path))
+    own = (Path(os.path.realpath(p)) for p in (context.repo_path, context.cache_path, context.state_path))
+    return {folder.relative_to(top).as_posix() for folder in own if folder.is_relative_to(top)}
 
 
 def _identity(path: Path) -> object:

@@ -22,7 +22,9 @@ from backup_tool.errors import RepositoryDamaged
 class Merge:
     def __init__(self, history: History, survey: Survey, app: App) -> None:
         self._history, self._survey, self._app = history, survey, app
-        self._draft = Draft(survey.trees[app.name], self._counterpart, app.allow_list.rule_for)
+        self._draft = Draft(
+            survey.trees[app.name], self._counterpart, app.allow_list.rule_for, survey.inventory.time
+        )
         self._wanted: defaultdict[str, list[tuple[Version, Wanted]]] = defaultdict(list)
         self._settled: list[ChatOutcome] = []
         self._rebuilt: dict[Store, bool] = {}
@@ -64,7 +66,10 @@ class Merge:
         changed = draft.owners()
         plan.chats += self._settled
         plan.chats += [self._outcome(*pair, changed) for batch in self._wanted.values() for pair in batch]
-        plan.changes += draft.finish()
+        for target in plan.add_changes(draft.finish()):
+            draft.note(
+                f"{target} is also changed for another tool, so {self._app.title}'s part of it comes next."
+            )
         plan.notes += draft.notes
 
     def _outcome(self, version: Version, want: Wanted, changed: set[str | None]) -> ChatOutcome:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -55,6 +55,15 @@ class Plan:
     @property
     def partial(self) -> bool:
         return self.incomplete or any(outcome.falls_short for outcome in self.chats)
+
+    def add_changes(self, changes: Iterable[Change]) -> list[Path]:
+        """Returns the targets that have to wait for another plan, as this one changes them already.
+
+        The extensions of an editor share its database, and a change expects the file as it was planned.
+        """
+        taken, own = {change.target for change in self.changes}, list(changes)
+        self.changes += [change for change in own if change.target not in taken]
+        return [change.target for change in own if change.target in taken]
 
     def add_restore_notes(self) -> None:
         tools = dict.fromkeys(change.root.tool for change in self.changes)

@@ -1,12 +1,17 @@
 """A copy of a database with its whole schema, and only some of its rows."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 import apsw
 
-from backup_tool.system.rows import Cell, Table, Text, quote, table_names
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, quote, row_digest
+from backup_tool.system.salvage import readable_rows
+
+_SETTINGS = ("page_size", "auto_vacuum", "user_version", "application_id")
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,8 @@ class Rows:
     table: str
     prefix: str = ""
     column: str = "key"
+    members: tuple[str, ...] = ()
+    """If given, the `value` is a JSON object, of which only members that start with one of these count."""
 
 
 def condition_for(table: str, chosen: Sequence[Rows]) -> tuple[str, list[Cell]]:
@@ -28,23 +35,137 @@ def condition_for(table: str, chosen: Sequence[Rows]) -> tuple[str, list[Cell]]:
 
 
 @contextmanager
-def excerpt(source: apsw.Connection, chosen: Sequence[Rows]) -> Iterator[apsw.Connection]:
-    """Built afresh, since deleting rows from a copy would leave their bytes in its free pages."""
-    query = """SELECT type, sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
-               AND tbl_name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
-               ORDER BY rowid"""
-    schema = [(str(kind), str(sql)) for kind, sql in source.execute(query)]
-    with closing(apsw.Connection("")) as copy:  # a temporary file, which SQLite removes
-        for setting in ("page_size", "auto_vacuum", "user_version", "application_id"):
-            copy.pragma(setting, source.pragma(setting))
-        copy.pragma("journal_mode", "OFF")
+def excerpt(
+    source: apsw.Connection, chosen: Sequence[Rows], earlier: apsw.Connection | None = None
+) -> Iterator[apsw.Connection]:
+    """Never cut down from a copy of the source, whose free pages would keep the bytes of other rows.
+
+    It is made by editing the `earlier` excerpt, so that rows which have not changed keep their pages.
+    """
+    with _starting_point(source, earlier) as copy:
         with copy:
-            for sql in (sql for kind, sql in schema if kind == "table"):
-                copy.execute(sql)
-            for name in table_names(source):
-                table = Table(copy, name)
-                for row in Table(source, name).select(*condition_for(name, chosen)):
-                    table.insert(row, "ABORT")
-            for sql in (sql for kind, sql in schema if kind != "table"):  # last, so that no trigger fires
-                copy.execute(sql)
+            for name in _tables(source):
+                _update(Table(copy, name), _chosen_rows(Table(source, name), chosen))
         yield copy
+
+
+@contextmanager
+def salvaged_excerpt(
+    source: apsw.Connection, chosen: Sequence[Rows], is_sound: Callable[[str, Row], bool]
+) -> Iterator[apsw.Connection]:
+    """A healthy database with those chosen rows of a corrupt one that can still be read."""
+    with _starting_point(source, None) as copy:
+        with copy:
+            for name in {rows.table: None for rows in chosen}:
+                table, found = Table(copy, name), Table(source, name)
+                for row in readable_rows(found, *condition_for(name, chosen)) if table.has_rowid else ():
+                    with suppress(apsw.ConstraintError, apsw.MismatchError):
+                        if is_sound(name, row):
+                            table.insert(_reduced(name, row, chosen), "ABORT")
+        yield copy
+
+
+def has_same_rows(source: apsw.Connection, saved: apsw.Connection, chosen: Sequence[Rows]) -> bool:
+    """Whether an excerpt holds just what a new one would."""
+
+    def digest(table: Table) -> int:  # a sum, as the order of the rows does not matter
+        rows = table.select(*condition_for(table.name, chosen))
+        return sum(int(row_digest(_reduced(table.name, row, chosen)), 16) for row in rows)
+
+    return _layout(source) == _layout(saved) and all(
+        digest(Table(source, name)) == digest(Table(saved, name)) for name in _tables(source)
+    )
+
+
+def with_other_members(saved: Row | None, current: Row, rows: Rows) -> Row:
+    """The current row with its chosen members as they were saved."""
+    others = {name: value for name, value in _object_in(current).items() if not name.startswith(rows.members)}
+    return _with_object(current, others | _object_in(saved or {}))
+
+
+@contextmanager
+def _starting_point(source: apsw.Connection, earlier: apsw.Connection | None) -> Iterator[apsw.Connection]:
+    """A copy of `earlier` if that has the layout of the source, or else an empty database that has."""
+    settings, statements = layout = _layout(source)
+    with closing(apsw.Connection("")) as copy:  # a temporary file, which SQLite removes
+        for name, value in settings.items():
+            copy.pragma(name, value)
+        copy.pragma("journal_mode", "OFF")
+        copy.pragma("secure_delete", "ON")  # or a chat that was deleted would be in every later snapshot
+        copy.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+        if earlier and _layout(earlier) == layout:
+            with copy.backup("main", earlier, "main") as backup:
+                backup.step()
+        else:
+            for statement in statements:
+                copy.execute(statement)
+        yield copy
+
+
+def _layout(connection: apsw.Connection) -> tuple[dict[str, int], list[str]]:
+    query = """SELECT sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
+               AND tbl_name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
+               ORDER BY type != 'table', rowid"""
+    statements = [str(sql) for (sql,) in connection.execute(query)]
+    return {name: connection.pragma(name) for name in _SETTINGS}, statements
+
+
+def _tables(connection: apsw.Connection) -> list[str]:
+    query = """SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
+               AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name"""
+    return [name for (name,) in connection.execute(query)]
+
+
+def _chosen_rows(table: Table, chosen: Sequence[Rows]) -> Iterator[Row]:
+    select = table.numbered if table.has_rowid else table.select
+    return (_reduced(table.name, row, chosen) for row in select(*condition_for(table.name, chosen)))
+
+
+def _update(table: Table, wanted: Iterable[Row]) -> None:
+    """Make a table hold these rows, which come in its own order, writing only those that differ."""
+    if not table.has_rowid:
+        table.connection.execute(f"DELETE FROM {quote(table.name)}")
+        for row in wanted:
+            table.insert(row, "ABORT")
+        return
+    present = table.numbered()
+    old = next(present, None)
+    for row in wanted:
+        while old and _number(old) < _number(row):
+            table.delete({ROWID: old[ROWID]})
+            old = next(present, None)
+        if old is None or not _is_same(old, row):
+            table.insert(row, "REPLACE")
+        if old and _number(old) == _number(row):
+            old = next(present, None)
+    present.close()
+    if old:
+        table.connection.execute(f"DELETE FROM {quote(table.name)} WHERE {ROWID} >= ?", [old[ROWID]])
+
+
+def _number(row: Row) -> int:
+    number = row[ROWID]
+    assert isinstance(number, int)
+    return number
+
+
+def _is_same(first: Row, second: Row) -> bool:
+    """Equal bytes can be a text in one and a blob in the other."""
+    return first == second and list(map(type, first.values())) == list(map(type, second.values()))
+
+
+def _reduced(table: str, row: Row, chosen: Sequence[Rows]) -> Row:
+    for rows in chosen:
+        if rows.members and rows.table == table and str(row[rows.column]).startswith(rows.prefix):
+            return _with_object(row, {n: v for n, v in _object_in(row).items() if n.startswith(rows.members)})
+    return row
+
+
+def _object_in(row: Row) -> Json:
+    value = row.get("value")
+    return (jsontext.parse_object(bytes(value)) if isinstance(value, bytes) else None) or {}
+
+
+def _with_object(row: Row, members: Json) -> Row:
+    data = jsontext.dumps(members)
+    return {**row, "value": data if type(row["value"]) is bytes else Text(data)}

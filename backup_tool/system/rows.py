@@ -1,7 +1,7 @@
 """Rows exactly as SQLite holds them: each value keeps its storage class, and text keeps its bytes."""
 
 import base64
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,7 @@ class Text(bytes):
 
 Cell = int | float | bytes | None
 Row = Mapping[str, Cell]
+ROWID = "_rowid_"
 
 
 def row_digest(row: Row) -> str:
@@ -129,19 +130,30 @@ class Table:
         return [str(name) for (name,) in found or self.connection.execute(unique, [self.name])]
 
     @cached_property
+    def has_rowid(self) -> bool:
+        query = "SELECT 1 FROM pragma_table_list(?) WHERE type = 'table' AND NOT wr"
+        return self.connection.execute(query, [self.name]).get is not None
+
+    @cached_property
     def _selection(self) -> str:
         pair = "typeof({0}) = 'text', iif(typeof({0}) = 'text', CAST({0} AS BLOB), {0})"
         pairs = (pair.format(quote(column)) for column in self.columns)
-        return f"SELECT {', '.join(pairs)} FROM {self._quoted}"
+        return f"{', '.join(pairs)} FROM {self._quoted}"
 
     def select(self, condition: str = "1", values: Sequence[Cell] = ()) -> Iterator[Row]:
-        if not self.columns:
-            return
-        for found in self.connection.execute(f"{self._selection} WHERE {condition}", values):
+        return self._rows(f"SELECT {self._selection} WHERE {condition}", values, self.columns)
+
+    def numbered(self, condition: str = "1", values: Sequence[Cell] = ()) -> Generator[Row, None, None]:
+        """Like `select`, in the order of the rowids, which come as the column `ROWID`."""
+        query = f"SELECT 0, {ROWID}, {self._selection} WHERE {condition} ORDER BY {ROWID}"
+        return self._rows(query, values, [ROWID, *self.columns])
+
+    def _rows(self, query: str, values: Sequence[Cell], names: list[str]) -> Generator[Row, None, None]:
+        for found in self.connection.execute(query, values) if self.columns else ():
             cells = (
                 Text(cell) if is_text else cell for is_text, cell in zip(found[::2], found[1::2], strict=True)
             )
-            yield dict(zip(self.columns, cells, strict=True))
+            yield dict(zip(names, cells, strict=True))
 
     def find(self, match: Row) -> Iterator[Row]:
         return self.select(_equalities(match, " AND ") or "1", list(match.values()))

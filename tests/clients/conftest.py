@@ -3,22 +3,26 @@ import pytest
 from tests.clients import sandbox
 
 
-@pytest.fixture(scope="session")
-def installed():
-    """There is no skip here: clients that cannot be installed or started fail the suite."""
-    sandbox.install()
-
-
 @pytest.fixture
 def project(world):
     return world.folder / "Café Müller 日本"
 
 
 @pytest.fixture
-def claude(installed, world, project):
+def claude(world, project):
     return sandbox.Sandbox("ClaudeCode", world.home, project)
 
 
 @pytest.fixture
-def codex(installed, world, project):
+def codex(world, project):
     return sandbox.Sandbox("Codex", world.home, project)
+
+
+@pytest.fixture
+def gemini(world, project):
+    return sandbox.Sandbox("Gemini", world.home, project)
+
+
+@pytest.fixture
+def opencode(world, project):
+    return sandbox.Sandbox("OpenCode", world.home, project)

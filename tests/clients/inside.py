@@ -29,6 +29,13 @@ model_providers.mock.base_url=http://127.0.0.1:{PORT}/v1 sandbox_mode=danger-ful
 analytics.enabled=false feedback.enabled=false check_for_update_on_startup=false features.plugins=false
 features.apps=false features.daemon_auto_start=false features.daemon_updates=false
 """
+GEMINI_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "privacy": {"usageStatisticsEnabled": False},
+    "telemetry": {"enabled": False},
+}
+OPENCODE_SWITCHES = "AUTOUPDATE MODELS_FETCH DEFAULT_PLUGINS LSP_DOWNLOAD"
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
 
 
@@ -54,7 +61,7 @@ class Client:
         return done.stdout
 
     def chat_id_in(self, output):
-        return re.search(r'"(?:session_id|thread_id)": ?"([^"]+)"', output)[1]
+        return re.search(r'"(?:session_id|thread_id|sessionID)": ?"([^"]+)"', output)[1]
 
     def resume(self, chat):
         """The earlier prompts that the model is told of. This adds a turn."""
@@ -184,6 +191,66 @@ class Codex(Client):
             process.stdout.read()
 
 
+class Gemini(Client):
+    program = ("gemini",)
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        self.where["env"] |= {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": f"http://127.0.0.1:{PORT}"}
+        self.where["env"]["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+        (self.home / ".gemini").mkdir(exist_ok=True)
+        (self.home / ".gemini/settings.json").write_text(json.dumps(GEMINI_SETTINGS))
+
+    def say(self, prompt, chat=None):
+        """Each start also runs the clean-up of this project's old chats."""
+        resume = ["--resume", chat] if chat else []
+        return self.chat_id_in(
+            self.run("--yolo", "-m", "gemini-2.5-flash", "-o", "json", *resume, stdin=prompt)
+        )
+
+    def listed(self):
+        return re.findall(r"^ +\d+\. .* \[([^]]+)\]$", self.run("--list-sessions"), re.MULTILINE)
+
+    def while_open(self, repo, *command):
+        with subprocess.Popen(
+            [*self.program, "-m", "gemini-2.5-flash", "--acp"], **PIPES, **self.where
+        ) as client:
+            result = self.chatbak(repo, *command)
+            client.kill()
+        return result
+
+
+class OpenCode(Client):
+    program = ("opencode",)
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        options = {"baseURL": f"http://127.0.0.1:{PORT}/v1", "apiKey": KEY}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"mock-model": {}}}
+        settings = {"model": "mock/mock-model", "provider": {"mock": provider}}
+        self.where["env"] |= {f"OPENCODE_DISABLE_{name}": "1" for name in OPENCODE_SWITCHES.split()}
+        self.where["env"]["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings)
+
+    def say(self, prompt, chat=None):
+        resume = ["--session", chat] if chat else []
+        return self.chat_id_in(self.run("run", "--pure", "--auto", "--format", "json", *resume, stdin=prompt))
+
+    def listed(self):
+        return [
+            s["id"] for s in json.loads(self.run("session", "list", "--pure", "--format", "json") or "[]")
+        ]
+
+    def delete(self, chat):
+        self.run("session", "delete", "--pure", chat)
+
+    def while_open(self, repo, *command):
+        with subprocess.Popen([*self.program, "serve", "--pure"], **PIPES, **self.where) as client:
+            client.stdout.readline()
+            result = self.chatbak(repo, *command)
+            client.kill()
+        return result
+
+
 class AppServer:
     def __init__(self, process):
         self.process, self.events = process, []
@@ -250,13 +317,17 @@ def main():
     assert os.getpid() == 1, "only sandbox.py may start this"
     with socket.socket() as sock:  # SIOCSIFFLAGS with IFF_UP brings loopback up
         fcntl.ioctl(sock, 0x8914, struct.pack("16sH22x", b"lo", 1))
-    for folder in filter(os.path.isdir, ("/etc/claude-code", "/etc/codex")):
+    for folder in filter(
+        os.path.isdir, ("/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/opencode")
+    ):
         subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
     model = MockServer(PORT)
     threading.Thread(target=model.serve_forever, daemon=True).start()
     name, home, project, method, args, options = json.loads(sys.argv[1])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        client = {"ClaudeCode": ClaudeCode, "Codex": Codex}[name](home, project, scratch, model)
+        client = {kind.__name__: kind for kind in Client.__subclasses__()}[name](
+            home, project, scratch, model
+        )
         print(json.dumps(getattr(client, method)(*args, **options)))
 
 

@@ -1,4 +1,4 @@
-"""A scripted stand-in for the Anthropic Messages and OpenAI Responses APIs, on loopback.
+"""A scripted stand-in for the APIs of Anthropic, OpenAI and Gemini, on loopback.
 
 A marker in the newest prompt chooses the reply: [shell] and [big] run a command that prints a little
 or a lot, [write] writes a file, and [agent] starts a subagent. Anything else gets "Mock reply to: ...".
@@ -30,19 +30,19 @@ class Call(NamedTuple):
 
 
 def turns(body: Json) -> list[Turn]:
-    """The conversation in a request of either API, less injected context."""
+    """The conversation in a request of any of the APIs, less injected context."""
     found = []
-    for item in body.get("messages") or body.get("input") or []:
-        role = item.get("role")
+    for item in body.get("messages") or body.get("input") or body.get("contents") or []:
+        role = "assistant" if item.get("role") == "model" else item.get("role")
         if role == "tool" or item.get("type", "").endswith("call_output"):
             found.append(Turn("tool", json.dumps(item.get("output", item.get("content")))))
             continue
         if item.get("type") == "agent_message":
             role = "user"
-        parts = item.get("content") or []
+        parts = item.get("content") or item.get("parts") or []
         for part in [{"text": parts}] if isinstance(parts, str) else parts:
             text = (part.get("text") or "").strip()
-            if part.get("type") == "tool_result":
+            if part.get("type") == "tool_result" or "functionResponse" in part:
                 found.append(Turn("tool", json.dumps(part)))
             elif text and (role == "assistant" or (role == "user" and not INJECTED.match(text))):
                 found.append(Turn(role, text))
@@ -56,8 +56,8 @@ def offered(body: Json) -> dict[str, str | None]:
         tools += item.get("tools") or []
     names: dict[str, str | None] = {}
     for tool in tools:
-        inner = tool.get("tools")
-        for one in inner or [tool]:
+        inner = tool.get("tools") or tool.get("functionDeclarations")
+        for one in inner or [tool.get("function", tool)]:
             names[one.get("name", "")] = tool.get("name") if inner else None
     return names
 
@@ -68,6 +68,8 @@ def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
     child = {"description": "Count files", "prompt": CHILD_PROMPT}
     shell: dict[str, Json] = {
         "Bash": {"command": command, "description": "Print some text"},
+        "bash": {"command": command, "description": "Print some text"},
+        "run_shell_command": {"command": command},
         "exec_command": {"cmd": command, "login": False},
     }
     script: dict[str, dict[str, Json]] = {
@@ -78,6 +80,8 @@ def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
         },
         "[agent]": {
             "Agent": {**child, "subagent_type": "general-purpose", "run_in_background": False},
+            "task": {**child, "subagent_type": "general"},
+            "invoke_agent": {"agent_name": "generalist", "prompt": CHILD_PROMPT},
             "spawn_agent": {"message": CHILD_PROMPT},
         },
     }
@@ -157,6 +161,37 @@ def responses_events(body: Json, reply: str | Call) -> Iterator[Json]:
     yield {"type": "response.completed", "response": {**response, "output": [item], "usage": usage}}
 
 
+def completion_events(body: Json, reply: str | Call) -> Iterator[Json]:
+    delta: Json = {"role": "assistant", "content": reply}
+    if isinstance(reply, Call):
+        function = {"name": reply.name, "arguments": json.dumps(reply.args)}
+        call = {"index": 0, "id": new_id("call"), "type": "function", "function": function}
+        delta = {"role": "assistant", "tool_calls": [call]}
+    head = {"id": new_id("chatcmpl"), "object": "chat.completion.chunk", "model": body.get("model")}
+    finish = "tool_calls" if isinstance(reply, Call) else "stop"
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    yield {**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    yield {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": usage}
+
+
+def gemini_events(body: Json, reply: str | Call) -> Iterator[Json]:
+    part: Json = {"text": reply}
+    if isinstance(reply, Call):
+        part = {"functionCall": {"name": reply.name, "args": reply.args}}
+    usage = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    yield {"candidates": [candidate], "usageMetadata": usage}
+
+
+EVENTS = {
+    "messages": anthropic_events,
+    "responses": responses_events,
+    "completions": completion_events,
+    "generateContent": gemini_events,
+    "streamGenerateContent": gemini_events,
+}
+
+
 class MockServer(ThreadingHTTPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", port), Handler)
@@ -180,14 +215,19 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or b"{}")
-        endpoint = self.path.partition("?")[0].rpartition("/")[2]
-        events = {"messages": anthropic_events, "responses": responses_events}.get(endpoint)
+        endpoint = re.split("[/:]", self.path.partition("?")[0])[-1]
+        events = EVENTS.get(endpoint)
         if events is None:
-            self.send('{"input_tokens": 100}', status=200 if endpoint == "count_tokens" else 404)
+            self.send('{"input_tokens": 100, "totalTokens": 100}', status=200 if "count" in endpoint else 404)
             return
         self.server.conversations.append(turns(body))
         if endpoint == "messages" and not body.get("stream"):
             self.send(json.dumps(anthropic_message(body, decide(body))))
+        elif endpoint == "generateContent":
+            self.send(json.dumps(next(events(body, decide(body)))))
         else:
-            lines = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events(body, decide(body)))
-            self.send("".join(lines), "text/event-stream")
+            stream = "".join(
+                (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+                for event in events(body, decide(body))
+            )
+            self.send(stream + "data: [DONE]\n\n" * (endpoint == "completions"), "text/event-stream")

@@ -12,26 +12,34 @@ from pathlib import Path
 from tests.support.world import PROJECT
 
 PREFIX = PROJECT / ".clients"
-PACKAGES = {"@anthropic-ai/claude-code": "2.1.358", "@openai/codex": "0.177.3"}
+PACKAGES = {
+    "ClaudeCode": ("@anthropic-ai/claude-code", "2.1.358"),
+    "Codex": ("@openai/codex", "0.177.3"),
+    "Gemini": ("@google/gemini-cli", "0.72.0"),
+    "OpenCode": ("opencode-ai", "1.19.5"),
+}
 UNSHARE = "unshare --map-root-user --net --mount --uts --ipc --pid --mount-proc --kill-child"
 
 
-def install():
-    def installed(name):
-        manifest = PREFIX / "node_modules" / name / "package.json"
-        return manifest.exists() and json.loads(manifest.read_bytes())["version"]
+def install(client):
+    """There is no skip here: a client that cannot be installed or started fails its tests."""
+    import fcntl
 
-    if missing := [f"{name}@{version}" for name, version in PACKAGES.items() if installed(name) != version]:
-        PREFIX.mkdir(exist_ok=True)
-        subprocess.run(
-            ["npm", "install", "--prefix", PREFIX, "--no-fund", "--no-audit", *missing], check=True
-        )
+    name, version = PACKAGES[client]
+    manifest = PREFIX / "node_modules" / name / "package.json"
+    PREFIX.mkdir(exist_ok=True)
+    with (PREFIX / "install.lock").open("w") as lock:  # tests run in several processes
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not manifest.exists() or json.loads(manifest.read_bytes())["version"] != version:
+            options = ["--prefix", PREFIX, "--no-fund", "--no-audit", "--save-exact"]
+            subprocess.run(["npm", "install", *options, f"{name}@{version}"], check=True)
 
 
 class Sandbox:
     """`Sandbox("Codex", home, project).say("hi")` calls that method of that class in `inside.py`."""
 
     def __init__(self, client, home, project):
+        install(client)
         self.client, self.home, self.project = client, home, project
         project.mkdir(parents=True, exist_ok=True)
 

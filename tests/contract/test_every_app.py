@@ -7,6 +7,7 @@
 - `delete(id)`: remove it as the app does.
 - `listed()`: the ids that the app's own list would show.
 - `plant_credentials(secret)`: write the secret wherever the app keeps logins.
+- `has_turns = False`, only if its chats cannot be read as prompts and replies.
 """
 
 import importlib
@@ -39,7 +40,8 @@ def test_a_lost_chat_comes_back_beside_newer_work(world, app):
     newer = app.chat("newer", "three", "four")
     assert world.changes() == {gone: "vanished", newer: "new"}
     (lost,) = world.json("lost")["chats"]
-    assert (lost["tool"], lost["title"], lost["prompts"]) == (app.tool, "About gone", 1)
+    turns = [("user", "Pourquoi ? é日本"), ("assistant", "Because.")] * getattr(app, "has_turns", True)
+    assert (lost["tool"], lost["title"], lost["prompts"]) == (app.tool, "About gone", len(turns) // 2)
 
     state, files = world.state(), tree(world.home)
     assert world.json("restore", "--dry-run")["actions"]
@@ -48,10 +50,7 @@ def test_a_lost_chat_comes_back_beside_newer_work(world, app):
     assert world.restore() == {gone: "restore"}
     assert app.listed() == {gone, stays, newer}
     messages = world.json("show", gone, "--snapshot", "now")["messages"]
-    assert [(m["role"], m["text"]) for m in messages if m["role"] != "system"] == [
-        ("user", "Pourquoi ? é日本"),
-        ("assistant", "Because."),
-    ]
+    assert [(m["role"], m["text"]) for m in messages if m["role"] != "system"] == turns
     assert world.changes() == {newer: "new"}
 
     files = tree(world.home)

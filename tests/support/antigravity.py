@@ -8,9 +8,9 @@ import shutil
 import uuid
 from datetime import UTC, datetime
 
+from tests.support.editor import SETTINGS
 from tests.support.world import sql, write
 
-SETTINGS = {"linux": ".config", "macos": "Library/Application Support", "windows": "AppData/Roaming"}
 KEY = "antigravityUnifiedStateSync.trajectorySummaries"
 FOLDER_URI = "file:///work/my%20sh%C3%B6p"
 START = 1_782_641_384

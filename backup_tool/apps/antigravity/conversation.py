@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from functools import cached_property
 
+from backup_tool.apps import encrypted
 from backup_tool.apps.antigravity.logs import FULL_LOG, SHORT_LOGS, Log
 from backup_tool.apps.antigravity.products import Product
 from backup_tool.apps.antigravity.steps import Findings, StepsDatabase, Transcript
@@ -13,8 +14,6 @@ from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 
 _RENAMED = re.compile(r'(?:^|\s)title\s*:\s*("(?:[^"\\\n]|\\.)*")')
-_HEAD = 32
-_SIZE_BITS = 40
 _DATABASE, _ENCRYPTED = "a database", "an encrypted file"
 
 
@@ -84,16 +83,12 @@ class Conversation:
             return set(), set()
         if self.is_blank:
             return set(), {_DATABASE, _ENCRYPTED}
-        # Each save encrypts anew, so a smaller file that starts the same was cut short. It is smaller
-        # if, after the same leading bits, its size has a 0 where the earlier size had a 1.
-        size, has, lacks = self.tree.files[self.encrypted].size, {_ENCRYPTED}, {_DATABASE}
-        for bit in range(_SIZE_BITS):
-            (has if size >> bit & 1 else lacks).add(f"{self._head.hex()}:{bit}:{size >> bit + 1}")
-        return has, lacks
+        has, lacks = encrypted.size_marks(self._head, self.tree.files[self.encrypted].size)
+        return has | {_ENCRYPTED}, lacks | {_DATABASE}
 
     @cached_property
     def _head(self) -> bytes:
-        return self._start_of(self.encrypted, _HEAD)
+        return self._start_of(self.encrypted, encrypted.HEAD)
 
     def _typed_title(self) -> str:
         path = next((path for path in self.paths if path.endswith(".pbtxt") and not _is_in_brain(path)), None)

@@ -90,7 +90,7 @@ class Cline(AppWithCopies):
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         yield from sessions.find(tree)
-        yield from tasks.find(tree)
+        yield from tasks.Task.find(tree)
 
     def is_tied_to_its_folder(self, tree: Tree) -> bool:
         return any(sessions.find(tree)) or session_rows.MOVED_DATABASE in tree.files

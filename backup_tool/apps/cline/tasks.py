@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Self
+from typing import ClassVar, Self
 
 from backup_tool.apps.chat import Chat, Message, Tally, as_title
 from backup_tool.apps.cline import model_messages, task_history, ui_messages
@@ -19,23 +19,32 @@ from backup_tool.system.jsontext import Json
 
 _SHOWN, _SHOWN_BEFORE_V2, _SENT = "ui_messages.json", "claude_messages.json", "api_conversation_history.json"
 _TRANSCRIPTS = (_SHOWN, _SHOWN_BEFORE_V2, _SENT)
-_PATH = re.compile(r"(?P<base>(?:[^/]+/globalStorage/[^/]+/)?)tasks/(?P<id>[^/]+)/(?P<name>[^/]+)")
+_PATH = re.compile(
+    r"(?P<base>(?:[^/]+/globalStorage/)?(?:[^/]+\.[^/]+/)?)tasks/(?P<id>[^/]+)/(?P<name>[^/]+)"
+)
 # Cline removes every task's old-style checkpoints once it sees them in the newest folder.
 _NEVER_RESTORED = re.compile(r"/checkpoints/.*|.*\.tmp\.\d+\..*")
-_PROJECT_HINT = re.compile(r"^# Current Working Directory \((?!Primary: )(.+)\) Files", re.MULTILINE)
-
-
-def find(tree: Tree) -> Iterator["Task"]:
-    matches = filter(None, map(_PATH.fullmatch, tree.files))
-    found = sorted({(match["base"], match["id"]) for match in matches if match["name"] in _TRANSCRIPTS})
-    histories = {base: TaskHistory(tree, base) for base in {base for base, _ in found}}
-    return (Task(tree, f"{base}tasks/{name}/{_SHOWN}", name, base, histories[base]) for base, name in found)
+_PROJECT_HINT = re.compile(
+    r"^# Current Work(?:ing|space) Directory \((?!Primary: )(.+)\) Files", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)
 class Task(Copy):
+    project_field: ClassVar[str] = "cwdOnTaskInitialization"
+    own_files: ClassVar[tuple[str, ...]] = ()
+    """Those in the task's folder that `_relist` writes."""
     base: str
     history: TaskHistory
+
+    @classmethod
+    def find(cls, tree: Tree, history: type[TaskHistory] = TaskHistory) -> Iterator[Self]:
+        matches = filter(None, map(_PATH.fullmatch, tree.files))
+        found = sorted({(match["base"], match["id"]) for match in matches if match["name"] in _TRANSCRIPTS})
+        histories = {base: history(tree, base) for base in {base for base, _ in found}}
+        return (
+            cls(tree, f"{base}tasks/{name}/{_SHOWN}", name, base, histories[base]) for base, name in found
+        )
 
     @cached_property
     def shown(self) -> RecordFile:
@@ -49,7 +58,7 @@ class Task(Copy):
 
     def state(self, links: Sequence[str]) -> object:
         entry = self.history.last_entry(self.id)
-        facts = (self.history.lists(self.id), entry.get("task"), _project_in(entry))
+        facts = (self.history.lists(self.id), entry.get("task"), self._project_in(entry))
         return self._versions([self.shown.path, self.sent.path]), facts
 
     def examine(self) -> Chat:
@@ -62,7 +71,7 @@ class Task(Copy):
         return replace(
             chat,
             title=as_title(entry.get("task")) or chat.title,
-            project=_project_in(entry) or self._hinted_project(),
+            project=self._project_in(entry) or self._hinted_project(),
             listed=self.history.lists(self.id),
         )
 
@@ -82,7 +91,7 @@ class Task(Copy):
         others = [
             path
             for path in self.tree.under(self.folder)
-            if path.rpartition("/")[2] not in _TRANSCRIPTS
+            if path.rpartition("/")[2] not in (*_TRANSCRIPTS, *self.own_files)
             and not _NEVER_RESTORED.fullmatch(path.removeprefix(self.folder))
         ]
         job.bring_back(self.tree, others, self.folder, into)
@@ -102,19 +111,19 @@ class Task(Copy):
 
     def _relist(self, into: Self, job: Job) -> None:
         entries = job.draft.file_list(into.tree, into.history.path, task_history.SHAPE)
-        if entries is None or (task_history.is_shown(entries.get(self.id)) and not job.overwrite):
-            return
+        if entries is not None and (job.overwrite or not task_history.is_shown(entries.get(self.id))):
+            entries.set(self.id, self._entry_in(into, job), job.owner)
+
+    def _entry_in(self, into: Self, job: Job) -> Json:
         entry = self.history.last_entry(self.id) or into.history.last_entry(self.id)
         went_on = not job.overwrite and into.shown.ids > self.shown.ids
         if went_on or not task_history.is_shown(entry):
             entry = self._entry_for(into if went_on else self, entry)
-        entries.set(self.id, entry, job.owner)
+        return entry
 
     def _entry_for(self, fullest: Self, earlier: Json) -> Json:
         files = [fullest.tree.files[path] for path in fullest.tree.under(fullest.folder)]
-        entry = {"id": self.id} | (
-            {"cwdOnTaskInitialization": self.chat.project} if self.chat.project else {}
-        )
+        entry = {"id": self.id} | ({self.project_field: self.chat.project} if self.chat.project else {})
         entry = entry | earlier | task_history.entry_from(fullest.shown)
         return entry | {
             "ts": entry["ts"] or max(file.modified_ns for file in files) // 1_000_000,
@@ -130,9 +139,8 @@ class Task(Copy):
                 target = into.base + path.removeprefix(self.base)
                 job.draft.put(into.tree, target, self.tree.files[path], job.owner)
 
-
-def _project_in(entry: Json) -> str:
-    return text_at(entry, "cwdOnTaskInitialization") or text_at(entry, "shadowGitConfigWorkTree")
+    def _project_in(self, entry: Json) -> str:
+        return text_at(entry, self.project_field) or text_at(entry, "shadowGitConfigWorkTree")
 
 
 def _checkpoint_name(project: str) -> int:

@@ -1,0 +1,1 @@
+"""GitHub Copilot Chat. Its chats are stored by VS Code itself."""

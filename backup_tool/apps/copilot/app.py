@@ -1,0 +1,60 @@
+"""Where VS Code keeps Copilot's chats."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from backup_tool.apps.copies import AppWithCopies, Copy
+from backup_tool.apps.copilot import index, sessions
+from backup_tool.apps.copilot.sessions import Session
+from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.editor_state import DATABASE, ITEMS
+from backup_tool.apps.stores import AllowList, Database, Files, Root
+from backup_tool.apps.view import Tree, View
+from backup_tool.apps.vscode import EDITORS, GLOBAL_DATABASE, GLOBAL_STORAGE, WORKSPACES, processes_of_editor
+from backup_tool.errors import Unreadable
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+
+_EDITORS = {name: EDITORS[name] for name in ("Code", "Code - Insiders", "Code - OSS", "VSCodium")}
+_INDEX = (Rows(ITEMS, index.KEY),)
+
+
+class Copilot(AppWithCopies):
+    name = "copilot"
+    title = "Copilot Chat"
+    lists_each_copy = True
+    allow_list = AllowList(
+        Files(f"{WORKSPACES}/*/{sessions.OF_WORKSPACE}/*.json*"),
+        Files(f"{WORKSPACES}/*/{sessions.DEFINITION}"),
+        Database(f"{WORKSPACES}/*/{DATABASE}", only=_INDEX, beside=sessions.OF_WORKSPACE),
+        Files(f"{GLOBAL_STORAGE}/{sessions.OF_EMPTY_WINDOW}/*.json*"),
+        Database(GLOBAL_DATABASE, only=_INDEX, beside=sessions.OF_EMPTY_WINDOW),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        for product, editor in _EDITORS.items():
+            yield from ((product, folder) for folder in editor.folders(machine))
+
+    def is_own(self, process: Process) -> bool:
+        return False
+
+    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
+        return processes_of_editor(root.role, running)
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        return "Quit VS Code completely"
+
+    def copies(self, tree: Tree) -> Iterator[Copy]:
+        return sessions.find(tree)
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        """Also lists the copies that were put into other workspaces since the snapshot."""
+        super().plan_restore(saved, wanted, draft)
+        ids = {want.saved.id for want in wanted if want.live and want.live.listed is False}
+        unlisted: Iterable[Session] = (s for tree in draft.live for s in sessions.find(tree) if s.id in ids)
+        for session in unlisted:
+            with suppress(Unreadable):
+                if session.chat.messages:
+                    session.index.add(session.entry(), draft, session.id)

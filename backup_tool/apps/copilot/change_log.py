@@ -1,0 +1,68 @@
+"""A chat's `.jsonl` file: its whole state, and then the changes to it."""
+
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from backup_tool.apps import jsonl
+from backup_tool.apps.fields import list_at, objects_at, text_at
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+
+_WHOLE, _SET, _PUSH, _REMOVE = range(4)
+
+
+class ChangeLog:
+    def __init__(self) -> None:
+        self.state: Json = {}
+        self.bad_lines = 0
+        """VS Code opens no chat that has any, even if it is the last and only half written."""
+        self.ever_asked: set[str] = set()
+        """The ids of all requests, including those that an edit or a retry has dropped."""
+
+    def replay(self, stream: BinaryIO) -> Iterator[bytes]:
+        """Apply the lines, and yield each one that could be applied."""
+        for line in filter(bytes.strip, jsonl.lines(stream)):
+            try:
+                self._apply(jsontext.parse_object(line) or {})
+            except (LookupError, TypeError, AttributeError):
+                self.bad_lines += 1
+            else:
+                yield line.removesuffix(b"\n") + b"\n"
+
+    def _apply(self, change: Json) -> None:
+        kind = change["kind"]
+        if kind == _WHOLE:
+            self._note_requests()
+            self.state = {**change["v"]}
+            return
+        if not self.state:
+            raise LookupError("the first line is missing")
+        *way, last = change["k"]
+        if way in ([], ["requests"]) or last == "requestId":
+            self._note_requests()
+        holder: Any = self.state
+        for step in way:
+            holder = holder[step]
+        if kind == _SET:
+            _set(holder, last, change.get("v"))
+        elif kind == _PUSH:
+            items = (holder.get(last) if isinstance(holder, dict) else holder[last]) or []
+            holder[last] = items[: change.get("i")] + list_at(change, "v")
+        elif kind == _REMOVE and isinstance(holder, dict):
+            holder.pop(last, None)
+        elif kind == _REMOVE:
+            holder[last] = None
+        else:
+            raise LookupError("an unknown kind of change")
+
+    def _note_requests(self) -> None:
+        self.ever_asked.update(
+            text_at(request, "requestId") for request in objects_at(self.state, "requests")
+        )
+
+
+def _set(holder: Any, place: Any, value: Any) -> None:
+    if isinstance(holder, list) and place == len(holder):
+        holder.append(value)
+    else:
+        holder[place] = value

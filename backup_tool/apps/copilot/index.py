@@ -1,0 +1,94 @@
+"""A workspace's list of chats. VS Code never rebuilds it, and takes it as empty if one entry is bad."""
+
+from functools import cached_property
+
+from backup_tool.apps.draft import Action, Draft
+from backup_tool.apps.editor_state import StateValue
+from backup_tool.apps.fields import object_at, value_at
+from backup_tool.apps.json_list import ListShape
+from backup_tool.apps.view import Tree
+from backup_tool.system.jsontext import Json
+
+KEY = "chat.ChatSessionStore.index"
+MOST_ENTRIES = 400
+_VERSION = 1
+_CHATS_OF_OLD_BUILDS = "interactive.sessions"
+_UNHIDDEN: tuple[Action, str] = ("relist", "a bad entry hid the whole list")
+_REQUIRED = {"sessionId": (str,), "title": (str,), "lastMessageDate": (int, float)}
+
+
+def is_valid(entry: object) -> bool:
+    return all(type(value_at(entry, name)) in kinds for name, kinds in _REQUIRED.items())
+
+
+class Index:
+    def __init__(self, tree: Tree, path: str) -> None:
+        self._tree, self._path, self._state = tree, path, StateValue(tree, path, KEY)
+
+    def get(self, chat_id: str) -> Json:
+        return object_at(self._entries, chat_id)
+
+    def lists(self, chat_id: str) -> bool | None:
+        if not self._is_known:
+            return None
+        entry = self.get(chat_id)
+        return bool(entry) and not self._bad_entries and entry.get("isEmpty") is not True
+
+    def add(self, entry: Json, draft: Draft, owner: str, *, overwrite: bool = False) -> None:
+        """Plan to list a chat, which takes mending every entry that is bad."""
+        where, chat_id = self._tree.root.path / self._path, entry["sessionId"]
+        if self.lists(chat_id) and not overwrite:
+            return
+        if self._awaits_conversion:
+            draft.note(f"{where} holds chats that VS Code has yet to convert. Open that folder in it first.")
+            return
+        blank = {"version": _VERSION, "entries": {}}
+        entries = self._state.edit(draft, ListShape("entries"), blank) if self._is_known else None
+        if entries is None:
+            if self._path not in self._tree.left_out:  # otherwise the next round sees the database
+                draft.note(f"{where} is unreadable or in an unknown format, so its list stays as it is.")
+            return
+        current = entries.get(chat_id)
+        if overwrite or chat_id in self._bad_entries or not current or current.get("isEmpty") is True:
+            entries.set(chat_id, entry, owner)
+        for bad in self._bad_entries:
+            if not is_valid(entries.get(bad)):
+                entries.set(bad, _mended(bad, self.get(bad)), owner)
+        if self._bad_entries:
+            draft.note(f"A bad entry in {where} hides all of that workspace's chats. It is mended.")
+            if owner not in draft.owners():
+                draft.verdicts.setdefault(owner, _UNHIDDEN)
+        if len(self._own_entries | entries.edit.owners.keys()) > MOST_ENTRIES:
+            draft.note(
+                f"VS Code lists a workspace's newest {MOST_ENTRIES} chats, and {where} has more. The oldest "
+                "drop out again when it saves; their files stay. Send a message in those that you need."
+            )
+
+    @cached_property
+    def _entries(self) -> Json:
+        return object_at(self._state.document, "entries")
+
+    @cached_property
+    def _bad_entries(self) -> list[str]:
+        return [chat_id for chat_id, entry in self._entries.items() if not is_valid(entry)]
+
+    @cached_property
+    def _own_entries(self) -> set[str]:
+        return {chat_id for chat_id in self._entries if not self.get(chat_id).get("isExternal")}
+
+    @property
+    def _is_known(self) -> bool:
+        document = self._state.document
+        return document is not None and (not document or document.get("version") == _VERSION)
+
+    @cached_property
+    def _awaits_conversion(self) -> bool:
+        """VS Code moves these to files only while there is no index."""
+        return self._state.document == {} and StateValue(self._tree, self._path, _CHATS_OF_OLD_BUILDS).exists
+
+
+def _mended(chat_id: str, entry: Json) -> Json:
+    """With a stand-in for each field that is wrong, as the entry may be all that names a chat."""
+    stand_ins = {"sessionId": chat_id, "title": "Untitled chat", "lastMessageDate": 0}
+    wrong = {name: stand_ins[name] for name, kinds in _REQUIRED.items() if type(entry.get(name)) not in kinds}
+    return {"isEmpty": False} | entry | wrong

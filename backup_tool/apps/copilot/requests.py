@@ -1,0 +1,60 @@
+"""A request is one prompt and its reply."""
+
+from collections.abc import Iterable, Iterator
+
+from backup_tool.apps.chat import ContentIds, Message, ToolCall
+from backup_tool.apps.fields import list_at, object_at, text_at, texts_at
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+
+def reply_id(request_id: str) -> str:
+    return f"{request_id}:reply"
+
+
+def read_messages(requests: Iterable[Json]) -> Iterator[Message]:
+    ids = ContentIds()
+    for request in requests:
+        prompt = text_at(request, "message", "text") or text_at(request, "message")
+        name, time = (
+            text_at(request, "requestId") or ids.next(prompt),
+            parse_instant(request.get("timestamp")),
+        )
+        yield Message(name, "user", prompt, time=time)
+        items = list_at(request, "response") or [text_at(request, "response")]
+        text = "".join(map(_markdown, items))
+        thoughts = [_thought(item) for item in items if text_at(item, "kind") == "thinking"]
+        tools = tuple(
+            _tool_call(item) for item in items if text_at(item, "kind") == "toolInvocationSerialized"
+        )
+        if text or tools or any(thoughts):
+            thinking, model = "\n\n".join(filter(None, thoughts)) or None, text_at(request, "modelId") or None
+            yield Message(reply_id(name), "assistant", text, thinking, tools, time, model)
+
+
+def _markdown(item: object) -> str:
+    match text_at(item, "kind"):
+        case "":
+            return text_at(item) or text_at(item, "value")
+        case "markdownContent":
+            return text_at(item, "content", "value")
+        case "inlineReference":  # it stands in the middle of a sentence
+            target = object_at(item, "inlineReference")
+            path = text_at(target, "path") or text_at(target, "uri", "path")
+            name = text_at(item, "name") or text_at(target, "name") or path.rpartition("/")[2]
+            return f"`{name}`" if name else ""
+    return ""
+
+
+def _thought(item: Json) -> str:
+    return text_at(item, "value") or "".join(texts_at(item, "value"))
+
+
+def _tool_call(item: Json) -> ToolCall:
+    def wording(field: str) -> str:
+        return text_at(item, field) or text_at(item, field, "value")
+
+    command = text_at(item, "toolSpecificData", "commandLine", "original")
+    return ToolCall(
+        text_at(item, "toolId"), command or wording("invocationMessage"), wording("pastTenseMessage")
+    )

@@ -1,0 +1,157 @@
+"""One chat's file in one workspace."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.chat import Chat, Message, Tally, as_title
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.copilot.change_log import ChangeLog
+from backup_tool.apps.copilot.index import Index, is_valid
+from backup_tool.apps.copilot.requests import read_messages, reply_id
+from backup_tool.apps.draft import Draft, Mode
+from backup_tool.apps.editor_state import DATABASE
+from backup_tool.apps.fields import objects_at, text_at
+from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.view import File, Tree
+from backup_tool.apps.vscode import GLOBAL_DATABASE, WORKSPACES, uri_to_project
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+OF_WORKSPACE, OF_EMPTY_WINDOW, DEFINITION = "chatSessions", "emptyWindowChatSessions", "workspace.json"
+_PATH = re.compile(rf"(?P<storage>.+)/(?:{OF_WORKSPACE}|{OF_EMPTY_WINDOW})/(?P<id>[^/]+)\.jsonl?")
+
+
+def find(tree: Tree) -> Iterator["Session"]:
+    indexes: dict[str, Index] = {}
+    for match in filter(None, map(_PATH.fullmatch, tree.files)):
+        if f"{match[0]}l" not in tree.files:  # the log wins over a `.json` beside it
+            index = indexes.setdefault(match["storage"], _index_of(tree, match["storage"]))
+            yield Session(tree, match[0], match["id"], index)
+
+
+@dataclass(frozen=True)
+class Session(Copy):
+    index: Index = field(compare=False)
+
+    @property
+    def place(self) -> str:
+        return super().place.rpartition(".")[0]
+
+    @property
+    def storage(self) -> str:
+        return self.folder.rpartition("/")[0]
+
+    @cached_property
+    def file(self) -> RecordFile:
+        return RecordFile(self.tree, self.path, ids_at("requestId"), "requests")
+
+    def state(self, links: Sequence[str]) -> object:
+        facts = self.index.lists(self.id), text_at(self.index.get(self.id), "title")
+        return self._versions([self.path, f"{self.storage}/{DEFINITION}"]), facts
+
+    def examine(self) -> Chat:
+        if self._is_log:
+            log = self._replayed()
+            tally, head = Tally.of(read_messages(objects_at(log.state, "requests"))), log.state
+            damage = f"{log.bad_lines} of its lines cannot be read" if log.bad_lines else None
+            damage = damage or (None if head else f"{self.file.name} is empty")
+            retired = {*log.ever_asked, *map(reply_id, log.ever_asked)}.difference(tally.ids)
+        else:
+            tally, head, damage, retired = Tally.of(self.messages()), self.file.head, self.file.damage, set()
+        chat = self._describe(tally, tally.ids, {"file": damage}, retired)
+        uri = _workspace_uri(self.tree, self.storage)
+        return replace(
+            chat,
+            title=as_title(head.get("customTitle"))
+            or as_title(self.index.get(self.id).get("title"))
+            or chat.title,
+            project=uri_to_project(uri) if uri else None,
+            created=parse_instant(head.get("creationDate")) or chat.created,
+            updated=max(parse_instant(head.get("lastMessageDate")) or 0, chat.updated or 0) or None,
+            listed=self.index.lists(self.id),
+        )
+
+    def messages(self) -> Iterator[Message]:
+        return read_messages(objects_at(self._replayed().state, "requests") if self._is_log else self.file)
+
+    def entry(self) -> Json:
+        """Its entry in the index or, failing that, one made from the file."""
+        if is_valid(entry := self.index.get(self.id)):
+            return entry | {"sessionId": self.id, "isEmpty": False}
+        last = self.chat.updated or self.chat.created or self.tree.files[self.path].modified_ns // 1_000_000
+        title = self.chat.title or "Untitled chat"
+        return {"sessionId": self.id, "title": title, "lastMessageDate": last, "isEmpty": False}
+
+    def new_place(self, live: Tree, draft: Draft) -> Self:
+        """A fresh clone or a new machine gives a folder another workspace. The newest is the one in use."""
+        storage, uri = self.storage, _workspace_uri(self.tree, self.storage)
+        definitions = [file for path, file in live.files.items() if uri and path.endswith(f"/{DEFINITION}")]
+        for file in sorted(definitions, key=lambda file: file.modified_ns):
+            if _workspace_uri(live, candidate := file.path.rpartition("/")[0]) == uri:
+                storage = candidate
+        path = storage + self.path.removeprefix(self.storage)
+        return replace(self, tree=live, path=path, index=_index_of(live, storage))
+
+    def restore(self, into: Self, job: Job) -> bool:
+        mode, fullest = self.stands_to(into, job), self
+        if mode is Mode.DIVERGED:
+            return False
+        if mode is Mode.FILL and (into.outline.messages > self.outline.messages or not into.chat.damage):
+            fullest = into
+        if fullest is self or into.chat.damage:
+            self._put(fullest, into, job)
+        job.bring_back_object(
+            self.tree, f"{self.storage}/{DEFINITION}", into.tree, f"{into.storage}/{DEFINITION}"
+        )
+        went_on = fullest is into and into.outline.messages > self.outline.messages
+        into.index.add((into if went_on else self).entry(), job.draft, job.owner, overwrite=job.overwrite)
+        return True
+
+    def _put(self, fullest: Self, into: Self, job: Job) -> None:
+        target = f"{into.path.rpartition('.')[0]}.{fullest.path.rpartition('.')[2]}"
+        if into.file.exists and into.chat.damage:
+            into.file.keep_beside(self.file, job.draft, job.owner)
+        content = fullest._sound_content()
+        if isinstance(content, File):
+            job.draft.bring_back(self.tree, self.path, job.owner, replace=True, to=(into.tree, target))
+        else:
+            job.draft.put(into.tree, target, content, job.owner)
+        if into.file.exists and into._is_log and not fullest._is_log:  # it would win over what is put back
+            job.draft.remove(into.tree, into.path, job.owner)
+
+    def _sound_content(self) -> File | Generated:
+        """The file as it is, or without what would make VS Code reject it."""
+
+        def good_lines() -> Iterator[bytes]:
+            with self.tree.open(self.path) as stream:
+                yield from ChangeLog().replay(stream)
+
+        if not (self.chat.damage and self.chat.messages):
+            return self.tree.files[self.path]
+        return Generated.streamed(good_lines) if self._is_log else self.file.with_head(self.file.head)
+
+    @property
+    def _is_log(self) -> bool:
+        return self.path.endswith(".jsonl")
+
+    def _replayed(self) -> ChangeLog:
+        log = ChangeLog()
+        with self.tree.open(self.path) as stream:
+            for _ in log.replay(stream):
+                pass
+        return log
+
+
+def _index_of(tree: Tree, storage: str) -> Index:
+    return Index(
+        tree, GLOBAL_DATABASE if storage == f"{WORKSPACES}/no-workspace" else f"{storage}/{DATABASE}"
+    )
+
+
+def _workspace_uri(tree: Tree, storage: str) -> str:
+    definition = tree.json_object(f"{storage}/{DEFINITION}")
+    return text_at(definition, "folder") or text_at(definition, "workspace")

@@ -1,0 +1,83 @@
+"""Any other folder that the user names. Each file counts as a chat, so that it is missed and put back."""
+
+import codecs
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from xxhash import xxh3_64_hexdigest
+
+from backup_tool.apps import jsonl
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Store
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.stores import AllowList, Files
+from backup_tool.apps.view import View, tree_of
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+
+_PIECE = 64 << 10
+
+
+class PlainFiles(App):
+    name = "files"
+    title = "Other files"
+    holds_chats_in_memory = False
+    allow_list = AllowList(Files("**"))
+
+    def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:
+        """Only those of `roots.files` in the configuration."""
+        return ()
+
+    def is_own(self, process: Process) -> bool:
+        return False
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        """Nothing is known of the content, so a file is lost only if it is gone or empty."""
+        for tree in view:
+            for path, file in tree.files.items():
+                if file.size:
+                    yield Chat(
+                        tool=self.name,
+                        id=id_of(tree.store(path)),
+                        store=tree.store(path),
+                        outline=OutlineRef.to(Outline.of(["file"], (), [f"{file.size}:{file.modified_ns}"])),
+                        title=path,
+                        project=str(tree.root.path),
+                        updated=file.modified_ns // 1_000_000,
+                        messages=1,
+                    )
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        """Its text, in pieces of whole lines."""
+        with tree_of(view, chat.store).open(chat.store.path) as stream:
+            start = stream.read(_PIECE)
+            if b"\0" in start and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                yield Message("0", "system", "This is not a text file.")
+                return
+            stream.seek(0)
+            for number, piece in enumerate(_pieces(jsonl.lines(stream))):
+                yield Message(str(number), "system", piece.decode("utf-8", "replace").replace("\r\n", "\n"))
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        for want in wanted:
+            tree, path = tree_of(saved, want.saved.store), want.saved.store.path
+            if want.live is None or want.mode is Mode.OVERWRITE:
+                draft.bring_back(tree, path, want.saved.id, replace=True)
+            elif want.live.outline.digest != want.saved.outline.digest:
+                draft.conflict(want.saved.id)
+
+
+def id_of(store: Store) -> str:
+    return xxh3_64_hexdigest(os.fsencode("/".join(store)))
+
+
+def _pieces(lines: Iterable[bytes]) -> Iterator[bytearray]:
+    piece = bytearray()
+    for line in lines:
+        piece += line
+        if len(piece) >= _PIECE:
+            yield piece
+            piece = bytearray()
+    if piece:
+        yield piece

@@ -1,0 +1,88 @@
+"""Where Gemini CLI keeps chats, and when it deletes them."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from backup_tool.apps.app import Reading
+from backup_tool.apps.changes import Change, Generated
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.copies import AppWithCopies, Copy
+from backup_tool.apps.fields import object_at, text_at
+from backup_tool.apps.gemini import projects, sessions
+from backup_tool.apps.settings import read_settings
+from backup_tool.apps.stores import AllowList, Files, Root
+from backup_tool.apps.view import File, Tree, View
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+
+_RUNTIMES = {"node", "node.exe", "nodejs", "bun", "bun.exe"}
+_SCRIPT = re.compile(r"(^|/)gemini(\.js)?$|/@google/gemini-cli/")
+_DEFAULT_AGE = "30d"
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 30 * 24}
+
+
+class Gemini(AppWithCopies):
+    name = "gemini"
+    title = "Gemini CLI"
+    holds_chats_in_memory = False
+    restore_note = (
+        "Gemini CLI deletes chats that were last used over 30 days ago, so restored ones are marked as used "
+        "today. To keep chats for longer, set `general.sessionRetention.maxAge` in its settings.json."
+    )
+    allow_list = AllowList(
+        Files("tmp/*/chats/**"),
+        Files("tmp/*/checkpoint-*.json"),
+        Files("tmp/*/logs.json"),
+        Files("tmp/*/tool-outputs/**"),
+        Files("tmp/*/*-*-*-*-*/**"),  # plans and trackers, in a folder named for their chat
+        *(Files(f"{top}/*/{projects.MARKER}") for top in projects.MARKED_FOLDERS),
+        Files(projects.REGISTRY),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        for home in filter(None, (machine.variable("GEMINI_CLI_HOME"), machine.home)):
+            yield "data", home / ".gemini"
+
+    def age_limit_days(self, root: Root) -> int | None:
+        retention = object_at(read_settings(root.path / "settings.json"), "general", "sessionRetention")
+        # With a period that it cannot read, it deletes nothing.
+        period = re.fullmatch(r"([0-9]{1,9})([hdwm])", text_at(retention, "maxAge") or _DEFAULT_AGE)
+        if retention.get("enabled") is False or period is None:
+            return None
+        return math.ceil(int(period[1]) * _HOURS[period[2]] / 24) or None
+
+    def content_to_restore(self, saved: Tree, path: str, now: int) -> File | Generated:
+        return sessions.used_at(saved, path, now) if sessions.is_swept(path) else saved.files[path]
+
+    def is_own(self, process: Process) -> bool:
+        script = next((arg for arg in process.args[1:] if not arg.startswith("-")), "").replace("\\", "/")
+        is_script = bool(process.names & _RUNTIMES and _SCRIPT.search(script))
+        return is_script or (
+            bool(process.names & {"gemini", "gemini.exe"}) and ".app/" not in process.program
+        )
+
+    def in_the_way(
+        self, changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
+    ) -> Iterable[Process]:
+        """It only appends to the chat that it is in, so a missing file can be added beside it."""
+        return own if any(change.exists for change in changes) else ()
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        return "Leave every Gemini CLI session"
+
+    def copies(self, tree: Tree) -> Iterator[Copy]:
+        return sessions.find(tree)
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        """A subagent is deleted with the chat that started it, whatever its own age."""
+        subagents, ages = [], {}
+        for chat in super().chats(view, reading):
+            if chat.parent:
+                subagents.append(chat)
+            else:
+                ages[chat.id] = chat.ages_from
+                yield chat
+        yield from (replace(chat, ages_from=ages.get(chat.parent or "")) for chat in subagents)

@@ -1,0 +1,66 @@
+"""Which folder under `tmp` belongs to which project. The names depend on the order of first use."""
+
+import hashlib
+import re
+from contextlib import suppress
+from functools import cached_property
+
+from backup_tool.apps.changes import Generated, PutFile
+from backup_tool.apps.draft import Draft
+from backup_tool.apps.fields import object_at
+from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+
+REGISTRY, MARKER, MARKED_FOLDERS = "projects.json", ".project_root", ("history", "tmp")
+_MARKER_PATH = re.compile(rf"(?:history|tmp)/([^/]+)/{re.escape(MARKER)}")
+_SLUG = re.compile(r"[a-z0-9-]+")
+_LONGEST_PATH = 1 << 16
+
+
+class Projects:
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def project_of(self, slug: str) -> str | None:
+        """Early versions named the folder with a hash of the project's path."""
+        by_hash = (project for project in self._owners.values() if _hash(project) == slug)
+        return self._owners.get(slug) or next(by_hash, None)
+
+    def slug_for(self, project: str | None, earlier: str, draft: Draft) -> str:
+        """The folder in which the client will look for a project that had this slug on some machine."""
+        project = project or self.project_of(earlier)
+        own = [slug for slug, owner in self._owners.items() if owner == project]
+        if own or project is None:
+            return next(iter(own), earlier)
+        claim = draft.planned(self._tree, f"tmp/{earlier}/{MARKER}")
+        is_claimed = isinstance(claim, PutFile) and _content_of(claim) != _encoded(project)
+        # The client finds a folder by its marker, so any name that is free will do.
+        return f"{earlier}-{_hash(project)[:8]}" if earlier in self._owners or is_claimed else earlier
+
+    def mark(self, slug: str, project: str, draft: Draft, owner: str) -> None:
+        if (path := f"tmp/{slug}/{MARKER}") not in self._tree.files:
+            draft.put(self._tree, path, Generated.of(_encoded(project)), owner)
+
+    @cached_property
+    def _owners(self) -> dict[str, str]:
+        """Project by slug. As for the client, a marker overrules the registry."""
+        registered = object_at(self._tree.json_object(REGISTRY), "projects")
+        owners = {slug: path for path, slug in registered.items() if isinstance(slug, str)}
+        for match in filter(None, map(_MARKER_PATH.fullmatch, sorted(self._tree.files))):
+            with suppress(Unreadable), self._tree.open(match[0]) as stream:
+                if project := jsontext.decode(stream.read(_LONGEST_PATH)).strip():
+                    owners[match[1]] = project
+        return {slug: project for slug, project in owners.items() if _SLUG.fullmatch(slug)}
+
+
+def _encoded(project: str) -> bytes:
+    return project.encode("utf-8", "replace")
+
+
+def _hash(project: str) -> str:
+    return hashlib.sha256(_encoded(project)).hexdigest()
+
+
+def _content_of(change: PutFile) -> bytes:
+    return b"".join(change.content.blocks()) if isinstance(change.content, Generated) else b""

@@ -1,0 +1,102 @@
+"""A session file is a log of edits to a list of messages."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from backup_tool.apps.chat import Message, Role, ToolCall, as_title
+from backup_tool.apps.fields import as_text, list_at, object_at, objects_at, text_at, texts_at, value_at
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+
+_INJECTED = ("<session_context>", "<hook_context>")
+
+
+class Replay:
+    def __init__(self, records: Iterable[Json], *, in_brief: bool = False) -> None:
+        """`in_brief` keeps only the start of each text, which is enough to describe the chat."""
+        self.head: Json = {}
+        self._in_brief = in_brief
+        self._messages: dict[str, Message] = {}
+        self._ever: set[str] = set()
+        for record in records:
+            self._apply(record)
+
+    @property
+    def messages(self) -> list[Message]:
+        """Nothing, if the client only started and no one said anything."""
+        spoken = any(message.role in ("user", "assistant") for message in self._messages.values())
+        return list(self._messages.values()) if spoken else []
+
+    @property
+    def retired(self) -> set[str]:
+        return self._ever - self._messages.keys()
+
+    def _apply(self, record: Json) -> None:
+        if target := text_at(record, "$rewindTo"):
+            order = list(self._messages)
+            self._remove(order[order.index(target) if target in self._messages else 0 :])
+        elif "$patch" in record:
+            self._patch(object_at(record, "$patch"))
+        elif text_at(record, "id"):
+            self._put(record)
+        else:
+            facts = object_at(record, "$set") or record
+            if "$set" in record and isinstance(facts.get("messages"), list):
+                self._messages.clear()
+            for message in objects_at(facts, "messages"):
+                self._put(message)
+            self.head |= {name: value for name, value in facts.items() if name != "messages"}
+
+    def _patch(self, patch: Json) -> None:
+        for update in (patch, *objects_at(patch, "updates")):
+            if (message := self._messages.get(text_at(update, "id"))) and "content" in update:
+                self._keep(replace(message, text=_text_of(update["content"])))
+        self._remove(texts_at(patch, "removeIds"))
+        for message_id in texts_at(patch, "orderIds"):
+            if message := self._messages.pop(message_id, None):
+                self._messages[message_id] = message
+
+    def _remove(self, ids: Iterable[str]) -> None:
+        for message_id in ids:
+            self._messages.pop(message_id, None)
+
+    def _put(self, record: Json) -> None:
+        if message_id := text_at(record, "id"):
+            self._ever.add(message_id)
+            self._keep(_message(message_id, record))
+
+    def _keep(self, message: Message) -> None:
+        brief = Message(message.id, message.role, as_title(message.text), time=message.time)
+        self._messages[message.id] = brief if self._in_brief else message
+
+
+def _message(message_id: str, record: Json) -> Message:
+    """A `user` record can also be a result of a tool, or context that the client added."""
+    text, kind = _text_of(record.get("content")), text_at(record, "type").lower()
+    results = [object_at(part, "functionResponse") for part in objects_at(record, "content")]
+    answers = tuple(ToolCall(text_at(r, "name"), output=_output(r)) for r in results if r)
+    calls = tuple(map(_call, objects_at(record, "toolCalls")))
+    role: Role = "assistant" if kind == "gemini" else "tool" if answers and not text else "system"
+    if kind == "user" and text.strip() and not text.lstrip().startswith(_INJECTED):
+        role = "user"
+    thoughts = (
+        ": ".join(filter(None, (text_at(thought, "subject"), text_at(thought, "description"))))
+        for thought in objects_at(record, "thoughts")
+    )
+    time, model = parse_instant(record.get("timestamp")), text_at(record, "model") or None
+    return Message(message_id, role, text, "\n\n".join(thoughts) or None, calls + answers, time, model)
+
+
+def _call(call: Json) -> ToolCall:
+    results = (_output(object_at(part, "functionResponse")) for part in objects_at(call, "result"))
+    return ToolCall(text_at(call, "name"), as_text(call.get("args")), "\n".join(filter(None, results)))
+
+
+def _output(result: Json) -> str:
+    return text_at(result, "response", "output") or as_text(value_at(result, "response"))
+
+
+def _text_of(content: Any) -> str:
+    parts = (part for part in list_at(content) or [content] if not value_at(part, "thought"))
+    return "".join(text_at(part) or text_at(part, "text") for part in parts)

@@ -1,0 +1,148 @@
+"""One session file: `tmp/<slug>/chats/session-*.jsonl`, an older `.json`, or a subagent's."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+from backup_tool.apps import jsonl
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.chat import Chat, Message, Tally, as_title
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.draft import Draft, Mode
+from backup_tool.apps.fields import text_at
+from backup_tool.apps.gemini.projects import Projects
+from backup_tool.apps.gemini.replay import Replay
+from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+from backup_tool.system.times import parse_instant, to_iso
+
+_PATH = re.compile(r"tmp/(?P<slug>[^/]+)/chats/(?:(?P<parent>[^/]+)/|(?=session-))(?P<name>[^/]+)\.jsonl?")
+
+
+def find(tree: Tree) -> Iterator["Session"]:
+    projects = Projects(tree)
+    for match in filter(None, map(_PATH.fullmatch, tree.files)):
+        with suppress(Unreadable):
+            chat_id = match["name"] if match["parent"] else _id_in(_file(tree, match[0])) or match["name"]
+            yield Session(tree, match[0], chat_id, match["slug"], match["parent"], projects)
+
+
+def is_swept(path: str) -> bool:
+    """Whether the client's clean-up goes by the date in this file."""
+    match = _PATH.fullmatch(path)
+    return bool(match and not match["parent"])
+
+
+def used_at(tree: Tree, path: str, now: int) -> Generated:
+    """A session file with another date of last use."""
+    date = {"lastUpdated": to_iso(now)}
+    if path.endswith(".json"):
+        file = _file(tree, path)
+        return file.with_head(file.head | date)
+
+    def lines() -> Iterator[bytes]:
+        with tree.open(path) as stream:  # the client would glue its next record to a torn last line
+            yield from (line.removesuffix(b"\n") + b"\n" for line in jsonl.lines(stream) if _is_whole(line))
+        yield jsontext.dumps({"$set": date}) + b"\n"
+
+    return Generated.streamed(lines)
+
+
+@dataclass(frozen=True)
+class Session(Copy):
+    slug: str
+    parent: str | None
+    projects: Projects = field(compare=False)
+
+    @cached_property
+    def file(self) -> RecordFile:
+        return _file(self.tree, self.path)
+
+    def state(self, links: Sequence[str]) -> object:
+        return self._versions([self.path, self._older_twin]), self.projects.project_of(self.slug)
+
+    def examine(self) -> Chat:
+        replay = Replay(self.file, in_brief=True)
+        head, tally = self.file.head | replay.head, Tally.of(replay.messages)
+        has_header = bool(text_at(head, "sessionId"))
+        damage = self.file.damage or (None if has_header else f"{self.file.name} lacks its first line")
+        chat = self._describe(tally, tally.ids, {"file": damage}, replay.retired)
+        twin = _file(self.tree, self._older_twin).head if self._older_twin in self.tree.files else {}
+        dates = [parse_instant(facts.get("lastUpdated")) for facts in (head, twin)]
+        return replace(
+            chat,
+            title=as_title(head.get("summary")) or chat.title,
+            project=self.projects.project_of(self.slug),
+            created=parse_instant(head.get("startTime")) or chat.created,
+            parent=self.parent,
+            relation="subagent" if self.parent else None,
+            listed=has_header,
+            ages_from=min(filter(None, dates), default=None),
+        )
+
+    def messages(self) -> Iterator[Message]:
+        return iter(Replay(self.file).messages)
+
+    def new_place(self, live: Tree, draft: Draft) -> Self:
+        projects = Projects(live)
+        slug = projects.slug_for(self.chat.project, self.slug, draft)
+        path = f"tmp/{slug}/{self.path.removeprefix(f'tmp/{self.slug}/')}"
+        return replace(self, tree=live, path=path, slug=slug, projects=projects)
+
+    def restore(self, into: Self, job: Job) -> bool:
+        mode, draft = self.stands_to(into, job), job.draft
+        if mode is Mode.DIVERGED:
+            return False
+        is_mended = mode is Mode.FILL and into.chat.damage and not self.chat.damage
+        if mode.replaces or (is_mended and into.outline.messages == self.outline.messages):
+            self._put(into, job)
+        if self.chat.project and draft.planned(into.tree, into.path):
+            into.projects.mark(into.slug, self.chat.project, draft, job.owner)
+        for path in self._side_files(whole_project=not into.tree.under(f"tmp/{into.slug}")):
+            target = f"tmp/{into.slug}/{path.removeprefix(f'tmp/{self.slug}/')}"
+            draft.bring_back(self.tree, path, job.owner, replace=job.overwrite, to=(into.tree, target))
+        return True
+
+    def _put(self, into: Self, job: Job) -> None:
+        draft = job.draft
+        if into.file.exists and into.chat.damage:
+            into.file.keep_beside(self.file, draft, job.owner)
+        if self.parent:
+            draft.bring_back(self.tree, self.path, job.owner, replace=True, to=(into.tree, into.path))
+            return
+        draft.put(into.tree, into.path, used_at(self.tree, self.path, draft.now), job.owner)
+        if (twin := into._older_twin) in into.tree.files:
+            draft.put(into.tree, twin, used_at(into.tree, twin, draft.now), job.owner)
+
+    @property
+    def _older_twin(self) -> str:
+        """Resuming a `.json` leaves it beside the new log, and when it expires the client deletes both."""
+        return self.path.removesuffix("l") if self.path.endswith(".jsonl") else ""
+
+    def _side_files(self, *, whole_project: bool) -> Iterator[str]:
+        top = f"tmp/{self.slug}"
+        yield from self.tree.under(f"{top}/{self.id}")
+        yield from self.tree.under(f"{top}/tool-outputs/session-{self.id}")
+        if whole_project:  # saved checkpoints and typed input belong to no one chat
+            yield from (p for p in self.tree.under(top) if p.count("/") == 2 and p.endswith(".json"))
+
+
+def _file(tree: Tree, path: str) -> RecordFile:
+    return RecordFile(tree, path, ids_at("id"), "messages")
+
+
+def _id_in(file: RecordFile) -> str:
+    """The file's name has only the start of it."""
+    if file.path.endswith(".json"):
+        return text_at(file.member("sessionId"))
+    ids = (text_at(record, "sessionId") or text_at(record, "$set", "sessionId") for record in file)
+    return next(filter(None, ids), "")
+
+
+def _is_whole(line: bytes) -> bool:
+    return line.endswith(b"\n") or jsontext.parse_object(line) is not None

@@ -1,0 +1,131 @@
+"""Reads sessions. A `message` row says who speaks, and each of its `part` rows is one thing said."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import apsw
+from xxhash import xxh3_64_hexdigest
+
+from backup_tool.apps.app import Reading
+from backup_tool.apps.cells import bytes_in, instant_in, text_in
+from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Role, Tally, ToolCall, as_title
+from backup_tool.apps.fields import as_text, text_at, value_at
+from backup_tool.apps.opencode.tables import MESSAGE, PART, PROJECT, SESSION
+from backup_tool.apps.view import Tree
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import Row, Table, Text, row_digest
+from backup_tool.system.salvage import UNREADABLE, readable_rows
+from backup_tool.system.sqlite_errors import describe
+
+_NEEDED = {
+    SESSION: {"id"},
+    MESSAGE: {"id", "session_id", "time_created", "time_updated", "data"},
+    PART: {"id", "session_id", "message_id", "time_updated", "data"},
+}
+
+
+class Transcript:
+    """Iterates over a session's messages, and notes the rows that cannot be read."""
+
+    def __init__(self, connection: apsw.Connection, session_id: str) -> None:
+        self._messages, self._parts = Table(connection, MESSAGE), Table(connection, PART)
+        self._id = Text.of(session_id)
+        self.broken: list[str] = []
+
+    def __iter__(self) -> Iterator[Message]:
+        for row in self._messages.select(
+            "session_id = CAST(? AS TEXT) ORDER BY time_created, id", [self._id]
+        ):
+            head = data_in(row)
+            for part in self._parts.select("message_id = CAST(? AS TEXT) ORDER BY id", [row["id"]]):
+                if not (head and (data := data_in(part))):
+                    self.broken.append(text_in(part, "id"))
+                elif message := _message(text_in(part, "id"), head, data, instant_in(row, "time_created")):
+                    yield message
+
+
+def data_in(row: Row) -> Json | None:
+    return jsontext.parse_object(bytes_in(row, "data"))
+
+
+def read_chats(tree: Tree, path: str, reading: Reading) -> Iterator[Chat]:
+    """Raises `Unreadable`."""
+    with tree.database(path) as connection:
+        if not all(columns <= {*Table(connection, name).columns} for name, columns in _NEEDED.items()):
+            reading.not_understood += [str(tree.root.path / path)] if tree.files[path].size else []
+            return
+        projects, has_text = {row.get("id") for row in readable_rows(Table(connection, PROJECT))}, False
+        for session in _sessions(connection):
+            try:
+                listed = "project_id" in session and session["project_id"] in projects
+                chat = _read_chat(tree, path, connection, session, listed, reading)
+            except UNREADABLE as error:  # a bad page costs the chats that are on it
+                tree.corrupt.setdefault(path, describe(error))
+                continue
+            if chat.messages or chat.damage:
+                has_text = True
+                yield chat
+        if not has_text and not all(Table(connection, t).is_empty() for t in (PART, "session_message")):
+            reading.not_understood.append(str(tree.root.path / path))
+
+
+def _sessions(connection: apsw.Connection) -> Iterator[Row]:
+    """Their rows, and a stand-in for each one that has messages but no row."""
+    seen = set()
+    for row in readable_rows(Table(connection, SESSION)):
+        seen.add(row["id"])
+        yield row
+    with suppress(*UNREADABLE):
+        found = connection.execute(f"SELECT DISTINCT CAST(session_id AS BLOB) FROM {MESSAGE}").fetchall()
+        yield from ({"id": name} for (name,) in found if isinstance(name, bytes) and name not in seen)
+
+
+def _read_chat(
+    tree: Tree, path: str, connection: apsw.Connection, session: Row, listed: bool, reading: Reading
+) -> Chat:
+    chat_id = text_in(session, "id")
+    totals = "SELECT count(*), total(time_updated), total(octet_length(data)) FROM {} WHERE session_id = ?"
+    sizes = [connection.execute(totals.format(table), [chat_id]).get for table in (MESSAGE, PART)]
+    fingerprint = xxh3_64_hexdigest(ascii((tree.store(path), row_digest(session), listed, sizes)).encode())
+    if (known := reading.known.get(chat_id)) and known.fingerprint == fingerprint:
+        return known
+    transcript = Transcript(connection, chat_id)
+    tally, parent = Tally.of(transcript), text_in(session, "parent_id") or None
+    return Chat(
+        tool=tree.root.tool,
+        id=chat_id,
+        store=tree.store(path),
+        outline=OutlineRef.to(Outline.of(tally.ids, (), (), transcript.broken)),
+        title=as_title(text_in(session, "title")) or tally.first_prompt,
+        project=text_in(session, "directory") or None,
+        created=instant_in(session, "time_created") or tally.first_time,
+        updated=instant_in(session, "time_updated") or tally.last_time,
+        prompts=tally.prompts,
+        messages=len(tally.ids),
+        parent=parent,
+        relation="subagent" if parent else None,
+        listed=listed,
+        archived=bool(session.get("time_archived")),
+        place=text_in(session, "directory"),
+        damage=f"{len(transcript.broken)} of its rows cannot be read" if transcript.broken else None,
+        fingerprint=fingerprint,
+    )
+
+
+def _message(part_id: str, head: Json, part: Json, time: int | None) -> Message | None:
+    """None for bookkeeping, such as the start of a step."""
+    is_reply, model = text_at(head, "role") == "assistant", text_at(head, "modelID") or None
+    role: Role = "assistant" if is_reply else "system" if part.get("synthetic") else "user"
+    match text_at(part, "type"):
+        case "text":
+            return Message(part_id, role, text_at(part, "text"), time=time, model=model)
+        case "reasoning":
+            return Message(part_id, "assistant", thinking=text_at(part, "text"), time=time, model=model)
+        case "tool":
+            output = as_text(value_at(part, "state", "output") or value_at(part, "state", "error"))
+            call = ToolCall(text_at(part, "tool"), as_text(value_at(part, "state", "input")), output)
+            return Message(part_id, "assistant", tools=(call,), time=time, model=model)
+        case "file":
+            return Message(part_id, "system", f"Attached: {text_at(part, 'filename')}", time=time)
+    return None

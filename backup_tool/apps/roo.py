@@ -1,0 +1,68 @@
+"""Roo Code: Cline's task folders, each of which holds its own entry of the history."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.cline.forks import Fork, ForkTask, task_rules
+from backup_tool.apps.cline.task_history import TaskHistory, is_shown
+from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.json_list import ListShape
+from backup_tool.apps.list_file import Index
+from backup_tool.apps.stores import AllowList, Files
+from backup_tool.apps.view import Tree
+from backup_tool.apps.vscode import GLOBAL_STORAGE
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+
+_ENTRY, _CACHE = "history_item.json", "tasks/_index.json"
+
+
+class Roo(Fork):
+    name = "roo"
+    title = "Roo Code"
+    extension = "rooveterinaryinc.roo-cline"
+    storage_setting = "roo-cline.customStoragePath"
+    root_folder = f"{GLOBAL_STORAGE}/{extension}"
+    allow_list = AllowList(*task_rules(""), Files(_CACHE))
+
+    def copies(self, tree: Tree) -> Iterator[Copy]:
+        return _RooTask.find(tree, _History)
+
+
+class _History(TaskHistory):
+    """Roo brings its cache into step with the folders when it starts, so that is only read."""
+
+    def __init__(self, tree: Tree, base: str) -> None:
+        self._tree, self.path = tree, _CACHE
+        self._cache = Index(tree, _CACHE, ListShape("entries", "id"))
+
+    def lists(self, task_id: str) -> bool | None:
+        if is_shown(self._own_entry(task_id)) or is_shown(self._cache.get(task_id)):
+            return True
+        # With no cache, this may be a Roo that still keeps its list in the editor's database.
+        is_known = _CACHE in self._tree.files and self._tree.knows(f"tasks/{task_id}/{_ENTRY}")
+        return False if is_known else None
+
+    def last_entry(self, task_id: str) -> Json:
+        return self._own_entry(task_id) or self._cache.get(task_id)
+
+    def _own_entry(self, task_id: str) -> Json:
+        return self._tree.json_object(f"tasks/{task_id}/{_ENTRY}")
+
+
+@dataclass(frozen=True)
+class _RooTask(ForkTask):
+    own_files = (_ENTRY,)
+
+    def _relist(self, into: Self, job: Job) -> None:
+        path = f"{into.folder}/{_ENTRY}"
+        current = into.tree.json_object(path)
+        if is_shown(current) and not job.overwrite:
+            return
+        entry, saved = self._entry_in(into, job), f"{self.folder}/{_ENTRY}"
+        if entry != current:
+            is_as_saved = entry == self.tree.json_object(saved)
+            content = self.tree.files[saved] if is_as_saved else Generated.of(jsontext.dumps(entry))
+            job.draft.put(into.tree, path, content, job.owner)

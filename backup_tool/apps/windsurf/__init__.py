@@ -1,0 +1,1 @@
+"""Windsurf, which is now called Devin Desktop."""

@@ -1,0 +1,79 @@
+"""Where Windsurf keeps chats. Cascade's are encrypted, so they are saved and put back as files."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from backup_tool.apps import vscode
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.editor_state import ITEMS
+from backup_tool.apps.stores import AllowList, Database, Files
+from backup_tool.apps.view import View, tree_of
+from backup_tool.apps.windsurf import cache, cascade, devin
+from backup_tool.errors import Unreadable
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+
+_EDITORS = (
+    vscode.EDITORS["Windsurf"],
+    vscode.Editor("Windsurf - Next", "windsurf ?- ?next"),
+    vscode.Editor("Devin", "devin([ -]desktop)?"),
+)
+_SERVER = re.compile(r"/(windsurf|devin)[^/]*/.*language_server[^/]*$")
+
+
+class Windsurf(App):
+    name = "windsurf"
+    title = "Windsurf"
+    restore_note = (
+        "Nobody has shown that Windsurf lists a chat whose file is put back. It keeps only about 20 chats, "
+        "so it may delete this one or another: take a snapshot before you start it."
+    )
+    allow_list = AllowList(
+        Files(f"{cascade.FOLDER}/*.pb"),
+        Files("implicit/*.pb"),
+        Files("memories/**"),
+        Files(f"{devin.FOLDER}/*.ndjson*"),
+        Database(
+            vscode.GLOBAL_DATABASE, only=(Rows(ITEMS, cache.KEY, members=cache.MEMBERS),), is_cache=True
+        ),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        yield from ((name, machine.home / ".codeium" / name) for name in ("windsurf", "windsurf-next"))
+        for editor in _EDITORS:
+            yield from ((editor.product, folder) for folder in vscode.data_folders(machine, editor.product))
+
+    def is_own(self, process: Process) -> bool:
+        is_server = bool(_SERVER.search(process.program.lower()))
+        return is_server or any(editor.runs_as(process) for editor in _EDITORS)
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        summaries = cache.summaries(view)
+        for tree in view:
+            for path in tree.under(cascade.FOLDER):
+                with suppress(Unreadable):
+                    yield cascade.read_chat(tree, path, summaries, reading)
+            yield from devin.read_chats(tree, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        if chat.store.path.startswith(devin.FOLDER):
+            return devin.read_messages(devin.log_at(tree_of(view, chat.store), chat.store.path))
+        return cascade.read_messages(view, chat)
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        for want in wanted:
+            tree, path, chat_id = tree_of(saved, want.saved.store), want.saved.store.path, want.saved.id
+            live = tree_of(draft.live, want.live.store) if want.live else draft.counterpart(tree)
+            overwrite = want.mode is Mode.OVERWRITE
+            if not path.startswith(devin.FOLDER):
+                is_blank = bool(want.live and want.live.damage and not want.saved.damage)
+                draft.bring_back(tree, path, chat_id, replace=overwrite or is_blank, to=(live, path))
+            elif not devin.log_at(tree, path).restore(
+                devin.log_at(live, path), draft, chat_id, overwrite=overwrite
+            ):
+                draft.conflict(chat_id)

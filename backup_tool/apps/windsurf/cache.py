@@ -1,0 +1,35 @@
+"""What the editor remembers of Cascade's chats in the clear: titles, and each workspace's open chat."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import suppress
+
+from backup_tool.apps.editor_state import StateValue
+from backup_tool.apps.protobuf import Record
+from backup_tool.apps.view import View
+from backup_tool.apps.vscode import GLOBAL_DATABASE
+
+KEY = "codeium.windsurf"
+_SUMMARIES, _OPEN_CHAT = "windsurf.state.cachedTrajectorySummaries", "windsurf.state.cachedActiveTrajectory"
+MEMBERS = (_SUMMARIES, _OPEN_CHAT)
+"""The other members of the value may hold the API key."""
+
+
+def summaries(view: View) -> dict[str, Record]:
+    """By chat id. Of several, the latest."""
+    entries = [Record(entry) for listing in _records(view, _SUMMARIES) for entry in listing.payloads(1)]
+    entries.sort(key=lambda entry: entry.instant(2, 3) or 0)
+    return {entry.text(1): entry.child(2) for entry in entries}
+
+
+def steps(view: View, chat_id: str) -> list[Record]:
+    versions = (chat.payloads(2) for chat in _records(view, _OPEN_CHAT) if chat.text(1) == chat_id)
+    return [Record(step) for step in max(versions, key=len, default=[])]
+
+
+def _records(view: View, kind: str) -> Iterator[Record]:
+    for tree in view:
+        for name, value in (StateValue(tree, GLOBAL_DATABASE, KEY).document or {}).items():
+            if name.startswith(kind) and isinstance(value, str):
+                with suppress(ValueError):
+                    yield Record(base64.b64decode(value))

@@ -1,0 +1,75 @@
+"""A Devin Desktop session: a plain log of Agent Client Protocol notifications."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import groupby
+
+from backup_tool.apps.app import Reading
+from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally, ToolCall, as_title
+from backup_tool.apps.fields import as_text, object_at, text_at
+from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system.jsontext import Json
+
+FOLDER = "User/acp-events"
+
+
+def log_at(tree: Tree, path: str) -> RecordFile:
+    return RecordFile(tree, path, ids_at("id"))
+
+
+def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
+    for path in (path for path in tree.under(FOLDER) if path.endswith(".ndjson")):
+        chat_id = path.removeprefix(f"{FOLDER}/").removesuffix(".ndjson")
+        known = reading.known.get(chat_id)
+        with suppress(Unreadable):
+            is_known = known and (known.store, known.fingerprint) == (
+                tree.store(path),
+                tree.files[path].version,
+            )
+            chat = known if known and is_known else _read_chat(log_at(tree, path), chat_id)
+            if chat.messages or chat.damage:
+                yield chat
+
+
+def read_messages(records: Iterable[Json]) -> Iterator[Message]:
+    """Chunks in a row of one kind are one message. It is known by the first, as more may be on their way."""
+    ids, updates = ContentIds(), (object_at(record, "notification") for record in records)
+    for (kind, _), group in groupby(updates, lambda u: (text_at(u, "sessionUpdate"), u.get("messageId"))):
+        chunks = list(group)
+        text, first = "".join(text_at(chunk, "content", "text") for chunk in chunks), as_text(chunks[0])
+        if kind == "user_message_chunk":
+            yield Message(ids.next(first), "user", text)
+        elif kind == "agent_message_chunk":
+            yield Message(ids.next(first), "assistant", text)
+        elif kind == "agent_thought_chunk":
+            yield Message(ids.next(first), "assistant", thinking=text)
+        elif kind == "tool_call":
+            calls = tuple(ToolCall(text_at(c, "title"), as_text(c.get("rawInput"))) for c in chunks)
+            yield Message(ids.next(first), "assistant", tools=calls)
+
+
+def _read_chat(log: RecordFile, chat_id: str) -> Chat:
+    titles = [""]
+
+    def records() -> Iterator[Json]:
+        for record in log:
+            if text_at(record, "notification", "sessionUpdate") == "session_info_update":
+                titles[0] = text_at(record, "notification", "title") or titles[0]
+            yield record
+
+    tally, file = Tally.of(read_messages(records())), log.tree.files[log.path]
+    return Chat(
+        tool=log.tree.root.tool,
+        id=chat_id,
+        store=log.tree.store(log.path),
+        outline=OutlineRef.to(Outline.of(tally.ids)),
+        title=as_title(titles[0]) or tally.first_prompt,
+        updated=file.modified_ns // 1_000_000,
+        prompts=tally.prompts,
+        messages=len(tally.ids),
+        listed=None,
+        damage=log.damage,
+        fingerprint=file.version,
+    )

@@ -1,0 +1,9 @@
+from functools import partial
+
+from tests.support.copilot import CopilotHome
+
+HOMES = {
+    "linux": CopilotHome,
+    "macos-json": partial(CopilotHome, layout="macos", product="Code - Insiders", suffix=".json"),
+    "windows-empty-window": partial(CopilotHome, layout="windows", workspace=None),
+}

@@ -1,0 +1,3 @@
+from tests.support.opencode import OpenCodeHome
+
+HOMES = {"any": OpenCodeHome}

@@ -1,0 +1,3 @@
+from tests.support.cline_forks import RooHome
+
+HOMES = {"linux": RooHome}

@@ -1,0 +1,3 @@
+from tests.support.windsurf import CascadeHome, DevinHome
+
+HOMES = {"cascade": CascadeHome, "devin": DevinHome}

@@ -1,0 +1,19 @@
+"""The database in which an editor of the VS Code family keeps its own state and its extensions'."""
+
+import json
+
+from tests.support.world import sql
+
+SETTINGS = {"linux": ".config", "macos": "Library/Application Support", "windows": "AppData/Roaming"}
+
+
+def put_state(database, key, value):
+    database.parent.mkdir(parents=True, exist_ok=True)
+    sql(database, "CREATE TABLE IF NOT EXISTS ItemTable (key TEXT UNIQUE ON CONFLICT REPLACE, value BLOB)")
+    text = value if isinstance(value, str) else json.dumps(value)
+    sql(database, "INSERT INTO ItemTable VALUES (?, ?)", key, text)
+
+
+def get_state(database, key):
+    rows = sql(database, "SELECT value FROM ItemTable WHERE key = ?", key) if database.exists() else []
+    return json.loads(rows[0][0]) if rows else {}
