@@ -8,7 +8,11 @@ import pytest
 from tests.support.world import dump, tree
 
 
-@pytest.fixture(params=["claude-code", "codex"])
+AS_FILES = pytest.mark.parametrize("expected", ["claude-code", "codex"], indirect=True)
+"""The others come back as rows, or with a new date."""
+
+
+@pytest.fixture(params=["claude-code", "codex", "gemini", "opencode"])
 def expected(request, world, shared):
     sample = shared / "samples" / request.param
     for name, data in tree(sample / "home").items():
@@ -28,10 +32,11 @@ def test_they_read_as_expected(world, expected, where):
         assert (ours["prompts"], ours["messages"]) == (len(chat["user_prompts"]), len(messages))
         assert (ours["title"], ours["project"]) == (chat["title"], chat["project"])
         assert (ours["archived"], ours["listed"], ours["damage"]) == (chat.get("archived", False), True, None)
-        if "may report no parent" not in chat.get("note", ""):
+        if "may report no" not in chat.get("note", ""):
             assert (ours["parent"], ours["relation"]) == (chat["parent"], chat["relation"])
 
 
+@AS_FILES
 def test_each_chat_comes_back_with_its_own_files(world, expected):
     whole = world.state()
     world.snapshot()
@@ -42,6 +47,7 @@ def test_each_chat_comes_back_with_its_own_files(world, expected):
         assert world.state() == whole
 
 
+@AS_FILES
 def test_a_wiped_home_comes_back_without_its_secrets(world, expected):
     whole = world.state()
     world.snapshot()

@@ -19,6 +19,8 @@ from backup_tool.engine.undo import settle_interrupted
 from backup_tool.errors import Unreadable
 
 _MAX_ROUNDS = 3
+_FINISHING = ("unchanged", "relist")
+"""These say less of a chat than whatever an earlier round did to it."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
             total.incomplete = True
             break
         outcomes |= {
-            o.chat.key: o for o in plan.chats if o.action != "unchanged" or o.chat.key not in outcomes
+            o.chat.key: o for o in plan.chats if o.action not in _FINISHING or o.chat.key not in outcomes
         }
         total.changes += plan.changes
         total.notes += [note for note in plan.notes if note not in total.notes]

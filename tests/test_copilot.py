@@ -1,0 +1,161 @@
+import json
+import os
+import shutil
+
+import pytest
+
+from backup_tool.apps.copilot.index import MOST_ENTRIES
+from tests.support.copilot import KEY, START, CopilotHome, request
+from tests.support.editor import get_state, put_state
+from tests.support.world import overwrite, sql, write
+
+
+@pytest.fixture
+def code(world):
+    return CopilotHome(world.home)
+
+
+def test_the_change_log_is_replayed(world, code):
+    code.chat("c", "one", "Dropped.")
+    link = {"kind": "inlineReference", "inlineReference": {"path": "/work/a.py"}}
+    tool = {"kind": "toolInvocationSerialized", "toolId": "run"}
+    tool["toolSpecificData"] = {"commandLine": {"original": "ls"}}
+    reply = ["requests", 0, "response"]
+    code.log(
+        "c",
+        {"kind": 2, "k": reply, "i": 0, "v": ["See ", link, {"kind": "new"}]},
+        {"kind": 2, "k": reply, "v": [{"value": "?"}, {"kind": "thinking", "value": "Hm"}, tool]},
+        {"kind": 1, "k": [*reply, 3, "value"], "v": " now \ud83d"},
+        {"kind": 2, "k": ["pendingRequests"]},
+        {"kind": 3, "k": ["requests", 0, "modelId"]},
+    )
+    shown = world.json("show", "c")
+    _, answer = shown["messages"]
+    assert (answer["text"], answer["thinking"], answer["model"]) == ("See `a.py` now \ufffd", "Hm", None)
+    assert answer["tools"] == [{"name": "run", "input": "ls", "output": ""}]
+    assert (shown["chat"]["project"], shown["chat"]["damage"]) == ("/work/my shöp", None)
+
+
+def test_case_24_files_copied_to_a_new_workspace_are_unlisted(world, code):
+    chats = {code.chat("a"), code.chat("b")}
+    world.snapshot()
+    clone = CopilotHome(world.home, workspace="b2")
+    shutil.copytree(code.folder, clone.folder)
+    assert world.changes() == dict.fromkeys(chats, "unlisted")
+    assert world.restore() == dict.fromkeys(chats, "relist")
+    assert clone.listed() == code.listed() == chats
+    assert world.lost() == {}
+
+
+@pytest.mark.parametrize("bad", [{"sessionId": "x", "title": 5, "lastMessageDate": START}, None])
+def test_one_bad_entry_hides_all_and_is_mended(world, code, bad):
+    chats = {code.chat("a"), code.chat("b")}
+    world.snapshot()
+    external = {"sessionId": "cloud:/1", "title": "Remote", "lastMessageDate": 1, "isExternal": True}
+    code.set_entries(code.entries() | {"x": bad, "cloud:/1": external})
+    broken = world.state()
+    assert world.changes() == dict.fromkeys(chats, "unlisted")
+    assert world.restore() == dict.fromkeys(chats, "relist")
+    assert (code.listed(), code.entries()["cloud:/1"]) == (chats, external)
+    world.undo()
+    assert world.state() == broken
+
+
+@pytest.mark.slow
+class TestMore:
+    def test_the_captured_requests(self, world, code, shared):
+        write(code.folder / "c.json", (shared / "samples/copilot/export-two-requests.json").read_bytes())
+        messages = world.json("show", "c")["messages"]
+        assert [(m["role"], len(m["tools"])) for m in messages] == [
+            ("user", 0),
+            ("assistant", 2),
+            ("user", 0),
+            ("assistant", 0),
+        ]
+        assert messages[0]["text"].startswith("I want to create a Repo Organizer")
+        assert "making changes. Now let me also" in messages[1]["text"]
+
+    def test_compacting_converting_and_retrying_lose_nothing(self, world, code):
+        CopilotHome(world.home, suffix=".json").chat("converted")
+        code.chat("compacted"), code.chat("retried", "one", "two", "three", "four")
+        world.snapshot()
+        code.chat("converted")
+        state = {"customTitle": "About compacted", "requests": [request("compacted", "Done.")]}
+        write(code.file("compacted"), json.dumps({"kind": 0, "v": state}) + "\n")
+        code.say("retried", "again", i=1)
+        assert world.changes() == {"retried": "rewound"}
+
+    def test_a_trimmed_chat_is_relisted_with_a_warning(self, world, code):
+        code.chat("old")
+        entry = {"title": "Newer", "lastMessageDate": START + 1}
+        code.set_entries({str(n): entry | {"sessionId": str(n)} for n in range(MOST_ENTRIES)})
+        assert world.chats()["old"]["listed"] is False
+        world.snapshot()
+        assert "drop out again" in world.run("restore", "--yes", "--chat", "old").out
+        assert code.entries()["old"] == {
+            "sessionId": "old",
+            "title": "About old",
+            "lastMessageDate": START,
+            "isEmpty": False,
+        }
+
+    def test_a_chat_goes_to_the_workspace_that_its_folder_has_now(self, world, code):
+        code.chat("c")
+        world.snapshot()
+        code.delete("c")
+        os.utime(code.storage / "workspace.json", (1, 1))
+        clone = CopilotHome(world.home, workspace="b2")
+        CopilotHome(world.home, workspace="c3", uri="file:///other")
+        put_state(clone.database, "other", "{}")
+        assert "cannot" not in world.run("restore", "--yes").out
+        assert (clone.listed(), code.listed(), world.lost()) == ({"c"}, set(), {})
+
+    @pytest.mark.parametrize("goes_on", [False, True])
+    def test_a_torn_line_is_cut_and_newer_messages_stay(self, world, code, goes_on):
+        code.chat("c")
+        world.snapshot()
+        if goes_on:
+            code.say("c", "more")
+        whole = code.file("c").read_bytes()
+        write(code.file("c"), whole + b'{"kind":2,"k":["requ')
+        assert world.changes() == {"c": "damaged"}
+        assert world.restore() == {"c": "repair"}
+        assert code.file("c").read_bytes() == whole
+        assert len(list(code.folder.glob("c.jsonl.damaged-*"))) == 1
+
+    def test_a_chat_that_went_on_differently_is_left_alone(self, world, code):
+        code.chat("c", "one", "two", "three", "four")
+        world.snapshot()
+        code.chat("c", "one", "two", "other", "way")
+        assert world.restore(code=3) == {"c": "conflict"}
+        assert world.restore("--overwrite") == {"c": "restore"}
+        assert world.texts("c")[2] == "three"
+
+    def test_an_empty_log_does_not_hide_the_json_that_is_put_back(self, world, code):
+        CopilotHome(world.home, suffix=".json").chat("c")
+        world.snapshot()
+        write(code.file("c"), "")
+        assert world.restore() == {"c": "restore"}
+        assert (code.file("c").exists(), world.lost()) == (False, {})
+
+    @pytest.mark.parametrize("index", ["{cut", "corrupt file"])
+    def test_a_broken_index_is_written_anew(self, world, code, index):
+        code.chat("c")
+        world.snapshot()
+        code.delete("c")
+        put_state(code.database, KEY, index)
+        if index == "corrupt file":
+            overwrite(code.database, 0, b"garbage" * 10)
+        world.restore()
+        assert code.listed() == {"c"}
+
+    @pytest.mark.parametrize(("key", "value"), [(KEY, {"version": 2}), ("interactive.sessions", [{}])])
+    def test_an_index_that_must_not_be_written_is_not(self, world, code, key, value):
+        code.chat("c")
+        world.snapshot()
+        code.delete("c")
+        sql(code.database, "DELETE FROM ItemTable")
+        put_state(code.database, key, value)
+        world.restore(code=None)
+        assert code.file("c").exists()
+        assert "entries" not in get_state(code.database, KEY)
