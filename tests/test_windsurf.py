@@ -6,7 +6,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.system.processes import Process
 from tests.support.antigravity import proto
 from tests.support.editor import put_state
-from tests.support.windsurf import KEY, CascadeHome
+from tests.support.windsurf import KEY, CascadeHome, DevinHome
 from tests.support.world import write
 
 
@@ -48,6 +48,17 @@ def test_the_cached_text_is_shown_and_the_cache_is_never_put_back(world, cascade
     assert world.texts("c", "--snapshot", snapshot)[1:] == ["Why?", "Because."]
     assert world.changes() == {}
     assert world.json("restore", snapshot, "--exact", "--yes")["actions"] == []
+
+
+@pytest.mark.slow
+def test_a_devin_log_that_shrank_or_has_another_format(world):
+    devin = DevinHome(world.home)
+    devin.chat("c", "one", "two", "three", "four")
+    write(devin.folder / "other.ndjson", '{"event": "new"}\n')
+    assert "format may have changed" in world.snapshot()["warnings"][0]
+    devin.chat("c", "one", "two")
+    assert (world.changes(), world.restore()) == ({"c": "shrunk"}, {"c": "restore"})
+    assert world.texts("c", "--snapshot", "now") == ["one", "two", "three", "four"]
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,8 @@ def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
             chat = known if known and is_known else _read_chat(log_at(tree, path), chat_id)
             if chat.messages or chat.damage:
                 yield chat
+            elif tree.files[path].size and not any(object_at(r, "notification") for r in log_at(tree, path)):
+                reading.not_understood.append(str(tree.root.path / path))
 
 
 def read_messages(records: Iterable[Json]) -> Iterator[Message]:
@@ -38,7 +40,8 @@ def read_messages(records: Iterable[Json]) -> Iterator[Message]:
     ids, updates = ContentIds(), (object_at(record, "notification") for record in records)
     for (kind, _), group in groupby(updates, lambda u: (text_at(u, "sessionUpdate"), u.get("messageId"))):
         chunks = list(group)
-        text, first = "".join(text_at(chunk, "content", "text") for chunk in chunks), as_text(chunks[0])
+        text = "".join(text_at(chunk, "content", "text") for chunk in chunks)
+        first = kind + (text_at(chunks[0], "toolCallId") or text_at(chunks[0], "content", "text"))
         if kind == "user_message_chunk":
             yield Message(ids.next(first), "user", text)
         elif kind == "agent_message_chunk":
