@@ -7,7 +7,6 @@ import pytest
 
 from tests.support.world import dump, tree
 
-
 AS_FILES = pytest.mark.parametrize("expected", ["claude-code", "codex"], indirect=True)
 """The others come back as rows, or with a new date."""
 

@@ -119,6 +119,22 @@ class TestMore:
         world.restore()
         assert (gemini.listed(), world.lost()) == ({garbled, headless}, {})
 
+    def test_mending_keeps_newer_messages(self, world, gemini):
+        chat = gemini.chat("c")
+        world.snapshot()
+        write(gemini.file(chat), gemini.file(chat).read_bytes() + b"{torn\n")
+        gemini.log(chat, message("newer"))
+        assert world.restore() == {chat: "repair"}
+        assert (world.texts(chat)[-1], world.lost()) == ("newer", {})
+
+    def test_a_tools_result_is_shown_once(self, world, gemini):
+        chat = gemini.chat("c")
+        result = [{"functionResponse": {"id": "1", "name": "run", "response": {"output": "hello"}}}]
+        call = {"id": "1", "name": "run", "args": {}, "result": result}
+        gemini.log(chat, message("", "gemini") | {"toolCalls": [call]}, message("r") | {"content": result})
+        tools = [call for shown in world.json("show", chat)["messages"] for call in shown["tools"]]
+        assert tools == [{"name": "run", "input": "{}", "output": "hello"}]
+
     def test_a_chat_that_went_on_differently_is_left_alone(self, world, gemini):
         chat = gemini.chat("c", "one", "two")
         world.snapshot()

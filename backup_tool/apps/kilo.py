@@ -1,7 +1,6 @@
 """Kilo Code up to version 5: Cline's task folders, listed in the editor's own database."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -53,7 +52,6 @@ class _History(TaskHistory):
         return {text_at(e, "id"): e for e in objects_at(self._state and self._state.document, _LIST)}
 
 
-@dataclass(frozen=True)
 class _KiloTask(ForkTask):
     def _relist(self, into: Self, job: Job) -> None:
         state, draft = StateValue(into.tree, DATABASE, _EXTENSION), job.draft

@@ -1,7 +1,6 @@
 """Roo Code: Cline's task folders, each of which holds its own entry of the history."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Self
 
 from backup_tool.apps.changes import Generated
@@ -52,7 +51,6 @@ class _History(TaskHistory):
         return self._tree.json_object(f"tasks/{task_id}/{_ENTRY}")
 
 
-@dataclass(frozen=True)
 class _RooTask(ForkTask):
     own_files = (_ENTRY,)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -49,7 +49,6 @@ class Fork(AppWithCopies):
         return "Quit the editor completely"
 
 
-@dataclass(frozen=True)
 class ForkTask(Task):
     project_field = "workspace"
 

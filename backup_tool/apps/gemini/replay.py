@@ -19,6 +19,8 @@ class Replay:
         self._in_brief = in_brief
         self._messages: dict[str, Message] = {}
         self._ever: set[str] = set()
+        self._answered: set[str] = set()
+        """Calls whose result is in the reply that made them. A `user` record then repeats it."""
         for record in records:
             self._apply(record)
 
@@ -62,7 +64,10 @@ class Replay:
             self._messages.pop(message_id, None)
 
     def _put(self, record: Json) -> None:
-        if message_id := text_at(record, "id"):
+        self._answered.update(text_at(c, "id") for c in objects_at(record, "toolCalls") if c.get("result"))
+        parts = [text_at(part, "functionResponse", "id") for part in objects_at(record, "content")]
+        is_repeat = bool(parts) and all(call and call in self._answered for call in parts)
+        if (message_id := text_at(record, "id")) and not is_repeat:
             self._ever.add(message_id)
             self._keep(_message(message_id, record))
 

@@ -39,7 +39,7 @@ def is_swept(path: str) -> bool:
 
 
 def used_at(tree: Tree, path: str, now: int) -> Generated:
-    """A session file with another date of last use."""
+    """A session file with another date of last use, and without what does not parse."""
     date = {"lastUpdated": to_iso(now)}
     if path.endswith(".json"):
         file = _file(tree, path)
@@ -47,7 +47,7 @@ def used_at(tree: Tree, path: str, now: int) -> Generated:
 
     def lines() -> Iterator[bytes]:
         with tree.open(path) as stream:  # the client would glue its next record to a torn last line
-            yield from (line.removesuffix(b"\n") + b"\n" for line in jsonl.lines(stream) if _is_whole(line))
+            yield from (line.removesuffix(b"\n") + b"\n" for line in jsonl.lines(stream) if _is_sound(line))
         yield jsontext.dumps({"$set": date}) + b"\n"
 
     return Generated.streamed(lines)
@@ -98,9 +98,9 @@ class Session(Copy):
         mode, draft = self.stands_to(into, job), job.draft
         if mode is Mode.DIVERGED:
             return False
-        is_mended = mode is Mode.FILL and into.chat.damage and not self.chat.damage
-        if mode.replaces or (is_mended and into.outline.messages == self.outline.messages):
-            self._put(into, job)
+        if mode.replaces or (into.chat.damage and not self.chat.damage):
+            went_on = not mode.replaces and into.outline.messages > self.outline.messages
+            self._put(into if went_on else self, into, job)
         if self.chat.project and draft.planned(into.tree, into.path):
             into.projects.mark(into.slug, self.chat.project, draft, job.owner)
         for path in self._side_files(whole_project=not into.tree.under(f"tmp/{into.slug}")):
@@ -108,14 +108,14 @@ class Session(Copy):
             draft.bring_back(self.tree, path, job.owner, replace=job.overwrite, to=(into.tree, target))
         return True
 
-    def _put(self, into: Self, job: Job) -> None:
+    def _put(self, fullest: Self, into: Self, job: Job) -> None:
         draft = job.draft
         if into.file.exists and into.chat.damage:
             into.file.keep_beside(self.file, draft, job.owner)
-        if self.parent:
+        if self.parent and fullest is self:
             draft.bring_back(self.tree, self.path, job.owner, replace=True, to=(into.tree, into.path))
             return
-        draft.put(into.tree, into.path, used_at(self.tree, self.path, draft.now), job.owner)
+        draft.put(into.tree, into.path, used_at(fullest.tree, fullest.path, draft.now), job.owner)
         if (twin := into._older_twin) in into.tree.files:
             draft.put(into.tree, twin, used_at(into.tree, twin, draft.now), job.owner)
 
@@ -144,5 +144,5 @@ def _id_in(file: RecordFile) -> str:
     return next(filter(None, ids), "")
 
 
-def _is_whole(line: bytes) -> bool:
-    return line.endswith(b"\n") or jsontext.parse_object(line) is not None
+def _is_sound(line: bytes) -> bool:
+    return jsontext.parse_object(line) is not None
