@@ -127,6 +127,13 @@ class TestMore:
         assert world.restore() == {chat: "repair"}
         assert (world.texts(chat)[-1], world.lost()) == ("newer", {})
 
+    def test_lines_of_an_unknown_kind_are_kept_beside_a_file_that_is_replaced(self, world, gemini):
+        chat = gemini.chat("c", "one", "two", "three", "four")
+        world.snapshot()
+        gemini.log(gemini.chat("c", "one", "two"), {"$new": "only here"})
+        assert world.restore() == {chat: "restore"}
+        assert "only here" in next(gemini.folder.glob("chats/*.damaged-*")).read_text()
+
     def test_a_tools_result_is_shown_once(self, world, gemini):
         chat = gemini.chat("c")
         result = [{"functionResponse": {"id": "1", "name": "run", "response": {"output": "hello"}}}]

@@ -5,8 +5,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from xxhash import xxh3_64
-
 from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import ContentIds
@@ -17,9 +15,6 @@ from backup_tool.apps.view import Tree, is_prefix
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-
-SET_ASIDE = ".damaged-"
-"""In the name under which a broken file is kept beside the one that replaced it."""
 
 Identify = Callable[[Iterable[Json]], Iterable[str]]
 
@@ -120,21 +115,9 @@ class RecordFile:
         )
 
     def keep_beside(self, saved: "RecordFile", draft: Draft, owner: str) -> None:
-        """What cannot be parsed may still hold messages that no snapshot has."""
-        if is_prefix(self.tree, self.path, saved.tree, saved.path):
-            return
-
-        def blocks() -> Iterator[bytes]:
-            with self.tree.open(self.path) as stream:
-                yield from iter(lambda: stream.read(1 << 20), b"")
-
-        digest = xxh3_64()
-        for block in blocks():
-            digest.update(block)
-        path = f"{self.path}{SET_ASIDE}{digest.hexdigest()[:8]}"
-        if path not in self.tree.files:
-            draft.put(self.tree, path, Generated(self.tree.files[self.path].size, blocks), owner)
-        draft.note(f"The damaged file is kept as {self.tree.root.path / path}.")
+        """Before `saved` takes its place, unless it is only a cut-off copy of that."""
+        if self.exists and not is_prefix(self.tree, self.path, saved.tree, saved.path):
+            draft.keep_beside(self.tree, self.path, owner)
 
     def with_head(self, head: Json) -> Generated:
         """The records that come before the damage, as a sound document."""

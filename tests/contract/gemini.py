@@ -2,4 +2,5 @@ from functools import partial
 
 from tests.support.gemini import GeminiHome
 
-HOMES = {"log": GeminiHome, "json": partial(GeminiHome, suffix=".json")}
+HOMES = {"log": GeminiHome}
+SLOW_HOMES = {"json": partial(GeminiHome, suffix=".json")}

@@ -8,6 +8,8 @@
 - `listed()`: the ids that the app's own list would show.
 - `plant_credentials(secret)`: write the secret wherever the app keeps logins.
 - `has_turns = False`, only if its chats cannot be read as prompts and replies.
+
+`SLOW_HOMES` may list further layouts, which run only with the slow tests.
 """
 
 import importlib
@@ -18,10 +20,12 @@ from backup_tool.apps.registry import APPS
 from tests.support.world import in_place, tree
 
 SECRET = "a-planted-credential"
+MODULES = {tool: importlib.import_module(f"tests.contract.{tool.replace('-', '_')}") for tool in APPS}
 HOMES = [
-    pytest.param((tool, make), id=f"{tool}-{name}")
-    for tool in APPS
-    for name, make in importlib.import_module(f"tests.contract.{tool.replace('-', '_')}").HOMES.items()
+    pytest.param((tool, make), id=f"{tool}-{name}", marks=marks)
+    for tool, module in MODULES.items()
+    for homes, marks in ((module.HOMES, ()), (getattr(module, "SLOW_HOMES", {}), pytest.mark.slow))
+    for name, make in homes.items()
 ]
 
 

@@ -1,3 +1,4 @@
 from tests.support.windsurf import CascadeHome, DevinHome
 
-HOMES = {"cascade": CascadeHome, "devin": DevinHome}
+HOMES = {"cascade": CascadeHome}
+SLOW_HOMES = {"devin": DevinHome}

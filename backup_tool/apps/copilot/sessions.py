@@ -113,7 +113,7 @@ class Session(Copy):
 
     def _put(self, fullest: Self, into: Self, job: Job) -> None:
         target = f"{into.path.rpartition('.')[0]}.{fullest.path.rpartition('.')[2]}"
-        if into.file.exists and into.chat.damage:
+        if not job.overwrite:
             into.file.keep_beside(self.file, job.draft, job.owner)
         content = fullest._sound_content()
         if isinstance(content, File):

@@ -110,7 +110,7 @@ class Session(Copy):
 
     def _put(self, fullest: Self, into: Self, job: Job) -> None:
         draft = job.draft
-        if into.file.exists and into.chat.damage:
+        if not job.overwrite:
             into.file.keep_beside(self.file, draft, job.owner)
         if self.parent and fullest is self:
             draft.bring_back(self.tree, self.path, job.owner, replace=True, to=(into.tree, into.path))
