@@ -15,10 +15,11 @@ from typing import ClassVar, Self
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally
+from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Spending, Tally
 from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile
-from backup_tool.apps.view import Tree, View
+from backup_tool.apps.view import Tree, View, once_per_view
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 
@@ -48,6 +49,9 @@ class Copy(ABC):
     @cached_property
     def outline(self) -> Outline:
         return self.chat.outline.load()
+
+    def spending(self) -> Spending:
+        return Spending()
 
     def links(self) -> Iterable[str]:
         """Names that only its content gives, and that `state` needs to find its other files."""
@@ -82,6 +86,15 @@ class Copy(ABC):
         if not lost:
             return Mode.FILL
         return Mode.DIVERGED if newer or lost <= theirs.retired else Mode.REPLACE
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        """Plan its part of `App.plan_relink`."""
+        if mover.relocation.project(self.chat.project):
+            mover.draft.verdicts[owner] = ("unavailable", "chatbak cannot relink a chat in this format")
+
+    def documents(self) -> Iterable[RecordFile]:
+        """The JSON files that it needs, its list included."""
+        return ()
 
     def _versions(self, paths: Iterable[str]) -> dict[str, str]:
         return {path: self.tree.files[path].version for path in paths if path in self.tree.files}
@@ -169,8 +182,12 @@ class AppWithCopies(App):
             yield chat
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        copies = self._grouped(view)[self.same_chat(chat.id)]
+        copies = self._copies_of(view, chat)
         return _messages(copies if len(copies) == 1 else _distinct(_with_content(copies)))
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        recorded = (copy.spending() for copy in self._copies_of(view, chat))
+        return max(recorded, key=lambda spending: spending.output_tokens, default=Spending())
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         then, now = self._grouped(saved), self._grouped(draft.live)
@@ -185,6 +202,22 @@ class AppWithCopies(App):
                         draft.conflict(job.owner)
                 except Unreadable as error:
                     job.give_up(error.message)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        groups = self._grouped(mover.draft.live)
+        for chat in chats:
+            for copy in _with_content(groups.pop(self.same_chat(chat.id), [])):
+                copy.relink(mover, chat.id)
+
+    def documents(self, view: View, chats: Sequence[Chat]) -> Iterator[tuple[Chat, RecordFile]]:
+        groups = self._grouped(view) if chats else defaultdict(list)
+        for chat in chats:
+            for copy in groups[self.same_chat(chat.id)]:
+                yield from ((chat, file) for file in copy.documents())
+
+    def _copies_of(self, view: View, chat: Chat) -> list[Copy]:
+        """New ones, so that what they read is not kept."""
+        return [replace(copy) for copy in once_per_view(view, self._grouped)[self.same_chat(chat.id)]]
 
     def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
         groups = defaultdict(list)

@@ -7,6 +7,7 @@ from typing import Self
 from backup_tool.apps.cline.forks import Fork, ForkTask, task_rules
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
 from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.draft import Draft
 from backup_tool.apps.editor_state import DATABASE, ITEMS, StateValue
 from backup_tool.apps.fields import objects_at, text_at
 from backup_tool.apps.json_list import ListShape
@@ -17,6 +18,7 @@ from backup_tool.system.excerpts import Rows
 from backup_tool.system.jsontext import Json
 
 _EXTENSION, _LIST = "kilocode.kilo-code", "taskHistory"
+_SHAPE = ListShape(_LIST, "id")
 
 
 class Kilo(Fork):
@@ -55,7 +57,7 @@ class _History(TaskHistory):
 class _KiloTask(ForkTask):
     def _relist(self, into: Self, job: Job) -> None:
         state, draft = StateValue(into.tree, DATABASE, _EXTENSION), job.draft
-        entries = state.edit(draft, ListShape(_LIST, "id"), {}, self.tree) if into.base else None
+        entries = state.edit(draft, _SHAPE, {}, self.tree) if into.base else None
         if entries is None:
             if not into.base or into.tree.under(_EXTENSION):  # otherwise the next round sees the database
                 draft.note(
@@ -63,3 +65,7 @@ class _KiloTask(ForkTask):
                 )
         elif job.overwrite or not is_shown(entries.get(self.id)):
             entries.set(self.id, self._entry_in(into, job), job.owner)
+
+    def _replace_entry(self, entry: Json, draft: Draft, owner: str) -> None:
+        if entries := StateValue(self.tree, DATABASE, _EXTENSION).edit(draft, _SHAPE, {}):
+            entries.set(self.id, entry, owner)

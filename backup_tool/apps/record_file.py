@@ -10,7 +10,7 @@ from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import ContentIds
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.fields import as_text, text_at
-from backup_tool.apps.json_stream import Elements
+from backup_tool.apps.json_stream import EMPTY, NOT_JSON, Elements
 from backup_tool.apps.view import Tree, is_prefix
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
@@ -104,6 +104,17 @@ class RecordFile:
             draft.put(live.tree, live.path, content, owner)
         return True
 
+    def mend(self, draft: Draft, owner: str | None) -> None:
+        """Plan to make a torn document sound, with the records that come before the damage."""
+        draft.keep_beside(self.tree, self.path, owner)
+        draft.put(self.tree, self.path, self.with_head(self.head), owner)
+
+    @property
+    def is_torn(self) -> bool:
+        """The app cannot open it. A bad line among JSON Lines does not count, as apps skip it."""
+        damage = self.damage if self.exists and not self._is_lines else None
+        return damage is not None and damage.endswith((NOT_JSON, EMPTY))
+
     def _read_through(self) -> None:
         for _ in () if self._was_read else self:
             pass
@@ -120,7 +131,7 @@ class RecordFile:
             draft.keep_beside(self.tree, self.path, owner)
 
     def with_head(self, head: Json) -> Generated:
-        """The records that come before the damage, as a sound document."""
+        """The records, as far as they read, in a sound document with these other members."""
         opening, closing = b"[", b"]"
         if self._member:
             empty = jsontext.dumps(head | {self._member: []})
@@ -132,3 +143,13 @@ class RecordFile:
             yield closing
 
         return Generated.streamed(blocks)
+
+
+class FactsFile(RecordFile):
+    """A small JSON object with no records, such as a chat's title and folder."""
+
+    def __init__(self, tree: Tree, path: str) -> None:
+        super().__init__(tree, path, ids_at("id"))
+
+    def with_head(self, head: Json) -> Generated:
+        return Generated.of(jsontext.dumps(head))

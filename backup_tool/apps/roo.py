@@ -7,6 +7,7 @@ from backup_tool.apps.changes import Generated
 from backup_tool.apps.cline.forks import Fork, ForkTask, task_rules
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
 from backup_tool.apps.copies import Copy, Job
+from backup_tool.apps.draft import Draft
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.list_file import Index
 from backup_tool.apps.stores import AllowList, Files
@@ -16,6 +17,7 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
 _ENTRY, _CACHE = "history_item.json", "tasks/_index.json"
+_CACHE_SHAPE = ListShape("entries", "id")
 
 
 class Roo(Fork):
@@ -31,11 +33,11 @@ class Roo(Fork):
 
 
 class _History(TaskHistory):
-    """Roo brings its cache into step with the folders when it starts, so that is only read."""
+    """Roo brings its cache into step with the folders when it starts, so only a relink edits that."""
 
     def __init__(self, tree: Tree, base: str) -> None:
         self._tree, self.path = tree, _CACHE
-        self._cache = Index(tree, _CACHE, ListShape("entries", "id"))
+        self._cache = Index(tree, _CACHE, _CACHE_SHAPE)
 
     def lists(self, task_id: str) -> bool | None:
         if is_shown(self._own_entry(task_id)) or is_shown(self._cache.get(task_id)):
@@ -64,3 +66,10 @@ class _RooTask(ForkTask):
             is_as_saved = entry == self.tree.json_object(saved)
             content = self.tree.files[saved] if is_as_saved else Generated.of(jsontext.dumps(entry))
             job.draft.put(into.tree, path, content, job.owner)
+
+    def _replace_entry(self, entry: Json, draft: Draft, owner: str) -> None:
+        draft.put(self.tree, f"{self.folder}/{_ENTRY}", Generated.of(jsontext.dumps(entry)), owner)
+        if self.tree.json_object(_CACHE):  # Roo reads a task's own entry only if the cache lacks it
+            cache = draft.file_list(self.tree, _CACHE, _CACHE_SHAPE)
+            if cache and cache.get(self.id):
+                cache.set(self.id, entry, owner)

@@ -1,13 +1,14 @@
 """What apps read through. The live disk is a view and so is a snapshot."""
 
 import sys
+import time
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar, cast
 
 import apsw
 
@@ -19,6 +20,8 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.sqlite_errors import describe, is_corruption
 
 _SMALL_FILE = 64 << 20
+_TIMES_ITS_OPENING = 20
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,19 @@ class File:
     modified_ns: int
     version: str
     """Equal versions mean equal content. Unequal ones prove nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unsaved(File):
+    """Stands for a saved database, but is in no snapshot. So a plan keeps the rows that it takes from it."""
+
+
+@dataclass(frozen=True)
+class _OpenDatabase:
+    path: str
+    connection: apsw.Connection
+    closer: ExitStack
+    until: float
 
 
 class Tree(ABC):
@@ -40,6 +56,9 @@ class Tree(ABC):
         self.corrupt: dict[str, str] = {}
         self.left_out: set[str] = set()
         """Files and folders that are there, but excluded."""
+        self.worked_out: dict[object, Any] = {}
+        self._keeps_open = False
+        self._kept: _OpenDatabase | None = None
 
     def store(self, path: str) -> Store:
         return Store(self.root.key, path)
@@ -67,11 +86,41 @@ class Tree(ABC):
     def database(self, path: str) -> Iterator[apsw.Connection]:
         """Raises `Unreadable`, also from within the block."""
         try:
-            with self._database(self.files[path]) as connection:
+            with self._kept_or_new(path) as connection:
                 yield connection
         except (apsw.Error, OSError) as error:
             (self.corrupt if is_corruption(error) else self.unread).setdefault(path, describe(error))
             raise self._unreadable(path, error) from error
+
+    @contextmanager
+    def keeping_open(self) -> Iterator[None]:
+        """For reading chat after chat. Opening a database can mean copying it.
+
+        One is kept in proportion to what opening it took, so a running app's is soon let go.
+        """
+        self._keeps_open = True
+        try:
+            yield
+        finally:
+            kept, self._kept, self._keeps_open = self._kept, None, False
+            if kept:
+                kept.closer.close()
+
+    @contextmanager
+    def _kept_or_new(self, path: str) -> Iterator[apsw.Connection]:
+        kept, self._kept, start = self._kept, None, time.monotonic()
+        if kept is None or kept.path != path or kept.until < start:
+            if kept:
+                kept.closer.close()
+            closer = ExitStack()
+            connection = closer.enter_context(self._database(self.files[path]))
+            kept = _OpenDatabase(
+                path, connection, closer, start + _TIMES_ITS_OPENING * (time.monotonic() - start)
+            )
+        with kept.closer:
+            yield kept.connection
+            if self._keeps_open and self._kept is None:
+                self._kept = replace(kept, closer=kept.closer.pop_all())
 
     def json_object(self, path: str) -> Json:
         """A small JSON file. Empty if it is absent or unusable."""
@@ -105,6 +154,14 @@ View = Sequence[Tree]
 
 def tree_of(view: View, store: Store) -> Tree:
     return next(tree for tree in view if tree.root.key == store.root)
+
+
+def once_per_view(view: View, work_out: Callable[[View], _T]) -> _T:
+    """For what takes a pass over all files, so that reading every chat does not repeat it for each."""
+    known = view[0].worked_out
+    if work_out not in known:
+        known[work_out] = work_out(view)
+    return cast(_T, known[work_out])
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -20,8 +20,7 @@ from backup_tool.repo.manifest import FileEntry, Health
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.system.excerpts import salvaged_excerpt
-from backup_tool.system.rows import table_names
-from backup_tool.system.salvage import open_with_first_page, plain_header
+from backup_tool.system.salvage import Wreck
 from backup_tool.system.sqlite_errors import describe, find_corruption, is_corruption
 from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
 from backup_tool.system.sqlite_vfs import backup_pages
@@ -121,7 +120,7 @@ class Capture:
         if not rule.only or (rule.raw_if_corrupt and failure and is_corruption(failure)):
             self._add_raw(tree, file, similar, failure, advance)
         elif failure:  # its bytes hold the rows that must not be stored
-            self._add_without_header(tree, file, rule, similar, failure)
+            self._add_salvaged(tree, file, rule, similar, failure)
 
     def _store_image(
         self, source: Source, file: LiveFile, rule: Database, similar: list[Blob], advance: Advance
@@ -138,7 +137,7 @@ class Capture:
                 return store(), verdict()
         fault = find_corruption(connection)
         if fault and not rule.raw_if_corrupt:
-            return self._store_salvaged(connection, rule, similar), fault
+            raise apsw.CorruptError(fault)
         # An earlier image that may be raw bytes is no start: it holds the rows that must not be stored.
         if similar and not rule.raw_if_corrupt and self._reader.has(similar[0]):
             # Should the earlier image be damaged, the excerpt is made afresh.
@@ -146,20 +145,17 @@ class Capture:
                 return store(earlier), fault
         return store(), fault
 
-    def _store_salvaged(self, corrupt: apsw.Connection, rule: Database, similar: list[Blob]) -> Blob:
-        with salvaged_excerpt(corrupt, rule.only, rule.is_sound) as image:
-            return self._writer.images.store(backup_pages(image), image.pragma("page_size"), similar)
-
-    def _add_without_header(
+    def _add_salvaged(
         self, tree: LiveTree, file: LiveFile, rule: Database, similar: list[Blob], failure: Exception
     ) -> None:
-        """SQLite will not open it. If only its first bytes are ruined, its rows can still be read."""
         (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
-        if is_corruption(failure):
-            header = plain_header(similar[0].page_size if similar else _RAW_PAGE)
-            with suppress(apsw.Error), open_with_first_page(tree.root.path / file.path, header) as corrupt:
-                if table_names(corrupt):
-                    self._note(tree, file, self._store_salvaged(corrupt, rule, similar), "at-rest", "corrupt")
+        if not is_corruption(failure):
+            return
+        with suppress(apsw.Error, OSError), Wreck.open(tree.root.path / file.path, rule.hints) as wreck:
+            if wreck.has_schema:
+                with salvaged_excerpt(wreck, rule.only) as image:
+                    blob = self._writer.images.store(backup_pages(image), image.pragma("page_size"), similar)
+                self._note(tree, file, blob, "at-rest", "corrupt")
 
     def _note_database(
         self, tree: LiveTree, file: LiveFile, blob: Blob, method: str, fault: str | None, rule: Database

@@ -123,6 +123,18 @@ class LiveTree(Tree):
                 "Close the app and run this again.",
             )
 
+    def check(self, path: str) -> None:
+        """Note it in `corrupt` if a database is, whatever its size."""
+        if path not in self._checked:
+            before, self.check_all = self.check_all, True
+            with suppress(Unreadable), self.database(path):
+                pass
+            self.check_all = before
+
+    def require_scratch(self, size: int) -> None:
+        """Raises `NoSpace` unless a temporary file can be this large."""
+        self._scratch.reserve.require(self._scratch.folder, size)
+
     def is_spare(self, path: str) -> bool:
         """Whether it is a database that the app can do without, and that is never written to."""
         rule = self.app.allow_list.rule_for(path)
@@ -141,7 +153,7 @@ class LiveTree(Tree):
         while waiting:
             folder = waiting.pop()
             try:
-                with os.scandir(self.root.path / folder) as listing:
+                with os.scandir(os.path.join(self.root.path, folder)) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
             except (FileNotFoundError, NotADirectoryError):
                 continue

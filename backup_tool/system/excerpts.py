@@ -1,7 +1,7 @@
 """A copy of a database with its whole schema, and only some of its rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import apsw
@@ -9,7 +9,7 @@ import apsw
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, quote, row_digest
-from backup_tool.system.salvage import readable_rows
+from backup_tool.system.salvage import Wreck
 
 _SETTINGS = ("page_size", "auto_vacuum", "user_version", "application_id")
 
@@ -50,19 +50,12 @@ def excerpt(
 
 
 @contextmanager
-def salvaged_excerpt(
-    source: apsw.Connection, chosen: Sequence[Rows], is_sound: Callable[[str, Row], bool]
-) -> Iterator[apsw.Connection]:
-    """A healthy database with those chosen rows of a corrupt one that can still be read."""
-    with _starting_point(source, None) as copy:
-        with copy:
-            for name in {rows.table: None for rows in chosen}:
-                table, found = Table(copy, name), Table(source, name)
-                for row in readable_rows(found, *condition_for(name, chosen)) if table.has_rowid else ():
-                    with suppress(apsw.ConstraintError, apsw.MismatchError):
-                        if is_sound(name, row):
-                            table.insert(_reduced(name, row, chosen), "ABORT")
-        yield copy
+def salvaged_excerpt(wreck: Wreck, chosen: Sequence[Rows]) -> Iterator[apsw.Connection]:
+    """A healthy database with those chosen rows of a corrupt one that are intact."""
+    with closing(apsw.Connection("")) as whole:
+        wreck.copy_into(whole)
+        with excerpt(whole, chosen) as copy:
+            yield copy
 
 
 def has_same_rows(source: apsw.Connection, saved: apsw.Connection, chosen: Sequence[Rows]) -> bool:

@@ -10,6 +10,7 @@ from backup_tool.apps.chat import Chat
 from backup_tool.apps.cline.tasks import Task
 from backup_tool.apps.copies import AppWithCopies, Job
 from backup_tool.apps.fields import text_at, value_at
+from backup_tool.apps.record_file import RecordFile
 from backup_tool.apps.settings import read_settings
 from backup_tool.apps.stores import Bulk, Files, Root
 from backup_tool.apps.vscode import EDITORS, GLOBAL_STORAGE, processes_of_editor
@@ -57,6 +58,9 @@ class ForkTask(Task):
 
     def examine(self) -> Chat:
         return replace(super().examine(), parent=self._parent, relation="subagent" if self._parent else None)
+
+    def documents(self) -> list[RecordFile]:
+        return [self.shown, self.sent]
 
     @property
     def _parent(self) -> str | None:

@@ -1,21 +1,27 @@
 """The classic format: a folder `tasks/<id>/`, and an entry in the task history."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import ClassVar, Self
 
-from backup_tool.apps.chat import Chat, Message, Tally, as_title
+from backup_tool.apps.chat import Chat, Message, Spending, Tally, as_title
 from backup_tool.apps.cline import model_messages, task_history, ui_messages
 from backup_tool.apps.cline.task_history import TaskHistory
 from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.fields import text_at
+from backup_tool.apps.draft import Draft
+from backup_tool.apps.fields import amount_at, count_at, text_at
+from backup_tool.apps.findings import Trace
+from backup_tool.apps.list_file import Index
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile, ids_at
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
 
 _SHOWN, _SHOWN_BEFORE_V2, _SENT = "ui_messages.json", "claude_messages.json", "api_conversation_history.json"
 _TRANSCRIPTS = (_SHOWN, _SHOWN_BEFORE_V2, _SENT)
@@ -24,9 +30,28 @@ _PATH = re.compile(
 )
 # Cline removes every task's old-style checkpoints once it sees them in the newest folder.
 _NEVER_RESTORED = re.compile(r"/checkpoints/.*|.*\.tmp\.\d+\..*")
+_WORK_TREE = "shadowGitConfigWorkTree"
 _PROJECT_HINT = re.compile(
     r"^# Current Work(?:ing|space) Directory \((?!Primary: )(.+)\) Files", re.MULTILINE
 )
+
+
+def plan_relist(task_ids: Container[str], draft: Draft) -> None:
+    counts: Counter[str] = Counter()
+    for task in (task for tree in draft.live for task in Task.find(tree) if task.id in task_ids):
+        if task.history.lists(task.id) is False:
+            counts[task.relist(draft)] += 1
+    if counts:
+        draft.note(f"Cline's history: {'; '.join(f'{number} {how}' for how, number in counts.items())}.")
+
+
+def read_traces(tree: Tree, present: Container[str]) -> Iterator[Trace]:
+    for path in (path for path in tree.files if path.endswith("state/taskHistory.json")):
+        for task_id, entry in Index(tree, path, task_history.SHAPE).entries().items():
+            if task_id not in present and (prompt := text_at(entry, "task")):
+                trace = Trace(tree, path, task_id, project=Task.project_in(entry))
+                trace.add_prompt(prompt, parse_instant(entry.get("ts")))
+                yield trace
 
 
 @dataclass(frozen=True)
@@ -58,7 +83,7 @@ class Task(Copy):
 
     def state(self, links: Sequence[str]) -> object:
         entry = self.history.last_entry(self.id)
-        facts = (self.history.lists(self.id), entry.get("task"), self._project_in(entry))
+        facts = (self.history.lists(self.id), entry.get("task"), self.project_in(entry))
         return self._versions([self.shown.path, self.sent.path]), facts
 
     def examine(self) -> Chat:
@@ -71,7 +96,7 @@ class Task(Copy):
         return replace(
             chat,
             title=as_title(entry.get("task")) or chat.title,
-            project=self._project_in(entry) or self._hinted_project(),
+            project=self.project_in(entry) or self._hinted_project(),
             listed=self.history.lists(self.id),
         )
 
@@ -82,6 +107,12 @@ class Task(Copy):
             yield message
         if message is None:
             yield from model_messages.read_classic_messages(self.sent)
+
+    def spending(self) -> Spending:
+        sums = task_history.entry_from(self.shown)
+        cached = count_at(sums, "cacheReads") + count_at(sums, "cacheWrites")
+        tokens = count_at(sums, "tokensIn"), count_at(sums, "tokensOut")
+        return Spending(*tokens, cached, amount_at(sums, "totalCost"))
 
     def restore(self, into: Self, job: Job) -> bool:
         if not job.bring_back_records(self.shown, into.shown):
@@ -98,6 +129,42 @@ class Task(Copy):
         self._restore_checkpoints(into, job)
         self._relist(into, job)
         return is_whole or not into.sent.damage
+
+    def documents(self) -> list[RecordFile]:
+        return [self.shown, self.sent, RecordFile(self.tree, self.history.path, ids_at("id"))]
+
+    def relist(self, draft: Draft) -> str:
+        """Plan its entry with no snapshot, and say how that was come by, or why not."""
+        if not self.sent.exists or not self.shown.ids:
+            # Cline removes the entry of such a task as soon as it is opened.
+            how = (
+                f"skipped, as {_SHOWN + ' holds no messages' if self.sent.exists else _SENT + ' is missing'}"
+            )
+            draft.verdicts[self.id] = ("unavailable", how)
+            return how
+        self._relist(self, Job(draft, draft.live, self.id, overwrite=False))
+        if draft.file_list(self.tree, self.history.path, task_history.SHAPE) is None:
+            return "skipped, as the history cannot be edited"
+        is_kept = task_history.is_shown(self.history.last_entry(self.id))
+        how = (
+            "recovered from Cline's own backups"
+            if is_kept
+            else "recovered with tokens, cost and size recomputed"
+        )
+        draft.verdicts[self.id] = ("relist", how)
+        return how
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        project = mover.relocation.project(self.chat.project)
+        if project and (entry := dict(self.history.last_entry(self.id))):
+            mover.relocation.update(entry, self.project_field, _WORK_TREE)
+            entry |= {} if self.project_in(entry) else {self.project_field: project}
+            self._replace_entry(entry, mover.draft, owner)
+
+    def _replace_entry(self, entry: Json, draft: Draft, owner: str) -> None:
+        entries = draft.file_list(self.tree, self.history.path, task_history.SHAPE)
+        if entries and entries.get(self.id):
+            entries.set(self.id, entry, owner)
 
     @cached_property
     def _first_sent(self) -> Message | None:
@@ -139,8 +206,9 @@ class Task(Copy):
                 target = into.base + path.removeprefix(self.base)
                 job.draft.put(into.tree, target, self.tree.files[path], job.owner)
 
-    def _project_in(self, entry: Json) -> str:
-        return text_at(entry, self.project_field) or text_at(entry, "shadowGitConfigWorkTree")
+    @classmethod
+    def project_in(cls, entry: Json) -> str:
+        return text_at(entry, cls.project_field) or text_at(entry, _WORK_TREE)
 
 
 def _checkpoint_name(project: str) -> int:

@@ -25,7 +25,12 @@ class OpenCode(App):
     title = "OpenCode"
     holds_chats_in_memory = False
     allow_list = AllowList(
-        Database("opencode*.db", only=tuple(map(Rows, tables.STORED)), is_sound=tables.is_sound),
+        Database(
+            "opencode*.db",
+            only=tuple(map(Rows, tables.STORED)),
+            is_sound=tables.is_sound,
+            belongs=tables.belongs,
+        ),
         *(Files(f"storage/{kind}/**") for kind in ("project", "session", "message", "part", "todo")),
     )
 

@@ -15,7 +15,7 @@ from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import Row, Table, Text, row_digest
-from backup_tool.system.salvage import UNREADABLE, readable_rows
+from backup_tool.system.salvage import UNREADABLE
 from backup_tool.system.sqlite_errors import describe
 
 _NEEDED = {
@@ -55,9 +55,11 @@ def read_chats(tree: Tree, path: str, reading: Reading) -> Iterator[Chat]:
         if not all(columns <= {*Table(connection, name).columns} for name, columns in _NEEDED.items()):
             reading.not_understood += [str(tree.root.path / path)] if tree.files[path].size else []
             return
-        projects, has_text = {row.get("id") for row in readable_rows(Table(connection, PROJECT))}, False
-        for session in _sessions(connection):
+        projects, has_text = _values(connection, PROJECT, "id"), False
+        for name in sorted(_values(connection, SESSION, "id") | _values(connection, MESSAGE, "session_id")):
             try:
+                match: Row = {"id": Text(name)}
+                session = Table(connection, SESSION).get(match) or match  # messages may outlive their row
                 listed = "project_id" in session and session["project_id"] in projects
                 chat = _read_chat(tree, path, connection, session, listed, reading)
             except UNREADABLE as error:  # a bad page costs the chats that are on it
@@ -70,15 +72,14 @@ def read_chats(tree: Tree, path: str, reading: Reading) -> Iterator[Chat]:
             reading.not_understood.append(str(tree.root.path / path))
 
 
-def _sessions(connection: apsw.Connection) -> Iterator[Row]:
-    """Their rows, and a stand-in for each one that has messages but no row."""
-    seen = set()
-    for row in readable_rows(Table(connection, SESSION)):
-        seen.add(row["id"])
-        yield row
-    with suppress(*UNREADABLE):
-        found = connection.execute(f"SELECT DISTINCT CAST(session_id AS BLOB) FROM {MESSAGE}").fetchall()
-        yield from ({"id": name} for (name,) in found if isinstance(name, bytes) and name not in seen)
+def _values(connection: apsw.Connection, table: str, column: str) -> set[bytes]:
+    """Those that come before any bad page."""
+    found = set()
+    with suppress(*UNREADABLE, apsw.SQLError):
+        for (value,) in connection.execute(f"SELECT CAST({column} AS BLOB) FROM {table} GROUP BY {column}"):
+            if isinstance(value, bytes):
+                found.add(value)
+    return found
 
 
 def _read_chat(

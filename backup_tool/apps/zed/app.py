@@ -1,14 +1,16 @@
 """Where Zed keeps its chats, and which processes are its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.findings import Trace
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Database, Files
 from backup_tool.apps.view import View, tree_of
-from backup_tool.apps.zed import restore, sidebar, text_threads, threads
+from backup_tool.apps.zed import relink, restore, sidebar, text_threads, threads
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine, OsName
 from backup_tool.system.processes import Process
@@ -76,8 +78,18 @@ class Zed(App):
             return threads.read_messages(tree, chat.id)
         return text_threads.TextThread(tree, chat.store.path).messages()
 
+    def spending(self, view: View, chat: Chat) -> Spending:
+        is_thread = chat.store.path == threads.DATABASE
+        return threads.spending(tree_of(view, chat.store), chat.id) if is_thread else Spending()
+
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_threads(saved, [w for w in wanted if w.saved.store.path == threads.DATABASE], draft)
         for want in wanted:
             if want.saved.store.path != threads.DATABASE:
                 text_threads.plan_restore(tree_of(saved, want.saved.store), want, draft)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        relink.plan_relink(chats, mover)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        return (trace for tree in view for trace in sidebar.read_traces(tree) if trace.id not in present)
