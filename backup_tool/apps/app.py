@@ -55,6 +55,8 @@ class App(ABC):
     """If so, the user is asked before a snapshot of the open app."""
     expires_by_file_age: ClassVar[bool] = False
     """If so, restored files are dated now, or the app's clean-up would delete them again."""
+    can_relink: ClassVar[bool] = True
+    """If not, `doctor` says nothing of a project that has moved, as it would have no fix to offer."""
     restore_note: ClassVar[str] = ""
     """Said with every plan that writes to this app."""
     age_limit_advice: ClassVar[str] = ""

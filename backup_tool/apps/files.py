@@ -11,6 +11,7 @@ from backup_tool.apps import jsonl
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Store
 from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Files
 from backup_tool.apps.view import View, tree_of
 from backup_tool.system.machine import Machine
@@ -23,6 +24,7 @@ class PlainFiles(App):
     name = "files"
     title = "Other files"
     holds_chats_in_memory = False
+    can_relink = False
     allow_list = AllowList(Files("**"))
 
     def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:
@@ -66,6 +68,9 @@ class PlainFiles(App):
                 draft.bring_back(tree, path, want.saved.id, replace=True)
             elif want.live.outline.digest != want.saved.outline.digest:
                 draft.conflict(want.saved.id)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        """A file's project is the folder that it is in, so there is nothing to follow."""
 
 
 def id_of(store: Store) -> str:

@@ -97,6 +97,10 @@ def uri_to_project(uri: str) -> str:
     return f"//{authority}{path}".replace("/", "\\") if authority else path
 
 
+def is_workspace_file(project: str) -> bool:
+    return project.lower().endswith((".code-workspace", "workspace.json"))
+
+
 def as_editor_spells(project: str) -> str:
     """With a drive's letter in lower case."""
     return project[0].lower() + project[1:].replace("/", "\\") if _DRIVE.match(f"/{project}") else project

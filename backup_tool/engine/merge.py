@@ -70,10 +70,7 @@ class Merge:
         changed = draft.owners()
         plan.chats += self._settled
         plan.chats += [self._outcome(*pair, changed) for batch in self._wanted.values() for pair in batch]
-        for target in plan.add_changes(self._with_usable_names(list(draft.finish()))):
-            draft.note(
-                f"{target} is also changed for another tool, so {self._app.title}'s part of it comes next."
-            )
+        plan.add_or_put_off(self._with_usable_names(list(draft.finish())), self._app.title)
         plan.notes += draft.notes
 
     def _with_usable_names(self, changes: list[Change]) -> Iterator[Change]:

@@ -47,19 +47,30 @@ class Plan:
     incomplete: bool = False
     """Something that was asked for is left undone, and `notes` says what."""
     applied: bool = False
+    needs_next_step: bool = False
+    """Whether a part of it can only be planned once these changes are made."""
 
     @property
     def partial(self) -> bool:
         return self.incomplete or any(outcome.falls_short for outcome in self.chats)
 
     def add_changes(self, changes: Iterable[Change]) -> list[Path]:
-        """Returns the targets that have to wait for another plan, as this one changes them already.
+        """Returns the targets that have to wait for the next step, as this one changes them already.
 
         The extensions of an editor share its database, and a change expects the file as it was planned.
         """
         taken, own = {change.target for change in self.changes}, list(changes)
         self.changes += [change for change in own if change.target not in taken]
-        return [change.target for change in own if change.target in taken]
+        waiting = [change.target for change in own if change.target in taken]
+        self.needs_next_step |= bool(waiting)
+        return waiting
+
+    def add_or_put_off(self, changes: Iterable[Change], title: str) -> None:
+        """For a command that takes the next step by itself. `title` is the tool's."""
+        self.notes += [
+            f"{target} is also changed for another tool, so {title}'s part of it comes next."
+            for target in self.add_changes(changes)
+        ]
 
     def take_in(self, step: "Plan") -> None:
         """Add a later step of the same command. Its word on a chat stands, unless it only finishes off."""

@@ -1,11 +1,11 @@
 """`relink`: a project has moved, and every app is to show its chats at the new path."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import ExitStack
 
 from backup_tool.apps.app import App
-from backup_tool.apps.chat import Chat
+from backup_tool.apps.chat import Chat, ChatKey
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.registry import APPS
@@ -15,6 +15,7 @@ from backup_tool.engine.apply import apply, approve
 from backup_tool.engine.context import Context, with_companions
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.journal import Journal
 from backup_tool.engine.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.undo import settle_interrupted
@@ -60,13 +61,47 @@ def relink(context: Context, old: str, new: str, apps: Sequence[App], approval: 
         if go_ahead and not exists:  # the journal needs one
             history = History(context, stack.enter_context(context.repository(access, create=True)))
         if go_ahead:
-            apply(history, survey, plan)
+            apply_relink(history, survey, plan, relocation, approval)
         if go_ahead or not plan.changes:
             finish_up()
         return plan
 
 
-def plan_relink(survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool]) -> Plan:
+def apply_relink(
+    history: History,
+    survey: Survey,
+    plan: Plan,
+    relocation: Relocation,
+    approval: Approval,
+    after: Journal | None = None,
+) -> None:
+    """Apply an approved plan, and then what had to wait for it. One `undo` takes back all."""
+    journal = apply(history, survey, plan, after=after)
+    if not (plan.applied and plan.needs_next_step):
+        return
+    moved = {outcome.chat.key: outcome.chat for outcome in plan.chats if not outcome.falls_short}
+    apps = with_companions([app for app in APPS.values() if any(key.tool == app.name for key in moved)])
+
+    def has_stayed(chat: Chat) -> bool:
+        return chat.key in moved and chat.project == moved[chat.key].project
+
+    def planner() -> tuple[Plan, Survey]:
+        survey = Survey(history, apps)
+        step = plan_relink(survey, relocation, has_stayed, moved)
+        step.command = plan.command
+        return step, survey
+
+    step, survey, go_ahead = approve(history, planner, approval)
+    if go_ahead:
+        apply(history, survey, step, after=journal)
+    plan.take_in(step)
+    plan.incomplete |= step.needs_next_step
+
+
+def plan_relink(
+    survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool], moved: Container[ChatKey] = ()
+) -> Plan:
+    """Of the chats that an earlier step has `moved`, it lists those that this left unlisted."""
     plan, everything = Plan("relink"), survey.inventory.chats.values()
     echoes = Echoes(everything)
     for tool, view in survey.trees.items():
@@ -77,6 +112,9 @@ def plan_relink(survey: Survey, relocation: Relocation, accepts: Callable[[Chat]
                 draft.verdicts[chat.id] = ("unavailable", "its database is corrupt; run `chatbak doctor`")
         if sound := [chat for chat in chats if not chat.store_corrupt]:
             APPS[tool].plan_relink(sound, Mover(relocation, draft))
+        arrived = (c for c in everything if c.tool == tool and c.key in moved and c.listed is False)
+        if unlisted := [chat for chat in arrived if not relocation.project(chat.project)]:
+            APPS[tool].plan_relist(unlisted, draft)
         changed = draft.owners()
         for chat in (chat for chat in chats if chat not in echoes):
             project = relocation.project(chat.project)
@@ -85,6 +123,7 @@ def plan_relink(survey: Survey, relocation: Relocation, accepts: Callable[[Chat]
                 plan.chats.append(
                     ChatOutcome(chat, action, None, detail or (f"to {project}" if project else ""))
                 )
-        plan.changes += draft.finish()
+        plan.add_or_put_off(draft.finish(), APPS[tool].title)
+        plan.needs_next_step |= draft.needs_next_step
         plan.notes += draft.notes
     return plan

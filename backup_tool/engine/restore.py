@@ -15,7 +15,7 @@ from backup_tool.engine.inventory import Echoes, Inventory
 from backup_tool.engine.merge import Merge
 from backup_tool.engine.new_home import Places, describe_move, relocation_from
 from backup_tool.engine.plan import Approval, Plan
-from backup_tool.engine.relink import as_project, plan_relink
+from backup_tool.engine.relink import apply_relink, as_project, plan_relink
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.undo import settle_interrupted
 from backup_tool.errors import Unreadable
@@ -65,7 +65,7 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
     if restorer.relocation:
         plan, survey, go_ahead = approve(history, restorer.plan_relink, approval)
         if go_ahead:
-            apply(history, survey, plan, after=journal)
+            apply_relink(history, survey, plan, restorer.relocation, approval, journal)
         total.take_in(plan)
     if total.applied or not total.changes:
         finish_up()

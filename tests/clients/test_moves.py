@@ -80,3 +80,19 @@ def test_codex_lists_the_chats_that_doctor_gave_rows(world, codex):
     world.run("doctor", "--fix", "--yes")
     assert codex.listed() == {parent: "The parent", fork: "The fork"}
     assert_whole(codex, fork, "one", "two")
+
+
+@pytest.mark.parametrize("how", ["longer", "another home"])
+def test_gemini(world, gemini, project, how):
+    chat = gemini.say("Survey it [agent]")
+    gemini = move(world, project, "Gemini", how)
+    assert gemini.listed() == [chat]
+    assert gemini.resume(chat) == ["Survey it [agent]"]
+
+
+@pytest.mark.parametrize("how", ["longer", "another home"])
+def test_opencode(world, opencode, project, how):
+    chat = opencode.say("one")
+    opencode = move(world, project, "OpenCode", how)
+    assert opencode.listed() == [chat]
+    assert opencode.resume(chat) == ["one"]

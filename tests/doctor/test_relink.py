@@ -17,6 +17,7 @@ from tests.support.world import in_place, sql, tree, write
 from tests.support.zed import ZedHome
 
 slow = pytest.mark.slow
+WITHOUT_RELINK = ("zed-text", "windsurf-cascade", "files")
 LONG = "/".join(f"long-segment-{n:02}" for n in range(1, 16)) + "/end"
 
 
@@ -51,7 +52,7 @@ def test_the_published_folder_names():
 
 
 @slow
-@pytest.mark.parametrize("home", [home for home in HOMES if not home.id.startswith("zed-text")])
+@pytest.mark.parametrize("home", [home for home in HOMES if not home.id.startswith(WITHOUT_RELINK)])
 def test_every_app_follows_its_project(world, project, home):
     app = home[1](world.home)
     chat = app.chat("c", "one", "two")

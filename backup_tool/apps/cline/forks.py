@@ -10,6 +10,7 @@ from backup_tool.apps.chat import Chat
 from backup_tool.apps.cline.tasks import Task
 from backup_tool.apps.copies import AppWithCopies, Job
 from backup_tool.apps.fields import text_at, value_at
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile
 from backup_tool.apps.settings import read_settings
 from backup_tool.apps.stores import Bulk, Files, Root
@@ -58,6 +59,12 @@ class ForkTask(Task):
 
     def examine(self) -> Chat:
         return replace(super().examine(), parent=self._parent, relation="subagent" if self._parent else None)
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        if self.history.lists(self.id) is None and mover.relocation.project(self.chat.project):
+            mover.draft.verdicts[owner] = ("unavailable", "its list is out of chatbak's reach")
+        else:
+            super().relink(mover, owner)
 
     def documents(self) -> list[RecordFile]:
         return [self.shown, self.sent]

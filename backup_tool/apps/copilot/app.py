@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from backup_tool.apps.chat import Chat
 from backup_tool.apps.copies import AppWithCopies, Copy
-from backup_tool.apps.copilot import index, sessions
-from backup_tool.apps.copilot.sessions import Session
+from backup_tool.apps.copilot import index, sessions, workspaces
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.editor_state import DATABASE, ITEMS
+from backup_tool.apps.findings import Finding
+from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Database, Files, Root
 from backup_tool.apps.view import Tree, View
 from backup_tool.apps.vscode import EDITORS, GLOBAL_DATABASE, GLOBAL_STORAGE, WORKSPACES, processes_of_editor
@@ -52,9 +54,26 @@ class Copilot(AppWithCopies):
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         """Also lists the copies that were put into other workspaces since the snapshot."""
         super().plan_restore(saved, wanted, draft)
-        ids = {want.saved.id for want in wanted if want.live and want.live.listed is False}
-        unlisted: Iterable[Session] = (s for tree in draft.live for s in sessions.find(tree) if s.id in ids)
-        for session in unlisted:
+        self.plan_relist([want.live for want in wanted if want.live and want.live.listed is False], draft)
+
+    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
+        for session in sessions.of_chats(draft.live, chats):
             with suppress(Unreadable):
                 if session.chat.messages:
                     session.index.add(session.entry(), draft, session.id)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        workspaces.plan_relink(chats, mover)
+
+    def findings(self, view: View, chats: Sequence[Chat], machine: Machine) -> Iterator[Finding]:
+        if torn := [chat for chat in chats if chat.damage and chat.messages]:
+            problem = "VS Code cannot open these chats, as a part of each one's file does not parse."
+            fix = "Leave that part out, and keep the original beside it."
+            yield Finding("corrupt", self.name, torn, problem, fix, _mend)
+        yield from workspaces.findings(view, chats, machine)
+
+
+def _mend(chats: Sequence[Chat], draft: Draft) -> None:
+    for session in sessions.of_chats(draft.live, chats):
+        with suppress(Unreadable):
+            session.mend(draft)

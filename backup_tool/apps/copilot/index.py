@@ -45,7 +45,9 @@ class Index:
         blank = {"version": _VERSION, "entries": {}}
         entries = self._state.edit(draft, ListShape("entries"), blank) if self._is_known else None
         if entries is None:
-            if self._path not in self._tree.left_out:  # otherwise the next round sees the database
+            if self._path in self._tree.left_out:  # it is looked at once there are chats beside it
+                draft.needs_next_step = True
+            else:
                 draft.note(f"{where} is unreadable or in an unknown format, so its list stays as it is.")
             return
         current = entries.get(chat_id)
@@ -63,6 +65,12 @@ class Index:
                 f"VS Code lists a workspace's newest {MOST_ENTRIES} chats, and {where} has more. The oldest "
                 "drop out again when it saves; their files stay. Send a message in those that you need."
             )
+
+    def remove(self, chat_id: str, draft: Draft) -> None:
+        if self._is_known and chat_id in self._entries:
+            entries = self._state.edit(draft, ListShape("entries"), {})
+            if entries:
+                entries.set(chat_id, None, chat_id)
 
     @cached_property
     def _entries(self) -> Json:

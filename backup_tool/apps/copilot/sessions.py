@@ -16,7 +16,7 @@ from backup_tool.apps.draft import Draft, Mode
 from backup_tool.apps.editor_state import DATABASE
 from backup_tool.apps.fields import objects_at, text_at
 from backup_tool.apps.record_file import RecordFile, ids_at
-from backup_tool.apps.view import File, Tree
+from backup_tool.apps.view import File, Tree, View
 from backup_tool.apps.vscode import GLOBAL_DATABASE, WORKSPACES, uri_to_project
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
@@ -29,8 +29,13 @@ def find(tree: Tree) -> Iterator["Session"]:
     indexes: dict[str, Index] = {}
     for match in filter(None, map(_PATH.fullmatch, tree.files)):
         if f"{match[0]}l" not in tree.files:  # the log wins over a `.json` beside it
-            index = indexes.setdefault(match["storage"], _index_of(tree, match["storage"]))
+            index = indexes.setdefault(match["storage"], index_of(tree, match["storage"]))
             yield Session(tree, match[0], match["id"], index)
+
+
+def of_chats(view: View, chats: Sequence[Chat]) -> Iterator["Session"]:
+    ids = {chat.id for chat in chats}
+    return (session for tree in view for session in find(tree) if session.id in ids)
 
 
 @dataclass(frozen=True)
@@ -63,13 +68,12 @@ class Session(Copy):
         else:
             tally, head, damage, retired = Tally.of(self.messages()), self.file.head, self.file.damage, set()
         chat = self._describe(tally, tally.ids, {"file": damage}, retired)
-        uri = _workspace_uri(self.tree, self.storage)
         return replace(
             chat,
             title=as_title(head.get("customTitle"))
             or as_title(self.index.get(self.id).get("title"))
             or chat.title,
-            project=uri_to_project(uri) if uri else None,
+            project=project_of(self.tree, self.storage),
             created=parse_instant(head.get("creationDate")) or chat.created,
             updated=max(parse_instant(head.get("lastMessageDate")) or 0, chat.updated or 0) or None,
             listed=self.index.lists(self.id),
@@ -94,7 +98,7 @@ class Session(Copy):
             if _workspace_uri(live, candidate := file.path.rpartition("/")[0]) == uri:
                 storage = candidate
         path = storage + self.path.removeprefix(self.storage)
-        return replace(self, tree=live, path=path, index=_index_of(live, storage))
+        return replace(self, tree=live, path=path, index=index_of(live, storage))
 
     def restore(self, into: Self, job: Job) -> bool:
         mode, fullest = self.stands_to(into, job), self
@@ -110,6 +114,12 @@ class Session(Copy):
         went_on = fullest is into and into.outline.messages > self.outline.messages
         into.index.add((into if went_on else self).entry(), job.draft, job.owner, overwrite=job.overwrite)
         return True
+
+    def mend(self, draft: Draft) -> None:
+        """Plan to leave out what makes VS Code reject it."""
+        if self.chat.damage and self.chat.messages:
+            draft.keep_beside(self.tree, self.path, self.id)
+            draft.put(self.tree, self.path, self._sound_content(), self.id)
 
     def _put(self, fullest: Self, into: Self, job: Job) -> None:
         target = f"{into.path.rpartition('.')[0]}.{fullest.path.rpartition('.')[2]}"
@@ -146,10 +156,14 @@ class Session(Copy):
         return log
 
 
-def _index_of(tree: Tree, storage: str) -> Index:
+def index_of(tree: Tree, storage: str) -> Index:
     return Index(
         tree, GLOBAL_DATABASE if storage == f"{WORKSPACES}/no-workspace" else f"{storage}/{DATABASE}"
     )
+
+
+def project_of(tree: Tree, storage: str) -> str | None:
+    return uri_to_project(_workspace_uri(tree, storage)) or None
 
 
 def _workspace_uri(tree: Tree, storage: str) -> str:

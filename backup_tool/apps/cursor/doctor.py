@@ -16,7 +16,6 @@ from backup_tool.apps.cursor.sidebar import (
     Sidebar,
     Workspace,
     head_of,
-    is_workspace_file,
     open_sidebar,
     workspace_of,
 )
@@ -105,7 +104,9 @@ def _recreate(tree: Tree, path: str, content: Generated, chats: Sequence[Chat], 
 def _folders_named_by(sidebar: Sidebar, chats: Sequence[Chat]) -> list[str]:
     """The known projects in which these chats mention a file."""
     projects = {
-        w.project for w in sidebar.workspaces.values() if w.project and not is_workspace_file(w.project)
+        w.project
+        for w in sidebar.workspaces.values()
+        if w.project and not vscode.is_workspace_file(w.project)
     }
     marks = {project: _marks(project) for project in projects}
     content, found = sidebar.database.content, set[str]()

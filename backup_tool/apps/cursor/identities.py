@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from backup_tool.apps import vscode
-from backup_tool.apps.cursor.sidebar import Workspace, is_workspace_file
+from backup_tool.apps.cursor.sidebar import Workspace
 from backup_tool.apps.fields import objects_at, text_at
 from backup_tool.apps.relocation import is_uri
 from backup_tool.apps.view import Tree
@@ -59,7 +59,7 @@ class Identities:
         if not project or not self._is_native:
             return None
         # Tools disagree on whether Windows rounds the time of birth, so an id that Cursor has used wins.
-        if self._machine.os == "windows" and not is_workspace_file(project):
+        if self._machine.os == "windows" and not vscode.is_workspace_file(project):
             rounded = vscode.folder_id(project, project, self._machine, round_up=True)
             if rounded and (rounded == former_id or rounded in self._workspaces):
                 return Workspace.named(rounded, project)
@@ -118,7 +118,7 @@ class Identities:
         definition = untitled_definition(project)
         if definition:
             folders = objects_at(self._tree.json_object(definition), "folders")[:1]
-        elif is_workspace_file(project):
+        elif vscode.is_workspace_file(project):
             text = _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", _read_text(Path(project))))
             folders = objects_at(jsontext.parse_object(text), "folders")
         else:

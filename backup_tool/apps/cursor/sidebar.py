@@ -44,13 +44,13 @@ class Workspace:
 
     @classmethod
     def named(cls, workspace_id: str, project: str) -> "Workspace":
-        kind = "workspace" if is_workspace_file(project) else "folder"
+        kind = "workspace" if vscode.is_workspace_file(project) else "folder"
         return cls(workspace_id, {kind: vscode.project_to_uri(project)})
 
     @classmethod
     def at(cls, project: str, machine: Machine) -> "Workspace | None":
         """With the id that Cursor computes now. None if the project is not there."""
-        workspace_id = vscode.workspace_id(project, machine, is_folder=not is_workspace_file(project))
+        workspace_id = vscode.workspace_id(project, machine, is_folder=not vscode.is_workspace_file(project))
         return cls.named(workspace_id, project) if workspace_id else None
 
     @property
@@ -73,10 +73,6 @@ class Entry:
     head: Json
     workspace: str | None
     listed: bool | None
-
-
-def is_workspace_file(project: str) -> bool:
-    return project.lower().endswith((".code-workspace", "workspace.json"))
 
 
 def workspace_of(chat: Chat) -> str:

@@ -28,9 +28,10 @@ class Gemini(AppWithCopies):
     name = "gemini"
     title = "Gemini CLI"
     holds_chats_in_memory = False
+    age_limit_advice = "To keep chats for longer, set `general.sessionRetention.maxAge` in its settings.json."
     restore_note = (
         "Gemini CLI deletes chats that were last used over 30 days ago, so restored ones are marked as used "
-        "today. To keep chats for longer, set `general.sessionRetention.maxAge` in its settings.json."
+        f"today. {age_limit_advice}"
     )
     allow_list = AllowList(
         Files("tmp/*/chats/**"),
@@ -72,6 +73,9 @@ class Gemini(AppWithCopies):
 
     def how_to_close(self, processes: Sequence[Process]) -> str:
         return "Leave every Gemini CLI session"
+
+    def resume_command(self, chat: Chat) -> Sequence[str]:
+        return "gemini", "--resume", chat.id
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         return sessions.find(tree)

@@ -8,6 +8,7 @@ from functools import cached_property
 from backup_tool.apps.changes import Generated, PutFile
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.fields import object_at
+from backup_tool.apps.relocation import below, names_in
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
@@ -30,7 +31,7 @@ class Projects:
     def slug_for(self, project: str | None, earlier: str, draft: Draft) -> str:
         """The folder in which the client will look for a project that had this slug on some machine."""
         project = project or self.project_of(earlier)
-        own = [slug for slug, owner in self._owners.items() if owner == project]
+        own = [slug for slug, owner in self._owners.items() if project and below(owner, project) == []]
         if own or project is None:
             return next(iter(own), earlier)
         claim = draft.planned(self._tree, f"tmp/{earlier}/{MARKER}")
@@ -52,6 +53,11 @@ class Projects:
                 if project := jsontext.decode(stream.read(_LONGEST_PATH)).strip():
                     owners[match[1]] = project
         return {slug: project for slug, project in owners.items() if _SLUG.fullmatch(slug)}
+
+
+def usual_slug(project: str) -> str:
+    name = "".join(names_in(project)[-1:])
+    return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "project"
 
 
 def _encoded(project: str) -> bytes:

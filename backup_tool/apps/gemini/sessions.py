@@ -13,8 +13,9 @@ from backup_tool.apps.chat import Chat, Message, Tally, as_title
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.draft import Draft, Mode
 from backup_tool.apps.fields import text_at
-from backup_tool.apps.gemini.projects import Projects
+from backup_tool.apps.gemini.projects import Projects, usual_slug
 from backup_tool.apps.gemini.replay import Replay
+from backup_tool.apps.mover import Mover, with_folder
 from backup_tool.apps.record_file import RecordFile, ids_at
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
@@ -103,10 +104,29 @@ class Session(Copy):
             self._put(into if went_on else self, into, job)
         if self.chat.project and draft.planned(into.tree, into.path):
             into.projects.mark(into.slug, self.chat.project, draft, job.owner)
-        for path in self._side_files(whole_project=not into.tree.under(f"tmp/{into.slug}")):
+        shared = () if into.tree.under(f"tmp/{into.slug}") else self._shared_files()
+        for path in (*self._own_files(), *shared):
             target = f"tmp/{into.slug}/{path.removeprefix(f'tmp/{self.slug}/')}"
             draft.bring_back(self.tree, path, job.owner, replace=job.overwrite, to=(into.tree, target))
         return True
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        project, draft = mover.relocation.project(self.chat.project), mover.draft
+        if project is None:
+            return
+        slug = self.projects.slug_for(project, usual_slug(project), draft)
+        old, new = f"tmp/{self.slug}", f"tmp/{slug}"
+        files = [path for path in (self.path, self._older_twin) if path in self.tree.files]
+        # The clean-up never came to the old folder again, and would take an old chat from the new one.
+        dated = {path: used_at(self.tree, path, draft.now) for path in files if is_swept(path)}
+        if mover.move(self.tree, with_folder([*files, *self._own_files()], old, new), owner, dated):
+            self.projects.mark(slug, project, draft, owner)
+            draft.note("Gemini CLI's chats are marked as used today, or it would delete the older ones.")
+            for path in self._shared_files():
+                mover.move(self.tree, with_folder([path], old, new), None)
+
+    def documents(self) -> list[RecordFile]:
+        return [self.file]
 
     def _put(self, fullest: Self, into: Self, job: Job) -> None:
         draft = job.draft
@@ -124,12 +144,14 @@ class Session(Copy):
         """Resuming a `.json` leaves it beside the new log, and when it expires the client deletes both."""
         return self.path.removesuffix("l") if self.path.endswith(".jsonl") else ""
 
-    def _side_files(self, *, whole_project: bool) -> Iterator[str]:
+    def _own_files(self) -> Iterator[str]:
         top = f"tmp/{self.slug}"
         yield from self.tree.under(f"{top}/{self.id}")
         yield from self.tree.under(f"{top}/tool-outputs/session-{self.id}")
-        if whole_project:  # saved checkpoints and typed input belong to no one chat
-            yield from (p for p in self.tree.under(top) if p.count("/") == 2 and p.endswith(".json"))
+
+    def _shared_files(self) -> list[str]:
+        """Saved checkpoints and typed input, which belong to no one chat."""
+        return [p for p in self.tree.under(f"tmp/{self.slug}") if p.count("/") == 2 and p.endswith(".json")]
 
 
 def _file(tree: Tree, path: str) -> RecordFile:

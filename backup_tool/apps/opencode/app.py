@@ -8,7 +8,8 @@ from pathlib import Path
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message
 from backup_tool.apps.draft import Draft, Wanted
-from backup_tool.apps.opencode import restore, sessions, tables
+from backup_tool.apps.mover import Mover
+from backup_tool.apps.opencode import relink, restore, sessions, tables
 from backup_tool.apps.stores import AllowList, Database, Files
 from backup_tool.apps.view import View, tree_of
 from backup_tool.errors import Unreadable
@@ -61,6 +62,12 @@ class OpenCode(App):
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         restore.plan_restore(saved, wanted, draft)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        relink.plan_relink(chats, mover)
+
+    def resume_command(self, chat: Chat) -> Sequence[str]:
+        return "opencode", "--session", chat.id
 
     def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
         databases = [(tree, path) for tree in view for path in tables.databases_in(tree)]

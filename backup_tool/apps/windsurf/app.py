@@ -29,6 +29,7 @@ _SERVER = re.compile(r"/(windsurf|devin)[^/]*/.*language_server[^/]*$")
 class Windsurf(App):
     name = "windsurf"
     title = "Windsurf"
+    can_relink = False
     restore_note = (
         "Nobody has shown that Windsurf lists a chat whose file is put back. It keeps only about 20 chats, "
         "so it may delete this one or another: take a snapshot before you start it."

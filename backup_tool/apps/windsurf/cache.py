@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from backup_tool.apps.editor_state import StateValue
 from backup_tool.apps.protobuf import Record
-from backup_tool.apps.view import View
+from backup_tool.apps.view import View, once_per_view
 from backup_tool.apps.vscode import GLOBAL_DATABASE
 
 KEY = "codeium.windsurf"
@@ -23,8 +23,13 @@ def summaries(view: View) -> dict[str, Record]:
 
 
 def steps(view: View, chat_id: str) -> list[Record]:
-    versions = (chat.payloads(2) for chat in _records(view, _OPEN_CHAT) if chat.text(1) == chat_id)
-    return [Record(step) for step in max(versions, key=len, default=[])]
+    return once_per_view(view, _steps_by_chat).get(chat_id, [])
+
+
+def _steps_by_chat(view: View) -> dict[str, list[Record]]:
+    """Of several versions, the longest."""
+    chats = sorted(_records(view, _OPEN_CHAT), key=lambda chat: len(chat.payloads(2)))
+    return {chat.text(1): [Record(step) for step in chat.payloads(2)] for chat in chats}
 
 
 def _records(view: View, kind: str) -> Iterator[Record]:

@@ -84,7 +84,7 @@ class _Checks:
             app.plan_relist,
         )
         yield from app.findings(view, [chat for chat in own if not chat.remnant], history.context.machine)
-        yield from self._moved.findings(app, whole)
+        yield from self._moved.findings(app, whole if app.can_relink else [])
         yield self._expiring(app, whole)
         left = [chat for chat in shown if chat.remnant]
         yield from self._gone(app, "transcript-only", [chat for chat in left if chat.messages])
