@@ -133,12 +133,14 @@ def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry
 
     def add(chats: dict[ChatKey, ListedChat], standing: Standing) -> None:
         for key, listed in chats.items():
-            found.setdefault(key, Entry(listed.chat, listed.snapshot, listed.loss, standing))
+            loss = None if history.is_guest else listed.loss
+            found.setdefault(key, Entry(listed.chat, listed.snapshot, loss, standing))
 
     add(chats_now(now, history.good_copies(history.manifests, tools)), "listed")
     if history.manifests and history.dismissals.through(history.manifests[-1].host.id):
         add(chats_now(now, _unforgotten(history, history.manifests, tools)), "dismissed")
-    latest = {manifest.host.id: manifest for manifest in history.in_order_of_time()}
+    imports_first = sorted(history.in_order_of_time(), key=lambda manifest: not manifest.is_imported)
+    latest = {manifest.host.id: manifest for manifest in imports_first}
     for last in sorted(latest.values(), key=lambda manifest: -manifest.created):
         if last not in history.manifests:
             chats = chats_now(
