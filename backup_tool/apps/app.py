@@ -55,8 +55,10 @@ class App(ABC):
     """If so, the user is asked before a snapshot of the open app."""
     expires_by_file_age: ClassVar[bool] = False
     """If so, restored files are dated now, or the app's clean-up would delete them again."""
+    is_known_by_content: ClassVar[bool] = True
+    """Whether a folder in which it finds chats is one of its own, whatever that is called."""
     can_relink: ClassVar[bool] = True
-    """If not, `doctor` says nothing of a project that has moved, as it would have no fix to offer."""
+    """If not, neither `doctor` nor a restore into another home concerns itself with its chats' projects."""
     restore_note: ClassVar[str] = ""
     """Said with every plan that writes to this app."""
     age_limit_advice: ClassVar[str] = ""

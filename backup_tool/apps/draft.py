@@ -99,8 +99,6 @@ class Draft:
         self.notes: dict[str, None] = {}
         self.verdicts: dict[str, tuple[Action, str]] = {}
         """(action, reason) by chat id, where the changes themselves do not tell."""
-        self.needs_next_step = False
-        """Whether something can only be planned once these changes are made."""
         self._rule_for = rule_for
         self._files: dict[tuple[str, str], Change] = {}
         self._lists: dict[tuple[Tree, str], ListFile | None] = {}

@@ -24,6 +24,7 @@ class PlainFiles(App):
     name = "files"
     title = "Other files"
     holds_chats_in_memory = False
+    is_known_by_content = False
     can_relink = False
     allow_list = AllowList(Files("**"))
 

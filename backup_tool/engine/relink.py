@@ -1,11 +1,11 @@
 """`relink`: a project has moved, and every app is to show its chats at the new path."""
 
 import os
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from backup_tool.apps.app import App
-from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.chat import Chat
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.registry import APPS
@@ -87,7 +87,7 @@ def apply_relink(
 
     def planner() -> tuple[Plan, Survey]:
         survey = Survey(history, apps)
-        step = plan_relink(survey, relocation, has_stayed, moved)
+        step = plan_relink(survey, relocation, has_stayed)
         step.command = plan.command
         return step, survey
 
@@ -98,10 +98,7 @@ def apply_relink(
     plan.incomplete |= step.needs_next_step
 
 
-def plan_relink(
-    survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool], moved: Container[ChatKey] = ()
-) -> Plan:
-    """Of the chats that an earlier step has `moved`, it lists those that this left unlisted."""
+def plan_relink(survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool]) -> Plan:
     plan, everything = Plan("relink"), survey.inventory.chats.values()
     echoes = Echoes(everything)
     for tool, view in survey.trees.items():
@@ -112,9 +109,6 @@ def plan_relink(
                 draft.verdicts[chat.id] = ("unavailable", "its database is corrupt; run `chatbak doctor`")
         if sound := [chat for chat in chats if not chat.store_corrupt]:
             APPS[tool].plan_relink(sound, Mover(relocation, draft))
-        arrived = (c for c in everything if c.tool == tool and c.key in moved and c.listed is False)
-        if unlisted := [chat for chat in arrived if not relocation.project(chat.project)]:
-            APPS[tool].plan_relist(unlisted, draft)
         changed = draft.owners()
         for chat in (chat for chat in chats if chat not in echoes):
             project = relocation.project(chat.project)
@@ -124,6 +118,5 @@ def plan_relink(
                     ChatOutcome(chat, action, None, detail or (f"to {project}" if project else ""))
                 )
         plan.add_or_put_off(draft.finish(), APPS[tool].title)
-        plan.needs_next_step |= draft.needs_next_step
         plan.notes += draft.notes
     return plan

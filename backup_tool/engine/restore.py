@@ -128,7 +128,8 @@ class _Restorer:
         saved = self._arrivals | {ChatKey(c.tool, copy_id(c)): c for c in self._arrivals.values()}
 
         def has_arrived(chat: Chat) -> bool:
-            return chat.key in saved and chat.project == saved[chat.key].project
+            is_as_saved = chat.key in saved and chat.project == saved[chat.key].project
+            return is_as_saved and APPS[chat.tool].can_relink
 
         plan = plan_relink(survey, self.relocation, has_arrived)
         plan.command = "restore"

@@ -17,6 +17,7 @@ from tests.support.doctor import chat_in, md5, uri_of, window
 from tests.support.world import linux_only, posix_only, sql, tree, write
 
 slow = pytest.mark.slow
+WITHOUT_PROJECTS = ("windsurf", "files")
 BORN = 1_700_000_000_123
 
 
@@ -111,7 +112,7 @@ def test_the_same_path_on_a_new_disk_gets_a_new_id(world, cursor, project):
 
 
 @slow
-@pytest.mark.parametrize("home", HOMES)
+@pytest.mark.parametrize("home", [home for home in HOMES if not home.id.startswith(WITHOUT_PROJECTS)])
 @pytest.mark.parametrize("system", ["linux", "macos"])
 def test_every_app_arrives(world, home, system):
     chat = home[1](world.home).chat("c", "one", "two")
@@ -124,6 +125,19 @@ def test_every_app_arrives(world, home, system):
     assert chatbak.doctor() == []
     assert [(c.chat.id, c.chat.listed, c.chat.damage) for c in chatbak.chats("now")] == [(chat, True, None)]
     assert not (new / "AppData").exists()
+    assert not chatbak.undo().partial
+    assert tree(new) == {}
+
+
+@slow
+@pytest.mark.parametrize("home", [home for home in HOMES if home.id.startswith(WITHOUT_PROJECTS)])
+def test_what_cannot_be_relinked_arrives_too(world, home):
+    chat = home[1](world.home).chat("c", "one", "two")
+    world.snapshot()
+    there = home[1](world.folder / "macos/new")  # first, as it may write the configuration
+    new, chatbak = computer(world, "macos", "new")
+    assert not chatbak.restore("latest", mapping={"/work": str(new)}).partial
+    assert (there.listed(), chatbak.doctor()) == ({chat}, [])
     assert not chatbak.undo().partial
     assert tree(new) == {}
 

@@ -14,6 +14,7 @@ from backup_tool.engine.live import LiveTree
 from backup_tool.library.query import Query
 from tests.contract.test_every_app import app  # noqa: F401 - a fixture
 from tests.support.claude_code import ClaudeHome
+from tests.support.windsurf import CascadeHome
 from tests.support.world import COMMAND, sql, tree, write
 
 TEXTS = {
@@ -90,12 +91,19 @@ def test_a_phrase_from_a_deleted_chat_of_each_app_is_found_and_exported(world, a
     world.snapshot()
     app.delete(gone)
     files = tree(world.home)
+    if isinstance(app, CascadeHome):  # only its title is not encrypted
+        assert [hit["id"] for hit in world.json("search", "gone")["hits"]] == [gone]
+        (chat,) = world.json("export", gone, "--to", world.folder / "out")["chats"]
+        assert "encrypted" in Path(chat["path"]).read_text(encoding="utf-8")
+        return
+    has_turns = getattr(app, "has_turns", True)
     (hit,) = world.json("search", '"naive 日本 door"')["hits"]
-    assert (hit["tool"], hit["id"], hit["lost"], hit["role"]) == (app.tool, gone, True, "assistant")
+    role = "assistant" if has_turns else "system"
+    assert (hit["tool"], hit["id"], hit["lost"], hit["role"]) == (app.tool, gone, True, role)
     for form in ("markdown", "json", "text", "html"):
         (chat,) = world.json("export", gone, "--format", form, "--to", world.folder / "out")["chats"]
         assert "Where is the purple teapot?" in Path(chat["path"]).read_text(encoding="utf-8")
-    assert world.json("stats")["total"]["prompts"] == 2
+    assert world.json("stats")["total"]["prompts"] == 2 * has_turns
     assert (world.json("stats")["warnings"], tree(world.home)) == ([], files)
 
 

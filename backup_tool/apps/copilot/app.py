@@ -30,7 +30,7 @@ class Copilot(AppWithCopies):
     allow_list = AllowList(
         Files(f"{WORKSPACES}/*/{sessions.OF_WORKSPACE}/*.json*"),
         Files(f"{WORKSPACES}/*/{sessions.DEFINITION}"),
-        Database(f"{WORKSPACES}/*/{DATABASE}", only=_INDEX, beside=sessions.OF_WORKSPACE),
+        Database(f"{WORKSPACES}/*/{DATABASE}", only=_INDEX),
         Files(f"{GLOBAL_STORAGE}/{sessions.OF_EMPTY_WINDOW}/*.json*"),
         Database(GLOBAL_DATABASE, only=_INDEX, beside=sessions.OF_EMPTY_WINDOW),
     )

@@ -45,9 +45,7 @@ class Index:
         blank = {"version": _VERSION, "entries": {}}
         entries = self._state.edit(draft, ListShape("entries"), blank) if self._is_known else None
         if entries is None:
-            if self._path in self._tree.left_out:  # it is looked at once there are chats beside it
-                draft.needs_next_step = True
-            else:
+            if self._path not in self._tree.left_out:  # otherwise the next round sees the database
                 draft.note(f"{where} is unreadable or in an unknown format, so its list stays as it is.")
             return
         current = entries.get(chat_id)

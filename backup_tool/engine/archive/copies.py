@@ -69,7 +69,8 @@ def _by_name(context: Context, app: App, folders: Sequence[Path]) -> Iterator[Li
 def _by_content(context: Context, app: App, top: Path, scratch: Path) -> Iterator[LiveTree]:
     """A folder that was renamed, or pieces from inside one. Only chats prove whose they are."""
     every_name = {_plain(root.path.name) for other in select_apps() for root in context.roots(other)}
-    if _plain(top.name) in every_name or not (roots := context.roots(app)):
+    roots = context.roots(app)
+    if _plain(top.name) in every_name or not roots or not app.is_known_by_content:
         return
     pieces = [top, *(path for path in sorted(top.iterdir()) if _plain(path.name) not in every_name)]
     renamed = (_tree_at(context, app, roots, piece) for piece in pieces if piece.is_dir())

@@ -48,7 +48,8 @@ def write_chats(
     """The plan is made for the original folders, so that no file comes to name the temporary one."""
     saved = stored_view(history.repository, manifest, app.name)
     empty = {tree.root.key: _Empty(tree.root, {}) for tree in saved}
-    draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for)
+    now = history.context.machine.now_ms()
+    draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
     app.plan_restores([(saved, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
     notes += [
         f"{chat.key} is left out, as it cannot be taken from its store."
