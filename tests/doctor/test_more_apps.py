@@ -1,5 +1,6 @@
 """Doctor and relink for the apps whose rules the tests of every app do not reach."""
 
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -14,7 +15,7 @@ from tests.support.editor import put_state
 from tests.support.gemini import GeminiHome
 from tests.support.opencode import OpenCodeHome
 from tests.support.windsurf import CascadeHome
-from tests.support.world import in_place, linux_only, sql, tree, write
+from tests.support.world import in_place, linux_only, overwrite, sql, tree, write
 
 slow = pytest.mark.slow
 
@@ -163,3 +164,29 @@ def test_what_cannot_follow_a_project_is_left_as_it_is(world):
 def test_the_command_that_resumes_a_chat_is_shown(world, home, command):
     chat = home(world.home).chat("c")
     assert f"{command} {chat}" in world.run("show", chat).out
+
+
+def ruin_roots(database, *tables):
+    ((size,),) = sql(database, "PRAGMA page_size")
+    roots = dict(sql(database, "SELECT name, rootpage FROM sqlite_schema"))
+    for table in tables:
+        overwrite(database, (roots[table] - 1) * size, bytes(size))
+
+
+@slow
+def test_opencode_is_salvaged_with_no_snapshot_and_its_stray_tokens_are_not_stored(world):
+    app = OpenCodeHome(world.home)
+    chats = {app.chat(str(number), "x" * 900, "y" * 900) for number in range(6)}
+    for number in range(20):
+        sql(app.database, "INSERT INTO account VALUES (?, ?)", str(number), "a-planted-token " * 30)
+    ruin_roots(app.database, "part", "account", "project")
+    assert "corrupt" in findings(world)
+    world.snapshot(code=None)
+    world.restore("latest", "--to", out := world.folder / "out", code=None)
+    (saved,) = out.rglob("opencode.db")
+    assert sql(saved, "SELECT count(*) FROM part") == [(12,)]
+    assert b"a-planted-token" not in saved.read_bytes()
+    shutil.rmtree(world.repo)
+    world.run("doctor", "--fix", "--yes", code=None)
+    assert sql(app.database, "PRAGMA integrity_check") == [("ok",)]
+    assert {chat: world.texts(chat) for chat in chats} == {chat: ["x" * 900, "y" * 900] for chat in chats}
