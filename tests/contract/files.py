@@ -34,4 +34,5 @@ class NamedFolder:
             (self.folder / "link").symlink_to(key)
 
 
-HOMES = {"any": NamedFolder}
+HOMES = {}
+SLOW_HOMES = {"any": NamedFolder}

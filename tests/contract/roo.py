@@ -1,3 +1,4 @@
 from tests.support.cline_forks import RooHome
 
-HOMES = {"linux": RooHome}
+HOMES = {}
+SLOW_HOMES = {"linux": RooHome}

@@ -1,4 +1,4 @@
 from tests.support.windsurf import CascadeHome, DevinHome
 
-HOMES = {"cascade": CascadeHome}
-SLOW_HOMES = {"devin": DevinHome}
+HOMES = {}
+SLOW_HOMES = {"cascade": CascadeHome, "devin": DevinHome}

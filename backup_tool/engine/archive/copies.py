@@ -70,9 +70,14 @@ def _by_content(context: Context, app: App, top: Path, scratch: Path) -> Iterato
     """A folder that was renamed, or pieces from inside one. Only chats prove whose they are."""
     every_name = {_plain(root.path.name) for other in select_apps() for root in context.roots(other)}
     roots = context.roots(app)
-    if _plain(top.name) in every_name or not roots or not app.is_known_by_content:
+
+    def could_be_piece(path: Path) -> bool:
+        """One app's folder can lie inside another's, as an extension's does in its editor's."""
+        return _plain(path.name) not in every_name or bool(app.allow_list.place_of(path.name))
+
+    if not (roots and app.is_known_by_content and could_be_piece(top)):
         return
-    pieces = [top, *(path for path in sorted(top.iterdir()) if _plain(path.name) not in every_name)]
+    pieces = [top, *filter(could_be_piece, sorted(top.iterdir()))]
     renamed = (_tree_at(context, app, roots, piece) for piece in pieces if piece.is_dir())
     trees = list(filter(_has_chats, renamed))
     assembled = scratch / new_id()
