@@ -35,7 +35,7 @@ class RecordFile:
         self.tree, self.path, self._identify, self._member = tree, path, identify, member
         self.name = path.rpartition("/")[2]
         self.exists = path in tree.files
-        self._is_lines = path.endswith(".jsonl")
+        self._is_lines = path.endswith((".jsonl", ".ndjson"))
         self._was_read = False
         self._damage: str | None = None
         self._head: Json = {}
@@ -98,8 +98,8 @@ class RecordFile:
             return False
         # The app can skip a bad line, but it cannot open a broken document.
         if lost or (live.damage and not self.damage and not self._is_lines):
-            if live.damage and not is_prefix(live.tree, live.path, self.tree, self.path):
-                draft.keep_beside(live.tree, live.path, owner)
+            if live.damage:
+                live.keep_beside(self, draft, owner)
             content = live.with_head(self.head | live.head) if newer else self.tree.files[self.path]
             draft.put(live.tree, live.path, content, owner)
         return True
@@ -124,6 +124,11 @@ class RecordFile:
         return ours.version == theirs.version or (
             ours.size == theirs.size and is_prefix(self.tree, self.path, other.tree, other.path)
         )
+
+    def keep_beside(self, saved: "RecordFile", draft: Draft, owner: str) -> None:
+        """Before `saved` takes its place, unless it is only a cut-off copy of that."""
+        if self.exists and not is_prefix(self.tree, self.path, saved.tree, saved.path):
+            draft.keep_beside(self.tree, self.path, owner)
 
     def with_head(self, head: Json) -> Generated:
         """The records, as far as they read, in a sound document with these other members."""

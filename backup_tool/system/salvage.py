@@ -23,6 +23,7 @@ UNREADABLE = (*CORRUPTION, apsw.IOError, apsw.TooBigError)
 RowTest = Callable[[str, Row], bool]
 """Takes a table's name and a row."""
 
+_HEADER_SIZE = 100
 _AUTO_VACUUM, _USER_VERSION, _INCREMENTAL = 52, 60, 64  # offsets in the header
 
 
@@ -207,17 +208,24 @@ def _keep(table: Table, found: Row, is_new: bool) -> None:
             table.insert(row, "IGNORE")
 
 
+def plain_header(page_size: int) -> bytes:
+    """The first bytes of any database with pages of this size, to stand in for ruined ones."""
+    with closing(apsw.Connection(":memory:")) as blank:
+        blank.pragma("page_size", page_size)
+        blank.execute("CREATE TABLE any (thing)")
+        return blank.serialize("main")[:_HEADER_SIZE]
+
+
 @contextmanager
 def open_with_first_page(path: Path, first_page: bytes) -> Iterator[apsw.Connection]:
-    """Open a database whose header or schema is ruined, borrowing both from a healthy copy."""
+    """Open a database whose header or schema is ruined, borrowing the one or both from a healthy copy."""
     page = first_page[:28] + bytes(4) + first_page[32:]  # with no page count, SQLite goes by the file's size
     with path.open("rb") as file:
 
         def read_at(offset: int, length: int) -> bytes:
-            if offset < len(page):
-                return page[offset : offset + length]
-            file.seek(offset)
-            return file.read(length)
+            borrowed = page[offset : offset + length]
+            file.seek(offset + len(borrowed))
+            return borrowed + file.read(length - len(borrowed))
 
         with open_image(read_at, path.stat().st_size) as connection:
             yield connection

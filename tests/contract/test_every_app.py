@@ -7,6 +7,9 @@
 - `delete(id)`: remove it as the app does.
 - `listed()`: the ids that the app's own list would show.
 - `plant_credentials(secret)`: write the secret wherever the app keeps logins.
+- `has_turns = False`, only if its chats cannot be read as prompts and replies.
+
+`SLOW_HOMES` may list further layouts, which run only with the slow tests.
 """
 
 import importlib
@@ -17,10 +20,12 @@ from backup_tool.apps.registry import APPS
 from tests.support.world import in_place, tree
 
 SECRET = "a-planted-credential"
+MODULES = {tool: importlib.import_module(f"tests.contract.{tool.replace('-', '_')}") for tool in APPS}
 HOMES = [
-    pytest.param((tool, make), id=f"{tool}-{name}")
-    for tool in APPS
-    for name, make in importlib.import_module(f"tests.contract.{tool.replace('-', '_')}").HOMES.items()
+    pytest.param((tool, make), id=f"{tool}-{name}", marks=marks)
+    for tool, module in MODULES.items()
+    for homes, marks in ((module.HOMES, ()), (getattr(module, "SLOW_HOMES", {}), pytest.mark.slow))
+    for name, make in homes.items()
 ]
 
 
@@ -39,7 +44,8 @@ def test_a_lost_chat_comes_back_beside_newer_work(world, app):
     newer = app.chat("newer", "three", "four")
     assert world.changes() == {gone: "vanished", newer: "new"}
     (lost,) = world.json("lost")["chats"]
-    assert (lost["tool"], lost["title"], lost["prompts"]) == (app.tool, "About gone", 1)
+    turns = [("user", "Pourquoi ? é日本"), ("assistant", "Because.")] * getattr(app, "has_turns", True)
+    assert (lost["tool"], lost["title"], lost["prompts"]) == (app.tool, "About gone", len(turns) // 2)
 
     state, files = world.state(), tree(world.home)
     assert world.json("restore", "--dry-run")["actions"]
@@ -48,10 +54,7 @@ def test_a_lost_chat_comes_back_beside_newer_work(world, app):
     assert world.restore() == {gone: "restore"}
     assert app.listed() == {gone, stays, newer}
     messages = world.json("show", gone, "--snapshot", "now")["messages"]
-    assert [(m["role"], m["text"]) for m in messages if m["role"] != "system"] == [
-        ("user", "Pourquoi ? é日本"),
-        ("assistant", "Because."),
-    ]
+    assert [(m["role"], m["text"]) for m in messages if m["role"] != "system"] == turns
     assert world.changes() == {newer: "new"}
 
     files = tree(world.home)
