@@ -215,7 +215,7 @@ class Draft:
     def finish(self) -> Iterator[Change]:
         """Content comes before lists and databases, so that no list names content that is not there yet.
 
-        A file that moves leaves its old place after the lists, so that a second run can finish the first.
+        A file that moves leaves its old place last, so that a second run can finish the first.
         """
         moved = {key: change for key, change in self._files.items() if _leaves_old_place(change)}
         yield from (change for key, change in self._files.items() if key not in moved)
@@ -226,13 +226,13 @@ class Draft:
                     "entries that still read and those of the restored chats."
                 )
             yield file.change()
-        yield from moved.values()
         for (tree, path), database in self._databases.items():
             if database.owners() - {None}:
                 edits, schema = database.finish(), database.schema
                 yield EditRows(
                     root=tree.root, path=path, exists=path in tree.files, edits=edits, schema=schema
                 )
+        yield from moved.values()
 
     def _edited_lists(self) -> list[ListFile]:
         return [file for file in self._lists.values() if file and file.entries.edit.owners]
