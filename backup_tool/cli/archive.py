@@ -3,8 +3,8 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART, filter_options, with_console
 from backup_tool.cli.passphrase import passphrase
-from backup_tool.cli.wording import count
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count
 
 
 @click.command("archive")

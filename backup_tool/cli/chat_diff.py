@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.wording import one_line, title, when
+from backup_tool.wording import one_line, title, when
 
 if TYPE_CHECKING:
     from backup_tool import Message

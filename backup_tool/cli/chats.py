@@ -3,9 +3,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import heading, project_name, short_ids
+from backup_tool.cli.entries import short_ids
+from backup_tool.cli.listings import table
 from backup_tool.cli.options import library_options, with_console
-from backup_tool.cli.wording import count, table, when
+from backup_tool.wording import count, heading, project_name, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry

@@ -4,9 +4,10 @@ import click
 
 from backup_tool.cli.chat_diff import print_chat_diff
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import print_change, print_losses
 from backup_tool.cli.options import CHECK_FAILED, filter_options, with_console
-from backup_tool.cli.wording import count, one_line, print_change, print_losses, when
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count, one_line, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.diff import Diff

@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING
 import click
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import SHOWN
 from backup_tool.cli.options import selection_options, with_console
-from backup_tool.cli.wording import SHOWN, count, facts, title
+from backup_tool.wording import count, facts, title
 
 if TYPE_CHECKING:
     from backup_tool.engine.dismiss import Dismissal

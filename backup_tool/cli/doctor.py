@@ -6,7 +6,7 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, tool_option, with_console, write_options
 from backup_tool.cli.plans import PlanDialogue
-from backup_tool.cli.wording import count, facts, one_line, title
+from backup_tool.wording import count, facts, one_line, title
 
 if TYPE_CHECKING:
     from backup_tool.apps.findings import Finding

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from backup_tool.wording import heading as heading
 from backup_tool.wording import one_line
-from backup_tool.wording import project_name as project_name
 
 if TYPE_CHECKING:
     from backup_tool import Entry

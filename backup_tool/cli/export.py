@@ -11,8 +11,8 @@ from backup_tool.cli.options import (
     trim_options,
     with_console,
 )
-from backup_tool.cli.wording import count
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count
 
 
 @click.command("export")

@@ -5,7 +5,7 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.dismiss import print_chats
 from backup_tool.cli.options import selection_options, with_console
-from backup_tool.cli.wording import count, when
+from backup_tool.wording import count, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.dismiss import Dismissal

@@ -3,7 +3,7 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART, with_console
 from backup_tool.cli.passphrase import passphrase
-from backup_tool.cli.wording import count, when
+from backup_tool.wording import count, when
 
 
 @click.command("import")

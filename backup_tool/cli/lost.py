@@ -1,8 +1,9 @@
 import click
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import print_losses
 from backup_tool.cli.options import deep_option, filter_options, with_console
-from backup_tool.cli.wording import count, print_losses
+from backup_tool.wording import count
 
 
 @click.command("lost")

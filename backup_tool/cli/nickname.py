@@ -1,8 +1,9 @@
 import click
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import table
 from backup_tool.cli.options import with_console
-from backup_tool.cli.wording import one_line, table, title
+from backup_tool.wording import one_line, title
 
 
 @click.command("nickname")

@@ -4,10 +4,10 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import SHOWN
 from backup_tool.cli.options import DONE_IN_PART
-from backup_tool.cli.wording import SHOWN, facts, one_line, title
 from backup_tool.system.disks import human_size
-from backup_tool.wording import CHANGE_VERBS, row_changes
+from backup_tool.wording import CHANGE_VERBS, facts, one_line, row_changes, title
 
 if TYPE_CHECKING:
     from backup_tool.engine.plan import ChatOutcome, Plan

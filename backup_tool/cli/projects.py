@@ -5,9 +5,10 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.entries import bar
+from backup_tool.cli.listings import table
 from backup_tool.cli.options import library_options, with_console
-from backup_tool.cli.wording import count, table
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count
 
 if TYPE_CHECKING:
     from backup_tool.library.statistics import Totals

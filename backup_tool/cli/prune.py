@@ -3,9 +3,10 @@ from typing import TYPE_CHECKING
 import click
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import table
 from backup_tool.cli.options import DONE_IN_PART, with_console
-from backup_tool.cli.wording import count, table, when
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.retention.prune import Pruning

@@ -5,8 +5,8 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import with_console
 from backup_tool.cli.passphrase import passphrase
-from backup_tool.cli.wording import count
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count
 
 
 @click.command("push")

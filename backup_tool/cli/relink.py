@@ -3,7 +3,7 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import tool_option, with_console, write_options
 from backup_tool.cli.plans import PlanDialogue
-from backup_tool.cli.wording import count
+from backup_tool.wording import count
 
 
 @click.command("relink")

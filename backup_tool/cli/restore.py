@@ -5,9 +5,9 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART, deep_option, filter_options, with_console, write_options
 from backup_tool.cli.plans import PlanDialogue
-from backup_tool.cli.wording import count, one_line
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count, one_line
 
 if TYPE_CHECKING:
     from backup_tool.engine.unpack import Unpacked

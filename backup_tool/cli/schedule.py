@@ -6,7 +6,7 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, InOrder, global_options, with_console
-from backup_tool.cli.wording import when
+from backup_tool.wording import when
 
 if TYPE_CHECKING:
     from backup_tool.engine.unattended.install import Installation

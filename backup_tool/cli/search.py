@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import handle, heading
+from backup_tool.cli.entries import handle
+from backup_tool.cli.listings import SHOWN
 from backup_tool.cli.options import library_options, with_console
 from backup_tool.cli.show import SPEAKERS
-from backup_tool.cli.wording import SHOWN, count, facts
+from backup_tool.wording import count, facts, heading
 
 if TYPE_CHECKING:
     from backup_tool import Hit

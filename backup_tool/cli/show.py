@@ -7,7 +7,7 @@ import click
 from backup_tool.cli.console import Console, Piece, command_line
 from backup_tool.cli.entries import handle
 from backup_tool.cli.options import format_option, take_trim, trim_options, with_console
-from backup_tool.cli.wording import facts, one_line, title, when
+from backup_tool.wording import facts, one_line, title, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry, Message, Transcript

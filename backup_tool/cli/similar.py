@@ -3,9 +3,10 @@ from typing import Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import handle, heading
+from backup_tool.cli.entries import handle
+from backup_tool.cli.listings import table
 from backup_tool.cli.options import library_options, with_console
-from backup_tool.cli.wording import table
+from backup_tool.wording import heading
 
 
 @click.command("similar")

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import SHOWN, print_losses
 from backup_tool.cli.options import DONE_IN_PART, tool_option, with_console
-from backup_tool.cli.wording import SHOWN, count, print_losses
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count
 
 if TYPE_CHECKING:
     from backup_tool.engine.open_apps import OpenApp

@@ -1,9 +1,10 @@
 import click
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import table
 from backup_tool.cli.options import with_console
-from backup_tool.cli.wording import table, when
 from backup_tool.system.disks import human_size
+from backup_tool.wording import when
 
 
 @click.command("snapshots")

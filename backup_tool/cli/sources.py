@@ -1,8 +1,8 @@
 import click
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import table
 from backup_tool.cli.options import tool_option, with_console
-from backup_tool.cli.wording import table
 from backup_tool.system.disks import human_size
 
 _STATES = {"present": "closed", "absent": "not there", "unreachable": "unreachable"}

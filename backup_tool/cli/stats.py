@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import handle, heading
+from backup_tool.cli.entries import handle
+from backup_tool.cli.listings import SHOWN, table
 from backup_tool.cli.options import library_options, with_console
 from backup_tool.cli.projects import print_totals
-from backup_tool.cli.wording import SHOWN, count, table
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count, heading
 
 if TYPE_CHECKING:
     from backup_tool.library.statistics import Statistics

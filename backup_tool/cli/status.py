@@ -5,8 +5,8 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, with_console
 from backup_tool.cli.schedule import describe
-from backup_tool.cli.wording import count, when
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.unattended.status import Status

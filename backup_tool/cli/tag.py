@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import handle, heading
+from backup_tool.cli.entries import handle
+from backup_tool.cli.listings import table
 from backup_tool.cli.options import InOrder, global_options, library_options, with_console
-from backup_tool.cli.wording import count, table
+from backup_tool.wording import count, heading
 
 if TYPE_CHECKING:
     from backup_tool.library.labelling import Tagging

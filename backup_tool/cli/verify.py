@@ -3,9 +3,9 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, with_console
 from backup_tool.cli.passphrase import passphrase
-from backup_tool.cli.wording import count, one_line
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count, one_line
 
 _NAMED = 5
 

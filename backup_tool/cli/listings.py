@@ -1,15 +1,11 @@
-"""Small pieces of text that several commands print."""
+"""Tables and lists of changes, which several commands print."""
 
 import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from backup_tool.cli.console import Console
-from backup_tool.wording import count as count
-from backup_tool.wording import facts as facts
-from backup_tool.wording import one_line as one_line
-from backup_tool.wording import title as title
-from backup_tool.wording import when as when
+from backup_tool.wording import count, facts, one_line, title
 
 if TYPE_CHECKING:
     from backup_tool.engine.diff import ChatChange
