@@ -85,8 +85,8 @@ def _heading(console: Console, entry: "Entry") -> _Lines:
         yield [" ".join(labels)]
     is_elsewhere = entry.standing == "elsewhere"
     if saved:
-        place = f"on {one_line(saved.host.name)}" if is_elsewhere else "on disk"
-        reason = f"It is {entry.loss} {place}. " if entry.loss else f"It is {place}. " * is_elsewhere
+        origin = f"It was saved on {one_line(saved.host.name)}. " * is_elsewhere
+        reason = f"It is {entry.loss} on disk. " if entry.loss else origin
         yield [f"{reason}This copy is from snapshot {saved.short_id}, {when(saved.created)}."]
     if chat.damage:
         yield ("Incomplete: ", "yellow"), f"{chat.damage}."

@@ -133,7 +133,7 @@ def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry
 
     def add(chats: dict[ChatKey, ListedChat], standing: Standing) -> None:
         for key, listed in chats.items():
-            loss = None if history.is_guest else listed.loss
+            loss = None if history.is_guest or standing == "elsewhere" else listed.loss
             found.setdefault(key, Entry(listed.chat, listed.snapshot, loss, standing))
 
     add(chats_now(now, history.good_copies(history.manifests, tools)), "listed")
