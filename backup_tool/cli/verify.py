@@ -62,6 +62,7 @@ def _verify_remote(console: Console, destination: str | None) -> int:
         for problem in result.problems:
             console.line(("Problem: ", "red"), problem)
         console.line(
-            "`chatbak verify --remote` and `chatbak push`, on the machine that pushed them, mend these."
+            "`chatbak verify --remote` and `chatbak push`, on a machine that has these snapshots, "
+            "send good copies."
         )
     return 0 if result.ok else CHECK_FAILED

@@ -29,8 +29,13 @@ class Provenance:
         return size_of_tree(self._path)
 
     def note(self, *, pruned: Iterable[str] = (), guests: Iterable[str] = ()) -> None:
-        known = self.pruned.union(pruned), self.guests.union(guests)
-        if known != (self.pruned, self.guests):
-            fields = {"pruned": sorted(known[0]), "guests": sorted(known[1])}
-            write_document(self._path, fields, self._staging)
-            self.pruned, self.guests = known
+        self._save(self.pruned.union(pruned), self.guests.union(guests))
+
+    def note_wanted_back(self, names: Iterable[str]) -> None:
+        """If these go again, an earlier prune does not explain it."""
+        self._save(self.pruned.difference(names), self.guests)
+
+    def _save(self, pruned: set[str], guests: set[str]) -> None:
+        if (pruned, guests) != (self.pruned, self.guests):
+            write_document(self._path, {"pruned": sorted(pruned), "guests": sorted(guests)}, self._staging)
+            self.pruned, self.guests = pruned, guests

@@ -14,7 +14,7 @@ from backup_tool.system.storage.folder import Folder
 from backup_tool.system.synced import sync_service
 from tests.offsite.conftest import FROZEN, PASSPHRASE, flip, ids, lose_the_laptop
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import PROJECT, mostly_slow, tree, write
+from tests.support.world import PROJECT, mostly_slow, size_of, tree, write
 
 
 @pytest.fixture
@@ -174,6 +174,24 @@ def test_a_folder_that_fails_for_a_moment_is_tried_again(world, claude, remote, 
     monkeypatch.setattr(durable, "rename", flaky)
     assert world.json("push", remote)["files"] == 2
     assert list(failures) == []
+
+
+def test_no_more_than_one_packs_worth_is_on_its_way_at_once(world, claude, remote, monkeypatch):
+    """An upload to a bucket holds its whole object in memory."""
+    claude.chat("c", "one", "two")
+    for _ in range(3):
+        write(world.home / ".claude/plans/draft.md", os.urandom(90_000))
+        world.snapshot()
+    put, waiting = Folder._put, []
+
+    def measured(self, name, source):
+        waiting.append(size_of(source.parent))
+        put(self, name, source)
+
+    monkeypatch.setattr(Folder, "_put", measured)
+    monkeypatch.setattr("backup_tool.engine.offsite.push.PACK_BYTES", 100_000)
+    world.run("push", remote)
+    assert 90_000 < max(waiting) < 110_000
 
 
 def test_two_machines_share_a_destination(world, pushed):

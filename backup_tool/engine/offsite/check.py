@@ -85,6 +85,8 @@ def _decrypt_all(
             except DestinationDamaged as error:
                 result.problems.append(error.message)
             advance(offer.size)
+    if link := destination.link:
+        link.unsound_parts = {o.part for o in offers if (o.part, o.name) not in good} - {link.part}
     return good
 
 

@@ -54,14 +54,18 @@ class Link:
     elsewhere: set[str] = field(default_factory=set)
     """The files that the last push left to other machines' parts."""
     pushed: int | None = None
+    unsound_parts: set[str] = field(default_factory=set)
+    """Other parts in which `verify --remote` found damage. Nothing is left to them."""
 
     @classmethod
     def load(cls, context: Context, address: str) -> Self | None:
         """One that is damaged is as good as none: the next push asks for the passphrase and starts a part."""
         with suppress(RepositoryDamaged):
-            fields = read_document(_path(context, address))
+            fields = {"unsound_parts": []} | read_document(_path(context, address))
             known = {name: fields[name] for name in cls.__dataclass_fields__}
-            known |= {name: set(fields[name]) for name in ("read_back", "damaged", "elsewhere")}
+            known |= {
+                name: set(fields[name]) for name in ("read_back", "damaged", "elsewhere", "unsound_parts")
+            }
             for name in ("objects", "pending"):
                 known[name] = {file: Receipt(*receipt) for file, receipt in fields[name].items()}
             known["index"] = fields["index"] and Receipt(*fields["index"])

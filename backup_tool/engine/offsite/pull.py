@@ -1,6 +1,6 @@
 """`pull`: fetch what the repository lacks or has only damaged. A file that is intact is never replaced."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -132,6 +132,7 @@ class _Puller:
         self.result.files += 1
         self.result.bytes += offer.size
         self.result.healed += target.exists()
+        self._repository.provenance.note_wanted_back([offer.name])
         durable.make_folders(target.parent)
         durable.rename(self._staged, target)
         durable.sync_folder(target.parent, flush_drive=True)
@@ -139,8 +140,8 @@ class _Puller:
 
 def _mention_two_histories(context: Context, repository: Repository, result: Pulled) -> None:
     """A repository that was made anew counts its snapshots from 1 again."""
-    own = (m for m in repository.manifests if m.host.id == context.machine.host_id and not m.is_imported)
-    if result.snapshots and max(Counter(manifest.sequence for manifest in own).values(), default=0) > 1:
+    own = [m for m in repository.manifests if m.host.id == context.machine.host_id and not m.is_imported]
+    if result.snapshots and any(manifest.created > own[-1].created for manifest in own):
         context.progress.notice(
             "This machine took snapshots both before and after its repository was made anew. "
             "Until the next `chatbak snapshot`, `latest` may not be the newest of them."

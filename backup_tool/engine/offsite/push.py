@@ -146,11 +146,10 @@ class _Pusher:
         link.pending = {}
 
     def _left_to_others(self) -> set[str]:
-        """The documents that another part has, and the packs that only those need."""
+        """The documents that another sound part has, and the packs that only those need."""
         link, frames = self._link, self._repository.reader.frames
-        others = {
-            name for part, names in self._destination.parts.items() if part != link.part for name in names
-        }
+        sound = self._destination.parts.keys() - {link.part} - link.unsound_parts
+        others = {name for part in sound for name in self._destination.parts[part]}
         documents = {name for name in self._files if not is_pack_name(name)}
         left = (documents & others) - link.objects.keys()
         if not left:
@@ -186,14 +185,15 @@ class _Pusher:
         return name
 
     def _batches(self, names: list[str]) -> Iterator[list[str]]:
+        """No more than a pack's worth, as an upload to a bucket holds its whole object in memory."""
         batch: list[str] = []
         size = 0
         for name in filter(self._passes_its_check, names):
-            batch.append(name)
-            size += self._size(name)
-            if size >= PACK_BYTES or len(batch) >= _BATCH_FILES:
+            if batch and (size + self._size(name) > PACK_BYTES or len(batch) >= _BATCH_FILES):
                 yield batch
                 batch, size = [], 0
+            batch.append(name)
+            size += self._size(name)
         if batch:
             yield batch
 
