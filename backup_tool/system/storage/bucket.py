@@ -32,7 +32,8 @@ class Bucket(Storage):
 
     def _put(self, name: str, source: Path) -> None:
         with self._explained():  # in one request, as a killed upload in parts stays hidden and is billed
-            self._store.put(name, source, use_multipart=False)
+            data = source.read_bytes()  # given a path, obstore holds about two copies
+            self._store.put(name, data, use_multipart=False)
 
     def _get(self, name: str, target: NewFile) -> bool:
         with self._explained(), suppress(FileNotFoundError):
