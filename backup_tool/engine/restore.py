@@ -180,7 +180,14 @@ class _Restorer:
         plan.notes += [
             f"Chats saved from {root} were passed over, as it cannot be read here." for root in sorted(unseen)
         ]
+        if self._request.snapshot and self._passes_over_dismissed(survey.inventory, chosen):
+            plan.notes.append("Chats that you dismissed or forgot stay out. Name one with --chat to get it.")
         return plan
+
+    def _passes_over_dismissed(self, now: Inventory, chosen: Sequence[Version]) -> bool:
+        coming = {version.chat.key for version in chosen}
+        absent = self._on_request.keys() - self._copies.keys() - now.chats.keys() - coming
+        return any(self._request.only.accepts(self._on_request[key][-1].chat) for key in absent)
 
     def _overwrites(self, saved: Chat, mode: Mode) -> bool:
         is_first_round = self._still_lost is None

@@ -239,3 +239,19 @@ def test_an_import_hides_none_of_another_hosts_chats(world, archived):
     world.snapshot("--home", world.folder / "desktop")
     hits = world.json("search", "four", "--home", world.folder / "desktop")["hits"]
     assert [(hit["id"], hit["lost"]) for hit in hits] == [("in-web", False)]
+
+
+def test_restoring_an_import_says_that_it_passes_over_a_forgotten_chat(world, claude, archived):
+    claude.delete("in-web")
+    world.run("forget", "in-web", "--yes")
+    imported = world.json("import", archived)["id"]
+    result = world.run("restore", imported, "--yes")
+    assert "--chat" in result.out + result.err
+    assert world.restore(imported, "--chat", "in-web") == {"in-web": "restore"}
+
+
+def test_an_archive_is_not_written_into_the_repository(world, archived):
+    """A stray file among the snapshots stops every prune."""
+    before = tree(world.repo)
+    assert "inside" in world.run("archive", "latest", world.repo / "snapshots/a.tar.zst", code=2).err
+    assert tree(world.repo) == before

@@ -21,7 +21,7 @@ from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.passphrases import Passphrase, obtain
-from backup_tool.errors import NotFound, TargetChanged
+from backup_tool.errors import BadUsage, NotFound, TargetChanged
 from backup_tool.progress import Progress
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.threads import WORKERS
@@ -63,6 +63,8 @@ class Archived:
 
 def write_archive(history: History, request: ArchiveRequest) -> Archived:
     manifest, target = history.find(request.snapshot), request.file
+    if Path(os.path.realpath(target)).is_relative_to(os.path.realpath(history.repository.path)):
+        raise BadUsage(f"{target} is inside the repository.", "Choose a place outside it.")
     for path in (target, *[Path(f"{target}{KEY_SUFFIX}")] * request.encrypt):
         if os.path.lexists(path):
             raise TargetChanged(f"{path} exists, and is never replaced.", "Choose another name.")
