@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from backup_tool.engine.plan import Plan
     from backup_tool.engine.retention.prune import Pruning
     from backup_tool.engine.snapshot import AskIfOpen, SnapshotResult
+    from backup_tool.engine.timeline import Moment
+    from backup_tool.engine.unattended.glance import Glance
     from backup_tool.engine.unattended.install import Installation
     from backup_tool.engine.unattended.run import Run
     from backup_tool.engine.unattended.status import ScheduleStatus, Status
@@ -157,6 +159,13 @@ class Chatbak:
         """Every host's snapshots, oldest first."""
         with self._history() as history:
             return history.in_order_of_time()
+
+    def timeline(self) -> list[Moment]:
+        """This host's snapshots, oldest first, each with the losses that it was the first to see."""
+        from backup_tool.engine.timeline import timeline
+
+        with self._history(required=False) as history:
+            return timeline(history)
 
     def diff(
         self,
@@ -592,6 +601,12 @@ class Chatbak:
 
         self._context.warn_if_synced()
         return status(self._context)
+
+    def glance(self) -> Glance:
+        """`status` in a few sentences, and the likely next step. It needs no repository."""
+        from backup_tool.engine.unattended.glance import glance
+
+        return glance(self._context)
 
     def troubles(self) -> list[Trouble]:
         """What `status` can tell without opening the repository."""
