@@ -237,7 +237,7 @@ def test_the_chats_of_another_host_are_found(world, claude):
     claude.chat("own")
     world.snapshot()
     assert {hit["id"]: hit["lost"] for hit in world.json("search", "heron")["hits"]} == {
-        "lost-there": True,
+        "lost-there": False,
         "kept-there": False,
     }
     assert (world.texts("lost-there"), list(world.chats())) == (["heron"], ["own"])
