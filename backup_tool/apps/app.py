@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from backup_tool.apps.changes import Change
+from backup_tool.apps.changes import Change, Generated
 from backup_tool.apps.chat import Chat, Message, Spending, Store
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.findings import Finding, Trace
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile
 from backup_tool.apps.stores import AllowList, Root
-from backup_tool.apps.view import Tree, View
+from backup_tool.apps.view import File, Tree, View
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
@@ -55,6 +55,10 @@ class App(ABC):
     """If so, the user is asked before a snapshot of the open app."""
     expires_by_file_age: ClassVar[bool] = False
     """If so, restored files are dated now, or the app's clean-up would delete them again."""
+    is_known_by_content: ClassVar[bool] = True
+    """Whether a folder in which it finds chats is one of its own, whatever that is called."""
+    can_relink: ClassVar[bool] = True
+    """If not, neither `doctor` nor a restore into another home concerns itself with its chats' projects."""
     restore_note: ClassVar[str] = ""
     """Said with every plan that writes to this app."""
     age_limit_advice: ClassVar[str] = ""
@@ -88,6 +92,10 @@ class App(ABC):
     def age_limit_days(self, root: Root) -> int | None:
         """After how long the app deletes chats by itself, as it is set up now."""
         return None
+
+    def content_to_restore(self, saved: Tree, path: str, now: int) -> File | Generated:
+        """What to write for a saved file. Override this if the app would delete it again as it is."""
+        return saved.files[path]
 
     def end_of_chat_hook(self, machine: Machine, command: Sequence[str]) -> Hook | None:
         return None

@@ -24,7 +24,9 @@ class Merge:
     def __init__(self, history: History, survey: Survey, app: App, places: Places | None = None) -> None:
         self._places = places or Places(history)
         self._history, self._survey, self._app = history, survey, app
-        self.draft = Draft(survey.trees[app.name], self._counterpart, app.allow_list.rule_for)
+        self.draft = Draft(
+            survey.trees[app.name], self._counterpart, app.allow_list.rule_for, survey.inventory.time
+        )
         self._wanted: defaultdict[tuple[str, str], list[tuple[Version, Wanted]]] = defaultdict(list)
         self._settled: list[ChatOutcome] = []
         self._rebuilt: dict[Store, bool] = {}
@@ -68,7 +70,7 @@ class Merge:
         changed = draft.owners()
         plan.chats += self._settled
         plan.chats += [self._outcome(*pair, changed) for batch in self._wanted.values() for pair in batch]
-        plan.changes += self._with_usable_names(list(draft.finish()))
+        plan.add_or_put_off(self._with_usable_names(list(draft.finish())), self._app.title)
         plan.notes += draft.notes
 
     def _with_usable_names(self, changes: list[Change]) -> Iterator[Change]:

@@ -15,6 +15,7 @@ from backup_tool.engine.apply import apply, approve
 from backup_tool.engine.context import Context, with_companions
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.journal import Journal
 from backup_tool.engine.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.undo import settle_interrupted
@@ -60,10 +61,41 @@ def relink(context: Context, old: str, new: str, apps: Sequence[App], approval: 
         if go_ahead and not exists:  # the journal needs one
             history = History(context, stack.enter_context(context.repository(access, create=True)))
         if go_ahead:
-            apply(history, survey, plan)
+            apply_relink(history, survey, plan, relocation, approval)
         if go_ahead or not plan.changes:
             finish_up()
         return plan
+
+
+def apply_relink(
+    history: History,
+    survey: Survey,
+    plan: Plan,
+    relocation: Relocation,
+    approval: Approval,
+    after: Journal | None = None,
+) -> None:
+    """Apply an approved plan, and then what had to wait for it. One `undo` takes back all."""
+    journal = apply(history, survey, plan, after=after)
+    if not (plan.applied and plan.needs_next_step):
+        return
+    moved = {outcome.chat.key: outcome.chat for outcome in plan.chats if not outcome.falls_short}
+    apps = with_companions([app for app in APPS.values() if any(key.tool == app.name for key in moved)])
+
+    def has_stayed(chat: Chat) -> bool:
+        return chat.key in moved and chat.project == moved[chat.key].project
+
+    def planner() -> tuple[Plan, Survey]:
+        survey = Survey(history, apps)
+        step = plan_relink(survey, relocation, has_stayed)
+        step.command = plan.command
+        return step, survey
+
+    step, survey, go_ahead = approve(history, planner, approval)
+    if go_ahead:
+        apply(history, survey, step, after=journal)
+    plan.take_in(step)
+    plan.incomplete |= step.needs_next_step
 
 
 def plan_relink(survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool]) -> Plan:
@@ -71,7 +103,7 @@ def plan_relink(survey: Survey, relocation: Relocation, accepts: Callable[[Chat]
     echoes = Echoes(everything)
     for tool, view in survey.trees.items():
         chats = [chat for chat in everything if chat.tool == tool and accepts(chat)]
-        draft = Draft(view, lambda tree: tree, APPS[tool].allow_list.rule_for)
+        draft = Draft(view, lambda tree: tree, APPS[tool].allow_list.rule_for, survey.inventory.time)
         for chat in chats:
             if chat.store_corrupt and relocation.project(chat.project):
                 draft.verdicts[chat.id] = ("unavailable", "its database is corrupt; run `chatbak doctor`")
@@ -85,6 +117,6 @@ def plan_relink(survey: Survey, relocation: Relocation, accepts: Callable[[Chat]
                 plan.chats.append(
                     ChatOutcome(chat, action, None, detail or (f"to {project}" if project else ""))
                 )
-        plan.changes += draft.finish()
+        plan.add_or_put_off(draft.finish(), APPS[tool].title)
         plan.notes += draft.notes
     return plan

@@ -98,7 +98,7 @@ class Cline(AppWithCopies):
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         yield from sessions.find(tree)
-        yield from tasks.find(tree)
+        yield from tasks.Task.find(tree)
 
     def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
         tasks.plan_relist({chat.id for chat in chats}, draft)

@@ -1,0 +1,6 @@
+from functools import partial
+
+from tests.support.gemini import GeminiHome
+
+HOMES = {"log": GeminiHome}
+SLOW_HOMES = {"json": partial(GeminiHome, suffix=".json")}

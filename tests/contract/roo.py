@@ -1,0 +1,4 @@
+from tests.support.cline_forks import RooHome
+
+HOMES = {}
+SLOW_HOMES = {"linux": RooHome}

@@ -1,0 +1,4 @@
+from tests.support.windsurf import CascadeHome, DevinHome
+
+HOMES = {}
+SLOW_HOMES = {"cascade": CascadeHome, "devin": DevinHome}
