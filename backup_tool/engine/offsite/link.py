@@ -61,7 +61,8 @@ class Link:
     def load(cls, context: Context, address: str) -> Self | None:
         """One that is damaged is as good as none: the next push asks for the passphrase and starts a part."""
         with suppress(RepositoryDamaged):
-            fields = {"unsound_parts": []} | read_document(_path(context, address))
+            fields = read_document(_path(context, address))
+            fields.setdefault("unsound_parts", [])
             known = {name: fields[name] for name in cls.__dataclass_fields__}
             known |= {
                 name: set(fields[name]) for name in ("read_back", "damaged", "elsewhere", "unsound_parts")
