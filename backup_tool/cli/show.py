@@ -7,7 +7,7 @@ import click
 from backup_tool.cli.console import Console, Piece, command_line
 from backup_tool.cli.entries import handle
 from backup_tool.cli.options import format_option, take_trim, trim_options, with_console
-from backup_tool.cli.wording import facts, one_line, title, when
+from backup_tool.wording import facts, one_line, title, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry, Message, Transcript
@@ -85,8 +85,8 @@ def _heading(console: Console, entry: "Entry") -> _Lines:
         yield [" ".join(labels)]
     is_elsewhere = entry.standing == "elsewhere"
     if saved:
-        place = f"on {one_line(saved.host.name)}" if is_elsewhere else "on disk"
-        reason = f"It is {entry.loss} {place}. " if entry.loss else f"It is {place}. " * is_elsewhere
+        origin = f"It was saved on {one_line(saved.host.name)}. " * is_elsewhere
+        reason = f"It is {entry.loss} on disk. " if entry.loss else origin
         yield [f"{reason}This copy is from snapshot {saved.short_id}, {when(saved.created)}."]
     if chat.damage:
         yield ("Incomplete: ", "yellow"), f"{chat.damage}."

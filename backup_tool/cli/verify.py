@@ -3,9 +3,9 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, with_console
 from backup_tool.cli.passphrase import passphrase
-from backup_tool.cli.wording import count, one_line
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
+from backup_tool.wording import count, one_line
 
 _NAMED = 5
 
@@ -62,6 +62,7 @@ def _verify_remote(console: Console, destination: str | None) -> int:
         for problem in result.problems:
             console.line(("Problem: ", "red"), problem)
         console.line(
-            "`chatbak verify --remote` and `chatbak push`, on the machine that pushed them, mend these."
+            "`chatbak verify --remote` and `chatbak push`, on a machine that has these snapshots, "
+            "send good copies."
         )
     return 0 if result.ok else CHECK_FAILED
