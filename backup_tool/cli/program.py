@@ -126,6 +126,7 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a title must not stop a console that cannot show it
             stream.reconfigure(errors="replace")
+    gc.set_threshold(20_000)  # start-up makes many objects and no garbage, so looking for it is wasted
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = run(sys.argv[1:])
     gc.freeze()  # the process is ending, so a last search for garbage would only keep the user waiting
