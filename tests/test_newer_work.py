@@ -38,15 +38,23 @@ def test_overwrite_leaves_a_rewound_chat_that_was_not_lost(world, claude):
     assert on_disk(world, "NEW WORK")
 
 
-@pytest.mark.parametrize("app", ["claude", "codex"])
-def test_restore_keeps_newer_text_in_a_damaged_line(world, claude, app):
-    own = claude if app == "claude" else CodexHome(world.home, mode="legacy")
+@pytest.fixture(params=["claude", "codex"])
+def rolled_back(request, world, claude):
+    """An app's home, and a chat in it that lost its last turn after the snapshot."""
+    own = claude if request.param == "claude" else CodexHome(world.home, mode="legacy")
     chat = own.chat("c")
     path = own.paths[chat]
     short = path.read_bytes()
     own.say(chat, "q2", "a2")
     world.snapshot()
     write(path, short)
+    return own, chat
+
+
+def test_restore_keeps_newer_text_in_a_damaged_line(world, rolled_back):
+    own, chat = rolled_back
+    path = own.paths[chat]
+    short = path.read_bytes()
     own.say(chat, "NEWER PROMPT")
     write(path, short + path.read_bytes()[len(short) :].replace(b"}\n", b"\n"))
     assert on_disk(world, "NEWER PROMPT")
@@ -54,15 +62,9 @@ def test_restore_keeps_newer_text_in_a_damaged_line(world, claude, app):
     assert on_disk(world, "NEWER PROMPT")
 
 
-@pytest.mark.parametrize("app", ["claude", "codex"])
-def test_restore_keeps_newer_records_that_it_cannot_read(world, claude, app):
-    own = claude if app == "claude" else CodexHome(world.home, mode="legacy")
-    chat = own.chat("c")
+def test_restore_keeps_newer_records_that_it_cannot_read(world, rolled_back):
+    own, chat = rolled_back
     path = own.paths[chat]
-    short = path.read_bytes()
-    own.say(chat, "q2", "a2")
-    world.snapshot()
-    write(path, short)
     append(path, {"type": "turn", "uuid": "u9", "payload": {"role": "user", "text": "NEWER PROMPT"}})
     world.restore()
     assert on_disk(world, "NEWER PROMPT")

@@ -155,9 +155,8 @@ def _titled(tree: Tree, path: str, chat_id: str, title: str) -> Generated:
 
     def blocks() -> Iterator[bytes]:
         last = b"\n"
-        with tree.open(path) as stream:
-            while block := stream.read(1 << 20):
-                yield (last := block)
+        for block in Generated.of_file(tree, path).blocks():
+            yield (last := block)
         yield b"\n" * (not last.endswith(b"\n")) + record + b"\n"
 
     return Generated.streamed(blocks)

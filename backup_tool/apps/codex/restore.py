@@ -7,7 +7,7 @@ from functools import partial
 from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import Chat, copy_id, copy_title
-from backup_tool.apps.codex.home import Home, Rollout, home_of, homes
+from backup_tool.apps.codex.home import Home, Rollout, home_of
 from backup_tool.apps.codex.records import MessageReader
 from backup_tool.apps.codex.relist import Relister
 from backup_tool.apps.codex.thread import Thread, read_meta
@@ -26,7 +26,7 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     for saved_key, live_key in dict.fromkeys(map(places, wanted)):
         with ExitStack() as stack:
             source = home_of(saved, saved_key)
-            live = next(home for home in homes(draft.live) if home.tree.root.key == live_key)
+            live = home_of(draft.live, live_key)
             planner = _Planner(source, live, draft, Relister(source, live, draft, stack))
             for want in sorted(wanted, key=lambda want: len(want.saved.needs)):  # ancestors first
                 if places(want) == (saved_key, live_key):
