@@ -12,6 +12,7 @@ from tests.support.claude_code import ClaudeHome
 from tests.support.clock import Clock
 from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
+from tests.support.effort import SOAK
 from tests.support.programs import Programs
 from tests.support.world import SHARED, World
 
@@ -34,6 +35,17 @@ OVERRIDES = (
     "NO_COLOR",
     "FORCE_COLOR",
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--soak", action="store_true", help="run the seeded tests at length, and those marked soak"
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--soak"):
+        os.environ[SOAK] = "1"
 
 
 @pytest.fixture(autouse=True)
