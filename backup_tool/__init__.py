@@ -8,12 +8,11 @@ from backup_tool.progress import Progress
 
 if TYPE_CHECKING:
     from backup_tool.api import Chatbak
-    from backup_tool.apps.chat import Chat, Message
+    from backup_tool.apps.chat import Chat, Message, ToolCall
     from backup_tool.library.entry import Entry, fold_subagents
     from backup_tool.library.export import render
-    from backup_tool.library.paging import read_page
     from backup_tool.library.search import Hit
-    from backup_tool.library.transcript import Transcript, Trim, redacted
+    from backup_tool.library.transcript import Transcript, Trim
 
 __all__ = [
     "Chat",
@@ -23,12 +22,11 @@ __all__ = [
     "Hit",
     "Message",
     "Progress",
+    "ToolCall",
     "Transcript",
     "Trim",
     "__version__",
     "fold_subagents",
-    "read_page",
-    "redacted",
     "render",
 ]
 __version__ = "0.1.0.dev0"
@@ -36,12 +34,11 @@ __version__ = "0.1.0.dev0"
 # Loaded on first use, so that `chatbak --help` starts quickly.
 _HOMES = {
     "api": ("Chatbak",),
-    "apps.chat": ("Chat", "Message"),
+    "apps.chat": ("Chat", "Message", "ToolCall"),
     "library.entry": ("Entry", "fold_subagents"),
     "library.export": ("render",),
-    "library.paging": ("read_page",),
     "library.search": ("Hit",),
-    "library.transcript": ("Transcript", "Trim", "redacted"),
+    "library.transcript": ("Transcript", "Trim"),
 }
 
 

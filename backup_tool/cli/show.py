@@ -48,7 +48,7 @@ def command(
 
     with (
         console.pages(wanted=not no_pager) as write,
-        console.chatbak().show(chat, snapshot, trim=take_trim(trim)) as (entry, transcript),
+        console.chatbak().show(chat, snapshot, trim=take_trim(trim)) as transcript,
     ):
         if console.as_json or form == "json":
             _print_whole(as_json(transcript, console.noticed))
@@ -60,7 +60,7 @@ def command(
             for piece in filter(None, render(transcript, form)):
                 write([piece.removesuffix("\n")])
         else:
-            for line in _lines(console, entry, transcript):
+            for line in _lines(console, transcript.entry, transcript):
                 write(line)
 
 

@@ -1,25 +1,20 @@
-"""A chat as the library knows it, and ways to choose and order such chats."""
+"""A chat as the library knows it, and ways to order such chats."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypedDict
+from typing import Literal
 
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.chat import ChatKey
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.context import select_apps
-from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.listing import ListedChat
-from backup_tool.errors import BadUsage
-from backup_tool.library.labels import as_tag
+from backup_tool.library.where import Sort
 from backup_tool.system.jsontext import Json
-from backup_tool.system.times import parse_period
 
-Sort = Literal["newest", "oldest", "messages"]
 Standing = Literal["listed", "dismissed", "elsewhere", "remainder"]
 """`elsewhere`: only another host has it. `remainder`: what the disk has of a chat that is partly lost."""
 
@@ -70,61 +65,8 @@ class Entry(ListedChat):
         }
 
 
-class Where(TypedDict, total=False):
-    """The filters. A chat must pass each that is given, by any one of its values."""
-
-    tools: Iterable[str]
-    projects: Iterable[str]
-    tags: Iterable[str]
-    tagged: bool
-    lost: bool
-    since: str | None
-    until: str | None
-
-
-class Filters:
-    def __init__(self, where: Where) -> None:
-        if unknown := sorted(where.keys() - Where.__annotations__.keys()):
-            raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-        self.only = ChatFilter(several(where.get("tools", ())), several(where.get("projects", ())))
-        select_apps(self.only.tools)  # refuses a tool that does not exist
-        self._tags = set(map(as_tag, several(where.get("tags", ()))))
-        self._tagged, self._lost = where.get("tagged", False), where.get("lost", False)
-        since, until = where.get("since"), where.get("until")
-        self.since, self.until = _period(since)[0] if since else None, _period(until)[1] if until else None
-
-    def __bool__(self) -> bool:
-        only = self.only
-        return any((only.tools, only.projects, self._tags, self._tagged, self._lost, self.since, self.until))
-
-    def among(self, entries: Iterable[Entry]) -> list[Entry]:
-        places: dict[tuple[str, str | None], bool] = {}  # resolving a folder is slow, and chats share few
-
-        def is_in_place(entry: Entry) -> bool:
-            if (place := (entry.chat.tool, entry.chat.project)) not in places:
-                places[place] = self.only.accepts(entry.chat)
-            return places[place]
-
-        return [entry for entry in entries if self._accepts(entry) and is_in_place(entry)]
-
-    def _accepts(self, entry: Entry) -> bool:
-        start = entry.chat.created or entry.time
-        return (
-            (not self._tags or not self._tags.isdisjoint(entry.tags))
-            and (not self._tagged or bool(entry.tags))
-            and (not self._lost or entry.loss is not None)
-            and (self.since is None or entry.time >= self.since)
-            and (self.until is None or 0 < start <= self.until)
-        )
-
-
 def cache_name(key: ChatKey, standing: Standing = "listed") -> str:
     return ascii(str(key)) + " on disk" * (standing == "remainder")
-
-
-def several(values: Iterable[str]) -> tuple[str, ...]:
-    """One text is one value, not a row of letters."""
-    return (values,) if isinstance(values, str) else tuple(values)
 
 
 def in_order(entries: Iterable[Entry], sort: Sort) -> list[Entry]:
@@ -153,9 +95,3 @@ def fold_subagents(entries: Sequence[Entry]) -> list[tuple[Entry, list[Entry]]]:
     for entry in entries:
         (tops if (parent := top(entry)) is entry else below[parent.chat.key]).append(entry)
     return [(entry, below[entry.chat.key]) for entry in tops]
-
-
-def _period(text: str) -> tuple[int, int]:
-    if (period := parse_period(text)) is None:
-        raise BadUsage(f"{text} is not a date.", "Write it like 2026-03-31.")
-    return period

@@ -23,9 +23,10 @@ from backup_tool.engine.unattended.record import read_record
 from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library import projects
 from backup_tool.library.cache import CacheFile, transaction
-from backup_tool.library.entry import Entry, Filters, Sort, in_order
+from backup_tool.library.entry import Entry, in_order
 from backup_tool.library.holdings import Holdings
 from backup_tool.library.labels import Labels
+from backup_tool.library.where import Filters, Sort
 from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext
 from backup_tool.system.lock import Access

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from backup_tool.library import words
-from backup_tool.library.entry import Entry, Filters
+from backup_tool.library.entry import Entry
 from backup_tool.library.index import Index, with_index
 from backup_tool.library.library import Library
 from backup_tool.library.redaction import redact
+from backup_tool.library.where import Filters
 from backup_tool.system.jsontext import Json
 
 _CANDIDATES, _KEY_WORDS, _NEIGHBOURS, _SHOWN_WORDS = 150, 30, 10, 5

@@ -8,12 +8,13 @@ from itertools import islice
 
 from backup_tool.apps.chat import ChatKey
 from backup_tool.errors import BadUsage
-from backup_tool.library.entry import Entry, Filters, cache_name
+from backup_tool.library.entry import Entry, cache_name
 from backup_tool.library.index import SOURCES, Index, Layer, Match, Scope, Source, index_file, with_index
 from backup_tool.library.library import Library
 from backup_tool.library.query import Query, Snippet
 from backup_tool.library.redaction import redact
 from backup_tool.library.transcript import redacted
+from backup_tool.library.where import Filters
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
 

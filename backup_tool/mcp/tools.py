@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from backup_tool import Entry, Progress, Trim, read_page, redacted
+from backup_tool import Entry, Progress, Trim
 from backup_tool.api import Chatbak
-from backup_tool.library.entry import Where
+from backup_tool.library.paging import read_page
+from backup_tool.library.transcript import redacted
+from backup_tool.library.where import Where
 
 BUDGET = 20_000
 """Characters in one answer, unless the assistant asks for another size of page."""
@@ -126,10 +128,10 @@ class Tools:
     ) -> Json:
         """Read one page of a chat. If there is a `next`, call again with its values to go on."""
         trim = Trim(tools=include_tools, thinking=include_thinking, redact=self._redact)
-        with self._chatbak.show(chat, snapshot or None, trim=trim) as (entry, transcript):
+        with self._chatbak.show(chat, snapshot or None, trim=trim) as transcript:
             page = read_page(transcript, max_characters, message, offset)
         following = page.following and dict(zip(("message", "offset"), page.following, strict=True))
-        answer = {"chat": self._brief(entry), "text": page.text, "next": following}
+        answer = {"chat": self._brief(transcript.entry), "text": page.text, "next": following}
         return answer | ({"cut_so_far": str(transcript.cuts)} if str(transcript.cuts) else {})
 
     def list_projects(self, tool: _App = "", limit: _Limit = 50, offset: _Offset = 0) -> Json:

@@ -99,8 +99,8 @@ class Reader(Screen[None]):
         def read(chatbak: "Chatbak") -> tuple["Entry", Blocks]:
             from backup_tool import Trim
 
-            with chatbak.show(self._key, version, trim=Trim(max_length=_LONGEST_TEXT)) as (entry, messages):
-                return entry, Blocks(blocks.of_chat(messages))
+            with chatbak.show(self._key, version, trim=Trim(max_length=_LONGEST_TEXT)) as transcript:
+                return transcript.entry, Blocks(blocks.of_chat(transcript))
 
         if found := await self._desk.fetch("Reading the chat", read, "read"):
             pane, saved = self.query_one(Pane), found[0].snapshot

@@ -1,0 +1,66 @@
+"""Taking snapshots, and listing them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from backup_tool.api.base import Base
+from backup_tool.config import IfOpen
+from backup_tool.engine.context import select_apps
+from backup_tool.engine.unattended.record import note_snapshot, read_record
+from backup_tool.library.where import several
+
+if TYPE_CHECKING:
+    from backup_tool.engine.listing import Source
+    from backup_tool.engine.snapshot import AskIfOpen, SnapshotResult
+    from backup_tool.engine.timeline import Moment
+    from backup_tool.repo.manifest import Manifest
+
+
+class Saving(Base):
+    def sources(self, *, tools: Iterable[str] = (), include_empty: bool = False) -> list[Source]:
+        """The folders that hold chats, and which apps are open."""
+        from backup_tool.engine.listing import list_sources
+
+        return list_sources(self._context, select_apps(several(tools)), include_empty=include_empty)
+
+    def snapshot(
+        self,
+        *,
+        tools: Iterable[str] = (),
+        label: str | None = None,
+        if_open: IfOpen | None = None,
+        ask: AskIfOpen | None = None,
+        if_due: bool = False,
+        dry_run: bool = False,
+    ) -> SnapshotResult:
+        """Take a snapshot, creating the repository if need be. With no `ask`, an open app is skipped."""
+        from backup_tool.engine.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
+
+        context, tools = self._context, several(tools)
+        apps = select_apps(tools or context.config.tools)
+        last = read_record(context).last_success(context, tools) if if_due else None
+        if last and not self._timing().is_due(last, context.machine.now_ms()):
+            return SnapshotResult(was_due=False)
+        context.warn_if_synced()
+        with context.repository_if_any() as repository:
+            self._mention_interruption(repository)
+        options = SnapshotOptions(apps, label, if_open or context.config.if_open, ask)
+        # A repository that was there last time is on a drive that is unplugged.
+        result = take_snapshot(context, options, dry_run=dry_run, may_create=last is None)
+        if result.manifest:
+            note_snapshot(context, result.manifest)
+        return result
+
+    def snapshots(self) -> list[Manifest]:
+        """Every host's snapshots, oldest first."""
+        with self._history() as history:
+            return history.in_order_of_time()
+
+    def timeline(self) -> list[Moment]:
+        """This host's snapshots, oldest first, each with the losses that it was the first to see."""
+        from backup_tool.engine.timeline import timeline
+
+        with self._history(required=False) as history:
+            return timeline(history)
