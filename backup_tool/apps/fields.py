@@ -37,12 +37,22 @@ def texts_at(value: Any, *path: str) -> list[str]:
 
 def count_at(value: Any, *path: str) -> int:
     found = value_at(value, *path)
+    if type(found) is float and found.is_integer():  # JSON does not tell 12 from 12.0
+        found = int(found)
     return found if type(found) is int and found > 0 else 0
 
 
 def amount_at(value: Any, *path: str) -> float:
     found = value_at(value, *path)
     return float(found) if type(found) in (int, float) and 0 < found < 1e12 else 0.0
+
+
+def as_identity(value: Any) -> str:
+    """Any JSON value, to tell it from others by, however its file is formatted."""
+    try:
+        return value if isinstance(value, str) else jsontext.canonical(value)
+    except RecursionError:
+        return ""
 
 
 def as_text(value: Any) -> str:

@@ -1,6 +1,5 @@
 """Any other folder that the user names. Each file counts as a chat, so that it is missed and put back."""
 
-import codecs
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Files
 from backup_tool.apps.view import View, tree_of
+from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
@@ -55,7 +55,7 @@ class PlainFiles(App):
         """Its text, in pieces of whole lines."""
         with tree_of(view, chat.store).open(chat.store.path) as stream:
             start = stream.read(_PIECE)
-            if b"\0" in start and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            if b"\0" in start and jsontext.encoding_of(start) != "utf-16":
                 yield Message("0", "system", "This is not a text file.")
                 return
             stream.seek(0)

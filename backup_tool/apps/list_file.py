@@ -10,6 +10,7 @@ from backup_tool.apps.json_list import EditableList, ListShape, OtherShape, pars
 from backup_tool.apps.json_stream import Elements
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
 
@@ -60,7 +61,7 @@ class ListFile:
         try:
             self.entries = parse_list(self._data, shape)
         except ValueError as error:
-            if isinstance(error, OtherShape) and self._data.strip() not in (b"null", b"{}"):
+            if isinstance(error, OtherShape) and jsontext.loads(self._data) not in (None, {}):
                 raise
             self.entries, self.is_broken = self._salvage(), True
 

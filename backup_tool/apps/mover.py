@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from functools import partial
 from itertools import chain
 from typing import BinaryIO
 
@@ -47,8 +45,10 @@ class Mover:
 
     def document(self, tree: Tree, path: str, *fields: str) -> Generated | None:
         """Like `lines`, for a small JSON file."""
-        document = tree.json_object(path)
-        return Generated.of(jsontext.dumps(document)) if self.relocation.update(document, *fields) else None
+        new = jsontext.edited(
+            tree.small_file(path), lambda document: self.relocation.update(document, *fields)
+        )
+        return Generated.of(new) if new else None
 
     def rewrite(self, tree: Tree, path: str, content: Generated | None, owner: str | None) -> None:
         if content:
@@ -143,13 +143,10 @@ class Mover:
 
 
 def edited_lines(stream: BinaryIO, edit: Edit) -> Iterator[tuple[bytes, bytes]]:
-    """Each line as it is and as it becomes, which is the very same object unless it changes."""
-    for line in iter(partial(stream.readline, jsonl.MAX_LINE), b""):
-        new = line
-        with suppress(ValueError):
-            if isinstance(record := jsontext.loads_exactly(line), dict) and edit(record):
-                new = jsontext.dumps(record) + line[len(line.rstrip(b"\r\n")) :]
-        yield line, new
+    """Each line in UTF-8, as it is and as it becomes, which is the very same object unless it changes."""
+    for line in jsontext.utf8_lines(stream, jsonl.MAX_LINE):
+        new = jsontext.edited(line, edit)
+        yield line, new + line[len(line.rstrip(b"\r\n")) :] if new else line
 
 
 def with_folder(paths: Iterable[str], old: str, new: str) -> dict[str, str]:

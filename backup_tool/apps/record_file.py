@@ -9,7 +9,7 @@ from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import ContentIds
 from backup_tool.apps.draft import Draft
-from backup_tool.apps.fields import as_text, text_at
+from backup_tool.apps.fields import as_identity, text_at
 from backup_tool.apps.json_stream import EMPTY, NOT_JSON, Elements
 from backup_tool.apps.view import Tree, is_prefix
 from backup_tool.errors import Unreadable
@@ -24,7 +24,7 @@ def ids_at(*path: str) -> Identify:
 
     def identify(records: Iterable[Json]) -> Iterator[str]:
         ids = ContentIds()
-        return (ids.next(text_at(record, *path) or as_text(record)) for record in records)
+        return (ids.next(text_at(record, *path) or as_identity(record)) for record in records)
 
     return identify
 

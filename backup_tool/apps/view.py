@@ -122,14 +122,16 @@ class Tree(ABC):
             if self._keeps_open and self._kept is None:
                 self._kept = replace(kept, closer=kept.closer.pop_all())
 
-    def json_object(self, path: str) -> Json:
-        """A small JSON file. Empty if it is absent or unusable."""
+    def small_file(self, path: str) -> bytes:
+        """Empty if it is absent or unreadable."""
         if path in self.files:
             with suppress(Unreadable), self.open(path) as stream:
-                return (
-                    jsontext.parse_object(stream.read(min(self.files[path].size + 4096, _SMALL_FILE))) or {}
-                )
-        return {}
+                return stream.read(min(self.files[path].size + 4096, _SMALL_FILE))
+        return b""
+
+    def json_object(self, path: str) -> Json:
+        """A small JSON file. Empty if it is absent or unusable."""
+        return jsontext.parse_object(self.small_file(path)) or {}
 
     @abstractmethod
     def _open(self, file: File) -> BinaryIO: ...

@@ -1,8 +1,11 @@
 """JSON as other programs really write it: with a BOM, half an emoji, or bytes that are not UTF-8."""
 
 import codecs
+import io
 import json
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, BinaryIO, cast
 
 import orjson
 
@@ -20,6 +23,16 @@ def loads(data: bytes | str) -> Any:
 def loads_exactly(data: bytes) -> Any:
     """Parse for editing and writing back, so refuse what would not survive that."""
     return _parse(data.decode(encoding_of(data)))
+
+
+def edited(data: bytes, edit: Callable[[Json], bool]) -> bytes | None:
+    """The object in `data` after `edit`. None if there is none, or if `edit` says that it changed nothing."""
+    try:
+        # Bytes that are not UTF-8, as from a Windows code page, are written back as escapes.
+        value = _parse(data.decode(encoding_of(data), "surrogateescape"))
+        return dumps(value) if isinstance(value, dict) and edit(value) else None
+    except (ValueError, RecursionError):
+        return None
 
 
 def parse_object(data: bytes | str | None) -> Json | None:
@@ -40,12 +53,36 @@ def dumps(value: Any) -> bytes:
         return text.encode("utf-8", "backslashreplace")
 
 
+def canonical(value: Any) -> str:
+    """The same text for equal values, in whatever order their members were saved."""
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+    except TypeError:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+
+
 def encoding_of(start: bytes) -> str:
     return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 def decode(data: bytes) -> str:
     return data.decode(encoding_of(data), "replace")
+
+
+def utf8_lines(stream: BinaryIO, limit: int) -> Iterator[bytes]:
+    """In UTF-8 with no BOM, however they were saved. A line over the limit comes in pieces.
+
+    Only LF ends a line, as JSON strings may hold other line breaks.
+    """
+    if not isinstance(stream, io.BufferedReader):
+        stream = io.BufferedReader(cast(io.RawIOBase, stream))
+    start = stream.peek(len(codecs.BOM_UTF8))
+    if encoding_of(start) == "utf-16":
+        with io.TextIOWrapper(stream, "utf-16", "replace", newline="\n") as text:
+            yield from map(str.encode, iter(partial(text.readline, limit), ""))
+    else:
+        stream.read(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+        yield from iter(partial(stream.readline, limit), b"")
 
 
 def _parse(text: str) -> Any:

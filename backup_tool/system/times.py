@@ -8,6 +8,7 @@ DAY_MS = 24 * HOUR_MS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_3000_MS = 32_503_680_000_000
 _SMALLEST_MS = 100_000_000_000  # 1973 in milliseconds, and the year 5138 in seconds
+_NUMBER = re.compile(r"\s*(?:/Date\()?(\d+(?:\.\d*)?)(?:\)/)?\s*")  # Windows PowerShell writes /Date(ms)/
 
 
 def to_datetime(ms: int) -> datetime:
@@ -40,12 +41,20 @@ def parse_period(text: str) -> tuple[int, int] | None:
 def parse_instant(value: object) -> int | None:
     """Read seconds, milliseconds or an ISO 8601 text. A time with no zone is taken as UTC."""
     if isinstance(value, str):
-        text = value.strip().upper()
-        try:
-            moment = datetime.fromisoformat(text)
-            value = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
-        except ValueError:
-            value = float(text) if text.replace(".", "", 1).isdecimal() else None
+        # Numbers first, as ISO 8601 can make a date of the 18th century out of thirteen digits.
+        if not (number := _NUMBER.fullmatch(value)):
+            return _parse_iso(value)
+        value = float(number[1])
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < _YEAR_3000_MS:
         return None
-    return int(value if value >= _SMALLEST_MS else value * 1000)
+    ms = int(value if value >= _SMALLEST_MS else value * 1000)
+    return ms if ms < _YEAR_3000_MS else None
+
+
+def _parse_iso(text: str) -> int | None:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC").replace("/", "-"))
+    except ValueError:
+        return None
+    ms = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    return ms if 0 < ms < _YEAR_3000_MS else None

@@ -16,7 +16,7 @@ from backup_tool.system import jsontext
 
 _BY_CHAT = ("file-history", "tasks", "image-cache")
 _TOOL_RESULT = re.compile(rb"[/\\]([0-9a-f-]{36})[/\\]+tool-results[/\\]+([\w.-]*\w)")
-_PLAN_NAME = re.compile(rb'"slug": ?"([\w-]+)"')
+_PLAN_NAME = re.compile(rb'"slug"\s*:\s*"([\w-]+)"')
 
 
 def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
@@ -155,8 +155,9 @@ def _titled(tree: Tree, path: str, chat_id: str, title: str) -> Generated:
 
     def blocks() -> Iterator[bytes]:
         last = b"\n"
-        for block in Generated.of_file(tree, path).blocks():
-            yield (last := block)
+        with tree.open(path) as stream:
+            for line in jsontext.utf8_lines(stream, jsonl.MAX_LINE):
+                yield (last := line)
         yield b"\n" * (not last.endswith(b"\n")) + record + b"\n"
 
     return Generated.streamed(blocks)

@@ -1,0 +1,52 @@
+"""A file that an editor or a shell saved again is the same chat, to every app and every command."""
+
+import pytest
+
+from backup_tool.apps.registry import APPS
+from tests.contract.test_every_app import HOMES
+from tests.support.resaving import ALL_AT_ONCE, WAYS, resave
+
+CASES = [
+    pytest.param(*home.values, way, id=f"{home.id}-{name}", marks=mark)
+    for home in HOMES
+    for ways, mark in (({"all": ALL_AT_ONCE}, pytest.mark.slow), (WAYS, pytest.mark.soak))
+    for name, way in ways.items()
+]
+
+
+def seen(world):
+    chats = world.chats("--snapshot", "now")
+    return {
+        chat_id: (chat, world.json("show", chat_id, "--snapshot", "now")["messages"])
+        for chat_id, chat in chats.items()
+    }
+
+
+@pytest.mark.parametrize(("layout", "way"), CASES)
+def test_resaved_files_give_what_the_clean_ones_do(world, layout, way):
+    tool, make = layout
+    app = make(world.home)
+    gone, stays = app.chat("gone", "Pourquoi ? é日本 👩‍🔧", "Потому."), app.chat("stays", "one", "two")
+    clean = seen(world)
+    world.snapshot()
+    app.delete(gone)
+    resave(world.home, way)
+    assert world.changes() == {gone: "vanished"}
+    assert world.restore() == {gone: "restore"}
+
+    resave(world.home, way)
+    assert seen(world) == clean
+    assert world.json("restore", "--yes")["actions"] == []
+
+    assert world.snapshot()["warnings"] == []
+    world.wipe()
+    assert world.restore() == {gone: "restore", stays: "restore"}
+    assert seen(world) == clean
+
+    if (old := clean[stays][0]["project"]) and APPS[tool].can_relink:
+        new = world.folder / "Données 日本 (2)"
+        new.mkdir()
+        world.run("relink", old, new, "--yes")
+        after = seen(world)
+        assert after[stays][0]["project"] == str(new)
+        assert [messages for _, messages in after.values()] == [messages for _, messages in clean.values()]
