@@ -1,6 +1,5 @@
 """The TOML configuration file. It is optional, and so is everything in it."""
 
-import difflib
 import os
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
@@ -213,6 +212,8 @@ def _flatten(document: dict[str, Any]) -> dict[str, Any]:
 def _kind_of(path: Path, key: str) -> _Kind:
     if key in _KEYS:
         return _KEYS[key]
+    import difflib
+
     last_names = {known.rpartition(".")[2]: known for known in KEYS} | {"repository": "repo"}
     close = difflib.get_close_matches(key.lower().rpartition(".")[2], last_names, n=1)
     hint = f"Did you mean `{last_names[close[0]]}`?" if close else f"The keys are: {', '.join(KEYS)}."

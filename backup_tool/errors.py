@@ -1,7 +1,6 @@
 """Every failure that chatbak expects. Each says what happened and, in `hint`, what to do next."""
 
 import os
-import traceback
 from typing import ClassVar
 
 
@@ -136,6 +135,8 @@ class Interrupted(ChatbakError):
 
 def describe_bug(error: Exception) -> str:
     """Its type and place, but not its message, which may quote a chat."""
+    import traceback
+
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"Unexpected {type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}"
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from backup_tool.cli.options import children
 from backup_tool.cli.program import program
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/commands.md"
@@ -19,9 +20,8 @@ The JSON fields are in [scripting.md](scripting.md).
 def sections(command: click.Command, name: str, parent: click.Context | None) -> Iterator[str]:
     context = click.Context(command, parent, name, terminal_width=100, **command.context_settings)
     yield f"## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n"
-    if isinstance(command, click.Group):
-        for child_name, child in command.commands.items():
-            yield from sections(child, child_name, context)
+    for child_name, child in children(command).items():
+        yield from sections(child, child_name, context)
 
 
 def main() -> None:

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import pytest
 
-from backup_tool.cli.program import program
+from backup_tool.cli.program import COMMANDS
 from tests.support.world import COMMAND, PROJECT, linux_only
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J [bold red]markup[/] \u202eesrever \x9b31m \ud83d é日本"
 
 
-@pytest.mark.parametrize("name", program.commands)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_an_example(world, name):
     assert f"Example:\n    chatbak {name}" in world.run(name, "--help").out
 
@@ -21,9 +21,20 @@ def test_the_command_reference_is_current():
     subprocess.run([sys.executable, PROJECT / "scripts/command_reference.py", "--check"], check=True)
 
 
+def loaded_by(*words):
+    code = "import sys; from backup_tool.cli.program import run; run(sys.argv[1:]); print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code, *words], text=True).split())
+
+
 def test_help_loads_nothing_heavy():
-    code = "import sys, backup_tool.cli; print({'apsw', 'psutil', 'rich', 'orjson'} & sys.modules.keys())"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert not {"apsw", "psutil", "rich", "orjson", "importlib.metadata"} & loaded_by("--help")
+
+
+def test_a_snapshot_loads_no_other_command(world, claude):
+    claude.chat("c")
+    others = {"rich", "tomlkit", "plistlib", "backup_tool.cli.restore", "backup_tool.engine.verify"}
+    loaded = loaded_by("snapshot")
+    assert ("backup_tool.engine.snapshot" in loaded, others & loaded) == (True, set())
 
 
 def test_the_json_has_the_promised_fields(world, cursor):

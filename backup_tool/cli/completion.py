@@ -8,7 +8,7 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import with_console
+from backup_tool.cli.options import children, with_console
 from backup_tool.errors import ChatbakError
 
 if TYPE_CHECKING:
@@ -83,5 +83,5 @@ def add_to(command: click.Command) -> None:
     for parameter in command.params:
         if parameter.name in (*_SOURCES, *_PATHS) and parameter.type is click.STRING:
             parameter.type = _Completed()
-    for child in command.commands.values() if isinstance(command, click.Group) else ():
+    for child in children(command).values():
         add_to(child)

@@ -65,6 +65,8 @@ class Console(Progress):
     def line(self, *pieces: str | tuple[str, str], error: bool = False) -> None:
         """Print one line. A piece is text or (text, style), and is always shown as text."""
         stream = sys.stderr if error else sys.stdout
+        if error:
+            sys.stdout.flush()  # so that the two keep their order in one log
         stream.write(_line(pieces, colour=_wants_colour(stream)))
 
     @contextmanager

@@ -20,6 +20,15 @@ class InOrder(click.Group):
         return list(self.commands)
 
 
+def children(command: click.Command) -> dict[str, click.Command]:
+    """A group's commands, loaded and in the order of its help."""
+    if not isinstance(command, click.Group):
+        return {}
+    context = click.Context(command)
+    found = {name: command.get_command(context, name) for name in command.list_commands(context)}
+    return {name: child for name, child in found.items() if child}
+
+
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
     if value and parameter.name:
         setattr(context.ensure_object(Console), parameter.name, value)

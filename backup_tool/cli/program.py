@@ -1,59 +1,46 @@
 """The `chatbak` command, and the one place where errors become messages and exit codes."""
 
 import gc
-import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 import click
 
 from backup_tool import __version__
-from backup_tool.cli import (
-    archive,
-    browse,
-    chats,
-    completion,
-    config,
-    diff,
-    dismiss,
-    doctor,
-    export,
-    forget,
-    importing,
-    lost,
-    mcp,
-    nickname,
-    projects,
-    prune,
-    pull,
-    push,
-    relink,
-    restore,
-    schedule,
-    search,
-    show,
-    similar,
-    snapshot,
-    snapshots,
-    sources,
-    stats,
-    status,
-    tag,
-    undo,
-    verify,
-)
 from backup_tool.cli.console import Console
-from backup_tool.cli.greeting import greet
-from backup_tool.cli.options import InOrder, global_options
+from backup_tool.cli.options import global_options
+from backup_tool.cli.streams import prepare_output, use_utf8_file_names
 from backup_tool.errors import BadUsage, ChatbakError, Interrupted, explained
+
+COMMANDS = (
+    *("snapshot", "schedule", "status", "snapshots"),
+    *("browse", "doctor", "diff", "lost", "restore", "relink", "undo", "chats", "show"),
+    *("push", "pull", "archive", "import"),
+    *("search", "similar", "export", "nickname", "tag", "projects", "stats", "mcp"),
+    *("sources", "verify", "prune", "dismiss", "forget", "config", "completion"),
+)
+"""In the order of `--help`. Each is the `command` of the module of that name."""
+
+
+class _OnDemand(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For a misspelt name, click looks among the loaded commands for a close one.
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
+            module = "importing" if name == "import" else name
+            self.add_command(import_module(f"backup_tool.cli.{module}").command)
+        return self.commands.get(cmd_name)
 
 
 @click.group(
     "chatbak",
-    cls=InOrder,
+    cls=_OnDemand,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -80,24 +67,20 @@ def program(context: click.Context) -> None:
       10 no repository, 11 repository busy, 12 the app is open, 130 interrupted
     """
     if context.invoked_subcommand is None:
+        from backup_tool.cli.greeting import greet
+
         greet(context.obj)
-
-
-_SAVING = (snapshot, schedule, status, snapshots)
-_RESCUE = (browse, doctor, diff, lost, restore, relink, undo, chats, show)
-_ELSEWHERE = (push, pull, archive, importing)
-_LIBRARY = (search, similar, export, nickname, tag, projects, stats, mcp)
-_UPKEEP = (sources, verify, prune, dismiss, forget, config, completion)
-for _module in (*_SAVING, *_RESCUE, *_ELSEWHERE, *_LIBRARY, *_UPKEEP):
-    program.add_command(_module.command)
-completion.add_to(program)
 
 
 def run(arguments: Sequence[str]) -> int:
     console = Console(as_json="--json" in arguments)  # known early, so that usage errors are JSON too
+    if "_CHATBAK_COMPLETE" in os.environ:
+        from backup_tool.cli import completion
+
+        completion.add_to(program)
     try:
         code = program.main(arguments, prog_name="chatbak", standalone_mode=False, obj=console)
-        sys.stdout.flush()
+        sys.stdout.flush()  # here, so that a full disk is reported like any other failure
         return int(code or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
@@ -111,9 +94,6 @@ def run(arguments: Sequence[str]) -> int:
         )
     except ChatbakError as error:
         return console.fail(error)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except Exception as error:
         if os.environ.get("CHATBAK_DEBUG"):
             raise
@@ -121,11 +101,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    if sys.stdout is None or sys.stderr is None:  # as under pythonw.exe
-        sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - for as long as the process lives
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a title must not stop a console that cannot show it
-            stream.reconfigure(errors="replace")
+    use_utf8_file_names()
+    prepare_output()
     gc.set_threshold(20_000)  # start-up makes many objects and no garbage, so looking for it is wasted
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = run(sys.argv[1:])

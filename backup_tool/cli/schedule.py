@@ -77,7 +77,7 @@ def status(console: Console) -> int:
     Example:
       chatbak schedule status
     """
-    result = console.chatbak(warn=False).schedule()
+    result = console.chatbak(warn=False).schedule_status()
     if console.as_json:
         console.json(result.to_json() | {"problems": [vars(problem) for problem in result.problems]})
     else:

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.verify import Verification
 from backup_tool.errors import ChatbakError, RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.manifest import Manifest
+
+if TYPE_CHECKING:
+    from backup_tool.engine.verify import Verification
 
 _FILE = "record.json"
 
@@ -61,7 +64,7 @@ def note_snapshot(context: Context, manifest: Manifest) -> None:
         record.note_snapshot(manifest)
 
 
-def note_verification(context: Context, verification: Verification) -> None:
+def note_verification(context: Context, verification: "Verification") -> None:
     with editing_record(context) as record:
         record.verified = context.machine.now_ms()
         record.damage = [problem.message for problem in verification.problems]

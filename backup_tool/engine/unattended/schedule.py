@@ -7,15 +7,17 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from backup_tool.config import Config, default_repo_path
 from backup_tool.errors import BadUsage, RepositoryDamaged, ScheduleFailed
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.repository import Repository
 from backup_tool.system.jsontext import Json
-from backup_tool.system.schedulers.scheduler import Job
 from backup_tool.system.times import HOUR_MS, to_ms
+
+if TYPE_CHECKING:
+    from backup_tool.system.schedulers.scheduler import Job
 
 Every = Literal["day", "hour"]
 
@@ -73,7 +75,9 @@ class Schedule:
     hooks: tuple[str, ...] = ()
     """The settings files that hooks were added to."""
 
-    def job(self, path: Path) -> Job:
+    def job(self, path: Path) -> "Job":
+        from backup_tool.system.schedulers.scheduler import Job
+
         # -P keeps the working folder, which for a hook is someone's project, off the import path.
         command = (self.python, "-P", "-m", "backup_tool", "schedule", "run", str(path))
         return Job(command, self.timing.minute, f"Snapshots of AI chats, {self.timing}", path.parent)

@@ -1,0 +1,50 @@
+"""Makes the process the same under any locale, console and pipe."""
+
+import errno
+import io
+import os
+import sys
+from typing import Any, TextIO
+
+# Windows can answer EINVAL for a pipe whose reader has gone.
+_READER_GONE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
+
+
+def use_utf8_file_names() -> None:
+    """Start again in Python's UTF-8 mode if need be. The apps name their files in UTF-8 in any locale."""
+    if sys.platform != "win32" and sys.getfilesystemencoding() != "utf-8":
+        if sys.stdout and sys.stdout.isatty():
+            os.environ.setdefault("PYTHONIOENCODING", sys.stdout.encoding)
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
+def prepare_output() -> None:
+    sys.stdout, sys.stderr = _prepared(sys.stdout, by_line=False), _prepared(sys.stderr, by_line=True)
+
+
+def _prepared(stream: TextIO | None, *, by_line: bool) -> TextIO:
+    if not isinstance(stream, io.TextIOWrapper):  # None if it is closed, and under pythonw.exe
+        return stream or open(os.devnull, "w", encoding="utf-8", errors="replace")
+    if stream.isatty():
+        stream.reconfigure(errors="replace")  # a title must not stop a console that cannot show it
+        return stream
+    # For a file or a pipe, Windows would choose a code page that has few of a chat's letters.
+    encoding = stream.encoding if os.environ.get("PYTHONIOENCODING") else "utf-8"
+    output = io.BufferedWriter(_Output(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(output, encoding, "replace", line_buffering=by_line or stream.write_through)
+
+
+class _Output(io.FileIO):
+    """A reader that leaves, as `head` does, neither cuts a command short nor changes its exit code."""
+
+    _has_failed = False
+
+    def write(self, data: Any, /) -> int:
+        if not self._has_failed:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self._has_failed = True  # or the report of the failure would fail too
+                if error.errno not in _READER_GONE:
+                    raise OSError(error.errno, error.strerror, "the output") from error
+        return len(data)
