@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple, Self
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest, xxh3_128_digest
@@ -102,7 +103,7 @@ class OutlineRef:
     @classmethod
     def to(cls, outline: Outline) -> "OutlineRef":
         data = outline.pack()
-        return OutlineRef(xxh3_64_hexdigest(data), lambda: data)
+        return OutlineRef(xxh3_64_hexdigest(data), partial(bytes, data))  # unlike a lambda, it pickles
 
     def load(self) -> Outline:
         return Outline.unpack(self.packed())
@@ -154,6 +155,8 @@ class Chat:
     store_corrupt: bool = False
     ages_from: int | None = None
     """The time that the app's own age limit counts from, if it is subject to one."""
+    rewound_at: int | None = None
+    """When the user last went back, for an app that records that but deletes the later messages."""
     fingerprint: str = ""
     """The reader's own note of what it read, so that it can skip the chat next time."""
 

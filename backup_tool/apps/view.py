@@ -32,6 +32,11 @@ class File:
     version: str
     """Equal versions mean equal content. Unequal ones prove nothing."""
 
+    @property
+    def mark(self) -> str:
+        """For a chat's fingerprint. It changes when this file does, and is known before the file is stored."""
+        return self.version
+
 
 @dataclass(frozen=True, slots=True)
 class Unsaved(File):

@@ -51,6 +51,10 @@ class LiveFile(File):
     saved: FileEntry | None
     """Its entry in the last snapshot, if it has not changed since."""
 
+    @property
+    def mark(self) -> str:
+        return self.stamp
+
 
 class LiveTree(Tree):
     files: dict[str, LiveFile]

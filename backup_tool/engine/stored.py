@@ -30,6 +30,10 @@ class StoredFile(File):
     def of(cls, entry: FileEntry) -> "StoredFile":
         return cls(entry.path, entry.blob.size, entry.modified_ns, entry.blob.digest, entry)
 
+    @property
+    def mark(self) -> str:
+        return self.entry.stamp or self.version
+
 
 def entry_of(file: File) -> FileEntry:
     assert isinstance(file, StoredFile), "content to restore comes from the repository"

@@ -33,8 +33,8 @@ def _read(tree: Tree, name: re.Match[str], record: desktop.Record | None, readin
     # The clean-up takes a subagent when it takes the parent.
     dated = tree.files.get(f"{name['folder']}/{name['parent']}.jsonl", tree.files[path])
     modified = dated.modified_ns // 1_000_000
-    versions = [tree.files[file].version for file in (path, meta) if file in tree.files]
-    fingerprint = " ".join([*versions, *([record.title, str(record.archived)] if record else [])])
+    marks = [tree.files[file].mark for file in (path, meta) if file in tree.files]
+    fingerprint = " ".join([*marks, *([record.title, str(record.archived)] if record else [])])
     if known and (known.store, known.fingerprint) == (store, fingerprint):
         return replace(known, ages_from=known.ages_from and modified)
 

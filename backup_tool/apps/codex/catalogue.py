@@ -36,7 +36,7 @@ def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
 def _read(home: Home, current: Rollout, name: str, reading: Reading) -> Chat | None:
     def fingerprint(needs: Iterable[str]) -> str:
         rollouts = (r for thread_id in (current.thread_id, *needs) for r in home.threads.get(thread_id, ()))
-        return " ".join([current.id, *(rollout.file.version for rollout in rollouts), name])
+        return " ".join([current.id, *(rollout.file.mark for rollout in rollouts), name])
 
     known = reading.known.get(current.thread_id)
     if known and known.fingerprint == fingerprint(known.needs):
