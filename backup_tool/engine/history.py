@@ -55,7 +55,8 @@ class History:
         self.is_guest = any(manifest.host.id in guests for manifest in self.manifests)
         """Those were pulled or imported. They can be restored, but this machine has lost nothing."""
         self._catalogues: dict[str, CatalogueReader] = {}
-        self._reported: set[str] = set()
+        self.passed_over: set[str] = set()
+        """The ids of the snapshots whose lists have turned out to be damaged."""
         self.dismissals = Dismissals(repository)
         for message in repository.damaged_documents.values() if repository else ():
             context.progress.notice(f"{message} It is ignored.")
@@ -196,8 +197,8 @@ class History:
         )
 
     def _report(self, manifest: Manifest, error: RepositoryDamaged) -> None:
-        if manifest.id not in self._reported:
-            self._reported.add(manifest.id)
+        if manifest.id not in self.passed_over:
+            self.passed_over.add(manifest.id)
             self.context.progress.notice(
                 f"Snapshot {manifest.short_id} is passed over. {error.message} {error.hint}"
             )

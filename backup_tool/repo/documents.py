@@ -26,12 +26,17 @@ def read_document(path: Path) -> Json:
         raise RepositoryDamaged(f"Cannot read {path}: {error.strerror}.") from error
     if fields is None:
         raise RepositoryDamaged(f"{path} is damaged: it is not a JSON object.")
-    if isinstance(version := fields.get("format"), int) and version > FORMAT:
+    version, checksum = fields.get("format"), fields.pop("checksum", None)
+    # One flipped bit makes a 1 into a 3, and that must not lock the user out of the whole repository.
+    if isinstance(version, int) and version > FORMAT and checksum != _checksum(fields | {"format": FORMAT}):
         raise NewerFormat(path, version, FORMAT)
-    if fields.pop("checksum", None) != _checksum(fields):
+    if checksum != _checksum(fields):
         raise RepositoryDamaged(f"{path} is damaged: its checksum is wrong.")
     return fields
 
 
 def _checksum(fields: Json) -> str:
-    return blake3(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    try:
+        return blake3(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    except RecursionError:
+        return "nested more deeply than any document"

@@ -1,7 +1,7 @@
 """What this copy of a repository knows of its own past. It is never pushed."""
 
+import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.errors import RepositoryDamaged
@@ -20,9 +20,12 @@ class Provenance:
         """The files that prune removed, as opposed to those that went missing."""
         self.guests: set[str] = set()
         """The ids of the hosts whose snapshots were pulled or imported."""
-        with suppress(RepositoryDamaged):
+        self.damage: str | None = None
+        try:
             fields = read_document(self._path)
             self.pruned, self.guests = set(fields["pruned"]), set(fields["guests"])
+        except RepositoryDamaged as error:
+            self.damage = error.message if os.path.lexists(self._path) else None
 
     @property
     def size(self) -> int:
@@ -35,7 +38,11 @@ class Provenance:
         """If these go again, an earlier prune does not explain it."""
         self._save(self.pruned.difference(names), self.guests)
 
+    def mend(self) -> None:
+        """What a damaged file said is lost, so start afresh."""
+        self._save(self.pruned, self.guests)
+
     def _save(self, pruned: set[str], guests: set[str]) -> None:
-        if (pruned, guests) != (self.pruned, self.guests):
+        if self.damage or (pruned, guests) != (self.pruned, self.guests):
             write_document(self._path, {"pruned": sorted(pruned), "guests": sorted(guests)}, self._staging)
-            self.pruned, self.guests = pruned, guests
+            self.pruned, self.guests, self.damage = pruned, guests, None
