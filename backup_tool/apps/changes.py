@@ -112,11 +112,20 @@ class PutDatabase(Change):
     salvage: bool = False
     """Add the rows that still read from the corrupt database at the target."""
 
+    @property
+    def content(self) -> File | None:
+        """What the new database is made from."""
+        return self.image
+
+    @property
+    def only_removes(self) -> bool:
+        return self.content is None
+
     def to_json(self) -> Json:
-        if self.image is None:
+        if self.content is None:
             return {"action": "set-aside-database", **super().to_json()}
         action = "rebuild-database" if self.salvage else "replace-database" if self.exists else "add-database"
-        return {"action": action, **super().to_json(), "bytes": self.image.size}
+        return {"action": action, **super().to_json(), "bytes": self.content.size}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,9 +134,9 @@ class CopyDatabase(PutDatabase):
 
     source: File
 
-    def to_json(self) -> Json:
-        action = "rebuild-database" if self.salvage else "add-database"
-        return super().to_json() | {"action": action, "bytes": self.source.size}
+    @property
+    def content(self) -> File:
+        return self.source
 
 
 @dataclass(frozen=True, kw_only=True)

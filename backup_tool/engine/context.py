@@ -1,6 +1,5 @@
 """What every operation works with."""
 
-import difflib
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
@@ -91,6 +90,8 @@ def select_apps(names: Iterable[str] = ()) -> list[App]:
     """The named apps, or all of them."""
     wanted = {name.lower() for name in names}
     for name in sorted(wanted - APPS.keys()):
+        import difflib
+
         close = difflib.get_close_matches(name, APPS, n=1)
         hint = f"Did you mean `{close[0]}`?" if close else f"The tools are: {', '.join(APPS)}."
         raise BadUsage(f"There is no tool called `{name}`.", hint)

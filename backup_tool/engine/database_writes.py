@@ -1,14 +1,14 @@
 """Writes to an app's databases: rows in one transaction, or a whole new file built beside the old."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import zip_longest
 from pathlib import Path
 
 import apsw
 
-from backup_tool.apps.changes import CopyDatabase, EditRows, PutDatabase
+from backup_tool.apps.changes import Change, CopyDatabase, EditRows, PutDatabase
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File
@@ -17,7 +17,7 @@ from backup_tool.engine.set_aside import Tag, swap_in
 from backup_tool.engine.stored import entry_of
 from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, Unreadable, WriteFailed
 from backup_tool.progress import Advance
-from backup_tool.repo.blob import SpanMap
+from backup_tool.repo.blob import Blob, SpanMap
 from backup_tool.repo.reader import Reader
 from backup_tool.system import durable
 from backup_tool.system.excerpts import Rows, condition_for, with_other_members
@@ -25,59 +25,98 @@ from backup_tool.system.rows import Cell, Table, pick, quote, row_digest, row_si
 from backup_tool.system.salvage import UNREADABLE, Wreck, open_with_first_page, plain_header
 from backup_tool.system.sqlite_errors import CORRUPTION, describe
 from backup_tool.system.sqlite_live import is_in_use
-from backup_tool.system.stamps import SIDECARS
+from backup_tool.system.stamps import SIDECARS, pending_files
 
 
-def edit_rows(change: EditRows, live: LiveTree, reader: Reader, tag: Tag, advance: Advance) -> None:
-    if change.schema is None:
-        with _explained(change.target), _exclusive(change.target) as connection:
-            _write_rows(connection, change.edits, reader, advance)
+class DatabaseWriter:
+    def __init__(
+        self,
+        change: Change,
+        live: LiveTree,
+        reader: Reader,
+        tag: Tag,
+        advance: Advance,
+        last_look: Callable[[], None],
+    ) -> None:
+        self._path, self._target, self._live = change.path, change.target, live
+        self._reader, self._tag, self._advance, self._last_look = reader, tag, advance, last_look
+
+    def edit_rows(self, change: EditRows) -> None:
+        target = self._target
+        if change.schema:
+            with self._replacing() as staged, _building(staged, target) as connection:
+                change.schema.create(connection)
+                with connection:
+                    _write_rows(connection, change.edits, self._reader, self._advance)
+            return
+        is_all_ours = self._tag.is_on(target)
+        with _explained(target), _exclusive(target) as connection:
+            _write_rows(connection, change.edits, self._reader, self._advance)
             connection.execute("COMMIT")
-        return
-    with _staged(change.target) as staged:
-        durable.NewFile(staged).close()
-        with _building(staged, change.target) as connection:
-            change.schema.create(connection)
-            with connection:
-                _write_rows(connection, change.edits, reader, advance)
-        _install(staged, change.path, live, tag)
+        if is_all_ours:  # an earlier step of this command put it there, and it keeps the time that says so
+            durable.set_metadata(target, self._live.files[self._path].mode, self._tag.modified_ns)
 
+    def put(self, change: PutDatabase) -> None:
+        rule = self._live.app.allow_list.rule_for(self._path)
+        assert isinstance(rule, Database)
+        if change.only_removes:
+            swap_in(None, self._target, self._tag.aside, self._require_untouched)
+            return
+        with self._replacing() as staged:
+            if change.image:
+                with durable.NewFile(staged) as file:
+                    self._reader.extract(entry_of(change.image).blob, file, self._advance)
+            if change.salvage:
+                _salvage(staged, self._target, rule)
+            elif isinstance(change, CopyDatabase):
+                self._copy(change.source, staged)
+            elif change.image and change.exists and (rule.logins or rule.only):
+                self._keep_current_rows(entry_of(change.image).blob, staged, rule)
 
-def put_database(change: PutDatabase, live: LiveTree, reader: Reader, tag: Tag, advance: Advance) -> None:
-    rule = live.app.allow_list.rule_for(change.path)
-    assert isinstance(rule, Database)
-    if isinstance(change, CopyDatabase):
-        _copy_database(change, rule, live, tag)
-        advance(change.source.size)
-        return
-    if change.image is None:
-        swap_in(None, change.target, tag.aside)
-        return
-    blob = entry_of(change.image).blob
-    with _staged(change.target) as staged:
-        with durable.NewFile(staged) as file:
-            reader.extract(blob, file, advance)
-        if change.salvage:
-            _salvage(staged, change.target, rule)
-        elif change.exists and blob.size and (rule.logins or rule.only):
-            first_page = reader.read_at(SpanMap(blob), 0, blob.page_size)
+    def _copy(self, source: File, staged: Path) -> None:
+        with (
+            self._live.database(source.path) as original,
+            _building(staged, self._target) as connection,
+            connection.backup("main", original, "main") as backup,
+        ):
+            backup.step()
+        self._advance(source.size)
+
+    def _keep_current_rows(self, image: Blob, staged: Path, rule: Database) -> None:
+        if image.size:
+            first_page = self._reader.read_at(SpanMap(image), 0, image.page_size)
             with ExitStack() as stack:
-                if current := _open_current(live, change.path, first_page, stack):
-                    _carry_over(current, staged, rule, change)
-        _install(staged, change.path, live, tag)
+                if current := _open_current(self._live, self._path, first_page, stack):
+                    _carry_over(current, staged, rule, self._target)
+
+    @contextmanager
+    def _replacing(self) -> Iterator[Path]:
+        """An empty file to build a database in, which then takes the target's place."""
+        staged = durable.staging_path(Path(os.path.realpath(self._target)))
+        try:
+            remove_staged(self._target)
+            durable.NewFile(staged).close()
+            yield staged
+            if pending_files(staged):  # SQLite does not say when its last checkpoint fails
+                raise WriteFailed(
+                    f"Cannot write {self._target}. It is unchanged.", "Check the disk's free space and retry."
+                )
+            durable.set_metadata(staged, 0o600, self._tag.modified_ns)
+            durable.sync_file(staged)
+            swap_in(staged, self._target, self._tag.aside, self._require_untouched)
+        finally:
+            remove_staged(self._target)
+
+    def _require_untouched(self) -> None:
+        """Building can take minutes, in which the app may have started."""
+        self._last_look()
+        self._live.require_as_scanned(self._path)
+        if self._path in self._live.files:
+            require_unused(self._target)
 
 
-def _install(staged: Path, path: str, live: LiveTree, tag: Tag) -> None:
-    durable.set_metadata(staged, 0o600, tag.modified_ns)
-    durable.sync_file(staged)
-    live.require_as_scanned(path)  # building can take minutes, in which the app may have started
-    if path in live.files:
-        require_unused(live.root.path / path)
-    swap_in(staged, live.root.path / path, tag.aside)
-
-
-def _carry_over(current: apsw.Connection, staged: Path, rule: Database, change: PutDatabase) -> None:
-    with _building(staged, change.target) as connection, connection:
+def _carry_over(current: apsw.Connection, staged: Path, rule: Database, target: Path) -> None:
+    with _building(staged, target) as connection, connection:
         for name in table_names(connection):
             if any(rows.table == name for rows in rule.logins):
                 _keep_current(
@@ -114,21 +153,6 @@ def _salvage(staged: Path, target: Path, rule: Database) -> None:
         _building(staged, target) as connection,
     ):
         wreck.copy_into(connection)
-
-
-def _copy_database(change: CopyDatabase, rule: Database, live: LiveTree, tag: Tag) -> None:
-    with _staged(change.target) as staged:
-        durable.NewFile(staged).close()
-        if change.salvage:
-            _salvage(staged, change.target, rule)
-        else:
-            with (
-                live.database(change.source.path) as source,
-                _building(staged, change.target) as connection,
-                connection.backup("main", source, "main") as backup,
-            ):
-                backup.step()
-        _install(staged, change.path, live, tag)
 
 
 def _open_current(live: LiveTree, path: str, first_page: bytes, stack: ExitStack) -> apsw.Connection | None:
@@ -205,16 +229,6 @@ def _building(staged: Path, target: Path) -> Iterator[apsw.Connection]:
         if connection.pragma("journal_mode") != "wal":
             connection.pragma("journal_mode", "OFF")
         yield connection
-
-
-@contextmanager
-def _staged(target: Path) -> Iterator[Path]:
-    staged = durable.staging_path(Path(os.path.realpath(target)))
-    try:
-        remove_staged(target)
-        yield staged
-    finally:
-        remove_staged(target)
 
 
 def remove_staged(target: Path) -> None:

@@ -7,7 +7,6 @@ from backup_tool.apps.app import App
 from backup_tool.apps.changes import PutDatabase
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.stores import Bulk, Database
-from backup_tool.engine.apply import apply, approve
 from backup_tool.engine.compare import compare
 from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.history import History
@@ -15,16 +14,17 @@ from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.snapshot import SnapshotOptions, snapshot_under_lock
+from backup_tool.engine.steps import Steps
 from backup_tool.engine.stored import StoredTree, entry_of, stored_view
 from backup_tool.engine.survey import Survey
-from backup_tool.engine.undo import settle_interrupted
 from backup_tool.errors import BadUsage, NoSources, NotFound, Unreadable
 from backup_tool.repo.manifest import BEFORE_EXACT, Manifest
 from backup_tool.system.rows import Table, table_names
 
+_COMMAND = "restore --exact"
+
 
 def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approval: Approval) -> Plan:
-    finish_up = settle_interrupted(history, approval)
     manifest = history.find(snapshot)
     if manifest.only_some_chats:
         raise BadUsage(
@@ -37,22 +37,19 @@ def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approv
             f"Snapshot {manifest.short_id} holds nothing of {', '.join(app.title for app in apps)}.",
             "`chatbak snapshots` shows what each one holds.",
         )
-    plan, survey, go_ahead = approve(history, lambda: _plan(history, manifest, held), approval)
-    if go_ahead:
-        try:
+
+    def take_safety_snapshot(plan: Plan) -> None:
+        with suppress(NoSources):
             safety = snapshot_under_lock(history, SnapshotOptions(held, if_open="live", reason=BEFORE_EXACT))
             plan.notes.append(f"The stores as they were are in snapshot {safety.short_id}.")
-            safety_id = safety.id
-        except NoSources:
-            safety_id = None
-        apply(history, survey, plan, safety_id)
-    if go_ahead or not plan.changes:
-        finish_up()
-    return plan
+            steps.safety_snapshot = safety.id
+
+    with Steps(history, _COMMAND, approval) as steps:
+        return steps.take(lambda: _plan(history, manifest, held), take_safety_snapshot)
 
 
 def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Plan, Survey]:
-    plan, survey = Plan("restore --exact"), Survey(history, apps)
+    plan, survey = Plan(_COMMAND), Survey(history, apps)
     for app in apps:
         draft = Draft(
             survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for, survey.inventory.time

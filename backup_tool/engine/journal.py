@@ -60,7 +60,11 @@ class Journal:
 
     @property
     def was_interrupted(self) -> bool:
-        return "undone" not in self.marks and ("done" not in self.marks or "undoing" in self.marks)
+        return "undone" not in self.marks and ("done" not in self.marks or self.is_half_undone)
+
+    @property
+    def is_half_undone(self) -> bool:
+        return "undoing" in self.marks and "undone" not in self.marks
 
     @property
     def file_names(self) -> list[str]:
@@ -81,8 +85,9 @@ class Journal:
         repository.remove_documents(_FOLDER, [f"{self.id}.{mark}" for mark in self.marks])
 
     def mark(self, repository: Repository, mark: Mark) -> None:
-        repository.write_document(_FOLDER, f"{self.id}.{mark}", {})
-        self.marks.add(mark)
+        if mark not in self.marks:
+            repository.write_document(_FOLDER, f"{self.id}.{mark}", {})
+            self.marks.add(mark)
 
 
 def read_journals(repository: Repository) -> list[Journal]:
@@ -96,10 +101,19 @@ def read_journals(repository: Repository) -> list[Journal]:
     return sorted(journals.values(), key=lambda journal: journal.fields["sequence"])
 
 
+def open_journals(repository: Repository, host_id: str) -> list[Journal]:
+    """Those that `undo` can still take back, oldest first."""
+    return [j for j in read_journals(repository) if j.fields["host"] == host_id and "undone" not in j.marks]
+
+
 def last_journal(repository: Repository, host_id: str) -> Journal | None:
-    """The one that `undo` would take back."""
-    own = [j for j in read_journals(repository) if j.fields["host"] == host_id and "undone" not in j.marks]
-    return own[-1] if own else None
+    return next(reversed(open_journals(repository, host_id)), None)
+
+
+def remove_stray_marks(repository: Repository) -> None:
+    """Those whose journal is gone, as an interrupted `Journal.remove` leaves them."""
+    names = set(repository.document_names(_FOLDER))
+    repository.remove_documents(_FOLDER, [name for name in names if name.partition(".")[0] not in names])
 
 
 def version_of(chat: Chat) -> str:
@@ -129,6 +143,8 @@ def write_journal(
         "safety_snapshot": safety_snapshot,
         **{name: blob.to_json() for name, blob in tables.items()},
     }
+    if plan.only_once:
+        fields["only_once"] = plan.only_once
     if after:
         steps = repository.reader.records(after.table("steps"))
         made = [[s["root"], s["path"]] for s in steps if s["kind"] == "database" or s.get("creates")]
@@ -152,7 +168,7 @@ def _step(change: Change, tree: LiveTree, writer: Writer) -> Json:
     if isinstance(change, EditRows):
         return step | {"kind": "rows", "creates": change.schema is not None}
     if isinstance(change, PutDatabase):
-        return step
+        return step | {"removes": change.only_removes}
     step["after"] = _digest(change.content) if isinstance(change, PutFile) else None
     if isinstance(change, EditList):
         step |= {"list_edit": change.edit.to_json(), "entries": change.entries}

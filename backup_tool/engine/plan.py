@@ -49,6 +49,8 @@ class Plan:
     applied: bool = False
     needs_next_step: bool = False
     """Whether a part of it can only be planned once these changes are made."""
+    only_once: str | None = None
+    """Names a change that would go too far if it were made again. The journal keeps this."""
 
     @property
     def partial(self) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat
@@ -11,17 +10,15 @@ from backup_tool.apps.mover import Mover
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.relocation import Relocation, is_uri, is_windows_path
 from backup_tool.apps.vscode import uri_to_project
-from backup_tool.engine.apply import apply, approve
+from backup_tool.engine.apply import Planner
 from backup_tool.engine.context import Context, with_companions
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Echoes
-from backup_tool.engine.journal import Journal
+from backup_tool.engine.journal import open_journals
 from backup_tool.engine.plan import Approval, ChatOutcome, Plan
+from backup_tool.engine.steps import Steps
 from backup_tool.engine.survey import Survey
-from backup_tool.engine.undo import settle_interrupted
-from backup_tool.errors import BadUsage
-from backup_tool.repo.repository import Repository
-from backup_tool.system.lock import Access
+from backup_tool.errors import BadUsage, TargetChanged
 
 
 def as_project(typed: str) -> str:
@@ -46,28 +43,42 @@ def relink(context: Context, old: str, new: str, apps: Sequence[App], approval: 
     resolved = os.path.realpath(old) if os.path.isabs(old) else old
     pairs = [(path, new) for path in dict.fromkeys((old, resolved)) if path != new]
     relocation = Relocation(pairs, context.machine)
-    with ExitStack() as stack:
-        access = Access.READ if approval.dry_run else Access.WRITE
-        exists = Repository.exists(context.repo_path)
-        history = History(context, stack.enter_context(context.repository(access)) if exists else None)
+    with Steps.opening(context, "relink", approval) as steps:
+        name = f"relink {old} to {new}"
+        done = _tools_done_before(steps.history, name)
 
         def planner() -> tuple[Plan, Survey]:
-            survey = Survey(history, with_companions(apps))
+            survey = Survey(steps.history, [app for app in with_companions(apps) if app.name not in done])
             plan = plan_relink(survey, relocation, lambda chat: APPS[chat.tool] in apps)
+            if any(relocation.project(relocation.project(o.chat.project)) for o in plan.chats):
+                plan.only_once = name
+            if done:
+                plan.notes.append(
+                    f"The chats of {', '.join(sorted(done))} were relinked like this before, and are left "
+                    f"alone. Some are still below {old}, and a second run would move them again."
+                )
             if plan.changes and not is_uri(new) and not context.machine.exists(new):
                 plan.notes.append(f"{new} is not there yet. Check its spelling.")
             plan.notes += _expiry_warnings(plan, survey)
             return plan, survey
 
-        finish_up = settle_interrupted(history, approval)
-        plan, survey, go_ahead = approve(history, planner, approval)
-        if go_ahead and not exists:  # the journal needs one
-            history = History(context, stack.enter_context(context.repository(access, create=True)))
-        if go_ahead:
-            apply_relink(history, survey, plan, relocation, approval)
-        if go_ahead or not plan.changes:
-            finish_up()
-        return plan
+        take_relink(steps, planner, relocation)
+    return steps.total
+
+
+def _tools_done_before(history: History, name: str) -> set[str]:
+    """With NEW above OLD, a chat can land below OLD again. Only the journal then tells that it has moved."""
+    host, tools = history.context.machine.host_id, set[str]()
+    for journal in open_journals(history.repository, host) if history.has_repository else ():
+        if journal.fields.get("only_once") != name:
+            continue
+        if journal.was_interrupted:
+            raise TargetChanged(
+                "This relink was interrupted, and running it again would move some chats twice.",
+                "Run `chatbak undo` first.",
+            )
+        tools.update(step["tool"] for step in history.repository.reader.records(journal.table("steps")))
+    return tools
 
 
 def _expiry_warnings(plan: Plan, survey: Survey) -> list[str]:
@@ -80,16 +91,9 @@ def _expiry_warnings(plan: Plan, survey: Survey) -> list[str]:
     ]
 
 
-def apply_relink(
-    history: History,
-    survey: Survey,
-    plan: Plan,
-    relocation: Relocation,
-    approval: Approval,
-    after: Journal | None = None,
-) -> None:
-    """Apply an approved plan, and then what had to wait for it. One `undo` takes back all."""
-    journal = apply(history, survey, plan, after=after)
+def take_relink(steps: Steps, planner: Planner, relocation: Relocation) -> None:
+    """Take the step that `planner` plans, and then one for what had to wait for it."""
+    plan = steps.take(planner)
     if not (plan.applied and plan.needs_next_step):
         return
     moved = {outcome.chat.key: outcome.chat for outcome in plan.chats if not outcome.falls_short}
@@ -98,21 +102,19 @@ def apply_relink(
     def has_stayed(chat: Chat) -> bool:
         return chat.key in moved and chat.project == moved[chat.key].project
 
-    def planner() -> tuple[Plan, Survey]:
-        survey = Survey(history, apps)
-        step = plan_relink(survey, relocation, has_stayed)
-        step.command = plan.command
-        return step, survey
+    def plan_the_rest() -> tuple[Plan, Survey]:
+        survey = Survey(steps.history, apps)
+        rest = plan_relink(survey, relocation, has_stayed, plan.command)
+        rest.only_once, rest.incomplete = plan.only_once, rest.needs_next_step
+        return rest, survey
 
-    step, survey, go_ahead = approve(history, planner, approval)
-    if go_ahead:
-        apply(history, survey, step, after=journal)
-    plan.take_in(step)
-    plan.incomplete |= step.needs_next_step
+    steps.take(plan_the_rest)
 
 
-def plan_relink(survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool]) -> Plan:
-    plan, everything = Plan("relink"), survey.inventory.chats.values()
+def plan_relink(
+    survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool], command: str = "relink"
+) -> Plan:
+    plan, everything = Plan(command), survey.inventory.chats.values()
     echoes = Echoes(everything)
     for tool, view in survey.trees.items():
         chats = [chat for chat in everything if chat.tool == tool and accepts(chat)]

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from backup_tool.apps.chat import Chat, ChatKey, copy_id
 from backup_tool.apps.draft import Mode
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.apply import apply, approve
 from backup_tool.engine.diff import find_lost
 from backup_tool.engine.filters import ChatFilter, find_chat
 from backup_tool.engine.history import History, Version
@@ -15,9 +14,9 @@ from backup_tool.engine.inventory import Echoes, Inventory
 from backup_tool.engine.merge import Merge
 from backup_tool.engine.new_home import Places, describe_move, relocation_from
 from backup_tool.engine.plan import Approval, Plan
-from backup_tool.engine.relink import apply_relink, as_project, plan_relink
+from backup_tool.engine.relink import as_project, plan_relink, take_relink
+from backup_tool.engine.steps import Steps
 from backup_tool.engine.survey import Survey
-from backup_tool.engine.undo import settle_interrupted
 from backup_tool.errors import Unreadable
 from backup_tool.repo.manifest import Manifest
 
@@ -39,36 +38,21 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
     """Plan, apply, and read the result back.
 
     A chat can need a second round: its database had to be rebuilt first, or its list entry is in an
-    earlier snapshot than its last messages. Each round is shown, confirmed and undone by itself.
-    Chats from another home are then relinked in a last step, and one `undo` takes back the whole move.
+    earlier snapshot than its last messages. Chats from another home are then relinked in a last step.
     """
-    finish_up = settle_interrupted(history, approval)
-    restorer, total = _Restorer(history, request), Plan("restore")
-    journal = None
-    for _ in range(_MAX_ROUNDS):
-        plan, survey, go_ahead = approve(history, restorer.plan, approval)
-        if go_ahead:
-            journal = apply(history, survey, plan, after=journal if restorer.relocation else None)
-        elif total.applied and plan.changes:
+    with Steps(history, "restore", approval) as steps:
+        restorer, total = _Restorer(history, request), steps.total
+        for _ in range(_MAX_ROUNDS):
+            plan = steps.take(restorer.plan)
+            if not plan.applied or not restorer.read_back(plan):
+                break
+        else:
             total.incomplete = True
-            return total
-        total.take_in(plan)
-        if not plan.applied or not restorer.read_back(plan):
-            break
-    else:
-        total.incomplete = True
-        total.notes.append("Some of these chats have more versions to bring back. Run this again.")
-    if total.applied:
-        _recall(history, [outcome.chat.key for outcome in total.chats if not outcome.falls_short])
-    if total.changes and not total.applied:
-        return total
-    if restorer.relocation:
-        plan, survey, go_ahead = approve(history, restorer.plan_relink, approval)
-        if go_ahead:
-            apply_relink(history, survey, plan, restorer.relocation, approval, journal)
-        total.take_in(plan)
-    if total.applied or not total.changes:
-        finish_up()
+            total.notes.append("Some of these chats have more versions to bring back. Run this again.")
+        if total.applied:
+            _recall(history, [outcome.chat.key for outcome in total.chats if not outcome.falls_short])
+        if restorer.relocation and (plan.applied or not plan.changes):
+            take_relink(steps, restorer.plan_relink, restorer.relocation)
     return total
 
 
@@ -131,9 +115,7 @@ class _Restorer:
             is_as_saved = chat.key in saved and chat.project == saved[chat.key].project
             return is_as_saved and APPS[chat.tool].can_relink
 
-        plan = plan_relink(survey, self.relocation, has_arrived)
-        plan.command = "restore"
-        return plan, survey
+        return plan_relink(survey, self.relocation, has_arrived, "restore"), survey
 
     def plan(self) -> tuple[Plan, Survey]:
         survey = self._just_read or Survey(

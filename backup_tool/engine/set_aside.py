@@ -5,12 +5,15 @@ together. The order of the moves keeps one rule through any crash: while the mai
 the sidecars in its place belong to the database that was set aside.
 """
 
+import itertools
 import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from backup_tool.system import durable
-from backup_tool.system.stamps import SIDECARS
+from backup_tool.system.stamps import SIDECARS, pending_files
 
 _FOLDER = f"{durable.OWN_PREFIX}set-aside"
 
@@ -24,44 +27,74 @@ class Tag:
     modified_ns: int
     """The time that the new ones are given. While they keep it, nobody else has written to them."""
 
+    def is_on(self, database: Path) -> bool:
+        """Whether it holds only what the change wrote."""
+        with suppress(FileNotFoundError):
+            return database.stat().st_mtime_ns == self.modified_ns and not pending_files(database)
+        return False
+
 
 def aside_path(target: Path, aside: str) -> Path:
     target = Path(os.path.realpath(target))
     return target.parent / _FOLDER / aside / target.name
 
 
-def swap_in(staged: Path | None, target: Path, aside: str) -> None:
-    """Set aside what is at `target`, and put `staged` there."""
+def is_half_swapped(target: Path, aside: str, *, stays_empty: bool) -> bool:
+    """`stays_empty` says that no database was to take the place of the one that is set aside."""
     target = Path(os.path.realpath(target))
+    is_out = aside_path(target, aside).exists() and not target.exists()
+    return is_out and (not stays_empty or bool(_present(target)))
+
+
+def swap_in(staged: Path | None, target: Path, aside: str, last_look: Callable[[], None]) -> None:
+    """Set aside what is at `target`, and put `staged` there. Only renames follow `last_look`."""
+    target = Path(os.path.realpath(target))
+    kept = aside_path(target, aside)
     try:
-        _move(target, aside_path(target, aside), ("", *SIDECARS))
+        if _present(target):
+            durable.make_folders(kept.parent)
+        last_look()
+        _move(target, kept, reversed(_present(target)))
         if staged:
             durable.rename(staged, target)
     except BaseException:
         if not target.exists():
-            _move(aside_path(target, aside), target, (*SIDECARS, ""))
+            _move(kept, target, _present(kept))
+        _tidy(kept)
         raise
+    if kept.parent.exists():
+        durable.sync_folder(kept.parent)
     durable.sync_folder(target.parent, flush_drive=True)
 
 
-def swap_back(target: Path, aside: str, keep_current_as: str | None) -> None:
+def swap_back(target: Path, aside: str, *, keep_current: bool) -> None:
     target = Path(os.path.realpath(target))
-    if target.exists() and keep_current_as:
-        _move(target, aside_path(target, keep_current_as), (*SIDECARS, ""))
+    # The first free place. If an interrupted run left sidecars there, their database must follow them.
+    places = (aside_path(target, f"{aside}-undone-{number}") for number in itertools.count(1))
+    kept = next(place for place in places if not place.exists())
+    if target.exists() and (keep_current or _present(kept)):
+        durable.make_folders(kept.parent)
+        _move(target, kept, _present(target))
+        durable.sync_folder(kept.parent)
     elif target.exists():
-        for suffix in (*SIDECARS, ""):
+        for suffix in _present(target):
             durable.remove(Path(f"{target}{suffix}"))
     earlier = aside_path(target, aside)
-    _move(earlier, target, (*SIDECARS, ""))
-    durable.remove_if_empty(earlier.parent)
-    durable.remove_if_empty(earlier.parent.parent)
+    _move(earlier, target, _present(earlier))
+    _tidy(earlier)
     durable.sync_folder(target.parent, flush_drive=True)
 
 
-def _move(source: Path, target: Path, suffixes: tuple[str, ...]) -> None:
-    present = [suffix for suffix in suffixes if os.path.lexists(f"{source}{suffix}")]
-    if present:
-        durable.make_folders(target.parent)
-        for suffix in present:
-            durable.rename(Path(f"{source}{suffix}"), Path(f"{target}{suffix}"))
-        durable.sync_folder(target.parent)
+def _present(database: Path) -> list[str]:
+    """The suffixes of those of its files that are there, with the main file's last."""
+    return [suffix for suffix in (*SIDECARS, "") if os.path.lexists(f"{database}{suffix}")]
+
+
+def _move(source: Path, target: Path, suffixes: Iterable[str]) -> None:
+    for suffix in suffixes:
+        durable.rename(Path(f"{source}{suffix}"), Path(f"{target}{suffix}"))
+
+
+def _tidy(kept: Path) -> None:
+    durable.remove_if_empty(kept.parent)
+    durable.remove_if_empty(kept.parent.parent)

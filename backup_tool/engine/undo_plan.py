@@ -32,7 +32,6 @@ from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import Row, Table, pick, row_digest, row_from_json, row_to_json
-from backup_tool.system.stamps import pending_files
 
 State = Literal["before", "written", "gone", "other"]
 
@@ -208,9 +207,7 @@ class UndoPlanner:
         )
 
     def _is_as_written(self, step: Step) -> bool:
-        if not step.exists or pending_files(step.tree.root.path / step.path):
-            return False
-        return step.tree.files[step.path].modified_ns == self._journal.tag.modified_ns
+        return self._journal.tag.is_on(step.tree.root.path / step.path)
 
     def _is_our_new_database(self, step: Step) -> bool:
         """Created by the change, and holding nothing else. Or not yet in place when it was cut short."""

@@ -128,9 +128,7 @@ def _rewrite(frames: Frames, usage: Usage, batch: list[Candidate], staging: Path
         written = [frame for pack in batch for frame in _copy(frames, usage, pack, new)]
         new.finish(flush_drive=True)
         target = batch[0].path.parent.parent / new.file.path.name[:2] / new.file.path.name
-        durable.make_folders(target.parent)
-        durable.rename(new.file.path, target)
-    durable.sync_folder(target.parent, flush_drive=True)
+        durable.install(new.file.path, target)
     for frame in written:
         frames.rely_on(frame)
     frames.packs_moved({new.file.path: target})

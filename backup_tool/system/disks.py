@@ -37,7 +37,9 @@ class Reserve:
     """None means 1 GB, or a twentieth of a disk under 20 GB."""
 
     def require(self, path: Path, needed: int) -> None:
-        usage = shutil.disk_usage(next(p for p in (path, *path.parents) if os.path.exists(p)))
+        usage = _usage_of(path)
+        if usage is None:
+            return
         reserve = min(_DEFAULT_RESERVE, usage.total // 20) if self.size is None else self.size
         if usage.free - needed < reserve:
             raise NoSpace(
@@ -47,12 +49,20 @@ class Reserve:
             )
 
 
+def _usage_of(path: Path) -> "shutil._ntuple_diskusage | None":
+    """None if the disk does not say, as some network mounts do not, or is not there. A write then tells."""
+    for folder in (path, *path.parents):
+        with suppress(OSError):
+            return usage if (usage := shutil.disk_usage(folder)).total else None
+    return None
+
+
 def is_remote(path: Path) -> bool:
     """Whether another computer, or Windows as seen from WSL, may have files open here."""
     import psutil
 
     real = Path(os.path.realpath(path))
-    if real.drive.startswith("\\\\"):
+    if real.drive.startswith("\\\\") and not real.drive.endswith(":"):  # \\?\C: is a local disk
         return True
     mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
     if not mounts:

@@ -5,10 +5,10 @@ unreadable source file cannot swallow it.
 """
 
 import errno
+import hashlib
 import os
 import sys
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,7 +20,8 @@ OWN_PREFIX = ".chatbak-"
 """Starts the name of everything that chatbak keeps inside another program's folder."""
 
 # exFAT and SMB answer with these where they cannot sync a folder or flush the drive.
-_UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.ENOTTY}
+_UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EBADF}
+_WINDOWS_LONGEST_PATH = 240  # of 260, as a folder must leave room for a file's name
 _WINDOWS_RETRY_DELAYS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
 
 
@@ -32,10 +33,10 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise NoSpace(f"The disk is full: cannot write {path}.", "Free some space and retry.") from error
-        raise WriteFailed(
-            f"Cannot write {path}: {error.strerror or error}.",
-            "Check the folder's permissions and that its drive is connected, then retry.",
-        ) from error
+        hint = "Check the folder's permissions and that its drive is connected, then retry."
+        if sys.platform == "win32" and len(str(path)) > _WINDOWS_LONGEST_PATH:
+            hint = "Its path may be too long. Turn on LongPathsEnabled in Windows, then retry."
+        raise WriteFailed(f"Cannot write {path}: {error.strerror or error}.", hint) from error
 
 
 class NewFile:
@@ -87,8 +88,11 @@ class NewFile:
 
 
 def staging_path(path: Path) -> Path:
-    """Where the next version of `path` is built. It never varies, so leftovers cannot pile up."""
-    return path.with_name(f"{OWN_PREFIX}new-{zlib.crc32(os.fsencode(path.name)):08x}-{path.name[-40:]}")
+    """Where the next version of `path` is built. It never varies, so leftovers cannot pile up.
+
+    It has no extension, so that no app takes it for a chat, and it is short, for Windows' sake.
+    """
+    return path.with_name(f"{OWN_PREFIX}new-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}")
 
 
 def write_file(path: Path, data: bytes, staged: Path | None = None) -> None:
@@ -96,8 +100,14 @@ def write_file(path: Path, data: bytes, staged: Path | None = None) -> None:
     with NewFile(staged or staging_path(path)) as file:
         file.write(data)
         file.finish(flush_drive=True)
-        rename(file.path, path)
-    sync_folder(path.parent, flush_drive=True)
+        install(file.path, path)
+
+
+def install(finished: Path, target: Path) -> None:
+    """Give a file that is already synced its name, for good."""
+    make_folders(target.parent)
+    rename(finished, target)
+    sync_folder(target.parent, flush_drive=True)
 
 
 def rename(source: Path, target: Path) -> None:
@@ -151,7 +161,7 @@ def sync_file(path: Path) -> None:
 
 def sync_folder(path: Path, *, flush_drive: bool = False) -> None:
     if sys.platform != "win32":  # Windows cannot open a folder
-        with writing(path):
+        with writing(path), suppress(PermissionError):  # nor can anyone open one that they may not list
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 _sync(descriptor, flush_drive)

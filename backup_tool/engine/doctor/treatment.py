@@ -4,31 +4,28 @@ A database must be rebuilt before anything can be planned against its rows, and 
 again may turn out to be in the wrong workspace. So there can be several steps. One `undo` takes back all.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, ChatKey
 from backup_tool.apps.draft import Action
 from backup_tool.apps.findings import Finding, Kind, by_snapshots
-from backup_tool.engine.apply import apply, approve
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import find_lost
 from backup_tool.engine.doctor.diagnosis import KINDS, Diagnosis, diagnose
 from backup_tool.engine.filters import find_chat
 from backup_tool.engine.history import History, Version
-from backup_tool.engine.journal import Journal
 from backup_tool.engine.merge import Merge
 from backup_tool.engine.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.snapshot import SnapshotOptions, snapshot_under_lock
+from backup_tool.engine.steps import Steps
 from backup_tool.engine.survey import Survey
-from backup_tool.engine.undo import settle_interrupted
 from backup_tool.errors import BadUsage, NoSources
-from backup_tool.repo.repository import Repository
 from backup_tool.system.jsontext import Json
-from backup_tool.system.lock import Access
 
+_COMMAND = "doctor --fix"
 _MAX_STEPS = 5
 _ACTIONS: dict[Kind, Action] = {"unlisted": "relist", "set-aside": "restore"}
 
@@ -76,64 +73,57 @@ class Treatment:
 
 
 def treat(context: Context, choice: Choice, approval: Approval) -> Treatment:
-    with ExitStack() as stack:
-        return _Doctor(context, choice, approval, stack).run()
+    with Steps.opening(context, _COMMAND, approval) as steps:
+        return _Doctor(steps, choice).run(dry_run=approval.dry_run)
 
 
 class _Doctor:
-    def __init__(self, context: Context, choice: Choice, approval: Approval, stack: ExitStack) -> None:
-        self._context, self._choice, self._approval, self._stack = context, choice, approval, stack
-        access = Access.READ if approval.dry_run else Access.WRITE
-        exists = Repository.exists(context.repo_path)
-        self._history = History(context, stack.enter_context(context.repository(access)) if exists else None)
-        self._result = Treatment([], Plan("doctor --fix"), [])
+    def __init__(self, steps: Steps, choice: Choice) -> None:
+        self._steps, self._choice = steps, choice
+        self._result = Treatment([], steps.total, [])
         self._passed_over: set[object] = set()
         self._salvaged: set[ChatKey] = set()
         self._rebuilt: set[tuple[str, str, str]] = set()
-        self._journal: Journal | None = None
+        self._on_disk: Mapping[ChatKey, Chat] = {}
 
-    def run(self) -> Treatment:
-        result, finish_up = self._result, settle_interrupted(self._history, self._approval)
+    @property
+    def _history(self) -> History:
+        return self._steps.history
+
+    def run(self, *, dry_run: bool) -> Treatment:
+        result = self._result
         for _ in range(_MAX_STEPS):
-            plan, survey, go_ahead = approve(self._history, self._plan, self._approval)
-            is_urgent = any(finding.kind == "expiring" for finding in result.remaining)
-            if not result.snapshot and (
-                go_ahead or (is_urgent and not plan.changes and not self._approval.dry_run)
-            ):
-                self._take_snapshot(plan)
-            if go_ahead:
-                self._journal = apply(self._history, survey, plan, result.snapshot, self._journal)
-            result.plan.take_in(plan)
-            if not go_ahead:
+            if not (plan := self._steps.take(self._plan, self._take_snapshot)).applied:
                 break
         if not plan.changes:
-            self._list_what_is_still_damaged(survey)
-            if not self._approval.dry_run:
-                finish_up()
+            if not dry_run and any(finding.kind == "expiring" for finding in result.remaining):
+                self._steps.require_repository()
+                self._take_snapshot(result.plan)
+            self._list_what_is_still_damaged()
         return result
 
     def _take_snapshot(self, plan: Plan) -> None:
-        context, result = self._context, self._result
-        if not self._history.has_repository:
-            created = self._stack.enter_context(context.repository(Access.WRITE, create=True))
-            self._history = History(context, created)
+        steps, result = self._steps, self._result
+        if result.snapshot:
+            return
         tools = {finding.tool for finding in result.remaining if finding.repair}
         with suppress(NoSources):  # all of it is gone, and comes back from an earlier snapshot
             options = SnapshotOptions(select_apps(tools), if_open="live", reason="before-doctor")
-            manifest = snapshot_under_lock(self._history, options)
-            result.snapshot = manifest.id
+            manifest = snapshot_under_lock(steps.history, options)
+            result.snapshot = steps.safety_snapshot = manifest.id
             plan.notes.append(f"The chats as they were are in snapshot {manifest.short_id}.")
             result.remaining = [finding for finding in result.remaining if finding.kind != "expiring"]
-        self._history = History(context, self._history.repository)
+        steps.history = History(steps.history.context, steps.history.repository)
 
     def _plan(self) -> tuple[Plan, Survey]:
         diagnosis, result = diagnose(self._history, self._choice.apps), self._result
-        if self._journal is None:
+        self._on_disk = diagnosis.survey.inventory.chats
+        if result.plan.applied:
+            result.remaining = list(self._still_to_do(diagnosis.findings))
+        else:
             result.findings = result.remaining = self._choice.among(diagnosis)
             self._passed_over = _marks(diagnosis.findings) - _marks(result.findings)
-        else:
-            result.remaining = list(self._still_to_do(diagnosis.findings))
-        plan = Plan("doctor --fix")
+        plan = Plan(_COMMAND)
         for app in self._choice.apps:
             own = [finding for finding in result.remaining if finding.tool == app.name and finding.repair]
             if own or self._rebuilt:
@@ -188,12 +178,12 @@ class _Doctor:
         }
 
     def _was_salvaged(self, chat: Chat) -> bool:
-        return self._journal is not None and (
+        return self._result.plan.applied and (
             chat.key in self._salvaged or (chat.tool, *chat.store) in self._rebuilt
         )
 
-    def _list_what_is_still_damaged(self, survey: Survey) -> None:
-        plan, now = self._result.plan, survey.inventory.chats
+    def _list_what_is_still_damaged(self) -> None:
+        plan, now = self._result.plan, self._on_disk
         lost = [
             c
             for f in self._result.remaining

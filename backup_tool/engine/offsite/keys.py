@@ -56,8 +56,13 @@ def new_link(destination: Destination, passphrase: Passphrase, show: Callable[[s
     """For an encrypted destination: with the key that it has, or else with a new one, which is shown."""
     locked: bytes | None
     if destination.key_files or destination.parts:
-        public_key = age.public_key_of(secret_keys(destination, passphrase)[0])
+        age.require()
+        text = obtain(passphrase, destination.address)
+        secret_key = secret_keys(destination, text)[0]
+        public_key = age.public_key_of(secret_key)
         locked = destination.read_small(key_file_of(public_key))
+        if not (destination.parts or destination.marker_is_intact or age.secret_key_in(text)):
+            show(secret_key)  # the push that made it was cut short, perhaps before it could
     else:
         secret_key = age.new_secret_key()
         public_key = age.public_key_of(secret_key)

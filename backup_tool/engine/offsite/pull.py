@@ -133,9 +133,7 @@ class _Puller:
         self.result.bytes += offer.size
         self.result.healed += target.exists()
         self._repository.provenance.note_wanted_back([offer.name])
-        durable.make_folders(target.parent)
-        durable.rename(self._staged, target)
-        durable.sync_folder(target.parent, flush_drive=True)
+        durable.install(self._staged, target)
 
 
 def _mention_two_histories(context: Context, repository: Repository, result: Pulled) -> None:

@@ -139,6 +139,7 @@ class _Pusher:
         """Find out how far an interrupted run got."""
         link = self._link
         for name, receipt in list(link.pending.items()):
+            self._destination.storage.abandon(self._destination.object_name(link.part, name))
             if name in self._there:
                 is_good = self._destination.holds(link.part, name, receipt)
                 link.note_sent(name)

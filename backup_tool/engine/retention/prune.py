@@ -8,7 +8,7 @@ from backup_tool.config import Policy
 from backup_tool.engine.catalogue import CatalogueReader
 from backup_tool.engine.context import Context
 from backup_tool.engine.dismissals import Dismissals
-from backup_tool.engine.journal import Journal, read_journals
+from backup_tool.engine.journal import Journal, read_journals, remove_stray_marks
 from backup_tool.engine.retention.only_copies import OnlyCopies
 from backup_tool.engine.retention.policy import reasons_by_policy
 from backup_tool.engine.stored import blobs_of
@@ -60,7 +60,7 @@ def prune(
     """Unattended, it leaves other hosts alone, and spares the stores whose last snapshot failed."""
     now, result = context.machine.now_ms(), Pruning(dry_run)
     journals, dismissals = read_journals(repository), Dismissals(repository)
-    expired = [j for j in journals if j.created + _UNDO_DAYS * DAY_MS < now and not j.was_interrupted]
+    expired = _expired(journals, now)
     journals = [journal for journal in journals if journal not in expired]
     try:
         repository.require_no_doubt()
@@ -100,6 +100,7 @@ def prune(
         _note_pruned(repository, going)
         for journal in expired:
             journal.remove(repository)
+        remove_stray_marks(repository)
         documents = repository.remove_snapshots(result.removed)
         with context.progress.stage("Giving back space", sum(pack.size for pack in packs)) as advance:
             freed = repack(frames, usage, packs, repository.staging, advance)
@@ -111,6 +112,13 @@ def prune(
                 f"{human_size(2 * freed.needs_space)} and run `chatbak prune` again to get more back."
             )
     return result
+
+
+def _expired(journals: list[Journal], now: int) -> list[Journal]:
+    """A host whose last change is unfinished keeps all of its own, however old."""
+    last = {journal.fields["host"]: journal for journal in journals if "undone" not in journal.marks}
+    waiting = {host for host, journal in last.items() if journal.was_interrupted}
+    return [j for j in journals if j.created + _UNDO_DAYS * DAY_MS < now and j.fields["host"] not in waiting]
 
 
 def _note_pruned(repository: Repository, names: list[str]) -> None:

@@ -43,8 +43,7 @@ class Folder(Storage):
                 while block := stream.read(BLOCK):
                     file.write(block)
                 file.finish(flush_drive=True)
-                durable.rename(file.path, target)
-            durable.sync_folder(target.parent, flush_drive=True)
+                durable.install(file.path, target)
 
     def _get(self, name: str, target: durable.NewFile) -> bool:
         with self._explained(), suppress(FileNotFoundError), (self._path / name).open("rb") as stream:
@@ -57,6 +56,9 @@ class Folder(Storage):
         with self._explained():
             durable.remove(self._path / name)
             durable.sync_folder((self._path / name).parent)
+
+    def abandon(self, name: str) -> None:
+        durable.discard(durable.staging_path(self._path / name))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

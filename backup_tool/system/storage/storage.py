@@ -44,6 +44,9 @@ class Storage(ABC):
     def delete(self, name: str) -> None:
         self._patiently(lambda: self._delete(name))
 
+    def abandon(self, name: str) -> None:  # noqa: B027 - a bucket keeps nothing of one
+        """Remove what an interrupted `put` left."""
+
     @abstractmethod
     def _sizes(self) -> dict[str, int]: ...
 

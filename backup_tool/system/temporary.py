@@ -1,0 +1,30 @@
+"""Temporary folders that do not pile up, even when chatbak is killed."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from backup_tool.system import durable
+
+_NAME = re.compile(r"chatbak-([0-9]{1,9})-\w+")
+
+
+@contextmanager
+def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Its name has this process's id, so a later run can tell that it was left behind, and removes it."""
+    import psutil
+
+    with durable.writing(parent or Path("a temporary folder")):
+        parent = parent or Path(tempfile.gettempdir())
+        for path in parent.glob("chatbak-*"):
+            if (match := _NAME.fullmatch(path.name)) and not psutil.pid_exists(int(match[1])):
+                shutil.rmtree(path, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"chatbak-{os.getpid()}-", dir=parent))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
