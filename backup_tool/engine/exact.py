@@ -8,6 +8,7 @@ from backup_tool.apps.changes import PutDatabase
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.stores import Bulk, Database
 from backup_tool.engine.compare import compare
+from backup_tool.engine.damage import require_intact
 from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Echoes
@@ -75,6 +76,7 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
         plan.notes.append(
             "Newer work goes into a safety snapshot first. A plain `chatbak restore` merges its chats back."
         )
+    require_intact(history.repository, plan.changes)
     return plan, survey
 
 

@@ -16,6 +16,7 @@ from backup_tool.engine.live import LiveTree
 from backup_tool.engine.plan import Plan
 from backup_tool.engine.set_aside import Tag
 from backup_tool.engine.survey import Survey
+from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository, new_id
@@ -94,7 +95,7 @@ def read_journals(repository: Repository) -> list[Journal]:
     """Oldest first."""
     documents = {path.stem: fields for path, fields in repository.documents(_FOLDER)}
     journals = {name: Journal(name, fields) for name, fields in documents.items() if "." not in name}
-    for name in documents:
+    for name in repository.document_names(_FOLDER):  # a mark is empty, so even a damaged one counts
         journal_id, _, mark = name.partition(".")
         if mark and journal_id in journals:
             journals[journal_id].marks.add(mark)
@@ -114,6 +115,17 @@ def remove_stray_marks(repository: Repository) -> None:
     """Those whose journal is gone, as an interrupted `Journal.remove` leaves them."""
     names = set(repository.document_names(_FOLDER))
     repository.remove_documents(_FOLDER, [name for name in names if name.partition(".")[0] not in names])
+
+
+def require_readable_journals(repository: Repository) -> None:
+    """Or `undo` might take back an earlier change in place of the last one."""
+    read_journals(repository)
+    names = repository.document_names(_FOLDER)
+    for path, message in repository.damaged_documents.items():
+        if path.parent.name == _FOLDER and "." not in path.stem and f"{path.stem}.undone" not in names:
+            error = RepositoryDamaged(f"{message} It may be the journal of the last change.")
+            error.hint = "Put it back from a copy, or move it out of the repository to undo the one before."
+            raise error
 
 
 def version_of(chat: Chat) -> str:

@@ -7,17 +7,19 @@ from dataclasses import dataclass, field
 from backup_tool.apps.chat import Chat, ChatKey, copy_id
 from backup_tool.apps.draft import Mode
 from backup_tool.apps.registry import APPS
+from backup_tool.engine.damage import require_intact
+from backup_tool.engine.detour import Detour
 from backup_tool.engine.diff import find_lost
 from backup_tool.engine.filters import ChatFilter, find_chat
 from backup_tool.engine.history import History, Version
 from backup_tool.engine.inventory import Echoes, Inventory
 from backup_tool.engine.merge import Merge
-from backup_tool.engine.new_home import Places, describe_move, relocation_from
+from backup_tool.engine.new_home import describe_move, relocation_from
 from backup_tool.engine.plan import Approval, Plan
 from backup_tool.engine.relink import as_project, plan_relink, take_relink
 from backup_tool.engine.steps import Steps
 from backup_tool.engine.survey import Survey
-from backup_tool.errors import Unreadable
+from backup_tool.errors import RepositoryDamaged, Unreadable
 from backup_tool.repo.manifest import Manifest
 
 _MAX_ROUNDS = 3
@@ -70,7 +72,8 @@ class _Restorer:
     def __init__(self, history: History, request: RestoreRequest) -> None:
         self._history, self._request = history, request
         tools = request.only.tools_to_read
-        manifests, self._places = _source(history, request), Places(history)
+        manifests = _source(history, request)
+        self._places = Detour(history, manifests)
         if request.snapshot:
             known = history.known_at(manifests[-1], tools)
             self._copies = self._adopted({key: [version] for key, version in known.items()})
@@ -125,6 +128,11 @@ class _Restorer:
         while True:
             try:
                 plan = self._plan(survey)
+                require_intact(self._history.repository, plan.changes)
+            except RepositoryDamaged:
+                if not self._places.go_round(survey, self._choose(survey.inventory)):
+                    raise
+                self._copies, self._on_request = map(self._places.usable, (self._copies, self._on_request))
             except Unreadable:
                 if not survey.take_in_corruption():
                     raise
@@ -152,6 +160,7 @@ class _Restorer:
         if self.relocation and plan.changes:
             plan.notes += describe_move(self.relocation, [version.chat for version in chosen])
         plan.chats = [o for o in plan.chats if o.action != "unchanged" or o.chat.key in self._named]
+        self._places.explain(plan)
         shown = Echoes(versions[-1].chat for versions in self._copies.values())
         plan.chats = [outcome for outcome in plan.chats if outcome.chat not in shown]
         unseen = {

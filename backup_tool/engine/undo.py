@@ -6,7 +6,7 @@ from backup_tool.engine.apply import approve, make_changes, require_ready
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.database_writes import remove_staged
 from backup_tool.engine.history import History
-from backup_tool.engine.journal import Journal, open_journals
+from backup_tool.engine.journal import Journal, open_journals, require_readable_journals
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.plan import Approval, Plan, safe_path
 from backup_tool.engine.survey import Survey
@@ -19,6 +19,7 @@ from backup_tool.system.jsontext import Json
 
 def undo(history: History, approval: Approval) -> Plan:
     """A command that took several steps is taken back a step at a time, each shown and confirmed."""
+    require_readable_journals(history.repository)
     journals = open_journals(history.repository, history.context.machine.host_id)
     total = Plan(f"undo {journals[-1].command}" if journals else "undo")
     while journals:

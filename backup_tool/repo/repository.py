@@ -9,9 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from backup_tool.errors import ChatbakError, NoRepository, RepositoryDamaged
+from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.frames import PACK_NAME, Frames, packs_in
+from backup_tool.repo.ledger import Ledger
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.provenance import Provenance
 from backup_tool.repo.reader import Reader
@@ -75,7 +76,8 @@ class Repository:
             if not create:
                 raise NoRepository(
                     f"There is no chatbak repository at {path}.",
-                    "Run `chatbak snapshot` to make one, or point --repo at yours.",
+                    "Run `chatbak snapshot` to make one, or point --repo at yours. "
+                    "If chats are gone already, `chatbak doctor` needs none.",
                 )
             _claim_folder(path)
         with locked(path / "lock", access):
@@ -85,6 +87,7 @@ class Repository:
             repository = cls(path, caches)
             if access is not Access.READ:
                 repository._clear_staging()
+                repository._mend()
             yield repository
 
     @cached_property
@@ -100,6 +103,10 @@ class Repository:
     def provenance(self) -> Provenance:
         return Provenance(self.path, self.staging)
 
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.path / _IDENTITY, self._cache)
+
     def immutable_files(self) -> dict[str, Path]:
         """By name: every document, and then every pack. Call it before `reader`, as for the manifests."""
         documents = {
@@ -108,11 +115,6 @@ class Repository:
             for path in _documents_in(self.path / folder)
         }
         return documents | {pack_name(path): path for path in packs_in(self.path / "packs")}
-
-    def mend_identity(self) -> None:
-        """It only names the cache, so a new one is as good."""
-        if self.damaged_documents.pop(self.path / _IDENTITY, None):
-            write_document(self.path / _IDENTITY, {"id": new_id()}, self.staging)
 
     def remember_bad_frames(self) -> None:
         """In the cache, as `verify` must not write to the repository."""
@@ -140,6 +142,7 @@ class Repository:
         return size
 
     def remove_documents(self, folder: str, names: Sequence[str]) -> None:
+        self.ledger.drop(f"{folder}/{name}.json" for name in names)
         for name in names:
             durable.remove(self.path / folder / f"{name}.json")
         if names:
@@ -160,6 +163,7 @@ class Repository:
 
     def write_document(self, folder: str, name: str, fields: Json) -> None:
         write_document(self.path / folder / f"{name}.json", fields, self.staging)
+        self.ledger.add([f"{folder}/{name}.json"])
 
     def documents(self, folder: str) -> Iterator[tuple[Path, Json]]:
         """The intact documents in a folder. The others are noted in `damaged_documents`."""
@@ -177,6 +181,15 @@ class Repository:
         durable.make_folders(self.staging)
         for path in self.staging.iterdir():
             shutil.rmtree(path, ignore_errors=True) if path.is_dir() else durable.discard(path)
+
+    def _mend(self) -> None:
+        """The identity only names the cache, so a new one is as good."""
+        with suppress(NoSpace):  # prune must be able to start
+            if self.path / _IDENTITY in self.damaged_documents:
+                write_document(self.path / _IDENTITY, {"id": (identity := new_id())}, self.staging)
+                del self.damaged_documents[self.path / _IDENTITY]
+                self._cache = self._cache.with_name(identity)
+            self.provenance.mend()
 
     def _read_manifests(self) -> list[Manifest]:
         manifests = []

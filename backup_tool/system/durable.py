@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Self
 
 from backup_tool.errors import NoSpace, WriteFailed
+from backup_tool.system.paths import why_not_found
 
 OWN_PREFIX = ".chatbak-"
 """Starts the name of everything that chatbak keeps inside another program's folder."""
 
 # exFAT and SMB answer with these where they cannot sync a folder or flush the drive.
 _UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EBADF}
-_WINDOWS_LONGEST_PATH = 240  # of 260, as a folder must leave room for a file's name
 _WINDOWS_RETRY_DELAYS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
 
 
@@ -33,10 +33,11 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise NoSpace(f"The disk is full: cannot write {path}.", "Free some space and retry.") from error
-        hint = "Check the folder's permissions and that its drive is connected, then retry."
-        if sys.platform == "win32" and len(str(path)) > _WINDOWS_LONGEST_PATH:
-            hint = "Its path may be too long. Turn on LongPathsEnabled in Windows, then retry."
-        raise WriteFailed(f"Cannot write {path}: {error.strerror or error}.", hint) from error
+        cause = why_not_found(path) if isinstance(error, FileNotFoundError) else None
+        raise WriteFailed(
+            f"Cannot write {path}: {cause or error.strerror or error}.",
+            "Check the folder's permissions and that its drive is connected, then retry.",
+        ) from error
 
 
 class NewFile:

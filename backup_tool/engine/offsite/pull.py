@@ -75,7 +75,6 @@ class _Puller:
         self.faults: list[str] = []
 
     def fetch_all(self, *, salvage: bool) -> None:
-        self._repository.mend_identity()
         due = self._lacking()
         total = sum(offers[0].size for offers in due.values())
         self._context.reserve.require(self._repository.path, total)
