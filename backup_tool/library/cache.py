@@ -15,7 +15,9 @@ from backup_tool.system import durable
 from backup_tool.system.stamps import SIDECARS, sidecar
 
 _T = TypeVar("_T")
-_DAMAGE = (apsw.CorruptError, apsw.NotADBError, zstandard.ZstdError)
+# One flipped bit can make SQLite miss a table, break a constraint or take the file for read-only.
+_DAMAGE = (apsw.Error, UnicodeDecodeError, zstandard.ZstdError)
+_NOT_DAMAGE = (apsw.BusyError, apsw.CantOpenError, apsw.IOError, apsw.FullError)
 _OUT_OF_REACH = (apsw.CantOpenError, apsw.ReadOnlyError, apsw.IOError, apsw.FullError, WriteFailed, NoSpace)
 _PAUSE, _PAUSES_BEFORE_SAYING, _PAUSES_AT_MOST = 0.02, 100, 30_000
 
@@ -32,15 +34,14 @@ class CacheFile:
         try:
             try:
                 return work(self._connection or self._open())
+            except _NOT_DAMAGE:
+                raise
             except _DAMAGE:
                 self._remove()
                 return work(self._open())
         except _OUT_OF_REACH as error:
-            self.close()
             self._progress.notice(f"The cache in {self.path.parent} cannot be kept, so this is slow: {error}")
-            self._connection = apsw.Connection("")  # a temporary file that SQLite deletes
-            self._connection.execute(self._schema)
-            return work(self._connection)
+            return self._run_without_keeping(work)
         except apsw.BusyError as error:
             raise RepositoryBusy(
                 f"Another chatbak is updating {self.path}.", "Try again when it has finished."
@@ -50,6 +51,18 @@ class CacheFile:
         if self._connection:
             self._connection.close()
         self._connection = None
+
+    def _run_without_keeping(self, work: Callable[[apsw.Connection], _T]) -> _T:
+        self.close()
+        self._connection = apsw.Connection("")  # a temporary file that SQLite deletes
+        try:
+            self._connection.execute(self._schema)
+            return work(self._connection)
+        except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
+            raise NoSpace(
+                f"There is no room for the cache in {self.path.parent}, or in the temporary folder.",
+                "Free some space and retry.",
+            ) from error
 
     def _open(self) -> apsw.Connection:
         durable.make_folders(self.path.parent)

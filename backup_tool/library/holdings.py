@@ -1,14 +1,11 @@
 """Every chat on the disk or in the repository, cached until a `stat` or a snapshot says otherwise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 
-import apsw
 from xxhash import xxh3_128_hexdigest
 
-from backup_tool import __version__
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, ChatKey, Outline, OutlineRef
 from backup_tool.apps.view import View
@@ -21,36 +18,25 @@ from backup_tool.engine.listing import ListedChat, chats_now
 from backup_tool.engine.live import LiveTree, scan
 from backup_tool.engine.survey import Survey
 from backup_tool.errors import RepositoryDamaged
-from backup_tool.library.cache import CacheFile, transaction
 from backup_tool.library.entry import Entry, Standing
+from backup_tool.library.shelf import Shelf
 from backup_tool.progress import Advance, Progress
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext
 
-# A family is an app with its companions. `seen` marks a chat as the disk has it, for the next reading.
-_SCHEMA = """
-CREATE TABLE families (family TEXT PRIMARY KEY, state TEXT, snapshots TEXT);
-CREATE TABLE chats (family TEXT, standing TEXT, snapshot TEXT, loss TEXT, record BLOB, outline BLOB);
-CREATE INDEX chats_by_family ON chats (family, standing);
-"""
-_SEEN = "seen"
-
-
-_Row = tuple[str, str | None, str | None, bytes, bytes]
-
 
 class Holdings:
-    def __init__(self, history: History, repository: Repository | None) -> None:
-        self._context, self._repository = history.context, repository
+    def __init__(self, history: History, repository: Repository | None, shelf: Shelf) -> None:
+        self._context, self._repository, self._shelf = history.context, repository, shelf
         self._manifests = {manifest.id: manifest for manifest in history.in_order_of_time()}
         self._snapshots = _digest(sorted(self._manifests))
         self._dismissals = repository.document_names(dismissals.FOLDER) if repository else []
         self._families: dict[str, list[Entry]] = {}
-        self.cache = CacheFile(self._context, "chats", _SCHEMA, __version__)
         self.live_views: dict[str, View] = {}
 
     def of(self, apps: Sequence[App]) -> list[Entry]:
+        """A family, which is an app with its companions, is read as one."""
         families = {" ".join(a.name for a in kin): kin for kin in (with_companions([app]) for app in apps)}
         for name in (name for name in families if name not in self._families):
             self._families[name] = self._current(name, families[name])
@@ -61,18 +47,19 @@ class Holdings:
         self.live_views.update(views)
         trees = [tree for view in views.values() for tree in view]
         state = self._state(trees)
-        if (cached := self.cache.run(partial(self._load, family, state))) is not None:
+        if (cached := self._load(f"held by {family}", state)) is not None:
             return cached
         listener = _Listener(self._context.progress)
         history = History(replace(self._context, progress=listener), self._repository)
-        survey = Survey(history, apps, seen=self.cache.run(partial(self._seen, family)))
+        # After a new snapshot, its own catalogue is the better one to go by.
+        seen = self._load(f"seen in {family}", self._snapshots) or ()
+        survey = Survey(history, apps, seen=[entry.chat for entry in seen])
         self.live_views.update(survey.trees)
         entries = list(_gather(history, survey.inventory, {app.name for app in apps}))
         # Trouble may pass without any file changing, and must be reported for as long as it lasts.
         is_final = not listener.heard and all(file.settled for tree in trees for file in tree.files.values())
-        rows = [_row(e.chat, e.standing, e.snapshot.id if e.snapshot else None, e.loss) for e in entries]
-        rows += (_row(chat, _SEEN) for chat in survey.inventory.chats.values())
-        self.cache.run(partial(self._save, family, state if is_final else "", rows))
+        self._save(f"held by {family}", state if is_final else "", entries)
+        self._save(f"seen in {family}", self._snapshots, map(Entry, survey.inventory.chats.values()))
         return entries
 
     def _state(self, trees: Sequence[LiveTree]) -> str:
@@ -88,29 +75,24 @@ class Holdings:
         ]
         return _digest([files, self._snapshots, self._dismissals, self._context.config.exclude])
 
-    def _load(self, family: str, state: str, database: apsw.Connection) -> list[Entry] | None:
-        with database:
-            if database.execute("SELECT state FROM families WHERE family = ?", [family]).get != state:
-                return None
-            query = """SELECT record, outline, snapshot, loss, standing FROM chats
-                WHERE family = ? AND standing != ?"""
-            rows = list(database.execute(query, [family, _SEEN]))
+    def _save(self, kind: str, version: str, entries: Iterable[Entry]) -> None:
+        """As a line of JSON, and after it the outlines."""
+        rows, outlines = [], bytearray()
+        for entry in entries:
+            record, start = chat_to_record(entry.chat, entry.chat.outline.digest), len(outlines)
+            outlines += _outline_of(entry.chat)
+            snapshot = entry.snapshot and entry.snapshot.id
+            rows.append((record, start, len(outlines), snapshot, entry.loss, entry.standing))
+        self._shelf.put(kind, [("", version, jsontext.dumps(rows) + b"\n" + outlines)])
+
+    def _load(self, kind: str, version: str) -> list[Entry] | None:
+        if (value := self._shelf.get(kind, {"": version}).get("")) is None:
+            return None
+        line, _, outlines = value.partition(b"\n")
         return [
-            Entry(_chat(record, outline), self._manifests.get(snapshot), loss, standing)
-            for record, outline, snapshot, loss, standing in rows
+            Entry(_chat(record, outlines[start:end]), self._manifests.get(snapshot), loss, standing)
+            for record, start, end, snapshot, loss, standing in jsontext.loads(line)
         ]
-
-    def _seen(self, family: str, database: apsw.Connection) -> list[Chat]:
-        """None after a new snapshot, whose own catalogue is then the better one to go by."""
-        query = """SELECT record, outline FROM chats JOIN families USING (family)
-            WHERE family = ? AND standing = ? AND snapshots = ?"""
-        return [_chat(*row) for row in database.execute(query, [family, _SEEN, self._snapshots])]
-
-    def _save(self, family: str, state: str, rows: list[_Row], database: apsw.Connection) -> None:
-        with transaction(database):
-            database.execute("DELETE FROM chats WHERE family = ?", [family])
-            database.executemany("INSERT INTO chats VALUES (?, ?, ?, ?, ?, ?)", ((family, *r) for r in rows))
-            database.execute("REPLACE INTO families VALUES (?, ?, ?)", [family, state, self._snapshots])
 
 
 class _Listener(Progress):
@@ -167,16 +149,14 @@ def _unforgotten(
     }
 
 
-def _row(chat: Chat, standing: str, snapshot: str | None = None, loss: str | None = None) -> _Row:
-    outline = Outline().pack()
+def _outline_of(chat: Chat) -> bytes:
     with suppress(RepositoryDamaged):  # its messages may still be readable
-        outline = chat.outline.packed()
-    return standing, snapshot, loss, jsontext.dumps(chat_to_record(chat, chat.outline.digest)), outline
+        return chat.outline.packed()
+    return Outline().pack()
 
 
-def _chat(record: bytes, outline: bytes) -> Chat:
-    fields = jsontext.loads(record)
-    return chat_from_record(fields, OutlineRef(fields["outline"], lambda: outline))
+def _chat(record: jsontext.Json, outline: bytes) -> Chat:
+    return chat_from_record(record, OutlineRef(record["outline"], lambda: outline))
 
 
 def _digest(value: object) -> str:

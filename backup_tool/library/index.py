@@ -125,9 +125,13 @@ class Index:
         return self._database
 
     def passage(self, passage: int) -> Passage:
-        when, packed = self._database.execute("SELECT time, text FROM passages WHERE id = ?", [passage]).get
+        query = "SELECT digest, time, CAST(text AS BLOB) FROM passages WHERE id = ?"
+        digest, when, packed = self._database.execute(query, [passage]).fetchone() or (None, None, None)
+        data = self._unpacker.decompressobj().decompress(packed or b"")
+        if digest != _digest(data, when):
+            raise apsw.CorruptError("a passage is not as it was written")
         number, source = divmod(passage % (1 << _DOCUMENT_SHIFT), 1 << _SOURCE_BITS)
-        return Passage(number, SOURCES[source], self._unpacker.decompress(packed).decode(), when)
+        return Passage(number, SOURCES[source], data.decode(), when)
 
     def passages_of(self, entry: Entry) -> Iterator[Passage]:
         for document in self._documents("messages", [entry]):
@@ -168,13 +172,15 @@ class Index:
         document, indexed = database.execute(query, [entry.name, layer]).get
         if indexed == version:  # by another process, meanwhile
             return
+        # If the chat fails halfway, what is here is of no version.
+        database.execute("UPDATE documents SET version = NULL WHERE id = ?", [document])
         digests = self._digests(document)
         for number, source, text, when in _passages(self._library, entry, layer):
             if not text or text.isspace():
                 continue
             passage = document << _DOCUMENT_SHIFT | number << _SOURCE_BITS | SOURCES.index(source)
             data = text.encode("utf-8", "replace")
-            digest, before = xxh3_64_intdigest(data, when or 0) >> 1, digests.pop(passage, None)
+            digest, before = _digest(data, when), digests.pop(passage, None)
             if digest == before:
                 continue
             if before is not None:
@@ -205,6 +211,10 @@ def with_index(library: Library, work: Callable[[Index], _T]) -> _T:
 
 def index_file(library: Library) -> CacheFile:
     return CacheFile(library.context, "search", _SCHEMA, f"{__version__} {words.VERSION}")
+
+
+def _digest(data: bytes, when: object) -> int:
+    return xxh3_64_intdigest(data + repr(when).encode()) >> 1
 
 
 def _columns(text: str) -> tuple[str, str]:

@@ -4,13 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
-import apsw
-
-from backup_tool import __version__
 from backup_tool.apps.chat import Message, as_title
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.view import View
@@ -22,16 +18,15 @@ from backup_tool.engine.stored import stored_view
 from backup_tool.engine.unattended.record import read_record
 from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library import projects
-from backup_tool.library.cache import CacheFile, transaction
 from backup_tool.library.entry import Entry, in_order
 from backup_tool.library.holdings import Holdings
 from backup_tool.library.labels import Labels
+from backup_tool.library.shelf import Shelf
 from backup_tool.library.where import Filters, Sort
 from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext
 from backup_tool.system.lock import Access
 
-_FACTS = "CREATE TABLE facts (kind TEXT, name TEXT, version TEXT, value BLOB, PRIMARY KEY (kind, name))"
 _MESSAGES_THAT_TELL_THE_PROJECT = 400
 _FACTS_PER_COMMIT = 50
 
@@ -43,16 +38,15 @@ class Library:
         self.labels = Labels(repository)
         for message in repository.damaged_documents.values() if repository else ():
             self.context.progress.notice(f"{message} It is ignored.")
-        self._holdings = Holdings(history, repository)
-        self._facts = CacheFile(self.context, "facts", _FACTS, __version__)
+        self.shelf = Shelf(self.context)
+        self._holdings = Holdings(history, repository, self.shelf)
         self._held: dict[str, Entry] = {}
         self._view: View = ()
         self._view_name, self._open_databases = ("", ""), ExitStack()
 
     def close(self) -> None:
         self._open_databases.close()
-        self._holdings.cache.close()
-        self._facts.close()
+        self.shelf.close()
 
     def entries(self, snapshot: str | None = None, only: ChatFilter | None = None) -> list[Entry]:
         """Those of a snapshot, or of `now`, or by default all, whatever their standing."""
@@ -161,20 +155,17 @@ class Library:
         """A JSON value about each readable chat, by its `name`. It is read once for each version."""
         if not entries:
             return {}
-        query = "SELECT name, version, value FROM facts WHERE kind = ?"
-        rows = self._facts.run(lambda database: list(database.execute(query, [kind])))
-        cached = {(name, version): value for name, version, value in rows}
-        found = {e.name: jsontext.loads(value) for e in entries if (value := cached.get((e.name, e.version)))}
-        unsaved: list[tuple[str, str, str, bytes]] = []
+        cached = self.shelf.get(kind, {entry.name: entry.version for entry in entries})
+        found = {name: jsontext.loads(value) for name, value in cached.items()}
+        unsaved: list[tuple[str, str, bytes]] = []
         for entry in self.one_by_one([entry for entry in entries if entry.name not in found], title):
             with self.passing_over(entry):
                 found[entry.name] = read(entry)
-                unsaved.append((kind, entry.name, entry.version, jsontext.dumps(found[entry.name])))
+                unsaved.append((entry.name, entry.version, jsontext.dumps(found[entry.name])))
             if len(unsaved) == _FACTS_PER_COMMIT:
-                self._facts.run(partial(_save_facts, unsaved))
+                self.shelf.put(kind, unsaved)
                 unsaved = []
-        if unsaved:
-            self._facts.run(partial(_save_facts, unsaved))
+        self.shelf.put(kind, unsaved)
         return found
 
     def with_previews(self, entries: Sequence[Entry]) -> list[Entry]:
@@ -183,10 +174,6 @@ class Library:
 
         found = self.facts("preview", entries, "Reading the first prompts", first_prompt)
         return [replace(entry, preview=found.get(entry.name, "")) for entry in entries]
-
-    def drop_facts(self, names: Sequence[str]) -> None:
-        rows = [(name,) for name in names]
-        self._facts.run(lambda database: database.executemany("DELETE FROM facts WHERE name = ?", rows))
 
     def _with_projects(self, entries: list[Entry]) -> list[Entry]:
         def folder(entry: Entry) -> str | None:
@@ -233,8 +220,3 @@ def open_library(context: Context, access: Access, *, required: bool) -> Iterato
 
 def _where(snapshot: str | None) -> str:
     return f"in {snapshot}" if snapshot else "on disk or in any snapshot"
-
-
-def _save_facts(rows: list[tuple[str, str, str, bytes]], database: apsw.Connection) -> None:
-    with transaction(database):
-        database.executemany("REPLACE INTO facts VALUES (?, ?, ?, ?)", rows)

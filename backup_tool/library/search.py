@@ -119,7 +119,7 @@ def drop_forgotten(library: Library, keys: Iterable[ChatKey]) -> None:
     if path.parent.exists():
         names = [name for key in keys for name in (cache_name(key), cache_name(key, "remainder"))]
         library.entries()  # which rewrites the cached list
-        library.drop_facts(names)
+        library.shelf.drop(names)
         if path.exists():
             with_index(library, lambda index: index.drop(names))
 

@@ -1,0 +1,68 @@
+"""The library's caches, garbled in every way that a disk can."""
+
+import random
+import shutil
+
+import pytest
+
+from backup_tool.config import default_cache_path
+from tests.support.effort import rounds
+from tests.support.world import sql, tree
+
+
+@pytest.fixture
+def answers(world, claude, files_have_settled):
+    """Asks all that the caches serve, of a live chat, a lost one and one with no project."""
+    claude.chat("gone", "the walrus is gone", "so it is")
+    claude.chat("here", "a walrus is here", "it stays")
+    claude.chat("homeless", "walrus", "where", cwd=None)
+    world.snapshot()
+    claude.delete("gone")
+    chatbak = world.api()
+
+    def ask():
+        results = (*chatbak.chats(previews=True), chatbak.stats())
+        hits = chatbak.search("walrus")
+        return [each.to_json() for each in results], [(hit.entry.chat.id, hit.snippet) for hit in hits]
+
+    return ask
+
+
+def cache(name):
+    return next(default_cache_path().rglob(f"{name}.sqlite"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["chats", "search"])
+def test_a_flipped_bit_gives_no_error_and_no_wrong_answer(answers, name):
+    listed, hits = answers()
+    folder, chance = cache(name).parent, random.Random(name)
+    intact = tree(folder)
+    data = intact[f"{name}.sqlite"]
+    places = [place for place, byte in enumerate(data) if byte]
+    for _ in range(rounds(30, 1500)):
+        shutil.rmtree(folder)
+        folder.mkdir()
+        for file, content in intact.items():
+            (folder / file).write_bytes(content)
+        garbled, place = bytearray(data), chance.choice(places)
+        garbled[place] ^= 1 << chance.randrange(8)
+        cache(name).write_bytes(garbled)
+        now_listed, now_hits = answers()
+        assert now_listed == listed, place
+        # FTS5 keeps no checksums, so a word can drop out of the index unnoticed.
+        assert set(now_hits) <= set(hits) if name == "search" else now_hits == hits, place
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("chats", "UPDATE shelf SET value = '[1, 2]'"),
+        ("chats", "DROP TABLE shelf"),
+        ("search", "DELETE FROM passages"),
+    ],
+)
+def test_a_cache_that_is_sound_to_sqlite_but_wrong(answers, name, damage):
+    expected = answers()
+    sql(cache(name), damage)
+    assert answers() == expected
