@@ -1,11 +1,15 @@
 """The readers that all apps share, on values and files as other programs spell them."""
 
 import io
+from unittest import mock
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from backup_tool.apps.fields import as_identity, count_at
 from backup_tool.apps.mover import edited_lines
+from backup_tool.apps.view import Overlap
 from backup_tool.system.times import parse_instant, to_iso
 from tests.support.resaving import WAYS
 
@@ -56,3 +60,12 @@ def test_edited_lines_are_all_in_utf8(way):
 def test_a_line_in_a_windows_code_page_is_edited_and_loses_no_letter():
     ((_, new),) = edited_lines(io.BytesIO('{"cwd":"/old","text":"é"}\r\n'.encode("cp1252")), rename)
     assert new == b'{"cwd":"/new","text":"\\udce9"}\r\n'
+
+
+@given(st.binary(max_size=6), st.binary(max_size=3), st.binary(max_size=3))
+def test_the_overlap_of_two_streams(start, first, second):
+    live, saved = start + first, start + second
+    with mock.patch("backup_tool.apps.view._BLOCK", 3):
+        overlap = Overlap.of(io.BytesIO(live), io.BytesIO(saved))
+    length = max(n for n in range(min(len(live), len(saved)) + 1) if live[:n] == saved[:n])
+    assert overlap == (length, live.startswith(saved), saved.startswith(live))

@@ -6,6 +6,7 @@ import zstandard
 from tests.codex.test_reading import compress
 from tests.support.claude_code import append
 from tests.support.codex import CodexHome
+from tests.support.cursor import line
 from tests.support.world import tree, write
 
 
@@ -130,3 +131,42 @@ def test_restore_that_stops_short_says_so(world, claude):
     claude.delete("c")
     result = world.run("restore", "--yes", code=None)
     assert (result.code, world.lost()) in ((0, {}), (3, {"c": "shrunk"}))
+
+
+def test_a_garbled_archive_is_kept_beside_its_replacement(world, codex):
+    chat = codex.chat("c")
+    path = codex.paths[chat]
+    world.snapshot()
+    codex.say(chat, "NEW WORK", "answer")
+    path.rename(path.with_suffix(".jsonl.zst"))  # as if unpacked in place
+    assert world.restore() == {chat: "restore"}
+    assert on_disk(world, "NEW WORK")
+
+
+def test_a_relink_leaves_an_archive_whose_end_does_not_unpack(world, codex):
+    chat = codex.chat("c")
+    packed = compress(codex.paths[chat])
+    codex.say(chat, "NEW WORK", "answer")
+    write(packed, packed.read_bytes() + b"garbage!" + codex.paths[chat].read_bytes())
+    codex.paths[chat].unlink()
+    world.run("relink", "/p", "/q", "--yes", code=None)
+    assert b"NEW WORK" in packed.read_bytes()
+
+
+def test_a_cursor_transcript_that_cannot_be_read_is_kept_beside_its_replacement(world, cursor):
+    path = write(cursor.transcript("c"), line("user", "one") + line("assistant", "two"))
+    world.snapshot()
+    write(path, (path.read_text() + line("user", "NEW WORK")).replace("\n", "\r"))
+    assert world.restore() == {"c": "restore"}
+    assert on_disk(world, "NEW WORK")
+
+
+def test_a_restore_tells_of_cursor_messages_that_its_list_lacks(world, cursor):
+    cursor.chat("c")
+    world.snapshot()
+    cursor.say("c", "NEW WORK", "answer")
+    cursor.put("composerData:c", '{"cut off')
+    assert "2 newer messages" in world.run("restore", "--dry-run").out
+    assert "NEW WORK" in world.texts("c", "--snapshot", "now")
+    assert world.restore() == {"c": "restore"}
+    assert len(cursor.keys("bubbleId:c:*")) == 4

@@ -97,7 +97,7 @@ class Copy(ABC):
         return ()
 
     def _versions(self, paths: Iterable[str]) -> dict[str, str]:
-        return {path: self.tree.files[path].version for path in paths if path in self.tree.files}
+        return {path: self.tree.files[path].mark for path in paths if path in self.tree.files}
 
     def _describe(
         self, tally: Tally, ids: Iterable[str], parts: Mapping[str, str | None], retired: Iterable[str] = ()

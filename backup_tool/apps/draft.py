@@ -8,6 +8,7 @@ from typing import Literal
 
 from xxhash import xxh3_64
 
+from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.json_list import EditableList, JsonList, ListShape, OtherShape
@@ -16,6 +17,7 @@ from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File, Tree, View, is_prefix
 from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
 from backup_tool.system.rows import Row, Schema, Text
 
 SET_ASIDE = ".damaged-"
@@ -146,6 +148,21 @@ class Draft:
             self.put(tree, beside, content, owner)
         self.note(f"The file that is replaced is kept as {tree.root.path / beside}.")
 
+    def keep_unread_lines(
+        self,
+        live: Tree,
+        target: str,
+        saved: Tree,
+        path: str,
+        owner: str | None,
+        is_harmless: Callable[[bytes], object] = jsontext.parse_object,
+    ) -> None:
+        """`keep_beside`, for JSON Lines with a line that the saved file lacks and that may be a message."""
+        with live.open(target) as now, saved.open(path) as then:
+            is_at_stake = not all(map(is_harmless, jsonl.lines_not_in(now, then)))
+        if is_at_stake and not is_prefix(live, target, saved, path):
+            self.keep_beside(live, target, owner)
+
     def remove(self, tree: Tree, path: str, owner: str | None) -> None:
         self.add(RemoveFile(root=tree.root, path=path, exists=True, owner=owner))
 
@@ -201,6 +218,10 @@ class Draft:
         if (tree, path) not in self._databases:
             self._databases[tree, path] = DatabaseDraft()
         return self._databases[tree, path]
+
+    def is_planned_with(self, schema: Schema) -> bool:
+        """Whether this very value makes a new database, which then needs the rows that describe it."""
+        return any(database.schema is schema for database in self._databases.values())
 
     def write_last(self, tree: Tree, path: str) -> None:
         """For a database that something is moved out of, so that an interruption leaves it in both."""

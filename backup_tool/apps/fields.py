@@ -12,19 +12,23 @@ def value_at(value: Any, *path: str) -> Any:
     return value
 
 
+# These repeat the loop of `value_at`, as a first snapshot calls them millions of times.
 def text_at(value: Any, *path: str) -> str:
-    found = value_at(value, *path)
-    return found if isinstance(found, str) else ""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
 
 
 def object_at(value: Any, *path: str) -> Json:
-    found = value_at(value, *path)
-    return found if isinstance(found, dict) else {}
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
 
 
 def list_at(value: Any, *path: str) -> list[Any]:
-    found = value_at(value, *path)
-    return found if isinstance(found, list) else []
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value if isinstance(value, list) else []
 
 
 def objects_at(value: Any, *path: str) -> list[Json]:

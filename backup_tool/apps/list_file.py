@@ -40,7 +40,11 @@ class Index:
         try:
             with tree.open(self.path) as stream:
                 records = jsonl.Records(stream) if shape.is_log else Elements(stream, shape.member)
-                entries = {text_at(record, shape.id_field or ""): record for record in records}
+                # As in `parse_list`: of two entries with one id, a log means the last and an array the first.
+                entries: dict[str, Json] = {}
+                keep = entries.__setitem__ if shape.is_log else entries.setdefault
+                for record in records:
+                    keep(text_at(record, shape.id_field or ""), record)
         except Unreadable:
             return {}, None
         return entries, shape.is_log or not records.damage

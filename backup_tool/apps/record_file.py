@@ -98,7 +98,9 @@ class RecordFile:
             return False
         # The app can skip a bad line, but it cannot open a broken document.
         if lost or (live.damage and not self.damage and not self._is_lines):
-            if live.damage:
+            if self._is_lines:
+                draft.keep_unread_lines(live.tree, live.path, self.tree, self.path, owner)
+            elif live.damage:
                 live.keep_beside(self, draft, owner)
             content = live.with_head(self.head | live.head) if newer else self.tree.files[self.path]
             draft.put(live.tree, live.path, content, owner)
@@ -120,10 +122,8 @@ class RecordFile:
             pass
 
     def _is_same_as(self, other: "RecordFile") -> bool:
-        ours, theirs = self.tree.files[self.path], other.tree.files[other.path]
-        return ours.version == theirs.version or (
-            ours.size == theirs.size and is_prefix(self.tree, self.path, other.tree, other.path)
-        )
+        is_as_long = self.tree.files[self.path].size == other.tree.files[other.path].size
+        return is_as_long and is_prefix(self.tree, self.path, other.tree, other.path)
 
     def keep_beside(self, saved: "RecordFile", draft: Draft, owner: str) -> None:
         """Before `saved` takes its place, unless it is only a cut-off copy of that."""

@@ -1,6 +1,7 @@
-"""An app's settings: JSON that may have comments. They are read for a fact or two, and never stored."""
+"""An app's settings. They are read for a fact or two, and never stored, as they may hold keys."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.system import jsontext
@@ -9,12 +10,18 @@ from backup_tool.system.jsontext import Json
 _STRING = r'("(?:[^"\\]|\\.)*")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])", re.DOTALL)
+_LARGEST = 4 << 20
+
+
+def read_text(path: Path) -> str:
+    """Empty if the file is absent or unusable."""
+    with suppress(OSError, ValueError):
+        if path.is_file():  # opening a pipe would block
+            with path.open("rb") as file:
+                return jsontext.decode(file.read(_LARGEST))
+    return ""
 
 
 def read_settings(path: Path) -> Json:
-    """Empty if the file is absent or unusable."""
-    try:
-        text = jsontext.decode(path.read_bytes())
-    except OSError:
-        return {}
-    return jsontext.parse_object(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text))) or {}
+    """JSON that may have comments. Empty if the file is absent or unusable."""
+    return jsontext.parse_object(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", read_text(path)))) or {}

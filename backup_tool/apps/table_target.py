@@ -31,10 +31,10 @@ class TableTarget:
 
 
 @contextmanager
-def open_target(
-    live: Tree, path: str, table: str, draft: Draft, if_missing: Schema | None = None
-) -> Iterator[TableTarget]:
-    """A database that is missing or blank is planned with the given schema, and reads as empty."""
+def open_database(
+    live: Tree, path: str, draft: Draft, if_missing: Schema | None
+) -> Iterator[apsw.Connection]:
+    """A database that is missing or blank reads as empty, and is planned with the first schema given."""
     with ExitStack() as stack:
         connection = stack.enter_context(live.database(path)) if path in live.files else None
         if connection is None or not table_names(connection):
@@ -43,6 +43,15 @@ def open_target(
             plan.schema = plan.schema or if_missing
             if plan.schema:
                 plan.schema.create(connection)
+        yield connection
+
+
+@contextmanager
+def open_target(
+    live: Tree, path: str, table: str, draft: Draft, if_missing: Schema | None = None
+) -> Iterator[TableTarget]:
+    """One table of `open_database`."""
+    with open_database(live, path, draft, if_missing) as connection:
         yield TableTarget(live, path, Table(connection, table))
 
 

@@ -1,6 +1,5 @@
 """What apps read through. The live disk is a view and so is a snapshot."""
 
-import sys
 import time
 from abc import ABC, abstractmethod
 from bisect import bisect_left
@@ -8,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, BinaryIO, TypeVar, cast
+from itertools import accumulate
+from typing import Any, BinaryIO, NamedTuple, Self, TypeVar, cast
 
 import apsw
 
@@ -20,6 +20,7 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.sqlite_errors import describe, is_corruption
 
 _SMALL_FILE = 64 << 20
+_BLOCK = 1 << 18
 _TIMES_ITS_OPENING = 20
 _T = TypeVar("_T")
 
@@ -34,7 +35,7 @@ class File:
 
     @property
     def mark(self) -> str:
-        """For a chat's fingerprint. It changes when this file does, and is known before the file is stored."""
+        """For a chat's fingerprint. It changes with the file, and is known before that is stored."""
         return self.version
 
 
@@ -70,11 +71,18 @@ class Tree(ABC):
 
     def under(self, folder: str) -> list[str]:
         """The paths of all files below a folder, in order."""
-        return self._paths[bisect_left(self._paths, folder + "/") : bisect_left(self._paths, folder + "0")]
+        return self.starting_with(folder + "/")
+
+    def starting_with(self, start: str) -> list[str]:
+        end = start[:-1] + chr(ord(start[-1]) + 1)
+        return self._paths[bisect_left(self._paths, start) : bisect_left(self._paths, end)]
 
     def knows(self, path: str) -> bool:
         """Whether a file that is not in `files` is really absent."""
-        return not any(is_within(path, hidden) for hidden in (*self.unread, *self.left_out))
+        if not (self.unread or self.left_out):
+            return True
+        places = accumulate(path.split("/"), "{}/{}".format)
+        return not any(place in self.unread or place in self.left_out for place in ("", *places))
 
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
@@ -175,19 +183,45 @@ def is_within(path: str, folder: str) -> bool:
     return not folder or path == folder or path.startswith(folder + "/")
 
 
+class Overlap(NamedTuple):
+    """How the file on disk stands to a saved one, byte by byte."""
+
+    length: int
+    """Of what both start with."""
+    holds_saved: bool
+    holds_no_more: bool
+
+    @property
+    def is_same(self) -> bool:
+        return self.holds_saved and self.holds_no_more
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.holds_no_more and not self.holds_saved
+
+    @classmethod
+    def of(cls, live: BinaryIO, saved: BinaryIO) -> Self:
+        length = 0
+        while (now := live.read(_BLOCK)) == (then := saved.read(_BLOCK)) and now:
+            length += len(now)
+        shared = bisect_left(
+            range(min(len(now), len(then))), True, key=lambda n: now[: n + 1] != then[: n + 1]
+        )
+        return cls(
+            length + shared,
+            shared == len(then) and not saved.read(1),
+            shared == len(now) and not live.read(1),
+        )
+
+    @classmethod
+    def of_files(cls, live: Tree, target: str, saved: Tree, path: str) -> Self:
+        if live.files[target].version == saved.files[path].version:
+            return cls(saved.files[path].size, True, True)
+        with live.open(target) as now, saved.open(path) as then:
+            return cls.of(now, then)
+
+
 def is_prefix(short: Tree, short_path: str, long: Tree, long_path: str) -> bool:
     """Whether the second file starts with all of the first."""
-    if short.files[short_path].size > long.files[long_path].size:
-        return False
-    with short.open(short_path) as first, long.open(long_path) as second:
-        return starts_with(second, first)
-
-
-def starts_with(long: BinaryIO, short: BinaryIO, length: int | None = None) -> bool:
-    """Whether a stream starts with all of another, or with that many of its bytes."""
-    left = sys.maxsize if length is None else length
-    while block := short.read(min(left, 1 << 20)):
-        if block != long.read(len(block)):
-            return False
-        left -= len(block)
-    return True
+    is_no_longer = short.files[short_path].size <= long.files[long_path].size
+    return is_no_longer and Overlap.of_files(short, short_path, long, long_path).holds_no_more

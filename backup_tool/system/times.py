@@ -6,6 +6,8 @@ from datetime import UTC, date, datetime, time, timedelta
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_LONGEST = 64
 _YEAR_3000_MS = 32_503_680_000_000
 _SMALLEST_MS = 100_000_000_000  # 1973 in milliseconds, and the year 5138 in seconds
 _NUMBER = re.compile(r"\s*(?:/Date\()?(\d+(?:\.\d*)?)(?:\)/)?\s*")  # Windows PowerShell writes /Date(ms)/
@@ -16,7 +18,7 @@ def to_datetime(ms: int) -> datetime:
 
 
 def to_ms(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(milliseconds=1)
+    return (moment - _EPOCH) // _MILLISECOND
 
 
 def to_iso(ms: int | None) -> str | None:
@@ -40,12 +42,14 @@ def parse_period(text: str) -> tuple[int, int] | None:
 
 def parse_instant(value: object) -> int | None:
     """Read seconds, milliseconds or an ISO 8601 text. A time with no zone is taken as UTC."""
+    if value is None:
+        return None
     if isinstance(value, str):
         # Numbers first, as ISO 8601 can make a date of the 18th century out of thirteen digits.
-        if not (number := _NUMBER.fullmatch(value)):
+        if ":" in value or not (number := _NUMBER.fullmatch(value)):
             return _parse_iso(value)
         value = float(number[1])
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < _YEAR_3000_MS:
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < _YEAR_3000_MS:
         return None
     ms = int(value if value >= _SMALLEST_MS else value * 1000)
     return ms if ms < _YEAR_3000_MS else None
@@ -53,8 +57,9 @@ def parse_instant(value: object) -> int | None:
 
 def _parse_iso(text: str) -> int | None:
     try:
-        moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC").replace("/", "-"))
+        moment = datetime.fromisoformat(text)
     except ValueError:
-        return None
+        usual = text.strip().upper().removesuffix(" UTC").replace("/", "-")
+        return _parse_iso(usual) if usual != text and len(text) < _LONGEST else None
     ms = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
     return ms if 0 < ms < _YEAR_3000_MS else None

@@ -85,7 +85,7 @@ def test_a_compressed_rollout_that_is_ruined_is_put_back(world, codex):
     world.snapshot()
     write(packed, b"not zstd")
     assert world.restore() == {chat: "restore"}
-    assert world.state() == whole
+    assert {name: data for name, data in world.state().items() if ".damaged-" not in name} == whole
 
 
 def test_a_revert_is_no_loss(world, codex):

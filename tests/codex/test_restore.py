@@ -211,3 +211,16 @@ def test_an_exact_restore_does_not_drop_a_table_that_was_added_since(world, code
     sql(codex.state, "CREATE TABLE novel (x); INSERT INTO novel VALUES (1)")
     assert "new layout" in world.run("restore", "latest", "--exact", "--yes", code=3).out
     assert sql(codex.state, "SELECT * FROM novel") == [(1,)]
+
+
+def test_a_new_index_has_only_the_migrations_of_its_own_schema(world, codex):
+    first = codex.chat("first")
+    world.snapshot()
+    codex.delete(first)
+    second = codex.chat("second")
+    sql(codex.state, "ALTER TABLE threads ADD later TEXT; INSERT INTO _sqlx_migrations VALUES (2, x'00')")
+    world.snapshot()
+    world.wipe()
+    assert world.restore().keys() == codex.listed() == {first, second}
+    has_column = bool(sql(codex.state, "SELECT 1 FROM pragma_table_info('threads') WHERE name = 'later'"))
+    assert has_column == bool(sql(codex.state, "SELECT 1 FROM _sqlx_migrations WHERE version = 2"))

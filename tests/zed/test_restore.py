@@ -169,3 +169,60 @@ def test_a_new_database_has_the_columns_of_the_latest_snapshot(world):
     world.wipe()
     assert world.restore("--chat", "a", "--chat", "b").keys() == {"a", "b"}
     assert (world.lost(), world.chats()["b"]["created"]) == ({}, "2026-07-19T09:00:02.123Z")
+
+
+def folders_of(zed, chat_id):
+    (own,) = sql(zed.threads, "SELECT folder_paths FROM threads WHERE id = ?", chat_id)
+    query = "SELECT folder_paths, main_worktree_paths FROM sidebar_threads WHERE session_id = ?"
+    return {*own, *sql(zed.state, query, chat_id)[0]}
+
+
+def test_a_restore_does_not_take_back_a_relink(world, zed):
+    for name in ("shrunk", "unlisted", "edited"):
+        zed.chat(name, "one", "two")
+    world.snapshot()
+    zed.chat("shrunk", "one"), zed.chat("edited", "other")
+    world.run("relink", PROJECT, "/new", "--yes")
+    zed.unlist("unlisted")
+    assert world.restore() == {"shrunk": "restore", "unlisted": "relist", "edited": "copy"}
+    assert [folders_of(zed, chat_id) for chat_id in zed.listed()] == [{"/new"}] * 4
+
+
+def test_a_relink_sorts_folders_by_their_names(world, zed):
+    zed.chat("c", "one", folders="/w/app-lib\n/z")
+    world.run("relink", "/z", "/w/app/core", "--yes")
+    assert folders_of(zed, "c") == {"/w/app/core\n/w/app-lib"}
+
+
+@pytest.mark.parametrize(
+    "data",
+    ['{"messages": [{"User": {"content": [{"Words": "NEWER"}]}}]}', '{"messages": [{"User": "NEWER"},]}'],
+    ids=["unknown", "broken"],
+)
+def test_a_thread_that_was_saved_since_and_cannot_be_read_stays(world, zed, data):
+    zed.chat("c", "one")
+    world.snapshot()
+    sql(
+        zed.threads,
+        "UPDATE threads SET data_type = 'json', data = ?, updated_at = '2027-01-01T00:00:00Z'",
+        data,
+    )
+    assert world.restore() == {"c": "copy"}
+    assert sql(zed.threads, "SELECT data FROM threads WHERE id = 'c'") == [(data,)]
+    assert world.lost() == {}
+
+
+def test_two_text_threads_that_had_one_name_in_turn_both_come_back(world, zed):
+    for name in ("first", "second"):
+        path = text_thread(zed.data, "Title", name, thread_id=name)
+        world.snapshot()
+    path.unlink()
+    assert world.restore() == {"first": "restore", "second": "restore"}
+    assert world.lost() == {}
+
+
+def test_a_remote_folder_is_not_missing(world, zed):
+    zed.chat("c", "one", folders="/srv/app")
+    zed.edit_entry("c", "remote_connection", "{}")
+    assert world.json("doctor")["findings"] == []
+    assert world.json("relink", "/srv/app", "/new", "--yes")["actions"] == []

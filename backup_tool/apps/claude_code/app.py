@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.apps import prompt_history
@@ -14,6 +13,7 @@ from backup_tool.apps.draft import SET_ASIDE, Draft, Wanted
 from backup_tool.apps.fields import count_at
 from backup_tool.apps.findings import Trace
 from backup_tool.apps.mover import Mover
+from backup_tool.apps.settings import read_text
 from backup_tool.apps.stores import AllowList, Files, Root
 from backup_tool.apps.view import View, tree_of
 from backup_tool.system import jsontext
@@ -55,9 +55,7 @@ class ClaudeCode(App):
     def age_limit_days(self, root: Root) -> int | None:
         if root.role == desktop.ROLE:
             return None
-        settings = None
-        with suppress(OSError):  # read for this one number, and never stored: it may hold keys
-            settings = jsontext.parse_object((root.path / "settings.json").read_bytes())
+        settings = jsontext.parse_object(read_text(root.path / "settings.json"))
         return count_at(settings, "cleanupPeriodDays") or _DEFAULT_DAYS
 
     def end_of_chat_hook(self, machine: Machine, command: Sequence[str]) -> Hook:

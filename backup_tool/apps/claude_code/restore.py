@@ -11,7 +11,8 @@ from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.catalogue import TRANSCRIPT
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, is_bookkeeping, summarize
 from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.view import Tree, View, is_prefix, tree_of
+from backup_tool.apps.prompt_history import HISTORY
+from backup_tool.apps.view import Overlap, Tree, View, tree_of
 from backup_tool.system import jsontext
 
 _BY_CHAT = ("file-history", "tasks", "image-cache")
@@ -28,6 +29,7 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
 class _Planner:
     def __init__(self, saved: View, draft: Draft) -> None:
         self._saved, self._draft = saved, draft
+        self._projects_done: set[tuple[Tree, str]] = set()
 
     def plan(self, want: Wanted) -> None:
         chat, draft = want.saved, self._draft
@@ -58,25 +60,21 @@ class _Planner:
 
     def _merge(self, want: Wanted, source: Tree, live: Tree, target: str) -> None:
         chat, path, draft = want.saved, want.saved.store.path, self._draft
-        saved, present = source.files[path], live.files[target]
-        if saved.version == present.version:
-            return
-        holds_it = is_prefix(source, path, live, target)
-        if want.mode is Mode.OVERWRITE or is_prefix(live, target, source, path):
-            if not holds_it or saved.size < present.size:
-                draft.put(live, target, saved, chat.id, fresh=True)
-            return
-        if holds_it or want.mode is Mode.FILL:
-            return
+        saved, overlap = source.files[path], Overlap.of_files(live, target, source, path)
+        if overlap.is_cut_short or (want.mode is Mode.OVERWRITE and not overlap.is_same):
+            draft.put(live, target, saved, chat.id, fresh=True)
+        elif not overlap.holds_saved and want.mode is not Mode.FILL:
+            self._merge_rewritten(chat, source, live, target)
+
+    def _merge_rewritten(self, chat: Chat, source: Tree, live: Tree, target: str) -> None:
+        path = chat.store.path
         theirs, ours = summarize(live, target), summarize(source, path)
         if theirs.is_understood and set(ours.tally.ids).issuperset(theirs.tally.ids):
-            with live.open(target) as now, source.open(path) as then:
-                if not all(map(is_bookkeeping, jsonl.lines_not_in(now, then))):
-                    draft.keep_beside(live, target, chat.id)
+            self._draft.keep_unread_lines(live, target, source, path, chat.id, is_harmless=is_bookkeeping)
             name = theirs.titles.get(CUSTOM_TITLE)
             is_renamed = name and name != ours.titles.get(CUSTOM_TITLE)
-            content = _titled(source, path, chat.id, name) if name and is_renamed else saved
-            draft.put(live, target, content, chat.id, fresh=True)
+            content = _titled(source, path, chat.id, name) if name and is_renamed else source.files[path]
+            self._draft.put(live, target, content, chat.id, fresh=True)
         elif not set(theirs.tally.ids).issuperset(ours.tally.ids):
             self._plan_copy(chat, source, live, target)
 
@@ -98,7 +96,10 @@ class _Planner:
     def _bring_back_project_files(self, source: Tree, path: str) -> None:
         """Only where all are gone: single notes are deleted on purpose."""
         live, memory = self._draft.counterpart(source), f"{_folder(path)}/memory"
-        history = ["history.jsonl"] if "history.jsonl" in source.files.keys() - live.files.keys() else []
+        if (source, memory) in self._projects_done:
+            return
+        self._projects_done.add((source, memory))
+        history = [HISTORY] if HISTORY in source.files and HISTORY not in live.files else []
         for other in (*history, *(() if live.under(memory) else source.under(memory))):
             self._fill(source, other, live, other, None)
 
@@ -143,10 +144,10 @@ def _own_files(tree: Tree, chat: Chat) -> Iterator[str]:
             for owner, name in _TOOL_RESULT.findall(line) if b"tool-results" in line else ():
                 named.add(f"{_folder(path)}/{owner.decode()}/tool-results/{name.decode()}")
             named.update(f"plans/{slug.decode()}.md" for slug in _PLAN_NAME.findall(line))
-    yield from sorted(named & tree.files.keys())
+    yield from sorted(name for name in named if name in tree.files)
     for folder in (stem, *(f"{kind}/{chat.id}" for kind in _BY_CHAT)):
         yield from tree.under(folder)
-    yield from (todo for todo in tree.under("todos") if todo.startswith(f"todos/{chat.id}"))
+    yield from tree.starting_with(f"todos/{chat.id}")
 
 
 def _titled(tree: Tree, path: str, chat_id: str, title: str) -> Generated:

@@ -14,9 +14,9 @@ from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.fields import text_at
 from backup_tool.apps.findings import Trace
 from backup_tool.apps.mover import Mover
+from backup_tool.apps.settings import read_text
 from backup_tool.apps.stores import AllowList, Database, Files
 from backup_tool.apps.view import Tree, View
-from backup_tool.system import jsontext
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
@@ -86,8 +86,8 @@ class Codex(App):
 
 
 def _configured_databases(folder: Path, machine: Machine) -> Path | None:
-    with suppress(OSError, ValueError, RecursionError):  # read for this one key, and never stored
-        settings = tomllib.loads(jsontext.decode((folder / "config.toml").read_bytes()))
+    with suppress(ValueError, RecursionError):
+        settings = tomllib.loads(read_text(folder / "config.toml"))
         if (path := text_at(settings, "sqlite_home")) and "\0" not in path:
             return Path(os.path.abspath(machine.home / path[2:] if path.startswith("~/") else folder / path))
     return None

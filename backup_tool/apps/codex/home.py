@@ -51,6 +51,16 @@ class Rollout:
         with self.tree.open(self.path) as stream:
             yield io.BufferedReader(_Unpacked(stream), 1 << 16) if self.is_compressed else stream
 
+    def is_garbled(self) -> bool:
+        """Whether it is an archive with bytes that do not unpack, which `open` leaves out."""
+        if not self.is_compressed:
+            return False
+        with self.tree.open(self.path) as stream:
+            unpacked = _Unpacked(stream)
+            while unpacked.read(1 << 20):
+                pass
+        return unpacked.has_failed
+
 
 class Home:
     def __init__(self, tree: Tree, databases: Tree) -> None:
@@ -108,6 +118,7 @@ class _Unpacked(io.RawIOBase):
         self._reader = zstandard.ZstdDecompressor().stream_reader(
             stream, read_across_frames=True, closefd=False
         )
+        self.has_failed = False
 
     def readable(self) -> bool:
         return True
@@ -116,4 +127,5 @@ class _Unpacked(io.RawIOBase):
         try:
             return int(self._reader.readinto(cast(bytearray, buffer)))
         except zstandard.ZstdError:
+            self.has_failed = True
             return 0

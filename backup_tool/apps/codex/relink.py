@@ -1,6 +1,7 @@
 """Rewrites the working folder in rollouts, and with it everything that points into them by byte."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -28,12 +29,11 @@ _PLACES = {
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
-    # Packing a damaged archive anew would drop whatever comes after the damage.
-    damaged = {chat.id for chat in chats if chat.damage and chat.store.path.endswith(".zst")}
-    for chat in chats:
-        if chat.id in damaged and mover.relocation.project(chat.project):
-            mover.draft.verdicts[chat.id] = ("unavailable", "its compressed file is damaged")
     for home in homes(mover.draft.live):
+        # Packing a damaged archive anew would drop whatever comes after the damage.
+        moving = (chat.id for chat in chats if mover.relocation.project(chat.project))
+        damaged = {key for key in moving if any(map(Rollout.is_garbled, home.threads.get(key, ())))}
+        mover.draft.verdicts |= dict.fromkeys(damaged, ("unavailable", "its compressed file is damaged"))
         _Relinker(home, {chat.id for chat in chats} - damaged, mover).plan()
 
 
@@ -63,6 +63,9 @@ class _Relinker:
         self._home, self._mover = home, mover
         metas = {rollout.id: read_meta(rollout) for rollout in home.rollouts.values()}
         self._bases = {key: object_at(meta, "history_base") for key, meta in metas.items()}
+        self._forks: defaultdict[str, list[Rollout]] = defaultdict(list)
+        for rollout in home.rollouts.values():
+            self._forks[self._base_of(rollout.id)].append(rollout)
         self._chat_ids = chat_ids
         self._moving = {
             rollout.thread_id
@@ -113,22 +116,18 @@ class _Relinker:
             cutoff = self._plan_rollout(parent).cutoffs.get(ordinal)
             if parent.thread_id in self._half_done and not self._shifts[parent.id]:
                 self._half_done.add(rollout.thread_id)
-        if rollout.thread_id in self._moving or cutoff is not None or self._has_moving_fork(rollout):
+        is_moving = any(each.thread_id in self._moving for each in (rollout, *self._forks[rollout.id]))
+        if is_moving or cutoff is not None:
             self._measure(rollout, cutoff, shifts)
         if shifts:
+            if rollout.is_garbled():  # a fork of a chat that moves
+                self._mover.draft.keep_beside(rollout.tree, rollout.path, rollout.thread_id)
             content = Generated.streamed(partial(self._blocks, rollout, cutoff))
             self._mover.rewrite(rollout.tree, rollout.path, content, rollout.thread_id)
         return shifts
 
-    def _has_moving_fork(self, parent: Rollout) -> bool:
-        rollouts = (
-            rollout for thread_id in self._moving for rollout in self._home.threads.get(thread_id, ())
-        )
-        return any(self._base_of(rollout.id) == parent.id for rollout in rollouts)
-
     def _measure(self, rollout: Rollout, cutoff: int | None, shifts: _Shifts) -> None:
-        forks = (base for key, base in self._bases.items() if self._base_of(key) == rollout.id)
-        wanted = {count_at(base, "end_ordinal_exclusive") for base in forks}
+        wanted = {count_at(self._bases[fork.id], "end_ordinal_exclusive") for fork in self._forks[rollout.id]}
         old_end = new_end = 0
         for old, new in self._lines(rollout, cutoff):
             old_end, new_end = old_end + len(old), new_end + len(new)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import apsw
 
@@ -14,7 +14,9 @@ from backup_tool.apps.draft import Draft
 from backup_tool.apps.fields import as_text, text_at
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.row_edits import RowEdits
-from backup_tool.system.rows import Row, Schema, Table, Text, table_names
+from backup_tool.apps.table_target import open_database
+from backup_tool.apps.view import Tree
+from backup_tool.system.rows import Row, Schema, Table, Text
 
 HISTORY, PROGRESS = "thread_history", "thread_history_projection_state"
 # Deleting a row of the last one fires a trigger that empties the first.
@@ -28,29 +30,23 @@ class _DatabasePair:
 
     def __init__(self, name: str, saved: Home, live: Home, draft: Draft, stack: ExitStack) -> None:
         self._draft, self._tree = draft, live.databases
-        self._saved, self._live = (self._open(home, name, stack) for home in (saved, live))
-        saved_path = saved.database(name)
-        self._source = saved.databases.files[saved_path] if saved_path else None
-        self._path = path = live.database(name) or saved_path or ""
-        is_usable = path and self._tree.knows(path) and path not in self._tree.corrupt
-        if not is_usable:
-            self._live = None
-        elif self._saved and not (self._live and table_names(self._live)):
-            draft.database(self._tree, path).schema = schema = Schema.of(self._saved)
-            self._live = stack.enter_context(closing(apsw.Connection(":memory:")))
-            schema.create(self._live)
+        saved_path = saved.database(name) or ""
+        self._path = live.database(name) or saved_path
+        then = now = stack.enter_context(closing(apsw.Connection(":memory:")))
+        self._source = schema = None
+        if _is_usable(saved.databases, saved_path):
+            then = stack.enter_context(saved.databases.database(saved_path))
+            self._source, schema = saved.databases.files[saved_path], Schema.of(then)
+        if _is_usable(self._tree, self._path):
+            now = stack.enter_context(open_database(self._tree, self._path, draft, schema))
+        self.saved, self.live = cache(partial(Table, then)), cache(partial(Table, now))
+        """A table by its name. It has no columns if its database cannot be used."""
+        if schema and draft.is_planned_with(schema):  # Codex would skip the migrations of any other
             self.fill(MIGRATIONS, {}, None)
-        self._empty = stack.enter_context(closing(apsw.Connection(":memory:")))
 
     @property
     def edits(self) -> RowEdits:
         return self._draft.database(self._tree, self._path).edits
-
-    def saved(self, table: str) -> Table:
-        return Table(self._saved or self._empty, table)
-
-    def live(self, table: str) -> Table:
-        return Table(self._live or self._empty, table)
 
     def accepts(self, table: str) -> bool:
         target, columns = self.live(table), set(self.saved(table).columns)
@@ -68,12 +64,9 @@ class _DatabasePair:
             if present is None or (replace and any(present[column] != row[column] for column in row)):
                 self.edits.copy(table, key, row, self._source, owner, shared=shared)
 
-    @staticmethod
-    def _open(home: Home, name: str, stack: ExitStack) -> apsw.Connection | None:
-        path, tree = home.database(name), home.databases
-        if path is None or path in tree.corrupt or path in tree.unread:
-            return None
-        return stack.enter_context(tree.database(path))
+
+def _is_usable(tree: Tree, path: str) -> bool:
+    return bool(path) and tree.knows(path) and path not in tree.corrupt
 
 
 class Relister:

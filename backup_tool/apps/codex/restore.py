@@ -1,8 +1,9 @@
 """Plans the return of Codex's chats, file by file, without breaking what points into a file by byte."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, cached_property, partial
 
 from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Generated
@@ -13,7 +14,7 @@ from backup_tool.apps.codex.relist import Relister
 from backup_tool.apps.codex.thread import Thread, read_meta
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.fields import count_at, object_at, text_at
-from backup_tool.apps.view import View, starts_with
+from backup_tool.apps.view import Overlap, View
 from backup_tool.system import jsontext
 
 _OF_A_CONTINUATION = ("history_base", "forked_from_ordinal_exclusive")
@@ -37,6 +38,7 @@ class _Planner:
     def __init__(self, saved: Home, live: Home, draft: Draft, relister: Relister) -> None:
         self._saved, self._live, self._draft, self._relister = saved, live, draft, relister
         self._written: set[str] = set()
+        self._overlap = cache(_overlap)
 
     def plan(self, want: Wanted) -> None:
         chat = want.saved
@@ -67,28 +69,30 @@ class _Planner:
     def _needs_writing(self, saved: Rollout, want: Wanted) -> bool | None:
         """None if the file on disk has gone on differently, so that it must stay."""
         live = self._live.rollouts.get(saved.id)
-        if live is None or live.file.version == saved.file.version:
-            return live is None
-        holds_it, is_cut_short = _starts_with(live, saved), _starts_with(saved, live)
-        if is_cut_short or (holds_it and want.mode is not Mode.OVERWRITE):
-            return not holds_it
+        if live is None:
+            return True
+        overlap = self._overlap(live, saved)
+        if overlap.holds_no_more or (overlap.holds_saved and want.mode is not Mode.OVERWRITE):
+            return not overlap.holds_saved
         if want.mode is not Mode.OVERWRITE:
             theirs, ours = _message_ids(live), _message_ids(saved)
             if ours <= theirs and read_meta(live):
                 return False  # rewritten, as by Codex's migration
             if not theirs <= ours or (not theirs and not read_meta(live) and _has_records(live)):
                 return None
-        return None if self._would_break_a_fork(saved, live) else True
+        would_break_a_fork = any(end > overlap.length for end in self._newer_forks[saved.id])
+        return None if would_break_a_fork else True
 
-    def _would_break_a_fork(self, saved: Rollout, live: Rollout) -> bool:
-        newer = (other for other in self._live.rollouts.values() if not self._is_for_saved_bytes(other))
-        bases = (
-            object_at(read_meta(other), "history_base")
-            for other in newer
-            if other.thread_id != saved.thread_id
-        )
-        ends = (count_at(base, "end_byte_offset") for base in bases if text_at(base, "thread_id") == saved.id)
-        return not all(_starts_with(saved, live, end) for end in ends)
+    @cached_property
+    def _newer_forks(self) -> defaultdict[str, list[int]]:
+        """By rollout id, the offsets at which other chats go on from the bytes that it has now."""
+        ends = defaultdict(list)
+        for fork in self._live.rollouts.values():
+            base = object_at(read_meta(fork), "history_base")
+            parent = self._live.rollouts.get(text_at(base, "thread_id").lower())
+            if parent and parent.thread_id != fork.thread_id and not self._is_for_saved_bytes(fork):
+                ends[parent.id].append(count_at(base, "end_byte_offset"))
+        return ends
 
     def _is_for_saved_bytes(self, fork: Rollout) -> bool:
         """The snapshot has it too, and no relink has moved the point at which it leaves its parent."""
@@ -104,20 +108,23 @@ class _Planner:
             saved, live = segment.rollout, self._live.rollouts.get(segment.rollout.id)
             if live is None or saved.id in self._written:
                 continue
-            if not (_starts_with(live, saved, segment.end_offset) or _starts_with(saved, live)):
+            overlap = self._overlap(live, saved)
+            if not (
+                overlap.holds_saved or overlap.holds_no_more or overlap.length >= (segment.end_offset or 0)
+            ):
                 return False
         return True
 
     def _plan_rollout(self, saved: Rollout, want: Wanted, needs_writing: bool) -> str:
         """Returns the path that the index should give it."""
         live, tree, owner = self._live.rollouts.get(saved.id), self._live.tree, want.saved.id
-        is_as_saved = needs_writing or (live is not None and _starts_with(live, saved))
+        is_as_saved = needs_writing or (live is not None and self._overlap(live, saved).holds_saved)
         self._relister.plan_history(saved, owner, is_written=needs_writing, as_saved=is_as_saved)
         if needs_writing:
             self._written.add(saved.id)
             # A file stays in the folder that it is in now, and takes the saved one's compression.
             path = live.plain_path + saved.path.removeprefix(saved.plain_path) if live else saved.path
-            if live and want.mode is not Mode.OVERWRITE and _has_lines_of_its_own(live, saved):
+            if live and want.mode is not Mode.OVERWRITE and self._may_hold_more(live, saved):
                 self._draft.keep_beside(tree, live.path, owner)
             if live and path != live.path and path in tree.files:  # a twin that the live one hides
                 self._draft.keep_beside(tree, path, owner)
@@ -125,6 +132,12 @@ class _Planner:
             if live and live.path != path:
                 self._draft.remove(tree, live.path, owner)
         return (live or saved).plain_path
+
+    def _may_hold_more(self, live: Rollout, saved: Rollout) -> bool:
+        if self._overlap(live, saved).holds_no_more:
+            return live.is_garbled()
+        with live.open() as now, saved.open() as then:
+            return any(jsonl.lines_not_in(now, then)) or live.is_garbled()
 
     def _plan_standalone(self, chat: Chat, thread: Thread, thread_id: str) -> None:
         """Write the whole history as one file, which depends on no other."""
@@ -144,16 +157,11 @@ def _went_on(want: Wanted) -> bool:
     return bool(want.live and want.live.outline.load().messages - saved.messages - saved.retired)
 
 
-def _starts_with(long: Rollout, short: Rollout, length: int | None = None) -> bool:
-    if long.file.version == short.file.version:
-        return True
-    with long.open() as first, short.open() as second:
-        return starts_with(first, second, length)
-
-
-def _has_lines_of_its_own(live: Rollout, saved: Rollout) -> bool:
+def _overlap(live: Rollout, saved: Rollout) -> Overlap:
+    if live.file.version == saved.file.version:
+        return Overlap(saved.file.size, holds_saved=True, holds_no_more=True)
     with live.open() as now, saved.open() as then:
-        return any(jsonl.lines_not_in(now, then)) and not _starts_with(saved, live)
+        return Overlap.of(now, then)
 
 
 def _message_ids(rollout: Rollout) -> set[str]:

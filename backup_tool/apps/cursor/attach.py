@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -111,11 +110,14 @@ class _Attacher:
             edits.put(HEADERS, {"composerId": Text.of(chat_id)}, row, chat_id)
         if chat_id in sidebar.global_heads and (entries := self._global_list(GLOBAL_LIST, HEADS_SHAPE)):
             entries.set(chat_id, _under(entries.get(chat_id), identifier), chat_id)
-        with suppress(ValueError):
-            root = jsontext.loads_exactly(sidebar.database.content.get(ROOT + chat_id) or b"")
-            if object_at(root, "workspaceIdentifier") or not sidebar.entry(chat_id).head:
-                value = Text(jsontext.dumps(_under(root, identifier)))
-                edits.put(CONTENT, key_match(ROOT + chat_id), {"value": value}, chat_id)
+
+        def refile(root: Json) -> bool:
+            is_filed_by_root = bool(object_at(root, "workspaceIdentifier") or not sidebar.entry(chat_id).head)
+            root.update(_under(root, identifier))
+            return is_filed_by_root
+
+        if value := jsontext.edited(sidebar.database.content.get(ROOT + chat_id) or b"", refile):
+            edits.put(CONTENT, key_match(ROOT + chat_id), {"value": Text(value)}, chat_id)
         self._follow_with_project(chat_id, identifier)
 
     def _follow_with_project(self, chat_id: str, identifier: Json) -> None:

@@ -62,8 +62,12 @@ class Attachments:
         return next((self._by_mention[name] for name in names if name in self._by_mention), [])
 
     def _plan_transcript(self, want: Wanted, transcript: Transcript, on_disk: list[Transcript]) -> None:
-        is_the_chat = want.saved.store == transcript.tree.store(transcript.path)
-        replace = want.mode.replaces if is_the_chat else want.mode is Mode.OVERWRITE
-        has_moved = on_disk and all(other.path != transcript.path for other in on_disk)
+        tree, path, draft = transcript.tree, transcript.path, self._draft
+        is_overwritten = want.mode is Mode.OVERWRITE
+        replace = want.mode.replaces if want.saved.store == tree.store(path) else is_overwritten
+        live = draft.counterpart(tree)
+        if replace and not is_overwritten and path in live.files:
+            draft.keep_unread_lines(live, path, tree, path, want.saved.id)
+        has_moved = on_disk and all(other.path != path for other in on_disk)
         if replace or not has_moved:
-            self._draft.bring_back(transcript.tree, transcript.path, want.saved.id, replace=replace)
+            draft.bring_back(tree, path, want.saved.id, replace=replace)

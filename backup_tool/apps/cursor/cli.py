@@ -97,7 +97,7 @@ class CursorCli(App):
     def _read(self, tree: Tree, path: str, reading: Reading) -> Chat | None:
         folder, store = _folder(path), tree.store(path)
         chat_id = folder.rpartition("/")[2]
-        fingerprint = " ".join(tree.files[name].version for name in tree.under(folder))
+        fingerprint = " ".join(tree.files[name].mark for name in tree.under(folder))
         if (known := reading.known.get(chat_id)) and (known.store, known.fingerprint) == (store, fingerprint):
             return known
         with _open_store(tree, path) as (blobs, meta):

@@ -123,6 +123,7 @@ def _marks(project: str) -> tuple[bytes, ...]:
 
 
 def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
+    homeless = set()
     for tree in draft.live:
         own = [chat for chat in chats if chat.store == tree.store(vscode.GLOBAL_DATABASE)]
         if not own:
@@ -133,11 +134,10 @@ def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
             for chat in own:
                 workspace_id = workspace_of(chat) or _likely_workspace(sidebar, chat)
                 relister.plan(Wanted(chat, chat, Mode.FILL), workspace_id)
-                if workspace_id == _NO_FOLDER and chat.id in draft.owners():
-                    draft.verdicts[chat.id] = (
-                        "relist",
-                        "its project is unknown, so look in the Agents Window",
-                    )
+                if workspace_id == _NO_FOLDER:
+                    homeless.add(chat.id)
+    for chat_id in homeless & draft.owners():
+        draft.verdicts[chat_id] = ("relist", "its project is unknown, so look in the Agents Window")
 
 
 def _likely_workspace(sidebar: Sidebar, chat: Chat) -> str:

@@ -43,7 +43,7 @@ def read_chats(tree: Tree, reading: Reading, skip: Container[str]) -> Iterator[C
 
 def _read(tree: Tree, chat_id: str, known: Chat | None) -> Chat | None:
     store, folder = tree.store(database_of(chat_id)), f"{SESSIONS}/{chat_id}"
-    fingerprint = " ".join(tree.files[path].version for path in tree.under(folder))
+    fingerprint = " ".join(tree.files[path].mark for path in tree.under(folder))
     if known and (known.store, known.fingerprint) == (store, fingerprint):
         return known
     with open_store(tree, chat_id) as blobs:

@@ -12,6 +12,7 @@ from backup_tool.apps import vscode
 from backup_tool.apps.cursor.sidebar import Workspace
 from backup_tool.apps.fields import objects_at, text_at
 from backup_tool.apps.relocation import is_uri
+from backup_tool.apps.settings import read_settings, read_text
 from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
@@ -19,10 +20,6 @@ from backup_tool.system.machine import Machine
 _UNTITLED = re.compile(r"[/\\]Workspaces[/\\]([0-9]+)[/\\]workspace\.json$")
 _REMOTE = re.compile(r"vscode-remote://([^/+]+)\+([^/]*)(.*)", re.DOTALL)
 _WSL_SHARE = re.compile(r"\\\\wsl(?:\$|\.localhost)\\([^\\]+)(.*)", re.IGNORECASE | re.DOTALL)
-_STRING = r'("(?:[^"\\]|\\.)*")'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[]}])", re.DOTALL)
-_SMALL = 1 << 20
 _AT_ONCE_NS = 60 * 10**9
 
 
@@ -119,8 +116,7 @@ class Identities:
         if definition:
             folders = objects_at(self._tree.json_object(definition), "folders")[:1]
         elif vscode.is_workspace_file(project):
-            text = _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", _read_text(Path(project))))
-            folders = objects_at(jsontext.parse_object(text), "folders")
+            folders = objects_at(read_settings(Path(project)), "folders")
         else:
             return None
         path = text_at(folders[0], "path") if len(folders) == 1 else ""
@@ -137,7 +133,7 @@ class Identities:
         """Each alias with its host and port. The file is read for these alone, and never stored."""
         settings: defaultdict[str, dict[str, str]] = defaultdict(dict)
         aliases: list[str] = []
-        for line in _read_text(self._machine.home / ".ssh/config").lower().splitlines():
+        for line in read_text(self._machine.home / ".ssh/config").lower().splitlines():
             keyword, *values = line.replace("=", " ").split() or [""]
             if keyword in ("host", "match"):
                 aliases = values if keyword == "host" else []
@@ -147,14 +143,6 @@ class Identities:
             alias: f"{own.get('hostname', alias)}:{own.get('port', '22')}".removesuffix(":22")
             for alias, own in settings.items()
         }
-
-
-def _read_text(path: Path) -> str:
-    with suppress(OSError, ValueError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return jsontext.decode(file.read(_SMALL))
-    return ""
 
 
 def _fold(name: str) -> str:

@@ -1,8 +1,8 @@
 """Plans a chat's list entry, in the era that the target uses."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from typing import Any
 
 from backup_tool.apps import vscode
@@ -16,11 +16,12 @@ from backup_tool.apps.cursor.sidebar import (
     Sidebar,
     head_of,
 )
-from backup_tool.apps.cursor.state_db import CONTENT, HEADERS, ITEMS, ROOT, StateDb
+from backup_tool.apps.cursor.state_db import HEADERS, ITEMS, ROOT, StateDb
 from backup_tool.apps.draft import DatabaseDraft, Draft, Mode, Wanted
 from backup_tool.apps.fields import as_text, objects_at, text_at
 from backup_tool.apps.json_list import JsonList, ListShape
 from backup_tool.apps.key_values import key_match
+from backup_tool.apps.table_target import open_database
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
@@ -38,20 +39,14 @@ def open_target(live: Tree, path: str, saved: StateDb, draft: Draft) -> Iterator
         raise Unreadable(
             f"Cannot read {live.root.path / path}.", "Check its permissions and `exclude`, then retry."
         )
-    with ExitStack() as stack:
-        database = stack.enter_context(StateDb.open(live, path)) if path in live.files else None
-        if database is None or not database.has_tables():
-            plan = draft.database(live, path)
-            if plan.schema is None:
-                plan.schema = Schema.of(saved.connection)
-                for table, store, key in (
-                    (CONTENT, saved.content, TABLE_FLAG),
-                    (ITEMS, saved.items, OLD_TABLE_FLAG),
-                ):
-                    if flag := store.row(key):
-                        plan.edits.put(table, key_match(key), flag, None)
-            database = stack.enter_context(StateDb.blank(plan.schema))
+    schema = Schema.of(saved.connection)
+    with open_database(live, path, draft, schema) as connection:
+        database = StateDb(connection, partial(live.corrupt.setdefault, path))
         database.require_known_schema(live.root.path / path, for_content=path == vscode.GLOBAL_DATABASE)
+        if draft.is_planned_with(schema):  # the flags say which of its tables rule
+            for store, key in ((saved.content, TABLE_FLAG), (saved.items, OLD_TABLE_FLAG)):
+                if flag := store.row(key):
+                    draft.database(live, path).edits.put(store.table.name, key_match(key), flag, None)
         yield database
 
 
@@ -69,6 +64,7 @@ class Relister:
     def __init__(self, saved: Sidebar, live: Sidebar, draft: Draft) -> None:
         self._saved, self._live, self._draft = saved, live, draft
         self._plan: DatabaseDraft = draft.database(live.tree, vscode.GLOBAL_DATABASE)
+        self._workspace_lists: dict[str, JsonList | None] = {}
         has_rows = live.has_table and not live.database.headers.is_empty()
         # A target that shows no sign of any era gets the saved one.
         is_blank = self._plan.schema or not (
@@ -116,8 +112,8 @@ class Relister:
 
     def plan_registry(self, chat_id: str) -> None:
         """Bring back the entries of the chat's plans."""
-        for plan_id, entry in self._saved_plans.items():
-            if chat_id in as_text(entry):
+        for plan_id, entry, text in self._saved_plans:
+            if chat_id in text:
                 self._set(_PLANS, ListShape(), plan_id, entry, chat_id, replace=False)
 
     def _put_row(self, chat_id: str, row: Row) -> None:
@@ -126,11 +122,17 @@ class Relister:
             self._plan.edits.put(HEADERS, {"composerId": Text.of(chat_id)}, row, chat_id)
 
     def _put_in_workspace(self, workspace_id: str, chat_id: str, head: Json) -> None:
+        if workspace_id not in self._workspace_lists:
+            self._workspace_lists[workspace_id] = self._open_workspace_list(workspace_id)
+        if entries := self._workspace_lists[workspace_id]:
+            entries.set(chat_id, head, chat_id)
+
+    def _open_workspace_list(self, workspace_id: str) -> JsonList | None:
         saved, live, folder = self._saved.tree, self._live.tree, f"{vscode.WORKSPACES}/{workspace_id}"
         path = f"{folder}/state.vscdb"
         if path not in saved.files and path not in live.files:
             self._draft.note(f"Workspace {workspace_id} has no database, so its chats cannot be listed.")
-            return
+            return None
         try:
             with (
                 StateDb.open(saved if path in saved.files else live, path) as model,
@@ -141,22 +143,21 @@ class Relister:
             if path in live.corrupt:
                 raise
             self._draft.note(f"{error.message} Its chats cannot be listed.")
-            return
-        if entries:
-            entries.set(chat_id, head, chat_id)
-            if f"{folder}/workspace.json" in saved.files:
-                self._draft.bring_back(saved, f"{folder}/workspace.json", None)
+            return None
+        if entries and f"{folder}/workspace.json" in saved.files:
+            self._draft.bring_back(saved, f"{folder}/workspace.json", None)
+        return entries
 
     def _plan_membership(self, chat_id: str, workspace_id: str | None) -> None:
         """Some versions of the Agents Window show a chat only under a project."""
         project_id = self._saved_membership.get(chat_id)
         if not isinstance(project_id, str):
             return
-        projects = read_projects(self._live.database)
+        projects = self._live_projects
         if project_id not in projects:
             same_workspace = (i for i, p in projects.items() if text_at(p, "workspace", "id") == workspace_id)
             project_id = next(same_workspace, project_id)
-            if project := read_projects(self._saved.database).get(project_id):
+            if project := self._saved_projects.get(project_id):
                 self._set(PROJECTS, ListShape(id_field="id"), project_id, project, chat_id, replace=False)
         self._set(MEMBERSHIP, ListShape(), chat_id, project_id, chat_id, replace=False)
 
@@ -173,8 +174,17 @@ class Relister:
         return self._saved.database.items.json_object(MEMBERSHIP) or {}
 
     @cached_property
-    def _saved_plans(self) -> Json:
-        return self._saved.database.items.json_object(_PLANS) or {}
+    def _saved_plans(self) -> list[tuple[str, Any, str]]:
+        plans = self._saved.database.items.json_object(_PLANS) or {}
+        return [(plan_id, entry, as_text(entry)) for plan_id, entry in plans.items()]
+
+    @cached_property
+    def _saved_projects(self) -> dict[str, Json]:
+        return read_projects(self._saved.database)
+
+    @cached_property
+    def _live_projects(self) -> dict[str, Json]:
+        return read_projects(self._live.database)
 
 
 def read_projects(database: StateDb) -> dict[str, Json]:

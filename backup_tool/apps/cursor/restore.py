@@ -10,7 +10,7 @@ from backup_tool.apps.cursor.attachments import Attachments
 from backup_tool.apps.cursor.closure import Closure, owned_keys
 from backup_tool.apps.cursor.relist import Relister, editable_list, open_target
 from backup_tool.apps.cursor.sidebar import Sidebar, read_workspaces
-from backup_tool.apps.cursor.state_db import CHUNK, CONTENT, DRAFT, ROOT, StateDb, is_sound
+from backup_tool.apps.cursor.state_db import BUBBLE, CHUNK, CONTENT, DRAFT, ROOT, StateDb, is_sound
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.key_values import KeyValues, key_match
 from backup_tool.apps.row_edits import RowEdits
@@ -56,6 +56,8 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
             closure = Closure(source.content, chat_id, keys[chat_id])
             closure.scan_text(jsontext.dumps(saved_lists.entry(chat_id).head))
             _plan_rows(want, closure, tree.files[path], target.content, plan.edits)
+            if want.mode is Mode.REPLACE and want.live and want.live.damage:
+                _tell_of_stray_messages(want, source.content, target.content, draft)
             relister.plan(want)
             relister.plan_registry(chat_id)
             attachments.plan(want, closure.mentions)
@@ -90,6 +92,17 @@ def _plan_rows(want: Wanted, closure: Closure, source: File, target: KeyValues, 
             or (not _are_same(row, current) and _mends(row, current))
         ):
             edits.copy(CONTENT, key_match(key), row, source, chat_id, shared=True)
+
+
+def _tell_of_stray_messages(want: Wanted, source: KeyValues, target: KeyValues, draft: Draft) -> None:
+    """The saved list of messages takes the place of a ruined one, and does not name those since."""
+    prefix = f"{BUBBLE}{want.saved.id}:"
+    if newer := len(target.sizes(prefix).keys() - source.sizes(prefix).keys()):
+        draft.verdicts[want.saved.id] = (
+            "restore",
+            f"{newer} newer messages stay in the database, but out of sight. Before the restore, or "
+            "after `chatbak undo`, `chatbak show CHAT --snapshot now` reads them",
+        )
 
 
 def _are_same(saved: Row, current: Row | None) -> bool:

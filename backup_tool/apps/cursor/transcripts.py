@@ -36,7 +36,7 @@ class Transcript:
     def as_chat(self, tool: str, name: str, project: str | None, known: Chat | None) -> Chat | None:
         """The chat that is left when no database has rows for this transcript."""
         file = self.tree.files[self.path]
-        store, fingerprint = self.tree.store(self.path), file.version
+        store, fingerprint = self.tree.store(self.path), file.mark
         if known and (known.store, known.fingerprint) == (store, fingerprint):
             return replace(known, project=project or known.project)
         with self.tree.open(self.path) as stream:

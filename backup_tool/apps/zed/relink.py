@@ -6,19 +6,18 @@ from functools import partial
 from backup_tool.apps.cells import text_in
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.mover import Mover
+from backup_tool.apps.relocation import is_uri, names_in
 from backup_tool.apps.zed import sidebar, threads
 from backup_tool.system.rows import Cell, Row, Text
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
     for tree in mover.draft.live:
-        channels = sidebar.Sidebar(tree).channels
-        rows = (item for channel in channels.values() for item in channel.items())
-        remote = {thread_id for thread_id, row in rows if row.get("remote_connection")}
-        own = {c.id: c for c in chats if c.store == tree.store(threads.DATABASE) and c.id not in remote}
+        local = (chat for chat in chats if not is_uri(chat.project or ""))
+        own = {chat.id: chat for chat in local if chat.store == tree.store(threads.DATABASE)}
         if own:
             mover.rows(tree, threads.DATABASE, threads.TABLE, partial(_edit, "id", own, mover))
-            for path in channels.keys() - tree.corrupt.keys():
+            for path in sorted(sidebar.Sidebar(tree).channels.keys() - tree.corrupt.keys()):
                 mover.rows(tree, path, sidebar.TABLE, partial(_edit, "session_id", own, mover))
 
 
@@ -30,10 +29,10 @@ def _edit(id_column: str, chats: dict[str, Chat], mover: Mover, row: Row) -> tup
     for column in ("folder_paths", "main_worktree_paths"):
         # An old thread names its folder only in its content, which Zed does not file it by.
         implied = [chat.project] if chat.project and column == "folder_paths" else []
-        old = text_in(row, column).splitlines() or implied
+        old = list(sidebar.folders_in(row, column)) or implied
         new = [mover.relocation.moved(folder) or folder for folder in old]
         if new != old:
-            ranks = sorted(range(len(new)), key=new.__getitem__)
+            ranks = sorted(range(len(new)), key=lambda rank: names_in(new[rank]))  # as Rust sorts paths
             order = text_in(row, f"{column}_order").split(",")
             order = order if len(order) == len(new) and all(order) else list(map(str, range(len(new))))
             cells[column] = Text.of("\n".join(new[rank] for rank in ranks))

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 from xxhash import xxh3_128_digest
 
-from backup_tool.apps.cells import bytes_in, text_in
-from backup_tool.apps.chat import copy_id
+from backup_tool.apps.cells import text_in
+from backup_tool.apps.chat import Chat, copy_id, copy_title
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.table_target import TableTarget, healthy_image, open_target, plan_rebuild
 from backup_tool.apps.view import File, Tree, View, tree_of
 from backup_tool.apps.zed import sidebar, threads
-from backup_tool.apps.zed.sidebar import Sidebar, has_stale_folder
-from backup_tool.system.rows import Row, Schema, Table, Text
+from backup_tool.apps.zed.sidebar import Sidebar, folders_in, has_stale_folder
+from backup_tool.system.rows import Row, Schema, Table, Text, pick
 
-_COPY_MARK = b" (restored copy)"
-_FOLDER_COLUMNS = ("folder_paths", "folder_paths_order", "main_worktree_paths", "main_worktree_paths_order")
+_OWN_FOLDERS = ("folder_paths", "folder_paths_order")
+_FOLDER_COLUMNS = (*_OWN_FOLDERS, "main_worktree_paths", "main_worktree_paths_order")
+"""A sidebar row has them all."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,17 @@ class _Placed:
     want: Wanted
     head: Row
     """Its row there, without the content."""
+    has_moved: bool
+    """That row names other folders than the saved one does."""
 
     @property
     def id(self) -> str:
         return text_in(self.head, "id")
+
+    @property
+    def folders(self) -> Row:
+        """For a sidebar row."""
+        return {name: self.head.get(own) for name, own in zip(_FOLDER_COLUMNS, _OWN_FOLDERS * 2, strict=True)}
 
 
 def plan_threads(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
@@ -55,30 +63,45 @@ def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> 
             for want in wants:
                 row = source.get({"id": Text.of(want.saved.id)})
                 if row and (kept := _plan_row(want, row, tree.files[path], target, draft)):
-                    yield _Placed(want, {name: cell for name, cell in kept.items() if name != "data"})
+                    head = {name: cell for name, cell in kept.items() if name != "data"}
+                    yield _Placed(want, head, has_moved=folders_in(head) not in ((), folders_in(row)))
 
 
 def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft: Draft) -> Row | None:
     """Returns the row that will hold the saved messages."""
-    edits, chat_id = draft.database(target.tree, target.path).edits, want.saved.id
-    if want.mode is not Mode.DIVERGED:
-        match = {"id": saved["id"]}
-        current, row = target.table.get(match), target.fit(saved)
-        if current and (row.items() <= current.items() or not want.mode.replaces):
-            return current
-        edits.copy(threads.TABLE, match, row, source, chat_id)
-        return row
-    if want.saved.parent:  # only its parent can open a subagent, and would not know of a copy
-        draft.conflict(chat_id)
+    edits, match = draft.database(target.tree, target.path).edits, {"id": saved["id"]}
+    current, row = target.table.get(match), target.fit(saved)
+    # The thread may have been relinked since, and stays where it is filed now.
+    is_filed = current and folders_in(current) and want.mode is not Mode.OVERWRITE
+    filing = target.table.fit(pick(current, _OWN_FOLDERS) or {}) if is_filed else {}
+    if want.mode is Mode.DIVERGED or _may_hold_newer_work(want):
+        return _plan_copy(want.saved, {**row, **filing}, target, draft)
+    row = {name: cell for name, cell in row.items() if name not in filing}
+    if current and (row.items() <= current.items() or not want.mode.replaces):
+        return current
+    edits.copy(threads.TABLE, match, row, source, want.saved.id)
+    return {**row, **filing}
+
+
+def _may_hold_newer_work(want: Wanted) -> bool:
+    """What cannot be read of a thread that Zed has saved since is in no snapshot."""
+    if want.mode is not Mode.REPLACE or want.live is None or not want.live.damage:
+        return False
+    return (want.live.updated or 0) > (want.saved.updated or 0)
+
+
+def _plan_copy(chat: Chat, row: Row, target: TableTarget, draft: Draft) -> Row | None:
+    if chat.parent:  # only its parent can open a subagent, and would not know of a copy
+        draft.conflict(chat.id)
         return None
-    copy = copy_id(want.saved)
+    copy = copy_id(chat)
     match = {"id": Text.of(copy)}
     if target.table.get(match):
-        draft.verdicts[chat_id] = ("unchanged", f"it was restored as {copy}")
+        draft.verdicts[chat.id] = ("unchanged", f"it was restored as {copy}")
         return None
-    row = target.fit({**saved, **match, "summary": Text(bytes_in(saved, "summary") + _COPY_MARK)})
-    edits.put(threads.TABLE, match, row, copy)
-    draft.verdicts[chat_id] = ("copy", f"it has gone on differently since, so it comes back as {copy}")
+    row = {**row, **match, "summary": Text(copy_title(chat).encode("utf-8", "replace"))}
+    draft.database(target.tree, target.path).edits.put(threads.TABLE, match, row, copy)
+    draft.copied(chat.id, copy)
     return row
 
 
@@ -145,9 +168,9 @@ class _Relister:
             "title": head["summary"],
             "thread_id": xxh3_128_digest(Text.of(thread.id)),
         }
-        like_zed = {name: head.get(name) for name in ("updated_at", "created_at", *_FOLDER_COLUMNS[:2])}
+        like_zed = {name: head.get(name) for name in ("updated_at", "created_at", *_OWN_FOLDERS)}
         saved = saved or next(self._saved.rows(thread.want.saved.id), {})
-        row = {**own, **like_zed, **saved}
+        row = {**own, **like_zed, **saved, **(thread.folders if thread.has_moved else {})}
         return row if thread.id == thread.want.saved.id else row | own | {"title_override": own["title"]}
 
 
@@ -155,13 +178,12 @@ def _better_folders(saved: Row | None, current: Row, thread: _Placed) -> Row | N
     """The saved entry's folders, or else the thread's own if the entry has one too many."""
     if saved and _has_better_folders(saved, current, thread):
         return saved
-    own = {name: thread.head.get(name) for name in _FOLDER_COLUMNS[:2]}
     is_hidden = thread.want.saved.listed is False and has_stale_folder(current, thread.head)
-    return own | dict(zip(_FOLDER_COLUMNS[2:], own.values(), strict=True)) if is_hidden else None
+    return thread.folders if is_hidden else None
 
 
 def _has_better_folders(saved: Row, current: Row, thread: _Placed) -> bool:
-    if saved.get("folder_paths") == current.get("folder_paths"):
+    if thread.has_moved or saved.get("folder_paths") == current.get("folder_paths"):
         return False
     is_hidden = has_stale_folder(current, thread.head) and not has_stale_folder(saved, thread.head)
     return is_hidden or thread.want.mode is Mode.OVERWRITE

@@ -22,6 +22,7 @@ class Listing:
     """Only one that the user typed."""
     folders: tuple[str, ...] = ()
     archived: bool = False
+    is_remote: bool = False
 
 
 class Sidebar:
@@ -49,9 +50,11 @@ class Sidebar:
         newest = max(rows, key=lambda row: instant_in(row, "updated_at") or 0)
         is_hidden = any(has_stale_folder(row, thread) for row in rows)
         folders = () if is_hidden else folders_in(newest)
-        return Listing(
-            not is_hidden, text_in(newest, "title_override"), folders, bool(newest.get("archived"))
+        title, is_remote = (
+            text_in(newest, "title_override"),
+            any(row.get("remote_connection") for row in rows),
         )
+        return Listing(not is_hidden, title, folders, bool(newest.get("archived")), is_remote)
 
 
 def read_traces(tree: Tree) -> Iterator[Trace]:
@@ -67,8 +70,8 @@ def _is_editor_state(path: str) -> bool:
     return is_within(path, "db")
 
 
-def folders_in(row: Row) -> tuple[str, ...]:
-    return tuple(filter(None, (line.rstrip("\r") for line in text_in(row, "folder_paths").split("\n"))))
+def folders_in(row: Row, column: str = "folder_paths") -> tuple[str, ...]:
+    return tuple(filter(None, (line.rstrip("\r") for line in text_in(row, column).split("\n"))))
 
 
 def has_stale_folder(entry: Row, thread: Row) -> bool:

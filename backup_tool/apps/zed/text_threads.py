@@ -53,7 +53,7 @@ def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
     known = {chat.store: chat for chat in reading.known.values()} if paths else {}
     for path in paths:
         earlier = known.get(tree.store(path))
-        if earlier and earlier.fingerprint == tree.files[path].version:
+        if earlier and earlier.fingerprint == tree.files[path].mark:
             yield earlier
             continue
         with suppress(Unreadable):
@@ -81,6 +81,7 @@ def plan_restore(tree: Tree, want: Wanted, draft: Draft) -> None:
             name
             for name in names
             if (name == path or name not in tree.files)
+            and not draft.planned(live, name)
             and (name not in live.files or is_prefix(live, name, tree, path))
         )
         draft.put(live, name, tree.files[path], chat_id)
@@ -102,5 +103,5 @@ def _describe(tree: Tree, path: str, thread: TextThread, tally: Tally) -> Chat:
         messages=len(tally.ids),
         place=tree.root.key,
         damage=None if thread.fields else damage,
-        fingerprint=file.version,
+        fingerprint=file.mark,
     )

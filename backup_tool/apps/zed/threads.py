@@ -29,6 +29,8 @@ MAX_THREAD = 256 << 20
 
 _LATER_COLUMNS = ("parent_id", "folder_paths", "created_at")
 _UNREAD = "whatever it holds"
+_REMOTE = "remote://"
+"""Marks a folder on another machine, which is not missing for not being here."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Content:
         return Outline.of([_UNREAD] if self.may_be_sound else tally.ids)
 
 
+_UNKNOWN_FORMAT = Content(damage="it is in a format that this chatbak does not know", may_be_sound=True)
 _TOO_LARGE = Content(
     damage=f"it is over {MAX_THREAD >> 20} MiB, which is too large to read", may_be_sound=True
 )
@@ -97,17 +100,20 @@ def _read_chat(tree: Tree, row: Row, listing: Listing, reading: Reading) -> Chat
     content = _unpack(row)
     tally = Tally.of(thread_json.messages(content.thread))
     if not tally.ids and not content.damage:
-        return None
+        if not content.thread["messages"]:
+            return None
+        content = _UNKNOWN_FORMAT
     folders, parent = listing.folders or folders_in(row), text_in(row, "parent_id") or None
     worktrees = objects_at(content.thread, "initial_project_snapshot", "worktree_snapshots")
     began_in = next(iter(worktrees), None)
+    project = folders[0] if folders else text_at(began_in, "worktree_path")
     return Chat(
         tool=tree.root.tool,
         id=chat_id,
         store=store,
         outline=OutlineRef.to(content.outline(tally)),
         title=as_title(listing.title or text_in(row, "summary")) or tally.first_prompt,
-        project=folders[0] if folders else text_at(began_in, "worktree_path") or None,
+        project=(_REMOTE * listing.is_remote + project) if project else None,
         branch=text_at(began_in, "git_state", "current_branch") or None,
         created=instant_in(row, "created_at"),
         updated=instant_in(row, "updated_at"),
@@ -135,7 +141,7 @@ def _unpack(row: Row) -> Content:
     if thread is None:
         return Content(damage="its content cannot be read")
     if not isinstance(thread.get("messages"), list):
-        return Content(damage="it is in a format that this chatbak does not know", may_be_sound=True)
+        return _UNKNOWN_FORMAT
     return Content(thread)
 
 
