@@ -8,8 +8,9 @@ from backup_tool.apps.registry import APPS
 from backup_tool.apps.stores import Root
 from backup_tool.system.processes import Process
 from backup_tool.system.times import DAY_MS, parse_instant
+from tests.support.doctor import findings
 from tests.support.gemini import PROJECT, THEN, GeminiHome, message
-from tests.support.world import write
+from tests.support.world import tree, write
 
 
 @pytest.fixture
@@ -148,3 +149,94 @@ class TestMore:
         gemini.chat("c", "one", "other")
         assert world.restore(code=3) == {chat: "conflict"}
         assert json.dumps("other") in gemini.file(chat).read_text()
+
+    def test_mending_keeps_what_was_added_to_the_last_reply(self, world, gemini):
+        chat = gemini.chat("c")
+        world.snapshot()
+        gemini.log(chat, message("Done.", "gemini") | {"content": "Done. And more."})
+        write(gemini.file(chat), gemini.file(chat).read_bytes() + b"{torn\n")
+        assert world.restore() == {chat: "repair"}
+        assert (world.texts(chat)[-1], world.lost()) == ("Done. And more.", {})
+
+    def test_a_log_is_not_mended_with_a_document(self, world, gemini):
+        old = GeminiHome(world.home, ".json")
+        chat = old.chat("c")
+        world.snapshot()
+        old.delete(chat)
+        whole = gemini.file(gemini.chat("c")).read_bytes()
+        write(gemini.file(chat), whole + b"{torn\n")
+        assert world.restore("--chat", chat) == {chat: "repair"}
+        assert gemini.file(chat).read_bytes().startswith(whole)
+
+    def test_a_rewind_to_a_tools_result_keeps_what_came_before(self, world, gemini):
+        chat = gemini.chat("c")
+        result = [{"functionResponse": {"id": "1", "name": "run", "response": {"output": "hello"}}}]
+        call = message("Running.", "gemini") | {"toolCalls": [{"id": "1", "name": "run", "result": result}]}
+        gemini.log(chat, call, message("r") | {"content": result}, message("x"), {"$rewindTo": "id of r"})
+        assert world.texts(chat)[1:] == ["c", "Done.", "Running."]
+
+    @pytest.mark.parametrize("suffix", [".jsonl", ".json"])
+    def test_a_relink_keeps_what_does_not_parse(self, world, suffix):
+        gemini = GeminiHome(world.home, suffix)
+        file = gemini.file(gemini.chat("c", "one", "two", "three", "four"))
+        broken = write(file, file.read_bytes().replace(b'"three"', b"three")).read_bytes()
+        world.run("relink", PROJECT, "/new", "--yes")
+        assert broken in tree(gemini.root).values()
+
+    @pytest.mark.parametrize("suffix", [".jsonl", ".json"])
+    def test_a_relink_finishes_what_an_interrupted_one_began(self, world, suffix):
+        old = GeminiHome(world.home, suffix)
+        chat = old.chat("c", "one", "two")
+        before = old.file(chat).read_bytes()
+        world.run("relink", PROJECT, "/new", "--yes")
+        write(old.file(chat), before)
+        new = GeminiHome(world.home, suffix, "new", "/new")
+        new.chat("c", "one", "two", "since", "then")
+        world.run("relink", PROJECT, "/new", "--yes")
+        assert (old.listed(), new.listed(), world.texts(chat)[-1]) == (set(), {chat}, "then")
+
+
+@pytest.mark.slow
+class TestFoldersNamedByAHash:
+    """The client copies such a folder once, and never looks at it again."""
+
+    @pytest.fixture
+    def early(self, world):
+        return GeminiHome(world.home, ".json", hashlib.sha256(PROJECT.encode()).hexdigest(), project=None)
+
+    @pytest.fixture
+    def gemini(self, world):
+        return GeminiHome(world.home, ".json", "shop")
+
+    def test_the_copy_there_does_not_hide_a_clean_up(self, world, early, gemini):
+        chat = early.chat("c")
+        gemini.chat("c")
+        world.snapshot()
+        gemini.delete(chat)
+        assert world.changes() == {chat: "unlisted"}
+        assert world.restore() == {chat: "relist"}
+        assert (gemini.listed(), world.lost()) == ({chat}, {})
+
+    def test_doctor_finds_there_what_the_clean_up_took(self, world, early, gemini):
+        chat = early.chat("c", used="2020-01-01T00:00:00Z")
+        write(gemini.folder / ".project_root", PROJECT)
+        assert findings(world) == {"unlisted": {chat}}
+        world.run("doctor", "--fix", "--yes")
+        assert (gemini.listed(), world.chats()[chat]["listed"]) == ({chat}, True)
+        assert last_used(gemini, chat) > parse_instant(THEN)
+
+    def test_the_later_copy_is_the_one_that_comes_back_and_moves(self, world, early, gemini):
+        chat = early.chat("c", "one", "two")
+        gemini.chat("c", "one", "two", "three", "four")
+        world.snapshot()
+        world.wipe()
+        world.restore()
+        assert list(tree(gemini.root / "tmp")) == [
+            "shop/.project_root",
+            f"shop/chats/{gemini.file(chat).name}",
+        ]
+        early.chat("c", "one", "two")
+        world.run("relink", PROJECT, "/new", "--yes")
+        new = GeminiHome(world.home, ".json", "new", "/new")
+        assert ("four" in new.file(chat).read_text(), world.chats()[chat]["project"]) == (True, "/new")
+        assert world.json("relink", PROJECT, "/new", "--yes")["actions"] == []

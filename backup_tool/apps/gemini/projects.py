@@ -24,9 +24,15 @@ class Projects:
         self._tree = tree
 
     def project_of(self, slug: str) -> str | None:
-        """Early versions named the folder with a hash of the project's path."""
-        by_hash = (project for project in self._owners.values() if _hash(project) == slug)
-        return self._owners.get(slug) or next(by_hash, None)
+        return self._owners.get(self.successor(slug))
+
+    def successor(self, slug: str) -> str:
+        """The folder in use in place of this one, which is usually itself.
+
+        Early versions named it with a hash of the project's path. Later ones copy that once, and leave it.
+        """
+        by_hash = (own for own, project in self._owners.items() if _hash(project) == slug)
+        return slug if slug in self._owners else next(by_hash, slug)
 
     def slug_for(self, project: str | None, earlier: str, draft: Draft) -> str:
         """The folder in which the client will look for a project that had this slug on some machine."""

@@ -17,7 +17,8 @@ class Replay:
         """`in_brief` keeps only the start of each text, which is enough to describe the chat."""
         self.head: Json = {}
         self._in_brief = in_brief
-        self._messages: dict[str, Message] = {}
+        self._messages: dict[str, Message | None] = {}
+        """None for a record that is not shown, but that later ones can name."""
         self._ever: set[str] = set()
         self._answered: set[str] = set()
         """Calls whose result is in the reply that made them. A `user` record then repeats it."""
@@ -27,8 +28,8 @@ class Replay:
     @property
     def messages(self) -> list[Message]:
         """Nothing, if the client only started and no one said anything."""
-        spoken = any(message.role in ("user", "assistant") for message in self._messages.values())
-        return list(self._messages.values()) if spoken else []
+        shown = list(filter(None, self._messages.values()))
+        return shown if any(message.role in ("user", "assistant") for message in shown) else []
 
     @property
     def retired(self) -> set[str]:
@@ -56,8 +57,8 @@ class Replay:
                 self._keep(replace(message, text=_text_of(update["content"])))
         self._remove(texts_at(patch, "removeIds"))
         for message_id in texts_at(patch, "orderIds"):
-            if message := self._messages.pop(message_id, None):
-                self._messages[message_id] = message
+            if message_id in self._messages:
+                self._messages[message_id] = self._messages.pop(message_id)
 
     def _remove(self, ids: Iterable[str]) -> None:
         for message_id in ids:
@@ -66,8 +67,11 @@ class Replay:
     def _put(self, record: Json) -> None:
         self._answered.update(text_at(c, "id") for c in objects_at(record, "toolCalls") if c.get("result"))
         parts = [text_at(part, "functionResponse", "id") for part in objects_at(record, "content")]
-        is_repeat = bool(parts) and all(call and call in self._answered for call in parts)
-        if (message_id := text_at(record, "id")) and not is_repeat:
+        if not (message_id := text_at(record, "id")):
+            return
+        if parts and all(call and call in self._answered for call in parts):
+            self._messages.setdefault(message_id, None)
+        else:
             self._ever.add(message_id)
             self._keep(_message(message_id, record))
 

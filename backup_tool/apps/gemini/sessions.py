@@ -1,7 +1,7 @@
 """One session file: `tmp/<slug>/chats/session-*.jsonl`, an older `.json`, or a subagent's."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from backup_tool.apps.gemini.projects import Projects, usual_slug
 from backup_tool.apps.gemini.replay import Replay
 from backup_tool.apps.mover import Mover, with_folder
 from backup_tool.apps.record_file import RecordFile, ids_at
-from backup_tool.apps.view import Tree
+from backup_tool.apps.view import Tree, is_prefix
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.times import parse_instant, to_iso
@@ -26,8 +26,9 @@ _PATH = re.compile(r"tmp/(?P<slug>[^/]+)/chats/(?:(?P<parent>[^/]+)/|(?=session-
 
 
 def find(tree: Tree) -> Iterator["Session"]:
-    projects = Projects(tree)
-    for match in filter(None, map(_PATH.fullmatch, tree.files)):
+    """The copies in folders that are no longer in use come last, so that the others go first in a plan."""
+    projects, matches = Projects(tree), filter(None, map(_PATH.fullmatch, tree.files))
+    for match in sorted(matches, key=lambda match: projects.successor(match["slug"]) != match["slug"]):
         with suppress(Unreadable):
             chat_id = match["name"] if match["parent"] else _id_in(_file(tree, match[0])) or match["name"]
             yield Session(tree, match[0], chat_id, match["slug"], match["parent"], projects)
@@ -65,7 +66,8 @@ class Session(Copy):
         return _file(self.tree, self.path)
 
     def state(self, links: Sequence[str]) -> object:
-        return self._versions([self.path, self._older_twin]), self.projects.project_of(self.slug)
+        facts = self.projects.project_of(self.slug), self._is_left_behind
+        return self._versions([self.path, self._older_twin]), facts
 
     def examine(self) -> Chat:
         replay = Replay(self.file, in_brief=True)
@@ -82,8 +84,8 @@ class Session(Copy):
             created=parse_instant(head.get("startTime")) or chat.created,
             parent=self.parent,
             relation="subagent" if self.parent else None,
-            listed=has_header,
-            ages_from=min(filter(None, dates), default=None),
+            listed=has_header and not self._is_left_behind,
+            ages_from=None if self._is_left_behind else min(filter(None, dates), default=None),
         )
 
     def messages(self) -> Iterator[Message]:
@@ -91,22 +93,23 @@ class Session(Copy):
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
         projects = Projects(live)
-        slug = projects.slug_for(self.chat.project, self.slug, draft)
-        path = f"tmp/{slug}/{self.path.removeprefix(f'tmp/{self.slug}/')}"
-        return replace(self, tree=live, path=path, slug=slug, projects=projects)
+        slug = projects.slug_for(self.chat.project, self.projects.successor(self.slug), draft)
+        return replace(self._in(slug), tree=live, projects=projects)
 
     def restore(self, into: Self, job: Job) -> bool:
+        if into._is_left_behind:
+            into = into._in(into.projects.successor(into.slug))
         mode, draft = self.stands_to(into, job), job.draft
         if mode is Mode.DIVERGED:
             return False
-        if mode.replaces or (into.chat.damage and not self.chat.damage):
-            went_on = not mode.replaces and into.outline.messages > self.outline.messages
-            self._put(into if went_on else self, into, job)
+        if mode.replaces:
+            self._put(self, into, job)
+        elif into.chat.damage and not self.chat.damage:
+            self._put(into if into._goes_on_from(self) else self, into, job)
         if self.chat.project and draft.planned(into.tree, into.path):
             into.projects.mark(into.slug, self.chat.project, draft, job.owner)
         shared = () if into.tree.under(f"tmp/{into.slug}") else self._shared_files()
-        for path in (*self._own_files(), *shared):
-            target = f"tmp/{into.slug}/{path.removeprefix(f'tmp/{self.slug}/')}"
+        for path, target in self._under(into.slug, [*self._own_files(), *shared]).items():
             draft.bring_back(self.tree, path, job.owner, replace=job.overwrite, to=(into.tree, target))
         return True
 
@@ -115,15 +118,19 @@ class Session(Copy):
         if project is None:
             return
         slug = self.projects.slug_for(project, usual_slug(project), draft)
-        old, new = f"tmp/{self.slug}", f"tmp/{slug}"
-        files = [path for path in (self.path, self._older_twin) if path in self.tree.files]
-        # The clean-up never came to the old folder again, and would take an old chat from the new one.
-        dated = {path: used_at(self.tree, path, draft.now) for path in files if is_swept(path)}
-        if mover.move(self.tree, with_folder([*files, *self._own_files()], old, new), owner, dated):
-            self.projects.mark(slug, project, draft, owner)
-            draft.note("Gemini CLI's chats are marked as used today, or it would delete the older ones.")
-            for path in self._shared_files():
-                mover.move(self.tree, with_folder([path], old, new), None)
+        is_in_use = self.projects.successor(self.slug) == self.slug
+        if not is_in_use and (not self._is_left_behind or self._in(slug)._formats):
+            return  # the client's later copy stands for it
+        copies = [replace(self, path=path) for path in self._formats]
+        contents = {copy.path: copy._content_for(copy._in(slug), draft.now) for copy in copies}
+        if not mover.move(self.tree, self._under(slug, [*contents, *self._own_files()]), owner, contents):
+            return
+        self.projects.mark(slug, project, draft, owner)
+        draft.note("Gemini CLI's chats are marked as used today, or it would delete the older ones.")
+        if self.file.damage and is_swept(self.path):
+            draft.keep_beside(self.tree, self.path, owner)
+        for path in self._shared_files() if is_in_use else ():
+            mover.move(self.tree, self._under(slug, [path]), None)
 
     def documents(self) -> list[RecordFile]:
         return [self.file]
@@ -139,10 +146,47 @@ class Session(Copy):
         if (twin := into._older_twin) in into.tree.files:
             draft.put(into.tree, twin, used_at(into.tree, twin, draft.now), job.owner)
 
+    def _goes_on_from(self, saved: Self) -> bool:
+        """For one that has all of those messages. A log can also add to a message that it has."""
+        if self.outline.messages > saved.outline.messages or self._is_log != saved._is_log:
+            return True
+        return self._is_log and is_prefix(saved.tree, saved.path, self.tree, self.path)
+
+    def _content_for(self, moved: Self, now: int) -> Generated | None:
+        """What a relink leaves at the new place, unless that is the file as it is."""
+        if not is_swept(self.path):
+            return None
+        if moved.file.exists and self.outline.messages <= moved.outline.messages:
+            return Generated.of_file(self.tree, moved.path)  # an interrupted run put it there
+        # The clean-up never came to the old folder again, and would take an old chat from the new one.
+        return used_at(self.tree, self.path, now)
+
+    def _in(self, slug: str) -> Self:
+        return replace(self, slug=slug, path=self._under(slug, [self.path])[self.path])
+
+    def _under(self, slug: str, paths: Iterable[str]) -> dict[str, str]:
+        return with_folder(paths, f"tmp/{self.slug}", f"tmp/{slug}")
+
+    @property
+    def _is_left_behind(self) -> bool:
+        """It is only in a folder that the client no longer reads."""
+        slug = self.projects.successor(self.slug)
+        return slug != self.slug and not self._in(slug)._formats
+
+    @property
+    def _formats(self) -> list[str]:
+        """Its files, which are a log, an older document, or both."""
+        document = self.path.removesuffix("l")
+        return [path for path in (document, f"{document}l") if path in self.tree.files]
+
     @property
     def _older_twin(self) -> str:
         """Resuming a `.json` leaves it beside the new log, and when it expires the client deletes both."""
-        return self.path.removesuffix("l") if self.path.endswith(".jsonl") else ""
+        return self.path.removesuffix("l") if self._is_log else ""
+
+    @property
+    def _is_log(self) -> bool:
+        return self.path.endswith(".jsonl")
 
     def _own_files(self) -> Iterator[str]:
         top = f"tmp/{self.slug}"
