@@ -6,8 +6,9 @@ import pytest
 
 from backup_tool.apps.copilot.index import MOST_ENTRIES
 from tests.support.copilot import KEY, START, CopilotHome, request
+from tests.support.doctor import folder_id, uri_of
 from tests.support.editor import get_state, put_state
-from tests.support.world import overwrite, sql, write
+from tests.support.world import linux_only, overwrite, sql, write
 
 
 @pytest.fixture
@@ -159,3 +160,58 @@ class TestMore:
         world.restore(code=None)
         assert code.file("c").exists()
         assert "entries" not in get_state(code.database, KEY)
+
+    @pytest.mark.parametrize(
+        ("last", "action"), [(("three", "four", "five", "six"), "restore"), (("other", "way"), "conflict")]
+    )
+    def test_newer_work_in_a_json_that_an_empty_log_hides_stays(self, world, code, last, action):
+        earlier = CopilotHome(world.home, suffix=".json")
+        earlier.chat("c", "one", "two", "three", "four")
+        world.snapshot()
+        newer = earlier.file(earlier.chat("c", "one", "two", *last)).read_bytes()
+        write(code.file("c"), "")
+        assert world.restore(code=None) == {"c": action}
+        assert (earlier.file("c").read_bytes(), code.file("c").exists()) == (newer, action == "conflict")
+
+    def test_mending_keeps_what_was_added_to_the_last_reply(self, world, code):
+        code.chat("c")
+        world.snapshot()
+        code.log("c", {"kind": 2, "k": ["requests", 0, "response"], "v": [{"value": " And more."}]})
+        write(code.file("c"), code.file("c").read_bytes() + b'{"kind":2,"k":["requ')
+        assert world.restore() == {"c": "repair"}
+        assert world.texts("c") == ["c", "Done. And more."]
+
+    @pytest.mark.parametrize("wiped", [False, True])
+    def test_two_versions_in_two_workspaces_of_one_folder_stay_apart(self, world, code, wiped):
+        clone = CopilotHome(world.home, workspace="b2")
+        code.chat("c", "one", "two", "this", "way"), clone.chat("c", "one", "two", "that", "way")
+        files = [home.file("c").read_bytes() for home in (code, clone)]
+        world.snapshot()
+        shutil.rmtree(code.storage)
+        if wiped:
+            clone.delete("c")
+        assert world.restore("--overwrite") == {"c": "restore"}
+        assert [home.file("c").read_bytes() for home in (code, clone)] == files
+
+    def test_a_log_that_is_put_back_does_not_hide_another_version_in_the_new_workspace(self, world, code):
+        code.chat("c", "one", "two", "this", "way")
+        world.snapshot()
+        shutil.rmtree(code.storage)
+        clone = CopilotHome(world.home, workspace="b2", suffix=".json")
+        clone.chat("c", "one", "two", "that", "way")
+        assert world.restore(code=3) == {"c": "conflict"}
+        assert world.texts("c", "--snapshot", "now")[2] == "that"
+
+    @linux_only
+    def test_a_log_that_moves_does_not_hide_another_version(self, world, code):
+        (project := world.home / "new").mkdir()
+        code.chat("c", "one", "two", "this", "way")
+        new = CopilotHome(world.home, workspace=folder_id(project), suffix=".json", uri=uri_of(project))
+        new.chat("c", "one", "two", "that", "way")
+        world.run("relink", "/work/my shöp", project, "--yes", code=3)
+        assert {"this", "that"} < set(world.texts("c"))
+
+    def test_a_change_with_an_empty_path_damages_only_its_chat(self, world, code):
+        code.chat("a"), code.chat("b")
+        code.log("a", {"kind": 1, "k": [], "v": 1})
+        assert {i: bool(chat["damage"]) for i, chat in world.chats().items()} == {"a": True, "b": False}

@@ -24,7 +24,7 @@ class ChangeLog:
         for line in filter(bytes.strip, jsonl.lines(stream)):
             try:
                 self._apply(jsontext.parse_object(line) or {})
-            except (LookupError, TypeError, AttributeError):
+            except (LookupError, TypeError, ValueError, AttributeError):
                 self.bad_lines += 1
             else:
                 yield line.removesuffix(b"\n") + b"\n"

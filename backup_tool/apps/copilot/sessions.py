@@ -16,7 +16,7 @@ from backup_tool.apps.draft import Draft, Mode
 from backup_tool.apps.editor_state import DATABASE
 from backup_tool.apps.fields import objects_at, text_at
 from backup_tool.apps.record_file import RecordFile, ids_at
-from backup_tool.apps.view import File, Tree, View
+from backup_tool.apps.view import Tree, View, is_prefix
 from backup_tool.apps.vscode import GLOBAL_DATABASE, WORKSPACES, uri_to_project
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
@@ -29,7 +29,7 @@ def find(tree: Tree) -> Iterator["Session"]:
     indexes: dict[str, Index] = {}
     for match in filter(None, map(_PATH.fullmatch, tree.files)):
         if f"{match[0]}l" not in tree.files:  # the log wins over a `.json` beside it
-            index = indexes.setdefault(match["storage"], index_of(tree, match["storage"]))
+            index = indexes.setdefault(match["storage"], _index_of(tree, match["storage"]))
             yield Session(tree, match[0], match["id"], index)
 
 
@@ -97,51 +97,81 @@ class Session(Copy):
         for file in sorted(definitions, key=lambda file: file.modified_ns):
             if _workspace_uri(live, candidate := file.path.rpartition("/")[0]) == uri:
                 storage = candidate
+        place = self.filed_in(live, storage)
+        is_for_another_copy = self.filed_in(self.tree, storage).file.exists or draft.planned(live, place.path)
+        return self.filed_in(live, self.storage) if is_for_another_copy else place
+
+    def filed_in(self, tree: Tree, storage: str) -> Self:
+        """This chat in a workspace, in the format that it has there, if it is there."""
         path = storage + self.path.removeprefix(self.storage)
-        return replace(self, tree=live, path=path, index=index_of(live, storage))
+        document = path.removesuffix("l")
+        path = next((name for name in (f"{document}l", document) if name in tree.files), path)
+        return replace(self, tree=tree, path=path, index=_index_of(tree, storage))
 
     def restore(self, into: Self, job: Job) -> bool:
-        mode, fullest = self.stands_to(into, job), self
+        mode = self.stands_to(into, job)
         if mode is Mode.DIVERGED:
             return False
-        if mode is Mode.FILL and (into.outline.messages > self.outline.messages or not into.chat.damage):
-            fullest = into
-        if fullest is self or into.chat.damage:
-            self._put(fullest, into, job)
+        if mode.replaces and into._is_log and not self._is_log:
+            return self._restore_beneath(into, job)
+        went_on = mode is Mode.FILL and into._goes_on_from(self)
+        if went_on:
+            into.mend(job.draft)
+        elif mode.replaces or into.chat.damage:
+            self._put(into, job)
         job.bring_back_object(
             self.tree, f"{self.storage}/{DEFINITION}", into.tree, f"{into.storage}/{DEFINITION}"
         )
-        went_on = fullest is into and into.outline.messages > self.outline.messages
-        into.index.add((into if went_on else self).entry(), job.draft, job.owner, overwrite=job.overwrite)
+        has_more = went_on and into.outline.messages > self.outline.messages
+        into.index.add((into if has_more else self).entry(), job.draft, job.owner, overwrite=job.overwrite)
         return True
 
     def mend(self, draft: Draft) -> None:
         """Plan to leave out what makes VS Code reject it."""
-        if self.chat.damage and self.chat.messages:
+        if content := self._mended():
             draft.keep_beside(self.tree, self.path, self.id)
-            draft.put(self.tree, self.path, self._sound_content(), self.id)
+            draft.put(self.tree, self.path, content, self.id)
 
-    def _put(self, fullest: Self, into: Self, job: Job) -> None:
-        target = f"{into.path.rpartition('.')[0]}.{fullest.path.rpartition('.')[2]}"
+    def would_hide_messages(self, rival: Self) -> bool:
+        """Whether putting this beside one in the other format loses any, as only the log is read."""
+        if not rival.file.exists or rival._is_log == self._is_log:
+            return False
+        log, document = (self, rival) if self._is_log else (rival, self)
+        return not document.outline.messages <= log.outline.messages
+
+    def _restore_beneath(self, log: Self, job: Job) -> bool:
+        """The log would win over the document that is put back, and may hide one with newer messages."""
+        if not self.restore(replace(log, path=log.path.removesuffix("l")), job):
+            return False
         if not job.overwrite:
-            into.file.keep_beside(self.file, job.draft, job.owner)
-        content = fullest._sound_content()
-        if isinstance(content, File):
-            job.draft.bring_back(self.tree, self.path, job.owner, replace=True, to=(into.tree, target))
-        else:
-            job.draft.put(into.tree, target, content, job.owner)
-        if into.file.exists and into._is_log and not fullest._is_log:  # it would win over what is put back
-            job.draft.remove(into.tree, into.path, job.owner)
+            log.file.keep_beside(self.file, job.draft, job.owner)
+        job.draft.remove(log.tree, log.path, job.owner)
+        return True
 
-    def _sound_content(self) -> File | Generated:
-        """The file as it is, or without what would make VS Code reject it."""
+    def _goes_on_from(self, saved: Self) -> bool:
+        """For one that has all of those messages. A log can also add to a reply that it has."""
+        if self.outline.messages > saved.outline.messages:
+            return True
+        return self._is_log and (not saved._is_log or is_prefix(saved.tree, saved.path, self.tree, self.path))
+
+    def _put(self, into: Self, job: Job) -> None:
+        target = into.path.removesuffix("l") + "l" * self._is_log
+        if not job.overwrite and target == into.path:
+            into.file.keep_beside(self.file, job.draft, job.owner)
+        if content := self._mended():
+            job.draft.put(into.tree, target, content, job.owner)
+        else:
+            job.draft.bring_back(self.tree, self.path, job.owner, replace=True, to=(into.tree, target))
+
+    def _mended(self) -> Generated | None:
+        """The file without what would make VS Code reject it, if it has any such part and messages too."""
 
         def good_lines() -> Iterator[bytes]:
             with self.tree.open(self.path) as stream:
                 yield from ChangeLog().replay(stream)
 
         if not (self.chat.damage and self.chat.messages):
-            return self.tree.files[self.path]
+            return None
         return Generated.streamed(good_lines) if self._is_log else self.file.with_head(self.file.head)
 
     @property
@@ -156,7 +186,7 @@ class Session(Copy):
         return log
 
 
-def index_of(tree: Tree, storage: str) -> Index:
+def _index_of(tree: Tree, storage: str) -> Index:
     return Index(
         tree, GLOBAL_DATABASE if storage == f"{WORKSPACES}/no-workspace" else f"{storage}/{DATABASE}"
     )

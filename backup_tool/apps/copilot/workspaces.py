@@ -8,10 +8,10 @@ from backup_tool.apps import vscode
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.copilot import sessions
-from backup_tool.apps.copilot.sessions import DEFINITION, OF_WORKSPACE, Session
+from backup_tool.apps.copilot.sessions import DEFINITION, Session
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.findings import Finding
-from backup_tool.apps.mover import Mover
+from backup_tool.apps.mover import Mover, with_folder
 from backup_tool.apps.relocation import Relocation
 from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
@@ -74,15 +74,19 @@ def _strays(view: View, machine: Machine) -> Iterator[tuple[Session, str, str]]:
 
 def _move(session: Session, storage: str, project: str, mover: Mover) -> None:
     tree, draft, entry = session.tree, mover.draft, session.entry()
-    names = f"{session.id}.json", f"{session.id}.jsonl"
-    targets = {f"{session.folder}/{name}": f"{storage}/{OF_WORKSPACE}/{name}" for name in names}
-    if not mover.move(tree, {old: new for old, new in targets.items() if old in tree.files}, session.id):
+    moved = session.filed_in(tree, storage)
+    if session.would_hide_messages(moved):
+        draft.verdicts[session.id] = ("conflict", "the new workspace has another version of it")
+        return
+    paths = (f"{session.folder}/{session.id}{suffix}" for suffix in (".json", ".jsonl"))
+    targets = with_folder(filter(tree.files.__contains__, paths), session.folder, moved.folder)
+    if not mover.move(tree, targets, session.id):
         return
     if f"{storage}/{DEFINITION}" not in tree.files:
         kind = "workspace" if vscode.is_workspace_file(project) else "folder"
         definition = jsontext.dumps({kind: vscode.project_to_uri(project)})
         draft.put(tree, f"{storage}/{DEFINITION}", Generated.of(definition), session.id)
-    sessions.index_of(tree, storage).add(entry, draft, session.id)
+    moved.index.add(entry, draft, session.id)
     session.index.remove(session.id, draft)
 
 
