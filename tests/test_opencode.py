@@ -133,3 +133,28 @@ class TestMore:
         sql(opencode.database, "ALTER TABLE part RENAME COLUMN data TO body")
         assert "format may have changed" in world.snapshot()["warnings"][0]
         assert "part.data" in world.run("restore", "--yes", code=1).err
+
+    @pytest.mark.parametrize("loss", ["DELETE FROM session", "DELETE FROM part WHERE data LIKE '%Done%'"])
+    def test_a_copy_of_the_database_does_not_hide_a_loss(self, world, opencode, loss):
+        chat = opencode.chat("c")
+        copy = shutil.copy(opencode.database, opencode.root / "opencode-backup.db")
+        rows = dump(copy)
+        world.snapshot()
+        sql(opencode.database, f"PRAGMA foreign_keys = ON; {loss}")
+        assert world.lost().keys() == {chat}
+        world.restore()
+        assert (dump(opencode.database), dump(copy), world.lost()) == (rows, rows, {})
+        world.run("relink", "/work", "/new", "--yes")
+        assert sql(opencode.database, "SELECT directory FROM session") == [("/new/café",)]
+
+    def test_a_chat_that_goes_on_in_another_channels_database_is_read_there(self, world, opencode):
+        chat = opencode.chat("c")
+        world.snapshot()
+        opencode.database = shutil.copy(opencode.database, opencode.root / "opencode-dev.db")
+        opencode.say(chat, "more")
+        other = opencode.chat("other")
+        assert world.changes() == {chat: "grown", other: "new"}
+        world.snapshot()
+        opencode.delete(other)
+        assert world.restore() == {other: "restore"}
+        assert opencode.listed() == {chat, other}

@@ -17,7 +17,8 @@ CREATE TABLE message (id text PRIMARY KEY, session_id text NOT NULL REFERENCES s
 CREATE TABLE part (id text PRIMARY KEY, message_id text NOT NULL REFERENCES message ON DELETE CASCADE,
     session_id text NOT NULL, time_updated integer NOT NULL, data text NOT NULL);
 CREATE TABLE session (id text PRIMARY KEY, project_id text NOT NULL REFERENCES project, parent_id text,
-    directory text NOT NULL, title text NOT NULL, time_created integer NOT NULL, time_archived integer);
+    directory text NOT NULL, title text NOT NULL, time_created integer NOT NULL, time_archived integer,
+    time_updated integer);
 CREATE TABLE session_share (session_id text PRIMARY KEY, secret text NOT NULL);
 CREATE TABLE migration (id TEXT PRIMARY KEY, time_completed INTEGER NOT NULL);
 CREATE INDEX message_session ON message (session_id, time_created, id);
@@ -39,7 +40,8 @@ class OpenCodeHome:
             self.root.mkdir(parents=True, exist_ok=True)
             sql(self.database, SCHEMA)
         row = (f"ses_{name}", f"About {name}", next(self._times))
-        sql(self.database, "INSERT INTO session VALUES (?, 'global', NULL, '/work/café', ?, ?, NULL)", *row)
+        values = "?, 'global', NULL, '/work/café', ?, ?, NULL, NULL"
+        sql(self.database, f"INSERT INTO session VALUES ({values})", *row)
         self.say(row[0], *(texts or (name, "Done.")))
         return row[0]
 
@@ -55,6 +57,7 @@ class OpenCodeHome:
                 database.execute(
                     "INSERT INTO part VALUES (?, ?, ?, ?, ?)", (f"prt_{time}", message, chat, time, part)
                 )
+                database.execute("UPDATE session SET time_updated = ? WHERE id = ?", (time, chat))
             database.execute("COMMIT")
 
     def delete(self, chat):

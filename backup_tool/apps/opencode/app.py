@@ -49,11 +49,8 @@ class OpenCode(App):
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
-            databases = tables.databases_in(tree)
-            for path in databases:
-                with suppress(Unreadable):
-                    yield from sessions.read_chats(tree, path, reading)
-            if not databases and tree.under("storage/message"):  # of a version from before the database
+            yield from sessions.read_chats(tree, reading)
+            if not tables.databases_in(tree) and tree.under("storage/message"):  # of an earlier version
                 reading.not_understood.append(str(tree.root.path / "storage"))
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:

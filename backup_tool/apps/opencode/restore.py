@@ -25,15 +25,13 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
             routes[want.saved.store, want.live.store if want.live else None].append(want)
     for (store, present), wants in routes.items():
         tree = tree_of(saved, store)
-        live, path = (
-            (tree_of(draft.live, present), present.path) if present else (draft.counterpart(tree), store.path)
-        )
+        live = tree_of(draft.live, present) if present else draft.counterpart(tree)
+        path = present.path if present and store.path != tables.MAIN else store.path
         with ExitStack() as stack:
             source = stack.enter_context(tree.database(store.path))
-            was_planned = draft.database(live, path).schema is not None
             target = stack.enter_context(open_target(live, path, SESSION, draft, Schema.of(source)))
             copier = _Copier(source, tree.files[store.path], target, draft)
-            if draft.database(live, path).schema and not was_planned:
+            if draft.database(live, path).schema:
                 copier.copy_migrations()
             for want in wants:
                 copier.copy_session(want)

@@ -1,6 +1,6 @@
 """Reads sessions. A `message` row says who speaks, and each of its `part` rows is one thing said."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 
 import apsw
@@ -10,8 +10,9 @@ from backup_tool.apps.app import Reading
 from backup_tool.apps.cells import bytes_in, instant_in, text_in
 from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Role, Tally, ToolCall, as_title
 from backup_tool.apps.fields import as_text, text_at, value_at
-from backup_tool.apps.opencode.tables import MESSAGE, PART, PROJECT, SESSION
+from backup_tool.apps.opencode.tables import MAIN, MESSAGE, PART, PROJECT, SESSION, databases_in
 from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import Row, Table, Text, row_digest
@@ -23,6 +24,7 @@ _NEEDED = {
     MESSAGE: {"id", "session_id", "time_created", "time_updated", "data"},
     PART: {"id", "session_id", "message_id", "time_updated", "data"},
 }
+_TOTALS = "SELECT count(*), total(time_updated), total(octet_length(data)) FROM {} WHERE session_id = ?"
 
 
 class Transcript:
@@ -49,19 +51,36 @@ def data_in(row: Row) -> Json | None:
     return jsontext.parse_object(bytes_in(row, "data"))
 
 
-def read_chats(tree: Tree, path: str, reading: Reading) -> Iterator[Chat]:
-    """Raises `Unreadable`."""
-    with tree.database(path) as connection:
+def read_chats(tree: Tree, reading: Reading) -> Iterable[Chat]:
+    """A copy in another database must not hide a loss, so it counts only if the chat went on there."""
+    chats: dict[str, Chat] = {}
+    in_main: set[str] = set()
+    for path in databases_in(tree):
+        with suppress(Unreadable), tree.database(path) as connection:
+            for chat in _Database(tree, path, connection, in_main).chats(reading):
+                first = chats.setdefault(chat.id, chat)
+                if first.listed and (chat.updated or 0) > (first.updated or 0):
+                    chats[chat.id] = chat
+        if path == MAIN:
+            in_main.update(chats)
+    return chats.values()
+
+
+class _Database:
+    def __init__(self, tree: Tree, path: str, connection: apsw.Connection, in_main: Container[str]) -> None:
+        self._tree, self._path, self._connection, self._in_main = tree, path, connection, in_main
+        self._projects = self._values(PROJECT, "id")
+
+    def chats(self, reading: Reading) -> Iterator[Chat]:
+        tree, path, connection = self._tree, self._path, self._connection
         if not all(columns <= {*Table(connection, name).columns} for name, columns in _NEEDED.items()):
             reading.not_understood += [str(tree.root.path / path)] if tree.files[path].size else []
             return
-        projects, has_text = _values(connection, PROJECT, "id"), False
-        for name in sorted(_values(connection, SESSION, "id") | _values(connection, MESSAGE, "session_id")):
+        sessions, has_text = Table(connection, SESSION), False
+        for name in sorted(self._values(SESSION, "id") | self._values(MESSAGE, "session_id")):
             try:
                 match: Row = {"id": Text(name)}
-                session = Table(connection, SESSION).get(match) or match  # messages may outlive their row
-                listed = "project_id" in session and session["project_id"] in projects
-                chat = _read_chat(tree, path, connection, session, listed, reading)
+                chat = self._chat(sessions.get(match) or match, reading)  # messages may outlive their row
             except UNREADABLE as error:  # a bad page costs the chats that are on it
                 tree.corrupt.setdefault(path, describe(error))
                 continue
@@ -71,47 +90,47 @@ def read_chats(tree: Tree, path: str, reading: Reading) -> Iterator[Chat]:
         if not has_text and not all(Table(connection, t).is_empty() for t in (PART, "session_message")):
             reading.not_understood.append(str(tree.root.path / path))
 
+    def _values(self, table: str, column: str) -> set[bytes]:
+        """Those that come before any bad page."""
+        found, query = set(), f"SELECT CAST({column} AS BLOB) FROM {table} GROUP BY {column}"
+        with suppress(*UNREADABLE, apsw.SQLError):
+            for (value,) in self._connection.execute(query):
+                if isinstance(value, bytes):
+                    found.add(value)
+        return found
 
-def _values(connection: apsw.Connection, table: str, column: str) -> set[bytes]:
-    """Those that come before any bad page."""
-    found = set()
-    with suppress(*UNREADABLE, apsw.SQLError):
-        for (value,) in connection.execute(f"SELECT CAST({column} AS BLOB) FROM {table} GROUP BY {column}"):
-            if isinstance(value, bytes):
-                found.add(value)
-    return found
-
-
-def _read_chat(
-    tree: Tree, path: str, connection: apsw.Connection, session: Row, listed: bool, reading: Reading
-) -> Chat:
-    chat_id = text_in(session, "id")
-    totals = "SELECT count(*), total(time_updated), total(octet_length(data)) FROM {} WHERE session_id = ?"
-    sizes = [connection.execute(totals.format(table), [chat_id]).get for table in (MESSAGE, PART)]
-    fingerprint = xxh3_64_hexdigest(ascii((tree.store(path), row_digest(session), listed, sizes)).encode())
-    if (known := reading.known.get(chat_id)) and known.fingerprint == fingerprint:
-        return known
-    transcript = Transcript(connection, chat_id)
-    tally, parent = Tally.of(transcript), text_in(session, "parent_id") or None
-    return Chat(
-        tool=tree.root.tool,
-        id=chat_id,
-        store=tree.store(path),
-        outline=OutlineRef.to(Outline.of(tally.ids, (), (), transcript.broken)),
-        title=as_title(text_in(session, "title")) or tally.first_prompt,
-        project=text_in(session, "directory") or None,
-        created=instant_in(session, "time_created") or tally.first_time,
-        updated=instant_in(session, "time_updated") or tally.last_time,
-        prompts=tally.prompts,
-        messages=len(tally.ids),
-        parent=parent,
-        relation="subagent" if parent else None,
-        listed=listed,
-        archived=bool(session.get("time_archived")),
-        place=text_in(session, "directory"),
-        damage=f"{len(transcript.broken)} of its rows cannot be read" if transcript.broken else None,
-        fingerprint=fingerprint,
-    )
+    def _chat(self, session: Row, reading: Reading) -> Chat:
+        chat_id, store = text_in(session, "id"), self._tree.store(self._path)
+        listed = session.get("project_id") in self._projects
+        is_in_main = self._path == MAIN or chat_id in self._in_main or not self._tree.knows(MAIN)
+        sizes = [self._connection.execute(_TOTALS.format(table), [chat_id]).get for table in (MESSAGE, PART)]
+        facts = store, row_digest(session), listed, is_in_main, sizes
+        fingerprint = xxh3_64_hexdigest(ascii(facts).encode())
+        if (known := reading.known.get(chat_id)) and known.fingerprint == fingerprint:
+            return known
+        transcript = Transcript(self._connection, chat_id)
+        tally, parent = Tally.of(transcript), text_in(session, "parent_id") or None
+        # To have been in the main database and to be there no longer is a loss.
+        has, lacks = ([MAIN], []) if is_in_main else ([], [MAIN])
+        return Chat(
+            tool=self._tree.root.tool,
+            id=chat_id,
+            store=store,
+            outline=OutlineRef.to(Outline.of(tally.ids, (), has, [*lacks, *transcript.broken])),
+            title=as_title(text_in(session, "title")) or tally.first_prompt,
+            project=text_in(session, "directory") or None,
+            created=instant_in(session, "time_created") or tally.first_time,
+            updated=instant_in(session, "time_updated") or tally.last_time,
+            prompts=tally.prompts,
+            messages=len(tally.ids),
+            parent=parent,
+            relation="subagent" if parent else None,
+            listed=listed,
+            archived=bool(session.get("time_archived")),
+            place=text_in(session, "directory"),
+            damage=f"{len(transcript.broken)} of its rows cannot be read" if transcript.broken else None,
+            fingerprint=fingerprint,
+        )
 
 
 def _message(part_id: str, head: Json, part: Json, time: int | None) -> Message | None:

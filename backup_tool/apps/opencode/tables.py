@@ -7,6 +7,8 @@ from backup_tool.apps.cells import bytes_in
 from backup_tool.apps.view import Tree
 from backup_tool.system.rows import Row
 
+MAIN = "opencode.db"
+"""Any other is of another release channel, or a copy that someone made."""
 SESSION, MESSAGE, PART, PROJECT = "session", "message", "part", "project"
 BY_SESSION = (MESSAGE, PART, "todo", "session_message", "session_input", "session_context_epoch")
 MIGRATIONS = ("migration", "data_migration", "__drizzle_migrations")
@@ -15,7 +17,8 @@ _ABSOLUTE = re.compile(rb"/|[A-Za-z]:")
 
 
 def databases_in(tree: Tree) -> list[str]:
-    return sorted(path for path in tree.files if "/" not in path)
+    """The main one first."""
+    return sorted((path for path in tree.files if "/" not in path), key=lambda path: (path != MAIN, path))
 
 
 def pointed_to_by(session: Row) -> Iterator[tuple[str, Row]]:
