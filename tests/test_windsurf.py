@@ -42,7 +42,7 @@ def test_a_file_that_is_cut_or_blank_is_damaged_and_one_saved_anew_is_not(world,
 def test_the_cached_text_is_shown_and_the_cache_is_never_put_back(world, cascade):
     cascade.chat("c")
     steps = (proto((19, proto((2, "Why?")))), proto((20, proto((8, "Because.")))))
-    cascade.cache("cachedActiveTrajectory:w", proto((1, "c"), *((2, step) for step in steps)))
+    cascade.cache("cachedActiveTrajectory:w", proto((1, "c"), (2, proto(*((1, step) for step in steps)))))
     snapshot = world.snapshot()["id"]
     put_state(cascade.database, KEY, {"apiKey": "newer"})
     assert world.texts("c", "--snapshot", snapshot)[1:] == ["Why?", "Because."]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from backup_tool.apps.editor_state import StateValue
-from backup_tool.apps.protobuf import Record
+from backup_tool.apps.protobuf import Record, byte_fields
 from backup_tool.apps.view import View, once_per_view
 from backup_tool.apps.vscode import GLOBAL_DATABASE
 
@@ -28,8 +28,9 @@ def steps(view: View, chat_id: str) -> list[Record]:
 
 def _steps_by_chat(view: View) -> dict[str, list[Record]]:
     """Of several versions, the longest."""
-    chats = sorted(_records(view, _OPEN_CHAT), key=lambda chat: len(chat.payloads(2)))
-    return {chat.text(1): [Record(step) for step in chat.payloads(2)] for chat in chats}
+    chats = [(chat.text(1), byte_fields(chat.payload(2))) for chat in _records(view, _OPEN_CHAT)]
+    versions = [(chat_id, [Record(step) for _, step in fields]) for chat_id, fields in chats]
+    return dict(sorted(versions, key=lambda version: len(version[1])))
 
 
 def _records(view: View, kind: str) -> Iterator[Record]:

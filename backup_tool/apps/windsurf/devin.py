@@ -22,13 +22,10 @@ def log_at(tree: Tree, path: str) -> RecordFile:
 def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
     for path in (path for path in tree.under(FOLDER) if path.endswith(".ndjson")):
         chat_id = path.removeprefix(f"{FOLDER}/").removesuffix(".ndjson")
-        known = reading.known.get(chat_id)
+        chat = reading.known.get(chat_id)
         with suppress(Unreadable):
-            is_known = known and (known.store, known.fingerprint) == (
-                tree.store(path),
-                tree.files[path].version,
-            )
-            chat = known if known and is_known else _read_chat(log_at(tree, path), chat_id)
+            if not chat or (chat.store, chat.fingerprint) != (tree.store(path), tree.files[path].mark):
+                chat = _read_chat(log_at(tree, path), chat_id)
             if chat.messages or chat.damage:
                 yield chat
             elif tree.files[path].size and not any(object_at(r, "notification") for r in log_at(tree, path)):
@@ -54,12 +51,13 @@ def read_messages(records: Iterable[Json]) -> Iterator[Message]:
 
 
 def _read_chat(log: RecordFile, chat_id: str) -> Chat:
-    titles = [""]
+    title = ""
 
     def records() -> Iterator[Json]:
+        nonlocal title
         for record in log:
             if text_at(record, "notification", "sessionUpdate") == "session_info_update":
-                titles[0] = text_at(record, "notification", "title") or titles[0]
+                title = text_at(record, "notification", "title") or title
             yield record
 
     tally, file = Tally.of(read_messages(records())), log.tree.files[log.path]
@@ -68,11 +66,11 @@ def _read_chat(log: RecordFile, chat_id: str) -> Chat:
         id=chat_id,
         store=log.tree.store(log.path),
         outline=OutlineRef.to(Outline.of(tally.ids)),
-        title=as_title(titles[0]) or tally.first_prompt,
+        title=as_title(title) or tally.first_prompt,
         updated=file.modified_ns // 1_000_000,
         prompts=tally.prompts,
         messages=len(tally.ids),
         listed=None,
         damage=log.damage,
-        fingerprint=file.version,
+        fingerprint=file.mark,
     )
