@@ -97,3 +97,31 @@ def test_the_earliest_table_has_room_for_one_chat_a_folder(world, cli):
     assert (world.texts("first"), world.texts("second")) == (["one", "two"], ["three", "four"])
     sql(cli.database, "DELETE FROM conversations")
     assert world.restore() == {"first": "restore"}
+
+
+@pytest.mark.slow
+def test_two_chats_are_not_relinked_into_one_row(world, cli):
+    for name in "ab":
+        sql(cli.database, "INSERT INTO conversations VALUES (?, ?)", f"/{name}", cli.value(name, name, "ok"))
+    world.snapshot()
+    world.wipe()
+    assert sorted(world.restore("--map", "/a=/q", "--map", "/b=/q", code=None).values()) == [
+        "conflict",
+        "restore",
+    ]
+    assert (sql(cli.database, "SELECT count(*) FROM conversations"), world.lost()) == ([(2,)], {})
+
+
+@pytest.mark.slow
+def test_a_database_that_was_emptied_is_made_again(world, cli):
+    session = cli.chat("c", "one", "two")
+    world.snapshot()
+    cli.database.write_bytes(b"")
+    assert world.restore() == {session: "restore"}
+    assert (cli.listed(), sql(cli.database, "SELECT * FROM migrations")) == ({session}, [(1, 0)])
+
+
+def test_dates_that_are_text(world, cli):
+    session = cli.chat("c", "one", "two")
+    sql(cli.database, "UPDATE conversations_v2 SET created_at = '2026-01-05 10:00:00'")
+    assert world.chats()[session]["created"] == "2026-01-05T10:00:00.000Z"

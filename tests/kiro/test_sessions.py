@@ -4,9 +4,18 @@ import shutil
 
 import pytest
 
+from backup_tool.apps.kiro.sessions import bucket_of
 from backup_tool.apps.registry import APPS
 from backup_tool.system.processes import Process
-from tests.support.kiro import CliDatabaseHome, CliHome, CurrentHome, OldHome, read_lines, write_lines
+from tests.support.kiro import (
+    PROJECT,
+    CliDatabaseHome,
+    CliHome,
+    CurrentHome,
+    OldHome,
+    read_lines,
+    write_lines,
+)
 from tests.support.world import tree, write
 
 FOUR = ["one", "two", "three", "four"]
@@ -162,3 +171,11 @@ def test_a_format_that_has_changed_is_reported(world, current):
 )
 def test_kiros_own_programs(is_own, name, exe):
     assert APPS["kiro"].is_own(Process(1, name, exe)) is is_own
+
+
+@pytest.mark.slow
+def test_a_file_that_does_not_parse_is_not_taken_for_an_empty_shell(world, current):
+    session = current.chat("c", "one", "two")
+    target = write(CurrentHome(world.home, bucket_of(["/new"])).transcript(session), '{"only": "he\n')
+    world.run("relink", PROJECT, "/new", "--yes", code=3)
+    assert target.read_text() == '{"only": "he\n'

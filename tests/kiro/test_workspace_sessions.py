@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support.kiro import PROJECT, START, OldHome, read
-from tests.support.world import write
+from tests.support.world import tree, write
 
 
 def test_case_22_a_hidden_entry(world, old):
@@ -92,3 +92,26 @@ def test_a_chat_copied_to_another_project_without_its_entry(world, old):
     assert world.restore() == {session: "relist"}
     assert new.entries()[session]["workspaceDirectory"] == new.project
     assert world.changes() == {session: "moved"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("was_interrupted", [False, True])
+def test_a_relink_takes_every_execution_of_the_chat(world, old, was_interrupted):
+    session, new = old.chat("c", "one", "two"), OldHome(world.home, project="/home/dev/zoo")
+    write(old.execution(session, 9), {"executionId": "x", "actions": [], "chatSessionId": session})
+    for name, length in (("a", 1), ("b", 2)):
+        turns = [{"role": "bot", "content": "Looking."}] * length
+        write(old.execution_list.with_name(f"{name}.chat"), {"executionId": f"{session}-1", "chat": turns})
+    files = tree(old.execution_list.parent)
+    if was_interrupted:
+        write(new.execution(session, 1), old.execution(session, 1).read_bytes())
+    world.run("relink", PROJECT, new.project, "--yes")
+    assert tree(new.execution_list.parent).keys() == files.keys()
+    assert (new.executions(), old.executions()) == ({f"{session}-1"}, set())
+
+
+@pytest.mark.slow
+def test_replies_that_are_excluded_are_not_lost(world, old):
+    session = old.chat("c", "one", "two")
+    world.run("config", "set", "exclude", old.execution(session, 1).parent.name)
+    assert (world.chats()[session]["damage"], world.texts(session)) == (None, ["one"])

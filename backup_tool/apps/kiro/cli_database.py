@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from backup_tool.apps.cells import bytes_in, instant_in, text_in
 from backup_tool.apps.chat import Chat, ContentIds, Message, ToolCall
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.fields import as_text, list_at, object_at, objects_at, text_at, value_at
 from backup_tool.apps.kiro.turns import tally_turns
 from backup_tool.apps.mover import Mover
+from backup_tool.apps.table_target import open_target
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
@@ -68,8 +70,8 @@ class Conversation(Copy):
         return replace(
             chat,
             project=self.project,
-            created=parse_instant(self.row.get("created_at")) or chat.created,
-            updated=parse_instant(self.row.get("updated_at")) or chat.updated,
+            created=instant_in(self.row, "created_at") or chat.created,
+            updated=instant_in(self.row, "updated_at") or chat.updated,
         )
 
     def messages(self) -> Iterator[Message]:
@@ -90,51 +92,42 @@ class Conversation(Copy):
     def relink(self, mover: Mover, owner: str) -> None:
         if not (key := mover.cells(self.match, "key")):
             return
-        with self.tree.database(self.path) as connection:
-            is_taken = Table(connection, self.table).get({**self.match, **key}) is not None
-        if is_taken:
-            mover.draft.verdicts[owner] = ("conflict", "the new folder has a chat in its place")
-        else:
-            edits = mover.draft.database(self.tree, self.path).edits
-            edits.put(self.table, {**self.match, **key}, {**self.row, **key}, owner)
+        match, edits = {**self.match, **key}, mover.draft.database(self.tree, self.path).edits
+        planned = len(edits)
+        if not replace(self, match=match).row:
+            edits.put(self.table, match, {**self.row, **key}, owner)
+        if len(edits) > planned:  # otherwise the row is taken, on disk or by another chat in this plan
             edits.delete(self.table, self.match, owner)
+        else:
+            mover.draft.verdicts[owner] = ("conflict", "the new folder has a chat in its place")
 
     def _goes_on_from(self, live: Self) -> bool:
         """Whether this row holds all that the live one does. Of a broken one, only its bytes can tell."""
         if live.chat.damage:
-            return _bytes_of(self.row).startswith(_bytes_of(live.row))
+            return bytes_in(self.row, "value").startswith(bytes_in(live.row, "value"))
         return {message.id for message in live.messages()} <= {message.id for message in self.messages()}
 
     def _put_row(self, into: Self, job: Job) -> None:
-        plan, row = job.draft.database(into.tree, self.path), self.row
-        if self.path in into.tree.files:
-            with into.tree.database(self.path) as connection:
-                table = Table(connection, self.table)
-                row = table.fit(row)
-                if not table.columns or table.required_columns - row.keys():
-                    job.give_up("the CLI's database no longer has its table")
-                    return
-        elif plan.schema is None:
-            with self.tree.database(self.path) as connection:
-                plan.schema = Schema.of(connection)
-                # Without these, the CLI would try to create its tables again.
-                for applied in Table(connection, _MIGRATIONS).select():
-                    plan.edits.put(_MIGRATIONS, applied, applied, None)
+        with self.tree.database(self.path) as connection:
+            schema, migrations = Schema.of(connection), list(Table(connection, _MIGRATIONS).select())
+        with open_target(into.tree, self.path, self.table, job.draft, schema) as target:
+            row = target.table.fit(self.row)
+            if not row or target.table.required_columns - row.keys():
+                job.give_up("the CLI's database no longer has its table")
+                return
+        plan = job.draft.database(into.tree, self.path)
+        for applied in migrations if plan.schema else ():  # or the CLI would create its tables again
+            plan.edits.put(_MIGRATIONS, applied, applied, None)
         if not row.items() <= into.row.items():
             plan.edits.copy(self.table, into.match, row, self.tree.files[self.path], job.owner)
 
 
-def _bytes_of(row: Row) -> bytes:
-    value = row.get("value")
-    return bytes(value) if isinstance(value, bytes) else b""
-
-
 def _value_of(row: Row) -> Json:
-    return jsontext.parse_object(_bytes_of(row)) or {}
+    return jsontext.parse_object(bytes_in(row, "value")) or {}
 
 
 def _id_of(row: Row) -> str:
-    return str(row.get("conversation_id") or text_at(_value_of(row), "conversation_id"))
+    return text_in(row, "conversation_id") or text_at(_value_of(row), "conversation_id")
 
 
 def _messages(conversation: Json) -> Iterator[Message]:

@@ -9,7 +9,7 @@ from typing import Self
 
 from backup_tool.apps.chat import Chat, ContentIds, Message, Role, ToolCall, as_title
 from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.fields import as_text, objects_at, text_at, value_at
+from backup_tool.apps.fields import as_identity, as_text, objects_at, text_at, value_at
 from backup_tool.apps.kiro.turns import tally_turns
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import FactsFile, RecordFile, ids_at
@@ -77,7 +77,7 @@ class Log(Copy):
 
 def _message_key(line: Json) -> tuple[str, str]:
     """Lines that share an id are pieces of one reply."""
-    return text_at(line, "kind").lower(), text_at(line, "data", "message_id") or as_text(line)
+    return text_at(line, "kind").lower(), text_at(line, "data", "message_id") or as_identity(line)
 
 
 def _message(message_id: str, role: Role, lines: list[Json]) -> Message:

@@ -2,9 +2,10 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 
 from backup_tool.apps.chat import Message, ToolCall
 from backup_tool.apps.copies import Job
@@ -35,6 +36,7 @@ class Executions:
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
+        self._claims = cache(self._read_claims)
         self._lists: dict[str, Index] = {}
         self._unclaimed: dict[Tree, dict[str, list[str]]] = {}
 
@@ -45,7 +47,7 @@ class Executions:
 
     def restore(self, session_id: str, named: list[str], live: Tree, job: Job) -> None:
         """Put back a chat's executions, with their entries in the project's list of them."""
-        paths = {path: execution_id for execution_id in named if (path := self.path_of(execution_id))}
+        paths = self._paths_of(named)
         for path in self._missing_from(live).get(session_id, ()):
             paths.setdefault(path, self._id_in(path))
         for path, execution_id in paths.items():
@@ -57,19 +59,35 @@ class Executions:
                 if entries and not entries.get(execution_id):
                     entries.set(execution_id, entry, job.owner)
 
-    def move(self, named: list[str], project: str, mover: Mover, owner: str) -> None:
-        """To the folder of another project, with their entries."""
-        tree, draft = self.tree, mover.draft
-        for execution_id in named:
-            if not (path := self.path_of(execution_id)):
-                continue
-            old, _, rest = path.partition("/")
-            new = _hashed(project)
-            if old != new and mover.move(tree, {path: f"{new}/{rest}"}, owner):
-                source, target = (draft.file_list(tree, f"{name}/{LIST}", _LIST_SHAPE) for name in (old, new))
+    def move(self, session_id: str, named: list[str], old: str, new: str, mover: Mover, owner: str) -> None:
+        """From the folder of one project to that of another, with their entries."""
+        tree, draft, there = self.tree, mover.draft, _hashed(new)
+        paths = self._paths_of(named)
+        for folder in sorted({_hashed(old), *(path.partition("/")[0] for path in paths)} - {there}):
+            for path in (
+                path for name in (session_id, *named) for path in self._claims(folder).get(name, ())
+            ):
+                paths.setdefault(path, self._id_in(path))
+        for path, execution_id in paths.items():
+            here, _, rest = path.partition("/")
+            if here != there and mover.move(tree, {path: f"{there}/{rest}"}, owner):
+                source, target = (draft.file_list(tree, f"{f}/{LIST}", _LIST_SHAPE) for f in (here, there))
                 if source and target and (entry := source.get(execution_id)):
                     target.set(execution_id, entry, owner)
                     source.set(execution_id, None, owner)
+
+    def _paths_of(self, named: list[str]) -> dict[str, str]:
+        return {path: execution_id for execution_id in named if (path := self.path_of(execution_id))}
+
+    def _read_claims(self, folder: str) -> dict[str, list[str]]:
+        """A project's files, by the id of the execution and also by that of the session."""
+        claims = defaultdict(list)
+        for path in filter(_PATH.fullmatch, self.tree.under(folder)):
+            with suppress(Unreadable):
+                head = execution_file(self.tree, path).head
+                for name in ("executionId", "chatSessionId"):
+                    claims[text_at(head, name)].append(path)
+        return claims
 
     @cached_property
     def _paths(self) -> list[str]:

@@ -128,7 +128,8 @@ class Session(Copy):
         bucket = bucket_of(texts_at(facts, "workspacePaths") or texts_at(facts, "rootPaths"))
         folder = f"sessions/{bucket}/{self.lead}"
         # Kiro may have left an empty shell with this id there.
-        is_shell = not RecordFile(tree, f"{folder}/messages.jsonl", _ids_of_content).ids
+        rival = RecordFile(tree, f"{folder}/messages.jsonl", _ids_of_content)
+        is_shell = not (rival.exists and (rival.ids or rival.damage))
         targets = with_folder(tree.under(self.folder), self.folder, folder)
         content = {self.facts_path: Generated.of(jsontext.dumps(facts))}
         if mover.move(tree, targets, owner, content, replace=is_shell) and bucket != self.bucket:

@@ -109,21 +109,22 @@ class WorkspaceSession(Copy):
 
     def relink(self, mover: Mover, owner: str) -> None:
         project = as_editor_spells(mover.relocation.project(self.chat.project) or "")
-        if not project or self.transcript.damage:
-            return super().relink(mover, owner)
+        if not project:
+            return
+        if self.transcript.damage:
+            mover.draft.verdicts[owner] = ("unavailable", "its file is damaged; run `chatbak doctor`")
+            return
         encoded = base64.urlsafe_b64encode(project.encode("utf-8", "replace")).decode().replace("=", "_")
         folder, head = f"workspace-sessions/{encoded}", self.transcript.head
         places = dict.fromkeys({"workspaceDirectory", "workspacePath"} & head.keys(), project)
         content = {self.path: self.transcript.with_head(head | places)}
-        if mover.move(self.tree, {self.path: f"{folder}/{self.id}.json"}, owner, content):
-            self.executions.move(self._execution_ids, project, mover, owner)
-            if entries := mover.draft.file_list(self.tree, f"{folder}/sessions.json", _INDEX):
-                entries.set(self.id, self._entry_for(self) | {"workspaceDirectory": project}, owner)
-            if folder != self.folder and (
-                entries := mover.draft.file_list(self.tree, self.index.path, _INDEX)
-            ):
-                entries.set(self.id, None, owner)
-        return None
+        if not mover.move(self.tree, {self.path: f"{folder}/{self.id}.json"}, owner, content):
+            return
+        self.executions.move(self.id, self._execution_ids, self.chat.project or "", project, mover, owner)
+        if entries := mover.draft.file_list(self.tree, f"{folder}/sessions.json", _INDEX):
+            entries.set(self.id, self._entry_for(self) | {"workspaceDirectory": project}, owner)
+        if folder != self.folder and (entries := mover.draft.file_list(self.tree, self.index.path, _INDEX)):
+            entries.set(self.id, None, owner)
 
     def _entry_for(self, into: Self) -> Json:
         chat = (self if into.path == self.path else into).chat
@@ -147,7 +148,8 @@ class WorkspaceSession(Copy):
             file = execution_file(self.tree, path)
             with suppress(Unreadable):
                 return list(replies_in(file)), file.damage and "the file of one of its replies is broken"
-        return [], None if self.tree.unread else "the file of one of its replies is missing"
+        is_out_of_sight = self.tree.unread or self.tree.left_out
+        return [], None if is_out_of_sight else "the file of one of its replies is missing"
 
 
 def _is_shown(entry: Json | None) -> bool:
