@@ -224,3 +224,15 @@ def test_a_subagent_and_the_project_come_back_with_their_chat(world, desktop):
     assert (desktop.gemini / "config/projects/shop.json").exists()
     world.undo()
     assert tree(world.home) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [("doctor", "--fix"), ("relink", "/work", "/new")])
+def test_entries_after_the_damage_in_a_list_are_kept_beside_it(world, command):
+    home = AntigravityHome(world.home, "early-desktop")
+    for name in "abc":
+        home.chat(name, "one", log=False)
+    overwrite(home.file, home.file.stat().st_size // 3, bytes(8))
+    broken = home.file.read_bytes()
+    assert "is damaged" in world.run(*command, "--yes", code=None).out
+    assert [path.read_bytes() for path in home.root.glob("*.pb.damaged-*")] == [broken]

@@ -8,7 +8,8 @@ from backup_tool.apps import prompt_history, vscode
 from backup_tool.apps.antigravity import catalogue, indexes, products, relink, relist, restore
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message, Store
-from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.draft import SET_ASIDE, Draft, Wanted
+from backup_tool.apps.editor_state import ITEMS
 from backup_tool.apps.findings import Trace
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Bulk, Database, Files
@@ -33,12 +34,12 @@ class Antigravity(App):
         Bulk(f"{_ANY}/brain/{_UUID}/scratch/**", "scratch"),
         Files(f"{_ANY}/brain/{_UUID}/**"),
         Files(f"{_ANY}/annotations/*.pbtxt"),
-        Files(f"{_ANY}/{products.HUB_FILE}"),
-        Files(f"{_ANY}/{products.CLI_FILE}"),
+        *(Files(f"{_ANY}/{name}") for name in (products.HUB_FILE, products.CLI_FILE)),
+        Files(f"{_ANY}/*_summaries_proto.pb{SET_ASIDE}*"),
         Database(f"{_ANY}/{products.SUMMARIES}"),
         Files(f"{_ANY}/{products.HISTORY}"),
         Files(f"{products.PROJECTS}/*.json"),
-        Database(vscode.GLOBAL_DATABASE, only=(Rows(indexes.ITEMS, indexes.EDITOR_KEY),)),
+        Database(vscode.GLOBAL_DATABASE, only=(Rows(ITEMS, indexes.EDITOR_KEY),)),
     )
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:

@@ -26,13 +26,13 @@ def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
 
 
 def read_messages(view: View, chat: Chat) -> Iterator[Message]:
-    copy = next(
-        copy for copy in _copies(once_per_view(view, find_products), chat.id) if copy.store == chat.store
-    )
-    if copy.fullest and copy.fullest.ids:
+    copies = _copies(once_per_view(view, find_products), chat.id)
+    copy = next((copy for copy in copies if copy.store == chat.store), None)
+    if copy and copy.fullest and copy.fullest.ids:
         yield from copy.fullest.messages()
     else:
-        reason = "only Antigravity can open its encrypted file" if copy.encrypted else "no steps are left"
+        is_encrypted = chat.store.path.endswith(".pb") and not chat.remnant
+        reason = "only Antigravity can open its encrypted file" if is_encrypted else "no steps are left"
         yield Message("no-text", "system", _NO_TEXT.format(reason))
 
 
@@ -75,7 +75,7 @@ def _fingerprint(copies: list[Conversation]) -> str:
     facts = [
         (
             copy.product.key,
-            [(path, copy.tree.files[path].version) for path in copy.paths],
+            [(path, copy.tree.files[path].mark) for path in copy.paths],
             copy.listings,
             copy.product.shows(copy.id),
             copy.product.workspaces.get(copy.id),

@@ -12,6 +12,7 @@ from backup_tool.apps.antigravity.summary import Summary
 from backup_tool.apps.cells import bytes_in, text_in
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.draft import Draft
+from backup_tool.apps.editor_state import ITEMS
 from backup_tool.apps.key_values import key_match
 from backup_tool.apps.protobuf import Record, encode, replaced
 from backup_tool.apps.table_target import open_target, unknown_layout
@@ -19,7 +20,7 @@ from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Row, Schema, Table, Text, table_names
 
-ITEMS, EDITOR_KEY = "ItemTable", "antigravityUnifiedStateSync.trajectorySummaries"
+EDITOR_KEY = "antigravityUnifiedStateSync.trajectorySummaries"
 
 MAX_LIST = 64 << 20
 """A list is read whole. An entry takes about a kilobyte."""
@@ -93,8 +94,6 @@ class PackedIndex(Index):
         )
 
     def plan_entries(self, sources: Mapping[str, Index], draft: Draft) -> None:
-        if not self._message.is_whole:
-            draft.note(f"{self.tree.root.path / self.path} is cut short. Its whole entries are kept.")
         others = (
             field.wire
             for field in self._message.fields
@@ -103,7 +102,7 @@ class PackedIndex(Index):
             )
         )
         added = (encode(_ENTRY, self._entry(chat_id, source)) for chat_id, source in sources.items())
-        self._plan_write(b"".join((*others, *added)), sources, draft)
+        self._plan_list(b"".join((*others, *added)), sources, draft)
 
     def plan_summaries(self, summaries: Mapping[str, bytes], draft: Draft) -> None:
         """Give these chats other summaries, or their first ones. All else stays, and in its order."""
@@ -120,7 +119,12 @@ class PackedIndex(Index):
         added = [encode(_ENTRY, encode(1, i.encode()) + encode(2, self._wrap(summaries[i]))) for i in new]
         kept = replaced(b"".join(field.wire for field in self._message.fields), [_ENTRY], edit)
         if summaries:
-            self._plan_write(b"".join((kept, *added)), dict.fromkeys(summaries, self), draft)
+            self._plan_list(b"".join((kept, *added)), dict.fromkeys(summaries, self), draft)
+
+    def _plan_list(self, data: bytes, sources: Mapping[str, Index], draft: Draft) -> None:
+        if not self._message.is_whole:
+            draft.note(f"{self.tree.root.path / self.path} is damaged. The entries before the damage stay.")
+        self._plan_write(data, sources, draft)
 
     def _entry(self, chat_id: str, source: Index) -> bytes:
         if isinstance(source, type(self)):
@@ -160,7 +164,10 @@ class FileIndex(PackedIndex):
             return stream.read() if self._fits_in_memory(self.tree.files[self.path].size) else b""
 
     def _plan_write(self, data: bytes, sources: Mapping[str, Index], draft: Draft) -> None:
-        draft.put(self.tree, self.path, Generated(len(data), lambda: [data]), next(iter(sources)))
+        owner = next(iter(sources))
+        if not self._message.is_whole:  # it may have the only title of an encrypted chat
+            draft.keep_beside(self.tree, self.path, owner)
+        draft.put(self.tree, self.path, Generated.of(data), owner)
 
     def _wrap(self, summary: bytes) -> bytes:
         return summary
