@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.mover import Mover
+from backup_tool.apps.table_target import healthy_image, open_target
 from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Cell, Row, Schema, Table, Text
@@ -17,21 +18,18 @@ def restore_rows(saved: Copy, into: Copy, lead: str, job: Job) -> None:
     """Put back the rows of one agent's messages, and make each point to where those are now."""
     source, source_path = _database(job.saved, saved.tree)
     live, path = _database(job.draft.live, into.tree)
-    plan = job.draft.database(live, path)
     rows: dict[Cell, Row] = {}
     present: dict[Cell, Row] = {}
-    if source_path in source.files and source_path not in source.corrupt:
+    schema = None
+    if healthy_image(source, source_path):
         with source.database(source_path) as connection:
-            rows = _rows_of(Table(connection, TABLE), saved, lead)
-            if path not in live.files:
-                plan.schema = Schema.of(connection)
-    if path in live.files:
-        with suppress(Unreadable), live.database(path) as connection:
-            table = Table(connection, TABLE)
-            present = _rows_of(table, into, lead)
-            # A row that a newer table would refuse is left out: Cline makes one from the manifest.
-            fitting = (row for row in rows.values() if table.required_columns <= row.keys())
-            rows = {row[_ID]: table.fit(row) for row in fitting if _LOCATION in table.columns}
+            rows, schema = _rows_of(Table(connection, TABLE), saved, lead), Schema.of(connection)
+    with suppress(Unreadable), open_target(live, path, TABLE, job.draft, schema) as target:
+        table = target.table
+        present = _rows_of(table, into, lead)
+        # A row that a newer table would refuse is left out: Cline makes one from the manifest.
+        fitting = (row for row in rows.values() if table.required_columns <= row.keys())
+        rows = {row[_ID]: table.fit(row) for row in fitting if _LOCATION in table.columns}
     if not live.knows(path) or path in live.corrupt:
         job.draft.note(
             f"{live.root.path / path} is excluded or cannot be read, so it is left as it is. "
@@ -42,7 +40,7 @@ def restore_rows(saved: Copy, into: Copy, lead: str, job: Job) -> None:
     for session_id, row in (present | rows if job.overwrite else rows | present).items():
         wanted = {**row, _LOCATION: location}
         if not wanted.items() <= present.get(session_id, {}).items():
-            plan.edits.put(TABLE, {_ID: session_id}, wanted, job.owner)
+            job.draft.database(live, path).edits.put(TABLE, {_ID: session_id}, wanted, job.owner)
 
 
 def relink_rows(lead: Copy, mover: Mover, owner: str) -> None:

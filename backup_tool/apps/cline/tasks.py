@@ -87,7 +87,14 @@ class Task(Copy):
         return self._versions([self.shown.path, self.sent.path]), facts
 
     def examine(self) -> Chat:
-        tally = Tally.of(ui_messages.read_messages(self.shown))
+        rewinds: list[int] = []
+
+        def records() -> Iterator[Json]:
+            for record in self.shown:
+                rewinds.extend(filter(None, [ui_messages.rewound_at(record)]))
+                yield record
+
+        tally = Tally.of(ui_messages.read_messages(records()))
         parts = {_SHOWN: self.shown.damage, _SENT: self.sent.damage if tally.ids else None}
         if tally.ids and not (parts[_SENT] or self._first_sent) and self.tree.knows(self.sent.path):
             parts[_SENT] = f"{_SENT} holds no messages"
@@ -98,6 +105,7 @@ class Task(Copy):
             title=as_title(entry.get("task")) or chat.title,
             project=self.project_in(entry) or self._hinted_project(),
             listed=self.history.lists(self.id),
+            rewound_at=max(rewinds, default=None),
         )
 
     def messages(self) -> Iterator[Message]:

@@ -11,6 +11,7 @@ from backup_tool.system.times import parse_instant
 
 _REPLY_FIELDS = {"followup": "question", "plan_mode_respond": "response", "act_mode_respond": "response"}
 _TOOL_CALLS = ("tool", "command", "use_mcp_server", "browser_action_launch", "browser_action")
+_REWINDS = ("deleted_api_reqs", "api_req_deleted")
 _TOOL_RESULTS = ("command_output", "mcp_server_response")
 
 
@@ -29,6 +30,11 @@ def read_messages(records: Iterable[Json]) -> Iterator[Message]:
             # Known by its time, since Cline edits some texts later.
             model = text_at(record, "modelInfo", "modelId") or None
             yield replace(message, id=ids.next(str(time or text)), time=time, model=model)
+
+
+def rewound_at(record: Json) -> int | None:
+    """Going back to a checkpoint deletes the later messages, and leaves one record of what they cost."""
+    return parse_instant(record.get("ts")) if kind_of(record) in _REWINDS else None
 
 
 def message_ids(records: Iterable[Json]) -> Iterator[str]:
