@@ -447,3 +447,16 @@ def test_a_cli_chat_that_was_rewound(world, cursor):
     world.snapshot()
     cursor.cli_chat("c", "one", "two", "not three")
     assert world.changes() == {"c": "rewound"}
+
+
+def test_a_relink_names_the_broken_files_that_hide_a_project(world):
+    cursor = CursorHome(world.home, "B")
+    cursor.chat("c")
+    broken = [
+        cursor.workspace("/p/api").with_name("workspace.json"),
+        cursor.cli_chat("d", "one").with_name("meta.json"),
+    ]
+    for path in broken:
+        write(path, b"// edited\n" + path.read_bytes())
+    notes = world.json("relink", "/p/api", "/q", "--dry-run")["notes"]
+    assert all(any(note.startswith(f"{path} does not read as JSON") for note in notes) for path in broken)

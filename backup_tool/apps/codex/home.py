@@ -1,5 +1,6 @@
 """One Codex home: its rollout files, and the folder that its databases are in."""
 
+import errno
 import io
 import re
 from collections import defaultdict
@@ -11,6 +12,7 @@ from typing import BinaryIO, cast
 
 import zstandard
 
+from backup_tool.apps.bombs import MAX_RATIO, most_unpacked
 from backup_tool.apps.view import File, Tree, View, once_per_view
 
 DATABASES_ROLE = "databases"
@@ -48,18 +50,22 @@ class Rollout:
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """Its bytes, unpacked. A damaged archive ends where it stops making sense."""
+        self.is_garbled()  # refuses a compression bomb, many times faster than parsing would
         with self.tree.open(self.path) as stream:
             yield io.BufferedReader(_Unpacked(stream), 1 << 16) if self.is_compressed else stream
 
     def is_garbled(self) -> bool:
         """Whether it is an archive with bytes that do not unpack, which `open` leaves out."""
-        if not self.is_compressed:
-            return False
+        return self.is_compressed and not self._unpacks_whole
+
+    @cached_property
+    def _unpacks_whole(self) -> bool:
         with self.tree.open(self.path) as stream:
-            unpacked = _Unpacked(stream)
-            while unpacked.read(1 << 20):
-                pass
-        return unpacked.has_failed
+            unpacked, left = _Unpacked(stream), most_unpacked(self.file.size)
+            while block := unpacked.read(1 << 16):
+                if (left := left - len(block)) < 0:
+                    raise OSError(errno.EFBIG, f"it unpacks to over {MAX_RATIO:,} times its size")
+        return not unpacked.has_failed
 
 
 class Home:

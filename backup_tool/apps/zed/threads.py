@@ -9,6 +9,7 @@ import apsw
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.app import Reading
+from backup_tool.apps.bombs import most_unpacked
 from backup_tool.apps.cells import instant_in, text_in
 from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Spending, Tally, as_title
 from backup_tool.apps.fields import count_at, object_at, objects_at, text_at
@@ -46,9 +47,7 @@ class Content:
 
 
 _UNKNOWN_FORMAT = Content(damage="it is in a format that this chatbak does not know", may_be_sound=True)
-_TOO_LARGE = Content(
-    damage=f"it is over {MAX_THREAD >> 20} MiB, which is too large to read", may_be_sound=True
-)
+_TOO_LARGE = Content(damage="it is too large to read once it is unpacked", may_be_sound=True)
 
 
 def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
@@ -149,12 +148,12 @@ def _decompress(data: bytes) -> bytes | None:
     """None if it is too large. Zed's frames need not state their size, so they are read as a stream."""
     import zstandard
 
-    unpacked = io.BytesIO()
+    unpacked, most = io.BytesIO(), min(MAX_THREAD, most_unpacked(len(data)))
     try:
         with zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True) as stream:
             while block := stream.read(1 << 20):
                 unpacked.write(block)
-                if unpacked.tell() > MAX_THREAD:
+                if unpacked.tell() > most:
                     return None
     except zstandard.ZstdError:
         return b""
