@@ -101,6 +101,8 @@ class Draft:
         self.notes: dict[str, None] = {}
         self.verdicts: dict[str, tuple[Action, str]] = {}
         """(action, reason) by chat id, where the changes themselves do not tell."""
+        self.is_own_work: Callable[[Tree, str], bool] = lambda _tree, _path: False
+        """Whether a live file is just what an earlier restore wrote, so that no copy of it need be kept."""
         self._rule_for = rule_for
         self._files: dict[tuple[str, str], Change] = {}
         self._lists: dict[tuple[Tree, str], ListFile | None] = {}
@@ -140,6 +142,8 @@ class Draft:
 
     def keep_beside(self, tree: Tree, path: str, owner: str | None) -> None:
         """Copy a file before it is replaced. What cannot be parsed may hold messages that no snapshot has."""
+        if self.is_own_work(tree, path):
+            return
         content, digest = Generated.of_file(tree, path), xxh3_64()
         for block in content.blocks():
             digest.update(block)

@@ -1,6 +1,7 @@
 """Any other folder that the user names. Each file counts as a chat, so that it is missed and put back."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -60,7 +61,7 @@ class PlainFiles(App):
                 return
             stream.seek(0)
             for number, piece in enumerate(_pieces(jsonl.lines(stream))):
-                yield Message(str(number), "system", piece.decode("utf-8", "replace").replace("\r\n", "\n"))
+                yield Message(str(number), "system", re.sub("\r\n?", "\n", piece.decode("utf-8", "replace")))
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         for want in wanted:

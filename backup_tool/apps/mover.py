@@ -45,10 +45,15 @@ class Mover:
 
     def document(self, tree: Tree, path: str, *fields: str) -> Generated | None:
         """Like `lines`, for a small JSON file."""
+        self.tell_if_broken(tree, path)
         new = jsontext.edited(
             tree.small_file(path), lambda document: self.relocation.update(document, *fields)
         )
         return Generated.of(new) if new else None
+
+    def tell_if_broken(self, tree: Tree, path: str) -> None:
+        if path in tree.files and jsontext.parse_object(tree.small_file(path)) is None:
+            self.draft.note(f"{tree.root.path / path} does not read as JSON, so no folder in it is changed.")
 
     def rewrite(self, tree: Tree, path: str, content: Generated | None, owner: str | None) -> None:
         if content:

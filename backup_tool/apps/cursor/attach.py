@@ -44,6 +44,8 @@ def plan_attach(tree: Tree, moves: Iterable[tuple[Chat, Workspace]], draft: Draf
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
     for tree in mover.draft.live:
         own = [chat for chat in chats if chat.store.root == tree.root.key and not chat.remnant]
+        for workspace_id in sorted({workspace_of(chat) for chat in own if not chat.project}):
+            mover.tell_if_broken(tree, f"{vscode.WORKSPACES}/{workspace_id}/workspace.json")
         if moves := [(chat, target) for chat in own if (target := _new_workspace(tree, chat, mover))]:
             plan_attach(tree, moves, mover.draft)
     _move_transcripts(chats, mover)

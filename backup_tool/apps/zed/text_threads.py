@@ -61,7 +61,7 @@ def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
             tally = Tally.of(thread.messages())
             if tally.ids or (thread.own_id and not thread.fields):
                 yield _describe(tree, path, thread, tally)
-            elif not thread.fields or text_at(thread.fields, "text").strip():
+            elif (tree.files[path].size and not thread.fields) or text_at(thread.fields, "text").strip():
                 reading.not_understood.append(str(tree.root.path / path))
 
 
