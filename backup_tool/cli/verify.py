@@ -5,6 +5,7 @@ from backup_tool.cli.options import CHECK_FAILED, with_console
 from backup_tool.cli.passphrase import passphrase
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
+from backup_tool.system.jsontext import Json
 from backup_tool.wording import count, one_line
 
 _NAMED = 5
@@ -40,13 +41,18 @@ def command(console: Console, deep: bool, remote: bool, destination: str | None)
         )
     else:
         for problem in result.problems:
-            console.line(("Problem: ", "red"), problem.message)
-            for name, items in problem.to_json().items():
-                if isinstance(items, list) and items:
-                    more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
-                    console.line(f"  {name} affected: {one_line(', '.join(items[:_NAMED]))}{more}")
-        console.line("Nothing else is affected. The next snapshot stores again whatever is still on disk.")
+            _show(console, problem.to_json())
+        console.line("Nothing else is affected." if deep else "`chatbak verify --deep` may find more.")
     return 0 if result.ok else CHECK_FAILED
+
+
+def _show(console: Console, problem: Json) -> None:
+    console.line(("Problem: ", "red"), problem["message"])
+    for name in ("snapshots", "files", "chats"):
+        if items := problem[name]:
+            more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
+            console.line(f"  {name} affected: {one_line(', '.join(items[:_NAMED]))}{more}")
+    console.line(f"  {problem['advice']}")
 
 
 def _verify_remote(console: Console, destination: str | None) -> int:

@@ -1,27 +1,40 @@
 """Checks the repository. It changes nothing there."""
 
 from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from typing import TypeVar
 
-from backup_tool.apps.chat import ChatKey
+from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.engine.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.damage import MISSING, find_bad_frames
 from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.journal import Journal, read_journals
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.progress import Progress
+from backup_tool.repo import provenance
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.frames import unpack_copy
-from backup_tool.repo.manifest import Manifest
-from backup_tool.repo.pack import Frame, framing_is_intact
-from backup_tool.repo.repository import Repository
-from backup_tool.repo.threads import map_ahead
+from backup_tool.repo.manifest import Manifest, ToolRecord
+from backup_tool.repo.pack import framing_is_intact
+from backup_tool.repo.repository import Repository, is_document_name
 from backup_tool.system.jsontext import Json
 
-_MISSING = "Stored data is missing. A pack has been deleted, cut short or not yet synced."
+_T = TypeVar("_T")
+_STORED_AGAIN = (
+    "`chatbak pull` mends it, if you have pushed. The next snapshot stores again whatever is still on disk."
+)
+_REWRITTEN = "No chat is affected. The next snapshot writes it anew."
+_MOVE_IT_OUT = "Put it back from a copy or with `chatbak pull`, or move it out. Until then nothing is pruned."
+_PUT_IT_BACK = "Put it back from a copy or with `chatbak pull`, before a prune. This is reported only once."
+_MEANINGS = {
+    "snapshots": "That snapshot cannot be restored.",
+    "undo": "It is a part of the record for `chatbak undo`.",
+    "dismissals": "It said which losses were on purpose.",
+    "labels": "It held a change of nicknames or tags.",
+}
 
 
 @dataclass
@@ -31,10 +44,13 @@ class Problem:
     files: set[str] = field(default_factory=set)
     chats: set[ChatKey] = field(default_factory=set)
     """The chats that are stored in those files, some of which may still read."""
+    advice: str = _STORED_AGAIN
 
     def to_json(self) -> Json:
         lists = {"snapshots": self.snapshots, "files": self.files, "chats": map(str, self.chats)}
-        return {"message": self.message} | {name: sorted(items) for name, items in lists.items()}
+        return {"message": self.message, "advice": self.advice} | {
+            n: sorted(items) for n, items in lists.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -71,8 +87,7 @@ def verify(
     checker, frames = _Checker(repository), repository.reader.frames
     journals, _ = read_journals(repository), Dismissals(repository)
     list(repository.documents("labels"))  # which notes the damaged ones
-    for message in repository.damaged_documents.values():
-        checker.problem(message)
+    checker.check_documents()
     for path, reason in frames.broken_packs.items():
         checker.problem(f"{path} is damaged: {reason}.")
     packs = frames.packs if deep else _packs_in(share, frames.packs) if share else []
@@ -105,60 +120,73 @@ class _Checker:
     def problem(self, message: str) -> Problem:
         return self.problems.setdefault(message, Problem(message))
 
+    def check_documents(self) -> None:
+        repository = self._repository
+        damaged = {
+            p.relative_to(repository.path).as_posix(): m for p, m in repository.damaged_documents.items()
+        }
+        if repository.provenance.damage:
+            damaged[provenance.FILE] = repository.provenance.damage
+        for name, message in damaged.items():
+            self._lost_document(name, message, _MOVE_IT_OUT)
+        # Read first, as a snapshot that is being taken enters its manifest there once that exists.
+        expected = repository.ledger.names()
+        present = set(filter(is_document_name, repository.immutable_files()))
+        for name in sorted(filter(is_document_name, expected - present - repository.provenance.pruned)):
+            message = f"{repository.path / name} is gone, and prune did not remove it."
+            self._lost_document(name, message, _PUT_IT_BACK)
+        repository.ledger.add(present - expected)
+        repository.ledger.drop((expected - present) | damaged.keys())
+
+    def _lost_document(self, name: str, message: str, advice: str) -> None:
+        folder, _, file = name.rpartition("/")
+        problem = self.problem(f"{message} {_MEANINGS.get(folder, '')}".rstrip())
+        problem.advice = advice if folder else _REWRITTEN
+        if folder == "snapshots":
+            problem.snapshots.add(file.removesuffix(".json"))
+
     def read_packs(self, packs: list[Path], progress: Progress) -> None:
-        """Frames that were bad before are always read again, in case a good copy has been put back."""
-        frames, chosen = self._reader.frames, set(packs)
-        due = [
-            frame
-            for frame_id in frames.by_id
-            for frame in frames.copies(frame_id)
-            if frame.pack in chosen or frame.id in frames.known_bad
-        ]
-        frames.known_bad.clear()
-
-        def fault_in(frame: Frame) -> str | None:
-            try:
-                unpack_copy(frame)
-            except RepositoryDamaged as error:
-                return error.message
-            return None
-
-        with progress.stage("Reading every byte", sum(frame.stored_size for frame in due)) as advance:
-            for frame, fault in zip(due, map_ahead(fault_in, due), strict=True):
-                if fault:
-                    self.problem(fault)
-                    try:
-                        frames.unpack(frame.id)  # another copy may make up for it
-                    except RepositoryDamaged:
-                        frames.known_bad[frame.id] = fault
-                advance(frame.stored_size)
-        self._repository.remember_bad_frames()
+        for fault in find_bad_frames(self._repository, packs, progress):
+            self.problem(fault)
         for pack in packs:
-            if pack not in frames.broken_packs and not framing_is_intact(pack):
+            if pack not in self._reader.frames.broken_packs and not framing_is_intact(pack):
                 self.problem(f"{pack} is damaged outside its data.")
 
     def check_snapshot(self, manifest: Manifest, *, rebuild: bool) -> None:
+        def note(faults: Iterable[str], file: str | None = None) -> list[Problem]:
+            problems = list(map(self.problem, faults))
+            for problem in problems:
+                problem.snapshots.add(manifest.id)
+                problem.files.update([file] if file else ())
+            return problems
+
         for tool, record in manifest.tools.items():
-            damaged: defaultdict[tuple[str, str], list[Problem]] = defaultdict(list)
-            try:
-                for table in filter(None, (record.files, record.catalogue)):
-                    for fault in self._faults(table):
-                        raise RepositoryDamaged(fault)
-                for entry in self._repository.files(record):
-                    for problem in map(self.problem, self._faults(entry.blob, rebuild=rebuild)):
-                        problem.snapshots.add(manifest.id)
-                        problem.files.add(f"{entry.root}/{entry.path}")
-                        damaged[entry.root, entry.path].append(problem)
-                for chat in self._catalogues.read(record.catalogue) if record.catalogue else ():
-                    for problem in (
-                        *damaged.get(chat.store, ()),
-                        *map(self.problem, self._faults(outline_blob(chat))),
-                    ):
-                        problem.snapshots.add(manifest.id)
-                        problem.chats.add(chat.key)
-            except RepositoryDamaged as error:
-                self.problem(error.message).snapshots.add(manifest.id)
-                self.problem(error.message).files.add(f"the list of {tool}'s files and chats")
+            entries, faults = self._table(record.files, partial(self._repository.files, record))
+            of_all = note(faults, f"the list of {tool}'s files")
+            chats, faults = self._table(record.catalogue, partial(self._chats, record))
+            note(faults, f"the list of {tool}'s chats")
+            damaged = {
+                Store(entry.root, entry.path): problems
+                for entry in entries
+                if (problems := note(self._faults(entry.blob, rebuild=rebuild), f"{entry.root}/{entry.path}"))
+            }
+            for chat in chats:
+                # A chat's other files, such as its attachments and checkpoints, have its id in their paths.
+                own = (p for s, found in damaged.items() if s == chat.store or _names(s, chat) for p in found)
+                for problem in (*of_all, *own, *note(self._faults(outline_blob(chat)))):
+                    problem.chats.add(chat.key)
+
+    def _chats(self, record: ToolRecord) -> Iterable[Chat]:
+        return self._catalogues.read(record.catalogue) if record.catalogue else ()
+
+    def _table(self, blob: Blob | None, read: Callable[[], Iterable[_T]]) -> tuple[list[_T], list[str]]:
+        """Its lines, or else what is wrong with it."""
+        if faults := list(self._faults(blob)) if blob else []:
+            return [], faults
+        try:
+            return list(read()), []
+        except RepositoryDamaged as error:
+            return [], [error.message]
 
     def check_journal(self, journal: Journal) -> None:
         try:
@@ -170,11 +198,15 @@ class _Checker:
 
     def _faults(self, blob: Blob, *, rebuild: bool = False) -> Iterator[str]:
         frames = self._reader.frames
-        faults = {frames.known_bad.get(f) if f in frames.by_id else _MISSING for f in blob.frames()}
-        faults |= {_MISSING} if self._reader.is_zeroed(blob) else set()
+        faults = {frames.known_bad.get(f) if f in frames.by_id else MISSING for f in blob.frames()}
+        faults |= {MISSING} if self._reader.is_zeroed(blob) else set()
         yield from filter(None, faults)
         if rebuild and not any(faults):
             try:
                 self._reader.check(blob)
             except RepositoryDamaged as error:
                 yield error.message
+
+
+def _names(store: Store, chat: Chat) -> bool:
+    return f"/{chat.id}/" in f"/{store.path}" or f"/{chat.id}." in f"/{store.path}"
