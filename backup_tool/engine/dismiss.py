@@ -66,10 +66,8 @@ def decide(
         "recall": dismissed_losses(history, now, only),
         "forget": [*dismissed_losses(history, now, only), *open_losses],
     }[decision]
-    where = "among the dismissed ones" if decision == "recall" else "among the lost ones"
-    result = Dismissal(
-        decision, _select([*{loss.chat.key: loss.chat for loss in losses}.values()], selection, where)
-    )
+    chats = {loss.chat.key: loss.chat for loss in losses}
+    result = Dismissal(decision, _select(list(chats.values()), selection, decision))
     ids = {chat.id for chat in result.chats}  # by id, to take in other apps' lossy copies
     if decision != "recall":
         _cover_losses(history, now, only, ids)
@@ -94,14 +92,15 @@ def decide(
     return result
 
 
-def _select(chats: list[Chat], selection: Selection, where: str) -> list[Chat]:
+def _select(chats: list[Chat], selection: Selection, decision: Decision) -> list[Chat]:
     chosen = list(filter(selection.only.accepts, chats))
     if selection.before:
         if (period := parse_period(selection.before)) is None:
             raise BadUsage(f"{selection.before} is not a date.", "Write it like 2026-03-31.")
         chosen = [chat for chat in chosen if 0 < (chat.updated or chat.created or 0) < period[0]]
     if selection.chats:
-        named = {find_chat(name, chosen, where) for name in selection.chats}
+        kind, lister = ("dismissed", "lost --dismissed") if decision == "recall" else ("lost", "lost")
+        named = {find_chat(name, chosen, f"among the {kind} ones", lister) for name in selection.chats}
         chosen = [chat for chat in chosen if chat.key in named]
     taken = {chat.key for chat in chosen}
     for parent in chosen:  # grows as it goes: subagents go with their parent

@@ -46,8 +46,10 @@ def _comparable(path: str) -> str:
     return unicodedata.normalize("NFC", path).replace("\\", "/").rstrip("/").casefold()
 
 
-def find_chat(name: str, chats: Iterable[Chat], where: str = "on disk or in any snapshot") -> ChatKey:
-    """By id, a unique prefix of it, or either after `tool:`."""
+def find_chat(
+    name: str, chats: Iterable[Chat], where: str = "on disk or in any snapshot", lister: str = "chats"
+) -> ChatKey:
+    """By id, a unique prefix of it, or either after `tool:`. `lister` is the command to suggest."""
     wanted = name.strip().lower()
     matches = {
         c.key: c for c in chats if wanted and (c.id.lower().startswith(wanted) or _has_prefix(c.key, wanted))
@@ -57,7 +59,7 @@ def find_chat(name: str, chats: Iterable[Chat], where: str = "on disk or in any 
     if len({chat.id for chat in found}) == 1:  # a chat, and another app's lossy copy of it
         found = [chat for chat in found if not chat.remnant] or found
     if not found:
-        raise NotFound(f"There is no chat {name} {where}.", "`chatbak chats` lists them.")
+        raise NotFound(f"There is no chat {name} {where}.", f"`chatbak {lister}` lists them.")
     if len(found) > 1:
         examples = ", ".join(str(chat.key) for chat in found[:3])
         raise Ambiguous(f"{len(found)} chats match {name}, such as {examples}.", "Give more of the id.")

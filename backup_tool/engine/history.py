@@ -263,5 +263,5 @@ def _pick(name: str, candidates: list[Manifest]) -> Manifest:
         raise NotFound(f"No snapshot was taken on or before {name}.", _LIST_HINT)
     raise NotFound(
         f"There is no snapshot {name}.",
-        f"Use an id, `latest`, `latest~2` or a date like 2026-03-31. {_LIST_HINT}",
+        f"Use an id, `latest`, `latest~2` or a date like 2026-03-31. {_LIST_HINT} For a chat, use --chat.",
     )
