@@ -1,19 +1,52 @@
 """What a snapshot says about itself, and the table of its files."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
-from backup_tool.repo.blob import Blob
+from backup_tool.repo.blob import SPAN, Blob
+from backup_tool.repo.shapes import COUNT, WrongShape, require_shape
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant, to_iso
 
+IMPORTED = "imported"
+"""The `reason` of a snapshot that was made from an archive or a copied folder."""
 BEFORE_EXACT = "before-exact-restore"
 """The `reason` of a snapshot of stores that are about to be replaced whole."""
 
 ToolState = Literal["closed", "live", "skipped"]
 RootState = Literal["present", "absent", "unreachable"]
 Health = Literal["ok", "corrupt", "unchecked"]
-IMPORTED = "imported"
+
+HOST_SHAPE = dict.fromkeys(("id", "name", "os", "home"), str)
+TOOL_SHAPE = {
+    "state": set(get_args(ToolState)),
+    "roots": [
+        {
+            **dict.fromkeys(("key", "role"), str),
+            "state": set(get_args(RootState)),
+            **{name: [str] for name in ("unread", "corrupt", "links")},
+            "age_limit_days": (int, None),
+        }
+    ],
+}
+_TABLE_SHAPE = ({"size": COUNT, "digest": str, "spans": str}, None)
+_SHAPE = {
+    **dict.fromkeys(("id", "created", "reason"), str),
+    **dict.fromkeys(("sequence", "stored_bytes"), COUNT),
+    **{name: [str] for name in ("excludes", "warnings")},
+    "host": HOST_SHAPE,
+    "label": (str, None),
+    "chats": {str: COUNT},
+    "only_some_chats": (bool, None),
+    "tools": {
+        str: {
+            **TOOL_SHAPE,
+            **dict.fromkeys(("files", "catalogue"), _TABLE_SHAPE),
+            **dict.fromkeys(("file_count", "size", "chats", "reader"), COUNT),
+            "not_understood": [str],
+        }
+    },
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +96,8 @@ class RootRecord:
     @classmethod
     def from_json(cls, fields: Json) -> Self:
         unread, corrupt, links = (tuple(fields[name]) for name in ("unread", "corrupt", "links"))
-        return cls(
-            fields["key"], fields["role"], fields["state"], unread, corrupt, links, fields["age_limit_days"]
-        )
+        days = fields.get("age_limit_days")
+        return cls(fields["key"], fields["role"], fields["state"], unread, corrupt, links, days)
 
 
 @dataclass(frozen=True)
@@ -91,7 +123,9 @@ class ToolRecord:
     @classmethod
     def from_json(cls, fields: Json) -> Self:
         known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        blobs = {name: fields[name] and Blob.from_json(fields[name]) for name in ("files", "catalogue")}
+        blobs = {name: fields.get(name) and Blob.from_json(fields[name]) for name in ("files", "catalogue")}
+        if any(len(blob.packed_spans) % SPAN.size for blob in blobs.values() if blob):
+            raise WrongShape("'spans'")
         known.update(not_understood=tuple(fields["not_understood"]))
         known.update(blobs, roots=tuple(map(RootRecord.from_json, fields["roots"])))
         return cls(**known)
@@ -103,6 +137,10 @@ class Host:
     name: str
     os: str
     home: str
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        return cls(*(fields[name] for name in HOST_SHAPE))
 
 
 @dataclass(frozen=True)
@@ -152,8 +190,10 @@ class Manifest:
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:
+        """Raises `ValueError`."""
+        require_shape(fields, _SHAPE)
         known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        host = Host(*(fields["host"][name] for name in Host.__dataclass_fields__))
+        host = Host.from_json(fields["host"])
         tools = {name: ToolRecord.from_json(tool) for name, tool in fields["tools"].items()}
         known.update(created=parse_instant(fields["created"]) or 0, host=host, tools=tools)
         return cls(**known)

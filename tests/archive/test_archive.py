@@ -145,8 +145,14 @@ BAD = {
 def test_a_bad_archive_is_refused_and_leaves_nothing(world, fault):
     files, (spoil, message) = members(PROJECT / "fixtures/archive-1.tar.zst"), BAD[fault]
     name = next(name for name in files if name.endswith("gone.jsonl"))
-    assert message in world.run("import", write_tar(world.folder / "bad", spoil(files, name)), code=1).err
-    assert tree(world.repo).keys() <= {"chatbak.json", "lock"}
+    bad = write_tar(world.folder / "bad", spoil(files, name))
+    assert message in world.run("import", bad, code=1).err
+    assert not world.repo.exists()
+    if fault in ("checksum", "missing"):  # these are met only after some of it has been stored
+        world.run("import", PROJECT / "fixtures/archive-1.tar.zst")
+        before = tree(world.repo)
+        assert message in world.run("import", bad, code=1).err
+        assert tree(world.repo) == before
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 0.9])
@@ -172,7 +178,7 @@ def test_the_first_format_still_opens_also_when_packed_again(world):
 @pytest.mark.parametrize("is_large", [False, True])
 def test_an_encrypted_archive(world, archived, monkeypatch, is_large):
     if is_large:
-        monkeypatch.setattr("backup_tool.engine.archive.write.IN_MEMORY", 0)
+        monkeypatch.setattr("backup_tool.engine.archive.encryption.IN_MEMORY", 0)
     locked = world.folder / "locked.age"
     assert "CHATBAK_PASSPHRASE" in world.run("archive", "latest", locked, "--encrypt", code=2).err
     monkeypatch.setenv("CHATBAK_PASSPHRASE", "the right one")

@@ -4,23 +4,38 @@ import json
 import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar, get_args
+from typing import Self, get_args
 
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import BadArchive, NewerFormat, UnsafePath
-from backup_tool.repo.manifest import Health, Host, RootRecord, RootState, ToolState
+from backup_tool.repo.manifest import HOST_SHAPE, TOOL_SHAPE, Health, Host, RootRecord, ToolState
+from backup_tool.repo.shapes import COUNT, WrongShape, require_shape
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant, to_iso
 
 FORMAT = 1
 MANIFEST = "chatbak-archive.json"
-MAX_MANIFEST = 256 << 20
-"""Room for about half a million files."""
-KEY_SUFFIX = ".key"
 
-_PAGE_SIZES = {0, *(1 << power for power in range(9, 17))}
-_Value = TypeVar("_Value")
+_MEMBER_SHAPE = {
+    **dict.fromkeys(("name", "tool", "root", "path", "sha256", "method"), str),
+    "size": COUNT,
+    "modified_ns": range(-(1 << 63) + 1, 1 << 63),
+    "mode": range(0o10000),
+    "health": (set(get_args(Health)), None),
+    "page_size": {0, *(1 << power for power in range(9, 17))},
+}
+_SHAPE = {
+    "format": {FORMAT},
+    "snapshot": str,
+    "created": str,
+    "host": HOST_SHAPE,
+    "label": (str, None),
+    "only_some_chats": bool,
+    "excludes": [str],
+    "tools": {str: TOOL_SHAPE},
+    "files": [_MEMBER_SHAPE],
+}
 
 
 @dataclass(frozen=True)
@@ -39,11 +54,20 @@ class Member:
     page_size: int
     """0 unless it is a database."""
 
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        known: Json = {name: fields.get(name) for name in _MEMBER_SHAPE}
+        return cls(**known | {"sha256": fields["sha256"].lower()})
+
 
 @dataclass(frozen=True)
 class Tool:
     state: ToolState
     roots: tuple[RootRecord, ...]
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Self:
+        return cls(fields["state"], tuple(map(RootRecord.from_json, fields["roots"])))
 
 
 @dataclass(frozen=True)
@@ -67,21 +91,21 @@ class Contents:
         if type(version := fields.get("format")) is int and version > FORMAT:
             raise NewerFormat(archive, version, FORMAT)
         try:
-            _require(
-                version == FORMAT and (created := parse_instant(fields["created"])) is not None, "format"
-            )
+            require_shape(fields, _SHAPE)
+            if (created := parse_instant(fields["created"])) is None:
+                raise WrongShape("'created'")
             contents = cls(
-                _typed(fields, "snapshot", str),
-                created or 0,
-                Host(*(_typed(fields["host"], name, str) for name in Host.__dataclass_fields__)),
-                None if fields["label"] is None else _typed(fields, "label", str),
-                _typed(fields, "only_some_chats", bool),
-                list(_texts(fields, "excludes")),
-                {name: _tool(tool) for name, tool in _typed(fields, "tools", dict).items()},
-                list(map(_member, _typed(fields, "files", list))),
+                fields["snapshot"],
+                created,
+                Host.from_json(fields["host"]),
+                fields.get("label"),
+                fields["only_some_chats"],
+                fields["excludes"],
+                {name: Tool.from_json(tool) for name, tool in fields["tools"].items()},
+                list(map(Member.from_json, fields["files"])),
             )
             contents._check(archive)
-        except (KeyError, TypeError, ValueError) as error:
+        except WrongShape as error:
             raise BadArchive(
                 f"The manifest of {archive} is not valid, at {error}.", "Make the archive again."
             ) from error
@@ -97,9 +121,11 @@ class Contents:
         for file in self.files:
             require_plain(file.name, archive)
             require_plain(file.path, archive)
-            _require((file.tool, file.root) in keys, "root")
+            if (file.tool, file.root) not in keys:
+                raise WrongShape("'root'")
         places = {(file.tool, file.root, file.path) for file in self.files}
-        _require(len(places) == len({file.name for file in self.files}) == len(self.files), "files")
+        if not len(places) == len({file.name for file in self.files}) == len(self.files):
+            raise WrongShape("'files'")
 
 
 def require_plain(path: str, archive: Path) -> None:
@@ -109,47 +135,3 @@ def require_plain(path: str, archive: Path) -> None:
             f"Refused {archive}: the path {path!r} could lead out of its folder.",
             "The archive may have been tampered with. Nothing was imported.",
         )
-
-
-def _tool(fields: Json) -> Tool:
-    _require(fields["state"] in get_args(ToolState), "state")
-    return Tool(fields["state"], tuple(map(_root, _typed(fields, "roots", list))))
-
-
-def _root(fields: Json) -> RootRecord:
-    _require(fields["state"] in get_args(RootState), "state")
-    days = fields["age_limit_days"]
-    _require(days is None or type(days) is int, "age_limit_days")
-    key, role = (_typed(fields, name, str) for name in ("key", "role"))
-    unread, corrupt, links = (_texts(fields, name) for name in ("unread", "corrupt", "links"))
-    return RootRecord(key, role, fields["state"], unread, corrupt, links, days)
-
-
-def _member(fields: Json) -> Member:
-    known: dict[str, Any] = {
-        name: _typed(fields, name, str) for name in ("name", "tool", "root", "path", "sha256", "method")
-    }
-    known |= {name: _typed(fields, name, int) for name in ("size", "modified_ns", "mode", "page_size")}
-    _require(known["size"] >= 0, "size")
-    _require(abs(known["modified_ns"]) < 1 << 63, "modified_ns")
-    _require(0 <= known["mode"] <= 0o7777, "mode")
-    _require(known["page_size"] in _PAGE_SIZES, "page_size")
-    _require(fields["health"] in (None, *get_args(Health)), "health")
-    return Member(**known | {"sha256": known["sha256"].lower()}, health=fields["health"])
-
-
-def _typed(fields: Json, name: str, kind: type[_Value]) -> _Value:
-    value: _Value = fields[name]
-    _require(type(value) is kind, name)
-    return value
-
-
-def _texts(fields: Json, name: str) -> tuple[str, ...]:
-    values = tuple(_typed(fields, name, list))
-    _require(all(isinstance(value, str) for value in values), name)
-    return values
-
-
-def _require(condition: bool, name: str) -> None:
-    if not condition:
-        raise KeyError(name)

@@ -14,6 +14,7 @@ from backup_tool.engine.live import LiveTree
 from backup_tool.errors import NoSources
 from backup_tool.repo.repository import new_id
 from backup_tool.system import durable
+from backup_tool.system.paths import is_link
 
 _DEPTH = 12  # deep enough for a home in a backup of a disk, and an editor's extension in that
 _MAX_FOLDERS = 200_000
@@ -51,7 +52,11 @@ def _folders_in(top: Path) -> Iterator[Path]:
         yield folder
         if len(folder.parts) - len(top.parts) < _DEPTH and len(waiting) < _MAX_FOLDERS:
             with suppress(OSError), os.scandir(folder) as entries:
-                waiting += sorted(Path(e.path) for e in entries if e.is_dir(follow_symlinks=False))
+                waiting += sorted(
+                    Path(entry.path)
+                    for entry in entries
+                    if entry.is_dir(follow_symlinks=False) and not is_link(entry)
+                )
 
 
 def _by_name(context: Context, app: App, folders: Sequence[Path]) -> Iterator[LiveTree]:

@@ -1,6 +1,5 @@
 """`import`: make a snapshot of an archive, or of a copy of the apps' folders."""
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,27 +8,25 @@ from pathlib import Path
 from backup_tool.apps.app import Reading
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.stores import Root
-from backup_tool.engine.archive.contents import KEY_SUFFIX, Contents, Member
+from backup_tool.engine.archive.contents import Contents, Member
 from backup_tool.engine.archive.copies import find_copies
+from backup_tool.engine.archive.encryption import opened
 from backup_tool.engine.archive.members import Members
-from backup_tool.engine.archive.write import IN_MEMORY
 from backup_tool.engine.catalogue import read_catalogue, store_catalogue, with_stored_outline
 from backup_tool.engine.context import Context
 from backup_tool.engine.history import History
-from backup_tool.engine.passphrases import Passphrase, obtain
+from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.snapshot import SnapshotResult, count_and_commit, store_trees
 from backup_tool.engine.stored import StoredTree
 from backup_tool.engine.survey import reader_failed
-from backup_tool.errors import BadArchive, NoSpace, NotFound, WriteFailed, WrongPassphrase
+from backup_tool.errors import NoSpace, NotFound, WriteFailed
 from backup_tool.progress import Advance
 from backup_tool.repo.manifest import IMPORTED, FileEntry, Host, Manifest, ToolRecord
-from backup_tool.repo.repository import new_id
+from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
-from backup_tool.system import age, durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access
-
-_HEADER = 1 << 16
+from backup_tool.system.temporary import temporary_folder
 
 
 @dataclass(frozen=True)
@@ -45,19 +42,19 @@ def import_snapshot(context: Context, source: Path, passphrase: Passphrase, labe
         raise NotFound(f"There is no file or folder {source}.", "Check the name.")
     if source.is_dir():
         return Imported(_import_folder(context, source, label))
-    with context.repository(Access.WRITE, create=True) as repository:
-        plain = repository.staging / "decrypted"
-        try:
-            with (plain if _decrypt(source, plain, passphrase) else source).open("rb") as file:
-                return Imported(_import_members(History(context, repository), Members(file, source), label))
-        finally:
-            durable.discard(plain)
+    with opened(source, passphrase, context.cache_path) as file:
+        if not Repository.exists(context.repo_path):  # none is made for an archive that will be refused
+            with context.progress.stage("Checking the archive"):
+                Members(file, source).check()
+        members = Members(file, source)
+        with context.repository(Access.WRITE, create=True) as repository:
+            return Imported(_import_members(History(context, repository), members, label))
 
 
 def _import_folder(context: Context, folder: Path, label: str | None) -> Manifest:
     machine, result = context.machine, SnapshotResult()
-    with tempfile.TemporaryDirectory() as scratch:
-        copies = find_copies(context, folder, Path(scratch), result.warnings)
+    with temporary_folder() as scratch:
+        copies = find_copies(context, folder, scratch, result.warnings)
         files = (file for trees in copies.values() for tree in trees for file in tree.files.values())
         created = min(max(file.modified_ns for file in files) // 1_000_000, machine.now_ms())
         host = Host(machine.host_id, machine.name, machine.os, str(machine.home))
@@ -81,7 +78,7 @@ def _import_members(history: History, members: Members, label: str | None) -> Ma
     entries: defaultdict[str, list[FileEntry]] = defaultdict(list)
     warnings: list[str] = []
     with repository.writer(context.reserve) as writer:
-        with context.progress.stage("Importing", sum(member.size for member in contents.files)) as advance:
+        with context.progress.stage("Importing", members.size) as advance:
             for member, blocks in members:
                 entries[member.tool].append(_store(member, blocks, writer, advance))
             writer.flush()
@@ -165,38 +162,3 @@ def _record(
         reader=app.reader_version,
         not_understood=tuple(reading.not_understood),
     )
-
-
-def _decrypt(archive: Path, target: Path, passphrase: Passphrase) -> bool:
-    """False if it is not encrypted."""
-    with archive.open("rb") as source:
-        header = source.read(_HEADER)
-        if not header.startswith(age.SIGNATURE):
-            return False
-        age.require()
-        text, key_file = obtain(passphrase, str(archive)), Path(f"{archive}{KEY_SUFFIX}")
-        source.seek(0)
-        try:
-            with durable.NewFile(target) as file:
-                if header.startswith(age.SIGNATURE + b"-> scrypt "):
-                    _require_small(archive)
-                    file.write(age.unlock(source.read(), text))
-                elif secret_key := age.secret_key_in(text):
-                    age.decrypt(source, file, [secret_key])
-                elif key_file.is_file():
-                    age.decrypt(source, file, [age.unlock_key(key_file.read_bytes(), text)])
-                else:
-                    raise BadArchive(f"{archive} needs its key file.", f"Put that at {key_file}.")
-        except age.CannotDecrypt:
-            raise WrongPassphrase(
-                f"The passphrase for {archive} is wrong, or the file was changed.", "Nothing was imported."
-            ) from None
-    return True
-
-
-def _require_small(archive: Path) -> None:
-    if archive.stat().st_size > 2 * IN_MEMORY:
-        raise BadArchive(
-            f"{archive} is too large to decrypt in memory.",
-            "Decrypt it with `age -d`, and import the result.",
-        )

@@ -1,7 +1,9 @@
 """Reads an archive's tar as a stream, and no more of it than the manifest declares."""
 
 import hashlib
+import os
 import tarfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +11,15 @@ from typing import BinaryIO, cast
 
 import zstandard
 
-from backup_tool.engine.archive.contents import MANIFEST, MAX_MANIFEST, Contents, Member, require_plain
+from backup_tool.engine.archive.contents import MANIFEST, Contents, Member, require_plain
 from backup_tool.errors import BadArchive, UnsafePath
 
+MAX_MANIFEST = 256 << 20
+"""Room for about half a million files."""
+_MANIFEST_RATIO, _FILES_RATIO = 200, 1000
+"""How many times the archive's size each may take. Chats compress about 6 to 1."""
+_FILES_AT_ANY_RATIO = 1 << 30
+"""A database can be mostly empty pages."""
 _SLACK = 1 << 20
 """How much may come between two files: headers, folders and padding."""
 _HINT = "Nothing was imported. Get another copy of the archive."
@@ -19,7 +27,8 @@ _HINT = "Nothing was imported. Get another copy of the archive."
 
 class Members:
     def __init__(self, file: BinaryIO, archive: Path) -> None:
-        self._archive = archive
+        self._archive, packed = archive, file.seek(0, os.SEEK_END)
+        file.seek(0)
         self._stream = zstandard.ZstdDecompressor().stream_reader(
             file, read_across_frames=True, closefd=False
         )
@@ -27,12 +36,15 @@ class Members:
         with self._explained():
             self._tar = tarfile.open(fileobj=cast(BinaryIO, self), mode="r|")  # noqa: SIM115 - it owns no file
         header = self._next()
-        if header is None or header.name != MANIFEST or header.size > MAX_MANIFEST:
+        if header is None or header.name != MANIFEST:
             raise BadArchive(
                 f"{archive} is not a chatbak archive: it does not start with {MANIFEST}.",
                 "If it holds a copy of the apps' folders, unpack it and run `chatbak import DIR`.",
             )
+        self._require_plausible(header.size, min(MAX_MANIFEST, _SLACK + _MANIFEST_RATIO * packed))
         self.contents = Contents.decode(b"".join(self._blocks(header)), archive)
+        self.size = sum(member.size for member in self.contents.files)
+        self._require_plausible(self.size, _FILES_AT_ANY_RATIO + _FILES_RATIO * packed)
 
     def __iter__(self) -> Iterator[tuple[Member, Iterator[bytes]]]:
         """Each file with its bytes, after the last of which a wrong sum is raised."""
@@ -52,6 +64,11 @@ class Members:
             while self.read(_SLACK // 16):  # zstd's checksum, the only one over the manifest, comes last
                 pass
 
+    def check(self) -> None:
+        """Read it all, for the sake of what that raises."""
+        for _, blocks in self:
+            deque(blocks, maxlen=0)
+
     def read(self, size: int) -> bytes:
         """For tarfile, which would take a header's word for how much to read into memory."""
         data = self._stream.read(size)
@@ -59,6 +76,14 @@ class Members:
         if self._allowance < 0:
             raise self._bad("it holds more than its manifest declares")
         return data
+
+    def _require_plausible(self, size: int, most: int) -> None:
+        if size > most:
+            raise BadArchive(
+                f"Refused {self._archive}: it would unpack to {size:,} bytes or more, which is out of "
+                "proportion to its size.",
+                "If you trust it, unpack it with `tar --zstd -xf` and run `chatbak import DIR`.",
+            )
 
     def _next(self) -> tarfile.TarInfo | None:
         with self._explained():

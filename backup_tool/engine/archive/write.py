@@ -2,11 +2,8 @@
 
 import io
 import os
-import shutil
 import tarfile
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -14,9 +11,11 @@ from typing import BinaryIO, cast
 import zstandard
 
 from backup_tool.apps.chat import Chat
-from backup_tool.engine.archive.contents import KEY_SUFFIX, MANIFEST, Contents
+from backup_tool.engine.archive.contents import MANIFEST, Contents
+from backup_tool.engine.archive.encryption import encrypt, key_file_of
 from backup_tool.engine.archive.gather import Gathering
 from backup_tool.engine.archive.narrow import choose_chats
+from backup_tool.engine.archive.scratch import scratch_folder
 from backup_tool.engine.filters import ChatFilter
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Echoes
@@ -27,10 +26,6 @@ from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.threads import WORKERS
 from backup_tool.system import age, durable
 from backup_tool.system.jsontext import Json
-from backup_tool.system.lock import Access, locked
-
-IN_MEMORY = 128 << 20
-"""A larger archive is encrypted as a stream, for which it needs a key file of its own."""
 
 _LEVEL = 6
 
@@ -65,7 +60,7 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
     manifest, target = history.find(request.snapshot), request.file
     if Path(os.path.realpath(target)).is_relative_to(os.path.realpath(history.repository.path)):
         raise BadUsage(f"{target} is inside the repository.", "Choose a place outside it.")
-    for path in (target, *[Path(f"{target}{KEY_SUFFIX}")] * request.encrypt):
+    for path in (target, *[key_file_of(target)] * request.encrypt):
         if os.path.lexists(path):
             raise TargetChanged(f"{path} exists, and is never replaced.", "Choose another name.")
     is_narrowed = bool(request.chats or request.only.projects)
@@ -74,7 +69,7 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
     if request.encrypt:
         age.require()
         passphrase = obtain(request.passphrase, str(target), is_new=True)
-    with _scratch(history.context.cache_path) as scratch:
+    with scratch_folder(history.context.cache_path) as scratch:
         gathered = _gather(history, manifest, request.only, chats, scratch)
         contents = Contents(
             manifest.id,
@@ -95,7 +90,7 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
             else:
                 with durable.NewFile(scratch / "plain") as plain:  # never beside the target, which may sync
                     _pack(contents, gathered, plain, history.context.progress)
-                result.key_file = _encrypt(plain, file, passphrase, target)
+                result.key_file = encrypt(plain, file, passphrase, target)
             file.finish(flush_drive=True)
             durable.rename(file.path, target)
         durable.sync_folder(target.parent, flush_drive=True)
@@ -150,26 +145,3 @@ def _header(name: str, size: int, modified: int) -> tarfile.TarInfo:
     header = tarfile.TarInfo(name)
     header.size, header.mtime, header.mode = size, modified, 0o600
     return header
-
-
-def _encrypt(plain: durable.NewFile, file: durable.NewFile, passphrase: str, target: Path) -> Path | None:
-    if plain.size <= IN_MEMORY:
-        file.write(age.lock(plain.path.read_bytes(), passphrase))
-        return None
-    secret_key, key_file = age.new_secret_key(), Path(f"{target}{KEY_SUFFIX}")
-    with plain.path.open("rb") as source:
-        age.encrypt(source, file, age.public_key_of(secret_key))
-    durable.write_file(key_file, age.lock_key(secret_key, passphrase))
-    return key_file
-
-
-@contextmanager
-def _scratch(cache: Path) -> Iterator[Path]:
-    """Not the system's temporary folder, which is often memory. The lock lets a killed run's files go."""
-    folder = cache / "archiving"
-    durable.make_folders(folder)
-    with locked(folder / "lock", Access.WRITE):
-        for leftover in filter(Path.is_dir, folder.iterdir()):
-            shutil.rmtree(leftover, ignore_errors=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            yield Path(scratch)

@@ -1,0 +1,76 @@
+"""An archive inside age: under the passphrase itself, or under a key that is in a file beside it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from backup_tool.engine.archive.scratch import scratch_folder
+from backup_tool.engine.passphrases import Passphrase, obtain
+from backup_tool.errors import BadArchive, WrongPassphrase
+from backup_tool.system import age, durable
+
+IN_MEMORY = 128 << 20
+"""A larger archive is encrypted as a stream, for which it needs a key file of its own."""
+
+_UNDER_PASSPHRASE = age.SIGNATURE + b"-> scrypt "
+
+
+def key_file_of(archive: Path) -> Path:
+    return Path(f"{archive}.key")
+
+
+def encrypt(plain: durable.NewFile, file: durable.NewFile, passphrase: str, target: Path) -> Path | None:
+    """Returns the key file, if one was needed."""
+    if plain.size <= IN_MEMORY:
+        file.write(age.lock(plain.path.read_bytes(), passphrase))
+        return None
+    secret_key, key_file = age.new_secret_key(), key_file_of(target)
+    with plain.path.open("rb") as source:
+        age.encrypt(source, file, age.public_key_of(secret_key))
+    durable.write_file(key_file, age.lock_key(secret_key, passphrase))
+    return key_file
+
+
+@contextmanager
+def opened(archive: Path, passphrase: Passphrase, cache: Path) -> Iterator[BinaryIO]:
+    """Its plain bytes, whether it is encrypted or not."""
+    with archive.open("rb") as source:
+        if source.read(len(age.SIGNATURE)) != age.SIGNATURE:
+            yield source
+            return
+    age.require()
+    text = obtain(passphrase, str(archive))
+    with scratch_folder(cache) as scratch:
+        try:
+            with durable.NewFile(scratch / "plain") as plain:
+                _decrypt(archive, plain, text)
+        except age.CannotDecrypt:
+            raise WrongPassphrase(
+                f"The passphrase for {archive} is wrong, or the file was changed.", "Nothing was imported."
+            ) from None
+        with plain.path.open("rb") as source:
+            yield source
+
+
+def _decrypt(archive: Path, plain: durable.NewFile, passphrase: str) -> None:
+    with archive.open("rb") as source:
+        is_under_passphrase = source.read(len(_UNDER_PASSPHRASE)) == _UNDER_PASSPHRASE
+        source.seek(0)
+        if is_under_passphrase:
+            _require_small(archive)
+            plain.write(age.unlock(source.read(), passphrase))
+        elif secret_key := age.secret_key_in(passphrase):
+            age.decrypt(source, plain, [secret_key])
+        elif (key_file := key_file_of(archive)).is_file():
+            age.decrypt(source, plain, [age.unlock_key(key_file.read_bytes(), passphrase)])
+        else:
+            raise BadArchive(f"{archive} needs its key file.", f"Put that at {key_file}.")
+
+
+def _require_small(archive: Path) -> None:
+    if archive.stat().st_size > 2 * IN_MEMORY:
+        raise BadArchive(
+            f"{archive} is too large to decrypt in memory.",
+            "Decrypt it with `age -d`, and import the result.",
+        )
