@@ -2,12 +2,14 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from backup_tool import Chat, Entry
     from backup_tool.engine.unattended.glance import Glance
+    from backup_tool.library.versions import ChatDiff
     from backup_tool.system.jsontext import Json
 
 CHANGE_VERBS = {
@@ -37,7 +39,7 @@ def one_line(text: str) -> str:
 
 
 def title(chat: "Chat") -> str:
-    return chat.title or "(untitled)"
+    return one_line(chat.title) or "(untitled)"
 
 
 def facts(chat: "Chat") -> str:
@@ -51,6 +53,7 @@ def heading(entry: "Entry") -> str:
         f"LOST: {entry.loss}" if entry.loss else chat.remnant and "transcript only",
         entry.standing == "dismissed" and "dismissed",
         host and f"on {host}",
+        entry.standing == "away" and "only in a snapshot",
         chat.relation,
         chat.archived and "archived",
         not entry.loss and chat.damage and "incomplete",
@@ -69,6 +72,12 @@ def backups(glance: "Glance") -> str:
         return ""
     schedule = "on a schedule" if glance.scheduled else "no schedule"
     return f"{count(glance.snapshots, 'snapshot')}, the last at {when(glance.last_snapshot)}, {schedule}."
+
+
+def message_changes(diff: "ChatDiff") -> str:
+    kinds = Counter[str](change.change for change in diff.changes)
+    counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("removed", "changed", "added"))
+    return f"Messages: {counts}, {diff.unchanged:,} the same."
 
 
 def row_changes(change: "Json") -> Iterator[str]:

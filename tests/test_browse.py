@@ -202,6 +202,13 @@ async def test_groups_search_labels_and_export(world, losses):
         await pilot.press("e")
         await type_in(pilot, str(world.folder / "one.md"))
         await close(pilot, "1 chat exported")
+        write(world.folder / "one.md", "my notes")
+        for key, report in (("escape", "0 chats exported"), ("y", "1 chat exported")):
+            assert (world.folder / "one.md").read_text(encoding="utf-8") == "my notes"
+            await pilot.press("e")
+            await type_in(pilot, str(world.folder / "one.md"))
+            await answer(pilot, "would be replaced", key)
+            await close(pilot, report)
     assert "**semaphore**" in (world.folder / "one.md").read_text(encoding="utf-8")
     assert world.chats()["pool"]["tags"] == ["db"]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -67,10 +67,11 @@ class Base:
         """What the configuration file sets, by dotted key."""
         return configuration.read_settings(self._context.config_path)
 
-    def configure(self, key: str, values: Iterable[str] | None) -> None:
+    def configure(self, key: str, value: PathLike | int | Iterable[str] | None) -> None:
         """Set a key as `config set` does, or unset it with None. `repo` counts from the next instance."""
         path = self._context.config_path
-        configuration.change_setting(path, key, None if values is None else several(values))
+        words = None if value is None else several(str(value) if isinstance(value, int) else value)
+        configuration.change_setting(path, key, words)
         self._context = replace(self._context, config=configuration.load_config(path))
 
     def _timing(self) -> Timing:
@@ -85,11 +86,14 @@ class Base:
             return Labels(repository).expand(names)
 
     @contextmanager
-    def _library(self, snapshot: str | None = None, access: Access = Access.READ) -> Iterator[Library]:
-        from backup_tool.library.library import open_library
+    def _library(self, snapshot: str | None = None) -> Iterator[Library]:
+        """It needs a repository only to read a snapshot."""
+        from backup_tool.library.library import Library
 
-        with open_library(self._context, access, required=(snapshot or "now").lower() != "now") as library:
-            self._mention_interruption(library.repository)
+        with (
+            self._history(required=(snapshot or "now").lower() != "now") as history,
+            closing(Library(history)) as library,
+        ):
             yield library
 
     @contextmanager

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Unpack
 
 from backup_tool.api.base import Base
 from backup_tool.library.where import Filters, Where, several
-from backup_tool.system.lock import Access
 
 if TYPE_CHECKING:
     from backup_tool.library.entry import Entry
@@ -21,21 +20,21 @@ class Labelling(Base):
         """None removes it."""
         from backup_tool.library.labelling import set_nickname
 
-        with self._library(access=Access.WRITE) as library:
+        with self._library() as library:
             return set_nickname(library, chat, nickname)
 
     def add_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
         """To the named chats, or to all that pass the filters."""
         from backup_tool.library.labelling import set_tags
 
-        with self._library(access=Access.WRITE) as library:
+        with self._library() as library:
             return set_tags(library, several(names), several(chats), Filters(where), present=True)
 
     def remove_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
         """From the named chats, or from all that pass the filters."""
         from backup_tool.library.labelling import set_tags
 
-        with self._library(access=Access.WRITE) as library:
+        with self._library() as library:
             return set_tags(library, several(names), several(chats), Filters(where), present=False)
 
     def tags(self, chats: Iterable[str] = (), **where: Unpack[Where]) -> dict[str, int]:

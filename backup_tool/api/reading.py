@@ -78,11 +78,11 @@ class Reading(Base):
         """A stream of a chat's messages, to be read inside the `with` block. The chat is its `entry`."""
         from backup_tool.library.transcript import WHOLE, Transcript
 
-        with (
-            self._library(snapshot) as library,
-            closing(Transcript(*library.read(chat, snapshot), trim or WHOLE)) as transcript,
-        ):
-            yield transcript
+        with self._library(snapshot) as library:
+            entry = library.find(chat, snapshot, traces=True)
+            library.mention_newer_halves([entry])
+            with closing(Transcript(entry, library.messages(entry), trim or WHOLE)) as transcript:
+                yield transcript
 
     def export(
         self,
@@ -92,15 +92,19 @@ class Reading(Base):
         snapshot: str | None = None,
         form: Format | None = None,
         trim: Trim | None = None,
+        overwrite: bool = False,
         **where: Unpack[Where],
     ) -> Export:
-        """Write chats, by default all, into a folder. One chat can go to a file such as `chat.html`."""
+        """Write chats, by default all, into a folder. One chat can go to a file such as `chat.html`.
+
+        Without `overwrite`, a file that is there with other content is left alone, and named in `kept`.
+        """
         from backup_tool.library.export import export
         from backup_tool.library.transcript import WHOLE
 
         with self._library(snapshot) as library:
-            entries = library.chosen(several(chats), Filters(where), snapshot)
-            return export(library, entries, absolute(to), form, trim or WHOLE)
+            entries = library.chosen(several(chats), Filters(where), snapshot, traces=True)
+            return export(library, entries, absolute(to), form, trim or WHOLE, overwrite=overwrite)
 
     def versions(self, chat: str) -> list[Entry]:
         """Each state that a chat was saved in, oldest first, and then the one on disk."""

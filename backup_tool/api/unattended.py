@@ -36,9 +36,6 @@ class Unattended(Base):
 
         return list(troubles(self._context, read_record(self._context)))
 
-    def schedule(self) -> ScheduleStatus:
-        return self.schedule_status()
-
     def schedule_status(self) -> ScheduleStatus:
         """What is installed, and when it runs next."""
         from backup_tool.engine.unattended.status import schedule_status

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from backup_tool.cli.console import Console
-from backup_tool.wording import one_line, title, when
+from backup_tool.wording import message_changes, title, when
 
 if TYPE_CHECKING:
     from backup_tool import Message
@@ -15,16 +15,14 @@ _SIGNS = {"removed": ("-", "red"), "changed": ("+", "green"), "added": ("+", "gr
 def print_chat_diff(console: Console, result: "ChatDiff") -> None:
     before, after = result.before, result.after
     later = f"{after.short_id} ({when(after.created)})" if after else "now"
-    console.summary((one_line(title(result.entry.chat)), "bold"))
+    console.summary((title(result.entry.chat), "bold"))
     console.summary(f"From {before.short_id} ({when(before.created)}) to {later}")
     for change in result.changes:
         console.line((f"Message {change.number:,}, {change.change}", "bold"))
         if change.before:
             _print(console, change.before, _SIGNS["removed"])
         _print(console, change.message, _SIGNS[change.change])
-    kinds: list[str] = [change.change for change in result.changes]
-    counts = [f"{kinds.count(kind):,} {kind}" for kind in _SIGNS]
-    console.summary(f"Messages: {', '.join(counts)}, {result.unchanged:,} the same.")
+    console.summary(message_changes(result))
 
 
 def _print(console: Console, message: "Message", sign: tuple[str, str]) -> None:

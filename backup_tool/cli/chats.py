@@ -42,11 +42,15 @@ def command(
     """
     from backup_tool import fold_subagents
 
-    found = console.chatbak().chats(snapshot, **options)
+    chatbak = console.chatbak()
+    found = chatbak.chats(snapshot, **options)
     if console.as_json:
         console.json({"chats": [entry.to_json() for entry in found[:limit]]})
         return
-    ids, families = short_ids([entry.chat.id for entry in found]), fold_subagents(found)
+    # A short id must also tell the chat from those that the filters leave out.
+    is_filtered = any(options[name] for name in ("projects", "tags", "tagged", "lost", "since", "until"))
+    others = chatbak.chats(snapshot, tools=options["tools"], everywhere=True) if is_filtered else []
+    ids, families = short_ids([entry.chat.id for entry in (*found, *others)]), fold_subagents(found)
     rows: list[tuple[str, ...]] = []
     for parent, children in families[:limit]:
         rows += _rows(parent, ids, heading(parent) + ("" if subagents else _folded(children)))

@@ -9,7 +9,9 @@ from backup_tool.cli.options import with_console
 from backup_tool.errors import MissingExtra
 from backup_tool.mcp.hosts import HOSTS, set_up
 
-_NO_SDK = MissingExtra("The MCP server", "mcp (2.4 or later)", "mcp")
+
+def _no_sdk() -> MissingExtra:
+    return MissingExtra("The MCP server", "mcp (2.4 or later)", "mcp")
 
 
 @click.group("mcp", invoke_without_command=True)
@@ -28,7 +30,7 @@ def command(console: Console, no_redact: bool) -> None:
         try:
             from backup_tool.mcp.server import serve
         except ImportError as error:
-            raise _NO_SDK from error
+            raise _no_sdk() from error
         if console.can_ask:
             console.line(
                 "Waiting for an MCP client. `chatbak mcp config APP` tells how to set one up.", error=True
@@ -60,7 +62,8 @@ def config(console: Console, app: str) -> None:
     options += ["--no-redact"] if parent and parent.params["no_redact"] else []
     result = set_up(app, [sys.executable, "-P", "-m", "backup_tool", "mcp", *options])
     if find_spec("mcp") is None:
-        console.notice(f"{_NO_SDK.message} {_NO_SDK.hint}")
+        missing = _no_sdk()
+        console.notice(f"{missing.message} {missing.hint}")
     if console.as_json:
         console.json(vars(result))
     else:

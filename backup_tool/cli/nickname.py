@@ -3,7 +3,7 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import table
 from backup_tool.cli.options import with_console
-from backup_tool.wording import one_line, title
+from backup_tool.wording import title
 
 
 @click.command("nickname")
@@ -31,7 +31,7 @@ def command(console: Console, chat: str | None, name: str | None, remove: bool) 
         console.json({"chats": [entry.to_json() for entry in entries]})
     elif chat is not None:
         state = f"is now {entries[0].nickname}" if name else "has no nickname now"
-        console.summary(f'"{one_line(title(entries[0].chat))}" {state}.')
+        console.summary(f'"{title(entries[0].chat)}" {state}.')
     elif entries:
         rows = sorted((e.nickname or "", e.chat.tool, e.chat.id, title(e.chat)) for e in entries)
         table(console, ("NICKNAME", "TOOL", "ID", "TITLE"), rows)

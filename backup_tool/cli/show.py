@@ -19,6 +19,13 @@ SPEAKERS = {
     "system": ("System", "dim"),
 }
 
+_LOSSES = {
+    "vanished": "The app no longer has it.",
+    "shrunk": "The app no longer has all of its messages.",
+    "damaged": "The app's copy no longer reads whole.",
+    "unlisted": "It is on disk, but the app does not list it.",
+}
+
 _Lines = Iterator[Sequence[Piece]]
 
 
@@ -52,20 +59,18 @@ def command(
     ):
         if console.as_json or form == "json":
             _print_whole(as_json(transcript, console.noticed))
-        elif form and not sys.stdout.isatty():  # a file, whose encoding must not depend on the console's
-            if reconfigure := getattr(sys.stdout, "reconfigure", None):
-                reconfigure(encoding="utf-8")
+        elif form and not sys.stdout.isatty():
             sys.stdout.writelines(render(transcript, form))
         elif form:
             for piece in filter(None, render(transcript, form)):
                 write([piece.removesuffix("\n")])
         else:
-            for line in _lines(console, transcript.entry, transcript):
+            for line in _lines(console, transcript):
                 write(line)
 
 
-def _lines(console: Console, entry: "Entry", transcript: "Transcript") -> _Lines:
-    yield from _heading(console, entry)
+def _lines(console: Console, transcript: "Transcript") -> _Lines:
+    yield from _heading(console, transcript.entry)
     last_role = None
     for message in transcript:
         yield ()
@@ -79,15 +84,16 @@ def _lines(console: Console, entry: "Entry", transcript: "Transcript") -> _Lines
 
 def _heading(console: Console, entry: "Entry") -> _Lines:
     chat, saved = entry.chat, entry.snapshot
-    yield [(one_line(title(chat)), "bold")]
+    yield [(title(chat), "bold")]
     yield [(f"{one_line(chat.id)}, {facts(chat)}", "dim")]
     if labels := [*filter(None, [entry.nickname]), *(f"#{tag}" for tag in entry.tags)]:
         yield [" ".join(labels)]
-    is_elsewhere = entry.standing == "elsewhere"
+    is_elsewhere = entry.standing in ("elsewhere", "away")
+    if entry.loss:
+        yield (f"Lost: {entry.loss}. ", "red"), _LOSSES[entry.loss]
     if saved:
-        origin = f"It was saved on {one_line(saved.host.name)}. " * is_elsewhere
-        reason = f"It is {entry.loss} on disk. " if entry.loss else origin
-        yield [f"{reason}This copy is from snapshot {saved.short_id}, {when(saved.created)}."]
+        origin = f" on {one_line(saved.host.name)}" * is_elsewhere
+        yield [f"This copy is from snapshot {saved.short_id}, taken {when(saved.created)}{origin}."]
     if chat.damage:
         yield ("Incomplete: ", "yellow"), f"{chat.damage}."
     is_gone_for_good = chat.remnant and not saved

@@ -7,9 +7,11 @@ from backup_tool.cli.console import Console
 from backup_tool.cli.entries import handle
 from backup_tool.cli.listings import table
 from backup_tool.cli.options import InOrder, global_options, library_options, with_console
+from backup_tool.errors import BadUsage
 from backup_tool.wording import count, heading
 
 if TYPE_CHECKING:
+    from backup_tool import Entry
     from backup_tool.library.labelling import Tagging
 
 _words = click.argument("words", metavar="[CHAT] TAG...", nargs=-1, required=True)
@@ -43,7 +45,10 @@ def add(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **wher
       chatbak tag add 3f2a91c4 auth bug
       chatbak tag add client-work --project ~/code/shop
     """
-    _change(console, console.chatbak().add_tags, words, chats, where)
+    chatbak = console.chatbak()
+    if len(words) > 1 and not chats and any(where.values()):
+        _refuse_a_chat(words[0], chatbak.chats(everywhere=True, **where))
+    _change(console, chatbak.add_tags, words, chats, where)
 
 
 @command.command("remove")
@@ -105,6 +110,17 @@ def suggest(console: Console, chats: tuple[str, ...], **options: Any) -> None:
             console.line("  ", console.command("tag", "add", handle(each.entry), *each.tags))
     else:
         console.summary("There is nothing to suggest.")
+
+
+def _refuse_a_chat(word: str, entries: list["Entry"]) -> None:
+    """Someone who writes `tag add CHAT bug --tool cursor` does not mean every chat of Cursor."""
+    from backup_tool.library.labelling import is_id_of
+
+    if any(is_id_of(word, e.chat.key) or word.casefold() == (e.nickname or "").casefold() for e in entries):
+        raise BadUsage(
+            f"{word} names a chat, but with a filter it would become a tag of every chat that passes.",
+            f"Leave the filter out to tag that chat, or write '#{word}' if it is meant as a tag.",
+        )
 
 
 def _change(

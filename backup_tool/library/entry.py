@@ -5,18 +5,22 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.chat import ChatKey
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.listing import ListedChat
+from backup_tool.errors import BadUsage
 from backup_tool.library.where import Sort
 from backup_tool.system.jsontext import Json
 
-Standing = Literal["listed", "dismissed", "elsewhere", "remainder"]
-"""`elsewhere`: only another host has it. `remainder`: what the disk has of a chat that is partly lost."""
+Standing = Literal["listed", "away", "dismissed", "elsewhere", "remainder"]
+"""`away`: only in a snapshot and yet not lost, as on a new machine or with its drive unplugged.
+`elsewhere`: only another host has it. `remainder`: what the disk has of a chat that is partly lost."""
+OWN: tuple[Standing, ...] = ("listed", "away")
+"""What a list shows by default."""
 
 _PLAIN_ID = re.compile(r"\w[\w.-]*")
 
@@ -70,6 +74,8 @@ def cache_name(key: ChatKey, standing: Standing = "listed") -> str:
 
 
 def in_order(entries: Iterable[Entry], sort: Sort) -> list[Entry]:
+    if sort not in get_args(Sort):
+        raise BadUsage(f"There is no order called `{sort}`.", f"The orders are: {', '.join(get_args(Sort))}.")
     ordered = sorted(entries, key=lambda entry: (entry.time, entry.chat.key))
     if sort == "messages":
         ordered.sort(key=lambda entry: entry.chat.messages)

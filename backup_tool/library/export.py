@@ -1,7 +1,9 @@
 """Writing chats to files."""
 
+import filecmp
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -24,6 +26,7 @@ _WRITERS: dict[Format, Callable[[Transcript], Iterator[str]]] = {
     "html": page.as_html,
 }
 _SUFFIXES: dict[Format, str] = {"markdown": ".md", "json": ".json", "text": ".txt", "html": ".html"}
+_FORMATS_BY_SUFFIX = {suffix: form for form, suffix in _SUFFIXES.items()}
 _CONTENTS = "chats.html"
 _TITLE_IN_NAME = 40
 _BLOCK = 1 << 20
@@ -33,15 +36,22 @@ _BLOCK = 1 << 20
 class Export:
     files: list[tuple[Entry, Path]] = field(default_factory=list)
     failed: list[Entry] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
+    """Files that were there with other content, and were left as they are."""
     cuts: Cuts = field(default_factory=Cuts)
     size: int = 0
     contents: Path | None = None
     """For several chats as HTML, the page that lists them."""
 
+    @property
+    def partial(self) -> bool:
+        return bool(self.failed or self.kept)
+
     def to_json(self) -> Json:
         return {
             "chats": [entry.to_json() | {"path": str(path)} for entry, path in self.files],
             "failed": [str(entry.chat.key) for entry in self.failed],
+            "kept": list(map(str, self.kept)),
             "cut": self.cuts.to_json(),
             "bytes": self.size,
             "contents": self.contents and str(self.contents),
@@ -53,28 +63,35 @@ def render(transcript: Transcript, form: Format) -> Iterator[str]:
     return _WRITERS[_known(form)](transcript)
 
 
-def export(library: Library, entries: Sequence[Entry], to: Path, form: Format | None, trim: Trim) -> Export:
+def export(
+    library: Library, entries: Sequence[Entry], to: Path, form: Format | None, trim: Trim, *, overwrite: bool
+) -> Export:
     """`to` is a folder, unless it ends like a file of one of the formats."""
-    implied = (
-        None if to.is_dir() else next((f for f, end in _SUFFIXES.items() if to.suffix.lower() == end), None)
-    )
+    implied = None if to.is_dir() else _FORMATS_BY_SUFFIX.get(to.suffix.lower())
     if implied and len(entries) > 1:
         raise BadUsage(f"{len(entries):,} chats cannot go into the one file {to}.", "Name a folder.")
     form, result = _known(form or implied or "markdown"), Export()
+    if implied:
+        library.mention_newer_halves(entries)
+    else:
+        entries = [*entries, *library.newer_halves(entries)]
     paths: dict[str, tuple[Entry, Path]] = {}
     for entry in library.one_by_one(entries, "Exporting"):
         with library.passing_over(entry):
             transcript = Transcript(entry, library.messages(entry), trim)
             path = to if implied else to / (_file_name(transcript.entry) + _SUFFIXES[form])
             library.context.reserve.require(path, 0)
-            result.size += _write(path, render(transcript, form))
-            result.cuts += transcript.cuts
+            if _write(path, render(transcript, form), result, overwrite=overwrite):
+                result.cuts += transcript.cuts
             paths[entry.name] = transcript.entry, path
-    result.files = [paths[entry.name] for entry in in_order(entries, "newest") if entry.name in paths]
+    placed = [paths[entry.name] for entry in in_order(entries, "newest") if entry.name in paths]
     result.failed = [entry for entry in entries if entry.name not in paths]
-    if form == "html" and len(result.files) > 1:
-        result.contents = to / _CONTENTS
-        result.size += _write(result.contents, page.contents((e, path.name) for e, path in result.files))
+    if form == "html" and len(placed) > 1:
+        path, pieces = to / _CONTENTS, page.contents((entry, path.name) for entry, path in placed)
+        if _write(path, pieces, result, overwrite=overwrite or _is_contents(path)):
+            result.contents = path
+    kept = set(result.kept)
+    result.files = [(entry, path) for entry, path in placed if path not in kept]
     return result
 
 
@@ -91,7 +108,14 @@ def _file_name(entry: Entry) -> str:
     return "-".join(filter(None, (day, entry.chat.tool, title, xxh3_64_hexdigest(entry.name.encode())[:12])))
 
 
-def _write(path: Path, pieces: Iterable[str]) -> int:
+def _is_contents(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(page.CONTENTS_MARK)) == page.CONTENTS_MARK.encode()
+    return False
+
+
+def _write(path: Path, pieces: Iterable[str], result: Export, *, overwrite: bool) -> bool:
+    """Says if it did. An earlier export may be the only copy of messages that are gone by now."""
     durable.make_folders(path.parent)
     with durable.NewFile(durable.staging_path(path)) as file:
         block = bytearray()
@@ -102,5 +126,10 @@ def _write(path: Path, pieces: Iterable[str]) -> int:
                 block.clear()
         file.write(bytes(block))
         file.finish()
+        if path.exists() and not (overwrite or filecmp.cmp(file.path, path, shallow=False)):
+            file.discard()
+            result.kept.append(path)
+            return False
         durable.rename(file.path, path)
-    return file.size
+    result.size += file.size
+    return True

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from backup_tool.apps.chat import Message
 from backup_tool.apps.registry import APPS
 from backup_tool.library.entry import Entry
+from backup_tool.library.markup import parse_whole
 from backup_tool.library.transcript import Transcript
 from backup_tool.system.plaintext import json_text, printable
 
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 SPEAKERS = {"user": "You", "assistant": "Assistant", "tool": "Tool", "system": "System"}
-LONGEST_MARKDOWN = 200_000
-"""A longer text is shown as it is, since parsing it takes seconds."""
 
 
 def title_of(entry: Entry) -> str:
@@ -40,6 +39,7 @@ def facts_of(entry: Entry) -> list[tuple[str, str]]:
         "Tags": ", ".join(entry.tags),
         "Lost": entry.loss,
         "From snapshot": saved and f"{saved.short_id}, {local_time(saved.created)}",
+        "Version": "what the disk has now" * (entry.standing == "remainder"),
         "Incomplete": chat.damage,
     }
     return [(name, printable(" ".join(value.split()))) for name, value in facts.items() if value]
@@ -117,10 +117,9 @@ def _is_inert(text: str) -> bool:
     """Whether a viewer would run nothing, fetch nothing, hide nothing, and find no code block left open."""
     if not any(sign in text for sign in ("<", "![", "```", "~~~", "]:")):
         return True
-    if len(text) > LONGEST_MARKDOWN:
-        return False
     found: dict[str, object] = {}
-    blocks = _parser().parse(f"{text}\n\n---", found)
+    if (blocks := parse_whole(_parser(), f"{text}\n\n---", found)) is None:
+        return False
     kinds = {token.type for block in blocks for token in (block, *(block.children or ()))}
     is_closed = blocks[-1].type == "hr"
     return is_closed and not found.get("references") and not kinds & {"html_block", "html_inline", "image"}

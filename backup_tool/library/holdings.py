@@ -116,7 +116,8 @@ def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry
     def add(chats: dict[ChatKey, ListedChat], standing: Standing) -> None:
         for key, listed in chats.items():
             loss = None if history.is_guest or standing == "elsewhere" else listed.loss
-            found.setdefault(key, Entry(listed.chat, listed.snapshot, loss, standing))
+            is_away = standing == "listed" and listed.snapshot and not loss
+            found.setdefault(key, Entry(listed.chat, listed.snapshot, loss, "away" if is_away else standing))
 
     add(chats_now(now, history.good_copies(history.manifests, tools)), "listed")
     if history.manifests and history.dismissals.through(history.manifests[-1].host.id):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from backup_tool.apps.chat import ChatKey
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import BadUsage
 from backup_tool.library.entry import Entry
@@ -26,11 +27,22 @@ class Tagging:
 
 
 def set_nickname(library: Library, chat: str, nickname: str | None) -> Entry:
-    entry = library.find(chat)
+    entry, now = library.find(chat), library.context.machine.now_ms()
+    others = {other.chat.key for other in library.entries()} - {entry.chat.key} if nickname else set()
     if nickname is not None:
         nickname = as_nickname(nickname)
-        _require_free(library, entry, nickname)
-    library.labels.set_nickname(entry.chat.key, nickname, library.context.machine.now_ms())
+        tool, colon, _ = nickname.lower().partition(":")
+        if (colon and tool in APPS) or any(is_id_of(nickname, other) for other in others):
+            raise BadUsage(f"{nickname} would be taken for a chat's id.", "Choose another nickname.")
+    with library.editing_labels() as labels:
+        if nickname and (holder := labels.holder_of(nickname)) and holder != entry.chat.key:
+            if holder in others:
+                raise BadUsage(
+                    f"{holder} already has the nickname {nickname}.",
+                    f"Choose another, or free it with `chatbak nickname {nickname} --remove`.",
+                )
+            labels.set_nickname(holder, None, now)  # that chat is no more
+        labels.set_nickname(entry.chat.key, nickname, now)
     return library.labelled(entry)
 
 
@@ -41,7 +53,10 @@ def set_tags(
     if not spelled or not (names or filters):
         raise BadUsage("That takes a tag, and chats to apply it to.", "Name a chat, or give a filter.")
     entries, now = library.chosen(names, filters), library.context.machine.now_ms()
-    changed = library.labels.set_tags((entry.chat.key for entry in entries), spelled, now, present=present)
+    if not entries:
+        return Tagging([], 0)
+    with library.editing_labels() as labels:
+        changed = labels.set_tags((entry.chat.key for entry in entries), spelled, now, present=present)
     return Tagging(list(map(library.labelled, entries)), len(changed))
 
 
@@ -50,17 +65,7 @@ def count_tags(entries: Iterable[Entry]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
-def _require_free(library: Library, entry: Entry, nickname: str) -> None:
-    word, entries = nickname.lower(), library.entries()
-    holder = library.labels.holder_of(nickname)
-    if holder and holder != entry.chat.key:
-        if any(other.chat.key == holder for other in entries):
-            raise BadUsage(
-                f"{holder} already has the nickname {nickname}.",
-                f"Choose another, or free it with `chatbak nickname {nickname} --remove`.",
-            )
-        library.labels.set_nickname(holder, None, library.context.machine.now_ms())  # that chat is no more
-    ids = (other.chat.id.lower() for other in entries if other.chat.key != entry.chat.key)
-    is_an_id = any(other == word or (len(word) >= _SHORT_ID and other.startswith(word)) for other in ids)
-    if is_an_id or (":" in word and word.partition(":")[0] in APPS):
-        raise BadUsage(f"{nickname} would be taken for a chat's id.", "Choose another nickname.")
+def is_id_of(word: str, key: ChatKey) -> bool:
+    """Whether it is the id, or as much of it as a list prints."""
+    word = word.lower().removeprefix(f"{key.tool}:")
+    return key.id.lower() == word or (len(word) >= _SHORT_ID and key.id.lower().startswith(word))

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from backup_tool.apps.chat import Message, as_title
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.view import View
-from backup_tool.engine.context import Context
+from backup_tool.engine.compare import has_more
 from backup_tool.engine.filters import ChatFilter, find_chat
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import NOW, Echoes
@@ -18,12 +19,11 @@ from backup_tool.engine.stored import stored_view
 from backup_tool.engine.unattended.record import read_record
 from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library import projects
-from backup_tool.library.entry import Entry, in_order
+from backup_tool.library.entry import OWN, Entry, cache_name, in_order
 from backup_tool.library.holdings import Holdings
 from backup_tool.library.labels import Labels
 from backup_tool.library.shelf import Shelf
 from backup_tool.library.where import Filters, Sort
-from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext
 from backup_tool.system.lock import Access
 
@@ -32,15 +32,16 @@ _FACTS_PER_COMMIT = 50
 
 
 class Library:
-    def __init__(self, history: History, repository: Repository | None) -> None:
+    def __init__(self, history: History) -> None:
         self.history, self.context = history, history.context
-        self.repository = repository
+        repository = history.repository if history.has_repository else None
         self.labels = Labels(repository)
         for message in repository.damaged_documents.values() if repository else ():
             self.context.progress.notice(f"{message} It is ignored.")
         self.shelf = Shelf(self.context)
         self._holdings = Holdings(history, repository, self.shelf)
         self._held: dict[str, Entry] = {}
+        self._traces: dict[str, list[Message]] = {}
         self._view: View = ()
         self._view_name, self._open_databases = ("", ""), ExitStack()
 
@@ -66,43 +67,57 @@ class Library:
     def chats(
         self, snapshot: str | None, filters: Filters, sort: Sort = "newest", *, everywhere: bool
     ) -> list[Entry]:
-        shown = ("listed", "dismissed", "elsewhere") if everywhere else ("listed",)
-        return in_order(
-            filters.among(e for e in self.entries(snapshot, filters.only) if e.standing in shown), sort
-        )
+        self.mention_absent_repository(filters)
+        shown = (*OWN, "dismissed", "elsewhere") if everywhere else OWN
+        entries = (entry for entry in self.entries(snapshot, filters.only) if entry.standing in shown)
+        return in_order(filters.among(entries), sort)
 
-    def chosen(self, names: Sequence[str], filters: Filters, snapshot: str | None = None) -> list[Entry]:
+    def chosen(
+        self, names: Sequence[str], filters: Filters, snapshot: str | None = None, *, traces: bool = False
+    ) -> list[Entry]:
         """The named chats that pass the filters, or with no names all that pass."""
         if names:
-            return filters.among(self.find_each(names, snapshot))
+            return filters.among(self._find_each(names, snapshot, traces=traces))
         return self.chats(snapshot, filters, everywhere=True)
 
-    def find(self, name: str, snapshot: str | None = None) -> Entry:
-        return self.find_each([name], snapshot)[0]
+    def find(self, name: str, snapshot: str | None = None, *, traces: bool = False) -> Entry:
+        """By nickname, id, the start of one, or `tool:id`.
 
-    def read(self, name: str, snapshot: str | None = None) -> tuple[Entry, Iterator[Message]]:
-        """A chat and its messages. Of one that is gone for good, the prompts that its app still has."""
-        try:
-            entry = self.find(name, snapshot)
-        except NotFound:
-            present = {held.chat.id for held in self._held.values()}
-            views = self._holdings.live_views.items()
-            traces = [(t.as_chat(), t) for tool, view in views for t in APPS[tool].traces(view, present)]
-            key = find_chat(name, (chat for chat, _ in traces), _where(snapshot))
-            chat, trace = next(pair for pair in traces if pair[0].key == key)
-            return Entry(chat, None, "vanished"), iter(trace.prompts)
-        return entry, self.messages(entry)
+        With `traces`, a chat that is gone for good is found too, as the prompts that its app still has.
+        """
+        return self._find_each([name], snapshot, traces=traces)[0]
 
-    def find_each(self, names: Iterable[str], snapshot: str | None = None) -> list[Entry]:
-        """By nickname, id, the start of one, or `tool:id`."""
-        names = self.labels.expand(names)
-        tools = {name.partition(":")[0].lower() for name in names}
-        only = ChatFilter(tuple(tools) if tools <= APPS.keys() else ())
-        by_key = {e.chat.key: e for e in self.entries(snapshot, only) if e.standing != "remainder"}
-        keys = (
-            find_chat(name, (entry.chat for entry in by_key.values()), _where(snapshot)) for name in names
-        )
-        return [by_key[key] for key in dict.fromkeys(keys)]
+    def newer_halves(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """What the disk has of each saved chat that was cut short and then went on."""
+        for entry in entries:
+            on_disk = self._held.get(cache_name(entry.chat.key, "remainder"))
+            if on_disk and entry.snapshot and has_more(on_disk.chat, than=entry.chat):
+                yield self.labelled(on_disk)
+
+    def mention_newer_halves(self, entries: Iterable[Entry]) -> None:
+        for entry in self.newer_halves(entries):
+            self.context.progress.notice(
+                f"{entry.chat.key} has newer messages on disk, which this saved copy lacks. "
+                "They are in its version `now` (`--snapshot now`)."
+            )
+
+    def mention_absent_repository(self, filters: Filters) -> None:
+        """Silence would read as: no snapshot has such a chat."""
+        if not self.history.has_repository and (filters.lost or self._had_snapshots):
+            self.context.progress.notice(
+                f"There is no repository at {self.context.repo_path}, so lost chats cannot be found. "
+                "Is its drive connected?"
+                if self._had_snapshots
+                else f"There is no repository at {self.context.repo_path}, so no chat counts as lost. "
+                "`chatbak doctor` finds hidden chats without one."
+            )
+
+    @contextmanager
+    def editing_labels(self) -> Iterator[Labels]:
+        """The lock for writing is held only this long. The first label makes the repository."""
+        with self.context.repository(Access.WRITE, create=not self._had_snapshots) as repository:
+            self.labels = Labels(repository)
+            yield self.labels
 
     def labelled(self, entry: Entry) -> Entry:
         key = entry.chat.key
@@ -122,6 +137,8 @@ class Library:
         return self._view
 
     def messages(self, entry: Entry) -> Iterator[Message]:
+        if entry.name in self._traces:
+            return iter(self._traces[entry.name])
         return APPS[entry.chat.tool].messages(self.view_of(entry), entry.chat)
 
     def one_by_one(self, entries: Sequence[Entry], title: str) -> Iterator[Entry]:
@@ -175,6 +192,38 @@ class Library:
         found = self.facts("preview", entries, "Reading the first prompts", first_prompt)
         return [replace(entry, preview=found.get(entry.name, "")) for entry in entries]
 
+    @cached_property
+    def _had_snapshots(self) -> bool:
+        """If so, a repository that is not there is on a drive that is unplugged."""
+        return any(read_record(self.context).successes.values())
+
+    def _find_each(self, names: Iterable[str], snapshot: str | None, *, traces: bool) -> list[Entry]:
+        self.mention_absent_repository(Filters({}))
+        names = self.labels.expand(names)
+        tools = {name.partition(":")[0].lower() if ":" in name else "" for name in names}
+        only = ChatFilter(tuple(tools) if tools <= APPS.keys() else ())
+        by_key = {str(e.chat.key): e for e in self.entries(snapshot, only) if e.standing != "remainder"}
+        chats = [entry.chat for entry in by_key.values()]
+        where = f"in {snapshot}" if snapshot else "on disk or in any snapshot"
+
+        def find(name: str) -> Entry:
+            try:
+                return by_key.get(name) or by_key[str(find_chat(name, chats, where))]
+            except NotFound:
+                if traces and not snapshot:
+                    return self._find_trace(name, {chat.id for chat in chats})
+                raise
+
+        return list({entry.name: entry for entry in map(find, names)}.values())
+
+    def _find_trace(self, name: str, present: set[str]) -> Entry:
+        views = self._holdings.live_views.items()
+        traces = [(t.as_chat(), t.prompts) for tool, view in views for t in APPS[tool].traces(view, present)]
+        key = find_chat(name, (chat for chat, _ in traces))
+        chat, prompts = next(pair for pair in traces if pair[0].key == key)
+        self._traces[cache_name(key)] = prompts
+        return self.labelled(Entry(chat, None, "vanished"))
+
     def _with_projects(self, entries: list[Entry]) -> list[Entry]:
         def folder(entry: Entry) -> str | None:
             return projects.folder_worked_in(islice(self.messages(entry), _MESSAGES_THAT_TELL_THE_PROJECT))
@@ -204,19 +253,3 @@ class Library:
             // (messages[entry.chat.tool] or 1)
             for entry in entries
         ]
-
-
-@contextmanager
-def open_library(context: Context, access: Access, *, required: bool) -> Iterator[Library]:
-    """Reading works without a repository. A first label makes one, unless its drive is just unplugged."""
-    opening: AbstractContextManager[Repository | None]
-    if access is Access.READ:
-        opening = context.repository(access) if required else context.repository_if_any()
-    else:
-        opening = context.repository(access, create=not any(read_record(context).successes.values()))
-    with opening as repository, closing(Library(History(context, repository), repository)) as library:
-        yield library
-
-
-def _where(snapshot: str | None) -> str:
-    return f"in {snapshot}" if snapshot else "on disk or in any snapshot"

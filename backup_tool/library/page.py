@@ -8,15 +8,8 @@ from urllib.parse import quote
 
 from backup_tool.apps.chat import Message
 from backup_tool.library.entry import Entry
-from backup_tool.library.formats import (
-    LONGEST_MARKDOWN,
-    SPEAKERS,
-    asides,
-    facts_of,
-    local_time,
-    title_of,
-    turns,
-)
+from backup_tool.library.formats import SPEAKERS, asides, facts_of, local_time, title_of, turns
+from backup_tool.library.markup import caption, parse_whole
 from backup_tool.library.transcript import Transcript
 from backup_tool.system.plaintext import printable
 
@@ -46,10 +39,13 @@ td, th { border: 1px solid #8884; padding: .2rem .6rem; text-align: left; }
 footer { margin-top: 2rem; }
 </style>
 """
+CONTENTS_MARK = "<!-- chatbak's list of chats -->\n"
+"""The first line of that page, by which a later export knows that it may be replaced."""
 
 
 def as_html(transcript: Transcript) -> Iterator[str]:
-    yield _start(title_of(transcript.entry))
+    title = _text(title_of(transcript.entry))
+    yield f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>\n"
     facts = (f"<dt>{name}</dt><dd>{_text(value)}</dd>" for name, value in facts_of(transcript.entry))
     yield f"<dl>{''.join(facts)}</dl>\n"
     for message, starts_turn in turns(transcript):
@@ -65,7 +61,8 @@ def as_html(transcript: Transcript) -> Iterator[str]:
 
 def contents(files: Iterable[tuple[Entry, str]]) -> Iterator[str]:
     """A page with a link to each file beside it."""
-    yield _start("Chats") + "<table><tr><th>Chat</th><th>Tool</th><th>Project</th><th>Updated</th></tr>\n"
+    yield f"{CONTENTS_MARK}{_HEAD}<title>Chats</title>\n<h1>Chats</h1>\n"
+    yield "<table><tr><th>Chat</th><th>Tool</th><th>Project</th><th>Updated</th></tr>\n"
     for entry, name in files:
         link = f'<a href="./{quote(name)}">{_text(title_of(entry))}</a>'
         cells = (link, entry.chat.tool, _text(entry.chat.project or ""), local_time(entry.time))
@@ -73,13 +70,13 @@ def contents(files: Iterable[tuple[Entry, str]]) -> Iterator[str]:
     yield "</table>\n"
 
 
-def _start(title: str) -> str:
-    return f"{_HEAD}<title>{_text(title)}</title>\n<h1>{_text(title)}</h1>\n"
-
-
 def _body(message: Message) -> str:
-    if message.role == "assistant" and len(message.text) <= LONGEST_MARKDOWN:
-        return f'<div dir="auto">{_renderer().render(printable(message.text))}</div>\n'
+    markdown = _markdown()
+    if message.role == "assistant" and (tokens := parse_whole(markdown, printable(message.text))):
+        for token in tokens:
+            if token.type == "fence" and caption(token.info):
+                token.content = f"{caption(token.info)}\n\n{token.content}"
+        return f'<div dir="auto">{markdown.renderer.render(tokens, markdown.options, {})}</div>\n'
     return f'<div dir="auto" class="plain {message.role}">{_text(message.text)}</div>\n'
 
 
@@ -92,7 +89,7 @@ def _text(text: str) -> str:
 
 
 @cache
-def _renderer() -> "MarkdownIt":
+def _markdown() -> "MarkdownIt":
     """Tags, links and images stay as they were typed."""
     from markdown_it import MarkdownIt
 

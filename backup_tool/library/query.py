@@ -11,7 +11,7 @@ from backup_tool.system.plaintext import printable
 _PIECE = re.compile(r'["“„](?P<phrase>[^"“”]+)["”“]|\S+')
 _SHORTEST_PREFIX = 3
 _MOST_TERMS = 200
-_BEFORE, _WIDTH = 60, 200
+_BEFORE, _WIDTH, _PART = 60, 200, 20_000
 
 Span = tuple[int, int]
 
@@ -59,7 +59,7 @@ class Query:
         return all(pattern.search(folded) for pattern in self._patterns)
 
     def snippet(self, text: str) -> Snippet:
-        text = printable(" ".join(text.split()))
+        text = printable(" ".join(self._best_part(text).split()))
         folded = words.fold(text, keep_case=self._keep_case)
         ends = None if text.isascii() else list(accumulate(len(self._fold(letter)) for letter in text))
 
@@ -79,6 +79,18 @@ class Query:
         shift = len(lead) - start
         inside = [(a + shift, min(b, end) + shift) for each in spans for a, b in each if start <= a < end]
         return Snippet(lead + text[start:end] + "…" * (end < len(text)), _merged(inside))
+
+    def _best_part(self, text: str) -> str:
+        """Tracing the matches back takes many times a text's size in memory."""
+        best, most = text, -1
+        for start in range(0, len(text), _PART) if len(text) > 2 * _PART else ():
+            part = text[start : start + 2 * _PART]
+            folded = self._fold(part)
+            if (found := sum(bool(pattern.search(folded)) for pattern in self._patterns)) > most:
+                best, most = part, found
+            if most == len(self._patterns):
+                break
+        return best
 
     def _fold(self, text: str) -> str:
         return words.fold(text, keep_case=self._keep_case)

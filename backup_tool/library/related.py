@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from backup_tool.library import words
@@ -13,10 +14,11 @@ from backup_tool.library.entry import Entry
 from backup_tool.library.index import Index, with_index
 from backup_tool.library.library import Library
 from backup_tool.library.redaction import redact
-from backup_tool.library.where import Filters
+from backup_tool.library.where import Filters, as_limit
 from backup_tool.system.jsontext import Json
 
 _CANDIDATES, _KEY_WORDS, _NEIGHBOURS, _SHOWN_WORDS = 150, 30, 10, 5
+_WORDS_REMEMBERED = 500  # the common ones, which are slow to count and come up in every chat
 _VOICE = {"title": 3, "user": 2, "assistant": 1}
 # In a large index these would sink by themselves. A new user's is too small for that.
 _FILLER_TEXT = """
@@ -62,7 +64,7 @@ def similar(library: Library, entry: Entry, filters: Filters, limit: int | None)
         statistics = _Statistics(library, index)
         found = statistics.neighbours(entry, statistics.key_words(entry))
         wanted = {each.name for each in filters.among(neighbour.entry for neighbour in found)}
-        return [neighbour for neighbour in found if neighbour.entry.name in wanted][:limit]
+        return [neighbour for neighbour in found if neighbour.entry.name in wanted][: as_limit(limit)]
 
     return with_index(library, work)
 
@@ -70,7 +72,9 @@ def similar(library: Library, entry: Entry, filters: Filters, limit: int | None)
 def suggest_tags(library: Library, entries: Sequence[Entry], limit: int) -> list[Suggestion]:
     def work(index: Index) -> list[Suggestion]:
         statistics = _Statistics(library, index)
-        return [Suggestion(entry, tuple(statistics.tags_for(entry)[:limit])) for entry in entries]
+        chosen = library.one_by_one(entries, "Finding key words")
+        tags = {entry.name: statistics.tags_for(entry)[: as_limit(limit)] for entry in chosen}
+        return [Suggestion(entry, tuple(tags[entry.name])) for entry in entries]
 
     return with_index(library, work)
 
@@ -81,7 +85,7 @@ class _Statistics:
         index.update(["messages"], everything, everything)
         self._index, self._tags_in_use = index, set(library.labels.all_tags())
         self._entries = {entry.name: entry for entry in everything if entry.standing != "remainder"}
-        self._count = index.counter(self._entries.values())
+        self._count = lru_cache(_WORDS_REMEMBERED)(index.counter(self._entries.values()))
         self._usual_length = sum(e.chat.messages for e in everything) / (len(everything) or 1) or 1
 
     def key_words(self, entry: Entry) -> list[_KeyWord]:

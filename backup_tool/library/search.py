@@ -14,7 +14,7 @@ from backup_tool.library.library import Library
 from backup_tool.library.query import Query, Snippet
 from backup_tool.library.redaction import redact
 from backup_tool.library.transcript import redacted
-from backup_tool.library.where import Filters
+from backup_tool.library.where import Filters, as_limit
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
 
@@ -93,6 +93,7 @@ class Search:
 def search(library: Library, request: Search) -> list[Hit]:
     filters, sources, everything = request.filters, request.sources, library.entries()
     chosen = filters.among(everything)
+    library.mention_absent_repository(filters)
 
     def work(index: Index) -> list[Hit]:
         index.update(request.layers, chosen, everything)
@@ -103,7 +104,7 @@ def search(library: Library, request: Search) -> list[Hit]:
                 for match in index.find(request.query.expression, scope, every=request.query.needs_checking):
                     found[match.entry.chat.key].append(match)
             ranked = sorted(found.values(), key=lambda matches: (-_score(matches), -matches[0].entry.time))
-            return list(islice(_hits(index, request, ranked), request.limit))
+            return list(islice(_hits(index, request, ranked), as_limit(request.limit)))
 
     return with_index(library, work)
 

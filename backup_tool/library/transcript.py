@@ -4,9 +4,9 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 from backup_tool.apps.chat import Message, ToolCall
-from backup_tool.errors import BadUsage
 from backup_tool.library.entry import Entry
 from backup_tool.library.redaction import redact
+from backup_tool.library.where import as_limit
 from backup_tool.system.jsontext import Json
 
 
@@ -21,8 +21,8 @@ class Trim:
     redact: bool = False
 
     def __post_init__(self) -> None:
-        if min(self.max_messages or 0, self.max_length or 0) < 0:
-            raise BadUsage("A limit cannot be negative.", "Give 0 or more.")
+        as_limit(self.max_messages)
+        as_limit(self.max_length)
 
 
 WHOLE = Trim()

@@ -75,14 +75,16 @@ def versions(library: Library, name: str) -> list[Entry]:
 
 def diff_chat(library: Library, name: str, first: str | None, second: str | None) -> ChatDiff:
     first, second = moments_to_compare(library.history, first, second)
-    before, after = (
-        library.history.find(first),
-        None if second.lower() == NOW else library.history.find(second),
-    )
+    before = library.history.find(first)
+    after = None if second.lower() == NOW else library.history.find(second)
     old = _at(library, name, first)
     new = _at(library, str(old.chat.key) if old else name, second)
     if (entry := new or old) is None:
         raise NotFound(f"There is no chat {name} in {first} or in {second}.", "`chatbak chats` lists them.")
+    if new is None:
+        _require_judged(library, entry, after)
+    if old is None and (saved := library.history.known_at(before, [entry.chat.tool]).get(entry.chat.key)):
+        old, before = Entry(saved.chat, saved.manifest), saved.manifest  # the last that covered its store
     was, now = _digests(library, old), _digests(library, new)
     differing = {key for key in was.keys() | now.keys() if was.get(key) != now.get(key)}
     earlier = {message.id: (number, message) for number, message in _excerpts(library, old, differing)}
@@ -96,7 +98,19 @@ def diff_chat(library: Library, name: str, first: str | None, second: str | None
     return ChatDiff(entry, before, after, changes, len(now.keys() - differing))
 
 
-def _at(library: Library, name: str, moment: str) -> Entry | None:
+def _require_judged(library: Library, entry: Entry, moment: Manifest | None) -> None:
+    """A store that was skipped or out of reach has not lost its messages."""
+    key = entry.chat.key
+    if moment and not library.history.inventory(moment, [key.tool]).can_judge(entry.chat):
+        raise NotFound(
+            f"Snapshot {moment.short_id} did not cover the place where {key} is kept.",
+            "Name another snapshot, or `now`.",
+        )
+    if not moment and (held := _at(library, str(key), None)) and held.standing == "away":
+        raise NotFound(f"The place where {key} is kept is not within reach.", "Compare two snapshots.")
+
+
+def _at(library: Library, name: str, moment: str | None) -> Entry | None:
     with suppress(NotFound):
         return library.find(name, moment)
     return None

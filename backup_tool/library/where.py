@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, TypedDict
 
@@ -36,13 +38,13 @@ class Filters:
         self.only = ChatFilter(several(where.get("tools", ())), several(where.get("projects", ())))
         select_apps(self.only.tools)  # refuses a tool that does not exist
         self._tags = set(map(as_tag, several(where.get("tags", ()))))
-        self._tagged, self._lost = where.get("tagged", False), where.get("lost", False)
+        self._tagged, self.lost = where.get("tagged", False), where.get("lost", False)
         since, until = where.get("since"), where.get("until")
         self.since, self.until = _period(since)[0] if since else None, _period(until)[1] if until else None
 
     def __bool__(self) -> bool:
         only = self.only
-        return any((only.tools, only.projects, self._tags, self._tagged, self._lost, self.since, self.until))
+        return any((only.tools, only.projects, self._tags, self._tagged, self.lost, self.since, self.until))
 
     def among(self, entries: Iterable[Entry]) -> list[Entry]:
         places: dict[tuple[str, str | None], bool] = {}  # resolving a folder is slow, and chats share few
@@ -59,15 +61,23 @@ class Filters:
         return (
             (not self._tags or not self._tags.isdisjoint(entry.tags))
             and (not self._tagged or bool(entry.tags))
-            and (not self._lost or entry.loss is not None)
+            and (not self.lost or entry.loss is not None)
             and (self.since is None or entry.time >= self.since)
             and (self.until is None or 0 < start <= self.until)
         )
 
 
-def several(values: Iterable[str]) -> tuple[str, ...]:
-    """One text is one value, not a row of letters."""
-    return (values,) if isinstance(values, str) else tuple(values)
+def several(values: Iterable[str] | os.PathLike[str]) -> tuple[str, ...]:
+    """One text is one value, not a row of letters. A folder may be given as a path."""
+    if isinstance(values, str | os.PathLike):
+        return (os.fspath(values),)
+    return tuple(os.fspath(value) for value in values)
+
+
+def as_limit(limit: int | None) -> int:
+    if limit is not None and limit < 0:
+        raise BadUsage("A limit cannot be negative.", "Give 0 or more.")
+    return sys.maxsize if limit is None else min(limit, sys.maxsize)
 
 
 def _period(text: str) -> tuple[int, int]:

@@ -10,8 +10,9 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from backup_tool import ChatbakError, __version__
+from backup_tool import __version__
 from backup_tool.api import Chatbak
+from backup_tool.errors import explained
 from backup_tool.mcp.tools import Notices, Tools
 from backup_tool.system.plaintext import printable
 
@@ -46,8 +47,9 @@ def _as_text(tool: Callable[..., dict[str, Any]], notices: Notices) -> Callable[
     def call(**arguments: Any) -> str:
         try:
             answer = tool(**arguments)
-        except ChatbakError as error:
-            raise ToolError(printable(f"{error.message} {error.hint}")) from error
+        except Exception as error:
+            failure = explained(error)
+            raise ToolError(printable(f"{failure.message} {failure.hint}")) from error
         finally:
             warnings = notices.take()
         answer |= {"warnings": warnings} if warnings else {}

@@ -56,6 +56,7 @@ class Notices(Progress):
 class Tools:
     def __init__(self, chatbak: Chatbak, *, redact: bool) -> None:
         self._chatbak, self._redact = chatbak, redact
+        self._labelling = threading.Lock()  # calls can overlap, and the repository takes one writer
         self.reading: tuple[_Tool, ...] = (
             *(self.search_chats, self.list_chats, self.get_chat),
             *(self.list_projects, self.list_tags, self.list_lost_chats, self.preview_restore),
@@ -176,16 +177,19 @@ class Tools:
 
     def set_nickname(self, chat: _Chat, nickname: str) -> Json:
         """Give a chat a unique name that works in place of its id. An empty one removes it."""
-        return {"chat": self._brief(self._chatbak.set_nickname(chat, nickname or None))}
+        with self._labelling:
+            return {"chat": self._brief(self._chatbak.set_nickname(chat, nickname or None))}
 
     def add_tags(self, chats: list[_Chat], tags: list[str]) -> Json:
         """Add tags to chats."""
-        result = self._chatbak.add_tags(tags, chats)
+        with self._labelling:
+            result = self._chatbak.add_tags(tags, chats)
         return self._labelled(result.chats, result.changed)
 
     def remove_tags(self, chats: list[_Chat], tags: list[str]) -> Json:
         """Take tags off chats."""
-        result = self._chatbak.remove_tags(tags, chats)
+        with self._labelling:
+            result = self._chatbak.remove_tags(tags, chats)
         return self._labelled(result.chats, result.changed)
 
     def _labelled(self, entries: Sequence[Entry], changed: int) -> Json:

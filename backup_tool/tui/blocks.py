@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from backup_tool.tui.pane import Block
 from backup_tool.tui.text import BAD, GOOD, QUIET, WARNING
-from backup_tool.wording import when
+from backup_tool.wording import message_changes, when
 
 if TYPE_CHECKING:
     from backup_tool import Message, Transcript
@@ -26,9 +26,7 @@ def of_chat(transcript: "Transcript") -> Iterator[Block]:
 
 
 def of_difference(diff: "ChatDiff") -> Iterator[Block]:
-    kinds = [change.change for change in diff.changes]
-    counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in ("removed", "changed", "added"))
-    yield Block("text", f"Messages: {counts}, {diff.unchanged:,} the same.", style="bold")
+    yield Block("text", message_changes(diff), style="bold")
     for change in diff.changes:
         role = change.message.role
         if change.before:

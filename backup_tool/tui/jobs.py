@@ -55,10 +55,15 @@ def snapshot(chatbak: "Chatbak", dialog: JobDialog) -> Content:
 
 
 def export(
-    chats: Sequence[str], snapshot: str | None, to: str, chatbak: "Chatbak", _dialog: JobDialog
+    chats: Sequence[str], snapshot: str | None, to: str, chatbak: "Chatbak", dialog: JobDialog
 ) -> Content:
     result = chatbak.export(to, chats, snapshot=snapshot)
-    lines = [_done(partial=bool(result.failed)) + plain(f"{count(len(result.files), 'chat')} exported.")]
+    if result.kept:
+        question = plain(f"{count(len(result.kept), 'file')} with other content would be replaced:", WARNING)
+        paths = (line(str(path)) for path in result.kept[:_LISTED])
+        if dialog.ask(NEWLINE.join([question, *paths]), {"y": "Replace", ESCAPE: "Keep"}) == "y":
+            result = chatbak.export(to, chats, snapshot=snapshot, overwrite=True)
+    lines = [_done(partial=result.partial) + plain(f"{count(len(result.files), 'chat')} exported.")]
     lines += (line(str(path)) for _, path in result.files[:_LISTED])
     return NEWLINE.join(lines)
 

@@ -4,6 +4,7 @@ HTML stays text, and a link is shown with its address and opens nothing.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import zip_longest
 
 from markdown_it import MarkdownIt
@@ -11,6 +12,7 @@ from markdown_it.tree import SyntaxTreeNode
 from textual.content import Content
 from textual.highlight import highlight
 
+from backup_tool.library.markup import caption, parse_whole
 from backup_tool.system.plaintext import printable
 from backup_tool.tui.text import QUIET, plain
 
@@ -20,10 +22,10 @@ _BLANK, _NARROWEST = Content(""), 10
 
 
 def markdown_lines(text: str, width: int) -> list[Content]:
-    try:
-        return list(_blocks(SyntaxTreeNode(_PARSER.parse(printable(text))).children, width))
-    except RecursionError:  # emphasis can be nested without end
-        return wrapped(plain(text), width)
+    with suppress(RecursionError):  # emphasis can be nested without end
+        if tokens := parse_whole(_PARSER, printable(text)):
+            return list(_blocks(SyntaxTreeNode(tokens).children, width))
+    return wrapped(plain(text), width)
 
 
 def wrapped(content: Content, width: int) -> list[Content]:
@@ -60,6 +62,8 @@ def _block(node: SyntaxTreeNode, width: int) -> Iterator[Content]:
 
 
 def _code(node: SyntaxTreeNode, width: int) -> Iterator[Content]:
+    if place := caption(node.info):
+        yield from wrapped(plain(place, QUIET), width)
     language = next(iter(node.info.split()), "text")
     code = highlight(plain(node.content.rstrip("\n")).plain, language=language)
     for source_line in code.split(allow_blank=True):

@@ -99,7 +99,10 @@ class Overview(Vertical):
         own = [entry for entry in entries if entry.standing == "listed"]
         lost = [entry for entry in own if entry.loss]
         self._lost.border_title = f"{count(len(lost), 'lost chat')}" if lost else "Lost chats"
-        self._lost.show(lost, "None. Every chat that a snapshot holds is in its place.")
+        if away := sum(entry.standing == "away" for entry in entries):
+            self._lost.show(lost, f"None, but {count(away, 'chat')} can be found only in snapshots: press 2.")
+        else:
+            self._lost.show(lost, "None. Every chat that a snapshot holds is in its place.")
         self._lost.keep_marks(lost)
         self.query_one("#restore-all").display = bool(lost)
         if lost:

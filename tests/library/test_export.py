@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from backup_tool.library.redaction import redact
+from backup_tool.tui.markdown import markdown_lines
 from tests.support.world import linux_only, tree, write
 from tests.test_cli import HOSTILE, on_a_terminal
 
@@ -67,6 +69,57 @@ def test_one_chat_a_project_or_everything(world, claude):
     assert (len(links), {*links, "chats.html"}) == (3, set(tree(world.folder / "all")))
 
 
+def test_an_export_replaces_nothing_unasked(world, claude):
+    claude.chat("a", "the only copy")
+    claude.chat("b")
+    out = world.folder / "out"
+    mine = write(out / "chats.html", "my own page")
+    assert world.json("export", "--format", "html", "--to", out, code=3)["kept"] == [str(mine)]
+    assert "--overwrite" in world.run("export", "a", "--to", mine, code=1).err
+    assert mine.read_text() == "my own page"
+    mine.unlink()
+    world.run("export", "--format", "html", "--to", out)
+    claude.paths["a"].write_text(claude.paths["a"].read_text().replace("only", "other"))
+    claude.chat("c")
+    result = world.json("export", "--format", "html", "--to", out, code=3)
+    (kept,) = map(Path, result["kept"])
+    assert (b"the only copy" in kept.read_bytes(), mine.read_bytes().count(b"href")) == (True, 3)
+    world.run("export", "--format", "html", "--to", out, "--overwrite")
+    assert (b"the other copy" in kept.read_bytes(), len(tree(out))) == (True, 4)
+
+
+def test_a_chat_that_was_cut_short_and_went_on_is_exported_in_both_versions(world, claude):
+    claude.chat("c", "one", "two")
+    earlier = claude.paths["c"].read_bytes()
+    claude.say("c", "saved words")
+    world.snapshot()
+    claude.paths["c"].write_bytes(earlier)
+    assert world.json("show", "c")["warnings"] == []
+    claude.say("c", "newer words", after=2)
+    world.run("export", "--to", out := world.folder / "out")
+    assert {re.search(rb"(\w+) words", data)[1] for data in tree(out).values()} == {b"saved", b"newer"}
+    for command in (["show", "c"], ["export", "c", "--to", out / "c.md"]):
+        assert "newer messages on disk" in world.run(*command).err
+
+
+def test_the_prompts_of_a_chat_that_is_gone_for_good_can_be_exported(world, claude):
+    claude.chat("other")
+    write(claude.root / "history.jsonl", {"display": "my prompt", "sessionId": "gone", "timestamp": 1.78e12})
+    world.run("export", "gone", "--to", file := world.folder / "gone.md")
+    assert "my prompt" in file.read_text(encoding="utf-8")
+    world.snapshot()
+    assert "no snapshot nonsense" in world.run("show", "gone", "--snapshot", "nonsense", code=1).err
+
+
+@pytest.mark.parametrize(
+    "text", ["| a | b |\n|-|-|\n| `x | y` | okapi |", "> " * 30 + "okapi", "```12:15:src/okapi.py\nx\n```"]
+)
+def test_rendering_drops_no_words(world, claude, text):
+    claude.chat("c", "question", text)
+    assert "okapi" in re.sub("<[^>]*>", "", world.run("show", "c", "--format", "html").out)
+    assert "okapi" in "".join(line.plain for line in markdown_lines(text, 100))
+
+
 def test_a_title_cannot_choose_a_path(world, cursor):
     titles = ("../../x", "/etc/x", "C:\\x", "CON", "..", "日" * 300, "same", "SAME")
     for number, title in enumerate(titles):
@@ -93,7 +146,10 @@ def test_chat_text_stays_text(world, claude):
 
 @pytest.mark.parametrize(
     "text",
-    ["<script>x</script>", "a <img src=//x>", "![a](//x)", "```py\nnever closed", "<!-- a", "[a]: //x"],
+    [
+        *("<script>x</script>", "a <img src=//x>", "![a](//x)", "```py\nnever closed", "<!-- a", "[a]: //x"),
+        "> " * 30 + "<img src=//x>",
+    ],
 )
 def test_markdown_holds_no_live_markup(world, claude, text):
     claude.chat("c", text, "`<b>` is **bold**", title=False)
@@ -121,6 +177,18 @@ def test_markdown_holds_no_live_markup(world, claude, text):
 )
 def test_redaction(text, left):
     assert redact(text) == ((left.replace("*", "[REDACTED]"), 1) if left else (text, 0))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unit", ["token=a", "sk-", "-eyJ"])
+def test_a_long_run_of_near_misses_does_not_stall_redaction(unit):
+    def cost(repeats):
+        start = time.thread_time()
+        assert redact(unit * repeats)[1] == 0
+        return time.thread_time() - start
+
+    # In CPU time, which a busy machine does not change. Looking to the end from each start would make it 256.
+    assert cost(32_000) < 100 * max(cost(2_000), 0.02)
 
 
 def test_no_piece_of_a_key_is_left_in_a_redacted_export(world, claude):
@@ -152,6 +220,16 @@ def test_which_messages_differ(world, claude):
     assert "- Assistant: before\n+ Assistant: after" in world.run("diff", "--chat", "c").out
     assert world.json("diff", "latest", "--chat", "c")["unchanged"] == 3
     assert [entry.snapshot is None for entry in world.api().versions("c")] == [False, True]
+
+
+def test_a_snapshot_that_skipped_a_chat_has_not_lost_its_messages(world, claude, codex):
+    claude.chat("c", "one", "two")
+    codex.chat("other")
+    world.snapshot()
+    world.snapshot("--tool", "codex")
+    assert "did not cover" in world.run("diff", "--chat", "c", "--check", code=1).err
+    claude.say("c", "three")
+    assert [m["text"] for m in world.json("diff", "latest", "--chat", "c")["messages"]] == ["three"]
 
 
 @linux_only

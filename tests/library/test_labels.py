@@ -50,6 +50,20 @@ def test_tags_one_by_one_and_in_bulk(world, claude):
     world.run("tag", "add", "a", code=2)
 
 
+def test_a_chat_beside_a_filter_is_not_taken_for_a_tag(world, claude):
+    claude.chat("3f2a91c4-77")
+    claude.chat("other")
+    assert "names a chat" in world.run("tag", "add", "3f2a91c4", "bug", "--project", "api", code=2).err
+    assert world.json("tag", "add", "#3f2a91c4", "bug", "--project", "api")["changed"] == 2
+
+
+def test_a_label_that_is_refused_makes_no_repository(world, claude):
+    claude.chat("a")
+    world.run("tag", "add", "typo", "bug", code=1)
+    world.run("nickname", "a", "no;good", code=2)
+    assert not world.repo.exists()
+
+
 def test_the_edits_of_two_machines_merge(world, claude, clock):
     claude.chat("a")
     claude.chat("b")

@@ -1,12 +1,14 @@
 import json
+import re
 
 import pytest
 
 from backup_tool.apps.chat import Message, ToolCall
 from backup_tool.apps.cline.app import Cline
+from backup_tool.errors import BadUsage
 from backup_tool.library.projects import folder_worked_in
 from tests.contract.cline import HOMES as CLINE_HOMES
-from tests.support.claude_code import append
+from tests.support.claude_code import ClaudeHome, append
 from tests.support.cline import read, say
 from tests.support.world import write
 from tests.support.zed import ZedHome
@@ -133,3 +135,44 @@ def test_reading_every_chat_goes_over_the_files_once(world, monkeypatch, files_h
         Cline, "copies", lambda app, tree: passes.append(bool(tree.files)) or copies(app, tree)
     )
     assert (len(world.json("search", "walrus")["hits"]), sum(passes)) == (5, 1)
+
+
+def test_a_short_id_names_one_chat_whatever_the_filter(world, claude):
+    claude.chat("agent-a1b2", project="/p/shop", title=False)
+    claude.chat("agent-a1c3", project="/p/blog")
+    assert world.run("chats", "--project", "shop").out.splitlines()[1].split()[0] == "agent-a1b"
+
+
+def test_a_repository_that_is_not_there_is_mentioned(world, claude):
+    claude.chat("c")
+    assert world.json("chats")["warnings"] == []
+    assert "no chat counts as lost" in world.json("chats", "--lost")["warnings"][0]
+    world.snapshot()
+    world.repo.rename(world.folder / "unplugged")
+    for command in ("chats", "search word", "show c"):
+        assert "Is its drive connected?" in world.run(*command.split()).err
+
+
+def test_a_chat_that_is_only_in_a_snapshot_and_not_lost_says_so(world, claude):
+    (drive := world.folder / "drive").mkdir()
+    ClaudeHome(drive).chat("away")
+    claude.chat("here")
+    world.run("config", "set", "homes", drive)
+    world.snapshot()
+    drive.rename(world.folder / "unplugged")
+    assert re.findall(r"\[only in a snapshot] About (\w+)", world.run("chats").out) == ["away"]
+    assert "not within reach" in world.run("diff", "latest", "--chat", "away", code=1).err
+
+
+def test_arguments_as_people_write_them_in_python(world, claude):
+    claude.chat("c", "walrus", project=str(world.folder))
+    chatbak = world.api()
+    assert chatbak.snapshot(tools="claude-code").manifest.chats == {"claude-code": 1}
+    assert len(chatbak.search("walrus", projects=world.folder, limit=10**30)) == 1
+    for call, arguments in (
+        (chatbak.chats, {"sort": "largest"}),
+        (chatbak.search, {"query": "walrus", "limit": -1}),
+        (chatbak.prune, {"keep": {"days": 3}}),
+    ):
+        with pytest.raises(BadUsage):
+            call(**arguments)

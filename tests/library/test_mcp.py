@@ -67,6 +67,8 @@ def test_every_tool_over_stdio(world, claude):
         plan = await call("preview_restore", chats=["teapot"])
         assert (plan["chats"][0]["action"], plan["writes"], plan["applied"]) == ("restore", 1, False)
         assert "There is no chat nope" in (await call("get_chat", chat="nope"))["error"]
+        together = [call("add_tags", chats=["stays"], tags=[f"t{number}"]) for number in range(20)]
+        assert [answer.get("changed") for answer in await asyncio.gather(*together)] == [1] * 20
         assert "error" in await call("add_tags", chats=[], tags=["all"])
         assert "error" in await call("get_chat", chat="gone", max_characters=10**9)
 

@@ -130,7 +130,7 @@ def test_a_word_too_common_to_score_ranks_by_how_often_a_chat_has_it(world, clau
 
 
 def test_a_snippet_is_the_part_around_the_match(world, claude):
-    claude.chat("c", "é " * 5000 + "the needle\nis here " + "z " * 5000)
+    claude.chat("c", "é " * 50_000 + "the needle\nis here " + "z " * 5000)
     (hit,) = world.api().search("needle")
     assert (marked(hit), "the needle is here" in hit.snippet.text) == (["needle"], True)
     assert len(hit.snippet.text) < 210
