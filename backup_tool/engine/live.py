@@ -5,7 +5,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -24,8 +24,8 @@ from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
 from backup_tool.repo.reader import digest_of
 from backup_tool.system.durable import OWN_PREFIX
 from backup_tool.system.excerpts import excerpt, has_same_rows
-from backup_tool.system.sqlite_errors import CORRUPTION, describe, find_corruption
-from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
+from backup_tool.system.sqlite_errors import describe, find_corruption
+from backup_tool.system.sqlite_live import Scratch, open_gently
 from backup_tool.system.sqlite_vfs import backup_pages
 from backup_tool.system.stamps import (
     RACY_NS,
@@ -229,27 +229,12 @@ class LiveTree(Tree):
 
     @contextmanager
     def _database(self, file: File) -> Iterator[apsw.Connection]:
-        path = self.root.path / file.path
-        with ExitStack() as stack:
-            if not path.stat().st_size:
-                yield stack.enter_context(closing(apsw.Connection(":memory:")))
-                return
-            source = self._first_that_opens(path, stack)
+        with open_gently(self.root.path / file.path, self._scratch, at_rest=not self.was_disturbed) as source:
             try:
                 self._check(self.files[file.path], source.connection)
                 yield source.connection
             finally:
                 self.was_disturbed |= not source.still_consistent()
-
-    def _first_that_opens(self, path: Path, stack: ExitStack) -> Source:
-        *gentler, last = ways_to_read(path, self._scratch, at_rest=not self.was_disturbed)
-        for way in gentler:
-            try:
-                return stack.enter_context(way)
-            except apsw.Error as error:
-                if isinstance(error, CORRUPTION):
-                    raise
-        return stack.enter_context(last)
 
     def _check(self, file: LiveFile, connection: apsw.Connection) -> None:
         before = self._earlier.get(self.store(file.path))

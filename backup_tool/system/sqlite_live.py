@@ -6,10 +6,11 @@ a database is open here, nothing else in chatbak may open its files.
 
 import os
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,7 @@ import apsw
 from backup_tool.errors import NoSpace
 from backup_tool.system.disks import Reserve
 from backup_tool.system.sqlite_errors import CORRUPTION
+from backup_tool.system.sqlite_vfs import LOCK_BYTE, LOCK_BYTES
 from backup_tool.system.stamps import SIDECARS, current_stamp, pending_files, sidecar
 
 Method = Literal["at-rest", "transaction", "file-copy"]
@@ -64,13 +66,24 @@ class Scratch:
 
 
 def ways_to_read(
-    path: Path, scratch: Scratch, *, at_rest: bool = True
+    path: Path, scratch: Scratch | None, *, at_rest: bool = True
 ) -> list[AbstractContextManager[Source]]:
-    """The ways to open `path`, gentlest first, to be tried until one works.
+    """The ways to open `path`, gentlest first, to be tried until one works. Those that copy need `scratch`.
 
     Never pass an empty file: SQLite deletes the WAL beside one, even when it only reads.
     """
-    return [*([_at_rest(path)] if at_rest else []), _in_transaction(path, scratch), _file_copy(path, scratch)]
+    return [
+        *([_at_rest(path)] if at_rest else []),
+        _in_transaction(path, scratch),
+        *([_file_copy(path, scratch)] if scratch else []),
+    ]
+
+
+def open_gently(
+    path: Path, scratch: Scratch | None, *, at_rest: bool = True
+) -> AbstractContextManager[Source]:
+    """The first way that opens `path`."""
+    return _first_of(ways_to_read(path, scratch, at_rest=at_rest)) if path.stat().st_size else _empty()
 
 
 def is_in_use(path: Path) -> bool:
@@ -91,6 +104,25 @@ def is_in_use(path: Path) -> bool:
     finally:
         file.xClose()
     return False
+
+
+@contextmanager
+def _first_of(ways: list[AbstractContextManager[Source]]) -> Iterator[Source]:
+    with ExitStack() as stack:
+        for way in ways:
+            try:
+                source = stack.enter_context(way)
+                break
+            except apsw.Error as error:
+                if isinstance(error, CORRUPTION) or way is ways[-1]:
+                    raise
+        yield source
+
+
+@contextmanager
+def _empty() -> Iterator[Source]:
+    with closing(apsw.Connection(":memory:")) as connection:
+        yield Source(connection, "at-rest", lambda: apsw.Connection(":memory:"))
 
 
 def _connect(path: Path, query: str = "") -> apsw.Connection:
@@ -142,20 +174,33 @@ def _outwait_tick(path: Path) -> None:
 
 
 @contextmanager
-def _in_transaction(path: Path, scratch: Scratch) -> Iterator[Source]:
+def _in_transaction(path: Path, scratch: Scratch | None) -> Iterator[Source]:
     with closing(_connect(path)) as connection:
         _pin(connection)
         if connection.pragma("journal_mode") == "wal":
             yield Source(connection, "transaction", lambda: _connect(path))
             return
         # In rollback mode a reader blocks the app's commits, so copy at full speed and let go.
-        with scratch.file(path.stat().st_size) as spare, closing(apsw.Connection(str(spare))) as copy:
-            copy.execute("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").fetchall()
-            with copy.backup("main", connection, "main") as backup:
-                backup.step()
+        if scratch is None:
+            raise NotConsistent("reading it in place would hold up its app")
+        with scratch.file(path.stat().st_size) as spare:
+            _copy_locked(path, spare)
             connection.close()
-            _pin(copy)
-            yield Source(copy, "transaction", lambda: _connect(spare))
+            with closing(_connect(spare)) as copy:
+                _pin(copy)
+                yield Source(copy, "transaction", lambda: _connect(spare))
+
+
+def _copy_locked(path: Path, spare: Path) -> None:
+    """Copy a database in rollback mode. The read lock keeps it whole, until this closes the file."""
+    if sys.platform != "win32":
+        shutil.copyfile(path, spare)  # in the kernel, and on some file systems without moving a byte
+        return
+    with path.open("rb", buffering=0) as source, spare.open("wb") as target:
+        while block := source.read(1 << 20):
+            target.write(block)
+            if source.tell() == LOCK_BYTE:  # Windows refuses to read the bytes that a waiting writer locks
+                target.seek(source.seek(LOCK_BYTES, os.SEEK_CUR))
 
 
 @contextmanager

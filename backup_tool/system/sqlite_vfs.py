@@ -12,7 +12,8 @@ ReadAt = Callable[[int, int], bytes]
 """Takes an offset and a length, and returns fewer bytes only at the end."""
 
 _STEP_BYTES = 1 << 20
-_LOCK_BYTE = 1 << 30  # SQLite never writes the page that holds this byte
+LOCK_BYTE, LOCK_BYTES = 1 << 30, 512
+"""SQLite takes its locks on these bytes, and never writes the page that holds them."""
 
 
 def backup_pages(source: apsw.Connection) -> Iterator[tuple[int, list[bytes]]]:
@@ -31,8 +32,8 @@ def backup_pages(source: apsw.Connection) -> Iterator[tuple[int, list[bytes]]]:
             while not backup.done:
                 backup.step(_STEP_BYTES // page_size)
                 yield from _runs(sink.take(), page_size)
-    if sink.size > _LOCK_BYTE:
-        yield _LOCK_BYTE // page_size, [bytes(page_size)]
+    if sink.size > LOCK_BYTE:
+        yield LOCK_BYTE // page_size, [bytes(page_size)]
 
 
 @contextmanager

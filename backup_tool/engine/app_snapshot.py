@@ -1,0 +1,179 @@
+"""One app's part of a snapshot: its files, and then the list of the chats in them."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Store
+from backup_tool.engine.capture import Capture
+from backup_tool.engine.catalogue import read_catalogue, store_catalogue, with_stored_outline
+from backup_tool.engine.history import Baseline, History
+from backup_tool.engine.lister import Lister, Listing
+from backup_tool.engine.live import LiveFile, LiveTree
+from backup_tool.engine.stored import StoredTree, entry_of
+from backup_tool.engine.survey import is_unchanged, not_understood, reader_failed, trouble_in
+from backup_tool.errors import NoSpace, WriteFailed
+from backup_tool.repo.manifest import ToolRecord, ToolState
+from backup_tool.repo.reader import Reader
+from backup_tool.repo.threads import WORKERS
+from backup_tool.repo.writer import Writer
+from backup_tool.system.sqlite_live import Scratch
+
+LIST_AHEAD_FROM = 64 << 20
+"""Fewer changed bytes are read in about the time that a second process takes to start."""
+
+
+@dataclass
+class AppSnapshot:
+    app: App
+    trees: list[LiveTree]
+    state: ToolState = "closed"
+    baseline: Baseline = field(default_factory=Baseline)
+    warnings: list[str] = field(default_factory=list)
+    has_new_trouble: bool = False
+    """A store has become unreadable, corrupt or missing, or its chats could not be listed."""
+
+    @property
+    def files(self) -> list[LiveFile]:
+        return [file for tree in self.trees for file in tree.files.values()]
+
+    def list_ahead(self, lister: Lister) -> None:
+        changed = sum(file.size for file in self.files if not file.saved)
+        if self.state != "skipped" and changed >= LIST_AHEAD_FROM and WORKERS > 1:
+            lister.ask(self.app, self.trees, self.baseline.chats)
+
+    def store(self, history: History, writer: Writer, lister: Lister | None = None) -> ToolRecord:
+        if self.state == "skipped":
+            return ToolRecord("skipped")
+        record = self._unchanged_record(history.repository.reader) or self._store(history, writer, lister)
+        self._report_trouble()
+        return record
+
+    def _unchanged_record(self, reader: Reader) -> ToolRecord | None:
+        """The last snapshot's record, if no file has changed and all that it refers to is still there."""
+        record = self.baseline.record
+        if not (record and record.files and record.catalogue and is_unchanged(self.trees, self.baseline)):
+            return None
+        if not all(file.saved and reader.has(file.saved.blob) for file in self.files):
+            return None
+        roots = tuple(tree.record() for tree in self.trees)
+        is_intact = reader.has(record.files) and reader.has(record.catalogue)
+        return replace(record, state=self.state) if is_intact and roots == record.roots else None
+
+    def _store(self, history: History, writer: Writer, lister: Lister | None) -> ToolRecord:
+        context, repository = history.context, history.repository
+        with ExitStack() as open_databases:
+            scratch = Scratch(repository.staging, context.reserve)
+            capture = Capture(writer, repository.reader, scratch, self.baseline.files, open_databases)
+            total = sum(file.size for file in self.files if not capture.reusable(file))
+            with context.progress.stage(f"Copying {self.app.title}", total) as advance:
+                for tree in self.trees:
+                    capture.add_tree(tree, advance)
+                writer.flush()
+            with context.progress.stage(f"Listing {self.app.title}'s chats"):
+                listing = lister.listing(self.app) if lister else None
+                chats, unknown = self._list_chats(repository.reader, writer, capture, listing)
+        entries = capture.entries.values()
+        current = {entry.blob.digest for entry in entries}
+        writer.images.forget(
+            e.blob for e in self.baseline.files.values() if e.health and e.blob.digest not in current
+        )
+        self.warnings += [*capture.warnings, *map(not_understood, unknown)]
+        return ToolRecord(
+            self.state,
+            roots=tuple(tree.record() for tree in self.trees),
+            files=writer.store_records(entry.to_json() for entry in entries),
+            file_count=len(entries),
+            size=sum(entry.blob.size for entry in entries),
+            catalogue=None if chats is None else store_catalogue(chats, writer),
+            chats=len(chats or ()),
+            reader=self.app.reader_version,
+            not_understood=tuple(unknown),
+        )
+
+    def _list_chats(
+        self, reader: Reader, writer: Writer, capture: Capture, listing: Listing | None
+    ) -> tuple[list[Chat] | None, list[str]]:
+        """The chats in the bytes that were stored, and the stores that were not understood.
+
+        If a reader fails, there are no chats, and the files are stored all the same.
+        """
+
+        def keep(chat: Chat) -> Chat:
+            return with_stored_outline(chat, writer, reader)
+
+        if listing:
+            self._unstamp_what_changed(capture, listing.opened)
+        view = self._stored_view(reader, capture)
+        if is_unchanged(view, self.baseline):
+            return list(self.baseline.chats.values()), []
+        if listing and self._is_as_scanned(view):
+            return list(map(keep, listing.chats)), listing.not_understood
+        known = self.baseline.chats | {chat.id: chat for chat in (listing.chats if listing else ())}
+        try:
+            _take_shortcuts(view, capture)
+            chats = read_catalogue(self.app, view, reading := Reading(known, thorough=True), keep)
+            at_rest = all(source.still_consistent() for source in capture.still_open.values())
+            if not (at_rest and all(tree.read_what_was_stored() for tree in view)):
+                view = self._stored_view(reader, capture)  # the app woke up, so only these bytes are sure
+                chats = read_catalogue(self.app, view, reading := Reading(known, thorough=True), keep)
+        except (NoSpace, WriteFailed):
+            raise
+        except Exception as error:
+            self.warnings.append(f"{reader_failed(self.app, error)} Its files are stored all the same.")
+            self.has_new_trouble = True
+            return None, []
+        for live, stored in zip(self.trees, view, strict=True):
+            live.corrupt = stored.corrupt | live.corrupt
+            live.unread = {p: why for p, why in stored.unread.items() if p not in live.links} | live.unread
+        return chats, reading.not_understood
+
+    def _stored_view(self, reader: Reader, capture: Capture) -> list[StoredTree]:
+        entries = capture.entries.values()
+        return [
+            StoredTree(reader, tree.root, tree.record(), (e for e in entries if e.root == tree.root.key))
+            for tree in self.trees
+        ]
+
+    def _unstamp_what_changed(self, capture: Capture, opened: Iterable[Store]) -> None:
+        """The lister may have read other bytes than were stored. No fingerprint fits without the stamp."""
+        trees = {tree.root.key: tree for tree in self.trees}
+        for store in capture.entries.keys() & opened:
+            with suppress(OSError):
+                if trees[store.root].is_as_scanned(store.path):
+                    continue
+            capture.entries[store] = replace(capture.entries[store], stamp=None)
+
+    def _is_as_scanned(self, view: list[StoredTree]) -> bool:
+        return all(
+            not (stored.unread or stored.corrupt)
+            and {p: file.mark for p, file in stored.files.items()}
+            == {p: f.mark for p, f in live.files.items()}
+            for live, stored in zip(self.trees, view, strict=True)
+        )
+
+    def _report_trouble(self) -> None:
+        earlier = {root.key: root for root in self.baseline.record.roots} if self.baseline.record else {}
+        for tree in self.trees:
+            before = earlier.get(tree.root.key)
+            old_trouble = {*before.unread, *before.corrupt} if before else set()
+            self.warnings += trouble_in(tree)
+            self.warnings += [
+                f"{tree.root.path / path} is a link, and was not followed."
+                for path in tree.links
+                if path not in old_trouble
+            ]
+            if any(not tree.is_spare(path) for path in {*tree.unread, *tree.corrupt} - old_trouble):
+                self.has_new_trouble = True
+            if tree.state != "present" and any(store.root == tree.root.key for store in self.baseline.files):
+                fate = "is gone." if tree.state == "absent" else "cannot be reached. Is its drive connected?"
+                self.warnings.append(f"{tree.root.path} {fate}")
+                self.has_new_trouble = True
+
+
+def _take_shortcuts(view: list[StoredTree], capture: Capture) -> None:
+    for tree in view:
+        tree.still_open = {store: source.connection for store, source in capture.still_open.items()}
+        copied = (entry_of(file) for file in tree.files.values())
+        tree.on_disk = {entry.path: entry.stamp for entry in copied if entry.stamp and entry.method == "file"}
