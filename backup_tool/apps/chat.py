@@ -189,13 +189,17 @@ class Tally:
         return tally
 
     def add(self, message: Message) -> None:
-        self.ids.append(message.id)
-        if message.role == "user":
+        self.count(message.id, message.role, message.time, message.text)
+
+    def count(self, message_id: str, role: Role, time: int | None, text: str = "") -> None:
+        """For a reader that saves itself the making of whole messages. Only a prompt needs its text."""
+        self.ids.append(message_id)
+        if role == "user":
             self.prompts += 1
-            self.first_prompt = self.first_prompt or as_title(message.text)
-        if message.time:
-            self.first_time = self.first_time or message.time
-            self.last_time = max(self.last_time or 0, message.time)
+            self.first_prompt = self.first_prompt or as_title(text)
+        if time:
+            self.first_time = self.first_time or time
+            self.last_time = max(self.last_time or 0, time)
 
 
 class ContentIds:

@@ -1,9 +1,7 @@
 """JSON Lines, streamed. A bad line costs that line."""
 
-import codecs
-import io
 from collections.abc import Iterator
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -14,21 +12,11 @@ MAX_LINE = 256 << 20
 
 def lines(stream: BinaryIO) -> Iterator[bytes]:
     """Split at LF only, as JSON strings may hold other line breaks. An overlong line is cut."""
-    stream = (
-        stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(cast(io.RawIOBase, stream))
-    )
-    start = stream.peek(len(codecs.BOM_UTF8))
-    stream.read(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
-    if jsontext.encoding_of(start) == "utf-16":
-        with io.TextIOWrapper(stream, "utf-16", "replace", newline="\n") as text:
-            while decoded := text.readline(MAX_LINE):
-                yield decoded.encode()
-        return
-    while line := stream.readline(MAX_LINE):
-        if len(line) == MAX_LINE and not line.endswith(b"\n"):
+    pieces = jsontext.utf8_lines(stream, MAX_LINE)
+    for line in pieces:
+        if len(line) >= MAX_LINE and not line.endswith(b"\n"):
             line = line[:100] + b"\n"
-            while (rest := stream.readline(1 << 20)) and not rest.endswith(b"\n"):
-                pass
+            any(rest.endswith(b"\n") for rest in pieces)
         yield line
 
 

@@ -1,6 +1,6 @@
 """The key-value tables of VS Code and its forks, read by key range and never by scanning values."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apsw
@@ -54,6 +54,19 @@ class KeyValues:
         )
         return {_text(key): size for key, size in self._select(query, *_bounds(prefix)) if size is not None}
 
+    def items(self, prefix: str) -> Iterator[tuple[str, bytes]]:
+        """Those that are not NULL. A corrupt row ends it early, though `get` may still find the rest."""
+        query = f"SELECT CAST(key AS BLOB), CAST(value AS BLOB) FROM {self._name} WHERE {_RANGE}"
+        return (
+            (_text(key), value) for key, value in self._select(query, *_bounds(prefix)) if value is not None
+        )
+
+    def roll(self, prefix: str, *, with_sizes: bool = False) -> bytes | None:
+        """The keys in one string, to tell whether they have changed. Sizes take more than the index."""
+        entry = "key || ':' || ifnull(octet_length(value), '')" if with_sizes else "key"
+        query = f"SELECT CAST(group_concat({entry}) AS BLOB) FROM {self._name} WHERE {_RANGE}"
+        return next((roll for (roll,) in self._select(query, *_bounds(prefix))), None)
+
     def keys_except(self, prefixes: Iterable[str]) -> Iterator[str]:
         query = f"SELECT CAST(key AS BLOB) FROM {self._name} WHERE {_RANGE}"
         start = b""
@@ -66,6 +79,14 @@ class KeyValues:
         query = f"""SELECT key FROM {self._name} WHERE key IN (SELECT value FROM json_each(?))
                     AND typeof(value) != 'null' ORDER BY +rowid"""
         return [key for (key,) in self._select(query, jsontext.dumps(list(keys)).decode())]
+
+    def absent(self, keys: Sequence[str]) -> set[str]:
+        """The reverse of `present`, and quicker where few are."""
+        query = f"""SELECT json_group_array(wanted.value) FROM json_each(?) AS wanted WHERE NOT EXISTS (
+            SELECT 1 FROM {self._name} AS t WHERE t.key = wanted.value AND typeof(t.value) != 'null')"""
+        for (found,) in self._select(query, jsontext.dumps(keys).decode()):
+            return set(jsontext.loads(found))
+        return set(keys).difference(self.present(keys))
 
     def _select(self, query: str, *values: bytes | str) -> Iterator[tuple[Any, ...]]:
         try:

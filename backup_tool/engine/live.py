@@ -24,6 +24,7 @@ from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
 from backup_tool.repo.reader import digest_of
 from backup_tool.system.durable import OWN_PREFIX
 from backup_tool.system.excerpts import excerpt, has_same_rows
+from backup_tool.system.paths import is_link, why_not_found
 from backup_tool.system.sqlite_errors import describe, find_corruption
 from backup_tool.system.sqlite_live import Scratch, open_gently
 from backup_tool.system.sqlite_vfs import backup_pages
@@ -159,7 +160,11 @@ class LiveTree(Tree):
             try:
                 with os.scandir(os.path.join(self.root.path, folder)) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError:
+                if reason := why_not_found(os.path.join(self.root.path, folder)):
+                    self.unread[folder] = reason
+                continue
+            except NotADirectoryError:
                 continue
             except OSError as error:
                 self.unread[folder] = describe(error)
@@ -182,7 +187,7 @@ class LiveTree(Tree):
             self.bulk[path] = bulk
             return False
         try:
-            if entry.is_symlink() and not allowed.names_folder(path) and rule and rule.pattern.endswith("**"):
+            if is_link(entry) and not allowed.names_folder(path) and rule and rule.pattern.endswith("**"):
                 self.links.append(path)
                 self.left_out.add(path)
                 return False
@@ -191,8 +196,8 @@ class LiveTree(Tree):
                 self._add(path, status, isinstance(rule, Database))
             return may_enter and stat.S_ISDIR(status.st_mode)
         except FileNotFoundError:
-            if os.path.islink(entry.path):
-                self.unread[path] = "it is a link to something that is not there"
+            if reason := why_not_found(entry.path):
+                self.unread[path] = reason
         except OSError as error:
             self.unread[path] = describe(error)
         return False

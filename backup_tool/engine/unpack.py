@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,7 @@ from backup_tool.engine.plan import ChatOutcome, safe_path
 from backup_tool.errors import RepositoryDamaged, TargetChanged, UnsafePath
 from backup_tool.progress import Advance
 from backup_tool.repo.manifest import FileEntry
-from backup_tool.repo.reader import Reader, digest_of
+from backup_tool.repo.reader import Reader, check_written, digest_of
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.stamps import pending_files
@@ -58,9 +58,12 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
     context, repository, manifest = history.context, history.repository, history.find(snapshot)
     result = Unpacked(Path(os.path.realpath(folder)))
     tools = [app.name for app in apps if app.name in manifest.tools]
-    entries = {
-        _target(result.folder, e): (tool, e) for tool in tools for e in repository.files(manifest.tools[tool])
-    }
+    entries: dict[Path, tuple[str, FileEntry]] = {}
+    for tool in tools:
+        try:
+            entries |= {_target(result.folder, e): (tool, e) for e in repository.files(manifest.tools[tool])}
+        except RepositoryDamaged as error:
+            result.notes.append(f"No file of {tool} could be written. {error.message}")
     for target, (tool, entry) in entries.items():
         if not _is_there_already(target, entry):
             result.files.append((tool, target, entry))
@@ -78,24 +81,43 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
 
 
 def _write_all(reader: Reader, result: Unpacked, advance: Advance) -> None:
-    """Waiting for the disk is left to threads, while the next files are unpacked."""
-    waiting: set[Future[None]] = set()
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-        for tool, target, entry in list(result.files):
+    """Checking a file and waiting for the disk are left to threads, while the next files are unpacked."""
+    folders = _make_folders({target.parent for _, target, _ in result.files})
+    waiting: dict[Future[None], Path] = {}
+    damaged: dict[Path, RepositoryDamaged] = {}
+
+    def collect(futures: Iterable[Future[None]]) -> None:
+        for future in futures:
+            target = waiting.pop(future)
             try:
-                waiting.add(
-                    pool.submit(_put_in_place, _write(reader, target, entry, advance), tool, target, entry)
-                )
+                future.result()
             except RepositoryDamaged as error:
-                result.notes.append(f"{target} could not be written. {error.message}")
-                result.files.remove((tool, target, entry))
+                damaged[target] = error
+
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        for tool, target, entry in result.files:
+            try:
+                file = _write(reader, target, entry, advance)
+                waiting[pool.submit(_put_in_place, file, tool, target, entry)] = target
+            except RepositoryDamaged as error:
+                damaged[target] = error
             if len(waiting) > _SYNCS_AT_ONCE:
-                done, waiting = wait(waiting, return_when=FIRST_COMPLETED)
-                for future in done:
-                    future.result()
-        for future in waiting:
-            future.result()
-        list(pool.map(durable.sync_folder, {target.parent for _, target, _ in result.files}))
+                collect(wait(waiting, return_when=FIRST_COMPLETED).done)
+        collect(list(waiting))
+        list(pool.map(durable.sync_folder, folders))
+    result.notes += [f"{target} could not be written. {error.message}" for target, error in damaged.items()]
+    result.files = [file for file in result.files if file[1] not in damaged]
+
+
+def _make_folders(folders: set[Path]) -> set[Path]:
+    """Returns those to sync at the end. One sync for each as it is made would take longer than the files."""
+    changed = set(folders)
+    for folder in folders:
+        for missing in durable.missing_folders(folder):
+            with durable.writing(missing):
+                missing.mkdir(mode=0o700, exist_ok=True)
+            changed.add(missing.parent)
+    return changed
 
 
 def below_home(root: str, path: str) -> str:
@@ -133,10 +155,9 @@ def _is_there_already(target: Path, entry: FileEntry) -> bool:
 
 
 def _write(reader: Reader, target: Path, entry: FileEntry, advance: Advance) -> durable.NewFile:
-    durable.make_folders(target.parent)
     file = durable.NewFile(durable.staging_path(target))
     try:
-        reader.extract(entry.blob, file, advance)
+        reader.write_unchecked(entry.blob, file, advance)
     except BaseException:
         file.discard()
         raise
@@ -145,6 +166,7 @@ def _write(reader: Reader, target: Path, entry: FileEntry, advance: Advance) -> 
 
 def _put_in_place(file: durable.NewFile, tool: str, target: Path, entry: FileEntry) -> None:
     with file:
+        check_written(entry.blob, file)
         file.finish()
         durable.set_metadata(
             file.path, entry.mode, None if APPS[tool].expires_by_file_age else entry.modified_ns

@@ -4,6 +4,7 @@ Comparing needs a hash of each earlier page. Those hashes would cost more than a
 store, so they live in the cache, and an image's digest says whether they can be trusted.
 """
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,7 +23,8 @@ from backup_tool.system import durable
 Runs = Iterable[tuple[int, list[bytes]]]
 """(index of the first page, consecutive pages), covering each page once, in any order."""
 
-_INDEX_PAGE_TYPES = (2, 5, 10)  # first byte of an index page, or of a table's interior page
+_ONE_LANE = re.compile(rb"(?P<index>[\x02\x05\x0a])|[^\x02\x05\x0a]{1,32}")
+"""Over each page's first byte: an index page or a table's interior one, or else a few of the others."""
 _TEMP = Path("a temporary file")
 _WORTH_CACHING = 8 << 20  # a smaller image is hashed again in milliseconds
 
@@ -91,12 +93,14 @@ class Images:
             if spans := reuse(start, end):
                 yield from spans
             elif end - start == 1 or not any(theirs[start * PAGE_HASH_SIZE :] for _, theirs in known):
-                yield from map(self._add_page, pages[start:end])
+                yield from self._add(pages[start:end])
             else:
                 waiting += [((start + end) // 2, end), (start, (start + end) // 2)]
 
-    def _add_page(self, page: bytes) -> Span:
-        return self._packer.add(Lane.INDEX_PAGES if page[0] in _INDEX_PAGE_TYPES else Lane.CONTENT, page)
+    def _add(self, pages: list[bytes]) -> Iterator[Span]:
+        for run in _ONE_LANE.finditer(bytes([page[0] for page in pages])):
+            lane = Lane.INDEX_PAGES if run["index"] else Lane.CONTENT
+            yield self._packer.add(lane, b"".join(pages[run.start() : run.end()]))
 
     def _open_base(self, blob: Blob, stack: ExitStack) -> _Base | None:
         with suppress(OSError):

@@ -5,6 +5,7 @@ import tempfile
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, BinaryIO
@@ -19,12 +20,13 @@ from backup_tool.repo.blob import Blob, FrameId, Span, SpanMap
 from backup_tool.repo.frames import Frames
 from backup_tool.repo.threads import map_ahead
 from backup_tool.system import jsontext
-from backup_tool.system.durable import NewFile, writing
+from backup_tool.system.durable import NewFile, sync_file, writing
 from backup_tool.system.sqlite_vfs import open_image
 
 PAGE_HASH_SIZE = 16
 _BLOCK = 1 << 20  # a multiple of every page size
 _FEW_FRAMES = 4
+_SYNC_EVERY = 128 << 20
 
 
 def page_hashes(data: bytes | memoryview, page_size: int) -> bytes:
@@ -84,11 +86,23 @@ class Reader:
 
     def extract(self, blob: Blob, file: NewFile, advance: Advance = ignore) -> None:
         """Write a blob to an empty file, then read the file back and check its digest."""
-        for position, piece in self._pieces(blob):
-            file.write(piece, at=position)
-            advance(len(piece))
-        with writing(file.path), file.path.open("rb") as written:
-            _require_digest(blob, digest_of(written, blob.page_size))
+        self.write_unchecked(blob, file, advance)
+        check_written(blob, file)
+
+    def write_unchecked(self, blob: Blob, file: NewFile, advance: Advance) -> None:
+        """The first half of `extract`. A large file goes to the disk as it is written, not all at the end."""
+        unsynced, syncing = 0, None
+        with ThreadPoolExecutor(1) as pool:
+            for position, piece in self._pieces(blob):
+                file.write(piece, at=position)
+                advance(len(piece))
+                unsynced += len(piece)
+                if unsynced >= _SYNC_EVERY and (syncing is None or syncing.done()):
+                    if syncing:
+                        syncing.result()
+                    unsynced, syncing = 0, pool.submit(sync_file, file.path)
+        if syncing:
+            syncing.result()
 
     def write_page_hashes(self, blob: Blob, output: BinaryIO) -> None:
         """Recompute the hashes of a database image's pages into an empty file, and check them."""
@@ -129,6 +143,11 @@ class Reader:
         for numbers, raw in zip(uses.values(), unpacked, strict=True):
             for position, offset, length in zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True):
                 yield position, memoryview(raw)[offset : offset + length]
+
+
+def check_written(blob: Blob, file: NewFile) -> None:
+    with writing(file.path), file.path.open("rb") as written:
+        _require_digest(blob, digest_of(written, blob.page_size))
 
 
 def _require_digest(blob: Blob, found: str) -> None:

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 
 from backup_tool.apps import jsonl
 from backup_tool.apps.chat import ContentIds, Message, Outline, Role, Spending, Tally, ToolCall, as_title
-from backup_tool.apps.fields import amount_at, as_text, count_at, object_at, objects_at, text_at, value_at
+from backup_tool.apps.fields import (
+    amount_at,
+    as_identity,
+    as_text,
+    count_at,
+    object_at,
+    objects_at,
+    text_at,
+)
 from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -18,6 +26,7 @@ _BOOKKEEPING = {
     *("attachment", "system", "summary", "progress", "last-prompt", "agent-name", "mode", "permission-mode"),
     *("queue-operation", "cost-state", "file-history-snapshot", "file-history-delta", *_TITLES),
 }
+_TOOL_BLOCKS = ("tool_result", "tool_use", "server_tool_use")
 _INJECTED = (
     *("<command-name>", "<command-message>", "<local-command-", "<task-notification>", "<system-reminder>"),
     *("<bash-stdout>", "<bash-stderr>", "<ide_", "[Request interrupted by user"),
@@ -56,25 +65,28 @@ class Summary:
 
     def note(self, record: Json) -> None:
         kind, self.has_records = text_at(record, "type"), True
-        if title := as_title(record.get(_TITLES.get(kind, ""))):
+        if kind in _TITLES and (title := as_title(record.get(_TITLES[kind]))):
             self.titles[kind] = title
         self.project = self.project or text_at(record, "cwd")
         self.session = self.session or text_at(record, "sessionId")
-        self.forked_from = text_at(record, "forkedFrom", "sessionId") or self.forked_from
+        if "forkedFrom" in record:
+            self.forked_from = text_at(record, "forkedFrom", "sessionId") or self.forked_from
         self.from_desktop |= record.get("entrypoint") == "claude-desktop"
         self.has_known_records |= kind in _BOOKKEEPING and not record.get("uuid")
         self.has_other_records |= kind not in _BOOKKEEPING
 
 
 def summarize(tree: Tree, path: str) -> Summary:
-    summary, branches = Summary(), _Branches()
+    summary, branches, in_subagent = Summary(), _Branches(), is_subagent(path)
     with tree.open(path) as stream:
         records = jsonl.Records(stream)
-        for record, message in _read(records, path):
+        for record, message_id in _with_ids(records):
+            role = None
+            if message_id:
+                role, text = _speech(record, in_subagent) if record["type"] == "user" else ("assistant", "")
+                summary.tally.count(message_id, role, parse_instant(record.get("timestamp")), text)
             summary.note(record)
-            branches.note(record, message)
-            if message:
-                summary.tally.add(message)
+            branches.note(record, role)
     summary.rewound = branches.abandoned().intersection(summary.tally.ids)
     summary.tally.prompts -= len(summary.rewound & branches.prompts)
     summary.damage = records.damage
@@ -85,9 +97,9 @@ def summarize(tree: Tree, path: str) -> Summary:
 def current_messages(tree: Tree, path: str) -> Iterator[Message]:
     rewound = summarize(tree, path).rewound
     with tree.open(path) as stream:
-        for _, message in _read(jsonl.Records(stream), path):
-            if message and message.id not in rewound:
-                yield message
+        for record, message_id in _with_ids(jsonl.Records(stream)):
+            if message_id and message_id not in rewound:
+                yield _message(record, message_id, is_subagent(path))
 
 
 def spending(tree: Tree, path: str) -> Spending:
@@ -120,11 +132,11 @@ class _Branches:
         self._last = ""
         self.prompts: set[str] = set()
 
-    def note(self, record: Json, message: Message | None) -> None:
+    def note(self, record: Json, role: Role | None) -> None:
         if (own := text_at(record, "uuid")) and own not in self._parents:
             self._parents[own] = text_at(record, "parentUuid") or text_at(record, "logicalParentUuid")
-            self._last = own if message else self._last
-            if message and message.role == "user":
+            self._last = own if role else self._last
+            if role == "user":
                 self.prompts.add(own)
 
     def abandoned(self) -> set[str]:
@@ -141,39 +153,43 @@ class _Branches:
         return abandoned
 
 
-def _read(records: jsonl.Records, path: str) -> Iterator[tuple[Json, Message | None]]:
-    """Each record, and the message in it unless that is a repeat."""
-    seen, made_up, in_subagent = set[str](), ContentIds(), is_subagent(path)
+def _with_ids(records: jsonl.Records) -> Iterator[tuple[Json, str | None]]:
+    """Each record, and the id of the message in it unless that is a repeat."""
+    seen, made_up = set[str](), ContentIds()
     for record in records:
-        message = None
         if record.get("type") in ("user", "assistant") and (body := object_at(record, "message")):
-            message_id = text_at(record, "uuid") or made_up.next(as_text(body.get("content")))
+            message_id = text_at(record, "uuid") or made_up.next(as_identity(body.get("content")))
             if message_id not in seen:
                 seen.add(message_id)
-                message = _message(record, message_id, in_subagent)
-        yield record, message
+                yield record, message_id
+                continue
+        yield record, None
 
 
 def _message(record: Json, message_id: str, in_subagent: bool) -> Message:
-    content = value_at(record, "message", "content")
-    blocks = objects_at(content)
-    texts, calls = _texts(content), tuple(filter(None, map(_tool_call, blocks)))
-    role: Role = "assistant"
-    if record["type"] == "user":
-        typed = [text for text in texts if not text.lstrip().startswith(_INJECTED)]
-        is_injected = record.get("isMeta") or record.get("isCompactSummary") or not typed
-        is_briefing = record.get("isSidechain") and not in_subagent  # early versions kept subagents inline
-        role = "tool" if calls else "system" if is_injected or is_briefing else "user"
-        texts = typed if role == "user" else texts
+    blocks = objects_at(record, "message", "content")
     return Message(
         message_id,
-        role,
-        "\n".join(texts),
+        *_speech(record, in_subagent),
         thinking="\n".join(filter(None, (text_at(block, "thinking") for block in blocks))) or None,
-        tools=calls,
+        tools=tuple(_tool_call(block) for block in blocks if block.get("type") in _TOOL_BLOCKS),
         time=parse_instant(record.get("timestamp")),
         model=text_at(record, "message", "model") or None,
     )
+
+
+def _speech(record: Json, in_subagent: bool) -> tuple[Role, str]:
+    """Who speaks in a message, and the words."""
+    content = record["message"].get("content")
+    texts = _texts(content)
+    if record["type"] != "user":
+        return "assistant", "\n".join(texts)
+    if any(block.get("type") in _TOOL_BLOCKS for block in objects_at(content)):
+        return "tool", "\n".join(texts)
+    typed = [text for text in texts if not text.lstrip().startswith(_INJECTED)]
+    is_injected = record.get("isMeta") or record.get("isCompactSummary") or not typed
+    is_briefing = record.get("isSidechain") and not in_subagent  # early versions kept subagents inline
+    return ("system", "\n".join(texts)) if is_injected or is_briefing else ("user", "\n".join(typed))
 
 
 def _texts(content: object) -> list[str]:
@@ -183,9 +199,7 @@ def _texts(content: object) -> list[str]:
     return [text or f"[{kind}]" for kind, text in kinds if text or kind in ("image", "document")]
 
 
-def _tool_call(block: Json) -> ToolCall | None:
-    if block.get("type") == "tool_result":
+def _tool_call(block: Json) -> ToolCall:
+    if block["type"] == "tool_result":
         return ToolCall("", output="\n".join(_texts(block.get("content"))))
-    if block.get("type") in ("tool_use", "server_tool_use"):
-        return ToolCall(text_at(block, "name"), as_text(block.get("input")))
-    return None
+    return ToolCall(text_at(block, "name"), as_text(block.get("input")))

@@ -1,7 +1,7 @@
 """Turns a rollout's records into messages, the same ones in the legacy and the paginated layout."""
 
 from backup_tool.apps.chat import ContentIds, Message, Role, ToolCall
-from backup_tool.apps.fields import as_text, object_at, objects_at, text_at
+from backup_tool.apps.fields import as_identity, as_text, object_at, objects_at, text_at
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 
@@ -50,9 +50,9 @@ def _done(item: Json) -> Message | None:
         thinking = _joined(item.get("summary")) or _joined(item.get("content"))
         return Message("", "assistant", thinking=thinking) if thinking else None
     if kind.endswith("_call"):
-        arguments = as_text(item.get("arguments") or item.get("input") or item.get("action"))
-        call = ToolCall(text_at(item, "name") or kind.removesuffix("_call"), arguments)
-        return Message(call_id or arguments, "assistant", tools=(call,))
+        arguments = item.get("arguments") or item.get("input") or item.get("action")
+        call = ToolCall(text_at(item, "name") or kind.removesuffix("_call"), as_text(arguments))
+        return Message(call_id or as_identity(arguments), "assistant", tools=(call,))
     if kind.endswith("_call_output"):
         output = _joined(item.get("output")) or as_text(item.get("output"))
         return Message(call_id, "tool", tools=(ToolCall("", output=output),))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from backup_tool.apps.chat import Message, Role, ToolCall
+from backup_tool.apps.chat import Message, Role, ToolCall, as_title
 from backup_tool.apps.fields import as_text, list_at, object_at, text_at, value_at
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -14,26 +14,45 @@ _BLOCKS = {"paragraph", "heading", "quote", "code", "listitem", "codeBlock", "co
 _BREAKS = {"linebreak", "hardBreak", "hard_break"}
 
 
+Sketch = tuple[Role, int | None, str]
+"""What a tally needs: the role, the time, and the start of a prompt."""
+
+
+def sketch_bubble(bubble: Json) -> Sketch:
+    role = _role(bubble)
+    return role, _time(bubble), as_title(_text(bubble)) if role == "user" else ""
+
+
 def read_bubble(bubble_id: str, bubble: Json) -> Message:
-    role: Role = "user" if bubble.get("type") in _USER_TYPES else "assistant"
+    thinks = bubble.get("capabilityType") == _THINKING or object_at(bubble, "thinking")
+    return Message(
+        bubble_id,
+        _role(bubble),
+        _text(bubble),
+        thinking=text_at(bubble, "thinking", "text") if thinks else None,
+        tools=_tool_calls(object_at(bubble, "toolFormerData")),
+        time=_time(bubble),
+        model=text_at(bubble, "modelInfo", "modelName") or None,
+    )
+
+
+def _role(bubble: Json) -> Role:
     if bubble.get("isSimulatedMsg") is True or bubble.get("capabilityType") == _SUMMARY:
-        role = "system"
-    text = (
+        return "system"
+    return "user" if bubble.get("type") in _USER_TYPES else "assistant"
+
+
+def _time(bubble: Json) -> int | None:
+    return parse_instant(bubble.get("createdAt") or value_at(bubble, "timingInfo", "clientRpcSendTime"))
+
+
+def _text(bubble: Json) -> str:
+    return (
         text_at(bubble, "text")
         or text_at(bubble, "rawText")
         or plain_text(text_at(bubble, "richText"))
         or text_at(bubble, "delegate", "a")
         or plain_text(text_at(bubble, "initText"))
-    )
-    thinks = bubble.get("capabilityType") == _THINKING or object_at(bubble, "thinking")
-    return Message(
-        bubble_id,
-        role,
-        text,
-        thinking=text_at(bubble, "thinking", "text") if thinks else None,
-        tools=_tool_calls(object_at(bubble, "toolFormerData")),
-        time=parse_instant(bubble.get("createdAt") or value_at(bubble, "timingInfo", "clientRpcSendTime")),
-        model=text_at(bubble, "modelInfo", "modelName") or None,
     )
 
 

@@ -95,19 +95,18 @@ def _read_chat(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | None:
         return None
     filing = [tree.root.key, entry.head, entry.workspace, entry.listed, sidebar.opened_in(chat_id), hosted]
     shape = _digest(
-        composer.raw_root, *composer.chunks.values(), jsontext.dumps([filing, composer.bubble_keys])
+        composer.raw_root, *composer.chunks.values(), jsontext.dumps(filing), composer.bubble_roll()
     )
     known = (
         reading.known.get(chat_id) if tree.files[vscode.GLOBAL_DATABASE].size >= READ_WHOLE_BELOW else None
     )
     if known and not known.damage and not reading.thorough and known.fingerprint.startswith(shape):
         return known
-    if composer.is_draft:
-        return None
-    fingerprint = shape + _digest(jsontext.dumps([composer.bubble_sizes, sorted(composer.blobs[1])]))
+    missing = jsontext.dumps(sorted(composer.missing_blobs))
+    fingerprint = shape + _digest(composer.bubble_roll(with_sizes=True), missing)
     if known and known.fingerprint == fingerprint:
         return known
-    return _describe(sidebar, composer, entry, fingerprint)
+    return None if composer.is_draft else _describe(sidebar, composer, entry, fingerprint)
 
 
 def _describe(sidebar: Sidebar, composer: Composer, entry: Entry, fingerprint: str) -> Chat:

@@ -7,7 +7,7 @@ from typing import Any
 
 from backup_tool.apps.chat import ContentIds, Message, Outline, Spending, Tally
 from backup_tool.apps.cursor import blob_graph
-from backup_tool.apps.cursor.bubbles import read_bubble
+from backup_tool.apps.cursor.bubbles import Sketch, read_bubble, sketch_bubble
 from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, CHUNK, ROOT
 from backup_tool.apps.fields import amount_at, as_text, count_at, object_at, objects_at, text_at, value_at
 from backup_tool.apps.key_values import KeyValues
@@ -51,14 +51,12 @@ class Composer:
     def chunks(self) -> dict[str, bytes | None]:
         return {key: self._content.get(key) for key in sorted(self._content.keys(f"{CHUNK}{self.id}:"))}
 
-    @cached_property
-    def bubble_keys(self) -> list[str]:
-        return self._content.keys(self._bubble_prefix)
+    def bubble_roll(self, *, with_sizes: bool = False) -> bytes | None:
+        return self._content.roll(self._bubble_prefix, with_sizes=with_sizes)
 
     @cached_property
-    def bubble_sizes(self) -> dict[str, int]:
-        sizes = self._content.sizes(self._bubble_prefix)
-        return {key.removeprefix(self._bubble_prefix): size for key, size in sizes.items()}
+    def _stored_bubbles(self) -> list[str]:
+        return [key.removeprefix(self._bubble_prefix) for key in self._content.sizes(self._bubble_prefix)]
 
     @cached_property
     def order(self) -> Order:
@@ -75,7 +73,7 @@ class Composer:
             return Order(ids, by_id | inline_order(objects_at(self.root, "conversation")).inline)
         if conversation := objects_at(self.root, "conversation"):
             return inline_order(conversation)
-        if by_id or not self.bubble_sizes:
+        if by_id or not self._stored_bubbles:
             return Order(list(by_id), by_id)
         return Order([], fault="its list of messages is missing, so their order is a guess")
 
@@ -84,14 +82,15 @@ class Composer:
         return not self.order.ids and not self.order.fault
 
     @cached_property
-    def blobs(self) -> tuple[set[str], set[str]]:
-        """The keys of the blobs that it needs: those that it has, and those that it lacks."""
+    def _needed_blobs(self) -> list[str]:
         if self._blobs_elsewhere:
-            return set(), set()
+            return []
         state = blob_graph.decode_state(text_at(self.root, "conversationState"))
-        needed = {BLOB + blob_id for blob_id in blob_graph.required_ids(state)}
-        present = set(self._content.present(needed)) if needed else set()
-        return present, needed - present
+        return [BLOB + blob_id for blob_id in blob_graph.required_ids(state)]
+
+    @cached_property
+    def missing_blobs(self) -> set[str]:
+        return self._content.absent(self._needed_blobs) if self._needed_blobs else set()
 
     def messages(self) -> Iterator[Message]:
         for bubble_id in dict.fromkeys(self.order.ids) or self._guessed_order():
@@ -108,12 +107,15 @@ class Composer:
 
     def examine(self) -> tuple[Tally, Outline, str | None]:
         """Read every message, and return their sum, the outline, and what is wrong if anything."""
-        tally, listed, fault = Tally.of(self.messages()), set(self.order.ids), self.order.fault
-        unreadable = listed.difference(tally.ids)
-        has_blobs, lacks_blobs = self.blobs
+        tally, listed, fault, sketches = Tally(), set(self.order.ids), self.order.fault, self._sketches()
+        for bubble_id in dict.fromkeys(self.order.ids) or self._guessed_order():
+            if sketch := sketches.get(bubble_id) or _sketch(self._bubble(bubble_id)):
+                tally.count(bubble_id, *sketch)
+        unreadable, lacks_blobs = listed.difference(tally.ids), self.missing_blobs
+        has_blobs = set(self._needed_blobs) - lacks_blobs
         outline = Outline.of(
             listed - unreadable,
-            self.bubble_sizes.keys() - listed,
+            sketches.keys() - listed,
             has_blobs if fault else {*has_blobs, _THE_LIST},
             {*unreadable, *lacks_blobs, *([_THE_LIST] if fault else [])},
         )
@@ -123,6 +125,12 @@ class Composer:
             lacks_blobs and f"{len(lacks_blobs)} of the blobs needed to continue it are missing",
         ]
         return tally, outline, "; ".join(text for text in faults if text) or None
+
+    def _sketches(self) -> dict[str, Sketch | None]:
+        return {
+            key.removeprefix(self._bubble_prefix): _sketch(jsontext.parse_object(value))
+            for key, value in self._content.items(self._bubble_prefix)
+        }
 
     def _bubble(self, bubble_id: str) -> Json | None:
         bubble = self._content.json_object(self._bubble_prefix + bubble_id)
@@ -144,8 +152,12 @@ class Composer:
         return ids
 
     def _guessed_order(self) -> list[str]:
-        times = {m.id: m.time or 0 for bubble_id in self.bubble_sizes if (m := self._message(bubble_id))}
+        times = {m.id: m.time or 0 for bubble_id in self._stored_bubbles if (m := self._message(bubble_id))}
         return sorted(times, key=times.__getitem__)
+
+
+def _sketch(bubble: Json | None) -> Sketch | None:
+    return None if bubble is None else sketch_bubble(bubble)
 
 
 def _bubble_ids(entries: Any) -> list[str]:
