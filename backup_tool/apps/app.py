@@ -28,6 +28,8 @@ class Reading:
     """The last catalogue, by id. A reader hands these back for chats that have not changed."""
     thorough: bool = False
     """Time may be spent in proportion to a database's size, as when it has just been copied."""
+    vouched_for: Container[str] = ()
+    """The ids of known chats that the caller has no interest in. A reader may hand them back unread."""
     not_understood: list[str] = field(default_factory=list)
     """The stores that have content in which no chat could be read."""
 

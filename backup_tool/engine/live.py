@@ -68,7 +68,7 @@ class LiveTree(Tree):
         self.bulk: dict[str, str] = {}
         """The folders that are left out until the user includes them, and the name to do that by."""
         self._included = context.config.include
-        self.check_all = False
+        self.check_all, self.check_below = False, CHECK_BELOW
         self.was_disturbed = False
         """A database was woken while it was read without locks, so what was read may be wrong."""
         self._earlier, self._checked = earlier, set[str]()
@@ -244,7 +244,7 @@ class LiveTree(Tree):
     def _check(self, file: LiveFile, connection: apsw.Connection) -> None:
         before = self._earlier.get(self.store(file.path))
         is_suspect = before is not None and before.health == "corrupt"
-        is_due = self.check_all or (not file.saved and (is_suspect or file.size < CHECK_BELOW))
+        is_due = self.check_all or (not file.saved and (is_suspect or file.size < self.check_below))
         if is_due and file.path not in self._checked:
             self._checked.add(file.path)
             if fault := find_corruption(connection):

@@ -41,11 +41,17 @@ class Pages:
         start = file.read(_SAMPLE)
         self.size = _stated_size(start) or max(_SIZES, key=lambda size: _count_nodes(start, size))
         self._frames = dict(_committed_frames(wal, self.size)) if wal else {}
-        self.count = max([-(-file.seek(0, os.SEEK_END) // self.size), *self._frames])
+        self._in_file = -(-file.seek(0, os.SEEK_END) // self.size)
+        self.count = max([self._in_file, *self._frames])
         first = self.read(1)
         self._header = first[:_HEADER] if _stated_size(first) else bytes(_HEADER)
         self._usable = self.size - self._header[20]
         self._encoding = _ENCODINGS.get(self.header_field(56))
+
+    def later_pages(self) -> Iterator[int]:
+        """The number of each page after the first. A damaged WAL can name any, so there may be gaps."""
+        yield from range(2, self._in_file + 1)
+        yield from sorted(number for number in self._frames if number > max(1, self._in_file))
 
     def header_field(self, offset: int) -> int:
         """0 if the header is ruined."""

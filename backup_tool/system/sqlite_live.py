@@ -7,7 +7,6 @@ a database is open here, nothing else in chatbak may open its files.
 import os
 import shutil
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
@@ -22,6 +21,7 @@ from backup_tool.system.disks import Reserve
 from backup_tool.system.sqlite_errors import CORRUPTION
 from backup_tool.system.sqlite_vfs import LOCK_BYTE, LOCK_BYTES
 from backup_tool.system.stamps import SIDECARS, current_stamp, pending_files, sidecar
+from backup_tool.system.temporary import temporary_folder
 
 Method = Literal["at-rest", "transaction", "file-copy"]
 
@@ -59,10 +59,8 @@ class Scratch:
             self.reserve.require(self.folder, size)
         except NoSpace as error:
             raise NotConsistent("there is no room for a temporary copy") from error
-        with tempfile.TemporaryDirectory(
-            prefix="chatbak-", dir=self.folder, ignore_cleanup_errors=True
-        ) as folder:
-            yield Path(folder) / "copy.db"
+        with temporary_folder(self.folder) as folder:
+            yield folder / "copy.db"
 
 
 def ways_to_read(

@@ -88,7 +88,10 @@ def _chats_in_databases(tree: Tree, workspaces: dict[str, Workspace], reading: R
 
 
 def _read_chat(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | None:
-    tree, entry = sidebar.tree, sidebar.entry(chat_id)
+    tree, known = sidebar.tree, reading.known.get(chat_id)
+    if known and chat_id in reading.vouched_for and known.store == tree.store(vscode.GLOBAL_DATABASE):
+        return known
+    entry = sidebar.entry(chat_id)
     hosted = host_store.database_of(chat_id) in tree.files
     composer = Composer(sidebar.database.content, chat_id, blobs_elsewhere=hosted)
     if composer.raw_root is None or chat_id == _PLACEHOLDER:
@@ -97,9 +100,8 @@ def _read_chat(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | None:
     shape = _digest(
         composer.raw_root, *composer.chunks.values(), jsontext.dumps(filing), composer.bubble_roll()
     )
-    known = (
-        reading.known.get(chat_id) if tree.files[vscode.GLOBAL_DATABASE].size >= READ_WHOLE_BELOW else None
-    )
+    if tree.files[vscode.GLOBAL_DATABASE].size < READ_WHOLE_BELOW:
+        known = None
     if known and not known.damage and not reading.thorough and known.fingerprint.startswith(shape):
         return known
     missing = jsontext.dumps(sorted(composer.missing_blobs))

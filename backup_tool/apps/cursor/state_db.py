@@ -11,7 +11,7 @@ from backup_tool.apps.key_values import KeyValues
 from backup_tool.apps.view import Tree
 from backup_tool.errors import UnknownSchema
 from backup_tool.system import jsontext
-from backup_tool.system.rows import Row, Schema, Table, Text, table_names
+from backup_tool.system.rows import Row, Schema, Table, Text
 
 ITEMS, CONTENT, HEADERS = "ItemTable", "cursorDiskKV", "composerHeaders"
 
@@ -62,9 +62,6 @@ class StateDb:
         with closing(apsw.Connection(":memory:")) as connection:
             schema.create(connection)
             yield cls(connection, lambda _: None)
-
-    def has_tables(self) -> bool:
-        return bool(table_names(self.connection))
 
     def require_known_schema(self, where: object, *, for_content: bool) -> None:
         if objection := self._objection(for_content):
