@@ -170,3 +170,12 @@ def test_a_restore_tells_of_cursor_messages_that_its_list_lacks(world, cursor):
     assert "NEW WORK" in world.texts("c", "--snapshot", "now")
     assert world.restore() == {"c": "restore"}
     assert len(cursor.keys("bubbleId:c:*")) == 4
+
+
+def test_a_restore_that_takes_back_a_relink_says_how_to_repeat_it(world, rolled_back):
+    _, chat = rolled_back
+    old, new = world.chats()[chat]["project"], str(world.folder / "new")
+    world.run("relink", old, new, "--yes")
+    assert any(f'chatbak relink "{old}" "{new}"' in note for note in world.json("restore", "--yes")["notes"])
+    world.run("relink", old, new, "--yes")
+    assert (world.chats()[chat]["project"], world.texts(chat)[-1]) == (new, "a2")

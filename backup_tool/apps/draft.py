@@ -122,6 +122,15 @@ class Draft:
         reason = f"it has gone on differently since, so the saved version comes back beside it as {copy_id}"
         self.verdicts[chat_id] = ("copy", reason)
 
+    def tell_if_relinked(self, want: Wanted) -> None:
+        """For a saved file that names its project, written over one that has followed a move since."""
+        old, new = want.saved.project, want.live and want.live.project
+        if old and new and old != new:
+            self.note(
+                f"Some chats come back as they were in {old}. To file them under {new} again, run: "
+                f'chatbak relink "{old}" "{new}"'
+            )
+
     def put(
         self, tree: Tree, path: str, content: File | Generated, owner: str | None, *, fresh: bool = False
     ) -> None:

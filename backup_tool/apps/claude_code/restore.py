@@ -44,6 +44,8 @@ class _Planner:
             draft.put(live, target, source.files[path], chat.id, fresh=True)
         else:
             self._merge(want, source, live, target)
+            if want.mode is not Mode.FILL:
+                draft.tell_if_relinked(want)
         self._plan_desktop_record(chat.id)
 
     def _place_for(self, chat: Chat, source: Tree) -> tuple[Tree, str]:

@@ -47,6 +47,8 @@ class _Planner:
             self._plan_standalone(chat, thread, chat.id)
             return
         verdicts = {rollout: self._needs_writing(rollout, want) for rollout in self._saved.threads[chat.id]}
+        if any(verdict is not False for verdict in verdicts.values()):
+            self._draft.tell_if_relinked(want)
         went_on = want.mode is not Mode.OVERWRITE and _went_on(want)
         # Its last file is gone, and the user has since gone on in an earlier one.
         left_behind = (
