@@ -108,7 +108,9 @@ def _content_change(before: Chat, after: Chat) -> Verdict | None:
 
 
 def _is_rewound(before: Chat, after: Chat, old: Outline, new: Outline) -> bool:
-    """The app still holds the dropped messages, and the chat was in use after they were dropped."""
+    """The app recorded a rewind, or it still holds the dropped messages and the chat was used since."""
+    if (after.rewound_at or 0) > max(before.updated or 0, before.rewound_at or 0):
+        return bool(new.messages) and old.parts <= new.parts  # unless one of its files is gone too
     was_used = bool(new.messages - old.messages) or (after.updated or 0) > (before.updated or 0)
     return was_used and bool(new.messages) and old.messages - new.messages <= new.retired
 

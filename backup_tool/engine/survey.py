@@ -1,9 +1,9 @@
 """The live disk's files and chats, read once for one operation."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat
+from backup_tool.apps.chat import Chat, ChatKey
 from backup_tool.apps.stores import Root
 from backup_tool.apps.view import Tree
 from backup_tool.engine.catalogue import read_catalogue
@@ -12,6 +12,8 @@ from backup_tool.engine.history import Baseline, History
 from backup_tool.engine.inventory import Inventory
 from backup_tool.engine.live import LiveTree, scan
 from backup_tool.errors import ChatbakError, describe_bug
+
+_SMALL_DATABASE = 64 << 20
 
 
 class Survey:
@@ -22,13 +24,15 @@ class Survey:
         *,
         deep: bool = False,
         seen: Sequence[Chat] = (),
+        focus: Collection[ChatKey] | None = None,
         mention_corruption: bool = True,
     ) -> None:
         """`deep` reads every chat and checks every database, even those that look unchanged.
 
         `seen` are chats that were read since the last snapshot, and need not be read again if unchanged.
+        With `focus`, only those chats and new ones need be read, and no large database is checked.
         """
-        self._seen = seen
+        self._seen, self._focus = seen, focus
         self._context = context = history.context
         self._deep, self._mention_corruption = deep, mention_corruption
         self.trees: dict[str, list[LiveTree]] = {}
@@ -72,6 +76,10 @@ class Survey:
             tree.check_all = self._deep
         seen = {chat.id: chat for chat in self._seen if chat.tool == app.name}
         reading = Reading() if self._deep else Reading(baseline.chats | seen)
+        if self._focus is not None and not self._deep:
+            reading.vouched_for = reading.known.keys() - {key.id for key in self._focus}
+            for tree in trees:
+                tree.check_below = _SMALL_DATABASE
         try:
             chats = read_catalogue(app, trees, reading)
         except ChatbakError:
