@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from textual import events
 
 from backup_tool import Chatbak
 from backup_tool.tui import pane
@@ -211,6 +212,21 @@ async def test_groups_search_labels_and_export(world, losses):
             await close(pilot, report)
     assert "**semaphore**" in (world.folder / "one.md").read_text(encoding="utf-8")
     assert world.chats()["pool"]["tags"] == ["db"]
+
+
+@slow
+@in_a_loop
+async def test_what_is_typed_right_after_the_slash_is_a_query(world, losses):
+    async with browse(world) as pilot:
+        await settle(pilot)
+        pilot.app.notify("In the way")
+        await pilot.press("R")
+        await see(pilot, "Go ahead")
+        assert "In the way" not in screen_text(pilot.app)
+        await close(pilot, "Go ahead")
+        for letter in "/quer/y":  # as one burst, whereas the pilot waits after each key
+            pilot.app.post_message(events.Key("slash" if letter == "/" else letter, letter))
+        await see(pilot, "quer/y")
 
 
 @slow

@@ -7,6 +7,7 @@ import click
 from backup_tool.cli.console import Console, Piece, command_line
 from backup_tool.cli.entries import handle
 from backup_tool.cli.options import format_option, take_trim, trim_options, with_console
+from backup_tool.library.markup import without_colours
 from backup_tool.wording import facts, one_line, title, when
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ def _content(message: "Message") -> _Lines:
         if call.input or not call.output:
             yield (f"[{one_line(call.name)}] ", "yellow"), call.input
         if call.output:
-            yield [(call.output, "dim")]
+            yield [(without_colours(call.output), "dim")]
 
 
 def _print_whole(pieces: Iterable[str]) -> None:

@@ -48,7 +48,7 @@ def add(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **wher
     chatbak = console.chatbak()
     if len(words) > 1 and not chats and any(where.values()):
         _refuse_a_chat(words[0], chatbak.chats(everywhere=True, **where))
-    _change(console, chatbak.add_tags, words, chats, where)
+    _change(console, "Added to", chatbak.add_tags, words, chats, where)
 
 
 @command.command("remove")
@@ -64,7 +64,7 @@ def remove(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **w
       chatbak tag remove 3f2a91c4 bug
       chatbak tag remove bug --tagged
     """
-    _change(console, console.chatbak().remove_tags, words, chats, where)
+    _change(console, "Removed from", console.chatbak().remove_tags, words, chats, where)
 
 
 @command.command("list")
@@ -125,6 +125,7 @@ def _refuse_a_chat(word: str, entries: list["Entry"]) -> None:
 
 def _change(
     console: Console,
+    done: str,
     change: Callable[..., "Tagging"],
     words: tuple[str, ...],
     chats: tuple[str, ...],
@@ -138,7 +139,7 @@ def _change(
     elif result.chats:
         same = len(result.chats) - result.changed
         console.summary(
-            f"Changed {count(result.changed, 'chat')}: {', '.join(words)}.",
+            f"{done} {count(result.changed, 'chat')}: {', '.join(words)}.",
             f" {same:,} needed no change." * bool(same),
         )
     else:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from backup_tool.apps.chat import Message
 from backup_tool.apps.registry import APPS
 from backup_tool.library.entry import Entry
-from backup_tool.library.markup import parse_whole
+from backup_tool.library.markup import parse_whole, without_colours
 from backup_tool.library.transcript import Transcript
 from backup_tool.system.plaintext import json_text, printable
 
@@ -52,7 +52,7 @@ def asides(message: Message) -> Iterator[tuple[str, str]]:
         if call.input or not call.output:
             yield f"Tool call: {name}".rstrip(": "), call.input
         if call.output:
-            yield f"Tool result: {name}".rstrip(": "), call.output
+            yield f"Tool result: {name}".rstrip(": "), without_colours(call.output)
 
 
 def turns(transcript: Transcript) -> Iterator[tuple[Message, bool]]:

@@ -15,6 +15,7 @@ from backup_tool.library import words
 from backup_tool.library.cache import CacheFile, transaction
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
+from backup_tool.library.markup import without_colours
 from backup_tool.system import jsontext
 
 Source = Literal["user", "assistant", "thinking", "system", "tool", "title", "nickname", "tag", "project"]
@@ -179,7 +180,7 @@ class Index:
             if not text or text.isspace():
                 continue
             passage = document << _DOCUMENT_SHIFT | number << _SOURCE_BITS | SOURCES.index(source)
-            data = text.encode("utf-8", "replace")
+            data = without_colours(text).encode("utf-8", "replace")
             digest, before = _digest(data, when), digests.pop(passage, None)
             if digest == before:
                 continue

@@ -1,5 +1,6 @@
-"""Parsing a chat's Markdown, but only where that loses nothing."""
+"""The markup in a chat's text: Markdown, and a terminal's colours."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -7,6 +8,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 _LONGEST = 200_000  # more takes seconds
+_COLOUR = re.compile("\x1b\\[[0-9;]*m")
 
 
 def parse_whole(parser: "MarkdownIt", text: str, found: dict[str, Any] | None = None) -> "list[Token] | None":
@@ -21,6 +23,11 @@ def parse_whole(parser: "MarkdownIt", text: str, found: dict[str, Any] | None = 
 def caption(fence_info: str) -> str:
     """What follows a code fence, if it says more than the language, as in `12:15:src/app.py`."""
     return "" if fence_info.strip().isalnum() else fence_info.strip()
+
+
+def without_colours(output: str) -> str:
+    """A colour code ends in a letter, which would run into the word that follows."""
+    return _COLOUR.sub("", output)
 
 
 def _letters(text: str) -> int:

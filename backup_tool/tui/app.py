@@ -7,7 +7,7 @@ from textual import on, work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
-from textual.widgets import Footer, TabbedContent, TabPane
+from textual.widgets import Footer, Input, TabbedContent, TabPane
 
 from backup_tool.errors import ChatbakError, NoRepository
 from backup_tool.tui import jobs
@@ -36,7 +36,7 @@ class Browser(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("1", "tab('overview')", show=False),
         Binding("2", "tab('chats')", show=False),
-        Binding("slash", "search", show=False),
+        Binding("slash", "search", show=False, priority=True),  # or what is typed next would act as keys
         Binding("s", "snapshot", show=False),
         Binding("R", "restore_all", show=False),
         Binding("F", "fix", show=False),
@@ -103,6 +103,8 @@ class Browser(App[None]):
             self.exit()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "search" and isinstance(self.focused, Input):
+            return False
         return action in ("quit", "focus_next", "focus_previous") or not isinstance(self.screen, ModalScreen)
 
     @on(TabbedContent.TabActivated)
@@ -148,7 +150,7 @@ class Browser(App[None]):
             reader.update(entries)
 
     def _show_notices(self) -> None:
-        while self.desk.background.notices:
+        while self.desk.background.notices and not isinstance(self.screen, ModalScreen):
             text = plain(self.desk.background.notices.popleft()).plain
             self.notify(text, severity="warning", timeout=15, markup=False)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from backup_tool.library.markup import without_colours
 from backup_tool.tui.pane import Block
 from backup_tool.tui.text import BAD, GOOD, QUIET, WARNING
 from backup_tool.wording import message_changes, when
@@ -46,4 +47,5 @@ def _of_message(message: "Message", number: int = 0) -> Iterator[Block]:
         yield Block("fold", message.text, number, message.role, QUIET)
     for call in message.tools:
         label = (call.name or "tool") + " result" * bool(call.output and not call.input)
-        yield Block("fold", "\n\n".join(filter(None, (call.input, call.output))), number, label, WARNING)
+        text = "\n\n".join(filter(None, (call.input, without_colours(call.output))))
+        yield Block("fold", text, number, label, WARNING)

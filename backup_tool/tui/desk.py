@@ -36,6 +36,7 @@ class Desk:
         def closed(_: None) -> None:
             self._after_job()
 
+        self._app.clear_notifications()  # on a small screen they cover the plan and its buttons
         self._app.push_screen(JobDialog(heading, self.background.connect, job), closed)
 
     def restore(self, entries: Sequence["Entry"], snapshot: str | None = None) -> None:

@@ -112,7 +112,12 @@ class Reader(Screen[None]):
     @work(exclusive=True, group="versions")
     async def _list_versions(self) -> None:
         found = await self._desk.fetch("Finding its versions", lambda c: c.versions(self._key), "read")
-        self._versions.show((found or [])[::-1], "None was found.")
+        versions, is_first = (found or [])[::-1], not self._versions.items
+        self._versions.show(versions, "None was found.")
+        if is_first:  # start at the one that is being read
+            digests = [version.chat.outline.digest for version in versions]
+            if (digest := self._entry.chat.outline.digest) in digests:
+                self._versions.cursor = digests.index(digest)
 
 
 def _describe(version: "Entry", width: int) -> list[Content]:

@@ -156,14 +156,15 @@ def test_filters(world, claude, cursor, find, monkeypatch):
     assert "not a date" in world.run("search", "x", "--since", "soon", code=2).err
 
 
-def test_tool_output_is_searched_on_request(claude, find):
+def test_tool_output_is_searched_on_request(world, claude, find):
     claude.chat("c", "run it")
     claude.record("c", "assistant", [{"type": "tool_use", "name": "Bash", "input": {"command": "a\nzebra"}}])
-    claude.record("c", "user", [{"type": "tool_result", "content": "okapi"}])
+    claude.record("c", "user", [{"type": "tool_result", "content": "\x1b[1;31mokapi\x1b[0m"}])
     claude.record("c", "assistant", [{"type": "thinking", "thinking": "lemur"}])
     assert (find("okapi"), find("lemur")) == ([], ["c"])
     assert find("okapi", tool_output=True) == find("zebra", roles=["tool"]) == ["c"]
     assert find("okapi") == []
+    assert "\nokapi\n" in world.run("show", "c").out
 
 
 def test_only_what_changed_is_read_again(world, claude, find, files_have_settled, monkeypatch):
