@@ -1,6 +1,7 @@
 """The TOML configuration file. It is optional, and so is everything in it."""
 
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import platformdirs
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import BadConfig, NewerFormat
 from backup_tool.system import durable, jsontext
+from backup_tool.system.machine import own_home
 
 FORMAT = 1
 IfOpen = Literal["ask", "live", "wait", "skip", "fail"]
@@ -83,19 +85,30 @@ _KEYS = {
     ),
     **{f"roots.{tool}": _PATHS for tool in APPS},
 }
+_BACKSLASHES = "Put Windows paths in single quotes, as in 'D:\\backups'."
+# Each would otherwise name some other folder, without a word. In TOML, "D:\backups" holds a backspace.
+_SLIPS_IN_PATHS = (
+    (r"[\x00-\x1f]", _BACKSLASHES),
+    (r"^(?:\$[\w{]|%\w+%)", "Variables are not expanded. Write the full path, or start it with ~."),
+)
 KEYS = [key for key in _KEYS if key != "format"]
 
 
+def _own_folder(find: Callable[..., Path]) -> Path:
+    own_home()  # without one, platformdirs crashes or names a folder called `~`, by its version
+    return find("chatbak", appauthor=False)
+
+
 def default_config_path() -> Path:
-    return platformdirs.user_config_path("chatbak", appauthor=False) / "config.toml"
+    return _own_folder(platformdirs.user_config_path) / "config.toml"
 
 
 def default_repo_path() -> Path:
-    return platformdirs.user_data_path("chatbak", appauthor=False) / "repository"
+    return _own_folder(platformdirs.user_data_path) / "repository"
 
 
 def default_state_path() -> Path:
-    return platformdirs.user_state_path("chatbak", appauthor=False) / "runs"
+    return _own_folder(platformdirs.user_state_path) / "runs"
 
 
 def default_schedule_path() -> Path:
@@ -104,7 +117,7 @@ def default_schedule_path() -> Path:
 
 
 def default_cache_path() -> Path:
-    return platformdirs.user_cache_path("chatbak", appauthor=False)
+    return _own_folder(platformdirs.user_cache_path)
 
 
 def load_config(path: Path) -> Config:
@@ -154,14 +167,23 @@ def change_setting(path: Path, key: str, words: Sequence[str] | None) -> None:
         del (document[section] if section else document)[name]
     else:
         _kind_of(path, key)
+    try:
+        data = tomlkit.dumps(document).encode()
+    except UnicodeEncodeError as error:
+        hint = "Rename the folder, or make a link to it with a plain name."
+        raise BadConfig(f"{path} cannot hold a name that is not UTF-8.", hint) from error
     target = Path(os.path.realpath(path))  # it may be a link into a folder of dotfiles
     durable.make_folders(target.parent)
-    durable.write_file(target, tomlkit.dumps(document).encode("utf-8", "surrogateescape"))
+    durable.write_file(target, data)
+
+
+def _names_folders(key: str) -> bool:
+    return key in ("repo", "homes") or key.startswith("roots.")
 
 
 def _from_words(key: str, words: Sequence[str]) -> Any:
-    if key in ("repo", "homes") or key.startswith("roots."):
-        words = [word if word.startswith("~") or not word else os.path.abspath(word) for word in words]
+    if _names_folders(key):
+        words = [word if re.match(r"[~$%]|$", word) else os.path.abspath(word) for word in words]
     if len(words) != 1 or (key in _KEYS and _KEYS[key].is_list):
         return list(words)
     if _KEYS.get(key) is _SWITCH:
@@ -188,9 +210,7 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = (
-            "Put Windows paths in single quotes, as in 'D:\\backups'."
-            if "\\" in text
-            else "Correct the file."
+            _BACKSLASHES if "\\" in text else 'Correct the file. Text goes in straight quotes, as in "live".'
         )
         raise BadConfig(f"{path} is not valid TOML: {error}.", hint) from error
     if type(version := document.get("format")) is int and version > FORMAT:
@@ -227,4 +247,7 @@ def _checked(path: Path, key: str, value: Any) -> Any:
         items = [item.lower() if isinstance(item, str) else item for item in items]
     if not all(map(kind.accepts, items)):
         raise BadConfig(f"`{key}` in {path} cannot be {value!r}.", f"It must be {kind.description}.")
+    for pattern, hint in _SLIPS_IN_PATHS if _names_folders(key) else ():
+        if any(re.search(pattern, item) for item in items):
+            raise BadConfig(f"`{key}` in {path} cannot be {value!r}.", hint)
     return items if kind.is_list else items[0]

@@ -1,7 +1,10 @@
 """Every failure that chatbak expects. Each says what happened and, in `hint`, what to do next."""
 
 import os
+import sys
 from typing import ClassVar
+
+_INSTALLERS = {"pipx_metadata.json": "pipx install --force", "uv-receipt.toml": "uv tool install --force"}
 
 
 class ChatbakError(Exception):
@@ -72,8 +75,7 @@ class MissingExtra(ChatbakError):
 
     def __init__(self, purpose: str, package: str, extra: str) -> None:
         super().__init__(
-            f"{purpose} needs the package {package}, which is not installed.",
-            f'In chatbak\'s source folder, run `pip install ".[{extra}]"`.',
+            f"{purpose} needs the package {package}, which is not installed.", _how_to_install(extra)
         )
 
 
@@ -148,5 +150,27 @@ def explained(error: Exception) -> ChatbakError:
     if isinstance(error, OSError):
         where = f": {error.filename}" if error.filename else ""
         return ChatbakError(f"{error.strerror or error}{where}.", "Check it and retry.")
+    if isinstance(error, UnicodeEncodeError) and os.path.isabs(error.object):
+        return ChatbakError(
+            f"SQLite cannot write to {error.object}, as that name is not UTF-8.", "Rename it."
+        )
     hint = "This is a bug. Please report it, with the output of the same command under CHATBAK_DEBUG=1."
     return ChatbakError(f"Unexpected {type(error).__name__}: {error}", hint)
+
+
+def _how_to_install(extra: str) -> str:
+    """pipx and uv keep chatbak in an environment that a plain `pip` does not reach."""
+    for marker, command in _INSTALLERS.items():
+        if os.path.exists(os.path.join(sys.prefix, marker)):
+            return f'Run `{command} "chatbak[all]{_origin()}"`.'  # with one extra, uv would drop the others
+    return f'In chatbak\'s source folder, run `pip install ".[{extra}]"`.'
+
+
+def _origin() -> str:
+    import json
+    from importlib.metadata import distribution
+
+    if not (record := json.loads(distribution("chatbak").read_text("direct_url.json") or "{}")):
+        return ""
+    vcs = record.get("vcs_info")
+    return f" @ {vcs['vcs']}+{record['url']}@{vcs['commit_id']}" if vcs else f" @ {record['url']}"

@@ -1,13 +1,19 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 
+import click
 import pytest
 
+from backup_tool import Chatbak
 from backup_tool.cli.program import COMMANDS
-from tests.support.world import COMMAND, PROJECT, linux_only
+from backup_tool.errors import MissingExtra
+from backup_tool.system.machine import Machine
+from tests.support.world import COMMAND, PROJECT, linux_only, write
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J [bold red]markup[/] \u202eesrever \x9b31m \ud83d é日本"
 
@@ -120,11 +126,42 @@ def test_chat_text_stays_text(world, cursor):
     assert world.texts("c") == [HOSTILE.replace("\ud83d", "\ufffd")]
 
 
-def test_a_console_that_cannot_show_the_text(world, cursor):
-    cursor.chat("c", name="é日本")
-    env = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    assert "é??".encode("cp1252") in world.run_process("chats", env=env).stdout
-    assert json.loads(world.run_process("chats", "--json", env=env).stdout)["chats"][0]["title"] == "é日本"
+def test_a_misspelt_command_gets_the_right_one(world):
+    done = world.run_process("restor", text=True)
+    assert done.returncode == 2
+    assert "'restore'" in done.stderr or not hasattr(click, "NoSuchCommand")  # older ones do not guess
+
+
+@pytest.mark.parametrize(
+    ("marker", "origin", "command"),
+    [
+        ("pipx_metadata.json", {"url": "file:///src"}, 'pipx install --force "chatbak[all] @ file:///src"'),
+        (
+            "uv-receipt.toml",
+            {"url": "file:///src.git", "vcs_info": {"vcs": "git", "commit_id": "ab12"}},
+            'uv tool install --force "chatbak[all] @ git+file:///src.git@ab12"',
+        ),
+    ],
+)
+def test_a_missing_extra_names_the_installer_that_was_used(tmp_path, monkeypatch, marker, origin, command):
+    write(tmp_path / marker, "")
+    write(tmp_path / "chatbak-1.dist-info/METADATA", "Name: chatbak")
+    write(tmp_path / "chatbak-1.dist-info/direct_url.json", origin)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    assert MissingExtra("This", "textual", "tui").hint == f"Run `{command}`."
+
+
+def test_a_new_computer_is_led_from_a_pull_to_its_chats(world, claude):
+    claude.chat("c")
+    old = Chatbak(world.folder / "old", machine=replace(Machine.detect(world.home), id="old"))
+    old.snapshot()
+    old.push(str(world.folder / "drive"), encrypt=False)
+    world.wipe()
+    offered = re.search(r"`chatbak (restore .*?)`", world.run("pull", world.folder / "drive").out)[1]
+    assert "Next: `chatbak restore`" in world.run().out
+    world.run(*offered.split(), "--yes")
+    assert claude.listed() == {"c"}
 
 
 def test_a_pipe_gets_plain_lines(world, cursor):

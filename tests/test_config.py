@@ -34,6 +34,10 @@ def test_the_flag_beats_the_variable_which_beats_the_file(world, monkeypatch):
         ("reserve_mb = -1", "whole number"),
         ("homes = [1]", "list of folders"),
         ('repo = "C:\\Users\\ada"', "single quotes"),
+        ('repo = "D:\\backups\\new"', "single quotes"),
+        ("repo = '%USERPROFILE%\\chats'", "start it with ~"),
+        ('homes = ["$HOME/old"]', "start it with ~"),
+        ("repo = \u201cx\u201d", "straight quotes"),
         ("format = 2\nnew_key = 1", "Upgrade chatbak"),
     ],
 )
@@ -57,6 +61,18 @@ def test_set_and_unset_keep_comments_and_refuse_mistakes(world):
     assert "# mine\nreserve_mb = 5 # plenty\n" in text
     config = load_config(world.config)
     assert (config.if_open, config.exclude, config.tools) == ("live", ("*.png", "assets"), ())
+
+
+def test_a_setting_that_may_surprise_gets_a_note(world):
+    assert "no configuration file typo.toml" in world.run("sources", "--config", "typo.toml").err
+    assert "no folder nope" in world.run("config", "set", "roots.cursor", "nope").err
+    assert "schedule install" in world.run("config", "set", "repo", world.folder / "new").err
+    assert world.run("config", "set", "homes", world.home).err == ""
+
+
+def test_a_name_that_toml_cannot_hold_leaves_the_file_readable(world):
+    assert "not UTF-8" in world.run("config", "set", "repo", "caf\udce9", code=1).err
+    assert not world.config.exists()
 
 
 def test_default_tools(world, cursor):

@@ -49,6 +49,5 @@ def command(
         console.summary(f"Wrote {held} to {result.path}, {human_size(result.bytes)}")
         if result.key_file:
             console.line((f"Keep {result.key_file} with it.", "bold"), " It cannot be decrypted without.")
-        for warning in result.warnings:
-            console.line(("Warning: ", "yellow"), warning, error=True)
+        console.warn(result.warnings)
     return DONE_IN_PART if result.warnings else 0

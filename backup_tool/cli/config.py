@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import click
@@ -31,6 +32,7 @@ def set_key(console: Console, key: str, values: tuple[str, ...]) -> None:
     \b
     Example:
       chatbak config set roots.cursor ~/portable/data/user-data
+      chatbak config set alert.command -- ~/bin/tell-me --urgent
     """
     _change(console, key, values)
 
@@ -51,22 +53,33 @@ def unset_key(console: Console, key: str) -> None:
 def _path(console: Console) -> Path:
     from backup_tool.config import default_config_path
 
-    return Path(console.setting("config") or default_config_path()).expanduser().absolute()
+    return Path(os.path.abspath(os.path.expanduser(console.setting("config") or default_config_path())))
 
 
 def _change(console: Console, key: str, values: tuple[str, ...] | None) -> None:
     from backup_tool.config import change_setting
 
-    change_setting(_path(console), key, values)
-    if console.as_json or not console.quiet:
+    path = _path(console)
+    change_setting(path, key, values)
+    if console.as_json:
         _show(console)
+    else:
+        console.summary(f"{key} is {'set' if values else 'back to its default'} in {path}")
+    if key == "repo":
+        console.notice(
+            "No snapshot was moved. To keep your history, move the repository's folder there. "
+            "If you have a schedule, run `chatbak schedule install` again, or it keeps using the old place."
+        )
+    for folder in values or () if key == "homes" or key.startswith("roots.") else ():
+        if not os.path.isdir(os.path.expanduser(folder)):
+            console.notice(f"There is no folder {folder} at present.")
 
 
 def _show(console: Console) -> None:
     from backup_tool.config import KEYS, read_settings
 
     path = _path(console)
-    settings, repo = read_settings(path), console.chatbak().repo
+    settings, repo = read_settings(path), console.chatbak(warn=False).repo
     values = {key: settings.get(key) for key in KEYS}
     if console.as_json:
         console.json({"path": str(path), "exists": path.exists(), "repo": str(repo), "settings": values})
@@ -74,8 +87,7 @@ def _show(console: Console) -> None:
     console.line(("File: ", "bold"), str(path), "" if path.exists() else " (not created yet)")
     console.line(("Repository: ", "bold"), str(repo))
     for key, value in values.items():
-        console.line(f"  {key:20}", ("not set", "dim") if value is None else _as_toml(value))
-
-
-def _as_toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+        if value is not None:
+            console.line(f"  {key} = {json.dumps(value, ensure_ascii=False)}")
+    unset = ("roots.TOOL" if key.startswith("roots.") else key for key in KEYS if values[key] is None)
+    console.summary(("At their defaults: ", "bold"), ", ".join(dict.fromkeys(unset)))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from backup_tool.cli.streams import OutputFailed
 from backup_tool.errors import BadUsage, ChatbakError
 from backup_tool.progress import Advance, Progress, ignore
 from backup_tool.system.plaintext import json_text, printable
@@ -36,15 +37,21 @@ class Console(Progress):
     def chatbak(self, *, warn: bool = True) -> "Chatbak":
         """`warn` says in one line if the backups need attention."""
         from backup_tool.api import Chatbak
+        from backup_tool.system.machine import hides_its_writes
 
         chatbak = Chatbak(
             self.setting("repo"), self.setting("home"), config=self.setting("config"), progress=self
         )
+        if self.config and not os.path.exists(os.path.expanduser(self.config)):
+            self.notice(f"There is no configuration file {self.config}, so the defaults apply.")
+        if hides_its_writes():
+            self.notice(
+                "This is the Microsoft Store's Python. The apps may not see chats that it restores, and "
+                "uninstalling it deletes a repository in AppData. Install chatbak with another Python."
+            )
         if warn and not (self.quiet or self.as_json) and (troubles := chatbak.troubles()):
             kinds = " and ".join(dict.fromkeys(trouble.kind for trouble in troubles))
-            self.line(
-                ("Warning: ", "yellow"), f"Backups are {kinds}. See `{self.command('status')}`.", error=True
-            )
+            self.warn([f"Backups are {kinds}. See `{self.command('status')}`."])
         return chatbak
 
     def confirm(self, question: str) -> bool:
@@ -62,7 +69,7 @@ class Console(Progress):
         words = ("chatbak", *words, *(word for pair in paths.items() if pair[1] for word in map(str, pair)))
         return command_line(words)
 
-    def line(self, *pieces: str | tuple[str, str], error: bool = False) -> None:
+    def line(self, *pieces: Piece, error: bool = False) -> None:
         """Print one line. A piece is text or (text, style), and is always shown as text."""
         stream = sys.stderr if error else sys.stdout
         if error:
@@ -85,16 +92,20 @@ class Console(Progress):
                 os.environ.setdefault("LESS", "FRX")  # what fits on one screen is simply printed
                 click.echo_via_pager((line for line in spool), color=colour)
 
-    def summary(self, *pieces: str | tuple[str, str]) -> None:
+    def summary(self, *pieces: Piece) -> None:
         if not self.quiet:
             self.line(*pieces)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            self.line(("Warning: ", "yellow"), warning, error=True)
 
     def json(self, document: dict[str, Any]) -> None:
         warnings = list(dict.fromkeys([*self.noticed, *document.get("warnings", ())]))
         sys.stdout.write(json_text(document | {"warnings": warnings}) + "\n")
 
     def fail(self, error: ChatbakError) -> int:
-        if self.as_json:
+        if self.as_json and not isinstance(error, OutputFailed):
             fields = {"code": error.code, "message": error.message, "hint": error.hint.strip()}
             sys.stdout.write(json_text({"error": fields}) + "\n")
         else:
@@ -142,12 +153,13 @@ def _style(text: str, style: str) -> str:
 
 
 def command_line(words: Iterable[str]) -> str:
-    return " ".join(map(_quote, words))
+    return " ".join(map(quote_for_windows if os.name == "nt" else shlex.quote, words))
 
 
-def _quote(word: str) -> str:
-    if os.name != "nt":
-        return shlex.quote(word)
-    return (
-        word if re.fullmatch(r"[\w.:/\\~-]+", word) else "'" + word.replace("'", "''") + "'"
-    )  # for PowerShell
+def quote_for_windows(word: str) -> str:
+    """For both cmd and PowerShell where that can be done, and otherwise for PowerShell."""
+    if re.fullmatch(r"[\w.:/\\~-]+", word):
+        return word
+    if not re.search(r'[$`%"\u201c-\u201e]|\\$', word):
+        return f'"{word}"'
+    return "'" + re.sub(r"['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"

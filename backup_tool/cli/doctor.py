@@ -61,6 +61,10 @@ def command(
         )
     else:
         console.summary("Nothing to report: no chat is hidden or in danger.")
+        looked, copy = console.command("sources"), console.command("import", "DIR")
+        console.summary(
+            f"Still missing one? `{looked}` shows where chatbak looked, and `{copy}` reads an old copy."
+        )
     return CHECK_FAILED if findings else 0
 
 
@@ -77,7 +81,7 @@ def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment", dr
                 f"{count(len(finding.chats), 'expiring chat')} saved. {finding.fix.partition('. ')[2]}"
             )
     fixed = sum(not outcome.falls_short and outcome.action != "unchanged" for outcome in plan.chats)
-    done = f"{count(fixed, 'chat')} fixed. `{console.command('undo')}` takes this back."
+    done = f"{count(fixed, 'chat')} fixed. {dialogue.way_back}"
     nothing = "" if treatment.snapshot else "Nothing was changed." if left else "There is nothing to fix."
     return dialogue.report(plan, nothing, done)
 

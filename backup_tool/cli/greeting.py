@@ -16,6 +16,10 @@ def greet(console: Console) -> None:
         console.line((f"{count(glance.lost, 'chat')} lost.", "red"))
     step = glance.next_step
     console.line("Next: ", (f"`{console.command(*step.command)}`", "bold"), f" {step.purpose}.")
-    if step.command != ("browse",):
+    if step.command == ("snapshot",):
+        console.summary(
+            f"Chats gone already? `{console.command('doctor')}` looks for them, and needs no snapshot."
+        )
+    elif step.command != ("browse",):
         console.summary(f"`{console.command('browse')}` shows your chats and rescues lost ones.")
     console.summary("`chatbak --help` lists the commands.")

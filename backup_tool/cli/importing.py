@@ -31,7 +31,6 @@ def command(console: Console, source: str, label: str | None) -> int:
         )
         for tool in manifest.tools:
             console.summary(f"  {tool:12} {count(manifest.chats.get(tool, 0), 'chat')}")
-        for warning in manifest.warnings:
-            console.line(("Warning: ", "yellow"), warning, error=True)
+        console.warn(manifest.warnings)
         console.summary(f"`{console.command('restore', manifest.short_id)}` brings back those that you lack.")
     return DONE_IN_PART if manifest.warnings else 0

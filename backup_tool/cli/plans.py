@@ -17,6 +17,7 @@ class PlanDialogue:
     def __init__(self, console: Console, *, yes: bool, dry_run: bool) -> None:
         self._console, self._yes, self._dry_run = console, yes, dry_run
         self._shown: set[object] = set()
+        self.way_back = f"`{console.command('undo')}` takes this back."
 
     def confirm(self, plan: "Plan") -> bool:
         console = self._console
@@ -53,7 +54,7 @@ class PlanDialogue:
         totals = Counter(outcome.action for outcome in plan.chats)
         actions = ", ".join(f"{action} {number:,}" for action, number in totals.items())
         line(
-            (f"Plan for `chatbak {plan.command}`", "bold"),
+            (f"Plan: {plan.command}", "bold"),
             f" (chats: {actions})" if actions else "",
             error=error,
         )

@@ -13,7 +13,7 @@ import click
 from backup_tool import __version__
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import global_options
-from backup_tool.cli.streams import prepare_output, use_utf8_file_names
+from backup_tool.cli.streams import OutputFailed, prepare_output, use_utf8_file_names
 from backup_tool.errors import BadUsage, ChatbakError, Interrupted, explained
 
 COMMANDS = (
@@ -79,9 +79,16 @@ def run(arguments: Sequence[str]) -> int:
 
         completion.add_to(program)
     try:
-        code = program.main(arguments, prog_name="chatbak", standalone_mode=False, obj=console)
-        sys.stdout.flush()  # here, so that a full disk is reported like any other failure
-        return int(code or 0)
+        code = _run(console, arguments)
+        sys.stdout.flush()
+    except OutputFailed as error:
+        return console.fail(error)
+    return code
+
+
+def _run(console: Console, arguments: Sequence[str]) -> int:
+    try:
+        return int(program.main(arguments, prog_name="chatbak", standalone_mode=False, obj=console) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         return 0

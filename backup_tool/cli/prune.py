@@ -55,5 +55,4 @@ def _print(console: Console, result: "Pruning") -> None:
         else f"Removed {snapshots} and freed {size}.",
         f" {len(result.kept):,} kept.",
     )
-    for warning in result.warnings:
-        console.line(("Warning: ", "yellow"), warning, error=True)
+    console.warn(result.warnings)

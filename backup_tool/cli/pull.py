@@ -35,8 +35,9 @@ def command(console: Console, destination: str | None, salvage: bool) -> None:
     if result.healed:
         console.summary(f"  mended {count(result.healed, 'damaged file')}")
     for host, number in Counter(manifest.host for manifest in result.snapshots).items():
-        console.summary(f"  {count(number, 'snapshot')} of {one_line(host.name)} ({one_line(host.id[:8])})")
-    if result.snapshots:
+        short_id = one_line(host.id[:8])
+        restore = console.command("restore", *(() if host.id == chatbak.host_id else ("--from", short_id)))
         console.summary(
-            f"`{console.command('snapshots')}` lists them, and `restore` brings their chats back."
+            f"  {count(number, 'snapshot')} of {one_line(host.name)} ({short_id}).",
+            f" `{restore}` brings back the chats that you lack.",
         )

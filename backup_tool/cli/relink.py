@@ -29,6 +29,6 @@ def command(
         old, new, tools=tools, dry_run=dry_run, wait=wait, confirm=dialogue.confirm
     )
     moved = sum(outcome.action == "relink" for outcome in plan.chats)
-    done = f"{count(moved, 'chat')} relinked. `{console.command('undo')}` takes this back."
+    done = f"{count(moved, 'chat')} relinked. {dialogue.way_back}"
     nothing = f"No chat is filed under {old}. `{console.command('chats')}` shows each one's project."
     return dialogue.report(plan, nothing, done)

@@ -88,8 +88,8 @@ def command(
             confirm=dialogue.confirm,
         )
     back = sum(outcome.action in ("restore", "repair", "relist", "copy") for outcome in plan.chats)
-    done = f"{count(back, 'chat')} put back. `{console.command('undo')}` takes this back."
-    return dialogue.report(plan, "There is nothing to restore.", done)
+    done = "The stores are as they were then." if exact else f"{count(back, 'chat')} put back."
+    return dialogue.report(plan, "There is nothing to restore.", f"{done} {dialogue.way_back}")
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -105,9 +105,11 @@ def _report_unpacked(console: Console, result: "Unpacked") -> int:
     else:
         for _, target, entry in () if result.applied else result.files:
             console.line(f"  add {one_line(str(target))} ({human_size(entry.blob.size)})")
-        for note in result.notes:
-            console.line(("Warning: ", "yellow"), note, error=True)
+        console.warn(result.notes)
         size = human_size(sum(entry.blob.size for _, _, entry in result.files))
         verb = "Wrote" if result.applied else "Would write"
-        console.summary(f"{verb} {count(len(result.files), 'file')}, {size}, under {result.folder}")
+        if result.files or result.notes:
+            console.summary(f"{verb} {count(len(result.files), 'file')}, {size}, under {result.folder}")
+        else:
+            console.summary(f"Nothing to write: {result.folder} lacks none of these files.")
     return DONE_IN_PART if result.notes else 0

@@ -1,4 +1,6 @@
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -129,14 +131,13 @@ def run(console: Console, settings: Path | None, hook: bool, after_chat: bool, c
         console.json(result.to_json())
     elif result.alert:
         console.line(result.alert)
+    elif console.can_ask:  # a scheduler would mail or log this every hour
+        console.summary("Took a snapshot." if result.snapshot else "No snapshot is due.")
     return DONE_IN_PART if result.snapshot and result.snapshot.partial else 0
 
 
 def _start_in_background(settings: Path | None) -> None:
     """A hook has a second or so, and whatever it prints or returns lands in the user's chat."""
-    import sys
-    from contextlib import suppress
-
     from backup_tool.system.programs import start_detached
 
     words = ["schedule", "run", "--after-chat", *([os.path.abspath(settings)] if settings else [])]
@@ -155,6 +156,6 @@ def describe(status: "ScheduleStatus", repo: str | None = None) -> str:
 def _finish(console: Console, result: "Installation | None") -> int:
     if console.as_json:
         console.json(result.to_json() if result else {"schedule": None, "applied": False})
-    for warning in result.warnings if result and not console.as_json else ():
-        console.line(("Warning: ", "yellow"), warning, error=True)
+    elif result:
+        console.warn(result.warnings)
     return DONE_IN_PART if result and result.warnings else 0

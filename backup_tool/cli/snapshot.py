@@ -78,8 +78,9 @@ def _print(console: Console, result: "SnapshotResult", repo: str) -> None:
     if manifest and not result.is_first:
         listed = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items())
         console.summary(f"Since the last snapshot: {listed or 'no chat changed'}.")
-    for warning in result.warnings:
-        console.line(("Warning: ", "yellow"), warning, error=True)
+    console.warn(result.warnings)
     if losses := [change for change in result.changes if change.verdict.is_loss]:
-        console.line((f"LOST: {count(len(losses), 'chat')}.", "red"), " Earlier snapshots still hold them.")
+        console.line(
+            (f"LOST: {count(len(losses), 'chat')}.", "red"), " Earlier snapshots still hold what is gone."
+        )
         print_losses(console, losses, SHOWN)

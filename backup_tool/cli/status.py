@@ -1,3 +1,4 @@
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -11,7 +12,7 @@ from backup_tool.wording import count, when
 if TYPE_CHECKING:
     from backup_tool.engine.unattended.status import Status
 
-_BARS, _COLUMNS = "▁▂▃▄▅▆▇█", 30
+_BARS, _PLAIN_BARS, _COLUMNS = "▁▂▃▄▅▆▇█", "_.:-=+*#", 30
 
 
 @click.command("status")
@@ -50,7 +51,9 @@ def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:
     facts += [("Schedule", describe(status.schedule, str(status.repo))), ("Repository", str(status.repo))]
     if status.size is not None:
         growth = f"{human_size(status.growth)} added in {GROWTH_DAYS} days"
-        facts.append(("", f"{human_size(status.size)}, {count(len(status.snapshots), 'snapshot')}, {growth}"))
+        snapshots = count(len(status.snapshots), "snapshot")
+        snapshots += f" and {status.elsewhere:,} from elsewhere" * bool(status.elsewhere)
+        facts.append(("", f"{human_size(status.size)}, {snapshots}, {growth}"))
         lost = f"{count(status.lost, 'chat')}, {status.recoverable:,} recoverable: {console.command('lost')}"
         facts.append(("Lost", lost if status.lost else "none"))
     if copy := status.off_site:
@@ -64,12 +67,8 @@ def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:
         facts.append(("Off-site copy", f"none: {console.command('push', 'DEST')}"))
     facts.append(("Last verified", when(record.verified) if record.verified else "never"))
     if points := list(status.chats_over_time()):
-        facts.append(
-            (
-                "Chats",
-                f"{_chart(points)}  {points[0][1]:,} on {when(points[0][0])[:10]}, {points[-1][1]:,} now",
-            )
-        )
+        ends = (f"{chats:,} on {when(time)[:10]}" for time, chats in (points[0], points[-1]))
+        facts.append(("Chats", f"{_chart(points)}  {', '.join(dict.fromkeys(ends))}"))
     if record.last_alert:
         facts.append(("Last alert", f"{when(record.alerted)}  {record.last_alert}"))
     return [*facts, ("Log", str(status.log))] if status.log.exists() else facts
@@ -81,4 +80,5 @@ def _chart(points: list[tuple[int, int]]) -> str:
     columns, top = min(_COLUMNS, len(points)), max(chats for _, chats in points) or 1
     moments = (last - (last - first) * back // max(columns - 1, 1) for back in reversed(range(columns)))
     heights = (next(chats for time, chats in reversed(points) if time <= moment) for moment in moments)
-    return "".join(_BARS[chats * (len(_BARS) - 1) // top] for chats in heights)
+    bars = _BARS if (sys.stdout.encoding or "utf").lower().startswith("utf") else _PLAIN_BARS
+    return "".join(bars[chats * (len(bars) - 1) // top] for chats in heights)

@@ -6,8 +6,15 @@ import os
 import sys
 from typing import Any, TextIO
 
+from backup_tool.errors import WriteFailed
+
+_STANDARD_OUTPUT = 1
 # Windows can answer EINVAL for a pipe whose reader has gone.
 _READER_GONE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
+
+
+class OutputFailed(WriteFailed):
+    """Standard output takes nothing more, so not a report of that either."""
 
 
 def use_utf8_file_names() -> None:
@@ -44,7 +51,8 @@ class _Output(io.FileIO):
             try:
                 return super().write(data)
             except OSError as error:
-                self._has_failed = True  # or the report of the failure would fail too
-                if error.errno not in _READER_GONE:
-                    raise OSError(error.errno, error.strerror, "the output") from error
+                self._has_failed = True  # or Python would complain again as it ends
+                if error.errno not in _READER_GONE and self.fileno() == _STANDARD_OUTPUT:
+                    message = f"Cannot write the output: {error.strerror}."
+                    raise OutputFailed(message, "Send it elsewhere.") from error
         return len(data)

@@ -16,6 +16,7 @@ from backup_tool.system.processes import Process, running_processes
 
 OsName = Literal["linux", "macos", "windows"]
 _ALL_SYSTEMS: tuple[OsName, ...] = ("linux", "macos", "windows")
+_PLATFORMS: dict[str, OsName] = {"darwin": "macos", "win32": "windows"}
 _SETTINGS_FOLDERS = {"linux": ".config", "macos": "Library/Application Support", "windows": "AppData/Roaming"}
 _SETTINGS_VARIABLES = {"linux": "XDG_CONFIG_HOME", "windows": "APPDATA"}
 Status = os.stat_result
@@ -42,14 +43,16 @@ class Machine:
     def detect(cls, home: Path | None = None) -> Self:
         import socket
 
-        system: OsName = {"darwin": _ALL_SYSTEMS[1], "win32": _ALL_SYSTEMS[2]}.get(sys.platform, "linux")
-        own, name = Path(os.path.realpath(Path.home())), socket.gethostname().split(".")[0]
+        system = _PLATFORMS.get(sys.platform, "linux")
+        own, name = Path(os.path.realpath(own_home())), socket.gethostname().split(".")[0]
         identity = _machine_id() or name
         if home is None:
             return cls(system, own, identity, name, dict(os.environ))
         chosen = Path(os.path.realpath(os.path.expanduser(home)))
         if not os.path.isdir(chosen):
             raise NotFound(f"The home folder {home} does not exist.", "Check --home, and connect its drive.")
+        with suppress(OSError):  # realpath does not see through macOS's letter cases and firmlinks
+            chosen = own if chosen.stat().st_ino and chosen.samefile(own) else chosen
         return cls(system, chosen, identity, name, any_layout=True, other_home=chosen != own)
 
     @property
@@ -93,6 +96,20 @@ class Machine:
         return [*([override] if override else []), *(self.home / _SETTINGS_FOLDERS[name] for name in systems)]
 
 
+def own_home() -> Path:
+    """Of the user who runs chatbak. In a container or a service there may be none."""
+    home = Path(os.path.expanduser("~"))
+    if not home.is_absolute():
+        variable = "USERPROFILE" if sys.platform == "win32" else "HOME"
+        raise NotFound("Your home folder is not known.", f"Set {variable} to its full path.")
+    return home
+
+
+def hides_its_writes() -> bool:
+    """The Microsoft Store's Python puts the files that it creates under AppData into a place of its own."""
+    return re.search(r"WindowsApps.PythonSoftwareFoundation\.Python\.3", sys.base_prefix) is not None
+
+
 def user_id() -> int:
     if sys.platform == "win32":
         return 0
@@ -111,8 +128,9 @@ def _machine_id() -> str:
         import subprocess
 
         command = ["/usr/sbin/ioreg", "-rd1", "-c", "IOPlatformExpertDevice"]
+        # No time limit: a throttled night run that gave up would become another host, with no history.
         with suppress(OSError, subprocess.SubprocessError):
-            listing = subprocess.run(command, capture_output=True, timeout=10, check=True).stdout
+            listing = subprocess.run(command, capture_output=True, check=True).stdout
             if match := re.search(rb'"IOPlatformUUID" = "([\w-]+)"', listing):
                 return match[1].decode()
     for path in ("/etc/machine-id", "/var/lib/dbus/machine-id"):

@@ -6,6 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    import psutil
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -42,21 +48,43 @@ class Process:
 def running_processes() -> list[Process]:
     import psutil
 
-    def describe(process: psutil.Process) -> Process | None:
-        def paths_in_use() -> Sequence[str] | None:
-            try:
-                return [process.cwd(), *(file.path for file in process.open_files())]
-            except psutil.NoSuchProcess:
-                return []
-            except (psutil.Error, OSError):
-                return None
-
+    found = []
+    # Not process_iter, whose cache gives a new process the name of an earlier one with its id.
+    for pid in psutil.pids():
         with suppress(psutil.NoSuchProcess):
-            facts = process.as_dict(["name", "exe", "cmdline", "create_time", "status"], ad_value=None)
-            if facts["status"] != psutil.STATUS_ZOMBIE:
-                name, exe, args = facts["name"] or "", facts["exe"] or "", tuple(facts["cmdline"] or ())
-                return Process(process.pid, name, exe, args, facts["create_time"] or 0.0, paths_in_use)
-        return None
+            process = psutil.Process(pid)
+            with process.oneshot():
+                # Windows has no zombies, and asking costs a list of all processes each time.
+                is_zombie = os.name != "nt" and _answer(process.status, "") == psutil.STATUS_ZOMBIE
+                if pid != os.getpid() and not is_zombie:
+                    found.append(_described(process))
+    return found
 
-    others = (process for process in psutil.process_iter() if process.pid != os.getpid())
-    return [described for process in others if (described := describe(process))]
+
+def _described(process: "psutil.Process") -> Process:
+    import psutil
+
+    def paths() -> Sequence[str] | None:
+        return [process.cwd(), *(file.path for file in process.open_files())]
+
+    def paths_in_use() -> Sequence[str] | None:
+        with suppress(psutil.NoSuchProcess):
+            return _answer(paths, None)
+        return []
+
+    name, exe, args = (
+        _answer(process.name, ""),
+        _answer(process.exe, ""),
+        _answer(process.cmdline, list[str]()),
+    )
+    return Process(process.pid, name, exe, tuple(args), _answer(process.create_time, 0.0), paths_in_use)
+
+
+def _answer(question: Callable[[], _T], denied: _T) -> _T:
+    """For a protected process on Windows and macOS, psutil lets other errors through than its own."""
+    import psutil
+
+    try:
+        return question()
+    except (psutil.AccessDenied, psutil.ZombieProcess, OSError, RuntimeError, SystemError):
+        return denied

@@ -50,6 +50,8 @@ def run(command: Sequence[str], variables: Mapping[str, str], stdin: bytes = b""
         return f"{command[0]} did not finish in {_PATIENCE_SECONDS} seconds"
     except OSError as error:
         return f"{command[0]} did not start: {error.strerror}"
+    except ValueError:  # a path from another system can hold half a character
+        return f"{command[0]} cannot be given this text"
     return f"{command[0]} exited with {done.returncode}" if done.returncode else None
 
 

@@ -13,6 +13,10 @@ with (folder / "calls").open("a") as calls:
     print(json.dumps([name, *args]), file=calls)
 if (folder / f"{name}.fails").exists():
     sys.exit((folder / f"{name}.fails").read_text())
+for once in folder.glob(f"{name}.*.once"):
+    if once.name.split(".")[1] in args:
+        once.unlink()
+        sys.exit("not now")
 job = folder / f"{name}.job"
 if {"enable", "bootstrap", "/Create", "-"} & set(args):
     job.write_bytes(sys.stdin.buffer.read())
@@ -42,3 +46,6 @@ class Programs:
 
     def fail(self, name, message="it failed"):
         write(self.folder / f"{name}.fails", message)
+
+    def fail_once(self, name, verb):
+        write(self.folder / f"{name}.{verb}.once", "")

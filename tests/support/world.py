@@ -21,6 +21,11 @@ from backup_tool.system.machine import Machine
 PROJECT = Path(__file__).resolve().parents[2]
 SHARED = PROJECT.parent / "shared"
 COMMAND = [sys.executable, "-m", "backup_tool"]
+# It sees no processes: those of other tests would deny it access, and so count as open in its home.
+UNPRIVILEGED = [
+    *("setpriv", "--bounding-set=-all", "--inh-caps=-all", sys.executable, "-c"),
+    "import psutil; psutil.pids = list; import backup_tool.__main__",
+]
 
 # Run as a second process: opens a database, runs some SQL, and stays.
 HOLD = """
@@ -65,8 +70,11 @@ class World:
     def json(self, *args, code=0):
         return json.loads(self.run(*args, "--json", code=code).out)
 
-    def run_process(self, *args, **options):
-        return subprocess.run([*COMMAND, *map(str, args)], capture_output=True, check=False, **options)
+    def run_process(self, *args, unprivileged=False, **options):
+        """`unprivileged` makes permissions count even where the tests run as root."""
+        command = UNPRIVILEGED if unprivileged and os.geteuid() == 0 else COMMAND
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        return subprocess.run([*command, *map(str, args)], check=False, **options)
 
     def api(self, **machine):
         """The API on a machine with these facts."""

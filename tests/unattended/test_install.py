@@ -130,10 +130,27 @@ def test_cron_is_the_fallback_and_other_jobs_stay(world, programs):
     assert programs.crontab.read_bytes() == others
 
 
+def test_launchd_is_asked_again_while_it_unloads_the_old_job(world, programs, monkeypatch):
+    monkeypatch.setattr("backup_tool.system.schedulers.launchd._RETRY_DELAYS", [0])
+    programs.fail_once("launchctl", "bootstrap")
+    install(world, "launchd")
+    assert [call[1] for call in programs.calls()] == ["bootout", "bootstrap", "bootstrap"]
+
+
+@pytest.mark.slow
+def test_an_install_that_fails_leaves_things_as_they_were(world, programs):
+    for _ in ("with no schedule", "with one"):
+        before = tree(Path.home())
+        programs.fail_once("systemctl", "enable")
+        world.run("schedule", "install", "--scheduler", "systemd", "--at", "05:55", code=1)
+        assert tree(Path.home()) == before
+        install(world, "systemd")
+
+
 def test_a_crontab_that_cannot_be_read_is_not_replaced(world, programs):
     programs.fail("crontab", "permission denied")
     assert "permission denied" in install(world, "cron", code=1)["error"]["message"]
-    assert programs.calls() == [["crontab", "-l"]]
+    assert {tuple(call) for call in programs.calls()} == {("crontab", "-l")}
     assert not world.json("schedule", "status")["installed"]
 
 

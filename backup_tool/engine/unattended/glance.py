@@ -23,6 +23,8 @@ class Glance:
     last_snapshot: int | None = None
     lost: int = 0
     scheduled: bool = False
+    elsewhere: int = 0
+    """Snapshots of other hosts, or imported."""
 
     @property
     def ok(self) -> bool:
@@ -32,7 +34,9 @@ class Glance:
     def verdict(self) -> str:
         if self.problems:
             return "Backups need attention."
-        return "Backups are in order." if self.snapshots else "Nothing is backed up yet."
+        if self.snapshots:
+            return "Backups are in order."
+        return "This computer has no snapshot yet." if self.elsewhere else "Nothing is backed up yet."
 
     @property
     def next_step(self) -> Step:
@@ -40,6 +44,8 @@ class Glance:
             return Step(("restore",), "shows a plan to bring back what is lost, and asks first")
         if self.problems:
             return Step(("status",), "tells more")
+        if not self.snapshots and self.elsewhere:
+            return Step(("restore",), "shows a plan to bring the other snapshots' chats here, and asks first")
         if not self.snapshots:
             return Step(("snapshot",), "backs up every chat on this computer")
         if not self.scheduled:
@@ -58,7 +64,7 @@ def glance(context: Context) -> Glance:
     except NoRepository:
         return Glance((f"{context.repo_path} is not there. Is its drive connected?",) if was_there else ())
     if not found.snapshots and not was_there and all(problem.kind == "stale" for problem in found.problems):
-        return Glance()  # a first tag made the repository
+        return Glance(elsewhere=found.elsewhere)  # a pull, an import or a tag made the repository
     schedule = found.schedule.schedule
     return Glance(
         problems=tuple(problem.message for problem in found.problems),
@@ -66,4 +72,5 @@ def glance(context: Context) -> Glance:
         last_snapshot=found.snapshots[-1].created if found.snapshots else None,
         lost=found.lost,
         scheduled=schedule is not None and schedule.repo == str(found.repo),
+        elsewhere=found.elsewhere,
     )

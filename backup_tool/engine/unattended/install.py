@@ -1,7 +1,6 @@
 """Installing and removing the schedule."""
 
 import os
-import random
 import re
 import subprocess
 import sys
@@ -13,12 +12,12 @@ from pathlib import Path
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.unattended import hooks
 from backup_tool.engine.unattended.schedule import Every, Schedule, Timing
-from backup_tool.errors import ScheduleFailed
+from backup_tool.errors import ChatbakError, ScheduleFailed
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access
 from backup_tool.system.schedulers import SCHEDULERS, scheduler_for
-from backup_tool.system.schedulers.scheduler import JobFile
+from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler
 
 # Beside those that the apps read: where chatbak's own folders are, and what an alert needs.
 _OWN_VARIABLES = (
@@ -32,7 +31,7 @@ _OWN_VARIABLES = (
     "PATH",
 )
 _THROW_AWAY = re.compile(
-    r"/uv/(?:cache/)?(?:archive|environments)-v\d|/pipx/\.cache/|/\.?caches?/pipx/", re.IGNORECASE
+    r"/uv/(?:cache/)?(?:archive|environments)-v\d|/pipx/\.?cache/|/\.?caches?/pipx/", re.IGNORECASE
 )
 
 
@@ -61,7 +60,7 @@ def install(
 ) -> Installation:
     machine, path, earlier = context.machine, context.schedule_path, _installed(context)
     # A minute of its own, so that machines which share a disk do not all start at once.
-    timing = Timing(every, minute=earlier.timing.minute if earlier else random.randrange(60))
+    timing = Timing(every, minute=int(machine.host_id, 16) % 60)
     scheduler = SCHEDULERS[scheduler_name] if scheduler_name else scheduler_for(machine.os)
     schedule = Schedule(
         Timing.parse(every, at) if at else timing,
@@ -87,8 +86,10 @@ def install(
     result.schedule.save(path)
     try:
         require_that_it_starts(job.command)
-        scheduler.install(job)
-    except ScheduleFailed:
+        _replace_job(
+            scheduler, job, earlier.job(path) if earlier and earlier.scheduler == scheduler.name else None
+        )
+    except ChatbakError:
         earlier.save(path) if earlier else durable.remove(path)
         raise
     if earlier and earlier.scheduler != scheduler.name:
@@ -98,6 +99,15 @@ def install(
         hooks.write(edit)
     result.applied = True
     return result
+
+
+def _replace_job(scheduler: Scheduler, job: Job, earlier: Job | None) -> None:
+    try:
+        scheduler.install(job)
+    except ChatbakError:
+        with suppress(ChatbakError):  # leave neither half a job nor none where there was one
+            scheduler.install(earlier) if earlier else scheduler.remove(job)
+        raise
 
 
 def remove(context: Context) -> Installation | None:

@@ -1,5 +1,6 @@
 """When snapshots are due, and all that a run needs to know, since it gets no shell profile."""
 
+import os
 import re
 import time
 from collections.abc import Mapping
@@ -46,10 +47,12 @@ class Timing:
 
     def last_due(self, now: int) -> int:
         """The most recent moment at which a snapshot fell due."""
-        moment = datetime(*time.localtime(now / 1000)[:5])  # noqa: DTZ001 - days are counted on the wall clock
-        due = moment.replace(minute=self.minute, hour=self.hour if self.every == "day" else moment.hour)
-        step = timedelta(days=1) if self.every == "day" else timedelta(hours=1)
-        return min(now, to_ms((due if due <= moment else due - step).astimezone()))
+        wall = time.localtime(now // 1000)
+        if self.every == "hour":  # counted back, since an hour on the wall clock can come twice
+            return (now // 1000 - wall.tm_sec - (wall.tm_min - self.minute) % 60 * 60) * 1000
+        moment = datetime(*wall[:5])  # noqa: DTZ001 - days are counted on the wall clock
+        due = moment.replace(hour=self.hour, minute=self.minute)
+        return min(now, to_ms((due if due <= moment else due - timedelta(days=1)).astimezone()))
 
     def is_due(self, last_success: int | None, now: int) -> bool:
         """A success that lies ahead means that the clock was wrong, then or now."""
@@ -90,7 +93,7 @@ class Schedule:
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
-        if not path.exists():
+        if not os.path.exists(path):
             return None
         try:
             fields = read_document(path)

@@ -46,6 +46,8 @@ class Status:
     schedule: ScheduleStatus
     problems: list[Trouble] = field(default_factory=list)
     snapshots: list[Manifest] = field(default_factory=list)
+    elsewhere: int = 0
+    """How many more snapshots the repository has, of other hosts or imported."""
     size: int | None = None
     """None if the repository is out of reach."""
     growth: int = 0
@@ -139,6 +141,7 @@ def schedule_status(context: Context) -> ScheduleStatus:
 def _add_repository(result: Status, history: History) -> None:
     repository, manifests = history.repository, [] if history.is_guest else history.manifests
     result.snapshots = [manifest for manifest in manifests if not manifest.is_imported]
+    result.elsewhere = len(repository.manifests) - len(result.snapshots)
     result.size = size_of_tree(repository.path)
     result.record.successes = {}  # the repository knows better than the record
     for manifest in result.snapshots:

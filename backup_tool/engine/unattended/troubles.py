@@ -36,7 +36,10 @@ def troubles(context: Context, record: Record) -> Iterator[Trouble]:
     ]
     for app in select_apps(context.config.tools):
         last = record.successes.get(app.name)
-        if last is not None and (age := context.machine.now_ms() - last) > limit:
+        age = 0 if last is None else context.machine.now_ms() - last
+        if age < -limit:  # or it would pass for fresh until that day came
+            yield Trouble("stale", f"{app.title}'s last snapshot is dated in the future. Check the clock.")
+        elif age > limit:
             since = f"for {age // DAY_MS} days" if age >= 2 * DAY_MS else f"for {age // HOUR_MS} hours"
             yield Trouble("stale", f"{app.title} has had no snapshot {since if last else 'yet'}.")
 

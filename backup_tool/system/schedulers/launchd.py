@@ -1,6 +1,7 @@
 """A launch agent on macOS."""
 
 import plistlib
+import time
 from pathlib import Path
 
 from backup_tool.system import durable
@@ -8,6 +9,7 @@ from backup_tool.system.machine import user_id
 from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler
 
 _LABEL = "chatbak.snapshot"
+_RETRY_DELAYS = (0.5, 1.0, 2.0, 4.0)
 
 
 class Launchd(Scheduler):
@@ -27,7 +29,12 @@ class Launchd(Scheduler):
     def install(self, job: Job) -> None:
         self.ask("bootout", f"{_domain()}/{_LABEL}")
         self.files(job)[0].write()
-        self.tell("bootstrap", _domain(), str(_plist()))
+        bootstrap = ("bootstrap", _domain(), str(_plist()))
+        for delay in _RETRY_DELAYS:  # bootout returns before the old job is gone
+            if self.ask(*bootstrap).returncode == 0:
+                return
+            time.sleep(delay)
+        self.tell(*bootstrap)
 
     def remove(self, job: Job) -> None:
         self.ask("bootout", f"{_domain()}/{_LABEL}")

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,7 +73,8 @@ class Scheduler(ABC):
 
 
 def failure(answer: subprocess.CompletedProcess[bytes]) -> ScheduleFailed:
-    said = " ".join((answer.stderr or answer.stdout).decode(errors="replace").split())
+    encoding = "oem" if sys.platform == "win32" else "utf-8"
+    said = " ".join((answer.stderr or answer.stdout).decode(encoding, "replace").split())
     return ScheduleFailed(
         f"`{' '.join(answer.args)}` failed: {said or f'exit code {answer.returncode}'}",
         "Put that right and run this again, or choose another with --scheduler.",

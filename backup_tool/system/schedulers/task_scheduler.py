@@ -2,12 +2,13 @@
 
 import subprocess
 from html import escape
+from pathlib import Path
 
 from backup_tool.errors import ScheduleFailed
 from backup_tool.system import durable
 from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler
 
-_NAME, _FILE = ("/TN", "chatbak"), "task.xml"
+_FILE = "task.xml"
 # The defaults would skip a run on battery, and never make up for a missed one.
 _TASK = """<?xml version="1.0" encoding="UTF-16"?>
 <Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
@@ -57,12 +58,17 @@ class TaskScheduler(Scheduler):
 
     def install(self, job: Job) -> None:
         self.files(job)[0].write()
-        self.tell("/Create", *_NAME, "/XML", str(job.folder / _FILE), "/F")
+        self.tell("/Create", "/TN", _name(), "/XML", str(job.folder / _FILE), "/F")
 
     def remove(self, job: Job) -> None:
         if self.has_job():
-            self.tell("/Delete", *_NAME, "/F")
+            self.tell("/Delete", "/TN", _name(), "/F")
         durable.remove(job.folder / _FILE)
 
     def has_job(self) -> bool:
-        return self.ask("/Query", *_NAME).returncode == 0
+        return self.ask("/Query", "/TN", _name()).returncode == 0
+
+
+def _name() -> str:
+    """All users' tasks share one list."""
+    return f"chatbak for {Path.home().name}"
