@@ -143,19 +143,26 @@ def describe_bug(error: Exception) -> str:
     return f"Unexpected {type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}"
 
 
-def explained(error: Exception) -> ChatbakError:
-    """Any failure as one that a user can be shown."""
+def explained(error: Exception, *, may_quote: bool = True) -> ChatbakError:
+    """Any failure as one that a user can be shown. A log or a lock screen must not quote a chat."""
     if isinstance(error, ChatbakError):
         return error
     if isinstance(error, OSError):
         where = f": {error.filename}" if error.filename else ""
         return ChatbakError(f"{error.strerror or error}{where}.", "Check it and retry.")
+    # The code that opens a named database explains its own failures, which leaves the nameless ones.
+    if type(error).__module__ == "apsw" and type(error).__name__ in ("FullError", "IOError", "CantOpenError"):
+        return WriteFailed(
+            f"SQLite cannot use a temporary file: {error}.",
+            "Free some space in the temporary folder, or point TMPDIR at another, and retry.",
+        )
     if isinstance(error, UnicodeEncodeError) and os.path.isabs(error.object):
         return ChatbakError(
             f"SQLite cannot write to {error.object}, as that name is not UTF-8.", "Rename it."
         )
     hint = "This is a bug. Please report it, with the output of the same command under CHATBAK_DEBUG=1."
-    return ChatbakError(f"Unexpected {type(error).__name__}: {error}", hint)
+    what = f"Unexpected {type(error).__name__}: {error}" if may_quote else f"{describe_bug(error)}."
+    return ChatbakError(what, hint)
 
 
 def _how_to_install(extra: str) -> str:

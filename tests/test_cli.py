@@ -3,15 +3,16 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
+import apsw
 import click
 import pytest
 
 from backup_tool import Chatbak
 from backup_tool.cli.program import COMMANDS
-from backup_tool.errors import MissingExtra
+from backup_tool.errors import MissingExtra, explained
 from backup_tool.system.machine import Machine
 from tests.support.world import COMMAND, PROJECT, linux_only, write
 
@@ -97,6 +98,12 @@ def test_a_bug_shows_no_traceback(world, monkeypatch):
     monkeypatch.delenv("CHATBAK_DEBUG")
     monkeypatch.setattr("backup_tool.engine.listing.list_sources", lambda *_, **__: 1 / 0)
     assert "This is a bug" in world.run("sources", code=1).err
+
+
+def test_a_full_temporary_folder_is_no_bug():
+    with closing(apsw.Connection("")) as temporary, pytest.raises(apsw.FullError) as full:
+        temporary.execute("PRAGMA max_page_count = 1; CREATE TABLE t (x)").fetchall()
+    assert "TMPDIR" in explained(full.value).hint
 
 
 def test_without_a_terminal_a_write_needs_yes(world, cursor):

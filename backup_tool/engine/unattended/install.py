@@ -4,32 +4,22 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from backup_tool.engine.context import Context, select_apps
+from backup_tool.engine.context import Context
 from backup_tool.engine.unattended import hooks
 from backup_tool.engine.unattended.schedule import Every, Schedule, Timing
+from backup_tool.engine.unattended.variables import folder_variables
 from backup_tool.errors import ChatbakError, ScheduleFailed
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access
+from backup_tool.system.machine import Machine
 from backup_tool.system.schedulers import SCHEDULERS, scheduler_for
 from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler
 
-# Beside those that the apps read: where chatbak's own folders are, and what an alert needs.
-_OWN_VARIABLES = (
-    "HOME",
-    "USERPROFILE",
-    "LOCALAPPDATA",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    "XDG_CACHE_HOME",
-    "XDG_STATE_HOME",
-    "PATH",
-)
 _THROW_AWAY = re.compile(
     r"/uv/(?:cache/)?(?:archive|environments)-v\d|/pipx/\.?cache/|/\.?caches?/pipx/", re.IGNORECASE
 )
@@ -69,7 +59,7 @@ def install(
         str(context.repo_path),
         str(context.config_path),
         str(machine.home) if machine.any_layout else None,
-        _variables(context),
+        _variables(machine),
     )
     job = schedule.job(path)
     if bad := next((word for word in job.command if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", word)), None):
@@ -159,31 +149,7 @@ def _interpreter() -> str:
     return str(windowless if windowless.exists() else python)
 
 
-class _Watched(Mapping[str, str]):
-    """An environment that notes which variables are asked for."""
-
-    def __init__(self, values: Mapping[str, str]) -> None:
-        self._values, self.asked = values, set[str]()
-
-    def __getitem__(self, name: str) -> str:
-        self.asked.add(name)
-        return self._values[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-
-def _variables(context: Context) -> dict[str, str | None]:
-    machine, watched = context.machine, _Watched(context.machine.env)
-    for app in select_apps():
-        list(app.roots(replace(machine, env=watched)))
-    folders = {name: machine.variable(name) for name in sorted(watched.asked - {""})}
-    own = {name: os.environ.get(name) for name in _OWN_VARIABLES}
-    return (
-        own
-        | {name: str(folder) if folder else None for name, folder in folders.items()}
-        | {"HOME": str(Path.home())}
-    )
+def _variables(machine: Machine) -> dict[str, str | None]:
+    """PATH is for the alert's command."""
+    basics = {"HOME": str(Path.home())} | {name: os.environ.get(name) for name in ("USERPROFILE", "PATH")}
+    return folder_variables(machine) | basics

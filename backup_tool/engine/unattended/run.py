@@ -27,7 +27,7 @@ from backup_tool.engine.unattended.record import (
 )
 from backup_tool.engine.unattended.schedule import Timing
 from backup_tool.engine.verify import Share, verify
-from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryBusy, WriteFailed, describe_bug
+from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryBusy, WriteFailed, explained
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
 from backup_tool.system import durable
@@ -132,7 +132,7 @@ def _faults_in(manifest: Manifest) -> Iterator[str]:
 
 
 def _fail(context: Context, log: logging.Logger, result: Run, error: Exception) -> None:
-    result.failure = failure = _expected(error)
+    result.failure = failure = explained(error, may_quote=False)
     message = f"The snapshot failed. {failure.message} {failure.hint}".strip()
     log.error("%s", message)
     with editing_record(context) as record:
@@ -159,7 +159,9 @@ def _chores(context: Context, log: logging.Logger) -> None:
         log.info("The repository is in use, so its upkeep waits for the next run.")
     except Exception as error:
         with editing_record(context) as record:
-            record.upkeep_failure = f"The repository's upkeep failed. {_expected(error).message}"
+            record.upkeep_failure = (
+                f"The repository's upkeep failed. {explained(error, may_quote=False).message}"
+            )
             log.error("%s", record.upkeep_failure)
 
 
@@ -172,17 +174,9 @@ def _push(context: Context, log: logging.Logger) -> None:
     except RepositoryBusy:
         log.info("The repository is in use, so the push waits for the next run.")
     except Exception as error:
-        failure = _expected(error)
+        failure = explained(error, may_quote=False)
         note_push(context, message := f"The push failed. {failure.message} {failure.hint}".strip())
         log.error("%s", message)
-
-
-def _expected(error: Exception) -> ChatbakError:
-    if isinstance(error, ChatbakError):
-        return error
-    if isinstance(error, OSError):
-        return ChatbakError(f"{error.strerror}: {error.filename}.")
-    return ChatbakError(f"{describe_bug(error)}.", "Please report this bug.")
 
 
 def _has_passed(interval: int, since: int | None, now: int) -> bool:
