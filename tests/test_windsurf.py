@@ -61,6 +61,16 @@ def test_a_devin_log_that_shrank_or_has_another_format(world):
     assert world.texts("c", "--snapshot", "now") == ["one", "two", "three", "four"]
 
 
+@pytest.mark.slow
+def test_a_hole_in_a_devin_message_is_a_loss(world):
+    devin = DevinHome(world.home)
+    log = devin.folder / f"{devin.chat('c', 'one', 'a reply', 'three')}.ndjson"
+    world.snapshot()
+    write(log, log.read_bytes().replace(b'"reply"', b"\0"))
+    assert (world.changes(), world.restore()) == ({"c": "damaged"}, {"c": "restore"})
+    assert world.texts("c", "--snapshot", "now") == ["one", "a reply", "three"]
+
+
 @pytest.mark.parametrize(
     ("exe", "is_own"),
     [

@@ -219,3 +219,17 @@ def test_a_file_that_is_denied_is_no_loss(world, first_ide, monkeypatch, name):
     first_ide.chat("c", "one", "two", "three")
     monkeypatch.setattr(LiveTree, "_open", deny)
     assert world.changes() == {}
+
+
+def test_a_chat_whose_file_is_gone_while_its_log_is_denied_can_be_shown(world, first_ide, monkeypatch):
+    def deny(tree, file, allow=LiveTree._open):
+        if file.path.endswith(".jsonl"):
+            raise PermissionError(13, "Permission denied")
+        return allow(tree, file)
+
+    chat_id, copy = first_ide.chat("c", "one", "two"), AntigravityHome(world.home, "acp")
+    world.snapshot()
+    first_ide.conversation(chat_id).rename(write(copy.root / f"conversations/{chat_id}.pb", b""))
+    write(copy.log(chat_id), "")
+    monkeypatch.setattr(LiveTree, "_open", deny)
+    assert "no readable text" in world.run("show", chat_id, "--snapshot", "now").out

@@ -53,7 +53,7 @@ def test_newer_messages_in_the_models_copy_are_readable_and_stay(world, classic)
     classic.rewrite(task, "one", "two", "three", "four")
     write(classic.transcript(task), "")
     assert world.texts(task, "--snapshot", "now") == ["one", "two", "three", "four"]
-    world.restore()
+    assert "has later messages" in world.run("restore", "--yes").out
     assert len(read(classic.sent(task))) == 4
 
 

@@ -127,6 +127,10 @@ class Task(Copy):
             return False
         # Cline rewrites the end of this one as it resumes, so only a broken one can be in conflict.
         is_whole = job.bring_back_records(self.sent, into.sent)
+        is_replaced = job.draft.planned(into.tree, into.shown.path) and not job.overwrite
+        if is_replaced and into.shown.ids <= self.shown.ids and len(into.sent.ids) > len(self.sent.ids):
+            where = into.tree.root.path / into.sent.path
+            job.draft.note(f"{where} has later messages. The model still gets them, but they are not shown.")
         others = [
             path
             for path in self.tree.under(self.folder)

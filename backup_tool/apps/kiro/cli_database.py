@@ -116,7 +116,9 @@ class Conversation(Copy):
                 job.give_up("the CLI's database no longer has its table")
                 return
         plan = job.draft.database(into.tree, self.path)
-        for applied in migrations if plan.schema else ():  # or the CLI would create its tables again
+        for applied in (
+            migrations if job.draft.is_planned_with(schema) else ()
+        ):  # or the CLI would create its tables again
             plan.edits.put(_MIGRATIONS, applied, applied, None)
         if not row.items() <= into.row.items():
             plan.edits.copy(self.table, into.match, row, self.tree.files[self.path], job.owner)

@@ -1,8 +1,7 @@
 """Plans the return of sessions, row by row, so that tokens and newer chats stay as they are."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 
 import apsw
 
@@ -11,7 +10,7 @@ from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.sessions import data_in
 from backup_tool.apps.opencode.tables import MESSAGE, PART, SESSION
-from backup_tool.apps.table_target import TableTarget, open_target
+from backup_tool.apps.table_target import TableTarget, open_database
 from backup_tool.apps.view import File, View, tree_of
 from backup_tool.system.rows import Row, Schema, Table, Text
 
@@ -27,25 +26,24 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         tree = tree_of(saved, store)
         live = tree_of(draft.live, present) if present else draft.counterpart(tree)
         path = present.path if present and store.path != tables.MAIN else store.path
-        with ExitStack() as stack:
-            source = stack.enter_context(tree.database(store.path))
-            target = stack.enter_context(open_target(live, path, SESSION, draft, Schema.of(source)))
-            copier = _Copier(source, tree.files[store.path], target, draft)
-            if draft.database(live, path).schema:
-                copier.copy_migrations()
-            for want in wants:
-                copier.copy_session(want)
+        with tree.database(store.path) as source:
+            schema = Schema.of(source)
+            with open_database(live, path, draft, schema) as connection:
+                targets = {name: TableTarget(live, path, Table(connection, name)) for name in tables.STORED}
+                copier = _Copier(source, tree.files[store.path], targets, draft)
+                if draft.is_planned_with(schema):
+                    copier.copy_migrations()
+                for want in wants:
+                    copier.copy_session(want)
 
 
 class _Copier:
-    def __init__(self, source: apsw.Connection, image: File, target: TableTarget, draft: Draft) -> None:
-        self._image, self._draft = image, draft
-        self._edits = draft.database(target.tree, target.path).edits
+    def __init__(
+        self, source: apsw.Connection, image: File, targets: Mapping[str, TableTarget], draft: Draft
+    ) -> None:
+        self._image, self._live, self._draft = image, targets, draft
+        self._edits = draft.database(targets[SESSION].tree, targets[SESSION].path).edits
         self._saved = {name: Table(source, name) for name in tables.STORED}
-        self._live = {
-            name: TableTarget(target.tree, target.path, Table(target.table.connection, name))
-            for name in tables.STORED
-        }
         self._live[SESSION].require("id")
         for name in (MESSAGE, PART):
             self._live[name].require("id", "session_id", "data")

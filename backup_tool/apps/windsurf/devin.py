@@ -13,6 +13,7 @@ from backup_tool.errors import Unreadable
 from backup_tool.system.jsontext import Json
 
 FOLDER = "User/acp-events"
+_SPEECH = ("user_message_chunk", "agent_message_chunk", "agent_thought_chunk", "tool_call")
 
 
 def log_at(tree: Tree, path: str) -> RecordFile:
@@ -38,7 +39,7 @@ def read_messages(records: Iterable[Json]) -> Iterator[Message]:
     for (kind, _), group in groupby(updates, lambda u: (text_at(u, "sessionUpdate"), u.get("messageId"))):
         chunks = list(group)
         text = "".join(text_at(chunk, "content", "text") for chunk in chunks)
-        first = kind + (text_at(chunks[0], "toolCallId") or text_at(chunks[0], "content", "text"))
+        first = kind + _name_of(chunks[0])
         if kind == "user_message_chunk":
             yield Message(ids.next(first), "user", text)
         elif kind == "agent_message_chunk":
@@ -50,14 +51,22 @@ def read_messages(records: Iterable[Json]) -> Iterator[Message]:
             yield Message(ids.next(first), "assistant", tools=calls)
 
 
+def _name_of(update: Json) -> str:
+    return text_at(update, "toolCallId") or text_at(update, "content", "text")
+
+
 def _read_chat(log: RecordFile, chat_id: str) -> Chat:
-    title = ""
+    """Its outline has each chunk, so that a hole in a message is a loss."""
+    title, ids, chunks = "", ContentIds(), []
 
     def records() -> Iterator[Json]:
         nonlocal title
         for record in log:
-            if text_at(record, "notification", "sessionUpdate") == "session_info_update":
-                title = text_at(record, "notification", "title") or title
+            update = object_at(record, "notification")
+            if (kind := text_at(update, "sessionUpdate")) == "session_info_update":
+                title = text_at(update, "title") or title
+            elif kind in _SPEECH:
+                chunks.append(ids.next(kind, _name_of(update)))
             yield record
 
     tally, file = Tally.of(read_messages(records())), log.tree.files[log.path]
@@ -65,7 +74,7 @@ def _read_chat(log: RecordFile, chat_id: str) -> Chat:
         tool=log.tree.root.tool,
         id=chat_id,
         store=log.tree.store(log.path),
-        outline=OutlineRef.to(Outline.of(tally.ids)),
+        outline=OutlineRef.to(Outline.of(chunks)),
         title=as_title(title) or tally.first_prompt,
         updated=file.modified_ns // 1_000_000,
         prompts=tally.prompts,
