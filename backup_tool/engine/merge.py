@@ -2,22 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import NoReturn
 
 from backup_tool.apps.app import App
-from backup_tool.apps.changes import Change, PutDatabase, PutFile
+from backup_tool.apps.changes import Change, PutFile
 from backup_tool.apps.chat import Chat, Store
 from backup_tool.apps.draft import Action, Draft, Mode, Wanted
 from backup_tool.apps.names import Names
+from backup_tool.apps.stores import Root
+from backup_tool.apps.table_target import plan_rebuild
 from backup_tool.apps.view import File, Tree
 from backup_tool.engine.compare import has_more, restore_mode
 from backup_tool.engine.diff import loss_of
 from backup_tool.engine.history import History, Version
+from backup_tool.engine.journal import open_journals
 from backup_tool.engine.new_home import Places
 from backup_tool.engine.plan import ChatOutcome, Plan
 from backup_tool.engine.stored import last_healthy
 from backup_tool.engine.survey import Survey
+from backup_tool.errors import RepositoryDamaged
 
 
 class Merge:
@@ -27,6 +33,7 @@ class Merge:
         self.draft = Draft(
             survey.trees[app.name], self._counterpart, app.allow_list.rule_for, survey.inventory.time
         )
+        self.draft.is_own_work = self._is_as_restored
         self._wanted: defaultdict[tuple[str, str], list[tuple[Version, Wanted]]] = defaultdict(list)
         self._settled: list[ChatOutcome] = []
         self._rebuilt: dict[Store, bool] = {}
@@ -59,13 +66,7 @@ class Merge:
             for version, _ in (pair for batch in self._wanted.values() for pair in batch):
                 self._settle(version, "restore", "after its list is rebuilt")
             self._wanted.clear()
-        batches = (
-            (
-                self._places.view(batch[0][0]),
-                [w for _, w in batch],
-            )
-            for batch in self._wanted.values()
-        )
+        batches = ((self._places.view(batch[0][0]), [w for _, w in batch]) for batch in self._wanted.values())
         self._app.plan_restores(batches, draft)
         changed = draft.owners()
         plan.chats += self._settled
@@ -124,27 +125,38 @@ class Merge:
         if store not in self._rebuilt:
             image = last_healthy(self._history, self._app.name, store)
             live = self._survey.tree(self._app.name, store.root)
-            self._rebuilt[store] = bool(image and live)
-            if image and live:
-                self.draft.add(
-                    PutDatabase(root=live.root, path=store.path, exists=True, image=image, salvage=True)
-                )
-                self.draft.note(
-                    f"{live.root.path / store.path} is corrupt. It is set aside, and rebuilt from the last "
-                    "healthy snapshot of it plus every row that still reads."
-                )
+            self._rebuilt[store] = bool(image and live and plan_rebuild(live, store.path, image, self.draft))
         return self._rebuilt[store]
 
+    def _is_as_restored(self, tree: Tree, path: str) -> bool:
+        """Whether a file differs from a snapshot only by what a restore did to it, such as a relink."""
+        live = self._survey.tree(self._app.name, tree.root.key)
+        if live is None or not self._history.has_repository:
+            return False
+        return (tree.root.key, path, live.digest(path)) in self._restored_files
+
+    @cached_property
+    def _restored_files(self) -> set[tuple[str, str, str | None]]:
+        repository, found = self._history.repository, set()
+        for journal in open_journals(repository, self._history.context.machine.host_id):
+            with suppress(RepositoryDamaged):
+                steps = (
+                    repository.reader.records(journal.table("steps")) if journal.command == "restore" else ()
+                )
+                found |= {(step["root"], step["path"], step["after"]) for step in steps if step.get("after")}
+        return found
+
     def _counterpart(self, saved: Tree) -> Tree:
-        return self._survey.tree(self._app.name, saved.root.key) or _OutOfReach(saved)
+        if live := self._survey.tree(self._app.name, saved.root.key):
+            return live
+        out_of_reach = EmptyTree(saved.root)
+        out_of_reach.unread[""] = "it is not one of the app's folders here"  # so nothing is put there
+        return out_of_reach
 
 
-class _OutOfReach(Tree):
-    """Stands for a saved root that is none of the app's folders here, so that nothing is put there."""
-
-    def __init__(self, saved: Tree) -> None:
-        super().__init__(saved.root, {})
-        self.unread[""] = "it is not one of the app's folders here"
+class EmptyTree(Tree):
+    def __init__(self, root: Root) -> None:
+        super().__init__(root, {})
 
     def _open(self, file: File) -> NoReturn:
         raise FileNotFoundError(file.path)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from backup_tool.apps.chat import Chat, ChatKey, copy_id
 from backup_tool.apps.draft import Mode
 from backup_tool.apps.registry import APPS
+from backup_tool.engine.context import with_companions
 from backup_tool.engine.damage import require_intact
-from backup_tool.engine.detour import Detour
+from backup_tool.engine.detour import Copies, Detour
 from backup_tool.engine.diff import find_lost
 from backup_tool.engine.filters import ChatFilter, find_chat
 from backup_tool.engine.history import History, Version
@@ -83,16 +84,14 @@ class _Restorer:
         where = f"in {request.snapshot}" if request.snapshot else "in any snapshot"
         self._named = {find_chat(name, filter(request.only.accepts, latest), where) for name in request.chats}
         self._companions = companions_of(latest)
+        named_apps = {APPS[key.tool] for key in self._around(self._named)}
+        self._apps = with_companions(named_apps) if named_apps else request.only.apps_to_read
         # A dismissed chat comes back only if it is named, or if another cannot do without it.
         self._on_request = {} if self._named else self._copies
-        if not self._named and not request.snapshot:
-            self._copies = self._adopted(history.good_copies(manifests, tools))
-        elif not self._named:
-            self._copies = {
-                k: [v] for k, [v] in self._copies.items() if not history.is_dismissed(v.chat, v.manifest)
-            }
+        if not self._named and history.dismissals.through(manifests[-1].host.id):
+            self._copies = self._without_dismissed(manifests)
         self._lost: set[ChatKey] = set()
-        self._just_read: Survey | None = None
+        self._last_survey: Survey | None = None
         self._still_lost: set[ChatKey] | None = None
         mapping = {as_project(old): as_project(new) for old, new in request.mapping.items()}
         relocation = relocation_from(manifests[-1].host, latest, mapping, history.context.machine)
@@ -101,7 +100,13 @@ class _Restorer:
             key: v[-1].chat for key, v in self._copies.items() if self._is_asked_for(v[-1].chat)
         }
 
-    def _adopted(self, copies: dict[ChatKey, list[Version]]) -> dict[ChatKey, list[Version]]:
+    def _without_dismissed(self, manifests: list[Manifest]) -> Copies:
+        history, request = self._history, self._request
+        if request.snapshot:
+            return {k: [v] for k, [v] in self._copies.items() if not history.is_dismissed(v.chat, v.manifest)}
+        return self._adopted(history.good_copies(manifests, request.only.tools_to_read))
+
+    def _adopted(self, copies: Copies) -> Copies:
         return {key: list(map(self._places.adopt, versions)) for key, versions in copies.items()}
 
     def _is_asked_for(self, chat: Chat) -> bool:
@@ -110,8 +115,7 @@ class _Restorer:
     def plan_relink(self) -> tuple[Plan, Survey]:
         """Also for the chats that an interrupted run brought, but not for those that have moved on here."""
         assert self.relocation
-        survey = self._just_read or Survey(self._history, self._request.only.apps_to_read)
-        self._just_read = None
+        survey = Survey(self._history, self._apps)
         saved = self._arrivals | {ChatKey(c.tool, copy_id(c)): c for c in self._arrivals.values()}
 
         def has_arrived(chat: Chat) -> bool:
@@ -121,10 +125,9 @@ class _Restorer:
         return plan_relink(survey, self.relocation, has_arrived, "restore"), survey
 
     def plan(self) -> tuple[Plan, Survey]:
-        survey = self._just_read or Survey(
-            self._history, self._request.only.apps_to_read, deep=self._request.deep
+        survey = self._last_survey = Survey(
+            self._history, self._apps, deep=self._request.deep, focus=self._around(self._named) or None
         )
-        self._just_read = None
         while True:
             try:
                 plan = self._plan(survey)
@@ -141,11 +144,24 @@ class _Restorer:
                     return plan, survey
 
     def read_back(self, plan: Plan) -> bool:
-        """Read the disk again, and say whether any of the plan's chats is still lost."""
-        self._just_read = Survey(self._history, self._request.only.apps_to_read)
-        lost = {change.chat.key for change in find_lost(self._copies, self._just_read.inventory)}
-        self._still_lost = lost & {outcome.chat.key for outcome in plan.chats if not outcome.falls_short}
+        """Read the plan's chats from the disk again, and say whether any is still lost."""
+        planned = {outcome.chat.key for outcome in plan.chats if not outcome.falls_short}
+        apps = with_companions(APPS[tool] for tool in {key.tool for key in planned}) if planned else []
+        seen = list(self._last_survey.inventory.chats.values()) if self._last_survey else []
+        survey = Survey(self._history, apps, seen=seen, focus=self._around(planned))
+        lost = {change.chat.key for change in find_lost(self._copies, survey.inventory)}
+        self._still_lost = lost & planned
         return bool(self._still_lost)
+
+    def _around(self, chats: set[ChatKey]) -> set[ChatKey]:
+        """These, all that goes with them, and the chats that they go with."""
+        found = {*chats, *(key for key, others in self._companions.items() if not chats.isdisjoint(others))}
+        waiting = list(found)
+        while waiting:
+            new = set(self._companions.get(waiting.pop(), ())) - found
+            found |= new
+            waiting += new
+        return found
 
     def _plan(self, survey: Survey) -> Plan:
         plan, chosen, only = Plan("restore"), self._choose(survey.inventory), self._request.only

@@ -131,7 +131,7 @@ class Wreck:
         pages = self._pages
         numbers, is_whole = self._walk(1)
         if not numbers:  # a long schema has pages of its own below the first
-            numbers = list(range(2, pages.count + 1))
+            numbers = list(pages.later_pages())
         elif not is_whole:
             return []
         found = {}
@@ -183,7 +183,7 @@ class Wreck:
     def _strays(self) -> list[int]:
         """The leaves that no table reaches. Last come those that some page still points to."""
         skipped, leaves, children = self._reached | self._pages.free_pages(), [], set[int]()
-        for number in range(2, self._pages.count + 1):
+        for number in self._pages.later_pages():
             if number not in skipped and (node := self._pages.node(number)) and node.is_of_table:
                 children.update(node.children)
                 leaves += [number] if node.kind == TABLE_LEAF else []

@@ -201,3 +201,19 @@ def test_an_untitled_workspace_gets_the_id_of_its_new_place(world):
     here = CursorHome(new)
     assert window(here, md5(str(here.data / "Workspaces/17/workspace.json"))) == {"c"}
     assert linux.doctor() == []
+
+
+@slow
+def test_a_second_restore_from_there_keeps_no_copy_of_what_the_first_wrote(world):
+    old, mac = computer(world, "macos", "ada")
+    claude, codex = ClaudeHome(old), CodexHome(old)
+    claude.chat("c", project=str(old / "shop"))
+    thread = codex.chat("thread", cwd=str(old / "shop"))
+    new, linux = computer(world, "linux", "al")
+    for text in ("first", "second"):
+        claude.say("c", text, "ok"), codex.say(thread, text, "ok")
+        mac.snapshot()
+        assert not linux.restore(host="ada-macos").partial
+    assert {listed.chat.messages for listed in linux.chats("now")} == {6}
+    assert set(projects(linux).values()) == {str(new / "shop")}
+    assert list(new.rglob("*.damaged-*")) == []

@@ -171,3 +171,18 @@ def test_the_placeholder_in_doctors_advice_is_not_taken_for_a_folder(world, clau
     claude.chat("c")
     assert "in place of NEW" in world.run("relink", "/p/api", "NEW", "--yes", code=2).err
     assert claude.paths["c"].exists()
+
+
+def test_a_relink_to_a_folder_above_is_not_made_twice(world, claude):
+    claude.chat("top", project="/p/api"), claude.chat("nested", project="/p/api/api")
+    assert relink(world, "/p/api", "/p").keys() == {"top", "nested"}
+    assert "before" in world.run("relink", "/p/api", "/p", "--yes").out
+    assert {name: chat["project"] for name, chat in world.chats().items()} == {
+        "top": "/p",
+        "nested": "/p/api",
+    }
+    world.undo()
+    assert relink(world, "/p/api", "/p").keys() == {"top", "nested"}
+    for mark in world.repo.glob("undo/*.done.json"):  # as if it had been cut short
+        mark.unlink()
+    assert "undo` first" in world.run("relink", "/p/api", "/p", "--yes", code=1).err

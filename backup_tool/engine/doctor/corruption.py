@@ -6,12 +6,14 @@ from contextlib import suppress
 from functools import partial
 
 from backup_tool.apps.app import App
-from backup_tool.apps.changes import CopyDatabase, PutDatabase
+from backup_tool.apps.changes import CopyDatabase
 from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.findings import Finding, by_snapshots
 from backup_tool.apps.record_file import FactsFile, RecordFile
 from backup_tool.apps.stores import Database
+from backup_tool.apps.table_target import plan_rebuild
+from backup_tool.apps.view import File
 from backup_tool.engine.history import History
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.stored import last_healthy
@@ -36,30 +38,34 @@ def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequenc
             problem = f"{tree.root.path / path} is damaged."
             held = [chat for chat in chats if chat.store == tree.store(path)]
             problem += " It may hold more chats than can be read now." if held else ""
-            if change := _rebuild(history, tree, path):
-                gaps = "Fill the gaps from a snapshot, and keep" if change.image else "Keep"
+            image = last_healthy(history, tree.app.name, tree.store(path))
+            if image or _has_schema(tree, path):
+                gaps = "Fill the gaps from a snapshot, and keep" if image else "Keep"
                 fix = f"Salvage every row that still reads into a healthy database. {gaps} the original."
-                yield Finding("corrupt", tree.app.name, held, problem, fix, partial(_plan_rebuild, change))
+                yield Finding(
+                    "corrupt", tree.app.name, held, problem, fix, partial(_repair, tree, path, image)
+                )
             else:
                 fix = "Its schema is ruined and no snapshot has a healthy copy, so it cannot be rebuilt."
                 yield Finding("corrupt", tree.app.name, held, problem, fix)
 
 
-def _rebuild(history: History, tree: LiveTree, path: str) -> PutDatabase | None:
-    if image := last_healthy(history, tree.app.name, tree.store(path)):
-        return PutDatabase(root=tree.root, path=path, exists=True, image=image, salvage=True)
-    rule, source = tree.app.allow_list.rule_for(path), tree.files[path]
+def _has_schema(tree: LiveTree, path: str) -> bool:
+    rule = tree.app.allow_list.rule_for(path)
     assert isinstance(rule, Database)
     with suppress(OSError), Wreck.open(tree.root.path / path, rule.hints) as wreck:
-        if wreck.has_schema:
-            return CopyDatabase(
-                root=tree.root, path=path, exists=True, image=None, salvage=True, source=source
-            )
-    return None
+        return wreck.has_schema
+    return False
 
 
-def _plan_rebuild(change: PutDatabase, chats: Sequence[Chat], draft: Draft) -> None:
-    draft.add(change)
+def _repair(tree: LiveTree, path: str, image: File | None, chats: Sequence[Chat], draft: Draft) -> None:
+    if image:
+        plan_rebuild(tree, path, image, draft)
+    else:
+        source = tree.files[path]
+        draft.add(
+            CopyDatabase(root=tree.root, path=path, exists=True, image=None, salvage=True, source=source)
+        )
     draft.verdicts.update({chat.id: ("repair", "its database is rebuilt") for chat in chats})
 
 
