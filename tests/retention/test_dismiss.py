@@ -127,3 +127,16 @@ def test_diff_promises_no_restore_of_a_dismissed_chat(world, claude):
     world.run("dismiss", "c")
     assert world.restore() == {}
     assert "brings back all" not in world.run("diff").out
+
+
+@pytest.mark.parametrize("is_shared", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_forgotten_chats_plan_goes_with_it_unless_another_chat_needs_it(world, claude, is_shared):
+    claude.chat("c", slug="bold-plan")
+    claude.chat("other", slug="bold-plan" if is_shared else "another")
+    (plan := claude.root / "plans/bold-plan.md").parent.mkdir()
+    plan.write_text("the steps")
+    first = world.snapshot()["id"]
+    claude.delete("c"), plan.unlink()
+    world.run("forget", "c", "--yes")
+    world.snapshot()
+    assert world.json("prune", "--keep-last", 1)["removed"] == ([] if is_shared else [first])

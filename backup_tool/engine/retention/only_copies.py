@@ -9,6 +9,7 @@ from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.view import is_within
 from backup_tool.engine.catalogue import CatalogueReader, outline_blob
 from backup_tool.engine.dismissals import Dismissals
+from backup_tool.engine.retention.belongings import files_only_of
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository
@@ -81,9 +82,12 @@ class OnlyCopies:
                 forgotten = self._dismissals.forgotten_in(manifest)
                 chats = (chat for chat in contents.chats if chat.key not in forgotten)
                 needs = Counter(_CHATS for chat in chats if not safe.has_chat(chat))
+                last = list(_last_versions(manifest, contents, later or contents, later_healthy, forgotten))
+                gone = {_store(entry) for entry, why in last if why == _VANISHED}
+                released = files_only_of(forgotten, gone, contents.chats, self._repository, manifest)
                 files = (
                     *_not_understood(manifest, tool, contents),
-                    *_last_versions(manifest, contents, later or contents, later_healthy, forgotten),
+                    *((e, why) for e, why in last if why != _VANISHED or _store(e) not in released),
                     *(_unread_since(with_tool[-1].tools[tool], contents) if self._spare_failed else ()),
                 )
                 needs.update(why for e, why in files if e.blob.size and e.blob.digest not in safe.digests)
@@ -96,7 +100,7 @@ class OnlyCopies:
             )
 
     def _read(self, record: ToolRecord) -> _Contents:
-        files = {Store(entry.root, entry.path): entry for entry in self._repository.files(record)}
+        files = {_store(entry): entry for entry in self._repository.files(record)}
         return _Contents(files, list(self._catalogues.read(record.catalogue)) if record.catalogue else [])
 
     def _is_intact(self, entry: FileEntry) -> bool:
@@ -113,6 +117,10 @@ class OnlyCopies:
             )
             if not is_broken and self._repository.reader.has(outline_blob(chat)):
                 safe.chats[chat.key][_version(chat)] = chat
+
+
+def _store(entry: FileEntry) -> Store:
+    return Store(entry.root, entry.path)
 
 
 def _not_understood(manifest: Manifest, tool: str, contents: _Contents) -> _Precious:
