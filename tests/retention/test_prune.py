@@ -1,14 +1,10 @@
-import json
-import os
 import random
 import shutil
 import subprocess
-import sys
 
 import pytest
 
-from tests.support.world import COMMAND, PROJECT, linux_only, size_of, tree, write
-from tests.test_faults import FAULTS, assert_restorable, each_write
+from tests.support.world import COMMAND, size_of, tree, write
 from tests.test_repository import HOLD_THE_LOCK
 
 
@@ -26,6 +22,13 @@ def churned(world, claude):
         world.snapshot()
 
 
+def assert_restorable(world, snapshot, state):
+    world.run("verify", "--deep")
+    world.run("restore", snapshot, "--to", out := world.folder / "out")
+    assert world.state(out) == state
+    shutil.rmtree(out)
+
+
 def test_space_really_comes_back(world, churned):
     files, size = tree(world.repo), size_of(world.repo)
     estimate = world.json("prune", "--keep-last", 1, "--dry-run")
@@ -40,19 +43,6 @@ def test_space_really_comes_back(world, churned):
     assert_restorable(world, "latest", world.state())
     files = tree(world.repo)
     assert (world.json("prune", "--keep-last", 1)["freed_bytes"], tree(world.repo)) == (0, files)
-
-
-@pytest.mark.parametrize("strike", FAULTS)
-def test_a_prune_that_is_cut_short_loses_nothing(world, claude, churned, strike):
-    state = world.state()
-    for _ in each_write(world, strike, "prune", "--keep-last", 1):
-        assert_restorable(world, "latest", state)
-        write(claude.root / "plans/again.md", noise(0))  # bytes that may have just been zeroed
-        world.snapshot()
-        assert_restorable(world, "latest", world.state())
-        world.run("prune", "--keep-last", 1)
-        assert_restorable(world, "latest", world.state())
-        assert size_of(world.repo) < 920_000
 
 
 @pytest.mark.parametrize("doubt", ["garbled", "newer", "oddly named", "its tables gone"])
@@ -93,20 +83,3 @@ def test_prunes_racing_snapshots_lose_nothing(world, claude, churned):
         if not any(code == 0 and words == ["snapshot"] for code, words in zip(codes, commands, strict=True)):
             world.snapshot()
         assert_restorable(world, "latest", world.state())
-
-
-FILL_AND_PRUNE = """
-mount -t tmpfs -o size=4m none "$1" && cp -r "$2" "$1/repo" && ! cat /dev/zero > "$1/filler" 2> /dev/null &&
-"$3" -m backup_tool prune --keep-last 1 --json --repo "$1/repo" && rm -r "$2" && cp -r "$1/repo" "$2"
-"""
-
-
-@linux_only
-def test_on_a_disk_without_one_free_byte(world, churned):
-    namespace = ["unshare", "--map-root-user", "--mount"]
-    if not shutil.which("unshare") or subprocess.run([*namespace, "true"], check=False).returncode:
-        (pytest.fail if os.environ.get("REQUIRE_SHARED") else pytest.skip)("needs user namespaces")
-    (disk := world.folder / "disk").mkdir()
-    command = [*namespace, "sh", "-c", FILL_AND_PRUNE, "sh", disk, world.repo, sys.executable]
-    assert json.loads(subprocess.check_output(command, cwd=PROJECT))["freed_bytes"] > 590_000
-    assert_restorable(world, "latest", world.state())

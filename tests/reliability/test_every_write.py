@@ -1,0 +1,119 @@
+"""An error, a full disk, Ctrl-C or sudden death at each system call that changes a file."""
+
+import errno
+import os
+import random
+import signal
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+from tests.reliability.scenes import SCENES, Merge
+from tests.reliability.system_calls import needs_seccomp, supervise
+from tests.support.effort import rounds
+from tests.support.world import sql
+
+pytestmark = needs_seccomp
+
+
+def io_error(call, since):
+    return errno.EIO if since == 0 else None
+
+
+def disk_fills_up(call, since):
+    takes_room = call.kind in ("write", "mkdir") or (call.kind == "create" and not call.paths[0].exists())
+    return errno.ENOSPC if since == 0 or takes_room else None
+
+
+def ctrl_c(call, since):
+    return os.kill(call.pid, signal.SIGINT) if since == 0 else None
+
+
+def kill_9(call, since):
+    return os.kill(call.pid, signal.SIGKILL) if since == 0 else None
+
+
+FAULTS = (io_error, disk_fills_up, ctrl_c, kill_9)
+
+
+def run(scene):
+    return scene.world.run(*scene.command, code=None)
+
+
+def calls_of(scene):
+    calls = []
+    assert supervise(partial(run, scene), calls.append).code == 0
+    assert len(calls) > 20
+    scene.reset()
+    return calls
+
+
+def strike(scene, fault, moment):
+    """`fault` decides on each call from that moment on, and is told how many have passed since."""
+    seen = []
+
+    def decide(call):
+        seen.append(call)
+        return fault(call, len(seen) - 1 - moment) if len(seen) > moment else None
+
+    result = supervise(partial(run, scene), decide)
+    try:
+        scene.check(result, moment + FAULTS.index(fault))
+    except Exception as error:
+        error.add_note(f"After {fault.__name__} at call {moment}: {seen[moment : moment + 1]}, {result}")
+        raise
+    scene.reset()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("kind", SCENES)
+def test_a_fault_at_any_call(stage, kind, fault):
+    scene = stage(kind)
+    moments = range(len(calls_of(scene)))
+    chance = random.Random(kind.__name__ + fault.__name__)
+    for moment in sorted(chance.sample(moments, rounds(2, len(moments)))):
+        strike(scene, fault, moment)
+
+
+def test_each_fault_in_the_middle_of_a_restore(stage):
+    scene = stage(Merge)
+    first_row = [call.paths[0].name for call in calls_of(scene)].index("state.vscdb-wal") + 3
+    for fault in FAULTS:
+        strike(scene, fault, first_row)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", SCENES)
+def test_what_is_renamed_into_place_would_survive_a_power_cut(stage, kind):
+    """Its content is synced before the rename, and its folder before the command ends."""
+    unsynced = set()
+    for call in calls_of(stage(kind)):
+        if call.kind == "write" and not call.paths[0].name.endswith("-shm"):  # SQLite makes that anew
+            unsynced.add(call.paths[0])
+        elif call.kind in ("fsync", "unlink"):
+            unsynced.discard(call.paths[0])
+        elif call.kind == "rename":
+            assert call.paths[0] not in unsynced
+            if call.paths[1].parent.name in ("snapshots", "undo"):  # these commit all that came before
+                assert not [path for path in unsynced if path.parent.name == "packs"]
+            unsynced.add(call.paths[1].parent)
+    assert not [path for path in unsynced if not {".cache", "tmp"} & set(path.parts[-5:])]
+
+
+def test_no_way_of_writing_slips_by(tmp_path):
+    def work():
+        (tmp_path / "buffered").write_text("text")
+        sql(tmp_path / "sqlite", "CREATE TABLE any (thing)")
+        with ThreadPoolExecutor() as pool:
+            pool.submit((tmp_path / "thread").write_text, "text").result()
+        with tempfile.TemporaryFile(dir=tmp_path) as file:
+            file.write(b"text")
+
+    calls = []
+    supervise(work, calls.append)
+    written = {call.paths[0].name for call in calls if call.kind == "write"}
+    assert len(written - {"buffered", "sqlite", "sqlite-journal", "thread"}) == 1
+    assert len(written) == 5

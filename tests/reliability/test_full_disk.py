@@ -1,0 +1,86 @@
+"""A really full disk: a small tmpfs, mounted in a private user and mount namespace."""
+
+import os
+import random
+import shutil
+
+import apsw
+import pytest
+
+from tests.reliability.scenes import SCENES, Change, Prune, Undo
+from tests.reliability.system_calls import Fork, call_libc
+from tests.support.effort import rounds
+from tests.support.world import linux_only, size_of, write
+
+pytestmark = [linux_only, pytest.mark.slow]
+
+PAGE = 4096
+NEW_USER_AND_MOUNT_NAMESPACES = 0x10000000 | 0x20000
+
+
+def enter_namespaces():
+    user, group = os.getuid(), os.getgid()
+    call_libc("unshare", NEW_USER_AND_MOUNT_NAMESPACES)
+    for name, text in {"setgroups": "deny", "uid_map": f"0 {user} 1", "gid_map": f"0 {group} 1"}.items():
+        with open(f"/proc/self/{name}", "w") as file:
+            file.write(text)
+
+
+@pytest.fixture(autouse=True)
+def needs_namespaces():
+    try:
+        Fork(lambda _: enter_namespaces()).result()
+    except AssertionError:
+        (pytest.fail if os.environ.get("REQUIRE_SHARED") else pytest.skip)("needs user namespaces")
+
+
+def run_with_room(scene, folder, pages):
+    """Run the command with `folder` on a disk that has so many pages free. What it leaves there is kept."""
+    moved, filler = scene.spare / "moved", folder / ".filler"
+    folder.mkdir(exist_ok=True)
+    shutil.move(folder, moved)
+    folder.mkdir()
+
+    def work(_channel):
+        enter_namespaces()
+        call_libc("mount", b"none", os.fsencode(folder), b"tmpfs", 0, b"size=8m")
+        shutil.copytree(moved, folder, dirs_exist_ok=True)
+        write(filler, bytes(shutil.disk_usage(folder).free - pages * PAGE))
+        apsw.Connection(":memory:").pragma("temp_store_directory", os.environ["TMPDIR"])
+        result = scene.world.run(*scene.command, code=None)
+        filler.unlink()
+        shutil.rmtree(moved)
+        shutil.copytree(folder, moved)
+        return result
+
+    result = Fork(work).result()
+    folder.rmdir()
+    shutil.move(moved, folder)
+    return result
+
+
+def disks_of(kind):
+    return ["folder", *(["home", "repo"] if issubclass(kind, Change | Undo) else ["repo"])]
+
+
+@pytest.mark.parametrize("kind", SCENES)
+def test_a_command_that_runs_out_of_room(stage, world, kind):
+    """The disk holds the home, the repository, or everything. There is no reserve to stop it early."""
+    write(world.config, "reserve_mb = 0")
+    scene, chance, failures = stage(kind), random.Random(kind.__name__), 0
+    cases = [(disk, pages) for disk in disks_of(kind) for pages in (0, 1, 2, 4, 7, 11, 16, 24)]
+    for number, (disk, pages) in enumerate([cases[0], *chance.sample(cases[1:], rounds(1, len(cases) - 1))]):
+        result = run_with_room(scene, getattr(world, disk), pages)
+        assert result.code == 0 or "space" in result.err + result.out, (disk, pages, result)
+        failures += bool(result.code)
+        scene.check(result, number)
+        scene.reset()
+    assert failures or kind is Prune
+
+
+def test_prune_makes_room_on_a_disk_without_one_free_byte(stage, world):
+    scene = stage(Prune, 300_000)
+    before = size_of(world.repo)
+    result = run_with_room(scene, world.repo, 0)
+    assert (result.code, before - size_of(world.repo) > 640_000) == (0, True)
+    scene.check(result, 0)

@@ -1,0 +1,71 @@
+"""kill -9 and Ctrl-C from outside, at a random moment in the life of a real process."""
+
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.reliability.scenes import SCENES, Exact, LaterSnapshot, Prune, Push
+from tests.support.effort import rounds
+from tests.support.world import PROJECT, Result, posix_only
+
+pytestmark = posix_only
+
+# It says when its imports are done, so that the moments fall in its work.
+START = """
+import backup_tool.engine.archive.importing, backup_tool.engine.doctor.treatment, backup_tool.engine.restore
+from backup_tool.cli.program import main
+print(flush=True)
+main()
+"""
+BALLAST = 1_500_000
+
+
+def run(scene, signal_number=None, after=None):
+    """Returns how long it worked, and its result."""
+    command = [sys.executable, "-c", START, *scene.command]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen(command, cwd=PROJECT, **pipes) as child:
+        child.stdout.readline()
+        start = time.monotonic()
+        if signal_number:
+            time.sleep(after)
+            child.send_signal(signal_number)
+        out, err = child.communicate()
+    return time.monotonic() - start, Result(child.returncode, out, err)
+
+
+def interruptions(scene, signal_number, count):
+    """Yields the result of each run that the signal reached in time."""
+    chance, (duration, result) = random.Random(type(scene).__name__), run(scene)
+    assert result.code == 0
+    for _ in range(count):
+        scene.reset()
+        while (result := run(scene, signal_number, chance.uniform(0, duration))[1]).code == 0:
+            duration *= 0.8
+            scene.reset()
+        yield result
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", rounds([LaterSnapshot, Exact, Prune, Push], SCENES))
+def test_kill_9(stage, kind):
+    scene = stage(kind, BALLAST)
+    for number, result in enumerate(interruptions(scene, signal.SIGKILL, rounds(1, 11))):
+        assert result.code == -signal.SIGKILL, result
+        scene.check(None, number)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("kind", SCENES)
+def test_ctrl_c(stage, kind):
+    scene = stage(kind, BALLAST)
+    for number, result in enumerate(interruptions(scene, signal.SIGINT, 3)):
+        if result.code == -signal.SIGINT:  # it came while Python was shutting down
+            assert scene.is_done(), result
+        else:
+            assert (result.code, "Interrupted" in result.err) == (130, True), result
+        scene.check(result if result.code > 0 else None, number)
