@@ -106,9 +106,11 @@ class Base:
             yield History(context, repository)
 
     def _mention_interruption(self, repository: Repository | None) -> None:
+        if repository is None:
+            return
         from backup_tool.engine.journal import last_journal
 
-        journal = last_journal(repository, self.host_id) if repository else None
+        journal = last_journal(repository, self.host_id)
         if journal and journal.was_interrupted:
             self._context.progress.notice(
                 "The last `chatbak undo` did not finish. Run it again."

@@ -18,7 +18,6 @@ from backup_tool.engine.inventory import NOW, Echoes
 from backup_tool.engine.stored import stored_view
 from backup_tool.engine.unattended.record import read_record
 from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
-from backup_tool.library import projects
 from backup_tool.library.entry import OWN, Entry, cache_name, in_order
 from backup_tool.library.holdings import Holdings
 from backup_tool.library.labels import Labels
@@ -225,10 +224,13 @@ class Library:
         return self.labelled(Entry(chat, None, "vanished"))
 
     def _with_projects(self, entries: list[Entry]) -> list[Entry]:
+        if not (homeless := [entry for entry in entries if not entry.chat.project]):
+            return entries
+        from backup_tool.library import projects  # its patterns are slow to compile
+
         def folder(entry: Entry) -> str | None:
             return projects.folder_worked_in(islice(self.messages(entry), _MESSAGES_THAT_TELL_THE_PROJECT))
 
-        homeless = [entry for entry in entries if not entry.chat.project]
         folders = self.facts("folder", homeless, "Working out projects", folder)
         known = {entry.chat.project for entry in entries if entry.chat.project}
         return [

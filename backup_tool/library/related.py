@@ -19,6 +19,7 @@ from backup_tool.system.jsontext import Json
 
 _CANDIDATES, _KEY_WORDS, _NEIGHBOURS, _SHOWN_WORDS = 150, 30, 10, 5
 _WORDS_REMEMBERED = 500  # the common ones, which are slow to count and come up in every chat
+_START_OF_PASSAGE = 4000  # what follows is mostly pasted, and slow to read
 _VOICE = {"title": 3, "user": 2, "assistant": 1}
 # In a large index these would sink by themselves. A new user's is too small for that.
 _FILLER_TEXT = """
@@ -94,8 +95,9 @@ class _Statistics:
         as_written = _spellings(entry.chat.title)
         for passage in self._index.passages_of(entry):
             if voice := _VOICE.get(passage.source):
-                as_written |= _spellings(passage.text)
-                uses.update(dict.fromkeys(_terms(passage.text), voice))
+                text = passage.text[:_START_OF_PASSAGE]
+                as_written |= _spellings(text)
+                uses.update(dict.fromkeys(_terms(text), voice))
         found = []
         for word, count in uses.most_common(_CANDIDATES):
             counts = self._count(word)

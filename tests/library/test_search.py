@@ -126,6 +126,11 @@ def test_a_word_too_common_to_score_ranks_by_how_often_a_chat_has_it(world, clau
     monkeypatch.setattr("backup_tool.library.index.TOO_MANY_TO_SCORE", 2)
     hits = world.json("search", "done")["hits"]
     assert [(hit["id"], hit["matches"], hit["message"]) for hit in hits] == [("often", 3, 2), ("once", 2, 2)]
+    claude.chat("apart", "done", "done", project="/p/other")
+    hits = world.json("search", "done", "--project", "api", "--role", "assistant", "--since", "2026-01-01")[
+        "hits"
+    ]
+    assert [(hit["id"], hit["matches"]) for hit in hits] == [("often", 3), ("once", 2)]
     assert [hit["message"] for hit in world.json("search", "Done", "--case-sensitive")["hits"]] == [4]
 
 
