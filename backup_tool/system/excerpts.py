@@ -8,7 +8,7 @@ import apsw
 
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, quote, row_digest
+from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, from_schema, quote, row_digest
 from backup_tool.system.salvage import Wreck
 
 _SETTINGS = ("page_size", "auto_vacuum", "user_version", "application_id")
@@ -99,14 +99,14 @@ def _layout(connection: apsw.Connection) -> tuple[dict[str, int], list[str]]:
     query = """SELECT sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
                AND tbl_name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
                ORDER BY type != 'table', rowid"""
-    statements = [str(sql) for (sql,) in connection.execute(query)]
+    statements = from_schema(connection, query)
     return {name: connection.pragma(name) for name in _SETTINGS}, statements
 
 
 def _tables(connection: apsw.Connection) -> list[str]:
     query = """SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
                AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name"""
-    return [name for (name,) in connection.execute(query)]
+    return from_schema(connection, query)
 
 
 def _chosen_rows(table: Table, chosen: Sequence[Rows]) -> Iterator[Row]:

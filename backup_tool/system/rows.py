@@ -73,9 +73,17 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def from_schema(connection: apsw.Connection, query: str, *values: str) -> list[str]:
+    """The names or statements that a query of the schema gives. Unlike a row's text, they must be UTF-8."""
+    try:
+        return [str(text) for (text,) in connection.execute(query, values)]
+    except UnicodeDecodeError as error:
+        raise apsw.CorruptError("its schema is garbled") from error
+
+
 def table_names(connection: apsw.Connection) -> list[str]:
     query = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'"
-    return [name for (name,) in connection.execute(query)]
+    return from_schema(connection, query)
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,7 @@ class Schema:
     def of(cls, connection: apsw.Connection) -> "Schema":
         query = """SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL
                    AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY type != 'table', rowid"""
-        statements = tuple(sql for (sql,) in connection.execute(query))
+        statements = tuple(from_schema(connection, query))
         return cls(statements, connection.pragma("user_version"), connection.pragma("auto_vacuum"))
 
     def create(self, connection: apsw.Connection) -> None:
@@ -111,14 +119,12 @@ class Table:
     @cached_property
     def columns(self) -> list[str]:
         """Empty if the table does not exist."""
-        return [
-            name for (name,) in self.connection.execute("SELECT name FROM pragma_table_info(?)", [self.name])
-        ]
+        return from_schema(self.connection, "SELECT name FROM pragma_table_info(?)", self.name)
 
     @cached_property
     def required_columns(self) -> set[str]:
         query = 'SELECT name FROM pragma_table_info(?) WHERE "notnull" AND dflt_value IS NULL'
-        return {name for (name,) in self.connection.execute(query, [self.name])}
+        return set(from_schema(self.connection, query, self.name))
 
     @cached_property
     def unique_columns(self) -> list[str]:
@@ -126,8 +132,8 @@ class Table:
         primary = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
         index = 'SELECT name FROM pragma_index_list(?) WHERE "unique" AND NOT partial'
         unique = f"SELECT name FROM pragma_index_info(({index})) WHERE name NOT NULL"
-        found = self.connection.execute(primary, [self.name]).fetchall()
-        return [str(name) for (name,) in found or self.connection.execute(unique, [self.name])]
+        found = from_schema(self.connection, primary, self.name)
+        return found or from_schema(self.connection, unique, self.name)
 
     @cached_property
     def has_rowid(self) -> bool:

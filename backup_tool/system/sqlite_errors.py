@@ -2,6 +2,8 @@
 
 import apsw
 
+from backup_tool.system.rows import from_schema
+
 CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
 
 _MEANINGS: dict[type[Exception], str] = {
@@ -34,6 +36,7 @@ def find_corruption(connection: apsw.Connection) -> str | None:
     lenient = connection.pragma("writable_schema")
     try:
         connection.pragma("writable_schema", "RESET")  # or a ruined schema would pass
+        from_schema(connection, "SELECT name || ifnull(sql, '') FROM sqlite_schema")
         verdict = str(connection.execute("PRAGMA quick_check(1)").get)
     except (apsw.SQLError, UnicodeDecodeError):  # such as an index with the app's own collation
         return None
