@@ -120,7 +120,11 @@ class History:
         manifests = [
             manifest for manifest in self.up_to(last) if manifest is last or not manifest.is_imported
         ]
-        start = next(i for i in reversed(range(len(manifests))) if _covers_as_much(manifests, i))
+        start = next(
+            i
+            for i in reversed(range(len(manifests)))
+            if i == 0 or (_covers_as_much(manifests, i) and self._lists_read(manifests[i], tools))
+        )
         known: dict[ChatKey, Version] = {}
         for manifest in manifests[start:]:
             inventory = self.inventory(manifest, tools)
@@ -189,6 +193,15 @@ class History:
         """The snapshots that hold a tool's files, newest first."""
         whole = (manifest for manifest in reversed(self.manifests) if not manifest.only_some_chats)
         return (m for m in whole if tool in m.tools and m.tools[tool].files)
+
+    def _lists_read(self, manifest: Manifest, tools: Collection[str]) -> bool:
+        catalogues = (record.catalogue for tool, record in manifest.tools.items() if tool in tools)
+        try:
+            for catalogue in filter(None, catalogues):
+                self.repository.reader.check(catalogue)
+        except RepositoryDamaged:
+            return False
+        return True
 
     def _chats(self, tool: str, record: ToolRecord) -> Iterator[Chat]:
         assert record.catalogue

@@ -1,6 +1,8 @@
 """Checks the repository. It changes nothing there."""
 
+import re
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,6 +28,7 @@ _T = TypeVar("_T")
 _STORED_AGAIN = (
     "`chatbak pull` mends it, if you have pushed. The next snapshot stores again whatever is still on disk."
 )
+_PRUNE_WAITS = "Nothing is pruned while a snapshot without its lists is in the folder `snapshots`."
 _REWRITTEN = "No chat is affected. The next snapshot writes it anew."
 _MOVE_IT_OUT = "Put it back from a copy or with `chatbak pull`, or move it out. Until then nothing is pruned."
 _PUT_IT_BACK = "Put it back from a copy or with `chatbak pull`, before a prune. This is reported only once."
@@ -149,8 +152,11 @@ class _Checker:
         for fault in find_bad_frames(self._repository, packs, progress):
             self.problem(fault)
         for pack in packs:
-            if pack not in self._reader.frames.broken_packs and not framing_is_intact(pack):
-                self.problem(f"{pack} is damaged outside its data.")
+            try:
+                if pack not in self._reader.frames.broken_packs and not framing_is_intact(pack):
+                    self.problem(f"{pack} is damaged outside its data.")
+            except OSError as error:
+                self.problem(f"Cannot read {pack}: {error.strerror}.")
 
     def check_snapshot(self, manifest: Manifest, *, rebuild: bool) -> None:
         def note(faults: Iterable[str], file: str | None = None) -> list[Problem]:
@@ -164,15 +170,16 @@ class _Checker:
             entries, faults = self._table(record.files, partial(self._repository.files, record))
             of_all = note(faults, f"the list of {tool}'s files")
             chats, faults = self._table(record.catalogue, partial(self._chats, record))
-            note(faults, f"the list of {tool}'s chats")
-            damaged = {
-                Store(entry.root, entry.path): problems
-                for entry in entries
-                if (problems := note(self._faults(entry.blob, rebuild=rebuild), f"{entry.root}/{entry.path}"))
-            }
+            for problem in (*of_all, *note(faults, f"the list of {tool}'s chats")):
+                problem.advice = f"{_STORED_AGAIN} {_PRUNE_WAITS}"
+            damaged: defaultdict[Store | str, list[Problem]] = defaultdict(list)
+            for entry in entries:
+                if found := note(self._faults(entry.blob, rebuild=rebuild), f"{entry.root}/{entry.path}"):
+                    # A chat's other files, such as its attachments, have its id in their paths.
+                    for key in (Store(entry.root, entry.path), *re.split("[/.]", entry.path)):
+                        damaged[key] += found
             for chat in chats:
-                # A chat's other files, such as its attachments and checkpoints, have its id in their paths.
-                own = (p for s, found in damaged.items() if s == chat.store or _names(s, chat) for p in found)
+                own = (*damaged.get(chat.store, ()), *damaged.get(chat.id, ()))
                 for problem in (*of_all, *own, *note(self._faults(outline_blob(chat)))):
                     problem.chats.add(chat.key)
 
@@ -206,7 +213,3 @@ class _Checker:
                 self._reader.check(blob)
             except RepositoryDamaged as error:
                 yield error.message
-
-
-def _names(store: Store, chat: Chat) -> bool:
-    return f"/{chat.id}/" in f"/{store.path}" or f"/{chat.id}." in f"/{store.path}"

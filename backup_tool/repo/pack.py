@@ -112,7 +112,7 @@ def framing_is_intact(path: Path) -> bool:
         chunks = _read_table(file, chunks=True)
         if not intact or chunks is None or list(_scan(file, path)) != frames:
             return False
-        file.seek(frames[-1].offset + frames[-1].stored_size)
+        file.seek(sum(_HEADER_SIZE + frame.stored_size for frame in frames))
         return file.read() == _trailer(frames, chunks)
 
 
