@@ -1,0 +1,133 @@
+"""The frozen examples open whole, and a later version of each format is refused with nothing changed."""
+
+import json
+import shutil
+
+import pytest
+
+from backup_tool.repo.documents import read_document, write_document
+from backup_tool.repo.pack import read_frames
+from tests.support.archives import members, write_tar
+from tests.support.world import PROJECT, mostly_slow, tree, write
+
+FIXTURES = PROJECT / "fixtures"
+FULL = FIXTURES / "repository-1-full"
+MANIFEST = "chatbak-archive.json"
+TASK = "1780000000000"
+
+
+@pytest.fixture
+def full(world):
+    """The repository as if it were this host's, and the home as it was at the last snapshot."""
+    shutil.copytree(FULL, world.repo)
+    manifests = [read_document(path) for path in world.repo.glob("snapshots/*")]
+    last = max(manifests, key=lambda fields: fields["sequence"])
+    for path in world.repo.glob("*/*.json"):
+        text = json.dumps(read_document(path)).replace(last["host"]["id"], world.api().host_id)
+        write_document(path, json.loads(text))
+    world.run("restore", last["id"], "--to", world.home)
+
+
+def test_the_full_repository_has_every_optional_member():
+    def names(folder):
+        return {name for path in FULL.glob(f"{folder}/*") for name in read_document(path)}
+
+    assert names("undo") >= {"after", "began", "made_earlier", "only_once"}
+    assert {path.suffixes[0] for path in FULL.glob("undo/*")} == {".json", ".done", ".undoing", ".undone"}
+    assert "newest" in names("dismissals")
+    assert any(read_document(path)["only_some_chats"] for path in FULL.glob("snapshots/*"))
+    assert all(read_document(FULL / "provenance.json")[name] for name in ("pruned", "guests"))
+    frames = [frame for path in FULL.glob("packs/*/*") for frame in read_frames(path)[0]]
+    assert any(frame.filled_size < frame.raw_size for frame in frames)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["repository-1", "repository-1-full"])
+def test_every_snapshot_of_a_frozen_repository_unpacks_and_reads(world, name):
+    shutil.copytree(FIXTURES / name, world.repo)
+    assert world.json("verify", "--deep")["snapshots"] == len(list(FIXTURES.glob(f"{name}/snapshots/*")))
+    for snapshot in world.json("snapshots")["snapshots"]:
+        out = world.folder / snapshot["id"]
+        world.run("restore", snapshot["id"], "--to", out)
+        assert sum(map(len, tree(out).values())) == sum(tool["bytes"] for tool in snapshot["tools"].values())
+        chats = world.chats("--snapshot", snapshot["id"])
+        assert len(chats) == snapshot["chats"]
+        for chat in chats.values():
+            assert len(world.texts(chat["id"], "--snapshot", snapshot["id"])) >= chat["messages"] > 0
+
+
+@pytest.mark.slow
+def test_the_frozen_journals_take_back_a_relink_and_then_a_move_of_two_steps(world, full):
+    def projects():
+        return {name: chat["project"] for name, chat in world.chats("--snapshot", "now").items()}
+
+    kept = world.chats()["kept"]
+    assert (kept["nickname"], kept["tags"]) == ("the-one", ["café"])
+    assert projects() == {
+        "kept": "/p/a/a/x",
+        "recalled": "/p/api",
+        "moved": "/p/new",
+        TASK: "/home/dev/Café app",
+    }
+    world.undo()
+    assert projects()["kept"] == "/p/a/a/a/x"
+    world.undo()
+    assert projects().keys() == {"kept", "recalled"}
+    world.undo()
+    assert projects().keys() == {"kept"}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    mostly_slow(
+        [
+            "labels/*",
+            "dismissals/*",
+            "undo/????????????????.json",
+            "snapshots/*",
+            "chatbak.json",
+            "provenance.json",
+        ]
+    ),
+)
+def test_a_newer_document_is_refused(world, pattern):
+    shutil.copytree(FULL, world.repo)
+    write(world.repo / "lock", "")
+    path = min(world.repo.glob(pattern))
+    write_document(path, read_document(path) | {"format": 2})
+    before = tree(world.repo)
+    for command in (["verify"], ["chats"], ["tag", "add", "x", "--tool", "claude-code"]):
+        assert_refused_as_newer(world, path.name, *command)
+    assert tree(world.repo) == before
+
+
+def assert_refused_as_newer(world, name, *command):
+    error = world.json(*command, code=1)["error"]
+    assert error["code"] == "newer-format"
+    assert name in error["message"]
+    assert "Upgrade" in error["hint"]
+
+
+def test_a_newer_archive_destination_or_configuration_is_refused(world, monkeypatch):
+    files = members(FIXTURES / "archive-1.tar.zst")
+    files[MANIFEST] = json.dumps(json.loads(files[MANIFEST]) | {"format": 2}).encode()
+    assert_refused_as_newer(
+        world, "later.tar.zst", "import", write_tar(world.folder / "later.tar.zst", files)
+    )
+
+    marker = shutil.copytree(FIXTURES / "destination-1", world.folder / "far") / "chatbak-destination.json"
+    write_document(marker, read_document(marker) | {"format": 2})
+    monkeypatch.setenv("CHATBAK_PASSPHRASE", (FIXTURES / "destination-1-recovery-key.txt").read_text())
+    assert_refused_as_newer(world, "far", "pull", marker.parent)
+    assert not world.repo.exists()
+
+    write(world.config, (FIXTURES / "config-1.toml").read_bytes().replace(b"format = 1", b"format = 2"))
+    assert_refused_as_newer(world, "config.toml", "snapshot")
+
+
+def test_every_file_of_the_frozen_archive_comes_back(world):
+    files = members(FIXTURES / "archive-1.tar.zst")
+    del files[MANIFEST]
+    imported = world.json("import", FIXTURES / "archive-1.tar.zst")
+    world.run("restore", imported["id"], "--to", world.folder / "out")
+    assert (tree(world.folder / "out"), imported["warnings"]) == (files, [])
