@@ -13,7 +13,7 @@ from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File
 from backup_tool.engine.live import LiveTree
-from backup_tool.engine.set_aside import Tag, swap_in
+from backup_tool.engine.set_aside import NUDGE_NS, Tag, swap_in
 from backup_tool.engine.stored import entry_of
 from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, Unreadable, WriteFailed
 from backup_tool.progress import Advance
@@ -54,7 +54,8 @@ class DatabaseWriter:
             _write_rows(connection, change.edits, self._reader, self._advance)
             connection.execute("COMMIT")
         if is_all_ours:  # an earlier step of this command put it there, and it keeps the time that says so
-            durable.set_metadata(target, self._live.files[self._path].mode, self._tag.modified_ns)
+            before = self._live.files[self._path]
+            durable.set_metadata(target, before.mode, before.modified_ns + NUDGE_NS)
 
     def put(self, change: PutDatabase) -> None:
         rule = self._live.app.allow_list.rule_for(self._path)

@@ -16,6 +16,8 @@ from backup_tool.system import durable
 from backup_tool.system.stamps import SIDECARS, pending_files
 
 _FOLDER = f"{durable.OWN_PREFIX}set-aside"
+NUDGE_NS = 1000
+"""Added to a tag's time by each later edit, as on Windows only size and time show that a file changed."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Tag:
     def is_on(self, database: Path) -> bool:
         """Whether it holds only what the change wrote."""
         with suppress(FileNotFoundError):
-            return database.stat().st_mtime_ns == self.modified_ns and not pending_files(database)
+            moved_on = database.stat().st_mtime_ns - self.modified_ns
+            return 0 <= moved_on < 100 * NUDGE_NS and not pending_files(database)
         return False
 
 

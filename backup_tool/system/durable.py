@@ -20,7 +20,7 @@ from backup_tool.system.paths import why_not_found
 OWN_PREFIX = ".chatbak-"
 """Starts the name of everything that chatbak keeps inside another program's folder."""
 
-# exFAT and SMB answer with these where they cannot sync a folder or flush the drive.
+# exFAT and SMB answer with these where they cannot sync a folder.
 _UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EBADF}
 _WINDOWS_RETRY_DELAYS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.0)
 
@@ -174,16 +174,15 @@ def sync_folder(path: Path, *, flush_drive: bool = False) -> None:
 
 
 def _sync(descriptor: int, flush_drive: bool) -> None:
-    if sys.platform == "darwin" and flush_drive:
+    os.fsync(descriptor)
+    if sys.platform == "darwin" and flush_drive:  # there, fsync leaves the data in the drive's cache
         import fcntl
 
-        try:  # on macOS, fsync leaves the data in the drive's cache
+        try:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            return
-        except OSError as error:
-            if error.errno not in _UNSUPPORTED:
+        except OSError as error:  # which errors mean "not supported" is not documented
+            if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT):
                 raise
-    os.fsync(descriptor)
 
 
 def _patiently(action: Callable[[], None]) -> None:

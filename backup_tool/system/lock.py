@@ -43,7 +43,7 @@ def locked(path: Path, access: Access) -> Iterator[None]:
     try:
         yield
     finally:
-        file.xClose()
+        _release(file)
 
 
 def _acquire_patiently(path: Path, access: Access) -> apsw.VFSFile:
@@ -62,6 +62,12 @@ def _acquire(path: Path, access: Access) -> apsw.VFSFile:
         for level in access.value:
             file.xLock(level)
     except BaseException:
-        file.xClose()
+        _release(file)
         raise
     return file
+
+
+def _release(file: apsw.VFSFile) -> None:
+    with suppress(apsw.Error):  # Windows may take its time over the locks of a file that is just closed
+        file.xUnlock(apsw.SQLITE_LOCK_NONE)
+    file.xClose()

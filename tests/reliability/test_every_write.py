@@ -8,6 +8,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import psutil
 import pytest
 
 from tests.reliability.scenes import SCENES, Merge
@@ -87,10 +88,24 @@ def test_each_fault_in_the_middle_of_a_restore(stage):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", SCENES)
-def test_what_is_renamed_into_place_would_survive_a_power_cut(stage, kind):
-    """Its content is synced before the rename, and its folder before the command ends."""
+def test_the_calls_would_do_on_windows_and_survive_a_power_cut(stage, kind):
+    scene, calls, while_open = stage(kind), [], []
+
+    def note(call):
+        calls.append(call)
+        if call.kind in ("rename", "unlink"):  # which Windows refuses for an open file
+            held = {file.path for file in psutil.Process(call.pid).open_files()}
+            while_open.extend(held.intersection(map(str, call.paths)))
+
+    assert supervise(partial(run, scene), note).code == 0
+    assert [path for path in while_open if "etilqs" not in path and not path.endswith("-shm")] == []
+    assert_synced_in_order(calls)
+
+
+def assert_synced_in_order(calls):
+    """A file is synced before it is renamed, and its folder before the command ends."""
     unsynced = set()
-    for call in calls_of(stage(kind)):
+    for call in calls:
         if call.kind == "write" and not call.paths[0].name.endswith("-shm"):  # SQLite makes that anew
             unsynced.add(call.paths[0])
         elif call.kind in ("fsync", "unlink"):
