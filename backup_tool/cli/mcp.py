@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import click
 
-from backup_tool.cli.console import Console
+from backup_tool.cli.console import Console, command_line
 from backup_tool.cli.options import with_console
 from backup_tool.errors import MissingExtra
 from backup_tool.mcp.hosts import HOSTS, set_up
@@ -60,7 +60,7 @@ def config(console: Console, app: str) -> None:
     ]
     parent = click.get_current_context().parent
     options += ["--no-redact"] if parent and parent.params["no_redact"] else []
-    result = set_up(app, [sys.executable, "-P", "-m", "backup_tool", "mcp", *options])
+    result = set_up(app, [sys.executable, "-P", "-m", "backup_tool", "mcp", *options], _variables())
     if find_spec("mcp") is None:
         missing = _no_sdk()
         console.notice(f"{missing.message} {missing.hint}")
@@ -68,4 +68,14 @@ def config(console: Console, app: str) -> None:
         console.json(vars(result))
     else:
         console.line(result.advice, error=True)
+        if result.shortcut:
+            console.line("  ", (command_line(result.shortcut), "bold"), error=True)
         console.line(result.text)
+
+
+def _variables() -> dict[str, str]:
+    """Those that move an app's folders or chatbak's own."""
+    from backup_tool.engine.unattended.variables import folder_variables
+    from backup_tool.system.machine import Machine
+
+    return {name: value for name, value in folder_variables(Machine.detect()).items() if value}

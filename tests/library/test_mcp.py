@@ -104,6 +104,13 @@ def test_the_set_up_for_each_app(world):
         )
 
 
+def test_the_set_up_carries_the_variables_that_move_an_app(world, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", folder := str(world.folder / "codex"))
+    result = world.json("mcp", "config", "claude-code")
+    assert json.loads(result["text"])["mcpServers"]["chatbak"]["env"]["CODEX_HOME"] == folder
+    assert f"CODEX_HOME={folder}" in result["shortcut"]
+
+
 def test_without_the_sdk_the_error_says_how_to_get_it(world, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp.server.mcpserver", None)
     monkeypatch.delitem(sys.modules, "backup_tool.mcp.server", raising=False)
