@@ -19,7 +19,7 @@ def talk(world, conversation):
     env = {name: value for name, value in os.environ.items() if not name.startswith("CHATBAK_")}
 
     async def main():
-        async with Client(StdioServerParameters(**server, env=env)) as client:
+        async with Client(StdioServerParameters(**server | {"env": env | server.get("env", {})})) as client:
 
             async def call(name, **arguments):
                 result = await client.call_tool(name, arguments)
