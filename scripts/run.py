@@ -28,7 +28,10 @@ def set_up() -> None:
     if marker.exists() and marker.read_text() == wanted:
         return
     print(f"Setting up {ENVIRONMENT} (needed once)...", file=sys.stderr)
-    venv.create(ENVIRONMENT, with_pip=True, clear=True, symlinks=os.name != "nt")
+    try:
+        venv.create(ENVIRONMENT, with_pip=True, clear=True, symlinks=os.name != "nt")
+    except subprocess.CalledProcessError:
+        sys.exit("This Python cannot install pip. On Debian and Ubuntu, install python3-venv.")
     pip = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if subprocess.call([*pip, "--requirement", str(LOCK), "--editable", str(PROJECT)], stdout=sys.stderr):
         sys.exit("Installing the dependencies failed; pip's message is above.")
@@ -37,7 +40,7 @@ def set_up() -> None:
 
 def main() -> int:
     if sys.version_info < (3, 11):  # noqa: UP036 - this script is what an older Python meets first
-        sys.exit("chatbak needs Python 3.11 or later.")
+        sys.exit(f"chatbak needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     set_up()

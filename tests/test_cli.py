@@ -171,6 +171,15 @@ def test_a_new_computer_is_led_from_a_pull_to_its_chats(world, claude):
     assert claude.listed() == {"c"}
 
 
+def test_a_snapshot_of_an_old_disk_is_no_backup_of_this_computer(world, claude):
+    claude.chat("c")
+    old_disk = world.home.rename(world.folder / "old")
+    world.home.mkdir()
+    world.snapshot("--home", old_disk)
+    assert world.run().out.startswith("This computer has no snapshot yet.\nNext: `chatbak restore`")
+    assert "no snapshot yet" in world.run("status", code=4).out
+
+
 def test_a_pipe_gets_plain_lines(world, cursor):
     cursor.chat("c")
     cursor.put("composer.bulk", bytes(11_000_000))

@@ -44,7 +44,9 @@ def command(console: Console, destination: str | None, prune: bool, remember: bo
         console.summary(f"Sent {sent}, {human_size(result.bytes)}, {how}, to {result.destination}")
     else:
         console.summary(f"{result.destination} is up to date.")
-    if prune:
+    if prune and not result.deleted_files:
+        console.summary("There is nothing to delete there.")
+    elif prune:
         console.summary(
             f"Deleted {count(result.deleted_files, 'file')} there, {human_size(result.deleted_bytes)}."
         )

@@ -140,7 +140,7 @@ def schedule_status(context: Context) -> ScheduleStatus:
 
 def _add_repository(result: Status, history: History) -> None:
     repository, manifests = history.repository, [] if history.is_guest else history.manifests
-    result.snapshots = [manifest for manifest in manifests if not manifest.is_imported]
+    result.snapshots = [manifest for manifest in history.own if not manifest.is_imported]
     result.elsewhere = len(repository.manifests) - len(result.snapshots)
     result.size = size_of_tree(repository.path)
     result.record.successes = {}  # the repository knows better than the record
