@@ -3,9 +3,14 @@
 import os
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 MAKE_HOME = Path(__file__).with_name("make_home.py")
 SETTLE_SECONDS = 4  # the programs read a file again if it changed in the last few seconds
@@ -20,7 +25,8 @@ class Figures:
     output: str
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.peak_mb:.0f} MB peak, {self.stored_mb:.2f} MB stored"
+        times = f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} CPU s"
+        return f"{times}, {self.peak_mb:.0f} MB peak, {self.stored_mb:.2f} MB stored"
 
 
 class Program:
@@ -37,15 +43,33 @@ class Program:
     def run(self, *args: object, cwd: Path | None = None) -> Figures:
         command, size = [*self._command, *map(str, args)], size_mb(self.repo)
         start = time.perf_counter()
-        with subprocess.Popen(command, env=self._env, cwd=cwd or self.home, stdout=subprocess.PIPE) as child:
-            output = child.stdout.read().decode()
-            _, status, usage = os.wait4(child.pid, 0)
+        with (
+            subprocess.Popen(command, env=self._env, cwd=cwd or self.home, stdout=subprocess.PIPE) as child,
+            ThreadPoolExecutor(1) as watcher,
+        ):
+            ended = threading.Event()
+            together = watcher.submit(peak_with_children, child.pid, ended)
+            try:
+                output = child.stdout.read().decode()
+                _, status, usage = os.wait4(child.pid, 0)
+                seconds = time.perf_counter() - start
+            finally:
+                ended.set()
             child.returncode = os.waitstatus_to_exitcode(status)
-        seconds = time.perf_counter() - start
         if child.returncode:
             sys.exit(f"{' '.join(command)} exited with {child.returncode}")
-        peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        peak = max(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), together.result()) / 1e6
         return Figures(seconds, usage.ru_utime + usage.ru_stime, peak, size_mb(self.repo) - size, output)
+
+
+def peak_with_children(pid: int, ended: threading.Event) -> int:
+    """The system reports only the largest single process, so look at their sum five times a second."""
+    peak = 0
+    while not ended.wait(0.2):
+        with suppress(psutil.Error):
+            parent = psutil.Process(pid)
+            peak = max(peak, sum(process.memory_info().rss for process in (parent, *parent.children())))
+    return peak
 
 
 def make_home(*args: object) -> None:

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from measure import SETTLE_SECONDS, Program, make_home
-from versus import DATABASE
+from measure import SETTLE_SECONDS, Program, make_home, size_mb, warm_page_cache
+from versus import DATABASE, STORES, restore
 
 RANDOM = random.Random(0)
 WORDS = [RANDOM.randbytes(4).hex() for _ in range(5000)]
@@ -107,21 +107,40 @@ def busy_writer(chatbak: Program) -> None:
 
 
 def age(chatbak: Program) -> None:
-    """100 nights without pruning, on a database that starts at 300 MB"""
+    """100 nights without pruning. The database starts at 300 MB, and grows by 1 MB a day"""
     make_home("create", chatbak.home, "--mb", 300)
     for night in range(1, 101):
-        make_home("day", chatbak.home)
+        make_home("day", chatbak.home, "--mb", 1)
+        if night in (1, 2, 99, 100):
+            time.sleep(SETTLE_SECONDS)
+            warm_page_cache(chatbak.home)
         figures = chatbak.run("snapshot", "-q")
         if night in (2, 100):
-            restored = chatbak.run("restore", "latest", "-q", "--to", chatbak.folder / str(night))
-            size = (chatbak.home / DATABASE).stat().st_size / 1e6
-            print(f"  night {night}, {size:.0f} MB: snapshot {figures}; restore {restored}")
+            print(f"  night {night}, a home of {size_mb(chatbak.home):.0f} MB:", figures)
+            print("    restore:", restore(chatbak, night))
+            print("    lost:", chatbak.run("lost"))
+
+
+def ten_times(chatbak: Program) -> None:
+    """A home of 36 GB, with a database of 25 GB. It takes an hour and 45 GB, so it runs only by name"""
+    make_home("create", chatbak.home, "--mb", 25_000)
+    time.sleep(SETTLE_SECONDS)
+    print("  first:", chatbak.run("snapshot", "-q"))
+    make_home("day", chatbak.home)
+    time.sleep(SETTLE_SECONDS)
+    print("  nightly:", chatbak.run("snapshot", "-q"))
+    print("  nothing changed:", chatbak.run("snapshot", "-q"))
+    print("  lost:", chatbak.run("lost"))
+    for folder in STORES:  # to make room
+        shutil.rmtree(chatbak.home / folder)
+    print("  full restore:", restore(chatbak, 0))
 
 
 CASES = (many_transcripts, huge_transcript, forks, spare_copy, large_wal, busy_writer, age)
 
 if __name__ == "__main__":
-    for case in (case for case in CASES if case.__name__ in sys.argv or not sys.argv[1:]):
+    by_name = {case.__name__: case for case in (*CASES, ten_times)}
+    for case in [by_name[name] for name in sys.argv[1:]] or CASES:
         print(f"{case.__name__}: {case.__doc__}", flush=True)
         with tempfile.TemporaryDirectory(prefix="chatbak-benchmark-") as folder:
             case(Program("chatbak", Path(folder, "home"), Path(folder)))
