@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class Chatbak(Saving, Reading, Labelling, Rescue, Upkeep, Elsewhere, Unattended):
     """One repository and one home folder. Each method takes the repository's lock for as long as it runs.
 
-    Expected failures are subclasses of `ChatbakError`. Results have a `to_json` method.
+    Expected failures are subclasses of `ChatbakError`.
     """
 
 

@@ -57,13 +57,6 @@ class Reading(Base):
         with self._library() as library:
             return search(library, Search(words, Filters(where), several(roles), tool_output, limit, redact))
 
-    def update_index(self, *, tool_output: bool = False) -> None:
-        """Do now what the next `search` would have to do first."""
-        from backup_tool.library.search import update_index
-
-        with self._library() as library:
-            update_index(library, tool_output=tool_output)
-
     def similar(self, chat: str, *, limit: int | None = 10, **where: Unpack[Where]) -> list[Similar]:
         """The chats that share the most telling words with this one, the closest first."""
         from backup_tool.library.related import similar

@@ -90,6 +90,7 @@ class Index:
     def drop(self, names: Collection[str]) -> None:
         if not names:
             return
+        self._library.shelf.drop(names)
         with transaction(self._database):
             for name in names:
                 found = self._database.execute(

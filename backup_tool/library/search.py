@@ -109,11 +109,6 @@ def search(library: Library, request: Search) -> list[Hit]:
     return with_index(library, work)
 
 
-def update_index(library: Library, *, tool_output: bool) -> None:
-    entries, layers = library.entries(), Search(Query(""), Filters({}), tool_output=tool_output).layers
-    with_index(library, lambda index: index.update(layers, entries, entries))
-
-
 def drop_forgotten(library: Library, keys: Iterable[ChatKey]) -> None:
     """Now, and not at the next search, as the user wants their text gone."""
     path = index_file(library).path

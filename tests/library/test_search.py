@@ -240,6 +240,14 @@ def test_a_forgotten_chat_leaves_the_index(world, claude, find):
     assert (find("xylophone"), find("trombone")) == ([], ["stays"])
 
 
+def test_a_chat_deleted_before_any_snapshot_leaves_the_caches(world, claude, find):
+    claude.chat("gone", "xylophone")
+    claude.chat("stays")
+    assert (world.chats("--preview")["gone"]["preview"], find("xylophone")) == ("xylophone", ["gone"])
+    claude.delete("gone")
+    assert (find("xylophone"), b"xylophone" in caches()) == ([], False)
+
+
 def test_the_chats_of_another_host_are_found(world, claude):
     (other := world.folder / "laptop").mkdir()
     laptop = ClaudeHome(other)
