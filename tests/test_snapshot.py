@@ -4,7 +4,6 @@ import os
 import random
 import shutil
 import socket
-import subprocess
 import sys
 from contextlib import chdir
 
@@ -16,7 +15,6 @@ from backup_tool.engine import capture
 from backup_tool.repo.writer import Writer
 from tests.support.cursor import ONE_MORE_ROW, CursorHome, line
 from tests.support.world import (
-    COMMAND,
     HOLD,
     dump,
     linux_only,
@@ -211,14 +209,6 @@ def test_damage_that_the_backup_api_copies_silently_is_noticed(world, cursor, mo
     assert [change["change"] for change in result["changes"]] == ["damaged"]
 
 
-def without_privileges(*args):
-    """Root ignores permissions unless it gives up its capabilities."""
-    prefix = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    # It can then not see into other tests' editors either, which would count as open.
-    live = ["--if-open", "live"] * (args[0] == "snapshot")
-    return subprocess.run([*prefix, *COMMAND, *args, *live], capture_output=True, text=True, check=False)
-
-
 @linux_only
 @pytest.mark.parametrize("has_wal", [False, True])
 def test_a_database_in_a_read_only_folder(world, cursor, spawn, has_wal):
@@ -229,7 +219,7 @@ def test_a_database_in_a_read_only_folder(world, cursor, spawn, has_wal):
         app.wait()
         cursor.database.with_name("state.vscdb-shm").unlink()
     cursor.database.parent.chmod(0o500)
-    result = without_privileges("snapshot")
+    result = world.run_process("snapshot", unprivileged=True, text=True)
     cursor.database.parent.chmod(0o700)
     assert (result.returncode, "read-only folder" in result.stderr) == (0, has_wal), result.stderr
     assert dump(saved_copy(world, cursor.database)) == dump(cursor.database)
@@ -243,7 +233,7 @@ def test_what_is_denied_is_unknown_and_not_lost(world, cursor, levels_up):
     world.snapshot()
     denied = (cursor.database, *cursor.database.parents)[levels_up]
     denied.chmod(0)
-    result, lost = without_privileges("snapshot"), without_privileges("lost")
+    result, lost = (world.run_process(name, unprivileged=True, text=True) for name in ("snapshot", "lost"))
     denied.chmod(0o700)
     assert (result.returncode, "Permission denied" in result.stderr, "LOST" in result.stdout) == (
         3,

@@ -20,6 +20,7 @@ from backup_tool.repo.manifest import FileEntry, Health
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.system.excerpts import salvaged_excerpt
+from backup_tool.system.rows import Schema
 from backup_tool.system.salvage import Wreck
 from backup_tool.system.sqlite_errors import describe, find_corruption, is_corruption
 from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
@@ -151,7 +152,11 @@ class Capture:
         (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
         if not is_corruption(failure):
             return
-        with suppress(apsw.Error, OSError), Wreck.open(tree.root.path / file.path, rule.hints) as wreck:
+        hints = rule.hints
+        if similar and not hints.schema:  # in case the page with its own is the one that is ruined
+            with suppress(RepositoryDamaged, apsw.Error), self._reader.database(similar[0]) as earlier:
+                hints = replace(hints, schema=Schema.of(earlier))
+        with suppress(apsw.Error, OSError), Wreck.open(tree.root.path / file.path, hints) as wreck:
             if wreck.has_schema:
                 with salvaged_excerpt(wreck, rule.only) as image:
                     blob = self._writer.images.store(backup_pages(image), image.pragma("page_size"), similar)

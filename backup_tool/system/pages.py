@@ -42,7 +42,6 @@ class Pages:
         self.size = _stated_size(start) or max(_SIZES, key=lambda size: _count_nodes(start, size))
         self._frames = dict(_committed_frames(wal, self.size)) if wal else {}
         self._in_file = -(-file.seek(0, os.SEEK_END) // self.size)
-        self.count = max([self._in_file, *self._frames])
         first = self.read(1)
         self._header = first[:_HEADER] if _stated_size(first) else bytes(_HEADER)
         self._usable = self.size - self._header[20]
