@@ -172,6 +172,8 @@ class Life(RuleBasedStateMachine):
             for name, state in self.snapshots.items():
                 self.chatbak.unpack(name, self.world.folder / name)
                 assert self.world.state(self.world.folder / name) == state
+            self.snapshot()
+            self.prune(1)
             self.world.wipe()
             self.chatbak.restore()
             assert {chat: self.read(chat) for chat in self.saved} == self.saved
