@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from backup_tool.cli.console import Console
@@ -5,7 +7,6 @@ from backup_tool.cli.options import CHECK_FAILED, with_console
 from backup_tool.cli.passphrase import passphrase
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
-from backup_tool.system.jsontext import Json
 from backup_tool.wording import count, one_line
 
 _NAMED = 5
@@ -46,7 +47,7 @@ def command(console: Console, deep: bool, remote: bool, destination: str | None)
     return 0 if result.ok else CHECK_FAILED
 
 
-def _show(console: Console, problem: Json) -> None:
+def _show(console: Console, problem: dict[str, Any]) -> None:
     console.line(("Problem: ", "red"), problem["message"])
     for name in ("snapshots", "files", "chats"):
         if items := problem[name]:
