@@ -1,3 +1,4 @@
+import hashlib
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -33,6 +34,18 @@ def test_a_chat_of_90_days_that_the_clean_up_took_comes_back_and_survives_the_ne
     assert set(gemini.listed()) == {chat, newer}
     assert gemini.resume(chat) == ["Check the build [shell]", "Survey it [agent]"]
     assert world.lost() == {}
+
+
+def test_a_chat_that_is_left_in_a_folder_named_by_a_hash_is_listed_again(world, gemini, project):
+    chat = gemini.say("one")
+    age(world, 90)
+    (folder,) = (marker.parent for marker in world.home.glob(".gemini/tmp/*/.project_root"))
+    early = folder.with_name(hashlib.sha256(str(project).encode()).hexdigest())
+    shutil.copytree(folder / "chats", early / "chats")
+    newer = gemini.say("Something else")
+    assert (gemini.listed(), world.chats()[chat]["listed"]) == ([newer], False)
+    world.run("doctor", "--fix", "--yes")
+    assert gemini.resume(chat) == ["one"]
 
 
 def test_a_chat_finds_its_project_when_another_has_taken_its_folder(world):

@@ -203,3 +203,28 @@ def test_checkpoints_are_measured_and_collected_only_on_request(world, classic):
     world.wipe()
     world.restore()
     assert (head.exists(), old_style.exists()) == (True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["deleted_api_reqs", "api_req_deleted"])
+def test_going_back_to_a_checkpoint_is_no_loss_and_hides_no_later_one(world, classic, kind):
+    task = classic.chat("c", "one", "two", "three", "four")
+    snapshot, shown = world.snapshot()["id"], read(classic.transcript(task))
+    mark = say(shown[-1]["ts"] + 1, kind, "{}")
+    write(classic.transcript(task), [*shown[:3], mark])
+    assert (world.changes(), world.lost(), world.restore()) == ({task: "rewound"}, {}, {})
+    assert world.restore("--chat", task, code=3) == {task: "conflict"}
+    world.snapshot()
+    write(classic.transcript(task), [shown[0], mark])
+    assert world.changes() == {task: "shrunk"}
+    assert world.restore() == {task: "restore"}
+    world.restore(snapshot, "--chat", task, "--overwrite")
+    assert read(classic.transcript(task)) == shown
+
+
+@pytest.mark.slow
+def test_a_task_that_is_listed_twice_is_relinked(world, classic):
+    task = classic.chat("c")
+    write(classic.index, read(classic.index) * 2)
+    world.run("relink", PROJECT, "/new", "--yes")
+    assert world.chats()[task]["project"] == "/new"

@@ -123,14 +123,13 @@ class Task(Copy):
         return Spending(*tokens, cached, amount_at(sums, "totalCost"))
 
     def restore(self, into: Self, job: Job) -> bool:
+        if self._was_dropped_by(into) and not job.overwrite:
+            return False
         if not job.bring_back_records(self.shown, into.shown):
             return False
         # Cline rewrites the end of this one as it resumes, so only a broken one can be in conflict.
         is_whole = job.bring_back_records(self.sent, into.sent)
-        is_replaced = job.draft.planned(into.tree, into.shown.path) and not job.overwrite
-        if is_replaced and into.shown.ids <= self.shown.ids and len(into.sent.ids) > len(self.sent.ids):
-            where = into.tree.root.path / into.sent.path
-            job.draft.note(f"{where} has later messages. The model still gets them, but they are not shown.")
+        self._note_later_messages(into, job)
         others = [
             path
             for path in self.tree.under(self.folder)
@@ -172,6 +171,17 @@ class Task(Copy):
             mover.relocation.update(entry, self.project_field, _WORK_TREE)
             entry |= {} if self.project_in(entry) else {self.project_field: project}
             self._replace_entry(entry, mover.draft, owner)
+
+    def _was_dropped_by(self, live: Self) -> bool:
+        """Whether the user has since gone back to before some of these messages."""
+        last_used = max(self.chat.updated or 0, self.chat.rewound_at or 0)
+        return (live.chat.rewound_at or 0) > last_used and not self.outline.messages <= live.outline.messages
+
+    def _note_later_messages(self, into: Self, job: Job) -> None:
+        is_replaced = job.draft.planned(into.tree, into.shown.path) and into.shown.ids <= self.shown.ids
+        if is_replaced and not job.overwrite and len(into.sent.ids) > len(self.sent.ids):
+            where = into.tree.root.path / into.sent.path
+            job.draft.note(f"{where} has later messages. The model still gets them, but they are not shown.")
 
     def _replace_entry(self, entry: Json, draft: Draft, owner: str) -> None:
         entries = draft.file_list(self.tree, self.history.path, task_history.SHAPE)
