@@ -191,9 +191,16 @@ class TestMore:
         world.run("relink", PROJECT, "/new", "--yes")
         write(old.file(chat), before)
         new = GeminiHome(world.home, suffix, "new", "/new")
-        new.chat("c", "one", "two", "since", "then")
+        new.chat("c", "one", "two", "since", "then", used="2026-02-01T00:00:00Z")
         world.run("relink", PROJECT, "/new", "--yes")
         assert (old.listed(), new.listed(), world.texts(chat)[-1]) == (set(), {chat}, "then")
+
+    def test_a_copy_made_by_hand_is_dated_by_a_relink(self, world, gemini):
+        new = GeminiHome(world.home, slug="new", project="/new")
+        chat = gemini.chat("c")
+        new.chat("c")
+        world.run("relink", PROJECT, "/new", "--yes")
+        assert (gemini.listed(), last_used(new, chat) > parse_instant(THEN)) == (set(), True)
 
 
 @pytest.mark.slow

@@ -156,7 +156,8 @@ class Session(Copy):
         """What a relink leaves at the new place, unless that is the file as it is."""
         if not is_swept(self.path):
             return None
-        if moved.file.exists and self.outline.messages <= moved.outline.messages:
+        is_dated = moved.file.exists and (moved.chat.ages_from or 0) > (self.chat.ages_from or 0)
+        if is_dated and self.outline.messages <= moved.outline.messages:
             return Generated.of_file(self.tree, moved.path)  # an interrupted run put it there
         # The clean-up never came to the old folder again, and would take an old chat from the new one.
         return used_at(self.tree, self.path, now)
