@@ -67,6 +67,7 @@ def test_a_journey_changes_how_times_are_shown_and_nothing_else(world, claude, c
     assert world.changes() == {}
 
 
+@pytest.mark.slow
 def test_after_the_clock_steps_back_the_last_snapshot_is_still_the_latest(world, claude, clock):
     claude.chat("c", "one", "two")
     world.snapshot()

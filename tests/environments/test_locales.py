@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.support.world import linux_only, mostly_slow, write
+from tests.support.world import linux_only, write
 
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
@@ -15,7 +15,8 @@ def output(world, variables, *words):
 
 
 @linux_only
-@pytest.mark.parametrize("locale", mostly_slow([ASCII, {"LC_ALL": "C"}]), ids=["UTF-8 mode off", "C"])
+@pytest.mark.slow
+@pytest.mark.parametrize("locale", [ASCII, {"LC_ALL": "C"}], ids=["UTF-8 mode off", "C"])
 def test_an_ascii_locale_restores_what_another_saved(world, claude, locale):
     claude.chat("c", "é日本", folder="é日本")
     before = world.state()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.world import linux_only, posix_only
 
-pytestmark = posix_only
+pytestmark = [posix_only, pytest.mark.slow]
 
 
 @pytest.fixture
@@ -24,7 +24,6 @@ def test_a_reader_that_leaves_does_not_cut_a_restore_short(world, claude, closed
     assert (done.returncode, done.stderr, claude.listed()) == (0, b"", {"c"})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("words", [["diff", "--check"], ["diff", "--check", "--json"]])
 def test_nor_does_it_hide_a_failed_check(world, claude, closed_pipe, words):
     claude.chat("c")
@@ -34,7 +33,6 @@ def test_nor_does_it_hide_a_failed_check(world, claude, closed_pipe, words):
     assert (done.returncode, done.stderr) == (4, b"")
 
 
-@pytest.mark.slow
 def test_progress_that_nobody_reads_costs_no_file(world, cursor, closed_pipe):
     cursor.chat("c")
     cursor.put("composer.bulk", bytes(11_000_000))
@@ -42,7 +40,6 @@ def test_progress_that_nobody_reads_costs_no_file(world, cursor, closed_pipe):
     assert list(world.chats("--snapshot", "latest")) == ["c"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("descriptor", [0, 1, 2])
 def test_a_stream_that_is_closed_from_the_start(world, claude, descriptor):
     claude.chat("c")
@@ -52,7 +49,6 @@ def test_a_stream_that_is_closed_from_the_start(world, claude, descriptor):
 
 
 @linux_only
-@pytest.mark.slow
 @pytest.mark.parametrize("words", [["sources"], ["sources", "--json"], ["show", "nothing", "--json"]])
 def test_output_to_a_full_disk_is_a_failure(world, words):
     with open("/dev/full", "wb") as full:
