@@ -147,6 +147,7 @@ def _change_logs() -> list[bytes]:
         {"kind": 2, "k": ["requests"], "v": [request | {"requestId": "s"}], "i": 1},
         {"kind": 1, "k": ["requests", 0, "response", 1], "v": {"value": "c"}},
         {"kind": 3, "k": ["requests", 1, "message"]},
+        {"kind": 1, "k": [], "v": 1},
     ]
     return [_lines(*changes)]
 
@@ -238,7 +239,9 @@ def _databases() -> list[bytes]:
             INSERT INTO n VALUES (-1, 0.5), (7, NULL); INSERT INTO w VALUES ('a', x'00')""")
         plain = Path(folder, "db").read_bytes()
         database.execute("PRAGMA journal_mode = WAL; INSERT INTO n VALUES (8, 8)").fetchall()
-        return [plain, plain + Path(folder, "db-wal").read_bytes()]
+        log = Path(folder, "db-wal").read_bytes()
+    far_page = log[:32] + b"\x7f" + log[33:]  # salvage must not count up to that page's number
+    return [plain, plain + log, plain[:512] + bytes(512) + plain[1024:] + far_page]
 
 
 @target(_databases)

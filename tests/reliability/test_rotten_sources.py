@@ -1,4 +1,4 @@
-"""One changed byte in the header or the schema of an app's database."""
+"""Damage to the header or the schema of an app's database."""
 
 import random
 
@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.effort import rounds
 from tests.support.opencode import OpenCodeHome
-from tests.support.world import write
+from tests.support.world import overwrite, tree, write
 
 
 @pytest.mark.slow
@@ -26,3 +26,18 @@ def test_it_never_stops_the_snapshot_of_another_app(world, cursor, claude, codex
             assert result.code in (0, 3, 4), (offset, result)
             assert "Unexpected" not in result.out + result.err, (offset, result)
         assert "safe" in world.chats("--snapshot", "latest")
+
+
+@pytest.mark.slow
+def test_a_database_without_its_first_page_is_stored_by_the_last_schema_and_without_tokens(world):
+    opencode, secret = OpenCodeHome(world.home), "a-planted-credential"
+    old = opencode.chat("old")
+    world.snapshot()
+    newer = opencode.chat("newer", "only in", "the wreck")
+    opencode.plant_credentials(secret)
+    overwrite(opencode.database, 0, bytes(4096))
+    world.snapshot(code=3)
+    world.run("restore", "latest", "--to", world.folder / "out")
+    assert secret.encode() not in b"".join(tree(world.folder / "out").values())
+    assert set(world.chats("--snapshot", "latest")) == {old, newer}
+    assert world.texts(newer, "--snapshot", "latest") == ["only in", "the wreck"]
