@@ -22,7 +22,7 @@ def parse_whole(parser: "MarkdownIt", text: str, found: dict[str, Any] | None = 
 
 def caption(fence_info: str) -> str:
     """What follows a code fence, if it says more than the language, as in `12:15:src/app.py`."""
-    return "" if fence_info.strip().isalnum() else fence_info.strip()
+    return "" if re.fullmatch(r"[\w+#-]*", fence_info.strip()) else fence_info.strip()
 
 
 def without_colours(output: str) -> str:
