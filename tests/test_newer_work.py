@@ -133,7 +133,8 @@ def test_restore_that_stops_short_says_so(world, claude):
     assert (result.code, world.lost()) in ((0, {}), (3, {"c": "shrunk"}))
 
 
-def test_a_garbled_archive_is_kept_beside_its_replacement(world, codex):
+def test_a_garbled_archive_is_kept_beside_its_replacement(world):
+    codex = CodexHome(world.home, mode="legacy")
     chat = codex.chat("c")
     path = codex.paths[chat]
     world.snapshot()
@@ -144,12 +145,12 @@ def test_a_garbled_archive_is_kept_beside_its_replacement(world, codex):
 
 
 def test_a_relink_leaves_an_archive_whose_end_does_not_unpack(world, codex):
-    chat = codex.chat("c")
+    chat = codex.chat("c", "one", "two", "more than is unpacked at once " * 5000)
     packed = compress(codex.paths[chat])
     codex.say(chat, "NEW WORK", "answer")
     write(packed, packed.read_bytes() + b"garbage!" + codex.paths[chat].read_bytes())
     codex.paths[chat].unlink()
-    world.run("relink", "/p", "/q", "--yes", code=None)
+    assert "compressed file is damaged" in world.run("relink", "/p", "/q", "--yes", code=3).out
     assert b"NEW WORK" in packed.read_bytes()
 
 

@@ -222,7 +222,7 @@ def test_two_text_threads_that_had_one_name_in_turn_both_come_back(world, zed):
 
 
 def test_a_remote_folder_is_not_missing(world, zed):
-    zed.chat("c", "one", folders="/srv/app")
+    zed.chat("c", "one", folders=str(world.home / "app"))
     zed.edit_entry("c", "remote_connection", "{}")
     assert world.json("doctor")["findings"] == []
-    assert world.json("relink", "/srv/app", "/new", "--yes")["actions"] == []
+    assert world.json("relink", world.home / "app", "/new", "--yes")["actions"] == []
