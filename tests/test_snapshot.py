@@ -445,3 +445,9 @@ def test_the_catalogue_describes_the_stored_bytes_even_if_a_file_grows_while_it_
     monkeypatch.setattr(jsonl, "lines", lines)
     world.snapshot()
     assert world.chats("--snapshot", "latest")["c"]["messages"] == 2
+
+
+def test_files_whose_names_changed_case_are_still_stored(world, claude):
+    renamed = write(world.home / ".claude/Projects/p/C.JSONL", b'{"type": "user"}\n')
+    world.snapshot()
+    assert saved_copy(world, renamed).read_bytes() == renamed.read_bytes()

@@ -120,7 +120,8 @@ def _folders(names: Sequence[str]) -> list[str]:
 
 
 def _any_of(regexes: Iterable[str]) -> re.Pattern[str]:
-    return re.compile("|".join(regexes) or "(?!)", re.DOTALL)
+    """In any letter case, since on most Windows and macOS disks an app finds its files in any."""
+    return re.compile("|".join(regexes) or "(?!)", re.DOTALL | re.IGNORECASE | re.ASCII)
 
 
 def _regex(pattern: str) -> str:
