@@ -195,6 +195,13 @@ class TestMore:
         world.run("relink", PROJECT, "/new", "--yes")
         assert (old.listed(), new.listed(), world.texts(chat)[-1]) == (set(), {chat}, "then")
 
+    def test_the_folder_is_marked_before_the_chat_is_written(self, world, gemini):
+        chat = gemini.chat("c")
+        world.snapshot()
+        world.wipe()
+        paths = [action["path"] for action in world.json("restore", "--dry-run")["actions"]]
+        assert paths == [str(gemini.folder / ".project_root"), str(gemini.file(chat))]
+
     def test_a_copy_made_by_hand_is_dated_by_a_relink(self, world, gemini):
         new = GeminiHome(world.home, slug="new", project="/new")
         chat = gemini.chat("c")

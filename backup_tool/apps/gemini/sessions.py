@@ -106,8 +106,6 @@ class Session(Copy):
             self._put(self, into, job)
         elif into.chat.damage and not self.chat.damage:
             self._put(into if into._goes_on_from(self) else self, into, job)
-        if self.chat.project and draft.planned(into.tree, into.path):
-            into.projects.mark(into.slug, self.chat.project, draft, job.owner)
         shared = () if into.tree.under(f"tmp/{into.slug}") else self._shared_files()
         for path, target in self._under(into.slug, [*self._own_files(), *shared]).items():
             draft.bring_back(self.tree, path, job.owner, replace=job.overwrite, to=(into.tree, target))
@@ -137,6 +135,8 @@ class Session(Copy):
 
     def _put(self, fullest: Self, into: Self, job: Job) -> None:
         draft = job.draft
+        if self.chat.project:  # first, so that an interruption leaves no chat without its project
+            into.projects.mark(into.slug, self.chat.project, draft, job.owner)
         if not job.overwrite:
             into.file.keep_beside(self.file, draft, job.owner)
         if self.parent and fullest is self:
