@@ -4,6 +4,7 @@ Both jobs are mostly Python, so threads would only take turns. The lister is a s
 fails or meets any trouble, the snapshot reads the chats itself.
 """
 
+import gc
 import os
 import pickle
 import subprocess
@@ -111,6 +112,7 @@ def serve() -> None:
         sys.stdout.buffer.write(reply)
         sys.stdout.buffer.flush()
 
+    gc.set_threshold(50_000)  # parsing makes many objects and no cycles
     worker = ThreadPoolExecutor(1)
     try:
         while True:

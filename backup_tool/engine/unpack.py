@@ -2,10 +2,12 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from backup_tool.apps.app import App
 from backup_tool.apps.registry import APPS
@@ -15,21 +17,26 @@ from backup_tool.engine.plan import ChatOutcome, safe_path
 from backup_tool.errors import RepositoryDamaged, TargetChanged, UnsafePath
 from backup_tool.progress import Advance
 from backup_tool.repo.manifest import FileEntry
-from backup_tool.repo.reader import Reader, check_written, digest_of
+from backup_tool.repo.reader import Reader, check_written, digest_of, shares_frames
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.stamps import pending_files
 
-_SYNCS_AT_ONCE = 16
+_SYNCS_AT_ONCE = 8
 OUTSIDE_HOME = "outside-home"
 """Roots that were not in the home go below this folder, by their full paths."""
+
+
+class Unpacking(NamedTuple):
+    tool: str
+    target: Path
+    entry: FileEntry
 
 
 @dataclass
 class Unpacked:
     folder: Path
-    files: list[tuple[str, Path, FileEntry]] = field(default_factory=list)
-    """(tool, target, entry) of each file to write."""
+    files: list[Unpacking] = field(default_factory=list)
     chats: list[ChatOutcome] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """One for each file that a damaged repository could not give back."""
@@ -66,7 +73,7 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
             result.notes.append(f"No file of {tool} could be written. {error.message}")
     for target, (tool, entry) in entries.items():
         if not _is_there_already(target, entry):
-            result.files.append((tool, target, entry))
+            result.files.append(Unpacking(tool, target, entry))
     chats = history.inventory(manifest, tools).chats.values()
     echoes = Echoes(chats)
     result.chats = [ChatOutcome(chat, "unpack", manifest) for chat in chats if chat not in echoes]
@@ -81,8 +88,32 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
 
 
 def _write_all(reader: Reader, result: Unpacked, advance: Advance) -> None:
-    """Checking a file and waiting for the disk are left to threads, while the next files are unpacked."""
     folders = _make_folders({target.parent for _, target, _ in result.files})
+    small = [file for file in result.files if shares_frames(file.entry.blob)]
+    large = [file for file in result.files if not shares_frames(file.entry.blob)]
+    giving_up = threading.Event()
+
+    def advance_or_stop(amount: int) -> None:
+        if giving_up.is_set():
+            raise CancelledError
+        advance(amount)
+
+    # Small files mostly wait for the file system and large ones for the processor, so they go side by side.
+    with ThreadPoolExecutor(1 + _SYNCS_AT_ONCE) as pool:
+        try:
+            beside = pool.submit(_write_each, reader, large, pool, advance_or_stop)
+            damaged = _write_each(reader, small, pool, advance) | beside.result()
+        finally:
+            giving_up.set()
+        list(pool.map(durable.sync_folder, folders))
+    result.notes += [f"{target} could not be written. {error.message}" for target, error in damaged.items()]
+    result.files = [file for file in result.files if file.target not in damaged]
+
+
+def _write_each(
+    reader: Reader, files: list[Unpacking], pool: ThreadPoolExecutor, advance: Advance
+) -> dict[Path, RepositoryDamaged]:
+    """Checking a file and waiting for the disk are left to the pool, while the next files are unpacked."""
     waiting: dict[Future[None], Path] = {}
     damaged: dict[Path, RepositoryDamaged] = {}
 
@@ -94,19 +125,21 @@ def _write_all(reader: Reader, result: Unpacked, advance: Advance) -> None:
             except RepositoryDamaged as error:
                 damaged[target] = error
 
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-        for tool, target, entry in result.files:
-            try:
-                file = _write(reader, target, entry, advance)
-                waiting[pool.submit(_put_in_place, file, tool, target, entry)] = target
-            except RepositoryDamaged as error:
-                damaged[target] = error
-            if len(waiting) > _SYNCS_AT_ONCE:
-                collect(wait(waiting, return_when=FIRST_COMPLETED).done)
-        collect(list(waiting))
-        list(pool.map(durable.sync_folder, folders))
-    result.notes += [f"{target} could not be written. {error.message}" for target, error in damaged.items()]
-    result.files = [file for file in result.files if file[1] not in damaged]
+    for tool, target, entry in files:
+        file = durable.NewFile(durable.staging_path(target))
+        try:
+            reader.write_unchecked(entry.blob, file, advance)
+            waiting[pool.submit(_put_in_place, file, tool, target, entry)] = target
+        except RepositoryDamaged as error:
+            file.discard()
+            damaged[target] = error
+        except BaseException:
+            file.discard()
+            raise
+        if len(waiting) > _SYNCS_AT_ONCE:
+            collect(wait(waiting, return_when=FIRST_COMPLETED).done)
+    collect(list(waiting))
+    return damaged
 
 
 def _make_folders(folders: set[Path]) -> set[Path]:
@@ -152,16 +185,6 @@ def _is_there_already(target: Path, entry: FileEntry) -> bool:
         f"{target} exists and differs from the snapshot, and --to never replaces a file.",
         "Choose an empty folder.",
     )
-
-
-def _write(reader: Reader, target: Path, entry: FileEntry, advance: Advance) -> durable.NewFile:
-    file = durable.NewFile(durable.staging_path(target))
-    try:
-        reader.write_unchecked(entry.blob, file, advance)
-    except BaseException:
-        file.discard()
-        raise
-    return file
 
 
 def _put_in_place(file: durable.NewFile, tool: str, target: Path, entry: FileEntry) -> None:

@@ -18,7 +18,8 @@ from backup_tool.repo.threads import BACKLOG, WORKERS
 from backup_tool.system import durable
 from backup_tool.system.disks import Reserve
 
-_LEVEL = 3
+_SETTINGS = zstandard.ZstdCompressionParameters.from_level(3, window_log=22, write_checksum=True)
+"""The level's own window would see only half of a frame."""
 _per_thread = threading.local()
 
 
@@ -50,7 +51,7 @@ class _Draft:
 
 def compress(buffer: bytearray, size: int) -> bytes:
     if not hasattr(_per_thread, "compressor"):
-        _per_thread.compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
+        _per_thread.compressor = zstandard.ZstdCompressor(compression_params=_SETTINGS)
         _per_thread.decompressor = zstandard.ZstdDecompressor()
     with memoryview(buffer) as view:
         stored: bytes = _per_thread.compressor.compress(view[:size])

@@ -24,7 +24,7 @@ from backup_tool.system.durable import NewFile, sync_file, writing
 from backup_tool.system.sqlite_vfs import open_image
 
 PAGE_HASH_SIZE = 16
-_BLOCK = 1 << 20  # a multiple of every page size
+_BLOCK = 1 << 18  # a multiple of every page size
 _FEW_FRAMES = 4
 _SYNC_EVERY = 128 << 20
 
@@ -40,6 +40,11 @@ def digest_of(stream: BinaryIO, page_size: int = 0) -> str:
     for block in iter(partial(stream.read, _BLOCK), b""):
         digest.update(page_hashes(block, page_size) if page_size else block)
     return digest.hexdigest()
+
+
+def shares_frames(blob: Blob) -> bool:
+    """Whether it is unpacked through the cache of frames, as its neighbours will want the same ones."""
+    return len(blob.frames()) <= _FEW_FRAMES
 
 
 class Reader:
@@ -136,7 +141,7 @@ class Reader:
             uses[frame].extend((position, offset, length))
             position += length
         unpacked: Iterable[bytes]
-        if len(uses) <= _FEW_FRAMES:  # small files share frames with their neighbours
+        if shares_frames(blob):
             unpacked = map(self.frames.cached, uses)
         else:
             unpacked = map_ahead(self.frames.unpack, uses)
