@@ -44,7 +44,7 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
     earlier snapshot than its last messages. Chats from another home are then relinked in a last step.
     """
     with Steps(history, "restore", approval) as steps:
-        restorer, total = _Restorer(history, request), steps.total
+        restorer, total = _Restorer(history, request, steps.unfinished), steps.total
         for _ in range(_MAX_ROUNDS):
             plan = steps.take(restorer.plan)
             if not plan.applied or not restorer.read_back(plan):
@@ -70,8 +70,9 @@ def _recall(history: History, restored: Sequence[ChatKey]) -> None:
 
 
 class _Restorer:
-    def __init__(self, history: History, request: RestoreRequest) -> None:
-        self._history, self._request = history, request
+    def __init__(self, history: History, request: RestoreRequest, unfinished: set[ChatKey]) -> None:
+        """`unfinished` chats may look whole and yet lack a file, as a restore of them was interrupted."""
+        self._history, self._request, self._unfinished = history, request, unfinished
         tools = request.only.tools_to_read
         manifests = _source(history, request)
         self._places = Detour(history, manifests)
@@ -209,8 +210,10 @@ class _Restorer:
         if self._still_lost is not None:
             waiting = sorted(self._still_lost)
         else:
+            cut_short = sorted(self._unfinished & self._copies.keys())
             waiting = sorted(self._named) or [
-                key for key, v in lost.items() if self._request.only.accepts(v.chat)
+                *(key for key, v in lost.items() if self._request.only.accepts(v.chat)),
+                *(key for key in cut_short if self._request.only.accepts(self._copies[key][-1].chat)),
             ]
         chosen: dict[ChatKey, Version] = {}
         for key in waiting:  # grows as it goes

@@ -1,11 +1,12 @@
 """One run of a command that changes the apps' data, from its first plan to its last write."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
 from backup_tool.apps.changes import Change, PutDatabase
+from backup_tool.apps.chat import ChatKey
 from backup_tool.engine.apply import Planner, approve, make_changes, require_ready
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.database_writes import remove_staged
@@ -14,7 +15,7 @@ from backup_tool.engine.journal import Journal, last_journal, write_journal
 from backup_tool.engine.plan import Approval, Plan, safe_path
 from backup_tool.engine.set_aside import aside_path, is_half_swapped
 from backup_tool.engine.survey import Survey
-from backup_tool.errors import ChatbakError, TargetChanged
+from backup_tool.errors import ChatbakError, RepositoryDamaged, TargetChanged
 from backup_tool.repo.repository import Repository
 from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access
@@ -32,26 +33,29 @@ class Steps:
         self.total = Plan(command)
         """All the steps so far, as one plan."""
         self.safety_snapshot: str | None = None
+        self.unfinished: set[ChatKey] = set()
+        """The chats whose files the interrupted run of this command was writing."""
         self._journals: list[Journal] = []
         self._interrupted: Journal | None = None
         self._made: list[Change] = []
         self._stack = ExitStack()
 
     @classmethod
-    def opening(cls, context: Context, command: str, approval: Approval) -> Self:
+    @contextmanager
+    def opening(cls, context: Context, command: str, approval: Approval) -> Iterator[Self]:
         """For a command that also works where there is no repository yet."""
-        steps = cls(History(context, None), command, approval)
-        if Repository.exists(context.repo_path):
-            with ExitStack() as stack:
-                repository = context.repository(Access.READ if approval.dry_run else Access.WRITE)
-                steps.history = History(context, stack.enter_context(repository))
-                steps._stack = stack.pop_all()
-        return steps
+        access, exists = (
+            Access.READ if approval.dry_run else Access.WRITE,
+            Repository.exists(context.repo_path),
+        )
+        with (
+            context.repository(access) if exists else nullcontext() as repository,
+            cls(History(context, repository), command, approval) as steps,
+        ):
+            yield steps
 
     def __enter__(self) -> Self:
-        with self._stack as stack:
-            self._settle_interrupted()
-            self._stack = stack.pop_all()
+        self._settle_interrupted()
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
@@ -110,7 +114,8 @@ class Steps:
         journal = history.has_repository and last_journal(history.repository, history.context.machine.host_id)
         if not journal or not journal.was_interrupted:
             return
-        for step, target in _targets(history, journal):
+        targets = list(_targets(history, journal))
+        for step, target in targets:
             if is_half_swapped(target, journal.id, stays_empty=step.get("removes", False)):
                 raise TargetChanged(
                     f"A change was interrupted while {target} was being replaced.",
@@ -120,6 +125,7 @@ class Steps:
                 remove_staged(target)
         if journal.command == self.total.command:
             self._interrupted = journal
+            self.unfinished = {ChatKey(step["tool"], step["owner"]) for step, _ in targets if step["owner"]}
 
     def _finish(self) -> None:
         for journal in self._journals:
@@ -130,8 +136,9 @@ class Steps:
             )
 
 
-def _targets(history: History, journal: Journal) -> list[tuple[Json, Path]]:
+def _targets(history: History, journal: Journal) -> Iterator[tuple[Json, Path]]:
     roots = {(root.tool, root.key): root for app in select_apps() for root in history.context.roots(app)}
-    steps = history.repository.reader.records(journal.table("steps"))
-    found = ((step, roots.get((step["tool"], step["root"]))) for step in steps)
-    return [(step, safe_path(root.path, step["path"])) for step, root in found if root]
+    with suppress(RepositoryDamaged):  # a damaged journal must not stand between a user and a restore
+        for step in history.repository.reader.records(journal.table("steps")):
+            if root := roots.get((step["tool"], step["root"])):
+                yield step, safe_path(root.path, step["path"])

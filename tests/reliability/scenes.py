@@ -177,6 +177,23 @@ class Exact(Merge):
         self.leave_a_wal()
 
 
+class AnyApp(Change):
+    """Set `make_home` in a subclass. Some apps' files are dated as they are restored, so bytes differ."""
+
+    def arrange(self):
+        self._chat = self.make_home(self.world.home).chat("c", "one", "two")
+        snapshot = self.world.snapshot()["id"]
+        self._texts = self.world.texts(self._chat)
+        self.world.wipe()
+        return ["restore", snapshot, "--yes"]
+
+    def recover(self, notices, choice):
+        self.world.run(*self.command)
+        assert (self.world.lost(), self.world.texts(self._chat, "--snapshot", "now")) == ({}, self._texts)
+        assert (self.state().keys(), self.leftovers()) == (self.after.keys(), [])
+        self.assert_undoes()
+
+
 class Relink(Change):
     def arrange(self):
         self.chat("editor")

@@ -11,7 +11,8 @@ from functools import partial
 import psutil
 import pytest
 
-from tests.reliability.scenes import SCENES, Merge
+from tests.contract.test_every_app import HOMES
+from tests.reliability.scenes import SCENES, AnyApp, Merge
 from tests.reliability.system_calls import needs_seccomp, supervise
 from tests.support.effort import rounds
 from tests.support.world import sql
@@ -77,6 +78,15 @@ def test_a_fault_at_any_call(stage, kind, fault):
     chance = random.Random(kind.__name__ + fault.__name__)
     for moment in sorted(chance.sample(moments, rounds(2, len(moments)))):
         strike(scene, fault, moment)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("home", HOMES)
+def test_any_apps_restore_is_finished_by_the_next(stage, world, home):
+    scene = stage(type("ThisApp", (AnyApp,), {"make_home": staticmethod(home[1])}))
+    for number, call in enumerate(calls_of(scene)):
+        if call.kind == "rename" and call.paths[1].is_relative_to(world.home):
+            strike(scene, kill_9, number + 1)
 
 
 def test_each_fault_in_the_middle_of_a_restore(stage):

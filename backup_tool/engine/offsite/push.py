@@ -41,7 +41,7 @@ class Pushed:
     """Only from the push that made the key."""
 
     def to_json(self) -> Json:
-        return dict(vars(self))
+        return {name.removeprefix("is_"): value for name, value in vars(self).items()}
 
 
 def push(context: Context, options: PushOptions, show_key: Callable[[str], None] = lambda _: None) -> Pushed:
