@@ -119,7 +119,7 @@ class Repository:
     def remember_bad_frames(self) -> None:
         """In the cache, as `verify` must not write to the repository."""
         frames = {frame.hex(): fault for frame, fault in self.reader.frames.known_bad.items()}
-        if frames or (self._cache / _BAD_FRAMES).exists():
+        if frames or os.path.exists(self._cache / _BAD_FRAMES):
             with suppress(ChatbakError):
                 write_document(self._cache / _BAD_FRAMES, {"frames": frames})
 

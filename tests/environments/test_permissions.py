@@ -96,8 +96,7 @@ def test_a_home_that_cannot_be_written_to(world, claude, cursor, as_user, chmod,
     assert [hit["lost"] for hit in as_user("search", "question", "--tool", "claude-code")["hits"]] == [True]
     as_user("restore", "--yes")
     assert claude.listed() == {"c"}
-    if state != "denied":
-        assert as_user("verify")["ok"]
+    assert as_user("verify")["ok"]
 
 
 @pytest.mark.parametrize("words", [["snapshot"], ["config"], ["schedule", "status"]])

@@ -86,7 +86,7 @@ class Link:
 def remembered_address(context: Context) -> str | None:
     path = folder_of_links(context) / _REMEMBERED
     try:
-        return str(read_document(path)["address"]) if path.exists() else None
+        return str(read_document(path)["address"]) if os.path.exists(path) else None
     except RepositoryDamaged as error:
         error.hint = "Run `chatbak push DEST --remember`."
         raise
