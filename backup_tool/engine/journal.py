@@ -56,7 +56,7 @@ class Journal:
         return self.fields.get("after")
 
     def follows_making_of(self, root_key: str, path: str) -> bool:
-        """Whether an earlier step of its command put this database in place."""
+        """Whether an earlier step of its command put this database in place, for this one to find."""
         return [root_key, path] in self.fields.get("made_earlier", ())
 
     @property
@@ -161,7 +161,12 @@ def write_journal(
         steps = repository.reader.records(after.table("steps"))
         made = [[s["root"], s["path"]] for s in steps if s["kind"] == "database" or s.get("creates")]
         fields |= {"after": after.id, "began": after.fields.get("began", after.fields["created"])}
-        fields |= {"made_earlier": [*after.fields.get("made_earlier", ()), *made]}
+        edited = {(c.root.key, c.path): c.target for c in plan.changes}
+        fields["made_earlier"] = [
+            store
+            for store in (*after.fields.get("made_earlier", ()), *made)
+            if tuple(store) not in edited or after.tag.is_on(edited[tuple(store)])
+        ]
     journal = Journal(new_id(), fields)
     repository.write_document(_FOLDER, journal.id, fields)
     return journal

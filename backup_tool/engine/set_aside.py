@@ -77,6 +77,8 @@ def swap_back(target: Path, aside: str, *, keep_current: bool) -> None:
     kept = next(place for place in places if not place.exists())
     if target.exists() and (keep_current or _present(kept)):
         durable.make_folders(kept.parent)
+        if "-wal" in _present(kept) and not pending_files(target):  # reading it has made an empty one since
+            durable.remove(Path(f"{target}-wal"))
         _move(target, kept, _present(target))
         durable.sync_folder(kept.parent)
     elif target.exists():

@@ -15,7 +15,7 @@ from backup_tool.apps.changes import Change, EditRows, PutFile, RemoveFile, Retu
 from backup_tool.apps.chat import ChatKey
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.engine.history import History
-from backup_tool.engine.journal import Journal, version_of
+from backup_tool.engine.journal import Journal, read_journals, version_of
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.plan import ChatOutcome, Plan
 from backup_tool.engine.set_aside import aside_path
@@ -64,6 +64,7 @@ class UndoPlanner:
             survey,
             steps,
         )
+        self._next_steps = [j for j in read_journals(history.repository) if j.after == journal.id]
         self._plan = Plan(f"undo {journal.command}")
         known = set(self._reader.records(journal.table("versions")))
         self._newer = {
@@ -217,9 +218,19 @@ class UndoPlanner:
         return self._journal.follows_making_of(step.tree.root.key, step.path) and self._is_as_written(step)
 
     def _newer_in(self, step: Step) -> int:
-        store = step.tree.store(step.path)
-        newer = sum(c.store == store and c.tool == step.tree.root.tool for c in self._newer.values())
-        return 0 if self._is_as_written(step) else newer
+        if self._is_as_written(step):
+            return 0
+        store, ours = step.tree.store(step.path), self._versions_written(step)
+        held = (c for c in self._newer.values() if c.store == store and c.tool == step.tree.root.tool)
+        return sum(version_of(chat) not in ours for chat in held)
+
+    def _versions_written(self, step: Step) -> set[str]:
+        """Those that the next step found, if it went on to edit this database and nobody else had."""
+        for later in self._next_steps:
+            edits = {(each["root"], each["path"]) for each in self._reader.records(later.table("steps"))}
+            if (store := step.tree.store(step.path)) in edits and later.follows_making_of(*store):
+                return set(self._reader.records(later.table("versions")))
+        return set()
 
     def _row_steps(self) -> Iterator[tuple[Step, Iterator[tuple[Json, Row | None]]]]:
         """Each step that wrote rows, with each row's record and what that row is now."""

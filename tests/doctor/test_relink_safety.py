@@ -14,8 +14,6 @@ from tests.support.doctor import md5
 from tests.support.world import posix_only, sql, tree, write
 
 pytestmark = pytest.mark.slow
-# A moved Gemini chat is dated anew, so a second run takes the first one's copy for another file.
-NOT_RESUMED = (*WITHOUT_RELINK, "gemini")
 
 
 def interruptions(world, monkeypatch, old, new):
@@ -129,7 +127,7 @@ def test_offsets_are_right_wherever_a_relink_is_interrupted(world, codex, projec
         assert ends.items() <= sizes.items(), stop
 
 
-@pytest.mark.parametrize("home", [home for home in HOMES if not home.id.startswith(NOT_RESUMED)])
+@pytest.mark.parametrize("home", [home for home in HOMES if not home.id.startswith(WITHOUT_RELINK)])
 def test_every_app_finishes_an_interrupted_relink(world, project, home, monkeypatch):
     chat = home[1](world.home).chat("c", "one", "two")
     old, texts = world.chats()[chat]["project"] or "/p", world.texts(chat)

@@ -199,7 +199,8 @@ class Relink(Change):
         self.chat("editor")
         self.cursor.cli_chat("cli", "one", "two")
         self.claude.chat("claude")
-        CodexHome(self.world.home).chat("codex", cwd="/p/api")
+        # No paginated history: a second run rightly drops its stale rows, for Codex to make anew.
+        CodexHome(self.world.home, mode="legacy").chat("codex", cwd="/p/api")
         self.save()
         # A workspace's id comes from its folder's inode, which must outlast `reset`.
         (project := self.spare / "project").mkdir()
