@@ -84,6 +84,36 @@ def test_a_lister_that_fails_costs_only_time(world, claude, monkeypatch, read_he
     assert read_here == ["claude-code"]
 
 
+def test_what_python_prints_as_it_starts_is_skipped(world, claude, monkeypatch, read_here):
+    monkeypatch.setattr(lister, "_START", f"print('Vwelcome', end='', flush=True); {lister._START}")
+    claude.chat("c", "one", "two")
+    assert (world.snapshot()["tools"]["claude-code"]["chats"], read_here) == (1, [])
+
+
+def test_a_file_that_goes_once_it_is_stored_keeps_its_chat(world, claude, monkeypatch):
+    real_ask, postponed = lister.Lister.ask, []
+
+    def listing_after_a_loss(self, app, real=lister.Lister.listing):
+        claude.delete("c")
+        real_ask(*postponed.pop())
+        return real(self, app)
+
+    monkeypatch.setattr(lister.Lister, "ask", lambda *args: postponed.append(args))
+    monkeypatch.setattr(lister.Lister, "listing", listing_after_a_loss)
+    claude.chat("c", "one", "two")
+    world.snapshot("--tool", "claude-code")
+    assert [entry["messages"] for entry in catalogue(world)] == [2]
+    assert world.restore() == {"c": "restore"}
+
+
+@posix_only
+def test_it_is_not_asked_about_a_store_with_a_part_out_of_reach(world, claude, read_here):
+    claude.chat("c")
+    (next(claude.root.glob("projects/*")) / "linked").symlink_to(world.folder)
+    assert "was not followed" in world.snapshot()["warnings"][0]
+    assert read_here == ["claude-code"]
+
+
 @posix_only
 def test_it_reads_an_open_apps_wal_and_is_gone_afterwards(world, cursor, spawn, read_here):
     cursor.chat("c")

@@ -40,7 +40,9 @@ class AppSnapshot:
 
     def list_ahead(self, lister: Lister) -> None:
         changed = sum(file.size for file in self.files if not file.saved)
-        if self.state != "skipped" and changed >= LIST_AHEAD_FROM and WORKERS > 1:
+        # The lister is told only of files, so it would take a folder that is out of reach for an empty one.
+        is_all_in_reach = not any(tree.unread or tree.links for tree in self.trees)
+        if self.state != "skipped" and is_all_in_reach and changed >= LIST_AHEAD_FROM and WORKERS > 1:
             lister.ask(self.app, self.trees, self.baseline.chats)
 
     def store(self, history: History, writer: Writer, lister: Lister | None = None) -> ToolRecord:

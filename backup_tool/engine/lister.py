@@ -25,6 +25,8 @@ from backup_tool.engine.catalogue import read_catalogue
 from backup_tool.system.sqlite_live import open_gently
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__}; {__name__}.serve()"
+_READY = b"the lister is ready\n"
+"""Python's start-up files can print anything before it."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Lister:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._talker = ThreadPoolExecutor(1)
+        self._is_ready = False
         self._answers: dict[str, tuple[Future[Listing | None], Mapping[str, Chat]]] = {}
 
     def ask(self, app: App, view: View, known: Mapping[str, Chat]) -> None:
@@ -70,7 +73,7 @@ class Lister:
                     for i, chat in known.items()
                 },
             )
-            self._answers[app.name] = self._talker.submit(_exchange, self._process, request), known
+            self._answers[app.name] = self._talker.submit(self._exchange, self._process, request), known
 
     def listing(self, app: App) -> Listing | None:
         """Waits for it. None if it was not asked for, or could not be made."""
@@ -89,29 +92,35 @@ class Lister:
                 self._process.kill()
                 self._talker.shutdown(cancel_futures=True)
 
-
-def _exchange(process: subprocess.Popen[bytes], request: _Request) -> Listing | None:
-    assert process.stdin
-    assert process.stdout
-    try:
-        pickle.dump(request, process.stdin)
-        process.stdin.flush()
-        listing: Listing | None = pickle.load(process.stdout)
-    except (OSError, EOFError, pickle.PickleError):
-        return None
-    return listing
+    def _exchange(self, process: subprocess.Popen[bytes], request: _Request) -> Listing | None:
+        assert process.stdin
+        assert process.stdout
+        try:
+            self._is_ready = self._is_ready or any(line.endswith(_READY) for line in process.stdout)
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            listing: Listing | None = pickle.load(process.stdout)
+        except Exception:  # a broken pickle can raise anything
+            process.kill()  # or the rest of this reply would pass for the next
+            return None
+        return listing
 
 
 def serve() -> None:
     """The second process. It goes on reading its input as it works, so that it ends when the first does."""
 
+    def send(data: bytes) -> None:
+        with open(1, "wb", closefd=False) as pipe:  # an unbuffered `sys.stdout` might write only a part
+            pipe.write(data)
+
     def answer(request: _Request) -> None:
         reply = pickle.dumps(None)
         with suppress(Exception):  # the first process will meet the same fault, and report it
             reply = pickle.dumps(_list(request))
-        sys.stdout.buffer.write(reply)
-        sys.stdout.buffer.flush()
+        send(reply)
 
+    sys.stdout = sys.stderr
+    send(_READY)
     gc.set_threshold(50_000)  # parsing makes many objects and no cycles
     worker = ThreadPoolExecutor(1)
     try:
@@ -137,7 +146,11 @@ class _DiskTree(Tree):
 
     def _open(self, file: File) -> BinaryIO:
         self.opened.add(file.path)
-        return (self.root.path / file.path).open("rb", buffering=1 << 18)
+        try:
+            return (self.root.path / file.path).open("rb", buffering=1 << 18)
+        except FileNotFoundError:  # it may have been stored all the same
+            self.unread[file.path] = "it was gone"
+            raise
 
     @contextmanager
     def _database(self, file: File) -> Iterator[apsw.Connection]:
