@@ -2,6 +2,7 @@
 
 import pytest
 
+from backup_tool.engine import unpack
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.repository import Repository
 from backup_tool.system.disks import Reserve
@@ -175,3 +176,13 @@ def test_a_manifest_cannot_direct_a_write_elsewhere(world, cursor, mode, old, ne
     written = tree(world.folder).keys() - before.keys()
     assert [name for name in written if not name.startswith(("out/", "my repo/", "own-home/"))] == []
     assert result.code != 0 or "--to" in mode or "passed over" in result.out
+
+
+def test_to_keeps_a_file_that_takes_the_name_meanwhile(world, claude, monkeypatch):
+    """As `Plan.md` takes that of `plan.md`, on a disk that ignores letter case."""
+    write(claude.root / "plans/plan.md", "saved")
+    world.snapshot()
+    target = world.folder / "out/.claude/plans/plan.md"
+    monkeypatch.setattr(unpack, "check_written", lambda *_: write(target, "the other"))
+    assert "letter case" in world.run("restore", "latest", "--to", world.folder / "out", code=3).err
+    assert tree(target.parent) == {"plan.md": b"the other"}

@@ -14,7 +14,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.plan import ChatOutcome, safe_path
-from backup_tool.errors import RepositoryDamaged, TargetChanged, UnsafePath
+from backup_tool.errors import ChatbakError, RepositoryDamaged, TargetChanged, UnsafePath
 from backup_tool.progress import Advance
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader, check_written, digest_of, shares_frames
@@ -23,6 +23,7 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.stamps import pending_files
 
 _SYNCS_AT_ONCE = 8
+_NAMING = threading.Lock()
 OUTSIDE_HOME = "outside-home"
 """Roots that were not in the home go below this folder, by their full paths."""
 
@@ -39,7 +40,7 @@ class Unpacked:
     files: list[Unpacking] = field(default_factory=list)
     chats: list[ChatOutcome] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """One for each file that a damaged repository could not give back."""
+    """One for each file that could not be written, because of damage or its name."""
     applied: bool = False
 
     def to_json(self) -> Json:
@@ -102,28 +103,28 @@ def _write_all(reader: Reader, result: Unpacked, advance: Advance) -> None:
     with ThreadPoolExecutor(1 + _SYNCS_AT_ONCE) as pool:
         try:
             beside = pool.submit(_write_each, reader, large, pool, advance_or_stop)
-            damaged = _write_each(reader, small, pool, advance) | beside.result()
+            failed = _write_each(reader, small, pool, advance) | beside.result()
         finally:
             giving_up.set()
         list(pool.map(durable.sync_folder, folders))
-    result.notes += [f"{target} could not be written. {error.message}" for target, error in damaged.items()]
-    result.files = [file for file in result.files if file.target not in damaged]
+    result.notes += [f"{target} could not be written. {error.message}" for target, error in failed.items()]
+    result.files = [file for file in result.files if file.target not in failed]
 
 
 def _write_each(
     reader: Reader, files: list[Unpacking], pool: ThreadPoolExecutor, advance: Advance
-) -> dict[Path, RepositoryDamaged]:
+) -> dict[Path, ChatbakError]:
     """Checking a file and waiting for the disk are left to the pool, while the next files are unpacked."""
     waiting: dict[Future[None], Path] = {}
-    damaged: dict[Path, RepositoryDamaged] = {}
+    failed: dict[Path, ChatbakError] = {}
 
     def collect(futures: Iterable[Future[None]]) -> None:
         for future in futures:
             target = waiting.pop(future)
             try:
                 future.result()
-            except RepositoryDamaged as error:
-                damaged[target] = error
+            except (RepositoryDamaged, TargetChanged) as error:
+                failed[target] = error
 
     for tool, target, entry in files:
         file = durable.NewFile(durable.staging_path(target))
@@ -132,14 +133,14 @@ def _write_each(
             waiting[pool.submit(_put_in_place, file, tool, target, entry)] = target
         except RepositoryDamaged as error:
             file.discard()
-            damaged[target] = error
+            failed[target] = error
         except BaseException:
             file.discard()
             raise
         if len(waiting) > _SYNCS_AT_ONCE:
             collect(wait(waiting, return_when=FIRST_COMPLETED).done)
     collect(list(waiting))
-    return damaged
+    return failed
 
 
 def _make_folders(folders: set[Path]) -> set[Path]:
@@ -194,4 +195,10 @@ def _put_in_place(file: durable.NewFile, tool: str, target: Path, entry: FileEnt
         durable.set_metadata(
             file.path, entry.mode, None if APPS[tool].expires_by_file_age else entry.modified_ns
         )
-        durable.rename(file.path, target)
+        with _NAMING:
+            if os.path.lexists(target):
+                raise TargetChanged(
+                    "Another file has taken its name, or one that differs only in letter case.",
+                    "Choose an empty folder, on a disk that tells letter case apart.",
+                )
+            durable.rename(file.path, target)
