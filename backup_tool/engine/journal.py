@@ -74,6 +74,11 @@ class Journal:
     def table(self, name: Literal["steps", "rows", "versions"]) -> Blob:
         return Blob.from_json(self.fields[name])
 
+    def steps(self, reader: Reader) -> Iterator[Json]:
+        """Raises `RepositoryDamaged` at once, and not half way through."""
+        reader.check(self.table("steps"))
+        return reader.records(self.table("steps"))
+
     def blobs(self, reader: Reader) -> Iterator[Blob]:
         """All that it keeps in the packs."""
         yield from (self.table("steps"), self.table("rows"), self.table("versions"))
@@ -158,7 +163,7 @@ def write_journal(
     if plan.only_once:
         fields["only_once"] = plan.only_once
     if after:
-        steps = repository.reader.records(after.table("steps"))
+        steps = after.steps(repository.reader)
         made = [[s["root"], s["path"]] for s in steps if s["kind"] == "database" or s.get("creates")]
         fields |= {"after": after.id, "began": after.fields.get("began", after.fields["created"])}
         edited = {(c.root.key, c.path): c.target for c in plan.changes}

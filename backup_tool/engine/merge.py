@@ -140,9 +140,7 @@ class Merge:
         repository, found = self._history.repository, set()
         for journal in open_journals(repository, self._history.context.machine.host_id):
             with suppress(RepositoryDamaged):
-                steps = (
-                    repository.reader.records(journal.table("steps")) if journal.command == "restore" else ()
-                )
+                steps = journal.steps(repository.reader) if journal.command == "restore" else ()
                 found |= {(step["root"], step["path"], step["after"]) for step in steps if step.get("after")}
         return found
 

@@ -77,7 +77,7 @@ def _tools_done_before(history: History, name: str) -> set[str]:
                 "This relink was interrupted, and running it again would move some chats twice.",
                 "Run `chatbak undo` first.",
             )
-        tools.update(step["tool"] for step in history.repository.reader.records(journal.table("steps")))
+        tools.update(step["tool"] for step in journal.steps(history.repository.reader))
     return tools
 
 

@@ -114,7 +114,13 @@ class Steps:
         journal = history.has_repository and last_journal(history.repository, history.context.machine.host_id)
         if not journal or not journal.was_interrupted:
             return
-        targets = list(_targets(history, journal))
+        try:
+            targets = list(_targets(history, journal))
+        except RepositoryDamaged:  # which must not stand between a user and a restore
+            history.context.progress.notice(
+                f"The journal of the interrupted {journal.command} is damaged, so that cannot be undone."
+            )
+            return
         for step, target in targets:
             if is_half_swapped(target, journal.id, stays_empty=step.get("removes", False)):
                 raise TargetChanged(
@@ -138,7 +144,6 @@ class Steps:
 
 def _targets(history: History, journal: Journal) -> Iterator[tuple[Json, Path]]:
     roots = {(root.tool, root.key): root for app in select_apps() for root in history.context.roots(app)}
-    with suppress(RepositoryDamaged):  # a damaged journal must not stand between a user and a restore
-        for step in history.repository.reader.records(journal.table("steps")):
-            if root := roots.get((step["tool"], step["root"])):
-                yield step, safe_path(root.path, step["path"])
+    for step in journal.steps(history.repository.reader):
+        if root := roots.get((step["tool"], step["root"])):
+            yield step, safe_path(root.path, step["path"])

@@ -52,7 +52,7 @@ class _Undoer:
         self._steps: list[Step] = []
 
     def plan(self) -> tuple[Plan, Survey]:
-        records = list(self._reader.records(self._journal.table("steps")))
+        records = list(self._journal.steps(self._reader))
         survey = Survey(self._history, select_apps({record["tool"] for record in records}))
         self._steps = [
             Step(number, record, _tree_for(record, survey)) for number, record in enumerate(records)

@@ -227,7 +227,7 @@ class UndoPlanner:
     def _versions_written(self, step: Step) -> set[str]:
         """Those that the next step found, if it went on to edit this database and nobody else had."""
         for later in self._next_steps:
-            edits = {(each["root"], each["path"]) for each in self._reader.records(later.table("steps"))}
+            edits = {(each["root"], each["path"]) for each in later.steps(self._reader)}
             if (store := step.tree.store(step.path)) in edits and later.follows_making_of(*store):
                 return set(self._reader.records(later.table("versions")))
         return set()

@@ -294,6 +294,22 @@ def test_undo_does_not_skip_a_damaged_journal_or_repeat_one_with_a_damaged_mark(
     assert claude.listed() == {"a", "c"}
 
 
+def test_an_interrupted_restore_whose_journal_is_gone_does_not_stop_the_next(world, claude):
+    for chat in "ab":
+        claude.chat(chat)
+    world.snapshot()
+    earlier = packs(world)
+    claude.delete("a")
+    world.restore()
+    for path in (*packs(world) - earlier, *world.repo.glob(KINDS["journal mark"])):
+        path.unlink()
+    claude.delete("b")
+    assert "cannot be undone" in world.run("restore", "--yes").err
+    assert claude.listed() == {"a", "b"}
+    world.undo()
+    assert claude.listed() == {"a"}
+
+
 def test_a_flipped_bit_in_a_version_number_is_damage_and_locks_nobody_out(world, claude):
     claude.chat("c")
     world.snapshot()
