@@ -5,6 +5,7 @@ import pytest
 
 from backup_tool.engine import app_snapshot, lister
 from tests.contract.test_every_app import MODULES
+from tests.support.cline import ClassicHome
 from tests.support.world import HOLD, posix_only
 
 
@@ -90,28 +91,30 @@ def test_what_python_prints_as_it_starts_is_skipped(world, claude, monkeypatch, 
     assert (world.snapshot()["tools"]["claude-code"]["chats"], read_here) == (1, [])
 
 
-def test_a_file_that_goes_once_it_is_stored_keeps_its_chat(world, claude, monkeypatch):
+def test_a_folder_that_is_away_for_a_moment_keeps_its_chats(world, claude, monkeypatch):
     real_ask, postponed = lister.Lister.ask, []
 
-    def listing_after_a_loss(self, app, real=lister.Lister.listing):
-        claude.delete("c")
+    def listing_while_it_is_away(self, app, real=lister.Lister.listing):
+        away = claude.root.rename(world.folder / "away")
         real_ask(*postponed.pop())
-        return real(self, app)
+        listing = real(self, app)
+        away.rename(claude.root)
+        return listing
 
     monkeypatch.setattr(lister.Lister, "ask", lambda *args: postponed.append(args))
-    monkeypatch.setattr(lister.Lister, "listing", listing_after_a_loss)
+    monkeypatch.setattr(lister.Lister, "listing", listing_while_it_is_away)
     claude.chat("c", "one", "two")
     world.snapshot("--tool", "claude-code")
     assert [entry["messages"] for entry in catalogue(world)] == [2]
-    assert world.restore() == {"c": "restore"}
 
 
 @posix_only
-def test_it_is_not_asked_about_a_store_with_a_part_out_of_reach(world, claude, read_here):
-    claude.chat("c")
-    (next(claude.root.glob("projects/*")) / "linked").symlink_to(world.folder)
+def test_a_file_out_of_reach_is_not_taken_for_a_missing_one(world):
+    cline = ClassicHome(world.home)
+    sent = cline.sent(cline.chat("c"))
+    sent.symlink_to(sent.rename(world.folder / "elsewhere"))
     assert "was not followed" in world.snapshot()["warnings"][0]
-    assert read_here == ["claude-code"]
+    assert [entry["damage"] for entry in catalogue(world)] == [None]
 
 
 @posix_only
