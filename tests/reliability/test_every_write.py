@@ -78,6 +78,7 @@ def test_a_fault_at_any_call(stage, kind, fault):
     chance = random.Random(kind.__name__ + fault.__name__)
     for moment in sorted(chance.sample(moments, rounds(2, len(moments)))):
         strike(scene, fault, moment)
+    print(f"{rounds(2, len(moments))} of {len(moments)} calls")
 
 
 @pytest.mark.soak
