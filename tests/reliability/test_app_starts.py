@@ -36,7 +36,7 @@ class Editor:
         try:
             self._database.execute(f"{SCHEMA} INSERT INTO cursorDiskKV VALUES ('editor.{key}', 1)").fetchall()
             self.saved.add(f"editor.{key}")
-        except apsw.BusyError:  # it has to wait for chatbak's transaction
+        except (apsw.BusyError, apsw.ProtocolError):  # chatbak is held in a transaction, or a WAL's recovery
             pass
 
 
@@ -69,3 +69,4 @@ def test_nothing_that_it_saves_is_lost_and_the_user_is_told(stage, world, start_
         assert scene.cursor.sql("PRAGMA integrity_check") == [("ok",)]
         world.run(*scene.command)
         assert (world.texts("lost"), scene.leftovers()) == (["about lost"], [])
+    print(f"{len(moments)} moments")
