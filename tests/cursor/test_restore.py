@@ -120,6 +120,20 @@ def test_a_database_cut_to_nothing_keeps_its_wal_aside(world, cursor):
     assert list(cursor.sidebar()) == ["c"]
 
 
+def test_blobs_behind_one_that_stayed_come_back(world, cursor):
+    cursor.chat("c")
+    missing, garbled = cursor.blob(b"missing"), cursor.blob(b"garbled")
+    cursor.put("agentKv:checkpoint:c", cursor.blob(field(1, missing) + field(1, garbled)).hex())
+    expected = cursor.sql(blobs := "SELECT * FROM cursorDiskKV WHERE key GLOB 'agentKv:*' ORDER BY key")
+    world.snapshot()
+    cursor.sql(
+        "DELETE FROM cursorDiskKV WHERE key IN (?, ?)", "composerData:c", f"agentKv:blob:{missing.hex()}"
+    )
+    cursor.put(f"agentKv:blob:{garbled.hex()}", b"something else")
+    world.restore()
+    assert cursor.sql(blobs) == expected
+
+
 def test_the_whole_closure_comes_back_and_nothing_else(world, cursor):
     cursor.install()
     edited = "composer.content." + "a" * 64

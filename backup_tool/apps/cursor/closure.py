@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from urllib.parse import unquote
 
 from backup_tool.apps.cursor import blob_graph
-from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, FILE_CONTENT, ROOT, blob_bytes
+from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, CONTENT, FILE_CONTENT, ROOT, blob_bytes, is_sound
 from backup_tool.apps.fields import objects_at, text_at
 from backup_tool.apps.key_values import KeyValues
 from backup_tool.system import jsontext
@@ -46,17 +46,18 @@ class Closure:
                     self._scan_owned(key, bytes(value))
                 yield key, row
 
-    def shared_rows(self) -> Iterator[tuple[str, Row]]:
+    def shared_rows(self, target: KeyValues | None = None) -> Iterator[tuple[str, Row]]:
+        """Blobs that `target` holds whole are left out. In a snapshot, finding each unpacks a frame."""
         visited: set[str] = set()
         while waiting := self._found - visited:
             visited |= waiting
             self._found.clear()
+            if target:
+                waiting -= set(self._scan_whole_blobs(target, waiting))
             for key in self._content.present(waiting):
                 if row := self._content.row(key):
                     if key.startswith(BLOB):
-                        data = blob_bytes(row)
-                        self._follow(blob_graph.possible_ids(data))
-                        self.scan_text(data)
+                        self._scan_blob(row)
                     yield key, row
 
     def scan_text(self, data: bytes) -> None:
@@ -64,6 +65,17 @@ class Closure:
             self._found.update(key.decode() for key in _FILE_CONTENT_KEY.findall(data))
         if _ATTACHMENT_HINT.search(data):
             self.mentions.update(unquote(name) for name in _ATTACHMENT.findall(data))
+
+    def _scan_whole_blobs(self, content: KeyValues, keys: set[str]) -> Iterator[str]:
+        for key in content.present(key for key in keys if key.startswith(BLOB)):
+            if (row := content.row(key)) and is_sound(CONTENT, row):
+                self._scan_blob(row)
+                yield key
+
+    def _scan_blob(self, row: Row) -> None:
+        data = blob_bytes(row)
+        self._follow(blob_graph.possible_ids(data))
+        self.scan_text(data)
 
     def _scan_owned(self, key: str, value: bytes) -> None:
         self.scan_text(value)

@@ -84,7 +84,7 @@ def _plan_rows(want: Wanted, closure: Closure, source: File, target: KeyValues, 
             edits.copy(CONTENT, key_match(key), row, source, chat_id)
     for key in sorted(stray_chunks):
         edits.delete(CONTENT, key_match(key), chat_id)
-    for key, row in closure.shared_rows():
+    for key, row in closure.shared_rows(target):
         current = target.row(key)
         if (
             current is None
