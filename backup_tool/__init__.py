@@ -29,7 +29,7 @@ __all__ = [
     "fold_subagents",
     "render",
 ]
-__version__ = "0.1.0.dev0"
+__version__ = "0.1.0"
 
 # Loaded on first use, so that `chatbak --help` starts quickly.
 _HOMES = {
