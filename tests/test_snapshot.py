@@ -13,6 +13,7 @@ from backup_tool.apps import jsonl
 from backup_tool.apps.cursor.editor import Cursor
 from backup_tool.engine import capture
 from backup_tool.repo.writer import Writer
+from backup_tool.system import sqlite_live
 from tests.support.cursor import ONE_MORE_ROW, CursorHome, line
 from tests.support.world import (
     HOLD,
@@ -170,6 +171,39 @@ def test_a_locked_database_is_read_from_a_copy_and_marked(world, cursor, spawn, 
         len(sql(saved_copy(world, cursor.database), "SELECT 1 FROM cursorDiskKV WHERE key = 'composer.late'"))
         == 1
     )
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "INSERT INTO ItemTable VALUES ('grown', randomblob(900000))",
+        "DELETE FROM ItemTable WHERE key = 'ballast'; VACUUM",
+        f"PRAGMA journal_mode = WAL; {ONE_MORE_ROW}",
+    ],
+    ids=["grows", "shrinks", "changes mode"],
+)
+def test_an_app_in_rollback_mode_commits_while_it_is_copied(world, cursor, spawn, monkeypatch, work):
+    cursor.chat("c")
+    cursor.sql("PRAGMA journal_mode = DELETE; INSERT INTO ItemTable VALUES ('ballast', randomblob(900000))")
+    write(cursor.database.with_name("state.vscdb-journal"), "")  # so it is not at rest
+    real, commits = sqlite_live._mirror, [lambda: spawn(HOLD, cursor.database, work)]
+
+    def mirror(*paths):
+        real(*paths)
+        if commits:
+            commits.pop()()
+
+    monkeypatch.setattr(sqlite_live, "_mirror", mirror)
+    world.snapshot()
+    assert (commits, dump(saved_copy(world, cursor.database))) == ([], dump(cursor.database))
+
+
+@pytest.mark.parametrize("beyond", [0, 4096, 700_000])
+def test_a_copy_in_rollback_mode_leaves_out_only_the_lock_bytes(tmp_path, monkeypatch, beyond):
+    monkeypatch.setattr(sqlite_live, "LOCK_BYTE", start := 1 << 20)
+    data, spare = noise(start + beyond), write(tmp_path / "spare", "")
+    sqlite_live._mirror(write(tmp_path / "database", data), spare)
+    assert spare.read_bytes() == data[:start] + bytes(min(512, beyond)) + data[start + 512 :]
 
 
 def test_a_hot_journal_is_rolled_back_in_a_copy_only(world, cursor, spawn):

@@ -6,7 +6,6 @@ a database is open here, nothing else in chatbak may open its files.
 
 import os
 import shutil
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
@@ -27,6 +26,7 @@ Method = Literal["at-rest", "transaction", "file-copy"]
 
 _BUSY_TIMEOUT_MS = 2000
 _COPY_ATTEMPTS = 3
+_BLOCK = 1 << 18
 _FINE_TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_000_000_000
 
 
@@ -178,27 +178,33 @@ def _in_transaction(path: Path, scratch: Scratch | None) -> Iterator[Source]:
         if connection.pragma("journal_mode") == "wal":
             yield Source(connection, "transaction", lambda: _connect(path))
             return
-        # In rollback mode a reader blocks the app's commits, so copy at full speed and let go.
-        if scratch is None:
-            raise NotConsistent("reading it in place would hold up its app")
-        with scratch.file(path.stat().st_size) as spare:
-            _copy_locked(path, spare)
-            connection.close()
-            with closing(_connect(spare)) as copy:
-                _pin(copy)
-                yield Source(copy, "transaction", lambda: _connect(spare))
+    # In rollback mode a reader blocks the app's commits. So copy with no lock, and lock only to catch up.
+    if scratch is None:
+        raise NotConsistent("reading it in place would hold up its app")
+    with scratch.file(path.stat().st_size) as spare:
+        spare.touch()
+        _mirror(path, spare)
+        with closing(_connect(path)) as lock:
+            _pin(lock)
+            if lock.pragma("journal_mode") == "wal":
+                raise NotConsistent("its app changed the journal mode")
+            _mirror(path, spare)
+        with closing(_connect(spare)) as copy:
+            _pin(copy)
+            yield Source(copy, "transaction", lambda: _connect(spare))
 
 
-def _copy_locked(path: Path, spare: Path) -> None:
-    """Copy a database in rollback mode. The read lock keeps it whole, until this closes the file."""
-    if sys.platform != "win32":
-        shutil.copyfile(path, spare)  # in the kernel, and on some file systems without moving a byte
-        return
-    with path.open("rb", buffering=0) as source, spare.open("wb") as target:
-        while block := source.read(1 << 20):
-            target.write(block)
+def _mirror(path: Path, spare: Path) -> None:
+    """Write the blocks that differ. A read lock on the database lasts until this closes the file."""
+    with path.open("rb", buffering=0) as source, spare.open("r+b") as target:
+        size = os.fstat(source.fileno()).st_size
+        while block := source.read(_BLOCK):
+            if (held := target.read(len(block))) != block:
+                target.seek(-len(held), os.SEEK_CUR)
+                target.write(block)
             if source.tell() == LOCK_BYTE:  # Windows refuses to read the bytes that a waiting writer locks
                 target.seek(source.seek(LOCK_BYTES, os.SEEK_CUR))
+        target.truncate(size)
 
 
 @contextmanager
