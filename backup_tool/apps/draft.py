@@ -103,6 +103,8 @@ class Draft:
         """(action, reason) by chat id, where the changes themselves do not tell."""
         self.is_own_work: Callable[[Tree, str], bool] = lambda _tree, _path: False
         """Whether a live file is just what an earlier restore wrote, so that no copy of it need be kept."""
+        self.is_unfinished: Callable[[Tree, str], bool] = lambda _tree, _path: False
+        """Whether a live file is among those that an interrupted restore set out to write."""
         self._rule_for = rule_for
         self._files: dict[tuple[str, str], Change] = {}
         self._lists: dict[tuple[Tree, str], ListFile | None] = {}
@@ -113,6 +115,10 @@ class Draft:
 
     def is_database(self, path: str) -> bool:
         return isinstance(self._rule_for(path), Database)
+
+    def is_vacant(self, tree: Tree, folder: str) -> bool:
+        """Whether a live folder is gone, or holds only as much as an interrupted restore got to."""
+        return all(self.is_unfinished(tree, path) for path in tree.under(folder))
 
     def conflict(self, chat_id: str) -> None:
         reason = "it has gone on differently since, so it is left alone; --overwrite replaces it"

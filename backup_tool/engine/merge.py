@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from typing import NoReturn
 
 from backup_tool.apps.app import App
@@ -34,6 +35,7 @@ class Merge:
             survey.trees[app.name], self._counterpart, app.allow_list.rule_for, survey.inventory.time
         )
         self.draft.is_own_work = self._is_as_restored
+        self.draft.is_unfinished = lambda tree, path: (tree.root.key, path) in self._unfinished_files
         self._wanted: defaultdict[tuple[str, str], list[tuple[Version, Wanted]]] = defaultdict(list)
         self._settled: list[ChatOutcome] = []
         self._rebuilt: dict[Store, bool] = {}
@@ -142,6 +144,18 @@ class Merge:
             with suppress(RepositoryDamaged):
                 steps = journal.steps(repository.reader) if journal.command == "restore" else ()
                 found |= {(step["root"], step["path"], step["after"]) for step in steps if step.get("after")}
+        return found
+
+    @cached_property
+    def _unfinished_files(self) -> set[tuple[str, str]]:
+        """Those of the restores that were interrupted since the last change that finished."""
+        history, found = self._history, set()
+        host = history.context.machine.host_id
+        journals = open_journals(history.repository, host) if history.has_repository else []
+        for journal in takewhile(lambda journal: journal.was_interrupted, reversed(journals)):
+            with suppress(RepositoryDamaged):
+                steps = journal.steps(history.repository.reader) if journal.command == "restore" else ()
+                found |= {(step["root"], step["path"]) for step in steps if not step["existed"]}
         return found
 
     def _counterpart(self, saved: Tree) -> Tree:

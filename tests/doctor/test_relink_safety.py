@@ -1,39 +1,17 @@
 """Relinks that meet other files, what people did by hand, or an interruption."""
 
-import itertools
 import json
 import shutil
 
 import pytest
 
-from backup_tool.engine import apply
-from backup_tool.errors import TargetChanged
 from tests.contract.test_every_app import HOMES
 from tests.doctor.test_relink import WITHOUT_RELINK, relink
 from tests.support.doctor import md5
+from tests.support.interruptions import interruptions
 from tests.support.world import posix_only, sql, tree, write
 
 pytestmark = pytest.mark.slow
-
-
-def interruptions(world, monkeypatch, old, new):
-    """Stops the same relink before each of its changes in turn, runs it again, and yields."""
-    original, make_change = shutil.copytree(world.home, world.folder / "original"), apply.make_change
-    for stop in range(1, len(world.json("relink", old, new, "--dry-run")["actions"])):
-        shutil.rmtree(world.home)
-        shutil.copytree(original, world.home)
-        numbers = itertools.count()
-
-        def fail(*args, stop=stop, numbers=numbers):
-            if next(numbers) == stop:
-                raise TargetChanged("Stopped.", "")
-            make_change(*args)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(apply, "make_change", fail)
-            assert "Stopped." in world.run("relink", old, new, "--yes", code=None).err
-        relink(world, old, new)
-        yield stop
 
 
 def test_two_versions_of_a_chat_are_not_moved_onto_each_other(world, claude):
@@ -109,7 +87,7 @@ def test_memory_moves_after_its_chats_have_expired(world, claude):
 def test_memory_arrives_wherever_a_relink_is_interrupted(world, claude, monkeypatch):
     claude.subagent(claude.chat("c"), "agent-1")
     write(claude.root / "projects/-p-api/memory/MEMORY.md", "notes")
-    for _ in interruptions(world, monkeypatch, "/p", "/q"):
+    for _ in interruptions(world, monkeypatch, "relink", "/p", "/q"):
         assert {path.split("/")[1] for path in tree(claude.root)} == {"-q-api"}
         assert len(tree(claude.root)) == 4
 
@@ -118,7 +96,7 @@ def test_offsets_are_right_wherever_a_relink_is_interrupted(world, codex, projec
     parent = codex.chat("parent")
     forks = codex.chat("fork", fork_of=parent), codex.chat("far", fork_of=parent, cwd="/elsewhere")
     codex.update(forks[1], cwd="/elsewhere")
-    for stop in interruptions(world, monkeypatch, "/p", project):
+    for stop in interruptions(world, monkeypatch, "relink", "/p", project):
         sizes = {chat: path.stat().st_size for chat, path in codex.paths.items()}
         for fork in forks:
             base = json.loads(codex.paths[fork].read_bytes().splitlines()[0])["payload"]["history_base"]
@@ -131,7 +109,7 @@ def test_offsets_are_right_wherever_a_relink_is_interrupted(world, codex, projec
 def test_every_app_finishes_an_interrupted_relink(world, project, home, monkeypatch):
     chat = home[1](world.home).chat("c", "one", "two")
     old, texts = world.chats()[chat]["project"] or "/p", world.texts(chat)
-    for stop in interruptions(world, monkeypatch, old, project):
+    for stop in interruptions(world, monkeypatch, "relink", old, project):
         assert (world.chats()[chat]["project"], world.texts(chat)) == (str(project), texts), stop
         assert world.json("doctor")["findings"] == [], stop
 

@@ -65,7 +65,12 @@ class Scene:
 
     def leftovers(self):
         paths = (path.relative_to(self.world.folder) for path in self.world.folder.rglob("*"))
-        return [path for path in paths if "tmp" in path.parts[:-1] or path.name.startswith(".chatbak-new-")]
+        return [
+            path
+            for path in paths
+            if path.name.startswith(".chatbak-new-")
+            or ("tmp" in path.parts[:-1] and ".gemini" not in path.parts)  # which keeps its chats there
+        ]
 
     def state(self):
         """Read from a copy, since opening a database recovers it, and that is for chatbak to cope with."""

@@ -1,11 +1,52 @@
 """What an interrupted command leaves for later ones to cope with."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
+from backup_tool.apps.cline.tasks import _checkpoint_name
 from tests.offsite.conftest import PASSPHRASE
+from tests.support.claude_code import ClaudeHome
+from tests.support.cline import PROJECT, ClassicHome
+from tests.support.cline_forks import RooHome
+from tests.support.gemini import GeminiHome
+from tests.support.interruptions import interruptions
 from tests.support.world import write
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make_home", "folder_of"),
+    [
+        (ClaudeHome, lambda app, chat: app.root / "projects/-p-api/memory"),
+        (GeminiHome, lambda app, chat: app.folder),
+        (ClassicHome, lambda app, chat: app.root / f"checkpoints/{_checkpoint_name(PROJECT)}"),
+        (RooHome, lambda app, chat: app.folder(chat) / "checkpoints"),
+    ],
+    ids=["claude-code", "gemini", "cline", "roo"],
+)
+def test_a_folder_that_comes_back_whole_or_not_at_all_is_finished(world, monkeypatch, make_home, folder_of):
+    app = make_home(world.home)
+    folder = folder_of(app, app.chat("c", "one", "two"))
+    files = [write(folder / f"checkpoint-{number}.json", "[]") for number in range(3)]
+    world.run("config", "set", "include", "cline.checkpoints", "roo.checkpoints")
+    snapshot = world.snapshot()["id"]
+    world.wipe()
+    outcomes = [all(map(Path.exists, files)) for _ in interruptions(world, monkeypatch, "restore", snapshot)]
+    assert len(outcomes) >= 3
+    assert all(outcomes), outcomes
+
+
+def test_a_note_deleted_after_a_finished_restore_stays_deleted(world, claude):
+    claude.chat("c")
+    kept, dropped = (write(claude.root / f"projects/-p-api/memory/{name}.md", name) for name in "ab")
+    world.snapshot()
+    world.wipe()
+    world.restore()
+    dropped.unlink()
+    claude.delete("c")
+    assert (world.restore(), kept.exists(), dropped.exists()) == ({"c": "restore"}, True, False)
 
 
 def test_a_garbled_lock_file_needs_no_clearing(world, claude):

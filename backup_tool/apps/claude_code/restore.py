@@ -102,7 +102,7 @@ class _Planner:
             return
         self._projects_done.add((source, memory))
         history = [HISTORY] if HISTORY in source.files and HISTORY not in live.files else []
-        for other in (*history, *(() if live.under(memory) else source.under(memory))):
+        for other in (*history, *(source.under(memory) if self._draft.is_vacant(live, memory) else ())):
             self._fill(source, other, live, other, None)
 
     def _plan_desktop_record(self, chat_id: str) -> None:

@@ -81,5 +81,5 @@ class ForkTask(Task):
 
     def _restore_checkpoints(self, into: Self, job: Job) -> None:
         """Each task has a git repository of its own, which comes back whole or not at all."""
-        if not into.tree.under(f"{into.folder}/checkpoints"):
+        if job.draft.is_vacant(into.tree, f"{into.folder}/checkpoints"):
             job.bring_back(self.tree, self.tree.under(f"{self.folder}/checkpoints"), self.folder, into)

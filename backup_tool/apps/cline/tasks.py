@@ -223,10 +223,10 @@ class Task(Copy):
     def _restore_checkpoints(self, into: Self, job: Job) -> None:
         """A project's tasks share one git repository, so it comes back whole or not at all."""
         folder = f"checkpoints/{_checkpoint_name(self.chat.project or '')}"
-        if into.tree.knows(into.base + folder) and not into.tree.under(into.base + folder):
+        if into.tree.knows(into.base + folder) and job.draft.is_vacant(into.tree, into.base + folder):
             for path in self.tree.under(self.base + folder):
                 target = into.base + path.removeprefix(self.base)
-                job.draft.put(into.tree, target, self.tree.files[path], job.owner)
+                job.draft.bring_back(self.tree, path, job.owner, to=(into.tree, target))
 
     @classmethod
     def project_in(cls, entry: Json) -> str:

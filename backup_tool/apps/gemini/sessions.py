@@ -106,9 +106,11 @@ class Session(Copy):
             self._put(self, into, job)
         elif into.chat.damage and not self.chat.damage:
             self._put(into if into._goes_on_from(self) else self, into, job)
-        shared = () if into.tree.under(f"tmp/{into.slug}") else self._shared_files()
-        for path, target in self._under(into.slug, [*self._own_files(), *shared]).items():
+        for path, target in self._under(into.slug, self._own_files()).items():
             draft.bring_back(self.tree, path, job.owner, replace=job.overwrite, to=(into.tree, target))
+        if draft.is_vacant(into.tree, f"tmp/{into.slug}"):
+            for path, target in self._under(into.slug, self._shared_files()).items():
+                draft.bring_back(self.tree, path, job.owner, to=(into.tree, target))
         return True
 
     def relink(self, mover: Mover, owner: str) -> None:
