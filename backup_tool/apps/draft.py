@@ -116,9 +116,12 @@ class Draft:
     def is_database(self, path: str) -> bool:
         return isinstance(self._rule_for(path), Database)
 
+    def was_there(self, tree: Tree, path: str) -> bool:
+        """Whether a live file exists, and not just because an interrupted restore got as far as it."""
+        return path in tree.files and not self.is_unfinished(tree, path)
+
     def is_vacant(self, tree: Tree, folder: str) -> bool:
-        """Whether a live folder is gone, or holds only as much as an interrupted restore got to."""
-        return all(self.is_unfinished(tree, path) for path in tree.under(folder))
+        return not any(self.was_there(tree, path) for path in tree.under(folder))
 
     def conflict(self, chat_id: str) -> None:
         reason = "it has gone on differently since, so it is left alone; --overwrite replaces it"

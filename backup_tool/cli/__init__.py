@@ -1,5 +1,15 @@
 """The command line: parses options, calls the API, prints the result."""
 
-from backup_tool.cli.program import main
+import sys
+from typing import NoReturn
 
-__all__ = ["main"]
+
+def main() -> NoReturn:
+    try:
+        from backup_tool.cli import program
+
+        program.main()
+    except KeyboardInterrupt:  # while the program was still loading, or already ending
+        if sys.stderr:
+            sys.stderr.write("Interrupted.\n")
+        sys.exit(130)

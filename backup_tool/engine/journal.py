@@ -9,7 +9,7 @@ from typing import Literal
 from blake3 import blake3
 
 from backup_tool.apps.changes import Change, EditList, EditRows, Generated, PutDatabase, PutFile, RemoveFile
-from backup_tool.apps.chat import Chat
+from backup_tool.apps.chat import Chat, ChatKey
 from backup_tool.apps.view import File
 from backup_tool.engine.history import History
 from backup_tool.engine.live import LiveTree
@@ -78,6 +78,16 @@ class Journal:
         """Raises `RepositoryDamaged` at once, and not half way through."""
         reader.check(self.table("steps"))
         return reader.records(self.table("steps"))
+
+    def chats(self, reader: Reader) -> Iterator[ChatKey]:
+        """The owner of each file and row that it changes."""
+        tools = []
+        for step in self.steps(reader):
+            tools.append(step["tool"])
+            if step["owner"]:
+                yield ChatKey(step["tool"], step["owner"])
+        rows = reader.records(self.table("rows"))
+        yield from (ChatKey(tools[row["step"]], row["owner"]) for row in rows if row["owner"])
 
     def blobs(self, reader: Reader) -> Iterator[Blob]:
         """All that it keeps in the packs."""

@@ -34,7 +34,7 @@ class Steps:
         """All the steps so far, as one plan."""
         self.safety_snapshot: str | None = None
         self.unfinished: set[ChatKey] = set()
-        """The chats whose files the interrupted run of this command was writing."""
+        """The chats that the interrupted run of this command was writing."""
         self._journals: list[Journal] = []
         self._interrupted: Journal | None = None
         self._made: list[Change] = []
@@ -131,7 +131,8 @@ class Steps:
                 remove_staged(target)
         if journal.command == self.total.command:
             self._interrupted = journal
-            self.unfinished = {ChatKey(step["tool"], step["owner"]) for step, _ in targets if step["owner"]}
+            with suppress(RepositoryDamaged):
+                self.unfinished.update(journal.chats(history.repository.reader))
 
     def _finish(self) -> None:
         for journal in self._journals:

@@ -1,7 +1,10 @@
 """Encryption, all of it by pyrage, in the age format. Keys are the strings that the `age` program uses."""
 
 import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, BinaryIO
 
 from backup_tool.errors import MissingExtra
@@ -17,6 +20,9 @@ class CannotDecrypt(Exception):
 
 def require() -> Any:
     try:
+        if "pyrage" not in sys.modules:
+            with ThreadPoolExecutor(1) as away_from_signals:  # Ctrl-C while it loads would make it panic
+                away_from_signals.submit(import_module, "pyrage").result()
         import pyrage
     except ImportError as error:
         raise MissingExtra("Encryption", "pyrage", "remote") from error

@@ -17,7 +17,9 @@ pytestmark = posix_only
 # It says when its imports are done, so that the moments fall in its work.
 START = """
 import backup_tool.engine.archive.importing, backup_tool.engine.doctor.treatment, backup_tool.engine.restore
-from backup_tool.cli.program import main
+import backup_tool.cli.program, tempfile
+from backup_tool.cli import main
+tempfile.gettempdir()  # Python tries the folder out with a file, which a signal can leave behind
 print(flush=True)
 main()
 """
@@ -57,6 +59,17 @@ def test_kill_9(stage, kind):
     for number, result in enumerate(interruptions(scene, signal.SIGKILL, rounds(1, 11))):
         assert result.code == -signal.SIGKILL, result
         scene.check(None, number)
+
+
+def test_ctrl_c_while_the_program_loads():
+    start = """
+import signal, sys
+sys.addaudithook(lambda event, args: event == "import" and args[0] == "click" and signal.raise_signal(2))
+from backup_tool.cli import main
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", start], cwd=PROJECT, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "Interrupted.\n")
 
 
 @pytest.mark.soak

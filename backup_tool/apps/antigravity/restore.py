@@ -91,7 +91,7 @@ class _Planner:
     def _plan_entries(self, saved: Conversation, live: Conversation, *, is_replaced: bool) -> None:
         chat_id = saved.id
         sources = {index.store: index for index in saved.product.candidates if chat_id in index.summaries}
-        for index in _lists_to_write(live.product, set(sources)) if sources else ():
+        for index in _lists_to_write(live.product, set(sources), self._draft) if sources else ():
             is_shown, twin = index.shows(chat_id), sources.get(index.store)
             where = index.tree.root.path / index.path
             source = next((s for s in (twin, *sources.values()) if s and index.accepts(s, chat_id)), None)
@@ -113,14 +113,14 @@ class _Planner:
                 self._relisted.add(chat_id)
 
 
-def _lists_to_write(product: Product, had_it: set[Store]) -> list[Index]:
+def _lists_to_write(product: Product, had_it: set[Store], draft: Draft) -> list[Index]:
     """Those that the product goes by, and any other that had the chat.
 
     A list is created only if the product has none as good: it would hide every chat that it lacks.
     """
     earlier = [index for index in product.candidates if index.store in had_it]
     best = next((rank for rank in product.ranks if any(i.exists or i in earlier for i in rank)), [])
-    if any(index.exists for index in best):
+    if any(index.exists and not draft.is_unfinished(index.tree, index.path) for index in best):
         return [index for index in dict.fromkeys((*best, *earlier)) if index.exists]
     return earlier
 

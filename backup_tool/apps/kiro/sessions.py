@@ -114,7 +114,7 @@ class Session(Copy):
 
     def _relist(self, into: Self, job: Job) -> None:
         """Kiro lists a folder that its index does not mention, so one that was there needs no line."""
-        if into.transcript.exists and not into._is_removed:
+        if job.draft.was_there(into.tree, into.path) and not into._is_removed:
             return
         self._log("add", into.tree, into.bucket, job.draft, job.owner)
 

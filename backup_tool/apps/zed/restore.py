@@ -128,7 +128,8 @@ class _Relister:
 
     def _is_wiped(self, path: str) -> bool:
         """Otherwise a new sidebar would lack the threads that were never lost."""
-        return self._live.knows(path) and not {path, threads.DATABASE} & self._live.files.keys()
+        is_gone = self._live.knows(path) and path not in self._live.files
+        return is_gone and not self._draft.was_there(self._live, threads.DATABASE)
 
     def _rebuild(self, path: str, placed: list[_Placed]) -> None:
         if plan_rebuild(self._live, path, healthy_image(self._tree, path), self._draft):
