@@ -65,6 +65,10 @@ class Relocation:
         """Like `moved`, for a `Chat.project`, in which a URI has no escapes."""
         return self._moved_path(project) if project else None
 
+    def origin(self, project: str | None) -> str | None:
+        """Where a project was, if it has already moved, as after an interrupted run."""
+        return Relocation(((new, old) for old, new in self.pairs), self.machine).project(project)
+
     def update(self, document: Any, *fields: str) -> bool:
         """Move the places in some fields of a JSON value, and say if any changed.
 

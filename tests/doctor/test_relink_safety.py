@@ -114,6 +114,16 @@ def test_every_app_finishes_an_interrupted_relink(world, project, home, monkeypa
         assert world.json("doctor")["findings"] == [], stop
 
 
+@pytest.mark.parametrize("new", ["/q", "/r", "/s", "/t"])  # whose hashes sort before and after the old one's
+def test_cursor_leaves_nothing_behind_wherever_a_relink_is_interrupted(world, cursor, monkeypatch, new):
+    cursor.chat("editor")
+    cursor.cli_chat("cli", "one", "two")
+    for stop in interruptions(world, monkeypatch, "relink", "/p", new):
+        files = [path for path in tree(world.home / ".cursor") if "set-aside" not in path]
+        assert [path for path in files if md5("/p/api") in path or "/p-api/" in path] == [], stop
+        assert (world.texts("cli")[-2:], world.chats()["cli"]["project"]) == (["one", "two"], f"{new}/api")
+
+
 def test_a_second_relink_fits_a_fork_to_a_parent_from_before_the_move(world, codex, project):
     parent = codex.chat("parent")
     fork = codex.chat("fork", fork_of=parent)

@@ -28,7 +28,6 @@ from backup_tool.apps.fields import object_at, text_at
 from backup_tool.apps.json_list import JsonList, ListShape
 from backup_tool.apps.key_values import key_match
 from backup_tool.apps.mover import Mover, with_folder
-from backup_tool.apps.relocation import Relocation
 from backup_tool.apps.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -72,7 +71,6 @@ def _move_transcripts(chats: Sequence[Chat], mover: Mover) -> None:
     """Only those that are where the old path puts them, since several paths can share a folder."""
     transcripts = find_transcripts(mover.draft.live)
     by_slug = {slug_of(old): new for old, new in mover.relocation.pairs}
-    back = Relocation(((new, old) for old, new in mover.relocation.pairs), mover.relocation.machine)
     for chat in chats:
         for transcript in transcripts.get(file_name(chat.id), ()):
             slug, project = transcript.slug.lower(), None
@@ -81,7 +79,7 @@ def _move_transcripts(chats: Sequence[Chat], mover: Mover) -> None:
                 project = by_slug.get(slug)
             elif slug == slug_of(chat.project):
                 project = mover.relocation.project(chat.project)
-            elif (earlier := back.project(chat.project)) and slug == slug_of(earlier):
+            elif (earlier := mover.relocation.origin(chat.project)) and slug == slug_of(earlier):
                 project, owner = chat.project, None  # an interrupted run has already moved the chat itself
             if project:
                 new_slug = re.sub("[^A-Za-z0-9]+", "-", vscode.as_editor_spells(project)).strip("-")

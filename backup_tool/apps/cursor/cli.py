@@ -91,8 +91,9 @@ class CursorCli(App):
                 not chat.project and by_bucket.get(bucket)
             ):
                 new = f"chats/{hashed(project)}/{chat.id}" if top == "chats" else old
-                facts = {f"{old}/meta.json": mover.document(tree, f"{old}/meta.json", "cwd")}
-                mover.move(tree, with_folder(tree.under(old), old, new), chat.id, facts)
+                _move(tree, old, new, chat.id, mover)
+            elif top == "chats" and (earlier := mover.relocation.origin(chat.project)):
+                _move(tree, f"chats/{hashed(earlier)}/{chat.id}", old, chat.id, mover)  # what is left of it
 
     def _read(self, tree: Tree, path: str, reading: Reading) -> Chat | None:
         folder, store = _folder(path), tree.store(path)
@@ -129,6 +130,11 @@ class CursorCli(App):
 
 def _folder(path: str) -> str:
     return path.rpartition("/")[0]
+
+
+def _move(tree: Tree, old: str, new: str, owner: str, mover: Mover) -> None:
+    facts = {f"{old}/meta.json": mover.document(tree, f"{old}/meta.json", "cwd")}
+    mover.move(tree, with_folder(tree.under(old), old, new), owner, facts)
 
 
 @contextmanager
