@@ -83,6 +83,12 @@ class CursorCli(App):
 
     def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
         by_bucket = {hashed(old): new for old, new in mover.relocation.pairs}
+        recorded = {
+            (tree, _folder(path).rpartition("/")[2]): text_at(tree.json_object(path), "cwd")
+            for tree in mover.draft.live
+            for path in tree.under("chats")
+            if path.endswith("/meta.json")
+        }
         for chat in chats:
             tree, old = tree_of(mover.draft.live, chat.store), _folder(chat.store.path)
             top, bucket, *_ = old.split("/")
@@ -92,8 +98,12 @@ class CursorCli(App):
             ):
                 new = f"chats/{hashed(project)}/{chat.id}" if top == "chats" else old
                 _move(tree, old, new, chat.id, mover)
-            elif top == "chats" and (earlier := mover.relocation.origin(chat.project)):
-                _move(tree, f"chats/{hashed(earlier)}/{chat.id}", old, chat.id, mover)  # what is left of it
+            elif top == "chats" and (project := chat.project or recorded.get((tree, chat.id))):
+                if earlier := mover.relocation.origin(
+                    project
+                ):  # an interrupted run may have left files there
+                    old, new = (f"chats/{hashed(each)}/{chat.id}" for each in (earlier, project))
+                    _move(tree, old, new, chat.id, mover)
 
     def _read(self, tree: Tree, path: str, reading: Reading) -> Chat | None:
         folder, store = _folder(path), tree.store(path)
