@@ -98,10 +98,9 @@ class CursorCli(App):
             ):
                 new = f"chats/{hashed(project)}/{chat.id}" if top == "chats" else old
                 _move(tree, old, new, chat.id, mover)
-            elif top == "chats" and (project := chat.project or recorded.get((tree, chat.id))):
-                if earlier := mover.relocation.origin(
-                    project
-                ):  # an interrupted run may have left files there
+            elif top == "chats":  # an interrupted run may have left some of its files behind
+                project = chat.project or recorded.get((tree, chat.id), "")
+                if earlier := mover.relocation.origin(project):
                     old, new = (f"chats/{hashed(each)}/{chat.id}" for each in (earlier, project))
                     _move(tree, old, new, chat.id, mover)
 
