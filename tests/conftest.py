@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -46,6 +47,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--soak"):
         os.environ[SOAK] = "1"
+    # A shell's background job ignores Ctrl-C, and so would every process that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
