@@ -122,7 +122,7 @@ def age(chatbak: Program) -> None:
 
 
 def ten_times(chatbak: Program) -> None:
-    """A home of 36 GB, with a database of 25 GB. It takes an hour and 45 GB, so it runs only by name"""
+    """A home of 36 GB, with a database of 25 GB. It takes 40 minutes and 45 GB, so it runs only by name"""
     make_home("create", chatbak.home, "--mb", 25_000)
     time.sleep(SETTLE_SECONDS)
     print("  first:", chatbak.run("snapshot", "-q"))
