@@ -7,7 +7,7 @@ import pytest
 
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import AppOpen, TargetChanged
-from backup_tool.system.processes import Process
+from backup_tool.system.processes import Process, running_processes
 from tests.support.world import HOLD, linux_only, tree, write
 
 AGENT = "/home/a/.local/share/cursor-agent/versions/2026.11"
@@ -86,6 +86,18 @@ def test_an_editor_at_work_in_another_home_does_not_count(world, cursor, start_c
     neighbour.mkdir()
     start_cursor(neighbour)
     assert world.snapshot()["tools"]["cursor"]["state"] == "closed"
+
+
+@linux_only
+def test_an_editor_that_ends_after_it_was_listed_uses_no_home(world, start_cursor):
+    editor = start_cursor()
+    (listed,) = (process for process in running_processes() if process.pid == editor.pid)
+    assert listed.may_use(world.home)
+    editor.kill()
+    os.waitid(os.P_PID, editor.pid, os.WEXITED | os.WNOWAIT)  # it stays a zombie
+    assert not listed.may_use(world.home)
+    editor.wait()
+    assert not listed.may_use(world.home)
 
 
 @linux_only

@@ -54,11 +54,16 @@ def running_processes() -> list[Process]:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(pid)
             with process.oneshot():
-                # Windows has no zombies, and asking costs a list of all processes each time.
-                is_zombie = os.name != "nt" and _answer(process.status, "") == psutil.STATUS_ZOMBIE
-                if pid != os.getpid() and not is_zombie:
+                if pid != os.getpid() and not _is_zombie(process):
                     found.append(_described(process))
     return found
+
+
+def _is_zombie(process: "psutil.Process") -> bool:
+    import psutil
+
+    # Windows has no zombies, and asking costs a list of all processes each time.
+    return os.name != "nt" and _answer(process.status, "") == psutil.STATUS_ZOMBIE
 
 
 def _described(process: "psutil.Process") -> Process:
@@ -69,7 +74,9 @@ def _described(process: "psutil.Process") -> Process:
 
     def paths_in_use() -> Sequence[str] | None:
         with suppress(psutil.NoSuchProcess):
-            return _answer(paths, None)
+            found = _answer(paths, None)
+            if not _is_zombie(process):  # one that has just ended refuses too
+                return found
         return []
 
     name, exe, args = (
