@@ -1,17 +1,17 @@
 """Encryption, all of it by pyrage, in the age format. Keys are the strings that the `age` program uses."""
 
 import re
-import sys
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from backup_tool.errors import MissingExtra
 from backup_tool.system.durable import NewFile
+from backup_tool.system.held_errors import held_errors
 
 SIGNATURE = b"age-encryption.org/v1\n"
 _SECRET_KEY = re.compile(r"AGE-SECRET-KEY-1[0-9A-Z]{58}")
+_T = TypeVar("_T")
 
 
 class CannotDecrypt(Exception):
@@ -20,10 +20,8 @@ class CannotDecrypt(Exception):
 
 def require() -> Any:
     try:
-        if "pyrage" not in sys.modules:
-            with ThreadPoolExecutor(1) as away_from_signals:  # Ctrl-C while it loads would make it panic
-                away_from_signals.submit(import_module, "pyrage").result()
-        import pyrage
+        with held_errors():  # Ctrl-C while it loads would make it panic
+            import pyrage
     except ImportError as error:
         raise MissingExtra("Encryption", "pyrage", "remote") from error
     return pyrage
@@ -72,17 +70,19 @@ def unlock_key(data: bytes, passphrase: str) -> str:
 
 def encrypt(source: BinaryIO, target: NewFile, public_key: str) -> None:
     pyrage = require()
-    with _Output(target) as output:
-        pyrage.encrypt_io(source, output, [pyrage.x25519.Recipient.from_str(public_key)])
+    with held_errors() as errors:
+        streams = _Streams(source, target, errors)
+        pyrage.encrypt_io(streams, streams, [pyrage.x25519.Recipient.from_str(public_key)])
 
 
 def decrypt(source: BinaryIO, target: NewFile, secret_keys: list[str]) -> None:
     pyrage = require()
-    try:
-        with _Output(target) as output:
-            pyrage.decrypt_io(source, output, list(map(pyrage.x25519.Identity.from_str, secret_keys)))
-    except (pyrage.DecryptError, OSError) as error:
-        raise CannotDecrypt from error
+    with held_errors() as errors:
+        streams = _Streams(source, target, errors)
+        try:
+            pyrage.decrypt_io(streams, streams, list(map(pyrage.x25519.Identity.from_str, secret_keys)))
+        except (pyrage.DecryptError, OSError) as error:
+            raise CannotDecrypt from error
 
 
 def _valid(passphrase: str) -> str:
@@ -90,27 +90,29 @@ def _valid(passphrase: str) -> str:
     return passphrase.encode("utf-8", "backslashreplace").decode()
 
 
-class _Output:
-    """pyrage rewraps what a write raises, and ignores a failure of its last one. This raises it after."""
+class _Streams:
+    """pyrage rewraps what a read or write raises, and ignores a failed last write, so errors are kept."""
 
-    def __init__(self, file: NewFile) -> None:
-        self._file = file
-        self._failure: BaseException | None = None
+    def __init__(self, source: BinaryIO, target: NewFile, errors: list[BaseException]) -> None:
+        self._source = source
+        self._target = target
+        self._errors = errors
+
+    def read(self, size: int) -> bytes:
+        return self._attempt(self._source.read, size)
 
     def write(self, data: bytes) -> int:
-        try:
-            self._file.write(data)
-        except BaseException as error:
-            self._failure = self._failure or error
-            raise
+        self._attempt(self._target.write, data)
         return len(data)
 
     def flush(self) -> None:
         """Nothing is buffered."""
 
-    def __enter__(self) -> "_Output":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._failure:
-            raise self._failure
+    def _attempt(self, operation: Callable[[Any], _T], argument: object) -> _T:
+        if self._errors:
+            raise self._errors[0]
+        try:
+            return operation(argument)
+        except BaseException as error:
+            self._errors.append(error)
+            raise
