@@ -1,0 +1,1 @@
+"""Reading SQLite databases below the level of SQL, and filtering them."""
