@@ -107,7 +107,7 @@ def test_a_damaged_manifest_costs_that_snapshot_alone(world, cursor, saved):
 @pytest.mark.parametrize("document", ["chatbak.json", "snapshots/*.json"])
 def test_a_newer_format_is_refused(world, saved, document):
     (path,) = world.repo.glob(document)
-    write_document(path, read_document(path) | {"format": 2})
+    write_document(path, read_document(path) | {"format": 3})
     before = tree(world.repo)
     for command in ("snapshot", "lost"):
         assert world.json(command, code=1)["error"]["code"] == "newer-format"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -56,7 +57,7 @@ class Saving(Base):
     def snapshots(self) -> list[Manifest]:
         """Every host's snapshots, oldest first."""
         with self._history() as history:
-            return history.in_order_of_time()
+            return list(heapq.merge(history.in_order_of_time(), history.partial, key=lambda m: m.created))
 
     def timeline(self) -> list[Moment]:
         """This host's snapshots, oldest first, each with the losses that it was the first to see."""

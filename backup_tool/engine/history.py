@@ -15,7 +15,7 @@ from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.inventory import Inventory
 from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
-from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
+from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository
 from backup_tool.system.times import parse_period
 
@@ -46,7 +46,10 @@ class Baseline:
 class History:
     def __init__(self, context: Context, repository: Repository | None) -> None:
         self.context, self._repository = context, repository
-        self._everything = repository.manifests if repository else []
+        stored = repository.manifests if repository else []
+        self._everything = [manifest for manifest in stored if not manifest.is_partial]
+        self.partial = [manifest for manifest in stored if manifest.is_partial]
+        """Every host's partial snapshots. They say nothing about chats, so they are found only by id."""
         self.own = [manifest for manifest in self._everything if manifest.host.id == context.machine.host_id]
         has_one_host = len({manifest.host.id for manifest in self._everything}) == 1
         self.manifests = self.own or (list(self._everything) if has_one_host else [])
@@ -86,8 +89,15 @@ class History:
         if rest and parse_period(name) is None:
             return _pick(rest, self.of_host(host))
         if re.fullmatch("[0-9a-f]+", name.lower()):
-            if any(manifest.id.startswith(name.lower()) for manifest in self._everything):
-                return _pick(name, self._everything)
+            candidates = [*self._everything, *self.partial]
+            if any(manifest.id.startswith(name.lower()) for manifest in candidates):
+                found = _pick(name, candidates)
+                if found.is_partial:
+                    self.context.progress.notice(
+                        f"Snapshot {found.short_id} is partial: it holds text that prune kept, but no whole "
+                        f"chat. `chatbak restore {found.short_id} --to DIR` writes that text as files."
+                    )
+                return found
         else:
             self.require_snapshots()
         return _pick(name, self.manifests)
@@ -101,6 +111,8 @@ class History:
         return list(heapq.merge(imported, *by_host, key=lambda manifest: manifest.created))
 
     def up_to(self, last: Manifest) -> list[Manifest]:
+        if last.is_partial:
+            return [last]
         same_host = [manifest for manifest in self._everything if manifest.host.id == last.host.id]
         return same_host[: same_host.index(last) + 1]
 
@@ -254,8 +266,11 @@ def _covers_as_much(manifests: list[Manifest], index: int) -> bool:
 
 
 def timeline(manifests: list[Manifest]) -> list[Manifest]:
-    """The snapshots that `latest` and dates count among. Imports do only where there are no others."""
-    return [manifest for manifest in manifests if not manifest.is_imported] or manifests
+    """Return the snapshots that `latest` and dates count among.
+
+    Imports and safety snapshots count only where there are no others.
+    """
+    return [m for m in manifests if not m.is_imported and m.reason != BEFORE_EXACT] or manifests
 
 
 def _pick(name: str, candidates: list[Manifest]) -> Manifest:

@@ -9,17 +9,19 @@ from backup_tool.errors import NewerFormat, RepositoryDamaged
 from backup_tool.system import durable, jsontext
 from backup_tool.system.jsontext import Json
 
-FORMAT = 1
+_NEWEST_FORMATS = {"snapshots": 2}
+"""By folder of the repository. Every other document has only format 1."""
 
 
 def write_document(path: Path, fields: Json, staging: Path | None = None) -> None:
-    body = {"format": FORMAT, **fields}
+    body = {"format": 1, **fields}
     data = json.dumps(body | {"checksum": _checksum(body)}, indent=1).encode() + b"\n"
     durable.make_folders(path.parent)
     durable.write_file(path, data, staged=staging and staging / path.name)
 
 
-def read_document(path: Path) -> Json:
+def read_document(path: Path, name: str = "") -> Json:
+    """Read and check a document. `name` is its path in a repository, which tells what kind it is."""
     try:
         fields = jsontext.parse_object(path.read_bytes())
     except OSError as error:
@@ -28,8 +30,10 @@ def read_document(path: Path) -> Json:
         raise RepositoryDamaged(f"{path} is damaged: it is not a JSON object.")
     version, checksum = fields.get("format"), fields.pop("checksum", None)
     # One flipped bit makes a 1 into a 3, and that must not lock the user out of the whole repository.
-    if isinstance(version, int) and version > FORMAT and checksum != _checksum(fields | {"format": FORMAT}):
-        raise NewerFormat(path, version, FORMAT)
+    newest = _NEWEST_FORMATS.get(name.partition("/")[0], 1)
+    in_known_formats = (_checksum(fields | {"format": known}) for known in range(1, newest + 1))
+    if isinstance(version, int) and version > newest and checksum not in in_known_formats:
+        raise NewerFormat(path, version, newest)
     if checksum != _checksum(fields):
         raise RepositoryDamaged(f"{path} is damaged: its checksum is wrong.")
     return fields

@@ -1,7 +1,7 @@
 """What a snapshot says about itself, and the table of its files."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Literal, Self, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 from backup_tool.repo.blob import SPAN, Blob
 from backup_tool.repo.shapes import COUNT, WrongShape, require_shape
@@ -12,6 +12,8 @@ IMPORTED = "imported"
 """The `reason` of a snapshot that was made from an archive or a copied folder."""
 BEFORE_EXACT = "before-exact-restore"
 """The `reason` of a snapshot of stores that are about to be replaced whole."""
+REDUCED = "reduced"
+"""The `reason` of the partial snapshot in which prune keeps text from the snapshots that it removes."""
 
 ToolState = Literal["closed", "live", "skipped"]
 RootState = Literal["present", "absent", "unreachable"]
@@ -49,6 +51,14 @@ _SHAPE = {
 }
 
 
+class Origin(NamedTuple):
+    """Names the snapshot that a file of a partial snapshot was taken from."""
+
+    id: str
+    created: int
+    sequence: int
+
+
 @dataclass(frozen=True, slots=True)
 class FileEntry:
     root: str
@@ -63,17 +73,25 @@ class FileEntry:
     """`file`, `raw`, or the way that a database was read."""
     health: Health | None = None
     """Databases only."""
+    origin: Origin | None = None
+    """Partial snapshots only, which can hold several versions of one file."""
 
     def to_json(self) -> Json:
         fields = {
             name: getattr(self, name) for name in ("root", "path", "modified_ns", "mode", "stamp", "method")
         }
-        return fields | ({"health": self.health} if self.health else {}) | {"blob": self.blob.to_json()}
+        if self.health:
+            fields["health"] = self.health
+        if self.origin:
+            fields["origin"] = list(self.origin)
+        return fields | {"blob": self.blob.to_json()}
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:
         known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
         known.update(blob=Blob.from_json(fields["blob"]))
+        if "origin" in fields:
+            known.update(origin=Origin(*fields["origin"]))
         return cls(**known)
 
 
@@ -166,6 +184,15 @@ class Manifest:
         return self.reason == IMPORTED
 
     @property
+    def is_partial(self) -> bool:
+        """Whether it holds only some records of the apps' files, so that what it lacks proves nothing."""
+        return self.reason == REDUCED
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.id, self.created, self.sequence)
+
+    @property
     def short_id(self) -> str:
         return self.id[:8]
 
@@ -182,11 +209,14 @@ class Manifest:
             for name, tool in self.tools.items()
         }
         counts = {"chats": sum(self.chats.values()), "only_some_chats": self.only_some_chats, "tools": tools}
-        return plain | counts | {"created": to_iso(self.created), "host": asdict(self.host)}
+        facts = {"created": to_iso(self.created), "host": asdict(self.host), "partial": self.is_partial}
+        return plain | counts | facts
 
     def to_json(self) -> Json:
         tools = {name: tool.to_json() for name, tool in self.tools.items()}
-        return vars(self) | {"created": to_iso(self.created), "host": asdict(self.host), "tools": tools}
+        fields = vars(self) | {"created": to_iso(self.created), "host": asdict(self.host), "tools": tools}
+        # A reader of format 1 would take a partial snapshot for a whole one, and prune it.
+        return fields | {"format": 2 if self.is_partial else 1}
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:

@@ -169,7 +169,7 @@ class Repository:
         """The intact documents in a folder. The others are noted in `damaged_documents`."""
         for path in _documents_in(self.path / folder):
             try:
-                yield path, read_document(path)
+                yield path, read_document(path, f"{folder}/{path.name}")
             except RepositoryDamaged as error:
                 self.damaged_documents[path] = error.message
 

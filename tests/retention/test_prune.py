@@ -53,7 +53,7 @@ def test_any_doubt_about_a_manifest_stops_it(world, churned, doubt):
     elif doubt == "its tables gone":
         next(world.repo.glob("packs/*/*")).unlink()
     else:
-        write(manifest, "{" if doubt == "garbled" else {"format": 2})
+        write(manifest, "{" if doubt == "garbled" else {"format": 3})
     files = tree(world.repo)
     code = world.json("prune", "--keep-last", 1, code=1)["error"]["code"]
     assert (code, tree(world.repo)) == ("newer-format" if doubt == "newer" else "repository-damaged", files)

@@ -37,6 +37,7 @@ def backlog(context: Context, repository: Repository) -> Backlog | None:
     there = (link.objects.keys() - link.damaged) | link.elsewhere
     due = {name: path for name, path in repository.immutable_files().items() if name not in there}
     waiting = [manifest for manifest in repository.manifests if f"snapshots/{manifest.id}.json" in due]
-    own = (m.created for m in waiting if m.host.id == context.machine.host_id and not m.is_imported)
+    taken = (manifest for manifest in waiting if not (manifest.is_imported or manifest.is_partial))
+    own = (manifest.created for manifest in taken if manifest.host.id == context.machine.host_id)
     size = sum(path.stat().st_size for path in due.values())
     return Backlog(address, link.pushed, len(waiting), size, min(own, default=None), len(link.damaged))

@@ -124,7 +124,7 @@ def is_intact(name: str, path: Path, where: str) -> bool:
     """Whether a repository file passes its own checksums."""
     if is_pack_name(name):
         return pack_is_intact(path)
-    fields = _document(path, where)
+    fields = _document(path, where, name)
     return fields is not None and (not name.startswith("snapshots/") or Path(name).stem == fields.get("id"))
 
 
@@ -165,9 +165,9 @@ def _address_of(given: str, repository: Path) -> str:
     return folder
 
 
-def _document(path: Path, where: str) -> Json | None:
+def _document(path: Path, where: str, name: str = "") -> Json | None:
     try:
-        return read_document(path)
+        return read_document(path, name)
     except RepositoryDamaged:
         return None
     except NewerFormat as error:

@@ -37,7 +37,7 @@ class Needs:
         return {frame for blob in self._blobs(name, path) for frame in blob.frames()}
 
     def _blobs(self, name: str, path: Path) -> Iterator[Blob]:
-        fields = read_document(path)
+        fields = read_document(path, name)
         if is_snapshot(name):
             yield from blobs_of(self._repository, Manifest.from_json(fields), self._catalogues)
         elif name.startswith("undo/") and name.count(".") == 1:

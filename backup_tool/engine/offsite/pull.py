@@ -92,7 +92,8 @@ class _Puller:
                     if not salvage:
                         continue
                 if is_snapshot(name):
-                    self.result.snapshots.append(manifest := Manifest.from_json(read_document(self._staged)))
+                    manifest = Manifest.from_json(read_document(self._staged, name))
+                    self.result.snapshots.append(manifest)
                     self._repository.provenance.note(guests=[manifest.host.id])
                 self._install(due[name][0])
         durable.discard(self._staged)
@@ -133,6 +134,8 @@ class _Puller:
         self.result.healed += target.exists()
         self._repository.provenance.note_wanted_back([offer.name])
         durable.install(self._staged, target)
+        if not is_pack_name(offer.name):
+            self._repository.ledger.add([offer.name])
 
 
 def _mention_two_histories(context: Context, repository: Repository, result: Pulled) -> None:
