@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from backup_tool.apps.changes import Change, Generated
-from backup_tool.apps.chat import Chat, Message, Spending, Store
+from backup_tool.apps.chat import Chat, Message, Spending, Store, Tally
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.findings import Finding, Trace
 from backup_tool.apps.mover import Mover
@@ -31,7 +31,7 @@ class Reading:
     vouched_for: Container[str] = ()
     """The ids of known chats that the caller has no interest in. A reader may hand them back unread."""
     not_understood: list[str] = field(default_factory=list)
-    """The stores that have content in which no chat could be read."""
+    """The stores that have content which no chat accounts for, whether or not other chats in them read."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class App(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
     allow_list: ClassVar[AllowList]
-    reader_version: ClassVar[int] = 1
+    reader_version: ClassVar[int] = 2
     """Raise it when `chats` changes what it reports, so that no earlier result is reused."""
     companions: ClassVar[tuple[str, ...]] = ()
     """Apps that keep a part of this one's chats, or whose chats this one keeps a part of."""
@@ -59,6 +59,8 @@ class App(ABC):
     """If so, restored files are dated now, or the app's clean-up would delete them again."""
     is_known_by_content: ClassVar[bool] = True
     """Whether a folder in which it finds chats is one of its own, whatever that is called."""
+    records_rewinds: ClassVar[bool] = True
+    """Whether a message is retired only on the app's own word, and not just because no list names it."""
     can_relink: ClassVar[bool] = True
     """If not, neither `doctor` nor a restore into another home concerns itself with its chats' projects."""
     restore_note: ClassVar[str] = ""
@@ -85,6 +87,10 @@ class App(ABC):
     @abstractmethod
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         """Add the changes that put chats back. Called once for each snapshot that they come from."""
+
+    def tally(self, view: View, chat: Chat) -> Tally:
+        """Read the sizes that `chats` puts in an outline, for a snapshot that was taken without them."""
+        return Tally.of(self.messages(view, chat))
 
     def resume_command(self, chat: Chat) -> Sequence[str]:
         """The app's own command that goes on with a chat, run in its project's folder. Empty if none."""

@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Literal
 
 from xxhash import xxh3_64
 
 from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
-from backup_tool.apps.chat import Chat
+from backup_tool.apps.chat import Chat, MessageIds
 from backup_tool.apps.json_list import EditableList, JsonList, ListShape, OtherShape
 from backup_tool.apps.list_file import ListFile
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File, Tree, View, is_prefix
-from backup_tool.errors import Unreadable
+from backup_tool.errors import RepositoryDamaged, Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.rows import Row, Schema, Text
 
@@ -42,7 +43,7 @@ class Mode(Enum):
     """How the saved version of a chat stands to the one on disk."""
 
     FILL = auto()
-    """The disk has every message. Add what is missing or broken, and change nothing else."""
+    """The disk has every message. Add what is missing, cut or broken, and change nothing else."""
     REPLACE = auto()
     """The saved version holds all that the disk does."""
     DIVERGED = auto()
@@ -57,9 +58,19 @@ class Mode(Enum):
 
 @dataclass(frozen=True)
 class Wanted:
+    """A chat to restore: its saved version, the one on disk if any, and how they relate."""
+
     saved: Chat
     live: Chat | None
     mode: Mode
+
+    @cached_property
+    def cut(self) -> MessageIds:
+        """The messages on disk that have less text than they have in the saved version."""
+        if self.live and self.live.outline.digest != self.saved.outline.digest:
+            with suppress(RepositoryDamaged):
+                return MessageIds(self.saved.outline.load_with_sizes().cut_in(self.live.outline.load()))
+        return MessageIds()
 
 
 class DatabaseDraft:

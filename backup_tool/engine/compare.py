@@ -5,6 +5,7 @@ from typing import Literal
 
 from backup_tool.apps.chat import Chat, Outline
 from backup_tool.apps.draft import Mode
+from backup_tool.apps.registry import APPS
 from backup_tool.engine.inventory import Inventory
 from backup_tool.errors import RepositoryDamaged
 
@@ -65,9 +66,9 @@ def compare(before: Chat, after: Chat) -> Verdict | None:
 
 
 def has_more(chat: Chat, than: Chat) -> bool:
-    """Whether `chat` has a message that the other version lacks."""
-    outlines = _outlines(than, chat)
-    return bool(outlines[1].messages - outlines[0].messages) if outlines else chat.messages > than.messages
+    """Say whether `chat` has a message that the other version lacks, or has with less text."""
+    outlines = _outlines(chat, than)
+    return not outlines[1].holds(outlines[0]) if outlines else chat.messages > than.messages
 
 
 def holds_all_of(chat: Chat, other: Chat) -> bool:
@@ -81,12 +82,13 @@ def restore_mode(saved: Chat, live: Chat | None) -> Mode:
         return Mode.FILL
     outlines = _outlines(saved, live)
     if outlines is None:
-        return Mode.FILL if saved.outline.digest == live.outline.digest else Mode.DIVERGED
+        return Mode.FILL if saved.outline.digest_of_ids == live.outline.digest_of_ids else Mode.DIVERGED
     old, new = outlines
     if old.messages <= new.messages | new.missing:
         return Mode.FILL
-    went_on = (new.messages - old.messages - old.missing) or _is_rewound(saved, live, old, new)
-    return Mode.DIVERGED if went_on else Mode.REPLACE
+    if _is_rewound(saved, live, old, new):
+        return Mode.FILL if _has_lost_text(old, new, is_rewound=True) else Mode.DIVERGED
+    return Mode.DIVERGED if new.messages - old.messages - old.missing else Mode.REPLACE
 
 
 def _content_change(before: Chat, after: Chat) -> Verdict | None:
@@ -96,32 +98,56 @@ def _content_change(before: Chat, after: Chat) -> Verdict | None:
         return Verdict("grown" if growth > 0 else "shrunk", _counts(before, after)) if growth else None
     old, new = outlines
     gone = old.messages - new.messages
+    is_rewound = bool(gone) and _is_rewound(before, after, old, new)
     if new.missing & (old.messages | old.parts):
         return Verdict("damaged", after.damage or "")
-    if gone and _is_rewound(before, after, old, new):
-        return Verdict("rewound", f"{len(gone)} of its messages were replaced by an edit or a retry")
-    if gone and after.damage and after.damage != before.damage:
-        return Verdict("damaged", after.damage)
-    if gone:
+    if gone and not is_rewound:
+        if after.damage and after.damage != before.damage:
+            return Verdict("damaged", after.damage)
         return Verdict("shrunk", f"{len(gone)} of its {len(old.messages)} messages are gone")
+    if _has_lost_text(old, new, is_rewound=is_rewound):
+        cut = len(old.cut_in(new))
+        return Verdict("shrunk", f"the text of {cut} of its {len(old.messages)} messages is blanked or cut")
+    if is_rewound:
+        return Verdict("rewound", f"{len(gone)} of its messages were replaced by an edit or a retry")
     return Verdict("grown", _counts(before, after)) if new.messages - old.messages else None
+
+
+def _has_lost_text(old: Outline, new: Outline, *, is_rewound: bool) -> bool:
+    """Say whether a message has become shorter, other than the one prompt that was edited in a rewind."""
+    sizes_left = [new.sizes[message] for message in old.cut_in(new)]
+    is_an_edit = is_rewound and len(sizes_left) == 1 and sizes_left[0] > 0
+    return bool(sizes_left) and not is_an_edit
 
 
 def _is_rewound(before: Chat, after: Chat, old: Outline, new: Outline) -> bool:
     """The app recorded a rewind, or it still holds the dropped messages and the chat was used since."""
     if (after.rewound_at or 0) > max(before.updated or 0, before.rewound_at or 0):
         return bool(new.messages) and old.parts <= new.parts  # unless one of its files is gone too
+    starts_anew = before.prompts > 1 and old.messages.isdisjoint(new.messages)
+    if starts_anew and not APPS[after.tool].records_rewinds:
+        return False  # this is also what a chat looks like that was used after it lost its list
     was_used = bool(new.messages - old.messages) or (after.updated or 0) > (before.updated or 0)
     return was_used and bool(new.messages) and old.messages - new.messages <= new.retired
 
 
 def _outlines(first: Chat, second: Chat) -> tuple[Outline, Outline] | None:
-    if first.outline.digest == second.outline.digest:
+    """Load both outlines, with the second one's ids, unless they are the same or cannot be read."""
+    if _have_same_content(first, second):
         return None
     try:
-        return first.outline.load(), second.outline.load()
+        ours, theirs = first.outline.load_with_sizes(), second.outline.load_with_sizes()
     except RepositoryDamaged:
         return None
+    return ours.aligned_with(theirs), theirs
+
+
+def _have_same_content(first: Chat, second: Chat) -> bool:
+    if first.outline.has_sizes and second.outline.has_sizes:
+        return first.outline.digest == second.outline.digest
+    # Without sizes, the same ids prove nothing, but the same files do.
+    is_same_source = bool(first.fingerprint) and first.fingerprint == second.fingerprint
+    return is_same_source and first.outline.digest_of_ids == second.outline.digest_of_ids
 
 
 def _counts(before: Chat, after: Chat) -> str:

@@ -48,7 +48,7 @@ _EDITOR_NAMES = {"zed-editor", ".zed-editor-wrapped", "zeditor", "zed.exe"}
 class Zed(App):
     name = "zed"
     title = "Zed"
-    reader_version = 2
+    reader_version = 3
     allow_list = AllowList(
         Database(threads.DATABASE),
         Database(sidebar.DATABASES, only=tuple(map(Rows, _SIDEBAR_TABLES))),
