@@ -12,8 +12,9 @@ import platformdirs
 
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import BadConfig, NewerFormat
-from backup_tool.system import durable, jsontext
+from backup_tool.system import durable
 from backup_tool.system.machine import own_home
+from backup_tool.system.own_text import encoding_of
 
 FORMAT = 1
 IfOpen = Literal["ask", "live", "wait", "skip", "fail"]
@@ -194,7 +195,7 @@ def _from_words(key: str, words: Sequence[str]) -> Any:
 def _read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
-        return data.decode(jsontext.encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
+        return data.decode(encoding_of(data)).replace("\r\n", "\n").replace("\r", "\n")
     except FileNotFoundError:
         return ""
     except OSError as error:

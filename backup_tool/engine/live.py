@@ -4,9 +4,10 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,18 +15,18 @@ import apsw
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Store
-from backup_tool.apps.stores import Database, Files, Root
+from backup_tool.apps.store_names import Reason
+from backup_tool.apps.stores import Database, Files, LeftOut, Root
 from backup_tool.apps.view import File, Tree
-from backup_tool.engine.context import Context
+from backup_tool.engine.context import Context, with_companions
 from backup_tool.engine.excludes import Excludes
+from backup_tool.engine.walk import Walk, unwanted_bulk
 from backup_tool.errors import TargetChanged, Unreadable
 from backup_tool.repo.images import Runs, image_digest
 from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
 from backup_tool.repo.reader import digest_of
-from backup_tool.system.durable import OWN_PREFIX
 from backup_tool.system.excerpts import excerpt, has_same_rows
-from backup_tool.system.paths import is_link, why_not_found
-from backup_tool.system.sqlite_errors import describe, find_corruption
+from backup_tool.system.sqlite_errors import find_corruption
 from backup_tool.system.sqlite_live import Scratch, open_gently
 from backup_tool.system.sqlite_vfs import backup_pages
 from backup_tool.system.stamps import (
@@ -40,8 +41,6 @@ from backup_tool.system.stamps import (
 CHECK_BELOW = 256 << 20
 """A smaller database is checked for corruption whenever it is read; a larger one by each snapshot."""
 
-_NEVER_ENTERED = ("node_modules",)
-
 
 @dataclass(frozen=True, slots=True)
 class LiveFile(File):
@@ -51,6 +50,7 @@ class LiveFile(File):
     """It is old enough that any further change must change its stamp."""
     saved: FileEntry | None
     """Its entry in the last snapshot, if it has not changed since."""
+    rule: Files
 
     @property
     def mark(self) -> str:
@@ -60,13 +60,22 @@ class LiveFile(File):
 class LiveTree(Tree):
     files: dict[str, LiveFile]
 
-    def __init__(self, context: Context, app: App, root: Root, earlier: Mapping[Store, FileEntry]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        app: App,
+        root: Root,
+        earlier: Mapping[Store, FileEntry],
+        neighbours: Collection[Root] = (),
+    ) -> None:
         super().__init__(root, {})
         self.app, self.state = app, _state_of(root, context.machine.home)
         self.links: list[str] = []
         """Links inside a collected tree. They are not followed, since they could lead to anything."""
         self.bulk: dict[str, str] = {}
         """The folders that are left out until the user includes them, and the name to do that by."""
+        self.passed_over: dict[str, Reason] = {}
+        """Why each other file or folder is not collected."""
         self._included = context.config.include
         self.check_all, self.check_below = False, CHECK_BELOW
         self.was_disturbed = False
@@ -74,9 +83,12 @@ class LiveTree(Tree):
         self._earlier, self._checked = earlier, set[str]()
         self._scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
         self._excludes, self._settled_before = Excludes(context.config.exclude), time.time_ns() - RACY_NS
-        self._own_folders = _own_folders(context, root) if root.role == "extra" else set()
         if self.state == "present":
-            self._scan()
+            self._scan(context, neighbours)
+
+    def rule_for(self, path: str) -> Files | None:
+        """Return how a file is stored. Unlike the allow-list, this knows a database by its header too."""
+        return self.files[path].rule if path in self.files else self.app.allow_list.rule_for(path)
 
     def record(self) -> RootRecord:
         unread = tuple(sorted({*self.unread, *self.links}))
@@ -97,7 +109,7 @@ class LiveTree(Tree):
         if file is None or file.saved:
             return file.version if file else None
         with suppress(Unreadable):
-            if isinstance(rule := self.app.allow_list.rule_for(path), Database):
+            if isinstance(rule := self.rule_for(path), Database):
                 with self.database(path) as connection:
                     return image_digest(pages_to_store(connection, rule))
             with self.open(path) as stream:
@@ -106,7 +118,7 @@ class LiveTree(Tree):
 
     def holds(self, tree: Tree, path: str) -> bool:
         """Whether the file here is the same as the one in a saved tree."""
-        file, saved, rule = self.files.get(path), tree.files[path], self.app.allow_list.rule_for(path)
+        file, saved, rule = self.files.get(path), tree.files[path], self.rule_for(path)
         if file is None or file.version == saved.version:
             return file is not None
         if isinstance(rule, Database) and rule.only:  # the pages of an excerpt depend on those before it
@@ -117,7 +129,7 @@ class LiveTree(Tree):
         return could_be and self.digest(path) == saved.version
 
     def is_as_scanned(self, path: str) -> bool:
-        is_database = isinstance(self.app.allow_list.rule_for(path), Database)
+        is_database = isinstance(self.rule_for(path), Database)
         expected = self.files[path].stamp if path in self.files else None
         return current_stamp(self.root.path / path, database=is_database) == expected
 
@@ -142,73 +154,27 @@ class LiveTree(Tree):
 
     def is_spare(self, path: str) -> bool:
         """Whether it is a database that the app can do without, and that is never written to."""
-        rule = self.app.allow_list.rule_for(path)
+        rule = self.rule_for(path)
         return isinstance(rule, Database) and (rule.spare_of is not None or rule.is_cache)
 
     def knows(self, path: str) -> bool:
         reachable = self.state != "unreachable" and not self._excludes.match(self.root.path, path)
-        return reachable and not self._unwanted_bulk(path) and super().knows(path)
+        is_wanted = not unwanted_bulk(self.app, path, self._included)
+        is_refused = isinstance(self.app.allow_list.judge(path), LeftOut)
+        return reachable and is_wanted and not is_refused and super().knows(path)
 
-    def _unwanted_bulk(self, path: str) -> str | None:
-        name = self.app.allow_list.bulk_name(path)
-        return f"{self.app.name}.{name}" if name and f"{self.app.name}.{name}" not in self._included else None
-
-    def _scan(self) -> None:
-        waiting = [""]
-        while waiting:
-            folder = waiting.pop()
+    def _scan(self, context: Context, neighbours: Collection[Root]) -> None:
+        walk = Walk(context, self.app, self.root, self._earlier, neighbours)
+        for path, status, rule in walk.files():
             try:
-                with os.scandir(os.path.join(self.root.path, folder)) as listing:
-                    entries = sorted(listing, key=lambda entry: entry.name)
-            except FileNotFoundError:
-                if reason := why_not_found(os.path.join(self.root.path, folder)):
-                    self.unread[folder] = reason
-                continue
-            except NotADirectoryError:
-                continue
+                self._add(path, status, rule)
             except OSError as error:
-                self.unread[folder] = describe(error)
-                continue
-            for entry in entries:
-                path = f"{folder}/{entry.name}" if folder else entry.name
-                if self._visit(entry, path):
-                    waiting.append(path)
+                walk.note_error(path, error)
+        self.unread, self.left_out, self.links = walk.unread, walk.excluded, walk.links
+        self.bulk, self.passed_over = walk.bulk, walk.passed_over
 
-    def _visit(self, entry: os.DirEntry[str], path: str) -> bool:
-        """Note a file, or say whether to enter a folder."""
-        allowed = self.app.allow_list
-        rule, may_enter = allowed.rule_for(path), allowed.reaches_into(path)
-        if not (rule or may_enter) or entry.name in _NEVER_ENTERED or entry.name.startswith(OWN_PREFIX):
-            return False
-        if self._excludes.match(self.root.path, path) or self._is_foreign(path, rule):
-            self.left_out.add(path)
-            return False
-        if bulk := self._unwanted_bulk(path):
-            self.bulk[path] = bulk
-            return False
-        try:
-            if is_link(entry) and not allowed.names_folder(path) and rule and rule.pattern.endswith("**"):
-                self.links.append(path)
-                self.left_out.add(path)
-                return False
-            status = entry.stat()
-            if rule and stat.S_ISREG(status.st_mode):
-                self._add(path, status, isinstance(rule, Database))
-            return may_enter and stat.S_ISDIR(status.st_mode)
-        except FileNotFoundError:
-            if reason := why_not_found(entry.path):
-                self.unread[path] = reason
-        except OSError as error:
-            self.unread[path] = describe(error)
-        return False
-
-    def _is_foreign(self, path: str, rule: Files | None) -> bool:
-        """Whether it is chatbak's own folder, or the database of an editor in which the app never ran."""
-        if isinstance(rule, Database) and rule.beside and self.store(path) not in self._earlier:
-            return not os.path.isdir((self.root.path / path).with_name(rule.beside))
-        return path in self._own_folders
-
-    def _add(self, path: str, status: os.stat_result, is_database: bool) -> None:
+    def _add(self, path: str, status: os.stat_result, rule: Files) -> None:
+        is_database = isinstance(rule, Database)
         if os.name == "nt":  # a folder's listing lags behind a file that is open
             status = os.stat(self.root.path / path)
         pending = pending_files(self.root.path / path) if is_database else {}
@@ -225,6 +191,7 @@ class LiveTree(Tree):
             mode=stat.S_IMODE(status.st_mode),
             settled=changed < self._settled_before,
             saved=saved,
+            rule=rule,
         )
         if saved and saved.health == "corrupt":
             self.corrupt[path] = "it failed SQLite's check"
@@ -261,18 +228,15 @@ def pages_to_store(
 def scan(context: Context, app: App, earlier: Mapping[Store, FileEntry]) -> list[LiveTree]:
     """One tree for each of the app's roots. A folder that two roots lead to is taken once."""
     trees: dict[object, LiveTree] = {}
-    for root in context.roots(app):
+    roots = context.roots(app)
+    # Of two companions that share a folder, the one that is registered first takes the unknown stores.
+    ahead = takewhile(lambda other: other.name != app.name, with_companions([app]))
+    neighbours = [*roots, *(root for other in ahead for root in context.roots(other))]
+    for root in roots:
         identity = _identity(root.path)
         if identity not in trees:
-            trees[identity] = LiveTree(context, app, root, earlier)
+            trees[identity] = LiveTree(context, app, root, earlier, neighbours)
     return list(trees.values())
-
-
-def _own_folders(context: Context, root: Root) -> set[str]:
-    """Those that are below a folder which the user named. A snapshot must not hold the repository."""
-    top = Path(os.path.realpath(root.path))
-    own = (Path(os.path.realpath(p)) for p in (context.repo_path, context.cache_path, context.state_path))
-    return {folder.relative_to(top).as_posix() for folder in own if folder.is_relative_to(top)}
 
 
 def _identity(path: Path) -> object:

@@ -75,7 +75,11 @@ def _status_command(context: Context) -> str:
 def _name(loss: ChatChange) -> str:
     """An age limit takes chats every day, so it is announced once for all of them."""
     chat, verdict = loss.chat, loss.verdict
-    return f"expiry {chat.tool}" if verdict.expired else f"{chat.key} {verdict.kind} {chat.outline.digest}"
+    return (
+        f"expiry {chat.tool}"
+        if verdict.expired
+        else f"{chat.key} {verdict.kind} {chat.outline.digest_of_ids}"
+    )
 
 
 def _about_losses(losses: Iterable[ChatChange]) -> Iterable[str]:
