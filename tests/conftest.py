@@ -47,6 +47,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--soak"):
         os.environ[SOAK] = "1"
+    # The secret scanner takes seconds to compile its rules, and each test has a new home to cache them in.
+    os.environ["KF_RULE_CACHE_DIR"] = str(config.cache.mkdir("secret-rules"))
     # A shell's background job ignores Ctrl-C, and so would every process that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

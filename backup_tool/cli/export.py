@@ -39,7 +39,8 @@ def command(console: Console, chats: tuple[str, ...], to: str, **options: Any) -
     """Write chats to files, with their thinking and tool calls.
 
     With no CHAT and no filter, it writes every chat, lost ones included. Markdown is the default.
-    Exits with 3 if a chat could not be read, or a file was in the way.
+    Keys and tokens that are sure matches are masked, except in JSON. Exits with 3 if a chat
+    could not be read, or a file was in the way.
 
     \b
     Example:
@@ -64,5 +65,7 @@ def _print(console: Console, result: "Export") -> None:
         console.summary(f"Wrote {count(len(result.files), 'chat')} ({human_size(result.size)}): {place}")
         if str(result.cuts):
             console.summary(str(result.cuts))
+        if result.cuts.secrets:
+            console.summary("Each secret is masked as [REDACTED]. --no-redact keeps them.")
     elif not result.partial:
         console.summary("No chat matches, so nothing was written.")

@@ -90,7 +90,11 @@ trim_options = _together(
     click.option(
         "--max-length", type=click.IntRange(min=0), metavar="N", help="Cut each text after N characters."
     ),
-    click.option("--redact", is_flag=True, help="Mask recognisable keys, tokens and passwords."),
+    click.option(
+        "--redact/--no-redact",
+        default=None,
+        help="Mask every possible secret, or none. By default, HTML, Markdown and text mask the sure ones.",
+    ),
 )
 selection_options = _together(
     click.argument("chats", metavar="[CHAT]...", nargs=-1),

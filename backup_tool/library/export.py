@@ -59,8 +59,10 @@ class Export:
 
 
 def render(transcript: Transcript, form: Format) -> Iterator[str]:
-    """The chat in one of the formats, a piece at a time."""
-    return _WRITERS[_known(form)](transcript)
+    """Return the chat in one of the formats, a piece at a time. All but JSON mask secrets by default."""
+    if _known(form) != "json":
+        transcript.mask_sure_secrets()
+    return _WRITERS[form](transcript)
 
 
 def export(
@@ -79,9 +81,10 @@ def export(
     for entry in library.one_by_one(entries, "Exporting"):
         with library.passing_over(entry):
             transcript = Transcript(entry, library.messages(entry), trim)
+            pieces = render(transcript, form)  # first, as it masks the title that names the file
             path = to if implied else to / (_file_name(transcript.entry) + _SUFFIXES[form])
             library.context.reserve.require(path, 0)
-            if _write(path, render(transcript, form), result, overwrite=overwrite):
+            if _write(path, pieces, result, overwrite=overwrite):
                 result.cuts += transcript.cuts
             paths[entry.name] = transcript.entry, path
     placed = [paths[entry.name] for entry in in_order(entries, "newest") if entry.name in paths]

@@ -13,9 +13,9 @@ from backup_tool.library import words
 from backup_tool.library.entry import Entry
 from backup_tool.library.index import Index, with_index
 from backup_tool.library.library import Library
-from backup_tool.library.redaction import redact
 from backup_tool.library.where import Filters, as_limit
 from backup_tool.system.jsontext import Json
+from backup_tool.system.secret_scanner import redact
 
 _CANDIDATES, _KEY_WORDS, _NEIGHBOURS, _SHOWN_WORDS = 150, 30, 10, 5
 _WORDS_REMEMBERED = 500  # the common ones, which are slow to count and come up in every chat

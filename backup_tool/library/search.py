@@ -12,10 +12,10 @@ from backup_tool.library.entry import Entry, cache_name
 from backup_tool.library.index import SOURCES, Index, Layer, Match, Scope, Source, index_file, with_index
 from backup_tool.library.library import Library
 from backup_tool.library.query import Query, Snippet
-from backup_tool.library.redaction import redact
 from backup_tool.library.transcript import redacted
 from backup_tool.library.where import Filters, as_limit
 from backup_tool.system.jsontext import Json
+from backup_tool.system.secret_scanner import TEXT_MASK, find_secrets, redact
 from backup_tool.system.times import to_iso
 
 ROLES: dict[str, tuple[Source, ...]] = {
@@ -104,7 +104,7 @@ def search(library: Library, request: Search) -> list[Hit]:
                 for match in index.find(request.query.expression, scope, every=request.query.needs_checking):
                     found[match.entry.chat.key].append(match)
             ranked = sorted(found.values(), key=lambda matches: (-_score(matches), -matches[0].entry.time))
-            return list(islice(_hits(index, request, ranked), as_limit(request.limit)))
+            return list(islice(_hits(library, index, request, ranked), as_limit(request.limit)))
 
     return with_index(library, work)
 
@@ -129,7 +129,7 @@ def _score(matches: Sequence[Match]) -> float:
     return max(map(_weighed, matches)) * (1 + _BONUS_FOR_REPEATS * math.log(repeats))
 
 
-def _hits(index: Index, request: Search, ranked: Iterable[list[Match]]) -> Iterator[Hit]:
+def _hits(library: Library, index: Index, request: Search, ranked: Iterable[list[Match]]) -> Iterator[Hit]:
     query = request.query
     for matches in ranked:
         if query.needs_checking:
@@ -138,7 +138,22 @@ def _hits(index: Index, request: Search, ranked: Iterable[list[Match]]) -> Itera
             # Of two equal passages, the one in the version that `show` gives.
             best = max(matches, key=lambda m: (_weighed(m), m.entry.standing != "remainder", -m.passage))
             number, source, text, time = index.passage(best.passage)
-            snippet = query.snippet(redact(text)[0] if request.redact else text)
-            entry = redacted(best.entry) if request.redact else best.entry
+            entry = best.entry
+            if request.redact:
+                entry, text = redacted(entry), _redacted_passage(library, entry, number, source, text)
+            snippet = query.snippet(text)
             count = sum(match.passages for match in matches if match.entry is best.entry)
             yield Hit(entry, source, snippet, number or None, time, count, _score(matches))
+
+
+def _redacted_passage(library: Library, entry: Entry, number: int, source: Source, text: str) -> str:
+    if source == "title":
+        return redacted(entry).chat.title
+    text = redact(text)[0]
+    if source == "tool":
+        # The index has a tool call's values without their names, and a name may be all that tells a secret.
+        for message in islice(library.messages(entry), number - 1, number):
+            calls = "\n".join(f"{call.input}\n{call.output}" for call in message.tools)
+            for match in find_secrets(calls.encode("utf-8", "replace")):
+                text = text.replace(match.value.decode("utf-8", "replace"), TEXT_MASK)
+    return text

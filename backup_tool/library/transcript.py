@@ -1,13 +1,14 @@
 """One chat's messages, trimmed as asked, and an account of what was cut."""
 
+import re
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 from backup_tool.apps.chat import Message, ToolCall
 from backup_tool.library.entry import Entry
-from backup_tool.library.redaction import redact
 from backup_tool.library.where import as_limit
 from backup_tool.system.jsontext import Json
+from backup_tool.system.secret_scanner import redact
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Trim:
     """Keep the first ones."""
     max_length: int | None = None
     """In characters, for each text, thought, tool input and tool output."""
-    redact: bool = False
+    redact: bool | None = None
+    """True masks every secret found, False none. None masks the sure ones in HTML, Markdown and text."""
 
     def __post_init__(self) -> None:
         as_limit(self.max_messages)
@@ -56,12 +58,18 @@ class Transcript(Iterator[Message]):
     def __init__(self, entry: Entry, messages: Iterable[Message], trim: Trim) -> None:
         self._trim, self.cuts = trim, Cuts()
         self.entry = redacted(entry) if trim.redact else entry
+        self._masks = bool(trim.redact)
         self.number = 0
         """Of the last message that was given, counted from 1 in the whole chat."""
         self._source, self._messages = messages, self._trimmed(messages)
 
     def __next__(self) -> Message:
         return next(self._messages)
+
+    def mask_sure_secrets(self) -> None:
+        """Mask the sure matches in what is read from now on, unless the trim says what to do."""
+        if self._trim.redact is None:
+            self.entry, self._masks = redacted(self.entry, sure_only=True), True
 
     def close(self) -> None:
         """Let go of the app's files, if it was not read to its end."""
@@ -93,15 +101,15 @@ class Transcript(Iterator[Message]):
         return kept if kept is message or kept.text or kept.thinking or kept.tools else None
 
     def _with_texts_trimmed(self, message: Message) -> Message:
-        if not self._trim.redact and self._trim.max_length is None:
+        if not self._masks and self._trim.max_length is None:
             return message
         tools = tuple(ToolCall(c.name, self._text(c.input), self._text(c.output)) for c in message.tools)
         thinking = message.thinking and self._text(message.thinking)
         return replace(message, text=self._text(message.text), thinking=thinking, tools=tools)
 
     def _text(self, text: str) -> str:
-        if self._trim.redact:  # first, as half a key is no longer recognisable
-            text, found = redact(text)
+        if self._masks:  # first, as half a key is no longer recognisable
+            text, found = redact(text, sure_only=not self._trim.redact)
             self.cuts.secrets += found
         if (longest := self._trim.max_length) is None or len(text) <= longest:
             return text
@@ -109,13 +117,29 @@ class Transcript(Iterator[Message]):
         return f"{text[:longest]} [… {len(text) - longest:,} more characters]"
 
 
-def redacted(entry: Entry) -> Entry:
-    """A title is often the start of the first prompt, so its last word may be a key that was cut short."""
+def redacted(entry: Entry, *, sure_only: bool = False) -> Entry:
+    """Return the entry with the secrets in its title and preview masked."""
+    chat = replace(entry.chat, title=_redacted_title(entry.chat.title, sure_only))
+    return replace(entry, chat=chat, preview=entry.preview and _redacted_title(entry.preview, sure_only))
 
-    def masked(line: str) -> str:
-        padded = line.removesuffix("…") + "0" * 60
-        is_cut_key = line.endswith("…") and not redact(padded)[0].endswith("0")
-        return redact(padded if is_cut_key else line)[0]
 
-    chat = replace(entry.chat, title=masked(entry.chat.title))
-    return replace(entry, chat=chat, preview=entry.preview and masked(entry.preview))
+def _redacted_title(title: str, sure_only: bool) -> str:
+    """Mask a title, which the app or its reader has often cut from the first prompt.
+
+    No rule knows half a key, so a last word that may be one is dropped.
+    """
+    is_cut = title.endswith(("…", "..."))
+    if is_cut and not sure_only:  # the cut may have taken a value's closing quote
+        closed, found = redact(title.rstrip(".…") + '"')
+        title = closed.removesuffix('"') + "…" if found else title
+    title = redact(title, sure_only=sure_only)[0]
+    last = re.search(r"([A-Za-z0-9+/=_:@.-]*?)(?:…|\.\.\.)?$", title)
+    assert last, "the pattern matches an empty end"
+    word = last[1]
+    if is_cut:
+        may_be_key = not re.fullmatch(r"[A-Z]?[a-z]*", word)
+    else:
+        may_be_key = len(word) >= 16 and all(
+            re.search(kind, word) for kind in (r"[A-Za-z][0-9]+[A-Z]", r"^[^.]*$")
+        )
+    return f"{title[: last.start()]}…" if may_be_key else title

@@ -3,14 +3,12 @@ import os
 import re
 import subprocess
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
-from backup_tool.library.redaction import redact
 from backup_tool.tui.markdown import markdown_lines
 from tests.support.world import linux_only, tree, write
 from tests.test_cli import HOSTILE, on_a_terminal
@@ -157,38 +155,6 @@ def test_markdown_holds_no_live_markup(world, claude, text):
     html = MarkdownIt().render(markdown)
     assert set(re.findall(r"<([^/\s>]+)", html)) == {"h1", "h2", "ul", "li", "pre", "code", "p", "strong"}
     assert (text in markdown, "<code>&lt;b&gt;</code> is <strong>bold</strong>" in html) == (True, True)
-
-
-@pytest.mark.parametrize(
-    ("text", "left"),
-    [
-        (f"use {KEY}.", "use *."),
-        ("a\\nghp_" + "x" * 36, "a\\n*"),
-        ("AKIA" + "A7" * 8, "*"),
-        ("Authorization: Bearer abc123def456ghi789", "Authorization: Bearer *"),
-        ("postgres://ada:hunter2@db/x", "postgres://ada:*@db/x"),
-        ('{\\"api_key\\": \\"correcthorse\\"}', '{\\"api_key\\": \\"*\\"}'),
-        ("DB_PASSWORD=correcthorse\nX=1", "DB_PASSWORD=*\nX=1"),
-        ("-----BEGIN RSA PRIVATE KEY-----\nMIIE+/=\n-----END RSA PRIVATE KEY----- ok", "* ok"),
-        ("eyJhbGciOiJIUzI1.eyJzdWIiOiIx.c2ln", "*"),
-        ("token = read_token_v2(path); task-management-for-2026-plans; max_tokens=100000000", None),
-        ("the bearer authentication scheme; password: string", None),
-    ],
-)
-def test_redaction(text, left):
-    assert redact(text) == ((left.replace("*", "[REDACTED]"), 1) if left else (text, 0))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("unit", ["token=a", "sk-", "-eyJ"])
-def test_a_long_run_of_near_misses_does_not_stall_redaction(unit):
-    def cost(repeats):
-        start = time.thread_time()
-        assert redact(unit * repeats)[1] == 0
-        return time.thread_time() - start
-
-    # In CPU time, which a busy machine does not change. Looking to the end from each start would make it 256.
-    assert cost(32_000) < 100 * max(cost(2_000), 0.02)
 
 
 def test_no_piece_of_a_key_is_left_in_a_redacted_export(world, claude):

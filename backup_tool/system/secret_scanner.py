@@ -1,0 +1,238 @@
+"""Finds keys, tokens and passwords in text or bytes. It never uses the network.
+
+The shapes of the providers' keys are Kingfisher's rule set. That set has no rule for a value that only its
+name gives away, nor for a key that was cut short, so those few patterns are here.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+TEXT_MASK = "[REDACTED]"
+"""What a reader is shown in place of a secret."""
+_FILL = b"*~"
+_SHORTEST_TEXT = 8
+_LONG_WORD, _ENCODED_RUN = 20, 64
+_WORD_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"+/_-"
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """One secret, and where it is in the scanned bytes."""
+
+    start: int
+    end: int
+    kind: str
+    """The name of the rule that found it, such as `github-pat`."""
+    sure: bool
+    """Its own shape says what it is. Otherwise it is only possible, going by the words around it."""
+    value: bytes = field(repr=False)
+    """Of a private key, its lines of base64, however they were quoted or indented."""
+
+
+def find_secrets(data: bytes) -> list[Match]:
+    """Return the secrets in order of position. None overlaps another or crosses the end of a JSON string."""
+    if len(data) < _SHORTEST_TEXT:
+        return []
+    view = without_escapes(data)
+    found = [*_private_keys(view), *_by_rule_set(view), *_by_own_patterns(view)]
+    kept: list[Match] = []
+    for match in sorted(found, key=lambda match: (match.start, not match.sure, -match.end)):
+        if _FILL * 2 in match.value or TEXT_MASK.encode() in match.value:
+            continue
+        if not kept or match.start >= kept[-1].end:
+            kept.append(match)
+        elif match.sure and not kept[-1].sure:
+            kept[-1] = match
+    return kept
+
+
+def redact(text: str, *, sure_only: bool = False) -> tuple[str, int]:
+    """Return the text with `[REDACTED]` in place of each secret, and how many there were."""
+    data = text.encode("utf-8", "surrogatepass")
+    matches = [match for match in find_secrets(data) if match.sure or not sure_only]
+    if not matches:
+        return text, 0
+    pieces, position = [], 0
+    for match in matches:
+        pieces += [data[position : match.start], TEXT_MASK.encode()]
+        position = match.end
+    return b"".join([*pieces, data[position:]]).decode("utf-8", "surrogatepass"), len(matches)
+
+
+def filler(length: int) -> bytes:
+    """Return the mask for stored data. It needs no escaping, and is never taken for a secret."""
+    return (_FILL * (length // 2 + 1))[:length]
+
+
+_ESCAPED_SPACE = re.compile(rb"\\\\{0,7}(?:[nrt]|u00[01][0-9a-fA-F](?:\[[0-9;]{0,20}m)?)")
+_COLOUR_CODE = re.compile(rb"\x1b\[[0-9;]{0,20}m")
+# Kingfisher would take a text with zeros or a byte order mark for UTF-16, and give other offsets.
+_CONTROLS = bytes([*range(9), 11, 12, *range(14, 32), 127, 254, 255])
+_WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS, b"\n" * len(_CONTROLS))
+
+
+def without_escapes(data: bytes) -> bytes:
+    """Return as many bytes, with line breaks for control characters and their JSON escapes.
+
+    Otherwise the `n` of `\\n` would be a part of the word that follows it.
+    """
+    for escape in (_ESCAPED_SPACE, _COLOUR_CODE):
+        data = escape.sub(lambda found: b"\n" * len(found[0]), data)
+    return data.translate(_WITHOUT_CONTROLS)
+
+
+@cache
+def _scanner() -> "Scanner":
+    """Load the rules. Compiling them takes seconds, so Kingfisher keeps the result in the user's cache."""
+    from kingfisher_sdk import Scanner
+
+    return Scanner(base64=False)
+
+
+def _by_rule_set(view: bytes) -> Iterator[Match]:
+    # The rules allow for one backslash before a quote, but JSON inside JSON has three.
+    findings = _scanner().scan(_with_words_ended(view).replace(b'\\\\\\"', b'"  "'))
+    has_sure = any(finding.visible and finding.confidence == "high" for finding in findings)
+    for finding in findings:
+        kind = re.sub(r"^.*/|^betterleaks\.|\.[0-9]+$", "", finding.rule_id)
+        # Kingfisher hides the other halves of a credential. Most are names, but one is AWS's secret key.
+        if kind == "private-key" or not (finding.visible or "secret" in kind):
+            continue
+        start, end = finding.location["start_offset"], finding.location["end_offset"]
+        value = _UNQUOTED.search(view, start, end)
+        if value and not _is_inside_encoded_data(view, start, end):
+            is_sure = finding.confidence == "high" or (has_sure and not finding.visible)
+            yield Match(*value.span(), kind, is_sure and value.end() >= end - 2, value[0])
+
+
+_UNQUOTED = re.compile(rb"""[^"'\\\n]+""")
+_PUNCTUATION = b".,:)]}>!?*&<|" + bytes(range(128, 256))
+_CLASSES = bytes(
+    ord("w") if byte in _WORD_BYTES + b"=" else ord(".") if byte in _PUNCTUATION else ord(" ")
+    for byte in range(256)
+)
+_WORD_THEN_PUNCTUATION = re.compile(b"w" * _LONG_WORD + rb"\.")
+
+
+def _with_words_ended(view: bytes) -> bytes:
+    """Put a space for the punctuation after a long word: rules made for code miss a key in a sentence."""
+    classes, ended = view.translate(_CLASSES), bytearray(view)
+    for found in _WORD_THEN_PUNCTUATION.finditer(classes):
+        at = found.end() - 1
+        is_inside_key = view[at] in b".:|" and classes[at + 1 : at + 2] == b"w"
+        if not is_inside_key:
+            ended[at] = ord(" ")
+    return bytes(ended)
+
+
+def _is_inside_encoded_data(view: bytes, start: int, end: int) -> bool:
+    """Tell a chance match in an image or in encrypted thinking, which a mask would ruin."""
+    around = (view[max(start - _ENCODED_RUN, 0) : start], view[end : end + _ENCODED_RUN])
+    return any(len(side) == _ENCODED_RUN and not side.translate(None, _WORD_BYTES) for side in around)
+
+
+_KEY_HEADER = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+# Between two lines there may be quotes, a line number, a diff's sign or the header of an encrypted key.
+# A plus is a diff's sign unless the line needs it to have its usual 64 or 70 letters.
+_KEY_LINE = re.compile(
+    rb"""(?:[\s"',\\>#|-]|\+(?!(?:[\w+/]{63}|[\w+/]{69})(?![\w+/=]))"""
+    rb"""|[0-9]{1,6}(?:\s|\xe2\x86\x92)|[A-Z][\w-]{1,20}: [^\n"]{0,80}){0,200}+"""
+    rb"(?P<line>[A-Za-z0-9+/]{20,}+={0,2}|[A-Za-z0-9+/=]++(?=[\s\"',\\+0-9\xe2\x86\x92]{0,40}-----END))"
+)
+_KEY_FOOTER = re.compile(rb"\s*-----END [A-Z0-9 ]{0,50}-----")
+
+
+def _private_keys(view: bytes) -> Iterator[Match]:
+    """Find private keys, also without their end. The rule set's match would run on into later messages."""
+    for header in _KEY_HEADER.finditer(view):
+        lines, end = [], header.end()
+        while not _KEY_FOOTER.match(view, end) and (found := _KEY_LINE.match(view, end)):
+            if found["line"] == b"END":
+                break
+            lines.append(found["line"])
+            end = found.end()
+        if lines:
+            footer = _KEY_FOOTER.match(view, end)
+            yield Match(
+                header.start(), footer.end() if footer else end, "private-key", True, b"\n".join(lines)
+            )
+
+
+# Each pattern starts with fixed letters, which is many times faster, and each repeat has a bound.
+_QUOTE = rb"""\\{0,7}["']"""
+_IS = rb"[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}"
+_LETTER = rb"""[^\s\\"'`,;&<>(){}\[\]$]"""
+_ASSIGNED = rb"(?:(?:%b)?%b%b(?P<quoted>(?![:*])%b[^\\\"'\n]{0,500}+)%b" % (
+    _QUOTE,
+    _IS,
+    _QUOTE,
+    _LETTER,
+    _QUOTE,
+) + rb"|%b(?P<bare>(?![=:*])%b{4,500}+)(?![(\[]))" % (_IS, _LETTER)
+_NAMES = (
+    ("password", rb"pass(?:word|wd|phrase|(?<=[_.-]pass))"),
+    ("password", rb"pwd(?<=[_.-]pwd)"),
+    ("secret", rb"secret"),
+    ("token", rb"token"),
+    ("key", rb"key(?:_base)?"),
+)
+_KEY_NAME_START = re.compile(rb"(?:api|access|secret|private|account|master)[_-]?$")
+_HEADERS = (
+    rb"bearer +(?P<value>[\w.~+/=-]{12,4000}+)",
+    rb"authorization(?:%b)?: *(?:%b)?(?:basic|token|apikey) +(?P<value>[\w.~+/=-]{8,4000}+)"
+    % (_QUOTE, _QUOTE),
+)
+_USER_OPTION = rb"-u(?:ser)?(?<![\w]-u)[ =]?(?:%b)?[\w.@-]{1,100}:(?P<value>%b{1,200}+)" % (_QUOTE, _LETTER)
+_SHAPES = (
+    (
+        "api-key",
+        rb"sk-(?<![\w+/-]sk-)[\w-]{16,500}+",
+    ),  # the rule set knows only some of these, and only whole
+    (
+        "aws-access-token",
+        rb"A[KS]IA(?<![\w+/-]A.IA)[A-Z0-9]{16}(?![\w+/-])",
+    ),  # it wants the secret key nearby
+)
+
+
+def _by_own_patterns(view: bytes) -> Iterator[Match]:
+    lower = view.lower()
+    for kind, name in _NAMES:
+        for found in re.finditer(name + _ASSIGNED, lower):
+            start, end = found.span("quoted" if found["quoted"] else "bare")
+            if _is_assigned_secret(kind, view, found):
+                yield Match(start, end, kind, False, view[start:end])
+    for header in _HEADERS:
+        for found in re.finditer(header, lower):
+            start, end = found.span("value")
+            if re.search(rb"[0-9=+/]|[a-z][A-Z]", view[start:end]):
+                yield Match(start, end, "authorization", False, view[start:end])
+    for found in re.finditer(_USER_OPTION, view):
+        if b"curl" in lower[max(found.start() - 500, 0) : found.start()]:
+            yield Match(*found.span("value"), "password", False, found["value"])
+    for kind, shape in _SHAPES:
+        for found in re.finditer(shape, view):
+            if re.search(rb"[A-Z]|[a-z0-9]{16}", found[0]) and not found[0].endswith(b"EXAMPLE"):
+                is_whole = kind != "api-key" or len(found[0]) >= 32
+                is_sure = is_whole and bool(re.search(rb"[0-9]", found[0]))
+                yield Match(*found.span(), kind, is_sure, found[0])
+
+
+def _is_assigned_secret(kind: str, view: bytes, found: re.Match[bytes]) -> bool:
+    """Tell a secret from code, such as `token = read_token` or `password: string`."""
+    is_variable = bool(re.match(rb"[A-Z_]+=\S", view[found.start() : found.end()]))
+    before = view[max(found.start() - 10, 0) : found.start()].lower()
+    if kind == "key" and not (_KEY_NAME_START.search(before) or (is_variable and before.endswith(b"_"))):
+        return False
+    if value := found["quoted"]:
+        return kind == "password" or (len(value) >= 6 and b" " not in value)
+    value = found["bare"]
+    if is_variable:
+        return kind == "password" or len(value) >= 6
+    return len(value) >= (6 if kind == "password" else 8) and bool(re.search(rb"[0-9]", value))
