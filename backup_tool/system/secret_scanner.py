@@ -18,7 +18,8 @@ TEXT_MASK = "[REDACTED]"
 _FILL = b"*~"
 _SHORTEST_TEXT = 8
 _LONG_WORD, _ENCODED_RUN = 20, 64
-_WORD_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"+/_-"
+WORD_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"+/_-"
+"""What keys are made of: the letters of both kinds of base64."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ def find_secrets(data: bytes) -> list[Match]:
     if len(data) < _SHORTEST_TEXT:
         return []
     view = without_escapes(data)
-    found = [*_private_keys(view), *_by_rule_set(view), *_by_own_patterns(view)]
+    found = [*_private_keys(view), *_by_rule_set(view), *_by_loose_shapes(view), *_by_context(view)]
     kept: list[Match] = []
     for match in sorted(found, key=lambda match: (match.start, not match.sure, -match.end)):
         if _FILL * 2 in match.value or TEXT_MASK.encode() in match.value:
@@ -114,7 +115,7 @@ def _by_rule_set(view: bytes) -> Iterator[Match]:
 _UNQUOTED = re.compile(rb"""[^"'\\\n]+""")
 _PUNCTUATION = b".,:)]}>!?*&<|" + bytes(range(128, 256))
 _CLASSES = bytes(
-    ord("w") if byte in _WORD_BYTES + b"=" else ord(".") if byte in _PUNCTUATION else ord(" ")
+    ord("w") if byte in WORD_BYTES + b"=" else ord(".") if byte in _PUNCTUATION else ord(" ")
     for byte in range(256)
 )
 _WORD_THEN_PUNCTUATION = re.compile(b"w" * _LONG_WORD + rb"\.")
@@ -134,7 +135,7 @@ def _with_words_ended(view: bytes) -> bytes:
 def _is_inside_encoded_data(view: bytes, start: int, end: int) -> bool:
     """Tell a chance match in an image or in encrypted thinking, which a mask would ruin."""
     around = (view[max(start - _ENCODED_RUN, 0) : start], view[end : end + _ENCODED_RUN])
-    return any(len(side) == _ENCODED_RUN and not side.translate(None, _WORD_BYTES) for side in around)
+    return any(len(side) == _ENCODED_RUN and not side.translate(None, WORD_BYTES) for side in around)
 
 
 _KEY_HEADER = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
@@ -189,6 +190,7 @@ _HEADERS = (
     % (_QUOTE, _QUOTE),
 )
 _USER_OPTION = rb"-u(?:ser)?(?<![\w]-u)[ =]?(?:%b)?[\w.@-]{1,100}:(?P<value>%b{1,200}+)" % (_QUOTE, _LETTER)
+_URL_PASSWORD = rb"""://[^\s:/@"']{0,100}:(?P<value>(?![$<{*])[^\s/@"'\\]{1,200}+)@"""
 _SHAPES = (
     (
         "api-key",
@@ -201,7 +203,8 @@ _SHAPES = (
 )
 
 
-def _by_own_patterns(view: bytes) -> Iterator[Match]:
+def _by_context(view: bytes) -> Iterator[Match]:
+    """Find the values that the words before them give away."""
     lower = view.lower()
     for kind, name in _NAMES:
         for found in re.finditer(name + _ASSIGNED, lower):
@@ -216,6 +219,11 @@ def _by_own_patterns(view: bytes) -> Iterator[Match]:
     for found in re.finditer(_USER_OPTION, view):
         if b"curl" in lower[max(found.start() - 500, 0) : found.start()]:
             yield Match(*found.span("value"), "password", False, found["value"])
+    for found in re.finditer(_URL_PASSWORD, view):
+        yield Match(*found.span("value"), "password", False, found["value"])
+
+
+def _by_loose_shapes(view: bytes) -> Iterator[Match]:
     for kind, shape in _SHAPES:
         for found in re.finditer(shape, view):
             if re.search(rb"[A-Z]|[a-z0-9]{16}", found[0]) and not found[0].endswith(b"EXAMPLE"):

@@ -1,0 +1,105 @@
+"""Overwrites secrets in stored files and rows with a mask of the same length in bytes."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO
+
+from backup_tool.engine.secrets.encodings import edit_file, edit_record
+from backup_tool.system.rows import Row
+from backup_tool.system.secret_scanner import WORD_BYTES, Match, filler, find_secrets
+
+_HEAD = 16
+"""This much of a secret's start is masked where an app has cut the rest off, as in a title."""
+
+
+def secrets_in(record: bytes) -> list[Match]:
+    """Return the secrets in a cell or a block, in any encoding. Their offsets are not those of the record."""
+    found: list[Match] = []
+
+    def note(plain: bytes) -> bytes:
+        found.extend(find_secrets(plain))
+        return plain
+
+    edit_record(record, note)
+    return found
+
+
+def is_distinctive(match: Match) -> bool:
+    """Return whether a value can be masked wherever it occurs. A password such as `user` cannot."""
+    value = match.value
+    return match.sure or (len(value) >= 10 and bool(re.search(rb"[0-9][A-Za-z]|[A-Za-z][0-9]", value)))
+
+
+class Masker:
+    """Masks known values wherever they occur, and those matches of the scanner that `chooses` accepts.
+
+    Without `chooses` nothing is scanned, which is much faster. Every method raises `CannotUnpack`.
+    """
+
+    def __init__(self, values: Iterable[bytes] = (), chooses: Callable[[Match], bool] | None = None) -> None:
+        self._chooses = chooses
+        self._by_head: dict[bytes, list[bytes]] = {}
+        for spelling in sorted({s for value in values for s in _spellings(value)}, key=len, reverse=True):
+            self._by_head.setdefault(spelling[:_HEAD], []).append(spelling)
+        self._heads = re.compile(b"|".join(map(re.escape, self._by_head)) or b"(?!)")
+
+    def record(self, data: bytes) -> bytes:
+        """Return a cell, a line or a small file with its secrets masked."""
+        return edit_record(data, self._masked)
+
+    def row(self, row: Row) -> Row:
+        """Return a row with its secrets masked. Each cell keeps its storage class."""
+        return {
+            name: type(cell)(self.record(bytes(cell))) if isinstance(cell, bytes) else cell
+            for name, cell in row.items()
+        }
+
+    def file(self, source: BinaryIO, size: int) -> Iterator[bytes]:
+        """Yield the blocks of a file that is not a database, with its secrets masked."""
+        return edit_file(source, size, self._masked)
+
+    def _masked(self, plain: bytes) -> bytes:
+        spans = [*self._known_spans(plain), *self._chosen_spans(plain)]
+        if not spans:
+            return plain
+        masked = bytearray(plain)
+        for start, end in spans:
+            masked[start:end] = filler(end - start)
+        return bytes(masked)
+
+    def _known_spans(self, plain: bytes) -> Iterator[tuple[int, int]]:
+        for head in self._heads.finditer(plain) if self._by_head else ():
+            start = head.start()
+            for value in self._by_head[head[0]]:
+                end = start + len(os.path.commonprefix([value, plain[start : start + len(value)]]))
+                is_cut_short = end == len(plain) or plain[end] not in WORD_BYTES
+                if end == start + len(value):
+                    yield start, end
+                elif is_cut_short:
+                    yield start, start + len(plain[start:end].rstrip(b"\\"))
+
+    def _chosen_spans(self, plain: bytes) -> Iterator[tuple[int, int]]:
+        if self._chooses is None:
+            return
+        for match in filter(self._chooses, find_secrets(plain)):
+            position = match.start
+            for line in match.value.split(b"\n"):  # what is between a private key's lines may be JSON's own
+                start = plain.index(line, position)
+                position = start + len(line)
+                yield start, position
+
+
+def _spellings(value: bytes) -> Iterator[bytes]:
+    """Yield each line of a value as it is, and as JSON has it at one and two levels."""
+    for line in filter(None, value.split(b"\n")):
+        if line != value and len(line) < _HEAD:
+            continue  # the end of a private key is too short to tell from other text
+        yield line
+        for is_ascii in (True, False):
+            text = line.decode("utf-8", "surrogateescape")
+            for _ in range(2):
+                text = json.dumps(text, ensure_ascii=is_ascii)[1:-1]
+                yield text.encode("utf-8", "surrogateescape")
+        yield line.replace(b"/", b"\\/")
