@@ -23,7 +23,6 @@ from backup_tool.system import jsontext
 from backup_tool.system.salvage import Hints, Wreck
 from fuzz.target import as_file, target
 
-_BOMS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ID = "0199a213-81c0-7800-8aa1-bbab2a035a53"
 _TIME = "2026-05-28T20:26:40.123Z"
 _WAL_START = b"\x37\x7f\x06"
@@ -64,7 +63,7 @@ def _json_lines() -> list[bytes]:
 def json_lines(data: bytes) -> None:
     """A line that the standard library reads as an object is never dropped."""
     found = list(jsonl.Records(io.BytesIO(data)))
-    if not data.startswith(_BOMS):
+    if not data.startswith(codecs.BOM_UTF8):
         assert b"".join(jsonl.lines(io.BytesIO(data))) == data
         objects = (value for value in map(_standard, data.split(b"\n")) if isinstance(value, dict))
         remaining = iter(found)

@@ -103,7 +103,7 @@ def test_a_broken_file_keeps_the_messages_that_no_snapshot_has(world, app):
 
 
 @every_format
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_other_spellings_of_a_file_are_the_same_chat(world, app, encoding):
     app.chat("c", "Pourquoi ? é日本", "two")
     world.snapshot()

@@ -50,7 +50,7 @@ def rename(record):
 
 
 @pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
-def test_edited_lines_are_all_in_utf8(way):
+def test_edited_lines_have_no_bom(way):
     data = way.save([{"cwd": "/old"}, {"text": "\u010a\u2028"}], True)
     lines = [new for _, new in edited_lines(io.BytesIO(data), rename) if new.strip()]
     assert lines[0].strip() == b'{"cwd":"/new"}'

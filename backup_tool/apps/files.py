@@ -1,7 +1,7 @@
 """Any other folder that the user names. Each file counts as a chat, so that it is missed and put back."""
 
+import io
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -14,8 +14,8 @@ from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.stores import AllowList, Files
 from backup_tool.apps.view import View, tree_of
-from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
+from backup_tool.system.own_text import encoding_of
 from backup_tool.system.processes import Process
 
 _PIECE = 64 << 10
@@ -56,12 +56,15 @@ class PlainFiles(App):
         """Its text, in pieces of whole lines."""
         with tree_of(view, chat.store).open(chat.store.path) as stream:
             start = stream.read(_PIECE)
-            if b"\0" in start and jsontext.encoding_of(start) != "utf-16":
+            encoding = encoding_of(start)
+            if b"\0" in start and encoding != "utf-16":
                 yield Message("0", "system", "This is not a text file.")
                 return
             stream.seek(0)
-            for number, piece in enumerate(_pieces(jsonl.lines(stream))):
-                yield Message(str(number), "system", re.sub("\r\n?", "\n", piece.decode("utf-8", "replace")))
+            with io.TextIOWrapper(stream, encoding, "replace") as text:
+                pieces = iter(lambda: text.read(_PIECE) + text.readline(jsonl.MAX_LINE), "")
+                for number, piece in enumerate(pieces):
+                    yield Message(str(number), "system", piece)
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         for want in wanted:
@@ -77,14 +80,3 @@ class PlainFiles(App):
 
 def id_of(store: Store) -> str:
     return xxh3_64_hexdigest(os.fsencode("/".join(store)))
-
-
-def _pieces(lines: Iterable[bytes]) -> Iterator[bytearray]:
-    piece = bytearray()
-    for line in lines:
-        piece += line
-        if len(piece) >= _PIECE:
-            yield piece
-            piece = bytearray()
-    if piece:
-        yield piece

@@ -34,9 +34,7 @@ class Elements:
         self.damage: str | None = None
 
     def __iter__(self) -> Iterator[Json]:
-        encoding = jsontext.encoding_of(self._stream.read(2))
-        self._stream.seek(0)
-        with io.TextIOWrapper(self._stream, encoding, "replace", newline="") as self._source:
+        with io.TextIOWrapper(self._stream, jsontext.ENCODING, "replace", newline="") as self._source:
             try:
                 yield from (element for element in self._document() if isinstance(element, dict))
             except (ValueError, RecursionError):

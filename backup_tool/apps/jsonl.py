@@ -31,13 +31,17 @@ class Records:
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
         self.bad_lines = 0
+        self.has_bad_end = False
+        """The last line is neither ended nor readable. That is no damage, as it may still be on its way."""
 
     def __iter__(self) -> Iterator[Json]:
         for line in lines(self._stream):
             if (record := jsontext.parse_object(line)) is not None:
                 yield record
-            elif line.strip() and line.endswith(b"\n"):  # the last one may still be on its way
+            elif line.strip() and line.endswith(b"\n"):
                 self.bad_lines += 1
+            elif line.strip():
+                self.has_bad_end = True
 
     @property
     def damage(self) -> str | None:

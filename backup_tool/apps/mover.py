@@ -148,7 +148,7 @@ class Mover:
 
 
 def edited_lines(stream: BinaryIO, edit: Edit) -> Iterator[tuple[bytes, bytes]]:
-    """Each line in UTF-8, as it is and as it becomes, which is the very same object unless it changes."""
+    """Each line, as it is and as it becomes, which is the very same object unless it changes."""
     for line in jsontext.utf8_lines(stream, jsonl.MAX_LINE):
         new = jsontext.edited(line, edit)
         yield line, new + line[len(line.rstrip(b"\r\n")) :] if new else line

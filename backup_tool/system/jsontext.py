@@ -1,15 +1,19 @@
-"""JSON as other programs really write it: with a BOM, half an emoji, or bytes that are not UTF-8."""
+"""JSON as other programs really write it: with a BOM, half an emoji, or bytes that are not UTF-8.
+
+The apps read their files as UTF-8 and nothing else. To guess another encoding would be to call a file
+healthy that its app cannot open.
+"""
 
 import codecs
-import io
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 import orjson
 
 Json = dict[str, Any]
+ENCODING = "utf-8-sig"
 
 
 def loads(data: bytes | str) -> Any:
@@ -22,14 +26,14 @@ def loads(data: bytes | str) -> Any:
 
 def loads_exactly(data: bytes) -> Any:
     """Parse for editing and writing back, so refuse what would not survive that."""
-    return _parse(data.decode(encoding_of(data)))
+    return _parse(data.decode(ENCODING))
 
 
 def edited(data: bytes, edit: Callable[[Json], bool]) -> bytes | None:
     """The object in `data` after `edit`. None if there is none, or if `edit` says that it changed nothing."""
     try:
         # Bytes that are not UTF-8, as from a Windows code page, are written back as escapes.
-        value = _parse(data.decode(encoding_of(data), "surrogateescape"))
+        value = _parse(data.decode(ENCODING, "surrogateescape"))
         return dumps(value) if isinstance(value, dict) and edit(value) else None
     except (ValueError, RecursionError):
         return None
@@ -66,23 +70,17 @@ def encoding_of(start: bytes) -> str:
 
 
 def decode(data: bytes) -> str:
-    return data.decode(encoding_of(data), "replace")
+    return data.decode(ENCODING, "replace")
 
 
 def utf8_lines(stream: BinaryIO, limit: int) -> Iterator[bytes]:
-    """In UTF-8 with no BOM, however they were saved. A line over the limit comes in pieces.
+    """Yield a file's lines, without its BOM. A line over the limit comes in pieces.
 
     Only LF ends a line, as JSON strings may hold other line breaks.
     """
-    if not isinstance(stream, io.BufferedReader):
-        stream = io.BufferedReader(cast(io.RawIOBase, stream))
-    start = stream.peek(len(codecs.BOM_UTF8))
-    if encoding_of(start) == "utf-16":
-        with io.TextIOWrapper(stream, "utf-16", "replace", newline="\n") as text:
-            yield from map(str.encode, iter(partial(text.readline, limit), ""))
-    else:
-        stream.read(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
-        yield from iter(partial(stream.readline, limit), b"")
+    if first := stream.readline(limit).removeprefix(codecs.BOM_UTF8):
+        yield first
+    yield from iter(partial(stream.readline, limit), b"")
 
 
 def _parse(text: str) -> Any:

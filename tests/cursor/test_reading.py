@@ -233,11 +233,10 @@ def test_blocks_of_a_text_transcript(world, cursor):
         lambda text: codecs.BOM_UTF8 + text.encode(),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\n\n").encode(),
-        lambda text: text.encode("utf-16"),
         lambda text: text.rstrip().encode(),
         lambda text: text.replace("\n", '\n{"role":"us\n[1]\n' + "[" * 100_000 + "\n", 1).encode(),
     ],
-    ids=["bom", "crlf", "blank lines", "utf-16", "no last newline", "bad lines"],
+    ids=["bom", "crlf", "blank lines", "no last newline", "bad lines"],
 )
 def test_a_transcript_reads_the_same_however_it_was_saved(world, cursor, save):
     plain = json.dumps({"role": "assistant", "message": {"content": "a\u2028b"}}, ensure_ascii=False)

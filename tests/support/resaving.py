@@ -38,14 +38,18 @@ class Way:
         return self.mark + text.encode(self.encoding)
 
 
-POWERSHELL = Way(codecs.BOM_UTF16_LE, "utf-16-le", "\r\n", indent=4, local_times=True)
+POWERSHELL = Way(codecs.BOM_UTF8, line_end="\r\n", indent=4, local_times=True)
 WAYS = {
     "powershell": POWERSHELL,
     "formatter": Way(indent=2, sort_keys=True, escapes=True, blank_lines=True),
     "notepad": Way(codecs.BOM_UTF8, line_end="\r\n", last_line_end=False),
-    "big-endian": Way(codecs.BOM_UTF16_BE, "utf-16-be"),
 }
 ALL_AT_ONCE = replace(POWERSHELL, last_line_end=False, blank_lines=True, sort_keys=True)
+UTF_16 = {
+    "little-endian": Way(codecs.BOM_UTF16_LE, "utf-16-le", "\r\n"),
+    "big-endian": Way(codecs.BOM_UTF16_BE, "utf-16-be"),
+}
+"""What `>` in Windows PowerShell writes, and its twin. No app reads them."""
 
 
 def resave(folder, way):

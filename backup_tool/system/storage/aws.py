@@ -15,6 +15,7 @@ from pathlib import Path
 
 from backup_tool.errors import DestinationFailed
 from backup_tool.system import jsontext
+from backup_tool.system.own_text import encoding_of
 from backup_tool.system.times import parse_instant
 
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
@@ -96,7 +97,8 @@ def _first(values: Mapping[str, str], *names: str) -> str | None:
 def _read(path: Path) -> dict[str, dict[str, str]]:
     parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
     try:
-        parser.read_file(jsontext.decode(path.read_bytes()).splitlines())
+        data = path.read_bytes()
+        parser.read_file(data.decode(encoding_of(data), "replace").splitlines())
     except FileNotFoundError:
         return {}
     except (OSError, configparser.Error) as error:  # the parser's message would quote a secret
