@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, BinaryIO, NamedTuple, Self, TypeVar, cast
+from typing import Any, BinaryIO, NamedTuple, NoReturn, Self, TypeVar, cast
 
 import apsw
 
@@ -62,6 +62,8 @@ class Tree(ABC):
         self.corrupt: dict[str, str] = {}
         self.left_out: set[str] = set()
         """Files and folders that are there, but excluded."""
+        self.gone_since: dict[str, int] = {}
+        """For each file that is borrowed from an earlier snapshot, how many snapshots earlier that is."""
         self.worked_out: dict[object, Any] = {}
         self._keeps_open = False
         self._kept: _OpenDatabase | None = None
@@ -72,6 +74,12 @@ class Tree(ABC):
     def under(self, folder: str) -> list[str]:
         """The paths of all files below a folder, in order."""
         return self.starting_with(folder + "/")
+
+    def as_last_held(self, folder: str) -> list[str]:
+        """Return the files below a folder, less those that were gone before the others went."""
+        paths = self.under(folder)
+        last = min((self.gone_since.get(path, 0) for path in paths), default=0)
+        return [path for path in paths if self.gone_since.get(path, 0) == last]
 
     def starting_with(self, start: str) -> list[str]:
         end = start[:-1] + chr(ord(start[-1]) + 1)
@@ -161,6 +169,19 @@ class Tree(ABC):
             f"Cannot read {self.root.path / path}: {describe(error)}.",
             "Close the app, check the file's permissions, and try again.",
         )
+
+
+class EmptyTree(Tree):
+    """A root with no files, such as that of a home into which a restore is only imagined."""
+
+    def __init__(self, root: Root) -> None:
+        super().__init__(root, {})
+
+    def _open(self, file: File) -> NoReturn:
+        raise FileNotFoundError(file.path)
+
+    def _database(self, file: File) -> NoReturn:
+        raise FileNotFoundError(file.path)
 
 
 View = Sequence[Tree]

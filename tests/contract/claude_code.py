@@ -1,3 +1,6 @@
-from tests.support.claude_code import ClaudeHome
+from functools import partial
 
-HOMES = {"any": ClaudeHome}
+from tests.support.claude_code import AgentSessions, ClaudeHome
+
+HOMES = {"any": ClaudeHome, "desktop-macos": AgentSessions}
+SLOW_HOMES = {"desktop-windows-agent": partial(AgentSessions, data="AppData/Roaming/Claude", below="agent")}

@@ -1,10 +1,10 @@
-"""A file that an editor or a shell saved again is the same chat, to every app and every command."""
+"""A file that an editor or a shell saved again is the same chat, unless it is no longer UTF-8."""
 
 import pytest
 
 from backup_tool.apps.registry import APPS
 from tests.contract.test_every_app import HOMES
-from tests.support.resaving import ALL_AT_ONCE, WAYS, resave
+from tests.support.resaving import ALL_AT_ONCE, UTF_16, WAYS, resave
 
 CASES = [
     pytest.param(*home.values, way, id=f"{home.id}-{name}", marks=mark)
@@ -12,6 +12,12 @@ CASES = [
     for ways, mark in (({"all": ALL_AT_ONCE}, pytest.mark.slow), (WAYS, pytest.mark.soak))
     for name, way in ways.items()
 ]
+IN_TEXT_FILES = [
+    *("claude-code-any", "claude-code-desktop-macos", "cline-classic-linux", "cline-sdk", "roo-linux"),
+    *("kilo-windows", "kiro-old-linux", "kiro-current", "kiro-cli", "antigravity-first-ide"),
+    *("copilot-linux", "copilot-macos-json"),
+]
+"""One layout for each format that keeps its messages in JSON files."""
 
 
 def seen(world):
@@ -50,3 +56,17 @@ def test_resaved_files_give_what_the_clean_ones_do(world, layout, way):
         after = seen(world)
         assert after[stays][0]["project"] == str(new)
         assert [messages for _, messages in after.values()] == [messages for _, messages in clean.values()]
+
+
+@pytest.mark.parametrize("way", ["little-endian", pytest.param("big-endian", marks=pytest.mark.soak)])
+@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.slow) for name in IN_TEXT_FILES])
+def test_a_chat_that_was_saved_again_as_utf_16_is_damaged_and_comes_back(world, name, way):
+    _, make = next(home.values[0] for home in HOMES if home.id == name)
+    chat = make(world.home).chat("c", "Pourquoi ? é日本", "Потому.")
+    clean = seen(world)
+    world.snapshot()
+    resave(world.home, UTF_16[way])
+    world.snapshot(code=None)
+    assert world.lost() == {chat: "damaged"}
+    assert world.restore() == {chat: "restore"}
+    assert (seen(world), world.lost()) == (clean, {})

@@ -81,3 +81,59 @@ class ClaudeHome:
             write(self.root / name, secret)
         for name in ("config.json", "Cookies", "claude_desktop_config.json"):
             write(self.home / ".config/Claude" / name, secret)
+
+
+class AgentSessions:
+    """Claude Desktop's agent sessions, as public descriptions of them have it."""
+
+    def __init__(self, home, data="Library/Application Support/Claude", below=""):
+        self.data, self._homes = home / data, {}
+        self.account = self.data / "local-agent-mode-sessions/account/org" / below
+
+    def folder(self, chat_id):
+        return self.account / f"local_{chat_id}"
+
+    def record(self, chat_id):
+        return self.account / f"local_{chat_id}.json"
+
+    def claude(self, chat_id):
+        return self._homes.setdefault(chat_id, ClaudeHome(self.folder(chat_id)))
+
+    def chat(self, chat_id, *texts):
+        cwd = "/sessions/bold-brave-bohr"
+        self.claude(chat_id).chat(chat_id, *texts, project=cwd, title=False, entrypoint="local-agent")
+        append(self.folder(chat_id) / "audit.jsonl", {"type": "user", "message": {"content": "a prompt"}})
+        fields = {"sessionId": f"local_{chat_id}", "cliSessionId": chat_id, "title": f"About {chat_id}"}
+        write(self.record(chat_id), fields | {"cwd": cwd, "userSelectedFolders": []})
+        return chat_id
+
+    def edit_record(self, chat_id, **fields):
+        write(self.record(chat_id), json.loads(self.record(chat_id).read_bytes()) | fields)
+
+    def delete(self, chat_id):
+        shutil.rmtree(self.folder(chat_id))
+        self.record(chat_id).unlink()
+
+    def listed(self):
+        records = (json.loads(path.read_bytes()) for path in self.account.glob("local_*.json"))
+        return {
+            record["cliSessionId"]
+            for record in records
+            if any(
+                self.account.glob(f"{record['sessionId']}/.claude/projects/*/{record['cliSessionId']}.jsonl")
+            )
+        }
+
+    def plant_credentials(self, secret):
+        for folder in filter(os.path.isdir, self.account.glob("local_*")):
+            for name in (
+                ".credentials.json",
+                ".claude.json",
+                "settings.json",
+                "backups/.claude.json.backup.1",
+            ):
+                write(folder / ".claude" / name, secret)
+            for name in (".credentials.json", ".audit-key", ".claude/shell-snapshots/s.sh"):
+                write(folder / name, secret)
+        for path in (self.data / "config.json", self.data / "Cookies", self.account / "cowork_settings.json"):
+            write(path, secret)

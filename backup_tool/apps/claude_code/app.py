@@ -9,18 +9,19 @@ from backup_tool.apps.app import App, Hook, Reading
 from backup_tool.apps.changes import Change
 from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.claude_code import catalogue, desktop, processes, relink, restore, transcript
-from backup_tool.apps.draft import SET_ASIDE, Draft, Wanted
+from backup_tool.apps.claude_code.collection import ALLOW_LIST
+from backup_tool.apps.claude_code.layout import AGENT_SESSIONS
+from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.fields import count_at
 from backup_tool.apps.findings import Trace
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.settings import read_text
-from backup_tool.apps.stores import AllowList, Files, Root
+from backup_tool.apps.stores import Root
 from backup_tool.apps.view import View, tree_of
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
-_TREES = ("file-history", "plans", "tasks", "todos", "paste-cache", "image-cache", "agent-memory")
 _DEFAULT_DAYS = 30
 
 
@@ -38,14 +39,7 @@ class ClaudeCode(App):
         "3650. A smaller one in any project's .claude/settings.json applies to all projects."
     )
     unlisted_advice = "Only Claude Desktop can add them to its list. `claude --resume ID` opens each."
-    allow_list = AllowList(
-        Files("projects/*/*.jsonl"),
-        Files(f"projects/*/*.jsonl{SET_ASIDE}*"),
-        Files("projects/*/*/**"),
-        Files("history.jsonl"),
-        *(Files(f"{tree}/**") for tree in _TREES),
-        Files(f"{desktop.SESSIONS}/*/*/local_*.json"),
-    )
+    allow_list = ALLOW_LIST
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
         folders = (machine.variable("CLAUDE_CONFIG_DIR"), machine.home / ".claude")
@@ -83,12 +77,14 @@ class ClaudeCode(App):
         return catalogue.read_chats(view, reading)
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        return transcript.current_messages(tree_of(view, chat.store), chat.store.path)
+        return catalogue.read_messages(view, chat)
 
     def spending(self, view: View, chat: Chat) -> Spending:
         return transcript.spending(tree_of(view, chat.store), chat.store.path)
 
     def resume_command(self, chat: Chat) -> Sequence[str]:
+        if chat.store.path.startswith(AGENT_SESSIONS):
+            return ()
         return ("claude", "--resume", chat.id)
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:

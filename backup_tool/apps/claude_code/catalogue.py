@@ -1,72 +1,134 @@
-"""Finds Claude Code's chats. A transcript's file name is its chat's id."""
+"""Finds Claude Code's chats.
+
+All transcripts with one id are one chat, which has every message that any of them has. So nothing is lost
+when a mere copy goes, and something is when a copy that went its own way does.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, OutlineRef, as_title
+from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
 from backup_tool.apps.claude_code import desktop
-from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, is_subagent, summarize
-from backup_tool.apps.view import Tree, View
+from backup_tool.apps.claude_code.layout import Place, transcripts_by_id
+from backup_tool.apps.claude_code.transcript import (
+    CUSTOM_TITLE,
+    Summary,
+    is_subagent,
+    messages_in,
+    summarize,
+)
+from backup_tool.apps.view import View, once_per_view
 from backup_tool.errors import Unreadable
 
-TRANSCRIPT = re.compile(
-    r"(?P<folder>projects/[^/]+)/(?:(?P<parent>[^/]+)/subagents/(?:.+/)?)?(?P<id>[^./][^/]*)\.jsonl",
-    re.DOTALL,
-)
+_Branch = tuple[Place, Summary]
+_FINGERPRINT = re.compile(r"(?P<unknown>(?:\?\d+ )*)(?P<state>.*)", re.DOTALL)
+"""It starts with the numbers of the transcripts that are not understood, so none is read just for that."""
 
 
 def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
-    records, all_read = desktop.read_records(view), desktop.all_records_read(view)
-    for tree in view:
-        for name in filter(None, map(TRANSCRIPT.fullmatch, tree.under("projects"))):
-            with suppress(Unreadable):
-                if chat := _read(tree, name, records.get(name["id"]), reading):
-                    yield chat if chat.listed or all_read else replace(chat, listed=None, fingerprint="")
+    records = desktop.Records(view)
+    for places in transcripts_by_id(view).values():
+        with suppress(Unreadable):
+            if chat := _read(places, records, reading):
+                is_sure = chat.listed or all(map(records.is_surely_absent, places))
+                yield chat if is_sure else replace(chat, listed=None, fingerprint="")
 
 
-def _read(tree: Tree, name: re.Match[str], record: desktop.Record | None, reading: Reading) -> Chat | None:
-    path, store, known = name[0], tree.store(name[0]), reading.known.get(name["id"])
-    meta = path.removesuffix(".jsonl") + ".meta.json"
-    # The clean-up takes a subagent when it takes the parent.
-    dated = tree.files.get(f"{name['folder']}/{name['parent']}.jsonl", tree.files[path])
-    modified = dated.modified_ns // 1_000_000
-    marks = [tree.files[file].mark for file in (path, meta) if file in tree.files]
-    fingerprint = " ".join([*marks, *([record.title, str(record.archived)] if record else [])])
-    if known and (known.store, known.fingerprint) == (store, fingerprint):
-        return replace(known, ages_from=known.ages_from and modified)
+def read_messages(view: View, chat: Chat) -> Iterator[Message]:
+    """Yield the messages of the fullest transcript, and then those that only another one has."""
+    shown: set[str] = set()
+    for place, summary in _branches(_summarized(once_per_view(view, transcripts_by_id)[chat.id])):
+        yield from messages_in(place.tree, place.path, summary.rewound | shown)
+        shown |= summary.current
 
-    summary, subagent = summarize(tree, path), is_subagent(path)
-    if not summary.is_understood or (tree.files[path].size and not summary.has_records):
-        reading.not_understood.append(str(tree.root.path / path))
-    if not summary.tally.ids and not (summary.title and summary.is_understood):
-        return None
-    parent = (name["parent"] or summary.session) if subagent else summary.forked_from
-    titles = (
-        summary.titles.get(CUSTOM_TITLE),
-        as_title(record.title if record else tree.json_object(meta).get("description")),
-        summary.title,
-    )
+
+def _read(places: Sequence[Place], records: desktop.Records, reading: Reading) -> Chat | None:
+    state = "\n".join(_state(place, records) for place in places)
+    chat = reading.known.get(places[0].id)
+    own = next((place for place in places if chat and place.tree.store(place.path) == chat.store), None)
+    noted = _FINGERPRINT.fullmatch(chat.fingerprint) if chat else None
+    if chat and own and noted and noted["state"] == state:
+        unknown = [int(number) for number in re.findall(r"\d+", noted["unknown"])]
+        chat = replace(chat, ages_from=chat.ages_from and _ages_from(own))
+    else:
+        summaries = _summarized(places)
+        unknown = [number for number, (_, summary) in enumerate(summaries) if summary.has_unknown_content]
+        fingerprint = "".join(f"?{number} " for number in unknown) + state
+        branches = _branches(summaries)
+        chat = _describe(branches, records, fingerprint) if branches else None
+    reading.not_understood += (str(places[number].tree.root.path / places[number].path) for number in unknown)
+    return chat
+
+
+def _state(place: Place, records: desktop.Records) -> str:
+    """Return a text that changes whenever the chat might, without reading the transcript."""
+    files, record = place.tree.files, records.of(place)
+    facts = [files[path].mark for path in (place.path, place.meta) if path in files]
+    if record:
+        facts += [record.title, str(record.archived)]
+    if record and place.session:
+        facts += [record.chat, record.folder]
+    return " ".join(facts)
+
+
+def _summarized(places: Sequence[Place]) -> list[_Branch]:
+    return [(place, summarize(place.tree, place.path)) for place in places]
+
+
+def _branches(summaries: Sequence[_Branch]) -> list[_Branch]:
+    """Return the transcripts that add something to the others, the fullest first."""
+    kept: list[_Branch] = []
+    for place, summary in sorted(summaries, key=lambda branch: -len(branch[1].tally.ids)):
+        if summary.is_chat and not any(other.ids >= summary.ids for _, other in kept):
+            kept.append((place, summary))
+    return kept
+
+
+def _describe(branches: Sequence[_Branch], records: desktop.Records, fingerprint: str) -> Chat:
+    (place, summary), summaries = branches[0], [summary for _, summary in branches]
+    subagent = is_subagent(place.path)
+    parent = (place.parent or summary.session) if subagent else summary.forked_from
+    record, from_desktop = records.of(place), summary.from_desktop or place.session is not None
+    current = set[str]().union(*(each.current for each in summaries))
+    rewound = set[str]().union(*(each.rewound for each in summaries)) - current
+    prompts = set[str]().union(*(each.prompts for each in summaries)) & current
+    sizes = {name: size for each in reversed(summaries) for name, size in each.tally.sizes.items()}
+    # An agent session runs in a folder of Desktop's own, or in a virtual machine.
+    project = (record and record.folder) if place.session else summary.project
     return Chat(
-        tool=tree.root.tool,
-        id=name["id"],
-        store=store,
-        outline=OutlineRef.to(summary.outline),
-        title=next(filter(None, titles), summary.tally.first_prompt),
-        project=summary.project or None,
+        tool=place.tree.root.tool,
+        id=place.id,
+        store=place.tree.store(place.path),
+        outline=OutlineRef.to(Outline.of(current, rewound, tally=Tally(sizes=sizes))),
+        title=_title(place, summary, record),
+        project=project or None,
         created=summary.tally.first_time,
-        updated=summary.tally.last_time,
-        prompts=summary.tally.prompts,
-        messages=len(summary.tally.ids) - len(summary.rewound),
+        updated=max(filter(None, (each.tally.last_time for each in summaries)), default=None),
+        prompts=len(prompts),
+        messages=len(current),
         parent=parent or None,
         relation="subagent" if subagent else "fork" if parent else None,
         needs=(parent,) if subagent and parent else (),
-        listed=subagent or record is not None or not summary.from_desktop,
+        listed=subagent or record is not None or not from_desktop,
         archived=record is not None and record.archived,
-        place=f"{store.root}/{name['folder']}",
-        damage=summary.damage,
-        ages_from=None if summary.from_desktop else modified,
+        place=f"{place.tree.root.key}/{place.folder}",
+        damage=next(filter(None, (each.damage for each in summaries)), None),
+        ages_from=None if from_desktop else _ages_from(place),
         fingerprint=fingerprint,
     )
+
+
+def _title(place: Place, summary: Summary, record: desktop.Record | None) -> str:
+    is_named = record is not None and record.chat == place.id
+    given = record.title if record and is_named else place.tree.json_object(place.meta).get("description")
+    titles = (summary.titles.get(CUSTOM_TITLE), as_title(given), summary.title)
+    return next(filter(None, titles), summary.tally.first_prompt)
+
+
+def _ages_from(place: Place) -> int:
+    """Return the time that the clean-up goes by. It takes a subagent when it takes the parent."""
+    files = place.tree.files
+    return files.get(f"{place.folder}/{place.parent}.jsonl", files[place.path]).modified_ns // 1_000_000

@@ -9,7 +9,7 @@ from string import ascii_lowercase, digits
 from backup_tool.apps import jsonl
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.claude_code import desktop
-from backup_tool.apps.claude_code.catalogue import TRANSCRIPT
+from backup_tool.apps.claude_code.layout import TRANSCRIPT, Place, transcripts_in
 from backup_tool.apps.fields import text_at
 from backup_tool.apps.mover import Mover, with_folder
 from backup_tool.apps.prompt_history import HISTORY
@@ -34,30 +34,31 @@ def folder_name(project: str) -> str:
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
-    ids = {chat.id for chat in chats}
+    ids, records = {chat.id for chat in chats}, desktop.Records(mover.draft.live)
     for tree in mover.draft.live:
         # By file and not by chat, as a run that was interrupted leaves one in two folders.
-        names = [name for name in map(TRANSCRIPT.fullmatch, tree.under("projects")) if name]
+        transcripts = [place for place in transcripts_in(tree) if not place.parent]
+        # An agent session is filed by its record alone.
         places = {
-            name: _new_folder(tree, name, mover) if name["id"] in ids else None
-            for name in names
-            if not name["parent"]
+            place: _new_folder(place, mover) if place.id in ids else None
+            for place in transcripts
+            if not place.session
         }
         _move_memory(tree, places, mover)  # first, as only the chats tell where it belongs
-        for name, folder in places.items():
+        for place, folder in places.items():
             if folder:
-                _move_chat(tree, name, folder, mover)
+                _move_chat(place, folder, mover)
         prompts = mover.lines(tree, HISTORY, "project", only=lambda line: text_at(line, "sessionId") in ids)
         mover.rewrite(tree, HISTORY, prompts, None)
-    for chat_id, record in desktop.read_records(mover.draft.live).items():
-        if chat_id in ids:
-            content = mover.document(record.tree, record.path, "cwd", "originCwd", "worktreePath")
-            mover.rewrite(record.tree, record.path, content, chat_id)
+        for place in transcripts:
+            if place.id in ids and (record := records.of(place)):
+                content = mover.document(record.tree, record.path, *desktop.FOLDER_FIELDS)
+                mover.rewrite(record.tree, record.path, content, place.id)
 
 
-def _new_folder(tree: Tree, name: re.Match[str], mover: Mover) -> str | None:
-    project = mover.relocation.project(_project_of(tree, name[0]))
-    return project and (_folder_for(project) if _DERIVED.match(name["folder"]) else name["folder"])
+def _new_folder(place: Place, mover: Mover) -> str | None:
+    project = mover.relocation.project(_project_of(place.tree, place.path))
+    return project and (_folder_for(project) if _DERIVED.match(place.folder) else place.folder)
 
 
 def _folder_for(project: str) -> str:
@@ -66,24 +67,24 @@ def _folder_for(project: str) -> str:
     return f"projects/{folder_name(project)}"
 
 
-def _move_memory(tree: Tree, places: Mapping[re.Match[str], str | None], mover: Mover) -> None:
+def _move_memory(tree: Tree, places: Mapping[Place, str | None], mover: Mover) -> None:
     """It outlives its chats. Several projects can share a folder, so it is copied if a chat stays."""
-    in_use = {name["folder"] for name in places}
-    shared = {name["folder"] for name, folder in places.items() if not folder}
+    in_use = {place.folder for place in places}
+    shared = {place.folder for place, folder in places.items() if not folder}
     named = {f"projects/{folder_name(old)}": _folder_for(new) for old, new in mover.relocation.pairs}
     folders = {old: new for old, new in named.items() if old not in in_use}
-    folders |= {name["folder"]: folder for name, folder in places.items() if folder}
+    folders |= {place.folder: folder for place, folder in places.items() if folder}
     for old, new in folders.items():
         for path, target in with_folder(tree.under(f"{old}/memory"), old, new).items():
             mover.move(tree, {path: target}, None, keep=old in shared)
 
 
-def _move_chat(tree: Tree, name: re.Match[str], folder: str, mover: Mover) -> None:
-    path, stem = name[0], name[0].removesuffix(".jsonl")
-    paths = [*tree.under(stem), *({f"{stem}.meta.json"} & tree.files.keys()), path]
+def _move_chat(place: Place, folder: str, mover: Mover) -> None:
+    tree = place.tree
+    paths = [*tree.under(place.side_folder), *({place.meta} & tree.files.keys()), place.path]
     # The client goes by the folder alone, but `cwd` is the only record of which project that stands for.
     contents = {each: mover.lines(tree, each, "cwd") for each in paths if TRANSCRIPT.fullmatch(each)}
-    mover.move(tree, with_folder(paths, name["folder"], folder), name["id"], contents)
+    mover.move(tree, with_folder(paths, place.folder, folder), place.id, contents)
 
 
 def _project_of(tree: Tree, path: str) -> str:

@@ -1,20 +1,22 @@
 """Plans the return of Claude Code's chats. Every file is dated now, or the clean-up would take it again."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import Chat, copy_id, copy_title
 from backup_tool.apps.claude_code import desktop
-from backup_tool.apps.claude_code.catalogue import TRANSCRIPT
-from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, is_bookkeeping, summarize
+from backup_tool.apps.claude_code.layout import Place, transcripts_by_id
+from backup_tool.apps.claude_code.rewriting import with_saved_messages, with_title
+from backup_tool.apps.claude_code.shapes import is_bookkeeping_line
+from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, summarize
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.prompt_history import HISTORY
-from backup_tool.apps.view import Overlap, Tree, View, tree_of
-from backup_tool.system import jsontext
+from backup_tool.apps.view import File, Overlap, Tree, View, once_per_view
 
+_NEXT_START = "Claude Desktop lists a restored chat after its next start."
 _BY_CHAT = ("file-history", "tasks", "image-cache")
 _TOOL_RESULT = re.compile(rb"[/\\]([0-9a-f-]{36})[/\\]+tool-results[/\\]+([\w.-]*\w)")
 _PLAN_NAME = re.compile(rb'"slug"\s*:\s*"([\w-]+)"')
@@ -29,138 +31,161 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
 class _Planner:
     def __init__(self, saved: View, draft: Draft) -> None:
         self._saved, self._draft = saved, draft
-        self._projects_done: set[tuple[Tree, str]] = set()
+        self._memories_done: set[tuple[Tree, str]] = set()
 
     def plan(self, want: Wanted) -> None:
-        chat, draft = want.saved, self._draft
-        source, path = tree_of(self._saved, chat.store), chat.store.path
-        live, target = self._place_for(chat, source)
-        # The transcript comes last, so that no listed chat lacks its other files.
-        for other in _own_files(source, chat):
-            moved = other.replace(_folder(path), _folder(target), 1)
-            self._fill(source, other, live, moved, chat.id, overwrite=want.mode is Mode.OVERWRITE)
-        if target not in live.files:
-            self._bring_back_project_files(source, path)
-            draft.put(live, target, source.files[path], chat.id, fresh=True)
-        else:
-            self._merge(want, source, live, target)
-            if want.mode is not Mode.FILL:
-                draft.tell_if_relinked(want)
-        self._plan_desktop_record(chat.id)
+        copies = once_per_view(self._saved, transcripts_by_id).get(want.saved.id, [])
+        # The chat's own store goes first, so that it is the one that gets a place which two could have.
+        copies = sorted(copies, key=lambda place: place.tree.store(place.path) != want.saved.store)
+        for saved, live in self._pairs(copies):
+            # The transcript comes after its other files, so that no listed chat lacks them.
+            self._plan_side_files(want, saved, live)
+            if live.exists:
+                self._merge(want, saved, live)
+            else:
+                self._put(live, saved.tree.files[saved.path])
+            self._plan_desktop_record(saved, live)
 
-    def _place_for(self, chat: Chat, source: Tree) -> tuple[Tree, str]:
-        """One id in two project folders cannot be resumed, so a chat stays where it is now."""
-        own = self._draft.counterpart(source)
-        if chat.store.path in own.files:
-            return own, chat.store.path
-        if chat.id in self._live_transcripts:
-            return self._live_transcripts[chat.id]
-        if chat.relation == "subagent" and chat.parent in self._live_transcripts:
-            tree, path = self._live_transcripts[chat.parent]
-            return tree, chat.store.path.replace(_folder(chat.store.path), _folder(path), 1)
-        return own, chat.store.path
+    def _pairs(self, copies: Sequence[Place]) -> Iterator[tuple[Place, Place]]:
+        """Yield each saved transcript with its place on disk.
 
-    def _merge(self, want: Wanted, source: Tree, live: Tree, target: str) -> None:
-        chat, path, draft = want.saved, want.saved.store.path, self._draft
-        saved, overlap = source.files[path], Overlap.of_files(live, target, source, path)
+        An id in two project folders resumes only from within one of them, so none is doubled needlessly:
+        a chat stays where it has moved to, and a copy stays away if another has all of its messages.
+        """
+        own = {saved: saved.within(self._draft.counterpart(saved.tree)) for saved in copies}
+        present = self._live_transcripts.get(copies[0].id, []) if copies else []
+        moved = [place for place in present if place not in own.values()]
+        for saved in copies:
+            if own[saved].exists:
+                yield saved, own[saved]
+            elif moved:
+                yield saved, moved.pop(0)
+            elif holder := next((place for place in present if _holds(place, saved)), None):
+                yield saved, holder
+            else:
+                yield saved, self._beside_its_parent(own[saved])
+
+    def _beside_its_parent(self, place: Place) -> Place:
+        parents = self._live_transcripts.get(place.parent or "", [])
+        if not parents or any((p.tree, p.folder) == (place.tree, place.folder) for p in parents):
+            return place
+        return place.beside(parents[0])
+
+    def _merge(self, want: Wanted, saved: Place, live: Place) -> None:
+        overlap = Overlap.of_files(live.tree, live.path, saved.tree, saved.path)
         if overlap.is_cut_short or (want.mode is Mode.OVERWRITE and not overlap.is_same):
-            draft.put(live, target, saved, chat.id, fresh=True)
-        elif not overlap.holds_saved and want.mode is not Mode.FILL:
-            self._merge_rewritten(chat, source, live, target)
+            self._put(live, saved.tree.files[saved.path])
+        elif not overlap.holds_saved:
+            self._merge_rewritten(want, saved, live)
+        if self._draft.planned(live.tree, live.path):
+            self._draft.tell_if_relinked(want)
 
-    def _merge_rewritten(self, chat: Chat, source: Tree, live: Tree, target: str) -> None:
-        path = chat.store.path
-        theirs, ours = summarize(live, target), summarize(source, path)
-        if theirs.is_understood and set(ours.tally.ids).issuperset(theirs.tally.ids):
-            self._draft.keep_unread_lines(live, target, source, path, chat.id, is_harmless=is_bookkeeping)
-            name = theirs.titles.get(CUSTOM_TITLE)
-            is_renamed = name and name != ours.titles.get(CUSTOM_TITLE)
-            content = _titled(source, path, chat.id, name) if name and is_renamed else source.files[path]
-            self._draft.put(live, target, content, chat.id, fresh=True)
-        elif not set(theirs.tally.ids).issuperset(ours.tally.ids):
-            self._plan_copy(chat, source, live, target)
+    def _merge_rewritten(self, want: Wanted, saved: Place, live: Place) -> None:
+        now, then = summarize(live.tree, live.path), summarize(saved.tree, saved.path)
+        if then.ids <= now.record_ids:
+            if cut := {
+                name for name, size in then.tally.sizes.items() if now.tally.sizes.get(name, -1) < size
+            }:
+                self._put(live, with_saved_messages(live, saved, cut))
+        elif want.mode is Mode.FILL:
+            return  # another transcript with its id has the rest
+        elif now.ids <= then.ids and now.is_understood:
+            self._draft.keep_unread_lines(
+                live.tree, live.path, saved.tree, saved.path, live.id, is_harmless=is_bookkeeping_line
+            )
+            name = now.titles.get(CUSTOM_TITLE)
+            if name and name != then.titles.get(CUSTOM_TITLE):
+                self._put(live, with_title(saved, live.id, name))
+            else:
+                self._put(live, saved.tree.files[saved.path])
+        else:
+            self._plan_copy(want.saved, saved, live)
 
-    def _plan_copy(self, chat: Chat, source: Tree, live: Tree, target: str) -> None:
+    def _plan_copy(self, chat: Chat, saved: Place, live: Place) -> None:
         new_id = copy_id(chat)
         if new_id in self._live_transcripts:
             return
-        for path in source.under(f"file-history/{chat.id}"):
-            self._fill(source, path, live, path.replace(chat.id, new_id, 1), new_id)
-        content = _titled(source, chat.store.path, new_id, copy_title(chat))
-        self._draft.put(live, f"{target.rpartition('/')[0]}/{new_id}.jsonl", content, new_id, fresh=True)
+        copy = live.as_copy(new_id)
+        for path in saved.tree.under(f"{saved.config}file-history/{chat.id}"):
+            self._fill(saved.tree, path, copy.tree, saved.moved(path, copy).replace(chat.id, new_id), new_id)
+        self._put(copy, with_title(saved, new_id, copy_title(chat)))
+        if copy.session and (record := self._saved_records.of(saved)):
+            content = desktop.record_for_copy(record, copy, copy_title(chat))
+            self._draft.put(copy.tree, f"{copy.session}.json", content, new_id)
+            self._draft.note(_NEXT_START)
         self._draft.copied(chat.id, new_id)
+
+    def _plan_side_files(self, want: Wanted, saved: Place, live: Place) -> None:
+        source, overwrite = saved.tree, want.mode is Mode.OVERWRITE
+        for path in _own_files(saved):
+            self._fill(source, path, live.tree, saved.moved(path, live), live.id, overwrite=overwrite)
+        history = saved.config + HISTORY
+        if not live.exists and history in source.files and history not in live.tree.files:
+            self._fill(source, history, live.tree, history, None)
+        # Single notes are deleted on purpose, so they come back only if all are gone.
+        if (source, saved.folder) not in self._memories_done:
+            self._memories_done.add((source, saved.folder))
+            if self._draft.is_vacant(live.tree, f"{live.folder}/memory"):
+                owner = live.id if live.exists else None
+                for path in source.as_last_held(f"{saved.folder}/memory"):
+                    self._fill(source, path, live.tree, saved.moved(path, live), owner)
+
+    def _plan_desktop_record(self, saved: Place, live: Place) -> None:
+        record = self._saved_records.of(saved)
+        if record is None or self._live_records.of(live) or saved.session != live.session:
+            return
+        tree = self._draft.counterpart(record.tree)
+        other = desktop.read_record(tree, record.path)
+        if other and other.chat:
+            self._draft.note(
+                f"{tree.root.path / record.path} names another chat now, so it is left as it is."
+            )
+        elif saved.parent is None:
+            self._draft.put(tree, record.path, record.tree.files[record.path], live.id, fresh=True)
+            self._draft.note(_NEXT_START)
+
+    def _put(self, live: Place, content: File | Generated) -> None:
+        self._draft.put(live.tree, live.path, content, live.id, fresh=True)
 
     def _fill(
         self, source: Tree, path: str, live: Tree, target: str, owner: str | None, *, overwrite: bool = False
     ) -> None:
         self._draft.bring_back(source, path, owner, replace=overwrite, fresh=True, to=(live, target))
 
-    def _bring_back_project_files(self, source: Tree, path: str) -> None:
-        """Only where all are gone: single notes are deleted on purpose."""
-        live, memory = self._draft.counterpart(source), f"{_folder(path)}/memory"
-        if (source, memory) in self._projects_done:
-            return
-        self._projects_done.add((source, memory))
-        history = [HISTORY] if HISTORY in source.files and HISTORY not in live.files else []
-        for other in (*history, *(source.under(memory) if self._draft.is_vacant(live, memory) else ())):
-            self._fill(source, other, live, other, None)
-
-    def _plan_desktop_record(self, chat_id: str) -> None:
-        record = self._saved_records.get(chat_id)
-        if record is None or chat_id in self._live_records:
-            return
-        live = self._draft.counterpart(record.tree)
-        if desktop.chat_named_by(live, record.path):
-            self._draft.note(
-                f"{live.root.path / record.path} names another chat now, so it is left as it is."
-            )
-        else:
-            self._draft.put(live, record.path, record.tree.files[record.path], chat_id, fresh=True)
-            self._draft.note("Claude Desktop lists a restored chat after its next start.")
+    @cached_property
+    def _live_transcripts(self) -> dict[str, list[Place]]:
+        return transcripts_by_id(self._draft.live)
 
     @cached_property
-    def _live_transcripts(self) -> dict[str, tuple[Tree, str]]:
-        paths = ((tree, TRANSCRIPT.fullmatch(path)) for tree in self._draft.live for path in tree.files)
-        return {name["id"]: (tree, name[0]) for tree, name in paths if name}
+    def _saved_records(self) -> desktop.Records:
+        return desktop.Records(self._saved)
 
     @cached_property
-    def _saved_records(self) -> dict[str, desktop.Record]:
-        return desktop.read_records(self._saved)
-
-    @cached_property
-    def _live_records(self) -> dict[str, desktop.Record]:
-        return desktop.read_records(self._draft.live)
+    def _live_records(self) -> desktop.Records:
+        return desktop.Records(self._draft.live)
 
 
-def _folder(path: str) -> str:
-    """The project's folder."""
-    return "/".join(path.split("/")[:2])
+def _holds(live: Place, saved: Place) -> bool:
+    return summarize(live.tree, live.path).ids >= summarize(saved.tree, saved.path).ids
 
 
-def _own_files(tree: Tree, chat: Chat) -> Iterator[str]:
-    """All but the transcript, including what a fork still finds in its parent's folder."""
-    path, stem = chat.store.path, chat.store.path.removesuffix(".jsonl")
-    named = {f"{stem}.meta.json"}
-    with tree.open(path) as stream:
+def _own_files(place: Place) -> Iterator[str]:
+    """Yield a chat's files but the transcript, including what a fork still finds in its parent's folder."""
+    tree, config = place.tree, place.config
+    named = {place.meta}
+    with tree.open(place.path) as stream:
         for line in jsonl.lines(stream):
             for owner, name in _TOOL_RESULT.findall(line) if b"tool-results" in line else ():
-                named.add(f"{_folder(path)}/{owner.decode()}/tool-results/{name.decode()}")
-            named.update(f"plans/{slug.decode()}.md" for slug in _PLAN_NAME.findall(line))
+                named.add(f"{place.folder}/{owner.decode()}/tool-results/{name.decode()}")
+            named.update(f"{config}plans/{slug.decode()}.md" for slug in _PLAN_NAME.findall(line))
     yield from sorted(name for name in named if name in tree.files)
-    for folder in (stem, *(f"{kind}/{chat.id}" for kind in _BY_CHAT)):
+    for folder in (place.side_folder, *(f"{config}{kind}/{place.id}" for kind in _BY_CHAT)):
         yield from tree.under(folder)
-    yield from tree.starting_with(f"todos/{chat.id}")
+    yield from tree.starting_with(f"{config}todos/{place.id}")
+    if place.session and place.parent is None:
+        yield from _session_files(tree.under(place.session), config)
 
 
-def _titled(tree: Tree, path: str, chat_id: str, title: str) -> Generated:
-    """A transcript as it is, and then a record that names it."""
-    record = jsontext.dumps({"type": CUSTOM_TITLE, "customTitle": title, "sessionId": chat_id})
-
-    def blocks() -> Iterator[bytes]:
-        last = b"\n"
-        with tree.open(path) as stream:
-            for line in jsontext.utf8_lines(stream, jsonl.MAX_LINE):
-                yield (last := line)
-        yield b"\n" * (not last.endswith(b"\n")) + record + b"\n"
-
-    return Generated.streamed(blocks)
+def _session_files(paths: Iterable[str], config: str) -> Iterator[str]:
+    """Yield what Desktop keeps for an agent session: its log, the uploads and the outputs."""
+    return (path for path in paths if not path.startswith(config))

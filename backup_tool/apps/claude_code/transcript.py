@@ -1,11 +1,13 @@
 """Reads one transcript. Its records form a tree, in which a rewind starts a new branch."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from backup_tool.apps import jsonl
-from backup_tool.apps.chat import ContentIds, Message, Outline, Role, Spending, Tally, ToolCall, as_title
+from backup_tool.apps.chat import ContentIds, Message, Role, Spending, Tally, ToolCall, as_title
+from backup_tool.apps.claude_code.shapes import SPEAKERS, TOOL_BLOCKS, has_unknown_content, is_bookkeeping
 from backup_tool.apps.fields import (
     amount_at,
     as_identity,
@@ -16,17 +18,11 @@ from backup_tool.apps.fields import (
     text_at,
 )
 from backup_tool.apps.view import Tree
-from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 
 CUSTOM_TITLE = "custom-title"
 _TITLES = {CUSTOM_TITLE: "customTitle", "ai-title": "aiTitle"}
-_BOOKKEEPING = {
-    *("attachment", "system", "summary", "progress", "last-prompt", "agent-name", "mode", "permission-mode"),
-    *("queue-operation", "cost-state", "file-history-snapshot", "file-history-delta", *_TITLES),
-}
-_TOOL_BLOCKS = ("tool_result", "tool_use", "server_tool_use")
 _INJECTED = (
     *("<command-name>", "<command-message>", "<local-command-", "<task-notification>", "<system-reminder>"),
     *("<bash-stdout>", "<bash-stderr>", "<ide_", "[Request interrupted by user"),
@@ -39,6 +35,9 @@ class Summary:
 
     tally: Tally = field(default_factory=Tally)
     rewound: set[str] = field(default_factory=set)
+    prompts: set[str] = field(default_factory=set)
+    record_ids: set[str] = field(default_factory=set)
+    """The ids of its messages and of all other records, so also of those that have lost their message."""
     titles: dict[str, str] = field(default_factory=dict)
     """The last one of each kind."""
     project: str = ""
@@ -49,22 +48,32 @@ class Summary:
     damage: str | None = None
     has_known_records: bool = False
     has_other_records: bool = False
-    has_records: bool = False
+    """It has records that are neither messages nor bookkeeping."""
+    has_unknown_content: bool = False
+
+    @cached_property
+    def ids(self) -> set[str]:
+        return set(self.tally.ids)
+
+    @property
+    def current(self) -> set[str]:
+        return self.ids - self.rewound
 
     @property
     def is_understood(self) -> bool:
         return self.has_known_records or not self.has_other_records
 
     @property
+    def is_chat(self) -> bool:
+        """A transcript with no messages, no title and no damage is only a draft."""
+        return bool(self.ids or self.damage or (self.title and self.is_understood))
+
+    @property
     def title(self) -> str:
         return next((self.titles[kind] for kind in _TITLES if kind in self.titles), "")
 
-    @property
-    def outline(self) -> Outline:
-        return Outline.of(set(self.tally.ids) - self.rewound, self.rewound)
-
     def note(self, record: Json) -> None:
-        kind, self.has_records = text_at(record, "type"), True
+        kind = text_at(record, "type")
         if kind in _TITLES and (title := as_title(record.get(_TITLES[kind]))):
             self.titles[kind] = title
         self.project = self.project or text_at(record, "cwd")
@@ -72,33 +81,43 @@ class Summary:
         if "forkedFrom" in record:
             self.forked_from = text_at(record, "forkedFrom", "sessionId") or self.forked_from
         self.from_desktop |= record.get("entrypoint") == "claude-desktop"
-        self.has_known_records |= kind in _BOOKKEEPING and not record.get("uuid")
-        self.has_other_records |= kind not in _BOOKKEEPING
+        self.has_unknown_content = self.has_unknown_content or has_unknown_content(record)
+        if is_bookkeeping(record):
+            self.has_known_records |= not record.get("uuid")
+        elif kind not in SPEAKERS:
+            self.has_other_records = True
 
 
 def summarize(tree: Tree, path: str) -> Summary:
     summary, branches, in_subagent = Summary(), _Branches(), is_subagent(path)
+    is_empty = True
     with tree.open(path) as stream:
         records = jsonl.Records(stream)
         for record, message_id in _with_ids(records):
-            role = None
+            role, is_empty = None, False
             if message_id:
-                role, text = _speech(record, in_subagent) if record["type"] == "user" else ("assistant", "")
-                summary.tally.count(message_id, role, parse_instant(record.get("timestamp")), text)
+                message = _message(record, message_id, in_subagent)
+                summary.tally.add(message)
+                role = message.role
+                if role == "user":
+                    summary.prompts.add(message_id)
             summary.note(record)
             branches.note(record, role)
-    summary.rewound = branches.abandoned().intersection(summary.tally.ids)
-    summary.tally.prompts -= len(summary.rewound & branches.prompts)
+    summary.rewound = branches.abandoned() & summary.ids
+    summary.record_ids = summary.ids.union(branches.parents)
+    summary.has_known_records |= bool(summary.ids)
+    summary.has_unknown_content |= not summary.is_understood
     summary.damage = records.damage
-    summary.has_known_records |= bool(summary.tally.ids)
+    if is_empty and records.has_bad_end and not records.bad_lines:
+        summary.damage = "none of it can be read"
+    summary.has_unknown_content |= is_empty and summary.damage is not None
     return summary
 
 
-def current_messages(tree: Tree, path: str) -> Iterator[Message]:
-    rewound = summarize(tree, path).rewound
+def messages_in(tree: Tree, path: str, hidden: Container[str]) -> Iterator[Message]:
     with tree.open(path) as stream:
         for record, message_id in _with_ids(jsonl.Records(stream)):
-            if message_id and message_id not in rewound:
+            if message_id and message_id not in hidden:
                 yield _message(record, message_id, is_subagent(path))
 
 
@@ -116,10 +135,6 @@ def spending(tree: Tree, path: str) -> Spending:
     return sum(replies.values(), Spending(cost_usd=cost))
 
 
-def is_bookkeeping(line: bytes) -> bool:
-    return text_at(jsontext.parse_object(line), "type") in _BOOKKEEPING
-
-
 def is_subagent(path: str) -> bool:
     return "/subagents/" in path or path.rpartition("/")[2].startswith("agent-")
 
@@ -128,26 +143,26 @@ class _Branches:
     """Only two prompts with one parent mark a rewind. Parallel tool calls branch too, and all count."""
 
     def __init__(self) -> None:
-        self._parents: dict[str, str] = {}
+        self.parents: dict[str, str] = {}
         self._last = ""
         self.prompts: set[str] = set()
 
     def note(self, record: Json, role: Role | None) -> None:
-        if (own := text_at(record, "uuid")) and own not in self._parents:
-            self._parents[own] = text_at(record, "parentUuid") or text_at(record, "logicalParentUuid")
+        if (own := text_at(record, "uuid")) and own not in self.parents:
+            self.parents[own] = text_at(record, "parentUuid") or text_at(record, "logicalParentUuid")
             self._last = own if role else self._last
             if role == "user":
                 self.prompts.add(own)
 
     def abandoned(self) -> set[str]:
-        forks = Counter(self._parents[prompt] for prompt in self.prompts)
+        forks = Counter(self.parents[prompt] for prompt in self.prompts)
         current, node = set(), self._last
         while node and node not in current:
             current.add(node)
-            node = self._parents.get(node, "")
-        rewound_to = {self._parents[p] for p in self.prompts & current if forks[self._parents[p]] > 1} - {""}
+            node = self.parents.get(node, "")
+        rewound_to = {self.parents[p] for p in self.prompts & current if forks[self.parents[p]] > 1} - {""}
         abandoned: set[str] = set()
-        for own, parent in self._parents.items() if rewound_to else ():
+        for own, parent in self.parents.items() if rewound_to else ():
             if own not in current and (parent in abandoned or (own in self.prompts and parent in rewound_to)):
                 abandoned.add(own)
         return abandoned
@@ -157,7 +172,7 @@ def _with_ids(records: jsonl.Records) -> Iterator[tuple[Json, str | None]]:
     """Each record, and the id of the message in it unless that is a repeat."""
     seen, made_up = set[str](), ContentIds()
     for record in records:
-        if record.get("type") in ("user", "assistant") and (body := object_at(record, "message")):
+        if record.get("type") in SPEAKERS and (body := object_at(record, "message")):
             message_id = text_at(record, "uuid") or made_up.next(as_identity(body.get("content")))
             if message_id not in seen:
                 seen.add(message_id)
@@ -172,7 +187,7 @@ def _message(record: Json, message_id: str, in_subagent: bool) -> Message:
         message_id,
         *_speech(record, in_subagent),
         thinking="\n".join(filter(None, (text_at(block, "thinking") for block in blocks))) or None,
-        tools=tuple(_tool_call(block) for block in blocks if block.get("type") in _TOOL_BLOCKS),
+        tools=tuple(_tool_call(block) for block in blocks if block.get("type") in TOOL_BLOCKS),
         time=parse_instant(record.get("timestamp")),
         model=text_at(record, "message", "model") or None,
     )
@@ -184,10 +199,12 @@ def _speech(record: Json, in_subagent: bool) -> tuple[Role, str]:
     texts = _texts(content)
     if record["type"] != "user":
         return "assistant", "\n".join(texts)
-    if any(block.get("type") in _TOOL_BLOCKS for block in objects_at(content)):
+    if any(block.get("type") in TOOL_BLOCKS for block in objects_at(content)):
         return "tool", "\n".join(texts)
     typed = [text for text in texts if not text.lstrip().startswith(_INJECTED)]
-    is_injected = record.get("isMeta") or record.get("isCompactSummary") or not typed
+    # Without this, a blanked prompt beside injected text would look longer than it was.
+    is_blank = any(block.get("text") == "" for block in objects_at(content))
+    is_injected = record.get("isMeta") or record.get("isCompactSummary") or not (typed or is_blank)
     is_briefing = record.get("isSidechain") and not in_subagent  # early versions kept subagents inline
     return ("system", "\n".join(texts)) if is_injected or is_briefing else ("user", "\n".join(typed))
 

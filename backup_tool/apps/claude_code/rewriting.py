@@ -1,0 +1,52 @@
+"""Transcripts that are put together from a saved one and something newer, a line at a time."""
+
+from collections.abc import Container, Iterator
+
+from backup_tool.apps import jsonl
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.claude_code.layout import Place
+from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE
+from backup_tool.apps.fields import text_at
+from backup_tool.system import jsontext
+
+
+def with_title(saved: Place, chat_id: str, title: str) -> Generated:
+    """Return a transcript as it is, followed by a record that names it."""
+    record = jsontext.dumps({"type": CUSTOM_TITLE, "customTitle": title, "sessionId": chat_id})
+
+    def blocks() -> Iterator[bytes]:
+        last = b"\n"
+        with saved.tree.open(saved.path) as stream:
+            for last in jsontext.utf8_lines(stream, jsonl.MAX_LINE):
+                yield last
+        if not last.endswith(b"\n"):
+            yield b"\n"
+        yield record + b"\n"
+
+    return Generated.streamed(blocks)
+
+
+def with_saved_messages(live: Place, saved: Place, message_ids: Container[str]) -> Generated:
+    """Return the transcript on disk with the saved lines of these messages in place of its own."""
+    offsets: dict[str, int] = {}
+    with saved.tree.open(saved.path) as stream:
+        position = 0
+        while line := stream.readline(jsonl.MAX_LINE):
+            if (name := _id_in(line)) in message_ids:
+                offsets.setdefault(name, position)
+            position += len(line)
+
+    def blocks() -> Iterator[bytes]:
+        with live.tree.open(live.path) as now, saved.tree.open(saved.path) as then:
+            for line in jsontext.utf8_lines(now, jsonl.MAX_LINE):
+                if (name := _id_in(line)) in offsets:
+                    then.seek(offsets[name])
+                    yield next(jsonl.lines(then)).removesuffix(b"\n") + b"\n"
+                else:
+                    yield line
+
+    return Generated.streamed(blocks)
+
+
+def _id_in(line: bytes) -> str:
+    return text_at(jsontext.parse_object(line), "uuid")

@@ -1,0 +1,75 @@
+"""The kinds of record in a transcript, and how to tell one that holds a part of the chat in a new way."""
+
+from collections.abc import Iterator
+
+from backup_tool.apps.fields import objects_at, text_at
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+
+SPEAKERS = ("user", "assistant")
+TOOL_BLOCKS = ("tool_result", "tool_use", "server_tool_use")
+_BOOKKEEPING = {
+    *("attachment", "system", "summary", "progress", "last-prompt", "agent-name", "mode", "permission-mode"),
+    *("queue-operation", "cost-state", "file-history-snapshot", "file-history-delta"),
+    *("custom-title", "ai-title", "tag", "agent-color", "agent-setting", "pr-link", "worktree-state"),
+    *("api-request", "api-request-blob", "api-request-route", "api-request-shape", "atis-latch"),
+    *("tools-used", "call-started", "task-summary", "attribution-snapshot", "content-replacement"),
+    *("marble-origami-commit", "marble-origami-snapshot", "bridge-session", "fork-context-ref"),
+}
+_BLOCKS = {"text", "thinking", "redacted_thinking", "image", "document", *TOOL_BLOCKS}
+_TEXT_MEMBERS = {"text", "content", "message", "prompt"}
+_LENGTH_OF_PROSE, _WORDS_OF_PROSE = 40, 6
+_DEEPEST = 20
+
+
+def is_bookkeeping(record: Json | None) -> bool:
+    return text_at(record, "type") in _BOOKKEEPING
+
+
+def is_bookkeeping_line(line: bytes) -> bool:
+    return is_bookkeeping(jsontext.parse_object(line))
+
+
+def has_unknown_content(record: Json) -> bool:
+    """Say whether a record holds text in a place where the reader does not look.
+
+    The client gains new kinds of notes every month. Those of ids, paths and switches are no news.
+    """
+    if record.get("type") not in SPEAKERS:
+        return not is_bookkeeping(record) and _holds_text(record)
+    body = record.get("message")
+    if not isinstance(body, dict):
+        return _holds_text(record)
+    content = body.get("content")
+    if isinstance(content, str):
+        return False
+    if not isinstance(content, list):
+        return _holds_text(body)
+    return any(_holds_text(block) for block in objects_at(content) if not _is_known(text_at(block, "type")))
+
+
+def _is_known(block_type: str) -> bool:
+    """Each tool that runs on the server has a kind of block for its calls or its results."""
+    return block_type in _BLOCKS or block_type.endswith(TOOL_BLOCKS)
+
+
+def _holds_text(value: Json) -> bool:
+    for name, text in _strings(value, "", _DEEPEST):
+        if name in _TEXT_MEMBERS and text.strip():
+            return True
+        if len(text) >= _LENGTH_OF_PROSE and len(text.split(maxsplit=_WORDS_OF_PROSE)) >= _WORDS_OF_PROSE:
+            return True
+    return False
+
+
+def _strings(value: object, name: str, depth: int) -> Iterator[tuple[str, str]]:
+    """Yield each string with the name of the member that it is in."""
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, list) and depth:
+        for item in value:
+            yield from _strings(item, name, depth - 1)
+    elif isinstance(value, dict) and depth:
+        for member, item in value.items():
+            if member != "cwd":  # a folder's name can read like a sentence
+                yield from _strings(item, member, depth - 1)

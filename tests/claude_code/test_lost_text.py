@@ -1,0 +1,93 @@
+"""Transcripts that keep their ids and lose their words, and those that hold words in a new way."""
+
+import json
+
+import pytest
+
+from tests.support.claude_code import append
+from tests.support.world import write
+
+PROSE = "These words are in a place where no reader has looked before."
+
+
+def edit(path, text, change):
+    records = [json.loads(line) for line in path.read_bytes().splitlines()]
+    change(next(record for record in records if text in json.dumps(record)))
+    path.unlink()
+    append(path, *records)
+
+
+@pytest.mark.parametrize(
+    ("text", "change"),
+    [
+        ("a prompt", lambda record: record["message"].update(content="")),
+        ("a reply", lambda record: record["message"]["content"][0].update(text="a re")),
+        ("a reply", lambda record: record.update(message={})),
+        ("typed", lambda record: record["message"]["content"][1].update(text="")),
+        ("its output", lambda record: record["message"]["content"][0].update(content="")),
+    ],
+    ids=["blanked", "cut", "emptied", "beside injected text", "tool result"],
+)
+def test_lost_text_comes_back_and_newer_turns_stay(world, claude, text, change):
+    path = claude.paths[claude.chat("c", "a prompt", "a reply")]
+    claude.record("c", "user", [{"type": "tool_result", "content": "its output"}])
+    claude.record("c", "user", [{"type": "text", "text": t} for t in ("<ide_opened_file>a.py", "typed")])
+    world.snapshot()
+    claude.say("c", "newer", "turns")
+    whole = path.read_bytes()
+    edit(path, text, change)
+    world.snapshot()
+    assert world.lost() == {"c": "shrunk"}
+    harmed = world.state()
+    assert world.restore().keys() == {"c"}
+    assert (path.read_bytes(), world.lost(), list(world.chats())) == (whole, {}, ["c"])
+    world.undo()
+    assert world.state() == harmed
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [lambda data: data.decode().encode("utf-16"), lambda data: data.replace(b"\n", b"\r")],
+    ids=["UTF-16", "CR"],
+)
+def test_a_transcript_that_the_client_cannot_open_is_damaged(world, claude, respell):
+    path = claude.paths[claude.chat("c", "one", "two")]
+    saved = path.read_bytes()
+    world.snapshot()
+    claude.say("c", "in no snapshot")
+    unreadable = write(path, respell(path.read_bytes())).read_bytes()
+    assert (world.lost(), world.restore()) == ({"c": "damaged"}, {"c": "restore"})
+    assert path.read_bytes() == saved
+    assert [kept.read_bytes() for kept in path.parent.glob("*.damaged-*")] == [unreadable]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"type": "turn", "body": [{"says": PROSE}]},
+        {"type": "user-v2", "message": {"role": "user", "content": "hi"}},
+        {"type": "user", "uuid": "u", "message": {"role": "user", "parts": [{"text": "hi"}]}},
+        {"type": "assistant", "uuid": "u", "message": {"content": [{"type": "prose", "value": PROSE}]}},
+    ],
+    ids=["new kind", "new name", "new body", "new block"],
+)
+def test_words_in_a_new_shape_are_reported_although_the_rest_reads(world, claude, record, files_have_settled):
+    append(claude.paths[claude.chat("c", "one", "two")], record)
+    (warning,) = world.snapshot()["warnings"]
+    assert "c.jsonl" in warning
+    assert world.texts("c")[:2] == ["one", "two"]
+    claude.chat("other")
+    world.snapshot()
+    manifests = sorted((json.loads(p.read_bytes()) for p in world.repo.glob("snapshots/*")), key=str)
+    assert ["c.jsonl" in json.dumps(manifest) for manifest in manifests] == [True, True]
+
+
+def test_new_kinds_of_notes_are_no_news(world, claude):
+    claude.chat("c")
+    append(claude.paths["c"], {"type": "new-latch", "state": "on", "cwd": f"/p/{PROSE}"})
+    append(claude.paths["c"], {"type": "api-request-blob", "message": {"content": PROSE}})
+    claude.record("c", "assistant", [{"type": "web_search_tool_result", "content": PROSE}])
+    write(
+        claude.root / "projects/-p-api/c/subagents/workflows/w/journal.jsonl", {"type": "x", "result": PROSE}
+    )
+    assert world.snapshot()["warnings"] == []
