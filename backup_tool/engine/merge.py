@@ -1,44 +1,42 @@
 """Turns the saved versions that are wanted of one app into a part of a plan."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
-from typing import NoReturn
 
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import Change, PutFile
-from backup_tool.apps.chat import Chat, Store
+from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.draft import Action, Draft, Mode, Wanted
 from backup_tool.apps.names import Names
-from backup_tool.apps.stores import Root
 from backup_tool.apps.table_target import plan_rebuild
-from backup_tool.apps.view import File, Tree
+from backup_tool.apps.view import EmptyTree, Tree
 from backup_tool.engine.compare import has_more, restore_mode
+from backup_tool.engine.deleted_since import without_dismissed_chats
 from backup_tool.engine.diff import loss_of
 from backup_tool.engine.history import History, Version
 from backup_tool.engine.journal import open_journals
 from backup_tool.engine.new_home import Places
 from backup_tool.engine.plan import ChatOutcome, Plan
+from backup_tool.engine.side_files import SideFiles
 from backup_tool.engine.stored import last_healthy
 from backup_tool.engine.survey import Survey
 from backup_tool.errors import RepositoryDamaged
+from backup_tool.repo.manifest import Manifest
 
 
 class Merge:
     def __init__(self, history: History, survey: Survey, app: App, places: Places | None = None) -> None:
         self._places = places or Places(history)
         self._history, self._survey, self._app = history, survey, app
-        self.draft = Draft(
-            survey.trees[app.name], self._counterpart, app.allow_list.rule_for, survey.inventory.time
-        )
-        self.draft.is_own_work = self._is_as_restored
-        self.draft.is_unfinished = lambda tree, path: (tree.root.key, path) in self._unfinished_files
+        self.draft = self._new_draft()
         self._wanted: defaultdict[tuple[str, str], list[tuple[Version, Wanted]]] = defaultdict(list)
         self._settled: list[ChatOutcome] = []
         self._rebuilt: dict[Store, bool] = {}
+        self._side_files: list[Change] = []
 
     def want(self, version: Version, overwrites: Callable[[Chat, Mode], bool]) -> None:
         saved, now = version.chat, self._survey.inventory
@@ -60,6 +58,23 @@ class Merge:
                 version, "unavailable", "its database is corrupt, and no snapshot has a healthy copy"
             )
 
+    def want_side_files(
+        self, manifests: Sequence[Manifest], versions: Sequence[Version], named: Container[ChatKey]
+    ) -> None:
+        """Plan to add the files that these chats once had beside their messages, from any of `manifests`."""
+        now = self._survey.inventory
+        in_reach = {
+            version.chat.id: version
+            for version in versions
+            if now.covers(version.chat.tool, *version.chat.store) and not now.has_corrupt_store(version.chat)
+        }
+        finder = SideFiles(self._history, self._places, self._app, now, self._new_draft)
+        self._side_files = list(finder.plan(manifests, list(in_reach.values()), named))
+        wanted = {version.chat.id for batch in self._wanted.values() for version, _ in batch}
+        for owner in dict.fromkeys(change.owner for change in self._side_files):
+            if owner in in_reach and owner not in wanted:
+                self._settle(in_reach[owner], "repair", "")
+
     def add_to(self, plan: Plan, *, everything: bool) -> None:
         """`everything` says that the user asked for all of this app, and not for some chats."""
         draft = self.draft
@@ -70,11 +85,21 @@ class Merge:
             self._wanted.clear()
         batches = ((self._places.view(batch[0][0]), [w for _, w in batch]) for batch in self._wanted.values())
         self._app.plan_restores(batches, draft)
-        changed = draft.owners()
+        changed = draft.owners() | {change.owner for change in self._side_files}
         plan.chats += self._settled
         plan.chats += [self._outcome(*pair, changed) for batch in self._wanted.values() for pair in batch]
-        plan.add_or_put_off(self._with_usable_names(list(draft.finish())), self._app.title)
+        changes = [without_dismissed_chats(self._history, self._app, change) for change in draft.finish()]
+        taken = {change.target for change in changes}
+        side_files = {change.target: change for change in self._side_files if change.target not in taken}
+        plan.add_or_put_off(self._with_usable_names([*side_files.values(), *changes]), self._app.title)
         plan.notes += draft.notes
+
+    def _new_draft(self) -> Draft:
+        trees, now = self._survey.trees[self._app.name], self._survey.inventory.time
+        draft = Draft(trees, self._counterpart, self._app.allow_list.rule_for, now)
+        draft.is_own_work = self._is_as_restored
+        draft.is_unfinished = lambda tree, path: (tree.root.key, path) in self._unfinished_files
+        return draft
 
     def _with_usable_names(self, changes: list[Change]) -> Iterator[Change]:
         """A file from another system may have a name that this one refuses, or takes for another."""
@@ -164,14 +189,3 @@ class Merge:
         out_of_reach = EmptyTree(saved.root)
         out_of_reach.unread[""] = "it is not one of the app's folders here"  # so nothing is put there
         return out_of_reach
-
-
-class EmptyTree(Tree):
-    def __init__(self, root: Root) -> None:
-        super().__init__(root, {})
-
-    def _open(self, file: File) -> NoReturn:
-        raise FileNotFoundError(file.path)
-
-    def _database(self, file: File) -> NoReturn:
-        raise FileNotFoundError(file.path)

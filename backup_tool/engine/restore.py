@@ -74,7 +74,7 @@ class _Restorer:
         """`unfinished` chats may look whole and yet lack a file, as a restore of them was interrupted."""
         self._history, self._request, self._unfinished = history, request, unfinished
         tools = request.only.tools_to_read
-        manifests = _source(history, request)
+        manifests = self._manifests = _source(history, request)
         self._places = Detour(history, manifests)
         if request.snapshot:
             known = history.known_at(manifests[-1], tools)
@@ -171,6 +171,8 @@ class _Restorer:
             merge = Merge(self._history, survey, app, self._places)
             for version in (version for version in chosen if version.chat.tool == app.name):
                 merge.want(version, self._overwrites)
+            if not is_unfiltered:
+                merge.want_side_files(self._manifests, self._asked_for(app.name, chosen), self._named)
             merge.add_to(plan, everything=is_unfiltered and app in only.apps)
         plan.add_restore_notes()
         self._arrivals |= {version.chat.key: version.chat for version in chosen}
@@ -192,6 +194,12 @@ class _Restorer:
         if self._request.snapshot and self._passes_over_dismissed(survey.inventory, chosen):
             plan.notes.append("Chats that you dismissed or forgot stay out. Name one with --chat to get it.")
         return plan
+
+    def _asked_for(self, tool: str, chosen: Sequence[Version]) -> list[Version]:
+        """Return the versions that are restored, and the latest of each other chat that was asked for."""
+        latest = (versions[-1] for versions in self._copies.values() if self._is_asked_for(versions[-1].chat))
+        versions = {version.chat.key: version for version in (*latest, *chosen)}
+        return [version for key, version in versions.items() if key.tool == tool]
 
     def _passes_over_dismissed(self, now: Inventory, chosen: Sequence[Version]) -> bool:
         coming = {version.chat.key for version in chosen}

@@ -1,0 +1,84 @@
+"""Keeps the chats that the user has dismissed or forgotten out of a database that is rebuilt.
+
+A rebuild starts from the last healthy image, which can be from before those chats were deleted.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from backup_tool.apps.app import App
+from backup_tool.apps.changes import Change, EditRows, PutDatabase
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.json_list import JsonList
+from backup_tool.apps.row_edits import RowEdit, RowEdits
+from backup_tool.apps.view import EmptyTree, Tree
+from backup_tool.engine.history import History
+from backup_tool.engine.stored import entry_of, stored_view
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.repo.manifest import FileEntry, Manifest
+from backup_tool.system.rows import Row, Table, Text
+
+
+def without_dismissed_chats(history: History, app: App, change: Change) -> Change:
+    """Return a rebuild that first takes those chats out of its image, and any other change as it is."""
+    if type(change) is not PutDatabase or not (change.salvage and change.image):
+        return change
+    entry = entry_of(change.image)
+    manifest = _snapshot_with(history, app, entry)
+    chats = _dismissed_in(history, app, manifest) if manifest else []
+    if manifest is None or not chats:
+        return change
+    saved = stored_view(history.repository, manifest, app.name)
+    edits, ids = RowEdits(), {chat.id for chat in chats}
+    with history.repository.reader.database(entry.blob) as image:
+        for row in _rows_of(app, chats, saved, entry, manifest.created):
+            if row.list_edit:
+                if current := Table(image, row.table).get(row.match):
+                    edits.put(row.table, row.match, _without_entries(current, row, ids), row.owner)
+            elif row.owner in ids and not row.shared:
+                edits.delete(row.table, row.match, row.owner)
+    return replace(change, before_salvage=edits)
+
+
+def _snapshot_with(history: History, app: App, entry: FileEntry) -> Manifest | None:
+    """Return the newest snapshot with this image, unless no snapshot has a dismissed chat."""
+    for manifest in history.covering(app.name):
+        if not history.dismissals.through(manifest.host.id):
+            return None
+        with suppress(RepositoryDamaged):
+            if entry in history.repository.files(manifest.tools[app.name]):
+                return manifest
+    return None
+
+
+def _dismissed_in(history: History, app: App, manifest: Manifest) -> list[Chat]:
+    """Leave out those that live on in a later snapshot, and those that another chat cannot do without."""
+    wanted = history.good_copies(history.manifests, [app.name])
+    needed = {other for versions in wanted.values() for other in versions[-1].chat.needs}
+    chats = history.inventory(manifest, [app.name]).chats
+    return [chat for key, chat in chats.items() if key not in wanted and chat.id not in needed]
+
+
+def _rows_of(
+    app: App, chats: Sequence[Chat], saved: Sequence[Tree], entry: FileEntry, now: int
+) -> Iterator[RowEdit]:
+    """Only an app knows which rows are a chat's, so have it plan their return to an empty home."""
+    empty = {tree.root.key: EmptyTree(tree.root) for tree in saved}
+    draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
+    app.plan_restores([(saved, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
+    for change in draft.finish():
+        if isinstance(change, EditRows) and (change.root.key, change.path) == (entry.root, entry.path):
+            yield from change.edits
+
+
+def _without_entries(row: Row, edit: RowEdit, ids: set[str]) -> Row:
+    """Return a key-value row whose JSON list lacks these chats' entries."""
+    assert edit.list_edit
+    assert isinstance(row["value"], bytes)
+    entries = JsonList(row["value"], edit.list_edit.shape)
+    for entry_id, owner in edit.list_edit.owners.items():
+        if owner in ids:
+            entries.set(entry_id, None, owner)
+    return row | {"value": Text(entries.dump()) if isinstance(row["value"], Text) else entries.dump()}
