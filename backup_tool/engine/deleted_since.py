@@ -81,4 +81,4 @@ def _without_entries(row: Row, edit: RowEdit, ids: set[str]) -> Row:
     for entry_id, owner in edit.list_edit.owners.items():
         if owner in ids:
             entries.set(entry_id, None, owner)
-    return row | {"value": Text(entries.dump()) if isinstance(row["value"], Text) else entries.dump()}
+    return {**row, "value": Text(entries.dump()) if isinstance(row["value"], Text) else entries.dump()}

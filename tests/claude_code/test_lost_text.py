@@ -1,9 +1,11 @@
 """Transcripts that keep their ids and lose their words, and those that hold words in a new way."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from backup_tool.apps.claude_code.transcript import messages_in, summarize
 from tests.support.claude_code import append
 from tests.support.world import write
 
@@ -47,8 +49,8 @@ def test_lost_text_comes_back_and_newer_turns_stay(world, claude, text, change):
 
 @pytest.mark.parametrize(
     "respell",
-    [lambda data: data.decode().encode("utf-16"), lambda data: data.replace(b"\n", b"\r")],
-    ids=["UTF-16", "CR"],
+    [lambda data: data.decode().encode("utf-16")[:-1], lambda data: data.replace(b"\n", b"\r")],
+    ids=["torn UTF-16", "CR"],
 )
 def test_a_transcript_that_the_client_cannot_open_is_damaged(world, claude, respell):
     path = claude.paths[claude.chat("c", "one", "two")]
@@ -59,6 +61,32 @@ def test_a_transcript_that_the_client_cannot_open_is_damaged(world, claude, resp
     assert (world.lost(), world.restore()) == ({"c": "damaged"}, {"c": "restore"})
     assert path.read_bytes() == saved
     assert [kept.read_bytes() for kept in path.parent.glob("*.damaged-*")] == [unreadable]
+
+
+@pytest.mark.parametrize("has_newer_turns", [True, False])
+def test_a_transcript_in_utf_16_gets_every_turn_of_its_own_and_of_the_snapshot(
+    world, claude, has_newer_turns
+):
+    path = claude.paths[claude.chat("c", "one", "two é 👩‍🔧")]
+    earlier = path.read_bytes()
+    claude.say("c", "three")
+    world.snapshot()
+    if has_newer_turns:
+        claude.say("c", "in no snapshot")
+    whole = path.read_bytes()
+    write(path, (whole if has_newer_turns else earlier).decode().encode("utf-16"))
+    assert (world.lost(), world.restore()) == ({"c": "damaged"}, {"c": "restore"})
+    assert path.read_bytes() == whole
+
+
+def test_the_catalogue_measures_messages_as_they_are_shown(world, claude):
+    claude.chat("c", " typed ", "a reply\n")
+    thoughts = [{"type": "thinking", "thinking": text} for text in (" hm", "", "so ")]
+    claude.record("c", "assistant", [*thoughts, {"type": "tool_use", "name": "Read"}, {"type": "tool_use"}])
+    claude.record("c", "user", [{"type": "tool_result", "content": each} for each in ("", "out", [], [{}])])
+    tree = SimpleNamespace(open=lambda _path: claude.paths["c"].open("rb"))
+    shown = [message.size for message in messages_in(tree, "c.jsonl", ())]
+    assert list(summarize(tree, "c.jsonl").tally.sizes.values()) == shown == [5, 7, 6, 1]
 
 
 @pytest.mark.parametrize(

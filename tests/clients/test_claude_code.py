@@ -1,9 +1,12 @@
+import codecs
+import json
 import os
 import time
 import uuid
 
 import pytest
 
+from tests.clients.sandbox import Sandbox
 from tests.support.world import write
 
 pytestmark = pytest.mark.clients
@@ -106,3 +109,83 @@ def test_it_finds_a_lost_chat_through_the_mcp_server(world, claude):
     flags = ("--mcp-config", str(settings), "--allowedTools", "mcp__chatbak__search_chats")
     (result,) = claude.tool_results("Where was it? [recall]", *flags)
     assert (gone in result, "teapot is behind the door" in result, "vanished" in result) == (True, True, True)
+
+
+def test_it_opens_just_the_encodings_that_chatbak_calls_healthy(world, claude):
+    chat = claude.say("one")
+    world.snapshot()
+    saved = transcript(world, chat).read_bytes()
+    transcript(world, chat).write_bytes(codecs.BOM_UTF8 + saved.replace(b"\n", b"\r\n"))
+    assert (world.lost(), claude.resume(chat)) == ({}, ["one"])
+
+    transcript(world, chat).write_bytes(saved.decode().encode("utf-16"))
+    with pytest.raises(AssertionError, match="No conversation found"):
+        claude.resume(chat)
+    assert (world.lost(), world.restore()) == ({chat: "damaged"}, {chat: "restore"})
+    assert claude.resume(chat) == ["one"]
+
+
+def test_a_blanked_prompt_reaches_the_model_again_beside_newer_ones(world, claude):
+    chat = claude.say("the first prompt")
+    world.snapshot()
+    path = transcript(world, chat)
+    path.write_bytes(path.read_bytes().replace(b'"content":"the first prompt"', b'"content":""'))
+    claude.say("a newer one", chat)
+    assert world.lost() == {chat: "shrunk"}
+    world.restore()
+    assert claude.resume(chat) == ["the first prompt", "a newer one"]
+
+
+def test_ordinary_use_raises_no_alarm(world, claude):
+    def change():
+        changes = world.changes()
+        assert (world.snapshot()["warnings"], world.lost()) == ([], {})
+        return changes.get(chat)
+
+    chat = claude.say("one")
+    assert world.snapshot()["warnings"] == []
+    first_reply = world.json("show", chat)["messages"][-1]["id"]
+    earlier = transcript(world, chat).read_bytes()
+    claude.say("A long second prompt [big]", chat)
+    whole = transcript(world, chat).read_bytes()
+    for end in range(len(earlier), len(whole), (len(whole) - len(earlier)) // 5):  # as it is being written
+        transcript(world, chat).write_bytes(whole[:end])
+        assert change() in (None, "grown")
+    transcript(world, chat).write_bytes(whole)
+    change()
+    claude.say("Shorter", chat, "--resume-session-at", first_reply)  # an edit
+    change()
+    claude.say("Shorter", chat, "--resume-session-at", first_reply)  # a retry
+    assert change() == "rewound"
+    claude.say("/compact", chat)
+    assert b"compact_boundary" in transcript(world, chat).read_bytes()
+    assert change() == "grown"
+
+
+@pytest.mark.soak
+def test_both_branches_of_one_id_resume_from_their_own_folders(world, claude, project):
+    chat, elsewhere = claude.say("one"), Sandbox("ClaudeCode", world.home, world.folder / "b")
+    first = transcript(world, chat)
+    second = write(transcript(world, elsewhere.say("other")).with_name(first.name), first.read_bytes())
+    claude.say("apple", chat)
+    elsewhere.say("banana", chat)
+    world.snapshot()
+    first.unlink()
+    second.unlink()
+    assert world.restore() == {chat: "restore"}
+    assert (claude.resume(chat), elsewhere.resume(chat)) == (["one", "apple"], ["one", "banana"])
+
+
+@pytest.mark.soak
+def test_a_transcript_in_a_desktop_session_resumes_after_a_restore(world, project):
+    """The client is real, and has a folder of its own as under Desktop. The record is made up."""
+    folder = world.home / ".config/Claude/local-agent-mode-sessions/a/b/local_1"
+    folder.mkdir(parents=True)
+    claude = Sandbox("ClaudeCode", folder, project)
+    chat = claude.say("one [big]")
+    record = write(folder.with_suffix(".json"), {"sessionId": "local_1", "cliSessionId": chat})
+    assert world.snapshot()["warnings"] == []
+    world.wipe()
+    assert world.restore() == {chat: "restore"}
+    assert list(folder.rglob(".claude.json*")) == []
+    assert (json.loads(record.read_bytes())["cliSessionId"], claude.resume(chat)) == (chat, ["one [big]"])

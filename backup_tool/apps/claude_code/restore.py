@@ -9,7 +9,7 @@ from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import Chat, copy_id, copy_title
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import Place, transcripts_by_id
-from backup_tool.apps.claude_code.rewriting import with_saved_messages, with_title
+from backup_tool.apps.claude_code.rewriting import in_utf8, with_saved_messages, with_title
 from backup_tool.apps.claude_code.shapes import is_bookkeeping_line
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, summarize
 from backup_tool.apps.draft import Draft, Mode, Wanted
@@ -75,6 +75,8 @@ class _Planner:
         overlap = Overlap.of_files(live.tree, live.path, saved.tree, saved.path)
         if overlap.is_cut_short or (want.mode is Mode.OVERWRITE and not overlap.is_same):
             self._put(live, saved.tree.files[saved.path])
+        elif converted := in_utf8(live):
+            self._put(live, converted)  # it may have newer turns; the next round adds any that it lacks
         elif not overlap.holds_saved:
             self._merge_rewritten(want, saved, live)
         if self._draft.planned(live.tree, live.path):

@@ -1,5 +1,6 @@
-"""Transcripts that are put together from a saved one and something newer, a line at a time."""
+"""Transcripts that are in no snapshot as they stand, put together as a stream."""
 
+import codecs
 from collections.abc import Container, Iterator
 
 from backup_tool.apps import jsonl
@@ -46,6 +47,23 @@ def with_saved_messages(live: Place, saved: Place, message_ids: Container[str]) 
                     yield line
 
     return Generated.streamed(blocks)
+
+
+def in_utf8(live: Place) -> Generated | None:
+    """Return a transcript that was saved again as UTF-16 in the client's encoding, and None for any other."""
+
+    def blocks() -> Iterator[bytes]:
+        with live.tree.open(live.path) as stream:
+            text = codecs.iterdecode(iter(lambda: stream.read(1 << 20), b""), "utf-16")
+            yield from codecs.iterencode(text, "utf-8")
+
+    with live.tree.open(live.path) as stream:
+        if stream.read(2) not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return None
+    try:
+        return Generated.streamed(blocks)
+    except UnicodeError:
+        return None
 
 
 def _id_in(line: bytes) -> str:

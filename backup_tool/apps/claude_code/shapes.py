@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from backup_tool.apps.fields import objects_at, text_at
+from backup_tool.apps.fields import text_at
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
 SPEAKERS = ("user", "assistant")
 TOOL_BLOCKS = ("tool_result", "tool_use", "server_tool_use")
-_BOOKKEEPING = {
+BOOKKEEPING = {
     *("attachment", "system", "summary", "progress", "last-prompt", "agent-name", "mode", "permission-mode"),
     *("queue-operation", "cost-state", "file-history-snapshot", "file-history-delta"),
     *("custom-title", "ai-title", "tag", "agent-color", "agent-setting", "pr-link", "worktree-state"),
@@ -22,21 +22,17 @@ _LENGTH_OF_PROSE, _WORDS_OF_PROSE = 40, 6
 _DEEPEST = 20
 
 
-def is_bookkeeping(record: Json | None) -> bool:
-    return text_at(record, "type") in _BOOKKEEPING
-
-
 def is_bookkeeping_line(line: bytes) -> bool:
-    return is_bookkeeping(jsontext.parse_object(line))
+    return text_at(jsontext.parse_object(line), "type") in BOOKKEEPING
 
 
 def has_unknown_content(record: Json) -> bool:
-    """Say whether a record holds text in a place where the reader does not look.
+    """Say whether a record that is no bookkeeping holds text where the reader does not look.
 
     The client gains new kinds of notes every month. Those of ids, paths and switches are no news.
     """
     if record.get("type") not in SPEAKERS:
-        return not is_bookkeeping(record) and _holds_text(record)
+        return _holds_text(record)
     body = record.get("message")
     if not isinstance(body, dict):
         return _holds_text(record)
@@ -45,15 +41,15 @@ def has_unknown_content(record: Json) -> bool:
         return False
     if not isinstance(content, list):
         return _holds_text(body)
-    return any(_holds_text(block) for block in objects_at(content) if not _is_known(text_at(block, "type")))
+    for block in content:
+        kind = text_at(block, "type")
+        # Each tool that runs on the server has a kind of block for its calls or its results.
+        if kind not in _BLOCKS and not kind.endswith(TOOL_BLOCKS) and _holds_text(block):
+            return True
+    return False
 
 
-def _is_known(block_type: str) -> bool:
-    """Each tool that runs on the server has a kind of block for its calls or its results."""
-    return block_type in _BLOCKS or block_type.endswith(TOOL_BLOCKS)
-
-
-def _holds_text(value: Json) -> bool:
+def _holds_text(value: object) -> bool:
     for name, text in _strings(value, "", _DEEPEST):
         if name in _TEXT_MEMBERS and text.strip():
             return True

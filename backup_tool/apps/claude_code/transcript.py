@@ -7,7 +7,7 @@ from functools import cached_property
 
 from backup_tool.apps import jsonl
 from backup_tool.apps.chat import ContentIds, Message, Role, Spending, Tally, ToolCall, as_title
-from backup_tool.apps.claude_code.shapes import SPEAKERS, TOOL_BLOCKS, has_unknown_content, is_bookkeeping
+from backup_tool.apps.claude_code.shapes import BOOKKEEPING, SPEAKERS, TOOL_BLOCKS, has_unknown_content
 from backup_tool.apps.fields import (
     amount_at,
     as_identity,
@@ -81,11 +81,11 @@ class Summary:
         if "forkedFrom" in record:
             self.forked_from = text_at(record, "forkedFrom", "sessionId") or self.forked_from
         self.from_desktop |= record.get("entrypoint") == "claude-desktop"
-        self.has_unknown_content = self.has_unknown_content or has_unknown_content(record)
-        if is_bookkeeping(record):
+        if kind in BOOKKEEPING:
             self.has_known_records |= not record.get("uuid")
-        elif kind not in SPEAKERS:
-            self.has_other_records = True
+        else:
+            self.has_other_records |= kind not in SPEAKERS
+            self.has_unknown_content = self.has_unknown_content or has_unknown_content(record)
 
 
 def summarize(tree: Tree, path: str) -> Summary:
@@ -96,9 +96,9 @@ def summarize(tree: Tree, path: str) -> Summary:
         for record, message_id in _with_ids(records):
             role, is_empty = None, False
             if message_id:
-                message = _message(record, message_id, in_subagent)
-                summary.tally.add(message)
-                role = message.role
+                role, text = _speech(record, in_subagent)
+                time = parse_instant(record.get("timestamp"))
+                summary.tally.count(message_id, role, time, text, _size(record, text))
                 if role == "user":
                     summary.prompts.add(message_id)
             summary.note(record)
@@ -193,17 +193,32 @@ def _message(record: Json, message_id: str, in_subagent: bool) -> Message:
     )
 
 
+def _size(record: Json, text: str) -> int:
+    """Return what `Message.size` would, without the cost of making the message."""
+    size, thoughts = len(text.strip()), []
+    for block in objects_at(record["message"].get("content")):
+        kind = block.get("type")
+        if kind == "tool_result":
+            size += 1 if any(_texts(block.get("content"))) else 0
+        elif kind in TOOL_BLOCKS:
+            size += 1 if text_at(block, "name") or as_text(block.get("input")) else 0
+        if "thinking" in block and (thought := text_at(block, "thinking")):
+            thoughts.append(thought)
+    return size + len("\n".join(thoughts).strip())
+
+
 def _speech(record: Json, in_subagent: bool) -> tuple[Role, str]:
     """Who speaks in a message, and the words."""
     content = record["message"].get("content")
     texts = _texts(content)
     if record["type"] != "user":
         return "assistant", "\n".join(texts)
-    if any(block.get("type") in TOOL_BLOCKS for block in objects_at(content)):
+    blocks = objects_at(content)
+    if any(block.get("type") in TOOL_BLOCKS for block in blocks):
         return "tool", "\n".join(texts)
     typed = [text for text in texts if not text.lstrip().startswith(_INJECTED)]
     # Without this, a blanked prompt beside injected text would look longer than it was.
-    is_blank = any(block.get("text") == "" for block in objects_at(content))
+    is_blank = any(block.get("text") == "" for block in blocks)
     is_injected = record.get("isMeta") or record.get("isCompactSummary") or not (typed or is_blank)
     is_briefing = record.get("isSidechain") and not in_subagent  # early versions kept subagents inline
     return ("system", "\n".join(texts)) if is_injected or is_briefing else ("user", "\n".join(typed))
