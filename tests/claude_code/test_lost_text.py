@@ -92,12 +92,13 @@ def test_the_catalogue_measures_messages_as_they_are_shown(world, claude):
 @pytest.mark.parametrize(
     "record",
     [
+        {"turns": [{"said": "hi"}]},
         {"type": "turn", "body": [{"says": PROSE}]},
         {"type": "user-v2", "message": {"role": "user", "content": "hi"}},
         {"type": "user", "uuid": "u", "message": {"role": "user", "parts": [{"text": "hi"}]}},
         {"type": "assistant", "uuid": "u", "message": {"content": [{"type": "prose", "value": PROSE}]}},
     ],
-    ids=["new kind", "new name", "new body", "new block"],
+    ids=["no kind", "new kind", "new name", "new body", "new block"],
 )
 def test_words_in_a_new_shape_are_reported_although_the_rest_reads(world, claude, record, files_have_settled):
     append(claude.paths[claude.chat("c", "one", "two")], record)

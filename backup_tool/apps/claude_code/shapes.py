@@ -31,7 +31,9 @@ def has_unknown_content(record: Json) -> bool:
 
     The client gains new kinds of notes every month. Those of ids, paths and switches are no news.
     """
-    if record.get("type") not in SPEAKERS:
+    if "type" not in record:  # every record of today's format has one
+        return any(text.strip() for _, text in _strings(record, "", _DEEPEST))
+    if record["type"] not in SPEAKERS:
         return _holds_text(record)
     body = record.get("message")
     if not isinstance(body, dict):
