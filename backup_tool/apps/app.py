@@ -60,7 +60,7 @@ class App(ABC):
     is_known_by_content: ClassVar[bool] = True
     """Whether a folder in which it finds chats is one of its own, whatever that is called."""
     records_rewinds: ClassVar[bool] = True
-    """Whether a message is retired only on the app's own word, and not just because no list names it."""
+    """Whether its records tell a return to the very start of a chat from the loss of all its messages."""
     can_relink: ClassVar[bool] = True
     """If not, neither `doctor` nor a restore into another home concerns itself with its chats' projects."""
     restore_note: ClassVar[str] = ""

@@ -125,7 +125,7 @@ class Outline:
 
     def holds(self, other: "Outline") -> bool:
         """Say whether this has every message of `other`, none of them shorter."""
-        return other.aligned_with(self).messages <= self.messages and not other.cut_in(self)
+        return other.messages <= self.messages and not other.cut_in(self)
 
     def pack_ids(self) -> bytes:
         groups = [sorted(group) for group in (self.messages, self.retired, self.parts, self.missing)]
@@ -247,6 +247,8 @@ class Chat:
     """Only a lossy copy is left, which can be read but not opened in the app."""
     damage: str | None = None
     store_corrupt: bool = False
+    has_unread_content: bool = False
+    """Its store also has text in records of a shape that the reader does not know."""
     ages_from: int | None = None
     """The time that the app's own age limit counts from, if it is subject to one."""
     rewound_at: int | None = None

@@ -53,6 +53,10 @@ class Copy(ABC):
     def spending(self) -> Spending:
         return Spending()
 
+    def tally(self) -> Tally:
+        """Return the tally whose sizes `examine` puts in the outline."""
+        return Tally.of(self.messages())
+
     def links(self) -> Iterable[str]:
         """Names that only its content gives, and that `state` needs to find its other files."""
         return ()
@@ -87,6 +91,22 @@ class Copy(ABC):
             return Mode.FILL
         return Mode.DIVERGED if newer or lost <= theirs.retired else Mode.REPLACE
 
+    def message_files(self) -> Sequence[RecordFile]:
+        """Return the files that hold its messages, in an order that is the same for every version."""
+        return ()
+
+    def refill(self, into: Self, job: "Job") -> bool:
+        """Plan to put back the text that was blanked or cut in `into`, and say whether there is any."""
+        pairs = zip(self.message_files(), into.message_files(), strict=False)
+        planned = [saved.refill(live, job.draft, job.owner) for saved, live in pairs]
+        return any(planned)
+
+    def was_dropped_by(self, live: Self) -> bool:
+        """Say whether the user has since gone back to before some of these messages."""
+        ours, theirs = self.outline.messages, live.outline.messages
+        last_used = max(self.chat.updated or 0, self.chat.rewound_at or 0)
+        return (live.chat.rewound_at or 0) > last_used and bool(ours & theirs) and not ours <= theirs
+
     def relink(self, mover: Mover, owner: str) -> None:
         """Plan its part of `App.plan_relink`."""
         if mover.relocation.project(self.chat.project):
@@ -109,7 +129,7 @@ class Copy(ABC):
             tool=self.tree.root.tool,
             id=self.id,
             store=self.tree.store(self.path),
-            outline=OutlineRef.to(Outline.of(ids, retired, sound, broken)),
+            outline=OutlineRef.to(Outline.of(ids, retired, sound, broken, tally=tally)),
             title=tally.first_prompt,
             created=tally.first_time,
             updated=tally.last_time,
@@ -117,6 +137,7 @@ class Copy(ABC):
             messages=len(tally.ids),
             place=self.place,
             damage=next(iter(broken.values()), None),
+            has_unread_content=any(file.has_unread_content for file in self.message_files()),
         )
 
 
@@ -163,7 +184,8 @@ class AppWithCopies(App):
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         known = {self.same_chat(chat_id): chat for chat_id, chat in reading.known.items()}
-        for key, copies in self._grouped(view).items():
+        groups, by_store = self._grouped(view), {chat.store: key for key, chat in known.items()}
+        for key, copies in groups.items():
             earlier = known.get(key)
             if earlier and earlier.fingerprint == _fingerprint(copies, earlier.fingerprint.split()[1:]):
                 chat = earlier
@@ -171,9 +193,13 @@ class AppWithCopies(App):
                 links = [link for copy in readable for link in copy.links()]
                 chat_id = earlier.id if earlier else min((copy.id for copy in readable), key=len)
                 chat = replace(_join(readable), id=chat_id, fingerprint=_fingerprint(copies, links))
+                if not chat.messages and (owner := by_store.get(chat.store)) and owner not in groups:
+                    chat = replace(chat, id=known[owner].id)  # its file no longer tells
                 if self.lists_each_copy and any(copy.chat.listed is False for copy in readable):
                     chat = replace(chat, listed=False)
             else:
+                reading.not_understood += _with_unread_content(copies)
+                copies.clear()
                 continue
             if not chat.messages:
                 stores = ((copy.tree, copy.tree.files.get(copy.path)) for copy in copies)
@@ -184,6 +210,13 @@ class AppWithCopies(App):
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         copies = self._copies_of(view, chat)
         return _messages(copies if len(copies) == 1 else _distinct(_with_content(copies)))
+
+    def tally(self, view: View, chat: Chat) -> Tally:
+        total = Tally()
+        for tally in (copy.tally() for copy in self._copies_of(view, chat)):
+            total.sizes |= {name: max(size, total.sizes.get(name, 0)) for name, size in tally.sizes.items()}
+            total.slots |= tally.slots
+        return total
 
     def spending(self, view: View, chat: Chat) -> Spending:
         recorded = (copy.spending() for copy in self._copies_of(view, chat))
@@ -198,7 +231,7 @@ class AppWithCopies(App):
             for copy in originals:
                 try:
                     into = _destination(copy, present, job)
-                    if into and not copy.restore(into, job):
+                    if into and not _refill(copy, into, job) and not copy.restore(into, job):
                         draft.conflict(job.owner)
                 except Unreadable as error:
                     job.give_up(error.message)
@@ -242,15 +275,25 @@ def _with_content(copies: Iterable[Copy]) -> list[Copy]:
     return found
 
 
+def _with_unread_content(copies: Iterable[Copy]) -> Iterator[str]:
+    for copy in copies:
+        with suppress(Unreadable):
+            if copy.chat.has_unread_content:
+                yield str(copy.tree.root.path / copy.path)
+
+
 def _distinct(copies: Sequence[Copy]) -> list[Copy]:
     """Those whose messages no other one has all of, in the order in which they were last used."""
     kept: list[Copy] = []
-    for copy in sorted(
-        copies, key=lambda c: (-len(c.outline.messages), bool(c.chat.damage), not c.chat.listed)
-    ):
+    for copy in sorted(copies, key=_fullest_first):
         if not any(copy.outline.messages <= other.outline.messages for other in kept):
             kept.append(copy)
     return sorted(kept, key=lambda copy: copy.chat.updated or 0)
+
+
+def _fullest_first(copy: Copy) -> tuple[int, bool, bool, int]:
+    outline, chat = copy.outline, copy.chat
+    return -len(outline.messages), bool(chat.damage), not chat.listed, -sum(outline.sizes.values())
 
 
 def _messages(copies: Sequence[Copy]) -> Iterator[Message]:
@@ -271,14 +314,27 @@ def _join(copies: Sequence[Copy]) -> Chat:
         is_hidden = any(copy.chat.listed is False for copy in distinct)
         chat = replace(chat, prompts=tally.prompts, messages=len(tally.ids), created=distinct[0].chat.created)
         chat = replace(chat, listed=False) if is_hidden else chat
+    sizes: dict[int, int] = {}
+    for message, size in (item for copy in copies for item in copy.outline.sizes.items()):
+        sizes[message] = max(size, sizes.get(message, 0))
     outline = Outline(
         messages=frozenset().union(*(copy.outline.messages for copy in copies)),
         retired=frozenset().union(*(copy.outline.retired for copy in copies)),
         parts=frozenset().union(*(copy.outline.parts for copy in copies)),
         missing=frozenset().union(*(copy.outline.missing for copy in copies)),
+        sizes=sizes,
+        slots={message: slot for copy in copies for message, slot in copy.outline.slots.items()},
     )
+    has_unread = any(copy.chat.has_unread_content for copy in copies)
     damage = next((copy.chat.damage for copy in copies if copy.chat.damage), None)
-    return replace(chat, outline=OutlineRef.to(outline), damage=damage)
+    return replace(chat, outline=OutlineRef.to(outline), damage=damage, has_unread_content=has_unread)
+
+
+def _refill(saved: Copy, into: Copy, job: Job) -> bool:
+    """Plan to put back lost text, if there is any. Whatever else is lost follows in the next round."""
+    if job.overwrite or into.path not in into.tree.files or into.outline.holds(saved.outline):
+        return False
+    return saved.refill(into, job)
 
 
 def _destination(saved: Copy, present: Sequence[Copy], job: Job) -> Copy | None:

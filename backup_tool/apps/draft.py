@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from xxhash import xxh3_64
@@ -14,6 +14,7 @@ from backup_tool.apps.changes import Change, EditRows, Generated, PutDatabase, P
 from backup_tool.apps.chat import Chat, MessageIds
 from backup_tool.apps.json_list import EditableList, JsonList, ListShape, OtherShape
 from backup_tool.apps.list_file import ListFile
+from backup_tool.apps.refill import refill_lines
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File, Tree, View, is_prefix
@@ -23,6 +24,7 @@ from backup_tool.system.rows import Row, Schema, Text
 
 SET_ASIDE = ".damaged-"
 """In the name under which a broken file is kept beside the one that replaced it."""
+_LARGEST_SIDE_FILE = 8 << 20
 
 Action = Literal[
     "restore",
@@ -196,6 +198,15 @@ class Draft:
         if is_at_stake and not is_prefix(live, target, saved, path):
             self.keep_beside(live, target, owner)
 
+    def refill_lines(self, live: Tree, target: str, saved: Tree, path: str, owner: str | None) -> bool:
+        """Plan to put back the lines of a log that were blanked or cut, and say whether there are any."""
+        if target not in live.files or live.files[target].version == saved.files[path].version:
+            return False
+        content = refill_lines(partial(live.open, target), partial(saved.open, path))
+        if content:
+            self.put(live, target, content, owner)
+        return content is not None
+
     def remove(self, tree: Tree, path: str, owner: str | None) -> None:
         self.add(RemoveFile(root=tree.root, path=path, exists=True, owner=owner))
 
@@ -215,7 +226,7 @@ class Draft:
         fresh: bool = False,
         to: tuple[Tree, str] | None = None,
     ) -> None:
-        """Put a saved file back if it is missing or cut short, or with `replace` if it differs at all.
+        """Put a saved file back if it is missing, cut short or garbled, or with `replace` if it differs.
 
         `to` is where it belongs now, if that is not where it was.
         """
@@ -229,6 +240,9 @@ class Draft:
                 needed = live.files[target].size < file.size
             else:
                 needed = replace
+                if not replace and _is_garbled(live, target) and not _is_garbled(saved, path):
+                    self.keep_beside(live, target, owner)
+                    needed = True
             if not needed:
                 return
         self.put(live, target, file, owner, fresh=fresh)
@@ -290,6 +304,18 @@ class Draft:
 
     def _edited_lists(self) -> list[ListFile]:
         return [file for file in self._lists.values() if file and file.entries.edit.owners]
+
+
+def _is_garbled(tree: Tree, path: str) -> bool:
+    """Say whether a small file is named as JSON, and has bytes but not one value that can be read."""
+    if not path.endswith((".json", ".jsonl")) or tree.files[path].size > _LARGEST_SIDE_FILE:
+        return False
+    data = tree.small_file(path)
+    for text in data.splitlines() if path.endswith(".jsonl") else [data]:
+        with suppress(ValueError):
+            jsontext.loads(text)
+            return False
+    return bool(data)
 
 
 def _leaves_old_place(change: Change) -> bool:

@@ -1,10 +1,17 @@
 """Puts saved text back into a JSON record in which it was blanked or cut, and keeps what is newer."""
 
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, BinaryIO
 
+from backup_tool.apps import jsonl
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.fields import text_at
+from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
+
+Opener = Callable[[], AbstractContextManager[BinaryIO]]
 
 _NOTE_OF_A_CUT = re.compile(r"(?:[….\s\0\ufffd]|[\[<(][^\[<(]*[\]>)])+\Z")
 """What a program leaves where it has cut a text, such as an ellipsis or `[truncated]`."""
@@ -16,13 +23,62 @@ def is_remainder(live: Any, saved: Any) -> bool:
     if live is None or live == saved:
         return True
     if isinstance(live, str):
-        return not live.strip() or (isinstance(saved, str) and _is_cut_from(live, saved))
+        return not live.strip() or (isinstance(saved, str) and _is_cut_text(live, saved))
     if isinstance(live, dict) and isinstance(saved, dict):
         return all(name in saved and is_remainder(value, saved[name]) for name, value in live.items())
     if isinstance(live, list) and isinstance(saved, list):
         candidates = iter(saved)
         return all(any(is_remainder(item, candidate) for candidate in candidates) for item in live)
     return live in ([], {})
+
+
+def is_cut_from(live: Any, saved: Any) -> bool:
+    """Say whether `live` is a remainder of `saved` that lacks some of its text.
+
+    This is the test for records that have no id, since it holds for no record with words of its own.
+    """
+    return live != saved and is_remainder(live, saved) and text_length(live) < text_length(saved)
+
+
+def text_length(value: Any) -> int:
+    """Add up the lengths of all the strings in a JSON value."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return sum(map(text_length, value))
+    return len(value.strip()) if isinstance(value, str) else 0
+
+
+def refill_by_position(live: list[Any], saved: list[Any]) -> list[Any]:
+    """Return the live records, with the saved one in place of each that was cut from it."""
+    paired = (then if is_cut_from(now, then) else now for now, then in zip(live, saved, strict=False))
+    return [*paired, *live[len(saved) :]]
+
+
+def refill_by_id(
+    live: list[Json], saved: list[Json], name: str, size_of: Callable[[Json], int]
+) -> list[Json]:
+    """Return the live records, each refilled from the saved one that has the same value at `name`."""
+    by_id = {text_at(record, name): record for record in saved if text_at(record, name)}
+    return [refill(record, by_id.get(text_at(record, name), record), size_of) for record in live]
+
+
+def refill_lines(open_live: Opener, open_saved: Opener) -> Generated | None:
+    """Return a JSON Lines log with its saved line in place of each that was cut. None if none was."""
+
+    def choices() -> Iterator[tuple[bytes, bool]]:
+        with open_live() as live, open_saved() as saved:
+            earlier = filter(bytes.strip, jsonl.lines(saved))
+            for line in jsonl.lines(live):
+                then = next(earlier, line) if line.strip() else line
+                if line != then and _is_cut_line(line, then):
+                    yield then.removesuffix(b"\n") + b"\n", True
+                else:
+                    yield line, False
+
+    if not any(is_refilled for _, is_refilled in choices()):
+        return None
+    return Generated.streamed(lambda: (line for line, _ in choices()))
 
 
 def refill(live: Json, saved: Json, size_of: Callable[[Json], int]) -> Json:
@@ -42,13 +98,19 @@ def merge(live: Any, saved: Any) -> Any:
     if is_remainder(live, saved):
         return saved
     if isinstance(live, dict) and isinstance(saved, dict):
-        return saved | {name: merge(v, saved[name]) if name in saved else v for name, v in live.items()}
+        removed = {name: value for name, value in saved.items() if name not in live and text_length(value)}
+        return {name: merge(v, saved[name]) if name in saved else v for name, v in live.items()} | removed
     if isinstance(live, list) and isinstance(saved, list) and len(live) >= len(saved):
         return [*map(merge, live, saved), *live[len(saved) :]]
     return live
 
 
-def _is_cut_from(live: str, saved: str) -> bool:
+def _is_cut_line(live: bytes, saved: bytes) -> bool:
+    now, then = jsontext.parse_object(live), jsontext.parse_object(saved)
+    return now is not None and then is not None and is_cut_from(now, then)
+
+
+def _is_cut_text(live: str, saved: str) -> bool:
     if len(live) >= len(saved):
         return False
     start, end = live[:-_LONGEST_NOTE], live[-_LONGEST_NOTE:]

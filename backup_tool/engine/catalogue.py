@@ -6,7 +6,7 @@ from functools import partial
 
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, OutlineRef, Store
-from backup_tool.apps.view import View
+from backup_tool.apps.view import View, tree_of
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
@@ -29,6 +29,9 @@ def read_catalogue(
         other = chats.get(chat.id)
         if other is None or (not chat.remnant, chat.messages) > (not other.remnant, other.messages):
             chats[chat.id] = keep(chat)
+    unread = {chat.store for chat in chats.values() if chat.has_unread_content}
+    reading.not_understood += (str(tree_of(view, store).root.path / store.path) for store in sorted(unread))
+    reading.not_understood[:] = dict.fromkeys(reading.not_understood)
     corrupt = {tree.store(path) for tree in view for path in tree.corrupt}
     for chat in list(chats.values()):
         for child in (chats[child_id] for child_id in chat.children if child_id in chats):
@@ -81,9 +84,10 @@ class CatalogueReader:
         self._reader = reader
         self._last: dict[bytes, Chat] = {}
 
-    def read(self, catalogue: Blob) -> Iterator[Chat]:
+    def read(self, catalogue: Blob, adapt: Callable[[Chat], Chat] = lambda chat: chat) -> Iterator[Chat]:
+        """Return a catalogue's chats. `adapt` sees each one that has to be parsed."""
         self._last = {
-            line: self._last.get(line) or self._parse(line) for line in self._reader.lines(catalogue)
+            line: self._last.get(line) or adapt(self._parse(line)) for line in self._reader.lines(catalogue)
         }
         return iter(self._last.values())
 

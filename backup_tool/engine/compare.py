@@ -67,8 +67,8 @@ def compare(before: Chat, after: Chat) -> Verdict | None:
 
 def has_more(chat: Chat, than: Chat) -> bool:
     """Say whether `chat` has a message that the other version lacks, or has with less text."""
-    outlines = _outlines(chat, than)
-    return not outlines[1].holds(outlines[0]) if outlines else chat.messages > than.messages
+    outlines = _outlines(than, chat)
+    return not outlines[0].holds(outlines[1]) if outlines else chat.messages > than.messages
 
 
 def holds_all_of(chat: Chat, other: Chat) -> bool:
@@ -83,12 +83,13 @@ def restore_mode(saved: Chat, live: Chat | None) -> Mode:
     outlines = _outlines(saved, live)
     if outlines is None:
         return Mode.FILL if saved.outline.digest_of_ids == live.outline.digest_of_ids else Mode.DIVERGED
-    old, new = outlines
+    as_saved, new = outlines
+    old = as_saved.aligned_with(new)
     if old.messages <= new.messages | new.missing:
         return Mode.FILL
     if _is_rewound(saved, live, old, new):
         return Mode.FILL if _has_lost_text(old, new, is_rewound=True) else Mode.DIVERGED
-    return Mode.DIVERGED if new.messages - old.messages - old.missing else Mode.REPLACE
+    return Mode.DIVERGED if new.messages - as_saved.messages - as_saved.missing else Mode.REPLACE
 
 
 def _content_change(before: Chat, after: Chat) -> Verdict | None:
@@ -96,7 +97,7 @@ def _content_change(before: Chat, after: Chat) -> Verdict | None:
     if outlines is None:  # the same, or a damaged repository leaves only the counts to go by
         growth = after.messages - before.messages
         return Verdict("grown" if growth > 0 else "shrunk", _counts(before, after)) if growth else None
-    old, new = outlines
+    old, new = outlines[0].aligned_with(outlines[1]), outlines[1]
     gone = old.messages - new.messages
     is_rewound = bool(gone) and _is_rewound(before, after, old, new)
     if new.missing & (old.messages | old.parts):
@@ -122,24 +123,26 @@ def _has_lost_text(old: Outline, new: Outline, *, is_rewound: bool) -> bool:
 
 def _is_rewound(before: Chat, after: Chat, old: Outline, new: Outline) -> bool:
     """The app recorded a rewind, or it still holds the dropped messages and the chat was used since."""
+    is_all_retired = old.messages - new.messages <= new.retired
+    # A chat that was used after it lost its list has none of its old messages. So has one whose first
+    # prompt was edited, which is believed without the app's word only if that was its only prompt.
+    is_in_doubt = old.messages.isdisjoint(new.messages) and not APPS[after.tool].records_rewinds
+    if is_in_doubt and (before.prompts > 1 or not is_all_retired):
+        return False
     if (after.rewound_at or 0) > max(before.updated or 0, before.rewound_at or 0):
         return bool(new.messages) and old.parts <= new.parts  # unless one of its files is gone too
-    starts_anew = before.prompts > 1 and old.messages.isdisjoint(new.messages)
-    if starts_anew and not APPS[after.tool].records_rewinds:
-        return False  # this is also what a chat looks like that was used after it lost its list
     was_used = bool(new.messages - old.messages) or (after.updated or 0) > (before.updated or 0)
-    return was_used and bool(new.messages) and old.messages - new.messages <= new.retired
+    return was_used and bool(new.messages) and is_all_retired
 
 
 def _outlines(first: Chat, second: Chat) -> tuple[Outline, Outline] | None:
-    """Load both outlines, with the second one's ids, unless they are the same or cannot be read."""
+    """Load both outlines, unless they are the same or cannot be read."""
     if _have_same_content(first, second):
         return None
     try:
-        ours, theirs = first.outline.load_with_sizes(), second.outline.load_with_sizes()
+        return first.outline.load_with_sizes(), second.outline.load_with_sizes()
     except RepositoryDamaged:
         return None
-    return ours.aligned_with(theirs), theirs
 
 
 def _have_same_content(first: Chat, second: Chat) -> bool:

@@ -5,15 +5,18 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, ChatKey, Store
+from backup_tool.apps.registry import APPS
 from backup_tool.engine.catalogue import CatalogueReader, outline_blob
 from backup_tool.engine.compare import compare, has_more
 from backup_tool.engine.context import Context
 from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.inventory import Inventory
+from backup_tool.engine.old_outlines import Measurer
 from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
 from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository
@@ -122,7 +125,7 @@ class History:
         for tool, record in manifest.tools.items():
             if tool in tools and record.catalogue:
                 try:
-                    inventory.add(tool, record.roots, self._chats(tool, record))
+                    inventory.add(tool, record.roots, self._chats(manifest, tool))
                 except RepositoryDamaged as error:
                     self._report(manifest, error)
         return inventory
@@ -192,7 +195,7 @@ class History:
         try:
             baseline.files = {Store(entry.root, entry.path): entry for entry in self.repository.files(record)}
             if record.catalogue and record.reader == app.reader_version:
-                chats = [chat for chat in self._chats(app.name, record) if reader.has(outline_blob(chat))]
+                chats = [chat for chat in self._chats(manifest, app.name) if reader.has(outline_blob(chat))]
                 baseline.chats = {chat.id: chat for chat in chats}
                 baseline.is_whole = len(chats) == record.chats and not any(
                     root.unread for root in record.roots
@@ -215,11 +218,17 @@ class History:
             return False
         return True
 
-    def _chats(self, tool: str, record: ToolRecord) -> Iterator[Chat]:
+    def _chats(self, manifest: Manifest, tool: str) -> Iterator[Chat]:
+        record = manifest.tools[tool]
         assert record.catalogue
-        return self._catalogues.setdefault(tool, CatalogueReader(self.repository.reader)).read(
-            record.catalogue
-        )
+        reader = self._catalogues.setdefault(tool, CatalogueReader(self.repository.reader))
+        if tool in APPS and record.reader == APPS[tool].reader_version and not manifest.is_imported:
+            return reader.read(record.catalogue)
+        return reader.read(record.catalogue, partial(self._measurer.with_sizes, manifest))
+
+    @cached_property
+    def _measurer(self) -> Measurer:
+        return Measurer(self.repository, self.context.cache_path / "old outlines")
 
     def _report(self, manifest: Manifest, error: RepositoryDamaged) -> None:
         if manifest.id not in self.passed_over:

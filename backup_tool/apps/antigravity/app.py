@@ -7,7 +7,7 @@ from pathlib import Path
 from backup_tool.apps import prompt_history, vscode
 from backup_tool.apps.antigravity import catalogue, indexes, products, relink, relist, restore
 from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message, Store
+from backup_tool.apps.chat import Chat, Message, Store, Tally
 from backup_tool.apps.draft import SET_ASIDE, Draft, Wanted
 from backup_tool.apps.editor_state import ITEMS
 from backup_tool.apps.findings import Trace
@@ -61,6 +61,9 @@ class Antigravity(App):
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         return catalogue.read_messages(view, chat)
+
+    def tally(self, view: View, chat: Chat) -> Tally:
+        return catalogue.read_tally(view, chat)
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         self.plan_restores([(saved, wanted)], draft)

@@ -6,10 +6,12 @@ from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps import vscode
 from backup_tool.apps.antigravity.conversation import Conversation
+from backup_tool.apps.antigravity.logs import SHORT_LOGS
 from backup_tool.apps.antigravity.products import Product, all_agree, find_products
 from backup_tool.apps.antigravity.summary import Summary
 from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, as_title
+from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally, as_title
+from backup_tool.apps.unread import is_real_content
 from backup_tool.apps.view import View, is_within, once_per_view
 
 _UNTITLED = "(no readable text)"
@@ -36,6 +38,10 @@ def read_messages(view: View, chat: Chat) -> Iterator[Message]:
         yield Message("no-text", "system", _NO_TEXT.format(reason))
 
 
+def read_tally(view: View, chat: Chat) -> Tally:
+    return _tally(_copies(once_per_view(view, find_products), chat.id))
+
+
 def _copies(products: Sequence[Product], chat_id: str) -> list[Conversation]:
     """Those that the app can open. Failing that, whatever is left."""
     copies = [Conversation(product, chat_id) for product in products if chat_id in product.chat_ids]
@@ -47,9 +53,6 @@ def _read_chat(copies: list[Conversation], reading: Reading) -> Chat | None:
     if known and known.fingerprint == fingerprint:
         return known
     chat = _describe(copies, fingerprint)
-    reading.not_understood += (
-        str(c.tree.root.path / c.resumed_from[0]) for c in copies if c.findings.is_foreign
-    )
     if any(copy.store == (known or chat).store and _is_locked(copy) for copy in copies):
         return None  # so it counts as unknown, not as lost
     if known and any(map(_is_out_of_sight, copies)):
@@ -111,15 +114,27 @@ def _describe(copies: list[Conversation], fingerprint: str) -> Chat:
         place="\n".join((*(copy.product.key for copy in copies), summary.folder_uri)),
         remnant=not main.resumed_from,
         damage=next(filter(None, (copy.damage for copy in copies)), None),
+        has_unread_content=any(
+            c.findings.is_foreign or is_real_content(c.findings.unread_prose) for c in copies
+        ),
         fingerprint=fingerprint,
     )
 
 
 def _outline(copies: list[Conversation]) -> Outline:
     """Each copy's messages count, so that a loss in one product is not hidden by a copy in another."""
-    ids = ContentIds()
-    messages = [ids.next(step) for copy in copies for step in copy.tally.ids]
-    messages += (ids.next("a further copy") for _ in copies[1:])
+    tally, ids = _tally(copies), ContentIds()
+    messages = [*tally.ids, *(ids.next("a further copy") for _ in copies[1:])]
     has, lacks = zip(*(copy.parts() for copy in copies), strict=True)
     parts = set().union(*has)
-    return Outline.of(messages, (), parts, set().union(*lacks) - parts)
+    return Outline.of(messages, (), parts, set().union(*lacks) - parts, tally=tally)
+
+
+def _tally(copies: list[Conversation]) -> Tally:
+    """Count the steps of all copies. A short log gives no sizes, as it cuts long texts by design."""
+    tally, ids = Tally(), ContentIds()
+    for copy in copies:
+        is_cut = copy.fullest and not copy.database and copy.fullest.path.endswith(SHORT_LOGS)
+        for step in copy.tally.ids:
+            tally.count(ids.next(step), "system", None, size=None if is_cut else copy.tally.sizes[step])
+    return tally

@@ -11,6 +11,7 @@ from backup_tool.apps import jsonl
 from backup_tool.apps.antigravity.steps import Findings, Transcript, step_id
 from backup_tool.apps.chat import Message, ToolCall
 from backup_tool.apps.fields import as_text, count_at, object_at, objects_at, text_at
+from backup_tool.apps.unread import prose_in
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
@@ -40,6 +41,8 @@ class Log(Transcript):
             lines = jsonl.Records(stream)
             for step in _in_order(lines):
                 kind = text_at(step, "type").upper()
+                if not kind:
+                    findings.unread_prose += prose_in(step)
                 if kind in ("USER_INPUT", "PLANNER_RESPONSE"):
                     if message := self._message(step, is_prompt=kind == "USER_INPUT"):
                         yield from filter(None, [held])

@@ -21,7 +21,7 @@ HUB_FILE, CLI_FILE, SUMMARIES = (
 HISTORY, PROJECTS = "history.jsonl", "config/projects"
 
 _DESKTOP, _IDE, _CLI = "antigravity", "antigravity-ide", "antigravity-cli"
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")
 _CHAT_FILE = re.compile(r"[^/]+/(?:conversations|brain|annotations)/([^/.]+)(?:/.+|\.\w+)", re.DOTALL)
 
 
@@ -74,7 +74,8 @@ class Product:
 
     def conversation_paths(self, chat_id: str) -> list[str]:
         """What the app resumes from: the database first, then the encrypted file."""
-        return sorted(p for p in self.files.get(chat_id, ()) if p.startswith(f"{self.folder}/conversations/"))
+        paths = (path for path in self.files.get(chat_id, ()) if path.lower().endswith((".db", ".pb")))
+        return sorted(path for path in paths if path.startswith(f"{self.folder}/conversations/"))
 
 
 def all_agree(answers: Iterable[bool | None]) -> bool | None:

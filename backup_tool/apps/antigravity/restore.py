@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from backup_tool.apps.antigravity.conversation import Conversation
 from backup_tool.apps.antigravity.indexes import Index
 from backup_tool.apps.antigravity.products import PROJECTS, Product, find_products
-from backup_tool.apps.antigravity.steps import Transcript
+from backup_tool.apps.antigravity.steps import Transcript, cut_steps
 from backup_tool.apps.chat import Store
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.table_target import healthy_image, plan_rebuild, unknown_layout
@@ -40,6 +40,8 @@ class _Planner:
         for saved, live in self._paired([copy for copy in copies if copy.resumed_from] or copies):
             if live.findings.is_foreign and not saved.findings.is_foreign:
                 raise unknown_layout(live.tree, live.resumed_from[0], "no table of steps")
+            if not overwrite and self._refill(saved, live):
+                continue  # whatever else is lost follows in the next round
             if _has_diverged(saved, live) and not overwrite:
                 self._draft.conflict(chat_id)
                 continue
@@ -68,6 +70,22 @@ class _Planner:
                 self._live[key] = Product(self._draft.counterpart(saved.tree), saved.product.folder, ())
             taken.add(key)
             yield saved, Conversation(self._live[key], saved.id)
+
+    def _refill(self, saved: Conversation, live: Conversation) -> bool:
+        """Plan to put back the steps whose text was blanked or cut, and say whether there are any."""
+        sizes = live.tally.sizes
+        if saved.damage or all(sizes.get(step, 0) >= size for step, size in saved.tally.sizes.items()):
+            return False
+        is_planned = False
+        if saved.database and live.database and not live.damage:
+            edits = self._draft.database(live.tree, live.database.path).edits
+            for row in cut_steps(saved.database, live.database):
+                edits.copy("steps", {"idx": row["idx"]}, row, saved.tree.files[saved.database.path], saved.id)
+                is_planned = True
+        for log in (transcript for transcript in saved.transcripts if transcript is not saved.database):
+            target = live.product.folder + log.path.removeprefix(saved.product.folder)
+            is_planned |= self._draft.refill_lines(live.tree, target, saved.tree, log.path, saved.id)
+        return is_planned
 
     def _plan_files(self, saved: Conversation, live: Conversation, overwrite: bool) -> set[str]:
         """Returns the conversation files that are written. They go last, as they make it a chat."""

@@ -14,7 +14,7 @@ from backup_tool.apps.chat import Message, Tally, ToolCall
 from backup_tool.apps.protobuf import Record
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
-from backup_tool.system.rows import Table, table_names
+from backup_tool.system.rows import Row, Table, table_names
 
 MAX_STEP = 256 << 20
 """A step has to be loaded whole, so a larger one counts as unreadable."""
@@ -37,6 +37,8 @@ class Findings:
     tally: Tally = field(default_factory=Tally)
     summary: Summary = field(default_factory=Summary)
     damage: str | None = None
+    unread_prose: int = 0
+    """How much text is in steps of a shape that the reader does not know."""
     is_foreign: bool = False
     """It is in a format that chatbak does not know."""
 
@@ -88,6 +90,21 @@ class StepsDatabase(Transcript):
             metadata = next(Table(connection, "trajectory_metadata_blob").select(), None)
         findings.summary = replace(Summary.of_metadata(bytes_in(metadata, "data")), title=title)
         findings.damage = f"{unreadable} of its steps cannot be read" if unreadable else None
+
+
+def cut_steps(saved: StepsDatabase, live: StepsDatabase) -> Iterator[Row]:
+    """Yield the saved row of each message that the live database has with less text, or with none."""
+    with saved.tree.database(saved.path) as then, live.tree.database(live.path) as now:
+        for index, kind, payload in then.execute(_STEPS):
+            current = Table(now, "steps").get({"idx": index})
+            if kind == _CHECKPOINT or current is None or current.get("step_type") != kind:
+                continue
+            was, step = Record(payload or b""), Record(bytes_in(current, "step_payload"))
+            if step.instant(5, 1) not in (None, was.instant(5, 1)):
+                continue  # a revert has given its index to another step
+            old, new = (_message(index, each, is_prompt=kind == _PROMPT) for each in (was, step))
+            if old and old.size > (new.size if new else 0):
+                yield Table(then, "steps").get({"idx": index}) or current
 
 
 def _message(index: int, step: Record, *, is_prompt: bool) -> Message | None:

@@ -39,6 +39,7 @@ def _classic_rules(base: str) -> list[Files]:
 class Cline(AppWithCopies):
     name = "cline"
     title = "Cline"
+    records_rewinds = False
     allow_list = AllowList(
         *_classic_rules(""),
         *_classic_rules(f"*/globalStorage/{EXTENSION}/"),  # below the JetBrains folder

@@ -45,7 +45,7 @@ class Session(Copy):
         def identify(records: Iterable[Json]) -> Iterator[str]:
             return (message.id for message in model_messages.read_messages(records))
 
-        return RecordFile(self.tree, self.path, identify, "messages")
+        return RecordFile(self.tree, self.path, identify, "messages", known_by=["content"])
 
     @property
     def manifest_path(self) -> str:
@@ -82,7 +82,21 @@ class Session(Copy):
             parent=origin,
             relation="fork" if origin else None,
             listed=True if manifest else None,
+            rewound_at=self._rewound_at(tally.prompts),
         )
+
+    def _rewound_at(self, prompts: int) -> int | None:
+        """Return when Cline last wrote the messages, if its checkpoints end where they do.
+
+        Going back drops the later checkpoints with the later messages. A loss leaves them in the manifest.
+        """
+        facts = object_at(self.manifest, "metadata")
+        latest = count_at(facts, "checkpoint", "latest", "runCount")
+        restored = count_at(facts, "restoredCheckpointRunCount")
+        # To edit a prompt, Cline goes back to that prompt's checkpoint and leaves the prompt out.
+        if 0 < latest <= prompts or (latest <= restored and 0 < restored <= prompts + 1):
+            return parse_instant(self.transcript.head.get("updated_at"))
+        return None
 
     def messages(self) -> Iterator[Message]:
         return model_messages.read_messages(self.transcript)
@@ -96,6 +110,8 @@ class Session(Copy):
         return total
 
     def restore(self, into: Self, job: Job) -> bool:
+        if self.was_dropped_by(into) and not job.overwrite:
+            return False
         if not job.bring_back_records(self.transcript, into.transcript):
             return False
         if self.id == self.lead:
@@ -104,6 +120,9 @@ class Session(Copy):
             self._restore_manifest(into, job)
         restore_rows(self, into, self.lead, job)
         return True
+
+    def message_files(self) -> list[RecordFile]:
+        return [self.transcript]
 
     def documents(self) -> list[RecordFile]:
         return [self.transcript, FactsFile(self.tree, self.manifest_path)]

@@ -75,7 +75,7 @@ class Task(Copy):
     def shown(self) -> RecordFile:
         old = f"{self.folder}/{_SHOWN_BEFORE_V2}"
         path = old if old in self.tree.files and self.path not in self.tree.files else self.path
-        return RecordFile(self.tree, path, ui_messages.message_ids)
+        return RecordFile(self.tree, path, ui_messages.message_ids, known_by=["say", "ask"])
 
     @cached_property
     def sent(self) -> RecordFile:
@@ -123,7 +123,7 @@ class Task(Copy):
         return Spending(*tokens, cached, amount_at(sums, "totalCost"))
 
     def restore(self, into: Self, job: Job) -> bool:
-        if self._was_dropped_by(into) and not job.overwrite:
+        if self.was_dropped_by(into) and not job.overwrite:
             return False
         if not job.bring_back_records(self.shown, into.shown):
             return False
@@ -140,6 +140,9 @@ class Task(Copy):
         self._restore_checkpoints(into, job)
         self._relist(into, job)
         return is_whole or not into.sent.damage
+
+    def message_files(self) -> list[RecordFile]:
+        return [self.shown, self.sent]
 
     def documents(self) -> list[RecordFile]:
         return [self.shown, self.sent, RecordFile(self.tree, self.history.path, ids_at("id"))]
@@ -171,11 +174,6 @@ class Task(Copy):
             mover.relocation.update(entry, self.project_field, _WORK_TREE)
             entry |= {} if self.project_in(entry) else {self.project_field: project}
             self._replace_entry(entry, mover.draft, owner)
-
-    def _was_dropped_by(self, live: Self) -> bool:
-        """Whether the user has since gone back to before some of these messages."""
-        last_used = max(self.chat.updated or 0, self.chat.rewound_at or 0)
-        return (live.chat.rewound_at or 0) > last_used and not self.outline.messages <= live.outline.messages
 
     def _note_later_messages(self, into: Self, job: Job) -> None:
         is_replaced = job.draft.planned(into.tree, into.shown.path) and into.shown.ids <= self.shown.ids

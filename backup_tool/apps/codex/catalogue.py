@@ -10,6 +10,7 @@ from backup_tool.apps.codex.home import Home, Rollout, homes
 from backup_tool.apps.codex.index import Index
 from backup_tool.apps.codex.thread import Summary, Thread, parent_of
 from backup_tool.apps.fields import text_at
+from backup_tool.apps.unread import is_real_content
 from backup_tool.apps.view import View
 from backup_tool.errors import Unreadable
 from backup_tool.system.times import parse_instant
@@ -44,10 +45,13 @@ def _read(home: Home, current: Rollout, name: str, reading: Reading) -> Chat | N
     thread = Thread(home, current)
     summary = thread.summarize()
     tally, meta = summary.tally, thread.meta
+    has_unread = is_real_content(summary.unread_prose)
     if not tally.ids and not summary.missing - {current.id}:
-        if current.file.size > _MORE_THAN_A_DRAFT or (current.file.size and not meta):
+        is_garbled = bool(current.file.size and not meta)
+        if is_garbled or has_unread or current.file.size > _MORE_THAN_A_DRAFT:
             reading.not_understood.append(str(home.tree.root.path / current.path))
-        return None
+        if not (is_garbled and known):
+            return None
     ancestors = {segment.rollout.thread_id for segment in thread.segments} | summary.missing
     needs = tuple(sorted(ancestors - {current.thread_id, current.id}))
     spawner, forked_from = parent_of(meta), text_at(meta, "forked_from_id")
@@ -66,6 +70,7 @@ def _read(home: Home, current: Rollout, name: str, reading: Reading) -> Chat | N
         relation="subagent" if spawner else "fork" if forked_from else None,
         needs=needs,
         damage=_damage(thread, summary),
+        has_unread_content=has_unread,
         fingerprint="" if summary.missing else fingerprint(needs),
     )
 
@@ -76,7 +81,7 @@ def _outline(thread: Thread, summary: Summary) -> Outline:
         if rollout is not thread.current:  # it holds the turns that a revert dropped
             retired.update(Thread(thread.home, rollout).summarize().tally.ids)
     parts = {segment.rollout.id for segment in thread.segments} - summary.missing
-    return Outline.of(shown, retired - shown, parts, summary.missing)
+    return Outline.of(shown, retired - shown, parts, summary.missing, tally=summary.tally)
 
 
 def _damage(thread: Thread, summary: Summary) -> str | None:

@@ -9,13 +9,14 @@ _SPEAKERS: dict[str, Role] = {
     **dict.fromkeys(("UserMessage", "user_message"), "user"),
     **dict.fromkeys(("AgentMessage", "agent_message"), "assistant"),
 }
+_KINDS = {"session_meta", "turn_context", "world_state", "event_msg", "response_item", "reasoning"}
 
 
 class MessageReader:
     """Ids come from the content, so that they survive Codex's migration from one layout to the other."""
 
     def __init__(self) -> None:
-        self._ids, self._model = ContentIds(), ""
+        self._ids, self._slots, self._model = ContentIds(), ContentIds(), ""
 
     def read(self, record: Json) -> Message | None:
         kind, payload = record.get("type"), object_at(record, "payload")
@@ -35,7 +36,14 @@ class MessageReader:
         message_id = self._ids.next(message.role, message.id or message.text or message.thinking or "")
         model = self._model if self._model and message.role == "assistant" else None
         time = parse_instant(record.get("timestamp"))
-        return Message(message_id, message.role, message.text, message.thinking, message.tools, time, model)
+        slot = self._slots.next(message.role, str(time)) if time and not message.id else ""
+        content = message.text, message.thinking, message.tools
+        return Message(message_id, message.role, *content, time, model, slot)
+
+
+def is_known(record: Json) -> bool:
+    """Say whether a record that gives no message is of a kind that never does, or that repeats one."""
+    return text_at(record, "type") in _KINDS or "record_type" in record or "instructions" in record
 
 
 def _said(event: Json) -> Message | None:

@@ -14,6 +14,7 @@ from backup_tool.apps.codex.relist import Relister
 from backup_tool.apps.codex.thread import Thread, read_meta
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.fields import count_at, object_at, text_at
+from backup_tool.apps.refill import refill_lines
 from backup_tool.apps.view import Overlap, View
 from backup_tool.system import jsontext
 
@@ -46,6 +47,8 @@ class _Planner:
         if chat.id not in self._live.threads and not self._can_continue(thread):
             self._plan_standalone(chat, thread, chat.id)
             return
+        if want.live and want.mode is not Mode.OVERWRITE and self._refill(want):
+            return  # whatever else is lost follows in the next round
         verdicts = {rollout: self._needs_writing(rollout, want) for rollout in self._saved.threads[chat.id]}
         if any(verdict is not False for verdict in verdicts.values()):
             self._draft.tell_if_relinked(want)
@@ -64,6 +67,26 @@ class _Planner:
         path = self._relister.index.current(chat.id).plain_path if stays else paths[thread.current.id]
         self._relister.plan_row(chat, thread, chat.id, path)
 
+    def _refill(self, want: Wanted) -> bool:
+        """Plan to put back the lines that were blanked or cut, and say whether there are any."""
+        tree, owner, is_planned = self._live.tree, want.saved.id, False
+        for saved in self._saved.threads[owner]:
+            live = self._live.rollouts.get(saved.id)
+            if live is None or live.is_garbled() or (live.is_compressed and live.plain_path in tree.files):
+                continue
+            overlap = self._overlap(live, saved)
+            would_break_a_fork = any(end > overlap.length for end in self._newer_forks[saved.id])
+            if overlap.holds_saved or overlap.holds_no_more or would_break_a_fork:
+                continue
+            if content := refill_lines(live.open, saved.open):
+                is_planned = True
+                self._written.add(saved.id)
+                self._relister.plan_history(saved, owner, is_written=True, as_saved=False)
+                self._draft.put(tree, live.plain_path, content, owner)
+                if live.is_compressed:
+                    self._draft.remove(tree, live.path, owner)
+        return is_planned
+
     def _was_reverted_since(self, want: Wanted) -> bool:
         current = self._relister.index.current(want.saved.id)
         return want.mode is not Mode.OVERWRITE and current.id not in self._saved.rollouts
@@ -78,7 +101,7 @@ class _Planner:
             return not overlap.holds_saved
         if want.mode is not Mode.OVERWRITE:
             theirs, ours = _message_ids(live), _message_ids(saved)
-            if ours <= theirs and read_meta(live):
+            if ours <= theirs and read_meta(live) and not want.cut:
                 return False  # rewritten, as by Codex's migration
             if not theirs <= ours or (not theirs and not read_meta(live) and _has_records(live)):
                 return None

@@ -7,8 +7,9 @@ from functools import cached_property
 from backup_tool.apps import jsonl
 from backup_tool.apps.chat import Message, Spending, Tally
 from backup_tool.apps.codex.home import Home, Rollout
-from backup_tool.apps.codex.records import MessageReader
+from backup_tool.apps.codex.records import MessageReader, is_known
 from backup_tool.apps.fields import count_at, object_at, text_at
+from backup_tool.apps.unread import prose_in
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
@@ -27,6 +28,8 @@ class Summary:
     rolled_back: set[str] = field(default_factory=set)
     """What the legacy layout's revert, which stays in the one file, took back."""
     bad_lines: int = 0
+    unread_prose: int = 0
+    """How much text is in records of a shape that the reader does not know."""
     missing: set[str] = field(default_factory=set)
     """The ids of the rollouts that are absent, cut short, or without their first line."""
 
@@ -85,6 +88,8 @@ class Thread:
                 summary.rolled_back.update(ids[turns[-dropped] :])
                 summary.tally.prompts -= dropped
                 del turns[-dropped:]
+            elif not is_known(record):
+                summary.unread_prose += prose_in(record)
         summary.bad_lines, summary.missing = self._bad_lines, self._missing
         return summary
 

@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 from backup_tool.apps import jsonl
 from backup_tool.apps.fields import list_at, objects_at, text_at
+from backup_tool.apps.unread import is_real_content, prose_in, prose_in_lists
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
@@ -19,6 +20,13 @@ class ChangeLog:
         self.ever_asked: set[str] = set()
         """The ids of all requests, including those that an edit or a retry has dropped."""
 
+    @property
+    def has_unread_content(self) -> bool:
+        """Whether there is text in requests of an unknown shape, or in a list that has taken their place."""
+        if requests := objects_at(self.state, "requests"):
+            return is_real_content(prose_in([request for request in requests if "message" not in request]))
+        return is_real_content(prose_in_lists(self.state | {"pendingRequests": None}))
+
     def replay(self, stream: BinaryIO) -> Iterator[bytes]:
         """Apply the lines, and yield each one that could be applied."""
         for line in filter(bytes.strip, jsonl.lines(stream)):
@@ -32,13 +40,15 @@ class ChangeLog:
     def _apply(self, change: Json) -> None:
         kind = change["kind"]
         if kind == _WHOLE:
-            self._note_requests()
+            self._replace_requests(objects_at(change["v"], "requests"))
             self.state = {**change["v"]}
             return
         if not self.state:
             raise LookupError("the first line is missing")
         *way, last = change["k"]
-        if way in ([], ["requests"]) or last == "requestId":
+        if change["k"] == ["requests"] and kind != _PUSH:
+            self._replace_requests(objects_at(change, "v"))
+        elif way in ([], ["requests"]) or last == "requestId":
             self._note_requests()
         holder: Any = self.state
         for step in way:
@@ -56,9 +66,22 @@ class ChangeLog:
             raise LookupError("an unknown kind of change")
 
     def _note_requests(self) -> None:
-        self.ever_asked.update(
-            text_at(request, "requestId") for request in objects_at(self.state, "requests")
-        )
+        self.ever_asked |= _ids_of(objects_at(self.state, "requests"))
+
+    def _replace_requests(self, requests: list[Json]) -> None:
+        """An edit cuts the list. One that is put in its place and has none of its requests is a loss."""
+        self._note_requests()
+        if (current := _ids_of(objects_at(self.state, "requests"))).isdisjoint(_ids_of(requests)):
+            self.ever_asked -= current
+
+
+def setting(value: Any, *path: str | int) -> Json:
+    """Return the change that sets the value at a path."""
+    return {"kind": _SET, "k": list(path), "v": value}
+
+
+def _ids_of(requests: list[Json]) -> set[str]:
+    return {text_at(request, "requestId") for request in requests}
 
 
 def _set(holder: Any, place: Any, value: Any) -> None:

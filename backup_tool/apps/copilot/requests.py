@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from backup_tool.apps.chat import ContentIds, Message, ToolCall
 from backup_tool.apps.fields import list_at, object_at, text_at, texts_at
+from backup_tool.apps.refill import refill_by_id
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 
@@ -30,6 +31,19 @@ def read_messages(requests: Iterable[Json]) -> Iterator[Message]:
         if text or tools or any(thoughts):
             thinking, model = "\n\n".join(filter(None, thoughts)) or None, text_at(request, "modelId") or None
             yield Message(reply_id(name), "assistant", text, thinking, tools, time, model)
+
+
+def refill_requests(live: list[Json], saved: list[Json]) -> list[Json]:
+    """Return the live requests, with each prompt and each reply refilled on its own.
+
+    A reply can have grown since the snapshot while its prompt was cut.
+    """
+    by_prompt = refill_by_id(live, saved, "requestId", lambda request: _sizes(request)[0])
+    return refill_by_id(by_prompt, saved, "requestId", lambda request: sum(_sizes(request)[1:]))
+
+
+def _sizes(request: Json) -> list[int]:
+    return [message.size for message in read_messages([request])]
 
 
 def _markdown(item: object) -> str:

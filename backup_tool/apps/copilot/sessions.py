@@ -1,7 +1,7 @@
 """One chat's file in one workspace."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -9,9 +9,9 @@ from typing import Self
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.chat import Chat, Message, Tally, as_title
 from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.copilot.change_log import ChangeLog
+from backup_tool.apps.copilot.change_log import ChangeLog, setting
 from backup_tool.apps.copilot.index import Index, is_valid
-from backup_tool.apps.copilot.requests import read_messages, reply_id
+from backup_tool.apps.copilot.requests import read_messages, refill_requests, reply_id
 from backup_tool.apps.draft import Draft, Mode
 from backup_tool.apps.editor_state import DATABASE
 from backup_tool.apps.fields import objects_at, text_at
@@ -52,7 +52,7 @@ class Session(Copy):
 
     @cached_property
     def file(self) -> RecordFile:
-        return RecordFile(self.tree, self.path, ids_at("requestId"), "requests")
+        return RecordFile(self.tree, self.path, ids_at("requestId"), "requests", known_by=["message"])
 
     def state(self, links: Sequence[str]) -> object:
         facts = self.index.lists(self.id), text_at(self.index.get(self.id), "title")
@@ -65,8 +65,10 @@ class Session(Copy):
             damage = f"{log.bad_lines} of its lines cannot be read" if log.bad_lines else None
             damage = damage or (None if head else f"{self.file.name} is empty")
             retired = {*log.ever_asked, *map(reply_id, log.ever_asked)}.difference(tally.ids)
+            has_unread = log.has_unread_content
         else:
             tally, head, damage, retired = Tally.of(self.messages()), self.file.head, self.file.damage, set()
+            has_unread = self.file.has_unread_content
         chat = self._describe(tally, tally.ids, {"file": damage}, retired)
         return replace(
             chat,
@@ -77,10 +79,11 @@ class Session(Copy):
             created=parse_instant(head.get("creationDate")) or chat.created,
             updated=max(parse_instant(head.get("lastMessageDate")) or 0, chat.updated or 0) or None,
             listed=self.index.lists(self.id),
+            has_unread_content=has_unread,
         )
 
     def messages(self) -> Iterator[Message]:
-        return read_messages(objects_at(self._replayed().state, "requests") if self._is_log else self.file)
+        return read_messages(self._requests())
 
     def entry(self) -> Json:
         """Its entry in the index or, failing that, one made from the file."""
@@ -125,6 +128,19 @@ class Session(Copy):
         has_more = went_on and into.outline.messages > self.outline.messages
         into.index.add((into if has_more else self).entry(), job.draft, job.owner, overwrite=job.overwrite)
         return True
+
+    def refill(self, into: Self, job: Job) -> bool:
+        if into.chat.damage or not into.outline.messages:
+            return False
+        then, now = list(self._requests()), list(into._requests())
+        requests = refill_requests(now, then)
+        changes = [setting(new, "requests", n) for n, new in enumerate(requests) if new is not now[n]]
+        if not changes and self.outline.messages.isdisjoint(into.outline.messages | into.outline.retired):
+            requests = [*then, *now]  # it lost them all, and went on
+            changes = [setting(requests, "requests")]
+        if changes:
+            job.draft.put(into.tree, into.path, into.file.with_changes(requests, changes), job.owner)
+        return bool(changes)
 
     def mend(self, draft: Draft) -> None:
         """Plan to leave out what makes VS Code reject it."""
@@ -177,6 +193,9 @@ class Session(Copy):
     @property
     def _is_log(self) -> bool:
         return self.path.endswith(".jsonl")
+
+    def _requests(self) -> Iterable[Json]:
+        return objects_at(self._replayed().state, "requests") if self._is_log else self.file
 
     def _replayed(self) -> ChangeLog:
         log = ChangeLog()

@@ -29,7 +29,7 @@ class Attachments:
         if path.startswith((host_store.SESSIONS, AGENT_STORES)):
             for folder in names[2:-1]:
                 self._by_chat[folder].append((tree, path))
-        elif path.startswith(vscode.WORKSPACES) and names[3] == "images":
+        elif path.startswith(vscode.WORKSPACES) and names[3:4] == ["images"]:
             for mention in {
                 *_UUID.findall(names[-1])[:1],
                 names[-1].partition(".")[0].removeprefix("image-"),
@@ -37,7 +37,7 @@ class Attachments:
                 self._by_mention[mention].append((tree, path))
         elif names[0] == "plans":
             self._by_mention[names[1]].append((tree, path))
-        elif names[0] == "projects" and names[2] != "agent-transcripts":
+        elif names[0] == "projects" and len(names) > 3 and names[2] != "agent-transcripts":
             self._by_mention[names[3]].append((tree, path))
 
     def plan(self, want: Wanted, mentions: Iterable[str] = ()) -> None:
@@ -66,6 +66,8 @@ class Attachments:
         is_overwritten = want.mode is Mode.OVERWRITE
         replace = want.mode.replaces if want.saved.store == tree.store(path) else is_overwritten
         live = draft.counterpart(tree)
+        if want.cut and not replace and draft.refill_lines(live, path, tree, path, want.saved.id):
+            return
         if replace and not is_overwritten and path in live.files:
             draft.keep_unread_lines(live, path, tree, path, want.saved.id)
         has_moved = on_disk and all(other.path != path for other in on_disk)

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -13,6 +14,7 @@ from backup_tool.system import jsontext
 Fetch = Callable[[str], bytes | None]
 """Takes a blob's id in hex."""
 
+_MASK = b"*~*~"
 _ID_SIZE = 32
 _MAX_NESTING = 32
 _MESSAGES, _TURNS, _ARCHIVES = 1, 8, (11, 13)  # fields of the State message
@@ -28,6 +30,11 @@ def decode_state(text: str) -> bytes:
         return bytes.fromhex(text)
     except (ValueError, binascii.Error):
         return b""
+
+
+def is_intact(blob_id: str, data: bytes) -> bool:
+    """Say whether a blob has the content that its id is the hash of, apart from masked secrets."""
+    return hashlib.sha256(data).hexdigest() == blob_id or _MASK in data
 
 
 def required_ids(state: bytes) -> list[str]:

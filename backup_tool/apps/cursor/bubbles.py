@@ -14,13 +14,19 @@ _BLOCKS = {"paragraph", "heading", "quote", "code", "listitem", "codeBlock", "co
 _BREAKS = {"linebreak", "hardBreak", "hard_break"}
 
 
-Sketch = tuple[Role, int | None, str]
-"""What a tally needs: the role, the time, and the start of a prompt."""
+Sketch = tuple[Role, int | None, str, int]
+"""What a tally needs: the role, the time, the start of a prompt, and the size."""
 
 
 def sketch_bubble(bubble: Json) -> Sketch:
     role = _role(bubble)
-    return role, _time(bubble), as_title(_text(bubble)) if role == "user" else ""
+    return role, _time(bubble), as_title(_text(bubble)) if role == "user" else "", size_of(bubble)
+
+
+def size_of(bubble: Json) -> int:
+    """Return the `Message.size` of a bubble, without the cost of spelling out its tool call."""
+    size = len(_text(bubble).strip()) + len(text_at(bubble, "thinking", "text").strip())
+    return size + 1 if _is_call(object_at(bubble, "toolFormerData")) else size
 
 
 def read_bubble(bubble_id: str, bubble: Json) -> Message:
@@ -56,8 +62,12 @@ def _text(bubble: Json) -> str:
     )
 
 
+def _is_call(call: Json) -> bool:
+    return "name" in call or "tool" in call or "toolCallId" in call  # plain bubbles may carry an empty shell
+
+
 def _tool_calls(call: Json) -> tuple[ToolCall, ...]:
-    if not call.keys() & {"name", "tool", "toolCallId"}:  # plain bubbles may carry an empty shell
+    if not _is_call(call):
         return ()
     name = text_at(call, "name") or f"tool {as_text(call.get('tool'))}".strip()
     given, returned = call.get("params") or call.get("rawArgs"), call.get("result") or call.get("error")

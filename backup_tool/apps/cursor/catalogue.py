@@ -12,9 +12,10 @@ from backup_tool.apps.chat import Chat, OutlineRef, Relation, as_title
 from backup_tool.apps.cursor import early_chats, host_store
 from backup_tool.apps.cursor.composer import Composer
 from backup_tool.apps.cursor.sidebar import Entry, Sidebar, Workspace, read_workspaces
-from backup_tool.apps.cursor.state_db import CONTENT, HEADERS, ITEMS, ROOT, StateDb
+from backup_tool.apps.cursor.state_db import BUBBLE, CHUNK, CONTENT, HEADERS, ITEMS, ROOT, StateDb
 from backup_tool.apps.cursor.transcripts import file_name, find_transcripts, slug_of
 from backup_tool.apps.fields import count_at, object_at, text_at, texts_at
+from backup_tool.apps.unread import is_real_content, prose_in
 from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
@@ -39,7 +40,11 @@ _NOT_CHAT_TEXT = (
     "ai_hashes.",
     "model-nudge.",
 )
-_LARGEST_DRAFT = 32 << 10
+_OF_CHATS = (
+    *(BUBBLE, CHUNK, "agentKv:", "composerConversationState:", "checkpointId:", "codeBlock", "ofsContent:"),
+    *("messageRequestContext:", "localAgentMailboxCursor:"),
+)
+"""The families that belong to a chat. Cursor leaves some behind when it deletes one."""
 _LARGEST_EMPTY_TRANSCRIPT = 1 << 10  # one that failed at once holds only a line about the error
 
 
@@ -78,7 +83,8 @@ def _chats_in_databases(tree: Tree, workspaces: dict[str, Workspace], reading: R
                     seen.add(chat.id)
                     readable = readable or chat.messages > 0
                     yield chat
-            if not readable and vscode.GLOBAL_DATABASE not in tree.corrupt and _has_content(database):
+            is_unread = _has_unknown_rows(database, seen) or (not readable and _has_content(database))
+            if is_unread and vscode.GLOBAL_DATABASE not in tree.corrupt:
                 reading.not_understood.append(str(tree.root.path / vscode.GLOBAL_DATABASE))
     for workspace in workspaces.values():
         if workspace.has_content:
@@ -102,13 +108,17 @@ def _read_chat(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | None:
     )
     if tree.files[vscode.GLOBAL_DATABASE].size < READ_WHOLE_BELOW:
         known = None
-    if known and not known.damage and not reading.thorough and known.fingerprint.startswith(shape):
+    sizes = composer.bubble_roll(with_sizes=True)  # a bubble can be blanked while the root stays as it is
+    if known and not reading.thorough and known.fingerprint == shape + _digest(sizes, b"[]"):
         return known
-    missing = jsontext.dumps(sorted(composer.missing_blobs))
-    fingerprint = shape + _digest(composer.bubble_roll(with_sizes=True), missing)
+    fingerprint = shape + _digest(sizes, jsontext.dumps(sorted(composer.missing_blobs)))
     if known and known.fingerprint == fingerprint:
         return known
-    return None if composer.is_draft else _describe(sidebar, composer, entry, fingerprint)
+    if not composer.is_draft:
+        return _describe(sidebar, composer, entry, fingerprint)
+    if composer.is_more_than_a_draft:
+        reading.not_understood.append(str(tree.root.path / vscode.GLOBAL_DATABASE))
+    return None
 
 
 def _describe(sidebar: Sidebar, composer: Composer, entry: Entry, fingerprint: str) -> Chat:
@@ -137,6 +147,7 @@ def _describe(sidebar: Sidebar, composer: Composer, entry: Entry, fingerprint: s
         archived=archived,
         place=f"{tree.root.key}/{workspace or ''}",
         damage=damage,
+        has_unread_content=composer.has_unread_bubbles(tally),
         fingerprint=fingerprint,
     )
 
@@ -149,10 +160,19 @@ def _relation(chat_id: str, root: Json, origin: Json) -> Relation | None:
     return "subagent" if text_at(origin, "parentComposerId") or chat_id.startswith("task-") else None
 
 
+def _has_unknown_rows(database: StateDb, chat_ids: set[str]) -> bool:
+    """Say whether there is real content under keys of an unknown family that name none of these chats."""
+    prose = 0
+    for key in database.content.keys_except((ROOT, *_OF_CHATS, *_NOT_CHAT_TEXT)):
+        if chat_ids.isdisjoint(key.split(":")):
+            prose += prose_in(database.content.json_object(key))
+        if is_real_content(prose):
+            return True
+    return False
+
+
 def _has_content(database: StateDb) -> bool:
     """Whether there is more here than settings and empty drafts."""
-    if any(size > _LARGEST_DRAFT for size in database.content.sizes(ROOT).values()):
-        return True
     if any(database.content.get(key) for key in database.content.keys_except((ROOT, *_NOT_CHAT_TEXT))):
         return True
     others = set(table_names(database.connection)) - {ITEMS, HEADERS, "remoteAgentHeaders"}

@@ -6,8 +6,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from backup_tool.apps.app import App, Reading
+from backup_tool.apps.cells import bytes_in
 from backup_tool.apps.chat import Chat, Message, OutlineRef, as_title
 from backup_tool.apps.cursor.agent_store import AgentStore
+from backup_tool.apps.cursor.blob_graph import is_intact
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.fields import text_at
 from backup_tool.apps.mover import Mover, with_folder
@@ -30,6 +32,7 @@ _INSTALLED = re.compile(r"(?:^|[/\\])cursor-agent[/\\]versions[/\\]", re.IGNOREC
 class CursorCli(App):
     name = "cursor-cli"
     title = "Cursor CLI"
+    records_rewinds = False
     companions = ("cursor",)
     allow_list = AllowList(
         Database(f"chats/*/*/{_STORE}"),
@@ -114,8 +117,7 @@ class CursorCli(App):
             if not blobs.root_id and not blobs.blob_ids:
                 return None
             tally, outline, damage = blobs.examine()
-        if blobs.blob_ids and not tally.ids and not blobs.root_id:
-            reading.not_understood.append(str(tree.root.path / path))
+            has_unread = blobs.has_unread_content(tally)
         facts = tree.json_object(f"{folder}/meta.json")
         names = (as_title(facts.get("title")), as_title(meta.get("name")))
         return Chat(
@@ -133,6 +135,7 @@ class CursorCli(App):
             messages=len(tally.ids),
             place=f"{store.root}/{folder}",
             damage=damage,
+            has_unread_content=has_unread or bool(blobs.blob_ids and not tally.ids and not blobs.root_id),
             fingerprint=fingerprint,
         )
 
@@ -168,7 +171,8 @@ def _open_store(tree: Tree, path: str) -> Iterator[tuple[AgentStore, Json]]:
 def _fill_blobs(saved: Tree, path: str, live: Tree, live_path: str, chat_id: str, draft: Draft) -> None:
     with _open_store(live, live_path) as (present, _), saved.database(path) as connection:
         for row in Table(connection, "blobs").select():
-            if str(row["id"]) not in present.blob_ids:
+            data = present.fetch(blob_id := str(row["id"]))
+            if data is None or (is_intact(blob_id, bytes_in(row, "data")) and not is_intact(blob_id, data)):
                 draft.database(live, live_path).edits.copy(
                     "blobs", {"id": row["id"]}, row, saved.files[path], chat_id
                 )

@@ -11,10 +11,13 @@ from backup_tool.apps.cursor.bubbles import Sketch, read_bubble, sketch_bubble
 from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, CHUNK, ROOT
 from backup_tool.apps.fields import amount_at, as_text, count_at, object_at, objects_at, text_at, value_at
 from backup_tool.apps.key_values import KeyValues
+from backup_tool.apps.unread import is_real_content, prose_in
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
 _THE_LIST = "the list of messages"
+_OF_A_DRAFT = ("text", "richText", "name", "subtitle", "context", "capabilities", "workspaceIdentifier")
+_LARGEST_DRAFT = 32 << 10
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,17 @@ class Composer:
     def is_draft(self) -> bool:
         return not self.order.ids and not self.order.fault
 
+    @property
+    def is_more_than_a_draft(self) -> bool:
+        """Whether a root without messages has content that no draft has, as it would in a newer format."""
+        rest = {name: value for name, value in self.root.items() if name not in _OF_A_DRAFT}
+        return len(jsontext.dumps(rest)) > _LARGEST_DRAFT or is_real_content(prose_in(rest))
+
+    def has_unread_bubbles(self, tally: Tally) -> bool:
+        """Say whether bubbles that give no text have real content, and lack the fields that text is in."""
+        empty = (self._bubble(bubble_id) or {} for bubble_id, size in tally.sizes.items() if not size)
+        return is_real_content(sum(prose_in(bubble) for bubble in empty if "text" not in bubble))
+
     @cached_property
     def _needed_blobs(self) -> list[str]:
         if self._blobs_elsewhere:
@@ -118,6 +132,7 @@ class Composer:
             sketches.keys() - listed,
             has_blobs if fault else {*has_blobs, _THE_LIST},
             {*unreadable, *lacks_blobs, *([_THE_LIST] if fault else [])},
+            tally=tally,
         )
         faults = [
             fault,
@@ -139,6 +154,14 @@ class Composer:
     def _message(self, bubble_id: str) -> Message | None:
         bubble = self._bubble(bubble_id)
         return None if bubble is None else read_bubble(bubble_id, bubble)
+
+    def headers(self) -> list[Json]:
+        """Return the entries of its list of messages, wherever that is kept."""
+        chunks = (jsontext.loads(raw or b"[]") for raw in self.chunks.values())
+        in_chunks = (
+            [entry for chunk in chunks for entry in objects_at(chunk)] if "headerLog" in self.root else []
+        )
+        return in_chunks or objects_at(self.root, "fullConversationHeadersOnly")
 
     def _chunked_ids(self, count: int) -> list[str]:
         ids = []

@@ -1,7 +1,7 @@
 """The earliest chats, which sit whole inside a list in their workspace's database."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
 from backup_tool.apps.cursor.bubbles import read_bubble
@@ -22,10 +22,13 @@ class EarlyChat:
     key: str
     shape: ListShape
     entry: Json
+    member: str
+    """Where the entry has its bubbles."""
     bubbles: list[Json]
 
     def messages(self) -> Iterator[Message]:
-        return (read_bubble(*item) for item in inline_order(self.bubbles).inline.items())
+        for position, item in enumerate(inline_order(self.bubbles).inline.items()):
+            yield replace(read_bubble(*item), slot=str(position))
 
 
 def find(tree: Tree, path: str) -> dict[str, EarlyChat]:
@@ -36,7 +39,7 @@ def find(tree: Tree, path: str) -> dict[str, EarlyChat]:
                 if (chat_id := text_at(entry, shape.id_field or "")) and (
                     bubbles := objects_at(entry, content)
                 ):
-                    found[chat_id] = EarlyChat(key, shape, entry, bubbles)
+                    found[chat_id] = EarlyChat(key, shape, entry, content, bubbles)
     return found
 
 
@@ -47,7 +50,7 @@ def read_chats(tree: Tree, workspace: Workspace) -> Iterator[Chat]:
             tool=tree.root.tool,
             id=chat_id,
             store=tree.store(workspace.database),
-            outline=OutlineRef.to(Outline.of(tally.ids)),
+            outline=OutlineRef.to(Outline.of(tally.ids, tally=tally)),
             title=as_title(entry.get("chatTitle") or entry.get("name")) or tally.first_prompt,
             project=workspace.project,
             created=parse_instant(entry.get("createdAt")) or tally.first_time,

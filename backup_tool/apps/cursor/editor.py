@@ -36,6 +36,7 @@ _LOOK_ALIKE = re.compile(r"/contents/frameworks/|(?:^|/)(?:\.cursor-server|curso
 class Cursor(App):
     name = "cursor"
     title = "Cursor"
+    records_rewinds = False
     companions = ("cursor-cli",)
     allow_list = AllowList(
         Database(vscode.GLOBAL_DATABASE, logins=_LOGINS, is_sound=is_sound, belongs=belongs, schema=SCHEMA),

@@ -50,6 +50,7 @@ def _read(tree: Tree, chat_id: str, known: Chat | None) -> Chat | None:
         if not blobs.blob_ids:
             return None
         tally, outline, damage = blobs.examine()
+        has_unread = blobs.has_unread_content(tally)
     meta = tree.json_object(f"{folder}/meta.json")
     return Chat(
         tool=tree.root.tool,
@@ -66,5 +67,6 @@ def _read(tree: Tree, chat_id: str, known: Chat | None) -> Chat | None:
         # A chat that began in the global database cannot be opened without its rows there.
         remnant=meta.get("origin") != "host-native",
         damage=damage,
+        has_unread_content=has_unread,
         fingerprint=fingerprint,
     )

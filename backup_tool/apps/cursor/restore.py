@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 from backup_tool.apps import vscode
 from backup_tool.apps.chat import Store
-from backup_tool.apps.cursor import early_chats
+from backup_tool.apps.cursor import early_chats, host_store, lost_text
 from backup_tool.apps.cursor.attachments import Attachments
 from backup_tool.apps.cursor.closure import Closure, owned_keys
 from backup_tool.apps.cursor.relist import Relister, editable_list, open_target
 from backup_tool.apps.cursor.sidebar import Sidebar, read_workspaces
 from backup_tool.apps.cursor.state_db import BUBBLE, CHUNK, CONTENT, DRAFT, ROOT, StateDb, is_sound
 from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.fields import list_at
 from backup_tool.apps.key_values import KeyValues, key_match
+from backup_tool.apps.refill import refill_by_position
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.view import File, Tree, View, tree_of
 from backup_tool.system import jsontext
@@ -28,7 +30,8 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     attachments = Attachments(saved, draft)
     by_store: defaultdict[Store, list[Wanted]] = defaultdict(list)
     for want in wanted:
-        if want.mode is Mode.DIVERGED:
+        is_joinable = want.saved.store.path == vscode.GLOBAL_DATABASE and want.mode is Mode.DIVERGED
+        if want.mode is Mode.DIVERGED and not (is_joinable and lost_text.has_lost_its_list(want)):
             draft.conflict(want.saved.id)
         else:
             by_store[want.saved.store].append(want)
@@ -40,6 +43,8 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         if store.path.startswith(vscode.WORKSPACES):
             _plan_early_chats(tree, store.path, wants, draft)
         for want in wants:
+            if want.mode is Mode.FILL and store.path.startswith(host_store.SESSIONS):
+                lost_text.plan_hosted_blobs(tree, want, draft)
             attachments.plan(want)
 
 
@@ -53,6 +58,12 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
         # Oldest first is about the order of the file, so each stored frame is unpacked once or twice.
         for want in sorted(wants, key=lambda want: want.saved.created or 0):
             chat_id = want.saved.id
+            contents = chat_id, source.content, target.content, plan.edits
+            if want.mode is Mode.DIVERGED and not lost_text.plan_joined_list(*contents):
+                draft.conflict(chat_id)
+                continue
+            if want.mode is Mode.FILL and want.cut:
+                lost_text.plan_bubbles(*contents)
             closure = Closure(source.content, chat_id, keys[chat_id])
             closure.scan_text(jsontext.dumps(saved_lists.entry(chat_id).head))
             _plan_rows(want, closure, tree.files[path], target.content, plan.edits)
@@ -124,7 +135,12 @@ def _plan_early_chats(tree: Tree, path: str, wants: list[Wanted], draft: Draft) 
         for want in wants:
             early = found[want.saved.id]
             entries = editable_list(live, path, target, early.key, early.shape, draft)
-            if entries and want.mode.replaces:
+            if entries and want.mode is Mode.FILL and want.cut:
+                entry = entries.get(want.saved.id) or {}
+                bubbles = refill_by_position(list_at(entry, early.member), early.bubbles)
+                if bubbles != list_at(entry, early.member):
+                    entries.set(want.saved.id, entry | {early.member: bubbles}, want.saved.id)
+            elif entries and want.mode.replaces:
                 entries.set(want.saved.id, early.entry, want.saved.id)
                 if definition in tree.files:
                     draft.bring_back(tree, definition, None)

@@ -83,13 +83,20 @@ def workspace_of(chat: Chat) -> str:
 
 def read_workspaces(tree: Tree) -> dict[str, Workspace]:
     workspaces = {}
-    for workspace_id in dict.fromkeys(path.split("/")[2] for path in tree.under(vscode.WORKSPACES)):
+    paths = (path.split("/")[2:] for path in tree.under(vscode.WORKSPACES))
+    for workspace_id in dict.fromkeys(
+        names[0] for names in paths if names[1:] and _is_of_workspace(names[1])
+    ):
         workspace = workspaces[workspace_id] = Workspace(workspace_id, {})
         workspace.definition = tree.json_object(f"{workspace.folder}/workspace.json")
         if workspace.database in tree.files:
             with suppress(Unreadable), StateDb.open(tree, workspace.database) as database:
                 _read_workspace(database, workspace)
     return workspaces
+
+
+def _is_of_workspace(name: str) -> bool:
+    return name.lower().startswith(("state.vscdb", "workspace.json", "images"))
 
 
 def _read_workspace(database: StateDb, workspace: Workspace) -> None:

@@ -1,12 +1,12 @@
 """One `state.vscdb`: its tables, the names of its keys, and whether it is safe to write to."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 import apsw
 
+from backup_tool.apps.cursor.blob_graph import is_intact
 from backup_tool.apps.key_values import KeyValues
 from backup_tool.apps.view import Tree
 from backup_tool.errors import UnknownSchema
@@ -112,7 +112,7 @@ def is_sound(table: str, row: Row) -> bool:
     if not isinstance(value, bytes):
         return value is not None and not key.startswith(_JSON_FAMILIES)
     if key.startswith(BLOB) and len(key) == len(BLOB) + 64:
-        return hashlib.sha256(blob_bytes(row)).hexdigest() == key.removeprefix(BLOB)
+        return is_intact(key.removeprefix(BLOB), blob_bytes(row))
     if table == HEADERS or key.startswith(_JSON_FAMILIES):
         try:
             return isinstance(jsontext.loads(bytes(value)), dict | list)

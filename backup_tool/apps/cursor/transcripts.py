@@ -48,7 +48,7 @@ class Transcript:
             tool=tool,
             id=name,
             store=store,
-            outline=OutlineRef.to(Outline.of(tally.ids)),
+            outline=OutlineRef.to(Outline.of(tally.ids, tally=tally)),
             title=tally.first_prompt,
             project=project,
             updated=file.modified_ns // 1_000_000,
@@ -91,11 +91,12 @@ def slug_of(project: str) -> str:
 
 def _messages(records: jsonl.Records | Iterator[Json]) -> Iterator[Message]:
     ids = ContentIds()
-    for record in records:
+    for position, record in enumerate(records):
         content = value_at(record, "message", "content") or record.get("content")
         if message := read_model_message(record.get("role"), content, ""):
             # By words alone, since a resume rewrites the file and may spell its JSON differently.
-            yield replace(message, id=ids.next(message.role, message.text, *(t.name for t in message.tools)))
+            name = ids.next(message.role, message.text, *(call.name for call in message.tools))
+            yield replace(message, id=name, slot=f"{position} {message.role}")
 
 
 def _text_records(stream: BinaryIO) -> Iterator[Json]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from backup_tool.apps.chat import Message, Role, ToolCall, as_title
+from backup_tool.apps.chat import Message, Role, Tally, ToolCall, as_title
 from backup_tool.apps.fields import as_text, list_at, object_at, objects_at, text_at, texts_at, value_at
+from backup_tool.apps.refill import is_remainder
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 
@@ -19,6 +20,8 @@ class Replay:
         self._in_brief = in_brief
         self._messages: dict[str, Message | None] = {}
         """None for a record that is not shown, but that later ones can name."""
+        self._records: dict[str, Json] = {}
+        self._sizes: dict[str, int] = {}
         self._ever: set[str] = set()
         self._answered: set[str] = set()
         """Calls whose result is in the reply that made them. A `user` record then repeats it."""
@@ -30,6 +33,17 @@ class Replay:
         """Nothing, if the client only started and no one said anything."""
         shown = list(filter(None, self._messages.values()))
         return shown if any(message.role in ("user", "assistant") for message in shown) else []
+
+    @property
+    def records(self) -> list[Json]:
+        """The current record of each message, shown or not. They are not kept `in_brief`."""
+        return [self._records[message_id] for message_id in self._messages]
+
+    def tally(self) -> Tally:
+        tally = Tally()
+        for message in self.messages:
+            tally.count(message.id, message.role, message.time, message.text, self._sizes[message.id])
+        return tally
 
     @property
     def retired(self) -> set[str]:
@@ -45,16 +59,22 @@ class Replay:
             self._put(record)
         else:
             facts = object_at(record, "$set") or record
+            replaced: set[str] = set()
             if "$set" in record and isinstance(facts.get("messages"), list):
+                replaced = set(self._messages)
                 self._messages.clear()
             for message in objects_at(facts, "messages"):
                 self._put(message)
+            if replaced and not self.messages:  # compression leaves a summary, so this is a loss
+                self._ever -= replaced
             self.head |= {name: value for name, value in facts.items() if name != "messages"}
 
     def _patch(self, patch: Json) -> None:
         for update in (patch, *objects_at(patch, "updates")):
             if (message := self._messages.get(text_at(update, "id"))) and "content" in update:
                 self._keep(replace(message, text=_text_of(update["content"])))
+                if not self._in_brief:
+                    self._records[message.id] = self._records[message.id] | {"content": update["content"]}
         self._remove(texts_at(patch, "removeIds"))
         for message_id in texts_at(patch, "orderIds"):
             if message_id in self._messages:
@@ -69,6 +89,8 @@ class Replay:
         parts = [text_at(part, "functionResponse", "id") for part in objects_at(record, "content")]
         if not (message_id := text_at(record, "id")):
             return
+        if not self._in_brief:
+            self._records[message_id] = record
         if parts and all(call and call in self._answered for call in parts):
             self._messages.setdefault(message_id, None)
         else:
@@ -76,8 +98,17 @@ class Replay:
             self._keep(_message(message_id, record))
 
     def _keep(self, message: Message) -> None:
+        size, earlier = len(message.text.strip()), self._messages.get(message.id)
+        if earlier and not is_remainder(as_title(message.text), as_title(earlier.text)):
+            size = max(size, self._sizes[message.id])  # other words are an edit, and the log keeps the old
+        self._sizes[message.id] = size
         brief = Message(message.id, message.role, as_title(message.text), time=message.time)
         self._messages[message.id] = brief if self._in_brief else message
+
+
+def size_of(record: Json) -> int:
+    """Measure a record's text alone, as the client rewrites thoughts and tool calls when it resumes."""
+    return len(_text_of(record.get("content")).strip())
 
 
 def _message(message_id: str, record: Json) -> Message:

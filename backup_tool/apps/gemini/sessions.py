@@ -9,19 +9,21 @@ from typing import Self
 
 from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat, Message, Tally, as_title
+from backup_tool.apps.chat import Chat, Message, MessageIds, Tally, as_title
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.draft import Draft, Mode
 from backup_tool.apps.fields import text_at
 from backup_tool.apps.gemini.projects import Projects, usual_slug
-from backup_tool.apps.gemini.replay import Replay
+from backup_tool.apps.gemini.replay import Replay, size_of
 from backup_tool.apps.mover import Mover, with_folder
 from backup_tool.apps.record_file import RecordFile, ids_at
+from backup_tool.apps.refill import refill_by_id
 from backup_tool.apps.view import Tree, is_prefix
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.times import parse_instant, to_iso
 
+_KNOWN_FIELDS = ("sessionId", "content", "toolCalls", "thoughts", "$set", "$patch", "$rewindTo")
 _PATH = re.compile(r"tmp/(?P<slug>[^/]+)/chats/(?:(?P<parent>[^/]+)/|(?=session-))(?P<name>[^/]+)\.jsonl?")
 
 
@@ -71,7 +73,7 @@ class Session(Copy):
 
     def examine(self) -> Chat:
         replay = Replay(self.file, in_brief=True)
-        head, tally = self.file.head | replay.head, Tally.of(replay.messages)
+        head, tally = self.file.head | replay.head, replay.tally()
         has_header = bool(text_at(head, "sessionId"))
         damage = self.file.damage or (None if has_header else f"{self.file.name} lacks its first line")
         chat = self._describe(tally, tally.ids, {"file": damage}, replay.retired)
@@ -90,6 +92,12 @@ class Session(Copy):
 
     def messages(self) -> Iterator[Message]:
         return iter(Replay(self.file).messages)
+
+    def message_files(self) -> list[RecordFile]:
+        return [self.file]
+
+    def tally(self) -> Tally:
+        return Replay(self.file, in_brief=True).tally()
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
         projects = Projects(live)
@@ -110,8 +118,23 @@ class Session(Copy):
             draft.bring_back(self.tree, path, job.owner, replace=job.overwrite, to=(into.tree, target))
         if draft.is_vacant(into.tree, f"tmp/{into.slug}"):
             for path, target in self._under(into.slug, self._shared_files()).items():
-                draft.bring_back(self.tree, path, job.owner, to=(into.tree, target))
+                draft.bring_back(self.tree, path, None, to=(into.tree, target))
         return True
+
+    def refill(self, into: Self, job: Job) -> bool:
+        if into.chat.damage:
+            return False
+        then, now = Replay(self.file), Replay(into.file)
+        cut = MessageIds(self.outline.cut_in(into.outline))
+        records = refill_by_id(now.records, [r for r in then.records if r["id"] in cut], "id", size_of)
+        changes = [record for record, was in zip(records, now.records, strict=True) if record is not was]
+        if _has_lost_all(then, now):
+            saved_ids = {record["id"] for record in then.records}
+            records = [*then.records, *(record for record in records if record["id"] not in saved_ids)]
+            changes = [{"$set": {"messages": records}}]
+        if changes:
+            job.draft.put(into.tree, into.path, into.file.with_changes(records, changes), job.owner)
+        return bool(changes)
 
     def relink(self, mover: Mover, owner: str) -> None:
         project, draft = mover.relocation.project(self.chat.project), mover.draft
@@ -201,8 +224,14 @@ class Session(Copy):
         return [p for p in self.tree.under(f"tmp/{self.slug}") if p.count("/") == 2 and p.endswith(".json")]
 
 
+def _has_lost_all(then: Replay, now: Replay) -> bool:
+    """Say whether a chat went on after losing every turn. What the client injects has a fixed id."""
+    turns = {message.id for message in then.messages if message.role != "system"}
+    return bool(now.messages) and turns.isdisjoint(now.retired | {message.id for message in now.messages})
+
+
 def _file(tree: Tree, path: str) -> RecordFile:
-    return RecordFile(tree, path, ids_at("id"), "messages")
+    return RecordFile(tree, path, ids_at("id"), "messages", known_by=_KNOWN_FIELDS)
 
 
 def _id_in(file: RecordFile) -> str:

@@ -7,17 +7,18 @@ from functools import cached_property
 from typing import Self
 
 from backup_tool.apps.cells import bytes_in, instant_in, text_in
-from backup_tool.apps.chat import Chat, ContentIds, Message, ToolCall
+from backup_tool.apps.chat import Chat, ContentIds, Message, Tally, ToolCall
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.fields import as_text, list_at, object_at, objects_at, text_at, value_at
 from backup_tool.apps.kiro.turns import tally_turns
 from backup_tool.apps.mover import Mover
+from backup_tool.apps.refill import refill_by_position
 from backup_tool.apps.table_target import open_target
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Schema, Table, row_digest
+from backup_tool.system.rows import Row, Schema, Table, Text, row_digest
 from backup_tool.system.times import parse_instant
 
 DATABASE = "data.sqlite3"
@@ -89,6 +90,18 @@ class Conversation(Copy):
         self._put_row(into, job)
         return True
 
+    def tally(self) -> Tally:
+        return tally_turns(self.messages())[0]
+
+    def refill(self, into: Self, job: Job) -> bool:
+        value = _value_of(into.row)
+        history = refill_by_position(list_at(value, "history"), list_at(_value_of(self.row), "history"))
+        if history == list_at(value, "history") or _id_of(into.row) != self.id:
+            return False
+        row = {**into.row, "value": Text(jsontext.dumps(value | {"history": history}))}
+        job.draft.database(into.tree, self.path).edits.put(self.table, into.match, row, job.owner)
+        return True
+
     def relink(self, mover: Mover, owner: str) -> None:
         if not (key := mover.cells(self.match, "key")):
             return
@@ -134,13 +147,14 @@ def _id_of(row: Row) -> str:
 
 def _messages(conversation: Json) -> Iterator[Message]:
     ids = ContentIds()
-    for turn in list_at(conversation, "history"):
+    for position, turn in enumerate(list_at(conversation, "history")):
         is_pair = isinstance(turn, list) and len(turn) == 2
         user, assistant = turn if is_pair else (value_at(turn, "user"), value_at(turn, "assistant"))
         time = parse_instant(value_at(user, "timestamp"))
         for message in filter(None, (_request(object_at(user, "content")), _reply(assistant))):
             content = (message.text, *(call.input + call.output for call in message.tools))
-            yield replace(message, id=ids.next(message.role, *content), time=time)
+            slot = f"{position} {time} {message.role}"
+            yield replace(message, id=ids.next(message.role, *content), time=time, slot=slot)
 
 
 def _request(content: Json) -> Message | None:

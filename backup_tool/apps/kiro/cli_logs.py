@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Self
 
-from backup_tool.apps.chat import Chat, ContentIds, Message, Role, ToolCall, as_title
+from backup_tool.apps.chat import Chat, ContentIds, Message, Role, Tally, ToolCall, as_title
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.fields import as_identity, as_text, objects_at, text_at, value_at
 from backup_tool.apps.kiro.turns import tally_turns
@@ -29,7 +29,7 @@ def find(tree: Tree) -> Iterator["Log"]:
 class Log(Copy):
     @cached_property
     def transcript(self) -> RecordFile:
-        return RecordFile(self.tree, self.path, ids_at("data", "message_id"))
+        return RecordFile(self.tree, self.path, ids_at("data", "message_id"), known_by=["kind"])
 
     @property
     def facts_path(self) -> str:
@@ -67,6 +67,12 @@ class Log(Copy):
         job.bring_back(self.tree, [typed] if typed in self.tree.files else [], self.folder, into)
         job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
         return True
+
+    def tally(self) -> Tally:
+        return tally_turns(self.messages())[0]
+
+    def message_files(self) -> list[RecordFile]:
+        return [self.transcript]
 
     def documents(self) -> list[RecordFile]:
         return [FactsFile(self.tree, self.facts_path)]

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Self
 
 from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat, ContentIds, Message, ToolCall, as_title
+from backup_tool.apps.chat import Chat, ContentIds, Message, Tally, ToolCall, as_title
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.fields import as_text, count_at, object_at, text_at, texts_at
@@ -55,7 +55,7 @@ class Session(Copy):
 
     @cached_property
     def transcript(self) -> RecordFile:
-        return RecordFile(self.tree, self.path, _ids_of_content)
+        return RecordFile(self.tree, self.path, _ids_of_content, known_by=["payload"])
 
     @property
     def index_key(self) -> str:
@@ -117,6 +117,12 @@ class Session(Copy):
         if job.draft.was_there(into.tree, into.path) and not into._is_removed:
             return
         self._log("add", into.tree, into.bucket, job.draft, job.owner)
+
+    def tally(self) -> Tally:
+        return tally_turns(self.messages())[0]
+
+    def message_files(self) -> list[RecordFile]:
+        return [self.transcript]
 
     def documents(self) -> list[RecordFile]:
         return [FactsFile(self.tree, self.facts_path)]

@@ -13,15 +13,25 @@ def tally_turns(messages: Iterable[Message], *, in_detail: bool = True) -> tuple
     There is one for each prompt and one for its being answered; `in_detail`, one for each piece of a reply.
     """
     tally, content = Tally(), ContentIds()
-    ids, prompt = [], ""
+    ids, prompt, turn = [], "", ""
+
+    def note(name: str, slot: str, words: list[str]) -> None:
+        """White space is left out of the size, as a conversion may change it."""
+        ids.append(name)
+        tally.slots[name] = slot
+        tally.sizes[name] = tally.sizes.get(name, 0) + sum(map(len, words))
+
     for message in messages:
         tally.add(message)
+        slot, words = f"words of {message.slot or message.id}", message.text.split()
         if message.role == "user":
-            ids.append(prompt := content.next("prompt", *message.text.split()))
+            prompt, turn = content.next("prompt", *words), slot
+            note(prompt, slot, words)
             continue
-        ids.append(f"{prompt} answered")
+        note(f"{prompt} answered", f"answer to {turn}", [] if in_detail else words)
+        if in_detail and message.text:
+            note(content.next("reply", *words), slot, words)
         if in_detail:
-            ids += [content.next("reply", *message.text.split())] if message.text else []
             ids += (content.next("tool") for _ in message.tools)
     return tally, ids
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.chat import Chat, ContentIds, Message, Role, as_title
+from backup_tool.apps.chat import Chat, ContentIds, Message, Role, Tally, as_title
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.fields import objects_at, text_at, value_at
 from backup_tool.apps.findings import Trace
@@ -53,7 +53,7 @@ class WorkspaceSession(Copy):
 
     @cached_property
     def transcript(self) -> RecordFile:
-        return RecordFile(self.tree, self.path, ids_at("message", "id"), "history")
+        return RecordFile(self.tree, self.path, ids_at("message", "id"), "history", known_by=["message"])
 
     @cached_property
     def _execution_ids(self) -> list[str]:
@@ -102,6 +102,19 @@ class WorkspaceSession(Copy):
             )
         return True
 
+    def tally(self) -> Tally:
+        return tally_turns(self.messages(), in_detail=False)[0]
+
+    def message_files(self) -> list[RecordFile]:
+        return [self.transcript]
+
+    def refill(self, into: Self, job: Job) -> bool:
+        paths = filter(None, map(self.executions.path_of, self._execution_ids))
+        pairs = [(execution_file(self.tree, path), execution_file(into.tree, path)) for path in paths]
+        pairs.append((self.transcript, into.transcript))
+        planned = [saved.refill(live, job.draft, job.owner) for saved, live in pairs]
+        return any(planned)
+
     def documents(self) -> list[RecordFile]:
         paths = filter(None, map(self.executions.path_of, self._execution_ids))
         listing = RecordFile(self.tree, self.index.path, ids_at("sessionId"))
@@ -133,7 +146,7 @@ class WorkspaceSession(Copy):
 
     def _read(self, replies: dict[str, str | None]) -> Iterator[Message]:
         """Notes in `replies` the damage, if any, of each execution."""
-        ids = ContentIds()
+        ids, slots = ContentIds(), ContentIds()
         for item in self.transcript:
             execution_id, own = text_at(item, "executionId"), _own_message(item)
             found = [own] if own and own.role == "user" else []
@@ -141,7 +154,8 @@ class WorkspaceSession(Copy):
                 executed, replies[execution_id] = self._execution(execution_id)
                 found += executed
             for message in found or filter(None, [own]):
-                yield replace(message, id=ids.next(message.role, message.text))
+                slot = slots.next(text_at(item, "message", "id"))
+                yield replace(message, id=ids.next(message.role, message.text), slot=slot)
 
     def _execution(self, execution_id: str) -> tuple[list[Message], str | None]:
         if path := self.executions.path_of(execution_id):

@@ -74,7 +74,5 @@ class Windsurf(App):
             if not path.startswith(devin.FOLDER):
                 is_blank = bool(want.live and want.live.damage and not want.saved.damage)
                 draft.bring_back(tree, path, chat_id, replace=overwrite or is_blank, to=(live, path))
-            elif not devin.log_at(tree, path).restore(
-                devin.log_at(live, path), draft, chat_id, overwrite=overwrite
-            ):
-                draft.conflict(chat_id)
+            else:
+                devin.plan_restore(tree, live, want, draft)

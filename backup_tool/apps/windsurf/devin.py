@@ -6,6 +6,7 @@ from itertools import groupby
 
 from backup_tool.apps.app import Reading
 from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally, ToolCall, as_title
+from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.fields import as_text, object_at, text_at
 from backup_tool.apps.record_file import RecordFile, ids_at
 from backup_tool.apps.view import Tree
@@ -17,7 +18,7 @@ _SPEECH = ("user_message_chunk", "agent_message_chunk", "agent_thought_chunk", "
 
 
 def log_at(tree: Tree, path: str) -> RecordFile:
-    return RecordFile(tree, path, ids_at("id"))
+    return RecordFile(tree, path, ids_at("id"), known_by=["notification"])
 
 
 def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
@@ -31,6 +32,14 @@ def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
                 yield chat
             elif tree.files[path].size and not any(object_at(r, "notification") for r in log_at(tree, path)):
                 reading.not_understood.append(str(tree.root.path / path))
+
+
+def plan_restore(saved: Tree, live: Tree, want: Wanted, draft: Draft) -> None:
+    then, now = (log_at(tree, want.saved.store.path) for tree in (saved, live))
+    chat_id, overwrite = want.saved.id, want.mode is Mode.OVERWRITE
+    is_refilled = not overwrite and then.refill(now, draft, chat_id)
+    if not is_refilled and not then.restore(now, draft, chat_id, overwrite=overwrite):
+        draft.conflict(chat_id)
 
 
 def read_messages(records: Iterable[Json]) -> Iterator[Message]:
@@ -57,7 +66,7 @@ def _name_of(update: Json) -> str:
 
 def _read_chat(log: RecordFile, chat_id: str) -> Chat:
     """Its outline has each chunk, so that a hole in a message is a loss."""
-    title, ids, chunks = "", ContentIds(), []
+    title, ids, chunks = "", ContentIds(), Tally()
 
     def records() -> Iterator[Json]:
         nonlocal title
@@ -66,7 +75,8 @@ def _read_chat(log: RecordFile, chat_id: str) -> Chat:
             if (kind := text_at(update, "sessionUpdate")) == "session_info_update":
                 title = text_at(update, "title") or title
             elif kind in _SPEECH:
-                chunks.append(ids.next(kind, _name_of(update)))
+                chunk, slot = _name_of(update), f"{len(chunks.ids)} {kind}"
+                chunks.add(Message(ids.next(kind, chunk), "system", chunk, slot=slot))
             yield record
 
     tally, file = Tally.of(read_messages(records())), log.tree.files[log.path]
@@ -74,12 +84,13 @@ def _read_chat(log: RecordFile, chat_id: str) -> Chat:
         tool=log.tree.root.tool,
         id=chat_id,
         store=log.tree.store(log.path),
-        outline=OutlineRef.to(Outline.of(chunks)),
+        outline=OutlineRef.to(Outline.of(chunks.ids, tally=chunks)),
         title=as_title(title) or tally.first_prompt,
         updated=file.modified_ns // 1_000_000,
         prompts=tally.prompts,
         messages=len(tally.ids),
         listed=None,
         damage=log.damage,
+        has_unread_content=log.has_unread_content,
         fingerprint=file.mark,
     )

@@ -74,7 +74,11 @@ def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft
     # The thread may have been relinked since, and stays where it is filed now.
     is_filed = current and folders_in(current) and want.mode is not Mode.OVERWRITE
     filing = target.table.fit(pick(current, _OWN_FOLDERS) or {}) if is_filed else {}
-    if want.mode is Mode.DIVERGED or _may_hold_newer_work(want):
+    lacks_text = want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and bool(want.cut))
+    if current and lacks_text and (mended := threads.refilled(current, saved)):
+        edits.put(threads.TABLE, match, mended, want.saved.id)
+        return mended
+    if lacks_text or _may_hold_newer_work(want):
         return _plan_copy(want.saved, {**row, **filing}, target, draft)
     row = {name: cell for name, cell in row.items() if name not in filing}
     if current and (row.items() <= current.items() or not want.mode.replaces):

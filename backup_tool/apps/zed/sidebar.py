@@ -1,5 +1,6 @@
 """The sidebar's list of threads. Each release channel has its own, in its database of editor state."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Row, Table
 
 DATABASES, TABLE, MIGRATIONS = "db/*/db.sqlite", "sidebar_threads", "migrations"
+_DATABASE = re.compile(r"db/[^/]+/db\.sqlite", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class Sidebar:
     def __init__(self, tree: Tree) -> None:
         self.channels: dict[str, dict[str, Row]] = {}
         """The rows by thread id, for each database that has the table or is too corrupt to tell."""
-        for path in tree.under("db"):
+        for path in filter(_DATABASE.fullmatch, tree.under("db")):
             with suppress(Unreadable), tree.database(path) as connection:
                 table = Table(connection, TABLE)
                 if table.columns:
                     self.channels[path] = {text_in(row, "session_id"): row for row in table.select()}
-        for path in filter(_is_editor_state, tree.corrupt):
+        for path in filter(_DATABASE.fullmatch, tree.corrupt):
             self.channels.setdefault(path, {})
         self._is_known = not any(map(_is_editor_state, (*tree.unread, *tree.left_out)))
 

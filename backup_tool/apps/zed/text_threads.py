@@ -9,9 +9,22 @@ from itertools import chain, count, pairwise
 from xxhash import xxh3_128_digest
 
 from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, Role, Tally, as_title
+from backup_tool.apps.changes import Generated
+from backup_tool.apps.chat import (
+    Chat,
+    ContentIds,
+    Message,
+    Outline,
+    OutlineRef,
+    Role,
+    Tally,
+    as_title,
+    copy_id,
+    copy_title,
+)
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.fields import count_at, objects_at, text_at
+from backup_tool.apps.refill import is_remainder
 from backup_tool.apps.view import Tree, is_prefix, tree_of
 from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
@@ -45,11 +58,12 @@ class TextThread:
             )
             if words := words.strip():
                 role = _ROLES.get(speaker.lower(), "system")
-                yield Message(ids.next(role, words), role, words)
+                # The user can type other words under the same id. A cut leaves the first letter.
+                yield Message(ids.next(role, words), role, words, slot=f"{mark.get('id')} {words[0]}")
 
 
 def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
-    paths = tree.under(FOLDER)
+    paths = [path for path in tree.under(FOLDER) if path.count("/") == 1 and path.lower().endswith(SUFFIX)]
     known = {chat.store: chat for chat in reading.known.values()} if paths else {}
     for path in paths:
         earlier = known.get(tree.store(path))
@@ -63,12 +77,21 @@ def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
                 yield _describe(tree, path, thread, tally)
             elif (tree.files[path].size and not thread.fields) or text_at(thread.fields, "text").strip():
                 reading.not_understood.append(str(tree.root.path / path))
+                if earlier and not thread.fields:
+                    thread.own_id = earlier.id  # nothing in the file tells it now
+                    yield _describe(tree, path, thread, tally)
 
 
 def plan_restore(tree: Tree, want: Wanted, draft: Draft) -> None:
     path, chat_id = want.saved.store.path, want.saved.id
-    if want.mode is Mode.DIVERGED:
-        draft.conflict(chat_id)
+    if want.live and (want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and want.cut)):
+        live = tree_of(draft.live, want.live.store)
+        if is_remainder(_texts(live, want.live.store.path), _texts(tree, path)):
+            draft.put(live, want.live.store.path, tree.files[path], chat_id)
+        elif want.cut:  # the user can edit any part of a text thread, so this one stays as it is
+            _plan_copy(tree, want.saved, live, draft)
+        else:
+            draft.conflict(chat_id)
     elif want.live and (want.mode is Mode.OVERWRITE or (want.mode.replaces and not want.live.damage)):
         live, file = tree_of(draft.live, want.live.store), tree.files[path]
         if live.files[want.live.store.path].version != file.version:
@@ -87,6 +110,19 @@ def plan_restore(tree: Tree, want: Wanted, draft: Draft) -> None:
         draft.put(live, name, tree.files[path], chat_id)
 
 
+def _plan_copy(tree: Tree, chat: Chat, live: Tree, draft: Draft) -> None:
+    path, new_id = chat.store.path, copy_id(chat)
+    target = f"{path.removesuffix(SUFFIX)} {new_id[:8]}{SUFFIX}"
+    if target not in live.files:
+        fields = TextThread(tree, path).fields | {"id": new_id, "summary": copy_title(chat)}
+        draft.put(live, target, Generated.of(jsontext.dumps(fields)), new_id)
+        draft.copied(chat.id, new_id)
+
+
+def _texts(tree: Tree, path: str) -> list[str]:
+    return [message.text for message in TextThread(tree, path).messages()]
+
+
 def _describe(tree: Tree, path: str, thread: TextThread, tally: Tally) -> Chat:
     file, summary = tree.files[path], as_title(thread.fields.get("summary"))
     # The oldest have no id, and the name of the file is not one: another thread can take it.
@@ -96,7 +132,7 @@ def _describe(tree: Tree, path: str, thread: TextThread, tally: Tally) -> Chat:
         tool=tree.root.tool,
         id=chat_id,
         store=tree.store(path),
-        outline=OutlineRef.to(Outline.of(tally.ids)),
+        outline=OutlineRef.to(Outline.of(tally.ids, tally=tally)),
         title=summary or as_title(_NUMBERED.sub("", path.rpartition("/")[2])),
         updated=file.modified_ns // 1_000_000,
         prompts=tally.prompts,

@@ -18,12 +18,15 @@ _RESUMED = "Resume"
 def messages(thread: Json) -> Iterator[Message]:
     ids, model = ContentIds(), text_at(thread, "model", "model") or None
     items = list_at(thread, "messages")
+    turn, slots = "", ContentIds()
     for item, following in zip(items, [*items[1:], None], strict=False):
+        turn = as_text(value_at(item, "User", "id") or value_at(item, "id")) or turn
+        slot = slots.next(turn)
         message = _legacy(item, following) if text_at(item, "role") else _current(item)
         if message and (message.text or message.thinking or message.tools):
             is_reply = message.role == "assistant"
             words = ("reply" if is_reply else "", message.text, *(call.name for call in message.tools))
-            yield replace(message, id=ids.next(*words), model=model if is_reply else None)
+            yield replace(message, id=ids.next(*words), model=model if is_reply else None, slot=slot)
 
 
 def _current(item: Any) -> Message | None:

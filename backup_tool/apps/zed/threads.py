@@ -12,7 +12,8 @@ from backup_tool.apps.app import Reading
 from backup_tool.apps.bombs import most_unpacked
 from backup_tool.apps.cells import instant_in, text_in
 from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Spending, Tally, as_title
-from backup_tool.apps.fields import count_at, object_at, objects_at, text_at
+from backup_tool.apps.fields import count_at, list_at, object_at, objects_at, text_at
+from backup_tool.apps.refill import refill_by_position
 from backup_tool.apps.view import Tree
 from backup_tool.apps.zed import thread_json
 from backup_tool.apps.zed.sidebar import Listing, Sidebar, folders_in
@@ -43,7 +44,7 @@ class Content:
 
     def outline(self, tally: Tally) -> Outline:
         """One message stands for any that Zed can read and we cannot, so that no restore replaces them."""
-        return Outline.of([_UNREAD] if self.may_be_sound else tally.ids)
+        return Outline.of([_UNREAD] if self.may_be_sound else tally.ids, tally=tally)
 
 
 _UNKNOWN_FORMAT = Content(damage="it is in a format that this chatbak does not know", may_be_sound=True)
@@ -52,7 +53,8 @@ _TOO_LARGE = Content(damage="it is too large to read once it is unpacked", may_b
 
 def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
     if DATABASE not in tree.files:
-        reading.not_understood += (str(tree.root.path / path) for path in tree.under("threads"))
+        earlier_stores = (path for path in tree.under("threads") if path.endswith("/data.mdb"))
+        reading.not_understood += (str(tree.root.path / path) for path in earlier_stores)
         return
     sidebar = Sidebar(tree)
     with suppress(Unreadable), tree.database(DATABASE) as connection:
@@ -73,6 +75,20 @@ def spending(tree: Tree, thread_id: str) -> Spending:
     usage = object_at(_thread(tree, thread_id), "cumulative_token_usage")
     cached = sum(count_at(usage, f"cache_{use}_input_tokens") for use in ("read", "creation"))
     return Spending(count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), cached)
+
+
+def refilled(live: Row, saved: Row) -> Row | None:
+    """Return the live row with the text that was blanked or cut in it put back. None if none was."""
+    now, then = _unpack(live).thread, _unpack(saved).thread
+    messages = refill_by_position(list_at(now, "messages"), list_at(then, "messages"))
+    if messages == list_at(now, "messages"):
+        return None
+    import zstandard
+
+    data = jsontext.dumps(now | {"messages": messages})
+    if text_in(live, "data_type").lower() == "zstd":
+        data = zstandard.compress(data)
+    return {**live, "data": Text(data) if isinstance(live["data"], Text) else data}
 
 
 def _thread(tree: Tree, thread_id: str) -> Json:
@@ -124,6 +140,7 @@ def _read_chat(tree: Tree, row: Row, listing: Listing, reading: Reading) -> Chat
         archived=listing.archived,
         place="\n".join((store.root, *folders)),
         damage=content.damage,
+        has_unread_content=content is _UNKNOWN_FORMAT,
         fingerprint=fingerprint,
     )
 
