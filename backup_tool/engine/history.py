@@ -3,7 +3,7 @@
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -155,11 +155,17 @@ class History:
         return any(self.dismissals.hides(key, manifest) for manifest in self.manifests)
 
     def good_copies(
-        self, manifests: list[Manifest], tools: Collection[str], *, dismissed: bool = False
+        self,
+        manifests: list[Manifest],
+        tools: Collection[str],
+        *,
+        dismissed: bool = False,
+        on_rewind: Callable[[Version], object] = lambda _: None,
     ) -> dict[ChatKey, list[Version]]:
         """For each chat, its last version from before each loss, and its latest. Oldest first.
 
-        Versions whose loss the user has dismissed count only if `dismissed` is set.
+        Versions whose loss the user has dismissed count only if `dismissed` is set. `on_rewind` is given
+        the last version from before each edit or retry, which is no loss and so is not among the result.
         """
         copies: defaultdict[ChatKey, list[Version]] = defaultdict(list)
         present: set[ChatKey] = set()
@@ -174,13 +180,12 @@ class History:
                 if not dismissed and self.dismissals.hides(key, manifest):
                     continue
                 kept, version = copies[key], Version(chat, manifest)
+                change = compare(kept[-1].chat, chat) if kept and kept[-1].chat is not chat else None
+                if change and change.kind == "rewound":
+                    on_rewind(kept[-1])
                 if not kept:
                     kept.append(version)
-                elif (
-                    kept[-1].chat is chat
-                    or not (change := compare(kept[-1].chat, chat))
-                    or not change.is_loss
-                ):
+                elif not (change and change.is_loss):
                     kept[-1] = version
                 elif chat.remnant == kept[-1].chat.remnant and has_more(chat, than=kept[-1].chat):
                     kept.append(version)
