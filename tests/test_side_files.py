@@ -92,8 +92,13 @@ def test_a_dismissed_subagent_is_no_side_file(world, claude):
     assert not claude.paths["agent-1"].exists()
 
 
-@pytest.mark.soak
-@pytest.mark.parametrize("layout", HOMES)
+@pytest.mark.parametrize(
+    "layout",
+    [
+        pytest.param(*home.values, id=home.id, marks=() if home.id == "kiro-old-linux" else pytest.mark.soak)
+        for home in HOMES
+    ],
+)
 def test_files_that_only_moved_are_not_brought_back(world, layout):
     tool, make = layout
     chat = make(world.home).chat("c", "one", "two")

@@ -33,6 +33,9 @@ class SideFiles:
         """Each file of the snapshots so far, with the number of the last snapshot that had it."""
         self._stores: set[Store] = set()
         """The files that chats were stored in. Whether one of those comes back is not decided here."""
+        self._last_seen: dict[ChatKey, tuple[Store, int]] = {}
+        self._moves: set[tuple[ChatKey, int]] = set()
+        """Each chat with the last snapshot before a move. The files that went then have only moved too."""
 
     def plan(
         self, manifests: Sequence[Manifest], versions: Sequence[Version], named: Container[ChatKey]
@@ -49,7 +52,8 @@ class SideFiles:
                 continue
             for change, last in self._plan_batch(batch, number):
                 key = ChatKey(self._app.name, change.owner or "")
-                if key in named or not self._history.dismissals.hides(key, manifests[last]):
+                is_wanted = key in named or not self._history.dismissals.hides(key, manifests[last])
+                if is_wanted and (key, last) not in self._moves:
                     yield change
 
     def _take_in(self, manifest: Manifest, number: int, like: Version) -> bool:
@@ -64,8 +68,13 @@ class SideFiles:
                 )
         except RepositoryDamaged:
             return False
-        for chat in self._history.inventory(manifest, [self._app.name]).chats.values():
-            self._stores.add(self._places.adopt(Version(chat, manifest)).chat.store)
+        for key, chat in self._history.inventory(manifest, [self._app.name]).chats.items():
+            store = self._places.adopt(Version(chat, manifest)).chat.store
+            earlier, last = self._last_seen.get(key, (store, number))
+            if earlier != store:
+                self._moves.add((key, last))
+            self._stores.add(store)
+            self._last_seen[key] = store, number
         return True
 
     def _plan_batch(self, batch: Sequence[Version], number: int) -> Iterator[tuple[Change, int]]:
