@@ -82,6 +82,19 @@ def test_memory_returns_as_it_last_was(world, claude):
         assert [note.exists() for note in notes] == [True, False]
 
 
+def test_a_dismissed_loss_stays_dismissed_when_a_side_file_returns(world, claude):
+    path = claude.paths[claude.chat("c", "one", "two")]
+    shorter = path.read_bytes()
+    claude.say("c", "regretted")
+    result = write(path.with_suffix("") / "tool-results/r.txt", "output")
+    world.snapshot()
+    write(path, shorter)
+    world.run("dismiss", "c")
+    result.unlink()
+    assert world.restore("--project", "api") == {"c": "repair"}
+    assert (result.exists(), world.texts("c"), world.lost()) == (True, ["one", "two"], {})
+
+
 def test_a_dismissed_subagent_is_no_side_file(world, claude):
     claude.subagent(claude.chat("c"), "agent-1")
     world.snapshot()

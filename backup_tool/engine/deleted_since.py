@@ -16,12 +16,12 @@ from backup_tool.apps.row_edits import RowEdit, RowEdits
 from backup_tool.apps.view import EmptyTree, Tree
 from backup_tool.engine.history import History
 from backup_tool.engine.stored import entry_of, stored_view
-from backup_tool.errors import RepositoryDamaged
+from backup_tool.errors import RepositoryDamaged, UnknownSchema, Unreadable
 from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.system.rows import Row, Table, Text
 
 
-def without_dismissed_chats(history: History, app: App, change: Change) -> Change:
+def without_dismissed_chats(history: History, app: App, change: Change, draft: Draft) -> Change:
     """Return a rebuild that first takes those chats out of its image, and any other change as it is."""
     if type(change) is not PutDatabase or not (change.salvage and change.image):
         return change
@@ -30,6 +30,17 @@ def without_dismissed_chats(history: History, app: App, change: Change) -> Chang
     chats = _dismissed_in(history, app, manifest) if manifest else []
     if manifest is None or not chats:
         return change
+    try:
+        return replace(change, before_salvage=_removal(history, app, chats, manifest, entry))
+    except (RepositoryDamaged, UnknownSchema, Unreadable, ValueError):  # the other chats matter more
+        draft.note(f"Chats that you dismissed or forgot may be in the rebuilt {change.target} again.")
+        return change
+
+
+def _removal(
+    history: History, app: App, chats: Sequence[Chat], manifest: Manifest, entry: FileEntry
+) -> RowEdits:
+    """Return the edits that take these chats' own rows and list entries out of a saved database."""
     saved = stored_view(history.repository, manifest, app.name)
     edits, ids = RowEdits(), {chat.id for chat in chats}
     with history.repository.reader.database(entry.blob) as image:
@@ -39,7 +50,7 @@ def without_dismissed_chats(history: History, app: App, change: Change) -> Chang
                     edits.put(row.table, row.match, _without_entries(current, row, ids), row.owner)
             elif row.owner in ids and not row.shared:
                 edits.delete(row.table, row.match, row.owner)
-    return replace(change, before_salvage=edits)
+    return edits
 
 
 def _snapshot_with(history: History, app: App, entry: FileEntry) -> Manifest | None:

@@ -88,7 +88,9 @@ class Merge:
         changed = draft.owners() | {change.owner for change in self._side_files}
         plan.chats += self._settled
         plan.chats += [self._outcome(*pair, changed) for batch in self._wanted.values() for pair in batch]
-        changes = [without_dismissed_chats(self._history, self._app, change) for change in draft.finish()]
+        changes = [
+            without_dismissed_chats(self._history, self._app, change, draft) for change in draft.finish()
+        ]
         taken = {change.target for change in changes}
         side_files = {change.target: change for change in self._side_files if change.target not in taken}
         plan.add_or_put_off(self._with_usable_names([*side_files.values(), *changes]), self._app.title)

@@ -53,7 +53,8 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
             total.incomplete = True
             total.notes.append("Some of these chats have more versions to bring back. Run this again.")
         if total.applied:
-            _recall(history, [outcome.chat.key for outcome in total.chats if not outcome.falls_short])
+            restored = [outcome.chat.key for outcome in total.chats if not outcome.falls_short]
+            _recall(history, [key for key in restored if key in restorer.chosen])
         if restorer.relocation and (plan.applied or not plan.changes):
             take_relink(steps, restorer.plan_relink, restorer.relocation)
     return total
@@ -91,6 +92,8 @@ class _Restorer:
         self._on_request = {} if self._named else self._copies
         if not self._named and history.dismissals.through(manifests[-1].host.id):
             self._copies = self._without_dismissed(manifests)
+        self.chosen: set[ChatKey] = set()
+        """The chats that were planned for, less those that only got a side file back."""
         self._lost: set[ChatKey] = set()
         self._last_survey: Survey | None = None
         self._still_lost: set[ChatKey] | None = None
@@ -175,6 +178,7 @@ class _Restorer:
                 merge.want_side_files(self._manifests, self._asked_for(app.name, chosen), self._named)
             merge.add_to(plan, everything=is_unfiltered and app in only.apps)
         plan.add_restore_notes()
+        self.chosen.update(version.chat.key for version in chosen)
         self._arrivals |= {version.chat.key: version.chat for version in chosen}
         if self.relocation and plan.changes:
             plan.notes += describe_move(self.relocation, [version.chat for version in chosen])
