@@ -26,3 +26,13 @@ def gemini(world, project):
 @pytest.fixture
 def opencode(world, project):
     return sandbox.Sandbox("OpenCode", world.home, project)
+
+
+@pytest.fixture
+def opencode2(world, project):
+    return sandbox.Sandbox("OpenCode2", world.home, project)
+
+
+@pytest.fixture
+def kilo(world, project):
+    return sandbox.Sandbox("Kilo", world.home, project)

@@ -17,12 +17,10 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.clients.client import KEY, PIPES, PORT, Client, wait_until
 from tests.clients.mock_model import MockServer
+from tests.clients.opencode import Kilo, OpenCode, OpenCode2
 
-PORT, KEY, PROBE = 8399, "made-up-key-for-the-mock-model", "Resume probe"
-SWITCHES = (
-    "DISABLE_TELEMETRY DISABLE_AUTOUPDATER DISABLE_ERROR_REPORTING CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"
-)
 CODEX_SETTINGS = f"""
 model=mock-model model_provider=mock model_providers.mock.name=mock model_providers.mock.env_key=MOCK_API_KEY
 model_providers.mock.base_url=http://127.0.0.1:{PORT}/v1 sandbox_mode=danger-full-access approval_policy=never
@@ -35,45 +33,6 @@ GEMINI_SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
     "telemetry": {"enabled": False},
 }
-OPENCODE_SWITCHES = "AUTOUPDATE MODELS_FETCH DEFAULT_PLUGINS LSP_DOWNLOAD"
-PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-
-
-class Client:
-    def __init__(self, home, project, scratch, model):
-        self.home, self.model = Path(home), model
-        self.where = {"cwd": project, "env": {"HOME": home, "PWD": project, "PATH": os.environ["PATH"]}}
-        self.where["env"] |= {
-            **dict.fromkeys(SWITCHES.split(), "1"),
-            **dict.fromkeys(("ANTHROPIC_API_KEY", "MOCK_API_KEY"), KEY),
-            **dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR"), scratch),
-            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{PORT}",
-            "SHELL": "/bin/bash",
-            "LANG": "C.UTF-8",
-            "TERM": "xterm-256color",
-        }
-
-    def run(self, *args, stdin=""):
-        done = subprocess.run(
-            [*self.program, *args], input=stdin, capture_output=True, text=True, **self.where
-        )
-        assert done.returncode == 0, done.stderr[-1500:] + done.stdout[-1500:]
-        return done.stdout
-
-    def chat_id_in(self, output):
-        return re.search(r'"(?:session_id|thread_id|sessionID)": ?"([^"]+)"', output)[1]
-
-    def resume(self, chat):
-        """The earlier prompts that the model is told of. This adds a turn."""
-        assert self.say(PROBE, chat) == chat
-        probed = [turns for turns in self.model.conversations if turns and turns[-1].text == PROBE]
-        return [turn.text for turn in max(probed, key=len)[:-1] if turn.role == "user"]
-
-    def chatbak(self, repo, *args):
-        """Run chatbak where it can see the client's processes."""
-        command = [sys.executable, "-m", "backup_tool", "--json", "--repo", repo, *args]
-        done = subprocess.run(command, capture_output=True, **self.where)
-        return {"code": done.returncode, **json.loads(done.stdout)}
 
 
 class ClaudeCode(Client):
@@ -226,37 +185,6 @@ class Gemini(Client):
         return result
 
 
-class OpenCode(Client):
-    program = ("opencode",)
-
-    def __init__(self, *args):
-        super().__init__(*args)
-        options = {"baseURL": f"http://127.0.0.1:{PORT}/v1", "apiKey": KEY}
-        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"mock-model": {}}}
-        settings = {"model": "mock/mock-model", "provider": {"mock": provider}}
-        self.where["env"] |= {f"OPENCODE_DISABLE_{name}": "1" for name in OPENCODE_SWITCHES.split()}
-        self.where["env"]["OPENCODE_CONFIG_CONTENT"] = json.dumps(settings)
-
-    def say(self, prompt, chat=None):
-        resume = ["--session", chat] if chat else []
-        return self.chat_id_in(self.run("run", "--pure", "--auto", "--format", "json", *resume, stdin=prompt))
-
-    def listed(self):
-        return [
-            s["id"] for s in json.loads(self.run("session", "list", "--pure", "--format", "json") or "[]")
-        ]
-
-    def delete(self, chat):
-        self.run("session", "delete", "--pure", chat)
-
-    def while_open(self, repo, *command):
-        with subprocess.Popen([*self.program, "serve", "--pure"], **PIPES, **self.where) as client:
-            client.stdout.readline()
-            result = self.chatbak(repo, *command)
-            client.kill()
-        return result
-
-
 class AppServer:
     def __init__(self, process):
         self.process, self.events = process, []
@@ -312,28 +240,20 @@ class Terminal:
         wait_until(lambda: self.read() or self.process.poll() is not None)
 
 
-def wait_until(condition, explain=str):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, explain()
-        time.sleep(0.05)
-
-
 def main():
     assert os.getpid() == 1, "only sandbox.py may start this"
     with socket.socket() as sock:  # SIOCSIFFLAGS with IFF_UP brings loopback up
         fcntl.ioctl(sock, 0x8914, struct.pack("16sH22x", b"lo", 1))
     for folder in filter(
-        os.path.isdir, ("/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/opencode")
+        os.path.isdir, ("/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/opencode", "/etc/kilo")
     ):
         subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
     model = MockServer(PORT)
     threading.Thread(target=model.serve_forever, daemon=True).start()
     name, home, project, method, args, options = json.loads(sys.argv[1])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        client = {kind.__name__: kind for kind in Client.__subclasses__()}[name](
-            home, project, scratch, model
-        )
+        kinds = {kind.__name__: kind for kind in (ClaudeCode, Codex, Gemini, OpenCode, OpenCode2, Kilo)}
+        client = kinds[name](home, project, scratch, model)
         print(json.dumps(getattr(client, method)(*args, **options)))
 
 

@@ -1,12 +1,15 @@
 """A scripted stand-in for the APIs of Anthropic, OpenAI and Gemini, on loopback.
 
-A marker in the newest prompt chooses the reply: [shell] and [big] run a command that prints a little
-or a lot, [write] writes a file, [agent] starts a subagent, and [recall] searches through chatbak's
-MCP server. Anything else gets "Mock reply to: ...".
+A marker in the newest prompt chooses the reply: [shell], [big] and [wide] run a command that prints a
+little, many lines or long lines, [write] writes a file, [agent] starts a subagent, and [recall] searches
+through chatbak's MCP server. [busy] makes the first try fail. With [flaky] the first try breaks off in mid-
+reply, and with [slow] the reply halts halfway until the test lets it go on; both only in OpenAI's chat API.
+Anything else gets "Mock reply to: ...".
 """
 
 import json
 import re
+import threading
 import uuid
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -65,17 +68,21 @@ def offered(body: Json) -> dict[str, str | None]:
 
 def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
     command = "seq 1 12000" if "[big]" in prompt else "echo hello from the tool"
+    if "[wide]" in prompt:
+        command = "printf '%01000d\\n' $(seq 45)"
     note = f"Written for: {prompt}\n"
     child = {"description": "Count files", "prompt": CHILD_PROMPT}
     shell: dict[str, Json] = {
         "Bash": {"command": command, "description": "Print some text"},
         "bash": {"command": command, "description": "Print some text"},
+        "shell": {"command": command},
         "run_shell_command": {"command": command},
         "exec_command": {"cmd": command, "login": False},
     }
     script: dict[str, dict[str, Json]] = {
         "[shell]": shell,
         "[big]": shell,
+        "[wide]": shell,
         "[write]": {
             "Write": {"file_path": "notes.txt", "content": note},
         },
@@ -83,6 +90,7 @@ def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
         "[agent]": {
             "Agent": {**child, "subagent_type": "general-purpose", "run_in_background": False},
             "task": {**child, "subagent_type": "general"},
+            "subagent": {**child, "agent": "general"},
             "invoke_agent": {"agent_name": "generalist", "prompt": CHILD_PROMPT},
             "spawn_agent": {"message": CHILD_PROMPT},
         },
@@ -98,6 +106,8 @@ def decide(body: Json) -> str | Call:
     history = turns(body)
     prompts = [i for i, turn in enumerate(history) if turn.role == "user"]
     prompt = history[prompts[-1]].text if prompts else ""
+    if "## Objective" in prompt:  # OpenCode 2 takes only a summary that follows its template
+        return f"## Objective\n- {SUMMARY}"
     if len(prompt) > 200 and re.search(r"summary|state_snapshot", prompt, re.I):
         return SUMMARY
     if '"title"' in json.dumps([body.get("output_config"), body.get("text")]):
@@ -197,7 +207,8 @@ EVENTS = {
 class MockServer(ThreadingHTTPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", port), Handler)
-        self.conversations = []
+        self.conversations, self.last_request = [], ""
+        self.halted, self.go_on = threading.Event(), threading.Event()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -212,6 +223,21 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(data)
 
+    def send_in_halves(self, body, *, breaks_off):
+        first = next(completion_events(body, "The first half of a reply that takes its time. "))
+        start = f"data: {json.dumps(first)}\n\n".encode()
+        rest = "".join(f"data: {json.dumps(event)}\n\n" for event in completion_events(body, "The rest."))
+        end = f"{rest}data: [DONE]\n\n".encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Length", str(len(start) + len(end)))
+        self.end_headers()
+        self.wfile.write(start)
+        self.server.halted.set()
+        self.server.go_on.wait(60)
+        if not breaks_off:
+            self.wfile.write(end)
+
     def do_GET(self):
         self.send("{}", status=404)
 
@@ -223,7 +249,15 @@ class Handler(BaseHTTPRequestHandler):
             self.send('{"input_tokens": 100, "totalTokens": 100}', status=200 if "count" in endpoint else 404)
             return
         self.server.conversations.append(turns(body))
-        if endpoint == "messages" and not body.get("stream"):
+        self.server.last_request = json.dumps(body)
+        prompt = "".join(turn.text for turn in turns(body)[-1:] if turn.role == "user")
+        is_first_try = self.server.conversations.count(turns(body)) == 1
+        is_disturbed = "[slow]" in prompt or ("[flaky]" in prompt and is_first_try)
+        if "[busy]" in prompt and is_first_try:
+            self.send('{"error": {"message": "Overloaded"}}', status=503)
+        elif endpoint == "completions" and is_disturbed and body.get("tools"):
+            self.send_in_halves(body, breaks_off="[flaky]" in prompt)
+        elif endpoint == "messages" and not body.get("stream"):
             self.send(json.dumps(anthropic_message(body, decide(body))))
         elif endpoint == "generateContent":
             self.send(json.dumps(next(events(body, decide(body)))))

@@ -4,6 +4,7 @@ The client has no network, an empty environment and a made-up key, and every pro
 """
 
 import json
+import platform
 import shutil
 import subprocess
 import sys
@@ -12,11 +13,15 @@ from pathlib import Path
 from tests.support.world import PROJECT
 
 PREFIX = PROJECT / ".clients"
+CPU = "arm64" if platform.machine() == "aarch64" else "x64"
 PACKAGES = {
     "ClaudeCode": ("@anthropic-ai/claude-code", "2.1.358"),
     "Codex": ("@openai/codex", "0.177.3"),
     "Gemini": ("@google/gemini-cli", "0.72.0"),
     "OpenCode": ("opencode-ai", "1.19.5"),
+    # These two are the programs alone. The usual packages install every build, and one of them as `opencode`.
+    "OpenCode2": (f"@opencode/cli-linux-{CPU}", "2.2.5"),
+    "Kilo": (f"@kilocode/cli-linux-{CPU}", "7.7.9"),
 }
 UNSHARE = "unshare --map-root-user --net --mount --uts --ipc --pid --mount-proc --kill-child"
 
@@ -47,9 +52,12 @@ class Sandbox:
         def call(*args, **options):
             request = [self.client, str(self.home), str(self.project), method, args, options]
             node = Path(shutil.which("node")).resolve().parent
+            programs = PREFIX / "node_modules/.bin"
+            if (package := PACKAGES[self.client][0]).endswith(CPU):
+                programs = PREFIX / "node_modules" / package / "bin"
             done = subprocess.run(
                 [*UNSHARE.split(), sys.executable, "-B", "-m", "tests.clients.inside", json.dumps(request)],
-                env={"PATH": f"{PREFIX}/node_modules/.bin:{node}:/usr/bin:/bin", "PYTHONUTF8": "1"},
+                env={"PATH": f"{programs}:{node}:/usr/bin:/bin", "PYTHONUTF8": "1"},
                 cwd=PROJECT,
                 capture_output=True,
                 encoding="utf-8",
