@@ -36,7 +36,9 @@ def test_a_days_change_stores_a_days_bytes(world, opencode):
     sql(opencode.database, "UPDATE session SET title = title || ' renamed'")
     assert world.snapshot()["stored_bytes"] < first / 12  # the new text alone is a fortieth
     image = stored(world)
-    assert dump(image) == dump(opencode.database) | {"account": set(), "session_share": set()}
+    assert dump(image) == dump(opencode.database) | dict.fromkeys(
+        ("account", "credential", "session_share"), frozenset()
+    )
     assert sql(image, "PRAGMA integrity_check") == [("ok",)]
     assert not any(text[:40].encode() in image.read_bytes() for text in (SECRET, *noise(0, 20)))
     assert world.json("diff", "latest", "--files")["files"] == []

@@ -1,62 +1,169 @@
-"""Kilo Code up to version 5: Cline's task folders, listed in the editor's own database."""
+"""Kilo Code: the sessions of version 7, which is built on OpenCode, and the tasks of earlier versions.
 
-from collections.abc import Iterator
+A task is one of Cline's folders. It is listed in the database of the editor's profile that it was made in.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
+from backup_tool.apps.app import Reading
+from backup_tool.apps.chat import Chat, Message, Tally
 from backup_tool.apps.cline.forks import Fork, ForkTask, task_rules
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
 from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.draft import Draft
+from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.editor_state import DATABASE, ITEMS, StateValue
 from backup_tool.apps.fields import objects_at, text_at
 from backup_tool.apps.json_list import ListShape
-from backup_tool.apps.stores import AllowList, Database
-from backup_tool.apps.view import Tree
+from backup_tool.apps.mover import Mover
+from backup_tool.apps.opencode.app import DATA_ROLE, OpenCode, data_rules, is_session
+from backup_tool.apps.stores import AllowList, Database, OwnFolder, Root, credentials, no_chats
+from backup_tool.apps.view import Tree, View
 from backup_tool.apps.vscode import GLOBAL_STORAGE
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.jsontext import Json
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
+from backup_tool.system.rows import Row
 
 _EXTENSION, _LIST = "kilocode.kilo-code", "taskHistory"
 _SHAPE = ListShape(_LIST, "id")
+_LIST_ROWS = (Rows(ITEMS, _EXTENSION, members=(_LIST,)),)
+_PROFILES = "profiles"
+
+
+class _Kilo7(OpenCode):
+    """The program behind Kilo's command line, and behind its extensions since version 7."""
+
+    name = "kilo"
+    program = re.compile(r"\.?kilo(code)?(\.exe)?")
+
+
+_SESSIONS = _Kilo7()
 
 
 class Kilo(Fork):
+    """Kilo's tasks. All that concerns a session is handed to OpenCode's code."""
+
     name = "kilo"
     title = "Kilo Code"
+    reader_version = 3
     extension = _EXTENSION
     storage_setting = "kilo-code.customStoragePath"
     root_folder = GLOBAL_STORAGE
     allow_list = AllowList(
         *task_rules(f"{_EXTENSION}/"),
         *task_rules(""),  # in a folder that the settings name
-        Database(DATABASE, only=(Rows(ITEMS, _EXTENSION, members=(_LIST,)),), beside=_EXTENSION),
+        Database(DATABASE, only=_LIST_ROWS, beside=_EXTENSION),
+        Database(f"*/globalStorage/{DATABASE}", only=_LIST_ROWS, since=2),  # of another profile
+        *no_chats(f"{_EXTENSION}/cache", "session-export.db"),
+        *credentials(f"{_EXTENSION}/settings"),
+        OwnFolder(f"{_EXTENSION}/**"),
+        *data_rules("kilo*.db", "opencode*.db", since=2),
     )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        yield from _SESSIONS.roots(machine)
+        yield from super().roots(machine)
+
+    def is_own(self, process: Process) -> bool:
+        return _SESSIONS.is_own(process)
+
+    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
+        return () if root.role in (DATA_ROLE, "db") else super().recorded_processes(root, running)
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        if any(map(self.is_own, processes)):
+            return "Leave every Kilo session, and quit each editor that has Kilo's extension"
+        return super().how_to_close(processes)
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         return _KiloTask.find(tree, _History)
 
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        yield from _SESSIONS.chats(view, reading)
+        yield from super().chats(view, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        return _SESSIONS.messages(view, chat) if is_session(chat) else super().messages(view, chat)
+
+    def tally(self, view: View, chat: Chat) -> Tally:
+        return _SESSIONS.tally(view, chat) if is_session(chat) else super().tally(view, chat)
+
+    def resume_command(self, chat: Chat) -> Sequence[str]:
+        return _SESSIONS.resume_command(chat) if is_session(chat) else ()
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        self.plan_restores([(saved, wanted)], draft)
+
+    def plan_restores(self, batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
+        sessions = []
+        for saved, wanted in batches:
+            sessions.append((saved, [want for want in wanted if is_session(want.saved)]))
+            super().plan_restore(saved, [want for want in wanted if not is_session(want.saved)], draft)
+        _SESSIONS.plan_restores(sessions, draft)
+
+    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
+        _SESSIONS.plan_relink([chat for chat in chats if is_session(chat)], mover)
+        super().plan_relink([chat for chat in chats if not is_session(chat)], mover)
+
+    def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterable[tuple[str, Row]]:
+        return _SESSIONS.shared_rows(view, chat_ids)
+
+    def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
+        """An editor's profiles are a root of their own, which its tasks have to be told of."""
+        by_path = {tree.root.path: tree for tree in view}
+        for tree in view:
+            tree.worked_out[_PROFILES] = by_path.get(tree.root.path.parent / _PROFILES)
+        return super()._grouped(view)
+
+
+def _lists_of(tree: Tree) -> list[StateValue]:
+    """Return Kilo's state in each profile of an editor, the default one first."""
+    states = [StateValue(tree, DATABASE, _EXTENSION)]
+    if profiles := tree.worked_out.get(_PROFILES):
+        paths = {*profiles.files, *profiles.unread}
+        states += (StateValue(profiles, p, _EXTENSION) for p in sorted(paths) if p.endswith(f"/{DATABASE}"))
+    return states
+
 
 class _History(TaskHistory):
+    """The lists of tasks in all of an editor's profiles. A task is listed if any of them shows it."""
+
     def __init__(self, tree: Tree, base: str) -> None:
         self.path = DATABASE
-        self._state = StateValue(tree, DATABASE, _EXTENSION) if base else None
+        self._states = _lists_of(tree) if base else []
 
     def lists(self, task_id: str) -> bool | None:
-        is_known = self._state and self._state.document is not None
-        return is_shown(self.last_entry(task_id)) if is_known else None
+        if is_shown(self.last_entry(task_id)):
+            return True
+        is_known = self._states and all(state.document is not None for state in self._states)
+        return False if is_known else None
 
     def last_entry(self, task_id: str) -> Json:
-        return self._entries.get(task_id, {})
+        entries = [listed[task_id] for listed in self._entries.values() if task_id in listed]
+        return next(filter(is_shown, entries), entries[0] if entries else {})
+
+    def holders(self, task_id: str) -> list[StateValue]:
+        """Return the state of each profile that has an entry for a task."""
+        return [state for state, listed in self._entries.items() if task_id in listed]
 
     @cached_property
-    def _entries(self) -> dict[str, Json]:
-        return {text_at(e, "id"): e for e in objects_at(self._state and self._state.document, _LIST)}
+    def _entries(self) -> dict[StateValue, dict[str, Json]]:
+        return {s: {text_at(e, "id"): e for e in objects_at(s.document, _LIST)} for s in self._states}
 
 
 class _KiloTask(ForkTask):
     def _relist(self, into: Self, job: Job) -> None:
-        state, draft = StateValue(into.tree, DATABASE, _EXTENSION), job.draft
+        """Its entry goes back to the profile that had it, or to the default one if that profile is gone."""
+        states, draft = _lists_of(into.tree), job.draft
+        # A task that is gone from the disk has only its saved history.
+        profiles = {state.path for state in _holders(into) or _holders(self)}
+        state = next((state for state in states if state.path in profiles), states[0])
         entries = state.edit(draft, _SHAPE, {}, self.tree) if into.base else None
         if entries is None:
             if not into.base or into.tree.under(_EXTENSION):  # otherwise the next round sees the database
@@ -67,5 +174,11 @@ class _KiloTask(ForkTask):
             entries.set(self.id, self._entry_in(into, job), job.owner)
 
     def _replace_entry(self, entry: Json, draft: Draft, owner: str) -> None:
-        if entries := StateValue(self.tree, DATABASE, _EXTENSION).edit(draft, _SHAPE, {}):
-            entries.set(self.id, entry, owner)
+        for state in _holders(self):
+            if entries := state.edit(draft, _SHAPE, {}):
+                entries.set(self.id, entry, owner)
+
+
+def _holders(task: _KiloTask) -> list[StateValue]:
+    assert isinstance(task.history, _History)
+    return task.history.holders(task.id)

@@ -1,3 +1,7 @@
-from tests.support.opencode import OpenCodeHome
+from tests.support.effort import rounds
+from tests.support.opencode import JsonFilesHome, OpenCode2Home, OpenCodeHome, UpgradedHome
 
 HOMES = {"any": OpenCodeHome}
+SLOW_HOMES = {"version-2": OpenCode2Home} | rounds(
+    {}, {"upgraded": UpgradedHome, "json-files": JsonFilesHome}
+)

@@ -1,1 +1,1 @@
-"""OpenCode."""
+"""OpenCode, and what Kilo Code 7 shares with it."""

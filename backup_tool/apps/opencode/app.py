@@ -1,75 +1,134 @@
-"""Where OpenCode keeps chats: in one database, beside tables of tokens that are never stored."""
+"""Where OpenCode keeps chats: in one database, beside tables of logins that are never stored."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import ClassVar
 
 from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.chat import Chat, Message, Tally
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.mover import Mover
-from backup_tool.apps.opencode import relink, restore, sessions, tables
-from backup_tool.apps.stores import AllowList, Database, Files
+from backup_tool.apps.opencode import catalogue, json_files, relink, restore, tables
+from backup_tool.apps.opencode.database import SessionDatabase, databases_in
+from backup_tool.apps.opencode.records import Transcript
+from backup_tool.apps.opencode.version1 import OldRows
+from backup_tool.apps.stores import AllowList, Database, Files, OwnFolder, Rule, credentials, no_chats
 from backup_tool.apps.view import View, tree_of
 from backup_tool.errors import Unreadable
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.system.rows import Row, Table, Text
+from backup_tool.system.rows import Row
 
-_PROGRAM = re.compile(r"\.?opencode(-cli|-desktop|-wrapped)?(\.exe)?")
+DATA_ROLE = "data"
+
+
+def data_rules(*databases: str, since: int = 1) -> list[Rule]:
+    """Return what is collected in the data folder of OpenCode or of an app that is built on it."""
+    storage = json_files.FOLDER
+    return [
+        *credentials("auth.json", "mcp-auth.json", f"{storage}/session_share"),
+        *(
+            Database(
+                pattern,
+                since=since,
+                logins=tables.LOGINS,
+                only=tuple(map(Rows, (*tables.OF_CHATS, *tables.MIGRATIONS, "kv", "event"))),  # TEMP
+                is_sound=tables.is_sound,
+                belongs=tables.belongs,
+                archived=tables.ARCHIVED,
+                known_tables=tables.KNOWN,
+            )
+            for pattern in databases
+        ),
+        *(Files(f"{storage}/{kind}/**", since=since) for kind in json_files.KINDS),
+        *(Files(f"{folder}/**", since=2) for folder in ("plans", "tool-output")),
+        *no_chats("bin", "log", "repos", "snapshot", "worktree", f"{storage}/session_diff"),
+        OwnFolder("**", where=lambda root: root.role == DATA_ROLE),
+    ]
 
 
 class OpenCode(App):
+    """OpenCode 1 and 2. A fork of it differs in its name, which its folder and its program have too."""
+
     name = "opencode"
     title = "OpenCode"
+    reader_version = 3
     holds_chats_in_memory = False
-    allow_list = AllowList(
-        Database(
-            "opencode*.db",
-            only=tuple(map(Rows, tables.STORED)),
-            is_sound=tables.is_sound,
-            belongs=tables.belongs,
-        ),
-        *(Files(f"storage/{kind}/**") for kind in ("project", "session", "message", "part", "todo")),
-    )
+    allow_list = AllowList(*data_rules("opencode*.db"))
+    program: ClassVar[re.Pattern[str]] = re.compile(r"\.?opencode2?(-cli|-desktop|-wrapped)?(\.exe)?")
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
         for data in filter(None, (machine.variable("XDG_DATA_HOME"), machine.home / ".local/share")):
-            yield "data", data / "opencode"
-        if database := machine.variable("OPENCODE_DB"):
+            yield DATA_ROLE, data / self.name
+        variable = f"{self.name.upper()}_DB"
+        # A bare name is that of a file in the data folder.
+        if Path(machine.env.get(variable, "")).parent != Path() and (database := machine.variable(variable)):
             yield "db", database.parent
 
     def is_own(self, process: Process) -> bool:
-        return any(map(_PROGRAM.fullmatch, process.names))
+        return any(map(self.program.fullmatch, process.names))
 
     def how_to_close(self, processes: Sequence[Process]) -> str:
+        if any("--service" in process.args for process in processes):
+            return "Leave every OpenCode session, and stop its background server (`opencode service stop`)"
         return "Leave every OpenCode session, and stop `opencode serve`"
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
-            yield from sessions.read_chats(tree, reading)
-            if not tables.databases_in(tree) and tree.under("storage/message"):  # of an earlier version
-                reading.not_understood.append(str(tree.root.path / "storage"))
+            yield from catalogue.read_chats(tree, reading)
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        with tree_of(view, chat.store).database(chat.store.path) as connection:
-            yield from sessions.Transcript(connection, chat.id)
+        with _transcript(view, chat) as transcript:
+            yield from transcript.messages()
+
+    def tally(self, view: View, chat: Chat) -> Tally:
+        with _transcript(view, chat) as transcript:
+            tally = transcript.tally()
+        if not (chat.outline.has_sizes or _is_in_files(chat)):
+            with tree_of(view, chat.store).database(chat.store.path) as connection:
+                if SessionDatabase(connection).reads_old:
+                    OldRows(connection, chat.id).add_every_part(tally)
+        return tally
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-        restore.plan_restore(saved, wanted, draft)
+        restore.plan_restores([(saved, wanted)], draft)
+
+    def plan_restores(self, batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
+        restore.plan_restores(batches, draft)
 
     def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
         relink.plan_relink(chats, mover)
 
     def resume_command(self, chat: Chat) -> Sequence[str]:
-        return "opencode", "--session", chat.id
+        return self.name, "--session", chat.id
 
     def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
-        databases = [(tree, path) for tree in view for path in tables.databases_in(tree)]
+        databases = [(tree, path) for tree in view for path in databases_in(tree)]
         for tree, path in databases:
             with suppress(Unreadable), tree.database(path) as connection:
-                table = Table(connection, tables.SESSION)
-                for session in filter(None, (table.get({"id": Text.of(chat_id)}) for chat_id in chat_ids)):
-                    yield from tables.pointed_to_by(session)
+                database = SessionDatabase(connection)
+                for table in (tables.OLD_SESSION, tables.SESSION):
+                    for session in filter(None, (database.row(table, chat_id) for chat_id in chat_ids)):
+                        yield from tables.shared_by(connection, session)
+
+
+def is_session(chat: Chat) -> bool:
+    """Say whether a chat is in one of OpenCode's stores, for an app that has others too."""
+    return "/" not in chat.store.path or _is_in_files(chat)
+
+
+def _is_in_files(chat: Chat) -> bool:
+    return chat.store.path.startswith(f"{json_files.FOLDER}/")
+
+
+@contextmanager
+def _transcript(view: View, chat: Chat) -> Iterator[Transcript]:
+    tree = tree_of(view, chat.store)
+    if _is_in_files(chat):
+        yield json_files.SessionFiles(tree, chat.store.path)
+    else:
+        with tree.database(chat.store.path) as connection:
+            yield SessionDatabase(connection).transcript(chat.id)

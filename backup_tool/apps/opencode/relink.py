@@ -7,32 +7,53 @@ from backup_tool.apps.cells import text_in
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.opencode import tables
+from backup_tool.apps.opencode.database import databases_in
+from backup_tool.apps.opencode.sources import MADE
 from backup_tool.apps.relocation import is_windows_path, names_in
-from backup_tool.system.rows import Row, Text
+from backup_tool.apps.view import Tree, tree_of
+from backup_tool.system.rows import Row, Table, Text
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
+    moved = [chat for chat in chats if mover.relocation.project(chat.project)]
     for tree in mover.draft.live:
-        for path in tables.databases_in(tree):
-            moved = {
-                c.id for c in chats if c.store == tree.store(path) and mover.relocation.project(c.project)
-            }
-            if moved:
-                owners: dict[str, str] = {}  # a moved session for each project id
-                mover.rows(tree, path, tables.SESSION, partial(_session, moved, owners, mover))
-                mover.rows(tree, path, tables.PROJECT, partial(_project, owners, mover))
+        for path in databases_in(tree):
+            if ids := {chat.id for chat in moved if chat.store == tree.store(path)}:
+                _relink_rows(tree, path, ids, mover)
+    for chat in moved:
+        if not mover.draft.is_database(path := chat.store.path):
+            tree = tree_of(mover.draft.live, chat.store)
+            mover.rewrite(tree, path, mover.document(tree, path, "directory"), chat.id)
 
 
-def _session(moved: set[str], owners: dict[str, str], mover: Mover, row: Row) -> tuple[str, Row] | None:
-    chat_id = text_in(row, "id")
-    if chat_id not in moved:
-        return None
-    owners[text_in(row, "project_id")] = chat_id
-    cells = mover.cells(row, "directory")
-    # `path` leads from the project's root, which outside git is the root of the disk.
-    if cells and text_in(row, "path") == _from_root(text_in(row, "directory")):
-        cells = {**cells, "path": Text.of(_from_root(text_in(cells, "directory")))}
-    return chat_id, cells
+def _relink_rows(tree: Tree, path: str, moved: set[str], mover: Mover) -> None:
+    owners: dict[str, str] = {}  # a moved session for each project that moves along
+    arrivals: list[Row] = []  # the sessions that get another project
+
+    def edit(row: Row) -> tuple[str, Row] | None:
+        chat_id, folder = text_in(row, "id"), text_in(row, "directory")
+        if chat_id not in moved or not (cells := dict(mover.cells(row, "directory"))):
+            return None
+        new_folder = text_in(cells, "directory")
+        if row.get("project_id") == tables.project_id_of(folder):
+            cells["project_id"] = tables.project_id_of(new_folder)
+            arrivals.append({"id": row["id"], "time_created": row.get("time_created"), **cells})
+        else:
+            owners[text_in(row, "project_id")] = chat_id
+        # `path` leads from the project's root, which in version 1 is the root of the disk outside git.
+        if text_in(row, "path") == _from_root(folder):
+            cells["path"] = Text.of(_from_root(new_folder))
+        return chat_id, cells
+
+    for table in (tables.OLD_SESSION, tables.SESSION):
+        mover.rows(tree, path, table, edit)
+    mover.rows(tree, path, tables.PROJECT, partial(_project, owners, mover))
+    with tree.database(path) as connection:
+        projects, edits = Table(connection, tables.PROJECT), mover.draft.database(tree, path).edits
+        for session in arrivals:
+            if not projects.get(key := {"id": session["project_id"]}):
+                row = projects.fit(tables.project_for(session))
+                edits.copy(tables.PROJECT, key, row, MADE, text_in(session, "id"), shared=True)
 
 
 def _project(owners: dict[str, str], mover: Mover, row: Row) -> tuple[str, Row] | None:

@@ -1,97 +1,256 @@
-"""Plans the return of sessions, row by row, so that tokens and newer chats stay as they are."""
+"""Plans the return of sessions, row by row, so that logins and newer chats stay as they are."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 
-import apsw
-
+from backup_tool.apps.cells import text_in
 from backup_tool.apps.chat import Store
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.opencode import tables
-from backup_tool.apps.opencode.sessions import data_in
-from backup_tool.apps.opencode.tables import MESSAGE, PART, SESSION
+from backup_tool.apps.opencode.database import (
+    NEW_COLUMNS,
+    OLD_COLUMNS,
+    SessionDatabase,
+    databases_in,
+    main_database,
+)
+from backup_tool.apps.opencode.json_files import SessionFiles
+from backup_tool.apps.opencode.records import Record
+from backup_tool.apps.opencode.sources import NEW_CONTENT, OLD_CONTENT, SavedRow, SavedSession, state_tables
+from backup_tool.apps.opencode.tables import MESSAGE, OLD_PART, OLD_SESSION, PART, SESSION, as_cell, data_in
+from backup_tool.apps.opencode.version1 import message_in
+from backup_tool.apps.opencode.version2 import last_event, number_in
+from backup_tool.apps.refill import refill
 from backup_tool.apps.table_target import TableTarget, open_database
-from backup_tool.apps.view import File, View, tree_of
-from backup_tool.system.rows import Row, Schema, Table, Text
+from backup_tool.apps.view import Tree, View, tree_of
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import Cell, Row, Schema, Text
 
 
-def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-    routes: defaultdict[tuple[Store, Store | None], list[Wanted]] = defaultdict(list)
-    for want in wanted:
-        if want.mode is Mode.DIVERGED:
-            draft.conflict(want.saved.id)
-        else:
-            routes[want.saved.store, want.live.store if want.live else None].append(want)
-    for (store, present), wants in routes.items():
-        tree = tree_of(saved, store)
-        live = tree_of(draft.live, present) if present else draft.counterpart(tree)
-        path = present.path if present and store.path != tables.MAIN else store.path
-        with tree.database(store.path) as source:
-            schema = Schema.of(source)
-            with open_database(live, path, draft, schema) as connection:
-                targets = {name: TableTarget(live, path, Table(connection, name)) for name in tables.STORED}
-                copier = _Copier(source, tree.files[store.path], targets, draft)
+def plan_restores(batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
+    """Plan the latest chats first, so that a database that has to be made gets the latest layout."""
+    routes: defaultdict[tuple[Tree, str, Store | None], list[Wanted]] = defaultdict(list)
+    for saved, wanted in batches:
+        for want in wanted:
+            tree, present = tree_of(saved, want.saved.store), want.live.store if want.live else None
+            if draft.is_database(want.saved.store.path):
+                routes[tree, want.saved.store.path, present].append(want)
+            else:
+                _restore_from_files(SessionFiles(tree, want.saved.store.path), want, draft)
+    for tree, path, present in sorted(routes, key=lambda route: -route[0].files[route[1]].modified_ns):
+        live, target = draft.counterpart(tree), path
+        if present and draft.is_database(present.path):
+            live = tree_of(draft.live, present)
+            target = path if path == main_database(tree) else present.path
+        with tree.database(path) as saved_connection:
+            source, schema = SessionDatabase(saved_connection), Schema.of(saved_connection)
+            with open_database(live, target, draft, schema) as connection:
+                copier = _Copier(live, target, SessionDatabase(connection), draft)
                 if draft.is_planned_with(schema):
-                    copier.copy_migrations()
-                for want in wants:
-                    copier.copy_session(want)
+                    copier.copy_migrations(source)
+                for want in routes[tree, path, present]:
+                    chat_id = want.saved.id
+                    transcript, old_row = source.transcript(chat_id), source.row(OLD_SESSION, chat_id)
+                    copier.copy(SavedSession(chat_id, transcript, old_row, source, tree.files[path]), want)
+
+
+def _restore_from_files(files: SessionFiles, want: Wanted, draft: Draft) -> None:
+    """Put a session where the app reads it now. One that was only a leftover goes back among the files."""
+    saved, live = files.tree, draft.counterpart(files.tree)
+    if not want.saved.remnant and (databases := databases_in(live)):
+        with open_database(live, databases[0], draft, None) as connection:
+            copier = _Copier(live, databases[0], SessionDatabase(connection), draft)
+            copier.copy(SavedSession(files.id, files, files.session), want)
+        return
+    if files.project_path in saved.files:
+        draft.bring_back(saved, files.project_path, files.id)
+    for path in files.paths:
+        now, then = live.json_object(path), saved.json_object(path)
+        is_worse = bool(then) and (not now or _size_of_old_part(now) < _size_of_old_part(then))
+        draft.bring_back(saved, path, files.id, replace=is_worse or want.mode is Mode.OVERWRITE)
+    if want.mode is Mode.OVERWRITE:
+        for path in sorted(set(SessionFiles(live, files.path).paths).difference(files.paths)):
+            draft.remove(live, path, files.id)
 
 
 class _Copier:
-    def __init__(
-        self, source: apsw.Connection, image: File, targets: Mapping[str, TableTarget], draft: Draft
-    ) -> None:
-        self._image, self._live, self._draft = image, targets, draft
-        self._edits = draft.database(targets[SESSION].tree, targets[SESSION].path).edits
-        self._saved = {name: Table(source, name) for name in tables.STORED}
-        self._live[SESSION].require("id")
-        for name in (MESSAGE, PART):
-            self._live[name].require("id", "session_id", "data")
+    """Plans the edits of one database on disk."""
 
-    def copy_migrations(self) -> None:
-        """Without these, OpenCode would try to create the tables of a new database again."""
+    def __init__(self, tree: Tree, path: str, live: SessionDatabase, draft: Draft) -> None:
+        self._tree, self._path, self._live, self._draft = tree, path, live, draft
+        self._edits = draft.database(tree, path).edits
+        self._is_new = draft.database(tree, path).schema is not None
+        self._state_tables = state_tables(live)
+
+    def copy_migrations(self, source: SessionDatabase) -> None:
+        """Without these, the app would create a new database's tables, and convert its sessions, again."""
         for name in tables.MIGRATIONS:
-            for row in self._saved[name].select():
+            for row in source.table(name).select():
                 self._edits.put(name, {c: cell for c, cell in row.items() if cell is not None}, row, None)
+        if source.is_version_2 and source.reads_old and source.table(tables.SETTINGS).columns:
+            key, now = {"key": Text.of(tables.UPGRADE)}, self._draft.now
+            row = {**key, "value": as_cell({"phase": "completed"}), "time_created": now, "time_updated": now}
+            self._edits.put(tables.SETTINGS, key, source.table(tables.SETTINGS).fit(row), None)
 
-    def copy_session(self, want: Wanted) -> None:
-        chat_id = want.saved.id
-        match, of_session = {"id": Text.of(chat_id)}, {"session_id": Text.of(chat_id)}
-        saved, current = self._saved[SESSION].get(match), self._live[SESSION].table.get(match)
-        session = (saved or current) if want.mode is Mode.OVERWRITE else (current or saved)
-        if session is None:
-            self._draft.verdicts[chat_id] = ("unavailable", "this snapshot has its messages, but not its row")
+    def copy(self, saved: SavedSession, want: Wanted) -> None:
+        if (table := self._table_for(saved, want)) is None:
+            reason = "it is a chat of OpenCode 2; start that, let it upgrade its database, and run this again"
+            self._draft.verdicts[saved.id] = ("unavailable", reason)
             return
-        for name, shared in tables.pointed_to_by(session):
-            if (row := self._saved[name].get(shared)) and not self._live[name].table.get(shared):
-                self._edits.copy(name, shared, self._live[name].fit(row), self._image, chat_id, shared=True)
-        if saved:
-            self._copy(SESSION, saved, want)
+        is_old = saved.is_old and table == OLD_SESSION
+        for name, columns in ({table: ("id",)} | (OLD_COLUMNS if is_old else NEW_COLUMNS)).items():
+            self._target(name).require(*columns)
+        own, current = saved.session(table), self._live.row(table, saved.id)
+        session = own.row if own and (want.mode is Mode.OVERWRITE or not current) else current
+        if session is None:
+            self._draft.verdicts[saved.id] = (
+                "unavailable",
+                "this snapshot has its messages, but not its row",
+            )
+            return
+        for shared in saved.shared(session):
+            if self._live.table(shared.table).columns and not self._current(shared):
+                self._put(shared, saved.id, is_shared=True)
+        adds = _adds_messages(want)
+        if want.mode is Mode.DIVERGED and not adds:
+            self._draft.conflict(saved.id)
+        if want.mode is Mode.OVERWRITE:
+            self._drop_later_rows(saved, table, OLD_CONTENT if is_old else NEW_CONTENT)
+        if not is_old:
+            self._make_room(saved, table, want, adds=adds)
+        self._merge([own] if own else [], want, adds=True)
+        self._merge(saved.messages(table), want, adds=adds)
         # The other tables change as the chat goes on, so their rows are not mixed with later ones.
-        for name in tables.BY_SESSION if want.mode.replaces or not current else (MESSAGE, PART):
-            if "session_id" in self._live[name].table.columns:
-                for row in self._saved[name].find(of_session):
-                    self._copy(name, row, want)
-                if want.mode is Mode.OVERWRITE:
-                    self._drop_later_rows(name, of_session, chat_id)
+        if want.mode.replaces or not current:
+            self._merge(saved.state(table), want, adds=True)
 
-    def _copy(self, name: str, saved: Row, want: Wanted) -> None:
-        target = self._live[name]
-        row = target.fit(saved)
-        match = target.table.key_of(row)
-        current = target.table.get(match)
-        if current is None or (not row.items() <= current.items() and _is_better(row, current, want.mode)):
-            self._edits.copy(name, match, row, self._image, want.saved.id)
+    def _table_for(self, saved: SavedSession, want: Wanted) -> str | None:
+        """Return the table of sessions that the chat goes into, or None if the app is not ready for it."""
+        live = self._live
+        if not live.is_version_2:
+            was_version_2 = not saved.is_old and saved.database is not None and saved.database.is_version_2
+            return None if was_version_2 else OLD_SESSION
+        will_convert = not (self._is_new or live.is_frozen(saved.id))
+        if not saved.is_old:
+            return None if will_convert and live.row(OLD_SESSION, saved.id) else SESSION
+        return OLD_SESSION if live.reads_old and (will_convert or want.saved.remnant) else SESSION
 
-    def _drop_later_rows(self, name: str, of_session: Row, owner: str) -> None:
-        table = self._live[name].table
-        for match in map(table.key_of, table.find(of_session)):
-            if not self._saved[name].get(match):
-                self._edits.delete(name, match, owner)
+    def _make_room(self, saved: SavedSession, table: str, want: Wanted, *, adds: bool) -> None:
+        """Keep the numbers of messages distinct, and the app's counter at or above all of them."""
+        messages = self._live.table(MESSAGE)
+        present = {number_in(row): row["id"] for row in tables.rows_of(messages, saved.id)}
+        coming = {number_in(r.row): r.row["id"] for r in saved.messages(table) if r.table == MESSAGE}
+        highest = max([-1, *present, *coming])
+        is_taken = any(present.get(number, name) != name for number, name in coming.items())
+        if adds and is_taken and want.mode is not Mode.OVERWRITE:
+            # To resume a deleted session starts one with its id, which counts from the beginning again.
+            saved_ids, shift = set(coming.values()), highest + 1
+            for number in (number for number, name in present.items() if name not in saved_ids):
+                self._edits.put(MESSAGE, {"id": present[number]}, {"seq": number + shift}, saved.id)
+                highest = max(highest, number + shift)
+        counted = last_event(self._live.connection, saved.id)
+        if counted < highest and self._live.table(tables.COUNTER).columns:
+            if saved.database and not saved.is_old:  # queued prompts and instructions have numbers too
+                highest = max(highest, last_event(saved.database.connection, saved.id))
+            key = {"aggregate_id": Text.of(saved.id)}
+            self._edits.put(tables.COUNTER, key, {**key, "seq": highest}, saved.id)
+
+    def _drop_later_rows(self, saved: SavedSession, table: str, content: Sequence[str]) -> None:
+        """This comes before any row is added, as a later one may have the number of a saved one."""
+        kept = {self._identity(row) for rows in (saved.messages(table), saved.state(table)) for row in rows}
+        for name in (*content, *self._state_tables):
+            for row in tables.rows_of(self._live.table(name), saved.id):
+                if self._identity(SavedRow(name, row)) not in kept:
+                    self._edits.delete(name, self._live.table(name).key_of(row), saved.id)
+
+    def _merge(self, rows: Iterable[SavedRow], want: Wanted, *, adds: bool) -> None:
+        for saved in self._with_a_table(rows):
+            if (current := self._current(saved)) is None:
+                if adds:
+                    self._put(saved, want.saved.id)
+            elif self._target(saved.table).fit(saved.row).items() <= current.items():
+                continue
+            elif _replaces(saved.row, current, want.mode):
+                self._put(saved, want.saved.id)
+            elif data := self._refilled(saved, current):
+                key = self._live.table(saved.table).key_of(current)
+                self._edits.put(saved.table, key, {"data": data}, want.saved.id)
+
+    def _refilled(self, saved: SavedRow, current: Row) -> Cell:
+        """Return a row's data with its saved text, or None if it has not lost any."""
+        sizes: dict[str, Callable[[Json], int]] = {
+            OLD_PART: _size_of_old_part,
+            MESSAGE: partial(_size_of_record, text_in(saved.row, "type")),
+            PART: _size_of_piece,
+        }
+        now, then = data_in(current), data_in(saved.row)
+        if saved.table not in sizes or not now or not then:
+            return None
+        if saved.table == MESSAGE and self._live.table(PART).get({"message_id": current["id"]}):
+            return None  # its pieces have moved into rows of their own
+        data = refill(now, then, sizes[saved.table])
+        if data == now:
+            return None
+        return saved.row["data"] if data == then else as_cell(data)
+
+    def _put(self, saved: SavedRow, owner: str, *, is_shared: bool = False) -> None:
+        target = self._target(saved.table)
+        row = target.fit(saved.row)
+        self._edits.copy(saved.table, target.table.key_of(row), row, saved.source, owner, shared=is_shared)
+
+    def _with_a_table(self, rows: Iterable[SavedRow]) -> Iterator[SavedRow]:
+        """Pass over the rows of tables that this version lacks. Those of messages are required."""
+        for saved in rows:
+            if saved.table == PART:
+                self._target(PART).require("data")
+            if self._live.table(saved.table).unique_columns:
+                yield saved
+
+    def _current(self, saved: SavedRow) -> Row | None:
+        table = self._live.table(saved.table)
+        return table.get(table.key_of(saved.row))
+
+    def _identity(self, saved: SavedRow) -> tuple[object, ...]:
+        return saved.table, *self._live.table(saved.table).key_of(saved.row).values()
+
+    def _target(self, name: str) -> TableTarget:
+        return TableTarget(self._tree, self._path, self._live.table(name))
 
 
-def _is_better(saved: Row, current: Row, mode: Mode) -> bool:
+def _adds_messages(want: Wanted) -> bool:
+    """Say whether missing messages go back. Not if the user may have taken them back and gone on."""
+    if want.live is None or want.mode.replaces:
+        return True
+    if (want.live.rewound_at or 0) > max(want.saved.updated or 0, want.saved.rewound_at or 0):
+        return False
+    if want.mode is Mode.FILL:
+        return True
+    with suppress(RepositoryDamaged):
+        now = want.live.outline.load()
+        then = want.saved.outline.load_with_sizes().aligned_with(now)
+        # It only has other ids since an upgrade, or it lost all of its messages and was then used again.
+        return now.messages <= then.messages or now.messages.isdisjoint(then.messages)
+    return False
+
+
+def _replaces(saved: Row, current: Row, mode: Mode) -> bool:
     if mode is Mode.OVERWRITE or ("data" in current and not data_in(current)):
         return True
     then, now = saved.get("time_updated"), current.get("time_updated")
     return mode.replaces and isinstance(then, int) and isinstance(now, int) and then > now
+
+
+def _size_of_old_part(part: Json) -> int:
+    message = message_in("", part, {})
+    return message.size if message else 0
+
+
+def _size_of_record(kind: str, data: Json) -> int:
+    return sum(message.size for message in Record("", kind, data).messages())
+
+
+def _size_of_piece(piece: Json) -> int:
+    return _size_of_record("assistant", {"content": [piece]})

@@ -1,44 +1,119 @@
-"""The tables that are stored. Any other may hold tokens, as `account` and `session_share` do."""
+"""The tables of OpenCode 1, OpenCode 2 and Kilo 7, and the rows that a session shares with others."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 
-from backup_tool.apps.cells import bytes_in
-from backup_tool.apps.view import Tree
-from backup_tool.system.rows import Row
+import apsw
 
-MAIN = "opencode.db"
-"""Any other is of another release channel, or a copy that someone made."""
-SESSION, MESSAGE, PART, PROJECT = "session", "message", "part", "project"
-BY_SESSION = (MESSAGE, PART, "todo", "session_message", "session_input", "session_context_epoch")
+from backup_tool.apps.cells import bytes_in, text_in
+from backup_tool.apps.relocation import is_windows_path
+from backup_tool.system import jsontext
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.jsontext import Json
+from backup_tool.system.rows import Row, Table, Text
+
+OLD_SESSION, OLD_MESSAGE, OLD_PART = "session", "message", "part"
+"""The tables of version 1, which Kilo 7 has too. An upgrade to version 2 leaves them behind, frozen."""
+SESSION, MESSAGE, PART, INBOX = "session_v2", "session_message", "session_part", "session_inbox"
+PROJECT, SETTINGS, EVENT, COUNTER = "project", "kv", "event", "event_sequence"
+INSTRUCTIONS, INSTRUCTION_BLOB, BLOB_REF, BLOB = "instruction_state", "instruction_blob", "blob_ref", "blob"
 MIGRATIONS = ("migration", "data_migration", "__drizzle_migrations")
-STORED = (PROJECT, "project_directory", "workspace", "permission", SESSION, *BY_SESSION, *MIGRATIONS)
+UPGRADE = "migration.v1-v2"
+"""The key of the setting that says how far version 2 has come with converting the old sessions."""
+NO_PROJECT = "global"
+"""In version 1, the project of all folders outside git."""
+
+LOGINS = tuple(map(Rows, ("account", "account_state", "control_account", "credential", "session_share")))
+OF_CHATS = (
+    *(OLD_SESSION, OLD_MESSAGE, OLD_PART, "todo", "session_input", "session_context_epoch"),
+    *(SESSION, MESSAGE, PART, INBOX, "instruction_entry", INSTRUCTIONS, INSTRUCTION_BLOB, BLOB_REF, BLOB),
+    *("kilo_board", "kilo_board_message", COUNTER, PROJECT, "project_directory", "workspace", "worktree"),
+)
+NEVER_RESTORED = (EVENT, "job", "schedule", "session_share")
+"""The event log only repeats the messages. Jobs and schedules would start an agent with nobody present."""
+KNOWN = (*OF_CHATS, *MIGRATIONS, *NEVER_RESTORED, *(rows.table for rows in LOGINS), SETTINGS, "permission")
+ARCHIVED = (*map(Rows, (*OF_CHATS, *MIGRATIONS)), Rows(SETTINGS, UPGRADE))
+
+_WITH_DATA = (OLD_MESSAGE, OLD_PART, MESSAGE, PART)
+_WITH_SESSION = ("todo", "session_input", "session_context_epoch", INBOX, INSTRUCTIONS, BLOB_REF)
 _ABSOLUTE = re.compile(rb"/|[A-Za-z]:")
 
 
-def databases_in(tree: Tree) -> list[str]:
-    """The main one first."""
-    return sorted((path for path in tree.files if "/" not in path), key=lambda path: (path != MAIN, path))
+def data_in(row: Row, column: str = "data") -> Json | None:
+    """Return the JSON object in a row, or None if it holds none."""
+    return jsontext.parse_object(bytes_in(row, column))
 
 
-def pointed_to_by(session: Row) -> Iterator[tuple[str, Row]]:
-    """(table, match) of the rows that a session shares with others."""
+def as_cell(value: object) -> Text:
+    """Return a JSON value as the text that a column holds it as."""
+    return Text(jsontext.dumps(value))
+
+
+def rows_of(table: Table, session_id: str, order: str = "") -> Iterator[Row]:
+    """Return a session's rows in a table. There are none if the table is absent or of another kind."""
+    if (column := session_column(table)) is None:
+        return iter(())
+    return table.select(f"{column} = CAST(? AS TEXT) {order}", [Text.of(session_id)])
+
+
+def session_column(table: Table) -> str | None:
+    """Return the column that ties a table's rows to a session. Tables of later versions have one too."""
+    names = ("session_id", "root_session_id", "board_root_session_id")
+    return next((name for name in names if name in table.columns), None)
+
+
+def shared_by(connection: apsw.Connection, session: Row) -> Iterator[tuple[str, Row]]:
+    """Yield the table and key of each row that a session needs and may share with others."""
     for table in (PROJECT, "workspace"):
         if shared_id := session.get(f"{table}_id"):
             yield table, {"id": shared_id}
+    yield from blobs_of(connection, text_in(session, "id"))
+
+
+def blobs_of(connection: apsw.Connection, session_id: str) -> Iterator[tuple[str, Row]]:
+    """Yield the table and key of each attachment and instruction that a session keeps by its hash."""
+    for row in rows_of(Table(connection, BLOB_REF), session_id):
+        yield BLOB, {"hash": row.get("hash")}
+    for row in rows_of(Table(connection, INSTRUCTIONS), session_id):
+        for column in ("initial_values", "current_values"):
+            for digest in (data_in(row, column) or {}).values():
+                if isinstance(digest, str):
+                    yield INSTRUCTION_BLOB, {"hash": Text.of(digest)}
+
+
+def project_id_of(folder: str) -> Text:
+    """Return the project under which version 2 lists the sessions of a folder outside git."""
+    native = folder.replace("/", "\\") if is_windows_path(folder) else folder
+    return Text.of(hashlib.sha1(Text.of(f"directory:{native}"), usedforsecurity=False).hexdigest())
+
+
+def project_for(session: Row) -> Row:
+    """Make up the row of a session's project. The app fills in the rest when the folder is opened."""
+    is_global = text_in(session, "project_id") == NO_PROJECT
+    time = session.get("time_created") or 0
+    return {
+        "id": session.get("project_id"),
+        "worktree": Text.of("/" if is_global else text_in(session, "directory")),
+        "sandboxes": as_cell([]),
+        "time_created": time,
+        "time_updated": time,
+    }
 
 
 def is_sound(table: str, row: Row) -> bool:
-    """In a corrupt file, a page of one table can turn up in another, tokens and all."""
-    if table == SESSION:
+    """Say whether a row of a corrupt file fits its table. A page of another one can turn up there."""
+    if table in (OLD_SESSION, SESSION):
         return bytes_in(row, "id").startswith(b"ses") and isinstance(row.get("time_created"), int)
-    if table in (MESSAGE, PART):
+    if table in _WITH_DATA:
         return bytes_in(row, "session_id").startswith(b"ses") and bytes_in(row, "data").startswith(b"{")
-    return table not in BY_SESSION or bytes_in(row, "session_id").startswith(b"ses")
+    return table not in _WITH_SESSION or bytes_in(row, "session_id").startswith(b"ses")
 
 
 def belongs(table: str, row: Row) -> bool:
-    """A stray page is given to a stored table only if its rows can be told from those with tokens."""
+    """Give a stray page to a table of chats only if its rows can be told from those with tokens."""
     if table == PROJECT:
         return bool(_ABSOLUTE.match(bytes_in(row, "worktree"))) and isinstance(row.get("time_created"), int)
-    return is_sound(table, row) if table in (SESSION, MESSAGE, PART) else table not in STORED
+    if table in (OLD_SESSION, SESSION, *_WITH_DATA):
+        return is_sound(table, row)
+    return table not in (*OF_CHATS, *MIGRATIONS, "permission")

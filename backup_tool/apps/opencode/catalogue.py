@@ -1,0 +1,194 @@
+"""Lists the sessions in a data folder, each once, from the place that the app would read it in."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import apsw
+from xxhash import xxh3_64_hexdigest
+
+from backup_tool.apps.app import Reading
+from backup_tool.apps.cells import instant_in, text_in
+from backup_tool.apps.chat import Chat, Outline, OutlineRef, Store, as_title
+from backup_tool.apps.opencode import json_files
+from backup_tool.apps.opencode.database import SessionDatabase, databases_in, main_database
+from backup_tool.apps.opencode.json_files import SessionFiles
+from backup_tool.apps.opencode.records import Transcript
+from backup_tool.apps.opencode.tables import MESSAGE, OLD_MESSAGE, OLD_PART, OLD_SESSION, PART, PROJECT
+from backup_tool.apps.opencode.version2 import NewRows
+from backup_tool.apps.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system.rows import Row, Text, row_digest
+from backup_tool.system.salvage import UNREADABLE
+from backup_tool.system.sqlite_errors import describe
+
+_TOTALS = "SELECT count(*), total(time_updated), total(octet_length(data)) FROM {} WHERE session_id = ?"
+
+
+def read_chats(tree: Tree, reading: Reading) -> Iterable[Chat]:
+    """Return the chats. A copy must not hide a loss, so it counts only if the chat went on in it."""
+    folder = _Folder(tree, reading)
+    chats: dict[str, Chat] = {}
+    for path in databases_in(tree):
+        with suppress(Unreadable), tree.database(path) as connection:
+            for chat in _DatabaseReader(folder, path, SessionDatabase(connection)).chats():
+                first = chats.setdefault(chat.id, chat)
+                if first.listed and not first.remnant and (chat.updated or 0) > (first.updated or 0):
+                    chats[chat.id] = chat
+        if path == folder.main:
+            folder.in_main.update(chats)
+    return [*chats.values(), *folder.chats_in_files(but=chats)]
+
+
+class _Folder:
+    """Describes the sessions of one data folder, and reports the stores that have more than those."""
+
+    def __init__(self, tree: Tree, reading: Reading) -> None:
+        self.tree, self._reading = tree, reading
+        self.main = main_database(tree)
+        self.in_main: set[str] = set()
+
+    def report(self, path: str) -> None:
+        self._reading.not_understood.append(str(self.tree.root.path / path))
+
+    def is_in_main(self, path: str, chat_id: str) -> bool:
+        return path == self.main or chat_id in self.in_main or not self.tree.knows(self.main)
+
+    def known(self, chat_id: str, fingerprint: str) -> Chat | None:
+        chat = self._reading.known.get(chat_id)
+        return chat if chat and chat.fingerprint == fingerprint else None
+
+    def describe(
+        self, store: Store, session: Row, transcript: Transcript, needs: Mapping[str, bool], fingerprint: str
+    ) -> Chat:
+        """Read a session. `needs` names what the app needs for it, each with whether it is there."""
+        chat_id, tally = text_in(session, "id"), transcript.tally()
+        parent = text_in(session, "parent_id") or None
+        lacking = [name for name, is_there in needs.items() if not is_there]
+        damage = f"it lacks its {lacking[0]}" if lacking else None
+        if transcript.broken:
+            damage = f"{len(transcript.broken)} of its rows cannot be read"
+        # To have been in the main database and to be there no longer is a loss.
+        if not self.is_in_main(store.path, chat_id):
+            lacking.append(self.main)
+        parts = {*needs, self.main}.difference(lacking)
+        return Chat(
+            tool=self.tree.root.tool,
+            id=chat_id,
+            store=store,
+            outline=OutlineRef.to(
+                Outline.of(tally.ids, (), parts, [*lacking, *transcript.broken], tally=tally)
+            ),
+            title=as_title(text_in(session, "title")) or tally.first_prompt,
+            project=text_in(session, "directory") or None,
+            created=instant_in(session, "time_created") or tally.first_time,
+            updated=instant_in(session, "time_updated") or tally.last_time,
+            prompts=tally.prompts,
+            messages=len(tally.ids),
+            parent=parent,
+            relation="subagent" if parent else None,
+            archived=bool(session.get("time_archived")),
+            place=text_in(session, "directory"),
+            damage=damage,
+            has_unread_content=not transcript.is_understood,
+            fingerprint=fingerprint,
+        )
+
+    def chats_in_files(self, but: Container[str]) -> Iterator[Chat]:
+        """Yield the other sessions in `storage/`. Once there is a database, the app no longer reads them."""
+        tree = self.tree
+        is_remnant = bool(databases_in(tree)) or not tree.knows(self.main)
+        if json_files.has_stray_files(tree):
+            self.report(json_files.FOLDER)
+        for files in SessionFiles.find(tree):
+            if files.id in but or not all(map(tree.knows, (files.path, *files.folders))):
+                continue
+            marks = [(path, tree.files[path].mark) for path in files.paths]
+            fingerprint = _fingerprint(tree.root.key, is_remnant, marks)
+            if (chat := self.known(files.id, fingerprint)) is None:
+                session = files.session or {"id": Text.of(files.id)}
+                chat = self.describe(tree.store(files.path), session, files, {}, fingerprint)
+                chat = replace(chat, remnant=is_remnant, listed=bool(files.session) and not is_remnant)
+            if chat.messages or chat.damage:
+                yield chat
+            elif chat.has_unread_content:
+                self.report(json_files.FOLDER)
+
+
+class _DatabaseReader:
+    """Lists the sessions of one database."""
+
+    def __init__(self, folder: _Folder, path: str, database: SessionDatabase) -> None:
+        self._folder, self._path, self._database = folder, path, database
+        self._projects = self._values(PROJECT, "id")
+
+    def chats(self) -> Iterator[Chat]:
+        tree, database = self._folder.tree, self._database
+        if tree.files[self._path].size and not self._has_known_layout():
+            self._folder.report(self._path)
+        ids = self._values(OLD_MESSAGE, "session_id") if database.reads_old else set()
+        if database.reads_new:
+            ids |= self._values(MESSAGE, "session_id")
+        if not (self._values(OLD_PART, "session_id") | self._values(PART, "session_id")) <= ids:
+            self._folder.report(self._path)  # parts without a message
+        if database.reads_old or database.reads_new:
+            ids |= self._values(database.sessions.name, "id")  # in case the index of its messages is broken
+        for name in sorted(ids):
+            try:
+                chat = self._chat(name.decode("utf-8", "replace"))
+            except UNREADABLE as error:  # a bad page costs the chats that are on it
+                tree.corrupt.setdefault(self._path, describe(error))
+                continue
+            if chat and (chat.messages or chat.damage):
+                yield chat
+            elif chat and chat.has_unread_content:
+                self._folder.report(self._path)
+
+    def _has_known_layout(self) -> bool:
+        database = self._database
+        reads_all_new = database.reads_new or database.table(MESSAGE).is_empty()
+        if database.is_version_2:
+            return database.reads_new and (database.reads_old or database.table(OLD_PART).is_empty())
+        return (database.reads_old or database.reads_new) and reads_all_new
+
+    def _values(self, table: str, column: str) -> set[bytes]:
+        """Return a column's distinct values, as far as the first bad page."""
+        found, query = set(), f"SELECT CAST({column} AS BLOB) FROM {table} GROUP BY {column}"
+        with suppress(*UNREADABLE, apsw.SQLError):
+            for (value,) in self._database.connection.execute(query):
+                if isinstance(value, bytes):
+                    found.add(value)
+        return found
+
+    def _chat(self, chat_id: str) -> Chat | None:
+        folder, database = self._folder, self._database
+        transcript = database.transcript(chat_id)
+        if isinstance(transcript, NewRows):
+            if not database.has_rows(MESSAGE, chat_id):
+                return None
+            row, is_remnant, needs = database.row(database.sessions.name, chat_id), False, transcript.needs()
+            content = (MESSAGE, PART) if database.table(PART).columns else (MESSAGE,)
+            if database.went_on_in_version_1(chat_id):
+                folder.report(self._path)
+        else:
+            if database.is_version_2 and not database.reads_new:
+                return None  # its frozen rows would pass for all that is left of it
+            row, is_remnant, needs = database.row(OLD_SESSION, chat_id), database.is_frozen(chat_id), {}
+            content = (OLD_MESSAGE, OLD_PART)
+        # Messages may outlive their session's row.
+        session = row or database.row(OLD_SESSION, chat_id) or {"id": Text.of(chat_id)}
+        listed = row is not None and row.get("project_id") in self._projects and not is_remnant
+        sizes = [database.connection.execute(_TOTALS.format(table), [chat_id]).get for table in content]
+        store = folder.tree.store(self._path)
+        facts = [store, row_digest(session), listed, folder.is_in_main(self._path, chat_id), sizes]
+        if is_remnant or needs:  # others keep the fingerprints of chatbak 0.1, which saves reading those
+            facts += [is_remnant, needs]
+        fingerprint = _fingerprint(*facts)
+        if known := folder.known(chat_id, fingerprint):
+            return known
+        chat = folder.describe(store, session, transcript, needs, fingerprint)
+        return replace(chat, listed=listed, remnant=is_remnant, rewound_at=transcript.rewound_at(session))
+
+
+def _fingerprint(*facts: object) -> str:
+    return xxh3_64_hexdigest(ascii(facts).encode())

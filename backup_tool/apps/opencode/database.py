@@ -1,0 +1,101 @@
+"""One database of sessions: which version's tables it has, and which of them count for a session."""
+
+import re
+from functools import cached_property
+
+import apsw
+
+from backup_tool.apps.cells import instant_in
+from backup_tool.apps.fields import text_at
+from backup_tool.apps.opencode import tables
+from backup_tool.apps.opencode.tables import MESSAGE, OLD_MESSAGE, OLD_PART, OLD_SESSION, PART, SESSION
+from backup_tool.apps.opencode.version1 import OldRows
+from backup_tool.apps.opencode.version2 import NewRows
+from backup_tool.apps.view import Tree
+from backup_tool.system.rows import Row, Table, Text
+
+OLD_COLUMNS = {
+    OLD_SESSION: ("id",),
+    OLD_MESSAGE: ("id", "session_id", "time_created", "time_updated", "data"),
+    OLD_PART: ("id", "session_id", "message_id", "time_updated", "data"),
+}
+NEW_COLUMNS = {MESSAGE: ("id", "session_id", "type", "seq", "time_created", "time_updated", "data")}
+_PART_COLUMNS = ("message_id", "session_id", "ordinal", "time_updated", "data")
+_NAME = re.compile(r"(opencode|kilo)[^/]*\.db", re.IGNORECASE)
+
+
+def main_database(tree: Tree) -> str:
+    """Return the name of the database in use. Any other is of another release channel, or a copy."""
+    return f"{tree.root.tool}.db"
+
+
+def databases_in(tree: Tree) -> list[str]:
+    """Return the databases of sessions, the main one first."""
+    return sorted(filter(_NAME.fullmatch, tree.files), key=lambda path: (path != main_database(tree), path))
+
+
+class SessionDatabase:
+    """Tells the sessions in a database of version 1, of version 2, or upgraded from one to the other."""
+
+    def __init__(self, connection: apsw.Connection) -> None:
+        self.connection = connection
+        self._tables: dict[str, Table] = {}
+        self.is_version_2 = bool(self.table(SESSION).columns)
+        self.sessions = self.table(SESSION if self.is_version_2 else OLD_SESSION)
+        """The table that the app lists."""
+        self.reads_old = all(self._has(name, columns) for name, columns in OLD_COLUMNS.items())
+        self.reads_new = (
+            self._has(self.sessions.name, ("id",))
+            and self._has(MESSAGE, NEW_COLUMNS[MESSAGE])
+            and (self._has(PART, _PART_COLUMNS) or not self.table(PART).columns)
+        )
+
+    def table(self, name: str) -> Table:
+        if name not in self._tables:
+            self._tables[name] = Table(self.connection, name)
+        return self._tables[name]
+
+    def transcript(self, session_id: str) -> OldRows | NewRows:
+        """Return the messages that count. Version 1 and previews of version 2 have both kinds of table."""
+        has_old = self.reads_old and self.has_rows(OLD_MESSAGE, session_id)
+        has_new = self.reads_new and self.has_rows(MESSAGE, session_id)
+        if not self.reads_old or (has_new and (self.is_version_2 or not has_old)):
+            return NewRows(self.connection, session_id)
+        return OldRows(self.connection, session_id)
+
+    def has_rows(self, table: str, session_id: str) -> bool:
+        query = f"SELECT 1 FROM {table} WHERE session_id = ? LIMIT 1"
+        return self.connection.execute(query, [session_id]).get is not None
+
+    def row(self, table: str, session_id: str) -> Row | None:
+        """Return a session's row in one of the two tables of sessions."""
+        return self.table(table).get({"id": Text.of(session_id)}) if self._has(table, ("id",)) else None
+
+    def is_frozen(self, session_id: str) -> bool:
+        """Say whether the app will never read this session's rows of version 1 again.
+
+        It converts them once, in the background, from the highest id down.
+        """
+        if not (self.is_version_2 and self.table(OLD_SESSION).columns):
+            return self.is_version_2
+        if self._upgrade is None:
+            return not self.sessions.is_empty()
+        progress = tables.data_in(self._upgrade, "value")
+        cursor = text_at(progress, "cursor")
+        return text_at(progress, "phase") == "completed" or (bool(cursor) and session_id >= cursor)
+
+    def went_on_in_version_1(self, session_id: str) -> bool:
+        """Say whether the old program has added to a session after the new one converted it."""
+        if not (self.reads_old and (upgraded := instant_in(self._upgrade, "time_updated"))):
+            return False
+        query = f"""SELECT 1 FROM {OLD_MESSAGE} WHERE session_id = ? AND time_created > ?
+                    AND id NOT IN (SELECT id FROM {MESSAGE}) LIMIT 1"""
+        return self.connection.execute(query, [session_id, upgraded]).get is not None
+
+    @cached_property
+    def _upgrade(self) -> Row | None:
+        has_settings = self._has(tables.SETTINGS, ("key",))
+        return self.table(tables.SETTINGS).get({"key": Text.of(tables.UPGRADE)}) if has_settings else None
+
+    def _has(self, table: str, columns: tuple[str, ...]) -> bool:
+        return set(columns).issubset(self.table(table).columns)

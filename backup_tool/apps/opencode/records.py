@@ -1,0 +1,125 @@
+"""Messages in the form of version 2. Those of version 1 are compared in this form too."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from backup_tool.apps.chat import Message, Role, Tally, ToolCall
+from backup_tool.apps.fields import as_text, objects_at, text_at, value_at
+from backup_tool.system.jsontext import Json
+
+_WITH_TEXT: dict[str, Role] = {"user": "user", "synthetic": "system", "skill": "system", "system": "system"}
+_OTHERS = (
+    "assistant",
+    "compaction",
+    "shell",
+    "idle",
+    "agent-switched",
+    "model-switched",
+    "location-switched",
+)
+_PIECES_OF_A_REPLY = ("text", "reasoning", "tool")
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row of `session_message`: a prompt, a step of a reply, or a note of the app's."""
+
+    id: str
+    type: str
+    data: Json
+    created: int | None = None
+    updated: int | None = None
+    part_ids: Sequence[Sequence[str]] = ()
+    """If it was converted from version 1, the parts that each of its messages was made of."""
+
+    @property
+    def is_understood(self) -> bool:
+        if self.type in _WITH_TEXT:
+            return "text" in self.data
+        if self.type == "assistant":
+            kinds = {text_at(item, "type") for item in objects_at(self.data, "content")}
+            return "content" in self.data and kinds.issubset(_PIECES_OF_A_REPLY)
+        return self.type in _OTHERS
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether its absence is a loss. The app adds notices, and drops a summary that fails, by itself."""
+        if self.type == "compaction":
+            return text_at(self.data, "status") not in ("running", "failed")
+        return self.type != "system"
+
+    def messages(self) -> list[Message]:
+        """Return each thing that it says. Their slots are the same before and after an upgrade."""
+        pieces = list(self._pieces())
+        totals, seen = Counter(kind for kind, _ in pieces), Counter[str]()
+        found = []
+        for kind, message in pieces:
+            name = f"{self.id}:{kind}:{seen[kind]}"
+            seen[kind] += 1
+            # With the total in it, no piece takes over the slot of one that has gone.
+            found.append(replace(message, id=name, slot=f"{name}/{totals[kind]}", time=self.created))
+        return found
+
+    def _pieces(self) -> Iterator[tuple[str, Message]]:
+        if self.type in _WITH_TEXT:
+            yield "text", Message("", _WITH_TEXT[self.type], text_at(self.data, "text"))
+            for file in objects_at(self.data, "files"):
+                yield "file", attachment("", text_at(file, "name"))
+        elif self.type == "compaction" and "summary" in self.data:
+            yield "text", Message("", "system", text_at(self.data, "summary"))
+        elif self.type == "shell":
+            call = ToolCall("shell", text_at(self.data, "command"), text_at(self.data, "output", "output"))
+            yield "tool", Message("", "tool", tools=(call,))
+        elif self.type == "assistant":
+            yield from self._pieces_of_reply()
+
+    def _pieces_of_reply(self) -> Iterator[tuple[str, Message]]:
+        reply = Message("", "assistant", model=text_at(self.data, "model", "id") or None)
+        for item in objects_at(self.data, "content"):
+            match text_at(item, "type"):
+                case "text":
+                    yield "text", replace(reply, text=text_at(item, "text"))
+                case "reasoning":
+                    yield "reasoning", replace(reply, thinking=text_at(item, "text"))
+                case "tool":
+                    yield f"tool-{text_at(item, 'id')}", replace(reply, tools=(_tool_call(item),))
+
+
+class Transcript(ABC):
+    """The messages of one session, wherever they are kept. Reading them notes what could not be read."""
+
+    def __init__(self) -> None:
+        self.broken: list[str] = []
+        """The ids of the rows that hold no valid message."""
+        self.is_understood = True
+
+    @abstractmethod
+    def records(self) -> Iterator[Record]:
+        """Yield the messages as version 2 has them."""
+
+    @abstractmethod
+    def messages(self) -> Iterator[Message]:
+        """Yield all that there is to show."""
+
+    def tally(self) -> Tally:
+        """Sum up the messages whose absence is a loss. Those of version 1 go by the id of their part."""
+        tally = Tally()
+        for record in self.records():
+            if not record.is_lasting:
+                continue
+            for number, message in enumerate(record.messages()):
+                part_ids = record.part_ids[number] if record.part_ids else ()
+                tally.add(replace(message, id=part_ids[0]) if part_ids else message)
+        return tally
+
+
+def attachment(message_id: str, name: str) -> Message:
+    return Message(message_id, "system", f"Attached: {name}")
+
+
+def _tool_call(item: Json) -> ToolCall:
+    texts = (text_at(piece, "text") for piece in objects_at(item, "state", "content"))
+    output = "\n".join(filter(None, texts)) or text_at(item, "state", "error", "message")
+    return ToolCall(text_at(item, "name"), as_text(value_at(item, "state", "input")), output)
