@@ -15,7 +15,8 @@ CASES = [
 IN_TEXT_FILES = [
     *("claude-code-any", "claude-code-desktop-macos", "cline-classic-linux", "cline-sdk", "roo-linux"),
     *("kilo-windows", "kiro-old-linux", "kiro-current", "kiro-cli", "antigravity-first-ide"),
-    *("copilot-linux", "copilot-macos-json"),
+    *("copilot-linux", "copilot-macos-json", "windsurf-devin"),
+    *("codex-paginated", "gemini-log", "gemini-json", "zed-text-linux"),
 ]
 """One layout for each format that keeps its messages in JSON files."""
 
