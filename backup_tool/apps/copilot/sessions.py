@@ -64,7 +64,8 @@ class Session(Copy):
             tally, head = Tally.of(read_messages(objects_at(log.state, "requests"))), log.state
             damage = f"{log.bad_lines} of its lines cannot be read" if log.bad_lines else None
             damage = damage or (None if head else f"{self.file.name} is empty")
-            retired = {*log.ever_asked, *map(reply_id, log.ever_asked)}.difference(tally.ids)
+            dropped = log.ever_asked.difference(tally.ids)
+            retired = {*dropped, *map(reply_id, dropped)}
             has_unread = log.has_unread_content
         else:
             tally, head, damage, retired = Tally.of(self.messages()), self.file.head, self.file.damage, set()
