@@ -11,7 +11,7 @@ import pytest
 
 from backup_tool.apps import jsonl
 from backup_tool.apps.cursor.editor import Cursor
-from backup_tool.engine import capture
+from backup_tool.engine import image_capture
 from backup_tool.repo.writer import Writer
 from backup_tool.system import sqlite_live
 from tests.support.cursor import ONE_MORE_ROW, CursorHome, line
@@ -148,14 +148,14 @@ def test_a_snapshot_is_consistent_under_a_writer(world, cursor, spawn, monkeypat
 
 def test_a_database_that_wakes_up_while_it_is_read_is_read_again(world, cursor, monkeypatch):
     cursor.chat("c")
-    real, wake_ups = capture.pages_to_store, [lambda: cursor.say("c", "typed just now")]
+    real, wake_ups = image_capture.filtered_runs, [lambda: cursor.say("c", "typed just now")]
 
-    def pages_to_store(*args):
-        yield from real(*args)
+    def filtered_runs(*args, **options):
+        yield from real(*args, **options)
         if wake_ups:
             wake_ups.pop()()
 
-    monkeypatch.setattr(capture, "pages_to_store", pages_to_store)
+    monkeypatch.setattr(image_capture, "filtered_runs", filtered_runs)
     world.snapshot()
     assert world.texts("c", "--snapshot", "latest")[-1] == "typed just now"
 

@@ -34,7 +34,7 @@ def test_exact_puts_the_stores_back_after_a_safety_snapshot(world, cursor, yeste
     assert (world.state(), len(world.json("snapshots")["snapshots"])) == (today, 1)
     world.restore("latest", "--exact")
     assert in_place(world.state()) == yesterday
-    assert world.json("restore", "latest~1", "--exact", "--yes")["actions"] == []
+    assert world.json("restore", "latest", "--exact", "--yes")["actions"] == []
     assert world.lost() == {"new": "vanished", "grown": "shrunk"}
     world.undo()
     assert world.state() == today
@@ -53,10 +53,10 @@ def test_newer_work_can_be_merged_back_after_exact(world, cursor, yesterday):
 def test_exact_keeps_the_current_login_and_the_apps_spare_copies(world, cursor, yesterday):
     cursor.sql("DELETE FROM ItemTable")
     cursor.put("secret://new", '"key"', "ItemTable")
-    logins = dump(cursor.database)["ItemTable"]
+    logins = dump(cursor.database, logins=True)["ItemTable"]
     spare = write(cursor.database.with_name("state.vscdb.corrupted.1"), b"someone's last resort")
     world.restore("latest", "--exact")
-    assert dump(cursor.database)["ItemTable"] == logins
+    assert dump(cursor.database, logins=True)["ItemTable"] == logins
     assert set(cursor.sidebar()) == {"gone", "grown"}
     assert spare.exists()
 
@@ -80,6 +80,8 @@ def test_undoing_exact_after_cursor_was_merely_opened(world, cursor, yesterday):
     world.restore("latest", "--exact")
     cursor.put("window.position", "1", "ItemTable")
     world.undo()
+    assert cursor.get("window.position", "ItemTable") == 1
+    cursor.sql("DELETE FROM ItemTable WHERE key = 'window.position'")
     assert in_place(world.state()) == today
 
 

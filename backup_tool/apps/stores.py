@@ -6,8 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import apsw
+
 from backup_tool.apps import store_names
 from backup_tool.apps.store_names import Reason
+from backup_tool.sqlite.filtering import filter_name
+from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.rows import Schema
 from backup_tool.system.salvage import Hints, RowTest
@@ -60,10 +64,11 @@ class Database(Files):
     """For an editor's database: the folder beside it without which it holds nothing of this app."""
     is_cache: bool = False
     """It is stored for what it tells about chats, and never put back."""
-    raw_if_corrupt: bool = False
-    """Despite `only`, keep all its bytes if it is corrupt. Never for one that holds tokens."""
     logins: tuple[Rows, ...] = ()
-    """Rows that stay as they are when the whole database is put back."""
+    """Rows that are never stored, and that stay as they are when the database is put back.
+
+    `sqlite.credentials` finds others by their names.
+    """
     is_sound: RowTest = lambda _table, _row: True
     """Whether a row salvaged from a corrupt file, given with its table's name, looks undamaged."""
     belongs: RowTest = lambda _table, _row: True
@@ -74,6 +79,19 @@ class Database(Files):
     """The rows known to hold chats or their lists. If given, no other rows go into an archive."""
     known_tables: tuple[str, ...] = ("*",)
     """Patterns for the tables that are read or that hold no chats. Content in any other is reported."""
+
+    @cached_property
+    def filter(self) -> str | None:
+        """The name that a snapshot records for how the database was filtered. An excerpt has none."""
+        return None if self.only else filter_name(self.logins)
+
+    def replacement(
+        self, current: apsw.Connection, saved: apsw.Connection, *, may_be_excerpt: bool = False
+    ) -> Replacement | ExcerptReplacement:
+        """Return what compares two states of the database, and knows which rows a restore must leave."""
+        if self.only:
+            return ExcerptReplacement(current, saved, self.only)
+        return Replacement(current, saved, self.logins, may_be_excerpt)
 
     @property
     def hints(self) -> Hints:

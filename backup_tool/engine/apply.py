@@ -22,7 +22,7 @@ from backup_tool.engine.history import History
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.open_apps import wait_until_closed
 from backup_tool.engine.plan import Approval, Plan, apps_in_the_way, require_allowed, require_closed
-from backup_tool.engine.set_aside import Tag, swap_back
+from backup_tool.engine.set_aside import Tag
 from backup_tool.engine.stored import entry_of
 from backup_tool.engine.survey import Survey
 from backup_tool.progress import Advance
@@ -103,7 +103,7 @@ def make_change(
         case PutDatabase():
             DatabaseWriter(change, live, reader, tag, advance, last_look).put(change)
         case ReturnDatabase():
-            swap_back(change.target, change.aside, keep_current=change.keep_current)
+            DatabaseWriter(change, live, reader, tag, advance, last_look).put_back(change)
 
 
 def _remove_file(change: RemoveFile) -> None:

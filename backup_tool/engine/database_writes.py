@@ -3,28 +3,29 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import zip_longest
 from pathlib import Path
 
 import apsw
 
-from backup_tool.apps.changes import Change, CopyDatabase, EditRows, PutDatabase
+from backup_tool.apps.changes import Change, CopyDatabase, EditRows, PutDatabase, ReturnDatabase
 from backup_tool.apps.row_edits import RowEdits
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File
+from backup_tool.engine.image_capture import may_be_excerpt, stored_image
 from backup_tool.engine.live import LiveTree
-from backup_tool.engine.set_aside import NUDGE_NS, Tag, swap_in
+from backup_tool.engine.set_aside import NUDGE_NS, Tag, aside_path, swap_back, swap_in
 from backup_tool.engine.stored import entry_of
 from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, Unreadable, WriteFailed
-from backup_tool.progress import Advance
-from backup_tool.repo.blob import Blob, SpanMap
+from backup_tool.progress import Advance, ignore
+from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
+from backup_tool.sqlite.filtering import remove_credentials
+from backup_tool.sqlite.restoring import holds_rows_that_stay
 from backup_tool.system import durable
-from backup_tool.system.excerpts import Rows, condition_for, with_other_members
-from backup_tool.system.rows import Cell, Table, pick, quote, row_digest, row_size, table_names
-from backup_tool.system.salvage import UNREADABLE, Wreck, open_with_first_page, plain_header
-from backup_tool.system.sqlite_errors import CORRUPTION, describe
-from backup_tool.system.sqlite_live import is_in_use
+from backup_tool.system.rows import Table, pick, row_digest, row_size, table_names
+from backup_tool.system.salvage import Wreck, open_with_first_page, plain_header
+from backup_tool.system.sqlite_errors import CORRUPTION, describe, find_corruption
+from backup_tool.system.sqlite_live import is_in_use, open_gently
 from backup_tool.system.stamps import SIDECARS, pending_files
 
 
@@ -58,7 +59,7 @@ class DatabaseWriter:
             durable.set_metadata(target, before.mode, before.modified_ns + NUDGE_NS)
 
     def put(self, change: PutDatabase) -> None:
-        rule = self._live.app.allow_list.rule_for(self._path)
+        rule = self._live.rule_for(self._path)
         assert isinstance(rule, Database)
         if change.only_removes:
             swap_in(None, self._target, self._tag.aside, self._require_untouched)
@@ -67,12 +68,24 @@ class DatabaseWriter:
             if change.image:
                 with durable.NewFile(staged) as file:
                     self._reader.extract(entry_of(change.image).blob, file, self._advance)
+                if not rule.only:
+                    self._remove_old_logins(change.image, staged, rule)
+            if change.before_salvage:
+                with _building(staged, self._target) as connection, connection:
+                    _write_rows(connection, change.before_salvage, self._reader, ignore)
             if change.salvage:
                 _salvage(staged, self._target, rule)
             elif isinstance(change, CopyDatabase):
                 self._copy(change.source, staged)
-            elif change.image and change.exists and (rule.logins or rule.only):
-                self._keep_current_rows(entry_of(change.image).blob, staged, rule)
+            if change.image and change.exists:
+                self._keep_current_rows(change, entry_of(change.image), staged, rule)
+
+    def _remove_old_logins(self, image: File, staged: Path, rule: Database) -> None:
+        """An image of 0.1.0 holds them, and one that was masked holds filler in their place."""
+        if image.size:
+            with _building(staged, self._target) as connection, connection:
+                _without_side_effects(connection)
+                remove_credentials(connection, rule.logins)
 
     def _copy(self, source: File, staged: Path) -> None:
         with (
@@ -83,12 +96,30 @@ class DatabaseWriter:
             backup.step()
         self._advance(source.size)
 
-    def _keep_current_rows(self, image: Blob, staged: Path, rule: Database) -> None:
-        if image.size:
-            first_page = self._reader.read_at(SpanMap(image), 0, image.page_size)
-            with ExitStack() as stack:
-                if current := _open_current(self._live, self._path, first_page, stack):
-                    _carry_over(current, staged, rule, self._target)
+    def _keep_current_rows(self, change: PutDatabase, image: FileEntry, staged: Path, rule: Database) -> None:
+        if not image.blob.size:
+            return
+        # A salvage has taken all that it could, so it needs no help from the image's first page.
+        first_page = stored_image(self._reader, image.blob).page(1)
+        starts = [plain_header(len(first_page))] + ([] if change.salvage else [first_page])
+        is_excerpt = not change.salvage and may_be_excerpt(self._reader, image)
+        with ExitStack() as stack:
+            if current := _open_current(self._live, self._path, starts, stack):
+                with _building(staged, self._target) as connection, connection:
+                    _without_side_effects(connection)
+                    rule.replacement(current, connection, may_be_excerpt=is_excerpt).carry_over()
+
+    def put_back(self, change: ReturnDatabase) -> None:
+        """Return to the database that was set aside, with the logins and settings that there are now."""
+        rule, earlier = self._live.rule_for(self._path), aside_path(self._target, change.aside)
+        if change.keep_current and isinstance(rule, Database) and earlier.exists():
+            with suppress(Unreadable), self._live.database(self._path) as current:
+                if is_out_of_date(earlier, current, rule):
+                    with _explained(earlier), _exclusive(earlier) as connection:
+                        _without_side_effects(connection)
+                        rule.replacement(current, connection).carry_over()
+                        connection.execute("COMMIT")
+        swap_back(self._target, change.aside, keep_current=change.keep_current)
 
     @contextmanager
     def _replacing(self) -> Iterator[Path]:
@@ -116,35 +147,24 @@ class DatabaseWriter:
             require_unused(self._target)
 
 
-def _carry_over(current: apsw.Connection, staged: Path, rule: Database, target: Path) -> None:
-    with _building(staged, target) as connection, connection:
-        for name in table_names(connection):
-            if any(rows.table == name for rows in rule.logins):
-                _keep_current(
-                    Table(current, name), Table(connection, name), *condition_for(name, rule.logins)
-                )
-            if rule.only:
-                stored, values = condition_for(name, rule.only)
-                _keep_current(Table(current, name), Table(connection, name), f"NOT ({stored})", values)
-        for rows in (rows for rows in rule.only if rows.members):
-            _keep_other_members(Table(current, rows.table), Table(connection, rows.table), rows)
+def is_out_of_date(set_aside: Path, current: apsw.Connection, rule: Database) -> bool:
+    """Tell whether a database that was set aside may have other logins or settings than the current one."""
+    with suppress(apsw.Error, OSError), open_gently(set_aside, None) as earlier:
+        return rule.replacement(current, earlier.connection).would_change_what_stays()
+    return bool(rule.only) or holds_rows_that_stay(current, rule.logins)
 
 
-def _keep_other_members(current: Table, staged: Table, rows: Rows) -> None:
-    with suppress(*UNREADABLE):
-        for row in current.select(*condition_for(rows.table, [rows])):
-            match = {rows.column: row[rows.column]}
-            staged.put(match, with_other_members(staged.get(match), row, rows))
+def can_take_current_rows(set_aside: Path, current: apsw.Connection, rule: Database) -> bool:
+    """Tell whether a database that was set aside is healthy, and has a place for every row that stays."""
+    with suppress(apsw.Error, OSError), open_gently(set_aside, None) as earlier:
+        has_room = rule.replacement(current, earlier.connection).has_room()
+        return has_room and find_corruption(earlier.connection) is None
+    return False
 
 
-def _keep_current(current: Table, staged: Table, condition: str, values: list[Cell]) -> None:
-    """Make some of the staged rows what they are today, if those can be read."""
-    with suppress(*UNREADABLE):
-        pairs = zip_longest(current.select(condition, values), staged.select(condition, values))
-        if sum(ours != theirs for ours, theirs in pairs):  # reads them all before anything is deleted
-            staged.connection.execute(f"DELETE FROM {quote(staged.name)} WHERE {condition}", values)
-            for row in current.select(condition, values):
-                staged.insert(staged.fit(row), "REPLACE")
+def _without_side_effects(connection: apsw.Connection) -> None:
+    connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+    connection.pragma("secure_delete", "ON")
 
 
 def _salvage(staged: Path, target: Path, rule: Database) -> None:
@@ -156,9 +176,8 @@ def _salvage(staged: Path, target: Path, rule: Database) -> None:
         wreck.copy_into(connection)
 
 
-def _open_current(live: LiveTree, path: str, first_page: bytes, stack: ExitStack) -> apsw.Connection | None:
+def _open_current(live: LiveTree, path: str, starts: list[bytes], stack: ExitStack) -> apsw.Connection | None:
     """The database that is being replaced, if any of it can be read."""
-    starts = (plain_header(len(first_page)), first_page)
     for way in (live.database(path), *(open_with_first_page(live.root.path / path, s) for s in starts)):
         with suppress(Unreadable, apsw.Error, OSError), ExitStack() as attempt:
             connection = attempt.enter_context(way)

@@ -6,11 +6,12 @@ from contextlib import suppress
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import PutDatabase
 from backup_tool.apps.draft import Draft
-from backup_tool.apps.stores import Bulk, Database
+from backup_tool.apps.stores import SCOPE, Bulk, Database
 from backup_tool.engine.compare import compare
 from backup_tool.engine.damage import require_intact
 from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.history import History
+from backup_tool.engine.image_capture import may_be_excerpt
 from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.plan import Approval, ChatOutcome, Plan
@@ -20,7 +21,8 @@ from backup_tool.engine.stored import StoredTree, entry_of, stored_view
 from backup_tool.engine.survey import Survey
 from backup_tool.errors import BadUsage, NoSources, NotFound, Unreadable
 from backup_tool.repo.manifest import BEFORE_EXACT, Manifest
-from backup_tool.system.rows import Table, table_names
+from backup_tool.repo.reader import Reader
+from backup_tool.sqlite.restoring import holds_rows_that_stay
 
 _COMMAND = "restore --exact"
 
@@ -31,6 +33,11 @@ def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approv
         raise BadUsage(
             f"Snapshot {manifest.short_id} holds only some chats, so --exact would remove all the others.",
             f"`chatbak restore {manifest.short_id}` adds its chats to those that you have.",
+        )
+    if manifest.is_partial:
+        raise BadUsage(
+            f"Snapshot {manifest.short_id} is partial, so --exact would remove all that it does not hold.",
+            f"`chatbak restore {manifest.short_id} --to FOLDER` writes out what it holds.",
         )
     held = [app for app in apps if app.name in manifest.tools and manifest.tools[app.name].files]
     if not held:
@@ -63,7 +70,8 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
                     "A plain `chatbak restore` adapts them to this one."
                 )
             elif live and saved.files:
-                _plan_tree(saved, live, Excludes(manifest.excludes), draft)
+                _plan_saved_files(history.repository.reader, saved, live, draft)
+                _plan_removals(manifest, saved, live, survey, draft)
             elif saved.files:
                 draft.note(f"{saved.root.key} is not one of {app.title}'s folders here, so it is left out.")
         for target in plan.add_changes(draft.finish()):
@@ -80,41 +88,71 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
     return plan, survey
 
 
-def _plan_tree(saved: StoredTree, live: LiveTree, excluded: Excludes, draft: Draft) -> None:
+def _plan_saved_files(reader: Reader, saved: StoredTree, live: LiveTree, draft: Draft) -> None:
     """The app's own spare copies stay as they are: they may be someone's last resort."""
-    rule_for = live.app.allow_list.rule_for
     for path, file in saved.files.items():
         is_sidecar = entry_of(file).method == "raw" and entry_of(file).health is None
         if is_sidecar or live.is_spare(path):
             continue
+        target, rule = live.root.path / path, live.app.allow_list.rule_for(path)
+        is_needed = True
         if path in saved.corrupt or path in saved.unread:
-            draft.note(
-                f"The saved copy of {live.root.path / path} is corrupt or unchecked, so it is left out."
-            )
-        elif _has_outgrown(live, saved, path):
+            draft.note(f"The saved copy of {target} is corrupt or unchecked, so it is left out.")
+            continue
+        if rule is None and entry_of(file).health:
+            if not live.holds(saved, path):
+                draft.note(f"{target} is known only by its content, so it is not written; see --to.")
+            continue
+        if not isinstance(rule, Database):
+            is_needed = not live.holds(saved, path)
+        elif path in live.files:
+            is_needed = _must_replace(reader, saved, live, path, rule, draft)
+        if is_needed:
+            content = live.app.content_to_restore(saved, path, draft.now)
+            draft.put(live, path, content, None, fresh=live.app.expires_by_file_age)
+
+
+def _must_replace(
+    reader: Reader, saved: StoredTree, live: LiveTree, path: str, rule: Database, draft: Draft
+) -> bool:
+    if live.files[path].version == saved.files[path].version:
+        return False
+    is_excerpt = may_be_excerpt(reader, entry_of(saved.files[path]))
+    with suppress(Unreadable), live.database(path) as now, saved.database(path) as then:
+        replacement = rule.replacement(now, then, may_be_excerpt=is_excerpt)
+        if not replacement.has_room():
             draft.note(
                 f"{live.root.path / path} has a new layout and other state too, so it is left as it is."
             )
-        elif not live.holds(saved, path):
-            content = live.app.content_to_restore(saved, path, draft.now)
-            draft.put(live, path, content, None, fresh=live.app.expires_by_file_age)
+            return False
+        if replacement.changes_nothing():
+            live.check(path)
+            return path in live.corrupt
+    return True
+
+
+def _plan_removals(
+    manifest: Manifest, saved: StoredTree, live: LiveTree, survey: Survey, draft: Draft
+) -> None:
+    """Remove only what the snapshot would have held, had it been there."""
+    excluded, scope = Excludes(manifest.excludes), SCOPE
     for path in sorted(live.files.keys() - saved.files.keys()):
-        rule = rule_for(path)
-        holds_other_state = isinstance(rule, Database) and bool(rule.only)
-        stays = live.is_spare(path) or isinstance(rule, Bulk) or holds_other_state
-        if saved.knows(path) and not stays and not excluded.match(saved.root.path, path):
-            if isinstance(rule, Database):
-                draft.add(PutDatabase(root=live.root, path=path, exists=True, image=None))
-            else:
-                draft.remove(live, path, None)
+        rule = live.rule_for(path)
+        if not (saved.knows(path) and live.app.allow_list.was_collected(path, scope)):
+            continue
+        if live.is_spare(path) or isinstance(rule, Bulk) or excluded.match(saved.root.path, path):
+            continue
+        if not isinstance(rule, Database):
+            draft.remove(live, path, None)
+        elif not (rule.only or _holds_other_state(live, path, rule)):
+            draft.add(PutDatabase(root=live.root, path=path, exists=True, image=None))
+        elif any(chat.store == live.store(path) for chat in survey.inventory.chats.values()):
+            draft.note(f"{live.root.path / path} holds logins or settings too, so it stays, with its chats.")
 
 
-def _has_outgrown(live: LiveTree, saved: StoredTree, path: str) -> bool:
-    """The rows that are never stored would have no place in an image of an earlier layout."""
-    rule = live.app.allow_list.rule_for(path)
-    if isinstance(rule, Database) and rule.only and path in live.files:
-        with suppress(Unreadable), live.database(path) as now, saved.database(path) as then:
-            return any(Table(now, name).columns != Table(then, name).columns for name in table_names(now))
+def _holds_other_state(live: LiveTree, path: str, rule: Database) -> bool:
+    with suppress(Unreadable), live.database(path) as connection:
+        return holds_rows_that_stay(connection, rule.logins)
     return False
 
 

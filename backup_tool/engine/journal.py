@@ -10,6 +10,7 @@ from blake3 import blake3
 
 from backup_tool.apps.changes import Change, EditList, EditRows, Generated, PutDatabase, PutFile, RemoveFile
 from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.stores import Database
 from backup_tool.apps.view import File
 from backup_tool.engine.history import History
 from backup_tool.engine.live import LiveTree
@@ -22,6 +23,7 @@ from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
 from backup_tool.system import durable
+from backup_tool.system.excerpts import chosen_members, with_only
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import Table, row_to_json
 from backup_tool.system.times import parse_instant, to_iso
@@ -144,7 +146,7 @@ def require_readable_journals(repository: Repository) -> None:
 
 
 def version_of(chat: Chat) -> str:
-    return f"{chat.key}:{chat.outline.digest}"
+    return f"{chat.key}:{chat.outline.digest_of_ids}"
 
 
 def write_journal(
@@ -228,14 +230,23 @@ def _digest(content: File | Generated) -> str:
 def _rows(step: int, change: Change, tree: LiveTree) -> Iterator[Json]:
     if not isinstance(change, EditRows):
         return
+    rule = tree.rule_for(change.path)
+    only = rule.only if isinstance(rule, Database) else ()
     with ExitStack() as stack:
         connection = None if change.schema else stack.enter_context(tree.database(change.path))
         tables = {name: Table(connection, name) for name in change.edits.tables} if connection else {}
         for edit in change.edits:
             before = tables[edit.table].get(edit.match) if tables else None
             row = {"step": step, "table": edit.table, "match": row_to_json(edit.match), "owner": edit.owner}
-            row |= {"shared": edit.shared, "before": before and row_to_json(before)}
-            row |= {"after": edit.digest, "columns": edit.columns}
+            row |= {"shared": edit.shared, "after": edit.digest, "columns": edit.columns}
             if edit.list_edit and edit.row:
-                row |= {"list_edit": edit.list_edit.to_json(), "written": row_to_json(edit.row)}
-            yield row
+                # The list may be one member of a value whose others are an extension's keys and settings.
+                members = chosen_members(edit.table, edit.match, only)
+                before = before and with_only(before, members)
+                row |= {
+                    "list_edit": edit.list_edit.to_json(),
+                    "written": row_to_json(with_only(edit.row, members)),
+                }
+                if members:
+                    row["members"] = members
+            yield row | {"before": before and row_to_json(before)}

@@ -5,7 +5,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -22,13 +22,10 @@ from backup_tool.engine.context import Context, with_companions
 from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.walk import Walk, unwanted_bulk
 from backup_tool.errors import TargetChanged, Unreadable
-from backup_tool.repo.images import Runs, image_digest
 from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
 from backup_tool.repo.reader import digest_of
-from backup_tool.system.excerpts import excerpt, has_same_rows
 from backup_tool.system.sqlite_errors import find_corruption
 from backup_tool.system.sqlite_live import Scratch, open_gently
-from backup_tool.system.sqlite_vfs import backup_pages
 from backup_tool.system.stamps import (
     RACY_NS,
     current_stamp,
@@ -104,29 +101,27 @@ class LiveTree(Tree):
         )
 
     def digest(self, path: str) -> str | None:
-        """The digest that a snapshot would give this file, or None if it is absent or unreadable."""
+        """The digest that a snapshot would give this file. None if it is absent, unreadable or a database."""
         file = self.files.get(path)
-        if file is None or file.saved:
-            return file.version if file else None
-        with suppress(Unreadable):
-            if isinstance(rule := self.rule_for(path), Database):
-                with self.database(path) as connection:
-                    return image_digest(pages_to_store(connection, rule))
-            with self.open(path) as stream:
-                return digest_of(stream)
+        if file is None or isinstance(file.rule, Database):
+            return None
+        if file.saved:
+            return file.version
+        with suppress(Unreadable), self.open(path) as stream:
+            return digest_of(stream)
         return None
 
     def holds(self, tree: Tree, path: str) -> bool:
-        """Whether the file here is the same as the one in a saved tree."""
-        file, saved, rule = self.files.get(path), tree.files[path], self.rule_for(path)
+        """Whether the file here is the same as the one in a saved tree, as far as snapshots store it."""
+        file, saved = self.files.get(path), tree.files[path]
         if file is None or file.version == saved.version:
             return file is not None
-        if isinstance(rule, Database) and rule.only:  # the pages of an excerpt depend on those before it
-            with suppress(Unreadable), tree.database(path) as then, self.database(path) as now:
-                return has_same_rows(now, then, rule.only)
-            return False
-        could_be = file.size >= saved.size if isinstance(rule, Database) else file.size == saved.size
-        return could_be and self.digest(path) == saved.version
+        if not isinstance(file.rule, Database):
+            return file.size == saved.size and self.digest(path) == saved.version
+        # Rows are compared, since the stored pages depend on what was taken out and on earlier images.
+        with suppress(Unreadable), tree.database(path) as then, self.database(path) as now:
+            return file.rule.replacement(now, then).is_stored_already()
+        return False
 
     def is_as_scanned(self, path: str) -> bool:
         is_database = isinstance(self.rule_for(path), Database)
@@ -216,13 +211,6 @@ class LiveTree(Tree):
             self._checked.add(file.path)
             if fault := find_corruption(connection):
                 self.corrupt[file.path] = fault
-
-
-def pages_to_store(
-    connection: apsw.Connection, rule: Database, earlier: apsw.Connection | None = None
-) -> Runs:
-    with excerpt(connection, rule.only, earlier) if rule.only else nullcontext(connection) as image:
-        yield from backup_pages(image)
 
 
 def scan(context: Context, app: App, earlier: Mapping[Store, FileEntry]) -> list[LiveTree]:

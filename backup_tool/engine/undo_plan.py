@@ -6,14 +6,18 @@ taken back just as well as a finished one.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import groupby
+from pathlib import Path
 from typing import Literal
 
 from backup_tool.apps.changes import Change, EditRows, PutFile, RemoveFile, ReturnDatabase
 from backup_tool.apps.chat import ChatKey
 from backup_tool.apps.row_edits import RowEdits
+from backup_tool.apps.stores import Database
+from backup_tool.engine.database_writes import can_take_current_rows, is_out_of_date
 from backup_tool.engine.history import History
 from backup_tool.engine.journal import Journal, read_journals, version_of
 from backup_tool.engine.live import LiveTree
@@ -28,8 +32,10 @@ from backup_tool.engine.undo_lists import (
     file_without_our_entries,
     row_without_our_entries,
 )
+from backup_tool.errors import Unreadable
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry
+from backup_tool.system.excerpts import with_other_members
 from backup_tool.system.jsontext import Json
 from backup_tool.system.rows import Row, Table, pick, row_digest, row_from_json, row_to_json
 
@@ -194,6 +200,10 @@ class UndoPlanner:
         if newer or step.key(owner) in self._kept:
             return None
         is_changed = step.exists and not self._is_as_written(step)
+        if is_changed and _would_lose_settings(step, earlier):
+            where = f" The earlier database is {earlier}." if step.fields["existed"] else ""
+            self._leave(f"{target} is left as it is, because it has newer logins or settings.{where}")
+            return None
         if is_changed:
             self._plan.notes.append(
                 f"{target} has been used since, so it is kept in {earlier.parent.parent}."
@@ -248,7 +258,7 @@ class UndoPlanner:
                 yield step, _with_current_rows(step, records)
 
     def _undo_rows(self, step: Step, rows: Iterator[tuple[Json, Row | None]]) -> EditRows | None:
-        edits, in_use = RowEdits(), self._shared_rows_in_use[step.tree.root.tool]
+        edits, puts, in_use = RowEdits(), RowEdits(), self._shared_rows_in_use[step.tree.root.tool]
         for record, current in rows:
             table, match = record["table"], row_from_json(record["match"])
             before = record["before"] and row_from_json(record["before"])
@@ -265,15 +275,21 @@ class UndoPlanner:
             elif record["owner"] is None and step.fields["creates"]:
                 continue  # settings of a database that is now in use
             if before:
-                edits.put(table, match, before, record["owner"])
+                puts.put(table, match, before, record["owner"])
             else:
                 edits.delete(table, match, record["owner"])
+        for edit in puts:  # after the deletes, which free the values of unique columns
+            assert edit.row
+            edits.put(edit.table, edit.match, edit.row, edit.owner)
         return EditRows(root=step.tree.root, path=step.path, exists=True, edits=edits) if edits else None
 
     def _list_without_our_entries(self, step: Step, record: Json, current: Row | None) -> Row | None:
         staying, owners = self._staying(step), record["list_edit"]["owners"].values()
         if _row_state(record, current) == "written" and staying.isdisjoint(owners):
-            return record["before"] and row_from_json(record["before"])
+            before = record["before"] and row_from_json(record["before"])
+            if before and current and (members := record.get("members")):
+                return with_other_members(before, current, members)
+            return before
         return row_without_our_entries(record, current, staying)
 
     @cached_property
@@ -290,6 +306,15 @@ class UndoPlanner:
     def _leave(self, note: str) -> None:
         self._plan.notes.append(note)
         self._plan.incomplete = True
+
+
+def _would_lose_settings(step: Step, earlier: Path) -> bool:
+    """Tell whether the database has logins or settings that cannot be carried into the earlier one."""
+    rule = step.tree.rule_for(step.path)
+    assert isinstance(rule, Database)
+    with suppress(Unreadable), step.tree.database(step.path) as current:
+        return is_out_of_date(earlier, current, rule) and not can_take_current_rows(earlier, current, rule)
+    return False
 
 
 def _with_current_rows(step: Step, records: Iterator[Json]) -> Iterator[tuple[Json, Row | None]]:

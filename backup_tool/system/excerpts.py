@@ -70,10 +70,29 @@ def has_same_rows(source: apsw.Connection, saved: apsw.Connection, chosen: Seque
     )
 
 
-def with_other_members(saved: Row | None, current: Row, rows: Rows) -> Row:
-    """The current row with its chosen members as they were saved."""
-    others = {name: value for name, value in _object_in(current).items() if not name.startswith(rows.members)}
-    return _with_object(current, others | _object_in(saved or {}))
+def with_other_members(saved: Row | None, current: Row, members: Sequence[str]) -> Row:
+    """Return the current row, with the members that start with one of these as they were saved."""
+    now, then = _object_in(current), _object_in(saved or {})
+    chosen = tuple(members)
+    others = {name: value for name, value in now.items() if name in then or not name.startswith(chosen)}
+    return _with_object(current, others | {name: then[name] for name in then if name.startswith(chosen)})
+
+
+def chosen_members(table: str, row: Row, chosen: Sequence[Rows]) -> tuple[str, ...]:
+    """Return the prefixes of the members that count in a row's value, or none if all of it does."""
+    for rows in chosen:
+        if rows.members and rows.table == table and str(row.get(rows.column)).startswith(rows.prefix):
+            return rows.members
+    return ()
+
+
+def with_only(row: Row, members: tuple[str, ...]) -> Row:
+    """Return the row with just these members in its value, if any are given."""
+    if not members:
+        return row
+    return _with_object(
+        row, {name: value for name, value in _object_in(row).items() if name.startswith(members)}
+    )
 
 
 @contextmanager
@@ -148,10 +167,7 @@ def _is_same(first: Row, second: Row) -> bool:
 
 
 def _reduced(table: str, row: Row, chosen: Sequence[Rows]) -> Row:
-    for rows in chosen:
-        if rows.members and rows.table == table and str(row[rows.column]).startswith(rows.prefix):
-            return _with_object(row, {n: v for n, v in _object_in(row).items() if n.startswith(rows.members)})
-    return row
+    return with_only(row, chosen_members(table, row, chosen))
 
 
 def _object_in(row: Row) -> Json:

@@ -10,12 +10,12 @@ from typing import BinaryIO
 from backup_tool.system.rows import Cell, Text
 
 TABLE_LEAF, TABLE_INTERIOR, INDEX_LEAF, INDEX_INTERIOR = 13, 5, 10, 2
-_MAGIC, _HEADER = b"SQLite format 3\0", 100
+MAGIC, HEADER = b"SQLite format 3\0", 100
 _SIZES = [1 << power for power in range(9, 17)]
 _SAMPLE = 8 << 20
-_INTEGER_WIDTHS = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8}
+_NUMBER_WIDTHS = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 7: 8}
 _ENCODINGS = {2: "utf-16-le", 3: "utf-16-be"}
-_MALFORMED = (ValueError, IndexError, struct.error)
+MALFORMED = (ValueError, IndexError, struct.error)
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,15 @@ class Pages:
         self._frames = dict(_committed_frames(wal, self.size)) if wal else {}
         self._in_file = -(-file.seek(0, os.SEEK_END) // self.size)
         first = self.read(1)
-        self._header = first[:_HEADER] if _stated_size(first) else bytes(_HEADER)
+        self._header = first[:HEADER] if _stated_size(first) else bytes(HEADER)
         self._usable = self.size - self._header[20]
         self._encoding = _ENCODINGS.get(self.header_field(56))
+
+    @property
+    def count(self) -> int:
+        """How many pages there are, leaving out those that only a damaged WAL could name."""
+        most = self._in_file + len(self._frames) + 1
+        return max([self._in_file, *(number for number in self._frames if number <= most)])
 
     def later_pages(self) -> Iterator[int]:
         """The number of each page after the first. A damaged WAL can name any, so there may be gaps."""
@@ -54,7 +60,7 @@ class Pages:
 
     def header_field(self, offset: int) -> int:
         """0 if the header is ruined."""
-        return _page_number(self._header, offset)
+        return number_at(self._header, offset)
 
     def read(self, number: int) -> bytes:
         """Short or empty if it is past the end, or if the disk cannot read it."""
@@ -68,28 +74,28 @@ class Pages:
         return b""
 
     def node(self, number: int) -> Node | None:
-        return _parse_node(self.read(number), _HEADER if number == 1 else 0, self.size)
+        return _parse_node(self.read(number), HEADER if number == 1 else 0, self.size)
 
     def free_pages(self) -> set[int]:
         """They still hold rows that were deleted or have moved."""
         free, trunk = set[int](), self.header_field(32)
         while trunk and trunk not in free:
             data = self.read(trunk)
-            count = _page_number(data, 4)
+            count = number_at(data, 4)
             if len(data) < 8 + 4 * count:
                 break
             free.update((trunk, *struct.unpack_from(f">{count}I", data, 8)))
-            trunk = _page_number(data, 0)
+            trunk = number_at(data, 0)
         return free
 
     def records(self, node: Node) -> Iterator[tuple[int | None, list[Cell]]]:
         """The rowid and the values of each row that is whole."""
         for start in node.cells if node.kind != TABLE_INTERIOR else ():
             try:
-                length, start = _varint(node.data, start + 4 * (node.kind == INDEX_INTERIOR))
-                rowid, start = _varint(node.data, start) if node.kind == TABLE_LEAF else (None, start)
+                length, start = read_varint(node.data, start + 4 * (node.kind == INDEX_INTERIOR))
+                rowid, start = read_varint(node.data, start) if node.kind == TABLE_LEAF else (None, start)
                 values = self._values(self._payload(node, start, length))
-            except _MALFORMED:
+            except MALFORMED:
                 continue
             yield rowid and rowid - (rowid >> 63 << 64), values
 
@@ -100,22 +106,22 @@ class Pages:
         local = length if length <= most else least + (length - least) % (usable - 4)
         local = local if local <= most else least
         payload = bytearray(node.data[start : start + local])
-        following, seen = _page_number(node.data, start + local), set()
+        following, seen = number_at(node.data, start + local), set()
         while len(payload) < length and following and following not in seen:
             seen.add(following)
             data = self.read(following)
             payload += data[4:usable][: length - len(payload)]
-            following = _page_number(data, 0) if len(data) == self.size else 0
+            following = number_at(data, 0) if len(data) == self.size else 0
         if len(payload) != length:
             raise ValueError("a part of the row is missing")
         return bytes(payload)
 
     def _values(self, payload: bytes) -> list[Cell]:
-        header_end, position = _varint(payload, 0)
+        header_end, position = read_varint(payload, 0)
         values, start = [], header_end
         while position < header_end:
-            kind, position = _varint(payload, position)
-            width = (kind - 12) // 2 if kind >= 12 else 8 if kind == 7 else _INTEGER_WIDTHS.get(kind, 0)
+            kind, position = read_varint(payload, position)
+            width = value_width(kind)
             values.append(self._value(kind, payload[start : start + width]))
             start += width
         if start != len(payload):
@@ -138,7 +144,7 @@ class Pages:
 def _stated_size(start: bytes) -> int | None:
     size = int.from_bytes(start[16:18])
     size = 1 << 16 if size == 1 else size
-    return size if start.startswith(_MAGIC) and size in _SIZES and len(start) >= _HEADER else None
+    return size if start.startswith(MAGIC) and size in _SIZES and len(start) >= HEADER else None
 
 
 def _count_nodes(sample: bytes, size: int) -> int:
@@ -147,14 +153,14 @@ def _count_nodes(sample: bytes, size: int) -> int:
 
 
 def _parse_node(data: bytes, start: int, size: int) -> Node | None:
-    with suppress(*_MALFORMED):
+    with suppress(*MALFORMED):
         kind, _, count, content = struct.unpack_from(">BHHH", data, start)
         is_interior = kind in (TABLE_INTERIOR, INDEX_INTERIOR)
         pointers, content = start + (12 if is_interior else 8), content or 1 << 16
         if (is_interior or kind in (TABLE_LEAF, INDEX_LEAF)) and pointers + 2 * count <= content <= size:
             cells = struct.unpack_from(f">{count}H", data, pointers)
             if all(content <= cell < size for cell in cells):
-                children = (_page_number(data, at) for at in (*cells, start + 8)) if is_interior else ()
+                children = (number_at(data, at) for at in (*cells, start + 8)) if is_interior else ()
                 return Node(kind, data, cells, tuple(children))
     return None
 
@@ -162,20 +168,27 @@ def _parse_node(data: bytes, start: int, size: int) -> Node | None:
 def _committed_frames(wal: BinaryIO, size: int) -> Iterator[tuple[int, int]]:
     """(page number, where its content is), oldest first. Frames with another salt are left over."""
     header, pending = wal.read(32), []
-    while _page_number(header, 8) == size and (frame := wal.read(24))[8:16] == header[16:24]:
-        pending.append((_page_number(frame, 0), wal.tell()))
+    while number_at(header, 8) == size and (frame := wal.read(24))[8:16] == header[16:24]:
+        pending.append((number_at(frame, 0), wal.tell()))
         if len(wal.read(size)) < size:
             return
-        if _page_number(frame, 4):
+        if number_at(frame, 4):
             yield from pending
             pending.clear()
 
 
-def _page_number(data: bytes, offset: int) -> int:
+def value_width(serial_type: int) -> int:
+    """Return how many bytes a value of this type takes in a record."""
+    return (serial_type - 12) // 2 if serial_type >= 12 else _NUMBER_WIDTHS.get(serial_type, 0)
+
+
+def number_at(data: bytes, offset: int) -> int:
+    """Return the four-byte number, such as a page's, at this offset."""
     return int.from_bytes(data[offset : offset + 4])
 
 
-def _varint(data: bytes, position: int) -> tuple[int, int]:
+def read_varint(data: bytes, position: int) -> tuple[int, int]:
+    """Return the number that starts at this position, and the position after it."""
     value = 0
     for end in range(position, position + 8):
         value = value << 7 | data[end] & 0x7F

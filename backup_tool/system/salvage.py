@@ -89,10 +89,8 @@ class Wreck:
     @contextmanager
     def open(cls, path: Path, hints: Hints) -> Iterator["Wreck"]:
         """Raises `OSError`."""
-        with ExitStack() as stack:
-            log = sidecar(path, "-wal")
-            wal = stack.enter_context(log.open("rb")) if log.exists() else None
-            yield cls(Pages(stack.enter_context(path.open("rb")), wal), hints)
+        with _open_pages(path) as pages:
+            yield cls(pages, hints)
 
     @property
     def has_schema(self) -> bool:
@@ -220,12 +218,20 @@ def plain_header(page_size: int) -> bytes:
 def open_with_first_page(path: Path, first_page: bytes) -> Iterator[apsw.Connection]:
     """Open a database whose header or schema is ruined, borrowing the one or both from a healthy copy."""
     page = first_page[:28] + bytes(4) + first_page[32:]  # with no page count, SQLite goes by the file's size
-    with path.open("rb") as file:
+    with _open_pages(path) as pages:
 
         def read_at(offset: int, length: int) -> bytes:
-            borrowed = page[offset : offset + length]
-            file.seek(offset + len(borrowed))
-            return borrowed + file.read(length - len(borrowed))
+            index, start = divmod(offset, pages.size)
+            content = pages.read(index + 1) if index else page + pages.read(1)[len(page) :]
+            return content[start : start + length]
 
-        with open_image(read_at, path.stat().st_size) as connection:
+        with open_image(read_at, pages.count * pages.size) as connection:
             yield connection
+
+
+@contextmanager
+def _open_pages(path: Path) -> Iterator[Pages]:
+    with ExitStack() as stack:
+        log = sidecar(path, "-wal")
+        wal = stack.enter_context(log.open("rb")) if log.exists() else None
+        yield Pages(stack.enter_context(path.open("rb")), wal)

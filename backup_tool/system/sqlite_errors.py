@@ -1,5 +1,7 @@
 """What SQLite's errors mean."""
 
+from typing import NamedTuple
+
 import apsw
 
 from backup_tool.system.rows import from_schema
@@ -33,17 +35,29 @@ def describe(error: Exception) -> str:
 
 def find_corruption(connection: apsw.Connection) -> str | None:
     """What SQLite's quick check objects to, if anything. It reads the whole database."""
+    return check_database(connection).fault
+
+
+class Verdict(NamedTuple):
+    """What SQLite's quick check says of a database."""
+
+    fault: str | None = None
+    could_run: bool = True
+    """It cannot where, for example, an index uses a collation that only the app has."""
+
+
+def check_database(connection: apsw.Connection) -> Verdict:
     lenient = connection.pragma("writable_schema")
     try:
         connection.pragma("writable_schema", "RESET")  # or a ruined schema would pass
         from_schema(connection, "SELECT name || ifnull(sql, '') FROM sqlite_schema")
         verdict = str(connection.execute("PRAGMA quick_check(1)").get)
-    except (apsw.SQLError, UnicodeDecodeError):  # such as an index with the app's own collation
-        return None
+    except (apsw.SQLError, UnicodeDecodeError):
+        return Verdict(could_run=False)
     except apsw.Error as error:
         if not is_corruption(error):
             raise
-        return describe(error)
+        return Verdict(describe(error))
     finally:
         connection.pragma("writable_schema", lenient)
-    return None if verdict == "ok" else verdict.splitlines()[-1]
+    return Verdict(None if verdict == "ok" else verdict.splitlines()[-1])

@@ -25,7 +25,7 @@ from backup_tool.system.temporary import temporary_folder
 Method = Literal["at-rest", "transaction", "file-copy"]
 
 _BUSY_TIMEOUT_MS = 2000
-_COPY_ATTEMPTS = 3
+_COPY_ATTEMPTS, _PIN_ATTEMPTS = 3, 1000
 _BLOCK = 1 << 18
 _FINE_TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_000_000_000
 
@@ -44,6 +44,8 @@ class Source:
     """A second connection, for another thread."""
     still_consistent: Callable[[], bool] = lambda: True
     """Ask after reading: a database read at rest may have been woken in the meantime."""
+    wal_frames: int | None = 0
+    """How many frames of the WAL are a part of this state. None if SQLite would not tell."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,28 @@ def _pin(connection: apsw.Connection) -> None:
     connection.execute("PRAGMA writable_schema = ON; BEGIN; PRAGMA schema_version").fetchall()
 
 
+def _pin_at_known_frame(connection: apsw.Connection, path: Path) -> int | None:
+    """Begin the read transaction again, between two commits, and return how much of the WAL it sees.
+
+    SQLite keeps those frames, and the pages of the file that they do not replace, until it ends.
+    """
+    with closing(_connect(path)) as observer:
+        for _ in range(_PIN_ATTEMPTS):
+            connection.execute("COMMIT")
+            version = observer.pragma("data_version")
+            _pin(connection)
+            try:
+                frames, copied = observer.wal_checkpoint(
+                    "main", apsw.SQLITE_CHECKPOINT_NOOP
+                )  # it only counts
+            except apsw.ReadOnlyError:
+                return None
+            if observer.pragma("data_version") == version and frames >= 0:
+                # Once the file has them all, the app may start the WAL afresh under a reader.
+                return frames if copied < frames else 0
+    return None
+
+
 @contextmanager
 def _at_rest(path: Path) -> Iterator[Source]:
     """With no sidecar, the file is the whole database. Reading it unlocked leaves no trace."""
@@ -176,7 +200,8 @@ def _in_transaction(path: Path, scratch: Scratch | None) -> Iterator[Source]:
     with closing(_connect(path)) as connection:
         _pin(connection)
         if connection.pragma("journal_mode") == "wal":
-            yield Source(connection, "transaction", lambda: _connect(path))
+            frames = _pin_at_known_frame(connection, path)
+            yield Source(connection, "transaction", lambda: _connect(path), wal_frames=frames)
             return
     # In rollback mode a reader blocks the app's commits. So copy with no lock, and lock only to catch up.
     if scratch is None:
@@ -223,6 +248,7 @@ def _file_copy(path: Path, scratch: Scratch) -> Iterator[Source]:
             if current_stamp(path, database=True) == before:
                 with closing(apsw.Connection(str(spare))) as copy:
                     _pin(copy)
-                    yield Source(copy, "file-copy", lambda: _connect(spare))
+                    frames = _pin_at_known_frame(copy, spare) if copy.pragma("journal_mode") == "wal" else 0
+                    yield Source(copy, "file-copy", lambda: _connect(spare), wal_frames=frames)
                 return
     raise NotConsistent("the database is locked and keeps changing")

@@ -24,7 +24,7 @@ def backup_pages(source: apsw.Connection) -> Iterator[tuple[int, list[bytes]]]:
     """
     page_size: int = source.pragma("page_size")
     sink = _Sink()
-    with _connect(sink, "", apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE) as target:
+    with connect_to(sink, "", apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE) as target:
         target.execute(
             f"PRAGMA page_size={page_size}; PRAGMA journal_mode=OFF; PRAGMA cache_size=16"
         ).fetchall()
@@ -39,7 +39,7 @@ def backup_pages(source: apsw.Connection) -> Iterator[tuple[int, list[bytes]]]:
 @contextmanager
 def open_image(read_at: ReadAt, size: int) -> Iterator[apsw.Connection]:
     """Open bytes from anywhere as a read-only database."""
-    with _connect(_Image(read_at, size), "?immutable=1", apsw.SQLITE_OPEN_READONLY) as connection:
+    with connect_to(_Image(read_at, size), "?immutable=1", apsw.SQLITE_OPEN_READONLY) as connection:
         connection.pragma("writable_schema", True)  # lets SQLite read a file that was cut short
         yield connection
 
@@ -54,7 +54,7 @@ def _runs(pages: dict[int, bytes], page_size: int) -> Iterator[tuple[int, list[b
         start = end
 
 
-class _File:
+class VirtualFile:
     """A file that only one connection ever sees, so locking and syncing mean nothing."""
 
     size = 0
@@ -80,7 +80,7 @@ class _File:
     xLock = xUnlock = xSync = xTruncate = xClose = _do_nothing  # noqa: N815
 
 
-class _Sink(_File):
+class _Sink(VirtualFile):
     def __init__(self) -> None:
         self._pages: dict[int, bytes] = {}
 
@@ -98,7 +98,7 @@ class _Sink(_File):
         return b""
 
 
-class _Image(_File):
+class _Image(VirtualFile):
     def __init__(self, read_at: ReadAt, size: int) -> None:
         self._read_at, self.size = read_at, size
 
@@ -111,7 +111,7 @@ class _Vfs(apsw.VFS):
 
     def __init__(self) -> None:
         super().__init__(self.NAME, base="")
-        self.waiting: dict[str, _File] = {}
+        self.waiting: dict[str, VirtualFile] = {}
         self.numbers = itertools.count()
 
     def xFullPathname(self, name: str) -> str:
@@ -130,7 +130,8 @@ class _Vfs(apsw.VFS):
 _vfs = cache(_Vfs)
 
 
-def _connect(file: _File, query: str, flags: int) -> closing[apsw.Connection]:
+def connect_to(file: VirtualFile, query: str, flags: int) -> closing[apsw.Connection]:
+    """Open a virtual file as a database. `query` is that of its URI."""
     vfs = _vfs()
     name = f"virtual-{next(vfs.numbers)}"
     vfs.waiting[name] = file

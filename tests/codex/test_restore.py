@@ -204,13 +204,13 @@ def test_an_exact_restore_keeps_the_rows_that_are_never_stored(world, codex):
     assert len(codex.listed()) == 1
 
 
-def test_an_exact_restore_does_not_drop_a_table_that_was_added_since(world, codex):
+def test_an_exact_restore_does_not_drop_a_table_of_logins_that_was_added_since(world, codex):
     codex.chat("c")
     world.snapshot()
     codex.chat("newer")
-    sql(codex.state, "CREATE TABLE novel (x); INSERT INTO novel VALUES (1)")
+    sql(codex.state, "CREATE TABLE api_keys (x); INSERT INTO api_keys VALUES (1)")
     assert "new layout" in world.run("restore", "latest", "--exact", "--yes", code=3).out
-    assert sql(codex.state, "SELECT * FROM novel") == [(1,)]
+    assert sql(codex.state, "SELECT * FROM api_keys") == [(1,)]
 
 
 def test_a_new_index_has_only_the_migrations_of_its_own_schema(world, codex):

@@ -16,7 +16,7 @@ class Home:
         return set(self.cursor.sidebar())
 
     def plant_credentials(self, secret):
-        """Not in its database, which is stored whole."""
+        self.cursor.put("cursorAuth/refreshToken", secret, "ItemTable")
         write(self.cursor.home / ".cursor/mcp.json", secret)
         write(self.cursor.data / "Cookies", secret)
         write(self.cursor.data / "User/settings.json", secret)

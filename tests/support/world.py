@@ -144,8 +144,11 @@ def sql(path, statement, *values):
         return database.execute(statement, values).fetchall()
 
 
-def dump(path):
-    """{table: rows}, each value as its storage class and bytes."""
+def dump(path, *, logins=False):
+    """{table: rows}, each value as its storage class and bytes.
+
+    Cursor's login is left out unless it is asked for, as it is of every snapshot.
+    """
     tables = {}
     with closing(apsw.Connection(str(path))) as database:
         for (name,) in database.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall():
@@ -154,6 +157,8 @@ def dump(path):
             )
             cells = ", ".join(f'typeof("{column}"), CAST("{column}" AS BLOB)' for column in columns)
             tables[name] = set(database.execute(f'SELECT {cells} FROM "{name}"'))
+    if "ItemTable" in tables and not logins:
+        tables["ItemTable"] = {row for row in tables["ItemTable"] if b"cursorAuth/accessToken" not in row}
     return tables
 
 

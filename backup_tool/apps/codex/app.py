@@ -34,7 +34,7 @@ class Codex(App):
         Files("archived_sessions/**"),
         Files(index.NAMES),
         Files("history.jsonl"),
-        Database("state_*.sqlite", only=tuple(map(Rows, index.STORED_TABLES)), raw_if_corrupt=True),
+        Database("state_*.sqlite", logins=(Rows("remote_control_enrollments"),)),
         Database("thread_history_*.sqlite"),
     )
 

@@ -1,0 +1,176 @@
+"""Tells which tables, rows and JSON members of a database are credentials.
+
+An app lists the logins that it knows. Names find the others, but only for whole tables and in tables of
+settings. A chat record is never touched, whatever its fields are called.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import apsw
+
+from backup_tool.sqlite.names import (
+    is_about_chats,
+    is_credential_key,
+    is_credential_name,
+    is_private_editor_row,
+    words_of,
+)
+from backup_tool.system.excerpts import Rows, condition_for
+from backup_tool.system.rows import Cell, Row, Table, Text, from_schema
+
+VERSION = 1
+"""Raise this when the rules change, so that databases which have not changed are stored again."""
+
+EDITOR_TABLE = "ItemTable"
+
+_LOGIN_TABLES = {"auth", "oauth", "credential", "credentials", "secrets", "logins", "passwords", "cookies"}
+_PERHAPS_LOGIN_TABLES = {"account", "accounts", "tokens", "keys", "provider", "providers", "connections"}
+_SETTINGS = {"setting", "settings", "config", "configuration", "preference", "preferences", "prefs"}
+_STATE = {"state", "kv", "meta", "metadata", "properties", "options", "key", "value", "keyvalue"}
+_GENERIC = {"app", "user", "global", "local", "store", "storage", "table", "scoped"}
+_BOOKKEEPING = {"version", "schema", "migration", "migrations", "migrated"}
+
+_JSON_TOKEN = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?|[{}\[\]]', re.DOTALL)
+_CREDENTIAL_GROUPS = {"credentials", "secrets", "auth", "oauth", "headers", "env", "cookies"}
+_CHAT_MEMBERS = {"messages", "conversation", "conversations", "history", "bubbles", "turns", "chats"}
+
+
+class Credentials:
+    """The credentials in one table, and which of its rows a restore must leave as they are."""
+
+    def __init__(self, table: str, columns: Sequence[str], logins: Sequence[Rows]) -> None:
+        self.table = table
+        self._listed = [rows for rows in logins if rows.table == table]
+        self.fill_the_table = any(not rows.prefix for rows in self._listed) or _is_login_table(table, columns)
+        """Every row is a credential."""
+        by_name = {column.lower(): column for column in columns}
+        self._key, self._value = by_name.get("key") or by_name.get("name"), by_name.get("value")
+        words = set(words_of(table))
+        has_pairs = bool(self._key and self._value) and not is_about_chats(table)
+        self._holds_settings = has_pairs and (table == EDITOR_TABLE or bool(words & _SETTINGS))
+        self._holds_state = self._holds_settings or (has_pairs and words <= _STATE | _GENERIC)
+
+    @classmethod
+    def in_database(cls, connection: apsw.Connection, logins: Sequence[Rows]) -> list[Self]:
+        """Return an instance for each table of the database that can hold credentials."""
+        names = from_schema(connection, "SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage")
+        found = (cls(name, Table(connection, name).columns, logins) for name in names)
+        return [each for each in found if each.fill_the_table or each._holds_state or each._listed]
+
+    @property
+    def condition(self) -> tuple[str, list[Cell]]:
+        """The SQL condition, with its values, that picks every row which could be a credential or setting."""
+        if self.fill_the_table or self._holds_state:
+            return "1", []
+        return condition_for(self.table, self._listed)
+
+    def removed_from(self, row: Row) -> Row | None:
+        """Return the row as it may be stored, or None if all of it is a credential.
+
+        A credential inside a JSON value becomes an empty string, padded with spaces to its old length.
+        """
+        if self._is_credential(row):
+            return None
+        value = self._value_of(row)
+        blanked = bytearray(value)
+        for start, end in self._member_spans(row):
+            blanked[start:end] = b'""'.ljust(end - start)
+        if blanked == value:
+            return row
+        return {**row, self._value or "value": type(value)(blanked)}
+
+    def values_in(self, row: Row) -> list[bytes]:
+        """Return the values that `removed_from` takes out of the row. The key of a setting is not one."""
+        value = self._value_of(row)
+        if not self._is_credential(row):
+            return [value[start + 1 : end - 1] for start, end in self._member_spans(row)]
+        if self._key and self._value:
+            return [bytes(value)]
+        return [bytes(cell) for cell in row.values() if isinstance(cell, bytes)]
+
+    def stays_in_restore(self, row: Row) -> bool:
+        """Tell whether the row is a login, a setting or another app's, which no restore may change."""
+        if self._is_credential(row) or self._listed_members(row):
+            return True
+        key = self._key_of(row)
+        if self._holds_settings and not is_about_chats(key):
+            return self.table == EDITOR_TABLE or _BOOKKEEPING.isdisjoint(words_of(key))
+        return next(self._member_spans(row), None) is not None
+
+    def _is_credential(self, row: Row) -> bool:
+        if self.fill_the_table or any(_matches(rows, row) and not rows.members for rows in self._listed):
+            return True
+        if not self._holds_state:
+            return False
+        key = self._key_of(row)
+        if self.table == EDITOR_TABLE and is_private_editor_row(key, self._value_of(row)):
+            return True
+        return is_credential_key(key)
+
+    def _member_spans(self, row: Row) -> Iterator[tuple[int, int]]:
+        listed, value = self._listed_members(row), self._value_of(row)
+        is_setting = self._holds_state and not is_about_chats(self._key_of(row))
+        if (listed or is_setting) and value[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+            yield from _credential_strings(value, listed)
+
+    def _listed_members(self, row: Row) -> tuple[str, ...]:
+        return tuple(name for rows in self._listed if _matches(rows, row) for name in rows.members)
+
+    def _key_of(self, row: Row) -> str:
+        key = row.get(self._key or "key")
+        return str(Text(key)) if isinstance(key, bytes) else ""
+
+    def _value_of(self, row: Row) -> bytes:
+        value = row.get(self._value or "value")
+        return value if isinstance(value, bytes) else b""
+
+
+def _matches(rows: Rows, row: Row) -> bool:
+    key = row.get(rows.column)
+    return isinstance(key, bytes) and key.startswith(rows.prefix.encode())
+
+
+def _is_login_table(table: str, columns: Sequence[str]) -> bool:
+    words = words_of(table)
+    if is_about_chats(table) and not {"auth", "oauth"}.intersection(words):
+        return False
+    if _LOGIN_TABLES.intersection(words) or (is_credential_name(table) and words != ("token",)):
+        return True
+    # "tokens" is more often a count, so such a name needs a column to bear it out.
+    has_secret_column = any(is_credential_name(column) and column.lower() != "token" for column in columns)
+    return has_secret_column and bool({"token", *_PERHAPS_LOGIN_TABLES}.intersection(words))
+
+
+def _credential_strings(document: bytes, listed: tuple[str, ...]) -> Iterator[tuple[int, int]]:
+    """Yield where each string that is a credential starts and ends, quotes included.
+
+    This reads tokens instead of parsing, so that every other byte stays, and a torn document works too.
+    """
+    path: list[str] = []
+    name = ""
+    for token in _JSON_TOKEN.finditer(document):
+        text = token[0]
+        if token[1]:
+            name = text[1 : -len(token[1]) - 1].decode(errors="replace")
+            continue
+        if text in (b"{", b"["):
+            path.append(name)
+        elif text in (b"}", b"]"):
+            del path[-1:]
+        elif len(text) > 2 and _is_credential_member([*path[1:], name], text, listed):
+            yield token.span()
+        name = ""
+
+
+def _is_credential_member(path: list[str], text: bytes, listed: tuple[str, ...]) -> bool:
+    if path[0].startswith(listed):
+        return True
+    if any(name.lower() in _CHAT_MEMBERS for name in path):
+        return False
+    if any(is_credential_name(name) or _CREDENTIAL_GROUPS.intersection(words_of(name)[-1:]) for name in path):
+        return True
+    is_document = text.startswith((b'"{', b'"['))  # JSON inside a string
+    inner = text[1:-1].replace(b'\\"', b'"')
+    return is_document and next(_credential_strings(inner, ()), None) is not None

@@ -1,0 +1,100 @@
+"""Makes the image of a database that is stored: all of it, less its credentials and its unused bytes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import astuple
+
+import apsw
+from blake3 import blake3
+
+from backup_tool.sqlite.credentials import VERSION, Credentials
+from backup_tool.sqlite.image import Image, Run
+from backup_tool.sqlite.layout import Layout
+from backup_tool.sqlite.overlay import Overlay
+from backup_tool.sqlite.scrub import FindNew, Scrubber
+from backup_tool.sqlite.traces import Traces
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.rows import ROWID, Row, Table, pick, quote
+
+
+class CannotFilter(Exception):
+    """SQLite cannot edit the database or vouch for it, so it has to be masked page by page instead."""
+
+
+def filter_name(logins: Sequence[Rows]) -> str:
+    """Return a short digest of the rules, which a snapshot records with each image that they filtered."""
+    return blake3(repr((VERSION, [astuple(rows) for rows in logins])).encode()).hexdigest(4)
+
+
+def filtered_runs(
+    source: Image,
+    logins: Sequence[Rows],
+    find_new: FindNew | None,
+    require_healthy: Callable[[], None],
+    *,
+    keep_free_pages: bool,
+    shares_with_unfiltered: bool,
+) -> Iterator[Run]:
+    """Yield each page of the filtered image once. `Scrubber` explains the arguments."""
+    with Overlay(source) as overlay:
+        try:
+            with overlay.editing() as connection:
+                traces = Traces(logins, remove_credentials(connection, logins))
+                if keep_free_pages:
+                    _note_deleted_rows(Layout(source), connection, logins, traces)
+        except apsw.IOError:
+            raise
+        except apsw.Error as error:
+            raise CannotFilter from error
+        scrubber = Scrubber(
+            overlay.image,
+            find_new,
+            free_pages_keep=traces if keep_free_pages else None,
+            stored_pages_may_hold=traces if shares_with_unfiltered else None,
+        )
+        yield from scrubber.runs(require_healthy)
+
+
+def remove_credentials(connection: apsw.Connection, logins: Sequence[Rows]) -> list[bytes]:
+    """Delete or blank every credential in a writable database, and return their values."""
+    values: list[bytes] = []
+    for credentials in Credentials.in_database(connection, logins):
+        table, edits = Table(connection, credentials.table), []
+        for row in rows_with_identity(table, credentials):
+            values += credentials.values_in(row)
+            if not credentials.fill_the_table and (kept := credentials.removed_from(row)) != row:
+                edits.append((identity_of(table, row), kept))
+        for identity, kept in edits:
+            if kept is None:
+                table.delete(identity)
+            else:
+                table.put(identity, kept)
+        if credentials.fill_the_table and not table.is_empty():
+            connection.execute(f"DELETE FROM {quote(table.name)}")
+            with suppress(apsw.SQLError):  # ANALYZE can keep samples of an index
+                connection.execute("DELETE FROM sqlite_stat4 WHERE tbl = ?", [table.name])
+    return values
+
+
+def rows_with_identity(table: Table, credentials: Credentials) -> Iterator[Row]:
+    """Yield the rows that could be credentials or settings, each with its rowid if it has one."""
+    select = table.numbered if table.has_rowid else table.select
+    return select(*credentials.condition)
+
+
+def identity_of(table: Table, row: Row) -> Row:
+    return pick(row, [ROWID] if table.has_rowid else table.unique_columns) or {}
+
+
+def _note_deleted_rows(
+    source: Layout, connection: apsw.Connection, logins: Sequence[Rows], traces: Traces
+) -> None:
+    """The start of a deleted row lingers in a page of its table, and tells which free pages held its rest."""
+    query = "SELECT rootpage FROM sqlite_schema WHERE tbl_name = ? AND rootpage"
+    for credentials in Credentials.in_database(connection, logins):
+        column_count = len(Table(connection, credentials.table).columns)
+        for (root,) in connection.execute(query, [credentials.table]):
+            for _, page in source.tree(root):
+                traces.note_overflow_of_rows_in(page)
+                if credentials.fill_the_table:
+                    traces.note_login_table_page(page, column_count)

@@ -1,0 +1,104 @@
+"""One state of a database, read as numbered pages from wherever it is."""
+
+import struct
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import apsw
+
+from backup_tool.system.sqlite_vfs import LOCK_BYTE, ReadAt
+
+RUN_BYTES = 1 << 20
+WAL_HEADER, FRAME_HEADER = 32, 24
+_DATABASE_FILE, _WAL_FILE = 0, 1
+_GROUP = 256
+
+Run = tuple[int, list[bytes]]
+"""The index of a page, counted from 0, and the consecutive pages that start with it."""
+
+
+@dataclass(frozen=True)
+class Image:
+    """The pages of a database, which are numbered from 1."""
+
+    page_size: int
+    page_count: int
+    read: Callable[[int, int], list[bytes]]
+    """Takes the number of the first page, and how many to read."""
+
+    @classmethod
+    def of_bytes(cls, read_at: ReadAt, size: int, page_size: int) -> Self:
+        """Make an image of a stored blob or a file."""
+
+        def read(first: int, count: int) -> list[bytes]:
+            return _split(read_at((first - 1) * page_size, count * page_size), page_size)
+
+        return cls(page_size, -(-size // page_size), read)
+
+    @classmethod
+    def of_connection(cls, connection: apsw.Connection, wal_frames: int) -> Self:
+        """Make an image of what a read transaction sees: the file, and that many frames of its WAL.
+
+        This reads through SQLite's own descriptors, since closing one of ours would drop its locks.
+        """
+        page_size = connection.pragma("page_size")
+        files = _OpenFiles(connection, page_size, wal_frames)
+        return cls(page_size, connection.pragma("page_count"), files.read)
+
+    def page(self, number: int) -> bytes:
+        """Return one page, or nothing if there is none with that number."""
+        pages = self.read(number, 1) if 1 <= number <= self.page_count else []
+        return pages[0] if pages else b""
+
+    def read_at(self, offset: int, length: int) -> bytes:
+        """Return bytes from within one page, as SQLite asks for them."""
+        index, start = divmod(offset, self.page_size)
+        return self.page(index + 1)[start : start + length]
+
+    def runs(self, first: int = 1, end: int | None = None) -> Iterator[Run]:
+        """Yield the pages from `first` up to, but not including, `end`."""
+        end, step = end or self.page_count + 1, RUN_BYTES // self.page_size
+        for number in range(first, end, step):
+            yield number - 1, self.read(number, min(step, end - number))
+
+
+class _OpenFiles:
+    def __init__(self, connection: apsw.Connection, page_size: int, wal_frames: int) -> None:
+        self._connection, self._page_size = connection, page_size
+        self._lock_page = LOCK_BYTE // page_size + 1
+        # The newest frame of each page. Arrays keep a WAL of gigabytes small in memory.
+        self._frames: defaultdict[int, array[int]] = defaultdict(lambda: array("I", [0] * _GROUP))
+        for frame in range(1, wal_frames + 1):
+            (number,) = struct.unpack(">I", self._bytes(_WAL_FILE, self._frame_start(frame), 4))
+            self._frames[number // _GROUP][number % _GROUP] = frame
+
+    def read(self, first: int, count: int) -> list[bytes]:
+        size, end = self._page_size, first + count
+        if first <= self._lock_page < end:  # it is never used, and Windows refuses to read it
+            after = self._lock_page + 1
+            return [*self.read(first, self._lock_page - first), bytes(size), *self.read(after, end - after)]
+        if not count:
+            return []
+        pages = _split(self._bytes(_DATABASE_FILE, (first - 1) * size, count * size), size)
+        for group in range(first // _GROUP, (end - 1) // _GROUP + 1):
+            if group not in self._frames:
+                continue
+            for number in range(max(first, group * _GROUP), min(end, (group + 1) * _GROUP)):
+                if frame := self._frames[group][number % _GROUP]:
+                    start = self._frame_start(frame) + FRAME_HEADER
+                    pages[number - first] = self._bytes(_WAL_FILE, start, size)
+        return pages
+
+    def _frame_start(self, frame: int) -> int:
+        return WAL_HEADER + (frame - 1) * (FRAME_HEADER + self._page_size)
+
+    def _bytes(self, file: int, offset: int, length: int) -> bytes:
+        """Return the bytes, with zeros for those past the end of the file."""
+        return self._connection.read("main", file, offset, length)[1]
+
+
+def _split(data: bytes, page_size: int) -> list[bytes]:
+    return [data[start : start + page_size] for start in range(0, len(data), page_size)]

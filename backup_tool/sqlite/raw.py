@@ -1,0 +1,146 @@
+"""Reads a database that SQLite refuses, and its sidecars, as they are but for their credentials.
+
+A WAL and a journal have checksums. Each is moved by as much as the masks move it, so SQLite accepts just
+those frames that it accepted before.
+"""
+
+import os
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from backup_tool.sqlite.image import FRAME_HEADER, RUN_BYTES, WAL_HEADER, Image, Run
+from backup_tool.sqlite.masking import Masker
+from backup_tool.system.excerpts import Rows
+from backup_tool.system.pages import Pages, number_at
+from backup_tool.system.stamps import pending_files, sidecar
+
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
+_WORD = 0xFFFFFFFF
+
+
+class RawDatabase:
+    """The files of a database, masked."""
+
+    def __init__(
+        self, file: BinaryIO, sidecars: dict[str, BinaryIO], logins: Sequence[Rows], earlier: Image | None
+    ) -> None:
+        self._file, self._sidecars = file, sidecars
+        pages = Pages(file, sidecars.get("-wal"))
+        self.page_size = pages.size
+
+        self._records = (
+            list(_journal_records(sidecars["-journal"], pages.size)) if "-journal" in sidecars else []
+        )
+        # SQLite would roll back to these, so they are the pages that count.
+        rolled_back = {number: position for position, number in self._records}
+
+        def page(number: int) -> bytes:
+            if number in rolled_back:
+                return _read_at(sidecars["-journal"], rolled_back[number] + 4, pages.size)
+            return pages.read(number).ljust(pages.size, b"\0")
+
+        self._image = Image(
+            pages.size, pages.count, lambda first, count: [*map(page, range(first, first + count))]
+        )
+        self._masker = Masker(self._image, logins, earlier)
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path, logins: Sequence[Rows], earlier: Image | None) -> Iterator[Self]:
+        """Raises `OSError`."""
+        with ExitStack() as stack:
+            sidecars: dict[str, BinaryIO] = {
+                suffix: stack.enter_context(sidecar(path, suffix).open("rb"))
+                for suffix in pending_files(path)
+            }
+            yield cls(stack.enter_context(path.open("rb")), sidecars, logins, earlier)
+
+    def runs(self) -> Iterator[Run]:
+        """Yield the pages of the main file. The last may be short."""
+        size, index = self.page_size, 0
+        while block := _read_at(self._file, index * size, RUN_BYTES):
+            pages = [block[start : start + size] for start in range(0, len(block), size)]
+            yield index, [self._masked(number, page) for number, page in enumerate(pages, index + 1)]
+            if len(block) < RUN_BYTES:
+                return
+            index += len(pages)
+
+    def sidecars(self) -> Iterator[tuple[str, Iterator[bytes]]]:
+        """Yield the suffix of each sidecar that holds data, and its content in blocks."""
+        if "-wal" in self._sidecars:
+            yield "-wal", self._wal(self._sidecars["-wal"])
+        if self._records:  # any other journal is left over from a finished transaction
+            yield "-journal", self._journal(self._sidecars["-journal"])
+
+    def _masked(self, number: int, page: bytes) -> bytes:
+        whole = page.ljust(self.page_size, b"\0")
+        if whole == self._image.page(number):
+            return self._masker.current(number, whole)[: len(page)]
+        return self._masker.other_version(number, whole)[: len(page)]
+
+    def _wal(self, file: BinaryIO) -> Iterator[bytes]:
+        header = _read_at(file, 0, WAL_HEADER)
+        yield header
+        words = struct.Struct(f"{'>' if number_at(header, 0) & 1 else '<'}{self.page_size // 4}I")
+        position, shift = len(header), (0, 0)
+        frame_size = FRAME_HEADER + self.page_size
+        while len(frame := _read_at(file, position, frame_size)) == frame_size:
+            position += frame_size
+            page = frame[FRAME_HEADER:]
+            masked = self._masked(number_at(frame, 0), page)
+            if masked != page or shift != (0, 0):
+                # The checksum is linear, and also covers the first two words of the frame's header.
+                differences = [
+                    new - old for new, old in zip(words.unpack(masked), words.unpack(page), strict=True)
+                ]
+                shift = _wal_checksum([0, 0, *differences], *shift)
+            first, second = struct.unpack_from(">II", frame, 16)
+            yield (
+                frame[:16]
+                + struct.pack(">II", (first + shift[0]) & _WORD, (second + shift[1]) & _WORD)
+                + masked
+            )
+        yield from self._rest(file, position)
+
+    def _journal(self, file: BinaryIO) -> Iterator[bytes]:
+        """Yield the journal up to its last page to roll back."""
+        position = 0
+        for start, number in self._records:
+            yield self._masker.traces.masked(_read_at(file, position, start + 4 - position))
+            page = file.read(self.page_size)
+            checksum, masked = number_at(file.read(4), 0), self._masked(number, page)
+            shift = sum(masked[-200:0:-200]) - sum(page[-200:0:-200])
+            yield masked + struct.pack(">I", (checksum + shift) & _WORD)
+            position = start + self.page_size + 8
+
+    def _rest(self, file: BinaryIO, position: int) -> Iterator[bytes]:
+        file.seek(position)
+        return map(self._masker.traces.masked, iter(partial(file.read, RUN_BYTES), b""))
+
+
+def _journal_records(file: BinaryIO, page_size: int) -> Iterator[tuple[int, int]]:
+    """Yield the position and page number of each record. They come in segments, each after its own header."""
+    sector, size = number_at(_read_at(file, 20, 4), 0), file.seek(0, os.SEEK_END)
+    position, record_size = 0, page_size + 8
+    while 32 <= sector <= 1 << 16 and (header := _read_at(file, position, 12)).startswith(_JOURNAL_MAGIC):
+        position += sector
+        for _ in range(min(number_at(header, 8), (size - position) // record_size)):
+            yield position, number_at(_read_at(file, position, 4), 0)
+            position += record_size
+        position += -position % sector
+
+
+def _wal_checksum(words: list[int], first: int, second: int) -> tuple[int, int]:
+    for even, odd in zip(words[::2], words[1::2], strict=True):
+        first = (first + even + second) & _WORD
+        second = (second + odd + first) & _WORD
+    return first, second
+
+
+def _read_at(file: BinaryIO, offset: int, length: int) -> bytes:
+    file.seek(offset)
+    return file.read(length)

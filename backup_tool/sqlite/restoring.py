@@ -1,0 +1,228 @@
+"""What stays as it is when a whole database is replaced: logins, settings and other apps' rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import apsw
+
+from backup_tool.sqlite.credentials import Credentials
+from backup_tool.sqlite.filtering import identity_of, rows_with_identity
+from backup_tool.system.excerpts import Rows, condition_for, has_same_rows, with_other_members
+from backup_tool.system.rows import ROWID, Cell, Row, Table, quote, row_digest, table_names
+from backup_tool.system.salvage import UNREADABLE
+
+RowView = Callable[[Credentials, Row], Row | None]
+"""Gives the part of a row that a comparison is about."""
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """A database as it is now, and the saved one that is to take its place."""
+
+    current: apsw.Connection
+    saved: apsw.Connection
+    logins: Sequence[Rows]
+    saved_may_be_excerpt: bool = False
+    """An excerpt has every table, but most are empty whatever the app had in them."""
+
+    def carry_over(self) -> None:
+        """Make the rows that stay, in `saved`, what they are in `current`, as far as those can be read."""
+        unsaved = self._unsaved_tables()
+        for credentials in Credentials.in_database(self.saved, self.logins):
+            if credentials.table not in unsaved:
+                self._carry_staying_rows(credentials)
+        for name in unsaved:
+            with suppress(*UNREADABLE):
+                _copy_rows(Table(self.current, name).select(), Table(self.saved, name), "REPLACE")
+        with suppress(*UNREADABLE, apsw.SQLError):
+            self._carry_parents(unsaved)
+
+    def has_room(self) -> bool:
+        """Tell whether the saved database has a place for every row that stays."""
+        names = {
+            each.table
+            for each in Credentials.in_database(self.current, self.logins)
+            if self._has_staying(each)
+        }
+        if self.saved_may_be_excerpt:
+            names |= {name for name in table_names(self.current) if not Table(self.current, name).is_empty()}
+        return all(
+            set(Table(self.current, name).columns) <= set(Table(self.saved, name).columns) for name in names
+        )
+
+    def changes_nothing(self) -> bool:
+        """Tell whether the two have the same rows, apart from those that stay."""
+        return self._are_alike(_unless_it_stays)
+
+    def is_stored_already(self) -> bool:
+        """Tell whether the two have the same rows, apart from credentials."""
+        return self._are_alike(Credentials.removed_from)
+
+    def would_change_what_stays(self) -> bool:
+        """Tell whether the two differ in a row that stays."""
+        return _digest_of_staying_rows(self.current, self.logins) != _digest_of_staying_rows(
+            self.saved, self.logins
+        )
+
+    def _unsaved_tables(self) -> list[str]:
+        if not self.saved_may_be_excerpt:
+            return []
+        return [name for name in _plain_tables(self.saved) if Table(self.saved, name).is_empty()]
+
+    def _has_staying(self, credentials: Credentials) -> bool:
+        return next(_staying_rows(self.current, credentials), None) is not None
+
+    def _carry_staying_rows(self, credentials: Credentials) -> None:
+        target, rows = Table(self.saved, credentials.table), []
+        is_whole = False
+        with suppress(*UNREADABLE):
+            for row in _staying_rows(self.current, credentials):
+                rows.append(row)  # those before an unreadable page count
+            is_whole = True
+        if is_whole:
+            _delete_staying_rows(self.saved, credentials)
+        _copy_rows(iter(rows), target, "REPLACE")
+
+    def _carry_parents(self, children: list[str]) -> None:
+        """A row that stays must not lose the rows that it refers to, such as a session's project."""
+        waiting = list(children)
+        while waiting:
+            child = waiting.pop()
+            references: dict[int, tuple[str, dict[str, str | None]]] = {}
+            query = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq'
+            for number, parent, column, parents_column in self.saved.execute(query, [child]):
+                references.setdefault(number, (parent, {}))[1][column] = parents_column
+            for parent, columns in references.values():
+                if self._add_missing_parents(Table(self.saved, child), Table(self.saved, parent), columns):
+                    waiting.append(parent)
+
+    def _add_missing_parents(self, child: Table, parent: Table, columns: dict[str, str | None]) -> bool:
+        keys = [name for name in columns.values() if name] or parent.unique_columns
+        before, source = self.saved.total_changes(), Table(self.current, parent.name)
+        for row in child.select() if len(keys) == len(columns) else ():
+            match = dict(zip(keys, (row[name] for name in columns), strict=True))
+            if parent.get(match) is None:
+                _copy_rows(source.find(match), parent, "IGNORE")
+        return self.saved.total_changes() > before
+
+    def _are_alike(self, view: RowView) -> bool:
+        if _layout(self.current) != _layout(self.saved):
+            return False
+        special = {each.table: each for each in Credentials.in_database(self.saved, self.logins)}
+        names = set(_plain_tables(self.saved)).difference(self._unsaved_tables())
+        pairs = {name: (Table(self.current, name), Table(self.saved, name)) for name in sorted(names)}
+        for name in names & special.keys():
+            now, then = (
+                _digest(view(special[name], row) for row in table.select()) for table in pairs.pop(name)
+            )
+            if now != then:
+                return False
+        # Newest first, and counts before content, since reading a large table to its end takes long.
+        if any(_count(now) != _count(then) for now, then in pairs.values()):
+            return False
+        return all(_have_same_rows(now, then) for now, then in pairs.values())
+
+
+@dataclass(frozen=True)
+class ExcerptReplacement:
+    """Like `Replacement`, for a database of which only some rows are stored. All the others stay."""
+
+    current: apsw.Connection
+    saved: apsw.Connection
+    only: Sequence[Rows]
+
+    def carry_over(self) -> None:
+        for name in table_names(self.saved):
+            with suppress(*UNREADABLE):
+                if self._digest_of_others(self.current, name) != self._digest_of_others(self.saved, name):
+                    stored, values = condition_for(name, self.only)
+                    self.saved.execute(f"DELETE FROM {quote(name)} WHERE NOT ({stored})", values)
+                    _copy_rows(self._others(self.current, name), Table(self.saved, name), "REPLACE")
+        for rows in (rows for rows in self.only if rows.members):
+            target = Table(self.saved, rows.table)
+            with suppress(*UNREADABLE):
+                for row in Table(self.current, rows.table).select(*condition_for(rows.table, [rows])):
+                    match = {rows.column: row[rows.column]}
+                    target.put(match, with_other_members(target.get(match), row, rows.members))
+
+    def has_room(self) -> bool:
+        names = table_names(self.current)
+        return all(Table(self.current, name).columns == Table(self.saved, name).columns for name in names)
+
+    def changes_nothing(self) -> bool:
+        return has_same_rows(self.current, self.saved, self.only)
+
+    is_stored_already = changes_nothing
+
+    def would_change_what_stays(self) -> bool:
+        return any(rows.members for rows in self.only) or any(
+            self._digest_of_others(self.current, name) != self._digest_of_others(self.saved, name)
+            for name in table_names(self.current)
+        )
+
+    def _others(self, connection: apsw.Connection, name: str) -> Iterator[Row]:
+        stored, values = condition_for(name, self.only)
+        return Table(connection, name).select(f"NOT ({stored})", values)
+
+    def _digest_of_others(self, connection: apsw.Connection, name: str) -> int:
+        return _digest(self._others(connection, name))
+
+
+def holds_rows_that_stay(connection: apsw.Connection, logins: Sequence[Rows]) -> bool:
+    """Tell whether removing the database would take a login, a setting or another app's row with it."""
+    return _digest_of_staying_rows(connection, logins) != 0
+
+
+def _delete_staying_rows(connection: apsw.Connection, credentials: Credentials) -> None:
+    table = Table(connection, credentials.table)
+    rows = rows_with_identity(table, credentials)
+    for identity in [identity_of(table, row) for row in rows if credentials.stays_in_restore(row)]:
+        table.delete(identity)
+
+
+def _staying_rows(connection: apsw.Connection, credentials: Credentials) -> Iterator[Row]:
+    return filter(
+        credentials.stays_in_restore, Table(connection, credentials.table).select(*credentials.condition)
+    )
+
+
+def _digest_of_staying_rows(connection: apsw.Connection, logins: Sequence[Rows]) -> int:
+    tables = Credentials.in_database(connection, logins)
+    return sum(_digest(_staying_rows(connection, credentials)) for credentials in tables)
+
+
+def _unless_it_stays(credentials: Credentials, row: Row) -> Row | None:
+    return None if credentials.stays_in_restore(row) else row
+
+
+def _copy_rows(rows: Iterator[Row], target: Table, on_conflict: str) -> None:
+    for row in rows:
+        target.insert(target.fit(row), on_conflict)
+
+
+def _digest(rows: Iterator[Row | None]) -> int:
+    """Return a sum, since the order of the rows does not matter."""
+    return sum(int(row_digest(row), 16) for row in rows if row)
+
+
+def _layout(connection: apsw.Connection) -> tuple[int, dict[str, list[str]]]:
+    return connection.pragma("user_version"), {
+        name: Table(connection, name).columns for name in _plain_tables(connection)
+    }
+
+
+def _plain_tables(connection: apsw.Connection) -> list[str]:
+    query = "SELECT rootpage FROM sqlite_schema WHERE type = 'table' AND name = ?"
+    return [name for name in table_names(connection) if connection.execute(query, [name]).get]
+
+
+def _count(table: Table) -> int:
+    return int(table.connection.execute(f"SELECT count(*) FROM {quote(table.name)}").get)
+
+
+def _have_same_rows(first: Table, second: Table) -> bool:
+    order = f"1 ORDER BY {ROWID} DESC" if first.has_rowid and second.has_rowid else "1"
+    pairs = zip_longest(first.select(order), second.select(order), fillvalue=dict[str, Cell]())
+    return all(ours == theirs and row_digest(ours) == row_digest(theirs) for ours, theirs in pairs)

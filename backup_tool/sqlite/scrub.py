@@ -1,0 +1,162 @@
+"""Writes zeros over all that a healthy database does not use, since old versions of rows linger there.
+
+That is its free pages, the gaps and free blocks of b-tree pages, and the ends of overflow chains. A page
+that is already stored needs no work, and every page is judged from the image itself, never from a cache.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from backup_tool.sqlite.image import Image, Run
+from backup_tool.sqlite.layout import Layout, Range, with_zeros
+from backup_tool.sqlite.traces import Traces
+from backup_tool.system.pages import number_at
+
+FindNew = Callable[[int, list[bytes]], list[int]]
+"""Takes a run of pages, and returns the positions in it of those that are not stored yet."""
+
+_NOT_ZERO = re.compile(rb"[^\0]+")
+_NEW, _CHAIN_END = 1, 2
+
+
+@dataclass
+class Scrubber:
+    """Gives the pages of an image, scrubbed. Only SQLite's check proves that it may be: see `runs`."""
+
+    image: Image
+    find_new: FindNew | None = None
+    """Finds the pages that differ from earlier images. Without it, every page is scrubbed."""
+    free_pages_keep: Traces | None = None
+    """If given, free pages keep their content, with these traces overwritten."""
+    stored_pages_may_hold: Traces | None = None
+    """If given, the earlier images were not scrubbed. A page is still shared unless it has these traces."""
+
+    def __post_init__(self) -> None:
+        self._layout = Layout(self.image)
+        self._zeros = bytes(self.image.page_size)
+        self._free = bytearray(self.image.page_count + 1)
+        self._trunk_ends = self._layout.mark_free_pages(self._free)
+        self._waiting = bytearray(self.image.page_count + 1)
+        """For each page that is not stored yet: `_CHAIN_END` while its owner is unknown, or else `_NEW`."""
+        self._tails: dict[int, int] = {}
+        """Where the used part ends, for each overflow page that has something after it."""
+
+    def runs(self, require_healthy: Callable[[], None] = lambda: None) -> Iterator[Run]:
+        """Yield every page once, those that are stored already first.
+
+        `require_healthy` is called before any new page, and raises if the database is corrupt. There a
+        freelist can name pages in use, and a page that nothing refers to can hold old rows.
+        """
+        if self.find_new and not self.stored_pages_may_hold:
+            for index, pages in self.image.runs():
+                yield from self._stored_part(index, pages, self.find_new)
+            self._find_remaining_owners()
+        else:
+            self._find_tails_everywhere()
+            self._waiting[1:] = bytes([_NEW]) * self.image.page_count
+        if self.free_pages_keep:
+            self.free_pages_keep.survey(self.image, self._free)
+        is_proven = False
+        for stretch in _NOT_ZERO.finditer(self._waiting):
+            for index, pages in self.image.runs(*stretch.span()):
+                scrubbed = [self._to_store(number, page) for number, page in enumerate(pages, index + 1)]
+                if not is_proven and (self.find_new is None or self.find_new(index, scrubbed)):
+                    require_healthy()
+                    is_proven = True
+                yield index, scrubbed
+
+    def _stored_part(self, index: int, pages: list[bytes], find_new: FindNew) -> Iterator[Run]:
+        """Yield those of the pages that are stored already, once scrubbed, and note the others."""
+        first = index + 1
+        if not self.free_pages_keep:
+            for stretch in _NOT_ZERO.finditer(self._free, first, first + len(pages)):
+                for number in range(*stretch.span()):
+                    pages[number - first] = self._scrubbed_free_page(number, pages[number - first])
+        new = find_new(index, pages)
+        nodes = {at for at in new if self._is_node(first + at, pages[at])}
+        for at in nodes:
+            pages[at] = with_zeros(pages[at], self._layout.unused(first + at, pages[at]))
+        if nodes:
+            new = find_new(index, pages)
+        for at in new:
+            self._note_new(first + at, pages[at])
+        for is_new, group in groupby(range(len(pages)), set(new).__contains__) if new else ():
+            if not is_new:
+                positions = list(group)
+                yield index + positions[0], pages[positions[0] : positions[-1] + 1]
+        if not new:
+            yield index, pages
+
+    def _note_new(self, number: int, page: bytes) -> None:
+        if self._is_node(number, page):
+            self._waiting[number] = _NEW
+        elif number_at(page, 0) == 0 and not self._free[number] and any(page):
+            self._waiting[number] = _CHAIN_END
+        else:
+            self._waiting[number] = _NEW
+
+    def _find_remaining_owners(self) -> None:
+        """Only the cell that owns an overflow page tells how much of it is used."""
+        if self._layout.has_pointer_maps:
+            ends = re.finditer(bytes([_CHAIN_END]), self._waiting)
+            for owner in {self._layout.owner_of(end.start()) for end in ends}:
+                if self._layout.looks_like_node(owner, page := self.image.page(owner)):
+                    self._find_tails(owner, page)
+            return
+        for stretch in list(_NOT_ZERO.finditer(self._waiting)):
+            for index, pages in self.image.runs(*stretch.span()):
+                for number, page in enumerate(pages, index + 1):
+                    if self._is_node(number, page):
+                        self._find_tails(number, page, also_full=True)
+        if _CHAIN_END in self._waiting:
+            self._find_tails_everywhere()
+
+    def _find_tails_everywhere(self) -> None:
+        for index, pages in self.image.runs():
+            for number, page in enumerate(pages, index + 1):
+                if page[0] and self._is_node(number, page):
+                    self._find_tails(number, page)
+
+    def _find_tails(self, number: int, page: bytes, *, also_full: bool = False) -> None:
+        usable = self._layout.usable
+        for cell in self._layout.cells(number, page):
+            if also_full or cell.overflow_size % (usable - 4):
+                for overflow, content, end in self._layout.chain(cell):
+                    if self._waiting[overflow]:
+                        self._waiting[overflow] = _NEW
+                    if end < usable and any(content[end:usable]):
+                        self._tails[overflow] = end
+
+    def _to_store(self, number: int, page: bytes) -> bytes:
+        if self._free[number]:
+            if self.free_pages_keep is None:
+                return self._scrubbed_free_page(number, page)
+            return self.free_pages_keep.overwritten(number, page, self._trunk_ends.get(number, 0))
+        unused: list[Range]
+        if number in self._tails:
+            unused = [(self._tails[number], self._layout.usable)]
+        elif page[0] and self._layout.is_node(number, page):
+            unused = self._layout.unused(number, page)
+        else:
+            return page
+        scrubbed = with_zeros(page, unused)
+        if scrubbed is not page and self._may_stay(number, page, unused):
+            return page
+        return scrubbed
+
+    def _may_stay(self, number: int, page: bytes, unused: list[Range]) -> bool:
+        """Scrubbing every page that an unscrubbed image holds would store a tenth of the database again."""
+        traces = self.stored_pages_may_hold
+        if traces is None or self.find_new is None or self.find_new(number - 1, [page]):
+            return False
+        return not any(traces.are_in(page[start:end]) for start, end in unused)
+
+    def _scrubbed_free_page(self, number: int, page: bytes) -> bytes:
+        if number in self._trunk_ends:
+            return with_zeros(page, [(self._trunk_ends[number], len(page))])
+        return self._zeros
+
+    def _is_node(self, number: int, page: bytes) -> bool:
+        return not self._free[number] and self._layout.is_node(number, page)
