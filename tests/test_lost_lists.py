@@ -94,6 +94,15 @@ def test_a_log_that_empties_its_list_or_blanks_a_text_by_a_later_line(world):
     assert [now(world, chat)[:5] for chat in (emptied, blanked, "c")] == [FOUR, *[[*FOUR, "newer"]] * 2]
 
 
+def test_the_context_that_gemini_injects_may_get_shorter(world):
+    client, context = gemini.GeminiHome(world.home), gemini.message("<session_context> a.py b.py")
+    chat = client.chat("c", *FOUR)
+    client.log(chat, context)
+    world.snapshot()
+    client.log(chat, {"$patch": {"id": context["id"], "content": [{"text": "<session_context> a.py"}]}})
+    assert world.changes() == {}
+
+
 @pytest.mark.slow
 def test_a_codex_chat_and_its_fork_get_the_text_back_that_they_share(world):
     codex = CodexHome(world.home)

@@ -42,7 +42,9 @@ class Replay:
     def tally(self) -> Tally:
         tally = Tally()
         for message in self.messages:
-            tally.count(message.id, message.role, message.time, message.text, self._sizes[message.id])
+            # The client writes what it injects anew at each resume, under the same id.
+            size = None if message.text.lstrip().startswith(_INJECTED) else self._sizes[message.id]
+            tally.count(message.id, message.role, message.time, message.text, size)
         return tally
 
     @property
