@@ -28,8 +28,13 @@ class Upkeep(Base):
         note_verification(self._context, result)
         return result
 
-    def prune(self, *, keep: Mapping[str, int] | None = None, dry_run: bool = False) -> Pruning:
-        """Remove old snapshots, but no only copy. `keep`, as in `{"daily": 7}`, replaces the whole policy."""
+    def prune(
+        self, *, keep: Mapping[str, int] | None = None, dry_run: bool = False, accept_missing: bool = False
+    ) -> Pruning:
+        """Remove old snapshots, but no text. `keep`, as in `{"daily": 7}`, replaces the whole policy.
+
+        `accept_missing` confirms that the documents which are absent were deleted on purpose.
+        """
         from backup_tool.engine.retention.prune import prune
 
         if unknown := sorted(set(keep or ()) - Policy.__dataclass_fields__.keys()):
@@ -39,9 +44,8 @@ class Upkeep(Base):
             raise BadUsage("That would keep no snapshot at all.", "Give a number above 0.")
         context = self._context
         with context.repository(Access.READ if dry_run else Access.EXCLUSIVE) as repository:
-            result = prune(
-                context, repository, Policy(**keep) if keep else context.config.policy, dry_run=dry_run
-            )
+            policy = Policy(**keep) if keep else context.config.policy
+            result = prune(context, repository, policy, dry_run=dry_run, accept_missing=accept_missing)
         if not dry_run:
             note_prune(context)
         return result

@@ -23,19 +23,21 @@ _NUMBER = click.IntRange(min=0)
     "--keep-monthly", "monthly", type=_NUMBER, metavar="N", help="Keep the last of each of N months."
 )
 @click.option("--dry-run", is_flag=True, help="Show what would stay and why, and remove nothing.")
+@click.option("--accept-missing", is_flag=True, help="Confirm that absent snapshots were deleted on purpose.")
 @with_console
-def command(console: Console, dry_run: bool, **keep: int | None) -> int:
+def command(console: Console, dry_run: bool, accept_missing: bool, **keep: int | None) -> int:
     """Remove old snapshots, but never the only copy of anything.
 
     The default keeps 24 hourly, 14 daily, 8 weekly and 12 monthly snapshots of each host. Any
-    --keep option replaces all of that. Labelled snapshots always stay.
+    --keep option replaces all of that. Labelled snapshots always stay. Text that only a removed
+    snapshot holds goes into a partial one, from which `restore --to` extracts it.
 
     \b
     Example:
       chatbak prune --keep-daily 7 --keep-monthly 6 --dry-run
     """
     given = {name: number for name, number in keep.items() if number is not None}
-    result = console.chatbak().prune(keep=given, dry_run=dry_run)
+    result = console.chatbak().prune(keep=given, dry_run=dry_run, accept_missing=accept_missing)
     if console.as_json:
         console.json(result.to_json())
     else:
@@ -55,4 +57,9 @@ def _print(console: Console, result: "Pruning") -> None:
         else f"Removed {snapshots} and freed {size}.",
         f" {len(result.kept):,} kept.",
     )
+    if result.reduced:
+        verb = "would go" if result.dry_run else "went"
+        console.summary(
+            f"Text that only {len(result.reduced):,} of them held {verb} into a partial snapshot."
+        )
     console.warn(result.warnings)

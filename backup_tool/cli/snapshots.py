@@ -31,7 +31,10 @@ def command(console: Console) -> None:
             f"{tool} {record.state}" for tool, record in manifest.tools.items() if record.state != "closed"
         ]
         notes += [note for note in (manifest.label, manifest.reason) if note and note != "manual"]
-        notes += ["only some chats"] * manifest.only_some_chats
+        if manifest.only_some_chats:
+            notes.append("only some chats")
+        if manifest.is_partial:
+            notes = ["partial: text that prune kept"]
         name = host.name if host.id == chatbak.host_id else f"{host.name} ({host.id[:8]})"
         chats, size = f"{sum(manifest.chats.values()):,}", human_size(manifest.stored_bytes)
         rows.append((manifest.short_id, when(manifest.created), name, chats, size, ", ".join(notes)))

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from backup_tool.apps.chat import ChatKey
-from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.manifest import Manifest, Origin
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.system.times import to_iso
 
@@ -25,9 +25,9 @@ class _Reach(NamedTuple):
     created: float
     """A repository that was made anew counts from 1 again, so a low number can be a later snapshot."""
 
-    def covers(self, manifest: Manifest) -> bool:
-        is_later = manifest.created > self.created and not manifest.is_imported
-        return manifest.sequence <= self.sequence and not is_later
+    def covers(self, snapshot: Origin) -> bool:
+        is_imported = snapshot.sequence == 0
+        return is_imported or (snapshot.sequence <= self.sequence and snapshot.created <= self.created)
 
 
 class Dismissals:
@@ -43,13 +43,16 @@ class Dismissals:
 
     def hides(self, key: ChatKey, manifest: Manifest) -> bool:
         reach = self._dismissed[manifest.host.id].get(key)
-        return reach is not None and reach.covers(manifest)
+        return reach is not None and reach.covers(manifest.origin)
 
     def through(self, host_id: str) -> dict[ChatKey, int]:
         return {key: reach.sequence for key, reach in self._dismissed[host_id].items()}
 
     def forgotten_in(self, manifest: Manifest) -> set[ChatKey]:
-        return {key for key, reach in self._forgotten[manifest.host.id].items() if reach.covers(manifest)}
+        return self.forgotten_at(manifest.host.id, manifest.origin)
+
+    def forgotten_at(self, host_id: str, snapshot: Origin) -> set[ChatKey]:
+        return {key for key, reach in self._forgotten[host_id].items() if reach.covers(snapshot)}
 
     def assume(
         self, decision: Decision, host_id: str, chats: Mapping[ChatKey, int], newest: float = math.inf

@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -162,7 +163,11 @@ def below_home(root: str, path: str) -> str:
 
 
 def _target(folder: Path, entry: FileEntry) -> Path:
-    target = safe_path(folder, below_home(entry.root, entry.path))
+    path = below_home(entry.root, entry.path)
+    if entry.origin:  # a partial snapshot has a folder for each snapshot that was reduced
+        day = time.strftime("%Y-%m-%d", time.localtime(entry.origin.created / 1000))
+        path = f"{day}_{entry.origin.id}/{path}"
+    target = safe_path(folder, path)
     if not Path(os.path.realpath(target)).is_relative_to(folder):
         raise UnsafePath(
             f"Refused to write {target}: a link leads out of {folder}.", "Choose an empty folder."

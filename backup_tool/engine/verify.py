@@ -17,7 +17,7 @@ from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.journal import Journal, read_journals
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.progress import Progress
-from backup_tool.repo import provenance
+from backup_tool.repo import missing, provenance
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import Manifest, ToolRecord
 from backup_tool.repo.pack import framing_is_intact
@@ -31,7 +31,6 @@ _STORED_AGAIN = (
 _PRUNE_WAITS = "Nothing is pruned while a snapshot without its lists is in the folder `snapshots`."
 _REWRITTEN = "No chat is affected. The next snapshot writes it anew."
 _MOVE_IT_OUT = "Put it back from a copy or with `chatbak pull`, or move it out. Until then nothing is pruned."
-_PUT_IT_BACK = "Put it back from a copy or with `chatbak pull`, before a prune. This is reported only once."
 _MEANINGS = {
     "snapshots": "That snapshot cannot be restored.",
     "undo": "It is a part of the record for `chatbak undo`.",
@@ -95,11 +94,11 @@ def verify(
         checker.problem(f"{path} is damaged: {reason}.")
     packs = frames.packs if deep else _packs_in(share, frames.packs) if share else []
     checker.read_packs(packs, progress)
-    newest = {manifest.host.id: manifest for manifest in repository.manifests}
+    newest = {manifest.host.id: manifest for manifest in repository.manifests if not manifest.is_partial}
     with progress.stage("Checking snapshots"):
         for manifest in repository.manifests:
             # Frames and tables are all hashed, so rebuilding files only guards against our own bugs.
-            checker.check_snapshot(manifest, rebuild=deep and newest[manifest.host.id] is manifest)
+            checker.check_snapshot(manifest, rebuild=deep and newest.get(manifest.host.id) is manifest)
         for journal in journals:
             checker.check_journal(journal)
     counts = len(repository.manifests), len(frames.packs), sum(f.stored_size for f in frames.by_id.values())
@@ -132,14 +131,12 @@ class _Checker:
             damaged[provenance.FILE] = repository.provenance.damage
         for name, message in damaged.items():
             self._lost_document(name, message, _MOVE_IT_OUT)
-        # Read first, as a snapshot that is being taken enters its manifest there once that exists.
-        expected = repository.ledger.names()
-        present = set(filter(is_document_name, repository.immutable_files()))
-        for name in sorted(filter(is_document_name, expected - present - repository.provenance.pruned)):
+        for name in missing.missing_documents(repository):
             message = f"{repository.path / name} is gone, and prune did not remove it."
-            self._lost_document(name, message, _PUT_IT_BACK)
-        repository.ledger.add(present - expected)
-        repository.ledger.drop((expected - present) | damaged.keys())
+            self._lost_document(name, message, missing.ADVICE)
+        present = set(filter(is_document_name, repository.immutable_files()))
+        repository.ledger.add(present - repository.ledger.names())
+        repository.ledger.drop(damaged)
 
     def _lost_document(self, name: str, message: str, advice: str) -> None:
         folder, _, file = name.rpartition("/")

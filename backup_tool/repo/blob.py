@@ -84,3 +84,17 @@ class SpanMap:
             stop = min(end, self._starts[index + 1])
             yield frame, offset + position - self._starts[index], stop - position
             position, index = stop, index + 1
+
+
+def differing_ranges(old: Blob, new: Blob) -> Iterator[range]:
+    """Yield, in order, the ranges of `old` for which `new` does not refer to the very same stored bytes."""
+    theirs, position = SpanMap(new), 0
+    for frame, offset, length in old.spans():
+        end = position + length
+        for other_frame, other_offset, shared in theirs.covering(position, length):
+            if (other_frame, other_offset) != (frame, offset):
+                yield range(position, position + shared)
+            position, offset = position + shared, offset + shared
+        if position < end:
+            yield range(position, end)
+        position = end

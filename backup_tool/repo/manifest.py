@@ -32,6 +32,7 @@ TOOL_SHAPE = {
     ],
 }
 _TABLE_SHAPE = ({"size": COUNT, "digest": str, "spans": str}, None)
+_UNKNOWN_SHAPE = {"root": str, "path": str, "table": str, "is_stored": bool}
 _SHAPE = {
     **dict.fromkeys(("id", "created", "reason"), str),
     **dict.fromkeys(("sequence", "stored_bytes"), COUNT),
@@ -40,12 +41,15 @@ _SHAPE = {
     "label": (str, None),
     "chats": {str: COUNT},
     "only_some_chats": (bool, None),
+    "masked": (bool, None),
     "tools": {
         str: {
             **TOOL_SHAPE,
             **dict.fromkeys(("files", "catalogue"), _TABLE_SHAPE),
             **dict.fromkeys(("file_count", "size", "chats", "reader"), COUNT),
             "not_understood": [str],
+            "unknown": ([_UNKNOWN_SHAPE], None),
+            "scope": (int, None),
         }
     },
 }
@@ -118,6 +122,17 @@ class RootRecord:
         return cls(fields["key"], fields["role"], fields["state"], unread, corrupt, links, days)
 
 
+@dataclass(frozen=True, order=True)
+class UnknownStore:
+    """A file, or a table in it, that has content although this version knows nothing of it."""
+
+    root: str
+    path: str
+    table: str = ""
+    is_stored: bool = True
+    """False for a file that was too large to collect unless the user includes it."""
+
+
 @dataclass(frozen=True)
 class ToolRecord:
     state: ToolState
@@ -132,11 +147,15 @@ class ToolRecord:
     """The version of the reader that made the catalogue."""
     not_understood: tuple[str, ...] = ()
     """The full paths of the stores that had content in which no chat could be read."""
+    unknown: tuple[UnknownStore, ...] = ()
+    scope: int = 1
+    """The version of the rules by which it was collected. It says nothing of files that later ones add."""
 
     def to_json(self) -> Json:
         blobs = {"files": self.files, "catalogue": self.catalogue}
         encoded = {name: blob and blob.to_json() for name, blob in blobs.items()}
-        return vars(self) | encoded | {"roots": [asdict(root) for root in self.roots]}
+        lists = {"roots": list(map(asdict, self.roots)), "unknown": list(map(asdict, self.unknown))}
+        return vars(self) | encoded | lists
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:
@@ -144,7 +163,10 @@ class ToolRecord:
         blobs = {name: fields.get(name) and Blob.from_json(fields[name]) for name in ("files", "catalogue")}
         if any(len(blob.packed_spans) % SPAN.size for blob in blobs.values() if blob):
             raise WrongShape("'spans'")
-        known.update(not_understood=tuple(fields["not_understood"]))
+        unknown = (
+            UnknownStore(*(store[name] for name in _UNKNOWN_SHAPE)) for store in fields.get("unknown") or ()
+        )
+        known.update(not_understood=tuple(fields["not_understood"]), unknown=tuple(unknown))
         known.update(blobs, roots=tuple(map(RootRecord.from_json, fields["roots"])))
         return cls(**known)
 
@@ -177,6 +199,8 @@ class Manifest:
     chats: dict[str, int] = field(default_factory=dict)
     """By tool. One app's lossy copy of another's chat is not counted."""
     only_some_chats: bool = False
+    masked: bool = False
+    """It was imported from an archive whose secrets were masked."""
 
     @property
     def is_imported(self) -> bool:
@@ -210,7 +234,7 @@ class Manifest:
         }
         counts = {"chats": sum(self.chats.values()), "only_some_chats": self.only_some_chats, "tools": tools}
         facts = {"created": to_iso(self.created), "host": asdict(self.host), "partial": self.is_partial}
-        return plain | counts | facts
+        return plain | counts | facts | {"masked": self.masked}
 
     def to_json(self) -> Json:
         tools = {name: tool.to_json() for name, tool in self.tools.items()}

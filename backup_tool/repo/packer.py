@@ -120,6 +120,10 @@ class Packer:
         self._pool.shutdown(cancel_futures=True)
         for pack in self._packs:
             pack.file.discard()
+        discarded = {pack.file.path for pack in self._packs}
+        for frame_id in self._new_frames & self._frames.by_id.keys():
+            if self._frames.by_id[frame_id].pack in discarded:
+                del self._frames.by_id[frame_id]
 
     def _seal(self, lane: Lane) -> None:
         draft = self._drafts.pop(lane)

@@ -20,10 +20,13 @@ class Provenance:
         """The files that prune removed, as opposed to those that went missing."""
         self.guests: set[str] = set()
         """The ids of the hosts whose snapshots were pulled or imported."""
+        self.gaps: dict[str, int] | None = None
+        """By host: how many numbers the last prune left out of its sequence. Release 0.1.0 did not say."""
         self.damage: str | None = None
         try:
             fields = read_document(self._path)
             self.pruned, self.guests = set(fields["pruned"]), set(fields["guests"])
+            self.gaps = fields.get("gaps")
         except RepositoryDamaged as error:
             self.damage = error.message if os.path.lexists(self._path) else None
 
@@ -32,17 +35,21 @@ class Provenance:
         return size_of_tree(self._path)
 
     def note(self, *, pruned: Iterable[str] = (), guests: Iterable[str] = ()) -> None:
-        self._save(self.pruned.union(pruned), self.guests.union(guests))
+        self._save(self.pruned.union(pruned), self.guests.union(guests), self.gaps)
+
+    def note_gaps(self, gaps: dict[str, int]) -> None:
+        self._save(self.pruned, self.guests, gaps)
 
     def note_wanted_back(self, names: Iterable[str]) -> None:
         """If these go again, an earlier prune does not explain it."""
-        self._save(self.pruned.difference(names), self.guests)
+        self._save(self.pruned.difference(names), self.guests, self.gaps)
 
     def mend(self) -> None:
         """What a damaged file said is lost, so start afresh."""
-        self._save(self.pruned, self.guests)
+        self._save(self.pruned, self.guests, self.gaps)
 
-    def _save(self, pruned: set[str], guests: set[str]) -> None:
-        if self.damage or (pruned, guests) != (self.pruned, self.guests):
-            write_document(self._path, {"pruned": sorted(pruned), "guests": sorted(guests)}, self._staging)
-            self.pruned, self.guests, self.damage = pruned, guests, None
+    def _save(self, pruned: set[str], guests: set[str], gaps: dict[str, int] | None) -> None:
+        if self.damage or (pruned, guests, gaps) != (self.pruned, self.guests, self.gaps):
+            fields = {"pruned": sorted(pruned), "guests": sorted(guests), "gaps": gaps}
+            write_document(self._path, fields, self._staging)
+            self.pruned, self.guests, self.gaps, self.damage = pruned, guests, gaps, None

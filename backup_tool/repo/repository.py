@@ -24,10 +24,10 @@ from backup_tool.system.lock import Access, locked
 
 _IDENTITY = "chatbak.json"
 _BAD_FRAMES = "bad-frames.json"
-_DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels")
-_OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", *_DOCUMENT_FOLDERS}
+DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels")
+_OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", *DOCUMENT_FOLDERS}
 _HARMLESS_NAMES = {"lost+found", "desktop.ini", "Thumbs.db", "System Volume Information", "$RECYCLE.BIN"}
-_DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")
+DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")
 
 
 def new_id() -> str:
@@ -42,7 +42,7 @@ def is_pack_name(name: str) -> bool:
 
 def is_document_name(name: str) -> bool:
     folder, _, file = name.rpartition("/")
-    return folder in _DOCUMENT_FOLDERS and bool(_DOCUMENT_NAME.fullmatch(file))
+    return folder in DOCUMENT_FOLDERS and bool(DOCUMENT_NAME.fullmatch(file))
 
 
 def pack_name(pack: Path) -> str:
@@ -111,7 +111,7 @@ class Repository:
         """By name: every document, and then every pack. Call it before `reader`, as for the manifests."""
         documents = {
             f"{folder}/{path.name}": path
-            for folder in _DOCUMENT_FOLDERS
+            for folder in DOCUMENT_FOLDERS
             for path in _documents_in(self.path / folder)
         }
         return documents | {pack_name(path): path for path in packs_in(self.path / "packs")}
@@ -156,10 +156,11 @@ class Repository:
     def files(self, tool: ToolRecord) -> Iterator[FileEntry]:
         return map(FileEntry.from_json, self.reader.records(tool.files) if tool.files else ())
 
-    def commit(self, manifest: Manifest) -> None:
-        """Make a snapshot exist. Its packs must have been published."""
+    def commit(self, manifest: Manifest) -> int:
+        """Make a snapshot exist, and return the size of its manifest. Its packs must have been published."""
         self.write_document("snapshots", manifest.id, manifest.to_json())
         self.manifests.append(manifest)
+        return (self.path / "snapshots" / f"{manifest.id}.json").stat().st_size
 
     def write_document(self, folder: str, name: str, fields: Json) -> None:
         write_document(self.path / folder / f"{name}.json", fields, self.staging)
@@ -206,7 +207,7 @@ class Repository:
 def _documents_in(folder: Path) -> list[Path]:
     """Sync programs' conflict copies and the like do not match the name."""
     try:
-        return sorted(path for path in folder.iterdir() if _DOCUMENT_NAME.fullmatch(path.name))
+        return sorted(path for path in folder.iterdir() if DOCUMENT_NAME.fullmatch(path.name))
     except (FileNotFoundError, NotADirectoryError):
         return []
 

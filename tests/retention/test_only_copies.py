@@ -9,13 +9,13 @@ from tests.support.world import overwrite, tree, write
 
 
 def prune(world, *args):
-    """The reasons beyond the policy, by snapshot."""
+    """The reasons beyond the policy, by whole snapshot."""
     kept = world.json("prune", *(args or ["--keep-last", 1]))["kept"]
     world.run("verify", "--deep")
     return {
         entry["id"]: " ".join(entry["reasons"])
         for entry in kept
-        if not {"last", "latest"} & {*entry["reasons"]}
+        if not {"last", "latest", "text that no other snapshot holds"} & {*entry["reasons"]}
     }
 
 
@@ -30,7 +30,9 @@ def test_what_only_grew_needs_no_old_snapshot(world, claude, cursor, codex):
         for app, chat in chats:
             app.say(chat, "more", "still more")
         world.snapshot()
-    assert (prune(world), len(world.json("snapshots")["snapshots"])) == ({}, 1)
+    assert prune(world) == {}
+    partial, _ = world.json("snapshots")["snapshots"]
+    assert list(partial["tools"]) == ["cursor"]  # its root row has an opaque member, which is not exempt
 
 
 @pytest.mark.parametrize("harm", ["deleted", "rewound", "unlisted", "a blob gone"])

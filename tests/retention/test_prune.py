@@ -1,3 +1,4 @@
+import json
 import random
 import shutil
 import subprocess
@@ -9,7 +10,8 @@ from tests.test_repository import HOLD_THE_LOCK
 
 
 def noise(seed, size=300_000):
-    return random.Random(seed).randbytes(size)
+    """Numbers that do not compress away. They are no text, so prune may drop them."""
+    return json.dumps(list(random.Random(seed).randbytes(size)), separators=(",", ":"))
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def test_space_really_comes_back(world, churned):
         == size - size_of(world.repo)
         == pytest.approx(estimate["freed_bytes"], rel=0.05)
     )
-    assert size_of(world.repo) < 610_000
+    assert size_of(world.repo) < size * 0.51
     assert_restorable(world, "latest", world.state())
     files = tree(world.repo)
     assert (world.json("prune", "--keep-last", 1)["freed_bytes"], tree(world.repo)) == (0, files)

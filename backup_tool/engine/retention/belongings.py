@@ -1,15 +1,65 @@
-"""Which files go with a forgotten chat although its id is not in their names, such as its plan."""
+"""Asks the apps what goes with a forgotten chat without bearing its id, such as its plan or its blobs."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.registry import APPS
+from backup_tool.apps.stores import Database
+from backup_tool.engine.catalogue import CatalogueReader
+from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.merge import EmptyTree
+from backup_tool.engine.retention.forgotten import Forgotten
 from backup_tool.engine.stored import StoredTree, stored_view
 from backup_tool.errors import ChatbakError
-from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.manifest import Manifest, Origin
 from backup_tool.repo.repository import Repository
+from backup_tool.system.rows import row_digest
+
+
+class Belongings:
+    """Tells what is the forgotten chats' alone, in each of one host's snapshots."""
+
+    def __init__(self, repository: Repository, manifests: Sequence[Manifest], dismissals: Dismissals) -> None:
+        self._repository, self._manifests, self._dismissals = repository, manifests, dismissals
+        self._catalogues = CatalogueReader(repository.reader)
+        self._ids: dict[str, set[str]] = {}
+
+    def forgotten_at(self, origin: Origin, tool: str) -> Forgotten:
+        """Go by ids alone, as for a snapshot that is no longer there."""
+        keys = self._dismissals.forgotten_at(self._manifests[0].host.id, origin)
+        ids = {key.id for key in keys if key.tool == tool}
+        return Forgotten(ids, self._every_id(tool) - ids) if ids else Forgotten()
+
+    def forgotten_in(self, manifest: Manifest, tool: str, changed: set[Store]) -> Forgotten:
+        """Also find which of the `changed` files, and which rows, are theirs."""
+        by_id, chats = self.forgotten_at(manifest.origin, tool), []
+        if by_id.ids and changed and tool in APPS:
+            chats = self._chats(manifest, tool)
+        if not (theirs := [chat for chat in chats if chat.id in by_id.ids]):
+            return by_id
+        app, keys = APPS[tool], {chat.key for chat in theirs}
+        plain = {store for store in changed if not isinstance(app.allow_list.rule_for(store.path), Database)}
+        plain -= {chat.store for chat in chats if chat.key not in keys}
+        files = plain & {chat.store for chat in theirs}
+        files |= files_only_of(keys, plain - files, chats, self._repository, manifest)
+        rows = set()
+        with suppress(ChatbakError):
+            used = app.shared_rows(stored_view(self._repository, manifest, tool), [c.id for c in theirs])
+            rows = {(table, row_digest(match)) for table, match in used}
+        return Forgotten(by_id.ids, by_id.other_ids, files, rows)
+
+    def _every_id(self, tool: str) -> set[str]:
+        if tool not in self._ids:
+            self._ids[tool] = {
+                chat.id for manifest in self._manifests for chat in self._chats(manifest, tool)
+            }
+        return self._ids[tool]
+
+    def _chats(self, manifest: Manifest, tool: str) -> list[Chat]:
+        record = manifest.tools.get(tool)
+        return list(self._catalogues.read(record.catalogue)) if record and record.catalogue else []
 
 
 def files_only_of(

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from backup_tool.config import Policy
+from backup_tool.engine.history import timeline
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.times import DAY_MS
 
@@ -14,7 +15,8 @@ def reasons_by_policy(
     manifests: Sequence[Manifest], policy: Policy, now: int
 ) -> Iterator[tuple[Manifest, str]]:
     """For one host's snapshots, oldest first. Only periods that have a snapshot count."""
-    yield manifests[-1], "latest"
+    for newest in (*manifests[-1:], *timeline(list(manifests))[-1:]):
+        yield newest, "latest"
     yield from ((manifest, "labelled") for manifest in manifests if manifest.label)
     # After a wrong clock, these would take the places of real days for years.
     yield from (
@@ -26,7 +28,9 @@ def reasons_by_policy(
         yield from ((manifest, "latest") for manifest in holding[:1])
         yield from ((manifest, "last") for manifest in holding[: policy.last])
         for name, pattern in _PERIODS.items():
-            newest: dict[str, Manifest] = {}
+            by_period: dict[str, Manifest] = {}
             for manifest in (m for m in holding if m.created <= now + DAY_MS):
-                newest.setdefault(time.strftime(pattern, time.localtime(manifest.created / 1000)), manifest)
-            yield from ((manifest, name) for manifest in list(newest.values())[: getattr(policy, name)])
+                by_period.setdefault(
+                    time.strftime(pattern, time.localtime(manifest.created / 1000)), manifest
+                )
+            yield from ((manifest, name) for manifest in list(by_period.values())[: getattr(policy, name)])

@@ -1,0 +1,270 @@
+"""Reduces the snapshots that prune removes to the records whose text would otherwise go with them.
+
+Each snapshot is compared with the next one. Whatever that one holds is safe, because it either stays or is
+reduced in the same way. So the cost follows what changed from night to night, and no reader has a say.
+"""
+
+import re
+import struct
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import chain
+
+import apsw
+
+from backup_tool.apps.chat import Store
+from backup_tool.apps.registry import APPS
+from backup_tool.apps.stores import Database
+from backup_tool.engine.retention.belongings import Belongings
+from backup_tool.engine.retention.forgotten import Forgotten
+from backup_tool.engine.retention.unique_records import has_unique_text, only_grew, unique_lines, unique_rows
+from backup_tool.errors import NoSpace, RepositoryDamaged
+from backup_tool.repo.blob import Blob
+from backup_tool.repo.manifest import REDUCED, FileEntry, Manifest, ToolRecord
+from backup_tool.repo.repository import Repository, new_id
+from backup_tool.repo.writer import Writer
+from backup_tool.system.rows import Row, Table, quote
+from backup_tool.system.sqlite_vfs import backup_pages
+
+_JSON_LINES = re.compile(r"\.(jsonl|ndjson)(\.damaged-[^/]*)?$", re.IGNORECASE)
+_NOT_A_SOUND_DATABASE = (apsw.Error, struct.error, IndexError, UnicodeDecodeError)
+_NOT_WRITTEN = Blob(0, "", b"")
+_PAGE_SIZE = 1 << 14
+"""Large, so that few texts are split over pages and `grep` finds them."""
+
+
+@dataclass
+class Reduction:
+    """What has to be kept of one host's snapshots that go."""
+
+    files: dict[str, list[FileEntry]] = field(default_factory=dict)
+    """By tool. Each has its origin."""
+    reduced: set[str] = field(default_factory=set)
+    """The ids of the snapshots that have text which no other holds."""
+    unreadable: set[str] = field(default_factory=set)
+    """The ids of those that damage keeps from being compared. They have to stay whole."""
+    superseded: list[Manifest] = field(default_factory=list)
+    """Earlier partial snapshots that hold a forgotten chat. The rest of them is among `files`."""
+
+    @property
+    def blobs(self) -> Iterator[Blob]:
+        return (entry.blob for entries in self.files.values() for entry in entries)
+
+    def as_snapshot(self, manifest: Manifest, writer: Writer) -> Manifest | None:
+        """Publish the files, and return the partial snapshot of them for the host of `manifest`."""
+        origins = [entry.origin for entries in self.files.values() for entry in entries if entry.origin]
+        if not origins:
+            return None
+        tools = {
+            tool: ToolRecord(
+                "closed",
+                files=writer.store_records(entry.to_json() for entry in entries),
+                file_count=len(entries),
+                size=sum(entry.blob.size for entry in entries),
+            )
+            for tool, entries in self.files.items()
+            if entries
+        }
+        newest = max(origins, key=lambda origin: origin.sequence)
+        size = writer.publish()
+        return Manifest(
+            new_id(), newest.created, newest.sequence, manifest.host, tools, reason=REDUCED, stored_bytes=size
+        )
+
+
+class Reducer:
+    """Works on one host's snapshots. With no writer it only finds out which of them would be reduced."""
+
+    def __init__(self, repository: Repository, belongings: Belongings, writer: Writer | None) -> None:
+        self._repository, self._reader = repository, repository.reader
+        self._belongings, self._writer = belongings, writer
+
+    def reduce(
+        self, whole: Sequence[Manifest], kept: Collection[str], partials: Sequence[Manifest]
+    ) -> Reduction:
+        """Reduce those of `whole`, which come oldest first, that are not `kept`."""
+        result = Reduction()
+        for manifest in partials:
+            self._drop_forgotten(manifest, result)
+        for tool in sorted({tool for manifest in whole for tool in manifest.tools}):
+            holding = [
+                manifest for manifest in whole if tool in manifest.tools and manifest.tools[tool].files
+            ]
+            if any(manifest.id not in kept for manifest in holding):
+                self._reduce_tool(tool, holding, kept, result)
+        for tool, entries in result.files.items():
+            # An interrupted prune, or one before a pull, has kept some of these already.
+            staying = (m.tools[tool] for m in partials if tool in m.tools and m not in result.superseded)
+            known = {
+                _identity(e) for record in staying for e in self._files(record) if self._reader.has(e.blob)
+            }
+            fresh = {_identity(entry): entry for entry in entries if _identity(entry) not in known}
+            entries[:] = [e for e in fresh.values() if e.origin and e.origin.id not in result.unreadable]
+        result.reduced -= result.unreadable
+        return result
+
+    def _reduce_tool(
+        self, tool: str, holding: list[Manifest], kept: Collection[str], result: Reduction
+    ) -> None:
+        safe, by_store = _SafeFiles(tool), lru_cache(1)(self._by_store)
+        for manifest in (manifest for manifest in holding if manifest.id in kept):
+            files = self._files(manifest.tools[tool])
+            safe.digests.update(entry.blob.digest for entry in files if self._reader.has(entry.blob))
+        for position, manifest in reversed(list(enumerate(holding))):
+            files = self._by_store(manifest.tools[tool])
+            if manifest.id not in kept:
+                changed = {store for store, entry in files.items() if not safe.has(entry)}
+                forgotten = self._belongings.forgotten_in(manifest, tool, changed)
+                files = {store: entry for store, entry in files.items() if not forgotten.owns_file(store)}
+                previous = next((m for m in reversed(holding[:position]) if m.id in kept), None)
+                earlier = by_store(previous.tools[tool]) if previous else {}
+                try:
+                    for entry in (files[store] for store in sorted(changed & files.keys())):
+                        others = safe.versions_of(entry, files, earlier)
+                        if remainder := self._remainder(entry, others, forgotten):
+                            result.reduced.add(manifest.id)
+                            remainder = replace(remainder, stamp=None, origin=manifest.origin)
+                            result.files.setdefault(tool, []).append(remainder)
+                except RepositoryDamaged:
+                    result.unreadable.add(manifest.id)
+            for entry in files.values():
+                safe.add(entry, is_intact=self._reader.has(entry.blob))
+
+    def _drop_forgotten(self, manifest: Manifest, result: Reduction) -> None:
+        files: dict[str, list[FileEntry]] = {}
+        has_changed = False
+        with suppress(RepositoryDamaged):  # it then stays as it is
+            for tool, record in manifest.tools.items():
+                for entry in self._files(record):
+                    forgotten = self._belongings.forgotten_at(entry.origin or manifest.origin, tool)
+                    remainder: FileEntry | None = entry
+                    if forgotten.owns_file(_store(entry)):
+                        remainder, has_changed = None, True
+                    elif forgotten.ids and self._has_forgotten_records(entry, forgotten):
+                        remainder, has_changed = self._remainder(entry, [], forgotten), True
+                    if remainder:
+                        files.setdefault(tool, []).append(remainder)
+            if has_changed:
+                result.superseded.append(manifest)
+                for tool, entries in files.items():
+                    result.files.setdefault(tool, []).extend(entries)
+
+    def _has_forgotten_records(self, entry: FileEntry, forgotten: Forgotten) -> bool:
+        def count(without: Forgotten) -> int:
+            if _is_sound_database(entry):
+                return sum(1 for _ in unique_rows(self._reader, entry.blob, [], without))
+            if _JSON_LINES.search(entry.path):
+                return sum(1 for _ in unique_lines(self._reader, entry.blob, [], without))
+            return int(has_unique_text(self._reader, entry.blob, [], without))
+
+        with suppress(*_NOT_A_SOUND_DATABASE):
+            return forgotten.may_be_in(entry.path) and count(forgotten) < count(Forgotten())
+        return False
+
+    def _remainder(self, entry: FileEntry, others: list[FileEntry], forgotten: Forgotten) -> FileEntry | None:
+        """Return the part of a file that has text which its other versions lack. In doubt, all of it."""
+        reader, blobs = self._reader, [other.blob for other in others]
+        if not forgotten.may_be_in(entry.path):
+            forgotten = Forgotten()
+        if _is_sound_database(entry):
+            blobs = [other.blob for other in others if _is_sound_database(other)]
+            with suppress(*_NOT_A_SOUND_DATABASE):
+                return self._with_rows(entry, unique_rows(reader, entry.blob, blobs, forgotten))
+            return entry
+        if any(only_grew(reader, entry.blob, blob) for blob in blobs):
+            return None
+        if _JSON_LINES.search(entry.path):
+            return self._with_lines(entry, unique_lines(reader, entry.blob, blobs, forgotten))
+        return entry if has_unique_text(reader, entry.blob, blobs, forgotten) else None
+
+    def _with_lines(self, entry: FileEntry, lines: Iterator[bytes]) -> FileEntry | None:
+        if (first := next(lines, None)) is None:
+            return None
+        if self._writer is None:
+            return replace(entry, blob=_NOT_WRITTEN)
+        return replace(entry, blob=self._writer.store_blocks(chain([first], lines)))
+
+    def _with_rows(self, entry: FileEntry, rows: Iterator[tuple[Table, Row]]) -> FileEntry | None:
+        if (first := next(rows, None)) is None:
+            return None
+        if self._writer is None:
+            return replace(entry, blob=_NOT_WRITTEN)
+        return replace(entry, blob=_store_rows(chain([first], rows), self._writer))
+
+    def _files(self, record: ToolRecord) -> Iterator[FileEntry]:
+        return self._repository.files(record)
+
+    def _by_store(self, record: ToolRecord) -> dict[Store, FileEntry]:
+        return {_store(entry): entry for entry in self._files(record)}
+
+
+class _SafeFiles:
+    """One tool's files whose text is known to be kept, as of the snapshot that is being looked at."""
+
+    def __init__(self, tool: str) -> None:
+        self._app = APPS.get(tool)
+        self.digests: set[str] = set()
+        self._later: dict[Store, FileEntry] = {}
+        self._by_stem: dict[str, FileEntry] = {}
+
+    def add(self, entry: FileEntry, *, is_intact: bool) -> None:
+        if is_intact:
+            self.digests.add(entry.blob.digest)
+        if _is_sound_database(entry) or not entry.health:
+            self._later[_store(entry)] = self._by_stem[_stem(entry)] = entry
+
+    def has(self, entry: FileEntry) -> bool:
+        later = self._later.get(_store(entry))
+        is_shared = later is not None and later.blob == entry.blob
+        return is_shared or not entry.blob.size or entry.blob.digest in self.digests
+
+    def versions_of(
+        self, entry: FileEntry, beside: dict[Store, FileEntry], earlier: dict[Store, FileEntry]
+    ) -> list[FileEntry]:
+        """Return the safe files that may hold this one's text, the likeliest first."""
+        store = _store(entry)
+        found = [self._later.get(store), earlier.get(store)]
+        if store not in self._later and not entry.health:  # it may have been moved or compressed
+            found.append(self._by_stem.get(_stem(entry)))
+        rule = self._app.allow_list.rule_for(entry.path) if self._app else None
+        if isinstance(rule, Database) and rule.spare_of:
+            main = Store(entry.root, entry.path[: entry.path.rfind("/") + 1] + rule.spare_of)
+            found += [beside.get(main), earlier.get(main)]
+        return [other for other in found if other]
+
+
+def _store_rows(rows: Iterable[tuple[Table, Row]], writer: Writer) -> Blob:
+    """Store rows as a database with their tables' names and columns, and with no types or constraints."""
+    with closing(apsw.Connection("")) as copy:  # a temporary file, which SQLite removes
+        copy.pragma("page_size", _PAGE_SIZE)
+        copy.pragma("journal_mode", "OFF")
+        tables: dict[str, Table] = {}
+        try:
+            for table, row in rows:
+                if not tables:
+                    copy.pragma("encoding", table.connection.pragma("encoding"))
+                if table.name not in tables:
+                    copy.execute(f"CREATE TABLE {quote(table.name)} ({', '.join(map(quote, table.columns))})")
+                    tables[table.name] = Table(copy, table.name)
+                tables[table.name].insert(row, "REPLACE")
+        except apsw.FullError as error:
+            raise NoSpace("The disk with the temporary folder is full.", "Free some space.") from error
+        return writer.images.store(backup_pages(copy), _PAGE_SIZE, ())
+
+
+def _is_sound_database(entry: FileEntry) -> bool:
+    return entry.health in ("ok", "unchecked") and entry.method != "raw"
+
+
+def _store(entry: FileEntry) -> Store:
+    return Store(entry.root, entry.path)
+
+
+def _stem(entry: FileEntry) -> str:
+    return entry.path.rpartition("/")[2].partition(".")[0]
+
+
+def _identity(entry: FileEntry) -> object:
+    return entry.origin, entry.root, entry.path, entry.blob.digest

@@ -1,0 +1,74 @@
+"""Notices documents that should be in a repository and are not, since prune would delete their data.
+
+Nothing refers to a document, so there are three signs: the cache's ledger, a sync program's placeholder,
+and a gap in the numbers of a host's snapshots. The last two need no cache.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.repository import DOCUMENT_FOLDERS, DOCUMENT_NAME, Repository, is_document_name
+
+ADVICE = (
+    "Put it back from a copy or with `chatbak pull`. If it was deleted on purpose, run "
+    "`chatbak prune --accept-missing`. Until then nothing is pruned."
+)
+
+
+def missing_documents(repository: Repository) -> list[str]:
+    """Return the names of the documents that are known to have been here, and that prune did not remove."""
+    # Read first, as a snapshot that is being taken enters its manifest there once that exists.
+    expected = repository.ledger.names()
+    for folder in DOCUMENT_FOLDERS:
+        placeholders = (repository.path / folder).glob(".*.icloud")
+        expected.update(f"{folder}/{m[0]}" for path in placeholders if (m := DOCUMENT_NAME.search(path.name)))
+    absent = expected - repository.immutable_files().keys() - repository.provenance.pruned
+    return sorted(filter(is_document_name, absent))
+
+
+def require_none_missing(repository: Repository) -> None:
+    """Raise `RepositoryDamaged` if a document is absent that prune did not remove."""
+    if names := missing_documents(repository):
+        more = f", and so are {len(names) - 1:,} more documents" if len(names) > 1 else ""
+        error = RepositoryDamaged(f"{repository.path / names[0]} is gone{more}. Prune did not remove it.")
+    elif count := _unexplained_gaps(repository):
+        error = RepositoryDamaged(
+            f"{repository.path / 'snapshots'} lacks {count:,} of the snapshots that were taken, and there is "
+            "no record that prune removed them."
+        )
+    else:
+        return
+    error.hint = ADVICE
+    raise error
+
+
+def expect_only(repository: Repository, staying: Iterable[Manifest]) -> None:
+    """Stop expecting the documents that are absent, and the snapshots that are not `staying`."""
+    names = missing_documents(repository)
+    repository.provenance.note(pruned=names)
+    repository.ledger.drop(names)
+    gaps = _gaps(staying)
+    if gaps or repository.provenance.gaps is not None:
+        repository.provenance.note_gaps(gaps)
+
+
+def _unexplained_gaps(repository: Repository) -> int:
+    """A host that was pulled may have been pruned elsewhere, so its gaps prove nothing."""
+    provenance, gaps = repository.provenance, _gaps(repository.manifests)
+    noted = provenance.gaps or {}
+    counted = {host: count for host, count in gaps.items() if host not in provenance.guests}
+    if provenance.gaps is None:
+        return max(
+            0, sum(counted.values()) - sum(name.startswith("snapshots/") for name in provenance.pruned)
+        )
+    return sum(max(0, count - noted.get(host, 0)) for host, count in counted.items())
+
+
+def _gaps(manifests: Iterable[Manifest]) -> dict[str, int]:
+    numbers: defaultdict[str, set[int]] = defaultdict(set)
+    for manifest in manifests:
+        if not (manifest.is_imported or manifest.is_partial):
+            numbers[manifest.host.id].add(manifest.sequence)
+    return {host: max(taken) - len(taken) for host, taken in numbers.items() if max(taken) > len(taken)}
