@@ -61,6 +61,7 @@ class Repository:
             identity = str(read_document(path / _IDENTITY)["id"])
         except RepositoryDamaged as error:  # the snapshots can be read without it
             self.damaged_documents[path / _IDENTITY] = error.message
+        self.id = identity
         self._cache = caches / re.sub(r"\W", "", identity)
         # Manifests are listed before packs, so that one committed in between is never half seen.
         self.manifests = self._read_manifests()
@@ -189,7 +190,7 @@ class Repository:
             if self.path / _IDENTITY in self.damaged_documents:
                 write_document(self.path / _IDENTITY, {"id": (identity := new_id())}, self.staging)
                 del self.damaged_documents[self.path / _IDENTITY]
-                self._cache = self._cache.with_name(identity)
+                self.id, self._cache = identity, self._cache.with_name(identity)
             self.provenance.mend()
 
     def _read_manifests(self) -> list[Manifest]:

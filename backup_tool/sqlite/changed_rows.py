@@ -12,8 +12,14 @@ from functools import cached_property
 
 import apsw
 
-from backup_tool.system.pages import INDEX_INTERIOR, INDEX_LEAF, TABLE_INTERIOR, TABLE_LEAF, _varint
-from backup_tool.system.pages import _page_number as _number_at
+from backup_tool.system.pages import (
+    INDEX_INTERIOR,
+    INDEX_LEAF,
+    TABLE_INTERIOR,
+    TABLE_LEAF,
+    number_at,
+    read_varint,
+)
 from backup_tool.system.rows import ROWID, Row, Table
 from backup_tool.system.sqlite_vfs import LOCK_BYTE, ReadAt
 
@@ -66,22 +72,22 @@ class Image:
             if length > most:
                 local = least + (length - least) % (usable - 4)
                 local = local if local <= most else least
-                following = _number_at(page, payload + local)
+                following = number_at(page, payload + local)
                 for _ in range(-(-(length - local) // (usable - 4))):
                     yield following
-                    following = _number_at(self._page(following), 0)
+                    following = number_at(self._page(following), 0)
 
     def pages_without_rows(self) -> Iterator[int]:
         """Yield the free pages, the pointer maps and the page that holds SQLite's locks."""
         yield LOCK_BYTE // self.page_size + 1
         if self._has_pointer_map:
             yield from map(self._pointer_map_for, range(2, self.page_count + 1, self._usable // 5 + 1))
-        trunk, seen = _number_at(self._header, 32), set()
+        trunk, seen = number_at(self._header, 32), set()
         while trunk and trunk not in seen:
             seen.add(trunk)
             page = self._page(trunk)
-            yield from (trunk, *struct.unpack_from(f">{_number_at(page, 4)}I", page, 8))
-            trunk = _number_at(page, 0)
+            yield from (trunk, *struct.unpack_from(f">{number_at(page, 4)}I", page, 8))
+            trunk = number_at(page, 0)
 
     def owner_of(self, overflow: int) -> int | None:
         """Return the node whose row an overflow page continues. Only a pointer map can tell."""
@@ -95,7 +101,7 @@ class Image:
 
     @property
     def _has_pointer_map(self) -> bool:
-        return _number_at(self._header, 52) != 0
+        return number_at(self._header, 52) != 0
 
     def _pointer_map_for(self, number: int) -> int:
         found = number - (number - 2) % (self._usable // 5 + 1)
@@ -122,7 +128,7 @@ class Image:
             return []
         if page[start] not in (TABLE_INTERIOR, INDEX_INTERIOR):
             raise apsw.CorruptError(f"page {number} is not a part of a tree")
-        return [_number_at(page, at) for at in (*_cells(page, start), start + 8)]
+        return [number_at(page, at) for at in (*_cells(page, start), start + 8)]
 
 
 def changed_rows(old: Image, new: Image, differing: Iterable[range]) -> Iterator[tuple[Table, Row]]:
@@ -193,6 +199,6 @@ def _cells(page: bytes, start: int) -> tuple[int, ...]:
 
 def _leaf_cell(page: bytes, start: int) -> tuple[int, int, int]:
     """Return the length of a row's payload, its rowid, and where the payload starts."""
-    length, start = _varint(page, start)
-    rowid, start = _varint(page, start)
+    length, start = read_varint(page, start)
+    rowid, start = read_varint(page, start)
     return length, rowid - (rowid >> 63 << 64), start

@@ -7,9 +7,9 @@ from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.stores import Database
+from backup_tool.apps.view import EmptyTree
 from backup_tool.engine.catalogue import CatalogueReader
 from backup_tool.engine.dismissals import Dismissals
-from backup_tool.engine.merge import EmptyTree
 from backup_tool.engine.retention.forgotten import Forgotten
 from backup_tool.engine.stored import StoredTree, stored_view
 from backup_tool.errors import ChatbakError
