@@ -111,6 +111,15 @@ def test_words_in_a_new_shape_are_reported_although_the_rest_reads(world, claude
     assert ["c.jsonl" in json.dumps(manifest) for manifest in manifests] == [True, True]
 
 
+def test_a_transcript_whose_turns_are_now_in_a_new_shape_is_not_replaced(world, claude):
+    path = claude.paths[claude.chat("c")]
+    world.snapshot()
+    path.unlink()
+    append(path, {"type": "ai-title", "aiTitle": "About c"}, {"type": "turn", "says": PROSE})
+    migrated = path.read_bytes()
+    assert (world.restore(), path.read_bytes()) == ({"c": "copy"}, migrated)
+
+
 def test_new_kinds_of_notes_are_no_news(world, claude):
     claude.chat("c")
     append(claude.paths["c"], {"type": "new-latch", "state": "on", "cwd": f"/p/{PROSE}"})

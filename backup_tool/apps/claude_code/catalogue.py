@@ -55,7 +55,7 @@ def _read(places: Sequence[Place], records: desktop.Records, reading: Reading) -
         chat = replace(chat, ages_from=chat.ages_from and _ages_from(own))
     else:
         summaries = _summarized(places)
-        unknown = [number for number, (_, summary) in enumerate(summaries) if summary.has_unknown_content]
+        unknown = [n for n, (_, each) in enumerate(summaries) if each.has_unknown_content or each.is_garbled]
         fingerprint = "".join(f"?{number} " for number in unknown) + state
         branches = _branches(summaries)
         chat = _describe(branches, records, fingerprint) if branches else None

@@ -91,7 +91,7 @@ class _Planner:
                 self._put(live, with_saved_messages(live, saved, cut))
         elif want.mode is Mode.FILL:
             return  # another transcript with its id has the rest
-        elif now.ids <= then.ids and now.is_understood:
+        elif now.ids <= then.ids and not now.has_unknown_content:
             self._draft.keep_unread_lines(
                 live.tree, live.path, saved.tree, saved.path, live.id, is_harmless=is_bookkeeping_line
             )

@@ -50,6 +50,9 @@ class Summary:
     has_other_records: bool = False
     """It has records that are neither messages nor bookkeeping."""
     has_unknown_content: bool = False
+    """Some of its text is in records that the reader does not know, as a newer client may write."""
+    is_garbled: bool = False
+    """It has content, and no line of that is a record."""
 
     @cached_property
     def ids(self) -> set[str]:
@@ -107,10 +110,8 @@ def summarize(tree: Tree, path: str) -> Summary:
     summary.record_ids = summary.ids.union(branches.parents)
     summary.has_known_records |= bool(summary.ids)
     summary.has_unknown_content |= not summary.is_understood
-    summary.damage = records.damage
-    if is_empty and records.has_bad_end and not records.bad_lines:
-        summary.damage = "none of it can be read"
-    summary.has_unknown_content |= is_empty and summary.damage is not None
+    summary.is_garbled = is_empty and (records.bad_lines > 0 or records.has_bad_end)
+    summary.damage = "none of its lines can be read" if summary.is_garbled else records.damage
     return summary
 
 
