@@ -44,7 +44,9 @@ def data_rules(*databases: str, since: int = 1) -> list[Rule]:
             for pattern in databases
         ),
         *(Files(f"{storage}/{kind}/**", since=since) for kind in json_files.KINDS),
-        *(Files(f"{folder}/**", since=2) for folder in ("plans", "tool-output")),
+        # By the app's own names for them, as a variable can make any folder a root.
+        Files("plans/1*-*.md", since=2),
+        Files("tool-output/tool_*", since=2),
         *no_chats("bin", "log", "repos", "snapshot", "worktree", f"{storage}/session_diff"),
         OwnFolder("**", where=lambda root: root.role == DATA_ROLE),
     ]

@@ -1,9 +1,10 @@
 """Messages in the form of version 2. Those of version 1 are compared in this form too."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import NamedTuple
 
 from backup_tool.apps.chat import Message, Role, Tally, ToolCall
 from backup_tool.apps.fields import as_text, objects_at, text_at, value_at
@@ -20,6 +21,14 @@ _OTHERS = (
     "location-switched",
 )
 _PIECES_OF_A_REPLY = ("text", "reasoning", "tool")
+
+
+class _Piece(NamedTuple):
+    kind: str
+    role: Role
+    text: str = ""
+    thinking: str | None = None
+    tools: tuple[ToolCall, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,40 +60,52 @@ class Record:
         return self.type != "system"
 
     def messages(self) -> list[Message]:
-        """Return each thing that it says. Their slots are the same before and after an upgrade."""
-        pieces = list(self._pieces())
-        totals, seen = Counter(kind for kind, _ in pieces), Counter[str]()
-        found = []
-        for kind, message in pieces:
-            name = f"{self.id}:{kind}:{seen[kind]}"
-            seen[kind] += 1
-            # With the total in it, no piece takes over the slot of one that has gone.
-            found.append(replace(message, id=name, slot=f"{name}/{totals[kind]}", time=self.created))
-        return found
+        """Return each thing that it says, with a slot that is the same before and after an upgrade.
 
-    def _pieces(self) -> Iterator[tuple[str, Message]]:
+        Those of version 1 go by the id of their part.
+        """
+        pieces, model = list(self._pieces()), text_at(self.data, "model", "id") or None
+        totals: dict[str, int] = {}
+        names = []
+        for piece in pieces:
+            names.append(f"{self.id}:{piece.kind}:{totals.get(piece.kind, 0)}")
+            totals[piece.kind] = totals.get(piece.kind, 0) + 1
+        return [
+            Message(
+                part_ids[0] if part_ids else name,
+                piece.role,
+                piece.text,
+                piece.thinking,
+                piece.tools,
+                self.created,
+                model,
+                slot=f"{name}/{totals[piece.kind]}",  # so no piece takes the slot of one that has gone
+            )
+            for piece, name, part_ids in zip_longest(pieces, names, self.part_ids)
+        ]
+
+    def _pieces(self) -> Iterator[_Piece]:
         if self.type in _WITH_TEXT:
-            yield "text", Message("", _WITH_TEXT[self.type], text_at(self.data, "text"))
+            yield _Piece("text", _WITH_TEXT[self.type], text_at(self.data, "text"))
             for file in objects_at(self.data, "files"):
-                yield "file", attachment("", text_at(file, "name"))
+                yield _Piece("file", "system", attachment_note(text_at(file, "name")))
         elif self.type == "compaction" and "summary" in self.data:
-            yield "text", Message("", "system", text_at(self.data, "summary"))
+            yield _Piece("text", "system", text_at(self.data, "summary"))
         elif self.type == "shell":
             call = ToolCall("shell", text_at(self.data, "command"), text_at(self.data, "output", "output"))
-            yield "tool", Message("", "tool", tools=(call,))
+            yield _Piece("tool", "tool", tools=(call,))
         elif self.type == "assistant":
             yield from self._pieces_of_reply()
 
-    def _pieces_of_reply(self) -> Iterator[tuple[str, Message]]:
-        reply = Message("", "assistant", model=text_at(self.data, "model", "id") or None)
+    def _pieces_of_reply(self) -> Iterator[_Piece]:
         for item in objects_at(self.data, "content"):
             match text_at(item, "type"):
                 case "text":
-                    yield "text", replace(reply, text=text_at(item, "text"))
+                    yield _Piece("text", "assistant", text_at(item, "text"))
                 case "reasoning":
-                    yield "reasoning", replace(reply, thinking=text_at(item, "text"))
+                    yield _Piece("reasoning", "assistant", thinking=text_at(item, "text"))
                 case "tool":
-                    yield f"tool-{text_at(item, 'id')}", replace(reply, tools=(_tool_call(item),))
+                    yield _Piece(f"tool-{text_at(item, 'id')}", "assistant", tools=(_tool_call(item),))
 
 
 class Transcript(ABC):
@@ -104,19 +125,14 @@ class Transcript(ABC):
         """Yield all that there is to show."""
 
     def tally(self) -> Tally:
-        """Sum up the messages whose absence is a loss. Those of version 1 go by the id of their part."""
-        tally = Tally()
-        for record in self.records():
-            if not record.is_lasting:
-                continue
-            for number, message in enumerate(record.messages()):
-                part_ids = record.part_ids[number] if record.part_ids else ()
-                tally.add(replace(message, id=part_ids[0]) if part_ids else message)
-        return tally
+        """Sum up the messages whose absence is a loss."""
+        lasting = (record for record in self.records() if record.is_lasting)
+        return Tally.of(message for record in lasting for message in record.messages())
 
 
-def attachment(message_id: str, name: str) -> Message:
-    return Message(message_id, "system", f"Attached: {name}")
+def attachment_note(name: str) -> str:
+    """Return the text that is shown in place of an attached file."""
+    return f"Attached: {name}"
 
 
 def _tool_call(item: Json) -> ToolCall:

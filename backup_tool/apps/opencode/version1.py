@@ -10,7 +10,7 @@ from backup_tool.apps.cells import instant_in, text_in
 from backup_tool.apps.chat import Message, Role, Tally, ToolCall
 from backup_tool.apps.fields import as_text, text_at, value_at
 from backup_tool.apps.opencode import upgrade
-from backup_tool.apps.opencode.records import Record, Transcript, attachment
+from backup_tool.apps.opencode.records import Record, Transcript, attachment_note
 from backup_tool.apps.opencode.tables import EVENT, OLD_MESSAGE, OLD_PART, data_in, rows_of
 from backup_tool.apps.opencode.upgrade import Turn
 from backup_tool.system.jsontext import Json
@@ -107,7 +107,7 @@ def message_in(part_id: str, part: Json, head: Json) -> Message | None:
             call = ToolCall(text_at(part, "tool"), as_text(value_at(part, "state", "input")), output)
             return Message(part_id, "assistant", tools=(call,))
         case "file":
-            return attachment(part_id, text_at(part, "filename"))
+            return Message(part_id, "system", attachment_note(text_at(part, "filename")))
     return None
 
 
