@@ -107,7 +107,8 @@ class _Folder:
             fingerprint = _fingerprint(tree.root.key, is_remnant, marks)
             if (chat := self.known(files.id, fingerprint)) is None:
                 session = files.session or {"id": Text.of(files.id)}
-                chat = self.describe(tree.store(files.path), session, files, {}, fingerprint)
+                needs = {"entry in storage/session": files.session is not None}
+                chat = self.describe(tree.store(files.path), session, files, needs, fingerprint)
                 chat = replace(chat, remnant=is_remnant, listed=bool(files.session) and not is_remnant)
             if chat.messages or chat.damage:
                 yield chat
