@@ -74,6 +74,8 @@ class Capture:
     ) -> FileEntry:
         stamp = file.stamp if file.settled else None
         entry = FileEntry(tree.root.key, file.path, blob, file.modified_ns, file.mode, stamp, method, health)
+        if isinstance(file.rule, Database):
+            entry = replace(entry, filter=file.rule.filter)
         self.entries[tree.store(file.path)] = entry
         return entry
 

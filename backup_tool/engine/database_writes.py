@@ -99,10 +99,15 @@ class DatabaseWriter:
     def _keep_current_rows(self, change: PutDatabase, image: FileEntry, staged: Path, rule: Database) -> None:
         if not image.blob.size:
             return
-        # A salvage has taken all that it could, so it needs no help from the image's first page.
-        first_page = stored_image(self._reader, image.blob).page(1)
-        starts = [plain_header(len(first_page))] + ([] if change.salvage else [first_page])
-        is_excerpt = not change.salvage and may_be_excerpt(self._reader, image)
+        first_page, is_excerpt = (
+            stored_image(self._reader, image.blob).page(1),
+            may_be_excerpt(self._reader, image),
+        )
+        starts = [plain_header(len(first_page))]
+        if not (change.salvage and is_excerpt):  # an excerpt's tables can start on other pages
+            starts.append(first_page)
+        if change.salvage:  # it has taken the rows that an excerpt lacks already
+            is_excerpt = False
         with ExitStack() as stack:
             if current := _open_current(self._live, self._path, starts, stack):
                 with _building(staged, self._target) as connection, connection:

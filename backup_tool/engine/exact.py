@@ -6,7 +6,7 @@ from contextlib import suppress
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import PutDatabase
 from backup_tool.apps.draft import Draft
-from backup_tool.apps.stores import SCOPE, Bulk, Database
+from backup_tool.apps.stores import Bulk, Database
 from backup_tool.engine.compare import compare
 from backup_tool.engine.damage import require_intact
 from backup_tool.engine.excludes import Excludes
@@ -38,6 +38,12 @@ def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approv
         raise BadUsage(
             f"Snapshot {manifest.short_id} is partial, so --exact would remove all that it does not hold.",
             f"`chatbak restore {manifest.short_id} --to FOLDER` writes out what it holds.",
+        )
+    if manifest.masked:
+        raise BadUsage(
+            f"Snapshot {manifest.short_id} has its secrets masked, so --exact would put masked chats "
+            "in place of their originals.",
+            f"`chatbak restore {manifest.short_id}` adds the chats that you lack.",
         )
     held = [app for app in apps if app.name in manifest.tools and manifest.tools[app.name].files]
     if not held:
@@ -135,7 +141,7 @@ def _plan_removals(
     manifest: Manifest, saved: StoredTree, live: LiveTree, survey: Survey, draft: Draft
 ) -> None:
     """Remove only what the snapshot would have held, had it been there."""
-    excluded, scope = Excludes(manifest.excludes), SCOPE
+    excluded, scope = Excludes(manifest.excludes), manifest.tools[live.app.name].scope
     for path in sorted(live.files.keys() - saved.files.keys()):
         rule = live.rule_for(path)
         if not (saved.knows(path) and live.app.allow_list.was_collected(path, scope)):

@@ -37,7 +37,7 @@ def stored_image(reader: Reader, blob: Blob) -> Image:
 
 def may_be_excerpt(reader: Reader, entry: FileEntry) -> bool:
     """Tell whether an image could lack the rows of some tables. No excerpt is in WAL mode."""
-    return reader.read_at(SpanMap(entry.blob), 18, 1) != b"\2"
+    return entry.filter is None and reader.read_at(SpanMap(entry.blob), 18, 1) != b"\2"
 
 
 class ImageCapture:
@@ -60,7 +60,7 @@ class ImageCapture:
             advance,
         )
         self.similar = [entry.blob for entry in similar if entry.blob.page_size]
-        self._shares_with_unfiltered = False
+        self._shares_with_unfiltered = any(entry.filter is None for entry in similar)
 
     def store(self, source: Source, *, is_large: bool) -> tuple[Blob, str | None]:
         """Return the image, and what is corrupt in the database, if anything."""
@@ -112,7 +112,7 @@ class ImageCapture:
             )
             return self._counted(_while_consistent(filtered, source))
 
-        return self._writer.images.store(runs(None), image.page_size, self.similar)
+        return self._writer.images.store_changes(runs, image.page_size, self.similar)
 
     def _is_first_whole_image(self) -> bool:
         """Then free pages can be the last trace of a chat that was deleted before any backup."""

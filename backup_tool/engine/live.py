@@ -176,7 +176,8 @@ class LiveTree(Tree):
         stamp = database_stamp(status, pending) if is_database else file_stamp(status)
         changed = max([last_change_ns(status), *(sidecar.st_mtime_ns for sidecar in pending.values())])
         saved = self._earlier.get(self.store(path))
-        saved = saved if saved and saved.stamp == stamp else None
+        current_filter = rule.filter if isinstance(rule, Database) else None
+        saved = saved if saved and (saved.stamp, saved.filter) == (stamp, current_filter) else None
         self.files[path] = LiveFile(
             path,
             size=status.st_size + sum(sidecar.st_size for sidecar in pending.values()),

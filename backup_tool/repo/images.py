@@ -6,9 +6,10 @@ store, so they live in the cache, and an image's digest says whether they can be
 
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -18,6 +19,7 @@ from backup_tool.errors import ChatbakError, RepositoryDamaged, WriteFailed
 from backup_tool.repo.blob import SPAN, Blob, Span, SpanList, SpanMap
 from backup_tool.repo.packer import Lane, Packer
 from backup_tool.repo.reader import PAGE_HASH_SIZE, Reader, digest_of
+from backup_tool.sqlite.scrub import FindNew
 from backup_tool.system import durable
 
 Runs = Iterable[tuple[int, list[bytes]]]
@@ -27,15 +29,6 @@ _ONE_LANE = re.compile(rb"(?P<index>[\x02\x05\x0a])|[^\x02\x05\x0a]{1,32}")
 """Over each page's first byte: an index page or a table's interior one, or else a few of the others."""
 _TEMP = Path("a temporary file")
 _WORTH_CACHING = 8 << 20  # a smaller image is hashed again in milliseconds
-
-
-def image_digest(runs: Runs) -> str:
-    """The digest that `Images.store` would give these pages."""
-    with _hash_file() as hashes:
-        for first, pages in runs:
-            _note_hashes(hashes, first, pages)
-        hashes.seek(0)
-        return digest_of(hashes)
 
 
 @dataclass
@@ -53,12 +46,18 @@ class Images:
         self._packer, self._reader, self._cache = packer, reader, cache
 
     def store(self, runs: Runs, page_size: int, earlier: Sequence[Blob]) -> Blob:
+        return self.store_changes(lambda _: runs, page_size, earlier)
+
+    def store_changes(
+        self, make_runs: Callable[[FindNew | None], Runs], page_size: int, earlier: Sequence[Blob]
+    ) -> Blob:
+        """Like `store`, for a source that asks which pages the earlier images lack, if there are any."""
         with ExitStack() as stack:
             similar = {blob.digest: blob for blob in earlier if blob.page_size == page_size}
             bases = [base for blob in similar.values() if (base := self._open_base(blob, stack))]
             hashes = stack.enter_context(_hash_file())
             pieces = {}
-            for first, pages in runs:
+            for first, pages in make_runs(partial(_find_new, bases) if bases else None):
                 spans = SpanList()
                 for span in self._place(first, pages, _note_hashes(hashes, first, pages), page_size, bases):
                     spans.add(*span)
@@ -125,6 +124,16 @@ class Images:
                     hashes.seek(0)
                     while block := hashes.read(1 << 20):
                         file.write(block)
+
+
+def _find_new(bases: list[_Base], first: int, pages: list[bytes]) -> list[int]:
+    hashes, new = list(map(xxh3_128_digest, pages)), list(range(len(pages)))
+    for base in bases:
+        known = base.hashes_at(first, len(pages))
+        if known == b"".join(hashes):
+            return []
+        new = [at for at in new if not known.startswith(hashes[at], at * PAGE_HASH_SIZE)]
+    return new
 
 
 @contextmanager

@@ -79,6 +79,8 @@ class FileEntry:
     """Databases only."""
     origin: Origin | None = None
     """Partial snapshots only, which can hold several versions of one file."""
+    filter: str | None = None
+    """For a whole database, names the rules by which its credentials were left out."""
 
     def to_json(self) -> Json:
         fields = {
@@ -86,6 +88,8 @@ class FileEntry:
         }
         if self.health:
             fields["health"] = self.health
+        if self.filter:
+            fields["filter"] = self.filter
         if self.origin:
             fields["origin"] = list(self.origin)
         return fields | {"blob": self.blob.to_json()}

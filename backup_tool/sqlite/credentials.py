@@ -95,7 +95,7 @@ class Credentials:
         if self._is_credential(row) or self._listed_members(row):
             return True
         key = self._key_of(row)
-        if self._holds_settings and not is_about_chats(key):
+        if self._holds_settings and not self._is_chat_record(key):
             return self.table == EDITOR_TABLE or _BOOKKEEPING.isdisjoint(words_of(key))
         return next(self._member_spans(row), None) is not None
 
@@ -111,9 +111,14 @@ class Credentials:
 
     def _member_spans(self, row: Row) -> Iterator[tuple[int, int]]:
         listed, value = self._listed_members(row), self._value_of(row)
-        is_setting = self._holds_state and not is_about_chats(self._key_of(row))
+        is_setting = self._holds_state and not self._is_chat_record(self._key_of(row))
         if (listed or is_setting) and value[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
             yield from _credential_strings(value, listed)
+
+    def _is_chat_record(self, key: str) -> bool:
+        """A key such as `composer.settings` is about chats, but holds none."""
+        is_setting = self._holds_settings and " " not in key and not _SETTINGS.isdisjoint(words_of(key)[-1:])
+        return is_about_chats(key) and not is_setting
 
     def _listed_members(self, row: Row) -> tuple[str, ...]:
         return tuple(name for rows in self._listed if _matches(rows, row) for name in rows.members)

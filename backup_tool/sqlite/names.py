@@ -12,7 +12,7 @@ _KINDS_OF_KEY = {
     *("api", "access", "secret", "private", "license", "auth", "subscription"),
     *("ai", "openai", "claude", "anthropic", "google", "gemini", "azure", "aws", "bedrock"),
 }
-_KINDS_OF_TOKEN = {"access", "refresh", "auth", "oauth", "api"}
+_KINDS_OF_TOKEN = {"access", "refresh", "auth", "oauth", "api", "mcp"}
 _CREDENTIAL_GROUPS = {"auth", "oauth", "secret", "secrets", "credential", "credentials"}
 _CHAT_WORDS = {
     f"{word}{plural}"
@@ -25,7 +25,7 @@ _CHAT_WORDS = {
 _ID_OR_PATH = re.compile(r"[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-|[0-9a-f]{24}|://|^/|^[A-Za-z]:[\\/]")
 
 PRIVATE_EDITOR_KEYS = ("secret://", "terminal.", "memento/webview", "memento/mainThread")
-_EXTENSION_ID = re.compile(r"([A-Za-z0-9][\w-]*)\.[a-z0-9][a-z0-9_-]*")
+_EXTENSION_ID = re.compile(r"([A-Za-z0-9][\w-]*)\.(?:[a-z0-9][a-z0-9_-]*|[A-Z][\w-]*)")
 _EDITORS_OWN = {"workbench", "cursor", "anysphere", "glass", "aiService", "interactive"}
 
 

@@ -5,7 +5,7 @@ that is already stored needs no work, and every page is judged from the image it
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -56,6 +56,16 @@ class Scrubber:
         else:
             self._find_tails_everywhere()
             self._waiting[1:] = bytes([_NEW]) * self.image.page_count
+        yield from self._waiting_runs(require_healthy)
+
+    def some_runs(self, numbers: Iterable[int]) -> Iterator[Run]:
+        """Yield just these pages of a healthy image. That is enough after edits to one that was scrubbed."""
+        for number in numbers:
+            self._note_new(number, self.image.page(number))
+        self._find_remaining_owners()
+        return self._waiting_runs(lambda: None)
+
+    def _waiting_runs(self, require_healthy: Callable[[], None]) -> Iterator[Run]:
         if self.free_pages_keep:
             self.free_pages_keep.survey(self.image, self._free)
         is_proven = False

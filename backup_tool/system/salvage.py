@@ -14,7 +14,7 @@ from typing import NamedTuple
 import apsw
 
 from backup_tool.system.pages import TABLE_LEAF, Pages
-from backup_tool.system.rows import Cell, Row, Schema, Table, Text, table_names
+from backup_tool.system.rows import Cell, Row, Schema, Table, Text, from_schema, quote, table_names
 from backup_tool.system.sqlite_errors import CORRUPTION
 from backup_tool.system.sqlite_vfs import open_image
 from backup_tool.system.stamps import sidecar
@@ -106,6 +106,8 @@ class Wreck:
         tables = [sql for sql in schema.statements if "TABLE" in sql.upper().split()[:3]]
         with target, closing(apsw.Connection(":memory:")) as model:
             _create(model, tables)
+            if self._definitions:
+                _adopt_layouts(target, model)
             _create(target, tables if self._definitions or is_new else ())
             source = model if self._definitions else target
             plain = source.execute("SELECT name FROM pragma_table_list WHERE type = 'table'").fetchall()
@@ -114,7 +116,8 @@ class Wreck:
             for layout, row in self._rows(layouts):
                 if self._hints.is_sound(layout.name, row):
                     _keep(targets[layout.name], row, is_new)
-            _create(target, [sql for sql in schema.statements if sql not in tables] if is_new else ())
+            if self._definitions or is_new:
+                _create(target, [sql for sql in schema.statements if sql not in tables])
 
     def _schema(self) -> Schema:
         if not self._definitions:
@@ -193,6 +196,25 @@ def _create(connection: apsw.Connection, statements: Sequence[str]) -> None:
     for statement in statements:
         with suppress(apsw.SQLError, apsw.ConstraintError, UnicodeError):  # it is there, or cannot be
             connection.execute(statement)
+
+
+def _adopt_layouts(image: apsw.Connection, model: apsw.Connection) -> None:
+    """Give an image's tables the form that the app has given them since. It will not migrate them again."""
+    query = """SELECT sql FROM sqlite_schema JOIN pragma_table_list USING (name)
+               WHERE name = ? AND pragma_table_list.type = 'table'"""
+    image.pragma("legacy_alter_table", "ON")  # or other tables' references would follow the renaming
+    for name in table_names(model):
+        then, now = from_schema(image, query, name), from_schema(model, query, name)
+        if then and now and then != now:
+            shared = set(Table(image, name).columns).intersection(Table(model, name).columns)
+            table, columns = quote(name), ", ".join(map(quote, sorted(shared)))
+            image.execute(f"ALTER TABLE {table} RENAME TO chatbak_earlier")
+            image.execute(now[0])
+            if shared:
+                image.execute(
+                    f"INSERT OR IGNORE INTO {table} ({columns}) SELECT {columns} FROM chatbak_earlier"
+                )
+            image.execute("DROP TABLE chatbak_earlier")
 
 
 def _keep(table: Table, found: Row, is_new: bool) -> None:

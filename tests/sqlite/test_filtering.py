@@ -96,7 +96,7 @@ def image_of(path):
     return Image.of_bytes(lambda at, n: data[at : at + n], len(data), 1 << 16 if size == 1 else size)
 
 
-SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(4, 120))]
+SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(3, 120))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -191,6 +191,39 @@ def test_any_image_can_be_edited_without_a_trace(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("seed", SEEDS[1:3])
+def test_after_edits_to_a_scrubbed_image_only_the_changed_pages_need_scrubbing(tmp_path, seed):
+    app = App(path := tmp_path / "live.db", seed)
+    with closing(app.database):
+        app.work()
+    pages = filtered(path)
+    with Overlay(image_of(write(tmp_path / "stored.db", b"".join(pages)))) as overlay:
+        with overlay.editing() as connection:
+            connection.execute(
+                "DELETE FROM notes WHERE id % 2; UPDATE lines SET text = replace(text, 'C', 'x')"
+            )
+        for index, run in Scrubber(overlay.image).some_runs(overlay.changed_pages):
+            pages[index : index + len(run)] = run
+        assert pages == assembled(Scrubber(overlay.image).runs())
+
+
+@pytest.mark.soak
+def test_a_database_that_reaches_past_the_lock_page(tmp_path):
+    path = tmp_path / "live.db"
+    sql(path, f"PRAGMA page_size = 1024; PRAGMA auto_vacuum = 2; PRAGMA journal_mode = WAL; {SCHEMA}")
+    sql(path, "INSERT INTO uses SELECT zeroblob(10000000) FROM json_each(?)", str([0] * 108))
+    sql(path, "INSERT INTO ItemTable VALUES ('secret://a', ?), ('kept', ?)", "S" * 9000, "C" * 9000)
+    with ways_to_read(path, None, at_rest=False)[0] as source, (tmp_path / "copy.db").open("wb") as copy:
+        image = Image.of_connection(source.connection, source.wal_frames)
+        runs = filtered_runs(
+            image, (), None, lambda: None, keep_free_pages=True, shares_with_unfiltered=False
+        )
+        for _, run in runs:
+            copy.writelines(run)
+    query = "PRAGMA integrity_check; SELECT * FROM ItemTable"
+    assert sql(tmp_path / "copy.db", query) == [("ok",), ("kept", "C" * 9000)]
+
+
 @pytest.mark.parametrize(
     ("table", "columns", "is_login"),
     [
@@ -231,6 +264,8 @@ KEYED = '{"apiKey":"K","tokens":5}'
         ("ItemTable", "a.b.user", '{"s":"{\\"token\\":\\"K\\"}"}', '{"s":""' + " " * 17 + "}"),
         ("ItemTable", "a.b.user", '{"messages":[{"password":"K"}]}', '{"messages":[{"password":"K"}]}'),
         ("ItemTable", "composer.composerData", KEYED, KEYED),
+        ("ItemTable", "composer.settings", KEYED, '{"apiKey":"" ,"tokens":5}'),
+        ("ItemTable", "maker.LiveServer", KEYED, None),
         ("ItemTable", "agents.list", KEYED, KEYED),
         ("state", "api.refresh_token", "K", None),
         ("state", "chat:how to reset a password", KEYED, KEYED),
