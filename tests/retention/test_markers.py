@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import shutil
 from contextlib import suppress
@@ -11,15 +12,18 @@ import pytest
 import zstandard
 
 from tests.contract.test_every_app import HOMES
+from tests.support.effort import SOAK
 from tests.support.world import dump, sql, tree, write
 
 SQLITE, ZSTD = b"SQLite format 3", b"\x28\xb5\x2f\xfd"
 
 
-def everything_in(folder):
+def everything_in(folder, without=()):
     """The bytes of every file and of every cell, unpacked where they are zstd."""
     pieces = []
     for name, data in tree(folder).items():
+        if folder / name in without:
+            continue
         if data.startswith(SQLITE):
             rows = (row for table in dump(folder / name).values() for row in table)
             pieces += [cell for row in rows for cell in row if isinstance(cell, bytes)]
@@ -70,7 +74,7 @@ class Vandal:
                 self._remove_from_file(path, marker.encode())
 
     def _columns(self, path):
-        query = """SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+        query = """SELECT t.name, c.name FROM pragma_table_list t, pragma_table_info(t.name) c
                    WHERE t.type = 'table' AND t.name NOT LIKE 'sqlite%' ORDER BY 1, 2"""
         return sql(path, query)
 
@@ -92,12 +96,12 @@ class Vandal:
     def _plant_in_file(self, path):
         data, way = path.read_bytes(), self.rng.choice(["field", "field", "line", "file"])
         if way == "file":
-            self.paths.append(path.with_name(f"{self.rng.randbytes(3).hex()}{path.suffix}"))
+            self.paths.append(path.with_name(f"{self.rng.randbytes(3).hex()}.jsonl"))
             write(self.paths[-1], json.dumps({"note": self.marker()}) + "\n")
         elif path.suffix == ".jsonl" or way == "line":
             lines = data.splitlines() or [b"{}"]
             at = self.rng.randrange(len(lines))
-            lines[at:at + (way == "field")] = [self._with_marker(lines[at] if way == "field" else b"{}")]  # fmt: skip
+            lines.insert(at, self._with_marker(lines.pop(at) if way == "field" else b"{}"))
             write(path, b"\n".join(lines) + b"\n")
         else:
             write(path, self._with_marker(data))
@@ -124,14 +128,15 @@ class Vandal:
 
     def _remove_row(self, path, table, column, marker):
         where = f"""WHERE instr(CAST("{column}" AS TEXT), '{marker}')"""
+        update = f'UPDATE "{table}" SET "{column}" ='
         ways = [
             f'DELETE FROM "{table}" {where}',
             f'DELETE FROM "{table}" {where}; VACUUM',
             f'DELETE FROM "{table}"',
             f'DROP TABLE "{table}"',
-            f"""UPDATE "{table}" SET "{column}" = '' {where}""",
-            f"""UPDATE "{table}" SET "{column}" = replace("{column}", '{marker}', '{marker[:-1]}') {where}""",
-            f"""UPDATE "{table}" SET "{column}" = replace("{column}", '{marker}', '{marker.lower()}') {where}""",
+            f"""{update} '' {where}""",
+            f"""{update} replace("{column}", '{marker}', '{marker[:-1]}') {where}""",
+            f"""{update} replace("{column}", '{marker}', '{marker.lower()}') {where}""",
         ]
         sql(path, self.rng.choice(ways))
 
@@ -149,7 +154,7 @@ class Vandal:
         path.unlink() if content is None else write(path, content)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 8))])
+@pytest.mark.parametrize("seed", range(8 if os.environ.get(SOAK) else 1))
 @pytest.mark.parametrize(
     "layout", [pytest.param(*home.values, id=home.id, marks=pytest.mark.slow) for home in HOMES]
 )
@@ -164,6 +169,8 @@ def test_every_marker_comes_back_after_the_harshest_prune(world, request, layout
         [world.home / name for name in tree(world.folder / "out" / first) if (world.home / name).exists()],
     )
     stored = set()
+    # Of a database that mostly belongs to others, only some rows are collected.
+    shared = [path for path in vandal.paths if path.name == "state.vscdb" and tool != "cursor"]
     for night in range(5):
         for marker in rng.sample(
             vandal.markers, len(vandal.markers) if night >= 3 else len(vandal.markers) // 2
@@ -172,6 +179,8 @@ def test_every_marker_comes_back_after_the_harshest_prune(world, request, layout
         for _ in range(6 if night < 3 else 0):
             vandal.plant()
         text = saved(world, world.snapshot("--tool", tool, code=None)["id"])
+        on_disk = everything_in(world.home, without=shared)
+        assert {m for m in vandal.markers if m.encode() in on_disk and m.encode() not in text} == set()
         stored |= {marker for marker in vandal.markers if marker.encode() in text}
         if night in (2, 4):
             world.run("prune", "--keep-last", 1)

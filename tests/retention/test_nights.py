@@ -2,10 +2,14 @@
 
 import itertools
 import random
+import shutil
 
 import pytest
 
-from tests.support.world import write
+from tests.retention.test_markers import saved
+from tests.support.world import size_of, write
+
+WORDS = "the a test fails build cache login retry branch merge slow query index token fix rename".split()  # noqa: SIM905
 
 
 class Life:
@@ -14,6 +18,19 @@ class Life:
         self.texts = (f"text {number}" for number in itertools.count())
         self.chats = {}
         """By id: the app, the texts on disk, and what the transcript was after each turn."""
+        self.note = [self.sentence() for _ in range(12)]
+
+    def sentence(self):
+        return f"{next(self.texts)}: {' '.join(self.rng.choices(WORDS, k=12))}."
+
+    def rewrite(self, claude, cursor):
+        """Change a line of a note and a row that no chat names. Returns the new texts."""
+        self.note[self.rng.randrange(len(self.note))] = line = self.sentence()
+        write(claude.root / "projects/-p-api/memory/MEMORY.md", "\n".join(self.note))
+        if not cursor.database.exists():
+            cursor.install()
+        cursor.put("composer.draft", {"text": (draft := self.sentence())})
+        return {line, draft}
 
     def day(self):
         for act in self.rng.choices([self.create, self.grow, self.shrink, self.delete], [5, 7, 1, 4], k=2):
@@ -46,6 +63,16 @@ class Life:
         return app.paths[chat].read_bytes() if hasattr(app, "paths") else None
 
 
+def report_the_cost_of_partial_snapshots(world):
+    """For docs/performance.md: the size of the repository, and of a copy with its whole snapshots alone."""
+    copy = shutil.copytree(world.repo, world.folder / "whole snapshots alone")
+    for manifest in world.api().snapshots():
+        if manifest.is_partial:
+            (copy / f"snapshots/{manifest.id}.json").unlink()
+    world.run("prune", "--repo", copy, "--accept-missing")
+    print(f"{size_of(world.repo):,} bytes, and {size_of(copy):,} without the partial snapshots")
+
+
 @pytest.mark.parametrize(("nights", "seed"), [(40, 0), pytest.param(400, 1, marks=pytest.mark.slow)])
 def test_every_message_survives(
     world, claude, codex, cursor, clock, programs, files_have_settled, nights, seed
@@ -54,6 +81,7 @@ def test_every_message_survives(
     write(world.config, "[alert]\ndesktop = false\n" + "[keep]\ndaily = 3\nweekly = 2\n" * (nights < 100))
     life.create(None)
     world.snapshot()
+    rewritten = set()
     jumps = {nights // 5: 900, nights // 5 + 2: -900, nights * 3 // 4: -45}
     for night in range(nights):
         clock.wait(1 + jumps.get(night, 0))
@@ -62,13 +90,18 @@ def test_every_message_survives(
             life.chats.clear()
         else:
             life.day()
+            rewritten |= life.rewrite(claude, cursor)
         run = world.api().run_unattended()
         assert (run.failure, bool(run.snapshot)) == (None, True)
         taken += 1
         for chat, (_, texts, _) in life.chats.items():
             seen.setdefault(chat, set()).update(texts)
 
-    snapshots = [manifest.id for manifest in world.api().snapshots()]
+    world.run("prune")
+    everything = saved(world)
+    assert {text for text in rewritten if text.encode() not in everything} == set()
+    report_the_cost_of_partial_snapshots(world)
+    snapshots = [manifest.id for manifest in world.api().snapshots() if not manifest.is_partial]
     assert len(snapshots) < taken * 0.7
     assert world.json("verify", "--deep")["ok"]
     for snapshot in snapshots:  # into an empty home, and read from there

@@ -1,4 +1,7 @@
-"""The rule above every policy: a snapshot goes only if those that stay hold all that matters of it."""
+"""The snapshots that stay whole under every policy, so that a lost chat can be put back in its app.
+
+This relies on the readers. Text that they miss is kept by `reduction.py`.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -8,16 +11,16 @@ from pathlib import Path
 from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.view import is_within
 from backup_tool.engine.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.compare import holds_all_of
 from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.retention.belongings import files_only_of
 from backup_tool.errors import RepositoryDamaged
-from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord
+from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository
 
 _CHATS = "the only copy of messages in {} of {}'s chats"
 _VANISHED = "the last version of {} of {}'s files that are gone"
 _SHRUNK = "{} of {}'s files from before they lost over half their size"
-_REPLACED = "{} of {}'s files that an exact restore replaced"
 _HEALTHY = "the last healthy image of {} of {}'s databases"
 _NOT_UNDERSTOOD = "{} of {}'s stores in a format that was not understood"
 _FAILED = "{} of {}'s stores that the last snapshot failed to read"
@@ -82,7 +85,7 @@ class OnlyCopies:
                 forgotten = self._dismissals.forgotten_in(manifest)
                 chats = (chat for chat in contents.chats if chat.key not in forgotten)
                 needs = Counter(_CHATS for chat in chats if not safe.has_chat(chat))
-                last = list(_last_versions(manifest, contents, later or contents, later_healthy, forgotten))
+                last = list(_last_versions(contents, later or contents, later_healthy, forgotten))
                 gone = {_store(entry) for entry, why in last if why == _VANISHED}
                 released = files_only_of(forgotten, gone, contents.chats, self._repository, manifest)
                 files = (
@@ -124,19 +127,18 @@ def _store(entry: FileEntry) -> Store:
 
 
 def _not_understood(manifest: Manifest, tool: str, contents: _Contents) -> _Precious:
+    """Yield the stores in which no chat could be read at all, from which a later version may restore some."""
     record = manifest.tools[tool]
     if record.catalogue and not record.not_understood:
         return
-    by_name = {str(Path(manifest.host.home, *store)): entry for store, entry in contents.files.items()}
-    # A reader that failed, or that named a store in a way that we cannot place, puts all in doubt.
-    all_in_doubt = record.catalogue is None or not set(record.not_understood) <= by_name.keys()
-    yield from (
-        (by_name[name], _NOT_UNDERSTOOD) for name in (by_name if all_in_doubt else record.not_understood)
-    )
+    with_chats = {chat.store for chat in contents.chats}
+    for store, entry in contents.files.items():
+        is_named = str(Path(manifest.host.home, *store)) in record.not_understood
+        if record.catalogue is None or (is_named and store not in with_chats):
+            yield entry, _NOT_UNDERSTOOD
 
 
 def _last_versions(
-    manifest: Manifest,
     contents: _Contents,
     later: _Contents,
     later_healthy: Collection[Store],
@@ -145,10 +147,7 @@ def _last_versions(
     """The files to keep whatever the readers say, since a file can hold more than they see."""
     places = {chat.key: chat.store for chat in later.chats if not chat.remnant}
     moved = {c.store for c in contents.chats if places.get(c.key, c.store) != c.store and not c.damage}
-    claimed, released = (
-        {c.store for c in contents.chats},
-        {c.store for c in contents.chats if c.key in forgotten},
-    )
+    released = {chat.store for chat in contents.chats if chat.key in forgotten}
     for store, entry in contents.files.items():
         after = later.files.get(store)
         if entry.health == "ok" and store not in later_healthy:
@@ -157,8 +156,6 @@ def _last_versions(
             reason = _VANISHED
         elif after and after.blob.size < entry.blob.size // 2 and store not in released:
             reason = _SHRUNK
-        elif manifest.reason == BEFORE_EXACT and not entry.health and store not in claimed:
-            reason = _REPLACED
         else:
             continue
         if not any(key.id in entry.path for key in forgotten):
@@ -189,4 +186,4 @@ def _stands_in(kept: Chat, chat: Chat) -> bool:
         ours, theirs = chat.outline.load(), kept.outline.load()
     except RepositoryDamaged:
         return False
-    return ours.messages <= theirs.messages and not theirs.missing & ours.parts
+    return holds_all_of(kept, chat) and not theirs.missing & ours.parts

@@ -25,6 +25,7 @@ from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import REDUCED, FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
+from backup_tool.system.excerpts import Rows
 from backup_tool.system.rows import Row, Table, quote
 from backup_tool.system.sqlite_vfs import backup_pages
 
@@ -123,7 +124,7 @@ class Reducer:
                 try:
                     for entry in (files[store] for store in sorted(changed & files.keys())):
                         others = safe.versions_of(entry, files, earlier)
-                        if remainder := self._remainder(entry, others, forgotten):
+                        if remainder := self._remainder(entry, others, forgotten, _logins(tool, entry)):
                             result.reduced.add(manifest.id)
                             remainder = replace(remainder, stamp=None, origin=manifest.origin)
                             result.files.setdefault(tool, []).append(remainder)
@@ -163,7 +164,9 @@ class Reducer:
             return forgotten.may_be_in(entry.path) and count(forgotten) < count(Forgotten())
         return False
 
-    def _remainder(self, entry: FileEntry, others: list[FileEntry], forgotten: Forgotten) -> FileEntry | None:
+    def _remainder(
+        self, entry: FileEntry, others: list[FileEntry], forgotten: Forgotten, logins: Sequence[Rows] = ()
+    ) -> FileEntry | None:
         """Return the part of a file that has text which its other versions lack. In doubt, all of it."""
         reader, blobs = self._reader, [other.blob for other in others]
         if not forgotten.may_be_in(entry.path):
@@ -171,7 +174,7 @@ class Reducer:
         if _is_sound_database(entry):
             blobs = [other.blob for other in others if _is_sound_database(other)]
             with suppress(*_NOT_A_SOUND_DATABASE):
-                return self._with_rows(entry, unique_rows(reader, entry.blob, blobs, forgotten))
+                return self._with_rows(entry, unique_rows(reader, entry.blob, blobs, forgotten, logins))
             return entry
         if any(only_grew(reader, entry.blob, blob) for blob in blobs):
             return None
@@ -204,7 +207,7 @@ class _SafeFiles:
     """One tool's files whose text is known to be kept, as of the snapshot that is being looked at."""
 
     def __init__(self, tool: str) -> None:
-        self._app = APPS.get(tool)
+        self._tool = tool
         self.digests: set[str] = set()
         self._later: dict[Store, FileEntry] = {}
         self._by_stem: dict[str, FileEntry] = {}
@@ -228,15 +231,13 @@ class _SafeFiles:
         found = [self._later.get(store), earlier.get(store)]
         if store not in self._later and not entry.health:  # it may have been moved or compressed
             found.append(self._by_stem.get(_stem(entry)))
-        rule = self._app.allow_list.rule_for(entry.path) if self._app else None
-        if isinstance(rule, Database) and rule.spare_of:
-            main = Store(entry.root, entry.path[: entry.path.rfind("/") + 1] + rule.spare_of)
+        if (main := _main_database(self._tool, entry)) != store:
             found += [beside.get(main), earlier.get(main)]
         return [other for other in found if other]
 
 
 def _store_rows(rows: Iterable[tuple[Table, Row]], writer: Writer) -> Blob:
-    """Store rows as a database with their tables' names and columns, and with no types or constraints."""
+    """Store rows as a database with their tables' names, columns and keys."""
     with closing(apsw.Connection("")) as copy:  # a temporary file, which SQLite removes
         copy.pragma("page_size", _PAGE_SIZE)
         copy.pragma("journal_mode", "OFF")
@@ -246,12 +247,37 @@ def _store_rows(rows: Iterable[tuple[Table, Row]], writer: Writer) -> Blob:
                 if not tables:
                     copy.pragma("encoding", table.connection.pragma("encoding"))
                 if table.name not in tables:
-                    copy.execute(f"CREATE TABLE {quote(table.name)} ({', '.join(map(quote, table.columns))})")
+                    copy.execute(_plain_definition(table))
                     tables[table.name] = Table(copy, table.name)
-                tables[table.name].insert(row, "REPLACE")
+                tables[table.name].insert(row, "ABORT")
         except apsw.FullError as error:
             raise NoSpace("The disk with the temporary folder is full.", "Free some space.") from error
         return writer.images.store(backup_pages(copy), _PAGE_SIZE, ())
+
+
+def _plain_definition(table: Table) -> str:
+    """Leave out types, which could convert a value, and collations that only the app has."""
+    parts = list(map(quote, table.columns))
+    if table.unique_columns and set(table.unique_columns) <= set(table.columns):
+        parts.append(f"UNIQUE ({', '.join(map(quote, table.unique_columns))})")
+    return f"CREATE TABLE {quote(table.name)} ({', '.join(parts)})"
+
+
+def _rule_for(tool: str, path: str) -> Database | None:
+    rule = APPS[tool].allow_list.rule_for(path) if tool in APPS else None
+    return rule if isinstance(rule, Database) else None
+
+
+def _main_database(tool: str, entry: FileEntry) -> Store:
+    """Return the database that this file is the app's spare copy of, or else the file itself."""
+    if (rule := _rule_for(tool, entry.path)) and rule.spare_of:
+        return Store(entry.root, entry.path[: entry.path.rfind("/") + 1] + rule.spare_of)
+    return _store(entry)
+
+
+def _logins(tool: str, entry: FileEntry) -> Sequence[Rows]:
+    rule = _rule_for(tool, _main_database(tool, entry).path)
+    return rule.logins if rule else ()
 
 
 def _is_sound_database(entry: FileEntry) -> bool:

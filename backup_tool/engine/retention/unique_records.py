@@ -15,6 +15,8 @@ from backup_tool.engine.retention.texts import MAX_RECORD, ZSTD_MAGIC, HeldTexts
 from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
 from backup_tool.repo.reader import Reader
 from backup_tool.sqlite.changed_rows import Image, all_rows, changed_rows
+from backup_tool.sqlite.credentials import Credentials
+from backup_tool.system.excerpts import Rows
 from backup_tool.system.rows import ROWID, Row, Table
 
 
@@ -54,18 +56,23 @@ def unique_lines(reader: Reader, file: Blob, others: Sequence[Blob], forgotten: 
 
 
 def unique_rows(
-    reader: Reader, database: Blob, others: Sequence[Blob], forgotten: Forgotten
+    reader: Reader, database: Blob, others: Sequence[Blob], forgotten: Forgotten, logins: Sequence[Rows] = ()
 ) -> Iterator[tuple[Table, Row]]:
-    """Yield the rows whose text is not all in the same row of another image. The closest comes first."""
+    """Yield the rows whose text is not all in the same row of another image. The closest comes first.
+
+    Credentials are left out, as an image that release 0.1.0 stored may hold some.
+    """
     with ExitStack() as stack:
         old, *images = (stack.enter_context(_image(reader, blob)) for blob in (database, *others))
         tables = [{name: Table(image.connection, name) for name in image.tables} for image in images]
         rows = (
             changed_rows(old, images[0], differing_ranges(database, others[0])) if others else all_rows(old)
         )
-        for table, row in rows:
+        credentials = {each.table: each for each in Credentials.in_database(old.connection, logins)}
+        for table, stored in rows:
+            row = credentials[table.name].removed_from(stored) if table.name in credentials else stored
             versions = (other[table.name] for other in tables if table.name in other)
-            if _is_unique(table, row, versions, forgotten):
+            if row and _is_unique(table, row, versions, forgotten):
                 yield table, row
 
 
