@@ -53,6 +53,7 @@ def heading(entry: "Entry") -> str:
         f"LOST: {entry.loss}" if entry.loss else chat.remnant and "transcript only",
         entry.standing == "dismissed" and "dismissed",
         host and f"on {host}",
+        entry.standing == "rewound" and "before an edit or a retry",
         entry.standing == "away" and "only in a snapshot",
         chat.relation,
         chat.archived and "archived",

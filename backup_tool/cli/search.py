@@ -91,6 +91,6 @@ def _print(console: Console, hit: "Hit") -> None:
     console.line((heading(entry), "bold"))
     console.line("  ", (facts(entry.chat) + f", {hit.matches:,} matches" * (hit.matches > 1), "dim"))
     console.line("  ", speaker, ": ", *((text, "yellow" * found) for text, found in hit.snippet.pieces()))
-    on_disk = ("--snapshot", "now") if entry.standing == "remainder" else ()
-    console.line("  ", (console.command("show", handle(entry), *on_disk), "dim"))
+    version = ("--snapshot", entry.shown_from) if entry.shown_from else ()
+    console.line("  ", (console.command("show", handle(entry), *version), "dim"))
     console.line()

@@ -11,16 +11,20 @@ from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.chat import ChatKey
 from backup_tool.apps.registry import APPS
+from backup_tool.engine.inventory import NOW
 from backup_tool.engine.listing import ListedChat
 from backup_tool.errors import BadUsage
 from backup_tool.library.where import Sort
 from backup_tool.system.jsontext import Json
 
-Standing = Literal["listed", "away", "dismissed", "elsewhere", "remainder"]
+Standing = Literal["listed", "away", "dismissed", "elsewhere", "remainder", "rewound"]
 """`away`: only in a snapshot and yet not lost, as on a new machine or with its drive unplugged.
-`elsewhere`: only another host has it. `remainder`: what the disk has of a chat that is partly lost."""
+`elsewhere`: only another host has it. `remainder`: what the disk has of a chat that is partly lost.
+`rewound`: a chat as it was before an edit or a retry dropped some of its messages."""
 OWN: tuple[Standing, ...] = ("listed", "away")
 """What a list shows by default."""
+SECOND_VERSIONS: tuple[Standing, ...] = ("remainder", "rewound")
+"""A chat that has such an entry also has a main one. They are there to be searched."""
 
 _PLAIN_ID = re.compile(r"\w[\w.-]*")
 
@@ -37,7 +41,16 @@ class Entry(ListedChat):
     @cached_property
     def name(self) -> str:
         """What the caches file it under."""
+        if self.standing == "rewound":
+            return f"{cache_name(self.chat.key)} as {self.chat.outline.digest_of_ids}"
         return cache_name(self.chat.key, self.standing)
+
+    @property
+    def shown_from(self) -> str | None:
+        """The snapshot to name in order to see this version, unless it is the one shown by default."""
+        if self.standing not in SECOND_VERSIONS:
+            return None
+        return self.snapshot.short_id if self.snapshot else NOW
 
     @property
     def version(self) -> str:

@@ -11,6 +11,7 @@ from backup_tool.apps.chat import Chat, ChatKey, Outline, OutlineRef
 from backup_tool.apps.view import View
 from backup_tool.engine import dismissals
 from backup_tool.engine.catalogue import chat_from_record, chat_to_record
+from backup_tool.engine.compare import fate_of
 from backup_tool.engine.context import with_companions
 from backup_tool.engine.history import History, Version
 from backup_tool.engine.inventory import Echoes, Inventory
@@ -110,7 +111,7 @@ class _Listener(Progress):
 
 
 def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry]:
-    """Each chat once, except that a chat which is partly lost also has its remainder."""
+    """Each chat once, except that a chat which is partly lost or was rewound has further versions."""
     found: dict[ChatKey, Entry] = {}
 
     def add(chats: dict[ChatKey, ListedChat], standing: Standing) -> None:
@@ -119,7 +120,12 @@ def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry
             is_away = standing == "listed" and listed.snapshot and not loss
             found.setdefault(key, Entry(listed.chat, listed.snapshot, loss, "away" if is_away else standing))
 
-    add(chats_now(now, history.good_copies(history.manifests, tools)), "listed")
+    rewound: list[Version] = []
+    copies = history.good_copies(history.manifests, tools, on_rewind=rewound.append)
+    for *_, last in copies.values():
+        if (fate := fate_of(last.chat, now)) and fate.kind == "rewound":
+            rewound.append(last)
+    add(chats_now(now, copies), "listed")
     if history.manifests and history.dismissals.through(history.manifests[-1].host.id):
         add(chats_now(now, _unforgotten(history, history.manifests, tools)), "dismissed")
     imports_first = sorted(history.in_order_of_time(), key=lambda manifest: not manifest.is_imported)
@@ -137,6 +143,7 @@ def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry
             yield entry
             if entry.snapshot and key in now.chats:
                 yield Entry(now.chats[key], None, entry.loss, "remainder")
+    yield from (Entry(old.chat, old.manifest, None, "rewound") for old in rewound if old.chat.key in found)
 
 
 def _unforgotten(

@@ -201,7 +201,7 @@ class Library:
         names = self.labels.expand(names)
         tools = {name.partition(":")[0].lower() if ":" in name else "" for name in names}
         only = ChatFilter(tuple(tools) if tools <= APPS.keys() else ())
-        by_key = {str(e.chat.key): e for e in self.entries(snapshot, only) if e.standing != "remainder"}
+        by_key = {str(e.chat.key): e for e in self.entries(snapshot, only) if not e.shown_from}
         chats = [entry.chat for entry in by_key.values()]
         where = f"in {snapshot}" if snapshot else "on disk or in any snapshot"
 

@@ -85,7 +85,7 @@ class _Statistics:
         everything = library.entries()
         index.update(["messages"], everything, everything)
         self._index, self._tags_in_use = index, set(library.labels.all_tags())
-        self._entries = {entry.name: entry for entry in everything if entry.standing != "remainder"}
+        self._entries = {entry.name: entry for entry in everything if not entry.shown_from}
         self._count = lru_cache(_WORDS_REMEMBERED)(index.counter(self._entries.values()))
         self._usual_length = sum(e.chat.messages for e in everything) / (len(everything) or 1) or 1
 

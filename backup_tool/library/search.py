@@ -114,10 +114,11 @@ def drop_forgotten(library: Library, keys: Iterable[ChatKey]) -> None:
     path = index_file(library).path
     if path.parent.exists():
         names = [name for key in keys for name in (cache_name(key), cache_name(key, "remainder"))]
-        library.entries()  # which rewrites the cached list
+        everything = library.entries()  # which rewrites the cached list
         library.shelf.drop(names)
         if path.exists():
             with_index(library, lambda index: index.drop(names))
+            with_index(library, lambda index: index.update((), [], everything))  # for their old branches
 
 
 def _weighed(match: Match) -> float:
@@ -136,7 +137,7 @@ def _hits(library: Library, index: Index, request: Search, ranked: Iterable[list
             matches = [match for match in matches if query.matches(index.passage(match.passage).text)]
         if matches:
             # Of two equal passages, the one in the version that `show` gives.
-            best = max(matches, key=lambda m: (_weighed(m), m.entry.standing != "remainder", -m.passage))
+            best = max(matches, key=lambda m: (_weighed(m), not m.entry.shown_from, -m.passage))
             number, source, text, time = index.passage(best.passage)
             entry = best.entry
             if request.redact:

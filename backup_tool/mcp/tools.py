@@ -95,7 +95,7 @@ class Tools:
         found = [
             self._brief(hit.entry)
             | {"source": hit.source, "message": hit.message, "snippet": hit.snippet.text}
-            | ({"snapshot": "now"} if hit.entry.standing == "remainder" else {})
+            | ({"snapshot": hit.entry.shown_from} if hit.entry.shown_from else {})
             for hit in hits
         ]
         return _part("hits", found, offset, limit)

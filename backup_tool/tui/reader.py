@@ -39,7 +39,7 @@ class Reader(Screen[None]):
         super().__init__()
         self._desk, self._entry, self._message = desk, entry, message
         self._key = str(entry.chat.key)
-        self._version = "now" if entry.standing == "remainder" else None
+        self._version = entry.shown_from
         """The snapshot that is being read, unless it is simply the best copy."""
         self._versions: Moments[Entry] = Moments("versions", _describe, lambda e: name_of(e.snapshot))
         self._versions.border_title = "Versions"
