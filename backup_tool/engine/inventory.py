@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.registry import APPS
 from backup_tool.apps.view import is_within
 from backup_tool.engine.excludes import Excludes
 from backup_tool.repo.manifest import Manifest, RootRecord
@@ -45,6 +46,9 @@ class Inventory:
             or self.excludes.match(PurePath(self.home, root_key), path)
         ):
             return False
+        rule = APPS[tool].allow_list.rule_for(path) if self.manifest and tool in APPS else None
+        if self.manifest and rule and rule.since > self.manifest.tools[tool].scope:
+            return False  # the version that took the snapshot did not collect such files
         return not any(is_within(path, hidden) for hidden in root.unread)
 
     def can_judge(self, earlier: Chat) -> bool:

@@ -16,6 +16,7 @@ from backup_tool.apps.chat import Chat, Outline
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.view import View
 from backup_tool.engine.catalogue import StoredOutline, outline_blob
+from backup_tool.engine.stored import stored_view
 from backup_tool.errors import ChatbakError
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -50,8 +51,6 @@ class Measurer:
         return replace(chat, outline=OldOutline(digest, chat.outline.packed, outline_blob(chat), measure))
 
     def _view(self, manifest: Manifest, tool: str) -> View:
-        from backup_tool.engine.stored import stored_view  # it imports History, which imports this module
-
         if (manifest.id, tool) not in self._views:
             if len(self._views) == _VIEWS_KEPT:
                 del self._views[next(iter(self._views))]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import apsw
 
@@ -13,13 +13,15 @@ from backup_tool.apps.chat import Store
 from backup_tool.apps.stores import Root
 from backup_tool.apps.view import File, Tree
 from backup_tool.engine.catalogue import CatalogueReader, outline_blob
-from backup_tool.engine.history import History
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
 from backup_tool.system.stamps import current_stamp
+
+if TYPE_CHECKING:
+    from backup_tool.engine.history import History
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +100,7 @@ def stored_view(repository: Repository, manifest: Manifest, tool: str) -> list[S
     ]
 
 
-def last_healthy(history: History, tool: str, store: Store) -> StoredFile | None:
+def last_healthy(history: "History", tool: str, store: Store) -> StoredFile | None:
     """The newest image of a database that passed its check."""
     for manifest in history.covering(tool):
         with suppress(RepositoryDamaged):
