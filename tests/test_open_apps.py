@@ -9,6 +9,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.errors import AppOpen, TargetChanged
 from backup_tool.system.processes import Process, running_processes
 from tests.support.world import HOLD, linux_only, tree, write
+from tests.test_cli import on_a_terminal
 
 AGENT = "/home/a/.local/share/cursor-agent/versions/2026.11"
 HELPER = (
@@ -64,10 +65,12 @@ def test_if_open(world, cursor, start_cursor):
         ("cursor-cli", False),
     }
     assert f"pid {editor.pid}" in world.json("snapshot", "--if-open", "fail", code=12)["error"]["message"]
-    for option in ([], ["--if-open", "skip"]):
-        result = world.snapshot(*option, code=3)
-        assert [tool["state"] for tool in result["tools"].values()] == ["skipped", "closed"]
-        assert "--if-open live" in result["warnings"][0]
+    result = world.snapshot("--if-open", "skip", code=3)
+    assert [tool["state"] for tool in result["tools"].values()] == ["skipped", "closed"]
+    assert "--if-open live" in result["warnings"][0]
+    unasked = world.run("snapshot")
+    assert f"Cursor is open (cursor, pid {editor.pid})" in unasked.err
+    assert "copied while open" in unasked.out
     assert world.snapshot("--if-open", "live")["tools"]["cursor"]["state"] == "live"
 
     def save_and_quit():
@@ -121,7 +124,7 @@ def test_a_skipped_tool_is_compared_with_the_last_snapshot_that_covered_it(world
     cursor.chat("goes")
     world.snapshot()
     denies_access = Process(7, "Cursor.exe", paths_in_use=lambda: None)
-    skipped = world.api(processes=lambda: [denies_access]).snapshot()
+    skipped = world.api(processes=lambda: [denies_access]).snapshot(if_open="skip")
     assert (skipped.partial, skipped.changes, world.changes("latest~1", "latest")) == (True, [], {})
     cursor.delete("goes")
     world.snapshot()
@@ -129,7 +132,7 @@ def test_a_skipped_tool_is_compared_with_the_last_snapshot_that_covered_it(world
 
 
 @pytest.mark.parametrize(
-    ("started", "state"), [(-5, "skipped"), (+3600, "closed")], ids=["live", "recycled pid"]
+    ("started", "state"), [(-5, "live"), (+3600, "closed")], ids=["live", "recycled pid"]
 )
 def test_the_lock_file_reveals_a_renamed_editor(world, cursor, started, state):
     cursor.chat("c")
@@ -180,3 +183,13 @@ def test_a_home_on_another_system_can_only_be_unpacked(world, lost_chat, monkeyp
     monkeypatch.setattr("psutil.disk_partitions", lambda **_: mounts)
     assert "--to" in world.json("restore", "--yes", code=12)["error"]["hint"]
     world.run("restore", "latest", "--to", world.folder / "out")
+
+
+@linux_only
+@pytest.mark.slow
+def test_on_a_terminal_enter_means_live(world, cursor, start_cursor):
+    cursor.chat("c")
+    editor = start_cursor()
+    code, shown = on_a_terminal("snapshot", typed="\n")
+    assert code == 0
+    assert all(piece in shown for piece in (f"pid {editor.pid}", "Which", "copied while open"))

@@ -36,7 +36,7 @@ class Saving(Base):
         if_due: bool = False,
         dry_run: bool = False,
     ) -> SnapshotResult:
-        """Take a snapshot, creating the repository if need be. With no `ask`, an open app is skipped."""
+        """Take a snapshot, creating the repository if need be. With no `ask`, an open app is copied live."""
         from backup_tool.engine.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
 
         context, tools = self._context, several(tools)

@@ -1,23 +1,30 @@
 """Roo Code: Cline's task folders, each of which holds its own entry of the history."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Self
 
 from backup_tool.apps.changes import Generated
-from backup_tool.apps.cline.forks import Fork, ForkTask, task_rules
+from backup_tool.apps.cline.forks import Fork, ForkTask, is_extension_folder, task_rules, variant_roots
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.draft import Draft
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.list_file import Index
-from backup_tool.apps.stores import AllowList, Files
+from backup_tool.apps.stores import AllowList, OwnFolder, Root, credentials
 from backup_tool.apps.view import Tree
 from backup_tool.apps.vscode import GLOBAL_STORAGE
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
+from backup_tool.system.machine import Machine
+from backup_tool.system.processes import Process
 
 _ENTRY, _CACHE = "history_item.json", "tasks/_index.json"
 _CACHE_SHAPE = ListShape("entries", "id")
+_OTHER_BUILDS = ("rooveterinaryinc.roo-code-nightly", "zoocodeorganization.zoo-code")
+_CLI = "cli"
+_CLI_PROGRAM = re.compile(r"/bin/roo(\.exe)?$|/\.roo/cli/|/@roo-code/cli/")
 
 
 class Roo(Fork):
@@ -26,10 +33,32 @@ class Roo(Fork):
     extension = "rooveterinaryinc.roo-cline"
     storage_setting = "roo-cline.customStoragePath"
     root_folder = f"{GLOBAL_STORAGE}/{extension}"
-    allow_list = AllowList(*task_rules(""), Files(_CACHE))
+    allow_list = AllowList(
+        *task_rules(""),
+        *credentials("settings"),
+        OwnFolder("**", where=lambda root: root.role == _CLI or is_extension_folder(root)),
+    )
+
+    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
+        yield from super().roots(machine)
+        yield from variant_roots(machine, self.name, _OTHER_BUILDS)
+        yield _CLI, machine.home / ".vscode-mock/global-storage"
+
+    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
+        return filter(_is_cli, running) if root.role == _CLI else super().recorded_processes(root, running)
+
+    def how_to_close(self, processes: Sequence[Process]) -> str:
+        if any(map(_is_cli, processes)):
+            return "Leave every `roo` session"
+        return super().how_to_close(processes)
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         return _RooTask.find(tree, _History)
+
+
+def _is_cli(process: Process) -> bool:
+    programs = (process.program, *process.args[:2])
+    return any(_CLI_PROGRAM.search(path.replace("\\", "/").lower()) for path in programs)
 
 
 class _History(TaskHistory):

@@ -22,6 +22,8 @@ SCOPE = 2
 LARGE_STORES = "large-stores"
 """What the user includes very large unknown stores by, after the tool's name and a dot."""
 
+_WILDCARDS = {"**/": "(?:.+/)?", "**": ".+", "*": "[^/]*", "?": "[^/]", "{": "(?:", ",": "|", "}": ")"}
+
 
 @dataclass(frozen=True)
 class Root:
@@ -37,13 +39,15 @@ class Root:
 
 @dataclass(frozen=True)
 class Files:
-    """Files to collect. In a pattern, `*` stays within a name and `**` is one name or several."""
+    """Files to collect. A pattern has `*`, `?` and `{this,that}` within a name, and `**` for a whole tree."""
 
     pattern: str
     since: int = field(default=1, kw_only=True)
     """The first `SCOPE` in which they were collected."""
     is_unknown: bool = field(default=False, kw_only=True)
     """No reader knows them. They are stored in case they hold chats, and their content is reported."""
+    is_private: bool = field(default=False, kw_only=True)
+    """They hold settings or a terminal's state beside what is about chats, so no archive has them."""
 
 
 @dataclass(frozen=True)
@@ -208,8 +212,8 @@ class AllowList:
             rule
             for rule in self._known
             if isinstance(rule, Database)
-            and _any_of([_regex(rule.pattern.rpartition("/")[2])]).match(name)
             and rule.logins
+            and _any_of([_regex(rule.pattern.rpartition("/")[2])]).match(name)
         )
         logins = next((rule.logins for rule in originals), ())
         return Database(name, logins=logins, known_tables=(), since=2, is_unknown=True)
@@ -239,15 +243,17 @@ class AllowList:
 
     def bulk_name(self, path: str) -> str | None:
         """The name of the bulk that this folder is, or that this file is in."""
-        rules = map(self.rule_for, (f"{path}/file", path)) if self._bulk_names else ()
+        rules = map(self._first, (f"{path}/file", path)) if self._bulk_names else ()
         return next((rule.name for rule in rules if isinstance(rule, Bulk)), None)
 
     def place_of(self, name: str) -> str | None:
         """The path of the first file or folder that a pattern spells out in full, and that has this name."""
         for rule in self._known:
             names = rule.pattern.split("/")
-            if name in names and "*" not in (path := "/".join(names[: names.index(name) + 1])):
-                return path
+            if name in names:
+                path = "/".join(names[: names.index(name) + 1])
+                if _WILDCARDS.keys().isdisjoint(path):
+                    return path
         return None
 
     def names_folder(self, path: str) -> bool:
@@ -282,4 +288,4 @@ def _any_of(regexes: Iterable[str]) -> re.Pattern[str]:
 
 
 def _regex(pattern: str) -> str:
-    return re.escape(pattern).replace(r"\*\*", ".+").replace(r"\*", "[^/]*")
+    return re.sub(r"\*\*/?|.", lambda part: _WILDCARDS.get(part[0]) or re.escape(part[0]), pattern)

@@ -2,81 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from backup_tool.apps.fields import object_at, text_at
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
-from backup_tool.system.processes import Process
 
 GLOBAL_STORAGE = "User/globalStorage"
 GLOBAL_DATABASE = f"{GLOBAL_STORAGE}/state.vscdb"
 WORKSPACES = "User/workspaceStorage"
 _DRIVE = re.compile(r"/[A-Za-z]:")
-
-
-@dataclass(frozen=True)
-class Editor:
-    """A member of the family, as a host of extensions."""
-
-    product: str
-    """The name of its data folder."""
-    programs: str
-    """A pattern for what its main process is called, in lower case and without `.exe`."""
-    servers: tuple[str, ...] = ()
-    """Its folders in the home of a machine that it reaches by SSH, WSL or a container."""
-    flatpak: str | None = None
-
-    def extension_folders(self, machine: Machine, extension: str) -> Iterator[Path]:
-        """Wherever this editor may keep an extension's data."""
-        return (folder / GLOBAL_STORAGE / extension for folder in self.folders(machine))
-
-    def folders(self, machine: Machine) -> list[Path]:
-        """Wherever this editor may keep its `User` folder."""
-        folders = [*data_folders(machine, self.product)]
-        folders += (machine.home / server / "data" for server in self.servers)
-        if self.flatpak and (machine.os == "linux" or machine.any_layout):
-            folders.append(machine.home / ".var/app" / self.flatpak / "config" / self.product)
-        return folders
-
-    def runs_as(self, process: Process) -> bool:
-        program = process.program.lower()
-        if any(f"/{server}/" in program for server in self.servers):
-            return True
-        # On macOS, many builds call their program Electron.
-        bundle = re.search(r"([^/]+)\.app/contents/macos/electron$", program)
-        names = {bundle[1]} if bundle else {name.removesuffix(".exe") for name in process.names}
-        return any(re.fullmatch(self.programs, name) for name in names)
-
-
-EDITORS = {
-    editor.product: editor
-    for editor in (
-        Editor("Code", "(visual studio )?code", (".vscode-server",), "com.visualstudio.code"),
-        Editor(
-            "Code - Insiders",
-            "(visual studio )?code ?- ?insiders",
-            (".vscode-server-insiders",),
-            "com.visualstudio.code.insiders",
-        ),
-        Editor("Code - OSS", "code ?- ?oss", flatpak="com.visualstudio.code-oss"),
-        Editor("VSCodium", "(vs)?codium", (".vscodium-server",), "com.vscodium.codium"),
-        Editor("Cursor", r"cursor(-bin|.*\.appimage)?", (".cursor-server",)),
-        Editor("Windsurf", "windsurf", (".windsurf-server",)),
-        Editor("Kiro", "kiro", (".kiro-server",)),
-        Editor("Antigravity", "antigravity", (".antigravity-server",)),
-        Editor("Trae", "trae", (".trae-server",)),
-    )
-}
-
-
-def processes_of_editor(product: str, running: Sequence[Process]) -> list[Process]:
-    """An editor counts only for its own folders. One that the user named could be any editor's."""
-    editors = [EDITORS[product]] if product in EDITORS else EDITORS.values()
-    return [process for process in running if any(editor.runs_as(process) for editor in editors)]
 
 
 def data_folders(machine: Machine, product: str) -> Iterator[Path]:

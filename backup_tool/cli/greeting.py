@@ -9,9 +9,14 @@ def greet(console: Console) -> None:
     if console.as_json:
         console.json(glance.to_json())
         return
-    console.line((glance.verdict, "green" if glance.ok else "yellow"), f" {backups(glance)}".rstrip())
+    console.line(
+        (glance.verdict, "green" if glance.ok and not glance.gaps else "yellow"),
+        f" {backups(glance)}".rstrip(),
+    )
     for problem in glance.problems:
         console.line(("Problem: ", "red"), problem)
+    for gap in glance.gaps:
+        console.line(("Note: ", "yellow"), gap)
     if glance.lost:
         console.line((f"{count(glance.lost, 'chat')} lost.", "red"))
     step = glance.next_step

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option(
     "--if-open",
     type=click.Choice(["ask", "live", "wait", "skip", "fail"], case_sensitive=False),
-    help="What to do about an open editor. The default is to ask, or to skip it if there is no terminal.",
+    help="What to do about an open editor. The default is to ask, or with no terminal to copy it live.",
 )
 @click.option("--if-due", is_flag=True, help="Do nothing if the schedule, or else today, has its snapshot.")
 @click.option("--dry-run", is_flag=True, help="Show what would be copied, and write nothing.")
@@ -70,9 +70,9 @@ def _print(console: Console, result: "SnapshotResult", repo: str) -> None:
         console.summary(f"A snapshot would add about {human_size(result.estimated_bytes)} to {repo}")
     for tool, facts in result.tools.items():
         content = count(facts["chats"], "chat") if manifest else count(facts["files"], "file")
-        text = f"{content}, {human_size(facts['bytes'])}" + (
-            ", copied while open" * (facts["state"] == "live")
-        )
+        text = f"{content}, {human_size(facts['bytes'])}"
+        if facts["state"] == "live":
+            text += ", copied while open"
         console.summary(f"  {tool:12} ", ("skipped", "yellow") if facts["state"] == "skipped" else text)
     kinds = Counter(change.verdict.kind for change in result.changes)
     if manifest and not result.is_first:

@@ -6,6 +6,16 @@ from backup_tool.cli.options import tool_option, with_console
 from backup_tool.system.disks import human_size
 
 _STATES = {"present": "closed", "absent": "not there", "unreachable": "unreachable"}
+_REASONS = {
+    "too-large": "unknown and over 1 GB",
+    "credentials": "credentials and settings",
+    "no-chats": "caches, logs and programs",
+    "another-app": "other apps' data",
+    "browser-profile": "browser profiles",
+    "git-work-tree": "git work trees",
+    "other": "not like a store of chats",
+}
+_NAMED = 4
 
 
 @click.command("sources")
@@ -13,7 +23,7 @@ _STATES = {"present": "closed", "absent": "not there", "unreachable": "unreachab
 @click.option("--all", "include_empty", is_flag=True, help="Also list the places where nothing was found.")
 @with_console
 def command(console: Console, tools: tuple[str, ...], include_empty: bool) -> None:
-    """Show where chats were found, and which apps are open.
+    """Show where chats were found, what is left out, and which apps are open.
 
     \b
     Example:
@@ -37,5 +47,11 @@ def command(console: Console, tools: tuple[str, ...], include_empty: bool) -> No
         for name, size in source.not_included.items():
             command = console.command("config", "set", "include", name)
             console.line(f"Left out: {human_size(size)} of {name} in {source.path}. `{command}` adds it.")
+        if source.left_out:
+            console.summary(f"Left out of {source.path}:")
+        for reason, words in _REASONS.items():
+            if paths := [path or "." for path, why in source.left_out.items() if why == reason]:
+                more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
+                console.summary(f"  {words}: {', '.join(paths[:_NAMED])}{more}")
     for path in (path for source in sources for path in source.unread):
         console.notice(f"{path} cannot be read.")

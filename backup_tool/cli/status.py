@@ -30,11 +30,12 @@ def command(console: Console) -> int:
     if console.as_json:
         console.json(status.to_json())
     else:
-        console.summary(
-            ("Backups are in order.", "green") if status.ok else ("Backups need attention.", "red")
-        )
+        colour = "yellow" if status.gaps else "green"
+        console.summary((status.verdict, colour if status.ok else "red"))
         for problem in status.problems:
             console.line(("Problem: ", "red"), problem.message)
+        for gap in status.gaps:
+            console.line(("Note: ", "yellow"), gap.message)
         for name, text in _facts(console, status):
             console.summary((f"{name:15}", "bold"), text)
     return 0 if status.ok else CHECK_FAILED
@@ -52,7 +53,8 @@ def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:
     if status.size is not None:
         growth = f"{human_size(status.growth)} added in {GROWTH_DAYS} days"
         snapshots = count(len(status.snapshots), "snapshot")
-        snapshots += f" and {status.elsewhere:,} from elsewhere" * bool(status.elsewhere)
+        if status.elsewhere:
+            snapshots += f" and {status.elsewhere:,} from elsewhere"
         facts.append(("", f"{human_size(status.size)}, {snapshots}, {growth}"))
         lost = f"{count(status.lost, 'chat')}, {status.recoverable:,} recoverable: {console.command('lost')}"
         facts.append(("Lost", lost if status.lost else "none"))

@@ -3,16 +3,26 @@
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Store
+from backup_tool.apps.stores import SCOPE
 from backup_tool.engine.capture import Capture
 from backup_tool.engine.catalogue import read_catalogue, store_catalogue, with_stored_outline
 from backup_tool.engine.history import Baseline, History
 from backup_tool.engine.lister import Lister, Listing
 from backup_tool.engine.live import LiveFile, LiveTree
+from backup_tool.engine.not_understood import (
+    describe,
+    describe_too_large,
+    find_unknown,
+    list_some,
+    of_new_kinds,
+    recorded_in,
+)
 from backup_tool.engine.stored import StoredTree, entry_of
-from backup_tool.engine.survey import is_unchanged, not_understood, reader_failed, trouble_in
+from backup_tool.engine.survey import is_unchanged, reader_failed, trouble_in
 from backup_tool.errors import NoSpace, WriteFailed
 from backup_tool.repo.manifest import ToolRecord, ToolState
 from backup_tool.repo.reader import Reader
@@ -33,6 +43,8 @@ class AppSnapshot:
     warnings: list[str] = field(default_factory=list)
     has_new_trouble: bool = False
     """A store has become unreadable, corrupt or missing, or its chats could not be listed."""
+    unread_loss: str | None = None
+    """Says which stores with content that no reader understood are gone, since no chat is missed for them."""
 
     @property
     def files(self) -> list[LiveFile]:
@@ -50,6 +62,7 @@ class AppSnapshot:
             return ToolRecord("skipped")
         record = self._unchanged_record(history.repository.reader) or self._store(history, writer, lister)
         self._report_trouble()
+        self._report_not_understood(record, history.context.machine.home)
         return record
 
     def _unchanged_record(self, reader: Reader) -> ToolRecord | None:
@@ -57,11 +70,15 @@ class AppSnapshot:
         record = self.baseline.record
         if not (record and record.files and record.catalogue and is_unchanged(self.trees, self.baseline)):
             return None
-        if not all(file.saved and reader.has(file.saved.blob) for file in self.files):
+        if record.scope != SCOPE or not all(
+            file.saved and reader.has(file.saved.blob) for file in self.files
+        ):
             return None
         roots = tuple(tree.record() for tree in self.trees)
         is_intact = reader.has(record.files) and reader.has(record.catalogue)
-        return replace(record, state=self.state) if is_intact and roots == record.roots else None
+        if not is_intact or roots != record.roots:
+            return None
+        return replace(record, state=self.state, unknown=find_unknown(self.trees, self.trees, record))
 
     def _store(self, history: History, writer: Writer, lister: Lister | None) -> ToolRecord:
         context, repository = history.context, history.repository
@@ -75,13 +92,15 @@ class AppSnapshot:
                 writer.flush()
             with context.progress.stage(f"Listing {self.app.title}'s chats"):
                 listing = lister.listing(self.app) if lister else None
-                chats, unknown = self._list_chats(repository.reader, writer, capture, listing)
+                chats, not_understood = self._list_chats(repository.reader, writer, capture, listing)
+                view = self._stored_view(repository.reader, capture)
+                unknown = find_unknown(self.trees, view, self.baseline.record)
         entries = capture.entries.values()
         current = {entry.blob.digest for entry in entries}
         writer.images.forget(
             e.blob for e in self.baseline.files.values() if e.health and e.blob.digest not in current
         )
-        self.warnings += [*capture.warnings, *map(not_understood, unknown)]
+        self.warnings += capture.warnings
         return ToolRecord(
             self.state,
             roots=tuple(tree.record() for tree in self.trees),
@@ -91,7 +110,9 @@ class AppSnapshot:
             catalogue=None if chats is None else store_catalogue(chats, writer),
             chats=len(chats or ()),
             reader=self.app.reader_version,
-            not_understood=tuple(unknown),
+            not_understood=tuple(dict.fromkeys(not_understood)),
+            unknown=unknown,
+            scope=SCOPE,
         )
 
     def _list_chats(
@@ -108,8 +129,8 @@ class AppSnapshot:
         if listing:
             self._unstamp_what_changed(capture, listing.opened)
         view = self._stored_view(reader, capture)
-        if is_unchanged(view, self.baseline):
-            return list(self.baseline.chats.values()), []
+        if self.baseline.record and is_unchanged(view, self.baseline):
+            return list(self.baseline.chats.values()), list(self.baseline.record.not_understood)
         if listing and self._is_as_scanned(view):
             return list(map(keep, listing.chats)), listing.not_understood
         known = self.baseline.chats | {chat.id: chat for chat in (listing.chats if listing else ())}
@@ -154,6 +175,32 @@ class AppSnapshot:
             == {p: f.mark for p, f in live.files.items()}
             for live, stored in zip(self.trees, view, strict=True)
         )
+
+    def _report_not_understood(self, record: ToolRecord, home: Path) -> None:
+        last = self.baseline.record
+        now, before = recorded_in(home, record), recorded_in(home, last)
+        if news := of_new_kinds(now, than=before):
+            self.warnings.append(describe(self.app, news, is_saved=True))
+        newly_unknown = [store for store in record.unknown if last is None or store not in last.unknown]
+        for warning in describe_too_large(self.app.name, home, newly_unknown):
+            self.warnings.append(warning)
+            self.has_new_trouble = True
+        if no_more := of_new_kinds(before, than=now):
+            deleted = self._deleted_files(home)
+            if gone := [each for each in no_more if each.path in deleted]:
+                self.unread_loss = (
+                    f"{self.app.title} no longer has {list_some(gone)}, which this version of chatbak cannot "
+                    "read. Earlier snapshots hold it, and `chatbak restore SNAPSHOT --to DIR` writes it out."
+                )
+                self.warnings.append(self.unread_loss)
+
+    def _deleted_files(self, home: Path) -> set[str]:
+        trees = {tree.root.key: tree for tree in self.trees}
+        return {
+            str(home / root / path)
+            for root, path in self.baseline.files
+            if root in trees and path not in trees[root].files and trees[root].knows(path)
+        }
 
     def _report_trouble(self) -> None:
         earlier = {root.key: root for root in self.baseline.record.roots} if self.baseline.record else {}

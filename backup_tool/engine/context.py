@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,8 +41,15 @@ class Context:
     def reserve(self) -> Reserve:
         return Reserve(None if self.config.reserve_mb is None else self.config.reserve_mb * 1_000_000)
 
-    def repository(self, access: Access, *, create: bool = False) -> AbstractContextManager[Repository]:
-        return Repository.open(self.repo_path, self.cache_path, access, create=create)
+    @contextmanager
+    def repository(self, access: Access, *, create: bool = False) -> Iterator[Repository]:
+        with Repository.open(self.repo_path, self.cache_path, access, create=create) as repository:
+            # A folder that is found by its shape must still be looked at once it is gone.
+            for manifest in repository.manifests:
+                for tool, record in manifest.tools.items():
+                    found = (root.key for root in record.roots if root.state == "present")
+                    self.machine.saved_roots.setdefault(tool, set()).update(found)
+            yield repository
 
     def warn_if_synced(self) -> None:
         if service := sync_service(self.repo_path):

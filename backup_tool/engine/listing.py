@@ -2,18 +2,22 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.store_names import Reason
+from backup_tool.apps.stores import LARGE_STORES
 from backup_tool.engine.compare import Kind
 from backup_tool.engine.context import Context
 from backup_tool.engine.diff import find_lost
-from backup_tool.engine.history import Version
+from backup_tool.engine.history import History, Version
 from backup_tool.engine.inventory import Echoes, Inventory
-from backup_tool.engine.live import scan
+from backup_tool.engine.live import LiveTree, scan
 from backup_tool.engine.open_apps import processes_using
+from backup_tool.errors import ChatbakError
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.disks import size_of_tree
 from backup_tool.system.jsontext import Json
@@ -31,6 +35,8 @@ class Source:
     unread: Sequence[str]
     not_included: Mapping[str, int]
     """The size of each bulk that snapshots leave out."""
+    left_out: Mapping[str, Reason]
+    """Why each other file or folder is not collected, by its path below this one."""
 
     def to_json(self) -> Json:
         return {
@@ -43,6 +49,7 @@ class Source:
             "processes": [{"pid": process.pid, "name": process.name} for process in self.processes],
             "unread": list(self.unread),
             "not_included": dict(self.not_included),
+            "left_out": [{"path": path, "reason": reason} for path, reason in self.left_out.items()],
         }
 
 
@@ -63,23 +70,39 @@ class ListedChat:
 
 
 def list_sources(context: Context, apps: Sequence[App], *, include_empty: bool) -> list[Source]:
+    """Return the apps' folders, with what the next snapshot would take from each and what it would leave."""
     running, sources = context.machine.processes(), []
-    for app in apps:
-        for tree in scan(context, app, {}):
-            is_missed = tree.root.role == "extra" or tree.unread
-            if tree.files or is_missed or include_empty:
-                size = sum(file.size for file in tree.files.values())
-                processes = processes_using(app, [tree.root], running) if tree.state == "present" else []
-                unread = [str(tree.root.path / path) for path in tree.unread]
-                bulk: Counter[str] = Counter()
-                for folder, name in tree.bulk.items():
-                    bulk[name] += size_of_tree(tree.root.path / folder)
-                sources.append(
-                    Source(
-                        app.name, tree.root.path, tree.state, len(tree.files), size, processes, unread, bulk
-                    )
-                )
+    with ExitStack() as stack:
+        repository = None
+        with suppress(ChatbakError):  # the folders can be listed whatever state the repository is in
+            repository = stack.enter_context(context.repository_if_any())
+        history = History(context, repository)
+        for app in apps:
+            for tree in scan(context, app, history.baseline(app).files):
+                is_missed = tree.root.role == "extra" or tree.unread or tree.too_large
+                if tree.files or is_missed or include_empty:
+                    sources.append(_source(tree, running))
     return sources
+
+
+def _source(tree: LiveTree, running: Sequence[Process]) -> Source:
+    app, folder = tree.app, tree.root.path
+    bulk: Counter[str] = Counter()
+    for path, name in tree.bulk.items():
+        bulk[name] += size_of_tree(folder / path)
+    for path in tree.too_large:
+        bulk[f"{app.name}.{LARGE_STORES}"] += size_of_tree(folder / path)
+    return Source(
+        app.name,
+        folder,
+        tree.state,
+        files=len(tree.files),
+        size=sum(file.size for file in tree.files.values()),
+        processes=processes_using(app, [tree.root], running) if tree.state == "present" else [],
+        unread=[str(folder / path) for path in tree.unread],
+        not_included=bulk,
+        left_out=dict(sorted(tree.passed_over.items())),
+    )
 
 
 def chats_now(now: Inventory, copies: Mapping[ChatKey, list[Version]]) -> dict[ChatKey, ListedChat]:

@@ -83,6 +83,11 @@ class LiveTree(Tree):
         if self.state == "present":
             self._scan(context, neighbours)
 
+    @property
+    def too_large(self) -> list[str]:
+        """The unknown stores that are left out until the user includes them."""
+        return sorted(path for path, reason in self.passed_over.items() if reason == "too-large")
+
     def rule_for(self, path: str) -> Files | None:
         """Return how a file is stored. Unlike the allow-list, this knows a database by its header too."""
         return self.files[path].rule if path in self.files else self.app.allow_list.rule_for(path)

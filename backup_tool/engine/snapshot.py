@@ -2,22 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
 
 from backup_tool.apps.app import App
+from backup_tool.apps.chat import Store
 from backup_tool.config import IfOpen
 from backup_tool.engine.app_snapshot import AppSnapshot
 from backup_tool.engine.context import Context
 from backup_tool.engine.diff import ChatChange, changes_between
-from backup_tool.engine.history import History
+from backup_tool.engine.history import Baseline, History
 from backup_tool.engine.inventory import Echoes, Inventory
 from backup_tool.engine.lister import Lister
 from backup_tool.engine.live import LiveTree, scan
 from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
-from backup_tool.errors import AppOpen, NoSources
+from backup_tool.errors import AppOpen, NoSources, RepositoryDamaged
 from backup_tool.repo.manifest import Host, Manifest, ToolRecord, ToolState
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
@@ -53,6 +54,8 @@ class SnapshotResult:
     was_due: bool = True
     partial: bool = False
     """A store was skipped, or has become unreadable, corrupt or missing since the last snapshot."""
+    unread_losses: list[str] = field(default_factory=list)
+    """The warnings about stores that are gone, and whose content no reader understood."""
 
     def to_json(self) -> Json:
         manifest = self.manifest
@@ -99,13 +102,13 @@ def _prepare(
     running = cache(context.machine.processes)
     for app in options.apps:
         baseline = history.baseline(app)
-        trees = scan(context, app, baseline.files)
+        trees = _scan(history, app, baseline)
         had_files = any(app.name in manifest.tools for manifest in history.own)
-        if had_files or any(tree.files or tree.unread for tree in trees):
+        if had_files or any(tree.files or tree.unread or tree.too_large for tree in trees):
             state, waited = _decide(context, app, trees, running(), options, result, dry_run)
             if waited:
                 running.cache_clear()
-                trees = scan(context, app, baseline.files)
+                trees = _scan(history, app, baseline)
             jobs.append(AppSnapshot(app, trees, state, baseline))
     if not jobs:
         raise NoSources(
@@ -120,6 +123,20 @@ def _prepare(
     result.estimated_bytes = sum(_estimate(job) for job in jobs if job.state != "skipped")
     context.reserve.require(context.repo_path, result.estimated_bytes)
     return jobs
+
+
+def _scan(history: History, app: App, baseline: Baseline) -> list[LiveTree]:
+    """Scan an app's roots. A large store that the last snapshot missed, but an older one has, is not new."""
+    trees = scan(history.context, app, baseline.files)
+    reported = {Store(s.root, s.path) for s in baseline.record.unknown} if baseline.record else set()
+    large = {tree.store(path) for tree in trees for path in tree.too_large} - reported
+    older = {}
+    for manifest in history.covering(app.name) if large else ():
+        with suppress(RepositoryDamaged):
+            for entry in history.repository.files(manifest.tools[app.name]):
+                if (store := Store(entry.root, entry.path)) in large:
+                    older[store] = replace(entry, stamp=None)
+    return scan(history.context, app, baseline.files | older) if older else trees
 
 
 def _decide(
@@ -141,8 +158,8 @@ def _decide(
     for found in find(running):
         choice = options.if_open if app.holds_chats_in_memory else "live"
         was_asked = choice == "ask" and options.ask is not None and not dry_run
-        if was_asked and options.ask:
-            choice = options.ask(found)
+        if choice == "ask":
+            choice = options.ask(found) if was_asked and options.ask else "live"
         if choice == "fail":
             raise AppOpen(
                 f"{found}.", f"{found.advice}, or use --if-open live to take a consistent copy anyway."
@@ -183,6 +200,7 @@ def _store(
                 job.list_ahead(lister)
             records = {job.app.name: job.store(history, writer, lister) for job in jobs}
         result.warnings += [warning for job in jobs for warning in job.warnings]
+        result.unread_losses = [job.unread_loss for job in jobs if job.unread_loss]
         result.partial |= any(job.has_new_trouble for job in jobs)
         manifest = Manifest(
             id=new_id(),

@@ -11,6 +11,7 @@ from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.history import Baseline, History
 from backup_tool.engine.inventory import Inventory
 from backup_tool.engine.live import LiveTree, scan
+from backup_tool.engine.not_understood import describe, not_understood_in, of_new_kinds, recorded_in
 from backup_tool.errors import ChatbakError, describe_bug
 
 _SMALL_DATABASE = 64 << 20
@@ -26,6 +27,7 @@ class Survey:
         seen: Sequence[Chat] = (),
         focus: Collection[ChatKey] | None = None,
         mention_corruption: bool = True,
+        mention_not_understood: bool = True,
     ) -> None:
         """`deep` reads every chat and checks every database, even those that look unchanged.
 
@@ -35,6 +37,9 @@ class Survey:
         self._seen, self._focus = seen, focus
         self._context = context = history.context
         self._deep, self._mention_corruption = deep, mention_corruption
+        self._mention_not_understood = mention_not_understood
+        self.not_understood: dict[str, Sequence[str]] = {}
+        """By tool, the stores in which its reader met content that no chat accounts for."""
         self.trees: dict[str, list[LiveTree]] = {}
         self.inventory = Inventory(
             context.machine.now_ms(), str(context.machine.home), Excludes(context.config.exclude)
@@ -71,6 +76,7 @@ class Survey:
 
     def _chats(self, app: App, trees: list[LiveTree], baseline: Baseline) -> Iterable[Chat] | None:
         if not self._deep and is_unchanged(trees, baseline):
+            self.not_understood[app.name] = baseline.record.not_understood if baseline.record else ()
             return baseline.chats.values()
         for tree in trees:
             tree.check_all = self._deep
@@ -87,8 +93,14 @@ class Survey:
         except Exception as error:  # one app's surprise must not hide the others' chats
             self._context.progress.notice(reader_failed(app, error))
             return None
-        for store in reading.not_understood:
-            self._context.progress.notice(not_understood(store))
+        self.not_understood[app.name] = reading.not_understood
+        home = self._context.machine.home
+        found = not_understood_in(
+            home, reading.not_understood, baseline.record.unknown if baseline.record else ()
+        )
+        news = of_new_kinds(found, than=recorded_in(home, baseline.record))
+        if news and self._mention_not_understood:
+            self._context.progress.notice(describe(app, news, is_saved=False))
         return chats
 
 
@@ -98,8 +110,7 @@ def is_unchanged(trees: Sequence[Tree], baseline: Baseline) -> bool:
         tree.store(path): (f.version, f.modified_ns) for tree in trees for path, f in tree.files.items()
     }
     saved = {store: (entry.blob.digest, entry.modified_ns) for store, entry in baseline.files.items()}
-    understood = baseline.record is not None and not baseline.record.not_understood
-    return baseline.is_whole and understood and versions == saved and not any(tree.unread for tree in trees)
+    return baseline.is_whole and versions == saved and not any(tree.unread for tree in trees)
 
 
 def trouble_in(tree: LiveTree, with_corruption: bool = True) -> list[str]:
@@ -117,7 +128,3 @@ def trouble_in(tree: LiveTree, with_corruption: bool = True) -> list[str]:
 
 def reader_failed(app: App, error: Exception) -> str:
     return f"{app.title}'s chats could not be listed ({describe_bug(error)}). Please report this bug."
-
-
-def not_understood(store: str) -> str:
-    return f"{store} has content, but no chat could be read from it. The app's format may have changed."

@@ -109,11 +109,11 @@ class Walk:
         area = self._allowed.area_of(path)
         if isinstance(area, LeftOut):
             return _Folder(path, None, area.reason)
+        if path in self._other_roots:
+            return _Folder(path, area, "another-app")
         if parent is None or area is not parent.area or area is None:
             return _Folder(path, area)
         closed = parent.closed
-        if closed is None and path in self._other_roots:
-            closed = "another-app"
         if closed is None and isinstance(area, OwnFolder):
             closed = store_names.judge_folder_name(path.rpartition("/")[2])
         return _Folder(path, area, closed)
@@ -132,8 +132,14 @@ class Walk:
             reason = "no-chats"
         else:
             return folder
-        self.passed_over[folder.path] = reason
+        self._note_closed(folder.path, reason)
         return _Folder(folder.path, folder.area, reason)
+
+    def _note_closed(self, folder: str, reason: Reason) -> None:
+        """Note a folder as left out, unless a rule takes all that is in it."""
+        rule = self._allowed.rule_for(f"{folder}/-")
+        if rule is None or rule.is_unknown:
+            self.passed_over[folder] = reason
 
     def _folder_to_enter(self, entry: os.DirEntry[str], path: str, parent: _Folder) -> _Folder | None:
         if is_link(entry):
@@ -143,9 +149,9 @@ class Walk:
         elif not entry.is_dir():
             return None
         folder = self._folder_at(path, parent)
+        if folder.closed and not parent.closed and path not in self._other_roots:
+            self._note_closed(path, folder.closed)
         if not (folder.is_open or self._allowed.reaches_into(path)):
-            if folder.closed and not parent.closed and path not in self._other_roots:
-                self.passed_over[path] = folder.closed
             return None
         if is_link(entry) and isinstance(folder.area, OwnFolder) and not folder.is_top:
             folder = _Folder(path, folder.area, "other")
@@ -156,7 +162,7 @@ class Walk:
         if rule is None or (entry.is_dir(follow_symlinks=False) and not is_link(entry)):
             return None
         if isinstance(rule, LeftOut):
-            if not folder.closed:
+            if not folder.closed and not path.endswith(SIDECARS):
                 self.passed_over[path] = rule.reason
             return None
         is_unknown = isinstance(rule, OwnFolder) or rule.is_unknown
@@ -188,7 +194,7 @@ class Walk:
     def _rule_for_unknown(
         self, path: str, size: int, rule: Files | OwnFolder, folder: _Folder
     ) -> Files | None:
-        if any(path.removesuffix(suffix) in self._told_by_header for suffix in SIDECARS):
+        if path.endswith(SIDECARS) and path.rpartition("-")[0] in self._told_by_header:
             return None
         name, was_stored = path.rpartition("/")[2], self._was_stored(path)
         is_among_chats = isinstance(folder.area, ChatFolder)
@@ -196,7 +202,9 @@ class Walk:
             if not (is_among_chats or was_stored or may_be_database(self._root.path / path)):
                 self.passed_over[path] = "other"
                 return None
-        elif is_database(self._root.path / path, size) or (isinstance(rule, OwnFolder) and was_stored):
+        elif is_database(os.path.join(self._root.path, path), size) or (
+            isinstance(rule, OwnFolder) and was_stored
+        ):
             self._told_by_header.add(path)
             rule = self._allowed.unknown_database(name)
         if isinstance(rule, OwnFolder):

@@ -11,7 +11,7 @@ _HEADER = b"SQLite format 3\0"
 _SMALLEST_PAGE = 512
 
 
-def is_database(path: Path, size: int) -> bool:
+def is_database(path: str | Path, size: int) -> bool:
     """Say whether a file has SQLite's header. It is opened only if its size is a number of whole pages."""
     return size > 0 and size % _SMALLEST_PAGE == 0 and _start_of(path) == _HEADER
 
@@ -21,7 +21,7 @@ def may_be_database(path: Path) -> bool:
     return _start_of(path) in (_HEADER, None)
 
 
-def _start_of(path: Path) -> bytes | None:
+def _start_of(path: str | Path) -> bytes | None:
     try:
         file = apsw.VFSFile("", str(path), [apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_READONLY, 0])
         try:

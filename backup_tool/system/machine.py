@@ -38,6 +38,8 @@ class Machine:
     processes: Callable[[], Sequence[Process]] = running_processes
     stat: Callable[[str], Status] = _stat
     """Of the user's projects."""
+    saved_roots: dict[str, set[str]] = field(default_factory=dict, repr=False, compare=False)
+    """By tool, the keys of the folders that snapshots have found. Opening a repository fills it in."""
 
     @classmethod
     def detect(cls, home: Path | None = None) -> Self:

@@ -10,15 +10,26 @@ from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message, Store, Tally
 from backup_tool.apps.draft import SET_ASIDE, Draft, Wanted
 from backup_tool.apps.editor_state import ITEMS
+from backup_tool.apps.editors import user_folder_rules
 from backup_tool.apps.findings import Trace
 from backup_tool.apps.mover import Mover
-from backup_tool.apps.stores import AllowList, Bulk, Database, Files
+from backup_tool.apps.stores import (
+    AllowList,
+    Bulk,
+    ChatFolder,
+    Database,
+    Files,
+    OwnFolder,
+    credentials,
+    no_chats,
+)
 from backup_tool.apps.view import View
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
-_ANY, _UUID = "antigravity*", "*-*-*-*-*"
+_ANY, _UUID, _BARE_UUID = "antigravity*", "*-*-*-*-*", "?" * 32
+_CONVERSATION_TABLES = ("trajectory_meta*", "steps", "*_metadata", "parent_references", "battle_mode_infos")
 _PROGRAM_NAME = re.compile(r"(?:antigravity(?:[ -]ide)?|agy)(?:\.exe)?|\.antigravity-wrapped")
 _SHARED_NAMES = ("language_server", "electron")
 """Windsurf and other editors have programs of these names too."""
@@ -28,18 +39,28 @@ class Antigravity(App):
     name = "antigravity"
     title = "Antigravity"
     allow_list = AllowList(
-        Database(f"{_ANY}/conversations/*.db"),
+        Database(f"{_ANY}/conversations/*.db", known_tables=_CONVERSATION_TABLES),
         Files(f"{_ANY}/conversations/*.pb"),
-        Bulk(f"{_ANY}/brain/{_UUID}/*.webp", "recordings"),
-        Bulk(f"{_ANY}/brain/{_UUID}/scratch/**", "scratch"),
+        Bulk(f"{_ANY}/brain/*/*.webp", "recordings"),
+        Bulk(f"{_ANY}/brain/*/scratch/**", "scratch"),
         Files(f"{_ANY}/brain/{_UUID}/**"),
+        Files(f"{_ANY}/brain/{_BARE_UUID}/**", since=2),
         Files(f"{_ANY}/annotations/*.pbtxt"),
         *(Files(f"{_ANY}/{name}") for name in (products.HUB_FILE, products.CLI_FILE)),
         Files(f"{_ANY}/*_summaries_proto.pb{SET_ASIDE}*"),
-        Database(f"{_ANY}/{products.SUMMARIES}"),
+        Database(f"{_ANY}/{products.SUMMARIES}", known_tables=("conversation_summaries",)),
         Files(f"{_ANY}/{products.HISTORY}"),
         Files(f"{products.PROJECTS}/*.json"),
         Database(vscode.GLOBAL_DATABASE, only=(Rows(ITEMS, indexes.EDITOR_KEY),)),
+        *credentials(f"{_ANY}/{{daemon,mcp_config.json}}", "antigravity-browser-profile"),
+        *no_chats(
+            f"{_ANY}/{{bin,builtin,plugins,skills,code_tracker,implicit,browser_recordings}}",
+            f"{_ANY}/{{playground,scratch,worktrees}}",
+            f"{_ANY}/brain/tempmediaStorage",
+        ),
+        ChatFolder(f"{_ANY}/{{conversations,brain}}/**"),
+        OwnFolder(f"{_ANY}/**"),
+        *user_folder_rules("google.antigravity*"),
     )
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:

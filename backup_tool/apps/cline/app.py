@@ -7,32 +7,70 @@ from pathlib import Path
 from backup_tool.apps.changes import Change
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.cline import session_rows, sessions, tasks
+from backup_tool.apps.cline.forks import task_rules, variant_roots
 from backup_tool.apps.copies import AppWithCopies, Copy
 from backup_tool.apps.draft import Draft
+from backup_tool.apps.editors import hosts_of, known_hosts, may_run_extension, processes_of_host
 from backup_tool.apps.findings import Trace
-from backup_tool.apps.stores import AllowList, Bulk, Database, Files, Root
+from backup_tool.apps.stores import (
+    AllowList,
+    Bulk,
+    ChatFolder,
+    Database,
+    Files,
+    OwnFolder,
+    Root,
+    Rule,
+    credentials,
+    no_chats,
+)
 from backup_tool.apps.view import Tree, View
-from backup_tool.apps.vscode import EDITORS, GLOBAL_STORAGE, Editor
+from backup_tool.apps.vscode import GLOBAL_STORAGE
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
 EXTENSION = "saoudrizwan.claude-dev"
-_CODE_SERVER = Editor("code-server", "code-server", ("code-server",))
-_HOSTS = EDITORS | {_CODE_SERVER.product: _CODE_SERVER}
+_NIGHTLY = "saoudrizwan.cline-nightly"
+_IN_JETBRAINS = f"*/globalStorage/{EXTENSION}/"
+_ROLES_OUTSIDE_EDITORS = ("data", "sessions", "db", "jetbrains", "extra")
 _PROGRAM = re.compile(r"\.?cline(-core)?(\.exe)?")
 _SCRIPT = re.compile(r"(^|/)(cline|cline-core(\.js)?|node_modules/@?cline/.*)$")
 _RUNTIME = re.compile(r"(node|nodejs|bun)(\.exe)?")
 
 
-def _classic_rules(base: str) -> list[Files]:
+def _classic_rules(base: str) -> list[Rule]:
     return [
         Bulk(f"{base}checkpoints/**", "checkpoints"),
-        Bulk(f"{base}tasks/*/checkpoints/**", "checkpoints"),
-        Files(f"{base}tasks/*/**"),
+        *task_rules(base),
         Files(f"{base}state/taskHistory.json"),
         Files(f"{base}state/taskHistory.json.damaged-*"),
         Files(f"{base}state/taskHistory.backup.*.json"),
+        *credentials(f"{base}{{settings,connectors,locks,secrets.json,globalState.json}}"),
+        *no_chats(f"{base}{{workspaces,puppeteer,locks.db*}}"),
+    ]
+
+
+def _session_rules(folder: str) -> list[Rule]:
+    return [
+        Files(f"{folder}/*.{{messages,compaction}}.json"),
+        Files(f"{folder}/*.*.json", is_unknown=True),
+        Files(f"{folder}/*.json"),
+        Files(f"{folder}/*hooks.jsonl"),
+        ChatFolder(f"{folder}/**"),
+    ]
+
+
+def _database_rules(base: str) -> list[Rule]:
+    return [
+        Database(
+            f"{base}{session_rows.MOVED_DATABASE}",
+            archived=(Rows(session_rows.TABLE),),
+            known_tables=(session_rows.TABLE, "subagent_spawn_queue", "schedule*"),
+        ),
+        Database(f"{base}teams.db", since=2, is_cache=True, known_tables=("team_*",)),
+        *credentials(f"{base}connectors.db*"),
+        *no_chats(f"{base}{{session-search,hub-*,cron,tasks}}.db*"),
     ]
 
 
@@ -42,13 +80,17 @@ class Cline(AppWithCopies):
     records_rewinds = False
     allow_list = AllowList(
         *_classic_rules(""),
-        *_classic_rules(f"*/globalStorage/{EXTENSION}/"),  # below the JetBrains folder
-        Files("sessions/*/**"),
+        *_classic_rules(_IN_JETBRAINS),
+        *_session_rules("sessions/*"),
         Files("sessions/sessions.index.json"),
-        Database(session_rows.DATABASE, only=(Rows(session_rows.TABLE),)),
+        *_database_rules("db/"),
         # In folders that variables name. An id starts with the time, which keeps `settings/` out.
-        Files("1*/*.json*"),
-        Database(session_rows.MOVED_DATABASE, only=(Rows(session_rows.TABLE),)),
+        *_session_rules("1*"),
+        *_database_rules(""),
+        ChatFolder("sessions/**"),
+        OwnFolder(f"{_IN_JETBRAINS}**"),
+        OwnFolder("**", where=lambda root: root.role not in ("jetbrains", "sessions", "db")),
+        OwnFolder("*", where=lambda root: root.role in ("sessions", "db")),
     )
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
@@ -61,10 +103,10 @@ class Cline(AppWithCopies):
             ("db", machine.variable("CLINE_DB_DATA_DIR")),
         )
         yield from ((role, folder) for role, folder in shared if folder)
-        for product, editor in EDITORS.items():
-            yield from ((product, folder) for folder in editor.extension_folders(machine, EXTENSION))
-        for data in filter(None, (machine.variable("XDG_DATA_HOME"), machine.home / ".local/share")):
-            yield _CODE_SERVER.product, data / _CODE_SERVER.product / GLOBAL_STORAGE / EXTENSION
+        below = f"{GLOBAL_STORAGE}/{EXTENSION}"
+        for product, folder in (*known_hosts(machine), *hosts_of(machine, EXTENSION, self.name, below)):
+            yield product, folder / below
+        yield from variant_roots(machine, self.name, [_NIGHTLY])
         yield from (("jetbrains", folder / "JetBrains") for folder in machine.settings_folders())
 
     def is_own(self, process: Process) -> bool:
@@ -75,16 +117,16 @@ class Cline(AppWithCopies):
 
     def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
         """An editor counts only for its own folder."""
-        return filter(_HOSTS[root.role].runs_as, running) if root.role in _HOSTS else ()
+        return () if root.role in _ROLES_OUTSIDE_EDITORS else processes_of_host(root, running)
 
     def in_the_way(
         self, changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
     ) -> Iterator[Process]:
         """The extension also writes to the folder that it shares with the CLI, from any editor."""
-        homes = {change.root.other_home for change in changes if change.root.role not in _HOSTS}
+        homes = {change.root.other_home for change in changes if change.root.role in _ROLES_OUTSIDE_EDITORS}
         yield from own
         for process in running:
-            is_editor = process not in own and any(host.runs_as(process) for host in _HOSTS.values())
+            is_editor = process not in own and may_run_extension(process, (EXTENSION, _NIGHTLY))
             if is_editor and any(home is None or process.may_use(home) for home in homes):
                 yield process
 

@@ -9,22 +9,50 @@ from typing import ClassVar, Self
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.cline.tasks import Task
 from backup_tool.apps.copies import AppWithCopies, Job
+from backup_tool.apps.editors import hosts_of, known_hosts, processes_of_host
 from backup_tool.apps.fields import text_at, value_at
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.record_file import RecordFile
 from backup_tool.apps.settings import read_settings
-from backup_tool.apps.stores import Bulk, Files, Root
-from backup_tool.apps.vscode import EDITORS, GLOBAL_STORAGE, processes_of_editor
+from backup_tool.apps.stores import Bulk, ChatFolder, Files, Root, Rule
+from backup_tool.apps.vscode import GLOBAL_STORAGE
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
+_PROFILES = "User/profiles"
 
-def task_rules(base: str) -> list[Files]:
-    return [Bulk(f"{base}tasks/*/checkpoints/**", "checkpoints"), Files(f"{base}tasks/*/**")]
+
+def task_rules(base: str) -> list[Rule]:
+    """Return the rules for the folder `tasks` below a base, which is empty or ends in a slash."""
+    task = f"{base}tasks/*"
+    return [
+        Bulk(f"{task}/checkpoints/**", "checkpoints"),
+        Files(f"{task}/**/{{ui_messages,claude_messages,api_conversation_history,history_item}}.json"),
+        Files(f"{task}/**/{{task_metadata,context_history,settings}}.json"),
+        Files(f"{task}/**/{{focus_chain_*,conversation_history_*,*.md,*.txt}}"),
+        Files(f"{task}/command-output/**"),
+        Files(f"{base}tasks/_index.json"),
+        ChatFolder(f"{base}tasks/**"),
+    ]
+
+
+def is_extension_folder(root: Root) -> bool:
+    """Say whether a root is one that the editor gave the extension, and not any that a setting names."""
+    return root.path.parent.name == "globalStorage"
+
+
+def variant_roots(machine: Machine, tool: str, extensions: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """Yield the roots of an extension's other builds. Each has a role of its own."""
+    for extension in extensions:
+        below = f"{GLOBAL_STORAGE}/{extension}"
+        for product, folder in hosts_of(machine, extension, tool, below):
+            yield f"{product}/{extension}", folder / below
 
 
 class Fork(AppWithCopies):
+    """An extension that keeps Cline's task folders, in whichever editor it runs."""
+
     extension: ClassVar[str]
     storage_setting: ClassVar[str]
     """The editor's setting that moves the tasks to another folder."""
@@ -32,20 +60,24 @@ class Fork(AppWithCopies):
     """Its root, below an editor's data folder."""
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        for product, editor in EDITORS.items():
-            for folder in editor.folders(machine):
-                yield product, folder / self.root_folder
-                # A path in the settings of another home is one of another machine.
-                if not machine.other_home and os.path.isdir(f"{folder}/{GLOBAL_STORAGE}/{self.extension}"):
-                    moved = text_at(read_settings(folder / "User/settings.json"), self.storage_setting)
-                    if os.path.isabs(moved) and "\0" not in moved:
-                        yield product, Path(os.path.normpath(moved))
+        found = hosts_of(machine, self.extension, self.name, self.root_folder)
+        for product, folder in dict.fromkeys((*known_hosts(machine), *found)):
+            yield product, folder / self.root_folder
+            if not os.path.isdir(folder / GLOBAL_STORAGE / self.extension):
+                continue
+            # A root that takes in the editor's database has one more of those in each profile.
+            if self.root_folder == GLOBAL_STORAGE and os.path.isdir(folder / _PROFILES):
+                yield f"{product}/profiles", folder / _PROFILES
+            if not machine.other_home:  # a path in the settings of another home is one of another machine
+                moved = text_at(read_settings(folder / "User/settings.json"), self.storage_setting)
+                if os.path.isabs(moved) and "\0" not in moved:
+                    yield product, Path(os.path.normpath(moved))
 
     def is_own(self, process: Process) -> bool:
         return False
 
     def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
-        return processes_of_editor(root.role, running)
+        return processes_of_host(root, running)
 
     def how_to_close(self, processes: Sequence[Process]) -> str:
         return "Quit the editor completely"

@@ -15,13 +15,21 @@ from backup_tool.apps.fields import text_at
 from backup_tool.apps.findings import Trace
 from backup_tool.apps.mover import Mover
 from backup_tool.apps.settings import read_text
-from backup_tool.apps.stores import AllowList, Database, Files
+from backup_tool.apps.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
 from backup_tool.apps.view import Tree, View
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.system.rows import Row
 
+_LOGINS = "remote_control_enrollments"
+_OTHER_STATE_TABLES = (
+    *("external_agent_config_imports", "rollout_migration_*", "project_idempotency_keys"),
+    *("guardian_review_feedback", "session_model_ids"),
+    *("logs", "jobs", "stage1_outputs", "agent_job*", "thread_goals"),  # of earlier versions
+)
+_HISTORY_TABLES = ("thread_turns", "thread_items", "thread_realtime_items", "thread_history_projection_state")
+_SIDE_TABLES = ("thread_goal*", "queued_*", "stage1_outputs", "jobs", "consolidation_progress")
 _PROGRAM_NAME = re.compile(r"codex(?:-app-server|-(?:x86_64|aarch64)[\w-]*)?(?:\.exe)?")
 
 
@@ -30,12 +38,37 @@ class Codex(App):
     title = "Codex"
     holds_chats_in_memory = False
     allow_list = AllowList(
-        Files("sessions/**"),
-        Files("archived_sessions/**"),
+        Files("sessions/**/rollout-*.{jsonl,jsonl.zst}"),
+        Files("archived_sessions/**/rollout-*.{jsonl,jsonl.zst}"),
         Files(index.NAMES),
         Files("history.jsonl"),
-        Database("state_*.sqlite", logins=(Rows("remote_control_enrollments"),)),
-        Database("thread_history_*.sqlite"),
+        Database(
+            "state_*.sqlite",
+            logins=(Rows(_LOGINS),),
+            archived=tuple(map(Rows, index.STORED_TABLES)),
+            known_tables=(*index.STORED_TABLES, _LOGINS, *_OTHER_STATE_TABLES),
+        ),
+        Database("thread_history_*.sqlite", known_tables=(index.MIGRATIONS, *_HISTORY_TABLES)),
+        # They are never put back, or Codex would take up old goals and send old prompts again.
+        Database(
+            "{goals,queue,memories}_*.sqlite",
+            since=2,
+            is_cache=True,
+            known_tables=(index.MIGRATIONS, *_SIDE_TABLES),
+        ),
+        Database("sqlite/codex*.db", since=2, is_cache=True),
+        Files(".codex-global-state.json", since=2, is_private=True),
+        *no_chats("memories/.git"),
+        Files("{generated_images,attachments,memories}/**", since=2),
+        *credentials("config.toml", "shell_snapshots"),
+        *no_chats(
+            "**/{logs,turn_metadata}_*.sqlite*",
+            "{packages,plugins,skills,vendor_imports,worktrees,tmp,.tmp,.sandbox*}",
+            "{thread-writer-locks,app-server-*}",
+        ),
+        ChatFolder("{sessions,archived_sessions}/**"),
+        OwnFolder("**", where=lambda root: root.role != home.DATABASES_ROLE),
+        OwnFolder("*"),
     )
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:

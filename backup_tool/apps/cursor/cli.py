@@ -13,7 +13,15 @@ from backup_tool.apps.cursor.blob_graph import is_intact
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.fields import text_at
 from backup_tool.apps.mover import Mover, with_folder
-from backup_tool.apps.stores import AllowList, Database, Files
+from backup_tool.apps.stores import (
+    AllowList,
+    ChatFolder,
+    Database,
+    Files,
+    OwnFolder,
+    credentials,
+    of_other_apps,
+)
 from backup_tool.apps.view import Tree, View, tree_of
 from backup_tool.apps.vscode import hashed
 from backup_tool.errors import Unreadable
@@ -25,6 +33,7 @@ from backup_tool.system.rows import Table, Text
 from backup_tool.system.times import parse_instant
 
 _STORE = "store.db"
+_FOLDERS = ("chats/*/*", "acp-sessions/*")
 _UNNAMED = "New Agent"
 _INSTALLED = re.compile(r"(?:^|[/\\])cursor-agent[/\\]versions[/\\]", re.IGNORECASE)
 
@@ -35,10 +44,13 @@ class CursorCli(App):
     records_rewinds = False
     companions = ("cursor",)
     allow_list = AllowList(
-        Database(f"chats/*/*/{_STORE}"),
-        Files("chats/*/*/**"),
-        Database(f"acp-sessions/*/{_STORE}"),
-        Files("acp-sessions/*/**"),
+        *(Database(f"{folder}/{_STORE}", known_tables=("blobs", "meta")) for folder in _FOLDERS),
+        *(Files(f"{folder}/{{meta,prompt_history}}.json") for folder in _FOLDERS),
+        *credentials("cli-config.json"),
+        *of_other_apps("User"),  # on a disk that ignores case, `.config/cursor` is the editor's folder too
+        ChatFolder("chats/**"),
+        ChatFolder("acp-sessions/**"),
+        OwnFolder("**"),
     )
 
     def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:
@@ -57,7 +69,7 @@ class CursorCli(App):
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
             for path in tree.files:
-                if isinstance(self.allow_list.rule_for(path), Database):
+                if isinstance(rule := self.allow_list.rule_for(path), Database) and not rule.is_unknown:
                     with suppress(Unreadable):
                         if chat := self._read(tree, path, reading):
                             yield chat

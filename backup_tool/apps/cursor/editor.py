@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.apps import vscode
@@ -14,13 +13,24 @@ from backup_tool.apps.cursor.attachments import AGENT_STORES
 from backup_tool.apps.cursor.closure import Closure, owned_keys
 from backup_tool.apps.cursor.composer import Composer
 from backup_tool.apps.cursor.sidebar import workspace_of
-from backup_tool.apps.cursor.state_db import CONTENT, ITEMS, SCHEMA, StateDb, belongs, is_sound
+from backup_tool.apps.cursor.state_db import CONTENT, HEADERS, ITEMS, SCHEMA, StateDb, belongs, is_sound
 from backup_tool.apps.cursor.transcripts import Transcript
 from backup_tool.apps.draft import Draft, Wanted
+from backup_tool.apps.editors import lock_holders, user_folder_rules
 from backup_tool.apps.findings import Finding, Trace
 from backup_tool.apps.key_values import key_match
 from backup_tool.apps.mover import Mover
-from backup_tool.apps.stores import AllowList, Database, Files, Root
+from backup_tool.apps.stores import (
+    AllowList,
+    ChatFolder,
+    Database,
+    Files,
+    OwnFolder,
+    Root,
+    credentials,
+    no_chats,
+    of_other_apps,
+)
 from backup_tool.apps.view import View, tree_of
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
@@ -28,7 +38,25 @@ from backup_tool.system.processes import Process
 from backup_tool.system.rows import Row
 
 _LOGINS = (Rows(ITEMS, "cursorAuth/"), Rows(ITEMS, "secret://"))
-_PROJECT_FOLDERS = ("agent-transcripts", "agent-tools", "terminals", "assets", "uploads", "canvases")
+_REMOTE_HEADERS = "remoteAgentHeaders"
+_TABLES = (ITEMS, CONTENT, HEADERS, _REMOTE_HEADERS)
+_LIST_KEYS = (
+    *("composer.composerData", "composer.composerHeaders", "composer.plan", "cursor/pinnedComposers"),
+    *("workbench.panel.aichat.view.aichat.chatdata", "workbench.panel.composerChatViewPane."),
+    *("glass.localAgentProject", "aiService.prompts", "aiService.generations"),
+)
+_CONTENT_KEYS = (
+    *("composerData:", "composerConv", "composerDraft:", "composer.content.", "composer.composerHeaders."),
+    *("bubbleId:", "agentKv:", "checkpointId:", "codeBlock", "ofsContent:", "messageRequestContext:"),
+    *("inlineDiff", "patch-graph:"),
+)
+_CHAT_ROWS = (
+    Rows(HEADERS),
+    Rows(_REMOTE_HEADERS),
+    *(Rows(ITEMS, key) for key in _LIST_KEYS),
+    *(Rows(CONTENT, key) for key in _CONTENT_KEYS),
+)
+_PROJECT_FOLDERS = ("agent-tools", "assets", "uploads", "canvases")
 _PROGRAM_NAME = re.compile(r"cursor(?: nightly)?(?:\.exe)?|cursor-bin|\.cursor-wrapped|cursor.*\.appimage")
 _LOOK_ALIKE = re.compile(r"/contents/frameworks/|(?:^|/)(?:\.cursor-server|cursor-agent)/")
 
@@ -39,21 +67,52 @@ class Cursor(App):
     records_rewinds = False
     companions = ("cursor-cli",)
     allow_list = AllowList(
-        Database(vscode.GLOBAL_DATABASE, logins=_LOGINS, is_sound=is_sound, belongs=belongs, schema=SCHEMA),
+        Database(
+            vscode.GLOBAL_DATABASE,
+            logins=_LOGINS,
+            is_sound=is_sound,
+            belongs=belongs,
+            schema=SCHEMA,
+            archived=_CHAT_ROWS,
+            known_tables=_TABLES,
+        ),
         Database(f"{vscode.GLOBAL_DATABASE}.backup", spare_of="state.vscdb"),
         Database(f"{vscode.GLOBAL_DATABASE}.corrupted.*", spare_of="state.vscdb"),
-        Database(f"{vscode.WORKSPACES}/*/state.vscdb", is_sound=is_sound, belongs=belongs, schema=SCHEMA),
+        Database(
+            f"{vscode.WORKSPACES}/*/state.vscdb",
+            is_sound=is_sound,
+            belongs=belongs,
+            schema=SCHEMA,
+            archived=_CHAT_ROWS,
+            known_tables=_TABLES,
+        ),
         Database(f"{vscode.WORKSPACES}/*/state.vscdb.backup", spare_of="state.vscdb"),
         Database(f"{vscode.WORKSPACES}/*/state.vscdb.corrupted.*", spare_of="state.vscdb"),
         Files(f"{vscode.WORKSPACES}/*/workspace.json"),
         Files(f"{vscode.WORKSPACES}/*/images/**"),
         Files("Workspaces/*/workspace.json"),
         Files("glassMultiRootWorkspaces/*.code-workspace"),
-        Database(f"{host_store.SESSIONS}/*/*.sqlite", is_sound=is_sound),
-        Files(f"{host_store.SESSIONS}/*/**"),
+        Database(f"{host_store.SESSIONS}/*/session.sqlite", is_sound=is_sound, known_tables=_TABLES),
+        Files(f"{host_store.SESSIONS}/*/meta.json"),
         Files(f"{AGENT_STORES}/**"),
+        Files("projects/*/agent-transcripts/**/*.{jsonl,txt}"),
         *(Files(f"projects/*/{folder}/**") for folder in _PROJECT_FOLDERS),
+        Files("projects/*/terminals/**", is_private=True),
         Files("plans/**"),
+        *credentials("mcp.json", "cli-config.json"),
+        *no_chats(
+            "{extensions,worktrees,plugins,skills,skills-cursor,ai-tracking,browser-logs,snapshots}",
+            "projects/*/mcps",
+            f"{vscode.GLOBAL_STORAGE}/conversation-search.db*",
+            "User/**/anysphere.cursor-{retrieval,commits}",
+        ),
+        *of_other_apps("chats", "acp-sessions"),
+        ChatFolder(f"{host_store.SESSIONS}/**"),
+        ChatFolder("projects/*/agent-transcripts/**"),
+        ChatFolder("projects/*/sdk-agent-store/**"),
+        *user_folder_rules("anysphere.*"),
+        OwnFolder("projects/*/**"),
+        OwnFolder("**", where=lambda root: root.role in ("dot", "extra")),
     )
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
@@ -76,12 +135,7 @@ class Cursor(App):
         return any(map(_PROGRAM_NAME.fullmatch, process.names)) and not any(map(_LOOK_ALIKE.search, places))
 
     def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
-        lock = root.path / "code.lock"
-        with suppress(OSError, ValueError):
-            pid, written = int(lock.read_bytes()), lock.stat().st_mtime
-            # A process that started after the lock was written only has a recycled id.
-            return [process for process in running if process.pid == pid and process.started <= written + 2]
-        return ()
+        return lock_holders(root.path, running)
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         return catalogue.read_chats(view, reading)

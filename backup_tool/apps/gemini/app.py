@@ -13,7 +13,16 @@ from backup_tool.apps.copies import AppWithCopies, Copy
 from backup_tool.apps.fields import object_at, text_at
 from backup_tool.apps.gemini import projects, sessions
 from backup_tool.apps.settings import read_settings
-from backup_tool.apps.stores import AllowList, Files, Root
+from backup_tool.apps.stores import (
+    AllowList,
+    ChatFolder,
+    Files,
+    OwnFolder,
+    Root,
+    credentials,
+    no_chats,
+    of_other_apps,
+)
 from backup_tool.apps.view import File, Tree, View
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
@@ -34,13 +43,22 @@ class Gemini(AppWithCopies):
         f"today. {age_limit_advice}"
     )
     allow_list = AllowList(
-        Files("tmp/*/chats/**"),
+        Files("tmp/*/chats/**/session-*.{json,jsonl}"),
+        Files("tmp/*/chats/*/**/*.{json,jsonl}"),  # subagents
+        ChatFolder("tmp/*/chats/**"),
         Files("tmp/*/checkpoint-*.json"),
         Files("tmp/*/logs.json"),
         Files("tmp/*/tool-outputs/**"),
         Files("tmp/*/*-*-*-*-*/**"),  # plans and trackers, in a folder named for their chat
         *(Files(f"{top}/*/{projects.MARKER}") for top in projects.MARKED_FOLDERS),
         Files(projects.REGISTRY),
+        Files("tmp/*/{images,memory}/**", since=2),
+        Files("{images,memory}/**", since=2),
+        *credentials("settings.json", "google_accounts.json"),
+        *no_chats("{extensions,skills,history}", "tmp/bin"),
+        *of_other_apps("antigravity*", "config"),
+        OwnFolder("tmp/*/**"),
+        OwnFolder("**"),
     )
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:

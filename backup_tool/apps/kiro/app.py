@@ -5,11 +5,21 @@ from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.copies import AppWithCopies, Copy
+from backup_tool.apps.editors import EDITORS, user_folder_rules
 from backup_tool.apps.findings import Trace
 from backup_tool.apps.kiro import cli_database, cli_logs, executions, sessions, workspace_sessions
-from backup_tool.apps.stores import AllowList, Bulk, Database, Files
+from backup_tool.apps.stores import (
+    AllowList,
+    Bulk,
+    ChatFolder,
+    Database,
+    Files,
+    OwnFolder,
+    credentials,
+    no_chats,
+)
 from backup_tool.apps.view import Tree, View
-from backup_tool.apps.vscode import EDITORS
+from backup_tool.apps.vscode import GLOBAL_STORAGE
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
@@ -18,6 +28,7 @@ _EDITOR = EDITORS["Kiro"]
 _CLI = re.compile(r"kiro-cli(-chat)?(\.exe)?")
 # Two underscores in a row mark a subagent, which is another chat.
 _CONVERTED = re.compile(r"(?:sess_|cli_)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:_[^_]+)*")
+_SHELL_AND_LOGIN_TABLES = ("auth_kv", "state", "history")
 _LOCAL_DATA = {"linux": ".local/share", "macos": "Library/Application Support", "windows": "AppData/Local"}
 _LOCAL_DATA_VARIABLES = {"linux": "XDG_DATA_HOME", "windows": "LOCALAPPDATA"}
 
@@ -26,31 +37,45 @@ class Kiro(AppWithCopies):
     name = "kiro"
     title = "Kiro"
     allow_list = AllowList(
-        Files("sessions/cli/*.json*"),
-        Files("sessions/cli/*.history"),
-        Files("sessions/*/*/session.json"),
-        Files("sessions/*/*/session.json.damaged-*"),
-        Files("sessions/*/*/*.jsonl*"),
-        Files("sessions/*/*/publish.cursor"),
-        Files("sessions/*/*/sub-executions/**"),
+        Files("sessions/cli/*.{json,jsonl,history}"),
+        Files("sessions/*/*/{session.json,messages.jsonl,publish.cursor}"),
+        Files("sessions/*/*/sub-executions/*.jsonl"),
         Bulk("sessions/*/*/snapshots/**", "snapshots"),
         Files("session-index/*.jsonl"),
-        Files("workspace-sessions/**"),
+        Files("workspace-sessions/**/*.json"),
         Files(f"*/{executions.SAVES}/*"),
         Files(f"*/{executions.LIST}"),
         Files("*/*.chat"),
         Files("*/*.chat.damaged-*"),
-        Database(cli_database.DATABASE, only=tuple(map(Rows, cli_database.TABLES))),
+        Database(
+            cli_database.DATABASE,
+            logins=tuple(map(Rows, _SHELL_AND_LOGIN_TABLES)),
+            archived=tuple(map(Rows, cli_database.TABLES)),
+            known_tables=(*cli_database.TABLES, *_SHELL_AND_LOGIN_TABLES),
+        ),
+        *credentials("{settings,profile.json,config.json}"),
+        *no_chats(
+            "{extensions,powers,skills,index,dev_data,.diffs,session-leases,workspace-roots,knowledge_bases}",
+            "sessions/*/.index",
+            "sessions/**/*.lock",
+            f"{{{'?' * 32},default}}/*/**",  # copies of a project's files
+        ),
+        ChatFolder("sessions/**"),
+        ChatFolder("workspace-sessions/**"),
+        *user_folder_rules(),
+        OwnFolder("**", where=lambda root: root.role != "editor"),
     )
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
         for folder in filter(None, (machine.variable("KIRO_HOME"), machine.home / ".kiro")):
             yield "dot", folder
-        yield from (("agent", folder) for folder in _EDITOR.extension_folders(machine, "kiro.kiroagent"))
+        for folder in _EDITOR.folders(machine):
+            yield "agent", folder / GLOBAL_STORAGE / "kiro.kiroagent"
         if override := machine.variable(_LOCAL_DATA_VARIABLES.get(machine.os, "")):
             yield "cli", override / "kiro-cli"
         for system in (machine.os, *(_LOCAL_DATA if machine.any_layout else ())):
             yield "cli", machine.home / _LOCAL_DATA[system] / "kiro-cli"
+        yield from (("editor", folder) for folder in _EDITOR.folders(machine))
 
     def is_own(self, process: Process) -> bool:
         return _EDITOR.runs_as(process) or any(map(_CLI.fullmatch, process.names))

@@ -10,7 +10,8 @@ from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Message
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.editor_state import ITEMS
-from backup_tool.apps.stores import AllowList, Database, Files
+from backup_tool.apps.editors import EDITORS, Editor, user_folder_rules
+from backup_tool.apps.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
 from backup_tool.apps.view import View, tree_of
 from backup_tool.apps.windsurf import cache, cascade, devin
 from backup_tool.errors import Unreadable
@@ -19,10 +20,11 @@ from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
 _EDITORS = (
-    vscode.EDITORS["Windsurf"],
-    vscode.Editor("Windsurf - Next", "windsurf ?- ?next"),
-    vscode.Editor("Devin", "devin([ -]desktop)?"),
+    EDITORS["Windsurf"],
+    Editor("Windsurf - Next", "windsurf ?- ?next"),
+    Editor("Devin", "devin([ -]desktop)?"),
 )
+_CHANNELS = ("windsurf", "windsurf-next")
 _SERVER = re.compile(r"/(windsurf|devin)[^/]*/.*language_server[^/]*$")
 
 
@@ -38,14 +40,20 @@ class Windsurf(App):
         Files(f"{cascade.FOLDER}/*.pb"),
         Files("implicit/*.pb"),
         Files("memories/**"),
-        Files(f"{devin.FOLDER}/*.ndjson*"),
+        Files(f"{devin.FOLDER}/*.ndjson"),
         Database(
             vscode.GLOBAL_DATABASE, only=(Rows(ITEMS, cache.KEY, members=cache.MEMBERS),), is_cache=True
         ),
+        *credentials("mcp_config.json"),
+        *no_chats("{bin,database,code_tracker,skills,ws-browser*}"),
+        ChatFolder(f"{cascade.FOLDER}/**"),
+        ChatFolder(f"{devin.FOLDER}/**"),
+        *user_folder_rules("codeium.*", "cognition.*"),
+        OwnFolder("**", where=lambda root: root.role in (*_CHANNELS, "extra")),
     )
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        yield from ((name, machine.home / ".codeium" / name) for name in ("windsurf", "windsurf-next"))
+        yield from ((name, machine.home / ".codeium" / name) for name in _CHANNELS)
         for editor in _EDITORS:
             yield from ((editor.product, folder) for folder in vscode.data_folders(machine, editor.product))
 
@@ -57,8 +65,9 @@ class Windsurf(App):
         summaries = cache.summaries(view)
         for tree in view:
             for path in tree.under(cascade.FOLDER):
-                with suppress(Unreadable):
-                    yield cascade.read_chat(tree, path, summaries, reading)
+                if path.count("/") == 1 and path.lower().endswith(".pb"):
+                    with suppress(Unreadable):
+                        yield cascade.read_chat(tree, path, summaries, reading)
             yield from devin.read_chats(tree, reading)
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:

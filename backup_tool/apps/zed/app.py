@@ -8,7 +8,7 @@ from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.findings import Trace
 from backup_tool.apps.mover import Mover
-from backup_tool.apps.stores import AllowList, Database, Files
+from backup_tool.apps.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
 from backup_tool.apps.view import View, tree_of
 from backup_tool.apps.zed import relink, restore, sidebar, text_threads, threads
 from backup_tool.system.excerpts import Rows
@@ -17,6 +17,15 @@ from backup_tool.system.processes import Process
 
 # Without the rows of `migrations`, Zed would run them all again on tables that exist, and fail.
 _SIDEBAR_TABLES = (sidebar.TABLE, "archived_git_worktrees", "thread_archived_worktrees", sidebar.MIGRATIONS)
+# Windows, unsaved buffers and settings. They are not stored, and a restore leaves them as they are.
+_EDITOR_TABLES = (
+    *("kv_store", "scoped_kv_store", "workspaces", "pane_groups", "panes", "center_panes", "items"),
+    *("editors", "editor_selections", "editor_folds", "file_folds", "bookmarks", "breakpoints", "terminals"),
+    *("vim_marks", "vim_global_marks_paths", "toolchains", "user_toolchains", "trusted_worktrees"),
+    *("remote_connections", "ssh_connections", "ssh_projects", "dev_server_projects", "command_invocations"),
+    *("image_viewers", "git_graphs", "project_diffs", "keybinding_editors", "component_previews"),
+    *("onboarding_pages", "welcome_pages"),
+)
 _FLATPAKS = ("dev.zed.Zed", "dev.zed.Zed-Preview")
 _FOLDERS: dict[OsName, tuple[tuple[str, str], ...]] = {
     "linux": (
@@ -50,10 +59,24 @@ class Zed(App):
     title = "Zed"
     reader_version = 3
     allow_list = AllowList(
-        Database(threads.DATABASE),
-        Database(sidebar.DATABASES, only=tuple(map(Rows, _SIDEBAR_TABLES))),
+        Database(threads.DATABASE, known_tables=(threads.TABLE,)),
+        Database(
+            sidebar.DATABASES,
+            logins=tuple(map(Rows, _EDITOR_TABLES)),
+            archived=tuple(map(Rows, _SIDEBAR_TABLES)),
+            known_tables=(*_SIDEBAR_TABLES, *_EDITOR_TABLES),
+        ),
         Files("threads/threads-db.*.mdb/data.mdb"),
         Files(f"{text_threads.FOLDER}/*{text_threads.SUFFIX}"),
+        *credentials("settings.json", "copilot"),
+        *no_chats(
+            "{extensions,external_agents,debug_adapters,languages,node,prettier,remote_servers,server_state}",
+            "{embeddings,prompts,themes,hang_traces}",
+            "threads/*.mdb/lock.mdb",
+        ),
+        ChatFolder("threads/**"),
+        ChatFolder(f"{text_threads.FOLDER}/**"),
+        OwnFolder("**"),
     )
 
     def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:

@@ -27,7 +27,7 @@ def announce(
     with editing_record(context) as record:
         known = set(record.announced)
         new_losses = [loss for loss in losses if _name(loss) not in known]
-        new_faults = [text for name, text in faults.items() if _FAULT + name not in known]
+        new_faults = list(dict.fromkeys(text for name, text in faults.items() if _FAULT + name not in known))
         # What has been mended can happen again, and is then news. What is only out of sight is not.
         in_sight = {_FAULT, *(f"{key} " for key in now.chats)} if now else set()
         stays = (name for name in known if name[: name.find(" ") + 1] not in in_sight)

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from backup_tool.engine.context import Context
+from backup_tool.engine.unattended.gaps import verdict
 from backup_tool.engine.unattended.record import read_record
 from backup_tool.engine.unattended.status import status
 from backup_tool.errors import NoRepository
@@ -25,6 +26,7 @@ class Glance:
     scheduled: bool = False
     elsewhere: int = 0
     """Snapshots of other hosts, or imported."""
+    gaps: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -32,10 +34,8 @@ class Glance:
 
     @property
     def verdict(self) -> str:
-        if self.problems:
-            return "Backups need attention."
-        if self.snapshots:
-            return "Backups are in order."
+        if self.problems or self.snapshots:
+            return verdict(has_problems=bool(self.problems), has_gaps=bool(self.gaps))
         return "This computer has no snapshot yet." if self.elsewhere else "Nothing is backed up yet."
 
     @property
@@ -73,4 +73,5 @@ def glance(context: Context) -> Glance:
         lost=found.lost,
         scheduled=schedule is not None and schedule.repo == str(found.repo),
         elsewhere=found.elsewhere,
+        gaps=tuple(gap.message for gap in found.gaps),
     )

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
+from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, find_lost
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Inventory
+from backup_tool.engine.not_understood import describe_too_large, recorded_in
 from backup_tool.engine.offsite.connect import PushOptions
 from backup_tool.engine.offsite.link import remembered_address
 from backup_tool.engine.offsite.push import push
@@ -115,6 +117,8 @@ def _snapshot(
         for warning in latest.warnings:
             log.warning("%s", warning)
     result.faults |= {fault: fault for fault in _faults_in(latest)}
+    result.faults |= {text: text for text in (result.snapshot.unread_losses if result.snapshot else ())}
+    result.faults |= _new_formats_in(latest)
     return losses, inventory
 
 
@@ -122,13 +126,26 @@ def _faults_in(manifest: Manifest) -> Iterator[str]:
     for tool, record in manifest.tools.items():
         if record.files and not record.catalogue:
             yield f"The chats of {tool} are stored, but could not be listed."
-        if record.not_understood:
-            yield f"Some stores of {tool} are in a format that chatbak does not know."
+        yield from describe_too_large(tool, Path(manifest.host.home), record.unknown)
         for root in record.roots:
             folder = Path(manifest.host.home, root.key)
             yield from (f"{folder / path} is corrupt." for path in root.corrupt)
             yield from (f"{folder / path} is not backed up." for path in root.unread)
-            yield from [f"{folder} cannot be reached."] * (root.state == "unreachable")
+            if root.state == "unreachable":
+                yield f"{folder} cannot be reached."
+
+
+def _new_formats_in(manifest: Manifest) -> dict[str, str]:
+    """Return a message for each kind of store that was not understood. Those of one tool are the same."""
+    return {
+        store.kind: (
+            f"{APPS[tool].title} has content in a format that this version of chatbak cannot read. "
+            "It is saved, and an upgrade may help."
+        )
+        for tool, record in manifest.tools.items()
+        if tool in APPS
+        for store in recorded_in(Path(manifest.host.home), record)
+    }
 
 
 def _fail(context: Context, log: logging.Logger, result: Run, error: Exception) -> None:

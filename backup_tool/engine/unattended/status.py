@@ -10,6 +10,7 @@ from backup_tool.engine.diff import ChatChange, find_lost
 from backup_tool.engine.history import History
 from backup_tool.engine.offsite.backlog import Backlog, backlog
 from backup_tool.engine.survey import Survey
+from backup_tool.engine.unattended.gaps import Gap, apps_without_a_snapshot, gaps_in, verdict
 from backup_tool.engine.unattended.install import require_that_it_starts
 from backup_tool.engine.unattended.record import Record, read_record
 from backup_tool.engine.unattended.run import LOG
@@ -55,10 +56,15 @@ class Status:
     lost: int = 0
     recoverable: int = 0
     off_site: Backlog | None = None
+    gaps: list[Gap] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
         return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        return verdict(has_problems=bool(self.problems), has_gaps=bool(self.gaps))
 
     def to_json(self) -> Json:
         record = self.record
@@ -66,6 +72,7 @@ class Status:
             "ok": self.ok,
             "last_success": to_iso(max(record.successes.values(), default=0) or None),
             "problems": [vars(problem) for problem in self.problems],
+            "gaps": [gap.to_json() for gap in self.gaps],
             "tools": {
                 tool: {"last_success": to_iso(time or None)} for tool, time in record.successes.items()
             },
@@ -141,7 +148,7 @@ def schedule_status(context: Context) -> ScheduleStatus:
 def _add_repository(result: Status, history: History) -> None:
     repository, manifests = history.repository, [] if history.is_guest else history.manifests
     result.snapshots = [manifest for manifest in history.own if not manifest.is_imported]
-    result.elsewhere = len(repository.manifests) - len(result.snapshots)
+    result.elsewhere = len(repository.manifests) - len(history.partial) - len(result.snapshots)
     result.size = size_of_tree(repository.path)
     result.record.successes = {}  # the repository knows better than the record
     for manifest in result.snapshots:
@@ -153,9 +160,16 @@ def _add_repository(result: Status, history: History) -> None:
     result.problems += (Trouble("damaged", f"{message} See `chatbak verify`.") for message in damage)
     tools = [tool for tool in APPS if any(tool in manifest.tools for manifest in manifests)]
     if tools:
-        now = Survey(history, select_apps(tools)).inventory
-        losses = find_lost(history.good_copies(history.manifests, tools), now)
+        survey = Survey(history, select_apps(tools), mention_not_understood=False)
+        losses = find_lost(history.good_copies(history.manifests, tools), survey.inventory)
         result.lost, result.recoverable = len(losses), _recoverable(repository, losses)
+        for found in gaps_in(history, survey):
+            if isinstance(found, Gap):
+                result.gaps.append(found)
+            else:
+                result.problems.append(found)
+    if result.snapshots:
+        result.gaps += apps_without_a_snapshot(history)
 
 
 def _add_off_site(result: Status, context: Context, repository: Repository) -> None:
