@@ -47,7 +47,10 @@ class Merge:
                 self._settle(version, "unavailable", f"its place, {where}, cannot be reached here; see --to")
         elif not now.has_corrupt_store(saved):
             mode = restore_mode(saved, live)
-            mode = Mode.OVERWRITE if live and overwrites(saved, mode) else mode
+            if live and not live.remnant and version.manifest.masked:
+                mode = Mode.FILL  # a masked copy never replaces its original, nor forks from it
+            elif live and overwrites(saved, mode):
+                mode = Mode.OVERWRITE
             self._wanted[version.manifest.id, self._places.origin(version)].append(
                 (version, Wanted(saved, live, mode))
             )
