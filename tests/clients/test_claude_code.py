@@ -157,6 +157,8 @@ def test_ordinary_use_raises_no_alarm(world, claude):
     change()
     claude.say("Shorter", chat, "--resume-session-at", first_reply)  # a retry
     assert change() == "rewound"
+    claude.say("The first try fails [busy]", chat)
+    assert change() == "grown"
     claude.say("/compact", chat)
     assert b"compact_boundary" in transcript(world, chat).read_bytes()
     assert change() == "grown"
