@@ -121,6 +121,18 @@ def age(chatbak: Program) -> None:
             print("    lost:", chatbak.run("lost"))
 
 
+def reduction(chatbak: Program) -> None:
+    """Pruning 7 nights of 15 MB down to the last. The database starts at 1 GB"""
+    make_home("create", chatbak.home, "--mb", 1000)
+    for _ in range(8):
+        make_home("day", chatbak.home)
+        chatbak.run("snapshot", "-q")
+    print("  prune:", chatbak.run("prune", "--keep-last", 1, "-q"))
+    snapshots = json.loads(chatbak.run("snapshots", "--json").output)["snapshots"]
+    partial = sum(snapshot["stored_bytes"] for snapshot in snapshots if snapshot["partial"])
+    print(f"  the partial snapshot adds {partial / 1e6:.2f} MB, of {size_mb(chatbak.repo):.0f} MB")
+
+
 def ten_times(chatbak: Program) -> None:
     """A home of 36 GB, with a database of 25 GB. It takes 40 minutes and 45 GB, so it runs only by name"""
     make_home("create", chatbak.home, "--mb", 25_000)
@@ -136,7 +148,7 @@ def ten_times(chatbak: Program) -> None:
     print("  full restore:", restore(chatbak, 0))
 
 
-CASES = (many_transcripts, huge_transcript, forks, spare_copy, large_wal, busy_writer, age)
+CASES = (many_transcripts, huge_transcript, forks, spare_copy, large_wal, busy_writer, age, reduction)
 
 if __name__ == "__main__":
     by_name = {case.__name__: case for case in (*CASES, ten_times)}
