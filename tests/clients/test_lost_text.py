@@ -56,18 +56,16 @@ def test_compaction_and_a_revert_in_codex_raise_no_alarm(world, codex):
 
 
 @pytest.mark.soak
-def test_compression_and_masked_tool_output_in_gemini_raise_no_alarm(world, gemini, project):
+def test_compression_and_shortened_tool_output_in_gemini_raise_no_alarm(world, gemini, project):
     def log():
         return b"".join(path.read_bytes() for path in world.home.glob(".gemini/tmp/*/chats/*.jsonl"))
 
     chat = gemini.say("one [big]")
     assert_no_alarm(world)
-    for _ in range(14):  # it masks old output once there are about 80,000 tokens of it
+    for _ in range(6):  # by then it has shortened old output, and rewritten the context that it injects
         gemini.say("again [big]", chat)
         assert_no_alarm(world)
-        if b"tool_output_masked" in log():
-            break
-    assert b"tool_output_masked" in log()
+    assert b'"removeIds"' in log()
     write(project / ".gemini/settings.json", {"model": {"compressionThreshold": 0.000001}})
     gemini.say("three", chat)
     assert b"Mock summary" in log()

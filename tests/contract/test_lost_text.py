@@ -17,30 +17,21 @@ TEXTS = [
     "It is never closed at all.",
 ]
 REMAINDERS = {"blanked": lambda text: "", "cut": lambda text: text[:9], "marked": lambda text: text[:9] + "…"}
-QUICK = ("cursor-linux", "codex-paginated")
+QUICK = ["codex-paginated"]
+ONE_OF_EACH_FORMAT = [
+    *("cursor-linux", "cursor-cli-any", "claude-code-any", "cline-classic-linux", "cline-sdk", "zed-linux"),
+    *("kiro-current", "kiro-old-linux", "antigravity-ide", "copilot-linux", "gemini-log", "opencode-any"),
+    "windsurf-devin",
+]
 
 
-def layouts(*, quick=(), others=pytest.mark.soak):
+def layouts(*, quick=(), slow=(), without=()):
+    """The homes with readable text. Those that are not named are for the soak tests."""
+    marks = dict.fromkeys(slow, pytest.mark.slow) | dict.fromkeys(quick, ())
     return [
-        pytest.param(*home.values, id=home.id, marks=() if home.id in quick else others)
+        pytest.param(*home.values, id=home.id, marks=marks.get(home.id, pytest.mark.soak))
         for home in HOMES
-        if home.id != "windsurf-cascade" and not home.id.startswith("files-")  # they have no readable text
-    ]
-
-
-def one_of_each_format():
-    """The layouts that differ only in their folders are left to the soak tests."""
-    elsewhere = ("macos", "windows", "flatpak", "server", "era-")
-    return [
-        pytest.param(
-            *home.values,
-            id=home.id,
-            marks=pytest.mark.soak if any(word in home.id for word in elsewhere) else pytest.mark.slow,
-        )
-        if home.marks
-        else home
-        for home in layouts(quick=QUICK)
-        if not home.id.startswith("zed-text")  # its offsets would have to follow; see its own tests
+        if not home.id.startswith(("windsurf-cascade", "files-", *without))
     ]
 
 
@@ -68,7 +59,10 @@ def turns(world, chat):
     return [message["text"] for message in messages if message["role"] != "system"]
 
 
-@pytest.mark.parametrize("app", one_of_each_format(), indirect=True)
+# The offsets in a Zed text thread would have to follow the text, so it has a test of its own.
+@pytest.mark.parametrize(
+    "app", layouts(quick=QUICK, slow=ONE_OF_EACH_FORMAT, without=["zed-text"]), indirect=True
+)
 def test_lost_text_comes_back_and_a_reply_that_grew_stays(world, app):
     chat = app.chat("c", *TEXTS)
     whole = shutil.copytree(world.home, world.folder / "whole")
@@ -90,7 +84,7 @@ def test_lost_text_comes_back_and_a_reply_that_grew_stays(world, app):
 
 @pytest.mark.parametrize("position", [0, 3])
 @pytest.mark.parametrize("harm", REMAINDERS)
-@pytest.mark.parametrize("app", layouts(), indirect=True)
+@pytest.mark.parametrize("app", layouts(without=["zed-text"]), indirect=True)
 def test_each_way_to_lose_text(world, app, harm, position):
     chat, text = app.chat("c", *TEXTS), TEXTS[position]
     world.snapshot()
@@ -114,7 +108,7 @@ def take_old_snapshot(world, monkeypatch):
     return take
 
 
-@pytest.mark.parametrize("app", layouts(quick=QUICK[:1]), indirect=True)
+@pytest.mark.parametrize("app", layouts(quick=QUICK), indirect=True)
 def test_text_that_was_lost_before_an_upgrade_comes_back(world, app, take_old_snapshot):
     before, after, _ = (app.chat(name, name, f"The reply to {name}.") for name in ("early", "late", "sound"))
     take_old_snapshot()
@@ -133,7 +127,7 @@ def test_text_that_was_lost_before_an_upgrade_comes_back(world, app, take_old_sn
     assert world.lost() == {}
 
 
-@pytest.mark.parametrize("app", layouts(quick=QUICK[:1]), indirect=True)
+@pytest.mark.parametrize("app", layouts(quick=QUICK), indirect=True)
 def test_an_upgrade_reads_no_old_chat_that_is_unchanged(world, app, take_old_snapshot, monkeypatch):
     app.chat("c", *TEXTS)
     take_old_snapshot()
