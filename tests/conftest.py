@@ -29,6 +29,7 @@ OVERRIDES = (
     "CURSOR_",
     "FLATPAK_",
     "GEMINI_",
+    "KILO_",
     "KIRO_",
     "OPENCODE_",
     "VSCODE_",

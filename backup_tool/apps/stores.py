@@ -73,6 +73,8 @@ class Database(Files):
 
     `sqlite.credentials` finds others by their names.
     """
+    salvaged_if_corrupt: bool = False
+    """If it is corrupt, store the rows that still read and not its pages, among which logins can stray."""
     is_sound: RowTest = lambda _table, _row: True
     """Whether a row salvaged from a corrupt file, given with its table's name, looks undamaged."""
     belongs: RowTest = lambda _table, _row: True

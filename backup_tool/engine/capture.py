@@ -112,12 +112,14 @@ class Capture:
                 failure = error
                 if is_corruption(error):
                     break
-        if not rule.only:
+        salvages = bool(rule.only) or rule.salvaged_if_corrupt
+        if failure and is_corruption(failure) and salvages and (rest := images.store_salvaged_excerpt(path)):
+            tree.corrupt[file.path] = describe(failure)
+            self._note(tree, file, rest, "at-rest", "corrupt")
+        elif not rule.only:
             self._add_raw(tree, file, images, failure)
         elif failure:  # its bytes hold the rows that must not be stored
             (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
-            if is_corruption(failure) and (salvaged := images.store_salvaged_excerpt(path)):
-                self._note(tree, file, salvaged, "at-rest", "corrupt")
 
     def _note_database(
         self, tree: LiveTree, file: LiveFile, blob: Blob, method: str, fault: str | None, rule: Database

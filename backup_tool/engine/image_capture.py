@@ -17,13 +17,14 @@ from backup_tool.repo.images import Runs
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
+from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.filtering import CannotFilter, filtered_runs
 from backup_tool.sqlite.image import RUN_BYTES, Image, Run
 from backup_tool.sqlite.masking import Masker
 from backup_tool.sqlite.raw import RawDatabase
 from backup_tool.sqlite.scrub import FindNew
-from backup_tool.system.excerpts import excerpt, salvaged_excerpt
-from backup_tool.system.rows import Schema
+from backup_tool.system.excerpts import Rows, excerpt, salvaged_excerpt
+from backup_tool.system.rows import Schema, Table, quote, table_names
 from backup_tool.system.salvage import Wreck
 from backup_tool.system.sqlite_errors import Verdict, check_database, find_corruption
 from backup_tool.system.sqlite_live import NotConsistent, Source
@@ -74,6 +75,8 @@ class ImageCapture:
             try:
                 blob = self._store_filtered(source, image, verdict)
             except CannotFilter:
+                if self._rule.salvaged_if_corrupt and (fault := verdict().fault):
+                    raise apsw.CorruptError(fault) from None
                 runs = Masker(image, self._rule.logins, self._earlier_image()).runs()
                 blob = self._store(_while_consistent(runs, source), image.page_size)
             return blob, None if self._rule.spare_of else verdict().fault
@@ -92,7 +95,8 @@ class ImageCapture:
                 hints = replace(hints, schema=Schema.of(earlier))
         with suppress(apsw.Error, OSError), Wreck.open(path, hints) as wreck:
             if wreck.has_schema:
-                with salvaged_excerpt(wreck, self._rule.only) as copy:
+                rule = self._rule
+                with salvaged_excerpt(wreck, rule.only) if rule.only else _salvaged(wreck, rule) as copy:
                     return self._store(backup_pages(copy), copy.pragma("page_size"))
         return None
 
@@ -145,6 +149,22 @@ class ImageCapture:
         for first, pages in runs:
             yield first, pages
             self._advance(len(pages) * len(pages[0]))
+
+
+@contextmanager
+def _salvaged(wreck: Wreck, rule: Database) -> Iterator[apsw.Connection]:
+    """Give a healthy database with every intact row of a corrupt one, less its credentials."""
+    with closing(apsw.Connection("")) as whole:
+        wreck.copy_into(whole)
+        whole.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+        for credentials in Credentials.in_database(whole, rule.logins):
+            table = Table(whole, credentials.table)
+            rows = list(map(credentials.removed_from, table.select()))
+            table.connection.execute(f"DELETE FROM {quote(table.name)}")
+            for row in filter(None, rows):
+                table.insert(row, "IGNORE")
+        with excerpt(whole, [Rows(name) for name in table_names(whole)]) as copy:  # which has no old bytes
+            yield copy
 
 
 def _while_consistent(runs: Runs, source: Source) -> Iterator[Run]:

@@ -183,17 +183,17 @@ class OpenCode2Home(OpenCodeHome):
 
 
 class UpgradedHome(OpenCode2Home):
-    """Each chat is begun in version 1 and then converted, so it has frozen rows. `old` writes only those."""
+    """Each chat is begun in version 1 and then converted, so it has frozen rows."""
 
     schema = SCHEMA
 
     def __init__(self, home):
         super().__init__(home)
-        self.old = OpenCodeHome(home)
-        self.old._times = self._times
+        self.version_1 = OpenCodeHome(home)
+        self.version_1._times = self._times
 
     def chat(self, name, *texts):
-        chat = self.old.chat(name, *texts)
+        chat = self.version_1.chat(name, *texts)
         self.upgrade(chat)
         return chat
 

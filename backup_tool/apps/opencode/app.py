@@ -14,10 +14,18 @@ from backup_tool.apps.opencode import catalogue, json_files, relink, restore, ta
 from backup_tool.apps.opencode.database import SessionDatabase, databases_in
 from backup_tool.apps.opencode.records import Transcript
 from backup_tool.apps.opencode.version1 import OldRows
-from backup_tool.apps.stores import AllowList, Database, Files, OwnFolder, Rule, credentials, no_chats
+from backup_tool.apps.stores import (
+    AllowList,
+    ChatFolder,
+    Database,
+    Files,
+    OwnFolder,
+    Rule,
+    credentials,
+    no_chats,
+)
 from backup_tool.apps.view import View, tree_of
 from backup_tool.errors import Unreadable
-from backup_tool.system.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.system.rows import Row
@@ -35,7 +43,7 @@ def data_rules(*databases: str, since: int = 1) -> list[Rule]:
                 pattern,
                 since=since,
                 logins=tables.LOGINS,
-                only=tuple(map(Rows, (*tables.OF_CHATS, *tables.MIGRATIONS, "kv", "event"))),  # TEMP
+                salvaged_if_corrupt=True,
                 is_sound=tables.is_sound,
                 belongs=tables.belongs,
                 archived=tables.ARCHIVED,
@@ -43,7 +51,9 @@ def data_rules(*databases: str, since: int = 1) -> list[Rule]:
             )
             for pattern in databases
         ),
-        *(Files(f"{storage}/{kind}/**", since=since) for kind in json_files.KINDS),
+        Files(f"{storage}/{{session,message,part}}/*/*.json*", since=since),
+        Files(f"{storage}/{{project,todo}}/*.json*", since=since),
+        ChatFolder(f"{storage}/{{session,message,part,project,todo}}/**"),
         # By the app's own names for them, as a variable can make any folder a root.
         Files("plans/1*-*.md", since=2),
         Files("tool-output/tool_*", since=2),

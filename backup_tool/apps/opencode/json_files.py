@@ -13,7 +13,6 @@ from backup_tool.apps.view import Tree
 from backup_tool.system.rows import Row, Text
 
 FOLDER = "storage"
-KINDS = ("project", "session", "message", "part", "todo")
 
 
 class SessionFiles(OldTranscript):
@@ -85,10 +84,10 @@ class SessionFiles(OldTranscript):
 
 
 def has_stray_files(tree: Tree) -> bool:
-    """Say whether there are messages in another layout, or parts whose message is gone."""
+    """Say whether there are parts whose message is gone."""
     messages = set(map(_id_in, _json_files(tree, f"{FOLDER}/message", depth=2)))
-    owners = {path.split("/")[2] for path in tree.under(f"{FOLDER}/part") if path.endswith(".json")}
-    return (not owners <= messages and not tree.unread) or bool(tree.under(f"{FOLDER}/session/message"))
+    owners = {path.split("/")[-2] for path in _json_files(tree, f"{FOLDER}/part", depth=2)}
+    return not (owners <= messages or tree.unread)
 
 
 def _json_files(tree: Tree, folder: str, depth: int) -> list[str]:
