@@ -1,5 +1,6 @@
 """One app's part of a snapshot: its files, and then the list of the chats in them."""
 
+import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -83,7 +84,8 @@ class AppSnapshot:
     def _store(self, history: History, writer: Writer, lister: Lister | None) -> ToolRecord:
         context, repository = history.context, history.repository
         with ExitStack() as open_databases:
-            scratch = Scratch(repository.staging, context.reserve)
+            # A copy of a database still has its logins, so it must not lie in the repository.
+            scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
             capture = Capture(writer, repository.reader, scratch, self.baseline.files, open_databases)
             total = sum(file.size for file in self.files if not capture.reusable(file))
             with context.progress.stage(f"Copying {self.app.title}", total) as advance:
