@@ -72,12 +72,13 @@ class Elsewhere(Base):
         projects: Iterable[str] = (),
         encrypt: bool = False,
         passphrase: Passphrase = None,
+        redact: bool = False,
     ) -> Archived:
-        """Write a snapshot, or some chats of it, as one `.tar.zst` without the login rows."""
+        """Write a snapshot's chats, or some of them, as one `.tar.zst`. `redact` masks their secrets."""
         from backup_tool.engine.archive.write import ArchiveRequest, write_archive
 
         only = chat_filter(tools, projects)
-        request = ArchiveRequest(snapshot, absolute(file), self._ids(chats), only, encrypt, passphrase)
+        request = ArchiveRequest(snapshot, absolute(file), self._ids(chats), only, encrypt, passphrase, redact)
         with self._history() as history:
             return write_archive(history, request)
 

@@ -13,6 +13,7 @@ from backup_tool.wording import count
 @click.option("--chat", "chats", multiple=True, metavar="CHAT", help="Only this chat, with its subagents.")
 @filter_options
 @click.option("--encrypt", is_flag=True, help="Wrap it in age, under a passphrase.")
+@click.option("--redact", is_flag=True, help="Mask keys, tokens and passwords in the chats.")
 @with_console
 def command(
     console: Console,
@@ -22,8 +23,9 @@ def command(
     tools: tuple[str, ...],
     projects: tuple[str, ...],
     encrypt: bool,
+    redact: bool,
 ) -> int:
-    """Write a snapshot as one .tar.zst, without the logins.
+    """Write a snapshot's chats as one .tar.zst, without logins or settings.
 
     Stock tar and zstd unpack it, and `chatbak import` makes it a snapshot again. Exits with 3 if
     something had to be left out.
@@ -32,6 +34,7 @@ def command(
     Example:
       chatbak archive latest chats.tar.zst
       chatbak archive latest api.tar.zst.age --project ~/api --encrypt
+      chatbak archive latest bug.tar.zst --chat login-bug --redact
     """
     result = console.chatbak().archive(
         snapshot,
@@ -41,12 +44,20 @@ def command(
         projects=projects,
         encrypt=encrypt,
         passphrase=passphrase(console),
+        redact=redact,
     )
     if console.as_json:
         console.json(result.to_json())
     else:
         held = f"{count(result.chats, 'chat')} in {count(result.files, 'file')}"
         console.summary(f"Wrote {held} to {result.path}, {human_size(result.bytes)}")
+        if redact:
+            console.summary(f"Masked {count(result.secrets, 'secret')}. No scanner finds every one.")
+        if result.left_out:
+            console.summary(
+                f"Left out, as not known to hold only chats: {count(len(result.left_out), 'store')}, such as "
+                f"{result.left_out[0]}. The snapshot keeps them, and --json lists them."
+            )
         if result.key_file:
             console.line((f"Keep {result.key_file} with it.", "bold"), " It cannot be decrypted without.")
         console.warn(result.warnings)

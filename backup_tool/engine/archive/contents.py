@@ -32,6 +32,7 @@ _SHAPE = {
     "host": HOST_SHAPE,
     "label": (str, None),
     "only_some_chats": bool,
+    "masked": (bool, None),
     "excludes": [str],
     "tools": {str: TOOL_SHAPE},
     "files": [_MEMBER_SHAPE],
@@ -80,6 +81,7 @@ class Contents:
     excludes: list[str]
     tools: dict[str, Tool]
     files: list[Member]
+    masked: bool
 
     def encode(self) -> bytes:
         fields = {"format": FORMAT, **asdict(self), "created": to_iso(self.created)}
@@ -103,6 +105,7 @@ class Contents:
                 fields["excludes"],
                 {name: Tool.from_json(tool) for name, tool in fields["tools"].items()},
                 list(map(Member.from_json, fields["files"])),
+                bool(fields.get("masked")),
             )
             contents._check(archive)
         except WrongShape as error:

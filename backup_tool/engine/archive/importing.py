@@ -96,6 +96,7 @@ def _import_members(history: History, members: Members, label: str | None) -> Ma
             warnings=warnings,
             stored_bytes=writer.publish(),
             only_some_chats=contents.only_some_chats,
+            masked=contents.masked,
         )
     repository.provenance.note(guests=[contents.host.id])
     count_and_commit(history, manifest)

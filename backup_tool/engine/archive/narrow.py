@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from backup_tool.apps.app import App
+from backup_tool.apps.changes import Change, PutDatabase, PutFile
 from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.view import File, Tree
@@ -21,6 +22,9 @@ from backup_tool.errors import NotFound
 from backup_tool.progress import ignore
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import new_id
+
+_PROJECT_DEFINITIONS = ("/workspace.json",)
+"""Such a file only names a folder, and an editor needs it to list a chat."""
 
 
 def choose_chats(history: History, manifest: Manifest, names: Sequence[str], only: ChatFilter) -> list[Chat]:
@@ -45,11 +49,14 @@ def choose_chats(history: History, manifest: Manifest, names: Sequence[str], onl
 def write_chats(
     history: History, manifest: Manifest, app: App, chats: Sequence[Chat], folder: Path, notes: list[str]
 ) -> Iterator[tuple[Store, Path]]:
-    """The plan is made for the original folders, so that no file comes to name the temporary one."""
+    """Write the chats' own files, rows and list entries below a folder, and yield each file.
+
+    The plan is made for the original folders, so that no file comes to name the temporary one.
+    """
     saved = stored_view(history.repository, manifest, app.name)
     empty = {tree.root.key: _Empty(tree.root, {}) for tree in saved}
     now = history.context.machine.now_ms()
-    draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
+    draft = _OwnFilesOnly(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
     app.plan_restores([(saved, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
     notes += [
         f"{chat.key} is left out, as it cannot be taken from its store."
@@ -57,11 +64,29 @@ def write_chats(
         if chat.id not in draft.owners()
     ]
     tag = Tag(new_id(), manifest.created * 1_000_000)
-    for change in draft.finish():
+    for change in filter(_is_about_these_chats, draft.finish()):
         root = replace(change.root, path=folder / new_id())
         target, tree = safe_path(root.path, change.path), LiveTree(history.context, app, root, {})
         make_change(replace(change, root=root), tree, history.repository.reader, tag, ignore)
         yield Store(root.key, change.path), target
+
+
+def _is_about_these_chats(change: Change) -> bool:
+    """Tell whether a change is a chat's own, or is built for it.
+
+    A saved file that belongs to no one chat, such as a prompt history, holds other chats' words.
+    """
+    content = change.content if isinstance(change, PutFile | PutDatabase) else None
+    if change.owner is not None or not isinstance(content, File):
+        return True
+    return change.path.endswith(_PROJECT_DEFINITIONS)
+
+
+class _OwnFilesOnly(Draft):
+    """A plan in which no folder counts as vacant, so that what a project's chats share stays out of it."""
+
+    def is_vacant(self, tree: Tree, folder: str) -> bool:
+        return False
 
 
 class _Empty(Tree):

@@ -38,6 +38,7 @@ class ArchiveRequest:
     only: ChatFilter
     encrypt: bool
     passphrase: Passphrase
+    redact: bool = False
 
 
 @dataclass
@@ -50,7 +51,11 @@ class Archived:
     bytes: int = 0
     key_file: Path | None = None
     warnings: list[str] = field(default_factory=list)
-    """One for each thing that is left out."""
+    """One for each file that should be in it, and cannot be."""
+    left_out: list[str] = field(default_factory=list)
+    """The files and tables that are not known to hold only chats."""
+    secrets: int = 0
+    """How many different ones were masked."""
 
     def to_json(self) -> Json:
         return vars(self) | {"path": str(self.path), "key_file": self.key_file and str(self.key_file)}
@@ -58,9 +63,14 @@ class Archived:
 
 def write_archive(history: History, request: ArchiveRequest) -> Archived:
     manifest, target = history.find(request.snapshot), request.file
+    if manifest.is_partial:
+        raise BadUsage(
+            f"Snapshot {manifest.short_id} is partial, and an archive needs whole chats.",
+            "Choose another one. `chatbak snapshots` lists them.",
+        )
     if Path(os.path.realpath(target)).is_relative_to(os.path.realpath(history.repository.path)):
         raise BadUsage(f"{target} is inside the repository.", "Choose a place outside it.")
-    for path in (target, *[key_file_of(target)] * request.encrypt):
+    for path in (target, key_file_of(target)) if request.encrypt else (target,):
         if os.path.lexists(path):
             raise TargetChanged(f"{path} exists, and is never replaced.", "Choose another name.")
     is_narrowed = bool(request.chats or request.only.projects)
@@ -70,7 +80,7 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
         age.require()
         passphrase = obtain(request.passphrase, str(target), is_new=True)
     with scratch_folder(history.context.cache_path) as scratch:
-        gathered = _gather(history, manifest, request.only, chats, scratch)
+        gathered = _gather(history, manifest, request, chats, scratch)
         contents = Contents(
             manifest.id,
             manifest.created,
@@ -79,9 +89,11 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
             is_narrowed or manifest.only_some_chats,
             [] if is_narrowed else manifest.excludes,
             gathered.tools,
-            [member for member, _ in gathered.files.values()],
+            gathered.members(),
+            manifest.masked or bool(gathered.secrets),
         )
         result = Archived(manifest.id, target, files=len(contents.files), warnings=gathered.warnings)
+        result.left_out, result.secrets = gathered.left_out, len(gathered.secrets)
         result.chats = _count(history, manifest, chats, contents)
         durable.make_folders(target.parent)
         with durable.NewFile(durable.staging_path(target)) as file:
@@ -99,9 +111,9 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
 
 
 def _gather(
-    history: History, manifest: Manifest, only: ChatFilter, chats: list[Chat] | None, scratch: Path
+    history: History, manifest: Manifest, request: ArchiveRequest, chats: list[Chat] | None, scratch: Path
 ) -> Gathering:
-    gathered = Gathering(history, manifest, scratch)
+    gathered, only = Gathering(history, manifest, scratch, redact=request.redact), request.only
     for app in only.apps if chats is None else only.apps_to_read:
         if own := [chat for chat in chats or () if chat.tool == app.name]:
             gathered.add_chats(app, own)
@@ -114,6 +126,7 @@ def _gather(
             ),
             "`chatbak snapshots` shows what each one holds.",
         )
+    gathered.mask_repeats()
     return gathered
 
 
@@ -134,7 +147,7 @@ def _pack(contents: Contents, gathered: Gathering, file: durable.NewFile, progre
     ):
         data = contents.encode()
         tar.addfile(_header(MANIFEST, len(data), contents.created // 1000), io.BytesIO(data))
-        for member, path in gathered.files.values():
+        for member, (_, path) in zip(contents.files, gathered.files.values(), strict=True):
             with path.open("rb") as source:
                 tar.addfile(_header(member.name, member.size, member.modified_ns // 10**9), source)
             durable.discard(path)

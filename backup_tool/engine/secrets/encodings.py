@@ -36,6 +36,9 @@ _FROM_URL_SAFE, _TO_URL_SAFE = bytes.maketrans(b"-_", b"+/"), bytes.maketrans(b"
 class CannotUnpack(Exception):
     """Compressed data is damaged or out of all proportion, so nobody can say what it holds."""
 
+    def __init__(self) -> None:
+        super().__init__("it holds compressed data that does not unpack")
+
 
 def edit_record(data: bytes, edit: Edit) -> bytes:
     """Return a cell or a block of a file with `edit` applied to all the text in it. Raises `CannotUnpack`."""
