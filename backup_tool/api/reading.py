@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from backup_tool.library.export import Export, Format
     from backup_tool.library.related import Similar
     from backup_tool.library.search import Hit
+    from backup_tool.library.secrets.report import Secrets
     from backup_tool.library.statistics import Statistics, Totals
     from backup_tool.library.transcript import Transcript, Trim
     from backup_tool.library.versions import ChatDiff
@@ -91,6 +92,7 @@ class Reading(Base):
         """Write chats, by default all, into a folder. One chat can go to a file such as `chat.html`.
 
         Without `overwrite`, a file that is there with other content is left alone, and named in `kept`.
+        Sure secrets are masked in all formats but JSON, unless `trim` has `redact=False`.
         """
         from backup_tool.library.export import export
         from backup_tool.library.transcript import WHOLE
@@ -126,3 +128,10 @@ class Reading(Base):
 
         with self._library() as library:
             return statistics(library, Filters(where), sizes=True)
+
+    def secrets(self, *, possible: bool = False) -> Secrets:
+        """List the keys, tokens and logins in all snapshots. `possible` adds the less certain matches."""
+        from backup_tool.library.secrets.report import list_secrets
+
+        with self._library("latest") as library:
+            return list_secrets(library, possible=possible)

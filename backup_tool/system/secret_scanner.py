@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
+VERSION = 1
+"""Raise this when the patterns change, so that the snapshots are scanned again."""
 TEXT_MASK = "[REDACTED]"
 """What a reader is shown in place of a secret."""
 _FILL = b"*~"

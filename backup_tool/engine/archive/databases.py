@@ -14,7 +14,7 @@ from backup_tool.apps.stores import Database
 from backup_tool.errors import NoSpace
 from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
 from backup_tool.system import durable
-from backup_tool.system.excerpts import Rows, with_chosen_members
+from backup_tool.system.excerpts import Rows
 from backup_tool.system.rows import Row, Table, Text, from_schema
 
 RowsOf = Callable[[Table], Iterable[Row]]
@@ -84,4 +84,4 @@ def _chosen_rows(table: Table, chosen: tuple[Rows, ...], chat_ids: Container[str
         # New kinds of row keep appearing, and one whose key names a chat is a part of that chat.
         names = str(Text(key)).split(":")[1:] if table.name != EDITOR_TABLE else ()
         if key.startswith(prefixes) or any(name in chat_ids for name in names):
-            yield with_chosen_members(table.name, row, chosen)
+            yield row

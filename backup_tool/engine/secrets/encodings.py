@@ -25,7 +25,7 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 _IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _SHORTEST, _DEEPEST = 8, 40
-_BLOCK, _LARGEST_RECORD = 1 << 20, 256 << 20
+_BLOCK, _LARGEST_MESSAGE, _LARGEST_RECORD = 1 << 20, 32 << 20, 256 << 20
 _KEY_START, _LONGEST_KEY = b"-----BEGIN ", 16 << 10
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _CLASSES = bytes(ord("w") if byte in WORD_BYTES else ord(" ") for byte in range(256))
@@ -86,14 +86,16 @@ def _head(source: BinaryIO) -> bytes:
 
 
 def _blocks(source: BinaryIO) -> Iterator[bytes]:
-    """Cut only between lines, and never inside a private key. A binary file has no lines to cut at."""
-    while block := source.read(_BLOCK):
-        if _BINARY.search(block, 0, 512):
-            block += source.read(_LARGEST_RECORD)
+    """Cut only between lines, and never inside a private key. Protobuf can only be read whole."""
+    block = source.read(_BLOCK)
+    if _BINARY.search(block, 0, 512) and not block.startswith((b"SQLite format", *_IMAGES)):
+        block += source.read(_LARGEST_MESSAGE)
+    while block:
         block += source.readline(_LARGEST_RECORD)
         if _KEY_START in block[-_LONGEST_KEY:]:
             block += source.read(_LONGEST_KEY) + source.readline(_LARGEST_RECORD)
         yield block
+        block = source.read(_BLOCK)
 
 
 def _unpacked_blocks(source: BinaryIO, size: int) -> Iterator[bytes]:

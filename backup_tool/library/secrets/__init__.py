@@ -1,0 +1,1 @@
+"""The list of the secrets that snapshots hold. See docs/privacy.md."""

@@ -1,0 +1,211 @@
+"""Remembers where each snapshot holds secrets, so that only new versions of files are scanned.
+
+The cache has a secret's salted hash, its preview and its place, and never its value.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import NamedTuple
+
+import apsw
+from xxhash import xxh3_128_hexdigest
+
+from backup_tool.apps.chat import Store
+from backup_tool.apps.registry import APPS
+from backup_tool.apps.stores import Database
+from backup_tool.engine.secrets import sightings
+from backup_tool.engine.secrets.fingerprints import fingerprint, preview
+from backup_tool.engine.secrets.masking import is_distinctive
+from backup_tool.engine.secrets.sightings import LOGIN, Earlier, Place
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.library.cache import CacheFile, transaction
+from backup_tool.library.library import Library
+from backup_tool.library.secrets.owners import Owners
+from backup_tool.repo.manifest import FileEntry, Manifest
+from backup_tool.sqlite import credentials
+from backup_tool.system import secret_scanner
+from backup_tool.system.excerpts import Rows
+
+_SCHEMA = """
+CREATE TABLE versions (key TEXT PRIMARY KEY, sightings TEXT) WITHOUT ROWID;
+CREATE TABLE listings (key TEXT PRIMARY KEY, files TEXT NOT NULL) WITHOUT ROWID;
+"""
+
+
+class Sighting(NamedTuple):
+    """A secret in one place of one version of a file."""
+
+    fingerprint: str
+    kind: str
+    sure: bool
+    preview: str
+    place: Place
+    chats: list[str]
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A file of a snapshot that holds secrets."""
+
+    manifest: Manifest
+    tool: str
+    store: Store
+    created: int
+    """In a partial snapshot, this is the time of the snapshot that the file came from."""
+    key: str
+    sightings: list[Sighting] = field(repr=False)
+
+
+def cache_file(library: Library) -> CacheFile:
+    rules = f"{version('kingfisher-secret-scanner')} {secret_scanner.VERSION} {credentials.VERSION}"
+    return CacheFile(library.context, "secrets", _SCHEMA, f"{rules} {library.history.repository.id}")
+
+
+class SecretIndex:
+    """The secrets of every snapshot in a repository."""
+
+    def __init__(self, library: Library, database: apsw.Connection) -> None:
+        self._library, self._database, self._repository = library, database, library.history.repository
+        self._loaded: dict[str, list[Sighting]] = {}
+        self.unread: list[str] = []
+        """What could not be scanned, as the repository is damaged."""
+
+    def holders(self) -> list[Holder]:
+        """Scan what is new, forget what has been pruned, and return every file that holds a secret."""
+        history, found, listed = self._library.history, [], set()
+        previous: dict[tuple[str, str], Manifest] = {}
+        for manifest in (*history.in_order_of_time(), *history.partial):
+            for tool, record in manifest.tools.items():
+                if record.files:
+                    key = f"{tool} {record.files.digest}"
+                    listed.add(key)
+                    files = self._listing(key, manifest, tool, previous.get((manifest.host.id, tool)))
+                    found += [
+                        Holder(manifest, tool, Store(root, path), time or manifest.created, name, self._get(name) or [])
+                        for root, path, time, name in files
+                    ]
+                    if not (manifest.is_partial or manifest.only_some_chats):
+                        previous[manifest.host.id, tool] = manifest
+        self._drop_all_but(listed, {holder.key for holder in found})
+        return found
+
+    def value_at(self, holder: Holder, sighting: Sighting) -> bytes | None:
+        """Read a secret back from the one row or block that it was seen in."""
+        files = self._repository.files(holder.manifest.tools[holder.tool])
+        entry = next(entry for entry in files if _key_of(holder.tool, entry) == holder.key)
+        logins = _logins_in(holder.tool, entry.path)
+        for find in sightings.scan_place(self._repository.reader, entry.blob, logins, sighting.place):
+            if fingerprint(find.match.value, self._repository.id) == sighting.fingerprint:
+                return find.match.value
+        return None
+
+    def _listing(
+        self, key: str, manifest: Manifest, tool: str, previous: Manifest | None
+    ) -> list[tuple[str, str, int | None, str]]:
+        """Return the root, path, time and key of each of a tool's files that holds a secret."""
+        if cached := self._database.execute("SELECT files FROM listings WHERE key = ?", [key]).get:
+            return list(map(tuple, json.loads(cached)))
+        unread = len(self.unread)
+        entries = self._entries(manifest, tool)
+        fresh = [entry for entry in entries if self._get(_key_of(tool, entry)) is None]
+        scanned = self._scan(manifest, tool, fresh, previous) if fresh else {}
+        self._loaded |= scanned
+        files = [
+            (entry.root, entry.path, entry.origin and entry.origin.created, _key_of(tool, entry))
+            for entry in entries
+            if self._get(_key_of(tool, entry))
+        ]
+        with transaction(self._database):
+            rows = [(name, json.dumps(found) if found else None) for name, found in scanned.items()]
+            self._database.executemany("INSERT OR REPLACE INTO versions VALUES (?, ?)", rows)
+            if len(self.unread) == unread:
+                self._database.execute("INSERT OR REPLACE INTO listings VALUES (?, ?)", [key, json.dumps(files)])
+        return files
+
+    def _scan(
+        self, manifest: Manifest, tool: str, entries: Sequence[FileEntry], previous: Manifest | None
+    ) -> dict[str, list[Sighting]]:
+        owners, scanned = Owners(self._library, manifest, tool), {}
+        before = {(e.root, e.path): e for e in self._entries(previous, tool)} if previous else {}
+        ownerless: dict[bytes, list[Sighting]] = {}
+        size = sum(entry.blob.size for entry in entries)
+        with self._library.context.progress.stage(f"Scanning snapshot {manifest.short_id}", size) as advance:
+            for entry in entries:
+                earlier = None if manifest.is_partial else before.get((entry.root, entry.path))
+                try:
+                    scanned[_key_of(tool, entry)] = list(self._sightings(tool, entry, earlier, owners, ownerless))
+                except RepositoryDamaged as error:
+                    self._note_damage(manifest, entry.path, error)
+                advance(entry.blob.size)
+            if ownerless:
+                unchanged = Owners(self._library, previous, tool).chats.values() if previous else ()
+                for value, chats in owners.by_reading(ownerless, unchanged).items():
+                    for sighting in ownerless[value]:
+                        sighting.chats.extend(sorted(chats.difference(sighting.chats)))
+        return scanned
+
+    def _sightings(
+        self,
+        tool: str,
+        entry: FileEntry,
+        earlier: FileEntry | None,
+        owners: Owners,
+        ownerless: dict[bytes, list[Sighting]],
+    ) -> Iterator[Sighting]:
+        """Yield a new version's sightings, and add those whose record names no chat to `ownerless`."""
+        known = self._get(_key_of(tool, earlier)) if earlier else None
+        base = None
+        if earlier and known is not None and self._repository.reader.has(earlier.blob):
+            base = Earlier(earlier.blob, {sighting.place for sighting in known})
+        scan = sightings.scan(self._repository.reader, entry.blob, _logins_in(tool, entry.path), base)
+        yield from (sighting for sighting in known or () if sighting.place in scan.unchanged)
+        known_chats = {sighting.fingerprint: sighting.chats for sighting in known or ()}
+        for find in scan.finds:
+            match, is_row = find.match, find.place.table is not None
+            name, chats = fingerprint(match.value, self._repository.id), set[str]()
+            if match.kind != LOGIN:
+                chats = owners.named_by(Store(entry.root, entry.path), find.context, is_row=is_row)
+            owned_by = sorted(chats) or list(known_chats.get(name, ()))
+            sighting = Sighting(name, match.kind, match.sure, preview(match.value), find.place, owned_by)
+            if not chats and match.kind != LOGIN and is_distinctive(match):
+                ownerless.setdefault(match.value, []).append(sighting)
+            yield sighting
+
+    def _entries(self, manifest: Manifest, tool: str) -> list[FileEntry]:
+        try:
+            return list(self._repository.files(manifest.tools[tool]))
+        except RepositoryDamaged as error:
+            self._note_damage(manifest, f"the files of {tool}", error)
+            return []
+
+    def _note_damage(self, manifest: Manifest, what: str, error: RepositoryDamaged) -> None:
+        self.unread.append(f"Cannot scan {what} in snapshot {manifest.short_id}. {error.message} {error.hint}")
+
+    def _get(self, key: str) -> list[Sighting] | None:
+        """Return a version's sightings, or None if it was never scanned."""
+        if key not in self._loaded:
+            row = self._database.execute("SELECT sightings FROM versions WHERE key = ?", [key]).fetchone()
+            if row is None:
+                return None
+            found = map(Sighting._make, json.loads(row[0] or "[]"))
+            self._loaded[key] = [sighting._replace(place=Place(*sighting.place)) for sighting in found]
+        return self._loaded[key]
+
+    def _drop_all_but(self, listings: set[str], versions: set[str]) -> None:
+        unused = "key NOT IN (SELECT value FROM json_each(?))"
+        with transaction(self._database):
+            self._database.execute(f"DELETE FROM listings WHERE {unused}", [json.dumps(list(listings))])
+            self._database.execute(
+                f"DELETE FROM versions WHERE sightings NOT NULL AND {unused}", [json.dumps(list(versions))]
+            )
+
+
+def _key_of(tool: str, entry: FileEntry) -> str:
+    return xxh3_128_hexdigest(json.dumps([tool, entry.root, entry.path, entry.blob.digest]).encode())
+
+
+def _logins_in(tool: str, path: str) -> Sequence[Rows]:
+    rule = APPS[tool].allow_list.rule_for_original(path) if tool in APPS else None
+    return rule.logins if isinstance(rule, Database) else ()

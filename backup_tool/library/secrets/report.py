@@ -1,0 +1,132 @@
+"""`secrets`: the keys and tokens in every snapshot, each with the chats that hold it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass
+
+import apsw
+
+from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.secrets.fingerprints import ID_LENGTH
+from backup_tool.engine.secrets.sightings import LOGIN
+from backup_tool.engine.unpack import below_home
+from backup_tool.errors import Ambiguous, NotFound
+from backup_tool.library.entry import Entry
+from backup_tool.library.library import Library
+from backup_tool.library.secrets.index import Holder, SecretIndex, Sighting, cache_file
+from backup_tool.library.transcript import redacted
+from backup_tool.repo.manifest import Manifest
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import to_iso
+
+_Seen = list[tuple[Holder, Sighting]]
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A key, token or password that some snapshot holds. Its value is not here."""
+
+    id: str
+    """The start of a salted hash. It stays the same within one repository."""
+    kind: str
+    """The rule that found it, or `login` for an app's own credential."""
+    sure: bool
+    preview: str
+    chats: list[Chat]
+    """Their titles are masked."""
+    files: list[str]
+    """Relative to the home."""
+    first_seen: int
+    """The time of the earliest snapshot that holds it."""
+    snapshots: int
+
+    def to_json(self) -> Json:
+        chats = [{name: getattr(c, name) for name in ("tool", "id", "title", "project")} for c in self.chats]
+        return vars(self) | {"chats": chats, "first_seen": to_iso(self.first_seen)}
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """What a scan of all snapshots found."""
+
+    secrets: list[Secret]
+    """The sure ones first, and then the oldest."""
+    not_listed: int
+    """How many possible ones there are besides."""
+    warnings: list[str]
+    """One for each thing that could not be scanned."""
+
+    def to_json(self) -> Json:
+        return vars(self) | {"secrets": [secret.to_json() for secret in self.secrets]}
+
+
+def list_secrets(library: Library, *, possible: bool) -> Secrets:
+    """Return the sure secrets of every snapshot and, if asked, the possible ones too."""
+
+    def work(database: apsw.Connection) -> Secrets:
+        index = SecretIndex(library, database)
+        groups = _by_fingerprint(index.holders())
+        wanted = [seen for seen in groups.values() if possible or any(s.sure for _, s in seen)]
+        chats = _chats_of(library, wanted)
+        found = sorted((_secret(seen, chats) for seen in wanted), key=lambda s: (not s.sure, s.first_seen, s.id))
+        return Secrets(found, len(groups) - len(wanted), list(dict.fromkeys(index.unread)))
+
+    with closing(cache_file(library)) as cache:
+        return cache.run(work)
+
+
+def value_of(library: Library, secret_id: str) -> bytes:
+    """Return the value of a listed secret, for masking it. It is read from one place in one snapshot."""
+
+    def work(database: apsw.Connection) -> bytes:
+        index, start = SecretIndex(library, database), secret_id.strip().lower()
+        groups = [seen for name, seen in _by_fingerprint(index.holders()).items() if name.startswith(start)]
+        if len(groups) > 1 or not start:
+            raise Ambiguous(f"Several secrets start with `{secret_id}`.", "Give more of the id.")
+        for holder, sighting in groups[0] if groups else ():
+            if value := index.value_at(holder, sighting):
+                return value
+        raise NotFound(f"No snapshot holds a secret {secret_id}.", "`chatbak secrets --possible` lists them.")
+
+    with closing(cache_file(library)) as cache:
+        return cache.run(work)
+
+
+def _by_fingerprint(holders: Iterable[Holder]) -> dict[str, _Seen]:
+    groups: defaultdict[str, _Seen] = defaultdict(list)
+    for holder in holders:
+        for sighting in holder.sightings:
+            groups[sighting.fingerprint].append((holder, sighting))
+    return groups
+
+
+def _chats_of(library: Library, groups: Iterable[_Seen]) -> dict[ChatKey, Chat]:
+    """Return each chat as a snapshot that holds its secret describes it, with its title masked."""
+    last_seen: dict[ChatKey, Manifest] = {}
+    for holder, sighting in (pair for seen in groups for pair in seen):
+        last_seen |= {ChatKey(holder.tool, chat_id): holder.manifest for chat_id in sighting.chats}
+    chats = {}
+    for manifest in {manifest.id: manifest for manifest in last_seen.values()}.values():
+        keys = {key for key, last in last_seen.items() if last is manifest}
+        held = library.history.inventory(manifest, {key.tool for key in keys}).chats
+        chats |= {key: redacted(Entry(held[key])).chat for key in keys & held.keys()}
+    return chats
+
+
+def _secret(seen: _Seen, chats: dict[ChatKey, Chat]) -> Secret:
+    best = max((sighting for _, sighting in seen), key=lambda s: (s.kind == LOGIN, s.sure))
+    keys = {ChatKey(holder.tool, chat_id) for holder, sighting in seen for chat_id in sighting.chats}
+    own = [chats[key] for key in sorted(keys & chats.keys())]
+    echoes = Echoes(own)
+    return Secret(
+        id=best.fingerprint[:ID_LENGTH],
+        kind=best.kind,
+        sure=best.sure,
+        preview=best.preview,
+        chats=[chat for chat in own if chat not in echoes],
+        files=sorted({below_home(*holder.store) for holder, _ in seen}),
+        first_seen=min(holder.created for holder, _ in seen),
+        snapshots=len({holder.manifest.id for holder, _ in seen}),
+    )
