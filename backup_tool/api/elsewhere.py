@@ -78,7 +78,9 @@ class Elsewhere(Base):
         from backup_tool.engine.archive.write import ArchiveRequest, write_archive
 
         only = chat_filter(tools, projects)
-        request = ArchiveRequest(snapshot, absolute(file), self._ids(chats), only, encrypt, passphrase, redact)
+        request = ArchiveRequest(
+            snapshot, absolute(file), self._ids(chats), only, encrypt, passphrase, redact
+        )
         with self._history() as history:
             return write_archive(history, request)
 

@@ -16,7 +16,14 @@ from backup_tool.apps.chat import Chat, Store
 from backup_tool.apps.protobuf import Record
 from backup_tool.apps.stores import Database, Files
 from backup_tool.engine.archive.contents import Member, Tool
-from backup_tool.engine.archive.databases import RowsOf, allowed_rows, copy_database, every_row, is_known
+from backup_tool.engine.archive.databases import (
+    RowsOf,
+    allowed_rows,
+    copy_database,
+    every_row,
+    is_known,
+    rule_for_content,
+)
 from backup_tool.engine.archive.narrow import write_chats
 from backup_tool.engine.history import History
 from backup_tool.engine.secrets.encodings import CannotUnpack
@@ -113,10 +120,8 @@ class Gathering:
         return True
 
     def _rule_for(self, app: App, store: Store) -> Files | None:
-        """Return the rule that lets a file in. A spare copy of a database follows that of the database."""
-        rule = app.allow_list.rule_for(store.path)
-        if isinstance(rule, Database) and rule.spare_of:
-            rule = app.allow_list.rule_for(store.path[: store.path.rfind("/") + 1] + rule.spare_of)
+        """Return the rule that lets a file in, or note that it is left out."""
+        rule = rule_for_content(app.allow_list, store.path)
         if rule is None or rule.is_unknown or rule.is_private:
             self.left_out.append(below_home(*store))
             return None

@@ -56,7 +56,9 @@ def write_chats(
     saved = stored_view(history.repository, manifest, app.name)
     empty = {tree.root.key: _Empty(tree.root, {}) for tree in saved}
     now = history.context.machine.now_ms()
-    draft = _OwnFilesOnly(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
+    draft = _OwnFilesOnly(
+        list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now
+    )
     app.plan_restores([(saved, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
     notes += [
         f"{chat.key} is left out, as it cannot be taken from its store."

@@ -124,7 +124,11 @@ def _scan_database(reader: Reader, blob: Blob, logins: Sequence[Rows], earlier: 
             with suppress(apsw.Error, UnicodeDecodeError), _image(reader, earlier.blob) as old:
                 rows = changed_rows(new, old, differing_ranges(blob, earlier.blob))
                 finds = list(_scan_rows(rows, logins))
-                rows = changed_rows(old, new, differing_ranges(earlier.blob, blob)) if earlier.places else iter(())
+                rows = (
+                    changed_rows(old, new, differing_ranges(earlier.blob, blob))
+                    if earlier.places
+                    else iter(())
+                )
                 stale = {place for table, row in rows if (place := _place_of(table, row)) in earlier.places}
                 read = {find.place for find in finds}
                 for place in stale - read:

@@ -15,6 +15,7 @@ from xxhash import xxh3_128_hexdigest
 from backup_tool.apps.chat import Store
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.stores import Database
+from backup_tool.engine.archive.databases import rule_for_content
 from backup_tool.engine.secrets import sightings
 from backup_tool.engine.secrets.fingerprints import fingerprint, preview
 from backup_tool.engine.secrets.masking import is_distinctive
@@ -83,7 +84,14 @@ class SecretIndex:
                     listed.add(key)
                     files = self._listing(key, manifest, tool, previous.get((manifest.host.id, tool)))
                     found += [
-                        Holder(manifest, tool, Store(root, path), time or manifest.created, name, self._get(name) or [])
+                        Holder(
+                            manifest,
+                            tool,
+                            Store(root, path),
+                            time or manifest.created,
+                            name,
+                            self._get(name) or [],
+                        )
                         for root, path, time, name in files
                     ]
                     if not (manifest.is_partial or manifest.only_some_chats):
@@ -121,7 +129,9 @@ class SecretIndex:
             rows = [(name, json.dumps(found) if found else None) for name, found in scanned.items()]
             self._database.executemany("INSERT OR REPLACE INTO versions VALUES (?, ?)", rows)
             if len(self.unread) == unread:
-                self._database.execute("INSERT OR REPLACE INTO listings VALUES (?, ?)", [key, json.dumps(files)])
+                self._database.execute(
+                    "INSERT OR REPLACE INTO listings VALUES (?, ?)", [key, json.dumps(files)]
+                )
         return files
 
     def _scan(
@@ -135,7 +145,9 @@ class SecretIndex:
             for entry in entries:
                 earlier = None if manifest.is_partial else before.get((entry.root, entry.path))
                 try:
-                    scanned[_key_of(tool, entry)] = list(self._sightings(tool, entry, earlier, owners, ownerless))
+                    scanned[_key_of(tool, entry)] = list(
+                        self._sightings(tool, entry, earlier, owners, ownerless)
+                    )
                 except RepositoryDamaged as error:
                     self._note_damage(manifest, entry.path, error)
                 advance(entry.blob.size)
@@ -181,7 +193,9 @@ class SecretIndex:
             return []
 
     def _note_damage(self, manifest: Manifest, what: str, error: RepositoryDamaged) -> None:
-        self.unread.append(f"Cannot scan {what} in snapshot {manifest.short_id}. {error.message} {error.hint}")
+        self.unread.append(
+            f"Cannot scan {what} in snapshot {manifest.short_id}. {error.message} {error.hint}"
+        )
 
     def _get(self, key: str) -> list[Sighting] | None:
         """Return a version's sightings, or None if it was never scanned."""
@@ -207,5 +221,5 @@ def _key_of(tool: str, entry: FileEntry) -> str:
 
 
 def _logins_in(tool: str, path: str) -> Sequence[Rows]:
-    rule = APPS[tool].allow_list.rule_for_original(path) if tool in APPS else None
+    rule = rule_for_content(APPS[tool].allow_list, path) if tool in APPS else None
     return rule.logins if isinstance(rule, Database) else ()
