@@ -44,7 +44,7 @@ def test_every_snapshot_history_and_tool_result_counts(world, claude, clock):
     claude.chat("c")
     write(claude.root / "history.jsonl", json.dumps({"display": f"a\n{GOOGLE}", "sessionId": "c"}) + "\n")
     write(claude.paths["c"].with_suffix("") / "tool-results/1.txt", f"{ANTHROPIC}\n{GITHUB}")
-    clock.now += 86_400_000
+    clock.wait(days=1)
     world.snapshot(code=None)
     assert listed(world) == {"github-pat": ["c", "gone"], "gcp-api-key": ["c"], "anthropic-api-key": ["c"]}
     result = world.json("secrets", "--possible")
@@ -130,7 +130,7 @@ def test_what_prune_keeps_in_a_partial_snapshot_is_listed_but_not_archived(world
     claude.chat("c")
     for text in (GITHUB, "rewritten"):
         write(claude.root / "projects/-p-api/memory/MEMORY.md", text)
-        clock.now += 86_400_000
+        clock.wait(days=1)
         world.snapshot(code=None)
     first_seen = world.api().secrets().secrets[0].first_seen
     world.run("prune", "--keep-last", 1, "--yes")
