@@ -133,7 +133,7 @@ def test_what_prune_keeps_in_a_partial_snapshot_is_listed_but_not_archived(world
         clock.wait(days=1)
         world.snapshot(code=None)
     first_seen = world.api().secrets().secrets[0].first_seen
-    world.run("prune", "--keep-last", 1, "--yes")
+    world.run("prune", "--keep-last", 1)
     (partial,) = (snapshot["id"] for snapshot in world.json("snapshots")["snapshots"] if snapshot["partial"])
     assert [(s.kind, s.first_seen) for s in world.api().secrets().secrets] == [("github-pat", first_seen)]
     assert "partial" in world.run("archive", partial, world.folder / "a", code=2).err
@@ -144,5 +144,5 @@ def test_damage_is_not_taken_for_no_secret(world, claude):
     world.snapshot()
     for pack in world.repo.rglob("*.pack"):
         pack.chmod(0o600)
-        overwrite(pack, 20, b"damage")
+        overwrite(pack, 0, bytes(pack.stat().st_size // 4))
     assert "Cannot scan" in world.json("secrets", code=3)["warnings"][0]

@@ -48,7 +48,7 @@ def snapshot_unfiltered(world):
 def decoded(data):
     """Return the bytes with all that is packed or encoded in them, to search for a canary."""
     found = [data]
-    for start in re.finditer(b"\x28\xb5\x2f\xfd", data):
+    for start in re.finditer(re.escape(zstandard.FRAME_HEADER), data):
         with suppress(zstandard.ZstdError):
             found.append(zstandard.ZstdDecompressor().decompressobj().decompress(data[start.start() :]))
     for run in re.findall(rb"[\w+/-]{24,}", data):
