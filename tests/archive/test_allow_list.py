@@ -44,7 +44,7 @@ def test_no_canary_gets_into_an_archive(world, layout, file):
         leave_in_free_pages(database, SETTING)
     world.snapshot(code=None)
     world.run("archive", "latest", file)
-    assert holders(file, OTHER)
+    assert holders(file, "About other")
     assert holders(file, SETTING) == []
     file.unlink()
     world.run("archive", "latest", file, "--chat", wanted)

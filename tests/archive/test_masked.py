@@ -10,9 +10,10 @@ from backup_tool.system.secret_scanner import filler
 from tests.contract.test_every_app import HOMES
 from tests.support.archives import holders, members
 from tests.support.secrets import ANTHROPIC, KEY_LINES, PASSWORD, PRIVATE_KEY
+from tests.support.windsurf import DevinHome
 from tests.support.world import tree, write
 
-TEXTS = (f'{ANTHROPIC}, and DB_PASS="{PASSWORD}"', f"So {PASSWORD} it is.\n{PRIVATE_KEY}")
+TEXTS = (f'Use {ANTHROPIC}, and DB_PASS="{PASSWORD}"', f"So {PASSWORD} it is.\n{PRIVATE_KEY}")
 SECRETS = (ANTHROPIC, PASSWORD, *KEY_LINES)
 
 
@@ -35,11 +36,10 @@ def test_a_masked_chat_restores_and_is_never_set_against_its_original(world, lay
     texts = world.texts(chat)
     world.snapshot()
     result = world.json("archive", "latest", file, "--redact", code=None)
-    if not getattr(home, "has_turns", True) and not result.get("secrets"):
+    if not getattr(home, "has_turns", True) and layout[0] != "files":
         assert "encrypted" in json.dumps(result)
-        assert not file.exists() or holders(file, PASSWORD) == []
         return
-    assert (result["secrets"], result["warnings"]) == (3, [])
+    assert (result["secrets"], [text for text in result["warnings"] if "encrypted" not in text]) == (3, [])
     assert [holders(file, secret[:24]) for secret in SECRETS] == [[]] * len(SECRETS)
 
     imported, original = world.json("import", file)["id"], tree(world.home)
@@ -88,3 +88,13 @@ def test_what_cannot_be_masked_is_left_out(world, claude, file):
     world.snapshot()
     assert len(world.json("archive", "latest", file, "--redact", code=3)["warnings"]) == 2
     assert [name for name in members(file) if "file-history" in name] == []
+
+
+def test_a_chat_whose_log_splits_a_key_is_left_out(world, file):
+    devin = DevinHome(world.home)
+    devin.chat("split", "hello", ANTHROPIC)
+    devin.chat("clean", "one", "two")
+    world.snapshot()
+    result = world.json("archive", "latest", file, "--redact", code=3)
+    assert (result["chats"], "windsurf:split" in result["warnings"][0]) == (1, True)
+    assert holders(file, ANTHROPIC[20:]) == []

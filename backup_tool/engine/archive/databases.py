@@ -36,6 +36,13 @@ def rule_for_content(allow_list: AllowList, path: str) -> Files | None:
     return rule
 
 
+def is_allowed(rule: Files) -> bool:
+    """Return whether an archive may have a rule's files. Of a database, some tables must be known by name."""
+    if isinstance(rule, Database) and not (rule.archived or rule.only) and "*" in rule.known_tables:
+        return False
+    return not (rule.is_unknown or rule.is_private)
+
+
 def copy_database(source: apsw.Connection, target: Path, rows_of: RowsOf) -> None:
     """Write a new database with the source's schema and the given rows. Damage raises `apsw.Error`."""
     durable.NewFile(target).close()
@@ -67,7 +74,8 @@ def allowed_rows(table: Table, rule: Database, chat_ids: Container[str]) -> Iter
     chosen = rule.archived or rule.only
     credentials = Credentials(table.name, table.columns, rule.logins)
     for row in _chosen_rows(table, chosen, chat_ids) if chosen else _rows_of_known_table(table, rule):
-        if kept := credentials.removed_from(row):
+        # The rows of `only` are another program's state by their names, and yet they are this app's list.
+        if kept := row if rule.only else credentials.removed_from(row):
             yield kept
 
 

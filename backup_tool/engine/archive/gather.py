@@ -14,17 +14,20 @@ import apsw
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, Store
 from backup_tool.apps.protobuf import Record
-from backup_tool.apps.stores import Database, Files
+from backup_tool.apps.registry import APPS
+from backup_tool.apps.stores import Database, Files, Root
 from backup_tool.engine.archive.contents import Member, Tool
 from backup_tool.engine.archive.databases import (
     RowsOf,
     allowed_rows,
     copy_database,
     every_row,
+    is_allowed,
     is_known,
     rule_for_content,
 )
 from backup_tool.engine.archive.narrow import write_chats
+from backup_tool.engine.archive.read_back import GatheredTree, chats_with_secrets
 from backup_tool.engine.history import History
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.secrets.masking import Masker, is_distinctive
@@ -91,7 +94,27 @@ class Gathering:
         roots = (replace(root, unread=(), corrupt=(), links=()) for root in record.roots if root.key in used)
         self.tools[app.name] = Tool(record.state, tuple(roots))
 
-    def mask_repeats(self) -> None:
+    def finish_masking(self) -> None:
+        if self._masker:
+            self._mask_repeats()
+            with self._history.context.progress.stage("Reading the masked chats"):
+                for tool in self.tools:
+                    self._drop_unmasked(APPS[tool])
+
+    def _drop_unmasked(self, app: App) -> None:
+        names = {Store(m.root, m.path): name for name, (m, _) in self.files.items() if m.tool == app.name}
+        view = [
+            GatheredTree(
+                Root(app.name, root.role, Path(self._manifest.host.home, root.key), root.key),
+                {store.path: self.files[name][1] for store, name in names.items() if store.root == root.key},
+            )
+            for root in self.tools[app.name].roots
+        ]
+        for chat in list(chats_with_secrets(app, view)):
+            if self.files.pop(name := names[chat.store], None):
+                self.warnings.append(f"{name} is left out: a secret in {chat.key} cannot be masked.")
+
+    def _mask_repeats(self) -> None:
         """Mask the secrets also where no rule knows them: quoted without their name, or cut short."""
         names = "\n".join(self.files).encode("utf-8", "surrogatepass")  # a chat's id must stay what it is
         values = [value for value, anywhere in self.secrets.items() if anywhere and value not in names]
@@ -122,7 +145,7 @@ class Gathering:
     def _rule_for(self, app: App, store: Store) -> Files | None:
         """Return the rule that lets a file in, or note that it is left out."""
         rule = rule_for_content(app.allow_list, store.path)
-        if rule is None or rule.is_unknown or rule.is_private:
+        if rule is None or not is_allowed(rule):
             self.left_out.append(below_home(*store))
             return None
         return rule

@@ -119,6 +119,7 @@ def _gather(
             gathered.add_chats(app, own)
         elif chats is None and app.name in manifest.tools and manifest.tools[app.name].files:
             gathered.add_whole(app)
+    gathered.finish_masking()
     if not gathered.files:
         raise NotFound(
             " ".join(
@@ -126,14 +127,13 @@ def _gather(
             ),
             "`chatbak snapshots` shows what each one holds.",
         )
-    gathered.mask_repeats()
     return gathered
 
 
 def _count(history: History, manifest: Manifest, chosen: list[Chat] | None, contents: Contents) -> int:
     stores = {(member.root, member.path) for member in contents.files}
     held = history.inventory(manifest, contents.tools).chats.values()
-    chats = chosen or [chat for chat in held if chat.store in stores]
+    chats = [chat for chat in chosen or held if chat.store in stores]
     echoes = Echoes(chats)
     return sum(chat not in echoes for chat in chats)
 

@@ -19,6 +19,9 @@ from backup_tool.system.excerpts import Rows
 from backup_tool.system.rows import ROWID, Row, Table
 from backup_tool.system.secret_scanner import Match, find_secrets
 
+Logins = Sequence[Rows] | None
+"""The login rows that a database's app lists. None if no row of it can be a credential."""
+
 LOGIN = "login"
 """The kind of an app's own credential."""
 _STEP_BACK, _LONGEST_KEY_CELL = 1 << 16, 300
@@ -58,7 +61,7 @@ class Scan(NamedTuple):
     unchanged: set[Place]
 
 
-def scan(reader: Reader, blob: Blob, logins: Sequence[Rows], earlier: Earlier | None) -> Scan:
+def scan(reader: Reader, blob: Blob, logins: Logins, earlier: Earlier | None) -> Scan:
     """Scan a stored file. A database that does not read is scanned as bytes."""
     if blob.page_size:
         with suppress(apsw.Error, UnicodeDecodeError):
@@ -71,7 +74,7 @@ def scan(reader: Reader, blob: Blob, logins: Sequence[Rows], earlier: Earlier | 
         return Scan(list(_scan_blocks(stream, blob, start)), unchanged)
 
 
-def scan_place(reader: Reader, blob: Blob, logins: Sequence[Rows], place: Place) -> Iterator[Find]:
+def scan_place(reader: Reader, blob: Blob, logins: Logins, place: Place) -> Iterator[Find]:
     """Read a place of an earlier scan again. Where it is in a file, this goes on to the file's end."""
     if place.table is not None:
         with reader.database(blob) as connection:
@@ -118,7 +121,7 @@ def _secrets_in(record: bytes) -> list[Match]:
     return sorted(found, key=lambda match: match.sure)
 
 
-def _scan_database(reader: Reader, blob: Blob, logins: Sequence[Rows], earlier: Earlier | None) -> Scan:
+def _scan_database(reader: Reader, blob: Blob, logins: Logins, earlier: Earlier | None) -> Scan:
     with _image(reader, blob) as new:
         if earlier and earlier.blob.page_size and all(place.table for place in earlier.places):
             with suppress(apsw.Error, UnicodeDecodeError), _image(reader, earlier.blob) as old:
@@ -155,15 +158,18 @@ def _rows_at(connection: apsw.Connection, place: Place) -> Iterator[tuple[Table,
     return ((table, row) for row in table.select())
 
 
-def _scan_rows(rows: Iterable[tuple[Table, Row]], logins: Sequence[Rows]) -> Iterator[Find]:
+def _scan_rows(rows: Iterable[tuple[Table, Row]], logins: Logins) -> Iterator[Find]:
     by_table: dict[str, Credentials] = {}
     for table, row in rows:
         if table.name not in by_table:
-            by_table[table.name] = Credentials(table.name, table.columns, logins)
+            by_table[table.name] = Credentials(table.name, table.columns, logins or ())
         credentials = by_table[table.name]
-        for value in filter(_LOGIN_VALUE.match, credentials.values_in(row)):
-            yield Find(Match(0, len(value), LOGIN, True, bytes(value)), _place_of(table, row), ())
-        cells = [cell for cell in (credentials.removed_from(row) or {}).values() if isinstance(cell, bytes)]
+        rest: Row | None = row
+        if logins is not None:
+            rest = credentials.removed_from(row)
+            for value in filter(_LOGIN_VALUE.match, credentials.values_in(row)):
+                yield Find(Match(0, len(value), LOGIN, True, bytes(value)), _place_of(table, row), ())
+        cells = [cell for cell in (rest or {}).values() if isinstance(cell, bytes)]
         found = {match.value: match for cell in cells for match in _secrets_in(bytes(cell))}
         for match in found.values():
             short = [bytes(cell) for cell in cells if len(cell) <= _LONGEST_KEY_CELL]

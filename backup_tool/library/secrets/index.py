@@ -19,7 +19,7 @@ from backup_tool.engine.archive.databases import rule_for_content
 from backup_tool.engine.secrets import sightings
 from backup_tool.engine.secrets.fingerprints import fingerprint, preview
 from backup_tool.engine.secrets.masking import is_distinctive
-from backup_tool.engine.secrets.sightings import LOGIN, Earlier, Place
+from backup_tool.engine.secrets.sightings import LOGIN, Earlier, Logins, Place
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import CacheFile, transaction
 from backup_tool.library.library import Library
@@ -27,7 +27,6 @@ from backup_tool.library.secrets.owners import Owners
 from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.sqlite import credentials
 from backup_tool.system import secret_scanner
-from backup_tool.system.excerpts import Rows
 
 _SCHEMA = """
 CREATE TABLE versions (key TEXT PRIMARY KEY, sightings TEXT) WITHOUT ROWID;
@@ -220,6 +219,8 @@ def _key_of(tool: str, entry: FileEntry) -> str:
     return xxh3_128_hexdigest(json.dumps([tool, entry.root, entry.path, entry.blob.digest]).encode())
 
 
-def _logins_in(tool: str, path: str) -> Sequence[Rows]:
+def _logins_in(tool: str, path: str) -> Logins:
     rule = rule_for_content(APPS[tool].allow_list, path) if tool in APPS else None
-    return rule.logins if isinstance(rule, Database) else ()
+    if not isinstance(rule, Database):
+        return ()
+    return None if rule.only else rule.logins

@@ -1,0 +1,47 @@
+"""Reads masked chats as their recipient would, to catch a secret that no one record holds whole.
+
+An app that logs a reply in the pieces in which it arrived can split a key between any two of them.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import apsw
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message
+from backup_tool.apps.stores import Root
+from backup_tool.apps.view import File, Tree
+from backup_tool.errors import Unreadable
+from backup_tool.system.secret_scanner import redact
+
+
+class GatheredTree(Tree):
+    """An archive's files for one root, wherever each lies in the scratch folder."""
+
+    def __init__(self, root: Root, paths: Mapping[str, Path]) -> None:
+        files = {name: File(name, path.stat().st_size, 0, path.name) for name, path in paths.items()}
+        super().__init__(root, files)
+        self._scratch_paths = paths
+
+    def _open(self, file: File) -> BinaryIO:
+        return self._scratch_paths[file.path].open("rb")
+
+    def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:
+        return closing(apsw.Connection(str(self._scratch_paths[file.path]), apsw.SQLITE_OPEN_READONLY))
+
+
+def chats_with_secrets(app: App, view: list[GatheredTree]) -> Iterator[Chat]:
+    """Yield the chats whose messages still show a sure secret."""
+    for chat in list(app.chats(view, Reading())):
+        with suppress(Unreadable):
+            if any(redact(text, sure_only=True)[1] for text in _texts(app.messages(view, chat))):
+                yield chat
+
+
+def _texts(messages: Iterable[Message]) -> Iterator[str]:
+    for message in messages:
+        calls = (text for call in message.tools for text in (call.input, call.output))
+        yield from (message.text, message.thinking or "", *calls)
