@@ -73,7 +73,8 @@ class Masker:
         for head in self._heads.finditer(plain) if self._by_head else ():
             start = head.start()
             for value in self._by_head[head[0]]:
-                end = start + len(os.path.commonprefix([value, plain[start : start + len(value)]]))
+                found = plain[start : start + len(value)]
+                end = start + len(os.path.commonprefix([value, found]))  # noqa: RUF071 - these are no paths
                 is_cut_short = end == len(plain) or plain[end] not in WORD_BYTES
                 if end == start + len(value):
                     yield start, end

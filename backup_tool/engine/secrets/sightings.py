@@ -15,6 +15,7 @@ from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
 from backup_tool.repo.reader import Reader
 from backup_tool.sqlite.changed_rows import Image, all_rows, changed_rows
 from backup_tool.sqlite.credentials import Credentials
+from backup_tool.sqlite.traces import FILLER
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.rows import ROWID, Row, Table
 from backup_tool.system.secret_scanner import Match, find_secrets
@@ -167,10 +168,15 @@ def _scan_rows(rows: Iterable[tuple[Table, Row]], logins: Logins) -> Iterator[Fi
         rest: Row | None = row
         if logins is not None:
             rest = credentials.removed_from(row)
-            for value in filter(_LOGIN_VALUE.match, credentials.values_in(row)):
+            for value in filter(_is_worth_listing, credentials.values_in(row)):
                 yield Find(Match(0, len(value), LOGIN, True, bytes(value)), _place_of(table, row), ())
         cells = [cell for cell in (rest or {}).values() if isinstance(cell, bytes)]
         found = {match.value: match for cell in cells for match in _secrets_in(bytes(cell))}
         for match in found.values():
             short = [bytes(cell) for cell in cells if len(cell) <= _LONGEST_KEY_CELL]
             yield Find(match, _place_of(table, row), short)
+
+
+def _is_worth_listing(value: bytes) -> bool:
+    """Tell a token from a login's flags and addresses, and from what a snapshot has overwritten."""
+    return bool(_LOGIN_VALUE.match(value)) and bool(value.strip(FILLER + b'"'))
