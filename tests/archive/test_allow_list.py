@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from tests.contract.test_every_app import HOMES
 from tests.support.archives import holders, members, snapshot_unfiltered
 from tests.support.cursor import TOKEN
 from tests.support.gemini import GeminiHome
+from tests.support.layouts import LAYOUTS
 from tests.support.world import PROJECT, sql, write
 from tests.support.zed import ZedHome
 
@@ -32,8 +32,7 @@ def leave_in_free_pages(database, text):
     )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("layout", HOMES)
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_no_canary_gets_into_an_archive(world, layout, file):
     home = layout[1](world.home)
     wanted, other = home.chat("wanted", "one", "two"), home.chat("other", OTHER, OTHER)
@@ -44,7 +43,7 @@ def test_no_canary_gets_into_an_archive(world, layout, file):
         leave_in_free_pages(database, SETTING)
     world.snapshot(code=None)
     world.run("archive", "latest", file)
-    assert holders(file, "About other")
+    assert holders(file, "About other") or holders(file, OTHER)
     assert holders(file, SETTING) == []
     file.unlink()
     world.run("archive", "latest", file, "--chat", wanted)

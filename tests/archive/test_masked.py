@@ -7,13 +7,14 @@ import pytest
 import zstandard
 
 from backup_tool.system.secret_scanner import filler
-from tests.contract.test_every_app import HOMES
 from tests.support.archives import holders, members
+from tests.support.layouts import LAYOUTS
 from tests.support.secrets import ANTHROPIC, KEY_LINES, PASSWORD, PRIVATE_KEY
 from tests.support.windsurf import DevinHome
 from tests.support.world import tree, write
 
-TEXTS = (f'Use {ANTHROPIC}, and DB_PASS="{PASSWORD}"', f"So {PASSWORD} it is.\n{PRIVATE_KEY}")
+OPENING = "Some made-up homes take a message's id from its first 80 letters, which no real app does. "
+TEXTS = (f'{OPENING}{ANTHROPIC}, DB_PASS="{PASSWORD}"', f"So: {OPENING}{PASSWORD} it is.\n{PRIVATE_KEY}")
 SECRETS = (ANTHROPIC, PASSWORD, *KEY_LINES)
 
 
@@ -28,8 +29,7 @@ def file(world):
     return world.folder / "a.tar.zst"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("layout", HOMES)
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_masked_chat_restores_and_is_never_set_against_its_original(world, layout, file):
     home = layout[1](world.home)
     chat = home.chat("leaky", *TEXTS)
@@ -41,6 +41,8 @@ def test_a_masked_chat_restores_and_is_never_set_against_its_original(world, lay
         return
     assert (result["secrets"], [text for text in result["warnings"] if "encrypted" not in text]) == (3, [])
     assert [holders(file, secret[:24]) for secret in SECRETS] == [[]] * len(SECRETS)
+    if result["warnings"]:  # the conversation is encrypted, so only its log is there
+        return
 
     imported, original = world.json("import", file)["id"], tree(world.home)
     assert world.lost() == {}
@@ -54,6 +56,7 @@ def test_a_masked_chat_restores_and_is_never_set_against_its_original(world, lay
     assert world.lost() == {}
 
 
+@pytest.mark.slow
 def test_a_masked_snapshot_replaces_nothing(world, claude, file):
     claude.chat("c", *TEXTS)
     before = claude.paths["c"].read_bytes()

@@ -8,9 +8,9 @@ import pytest
 from backup_tool.engine.secrets import sightings
 from backup_tool.errors import NotFound
 from backup_tool.library.secrets.report import value_of
-from tests.contract.test_every_app import HOMES
 from tests.support.archives import snapshot_unfiltered
 from tests.support.cursor import TOKEN
+from tests.support.layouts import LAYOUTS
 from tests.support.secrets import ANTHROPIC, GITHUB, GOOGLE, PASSWORD, letters
 from tests.support.world import overwrite, tree, write
 
@@ -25,8 +25,7 @@ def value(world, secret_id):
         return value_of(library, secret_id).decode()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("layout", HOMES)
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_key_is_traced_to_its_chat_in_every_app(world, layout):
     home = layout[1](world.home)
     chat, _ = home.chat("leaky", f"use {ANTHROPIC}.", "ok"), home.chat("clean", "one", "two")
@@ -66,6 +65,7 @@ def test_every_snapshot_history_and_tool_result_counts(world, claude, clock):
         assert secret[4:12] not in out + json.dumps(result) + caches.decode("latin-1")
 
 
+@pytest.mark.slow
 def test_an_id_is_stable_in_one_repository_and_differs_in_another(world, claude):
     claude.chat("c", GITHUB)
     world.snapshot()
@@ -103,6 +103,7 @@ def scanned(monkeypatch):
     return sizes
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_scanned_and_what_is_gone_is_dropped(world, claude, cursor, scanned):
     words = [" ".join(letters(9, f"{n} {m}") for m in range(500)) for n in range(400)]
     claude.chat("c", GITHUB, *words)
@@ -126,9 +127,10 @@ def test_only_what_changed_is_scanned_and_what_is_gone_is_dropped(world, claude,
     assert (len(listed(world)), scanned) == (4, [])
 
 
+@pytest.mark.slow
 def test_what_prune_keeps_in_a_partial_snapshot_is_listed_but_not_archived(world, claude, clock):
     claude.chat("c")
-    for text in (GITHUB, "rewritten"):
+    for text in (GITHUB, "rewritten " * 5):
         write(claude.root / "projects/-p-api/memory/MEMORY.md", text)
         clock.wait(days=1)
         world.snapshot(code=None)

@@ -126,7 +126,7 @@ class SdkHome:
     def rewrite(self, session, *texts, agent=None):
         messages = [
             {
-                "id": f"msg_{number}_{text}",
+                "id": f"msg_{number}_{text[:80]}",
                 "role": "assistant" if number % 2 else "user",
                 "content": [
                     {

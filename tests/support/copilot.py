@@ -10,7 +10,7 @@ FOLDER_URI = "file:///work/my%20sh%C3%B6p"
 
 
 def request(prompt, reply):
-    fields = {"requestId": f"request_{prompt}", "timestamp": START, "message": {"text": prompt}}
+    fields = {"requestId": f"request_{prompt[:80]}", "timestamp": START, "message": {"text": prompt}}
     return fields | {"response": [{"value": reply}], "modelId": "copilot/mock"}
 
 

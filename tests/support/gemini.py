@@ -10,7 +10,7 @@ PROJECT, THEN = "/work/Café shop", "2026-01-05T10:00:00.000Z"
 
 def message(text, kind="user"):
     content = [{"text": text}] if kind == "user" else text
-    return {"id": f"id of {text}", "timestamp": THEN, "type": kind, "content": content}
+    return {"id": f"id of {str(text)[:80]}", "timestamp": THEN, "type": kind, "content": content}
 
 
 class GeminiHome:
