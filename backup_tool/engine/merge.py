@@ -41,15 +41,15 @@ class Merge:
     def want(self, version: Version, overwrites: Callable[[Chat, Mode], bool]) -> None:
         saved, now = version.chat, self._survey.inventory
         live = now.chats.get(saved.key)
-        if not now.covers(saved.tool, *saved.store):
+        if version.manifest.masked and live and not live.remnant:
+            self._settle(version, "unchanged", "a masked copy never replaces the chat that is on disk")
+        elif not now.covers(saved.tool, *saved.store):
             if live is None or live.remnant:
                 where = "/".join(saved.store)
                 self._settle(version, "unavailable", f"its place, {where}, cannot be reached here; see --to")
         elif not now.has_corrupt_store(saved):
             mode = restore_mode(saved, live)
-            if live and not live.remnant and version.manifest.masked:
-                mode = Mode.FILL  # a masked copy never replaces its original, nor forks from it
-            elif live and overwrites(saved, mode):
+            if live and overwrites(saved, mode):
                 mode = Mode.OVERWRITE
             self._wanted[version.manifest.id, self._places.origin(version)].append(
                 (version, Wanted(saved, live, mode))

@@ -122,9 +122,9 @@ def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry
 
     rewound: list[Version] = []
     copies = history.good_copies(history.manifests, tools, on_rewind=rewound.append)
-    for *_, last in copies.values():
-        if (fate := fate_of(last.chat, now)) and fate.kind == "rewound":
-            rewound.append(last)
+    for *_, newest in copies.values():
+        if (fate := fate_of(newest.chat, now)) and fate.kind == "rewound":
+            rewound.append(newest)
     add(chats_now(now, copies), "listed")
     if history.manifests and history.dismissals.through(history.manifests[-1].host.id):
         add(chats_now(now, _unforgotten(history, history.manifests, tools)), "dismissed")

@@ -109,7 +109,7 @@ def _chats_of(library: Library, groups: Iterable[_Seen]) -> dict[ChatKey, Chat]:
     last_seen: dict[ChatKey, Manifest] = {}
     for holder, sighting in (pair for seen in groups for pair in seen):
         last_seen |= {ChatKey(holder.tool, chat_id): holder.manifest for chat_id in sighting.chats}
-    chats = {}
+    chats: dict[ChatKey, Chat] = {}
     for manifest in {manifest.id: manifest for manifest in last_seen.values()}.values():
         keys = {key for key, last in last_seen.items() if last is manifest}
         held = library.history.inventory(manifest, {key.tool for key in keys}).chats
