@@ -190,6 +190,27 @@ def test_a_corrupt_codex_index_holds_no_enrolment(world, damage):
     assert saved(world, codex.state).stat().st_size == codex.state.stat().st_size
 
 
+@pytest.mark.parametrize("damage", mostly_slow(["root", "index", "misplaced"]))
+def test_pages_that_a_login_table_has_lost_are_masked(world, damage):
+    codex = CodexHome(world.home)
+    codex.chat("c", "one", "two")
+    table = "remote_control_enrollments"
+    rows = [f"an-enrolment {number} " * 20 for number in range(1 if damage == "misplaced" else 60)]
+    sql(codex.state, f"INSERT INTO {table} SELECT value FROM json_each(?)", compact(rows))
+    if damage == "misplaced":
+        starts = dict(sql(codex.state, "SELECT name, (rootpage - 1) * 4096 FROM sqlite_schema"))
+        overwrite(
+            codex.state,
+            starts["threads"],
+            codex.state.read_bytes()[starts[table] :][:4096],
+        )
+    else:
+        ruin(codex.state, table if damage == "root" else f"sqlite_autoindex_{table}_1")
+    world.snapshot(code=3)
+    assert leaked(world, "an-enrolment") == []
+    assert (b"About c" in saved(world, codex.state).read_bytes()) == (damage != "misplaced")
+
+
 def test_freed_pages_of_a_login_table_are_not_kept(world):
     codex = CodexHome(world.home)
     codex.chat("c", "one", "two")

@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 import apsw
+from xxhash import xxh3_128_digest
 
 from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
 from backup_tool.sqlite.image import Image, Run
@@ -30,6 +31,10 @@ class _Tree(NamedTuple):
     columns: Sequence[str]
     credentials: Credentials | None
 
+    @property
+    def is_of_logins(self) -> bool:
+        return self.credentials is not None and self.credentials.fill_the_table
+
 
 class Masker:
     """Masks the pages of one image. An `earlier` image gives the schema, should its own be ruined."""
@@ -42,6 +47,10 @@ class Masker:
         self._trees: dict[int, _Tree] = {}
         """The tree that each page belongs to, for those that can hold credentials."""
         self._values: list[bytes] = []
+        self._broken: list[_Tree] = []
+        """The trees of which some page is ruined, so that those below it are orphans."""
+        self._login_pages: set[bytes] = set()
+        """The hash of each page of logins."""
         self._free = bytearray(image.page_count + 1)
         self._trunk_ends = self._layout.mark_free_pages(self._free)
         trees = _find_trees(self._layout, logins) or (_find_trees(Layout(earlier), logins) if earlier else [])
@@ -58,6 +67,8 @@ class Masker:
 
     def current(self, number: int, page: bytes) -> bytes:
         """Mask a page as the image has it."""
+        if not self._is_of_login_table(number) and xxh3_128_digest(page) in self._login_pages:
+            return bytes(len(page))  # a page of logins that was written in the wrong place
         page = _patched(page, self._patches.get(number, []))
         use = self._use[number]
         if use == _SOUND and not self._free[number]:
@@ -85,15 +96,18 @@ class Masker:
         return self.traces.masked(page)
 
     def _is_of_login_table(self, number: int) -> bool:
-        credentials = self._trees[number].credentials if number in self._trees else None
-        return credentials is not None and credentials.fill_the_table
+        return number in self._trees and self._trees[number].is_of_logins
 
     def _take_tree(self, tree: _Tree) -> None:
         for number, page in self._layout.tree(tree.root, self._use):
             if tree.credentials:
                 self._trees[number] = tree
-            if self._layout.looks_like_node(number, page):
-                self._take_node(number, page, tree)
+            if not self._layout.looks_like_node(number, page):
+                self._broken.append(tree)
+                continue
+            self._take_node(number, page, tree)
+            if tree.is_of_logins and self._layout.cells(number, page):
+                self._login_pages.add(xxh3_128_digest(page))
 
     def _take_orphans(self) -> None:
         """Take the pages that no root leads to. A row with just a key and a value may be an editor's."""
@@ -102,7 +116,20 @@ class Masker:
             for number, page in enumerate(pages, index + 1):
                 is_left = not (self._use[number] or self._free[number])
                 if is_left and self._layout.looks_like_node(number, page):
-                    self._take_node(number, page, unknown)
+                    if logins := self._broken_login_tree_for(number, page):
+                        self._trees[number] = logins
+                    self._take_node(number, page, logins or unknown)
+
+    def _broken_login_tree_for(self, number: int, page: bytes) -> _Tree | None:
+        """Return the tree of logins that has lost pages with rows like these, unless a chat's could have."""
+        cells = self._layout.cells(number, page)
+        records = [fields_of(page[cell.start : cell.start + cell.local_size]) for cell in cells]
+        widths = set(map(len, records))
+        # An index has no columns here. Its entries are mostly one value and a rowid.
+        fitting = [tree for tree in self._broken if widths == {len(tree.columns) or 2}]
+        if any(tree.columns and not tree.is_of_logins for tree in fitting) and not all(map(is_bare, records)):
+            return None
+        return next((tree for tree in fitting if tree.is_of_logins), None)
 
     def _take_node(self, number: int, page: bytes, tree: _Tree) -> None:
         self._use[number] = _SOUND if self._layout.adds_up(number, page) else _DAMAGED
@@ -204,10 +231,12 @@ def _find_trees(layout: Layout, logins: Sequence[Rows]) -> list[_Tree]:
         trees = []
         for kind, table, root, _ in entries:
             credentials = by_table.get(table)
-            if credentials and (kind == "table" or credentials.fill_the_table):
+            if kind == "table":
                 trees.append(_Tree(root, Table(model, table).columns, credentials))
             else:
-                trees.append(_Tree(root, (), None))
+                trees.append(
+                    _Tree(root, (), credentials if credentials and credentials.fill_the_table else None)
+                )
     return sorted(trees, key=lambda tree: tree.credentials is not None)
 
 

@@ -30,7 +30,7 @@ class NamedFolder:
 
     def plant_credentials(self, secret):
         key = write(self.home / ".ssh/id", secret)
-        if os.name != "nt":
+        if os.name != "nt" and not (self.folder / "link").exists():
             (self.folder / "link").symlink_to(key)
 
 
