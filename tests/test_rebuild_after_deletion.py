@@ -57,6 +57,7 @@ def test_it_stays_out_until_it_is_asked_for(world, name, decision, command):
     assert app.listed() == {gone, stays}
 
 
+@pytest.mark.soak
 def test_a_chat_that_was_lost_and_not_dismissed_comes_back(world):
     app = HOMES["cursor"](world.home)
     gone, dismissed, stays = (app.chat(name, "one", "two") for name in ("gone", "dismissed", "stays"))

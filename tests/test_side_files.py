@@ -37,7 +37,7 @@ def gemini_output(home):
 
 
 @pytest.mark.parametrize("make", mostly_slow([tool_result, antigravity_plan, cline_context, gemini_output]))
-@pytest.mark.parametrize("by", ["--chat", "--project"])
+@pytest.mark.parametrize("by", ["--chat", pytest.param("--project", marks=pytest.mark.soak)])
 def test_a_restore_that_asks_for_the_chat_reaches_back(world, make, by):
     chat, path = make(world.home)
     for version in ("[1]", "[2]"):
@@ -55,6 +55,7 @@ def test_a_restore_that_asks_for_the_chat_reaches_back(world, make, by):
     assert world.state() == without
 
 
+@pytest.mark.soak
 def test_files_that_went_one_by_one_return_with_a_lost_chat_and_no_other_does(world, claude):
     folder = claude.paths[claude.chat("c", slug="a-plan")].parent
     claude.chat("other")
@@ -95,6 +96,7 @@ def test_a_dismissed_loss_stays_dismissed_when_a_side_file_returns(world, claude
     assert (result.exists(), world.texts("c"), world.lost()) == (True, ["one", "two"], {})
 
 
+@pytest.mark.soak
 def test_a_dismissed_subagent_is_no_side_file(world, claude):
     claude.subagent(claude.chat("c"), "agent-1")
     world.snapshot()

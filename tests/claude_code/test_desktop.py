@@ -32,7 +32,7 @@ def test_a_session_comes_back_with_its_record_and_its_files_but_no_sign_in(world
     assert world.state() == without
 
 
-@pytest.mark.parametrize("harm", ["deleted", "torn"])
+@pytest.mark.parametrize("harm", ["deleted", pytest.param("torn", marks=pytest.mark.soak)])
 def test_a_session_without_its_record_is_unlisted(world, agents, harm):
     agents.chat("c")
     whole = world.state()
@@ -44,6 +44,7 @@ def test_a_session_without_its_record_is_unlisted(world, agents, harm):
     assert world.state() == whole
 
 
+@pytest.mark.soak
 def test_a_session_that_goes_on_in_a_second_transcript_has_lost_nothing(world, agents):
     agents.chat("c")
     agents.claude("c").age(90)
@@ -55,6 +56,7 @@ def test_a_session_that_goes_on_in_a_second_transcript_has_lost_nothing(world, a
     assert findings(world) == {}
 
 
+@pytest.mark.soak
 def test_its_project_is_the_folder_that_the_user_chose(world, agents):
     old, new = world.folder / "old", world.folder / "new"
     new.mkdir()

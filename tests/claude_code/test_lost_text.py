@@ -22,11 +22,17 @@ def edit(path, text, change):
 @pytest.mark.parametrize(
     ("text", "change"),
     [
-        ("a prompt", lambda record: record["message"].update(content="")),
+        pytest.param("a prompt", lambda record: record["message"].update(content=""), marks=pytest.mark.soak),
         ("a reply", lambda record: record["message"]["content"][0].update(text="a re")),
         ("a reply", lambda record: record.update(message={})),
-        ("typed", lambda record: record["message"]["content"][1].update(text="")),
-        ("its output", lambda record: record["message"]["content"][0].update(content="")),
+        pytest.param(
+            "typed", lambda record: record["message"]["content"][1].update(text=""), marks=pytest.mark.soak
+        ),
+        pytest.param(
+            "its output",
+            lambda record: record["message"]["content"][0].update(content=""),
+            marks=pytest.mark.soak,
+        ),
     ],
     ids=["blanked", "cut", "emptied", "beside injected text", "tool result"],
 )
@@ -63,7 +69,7 @@ def test_a_transcript_that_the_client_cannot_open_is_damaged(world, claude, resp
     assert [kept.read_bytes() for kept in path.parent.glob("*.damaged-*")] == [unreadable]
 
 
-@pytest.mark.parametrize("has_newer_turns", [True, False])
+@pytest.mark.parametrize("has_newer_turns", [True, pytest.param(False, marks=pytest.mark.soak)])
 def test_a_transcript_in_utf_16_gets_every_turn_of_its_own_and_of_the_snapshot(
     world, claude, has_newer_turns
 ):
@@ -94,9 +100,17 @@ def test_the_catalogue_measures_messages_as_they_are_shown(world, claude):
     [
         {"turns": [{"said": "hi"}]},
         {"type": "turn", "body": [{"says": PROSE}]},
-        {"type": "user-v2", "message": {"role": "user", "content": "hi"}},
-        {"type": "user", "uuid": "u", "message": {"role": "user", "parts": [{"text": "hi"}]}},
-        {"type": "assistant", "uuid": "u", "message": {"content": [{"type": "prose", "value": PROSE}]}},
+        pytest.param(
+            {"type": "user-v2", "message": {"role": "user", "content": "hi"}}, marks=pytest.mark.soak
+        ),
+        pytest.param(
+            {"type": "user", "uuid": "u", "message": {"role": "user", "parts": [{"text": "hi"}]}},
+            marks=pytest.mark.soak,
+        ),
+        pytest.param(
+            {"type": "assistant", "uuid": "u", "message": {"content": [{"type": "prose", "value": PROSE}]}},
+            marks=pytest.mark.soak,
+        ),
     ],
     ids=["no kind", "new kind", "new name", "new body", "new block"],
 )

@@ -28,7 +28,10 @@ def test_both_branches_are_shown_and_found(world, files):
         assert word in world.run("search", word).out
 
 
-@pytest.mark.parametrize(("gone", "change"), [([0], "shrunk"), ([1], "shrunk"), ([0, 1], "vanished")])
+@pytest.mark.parametrize(
+    ("gone", "change"),
+    [pytest.param([0], "shrunk", marks=pytest.mark.soak), ([1], "shrunk"), ([0, 1], "vanished")],
+)
 def test_either_branch_is_missed_and_comes_back(world, files, gone, change):
     whole = world.state()
     world.snapshot()
@@ -39,6 +42,7 @@ def test_either_branch_is_missed_and_comes_back(world, files, gone, change):
     assert (world.state(), world.lost()) == (whole, {})
 
 
+@pytest.mark.soak
 def test_a_lost_branch_comes_back_beside_one_that_has_gone_on(world, claude, files):
     world.snapshot()
     files[0].unlink()

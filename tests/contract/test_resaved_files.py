@@ -60,7 +60,17 @@ def test_resaved_files_give_what_the_clean_ones_do(world, layout, way):
 
 
 @pytest.mark.parametrize("way", ["little-endian", pytest.param("big-endian", marks=pytest.mark.soak)])
-@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.slow) for name in IN_TEXT_FILES])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(pytest.param(name, marks=pytest.mark.slow) for name in IN_TEXT_FILES[::3]),
+        *(
+            pytest.param(name, marks=pytest.mark.soak)
+            for name in IN_TEXT_FILES
+            if name not in IN_TEXT_FILES[::3]
+        ),
+    ],
+)
 def test_a_chat_that_was_saved_again_as_utf_16_is_damaged_and_comes_back(world, name, way):
     _, make = next(home.values[0] for home in HOMES if home.id == name)
     chat = make(world.home).chat("c", "Pourquoi ? é日本", "Потому.")
