@@ -24,7 +24,7 @@ from backup_tool.system.lock import Access, locked
 
 _IDENTITY = "chatbak.json"
 _BAD_FRAMES = "bad-frames.json"
-DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels")
+DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels", "erasures")
 _OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", *DOCUMENT_FOLDERS}
 _HARMLESS_NAMES = {"lost+found", "desktop.ini", "Thumbs.db", "System Volume Information", "$RECYCLE.BIN"}
 DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")

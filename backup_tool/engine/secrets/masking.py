@@ -45,6 +45,11 @@ class Masker:
             self._by_head.setdefault(spelling[:_HEAD], []).append(spelling)
         self._heads = re.compile(b"|".join(map(re.escape, self._by_head)) or b"(?!)")
 
+    @property
+    def heads(self) -> Iterable[bytes]:
+        """The starts of the known values in each spelling. Text without any of them holds none."""
+        return self._by_head.keys()
+
     def record(self, data: bytes) -> bytes:
         """Return a cell, a line or a small file with its secrets masked."""
         return edit_record(data, self._masked)

@@ -1,0 +1,141 @@
+"""The record of what the user has erased. It names chats by their ids, and all else by salted hashes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from blake3 import blake3
+
+from backup_tool.apps.chat import ChatKey
+from backup_tool.repo.repository import Repository, new_id
+from backup_tool.system.jsontext import Json
+from backup_tool.system.secret_scanner import find_secrets
+from backup_tool.system.times import parse_instant, to_iso
+
+FOLDER = "erasures"
+_START, _SHORTEST_WITH_START = 4, 24
+
+
+class Piece(NamedTuple):
+    """Enough to recognise a secret, or one line of a private key, without telling it."""
+
+    start: str
+    """Its first four bytes in hex, which its preview showed too. Empty for a short one."""
+    length: int
+    hash: str
+
+
+@dataclass(frozen=True)
+class ErasedSecret:
+    """A secret that is to be masked wherever it turns up."""
+
+    id: str
+    """As `secrets` listed it."""
+    pieces: tuple[Piece, ...]
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """What one `erase` command was asked to remove. Its id is also the salt of its hashes."""
+
+    id: str
+    created: int
+    host: str
+    chats: tuple[ChatKey, ...] = ()
+    secrets: tuple[ErasedSecret, ...] = ()
+    projects: tuple[str, ...] = ()
+    """Hashes of folders. They count only in the snapshots that were taken before the erasure."""
+
+    @classmethod
+    def of(
+        cls, now: int, host: str, chats: Iterable[ChatKey], secrets: dict[str, bytes], projects: Iterable[str]
+    ) -> Self:
+        """Make a record from chats, from the values of secrets by their ids, and from folders."""
+        salted = cls(new_id(), now, host)
+        hidden = tuple(ErasedSecret(name, tuple(salted._pieces(value))) for name, value in secrets.items())
+        folders = tuple(sorted(map(salted.hash_of_folder, projects)))
+        return cls(salted.id, now, host, tuple(sorted(chats)), hidden, folders)
+
+    @classmethod
+    def from_json(cls, name: str, fields: Json) -> Self:
+        chats = tuple(ChatKey(chat["tool"], chat["id"]) for chat in fields["chats"])
+        secrets = tuple(
+            ErasedSecret(s["id"], tuple(map(Piece._make, s["pieces"]))) for s in fields["secrets"]
+        )
+        created = parse_instant(fields["created"]) or 0
+        return cls(name, created, fields["host"], chats, secrets, tuple(fields["projects"]))
+
+    def to_json(self) -> Json:
+        return {
+            "created": to_iso(self.created),
+            "host": self.host,
+            "chats": [key._asdict() for key in self.chats],
+            "secrets": list(map(asdict, self.secrets)),
+            "projects": self.projects,
+        }
+
+    def hash_of(self, value: bytes) -> str:
+        return blake3(value, key=self._key).hexdigest(16)
+
+    def hash_of_folder(self, folder: str) -> str:
+        return self.hash_of(folder.encode("utf-8", "surrogatepass"))
+
+    @cached_property
+    def _key(self) -> bytes:
+        return blake3(self.id.encode(), derive_key_context="chatbak erasure 1").digest()
+
+    def _pieces(self, value: bytes) -> Iterator[Piece]:
+        lines = [line for line in value.split(b"\n") if len(line) >= _SHORTEST_WITH_START]
+        for line in lines:
+            yield Piece(line[:_START].hex(), len(line), self.hash_of(line))
+        if not lines:
+            yield Piece("", len(value), self.hash_of(value))
+
+
+class Exclusions:
+    """Every erasure that a repository knows of, whichever machine made it. It is false if there is none."""
+
+    def __init__(self, repository: Repository | None) -> None:
+        documents = repository.documents(FOLDER) if repository else ()
+        self.erasures = [Erasure.from_json(path.stem, fields) for path, fields in documents]
+
+    def __bool__(self) -> bool:
+        return bool(self.erasures)
+
+    @property
+    def chats(self) -> set[ChatKey]:
+        return {key for erasure in self.erasures for key in erasure.chats}
+
+    @property
+    def has_secrets(self) -> bool:
+        return any(erasure.secrets for erasure in self.erasures)
+
+    def ids_in(self, tool: str) -> set[str]:
+        """Return the ids of one tool's erased chats."""
+        return {key.id for key in self.chats if key.tool == tool}
+
+    def values_in(self, plain: bytes) -> set[bytes]:
+        """Return the erased secrets that some text holds, or for a private key its lines.
+
+        A long one is found at the speed of `bytes.find`. Only the scanner can find a short one.
+        """
+        found: set[bytes] = set()
+        for erasure in self.erasures:
+            pieces = [piece for secret in erasure.secrets for piece in secret.pieces]
+            hashes = {piece.hash for piece in pieces}
+            found.update(value for value in _candidates(plain, pieces) if erasure.hash_of(value) in hashes)
+        return found
+
+    def record(self, repository: Repository, erasure: Erasure) -> None:
+        repository.write_document(FOLDER, erasure.id, erasure.to_json())
+        self.erasures.append(erasure)
+
+
+def _candidates(plain: bytes, pieces: Sequence[Piece]) -> Iterator[bytes]:
+    for start, length in {(bytes.fromhex(piece.start), piece.length) for piece in pieces if piece.start}:
+        position = -1
+        while (position := plain.find(start, position + 1)) >= 0:
+            yield plain[position : position + length]
+    if not all(piece.start for piece in pieces):
+        yield from (match.value for match in find_secrets(plain))
