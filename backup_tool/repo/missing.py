@@ -4,13 +4,17 @@ Nothing refers to a document, so there are three signs: the cache's ledger, a sy
 and a gap in the numbers of a host's snapshots. The last two need no cache.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import DOCUMENT_FOLDERS, DOCUMENT_NAME, Repository, is_document_name
+from backup_tool.system import durable
 
+_UNRECORDED = "unrecorded-prune"
 ADVICE = (
     "Put it back from a copy or with `chatbak pull`. If it was deleted on purpose, run "
     "`chatbak prune --accept-missing`. Until then nothing is pruned."
@@ -52,10 +56,23 @@ def expect_only(repository: Repository, staying: Iterable[Manifest]) -> None:
     gaps = _gaps(staying)
     if gaps or repository.provenance.gaps is not None:
         repository.provenance.note_gaps(gaps)
+    durable.discard(repository.path / _UNRECORDED)
+
+
+def excuse_gaps(repository: Repository, going: Manifest) -> None:
+    """Mark that a prune could not record what it removes. Renaming a manifest that goes takes no room."""
+    name = f"snapshots/{going.id}.json"
+    if (repository.path / name).exists():
+        repository.ledger.drop([name])
+        durable.rename(repository.path / name, repository.path / _UNRECORDED)
+        with suppress(OSError):
+            os.truncate(repository.path / _UNRECORDED, 0)
 
 
 def _unexplained_gaps(repository: Repository) -> int:
     """A host that was pulled may have been pruned elsewhere, so its gaps prove nothing."""
+    if (repository.path / _UNRECORDED).exists():
+        return 0
     provenance, gaps = repository.provenance, _gaps(repository.manifests)
     noted = provenance.gaps or {}
     counted = {host: count for host, count in gaps.items() if host not in provenance.guests}

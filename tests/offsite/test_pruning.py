@@ -11,7 +11,7 @@ from backup_tool.system import durable
 from backup_tool.system.storage.folder import Folder
 from tests.offsite.conftest import flip, ids, lose_the_laptop, noise
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import PROJECT, mostly_slow, size_of, tree, write
+from tests.support.world import PROJECT, mostly_slow, numbers, size_of, tree, write
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def churned(world, claude, remote):
     """Two snapshots, pushed. The first one's frame holds a file that only it needs."""
     claude.chat("c", "one", "two")
     for _ in range(2):
-        write(world.home / ".claude/plans/draft.md", noise(100_000))
+        write(world.home / ".claude/plans/draft.md", numbers(100_000))
         world.snapshot()
     world.run("push", remote)
     return remote
@@ -126,13 +126,13 @@ def twins(world, claude, remote):
     """
     plans, other = world.home / ".claude/plans", ("--repo", world.folder / "other")
     claude.chat("c", "one", "two")
-    first = {name: write(plans / name, noise(60_000)).read_bytes() for name in ("a.md", "b.md")}
+    first = {name: write(plans / name, numbers(60_000)).read_bytes() for name in ("a.md", "b.md")}
     world.snapshot()
     shutil.copytree(world.repo, world.folder / "other")
     expected = {}
     for options, stays, changes in (((), "a.md", "b.md"), (other, "b.md", "a.md")):
         write(plans / stays, first[stays])
-        write(plans / changes, noise(60_000))
+        write(plans / changes, numbers(60_000))
         expected[world.snapshot(*options)["id"]] = tree(world.home)
         assert world.json("prune", "--keep-last", 1, *options)["removed"]
     world.run("push", remote, *other)

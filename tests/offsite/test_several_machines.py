@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.offsite.conftest import flip, lose_the_laptop, noise
+from tests.offsite.conftest import flip, lose_the_laptop
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import mostly_slow, write
+from tests.support.world import mostly_slow, numbers, write
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_push_makes_up_for_damage_in_the_part_of_a_machine_that_is_gone(world,
 def test_a_snapshot_that_was_pulled_back_no_longer_counts_as_pruned(world, claude, remote):
     claude.chat("c", "one", "two")
     for _ in range(2):
-        write(world.home / ".claude/plans/draft.md", noise(100_000))
+        write(world.home / ".claude/plans/draft.md", numbers(100_000))
         world.snapshot()
     world.run("push", remote)
     (removed,) = world.json("prune", "--keep-last", 1)["removed"]
@@ -101,7 +101,7 @@ def made_anew(world, claude, remote):
     claude.chat("c", "one", "two", "three", "four")
     claude.chat("old", "one", "two")
     for _ in range(3):
-        write(world.home / ".claude/plans/draft.md", noise(100))
+        write(world.home / ".claude/plans/draft.md", numbers(100))
         world.snapshot()
     world.run("prune", "--keep-last", 1)
     world.run("push", remote)
@@ -138,7 +138,7 @@ def test_forgetting_a_chat_does_not_cover_what_a_new_repository_saves_later(worl
     claude.chat("c", "one", "two", "three", "four")
     claude.chat("other", "one", "two")
     for _ in range(3):
-        write(world.home / ".claude/plans/draft.md", noise(100))
+        write(world.home / ".claude/plans/draft.md", numbers(100))
         world.snapshot()
     claude.delete("c")
     claude.chat("c", "one", "two")

@@ -11,10 +11,11 @@ import apsw
 
 from backup_tool.engine.offsite.keys import key_file_of
 from backup_tool.system import age
+from tests.retention.test_markers import saved
 from tests.support.claude_code import ClaudeHome
 from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
-from tests.support.world import in_place, overwrite, size_of, tree, write
+from tests.support.world import in_place, numbers, overwrite, size_of, tree, write
 
 
 class Scene:
@@ -271,17 +272,20 @@ class Prune(Scene):
         self.claude.chat("c")
         write(self.claude.root / "plans/lasting.md", noise("lasting", 30_000 + self.ballast))
         for version in range(3):
-            write(self.claude.root / "plans/rewritten.md", noise(version, 30_000 + self.ballast))
+            write(self.claude.root / "plans/rewritten.md", numbers(30_000 + self.ballast, version))
+            write(self.claude.root / "plans/note.md", f"note {min(version + 1, 2)} of 2")
             self.saved.clear()
             self.save()
         return ["prune", "--keep-last", 1]
 
     def recover(self, notices, choice):
-        write(self.claude.root / "plans/again.md", noise(0, 30_000))  # bytes that may have just been zeroed
+        write(self.claude.root / "plans/again.md", numbers(30_000, 0))  # bytes that may have just been zeroed
         snapshot = self.save()
         self.world.run(*self.command)
         self.assert_restores(snapshot, self.saved.pop(snapshot))
         assert size_of(self.world.repo / "packs") < 1.1 * size_of(self.world.home)
+        text = saved(self.world)
+        assert [text.count(b"note %d of 2" % version) for version in (1, 2)] == [1, 1]
 
 
 class Import(Scene):
@@ -342,7 +346,7 @@ class Push(Offsite):
         return ["push", self.drive]
 
     def is_done(self):
-        return self.pulled() == self.saved.keys()
+        return self.pulled() == {each["id"] for each in self.world.json("snapshots")["snapshots"]}
 
     def recover(self, notices, choice):
         self.pulled()

@@ -82,5 +82,6 @@ def test_prune_makes_room_on_a_disk_without_one_free_byte(stage, world):
     scene = stage(Prune, 300_000)
     before = size_of(world.repo)
     result = run_with_room(scene, world.repo, 0)
-    assert (result.code, before - size_of(world.repo) > 640_000) == (0, True)
+    # The snapshot that alone holds a note has to stay, as there is no room to save the note.
+    assert (result.code, before - size_of(world.repo) > 300_000) == (3, True)
     scene.check(result, 0)

@@ -1,26 +1,20 @@
-import json
 import random
 import shutil
 import subprocess
 
 import pytest
 
-from tests.support.world import COMMAND, size_of, tree, write
+from tests.support.world import COMMAND, numbers, size_of, tree, write
 from tests.test_repository import HOLD_THE_LOCK
-
-
-def noise(seed, size=300_000):
-    """Numbers that do not compress away. They are no text, so prune may drop them."""
-    return json.dumps(list(random.Random(seed).randbytes(size)), separators=(",", ":"))
 
 
 @pytest.fixture
 def churned(world, claude):
     """Three snapshots. The first shares a frame between a file that lasts and one that was rewritten."""
     claude.chat("c")
-    write(claude.root / "plans/lasting.md", noise("lasting"))
+    write(claude.root / "plans/lasting.md", numbers(300_000, "lasting"))
     for version in range(3):
-        write(claude.root / "plans/rewritten.md", noise(version))
+        write(claude.root / "plans/rewritten.md", numbers(300_000, version))
         world.snapshot()
 
 
@@ -74,7 +68,7 @@ def test_prune_shares_the_repository_with_nobody(world, churned, spawn, held, co
 @pytest.mark.slow
 def test_prunes_racing_snapshots_lose_nothing(world, claude, churned):
     for number in range(5):
-        write(claude.root / "plans/rewritten.md", noise(number % 2))  # what prune is about to drop
+        write(claude.root / "plans/rewritten.md", numbers(300_000, number % 2))  # what prune is about to drop
         claude.chat(f"n{number}")
         commands = random.Random(number).sample(
             [["prune", "--keep-last", "1"], ["snapshot"], ["snapshot"]], 3

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -171,3 +172,9 @@ def overwrite(path, offset, data):
 def in_place(state):
     """A state without the databases that were set aside."""
     return {name: content for name, content in state.items() if ".chatbak-set-aside" not in name}
+
+
+def numbers(size, seed=None):
+    """JSON that compresses to about this size. It has no text, so prune may drop a version of it."""
+    rng = random.Random(seed)
+    return json.dumps([rng.getrandbits(256) for _ in range(size // 35 + 1)], separators=(",", ":")).encode()

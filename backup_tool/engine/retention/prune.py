@@ -17,7 +17,7 @@ from backup_tool.engine.retention.reduction import Reducer, Reduction
 from backup_tool.engine.stored import blobs_of
 from backup_tool.errors import NoSpace, RepositoryDamaged
 from backup_tool.repo.manifest import Manifest
-from backup_tool.repo.missing import expect_only, require_none_missing
+from backup_tool.repo.missing import excuse_gaps, expect_only, require_none_missing
 from backup_tool.repo.repack import Candidate, repack, worth_repacking
 from backup_tool.repo.repository import Repository, pack_name
 from backup_tool.repo.usage import Usage
@@ -137,11 +137,11 @@ def _reduce(
     if not result.dry_run:
         with suppress(NoSpace), repository.writer(Reserve(0)) as writer:  # it is about to free more
             reduction = Reducer(repository, belongings, writer).reduce(whole, reasons, partials)
-            if partial := reduction.as_snapshot(manifests[-1], writer):
-                result.added_bytes += partial.stored_bytes + repository.commit(partial)
-            is_saved = True
+            partial, is_saved = reduction.as_snapshot(manifests[-1], writer), True
+    if partial:  # a failure here must stop the prune, as the manifest may exist all the same
+        result.added_bytes += partial.stored_bytes + repository.commit(partial)
     if result.dry_run or not is_saved:
-        partial, reduction = None, Reducer(repository, belongings, None).reduce(whole, reasons, partials)
+        reduction = Reducer(repository, belongings, None).reduce(whole, reasons, partials)
     reasons |= {name: [_UNREADABLE] for name in reduction.unreadable}
     if not is_saved:
         reasons |= {name: [_NO_ROOM] for name in reduction.reduced}
@@ -171,7 +171,9 @@ def _remove(
     going += [f"snapshots/{manifest.id}.json" for manifest in result.removed]
     going += [name for journal in expired for name in journal.file_names]
     staying, noted = [manifest for manifest, _ in result.kept], repository.provenance.size
-    _note_pruned(repository, going, staying)
+    if not _note_pruned(repository, going, staying) and result.removed:
+        with suppress(NoSpace):
+            excuse_gaps(repository, result.removed[0])
     for journal in expired:
         journal.remove(repository)
     remove_stray_marks(repository)
@@ -195,11 +197,13 @@ def _expired(journals: list[Journal], now: int) -> list[Journal]:
     return [j for j in journals if j.created + _UNDO_DAYS * DAY_MS < now and j.fields["host"] not in waiting]
 
 
-def _note_pruned(repository: Repository, names: list[str], staying: list[Manifest]) -> None:
+def _note_pruned(repository: Repository, names: list[str], staying: list[Manifest]) -> bool:
     """Tried before the files go, in case of a crash, and after, in case the disk was full."""
     with suppress(NoSpace):
         repository.provenance.note(pruned=names)
         expect_only(repository, staying)
+        return True
+    return False
 
 
 def _outright(
