@@ -271,7 +271,7 @@ class AllowList:
 
 def _folders(rules: Iterable[Rule]) -> set[str]:
     """Return the patterns of all folders on the way to these rules' files."""
-    folders = set()
+    folders: set[str] = set()
     for rule in rules:
         names = rule.pattern.split("/")
         depth = len(names) if names[-1] == "**" else len(names) - 1

@@ -55,7 +55,7 @@ def find_unknown(trees: Sequence[LiveTree], view: View, last: ToolRecord | None)
     for store in last.unknown if last else ():
         earlier.setdefault((store.root, store.path), []).append(store.table)
     can_reuse = last is not None and last.scope == SCOPE
-    found = []
+    found: list[UnknownStore] = []
     for tree, source in zip(trees, view, strict=True):
         key = tree.root.key
         found += (UnknownStore(key, path, is_stored=False) for path in tree.too_large)

@@ -42,6 +42,7 @@ def _has_text(connection: apsw.Connection, table: str) -> bool:
         rows = connection.execute(
             f"SELECT {starts} FROM {quote(table)} {order} LIMIT {_SAMPLE_ROWS}"
         ).fetchall()
-        if any(value and not _BOOKKEEPING.fullmatch(value) for row in rows for value in row):
+        values = (value for row in rows for value in row if isinstance(value, bytes))
+        if not all(map(_BOOKKEEPING.fullmatch, values)):
             return True
     return False

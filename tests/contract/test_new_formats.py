@@ -1,6 +1,7 @@
 """Each app changes its format beside its old chats. The new data is stored, and reported once."""
 
 import json
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -11,11 +12,14 @@ import zstandard
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.stores import Database
 from tests.contract.test_every_app import MODULES
+from tests.support.antigravity import proto
 from tests.support.world import sql, tree, write
 
 WORDS = " ".join(["These are words that only a later reader finds."] * 3)
 RECORD = json.dumps({"schema": 99, "turns": [{"speaker": "human", "said": WORDS}]}).encode()
 NOTICE = "cannot read"
+_ENDING = WORDS[2:].encode()
+"""Some apps store a message in pieces."""
 _SQLITE, _ZSTD = b"SQLite format 3", b"\x28\xb5\x2f\xfd"
 
 
@@ -49,6 +53,12 @@ def collected(world, tool):
         folder / name: APPS[tool].allow_list.rule_for(name) for folder in folders for name in tree(folder)
     }
     return {path: rule for path, rule in rules.items() if rule}
+
+
+def own_part(path):
+    """Return the start of a store's path that is the app's alone, where its root holds others' data too."""
+    match = re.match(r"User/|antigravity[^/]*/|local-agent-mode-sessions/|.*?(kilo-code|claude-dev)/", path)
+    return match[0] if match else ""
 
 
 def notices(world):
@@ -87,8 +97,7 @@ def test_new_tables_files_and_stores(world, app):
     # Where all chats share a database, there is no folder of chats for a file of any other kind.
     is_in_folder = chat_file not in own or app.old in store.path or app.tool == "zed"
     new_files = [chat_file.with_name("thread-20270101.v99" if is_in_folder else "threads.ndjson")]
-    top = store.path.partition("/")[0]
-    own_folder = root / top if top in ("User", "kilocode.kilo-code") or app.tool == "antigravity" else root
+    own_folder = root / own_part(store.path)
     new_files.append(own_folder / "next/threads.jsonl")
     for path in new_files:
         write(path, RECORD + b"\n")
@@ -117,12 +126,12 @@ def reshape(path):
     data = path.read_bytes()
     if data.startswith(_SQLITE):
         return _reshape_rows(path)
-    if WORDS.encode() not in data:
+    if _ENDING not in data:
         return False
     if path.suffix in (".jsonl", ".ndjson"):
         write(
             path,
-            b"".join(RECORD + b"\n" if WORDS.encode() in line else line for line in data.splitlines(True)),
+            b"".join(RECORD + b"\n" if _ENDING in line else line for line in data.splitlines(True)),
         )
     else:
         write(path, RECORD)
@@ -133,7 +142,7 @@ def has_record(path):
     if not path.read_bytes().startswith(_SQLITE):
         return RECORD in path.read_bytes()
     with closing(apsw.Connection(str(path))) as database:
-        return any(_unpacked(value) == RECORD for *_, value in _cells(database))
+        return any(RECORD in _unpacked(value) for *_, value in _cells(database))
 
 
 def _reshape_rows(path):
@@ -142,6 +151,8 @@ def _reshape_rows(path):
         records = [cell for cell in records if cell[3] != WORDS.encode()]  # a title stays a title
         for table, column, rowid, value in records:
             new = zstandard.compress(RECORD) if value.startswith(_ZSTD) else RECORD
+            if column == "step_payload":
+                new = proto((99, RECORD))
             as_before = f"iif(typeof(\"{column}\") = 'text', CAST(?1 AS TEXT), ?1)"
             database.execute(f'UPDATE "{table}" SET "{column}" = {as_before} WHERE rowid = ?2', (new, rowid))
     return bool(records)
