@@ -134,6 +134,14 @@ def test_a_transcript_whose_turns_are_now_in_a_new_shape_is_not_replaced(world, 
     assert (world.restore(), path.read_bytes()) == ({"c": "copy"}, migrated)
 
 
+def test_a_new_file_in_a_side_folder_is_reported_and_restored(world, claude):
+    path = write(claude.paths[claude.chat("c")].with_suffix("") / "transcript.v2", PROSE)
+    (warning,) = world.snapshot()["warnings"]
+    assert "transcript.v2" in warning
+    claude.delete("c")
+    assert (world.restore(), path.read_text()) == ({"c": "restore"}, PROSE)
+
+
 def test_new_kinds_of_notes_are_no_news(world, claude):
     claude.chat("c")
     append(claude.paths["c"], {"type": "new-latch", "state": "on", "cwd": f"/p/{PROSE}"})

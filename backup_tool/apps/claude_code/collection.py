@@ -23,8 +23,11 @@ _NO_CHATS = (
     "rm-guard",
 )
 _TREES = ("file-history", "plans", "tasks", "todos", "paste-cache", "image-cache", "agent-memory")
+_SIDE_TREES = ("subagents", "tool-results", "workflows", "session-memory")
 _CHATS = (
-    *("projects/*/*.jsonl", f"projects/*/*.jsonl{SET_ASIDE}*", "projects/*/*/**", "history.jsonl"),
+    *("projects/*/*.jsonl", f"projects/*/*.jsonl{SET_ASIDE}*", "history.jsonl"),
+    *("projects/*/memory/**", "projects/*/*/custom-title.json"),
+    *(f"projects/*/*/{tree}/**" for tree in _SIDE_TREES),
     *(f"{tree}/**" for tree in _TREES),
 )
 _EXTRAS = ("projects/*/sessions-index.json", "projects/*/*.meta.json", "teams/**", "uploads/**")
