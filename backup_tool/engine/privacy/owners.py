@@ -1,0 +1,137 @@
+"""Tells whose a file, a row or a list's entry is, from the ids and the folders that it names."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import lru_cache
+
+from xxhash import xxh3_64_intdigest
+
+from backup_tool.engine.privacy.projects import Projects
+
+SHORTEST_PROMPT = 12
+"""A shorter prompt, such as "continue", does not tell which chat it was typed in."""
+LONGEST_NAME = 4096
+
+_SEPARATORS = re.compile(r"[/\\:.]")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_WORD = re.compile(r"[\w-]+", re.ASCII)
+_PATH = re.compile(r'"((?:/|[A-Za-z]:\\|file:)[^"\n]{1,4096})')
+_PROJECT_FIELDS = {
+    "project",
+    "cwd",
+    "workspace",
+    "directory",
+    "workspacedirectory",
+    "cwdontaskinitialization",
+}
+_PROMPT_FIELDS = ("text", "display", "textDescription", "message", "prompt", "inputText")
+
+
+class Whose(Enum):
+    """What becomes of a record."""
+
+    GOES = auto()
+    STAYS = auto()
+    UNKNOWN = auto()
+
+
+class Link(Enum):
+    """How a field ties its record to a chat. The first kind that names a chat decides."""
+
+    OWN_ID = auto()
+    CHAT_ID = auto()
+    PARENT_ID = auto()
+    PROJECT = auto()
+
+
+@dataclass
+class Owners:
+    """The chats that go, and those that stay. A record that names both kinds alike stays."""
+
+    going: set[str]
+    staying: set[str]
+    projects: Projects = field(default_factory=Projects)
+    """The projects that go whole."""
+    prompts: set[int] = field(default_factory=set)
+    """The `digest` of each prompt that goes, for the histories that record no id."""
+
+    def of_ids(self, ids: Iterable[str]) -> Whose:
+        whose = Whose.UNKNOWN
+        for each in ids:
+            if each in self.staying:
+                return Whose.STAYS
+            if each in self.going:
+                whose = Whose.GOES
+        return whose
+
+    def of_name(self, name: str) -> Whose:
+        """Judge a path or a key, such as `bubbleId:CHAT:BUBBLE`, by the ids in it."""
+        whose = self.of_ids([name, *_SEPARATORS.split(name)])
+        if whose is Whose.UNKNOWN and "-" in name:
+            return self.of_ids(_UUID.findall(name))
+        return whose
+
+    def of_fields(self, fields: Mapping[str, object]) -> Whose:
+        """Judge a JSON object or a row, by fields such as `sessionId` and `cwd`."""
+        named: dict[Link, list[str]] = {}
+        for name, value in fields.items():
+            if isinstance(value, str) and len(value) <= LONGEST_NAME and (link := link_of(name)):
+                named.setdefault(link, []).append(value)
+        for link in (Link.OWN_ID, Link.CHAT_ID, Link.PARENT_ID):
+            if link in named and (whose := self.of_ids(named[link])) is not Whose.UNKNOWN:
+                return whose
+        if any(place in self.projects for place in named.get(Link.PROJECT, ())):
+            return Whose.GOES
+        return Whose.UNKNOWN
+
+    def of_entry(self, entry: object) -> Whose:
+        """Judge an element of a list, which may also be a bare id or a prompt."""
+        if isinstance(entry, str):
+            return Whose.GOES if entry in self.going or self._is_prompt(entry) else Whose.UNKNOWN
+        if not isinstance(entry, dict):
+            return Whose.UNKNOWN
+        whose = self.of_fields(entry)
+        if whose is Whose.UNKNOWN and "role" not in entry and not _has_chat_id(entry):
+            return Whose.GOES if any(self._is_prompt(entry.get(n)) for n in _PROMPT_FIELDS) else whose
+        return whose
+
+    def are_named_in(self, data: bytes) -> bool:
+        """Say whether bytes that cannot be parsed name a chat or a project that goes."""
+        text = data.replace(b"\0", b"").decode("utf-8", "replace")
+        if not self.going.isdisjoint(_words(text)):
+            return True
+        return any(path.replace("\\\\", "\\") in self.projects for path in _PATH.findall(text))
+
+    def others_are_named_in(self, data: bytes) -> bool:
+        return not self.staying.isdisjoint(_words(data.decode("utf-8", "replace")))
+
+    def _is_prompt(self, text: object) -> bool:
+        return bool(self.prompts) and isinstance(text, str) and digest(text.strip()) in self.prompts
+
+
+@lru_cache(4096)
+def link_of(field_name: str) -> Link | None:
+    """Return how a field or a column of this name can tie its record to a chat."""
+    name = field_name.lower().replace("_", "")
+    if name in _PROJECT_FIELDS:
+        return Link.PROJECT
+    if not name.endswith("id") or re.search("fork|source|last|selected|active|current|focused", name):
+        return None  # the latter point at a chat from a record that is not part of it
+    if name == "id":
+        return Link.OWN_ID
+    return Link.PARENT_ID if "parent" in name or "root" in name else Link.CHAT_ID
+
+
+def digest(*parts: str) -> int:
+    """Return a number by which a file, a row or a prompt can be known again without being kept."""
+    return xxh3_64_intdigest("\0".join(parts).encode("utf-8", "surrogatepass"))
+
+
+def _has_chat_id(entry: Mapping[str, object]) -> bool:
+    return any(name.lower().replace("_", "") in ("sessionid", "conversationid") for name in entry)
+
+
+def _words(text: str) -> list[str]:
+    return [*_WORD.findall(text), *_UUID.findall(text)]

@@ -1,0 +1,178 @@
+"""The one way to take chats out of an app's stores, whether those are on disk or in a snapshot.
+
+It knows no app. A file or a row goes if it names one of the chats, if it is in a folder of a project that
+goes, or if the app says that only those chats use it. What many chats share is edited entry by entry.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate
+from typing import BinaryIO
+
+from backup_tool.apps.app import App
+from backup_tool.apps.chat import Chat, Store
+from backup_tool.apps.prompt_history import HISTORY
+from backup_tool.apps.stores import Database
+from backup_tool.apps.view import Tree, View
+from backup_tool.engine.privacy.owners import Owners, Whose, digest
+from backup_tool.engine.privacy.projects import Projects, folder_names_for
+from backup_tool.engine.privacy.shared_files import SharedFile
+from backup_tool.engine.privacy.shared_rows import SharedRows
+from backup_tool.engine.privacy.uses import Uses
+from backup_tool.errors import Unreadable
+from backup_tool.system import jsontext
+
+_PASTED = re.compile(rb'"contentHash"\s*:\s*"(\w+)"')
+_NOTES = re.compile(r"(?:^|/)(?:agent-)?memor(?:y|ies)/.*\.md$")
+
+
+class Removal:
+    """What it takes to rid one view of some chats.
+
+    `chats` are all that the view holds, and `ids` are those that go, with their subagents. An id need not
+    be among `chats`: a prompt history outlives a chat, and another app's chat can leave a copy here.
+    `projects` go whole, with their memory and logs.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        view: View,
+        chats: Sequence[Chat],
+        ids: Collection[str],
+        projects: Projects | None = None,
+        uses: Uses | None = None,
+    ) -> None:
+        self._app, self._view, self._uses = app, view, uses or Uses()
+        self._projects = projects or Projects()
+        self.limits: list[str] = []
+        """What the app's format does not allow, in sentences for the user."""
+        self._folders = self._project_folders(chats, set(ids))
+        # A chat that has not recorded its project yet is known by the folder that it is in.
+        unplaced = (chat.id for chat in chats if not chat.project and self._is_in_folder(chat.store))
+        going = self._unless_needed(with_subagents(chats, {*ids, *unplaced}, self._projects), chats)
+        self.going = [chat for chat in chats if chat.id in going]
+        self.staying = [chat for chat in chats if chat.id not in going]
+        self._uses.learn(app, view, self.going, self.staying)
+        self.owners = Owners(going, {chat.id for chat in self.staying}, self._projects, self._uses.prompts)
+        self.rows = SharedRows(self.owners, self._uses.going, self._uses.staying)
+        """Edits each database for which `is_shared` holds."""
+        self._going_stores = {chat.store for chat in self.going}
+        self._staying_stores = {chat.store for chat in self.staying}
+        self._mentioned: set[Store] = set()
+        for tree in view:
+            self._mentioned.update([*self._pastes(tree), *self._notes(tree)])
+        self._note_inseparable()
+
+    def drops(self, store: Store) -> bool:
+        """Say whether a whole file goes."""
+        if store in self._staying_stores or digest(*store) in self._uses.staying:
+            return False
+        whose = self.owners.of_name(store.path)
+        if store in self._going_stores and not self._is_database(store):
+            return True
+        if whose is not Whose.UNKNOWN:
+            return whose is Whose.GOES
+        return self._is_in_folder(store) or store in self._mentioned or digest(*store) in self._uses.going
+
+    def is_shared(self, store: Store) -> bool:
+        """Say whether a file that stays may hold something of the chats, and has to be looked into."""
+        if self.drops(store) or self.owners.of_name(store.path) is Whose.STAYS:
+            return False
+        is_one_chat = store in self._staying_stores and store not in self._going_stores
+        return self._is_database(store) or not is_one_chat
+
+    def shared_file(self, store: Store, stream: BinaryIO) -> SharedFile:
+        """Return what edits a file for which `is_shared` holds, unless it is a database."""
+        return SharedFile(store.path, stream, self.owners)
+
+    def _is_database(self, store: Store) -> bool:
+        return isinstance(self._app.allow_list.rule_for(store.path), Database)
+
+    def _is_in_folder(self, store: Store) -> bool:
+        return bool(self._folders) and not self._folders.isdisjoint(_folders_of(store))
+
+    def _project_folders(self, chats: Sequence[Chat], ids: set[str]) -> set[Store]:
+        """Find the folders that hold just a project's data: by their name, or by a file that names it."""
+        if not self._projects:
+            return set()
+        known = {chat.project for chat in chats if chat.project and chat.project in self._projects}
+        names = set[str]().union(*map(folder_names_for, {*known, *self._projects.folders}))
+        found = set()
+        for tree in self._view:
+            for folder in {each for path in tree.files for each in _folders_of(tree.store(path))}:
+                is_named = folder.path.rpartition("/")[2].lower() in names
+                was_found = digest(*folder) in self._uses.going
+                if is_named or was_found or _project_named_in(tree, folder.path) in self._projects:
+                    found.add(folder)
+        others = (c for c in chats if c.project and c.id not in ids and c.project not in self._projects)
+        found.difference_update(folder for chat in others for folder in _folders_of(chat.store))
+        self._uses.going.update(digest(*folder) for folder in found)
+        return found
+
+    def _unless_needed(self, going: set[str], chats: Sequence[Chat]) -> set[str]:
+        by_id = {chat.id: chat for chat in chats}
+        waiting = [chat for chat in chats if chat.id not in going]
+        for chat in waiting:  # grows as it goes
+            for needed in sorted(going.intersection(chat.needs, by_id)):
+                going.remove(needed)
+                waiting.append(by_id[needed])
+                self.limits.append(
+                    f"{by_id[needed].key} stays, since {chat.key} goes on from it and needs its messages."
+                )
+        return going
+
+    def _pastes(self, tree: Tree) -> Iterator[Store]:
+        """Yield the files with long pasted texts that only those lines of a prompt history name."""
+        by_name = {path.rpartition("/")[2].partition(".")[0]: path for path in tree.under("paste-cache")}
+        theirs, others = set[bytes](), set[bytes]()
+        if by_name and HISTORY in tree.files:
+            with suppress(Unreadable), tree.open(HISTORY) as stream:
+                for line in stream:
+                    if hashes := _PASTED.findall(line):
+                        goes = self.owners.of_entry(jsontext.parse_object(line)) is Whose.GOES
+                        (theirs if goes else others).update(hashes)
+        return (tree.store(by_name[name]) for name in map(bytes.decode, theirs - others) if name in by_name)
+
+    def _notes(self, tree: Tree) -> Iterator[Store]:
+        """Yield the notes that the app has made from just those chats, and name those made from several."""
+        for path in filter(_NOTES.search, tree.files):
+            if not self.drops(tree.store(path)) and self.owners.are_named_in(data := tree.small_file(path)):
+                if self.owners.others_are_named_in(data):
+                    self.limits.append(f"{tree.root.path / path} stays, since it sums up other chats too.")
+                else:
+                    yield tree.store(path)
+
+    def _note_inseparable(self) -> None:
+        folders = {tree.root.key: tree.root.path for tree in self._view}
+        for store in sorted(self._going_stores & self._staying_stores):
+            if not self._is_database(store) and ".json" not in store.path:
+                self.limits.append(
+                    f"{folders[store.root] / store.path} stays, since chatbak cannot take one chat out of it."
+                )
+
+
+def with_subagents(chats: Iterable[Chat], ids: Collection[str], projects: Projects) -> set[str]:
+    """Return these ids, with those of the projects' chats and of the subagents that any of them started."""
+    found, helpers = set(ids), dict[str, list[str]]()
+    for chat in chats:
+        if chat.project in projects:
+            found.add(chat.id)
+        if chat.parent and chat.relation != "fork":
+            helpers.setdefault(chat.parent, []).append(chat.id)
+    waiting = list(found)
+    for chat_id in waiting:  # grows as it goes
+        waiting += helpers.pop(chat_id, ())
+    return set(waiting)
+
+
+def _folders_of(store: Store) -> Iterator[Store]:
+    return (Store(store.root, path) for path in accumulate(store.path.split("/")[:-1], "{}/{}".format))
+
+
+def _project_named_in(tree: Tree, folder: str) -> object:
+    if (marker := f"{folder}/.project_root") in tree.files:
+        return jsontext.decode(tree.small_file(marker)).strip()
+    workspace = tree.json_object(f"{folder}/workspace.json")
+    return workspace.get("folder") or workspace.get("workspace")

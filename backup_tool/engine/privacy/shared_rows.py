@@ -1,0 +1,161 @@
+"""Takes some chats out of a database that others share, and carries them over into another version of it."""
+
+import re
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import apsw
+
+from backup_tool.engine.privacy import documents
+from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose, digest, link_of
+from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, quote
+from backup_tool.system.salvage import UNREADABLE
+
+_TABLES = """SELECT name, type FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
+             AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name"""
+_TEXT_INDEXES = "SELECT name, sql FROM sqlite_schema WHERE sql LIKE 'CREATE VIRTUAL TABLE%USING%fts%'"
+_NO_CONTENT = re.compile(r"""content\s*=\s*(?:''|"")""", re.IGNORECASE)
+_OTHER_CONTENT = re.compile(r"\bcontent\s*=", re.IGNORECASE)
+_HASH_AT_END = re.compile(r"[0-9a-f]{64}$")
+
+
+def row_mark(table: str, key: Row) -> int:
+    """Return the number by which a row is known among those that chats use without being named in it."""
+    return digest(table, *(_as_text(key[column]) for column in sorted(key)))
+
+
+@dataclass(frozen=True)
+class SharedRows:
+    """Finds the rows of the chats that go, in any database, by their keys and their id columns."""
+
+    owners: Owners
+    used_by_going: Container[int] = ()
+    used_by_staying: Container[int] = ()
+
+    def take_out(self, connection: apsw.Connection) -> int:
+        """Delete those rows and their entries in lists. Return how many rows that changed."""
+        count = 0
+        for table in _tables(connection):
+            for identity, rest in list(self._edits(table)):
+                count += 1
+                if rest is None:
+                    table.delete(identity)
+                else:
+                    table.put(identity, rest)
+        if count:
+            rebuild_indexes(connection)
+        return count
+
+    def are_in(self, connection: apsw.Connection) -> bool:
+        return any(next(self._edits(table), None) for table in _tables(connection))
+
+    def have_room(self, current: apsw.Connection, target: apsw.Connection) -> bool:
+        """Say whether `target` has every table and column in which `current` holds those chats."""
+        return all(
+            set(table.columns) <= set(Table(target, table.name).columns)
+            for table in _tables(current)
+            if next(self._edits(table), None)
+        )
+
+    def carry_over(self, current: apsw.Connection, target: apsw.Connection, *, is_corrupt: bool) -> None:
+        """Make those chats in `target` what they are in `current`. From a corrupt one, only add to them."""
+        count = 0 if is_corrupt else self.take_out(target)
+        for table in _tables(current):
+            other = Table(target, table.name)
+            with suppress(*UNREADABLE if is_corrupt else ()):
+                for identity, rest in self._edits(table) if other.columns else ():
+                    row = other.fit(table.get(identity) or {})
+                    if rest is not None and table.unique_columns:
+                        row = self.row_with_entries_of(row, other.get(table.key_of(row))) or row
+                    other.insert(row, "REPLACE")
+                    count += 1
+        if count:
+            rebuild_indexes(target)
+
+    def rest_of(self, row: Row) -> Row | None:
+        """Return a row that names no chat itself, less the entries in its cells. None if it goes whole."""
+        rest: dict[str, Cell] = dict(row)
+        for name, cell in row.items():
+            if isinstance(cell, bytes) and (isinstance(cell, Text) or documents.looks_like_json(cell)):
+                kept = documents.without_entries(cell, self.owners)
+                if kept is None:
+                    return None
+                rest[name] = type(cell)(kept)
+        return rest
+
+    def row_with_entries_of(self, current: Row, row: Row | None) -> Row | None:
+        """Return `row` with the entries of the chats that go as they are in the cells of `current`."""
+        rest = self.rest_of(current)
+        if rest is None or rest == current:
+            return row if rest else current
+        joined: dict[str, Cell] = dict(row or current)
+        for name, cell in current.items():
+            if isinstance(cell, bytes) and rest[name] != cell:
+                other = row and row.get(name)
+                data = documents.with_entries_of(
+                    cell, other if isinstance(other, bytes) else None, self.owners
+                )
+                joined[name] = type(cell)(data or b"")
+        return joined
+
+    def _edits(self, table: Table) -> Iterator[tuple[Row, Row | None]]:
+        """Yield what picks each row that has to change, and what is left of that row."""
+        keys = table.unique_columns
+        for identity, fields in _names_in_rows(table):
+            whose = self._whose(table.name, keys, fields)
+            if whose is Whose.STAYS:
+                continue
+            if whose is Whose.GOES:
+                yield identity, None
+            elif (row := table.get(identity)) and (rest := self.rest_of(row)) != row:
+                yield identity, rest
+
+    def _whose(self, table: str, keys: list[str], fields: dict[str, str]) -> Whose:
+        mark = digest(table, *(fields[column] for column in sorted(keys)))
+        if mark in self.used_by_staying:
+            return Whose.STAYS
+        key = ":".join(fields[column] for column in keys)
+        whose = self.owners.of_name(key)
+        if whose is Whose.UNKNOWN:
+            whose = self.owners.of_fields(fields)
+        if whose is not Whose.UNKNOWN:
+            return whose
+        if mark in self.used_by_going or key in self.owners.projects:
+            return Whose.GOES
+        return Whose.STAYS if _HASH_AT_END.search(key) else whose  # content under its hash is no list
+
+
+def rebuild_indexes(connection: apsw.Connection) -> None:
+    """Rid full-text indexes, and the samples that ANALYZE keeps, of the words of rows that have changed."""
+    for name, sql in connection.execute(_TEXT_INDEXES).fetchall():
+        command = "delete-all" if _NO_CONTENT.search(sql) else "rebuild"
+        connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES (?)", [command])
+    if Table(connection, "sqlite_stat4").columns:
+        connection.execute("DELETE FROM sqlite_stat4")
+
+
+def _tables(connection: apsw.Connection) -> Iterator[Table]:
+    """Yield the tables that have content of their own, which a full-text index of another table has not."""
+    own = {name for name, sql in connection.execute(_TEXT_INDEXES) if not _OTHER_CONTENT.search(sql)}
+    for name, kind in connection.execute(_TABLES).fetchall():
+        if kind == "table" or name in own:
+            yield Table(connection, name)
+
+
+def _names_in_rows(table: Table) -> Iterator[tuple[Row, dict[str, str]]]:
+    """Yield what picks each row, with its key and its id columns. Large values are not read."""
+    names = list(dict.fromkeys([*table.unique_columns, *filter(link_of, table.columns)]))
+    if table.unique_columns and not table.has_rowid:
+        for row in table.select():
+            yield table.key_of(row), {name: _as_text(row[name]) for name in names}
+        return
+    cells = ", ".join([ROWID, *(f"CAST({quote(name)} AS BLOB)" for name in names)])
+    for number, *values in table.connection.execute(f"SELECT {cells} FROM {quote(table.name)}"):
+        yield {ROWID: number}, dict(zip(names, map(_as_text, values), strict=True))
+
+
+def _as_text(cell: Cell) -> str:
+    if isinstance(cell, bytes):
+        return cell[: LONGEST_NAME + 1].decode("utf-8", "replace")
+    return "" if cell is None else str(cell)

@@ -1,0 +1,94 @@
+"""Asks an app what its chats use without naming it by their id: side files, blobs and prompts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from backup_tool.apps.app import App
+from backup_tool.apps.changes import Change, PutDatabase, PutFile
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.view import EmptyTree, File, View
+from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest
+from backup_tool.engine.privacy.shared_rows import row_mark
+from backup_tool.errors import UnknownSchema, Unreadable
+
+
+@dataclass
+class Uses:
+    """What the chats that go and those that stay have been seen to use, as digests.
+
+    It only grows. Pass the same one for each view of an app, and no version of a chat is read twice.
+    """
+
+    going: set[int] = field(default_factory=set)
+    """Files, folders and rows."""
+    staying: set[int] = field(default_factory=set)
+    prompts: set[int] = field(default_factory=set)
+    examined: set[int] = field(default_factory=set)
+    """Which question has been asked about which version of a chat."""
+
+    def learn(self, app: App, view: View, going: Sequence[Chat], staying: Sequence[Chat]) -> None:
+        if new := self._unexamined("going", going):
+            self.going.update(_files_of(app, view, new), _rows_of(app, view, new))
+            self.prompts.update(_prompts_of(app, view, new))
+        if not self.going:
+            return
+        if new := self._unexamined("rows", staying):
+            self.staying.update(_rows_of(app, view, new))
+        if new := self._unexamined("files", _neighbours(going, staying)):
+            self.staying.update(_files_of(app, view, new))
+
+    def _unexamined(self, question: str, chats: Iterable[Chat]) -> list[Chat]:
+        """Return the chats that have changed. One without a fingerprint may have, so it is among them."""
+        marked = {digest(question, c.id, *c.store, c.fingerprint): c for c in chats}
+        new = [chat for mark, chat in marked.items() if mark not in self.examined or not chat.fingerprint]
+        self.examined.update(marked)
+        return new
+
+
+def restored_into_nothing(app: App, view: View, chats: Sequence[Chat], now: int = 0) -> Iterator[Change]:
+    """Return what a restore of these chats into an empty home would write. Only an app knows that."""
+    empty = {tree.root.key: EmptyTree(tree.root) for tree in view}
+    draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
+    app.plan_restores([(view, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
+    return draft.finish()
+
+
+def _files_of(app: App, view: View, chats: Sequence[Chat]) -> set[int]:
+    try:
+        changes = list(restored_into_nothing(app, view, chats))
+    except (UnknownSchema, Unreadable):  # one chat's trouble must not hide the others' files
+        if len(chats) == 1:
+            return set()
+        half = len(chats) // 2
+        return _files_of(app, view, chats[:half]) | _files_of(app, view, chats[half:])
+    return {digest(change.root.key, change.path) for change in changes if change.owner and _copies(change)}
+
+
+def _copies(change: Change) -> bool:
+    """Say whether a file comes back as it is. A list is made anew, with just the restored entries."""
+    return isinstance(change, PutFile | PutDatabase) and isinstance(change.content, File)
+
+
+def _rows_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
+    return (row_mark(table, match) for table, match in app.shared_rows(view, {chat.id for chat in chats}))
+
+
+def _prompts_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
+    for chat in chats:
+        with suppress(Unreadable):
+            for message in app.messages(view, chat):
+                if message.role == "user" and len(text := message.text.strip()) >= SHORTEST_PROMPT:
+                    yield digest(text)
+
+
+def _neighbours(going: Sequence[Chat], staying: Sequence[Chat]) -> list[Chat]:
+    """Return the chats that could share a file with those that go.
+
+    They are those of the same projects, forks, and one from each root for what every chat there needs.
+    """
+    projects, ids = {chat.project for chat in going}, {chat.id for chat in going}
+    parents = {chat.parent for chat in going}
+    near = [c for c in staying if c.project in projects or c.parent in ids or c.id in parents]
+    return [*near, *{chat.store.root: chat for chat in staying if not chat.remnant}.values()]
