@@ -163,7 +163,7 @@ def test_every_marker_comes_back_after_the_harshest_prune(world, request, layout
     app, rng = make(world.home), random.Random(request.node.name)
     for name in ("first", "second"):
         app.chat(name, "a question", "its answer")
-    saved(world, first := world.snapshot("--tool", tool)["id"])
+    saved(world, first := world.snapshot()["id"])
     vandal = Vandal(
         rng,
         [world.home / name for name in tree(world.folder / "out" / first) if (world.home / name).exists()],
@@ -178,9 +178,10 @@ def test_every_marker_comes_back_after_the_harshest_prune(world, request, layout
             vandal.remove(marker)
         for _ in range(6 if night < 3 else 0):
             vandal.plant()
-        text = saved(world, world.snapshot("--tool", tool, code=None)["id"])
+        text = saved(world, world.snapshot(code=None)["id"])
         on_disk = everything_in(world.home, without=shared)
-        assert {m for m in vandal.markers if m.encode() in on_disk and m.encode() not in text} == set()
+        missed = [m.encode() for m in vandal.markers if m.encode() in on_disk and m.encode() not in text]
+        assert not missed, [name for name, data in tree(world.home).items() if missed[0] in data]
         stored |= {marker for marker in vandal.markers if marker.encode() in text}
         if night in (2, 4):
             world.run("prune", "--keep-last", 1)
