@@ -60,6 +60,9 @@ class Antigravity(App):
         ),
         ChatFolder(f"{_ANY}/{{conversations,brain}}/**"),
         OwnFolder(f"{_ANY}/**"),
+        *credentials("config/mcp_config.json"),
+        *no_chats("config/{plugins,skills}"),
+        OwnFolder("config/**"),
         *user_folder_rules("google.antigravity*"),
     )
 

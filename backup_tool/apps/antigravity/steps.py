@@ -20,6 +20,7 @@ MAX_STEP = 256 << 20
 """A step has to be loaded whole, so a larger one counts as unreadable."""
 
 _PROMPT, _REPLY, _CHECKPOINT = 14, 15, 23
+_METADATA, _BODIES = 5, {_PROMPT: 19, _REPLY: 20}
 _PAYLOAD = f"iif(octet_length(step_payload) <= {MAX_STEP}, CAST(step_payload AS BLOB), NULL)"
 _STEPS = f"""SELECT idx, step_type, {_PAYLOAD} FROM steps
              WHERE +step_type IN ({_PROMPT}, {_REPLY}, {_CHECKPOINT}) ORDER BY idx"""
@@ -85,8 +86,10 @@ class StepsDatabase(Transcript):
                     unreadable += 1
                 elif kind == _CHECKPOINT:
                     title = title or step.text(30, 4)
-                elif message := _message(index, step, is_prompt=kind == _PROMPT):
-                    yield message
+                else:
+                    findings.unread_prose += _size_if_foreign(step, kind)
+                    if message := _message(index, step, is_prompt=kind == _PROMPT):
+                        yield message
             metadata = next(Table(connection, "trajectory_metadata_blob").select(), None)
         findings.summary = replace(Summary.of_metadata(bytes_in(metadata, "data")), title=title)
         findings.damage = f"{unreadable} of its steps cannot be read" if unreadable else None
@@ -105,6 +108,13 @@ def cut_steps(saved: StepsDatabase, live: StepsDatabase) -> Iterator[Row]:
             old, new = (_message(index, each, is_prompt=kind == _PROMPT) for each in (was, step))
             if old and old.size > (new.size if new else 0):
                 yield Table(then, "steps").get({"idx": index}) or current
+
+
+def _size_if_foreign(step: Record, kind: int) -> int:
+    """Return how much a prompt or a reply holds if it lacks the field for its text, and otherwise 0."""
+    if step.payloads(_BODIES[kind]):
+        return 0
+    return sum(len(each.wire) for each in step.fields if each.number != _METADATA)
 
 
 def _message(index: int, step: Record, *, is_prompt: bool) -> Message | None:

@@ -47,6 +47,11 @@ class TextThread:
         leading = _LEADING_ID.match(jsontext.decode(data[:200]))  # all that is left of a damaged file
         self.own_id = text_at(self.fields, "id") or (leading[1] if leading else "")
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has the known shape, and nothing was typed in it."""
+        return isinstance(text := self.fields.get("text"), str) and not text.strip()
+
     def messages(self) -> Iterator[Message]:
         text = text_at(self.fields, "text").encode("utf-8", "surrogatepass")  # `start` counts bytes
         marks = sorted(objects_at(self.fields, "messages"), key=lambda mark: count_at(mark, "start"))
@@ -75,7 +80,7 @@ def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
             tally = Tally.of(thread.messages())
             if tally.ids or (thread.own_id and not thread.fields):
                 yield _describe(tree, path, thread, tally)
-            elif (tree.files[path].size and not thread.fields) or text_at(thread.fields, "text").strip():
+            elif tree.files[path].size and not thread.is_blank:
                 reading.not_understood.append(str(tree.root.path / path))
                 if earlier and not thread.fields:
                     thread.own_id = earlier.id  # nothing in the file tells it now
