@@ -10,7 +10,7 @@ import apsw
 
 from backup_tool.apps import store_names
 from backup_tool.apps.store_names import Reason
-from backup_tool.sqlite.filtering import filter_name
+from backup_tool.sqlite.credentials import filter_name
 from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement
 from backup_tool.system.excerpts import Rows
 from backup_tool.system.rows import Schema

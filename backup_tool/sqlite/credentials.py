@@ -6,9 +6,11 @@ settings. A chat record is never touched, whatever its fields are called.
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from typing import Self
 
 import apsw
+from blake3 import blake3
 
 from backup_tool.sqlite.names import (
     is_about_chats,
@@ -18,7 +20,7 @@ from backup_tool.sqlite.names import (
     words_of,
 )
 from backup_tool.system.excerpts import Rows, condition_for
-from backup_tool.system.rows import Cell, Row, Table, Text, from_schema
+from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, from_schema, pick
 
 VERSION = 1
 """Raise this when the rules change, so that databases which have not changed are stored again."""
@@ -130,6 +132,22 @@ class Credentials:
     def _value_of(self, row: Row) -> bytes:
         value = row.get(self._value or "value")
         return value if isinstance(value, bytes) else b""
+
+
+def filter_name(logins: Sequence[Rows]) -> str:
+    """Return a short digest of the rules, which a snapshot records with each image that they filtered."""
+    return blake3(repr((VERSION, [astuple(rows) for rows in logins])).encode()).hexdigest(4)
+
+
+def rows_with_identity(table: Table, credentials: Credentials) -> Iterator[Row]:
+    """Yield the rows that could be credentials or settings, each with its rowid if it has one."""
+    select = table.numbered if table.has_rowid else table.select
+    return select(*credentials.condition)
+
+
+def identity_of(table: Table, row: Row) -> Row:
+    """Return the columns that pick one of those rows."""
+    return pick(row, [ROWID] if table.has_rowid else table.unique_columns) or {}
 
 
 def _matches(rows: Rows, row: Row) -> bool:

@@ -2,28 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple
 
 import apsw
-from blake3 import blake3
 
-from backup_tool.sqlite.credentials import VERSION, Credentials
+from backup_tool.sqlite.credentials import Credentials, identity_of, rows_with_identity
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout
 from backup_tool.sqlite.overlay import Overlay
 from backup_tool.sqlite.scrub import FindNew, Scrubber
 from backup_tool.sqlite.traces import Traces
 from backup_tool.system.excerpts import Rows
-from backup_tool.system.rows import ROWID, Row, Table, pick, quote
+from backup_tool.system.rows import Table, quote
 
 
 class CannotFilter(Exception):
     """SQLite cannot edit the database or vouch for it, so it has to be masked page by page instead."""
-
-
-def filter_name(logins: Sequence[Rows]) -> str:
-    """Return a short digest of the rules, which a snapshot records with each image that they filtered."""
-    return blake3(repr((VERSION, [astuple(rows) for rows in logins])).encode()).hexdigest(4)
 
 
 def filtered_runs(
@@ -74,16 +67,6 @@ def remove_credentials(connection: apsw.Connection, logins: Sequence[Rows]) -> l
             with suppress(apsw.SQLError):  # ANALYZE can keep samples of an index
                 connection.execute("DELETE FROM sqlite_stat4 WHERE tbl = ?", [table.name])
     return values
-
-
-def rows_with_identity(table: Table, credentials: Credentials) -> Iterator[Row]:
-    """Yield the rows that could be credentials or settings, each with its rowid if it has one."""
-    select = table.numbered if table.has_rowid else table.select
-    return select(*credentials.condition)
-
-
-def identity_of(table: Table, row: Row) -> Row:
-    return pick(row, [ROWID] if table.has_rowid else table.unique_columns) or {}
 
 
 def _note_deleted_rows(

@@ -7,8 +7,7 @@ from itertools import zip_longest
 
 import apsw
 
-from backup_tool.sqlite.credentials import Credentials
-from backup_tool.sqlite.filtering import identity_of, rows_with_identity
+from backup_tool.sqlite.credentials import Credentials, identity_of, rows_with_identity
 from backup_tool.system.excerpts import Rows, condition_for, has_same_rows, with_other_members
 from backup_tool.system.rows import ROWID, Cell, Row, Table, quote, row_digest, table_names
 from backup_tool.system.salvage import UNREADABLE
