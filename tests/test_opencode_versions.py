@@ -157,6 +157,13 @@ def test_kilo_5s_list_in_another_profile(world):
 
 @slow
 class TestMore:
+    def test_an_exact_restore_names_the_kilo_sessions_that_it_removes(self, world):
+        kilo = Kilo7Home(world.home)
+        first = kilo.chat("first")
+        snapshot, newer = world.snapshot()["id"], kilo.chat("newer")
+        assert world.restore(snapshot, "--exact") == {newer: "remove"}
+        assert kilo.listed() == {first}
+
     def test_all_that_version_2_keeps_of_a_chat_is_shown_and_comes_back(self, world, new):
         chat = new.chat("c", "one", "two")
         new.add(chat, "user", {"text": "three", "files": [{"name": "a.png", "uri": "media:aa"}]}, events=3)
