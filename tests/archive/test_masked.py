@@ -9,11 +9,10 @@ import zstandard
 from backup_tool.system.secret_scanner import filler
 from tests.support.archives import holders, members
 from tests.support.layouts import LAYOUTS
-from tests.support.secrets import ANTHROPIC, KEY_LINES, PASSWORD, PRIVATE_KEY
+from tests.support.secrets import ANTHROPIC, KEY_LINES, OPENING, PASSWORD, PRIVATE_KEY
 from tests.support.windsurf import DevinHome
 from tests.support.world import tree, write
 
-OPENING = "Some made-up homes take a message's id from its first 80 letters, which no real app does. "
 TEXTS = (f'{OPENING}{ANTHROPIC}, DB_PASS="{PASSWORD}"', f"So: {OPENING}{PASSWORD} it is.\n{PRIVATE_KEY}")
 SECRETS = (ANTHROPIC, PASSWORD, *KEY_LINES)
 

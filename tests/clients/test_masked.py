@@ -22,6 +22,7 @@ def hand_over(world, chat, folder):
     assert world.restore(world.json("import", file)["id"])[chat] == "restore"
 
 
+@pytest.mark.soak
 def test_claude_code(world, claude):
     chat = claude.say(PROMPT)
     hand_over(world, chat, ".claude/projects")

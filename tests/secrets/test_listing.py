@@ -8,10 +8,10 @@ import pytest
 from backup_tool.engine.secrets import sightings
 from backup_tool.errors import NotFound
 from backup_tool.library.secrets.report import value_of
+from tests.contract.test_every_app import HOMES
 from tests.support.archives import snapshot_unfiltered
 from tests.support.cursor import TOKEN
-from tests.support.layouts import LAYOUTS
-from tests.support.secrets import ANTHROPIC, GITHUB, GOOGLE, PASSWORD, letters
+from tests.support.secrets import ANTHROPIC, GITHUB, GOOGLE, OPENING, PASSWORD, letters
 from tests.support.world import overwrite, tree, write
 
 
@@ -25,10 +25,11 @@ def value(world, secret_id):
         return value_of(library, secret_id).decode()
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.soak
+@pytest.mark.parametrize("layout", HOMES)
 def test_a_key_is_traced_to_its_chat_in_every_app(world, layout):
     home = layout[1](world.home)
-    chat, _ = home.chat("leaky", f"use {ANTHROPIC}.", "ok"), home.chat("clean", "one", "two")
+    chat, _ = home.chat("leaky", f"{OPENING}Use {ANTHROPIC}.", "ok"), home.chat("clean", "one", "two")
     world.snapshot()
     if getattr(home, "has_turns", True):
         assert listed(world, "--possible") == {"anthropic-api-key": [chat]}
@@ -105,7 +106,7 @@ def scanned(monkeypatch):
 
 @pytest.mark.slow
 def test_only_what_changed_is_scanned_and_what_is_gone_is_dropped(world, claude, cursor, scanned):
-    words = [" ".join(letters(9, f"{n} {m}") for m in range(500)) for n in range(400)]
+    words = [letters(5000, n, "abcdefgh ") for n in range(400)]
     claude.chat("c", GITHUB, *words)
     cursor.chat("d", "one", "two")
     for number, text in enumerate([GOOGLE, *words[:200], f"removed later {ANTHROPIC}"]):

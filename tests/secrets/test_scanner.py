@@ -107,7 +107,7 @@ def test_offsets_hold_in_any_bytes():
 @pytest.mark.slow
 @pytest.mark.parametrize("unit", ["token=(", "sk-.", "-eyJ", "\\", "-----BEGIN PRIVATE KEY-----", "curl -u "])
 def test_a_long_run_of_near_misses_ends(unit):
-    assert redact(unit * 20_000)[1] == 0
+    assert redact(unit * (100_000 // len(unit)))[1] == 0
 
 
 @pytest.fixture
