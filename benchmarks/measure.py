@@ -34,7 +34,7 @@ class Program:
 
     def __init__(self, name: str, home: Path, work: Path) -> None:
         self.name, self.home, self.folder, self.repo = name, home, work / name, work / name / "repo"
-        self.folder.mkdir(parents=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         self._command = [sys.executable, "-m", "backup_tool"] if name == "chatbak" else [name]
         self._env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"}
         self._env |= dict.fromkeys(("CHATBAK_REPO", "RESTIC_REPOSITORY", "BORG_REPO"), str(self.repo))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from backup_tool.api.arguments import always, chat_filter
@@ -10,10 +11,12 @@ from backup_tool.api.base import Base
 from backup_tool.config import Policy
 from backup_tool.engine.unattended.record import note_prune, note_verification
 from backup_tool.errors import BadUsage
+from backup_tool.library.where import several
 from backup_tool.system.lock import Access
 
 if TYPE_CHECKING:
     from backup_tool.engine.dismiss import Dismissal
+    from backup_tool.engine.privacy.erase.command import Erased
     from backup_tool.engine.retention.prune import Pruning
     from backup_tool.engine.verify import Verification
 
@@ -65,6 +68,32 @@ class Upkeep(Base):
         selection = Selection(self._ids(chats), chat_filter(tools, projects), before)
         with self._history(Access.WRITE) as history:
             return decide(history, "recall" if undo else "dismiss", selection, always)
+
+    def erase(
+        self,
+        chats: Iterable[str] = (),
+        *,
+        projects: Iterable[str] = (),
+        secrets: Iterable[str] = (),
+        dry_run: bool = False,
+        confirm: Callable[[Erased], bool] = always,
+    ) -> Erased:
+        """Remove chats, projects or listed secrets from every snapshot, journal and cache, for good.
+
+        With none of them, it finishes an erasure that was interrupted or that another machine began.
+        """
+        from backup_tool.engine.privacy.erase.command import Request, erase
+        from backup_tool.library.library import Library
+        from backup_tool.library.secrets.report import value_of
+
+        request = Request(self._ids(chats), several(projects), several(secrets), dry_run)
+        with self._history(Access.READ if dry_run else Access.EXCLUSIVE) as history:
+
+            def read_secret(secret_id: str) -> bytes:
+                with closing(Library(history)) as library:
+                    return value_of(library, secret_id)
+
+            return erase(history, request, read_secret, confirm)
 
     def forget(
         self,

@@ -40,6 +40,15 @@ class Message:
     """For a message whose id is made from its words: a name for it that stays the same when they change."""
 
     @property
+    def texts(self) -> list[str]:
+        """All that it says, with its thinking and its tool calls."""
+        return [
+            self.text,
+            self.thinking or "",
+            *(t for call in self.tools for t in (call.input, call.output)),
+        ]
+
+    @property
     def size(self) -> int:
         """How much it says. A tool call counts as one, because apps shorten old output in normal use."""
         size = len(self.text.strip()) + len((self.thinking or "").strip())

@@ -26,7 +26,8 @@ def command(
     """Stop reporting chats that you deleted on purpose.
 
     They leave `lost`, the alerts and a plain `restore`. The snapshots keep them, and `restore
-    --chat` still brings one back.
+    --chat` still brings one back. `forget` also lets `prune` drop them, `erase` removes a chat at once
+    and for good, and `ignore` keeps a project out of later snapshots.
 
     \b
     Example:

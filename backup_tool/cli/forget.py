@@ -27,7 +27,9 @@ def command(
 ) -> int:
     """Dismiss lost chats, and let `prune` drop their last copies.
 
-    This deletes nothing by itself. It names the snapshots that still hold the chats.
+    This deletes nothing by itself. It names the snapshots that still hold the chats, and
+    `dismiss --undo` takes it back until the next prune. `dismiss` only silences a loss, `erase` removes
+    a chat at once and for good, and `ignore` keeps a project out of later snapshots.
 
     \b
     Example:

@@ -46,7 +46,7 @@ def command(console: Console, destination: str | None, prune: bool, remember: bo
         console.summary(f"{result.destination} is up to date.")
     if prune and not result.deleted_files:
         console.summary("There is nothing to delete there.")
-    elif prune:
+    elif result.deleted_files:
         console.summary(
             f"Deleted {count(result.deleted_files, 'file')} there, {human_size(result.deleted_bytes)}."
         )

@@ -93,7 +93,7 @@ class History:
             return _pick(rest, self.of_host(host))
         if re.fullmatch("[0-9a-f]+", name.lower()):
             candidates = [*self._everything, *self.partial]
-            if any(manifest.id.startswith(name.lower()) for manifest in candidates):
+            if any(_is_called(name, manifest) for manifest in candidates):
                 found = _pick(name, candidates)
                 if found.is_partial:
                     self.context.progress.notice(
@@ -287,6 +287,10 @@ def timeline(manifests: list[Manifest]) -> list[Manifest]:
     return [m for m in manifests if not m.is_imported and m.reason != BEFORE_EXACT] or manifests
 
 
+def _is_called(prefix: str, manifest: Manifest) -> bool:
+    return any(each.startswith(prefix.lower()) for each in manifest.ids)
+
+
 def _pick(name: str, candidates: list[Manifest]) -> Manifest:
     manifests = timeline(candidates)
     if match := re.fullmatch(r"latest(?:~([0-9]{1,9}))?", name.lower()):
@@ -294,7 +298,7 @@ def _pick(name: str, candidates: list[Manifest]) -> Manifest:
         if back >= len(manifests):
             raise NotFound(f"There is no {name}: this host has only {len(manifests)} snapshots.", _LIST_HINT)
         return manifests[-1 - back]
-    matches = [manifest for manifest in candidates if name and manifest.id.startswith(name.lower())]
+    matches = [manifest for manifest in candidates if name and _is_called(name, manifest)]
     if len(matches) > 1:
         raise Ambiguous(f"Several snapshots start with {name}.", f"Give more of the id. {_LIST_HINT}")
     if matches:

@@ -37,6 +37,12 @@ class Journal:
     id: str
     fields: Json
     marks: set[str] = field(default_factory=set)
+    rewritten_as: str | None = None
+    """The name of its document, if `erase` has replaced it. Its marks and its tag keep the first id."""
+
+    @property
+    def document(self) -> str:
+        return self.rewritten_as or self.id
 
     @property
     def command(self) -> str:
@@ -71,7 +77,7 @@ class Journal:
 
     @property
     def file_names(self) -> list[str]:
-        return [f"{_FOLDER}/{self.id}{mark}.json" for mark in ("", *(f".{mark}" for mark in self.marks))]
+        return [f"{_FOLDER}/{name}.json" for name in (self.document, *(f"{self.id}.{m}" for m in self.marks))]
 
     def table(self, name: Literal["steps", "rows", "versions"]) -> Blob:
         return Blob.from_json(self.fields[name])
@@ -99,7 +105,7 @@ class Journal:
 
     def remove(self, repository: Repository) -> None:
         """Its marks go last, as without them it would pass for an interrupted change."""
-        repository.remove_documents(_FOLDER, [self.id])
+        repository.remove_documents(_FOLDER, [self.document])
         repository.remove_documents(_FOLDER, [f"{self.id}.{mark}" for mark in self.marks])
 
     def mark(self, repository: Repository, mark: Mark) -> None:
@@ -111,7 +117,12 @@ class Journal:
 def read_journals(repository: Repository) -> list[Journal]:
     """Oldest first."""
     documents = {path.stem: fields for path, fields in repository.documents(_FOLDER)}
-    journals = {name: Journal(name, fields) for name, fields in documents.items() if "." not in name}
+    journals = {}
+    for name, fields in documents.items():
+        if earlier := fields.get("replaces"):
+            journals[earlier[0]] = Journal(earlier[0], fields, rewritten_as=name)
+        elif "." not in name:
+            journals[name] = Journal(name, fields)
     for name in repository.document_names(_FOLDER):  # a mark is empty, so even a damaged one counts
         journal_id, _, mark = name.partition(".")
         if mark and journal_id in journals:
@@ -131,7 +142,8 @@ def last_journal(repository: Repository, host_id: str) -> Journal | None:
 def remove_stray_marks(repository: Repository) -> None:
     """Those whose journal is gone, as an interrupted `Journal.remove` leaves them."""
     names = set(repository.document_names(_FOLDER))
-    repository.remove_documents(_FOLDER, [name for name in names if name.partition(".")[0] not in names])
+    ids = names | {journal.id for journal in read_journals(repository)}
+    repository.remove_documents(_FOLDER, [name for name in names if name.partition(".")[0] not in ids])
 
 
 def require_readable_journals(repository: Repository) -> None:

@@ -42,6 +42,7 @@ _SHAPE = {
     "chats": {str: COUNT},
     "only_some_chats": (bool, None),
     "masked": (bool, None),
+    "replaces": ([str], None),
     "tools": {
         str: {
             **TOOL_SHAPE,
@@ -205,6 +206,13 @@ class Manifest:
     only_some_chats: bool = False
     masked: bool = False
     """It was imported from an archive whose secrets were masked."""
+    replaces: list[str] = field(default_factory=list)
+    """The ids that it had before `erase` rewrote it, the first one first."""
+
+    @property
+    def ids(self) -> list[str]:
+        """Every id by which a user or a journal may know it."""
+        return [*self.replaces, self.id]
 
     @property
     def is_imported(self) -> bool:

@@ -29,6 +29,7 @@ def missing_documents(repository: Repository) -> list[str]:
         placeholders = (repository.path / folder).glob(".*.icloud")
         expected.update(f"{folder}/{m[0]}" for path in placeholders if (m := DOCUMENT_NAME.search(path.name)))
     absent = expected - repository.immutable_files().keys() - repository.provenance.pruned
+    absent -= repository.replaced_documents()
     return sorted(filter(is_document_name, absent))
 
 

@@ -73,6 +73,13 @@ class Reader:
         cached, covering = self.frames.cached, self._present(spans.covering(position, length))
         return b"".join([cached(frame)[at : at + size] for frame, at, size in covering])
 
+    def blocks(self, blob: Blob, ranges: Iterable[range]) -> Iterator[bytes]:
+        """Yield some ranges of a blob, a block at a time."""
+        spans = SpanMap(blob)
+        for wanted in ranges:
+            for start in range(wanted.start, wanted.stop, _BLOCK):
+                yield self.read_at(spans, start, min(_BLOCK, wanted.stop - start))
+
     def lines(self, blob: Blob) -> Iterator[bytes]:
         """The lines of one of chatbak's own tables. A wrong digest is raised after the last."""
         digest = blake3()

@@ -3,8 +3,10 @@
 import os
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -62,6 +64,7 @@ class Repository:
         except RepositoryDamaged as error:  # the snapshots can be read without it
             self.damaged_documents[path / _IDENTITY] = error.message
         self.id = identity
+        self._replaced: set[str] = set()
         self._cache = caches / re.sub(r"\W", "", identity)
         # Manifests are listed before packs, so that one committed in between is never half seen.
         self.manifests = self._read_manifests()
@@ -89,6 +92,8 @@ class Repository:
             if access is not Access.READ:
                 repository._clear_staging()
                 repository._mend()
+            if access is Access.EXCLUSIVE:
+                repository.remove_replaced()
             yield repository
 
     @cached_property
@@ -115,7 +120,35 @@ class Repository:
             for folder in DOCUMENT_FOLDERS
             for path in _documents_in(self.path / folder)
         }
+        for name in self.replaced_documents():
+            documents.pop(name, None)
         return documents | {pack_name(path): path for path in packs_in(self.path / "packs")}
+
+    def replaced_documents(self) -> set[str]:
+        """Return the names of the documents that `erase` has rewritten, whether or not they are here."""
+        if self.document_names("erasures"):
+            for folder in ("undo", "labels"):
+                self.documents(folder)
+        return self._replaced
+
+    def remove_replaced(self) -> None:
+        """Delete the documents whose replacements are here. It needs the lock alone."""
+        names = self.replaced_documents()
+        if not (here := sorted(name for name in names if (self.path / name).exists())):
+            return
+        with suppress(NoSpace):  # prune must be able to start, and the replacements name them too
+            erasing = self.provenance.erasing
+            self.provenance.note_erasing(replace(erasing, retired=erasing.retired | names))
+        for folder in DOCUMENT_FOLDERS:
+            self.remove_documents(folder, [Path(n).stem for n in here if n.startswith(f"{folder}/")])
+        for name in here:
+            self.damaged_documents.pop(self.path / name, None)
+
+    def read_again(self) -> None:
+        """Take in the documents and packs that were added or removed since this was opened."""
+        self.damaged_documents = {p: why for p, why in self.damaged_documents.items() if p.name == _IDENTITY}
+        self.manifests = self._read_manifests()
+        vars(self).pop("reader", None)
 
     def remember_bad_frames(self) -> None:
         """In the cache, as `verify` must not write to the repository."""
@@ -168,12 +201,27 @@ class Repository:
         self.ledger.add([f"{folder}/{name}.json"])
 
     def documents(self, folder: str) -> Iterator[tuple[Path, Json]]:
-        """The intact documents in a folder. The others are noted in `damaged_documents`."""
+        """Return the intact documents in a folder, and note the others in `damaged_documents`.
+
+        Of those that `erase` made from one document, only the one that was rewritten most often counts.
+        """
+        versions: defaultdict[str, list[tuple[list[str], Path, Json]]] = defaultdict(list)
         for path in _documents_in(self.path / folder):
             try:
-                yield path, read_document(path, f"{folder}/{path.name}")
+                fields = read_document(path, f"{folder}/{path.name}")
             except RepositoryDamaged as error:
                 self.damaged_documents[path] = error.message
+                continue
+            earlier = fields.get("replaces")
+            ids = [*map(str, earlier if isinstance(earlier, list) else ()), path.stem]
+            versions[ids[0]].append((ids, path, fields))
+        current = []
+        for _, found in sorted(versions.items()):
+            _, path, fields = max(found, key=lambda version: (len(version[0]), version[0]))
+            current.append((path, fields))
+            names = (f"{folder}/{name}.json" for ids, _, _ in found for name in ids if name != path.stem)
+            self._replaced.update(filter(is_document_name, names))
+        return iter(current)
 
     def document_names(self, folder: str) -> list[str]:
         return [path.stem for path in _documents_in(self.path / folder)]

@@ -13,6 +13,7 @@ from backup_tool.repo.blob import Blob, SpanList
 from backup_tool.repo.chunk_index import ChunkIndex
 from backup_tool.repo.images import Images
 from backup_tool.repo.packer import Lane, Packer
+from backup_tool.repo.patching import Patcher
 from backup_tool.repo.reader import Reader
 from backup_tool.system import jsontext
 from backup_tool.system.disks import Reserve
@@ -26,6 +27,7 @@ class Writer:
         self._packer = Packer(reader.frames, staging, reserve)
         self._cutter = FastCDC(48 << 10, min_size=16 << 10, max_size=256 << 10)  # 64 KiB on average
         self.images = Images(self._packer, reader, cache / "pages")
+        self.patcher = Patcher(self._packer, reader)
 
     def store_stream(self, stream: BinaryIO, size: int, advance: Advance = ignore) -> Blob:
         """Store at most `size` bytes, so that a file which is still growing has an end."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +16,7 @@ from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.repository import new_id
 
 _REMEMBERED = "remembered.json"
+_SETS = ("read_back", "damaged", "elsewhere", "unsound_parts", "erased", "other_parts")
 
 
 class Receipt(NamedTuple):
@@ -56,17 +58,27 @@ class Link:
     pushed: int | None = None
     unsound_parts: set[str] = field(default_factory=set)
     """Other parts in which `verify --remote` found damage. Nothing is left to them."""
+    erased: set[str] = field(default_factory=set)
+    """The ids of the erasures whose text this part no longer holds."""
+    other_parts: set[str] = field(default_factory=set)
+    """Those that the last push saw."""
+
+    @classmethod
+    def all(cls, context: Context) -> Iterator[Self]:
+        """Yield every destination that this machine has pushed this repository to."""
+        for path in sorted(folder_of_links(context).glob("*.json")):
+            with suppress(RepositoryDamaged):
+                if path.name != _REMEMBERED and (link := cls.load(context, read_document(path)["address"])):
+                    yield link
 
     @classmethod
     def load(cls, context: Context, address: str) -> Self | None:
         """One that is damaged is as good as none: the next push asks for the passphrase and starts a part."""
         with suppress(RepositoryDamaged):
             fields = read_document(_path(context, address))
-            fields.setdefault("unsound_parts", [])
+            fields = {name: [] for name in _SETS} | fields
             known = {name: fields[name] for name in cls.__dataclass_fields__}
-            known |= {
-                name: set(fields[name]) for name in ("read_back", "damaged", "elsewhere", "unsound_parts")
-            }
+            known |= {name: set(fields[name]) for name in _SETS}
             for name in ("objects", "pending"):
                 known[name] = {file: Receipt(*receipt) for file, receipt in fields[name].items()}
             known["index"] = fields["index"] and Receipt(*fields["index"])

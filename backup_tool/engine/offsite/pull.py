@@ -10,10 +10,13 @@ from backup_tool.engine.offsite.keys import secret_keys
 from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
 from backup_tool.engine.offsite.offers import Offer, read_offers, require_exists
 from backup_tool.engine.passphrases import Passphrase
+from backup_tool.engine.privacy.erase.state import expect_arrivals, retired_files
+from backup_tool.engine.privacy.erase.sweep import erase_from_arrivals
+from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.unattended.record import note_verification, read_record
 from backup_tool.engine.verify import verify
 from backup_tool.errors import DestinationDamaged
-from backup_tool.progress import Advance
+from backup_tool.progress import Advance, ignore
 from backup_tool.repo.documents import read_document
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository, is_pack_name
@@ -48,7 +51,11 @@ def pull(context: Context, address: str | None, passphrase: Passphrase, *, salva
             puller = _Puller(context, repository, destination, keys)
             puller.fetch_all(salvage=salvage)
     result = puller.result
+    erase_from_arrivals(context)
     with context.repository(Access.READ) as repository:
+        pulled = {manifest.ids[0] for manifest in result.snapshots}
+        if Exclusions(repository):  # some may have been rewritten since
+            result.snapshots = [manifest for manifest in repository.manifests if manifest.ids[0] in pulled]
         _mention_two_histories(context, repository, result)
         if result.healed or repository.reader.frames.known_bad or read_record(context).damage:
             note_verification(context, found := verify(repository, context.progress))
@@ -76,20 +83,30 @@ class _Puller:
 
     def fetch_all(self, *, salvage: bool) -> None:
         due = self._lacking()
+        retired = {
+            name: due.pop(name)
+            for name in retired_files(self._repository).intersection(due)
+            if not Path(self._repository.path, name).exists()
+        }
+        old_packs = {name: offers for name, offers in retired.items() if is_pack_name(name)}
+        expect_arrivals(self._repository, due)
         total = sum(offers[0].size for offers in due.values())
         self._context.reserve.require(self._repository.path, total)
         with self._context.progress.stage("Fetching", total) as advance:
-            for name in filter(is_pack_name, due):
-                if self._fetch(due[name], advance):
-                    self._install(due[name][0])
-            needs = Needs(self._repository)  # only now, as it reads the list of packs
-            self._repository.reader.frames.known_bad.clear()  # they may just have been mended
+            needs = self._fetch_packs(due, advance)
             for name in in_safe_order([name for name in due if not is_pack_name(name)]):
                 if not self._fetch(due[name], advance):
                     continue
+                if old_packs and not needs.are_met(name, self._staged):
+                    # It needs ranges that `erase` has zeroed here. They are zeroed again once it is erased.
+                    expect_arrivals(self._repository, old_packs)
+                    needs, old_packs = self._fetch_packs(old_packs, ignore), {}
+                    if not self._fetch(due[name], ignore):
+                        continue
                 if not needs.are_met(name, self._staged):
                     self.faults.append(f"Some data of {name.removesuffix('.json')} is not there.")
-                    if not salvage:
+                    # An incomplete replacement must not take the place of a whole snapshot.
+                    if not salvage or self._replaces_one_here(name):
                         continue
                 if is_snapshot(name):
                     manifest = Manifest.from_json(read_document(self._staged, name))
@@ -97,6 +114,19 @@ class _Puller:
                     self._repository.provenance.note(guests=[manifest.host.id])
                 self._install(due[name][0])
         durable.discard(self._staged)
+
+    def _fetch_packs(self, due: dict[str, list[Offer]], advance: Advance) -> Needs:
+        for name in filter(is_pack_name, due):
+            if self._fetch(due[name], advance):
+                self._install(due[name][0])
+        self._repository.read_again()
+        self._repository.reader.frames.known_bad.clear()  # they may just have been mended
+        return Needs(self._repository)
+
+    def _replaces_one_here(self, name: str) -> bool:
+        earlier = read_document(self._staged, name).get("replaces", ())
+        here = self._repository.document_names(name.partition("/")[0])
+        return any(each in here for each in earlier)
 
     def _lacking(self) -> dict[str, list[Offer]]:
         offered = defaultdict(list)

@@ -11,8 +11,10 @@ from pathlib import Path
 from backup_tool.engine.context import Context
 from backup_tool.engine.offsite.connect import PushOptions, connect
 from backup_tool.engine.offsite.destination import INDEX, Destination, is_intact, reach, seal
+from backup_tool.engine.offsite.erasures import describe_stranded, only_at
 from backup_tool.engine.offsite.link import Link, remembered_address
 from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
+from backup_tool.engine.privacy.erase.state import UNFINISHED, is_unfinished, retired_files
 from backup_tool.engine.verify import verify
 from backup_tool.errors import ChatbakError, DestinationDamaged, NotFound, RepositoryDamaged
 from backup_tool.progress import Advance
@@ -62,6 +64,8 @@ def push(context: Context, options: PushOptions, show_key: Callable[[str], None]
         pusher.send_all()
         if options.prune:
             pusher.prune()
+        pusher.delete_erased()
+        link.other_parts = destination.parts.keys() - {link.part}
         result.encrypted, link.pushed = destination.is_encrypted, context.machine.now_ms()
         result.is_remembered = remembered_address(context) == link.address
         link.save(context)
@@ -104,12 +108,37 @@ class _Pusher:
         """Only what `chatbak prune` removed here, and only once all that stays has been read back."""
         link = self._link
         gone = sorted(link.objects.keys() - self._files.keys(), key=is_pack_name)  # documents first
-        if unexplained := set(gone) - self._repository.provenance.pruned:
+        if unexplained := set(gone) - self._repository.provenance.pruned - retired_files(self._repository):
             raise ChatbakError(
                 f"Nothing was deleted: {link.address} holds {len(unexplained):,} of this machine's files "
                 f"that are not in {self._repository.path}, and that `chatbak prune` did not remove.",
                 "Run `chatbak pull` to get them back, then `chatbak prune` and `chatbak push --prune`.",
             )
+        self._delete(gone)
+
+    def delete_erased(self) -> None:
+        """Delete what `erase` has replaced. Old packs stay while any snapshot is only there."""
+        link, repository = self._link, self._repository
+        if not (done := repository.provenance.erasing.done):
+            return
+        if is_unfinished(repository):
+            self._context.progress.notice(f"Nothing was erased at {link.address}. {UNFINISHED}")
+            return
+        gone = link.objects.keys() - self._files.keys()
+        retired = gone & retired_files(repository)
+        if done <= link.erased and not retired:
+            return
+        documents = sorted(name for name in retired if not is_pack_name(name))
+        if stranded := only_at(link, repository):
+            self._delete(documents)
+            self._context.progress.notice(describe_stranded(link, stranded))
+        else:
+            self._delete([*documents, *sorted(filter(is_pack_name, gone))])
+            link.erased = set(done)
+
+    def _delete(self, gone: list[str]) -> None:
+        """Delete objects in this order, once all that stays has been read back."""
+        link = self._link
         if not gone:
             return
         for problem in verify(self._repository, self._context.progress).problems:

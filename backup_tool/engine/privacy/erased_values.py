@@ -14,9 +14,11 @@ from backup_tool.engine.secrets.masking import Masker, is_distinctive
 from backup_tool.system.rows import Row
 from backup_tool.system.secret_scanner import WORD_BYTES, Match
 
-_WRAPPED = (b"\x28\xb5\x2f\xfd", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_WRAPPED = (_ZSTD, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _CLASSES = bytes(ord("w") if byte in WORD_BYTES else ord(" ") for byte in range(256))
-_RUN, _DEEPEST, _LONG = b"w" * 40, 4, 24
+_RUN, _DEEPEST, _LONG, _END = b"w" * 40, 4, 24, 16
+_BLOCK = 1 << 20
 _NOT_HEX = bytes(byte for byte in range(256) if byte not in b"0123456789abcdefABCDEF")
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
@@ -35,15 +37,28 @@ class ErasedValues:
     def __bool__(self) -> bool:
         return self._exclusions.has_secrets
 
-    def may_be_in(self, data: bytes, depth: int = 0) -> bool:
+    def may_be_in(self, data: bytes) -> bool:
         """Search bytes that may start and end anywhere, and their hex and base64. Nothing is unzipped."""
-        if found := self._exclusions.values_in(data):
-            if not found <= self.values:
-                self._learn(found)
-            return True
-        if any(head in data for head in self._masker.heads):
-            return True
-        return depth < _DEEPEST and any(self.may_be_in(plain, depth + 1) for plain in _decoded_runs(data))
+        found = False
+        for plain in readings_of(data):
+            if not self._knows_all and (values := self._exclusions.values_in(plain)):
+                self._learn(values)
+                found = True
+            found = found or any(head in plain for head in self._masker.heads)
+        return found
+
+    def are_in(self, plain: bytes) -> bool:
+        """Say for certain whether some text has a whole secret, or a whole line of a private key."""
+        if self._knows_all and not any(head in plain for head in self._masker.heads):
+            return False
+        return bool(self._exclusions.values_in(plain))
+
+    def may_linger_in(self, blocks: Iterable[bytes]) -> bool:
+        """Search a database's raw pages, where a row can be cut in two, or be compressed."""
+        for block in blocks:
+            if _ZSTD in block or self.may_be_in(block) or any(end in block for end in self._ends):
+                return True
+        return False
 
     def may_be_in_records(self, records: Iterable[bytes]) -> bool:
         """Search many cells or blocks at once, which is faster than one at a time."""
@@ -64,6 +79,15 @@ class ErasedValues:
         found = [self.may_be_in_records([block]) for block in plain_blocks(source, size)]
         return any(found)  # only now, since a later block may have another secret to learn
 
+    def may_be_in_lines(self, source: BinaryIO) -> bool:
+        """Search a text from where it stands, which may be inside a line."""
+        blocks = iter(lambda: source.read(_BLOCK) + source.readline(), b"")
+        return any([self.may_be_in(block) for block in blocks])  # noqa: C419 - each may teach a value
+
+    def page(self, page: bytes) -> bytes:
+        """Return a page of a ruined database with the secrets that can be seen in it masked."""
+        return page if page.startswith(_ZSTD) else self.record(page)
+
     def record(self, data: bytes) -> bytes:
         """Return a cell, a line or a small file with the erased secrets masked."""
         return self._masker.record(data) if self and self.may_be_in_records([data]) else data
@@ -79,11 +103,23 @@ class ErasedValues:
         return map(self.record, plain_blocks(source, size))
 
     def _learn(self, values: set[bytes]) -> None:
+        if self.values and values <= self.values:
+            return
         self.values |= values
         anywhere = [v for v in self.values if is_distinctive(Match(0, len(v), "", len(v) >= _LONG, v))]
+        self._knows_all = self._exclusions.are_all_among(anywhere)
+        self._ends = {value[-_END:] for value in anywhere}
         # A password such as `admin` is masked only where the words around it show that it is one.
         in_context = self.values.difference(anywhere)
         self._masker = Masker(anywhere, (lambda match: match.value in in_context) if in_context else None)
+
+
+def readings_of(data: bytes, depth: int = 0) -> Iterator[bytes]:
+    """Yield some bytes, and all that the hex and base64 in them can stand for."""
+    yield data
+    if depth < _DEEPEST:
+        for plain in _decoded_runs(data):
+            yield from readings_of(plain, depth + 1)
 
 
 def _decoded_runs(data: bytes) -> Iterator[bytes]:

@@ -1,6 +1,6 @@
-"""The record of what the user has erased. It names chats by their ids, and all else by salted hashes."""
+"""The record of what the user has erased. It names chats by their ids, and all else by hashes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -45,17 +45,16 @@ class Erasure:
     chats: tuple[ChatKey, ...] = ()
     secrets: tuple[ErasedSecret, ...] = ()
     projects: tuple[str, ...] = ()
-    """Hashes of folders. They count only in the snapshots that were taken before the erasure."""
+    """`Projects.digests`. They count only in the snapshots that were taken before the erasure."""
 
     @classmethod
     def of(
         cls, now: int, host: str, chats: Iterable[ChatKey], secrets: dict[str, bytes], projects: Iterable[str]
     ) -> Self:
-        """Make a record from chats, from the values of secrets by their ids, and from folders."""
+        """Make a record from chats, from the values of secrets by their ids, and from digests of folders."""
         salted = cls(new_id(), now, host)
         hidden = tuple(ErasedSecret(name, tuple(salted._pieces(value))) for name, value in secrets.items())
-        folders = tuple(sorted(map(salted.hash_of_folder, projects)))
-        return cls(salted.id, now, host, tuple(sorted(chats)), hidden, folders)
+        return cls(salted.id, now, host, tuple(sorted(chats)), hidden, tuple(sorted(projects)))
 
     @classmethod
     def from_json(cls, name: str, fields: Json) -> Self:
@@ -77,9 +76,6 @@ class Erasure:
 
     def hash_of(self, value: bytes) -> str:
         return blake3(value, key=self._key).hexdigest(16)
-
-    def hash_of_folder(self, folder: str) -> str:
-        return self.hash_of(folder.encode("utf-8", "surrogatepass"))
 
     @cached_property
     def _key(self) -> bytes:
@@ -126,6 +122,26 @@ class Exclusions:
             hashes = {piece.hash for piece in pieces}
             found.update(value for value in _candidates(plain, pieces) if erasure.hash_of(value) in hashes)
         return found
+
+    def are_all_among(self, values: Collection[bytes]) -> bool:
+        """Say whether some values include every erased secret, so that no other need be looked for."""
+        for erasure in self.erasures:
+            known = {erasure.hash_of(part) for value in values for part in (value, *value.split(b"\n"))}
+            if any(piece.hash not in known for secret in erasure.secrets for piece in secret.pieces):
+                return False
+        return True
+
+    def projects_at(self, taken: int) -> set[str]:
+        """Return the digests of the project folders that were erased after a snapshot was taken."""
+        return {
+            digest for erasure in self.erasures if taken <= erasure.created for digest in erasure.projects
+        }
+
+    def only(self, erasures: Iterable[Erasure]) -> "Exclusions":
+        """Return a record with just these erasures."""
+        some = Exclusions(None)
+        some.erasures = list(erasures)
+        return some
 
     def record(self, repository: Repository, erasure: Erasure) -> None:
         repository.write_document(FOLDER, erasure.id, erasure.to_json())

@@ -211,7 +211,7 @@ def _outright(
 ) -> Iterator[tuple[Manifest, str]]:
     yield from reasons_by_policy(manifests, policy, now)
     safety = {journal.fields["safety_snapshot"] for journal in journals}
-    yield from ((manifest, "needed by undo") for manifest in manifests if manifest.id in safety)
+    yield from ((manifest, "needed by undo") for manifest in manifests if safety.intersection(manifest.ids))
 
 
 def _add_usage(

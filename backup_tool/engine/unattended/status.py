@@ -9,6 +9,7 @@ from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, find_lost
 from backup_tool.engine.history import History
 from backup_tool.engine.offsite.backlog import Backlog, backlog
+from backup_tool.engine.offsite.erasures import still_to_erase
 from backup_tool.engine.survey import Survey
 from backup_tool.engine.unattended.gaps import Gap, apps_without_a_snapshot, gaps_in, verdict
 from backup_tool.engine.unattended.install import require_that_it_starts
@@ -109,6 +110,7 @@ def status(context: Context) -> Status:
         with context.repository(Access.READ) as repository:
             _add_repository(result, History(context, repository))
             _add_off_site(result, context, repository)
+            result.problems += (Trouble("failing", text) for text in still_to_erase(context, repository))
         result.growth = sum(
             m.stored_bytes for m in result.snapshots if m.created > now - GROWTH_DAYS * DAY_MS
         )

@@ -1,0 +1,186 @@
+"""`erase`: working out what was named, asking, and saying what is left to do."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.filters import ChatFilter, find_chat
+from backup_tool.engine.history import History
+from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.offsite.erasures import describe_stranded, links_with_erased_text, only_at
+from backup_tool.engine.offsite.link import Link
+from backup_tool.engine.privacy.erase.on_disk import still_on_disk
+from backup_tool.engine.privacy.erase.state import is_unfinished
+from backup_tool.engine.privacy.erase.sweep import Sweep, require_whole
+from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
+from backup_tool.engine.privacy.projects import Projects
+from backup_tool.engine.privacy.removal import with_subagents
+from backup_tool.engine.secrets.fingerprints import ID_LENGTH, fingerprint, preview
+from backup_tool.engine.survey import Survey
+from backup_tool.errors import BadUsage, NotFound
+from backup_tool.system.jsontext import Json
+from backup_tool.system.secret_scanner import redact
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user has named."""
+
+    chats: Sequence[str] = ()
+    projects: Sequence[str] = ()
+    secrets: Sequence[str] = ()
+    dry_run: bool = False
+
+
+@dataclass
+class Erased:
+    """What `erase` did, or would do."""
+
+    chats: list[Chat] = field(default_factory=list)
+    projects: list[str] = field(default_factory=list)
+    secrets: dict[str, str] = field(default_factory=dict)
+    """The preview of each, by id."""
+    snapshots: int = 0
+    """How many were rewritten. In a plan: how many may have to be."""
+    journals: int = 0
+    applied: bool = False
+    still_on_disk: list[str] = field(default_factory=list)
+    """The apps' own files that hold the text."""
+    not_erased: list[str] = field(default_factory=list)
+    destinations: list[str] = field(default_factory=list)
+    """Those that hold the text until the next push."""
+    other_machines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def to_json(self) -> Json:
+        secrets = [{"id": name, "preview": shown} for name, shown in self.secrets.items()]
+        return vars(self) | {"chats": [chat.to_json() for chat in self.chats], "secrets": secrets}
+
+
+def erase(
+    history: History, request: Request, read_secret: Callable[[str], bytes], confirm: Callable[[Erased], bool]
+) -> Erased:
+    """Erase what is named, and finish the earlier erasures. `read_secret` gives the value of a listed one."""
+    context, repository = history.context, history.repository
+    exclusions = Exclusions(repository)
+    if not (request.chats or request.projects or request.secrets or exclusions):
+        raise BadUsage("Nothing was chosen.", "Name chats, or give --project or --secret.")
+    require_whole(repository)
+    choice = _Choice(history, exclusions, request, read_secret)
+    result = choice.plan()
+    if request.dry_run or not confirm(result):
+        return result
+    if erasure := choice.erasure():
+        exclusions.record(repository, erasure)
+    sweep = Sweep(context, repository, choice.secrets.values(), choice.folders)
+    swept = sweep.run()
+    result.applied, result.snapshots, result.journals = True, swept.snapshots, swept.journals
+    result.not_erased, result.warnings = swept.not_erased, swept.findings.warnings
+    result.still_on_disk = still_on_disk(context, sweep.values, swept.findings, choice.live)
+    for link in links_with_erased_text(context, repository):
+        result.destinations.append(link.address)
+        if stranded := only_at(link, repository):
+            result.not_erased.append(describe_stranded(link, stranded))
+    return result
+
+
+class _Choice:
+    """The chats, folders and secrets that a request stands for."""
+
+    def __init__(
+        self, history: History, exclusions: Exclusions, request: Request, read_secret: Callable[[str], bytes]
+    ) -> None:
+        self._history, self._exclusions = history, exclusions
+        self._known: dict[ChatKey, Chat] = {}
+        self.live: list[Chat] = []
+        """The chosen chats that are on disk."""
+        self.secrets: dict[str, bytes] = {}
+        for name in request.secrets:
+            self._take_secret(name, read_secret)
+        on_disk = self._read_chats() if request.chats or request.projects else []
+        self.folders = sorted({folder for name in request.projects for folder in self._folders(name)})
+        ids = {key.id for name in request.chats for key in self._named(name)}
+        going = with_subagents(self._known.values(), ids, Projects(self.folders))
+        self._chats = [chat for chat in self._known.values() if chat.id in going]
+        self.live = [chat for chat in on_disk if chat.id in going]
+        for chat in self._known.values():
+            if chat.id not in going and (needed := going.intersection(chat.needs)):
+                raise BadUsage(
+                    f"Nothing was erased: {chat.key} goes on from {min(needed)}, and needs its messages.",
+                    f"Name {chat.id} too.",
+                )
+
+    def plan(self) -> Erased:
+        echoes = Echoes(self._chats)
+        chats = [replace(chat, title=redact(chat.title)[0]) for chat in self._chats if chat not in echoes]
+        previews = {name: preview(value) for name, value in self.secrets.items()}
+        plan = Erased(chats, self.folders, previews, len(self._history.repository.manifests))
+        plan.still_on_disk = still_on_disk(self._history.context, None, None, self.live)
+        plan.other_machines = list(dict.fromkeys(_other_machines(self._history)))
+        return plan
+
+    def erasure(self) -> Erasure | None:
+        if not (self._chats or self.secrets or self.folders):
+            return None
+        machine, keys = self._history.context.machine, (chat.key for chat in self._chats)
+        return Erasure.of(
+            machine.now_ms(), machine.host_id, keys, self.secrets, Projects(self.folders).digests
+        )
+
+    def _read_chats(self) -> list[Chat]:
+        """Note the chats of every snapshot and of the disk, and return the latter."""
+        history = self._history
+        for manifest in history.in_order_of_time():
+            self._known |= history.inventory(manifest, APPS).chats
+        apps = ChatFilter(tuple(history.context.config.tools)).apps
+        on_disk = Survey(history, apps, mention_not_understood=False).inventory.chats
+        self._known |= on_disk
+        return list(on_disk.values())
+
+    def _take_secret(self, name: str, read_secret: Callable[[str], bytes]) -> None:
+        erased = {secret.id for erasure in self._exclusions.erasures for secret in erasure.secrets}
+        try:
+            value = read_secret(name)
+        except NotFound:
+            if not any(each.startswith(name.strip().lower()) for each in erased):
+                raise
+            return
+        self.secrets[fingerprint(value, self._history.repository.id)[:ID_LENGTH]] = value
+
+    def _named(self, name: str) -> Iterator[ChatKey]:
+        """Yield the chat of this name, unless an earlier run has erased it already."""
+        wanted = name.strip().lower()
+        spellings = (text.lower() for key in self._exclusions.chats for text in (key.id, str(key)))
+        if wanted and any(text.startswith(wanted) for text in spellings):
+            # What is left of a prefix must never come to mean another chat.
+            yield from (key for key in self._known if wanted in (key.id.lower(), str(key).lower()))
+            return
+        with self._forgiven_if_unfinished():
+            yield find_chat(name, self._known.values())
+
+    def _folders(self, name: str) -> set[str]:
+        only = ChatFilter(projects=(name,))
+        found = {chat.project for chat in self._known.values() if chat.project and only.accepts(chat)}
+        path = Path(name).expanduser().absolute()
+        if not found:
+            with self._forgiven_if_unfinished():
+                raise NotFound(f"No chat is of a project {name}.", "`chatbak projects` lists them.")
+        elif any(folder in Projects([str(path)]) for folder in found):
+            found.add(str(path))
+        return found
+
+    def _forgiven_if_unfinished(self) -> suppress:
+        """A nickname or a project is no longer known once an interrupted run has got far enough."""
+        return suppress(*[NotFound] if is_unfinished(self._history.repository) else [])
+
+
+def _other_machines(history: History) -> Iterable[str]:
+    own = history.context.machine.host_id
+    hosts = [m.host for m in history.repository.manifests if m.host.id != own and not m.is_imported]
+    yield from (host.name for host in hosts if host.id in history.repository.provenance.guests)
+    for link in Link.all(history.context):
+        if len(link.other_parts) > len({host.id for host in hosts}):
+            yield f"each other machine that pushes to {link.address}"
