@@ -94,6 +94,7 @@ def test_a_log_that_empties_its_list_or_blanks_a_text_by_a_later_line(world):
     assert [now(world, chat)[:5] for chat in (emptied, blanked, "c")] == [FOUR, *[[*FOUR, "newer"]] * 2]
 
 
+@pytest.mark.slow
 def test_the_context_that_gemini_injects_may_get_shorter(world):
     client, context = gemini.GeminiHome(world.home), gemini.message("<session_context> a.py b.py")
     chat = client.chat("c", *FOUR)
@@ -127,6 +128,7 @@ def test_a_zed_text_thread_that_was_cut_and_went_on_comes_back_as_a_copy(world):
     assert world.lost() == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kept", "facts", "change"),
     [
