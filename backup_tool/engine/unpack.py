@@ -70,7 +70,8 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
     entries: dict[Path, tuple[str, FileEntry]] = {}
     for tool in tools:
         try:
-            entries |= {_target(result.folder, e): (tool, e) for e in repository.files(manifest.tools[tool])}
+            paths = _by_path(repository.files(manifest.tools[tool]))
+            entries |= {_target(result.folder, path): (tool, entry) for path, entry in paths.items()}
         except RepositoryDamaged as error:
             result.notes.append(f"No file of {tool} could be written. {error.message}")
     for target, (tool, entry) in entries.items():
@@ -162,11 +163,22 @@ def below_home(root: str, path: str) -> str:
     return path if root == "." else f"{root}/{path}"
 
 
-def _target(folder: Path, entry: FileEntry) -> Path:
-    path = below_home(entry.root, entry.path)
-    if entry.origin:  # a partial snapshot has a folder for each snapshot that was reduced
-        day = time.strftime("%Y-%m-%d", time.localtime(entry.origin.created / 1000))
-        path = f"{day}_{entry.origin.id}/{path}"
+def _by_path(entries: Iterable[FileEntry]) -> dict[str, FileEntry]:
+    """Place files below the folder. A partial snapshot has a folder for each snapshot that was reduced."""
+    placed: dict[str, FileEntry] = {}
+    for entry in entries:
+        path = below_home(entry.root, entry.path)
+        if entry.origin:
+            day = time.strftime("%Y-%m-%d", time.localtime(entry.origin.created / 1000))
+            folder = f"{day}_{entry.origin.id}"
+            if f"{folder}/{path}" in placed:  # the snapshot was pulled back, and reduced again
+                folder += f"_{entry.blob.digest[:8]}"
+            path = f"{folder}/{path}"
+        placed[path] = entry
+    return placed
+
+
+def _target(folder: Path, path: str) -> Path:
     target = safe_path(folder, path)
     if not Path(os.path.realpath(target)).is_relative_to(folder):
         raise UnsafePath(

@@ -2,7 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 
+from backup_tool.apps.changes import Generated, PutFile
 from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.registry import APPS
@@ -25,12 +28,21 @@ class Belongings:
         self._repository, self._manifests, self._dismissals = repository, manifests, dismissals
         self._catalogues = CatalogueReader(repository.reader)
         self._ids: dict[str, set[str]] = {}
+        self._chats_in = lru_cache(1)(lambda catalogue: list(self._catalogues.read(catalogue)))
 
     def forgotten_at(self, origin: Origin, tool: str) -> Forgotten:
-        """Go by ids alone, as for a snapshot that is no longer there."""
+        """Go by ids alone."""
         keys = self._dismissals.forgotten_at(self._manifests[0].host.id, origin)
         ids = {key.id for key in keys if key.tool == tool}
         return Forgotten(ids, self._every_id(tool) - ids) if ids else Forgotten()
+
+    def forgotten_since(self, origin: Origin, tool: str, stores: set[Store]) -> Forgotten:
+        """For a snapshot that was reduced, let the next whole one tell which of its `stores` are theirs."""
+        by_id = self.forgotten_at(origin, tool)
+        whole = (m for m in self._manifests if not m.is_partial and tool in m.tools and m.tools[tool].files)
+        if by_id.ids and (later := next((m for m in whole if m.sequence > origin.sequence), None)):
+            return replace(by_id, files=self.forgotten_in(later, tool, stores).files)
+        return by_id
 
     def forgotten_in(self, manifest: Manifest, tool: str, changed: set[Store]) -> Forgotten:
         """Also find which of the `changed` files, and which rows, are theirs."""
@@ -59,7 +71,7 @@ class Belongings:
 
     def _chats(self, manifest: Manifest, tool: str) -> list[Chat]:
         record = manifest.tools.get(tool)
-        return list(self._catalogues.read(record.catalogue)) if record and record.catalogue else []
+        return self._chats_in(record.catalogue) if record and record.catalogue else []
 
 
 def files_only_of(
@@ -88,4 +100,6 @@ def _restored_with(chats: Sequence[Chat], saved: Sequence[StoredTree], now: int)
     app, empty = APPS[chats[0].tool], {tree.root.key: EmptyTree(tree.root) for tree in saved}
     draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
     app.plan_restores([(saved, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
-    return {Store(change.root.key, change.path) for change in draft.finish() if change.owner}
+    # A file that has to be generated may be a list of all chats, to which these are only added.
+    copied = (c for c in draft.finish() if not (isinstance(c, PutFile) and isinstance(c.content, Generated)))
+    return {Store(change.root.key, change.path) for change in copied if change.owner}

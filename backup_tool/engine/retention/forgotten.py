@@ -11,6 +11,11 @@ from backup_tool.system.rows import Row, Table, Text, row_digest
 
 _SEPARATORS = re.compile(r"[/:.]")
 _MAX_ID = 300
+_OWNER = re.compile(
+    r"((cli|chat)?session|composer|chat|conversation|thread|task|cascade|trajectory|aggregate)?_?id",
+    re.IGNORECASE,
+)
+"""The members that say whose a record is. One such as `parentId` or `lastSessionId` only points to a chat."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Forgotten:
         """Whether a JSON object or a row has a member such as `sessionId` that names one of them."""
         if not self.ids:
             return False
-        ids = (_as_id(value) for name, value in members if name.lower().endswith("id"))
+        ids = (_as_id(value) for name, value in members if _OWNER.fullmatch(name))
         return any(each in self.ids for each in ids) and self._are_theirs(list(_strings(members)))
 
     def _are_theirs(self, names: Collection[str]) -> bool:

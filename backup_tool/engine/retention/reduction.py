@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
 
 import apsw
 
@@ -101,8 +101,7 @@ class Reducer:
             known = {
                 _identity(e) for record in staying for e in self._files(record) if self._reader.has(e.blob)
             }
-            fresh = {_identity(entry): entry for entry in entries if _identity(entry) not in known}
-            entries[:] = [e for e in fresh.values() if e.origin and e.origin.id not in result.unreadable]
+            entries[:] = {_identity(e): e for e in entries if _identity(e) not in known}.values()
         result.reduced -= result.unreadable
         return result
 
@@ -111,8 +110,8 @@ class Reducer:
     ) -> None:
         safe, by_store = _SafeFiles(tool), lru_cache(1)(self._by_store)
         for manifest in (manifest for manifest in holding if manifest.id in kept):
-            files = self._files(manifest.tools[tool])
-            safe.digests.update(entry.blob.digest for entry in files if self._reader.has(entry.blob))
+            entries = self._files(manifest.tools[tool])
+            safe.digests.update(entry.blob.digest for entry in entries if self._reader.has(entry.blob))
         for position, manifest in reversed(list(enumerate(holding))):
             files = self._by_store(manifest.tools[tool])
             if manifest.id not in kept:
@@ -137,9 +136,8 @@ class Reducer:
         files: dict[str, list[FileEntry]] = {}
         has_changed = False
         with suppress(RepositoryDamaged):  # it then stays as it is
-            for tool, record in manifest.tools.items():
-                for entry in self._files(record):
-                    forgotten = self._belongings.forgotten_at(entry.origin or manifest.origin, tool)
+            for tool in manifest.tools:
+                for entry, forgotten in self._with_forgotten(manifest, tool):
                     remainder: FileEntry | None = entry
                     if forgotten.owns_file(_store(entry)):
                         remainder, has_changed = None, True
@@ -151,6 +149,13 @@ class Reducer:
                 result.superseded.append(manifest)
                 for tool, entries in files.items():
                     result.files.setdefault(tool, []).extend(entries)
+
+    def _with_forgotten(self, partial: Manifest, tool: str) -> Iterator[tuple[FileEntry, Forgotten]]:
+        by_origin = groupby(self._files(partial.tools[tool]), lambda entry: entry.origin or partial.origin)
+        for origin, group in by_origin:
+            entries = list(group)
+            forgotten = self._belongings.forgotten_since(origin, tool, set(map(_store, entries)))
+            yield from ((entry, forgotten) for entry in entries)
 
     def _has_forgotten_records(self, entry: FileEntry, forgotten: Forgotten) -> bool:
         def count(without: Forgotten) -> int:
@@ -168,11 +173,12 @@ class Reducer:
         self, entry: FileEntry, others: list[FileEntry], forgotten: Forgotten, logins: Sequence[Rows] = ()
     ) -> FileEntry | None:
         """Return the part of a file that has text which its other versions lack. In doubt, all of it."""
-        reader, blobs = self._reader, [other.blob for other in others]
+        reader, is_database = self._reader, _is_sound_database(entry)
+        # A damaged file cannot be restored, and of a database only the rows are safe, not every byte.
+        blobs = [o.blob for o in others if reader.has(o.blob) and _is_sound_database(o) == is_database]
         if not forgotten.may_be_in(entry.path):
             forgotten = Forgotten()
-        if _is_sound_database(entry):
-            blobs = [other.blob for other in others if _is_sound_database(other)]
+        if is_database:
             with suppress(*_NOT_A_SOUND_DATABASE):
                 return self._with_rows(entry, unique_rows(reader, entry.blob, blobs, forgotten, logins))
             return entry

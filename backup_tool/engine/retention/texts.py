@@ -18,6 +18,7 @@ MAX_RECORD = 32 << 20
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _SEARCHED_BYTES = 8 << 20
+_FEWEST_BYTES = 8
 _NOT_TEXT = b"\xff\0\xff"
 _TIME_FIELDS = {"lastUpdated", "lastUpdatedAt", "updatedAt", "updated_at", "interacted_at"}
 """These change at every save. They are the only exempt text, and only while they hold nothing but a time."""
@@ -50,7 +51,7 @@ def texts_in(value: Any, is_exempt: Callable[[Members], bool] | None = None) -> 
                     if not _is_time_of_saving(name, inner):
                         waiting += (name, inner)
         elif isinstance(value, list):
-            waiting += value
+            waiting += [bytes(value)] if _is_list_of_bytes(value) else value
         elif value and isinstance(value, str | bytes):
             yield _as_bytes(value)
 
@@ -73,6 +74,11 @@ class HeldTexts:
 
     def holds_all(self, texts: Iterable[bytes]) -> bool:
         return all(xxh3_128_intdigest(text) in self._digests or text in self._joined for text in texts)
+
+
+def _is_list_of_bytes(values: list[Any]) -> bool:
+    """Node and Rust write a buffer to JSON as a list of numbers."""
+    return len(values) >= _FEWEST_BYTES and all(isinstance(each, int) and 0 <= each < 256 for each in values)
 
 
 def _is_time_of_saving(name: str, value: Any) -> bool:
