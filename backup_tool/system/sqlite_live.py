@@ -43,7 +43,7 @@ class Source:
     connect_again: Callable[[], apsw.Connection]
     """A second connection, for another thread."""
     still_consistent: Callable[[], bool] = lambda: True
-    """Ask after reading: a database read at rest may have been woken in the meantime."""
+    """Ask after reading: a database read at rest may have been woken in the meantime. A no is final."""
     wal_frames: int | None = 0
     """How many frames of the WAL are a part of this state. None if SQLite would not tell."""
 
@@ -174,15 +174,21 @@ def _at_rest(path: Path) -> Iterator[Source]:
     before = state()
     if before is None:
         raise NotConsistent("the database is in use")
+    has_woken = False
+
+    def still_consistent() -> bool:
+        nonlocal has_woken
+        # A program that only reads takes its WAL away again, but a caller has acted on the first answer.
+        has_woken = has_woken or state() != before
+        return not has_woken
+
     _outwait_tick(path)
     with closing(_connect(path, "?immutable=1")) as connection:
         try:
             _pin(connection)
-            yield Source(
-                connection, "at-rest", lambda: _connect(path, "?immutable=1"), lambda: state() == before
-            )
+            yield Source(connection, "at-rest", lambda: _connect(path, "?immutable=1"), still_consistent)
         except CORRUPTION:
-            if state() != before:
+            if not still_consistent():
                 raise NotConsistent("the database changed while it was read") from None
             raise
 
