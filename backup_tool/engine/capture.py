@@ -104,6 +104,11 @@ class Capture:
                         images.similar.insert(0, blob)
                         continue
                     self._note_database(tree, file, blob, source.method, fault, rule)
+                    if images.has_old_bytes:
+                        self.warnings.append(
+                            f"{path} is stored with its unused bytes, which can hold old credentials. SQLite "
+                            "did not confirm that clearing them keeps every row. Please report this."
+                        )
                     if is_large and not (rule.spare_of or rule.only):
                         self.still_open[tree.store(file.path)] = source
                         self._stack.push(attempt.pop_all())

@@ -18,7 +18,7 @@ from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.credentials import Credentials
-from backup_tool.sqlite.filtering import CannotFilter, filtered_runs
+from backup_tool.sqlite.filtering import CannotFilter, ScrubbingUnproven, filtered_runs
 from backup_tool.sqlite.image import RUN_BYTES, Image, Run
 from backup_tool.sqlite.masking import Masker
 from backup_tool.sqlite.raw import RawDatabase
@@ -61,6 +61,8 @@ class ImageCapture:
             advance,
         )
         self.similar = [entry.blob for entry in similar if entry.blob.page_size]
+        self.has_old_bytes = False
+        """The image is not scrubbed, since SQLite did not confirm that scrubbing kept its rows."""
         self._shares_with_unfiltered = any(entry.filter is None for entry in similar)
 
     def store(self, source: Source, *, is_large: bool) -> tuple[Blob, str | None]:
@@ -113,10 +115,18 @@ class ImageCapture:
                 require_healthy,
                 keep_free_pages=self._is_first_whole_image(),
                 shares_with_unfiltered=self._shares_with_unfiltered,
+                scrub=not self.has_old_bytes,
             )
             return self._counted(_while_consistent(filtered, source))
 
-        return self._writer.images.store_changes(runs, image.page_size, self.similar)
+        self.has_old_bytes = False
+        try:
+            return self._writer.images.store_changes(runs, image.page_size, self.similar)
+        except ScrubbingUnproven:
+            if not source.still_consistent():
+                raise NotConsistent("the database changed while it was read") from None
+            self.has_old_bytes = True
+            return self._writer.images.store_changes(runs, image.page_size, self.similar)
 
     def _is_first_whole_image(self) -> bool:
         """Then free pages can be the last trace of a chat that was deleted before any backup."""

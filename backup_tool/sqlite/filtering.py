@@ -19,6 +19,10 @@ class CannotFilter(Exception):
     """SQLite cannot edit the database or vouch for it, so it has to be masked page by page instead."""
 
 
+class ScrubbingUnproven(Exception):
+    """SQLite does not confirm that the scrubbed pages hold the same rows, so they must not be used."""
+
+
 def filtered_runs(
     source: Image,
     logins: Sequence[Rows],
@@ -27,6 +31,7 @@ def filtered_runs(
     *,
     keep_free_pages: bool,
     shares_with_unfiltered: bool,
+    scrub: bool = True,
 ) -> Iterator[Run]:
     """Yield each page of the filtered image once. `Scrubber` explains the arguments."""
     with Overlay(source) as overlay:
@@ -39,6 +44,10 @@ def filtered_runs(
             raise
         except apsw.Error as error:
             raise CannotFilter from error
+        if not scrub:
+            require_healthy()
+            yield from overlay.image.runs()
+            return
         scrubber = Scrubber(
             overlay.image,
             find_new,
@@ -46,6 +55,8 @@ def filtered_runs(
             stored_pages_may_hold=traces if shares_with_unfiltered else None,
         )
         yield from scrubber.runs(require_healthy)
+        if not scrubber.kept_every_row():
+            raise ScrubbingUnproven
 
 
 def remove_credentials(connection: apsw.Connection, logins: Sequence[Rows]) -> list[bytes]:

@@ -6,11 +6,12 @@ that is already stored needs no work, and every page is judged from the image it
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout, Range, with_zeros
+from backup_tool.sqlite.proof import have_same_rows
 from backup_tool.sqlite.traces import Traces
 from backup_tool.system.pages import number_at
 
@@ -42,6 +43,10 @@ class Scrubber:
         """For each page that is not stored yet: `_CHAIN_END` while its owner is unknown, or else `_NEW`."""
         self._tails: dict[int, int] = {}
         """Where the used part ends, for each overflow page that has something after it."""
+        self._owners: dict[int, int] = {}
+        """The b-tree page that each of those hangs from."""
+        self._altered = bytearray(self.image.page_count + 1)
+        """Set for each page that was not stored yet, and that scrubbing changed, and for its owner."""
 
     def runs(self, require_healthy: Callable[[], None] = lambda: None) -> Iterator[Run]:
         """Yield every page once, those that are stored already first.
@@ -65,6 +70,20 @@ class Scrubber:
         self._find_remaining_owners()
         return self._waiting_runs(lambda: None)
 
+    def kept_every_row(self) -> bool:
+        """Tell whether SQLite reads the same rows in the new pages that were yielded as in the image."""
+
+        def read(first: int, count: int) -> list[bytes]:
+            pages = enumerate(self.image.read(first, count), first)
+            return [self._to_store(number, page) if self._altered[number] else page for number, page in pages]
+
+        if 1 not in self._altered:
+            return True
+        altered = (
+            number for stretch in _NOT_ZERO.finditer(self._altered) for number in range(*stretch.span())
+        )
+        return have_same_rows(self.image, replace(self.image, read=read), altered)
+
     def _waiting_runs(self, require_healthy: Callable[[], None]) -> Iterator[Run]:
         if self.free_pages_keep:
             self.free_pages_keep.survey(self.image, self._free)
@@ -72,10 +91,19 @@ class Scrubber:
         for stretch in _NOT_ZERO.finditer(self._waiting):
             for index, pages in self.image.runs(*stretch.span()):
                 scrubbed = [self._to_store(number, page) for number, page in enumerate(pages, index + 1)]
-                if not is_proven and (self.find_new is None or self.find_new(index, scrubbed)):
+                new = self.find_new(index, scrubbed) if self.find_new else range(len(pages))
+                if new and not is_proven:
                     require_healthy()
                     is_proven = True
+                for at in new:
+                    if scrubbed[at] != pages[at]:
+                        self._note_altered(index + 1 + at)
                 yield index, scrubbed
+
+    def _note_altered(self, number: int) -> None:
+        self._altered[number] = 1
+        if number in self._owners:
+            self._altered[self._owners[number]] = 1
 
     def _stored_part(self, index: int, pages: list[bytes], find_new: FindNew) -> Iterator[Run]:
         """Yield those of the pages that are stored already, once scrubbed, and note the others."""
@@ -137,7 +165,7 @@ class Scrubber:
                     if self._waiting[overflow]:
                         self._waiting[overflow] = _NEW
                     if end < usable and any(content[end:usable]):
-                        self._tails[overflow] = end
+                        self._tails[overflow], self._owners[overflow] = end, number
 
     def _to_store(self, number: int, page: bytes) -> bytes:
         if self._free[number]:
@@ -152,9 +180,10 @@ class Scrubber:
         else:
             return page
         scrubbed = with_zeros(page, unused)
-        if scrubbed is not page and self._may_stay(number, page, unused):
+        if scrubbed is page or self._may_stay(number, page, unused):
             return page
-        return scrubbed
+        # The cells say a second time what is unused. This guards the indexes, whose rows are not compared.
+        return scrubbed if number in self._tails or self._layout.adds_up(number, page) else page
 
     def _may_stay(self, number: int, page: bytes, unused: list[Range]) -> bool:
         """Scrubbing every page that an unscrubbed image holds would store a tenth of the database again."""
