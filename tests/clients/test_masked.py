@@ -8,7 +8,6 @@ from backup_tool.system.secret_scanner import filler
 from tests.support.archives import holders
 from tests.support.secrets import GITHUB
 
-pytestmark = pytest.mark.clients
 PROMPT, MASKED = f"use {GITHUB} [shell]", f"use {filler(len(GITHUB)).decode()} [shell]"
 
 
@@ -29,6 +28,7 @@ def test_claude_code(world, claude):
     assert claude.resume(chat) == [MASKED]
 
 
+@pytest.mark.clients
 def test_a_codex_fork_which_points_into_its_parent_by_offset(world, codex):
     fork = codex.fork(codex.start("Parent", PROMPT), "Fork", "two")
     hand_over(world, fork, ".codex")

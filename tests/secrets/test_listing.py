@@ -26,7 +26,7 @@ def value(world, secret_id):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("layout", HOMES)
+@pytest.mark.parametrize("layout", [home.values[0] for home in HOMES], ids=[home.id for home in HOMES])
 def test_a_key_is_traced_to_its_chat_in_every_app(world, layout):
     home = layout[1](world.home)
     chat, _ = home.chat("leaky", f"{OPENING}Use {ANTHROPIC}.", "ok"), home.chat("clean", "one", "two")
