@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 import platformdirs
 
 from backup_tool.apps.registry import APPS
+from backup_tool.apps.relocation import is_uri, is_windows_path
 from backup_tool.errors import BadConfig, NewerFormat
 from backup_tool.system import durable
 from backup_tool.system.machine import own_home
@@ -40,6 +41,7 @@ class Config:
     homes: tuple[Path, ...] = ()
     roots: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     exclude: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
     reserve_mb: int | None = None
     if_open: IfOpen = "ask"
@@ -71,6 +73,7 @@ _KEYS = {
     "repo": _Kind("a folder in quotes", _is_text),
     "homes": _PATHS,
     "exclude": _Kind('a list of patterns, such as ["*.png"]', _is_text, is_list=True),
+    "ignore": _Kind('a list of project folders, such as ["~/work/client"]', _is_text, is_list=True),
     "include": _Kind(f"a list of {', '.join(_BULK)}", lambda value: value in _BULK, is_list=True),
     "reserve_mb": _Kind("a whole number of megabytes", lambda value: type(value) is int and value >= 0),
     "snapshot.if_open": _Kind(
@@ -133,6 +136,7 @@ def load_config(path: Path) -> Config:
         homes=tuple(map(folder, values.get("homes", ()))),
         roots={tool: tuple(map(folder, values.get(f"roots.{tool}", ()))) for tool in APPS},
         exclude=tuple(values.get("exclude", ())),
+        ignore=tuple(text if is_full_place(text) else str(folder(text)) for text in values.get("ignore", ())),
         include=tuple(values.get("include", ())),
         reserve_mb=values.get("reserve_mb"),
         if_open=values.get("snapshot.if_open", "ask"),
@@ -178,13 +182,18 @@ def change_setting(path: Path, key: str, words: Sequence[str] | None) -> None:
     durable.write_file(target, data)
 
 
+def is_full_place(text: str) -> bool:
+    """Say whether a project is named as it is on another system: by a URI, or a path from its root."""
+    return is_uri(text) or is_windows_path(text) or (text.startswith("/") and os.name == "nt")
+
+
 def _names_folders(key: str) -> bool:
-    return key in ("repo", "homes") or key.startswith("roots.")
+    return key in ("repo", "homes", "ignore") or key.startswith("roots.")
 
 
 def _from_words(key: str, words: Sequence[str]) -> Any:
     if _names_folders(key):
-        words = [word if re.match(r"[~$%]|$", word) else os.path.abspath(word) for word in words]
+        words = [w if re.match(r"[~$%]|$", w) or is_full_place(w) else os.path.abspath(w) for w in words]
     if len(words) != 1 or (key in _KEYS and _KEYS[key].is_list):
         return list(words)
     if _KEYS.get(key) is _SWITCH:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import heapq
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from backup_tool.api.arguments import PathLike
 from backup_tool.api.base import Base
 from backup_tool.config import IfOpen
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.unattended.record import note_snapshot, read_record
+from backup_tool.errors import BadUsage
 from backup_tool.library.where import several
 
 if TYPE_CHECKING:
     from backup_tool.engine.listing import Source
+    from backup_tool.engine.privacy.ignoring import Ignoring
     from backup_tool.engine.snapshot import AskIfOpen, SnapshotResult
     from backup_tool.engine.timeline import Moment
     from backup_tool.repo.manifest import Manifest
@@ -52,6 +56,31 @@ class Saving(Base):
         result = take_snapshot(context, options, dry_run=dry_run, may_create=last is None)
         if result.manifest:
             note_snapshot(context, result.manifest)
+        return result
+
+    def ignore(
+        self, project: PathLike | None = None, *, undo: bool = False, dry_run: bool = False
+    ) -> Ignoring:
+        """Never store a project's chats, or with `undo` store them again. With no project, only list."""
+        from backup_tool.engine.privacy.ignoring import Ignorer
+        from backup_tool.library.cache import remove_caches
+
+        if undo and project is None:
+            raise BadUsage("Say which project to back up again.", "`chatbak ignore` lists the ignored ones.")
+        folder, folders = None, list(self._context.config.ignore)
+        with self._history(required=False) as history:
+            ignorer = Ignorer(history)
+            if project is not None:
+                folder, folders = (ignorer.after_removing if undo else ignorer.after_adding)(
+                    os.fspath(project)
+                )
+            result = ignorer.describe(folders)
+        result.project, result.changes = folder, folders != list(self._context.config.ignore)
+        if result.changes and not dry_run:
+            self.configure("ignore", folders or None)
+            result.applied = True
+            if not undo:
+                remove_caches(self._context)
         return result
 
     def snapshots(self) -> list[Manifest]:

@@ -21,7 +21,18 @@ COMMANDS = (
     *("browse", "doctor", "diff", "lost", "restore", "relink", "undo", "chats", "show"),
     *("push", "pull", "archive", "import"),
     *("search", "similar", "export", "nickname", "tag", "projects", "stats", "mcp"),
-    *("sources", "verify", "prune", "dismiss", "forget", "erase", "secrets", "config", "completion"),
+    *(
+        "sources",
+        "verify",
+        "prune",
+        "dismiss",
+        "forget",
+        "erase",
+        "ignore",
+        "secrets",
+        "config",
+        "completion",
+    ),
 )
 """In the order of `--help`. Each is the `command` of the module of that name."""
 

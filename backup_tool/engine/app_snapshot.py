@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, Store
@@ -30,6 +31,9 @@ from backup_tool.repo.reader import Reader
 from backup_tool.repo.threads import WORKERS
 from backup_tool.repo.writer import Writer
 from backup_tool.system.sqlite_live import Scratch
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.guard import Guard
 
 LIST_AHEAD_FROM = 64 << 20
 """Fewer changed bytes are read in about the time that a second process takes to start."""
@@ -61,10 +65,23 @@ class AppSnapshot:
     def store(self, history: History, writer: Writer, lister: Lister | None = None) -> ToolRecord:
         if self.state == "skipped":
             return ToolRecord("skipped")
-        record = self._unchanged_record(history.repository.reader) or self._store(history, writer, lister)
+        guard = self._guard(history)
+        record = self._unchanged_record(history.repository.reader)
+        record = record or self._store(history, writer, lister, guard)
+        if guard:
+            guard.finish()
+            self.warnings += guard.warnings
+            self.has_new_trouble |= guard.reader_failed
         self._report_trouble()
         self._report_not_understood(record, history.context.machine.home)
         return record
+
+    def _guard(self, history: History) -> "Guard | None":
+        if not history.withheld:
+            return None
+        from backup_tool.engine.privacy.guard import Guard
+
+        return Guard(history, self.app, self.trees, self.baseline)
 
     def _unchanged_record(self, reader: Reader) -> ToolRecord | None:
         """The last snapshot's record, if no file has changed and all that it refers to is still there."""
@@ -81,12 +98,14 @@ class AppSnapshot:
             return None
         return replace(record, state=self.state, unknown=find_unknown(self.trees, self.trees, record))
 
-    def _store(self, history: History, writer: Writer, lister: Lister | None) -> ToolRecord:
+    def _store(
+        self, history: History, writer: Writer, lister: Lister | None, guard: "Guard | None"
+    ) -> ToolRecord:
         context, repository = history.context, history.repository
         with ExitStack() as open_databases:
             # A copy of a database still has its logins, so it must not lie in the repository.
             scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
-            capture = Capture(writer, repository.reader, scratch, self.baseline.files, open_databases)
+            capture = Capture(writer, repository.reader, scratch, self.baseline.files, open_databases, guard)
             total = sum(file.size for file in self.files if not capture.reusable(file))
             with context.progress.stage(f"Copying {self.app.title}", total) as advance:
                 for tree in self.trees:
@@ -115,6 +134,8 @@ class AppSnapshot:
             not_understood=tuple(dict.fromkeys(not_understood)),
             unknown=unknown,
             scope=SCOPE,
+            withheld=history.withheld.name,
+            ignored=tuple(sorted(history.withheld.projects.digests)),
         )
 
     def _list_chats(

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +38,10 @@ def approve(history: History, planner: Planner, approval: Approval) -> tuple[Pla
     """Make a plan and clear it with the user and the OS. The flag says whether to go ahead."""
     context = history.context
     plan, survey = planner()
+    if survey.withheld:
+        from backup_tool.engine.privacy.protection import protect
+
+        protect(history, plan, survey)
     require_allowed(context, plan.changes)
     if approval.dry_run or not plan.changes:
         for found in apps_in_the_way(context, plan.changes):
@@ -119,9 +123,12 @@ def _put_file(change: PutFile, live: LiveTree, reader: Reader, advance: Advance)
     with durable.NewFile(durable.staging_path(target)) as file:
         if isinstance(change.content, Generated):
             mode = live.files[change.path].mode if change.exists else 0o600
-            for block in change.content.blocks():
-                file.write(block)
-                advance(len(block))
+            _write(change, change.content.blocks(), live, file, advance)
+        elif live.spared and live.store(change.path) in live.spared.originals:
+            mode = entry_of(change.content).mode
+            reader.check(entry_of(change.content).blob)
+            with reader.open(entry_of(change.content).blob) as saved:
+                _write(change, iter(partial(saved.read, 1 << 20), b""), live, file, advance)
         else:
             mode = entry_of(change.content).mode
             reader.extract(entry_of(change.content).blob, file, advance)
@@ -130,6 +137,14 @@ def _put_file(change: PutFile, live: LiveTree, reader: Reader, advance: Advance)
         live.require_as_scanned(change.path)
         durable.rename(file.path, target)
     durable.sync_folder(target.parent)
+
+
+def _write(
+    change: PutFile, blocks: Iterable[bytes], live: LiveTree, file: durable.NewFile, advance: Advance
+) -> None:
+    for block in live.spared.file_to_write(live.store(change.path), blocks) if live.spared else blocks:
+        file.write(block)
+        advance(len(block))
 
 
 def _size(change: Change) -> int:

@@ -1,15 +1,17 @@
 """Copies one app's live files into the repository. A source that fails costs that file alone."""
 
 import os
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import apsw
 
 from backup_tool.apps.chat import Store
 from backup_tool.apps.stores import Database
-from backup_tool.engine.image_capture import ImageCapture
+from backup_tool.engine.image_capture import GoesWhole, ImageCapture
 from backup_tool.engine.live import LiveFile, LiveTree
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import Blob
@@ -19,6 +21,9 @@ from backup_tool.repo.writer import Writer
 from backup_tool.system.sqlite_errors import describe, is_corruption
 from backup_tool.system.sqlite_live import Scratch, Source, ways_to_read
 from backup_tool.system.stamps import SIDECARS, file_stamp
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.guard import Guard
 
 LARGE_DATABASE = 32 << 20
 """A larger one is checked on a second thread, and stays open until its chats are listed."""
@@ -34,7 +39,9 @@ class Capture:
         scratch: Scratch,
         earlier: Mapping[Store, FileEntry],
         stack: ExitStack,
+        guard: "Guard | None" = None,
     ) -> None:
+        self._guard = guard
         self._writer, self._reader, self._scratch, self._earlier, self._stack = (
             writer,
             reader,
@@ -56,10 +63,12 @@ class Capture:
                     self._keep(tree, saved)
                 elif isinstance(file.rule, Database):
                     self._add_database(tree, file, file.rule, advance)
+                elif self._guard and self._guard.watches(tree.store(path)):
+                    self._add_guarded_file(tree, file, self._guard, advance)
                 else:
                     self._add_file(tree, file, advance)
-            except FileNotFoundError:
-                continue  # the app deleted it a moment ago
+            except (FileNotFoundError, GoesWhole):
+                continue  # the app deleted it a moment ago, or has just filed it under an ignored project
             except OSError as error:
                 tree.unread[path] = describe(error)
 
@@ -91,6 +100,14 @@ class Capture:
         as_read = replace(file, modified_ns=before.st_mtime_ns, settled=file.settled and after == file.stamp)
         self._note(tree, as_read, blob, "file", None)
 
+    def _add_guarded_file(self, tree: LiveTree, file: LiveFile, guard: "Guard", advance: Advance) -> None:
+        with guard.content_of(tree, file.path) as (content, is_whole):
+            if content:
+                blob = self._writer.store_stream(content, sys.maxsize, advance)
+                # A stamp would say that the file on disk has these very bytes.
+                is_settled = file.settled and is_whole and tree.is_as_scanned(file.path)
+                self._note(tree, replace(file, settled=is_settled), blob, "file", None)
+
     def _add_database(self, tree: LiveTree, file: LiveFile, rule: Database, advance: Advance) -> None:
         path, images = tree.root.path / file.path, self._images_for(tree, file.path, rule, advance)
         failure: Exception | None = None
@@ -109,7 +126,7 @@ class Capture:
                             f"{path} is stored with its unused bytes, which can hold old credentials. SQLite "
                             "did not confirm that clearing them keeps every row. Please report this."
                         )
-                    if is_large and not (rule.spare_of or rule.only):
+                    if is_large and not (rule.spare_of or rule.only or images.was_edited):
                         self.still_open[tree.store(file.path)] = source
                         self._stack.push(attempt.pop_all())
                     return
@@ -117,11 +134,11 @@ class Capture:
                 failure = error
                 if is_corruption(error):
                     break
-        salvages = bool(rule.only) or rule.salvaged_if_corrupt
+        salvages = bool(rule.only) or rule.salvaged_if_corrupt or images.is_guarded
         if failure and is_corruption(failure) and salvages and (rest := images.store_salvaged_excerpt(path)):
             tree.corrupt[file.path] = describe(failure)
             self._note(tree, file, rest, "at-rest", "corrupt")
-        elif not rule.only:
+        elif not (rule.only or (images.is_guarded and failure)):
             self._add_raw(tree, file, images, failure)
         elif failure:  # its bytes hold the rows that must not be stored
             (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
@@ -161,4 +178,5 @@ class Capture:
         found = (last, self.entries.get(tree.store(main)), self._earlier.get(tree.store(main)))
         if rule.spare_of and isinstance(main_rule := tree.rule_for(main), Database):
             rule = replace(rule, logins=rule.logins + main_rule.logins)
-        return ImageCapture(self._writer, self._reader, rule, last, list(filter(None, found)), advance)
+        guard = self._guard.of_database(tree.store(path), rule) if self._guard else None
+        return ImageCapture(self._writer, self._reader, rule, last, list(filter(None, found)), advance, guard)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import apsw
 
@@ -27,6 +28,9 @@ from backup_tool.system.salvage import Wreck, open_with_first_page, plain_header
 from backup_tool.system.sqlite_errors import CORRUPTION, describe, find_corruption
 from backup_tool.system.sqlite_live import is_in_use, open_gently
 from backup_tool.system.stamps import SIDECARS, pending_files
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.protection import Spared
 
 
 class DatabaseWriter:
@@ -52,7 +56,7 @@ class DatabaseWriter:
             return
         is_all_ours = self._tag.is_on(target)
         with _explained(target), _exclusive(target) as connection:
-            _write_rows(connection, change.edits, self._reader, self._advance)
+            _write_rows(connection, change.edits, self._reader, self._advance, self._live.spared)
             connection.execute("COMMIT")
         if is_all_ours:  # an earlier step of this command put it there, and it keeps the time that says so
             before = self._live.files[self._path]
@@ -79,6 +83,12 @@ class DatabaseWriter:
                 self._copy(change.source, staged)
             if change.image and change.exists:
                 self._keep_current_rows(change, entry_of(change.image), staged, rule)
+            elif change.image and change.image.size and self._live.spared:
+                with _building(staged, self._target) as connection, connection:
+                    _without_side_effects(connection)
+                    self._live.spared.carry_over(
+                        self._live.store(self._path), None, connection, is_corrupt=False
+                    )
 
     def _remove_old_logins(self, image: File, staged: Path, rule: Database) -> None:
         """An image of 0.1.0 holds them, and one that was masked holds filler in their place."""
@@ -113,6 +123,11 @@ class DatabaseWriter:
                 with _building(staged, self._target) as connection, connection:
                     _without_side_effects(connection)
                     rule.replacement(current, connection, may_be_excerpt=is_excerpt).carry_over()
+                    if spared := self._live.spared:
+                        is_corrupt = change.salvage or self._path in self._live.corrupt
+                        spared.carry_over(
+                            self._live.store(self._path), current, connection, is_corrupt=is_corrupt
+                        )
 
     def put_back(self, change: ReturnDatabase) -> None:
         """Return to the database that was set aside, with the logins and settings that there are now."""
@@ -192,7 +207,13 @@ def _open_current(live: LiveTree, path: str, starts: list[bytes], stack: ExitSta
     return None
 
 
-def _write_rows(connection: apsw.Connection, edits: RowEdits, reader: Reader, advance: Advance) -> None:
+def _write_rows(
+    connection: apsw.Connection,
+    edits: RowEdits,
+    reader: Reader,
+    advance: Advance,
+    spared: "Spared | None" = None,
+) -> None:
     tables: dict[str, Table] = {}
     with ExitStack() as stack:
         source: File | None = None
@@ -216,8 +237,10 @@ def _write_rows(connection: apsw.Connection, edits: RowEdits, reader: Reader, ad
                 raise RepositoryDamaged(
                     f"A saved row of {edit.table} no longer reads as it did a moment ago."
                 )
+            if spared:
+                row = spared.row_to_write(row, table.get(edit.match))
             table.put(edit.match, row)
-            if row_digest(pick(table.get(edit.match), edit.columns) or {}) != edit.digest:
+            if row_digest(pick(table.get(edit.match), edit.columns) or {}) != row_digest(row):
                 raise WriteFailed(
                     f"{connection.filename} altered a row of {edit.table}, so nothing was saved.",
                     "Use `chatbak restore SNAPSHOT --exact`, or read the chat with `chatbak show`.",

@@ -100,6 +100,10 @@ def diff(history: History, first: str | None, second: str | None, only: ChatFilt
                 if survey
                 else stored_view(history.repository, history.find(after.name), tool)
             )
+            if survey and survey.withheld:
+                from backup_tool.engine.privacy.protection import spare
+
+                spare(history, survey, [tool])
             result.files += file_changes(history, tool, before, view, after)
     return result
 

@@ -63,7 +63,9 @@ def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approv
 
 
 def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Plan, Survey]:
-    plan, survey = Plan(_COMMAND), Survey(history, apps)
+    # The snapshot says nothing of the projects that were ignored when it was taken.
+    ignored = (project for record in manifest.tools.values() for project in record.ignored)
+    plan, survey = Plan(_COMMAND), Survey(history, apps, withheld=history.withheld.also_ignoring(ignored))
     for app in apps:
         draft = Draft(
             survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for, survey.inventory.time

@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 
 class Excludes:
@@ -16,3 +16,20 @@ class Excludes:
 
     def match(self, root: object, path: str) -> bool:
         return bool(self._pattern and self._pattern.match(f"/{root}/{path}".replace("\\", "/")))
+
+
+def describe_mistakes(
+    patterns: Iterable[str], left_out: Collection[str], projects: Collection[str]
+) -> Iterator[str]:
+    """Yield a warning for each pattern that names a project, or that matches none of the paths left out."""
+    for pattern in patterns:
+        one = Excludes([pattern])
+        is_used = any(one.match("", path) for path in left_out)
+        named = next((project for project in sorted(projects) if one.match("", project.rstrip("/\\"))), None)
+        if named and not (is_used and "*" in pattern):
+            yield (
+                f"The `exclude` pattern {pattern} names the project {named}, but `exclude` is for the apps' "
+                f'own files. To keep its chats out of snapshots, run `chatbak ignore "{named}"`.'
+            )
+        elif not is_used:
+            yield f"The `exclude` pattern {pattern} matches no file of any app. See `chatbak sources`."

@@ -35,6 +35,8 @@ def file_changes(
     for tree in view:
         for path, file in tree.files.items():
             saved = old.pop(tree.store(path), None)
+            if isinstance(tree, LiveTree) and tree.spared and tree.spared.drops(tree.store(path)):
+                continue
             if saved and (
                 tree.holds(old_trees[tree.root.key], path)
                 if isinstance(tree, LiveTree)

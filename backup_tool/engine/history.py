@@ -4,6 +4,7 @@ import heapq
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -17,6 +18,8 @@ from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.inventory import Inventory
 from backup_tool.engine.old_outlines import Measurer
+from backup_tool.engine.privacy.projects import Projects
+from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
 from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository
@@ -44,6 +47,8 @@ class Baseline:
     chats: dict[str, Chat] = field(default_factory=dict)
     is_whole: bool = False
     """Its catalogue is complete, and what today's reader would make of the same files."""
+    has_same_rules: bool = True
+    """What is ignored and erased has not changed since."""
 
 
 class History:
@@ -75,6 +80,18 @@ class History:
     @property
     def has_repository(self) -> bool:
         return self._repository is not None
+
+    @cached_property
+    def withheld(self) -> Withheld:
+        """What the user keeps out. Assign an empty one to see the ignored and erased chats too."""
+        return Withheld.of(self.context, self._repository)
+
+    def every_version(self, tool: str) -> Iterator[Chat]:
+        """Yield a tool's chats from each of this host's snapshots, oldest first, hidden or not."""
+        for manifest in self.manifests:
+            if tool in manifest.tools and manifest.tools[tool].catalogue:
+                with suppress(RepositoryDamaged):
+                    yield from self._chats(manifest, tool)
 
     def require_snapshots(self) -> None:
         if self.manifests:
@@ -125,7 +142,12 @@ class History:
         for tool, record in manifest.tools.items():
             if tool in tools and record.catalogue:
                 try:
-                    inventory.add(tool, record.roots, self._chats(manifest, tool))
+                    chats = list(self._chats(manifest, tool))
+                    hidden = self.withheld.hidden_in(tool, chats, are_current=False)
+                    inventory.add(tool, record.roots, chats, hidden)
+                    if record.ignored:
+                        any_case = manifest.host.os != "linux"
+                        inventory.ignored[tool] = Projects(digests=record.ignored, any_case=any_case)
                 except RepositoryDamaged as error:
                     self._report(manifest, error)
         return inventory
@@ -207,6 +229,9 @@ class History:
                 )
         except RepositoryDamaged as error:
             self._report(manifest, error)
+        if record.withheld != self.withheld.name:  # the images of unchanged databases lack other rows
+            baseline.files |= {s: replace(e, stamp=None) for s, e in baseline.files.items() if e.health}
+            baseline.is_whole = baseline.has_same_rules = False
         return baseline
 
     def covering(self, tool: str) -> Iterator[Manifest]:
@@ -269,6 +294,7 @@ def _covers_as_much(manifests: list[Manifest], index: int) -> bool:
     }
     return all(
         earlier.excludes == manifest.excludes
+        and _ignored_by(manifest) <= _ignored_by(earlier)
         and all(
             (tool, r.key) in seen
             for tool, t in earlier.tools.items()
@@ -277,6 +303,10 @@ def _covers_as_much(manifests: list[Manifest], index: int) -> bool:
         )
         for earlier in manifests[:index]
     )
+
+
+def _ignored_by(manifest: Manifest) -> set[str]:
+    return {project for record in manifest.tools.values() for project in record.ignored}
 
 
 def timeline(manifests: list[Manifest]) -> list[Manifest]:

@@ -1,9 +1,9 @@
 """Stores the image of one database: filtered, masked, raw or as an excerpt, but never with credentials."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from backup_tool.repo.images import Runs
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
+from backup_tool.sqlite import changed_rows
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.filtering import CannotFilter, ScrubbingUnproven, filtered_runs
 from backup_tool.sqlite.image import RUN_BYTES, Image, Run
@@ -24,7 +25,7 @@ from backup_tool.sqlite.masking import Masker
 from backup_tool.sqlite.raw import RawDatabase
 from backup_tool.sqlite.scrub import FindNew
 from backup_tool.system.excerpts import Rows, excerpt, salvaged_excerpt
-from backup_tool.system.rows import Schema, Table, quote, table_names
+from backup_tool.system.rows import Row, Schema, Table, quote, table_names
 from backup_tool.system.salvage import Wreck
 from backup_tool.system.sqlite_errors import Verdict, check_database, find_corruption
 from backup_tool.system.sqlite_live import NotConsistent, Source
@@ -41,6 +42,19 @@ def may_be_excerpt(reader: Reader, entry: FileEntry) -> bool:
     return entry.filter is None and reader.read_at(SpanMap(entry.blob), 18, 1) != b"\2"
 
 
+class GoesWhole(Exception):
+    """A database has turned out to be an ignored chat's own, so none of it is stored."""
+
+
+@dataclass(frozen=True)
+class DatabaseGuard:
+    """What keeps ignored and erased text out of a database's image."""
+
+    edit: Callable[[apsw.Connection, apsw.Connection, Iterable[tuple[Table, Row]] | None], bool]
+    """Takes the source, a writable copy and the rows that changed, if known. It says if it took any out."""
+    trusts_last_image: bool
+
+
 class ImageCapture:
     """Stores one database. `last` is its last image, and it probably shares pages with `similar`."""
 
@@ -52,7 +66,9 @@ class ImageCapture:
         last: FileEntry | None,
         similar: Sequence[FileEntry],
         advance: Advance,
+        guard: DatabaseGuard | None = None,
     ) -> None:
+        self._guard, self.is_guarded, self.was_edited = guard, guard is not None, False
         self._writer, self._reader, self._rule, self._last, self._advance = (
             writer,
             reader,
@@ -77,8 +93,10 @@ class ImageCapture:
             try:
                 blob = self._store_filtered(source, image, verdict)
             except CannotFilter:
-                if self._rule.salvaged_if_corrupt and (fault := verdict().fault):
+                if (self._rule.salvaged_if_corrupt or self._guard) and (fault := verdict().fault):
                     raise apsw.CorruptError(fault) from None
+                if self._guard:
+                    raise apsw.SQLError("what is ignored or erased cannot be taken out of it") from None
                 runs = Masker(image, self._rule.logins, self._earlier_image()).runs()
                 blob = self._store(_while_consistent(runs, source), image.page_size)
             return blob, None if self._rule.spare_of else verdict().fault
@@ -99,7 +117,7 @@ class ImageCapture:
             if wreck.has_schema:
                 rule = self._rule
                 with salvaged_excerpt(wreck, rule.only) if rule.only else _salvaged(wreck, rule) as copy:
-                    return self._store(backup_pages(copy), copy.pragma("page_size"))
+                    return self._store_copy(copy)
         return None
 
     def _store_filtered(self, source: Source, image: Image, verdict: Callable[[], Verdict]) -> Blob:
@@ -107,15 +125,22 @@ class ImageCapture:
             if verdict().fault or not verdict().could_run:
                 raise CannotFilter
 
+        def edit(guard: DatabaseGuard, find_new: FindNew | None, copy: apsw.Connection) -> None:
+            changed = None
+            if guard.trusts_last_image and find_new and self._last and set(self.similar) == {self._last.blob}:
+                changed = self._rows_changed_since(self._last.blob, source.connection, image, find_new)
+            self.was_edited |= guard.edit(source.connection, copy, changed)
+
         def runs(find_new: FindNew | None) -> Runs:
             filtered = filtered_runs(
                 image,
                 self._rule.logins,
-                find_new,
+                None if self._guard and self._shares_with_unfiltered else find_new,
                 require_healthy,
-                keep_free_pages=self._is_first_whole_image(),
+                keep_free_pages=self._is_first_whole_image() and not self._guard,
                 shares_with_unfiltered=self._shares_with_unfiltered,
                 scrub=not self.has_old_bytes,
+                edit=partial(edit, self._guard, find_new) if self._guard else None,
             )
             return self._counted(_while_consistent(filtered, source))
 
@@ -125,8 +150,31 @@ class ImageCapture:
         except ScrubbingUnproven:
             if not source.still_consistent():
                 raise NotConsistent("the database changed while it was read") from None
+            if self._guard:  # those bytes can hold what is ignored or erased
+                raise CannotFilter from None
             self.has_old_bytes = True
             return self._writer.images.store_changes(runs, image.page_size, self.similar)
+
+    def _rows_changed_since(
+        self, last: Blob, source: apsw.Connection, image: Image, find_new: FindNew
+    ) -> Iterator[tuple[Table, Row]]:
+        """Yield the rows in pages that the last image has otherwise, which includes all that it masked."""
+        size = image.page_size
+        now = changed_rows.Image(source, image.read_at, image.page_count * size)
+        with self._reader.database(last) as connection:
+            then = changed_rows.Image(connection, partial(self._reader.read_at, SpanMap(last)), last.size)
+            numbers = (index + at for index, pages in image.runs() for at in find_new(index, pages))
+            yield from changed_rows.changed_rows(
+                now, then, (range(n * size, (n + 1) * size) for n in numbers)
+            )
+
+    def _store_copy(self, copy: apsw.Connection, earlier: apsw.Connection | None = None) -> Blob:
+        """Store a private copy. What the guard leaves of it is copied again, as deleted rows linger."""
+        if self._guard is None:
+            return self._store(backup_pages(copy), copy.pragma("page_size"))
+        self._guard.edit(copy, copy, None)
+        with excerpt(copy, [Rows(name) for name in table_names(copy)], earlier) as rest:
+            return self._store(backup_pages(rest), rest.pragma("page_size"))
 
     def _is_first_whole_image(self) -> bool:
         """Then free pages can be the last trace of a chat that was deleted before any backup."""
@@ -137,11 +185,12 @@ class ImageCapture:
     def _store_excerpt(self, connection: apsw.Connection) -> Blob:
         def store(earlier: apsw.Connection | None = None) -> Blob:
             with excerpt(connection, self._rule.only, earlier) as copy:
-                return self._store(backup_pages(copy), copy.pragma("page_size"))
+                return self._store_copy(copy, earlier)
 
         if fault := find_corruption(connection):
             raise apsw.CorruptError(fault)
-        if self.similar and self._reader.has(self.similar[0]):
+        is_trusted = self._guard is None or self._guard.trusts_last_image
+        if is_trusted and self.similar and self._reader.has(self.similar[0]):
             # Should the earlier image be damaged, the excerpt is made afresh.
             with suppress(RepositoryDamaged, apsw.Error), self._reader.database(self.similar[0]) as earlier:
                 return store(earlier)

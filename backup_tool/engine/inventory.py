@@ -1,6 +1,6 @@
 """The chats at one moment, and which stores that moment knows anything about."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
@@ -8,6 +8,7 @@ from backup_tool.apps.chat import Chat, ChatKey
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.view import is_within
 from backup_tool.engine.excludes import Excludes
+from backup_tool.engine.privacy.projects import Projects
 from backup_tool.repo.manifest import Manifest, RootRecord
 from backup_tool.system.times import DAY_MS
 
@@ -27,13 +28,20 @@ class Inventory:
     """By tool and key. A tool that was skipped, or whose reader failed, is absent."""
     may_lack_chats: bool = False
     """It was imported, so a chat that is not here may just have been left out."""
+    hidden: set[ChatKey] = field(default_factory=set)
+    """The ignored and erased chats, which are not among `chats` even where they are there."""
+    ignored: dict[str, Projects] = field(default_factory=dict)
+    """By tool, the projects that were ignored when the snapshot was taken."""
 
     @property
     def name(self) -> str:
         return self.manifest.id if self.manifest else NOW
 
-    def add(self, tool: str, roots: Iterable[RootRecord], chats: Iterable[Chat]) -> None:
-        self.chats.update((chat.key, chat) for chat in chats)
+    def add(
+        self, tool: str, roots: Iterable[RootRecord], chats: Iterable[Chat], hidden: Collection[str] = ()
+    ) -> None:
+        self.chats.update((chat.key, chat) for chat in chats if chat.id not in hidden)
+        self.hidden.update(ChatKey(tool, chat_id) for chat_id in hidden)
         self.roots[tool] = {root.key: root for root in roots}
 
     def covers(self, tool: str, root_key: str, path: str) -> bool:
@@ -54,6 +62,10 @@ class Inventory:
     def can_judge(self, earlier: Chat) -> bool:
         """Whether this moment can tell what became of a chat."""
         here = self.chats.get(earlier.key)
+        if here is None and (
+            earlier.key in self.hidden or earlier.project in self.ignored.get(earlier.tool, ())
+        ):
+            return False
         is_seen = here is not None and (not here.remnant or here.store == earlier.store)
         return is_seen or self.covers(earlier.tool, *earlier.store)
 

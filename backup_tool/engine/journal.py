@@ -220,8 +220,11 @@ def _step(change: Change, tree: LiveTree, writer: Writer) -> Json:
         step |= {"list_edit": change.edit.to_json(), "entries": change.entries}
     if change.exists:
         with tree.open(change.path) as stream:
-            status = os.fstat(stream.fileno())
-            blob = writer.store_stream(stream, status.st_size)
+            status = os.stat(change.target)
+            if tree.spared:
+                blob = writer.store_blocks(tree.spared.file_for_journal(tree.store(change.path), stream))
+            else:
+                blob = writer.store_stream(stream, status.st_size)
         step |= {
             "before": blob.to_json(),
             "modified_ns": status.st_mtime_ns,
@@ -251,13 +254,16 @@ def _rows(step: int, change: Change, tree: LiveTree) -> Iterator[Json]:
             before = tables[edit.table].get(edit.match) if tables else None
             row = {"step": step, "table": edit.table, "match": row_to_json(edit.match), "owner": edit.owner}
             row |= {"shared": edit.shared, "after": edit.digest, "columns": edit.columns}
-            if edit.list_edit and edit.row:
+            written = edit.row
+            if tree.spared:
+                before, written = (each and tree.spared.row_for_journal(each) for each in (before, written))
+            if edit.list_edit and written:
                 # The list may be one member of a value whose others are an extension's keys and settings.
                 members = chosen_members(edit.table, edit.match, only)
                 before = before and with_only(before, members)
                 row |= {
                     "list_edit": edit.list_edit.to_json(),
-                    "written": row_to_json(with_only(edit.row, members)),
+                    "written": row_to_json(with_only(written, members)),
                 }
                 if members:
                     row["members"] = members

@@ -4,12 +4,12 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import apsw
 
@@ -34,6 +34,9 @@ from backup_tool.system.stamps import (
     last_change_ns,
     pending_files,
 )
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.protection import Spared
 
 CHECK_BELOW = 256 << 20
 """A smaller database is checked for corruption whenever it is read; a larger one by each snapshot."""
@@ -77,6 +80,10 @@ class LiveTree(Tree):
         self.check_all, self.check_below = False, CHECK_BELOW
         self.was_disturbed = False
         """A database was woken while it was read without locks, so what was read may be wrong."""
+        self.mask: Callable[[BinaryIO], BinaryIO] | None = None
+        """If set, files are read through it. It hides erased secrets, as they are hidden in snapshots."""
+        self.spared: Spared | None = None
+        """What a write must leave as it is, once a plan has been made and if anything is withheld."""
         self._earlier, self._checked = earlier, set[str]()
         self._scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
         self._excludes, self._settled_before = Excludes(context.config.exclude), time.time_ns() - RACY_NS
@@ -198,7 +205,14 @@ class LiveTree(Tree):
             self.corrupt[path] = "it failed SQLite's check"
 
     def _open(self, file: File) -> BinaryIO:
-        return (self.root.path / file.path).open("rb")
+        stream = (self.root.path / file.path).open("rb")
+        return self.mask(stream) if self.mask else stream
+
+    @contextmanager
+    def unchecked_database(self, path: str) -> Iterator[apsw.Connection]:
+        """Open a database without checking it, or noting anything about it."""
+        with open_gently(self.root.path / path, self._scratch) as source:
+            yield source.connection
 
     @contextmanager
     def _database(self, file: File) -> Iterator[apsw.Connection]:

@@ -11,8 +11,9 @@ from backup_tool.apps.app import App
 from backup_tool.apps.chat import Store
 from backup_tool.config import IfOpen
 from backup_tool.engine.app_snapshot import AppSnapshot
-from backup_tool.engine.context import Context
+from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.diff import ChatChange, changes_between
+from backup_tool.engine.excludes import describe_mistakes
 from backup_tool.engine.history import Baseline, History
 from backup_tool.engine.inventory import Echoes, Inventory
 from backup_tool.engine.lister import Lister
@@ -82,27 +83,38 @@ def take_snapshot(
         else:
             repository = stack.enter_context(context.repository(Access.WRITE))
         history = History(context, repository)
-        jobs = _prepare(history, options, result, dry_run)
+        left_out: list[str] = []
+        jobs = _prepare(history, options, result, dry_run, left_out)
         if not dry_run:
             if repository is None:  # it is only made once there is something to put in it
                 history = History(context, stack.enter_context(context.repository(Access.WRITE, create=True)))
             _store(history, jobs, options, result)
+        if context.config.exclude and len(options.apps) >= len(select_apps(context.config.tools)):
+            latest = result.manifest or next(reversed(history.own), None)
+            chats = history.inventory(latest, latest.tools).chats.values() if latest else ()
+            projects = {chat.project for chat in chats if chat.project}
+            result.warnings = [
+                *result.warnings,
+                *describe_mistakes(context.config.exclude, left_out, projects),
+            ]
     return result
 
 
 def snapshot_under_lock(history: History, options: SnapshotOptions) -> Manifest:
     result = SnapshotResult()
-    return _store(history, _prepare(history, options, result, dry_run=False), options, result)
+    return _store(history, _prepare(history, options, result, False, []), options, result)
 
 
 def _prepare(
-    history: History, options: SnapshotOptions, result: SnapshotResult, dry_run: bool
+    history: History, options: SnapshotOptions, result: SnapshotResult, dry_run: bool, left_out: list[str]
 ) -> list[AppSnapshot]:
+    """Return a job for each app that is there, and add the paths that the scans left out to `left_out`."""
     context, jobs = history.context, []
     running = cache(context.machine.processes)
     for app in options.apps:
         baseline = history.baseline(app)
         trees = _scan(history, app, baseline)
+        left_out += (str(tree.root.path / path) for tree in trees for path in tree.left_out)
         had_files = any(app.name in manifest.tools for manifest in history.own)
         if had_files or any(tree.files or tree.unread or tree.too_large for tree in trees):
             state, waited = _decide(context, app, trees, running(), options, result, dry_run)
@@ -196,8 +208,9 @@ def _store(
     previous = next((manifest for manifest in reversed(history.own) if not manifest.is_imported), None)
     with repository.writer(context.reserve) as writer:
         with closing(Lister()) as lister:
-            for job in jobs:
-                job.list_ahead(lister)
+            if not history.withheld:  # the second process would list what is on disk, and not what is stored
+                for job in jobs:
+                    job.list_ahead(lister)
             records = {job.app.name: job.store(history, writer, lister) for job in jobs}
         result.warnings += [warning for job in jobs for warning in job.warnings]
         result.unread_losses = [job.unread_loss for job in jobs if job.unread_loss]

@@ -1,17 +1,18 @@
 """The live disk's files and chats, read once for one operation."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from backup_tool.apps.app import App, Reading
 from backup_tool.apps.chat import Chat, ChatKey
 from backup_tool.apps.stores import Root
 from backup_tool.apps.view import Tree
-from backup_tool.engine.catalogue import read_catalogue
 from backup_tool.engine.excludes import Excludes
 from backup_tool.engine.history import Baseline, History
 from backup_tool.engine.inventory import Inventory
 from backup_tool.engine.live import LiveTree, scan
 from backup_tool.engine.not_understood import describe, not_understood_in, of_new_kinds, recorded_in
+from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.errors import ChatbakError, describe_bug
 
 _SMALL_DATABASE = 64 << 20
@@ -28,6 +29,7 @@ class Survey:
         focus: Collection[ChatKey] | None = None,
         mention_corruption: bool = True,
         mention_not_understood: bool = True,
+        withheld: Withheld | None = None,
     ) -> None:
         """`deep` reads every chat and checks every database, even those that look unchanged.
 
@@ -40,6 +42,9 @@ class Survey:
         self._mention_not_understood = mention_not_understood
         self.not_understood: dict[str, Sequence[str]] = {}
         """By tool, the stores in which its reader met content that no chat accounts for."""
+        self.withheld = history.withheld if withheld is None else withheld
+        self.all_chats: dict[str, list[Chat]] = {}
+        """By tool, with the ignored and erased ones. A tool whose reader failed is absent."""
         self.trees: dict[str, list[LiveTree]] = {}
         self.inventory = Inventory(
             context.machine.now_ms(), str(context.machine.home), Excludes(context.config.exclude)
@@ -72,10 +77,20 @@ class Survey:
         for warning in (text for tree in trees for text in trouble_in(tree, self._mention_corruption)):
             self._context.progress.notice(warning)
         if chats is not None:
-            self.inventory.add(app.name, (tree.record() for tree in trees), chats)
+            self._add(app, trees, list(chats))
+
+    def _add(self, app: App, trees: list[LiveTree], chats: list[Chat]) -> None:
+        withheld = self.withheld
+        self.all_chats[app.name], hidden = chats, withheld.hidden_in(app.name, chats)
+        withheld.ledger.note(app.name, (chat for chat in chats if chat.id in hidden))
+        if withheld.secrets:
+            chats = [replace(chat, title=withheld.masked_text(chat.title)) for chat in chats]
+        self.inventory.add(app.name, (tree.record() for tree in trees), chats, hidden)
 
     def _chats(self, app: App, trees: list[LiveTree], baseline: Baseline) -> Iterable[Chat] | None:
-        if not self._deep and is_unchanged(trees, baseline):
+        for tree in trees:
+            tree.mask = self.withheld.mask
+        if not (self._deep or self.withheld.has_chats) and is_unchanged(trees, baseline):
             self.not_understood[app.name] = baseline.record.not_understood if baseline.record else ()
             return baseline.chats.values()
         for tree in trees:
@@ -87,7 +102,7 @@ class Survey:
             for tree in trees:
                 tree.check_below = _SMALL_DATABASE
         try:
-            chats = read_catalogue(app, trees, reading)
+            chats = self.withheld.read_chats(app, trees, reading)
         except ChatbakError:
             raise
         except Exception as error:  # one app's surprise must not hide the others' chats

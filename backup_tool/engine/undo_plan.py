@@ -77,7 +77,11 @@ class UndoPlanner:
             key: chat for key, chat in survey.inventory.chats.items() if version_of(chat) not in known
         }
         self._touched: set[ChatKey | None] = set()
-        self._kept: set[ChatKey | None] = set()
+        self._kept: set[ChatKey | None] = {*survey.inventory.hidden}
+        if survey.withheld:
+            from backup_tool.engine.privacy.protection import spare
+
+            spare(history, survey, survey.trees)
 
     def build(self) -> Plan:
         self._find_newer_work()
@@ -170,7 +174,7 @@ class UndoPlanner:
         if state not in ("written", "gone") or step.key(fields["owner"]) in self._kept:
             return None
         if not fields["existed"]:
-            if fields["owner"] is None and self._staying(step):
+            if fields["owner"] is None and self._staying(step) & {key.id for key in self._touched if key}:
                 return None  # it is of no one chat, so those that stay may need it
             return RemoveFile(root=root, path=step.path, exists=True, owner=fields["owner"])
         blob, modified = Blob.from_json(fields["before"]), fields["modified_ns"]
@@ -274,6 +278,8 @@ class UndoPlanner:
                 continue
             elif record["owner"] is None and step.fields["creates"]:
                 continue  # settings of a database that is now in use
+            if before and step.tree.spared:
+                before = step.tree.spared.row_from_journal(before, current)
             if before:
                 puts.put(table, match, before, record["owner"])
             else:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 import apsw
@@ -24,7 +25,7 @@ _PAUSE, _PAUSES_BEFORE_SAYING, _PAUSES_AT_MOST = 0.02, 100, 30_000
 
 class CacheFile:
     def __init__(self, context: Context, name: str, schema: str, version: str) -> None:
-        self.path = context.cache_path / "library" / context.run_folder.name / f"{name}.sqlite"
+        self.path = _folder(context) / f"{name}.sqlite"
         self._progress, self._schema = context.progress, schema
         self._version = xxh32_intdigest(f"{version}{schema}".encode()) >> 1
         self._connection: apsw.Connection | None = None
@@ -92,6 +93,16 @@ class CacheFile:
         self.close()
         for path in (*(sidecar(self.path, suffix) for suffix in SIDECARS), self.path):
             durable.remove(path)
+
+
+def remove_caches(context: Context) -> None:
+    """Remove the lists and the search index, whose deleted entries would still hold a chat's words."""
+    for path in sorted(_folder(context).glob("*.sqlite*"), reverse=True):  # each after its sidecars
+        durable.remove(path)
+
+
+def _folder(context: Context) -> Path:
+    return context.cache_path / "library" / context.run_folder.name
 
 
 @contextmanager

@@ -31,7 +31,7 @@ class Holdings:
     def __init__(self, history: History, repository: Repository | None, shelf: Shelf) -> None:
         self._context, self._repository, self._shelf = history.context, repository, shelf
         self._manifests = {manifest.id: manifest for manifest in history.in_order_of_time()}
-        self._snapshots = _digest(sorted(self._manifests))
+        self._snapshots = _digest([sorted(self._manifests), history.withheld.name])
         self._dismissals = repository.document_names(dismissals.FOLDER) if repository else []
         self._families: dict[str, list[Entry]] = {}
         self.live_views: dict[str, View] = {}

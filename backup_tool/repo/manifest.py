@@ -51,6 +51,8 @@ _SHAPE = {
             "not_understood": [str],
             "unknown": ([_UNKNOWN_SHAPE], None),
             "scope": (int, None),
+            "withheld": (str, None),
+            "ignored": ([str], None),
         }
     },
 }
@@ -155,6 +157,10 @@ class ToolRecord:
     unknown: tuple[UnknownStore, ...] = ()
     scope: int = 1
     """The version of the rules by which it was collected. It says nothing of files that later ones add."""
+    withheld: str | None = None
+    """A digest of all that was ignored or erased when it was taken."""
+    ignored: tuple[str, ...] = ()
+    """A digest of each project folder whose chats it left out."""
 
     def to_json(self) -> Json:
         blobs = {"files": self.files, "catalogue": self.catalogue}
@@ -172,6 +178,7 @@ class ToolRecord:
             UnknownStore(*(store[name] for name in _UNKNOWN_SHAPE)) for store in fields.get("unknown") or ()
         )
         known.update(not_understood=tuple(fields["not_understood"]), unknown=tuple(unknown))
+        known.update(ignored=tuple(fields.get("ignored") or ()))
         known.update(blobs, roots=tuple(map(RootRecord.from_json, fields["roots"])))
         return cls(**known)
 

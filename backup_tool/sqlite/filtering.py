@@ -32,11 +32,14 @@ def filtered_runs(
     keep_free_pages: bool,
     shares_with_unfiltered: bool,
     scrub: bool = True,
+    edit: Callable[[apsw.Connection], object] | None = None,
 ) -> Iterator[Run]:
-    """Yield each page of the filtered image once. `Scrubber` explains the arguments."""
+    """Yield each page of the filtered image once. `edit` removes more; `Scrubber` explains the rest."""
     with Overlay(source) as overlay:
         try:
             with overlay.editing() as connection:
+                if edit:
+                    edit(connection)
                 traces = Traces(logins, remove_credentials(connection, logins))
                 if keep_free_pages:
                     _note_deleted_rows(Layout(source), connection, logins, traces)

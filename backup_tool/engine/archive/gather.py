@@ -29,6 +29,7 @@ from backup_tool.engine.archive.databases import (
 from backup_tool.engine.archive.narrow import write_chats
 from backup_tool.engine.archive.read_back import GatheredTree, chats_with_secrets
 from backup_tool.engine.history import History
+from backup_tool.engine.privacy.stored_copies import stored_removal, take_out_of_copy
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.secrets.masking import Masker, is_distinctive
 from backup_tool.engine.unpack import below_home
@@ -64,15 +65,20 @@ class Gathering:
         context, repository = self._history.context, self._history.repository
         record = self._manifest.tools[app.name]
         entries, absent = list(repository.files(record)), []
+        removal = stored_removal(self._history, self._manifest, app)
         chat_ids = {key.id for key in self._history.inventory(self._manifest, [app.name]).chats}
         largest = max((entry.blob.size for entry in entries), default=0)
         context.reserve.require(self._scratch, record.size + largest)
         with context.progress.stage(f"Unpacking {app.title}", record.size) as advance:
             for entry in entries:
                 store = Store(entry.root, entry.path)
+                if removal and removal.drops(store):
+                    continue
                 if rule := self._rule_for(app, store):
                     with durable.NewFile(self._scratch / new_id()) as file:
                         repository.reader.extract(entry.blob, file, advance)
+                    if removal and not take_out_of_copy(removal, entry, file.path):
+                        continue
                 if not (rule and self._add(app, store, rule, file.path, entry, chat_ids)):
                     absent.append(entry)
         roots = (

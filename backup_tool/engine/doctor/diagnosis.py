@@ -88,7 +88,7 @@ class _Checks:
         yield from self._gone(app, "transcript-only", [chat for chat in left if chat.messages])
         if not any(tree.unread or tree.left_out.difference(tree.links) for tree in view):
             traces = (trace.as_chat() for trace in app.traces(view, {chat.id for chat in own}))
-            left += {chat.id: chat for chat in traces}.values()
+            left += filter(history.withheld.shows, {chat.id: chat for chat in traces}.values())
         yield from self._gone(app, "already-lost", left)
 
     def _expiring(self, app: App, chats: Sequence[Chat]) -> Finding:

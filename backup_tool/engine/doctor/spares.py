@@ -69,6 +69,8 @@ def set_aside_chats(history: History, survey: Survey, app: App) -> Iterator[Find
         if sum(tree.salvage() for tree in view):
             chats = read_catalogue(app, view, Reading(live))
         stores = {tree.store(path) for tree in view for path in tree.spares}
+        hidden = history.withheld.hidden_in(app.name, chats, are_current=False)
+        chats = [chat for chat in chats if chat.id not in hidden]
         for chat in (chat for chat in chats if chat.store in stores and chat.messages and not chat.remnant):
             is_best = chat.id not in best or has_more(chat, than=best[chat.id][0])
             if is_best and _adds_to(live.get(chat.id), chat) and not history.was_dismissed(chat.key):

@@ -106,7 +106,9 @@ def _grafted(target: Any, current: Any, owners: Owners) -> Any:
     rest = _sifted(current, owners)
     if rest is current:
         return target
-    if target is None:
+    if target is None and isinstance(current, dict):  # it keeps what describes it, such as its version
+        target = {name: member for name, member in rest.items() if not isinstance(member, dict | list)}
+    elif target is None:
         target = type(current)()
     if rest == target or type(target) is not type(current):
         return current

@@ -2,12 +2,14 @@
 
 import base64
 import hashlib
+import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import accumulate
 
 from backup_tool.apps import vscode
+from backup_tool.apps.chat import Chat
 from backup_tool.apps.relocation import is_uri, is_windows_path, names_in
 
 
@@ -41,6 +43,28 @@ class Projects:
             path = path.casefold()
         names = ["" if path.startswith("/") else ".", *names_in(path)]
         return [hashlib.sha256(_encoded(each)).hexdigest()[:16] for each in accumulate(names, "{}/{}".format)]
+
+
+def with_subagents(chats: Iterable[Chat], ids: Collection[str], projects: Projects) -> set[str]:
+    """Return these ids, with those of the projects' chats and of the subagents that any of them started."""
+    found, helpers = set(ids), dict[str, list[str]]()
+    for chat in chats:
+        if chat.project in projects:
+            found.add(chat.id)
+        if chat.parent and chat.relation != "fork":
+            helpers.setdefault(chat.parent, []).append(chat.id)
+    waiting = list(found)
+    for chat_id in waiting:  # grows as it goes
+        waiting += helpers.pop(chat_id, ())
+    return set(waiting)
+
+
+def without_links(folder: str) -> str:
+    return os.path.realpath(folder) if os.path.isabs(folder) else folder
+
+
+def name_of(project: str) -> str:
+    return "".join(names_in(project)[-1:])
 
 
 def folder_names_for(project: str) -> set[str]:

@@ -5,18 +5,21 @@ goes, or if the app says that only those chats use it. What many chats share is 
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from typing import BinaryIO
 
+from backup_tool.apps import vscode
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, Store
+from backup_tool.apps.fields import text_at
 from backup_tool.apps.prompt_history import HISTORY
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import Tree, View
 from backup_tool.engine.privacy.owners import Owners, Whose, digest
-from backup_tool.engine.privacy.projects import Projects, folder_names_for
+from backup_tool.engine.privacy.projects import Projects, folder_names_for, with_subagents
 from backup_tool.engine.privacy.shared_files import SharedFile
 from backup_tool.engine.privacy.shared_rows import SharedRows
 from backup_tool.engine.privacy.uses import Uses
@@ -24,6 +27,8 @@ from backup_tool.errors import Unreadable
 from backup_tool.system import jsontext
 
 _PASTED = re.compile(rb'"contentHash"\s*:\s*"(\w+)"')
+_WORKING_FOLDER = re.compile(rb'"cwd"\s*:\s*"([^"]+)"')
+_HEAD = 1 << 20
 _NOTES = re.compile(r"(?:^|/)(?:agent-)?memor(?:y|ies)/.*\.md$")
 
 
@@ -32,7 +37,7 @@ class Removal:
 
     `chats` are all that the view holds, and `ids` are those that go, with their subagents. An id need not
     be among `chats`: a prompt history outlives a chat, and another app's chat can leave a copy here.
-    `projects` go whole, with their memory and logs.
+    `projects` go whole, with their memory and logs. Without `may_read` the app's reader is not used.
     """
 
     def __init__(
@@ -43,6 +48,8 @@ class Removal:
         ids: Collection[str],
         projects: Projects | None = None,
         uses: Uses | None = None,
+        *,
+        may_read: bool = True,
     ) -> None:
         self._app, self._view, self._uses = app, view, uses or Uses()
         self._projects = projects or Projects()
@@ -50,11 +57,12 @@ class Removal:
         """What the app's format does not allow, in sentences for the user."""
         self._folders = self._project_folders(chats, set(ids))
         # A chat that has not recorded its project yet is known by the folder that it is in.
-        unplaced = (chat.id for chat in chats if not chat.project and self._is_in_folder(chat.store))
-        going = self._unless_needed(with_subagents(chats, {*ids, *unplaced}, self._projects), chats)
+        chats = [chat if chat.project else self._placed(chat) for chat in chats]
+        going = self._unless_needed(with_subagents(chats, ids, self._projects), chats)
         self.going = [chat for chat in chats if chat.id in going]
         self.staying = [chat for chat in chats if chat.id not in going]
-        self._uses.learn(app, view, self.going, self.staying)
+        if may_read:
+            self._uses.learn(app, view, self.going, self.staying)
         self.owners = Owners(going, {chat.id for chat in self.staying}, self._projects, self._uses.prompts)
         self.rows = SharedRows(self.owners, self._uses.going, self._uses.staying)
         """Edits each database for which `is_shared` holds."""
@@ -87,27 +95,40 @@ class Removal:
         """Return what edits a file for which `is_shared` holds, unless it is a database."""
         return SharedFile(store.path, stream, self.owners)
 
+    def starts_in_a_project(self, store: Store, stream: BinaryIO) -> bool:
+        """Say, with no reader, whether a file looks like the transcript of a chat in one of the projects."""
+        stream.seek(0)
+        folder = _WORKING_FOLDER.search(stream.read(_HEAD)) if store.path.endswith(".jsonl") else None
+        return folder is not None and jsontext.decode(folder[1]).replace("\\\\", "\\") in self._projects
+
     def _is_database(self, store: Store) -> bool:
         return isinstance(self._app.allow_list.rule_for(store.path), Database)
 
     def _is_in_folder(self, store: Store) -> bool:
-        return bool(self._folders) and not self._folders.isdisjoint(_folders_of(store))
+        return bool(self._folders) and any(folder in self._folders for folder in _folders_of(store))
 
-    def _project_folders(self, chats: Sequence[Chat], ids: set[str]) -> set[Store]:
+    def _placed(self, chat: Chat) -> Chat:
+        project = next(filter(None, map(self._folders.get, _folders_of(chat.store))), None)
+        return replace(chat, project=project) if project else chat
+
+    def _project_folders(self, chats: Sequence[Chat], ids: set[str]) -> dict[Store, str | None]:
         """Find the folders that hold just a project's data: by their name, or by a file that names it."""
         if not self._projects:
-            return set()
+            return {}
         known = {chat.project for chat in chats if chat.project and chat.project in self._projects}
-        names = set[str]().union(*map(folder_names_for, {*known, *self._projects.folders}))
-        found = set()
+        names = {name: each for each in (*self._projects.folders, *known) for name in folder_names_for(each)}
+        found = {}
         for tree in self._view:
             for folder in {each for path in tree.files for each in _folders_of(tree.store(path))}:
-                is_named = folder.path.rpartition("/")[2].lower() in names
-                was_found = digest(*folder) in self._uses.going
-                if is_named or was_found or _project_named_in(tree, folder.path) in self._projects:
-                    found.add(folder)
-        others = (c for c in chats if c.project and c.id not in ids and c.project not in self._projects)
-        found.difference_update(folder for chat in others for folder in _folders_of(chat.store))
+                project = names.get(folder.path.rpartition("/")[2].lower())
+                if (named := _project_named_in(tree, folder.path)) in self._projects:
+                    project = named
+                if project or digest(*folder) in self._uses.going:
+                    found[folder] = project
+        for chat in chats:  # two projects can have one name there, as /a/b and /a-b have
+            if chat.project and chat.id not in ids and chat.project not in self._projects:
+                for folder in _folders_of(chat.store):
+                    found.pop(folder, None)
         self._uses.going.update(digest(*folder) for folder in found)
         return found
 
@@ -153,26 +174,12 @@ class Removal:
                 )
 
 
-def with_subagents(chats: Iterable[Chat], ids: Collection[str], projects: Projects) -> set[str]:
-    """Return these ids, with those of the projects' chats and of the subagents that any of them started."""
-    found, helpers = set(ids), dict[str, list[str]]()
-    for chat in chats:
-        if chat.project in projects:
-            found.add(chat.id)
-        if chat.parent and chat.relation != "fork":
-            helpers.setdefault(chat.parent, []).append(chat.id)
-    waiting = list(found)
-    for chat_id in waiting:  # grows as it goes
-        waiting += helpers.pop(chat_id, ())
-    return set(waiting)
-
-
 def _folders_of(store: Store) -> Iterator[Store]:
     return (Store(store.root, path) for path in accumulate(store.path.split("/")[:-1], "{}/{}".format))
 
 
-def _project_named_in(tree: Tree, folder: str) -> object:
+def _project_named_in(tree: Tree, folder: str) -> str:
     if (marker := f"{folder}/.project_root") in tree.files:
         return jsontext.decode(tree.small_file(marker)).strip()
     workspace = tree.json_object(f"{folder}/workspace.json")
-    return workspace.get("folder") or workspace.get("workspace")
+    return vscode.uri_to_project(text_at(workspace, "folder") or text_at(workspace, "workspace"))

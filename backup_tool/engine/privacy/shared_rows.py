@@ -60,7 +60,8 @@ class SharedRows:
 
     def carry_over(self, current: apsw.Connection, target: apsw.Connection, *, is_corrupt: bool) -> None:
         """Make those chats in `target` what they are in `current`. From a corrupt one, only add to them."""
-        count = 0 if is_corrupt else self.take_out(target)
+        # Blobs stay in `target`, as a chat that only it has may use them too.
+        count = 0 if is_corrupt else SharedRows(self.owners).take_out(target)
         for table in _tables(current):
             other = Table(target, table.name)
             with suppress(*UNREADABLE if is_corrupt else ()):
@@ -70,6 +71,8 @@ class SharedRows:
                         row = self.row_with_entries_of(row, other.get(table.key_of(row))) or row
                     other.insert(row, "REPLACE")
                     count += 1
+                for row in self._used_by_both(table) if other.columns else ():
+                    other.insert(other.fit(row), "IGNORE")
         if count:
             rebuild_indexes(target)
 
@@ -110,6 +113,12 @@ class SharedRows:
                 yield identity, None
             elif (row := table.get(identity)) and (rest := self.rest_of(row)) != row:
                 yield identity, rest
+
+    def _used_by_both(self, table: Table) -> Iterator[Row]:
+        for identity, fields in _names_in_rows(table) if self.used_by_going else ():
+            mark = digest(table.name, *(fields[column] for column in sorted(table.unique_columns)))
+            if mark in self.used_by_going and mark in self.used_by_staying:
+                yield from table.find(identity)
 
     def _whose(self, table: str, keys: list[str], fields: dict[str, str]) -> Whose:
         mark = digest(table, *(fields[column] for column in sorted(keys)))

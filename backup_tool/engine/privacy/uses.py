@@ -11,6 +11,7 @@ from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.view import EmptyTree, File, View
 from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest
 from backup_tool.engine.privacy.shared_rows import row_mark
+from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.errors import UnknownSchema, Unreadable
 
 
@@ -39,12 +40,28 @@ class Uses:
         if new := self._unexamined("files", _neighbours(going, staying)):
             self.staying.update(_files_of(app, view, new))
 
+    def of_going_only(self) -> "Uses":
+        """Return a fresh start for when a chat that stayed goes too, since what it uses is no longer kept."""
+        return Uses(self.going, prompts=self.prompts)
+
     def _unexamined(self, question: str, chats: Iterable[Chat]) -> list[Chat]:
         """Return the chats that have changed. One without a fingerprint may have, so it is among them."""
         marked = {digest(question, c.id, *c.store, c.fingerprint): c for c in chats}
         new = [chat for mark, chat in marked.items() if mark not in self.examined or not chat.fingerprint]
         self.examined.update(marked)
         return new
+
+
+def load_uses(withheld: Withheld, tool: str) -> Uses:
+    """Return what earlier snapshots learnt, as far as it holds under today's rules."""
+    rules, sets = withheld.ledger.digests(tool)
+    if not sets or not set(rules) <= set(withheld.rules):
+        return Uses()
+    return Uses(*sets) if rules == withheld.rules else Uses(*sets).of_going_only()
+
+
+def save_uses(withheld: Withheld, tool: str, uses: Uses) -> None:
+    withheld.ledger.save(tool, withheld.rules, [uses.going, uses.staying, uses.prompts, uses.examined])
 
 
 def restored_into_nothing(app: App, view: View, chats: Sequence[Chat], now: int = 0) -> Iterator[Change]:

@@ -1,0 +1,161 @@
+"""`ignore`: the projects whose chats are never stored, and what that does not cover."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.registry import APPS
+from backup_tool.config import is_full_place
+from backup_tool.engine.context import select_apps
+from backup_tool.engine.history import History
+from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.not_understood import find_unknown, not_understood_in
+from backup_tool.engine.privacy.projects import Projects, name_of, with_subagents, without_links
+from backup_tool.engine.privacy.removal import Removal
+from backup_tool.engine.privacy.withheld import Withheld
+from backup_tool.engine.survey import Survey
+from backup_tool.errors import Ambiguous, BadUsage, NotFound
+from backup_tool.system.jsontext import Json
+from backup_tool.wording import count
+
+
+@dataclass(frozen=True)
+class IgnoredProject:
+    """One ignored folder, which includes those below it."""
+
+    path: str
+    chats: int
+    """How many of its chats are on disk."""
+    snapshots: int
+    """How many snapshots still hold some of its chats."""
+
+
+@dataclass
+class Ignoring:
+    """What is ignored once the command is done."""
+
+    projects: list[IgnoredProject] = field(default_factory=list)
+    project: str | None = None
+    """The folder that the command was about."""
+    changes: bool = False
+    """Whether the command asked for something that was not so already."""
+    applied: bool = False
+    limits: list[str] = field(default_factory=list)
+    """What is stored all the same, because nothing ties it to a project."""
+
+    def to_json(self) -> Json:
+        return vars(self) | {"projects": [vars(project) for project in self.projects]}
+
+
+class Ignorer:
+    """Reads every chat once, on disk and in the snapshots, to tell what ignoring a project does."""
+
+    def __init__(self, history: History) -> None:
+        self._context, self._history = history.context, history
+        self._survey = Survey(history, select_apps(), mention_not_understood=False)
+        self._on_disk = [chat for chats in self._survey.all_chats.values() for chat in chats]
+        history.withheld = Withheld()
+        self._stored = [
+            {chat.project for chat in history.inventory(manifest, APPS).chats.values() if chat.project}
+            for manifest in history.in_order_of_time()
+        ]
+
+    def after_adding(self, name: str) -> tuple[str, list[str]]:
+        """Return the folder that a path or a name means, and the folders to ignore from now on."""
+        ignored = self._context.config.ignore
+        folder = self._find(name)
+        if folder in self._projects(ignored):
+            return folder, list(ignored)
+        return folder, [*ignored, folder]
+
+    def after_removing(self, name: str) -> tuple[str, list[str]]:
+        ignored = self._context.config.ignore
+        folder = _only(name, [each for each in ignored if name_of(each).casefold() == name.casefold()])
+        folder = folder or _as_folder(name)
+        same = {self._projects([each]).digests for each in (folder, without_links(folder))}
+        rest = [each for each in ignored if self._projects([each]).digests not in same]
+        if above := next((each for each in rest if folder in self._projects([each])), None):
+            raise BadUsage(
+                f"{folder} is ignored as a part of {above}.", f'Run `chatbak ignore "{above}" --undo` first.'
+            )
+        if len(rest) == len(ignored):
+            raise NotFound(f"{name} is not ignored.", "`chatbak ignore` lists the projects that are.")
+        return folder, rest
+
+    def describe(self, folders: Sequence[str]) -> Ignoring:
+        result, echoes = Ignoring(), Echoes(self._on_disk)
+        for folder in folders:
+            one = self._projects([folder, without_links(folder)])
+            chats = sum(chat.project in one and chat not in echoes for chat in self._on_disk)
+            snapshots = sum(any(project in one for project in held) for held in self._stored)
+            result.projects.append(IgnoredProject(folder, chats, snapshots))
+        if folders:
+            result.limits = list(self._limits(self._projects([*folders, *map(without_links, folders)])))
+        return result
+
+    def _find(self, name: str) -> str:
+        if not name.strip():
+            raise BadUsage("The project's name is empty.", "Give its folder, or that folder's name.")
+        known = {chat.project for chat in self._on_disk if chat.project}.union(*self._stored)
+        folder = _as_folder(name)
+        here = self._projects([folder, without_links(folder)])
+        if any(project in here for project in known):
+            return folder
+        if named := _only(name, [each for each in known if name_of(each).casefold() == name.casefold()]):
+            return named
+        if os.path.isdir(folder) or is_full_place(name) or os.path.isabs(os.path.expanduser(name)):
+            return folder
+        raise NotFound(
+            f"There is no project or folder called {name}.",
+            "`chatbak projects` lists them. For a folder that is yet to be made, give its full path.",
+        )
+
+    def _projects(self, folders: Sequence[str]) -> Projects:
+        return Projects(folders, any_case=self._context.machine.os != "linux")
+
+    def _limits(self, projects: Projects) -> Iterator[str]:
+        echoes = Echoes(self._on_disk)
+        for tool, chats in self._survey.all_chats.items():
+            app, trees = APPS[tool], self._survey.trees[tool]
+            ids = with_subagents(chats, (), projects)
+            removal = Removal(app, trees, chats, ids, projects, may_read=False)
+            yield from removal.limits
+            if unplaced := [chat for chat in removal.staying if not chat.project and chat not in echoes]:
+                yield _describe_unplaced(app.title, unplaced)
+            unknown = find_unknown(trees, trees, None)
+            for store in not_understood_in(
+                self._context.machine.home, self._survey.not_understood[tool], unknown
+            ):
+                if not any(removal.drops(t.store(p)) for t in trees for p in _below(t.root.path, store.path)):
+                    yield (
+                        f"{app.title}'s {store.path} has content that chatbak cannot read. It is stored, "
+                        "less the records that name an ignored chat or folder."
+                    )
+        for tool in self._survey.trees.keys() - self._survey.all_chats.keys():
+            yield f"{APPS[tool].title}'s chats could not be listed, so their projects are not known."
+
+
+def _below(root: os.PathLike[str], path: str) -> list[str]:
+    prefix = os.fspath(root) + os.sep
+    return [path.removeprefix(prefix).replace(os.sep, "/")] if path.startswith(prefix) else []
+
+
+def _describe_unplaced(title: str, chats: Sequence[Chat]) -> str:
+    examples = ", ".join(chat.id for chat in chats[:3]) + (" and more" if len(chats) > 3 else "")
+    return (
+        f"{title} records no project for {count(len(chats), 'chat')} ({examples}), so nothing keeps them "
+        "out. `chatbak erase CHAT` does that for one."
+    )
+
+
+def _only(name: str, folders: Sequence[str]) -> str | None:
+    if len(folders) > 1:
+        raise Ambiguous(
+            f"Several projects are called {name}: {', '.join(sorted(folders))}.", "Give the path."
+        )
+    return next(iter(folders), None)
+
+
+def _as_folder(name: str) -> str:
+    return name if is_full_place(name) else os.path.abspath(os.path.expanduser(name))

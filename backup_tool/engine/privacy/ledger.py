@@ -1,0 +1,75 @@
+"""What this machine remembers of the chats that it leaves out: ids, folders and digests, never their words.
+
+An app's prompt history and blobs outlive a chat, so they can only be told as that chat's from memory. It
+also saves reading unchanged chats again. A file that is missing, damaged or of another version is rebuilt.
+"""
+
+from array import array
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from backup_tool.apps.chat import Chat, Outline, OutlineRef
+from backup_tool.engine.catalogue import chat_from_record, chat_to_record
+from backup_tool.system import durable, jsontext
+
+_FORMAT = 1
+NO_OUTLINE = OutlineRef.to(Outline())
+"""The outline of a chat that is only remembered."""
+
+
+class Ledger:
+    """Two files for each tool, in a folder. With no folder it remembers only for as long as it lives."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._chats: dict[str, dict[str, Chat]] = {}
+
+    def chats(self, tool: str) -> dict[str, Chat]:
+        """Return the chats that have been left out, by id. Add to them with `note`."""
+        if tool not in self._chats:
+            self._chats[tool] = {}
+            with suppress(ValueError, LookupError, TypeError):
+                fields = jsontext.loads(self._read(f"{tool}.json"))
+                records = fields["chats"] if fields["format"] == _FORMAT else ()
+                self._chats[tool] = {r["id"]: chat_from_record(r, NO_OUTLINE) for r in records}
+        return self._chats[tool]
+
+    def note(self, tool: str, chats: Iterable[Chat]) -> None:
+        self.chats(tool).update((chat.id, _without_words(chat)) for chat in chats)
+
+    def digests(self, tool: str) -> tuple[list[str], list[set[int]]]:
+        """Return the rules that were saved with some sets of digests, and those sets. Empty if none were."""
+        head, _, rest = self._read(f"{tool}.digests").partition(b"\n")
+        with suppress(ValueError, LookupError, TypeError):
+            fields, numbers, sets = jsontext.loads(head), array("Q", rest), []
+            if fields["format"] == _FORMAT and sum(fields["sizes"]) == len(numbers):
+                for size in fields["sizes"]:
+                    sets.append(set(numbers[:size]))
+                    del numbers[:size]
+                return fields["rules"], sets
+        return [], []
+
+    def save(self, tool: str, rules: list[str], sets: list[set[int]]) -> None:
+        head = jsontext.dumps({"format": _FORMAT, "rules": rules, "sizes": list(map(len, sets))})
+        self._write(f"{tool}.digests", b"".join([head, b"\n", *(array("Q", s).tobytes() for s in sets)]))
+        records = [chat_to_record(chat, None) for chat in self.chats(tool).values()]
+        self._write(f"{tool}.json", jsontext.dumps({"format": _FORMAT, "chats": records}))
+
+    def _read(self, name: str) -> bytes:
+        with suppress(OSError):
+            return (self._folder / name).read_bytes() if self._folder else b""
+        return b""
+
+    def _write(self, name: str, data: bytes) -> None:
+        if self._folder and data != self._read(name):
+            durable.make_folders(self._folder)
+            durable.write_file(self._folder / name, data)
+
+
+def _without_words(chat: Chat) -> Chat:
+    bare = replace(chat, title="", branch=None, damage=None, outline=NO_OUTLINE)
+    if chat.title and any(chat.title in text for text in (chat.store.path, chat.place, chat.fingerprint)):
+        return replace(bare, store=chat.store._replace(path=""), place="", fingerprint="")
+    return bare

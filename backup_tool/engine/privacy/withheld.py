@@ -1,0 +1,127 @@
+"""What the user keeps out of the backup: ignored projects, erased chats and erased secrets."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, BinaryIO, Self
+
+from xxhash import xxh3_64_hexdigest
+
+from backup_tool.apps.app import App, Reading
+from backup_tool.apps.chat import Chat, Message, ToolCall
+from backup_tool.apps.registry import APPS
+from backup_tool.apps.view import View
+from backup_tool.engine.catalogue import read_catalogue
+from backup_tool.engine.context import Context
+from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.privacy.ledger import NO_OUTLINE, Ledger
+from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
+from backup_tool.repo.repository import Repository
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.erased_values import ErasedValues
+
+
+@dataclass
+class Withheld:
+    """The rules in force. It is false if there are none, and then nothing else in this package runs."""
+
+    projects: Projects = field(default_factory=Projects)
+    exclusions: Exclusions = field(default_factory=lambda: Exclusions(None))
+    ledger: Ledger = field(default_factory=lambda: Ledger(None))
+
+    @classmethod
+    def of(cls, context: Context, repository: Repository | None) -> Self:
+        # Some apps record a project as it was opened, and others with its links resolved.
+        folders = {*context.config.ignore, *map(without_links, context.config.ignore)}
+        projects = Projects(sorted(folders), any_case=context.machine.os != "linux")
+        return cls(projects, Exclusions(repository), Ledger(context.run_folder / "left out"))
+
+    def __bool__(self) -> bool:
+        return bool(self.projects or self.exclusions)
+
+    @cached_property
+    def rules(self) -> list[str]:
+        return sorted([*self.projects.digests, *(erasure.id for erasure in self.exclusions.erasures)])
+
+    @cached_property
+    def name(self) -> str | None:
+        """A digest of the rules. What was stored under other ones has to be read again."""
+        return xxh3_64_hexdigest(" ".join(self.rules).encode()) if self.rules else None
+
+    @cached_property
+    def has_chats(self) -> bool:
+        return bool(self.projects or self.exclusions.chats)
+
+    @cached_property
+    def secrets(self) -> "ErasedValues | None":
+        if not self.exclusions.has_secrets:
+            return None
+        from backup_tool.engine.privacy.erased_values import ErasedValues
+
+        return ErasedValues(self.exclusions)
+
+    def also_ignoring(self, digests: Iterable[str]) -> Self:
+        """Return these rules with the projects that a snapshot left out."""
+        own = self.projects
+        return replace(self, projects=Projects(own.folders, {*own.digests, *digests}, any_case=own.any_case))
+
+    def ids_in(self, tool: str, chats: Sequence[Chat] = (), *, are_current: bool = True) -> set[str]:
+        """Return the ids that are withheld among a tool's chats, and those known from before.
+
+        A companion's count too, since one app can keep a copy of another's chat. Unless the chats
+        `are_current`, one that has moved into an ignored project since is withheld as well.
+        """
+        family = (tool, *APPS[tool].companions) if tool in APPS else (tool,)
+        erased = {chat_id for name in family for chat_id in self.exclusions.ids_in(name)}
+        earlier = [chat for name in family for chat in self.ledger.chats(name).values()]
+        moved_out = {chat.id for chat in chats if are_current and chat.project and not chat.remnant}
+        return with_subagents([*chats, *(c for c in earlier if c.id not in moved_out)], erased, self.projects)
+
+    def hidden_in(self, tool: str, chats: Sequence[Chat], *, are_current: bool = True) -> set[str]:
+        """Return the ids that no list may show. A chat that another one cannot do without is shown."""
+        if not self.has_chats:
+            return set()
+        hidden, by_id = self.ids_in(tool, chats, are_current=are_current), {chat.id: chat for chat in chats}
+        waiting = [chat for chat in chats if chat.id not in hidden]
+        for chat in waiting:  # grows as it goes
+            for needed in hidden.intersection(chat.needs, by_id):
+                hidden.remove(needed)
+                waiting.append(by_id[needed])
+        return hidden
+
+    def shows(self, chat: Chat) -> bool:
+        """Judge one chat that no catalogue has, such as a trace in a prompt history."""
+        return chat.id not in self.hidden_in(chat.tool, [chat], are_current=False)
+
+    def read_chats(self, app: App, view: View, reading: Reading) -> list[Chat]:
+        """Return every chat on disk. An unchanged withheld one comes from memory, without its words."""
+        if not self.has_chats:
+            return read_catalogue(app, view, reading)
+        remembered = {name: chat for name, chat in self.ledger.chats(app.name).items() if chat.fingerprint}
+        chats = read_catalogue(app, view, replace(reading, known={**remembered, **reading.known}))
+        hidden = self.hidden_in(app.name, chats)
+        if any(chat.outline is NO_OUTLINE and chat.id not in hidden for chat in chats):
+            return read_catalogue(app, view, reading)
+        return chats
+
+    @cached_property
+    def mask(self) -> Callable[[BinaryIO], BinaryIO] | None:
+        """What turns an open file into one without the erased secrets, if there are any."""
+        if self.secrets is None:
+            return None
+        from backup_tool.engine.privacy.originals import masked_stream
+
+        return partial(masked_stream, secrets=self.secrets)
+
+    def masked_text(self, text: str) -> str:
+        if self.secrets is None or not text:
+            return text
+        data = text.encode("utf-8", "surrogatepass")
+        return text if (masked := self.secrets.record(data)) == data else masked.decode("utf-8", "replace")
+
+    def masked_message(self, message: Message) -> Message:
+        mask = self.masked_text
+        tools = tuple(ToolCall(call.name, mask(call.input), mask(call.output)) for call in message.tools)
+        thinking = message.thinking and mask(message.thinking)
+        return replace(message, text=mask(message.text), thinking=thinking, tools=tools)
