@@ -13,6 +13,8 @@ import apsw
 from blake3 import blake3
 
 from backup_tool.sqlite.names import (
+    has_chat_columns,
+    holds_messages,
     is_about_chats,
     is_credential_key,
     is_credential_name,
@@ -109,11 +111,13 @@ class Credentials:
         key = self._key_of(row)
         if self.table == EDITOR_TABLE and is_private_editor_row(key, self._value_of(row)):
             return True
-        return is_credential_key(key)
+        return is_credential_key(key) and not self._is_chat_by_content(row)
 
     def _member_spans(self, row: Row) -> Iterator[tuple[int, int]]:
         listed, value = self._listed_members(row), self._value_of(row)
         is_setting = self._holds_state and not self._is_chat_record(self._key_of(row))
+        if is_setting and not self._holds_settings:
+            is_setting = not self._is_chat_by_content(row)
         if (listed or is_setting) and value[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
             yield from _credential_strings(value, listed)
 
@@ -121,6 +125,12 @@ class Credentials:
         """A key such as `composer.settings` is about chats, but holds none."""
         is_setting = self._holds_settings and " " not in key and not _SETTINGS.isdisjoint(words_of(key)[-1:])
         return is_about_chats(key) and not is_setting
+
+    def _is_chat_by_content(self, row: Row) -> bool:
+        """A table such as `kv` can file a chat under any key, its title included."""
+        value = self._value_of(row)
+        is_titled = not self._holds_settings and " " in self._key_of(row) and b" " in value
+        return is_titled or holds_messages(value)
 
     def _listed_members(self, row: Row) -> tuple[str, ...]:
         return tuple(name for rows in self._listed if _matches(rows, row) for name in rows.members)
@@ -157,6 +167,8 @@ def _matches(rows: Rows, row: Row) -> bool:
 
 def _is_login_table(table: str, columns: Sequence[str]) -> bool:
     words = words_of(table)
+    if has_chat_columns(columns):
+        return False
     if is_about_chats(table) and not {"auth", "oauth"}.intersection(words):
         return False
     if _LOGIN_TABLES.intersection(words) or (is_credential_name(table) and words != ("token",)):

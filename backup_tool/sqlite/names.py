@@ -1,6 +1,7 @@
 """Judges the names of tables, keys and JSON members by their whole words."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -23,6 +24,11 @@ _CHAT_WORDS = {
     for plural in ("", "s")
 }
 _ID_OR_PATH = re.compile(r"[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-|[0-9a-f]{24}|://|^/|^[A-Za-z]:[\\/]")
+
+_CHAT_COLUMNS = {"message", "messages", "prompt", "transcript", "conversation"}
+_TURNS = re.compile(rb'"(?:messages|conversation|bubbles|turns)"\s*:\s*\[\s*\{')
+_SPEAKER = re.compile(rb'"role"\s*:\s*"(?:user|assistant|model|tool)"')
+_SPEECH = re.compile(rb'"(?:content|parts|text)"\s*:')
 
 PRIVATE_EDITOR_KEYS = ("secret://", "terminal.", "memento/webview", "memento/mainThread")
 _EXTENSION_ID = re.compile(r"([A-Za-z0-9][\w-]*)\.(?:[a-z0-9][a-z0-9_-]*|[A-Z][\w-]*)")
@@ -58,6 +64,17 @@ def is_credential_key(key: str) -> bool:
 def is_about_chats(name: str) -> bool:
     """Tell whether a table or a row may hold chats or list them."""
     return not _CHAT_WORDS.isdisjoint(words_of(name)) or bool(_ID_OR_PATH.search(name))
+
+
+def has_chat_columns(columns: Iterable[str]) -> bool:
+    """Tell whether a table holds what was said, whatever it is called."""
+    names = {column.lower() for column in columns}
+    return bool(names & _CHAT_COLUMNS or ("role" in names and names & {"content", "parts", "text"}))
+
+
+def holds_messages(value: bytes) -> bool:
+    """Tell whether JSON has the members of a message or a chat, whatever its key is."""
+    return bool(_TURNS.search(value) or (_SPEAKER.search(value) and _SPEECH.search(value)))
 
 
 def is_private_editor_row(key: str, value: bytes) -> bool:
