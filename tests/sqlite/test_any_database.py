@@ -40,8 +40,14 @@ def any_value(chance, page_size):
     )
     like_a_page = bytes([chance.choice([0, 2, 5, 10, 13]), 0, 0, 0, chance.randrange(3), 0, 99, 0])
     return chance.choice(
-        [chance.getrandbits(63), chance.random(), "word é " * (size // 8), chance.randbytes(size)]
-        + [like_a_page * (size // 8), bytes(size)]
+        [
+            chance.getrandbits(63),
+            chance.random(),
+            "word é " * (size // 8),
+            chance.randbytes(size),
+            like_a_page * (size // 8),
+            bytes(size),
+        ]
     )
 
 
