@@ -1,12 +1,12 @@
 """Notices documents that should be in a repository and are not, since prune would delete their data.
 
-Nothing refers to a document, so there are three signs: the cache's ledger, a sync program's placeholder,
-and a gap in the numbers of a host's snapshots. The last two need no cache.
+Nothing refers to a document, so there are four signs: the cache's ledger, a sync program's placeholder,
+the last prune's list of what stayed, and a gap in the numbers of a host's snapshots. Only one needs a cache.
 """
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from backup_tool.errors import RepositoryDamaged
@@ -25,6 +25,8 @@ def missing_documents(repository: Repository) -> list[str]:
     """Return the names of the documents that are known to have been here, and that prune did not remove."""
     # Read first, as a snapshot that is being taken enters its manifest there once that exists.
     expected = repository.ledger.names()
+    if not (repository.path / _UNRECORDED).exists():
+        expected |= repository.provenance.staying
     for folder in DOCUMENT_FOLDERS:
         placeholders = (repository.path / folder).glob(".*.icloud")
         expected.update(f"{folder}/{m[0]}" for path in placeholders if (m := DOCUMENT_NAME.search(path.name)))
@@ -49,14 +51,14 @@ def require_none_missing(repository: Repository) -> None:
     raise error
 
 
-def expect_only(repository: Repository, staying: Iterable[Manifest]) -> None:
+def expect_only(repository: Repository, staying: Sequence[Manifest]) -> None:
     """Stop expecting the documents that are absent, and the snapshots that are not `staying`."""
     names = missing_documents(repository)
     repository.provenance.note(pruned=names)
     repository.ledger.drop(names)
     gaps = _gaps(staying)
-    if gaps or repository.provenance.gaps is not None:
-        repository.provenance.note_gaps(gaps)
+    if gaps or repository.provenance.pruned or repository.provenance.gaps is not None:
+        repository.provenance.note_staying((f"snapshots/{manifest.id}.json" for manifest in staying), gaps)
     durable.discard(repository.path / _UNRECORDED)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
@@ -43,12 +43,14 @@ class Provenance:
         """The ids of the hosts whose snapshots were pulled or imported."""
         self.gaps: dict[str, int] | None = None
         """By host: how many numbers the last prune left out of its sequence. Release 0.1.0 did not say."""
+        self.staying: set[str] = set()
+        """The snapshots that the last prune left. They hold the text of those that it removed."""
         self.erasing = Erasing()
         self.damage: str | None = None
         try:
             fields = read_document(self._path)
             self.pruned, self.guests = set(fields["pruned"]), set(fields["guests"])
-            self.gaps = fields.get("gaps")
+            self.gaps, self.staying = fields.get("gaps"), set(fields.get("staying", ()))
             self.erasing = Erasing.from_json(fields.get("erasing", {}))
         except RepositoryDamaged as error:
             self.damage = error.message if os.path.lexists(self._path) else None
@@ -58,32 +60,32 @@ class Provenance:
         return size_of_tree(self._path)
 
     def note(self, *, pruned: Iterable[str] = (), guests: Iterable[str] = ()) -> None:
-        self._save(self.pruned.union(pruned), self.guests.union(guests), self.gaps)
+        self._save(pruned=self.pruned.union(pruned), guests=self.guests.union(guests))
 
-    def note_gaps(self, gaps: dict[str, int]) -> None:
-        self._save(self.pruned, self.guests, gaps)
+    def note_staying(self, names: Iterable[str], gaps: dict[str, int]) -> None:
+        """Record which snapshots a prune leaves."""
+        self._save(staying=set(names), gaps=gaps)
 
     def note_wanted_back(self, names: Iterable[str]) -> None:
         """If these go again, an earlier prune does not explain it."""
-        self._save(self.pruned.difference(names), self.guests, self.gaps)
+        self._save(pruned=self.pruned.difference(names))
 
     def note_erasing(self, erasing: Erasing) -> None:
         """Record how far `erase` has got. The files that it retired count as pruned too."""
         retired = erasing.retired - self.erasing.retired
-        self._save(self.pruned | retired, self.guests, self.gaps, erasing)
+        self._save(pruned=self.pruned | retired, erasing=erasing)
 
     def mend(self) -> None:
         """What a damaged file said is lost, so start afresh."""
-        self._save(self.pruned, self.guests, self.gaps)
+        self._save()
 
-    def _save(
-        self, pruned: set[str], guests: set[str], gaps: dict[str, int] | None, erasing: Erasing | None = None
-    ) -> None:
-        new = (pruned, guests, gaps, erasing := erasing or self.erasing)
-        if self.damage or new != (self.pruned, self.guests, self.gaps, self.erasing):
-            fields: Json = {"pruned": sorted(pruned), "guests": sorted(guests), "gaps": gaps}
-            if erasing != Erasing():
-                fields["erasing"] = {name: sorted(names) for name, names in vars(erasing).items()}
+    def _save(self, **changes: Any) -> None:
+        """Write the file with these attributes changed, and only then change them here."""
+        new = vars(self) | changes
+        if self.damage or new != vars(self):
+            fields: Json = {name: sorted(new[name]) for name in ("pruned", "guests", "staying")}
+            fields["gaps"] = new["gaps"]
+            if new["erasing"] != Erasing():
+                fields["erasing"] = {name: sorted(names) for name, names in vars(new["erasing"]).items()}
             write_document(self._path, fields, self._staging)
-            self.pruned, self.guests, self.gaps, self.erasing = new
-            self.damage = None
+            vars(self).update(changes, damage=None)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import pytest
 
@@ -146,3 +147,27 @@ def test_a_file_that_was_reduced_twice_unpacks_twice(world, claude, clock):
     prune(world)
     world.run("restore", *partial(world), "--to", world.folder / "both")
     assert sorted(ONLY.encode() in data for data in tree(world.folder / "both").values()) == [False, True]
+
+
+@pytest.mark.parametrize("is_partial", mostly_slow([True, False]))
+def test_a_copy_of_a_repository_misses_a_snapshot_that_leaves_no_gap(world, claude, is_partial):
+    claude.chat("c")
+    for number, text in enumerate([ONLY, "a new note that is longer", "a new note that is longer still"]):
+        write(claude.root / NOTE, text)
+        newest = world.snapshot(*(["--label", "kept"] if number == 1 else []))["id"]
+    prune(world)
+    (world.repo / f"snapshots/{partial(world)[0] if is_partial else newest}.json").unlink()
+    shutil.copytree(world.repo.rename(world.folder / "old"), world.repo)  # the cache knows nothing of a copy
+    assert "--accept-missing" in prune(world, code=1)["error"]["hint"]
+    prune(world, "--accept-missing")
+    prune(world)
+
+
+@pytest.mark.slow
+def test_a_secret_in_a_row_that_prune_kept_is_still_listed(world, cursor):
+    cursor.chat("k")
+    for text in ("ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8", "no secret"):
+        cursor.put("checkpointId:k:1", {"text": text})
+        world.snapshot()
+    assert prune(world)["reduced"]
+    assert "q7R8" in world.run("secrets").out
