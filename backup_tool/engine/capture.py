@@ -142,6 +142,10 @@ class Capture:
             self._add_raw(tree, file, images, failure)
         elif failure:  # its bytes hold the rows that must not be stored
             (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
+            if not rule.only:
+                self.warnings.append(
+                    f"{path} is NOT in this snapshot: it may hold what is ignored or erased."
+                )
 
     def _note_database(
         self, tree: LiveTree, file: LiveFile, blob: Blob, method: str, fault: str | None, rule: Database

@@ -90,7 +90,7 @@ class Survey:
     def _chats(self, app: App, trees: list[LiveTree], baseline: Baseline) -> Iterable[Chat] | None:
         for tree in trees:
             tree.mask = self.withheld.mask
-        if not (self._deep or self.withheld.has_chats) and is_unchanged(trees, baseline):
+        if not (self._deep or self.withheld.has_chats_in(app.name)) and is_unchanged(trees, baseline):
             self.not_understood[app.name] = baseline.record.not_understood if baseline.record else ()
             return baseline.chats.values()
         for tree in trees:

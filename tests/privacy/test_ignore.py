@@ -247,3 +247,17 @@ def test_an_exclude_pattern_that_is_a_project_or_matches_nothing_is_named(world)
     assert "*.gif matches no file" in useless
     assert f'chatbak ignore "{PROJECT}"' in by_path
     assert f'chatbak ignore "{PROJECT}"' in by_name
+
+
+def test_a_chat_that_only_visited_the_ignored_folder_is_stored_and_restored_whole(world):
+    claude = ClaudeHome(world.home)
+    claude.chat("ours", "our own words", "two")
+    (transcript,) = world.home.rglob("ours.jsonl")
+    visit = {"type": "system", "sessionId": "ours", "cwd": PROJECT, "content": "a visit"}
+    whole = write(transcript, transcript.read_text() + prompts(visit)).read_bytes()
+    world.run("ignore", CLIENT)
+    world.snapshot()
+    assert places_with(world, "a visit")
+    claude.delete("ours")
+    assert world.restore() == {"ours": "restore"}
+    assert transcript.read_bytes() == whole

@@ -46,7 +46,7 @@ class Guard:
         """Whether the last snapshot left out all that this one does, so that its bytes can be relied on."""
         self._removal: Removal | None = None
         self._unplaced: set[Store] = set()
-        if self._withheld.has_chats:
+        if self._withheld.has_chats_in(app.name):
             self._start(baseline)
         self._narrow_trees()
 

@@ -13,6 +13,7 @@ from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.not_understood import find_unknown, not_understood_in
 from backup_tool.engine.privacy.projects import Projects, name_of, with_subagents, without_links
 from backup_tool.engine.privacy.removal import Removal
+from backup_tool.engine.privacy.shared_rows import is_content_hash
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.survey import Survey
 from backup_tool.errors import Ambiguous, BadUsage, NotFound
@@ -123,6 +124,12 @@ class Ignorer:
             yield from removal.limits
             if unplaced := [chat for chat in removal.staying if not chat.project and chat not in echoes]:
                 yield _describe_unplaced(app.title, unplaced)
+            keys = (str(cell) for _, match in app.shared_rows(trees, ids) for cell in match.values())
+            if removal.going and any(map(is_content_hash, keys)):
+                yield (
+                    f"{app.title} files some text under hashes. What no chat refers to any more, as after an "
+                    "edit or a deletion, has no project and is stored."
+                )
             unknown = find_unknown(trees, trees, None)
             for store in not_understood_in(
                 self._context.machine.home, self._survey.not_understood[tool], unknown

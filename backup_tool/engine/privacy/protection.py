@@ -63,13 +63,16 @@ class Spared:
         return blocks_of(stream)
 
     def row_for_journal(self, row: Row) -> Row:
-        rest = (self.removal.rows.rest_of(row) if self.removal else None) or row
+        rest = row
+        if self.removal and not self.removal.rows.is_of_a_staying_chat(row):
+            rest = self.removal.rows.rest_of(row) or row
         return self.secrets.row(rest) if self.secrets else rest
 
     def row_from_journal(self, row: Row, current: Row | None) -> Row:
         """Return a row that is to be put back, with the withheld chats' entries as they are now."""
-        if self.removal and current and self.removal.rows.rest_of(current):
-            return self.removal.rows.row_with_entries_of(current, row) or row
+        rows = self.removal.rows if self.removal else None
+        if rows and current and not rows.is_of_a_staying_chat(current) and rows.rest_of(current):
+            return rows.row_with_entries_of(current, row) or row
         return row
 
     def row_to_write(self, row: Row, current: Row | None) -> Row:
@@ -99,7 +102,7 @@ def spare(history: "History", survey: "Survey", tools: Iterable[str]) -> None:
         app, removal = view[0].app, None
         if view[0].spared:
             continue
-        if withheld.has_chats:
+        if withheld.has_chats_in(app.name):
             chats = survey.all_chats.get(app.name)
             known = list(withheld.ledger.chats(app.name).values()) if chats is None else chats
             stored = list({chat.id: chat for chat in history.every_version(app.name)}.values())
@@ -107,6 +110,7 @@ def spare(history: "History", survey: "Survey", tools: Iterable[str]) -> None:
             uses = load_uses(withheld, app.name)
             ids = withheld.ids_in(app.name, known) | gone
             removal = Removal(app, view, known, ids, withheld.projects, uses, may_read=chats is not None)
+            removal.keep_too(stored)
         spared = Spared(removal, withheld.secrets)
         for tree in view:
             tree.spared = spared
@@ -115,6 +119,10 @@ def spare(history: "History", survey: "Survey", tools: Iterable[str]) -> None:
 def protect(history: "History", plan: "Plan", survey: "Survey") -> None:
     """Change a plan so that the withheld chats and secrets stay on the disk as they are."""
     spare(history, survey, (change.root.tool for change in plan.changes))
+    for outcome in plan.chats:  # they may come from another machine's snapshot
+        spared = next((tree.spared for tree in survey.trees.get(outcome.chat.tool, ())), None)
+        if spared and spared.removal:
+            spared.removal.keep_too([outcome.chat])
     changes = (
         _Protector(history, plan, survey.tree_of(change.root), change).result() for change in plan.changes
     )

@@ -5,7 +5,7 @@ goes, or if the app says that only those chats use it. What many chats share is 
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
@@ -72,6 +72,14 @@ class Removal:
         for tree in view:
             self._mentioned.update([*self._pastes(tree), *self._notes(tree)])
         self._note_inseparable()
+
+    def keep_too(self, chats: Iterable[Chat]) -> None:
+        """Count chats that the view lacks, such as those about to be restored, among the ones that stay."""
+        for chat in chats:
+            if chat.id not in self.owners.going and chat.project not in self._projects:
+                self.owners.staying.add(chat.id)
+                if chat.store not in self._going_stores:
+                    self._staying_stores.add(chat.store)
 
     def drops(self, store: Store) -> bool:
         """Say whether a whole file goes."""

@@ -20,6 +20,10 @@ _OTHER_CONTENT = re.compile(r"\bcontent\s*=", re.IGNORECASE)
 _HASH_AT_END = re.compile(r"[0-9a-f]{64}$")
 
 
+def is_content_hash(key: str) -> bool:
+    return bool(_HASH_AT_END.search(key))
+
+
 def row_mark(table: str, key: Row) -> int:
     """Return the number by which a row is known among those that chats use without being named in it."""
     return digest(table, *(_as_text(key[column]) for column in sorted(key)))
@@ -75,6 +79,11 @@ class SharedRows:
                     other.insert(other.fit(row), "IGNORE")
         if count:
             rebuild_indexes(target)
+
+    def is_of_a_staying_chat(self, row: Row) -> bool:
+        """Judge a row that comes without its table. Such a chat may mention the others, and is kept whole."""
+        fields = {name: _as_text(cell) for name, cell in row.items() if name == "key" or link_of(name)}
+        return Whose.STAYS in (self.owners.of_name(fields.get("key", "")), self.owners.of_fields(fields))
 
     def rest_of(self, row: Row) -> Row | None:
         """Return a row that names no chat itself, less the entries in its cells. None if it goes whole."""
@@ -132,7 +141,7 @@ class SharedRows:
             return whose
         if mark in self.used_by_going or key in self.owners.projects:
             return Whose.GOES
-        return Whose.STAYS if _HASH_AT_END.search(key) else whose  # content under its hash is no list
+        return Whose.STAYS if is_content_hash(key) else whose  # content under its hash is no list
 
 
 def rebuild_indexes(connection: apsw.Connection) -> None:

@@ -19,7 +19,7 @@ from backup_tool.system import durable
 def stored_removal(history: History, manifest: Manifest, app: App) -> Removal | None:
     """Return what rids an app's part of a snapshot of the withheld chats, if it can have any."""
     withheld, record, repository = history.withheld, manifest.tools[app.name], history.repository
-    if not withheld.has_chats:
+    if not withheld.has_chats_in(app.name):
         return None
     chats = list(CatalogueReader(repository.reader).read(record.catalogue)) if record.catalogue else []
     ids = withheld.ids_in(app.name, [*history.every_version(app.name), *chats], are_current=False)

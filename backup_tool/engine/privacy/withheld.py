@@ -49,9 +49,9 @@ class Withheld:
         """A digest of the rules. What was stored under other ones has to be read again."""
         return xxh3_64_hexdigest(" ".join(self.rules).encode()) if self.rules else None
 
-    @cached_property
-    def has_chats(self) -> bool:
-        return bool(self.projects or self.exclusions.chats)
+    def has_chats_in(self, tool: str) -> bool:
+        """Say whether any chat of a tool can be withheld."""
+        return bool(self.projects) or any(map(self.exclusions.ids_in, _family_of(tool)))
 
     @cached_property
     def secrets(self) -> "ErasedValues | None":
@@ -72,7 +72,7 @@ class Withheld:
         A companion's count too, since one app can keep a copy of another's chat. Unless the chats
         `are_current`, one that has moved into an ignored project since is withheld as well.
         """
-        family = (tool, *APPS[tool].companions) if tool in APPS else (tool,)
+        family = _family_of(tool)
         erased = {chat_id for name in family for chat_id in self.exclusions.ids_in(name)}
         earlier = [chat for name in family for chat in self.ledger.chats(name).values()]
         moved_out = {chat.id for chat in chats if are_current and chat.project and not chat.remnant}
@@ -80,7 +80,7 @@ class Withheld:
 
     def hidden_in(self, tool: str, chats: Sequence[Chat], *, are_current: bool = True) -> set[str]:
         """Return the ids that no list may show. A chat that another one cannot do without is shown."""
-        if not self.has_chats:
+        if not self.has_chats_in(tool):
             return set()
         hidden, by_id = self.ids_in(tool, chats, are_current=are_current), {chat.id: chat for chat in chats}
         waiting = [chat for chat in chats if chat.id not in hidden]
@@ -96,7 +96,7 @@ class Withheld:
 
     def read_chats(self, app: App, view: View, reading: Reading) -> list[Chat]:
         """Return every chat on disk. An unchanged withheld one comes from memory, without its words."""
-        if not self.has_chats:
+        if not self.has_chats_in(app.name):
             return read_catalogue(app, view, reading)
         remembered = {name: chat for name, chat in self.ledger.chats(app.name).items() if chat.fingerprint}
         chats = read_catalogue(app, view, replace(reading, known={**remembered, **reading.known}))
@@ -125,3 +125,7 @@ class Withheld:
         tools = tuple(ToolCall(call.name, mask(call.input), mask(call.output)) for call in message.tools)
         thinking = message.thinking and mask(message.thinking)
         return replace(message, text=mask(message.text), thinking=thinking, tools=tools)
+
+
+def _family_of(tool: str) -> tuple[str, ...]:
+    return (tool, *APPS[tool].companions) if tool in APPS else (tool,)
