@@ -119,7 +119,23 @@ class Outline:
         if not (self.slots and other.slots) or self.messages <= other.messages | other.retired:
             return self
         by_slot = {slot: message for message, slot in other.slots.items()}
-        renamed = {message: by_slot[slot] for message, slot in self.slots.items() if slot in by_slot}
+        return self._renamed({m: by_slot[slot] for m, slot in self.slots.items() if slot in by_slot})
+
+    def aligned_by_size(self, other: "Outline") -> "Outline":
+        """Return this outline with each message that `other` lacks under the id of a new one of its size.
+
+        A mask keeps the size of a message, but changes an id that is made from its words.
+        """
+        twins: dict[int, list[int]] = {}
+        for message in sorted(other.messages - self.messages):
+            twins.setdefault(other.sizes.get(message, 0), []).append(message)
+        renamed = {}
+        for message in sorted(self.messages - other.messages - other.retired):
+            if (size := self.sizes.get(message)) and twins.get(size):
+                renamed[message] = twins[size].pop()
+        return self._renamed(renamed)
+
+    def _renamed(self, renamed: Mapping[int, int]) -> "Outline":
         return replace(
             self,
             messages=frozenset(renamed.get(message, message) for message in self.messages),
@@ -175,6 +191,8 @@ class OutlineRef:
     digest: str
     """A hash of its ids, followed by one of its sizes if it has any."""
     packed: Callable[[], bytes] = field(compare=False, repr=False)
+    may_be_masked: bool = field(default=False, compare=False, kw_only=True)
+    """It is from a repository that has had a secret erased."""
 
     @classmethod
     def to(cls, outline: Outline) -> "OutlineRef":

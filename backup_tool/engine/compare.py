@@ -140,9 +140,12 @@ def _outlines(first: Chat, second: Chat) -> tuple[Outline, Outline] | None:
     if _have_same_content(first, second):
         return None
     try:
-        return first.outline.load_with_sizes(), second.outline.load_with_sizes()
+        one, other = first.outline.load_with_sizes(), second.outline.load_with_sizes()
     except RepositoryDamaged:
         return None
+    if first.outline.may_be_masked or second.outline.may_be_masked:
+        return one.aligned_with(other).aligned_by_size(other), other
+    return one, other
 
 
 def _have_same_content(first: Chat, second: Chat) -> bool:

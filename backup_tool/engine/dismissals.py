@@ -48,6 +48,10 @@ class Dismissals:
     def through(self, host_id: str) -> dict[ChatKey, int]:
         return {key: reach.sequence for key, reach in self._dismissed[host_id].items()}
 
+    def forgotten_on(self, host_id: str) -> set[ChatKey]:
+        """Return the chats of which any version is forgotten."""
+        return set(self._forgotten[host_id])
+
     def forgotten_in(self, manifest: Manifest) -> set[ChatKey]:
         return self.forgotten_at(manifest.host.id, manifest.origin)
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from backup_tool.apps.app import App
 from backup_tool.apps.chat import Chat, ChatKey, Store
@@ -252,9 +252,16 @@ class History:
         record = manifest.tools[tool]
         assert record.catalogue
         reader = self._catalogues.setdefault(tool, CatalogueReader(self.repository.reader))
-        if tool in APPS and record.reader == APPS[tool].reader_version and not manifest.is_imported:
-            return reader.read(record.catalogue)
-        return reader.read(record.catalogue, partial(self._measurer.with_sizes, manifest))
+        is_current = tool in APPS and record.reader == APPS[tool].reader_version and not manifest.is_imported
+
+        def adapt(chat: Chat) -> Chat:
+            if not is_current:
+                chat = self._measurer.with_sizes(manifest, chat)
+            if self.withheld.exclusions.has_secrets:
+                chat = replace(chat, outline=replace(chat.outline, may_be_masked=True))
+            return chat
+
+        return reader.read(record.catalogue, adapt)
 
     @cached_property
     def _measurer(self) -> Measurer:

@@ -34,7 +34,7 @@ def assert_restores(world, app, texts):
     assert {chat: world.texts(chat, "--snapshot", "now") for chat in texts} == texts
 
 
-def test_a_secret_and_then_a_chat(world, app, drive):
+def test_a_secret_a_chat_and_a_project(world, app, drive):
     leaky, private = app.chat("leaky", WITH_KEY, f"Used {GITHUB}."), app.chat("private", *PRIVATE)
     newer = leave_copies_everywhere(world, app, drive, private)
     texts = {chat: [text.replace(GITHUB, "*~" * 20) for text in world.texts(chat)] for chat in (leaky, newer)}
@@ -55,14 +55,9 @@ def test_a_secret_and_then_a_chat(world, app, drive):
     assert {name: data for name, data in tree(world.home).items() if name in files} == files
     assert_restores(world, app, texts)
 
-
-def test_a_project(world, app, drive):
-    private = app.chat("private", *PRIVATE)
-    leave_copies_everywhere(world, app, drive, private)
-    if (project := world.chats()[private]["project"]) is None:
-        pytest.skip("these chats record no project")
-    assert len(erase(world, "--project", project)["chats"]) == 2
-    world.run("push")
-    assert holders(world, "Initech", "About private", "About newer") == []
-    world.run("verify", "--deep")
-    assert [snapshot["chats"] for snapshot in world.json("snapshots")["snapshots"]] == [0, 0, 0]
+    if project := world.chats()[leaky]["project"]:
+        assert len(erase(world, "--project", project)["chats"]) == 2
+        world.run("push")
+        assert holders(world, "Deploy it", "About leaky", "About newer") == []
+        world.run("verify", "--deep")
+        assert {snapshot["chats"] for snapshot in world.json("snapshots")["snapshots"]} == {0}

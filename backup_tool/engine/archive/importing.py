@@ -16,13 +16,15 @@ from backup_tool.engine.catalogue import read_catalogue, store_catalogue, with_s
 from backup_tool.engine.context import Context
 from backup_tool.engine.history import History
 from backup_tool.engine.passphrases import Passphrase
+from backup_tool.engine.privacy.erase.state import expect_arrivals
+from backup_tool.engine.privacy.erase.sweep import erase_from_arrivals
 from backup_tool.engine.snapshot import SnapshotResult, count_and_commit, store_trees
 from backup_tool.engine.stored import StoredTree
 from backup_tool.engine.survey import reader_failed
 from backup_tool.errors import NoSpace, NotFound, WriteFailed
 from backup_tool.progress import Advance
 from backup_tool.repo.manifest import IMPORTED, FileEntry, Host, Manifest, ToolRecord
-from backup_tool.repo.repository import Repository, new_id
+from backup_tool.repo.repository import Repository, new_id, pack_name
 from backup_tool.repo.writer import Writer
 from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access
@@ -41,14 +43,22 @@ def import_snapshot(context: Context, source: Path, passphrase: Passphrase, labe
     if not source.exists():
         raise NotFound(f"There is no file or folder {source}.", "Check the name.")
     if source.is_dir():
-        return Imported(_import_folder(context, source, label))
+        manifest = _import_folder(context, source, label)
+    else:
+        manifest = _import_archive(context, source, passphrase, label)
+    erase_from_arrivals(context)
+    with context.repository(Access.READ) as repository:
+        return Imported(next((each for each in repository.manifests if manifest.id in each.ids), manifest))
+
+
+def _import_archive(context: Context, source: Path, passphrase: Passphrase, label: str | None) -> Manifest:
     with opened(source, passphrase, context.cache_path) as file:
         if not Repository.exists(context.repo_path):  # none is made for an archive that will be refused
             with context.progress.stage("Checking the archive"):
                 Members(file, source).check()
         members = Members(file, source)
         with context.repository(Access.WRITE, create=True) as repository:
-            return Imported(_import_members(History(context, repository), members, label))
+            return _import_members(History(context, repository), members, label)
 
 
 def _import_folder(context: Context, folder: Path, label: str | None) -> Manifest:
@@ -68,7 +78,7 @@ def _import_folder(context: Context, folder: Path, label: str | None) -> Manifes
                     new_id(), created, 0, host, tools, label, IMPORTED, list(context.config.exclude)
                 )
                 manifest = replace(manifest, warnings=result.warnings, stored_bytes=writer.publish())
-            count_and_commit(history, manifest)
+            _commit(history, manifest)
     return manifest
 
 
@@ -99,8 +109,14 @@ def _import_members(history: History, members: Members, label: str | None) -> Ma
             masked=contents.masked,
         )
     repository.provenance.note(guests=[contents.host.id])
-    count_and_commit(history, manifest)
+    _commit(history, manifest)
     return manifest
+
+
+def _commit(history: History, manifest: Manifest) -> None:
+    packs = map(pack_name, history.repository.reader.frames.packs)
+    expect_arrivals(history.repository, [f"snapshots/{manifest.id}.json", *packs])
+    count_and_commit(history, manifest)
 
 
 def _store(member: Member, blocks: Iterator[bytes], writer: Writer, advance: Advance) -> FileEntry:

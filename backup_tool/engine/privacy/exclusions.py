@@ -10,7 +10,6 @@ from blake3 import blake3
 from backup_tool.apps.chat import ChatKey
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.system.jsontext import Json
-from backup_tool.system.secret_scanner import find_secrets
 from backup_tool.system.times import parse_instant, to_iso
 
 FOLDER = "erasures"
@@ -154,4 +153,6 @@ def _candidates(plain: bytes, pieces: Sequence[Piece]) -> Iterator[bytes]:
         while (position := plain.find(start, position + 1)) >= 0:
             yield plain[position : position + length]
     if not all(piece.start for piece in pieces):
+        from backup_tool.system.secret_scanner import find_secrets
+
         yield from (match.value for match in find_secrets(plain))

@@ -1,9 +1,11 @@
 """Takes some chats out of a database that others share, and carries them over into another version of it."""
 
+import json
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 import apsw
 
@@ -11,6 +13,10 @@ from backup_tool.engine.privacy import documents
 from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose, digest, link_of
 from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, quote
 from backup_tool.system.salvage import UNREADABLE
+
+Place = tuple[str, int | None]
+"""A table, and a rowid if it has any."""
+Rowids = list[int | None] | None
 
 _TABLES = """SELECT name, type FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
              AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name"""
@@ -34,22 +40,33 @@ class SharedRows:
     """Finds the rows of the chats that go, in any database, by their keys and their id columns."""
 
     owners: Owners
-    used_by_going: Container[int] = ()
+    used_by_going: Collection[int] = ()
     used_by_staying: Container[int] = ()
+
+    @property
+    def extent(self) -> object:
+        """A value that changes whenever more has become known of what goes."""
+        owners = self.owners
+        return frozenset(owners.going), len(owners.prompts), owners.projects.digests, len(self.used_by_going)
 
     def take_out(self, connection: apsw.Connection) -> int:
         """Delete those rows and their entries in lists. Return how many rows that changed."""
-        count = 0
+        return len(self.take_out_among(connection, None))
+
+    def take_out_among(self, connection: apsw.Connection, places: set[Place] | None) -> list[Place]:
+        """Like `take_out`, but among rowids it looks only at `places`. Return those that changed."""
+        changed: list[Place] = []
         for table in _tables(connection):
-            for identity, rest in list(self._edits(table)):
-                count += 1
+            rowids = None if places is None else [rowid for name, rowid in places if name == table.name]
+            for identity, rest in list(self._edits(table, rowids if table.has_rowid else None)):
+                changed.append((table.name, cast(int | None, identity.get(ROWID))))
                 if rest is None:
                     table.delete(identity)
                 else:
                     table.put(identity, rest)
-        if count:
+        if changed:
             rebuild_indexes(connection)
-        return count
+        return changed
 
     def are_in(self, connection: apsw.Connection) -> bool:
         return any(next(self._edits(table), None) for table in _tables(connection))
@@ -111,10 +128,10 @@ class SharedRows:
                 joined[name] = type(cell)(data or b"")
         return joined
 
-    def _edits(self, table: Table) -> Iterator[tuple[Row, Row | None]]:
+    def _edits(self, table: Table, rowids: Rowids = None) -> Iterator[tuple[Row, Row | None]]:
         """Yield what picks each row that has to change, and what is left of that row."""
         keys = table.unique_columns
-        for identity, fields in _names_in_rows(table):
+        for identity, fields in _names_in_rows(table, rowids):
             whose = self._whose(table.name, keys, fields)
             if whose is Whose.STAYS:
                 continue
@@ -161,7 +178,7 @@ def _tables(connection: apsw.Connection) -> Iterator[Table]:
             yield Table(connection, name)
 
 
-def _names_in_rows(table: Table) -> Iterator[tuple[Row, dict[str, str]]]:
+def _names_in_rows(table: Table, rowids: Rowids) -> Iterator[tuple[Row, dict[str, str]]]:
     """Yield what picks each row, with its key and its id columns. Large values are not read."""
     names = list(dict.fromkeys([*table.unique_columns, *filter(link_of, table.columns)]))
     if table.unique_columns and not table.has_rowid:
@@ -169,7 +186,10 @@ def _names_in_rows(table: Table) -> Iterator[tuple[Row, dict[str, str]]]:
             yield table.key_of(row), {name: _as_text(row[name]) for name in names}
         return
     cells = ", ".join([ROWID, *(f"CAST({quote(name)} AS BLOB)" for name in names)])
-    for number, *values in table.connection.execute(f"SELECT {cells} FROM {quote(table.name)}"):
+    query, bindings = f"SELECT {cells} FROM {quote(table.name)}", []
+    if rowids is not None:
+        query, bindings = f"{query} WHERE {ROWID} IN (SELECT value FROM json_each(?))", [json.dumps(rowids)]
+    for number, *values in table.connection.execute(query, bindings):
         yield {ROWID: number}, dict(zip(names, map(_as_text, values), strict=True))
 
 

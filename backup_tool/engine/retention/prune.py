@@ -11,6 +11,7 @@ from backup_tool.engine.context import Context
 from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.journal import Journal, read_journals, remove_stray_marks
 from backup_tool.engine.retention.belongings import Belongings
+from backup_tool.engine.retention.forgotten_prompts import drop_forgotten_prompts
 from backup_tool.engine.retention.only_copies import OnlyCopies
 from backup_tool.engine.retention.policy import reasons_by_policy
 from backup_tool.engine.retention.reduction import Reducer, Reduction
@@ -75,7 +76,7 @@ def prune(
 
     Unattended, it leaves other hosts alone, and spares the stores whose last snapshot failed.
     """
-    result, usage = Pruning(dry_run), Usage()
+    result, usage, has_dropped_prompts = Pruning(dry_run), Usage(), False
     journals, dismissals = read_journals(repository), Dismissals(repository)
     expired = _expired(journals, context.machine.now_ms())
     journals = [journal for journal in journals if journal not in expired]
@@ -99,11 +100,15 @@ def prune(
             for manifest, reason in guard.reasons(list(reasons)):
                 reasons[manifest.id][reason] = None
             kept = {name: list(found) for name, found in reasons.items()}
-            usage.add(_reduce(repository, own, kept, dismissals, result).blobs)
+            reduction = _reduce(repository, own, kept, dismissals, result)
+            if dry_run:
+                usage.add(reduction.blobs)
+            else:
+                has_dropped_prompts |= _drop_prompts(repository, host, dismissals, result)
         _add_usage(usage, repository, [manifest for manifest, _ in result.kept], journals)
 
     releases_chats = any(m.is_partial or dismissals.forgotten_in(m) for m in result.removed)
-    packs = worth_repacking(repository.reader.frames, usage, thorough=releases_chats)
+    packs = worth_repacking(repository.reader.frames, usage, thorough=releases_chats or has_dropped_prompts)
     result.expired_journals, result.freed_bytes = len(expired), sum(pack.waste for pack in packs)
     if not dry_run:
         _remove(context, repository, expired, packs, usage, result)
@@ -159,6 +164,22 @@ def _reduce(
     return reduction
 
 
+def _drop_prompts(repository: Repository, host_id: str, dismissals: Dismissals, result: Pruning) -> bool:
+    """Rewrite the snapshots that stay without the prompts of forgotten chats, and say if any had some."""
+    kept = [
+        manifest for manifest, _ in result.kept if manifest.host.id == host_id and not manifest.is_imported
+    ]
+    try:
+        new = drop_forgotten_prompts(repository, kept, dismissals)
+    except NoSpace:
+        # Some replacements may have been committed, and the data of those must stay.
+        repository.read_again()
+        new = {old: each for each in repository.manifests for old in each.replaces}
+        result.warnings.append("The disk is too full to take forgotten chats out of the prompt histories.")
+    result.kept = [(new.get(manifest.id, manifest), reasons) for manifest, reasons in result.kept]
+    return bool(new)
+
+
 def _remove(
     context: Context,
     repository: Repository,
@@ -177,6 +198,7 @@ def _remove(
     for journal in expired:
         journal.remove(repository)
     remove_stray_marks(repository)
+    repository.remove_replaced()
     documents = repository.remove_snapshots(result.removed)
     with context.progress.stage("Giving back space", sum(pack.size for pack in packs)) as advance:
         freed = repack(repository.reader.frames, usage, packs, repository.staging, advance)

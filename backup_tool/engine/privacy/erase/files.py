@@ -92,10 +92,7 @@ class FileEraser:
         if removal and removal.drops(store):
             return None
         removal = removal if removal and removal.is_shared(store) else None
-        owners = removal and removal.owners
-        # What is known of the chats only grows, and a file is looked at again when it has.
-        known = owners and (len(owners.going), len(owners.prompts), owners.projects.digests)
-        key = (store, entry.blob.digest, known)
+        key = (store, entry.blob.digest, removal and removal.rows.extent)
         if key not in self._results:
             try:
                 self._results[key] = self._erased(store, entry, removal)
@@ -130,7 +127,7 @@ class FileEraser:
         if self._is_editable(entry):
             if store not in self._images:
                 self._images[store] = ImageEraser(self._reader, self._writer, self._values)
-            return self._images[store].erased(blob, removal and removal.rows)
+            return self._images[store].erased(blob, removal.rows if removal else None)
         if removal and self._names_any(blob, removal.owners.going):
             raise CannotErase("it is a corrupt database, and none of its rows can be read")
         return self._masked_pages(blob) if blob.page_size else self.masked(blob)

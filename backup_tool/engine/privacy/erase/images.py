@@ -18,22 +18,19 @@ import apsw
 
 from backup_tool.engine.image_capture import stored_image
 from backup_tool.engine.privacy.erased_values import ErasedValues
-from backup_tool.engine.privacy.shared_rows import SharedRows, rebuild_indexes
+from backup_tool.engine.privacy.shared_rows import Place, SharedRows, rebuild_indexes
 from backup_tool.errors import WriteFailed
 from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite import changed_rows
-from backup_tool.sqlite.filtering import identity_of
+from backup_tool.sqlite.credentials import identity_of
 from backup_tool.sqlite.layout import Layout
 from backup_tool.sqlite.overlay import Overlay
 from backup_tool.sqlite.scrub import Scrubber
 from backup_tool.system import durable
 from backup_tool.system.rows import ROWID, Row, Table
 from backup_tool.system.sqlite_errors import find_corruption
-
-_Place = tuple[str, int | None]
-"""A table, and a rowid if it has any."""
 
 _BATCH_BYTES = 1 << 19
 _ALWAYS_CHECKED = 16 << 20
@@ -46,7 +43,7 @@ class _Searched:
     """An image that has been searched, and the rows that may hold a secret."""
 
     blob: Blob
-    places: set[_Place]
+    places: set[Place]
     tree_roots: "array[int]"
 
 
@@ -67,8 +64,9 @@ class ImageEraser:
         self._reader, self._writer, self._values = reader, writer, values
         self._searched: _Searched | None = None
         self._last: _Rewritten | None = None
+        self._taken: tuple[object, set[Place]] | None = None
         self._hashes: BinaryIO | None = None
-        self._to_check: dict[str, tuple[Blob, set[_Place]]] = {}
+        self._to_check: dict[str, tuple[Blob, set[Place]]] = {}
 
     def close(self) -> None:
         if self._hashes:
@@ -77,14 +75,18 @@ class ImageEraser:
     def erased(self, blob: Blob, chats: SharedRows | None) -> Blob:
         """Return the image less some chats and with its secrets masked, or `blob` if that changes nothing."""
         earlier = self._searched.blob if self._searched else None
-        places = self._search(blob) if self._values else set()
+        if not (self._values or chats):
+            return blob
+        places, changed = self._search(blob)
+        if not chats:
+            self._taken = None
         if not (places or chats or self._last or self._has_traces(blob, earlier)):
             return blob
         with Overlay(stored_image(self._reader, blob)) as overlay:
             with overlay.editing() as connection:
                 self._mask(connection, places)
                 if chats:
-                    chats.take_out(connection)
+                    self._take_out(connection, chats, changed)
             replacement = self._store(blob, overlay)
         if replacement.digest == blob.digest:
             return blob
@@ -107,28 +109,37 @@ class ImageEraser:
                     "Please report this bug.",
                 )
 
-    def _search(self, blob: Blob) -> set[_Place]:
+    def _search(self, blob: Blob) -> tuple[set[Place], set[Place] | None]:
+        """Return the rows that may hold a secret, and those that changed since the last image, if any."""
         last = self._searched
         with ExitStack() as stack:
             image = stack.enter_context(self._opened(blob))
-            rows, places = changed_rows.all_rows(image), set[_Place]()
+            places, changed = set[Place](), set[Place]()
+            rows = changed_rows.all_rows(image) if self._values else iter(())
             if last:
                 before = stack.enter_context(self._opened(last.blob))
                 before.root_of = last.tree_roots
-                rows = changed_rows.changed_rows(image, before, differing_ranges(blob, last.blob))
+                ranges = differing_ranges(blob, last.blob)
+                rows = _noted(changed_rows.changed_rows(image, before, ranges), changed)
                 places.update(self._holders(_rows_at(image.connection, last.places)))
             places.update(self._holders(rows))
             self._searched = _Searched(blob, places, image.root_of)
-        return places
+        return places, changed if last else None
+
+    def _take_out(self, connection: apsw.Connection, chats: SharedRows, changed: set[Place] | None) -> None:
+        """Look only at rows that changed or went last time, unless more is known of the chats now."""
+        last, self._taken = self._taken, None
+        among = changed | last[1] if last and changed is not None and last[0] == chats.extent else None
+        self._taken = chats.extent, set(chats.take_out_among(connection, among))
 
     @contextmanager
     def _opened(self, blob: Blob) -> Iterator[changed_rows.Image]:
         with self._reader.database(blob) as connection:
             yield changed_rows.Image(connection, partial(self._reader.read_at, SpanMap(blob)), blob.size)
 
-    def _holders(self, rows: Iterable[tuple[Table, Row]]) -> Iterator[_Place]:
+    def _holders(self, rows: Iterable[tuple[Table, Row]]) -> Iterator[Place]:
         for batch in _batches(rows):
-            if self._values.may_be_in_records(cell for _, cells in batch for cell in cells):
+            if self._values and self._values.may_be_in_records(cell for _, cells in batch for cell in cells):
                 yield from (place for place, cells in batch if self._values.may_be_in_records(cells))
 
     def _has_traces(self, blob: Blob, earlier: Blob | None) -> bool:
@@ -136,7 +147,7 @@ class ImageEraser:
         ranges = differing_ranges(blob, earlier) if earlier else [range(blob.size)]
         return self._values.may_linger_in(self._reader.blocks(blob, ranges))
 
-    def _mask(self, connection: apsw.Connection, places: set[_Place]) -> None:
+    def _mask(self, connection: apsw.Connection, places: set[Place]) -> None:
         edits = []
         for table, row in _rows_at(connection, places):
             if masked := {name: cell for name, cell in self._values.row(row).items() if cell != row[name]}:
@@ -168,12 +179,22 @@ class ImageEraser:
         return replacement
 
 
-def _batches(rows: Iterable[tuple[Table, Row]]) -> Iterator[list[tuple[_Place, list[bytes]]]]:
-    batch: list[tuple[_Place, list[bytes]]] = []
+def _place_of(table: Table, row: Row) -> Place:
+    return table.name, cast(int | None, row.get(ROWID))
+
+
+def _noted(rows: Iterable[tuple[Table, Row]], places: set[Place]) -> Iterator[tuple[Table, Row]]:
+    for table, row in rows:
+        places.add(_place_of(table, row))
+        yield table, row
+
+
+def _batches(rows: Iterable[tuple[Table, Row]]) -> Iterator[list[tuple[Place, list[bytes]]]]:
+    batch: list[tuple[Place, list[bytes]]] = []
     size = 0
     for table, row in rows:
         cells = [cell for cell in row.values() if isinstance(cell, bytes)]
-        batch.append(((table.name, cast(int | None, row.get(ROWID))), cells))
+        batch.append((_place_of(table, row), cells))
         size += sum(map(len, cells), start=100)
         if size >= _BATCH_BYTES:
             yield batch
@@ -181,7 +202,7 @@ def _batches(rows: Iterable[tuple[Table, Row]]) -> Iterator[list[tuple[_Place, l
     yield batch
 
 
-def _rows_at(connection: apsw.Connection, places: set[_Place]) -> Iterator[tuple[Table, Row]]:
+def _rows_at(connection: apsw.Connection, places: set[Place]) -> Iterator[tuple[Table, Row]]:
     tables = {name: Table(connection, name) for name, _ in places}
     for name, rowid in sorted(places, key=lambda place: (place[0], place[1] or 0)):
         table = tables[name]

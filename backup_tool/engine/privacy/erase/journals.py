@@ -35,7 +35,7 @@ class JournalEraser:
 
     def erased(self, journal: Journal) -> Json:
         """Return a journal's members without the erased text. They are equal if it held none."""
-        steps, numbers = [], {}
+        steps, numbers = list[Json](), dict[int, int]()
         for number, step in enumerate(journal.steps(self._reader)):
             is_dropped = (step["tool"], step["root"], step["path"]) in self._dropped
             if not (is_dropped or (step["tool"], step["owner"]) in self._chats):

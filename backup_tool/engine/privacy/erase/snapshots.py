@@ -23,7 +23,7 @@ from backup_tool.engine.stored import StoredTree
 from backup_tool.engine.unpack import below_home
 from backup_tool.errors import RepositoryDamaged, WriteFailed
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.manifest import FileEntry, Manifest, Origin, ToolRecord
+from backup_tool.repo.manifest import FileEntry, Manifest, Origin, RootRecord, ToolRecord
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
 from backup_tool.system import jsontext
@@ -130,7 +130,7 @@ class SnapshotEraser:
         versions: defaultdict[Origin, dict[Store, FileEntry]] = defaultdict(dict)
         for entry in (before := list(self._repository.files(record))):
             versions[entry.origin or manifest.origin][Store(entry.root, entry.path)] = entry
-        entries, going = [], list[Chat]()
+        entries, going = list[FileEntry](), list[Chat]()
         for origin, files in versions.items():
             files = line.files.made_editable(files, self._ids(tool))
             removal = self._removal(manifest, tool, files.values(), chats, self._projects(origin))
@@ -219,11 +219,13 @@ class SnapshotEraser:
         by_root = defaultdict(list)
         for entry in entries:
             by_root[entry.root].append(entry)
+        # A partial snapshot records no roots.
+        roots = manifest.tools[tool].roots or [RootRecord(key, "", "present") for key in by_root]
         return [
             StoredTree(
                 self._reader, Root(tool, r.role, Path(manifest.host.home, r.key), r.key), r, by_root[r.key]
             )
-            for r in manifest.tools[tool].roots
+            for r in roots
         ]
 
     def _require_the_others(

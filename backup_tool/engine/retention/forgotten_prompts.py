@@ -1,0 +1,85 @@
+"""Takes the prompts of forgotten chats out of the prompt histories in the snapshots that prune keeps.
+
+A prompt history outlives its chats, so every snapshot has them. A chat that any snapshot still holds can be
+taken back, and so keeps its prompts.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from backup_tool.apps.prompt_history import HISTORY
+from backup_tool.engine.catalogue import CatalogueReader
+from backup_tool.engine.dismissals import Dismissals
+from backup_tool.engine.privacy.owners import Owners
+from backup_tool.engine.privacy.shared_files import SharedFile
+from backup_tool.repo.blob import Blob
+from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
+from backup_tool.repo.repository import Repository, new_id
+from backup_tool.repo.writer import Writer
+from backup_tool.system.disks import Reserve
+
+_PROMPT_HISTORIES = (HISTORY, "logs.json")
+
+
+def drop_forgotten_prompts(
+    repository: Repository, kept: Sequence[Manifest], dismissals: Dismissals
+) -> dict[str, Manifest]:
+    """Replace each of one host's snapshots that has such prompts, and return the new ones by old id."""
+    if not (forgotten := dismissals.forgotten_on(kept[0].host.id) if kept else set()):
+        return {}
+    catalogues = CatalogueReader(repository.reader)
+    for tool in {key.tool for key in forgotten}:
+        for record in (manifest.tools[tool] for manifest in kept if tool in manifest.tools):
+            forgotten -= (
+                {chat.key for chat in catalogues.read(record.catalogue)} if record.catalogue else set()
+            )
+    ids: defaultdict[str, set[str]] = defaultdict(set)
+    for key in forgotten:
+        ids[key.tool].add(key.id)
+    replacements = {}
+    with repository.writer(Reserve(0)) as writer:  # prune is about to free more
+        rewriters = {tool: _Rewriter(repository, writer, going) for tool, going in ids.items()}
+        for manifest in kept:
+            tools = {t: rewriters[t].record(r) if t in rewriters else r for t, r in manifest.tools.items()}
+            if tools != manifest.tools:
+                replacements[manifest.id] = replace(manifest, id=new_id(), replaces=manifest.ids, tools=tools)
+        writer.flush()
+        for blob in (blob for rewriter in rewriters.values() for blob in rewriter.written):
+            repository.reader.check(blob)
+        writer.publish()
+    for manifest in replacements.values():
+        repository.commit(manifest)
+    repository.read_again()
+    return replacements
+
+
+class _Rewriter:
+    """Takes some chats out of each version of one app's prompt histories."""
+
+    def __init__(self, repository: Repository, writer: Writer, ids: set[str]) -> None:
+        self._repository, self._writer, self._owners = repository, writer, Owners(ids, set())
+        self._rests: dict[str, Blob | None] = {}
+        self.written: list[Blob] = []
+
+    def record(self, record: ToolRecord) -> ToolRecord:
+        before = list(self._repository.files(record))
+        entries = list(map(self._entry, before))
+        if entries == before:
+            return record
+        self.written.append(table := self._writer.store_records(entry.to_json() for entry in entries))
+        return replace(record, files=table, size=sum(entry.blob.size for entry in entries))
+
+    def _entry(self, entry: FileEntry) -> FileEntry:
+        reader, digest = self._repository.reader, entry.blob.digest
+        if entry.path.rpartition("/")[2] not in _PROMPT_HISTORIES or not reader.has(entry.blob):
+            return entry
+        if digest not in self._rests:
+            self._rests[digest] = None
+            with reader.open(entry.blob) as stream:
+                is_named = any(each.encode() in line for line in stream for each in self._owners.going)
+                file = SharedFile(entry.path, stream, self._owners)
+                if is_named and file.holds_any() and (rest := file.rest()) is not None:
+                    self.written.append(blob := self._writer.store_blocks(rest))
+                    self._rests[digest] = blob
+        return replace(entry, blob=self._rests[digest] or entry.blob)
