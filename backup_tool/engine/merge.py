@@ -21,12 +21,10 @@ from backup_tool.engine.history import History, Version
 from backup_tool.engine.journal import open_journals
 from backup_tool.engine.new_home import Places
 from backup_tool.engine.plan import ChatOutcome, Plan
-from backup_tool.engine.privacy.erased_values import ErasedValues
-from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.side_files import SideFiles
 from backup_tool.engine.stored import last_healthy
 from backup_tool.engine.survey import Survey
-from backup_tool.errors import RepositoryDamaged, Unreadable
+from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.manifest import Manifest
 
 
@@ -45,8 +43,6 @@ class Merge:
         live = now.chats.get(saved.key)
         if version.manifest.masked and live and not live.remnant:
             self._settle(version, "unchanged", "a masked copy never replaces the chat that is on disk")
-        elif live and not (live.remnant or now.has_corrupt_store(saved)) and self._has_erased_secret(live):
-            self._spare_original(version, live)
         elif not now.covers(saved.tool, *saved.store):
             if live is None or live.remnant:
                 where = "/".join(saved.store)
@@ -102,30 +98,6 @@ class Merge:
         side_files = {change.target: change for change in self._side_files if change.target not in taken}
         plan.add_or_put_off(self._with_usable_names([*side_files.values(), *changes]), self._app.title)
         plan.notes += draft.notes
-
-    @cached_property
-    def _erased_values(self) -> ErasedValues:
-        return ErasedValues(Exclusions(self._history.repository if self._history.has_repository else None))
-
-    def _has_erased_secret(self, live: Chat) -> bool:
-        """Say whether a chat on disk is the original of copies that `erase` has masked."""
-        with suppress(Unreadable):
-            if self._erased_values:
-                messages = self._app.messages(self._survey.trees[self._app.name], live)
-                texts = (text for message in messages for text in message.texts)
-                return any(self._erased_values.are_in(text.encode("utf-8", "replace")) for text in texts)
-        return False
-
-    def _spare_original(self, version: Version, live: Chat) -> None:
-        loss = loss_of(version.chat, self._survey.inventory)
-        if loss is None:
-            self._settle(version, "unchanged", "a masked copy never replaces the chat that is on disk")
-        elif loss.kind == "unlisted":
-            self._app.plan_relist([live], self.draft)
-            self._settle(version, *self.draft.verdicts.get(live.id, ("relist", "")))
-        else:
-            why = "a masked copy never replaces the chat that is on disk; delete that first, or see --to"
-            self._settle(version, "unavailable", why)
 
     def _new_draft(self) -> Draft:
         trees, now = self._survey.trees[self._app.name], self._survey.inventory.time

@@ -46,7 +46,8 @@ def test_a_secret_a_chat_and_a_project(world, app, drive):
         world.run("push")
         assert holders(world, GITHUB) == []
         assert world.lost() == {}
-        assert world.json("restore", "latest", "--chat", leaky, "--overwrite", "--yes")["actions"] == []
+        assert leaky not in world.changes()
+        assert world.json("restore", "latest", "--chat", leaky, "--yes")["actions"] == []
 
     assert holders(world, "Initech", "About private")
     assert erase(world, private)["still_on_disk"]

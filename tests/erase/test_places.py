@@ -245,3 +245,26 @@ def test_a_forgotten_chats_prompts_go_with_its_last_copy(world, claude, label):
     assert len(extracted(world, latest, ".claude/history.jsonl").splitlines()) == (2 if label else 1)
     assert len(ids(world)) == (2 if label else 1)
     world.run("verify", "--deep")
+
+
+@slow
+def test_an_ignored_project_can_be_erased_from_older_snapshots(world, claude):
+    claude.chat("theirs", *PRIVATE, project="/p/client")
+    claude.chat("own")
+    world.snapshot()
+    world.run("ignore", "/p/client")
+    erase(world, "--project", "/p/client")
+    world.snapshot()
+    assert holders(world, "Initech") == []
+
+
+@soak
+@pytest.mark.parametrize("app", ["claude", "codex", "cursor"])
+def test_a_masked_copy_never_overwrites_its_original(world, request, app):
+    chat = request.getfixturevalue(app).chat("leaky", WITH_KEY, "ok")
+    world.snapshot()
+    erase(world, "--secret", secret_id(world))
+    for options in (("--chat", chat), ("--chat", chat, "--overwrite"), ("--exact",)):
+        world.restore("latest", *options)
+        assert not any(b"*~*~" in data for data in tree(world.home).values())
+    assert (world.chats().keys(), world.lost()) == ({chat}, {})

@@ -18,6 +18,7 @@ from backup_tool.engine.privacy.erase.sweep import Sweep, require_whole
 from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import with_subagents
+from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.secrets.fingerprints import ID_LENGTH, fingerprint, preview
 from backup_tool.engine.survey import Survey
 from backup_tool.errors import BadUsage, NotFound
@@ -69,6 +70,7 @@ def erase(
     if not (request.chats or request.projects or request.secrets or exclusions):
         raise BadUsage("Nothing was chosen.", "Name chats, or give --project or --secret.")
     require_whole(repository)
+    history.withheld = Withheld()  # an ignored project must be seen, to be erased from older snapshots
     choice = _Choice(history, exclusions, request, read_secret)
     result = choice.plan()
     if request.dry_run or not confirm(result):
