@@ -10,10 +10,11 @@ from dataclasses import replace
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import Change, EditRows, PutDatabase
 from backup_tool.apps.chat import Chat
-from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.draft import Draft
 from backup_tool.apps.json_list import JsonList
 from backup_tool.apps.row_edits import RowEdit, RowEdits
-from backup_tool.apps.view import EmptyTree, Tree
+from backup_tool.apps.view import Tree
+from backup_tool.engine.empty_home import restore_into_empty_home
 from backup_tool.engine.history import History
 from backup_tool.engine.stored import entry_of, stored_view
 from backup_tool.errors import RepositoryDamaged, UnknownSchema, Unreadable
@@ -75,11 +76,7 @@ def _dismissed_in(history: History, app: App, manifest: Manifest) -> list[Chat]:
 def _rows_of(
     app: App, chats: Sequence[Chat], saved: Sequence[Tree], entry: FileEntry, now: int
 ) -> Iterator[RowEdit]:
-    """Only an app knows which rows are a chat's, so have it plan their return to an empty home."""
-    empty = {tree.root.key: EmptyTree(tree.root) for tree in saved}
-    draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
-    app.plan_restores([(saved, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
-    for change in draft.finish():
+    for change in restore_into_empty_home(app, saved, chats, now).finish():
         if isinstance(change, EditRows) and (change.root.key, change.path) == (entry.root, entry.path):
             yield from change.edits
 

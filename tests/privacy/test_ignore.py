@@ -12,6 +12,7 @@ from tests.support.client_project import CLIENT, PROJECT, places_with, record_er
 from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
 from tests.support.secrets import GITHUB
+from tests.support.world import PROJECT as REPOSITORY
 from tests.support.world import overwrite, sql, write
 
 WORD = "confidential"
@@ -261,3 +262,12 @@ def test_a_chat_that_only_visited_the_ignored_folder_is_stored_and_restored_whol
     claude.delete("ours")
     assert world.restore() == {"ours": "restore"}
     assert transcript.read_bytes() == whole
+
+
+def test_the_frozen_setting_names_projects_of_any_system(world):
+    write(world.config, (REPOSITORY / "fixtures/config-1-ignore.toml").read_bytes())
+    claude = ClaudeHome(world.home)
+    places = (PROJECT, "c:\\work\\client\\app", "vscode-remote://ssh-remote+box/srv/client", "/work/clients")
+    for number, place in enumerate(places):
+        claude.chat(f"chat{number}", "one", "two", project=place)
+    assert set(world.chats()) == {"chat3"}

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
 
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import Change, PutDatabase, PutFile
 from backup_tool.apps.chat import Chat, ChatKey, Store
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.view import File, Tree
+from backup_tool.apps.view import File
 from backup_tool.engine.apply import make_change
+from backup_tool.engine.empty_home import restore_into_empty_home
 from backup_tool.engine.filters import ChatFilter, find_chat
 from backup_tool.engine.history import History
 from backup_tool.engine.live import LiveTree
@@ -54,12 +53,7 @@ def write_chats(
     The plan is made for the original folders, so that no file comes to name the temporary one.
     """
     saved = stored_view(history.repository, manifest, app.name)
-    empty = {tree.root.key: _Empty(tree.root, {}) for tree in saved}
-    now = history.context.machine.now_ms()
-    draft = _OwnFilesOnly(
-        list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now
-    )
-    app.plan_restores([(saved, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
+    draft = restore_into_empty_home(app, saved, chats, history.context.machine.now_ms())
     notes += [
         f"{chat.key} is left out, as it cannot be taken from its store."
         for chat in chats
@@ -82,18 +76,3 @@ def _is_about_these_chats(change: Change) -> bool:
     if change.owner is not None or not isinstance(content, File):
         return True
     return change.path.endswith(_PROJECT_DEFINITIONS)
-
-
-class _OwnFilesOnly(Draft):
-    """A plan in which no folder counts as vacant, so that what a project's chats share stays out of it."""
-
-    def is_vacant(self, tree: Tree, folder: str) -> bool:
-        return False
-
-
-class _Empty(Tree):
-    def _open(self, file: File) -> NoReturn:
-        raise FileNotFoundError(file.path)
-
-    def _database(self, file: File) -> NoReturn:
-        raise FileNotFoundError(file.path)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import Change, PutDatabase, PutFile
 from backup_tool.apps.chat import Chat
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.view import EmptyTree, File, View
+from backup_tool.apps.view import File, View
+from backup_tool.engine.empty_home import restore_into_empty_home
 from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest
 from backup_tool.engine.privacy.shared_rows import row_mark
 from backup_tool.engine.privacy.withheld import Withheld
@@ -64,17 +64,9 @@ def save_uses(withheld: Withheld, tool: str, uses: Uses) -> None:
     withheld.ledger.save(tool, withheld.rules, [uses.going, uses.staying, uses.prompts, uses.examined])
 
 
-def restored_into_nothing(app: App, view: View, chats: Sequence[Chat], now: int = 0) -> Iterator[Change]:
-    """Return what a restore of these chats into an empty home would write. Only an app knows that."""
-    empty = {tree.root.key: EmptyTree(tree.root) for tree in view}
-    draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
-    app.plan_restores([(view, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
-    return draft.finish()
-
-
 def _files_of(app: App, view: View, chats: Sequence[Chat]) -> set[int]:
     try:
-        changes = list(restored_into_nothing(app, view, chats))
+        changes = list(restore_into_empty_home(app, view, chats, 0).finish())
     except (UnknownSchema, Unreadable):  # one chat's trouble must not hide the others' files
         if len(chats) == 1:
             return set()

@@ -1,0 +1,25 @@
+"""Learns which files and rows are a chat's. Only its app knows, so have it plan a restore into nothing."""
+
+from collections.abc import Sequence
+
+from backup_tool.apps.app import App
+from backup_tool.apps.chat import Chat
+from backup_tool.apps.draft import Draft, Mode, Wanted
+from backup_tool.apps.view import EmptyTree, Tree, View
+
+
+class _OwnFilesOnly(Draft):
+    """A plan in which no folder counts as vacant, so that what a project's chats share stays out of it."""
+
+    def is_vacant(self, tree: Tree, folder: str) -> bool:
+        return False
+
+
+def restore_into_empty_home(app: App, view: View, chats: Sequence[Chat], now: int) -> Draft:
+    """Return the plan that would write just these chats, in their original folders."""
+    empty = {tree.root.key: EmptyTree(tree.root) for tree in view}
+    draft = _OwnFilesOnly(
+        list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now
+    )
+    app.plan_restores([(view, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
+    return draft
