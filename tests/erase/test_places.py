@@ -268,3 +268,23 @@ def test_a_masked_copy_never_overwrites_its_original(world, request, app):
         world.restore("latest", *options)
         assert not any(b"*~*~" in data for data in tree(world.home).values())
     assert (world.chats().keys(), world.lost()) == ({chat}, {})
+
+
+@soak
+def test_a_prefix_of_an_erased_chat_never_means_another(world, claude):
+    claude.chat("private-1", *PRIVATE)
+    claude.chat("private-2")
+    world.snapshot()
+    claude.delete("private-1")
+    erase(world, "private-1")
+    assert "2 chats match" in world.run("erase", "private", "--yes", code=1).err
+
+
+@soak
+def test_a_row_that_does_not_unpack_is_named_and_the_others_are_masked(world, cursor):
+    cursor.chat("leaky", WITH_KEY, "ok")
+    cursor.put("unknown", zstandard.FRAME_HEADER + b"\xff" * 40)
+    world.snapshot()
+    (problem,) = erase(world, "--secret", secret_id(world), code=3)["not_erased"]
+    assert "state.vscdb: it holds compressed data" in problem
+    assert holders(world, GITHUB) == []

@@ -6,6 +6,7 @@ taken back, and so keeps its prompts.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from backup_tool.apps.prompt_history import HISTORY
@@ -13,6 +14,7 @@ from backup_tool.engine.catalogue import CatalogueReader
 from backup_tool.engine.dismissals import Dismissals
 from backup_tool.engine.privacy.owners import Owners
 from backup_tool.engine.privacy.shared_files import SharedFile
+from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository, new_id
@@ -76,7 +78,7 @@ class _Rewriter:
             return entry
         if digest not in self._rests:
             self._rests[digest] = None
-            with reader.open(entry.blob) as stream:
+            with suppress(RepositoryDamaged), reader.open(entry.blob) as stream:  # `verify` reports damage
                 is_named = any(each.encode() in line for line in stream for each in self._owners.going)
                 file = SharedFile(entry.path, stream, self._owners)
                 if is_named and file.holds_any() and (rest := file.rest()) is not None:

@@ -1,11 +1,10 @@
 """`erase`: working out what was named, asking, and saying what is left to do."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from backup_tool.apps.chat import Chat, ChatKey
+from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.filters import ChatFilter, find_chat
 from backup_tool.engine.history import History
@@ -16,6 +15,7 @@ from backup_tool.engine.privacy.erase.on_disk import still_on_disk
 from backup_tool.engine.privacy.erase.state import is_unfinished
 from backup_tool.engine.privacy.erase.sweep import Sweep, require_whole
 from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
+from backup_tool.engine.privacy.ledger import NO_OUTLINE
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import with_subagents
 from backup_tool.engine.privacy.withheld import Withheld
@@ -80,7 +80,8 @@ def erase(
     sweep = Sweep(context, repository, choice.secrets.values(), choice.folders)
     swept = sweep.run()
     result.applied, result.snapshots, result.journals = True, swept.snapshots, swept.journals
-    result.not_erased, result.warnings = swept.not_erased, swept.findings.warnings
+    result.not_erased = swept.not_erased
+    result.warnings += swept.findings.warnings
     result.still_on_disk = still_on_disk(context, sweep.values, swept.findings, choice.live)
     for link in links_with_erased_text(context, repository):
         result.destinations.append(link.address)
@@ -97,6 +98,7 @@ class _Choice:
     ) -> None:
         self._history, self._exclusions = history, exclusions
         self._known: dict[ChatKey, Chat] = {}
+        self._warnings: list[str] = []
         self.live: list[Chat] = []
         """The chosen chats that are on disk."""
         self.secrets: dict[str, bytes] = {}
@@ -122,6 +124,7 @@ class _Choice:
         plan = Erased(chats, self.folders, previews, len(self._history.repository.manifests))
         plan.still_on_disk = still_on_disk(self._history.context, None, None, self.live)
         plan.other_machines = list(dict.fromkeys(_other_machines(self._history)))
+        plan.warnings = self._warnings
         return plan
 
     def erasure(self) -> Erasure | None:
@@ -154,29 +157,32 @@ class _Choice:
 
     def _named(self, name: str) -> Iterator[ChatKey]:
         """Yield the chat of this name, unless an earlier run has erased it already."""
-        wanted = name.strip().lower()
-        spellings = (text.lower() for key in self._exclusions.chats for text in (key.id, str(key)))
-        if wanted and any(text.startswith(wanted) for text in spellings):
-            # What is left of a prefix must never come to mean another chat.
-            yield from (key for key in self._known if wanted in (key.id.lower(), str(key).lower()))
-            return
-        with self._forgiven_if_unfinished():
-            yield find_chat(name, self._known.values())
+        # The erased ones count too, so that a prefix never comes to mean another chat.
+        erased = (_stand_in(key) for key in self._exclusions.chats - self._known.keys())
+        try:
+            yield find_chat(name, [*self._known.values(), *erased])
+        except NotFound as error:
+            self._pass_over(error)
 
     def _folders(self, name: str) -> set[str]:
         only = ChatFilter(projects=(name,))
         found = {chat.project for chat in self._known.values() if chat.project and only.accepts(chat)}
-        path = Path(name).expanduser().absolute()
+        path = str(Path(name).expanduser().absolute())
         if not found:
-            with self._forgiven_if_unfinished():
-                raise NotFound(f"No chat is of a project {name}.", "`chatbak projects` lists them.")
-        elif any(folder in Projects([str(path)]) for folder in found):
-            found.add(str(path))
+            self._pass_over(NotFound(f"No chat is of a project {name}.", "`chatbak projects` lists them."))
+        elif any(folder in Projects([path]) for folder in found):
+            found.add(path)
         return found
 
-    def _forgiven_if_unfinished(self) -> suppress:
+    def _pass_over(self, error: NotFound) -> None:
         """A nickname or a project is no longer known once an interrupted run has got far enough."""
-        return suppress(*[NotFound] if is_unfinished(self._history.repository) else [])
+        if not is_unfinished(self._history.repository):
+            raise error
+        self._warnings.append(f"{error.message} The interrupted run may have erased it.")
+
+
+def _stand_in(key: ChatKey) -> Chat:
+    return Chat(tool=key.tool, id=key.id, store=Store("", ""), outline=NO_OUTLINE, remnant=True)
 
 
 def _other_machines(history: History) -> Iterable[str]:

@@ -56,6 +56,11 @@ class FileEraser:
         for eraser in self._images.values():
             eraser.close()
 
+    @property
+    def partly_unread(self) -> list[Store]:
+        """The databases with a row that could not be searched."""
+        return [store for store, eraser in self._images.items() if eraser.has_unreadable_rows]
+
     def check_replacements(self) -> None:
         """Read back all that was written, once the writer is flushed."""
         for blob in self._new_files:

@@ -8,7 +8,7 @@ import re
 import tempfile
 from array import array
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ import apsw
 from backup_tool.engine.image_capture import stored_image
 from backup_tool.engine.privacy.erased_values import ErasedValues
 from backup_tool.engine.privacy.shared_rows import Place, SharedRows, rebuild_indexes
+from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.errors import WriteFailed
 from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
 from backup_tool.repo.reader import Reader
@@ -65,6 +66,8 @@ class ImageEraser:
         self._searched: _Searched | None = None
         self._last: _Rewritten | None = None
         self._taken: tuple[object, set[Place]] | None = None
+        self.has_unreadable_rows = False
+        """Some compressed value does not unpack, so nobody can say whether it holds a secret."""
         self._hashes: BinaryIO | None = None
         self._to_check: dict[str, tuple[Blob, set[Place]]] = {}
 
@@ -139,8 +142,15 @@ class ImageEraser:
 
     def _holders(self, rows: Iterable[tuple[Table, Row]]) -> Iterator[Place]:
         for batch in _batches(rows):
-            if self._values and self._values.may_be_in_records(cell for _, cells in batch for cell in cells):
-                yield from (place for place, cells in batch if self._values.may_be_in_records(cells))
+            with suppress(CannotUnpack):
+                if not (self._values and self._values.may_be_in_records(c for _, row in batch for c in row)):
+                    continue
+            for place, cells in batch:
+                try:
+                    if self._values.may_be_in_records(cells):
+                        yield place
+                except CannotUnpack:
+                    self.has_unreadable_rows = True
 
     def _has_traces(self, blob: Blob, earlier: Blob | None) -> bool:
         """Say whether unused bytes may hold a secret that no row does."""

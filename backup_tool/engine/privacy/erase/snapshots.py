@@ -19,6 +19,7 @@ from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
+from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.stored import StoredTree
 from backup_tool.engine.unpack import below_home
 from backup_tool.errors import RepositoryDamaged, WriteFailed
@@ -104,6 +105,8 @@ class SnapshotEraser:
         """Read back what was written, once the writer is flushed. Raises `WriteFailed`."""
         for (_, tool), line in self._lines.items():
             line.files.check_replacements()
+            for store in line.files.partly_unread:
+                self.findings.failures[f"{below_home(*store)}: {CannotUnpack()}."] = None
             if line.to_check:
                 self._require_the_others(tool, *line.to_check)
             self.findings.warnings += (

@@ -17,6 +17,7 @@ from backup_tool.engine.privacy.erase.search import Search, holders_in, samples_
 from backup_tool.engine.privacy.erase.snapshots import Findings, SnapshotEraser
 from backup_tool.engine.privacy.erased_values import ErasedValues
 from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.stored import blobs_of
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob
@@ -136,12 +137,7 @@ class Sweep:
             in_journals = JournalEraser(
                 repository.reader, writer, self.values, found.chats, found.dropped, eraser.masked_file
             )
-            journals = [
-                (journal.document, fields)
-                for journal in read_journals(repository)
-                if self._covers(f"undo/{journal.document}.json")
-                and (fields := in_journals.erased(journal)) != journal.fields
-            ]
+            journals = list(self._rewritten_journals(in_journals))
             with context.progress.stage("Checking the replacements"):
                 writer.flush()
                 eraser.check_replacements()
@@ -154,6 +150,16 @@ class Sweep:
             repository.commit(manifest)
         repository.read_again()
         result.snapshots, result.journals = len(snapshots), len(journals)
+
+    def _rewritten_journals(self, eraser: JournalEraser) -> Iterator[tuple[str, Json]]:
+        """Yield the name and the new members of each journal that held some of the text."""
+        for journal in read_journals(self._repository):
+            if self._covers(f"undo/{journal.document}.json"):
+                try:
+                    if (fields := eraser.erased(journal)) != journal.fields:
+                        yield journal.document, fields
+                except CannotUnpack as error:
+                    self._result.findings.failures[f"Undo journal {journal.id}: {error}."] = None
 
     def _edited_images(self, manifests: Sequence[Manifest]) -> Iterator[Blob]:
         """Yield the old images whose page hashes are in the cache, which are each app's newest."""
