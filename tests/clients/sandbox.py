@@ -4,10 +4,12 @@ The client has no network, an empty environment and a made-up key, and every pro
 """
 
 import json
+import os
 import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.support.world import PROJECT
@@ -37,7 +39,11 @@ def install(client):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not manifest.exists() or json.loads(manifest.read_bytes())["version"] != version:
             options = ["--prefix", PREFIX, "--no-fund", "--no-audit", "--save-exact"]
-            subprocess.run(["npm", "install", *options, f"{name}@{version}"], check=True)
+            # An install script may start its client, which then makes its folders in the home.
+            with tempfile.TemporaryDirectory() as home:
+                env = {key: value for key, value in os.environ.items() if not key.startswith("XDG_")}
+                command = ["npm", "install", *options, f"{name}@{version}"]
+                subprocess.run(command, check=True, env=env | {"HOME": home})
 
 
 class Sandbox:
