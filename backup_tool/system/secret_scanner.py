@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
+from backup_tool.errors import ChatbakError
+
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
@@ -93,7 +95,13 @@ def without_escapes(data: bytes) -> bytes:
 @cache
 def _scanner() -> "Scanner":
     """Load the rules. Compiling them takes seconds, so Kingfisher keeps the result in the user's cache."""
-    from kingfisher_sdk import Scanner
+    try:
+        from kingfisher_sdk import Scanner
+    except ImportError as error:
+        raise ChatbakError(
+            f"Secrets cannot be found or masked, as kingfisher-secret-scanner does not load: {error}",
+            "Install chatbak again. To read a chat meanwhile, with its secrets, pass --no-redact.",
+        ) from error
 
     return Scanner(base64=False)
 

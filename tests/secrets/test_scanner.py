@@ -3,10 +3,12 @@
 import base64
 import json
 import random
+import sys
 
 import pytest
 
 from backup_tool import Trim, render
+from backup_tool.system import secret_scanner
 from backup_tool.system.secret_scanner import filler, find_secrets, redact
 from tests.support.secrets import ANTHROPIC, GITHUB, GOOGLE, KEY_LINES, PASSWORD, PRIVATE_KEY, letters
 from tests.support.world import tree
@@ -128,6 +130,16 @@ def test_exports_for_reading_mask_sure_matches_by_default(world, leaky, form):
     assert exported() == ((0, True, True) if form == "json" else (1, False, True))
     assert exported("--redact") == (2, False, False)
     assert exported("--no-redact") == (0, True, True)
+
+
+def test_a_scanner_that_does_not_load_shows_no_secret_and_locks_no_chat_away(world, leaky, monkeypatch):
+    monkeypatch.setitem(sys.modules, "kingfisher_sdk", None)
+    monkeypatch.setattr(secret_scanner, "_scanner", secret_scanner._scanner.__wrapped__)
+    file = world.folder / "chat.html"
+    assert "--no-redact" in world.run("export", "c", "--to", file, code=1).err
+    assert not file.exists()
+    world.run("export", "c", "--to", file, "--no-redact")
+    assert GITHUB in file.read_text()
 
 
 def test_an_export_says_how_many_it_masked_and_the_api_follows(world, leaky):
