@@ -38,8 +38,8 @@ class SharedFile:
     def put_into(self, other: BinaryIO | None) -> Iterator[bytes]:
         """Yield another version of this file, or an empty one, with the chats that go as they are here."""
         if not self._is_log:
-            joined = documents.with_entries_of(self._document() or b"", other and other.read(), self._owners)
-            yield joined or b""
+            data = other.read() if other else None
+            yield documents.with_entries_of(self._document() or b"", data, self._owners) or b""
             return
         theirs = SharedFile(self._name, other, self._owners).rest() if other else None
         waiting = theirs or iter(())

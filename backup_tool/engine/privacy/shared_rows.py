@@ -141,7 +141,7 @@ class SharedRows:
                 yield identity, rest
 
     def _used_by_both(self, table: Table) -> Iterator[Row]:
-        for identity, fields in _names_in_rows(table) if self.used_by_going else ():
+        for identity, fields in _names_in_rows(table, None) if self.used_by_going else ():
             mark = digest(table.name, *(fields[column] for column in sorted(table.unique_columns)))
             if mark in self.used_by_going and mark in self.used_by_staying:
                 yield from table.find(identity)
@@ -163,7 +163,7 @@ class SharedRows:
 
 def rebuild_indexes(connection: apsw.Connection) -> None:
     """Rid full-text indexes, and the samples that ANALYZE keeps, of the words of rows that have changed."""
-    for name, sql in connection.execute(_TEXT_INDEXES).fetchall():
+    for name, sql in [*connection.execute(_TEXT_INDEXES)]:
         command = "delete-all" if _NO_CONTENT.search(sql) else "rebuild"
         connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES (?)", [command])
     if Table(connection, "sqlite_stat4").columns:
@@ -173,7 +173,7 @@ def rebuild_indexes(connection: apsw.Connection) -> None:
 def _tables(connection: apsw.Connection) -> Iterator[Table]:
     """Yield the tables that have content of their own, which a full-text index of another table has not."""
     own = {name for name, sql in connection.execute(_TEXT_INDEXES) if not _OTHER_CONTENT.search(sql)}
-    for name, kind in connection.execute(_TABLES).fetchall():
+    for name, kind in [*connection.execute(_TABLES)]:
         if kind == "table" or name in own:
             yield Table(connection, name)
 
