@@ -2,6 +2,7 @@
 
 import pytest
 
+from backup_tool.library.cache import remove_caches
 from tests.contract.test_every_app import HOMES
 from tests.support.archives import holders
 from tests.support.client_project import CLIENT, places_with, record_erasure, second_home
@@ -77,7 +78,8 @@ def test_an_older_snapshot_shows_and_gives_out_nothing_of_it(world, layout):
     world.run("restore", "latest", "--to", folder := world.folder / "unpacked", "--yes")
     assert not any(b"confidential" in path.read_bytes() for path in folder.rglob("*") if path.is_file())
     words = words_on_disk(world)
-    world.restore(old, "--exact", code=None)
+    app.chat("newer", "three", "four")
+    assert world.json("restore", old, "--exact", "--yes", code=None)["applied"]
     assert words_on_disk(world) == words
     assert hushed in client.listed()
 
@@ -88,8 +90,7 @@ def test_an_erased_chat_goes_and_its_neighbour_keeps_every_word(world, layout):
     hushed, stays = app.chat("hush", PROMPT, REPLY), app.chat("stays", "one", "two")
     texts = world.texts(stays)
     record_erasure(world, [(app.tool, hushed)])
-    for path in (world.folder / "cache").rglob("*.sqlite*"):
-        path.unlink()
+    remove_caches(world.api()._context)
     first = world.snapshot()["id"]
     assert places_with(world, "confidential") == []
     app.delete(stays)

@@ -16,8 +16,7 @@ from backup_tool.engine.privacy.erase.state import is_unfinished
 from backup_tool.engine.privacy.erase.sweep import Sweep, require_whole
 from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
 from backup_tool.engine.privacy.ledger import NO_OUTLINE
-from backup_tool.engine.privacy.projects import Projects
-from backup_tool.engine.privacy.removal import with_subagents
+from backup_tool.engine.privacy.projects import Projects, with_subagents
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.secrets.fingerprints import ID_LENGTH, fingerprint, preview
 from backup_tool.engine.survey import Survey
