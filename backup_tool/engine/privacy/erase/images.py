@@ -107,10 +107,7 @@ class ImageEraser:
                 if any(self._values.row(row) != row for _, row in _rows_at(connection, places)):
                     fault = "it still holds the secret"
             if fault:
-                raise WriteFailed(
-                    f"A rewritten database failed its check: {fault}. Nothing was deleted.",
-                    "Please report this bug.",
-                )
+                raise _failed_check(fault)
 
     def _search(self, blob: Blob) -> tuple[set[Place], set[Place] | None]:
         """Return the rows that may hold a secret, and those that changed since the last image, if any."""
@@ -169,6 +166,7 @@ class ImageEraser:
 
     def _store(self, blob: Blob, overlay: Overlay) -> Blob:
         image, last = overlay.image, self._last
+        scrubber = Scrubber(image)
         free = bytearray(image.page_count + 1)
         trunks = Layout(image).mark_free_pages(free)
         edited = [*overlay.changed_pages, *range(blob.size // blob.page_size + 1, image.page_count + 1)]
@@ -177,16 +175,23 @@ class ImageEraser:
             for span in differing_ranges(blob, last.original):
                 numbers.update(range(span.start // blob.page_size + 1, (span.stop - 1) // blob.page_size + 2))
             base = last.replacement
-            runs = Scrubber(image).some_runs(sorted(n for n in numbers if n <= image.page_count))
+            runs = scrubber.some_runs(sorted(n for n in numbers if n <= image.page_count))
         else:
-            base, runs = blob, Scrubber(image).runs()
+            base, runs = blob, scrubber.runs()
         self._last = None  # should this fail, the hashes fit no image
         with durable.writing(Path("a temporary file")):
             if self._hashes is None:
                 self._hashes = cast(BinaryIO, tempfile.SpooledTemporaryFile(1 << 20))  # noqa: SIM115
             replacement = self._writer.patcher.patched(blob, base, self._hashes, runs, overlay.size)
+        if not scrubber.kept_every_row():
+            raise _failed_check("zeroing its unused bytes changed a row")
         self._last = _Rewritten(blob, replacement, edited, bytes(free))
         return replacement
+
+
+def _failed_check(fault: str) -> WriteFailed:
+    message = f"A rewritten database failed its check: {fault}. Nothing was deleted."
+    return WriteFailed(message, "Please report this bug.")
 
 
 def _place_of(table: Table, row: Row) -> Place:
