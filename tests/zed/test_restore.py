@@ -136,7 +136,9 @@ def test_a_corrupt_database_is_rebuilt(world, zed, database):
     world.snapshot(code=3)
     world.run("restore", "latest", "--to", world.folder / "out")
     assert not any(b"a-secret" in data for data in tree(world.folder / "out").values())
-    assert world.lost() == {"c": "damaged" if database == "threads" else "unlisted"}
+    assert world.lost() == (
+        {"c": "damaged"} if database == "threads" else {"c": "unlisted", "newer": "unlisted"}
+    )
     world.restore()
     assert zed.listed() == {"c", "newer"}
     assert sql(zed.state, "SELECT value FROM kv_store") == [("a-secret",)]

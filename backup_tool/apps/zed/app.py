@@ -63,6 +63,7 @@ class Zed(App):
         Database(
             sidebar.DATABASES,
             logins=tuple(map(Rows, _EDITOR_TABLES)),
+            salvaged_if_corrupt=True,
             archived=tuple(map(Rows, _SIDEBAR_TABLES)),
             known_tables=(*_SIDEBAR_TABLES, *_EDITOR_TABLES),
         ),
