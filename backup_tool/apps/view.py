@@ -147,7 +147,8 @@ class Tree(ABC):
         """Empty if it is absent or unreadable."""
         if path in self.files:
             with suppress(Unreadable), self.open(path) as stream:
-                return stream.read(min(self.files[path].size + 4096, _SMALL_FILE))
+                # It may have grown, or be converted from UTF-16.
+                return stream.read(min(2 * self.files[path].size + 4096, _SMALL_FILE))
         return b""
 
     def json_object(self, path: str) -> Json:

@@ -12,7 +12,8 @@ from backup_tool.apps.relocation import Relocation, below, is_uri, names_in
 from backup_tool.engine.context import Context
 from backup_tool.engine.history import History, Version
 from backup_tool.engine.live import LiveTree
-from backup_tool.engine.stored import StoredTree, stored_view
+from backup_tool.engine.stored import StoredTree
+from backup_tool.engine.utf16 import readable_view
 from backup_tool.repo.manifest import Host, Manifest
 from backup_tool.system.machine import Machine, OsName
 
@@ -43,7 +44,7 @@ class Places:
         """Its snapshot, with the keys of the roots here. Of roots that share one, its own is taken."""
         tool, origin = version.chat.tool, self.origin(version)
         trees, keys = (
-            stored_view(self._history.repository, version.manifest, tool),
+            readable_view(self._history.repository, version.manifest, tool),
             self._keys(version.manifest, tool),
         )
         chosen = {}

@@ -16,7 +16,7 @@ from backup_tool.apps.chat import Chat, Outline
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.view import View
 from backup_tool.engine.catalogue import StoredOutline, outline_blob
-from backup_tool.engine.stored import stored_view
+from backup_tool.engine.utf16 import readable_view
 from backup_tool.errors import ChatbakError
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -54,7 +54,7 @@ class Measurer:
         if (manifest.id, tool) not in self._views:
             if len(self._views) == _VIEWS_KEPT:
                 del self._views[next(iter(self._views))]
-            self._views[manifest.id, tool] = stored_view(self._repository, manifest, tool)
+            self._views[manifest.id, tool] = readable_view(self._repository, manifest, tool)
         return self._views[manifest.id, tool]
 
     def _measure(self, manifest: Manifest, chat: Chat) -> Outline:

@@ -87,15 +87,15 @@ def blobs_of(repository: Repository, manifest: Manifest, catalogues: CatalogueRe
         yield from map(outline_blob, catalogues.read(record.catalogue) if record.catalogue else ())
 
 
-def stored_view(repository: Repository, manifest: Manifest, tool: str) -> list[StoredTree]:
+def stored_view(
+    repository: Repository, manifest: Manifest, tool: str, kind: type[StoredTree] = StoredTree
+) -> list[StoredTree]:
     record = manifest.tools[tool]
     entries = defaultdict(list)
     for entry in repository.files(record):
         entries[entry.root].append(entry)
     return [
-        StoredTree(
-            repository.reader, Root(tool, r.role, Path(manifest.host.home, r.key), r.key), r, entries[r.key]
-        )
+        kind(repository.reader, Root(tool, r.role, Path(manifest.host.home, r.key), r.key), r, entries[r.key])
         for r in record.roots
     ]
 

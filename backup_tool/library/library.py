@@ -15,8 +15,8 @@ from backup_tool.engine.compare import has_more
 from backup_tool.engine.filters import ChatFilter, find_chat
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import NOW, Echoes
-from backup_tool.engine.stored import stored_view
 from backup_tool.engine.unattended.record import read_record
+from backup_tool.engine.utf16 import readable_view
 from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library.entry import OWN, Entry, cache_name, in_order
 from backup_tool.library.holdings import Holdings
@@ -129,7 +129,7 @@ class Library:
         if self._view_name != (name := (saved.id if saved else NOW, tool)):
             self._open_databases.close()
             live = self._holdings.live_views
-            self._view = stored_view(self.history.repository, saved, tool) if saved else live[tool]
+            self._view = readable_view(self.history.repository, saved, tool) if saved else live[tool]
             self._view_name = name
             for tree in self._view:
                 self._open_databases.enter_context(tree.keeping_open())

@@ -3,6 +3,7 @@
 import pytest
 
 from backup_tool.apps.registry import APPS
+from backup_tool.engine import utf16
 from tests.contract.test_every_app import HOMES
 from tests.support.resaving import ALL_AT_ONCE, UTF_16, WAYS, resave
 
@@ -81,3 +82,28 @@ def test_a_chat_that_was_saved_again_as_utf_16_is_damaged_and_comes_back(world, 
     assert world.lost() == {chat: "damaged"}
     assert world.restore() == {chat: "restore"}
     assert (seen(world), world.lost()) == (clean, {})
+
+
+@pytest.mark.parametrize("is_deleted", [True, False])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow if name == "gemini-json" else pytest.mark.soak)
+        for name in IN_TEXT_FILES
+    ],
+)
+def test_a_chat_that_is_stored_only_as_utf_16_reads_and_comes_back(world, monkeypatch, name, is_deleted):
+    _, make = next(home.values[0] for home in HOMES if home.id == name)
+    chat = make(world.home).chat("c", "Pourquoi ? é日本", "Потому.")
+    clean, texts = seen(world), world.texts(chat)
+    resave(world.home, UTF_16["little-endian"])
+    with monkeypatch.context() as version_0_1:  # its readers took such a file for a sound one
+        version_0_1.setattr("backup_tool.engine.app_snapshot.StoredTree", utf16._ConvertingTree)
+        version_0_1.setattr("backup_tool.engine.app_snapshot._take_shortcuts", lambda *_: None)
+        snapshot = world.snapshot()["id"]
+    if is_deleted:
+        world.wipe()
+    assert world.texts(chat, "--snapshot", snapshot) == texts
+    assert world.lost().keys() == {chat}
+    assert world.restore().keys() == {chat}
+    assert (seen(world)[chat][1], world.lost()) == (clean[chat][1], {})
