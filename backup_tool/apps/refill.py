@@ -84,13 +84,13 @@ def refill_lines(open_live: Opener, open_saved: Opener) -> Generated | None:
 def refill(live: Json, saved: Json, size_of: Callable[[Json], int]) -> Json:
     """Return a message's record with its saved text, and with whatever else the app has added since.
 
-    `size_of` gives the `Message.size` of a record. If the text was not cut but replaced by a shorter
-    one, the two cannot be merged, and the saved record is returned.
+    `size_of` gives the `Message.size` of a record. If the text was not cut but replaced by other
+    words, those may be the user's edit, so the live record is returned.
     """
     if size_of(live) >= size_of(saved):
         return live
     merged: Json = merge(live, saved)
-    return merged if size_of(merged) >= size_of(saved) else saved
+    return merged if size_of(merged) >= size_of(saved) else live
 
 
 def merge(live: Any, saved: Any) -> Any:

@@ -24,6 +24,7 @@ from backup_tool.engine.plan import ChatOutcome, Plan
 from backup_tool.engine.side_files import SideFiles
 from backup_tool.engine.stored import last_healthy
 from backup_tool.engine.survey import Survey
+from backup_tool.engine.utf16 import in_utf8
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.manifest import Manifest
 
@@ -94,6 +95,7 @@ class Merge:
         changes = [
             without_dismissed_chats(self._history, self._app, change, draft) for change in draft.finish()
         ]
+        changes = [in_utf8(self._history.repository.reader, change) for change in changes]
         taken = {change.target for change in changes}
         side_files = {change.target: change for change in self._side_files if change.target not in taken}
         plan.add_or_put_off(self._with_usable_names([*side_files.values(), *changes]), self._app.title)
@@ -137,6 +139,9 @@ class Merge:
             action = "restore"
             if want.mode is Mode.OVERWRITE and want.live and has_more(want.live, than=want.saved):
                 detail = "its newer messages are replaced"
+        elif loss and loss.kind == "shrunk" and want.cut:
+            action = "conflict"
+            detail = "a message has other words now, so it stays; --chat with --overwrite replaces it"
         elif loss:
             action, detail = "unavailable", f"it is {loss.kind}, and this snapshot has nothing that mends it"
         return ChatOutcome(want.saved, action, version.manifest, detail)

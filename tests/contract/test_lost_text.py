@@ -94,6 +94,27 @@ def test_each_way_to_lose_text(world, app, harm, position):
     assert (turns(world, chat), world.lost(), app.listed()) == (TEXTS, {}, {chat})
 
 
+@pytest.mark.parametrize(
+    "app",
+    # A blob of Cursor's command line is named by its hash, so other words in it are damage.
+    layouts(
+        quick=["cursor-linux"], slow=["claude-code-any", "opencode-any"], without=["zed-text", "cursor-cli"]
+    ),
+    indirect=True,
+)
+def test_other_words_in_a_messages_place_stay_unless_the_user_overwrites_them(world, app):
+    chat = app.chat("c", *TEXTS)
+    world.snapshot()
+    shorten(world, app, TEXTS[2], "What is up?")
+    action = world.restore(code=None)[chat]
+    assert turns(world, chat)[2].strip() == "What is up?"
+    if action != "copy":
+        assert action == "conflict"
+        world.restore("--chat", chat, "--overwrite")
+        assert turns(world, chat) == TEXTS
+    assert world.lost() == {}
+
+
 @pytest.fixture
 def take_old_snapshot(world, monkeypatch):
     """Takes a snapshot as 0.1.0 did, whose outlines have only ids."""

@@ -12,6 +12,7 @@ from backup_tool.apps.antigravity.summary import Summary
 from backup_tool.apps.cells import bytes_in
 from backup_tool.apps.chat import Message, Tally, ToolCall
 from backup_tool.apps.protobuf import Record
+from backup_tool.apps.refill import is_remainder
 from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Row, Table, table_names
@@ -106,7 +107,7 @@ def cut_steps(saved: StepsDatabase, live: StepsDatabase) -> Iterator[Row]:
             if step.instant(5, 1) not in (None, was.instant(5, 1)):
                 continue  # a revert has given its index to another step
             old, new = (_message(index, each, is_prompt=kind == _PROMPT) for each in (was, step))
-            if old and old.size > (new.size if new else 0):
+            if old and old.size > (new.size if new else 0) and is_remainder(new and new.text, old.text):
                 yield Table(then, "steps").get({"idx": index}) or current
 
 

@@ -85,10 +85,9 @@ class _Planner:
     def _merge_rewritten(self, want: Wanted, saved: Place, live: Place) -> None:
         now, then = summarize(live.tree, live.path), summarize(saved.tree, saved.path)
         if then.ids <= now.record_ids:
-            if cut := {
-                name for name, size in then.tally.sizes.items() if now.tally.sizes.get(name, -1) < size
-            }:
-                self._put(live, with_saved_messages(live, saved, cut))
+            cut = {name for name, size in then.tally.sizes.items() if now.tally.sizes.get(name, -1) < size}
+            if cut and (content := with_saved_messages(live, saved, cut)):
+                self._put(live, content)
         elif want.mode is Mode.FILL:
             return  # another transcript with its id has the rest
         elif now.ids <= then.ids and not now.has_unknown_content:

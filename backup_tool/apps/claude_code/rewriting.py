@@ -7,8 +7,12 @@ from backup_tool.apps import jsonl
 from backup_tool.apps.changes import Generated
 from backup_tool.apps.claude_code.layout import Place
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE
-from backup_tool.apps.fields import text_at
+from backup_tool.apps.fields import text_at, value_at
+from backup_tool.apps.refill import is_remainder
 from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+
+_PLACES_OF_WORDS = (("message", "content"), ("content",), ("attachment",))
 
 
 def with_title(saved: Place, chat_id: str, title: str) -> Generated:
@@ -27,8 +31,11 @@ def with_title(saved: Place, chat_id: str, title: str) -> Generated:
     return Generated.streamed(blocks)
 
 
-def with_saved_messages(live: Place, saved: Place, message_ids: Container[str]) -> Generated:
-    """Return the transcript on disk with the saved lines of these messages in place of its own."""
+def with_saved_messages(live: Place, saved: Place, message_ids: Container[str]) -> Generated | None:
+    """Return the transcript on disk with the saved lines of these messages in place of what is left of them.
+
+    A line that has other words stays, as someone wrote those. The result is None if every line stays.
+    """
     offsets: dict[str, int] = {}
     with saved.tree.open(saved.path) as stream:
         position = 0
@@ -37,16 +44,20 @@ def with_saved_messages(live: Place, saved: Place, message_ids: Container[str]) 
                 offsets.setdefault(name, position)
             position += len(line)
 
-    def blocks() -> Iterator[bytes]:
+    def choices() -> Iterator[tuple[bytes, bytes]]:
         with live.tree.open(live.path) as now, saved.tree.open(saved.path) as then:
             for line in jsontext.utf8_lines(now, jsonl.MAX_LINE):
+                chosen = line
                 if (name := _id_in(line)) in offsets:
                     then.seek(offsets[name])
-                    yield next(jsonl.lines(then)).removesuffix(b"\n") + b"\n"
-                else:
-                    yield line
+                    earlier = next(jsonl.lines(then)).removesuffix(b"\n") + b"\n"
+                    if is_remainder(_words_in(line), _words_in(earlier)):
+                        chosen = earlier
+                yield line, chosen
 
-    return Generated.streamed(blocks)
+    if all(line == chosen for line, chosen in choices()):
+        return None
+    return Generated.streamed(lambda: (chosen for _, chosen in choices()))
 
 
 def in_utf8(live: Place) -> Generated | None:
@@ -64,6 +75,11 @@ def in_utf8(live: Place) -> Generated | None:
         return Generated.streamed(blocks)
     except UnicodeError:
         return None
+
+
+def _words_in(line: bytes) -> Json:
+    record = jsontext.parse_object(line)
+    return {"/".join(path): value_at(record, *path) for path in _PLACES_OF_WORDS}
 
 
 def _id_in(line: bytes) -> str:
