@@ -6,6 +6,7 @@ from functools import cached_property
 
 from backup_tool.apps.cells import bytes_in
 from backup_tool.apps.draft import Draft
+from backup_tool.apps.editors import runs_in_a_browser
 from backup_tool.apps.json_list import JsonList, ListShape
 from backup_tool.apps.key_values import key_match
 from backup_tool.apps.table_target import open_target
@@ -29,11 +30,13 @@ class StateValue:
 
     @cached_property
     def document(self) -> Json | None:
-        """Empty if it is absent or broken. None if the database is denied, excluded or corrupt."""
+        """Empty if it is absent or broken. None if the database is denied, excluded, corrupt or unused."""
         return None if self._value is None else jsontext.parse_object(self._value) or {}
 
     @cached_property
     def _value(self) -> bytes | None:
+        if runs_in_a_browser(self.tree.root):
+            return None
         if self.path not in self.tree.files:
             return b"" if self.tree.knows(self.path) and self.path not in self.tree.corrupt else None
         try:

@@ -12,8 +12,10 @@ from backup_tool.apps.vscode import GLOBAL_STORAGE, WORKSPACES, data_folders
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
-_NAME = r"(?!\.\.?(?:/|$))[^/\\]+"
-_SERVER = r"\.[^/\\]+-server[^/\\]*"
+_NAME = r"[^/\\:\0]*[^/\\:\0. ]"
+"""One folder's name. To Windows, a colon names a drive, and dots and spaces at the end count for nothing."""
+_PLAIN_NAME = re.compile(_NAME)
+_SERVER = r"\.[^/\\:\0]+-server[^/\\:\0]*"
 _OF_DESKTOP = re.compile(rf"(?:^|/)(?:\.config|Library/Application Support|AppData/Roaming)/{_NAME}$")
 _IN_HOME = re.compile(rf"(?:^|/)({_SERVER}/data|\.local/share/{_NAME}|\.var/app/{_NAME}/config/{_NAME})$")
 _ASKS_FOR_CONSENT = ("AddressBook", "com.apple.")
@@ -129,6 +131,11 @@ def processes_of_host(root: Root, running: Sequence[Process]) -> list[Process]:
     ]
 
 
+def runs_in_a_browser(root: Root) -> bool:
+    """Say whether a root's editor keeps its state in the user's browser, and reads no `state.vscdb`."""
+    return root.role.partition("/")[0] in ("code-server", ".openvscode-server")
+
+
 def is_known_editor(process: Process) -> bool:
     return any(editor.runs_as(process) for editor in EDITORS.values())
 
@@ -200,7 +207,7 @@ def _places_now(machine: Machine, key: str) -> list[Path]:
     A name of any other shape gives nothing, so a snapshot cannot make chatbak write just anywhere.
     """
     folder = machine.home / key
-    if folder.name == "..":
+    if not _PLAIN_NAME.fullmatch(folder.name):
         return []
     if _OF_DESKTOP.search(key) or folder.parent in machine.settings_folders():
         return [parent / folder.name for parent in machine.settings_folders()]

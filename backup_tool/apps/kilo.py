@@ -17,6 +17,7 @@ from backup_tool.apps.cline.task_history import TaskHistory, is_shown
 from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.draft import Draft, Wanted
 from backup_tool.apps.editor_state import DATABASE, ITEMS, StateValue
+from backup_tool.apps.editors import runs_in_a_browser
 from backup_tool.apps.fields import objects_at, text_at
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.mover import Mover
@@ -166,7 +167,8 @@ class _KiloTask(ForkTask):
         state = next((state for state in states if state.path in profiles), states[0])
         entries = state.edit(draft, _SHAPE, {}, self.tree) if into.base else None
         if entries is None:
-            if not into.base or into.tree.under(_EXTENSION):  # otherwise the next round sees the database
+            # Otherwise the next round sees the database.
+            if not into.base or into.tree.under(_EXTENSION) or runs_in_a_browser(into.tree.root):
                 draft.note(
                     f"The list of the tasks in {into.tree.root.path} cannot be edited, so it stays as it is."
                 )

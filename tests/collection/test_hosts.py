@@ -1,16 +1,19 @@
 """Editors that host an extension are found by their shape, whatever they are called."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
+from backup_tool.apps.editors import hosts_of
 from backup_tool.errors import AppOpen
+from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from tests.support.cline import ClassicHome, SdkHome
 from tests.support.cline_forks import KiloHome, RooHome
 from tests.support.copilot import CopilotHome
 from tests.support.editor import get_state, put_state
-from tests.support.world import mostly_slow, write
+from tests.support.world import mostly_slow, tree, write
 
 CLINE, ROO = "saoudrizwan.claude-dev", "rooveterinaryinc.roo-cline"
 MACOS, WINDOWS = "Library/Application Support", "AppData/Roaming"
@@ -51,7 +54,6 @@ PLACES = [
     (roo_at, storage(".config/Code", "rooveterinaryinc.roo-code-nightly")),
     (roo_at, storage(".config/Positron", "zoocodeorganization.zoo-code")),
     (roo_at, ".vscode-mock/global-storage"),
-    (kilo_at, storage(".local/share/code-server", "kilocode.kilo-code")),
     (kilo_at, storage(".config/Positron", "kilocode.kilo-code")),
 ]
 
@@ -85,6 +87,34 @@ def test_copilot_is_found_in_any_host_that_is_no_app_of_its_own(world):
         chats[product] = app.chat(product, "one", "two")
         (app.user / "globalStorage/github.copilot-chat").mkdir(parents=True)
     assert world.chats("--tool", "copilot").keys() == {chats["Positron"]}
+
+
+def test_an_editor_in_a_browser_gets_its_files_back_and_no_list(world):
+    app = CopilotHome(world.home, product="code-server")
+    chat = app.chat("c", "one", "two")
+    task = kilo_at(app.user / "globalStorage/kilocode.kilo-code").chat("t", "one", "two")
+    (app.user / "globalStorage/github.copilot-chat").mkdir()
+    for database in list(app.user.rglob("state.vscdb")):
+        database.unlink()
+    folder = shutil.move(
+        app.user.parent, write(world.home / ".local/share/other", "").with_name("code-server")
+    )
+    world.snapshot()
+    files = tree(folder)
+    assert {name: each["listed"] for name, each in world.chats().items()} == {chat: None, task: None}
+    shutil.rmtree(folder)
+    result = world.run("restore", "--yes")
+    said = " ".join((result.out + result.err).split())
+    assert "keeps its list of chats in your browser" in said
+    assert "cannot be edited" in said
+    assert (tree(folder), world.lost()) == (files, {})
+
+
+@pytest.mark.parametrize("name", ["..", ".. ", "...", "D:elsewhere", "a\0b", "a\\..\\..", "../.ssh"])
+@pytest.mark.parametrize("parent", [".config", WINDOWS, "/etc"])
+def test_a_snapshots_root_leads_to_nothing_but_an_editors_folder(world, parent, name):
+    machine = replace(Machine.detect(world.home), saved_roots={"copilot": {f"{parent}/{name}"}})
+    assert list(hosts_of(machine, "github.copilot-chat", "copilot", "")) == []
 
 
 def test_kilos_list_under_another_profile_is_stored(world):

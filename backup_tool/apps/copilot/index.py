@@ -4,6 +4,7 @@ from functools import cached_property
 
 from backup_tool.apps.draft import Action, Draft
 from backup_tool.apps.editor_state import StateValue
+from backup_tool.apps.editors import runs_in_a_browser
 from backup_tool.apps.fields import object_at, value_at
 from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.view import Tree
@@ -14,6 +15,11 @@ MOST_ENTRIES = 400
 _VERSION = 1
 _CHATS_OF_OLD_BUILDS = "interactive.sessions"
 _UNHIDDEN: tuple[Action, str] = ("relist", "a bad entry hid the whole list")
+_ONLY_THE_FILE: tuple[Action, str] = ("restore", "only its file; the editor may not list it")
+_LIST_IS_IN_THE_BROWSER = (
+    "This editor keeps its list of chats in your browser, which chatbak cannot read or change. A chat that "
+    "is still in that list opens again. Any other stays unlisted: read it with `chatbak show` or `export`."
+)
 _REQUIRED = {"sessionId": (str,), "title": (str,), "lastMessageDate": (int, float)}
 
 
@@ -38,6 +44,9 @@ class Index:
         """Plan to list a chat, which takes mending every entry that is bad."""
         where, chat_id = self._tree.root.path / self._path, entry["sessionId"]
         if self.lists(chat_id) and not overwrite:
+            return
+        if runs_in_a_browser(self._tree.root):
+            _admit_no_listing(draft, owner)
             return
         if self._awaits_conversion:
             draft.note(f"{where} holds chats that VS Code has yet to convert. Open that folder in it first.")
@@ -91,6 +100,12 @@ class Index:
     def _awaits_conversion(self) -> bool:
         """VS Code moves these to files only while there is no index."""
         return self._state.document == {} and StateValue(self._tree, self._path, _CHATS_OF_OLD_BUILDS).exists
+
+
+def _admit_no_listing(draft: Draft, owner: str) -> None:
+    if owner in draft.owners():
+        draft.verdicts.setdefault(owner, _ONLY_THE_FILE)
+        draft.note(_LIST_IS_IN_THE_BROWSER)
 
 
 def _mended(chat_id: str, entry: Json) -> Json:
