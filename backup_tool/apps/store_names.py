@@ -9,11 +9,13 @@ Reason = Literal[
 ]
 """Why something in an app's folder is not collected."""
 
-SIGN_IN_FILES = frozenset(
-    (".credentials.json", ".env", "auth.json", "mcp-auth.json", "oauth_creds.json", "secrets.json")
+_SIGN_IN_FILE = re.compile(
+    r"(?:\.?credentials|auth|mcp-auth|oauth_creds|secrets|logins)\.json"
+    r"|\.env(?:\.(?!example|sample|template).+)?|\.(?:netrc|npmrc|pypirc|pgpass|git-credentials)"
+    r"|id_(?:rsa|dsa|ecdsa|ed25519)"
+    r"|(?:Cookies|Login Data|Login Data For Account|Web Data|cookies\.sqlite|key4\.db)(?:-journal|-wal)?",
+    re.IGNORECASE,
 )
-"""These are left out even of a folder in which every other file is known to belong to a chat."""
-
 _CREDENTIAL_WORDS = {
     *("apikey", "apikeys", "auth", "cookie", "cookies", "credential", "credentials", "creds", "env"),
     *("key", "keychain", "keyring", "keys", "login", "logins", "oauth", "password", "passwords", "pem"),
@@ -54,6 +56,11 @@ def is_json_lines_name(name: str) -> bool:
 def is_housekeeping(name: str) -> bool:
     """Say whether this is the name of a lock, a log, a picture or the like, which holds no messages."""
     return bool(_HOUSEKEEPING.fullmatch(name))
+
+
+def is_sign_in_file(name: str) -> bool:
+    """Say whether a file is left out even of a folder in which every other is known to belong to a chat."""
+    return bool(_SIGN_IN_FILE.fullmatch(name))
 
 
 def mentions_credentials(name: str) -> bool:

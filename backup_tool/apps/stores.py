@@ -201,7 +201,7 @@ class AllowList:
         if isinstance(rule, Area):
             return self._judge_unknown(rule, name)
         is_in_tree = type(rule) is Files and rule.pattern.endswith("/**")
-        return LeftOut(path, "credentials") if is_in_tree and name in store_names.SIGN_IN_FILES else rule
+        return LeftOut(path, "credentials") if is_in_tree and store_names.is_sign_in_file(name) else rule
 
     def area_of(self, folder: str) -> Area | LeftOut | None:
         """Return what applies to the unknown files in a folder."""
@@ -235,7 +235,7 @@ class AllowList:
     def _judge_unknown(self, area: Area, name: str) -> Files | OwnFolder | LeftOut:
         is_among_chats = isinstance(area, ChatFolder)
         is_credential = store_names.is_credential_file if is_among_chats else store_names.mentions_credentials
-        if is_credential(name):
+        if is_credential(name) or store_names.is_sign_in_file(name):
             return LeftOut(name, "credentials")
         if store_names.is_database_name(name):
             return self.unknown_database(name)

@@ -47,11 +47,18 @@ def command(console: Console, tools: tuple[str, ...], include_empty: bool) -> No
         for name, size in source.not_included.items():
             command = console.command("config", "set", "include", name)
             console.line(f"Left out: {human_size(size)} of {name} in {source.path}. `{command}` adds it.")
-        if source.left_out:
+        if source.left_out or source.logins:
             console.summary(f"Left out of {source.path}:")
         for reason, words in _REASONS.items():
             if paths := [path or "." for path, why in source.left_out.items() if why == reason]:
-                more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
-                console.summary(f"  {words}: {', '.join(paths[:_NAMED])}{more}")
+                console.summary(f"  {words}: {_some_of(paths)}")
+        if source.logins:
+            names = (name for each in source.logins for name in each.keys or [f"table {each.table}"])
+            console.summary(f"  logins and settings in its databases: {_some_of(list(dict.fromkeys(names)))}")
     for path in (path for source in sources for path in source.unread):
         console.notice(f"{path} cannot be read.")
+
+
+def _some_of(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

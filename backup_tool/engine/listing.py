@@ -16,6 +16,7 @@ from backup_tool.engine.diff import find_lost
 from backup_tool.engine.history import History, Version
 from backup_tool.engine.inventory import Echoes, Inventory
 from backup_tool.engine.live import LiveTree, scan
+from backup_tool.engine.logins import Logins, logins_in
 from backup_tool.engine.open_apps import processes_using
 from backup_tool.errors import ChatbakError
 from backup_tool.repo.manifest import Manifest
@@ -37,6 +38,7 @@ class Source:
     """The size of each bulk that snapshots leave out."""
     left_out: Mapping[str, Reason]
     """Why each other file or folder is not collected, by its path below this one."""
+    logins: Sequence[Logins] = ()
 
     def to_json(self) -> Json:
         return {
@@ -50,6 +52,7 @@ class Source:
             "unread": list(self.unread),
             "not_included": dict(self.not_included),
             "left_out": [{"path": path, "reason": reason} for path, reason in self.left_out.items()],
+            "logins": [vars(each) | {"keys": list(each.keys)} for each in self.logins],
         }
 
 
@@ -102,6 +105,7 @@ def _source(tree: LiveTree, running: Sequence[Process]) -> Source:
         unread=[str(folder / path) for path in tree.unread],
         not_included=bulk,
         left_out=dict(sorted(tree.passed_over.items())),
+        logins=list(logins_in(tree)),
     )
 
 

@@ -107,6 +107,24 @@ def test_a_copy_of_a_known_database_is_stored_without_its_logins(world, codex):
     assert not any(b"a-planted-credential" in data for data in tree(world.folder / "out").values())
 
 
+def test_sources_names_the_tables_and_rows_that_are_left_out(world, codex, cursor):
+    codex.chat("c")
+    codex.plant_credentials("a-planted-credential")
+    cursor.chat("d")
+    cursor.sql("INSERT INTO ItemTable VALUES ('cursorAuth/refreshToken', 'a-planted-credential')")
+    as_json, as_text = world.run("sources", "--json").out, world.run("sources").out
+    found = {each["table"]: each for source in json.loads(as_json)["sources"] for each in source["logins"]}
+    assert found.keys() == {"remote_control_enrollments", "ItemTable"}
+    assert (found["remote_control_enrollments"]["path"], found["remote_control_enrollments"]["keys"]) == (
+        "state_5.sqlite",
+        [],
+    )
+    assert found["ItemTable"]["keys"] == ["cursorAuth/accessToken", "cursorAuth/refreshToken"]
+    assert "remote_control_enrollments" in as_text
+    assert "cursorAuth/refreshToken" in as_text
+    assert "a-planted-credential" not in as_json + as_text
+
+
 def test_a_database_that_only_its_header_tells_is_read_with_its_wal(world, codex):
     codex.chat("c")
     path, held = codex.root / "sessions/thread-store", world.folder / "held"
@@ -216,6 +234,24 @@ def test_nothing_unknown_is_taken_from_a_folder_that_an_extensions_setting_names
     write(world.home / ".config/Code/User/settings.json", {"roo-cline.customStoragePath": str(documents)})
     world.api(other_home=False).snapshot()
     assert stored(world, documents) == {"tasks/1/thread.v2"}
+
+
+def test_a_folder_that_clines_variable_names_gives_only_its_sessions(world):
+    documents = world.home / "Documents"
+    plant(documents, "1099 forms/2026.txt", "1780000000000_abcde/thread.v2")
+    world.api(other_home=False, env={"CLINE_SESSION_DATA_DIR": str(documents)}).snapshot()
+    assert stored(world, documents) == {"1780000000000_abcde/thread.v2"}
+
+
+def test_credential_files_stay_out_of_a_chats_own_files(world):
+    session = world.home / "Library/Application Support/Claude/local-agent-mode-sessions/a/b/local_1"
+    taken = plant(session, "outputs/auth.md", "outputs/secrets/notes.txt", "outputs/app/.env.example")
+    plant(session, ".ssh/id_ed25519", ".npmrc", "outputs/app/.env.local", "outputs/.git-credentials")
+    plant(
+        session, "outputs/web/Default/Cookies", "outputs/web/Default/Login Data", "uploads/credentials.json"
+    )
+    world.snapshot()
+    assert stored(world, session) == taken
 
 
 def test_files_that_belong_with_chats_are_stored_without_a_notice(world, codex):

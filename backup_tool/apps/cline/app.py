@@ -57,7 +57,6 @@ def _session_rules(folder: str) -> list[Rule]:
         Files(f"{folder}/*.*.json", is_unknown=True),
         Files(f"{folder}/*.json"),
         Files(f"{folder}/*hooks.jsonl"),
-        ChatFolder(f"{folder}/**"),
     ]
 
 
@@ -87,7 +86,9 @@ class Cline(AppWithCopies):
         # In folders that variables name. An id starts with the time, which keeps `settings/` out.
         *_session_rules("1*"),
         *_database_rules(""),
+        ChatFolder("sessions/*/**"),
         ChatFolder("sessions/**"),
+        ChatFolder(f"1{'?' * 12}_*/**"),  # spelt out, as such a folder may hold the user's own too
         OwnFolder(f"{_IN_JETBRAINS}**"),
         OwnFolder("**", where=lambda root: root.role not in ("jetbrains", "sessions", "db")),
         OwnFolder("*", where=lambda root: root.role in ("sessions", "db")),
