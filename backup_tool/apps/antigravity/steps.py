@@ -107,7 +107,8 @@ def cut_steps(saved: StepsDatabase, live: StepsDatabase) -> Iterator[Row]:
             if step.instant(5, 1) not in (None, was.instant(5, 1)):
                 continue  # a revert has given its index to another step
             old, new = (_message(index, each, is_prompt=kind == _PROMPT) for each in (was, step))
-            if old and old.size > (new.size if new else 0) and is_remainder(new and new.text, old.text):
+            size, text = (new.size, new.text.strip()) if new else (0, "")
+            if old and old.size > size and is_remainder(text, old.text.strip()):
                 yield Table(then, "steps").get({"idx": index}) or current
 
 
