@@ -271,3 +271,17 @@ def test_the_frozen_setting_names_projects_of_any_system(world):
     for number, place in enumerate(places):
         claude.chat(f"chat{number}", "one", "two", project=place)
     assert set(world.chats()) == {"chat3"}
+
+
+def test_rows_under_the_id_of_a_reverted_chats_new_file_stay_out(world):
+    codex, new_file = CodexHome(world.home), "01a2acbc-a1df-70e0-8c93-5fd400c5f5b7"
+    codex.chat("ours", "one", "two")
+    theirs = codex.chat("theirs", WORD, "two", cwd=PROJECT)
+    (rollout,) = world.home.rglob(f"rollout-*{theirs}.jsonl")
+    rollout.rename(rollout.with_stem(f"{rollout.stem}_{new_file}"))
+    history = world.home / ".codex/thread_history_1.sqlite"
+    sql(history, "UPDATE thread_items SET thread_id = ? WHERE thread_id = ?", new_file, theirs)
+    assert WORD.encode() in history.read_bytes()
+    world.run("ignore", CLIENT)
+    world.snapshot()
+    assert places_with(world, WORD) == []

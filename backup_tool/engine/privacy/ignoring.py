@@ -18,7 +18,6 @@ from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.survey import Survey
 from backup_tool.errors import Ambiguous, BadUsage, NotFound
 from backup_tool.system.jsontext import Json
-from backup_tool.wording import count
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,7 @@ def _below(root: os.PathLike[str], path: str) -> list[str]:
 def _describe_unplaced(title: str, chats: Sequence[Chat]) -> str:
     examples = ", ".join(chat.id for chat in chats[:3]) + (" and more" if len(chats) > 3 else "")
     return (
-        f"{title} records no project for {count(len(chats), 'chat')} ({examples}), so nothing keeps them "
+        f"{title} records no project for {len(chats):,} of its chats ({examples}), so nothing keeps them "
         "out. `chatbak erase CHAT` does that for one."
     )
 

@@ -73,6 +73,18 @@ class Owners:
             return self.of_ids(_UUID.findall(name))
         return whose
 
+    def learn_other_ids(self, paths: Iterable[str]) -> None:
+        """Take a second id in the name of a chat's file as that chat's too.
+
+        A chat that was reverted can go on in a new file, and have its rows under that file's id.
+        """
+        found: dict[Whose, set[str]] = {whose: set() for whose in Whose}
+        for path in paths:
+            if ids := _UUID.findall(path.rpartition("/")[2]):
+                found[self.of_name(path)].update(ids)
+        self.staying |= found[Whose.STAYS] - self.going
+        self.going |= found[Whose.GOES] - self.staying
+
     def of_fields(self, fields: Mapping[str, object]) -> Whose:
         """Judge a JSON object or a row, by fields such as `sessionId` and `cwd`."""
         named: dict[Link, list[str]] = {}

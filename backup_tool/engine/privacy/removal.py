@@ -64,6 +64,7 @@ class Removal:
         if may_read:
             self._uses.learn(app, view, self.going, self.staying)
         self.owners = Owners(going, {chat.id for chat in self.staying}, self._projects, self._uses.prompts)
+        self.owners.learn_other_ids(path for tree in view for path in tree.files)
         self.rows = SharedRows(self.owners, self._uses.going, self._uses.staying)
         """Edits each database for which `is_shared` holds."""
         self._going_stores = {chat.store for chat in self.going}
