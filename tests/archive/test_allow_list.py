@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support.archives import holders, members, snapshot_unfiltered
+from tests.support.canaries import leaked
 from tests.support.cursor import TOKEN
 from tests.support.gemini import GeminiHome
 from tests.support.layouts import LAYOUTS
@@ -108,6 +109,17 @@ def test_an_archive_of_what_the_first_release_stored_has_no_login(world, file):
     world.run("archive", "latest", file)
     assert any(name.endswith("state.vscdb") for name in members(file))
     assert holders(file, TOKEN) == []
+
+
+def test_importing_an_archive_of_the_first_release_stores_no_credential(world, cursor):
+    cursor.chat("c", "one", "two")
+    cursor.put("a.b.applicationUser", {"bedrockState": {"secretKey": SETTING}}, "ItemTable")
+    snapshot = snapshot_unfiltered(world, filtered=None)
+    archive = world.folder / "unfiltered.tar.zst"
+    assert holders(archive, SETTING)
+    archive.unlink()
+    assert leaked(world, SETTING, TOKEN) == []
+    assert world.texts("c", "--snapshot", snapshot) == ["one", "two"]
 
 
 def test_unknown_stores_and_tables_are_left_out_by_name(world, cursor, claude, file):

@@ -31,13 +31,13 @@ def write_tar(path, files):
     return path
 
 
-def snapshot_unfiltered(world):
+def snapshot_unfiltered(world, **fields):
     """Make a snapshot whose databases have every byte that the disk has, as 0.1.0 stored Cursor's."""
     file = world.folder / "unfiltered.tar.zst"
     world.snapshot()
     world.run("archive", "latest", file)
     files = members(file)
-    manifest = json.loads(files["chatbak-archive.json"])
+    manifest = json.loads(files["chatbak-archive.json"]) | fields
     for entry in (entry for entry in manifest["files"] if entry["page_size"]):
         data = files[entry["name"]] = (world.home / entry["name"]).read_bytes()
         entry |= {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}

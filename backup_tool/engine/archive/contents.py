@@ -33,6 +33,7 @@ _SHAPE = {
     "label": (str, None),
     "only_some_chats": bool,
     "masked": (bool, None),
+    "filtered": (bool, None),
     "excludes": [str],
     "tools": {str: TOOL_SHAPE},
     "files": [_MEMBER_SHAPE],
@@ -82,6 +83,8 @@ class Contents:
     tools: dict[str, Tool]
     files: list[Member]
     masked: bool
+    filtered: bool = True
+    """Its databases were built from the allowed rows. Those in an archive of 0.1.0 can hold credentials."""
 
     def encode(self) -> bytes:
         fields = {"format": FORMAT, **asdict(self), "created": to_iso(self.created)}
@@ -106,6 +109,7 @@ class Contents:
                 {name: Tool.from_json(tool) for name, tool in fields["tools"].items()},
                 list(map(Member.from_json, fields["files"])),
                 bool(fields.get("masked")),
+                bool(fields.get("filtered")),
             )
             contents._check(archive)
         except WrongShape as error:

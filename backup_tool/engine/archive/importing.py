@@ -5,16 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import apsw
+
 from backup_tool.apps.app import Reading
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.stores import Root
+from backup_tool.apps.stores import Database, Root
 from backup_tool.engine.archive.contents import Contents, Member
 from backup_tool.engine.archive.copies import find_copies
+from backup_tool.engine.archive.databases import rule_for_content
 from backup_tool.engine.archive.encryption import opened
 from backup_tool.engine.archive.members import Members
+from backup_tool.engine.archive.scratch import scratch_folder
 from backup_tool.engine.catalogue import read_catalogue, store_catalogue, with_stored_outline
 from backup_tool.engine.context import Context
 from backup_tool.engine.history import History
+from backup_tool.engine.image_capture import ImageCapture
 from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.privacy.erase.state import expect_arrivals
 from backup_tool.engine.privacy.erase.sweep import erase_from_arrivals
@@ -22,12 +27,15 @@ from backup_tool.engine.snapshot import SnapshotResult, count_and_commit, store_
 from backup_tool.engine.stored import StoredTree
 from backup_tool.engine.survey import reader_failed
 from backup_tool.errors import NoSpace, NotFound, WriteFailed
-from backup_tool.progress import Advance
+from backup_tool.progress import Advance, ignore
+from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import IMPORTED, FileEntry, Host, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository, new_id, pack_name
 from backup_tool.repo.writer import Writer
+from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.lock import Access
+from backup_tool.system.sqlite_live import open_gently
 from backup_tool.system.temporary import temporary_folder
 
 
@@ -90,7 +98,7 @@ def _import_members(history: History, members: Members, label: str | None) -> Ma
     with repository.writer(context.reserve) as writer:
         with context.progress.stage("Importing", members.size) as advance:
             for member, blocks in members:
-                entries[member.tool].append(_store(member, blocks, writer, advance))
+                entries[member.tool].append(_store(history, contents, member, blocks, writer, advance))
             writer.flush()
         with context.progress.stage("Listing the chats"):
             tools = {t: _record(history, writer, contents, t, entries[t], warnings) for t in contents.tools}
@@ -119,7 +127,14 @@ def _commit(history: History, manifest: Manifest) -> None:
     count_and_commit(history, manifest)
 
 
-def _store(member: Member, blocks: Iterator[bytes], writer: Writer, advance: Advance) -> FileEntry:
+def _store(
+    history: History,
+    contents: Contents,
+    member: Member,
+    blocks: Iterator[bytes],
+    writer: Writer,
+    advance: Advance,
+) -> FileEntry:
     def counted() -> Iterator[bytes]:
         for block in blocks:
             yield block
@@ -132,13 +147,33 @@ def _store(member: Member, blocks: Iterator[bytes], writer: Writer, advance: Adv
             yield first, pages
             first += len(pages)
 
-    if member.page_size:
+    rule = rule_for_content(APPS[member.tool].allow_list, member.path)
+    if member.page_size and not contents.filtered and isinstance(rule, Database) and not rule.only:
+        blob = _store_without_credentials(history, writer, rule, counted(), member.size)
+    elif member.page_size:
         blob = writer.images.store(runs(member.page_size), member.page_size, [])
     else:
         blob = writer.store_blocks(counted())
     return FileEntry(
         member.root, member.path, blob, member.modified_ns, member.mode, None, member.method, member.health
     )
+
+
+def _store_without_credentials(
+    history: History, writer: Writer, rule: Database, blocks: Iterator[bytes], size: int
+) -> Blob:
+    """Store a database as a snapshot would, which takes a copy that SQLite can open."""
+    images = ImageCapture(writer, history.repository.reader, rule, None, [], ignore)
+    with scratch_folder(history.context.cache_path) as scratch:
+        history.context.reserve.require(scratch, size)
+        with durable.NewFile(scratch / "copy.db") as file:
+            for block in blocks:
+                file.write(block)
+        try:
+            with open_gently(file.path, None) as source:
+                return images.store(source, is_large=False)[0]
+        except apsw.Error:
+            return images.store_raw(file.path)[0]
 
 
 def _record(
