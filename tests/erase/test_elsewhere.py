@@ -79,7 +79,7 @@ def test_a_snapshot_that_is_only_at_the_destination(world, claude, drive):
     world.run("verify", "--remote")
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_another_machine_is_named_and_finishes_it(world, pushed, drive):
     desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
     ClaudeHome(world.home / "desktop").chat("private", *PRIVATE)

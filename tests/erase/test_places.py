@@ -63,7 +63,7 @@ def test_a_chat_goes_and_the_snapshots_keep_their_meaning(world, claude):
     world.run("prune", "--keep-last", 1)
 
 
-@slow
+@soak
 def test_wrong_requests_change_nothing(world, claude, codex):
     claude.chat("private", *PRIVATE)
     parent = codex.chat("parent", "one", "two")
@@ -77,7 +77,7 @@ def test_wrong_requests_change_nothing(world, claude, codex):
     assert tree(world.repo) == files
 
 
-@slow
+@soak
 def test_a_project_goes_with_its_memory_and_the_others_stay(world, claude, cursor):
     claude.chat("theirs", *PRIVATE, project="/p/client")
     write(claude.paths["theirs"].with_name("memory") / "MEMORY.md", "Initech likes tabs")
@@ -92,7 +92,7 @@ def test_a_project_goes_with_its_memory_and_the_others_stay(world, claude, curso
     assert world.restore() == {"mine": "restore", "own": "restore"}
 
 
-@slow
+@soak
 def test_every_encoding_of_a_secret(world, claude, cursor):
     claude.chat("leaky", WITH_KEY, "ok")
     cursor.chat("editor", "one", "two")
@@ -119,7 +119,7 @@ def test_a_private_key_and_a_short_password(world, claude):
     assert world.texts("leaky", "--snapshot", "latest")[1].startswith("DB_PASSWORD=*~")
 
 
-@slow
+@soak
 def test_free_pages_and_an_old_login_in_an_unfiltered_import(world, cursor):
     login = letters(60, 9)
     cursor.chat("kept", "one", "two")
@@ -247,7 +247,7 @@ def test_a_forgotten_chats_prompts_go_with_its_last_copy(world, claude, label):
     world.run("verify", "--deep")
 
 
-@slow
+@soak
 def test_an_ignored_project_can_be_erased_from_older_snapshots(world, claude):
     claude.chat("theirs", *PRIVATE, project="/p/client")
     claude.chat("own")
