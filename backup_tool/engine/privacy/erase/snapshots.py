@@ -1,6 +1,6 @@
 """Makes the replacement of each snapshot: its files, its file tables, its catalogues and its counts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
@@ -81,15 +81,12 @@ class SnapshotEraser:
 
     def erased(self, manifest: Manifest) -> Manifest | None:
         """Return a snapshot's replacement, or None if it has nothing to erase."""
-        tools, counts = {}, dict(manifest.chats)
+        tools = {}
         gone: list[Chat] = []
         for tool, record in manifest.tools.items():
             tools[tool], lost = self._record(manifest, tool, record) if record.files else (record, [])
             gone += lost
-        echoes = Echoes(gone)
-        for chat in gone:
-            if chat not in echoes and counts.get(chat.tool):
-                counts[chat.tool] -= 1
+        counts = self._counts_without(manifest, {chat.key for chat in gone}) if gone else manifest.chats
         new = replace(
             manifest, tools=tools, chats=counts, label=manifest.label and self._masked(manifest.label)
         )
@@ -113,6 +110,17 @@ class SnapshotEraser:
                 f"A corrupt copy of {below_home(*store)} was reduced to the rows that still read."
                 for store in sorted(line.files.salvaged_stores)
             )
+
+    def _counts_without(self, manifest: Manifest, gone: set[ChatKey]) -> dict[str, int]:
+        chats = [
+            chat
+            for tool, record in manifest.tools.items()
+            if record.catalogue
+            for chat in self._line(manifest.host.id, tool).catalogues.read(record.catalogue)
+            if chat.key not in gone
+        ]
+        echoes = Echoes(chats)
+        return dict(Counter(chat.tool for chat in chats if chat not in echoes))
 
     def _line(self, host_id: str, tool: str) -> _Line:
         if (host_id, tool) not in self._lines:
