@@ -61,7 +61,8 @@ def _chat_with_other_constants(app, name, *texts):
         stack.enter_context(mock.patch.object(opencode, "FOLDER", PROJECT))
         stack.enter_context(mock.patch.object(windsurf, "FOLDER_URI", URI))
         chat = app.chat(name, *texts)
-    if isinstance(app, opencode.OpenCodeHome) and app.database.exists():
+    has_old_tables = isinstance(app, opencode.OpenCodeHome) and type(app) is not opencode.OpenCode2Home
+    if has_old_tables and app.database.exists():
         with closing(apsw.Connection(str(app.database))) as database:
             database.execute("UPDATE session SET directory = ? WHERE id = ?", (PROJECT, chat))
     return chat
