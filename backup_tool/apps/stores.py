@@ -73,6 +73,8 @@ class Database(Files):
 
     `sqlite.credentials` finds others by their names.
     """
+    logins_anywhere: bool = False
+    """No table of chats would have a name in `logins`, so unknown databases lose those tables too."""
     salvaged_if_corrupt: bool = False
     """If it is corrupt, store the rows that still read and not its pages, among which logins can stray."""
     is_sound: RowTest = lambda _table, _row: True
@@ -215,7 +217,7 @@ class AllowList:
             for rule in self._known
             if isinstance(rule, Database)
             and rule.logins
-            and _any_of([_regex(rule.pattern.rpartition("/")[2])]).match(name)
+            and (rule.logins_anywhere or _any_of([_regex(rule.pattern.rpartition("/")[2])]).match(name))
         )
         logins = next((rule.logins for rule in originals), ())
         return Database(name, logins=logins, known_tables=(), since=2, is_unknown=True)

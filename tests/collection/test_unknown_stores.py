@@ -17,6 +17,7 @@ from backup_tool.sqlite.content import tables_with_text
 from tests.support.antigravity import AntigravityHome
 from tests.support.copilot import CopilotHome
 from tests.support.gemini import GeminiHome
+from tests.support.opencode import OpenCodeHome
 from tests.support.world import posix_only, sql, tree, write
 
 TEXT = "a message in a format of the future"
@@ -104,6 +105,17 @@ def test_a_copy_of_a_known_database_is_stored_without_its_logins(world, codex):
     write(codex.root / "db-backups/state_5.sqlite.1", codex.state.read_bytes())
     world.snapshot()
     assert "db-backups/state_5.sqlite.1" in stored(world, codex.root)
+    assert not any(b"a-planted-credential" in data for data in tree(world.folder / "out").values())
+
+
+def test_a_copy_under_any_name_is_stored_without_its_logins(world, codex):
+    opencode = OpenCodeHome(world.home)
+    for app in (codex, opencode):
+        app.chat("c")
+        app.plant_credentials("a-planted-credential")
+    copies = [shutil.copy(path, path.with_name("backup.db")) for path in (codex.state, opencode.database)]
+    world.snapshot()
+    assert {path.relative_to(world.home).as_posix() for path in copies} <= stored(world, world.home)
     assert not any(b"a-planted-credential" in data for data in tree(world.folder / "out").values())
 
 

@@ -45,6 +45,7 @@ class Codex(App):
         Database(
             "state_*.sqlite",
             logins=(Rows(_LOGINS),),
+            logins_anywhere=True,
             archived=tuple(map(Rows, index.STORED_TABLES)),
             known_tables=(*index.STORED_TABLES, _LOGINS, *_OTHER_STATE_TABLES),
         ),

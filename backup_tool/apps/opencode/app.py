@@ -43,6 +43,7 @@ def data_rules(*databases: str, since: int = 1) -> list[Rule]:
                 pattern,
                 since=since,
                 logins=tables.LOGINS,
+                logins_anywhere=True,
                 salvaged_if_corrupt=True,
                 is_sound=tables.is_sound,
                 belongs=tables.belongs,
