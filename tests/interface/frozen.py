@@ -27,7 +27,7 @@ def lacking(wanted, found):
 
 def check(name, found):
     frozen = read(name)
-    assert not lacking(frozen, found), "Scripts rely on these. Nothing may be removed or renamed."
+    assert not (gone := lacking(frozen, found)), f"Scripts rely on these, so they must stay: {gone}"
     if os.environ.get("ADD_TO_INTERFACE"):
         _write(name, found)
     else:

@@ -10,7 +10,8 @@ import pytest
 
 from tests.interface import frozen
 from tests.interface.test_names import commands
-from tests.support.world import PROJECT, linux_only, overwrite
+from tests.support.secrets import GITHUB
+from tests.support.world import PROJECT, linux_only, overwrite, write
 
 KEYED_BY_DATA = ("tools", "settings", "variables", "not_included", "written", "deleted")
 """Objects whose keys are the names of tools, settings or tables."""
@@ -105,6 +106,17 @@ def keep_up(run, world):
     run("prune", "--keep-last 1")
 
 
+def keep_private(run, claude, cursor):
+    claude.chat("leaky", f"my token is {GITHUB}", project="/p/client")
+    cursor.sql("CREATE TABLE novel (body); INSERT INTO novel VALUES (?)", "words in a new table " * 20)
+    run("snapshot")
+    run("status", code=None)
+    run("")
+    (secret,) = run("secrets", code=None)["secrets"]
+    run("erase", f"leaky --secret {secret['id']} --dry-run", code=None)
+    run("ignore", "/p/client")
+
+
 def go_wrong(run, world, programs):
     run("show", "no-such-chat", code=1, name="a failure")
     programs.crontab.unlink()
@@ -129,6 +141,8 @@ def test_the_fields_of_every_command(world, claude, cursor, programs, start_curs
         use_the_library(run)
         rescue(run, world, cursor)
         keep_up(run, world)
+        keep_private(run, claude, cursor)
+        write(claude.root / ".credentials.json", "{}")
         go_wrong(run, world, programs)
         start_cursor()
         run("sources")

@@ -7,6 +7,7 @@ import pytest
 
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.pack import read_frames
+from tests.retention.test_markers import saved
 from tests.support.archives import members, write_tar
 from tests.support.world import PROJECT, mostly_slow, tree, write
 
@@ -26,6 +27,14 @@ def full(world):
         text = json.dumps(read_document(path)).replace(last["host"]["id"], world.api().host_id)
         write_document(path, json.loads(text))
     world.run("restore", last["id"], "--to", world.home)
+
+
+def test_the_frozen_partial_snapshot_gives_back_its_text(world):
+    shutil.copytree(FIXTURES / "repository-2", world.repo)
+    world.run("verify", "--deep")
+    (name,) = (snapshot["id"] for snapshot in world.json("snapshots")["snapshots"] if snapshot["partial"])
+    text = saved(world, name)
+    assert [text.count(b"an old " + kind) for kind in (b"row", b"line", b"note")] == [1, 1, 1]
 
 
 def test_the_full_repository_has_every_optional_member():

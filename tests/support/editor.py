@@ -10,7 +10,7 @@ SETTINGS = {"linux": ".config", "macos": "Library/Application Support", "windows
 def put_state(database, key, value):
     database.parent.mkdir(parents=True, exist_ok=True)
     sql(database, "CREATE TABLE IF NOT EXISTS ItemTable (key TEXT UNIQUE ON CONFLICT REPLACE, value BLOB)")
-    text = value if isinstance(value, str) else json.dumps(value)
+    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
     sql(database, "INSERT INTO ItemTable VALUES (?, ?)", key, text)
 
 
