@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from backup_tool.apps.gemini.replay import size_of
+from backup_tool.apps.refill import refill
 from tests.support import gemini
 from tests.support.cline import ClassicHome, SdkHome, read, say
 from tests.support.codex import CodexHome
@@ -151,3 +153,11 @@ def test_a_cline_session_that_went_back_to_a_checkpoint_stays_so(world, kept, fa
     assert now(world, chat) == (FOUR[:kept] if change == "rewound" else FOUR)
     if change == "rewound":
         assert world.restore("--chat", chat, code=3) == {chat: "conflict"}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("The pool", "The pool leaks."), ("Fixed.", [{"text": "Fixed."}])]
+)
+def test_a_cut_text_that_the_app_has_reshaped_comes_back_and_other_words_stay(text, expected):
+    live, saved = {"id": "1", "content": [{"text": text}]}, {"id": "1", "content": "The pool leaks."}
+    assert refill(live, saved, size_of)["content"] == expected

@@ -42,11 +42,7 @@ def is_cut_from(live: Any, saved: Any) -> bool:
 
 def text_length(value: Any) -> int:
     """Add up the lengths of all the strings in a JSON value."""
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list):
-        return sum(map(text_length, value))
-    return len(value.strip()) if isinstance(value, str) else 0
+    return sum(len(text.strip()) for text in _strings_in(value))
 
 
 def refill_by_position(live: list[Any], saved: list[Any]) -> list[Any]:
@@ -90,7 +86,12 @@ def refill(live: Json, saved: Json, size_of: Callable[[Json], int]) -> Json:
     if size_of(live) >= size_of(saved):
         return live
     merged: Json = merge(live, saved)
-    return merged if size_of(merged) >= size_of(saved) else live
+    if size_of(merged) >= size_of(saved):
+        return merged
+    # The app may have given the cut text another shape, such as a list of parts.
+    texts = list(_strings_in(saved))
+    is_all_saved = all(any(is_remainder(now, then) for then in texts) for now in _strings_in(live))
+    return saved if is_all_saved else live
 
 
 def merge(live: Any, saved: Any) -> Any:
@@ -103,6 +104,14 @@ def merge(live: Any, saved: Any) -> Any:
     if isinstance(live, list) and isinstance(saved, list) and len(live) >= len(saved):
         return [*map(merge, live, saved), *live[len(saved) :]]
     return live
+
+
+def _strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(item)
 
 
 def _is_cut_line(live: bytes, saved: bytes) -> bool:
