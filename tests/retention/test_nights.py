@@ -73,7 +73,10 @@ def report_the_cost_of_partial_snapshots(world):
     print(f"{size_of(world.repo):,} bytes, and {size_of(copy):,} without the partial snapshots")
 
 
-@pytest.mark.parametrize(("nights", "seed"), [(40, 0), pytest.param(400, 1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("nights", "seed"),
+    [pytest.param(40, 0, marks=pytest.mark.slow), pytest.param(400, 1, marks=pytest.mark.soak)],
+)
 def test_every_message_survives(
     world, claude, codex, cursor, clock, programs, files_have_settled, nights, seed
 ):
