@@ -131,10 +131,15 @@ def _outline(copies: list[Conversation]) -> Outline:
 
 
 def _tally(copies: list[Conversation]) -> Tally:
-    """Count the steps of all copies. A short log gives no sizes, as it cuts long texts by design."""
+    """Count the steps of all copies.
+
+    A short log cuts long texts by design, so it gives no sizes while it is just ahead of a full one.
+    """
     tally, ids = Tally(), ContentIds()
     for copy in copies:
-        is_cut = copy.fullest and not copy.database and copy.fullest.path.endswith(SHORT_LOGS)
+        has_full_log = any(not transcript.path.endswith(SHORT_LOGS) for transcript in copy.transcripts)
+        is_short = copy.fullest and not copy.database and copy.fullest.path.endswith(SHORT_LOGS)
+        is_cut = has_full_log and is_short
         for step in copy.tally.ids:
             tally.count(ids.next(step), "system", None, size=None if is_cut else copy.tally.sizes[step])
     return tally
