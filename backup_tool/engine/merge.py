@@ -95,7 +95,8 @@ class Merge:
         changes = [
             without_dismissed_chats(self._history, self._app, change, draft) for change in draft.finish()
         ]
-        changes = [in_utf8(self._history.repository.reader, change) for change in changes]
+        if self._wanted:  # otherwise there may be no repository
+            changes = [in_utf8(self._history.repository.reader, change) for change in changes]
         taken = {change.target for change in changes}
         side_files = {change.target: change for change in self._side_files if change.target not in taken}
         plan.add_or_put_off(self._with_usable_names([*side_files.values(), *changes]), self._app.title)
