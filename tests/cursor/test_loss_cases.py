@@ -67,7 +67,8 @@ def test_case_3_chats_in_only_one_of_two_nested_workspaces(world, era):
 def test_case_4_the_list_is_in_an_unknown_table(world, cursor):
     cursor.chat("c")
     cursor.sql("ALTER TABLE composerHeaders RENAME TO chatIndexV9")
-    assert world.snapshot()["warnings"] == []
+    (warning,) = world.snapshot()["warnings"]
+    assert "chatIndexV9" in warning
     assert world.texts("c", "--snapshot", "latest") == ["question c", "answer c"]
 
 

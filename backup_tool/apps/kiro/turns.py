@@ -28,11 +28,15 @@ def tally_turns(messages: Iterable[Message], *, in_detail: bool = True) -> tuple
             prompt, turn = content.next("prompt", *words), slot
             note(prompt, slot, words)
             continue
-        note(f"{prompt} answered", f"answer to {turn}", [] if in_detail else words)
-        if in_detail and message.text:
+        if not in_detail:
+            note(f"{prompt} answered", f"answer to {turn}", words)
+            continue
+        # The pieces have the sizes. One of 0 here would make a converted chat look blanked.
+        ids.append(f"{prompt} answered")
+        tally.slots[ids[-1]] = f"answer to {turn}"
+        if message.text:
             note(content.next("reply", *words), slot, words)
-        if in_detail:
-            ids += (content.next("tool") for _ in message.tools)
+        ids += (content.next("tool") for _ in message.tools)
     return tally, ids
 
 
