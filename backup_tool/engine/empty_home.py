@@ -15,11 +15,15 @@ class _OwnFilesOnly(Draft):
         return False
 
 
-def restore_into_empty_home(app: App, view: View, chats: Sequence[Chat], now: int) -> Draft:
-    """Return the plan that would write just these chats, in their original folders."""
+def restore_into_empty_home(
+    app: App, view: View, chats: Sequence[Chat], now: int, *, with_shared: bool = False
+) -> Draft:
+    """Return the plan that would write just these chats, in their original folders.
+
+    `with_shared` adds what they share with their projects' other chats, such as checkpoints.
+    """
     empty = {tree.root.key: EmptyTree(tree.root) for tree in view}
-    draft = _OwnFilesOnly(
-        list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now
-    )
+    kind = Draft if with_shared else _OwnFilesOnly
+    draft = kind(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
     app.plan_restores([(view, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
     return draft

@@ -7,12 +7,11 @@ from functools import lru_cache
 
 from backup_tool.apps.changes import Generated, PutFile
 from backup_tool.apps.chat import Chat, ChatKey, Store
-from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.registry import APPS
 from backup_tool.apps.stores import Database
-from backup_tool.apps.view import EmptyTree
 from backup_tool.engine.catalogue import CatalogueReader
 from backup_tool.engine.dismissals import Dismissals
+from backup_tool.engine.empty_home import restore_into_empty_home
 from backup_tool.engine.retention.forgotten import Forgotten
 from backup_tool.engine.stored import StoredTree, stored_view
 from backup_tool.errors import ChatbakError
@@ -96,10 +95,7 @@ def files_only_of(
 
 
 def _restored_with(chats: Sequence[Chat], saved: Sequence[StoredTree], now: int) -> set[Store]:
-    """Only an app knows what a chat needs, so have it plan their return to an empty home."""
-    app, empty = APPS[chats[0].tool], {tree.root.key: EmptyTree(tree.root) for tree in saved}
-    draft = Draft(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
-    app.plan_restores([(saved, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
+    draft = restore_into_empty_home(APPS[chats[0].tool], saved, chats, now, with_shared=True)
     # A file that has to be generated may be a list of all chats, to which these are only added.
     copied = (c for c in draft.finish() if not (isinstance(c, PutFile) and isinstance(c.content, Generated)))
     return {Store(change.root.key, change.path) for change in copied if change.owner}
