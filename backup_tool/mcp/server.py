@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from inspect import cleandoc, signature
 from typing import Any
 
@@ -24,7 +24,9 @@ _INSTRUCTIONS = (
 
 def serve(repo: str | None, home: str | None, config: str | None, *, redact: bool) -> None:
     notices = Notices()
-    tools = Tools(Chatbak(repo, home, config=config, progress=notices), redact=redact)
+    chatbak = partial(Chatbak, repo, home, config=config, progress=notices)
+    chatbak()  # a bad configuration stops the server at its start
+    tools = Tools(chatbak, redact=redact)
     server = MCPServer("chatbak", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
     for tool in (*tools.reading, *tools.labelling):
         hints = ToolAnnotations(

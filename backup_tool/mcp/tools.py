@@ -54,7 +54,8 @@ class Notices(Progress):
 
 
 class Tools:
-    def __init__(self, chatbak: Chatbak, *, redact: bool) -> None:
+    def __init__(self, chatbak: Callable[[], Chatbak], *, redact: bool) -> None:
+        """`chatbak` is called for each request, so that a project that has been ignored since stays out."""
         self._chatbak, self._redact = chatbak, redact
         self._labelling = threading.Lock()  # calls can overlap, and the repository takes one writer
         self.reading: tuple[_Tool, ...] = (
@@ -83,7 +84,7 @@ class Tools:
         All words must be in one message or title, so use few. "Double quotes" ask for an exact phrase.
         Give a hit's `message` to get_chat to read from there.
         """
-        hits = self._chatbak.search(
+        hits = self._chatbak().search(
             query,
             roles=_given(role),
             case_sensitive=case_sensitive,
@@ -112,7 +113,7 @@ class Tools:
         offset: _Offset = 0,
     ) -> Json:
         """List chats of all apps: those on disk, and the lost ones."""
-        found = self._chatbak.chats(sort=sort, **_where(tool, project, tag, since, until))
+        found = self._chatbak().chats(sort=sort, **_where(tool, project, tag, since, until))
         return self._chats(found, offset, limit)
 
     def get_chat(
@@ -129,7 +130,7 @@ class Tools:
     ) -> Json:
         """Read one page of a chat. If there is a `next`, call again with its values to go on."""
         trim = Trim(tools=include_tools, thinking=include_thinking, redact=self._redact)
-        with self._chatbak.show(chat, snapshot or None, trim=trim) as transcript:
+        with self._chatbak().show(chat, snapshot or None, trim=trim) as transcript:
             page = read_page(transcript, max_characters, message, offset)
         following = page.following and dict(zip(("message", "offset"), page.following, strict=True))
         answer = {"chat": self._brief(transcript.entry), "text": page.text, "next": following}
@@ -137,21 +138,21 @@ class Tools:
 
     def list_projects(self, tool: _App = "", limit: _Limit = 50, offset: _Offset = 0) -> Json:
         """List the projects that have chats, the one with the most first."""
-        projects = self._chatbak.projects(sizes=False, tools=_given(tool))
+        projects = self._chatbak().projects(sizes=False, tools=_given(tool))
         fields = ("chats", "lost", "prompts", "updated", "tools")
         found = [{"project": name} | _only(totals.to_json(), fields) for name, totals in projects.items()]
         return _part("projects", found, offset, limit) | {"total": len(found)}
 
     def list_tags(self, limit: _Limit = 200, offset: _Offset = 0) -> Json:
         """List the tags in use, with the number of chats that have each."""
-        found = [{"tag": tag, "chats": chats} for tag, chats in self._chatbak.tags().items()]
+        found = [{"tag": tag, "chats": chats} for tag, chats in self._chatbak().tags().items()]
         return _part("tags", found, offset, limit) | {"total": len(found)}
 
     def list_lost_chats(
         self, tool: _App = "", project: _Project = "", limit: _Limit = 20, offset: _Offset = 0
     ) -> Json:
         """List the chats that are gone from their app, or cut short, and that a snapshot still holds."""
-        return self._chats(self._chatbak.chats(**_where(tool, project, lost=True)), offset, limit)
+        return self._chats(self._chatbak().chats(**_where(tool, project, lost=True)), offset, limit)
 
     def preview_restore(
         self,
@@ -165,7 +166,9 @@ class Tools:
 
         Only the user can restore, by running `chatbak restore` in a terminal.
         """
-        plan = self._chatbak.restore(chats=chats, tools=_given(tool), projects=_given(project), dry_run=True)
+        plan = self._chatbak().restore(
+            chats=chats, tools=_given(tool), projects=_given(project), dry_run=True
+        )
         found = [self._brief(Entry(o.chat)) | {"action": o.action, "detail": o.detail} for o in plan.chats]
         facts = {
             "total": len(found),
@@ -178,18 +181,18 @@ class Tools:
     def set_nickname(self, chat: _Chat, nickname: str) -> Json:
         """Give a chat a unique name that works in place of its id. An empty one removes it."""
         with self._labelling:
-            return {"chat": self._brief(self._chatbak.set_nickname(chat, nickname or None))}
+            return {"chat": self._brief(self._chatbak().set_nickname(chat, nickname or None))}
 
     def add_tags(self, chats: list[_Chat], tags: list[str]) -> Json:
         """Add tags to chats."""
         with self._labelling:
-            result = self._chatbak.add_tags(tags, chats)
+            result = self._chatbak().add_tags(tags, chats)
         return self._labelled(result.chats, result.changed)
 
     def remove_tags(self, chats: list[_Chat], tags: list[str]) -> Json:
         """Take tags off chats."""
         with self._labelling:
-            result = self._chatbak.remove_tags(tags, chats)
+            result = self._chatbak().remove_tags(tags, chats)
         return self._labelled(result.chats, result.changed)
 
     def _labelled(self, entries: Sequence[Entry], changed: int) -> Json:
