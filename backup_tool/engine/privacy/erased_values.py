@@ -31,6 +31,7 @@ class ErasedValues:
 
     def __init__(self, exclusions: Exclusions, known: Iterable[bytes] = ()) -> None:
         self._exclusions = exclusions
+        self.lengths = exclusions.lengths
         self.values: set[bytes] = set()
         self._learn(set(known))
 

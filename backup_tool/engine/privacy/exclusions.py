@@ -1,5 +1,6 @@
 """The record of what the user has erased. It names chats by their ids, and all else by hashes."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -45,6 +46,8 @@ class Erasure:
     secrets: tuple[ErasedSecret, ...] = ()
     projects: tuple[str, ...] = ()
     """`Projects.digests`. They count only in the snapshots that were taken before the erasure."""
+    moved_out: tuple[ChatKey, ...] = ()
+    """The chats that older snapshots have in those projects, but that were in others by then. They stay."""
 
     @classmethod
     def of(
@@ -62,7 +65,8 @@ class Erasure:
             ErasedSecret(s["id"], tuple(map(Piece._make, s["pieces"]))) for s in fields["secrets"]
         )
         created = parse_instant(fields["created"]) or 0
-        return cls(name, created, fields["host"], chats, secrets, tuple(fields["projects"]))
+        moved_out = tuple(ChatKey(chat["tool"], chat["id"]) for chat in fields.get("moved_out", ()))
+        return cls(name, created, fields["host"], chats, secrets, tuple(fields["projects"]), moved_out)
 
     def to_json(self) -> Json:
         return {
@@ -71,6 +75,7 @@ class Erasure:
             "chats": [key._asdict() for key in self.chats],
             "secrets": list(map(asdict, self.secrets)),
             "projects": self.projects,
+            "moved_out": [key._asdict() for key in self.moved_out],
         }
 
     def hash_of(self, value: bytes) -> str:
@@ -109,6 +114,16 @@ class Exclusions:
     def ids_in(self, tool: str) -> set[str]:
         """Return the ids of one tool's erased chats."""
         return {key.id for key in self.chats if key.tool == tool}
+
+    def moved_out_in(self, tool: str) -> set[str]:
+        """Return the ids of one tool's chats that do not go with an erased project that they were in."""
+        return {key.id for erasure in self.erasures for key in erasure.moved_out if key.tool == tool}
+
+    @property
+    def lengths(self) -> Counter[int]:
+        """How many secrets, or lines of private keys, there are of each length."""
+        secrets = {secret.id: secret for erasure in self.erasures for secret in erasure.secrets}
+        return Counter(piece.length for secret in secrets.values() for piece in secret.pieces)
 
     def values_in(self, plain: bytes) -> set[bytes]:
         """Return the erased secrets that some text holds, or for a private key its lines.

@@ -5,28 +5,50 @@ import tempfile
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO, NamedTuple, Self, cast
 
 from backup_tool.engine.privacy.erased_values import ErasedValues
-from backup_tool.engine.secrets.encodings import CannotUnpack, edit_file, edit_record
+from backup_tool.engine.secrets.encodings import CannotUnpack, Edit, edit_file, edit_record, plain_blocks
 from backup_tool.system import durable
 from backup_tool.system.secret_scanner import filler
 
 _IN_MEMORY = 4 << 20
+_FAR, _NEAR = 4096, 32
 _TEMP = Path("a temporary file")
 
 
+class _Spot(NamedTuple):
+    """A mask, and hashes of the masked text around it: the most telling first."""
+
+    length: int
+    surroundings: tuple[int, ...]
+
+    @classmethod
+    def at(cls, masked: bytes, start: int, end: int) -> Self:
+        before = masked[max(start - _FAR, 0) : start].rpartition(b"\n")[2]
+        after = masked[end : end + _FAR].partition(b"\n")[0]
+        near = before[-_NEAR:], after[:_NEAR]
+        return cls(end - start, tuple(map(hash, ((before, after), near, *near))))
+
+
 class Originals:
-    """The erased secrets in some records, in their order. It is false if there are none."""
+    """The erased secrets in some records, and where each stands. It is false if there are none.
+
+    Secrets of one length have one mask, so they are told apart by what is around them. A mask that
+    matches none of them stays, as a wrong key is worse than a mask.
+    """
 
     def __init__(self, secrets: ErasedValues, records: Iterable[bytes]) -> None:
-        self._by_mask: defaultdict[bytes, deque[bytes]] = defaultdict(deque)
+        self._lengths = secrets.lengths
+        self._masks = _any_of(map(filler, self._lengths))
+        self._found: list[tuple[_Spot, bytes]] = []
 
         def note(plain: bytes) -> bytes:
-            values = sorted(secrets.values, key=len, reverse=True)
-            for value in re.findall(b"|".join(map(re.escape, values)), plain) if values else ():
-                self._by_mask[filler(len(value))].append(value)
+            if secrets.values and (found := list(_any_of(secrets.values).finditer(plain))):
+                masked = secrets.record(plain)
+                self._found += ((_Spot.at(masked, *each.span()), each[0]) for each in found)
             return plain
 
         for record in records:
@@ -34,23 +56,57 @@ class Originals:
                 edit_record(record, note)
 
     def __bool__(self) -> bool:
-        return bool(self._by_mask)
+        return bool(self._found)
 
     def put_into_record(self, data: bytes) -> bytes:
-        return edit_record(data, self._unmasked)
+        return edit_record(data, self._unmasking([data]))
 
     def put_into_file(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         with spooled(blocks) as stream:
-            yield from edit_file(stream, size_of(stream), self._unmasked)
+            unmasked = self._unmasking(plain_blocks(stream, size := size_of(stream)))
+            yield from edit_file(stream, size, unmasked)
 
-    def _unmasked(self, plain: bytes) -> bytes:
+    def _unmasking(self, records: Iterable[bytes]) -> Edit:
+        """Look at all the masks of some records, and return the edit that puts their secrets in."""
+        spots: list[_Spot] = []
+
+        def note(plain: bytes) -> bytes:
+            spots.extend(_Spot.at(plain, *mask.span()) for mask in self._masks.finditer(plain))
+            return plain
+
+        for record in records:
+            edit_record(record, note)
+        chosen: defaultdict[_Spot, deque[bytes | None]] = defaultdict(deque)
+        for spot, value in zip(spots, self._values_for(spots), strict=True):
+            chosen[spot].append(value)
+
         def original(mask: re.Match[bytes]) -> bytes:
-            values = self._by_mask[mask[0]]
-            return values.popleft() if len(values) > 1 else values[0]
+            values = chosen[_Spot.at(mask.string, *mask.span())]
+            return (values.popleft() if values else None) or mask[0]
 
-        return re.sub(
-            b"|".join(map(re.escape, sorted(self._by_mask, key=len, reverse=True))), original, plain
-        )
+        return partial(self._masks.sub, original)
+
+    def _values_for(self, spots: list[_Spot]) -> list[bytes | None]:
+        """Give each secret to the one mask that has its surroundings, in order where several have."""
+        alone = {len(value): value for _, value in self._found if self._lengths[len(value)] == 1}
+        values = [alone.get(spot.length) for spot in spots]
+        unclaimed = self._found
+        for rank in range(len(self._found[0][0].surroundings)):
+            waiting: defaultdict[tuple[int, int], deque[int]] = defaultdict(deque)
+            for number, spot in enumerate(spots):
+                if values[number] is None:
+                    waiting[spot.length, spot.surroundings[rank]].append(number)
+            candidates, unclaimed = unclaimed, []
+            for spot, value in candidates:
+                if numbers := waiting[spot.length, spot.surroundings[rank]]:
+                    values[numbers.popleft()] = value
+                else:
+                    unclaimed.append((spot, value))
+        return values
+
+
+def _any_of(texts: Iterable[bytes]) -> re.Pattern[bytes]:
+    return re.compile(b"|".join(map(re.escape, sorted(texts, key=len, reverse=True))))
 
 
 def masked_stream(stream: BinaryIO, secrets: ErasedValues) -> BinaryIO:
