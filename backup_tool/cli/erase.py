@@ -70,6 +70,7 @@ def _print_plan(console: Console, plan: "Erased") -> None:
     lines = [f"  {title(chat)}  {facts(chat)}" for chat in plan.chats[:SHOWN]]
     if len(plan.chats) > SHOWN:
         lines.append(f"  ... and {len(plan.chats) - SHOWN:,} more.")
+    lines += [f"  the project {one_line(folder)}, with its memory and prompts" for folder in plan.projects]
     lines += [f"  the secret {name}, {preview}" for name, preview in plan.secrets.items()]
     heading = "Erase from every snapshot, journal and cache:" if lines else "Finish the earlier erasures."
     for line in (heading, *lines):

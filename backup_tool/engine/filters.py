@@ -36,6 +36,8 @@ class ChatFilter:
 
 
 def _is_in(project: str, wanted: str) -> bool:
+    if not wanted:  # as from a script's unset variable
+        return False
     have, local = _comparable(project), os.path.expanduser(wanted)
     folders = map(_comparable, (wanted, os.path.abspath(local), os.path.realpath(local)))
     by_name = have.rpartition("/")[2] == _comparable(wanted)

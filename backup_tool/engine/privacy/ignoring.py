@@ -11,12 +11,13 @@ from backup_tool.engine.context import select_apps
 from backup_tool.engine.history import History
 from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.not_understood import find_unknown, not_understood_in
-from backup_tool.engine.privacy.projects import Projects, name_of, with_subagents, without_links
+from backup_tool.engine.privacy.project_names import as_folder, called, folder_meant, only_one
+from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.shared_rows import is_content_hash
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.survey import Survey
-from backup_tool.errors import Ambiguous, BadUsage, NotFound
+from backup_tool.errors import BadUsage, NotFound
 from backup_tool.system.jsontext import Json
 
 
@@ -71,8 +72,7 @@ class Ignorer:
 
     def after_removing(self, name: str) -> tuple[str, list[str]]:
         ignored = self._context.config.ignore
-        folder = _only(name, [each for each in ignored if name_of(each).casefold() == name.casefold()])
-        folder = folder or _as_folder(name)
+        folder = only_one(name, called(name, ignored)) or as_folder(name)
         same = {self._projects([each]).digests for each in (folder, without_links(folder))}
         rest = [each for each in ignored if self._projects([each]).digests not in same]
         if above := next((each for each in rest if folder in self._projects([each])), None):
@@ -95,15 +95,10 @@ class Ignorer:
         return result
 
     def _find(self, name: str) -> str:
-        if not name.strip():
-            raise BadUsage("The project's name is empty.", "Give its folder, or that folder's name.")
         known = {chat.project for chat in self._on_disk if chat.project}.union(*self._stored)
-        folder = _as_folder(name)
-        here = self._projects([folder, without_links(folder)])
-        if any(project in here for project in known):
-            return folder
-        if named := _only(name, [each for each in known if name_of(each).casefold() == name.casefold()]):
-            return named
+        if meant := folder_meant(name, known, any_case=self._context.machine.os != "linux"):
+            return meant
+        folder = as_folder(name)
         if os.path.isdir(folder) or is_full_place(name) or os.path.isabs(os.path.expanduser(name)):
             return folder
         raise NotFound(
@@ -153,15 +148,3 @@ def _describe_unplaced(title: str, chats: Sequence[Chat]) -> str:
         f"{title} records no project for {len(chats):,} of its chats ({examples}), so nothing keeps them "
         "out. `chatbak erase CHAT` does that for one."
     )
-
-
-def _only(name: str, folders: Sequence[str]) -> str | None:
-    if len(folders) > 1:
-        raise Ambiguous(
-            f"Several projects are called {name}: {', '.join(sorted(folders))}.", "Give the path."
-        )
-    return next(iter(folders), None)
-
-
-def _as_folder(name: str) -> str:
-    return name if is_full_place(name) else os.path.abspath(os.path.expanduser(name))

@@ -18,6 +18,7 @@ from backup_tool.apps.fields import text_at
 from backup_tool.apps.prompt_history import HISTORY
 from backup_tool.apps.stores import Database
 from backup_tool.apps.view import Tree, View
+from backup_tool.engine.privacy import checkpoints
 from backup_tool.engine.privacy.owners import Owners, Whose, digest
 from backup_tool.engine.privacy.projects import Projects, folder_names_for, with_subagents
 from backup_tool.engine.privacy.shared_files import SharedFile
@@ -37,7 +38,8 @@ class Removal:
 
     `chats` are all that the view holds, and `ids` are those that go, with their subagents. An id need not
     be among `chats`: a prompt history outlives a chat, and another app's chat can leave a copy here.
-    `projects` go whole, with their memory and logs. Without `may_read` the app's reader is not used.
+    `projects` go whole, with their memory and logs, but for the chats that have `moved_out` of them since.
+    Without `may_read` the app's reader is not used.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class Removal:
         uses: Uses | None = None,
         *,
         may_read: bool = True,
+        moved_out: Collection[str] = (),
     ) -> None:
         self._app, self._view, self._uses = app, view, uses or Uses()
         self._projects = projects or Projects()
@@ -58,12 +61,15 @@ class Removal:
         self._folders = self._project_folders(chats, set(ids))
         # A chat that has not recorded its project yet is known by the folder that it is in.
         chats = [chat if chat.project else self._placed(chat) for chat in chats]
-        going = self._unless_needed(with_subagents(chats, ids, self._projects), chats)
+        spared = set(moved_out).difference(ids)
+        going = self._unless_needed(with_subagents(chats, ids, self._projects) - spared, chats)
         self.going = [chat for chat in chats if chat.id in going]
         self.staying = [chat for chat in chats if chat.id not in going]
         if may_read:
             self._uses.learn(app, view, self.going, self.staying)
-        self.owners = Owners(going, {chat.id for chat in self.staying}, self._projects, self._uses.prompts)
+        self.owners = Owners(
+            going, spared.union(chat.id for chat in self.staying), self._projects, self._uses.prompts
+        )
         self.owners.learn_other_ids(path for tree in view for path in tree.files)
         self.rows = SharedRows(self.owners, self._uses.going, self._uses.staying)
         """Edits each database for which `is_shared` holds."""
@@ -71,7 +77,7 @@ class Removal:
         self._staying_stores = {chat.store for chat in self.staying}
         self._mentioned: set[Store] = set()
         for tree in view:
-            self._mentioned.update([*self._pastes(tree), *self._notes(tree)])
+            self._mentioned.update([*self._pastes(tree), *self._notes(tree), *self._checkpoints(tree)])
         self._note_inseparable()
 
     def keep_too(self, chats: Iterable[Chat]) -> None:
@@ -132,6 +138,8 @@ class Removal:
                 project = names.get(folder.path.rpartition("/")[2].lower())
                 if (named := _project_named_in(tree, folder.path)) in self._projects:
                     project = named
+                elif named and project:  # it only has the name that another app would give to the project
+                    continue
                 if project or digest(*folder) in self._uses.going:
                     found[folder] = project
         for chat in chats:  # two projects can have one name there, as /a/b and /a-b have
@@ -173,6 +181,16 @@ class Removal:
                     self.limits.append(f"{tree.root.path / path} stays, since it sums up other chats too.")
                 else:
                     yield tree.store(path)
+
+    def _checkpoints(self, tree: Tree) -> Iterator[Store]:
+        """Yield the saved copies of those chats, and name the ones in which another chat went on."""
+        for path in filter(checkpoints.PATH.match, tree.files) if self._uses.prompts else ():
+            if not self.drops(tree.store(path)):
+                share = checkpoints.share_of(tree.small_file(path), self._uses.prompts)
+                if share is checkpoints.Share.ALL:
+                    yield tree.store(path)
+                elif share is checkpoints.Share.SOME:
+                    self.limits.append(f"{tree.root.path / path} stays, since it has other messages too.")
 
     def _note_inseparable(self) -> None:
         folders = {tree.root.key: tree.root.path for tree in self._view}

@@ -9,6 +9,7 @@ from backup_tool.apps.changes import Change, PutDatabase, PutFile
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.view import File, View
 from backup_tool.engine.empty_home import restore_into_empty_home
+from backup_tool.engine.privacy.checkpoints import turn_mark
 from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest
 from backup_tool.engine.privacy.shared_rows import row_mark
 from backup_tool.engine.privacy.withheld import Withheld
@@ -26,6 +27,7 @@ class Uses:
     """Files, folders and rows."""
     staying: set[int] = field(default_factory=set)
     prompts: set[int] = field(default_factory=set)
+    """Those that go, for prompt histories. Also each turn, for saved copies of a conversation."""
     examined: set[int] = field(default_factory=set)
     """Which question has been asked about which version of a chat."""
 
@@ -90,6 +92,8 @@ def _prompts_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
             for message in app.messages(view, chat):
                 if message.role == "user" and len(text := message.text.strip()) >= SHORTEST_PROMPT:
                     yield digest(text)
+                if message.role in ("user", "assistant"):
+                    yield turn_mark(message.text)
 
 
 def _neighbours(going: Sequence[Chat], staying: Sequence[Chat]) -> list[Chat]:

@@ -51,7 +51,7 @@ class Withheld:
 
     def has_chats_in(self, tool: str) -> bool:
         """Say whether any chat of a tool can be withheld."""
-        return bool(self.projects) or any(map(self.exclusions.ids_in, _family_of(tool)))
+        return bool(self.projects) or any(map(self.exclusions.ids_in, family_of(tool)))
 
     @cached_property
     def secrets(self) -> "ErasedValues | None":
@@ -72,7 +72,7 @@ class Withheld:
         A companion's count too, since one app can keep a copy of another's chat. Unless the chats
         `are_current`, one that has moved into an ignored project since is withheld as well.
         """
-        family = _family_of(tool)
+        family = family_of(tool)
         erased = {chat_id for name in family for chat_id in self.exclusions.ids_in(name)}
         earlier = [chat for name in family for chat in self.ledger.chats(name).values()]
         moved_out = {chat.id for chat in chats if are_current and chat.project and not chat.remnant}
@@ -127,5 +127,6 @@ class Withheld:
         return replace(message, text=mask(message.text), thinking=thinking, tools=tools)
 
 
-def _family_of(tool: str) -> tuple[str, ...]:
+def family_of(tool: str) -> tuple[str, ...]:
+    """Return a tool and those that can keep a copy of its chats."""
     return (tool, *APPS[tool].companions) if tool in APPS else (tool,)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.registry import APPS
@@ -16,13 +15,16 @@ from backup_tool.engine.privacy.erase.state import is_unfinished
 from backup_tool.engine.privacy.erase.sweep import Sweep, require_whole
 from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
 from backup_tool.engine.privacy.ledger import NO_OUTLINE
-from backup_tool.engine.privacy.projects import Projects, with_subagents
-from backup_tool.engine.privacy.withheld import Withheld
+from backup_tool.engine.privacy.project_names import folder_meant
+from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
+from backup_tool.engine.privacy.withheld import Withheld, family_of
 from backup_tool.engine.secrets.fingerprints import ID_LENGTH, fingerprint, preview
 from backup_tool.engine.survey import Survey
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import redact
+
+_SHORTEST_PREFIX = 8
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ class _Choice:
     ) -> None:
         self._history, self._exclusions = history, exclusions
         self._known: dict[ChatKey, Chat] = {}
+        self._projects_of: dict[ChatKey, list[str]] = {}
+        """Where each chat has been, oldest first."""
         self._warnings: list[str] = []
         self.live: list[Chat] = []
         """The chosen chats that are on disk."""
@@ -105,12 +109,16 @@ class _Choice:
             self._take_secret(name, read_secret)
         on_disk = self._read_chats() if request.chats or request.projects else []
         self.folders = sorted({folder for name in request.projects for folder in self._folders(name)})
-        ids = {key.id for name in request.chats for key in self._named(name)}
-        going = with_subagents(self._known.values(), ids, Projects(self.folders))
-        self._chats = [chat for chat in self._known.values() if chat.id in going]
-        self.live = [chat for chat in on_disk if chat.id in going]
+        named = {key for name in request.chats for key in self._named(name)}
+        projects = Projects(self.folders)
+        now_in = {key for key, places in self._projects_of.items() if places[-1] in projects}
+        ever_in = {key for key, places in self._projects_of.items() if any(p in projects for p in places)}
+        going = self._with_their_parts(named | now_in)
+        self._moved_out = self._with_their_parts(ever_in - going) - going
+        self._chats = [chat for chat in self._known.values() if chat.key in going]
+        self.live = [chat for chat in on_disk if chat.key in going]
         for chat in self._known.values():
-            if chat.id not in going and (needed := going.intersection(chat.needs)):
+            if chat.key not in going and (needed := [n for n in chat.needs if (chat.tool, n) in going]):
                 raise BadUsage(
                     f"Nothing was erased: {chat.key} goes on from {min(needed)}, and needs its messages.",
                     f"Name {chat.id} too.",
@@ -130,19 +138,38 @@ class _Choice:
         if not (self._chats or self.secrets or self.folders):
             return None
         machine, keys = self._history.context.machine, (chat.key for chat in self._chats)
-        return Erasure.of(
+        erasure = Erasure.of(
             machine.now_ms(), machine.host_id, keys, self.secrets, Projects(self.folders).digests
         )
+        return replace(erasure, moved_out=tuple(sorted(self._moved_out)))
 
     def _read_chats(self) -> list[Chat]:
         """Note the chats of every snapshot and of the disk, and return the latter."""
         history = self._history
         for manifest in history.in_order_of_time():
-            self._known |= history.inventory(manifest, APPS).chats
+            self._note(history.inventory(manifest, APPS).chats.values())
         apps = ChatFilter(tuple(history.context.config.tools)).apps
-        on_disk = Survey(history, apps, mention_not_understood=False).inventory.chats
-        self._known |= on_disk
-        return list(on_disk.values())
+        on_disk = list(Survey(history, apps, mention_not_understood=False).inventory.chats.values())
+        self._note(on_disk)
+        return on_disk
+
+    def _note(self, chats: Iterable[Chat]) -> None:
+        for chat in chats:
+            self._known[chat.key] = chat
+            places = self._projects_of.get(chat.key, [])
+            # What is left of a deleted chat may only guess at its project.
+            if chat.project and places[-1:] != [chat.project] and not (places and chat.remnant):
+                self._projects_of[chat.key] = [*places, chat.project]
+
+    def _with_their_parts(self, keys: set[ChatKey]) -> set[ChatKey]:
+        """Add subagents, and other apps' copies. A whole chat of an unrelated app only shares the id."""
+        found = set()
+        for tool in {key.tool for key in keys}:
+            family = family_of(tool)
+            related = [chat for chat in self._known.values() if chat.tool in family]
+            ids = with_subagents(related, {key.id for key in keys if key.tool == tool}, Projects())
+            found |= {c.key for c in self._known.values() if c.id in ids and (c.tool in family or c.remnant)}
+        return found
 
     def _take_secret(self, name: str, read_secret: Callable[[str], bytes]) -> None:
         erased = {secret.id for erasure in self._exclusions.erasures for secret in erasure.secrets}
@@ -159,19 +186,29 @@ class _Choice:
         # The erased ones count too, so that a prefix never comes to mean another chat.
         erased = (_stand_in(key) for key in self._exclusions.chats - self._known.keys())
         try:
-            yield find_chat(name, [*self._known.values(), *erased])
+            key = find_chat(name, [*self._known.values(), *erased])
         except NotFound as error:
             self._pass_over(error)
+            return
+        # A nickname such as `db` goes with its chat, and must not then be the start of another's id.
+        given = name.strip().lower().removeprefix(f"{key.tool}:")
+        if len(given) < min(_SHORTEST_PREFIX, len(key.id)):
+            raise BadUsage(
+                f"Nothing was erased: {name} is no nickname, and only the start of the id of {key}.",
+                f"Give at least {_SHORTEST_PREFIX} characters of an id.",
+            )
+        yield key
 
     def _folders(self, name: str) -> set[str]:
-        only = ChatFilter(projects=(name,))
-        found = {chat.project for chat in self._known.values() if chat.project and only.accepts(chat)}
-        path = str(Path(name).expanduser().absolute())
-        if not found:
+        """Return the one folder that is meant, in each spelling that a chat has for it or for one below."""
+        known = {place for places in self._projects_of.values() for place in places}
+        any_case = self._history.context.machine.os != "linux"
+        if not (folder := folder_meant(name, known, any_case=any_case)):
             self._pass_over(NotFound(f"No chat is of a project {name}.", "`chatbak projects` lists them."))
-        elif any(folder in Projects([path]) for folder in found):
-            found.add(path)
-        return found
+            return set()
+        spellings = {folder, without_links(folder)}
+        here = Projects(spellings, any_case=any_case)
+        return spellings | {project for project in known if project in here}
 
     def _pass_over(self, error: NotFound) -> None:
         """A nickname or a project is no longer known once an interrupted run has got far enough."""

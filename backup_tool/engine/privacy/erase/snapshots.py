@@ -180,7 +180,8 @@ class SnapshotEraser:
             self.findings.failures[f"This version of chatbak cannot take chats out of {tool}'s files."] = None
             return None
         line, view = self._line(manifest.host.id, tool), self._view(manifest, tool, entries)
-        removal = Removal(APPS[tool], view, chats, self._ids(tool), projects, line.uses)
+        moved_out = self._exclusions.moved_out_in(tool)
+        removal = Removal(APPS[tool], view, chats, self._ids(tool), projects, line.uses, moved_out=moved_out)
         self.findings.chats.update(chat.key for chat in removal.going)
         self.findings.failures |= dict.fromkeys(removal.limits)
         # A partial snapshot lists no chats, so the earlier ones must tell which records are the others'.
