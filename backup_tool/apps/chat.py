@@ -111,7 +111,11 @@ class Outline:
     def measured_by(self, tally: "Tally") -> "Outline":
         """Return this outline with the sizes and slots that a tally has for its messages."""
         sizes = {key: size for name, size in tally.sizes.items() if (key := _hash_id(name)) in self.messages}
-        slots = {key: _hash_slot(s) for name, s in tally.slots.items() if (key := _hash_id(name)) in sizes}
+        slots = {
+            key: _hash_slot(slot)
+            for name, slot in tally.slots.items()
+            if (key := _hash_id(name)) in self.messages
+        }
         return replace(self, sizes=sizes, slots=slots)
 
     def aligned_with(self, other: "Outline") -> "Outline":

@@ -63,11 +63,16 @@ def _by_name(context: Context, app: App, folders: Sequence[Path]) -> Iterator[Li
     """Folders that are still called what the app calls them, on any OS."""
     known = replace(context, machine=replace(context.machine, any_layout=True)).roots(app)
     here, names = context.roots(app), {_plain(root.path.name) for root in known}
+    found: list[LiveTree] = []
     for folder in (folder for folder in folders if _plain(folder.name) in names):
+        outer = (tree for tree in found if folder.is_relative_to(tree.root.path))
+        if any(tree.under(folder.relative_to(tree.root.path).as_posix()) for tree in outer):
+            continue  # such as the `.claude` in each of Claude Desktop's sessions
         like = max(known, key=lambda root: _shared_ending(root.path, folder))
         # A copy from another OS belongs in the folder that has the same role here.
         place = like if like in here else next((root for root in here if root.role == like.role), like)
         if (tree := LiveTree(context, app, replace(place, path=folder), {})).files:
+            found.append(tree)
             yield tree
 
 
