@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from backup_tool.apps.app import App
 from backup_tool.apps.changes import PutDatabase
@@ -15,6 +16,7 @@ from backup_tool.engine.image_capture import may_be_excerpt
 from backup_tool.engine.inventory import Echoes
 from backup_tool.engine.live import LiveTree
 from backup_tool.engine.plan import Approval, ChatOutcome, Plan
+from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.steps import Steps
 from backup_tool.engine.stored import StoredTree, entry_of, stored_view
@@ -22,7 +24,7 @@ from backup_tool.engine.survey import Survey
 from backup_tool.errors import BadUsage, NoSources, NotFound, Unreadable
 from backup_tool.repo.manifest import BEFORE_EXACT, Manifest
 from backup_tool.repo.reader import Reader
-from backup_tool.sqlite.restoring import holds_rows_that_stay
+from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement, holds_rows_that_stay
 
 _COMMAND = "restore --exact"
 
@@ -66,6 +68,10 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
     # The snapshot says nothing of the projects that were ignored when it was taken.
     ignored = (project for record in manifest.tools.values() for project in record.ignored)
     plan, survey = Plan(_COMMAND), Survey(history, apps, withheld=history.withheld.also_ignoring(ignored))
+    if survey.withheld:
+        from backup_tool.engine.privacy.protection import spare
+
+        spare(history, survey, (app.name for app in apps if survey.trees[app.name]))
     for app in apps:
         draft = Draft(
             survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for, survey.inventory.time
@@ -133,10 +139,19 @@ def _must_replace(
                 f"{live.root.path / path} has a new layout and other state too, so it is left as it is."
             )
             return False
-        if replacement.changes_nothing():
+        if replacement.changes_nothing() or _only_lacks_what_is_withheld(replacement, live, path):
             live.check(path)
             return path in live.corrupt
     return True
+
+
+def _only_lacks_what_is_withheld(
+    replacement: Replacement | ExcerptReplacement, live: LiveTree, path: str
+) -> bool:
+    if live.spared and isinstance(replacement, Replacement):
+        with suppress(CannotUnpack):
+            return replacement.only_lacks(partial(live.spared.rows_to_store, live.store(path)))
+    return False
 
 
 def _plan_removals(

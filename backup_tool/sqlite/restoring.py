@@ -1,6 +1,6 @@
 """What stays as it is when a whole database is replaced: logins, settings and other apps' rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -54,6 +54,21 @@ class Replacement:
     def changes_nothing(self) -> bool:
         """Tell whether the two have the same rows, apart from those that stay."""
         return self._are_alike(_unless_it_stays)
+
+    def only_lacks(self, stored_rows: Callable[[Table], Iterable[Row]]) -> bool:
+        """Like `changes_nothing`, where a snapshot would hold just the `stored_rows` of each table."""
+        if _layout(self.current) != _layout(self.saved):
+            return False
+        special = {each.table: each for each in Credentials.in_database(self.saved, self.logins)}
+
+        def digest(name: str, rows: Iterable[Row]) -> int:
+            return _digest(_unless_it_stays(special[name], row) if name in special else row for row in rows)
+
+        return all(
+            digest(name, stored_rows(Table(self.current, name)))
+            == digest(name, Table(self.saved, name).select())
+            for name in set(_plain_tables(self.saved)).difference(self._unsaved_tables())
+        )
 
     def is_stored_already(self) -> bool:
         """Tell whether the two have the same rows, apart from credentials."""

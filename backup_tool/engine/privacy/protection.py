@@ -32,7 +32,7 @@ from backup_tool.engine.secrets.encodings import CannotUnpack, plain_blocks
 from backup_tool.engine.set_aside import aside_path
 from backup_tool.engine.stored import entry_of
 from backup_tool.errors import Unreadable
-from backup_tool.system.rows import Row
+from backup_tool.system.rows import Row, Table
 from backup_tool.system.salvage import UNREADABLE
 
 if TYPE_CHECKING:
@@ -53,6 +53,13 @@ class Spared:
 
     def drops(self, store: Store) -> bool:
         return self.removal is not None and self.removal.drops(store)
+
+    def rows_to_store(self, store: Store, table: Table) -> Iterator[Row]:
+        """Yield a table's rows as a snapshot would hold them."""
+        rows = table.select()
+        if self.removal and self.removal.is_shared(store):
+            rows = self.removal.rows.rows_left_in(table)
+        return map(self.secrets.row, rows) if self.secrets else rows
 
     def file_for_journal(self, store: Store, stream: BinaryIO) -> Iterable[bytes]:
         """Return the blocks of a file less the withheld chats. A live tree masks its secrets already."""

@@ -11,7 +11,7 @@ import apsw
 
 from backup_tool.engine.privacy import documents
 from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose, digest, link_of
-from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, quote
+from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, quote, row_digest
 from backup_tool.system.salvage import UNREADABLE
 
 Place = tuple[str, int | None]
@@ -67,6 +67,14 @@ class SharedRows:
         if changed:
             rebuild_indexes(connection)
         return changed
+
+    def rows_left_in(self, table: Table) -> Iterator[Row]:
+        """Yield the rows as `take_out` would leave them, without writing."""
+        if not table.has_rowid:
+            by_key = {row_digest(identity): rest for identity, rest in self._edits(table)}
+            return filter(None, (by_key.get(row_digest(table.key_of(row)), row) for row in table.select()))
+        by_rowid = {identity[ROWID]: rest for identity, rest in self._edits(table)}
+        return filter(None, (by_rowid.get(row[ROWID], table.fit(row)) for row in table.numbered()))
 
     def are_in(self, connection: apsw.Connection) -> bool:
         return any(next(self._edits(table), None) for table in _tables(connection))
