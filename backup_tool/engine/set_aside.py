@@ -42,6 +42,13 @@ def aside_path(target: Path, aside: str) -> Path:
     return target.parent / _FOLDER / aside / target.name
 
 
+def set_aside_from(target: Path) -> list[Path]:
+    """Return the databases that have been set aside from a place."""
+    target = Path(os.path.realpath(target))
+    copies = (folder / target.name for folder in (target.parent / _FOLDER).glob("*"))
+    return sorted(filter(os.path.exists, copies))
+
+
 def is_half_swapped(target: Path, aside: str, *, stays_empty: bool) -> bool:
     """`stays_empty` says that no database was to take the place of the one that is set aside."""
     target = Path(os.path.realpath(target))

@@ -106,7 +106,9 @@ class Owners:
             return Whose.UNKNOWN
         whose = self.of_fields(entry)
         if whose is Whose.UNKNOWN and "role" not in entry and not _has_chat_id(entry):
-            return Whose.GOES if any(self._is_prompt(entry.get(n)) for n in _PROMPT_FIELDS) else whose
+            is_theirs = any(self._is_prompt(entry.get(name)) for name in _PROMPT_FIELDS)
+            if is_theirs and not self._was_typed_elsewhere(entry):
+                return Whose.GOES
         return whose
 
     def are_named_in(self, data: bytes) -> bool:
@@ -118,6 +120,13 @@ class Owners:
 
     def others_are_named_in(self, data: bytes) -> bool:
         return not self.staying.isdisjoint(_words(data.decode("utf-8", "replace")))
+
+    def _was_typed_elsewhere(self, entry: Mapping[str, object]) -> bool:
+        """Say whether an entry names a project in which none of the chats that go has been."""
+        project = entry.get("project")
+        if not (project and isinstance(project, str)):
+            return False
+        return self.prompts.isdisjoint([place_mark(project), place_mark(None)])
 
     def _is_prompt(self, text: object) -> bool:
         return bool(self.prompts) and isinstance(text, str) and digest(text.strip()) in self.prompts
@@ -139,6 +148,11 @@ def link_of(field_name: str) -> Link | None:
 def digest(*parts: str) -> int:
     """Return a number by which a file, a row or a prompt can be known again without being kept."""
     return xxh3_64_intdigest("\0".join(parts).encode("utf-8", "surrogatepass"))
+
+
+def place_mark(project: str | None) -> int:
+    """Return the number that notes, among the prompts, a project in which they were typed."""
+    return digest("typed in", (project or "").casefold())
 
 
 def _has_chat_id(entry: Mapping[str, object]) -> bool:

@@ -175,8 +175,12 @@ class Removal:
 
     def _notes(self, tree: Tree) -> Iterator[Store]:
         """Yield the notes that the app has made from just those chats, and name those made from several."""
+        staying_folders = {folder for store in self._staying_stores for folder in _folders_of(store)}
         for path in filter(_NOTES.search, tree.files):
-            if not self.drops(tree.store(path)) and self.owners.are_named_in(data := tree.small_file(path)):
+            owners = self.owners
+            if tree.store(_NOTES.sub("", path)) in staying_folders:  # another project's may mention theirs
+                owners = replace(owners, projects=Projects())
+            if not self.drops(tree.store(path)) and owners.are_named_in(data := tree.small_file(path)):
                 if self.owners.others_are_named_in(data):
                     self.limits.append(f"{tree.root.path / path} stays, since it sums up other chats too.")
                 else:

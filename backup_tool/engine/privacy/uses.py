@@ -10,7 +10,7 @@ from backup_tool.apps.chat import Chat
 from backup_tool.apps.view import File, View
 from backup_tool.engine.empty_home import restore_into_empty_home
 from backup_tool.engine.privacy.checkpoints import turn_mark
-from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest
+from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest, place_mark
 from backup_tool.engine.privacy.shared_rows import row_mark
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.errors import UnknownSchema, Unreadable
@@ -88,6 +88,7 @@ def _rows_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
 
 def _prompts_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
     for chat in chats:
+        yield place_mark(chat.project)
         with suppress(Unreadable):
             for message in app.messages(view, chat):
                 if message.role == "user" and len(text := message.text.strip()) >= SHORTEST_PROMPT:

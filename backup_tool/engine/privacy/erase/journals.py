@@ -1,12 +1,16 @@
 """Erases from undo journals, so that `undo` still takes back all else and leaves an erased chat alone."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from backup_tool.apps.chat import ChatKey
 from backup_tool.apps.json_list import JsonList, ListEdit
 from backup_tool.engine.journal import Journal
+from backup_tool.engine.privacy.erase.snapshots import Findings
 from backup_tool.engine.privacy.erased_values import ErasedValues
+from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.privacy.owners import Owners
+from backup_tool.engine.privacy.projects import Projects
+from backup_tool.engine.privacy.shared_files import SharedFile
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
@@ -19,28 +23,30 @@ _NO_DIGEST = "erased"
 
 
 class JournalEraser:
-    """Rewrites journals. `dropped` has the tool, root and path of each file that only erased chats used."""
+    """Rewrites journals, by what has been found in the snapshots."""
 
     def __init__(
         self,
         reader: Reader,
         writer: Writer,
         values: ErasedValues,
-        chats: set[ChatKey],
-        dropped: Container[tuple[str, str, str]],
+        findings: Findings,
+        exclusions: Exclusions,
         mask_file: Callable[[Blob], Blob],
     ) -> None:
         self._reader, self._writer, self._values = reader, writer, values
-        self._chats, self._dropped, self._mask_file = chats, dropped, mask_file
+        self._chats, self._dropped, self._edited = findings.chats, findings.dropped, findings.edited
+        self._exclusions, self._mask_file = exclusions, mask_file
 
     def erased(self, journal: Journal) -> Json:
         """Return a journal's members without the erased text. They are equal if it held none."""
         steps, numbers = list[Json](), dict[int, int]()
+        projects = Projects(digests=self._exclusions.projects_at(journal.created))
         for number, step in enumerate(journal.steps(self._reader)):
             is_dropped = (step["tool"], step["root"], step["path"]) in self._dropped
             if not (is_dropped or (step["tool"], step["owner"]) in self._chats):
                 numbers[number] = len(steps)
-                steps.append(self._step(step))
+                steps.append(self._step(step, projects))
         rows = (
             self._row(row | {"step": numbers[row["step"]]}, steps[numbers[row["step"]]]["tool"])
             for row in self._reader.records(journal.table("rows"))
@@ -55,7 +61,7 @@ class JournalEraser:
         }
         return journal.fields | {name: blob.to_json() for name, blob in changed.items()}
 
-    def _step(self, step: Json) -> Json:
+    def _step(self, step: Json, projects: Projects) -> Json:
         ids = self._ids(step["tool"])
         if "list_edit" in step:
             edit = _without_owners(step["list_edit"], ids)
@@ -64,7 +70,9 @@ class JournalEraser:
                 step |= {"list_edit": edit, "entries": entries, "after": _NO_DIGEST}
         if "before" in step:
             before = Blob.from_json(step["before"])
-            if step["owner"] is None and self._names_any(self._lines(before), ids):
+            if step["owner"] is None and (
+                self._names_any(self._lines(before), ids) or self._has_entries_of(projects, step, before)
+            ):
                 del step["before"]
                 step["after"] = _NO_DIGEST
             else:
@@ -72,6 +80,13 @@ class JournalEraser:
         if "entries" in step and self._values:
             step["entries"] = jsontext.loads(self._values.record(jsontext.dumps(step["entries"])))
         return step
+
+    def _has_entries_of(self, projects: Projects, step: Json, blob: Blob) -> bool:
+        """Say whether a shared file, such as a prompt history, has a project's entries by folder alone."""
+        if not (projects and (step["tool"], step["root"], step["path"]) in self._edited):
+            return False
+        with self._reader.open(blob) as stream:
+            return SharedFile(step["path"], stream, Owners(set(), set(), projects)).holds_any()
 
     def _row(self, record: Json, tool: str) -> Json | None:
         ids = self._ids(tool)

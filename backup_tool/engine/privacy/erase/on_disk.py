@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from backup_tool.apps.chat import Chat
 from backup_tool.apps.stores import Database
@@ -11,6 +12,7 @@ from backup_tool.engine.live import LiveTree, scan
 from backup_tool.engine.privacy.erase.snapshots import Findings
 from backup_tool.engine.privacy.erased_values import ErasedValues
 from backup_tool.engine.secrets.encodings import CannotUnpack, plain_blocks
+from backup_tool.engine.set_aside import set_aside_from
 from backup_tool.errors import Unreadable
 from backup_tool.system.rows import Table, table_names
 from backup_tool.system.stamps import sidecar
@@ -29,6 +31,7 @@ def still_on_disk(
     with context.progress.stage("Looking at the apps' own files"):
         for app in select_apps(context.config.tools):
             for tree in scan(context, app, {}):
+                paths.update(map(str, _set_aside_with_text(tree, values, findings, ids)))
                 for path in tree.files:
                     place = (app.name, tree.root.key, path)
                     is_edited = place in findings.edited
@@ -45,6 +48,21 @@ def still_on_disk(
     return sorted(paths)
 
 
+def _set_aside_with_text(
+    tree: LiveTree, values: ErasedValues | None, findings: Findings, ids: Sequence[bytes]
+) -> Iterator[Path]:
+    """Yield the databases that a restore has replaced and kept, if they have the text."""
+    for tool, root, path in findings.edited | findings.dropped:
+        if (tool, root) == (tree.app.name, tree.root.key) and isinstance(tree.rule_for(path), Database):
+            for copy in set_aside_from(tree.root.path / path):
+                with suppress(OSError, CannotUnpack):
+                    if (tool, root, path) in findings.dropped or any(
+                        any(each in block for each in ids) or (values and values.may_be_in(block))
+                        for block in _raw_blocks(copy)
+                    ):
+                        yield copy
+
+
 def _has_secret(tree: LiveTree, path: str, values: ErasedValues, *, is_edited: bool) -> bool:
     for block in _blocks(tree, path):
         if values.record(block) != block:
@@ -57,11 +75,14 @@ def _has_secret(tree: LiveTree, path: str, values: ErasedValues, *, is_edited: b
 
 
 def _blocks(tree: LiveTree, path: str) -> Iterator[bytes]:
-    file = tree.root.path / path
     if not isinstance(tree.rule_for(path), Database):
         with tree.open(path) as stream:
             yield from plain_blocks(stream, tree.files[path].size)
-        return
+    else:
+        yield from _raw_blocks(tree.root.path / path)
+
+
+def _raw_blocks(file: Path) -> Iterator[bytes]:
     for part in (sidecar(file, "-wal"), file):  # no connection is open, so no lock is dropped
         with suppress(FileNotFoundError), part.open("rb") as stream:
             yield from iter(partial(stream.read, _BLOCK), b"")

@@ -135,7 +135,7 @@ class Sweep:
                     advance(_size(manifest))
             found = result.findings = eraser.findings
             in_journals = JournalEraser(
-                repository.reader, writer, self.values, found.chats, found.dropped, eraser.masked_file
+                repository.reader, writer, self.values, found, self._exclusions, eraser.masked_file
             )
             journals = list(self._rewritten_journals(in_journals))
             with context.progress.stage("Checking the replacements"):
