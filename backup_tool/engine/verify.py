@@ -30,7 +30,10 @@ _STORED_AGAIN = (
 )
 _PRUNE_WAITS = "Nothing is pruned while a snapshot without its lists is in the folder `snapshots`."
 _REWRITTEN = "No chat is affected. The next snapshot writes it anew."
-_MOVE_IT_OUT = "Put it back from a copy or with `chatbak pull`, or move it out. Until then nothing is pruned."
+_MOVE_IT_OUT = (
+    "Put it back from a copy or with `chatbak pull`, or move it out and run "
+    "`chatbak prune --accept-missing`. Until then nothing is pruned."
+)
 _MEANINGS = {
     "snapshots": "That snapshot cannot be restored.",
     "undo": "It is a part of the record for `chatbak undo`.",

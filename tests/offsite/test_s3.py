@@ -71,7 +71,8 @@ def test_the_chats_survive_the_laptop(world, cursor, claude, codex, server, pref
         assert done.stdout == files[name]
         if name.startswith("packs/"):
             raw = zstandard.ZstdDecompressor().stream_reader(io.BytesIO(done.stdout), read_across_frames=True)
-            assert TOKEN.encode() in raw.readall()
+            unpacked = raw.readall()
+    assert (b"a planted answer" in unpacked, TOKEN.encode() in unpacked) == (True, False)
 
     lose_the_laptop(world)
     with monkeypatch.context() as patch:

@@ -188,6 +188,7 @@ def check_healing(world, past, path, kind):
     assert set(world.chats("--snapshot", "latest")) == past.texts[past.last].keys()
     if kind not in ("pack", "marker", "provenance"):
         path.unlink(missing_ok=True)  # as `verify` advises
+        world.run("prune", "--keep-last", 99, "--accept-missing")
     problems = world.json("verify", "--deep", code=None)["problems"]
     assert not any(new in problem["snapshots"] for problem in problems)
     assert kind == "pack" or not problems
