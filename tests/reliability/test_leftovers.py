@@ -75,7 +75,7 @@ def test_prune_removes_the_marks_of_a_journal_that_is_gone(world, claude):
     world.run("relink", "/p/api", "/q", "--yes")
     world.snapshot()
     next(world.repo.glob("undo/" + "?" * 16 + ".json")).unlink()
-    world.run("prune")
+    world.run("prune", "--accept-missing")
     assert list(world.repo.glob("undo/*")) == []
 
 
