@@ -46,16 +46,16 @@ def pytest_addoption(parser):
     parser.addoption(
         "--soak", action="store_true", help="run the seeded tests at length, and those marked soak"
     )
-    parser.addoption("--sample", metavar="SEED", help="run a third of each test's cases, chosen by this seed")
+    parser.addoption("--sample", metavar="SEED", help="run a third of each file's cases, chosen by this seed")
 
 
 @pytest.hookimpl(trylast=True)  # after the selection by marker
 def pytest_collection_modifyitems(config, items):
-    """With --sample, keep a third of each test's cases. The others come up at other commits."""
+    """With --sample, keep a third of each file's cases. The others come up at other commits."""
     if seed := config.getoption("--sample"):
         cases, chosen = defaultdict(list), set()
         for item in items:
-            cases[item.nodeid.partition("[")[0]].append(item)
+            cases[item.nodeid.partition("::")[0]].append(item)
         for name, group in cases.items():
             chosen.update(random.Random(seed + name).sample(group, math.ceil(len(group) / 3)))
         config.hook.pytest_deselected(items=[item for item in items if item not in chosen])

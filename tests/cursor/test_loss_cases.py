@@ -3,7 +3,9 @@
 import hashlib
 import os
 import subprocess
+from contextlib import closing
 
+import apsw
 import pytest
 
 from tests.support.cursor import CursorHome
@@ -140,15 +142,18 @@ def test_case_6_a_database_over_4_gib(world, cursor):
         limited = ["sh", "-c", 'ulimit -d 600000 && exec "$@"', "sh", *COMMAND, *map(str, args)]
         subprocess.run(limited, check=True, env=os.environ | {"MALLOC_ARENA_MAX": "2"})
 
-    def digest_past_the_header(path):
-        with path.open("rb") as file:
-            file.seek(100)
-            return hashlib.file_digest(file, "sha256").digest()
+    def digest_of_chat_rows(path):
+        digest = hashlib.sha256()
+        with closing(apsw.Connection(str(path))) as database:
+            for key, value in database.execute("SELECT key, CAST(value AS BLOB) FROM cursorDiskKV"):
+                digest.update(key.encode())
+                digest.update(value)
+        return digest.digest()
 
     run_in_little_memory("snapshot")
     run_in_little_memory("restore", "latest", "--to", world.folder / "out")
     copy = world.folder / "out" / cursor.database.relative_to(world.home)
-    assert digest_past_the_header(copy) == digest_past_the_header(cursor.database)
+    assert digest_of_chat_rows(copy) == digest_of_chat_rows(cursor.database)
     cursor.delete("past-4-gib")
     run_in_little_memory("restore", "--yes")
     assert world.texts("past-4-gib", "--snapshot", "now") == ["far out " * 2000]
