@@ -27,7 +27,7 @@ def lacking(wanted, found):
 
 def check(name, found):
     frozen = read(name)
-    assert not (gone := lacking(frozen, found)), f"Scripts rely on these, so they must stay: {gone}"
+    assert not (gone := lacking(frozen, found)), f"Nothing may be removed or renamed: {gone}"
     if os.environ.get("ADD_TO_INTERFACE"):
         _write(name, found)
     else:
