@@ -65,10 +65,13 @@ def _by_name(context: Context, app: App, folders: Sequence[Path]) -> Iterator[Li
     here, names = context.roots(app), {_plain(root.path.name) for root in known}
     found: list[LiveTree] = []
     for folder in (folder for folder in folders if _plain(folder.name) in names):
-        outer = (tree for tree in found if folder.is_relative_to(tree.root.path))
-        if any(tree.under(folder.relative_to(tree.root.path).as_posix()) for tree in outer):
-            continue  # such as the `.claude` in each of Claude Desktop's sessions
         like = max(known, key=lambda root: _shared_ending(root.path, folder))
+        # A name alone, like that of the `.claude` in each of Claude Desktop's sessions, yields to a folder
+        # above that already collects these files.
+        outer = (tree for tree in found if folder.is_relative_to(tree.root.path))
+        is_collected = any(tree.under(folder.relative_to(tree.root.path).as_posix()) for tree in outer)
+        if is_collected and _shared_ending(like.path, folder)[0] == 1:
+            continue
         # A copy from another OS belongs in the folder that has the same role here.
         place = like if like in here else next((root for root in here if root.role == like.role), like)
         if (tree := LiveTree(context, app, replace(place, path=folder), {})).files:
