@@ -8,11 +8,11 @@ from backup_tool.progress import Progress
 
 if TYPE_CHECKING:
     from backup_tool.api import Chatbak
-    from backup_tool.apps.chat import Chat, Message, ToolCall
     from backup_tool.library.entry import Entry, fold_subagents
-    from backup_tool.library.export import render
-    from backup_tool.library.search import Hit
+    from backup_tool.library.export.export import render
+    from backup_tool.library.search.search import Hit
     from backup_tool.library.transcript import Transcript, Trim
+    from backup_tool.model.chat import Chat, Message, ToolCall
 
 __all__ = [
     "Chat",
@@ -34,10 +34,10 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `chatbak --help` starts quickly.
 _HOMES = {
     "api": ("Chatbak",),
-    "apps.chat": ("Chat", "Message", "ToolCall"),
+    "model.chat": ("Chat", "Message", "ToolCall"),
     "library.entry": ("Entry", "fold_subagents"),
-    "library.export": ("render",),
-    "library.search": ("Hit",),
+    "library.export.export": ("render",),
+    "library.search.search": ("Hit",),
     "library.transcript": ("Transcript", "Trim"),
 }
 

@@ -12,15 +12,15 @@ from unittest import mock
 
 import apsw
 
-from backup_tool.apps import json_stream, jsonl, protobuf
-from backup_tool.apps.app import Reading
 from backup_tool.apps.copilot.change_log import ChangeLog
 from backup_tool.apps.cursor import blob_graph, bubbles
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.stores import Root
-from backup_tool.apps.view import File, Tree
+from backup_tool.model.app import Reading
+from backup_tool.model.stores import Root
+from backup_tool.model.view import File, Tree
+from backup_tool.sqlite.salvage import Hints, Wreck
 from backup_tool.system import jsontext
-from backup_tool.system.salvage import Hints, Wreck
+from backup_tool.toolkit import json_stream, jsonl, protobuf
 from fuzz.target import as_file, target
 
 _ID = "0199a213-81c0-7800-8aa1-bbab2a035a53"

@@ -138,7 +138,7 @@ def shared():
 @pytest.fixture
 def files_have_settled(monkeypatch):
     """As if the files were written a while ago, so that their `stat` is trusted."""
-    monkeypatch.setattr("backup_tool.engine.live.RACY_NS", -(10**12))
+    monkeypatch.setattr("backup_tool.engine.views.live.RACY_NS", -(10**12))
 
 
 @pytest.fixture

@@ -19,12 +19,12 @@ from backup_tool.api.rescue import Rescue
 from backup_tool.api.saving import Saving
 from backup_tool.api.unattended import Unattended
 from backup_tool.api.upkeep import Upkeep
-from backup_tool.engine.unattended.schedule import Schedule
+from backup_tool.engine.schedule.schedule import Schedule
 from backup_tool.errors import ChatbakError, ScheduleFailed
 from backup_tool.system.machine import Machine
 
 if TYPE_CHECKING:
-    from backup_tool.engine.unattended.run import Run
+    from backup_tool.engine.schedule.run import Run
 
 
 class Chatbak(Saving, Reading, Labelling, Rescue, Upkeep, Elsewhere, Unattended):
@@ -36,7 +36,7 @@ class Chatbak(Saving, Reading, Labelling, Rescue, Upkeep, Elsewhere, Unattended)
 
 def run_schedule(settings: PathLike | None = None, *, after_chat: bool = False, check: bool = False) -> Run:
     """Run as the schedule was installed. This sets the process's environment to what it remembers."""
-    from backup_tool.engine.unattended.run import Run, report_failure
+    from backup_tool.engine.schedule.run import Run, report_failure
 
     path = absolute(settings or configuration.default_schedule_path())
     if (schedule := Schedule.load(path)) is None:

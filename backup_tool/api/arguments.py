@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from backup_tool.engine.filters import ChatFilter
+from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.library.where import several
 
 if TYPE_CHECKING:
-    from backup_tool.engine.plan import Plan
+    from backup_tool.engine.write.plan import Plan
 
 PathLike = str | os.PathLike[str]
 Confirm = Callable[["Plan"], bool]

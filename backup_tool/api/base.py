@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, Self
 from backup_tool import config as configuration
 from backup_tool.api.arguments import PathLike, absolute
 from backup_tool.engine.context import Context
-from backup_tool.engine.unattended.schedule import Schedule, Timing, implied_repo
+from backup_tool.engine.schedule.schedule import Schedule, Timing, implied_repo
 from backup_tool.library.labels import Labels
 from backup_tool.library.where import several
 from backup_tool.progress import Progress
-from backup_tool.system.lock import Access
+from backup_tool.repo.lock import Access
 from backup_tool.system.machine import Machine
 
 if TYPE_CHECKING:
-    from backup_tool.engine.history import History
+    from backup_tool.engine.history.history import History
     from backup_tool.library.library import Library
     from backup_tool.repo.repository import Repository
 
@@ -98,7 +98,7 @@ class Base:
 
     @contextmanager
     def _history(self, access: Access = Access.READ, *, required: bool = True) -> Iterator[History]:
-        from backup_tool.engine.history import History
+        from backup_tool.engine.history.history import History
 
         context = self._context
         with context.repository(access) if required else context.repository_if_any() as repository:
@@ -108,7 +108,7 @@ class Base:
     def _mention_interruption(self, repository: Repository | None) -> None:
         if repository is None:
             return
-        from backup_tool.engine.journal import last_journal
+        from backup_tool.engine.write.journal import last_journal
 
         journal = last_journal(repository, self.host_id)
         if journal and journal.was_interrupted:

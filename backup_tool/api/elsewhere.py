@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from backup_tool.api.arguments import PathLike, absolute, chat_filter
 from backup_tool.api.base import Base
-from backup_tool.engine.unattended.record import note_push
+from backup_tool.engine.schedule.record import note_push
 
 if TYPE_CHECKING:
     from backup_tool.engine.archive.importing import Imported

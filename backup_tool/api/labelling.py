@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from backup_tool.library.entry import Entry
     from backup_tool.library.labelling import Tagging
     from backup_tool.library.labels import Labels
-    from backup_tool.library.related import Suggestion
+    from backup_tool.library.search.related import Suggestion
 
 
 class Labelling(Base):
@@ -48,7 +48,7 @@ class Labelling(Base):
         self, chats: Iterable[str] = (), *, limit: int = 5, **where: Unpack[Where]
     ) -> list[Suggestion]:
         """For each chat, up to `limit` words that set it apart. Nothing is changed."""
-        from backup_tool.library.related import suggest_tags
+        from backup_tool.library.search.related import suggest_tags
 
         with self._library() as library:
             return suggest_tags(library, library.chosen(several(chats), Filters(where)), limit)

@@ -12,9 +12,9 @@ from backup_tool.library.where import Filters, Sort, Where, several
 
 if TYPE_CHECKING:
     from backup_tool.library.entry import Entry
-    from backup_tool.library.export import Export, Format
-    from backup_tool.library.related import Similar
-    from backup_tool.library.search import Hit
+    from backup_tool.library.export.export import Export, Format
+    from backup_tool.library.search.related import Similar
+    from backup_tool.library.search.search import Hit
     from backup_tool.library.secrets.report import Secrets
     from backup_tool.library.statistics import Statistics, Totals
     from backup_tool.library.transcript import Transcript, Trim
@@ -51,8 +51,8 @@ class Reading(Base):
         **where: Unpack[Where],
     ) -> list[Hit]:
         """The chats that hold these words, the best first. Any text is a valid query."""
-        from backup_tool.library.query import Query
-        from backup_tool.library.search import Search, search
+        from backup_tool.library.search.query import Query
+        from backup_tool.library.search.search import Search, search
 
         words = Query(query, case_sensitive=case_sensitive)
         with self._library() as library:
@@ -60,7 +60,7 @@ class Reading(Base):
 
     def similar(self, chat: str, *, limit: int | None = 10, **where: Unpack[Where]) -> list[Similar]:
         """The chats that share the most telling words with this one, the closest first."""
-        from backup_tool.library.related import similar
+        from backup_tool.library.search.related import similar
 
         with self._library() as library:
             return similar(library, library.find(chat), Filters(where), limit)
@@ -94,7 +94,7 @@ class Reading(Base):
         Without `overwrite`, a file that is there with other content is left alone, and named in `kept`.
         Sure secrets are masked in all formats but JSON, unless `trim` has `redact=False`.
         """
-        from backup_tool.library.export import export
+        from backup_tool.library.export.export import export
         from backup_tool.library.transcript import WHOLE
 
         with self._library(snapshot) as library:

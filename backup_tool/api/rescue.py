@@ -10,14 +10,14 @@ from backup_tool.api.arguments import Confirm, PathLike, absolute, always, chat_
 from backup_tool.api.base import Base
 from backup_tool.engine.context import select_apps
 from backup_tool.library.where import several
-from backup_tool.system.lock import Access
+from backup_tool.repo.lock import Access
 
 if TYPE_CHECKING:
-    from backup_tool.apps.findings import Finding
-    from backup_tool.engine.diff import ChatChange, Diff
     from backup_tool.engine.doctor.treatment import Treatment
-    from backup_tool.engine.plan import Plan
-    from backup_tool.engine.unpack import Unpacked
+    from backup_tool.engine.history.diff import ChatChange, Diff
+    from backup_tool.engine.restore.unpack import Unpacked
+    from backup_tool.engine.write.plan import Plan
+    from backup_tool.model.findings import Finding
 
 
 class Rescue(Base):
@@ -31,7 +31,7 @@ class Rescue(Base):
         files: bool = False,
     ) -> Diff:
         """Compare two snapshots: by default the last two, or with one name, it and the live disk."""
-        from backup_tool.engine.diff import diff
+        from backup_tool.engine.history.diff import diff
 
         with self._history() as history:
             return diff(history, first, second, chat_filter(tools, projects), files=files)
@@ -45,9 +45,9 @@ class Rescue(Base):
         dismissed: bool = False,
     ) -> list[ChatChange]:
         """Every chat that some snapshot holds better than the disk does, or else the dismissed ones."""
-        from backup_tool.engine.diff import find_lost
-        from backup_tool.engine.dismiss import dismissed_losses
-        from backup_tool.engine.survey import Survey
+        from backup_tool.engine.history.diff import find_lost
+        from backup_tool.engine.history.dismiss import dismissed_losses
+        from backup_tool.engine.views.survey import Survey
 
         only = chat_filter(tools, projects)
         with self._history() as history:
@@ -84,8 +84,8 @@ class Rescue(Base):
 
         `host` takes the chats from another host's history. `mapping` gives old folders their new paths.
         """
-        from backup_tool.engine.plan import Approval
-        from backup_tool.engine.restore import RestoreRequest, restore
+        from backup_tool.engine.restore.restore import RestoreRequest, restore
+        from backup_tool.engine.write.plan import Approval
 
         request = RestoreRequest(
             snapshot,
@@ -109,8 +109,8 @@ class Rescue(Base):
         confirm: Confirm = always,
     ) -> Plan:
         """Put the stores back whole, after a safety snapshot."""
-        from backup_tool.engine.exact import restore_exactly
-        from backup_tool.engine.plan import Approval
+        from backup_tool.engine.restore.exact import restore_exactly
+        from backup_tool.engine.write.plan import Approval
 
         with self._history(Access.READ if dry_run else Access.WRITE) as history:
             return restore_exactly(
@@ -121,7 +121,7 @@ class Rescue(Base):
         self, snapshot: str, folder: PathLike, *, tools: Iterable[str] = (), dry_run: bool = False
     ) -> Unpacked:
         """Write a snapshot's raw files under a folder, at their paths relative to the home."""
-        from backup_tool.engine.unpack import unpack
+        from backup_tool.engine.restore.unpack import unpack
 
         with self._history() as history:
             return unpack(history, snapshot, select_apps(several(tools)), absolute(folder), dry_run=dry_run)
@@ -149,7 +149,7 @@ class Rescue(Base):
     ) -> Treatment:
         """Take a snapshot and fix what `doctor` finds. `confirm` sees each step's plan before any write."""
         from backup_tool.engine.doctor.treatment import Choice, treat
-        from backup_tool.engine.plan import Approval
+        from backup_tool.engine.write.plan import Approval
 
         choice = Choice(several(tools), several(kinds), self._ids(chats))
         return treat(self._context, choice, Approval(dry_run, wait, confirm))
@@ -165,17 +165,17 @@ class Rescue(Base):
         confirm: Confirm = always,
     ) -> Plan:
         """Make the apps show the chats of a project that has moved at its new path."""
-        from backup_tool.engine.plan import Approval
-        from backup_tool.engine.relink import relink
+        from backup_tool.engine.restore.relink import relink
+        from backup_tool.engine.write.plan import Approval
 
         approval = Approval(dry_run, wait, confirm)
         return relink(self._context, os.fspath(old), os.fspath(new), select_apps(several(tools)), approval)
 
     def undo(self, *, dry_run: bool = False, wait: bool = False, confirm: Confirm = always) -> Plan:
         """Take back the last restore, fix or relink, except where that would destroy newer work."""
-        from backup_tool.engine.history import History
-        from backup_tool.engine.plan import Approval
-        from backup_tool.engine.undo import undo
+        from backup_tool.engine.history.history import History
+        from backup_tool.engine.write.plan import Approval
+        from backup_tool.engine.write.undo import undo
 
         with self._context.repository(Access.READ if dry_run else Access.WRITE) as repository:
             return undo(History(self._context, repository), Approval(dry_run, wait, confirm))

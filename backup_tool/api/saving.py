@@ -11,22 +11,22 @@ from backup_tool.api.arguments import PathLike
 from backup_tool.api.base import Base
 from backup_tool.config import IfOpen
 from backup_tool.engine.context import select_apps
-from backup_tool.engine.unattended.record import note_snapshot, read_record
+from backup_tool.engine.schedule.record import note_snapshot, read_record
 from backup_tool.errors import BadUsage
 from backup_tool.library.where import several
 
 if TYPE_CHECKING:
-    from backup_tool.engine.listing import Source
+    from backup_tool.engine.backup.snapshot import AskIfOpen, SnapshotResult
+    from backup_tool.engine.history.listing import Source
+    from backup_tool.engine.history.timeline import Moment
     from backup_tool.engine.privacy.ignoring import Ignoring
-    from backup_tool.engine.snapshot import AskIfOpen, SnapshotResult
-    from backup_tool.engine.timeline import Moment
     from backup_tool.repo.manifest import Manifest
 
 
 class Saving(Base):
     def sources(self, *, tools: Iterable[str] = (), include_empty: bool = False) -> list[Source]:
         """The folders that hold chats, and which apps are open."""
-        from backup_tool.engine.listing import list_sources
+        from backup_tool.engine.history.listing import list_sources
 
         return list_sources(self._context, select_apps(several(tools)), include_empty=include_empty)
 
@@ -41,7 +41,7 @@ class Saving(Base):
         dry_run: bool = False,
     ) -> SnapshotResult:
         """Take a snapshot, creating the repository if need be. With no `ask`, an open app is copied live."""
-        from backup_tool.engine.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
+        from backup_tool.engine.backup.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
 
         context, tools = self._context, several(tools)
         apps = select_apps(tools or context.config.tools)
@@ -90,7 +90,7 @@ class Saving(Base):
 
     def timeline(self) -> list[Moment]:
         """This host's snapshots, oldest first, each with the losses that it was the first to see."""
-        from backup_tool.engine.timeline import timeline
+        from backup_tool.engine.history.timeline import timeline
 
         with self._history(required=False) as history:
             return timeline(history)

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING
 from backup_tool.api.arguments import always, chat_filter
 from backup_tool.api.base import Base
 from backup_tool.config import Policy
-from backup_tool.engine.unattended.record import note_prune, note_verification
+from backup_tool.engine.schedule.record import note_prune, note_verification
 from backup_tool.errors import BadUsage
 from backup_tool.library.where import several
-from backup_tool.system.lock import Access
+from backup_tool.repo.lock import Access
 
 if TYPE_CHECKING:
-    from backup_tool.engine.dismiss import Dismissal
-    from backup_tool.engine.privacy.erase.command import Erased
+    from backup_tool.engine.erase.command import Erased
+    from backup_tool.engine.history.dismiss import Dismissal
     from backup_tool.engine.retention.prune import Pruning
-    from backup_tool.engine.verify import Verification
+    from backup_tool.engine.verify.verify import Verification
 
 
 class Upkeep(Base):
     def verify(self, *, deep: bool = False) -> Verification:
         """Check the repository's structure, and with `deep` every byte."""
-        from backup_tool.engine.verify import verify
+        from backup_tool.engine.verify.verify import verify
 
         with self._context.repository(Access.READ) as repository:
             result = verify(repository, self._context.progress, deep=deep)
@@ -63,7 +63,7 @@ class Upkeep(Base):
         undo: bool = False,
     ) -> Dismissal:
         """Stop reporting lost chats that were deleted on purpose, or with `undo` start again."""
-        from backup_tool.engine.dismiss import Selection, decide
+        from backup_tool.engine.history.dismiss import Selection, decide
 
         selection = Selection(self._ids(chats), chat_filter(tools, projects), before)
         with self._history(Access.WRITE) as history:
@@ -82,7 +82,7 @@ class Upkeep(Base):
 
         With none of them, it finishes an erasure that was interrupted or that another machine began.
         """
-        from backup_tool.engine.privacy.erase.command import Request, erase
+        from backup_tool.engine.erase.command import Request, erase
         from backup_tool.library.library import Library
         from backup_tool.library.secrets.report import value_of
 
@@ -105,8 +105,8 @@ class Upkeep(Base):
         confirm: Callable[[Dismissal], bool] = always,
     ) -> Dismissal:
         """Dismiss lost chats, and let `prune` drop their last copies."""
-        from backup_tool.engine.dismiss import Selection, decide
-        from backup_tool.library.search import drop_forgotten
+        from backup_tool.engine.history.dismiss import Selection, decide
+        from backup_tool.library.search.search import drop_forgotten
 
         selection = Selection(self._ids(chats), chat_filter(tools, projects), before)
         with self._history(Access.WRITE) as history:

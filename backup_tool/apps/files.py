@@ -7,16 +7,16 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.apps import jsonl
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Store
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.stores import AllowList, Files
-from backup_tool.apps.view import View, tree_of
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Store
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import AllowList, Files
+from backup_tool.model.view import View, tree_of
 from backup_tool.system.machine import Machine
 from backup_tool.system.own_text import encoding_of
 from backup_tool.system.processes import Process
+from backup_tool.toolkit import jsonl
 
 _PIECE = 64 << 10
 

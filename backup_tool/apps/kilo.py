@@ -10,26 +10,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, Message, Tally
 from backup_tool.apps.cline.forks import Fork, ForkTask, task_rules
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.draft import Draft, Wanted
-from backup_tool.apps.editor_state import DATABASE, ITEMS, StateValue
-from backup_tool.apps.editors import runs_in_a_browser
-from backup_tool.apps.fields import objects_at, text_at
-from backup_tool.apps.json_list import ListShape
-from backup_tool.apps.mover import Mover
 from backup_tool.apps.opencode.app import DATA_ROLE, OpenCode, data_rules, is_session
-from backup_tool.apps.stores import AllowList, Database, OwnFolder, Root, credentials, no_chats
-from backup_tool.apps.view import Tree, View
-from backup_tool.apps.vscode import GLOBAL_STORAGE
-from backup_tool.system.excerpts import Rows
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, Message, Tally
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import AllowList, Database, OwnFolder, Root, credentials, no_chats
+from backup_tool.model.view import Tree, View
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.rows import Row
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.system.rows import Row
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.editor_state import DATABASE, ITEMS, StateValue
+from backup_tool.toolkit.editors import runs_in_a_browser
+from backup_tool.toolkit.fields import objects_at, text_at
+from backup_tool.toolkit.json_list import ListShape
+from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
 _EXTENSION, _LIST = "kilocode.kilo-code", "taskHistory"
 _SHAPE = ListShape(_LIST, "id")

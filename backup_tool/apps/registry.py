@@ -1,7 +1,6 @@
 """The apps that chatbak knows."""
 
 from backup_tool.apps.antigravity.app import Antigravity
-from backup_tool.apps.app import App
 from backup_tool.apps.claude_code.app import ClaudeCode
 from backup_tool.apps.cline.app import Cline
 from backup_tool.apps.codex.app import Codex
@@ -16,6 +15,7 @@ from backup_tool.apps.opencode.app import OpenCode
 from backup_tool.apps.roo import Roo
 from backup_tool.apps.windsurf.app import Windsurf
 from backup_tool.apps.zed.app import Zed
+from backup_tool.model.app import App
 
 _ALL = (
     Cursor(),

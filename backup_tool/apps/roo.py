@@ -5,20 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from backup_tool.apps.changes import Generated
 from backup_tool.apps.cline.forks import Fork, ForkTask, is_extension_folder, task_rules, variant_roots
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.json_list import ListShape
-from backup_tool.apps.list_file import Index
-from backup_tool.apps.stores import AllowList, OwnFolder, Root, credentials
-from backup_tool.apps.view import Tree
-from backup_tool.apps.vscode import GLOBAL_STORAGE
+from backup_tool.model.changes import Generated
+from backup_tool.model.draft import Draft
+from backup_tool.model.stores import AllowList, OwnFolder, Root, credentials
+from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.json_list import ListShape
+from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
 _ENTRY, _CACHE = "history_item.json", "tasks/_index.json"
 _CACHE_SHAPE = ListShape("entries", "id")

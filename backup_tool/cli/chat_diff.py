@@ -26,7 +26,7 @@ def print_chat_diff(console: Console, result: "ChatDiff") -> None:
 
 
 def _print(console: Console, message: "Message", sign: tuple[str, str]) -> None:
-    from backup_tool.library.formats import compact
+    from backup_tool.library.export.formats import compact
 
     for line in compact(message).splitlines():
         console.line(sign, " ", line)

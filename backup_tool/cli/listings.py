@@ -8,7 +8,7 @@ from backup_tool.cli.console import Console
 from backup_tool.wording import count, facts, one_line, title
 
 if TYPE_CHECKING:
-    from backup_tool.engine.diff import ChatChange
+    from backup_tool.engine.history.diff import ChatChange
 
 SHOWN = 20
 """How many chats a summary names before it only counts."""

@@ -10,7 +10,7 @@ from backup_tool.system.disks import human_size
 from backup_tool.wording import CHANGE_VERBS, facts, one_line, row_changes, title
 
 if TYPE_CHECKING:
-    from backup_tool.engine.plan import ChatOutcome, Plan
+    from backup_tool.engine.write.plan import ChatOutcome, Plan
 
 
 class PlanDialogue:

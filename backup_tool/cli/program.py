@@ -45,7 +45,7 @@ class _OnDemand(click.Group):
         # For a misspelt name, click looks among the loaded commands for a close one.
         for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
             module = "importing" if name == "import" else name
-            self.add_command(import_module(f"backup_tool.cli.{module}").command)
+            self.add_command(import_module(f"backup_tool.cli.commands.{module}").command)
         return self.commands.get(cmd_name)
 
 
@@ -86,7 +86,7 @@ def program(context: click.Context) -> None:
 def run(arguments: Sequence[str]) -> int:
     console = Console(as_json="--json" in arguments)  # known early, so that usage errors are JSON too
     if "_CHATBAK_COMPLETE" in os.environ:
-        from backup_tool.cli import completion
+        from backup_tool.cli.commands import completion
 
         completion.add_to(program)
     try:

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from backup_tool.apps.app import App
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.stores import Root
 from backup_tool.config import Config
 from backup_tool.errors import BadUsage
+from backup_tool.model.app import App
+from backup_tool.model.stores import Root
 from backup_tool.progress import Progress
+from backup_tool.repo.lock import Access
 from backup_tool.repo.repository import Repository
 from backup_tool.system.disks import Reserve
-from backup_tool.system.lock import Access
 from backup_tool.system.machine import Machine
 from backup_tool.system.synced import sync_service
 

@@ -9,12 +9,12 @@ from typing import Literal, get_args
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.apps.chat import ChatKey
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.inventory import NOW
-from backup_tool.engine.listing import ListedChat
+from backup_tool.engine.history.listing import ListedChat
+from backup_tool.engine.views.inventory import NOW
 from backup_tool.errors import BadUsage
 from backup_tool.library.where import Sort
+from backup_tool.model.chat import ChatKey
 from backup_tool.system.jsontext import Json
 
 Standing = Literal["listed", "away", "dismissed", "elsewhere", "remainder", "rewound"]

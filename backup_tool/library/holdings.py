@@ -6,21 +6,21 @@ from dataclasses import replace
 
 from xxhash import xxh3_128_hexdigest
 
-from backup_tool.apps.app import App
-from backup_tool.apps.chat import Chat, ChatKey, Outline, OutlineRef
-from backup_tool.apps.view import View
-from backup_tool.engine import dismissals
-from backup_tool.engine.catalogue import chat_from_record, chat_to_record
-from backup_tool.engine.compare import fate_of
 from backup_tool.engine.context import with_companions
-from backup_tool.engine.history import History, Version
-from backup_tool.engine.inventory import Echoes, Inventory
-from backup_tool.engine.listing import ListedChat, chats_now
-from backup_tool.engine.live import LiveTree, scan
-from backup_tool.engine.survey import Survey
+from backup_tool.engine.history import dismissals
+from backup_tool.engine.history.compare import fate_of
+from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.listing import ListedChat, chats_now
+from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
+from backup_tool.engine.views.inventory import Echoes, Inventory
+from backup_tool.engine.views.live import LiveTree, scan
+from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.entry import Entry, Standing
 from backup_tool.library.shelf import Shelf
+from backup_tool.model.app import App
+from backup_tool.model.chat import Chat, ChatKey, Outline, OutlineRef
+from backup_tool.model.view import View
 from backup_tool.progress import Advance, Progress
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from backup_tool.apps.chat import ChatKey
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import BadUsage
 from backup_tool.library.entry import Entry
 from backup_tool.library.labels import as_nickname, as_tag
 from backup_tool.library.library import Library
 from backup_tool.library.where import Filters
+from backup_tool.model.chat import ChatKey
 from backup_tool.system.jsontext import Json
 
 _SHORT_ID = 8

@@ -8,8 +8,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from backup_tool.apps.chat import ChatKey
 from backup_tool.errors import BadUsage
+from backup_tool.model.chat import ChatKey
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso

@@ -8,23 +8,23 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from backup_tool.apps.chat import Message, as_title
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.view import View
-from backup_tool.engine.compare import has_more
-from backup_tool.engine.filters import ChatFilter, find_chat
-from backup_tool.engine.history import History
-from backup_tool.engine.inventory import NOW, Echoes
-from backup_tool.engine.unattended.record import read_record
-from backup_tool.engine.utf16 import readable_view
+from backup_tool.engine.history.compare import has_more
+from backup_tool.engine.history.filters import ChatFilter, find_chat
+from backup_tool.engine.history.history import History
+from backup_tool.engine.schedule.record import read_record
+from backup_tool.engine.views.inventory import NOW, Echoes
+from backup_tool.engine.views.utf16 import readable_view
 from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library.entry import OWN, Entry, cache_name, in_order
 from backup_tool.library.holdings import Holdings
 from backup_tool.library.labels import Labels
 from backup_tool.library.shelf import Shelf
 from backup_tool.library.where import Filters, Sort
+from backup_tool.model.chat import Message, as_title
+from backup_tool.model.view import View
+from backup_tool.repo.lock import Access
 from backup_tool.system import jsontext
-from backup_tool.system.lock import Access
 
 _MESSAGES_THAT_TELL_THE_PROJECT = 400
 _FACTS_PER_COMMIT = 50

@@ -4,11 +4,11 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import asdict, astuple, dataclass, field
 
-from backup_tool.apps.chat import Message, Spending
 from backup_tool.apps.registry import APPS
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
 from backup_tool.library.where import Filters
+from backup_tool.model.chat import Message, Spending
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
 

@@ -7,13 +7,13 @@ from typing import Literal
 
 from xxhash import xxh3_64_intdigest
 
-from backup_tool.apps.chat import Message
-from backup_tool.engine.diff import moments_to_compare
-from backup_tool.engine.inventory import NOW
+from backup_tool.engine.history.diff import moments_to_compare
+from backup_tool.engine.views.inventory import NOW
 from backup_tool.errors import NotFound
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
 from backup_tool.library.transcript import Transcript, Trim
+from backup_tool.model.chat import Message
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 from backup_tool.engine.context import select_apps
-from backup_tool.engine.filters import ChatFilter
+from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.errors import BadUsage
 from backup_tool.library.labels import as_tag
 from backup_tool.system.times import parse_period

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from backup_tool import Entry, Progress, Trim
 from backup_tool.api import Chatbak
-from backup_tool.library.paging import read_page
+from backup_tool.library.export.paging import read_page
 from backup_tool.library.transcript import redacted
 from backup_tool.library.where import Where
 

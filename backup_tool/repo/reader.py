@@ -19,9 +19,9 @@ from backup_tool.progress import Advance, ignore
 from backup_tool.repo.blob import Blob, FrameId, Span, SpanMap
 from backup_tool.repo.frames import Frames
 from backup_tool.repo.threads import map_ahead
+from backup_tool.sqlite.vfs import open_image
 from backup_tool.system import jsontext
 from backup_tool.system.durable import NewFile, sync_file, writing
-from backup_tool.system.sqlite_vfs import open_image
 
 PAGE_HASH_SIZE = 16
 _BLOCK = 1 << 18  # a multiple of every page size

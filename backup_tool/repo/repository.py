@@ -15,6 +15,7 @@ from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryDa
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.frames import PACK_NAME, Frames, packs_in
 from backup_tool.repo.ledger import Ledger
+from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.provenance import Provenance
 from backup_tool.repo.reader import Reader
@@ -22,7 +23,6 @@ from backup_tool.repo.writer import Writer
 from backup_tool.system import durable
 from backup_tool.system.disks import Reserve
 from backup_tool.system.jsontext import Json
-from backup_tool.system.lock import Access, locked
 
 _IDENTITY = "chatbak.json"
 _BAD_FRAMES = "bad-frames.json"

@@ -13,9 +13,9 @@ import apsw
 
 from backup_tool.sqlite.image import Image as Pages
 from backup_tool.sqlite.layout import Layout
-from backup_tool.system.pages import TABLE_LEAF, read_varint
-from backup_tool.system.rows import ROWID, Row, Table
-from backup_tool.system.sqlite_vfs import LOCK_BYTE, ReadAt
+from backup_tool.sqlite.pages import TABLE_LEAF, read_varint
+from backup_tool.sqlite.rows import ROWID, Row, Table
+from backup_tool.sqlite.vfs import LOCK_BYTE, ReadAt
 
 _MAX_DEPTH, _LEAF_HEADER = 20, 8
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import apsw
 
-from backup_tool.system.rows import from_schema, quote
+from backup_tool.sqlite.rows import from_schema, quote
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 200, 300
 _BOOKKEEPING = re.compile(

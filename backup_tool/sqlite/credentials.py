@@ -12,6 +12,7 @@ from typing import Self
 import apsw
 from blake3 import blake3
 
+from backup_tool.sqlite.excerpts import Rows, condition_for
 from backup_tool.sqlite.names import (
     has_chat_columns,
     holds_messages,
@@ -21,8 +22,7 @@ from backup_tool.sqlite.names import (
     is_private_editor_row,
     words_of,
 )
-from backup_tool.system.excerpts import Rows, condition_for
-from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, from_schema, pick
+from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, from_schema, pick
 
 VERSION = 1
 """Raise this when the rules change, so that databases which have not changed are stored again."""

@@ -6,13 +6,13 @@ from contextlib import suppress
 import apsw
 
 from backup_tool.sqlite.credentials import Credentials, identity_of, rows_with_identity
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout
 from backup_tool.sqlite.overlay import Overlay
+from backup_tool.sqlite.rows import Table, quote
 from backup_tool.sqlite.scrub import FindNew, Scrubber
 from backup_tool.sqlite.traces import Traces
-from backup_tool.system.excerpts import Rows
-from backup_tool.system.rows import Table, quote
 
 
 class CannotFilter(Exception):

@@ -9,7 +9,7 @@ from typing import Self
 
 import apsw
 
-from backup_tool.system.sqlite_vfs import LOCK_BYTE, ReadAt
+from backup_tool.sqlite.vfs import LOCK_BYTE, ReadAt
 
 RUN_BYTES = 1 << 20
 WAL_HEADER, FRAME_HEADER = 32, 24

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from backup_tool.sqlite.image import Image
-from backup_tool.system.pages import (
+from backup_tool.sqlite.pages import (
     HEADER,
     INDEX_INTERIOR,
     INDEX_LEAF,
@@ -18,7 +18,7 @@ from backup_tool.system.pages import (
     read_varint,
     value_width,
 )
-from backup_tool.system.sqlite_vfs import LOCK_BYTE
+from backup_tool.sqlite.vfs import LOCK_BYTE
 
 NODE_KINDS = (TABLE_LEAF, TABLE_INTERIOR, INDEX_LEAF, INDEX_INTERIOR)
 _INTERIOR_KINDS = (TABLE_INTERIOR, INDEX_INTERIOR)

@@ -13,12 +13,12 @@ import apsw
 from xxhash import xxh3_128_digest
 
 from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Cell, Layout, fields_of, with_zeros
+from backup_tool.sqlite.pages import TABLE_LEAF
+from backup_tool.sqlite.rows import Table, Text
 from backup_tool.sqlite.traces import FILLER, Traces, is_bare
-from backup_tool.system.excerpts import Rows
-from backup_tool.system.pages import TABLE_LEAF
-from backup_tool.system.rows import Table, Text
 
 _PAIR = ("key", "value")
 _SOUND, _DAMAGED, _OVERFLOW = 1, 2, 3

@@ -8,9 +8,9 @@ from pathlib import Path
 import apsw
 
 from backup_tool.sqlite.image import Image
+from backup_tool.sqlite.pages import number_at
+from backup_tool.sqlite.vfs import VirtualFile, connect_to
 from backup_tool.system import durable
-from backup_tool.system.pages import number_at
-from backup_tool.system.sqlite_vfs import VirtualFile, connect_to
 
 _IN_MEMORY = 4 << 20
 _TEMP = Path("a temporary file")

@@ -7,8 +7,8 @@ import apsw
 
 from backup_tool.sqlite import changed_rows
 from backup_tool.sqlite.image import Image
-from backup_tool.system.rows import ROWID, Row, Table
-from backup_tool.system.sqlite_vfs import open_image
+from backup_tool.sqlite.rows import ROWID, Row, Table
+from backup_tool.sqlite.vfs import open_image
 
 _BOOKKEEPING = ("sqlite_schema", "sqlite_sequence")
 

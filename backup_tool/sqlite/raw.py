@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self
 
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import FRAME_HEADER, RUN_BYTES, WAL_HEADER, Image, Run
 from backup_tool.sqlite.masking import Masker
-from backup_tool.system.excerpts import Rows
-from backup_tool.system.pages import Pages, number_at
+from backup_tool.sqlite.pages import Pages, number_at
 from backup_tool.system.stamps import pending_files, sidecar
 
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")

@@ -8,9 +8,9 @@ from itertools import zip_longest
 import apsw
 
 from backup_tool.sqlite.credentials import Credentials, identity_of, rows_with_identity
-from backup_tool.system.excerpts import Rows, condition_for, has_same_rows, with_other_members
-from backup_tool.system.rows import ROWID, Cell, Row, Table, quote, row_digest, table_names
-from backup_tool.system.salvage import UNREADABLE
+from backup_tool.sqlite.excerpts import Rows, condition_for, has_same_rows, with_other_members
+from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, quote, row_digest, table_names
+from backup_tool.sqlite.salvage import UNREADABLE
 
 RowView = Callable[[Credentials, Row], Row | None]
 """Gives the part of a row that a comparison is about."""

@@ -11,9 +11,9 @@ from itertools import groupby
 
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout, Range, with_zeros
+from backup_tool.sqlite.pages import number_at
 from backup_tool.sqlite.proof import have_same_rows
 from backup_tool.sqlite.traces import Traces
-from backup_tool.system.pages import number_at
 
 FindNew = Callable[[int, list[bytes]], list[int]]
 """Takes a run of pages, and returns the positions in it of those that are not stored yet."""

@@ -7,11 +7,11 @@ the name of a JSON member or a variable, and by a few shapes.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.layout import NODE_KINDS, Field, Layout, Range, fields_of
 from backup_tool.sqlite.names import PRIVATE_EDITOR_KEYS, is_about_chats, is_private_editor_row
-from backup_tool.system.excerpts import Rows
-from backup_tool.system.pages import number_at
+from backup_tool.sqlite.pages import number_at
 
 FILLER = b"*"
 _MOST_VALUES, _NEEDLE = 200, 16

@@ -19,7 +19,7 @@ from backup_tool.wording import count, title
 
 if TYPE_CHECKING:
     from backup_tool import Chat, Chatbak
-    from backup_tool.engine.diff import ChatChange
+    from backup_tool.engine.history.diff import ChatChange
     from backup_tool.repo.manifest import Manifest
 
 Span = tuple["Manifest | None", "Manifest | None"]

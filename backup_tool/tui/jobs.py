@@ -14,8 +14,8 @@ from backup_tool.wording import CHANGE_VERBS, count, facts, row_changes, title
 if TYPE_CHECKING:
     from backup_tool import Chatbak
     from backup_tool.api.arguments import Confirm
-    from backup_tool.engine.open_apps import OpenApp
-    from backup_tool.engine.plan import ChatOutcome, Plan
+    from backup_tool.engine.write.open_apps import OpenApp
+    from backup_tool.engine.write.plan import ChatOutcome, Plan
 
 _LISTED = 200
 _UNDO = "Undo (u) takes this back."

@@ -20,9 +20,9 @@ from backup_tool.wording import backups, count, title
 
 if TYPE_CHECKING:
     from backup_tool import Entry
-    from backup_tool.apps.findings import Finding
-    from backup_tool.engine.timeline import Moment
-    from backup_tool.engine.unattended.glance import Glance
+    from backup_tool.engine.history.timeline import Moment
+    from backup_tool.engine.schedule.glance import Glance
+    from backup_tool.model.findings import Finding
     from backup_tool.repo.manifest import Manifest
 
 _NAMED, _PROBLEMS = 5, 2

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.erase.conftest import MASKED, WITH_KEY, erase, holders, secret_id
+from tests.engine.erase.conftest import MASKED, WITH_KEY, erase, holders, secret_id
 from tests.support.secrets import GITHUB
 
 pytestmark = pytest.mark.clients

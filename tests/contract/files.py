@@ -1,8 +1,8 @@
 import os
 from pathlib import Path
 
-from backup_tool.apps.chat import Store
 from backup_tool.apps.files import id_of
+from backup_tool.model.chat import Store
 from tests.support.world import write
 
 

@@ -10,7 +10,7 @@ import pytest
 import zstandard
 
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.stores import Database
+from backup_tool.model.stores import Database
 from tests.contract.test_every_app import MODULES
 from tests.support.antigravity import proto
 from tests.support.world import sql, tree, write

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from backup_tool.engine.unattended.schedule import Timing
+from backup_tool.engine.schedule.schedule import Timing
 from tests.support.world import posix_only
 
 pytestmark = posix_only

@@ -10,8 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from backup_tool.tui.markdown import markdown_lines
+from tests.cli.test_cli import HOSTILE, on_a_terminal
 from tests.support.world import linux_only, tree, write
-from tests.test_cli import HOSTILE, on_a_terminal
 
 FORMATS = ("markdown", "json", "text", "html")
 KEY = "sk-ant-" + "a1B2" * 10

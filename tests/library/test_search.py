@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from backup_tool import Chatbak
 from backup_tool.apps.claude_code.app import ClaudeCode
 from backup_tool.config import default_cache_path
-from backup_tool.engine.live import LiveTree
-from backup_tool.library.query import Query
+from backup_tool.engine.views.live import LiveTree
+from backup_tool.library.search.query import Query
 from tests.contract.test_every_app import app  # noqa: F401 - a fixture
 from tests.support.claude_code import ClaudeHome
 from tests.support.windsurf import CascadeHome
@@ -123,7 +123,7 @@ def test_ranking_and_the_speaker(world, claude):
 def test_a_word_too_common_to_score_ranks_by_how_often_a_chat_has_it(world, claude, monkeypatch):
     claude.chat("often", "x", "done", "x", "done", "x", "done")
     claude.chat("once", "x", "done", "x", "Done")
-    monkeypatch.setattr("backup_tool.library.index.TOO_MANY_TO_SCORE", 2)
+    monkeypatch.setattr("backup_tool.library.search.index.TOO_MANY_TO_SCORE", 2)
     hits = world.json("search", "done")["hits"]
     assert [(hit["id"], hit["matches"], hit["message"]) for hit in hits] == [("often", 3, 2), ("once", 2, 2)]
     claude.chat("apart", "done", "done", project="/p/other")

@@ -11,7 +11,7 @@ import apsw
 
 from backup_tool.engine.offsite.keys import key_file_of
 from backup_tool.system import age
-from tests.retention.test_markers import saved
+from tests.engine.retention.test_markers import saved
 from tests.support.claude_code import ClaudeHome
 from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome

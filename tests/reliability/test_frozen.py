@@ -7,7 +7,7 @@ import pytest
 
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.pack import read_frames
-from tests.retention.test_markers import saved
+from tests.engine.retention.test_markers import saved
 from tests.support.archives import members, write_tar
 from tests.support.world import PROJECT, mostly_slow, tree, write
 

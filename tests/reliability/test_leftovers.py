@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from backup_tool.apps.cline.tasks import _checkpoint_name
-from tests.offsite.conftest import PASSPHRASE
+from tests.engine.offsite.conftest import PASSPHRASE
 from tests.support.claude_code import ClaudeHome
 from tests.support.cline import PROJECT, ClassicHome
 from tests.support.cline_forks import RooHome

@@ -16,8 +16,8 @@ pytestmark = posix_only
 
 # It says when its imports are done, so that the moments fall in its work.
 START = """
-import backup_tool.engine.archive.importing, backup_tool.engine.doctor.treatment, backup_tool.engine.restore
-import backup_tool.cli.program, tempfile
+import backup_tool.engine.archive.importing, backup_tool.engine.doctor.treatment
+import backup_tool.engine.restore.restore, backup_tool.cli.program, tempfile
 from backup_tool.cli import main
 tempfile.gettempdir()  # Python tries the folder out with a file, which a signal can leave behind
 print(flush=True)

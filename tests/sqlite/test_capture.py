@@ -5,7 +5,7 @@ from contextlib import closing
 import apsw
 import pytest
 
-from backup_tool.engine import image_capture
+from backup_tool.engine.backup import image_capture
 from backup_tool.sqlite.layout import Layout
 from tests.support.cursor import TOKEN
 from tests.support.world import dump, sql

@@ -8,15 +8,15 @@ import apsw
 import pytest
 
 from backup_tool.sqlite.credentials import Credentials
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.filtering import filtered_runs
 from backup_tool.sqlite.image import Image
+from backup_tool.sqlite.live import ways_to_read
 from backup_tool.sqlite.masking import Masker
 from backup_tool.sqlite.overlay import Overlay
 from backup_tool.sqlite.raw import RawDatabase
+from backup_tool.sqlite.rows import Text
 from backup_tool.sqlite.scrub import Scrubber
-from backup_tool.system.excerpts import Rows
-from backup_tool.system.rows import Text
-from backup_tool.system.sqlite_live import ways_to_read
 from tests.support.world import dump, sql, write
 
 SCHEMA = """

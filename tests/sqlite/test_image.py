@@ -3,8 +3,8 @@
 import pytest
 
 from backup_tool.sqlite.image import Image
-from backup_tool.system.sqlite_live import ways_to_read
-from backup_tool.system.sqlite_vfs import backup_pages
+from backup_tool.sqlite.live import ways_to_read
+from backup_tool.sqlite.vfs import backup_pages
 from tests.sqlite.test_filtering import assembled
 
 APP = """

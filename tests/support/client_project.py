@@ -7,9 +7,9 @@ from unittest import mock
 
 import apsw
 
-from backup_tool.apps.chat import ChatKey
 from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
-from backup_tool.system.lock import Access
+from backup_tool.model.chat import ChatKey
+from backup_tool.repo.lock import Access
 from tests.support import antigravity, cline, cline_forks, kiro, opencode, windsurf
 from tests.support.archives import decoded
 from tests.support.canaries import written_bytes

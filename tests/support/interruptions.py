@@ -1,7 +1,7 @@
 import itertools
 import shutil
 
-from backup_tool.engine import apply
+from backup_tool.engine.write import apply
 from backup_tool.errors import TargetChanged
 
 

@@ -4,16 +4,13 @@ import re
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps import prompt_history, vscode
 from backup_tool.apps.antigravity import catalogue, indexes, products, relink, relist, restore
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message, Store, Tally
-from backup_tool.apps.draft import SET_ASIDE, Draft, Wanted
-from backup_tool.apps.editor_state import ITEMS
-from backup_tool.apps.editors import user_folder_rules
-from backup_tool.apps.findings import Trace
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.stores import (
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Message, Store, Tally
+from backup_tool.model.draft import SET_ASIDE, Draft, Wanted
+from backup_tool.model.findings import Trace
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import (
     AllowList,
     Bulk,
     ChatFolder,
@@ -23,10 +20,13 @@ from backup_tool.apps.stores import (
     credentials,
     no_chats,
 )
-from backup_tool.apps.view import View
-from backup_tool.system.excerpts import Rows
+from backup_tool.model.view import View
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from backup_tool.toolkit import prompt_history, vscode
+from backup_tool.toolkit.editor_state import ITEMS
+from backup_tool.toolkit.editors import user_folder_rules
 
 _ANY, _UUID, _BARE_UUID = "antigravity*", "*-*-*-*-*", "?" * 32
 _CONVERSATION_TABLES = ("trajectory_meta*", "steps", "*_metadata", "parent_references", "battle_mode_infos")

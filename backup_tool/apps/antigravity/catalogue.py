@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.apps import vscode
 from backup_tool.apps.antigravity.conversation import Conversation
 from backup_tool.apps.antigravity.logs import SHORT_LOGS
 from backup_tool.apps.antigravity.products import Product, all_agree, find_products
 from backup_tool.apps.antigravity.summary import Summary
-from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally, as_title
-from backup_tool.apps.unread import is_real_content
-from backup_tool.apps.view import View, is_within, once_per_view
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally, as_title
+from backup_tool.model.view import View, is_within, once_per_view
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.unread import is_real_content
 
 _UNTITLED = "(no readable text)"
 _NO_TEXT = "This chat has no readable text: it has no log, and {}."

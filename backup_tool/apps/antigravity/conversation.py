@@ -4,14 +4,14 @@ import re
 from contextlib import suppress
 from functools import cached_property
 
-from backup_tool.apps import encrypted
 from backup_tool.apps.antigravity.logs import FULL_LOG, SHORT_LOGS, Log
 from backup_tool.apps.antigravity.products import Product
 from backup_tool.apps.antigravity.steps import Findings, StepsDatabase, Transcript
 from backup_tool.apps.antigravity.summary import Summary
-from backup_tool.apps.chat import Store, Tally
 from backup_tool.errors import Unreadable
+from backup_tool.model.chat import Store, Tally
 from backup_tool.system import jsontext
+from backup_tool.toolkit import encrypted
 
 _RENAMED = re.compile(r'(?:^|\s)title\s*:\s*("(?:[^"\\\n]|\\.)*")')
 _DATABASE, _ENCRYPTED = "a database", "an encrypted file"

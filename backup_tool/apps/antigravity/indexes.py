@@ -9,16 +9,16 @@ from dataclasses import replace
 from functools import cached_property
 
 from backup_tool.apps.antigravity.summary import Summary
-from backup_tool.apps.cells import bytes_in, text_in
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.editor_state import ITEMS
-from backup_tool.apps.key_values import key_match
-from backup_tool.apps.protobuf import Record, encode, replaced
-from backup_tool.apps.table_target import open_target, unknown_layout
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
-from backup_tool.system.rows import Row, Schema, Table, Text, table_names
+from backup_tool.model.changes import Generated
+from backup_tool.model.draft import Draft
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Row, Schema, Table, Text, table_names
+from backup_tool.toolkit.cells import bytes_in, text_in
+from backup_tool.toolkit.editor_state import ITEMS
+from backup_tool.toolkit.key_values import key_match
+from backup_tool.toolkit.protobuf import Record, encode, replaced
+from backup_tool.toolkit.table_target import open_target, unknown_layout
 
 EDITOR_KEY = "antigravityUnifiedStateSync.trajectorySummaries"
 

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from backup_tool.apps import jsonl
 from backup_tool.apps.antigravity.steps import Findings, Transcript, step_id
-from backup_tool.apps.chat import Message, ToolCall
-from backup_tool.apps.fields import as_text, count_at, object_at, objects_at, text_at
-from backup_tool.apps.unread import prose_in
+from backup_tool.model.chat import Message, ToolCall
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.fields import as_text, count_at, object_at, objects_at, text_at
+from backup_tool.toolkit.unread import prose_in
 
 FULL_LOG = "transcript_full.jsonl"
 SHORT_LOGS = ("transcript.jsonl", "overview.txt")

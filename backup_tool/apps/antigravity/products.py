@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from backup_tool.apps import jsonl, vscode
 from backup_tool.apps.antigravity.indexes import EditorIndex, FileIndex, Index, TableIndex
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
+from backup_tool.model.view import Tree, View
+from backup_tool.toolkit import jsonl, vscode
+from backup_tool.toolkit.fields import text_at
 
 DATA_ROLE = "data"
 HUB_FILE, CLI_FILE, SUMMARIES = (

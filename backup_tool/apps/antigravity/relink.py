@@ -7,13 +7,13 @@ from functools import partial
 from backup_tool.apps.antigravity.conversation import Conversation
 from backup_tool.apps.antigravity.indexes import ID, TABLE, PackedIndex
 from backup_tool.apps.antigravity.products import HISTORY, PROJECTS, Product, find_products
-from backup_tool.apps.cells import bytes_in, text_in
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.protobuf import replaced
+from backup_tool.model.chat import Chat
+from backup_tool.model.mover import Mover
+from backup_tool.sqlite.rows import Cell, Row, Text
 from backup_tool.system import jsontext
-from backup_tool.system.rows import Cell, Row, Text
+from backup_tool.toolkit.cells import bytes_in, text_in
+from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.protobuf import replaced
 
 _IN_METADATA = ((1, 1), (1, 2), (7,))
 _IN_SUMMARY = ((9, 1), (9, 2), *((17, *path) for path in _IN_METADATA))

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from backup_tool.apps import vscode
 from backup_tool.apps.antigravity.conversation import Conversation
 from backup_tool.apps.antigravity.indexes import Index, PackedIndex, TableIndex
 from backup_tool.apps.antigravity.products import Product, find_products
 from backup_tool.apps.antigravity.summary import Summary
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.draft import Draft
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft
+from backup_tool.toolkit import vscode
 
 
 def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:

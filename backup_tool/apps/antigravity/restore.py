@@ -7,10 +7,10 @@ from backup_tool.apps.antigravity.conversation import Conversation
 from backup_tool.apps.antigravity.indexes import Index
 from backup_tool.apps.antigravity.products import PROJECTS, Product, find_products
 from backup_tool.apps.antigravity.steps import Transcript, cut_steps
-from backup_tool.apps.chat import Store
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.table_target import healthy_image, plan_rebuild, unknown_layout
-from backup_tool.apps.view import View, is_prefix
+from backup_tool.model.chat import Store
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.view import View, is_prefix
+from backup_tool.toolkit.table_target import healthy_image, plan_rebuild, unknown_layout
 
 _ONLY_AN_ENTRY = "the snapshot has only its list entry, which can break Antigravity's chat panel on its own"
 

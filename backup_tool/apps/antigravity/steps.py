@@ -9,13 +9,13 @@ from functools import cached_property
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.antigravity.summary import Summary
-from backup_tool.apps.cells import bytes_in
-from backup_tool.apps.chat import Message, Tally, ToolCall
-from backup_tool.apps.protobuf import Record
-from backup_tool.apps.refill import is_remainder
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
-from backup_tool.system.rows import Row, Table, table_names
+from backup_tool.model.chat import Message, Tally, ToolCall
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Row, Table, table_names
+from backup_tool.toolkit.cells import bytes_in
+from backup_tool.toolkit.protobuf import Record
+from backup_tool.toolkit.refill import is_remainder
 
 MAX_STEP = 256 << 20
 """A step has to be loaded whole, so a larger one counts as unreadable."""

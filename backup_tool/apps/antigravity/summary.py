@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Self
 
-from backup_tool.apps.cells import bytes_in, instant_in, text_in
-from backup_tool.apps.fields import texts_at
-from backup_tool.apps.protobuf import Record, encode, encode_integer
+from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system import jsontext
-from backup_tool.system.rows import Row, Text
 from backup_tool.system.times import to_datetime
+from backup_tool.toolkit.cells import bytes_in, instant_in, text_in
+from backup_tool.toolkit.fields import texts_at
+from backup_tool.toolkit.protobuf import Record, encode, encode_integer
 
 
 @dataclass(frozen=True)

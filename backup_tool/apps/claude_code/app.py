@@ -4,23 +4,23 @@ import shlex
 from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps import prompt_history
-from backup_tool.apps.app import App, Hook, Reading
-from backup_tool.apps.changes import Change
-from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.claude_code import catalogue, desktop, processes, relink, restore, transcript
 from backup_tool.apps.claude_code.collection import ALLOW_LIST
 from backup_tool.apps.claude_code.layout import AGENT_SESSIONS
-from backup_tool.apps.draft import Draft, Wanted
-from backup_tool.apps.fields import count_at
-from backup_tool.apps.findings import Trace
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.settings import read_text
-from backup_tool.apps.stores import Root
-from backup_tool.apps.view import View, tree_of
+from backup_tool.model.app import App, Hook, Reading
+from backup_tool.model.changes import Change
+from backup_tool.model.chat import Chat, Message, Spending
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.findings import Trace
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import Root
+from backup_tool.model.view import View, tree_of
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from backup_tool.toolkit import prompt_history
+from backup_tool.toolkit.fields import count_at
+from backup_tool.toolkit.settings import read_text
 
 _DEFAULT_DAYS = 30
 

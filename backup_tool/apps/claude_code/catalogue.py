@@ -9,8 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import Place, transcripts_by_id
 from backup_tool.apps.claude_code.transcript import (
@@ -20,8 +18,10 @@ from backup_tool.apps.claude_code.transcript import (
     messages_in,
     summarize,
 )
-from backup_tool.apps.view import View, once_per_view
 from backup_tool.errors import Unreadable
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
+from backup_tool.model.view import View, once_per_view
 
 _Branch = tuple[Place, Summary]
 _FINGERPRINT = re.compile(r"(?P<unknown>(?:\?\d+ )*)(?P<state>.*)", re.DOTALL)

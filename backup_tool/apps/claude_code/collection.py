@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import AGENT_SESSIONS
-from backup_tool.apps.draft import SET_ASIDE
-from backup_tool.apps.stores import AllowList, ChatFolder, Files, OwnFolder, Rule, credentials, no_chats
+from backup_tool.model.draft import SET_ASIDE
+from backup_tool.model.stores import AllowList, ChatFolder, Files, OwnFolder, Rule, credentials, no_chats
 
 _CREDENTIALS = (
     *(".claude.json*", "backups/.claude.json*", "settings*.json", "sessions/*.key", "ide"),

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from backup_tool.apps.changes import Generated
 from backup_tool.apps.claude_code.layout import Place
-from backup_tool.apps.fields import text_at, texts_at
-from backup_tool.apps.view import Tree, View
+from backup_tool.model.changes import Generated
+from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
+from backup_tool.toolkit.fields import text_at, texts_at
 
 ROLE = "desktop"
 SESSIONS = "claude-code-sessions"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from backup_tool.apps.view import Tree, View, is_within
+from backup_tool.model.view import Tree, View, is_within
 
 AGENT_SESSIONS = "local-agent-mode-sessions"
 TRANSCRIPT = re.compile(

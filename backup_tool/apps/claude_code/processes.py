@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from backup_tool.apps.changes import Change
 from backup_tool.apps.claude_code import desktop
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.stores import Root
+from backup_tool.model.changes import Change
+from backup_tool.model.stores import Root
 from backup_tool.system import jsontext
 from backup_tool.system.processes import Process
+from backup_tool.toolkit.fields import text_at
 
 _NAMES = {"claude", "claude.exe"}
 _RUNTIMES = {"node", "node.exe", "bun", "bun.exe"}

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from string import ascii_lowercase, digits
 
-from backup_tool.apps import jsonl
-from backup_tool.apps.chat import Chat
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import TRANSCRIPT, Place, transcripts_in
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.mover import Mover, with_folder
-from backup_tool.apps.prompt_history import HISTORY
-from backup_tool.apps.view import Tree
+from backup_tool.model.chat import Chat
+from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.view import Tree
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.prompt_history import HISTORY
 
 _LONGEST = 200
 _DERIVED = re.compile(r"projects/(?:[A-Za-z]-)?-")

@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from backup_tool.apps import jsonl
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat, copy_id, copy_title
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import Place, transcripts_by_id
 from backup_tool.apps.claude_code.rewriting import in_utf8, with_saved_messages, with_title
 from backup_tool.apps.claude_code.shapes import is_bookkeeping_line
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, summarize
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.prompt_history import HISTORY
-from backup_tool.apps.view import File, Overlap, Tree, View, once_per_view
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.view import File, Overlap, Tree, View, once_per_view
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.prompt_history import HISTORY
 
 _NEXT_START = "Claude Desktop lists a restored chat after its next start."
 _BY_CHAT = ("file-history", "tasks", "image-cache")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from backup_tool.apps.fields import text_at
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
+from backup_tool.toolkit.fields import text_at
 
 SPEAKERS = ("user", "assistant")
 TOOL_BLOCKS = ("tool_result", "tool_use", "server_tool_use")

@@ -5,10 +5,13 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from backup_tool.apps import jsonl
-from backup_tool.apps.chat import ContentIds, Message, Role, Spending, Tally, ToolCall, as_title
 from backup_tool.apps.claude_code.shapes import BOOKKEEPING, SPEAKERS, TOOL_BLOCKS, has_unknown_content
-from backup_tool.apps.fields import (
+from backup_tool.model.chat import ContentIds, Message, Role, Spending, Tally, ToolCall, as_title
+from backup_tool.model.view import Tree
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.fields import (
     amount_at,
     as_identity,
     as_text,
@@ -17,9 +20,6 @@ from backup_tool.apps.fields import (
     objects_at,
     text_at,
 )
-from backup_tool.apps.view import Tree
-from backup_tool.system.jsontext import Json
-from backup_tool.system.times import parse_instant
 
 CUSTOM_TITLE = "custom-title"
 _TITLES = {CUSTOM_TITLE: "customTitle", "ai-title": "aiTitle"}

@@ -4,15 +4,13 @@ import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps.changes import Change
-from backup_tool.apps.chat import Chat
 from backup_tool.apps.cline import session_rows, sessions, tasks
 from backup_tool.apps.cline.forks import task_rules, variant_roots
-from backup_tool.apps.copies import AppWithCopies, Copy
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.editors import hosts_of, known_hosts, may_run_extension, processes_of_host
-from backup_tool.apps.findings import Trace
-from backup_tool.apps.stores import (
+from backup_tool.model.changes import Change
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft
+from backup_tool.model.findings import Trace
+from backup_tool.model.stores import (
     AllowList,
     Bulk,
     ChatFolder,
@@ -24,11 +22,13 @@ from backup_tool.apps.stores import (
     credentials,
     no_chats,
 )
-from backup_tool.apps.view import Tree, View
-from backup_tool.apps.vscode import GLOBAL_STORAGE
-from backup_tool.system.excerpts import Rows
+from backup_tool.model.view import Tree, View
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from backup_tool.toolkit.copies import AppWithCopies, Copy
+from backup_tool.toolkit.editors import hosts_of, known_hosts, may_run_extension, processes_of_host
+from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
 EXTENSION = "saoudrizwan.claude-dev"
 _NIGHTLY = "saoudrizwan.cline-nightly"

@@ -6,19 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, Self
 
-from backup_tool.apps.chat import Chat
 from backup_tool.apps.cline.tasks import Task
-from backup_tool.apps.copies import AppWithCopies, Job
-from backup_tool.apps.editors import hosts_of, known_hosts, processes_of_host
-from backup_tool.apps.fields import text_at, value_at
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.record_file import RecordFile
-from backup_tool.apps.settings import read_settings
-from backup_tool.apps.stores import Bulk, ChatFolder, Files, Root, Rule
-from backup_tool.apps.vscode import GLOBAL_STORAGE
+from backup_tool.model.chat import Chat
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import Bulk, ChatFolder, Files, Root, Rule
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from backup_tool.toolkit.copies import AppWithCopies, Job
+from backup_tool.toolkit.editors import hosts_of, known_hosts, processes_of_host
+from backup_tool.toolkit.fields import text_at, value_at
+from backup_tool.toolkit.record_file import RecordFile
+from backup_tool.toolkit.settings import read_settings
+from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
 _PROFILES = "User/profiles"
 

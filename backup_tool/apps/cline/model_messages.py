@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from backup_tool.apps.chat import ContentIds, Message, Role, ToolCall
-from backup_tool.apps.fields import as_text, objects_at, text_at
+from backup_tool.model.chat import ContentIds, Message, Role, ToolCall
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.fields import as_text, objects_at, text_at
 
 _WRAPPED = re.compile(r"\s*<user_input\b[^>]*>(.*)</user_input>\s*", re.DOTALL)
 _TYPED = re.compile(r"<(task|feedback|answer|user_message)>(.*?)</\1>", re.DOTALL)

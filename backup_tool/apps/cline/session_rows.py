@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.table_target import healthy_image, open_target
-from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
-from backup_tool.system.rows import Cell, Row, Schema, Table, Text
+from backup_tool.model.mover import Mover
+from backup_tool.model.view import Tree, View
+from backup_tool.sqlite.rows import Cell, Row, Schema, Table, Text
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.table_target import healthy_image, open_target
 
 DATABASE, MOVED_DATABASE, TABLE = "db/sessions.db", "sessions.db", "sessions"
 PLACES = ("cwd", "workspace_root")

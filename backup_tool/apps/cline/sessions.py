@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat, Message, Spending, Tally, as_title
 from backup_tool.apps.cline import model_messages
 from backup_tool.apps.cline.session_rows import PLACES, relink_rows, restore_rows
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.fields import amount_at, count_at, object_at, text_at
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.record_file import FactsFile, RecordFile
-from backup_tool.apps.view import Tree
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat, Message, Spending, Tally, as_title
+from backup_tool.model.mover import Mover
+from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.fields import amount_at, count_at, object_at, text_at
+from backup_tool.toolkit.record_file import FactsFile, RecordFile
 
 _MESSAGES = ".messages.json"
 _PATH = re.compile(

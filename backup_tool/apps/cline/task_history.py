@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 
 from backup_tool.apps.cline.ui_messages import kind_of
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.json_list import ListShape
-from backup_tool.apps.list_file import Index
-from backup_tool.apps.view import Tree
+from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.json_list import ListShape
+from backup_tool.toolkit.list_file import Index
 
 SHAPE = ListShape(id_field="id")
 _USAGE_KINDS = ("api_req_started", "api_req_finished", "deleted_api_reqs", "subagent_usage")

@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import ClassVar, Self
 
-from backup_tool.apps.chat import Chat, Message, Spending, Tally, as_title
 from backup_tool.apps.cline import model_messages, task_history, ui_messages
 from backup_tool.apps.cline.task_history import TaskHistory
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.fields import amount_at, count_at, text_at
-from backup_tool.apps.findings import Trace
-from backup_tool.apps.list_file import Index
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.record_file import RecordFile, ids_at
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
+from backup_tool.model.chat import Chat, Message, Spending, Tally, as_title
+from backup_tool.model.draft import Draft
+from backup_tool.model.findings import Trace
+from backup_tool.model.mover import Mover
+from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.fields import amount_at, count_at, text_at
+from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.record_file import RecordFile, ids_at
 
 _SHOWN, _SHOWN_BEFORE_V2, _SENT = "ui_messages.json", "claude_messages.json", "api_conversation_history.json"
 _TRANSCRIPTS = (_SHOWN, _SHOWN_BEFORE_V2, _SENT)

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from backup_tool.apps.chat import ContentIds, Message, ToolCall
-from backup_tool.apps.fields import text_at
+from backup_tool.model.chat import ContentIds, Message, ToolCall
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.fields import text_at
 
 _REPLY_FIELDS = {"followup": "question", "plan_mode_respond": "response", "act_mode_respond": "response"}
 _TOOL_CALLS = ("tool", "command", "use_mcp_server", "browser_action_launch", "browser_action")

@@ -7,20 +7,20 @@ from collections.abc import Collection, Container, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.codex import catalogue, home, index, relink, restore, thread, traces
-from backup_tool.apps.draft import Draft, Wanted
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.findings import Trace
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.settings import read_text
-from backup_tool.apps.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
-from backup_tool.apps.view import Tree, View
-from backup_tool.system.excerpts import Rows
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Message, Spending
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.findings import Trace
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
+from backup_tool.model.view import Tree, View
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.rows import Row
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.system.rows import Row
+from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.settings import read_text
 
 _LOGINS = "remote_control_enrollments"
 _OTHER_STATE_TABLES = (

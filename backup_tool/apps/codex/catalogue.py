@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, Outline, OutlineRef, as_title
 from backup_tool.apps.codex.home import Home, Rollout, homes
 from backup_tool.apps.codex.index import Index
 from backup_tool.apps.codex.thread import Summary, Thread, parent_of
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.unread import is_real_content
-from backup_tool.apps.view import View
 from backup_tool.errors import Unreadable
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, Outline, OutlineRef, as_title
+from backup_tool.model.view import View
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.unread import is_real_content
 
 _MORE_THAN_A_DRAFT = 256 << 10
 

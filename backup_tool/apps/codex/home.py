@@ -12,8 +12,8 @@ from typing import BinaryIO, cast
 
 import zstandard
 
-from backup_tool.apps.bombs import MAX_RATIO, most_unpacked
-from backup_tool.apps.view import File, Tree, View, once_per_view
+from backup_tool.model.view import File, Tree, View, once_per_view
+from backup_tool.toolkit.bombs import MAX_RATIO, most_unpacked
 
 DATABASES_ROLE = "databases"
 ARCHIVE = "archived_sessions"

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps import jsonl
 from backup_tool.apps.codex.home import Home, Rollout, rollout_id_in
-from backup_tool.apps.fields import text_at
 from backup_tool.errors import Unreadable
+from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Table, Text
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.fields import text_at
 
 STATE, THREADS, MIGRATIONS = "state", "threads", "_sqlx_migrations"
 NAMES = "session_index.jsonl"

@@ -7,17 +7,17 @@ from functools import partial
 
 import zstandard
 
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat
 from backup_tool.apps.codex.home import Home, Rollout, homes
 from backup_tool.apps.codex.index import STATE, THREADS
 from backup_tool.apps.codex.relist import HISTORY, HISTORY_TABLES, PROGRESS
 from backup_tool.apps.codex.thread import read_meta
-from backup_tool.apps.fields import count_at, object_at, text_at
-from backup_tool.apps.mover import Mover, edited_lines
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat
+from backup_tool.model.mover import Mover, edited_lines
+from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Table, Text
+from backup_tool.toolkit.fields import count_at, object_at, text_at
 
 _ROOTS = ("cwd", "runtime_workspace_roots", "sandbox_policy.writable_roots")
 _PLACES = {

@@ -6,17 +6,17 @@ from functools import cache, cached_property, partial
 
 import apsw
 
-from backup_tool.apps.chat import Chat
 from backup_tool.apps.codex.home import ARCHIVE, Home, Rollout
 from backup_tool.apps.codex.index import GROUPINGS, MIGRATIONS, NAMES, OWNED, STATE, THREADS, Index
 from backup_tool.apps.codex.thread import Thread
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.fields import as_text, text_at
-from backup_tool.apps.json_list import ListShape
-from backup_tool.apps.row_edits import RowEdits
-from backup_tool.apps.table_target import open_database
-from backup_tool.apps.view import Tree
-from backup_tool.system.rows import Row, Schema, Table, Text
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft
+from backup_tool.model.row_edits import RowEdits
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Row, Schema, Table, Text
+from backup_tool.toolkit.fields import as_text, text_at
+from backup_tool.toolkit.json_list import ListShape
+from backup_tool.toolkit.table_target import open_database
 
 HISTORY, PROGRESS = "thread_history", "thread_history_projection_state"
 # Deleting a row of the last one fires a trigger that empties the first.

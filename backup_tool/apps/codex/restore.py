@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
 
-from backup_tool.apps import jsonl
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat, copy_id, copy_title
 from backup_tool.apps.codex.home import Home, Rollout, home_of
 from backup_tool.apps.codex.records import MessageReader
 from backup_tool.apps.codex.relist import Relister
 from backup_tool.apps.codex.thread import Thread, read_meta
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.fields import count_at, object_at, text_at
-from backup_tool.apps.refill import refill_lines
-from backup_tool.apps.view import Overlap, View
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.view import Overlap, View
 from backup_tool.system import jsontext
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.fields import count_at, object_at, text_at
+from backup_tool.toolkit.refill import refill_lines
 
 _OF_A_CONTINUATION = ("history_base", "forked_from_ordinal_exclusive")
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from backup_tool.apps import jsonl
-from backup_tool.apps.chat import Message, Spending, Tally
 from backup_tool.apps.codex.home import Home, Rollout
 from backup_tool.apps.codex.records import MessageReader, is_known
-from backup_tool.apps.fields import count_at, object_at, text_at
-from backup_tool.apps.unread import prose_in
+from backup_tool.model.chat import Message, Spending, Tally
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.fields import count_at, object_at, text_at
+from backup_tool.toolkit.unread import prose_in
 
 
 @dataclass(frozen=True)

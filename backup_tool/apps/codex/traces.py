@@ -3,14 +3,14 @@
 from collections.abc import Container, Iterator
 from contextlib import suppress
 
-from backup_tool.apps import prompt_history
-from backup_tool.apps.cells import instant_in, text_in
 from backup_tool.apps.codex.home import Home, homes
 from backup_tool.apps.codex.index import STATE, THREADS, Index
-from backup_tool.apps.findings import Trace
-from backup_tool.apps.view import View
 from backup_tool.errors import Unreadable
-from backup_tool.system.rows import Row, Table
+from backup_tool.model.findings import Trace
+from backup_tool.model.view import View
+from backup_tool.sqlite.rows import Row, Table
+from backup_tool.toolkit import prompt_history
+from backup_tool.toolkit.cells import instant_in, text_in
 
 
 def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:

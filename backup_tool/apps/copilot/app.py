@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.copies import AppWithCopies, Copy
 from backup_tool.apps.copilot import index, sessions, workspaces
-from backup_tool.apps.draft import Draft, Wanted
-from backup_tool.apps.editor_state import DATABASE, ITEMS
-from backup_tool.apps.editors import EDITORS, hosts_of, processes_of_host, user_folder_rules
-from backup_tool.apps.findings import Finding
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.stores import AllowList, ChatFolder, Database, Files, Root, no_chats
-from backup_tool.apps.view import Tree, View
-from backup_tool.apps.vscode import GLOBAL_DATABASE, GLOBAL_STORAGE, WORKSPACES
 from backup_tool.errors import Unreadable
-from backup_tool.system.excerpts import Rows
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.findings import Finding
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, Root, no_chats
+from backup_tool.model.view import Tree, View
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from backup_tool.toolkit.copies import AppWithCopies, Copy
+from backup_tool.toolkit.editor_state import DATABASE, ITEMS
+from backup_tool.toolkit.editors import EDITORS, hosts_of, processes_of_host, user_folder_rules
+from backup_tool.toolkit.vscode import GLOBAL_DATABASE, GLOBAL_STORAGE, WORKSPACES
 
 _EDITORS = {name: EDITORS[name] for name in ("Code", "Code - Insiders", "Code - OSS", "VSCodium")}
 _EXTENSION = "github.copilot-chat"

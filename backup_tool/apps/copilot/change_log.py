@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from backup_tool.apps import jsonl
-from backup_tool.apps.fields import list_at, objects_at, text_at
-from backup_tool.apps.unread import is_real_content, prose_in, prose_in_lists
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.fields import list_at, objects_at, text_at
+from backup_tool.toolkit.unread import is_real_content, prose_in, prose_in_lists
 
 _WHOLE, _SET, _PUSH, _REMOVE = range(4)
 

@@ -2,13 +2,13 @@
 
 from functools import cached_property
 
-from backup_tool.apps.draft import Action, Draft
-from backup_tool.apps.editor_state import StateValue
-from backup_tool.apps.editors import runs_in_a_browser
-from backup_tool.apps.fields import object_at, value_at
-from backup_tool.apps.json_list import ListShape
-from backup_tool.apps.view import Tree
+from backup_tool.model.draft import Action, Draft
+from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
+from backup_tool.toolkit.editor_state import StateValue
+from backup_tool.toolkit.editors import runs_in_a_browser
+from backup_tool.toolkit.fields import object_at, value_at
+from backup_tool.toolkit.json_list import ListShape
 
 KEY = "chat.ChatSessionStore.index"
 MOST_ENTRIES = 400

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat, Message, Tally, as_title
-from backup_tool.apps.copies import Copy, Job
 from backup_tool.apps.copilot.change_log import ChangeLog, setting
 from backup_tool.apps.copilot.index import Index, is_valid
 from backup_tool.apps.copilot.requests import read_messages, refill_requests, reply_id
-from backup_tool.apps.draft import Draft, Mode
-from backup_tool.apps.editor_state import DATABASE
-from backup_tool.apps.fields import objects_at, text_at
-from backup_tool.apps.record_file import RecordFile, ids_at
-from backup_tool.apps.view import Tree, View, is_prefix
-from backup_tool.apps.vscode import GLOBAL_DATABASE, WORKSPACES, uri_to_project
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat, Message, Tally, as_title
+from backup_tool.model.draft import Draft, Mode
+from backup_tool.model.view import Tree, View, is_prefix
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.editor_state import DATABASE
+from backup_tool.toolkit.fields import objects_at, text_at
+from backup_tool.toolkit.record_file import RecordFile, ids_at
+from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES, uri_to_project
 
 OF_WORKSPACE, OF_EMPTY_WINDOW, DEFINITION = "chatSessions", "emptyWindowChatSessions", "workspace.json"
 _PATH = re.compile(rf"(?P<storage>.+)/(?:{OF_WORKSPACE}|{OF_EMPTY_WINDOW})/(?P<id>[^/]+)\.jsonl?")

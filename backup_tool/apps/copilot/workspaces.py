@@ -4,19 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
-from backup_tool.apps import vscode
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat
 from backup_tool.apps.copilot import sessions
 from backup_tool.apps.copilot.sessions import DEFINITION, Session
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.findings import Finding
-from backup_tool.apps.mover import Mover, with_folder
-from backup_tool.apps.relocation import Relocation
-from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft
+from backup_tool.model.findings import Finding
+from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.relocation import Relocation
+from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
+from backup_tool.toolkit import vscode
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from backup_tool.apps.chat import ContentIds, Message, Outline, Tally
 from backup_tool.apps.cursor import blob_graph
-from backup_tool.apps.unread import is_real_content, prose_in
+from backup_tool.model.chat import ContentIds, Message, Outline, Tally
 from backup_tool.system import jsontext
+from backup_tool.toolkit.unread import is_real_content, prose_in
 
 _THE_STATE = "the state"
 

@@ -5,9 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from backup_tool.apps import vscode
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat
 from backup_tool.apps.cursor.relist import MEMBERSHIP, PROJECTS, editable_list, open_target, read_projects
 from backup_tool.apps.cursor.sidebar import (
     GLOBAL_LIST,
@@ -23,15 +20,18 @@ from backup_tool.apps.cursor.sidebar import (
 )
 from backup_tool.apps.cursor.state_db import CONTENT, HEADERS, ROOT, StateDb
 from backup_tool.apps.cursor.transcripts import file_name, find_transcripts, slug_of
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.fields import object_at, text_at
-from backup_tool.apps.json_list import JsonList, ListShape
-from backup_tool.apps.key_values import key_match
-from backup_tool.apps.mover import Mover, with_folder
-from backup_tool.apps.view import Tree
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft
+from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Text
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.fields import object_at, text_at
+from backup_tool.toolkit.json_list import JsonList, ListShape
+from backup_tool.toolkit.key_values import key_match
 
 
 def plan_attach(tree: Tree, moves: Iterable[tuple[Chat, Workspace]], draft: Draft) -> None:

@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from backup_tool.apps import vscode
 from backup_tool.apps.cursor import host_store
 from backup_tool.apps.cursor.transcripts import Transcript, file_name, find_transcripts
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.view import Tree, View
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.view import Tree, View
+from backup_tool.toolkit import vscode
 
 AGENT_STORES = "AgentStores/cursor_agent_stores"
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")

@@ -6,10 +6,10 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
 
-from backup_tool.apps.chat import ContentIds, Message
 from backup_tool.apps.cursor.model_messages import read_model_message
-from backup_tool.apps.protobuf import byte_fields
+from backup_tool.model.chat import ContentIds, Message
 from backup_tool.system import jsontext
+from backup_tool.toolkit.protobuf import byte_fields
 
 Fetch = Callable[[str], bytes | None]
 """Takes a blob's id in hex."""

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from backup_tool.apps.chat import Message, Role, ToolCall, as_title
-from backup_tool.apps.fields import as_text, list_at, object_at, text_at, value_at
+from backup_tool.model.chat import Message, Role, ToolCall, as_title
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.fields import as_text, list_at, object_at, text_at, value_at
 
 _USER_TYPES = (1, "user")
 _THINKING, _SUMMARY = 30, 22  # values of capabilityType

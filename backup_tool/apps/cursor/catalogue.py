@@ -6,22 +6,22 @@ from dataclasses import replace
 
 from xxhash import xxh3_64
 
-from backup_tool.apps import vscode
-from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, OutlineRef, Relation, as_title
 from backup_tool.apps.cursor import early_chats, host_store
 from backup_tool.apps.cursor.composer import Composer
 from backup_tool.apps.cursor.sidebar import Entry, Sidebar, Workspace, read_workspaces
 from backup_tool.apps.cursor.state_db import BUBBLE, CHUNK, CONTENT, HEADERS, ITEMS, ROOT, StateDb
 from backup_tool.apps.cursor.transcripts import file_name, find_transcripts, slug_of
-from backup_tool.apps.fields import count_at, object_at, text_at, texts_at
-from backup_tool.apps.unread import is_real_content, prose_in
-from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, OutlineRef, Relation, as_title
+from backup_tool.model.view import Tree, View
+from backup_tool.sqlite.rows import Table, table_names
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Table, table_names
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.fields import count_at, object_at, text_at, texts_at
+from backup_tool.toolkit.unread import is_real_content, prose_in
 
 READ_WHOLE_BELOW = 64 << 20
 """A smaller database is always read in full, which takes a fraction of a second."""

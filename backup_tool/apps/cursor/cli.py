@@ -5,15 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.cells import bytes_in
-from backup_tool.apps.chat import Chat, Message, OutlineRef, as_title
 from backup_tool.apps.cursor.agent_store import AgentStore
 from backup_tool.apps.cursor.blob_graph import is_intact
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.mover import Mover, with_folder
-from backup_tool.apps.stores import (
+from backup_tool.errors import Unreadable
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Message, OutlineRef, as_title
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
     Database,
@@ -22,15 +21,16 @@ from backup_tool.apps.stores import (
     credentials,
     of_other_apps,
 )
-from backup_tool.apps.view import Tree, View, tree_of
-from backup_tool.apps.vscode import hashed
-from backup_tool.errors import Unreadable
+from backup_tool.model.view import Tree, View, tree_of
+from backup_tool.sqlite.rows import Table, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.system.rows import Table, Text
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.cells import bytes_in
+from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.vscode import hashed
 
 _STORE = "store.db"
 _FOLDERS = ("chats/*/*", "acp-sessions/*")

@@ -7,10 +7,10 @@ from urllib.parse import unquote
 
 from backup_tool.apps.cursor import blob_graph
 from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, CONTENT, FILE_CONTENT, ROOT, blob_bytes, is_sound
-from backup_tool.apps.fields import objects_at, text_at
-from backup_tool.apps.key_values import KeyValues
+from backup_tool.sqlite.rows import Row
 from backup_tool.system import jsontext
-from backup_tool.system.rows import Row
+from backup_tool.toolkit.fields import objects_at, text_at
+from backup_tool.toolkit.key_values import KeyValues
 
 _OWNED_BY_WORKSPACES = ("inlineDiff", "patch-graph:")
 _STATE_HOLDERS = ("composerConversationState:", "agentKv:checkpoint:", "agentKv:bubbleCheckpoint:")

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from backup_tool.apps.chat import ContentIds, Message, Outline, Spending, Tally
 from backup_tool.apps.cursor import blob_graph
 from backup_tool.apps.cursor.bubbles import Sketch, read_bubble, sketch_bubble
 from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, CHUNK, ROOT
-from backup_tool.apps.fields import amount_at, as_text, count_at, object_at, objects_at, text_at, value_at
-from backup_tool.apps.key_values import KeyValues
-from backup_tool.apps.unread import is_real_content, prose_in
+from backup_tool.model.chat import ContentIds, Message, Outline, Spending, Tally
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
+from backup_tool.toolkit.fields import amount_at, as_text, count_at, object_at, objects_at, text_at, value_at
+from backup_tool.toolkit.key_values import KeyValues
+from backup_tool.toolkit.unread import is_real_content, prose_in
 
 _THE_LIST = "the list of messages"
 _OF_A_DRAFT = ("text", "richText", "name", "subtitle", "context", "capabilities", "workspaceIdentifier")

@@ -5,9 +5,6 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from backup_tool.apps import vscode
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat
 from backup_tool.apps.cursor import heads, host_store
 from backup_tool.apps.cursor.attach import plan_attach
 from backup_tool.apps.cursor.identities import Identities, untitled_definition
@@ -20,14 +17,17 @@ from backup_tool.apps.cursor.sidebar import (
     workspace_of,
 )
 from backup_tool.apps.cursor.state_db import BUBBLE, ROOT
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.fields import object_at, text_at
-from backup_tool.apps.findings import Finding, Kind, Trace
-from backup_tool.apps.relocation import below
-from backup_tool.apps.view import Tree, View
 from backup_tool.errors import Unreadable
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.findings import Finding, Kind, Trace
+from backup_tool.model.relocation import below
+from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.fields import object_at, text_at
 
 _NO_FOLDER = "empty-window"
 _CLOUD = "bc-"

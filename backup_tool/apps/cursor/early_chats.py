@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
 from backup_tool.apps.cursor.bubbles import read_bubble
 from backup_tool.apps.cursor.composer import inline_order
 from backup_tool.apps.cursor.sidebar import HEADS_SHAPE, TABS, TABS_SHAPE, WORKSPACE_LIST, Workspace
 from backup_tool.apps.cursor.state_db import StateDb
-from backup_tool.apps.fields import objects_at, text_at
-from backup_tool.apps.json_list import ListShape
-from backup_tool.apps.view import Tree
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
+from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.fields import objects_at, text_at
+from backup_tool.toolkit.json_list import ListShape
 
 _LAYOUTS = ((TABS, TABS_SHAPE, "bubbles"), (WORKSPACE_LIST, HEADS_SHAPE, "conversation"))
 

@@ -5,9 +5,6 @@ import shlex
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps import vscode
-from backup_tool.apps.app import App, Hook, Reading
-from backup_tool.apps.chat import Chat, Message, Spending
 from backup_tool.apps.cursor import attach, catalogue, doctor, early_chats, host_store, restore
 from backup_tool.apps.cursor.attachments import AGENT_STORES
 from backup_tool.apps.cursor.closure import Closure, owned_keys
@@ -15,12 +12,12 @@ from backup_tool.apps.cursor.composer import Composer
 from backup_tool.apps.cursor.sidebar import workspace_of
 from backup_tool.apps.cursor.state_db import CONTENT, HEADERS, ITEMS, SCHEMA, StateDb, belongs, is_sound
 from backup_tool.apps.cursor.transcripts import Transcript
-from backup_tool.apps.draft import Draft, Wanted
-from backup_tool.apps.editors import lock_holders, user_folder_rules
-from backup_tool.apps.findings import Finding, Trace
-from backup_tool.apps.key_values import key_match
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.stores import (
+from backup_tool.model.app import App, Hook, Reading
+from backup_tool.model.chat import Chat, Message, Spending
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.findings import Finding, Trace
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
     Database,
@@ -31,11 +28,14 @@ from backup_tool.apps.stores import (
     no_chats,
     of_other_apps,
 )
-from backup_tool.apps.view import View, tree_of
-from backup_tool.system.excerpts import Rows
+from backup_tool.model.view import View, tree_of
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.rows import Row
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.system.rows import Row
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.editors import lock_holders, user_folder_rules
+from backup_tool.toolkit.key_values import key_match
 
 _LOGINS = (Rows(ITEMS, "cursorAuth/"), Rows(ITEMS, "secret://"))
 _REMOTE_HEADERS = "remoteAgentHeaders"

@@ -1,10 +1,10 @@
 """A head is a chat's entry in a list. These build one where no saved one fits."""
 
-from backup_tool.apps.fields import text_at
+from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Text
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.fields import text_at
 
 _DEFAULTS: Json = {
     "unifiedMode": "agent",

@@ -3,14 +3,14 @@
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 
-from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, OutlineRef, as_title
 from backup_tool.apps.cursor.agent_store import AgentStore
 from backup_tool.apps.cursor.state_db import BLOB, StateDb, blob_bytes
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, OutlineRef, as_title
+from backup_tool.model.view import Tree
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.fields import text_at
 
 SESSIONS = "User/globalStorage/anysphere.cursor-agent-host/sessions"
 

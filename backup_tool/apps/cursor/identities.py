@@ -8,14 +8,14 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from backup_tool.apps import vscode
 from backup_tool.apps.cursor.sidebar import Workspace
-from backup_tool.apps.fields import objects_at, text_at
-from backup_tool.apps.relocation import is_uri
-from backup_tool.apps.settings import read_settings, read_text
-from backup_tool.apps.view import Tree
+from backup_tool.model.relocation import is_uri
+from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.fields import objects_at, text_at
+from backup_tool.toolkit.settings import read_settings, read_text
 
 _UNTITLED = re.compile(r"[/\\]Workspaces[/\\]([0-9]+)[/\\]workspace\.json$")
 _REMOTE = re.compile(r"vscode-remote://([^/+]+)\+([^/]*)(.*)", re.DOTALL)

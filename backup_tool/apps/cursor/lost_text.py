@@ -4,15 +4,15 @@ from backup_tool.apps.cursor import host_store
 from backup_tool.apps.cursor.bubbles import size_of
 from backup_tool.apps.cursor.composer import Composer
 from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, CHUNK, CONTENT, ROOT, StateDb, is_sound
-from backup_tool.apps.draft import Draft, Wanted
-from backup_tool.apps.fields import list_at, object_at
-from backup_tool.apps.key_values import KeyValues, key_match
-from backup_tool.apps.refill import merge, refill
-from backup_tool.apps.row_edits import RowEdits
-from backup_tool.apps.view import Tree, tree_of
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.row_edits import RowEdits
+from backup_tool.model.view import Tree, tree_of
+from backup_tool.sqlite.rows import Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Text
+from backup_tool.toolkit.fields import list_at, object_at
+from backup_tool.toolkit.key_values import KeyValues, key_match
+from backup_tool.toolkit.refill import merge, refill
 
 
 def plan_bubbles(chat_id: str, source: KeyValues, target: KeyValues, edits: RowEdits) -> None:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from backup_tool.apps.chat import Message, Role, ToolCall
-from backup_tool.apps.fields import as_text, objects_at, text_at
+from backup_tool.model.chat import Message, Role, ToolCall
+from backup_tool.toolkit.fields import as_text, objects_at, text_at
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool", "system": "system"}
 _OPENING, _CLOSING = "<user_query>", "</user_query>"

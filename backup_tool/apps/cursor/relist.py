@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
 
-from backup_tool.apps import vscode
 from backup_tool.apps.cursor import heads
 from backup_tool.apps.cursor.sidebar import (
     GLOBAL_LIST,
@@ -17,16 +16,17 @@ from backup_tool.apps.cursor.sidebar import (
     head_of,
 )
 from backup_tool.apps.cursor.state_db import HEADERS, ITEMS, ROOT, StateDb
-from backup_tool.apps.draft import DatabaseDraft, Draft, Mode, Wanted
-from backup_tool.apps.fields import as_text, objects_at, text_at
-from backup_tool.apps.json_list import JsonList, ListShape
-from backup_tool.apps.key_values import key_match
-from backup_tool.apps.table_target import open_database
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
+from backup_tool.model.draft import DatabaseDraft, Draft, Mode, Wanted
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Row, Schema, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Schema, Text
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.fields import as_text, objects_at, text_at
+from backup_tool.toolkit.json_list import JsonList, ListShape
+from backup_tool.toolkit.key_values import key_match
+from backup_tool.toolkit.table_target import open_database
 
 PROJECTS, MEMBERSHIP = "glass.localAgentProjects.v1", "glass.localAgentProjectMembership.v1"
 _PLANS = "composer.planRegistry"

@@ -3,22 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from backup_tool.apps import vscode
-from backup_tool.apps.chat import Store
 from backup_tool.apps.cursor import early_chats, host_store, lost_text
 from backup_tool.apps.cursor.attachments import Attachments
 from backup_tool.apps.cursor.closure import Closure, owned_keys
 from backup_tool.apps.cursor.relist import Relister, editable_list, open_target
 from backup_tool.apps.cursor.sidebar import Sidebar, read_workspaces
 from backup_tool.apps.cursor.state_db import BUBBLE, CHUNK, CONTENT, DRAFT, ROOT, StateDb, is_sound
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.fields import list_at
-from backup_tool.apps.key_values import KeyValues, key_match
-from backup_tool.apps.refill import refill_by_position
-from backup_tool.apps.row_edits import RowEdits
-from backup_tool.apps.view import File, Tree, View, tree_of
+from backup_tool.model.chat import Store
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.row_edits import RowEdits
+from backup_tool.model.view import File, Tree, View, tree_of
+from backup_tool.sqlite.rows import Row
 from backup_tool.system import jsontext
-from backup_tool.system.rows import Row
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.fields import list_at
+from backup_tool.toolkit.key_values import KeyValues, key_match
+from backup_tool.toolkit.refill import refill_by_position
 
 _CAUTION = (
     "Cursor's makers advise against editing its database. Only the rows counted above are written, "

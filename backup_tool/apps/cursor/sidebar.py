@@ -9,18 +9,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from backup_tool.apps import vscode
-from backup_tool.apps.chat import Chat
 from backup_tool.apps.cursor.state_db import SCHEMA, StateDb
-from backup_tool.apps.fields import object_at, objects_at, text_at, texts_at
-from backup_tool.apps.json_list import ListShape
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
+from backup_tool.model.chat import Chat
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.errors import CORRUPTION, describe
+from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
-from backup_tool.system.rows import Row, Text
-from backup_tool.system.sqlite_errors import CORRUPTION, describe
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.fields import object_at, objects_at, text_at, texts_at
+from backup_tool.toolkit.json_list import ListShape
 
 TABS = "workbench.panel.aichat.view.aichat.chatdata"
 WORKSPACE_LIST = "composer.composerData"

@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager
 import apsw
 
 from backup_tool.apps.cursor.blob_graph import is_intact
-from backup_tool.apps.key_values import KeyValues
-from backup_tool.apps.view import Tree
 from backup_tool.errors import UnknownSchema
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Row, Schema, Table, Text
 from backup_tool.system import jsontext
-from backup_tool.system.rows import Row, Schema, Table, Text
+from backup_tool.toolkit.key_values import KeyValues
 
 ITEMS, CONTENT, HEADERS = "ItemTable", "cursorDiskKV", "composerHeaders"
 

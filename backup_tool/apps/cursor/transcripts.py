@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO
 from urllib.parse import quote
 
-from backup_tool.apps import jsonl
-from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally
 from backup_tool.apps.cursor.model_messages import read_model_message
-from backup_tool.apps.fields import value_at
-from backup_tool.apps.view import Tree, View
+from backup_tool.model.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally
+from backup_tool.model.view import Tree, View
 from backup_tool.system.jsontext import Json
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.fields import value_at
 
 _PATH = re.compile(
     r"projects/(?P<slug>[^./][^/]*)/agent-transcripts/(?:.*/)??(?:(?P<parent>[^/]+)/subagents/)?"

@@ -6,14 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from backup_tool.apps.app import Reading
-from backup_tool.apps.changes import Change, Generated
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.copies import AppWithCopies, Copy
-from backup_tool.apps.fields import object_at, text_at
 from backup_tool.apps.gemini import projects, sessions
-from backup_tool.apps.settings import read_settings
-from backup_tool.apps.stores import (
+from backup_tool.model.app import Reading
+from backup_tool.model.changes import Change, Generated
+from backup_tool.model.chat import Chat
+from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
     Files,
@@ -23,9 +20,12 @@ from backup_tool.apps.stores import (
     no_chats,
     of_other_apps,
 )
-from backup_tool.apps.view import File, Tree, View
+from backup_tool.model.view import File, Tree, View
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from backup_tool.toolkit.copies import AppWithCopies, Copy
+from backup_tool.toolkit.fields import object_at, text_at
+from backup_tool.toolkit.settings import read_settings
 
 _RUNTIMES = {"node", "node.exe", "nodejs", "bun", "bun.exe"}
 _SCRIPT = re.compile(r"(^|/)gemini(\.js)?$|/@google/gemini-cli/")

@@ -5,13 +5,13 @@ import re
 from contextlib import suppress
 from functools import cached_property
 
-from backup_tool.apps.changes import Generated, PutFile
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.fields import object_at
-from backup_tool.apps.relocation import below, names_in
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
+from backup_tool.model.changes import Generated, PutFile
+from backup_tool.model.draft import Draft
+from backup_tool.model.relocation import below, names_in
+from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
+from backup_tool.toolkit.fields import object_at
 
 REGISTRY, MARKER, MARKED_FOLDERS = "projects.json", ".project_root", ("history", "tmp")
 _MARKER_PATH = re.compile(rf"(?:history|tmp)/([^/]+)/{re.escape(MARKER)}")

@@ -7,21 +7,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps import jsonl
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat, Message, MessageIds, Tally, as_title
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.draft import Draft, Mode
-from backup_tool.apps.fields import text_at
 from backup_tool.apps.gemini.projects import Projects, usual_slug
 from backup_tool.apps.gemini.replay import Replay, size_of
-from backup_tool.apps.mover import Mover, with_folder
-from backup_tool.apps.record_file import RecordFile, ids_at
-from backup_tool.apps.refill import refill_by_id
-from backup_tool.apps.view import Tree, is_prefix
 from backup_tool.errors import Unreadable
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat, Message, MessageIds, Tally, as_title
+from backup_tool.model.draft import Draft, Mode
+from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.view import Tree, is_prefix
 from backup_tool.system import jsontext
 from backup_tool.system.times import parse_instant, to_iso
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.record_file import RecordFile, ids_at
+from backup_tool.toolkit.refill import refill_by_id
 
 _KNOWN_FIELDS = ("sessionId", "content", "toolCalls", "thoughts", "$set", "$patch", "$rewindTo")
 _PATH = re.compile(r"tmp/(?P<slug>[^/]+)/chats/(?:(?P<parent>[^/]+)/|(?=session-))(?P<name>[^/]+)\.jsonl?")

@@ -4,11 +4,9 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps.copies import AppWithCopies, Copy
-from backup_tool.apps.editors import EDITORS, user_folder_rules
-from backup_tool.apps.findings import Trace
 from backup_tool.apps.kiro import cli_database, cli_logs, executions, sessions, workspace_sessions
-from backup_tool.apps.stores import (
+from backup_tool.model.findings import Trace
+from backup_tool.model.stores import (
     AllowList,
     Bulk,
     ChatFolder,
@@ -18,11 +16,13 @@ from backup_tool.apps.stores import (
     credentials,
     no_chats,
 )
-from backup_tool.apps.view import Tree, View
-from backup_tool.apps.vscode import GLOBAL_STORAGE
-from backup_tool.system.excerpts import Rows
+from backup_tool.model.view import Tree, View
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from backup_tool.toolkit.copies import AppWithCopies, Copy
+from backup_tool.toolkit.editors import EDITORS, user_folder_rules
+from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
 _EDITOR = EDITORS["Kiro"]
 _CLI = re.compile(r"kiro-cli(-chat)?(\.exe)?")

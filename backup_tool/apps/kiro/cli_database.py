@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.cells import bytes_in, instant_in, text_in
-from backup_tool.apps.chat import Chat, ContentIds, Message, Tally, ToolCall
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.fields import as_text, list_at, object_at, objects_at, text_at, value_at
 from backup_tool.apps.kiro.turns import tally_turns
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.refill import refill_by_position
-from backup_tool.apps.table_target import open_target
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
+from backup_tool.model.chat import Chat, ContentIds, Message, Tally, ToolCall
+from backup_tool.model.mover import Mover
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Row, Schema, Table, Text, row_digest
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Schema, Table, Text, row_digest
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.cells import bytes_in, instant_in, text_in
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, value_at
+from backup_tool.toolkit.refill import refill_by_position
+from backup_tool.toolkit.table_target import open_target
 
 DATABASE = "data.sqlite3"
 _KEYS = {"conversations_v2": ("key", "conversation_id"), "conversations": ("key",)}

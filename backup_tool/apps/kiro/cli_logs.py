@@ -7,15 +7,15 @@ from functools import cached_property
 from itertools import groupby
 from typing import Self
 
-from backup_tool.apps.chat import Chat, ContentIds, Message, Role, Tally, ToolCall, as_title
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.fields import as_identity, as_text, objects_at, text_at, value_at
 from backup_tool.apps.kiro.turns import tally_turns
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.record_file import FactsFile, RecordFile, ids_at
-from backup_tool.apps.view import Tree
+from backup_tool.model.chat import Chat, ContentIds, Message, Role, Tally, ToolCall, as_title
+from backup_tool.model.mover import Mover
+from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.fields import as_identity, as_text, objects_at, text_at, value_at
+from backup_tool.toolkit.record_file import FactsFile, RecordFile, ids_at
 
 _PATH = re.compile(r"sessions/cli/([^/]+)\.jsonl")
 _ROLES: dict[str, Role] = {"prompt": "user", "assistantmessage": "assistant", "toolresults": "tool"}

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 
-from backup_tool.apps.chat import Message, ToolCall
-from backup_tool.apps.copies import Job
-from backup_tool.apps.fields import as_text, text_at
-from backup_tool.apps.json_list import ListShape
-from backup_tool.apps.list_file import Index
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.record_file import RecordFile, ids_at
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
+from backup_tool.model.chat import Message, ToolCall
+from backup_tool.model.mover import Mover
+from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.copies import Job
+from backup_tool.toolkit.fields import as_text, text_at
+from backup_tool.toolkit.json_list import ListShape
+from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.record_file import RecordFile, ids_at
 
 
 def _hashed(name: str) -> str:

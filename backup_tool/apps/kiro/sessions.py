@@ -7,21 +7,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import Chat, ContentIds, Message, Tally, ToolCall, as_title
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.fields import as_text, count_at, object_at, text_at, texts_at
-from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.kiro.turns import tally_turns, text_of
-from backup_tool.apps.list_file import Index
-from backup_tool.apps.mover import Mover, with_folder
-from backup_tool.apps.record_file import FactsFile, RecordFile, ids_at
-from backup_tool.apps.relocation import is_windows_path
-from backup_tool.apps.view import Tree
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat, ContentIds, Message, Tally, ToolCall, as_title
+from backup_tool.model.draft import Draft
+from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.relocation import is_windows_path
+from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.fields import as_text, count_at, object_at, text_at, texts_at
+from backup_tool.toolkit.json_list import ListShape
+from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.record_file import FactsFile, RecordFile, ids_at
 
 _PATH = re.compile(
     r"sessions/(?P<bucket>[^/]+)/(?P<id>[^/]+)/"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from backup_tool.apps.chat import ContentIds, Message, Tally
-from backup_tool.apps.fields import text_at
+from backup_tool.model.chat import ContentIds, Message, Tally
+from backup_tool.toolkit.fields import text_at
 
 
 def tally_turns(messages: Iterable[Message], *, in_detail: bool = True) -> tuple[Tally, list[str]]:

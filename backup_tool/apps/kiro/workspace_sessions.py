@@ -8,21 +8,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.chat import Chat, ContentIds, Message, Role, Tally, as_title
-from backup_tool.apps.copies import Copy, Job
-from backup_tool.apps.fields import objects_at, text_at, value_at
-from backup_tool.apps.findings import Trace
-from backup_tool.apps.json_list import ListShape
 from backup_tool.apps.kiro.executions import Executions, execution_file, replies_in
 from backup_tool.apps.kiro.turns import tally_turns, text_of
-from backup_tool.apps.list_file import Index
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.record_file import RecordFile, ids_at
-from backup_tool.apps.view import Tree
-from backup_tool.apps.vscode import as_editor_spells
 from backup_tool.errors import Unreadable
+from backup_tool.model.chat import Chat, ContentIds, Message, Role, Tally, as_title
+from backup_tool.model.findings import Trace
+from backup_tool.model.mover import Mover
+from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.fields import objects_at, text_at, value_at
+from backup_tool.toolkit.json_list import ListShape
+from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.record_file import RecordFile, ids_at
+from backup_tool.toolkit.vscode import as_editor_spells
 
 _PATH = re.compile(r"(?P<folder>workspace-sessions/.+)/(?!sessions\.json)(?P<id>[^/.][^/]*)\.json")
 _INDEX = ListShape(id_field="sessionId")

@@ -6,15 +6,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar
 
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message, Tally
-from backup_tool.apps.draft import Draft, Wanted
-from backup_tool.apps.mover import Mover
 from backup_tool.apps.opencode import catalogue, json_files, relink, restore, tables
 from backup_tool.apps.opencode.database import SessionDatabase, databases_in
 from backup_tool.apps.opencode.records import Transcript
 from backup_tool.apps.opencode.version1 import OldRows
-from backup_tool.apps.stores import (
+from backup_tool.errors import Unreadable
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Message, Tally
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
     Database,
@@ -24,11 +25,10 @@ from backup_tool.apps.stores import (
     credentials,
     no_chats,
 )
-from backup_tool.apps.view import View, tree_of
-from backup_tool.errors import Unreadable
+from backup_tool.model.view import View, tree_of
+from backup_tool.sqlite.rows import Row
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.system.rows import Row
 
 DATA_ROLE = "data"
 

@@ -7,20 +7,20 @@ from dataclasses import replace
 import apsw
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.apps.app import Reading
-from backup_tool.apps.cells import instant_in, text_in
-from backup_tool.apps.chat import Chat, Outline, OutlineRef, Store, as_title
 from backup_tool.apps.opencode import json_files
 from backup_tool.apps.opencode.database import SessionDatabase, databases_in, main_database
 from backup_tool.apps.opencode.json_files import SessionFiles
 from backup_tool.apps.opencode.records import Transcript
 from backup_tool.apps.opencode.tables import MESSAGE, OLD_MESSAGE, OLD_PART, OLD_SESSION, PART, PROJECT
 from backup_tool.apps.opencode.version2 import NewRows
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
-from backup_tool.system.rows import Row, Text, row_digest
-from backup_tool.system.salvage import UNREADABLE
-from backup_tool.system.sqlite_errors import describe
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, Outline, OutlineRef, Store, as_title
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.errors import describe
+from backup_tool.sqlite.rows import Row, Text, row_digest
+from backup_tool.sqlite.salvage import UNREADABLE
+from backup_tool.toolkit.cells import instant_in, text_in
 
 _TOTALS = "SELECT count(*), total(time_updated), total(octet_length(data)) FROM {} WHERE session_id = ?"
 

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import apsw
 
-from backup_tool.apps.cells import instant_in
-from backup_tool.apps.fields import text_at
 from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.tables import MESSAGE, OLD_MESSAGE, OLD_PART, OLD_SESSION, PART, SESSION
 from backup_tool.apps.opencode.version1 import OldRows
 from backup_tool.apps.opencode.version2 import NewRows
-from backup_tool.apps.view import Tree
-from backup_tool.system.rows import Row, Table, Text
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Row, Table, Text
+from backup_tool.toolkit.cells import instant_in
+from backup_tool.toolkit.fields import text_at
 
 OLD_COLUMNS = {
     OLD_SESSION: ("id",),

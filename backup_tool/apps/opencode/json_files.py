@@ -6,11 +6,11 @@ The move into the database copied them and left them where they were.
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from backup_tool.apps.fields import count_at, text_at
 from backup_tool.apps.opencode.tables import NO_PROJECT, as_cell
 from backup_tool.apps.opencode.version1 import OldTranscript
-from backup_tool.apps.view import Tree
-from backup_tool.system.rows import Row, Text
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Row, Text
+from backup_tool.toolkit.fields import count_at, text_at
 
 FOLDER = "storage"
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from backup_tool.apps.chat import Message, Role, Tally, ToolCall
-from backup_tool.apps.fields import as_text, objects_at, text_at, value_at
+from backup_tool.model.chat import Message, Role, Tally, ToolCall
 from backup_tool.system.jsontext import Json
+from backup_tool.toolkit.fields import as_text, objects_at, text_at, value_at
 
 _WITH_TEXT: dict[str, Role] = {"user": "user", "synthetic": "system", "skill": "system", "system": "system"}
 _OTHERS = (

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from functools import partial
 
-from backup_tool.apps.cells import text_in
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.mover import Mover
 from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.database import databases_in
 from backup_tool.apps.opencode.sources import MADE
-from backup_tool.apps.relocation import is_windows_path, names_in
-from backup_tool.apps.view import Tree, tree_of
-from backup_tool.system.rows import Row, Table, Text
+from backup_tool.model.chat import Chat
+from backup_tool.model.mover import Mover
+from backup_tool.model.relocation import is_windows_path, names_in
+from backup_tool.model.view import Tree, tree_of
+from backup_tool.sqlite.rows import Row, Table, Text
+from backup_tool.toolkit.cells import text_in
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from backup_tool.apps.cells import text_in
-from backup_tool.apps.chat import Store
-from backup_tool.apps.draft import Draft, Mode, Wanted
 from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.database import (
     NEW_COLUMNS,
@@ -22,12 +19,15 @@ from backup_tool.apps.opencode.sources import NEW_CONTENT, OLD_CONTENT, SavedRow
 from backup_tool.apps.opencode.tables import MESSAGE, OLD_PART, OLD_SESSION, PART, SESSION, as_cell, data_in
 from backup_tool.apps.opencode.version1 import message_in
 from backup_tool.apps.opencode.version2 import last_event, number_in
-from backup_tool.apps.refill import refill
-from backup_tool.apps.table_target import TableTarget, open_database
-from backup_tool.apps.view import Tree, View, tree_of
 from backup_tool.errors import RepositoryDamaged
+from backup_tool.model.chat import Store
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.view import Tree, View, tree_of
+from backup_tool.sqlite.rows import Cell, Row, Schema, Text
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Cell, Row, Schema, Text
+from backup_tool.toolkit.cells import text_in
+from backup_tool.toolkit.refill import refill
+from backup_tool.toolkit.table_target import TableTarget, open_database
 
 
 def plan_restores(batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from backup_tool.apps.cells import text_in
 from backup_tool.apps.opencode import tables, upgrade
 from backup_tool.apps.opencode.database import SessionDatabase
 from backup_tool.apps.opencode.records import Transcript
 from backup_tool.apps.opencode.tables import MESSAGE, OLD_MESSAGE, OLD_PART, OLD_SESSION, PART, SESSION
 from backup_tool.apps.opencode.version1 import OldRows, OldTranscript
-from backup_tool.apps.view import File, Unsaved
-from backup_tool.system.rows import Row, Text, table_names
+from backup_tool.model.view import File, Unsaved
+from backup_tool.sqlite.rows import Row, Text, table_names
+from backup_tool.toolkit.cells import text_in
 
 MADE = Unsaved("", 0, 0, "")
 """The source of a row that no saved database has as it is."""

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import apsw
 
-from backup_tool.apps.cells import bytes_in, text_in
-from backup_tool.apps.relocation import is_windows_path
+from backup_tool.model.relocation import is_windows_path
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system import jsontext
-from backup_tool.system.excerpts import Rows
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Table, Text
+from backup_tool.toolkit.cells import bytes_in, text_in
 
 OLD_SESSION, OLD_MESSAGE, OLD_PART = "session", "message", "part"
 """The tables of version 1, which Kilo 7 has too. An upgrade to version 2 leaves them behind, frozen."""

@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
-from backup_tool.apps.cells import text_in
-from backup_tool.apps.fields import amount_at, count_at, object_at, text_at, value_at
 from backup_tool.apps.opencode.records import Record
 from backup_tool.apps.opencode.tables import NO_PROJECT, project_id_of
+from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Text
+from backup_tool.toolkit.cells import text_in
+from backup_tool.toolkit.fields import amount_at, count_at, object_at, text_at, value_at
 
 _DIGITS = string.digits + string.ascii_uppercase + string.ascii_lowercase
 _FINISHES = ("stop", "length", "tool-calls", "content-filter", "error")

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import apsw
 
-from backup_tool.apps.cells import instant_in, text_in
-from backup_tool.apps.chat import Message, Role, Tally, ToolCall
-from backup_tool.apps.fields import as_text, text_at, value_at
 from backup_tool.apps.opencode import upgrade
 from backup_tool.apps.opencode.records import Record, Transcript, attachment_note
 from backup_tool.apps.opencode.tables import EVENT, OLD_MESSAGE, OLD_PART, data_in, rows_of
 from backup_tool.apps.opencode.upgrade import Turn
+from backup_tool.model.chat import Message, Role, Tally, ToolCall
+from backup_tool.sqlite.rows import Row, Table
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Table
+from backup_tool.toolkit.cells import instant_in, text_in
+from backup_tool.toolkit.fields import as_text, text_at, value_at
 
 _OTHER_PARTS = ("tool", "file", "agent", "compaction", "subtask")
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "retry")

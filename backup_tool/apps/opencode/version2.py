@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import apsw
 
-from backup_tool.apps.cells import instant_in, text_in
-from backup_tool.apps.chat import Message
-from backup_tool.apps.fields import value_at
 from backup_tool.apps.opencode.records import Record, Transcript
 from backup_tool.apps.opencode.tables import COUNTER, INBOX, MESSAGE, PART, blobs_of, data_in, rows_of
+from backup_tool.model.chat import Message
+from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Table, Text
+from backup_tool.toolkit.cells import instant_in, text_in
+from backup_tool.toolkit.fields import value_at
 
 _GAP_OF_A_REVERT = 7
 """The fewest events that a turn takes, with those that take it back and those that start the next."""

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from backup_tool.apps import vscode
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.editor_state import ITEMS
-from backup_tool.apps.editors import EDITORS, Editor, user_folder_rules
-from backup_tool.apps.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
-from backup_tool.apps.view import View, tree_of
 from backup_tool.apps.windsurf import cache, cascade, devin
 from backup_tool.errors import Unreadable
-from backup_tool.system.excerpts import Rows
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Message
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
+from backup_tool.model.view import View, tree_of
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.editor_state import ITEMS
+from backup_tool.toolkit.editors import EDITORS, Editor, user_folder_rules
 
 _EDITORS = (
     EDITORS["Windsurf"],

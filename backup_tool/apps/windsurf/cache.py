@@ -4,10 +4,10 @@ import base64
 from collections.abc import Iterator
 from contextlib import suppress
 
-from backup_tool.apps.editor_state import StateValue
-from backup_tool.apps.protobuf import Record, byte_fields
-from backup_tool.apps.view import View, once_per_view
-from backup_tool.apps.vscode import GLOBAL_DATABASE
+from backup_tool.model.view import View, once_per_view
+from backup_tool.toolkit.editor_state import StateValue
+from backup_tool.toolkit.protobuf import Record, byte_fields
+from backup_tool.toolkit.vscode import GLOBAL_DATABASE
 
 KEY = "codeium.windsurf"
 _SUMMARIES, _OPEN_CHAT = "windsurf.state.cachedTrajectorySummaries", "windsurf.state.cachedActiveTrajectory"

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from backup_tool.apps import encrypted
-from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, ToolCall, as_title
-from backup_tool.apps.protobuf import Record
-from backup_tool.apps.view import Tree, View
-from backup_tool.apps.vscode import uri_to_project
 from backup_tool.apps.windsurf import cache
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, ToolCall, as_title
+from backup_tool.model.view import Tree, View
+from backup_tool.toolkit import encrypted
+from backup_tool.toolkit.protobuf import Record
+from backup_tool.toolkit.vscode import uri_to_project
 
 FOLDER = "cascade"
 _UNTITLED = "(encrypted, with no cached title)"

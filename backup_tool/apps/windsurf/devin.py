@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
 
-from backup_tool.apps.app import Reading
-from backup_tool.apps.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally, ToolCall, as_title
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.fields import as_text, object_at, text_at
-from backup_tool.apps.record_file import RecordFile, ids_at
-from backup_tool.apps.view import Tree
 from backup_tool.errors import Unreadable
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally, ToolCall, as_title
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
+from backup_tool.toolkit.fields import as_text, object_at, text_at
+from backup_tool.toolkit.record_file import RecordFile, ids_at
 
 FOLDER = "User/acp-events"
 _SPEECH = ("user_message_chunk", "agent_message_chunk", "agent_thought_chunk", "tool_call")

@@ -3,15 +3,15 @@
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message, Spending
-from backup_tool.apps.draft import Draft, Wanted
-from backup_tool.apps.findings import Trace
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
-from backup_tool.apps.view import View, tree_of
 from backup_tool.apps.zed import relink, restore, sidebar, text_threads, threads
-from backup_tool.system.excerpts import Rows
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Message, Spending
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.findings import Trace
+from backup_tool.model.mover import Mover
+from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
+from backup_tool.model.view import View, tree_of
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine, OsName
 from backup_tool.system.processes import Process
 

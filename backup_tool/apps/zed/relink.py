@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
-from backup_tool.apps.cells import text_in
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.mover import Mover
-from backup_tool.apps.relocation import is_uri, names_in
 from backup_tool.apps.zed import sidebar, threads
-from backup_tool.system.rows import Cell, Row, Text
+from backup_tool.model.chat import Chat
+from backup_tool.model.mover import Mover
+from backup_tool.model.relocation import is_uri, names_in
+from backup_tool.sqlite.rows import Cell, Row, Text
+from backup_tool.toolkit.cells import text_in
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:

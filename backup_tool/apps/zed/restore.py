@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from xxhash import xxh3_128_digest
 
-from backup_tool.apps.cells import text_in
-from backup_tool.apps.chat import Chat, copy_id, copy_title
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.table_target import TableTarget, healthy_image, open_target, plan_rebuild
-from backup_tool.apps.view import File, Tree, View, tree_of
 from backup_tool.apps.zed import sidebar, threads
 from backup_tool.apps.zed.sidebar import Sidebar, folders_in, has_stale_folder
-from backup_tool.system.rows import Row, Schema, Table, Text, pick
+from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.view import File, Tree, View, tree_of
+from backup_tool.sqlite.rows import Row, Schema, Table, Text, pick
+from backup_tool.toolkit.cells import text_in
+from backup_tool.toolkit.table_target import TableTarget, healthy_image, open_target, plan_rebuild
 
 _OWN_FOLDERS = ("folder_paths", "folder_paths_order")
 _FOLDER_COLUMNS = (*_OWN_FOLDERS, "main_worktree_paths", "main_worktree_paths_order")

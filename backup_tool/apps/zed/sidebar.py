@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from backup_tool.apps.cells import instant_in, text_in
-from backup_tool.apps.findings import Trace
-from backup_tool.apps.view import Tree, is_within
 from backup_tool.errors import Unreadable
-from backup_tool.system.rows import Row, Table
+from backup_tool.model.findings import Trace
+from backup_tool.model.view import Tree, is_within
+from backup_tool.sqlite.rows import Row, Table
+from backup_tool.toolkit.cells import instant_in, text_in
 
 DATABASES, TABLE, MIGRATIONS = "db/*/db.sqlite", "sidebar_threads", "migrations"
 _DATABASE = re.compile(r"db/[^/]+/db\.sqlite", re.IGNORECASE)

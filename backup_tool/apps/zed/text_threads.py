@@ -8,9 +8,10 @@ from itertools import chain, count, pairwise
 
 from xxhash import xxh3_128_digest
 
-from backup_tool.apps.app import Reading
-from backup_tool.apps.changes import Generated
-from backup_tool.apps.chat import (
+from backup_tool.errors import Unreadable
+from backup_tool.model.app import Reading
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import (
     Chat,
     ContentIds,
     Message,
@@ -22,12 +23,11 @@ from backup_tool.apps.chat import (
     copy_id,
     copy_title,
 )
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.fields import count_at, objects_at, text_at
-from backup_tool.apps.refill import is_remainder
-from backup_tool.apps.view import Tree, is_prefix, tree_of
-from backup_tool.errors import Unreadable
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.view import Tree, is_prefix, tree_of
 from backup_tool.system import jsontext
+from backup_tool.toolkit.fields import count_at, objects_at, text_at
+from backup_tool.toolkit.refill import is_remainder
 
 FOLDER, SUFFIX = "conversations", ".zed.json"
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from backup_tool.apps.chat import ContentIds, Message, ToolCall
-from backup_tool.apps.fields import as_text, list_at, object_at, objects_at, text_at, value_at
+from backup_tool.model.chat import ContentIds, Message, ToolCall
 from backup_tool.system.jsontext import Json
+from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, value_at
 
 _RESUMED = "Resume"
 

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 import apsw
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.apps.app import Reading
-from backup_tool.apps.bombs import most_unpacked
-from backup_tool.apps.cells import instant_in, text_in
-from backup_tool.apps.chat import Chat, Message, Outline, OutlineRef, Spending, Tally, as_title
-from backup_tool.apps.fields import count_at, list_at, object_at, objects_at, text_at
-from backup_tool.apps.refill import refill_by_position
-from backup_tool.apps.view import Tree
 from backup_tool.apps.zed import thread_json
 from backup_tool.apps.zed.sidebar import Listing, Sidebar, folders_in
 from backup_tool.errors import Unreadable
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Spending, Tally, as_title
+from backup_tool.model.view import Tree
+from backup_tool.sqlite.rows import Row, Table, Text, row_digest, table_names
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.rows import Row, Table, Text, row_digest, table_names
+from backup_tool.toolkit.bombs import most_unpacked
+from backup_tool.toolkit.cells import instant_in, text_in
+from backup_tool.toolkit.fields import count_at, list_at, object_at, objects_at, text_at
+from backup_tool.toolkit.refill import refill_by_position
 
 DATABASE, TABLE = "threads/threads.db", "threads"
 COLUMNS = ("id", "summary", "updated_at", "data_type", "data")

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.stores import Root
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.live import LiveTree
+from backup_tool.engine.views.live import LiveTree
 from backup_tool.errors import NoSources
+from backup_tool.model.app import App, Reading
+from backup_tool.model.stores import Root
 from backup_tool.repo.repository import new_id
 from backup_tool.system import durable
 from backup_tool.system.paths import is_link

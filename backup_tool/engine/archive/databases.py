@@ -10,12 +10,12 @@ from pathlib import Path
 
 import apsw
 
-from backup_tool.apps.stores import AllowList, Database, Files
 from backup_tool.errors import NoSpace
+from backup_tool.model.stores import AllowList, Database, Files
 from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.rows import Row, Table, Text, from_schema
 from backup_tool.system import durable
-from backup_tool.system.excerpts import Rows
-from backup_tool.system.rows import Row, Table, Text, from_schema
 
 RowsOf = Callable[[Table], Iterable[Row]]
 """Gives the rows that a table of the source contributes to the copy."""

@@ -11,11 +11,7 @@ from pathlib import Path
 
 import apsw
 
-from backup_tool.apps.app import App
-from backup_tool.apps.chat import Chat, Store
-from backup_tool.apps.protobuf import Record
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.stores import Database, Files, Root
 from backup_tool.engine.archive.contents import Member, Tool
 from backup_tool.engine.archive.databases import (
     RowsOf,
@@ -28,17 +24,21 @@ from backup_tool.engine.archive.databases import (
 )
 from backup_tool.engine.archive.narrow import write_chats
 from backup_tool.engine.archive.read_back import GatheredTree, chats_with_secrets
-from backup_tool.engine.history import History
+from backup_tool.engine.history.history import History
 from backup_tool.engine.privacy.stored_copies import stored_removal, take_out_of_copy
+from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.secrets.masking import Masker, is_distinctive
-from backup_tool.engine.unpack import below_home
+from backup_tool.model.app import App
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.stores import Database, Files, Root
 from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.repo.repository import new_id
 from backup_tool.sqlite.credentials import Credentials
+from backup_tool.sqlite.rows import Row, Table
 from backup_tool.system import durable
-from backup_tool.system.rows import Row, Table
 from backup_tool.system.secret_scanner import Match
+from backup_tool.toolkit.protobuf import Record
 
 _SECOND_COPIES = "second-copies"
 """Where a file goes if another tool has already stored one at its path."""

@@ -7,35 +7,35 @@ from pathlib import Path
 
 import apsw
 
-from backup_tool.apps.app import Reading
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.stores import Database, Root
 from backup_tool.engine.archive.contents import Contents, Member
 from backup_tool.engine.archive.copies import find_copies
 from backup_tool.engine.archive.databases import rule_for_content
 from backup_tool.engine.archive.encryption import opened
 from backup_tool.engine.archive.members import Members
 from backup_tool.engine.archive.scratch import scratch_folder
-from backup_tool.engine.catalogue import read_catalogue, store_catalogue, with_stored_outline
+from backup_tool.engine.backup.image_capture import ImageCapture
+from backup_tool.engine.backup.snapshot import SnapshotResult, count_and_commit, store_trees
 from backup_tool.engine.context import Context
-from backup_tool.engine.history import History
-from backup_tool.engine.image_capture import ImageCapture
+from backup_tool.engine.erase.state import expect_arrivals
+from backup_tool.engine.erase.sweep import erase_from_arrivals
+from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase
-from backup_tool.engine.privacy.erase.state import expect_arrivals
-from backup_tool.engine.privacy.erase.sweep import erase_from_arrivals
-from backup_tool.engine.snapshot import SnapshotResult, count_and_commit, store_trees
-from backup_tool.engine.stored import StoredTree
-from backup_tool.engine.survey import reader_failed
+from backup_tool.engine.views.catalogue import read_catalogue, store_catalogue, with_stored_outline
+from backup_tool.engine.views.stored import StoredTree
+from backup_tool.engine.views.survey import reader_failed
 from backup_tool.errors import NoSpace, NotFound, WriteFailed
+from backup_tool.model.app import Reading
+from backup_tool.model.stores import Database, Root
 from backup_tool.progress import Advance, ignore
 from backup_tool.repo.blob import Blob
+from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import IMPORTED, FileEntry, Host, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository, new_id, pack_name
 from backup_tool.repo.writer import Writer
+from backup_tool.sqlite.live import open_gently
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
-from backup_tool.system.lock import Access
-from backup_tool.system.sqlite_live import open_gently
 from backup_tool.system.temporary import temporary_folder
 
 

@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from backup_tool.apps.app import App
-from backup_tool.apps.changes import Change, PutDatabase, PutFile
-from backup_tool.apps.chat import Chat, ChatKey, Store
-from backup_tool.apps.view import File
-from backup_tool.engine.apply import make_change
-from backup_tool.engine.empty_home import restore_into_empty_home
-from backup_tool.engine.filters import ChatFilter, find_chat
-from backup_tool.engine.history import History
-from backup_tool.engine.live import LiveTree
-from backup_tool.engine.plan import safe_path
-from backup_tool.engine.restore import companions_of
-from backup_tool.engine.set_aside import Tag
-from backup_tool.engine.stored import stored_view
+from backup_tool.engine.history.filters import ChatFilter, find_chat
+from backup_tool.engine.history.history import History
+from backup_tool.engine.restore.restore import companions_of
+from backup_tool.engine.views.empty_home import restore_into_empty_home
+from backup_tool.engine.views.live import LiveTree
+from backup_tool.engine.views.stored import stored_view
+from backup_tool.engine.write.apply import make_change
+from backup_tool.engine.write.plan import safe_path
+from backup_tool.engine.write.set_aside import Tag
 from backup_tool.errors import NotFound
+from backup_tool.model.app import App
+from backup_tool.model.changes import Change, PutDatabase, PutFile
+from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.view import File
 from backup_tool.progress import ignore
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import new_id

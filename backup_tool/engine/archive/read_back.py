@@ -10,11 +10,11 @@ from typing import BinaryIO
 
 import apsw
 
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message
-from backup_tool.apps.stores import Root
-from backup_tool.apps.view import File, Tree
 from backup_tool.errors import Unreadable
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Message
+from backup_tool.model.stores import Root
+from backup_tool.model.view import File, Tree
 from backup_tool.system.secret_scanner import redact
 
 

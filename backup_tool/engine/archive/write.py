@@ -10,17 +10,17 @@ from typing import BinaryIO, cast
 
 import zstandard
 
-from backup_tool.apps.chat import Chat
 from backup_tool.engine.archive.contents import MANIFEST, Contents
 from backup_tool.engine.archive.encryption import encrypt, key_file_of
 from backup_tool.engine.archive.gather import Gathering
 from backup_tool.engine.archive.narrow import choose_chats
 from backup_tool.engine.archive.scratch import scratch_folder
-from backup_tool.engine.filters import ChatFilter
-from backup_tool.engine.history import History
-from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.history.filters import ChatFilter
+from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase, obtain
+from backup_tool.engine.views.inventory import Echoes
 from backup_tool.errors import BadUsage, NotFound, TargetChanged
+from backup_tool.model.chat import Chat
 from backup_tool.progress import Progress
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.threads import WORKERS

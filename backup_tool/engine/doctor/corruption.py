@@ -5,21 +5,21 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from backup_tool.apps.app import App
-from backup_tool.apps.changes import CopyDatabase
-from backup_tool.apps.chat import Chat, ChatKey, Store
-from backup_tool.apps.draft import Draft
-from backup_tool.apps.findings import Finding, by_snapshots
-from backup_tool.apps.record_file import FactsFile, RecordFile
-from backup_tool.apps.stores import Database
-from backup_tool.apps.table_target import plan_rebuild
-from backup_tool.apps.view import File
-from backup_tool.engine.history import History
-from backup_tool.engine.live import LiveTree
-from backup_tool.engine.stored import last_healthy
-from backup_tool.engine.survey import Survey
+from backup_tool.engine.history.history import History
+from backup_tool.engine.views.live import LiveTree
+from backup_tool.engine.views.stored import last_healthy
+from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import Unreadable
-from backup_tool.system.salvage import Wreck
+from backup_tool.model.app import App
+from backup_tool.model.changes import CopyDatabase
+from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.draft import Draft
+from backup_tool.model.findings import Finding, by_snapshots
+from backup_tool.model.stores import Database
+from backup_tool.model.view import File
+from backup_tool.sqlite.salvage import Wreck
+from backup_tool.toolkit.record_file import FactsFile, RecordFile
+from backup_tool.toolkit.table_target import plan_rebuild
 
 
 def check_databases(survey: Survey, apps: Sequence[App]) -> None:

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import get_args
 
-from backup_tool.apps.app import App
-from backup_tool.apps.chat import Chat, ChatKey
-from backup_tool.apps.findings import Finding, Kind, by_snapshots
-from backup_tool.engine.compare import holds_all_of
 from backup_tool.engine.context import with_companions
-from backup_tool.engine.diff import find_lost
 from backup_tool.engine.doctor.corruption import check_databases, corrupt_databases, torn_documents
 from backup_tool.engine.doctor.moved_projects import MovedProjects
 from backup_tool.engine.doctor.spares import set_aside_chats
-from backup_tool.engine.history import History, Version
-from backup_tool.engine.inventory import Echoes
-from backup_tool.engine.survey import Survey
+from backup_tool.engine.history.compare import holds_all_of
+from backup_tool.engine.history.diff import find_lost
+from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.survey import Survey
+from backup_tool.model.app import App
+from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.findings import Finding, Kind, by_snapshots
 from backup_tool.system.jsontext import Json
 
 KINDS: tuple[Kind, ...] = get_args(Kind)

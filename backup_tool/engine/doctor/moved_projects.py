@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from backup_tool.apps.app import App
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.findings import Finding
-from backup_tool.apps.relocation import below, is_uri, names_in
+from backup_tool.model.app import App
+from backup_tool.model.chat import Chat
+from backup_tool.model.findings import Finding
+from backup_tool.model.relocation import below, is_uri, names_in
 from backup_tool.system.machine import Machine
 
 _DEPTH, _MOST_FOLDERS = 4, 20_000

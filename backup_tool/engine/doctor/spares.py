@@ -9,19 +9,19 @@ from typing import BinaryIO
 
 import apsw
 
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.draft import Draft, Mode, Wanted
-from backup_tool.apps.findings import Finding
-from backup_tool.apps.stores import Database
-from backup_tool.apps.view import File, Tree, Unsaved, View
-from backup_tool.engine.catalogue import read_catalogue
-from backup_tool.engine.compare import compare, has_more, restore_mode
-from backup_tool.engine.history import History
-from backup_tool.engine.live import LiveTree
-from backup_tool.engine.survey import Survey
+from backup_tool.engine.history.compare import compare, has_more, restore_mode
+from backup_tool.engine.history.history import History
+from backup_tool.engine.views.catalogue import read_catalogue
+from backup_tool.engine.views.live import LiveTree
+from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import NoSpace
-from backup_tool.system.salvage import Wreck
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.findings import Finding
+from backup_tool.model.stores import Database
+from backup_tool.model.view import File, Tree, Unsaved, View
+from backup_tool.sqlite.salvage import Wreck
 
 
 class _WithSpares(Tree):

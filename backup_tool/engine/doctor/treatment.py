@@ -8,21 +8,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from backup_tool.apps.app import App
-from backup_tool.apps.chat import Chat, ChatKey
-from backup_tool.apps.draft import Action
-from backup_tool.apps.findings import Finding, Kind, by_snapshots
+from backup_tool.engine.backup.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.diff import find_lost
 from backup_tool.engine.doctor.diagnosis import KINDS, Diagnosis, diagnose
-from backup_tool.engine.filters import find_chat
-from backup_tool.engine.history import History, Version
-from backup_tool.engine.merge import Merge
-from backup_tool.engine.plan import Approval, ChatOutcome, Plan
-from backup_tool.engine.snapshot import SnapshotOptions, snapshot_under_lock
-from backup_tool.engine.steps import Steps
-from backup_tool.engine.survey import Survey
+from backup_tool.engine.history.diff import find_lost
+from backup_tool.engine.history.filters import find_chat
+from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.restore.merge import Merge
+from backup_tool.engine.views.survey import Survey
+from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
+from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import BadUsage, NoSources
+from backup_tool.model.app import App
+from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.draft import Action
+from backup_tool.model.findings import Finding, Kind, by_snapshots
 from backup_tool.system.jsontext import Json
 
 _COMMAND = "doctor --fix"

@@ -9,7 +9,7 @@ from backup_tool.engine.offsite.link import Link
 from backup_tool.engine.offsite.needs import is_snapshot
 from backup_tool.engine.offsite.offers import read_offers, require_exists
 from backup_tool.engine.passphrases import Passphrase
-from backup_tool.engine.verify import Problem
+from backup_tool.engine.verify.verify import Problem
 from backup_tool.errors import DestinationDamaged
 from backup_tool.system.jsontext import Json
 

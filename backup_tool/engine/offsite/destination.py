@@ -13,10 +13,10 @@ from backup_tool.engine.offsite.link import Link, Receipt, folder_of_links, reme
 from backup_tool.errors import BadUsage, DestinationDamaged, NewerFormat, RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.frames import pack_is_intact
+from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.repository import is_document_name, is_pack_name, new_id
 from backup_tool.system import age, durable
 from backup_tool.system.jsontext import Json
-from backup_tool.system.lock import Access, locked
 from backup_tool.system.storage import aws
 from backup_tool.system.storage.bucket import SCHEME, Bucket
 from backup_tool.system.storage.folder import Folder

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from backup_tool.engine.catalogue import CatalogueReader
-from backup_tool.engine.journal import Journal
-from backup_tool.engine.stored import blobs_of
+from backup_tool.engine.views.catalogue import CatalogueReader
+from backup_tool.engine.views.stored import blobs_of
+from backup_tool.engine.write.journal import Journal
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob, FrameId
 from backup_tool.repo.documents import read_document

@@ -9,21 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backup_tool.engine.context import Context
+from backup_tool.engine.erase.state import UNFINISHED, is_unfinished, retired_files
 from backup_tool.engine.offsite.connect import PushOptions, connect
 from backup_tool.engine.offsite.destination import INDEX, Destination, is_intact, reach, seal
 from backup_tool.engine.offsite.erasures import describe_stranded, only_at
 from backup_tool.engine.offsite.link import Link, remembered_address
 from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
-from backup_tool.engine.privacy.erase.state import UNFINISHED, is_unfinished, retired_files
-from backup_tool.engine.verify import verify
+from backup_tool.engine.verify.verify import verify
 from backup_tool.errors import ChatbakError, DestinationDamaged, NotFound, RepositoryDamaged
 from backup_tool.progress import Advance
 from backup_tool.repo.documents import write_document
+from backup_tool.repo.lock import Access
 from backup_tool.repo.pack import PACK_BYTES
 from backup_tool.repo.repository import Repository, is_pack_name, pack_name
 from backup_tool.repo.threads import map_ahead
 from backup_tool.system.jsontext import Json
-from backup_tool.system.lock import Access
 
 _BATCH_FILES = 200
 

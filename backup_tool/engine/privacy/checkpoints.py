@@ -5,9 +5,9 @@ from collections.abc import Container, Iterator
 from enum import Enum, auto
 from itertools import pairwise
 
-from backup_tool.apps.fields import objects_at, text_at
 from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest
 from backup_tool.system import jsontext
+from backup_tool.toolkit.fields import objects_at, text_at
 
 PATH = re.compile(r"^tmp/[^/]+/checkpoint-[^/]*\.json$")
 

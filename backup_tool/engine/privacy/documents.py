@@ -8,9 +8,9 @@ import binascii
 import re
 from typing import Any
 
-from backup_tool.apps.protobuf import Record, byte_fields
 from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose
 from backup_tool.system import jsontext
+from backup_tool.toolkit.protobuf import Record, byte_fields
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{16,}={0,2}")
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.secrets.encodings import edit_record, is_packed, plain_blocks
 from backup_tool.engine.secrets.masking import Masker, is_distinctive
-from backup_tool.system.rows import Row
+from backup_tool.sqlite.rows import Row
 from backup_tool.system.secret_scanner import WORD_BYTES, Match
 
 _ZSTD = b"\x28\xb5\x2f\xfd"

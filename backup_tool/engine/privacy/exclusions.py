@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from blake3 import blake3
 
-from backup_tool.apps.chat import ChatKey
+from backup_tool.model.chat import ChatKey
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant, to_iso

@@ -14,20 +14,20 @@ from typing import BinaryIO
 
 import apsw
 
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Store
-from backup_tool.apps.stores import Database
-from backup_tool.apps.view import File, Tree, View
+from backup_tool.engine.backup.image_capture import DatabaseGuard, GoesWhole
 from backup_tool.engine.context import select_apps
-from backup_tool.engine.history import Baseline, History
-from backup_tool.engine.image_capture import DatabaseGuard, GoesWhole
-from backup_tool.engine.live import LiveTree, scan
+from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.privacy.originals import size_of, spooled
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.secret_rows import Rows, mask_rows
 from backup_tool.engine.privacy.uses import Uses, load_uses, save_uses
 from backup_tool.engine.secrets.encodings import CannotUnpack
+from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.errors import NoSpace, WriteFailed, describe_bug
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.stores import Database
+from backup_tool.model.view import File, Tree, View
 from backup_tool.repo.repository import new_id
 
 _CANNOT_UNPACK = "it is compressed and damaged, so an erased secret in it could not be masked"

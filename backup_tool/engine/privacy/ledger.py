@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from backup_tool.apps.chat import Chat, Outline, OutlineRef
-from backup_tool.engine.catalogue import chat_from_record, chat_to_record
+from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
+from backup_tool.model.chat import Chat, Outline, OutlineRef
 from backup_tool.system import durable, jsontext
 
 _FORMAT = 1

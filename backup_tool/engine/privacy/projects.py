@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from itertools import accumulate
 
-from backup_tool.apps import vscode
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.relocation import is_uri, is_windows_path, names_in
+from backup_tool.model.chat import Chat
+from backup_tool.model.relocation import is_uri, is_windows_path, names_in
+from backup_tool.toolkit import vscode
 
 
 class Projects:

@@ -12,7 +12,16 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import apsw
 
-from backup_tool.apps.changes import (
+from backup_tool.engine.privacy.erased_values import ErasedValues
+from backup_tool.engine.privacy.originals import Originals, blocks_of, size_of, spooled
+from backup_tool.engine.privacy.removal import Removal
+from backup_tool.engine.privacy.secret_rows import unmask_rows, unmasked_row
+from backup_tool.engine.privacy.uses import load_uses
+from backup_tool.engine.secrets.encodings import CannotUnpack, plain_blocks
+from backup_tool.engine.views.stored import entry_of
+from backup_tool.engine.write.set_aside import aside_path
+from backup_tool.errors import Unreadable
+from backup_tool.model.changes import (
     Change,
     EditList,
     Generated,
@@ -21,25 +30,16 @@ from backup_tool.apps.changes import (
     RemoveFile,
     ReturnDatabase,
 )
-from backup_tool.apps.chat import Store
-from backup_tool.apps.view import Overlap
-from backup_tool.engine.privacy.erased_values import ErasedValues
-from backup_tool.engine.privacy.originals import Originals, blocks_of, size_of, spooled
-from backup_tool.engine.privacy.removal import Removal
-from backup_tool.engine.privacy.secret_rows import unmask_rows, unmasked_row
-from backup_tool.engine.privacy.uses import load_uses
-from backup_tool.engine.secrets.encodings import CannotUnpack, plain_blocks
-from backup_tool.engine.set_aside import aside_path
-from backup_tool.engine.stored import entry_of
-from backup_tool.errors import Unreadable
-from backup_tool.system.rows import Row, Table
-from backup_tool.system.salvage import UNREADABLE
+from backup_tool.model.chat import Store
+from backup_tool.model.view import Overlap
+from backup_tool.sqlite.rows import Row, Table
+from backup_tool.sqlite.salvage import UNREADABLE
 
 if TYPE_CHECKING:
-    from backup_tool.engine.history import History
-    from backup_tool.engine.live import LiveTree
-    from backup_tool.engine.plan import Plan
-    from backup_tool.engine.survey import Survey
+    from backup_tool.engine.history.history import History
+    from backup_tool.engine.views.live import LiveTree
+    from backup_tool.engine.views.survey import Survey
+    from backup_tool.engine.write.plan import Plan
 
 
 @dataclass

@@ -11,13 +11,6 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import BinaryIO
 
-from backup_tool.apps import vscode
-from backup_tool.apps.app import App
-from backup_tool.apps.chat import Chat, Store
-from backup_tool.apps.fields import text_at
-from backup_tool.apps.prompt_history import HISTORY
-from backup_tool.apps.stores import Database
-from backup_tool.apps.view import Tree, View
 from backup_tool.engine.privacy import checkpoints
 from backup_tool.engine.privacy.owners import Owners, Whose, digest
 from backup_tool.engine.privacy.projects import Projects, folder_names_for, with_subagents
@@ -25,7 +18,14 @@ from backup_tool.engine.privacy.shared_files import SharedFile
 from backup_tool.engine.privacy.shared_rows import SharedRows
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.errors import Unreadable
+from backup_tool.model.app import App
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.stores import Database
+from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
+from backup_tool.toolkit import vscode
+from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.prompt_history import HISTORY
 
 _PASTED = re.compile(rb'"contentHash"\s*:\s*"(\w+)"')
 _WORKING_FOLDER = re.compile(rb'"cwd"\s*:\s*"([^"]+)"')

@@ -9,7 +9,7 @@ from backup_tool.engine.privacy.erased_values import ErasedValues
 from backup_tool.engine.privacy.originals import Originals
 from backup_tool.engine.privacy.shared_rows import rebuild_indexes
 from backup_tool.sqlite.credentials import identity_of
-from backup_tool.system.rows import ROWID, Row, Table
+from backup_tool.sqlite.rows import ROWID, Row, Table
 
 _BATCH = 64
 _TABLES = """SELECT name FROM pragma_table_list WHERE schema = 'main' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'

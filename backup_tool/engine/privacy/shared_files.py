@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from backup_tool.apps.jsonl import MAX_LINE
 from backup_tool.engine.privacy import documents
 from backup_tool.engine.privacy.owners import Owners, Whose
 from backup_tool.system import jsontext
+from backup_tool.toolkit.jsonl import MAX_LINE
 
 _LINES = re.compile(r"\.(?:jsonl|ndjson)(?:\.|$)", re.IGNORECASE)
 _PACKED_LIST = re.compile(r"summaries[^/]*\.pb(?:\.|$)", re.IGNORECASE)

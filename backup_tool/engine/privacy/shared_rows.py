@@ -11,8 +11,8 @@ import apsw
 
 from backup_tool.engine.privacy import documents
 from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose, digest, link_of
-from backup_tool.system.rows import ROWID, Cell, Row, Table, Text, quote, row_digest
-from backup_tool.system.salvage import UNREADABLE
+from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, quote, row_digest
+from backup_tool.sqlite.salvage import UNREADABLE
 
 Place = tuple[str, int | None]
 """A table, and a rowid if it has any."""

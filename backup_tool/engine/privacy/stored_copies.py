@@ -5,13 +5,13 @@ from pathlib import Path
 
 import apsw
 
-from backup_tool.apps.app import App
-from backup_tool.apps.chat import Store
-from backup_tool.engine.catalogue import CatalogueReader
-from backup_tool.engine.history import History
+from backup_tool.engine.history.history import History
 from backup_tool.engine.privacy.removal import Removal
-from backup_tool.engine.stored import stored_view
+from backup_tool.engine.views.catalogue import CatalogueReader
+from backup_tool.engine.views.stored import stored_view
 from backup_tool.errors import Unreadable
+from backup_tool.model.app import App
+from backup_tool.model.chat import Store
 from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.system import durable
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from backup_tool.apps.app import App
-from backup_tool.apps.changes import Change, PutDatabase, PutFile
-from backup_tool.apps.chat import Chat
-from backup_tool.apps.view import File, View
-from backup_tool.engine.empty_home import restore_into_empty_home
 from backup_tool.engine.privacy.checkpoints import turn_mark
 from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest, place_mark
 from backup_tool.engine.privacy.shared_rows import row_mark
 from backup_tool.engine.privacy.withheld import Withheld
+from backup_tool.engine.views.empty_home import restore_into_empty_home
 from backup_tool.errors import UnknownSchema, Unreadable
+from backup_tool.model.app import App
+from backup_tool.model.changes import Change, PutDatabase, PutFile
+from backup_tool.model.chat import Chat
+from backup_tool.model.view import File, View
 
 
 @dataclass

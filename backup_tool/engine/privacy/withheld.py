@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, BinaryIO, Self
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.apps.app import App, Reading
-from backup_tool.apps.chat import Chat, Message, ToolCall
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.view import View
-from backup_tool.engine.catalogue import read_catalogue
 from backup_tool.engine.context import Context
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.ledger import NO_OUTLINE, Ledger
 from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
+from backup_tool.engine.views.catalogue import read_catalogue
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Message, ToolCall
+from backup_tool.model.view import View
 from backup_tool.repo.repository import Repository
 
 if TYPE_CHECKING:

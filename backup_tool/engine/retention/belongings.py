@@ -5,19 +5,19 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
-from backup_tool.apps.changes import Generated, PutFile
-from backup_tool.apps.chat import Chat, ChatKey, Store
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.stores import Database
-from backup_tool.engine.catalogue import CatalogueReader
-from backup_tool.engine.dismissals import Dismissals
-from backup_tool.engine.empty_home import restore_into_empty_home
+from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.retention.forgotten import Forgotten
-from backup_tool.engine.stored import StoredTree, stored_view
+from backup_tool.engine.views.catalogue import CatalogueReader
+from backup_tool.engine.views.empty_home import restore_into_empty_home
+from backup_tool.engine.views.stored import StoredTree, stored_view
 from backup_tool.errors import ChatbakError
+from backup_tool.model.changes import Generated, PutFile
+from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.stores import Database
 from backup_tool.repo.manifest import Manifest, Origin
 from backup_tool.repo.repository import Repository
-from backup_tool.system.rows import row_digest
+from backup_tool.sqlite.rows import row_digest
 
 
 class Belongings:

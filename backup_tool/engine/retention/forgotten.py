@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from backup_tool.apps.chat import Store
 from backup_tool.engine.retention.texts import Members
-from backup_tool.system.rows import Row, Table, Text, row_digest
+from backup_tool.model.chat import Store
+from backup_tool.sqlite.rows import Row, Table, Text, row_digest
 
 _SEPARATORS = re.compile(r"[/:.]")
 _MAX_ID = 300

@@ -9,17 +9,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from backup_tool.apps.prompt_history import HISTORY
-from backup_tool.engine.catalogue import CatalogueReader
-from backup_tool.engine.dismissals import Dismissals
+from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.privacy.owners import Owners
 from backup_tool.engine.privacy.shared_files import SharedFile
+from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
 from backup_tool.system.disks import Reserve
+from backup_tool.toolkit.prompt_history import HISTORY
 
 _PROMPT_HISTORIES = (HISTORY, "logs.json")
 

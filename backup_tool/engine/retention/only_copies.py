@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from backup_tool.apps.chat import Chat, ChatKey, Store
-from backup_tool.apps.view import is_within
-from backup_tool.engine.catalogue import CatalogueReader, outline_blob
-from backup_tool.engine.compare import holds_all_of
-from backup_tool.engine.dismissals import Dismissals
+from backup_tool.engine.history.compare import holds_all_of
+from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.retention.belongings import files_only_of
+from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
 from backup_tool.errors import RepositoryDamaged
+from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.view import is_within
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository
 

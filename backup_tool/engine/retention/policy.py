@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from backup_tool.config import Policy
-from backup_tool.engine.history import timeline
+from backup_tool.engine.history.history import timeline
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.times import DAY_MS
 

@@ -6,16 +6,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from backup_tool.config import Policy
-from backup_tool.engine.catalogue import CatalogueReader
 from backup_tool.engine.context import Context
-from backup_tool.engine.dismissals import Dismissals
-from backup_tool.engine.journal import Journal, read_journals, remove_stray_marks
+from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.retention.belongings import Belongings
 from backup_tool.engine.retention.forgotten_prompts import drop_forgotten_prompts
 from backup_tool.engine.retention.only_copies import OnlyCopies
 from backup_tool.engine.retention.policy import reasons_by_policy
 from backup_tool.engine.retention.reduction import Reducer, Reduction
-from backup_tool.engine.stored import blobs_of
+from backup_tool.engine.views.catalogue import CatalogueReader
+from backup_tool.engine.views.stored import blobs_of
+from backup_tool.engine.write.journal import Journal, read_journals, remove_stray_marks
 from backup_tool.errors import NoSpace, RepositoryDamaged
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.missing import excuse_gaps, expect_only, require_none_missing

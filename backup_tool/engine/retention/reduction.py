@@ -14,20 +14,20 @@ from itertools import chain, groupby
 
 import apsw
 
-from backup_tool.apps.chat import Store
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.stores import Database
 from backup_tool.engine.retention.belongings import Belongings
 from backup_tool.engine.retention.forgotten import Forgotten
 from backup_tool.engine.retention.unique_records import has_unique_text, only_grew, unique_lines, unique_rows
 from backup_tool.errors import NoSpace, RepositoryDamaged
+from backup_tool.model.chat import Store
+from backup_tool.model.stores import Database
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import REDUCED, FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
-from backup_tool.system.excerpts import Rows
-from backup_tool.system.rows import Row, Table, quote
-from backup_tool.system.sqlite_vfs import backup_pages
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.rows import Row, Table, quote
+from backup_tool.sqlite.vfs import backup_pages
 
 _JSON_LINES = re.compile(r"\.(jsonl|ndjson)(\.damaged-[^/]*)?$", re.IGNORECASE)
 _NOT_A_SOUND_DATABASE = (apsw.Error, struct.error, IndexError, UnicodeDecodeError)

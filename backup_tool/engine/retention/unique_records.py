@@ -9,15 +9,15 @@ from typing import cast
 import zstandard
 from xxhash import xxh3_128_intdigest
 
-from backup_tool.apps.view import Overlap
 from backup_tool.engine.retention.forgotten import Forgotten, key_text
 from backup_tool.engine.retention.texts import MAX_RECORD, ZSTD_MAGIC, HeldTexts, Members, parse, texts_in
+from backup_tool.model.view import Overlap
 from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
 from backup_tool.repo.reader import Reader
 from backup_tool.sqlite.changed_rows import Image, all_rows, changed_rows
 from backup_tool.sqlite.credentials import Credentials
-from backup_tool.system.excerpts import Rows
-from backup_tool.system.rows import ROWID, Row, Table
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.rows import ROWID, Row, Table
 
 
 def only_grew(reader: Reader, old: Blob, new: Blob) -> bool:

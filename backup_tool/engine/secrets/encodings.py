@@ -14,9 +14,9 @@ from typing import BinaryIO
 
 import zstandard
 
-from backup_tool.apps import protobuf
-from backup_tool.apps.bombs import most_unpacked
 from backup_tool.system.secret_scanner import WORD_BYTES, without_escapes
+from backup_tool.toolkit import protobuf
+from backup_tool.toolkit.bombs import most_unpacked
 
 Edit = Callable[[bytes], bytes]
 """Takes plain bytes, and returns them or as many others."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 from backup_tool.engine.secrets.encodings import edit_file, edit_record
-from backup_tool.system.rows import Row
+from backup_tool.sqlite.rows import Row
 from backup_tool.system.secret_scanner import WORD_BYTES, Match, filler, find_secrets
 
 _HEAD = 16

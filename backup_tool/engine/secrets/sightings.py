@@ -15,9 +15,9 @@ from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
 from backup_tool.repo.reader import Reader
 from backup_tool.sqlite.changed_rows import Image, all_rows, changed_rows
 from backup_tool.sqlite.credentials import Credentials
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.rows import ROWID, Row, Table
 from backup_tool.sqlite.traces import FILLER
-from backup_tool.system.excerpts import Rows
-from backup_tool.system.rows import ROWID, Row, Table
 from backup_tool.system.secret_scanner import Match, find_secrets
 
 Logins = Sequence[Rows] | None

@@ -12,9 +12,7 @@ from typing import NamedTuple
 import apsw
 from xxhash import xxh3_128_hexdigest
 
-from backup_tool.apps.chat import Store
 from backup_tool.apps.registry import APPS
-from backup_tool.apps.stores import Database
 from backup_tool.engine.archive.databases import rule_for_content
 from backup_tool.engine.secrets import sightings
 from backup_tool.engine.secrets.fingerprints import fingerprint, preview
@@ -24,6 +22,8 @@ from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import CacheFile, transaction
 from backup_tool.library.library import Library
 from backup_tool.library.secrets.owners import Owners
+from backup_tool.model.chat import Store
+from backup_tool.model.stores import Database
 from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.sqlite import credentials
 from backup_tool.system import secret_scanner

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from backup_tool.apps.chat import Chat, Store
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
+from backup_tool.model.chat import Chat, Store
 from backup_tool.repo.manifest import Manifest
 
 _WORD = re.compile(rb"[\w-]+")

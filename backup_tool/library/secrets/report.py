@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import apsw
 
-from backup_tool.apps.chat import Chat, ChatKey
-from backup_tool.engine.inventory import Echoes
+from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.secrets.fingerprints import ID_LENGTH
 from backup_tool.engine.secrets.sightings import LOGIN
-from backup_tool.engine.unpack import below_home
+from backup_tool.engine.views.inventory import Echoes
 from backup_tool.errors import Ambiguous, NotFound
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
 from backup_tool.library.secrets.index import Holder, SecretIndex, Sighting, cache_file
 from backup_tool.library.transcript import redacted
+from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso

@@ -1,0 +1,108 @@
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import CHECK_FAILED, tool_option, with_console, write_options
+from backup_tool.cli.plans import PlanDialogue
+from backup_tool.wording import count, facts, one_line, title
+
+if TYPE_CHECKING:
+    from backup_tool.engine.doctor.treatment import Treatment
+    from backup_tool.model.findings import Finding
+
+_NAMED = 10
+
+
+@click.command("doctor")
+@click.option("--fix", is_flag=True, help="Take a snapshot, show a plan, and fix what can be fixed.")
+@click.option("--kind", "kinds", multiple=True, metavar="KIND", help="Only this kind of finding.")
+@click.option("--chat", "chats", multiple=True, metavar="CHAT", help="Only this chat.")
+@tool_option
+@write_options
+@with_console
+def command(
+    console: Console,
+    fix: bool,
+    kinds: tuple[str, ...],
+    chats: tuple[str, ...],
+    tools: tuple[str, ...],
+    dry_run: bool,
+    yes: bool,
+    wait: bool,
+) -> int:
+    """Find chats that are hidden or in danger. This needs no snapshot.
+
+    Without --fix it only reads, and exits with 4 if it finds anything. `chatbak undo` takes a fix back.
+    The kinds are corrupt, set-aside, unlisted, other-workspace, untitled-workspace, project-moved,
+    expiring, transcript-only and already-lost.
+
+    \b
+    Example:
+      chatbak doctor
+      chatbak doctor --fix --kind unlisted --tool cursor
+    """
+    chatbak = console.chatbak()
+    if fix:
+        dialogue = PlanDialogue(console, yes=yes, dry_run=dry_run)
+        treatment = chatbak.fix(
+            tools=tools, kinds=kinds, chats=chats, dry_run=dry_run, wait=wait, confirm=dialogue.confirm
+        )
+        return _report(console, dialogue, treatment, dry_run)
+    findings = chatbak.doctor(tools=tools, kinds=kinds, chats=chats)
+    if console.as_json:
+        console.json({"findings": [finding.to_json() for finding in findings]})
+    elif findings:
+        _print(console, findings, None if kinds else _NAMED, chats)
+        fixable = sum(finding.repair is not None for finding in findings)
+        console.summary(
+            f"{count(len(findings), 'finding')}, of which --fix can fix {fixable}. Nothing was changed."
+        )
+    else:
+        console.summary("Nothing to report: no chat is hidden or in danger.")
+        looked, copy = console.command("sources"), console.command("import", "DIR")
+        console.summary(
+            f"Still missing one? `{looked}` shows where chatbak looked, and `{copy}` reads an old copy."
+        )
+    return CHECK_FAILED if findings else 0
+
+
+def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment", dry_run: bool) -> int:
+    plan = treatment.plan
+    left = [finding for finding in treatment.remaining if not finding.repair or finding.kind == "expiring"]
+    if console.as_json:
+        console.json(treatment.to_json() | {"dry_run": dry_run})
+        return dialogue.exit_code(plan)
+    _print(console, left, _NAMED)
+    for finding in treatment.findings if treatment.snapshot else ():
+        if finding.kind == "expiring":
+            console.summary(
+                f"{count(len(finding.chats), 'expiring chat')} saved. {finding.fix.partition('. ')[2]}"
+            )
+    fixed = sum(not outcome.falls_short and outcome.action != "unchanged" for outcome in plan.chats)
+    done = f"{count(fixed, 'chat')} fixed. {dialogue.way_back}"
+    nothing = "" if treatment.snapshot else "Nothing was changed." if left else "There is nothing to fix."
+    return dialogue.report(plan, nothing, done)
+
+
+def _print(
+    console: Console, findings: Sequence["Finding"], limit: int | None, chats: Sequence[str] = ()
+) -> None:
+    for finding in findings:
+        size = f", {count(len(finding.chats), 'chat')}" if finding.chats else ""
+        console.line((finding.kind, "yellow"), (f"  {finding.tool}{size}", "bold"))
+        console.line("  ", one_line(finding.problem))
+        for chat in finding.chats[:limit]:
+            console.line("    ", title(chat))
+            console.line("      ", (f"{one_line(chat.id)}, {facts(chat)}", "dim"))
+        if limit and len(finding.chats) > limit:
+            console.line(
+                f"    ... and {len(finding.chats) - limit:,} more. --kind {finding.kind} lists them all."
+            )
+        console.line("  ", "Fix: " if finding.repair else "", one_line(finding.fix))
+        fixing = ["doctor", "--fix", "--kind", finding.kind, "--tool", finding.tool]
+        fixing += (word for chat in chats for word in ("--chat", chat))
+        if words := fixing if finding.repair else finding.command:
+            console.line("    ", (console.command(*words).replace("\n", "\ufffd"), "bold"))
+        console.line()

@@ -1,0 +1,161 @@
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from backup_tool.cli.console import Console
+from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, InOrder, global_options, with_console
+from backup_tool.wording import when
+
+if TYPE_CHECKING:
+    from backup_tool.engine.schedule.install import Installation
+    from backup_tool.engine.schedule.status import ScheduleStatus
+
+
+@click.group("schedule", cls=InOrder)
+@global_options
+def command() -> None:
+    """Take snapshots unattended, and be told of losses.
+
+    \b
+    Example:
+      chatbak schedule install
+    """
+
+
+@command.command("install")
+@click.option(
+    "--every",
+    type=click.Choice(["day", "hour"], case_sensitive=False),
+    default="day",
+    help="How often. Every day by default.",
+)
+@click.option("--at", metavar="HH:MM", help="When, in local time. By default some minute after 04:00.")
+@click.option("--hooks", is_flag=True, help="Also take one when a chat ends, in the apps that have hooks.")
+@click.option(
+    "--scheduler",
+    type=click.Choice(["systemd", "cron", "launchd", "task-scheduler"], case_sensitive=False),
+    help="Instead of the one that this system has.",
+)
+@click.option("--dry-run", is_flag=True, help="Print the files, and install nothing.")
+@with_console
+def install(
+    console: Console, every: Any, at: str | None, hooks: bool, scheduler: str | None, dry_run: bool
+) -> int:
+    """Install the job, or replace it.
+
+    It remembers the repository and the apps' environment variables as they are now. A missed run is
+    made up for within the hour. Runs also prune and verify the repository.
+
+    \b
+    Example:
+      chatbak schedule install --at 22:30 --hooks
+    """
+    chatbak = console.chatbak(warn=False)
+    result = chatbak.install_schedule(every=every, at=at, hooks=hooks, scheduler=scheduler, dry_run=dry_run)
+    schedule = result.schedule
+    if not console.as_json:
+        for file in result.files if dry_run else ():
+            console.line((f"# {file.path or 'in the crontab'}", "bold"), "\n", file.text)
+        verb = "Would install" if dry_run else "Installed"
+        console.summary(f"{verb} with {schedule.scheduler}: a snapshot {schedule.timing}, to {schedule.repo}")
+        for path in schedule.hooks:
+            console.summary(f"  and one when a chat ends, by a hook in {path}")
+        if not dry_run:
+            now, later = console.command("snapshot"), console.command("status")
+            console.summary(f"`{now}` takes one now, and `{later}` shows how it is going.")
+    return _finish(console, result)
+
+
+@command.command("status")
+@with_console
+def status(console: Console) -> int:
+    """Show the schedule, and check that its command still starts.
+
+    \b
+    Example:
+      chatbak schedule status
+    """
+    result = console.chatbak(warn=False).schedule_status()
+    if console.as_json:
+        console.json(result.to_json() | {"problems": [vars(problem) for problem in result.problems]})
+    else:
+        console.line("Schedule: ", describe(result))
+        for problem in result.problems:
+            console.line(("Problem: ", "red"), problem.message)
+    return CHECK_FAILED if result.problems else 0
+
+
+@command.command("remove")
+@with_console
+def remove(console: Console) -> int:
+    """Remove the job and the hooks. The snapshots stay.
+
+    \b
+    Example:
+      chatbak schedule remove
+    """
+    result = console.chatbak(warn=False).remove_schedule()
+    if not console.as_json:
+        console.summary("The schedule is removed. The snapshots stay." if result else "There is no schedule.")
+    return _finish(console, result)
+
+
+@command.command("run")
+@click.argument("settings", type=click.Path(path_type=Path), required=False)
+@click.option("--hook", is_flag=True, help="Start an --after-chat run in the background, and return at once.")
+@click.option("--after-chat", is_flag=True, help="Take a snapshot unless the last is under 10 minutes old.")
+@click.option("--check", is_flag=True, help="Only prove that this command starts.")
+@with_console
+def run(console: Console, settings: Path | None, hook: bool, after_chat: bool, check: bool) -> int:
+    """Do whatever is due. This is what the scheduler starts.
+
+    SETTINGS is the file that `install` wrote.
+
+    \b
+    Example:
+      chatbak schedule run
+    """
+    if hook:
+        _start_in_background(settings)
+        return 0
+    from backup_tool.api import run_schedule
+
+    result = run_schedule(settings, after_chat=after_chat, check=check)
+    if result.failure:
+        raise result.failure
+    if console.as_json:
+        console.json(result.to_json())
+    elif result.alert:
+        console.line(result.alert)
+    elif console.can_ask:  # a scheduler would mail or log this every hour
+        console.summary("Took a snapshot." if result.snapshot else "No snapshot is due.")
+    return DONE_IN_PART if result.snapshot and result.snapshot.partial else 0
+
+
+def _start_in_background(settings: Path | None) -> None:
+    """A hook has a second or so, and whatever it prints or returns lands in the user's chat."""
+    from backup_tool.system.programs import start_detached
+
+    words = ["schedule", "run", "--after-chat", *([os.path.abspath(settings)] if settings else [])]
+    with suppress(OSError):
+        start_detached([sys.executable, "-P", "-m", "backup_tool", *words])
+
+
+def describe(status: "ScheduleStatus", repo: str | None = None) -> str:
+    if (schedule := status.schedule) is None:
+        return "none. `chatbak schedule install` sets one up."
+    text = f"{schedule.timing} by {schedule.scheduler}" + ", and after chats" * bool(schedule.hooks)
+    text += f", to {schedule.repo}" * (schedule.repo != repo)
+    return text + (f". Next run: {when(status.next_run)}" if status.next_run else "")
+
+
+def _finish(console: Console, result: "Installation | None") -> int:
+    if console.as_json:
+        console.json(result.to_json() if result else {"schedule": None, "applied": False})
+    elif result:
+        console.warn(result.warnings)
+    return DONE_IN_PART if result and result.warnings else 0

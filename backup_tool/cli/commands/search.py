@@ -1,0 +1,96 @@
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from backup_tool.cli.commands.show import SPEAKERS
+from backup_tool.cli.console import Console
+from backup_tool.cli.entries import handle
+from backup_tool.cli.listings import SHOWN
+from backup_tool.cli.options import library_options, with_console
+from backup_tool.wording import count, facts, heading
+
+if TYPE_CHECKING:
+    from backup_tool import Hit
+
+
+class _AnyWords(click.Command):
+    """A word like `--no-verify` that is none of this command's options is part of the query."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:  # completion needs the words as they stand
+            return super().parse_args(ctx, args)
+        known = {name: p for p in self.get_params(ctx) if isinstance(p, click.Option) for name in p.opts}
+        options, words, rest = list[str](), list[str](), iter(args)
+        for word in rest:
+            if word == "--":
+                words += rest
+            elif option := known.get(word.partition("=")[0]):
+                takes_next = not option.is_flag and "=" not in word
+                if not (value := list(islice(rest, takes_next))) and takes_next:
+                    raise click.UsageError(f"{word} needs a value.", ctx)
+                options += [word, *value]
+            else:
+                words.append(word)
+                if word.startswith("--"):
+                    ctx.ensure_object(Console).notice(
+                        f"{word} is no option of search, so it is searched for."
+                    )
+        return super().parse_args(ctx, [*options, "--", *words])
+
+
+@click.command("search", cls=_AnyWords)
+@click.argument("query", metavar="QUERY...", nargs=-1, required=True)
+@library_options
+@click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    type=click.Choice(["user", "assistant", "system", "tool"], case_sensitive=False),
+    help="Only what this speaker said.",
+)
+@click.option("--case-sensitive", is_flag=True, help="Tell upper case from lower case.")
+@click.option("--tool-output", is_flag=True, help="Also search tool calls and their results.")
+@click.option(
+    "--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many. Without --json, {SHOWN}."
+)
+@with_console
+def command(console: Console, query: tuple[str, ...], limit: int | None, **options: Any) -> None:
+    """Find chats by their words, lost ones included.
+
+    Looks in messages, titles, nicknames, tags and projects. All words must be in one message. A word
+    may be cut short, and "double quotes" ask for an exact phrase.
+
+    \b
+    Example:
+      chatbak search connection pool --project .
+      chatbak search '"rate limit"' --role user --lost
+    """
+    chatbak = console.chatbak()
+    if console.as_json:
+        console.json(
+            {"hits": [hit.to_json() for hit in chatbak.search(" ".join(query), limit=limit, **options)]}
+        )
+        return
+    limit = SHOWN if limit is None else limit
+    hits = chatbak.search(" ".join(query), limit=limit + 1, **options)
+    for hit in hits[:limit]:
+        _print(console, hit)
+    if len(hits) > limit:
+        console.summary(f"The best {count(limit, 'chat')}. There are more: raise --limit.")
+    elif hits:
+        console.summary(f"{count(len(hits), 'chat')}.")
+    else:
+        has_tools = options["tool_output"] or options["roles"]
+        console.summary("No chat matches.", "" if has_tools else " --tool-output also looks in tool calls.")
+
+
+def _print(console: Console, hit: "Hit") -> None:
+    entry = hit.entry
+    speaker = SPEAKERS.get(hit.source, (hit.source.capitalize(), "dim"))
+    console.line((heading(entry), "bold"))
+    console.line("  ", (facts(entry.chat) + f", {hit.matches:,} matches" * (hit.matches > 1), "dim"))
+    console.line("  ", speaker, ": ", *((text, "yellow" * found) for text, found in hit.snippet.pieces()))
+    version = ("--snapshot", entry.shown_from) if entry.shown_from else ()
+    console.line("  ", (console.command("show", handle(entry), *version), "dim"))
+    console.line()

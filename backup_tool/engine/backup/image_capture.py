@@ -1,0 +1,263 @@
+"""Stores the image of one database: filtered, masked, raw or as an excerpt, but never with credentials."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+
+import apsw
+
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.model.stores import Database
+from backup_tool.progress import Advance
+from backup_tool.repo.blob import Blob, SpanMap
+from backup_tool.repo.images import Runs
+from backup_tool.repo.manifest import FileEntry
+from backup_tool.repo.reader import Reader
+from backup_tool.repo.writer import Writer
+from backup_tool.sqlite import changed_rows
+from backup_tool.sqlite.credentials import Credentials
+from backup_tool.sqlite.errors import Verdict, check_database, find_corruption
+from backup_tool.sqlite.excerpts import Rows, excerpt, salvaged_excerpt
+from backup_tool.sqlite.filtering import CannotFilter, ScrubbingUnproven, filtered_runs
+from backup_tool.sqlite.image import RUN_BYTES, Image, Run
+from backup_tool.sqlite.live import NotConsistent, Source
+from backup_tool.sqlite.masking import Masker
+from backup_tool.sqlite.raw import RawDatabase
+from backup_tool.sqlite.rows import Row, Schema, Table, quote, table_names
+from backup_tool.sqlite.salvage import Wreck
+from backup_tool.sqlite.scrub import FindNew
+from backup_tool.sqlite.vfs import backup_pages
+
+
+def stored_image(reader: Reader, blob: Blob) -> Image:
+    """Return the pages of a database in the repository, which are read in place."""
+    return Image.of_bytes(partial(reader.read_at, SpanMap(blob)), blob.size, blob.page_size)
+
+
+def may_be_excerpt(reader: Reader, entry: FileEntry) -> bool:
+    """Tell whether an image could lack the rows of some tables. No excerpt is in WAL mode."""
+    return entry.filter is None and reader.read_at(SpanMap(entry.blob), 18, 1) != b"\2"
+
+
+class GoesWhole(Exception):
+    """A database has turned out to be an ignored chat's own, so none of it is stored."""
+
+
+@dataclass(frozen=True)
+class DatabaseGuard:
+    """What keeps ignored and erased text out of a database's image."""
+
+    edit: Callable[[apsw.Connection, apsw.Connection, Iterable[tuple[Table, Row]] | None], bool]
+    """Takes the source, a writable copy and the rows that changed, if known. It says if it took any out."""
+    trusts_last_image: bool
+
+
+class ImageCapture:
+    """Stores one database. `last` is its last image, and it probably shares pages with `similar`."""
+
+    def __init__(
+        self,
+        writer: Writer,
+        reader: Reader,
+        rule: Database,
+        last: FileEntry | None,
+        similar: Sequence[FileEntry],
+        advance: Advance,
+        guard: DatabaseGuard | None = None,
+    ) -> None:
+        self._guard, self.is_guarded, self.was_edited = guard, guard is not None, False
+        self._writer, self._reader, self._rule, self._last, self._advance = (
+            writer,
+            reader,
+            rule,
+            last,
+            advance,
+        )
+        self.similar = [entry.blob for entry in similar if entry.blob.page_size]
+        self.has_old_bytes = False
+        """The image is not scrubbed, since SQLite did not confirm that scrubbing kept its rows."""
+        self._shares_with_unfiltered = any(entry.filter is None for entry in similar)
+
+    def store(self, source: Source, *, is_large: bool) -> tuple[Blob, str | None]:
+        """Return the image, and what is corrupt in the database, if anything."""
+        if self._rule.only:
+            return self._store_excerpt(source.connection), None
+        if source.wal_frames is None:
+            raise NotConsistent("the end of its WAL is not known")
+        image = Image.of_connection(source.connection, source.wal_frames)
+        # A spare copy that has the pages of a database that was checked needs no check of its own.
+        with _checking(source, in_background=is_large and not self._rule.spare_of) as verdict:
+            try:
+                blob = self._store_filtered(source, image, verdict)
+            except CannotFilter:
+                if (self._rule.salvaged_if_corrupt or self._guard) and (fault := verdict().fault):
+                    raise apsw.CorruptError(fault) from None
+                if self._guard:
+                    raise apsw.SQLError("what is ignored or erased cannot be taken out of it") from None
+                runs = Masker(image, self._rule.logins, self._earlier_image()).runs()
+                blob = self._store(_while_consistent(runs, source), image.page_size)
+            return blob, None if self._rule.spare_of else verdict().fault
+
+    def store_raw(self, path: Path) -> tuple[Blob, dict[str, Blob]]:
+        """Return the image of a database that SQLite refuses, and its sidecars by suffix."""
+        with RawDatabase.open(path, self._rule.logins, self._earlier_image()) as raw:
+            blob = self._store(raw.runs(), raw.page_size)
+            return blob, {suffix: self._writer.store_blocks(blocks) for suffix, blocks in raw.sidecars()}
+
+    def store_salvaged_excerpt(self, path: Path) -> Blob | None:
+        """Return an excerpt of the rows that still read in a corrupt database, if it has a schema."""
+        hints = self._rule.hints
+        if self.similar and not hints.schema:  # in case the page with its own is the one that is ruined
+            with suppress(RepositoryDamaged, apsw.Error), self._reader.database(self.similar[0]) as earlier:
+                hints = replace(hints, schema=Schema.of(earlier))
+        with suppress(apsw.Error, OSError), Wreck.open(path, hints) as wreck:
+            if wreck.has_schema:
+                rule = self._rule
+                with salvaged_excerpt(wreck, rule.only) if rule.only else _salvaged(wreck, rule) as copy:
+                    return self._store_copy(copy)
+        return None
+
+    def _store_filtered(self, source: Source, image: Image, verdict: Callable[[], Verdict]) -> Blob:
+        def require_healthy() -> None:
+            if verdict().fault or not verdict().could_run:
+                raise CannotFilter
+
+        def edit(guard: DatabaseGuard, find_new: FindNew | None, copy: apsw.Connection) -> None:
+            changed = None
+            if guard.trusts_last_image and find_new and self._last and set(self.similar) == {self._last.blob}:
+                changed = self._rows_changed_since(self._last.blob, source.connection, image, find_new)
+            self.was_edited |= guard.edit(source.connection, copy, changed)
+
+        def runs(find_new: FindNew | None) -> Runs:
+            filtered = filtered_runs(
+                image,
+                self._rule.logins,
+                None if self._guard and self._shares_with_unfiltered else find_new,
+                require_healthy,
+                keep_free_pages=self._is_first_whole_image() and not self._guard,
+                shares_with_unfiltered=self._shares_with_unfiltered,
+                scrub=not self.has_old_bytes,
+                edit=partial(edit, self._guard, find_new) if self._guard else None,
+            )
+            return self._counted(_while_consistent(filtered, source))
+
+        self.has_old_bytes = False
+        try:
+            return self._writer.images.store_changes(runs, image.page_size, self.similar)
+        except ScrubbingUnproven:
+            if not source.still_consistent():
+                raise NotConsistent("the database changed while it was read") from None
+            if self._guard:  # those bytes can hold what is ignored or erased
+                raise CannotFilter from None
+            self.has_old_bytes = True
+            return self._writer.images.store_changes(runs, image.page_size, self.similar)
+
+    def _rows_changed_since(
+        self, last: Blob, source: apsw.Connection, image: Image, find_new: FindNew
+    ) -> Iterator[tuple[Table, Row]]:
+        """Yield the rows in pages that the last image has otherwise, which includes all that it masked."""
+        size = image.page_size
+        now = changed_rows.Image(source, image.read_at, image.page_count * size)
+        with self._reader.database(last) as connection:
+            then = changed_rows.Image(connection, partial(self._reader.read_at, SpanMap(last)), last.size)
+            numbers = (index + at for index, pages in image.runs() for at in find_new(index, pages))
+            yield from changed_rows.changed_rows(
+                now, then, (range(n * size, (n + 1) * size) for n in numbers)
+            )
+
+    def _store_copy(self, copy: apsw.Connection, earlier: apsw.Connection | None = None) -> Blob:
+        """Store a private copy. What the guard leaves of it is copied again, as deleted rows linger."""
+        if self._guard is None:
+            return self._store(backup_pages(copy), copy.pragma("page_size"))
+        self._guard.edit(copy, copy, None)
+        with excerpt(copy, [Rows(name) for name in table_names(copy)], earlier) as rest:
+            return self._store(backup_pages(rest), rest.pragma("page_size"))
+
+    def _is_first_whole_image(self) -> bool:
+        """Then free pages can be the last trace of a chat that was deleted before any backup."""
+        with suppress(RepositoryDamaged):
+            return self._last is None or may_be_excerpt(self._reader, self._last)
+        return True
+
+    def _store_excerpt(self, connection: apsw.Connection) -> Blob:
+        def store(earlier: apsw.Connection | None = None) -> Blob:
+            with excerpt(connection, self._rule.only, earlier) as copy:
+                return self._store_copy(copy, earlier)
+
+        if fault := find_corruption(connection):
+            raise apsw.CorruptError(fault)
+        is_trusted = self._guard is None or self._guard.trusts_last_image
+        if is_trusted and self.similar and self._reader.has(self.similar[0]):
+            # Should the earlier image be damaged, the excerpt is made afresh.
+            with suppress(RepositoryDamaged, apsw.Error), self._reader.database(self.similar[0]) as earlier:
+                return store(earlier)
+        return store()
+
+    def _earlier_image(self) -> Image | None:
+        if self._last and self._last.blob.page_size and self._reader.has(self._last.blob):
+            return stored_image(self._reader, self._last.blob)
+        return None
+
+    def _store(self, runs: Runs, page_size: int) -> Blob:
+        return self._writer.images.store(self._counted(runs), page_size, self.similar)
+
+    def _counted(self, runs: Runs) -> Runs:
+        for first, pages in runs:
+            yield first, pages
+            self._advance(len(pages) * len(pages[0]))
+
+
+@contextmanager
+def _salvaged(wreck: Wreck, rule: Database) -> Iterator[apsw.Connection]:
+    """Give a healthy database with every intact row of a corrupt one, less its credentials."""
+    with closing(apsw.Connection("")) as whole:
+        wreck.copy_into(whole)
+        whole.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+        for credentials in Credentials.in_database(whole, rule.logins):
+            table = Table(whole, credentials.table)
+            rows = list(map(credentials.removed_from, table.select()))
+            table.connection.execute(f"DELETE FROM {quote(table.name)}")
+            for row in filter(None, rows):
+                table.insert(row, "IGNORE")
+        with excerpt(whole, [Rows(name) for name in table_names(whole)]) as copy:  # which has no old bytes
+            yield copy
+
+
+def _while_consistent(runs: Runs, source: Source) -> Iterator[Run]:
+    """Give zeros once the app has woken a database that is read without locks.
+
+    A new login could be in any page then, and the image serves only the next attempt, to share pages.
+    """
+    for batch in _batches(runs):
+        if source.still_consistent():
+            yield from batch
+        else:
+            yield from ((first, [bytes(len(pages[0]))] * len(pages)) for first, pages in batch)
+
+
+def _batches(runs: Runs) -> Iterator[list[Run]]:
+    batch, size = [], 0
+    for first, pages in runs:
+        batch.append((first, pages))
+        size += len(pages) * len(pages[0])
+        if size >= 4 * RUN_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+@contextmanager
+def _checking(source: Source, *, in_background: bool) -> Iterator[Callable[[], Verdict]]:
+    """Give a function that returns the verdict of SQLite's check, which runs at most once."""
+    if not in_background:
+        yield cache(partial(check_database, source.connection))
+        return
+    with closing(source.connect_again()) as second, ThreadPoolExecutor(1) as pool:
+        verdict = pool.submit(check_database, second)
+        try:
+            yield verdict.result
+        finally:
+            second.interrupt()

@@ -1,0 +1,262 @@
+"""Makes the replacement of each snapshot: its files, its file tables, its catalogues and its counts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.context import Context
+from backup_tool.engine.erase.files import CannotErase, FileEraser
+from backup_tool.engine.privacy.erased_values import ErasedValues
+from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.privacy.projects import Projects
+from backup_tool.engine.privacy.removal import Removal
+from backup_tool.engine.privacy.uses import Uses
+from backup_tool.engine.restore.unpack import below_home
+from backup_tool.engine.secrets.encodings import CannotUnpack
+from backup_tool.engine.views.catalogue import CatalogueReader, read_catalogue
+from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.stored import StoredTree
+from backup_tool.errors import RepositoryDamaged, WriteFailed
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.stores import Root
+from backup_tool.repo.blob import Blob
+from backup_tool.repo.manifest import FileEntry, Manifest, Origin, RootRecord, ToolRecord
+from backup_tool.repo.repository import Repository, new_id
+from backup_tool.repo.writer import Writer
+from backup_tool.system import jsontext
+
+
+@dataclass
+class Findings:
+    """What rewriting the snapshots has brought to light."""
+
+    chats: set[ChatKey] = field(default_factory=set)
+    """Those that were taken out, with the subagents and the projects' chats that nobody named."""
+    dropped: set[tuple[str, str, str]] = field(default_factory=set)
+    """The tool, root and path of each file that went whole."""
+    edited: set[tuple[str, str, str]] = field(default_factory=set)
+    failures: dict[str, None] = field(default_factory=dict)
+    """Sentences about what could not be erased."""
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Line:
+    """One host's snapshots of one app."""
+
+    files: FileEraser
+    catalogues: CatalogueReader
+    uses: Uses = field(default_factory=Uses)
+    staying: set[str] = field(default_factory=set)
+    last: tuple[tuple[object, ...], ToolRecord, list[Chat]] | None = None
+    """What the last record depended on, its replacement, and the chats that it lost."""
+    to_check: tuple[Manifest, ToolRecord, list[Chat]] | None = None
+    """The newest snapshot that lost chats, its new record, and the chats that must still be in it."""
+
+
+class SnapshotEraser:
+    """Takes snapshots oldest first, and partial ones last. `folders` are the erased projects', if known."""
+
+    def __init__(
+        self,
+        context: Context,
+        repository: Repository,
+        writer: Writer,
+        exclusions: Exclusions,
+        values: ErasedValues,
+        folders: Sequence[str],
+    ) -> None:
+        self._context, self._repository, self._writer = context, repository, writer
+        self._exclusions, self._values, self._folders = exclusions, values, folders
+        self._reader, self._stack = repository.reader, ExitStack()
+        self._lines: dict[tuple[str, str], _Line] = {}
+        self.findings = Findings(set(exclusions.chats))
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def erased(self, manifest: Manifest) -> Manifest | None:
+        """Return a snapshot's replacement, or None if it has nothing to erase."""
+        tools = {}
+        gone: list[Chat] = []
+        for tool, record in manifest.tools.items():
+            tools[tool], lost = self._record(manifest, tool, record) if record.files else (record, [])
+            gone += lost
+        counts = self._counts_without(manifest, {chat.key for chat in gone}) if gone else manifest.chats
+        new = replace(
+            manifest, tools=tools, chats=counts, label=manifest.label and self._masked(manifest.label)
+        )
+        if new == manifest:
+            return None
+        return replace(new, id=new_id(), replaces=manifest.ids, warnings=self._kept(manifest.warnings))
+
+    def masked_file(self, blob: Blob) -> Blob:
+        """Mask a file that is in no snapshot, such as a journal's."""
+        return self._line("", "").files.masked(blob)
+
+    def check_replacements(self) -> None:
+        """Read back what was written, once the writer is flushed. Raises `WriteFailed`."""
+        for (_, tool), line in self._lines.items():
+            line.files.check_replacements()
+            for store in line.files.partly_unread:
+                self.findings.failures[f"{below_home(*store)}: {CannotUnpack()}."] = None
+            if line.to_check:
+                self._require_the_others(tool, *line.to_check)
+            self.findings.warnings += (
+                f"A corrupt copy of {below_home(*store)} was reduced to the rows that still read."
+                for store in sorted(line.files.salvaged_stores)
+            )
+
+    def _counts_without(self, manifest: Manifest, gone: set[ChatKey]) -> dict[str, int]:
+        chats = [
+            chat
+            for tool, record in manifest.tools.items()
+            if record.catalogue
+            for chat in self._line(manifest.host.id, tool).catalogues.read(record.catalogue)
+            if chat.key not in gone
+        ]
+        echoes = Echoes(chats)
+        return dict(Counter(chat.tool for chat in chats if chat not in echoes))
+
+    def _line(self, host_id: str, tool: str) -> _Line:
+        if (host_id, tool) not in self._lines:
+            files = FileEraser(tool, self._reader, self._writer, self._values, self._context.cache_path)
+            self._stack.enter_context(closing(files))
+            self._lines[host_id, tool] = _Line(files, CatalogueReader(self._reader))
+        return self._lines[host_id, tool]
+
+    def _record(self, manifest: Manifest, tool: str, record: ToolRecord) -> tuple[ToolRecord, list[Chat]]:
+        """Return a tool's part of a snapshot without the erased text, and the chats that it has lost."""
+        line, projects = self._line(manifest.host.id, tool), self._projects(manifest.origin)
+        if not (self._values or self._ids(tool) or projects or manifest.is_partial):
+            return record, []
+        key = (record, projects.digests)
+        if line.last and line.last[0] == key:
+            return line.last[1:]
+        chats = list(line.catalogues.read(record.catalogue)) if record.catalogue else []
+        versions: defaultdict[Origin, dict[Store, FileEntry]] = defaultdict(dict)
+        for entry in (before := list(self._repository.files(record))):
+            versions[entry.origin or manifest.origin][Store(entry.root, entry.path)] = entry
+        entries, going = list[FileEntry](), list[Chat]()
+        for origin, files in versions.items():
+            files = line.files.made_editable(files, self._ids(tool))
+            removal = self._removal(manifest, tool, files.values(), chats, self._projects(origin))
+            going += removal.going if removal else ()
+            entries += self._entries(tool, line, files.values(), removal)
+        new = self._with_catalogue(record, {chat.id for chat in going})
+        if entries != before:
+            table = self._writer.store_records(entry.to_json() for entry in entries)
+            new = replace(new, files=table, file_count=len(entries), size=sum(e.blob.size for e in entries))
+            new = replace(new, not_understood=tuple(self._kept(new.not_understood)))
+        if going:
+            line.to_check = manifest, new, [chat for chat in chats if chat.key not in self.findings.chats]
+        line.last = key, new, going
+        return new, going
+
+    def _ids(self, tool: str) -> set[str]:
+        """Return the ids to remove from an app's stores, which can have copies of its companions' chats."""
+        tools = (tool, *(APPS[tool].companions if tool in APPS else ()))
+        return {key.id for key in self.findings.chats if key.tool in tools}
+
+    def _projects(self, origin: Origin) -> Projects:
+        digests = self._exclusions.projects_at(origin.created)
+        return Projects((f for f in self._folders if Projects([f]).digests <= digests), digests)
+
+    def _removal(
+        self,
+        manifest: Manifest,
+        tool: str,
+        entries: Iterable[FileEntry],
+        chats: list[Chat],
+        projects: Projects,
+    ) -> Removal | None:
+        if not (self._ids(tool) or projects):
+            return None
+        if tool not in APPS:
+            self.findings.failures[f"This version of chatbak cannot take chats out of {tool}'s files."] = None
+            return None
+        line, view = self._line(manifest.host.id, tool), self._view(manifest, tool, entries)
+        moved_out = self._exclusions.moved_out_in(tool)
+        removal = Removal(APPS[tool], view, chats, self._ids(tool), projects, line.uses, moved_out=moved_out)
+        self.findings.chats.update(chat.key for chat in removal.going)
+        self.findings.failures |= dict.fromkeys(removal.limits)
+        # A partial snapshot lists no chats, so the earlier ones must tell which records are the others'.
+        line.staying.update(removal.owners.staying)
+        removal.owners.staying |= line.staying - removal.owners.going
+        return removal
+
+    def _entries(
+        self, tool: str, line: _Line, entries: Iterable[FileEntry], removal: Removal | None
+    ) -> Iterator[FileEntry]:
+        for entry in entries:
+            blob: Blob | None = entry.blob
+            try:
+                blob = line.files.erased(entry, removal)
+            except CannotErase as error:
+                self.findings.failures[f"{below_home(entry.root, entry.path)}: {error}."] = None
+            except RepositoryDamaged as error:
+                self.findings.failures[f"{below_home(entry.root, entry.path)}: {error.message}"] = None
+            if blob is None:
+                self.findings.dropped.add((tool, entry.root, entry.path))
+                continue
+            if blob != entry.blob:
+                self.findings.edited.add((tool, entry.root, entry.path))
+            # The stamp stays, so that the next snapshot takes an unchanged file from here, already erased.
+            yield replace(entry, blob=blob)
+
+    def _with_catalogue(self, record: ToolRecord, going: set[str]) -> ToolRecord:
+        """The outlines stay as they are, so that a masked chat still compares equal to its original."""
+        if record.catalogue is None or not (going or self._values):
+            return record
+        lines = list(self._reader.lines(record.catalogue))
+        kept = [line for line in lines if jsontext.loads(line)["id"] not in going] if going else lines
+        if self._values and self._values.may_be_in_records(kept):
+            kept = list(map(self._values.record, kept))
+        if kept == lines:
+            return record
+        return replace(record, catalogue=self._writer.store_table(b"".join(kept)), chats=len(kept))
+
+    def _masked(self, text: str) -> str:
+        return self._values.record(text.encode("utf-8", "surrogatepass")).decode("utf-8", "surrogatepass")
+
+    def _kept(self, texts: Iterable[str]) -> list[str]:
+        ids = {key.id for key in self.findings.chats}
+        return [self._masked(text) for text in texts if not any(each in text for each in ids)]
+
+    def _view(self, manifest: Manifest, tool: str, entries: Iterable[FileEntry]) -> list[StoredTree]:
+        by_root = defaultdict(list)
+        for entry in entries:
+            by_root[entry.root].append(entry)
+        # A partial snapshot records no roots.
+        roots = manifest.tools[tool].roots or [RootRecord(key, "", "present") for key in by_root]
+        return [
+            StoredTree(
+                self._reader, Root(tool, r.role, Path(manifest.host.home, r.key), r.key), r, by_root[r.key]
+            )
+            for r in roots
+        ]
+
+    def _require_the_others(
+        self, tool: str, manifest: Manifest, new: ToolRecord, staying: list[Chat]
+    ) -> None:
+        """Have the app's reader confirm that the chats which stay are as long as they were."""
+
+        def lengths(record: ToolRecord) -> dict[str, int]:
+            view = self._view(manifest, tool, self._repository.files(record))
+            with suppress(RepositoryDamaged):
+                return {chat.id: chat.messages for chat in read_catalogue(APPS[tool], view, Reading())}
+            return {}
+
+        after = lengths(new)
+        if doubtful := [chat for chat in staying if after.get(chat.id, -1) < chat.messages]:
+            before = lengths(manifest.tools[tool])  # an older reader may have counted otherwise
+            for chat in doubtful:
+                if after.get(chat.id, -1) < before.get(chat.id, -1):
+                    raise WriteFailed(
+                        f"Erasing would have harmed {chat.key}, so nothing was deleted.",
+                        "Erase that chat too, or report this bug.",
+                    )

@@ -1,0 +1,256 @@
+"""Carries out the recorded erasures on all that a repository holds.
+
+The order makes a kill harmless: new data, its check, the replacing documents, and only then deletions.
+Until the last step the erasures count as unfinished, and running them again changes nothing that is done.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from backup_tool.engine.context import Context
+from backup_tool.engine.erase.journals import JournalEraser
+from backup_tool.engine.erase.search import Search, holders_in, samples_of
+from backup_tool.engine.erase.snapshots import Findings, SnapshotEraser
+from backup_tool.engine.privacy.erased_values import ErasedValues
+from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.secrets.encodings import CannotUnpack
+from backup_tool.engine.views.catalogue import CatalogueReader
+from backup_tool.engine.views.stored import blobs_of
+from backup_tool.engine.write.journal import read_journals
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.repo.blob import Blob
+from backup_tool.repo.lock import Access
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.missing import require_none_missing
+from backup_tool.repo.repack import repack, worth_repacking
+from backup_tool.repo.repository import Repository, new_id, pack_name
+from backup_tool.repo.usage import Usage
+from backup_tool.system import durable, jsontext
+from backup_tool.system.jsontext import Json
+
+_CACHES = ("library", "old outlines", "archiving")
+_SECRETS_CACHE = "secrets.sqlite"
+
+
+@dataclass
+class Swept:
+    """What one sweep did."""
+
+    snapshots: int = 0
+    journals: int = 0
+    findings: Findings = field(default_factory=Findings)
+    not_erased: list[str] = field(default_factory=list)
+
+
+def erase_from_arrivals(context: Context) -> None:
+    """Apply every known erasure to what has been pulled or imported, and to nothing else."""
+    with context.repository(Access.READ) as repository:
+        if not repository.provenance.erasing.unchecked:
+            return
+    with context.repository(Access.EXCLUSIVE) as repository:
+        require_whole(repository)
+        swept = Sweep(context, repository, only_arrivals=True).run()
+    for message in swept.not_erased:
+        context.progress.notice(f"Not erased: {message}")
+
+
+def require_whole(repository: Repository) -> None:
+    """Raise `RepositoryDamaged` unless every document reads, since the data of any other would be deleted."""
+    with _stopping_at_damage():
+        read_journals(repository)
+        for folder in ("labels", "erasures"):
+            repository.documents(folder)
+        repository.require_no_doubt()
+    require_none_missing(repository)
+
+
+class Sweep:
+    """One run, under the exclusive lock. `secrets` and `folders` are what the user has just named."""
+
+    def __init__(
+        self,
+        context: Context,
+        repository: Repository,
+        secrets: Iterable[bytes] = (),
+        folders: Sequence[str] = (),
+        *,
+        only_arrivals: bool = False,
+    ) -> None:
+        self._context, self._repository, self._folders = context, repository, folders
+        self._state = state = repository.provenance.erasing
+        known = Exclusions(repository)
+        self._due = {e.id for e in known.erasures if e.id not in state.done or e.id in state.tainted}
+        if only_arrivals:
+            self._due = set()
+        self._exclusions = known.only(e for e in known.erasures if e.id in self._due or state.unchecked)
+        self.values = ErasedValues(self._exclusions, secrets)
+        self._result = Swept()
+
+    def run(self) -> Swept:
+        repository, result = self._repository, self._result
+        repository.remove_replaced()
+        searched = {path for path in repository.reader.frames.packs if not self._covers(pack_name(path))}
+        manifests = [m for m in repository.manifests if self._covers(f"snapshots/{m.id}.json")]
+        # Prune's partial snapshots go by what the whole ones tell, and imports would break a run of images.
+        manifests.sort(key=lambda manifest: (manifest.is_partial, manifest.is_imported))
+        with _stopping_at_damage():
+            samples = samples_of(repository, manifests, self._exclusions.chats)
+            self._replace_documents(manifests)
+            self._replace_labels()
+            repository.remove_replaced()
+            repository.read_again()
+            is_clean = self._zero_unused_data()
+            self._clear_caches()
+            tainted = self._search(samples, set(repository.reader.frames.packs) - searched)
+        result.not_erased[:0] = result.findings.failures
+        if is_clean:
+            state = repository.provenance.erasing
+            if result.findings.failures:
+                tainted |= {erasure.id for erasure in self._exclusions.erasures}
+            tainted |= state.tainted & (state.done - self._due)
+            new = replace(
+                state, done=state.done | self._due, unchecked=frozenset(), tainted=frozenset(tainted)
+            )
+            repository.provenance.note_erasing(new)
+        return result
+
+    def _covers(self, name: str) -> bool:
+        return bool(self._due) or name in self._state.unchecked
+
+    def _replace_documents(self, manifests: Sequence[Manifest]) -> None:
+        context, repository, result = self._context, self._repository, self._result
+        with (
+            repository.writer(context.reserve) as writer,
+            closing(
+                SnapshotEraser(context, repository, writer, self._exclusions, self.values, self._folders)
+            ) as eraser,
+        ):
+            snapshots = []
+            with context.progress.stage("Erasing", sum(map(_size, manifests))) as advance:
+                for manifest in manifests:
+                    if replacement := eraser.erased(manifest):
+                        snapshots.append(replacement)
+                    advance(_size(manifest))
+            found = result.findings = eraser.findings
+            in_journals = JournalEraser(
+                repository.reader, writer, self.values, found, self._exclusions, eraser.masked_file
+            )
+            journals = list(self._rewritten_journals(in_journals))
+            with context.progress.stage("Checking the replacements"):
+                writer.flush()
+                eraser.check_replacements()
+            writer.publish()
+            writer.images.forget(self._edited_images(manifests))
+        for name, fields in journals:
+            self._write_replacement("undo", name, fields)
+        # Newest first: after a kill, the older snapshots must still tell what belongs to a chat.
+        for manifest in reversed(snapshots):
+            repository.commit(manifest)
+        repository.read_again()
+        result.snapshots, result.journals = len(snapshots), len(journals)
+
+    def _rewritten_journals(self, eraser: JournalEraser) -> Iterator[tuple[str, Json]]:
+        """Yield the name and the new members of each journal that held some of the text."""
+        for journal in read_journals(self._repository):
+            if self._covers(f"undo/{journal.document}.json"):
+                try:
+                    if (fields := eraser.erased(journal)) != journal.fields:
+                        yield journal.document, fields
+                except CannotUnpack as error:
+                    self._result.findings.failures[f"Undo journal {journal.id}: {error}."] = None
+
+    def _edited_images(self, manifests: Sequence[Manifest]) -> Iterator[Blob]:
+        """Yield the old images whose page hashes are in the cache, which are each app's newest."""
+        taken = (manifest for manifest in manifests if not (manifest.is_imported or manifest.is_partial))
+        newest = {(m.host.id, tool): record for m in taken for tool, record in m.tools.items()}
+        for (_, tool), record in newest.items():
+            edited = self._result.findings.edited
+            yield from (e.blob for e in self._repository.files(record) if (tool, e.root, e.path) in edited)
+
+    def _replace_labels(self) -> None:
+        chats = self._result.findings.chats
+        for path, fields in self._repository.documents("labels"):
+            kept = [edit for edit in fields["chats"] if (edit["tool"], edit["id"]) not in chats]
+            kept = jsontext.loads(self.values.record(jsontext.dumps(kept)))
+            if kept != fields["chats"]:
+                self._write_replacement("labels", path.stem, fields | {"chats": kept})
+
+    def _write_replacement(self, folder: str, name: str, fields: Json) -> None:
+        self._repository.write_document(
+            folder, new_id(), fields | {"replaces": [*fields.get("replaces", ()), name]}
+        )
+
+    def _zero_unused_data(self) -> bool:
+        """Rewrite every pack that has a byte which nothing refers to, and say whether none is left."""
+        repository, usage = self._repository, Usage()
+        catalogues = CatalogueReader(repository.reader)
+        for manifest in repository.manifests:
+            usage.add(blobs_of(repository, manifest, catalogues))
+        for journal in read_journals(repository):
+            usage.add(journal.blobs(repository.reader))
+        packs = worth_repacking(repository.reader.frames, usage, thorough=True)
+        state = repository.provenance.erasing
+        retired = state.retired.union(pack_name(pack.path) for pack in packs)
+        repository.provenance.note_erasing(replace(state, retired=retired))
+        with self._context.progress.stage("Overwriting the old data", sum(p.size for p in packs)) as advance:
+            freed = repack(repository.reader.frames, usage, packs, repository.staging, advance)
+        repository.read_again()
+        frames = repository.reader.frames
+        copies = (copy for frame in frames.by_id for copy in frames.copies(frame))
+        left = {
+            copy.pack for copy in copies if copy.filled_size > usage.size(copy.id)
+        } | frames.broken_packs.keys()
+        why = (
+            "The disk is too full: free some space" if freed.needs_space else "See `chatbak verify`, mend it"
+        )
+        self._result.not_erased += (
+            f"{path} could not be rewritten. {why}, and run `chatbak erase` again." for path in sorted(left)
+        )
+        return not left
+
+    def _clear_caches(self) -> None:
+        """Delete every cache that has text. That of `secrets` has none, but it has the paths of chats."""
+        cache, found = self._context.cache_path, self._result.findings
+        if not (self._due or self._result.snapshots):
+            return
+        for path in (path for name in _CACHES for path in (cache / name).rglob("*")):
+            if path.is_file() and (found.chats or not path.name.startswith(_SECRETS_CACHE)):
+                durable.remove(path)
+
+    def _search(self, samples: set[bytes], packs: set[Path]) -> set[str]:
+        """Name what still holds erased text, and return the digests of those files."""
+        search, result = Search(self._repository, self.values, samples), self._result
+        with self._context.progress.stage(
+            "Checking that it is gone", sum(p.stat().st_size for p in packs)
+        ) as advance:
+            search.run(sorted(packs), advance)
+        holders = search.holders
+        if earlier := self._state.tainted:
+            holders += (holder for holder in holders_in(self._repository) if holder.blob.digest in earlier)
+        names = sorted({holder.name for holder in holders})
+        result.not_erased += (f"{name} still holds some of the text." for name in names)
+        result.not_erased += (
+            f"{path} is damaged, so it cannot be checked." for path in sorted(search.unreadable)
+        )
+        result.findings.warnings += (
+            f"{key} has some of the same words, and was not erased." for key in sorted(search.quoting)
+        )
+        return {holder.blob.digest for holder in holders}
+
+
+def _size(manifest: Manifest) -> int:
+    return manifest.stored_bytes + 1
+
+
+@contextmanager
+def _stopping_at_damage() -> Iterator[None]:
+    try:
+        yield
+    except RepositoryDamaged as error:
+        error.hint = (
+            "`erase` cannot go on, as it cannot be known what that holds. `chatbak verify` names the files. "
+            "Put them back from a copy, or move the documents that it names out of the repository."
+        )
+        raise

@@ -1,0 +1,1 @@
+"""What happened to each chat from one snapshot to the next."""

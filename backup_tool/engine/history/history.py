@@ -1,0 +1,350 @@
+"""One host's snapshots, and what they say together."""
+
+import heapq
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.context import Context
+from backup_tool.engine.history.compare import compare, has_more
+from backup_tool.engine.history.dismissals import Dismissals
+from backup_tool.engine.privacy.projects import Projects
+from backup_tool.engine.privacy.withheld import Withheld
+from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.views.excludes import Excludes
+from backup_tool.engine.views.inventory import Inventory
+from backup_tool.engine.views.old_outlines import Measurer
+from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
+from backup_tool.model.app import App
+from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord
+from backup_tool.repo.repository import Repository
+from backup_tool.system.times import parse_period
+
+_LIST_HINT = "`chatbak snapshots` lists them."
+
+
+@dataclass(frozen=True)
+class Version:
+    """A chat as one snapshot holds it."""
+
+    chat: Chat
+    manifest: Manifest
+    expired: bool | None = None
+    """Whether the age limit explained its absence from the first snapshot that lacked it, if one has."""
+
+
+@dataclass
+class Baseline:
+    """What the last snapshot of a tool knew, so that only changes need be read."""
+
+    record: ToolRecord | None = None
+    files: dict[Store, FileEntry] = field(default_factory=dict)
+    chats: dict[str, Chat] = field(default_factory=dict)
+    is_whole: bool = False
+    """Its catalogue is complete, and what today's reader would make of the same files."""
+    has_same_rules: bool = True
+    """What is ignored and erased has not changed since."""
+
+
+class History:
+    def __init__(self, context: Context, repository: Repository | None) -> None:
+        self.context, self._repository = context, repository
+        stored = repository.manifests if repository else []
+        self._everything = [manifest for manifest in stored if not manifest.is_partial]
+        self.partial = [manifest for manifest in stored if manifest.is_partial]
+        """Every host's partial snapshots. They say nothing about chats, so they are found only by id."""
+        self.own = [manifest for manifest in self._everything if manifest.host.id == context.machine.host_id]
+        has_one_host = len({manifest.host.id for manifest in self._everything}) == 1
+        self.manifests = self.own or (list(self._everything) if has_one_host else [])
+        """Oldest first: this host's, or those of the only host there is."""
+        guests = repository.provenance.guests if repository and not self.own else ()
+        self.is_guest = any(manifest.host.id in guests for manifest in self.manifests)
+        """Those were pulled or imported. They can be restored, but this machine has lost nothing."""
+        self._catalogues: dict[str, CatalogueReader] = {}
+        self.passed_over: set[str] = set()
+        """The ids of the snapshots whose lists have turned out to be damaged."""
+        self.dismissals = Dismissals(repository)
+        for message in repository.damaged_documents.values() if repository else ():
+            context.progress.notice(f"{message} It is ignored.")
+
+    @property
+    def repository(self) -> Repository:
+        assert self._repository, "there are no snapshots without a repository"
+        return self._repository
+
+    @property
+    def has_repository(self) -> bool:
+        return self._repository is not None
+
+    @cached_property
+    def withheld(self) -> Withheld:
+        """What the user keeps out. Assign an empty one to see the ignored and erased chats too."""
+        return Withheld.of(self.context, self._repository)
+
+    def every_version(self, tool: str) -> Iterator[Chat]:
+        """Yield a tool's chats from each of this host's snapshots, oldest first, hidden or not."""
+        for manifest in self.manifests:
+            if tool in manifest.tools and manifest.tools[tool].catalogue:
+                with suppress(RepositoryDamaged):
+                    yield from self._chats(manifest, tool)
+
+    def require_snapshots(self) -> None:
+        if self.manifests:
+            return
+        if self._everything:
+            raise NotFound(
+                "The repository has snapshots of several hosts, but none of this one.",
+                f"Name one, as in `HOST:latest`. {_LIST_HINT}",
+            )
+        raise NotFound("There is no snapshot yet.", "Run `chatbak snapshot`.")
+
+    def find(self, name: str) -> Manifest:
+        """By id or its prefix, `latest`, `latest~2` or a date, each with an optional `HOST:`."""
+        host, _, rest = name.partition(":")
+        if rest and parse_period(name) is None:
+            return _pick(rest, self.of_host(host))
+        if re.fullmatch("[0-9a-f]+", name.lower()):
+            candidates = [*self._everything, *self.partial]
+            if any(_is_called(name, manifest) for manifest in candidates):
+                found = _pick(name, candidates)
+                if found.is_partial:
+                    self.context.progress.notice(
+                        f"Snapshot {found.short_id} is partial: it holds text that prune kept, but no whole "
+                        f"chat. `chatbak restore {found.short_id} --to DIR` writes that text as files."
+                    )
+                return found
+        else:
+            self.require_snapshots()
+        return _pick(name, self.manifests)
+
+    def in_order_of_time(self) -> list[Manifest]:
+        """Every host's snapshots. Within a host, the order is that of taking, whatever the clock said."""
+        hosts = dict.fromkeys(manifest.host.id for manifest in self._everything)
+        taken = [manifest for manifest in self._everything if not manifest.is_imported]
+        by_host = ([manifest for manifest in taken if manifest.host.id == host] for host in hosts)
+        imported = [manifest for manifest in self._everything if manifest.is_imported]
+        return list(heapq.merge(imported, *by_host, key=lambda manifest: manifest.created))
+
+    def up_to(self, last: Manifest) -> list[Manifest]:
+        if last.is_partial:
+            return [last]
+        same_host = [manifest for manifest in self._everything if manifest.host.id == last.host.id]
+        return same_host[: same_host.index(last) + 1]
+
+    def inventory(self, manifest: Manifest, tools: Collection[str]) -> Inventory:
+        inventory = Inventory(manifest.created, manifest.host.home, Excludes(manifest.excludes), manifest)
+        inventory.may_lack_chats = manifest.is_imported
+        for tool, record in manifest.tools.items():
+            if tool in tools and record.catalogue:
+                try:
+                    chats = list(self._chats(manifest, tool))
+                    hidden = self.withheld.hidden_in(tool, chats, are_current=False)
+                    inventory.add(tool, record.roots, chats, hidden)
+                    if record.ignored:
+                        any_case = manifest.host.os != "linux"
+                        inventory.ignored[tool] = Projects(digests=record.ignored, any_case=any_case)
+                except RepositoryDamaged as error:
+                    self._report(manifest, error)
+        return inventory
+
+    def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, Version]:
+        """The chats at a snapshot. For a store that it did not cover, those of the last one that did."""
+        manifests = [
+            manifest for manifest in self.up_to(last) if manifest is last or not manifest.is_imported
+        ]
+        start = next(
+            i
+            for i in reversed(range(len(manifests)))
+            if i == 0 or (_covers_as_much(manifests, i) and self._lists_read(manifests[i], tools))
+        )
+        known: dict[ChatKey, Version] = {}
+        for manifest in manifests[start:]:
+            inventory = self.inventory(manifest, tools)
+            unseen = {key: version for key, version in known.items() if not inventory.can_judge(version.chat)}
+            known = {key: Version(chat, manifest) for key, chat in inventory.chats.items()} | unseen
+        return known
+
+    def is_dismissed(self, chat: Chat, manifest: Manifest | None) -> bool:
+        return manifest is not None and self.dismissals.hides(chat.key, manifest)
+
+    def was_dismissed(self, key: ChatKey) -> bool:
+        """Whether the user has said, at any time, that this chat was deleted on purpose."""
+        return any(self.dismissals.hides(key, manifest) for manifest in self.manifests)
+
+    def good_copies(
+        self,
+        manifests: list[Manifest],
+        tools: Collection[str],
+        *,
+        dismissed: bool = False,
+        on_rewind: Callable[[Version], object] = lambda _: None,
+    ) -> dict[ChatKey, list[Version]]:
+        """For each chat, its last version from before each loss, and its latest. Oldest first.
+
+        Versions whose loss the user has dismissed count only if `dismissed` is set. `on_rewind` is given
+        the last version from before each edit or retry, which is no loss and so is not among the result.
+        """
+        copies: defaultdict[ChatKey, list[Version]] = defaultdict(list)
+        present: set[ChatKey] = set()
+        for manifest in manifests:
+            inventory = self.inventory(manifest, tools)
+            for key in (present & copies.keys()) - inventory.chats.keys():
+                if inventory.can_judge((last := copies[key][-1]).chat):
+                    copies[key][-1] = replace(last, expired=inventory.is_past_age_limit(last.chat))
+                    present.remove(key)
+            present.update(inventory.chats)
+            for key, chat in inventory.chats.items():
+                if not dismissed and self.dismissals.hides(key, manifest):
+                    continue
+                kept, version = copies[key], Version(chat, manifest)
+                change = compare(kept[-1].chat, chat) if kept and kept[-1].chat is not chat else None
+                if change and change.kind == "rewound":
+                    on_rewind(kept[-1])
+                if not kept:
+                    kept.append(version)
+                elif not (change and change.is_loss):
+                    kept[-1] = version
+                elif chat.remnant == kept[-1].chat.remnant and has_more(chat, than=kept[-1].chat):
+                    kept.append(version)
+        return dict(copies)
+
+    def baseline(self, app: App) -> Baseline:
+        manifest = next((m for m in self.covering(app.name) if not m.is_imported), None)
+        if manifest is None:
+            return Baseline()
+        record, reader = manifest.tools[app.name], self.repository.reader
+        baseline = Baseline(record)
+        try:
+            baseline.files = {Store(entry.root, entry.path): entry for entry in self.repository.files(record)}
+            if record.catalogue and record.reader == app.reader_version:
+                chats = [chat for chat in self._chats(manifest, app.name) if reader.has(outline_blob(chat))]
+                baseline.chats = {chat.id: chat for chat in chats}
+                baseline.is_whole = len(chats) == record.chats and not any(
+                    root.unread for root in record.roots
+                )
+        except RepositoryDamaged as error:
+            self._report(manifest, error)
+        if record.withheld != self.withheld.name:  # the images of unchanged databases lack other rows
+            baseline.files |= {s: replace(e, stamp=None) for s, e in baseline.files.items() if e.health}
+            baseline.is_whole = baseline.has_same_rules = False
+        return baseline
+
+    def covering(self, tool: str) -> Iterator[Manifest]:
+        """The snapshots that hold a tool's files, newest first."""
+        whole = (manifest for manifest in reversed(self.manifests) if not manifest.only_some_chats)
+        return (m for m in whole if tool in m.tools and m.tools[tool].files)
+
+    def _lists_read(self, manifest: Manifest, tools: Collection[str]) -> bool:
+        catalogues = (record.catalogue for tool, record in manifest.tools.items() if tool in tools)
+        try:
+            for catalogue in filter(None, catalogues):
+                self.repository.reader.check(catalogue)
+        except RepositoryDamaged:
+            return False
+        return True
+
+    def _chats(self, manifest: Manifest, tool: str) -> Iterator[Chat]:
+        record = manifest.tools[tool]
+        assert record.catalogue
+        reader = self._catalogues.setdefault(tool, CatalogueReader(self.repository.reader))
+        is_current = tool in APPS and record.reader == APPS[tool].reader_version and not manifest.is_imported
+
+        def adapt(chat: Chat) -> Chat:
+            if not is_current:
+                chat = self._measurer.with_sizes(manifest, chat)
+            if self.withheld.exclusions.has_secrets:
+                chat = replace(chat, outline=replace(chat.outline, may_be_masked=True))
+            return chat
+
+        return reader.read(record.catalogue, adapt)
+
+    @cached_property
+    def _measurer(self) -> Measurer:
+        return Measurer(self.repository, self.context.cache_path / "old outlines")
+
+    def _report(self, manifest: Manifest, error: RepositoryDamaged) -> None:
+        if manifest.id not in self.passed_over:
+            self.passed_over.add(manifest.id)
+            self.context.progress.notice(
+                f"Snapshot {manifest.short_id} is passed over. {error.message} {error.hint}"
+            )
+
+    def of_host(self, name: str, *, prefer_other: bool = False) -> list[Manifest]:
+        hosts = {m.host.id: m.host for m in self._everything}.values()
+        matches = [host for host in hosts if host.name.lower() == name.lower()]
+        matches = matches or [host for host in hosts if name and host.id.startswith(name.lower())]
+        if len(matches) > 1:  # a new computer often gets the name of the old one
+            matches = [
+                host for host in matches if host.id != self.context.machine.host_id or not prefer_other
+            ]
+        if len(matches) > 1:
+            choices = ", ".join(f"{host.id[:8]} ({host.home})" for host in matches)
+            raise Ambiguous(f"Several hosts are called {name}.", f"Use one of their ids: {choices}.")
+        if not matches:
+            raise NotFound(f"No snapshot is from a host called {name}.", _LIST_HINT)
+        return [manifest for manifest in self._everything if manifest.host.id == matches[0].id]
+
+
+def _covers_as_much(manifests: list[Manifest], index: int) -> bool:
+    """Whether a snapshot saw every store that any before it did, so that they add nothing."""
+    manifest = manifests[index]
+    seen = {
+        (tool, root.key)
+        for tool, record in manifest.tools.items()
+        for root in record.roots
+        if record.catalogue and root.state != "unreachable" and not root.unread
+    }
+    return all(
+        earlier.excludes == manifest.excludes
+        and _ignored_by(manifest) <= _ignored_by(earlier)
+        and all(
+            (tool, r.key) in seen
+            for tool, t in earlier.tools.items()
+            for r in t.roots
+            if r.state == "present"
+        )
+        for earlier in manifests[:index]
+    )
+
+
+def _ignored_by(manifest: Manifest) -> set[str]:
+    return {project for record in manifest.tools.values() for project in record.ignored}
+
+
+def timeline(manifests: list[Manifest]) -> list[Manifest]:
+    """Return the snapshots that `latest` and dates count among.
+
+    Imports and safety snapshots count only where there are no others.
+    """
+    return [m for m in manifests if not m.is_imported and m.reason != BEFORE_EXACT] or manifests
+
+
+def _is_called(prefix: str, manifest: Manifest) -> bool:
+    return any(each.startswith(prefix.lower()) for each in manifest.ids)
+
+
+def _pick(name: str, candidates: list[Manifest]) -> Manifest:
+    manifests = timeline(candidates)
+    if match := re.fullmatch(r"latest(?:~([0-9]{1,9}))?", name.lower()):
+        back = int(match[1] or 0)
+        if back >= len(manifests):
+            raise NotFound(f"There is no {name}: this host has only {len(manifests)} snapshots.", _LIST_HINT)
+        return manifests[-1 - back]
+    matches = [manifest for manifest in candidates if name and _is_called(name, manifest)]
+    if len(matches) > 1:
+        raise Ambiguous(f"Several snapshots start with {name}.", f"Give more of the id. {_LIST_HINT}")
+    if matches:
+        return matches[0]
+    if (period := parse_period(name)) is not None:
+        if earlier := [manifest for manifest in manifests if manifest.created <= period[1]]:
+            return earlier[-1]
+        raise NotFound(f"No snapshot was taken on or before {name}.", _LIST_HINT)
+    raise NotFound(
+        f"There is no snapshot {name}.",
+        f"Use an id, `latest`, `latest~2` or a date like 2026-03-31. {_LIST_HINT} For a chat, use --chat.",
+    )

@@ -1,0 +1,1 @@
+"""Choosing saved versions of chats, and planning how to put them back."""

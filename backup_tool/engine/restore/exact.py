@@ -1,0 +1,197 @@
+"""`restore --exact`: put an app's stores back whole, as one snapshot has them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from backup_tool.engine.backup.image_capture import may_be_excerpt
+from backup_tool.engine.backup.snapshot import SnapshotOptions, snapshot_under_lock
+from backup_tool.engine.history.compare import compare
+from backup_tool.engine.history.history import History
+from backup_tool.engine.secrets.encodings import CannotUnpack
+from backup_tool.engine.verify.damage import require_intact
+from backup_tool.engine.views.excludes import Excludes
+from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.live import LiveTree
+from backup_tool.engine.views.stored import StoredTree, entry_of, stored_view
+from backup_tool.engine.views.survey import Survey
+from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
+from backup_tool.engine.write.steps import Steps
+from backup_tool.errors import BadUsage, NoSources, NotFound, Unreadable
+from backup_tool.model.app import App
+from backup_tool.model.changes import PutDatabase
+from backup_tool.model.draft import Draft
+from backup_tool.model.stores import Bulk, Database
+from backup_tool.repo.manifest import BEFORE_EXACT, Manifest
+from backup_tool.repo.reader import Reader
+from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement, holds_rows_that_stay
+
+_COMMAND = "restore --exact"
+
+
+def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approval: Approval) -> Plan:
+    manifest = history.find(snapshot)
+    if manifest.only_some_chats:
+        raise BadUsage(
+            f"Snapshot {manifest.short_id} holds only some chats, so --exact would remove all the others.",
+            f"`chatbak restore {manifest.short_id}` adds its chats to those that you have.",
+        )
+    if manifest.is_partial:
+        raise BadUsage(
+            f"Snapshot {manifest.short_id} is partial, so --exact would remove all that it does not hold.",
+            f"`chatbak restore {manifest.short_id} --to FOLDER` writes out what it holds.",
+        )
+    if manifest.masked:
+        raise BadUsage(
+            f"Snapshot {manifest.short_id} has its secrets masked, so --exact would put masked chats "
+            "in place of their originals.",
+            f"`chatbak restore {manifest.short_id}` adds the chats that you lack.",
+        )
+    held = [app for app in apps if app.name in manifest.tools and manifest.tools[app.name].files]
+    if not held:
+        raise NotFound(
+            f"Snapshot {manifest.short_id} holds nothing of {', '.join(app.title for app in apps)}.",
+            "`chatbak snapshots` shows what each one holds.",
+        )
+
+    def take_safety_snapshot(plan: Plan) -> None:
+        with suppress(NoSources):
+            safety = snapshot_under_lock(history, SnapshotOptions(held, if_open="live", reason=BEFORE_EXACT))
+            plan.notes.append(f"The stores as they were are in snapshot {safety.short_id}.")
+            steps.safety_snapshot = safety.id
+
+    with Steps(history, _COMMAND, approval) as steps:
+        return steps.take(lambda: _plan(history, manifest, held), take_safety_snapshot)
+
+
+def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Plan, Survey]:
+    # The snapshot says nothing of the projects that were ignored when it was taken.
+    ignored = (project for record in manifest.tools.values() for project in record.ignored)
+    plan, survey = Plan(_COMMAND), Survey(history, apps, withheld=history.withheld.also_ignoring(ignored))
+    if survey.withheld:
+        from backup_tool.engine.privacy.protection import spare
+
+        spare(history, survey, (app.name for app in apps if survey.trees[app.name]))
+    for app in apps:
+        draft = Draft(
+            survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for, survey.inventory.time
+        )
+        for saved in stored_view(history.repository, manifest, app.name):
+            live = survey.tree(app.name, saved.root.key)
+            if live and live.root.path != saved.root.path and app.is_tied_to_its_folder(saved):
+                draft.note(
+                    f"The files from {saved.root.path} name that folder, so they are left out. "
+                    "A plain `chatbak restore` adapts them to this one."
+                )
+            elif live and saved.files:
+                _plan_saved_files(history.repository.reader, saved, live, draft)
+                _plan_removals(manifest, saved, live, survey, draft)
+            elif saved.files:
+                draft.note(f"{saved.root.key} is not one of {app.title}'s folders here, so it is left out.")
+        for target in plan.add_changes(draft.finish()):
+            draft.note(f"{target} is also put back for another tool. Run this again for {app.title}'s part.")
+        plan.notes += draft.notes
+    plan.incomplete = bool(plan.notes)
+    plan.add_restore_notes()
+    plan.chats = _effects(history, manifest, survey) if plan.changes else []
+    if any(outcome.action == "remove" or outcome.detail for outcome in plan.chats):
+        plan.notes.append(
+            "Newer work goes into a safety snapshot first. A plain `chatbak restore` merges its chats back."
+        )
+    require_intact(history.repository, plan.changes)
+    return plan, survey
+
+
+def _plan_saved_files(reader: Reader, saved: StoredTree, live: LiveTree, draft: Draft) -> None:
+    """The app's own spare copies stay as they are: they may be someone's last resort."""
+    for path, file in saved.files.items():
+        is_sidecar = entry_of(file).method == "raw" and entry_of(file).health is None
+        if is_sidecar or live.is_spare(path):
+            continue
+        target, rule = live.root.path / path, live.app.allow_list.rule_for(path)
+        is_needed = True
+        if path in saved.corrupt or path in saved.unread:
+            draft.note(f"The saved copy of {target} is corrupt or unchecked, so it is left out.")
+            continue
+        if rule is None and entry_of(file).health:
+            if not live.holds(saved, path):
+                draft.note(f"{target} is known only by its content, so it is not written; see --to.")
+            continue
+        if not isinstance(rule, Database):
+            is_needed = not live.holds(saved, path)
+        elif path in live.files:
+            is_needed = _must_replace(reader, saved, live, path, rule, draft)
+        if is_needed:
+            content = live.app.content_to_restore(saved, path, draft.now)
+            draft.put(live, path, content, None, fresh=live.app.expires_by_file_age)
+
+
+def _must_replace(
+    reader: Reader, saved: StoredTree, live: LiveTree, path: str, rule: Database, draft: Draft
+) -> bool:
+    if live.files[path].version == saved.files[path].version:
+        return False
+    is_excerpt = may_be_excerpt(reader, entry_of(saved.files[path]))
+    with suppress(Unreadable), live.database(path) as now, saved.database(path) as then:
+        replacement = rule.replacement(now, then, may_be_excerpt=is_excerpt)
+        if not replacement.has_room():
+            draft.note(
+                f"{live.root.path / path} has a new layout and other state too, so it is left as it is."
+            )
+            return False
+        if replacement.changes_nothing() or _only_lacks_what_is_withheld(replacement, live, path):
+            live.check(path)
+            return path in live.corrupt
+    return True
+
+
+def _only_lacks_what_is_withheld(
+    replacement: Replacement | ExcerptReplacement, live: LiveTree, path: str
+) -> bool:
+    if live.spared and isinstance(replacement, Replacement):
+        with suppress(CannotUnpack):
+            return replacement.only_lacks(partial(live.spared.rows_to_store, live.store(path)))
+    return False
+
+
+def _plan_removals(
+    manifest: Manifest, saved: StoredTree, live: LiveTree, survey: Survey, draft: Draft
+) -> None:
+    """Remove only what the snapshot would have held, had it been there."""
+    excluded, scope = Excludes(manifest.excludes), manifest.tools[live.app.name].scope
+    for path in sorted(live.files.keys() - saved.files.keys()):
+        rule = live.rule_for(path)
+        if not (saved.knows(path) and live.app.allow_list.was_collected(path, scope)):
+            continue
+        if live.is_spare(path) or isinstance(rule, Bulk) or excluded.match(saved.root.path, path):
+            continue
+        if not isinstance(rule, Database):
+            draft.remove(live, path, None)
+        elif not (rule.only or _holds_other_state(live, path, rule)):
+            draft.add(PutDatabase(root=live.root, path=path, exists=True, image=None))
+        elif any(chat.store == live.store(path) for chat in survey.inventory.chats.values()):
+            draft.note(f"{live.root.path / path} holds logins or settings too, so it stays, with its chats.")
+
+
+def _holds_other_state(live: LiveTree, path: str, rule: Database) -> bool:
+    with suppress(Unreadable), live.database(path) as connection:
+        return holds_rows_that_stay(connection, rule.logins)
+    return False
+
+
+def _effects(history: History, manifest: Manifest, survey: Survey) -> list[ChatOutcome]:
+    then, now = history.inventory(manifest, survey.trees), survey.inventory
+    then.may_lack_chats = False  # for whatever reason it lacks them, they are about to go
+    outcomes = [
+        ChatOutcome(chat, "remove")
+        for key, chat in now.chats.items()
+        if key not in then.chats and then.can_judge(chat)
+    ]
+    for key, saved in then.chats.items():
+        live = now.chats.get(key)
+        change = compare(saved, live) if live else None
+        if live is None or change:
+            detail = f"{change.kind} since, which is taken back" if change and not change.is_loss else ""
+            outcomes.append(ChatOutcome(saved, "restore", manifest, detail))
+    echoes = Echoes([*then.chats.values(), *now.chats.values()])
+    return [outcome for outcome in outcomes if outcome.chat not in echoes]

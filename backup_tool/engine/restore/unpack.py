@@ -1,0 +1,221 @@
+"""`restore --to`: write a snapshot's raw files into a folder."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.history.history import History
+from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.write.plan import ChatOutcome, safe_path
+from backup_tool.errors import ChatbakError, RepositoryDamaged, TargetChanged, UnsafePath
+from backup_tool.model.app import App
+from backup_tool.progress import Advance
+from backup_tool.repo.manifest import FileEntry
+from backup_tool.repo.reader import Reader, check_written, digest_of, shares_frames
+from backup_tool.system import durable
+from backup_tool.system.jsontext import Json
+from backup_tool.system.stamps import pending_files
+
+_SYNCS_AT_ONCE = 8
+_NAMING = threading.Lock()
+OUTSIDE_HOME = "outside-home"
+"""Roots that were not in the home go below this folder, by their full paths."""
+
+
+class Unpacking(NamedTuple):
+    tool: str
+    target: Path
+    entry: FileEntry
+
+
+@dataclass
+class Unpacked:
+    folder: Path
+    files: list[Unpacking] = field(default_factory=list)
+    chats: list[ChatOutcome] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """One for each file that could not be written, because of damage or its name."""
+    applied: bool = False
+
+    def to_json(self) -> Json:
+        return {
+            "chats": [outcome.to_json() for outcome in self.chats],
+            "actions": [
+                {
+                    "action": "add-file",
+                    "tool": tool,
+                    "path": str(target),
+                    "chat": None,
+                    "bytes": entry.blob.size,
+                }
+                for tool, target, entry in self.files
+            ],
+            "notes": self.notes,
+            "applied": self.applied,
+        }
+
+
+def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *, dry_run: bool) -> Unpacked:
+    """Nothing in the folder is ever replaced, so there is nothing to confirm or undo."""
+    context, repository, manifest = history.context, history.repository, history.find(snapshot)
+    result = Unpacked(Path(os.path.realpath(folder)))
+    tools = [app.name for app in apps if app.name in manifest.tools]
+    entries: dict[Path, tuple[str, FileEntry]] = {}
+    for tool in tools:
+        try:
+            paths = _by_path(repository.files(manifest.tools[tool]))
+            entries |= {_target(result.folder, path): (tool, entry) for path, entry in paths.items()}
+        except RepositoryDamaged as error:
+            result.notes.append(f"No file of {tool} could be written. {error.message}")
+    for target, (tool, entry) in entries.items():
+        if not _is_there_already(target, entry):
+            result.files.append(Unpacking(tool, target, entry))
+    chats = history.inventory(manifest, tools).chats.values()
+    echoes = Echoes(chats)
+    result.chats = [ChatOutcome(chat, "unpack", manifest) for chat in chats if chat not in echoes]
+    if dry_run:
+        return result
+    total = sum(entry.blob.size for _, _, entry in result.files)
+    context.reserve.require(result.folder, total)
+    with context.progress.stage("Unpacking", total) as advance:
+        _write_all(repository.reader, result, advance)
+    result.applied = True
+    return result
+
+
+def _write_all(reader: Reader, result: Unpacked, advance: Advance) -> None:
+    folders = _make_folders({target.parent for _, target, _ in result.files})
+    small = [file for file in result.files if shares_frames(file.entry.blob)]
+    large = [file for file in result.files if not shares_frames(file.entry.blob)]
+    giving_up = threading.Event()
+
+    def advance_or_stop(amount: int) -> None:
+        if giving_up.is_set():
+            raise CancelledError
+        advance(amount)
+
+    # Small files mostly wait for the file system and large ones for the processor, so they go side by side.
+    with ThreadPoolExecutor(1 + _SYNCS_AT_ONCE) as pool:
+        try:
+            beside = pool.submit(_write_each, reader, large, pool, advance_or_stop)
+            failed = _write_each(reader, small, pool, advance) | beside.result()
+        finally:
+            giving_up.set()
+        list(pool.map(durable.sync_folder, folders))
+    result.notes += [f"{target} could not be written. {error.message}" for target, error in failed.items()]
+    result.files = [file for file in result.files if file.target not in failed]
+
+
+def _write_each(
+    reader: Reader, files: list[Unpacking], pool: ThreadPoolExecutor, advance: Advance
+) -> dict[Path, ChatbakError]:
+    """Checking a file and waiting for the disk are left to the pool, while the next files are unpacked."""
+    waiting: dict[Future[None], Path] = {}
+    failed: dict[Path, ChatbakError] = {}
+
+    def collect(futures: Iterable[Future[None]]) -> None:
+        for future in futures:
+            target = waiting.pop(future)
+            try:
+                future.result()
+            except (RepositoryDamaged, TargetChanged) as error:
+                failed[target] = error
+
+    for tool, target, entry in files:
+        file = durable.NewFile(durable.staging_path(target))
+        try:
+            reader.write_unchecked(entry.blob, file, advance)
+            waiting[pool.submit(_put_in_place, file, tool, target, entry)] = target
+        except RepositoryDamaged as error:
+            file.discard()
+            failed[target] = error
+        except BaseException:
+            file.discard()
+            raise
+        if len(waiting) > _SYNCS_AT_ONCE:
+            collect(wait(waiting, return_when=FIRST_COMPLETED).done)
+    collect(list(waiting))
+    return failed
+
+
+def _make_folders(folders: set[Path]) -> set[Path]:
+    """Returns those to sync at the end. One sync for each as it is made would take longer than the files."""
+    changed = set(folders)
+    for folder in folders:
+        for missing in durable.missing_folders(folder):
+            with durable.writing(missing):
+                missing.mkdir(mode=0o700, exist_ok=True)
+            changed.add(missing.parent)
+    return changed
+
+
+def below_home(root: str, path: str) -> str:
+    """A file's path relative to the home, from its root's key."""
+    if re.match(r"/|[A-Za-z]:", root):
+        root = f"{OUTSIDE_HOME}/{root.replace(':', '', 1).strip('/')}"
+    return path if root == "." else f"{root}/{path}"
+
+
+def _by_path(entries: Iterable[FileEntry]) -> dict[str, FileEntry]:
+    """Place files below the folder. A partial snapshot has a folder for each snapshot that was reduced."""
+    placed: dict[str, FileEntry] = {}
+    for entry in entries:
+        path = below_home(entry.root, entry.path)
+        if entry.origin:
+            day = time.strftime("%Y-%m-%d", time.localtime(entry.origin.created / 1000))
+            folder = f"{day}_{entry.origin.id}"
+            if f"{folder}/{path}" in placed:  # the snapshot was pulled back, and reduced again
+                folder += f"_{entry.blob.digest[:8]}"
+            path = f"{folder}/{path}"
+        placed[path] = entry
+    return placed
+
+
+def _target(folder: Path, path: str) -> Path:
+    target = safe_path(folder, path)
+    if not Path(os.path.realpath(target)).is_relative_to(folder):
+        raise UnsafePath(
+            f"Refused to write {target}: a link leads out of {folder}.", "Choose an empty folder."
+        )
+    return target
+
+
+def _is_there_already(target: Path, entry: FileEntry) -> bool:
+    # A stale WAL would be replayed onto the database that we put beside it.
+    has_stale_wal = (
+        entry.health and entry.method != "raw" and os.path.isdir(target.parent) and pending_files(target)
+    )
+    if not has_stale_wal:
+        if not os.path.lexists(target):
+            return False
+        if target.is_file() and target.stat().st_size == entry.blob.size:
+            with target.open("rb") as stream:
+                if digest_of(stream, entry.blob.page_size) == entry.blob.digest:
+                    return True
+    raise TargetChanged(
+        f"{target} exists and differs from the snapshot, and --to never replaces a file.",
+        "Choose an empty folder.",
+    )
+
+
+def _put_in_place(file: durable.NewFile, tool: str, target: Path, entry: FileEntry) -> None:
+    with file:
+        check_written(entry.blob, file)
+        file.finish()
+        durable.set_metadata(
+            file.path, entry.mode, None if APPS[tool].expires_by_file_age else entry.modified_ns
+        )
+        with _NAMING:
+            if os.path.lexists(target):
+                raise TargetChanged(
+                    "Another file has taken its name, or one that differs only in letter case.",
+                    "Choose an empty folder, on a disk that tells letter case apart.",
+                )
+            durable.rename(file.path, target)

@@ -1,0 +1,229 @@
+"""One run by the scheduler or a hook: snapshot if it is due, look after the repository, tell the user."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.backup.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
+from backup_tool.engine.context import Context, select_apps
+from backup_tool.engine.history.diff import ChatChange, find_lost
+from backup_tool.engine.history.history import History
+from backup_tool.engine.offsite.connect import PushOptions
+from backup_tool.engine.offsite.link import remembered_address
+from backup_tool.engine.offsite.push import push
+from backup_tool.engine.retention.prune import prune
+from backup_tool.engine.schedule.alerts import announce, deliver_again
+from backup_tool.engine.schedule.record import (
+    editing_record,
+    note_prune,
+    note_push,
+    note_snapshot,
+    note_verification,
+    read_record,
+)
+from backup_tool.engine.schedule.schedule import Timing
+from backup_tool.engine.verify.verify import Share, verify
+from backup_tool.engine.views.inventory import Inventory
+from backup_tool.engine.views.not_understood import describe_too_large, recorded_in
+from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryBusy, WriteFailed, explained
+from backup_tool.repo.lock import Access, locked
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.repository import Repository
+from backup_tool.system import durable
+from backup_tool.system.disks import human_size
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import DAY_MS, HOUR_MS
+
+LOG = "chatbak.log"
+_LOG_BYTES, _OLD_LOGS = 1_000_000, 3
+_BETWEEN_HOOKS_MS = 10 * 60_000
+_DAYS_TO_READ_EVERY_BYTE = 30
+
+
+@dataclass
+class Run:
+    snapshot: SnapshotResult | None = None
+    """None if none was due, or if it failed."""
+    failure: ChatbakError | None = None
+    alert: str | None = None
+    faults: dict[str, str] = field(default_factory=dict)
+
+    def to_json(self) -> Json:
+        return {"snapshot": self.snapshot and self.snapshot.to_json(), "alert": self.alert}
+
+
+def run(context: Context, timing: Timing, *, after_chat: bool = False) -> Run:
+    record, now, result = read_record(context), context.machine.now_ms(), Run()
+    deliver_again(context, record)
+    last = record.last_success(context)
+    is_due = _has_passed(_BETWEEN_HOOKS_MS, last, now) if after_chat else timing.is_due(last, now)
+    # Snapshots by hand or by a hook can keep one from ever falling due, and the chores must still be done.
+    has_chores = not after_chat and _has_passed(DAY_MS + HOUR_MS, record.read_back, now)
+    if is_due or (has_chores and Repository.exists(context.repo_path)):
+        # The next firing makes up for a run that meets another.
+        with suppress(RepositoryBusy), _alone(context), _log(context) as log:
+            losses, inventory = _snapshot(context, log, result, is_due, "hook" if after_chat else "scheduled")
+            if not (after_chat or result.failure):
+                _chores(context, log)
+            if not result.failure and context.config.pushes_on_schedule:
+                _push(context, log)
+            record = read_record(context)
+            troubles = (*record.damage, *filter(None, [record.upkeep_failure]))
+            result.faults |= {"push": record.push_failure} if record.push_failure else {}
+            result.faults |= {text: text for text in troubles}
+            result.alert = announce(context, log, result.faults, losses, inventory)
+    return result
+
+
+def report_failure(context: Context, error: ChatbakError) -> None:
+    """For a run that could not even begin."""
+    with suppress(RepositoryBusy), _alone(context), _log(context) as log:
+        result = Run()
+        _fail(context, log, result, error)
+        announce(context, log, result.faults, [], None)
+
+
+def _snapshot(
+    context: Context, log: logging.Logger, result: Run, is_due: bool, reason: str
+) -> tuple[list[ChatChange], Inventory | None]:
+    try:
+        if not Repository.exists(context.repo_path):
+            raise NoRepository(
+                f"The repository {context.repo_path} is not there.",
+                "Connect its drive. If it is gone for good, run `chatbak schedule install` again.",
+            )
+        if is_due:
+            options = SnapshotOptions(select_apps(context.config.tools), if_open="live", reason=reason)
+            result.snapshot = take_snapshot(context, options, may_create=False)
+        with context.repository(Access.READ) as repository:
+            history = History(context, repository)
+            history.require_snapshots()
+            latest = history.manifests[-1]
+            inventory = history.inventory(latest, latest.tools)
+            losses = find_lost(history.good_copies(history.manifests, latest.tools), inventory)
+    except RepositoryBusy:
+        raise
+    except Exception as error:  # nobody is watching, so even a bug has to reach the user
+        _fail(context, log, result, error)
+        return [], None
+    if is_due:
+        note_snapshot(context, latest)
+        chats, size = sum(latest.chats.values()), human_size(latest.stored_bytes)
+        log.info("Snapshot %s: %d chats, %s added, %d lost.", latest.short_id, chats, size, len(losses))
+        for warning in latest.warnings:
+            log.warning("%s", warning)
+    result.faults |= {fault: fault for fault in _faults_in(latest)}
+    result.faults |= {text: text for text in (result.snapshot.unread_losses if result.snapshot else ())}
+    result.faults |= _new_formats_in(latest)
+    return losses, inventory
+
+
+def _faults_in(manifest: Manifest) -> Iterator[str]:
+    for tool, record in manifest.tools.items():
+        if record.files and not record.catalogue:
+            yield f"The chats of {tool} are stored, but could not be listed."
+        yield from describe_too_large(tool, Path(manifest.host.home), record.unknown)
+        for root in record.roots:
+            folder = Path(manifest.host.home, root.key)
+            yield from (f"{folder / path} is corrupt." for path in root.corrupt)
+            yield from (f"{folder / path} is not backed up." for path in root.unread)
+            if root.state == "unreachable":
+                yield f"{folder} cannot be reached."
+
+
+def _new_formats_in(manifest: Manifest) -> dict[str, str]:
+    """Return a message for each kind of store that was not understood. Those of one tool are the same."""
+    return {
+        store.kind: (
+            f"{APPS[tool].title} has content in a format that this version of chatbak cannot read. "
+            "It is saved, and an upgrade may help."
+        )
+        for tool, record in manifest.tools.items()
+        if tool in APPS
+        for store in recorded_in(Path(manifest.host.home), record)
+    }
+
+
+def _fail(context: Context, log: logging.Logger, result: Run, error: Exception) -> None:
+    result.failure = failure = explained(error, may_quote=False)
+    message = f"The snapshot failed. {failure.message} {failure.hint}".strip()
+    log.error("%s", message)
+    with editing_record(context) as record:
+        record.failure = message
+    result.faults[failure.code] = message
+
+
+def _chores(context: Context, log: logging.Logger) -> None:
+    record, now = read_record(context), context.machine.now_ms()
+    try:
+        # Checking comes first, so that no damaged copy is taken to stand in for a good one.
+        if _has_passed(DAY_MS - 4 * HOUR_MS, record.read_back, now):
+            days = min(max(now - (record.read_back or now), DAY_MS) / DAY_MS, _DAYS_TO_READ_EVERY_BYTE)
+            share = Share(record.read_back_through, days / _DAYS_TO_READ_EVERY_BYTE)
+            with context.repository(Access.READ) as repository:
+                note_verification(context, found := verify(repository, context.progress, share=share))
+            log.info("Checked the repository: %d problems.", len(found.problems))
+        if context.config.prunes_on_schedule and _has_passed(7 * DAY_MS - 4 * HOUR_MS, record.pruned, now):
+            with context.repository(Access.EXCLUSIVE) as repository:
+                pruning = prune(context, repository, context.config.policy, unattended=True)
+            log.info("Pruned %d snapshots and %s.", len(pruning.removed), human_size(pruning.freed_bytes))
+            note_prune(context)
+    except RepositoryBusy:
+        log.info("The repository is in use, so its upkeep waits for the next run.")
+    except Exception as error:
+        with editing_record(context) as record:
+            record.upkeep_failure = (
+                f"The repository's upkeep failed. {explained(error, may_quote=False).message}"
+            )
+            log.error("%s", record.upkeep_failure)
+
+
+def _push(context: Context, log: logging.Logger) -> None:
+    try:
+        if remembered_address(context):
+            pushed = push(context, PushOptions())
+            log.info("Pushed %d files, %s.", pushed.files, human_size(pushed.bytes))
+            note_push(context)
+    except RepositoryBusy:
+        log.info("The repository is in use, so the push waits for the next run.")
+    except Exception as error:
+        failure = explained(error, may_quote=False)
+        note_push(context, message := f"The push failed. {failure.message} {failure.hint}".strip())
+        log.error("%s", message)
+
+
+def _has_passed(interval: int, since: int | None, now: int) -> bool:
+    return since is None or not 0 <= now - since < interval
+
+
+@contextmanager
+def _alone(context: Context) -> Iterator[None]:
+    with ExitStack() as stack:
+        with suppress(NoSpace, WriteFailed):  # this lock only saves a second alert
+            durable.make_folders(context.run_folder)
+            stack.enter_context(locked(context.run_folder / "lock", Access.WRITE))
+        yield
+
+
+class _QuietHandler(RotatingFileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802 - logging chooses the name
+        """A log that cannot be written, as on a full disk, must not stop the alert."""
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
+@contextmanager
+def _log(context: Context) -> Iterator[logging.Logger]:
+    """Counts, ids and paths. Never a title or a message."""
+    log = logging.Logger("chatbak")
+    handler = _QuietHandler(context.run_folder / LOG, "a", _LOG_BYTES, _OLD_LOGS, "utf-8", True, "replace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log.addHandler(handler)
+    with closing(handler):
+        yield log

@@ -1,0 +1,73 @@
+"""Finding the frames that have gone bad."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from backup_tool.engine.views.stored import StoredFile
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.model.changes import Change, Generated, PutDatabase, PutFile
+from backup_tool.progress import Progress
+from backup_tool.repo.blob import FrameId
+from backup_tool.repo.frames import stored_bytes, unpack_copy
+from backup_tool.repo.pack import Frame
+from backup_tool.repo.repository import Repository
+from backup_tool.repo.threads import map_ahead
+
+MISSING = "Stored data is missing. A pack has been deleted, cut short or not yet synced."
+
+
+def find_bad_frames(repository: Repository, packs: Collection[Path], progress: Progress) -> list[str]:
+    """Read these packs, and say what is wrong. No later snapshot relies on a frame that was bad.
+
+    Frames that were bad before are always read again, in case a good copy has been put back.
+    """
+    frames, chosen, faults = repository.reader.frames, set(packs), []
+    due = [
+        frame
+        for frame_id in frames.by_id
+        for frame in frames.copies(frame_id)
+        if frame.pack in chosen or frame.id in frames.known_bad
+    ]
+    frames.known_bad.clear()
+    with progress.stage("Reading every byte", sum(frame.stored_size for frame in due)) as advance:
+        for frame, fault in zip(due, map_ahead(_fault_in, due), strict=True):
+            if fault:
+                faults.append(fault)
+                try:
+                    frames.unpack(frame.id)  # another copy may make up for it
+                except RepositoryDamaged:
+                    frames.known_bad[frame.id] = fault
+            advance(frame.stored_size)
+    repository.remember_bad_frames()
+    return faults
+
+
+def require_intact(repository: Repository, changes: Iterable[Change]) -> None:
+    """Meet damage in what the changes would write before the first of them is made."""
+    reader, needed = repository.reader, set[FrameId]()
+    for content in map(_content, changes):
+        if isinstance(content, Generated):
+            for _ in content.blocks():
+                pass
+        elif isinstance(content, StoredFile):
+            if not reader.has(blob := content.entry.blob):
+                faults = filter(None, map(reader.frames.known_bad.get, blob.frames()))
+                raise RepositoryDamaged(next(faults, MISSING))
+            needed |= blob.frames()
+    for frame_id in needed:
+        first, *others = reader.frames.copies(frame_id)
+        reader.frames.unpack(frame_id) if others else stored_bytes(first)
+
+
+def _content(change: Change) -> object:
+    if isinstance(change, PutFile):
+        return change.content
+    return change.image if isinstance(change, PutDatabase) else None
+
+
+def _fault_in(frame: Frame) -> str | None:
+    try:
+        unpack_copy(frame)
+    except RepositoryDamaged as error:
+        return error.message
+    return None

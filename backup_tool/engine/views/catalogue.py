@@ -1,0 +1,98 @@
+"""The list of an app's chats: reading it from a view, and keeping it in the repository."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import partial
+
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, OutlineRef, Store
+from backup_tool.model.view import View, tree_of
+from backup_tool.repo.blob import Blob
+from backup_tool.repo.reader import Reader
+from backup_tool.repo.writer import Writer
+from backup_tool.system import jsontext
+
+_FIELDS = [field.name for field in fields(Chat)]
+
+
+@dataclass(frozen=True, slots=True)
+class StoredOutline(OutlineRef):
+    blob: Blob
+
+
+def read_catalogue(
+    app: App, view: View, reading: Reading, keep: Callable[[Chat], Chat] = lambda chat: chat
+) -> list[Chat]:
+    """Each chat once, with what only the whole view can tell. `keep` sees each as it is read."""
+    chats: dict[str, Chat] = {}
+    for chat in app.chats(view, reading):
+        other = chats.get(chat.id)
+        if other is None or (not chat.remnant, chat.messages) > (not other.remnant, other.messages):
+            chats[chat.id] = keep(chat)
+    unread = {chat.store for chat in chats.values() if chat.has_unread_content}
+    reading.not_understood += (str(tree_of(view, store).root.path / store.path) for store in sorted(unread))
+    reading.not_understood[:] = dict.fromkeys(reading.not_understood)
+    corrupt = {tree.store(path) for tree in view for path in tree.corrupt}
+    for chat in list(chats.values()):
+        for child in (chats[child_id] for child_id in chat.children if child_id in chats):
+            if child.parent is None and child is not chat:
+                chats[child.id] = replace(child, parent=chat.id, relation=child.relation or "subagent")
+    return [
+        replace(chat, store_corrupt=True, fingerprint="") if chat.store in corrupt else chat
+        for _, chat in sorted(chats.items())
+    ]
+
+
+def with_stored_outline(chat: Chat, writer: Writer, reader: Reader) -> Chat:
+    if isinstance(chat.outline, StoredOutline):
+        return chat
+    blob = writer.store_table(chat.outline.packed())
+    return replace(chat, outline=StoredOutline(chat.outline.digest, partial(reader.read, blob), blob))
+
+
+def store_catalogue(chats: Iterable[Chat], writer: Writer) -> Blob:
+    def encode(chat: Chat) -> jsontext.Json:
+        outline = {"version": chat.outline.digest, **outline_blob(chat).to_json()}
+        return chat_to_record(chat, outline)
+
+    return writer.store_records(map(encode, chats))
+
+
+def chat_to_record(chat: Chat, outline: object) -> jsontext.Json:
+    return {name: getattr(chat, name) for name in _FIELDS} | {"store": list(chat.store), "outline": outline}
+
+
+def chat_from_record(record: jsontext.Json, outline: OutlineRef) -> Chat:
+    record |= {
+        "store": Store(*record["store"]),
+        "outline": outline,
+        "children": tuple(record["children"]),
+        "needs": tuple(record["needs"]),
+    }
+    return Chat(**{name: record[name] for name in _FIELDS if name in record})
+
+
+def outline_blob(chat: Chat) -> Blob:
+    assert isinstance(chat.outline, StoredOutline)
+    return chat.outline.blob
+
+
+class CatalogueReader:
+    """Reads one tool's catalogues. Lines that the last one also had are not parsed again."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._last: dict[bytes, Chat] = {}
+
+    def read(self, catalogue: Blob, adapt: Callable[[Chat], Chat] = lambda chat: chat) -> Iterator[Chat]:
+        """Return a catalogue's chats. `adapt` sees each one that has to be parsed."""
+        self._last = {
+            line: self._last.get(line) or adapt(self._parse(line)) for line in self._reader.lines(catalogue)
+        }
+        return iter(self._last.values())
+
+    def _parse(self, line: bytes) -> Chat:
+        record = jsontext.loads(line)
+        blob = Blob.from_json(record["outline"])
+        outline = StoredOutline(record["outline"]["version"], partial(self._reader.read, blob), blob)
+        return chat_from_record(record, outline)

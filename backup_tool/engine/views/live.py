@@ -1,0 +1,275 @@
+"""The live disk as a view."""
+
+import os
+import stat
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import apsw
+
+from backup_tool.engine.context import Context, with_companions
+from backup_tool.engine.views.excludes import Excludes
+from backup_tool.engine.views.walk import Walk, unwanted_bulk
+from backup_tool.errors import TargetChanged, Unreadable
+from backup_tool.model.app import App
+from backup_tool.model.chat import Store
+from backup_tool.model.store_names import Reason
+from backup_tool.model.stores import Database, Files, LeftOut, Root
+from backup_tool.model.view import File, Tree
+from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
+from backup_tool.repo.reader import digest_of
+from backup_tool.sqlite.errors import find_corruption
+from backup_tool.sqlite.live import Scratch, open_gently
+from backup_tool.system.stamps import (
+    RACY_NS,
+    current_stamp,
+    database_stamp,
+    file_stamp,
+    last_change_ns,
+    pending_files,
+)
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.protection import Spared
+
+CHECK_BELOW = 256 << 20
+"""A smaller database is checked for corruption whenever it is read; a larger one by each snapshot."""
+
+
+@dataclass(frozen=True, slots=True)
+class LiveFile(File):
+    stamp: str
+    mode: int
+    settled: bool
+    """It is old enough that any further change must change its stamp."""
+    saved: FileEntry | None
+    """Its entry in the last snapshot, if it has not changed since."""
+    rule: Files
+
+    @property
+    def mark(self) -> str:
+        return self.stamp
+
+
+class LiveTree(Tree):
+    files: dict[str, LiveFile]
+
+    def __init__(
+        self,
+        context: Context,
+        app: App,
+        root: Root,
+        earlier: Mapping[Store, FileEntry],
+        neighbours: Collection[Root] = (),
+    ) -> None:
+        super().__init__(root, {})
+        self.app, self.state = app, _state_of(root, context.machine.home)
+        self.links: list[str] = []
+        """Links inside a collected tree. They are not followed, since they could lead to anything."""
+        self.bulk: dict[str, str] = {}
+        """The folders that are left out until the user includes them, and the name to do that by."""
+        self.passed_over: dict[str, Reason] = {}
+        """Why each other file or folder is not collected."""
+        self._included = context.config.include
+        self.check_all, self.check_below = False, CHECK_BELOW
+        self.was_disturbed = False
+        """A database was woken while it was read without locks, so what was read may be wrong."""
+        self.mask: Callable[[BinaryIO], BinaryIO] | None = None
+        """If set, files are read through it. It hides erased secrets, as they are hidden in snapshots."""
+        self.spared: Spared | None = None
+        """What a write must leave as it is, once a plan has been made and if anything is withheld."""
+        self._earlier, self._checked = earlier, set[str]()
+        self._scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
+        self._excludes, self._settled_before = Excludes(context.config.exclude), time.time_ns() - RACY_NS
+        if self.state == "present":
+            self._scan(context, neighbours)
+
+    @property
+    def too_large(self) -> list[str]:
+        """The unknown stores that are left out until the user includes them."""
+        return sorted(path for path, reason in self.passed_over.items() if reason == "too-large")
+
+    def rule_for(self, path: str) -> Files | None:
+        """Return how a file is stored. Unlike the allow-list, this knows a database by its header too."""
+        return self.files[path].rule if path in self.files else self.app.allow_list.rule_for(path)
+
+    def record(self) -> RootRecord:
+        unread = tuple(sorted({*self.unread, *self.links}))
+        limit = self.app.age_limit_days(self.root) if self.files else None
+        return RootRecord(
+            self.root.key,
+            self.root.role,
+            self.state,
+            unread,
+            tuple(sorted(self.corrupt)),
+            tuple(self.links),
+            limit,
+        )
+
+    def digest(self, path: str) -> str | None:
+        """The digest that a snapshot would give this file. None if it is absent, unreadable or a database."""
+        file = self.files.get(path)
+        if file is None or isinstance(file.rule, Database):
+            return None
+        if file.saved:
+            return file.version
+        with suppress(Unreadable), self.open(path) as stream:
+            return digest_of(stream)
+        return None
+
+    def holds(self, tree: Tree, path: str) -> bool:
+        """Whether the file here is the same as the one in a saved tree, as far as snapshots store it."""
+        file, saved = self.files.get(path), tree.files[path]
+        if file is None or file.version == saved.version:
+            return file is not None
+        if not isinstance(file.rule, Database):
+            return file.size == saved.size and self.digest(path) == saved.version
+        # Rows are compared, since the stored pages depend on what was taken out and on earlier images.
+        with suppress(Unreadable), tree.database(path) as then, self.database(path) as now:
+            return file.rule.replacement(now, then).is_stored_already()
+        return False
+
+    def is_as_scanned(self, path: str) -> bool:
+        is_database = isinstance(self.rule_for(path), Database)
+        expected = self.files[path].stamp if path in self.files else None
+        return current_stamp(self.root.path / path, database=is_database) == expected
+
+    def require_as_scanned(self, path: str) -> None:
+        if not self.is_as_scanned(path):
+            raise TargetChanged(
+                f"{self.root.path / path} changed after the plan was made.",
+                "Close the app and run this again.",
+            )
+
+    def check(self, path: str) -> None:
+        """Note it in `corrupt` if a database is, whatever its size."""
+        if path not in self._checked:
+            before, self.check_all = self.check_all, True
+            with suppress(Unreadable), self.database(path):
+                pass
+            self.check_all = before
+
+    def require_scratch(self, size: int) -> None:
+        """Raises `NoSpace` unless a temporary file can be this large."""
+        self._scratch.reserve.require(self._scratch.folder, size)
+
+    def is_spare(self, path: str) -> bool:
+        """Whether it is a database that the app can do without, and that is never written to."""
+        rule = self.rule_for(path)
+        return isinstance(rule, Database) and (rule.spare_of is not None or rule.is_cache)
+
+    def knows(self, path: str) -> bool:
+        reachable = self.state != "unreachable" and not self._excludes.match(self.root.path, path)
+        is_wanted = not unwanted_bulk(self.app, path, self._included)
+        is_refused = isinstance(self.app.allow_list.judge(path), LeftOut)
+        return reachable and is_wanted and not is_refused and super().knows(path)
+
+    def _scan(self, context: Context, neighbours: Collection[Root]) -> None:
+        walk = Walk(context, self.app, self.root, self._earlier, neighbours)
+        for path, status, rule in walk.files():
+            try:
+                self._add(path, status, rule)
+            except OSError as error:
+                walk.note_error(path, error)
+        self.unread, self.left_out, self.links = walk.unread, walk.excluded, walk.links
+        self.bulk, self.passed_over = walk.bulk, walk.passed_over
+
+    def _add(self, path: str, status: os.stat_result, rule: Files) -> None:
+        is_database = isinstance(rule, Database)
+        if os.name == "nt":  # a folder's listing lags behind a file that is open
+            status = os.stat(self.root.path / path)
+        pending = pending_files(self.root.path / path) if is_database else {}
+        stamp = database_stamp(status, pending) if is_database else file_stamp(status)
+        changed = max([last_change_ns(status), *(sidecar.st_mtime_ns for sidecar in pending.values())])
+        saved = self._earlier.get(self.store(path))
+        current_filter = rule.filter if isinstance(rule, Database) else None
+        saved = saved if saved and (saved.stamp, saved.filter) == (stamp, current_filter) else None
+        self.files[path] = LiveFile(
+            path,
+            size=status.st_size + sum(sidecar.st_size for sidecar in pending.values()),
+            modified_ns=status.st_mtime_ns,
+            version=saved.blob.digest if saved else stamp,
+            stamp=stamp,
+            mode=stat.S_IMODE(status.st_mode),
+            settled=changed < self._settled_before,
+            saved=saved,
+            rule=rule,
+        )
+        if saved and saved.health == "corrupt":
+            self.corrupt[path] = "it failed SQLite's check"
+
+    def _open(self, file: File) -> BinaryIO:
+        stream = (self.root.path / file.path).open("rb")
+        return self.mask(stream) if self.mask else stream
+
+    @contextmanager
+    def unchecked_database(self, path: str) -> Iterator[apsw.Connection]:
+        """Open a database without checking it, or noting anything about it."""
+        with open_gently(self.root.path / path, self._scratch) as source:
+            yield source.connection
+
+    @contextmanager
+    def _database(self, file: File) -> Iterator[apsw.Connection]:
+        with open_gently(self.root.path / file.path, self._scratch, at_rest=not self.was_disturbed) as source:
+            try:
+                self._check(self.files[file.path], source.connection)
+                yield source.connection
+            finally:
+                self.was_disturbed |= not source.still_consistent()
+
+    def _check(self, file: LiveFile, connection: apsw.Connection) -> None:
+        before = self._earlier.get(self.store(file.path))
+        is_suspect = before is not None and before.health == "corrupt"
+        is_due = self.check_all or (not file.saved and (is_suspect or file.size < self.check_below))
+        if is_due and file.path not in self._checked:
+            self._checked.add(file.path)
+            if fault := find_corruption(connection):
+                self.corrupt[file.path] = fault
+
+
+def scan(context: Context, app: App, earlier: Mapping[Store, FileEntry]) -> list[LiveTree]:
+    """One tree for each of the app's roots. A folder that two roots lead to is taken once."""
+    trees: dict[object, LiveTree] = {}
+    roots = context.roots(app)
+    # Of two companions that share a folder, the one that is registered first takes the unknown stores.
+    ahead = takewhile(lambda other: other.name != app.name, with_companions([app]))
+    neighbours = [*roots, *(root for other in ahead for root in context.roots(other))]
+    for root in roots:
+        identity = _identity(root.path)
+        if identity not in trees:
+            trees[identity] = LiveTree(context, app, root, earlier, neighbours)
+    return list(trees.values())
+
+
+def _identity(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return path
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+
+
+def _state_of(root: Root, own_home: Path) -> RootState:
+    """A root that is missing was deleted, unless the drive that it is on may just be unplugged."""
+    try:
+        return "present" if stat.S_ISDIR(root.path.stat().st_mode) else "absent"
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError:
+        return "present"  # the scan will note that it is denied
+    nearest = next((path for path in (root.path, *root.path.parents) if os.path.lexists(path)), None)
+    if nearest is None or not os.path.exists(nearest):
+        return "unreachable"
+    if not Path(root.key).is_absolute() and os.path.isdir(own_home):
+        return "absent"
+    in_home = root.other_home is not None and nearest.is_relative_to(root.other_home)
+    try:  # an unplugged drive leaves an empty mount point, or none
+        return "absent" if (in_home or nearest == root.path.parent) and os.listdir(nearest) else "unreachable"
+    except OSError:
+        return "unreachable"

@@ -1,0 +1,80 @@
+"""Gives the chat files that a snapshot holds in UTF-16 as UTF-8, which is all that apps and readers take.
+
+PowerShell and Notepad save files so, and such a copy can be a chat's only one. The stored bytes stay as they
+are, and so do those that `restore --to` and `--exact` write.
+"""
+
+import codecs
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from tempfile import SpooledTemporaryFile
+from typing import BinaryIO, cast
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.views.stored import StoredFile, StoredTree, stored_view
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.model.changes import Change, Generated, PutFile
+from backup_tool.model.view import File
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.reader import Reader
+from backup_tool.repo.repository import Repository
+from backup_tool.system.own_text import encoding_of
+
+_BLOCK = 1 << 20
+
+
+class _ConvertingTree(StoredTree):
+    def _open(self, file: File) -> BinaryIO:
+        stream = super()._open(file)
+        if not (_is_read_as_json(self.root.tool, file.path) and _is_utf16(stream)):
+            return stream
+        converted = SpooledTemporaryFile(16 * _BLOCK)  # noqa: SIM115 - readers seek in it, and close it
+        with stream:
+            for block in _converted(stream):
+                converted.write(block)
+        converted.seek(0)
+        return cast(BinaryIO, converted)
+
+
+def readable_view(repository: Repository, manifest: Manifest, tool: str) -> list[StoredTree]:
+    """Return a snapshot's view for reading and restoring chats."""
+    return stored_view(repository, manifest, tool, _ConvertingTree)
+
+
+def in_utf8(reader: Reader, change: Change) -> Change:
+    """Return a change that writes a saved UTF-16 chat file as UTF-8, and any other change as it is."""
+    if type(change) is not PutFile or not isinstance(change.content, StoredFile):
+        return change
+    blob = change.content.entry.blob
+
+    def blocks() -> Iterator[bytes]:
+        with reader.open(blob) as stream:
+            yield from _converted(stream)
+
+    if _is_read_as_json(change.root.tool, change.path):
+        # Damage is reported when the file is written, which also looks for another copy.
+        with suppress(RepositoryDamaged), reader.open(blob) as stream:
+            if _is_utf16(stream):
+                return replace(change, content=Generated.streamed(blocks))
+    return change
+
+
+def _is_read_as_json(tool: str, path: str) -> bool:
+    """Leave out the user's own files, and the attachments in the trees that are collected whole."""
+    app = APPS.get(tool)
+    rule = app.allow_list.rule_for(path) if app and app.is_known_by_content else None
+    if rule is None or rule.is_unknown:
+        return False
+    return path.endswith(".jsonl") or not rule.pattern.endswith("**")
+
+
+def _is_utf16(stream: BinaryIO) -> bool:
+    start = stream.read(64)
+    stream.seek(0)
+    return encoding_of(start) == "utf-16" and start.decode("utf-16", "replace").lstrip()[:1] in ("{", "[")
+
+
+def _converted(stream: BinaryIO) -> Iterator[bytes]:
+    text = codecs.iterdecode(iter(lambda: stream.read(_BLOCK), b""), "utf-16", "replace")
+    return codecs.iterencode(text, "utf-8")

@@ -1,0 +1,1 @@
+"""The one way to change an app's data: plan, apply, journal and undo."""

@@ -1,0 +1,301 @@
+"""Writes to an app's databases: rows in one transaction, or a whole new file built beside the old."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import apsw
+
+from backup_tool.engine.backup.image_capture import may_be_excerpt, stored_image
+from backup_tool.engine.views.live import LiveTree
+from backup_tool.engine.views.stored import entry_of
+from backup_tool.engine.write.set_aside import NUDGE_NS, Tag, aside_path, swap_back, swap_in
+from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, Unreadable, WriteFailed
+from backup_tool.model.changes import Change, CopyDatabase, EditRows, PutDatabase, ReturnDatabase
+from backup_tool.model.row_edits import RowEdits
+from backup_tool.model.stores import Database
+from backup_tool.model.view import File
+from backup_tool.progress import Advance, ignore
+from backup_tool.repo.manifest import FileEntry
+from backup_tool.repo.reader import Reader
+from backup_tool.sqlite.errors import CORRUPTION, describe, find_corruption
+from backup_tool.sqlite.filtering import remove_credentials
+from backup_tool.sqlite.live import is_in_use, open_gently
+from backup_tool.sqlite.restoring import holds_rows_that_stay
+from backup_tool.sqlite.rows import Table, pick, row_digest, row_size, table_names
+from backup_tool.sqlite.salvage import Wreck, open_with_first_page, plain_header
+from backup_tool.system import durable
+from backup_tool.system.stamps import SIDECARS, pending_files
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.protection import Spared
+
+
+class DatabaseWriter:
+    def __init__(
+        self,
+        change: Change,
+        live: LiveTree,
+        reader: Reader,
+        tag: Tag,
+        advance: Advance,
+        last_look: Callable[[], None],
+    ) -> None:
+        self._path, self._target, self._live = change.path, change.target, live
+        self._reader, self._tag, self._advance, self._last_look = reader, tag, advance, last_look
+
+    def edit_rows(self, change: EditRows) -> None:
+        target = self._target
+        if change.schema:
+            with self._replacing() as staged, _building(staged, target) as connection:
+                change.schema.create(connection)
+                with connection:
+                    _write_rows(connection, change.edits, self._reader, self._advance)
+            return
+        is_all_ours = self._tag.is_on(target)
+        with _explained(target), _exclusive(target) as connection:
+            _write_rows(connection, change.edits, self._reader, self._advance, self._live.spared)
+            connection.execute("COMMIT")
+        if is_all_ours:  # an earlier step of this command put it there, and it keeps the time that says so
+            before = self._live.files[self._path]
+            durable.set_metadata(target, before.mode, before.modified_ns + NUDGE_NS)
+
+    def put(self, change: PutDatabase) -> None:
+        rule = self._live.rule_for(self._path)
+        assert isinstance(rule, Database)
+        if change.only_removes:
+            swap_in(None, self._target, self._tag.aside, self._require_untouched)
+            return
+        with self._replacing() as staged:
+            if change.image:
+                with durable.NewFile(staged) as file:
+                    self._reader.extract(entry_of(change.image).blob, file, self._advance)
+                if not rule.only:
+                    self._remove_old_logins(change.image, staged, rule)
+            if change.before_salvage:
+                with _building(staged, self._target) as connection, connection:
+                    _write_rows(connection, change.before_salvage, self._reader, ignore)
+            if change.salvage:
+                _salvage(staged, self._target, rule)
+            elif isinstance(change, CopyDatabase):
+                self._copy(change.source, staged)
+            if change.image and change.exists:
+                self._keep_current_rows(change, entry_of(change.image), staged, rule)
+            elif change.image and change.image.size and self._live.spared:
+                with _building(staged, self._target) as connection, connection:
+                    _without_side_effects(connection)
+                    self._live.spared.carry_over(
+                        self._live.store(self._path), None, connection, is_corrupt=False
+                    )
+
+    def _remove_old_logins(self, image: File, staged: Path, rule: Database) -> None:
+        """An image of 0.1.0 holds them, and one that was masked holds filler in their place."""
+        if image.size:
+            with _building(staged, self._target) as connection, connection:
+                _without_side_effects(connection)
+                remove_credentials(connection, rule.logins)
+
+    def _copy(self, source: File, staged: Path) -> None:
+        with (
+            self._live.database(source.path) as original,
+            _building(staged, self._target) as connection,
+            connection.backup("main", original, "main") as backup,
+        ):
+            backup.step()
+        self._advance(source.size)
+
+    def _keep_current_rows(self, change: PutDatabase, image: FileEntry, staged: Path, rule: Database) -> None:
+        if not image.blob.size:
+            return
+        first_page, is_excerpt = (
+            stored_image(self._reader, image.blob).page(1),
+            may_be_excerpt(self._reader, image),
+        )
+        starts = [plain_header(len(first_page))]
+        if not (change.salvage and is_excerpt):  # an excerpt's tables can start on other pages
+            starts.append(first_page)
+        if change.salvage:  # it has taken the rows that an excerpt lacks already
+            is_excerpt = False
+        with ExitStack() as stack:
+            if current := _open_current(self._live, self._path, starts, stack):
+                with _building(staged, self._target) as connection, connection:
+                    _without_side_effects(connection)
+                    rule.replacement(current, connection, may_be_excerpt=is_excerpt).carry_over()
+                    if spared := self._live.spared:
+                        is_corrupt = change.salvage or self._path in self._live.corrupt
+                        spared.carry_over(
+                            self._live.store(self._path), current, connection, is_corrupt=is_corrupt
+                        )
+
+    def put_back(self, change: ReturnDatabase) -> None:
+        """Return to the database that was set aside, with the logins and settings that there are now."""
+        rule, earlier = self._live.rule_for(self._path), aside_path(self._target, change.aside)
+        if change.keep_current and isinstance(rule, Database) and earlier.exists():
+            with suppress(Unreadable), self._live.database(self._path) as current:
+                if is_out_of_date(earlier, current, rule):
+                    with _explained(earlier), _exclusive(earlier) as connection:
+                        _without_side_effects(connection)
+                        rule.replacement(current, connection).carry_over()
+                        connection.execute("COMMIT")
+        swap_back(self._target, change.aside, keep_current=change.keep_current)
+
+    @contextmanager
+    def _replacing(self) -> Iterator[Path]:
+        """An empty file to build a database in, which then takes the target's place."""
+        staged = durable.staging_path(Path(os.path.realpath(self._target)))
+        try:
+            remove_staged(self._target)
+            durable.NewFile(staged).close()
+            yield staged
+            if pending_files(staged):  # SQLite does not say when its last checkpoint fails
+                raise WriteFailed(
+                    f"Cannot write {self._target}. It is unchanged.", "Check the disk's free space and retry."
+                )
+            durable.set_metadata(staged, 0o600, self._tag.modified_ns)
+            durable.sync_file(staged)
+            swap_in(staged, self._target, self._tag.aside, self._require_untouched)
+        finally:
+            remove_staged(self._target)
+
+    def _require_untouched(self) -> None:
+        """Building can take minutes, in which the app may have started."""
+        self._last_look()
+        self._live.require_as_scanned(self._path)
+        if self._path in self._live.files:
+            require_unused(self._target)
+
+
+def is_out_of_date(set_aside: Path, current: apsw.Connection, rule: Database) -> bool:
+    """Tell whether a database that was set aside may have other logins or settings than the current one."""
+    with suppress(apsw.Error, OSError), open_gently(set_aside, None) as earlier:
+        return rule.replacement(current, earlier.connection).would_change_what_stays()
+    return bool(rule.only) or holds_rows_that_stay(current, rule.logins)
+
+
+def can_take_current_rows(set_aside: Path, current: apsw.Connection, rule: Database) -> bool:
+    """Tell whether a database that was set aside is healthy, and has a place for every row that stays."""
+    with suppress(apsw.Error, OSError), open_gently(set_aside, None) as earlier:
+        has_room = rule.replacement(current, earlier.connection).has_room()
+        return has_room and find_corruption(earlier.connection) is None
+    return False
+
+
+def _without_side_effects(connection: apsw.Connection) -> None:
+    connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+    connection.pragma("secure_delete", "ON")
+
+
+def _salvage(staged: Path, target: Path, rule: Database) -> None:
+    with (
+        durable.writing(target),
+        Wreck.open(target, rule.hints) as wreck,
+        _building(staged, target) as connection,
+    ):
+        wreck.copy_into(connection)
+
+
+def _open_current(live: LiveTree, path: str, starts: list[bytes], stack: ExitStack) -> apsw.Connection | None:
+    """The database that is being replaced, if any of it can be read."""
+    for way in (live.database(path), *(open_with_first_page(live.root.path / path, s) for s in starts)):
+        with suppress(Unreadable, apsw.Error, OSError), ExitStack() as attempt:
+            connection = attempt.enter_context(way)
+            if table_names(connection):
+                stack.push(attempt.pop_all())
+                return connection
+    return None
+
+
+def _write_rows(
+    connection: apsw.Connection,
+    edits: RowEdits,
+    reader: Reader,
+    advance: Advance,
+    spared: "Spared | None" = None,
+) -> None:
+    tables: dict[str, Table] = {}
+    with ExitStack() as stack:
+        source: File | None = None
+        source_tables: dict[str, Table] = {}
+        for edit in edits:
+            table = tables.get(edit.table) or tables.setdefault(edit.table, Table(connection, edit.table))
+            if edit.digest is None:
+                table.delete(edit.match)
+                continue
+            row = edit.row
+            if edit.source is not None:
+                if edit.source is not source:
+                    stack.close()
+                    source, saved = (
+                        edit.source,
+                        stack.enter_context(reader.database(entry_of(edit.source).blob)),
+                    )
+                    source_tables = {name: Table(saved, name) for name in table_names(saved)}
+                row = pick(source_tables[edit.table].get(edit.match), edit.columns)
+            if row is None or row_digest(row) != edit.digest:
+                raise RepositoryDamaged(
+                    f"A saved row of {edit.table} no longer reads as it did a moment ago."
+                )
+            if spared:
+                row = spared.row_to_write(row, table.get(edit.match))
+            table.put(edit.match, row)
+            if row_digest(pick(table.get(edit.match), edit.columns) or {}) != row_digest(row):
+                raise WriteFailed(
+                    f"{connection.filename} altered a row of {edit.table}, so nothing was saved.",
+                    "Use `chatbak restore SNAPSHOT --exact`, or read the chat with `chatbak show`.",
+                )
+            advance(row_size(row))
+
+
+def require_unused(path: Path) -> None:
+    """Catches a program that is not one of the app's own, or one that escaped the process check."""
+    if is_in_use(path):
+        raise _in_use(path)
+
+
+def _in_use(path: Path) -> AppOpen:
+    return AppOpen(f"Another program has {path} open.", "Close it and run this again.")
+
+
+@contextmanager
+def _exclusive(path: Path) -> Iterator[apsw.Connection]:
+    with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)) as connection:
+        connection.set_busy_timeout(2000)
+        # In WAL mode, only the exclusive locking mode notices a connection that is idle.
+        connection.pragma("locking_mode", "EXCLUSIVE")
+        connection.execute("PRAGMA fullfsync = ON; PRAGMA synchronous = FULL")
+        connection.execute("BEGIN EXCLUSIVE")
+        yield connection
+
+
+@contextmanager
+def _building(staged: Path, target: Path) -> Iterator[apsw.Connection]:
+    """Nobody else can see a staged file, so it needs no journal until it is finished."""
+    with _explained(target), closing(apsw.Connection(str(staged), apsw.SQLITE_OPEN_READWRITE)) as connection:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF").fetchall()
+        if connection.pragma("journal_mode") != "wal":
+            connection.pragma("journal_mode", "OFF")
+        yield connection
+
+
+def remove_staged(target: Path) -> None:
+    staged = durable.staging_path(Path(os.path.realpath(target)))
+    for suffix in (*SIDECARS, ""):
+        if os.path.lexists(f"{staged}{suffix}"):
+            durable.discard(Path(f"{staged}{suffix}"))
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except apsw.BusyError as error:
+        raise _in_use(path) from error
+    except apsw.FullError as error:
+        raise NoSpace(f"The disk is full: cannot write {path}.", "Free some space and retry.") from error
+    except apsw.Error as error:
+        hint = "Check its permissions and retry."
+        if isinstance(error, CORRUPTION):
+            hint = "Run `chatbak doctor --fix`, which checks it and rebuilds it."
+        raise WriteFailed(f"Cannot write {path}: {describe(error)}. It is unchanged.", hint) from error

@@ -1,0 +1,1 @@
+"""Turning chats into documents."""

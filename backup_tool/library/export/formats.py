@@ -1,0 +1,132 @@
+"""A transcript as Markdown, JSON or compact text, a piece at a time."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+from backup_tool.apps.registry import APPS
+from backup_tool.library.entry import Entry
+from backup_tool.library.markup import parse_whole, without_colours
+from backup_tool.library.transcript import Transcript
+from backup_tool.model.chat import Message
+from backup_tool.system.plaintext import json_text, printable
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+SPEAKERS = {"user": "You", "assistant": "Assistant", "tool": "Tool", "system": "System"}
+
+
+def title_of(entry: Entry) -> str:
+    return printable(" ".join(entry.chat.title.split())) or "(untitled)"
+
+
+def local_time(ms: int | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(ms / 1000)) if ms else ""
+
+
+def facts_of(entry: Entry) -> list[tuple[str, str]]:
+    chat, saved = entry.chat, entry.snapshot
+    facts = {
+        "App": APPS[chat.tool].title,
+        "Id": chat.id,
+        "Project": chat.project,
+        "Started": local_time(chat.created),
+        "Updated": local_time(chat.updated),
+        "Nickname": entry.nickname,
+        "Tags": ", ".join(entry.tags),
+        "Lost": entry.loss,
+        "From snapshot": saved and f"{saved.short_id}, {local_time(saved.created)}",
+        "Version": "what the disk has now" * (entry.standing == "remainder"),
+        "Incomplete": chat.damage,
+    }
+    return [(name, printable(" ".join(value.split()))) for name, value in facts.items() if value]
+
+
+def asides(message: Message) -> Iterator[tuple[str, str]]:
+    """The heading and the text of each tool call and result."""
+    for call in message.tools:
+        name = " ".join(call.name.split())
+        if call.input or not call.output:
+            yield f"Tool call: {name}".rstrip(": "), call.input
+        if call.output:
+            yield f"Tool result: {name}".rstrip(": "), without_colours(call.output)
+
+
+def turns(transcript: Transcript) -> Iterator[tuple[Message, bool]]:
+    """Each message that has content, and whether it starts a turn. Tool results are the assistant's turn."""
+    last = None
+    for message in transcript:
+        if message.text or message.thinking or message.tools:
+            role = "assistant" if message.role == "tool" and last == "assistant" else message.role
+            yield message, role != last or role == "user"
+            last = role
+
+
+def as_json(transcript: Transcript, warnings: Iterable[str] = ()) -> Iterator[str]:
+    yield f'{{"format": 1, "chat": {json_text(transcript.entry.to_json())},\n"messages": ['
+    for number, message in enumerate(transcript):
+        yield ("," if number else "") + json_text(message.to_json())
+    yield f'],\n"cut": {json_text(transcript.cuts.to_json())},\n"warnings": {json_text(list(warnings))}}}\n'
+
+
+def as_text(transcript: Transcript) -> Iterator[str]:
+    yield f"{title_of(transcript.entry)}\n"
+    yield " | ".join(f"{name}: {value}" for name, value in facts_of(transcript.entry)) + "\n\n"
+    yield from map(compact, transcript)
+    yield f"\n{transcript.cuts}\n" if str(transcript.cuts) else ""
+
+
+def compact(message: Message) -> str:
+    """Further lines are indented, so that no text can pass for another speaker."""
+    parts = [("Thinking", message.thinking), (SPEAKERS[message.role], message.text)]
+    said = [(heading, text) for heading, text in parts if text]
+    lines = (f"{heading}: {text.strip()}" for heading, text in (*said, *asides(message)))
+    return "".join(re.sub(r"\n+", "\n  ", printable(line)) + "\n" for line in lines)
+
+
+def as_markdown(transcript: Transcript) -> Iterator[str]:
+    yield f"# {_escaped(title_of(transcript.entry))}\n\n"
+    yield "".join(f"- {name}: {_escaped(value)}\n" for name, value in facts_of(transcript.entry))
+    for message, starts_turn in turns(transcript):
+        if starts_turn:
+            yield f"\n## {SPEAKERS[message.role]}" + (
+                f" ({local_time(message.time)})\n" if message.time else "\n"
+            )
+        if message.thinking:
+            yield f"\n**Thinking**\n\n{_fenced(message.thinking)}\n"
+        if text := printable(message.text):
+            yield f"\n{text if _is_inert(text) else _fenced(text)}\n"
+        for heading, body in asides(message):
+            yield f"\n**{_escaped(heading)}**\n\n{_fenced(body)}\n"
+    yield f"\n---\n\n{transcript.cuts}\n" if str(transcript.cuts) else ""
+
+
+def _escaped(line: str) -> str:
+    return re.sub(r"[\\`*\[\]<>&~$#|]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(line))
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{printable(text).rstrip()}\n{fence}"
+
+
+def _is_inert(text: str) -> bool:
+    """Whether a viewer would run nothing, fetch nothing, hide nothing, and find no code block left open."""
+    if not any(sign in text for sign in ("<", "![", "```", "~~~", "]:")):
+        return True
+    found: dict[str, object] = {}
+    if (blocks := parse_whole(_parser(), f"{text}\n\n---", found)) is None:
+        return False
+    kinds = {token.type for block in blocks for token in (block, *(block.children or ()))}
+    is_closed = blocks[-1].type == "hr"
+    return is_closed and not found.get("references") and not kinds & {"html_block", "html_inline", "image"}
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark").enable("table")

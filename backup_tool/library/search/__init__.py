@@ -1,0 +1,1 @@
+"""Finding chats by their words."""

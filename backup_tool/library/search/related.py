@@ -1,0 +1,154 @@
+"""Related chats and likely tags, from how often the index has each word."""
+
+import math
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+from backup_tool.library.entry import Entry
+from backup_tool.library.library import Library
+from backup_tool.library.search import words
+from backup_tool.library.search.index import Index, with_index
+from backup_tool.library.where import Filters, as_limit
+from backup_tool.system.jsontext import Json
+from backup_tool.system.secret_scanner import redact
+
+_CANDIDATES, _KEY_WORDS, _NEIGHBOURS, _SHOWN_WORDS = 150, 30, 10, 5
+_WORDS_REMEMBERED = 500  # the common ones, which are slow to count and come up in every chat
+_START_OF_PASSAGE = 4000  # what follows is mostly pasted, and slow to read
+_VOICE = {"title": 3, "user": 2, "assistant": 1}
+# In a large index these would sink by themselves. A new user's is too small for that.
+_FILLER_TEXT = """
+about after again all also and any are because been before being but can could did does doing don done each
+for from get had has have help her here him his how into its just let like make may more most need new not now
+off okay once one only other our out over please same see she should some such sure than thank thanks that the
+their them then there these they this those too try use used using very want was way were what when where
+which while who why will with would yes you your
+"""
+_FILLER = frozenset(_FILLER_TEXT.split())
+
+
+@dataclass(frozen=True)
+class Similar:
+    entry: Entry
+    score: float
+    """From 0 to 1: how much of the first chat's key words this one has."""
+    words: tuple[str, ...]
+
+    def to_json(self) -> Json:
+        return self.entry.to_json() | {"score": round(self.score, 3), "words": list(self.words)}
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    entry: Entry
+    tags: tuple[str, ...]
+    """The user's own tags on related chats first, then the chat's key words."""
+
+    def to_json(self) -> Json:
+        return self.entry.to_json() | {"suggested": list(self.tags)}
+
+
+@dataclass(frozen=True)
+class _KeyWord:
+    word: str
+    weight: float
+    counts: dict[str, int]
+
+
+def similar(library: Library, entry: Entry, filters: Filters, limit: int | None) -> list[Similar]:
+    def work(index: Index) -> list[Similar]:
+        statistics = _Statistics(library, index)
+        found = statistics.neighbours(entry, statistics.key_words(entry))
+        wanted = {each.name for each in filters.among(neighbour.entry for neighbour in found)}
+        return [neighbour for neighbour in found if neighbour.entry.name in wanted][: as_limit(limit)]
+
+    return with_index(library, work)
+
+
+def suggest_tags(library: Library, entries: Sequence[Entry], limit: int) -> list[Suggestion]:
+    def work(index: Index) -> list[Suggestion]:
+        statistics = _Statistics(library, index)
+        chosen = library.one_by_one(entries, "Finding key words")
+        tags = {entry.name: statistics.tags_for(entry)[: as_limit(limit)] for entry in chosen}
+        return [Suggestion(entry, tuple(tags[entry.name])) for entry in entries]
+
+    return with_index(library, work)
+
+
+class _Statistics:
+    def __init__(self, library: Library, index: Index) -> None:
+        everything = library.entries()
+        index.update(["messages"], everything, everything)
+        self._index, self._tags_in_use = index, set(library.labels.all_tags())
+        self._entries = {entry.name: entry for entry in everything if not entry.shown_from}
+        self._count = lru_cache(_WORDS_REMEMBERED)(index.counter(self._entries.values()))
+        self._usual_length = sum(e.chat.messages for e in everything) / (len(everything) or 1) or 1
+
+    def key_words(self, entry: Entry) -> list[_KeyWord]:
+        """Frequent here and rare elsewhere, the best first."""
+        uses = Counter(dict.fromkeys(_terms(entry.chat.title), _VOICE["title"]))
+        as_written = _spellings(entry.chat.title)
+        for passage in self._index.passages_of(entry):
+            if voice := _VOICE.get(passage.source):
+                text = passage.text[:_START_OF_PASSAGE]
+                as_written |= _spellings(text)
+                uses.update(dict.fromkeys(_terms(text), voice))
+        found = []
+        for word, count in uses.most_common(_CANDIDATES):
+            counts = self._count(word)
+            rarity = math.log((len(self._entries) + 1) / (len(counts) or 1))
+            shown = unicodedata.normalize("NFC", as_written.get(word, word).replace(" ", ""))
+            found.append(_KeyWord(shown, (1 + math.log(count)) * rarity, counts))
+        return sorted(found, key=lambda key_word: -key_word.weight)
+
+    def neighbours(self, entry: Entry, key_words: list[_KeyWord]) -> list[Similar]:
+        shared = [each for each in key_words if each.counts.keys() - {entry.name}][:_KEY_WORDS]
+        whole = sum(each.weight for each in key_words[:_KEY_WORDS])
+        scores, common = defaultdict[str, float](float), defaultdict[str, list[str]](list)
+        for each in shared:
+            for name, count in each.counts.items():
+                # As in BM25: repeats add less and less, and a long chat needs more of them.
+                length = self._entries[name].chat.messages / self._usual_length
+                scores[name] += each.weight * count / (count + 0.25 + 0.75 * length) / whole
+                common[name].append(each.word)
+        ranked = sorted(scores.keys() - {entry.name}, key=lambda name: (-scores[name], name))
+        return [
+            Similar(self._entries[name], scores[name], tuple(common[name][:_SHOWN_WORDS])) for name in ranked
+        ]
+
+    def tags_for(self, entry: Entry) -> list[str]:
+        key_words, votes = self.key_words(entry), defaultdict[str, float](float)
+        neighbours = self.neighbours(entry, key_words)[:_NEIGHBOURS]
+        for neighbour in (each for each in neighbours if 2 * each.score >= neighbours[0].score):
+            for tag in neighbour.entry.tags:
+                votes[tag] += neighbour.score
+        own = [each.word for each in key_words if each.word in self._tags_in_use]
+        # A tag is for grouping, so a word that other chats have too comes first.
+        fresh = sorted(key_words[:_KEY_WORDS], key=lambda each: len(each.counts) < 2)
+        ranked = (
+            *own,
+            *sorted(votes, key=lambda tag: -votes[tag]),
+            *(k.word for k in fresh if k.word.isalnum()),
+        )
+        return [tag for tag in dict.fromkeys(ranked) if tag not in entry.tags]
+
+
+def _spellings(text: str) -> dict[str, str]:
+    """The words that have accents, by the form that the index has."""
+    found = () if text.isascii() else re.findall(r"\w+", unicodedata.normalize("NFC", text))
+    return {words.fold(word): word.lower() for word in found if not word.isascii()}
+
+
+def _terms(text: str) -> list[str]:
+    """Words worth counting. Where a script has no spaces, two signs in a row stand for a word."""
+    found = words.words(redact(text)[0])
+    plain = [word for word in found if 2 < len(word) <= 30 and word[0].isalpha() and word not in _FILLER]
+    signs = [word if len(word) == 1 and word.isalpha() and word >= "\u30a0" else "" for word in found]
+    return [word for word in plain if word != "redacted"] + [
+        f"{a} {b}" for a, b in pairwise(signs) if a and b
+    ]

@@ -1,0 +1,324 @@
+"""A plan under construction: what the engine asks of an app, and where the app answers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property, partial
+from typing import Literal
+
+from xxhash import xxh3_64
+
+from backup_tool.errors import RepositoryDamaged, Unreadable
+from backup_tool.model.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
+from backup_tool.model.chat import Chat, MessageIds
+from backup_tool.model.row_edits import RowEdits
+from backup_tool.model.stores import Database
+from backup_tool.model.view import File, Tree, View, is_prefix
+from backup_tool.sqlite.rows import Row, Schema, Text
+from backup_tool.system import jsontext
+from backup_tool.toolkit import jsonl
+from backup_tool.toolkit.json_list import EditableList, JsonList, ListShape, OtherShape
+from backup_tool.toolkit.list_file import ListFile
+from backup_tool.toolkit.refill import refill_lines
+
+SET_ASIDE = ".damaged-"
+"""In the name under which a broken file is kept beside the one that replaced it."""
+_LARGEST_SIDE_FILE = 8 << 20
+
+Action = Literal[
+    "restore",
+    "repair",
+    "relist",
+    "relink",
+    "copy",
+    "unchanged",
+    "conflict",
+    "unavailable",
+    "remove",
+    "unpack",
+    "undo",
+]
+
+
+class Mode(Enum):
+    """How the saved version of a chat stands to the one on disk."""
+
+    FILL = auto()
+    """The disk has every message. Add what is missing, cut or broken, and change nothing else."""
+    REPLACE = auto()
+    """The saved version holds all that the disk does."""
+    DIVERGED = auto()
+    """Each has messages that the other lacks. The one on disk must stay."""
+    OVERWRITE = auto()
+    """The user asked for the saved version, whatever is on disk."""
+
+    @property
+    def replaces(self) -> bool:
+        return self in (Mode.REPLACE, Mode.OVERWRITE)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A chat to restore: its saved version, the one on disk if any, and how they relate."""
+
+    saved: Chat
+    live: Chat | None
+    mode: Mode
+
+    @cached_property
+    def cut(self) -> MessageIds:
+        """The messages on disk that have less text than they have in the saved version."""
+        if self.live and self.live.outline.digest != self.saved.outline.digest:
+            with suppress(RepositoryDamaged):
+                return MessageIds(self.saved.outline.load_with_sizes().cut_in(self.live.outline.load()))
+        return MessageIds()
+
+
+class DatabaseDraft:
+    def __init__(self) -> None:
+        self.edits = RowEdits()
+        self.schema: Schema | None = None
+        self._lists: dict[tuple[str, str], tuple[JsonList, Row | None]] = {}
+
+    def json_list(
+        self, table: str, key: str, shape: ListShape, current: Callable[[], Row | None]
+    ) -> JsonList:
+        """The list in the `value` of a key-value row, for editing. Raises `ValueError`."""
+        if (table, key) not in self._lists:
+            row = current()
+            value = row and row["value"]
+            self._lists[table, key] = JsonList(value if isinstance(value, bytes) else None, shape), row
+        return self._lists[table, key][0]
+
+    def owners(self) -> set[str | None]:
+        return self.edits.owners.union(*(entries.edit.owners.values() for entries, _ in self._lists.values()))
+
+    def finish(self) -> RowEdits:
+        for (table, key), (entries, row) in self._lists.items():
+            if entries.edit.owners:
+                was_blob = row is not None and type(row["value"]) is bytes
+                match = {"key": Text.of(key)}
+                value = entries.dump() if was_blob else Text(entries.dump())
+                self.edits.put(table, match, match | {"value": value}, None, entries.edit)
+        return self.edits
+
+
+class Draft:
+    def __init__(
+        self, live: View, counterpart: Callable[[Tree], Tree], rule_for: Callable[[str], object], now: int
+    ) -> None:
+        self.live, self.now = live, now
+        self.counterpart = counterpart
+        """The live tree in which the files of a saved tree belong."""
+        self.notes: dict[str, None] = {}
+        self.verdicts: dict[str, tuple[Action, str]] = {}
+        """(action, reason) by chat id, where the changes themselves do not tell."""
+        self.is_own_work: Callable[[Tree, str], bool] = lambda _tree, _path: False
+        """Whether a live file is just what an earlier restore wrote, so that no copy of it need be kept."""
+        self.is_unfinished: Callable[[Tree, str], bool] = lambda _tree, _path: False
+        """Whether a live file is among those that an interrupted restore set out to write."""
+        self._rule_for = rule_for
+        self._files: dict[tuple[str, str], Change] = {}
+        self._lists: dict[tuple[Tree, str], ListFile | None] = {}
+        self._databases: dict[tuple[Tree, str], DatabaseDraft] = {}
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def is_database(self, path: str) -> bool:
+        return isinstance(self._rule_for(path), Database)
+
+    def was_there(self, tree: Tree, path: str) -> bool:
+        """Whether a live file exists, and not just because an interrupted restore got as far as it."""
+        return path in tree.files and not self.is_unfinished(tree, path)
+
+    def is_vacant(self, tree: Tree, folder: str) -> bool:
+        return not any(self.was_there(tree, path) for path in tree.under(folder))
+
+    def conflict(self, chat_id: str) -> None:
+        reason = "it has gone on differently since, so it is left alone; --overwrite replaces it"
+        self.verdicts[chat_id] = ("conflict", reason)
+
+    def copied(self, chat_id: str, copy_id: str) -> None:
+        reason = f"it has gone on differently since, so the saved version comes back beside it as {copy_id}"
+        self.verdicts[chat_id] = ("copy", reason)
+
+    def tell_if_relinked(self, want: Wanted) -> None:
+        """For a saved file that names its project, written over one that has followed a move since."""
+        old, new = want.saved.project, want.live and want.live.project
+        if old and new and old != new:
+            self.note(
+                f"Some chats come back as they were in {old}. To file them under {new} again, run: "
+                f'chatbak relink "{old}" "{new}"'
+            )
+
+    def put(
+        self, tree: Tree, path: str, content: File | Generated, owner: str | None, *, fresh: bool = False
+    ) -> None:
+        """Plan to write a file. `fresh` dates it now, instead of when it was last changed."""
+        if not tree.knows(path):
+            self.note(f"{tree.root.path / path} is excluded or cannot be read, so it is left as it is.")
+            return
+        exists = path in tree.files
+        change: Change
+        if isinstance(content, File) and self.is_database(path):
+            change = PutDatabase(root=tree.root, path=path, exists=exists, owner=owner, image=content)
+        else:
+            modified = content.modified_ns if isinstance(content, File) and not fresh else None
+            change = PutFile(
+                root=tree.root, path=path, exists=exists, owner=owner, content=content, modified_ns=modified
+            )
+        self.add(change)
+
+    def keep_beside(self, tree: Tree, path: str, owner: str | None) -> None:
+        """Copy a file before it is replaced. What cannot be parsed may hold messages that no snapshot has."""
+        if self.is_own_work(tree, path):
+            return
+        content, digest = Generated.of_file(tree, path), xxh3_64()
+        for block in content.blocks():
+            digest.update(block)
+        beside = f"{path}{SET_ASIDE}{digest.hexdigest()[:8]}"
+        if beside not in tree.files:
+            self.put(tree, beside, content, owner)
+        self.note(f"The file that is replaced is kept as {tree.root.path / beside}.")
+
+    def keep_unread_lines(
+        self,
+        live: Tree,
+        target: str,
+        saved: Tree,
+        path: str,
+        owner: str | None,
+        is_harmless: Callable[[bytes], object] = jsontext.parse_object,
+    ) -> None:
+        """`keep_beside`, for JSON Lines with a line that the saved file lacks and that may be a message."""
+        with live.open(target) as now, saved.open(path) as then:
+            is_at_stake = not all(map(is_harmless, jsonl.lines_not_in(now, then)))
+        if is_at_stake and not is_prefix(live, target, saved, path):
+            self.keep_beside(live, target, owner)
+
+    def refill_lines(self, live: Tree, target: str, saved: Tree, path: str, owner: str | None) -> bool:
+        """Plan to put back the lines of a log that were blanked or cut, and say whether there are any."""
+        if target not in live.files or live.files[target].version == saved.files[path].version:
+            return False
+        content = refill_lines(partial(live.open, target), partial(saved.open, path))
+        if content:
+            self.put(live, target, content, owner)
+        return content is not None
+
+    def remove(self, tree: Tree, path: str, owner: str | None) -> None:
+        self.add(RemoveFile(root=tree.root, path=path, exists=True, owner=owner))
+
+    def add(self, change: Change) -> None:
+        self._files.setdefault((change.root.key, change.path), change)
+
+    def planned(self, tree: Tree, path: str) -> Change | None:
+        return self._files.get((tree.root.key, path))
+
+    def bring_back(
+        self,
+        saved: Tree,
+        path: str,
+        owner: str | None,
+        *,
+        replace: bool = False,
+        fresh: bool = False,
+        to: tuple[Tree, str] | None = None,
+    ) -> None:
+        """Put a saved file back if it is missing, cut short or garbled, or with `replace` if it differs.
+
+        `to` is where it belongs now, if that is not where it was.
+        """
+        (live, target), file = to or (self.counterpart(saved), path), saved.files[path]
+        if target in live.files:
+            if live.files[target].version == file.version:
+                return
+            if self.is_database(path):
+                needed = replace
+            elif is_prefix(live, target, saved, path):
+                needed = live.files[target].size < file.size
+            else:
+                needed = replace
+                if not replace and _is_garbled(live, target) and not _is_garbled(saved, path):
+                    self.keep_beside(live, target, owner)
+                    needed = True
+            if not needed:
+                return
+        self.put(live, target, file, owner, fresh=fresh)
+
+    def file_list(self, tree: Tree, path: str, shape: ListShape) -> EditableList | None:
+        """The list in a file, for editing. None, with a note, if the file has to be left alone."""
+        if (tree, path) not in self._lists:
+            self._lists[tree, path] = None
+            with suppress(Unreadable, OtherShape):
+                self._lists[tree, path] = ListFile(tree, path, shape) if tree.knows(path) else None
+        if file := self._lists[tree, path]:
+            return file.entries
+        self.note(
+            f"{tree.root.path / path} is excluded, unreadable or in an unknown format, so it is left "
+            "as it is. The app may not list the restored chats."
+        )
+        return None
+
+    def database(self, tree: Tree, path: str) -> DatabaseDraft:
+        if (tree, path) not in self._databases:
+            self._databases[tree, path] = DatabaseDraft()
+        return self._databases[tree, path]
+
+    def is_planned_with(self, schema: Schema) -> bool:
+        """Whether this very value makes a new database, which then needs the rows that describe it."""
+        return any(database.schema is schema for database in self._databases.values())
+
+    def write_last(self, tree: Tree, path: str) -> None:
+        """For a database that something is moved out of, so that an interruption leaves it in both."""
+        self._databases[tree, path] = self._databases.pop((tree, path))
+
+    def owners(self) -> set[str | None]:
+        """The ids of the chats for which anything is changed."""
+        of_files = {change.owner for change in self._files.values()}
+        of_lists = {owner for file in self._edited_lists() for owner in file.entries.edit.owners.values()}
+        return of_files.union(of_lists, *(database.owners() for database in self._databases.values()))
+
+    def finish(self) -> Iterator[Change]:
+        """Content comes before lists and databases, so that no list names content that is not there yet.
+
+        A file that moves leaves its old place last, so that a second run can finish the first.
+        """
+        moved = {key: change for key, change in self._files.items() if _leaves_old_place(change)}
+        yield from (change for key, change in self._files.items() if key not in moved)
+        for file in self._edited_lists():
+            if file.is_broken:
+                self.note(
+                    f"{file.tree.root.path / file.path} is not valid JSON. It is written anew, with the "
+                    "entries that still read and those of the restored chats."
+                )
+            yield file.change()
+        for (tree, path), database in self._databases.items():
+            if database.owners() - {None}:
+                edits, schema = database.finish(), database.schema
+                yield EditRows(
+                    root=tree.root, path=path, exists=path in tree.files, edits=edits, schema=schema
+                )
+        yield from moved.values()
+
+    def _edited_lists(self) -> list[ListFile]:
+        return [file for file in self._lists.values() if file and file.entries.edit.owners]
+
+
+def _is_garbled(tree: Tree, path: str) -> bool:
+    """Say whether a small file is named as JSON, and has bytes but not one value that can be read."""
+    if not path.endswith((".json", ".jsonl")) or tree.files[path].size > _LARGEST_SIDE_FILE:
+        return False
+    data = tree.small_file(path)
+    for text in data.splitlines() if path.endswith(".jsonl") else [data]:
+        with suppress(ValueError):
+            jsontext.loads(text)
+            return False
+    return bool(data)
+
+
+def _leaves_old_place(change: Change) -> bool:
+    if isinstance(change, RemoveFile):
+        return change.moved
+    return type(change) is PutDatabase and change.image is None and change.owner is not None

@@ -1,0 +1,88 @@
+"""What `doctor` finds, as apps and the engine report it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
+from backup_tool.model.draft import Draft
+from backup_tool.model.view import Tree
+from backup_tool.system.jsontext import Json
+
+Kind = Literal[
+    "corrupt",
+    "set-aside",
+    "unlisted",
+    "other-workspace",
+    "untitled-workspace",
+    "project-moved",
+    "expiring",
+    "transcript-only",
+    "already-lost",
+]
+Repair = Callable[[Sequence[Chat], Draft], None]
+"""Plans the fix for those of a finding's chats that the user chose."""
+
+
+def by_snapshots(_chats: Sequence[Chat], _draft: Draft) -> None:
+    """The repair that is the engine's to plan: taking a snapshot, or restoring from one."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    tool: str
+    chats: Sequence[Chat]
+    problem: str
+    """What is wrong, in plain sentences."""
+    fix: str
+    """What `doctor --fix` does about it, or else what the user can do."""
+    repair: Repair | None = None
+    command: Sequence[str] = ()
+    """The chatbak command to run next, if that is not `doctor --fix`."""
+
+    def to_json(self) -> Json:
+        return {
+            "kind": self.kind,
+            "tool": self.tool,
+            "chats": [chat.to_json() for chat in self.chats],
+            "problem": self.problem,
+            "fix": self.fix,
+            "fixable": self.repair is not None,
+            "command": list(self.command),
+        }
+
+
+@dataclass
+class Trace:
+    """What a prompt history or a list still says of a chat that is gone."""
+
+    tree: Tree
+    path: str
+    id: str
+    title: str = ""
+    project: str | None = None
+    time: int | None = None
+    prompts: list[Message] = field(default_factory=list)
+
+    def add_prompt(self, text: str, time: int | None) -> None:
+        self.prompts.append(Message(str(len(self.prompts)), "user", text, time=time))
+
+    def as_chat(self) -> Chat:
+        tally = Tally.of(self.prompts)
+        left = "its prompts are" if self.prompts else "its entry in a list is"
+        return Chat(
+            tool=self.tree.root.tool,
+            id=self.id,
+            store=self.tree.store(self.path),
+            outline=OutlineRef.to(Outline.of(tally.ids)),
+            title=as_title(self.title) or tally.first_prompt,
+            project=self.project or None,
+            created=tally.first_time,
+            updated=tally.last_time or self.time,
+            prompts=tally.prompts,
+            messages=tally.prompts,
+            listed=False,
+            remnant=True,
+            damage=f"the chat is gone, and only {left} left",
+        )

@@ -1,0 +1,102 @@
+"""Which folders have moved where, and what that makes of a path or a URI."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from backup_tool.system.machine import Machine
+from backup_tool.toolkit import vscode
+
+_WINDOWS = re.compile(r"[A-Za-z]:(?:[\\/]|$)|\\\\")
+_URI = re.compile(r"[A-Za-z][\w+.-]+://")
+
+
+def is_windows_path(path: str) -> bool:
+    return bool(_WINDOWS.match(path))
+
+
+def is_uri(text: str) -> bool:
+    return bool(_URI.match(text))
+
+
+def names_in(path: str) -> list[str]:
+    if is_windows_path(path):
+        path = path.removeprefix("\\\\?\\").replace("\\", "/")
+    return [name for name in path.split("/") if name]
+
+
+def below(path: str, folder: str, *, any_case: bool = False) -> list[str] | None:
+    """The names that lead from a folder to a path. None if it is not inside, by whole names."""
+    if (is_windows_path(path), path.startswith("/")) != (is_windows_path(folder), folder.startswith("/")):
+        return None
+
+    def comparable(names: list[str]) -> list[str]:
+        composed = [unicodedata.normalize("NFC", name) for name in names]
+        return [name.casefold() for name in composed] if any_case or is_windows_path(path) else composed
+
+    names, start = names_in(path), names_in(folder)
+    return names[len(start) :] if comparable(names[: len(start)]) == comparable(start) else None
+
+
+class Relocation:
+    """The most specific pair of old and new folder decides. The two may be of different systems."""
+
+    def __init__(
+        self, pairs: Iterable[tuple[str, str]], machine: Machine, *, is_new_home: bool = False
+    ) -> None:
+        self.pairs, self.machine = list(pairs), machine
+        self.is_new_home = is_new_home
+        """Then a folder is another one even if its path is the same."""
+        # A folder that moved into itself must not take along what is there already.
+        settled = [(new, new) for old, new in self.pairs if below(new, old)]
+        self._rules = sorted([*self.pairs, *settled], key=lambda pair: -len(names_in(pair[0])))
+
+    def moved(self, place: str | None) -> str | None:
+        """Where a path or URI is now, in the same form. None if it has not moved."""
+        if not place:
+            return None
+        if not is_uri(place):
+            return self._moved_path(place)
+        path = self._moved_path(vscode.uri_to_project(place))
+        return path and vscode.project_to_uri(path)
+
+    def project(self, project: str | None) -> str | None:
+        """Like `moved`, for a `Chat.project`, in which a URI has no escapes."""
+        return self._moved_path(project) if project else None
+
+    def origin(self, project: str | None) -> str | None:
+        """Where a project was, if it has already moved, as after an interrupted run."""
+        return Relocation(((new, old) for old, new in self.pairs), self.machine).project(project)
+
+    def update(self, document: Any, *fields: str) -> bool:
+        """Move the places in some fields of a JSON value, and say if any changed.
+
+        A field is its names joined by dots, where `*` is any member. It holds a place or a list of them.
+        """
+        changed = [self._update(document, field.split(".")) for field in fields]
+        return any(changed)
+
+    def _update(self, holder: Any, names: Sequence[str]) -> bool:
+        if isinstance(holder, list):
+            keys: list[Any] = list(range(len(holder)))
+            rest = names
+        elif isinstance(holder, dict) and names:
+            keys, rest = list(holder) if names[0] == "*" else list({names[0]} & holder.keys()), names[1:]
+        else:
+            return False
+        changed = False
+        for key in keys:
+            if rest or not isinstance(holder[key], str):
+                changed |= self._update(holder[key], rest)
+            elif place := self.moved(holder[key]):
+                holder[key], changed = place, True
+        return changed
+
+    def _moved_path(self, path: str) -> str | None:
+        for old, new in self._rules:
+            if (rest := below(path, old, any_case=self.machine.os == "macos")) is not None:
+                separator = "\\" if is_windows_path(new) else "/"
+                moved = separator.join([new.rstrip(separator), *rest]) if rest else new
+                return moved if moved != path and old != new else None
+        return None

@@ -1,0 +1,295 @@
+"""Where an app keeps things: its root folders, and the allow-list of files below them."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import apsw
+
+from backup_tool.model import store_names
+from backup_tool.model.store_names import Reason
+from backup_tool.sqlite.credentials import filter_name
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement
+from backup_tool.sqlite.rows import Schema
+from backup_tool.sqlite.salvage import Hints, RowTest
+from backup_tool.system.stamps import SIDECARS
+
+SCOPE = 2
+"""The version of what is collected. Each snapshot records it. Raise it in a release that collects more."""
+LARGE_STORES = "large-stores"
+"""What the user includes very large unknown stores by, after the tool's name and a dot."""
+
+_WILDCARDS = {"**/": "(?:.+/)?", "**": ".+", "*": "[^/]*", "?": "[^/]", "{": "(?:", ",": "|", "}": ")"}
+
+
+@dataclass(frozen=True)
+class Root:
+    tool: str
+    role: str
+    """Names the same folder on another machine, such as `data`."""
+    path: Path
+    key: str
+    """Names it in snapshots: relative to the home if it is inside, with forward slashes."""
+    other_home: Path | None = None
+    """The home that it belongs to, unless that is the current user's."""
+
+
+@dataclass(frozen=True)
+class Files:
+    """Files to collect. A pattern has `*`, `?` and `{this,that}` within a name, and `**` for a whole tree."""
+
+    pattern: str
+    since: int = field(default=1, kw_only=True)
+    """The first `SCOPE` in which they were collected."""
+    is_unknown: bool = field(default=False, kw_only=True)
+    """No reader knows them. They are stored in case they hold chats, and their content is reported."""
+    is_private: bool = field(default=False, kw_only=True)
+    """They hold settings or a terminal's state beside what is about chats, so no archive has them."""
+
+
+@dataclass(frozen=True)
+class Bulk(Files):
+    """Files that can be huge and hold no messages. They are collected only if the user includes them."""
+
+    name: str
+    """What the user includes it by, after the tool's name and a dot."""
+
+
+@dataclass(frozen=True)
+class Database(Files):
+    spare_of: str | None = None
+    """For a copy that the app itself set aside: the name of the database beside it."""
+    only: tuple[Rows, ...] = ()
+    """If given, no other rows are stored, and the others stay when the database is put back."""
+    beside: str | None = None
+    """For an editor's database: the folder beside it without which it holds nothing of this app."""
+    is_cache: bool = False
+    """It is stored for what it tells about chats, and never put back."""
+    logins: tuple[Rows, ...] = ()
+    """Rows that are never stored, and that stay as they are when the database is put back.
+
+    `sqlite.credentials` finds others by their names.
+    """
+    logins_anywhere: bool = False
+    """No table of chats would have a name in `logins`, so unknown databases lose those tables too."""
+    salvaged_if_corrupt: bool = False
+    """If it is corrupt, store the rows that still read and not its pages, among which logins can stray."""
+    is_sound: RowTest = lambda _table, _row: True
+    """Whether a row salvaged from a corrupt file, given with its table's name, looks undamaged."""
+    belongs: RowTest = lambda _table, _row: True
+    """Whether a row that has lost its table could be of this one, where several have the same columns."""
+    schema: Schema | None = None
+    """To salvage its rows into, should its own schema be ruined."""
+    archived: tuple[Rows, ...] = ()
+    """The rows known to hold chats or their lists. If given, no other rows go into an archive."""
+    known_tables: tuple[str, ...] = ("*",)
+    """Patterns for the tables that are read or that hold no chats. Content in any other is reported."""
+
+    @cached_property
+    def filter(self) -> str | None:
+        """The name that a snapshot records for how the database was filtered. An excerpt has none."""
+        return None if self.only else filter_name(self.logins)
+
+    def replacement(
+        self, current: apsw.Connection, saved: apsw.Connection, *, may_be_excerpt: bool = False
+    ) -> Replacement | ExcerptReplacement:
+        """Return what compares two states of the database, and knows which rows a restore must leave."""
+        if self.only:
+            return ExcerptReplacement(current, saved, self.only)
+        return Replacement(current, saved, self.logins, may_be_excerpt)
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(self.is_sound, self.belongs, self.schema)
+
+
+@dataclass(frozen=True)
+class ChatFolder:
+    """A folder of chats. What no earlier rule names in it is stored too, unless it is a credential."""
+
+    pattern: str
+
+
+@dataclass(frozen=True)
+class OwnFolder:
+    """The rest of an app's own folder, of which only SQLite databases and JSON Lines files are stored."""
+
+    pattern: str
+    where: Callable[[Root], bool] = lambda _root: True
+    """Whether a root is the app's own. One that a variable or a setting names may hold anything else too."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A file or a whole folder that is never collected, although a later rule would take it."""
+
+    pattern: str
+    reason: Reason
+
+
+Area = ChatFolder | OwnFolder
+"""A tree in which unknown stores are looked for. Its pattern ends in `**`."""
+Rule = Files | Area | LeftOut
+
+
+def credentials(*patterns: str) -> list[LeftOut]:
+    return [LeftOut(pattern, "credentials") for pattern in patterns]
+
+
+def no_chats(*patterns: str) -> list[LeftOut]:
+    """Return the rules for caches, logs, programs and copies of the user's projects."""
+    return [LeftOut(pattern, "no-chats") for pattern in patterns]
+
+
+def of_other_apps(*patterns: str) -> list[LeftOut]:
+    return [LeftOut(pattern, "another-app") for pattern in patterns]
+
+
+class AllowList:
+    """The only files that chatbak ever reads or writes for an app. The first rule to match applies."""
+
+    def __init__(self, *rules: Rule) -> None:
+        self.rules = rules
+        self._known = [rule for rule in rules if isinstance(rule, Files)]
+        self._areas = [rule for rule in rules if not isinstance(rule, Files)]
+        self._bulk_names = {rule.name for rule in rules if isinstance(rule, Bulk)}
+        self.has_areas = any(isinstance(rule, Area) for rule in rules)
+        self.bulk_names = self._bulk_names | ({LARGE_STORES} if self.has_areas else set())
+        self._narrowed: dict[tuple[Rule, ...], AllowList] = {rules: self}
+
+    # These are compiled on first use, as most apps are not installed.
+    @cached_property
+    def _whole(self) -> re.Pattern[str]:
+        return _any_of(map(_group, self.rules))
+
+    @cached_property
+    def _around(self) -> re.Pattern[str]:
+        return _any_of(map(_group, self._areas))
+
+    @cached_property
+    def _named(self) -> re.Pattern[str]:
+        folders = _folders(rule for rule in self.rules if not isinstance(rule, LeftOut))
+        return _any_of(_regex(folder) for folder in folders if "**" not in folder)
+
+    @cached_property
+    def _trees(self) -> re.Pattern[str]:
+        return _any_of(_regex(folder) for folder in _folders(self._known) if "**" in folder)
+
+    def for_root(self, root: Root, *, is_shared: bool = False) -> "AllowList":
+        """Return the rules that apply below a root. `is_shared` says that the root is not this app's own."""
+        rules = tuple(
+            rule
+            for rule in self.rules
+            if not isinstance(rule, OwnFolder) or (rule.where(root) and not is_shared)
+        )
+        if rules not in self._narrowed:
+            self._narrowed[rules] = AllowList(*rules)
+        return self._narrowed[rules]
+
+    def rule_for(self, path: str) -> Files | None:
+        """Return how a file is stored and put back, as far as its path tells, or None if it is not."""
+        rule = self.judge(path)
+        return rule if isinstance(rule, Files) else None
+
+    def judge(self, path: str) -> Files | OwnFolder | LeftOut | None:
+        """Return a file's rule, why it is left out, or the area in which only its header can tell."""
+        for suffix in SIDECARS:  # these are read through their database
+            if path.endswith(suffix) and isinstance(self.rule_for(path.removesuffix(suffix)), Database):
+                return None
+        rule, name = self._first(path), path.rpartition("/")[2]
+        if isinstance(rule, Area):
+            return self._judge_unknown(rule, name)
+        is_in_tree = type(rule) is Files and rule.pattern.endswith("/**")
+        return LeftOut(path, "credentials") if is_in_tree and store_names.is_sign_in_file(name) else rule
+
+    def area_of(self, folder: str) -> Area | LeftOut | None:
+        """Return what applies to the unknown files in a folder."""
+        match = self._around.fullmatch(f"{folder}/-" if folder else "-")
+        return self._areas[match.lastindex - 1] if match and match.lastindex else None
+
+    def unknown_database(self, name: str) -> Database:
+        """Return the rule for a database that no rule names. A copy of a known one keeps its logins out."""
+        originals = (
+            rule
+            for rule in self._known
+            if isinstance(rule, Database)
+            and rule.logins
+            and (rule.logins_anywhere or _any_of([_regex(rule.pattern.rpartition("/")[2])]).match(name))
+        )
+        logins = next((rule.logins for rule in originals), ())
+        return Database(name, logins=logins, known_tables=(), since=2, is_unknown=True)
+
+    def was_collected(self, path: str, scope: int) -> bool:
+        """Say whether a snapshot of this scope holds the file if it was there.
+
+        That is never sure of an unknown store, since its size and its neighbours count too.
+        """
+        rule = self.rule_for(path)
+        return rule is not None and not rule.is_unknown and rule.since <= scope
+
+    def _first(self, path: str) -> Rule | None:
+        match = self._whole.fullmatch(path)
+        return self.rules[match.lastindex - 1] if match and match.lastindex else None
+
+    def _judge_unknown(self, area: Area, name: str) -> Files | OwnFolder | LeftOut:
+        is_among_chats = isinstance(area, ChatFolder)
+        is_credential = store_names.is_credential_file if is_among_chats else store_names.mentions_credentials
+        if is_credential(name) or store_names.is_sign_in_file(name):
+            return LeftOut(name, "credentials")
+        if store_names.is_database_name(name):
+            return self.unknown_database(name)
+        if isinstance(area, OwnFolder) and not store_names.is_json_lines_name(name):
+            return area
+        return Files(area.pattern, since=2, is_unknown=True)
+
+    def bulk_name(self, path: str) -> str | None:
+        """The name of the bulk that this folder is, or that this file is in."""
+        rules = map(self._first, (f"{path}/file", path)) if self._bulk_names else ()
+        return next((rule.name for rule in rules if isinstance(rule, Bulk)), None)
+
+    def place_of(self, name: str) -> str | None:
+        """The path of the first file or folder that a pattern spells out in full, and that has this name."""
+        for rule in self._known:
+            names = rule.pattern.split("/")
+            if name in names:
+                path = "/".join(names[: names.index(name) + 1])
+                if _WILDCARDS.keys().isdisjoint(path):
+                    return path
+        return None
+
+    def names_folder(self, path: str) -> bool:
+        """Whether a pattern spells out this folder, which is then entered even if it is a link."""
+        return bool(self._named.fullmatch(path))
+
+    def reaches_into(self, path: str) -> bool:
+        """Say whether a known file or an area can be below this folder."""
+        if self.names_folder(path):
+            return True
+        return bool(self._trees.fullmatch(path)) and not isinstance(self._first(f"{path}/-"), LeftOut)
+
+
+def _folders(rules: Iterable[Rule]) -> set[str]:
+    """Return the patterns of all folders on the way to these rules' files."""
+    folders: set[str] = set()
+    for rule in rules:
+        names = rule.pattern.split("/")
+        depth = len(names) if names[-1] == "**" else len(names) - 1
+        folders.update("/".join(names[: count + 1]) for count in range(depth))
+    return folders
+
+
+def _group(rule: Rule) -> str:
+    below = "(?:/.+)?" if isinstance(rule, LeftOut) else ""
+    return f"({_regex(rule.pattern)}{below})"
+
+
+def _any_of(regexes: Iterable[str]) -> re.Pattern[str]:
+    """In any letter case, since on most Windows and macOS disks an app finds its files in any."""
+    return re.compile("|".join(regexes) or "(?!)", re.DOTALL | re.IGNORECASE | re.ASCII)
+
+
+def _regex(pattern: str) -> str:
+    return re.sub(r"\*\*/?|.", lambda part: _WILDCARDS.get(part[0]) or re.escape(part[0]), pattern)

@@ -1,0 +1,63 @@
+"""What SQLite's errors mean."""
+
+from typing import NamedTuple
+
+import apsw
+
+from backup_tool.sqlite.rows import from_schema
+
+CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
+
+_MEANINGS: dict[type[Exception], str] = {
+    apsw.NotADBError: "it does not start like a database",
+    apsw.CorruptError: "the database is malformed",
+    apsw.BusyError: "the database is locked",
+    apsw.CantOpenError: "the database cannot be opened",
+    apsw.ReadOnlyError: "the database or its folder is read-only",
+    apsw.FullError: "the disk is full",
+    apsw.IOError: "the disk reported an error",
+}
+
+
+def is_corruption(error: Exception) -> bool:
+    cut_short = getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_SHORT_READ
+    return cut_short or isinstance(error, CORRUPTION)
+
+
+def describe(error: Exception) -> str:
+    """Words for an error of SQLite or the OS. SQLite's own are sometimes "not an error"."""
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    if isinstance(error, apsw.IOError) and is_corruption(error):
+        return "the file is cut short"
+    return _MEANINGS.get(type(error), str(error))
+
+
+def find_corruption(connection: apsw.Connection) -> str | None:
+    """What SQLite's quick check objects to, if anything. It reads the whole database."""
+    return check_database(connection).fault
+
+
+class Verdict(NamedTuple):
+    """What SQLite's quick check says of a database."""
+
+    fault: str | None = None
+    could_run: bool = True
+    """It cannot where, for example, an index uses a collation that only the app has."""
+
+
+def check_database(connection: apsw.Connection) -> Verdict:
+    lenient = connection.pragma("writable_schema")
+    try:
+        connection.pragma("writable_schema", "RESET")  # or a ruined schema would pass
+        from_schema(connection, "SELECT name || ifnull(sql, '') FROM sqlite_schema")
+        verdict = str(connection.execute("PRAGMA quick_check(1)").get)
+    except (apsw.SQLError, UnicodeDecodeError):
+        return Verdict(could_run=False)
+    except apsw.Error as error:
+        if not is_corruption(error):
+            raise
+        return Verdict(describe(error))
+    finally:
+        connection.pragma("writable_schema", lenient)
+    return Verdict(None if verdict == "ok" else verdict.splitlines()[-1])

@@ -1,0 +1,1 @@
+"""The parts that apps are built from."""

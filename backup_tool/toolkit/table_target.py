@@ -1,0 +1,79 @@
+"""The table on disk that saved rows go into, which may be of another version, corrupt, or not there."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+
+import apsw
+
+from backup_tool.errors import UnknownSchema
+from backup_tool.model.changes import PutDatabase
+from backup_tool.model.draft import Draft
+from backup_tool.model.view import File, Tree
+from backup_tool.sqlite.rows import Row, Schema, Table, table_names
+
+
+@dataclass(frozen=True)
+class TableTarget:
+    tree: Tree
+    path: str
+    table: Table
+
+    def require(self, *columns: str) -> None:
+        if lacking := sorted(set(columns).difference(self.table.columns)):
+            raise unknown_layout(self.tree, self.path, f"no column {self.table.name}.{lacking[0]}")
+
+    def fit(self, row: Row) -> Row:
+        """`row` in this table's columns. Raises `UnknownSchema` if the table needs more than it has."""
+        if unfilled := sorted(self.table.required_columns.difference(row)):
+            raise unknown_layout(self.tree, self.path, f"a new column {self.table.name}.{unfilled[0]}")
+        return self.table.fit(row)
+
+
+@contextmanager
+def open_database(
+    live: Tree, path: str, draft: Draft, if_missing: Schema | None
+) -> Iterator[apsw.Connection]:
+    """A database that is missing or blank reads as empty, and is planned with the first schema given."""
+    with ExitStack() as stack:
+        connection = stack.enter_context(live.database(path)) if path in live.files else None
+        if connection is None or not table_names(connection):
+            connection = stack.enter_context(closing(apsw.Connection(":memory:")))
+            plan = draft.database(live, path)
+            plan.schema = plan.schema or if_missing
+            if plan.schema:
+                plan.schema.create(connection)
+        yield connection
+
+
+@contextmanager
+def open_target(
+    live: Tree, path: str, table: str, draft: Draft, if_missing: Schema | None = None
+) -> Iterator[TableTarget]:
+    """One table of `open_database`."""
+    with open_database(live, path, draft, if_missing) as connection:
+        yield TableTarget(live, path, Table(connection, table))
+
+
+def plan_rebuild(live: Tree, path: str, image: File | None, draft: Draft) -> bool:
+    """Plan to rebuild a corrupt database, if the snapshot has a healthy image of it."""
+    where = live.root.path / path
+    if image is None:
+        draft.note(f"{where} is corrupt, and this snapshot has no healthy copy, so it is left as it is.")
+        return False
+    draft.add(PutDatabase(root=live.root, path=path, exists=True, image=image, salvage=True))
+    draft.note(f"{where} is corrupt. It is set aside, and rebuilt from the snapshot and what still reads.")
+    return True
+
+
+def healthy_image(saved: Tree, path: str) -> File | None:
+    return None if path in saved.corrupt else saved.files.get(path)
+
+
+def unknown_layout(tree: Tree, path: str, objection: str) -> UnknownSchema:
+    return UnknownSchema(
+        f"{tree.root.path / path} has a layout that this chatbak does not know ({objection}), "
+        "so it was not edited.",
+        "Read the chat with `chatbak show CHAT`, or put the app's stores back whole with "
+        "`chatbak restore SNAPSHOT --exact`.",
+    )

@@ -1,0 +1,120 @@
+"""What VS Code and its forks have in common: data folders, workspaces and their URIs."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from backup_tool.system.jsontext import Json
+from backup_tool.system.machine import Machine
+from backup_tool.toolkit.fields import object_at, text_at
+
+GLOBAL_STORAGE = "User/globalStorage"
+GLOBAL_DATABASE = f"{GLOBAL_STORAGE}/state.vscdb"
+WORKSPACES = "User/workspaceStorage"
+_DRIVE = re.compile(r"/[A-Za-z]:")
+
+
+def data_folders(machine: Machine, product: str) -> Iterator[Path]:
+    if portable := machine.variable("VSCODE_PORTABLE"):
+        yield portable / "user-data"
+    if application_data := machine.variable("VSCODE_APPDATA"):
+        yield application_data / product
+    yield from (folder / product for folder in machine.settings_folders())
+
+
+def uri_to_project(uri: str) -> str:
+    """A local folder as its OS spells it, or a remote one as a readable URI."""
+    scheme, authority, path = _split(uri)
+    if scheme != "file":
+        return unquote(uri)
+    if _DRIVE.match(path):
+        return path[1].lower() + path[2:].replace("/", "\\")
+    return f"//{authority}{path}".replace("/", "\\") if authority else path
+
+
+def is_workspace_file(project: str) -> bool:
+    return project.lower().endswith((".code-workspace", "workspace.json"))
+
+
+def as_editor_spells(project: str) -> str:
+    """With a drive's letter in lower case."""
+    return project[0].lower() + project[1:].replace("/", "\\") if _DRIVE.match(f"/{project}") else project
+
+
+def project_to_uri(project: str) -> str:
+    """The reverse of `uri_to_project`."""
+    scheme, is_remote, rest = project.partition("://")
+    if not is_remote:
+        scheme, rest = "file", as_editor_spells(project)
+        if not rest.startswith("/"):
+            rest = rest.replace("\\", "/")
+            rest = rest[2:] if rest.startswith("//") else f"/{rest}"
+    return f"{scheme}://{quote(rest, errors='surrogateescape')}"
+
+
+def workspace_id(place: str, machine: Machine, *, is_folder: bool = True) -> str | None:
+    """The id that the editor computes now for a folder or workspace file, as `Chat.project` spells it.
+
+    None for a local one that is not there.
+    """
+    if "://" in place:
+        return hashed(project_to_uri(place))
+    if not machine.exists(place):
+        return None
+    if is_folder:
+        return folder_id(place, place, machine)
+    return hashed(place if machine.os == "linux" else place.lower())
+
+
+def folder_id(path: str, now_at: str, machine: Machine, *, round_up: bool = False) -> str | None:
+    """The id that the folder which is now at one path has, or had, under another."""
+    try:
+        status = machine.stat(now_at)
+    except (OSError, ValueError):
+        return None
+    # Before Python 3.12, Windows gives the time of birth as that of change.
+    born = getattr(status, "st_birthtime", status.st_ctime) * 1000
+    number = {"linux": status.st_ino, "macos": int(born + 0.5), "windows": int(born + 0.5 * round_up)}[
+        machine.os
+    ]
+    return hashed(f"{as_editor_spells(path)}{number or ''}")
+
+
+def hashed(text: str) -> str:
+    return hashlib.md5(text.encode("utf-8", "replace"), usedforsecurity=False).hexdigest()
+
+
+def identifier_to_project(identifier: Json) -> str | None:
+    """The folder or `.code-workspace` file of a `workspaceIdentifier`."""
+    uri = object_at(identifier, "uri") or object_at(identifier, "configPath")
+    if external := text_at(uri, "external"):
+        return uri_to_project(external)
+    if authority := text_at(uri, "authority"):
+        return f"{text_at(uri, 'scheme')}://{authority}{text_at(uri, 'path')}"
+    return text_at(uri, "fsPath") or text_at(uri, "path") or None
+
+
+def workspace_identifier(workspace_id: str, definition: Json) -> Json:
+    """The `workspaceIdentifier` for a workspace, from its `workspace.json`."""
+    folder, multi_root = text_at(definition, "folder"), text_at(definition, "workspace")
+    if not (external := folder or multi_root):
+        return {"id": workspace_id}
+    scheme, authority, path = _split(external)
+    uri: Json = {"$mid": 1, "external": external, "path": path, "scheme": scheme}
+    if authority:
+        uri["authority"] = authority  # unescaped: with %2B here, SSH stops connecting
+    if scheme == "file":
+        uri["fsPath"] = uri_to_project(external)
+        if authority or _DRIVE.match(path):
+            uri["_sep"] = 1
+    return {"id": workspace_id, "uri" if folder else "configPath": uri}
+
+
+def _split(uri: str) -> tuple[str, str, str]:
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return "", "", uri
+    return parts.scheme, unquote(parts.netloc), unquote(parts.path)

@@ -1,0 +1,219 @@
+"""Restoring into another home, of another user or OS."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from backup_tool import Chatbak
+from backup_tool.apps.claude_code.relink import folder_name
+from backup_tool.model.names import Names
+from backup_tool.system.machine import Machine
+from tests.contract.test_every_app import HOMES
+from tests.support.claude_code import ClaudeHome
+from tests.support.codex import CodexHome
+from tests.support.cursor import CursorHome
+from tests.support.doctor import chat_in, md5, uri_of, window
+from tests.support.world import linux_only, posix_only, sql, tree, write
+
+slow = pytest.mark.slow
+WITHOUT_PROJECTS = ("windsurf", "files")
+BORN = 1_700_000_000_123
+
+
+def computer(world, system, user, **env):
+    """Its home and its chatbak. Every folder on it was made at the same instant."""
+
+    def stat(path):
+        status = os.stat(path)
+        return SimpleNamespace(st_ino=status.st_ino, st_dev=0, st_ctime=0, st_birthtime=(BORN + 0.2) / 1000)
+
+    home = world.folder / system / user
+    home.mkdir(parents=True, exist_ok=True)
+    machine = Machine(system, home, system, f"{user}-{system}", env, processes=list, stat=stat)
+    return home, Chatbak(world.repo, config=world.config, machine=machine)
+
+
+def projects(chatbak):
+    return {listed.chat.id: listed.chat.project for listed in chatbak.chats("now")}
+
+
+def test_from_windows_to_macos(world):
+    old, windows = computer(world, "windows", "Ada")
+    cursor, claude, codex = CursorHome(old, layout="windows"), ClaudeHome(old), CodexHome(old)
+    chat_in(cursor, "editor", "c:\\Users\\Ada\\shop", md5("old"), {"folder": "file:///c%3A/Users/Ada/shop"})
+    claude.chat("deleted", project="C:\\Users\\Ada\\shop"), claude.chat("mapped", project="D:\\src\\lib")
+    thread = codex.chat("thread", cwd="C:\\Users\\Ada\\absent")
+    codex.update(thread, cwd="C:\\Users\\Ada\\absent")
+    windows.snapshot()
+    claude.delete("deleted")
+    windows.snapshot()
+
+    new, mac = computer(world, "macos", "lovelace")
+    (new / "shop").mkdir(), (new / "code/lib").mkdir(parents=True)
+    request = {"host": "Ada-windows", "mapping": {"d:/src": str(new / "code")}}
+    notes = mac.restore(dry_run=True, **request).notes
+    assert [note for note in notes if note.startswith("  ")] == [f"  {new / 'absent'}"]
+    assert tree(new) == {}
+    assert not mac.restore(**request).partial
+    shop = str(new / "shop")
+    assert projects(mac) == {
+        "editor": shop,
+        "deleted": shop,
+        "mapped": str(new / "code/lib"),
+        thread: str(new / "absent"),
+    }
+    assert window(CursorHome(new, layout="macos"), md5(f"{shop}{BORN}")) == {"editor"}
+    assert (new / ".claude/projects" / folder_name(shop) / "deleted.jsonl").exists()
+    assert not (new / "AppData").exists()
+    assert not mac.restore(**request).changes
+    assert CodexHome(new).listed() == {thread}
+    mac.undo()
+    assert tree(new) == {}
+
+
+@slow
+@pytest.mark.parametrize("era", "BCD")
+def test_from_macos_to_linux_beside_other_chats(world, era):
+    old, mac = computer(world, "macos", "ada")
+    cursor = CursorHome(old, era, "macos")
+    chat_in(cursor, "there", old / "shop", md5("1")), chat_in(cursor, "later", old / "later", md5("2"))
+    ClaudeHome(old).chat("claude", project=str(old / "shop"))
+    mac.snapshot()
+
+    new, linux = computer(world, "linux", "al", CLAUDE_CONFIG_DIR="~/work-claude")
+    shop = new / "shop"
+    shop.mkdir()
+    here, shop_id = CursorHome(new, era), md5(f"{shop}{shop.stat().st_ino}")
+    chat_in(here, "own", shop, shop_id)
+    before = world.state(new)
+    assert not linux.restore("latest").partial
+    assert window(here, shop_id) == {"own", "there"}
+    assert (new / "work-claude/projects" / folder_name(str(shop)) / "claude.jsonl").exists()
+    assert [(f.kind, f.chats[0].id) for f in linux.doctor()] == [("project-moved", "later")]
+
+    linux.undo()
+    assert world.state(new) == before
+
+    linux.restore("latest")
+    (later := new / "later").mkdir()
+    linux.fix()
+    assert window(here, md5(f"{later}{later.stat().st_ino}")) == {"later"}
+
+
+@slow
+def test_the_same_path_on_a_new_disk_gets_a_new_id(world, cursor, project):
+    chat_in(cursor, "c", project, md5("on the old disk"))
+    world.api(id="old").snapshot()
+    world.wipe()
+    project.mkdir(parents=True)
+    world.restore("latest")
+    assert world.json("doctor")["findings"] == []
+
+
+@slow
+@pytest.mark.parametrize("home", [home for home in HOMES if not home.id.startswith(WITHOUT_PROJECTS)])
+@pytest.mark.parametrize("system", ["linux", "macos"])
+def test_every_app_arrives(world, home, system):
+    chat = home[1](world.home).chat("c", "one", "two")
+    world.snapshot()
+    new, chatbak = computer(world, system, "new")
+    old = world.chats()[chat]["project"]
+    (new / "shop").mkdir()
+    assert not chatbak.restore("latest", mapping={old or "/p": str(new / "shop")}).partial
+    assert projects(chatbak) == {chat: old and str(new / "shop")}
+    assert chatbak.doctor() == []
+    assert [(c.chat.id, c.chat.listed, c.chat.damage) for c in chatbak.chats("now")] == [(chat, True, None)]
+    assert not (new / "AppData").exists()
+    assert not chatbak.undo().partial
+    assert tree(new) == {}
+
+
+@slow
+@pytest.mark.parametrize("home", [home for home in HOMES if home.id.startswith(WITHOUT_PROJECTS)])
+def test_what_cannot_be_relinked_arrives_too(world, home):
+    chat = home[1](world.home).chat("c", "one", "two")
+    world.snapshot()
+    there = home[1](world.folder / "macos/new")  # first, as it may write the configuration
+    new, chatbak = computer(world, "macos", "new")
+    assert not chatbak.restore("latest", mapping={"/work": str(new)}).partial
+    assert (there.listed(), chatbak.doctor()) == ({chat}, [])
+    assert not chatbak.undo().partial
+    assert tree(new) == {}
+
+
+@slow
+def test_the_command_line(world, claude, codex):
+    claude.chat("c", project=str(world.home / "shop")), claude.chat("mapped")
+    codex.chat("t")
+    world.snapshot()
+    host = world.json("snapshots")["snapshots"][0]["host"]["name"]
+    (new := world.folder / "new").mkdir()
+    ClaudeHome(new).chat("own")
+    world.snapshot("--home", new)
+    assert "OLD=NEW" in world.run("restore", "--from", host, "--map", "/p", code=2).err
+    said = world.run("restore", "--from", host, "--map", "/p=/q", "--home", new, "--yes").out
+    assert "not there yet" in said
+    found = {key: chat["project"] for key, chat in world.chats("--home", new).items()}
+    assert [found[key] for key in ("c", "mapped", "own")] == [str(new / "shop"), "/q/api", "/p/api"]
+    assert sql(new / ".codex/state_5.sqlite", "SELECT cwd FROM threads") == [("/q",)]
+
+
+@posix_only
+def test_names_that_windows_refuses_or_confuses(world):
+    old, linux = computer(world, "linux", "ada")
+    claude = ClaudeHome(old)
+    claude.chat("c")
+    for name in ("a:b?.txt", "con.txt", "Plan.md", "plan.md", "dot."):
+        write(claude.root / "projects/-p-api/c/tool-results" / name, name)
+    saved = tree(claude.root / "projects/-p-api/c/tool-results")
+    linux.snapshot()
+    new, windows = computer(world, "windows", "Ada")
+    windows.restore("latest")
+    files = tree(new / ".claude/projects/-p-api/c/tool-results")
+    assert sorted(files.values()) == sorted(saved.values())
+    assert len({name.lower() for name in files}) == len(files)
+    assert {"a%3Ab%3F.txt", "%63on.txt", "dot%2E"} < files.keys()
+    assert not windows.restore("latest", chats=["c"]).changes
+    windows.undo()
+    assert tree(new) == {}
+
+
+def test_a_folder_keeps_the_spelling_that_is_there():
+    assert (
+        Names("macos", ["projects/X--a/1.jsonl"]).place_for("projects/x--a/2.jsonl")
+        == "projects/X--a/2.jsonl"
+    )
+    assert len(Names("linux", []).place_for("é" * 200 + ".txt").encode()) <= 255
+
+
+@slow
+@linux_only
+def test_an_untitled_workspace_gets_the_id_of_its_new_place(world):
+    old, mac = computer(world, "macos", "ada")
+    cursor = CursorHome(old, layout="macos")
+    file = write(cursor.data / "Workspaces/17/workspace.json", {"folders": []})
+    chat_in(cursor, "c", file, md5("old"), {"workspace": uri_of(file)})
+    mac.snapshot()
+    new, linux = computer(world, "linux", "al")
+    linux.restore("latest")
+    linux.fix()
+    here = CursorHome(new)
+    assert window(here, md5(str(here.data / "Workspaces/17/workspace.json"))) == {"c"}
+    assert linux.doctor() == []
+
+
+@slow
+def test_a_second_restore_from_there_keeps_no_copy_of_what_the_first_wrote(world):
+    old, mac = computer(world, "macos", "ada")
+    claude, codex = ClaudeHome(old), CodexHome(old)
+    claude.chat("c", project=str(old / "shop"))
+    thread = codex.chat("thread", cwd=str(old / "shop"))
+    new, linux = computer(world, "linux", "al")
+    for text in ("first", "second"):
+        claude.say("c", text, "ok"), codex.say(thread, text, "ok")
+        mac.snapshot()
+        assert not linux.restore(host="ada-macos").partial
+    assert {listed.chat.messages for listed in linux.chats("now")} == {6}
+    assert set(projects(linux).values()) == {str(new / "shop")}
+    assert list(new.rglob("*.damaged-*")) == []

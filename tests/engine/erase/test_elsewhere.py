@@ -1,0 +1,127 @@
+"""Erased text at a destination, and on other machines."""
+
+import shutil
+
+import pytest
+
+from backup_tool.system.storage.folder import Folder
+from tests.engine.erase.conftest import PRIVATE, WITH_KEY, erase, holders, ids, secret_id
+from tests.engine.offsite.conftest import flip
+from tests.support.claude_code import ClaudeHome
+from tests.support.secrets import GITHUB
+from tests.support.world import PROJECT, tree
+
+
+@pytest.fixture
+def pushed(world, claude, drive):
+    claude.chat("private", *PRIVATE)
+    claude.chat("other", "one", "two")
+    world.snapshot()
+    claude.say("other", "three", "four")
+    world.snapshot()
+    world.run("push", drive, "--no-encrypt")
+
+
+def test_a_pull_before_the_push_brings_nothing_back(world, pushed, drive):
+    assert erase(world, "private")["destinations"] == [str(drive)]
+    assert "still holds erased text" in world.run("status", code=4).out
+    files = tree(world.repo)
+    assert world.json("pull")["files"] == 0
+    assert tree(world.repo) == files
+    assert world.json("push")["deleted_files"]
+    assert holders(world, "Initech") == []
+    world.run("status")
+    elsewhere = ("--repo", world.folder / "new repo")
+    world.run("pull", drive, *elsewhere)
+    assert ids(world, *elsewhere) == ids(world)
+    world.run("verify", "--deep", *elsewhere)
+
+
+@pytest.mark.soak
+def test_nothing_is_deleted_until_the_replacements_read_back(world, pushed, drive, monkeypatch):
+    def put_badly(self, name, path, put=Folder.put):
+        put(self, name, path)
+        if name.endswith(".pack"):
+            flip(drive / name)
+
+    erase(world, "private")
+    old = set(tree(drive))
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "put", put_badly)
+        assert "Nothing was deleted" in world.run("push", code=1).err
+    assert old <= tree(drive).keys()
+    for _ in range(3):  # each run finds, or sends again, a damaged pack
+        world.run("push", code=None)
+    assert holders(world, "Initech") == []
+
+
+@pytest.mark.slow
+def test_a_snapshot_that_is_only_at_the_destination(world, claude, drive):
+    claude.chat("leaky", WITH_KEY, "ok")
+    for day in range(3):
+        claude.say("leaky", f"day {day}")
+        world.snapshot()
+    world.run("push", drive, "--no-encrypt")
+    world.run("prune", "--keep-last", 1)
+    (problem,) = erase(world, "--secret", secret_id(world), code=3)["not_erased"]
+    assert "chatbak pull" in problem
+    world.run("push")
+    assert problem in [each["message"] for each in world.json("status", code=4)["problems"]]
+    erase(world, code=3)
+
+    assert len(world.json("pull")["snapshots"]) == 2
+    assert [name for name in holders(world, GITHUB) if not name.startswith(str(drive))] == []
+    erase(world)
+    world.run("push")
+    assert holders(world, GITHUB) == []
+    assert len(world.texts("leaky", "--snapshot", "latest~2")) == 3
+    world.run("status")
+    world.run("verify", "--remote")
+
+
+@pytest.mark.soak
+def test_another_machine_is_named_and_finishes_it(world, pushed, drive):
+    desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
+    ClaudeHome(world.home / "desktop").chat("private", *PRIVATE)
+    world.snapshot(*desktop)
+    world.run("pull", drive, *desktop)
+    world.run("push", drive, "--no-encrypt", *desktop)
+    world.run("push")
+    assert erase(world, "private")["other_machines"]
+    world.run("push")
+
+    world.run("pull")
+    assert [name for name in holders(world, "Initech") if name.startswith(str(world.repo))] == []
+    world.run("pull", *desktop)
+    assert "begun on another machine" in world.run("status", *desktop, code=4).out
+    erase(world, *desktop)
+    for options in (desktop, ()):
+        world.run("push", *options)
+    for options in (desktop, ()):
+        world.run("pull", *options)
+        world.run("verify", "--deep", *options)
+    assert holders(world, "Initech") == []
+    assert sorted(ids(world)) == sorted(ids(world, *desktop))
+    assert len(ids(world)) == 3
+
+
+@pytest.mark.soak
+def test_an_encrypted_destination(world, claude, remote):
+    claude.chat("private", *PRIVATE)
+    claude.chat("other")
+    world.snapshot()
+    world.run("push", remote)
+    old = {*remote.objects("packs"), *remote.objects("snapshots")}
+    erase(world, "private")
+    world.run("push")
+    assert not any(path.exists() for path in old)
+    world.run("verify", "--remote")
+
+
+@pytest.mark.soak
+def test_a_repository_of_the_first_release(world):
+    shutil.copytree(PROJECT / "fixtures/repository-1-full", world.repo)
+    chats = world.chats("--all")
+    erase(world, min(chats))
+    world.run("verify", "--deep")
+    assert world.chats("--all").keys() == chats.keys() - {min(chats)}

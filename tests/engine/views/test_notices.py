@@ -1,0 +1,117 @@
+"""Content that no chat accounts for is reported once, and `status` does not pass over it."""
+
+import os
+import shutil
+from unittest import mock
+
+import pytest
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.views import not_understood
+from tests.engine.views.test_unknown_stores import LINE, TEXT, plant
+from tests.support.world import sql, write
+
+CAVEAT = "Backups work, but do not cover everything."
+
+
+def warnings(world):
+    return world.snapshot()["warnings"]
+
+
+def test_each_new_kind_is_news_once(world, codex):
+    codex.chat("c")
+    sql(codex.state, "CREATE TABLE turns (body TEXT); CREATE TABLE pins (id); INSERT INTO pins VALUES (1)")
+    sql(codex.state, "CREATE TABLE oauth_tokens (secret); INSERT INTO oauth_tokens VALUES (?)", TEXT)
+    plant(codex.root, "sessions/a.lock", "sessions/.DS_Store")
+    assert warnings(world) == []
+    sql(codex.state, "INSERT INTO pins VALUES (2)")
+    assert world.run("status").out.startswith("Backups are in order.")
+
+    sql(codex.state, "INSERT INTO turns VALUES (?)", TEXT)
+    assert "The next snapshot saves it" in world.json("status")["gaps"][0]["message"]
+    (warning,) = warnings(world)
+    assert all(words in warning for words in (f"{codex.state} (table turns)", "is saved", "upgrade"))
+    sql(codex.state, "INSERT INTO turns VALUES (?)", TEXT)
+    assert warnings(world) == []
+
+    plant(codex.root, "sessions/2027/thread-0001.v2")
+    assert len(warnings(world)) == 1
+    plant(codex.root, "sessions/2028/thread-0002.v2")
+    assert warnings(world) == []
+
+    status = world.run("status")
+    assert (status.out.startswith(CAVEAT), status.out.count("cannot read"), status.err) == (True, 1, "")
+    assert world.run().out.startswith(CAVEAT)
+
+
+def test_an_unchanged_store_is_not_read_again(world, codex, files_have_settled, monkeypatch):
+    codex.chat("c")
+    write(next(codex.root.rglob("rollout-*")), LINE)
+    plant(codex.root, "threads.db")
+    assert len(warnings(world)) == 1
+    monkeypatch.setattr(type(APPS["codex"]), "chats", mock.Mock(side_effect=AssertionError))
+    monkeypatch.setattr(not_understood, "tables_with_text", mock.Mock(side_effect=AssertionError))
+    assert warnings(world) == []
+    assert len(world.json("status")["gaps"][0]["stores"]) == 2
+
+
+def test_the_loss_of_a_store_that_could_not_be_read_is_told(world, codex):
+    codex.chat("c")
+    plant(codex.root, "threads.db")
+    world.snapshot()
+    (codex.root / "threads.db").unlink()
+    (warning,) = warnings(world)
+    assert f"no longer has {codex.root / 'threads.db'}" in warning
+    assert warnings(world) == []
+
+
+def test_an_app_without_a_snapshot_is_named_unless_the_configuration_leaves_it_out(world, codex, claude):
+    codex.chat("c")
+    world.snapshot()
+    claude.chat("d")
+    assert [(gap["kind"], gap["tool"]) for gap in world.json("status")["gaps"]] == [
+        ("no-snapshot", "claude-code")
+    ]
+    world.run("config", "set", "snapshot.tools", "codex")
+    assert world.json("status")["gaps"] == []
+
+
+def test_the_scheduled_alert_comes_once(world, codex, clock, programs):
+    def night():
+        clock.wait(1)
+        return world.json("schedule", "run")["alert"]
+
+    codex.chat("c")
+    with mock.patch.dict(os.environ):  # a run sets the variables that its schedule remembers
+        world.run("schedule", "install", "--scheduler", "cron")
+        plant(codex.root, "sessions/thread-0001.v2")
+        assert "cannot read. It is saved, and an upgrade may help." in night()
+        plant(codex.root, "sessions/thread-0002.v2")
+        assert night() is None
+    assert len(programs.notifications()) == 1
+
+
+SAMPLES = {
+    **{f"{name}/home": "" for name in ("claude-code", "cline-cli", "codex", "gemini", "opencode")},
+    "antigravity/antigravity-cli": ".gemini/antigravity-cli",
+    "cline/sdk/sessions": ".cline/data/sessions",
+    "kiro/sessions": ".kiro/sessions",
+    "zed/threads": ".local/share/zed/threads",
+}
+SINGLE_SAMPLES = {
+    "cursor/captured/global-v10.vscdb": ".config/Cursor/User/globalStorage/state.vscdb",
+    "cursor/captured/transcript-2026-04.jsonl": ".cursor/projects/app/agent-transcripts/a/a.jsonl",
+    "cursor/synthetic/test-store.db": ".cursor/chats/1/b/store.db",
+    "copilot/export-two-requests.json": ".config/Code/User/workspaceStorage/1/chatSessions/c.json",
+}
+
+
+@pytest.mark.slow
+def test_captured_files_raise_no_notice(world, shared):
+    for sample, place in SAMPLES.items():
+        shutil.copytree(shared / "samples" / sample, world.home / place, dirs_exist_ok=True)
+    for sample, place in SINGLE_SAMPLES.items():
+        write(world.home / place, (shared / "samples" / sample).read_bytes())
+    result = world.snapshot()
+    assert (len(result["tools"]), result["warnings"]) == (11, [])
+    assert world.json("status")["gaps"] == []
