@@ -1,4 +1,4 @@
-"""Write docs/commands.md from each command's --help. With --check, fail if it is out of date."""
+"""Write docs/reference/commands.md from each command's --help. With --check, fail if it is out of date."""
 
 import sys
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import click
 from backup_tool.cli.options import children
 from backup_tool.cli.program import program
 
-PAGE = Path(__file__).resolve().parent.parent / "docs/commands.md"
+PAGE = Path(__file__).resolve().parent.parent / "docs/reference/commands.md"
 INTRODUCTION = """# Commands
 
 Generated from `--help` by `python3 scripts/run.py python scripts/command_reference.py`.

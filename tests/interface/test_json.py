@@ -158,7 +158,7 @@ def test_the_page_on_scripting_has_these_fields_and_no_others():
     fields = defaultdict(set)
     for subject, names in frozen.read("json").items():
         fields[subject.partition(":")[0]] |= names
-    page = (PROJECT / "docs/scripting.md").read_text(encoding="utf-8")
+    page = (PROJECT / "docs/reference/scripting.md").read_text(encoding="utf-8")
     shared, _, table = page.partition("| Command | Document |")
     documented = {"a failure"}
     for heading, text in re.findall(r"^\| (`.*?) \| (.*) \|$", table, re.MULTILINE):

@@ -5,7 +5,7 @@ from backup_tool import Chatbak
 from tests.support.claude_code import ClaudeHome
 from tests.support.world import PROJECT
 
-PAGE = (PROJECT / "docs/python-api.md").read_text(encoding="utf-8")
+PAGE = (PROJECT / "docs/reference/python-api.md").read_text(encoding="utf-8")
 
 
 def test_the_examples_run(tmp_path, monkeypatch):

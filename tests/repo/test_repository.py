@@ -173,7 +173,7 @@ def test_a_pack_is_a_plain_zstd_stream(world, saved):
 
 
 def test_the_reader_in_the_format_page_restores_files(world, cursor, saved):
-    page = (PROJECT / "docs/repository-format.md").read_text(encoding="utf-8")
+    page = (PROJECT / "docs/internals/repository-format.md").read_text(encoding="utf-8")
     (source,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert "backup_tool" not in source
     script, out = write(world.folder / "reader.py", source), world.folder / "out"

@@ -1,1 +1,1 @@
-"""One snapshot as one portable file, and back. See docs/archives.md."""
+"""One snapshot as one portable file, and back. See docs/guides/archives.md."""

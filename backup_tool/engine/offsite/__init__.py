@@ -1,1 +1,1 @@
-"""The copy elsewhere: push, pull, and checking it. See docs/off-site.md."""
+"""The copy elsewhere: push, pull, and checking it. See docs/guides/off-site.md."""

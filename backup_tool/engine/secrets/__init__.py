@@ -1,1 +1,1 @@
-"""Finding and masking secrets in stored files and rows. See docs/privacy.md."""
+"""Finding and masking secrets in stored files and rows. See docs/guides/privacy.md."""

@@ -1,1 +1,1 @@
-"""The list of the secrets that snapshots hold. See docs/privacy.md."""
+"""The list of the secrets that snapshots hold. See docs/guides/privacy.md."""

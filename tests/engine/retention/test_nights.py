@@ -64,7 +64,7 @@ class Life:
 
 
 def report_the_cost_of_partial_snapshots(world):
-    """For docs/performance.md: the size of the repository, and of a copy with its whole snapshots alone."""
+    """For docs/reference/performance.md: the size of the repository, and of a copy with its whole snapshots alone."""
     copy = shutil.copytree(world.repo, world.folder / "whole snapshots alone")
     for manifest in world.api().snapshots():
         if manifest.is_partial:
