@@ -1,15 +1,17 @@
 """A stored file: where its bytes are, and the digest that they must have."""
 
-import base64
 import struct
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Self
 
+import msgspec
+
+from backup_tool.system import records
 from backup_tool.system.jsontext import Json
+from backup_tool.system.records import Count
 
 FrameId = bytes
 Span = tuple[FrameId, int, int]
@@ -18,14 +20,19 @@ Span = tuple[FrameId, int, int]
 SPAN = struct.Struct("<16sII")
 
 
-@dataclass(frozen=True, slots=True)
-class Blob:
-    size: int
+class Blob(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A stored file, as a list of spans of frames and the digest that their bytes must have."""
+
+    size: Count
     digest: str
     """BLAKE3 of the bytes or, if `page_size` is set, of the pages' XXH3-128 hashes."""
-    packed_spans: bytes
-    """Packed, because an old database image has hundreds of thousands."""
-    page_size: int = 0
+    packed_spans: bytes = msgspec.field(name="spans")
+    """The spans are packed, because an old database image has hundreds of thousands."""
+    page_size: Count = 0
+
+    def __post_init__(self) -> None:
+        if len(self.packed_spans) % SPAN.size:
+            raise ValueError("Its last span is incomplete")
 
     def spans(self) -> Iterator[Span]:
         return SPAN.iter_unpack(self.packed_spans)
@@ -34,18 +41,12 @@ class Blob:
         return {frame for frame, _, _ in self.spans()}
 
     def to_json(self) -> Json:
-        fields = {
-            "size": self.size,
-            "digest": self.digest,
-            "spans": base64.b64encode(self.packed_spans).decode(),
-        }
-        return fields | ({"page_size": self.page_size} if self.page_size else {})
+        fields: Json = records.encode(self)
+        return fields
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:
-        return cls(
-            fields["size"], fields["digest"], base64.b64decode(fields["spans"]), fields.get("page_size", 0)
-        )
+        return records.decode(cls, fields)
 
 
 class SpanList:

@@ -6,8 +6,9 @@ from pathlib import Path
 from blake3 import blake3
 
 from backup_tool.errors import NewerFormat, RepositoryDamaged
-from backup_tool.system import durable, jsontext
+from backup_tool.system import durable, jsontext, records
 from backup_tool.system.jsontext import Json
+from backup_tool.system.records import InvalidRecord, Record
 
 _NEWEST_FORMATS = {"snapshots": 2}
 """By folder of the repository. Every other document has only format 1."""
@@ -37,6 +38,19 @@ def read_document(path: Path, name: str = "") -> Json:
     if checksum != _checksum(fields):
         raise RepositoryDamaged(f"{path} is damaged: its checksum is wrong.")
     return fields
+
+
+def write_record(path: Path, record: object, staging: Path | None = None) -> None:
+    """Write a typed record as a document, with its sets and dicts sorted."""
+    write_document(path, records.encode(record, sort=True), staging)
+
+
+def read_record(kind: type[Record], path: Path) -> Record:
+    """Return the typed record in a document. Raise `RepositoryDamaged` if it is absent or invalid."""
+    try:
+        return records.decode(kind, read_document(path))
+    except InvalidRecord as error:
+        raise RepositoryDamaged(f"{path} is damaged: {error}.") from error
 
 
 def _checksum(fields: Json) -> str:

@@ -1,11 +1,12 @@
 """What a snapshot says about itself, and the table of its files."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Literal, NamedTuple, Self, get_args
+from typing import Literal, NamedTuple, Self
 
-from backup_tool.repo.blob import SPAN, Blob
-from backup_tool.repo.shapes import COUNT, WrongShape, require_shape
+from backup_tool.repo.blob import Blob
+from backup_tool.system import records
 from backup_tool.system.jsontext import Json
+from backup_tool.system.records import Count
 from backup_tool.system.times import parse_instant, to_iso
 
 IMPORTED = "imported"
@@ -18,44 +19,6 @@ REDUCED = "reduced"
 ToolState = Literal["closed", "live", "skipped"]
 RootState = Literal["present", "absent", "unreachable"]
 Health = Literal["ok", "corrupt", "unchecked"]
-
-HOST_SHAPE = dict.fromkeys(("id", "name", "os", "home"), str)
-TOOL_SHAPE = {
-    "state": set(get_args(ToolState)),
-    "roots": [
-        {
-            **dict.fromkeys(("key", "role"), str),
-            "state": set(get_args(RootState)),
-            **{name: [str] for name in ("unread", "corrupt", "links")},
-            "age_limit_days": (int, None),
-        }
-    ],
-}
-_TABLE_SHAPE = ({"size": COUNT, "digest": str, "spans": str}, None)
-_UNKNOWN_SHAPE = {"root": str, "path": str, "table": str, "is_stored": bool}
-_SHAPE = {
-    **dict.fromkeys(("id", "created", "reason"), str),
-    **dict.fromkeys(("sequence", "stored_bytes"), COUNT),
-    **{name: [str] for name in ("excludes", "warnings")},
-    "host": HOST_SHAPE,
-    "label": (str, None),
-    "chats": {str: COUNT},
-    "only_some_chats": (bool, None),
-    "masked": (bool, None),
-    "replaces": ([str], None),
-    "tools": {
-        str: {
-            **TOOL_SHAPE,
-            **dict.fromkeys(("files", "catalogue"), _TABLE_SHAPE),
-            **dict.fromkeys(("file_count", "size", "chats", "reader"), COUNT),
-            "not_understood": [str],
-            "unknown": ([_UNKNOWN_SHAPE], None),
-            "scope": (int, None),
-            "withheld": (str, None),
-            "ignored": ([str], None),
-        }
-    },
-}
 
 
 class Origin(NamedTuple):
@@ -95,15 +58,7 @@ class FileEntry:
             fields["filter"] = self.filter
         if self.origin:
             fields["origin"] = list(self.origin)
-        return fields | {"blob": self.blob.to_json()}
-
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        known.update(blob=Blob.from_json(fields["blob"]))
-        if "origin" in fields:
-            known.update(origin=Origin(*fields["origin"]))
-        return cls(**known)
+        return fields | {"blob": records.encode(self.blob)}
 
 
 @dataclass(frozen=True)
@@ -122,12 +77,6 @@ class RootRecord:
     age_limit_days: int | None = None
     """After how long the app was set to delete chats here."""
 
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        unread, corrupt, links = (tuple(fields[name]) for name in ("unread", "corrupt", "links"))
-        days = fields.get("age_limit_days")
-        return cls(fields["key"], fields["role"], fields["state"], unread, corrupt, links, days)
-
 
 @dataclass(frozen=True, order=True)
 class UnknownStore:
@@ -145,12 +94,12 @@ class ToolRecord:
     state: ToolState
     roots: tuple[RootRecord, ...] = ()
     files: Blob | None = None
-    file_count: int = 0
-    size: int = 0
+    file_count: Count = 0
+    size: Count = 0
     catalogue: Blob | None = None
     """None if the reader failed. The files are stored all the same."""
-    chats: int = 0
-    reader: int = 0
+    chats: Count = 0
+    reader: Count = 0
     """The version of the reader that made the catalogue."""
     not_understood: tuple[str, ...] = ()
     """The full paths of the stores that had content in which no chat could be read."""
@@ -162,26 +111,6 @@ class ToolRecord:
     ignored: tuple[str, ...] = ()
     """A digest of each project folder whose chats it left out."""
 
-    def to_json(self) -> Json:
-        blobs = {"files": self.files, "catalogue": self.catalogue}
-        encoded = {name: blob and blob.to_json() for name, blob in blobs.items()}
-        lists = {"roots": list(map(asdict, self.roots)), "unknown": list(map(asdict, self.unknown))}
-        return vars(self) | encoded | lists
-
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        blobs = {name: fields.get(name) and Blob.from_json(fields[name]) for name in ("files", "catalogue")}
-        if any(len(blob.packed_spans) % SPAN.size for blob in blobs.values() if blob):
-            raise WrongShape("'spans'")
-        unknown = (
-            UnknownStore(*(store[name] for name in _UNKNOWN_SHAPE)) for store in fields.get("unknown") or ()
-        )
-        known.update(not_understood=tuple(fields["not_understood"]), unknown=tuple(unknown))
-        known.update(ignored=tuple(fields.get("ignored") or ()))
-        known.update(blobs, roots=tuple(map(RootRecord.from_json, fields["roots"])))
-        return cls(**known)
-
 
 @dataclass(frozen=True)
 class Host:
@@ -190,16 +119,12 @@ class Host:
     os: str
     home: str
 
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        return cls(*(fields[name] for name in HOST_SHAPE))
-
 
 @dataclass(frozen=True)
 class Manifest:
     id: str
     created: int
-    sequence: int
+    sequence: Count
     """Counts up per host, so that the order survives a clock that steps back."""
     host: Host
     tools: dict[str, ToolRecord]
@@ -207,8 +132,8 @@ class Manifest:
     reason: str = "manual"
     excludes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    stored_bytes: int = 0
-    chats: dict[str, int] = field(default_factory=dict)
+    stored_bytes: Count = 0
+    chats: dict[str, Count] = field(default_factory=dict)
     """By tool. One app's lossy copy of another's chat is not counted."""
     only_some_chats: bool = False
     masked: bool = False
@@ -256,17 +181,12 @@ class Manifest:
         return plain | counts | facts | {"masked": self.masked}
 
     def to_json(self) -> Json:
-        tools = {name: tool.to_json() for name, tool in self.tools.items()}
-        fields = vars(self) | {"created": to_iso(self.created), "host": asdict(self.host), "tools": tools}
+        fields: Json = records.encode(self)
         # A reader of format 1 would take a partial snapshot for a whole one, and prune it.
-        return fields | {"format": 2 if self.is_partial else 1}
+        return fields | {"created": to_iso(self.created), "format": 2 if self.is_partial else 1}
 
     @classmethod
     def from_json(cls, fields: Json) -> Self:
-        """Raises `ValueError`."""
-        require_shape(fields, _SHAPE)
-        known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        host = Host.from_json(fields["host"])
-        tools = {name: ToolRecord.from_json(tool) for name, tool in fields["tools"].items()}
-        known.update(created=parse_instant(fields["created"]) or 0, host=host, tools=tools)
-        return cls(**known)
+        """Return the manifest in a snapshot's document, or raise `InvalidRecord`."""
+        created = parse_instant(records.decode(str, fields.get("created")))
+        return records.decode(cls, fields | {"created": created or 0})

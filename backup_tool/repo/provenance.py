@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
+from backup_tool.system import records
 from backup_tool.system.disks import size_of_tree
 from backup_tool.system.jsontext import Json
 
@@ -26,10 +27,6 @@ class Erasing:
     """The files that were replaced. `push` deletes them at a destination, and `pull` leaves them there."""
     tainted: frozenset[str] = frozenset()
     """The digests of the stored files that still had erased text, and the ids of erasures that left some."""
-
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        return cls(**{name: frozenset(fields.get(name, ())) for name in cls.__dataclass_fields__})
 
 
 class Provenance:
@@ -51,7 +48,7 @@ class Provenance:
             fields = read_document(self._path)
             self.pruned, self.guests = set(fields["pruned"]), set(fields["guests"])
             self.gaps, self.staying = fields.get("gaps"), set(fields.get("staying", ()))
-            self.erasing = Erasing.from_json(fields.get("erasing", {}))
+            self.erasing = records.decode(Erasing, fields.get("erasing", {}))
         except RepositoryDamaged as error:
             self.damage = error.message if os.path.lexists(self._path) else None
 

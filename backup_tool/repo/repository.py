@@ -20,7 +20,7 @@ from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.provenance import Provenance
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
-from backup_tool.system import durable
+from backup_tool.system import durable, records
 from backup_tool.system.disks import Reserve
 from backup_tool.system.jsontext import Json
 
@@ -188,7 +188,9 @@ class Repository:
         return closing(Writer(self.reader, self.path / "packs", self.staging, self._cache, reserve))
 
     def files(self, tool: ToolRecord) -> Iterator[FileEntry]:
-        return map(FileEntry.from_json, self.reader.records(tool.files) if tool.files else ())
+        if tool.files:
+            for fields in self.reader.records(tool.files):
+                yield records.decode(FileEntry, fields)
 
     def commit(self, manifest: Manifest) -> int:
         """Make a snapshot exist, and return the size of its manifest. Its packs must have been published."""
@@ -248,7 +250,7 @@ class Repository:
                 if (manifest := Manifest.from_json(fields)).id != path.stem:
                     raise ValueError("a copy under another name")
                 manifests.append(manifest)
-            except (KeyError, TypeError, ValueError, AttributeError):
+            except ValueError:
                 self.damaged_documents[path] = f"{path} is damaged: it is not a manifest."
         return sorted(manifests, key=lambda manifest: (manifest.sequence, manifest.created))
 

@@ -2,42 +2,28 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Self, get_args
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta
 
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import BadArchive, NewerFormat, UnsafePath
-from backup_tool.repo.manifest import HOST_SHAPE, TOOL_SHAPE, Health, Host, RootRecord, ToolState
-from backup_tool.repo.shapes import COUNT, WrongShape, require_shape
-from backup_tool.system import jsontext
-from backup_tool.system.jsontext import Json
+from backup_tool.repo.manifest import Health, Host, RootRecord, ToolState
+from backup_tool.system import jsontext, records
+from backup_tool.system.records import Count, InvalidRecord
 from backup_tool.system.times import parse_instant, to_iso
 
 FORMAT = 1
 MANIFEST = "chatbak-archive.json"
+_PAGE_SIZES = {0, *(1 << power for power in range(9, 17))}
 
-_MEMBER_SHAPE = {
-    **dict.fromkeys(("name", "tool", "root", "path", "sha256", "method"), str),
-    "size": COUNT,
-    "modified_ns": range(-(1 << 63) + 1, 1 << 63),
-    "mode": range(0o10000),
-    "health": (set(get_args(Health)), None),
-    "page_size": {0, *(1 << power for power in range(9, 17))},
-}
-_SHAPE = {
-    "format": {FORMAT},
-    "snapshot": str,
-    "created": str,
-    "host": HOST_SHAPE,
-    "label": (str, None),
-    "only_some_chats": bool,
-    "masked": (bool, None),
-    "filtered": (bool, None),
-    "excludes": [str],
-    "tools": {str: TOOL_SHAPE},
-    "files": [_MEMBER_SHAPE],
-}
+
+@dataclass(frozen=True)
+class _Header:
+    format: Literal[1]
+    created: str
 
 
 @dataclass(frozen=True)
@@ -47,29 +33,24 @@ class Member:
     tool: str
     root: str
     path: str
-    size: int
+    size: Count
     sha256: str
-    modified_ns: int
-    mode: int
+    modified_ns: Annotated[int, Meta(gt=-(1 << 63), le=(1 << 63) - 1)]
+    mode: Annotated[int, Meta(ge=0, le=0o7777)]
     method: str
     health: Health | None
     page_size: int
     """0 unless it is a database."""
 
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        known: Json = {name: fields.get(name) for name in _MEMBER_SHAPE}
-        return cls(**known | {"sha256": fields["sha256"].lower()})
+    def __post_init__(self) -> None:
+        if self.page_size not in _PAGE_SIZES:
+            raise ValueError("`page_size` is not one of SQLite's")
 
 
 @dataclass(frozen=True)
 class Tool:
     state: ToolState
     roots: tuple[RootRecord, ...]
-
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        return cls(fields["state"], tuple(map(RootRecord.from_json, fields["roots"])))
 
 
 @dataclass(frozen=True)
@@ -96,25 +77,16 @@ class Contents:
         if type(version := fields.get("format")) is int and version > FORMAT:
             raise NewerFormat(archive, version, FORMAT)
         try:
-            require_shape(fields, _SHAPE)
+            records.decode(_Header, fields)
             if (created := parse_instant(fields["created"])) is None:
-                raise WrongShape("'created'")
-            contents = cls(
-                fields["snapshot"],
-                created,
-                Host.from_json(fields["host"]),
-                fields.get("label"),
-                fields["only_some_chats"],
-                fields["excludes"],
-                {name: Tool.from_json(tool) for name, tool in fields["tools"].items()},
-                list(map(Member.from_json, fields["files"])),
-                bool(fields.get("masked")),
-                bool(fields.get("filtered")),
-            )
+                raise InvalidRecord("`created` is not a time")
+            absent_in_old_archives = {"label": None, "masked": False, "filtered": False}
+            contents = records.decode(cls, absent_in_old_archives | fields | {"created": created})
+            contents = replace(contents, files=[replace(f, sha256=f.sha256.lower()) for f in contents.files])
             contents._check(archive)
-        except WrongShape as error:
+        except InvalidRecord as error:
             raise BadArchive(
-                f"The manifest of {archive} is not valid, at {error}.", "Make the archive again."
+                f"The manifest of {archive} is not valid: {error}.", "Make the archive again."
             ) from error
         return contents
 
@@ -129,10 +101,10 @@ class Contents:
             require_plain(file.name, archive)
             require_plain(file.path, archive)
             if (file.tool, file.root) not in keys:
-                raise WrongShape("'root'")
+                raise InvalidRecord("the `root` of a file is not listed")
         places = {(file.tool, file.root, file.path) for file in self.files}
         if not len(places) == len({file.name for file in self.files}) == len(self.files):
-            raise WrongShape("'files'")
+            raise InvalidRecord("a file is listed twice")
 
 
 def require_plain(path: str, archive: Path) -> None:

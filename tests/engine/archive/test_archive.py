@@ -134,7 +134,7 @@ BAD = {
     "symlink": (lambda files, name: files | {name: {"type": tarfile.SYMTYPE, "linkname": "x"}}, "link"),
     "hard-link": (lambda files, name: files | {name: {"type": tarfile.LNKTYPE, "linkname": "x"}}, "link"),
     "huge-header": (lambda files, name: files | {name: {"pax_headers": {"x": "x" * (3 << 20)}}}, "more than"),
-    "wrong-type": (lambda files, _: edit_manifest(files, size="9"), "'size'"),
+    "wrong-type": (lambda files, _: edit_manifest(files, size="9"), "].size`"),
     "no-manifest": (lambda files, name: {name: files[name]}, "import DIR"),
     "not-json": (lambda files, _: files | {MANIFEST: b"[" * 9999}, "not valid"),
     "newer": (lambda files, _: files | {MANIFEST: b'{"format": 2}'}, "format version 2"),
