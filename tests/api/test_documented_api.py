@@ -1,4 +1,5 @@
 import doctest
+import inspect
 import re
 
 from backup_tool import Chatbak
@@ -21,5 +22,12 @@ def test_the_examples_run(tmp_path, monkeypatch):
     assert (failed, attempted) == (0, PAGE.count(">>> "))
 
 
-def test_the_page_names_every_method():
-    assert [name for name in vars(Chatbak) if name[0] != "_" and f"`{name}`" not in PAGE] == []
+def test_the_table_of_methods_has_every_method_and_no_other():
+    table = PAGE.partition("| For | Methods |")[2].partition("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", table)) == {name for name in dir(Chatbak) if not name.startswith("_")}
+
+
+def test_every_method_has_a_docstring():
+    methods = dict(inspect.getmembers(Chatbak, inspect.isfunction))
+    assert "restore" in methods
+    assert [name for name, method in methods.items() if not name.startswith("_") and not method.__doc__] == []

@@ -1,0 +1,838 @@
+"""The Python API, which the command line, the browser and the MCP server all go through.
+
+Each method imports its own part of the engine, as importing all of it takes longer than most commands do.
+"""
+
+from __future__ import annotations
+
+import heapq
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from backup_tool import config as configuration
+from backup_tool.config import IfOpen, Policy
+from backup_tool.engine.context import Context, select_apps
+from backup_tool.engine.history.filters import ChatFilter
+from backup_tool.engine.schedule.record import (
+    note_prune,
+    note_push,
+    note_snapshot,
+    note_verification,
+    read_record,
+)
+from backup_tool.engine.schedule.schedule import Every, Schedule, Timing, implied_repo
+from backup_tool.errors import BadUsage, ChatbakError, ScheduleFailed
+from backup_tool.library.labels import Labels
+from backup_tool.library.where import Filters, Sort, Where, several
+from backup_tool.progress import Progress
+from backup_tool.repo.lock import Access
+from backup_tool.system.machine import Machine
+
+if TYPE_CHECKING:
+    from backup_tool.engine.archive.importing import Imported
+    from backup_tool.engine.archive.write import Archived
+    from backup_tool.engine.backup.snapshot import AskIfOpen, SnapshotResult
+    from backup_tool.engine.doctor.treatment import Treatment
+    from backup_tool.engine.erase.command import Erased
+    from backup_tool.engine.history.diff import ChatChange, Diff
+    from backup_tool.engine.history.dismiss import Dismissal
+    from backup_tool.engine.history.history import History
+    from backup_tool.engine.history.listing import Source
+    from backup_tool.engine.history.timeline import Moment
+    from backup_tool.engine.offsite.check import RemoteVerification
+    from backup_tool.engine.offsite.pull import Pulled
+    from backup_tool.engine.offsite.push import Pushed
+    from backup_tool.engine.passphrases import Passphrase
+    from backup_tool.engine.privacy.ignoring import Ignoring
+    from backup_tool.engine.restore.unpack import Unpacked
+    from backup_tool.engine.retention.prune import Pruning
+    from backup_tool.engine.schedule.glance import Glance
+    from backup_tool.engine.schedule.install import Installation
+    from backup_tool.engine.schedule.run import Run
+    from backup_tool.engine.schedule.status import ScheduleStatus, Status
+    from backup_tool.engine.schedule.troubles import Trouble
+    from backup_tool.engine.verify.verify import Verification
+    from backup_tool.engine.write.plan import Plan
+    from backup_tool.library.entry import Entry
+    from backup_tool.library.export.export import Export, Format
+    from backup_tool.library.labelling import Tagging
+    from backup_tool.library.library import Library
+    from backup_tool.library.search.related import Similar, Suggestion
+    from backup_tool.library.search.search import Hit
+    from backup_tool.library.secrets.report import Secrets
+    from backup_tool.library.statistics import Statistics, Totals
+    from backup_tool.library.transcript import Transcript, Trim
+    from backup_tool.library.versions import ChatDiff
+    from backup_tool.model.findings import Finding
+    from backup_tool.repo.manifest import Manifest
+    from backup_tool.repo.repository import Repository
+
+PathLike = str | os.PathLike[str]
+Confirm = Callable[["Plan"], bool]
+
+
+def _always(_proposal: object) -> bool:
+    return True
+
+
+class Chatbak:
+    """Backs up, searches and restores the chats of one home folder, using one repository.
+
+    Each method holds the repository's lock only while it runs. Expected failures raise `ChatbakError`.
+    """
+
+    def __init__(
+        self,
+        repo: PathLike | None = None,
+        home: PathLike | None = None,
+        *,
+        config: PathLike | None = None,
+        cache: PathLike | None = None,
+        progress: Progress | None = None,
+        machine: Machine | None = None,
+    ) -> None:
+        config_path = _absolute(config or configuration.default_config_path())
+        settings = configuration.load_config(config_path)
+        schedule_path = configuration.default_schedule_path()
+        self._context = Context(
+            machine=machine or Machine.detect(Path(home) if home else None),
+            config=settings,
+            repo_path=_absolute(repo or implied_repo(settings, schedule_path)),
+            cache_path=_absolute(cache or configuration.default_cache_path()),
+            progress=progress or Progress(),
+            config_path=config_path,
+            state_path=configuration.default_state_path(),
+            schedule_path=schedule_path,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Nothing is held between two calls, so a long-lived instance never blocks a snapshot."""
+
+    @property
+    def repo(self) -> Path:
+        return self._context.repo_path
+
+    @property
+    def host_id(self) -> str:
+        return self._context.machine.host_id
+
+    def settings(self) -> dict[str, Any]:
+        """Return what the configuration file sets, by dotted key."""
+        return configuration.read_settings(self._context.config_path)
+
+    def configure(self, key: str, value: PathLike | int | Iterable[str] | None) -> None:
+        """Set a key as `config set` does, or unset it with None. A new `repo` needs a new instance."""
+        path = self._context.config_path
+        words = None if value is None else several(str(value) if isinstance(value, int) else value)
+        configuration.change_setting(path, key, words)
+        self._context = replace(self._context, config=configuration.load_config(path))
+
+    # Saving
+
+    def sources(self, *, tools: Iterable[str] = (), include_empty: bool = False) -> list[Source]:
+        """List the folders that hold chats, and say which apps are open."""
+        from backup_tool.engine.history.listing import list_sources
+
+        return list_sources(self._context, select_apps(several(tools)), include_empty=include_empty)
+
+    def snapshot(
+        self,
+        *,
+        tools: Iterable[str] = (),
+        label: str | None = None,
+        if_open: IfOpen | None = None,
+        ask: AskIfOpen | None = None,
+        if_due: bool = False,
+        dry_run: bool = False,
+    ) -> SnapshotResult:
+        """Take a snapshot, creating the repository if need be. With no `ask`, an open app is copied live."""
+        from backup_tool.engine.backup.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
+
+        context, tools = self._context, several(tools)
+        apps = select_apps(tools or context.config.tools)
+        last = read_record(context).last_success(context, tools) if if_due else None
+        if last and not self._timing().is_due(last, context.machine.now_ms()):
+            return SnapshotResult(was_due=False)
+        context.warn_if_synced()
+        with context.repository_if_any() as repository:
+            self._mention_interruption(repository)
+        options = SnapshotOptions(apps, label, if_open or context.config.if_open, ask)
+        # A repository that was there last time is on a drive that is unplugged.
+        result = take_snapshot(context, options, dry_run=dry_run, may_create=last is None)
+        if result.manifest:
+            note_snapshot(context, result.manifest)
+        return result
+
+    def ignore(
+        self, project: PathLike | None = None, *, undo: bool = False, dry_run: bool = False
+    ) -> Ignoring:
+        """Never store a project's chats, or with `undo` store them again. With no project, only list."""
+        from backup_tool.engine.privacy.ignoring import Ignorer
+        from backup_tool.library.cache import remove_caches
+
+        if undo and project is None:
+            raise BadUsage("Say which project to back up again.", "`chatbak ignore` lists the ignored ones.")
+        folder, folders = None, list(self._context.config.ignore)
+        with self._history(required=False) as history:
+            ignorer = Ignorer(history)
+            if project is not None:
+                folder, folders = (ignorer.after_removing if undo else ignorer.after_adding)(
+                    os.fspath(project)
+                )
+            result = ignorer.describe(folders)
+        result.project, result.changes = folder, folders != list(self._context.config.ignore)
+        if result.changes and not dry_run:
+            self.configure("ignore", folders or None)
+            result.applied = True
+            if not undo:
+                remove_caches(self._context)
+        return result
+
+    def snapshots(self) -> list[Manifest]:
+        """List every host's snapshots, oldest first."""
+        with self._history() as history:
+            return list(heapq.merge(history.in_order_of_time(), history.partial, key=lambda m: m.created))
+
+    def timeline(self) -> list[Moment]:
+        """List this host's snapshots, oldest first, each with the losses that it was the first to see."""
+        from backup_tool.engine.history.timeline import timeline
+
+        with self._history(required=False) as history:
+            return timeline(history)
+
+    # Finding and reading
+
+    def chats(
+        self,
+        snapshot: str | None = None,
+        *,
+        sort: Sort = "newest",
+        everywhere: bool = False,
+        previews: bool = False,
+        **where: Unpack[Where],
+    ) -> list[Entry]:
+        """List the chats in a snapshot, or by default those on disk and the lost ones.
+
+        `everywhere` adds the dismissed ones and those of other hosts.
+        """
+        with self._library(snapshot) as library:
+            found = library.chats(snapshot, Filters(where), sort, everywhere=everywhere)
+            return library.with_previews(found) if previews else found
+
+    def search(
+        self,
+        query: str,
+        *,
+        roles: Iterable[str] = (),
+        case_sensitive: bool = False,
+        tool_output: bool = False,
+        limit: int | None = None,
+        redact: bool = False,
+        **where: Unpack[Where],
+    ) -> list[Hit]:
+        """Find the chats that contain these words, best match first. Any text is a valid query."""
+        from backup_tool.library.search.query import Query
+        from backup_tool.library.search.search import Search, search
+
+        words = Query(query, case_sensitive=case_sensitive)
+        with self._library() as library:
+            return search(library, Search(words, Filters(where), several(roles), tool_output, limit, redact))
+
+    def similar(self, chat: str, *, limit: int | None = 10, **where: Unpack[Where]) -> list[Similar]:
+        """Find the chats that share the most distinctive words with this one, closest first."""
+        from backup_tool.library.search.related import similar
+
+        with self._library() as library:
+            return similar(library, library.find(chat), Filters(where), limit)
+
+    @contextmanager
+    def show(
+        self, chat: str, snapshot: str | None = None, *, trim: Trim | None = None
+    ) -> Iterator[Transcript]:
+        """Stream a chat's messages. Read them inside the `with` block."""
+        from backup_tool.library.transcript import WHOLE, Transcript
+
+        with self._library(snapshot) as library:
+            entry = library.find(chat, snapshot, traces=True)
+            library.mention_newer_halves([entry])
+            with closing(Transcript(entry, library.messages(entry), trim or WHOLE)) as transcript:
+                yield transcript
+
+    def export(
+        self,
+        to: PathLike,
+        chats: Iterable[str] = (),
+        *,
+        snapshot: str | None = None,
+        form: Format | None = None,
+        trim: Trim | None = None,
+        overwrite: bool = False,
+        **where: Unpack[Where],
+    ) -> Export:
+        """Write chats, by default all, into a folder. One chat can go to a file such as `chat.html`.
+
+        Without `overwrite`, a file that is there with other content is left alone, and named in `kept`.
+        Certain secrets are masked in all formats but JSON, unless `trim` has `redact=False`.
+        """
+        from backup_tool.library.export.export import export
+        from backup_tool.library.transcript import WHOLE
+
+        with self._library(snapshot) as library:
+            entries = library.chosen(several(chats), Filters(where), snapshot, traces=True)
+            return export(library, entries, _absolute(to), form, trim or WHOLE, overwrite=overwrite)
+
+    def versions(self, chat: str) -> list[Entry]:
+        """List each saved version of a chat, oldest first, and then the one on disk."""
+        from backup_tool.library.versions import versions
+
+        with self._library() as library:
+            return versions(library, chat)
+
+    def diff_chat(self, chat: str, first: str | None = None, second: str | None = None) -> ChatDiff:
+        """Compare a chat's messages in two snapshots, which are named as for `diff`."""
+        from backup_tool.library.versions import diff_chat
+
+        with self._library(first or "latest") as library:
+            return diff_chat(library, chat, first, second)
+
+    def projects(self, *, sizes: bool = True, **where: Unpack[Where]) -> dict[str | None, Totals]:
+        """Return the totals of each project folder, the one with the most chats first.
+
+        Without `sizes` no message is read, and bytes and tokens are 0.
+        """
+        from backup_tool.library.statistics import statistics
+
+        with self._library() as library:
+            return statistics(library, Filters(where), sizes=sizes).projects
+
+    def stats(self, **where: Unpack[Where]) -> Statistics:
+        """Count chats, prompts, bytes, tokens and cost, by tool, project and month."""
+        from backup_tool.library.statistics import statistics
+
+        with self._library() as library:
+            return statistics(library, Filters(where), sizes=True)
+
+    def secrets(self, *, possible: bool = False) -> Secrets:
+        """List the keys, tokens and logins in all snapshots. `possible` adds the less certain matches."""
+        from backup_tool.library.secrets.report import list_secrets
+
+        with self._library("latest") as library:
+            return list_secrets(library, possible=possible)
+
+    # Nicknames and tags
+
+    def set_nickname(self, chat: str, nickname: str | None) -> Entry:
+        """Give a chat a nickname, or remove it with None."""
+        from backup_tool.library.labelling import set_nickname
+
+        with self._library() as library:
+            return set_nickname(library, chat, nickname)
+
+    def add_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
+        """Tag the named chats, or all that pass the filters."""
+        from backup_tool.library.labelling import set_tags
+
+        with self._library() as library:
+            return set_tags(library, several(names), several(chats), Filters(where), present=True)
+
+    def remove_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
+        """Take tags off the named chats, or off all that pass the filters."""
+        from backup_tool.library.labelling import set_tags
+
+        with self._library() as library:
+            return set_tags(library, several(names), several(chats), Filters(where), present=False)
+
+    def tags(self, chats: Iterable[str] = (), **where: Unpack[Where]) -> dict[str, int]:
+        """Return each tag with its number of chats, the most used first."""
+        from backup_tool.library.labelling import count_tags
+
+        with self._library() as library:
+            return count_tags(library.chosen(several(chats), Filters(where)))
+
+    def suggest_tags(
+        self, chats: Iterable[str] = (), *, limit: int = 5, **where: Unpack[Where]
+    ) -> list[Suggestion]:
+        """Suggest for each chat up to `limit` words that set it apart. Nothing is changed."""
+        from backup_tool.library.search.related import suggest_tags
+
+        with self._library() as library:
+            return suggest_tags(library, library.chosen(several(chats), Filters(where)), limit)
+
+    def labels(self) -> Labels:
+        """Return all nicknames and tags. This reads no chat, so it is quick."""
+        with self._context.repository_if_any() as repository:
+            return Labels(repository)
+
+    # Finding losses and restoring
+
+    def diff(
+        self,
+        first: str | None = None,
+        second: str | None = None,
+        *,
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        files: bool = False,
+    ) -> Diff:
+        """Compare two snapshots: by default the last two, or with one name, it and the live disk."""
+        from backup_tool.engine.history.diff import diff
+
+        with self._history() as history:
+            return diff(history, first, second, _chat_filter(tools, projects), files=files)
+
+    def lost(
+        self,
+        *,
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        deep: bool = False,
+        dismissed: bool = False,
+    ) -> list[ChatChange]:
+        """List the chats that a snapshot holds more of than the disk does, or the `dismissed` ones."""
+        from backup_tool.engine.history.diff import find_lost
+        from backup_tool.engine.history.dismiss import dismissed_losses
+        from backup_tool.engine.views.survey import Survey
+
+        only = _chat_filter(tools, projects)
+        with self._history() as history:
+            history.require_snapshots()
+            if history.is_guest:
+                self._context.progress.notice(
+                    "The snapshots are of another machine, so nothing counts as lost here. "
+                    "`chatbak chats` lists their chats, and `chatbak restore` brings them here."
+                )
+                return []
+            now = Survey(history, only.apps_to_read, deep=deep).inventory
+            if dismissed:
+                losses = dismissed_losses(history, now, only)
+            else:
+                losses = find_lost(history.good_copies(history.manifests, only.tools_to_read), now)
+            return [change for change in losses if only.accepts(change.chat)]
+
+    def restore(
+        self,
+        snapshot: str | None = None,
+        *,
+        chats: Iterable[str] = (),
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        host: str | None = None,
+        mapping: Mapping[str, str] | None = None,
+        overwrite: bool = False,
+        deep: bool = False,
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Plan:
+        """Bring back what is lost and keep all that is newer. `confirm` sees the plan before any write.
+
+        `host` takes the chats from another host's history. `mapping` gives old folders their new paths.
+        """
+        from backup_tool.engine.restore.restore import RestoreRequest, restore
+        from backup_tool.engine.write.plan import Approval
+
+        request = RestoreRequest(
+            snapshot,
+            self._ids(chats),
+            _chat_filter(tools, projects),
+            overwrite,
+            deep,
+            host,
+            mapping or {},
+        )
+        with self._history(_access(dry_run)) as history:
+            return restore(history, request, Approval(dry_run, wait, confirm))
+
+    def restore_exactly(
+        self,
+        snapshot: str,
+        *,
+        tools: Iterable[str] = (),
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Plan:
+        """Replace the apps' chat files with a snapshot's, after taking a safety snapshot."""
+        from backup_tool.engine.restore.exact import restore_exactly
+        from backup_tool.engine.write.plan import Approval
+
+        with self._history(_access(dry_run)) as history:
+            return restore_exactly(
+                history, snapshot, select_apps(several(tools)), Approval(dry_run, wait, confirm)
+            )
+
+    def unpack(
+        self, snapshot: str, folder: PathLike, *, tools: Iterable[str] = (), dry_run: bool = False
+    ) -> Unpacked:
+        """Write a snapshot's raw files under a folder, at their paths relative to the home."""
+        from backup_tool.engine.restore.unpack import unpack
+
+        with self._history() as history:
+            return unpack(history, snapshot, select_apps(several(tools)), _absolute(folder), dry_run=dry_run)
+
+    def doctor(
+        self, *, tools: Iterable[str] = (), kinds: Iterable[str] = (), chats: Iterable[str] = ()
+    ) -> list[Finding]:
+        """Find the chats that are hidden or in danger. This only reads, and needs no repository."""
+        from backup_tool.engine.doctor.diagnosis import diagnose
+        from backup_tool.engine.doctor.treatment import Choice
+
+        choice = Choice(several(tools), several(kinds), self._ids(chats))
+        with self._history(required=False) as history:
+            return choice.among(diagnose(history, choice.apps))
+
+    def fix(
+        self,
+        *,
+        tools: Iterable[str] = (),
+        kinds: Iterable[str] = (),
+        chats: Iterable[str] = (),
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Treatment:
+        """Take a snapshot and fix what `doctor` finds. `confirm` sees each step's plan before any write."""
+        from backup_tool.engine.doctor.treatment import Choice, treat
+        from backup_tool.engine.write.plan import Approval
+
+        choice = Choice(several(tools), several(kinds), self._ids(chats))
+        return treat(self._context, choice, Approval(dry_run, wait, confirm))
+
+    def relink(
+        self,
+        old: PathLike,
+        new: PathLike,
+        *,
+        tools: Iterable[str] = (),
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Plan:
+        """Make the apps show the chats of a project that has moved at its new path."""
+        from backup_tool.engine.restore.relink import relink
+        from backup_tool.engine.write.plan import Approval
+
+        approval = Approval(dry_run, wait, confirm)
+        return relink(self._context, os.fspath(old), os.fspath(new), select_apps(several(tools)), approval)
+
+    def undo(self, *, dry_run: bool = False, wait: bool = False, confirm: Confirm = _always) -> Plan:
+        """Take back the last restore, fix or relink, except where that would destroy newer work."""
+        from backup_tool.engine.history.history import History
+        from backup_tool.engine.write.plan import Approval
+        from backup_tool.engine.write.undo import undo
+
+        with self._context.repository(_access(dry_run)) as repository:
+            return undo(History(self._context, repository), Approval(dry_run, wait, confirm))
+
+    # Upkeep
+
+    def verify(self, *, deep: bool = False) -> Verification:
+        """Check the repository's structure, and with `deep` every byte."""
+        from backup_tool.engine.verify.verify import verify
+
+        with self._context.repository(Access.READ) as repository:
+            result = verify(repository, self._context.progress, deep=deep)
+        note_verification(self._context, result)
+        return result
+
+    def prune(
+        self, *, keep: Mapping[str, int] | None = None, dry_run: bool = False, accept_missing: bool = False
+    ) -> Pruning:
+        """Remove old snapshots, but no text. `keep`, as in `{"daily": 7}`, replaces the whole policy.
+
+        `accept_missing` confirms that the documents which are absent were deleted on purpose.
+        """
+        from backup_tool.engine.retention.prune import prune
+
+        if unknown := sorted(set(keep or ()) - Policy.__dataclass_fields__.keys()):
+            periods = ", ".join(Policy.__dataclass_fields__)
+            raise BadUsage(f"`{unknown[0]}` is not a period to keep.", f"The periods are: {periods}.")
+        if keep and not any(keep.values()):
+            raise BadUsage("That would keep no snapshot at all.", "Give a number above 0.")
+        context = self._context
+        with context.repository(_access(dry_run, Access.EXCLUSIVE)) as repository:
+            policy = Policy(**keep) if keep else context.config.policy
+            result = prune(context, repository, policy, dry_run=dry_run, accept_missing=accept_missing)
+        if not dry_run:
+            note_prune(context)
+        return result
+
+    def dismiss(
+        self,
+        chats: Iterable[str] = (),
+        *,
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        before: str | None = None,
+        undo: bool = False,
+    ) -> Dismissal:
+        """Stop reporting lost chats that were deleted on purpose, or with `undo` start again."""
+        from backup_tool.engine.history.dismiss import Selection, decide
+
+        selection = Selection(self._ids(chats), _chat_filter(tools, projects), before)
+        with self._history(Access.WRITE) as history:
+            return decide(history, "recall" if undo else "dismiss", selection, _always)
+
+    def erase(
+        self,
+        chats: Iterable[str] = (),
+        *,
+        projects: Iterable[str] = (),
+        secrets: Iterable[str] = (),
+        dry_run: bool = False,
+        confirm: Callable[[Erased], bool] = _always,
+    ) -> Erased:
+        """Remove chats, projects or listed secrets from every snapshot, journal and cache, for good.
+
+        With none of them, it finishes an erasure that was interrupted or that another machine began.
+        """
+        from backup_tool.engine.erase.command import Request, erase
+        from backup_tool.library.library import Library
+        from backup_tool.library.secrets.report import value_of
+
+        request = Request(self._ids(chats), several(projects), several(secrets), dry_run)
+        with self._history(_access(dry_run, Access.EXCLUSIVE)) as history:
+
+            def read_secret(secret_id: str) -> bytes:
+                with closing(Library(history)) as library:
+                    return value_of(library, secret_id)
+
+            return erase(history, request, read_secret, confirm)
+
+    def forget(
+        self,
+        chats: Iterable[str] = (),
+        *,
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        before: str | None = None,
+        confirm: Callable[[Dismissal], bool] = _always,
+    ) -> Dismissal:
+        """Dismiss lost chats, and let `prune` drop their last copies."""
+        from backup_tool.engine.history.dismiss import Selection, decide
+        from backup_tool.library.search.search import drop_forgotten
+
+        selection = Selection(self._ids(chats), _chat_filter(tools, projects), before)
+        with self._history(Access.WRITE) as history:
+            result = decide(history, "forget", selection, confirm)
+        if result.applied:
+            with self._library() as library:
+                drop_forgotten(library, [chat.key for chat in result.chats])
+        return result
+
+    # Copies elsewhere
+
+    def push(
+        self,
+        destination: PathLike | None = None,
+        *,
+        passphrase: Passphrase = None,
+        encrypt: bool = True,
+        prune: bool = False,
+        remember: bool = False,
+        show_recovery_key: Callable[[str], None] = lambda _key: None,
+    ) -> Pushed:
+        """Send what a folder or `s3://bucket/prefix` lacks. Only the first push needs the passphrase."""
+        from backup_tool.engine.offsite.connect import PushOptions
+        from backup_tool.engine.offsite.push import push
+
+        self._context.warn_if_synced()
+        options = PushOptions(_text(destination), passphrase, encrypt, prune, remember)
+        result = push(self._context, options, show_recovery_key)
+        if result.is_remembered:
+            note_push(self._context)
+        return result
+
+    def pull(
+        self, destination: PathLike | None = None, *, passphrase: Passphrase = None, salvage: bool = False
+    ) -> Pulled:
+        """Fetch every machine's snapshots, and repair local damage. A recovery key works as `passphrase`."""
+        from backup_tool.engine.offsite.pull import pull
+
+        self._context.warn_if_synced()
+        return pull(self._context, _text(destination), passphrase, salvage=salvage)
+
+    def verify_remote(
+        self, destination: PathLike | None = None, *, passphrase: Passphrase = None
+    ) -> RemoteVerification:
+        """Read back what this machine pushed or, given the passphrase, what every machine did."""
+        from backup_tool.engine.offsite.check import verify_remote
+
+        return verify_remote(self._context, _text(destination), passphrase)
+
+    def archive(
+        self,
+        snapshot: str,
+        file: PathLike,
+        *,
+        chats: Iterable[str] = (),
+        tools: Iterable[str] = (),
+        projects: Iterable[str] = (),
+        encrypt: bool = False,
+        passphrase: Passphrase = None,
+        redact: bool = False,
+    ) -> Archived:
+        """Write a snapshot's chats, or some of them, as one `.tar.zst`. `redact` masks their secrets."""
+        from backup_tool.engine.archive.write import ArchiveRequest, write_archive
+
+        only = _chat_filter(tools, projects)
+        request = ArchiveRequest(
+            snapshot, _absolute(file), self._ids(chats), only, encrypt, passphrase, redact
+        )
+        with self._history() as history:
+            return write_archive(history, request)
+
+    def import_snapshot(
+        self, source: PathLike, *, passphrase: Passphrase = None, label: str | None = None
+    ) -> Imported:
+        """Make a snapshot of an archive, or of a folder with copies of the apps' folders."""
+        from backup_tool.engine.archive.importing import import_snapshot
+
+        self._context.warn_if_synced()
+        return import_snapshot(self._context, _absolute(source), passphrase, label)
+
+    # Status and the schedule
+
+    def status(self) -> Status:
+        """Say whether the backups can be relied on."""
+        from backup_tool.engine.schedule.status import status
+
+        self._context.warn_if_synced()
+        return status(self._context)
+
+    def glance(self) -> Glance:
+        """Sum up `status` in a few sentences, with the likely next step. This needs no repository."""
+        from backup_tool.engine.schedule.glance import glance
+
+        return glance(self._context)
+
+    def troubles(self) -> list[Trouble]:
+        """List the problems that `status` can find without opening the repository."""
+        from backup_tool.engine.schedule.troubles import troubles
+
+        return list(troubles(self._context, read_record(self._context)))
+
+    def schedule_status(self) -> ScheduleStatus:
+        """Say which schedule is installed, and when it runs next."""
+        from backup_tool.engine.schedule.status import schedule_status
+
+        return schedule_status(self._context)
+
+    def install_schedule(
+        self,
+        *,
+        every: Every = "day",
+        at: str | None = None,
+        hooks: bool = False,
+        scheduler: str | None = None,
+        dry_run: bool = False,
+    ) -> Installation:
+        """Have the OS take snapshots to this repository, in place of any earlier schedule."""
+        from backup_tool.engine.schedule import install as installer
+
+        return installer.install(self._context, every, at, scheduler, with_hooks=hooks, dry_run=dry_run)
+
+    def remove_schedule(self) -> Installation | None:
+        """Remove the job and its hooks. Return None if there was no schedule."""
+        from backup_tool.engine.schedule import install as installer
+
+        return installer.remove(self._context)
+
+    def run_unattended(self, *, after_chat: bool = False) -> Run:
+        """Do what is due: a live snapshot, upkeep, and an alert. A failure is in the result, not raised."""
+        from backup_tool.engine.schedule.run import run
+
+        return run(self._context, self._timing(), after_chat=after_chat)
+
+    # Opening the repository
+
+    def _timing(self) -> Timing:
+        schedule = Schedule.load(self._context.schedule_path)
+        return schedule.timing if schedule else Timing()
+
+    def _ids(self, chats: Iterable[str]) -> tuple[str, ...]:
+        """Return these names of chats with each nickname replaced by `tool:id`."""
+        if not (names := several(chats)):
+            return ()
+        with self._context.repository_if_any() as repository:
+            return Labels(repository).expand(names)
+
+    @contextmanager
+    def _library(self, snapshot: str | None = None) -> Iterator[Library]:
+        """Open the library. The repository must exist only if a snapshot is to be read."""
+        from backup_tool.library.library import Library
+
+        with (
+            self._history(required=(snapshot or "now").lower() != "now") as history,
+            closing(Library(history)) as library,
+        ):
+            yield library
+
+    @contextmanager
+    def _history(self, access: Access = Access.READ, *, required: bool = True) -> Iterator[History]:
+        from backup_tool.engine.history.history import History
+
+        context = self._context
+        with context.repository(access) if required else context.repository_if_any() as repository:
+            self._mention_interruption(repository)
+            yield History(context, repository)
+
+    def _mention_interruption(self, repository: Repository | None) -> None:
+        if repository is None:
+            return
+        from backup_tool.engine.write.journal import last_journal
+
+        journal = last_journal(repository, self.host_id)
+        if journal and journal.was_interrupted:
+            self._context.progress.notice(
+                "The last `chatbak undo` did not finish. Run it again."
+                if "undoing" in journal.marks
+                else f"The last `chatbak {journal.command}` did not finish. "
+                "Run it again to complete it, or `chatbak undo` to take it back."
+            )
+
+
+def run_schedule(settings: PathLike | None = None, *, after_chat: bool = False, check: bool = False) -> Run:
+    """Do a scheduled run, with the paths and environment variables that the schedule recorded."""
+    from backup_tool.engine.schedule.run import Run, report_failure
+
+    path = _absolute(settings or configuration.default_schedule_path())
+    if (schedule := Schedule.load(path)) is None:
+        raise ScheduleFailed(f"There is no schedule at {path}.", "Run `chatbak schedule install`.")
+    for name, value in schedule.variables.items():
+        if value:
+            os.environ[name] = value
+        else:
+            os.environ.pop(name, None)
+    try:
+        chatbak = Chatbak(schedule.repo, schedule.home, config=schedule.config)
+    except ChatbakError as error:
+        if not check:  # the user must hear of this too, so do without the home and the configuration
+            machine = Machine.detect()
+            machine = replace(machine, home=Path(schedule.home or machine.home))
+            report_failure(Chatbak(schedule.repo, config=os.devnull, machine=machine)._context, error)
+        raise
+    return Run() if check else chatbak.run_unattended(after_chat=after_chat)
+
+
+def _absolute(path: PathLike) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def _text(path: PathLike | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
+def _chat_filter(tools: Iterable[str], projects: Iterable[str]) -> ChatFilter:
+    return ChatFilter(several(tools), several(projects))
+
+
+def _access(dry_run: bool, otherwise: Access = Access.WRITE) -> Access:
+    return Access.READ if dry_run else otherwise
