@@ -78,7 +78,9 @@ def main() -> None:
         homes = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA")
         os.environ.update(kept | dict.fromkeys(homes, folder))
         svg = asyncio.run(picture(make_history(Path(folder))))
-    Path(sys.argv[1] if sys.argv[1:] else PROJECT / "docs/guides/browse.svg").write_text(svg, encoding="utf-8")
+    Path(sys.argv[1] if sys.argv[1:] else PROJECT / "docs/guides/browse.svg").write_text(
+        svg, encoding="utf-8"
+    )
 
 
 if __name__ == "__main__":

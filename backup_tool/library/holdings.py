@@ -11,10 +11,10 @@ from backup_tool.engine.history import dismissals
 from backup_tool.engine.history.compare import fate_of
 from backup_tool.engine.history.history import History, Version
 from backup_tool.engine.history.listing import ListedChat, chats_now
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
 from backup_tool.engine.views.inventory import Echoes, Inventory
 from backup_tool.engine.views.live import LiveTree, scan
-from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.entry import Entry, Standing
 from backup_tool.library.shelf import Shelf

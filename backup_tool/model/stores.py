@@ -93,6 +93,11 @@ class Database(Files):
         """The name that a snapshot records for how the database was filtered. An excerpt has none."""
         return None if self.only else filter_name(self.logins)
 
+    def main_path(self, path: str) -> str:
+        """Return the path of the database that `path` is a spare copy of, or `path` if it is no spare."""
+        folder, slash, name = path.rpartition("/")
+        return folder + slash + (self.spare_of or name)
+
     def replacement(
         self, current: apsw.Connection, saved: apsw.Connection, *, may_be_excerpt: bool = False
     ) -> Replacement | ExcerptReplacement:

@@ -8,7 +8,7 @@ from backup_tool.cli.options import selection_options, with_console
 from backup_tool.wording import count, facts, title
 
 if TYPE_CHECKING:
-    from backup_tool.engine.history.dismiss import Dismissal
+    from backup_tool.engine.retention.dismiss import Dismissal
 
 
 @click.command("dismiss")

@@ -12,7 +12,7 @@ from backup_tool.wording import count
 
 if TYPE_CHECKING:
     from backup_tool.engine.backup.snapshot import SnapshotResult
-    from backup_tool.engine.write.open_apps import OpenApp
+    from backup_tool.engine.open_apps import OpenApp
 
 
 @click.command("snapshot")

@@ -32,7 +32,7 @@ def rule_for_content(allow_list: AllowList, path: str) -> Files | None:
     """Return a file's rule. For the app's spare copy of a database, return that of the database."""
     rule = allow_list.rule_for(path)
     if isinstance(rule, Database) and rule.spare_of:
-        return allow_list.rule_for(path[: path.rfind("/") + 1] + rule.spare_of)
+        return allow_list.rule_for(rule.main_path(path))
     return rule
 
 

@@ -20,10 +20,10 @@ from backup_tool.engine.context import Context
 from backup_tool.engine.erase.state import expect_arrivals
 from backup_tool.engine.erase.sweep import erase_from_arrivals
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import reader_failed
 from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.views.catalogue import read_catalogue, store_catalogue, with_stored_outline
 from backup_tool.engine.views.stored import StoredTree
-from backup_tool.engine.views.survey import reader_failed
 from backup_tool.errors import NoSpace, NotFound, WriteFailed
 from backup_tool.model.app import Reading
 from backup_tool.model.stores import Database, Root

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from backup_tool.engine.backup.capture import Capture
 from backup_tool.engine.backup.lister import Lister, Listing
 from backup_tool.engine.history.history import Baseline, History
+from backup_tool.engine.history.survey import is_unchanged, reader_failed, trouble_in
 from backup_tool.engine.views.catalogue import read_catalogue, store_catalogue, with_stored_outline
 from backup_tool.engine.views.live import LiveFile, LiveTree
 from backup_tool.engine.views.not_understood import (
@@ -21,7 +22,6 @@ from backup_tool.engine.views.not_understood import (
     recorded_in,
 )
 from backup_tool.engine.views.stored import StoredTree, entry_of
-from backup_tool.engine.views.survey import is_unchanged, reader_failed, trouble_in
 from backup_tool.errors import NoSpace, WriteFailed
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat, Store

@@ -177,7 +177,7 @@ class Capture:
             )
 
     def _images_for(self, tree: LiveTree, path: str, rule: Database, advance: Advance) -> ImageCapture:
-        main = path[: path.rfind("/") + 1] + rule.spare_of if rule.spare_of else path
+        main = rule.main_path(path)
         last = self._earlier.get(tree.store(path))
         found = (last, self.entries.get(tree.store(main)), self._earlier.get(tree.store(main)))
         if rule.spare_of and isinstance(main_rule := tree.rule_for(main), Database):

@@ -13,10 +13,10 @@ from backup_tool.engine.backup.lister import Lister
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.diff import ChatChange, changes_between
 from backup_tool.engine.history.history import Baseline, History
+from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
 from backup_tool.engine.views.excludes import describe_mistakes
 from backup_tool.engine.views.inventory import Echoes, Inventory
 from backup_tool.engine.views.live import LiveTree, scan
-from backup_tool.engine.write.open_apps import OpenApp, processes_using, wait_until_closed
 from backup_tool.errors import AppOpen, NoSources, RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.chat import Store

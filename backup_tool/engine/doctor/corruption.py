@@ -6,9 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.stored import last_healthy
-from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.changes import CopyDatabase
@@ -38,7 +37,7 @@ def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequenc
             problem = f"{tree.root.path / path} is damaged."
             held = [chat for chat in chats if chat.store == tree.store(path)]
             problem += " It may hold more chats than can be read now." if held else ""
-            image = last_healthy(history, tree.app.name, tree.store(path))
+            image = history.last_healthy(tree.app.name, tree.store(path))
             if image or _has_schema(tree, path):
                 gaps = "Fill the gaps from a snapshot, and keep" if image else "Keep"
                 fix = f"Salvage every row that still reads into a healthy database. {gaps} the original."

@@ -11,8 +11,8 @@ from backup_tool.engine.doctor.spares import set_aside_chats
 from backup_tool.engine.history.compare import holds_all_of
 from backup_tool.engine.history.diff import find_lost
 from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.inventory import Echoes
-from backup_tool.engine.views.survey import Survey
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.findings import Finding, Kind, by_snapshots

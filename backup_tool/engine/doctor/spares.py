@@ -11,9 +11,9 @@ import apsw
 
 from backup_tool.engine.history.compare import compare, has_more, restore_mode
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.catalogue import read_catalogue
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import NoSpace
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat
@@ -116,8 +116,7 @@ def _generations(view: Sequence[LiveTree]) -> Iterator[list[_WithSpares]]:
         for path, _file in sorted(tree.files.items(), key=lambda item: -item[1].modified_ns):
             rule = tree.app.allow_list.rule_for(path)
             if isinstance(rule, Database) and rule.spare_of:
-                folder, slash, _ = path.rpartition("/")
-                spares[tree, folder + slash + rule.spare_of].append(path)
+                spares[tree, rule.main_path(path)].append(path)
     for generation in zip_longest(*spares.values()):
         pairs = list(zip(spares, generation, strict=True))
         yield [

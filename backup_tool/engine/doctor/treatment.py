@@ -14,8 +14,8 @@ from backup_tool.engine.doctor.diagnosis import KINDS, Diagnosis, diagnose
 from backup_tool.engine.history.diff import find_lost
 from backup_tool.engine.history.filters import find_chat
 from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.restore.merge import Merge
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import BadUsage, NoSources

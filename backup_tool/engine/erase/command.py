@@ -9,6 +9,7 @@ from backup_tool.engine.erase.state import is_unfinished
 from backup_tool.engine.erase.sweep import Sweep, require_whole
 from backup_tool.engine.history.filters import ChatFilter, find_chat
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.offsite.erasures import describe_stranded, links_with_erased_text, only_at
 from backup_tool.engine.offsite.link import Link
 from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
@@ -18,7 +19,6 @@ from backup_tool.engine.privacy.projects import Projects, with_subagents, withou
 from backup_tool.engine.privacy.withheld import Withheld, family_of
 from backup_tool.engine.secrets.fingerprints import ID_LENGTH, fingerprint, preview
 from backup_tool.engine.views.inventory import Echoes
-from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.system.jsontext import Json

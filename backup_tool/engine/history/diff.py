@@ -7,10 +7,11 @@ from typing import get_args
 from backup_tool.engine.history.compare import Kind, Verdict, fate_of, holds_all_of, vanished
 from backup_tool.engine.history.file_diff import FileChange, file_changes
 from backup_tool.engine.history.filters import ChatFilter
-from backup_tool.engine.history.history import History, Version, timeline
+from backup_tool.engine.history.history import History, timeline
+from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.history.versions import ChatVersion, SavedChat
 from backup_tool.engine.views.inventory import NOW, Echoes, Inventory
 from backup_tool.engine.views.stored import stored_view
-from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import BadUsage
 from backup_tool.model.chat import Chat, ChatKey, copy_id
 from backup_tool.repo.manifest import Manifest
@@ -19,21 +20,20 @@ from backup_tool.system.times import to_iso
 
 
 @dataclass(frozen=True)
-class ChatChange:
-    chat: Chat
-    """As it was, for a loss. Otherwise as it is."""
+class ChatChange(ChatVersion):
+    """What happened to a chat. `chat` is as it was for a loss, and as it is otherwise.
+
+    `snapshot` always holds it as it was, and is None for a new chat.
+    """
+
     verdict: Verdict
-    snapshot: Manifest | None
-    """The snapshot that holds it as it was."""
 
     def to_json(self) -> Json:
-        verdict = self.verdict
-        return self.chat.to_json() | {
-            "change": verdict.kind,
-            "loss": verdict.is_loss,
-            "expired": verdict.expired,
-            "detail": verdict.detail,
-            "snapshot": self.snapshot and self.snapshot.id,
+        return super().to_json() | {
+            "change": self.verdict.kind,
+            "loss": self.verdict.is_loss,
+            "expired": self.verdict.expired,
+            "detail": self.verdict.detail,
         }
 
 
@@ -108,20 +108,20 @@ def diff(history: History, first: str | None, second: str | None, only: ChatFilt
     return result
 
 
-def changes_between(before: Mapping[ChatKey, Version], after: Inventory) -> list[ChatChange]:
+def changes_between(before: Mapping[ChatKey, SavedChat], after: Inventory) -> list[ChatChange]:
     echoes = Echoes([*(version.chat for version in before.values()), *after.chats.values()])
     changes = [
-        ChatChange(chat, Verdict("new"), None) for key, chat in after.chats.items() if key not in before
+        ChatChange(chat, None, Verdict("new")) for key, chat in after.chats.items() if key not in before
     ]
     for key, version in before.items():
         if verdict := fate_of(version.chat, after):
             changes.append(
-                ChatChange(version.chat if verdict.is_loss else after.chats[key], verdict, version.manifest)
+                ChatChange(version.chat if verdict.is_loss else after.chats[key], version.snapshot, verdict)
             )
     return _worst_first([change for change in changes if change.chat not in echoes])
 
 
-def find_lost(copies: Mapping[ChatKey, list[Version]], now: Inventory) -> list[ChatChange]:
+def find_lost(copies: Mapping[ChatKey, list[SavedChat]], now: Inventory) -> list[ChatChange]:
     """Every chat that some snapshot holds better than `now` does, with its last good copy."""
     echoes = Echoes([*(versions[-1].chat for versions in copies.values()), *now.chats.values()])
     lost = []
@@ -135,7 +135,7 @@ def find_lost(copies: Mapping[ChatKey, list[Version]], now: Inventory) -> list[C
                     and version.chat.key not in now.chats
                 ):
                     verdict = vanished(expired=version.expired)
-                lost.append(ChatChange(version.chat, verdict, version.manifest))
+                lost.append(ChatChange(version.chat, version.snapshot, verdict))
                 break
     return _worst_first(lost)
 

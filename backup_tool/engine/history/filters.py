@@ -1,21 +1,38 @@
-"""Choosing chats: by tool and project, or by name."""
+"""Choosing chats by tool, project, date or id."""
 
 import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from backup_tool.engine.context import select_apps, with_companions
-from backup_tool.errors import Ambiguous, NotFound
+from backup_tool.errors import Ambiguous, BadUsage, NotFound
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.system.times import parse_period
 
 
 @dataclass(frozen=True)
 class ChatFilter:
+    """The chats that a command applies to. A chat must pass each field that is set, by any of its values."""
+
     tools: tuple[str, ...] = ()
     projects: tuple[str, ...] = ()
     """Each is a folder, which includes those below it, or just a project folder's name."""
+    chats: tuple[str, ...] = ()
+    """Ids or prefixes of ids. `accepts` ignores them, since only `named_in` can tell what a prefix means."""
+    since: int | None = None
+    """Takes the chats that were last used at this time or later."""
+    until: int | None = None
+    """Takes the chats that were begun at this time or earlier."""
+    before: int | None = None
+    """Takes the chats that were last used before this time."""
+
+    def __bool__(self) -> bool:
+        """Say whether any field is set."""
+        times = (self.since, self.until, self.before)
+        return bool(self.tools or self.projects or self.chats) or any(time is not None for time in times)
 
     @property
     def apps(self) -> list[App]:
@@ -23,6 +40,7 @@ class ChatFilter:
 
     @property
     def apps_to_read(self) -> list[App]:
+        """The chosen apps, and those that keep a part of their chats."""
         return with_companions(self.apps)
 
     @property
@@ -32,41 +50,72 @@ class ChatFilter:
     def accepts(self, chat: Chat) -> bool:
         if self.tools and chat.tool not in map(str.lower, self.tools):
             return False
-        return not self.projects or any(_is_in(chat.project or "", wanted) for wanted in self.projects)
+        if self.projects and not self._accepts_project(chat.project):
+            return False
+        last_used = chat.updated or chat.created or 0
+        begun = chat.created or last_used
+        return (
+            (self.since is None or last_used >= self.since)
+            and (self.until is None or 0 < begun <= self.until)
+            and (self.before is None or 0 < last_used < self.before)
+        )
+
+    def named_in(
+        self, chats: Iterable[Chat], where: str = "on disk or in any snapshot", command: str = "chats"
+    ) -> set[ChatKey]:
+        """Return the key that each of `self.chats` stands for. The arguments are those of `find_chat`."""
+        chats = list(chats)
+        return {find_chat(name, chats, where, command) for name in self.chats}
+
+    def _accepts_project(self, project: str | None) -> bool:
+        if not project:
+            return False
+        path = _comparable(project)
+        names, folders = self._project_names_and_folders
+        return path.rpartition("/")[2] in names or f"{path}/".startswith(folders)
+
+    @cached_property
+    def _project_names_and_folders(self) -> tuple[set[str], tuple[str, ...]]:
+        names: set[str] = set()
+        folders: list[str] = []
+        for project in filter(None, self.projects):  # an empty one, from an unset variable, matches nothing
+            local = os.path.expanduser(project)
+            names.add(_comparable(project))
+            folders += (project, os.path.abspath(local), os.path.realpath(local))
+        return names, tuple(f"{_comparable(folder)}/" for folder in folders)
 
 
-def _is_in(project: str, wanted: str) -> bool:
-    if not wanted:  # as from a script's unset variable
-        return False
-    have, local = _comparable(project), os.path.expanduser(wanted)
-    folders = map(_comparable, (wanted, os.path.abspath(local), os.path.realpath(local)))
-    by_name = have.rpartition("/")[2] == _comparable(wanted)
-    return bool(project) and (by_name or any(f"{have}/".startswith(f"{folder}/") for folder in folders))
-
-
-def _comparable(path: str) -> str:
-    return unicodedata.normalize("NFC", path).replace("\\", "/").rstrip("/").casefold()
+def period_of(date: str) -> tuple[int, int]:
+    """Return the first and the last moment of a date that the user has typed."""
+    if (period := parse_period(date)) is None:
+        raise BadUsage(f"{date} is not a date.", "Write it like 2026-03-31.")
+    return period
 
 
 def find_chat(
-    name: str, chats: Iterable[Chat], where: str = "on disk or in any snapshot", lister: str = "chats"
+    name: str, chats: Iterable[Chat], where: str = "on disk or in any snapshot", command: str = "chats"
 ) -> ChatKey:
-    """By id, a unique prefix of it, or either after `tool:`. `lister` is the command to suggest."""
+    """Return the chat with this id or unique prefix, either of which may follow `TOOL:`.
+
+    If there is none, the error says `where` it was looked for, and which `command` lists the chats.
+    """
     wanted = name.strip().lower()
-    matches = {
-        c.key: c for c in chats if wanted and (c.id.lower().startswith(wanted) or _has_prefix(c.key, wanted))
-    }
+    matches = {chat.key: chat for chat in chats if wanted and _starts_with(chat.key, wanted)}
     exact = [chat for chat in matches.values() if wanted in (chat.id.lower(), str(chat.key).lower())]
     found = exact or list(matches.values())
     if len({chat.id for chat in found}) == 1:  # a chat, and another app's lossy copy of it
         found = [chat for chat in found if not chat.remnant] or found
     if not found:
-        raise NotFound(f"There is no chat {name} {where}.", f"`chatbak {lister}` lists them.")
+        raise NotFound(f"There is no chat {name} {where}.", f"`chatbak {command}` lists them.")
     if len(found) > 1:
         examples = ", ".join(str(chat.key) for chat in found[:3])
         raise Ambiguous(f"{len(found)} chats match {name}, such as {examples}.", "Give more of the id.")
     return found[0].key
 
 
-def _has_prefix(key: ChatKey, wanted: str) -> bool:
-    return wanted.startswith(f"{key.tool}:") and str(key).lower().startswith(wanted)
+def _starts_with(key: ChatKey, prefix: str) -> bool:
+    return key.id.lower().startswith(prefix.removeprefix(f"{key.tool}:")) or key.id.lower().startswith(prefix)
+
+
+def _comparable(path: str) -> str:
+    return unicodedata.normalize("NFC", path).replace("\\", "/").rstrip("/").casefold()

@@ -12,12 +12,14 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
 from backup_tool.engine.history.compare import compare, has_more
 from backup_tool.engine.history.dismissals import Dismissals
+from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.old_outlines import Measurer
+from backup_tool.engine.views.stored import StoredFile, store_of
 from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey, Store
@@ -25,17 +27,8 @@ from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRec
 from backup_tool.repo.repository import Repository
 from backup_tool.system.times import parse_period
 
+Version = SavedChat
 _LIST_HINT = "`chatbak snapshots` lists them."
-
-
-@dataclass(frozen=True)
-class Version:
-    """A chat as one snapshot holds it."""
-
-    chat: Chat
-    manifest: Manifest
-    expired: bool | None = None
-    """Whether the age limit explained its absence from the first snapshot that lacked it, if one has."""
 
 
 @dataclass
@@ -152,7 +145,7 @@ class History:
                     self._report(manifest, error)
         return inventory
 
-    def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, Version]:
+    def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, SavedChat]:
         """The chats at a snapshot. For a store that it did not cover, those of the last one that did."""
         manifests = [
             manifest for manifest in self.up_to(last) if manifest is last or not manifest.is_imported
@@ -162,11 +155,11 @@ class History:
             for i in reversed(range(len(manifests)))
             if i == 0 or (_covers_as_much(manifests, i) and self._lists_read(manifests[i], tools))
         )
-        known: dict[ChatKey, Version] = {}
+        known: dict[ChatKey, SavedChat] = {}
         for manifest in manifests[start:]:
             inventory = self.inventory(manifest, tools)
             unseen = {key: version for key, version in known.items() if not inventory.can_judge(version.chat)}
-            known = {key: Version(chat, manifest) for key, chat in inventory.chats.items()} | unseen
+            known = {key: SavedChat(chat, manifest) for key, chat in inventory.chats.items()} | unseen
         return known
 
     def is_dismissed(self, chat: Chat, manifest: Manifest | None) -> bool:
@@ -182,14 +175,14 @@ class History:
         tools: Collection[str],
         *,
         dismissed: bool = False,
-        on_rewind: Callable[[Version], object] = lambda _: None,
-    ) -> dict[ChatKey, list[Version]]:
+        on_rewind: Callable[[SavedChat], object] = lambda _: None,
+    ) -> dict[ChatKey, list[SavedChat]]:
         """For each chat, its last version from before each loss, and its latest. Oldest first.
 
         Versions whose loss the user has dismissed count only if `dismissed` is set. `on_rewind` is given
         the last version from before each edit or retry, which is no loss and so is not among the result.
         """
-        copies: defaultdict[ChatKey, list[Version]] = defaultdict(list)
+        copies: defaultdict[ChatKey, list[SavedChat]] = defaultdict(list)
         present: set[ChatKey] = set()
         for manifest in manifests:
             inventory = self.inventory(manifest, tools)
@@ -201,7 +194,7 @@ class History:
             for key, chat in inventory.chats.items():
                 if not dismissed and self.dismissals.hides(key, manifest):
                     continue
-                kept, version = copies[key], Version(chat, manifest)
+                kept, version = copies[key], SavedChat(chat, manifest)
                 change = compare(kept[-1].chat, chat) if kept and kept[-1].chat is not chat else None
                 if change and change.kind == "rewound":
                     on_rewind(kept[-1])
@@ -238,6 +231,16 @@ class History:
         """The snapshots that hold a tool's files, newest first."""
         whole = (manifest for manifest in reversed(self.manifests) if not manifest.only_some_chats)
         return (m for m in whole if tool in m.tools and m.tools[tool].files)
+
+    def last_healthy(self, tool: str, store: Store) -> StoredFile | None:
+        """Return the newest image of a database that passed its check."""
+        for manifest in self.covering(tool):
+            with suppress(RepositoryDamaged):
+                for entry in self.repository.files(manifest.tools[tool]):
+                    is_healthy = store_of(entry) == store and entry.health == "ok"
+                    if is_healthy and self.repository.reader.has(entry.blob):
+                        return StoredFile.of(entry)
+        return None
 
     def _lists_read(self, manifest: Manifest, tools: Collection[str]) -> bool:
         catalogues = (record.catalogue for tool, record in manifest.tools.items() if tool in tools)

@@ -9,11 +9,12 @@ from pathlib import Path
 from backup_tool.engine.context import Context
 from backup_tool.engine.history.compare import Kind
 from backup_tool.engine.history.diff import find_lost
-from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.history import History
+from backup_tool.engine.history.versions import SavedChat
+from backup_tool.engine.open_apps import processes_using
 from backup_tool.engine.views.inventory import Echoes, Inventory
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.engine.views.logins import Logins, logins_in
-from backup_tool.engine.write.open_apps import processes_using
 from backup_tool.errors import ChatbakError
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey
@@ -109,12 +110,12 @@ def _source(tree: LiveTree, running: Sequence[Process]) -> Source:
     )
 
 
-def chats_now(now: Inventory, copies: Mapping[ChatKey, list[Version]]) -> dict[ChatKey, ListedChat]:
+def chats_now(now: Inventory, copies: Mapping[ChatKey, list[SavedChat]]) -> dict[ChatKey, ListedChat]:
     """The chats that are there and the lost ones, each in its best version."""
     found = {key: ListedChat(chat, now.manifest) for key, chat in now.chats.items()}
     for key, (*_, last) in copies.items():
         if not now.can_judge(last.chat):  # its drive is unplugged, but the snapshot can be read
-            found[key] = ListedChat(last.chat, last.manifest)
+            found[key] = ListedChat(last.chat, last.snapshot)
     for lost in find_lost(copies, now):
         here, kind = now.chats.get(lost.chat.key), lost.verdict.kind
         if here and kind == "unlisted":

@@ -101,10 +101,7 @@ class Guard:
         count, removal = 0, self._removal
         if removal and (rule.spare_of or (source is copy and not rule.only) or self._has_changed(store)):
             # A spare copy, or what is salvaged from a corrupt file, can hold chats that are long gone.
-            folder = store.path[: store.path.rfind("/") + 1]
-            removal = self._decide(
-                store._replace(path=folder + rule.spare_of) if rule.spare_of else store, source
-            )
+            removal = self._decide(Store(store.root, rule.main_path(store.path)), source)
         if removal and removal.drops(store):
             raise GoesWhole
         if removal and removal.is_shared(store):

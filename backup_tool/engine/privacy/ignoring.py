@@ -8,6 +8,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.config import is_full_place
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.privacy.project_names import as_folder, called, folder_meant, only_one
 from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
 from backup_tool.engine.privacy.removal import Removal
@@ -15,7 +16,6 @@ from backup_tool.engine.privacy.shared_rows import is_content_hash
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.inventory import Echoes
 from backup_tool.engine.views.not_understood import find_unknown, not_understood_in
-from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.model.chat import Chat
 from backup_tool.system.jsontext import Json

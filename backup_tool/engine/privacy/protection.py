@@ -37,8 +37,8 @@ from backup_tool.sqlite.salvage import UNREADABLE
 
 if TYPE_CHECKING:
     from backup_tool.engine.history.history import History
+    from backup_tool.engine.history.survey import Survey
     from backup_tool.engine.views.live import LiveTree
-    from backup_tool.engine.views.survey import Survey
     from backup_tool.engine.write.plan import Plan
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.restore.merge import Merge
 from backup_tool.engine.restore.new_home import Places
 from backup_tool.engine.verify.damage import find_bad_frames, require_intact
 from backup_tool.engine.views.stored import StoredTree, entry_of
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.plan import ChatOutcome, Plan
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import ChatKey

@@ -8,13 +8,13 @@ from backup_tool.engine.backup.image_capture import may_be_excerpt
 from backup_tool.engine.backup.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.history.compare import compare
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import Echoes
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import StoredTree, entry_of, stored_view
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import BadUsage, NoSources, NotFound, Unreadable

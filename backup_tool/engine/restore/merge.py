@@ -10,11 +10,10 @@ from itertools import takewhile
 from backup_tool.engine.history.compare import has_more, restore_mode
 from backup_tool.engine.history.diff import loss_of
 from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.restore.deleted_since import without_dismissed_chats
 from backup_tool.engine.restore.new_home import Places
 from backup_tool.engine.restore.side_files import SideFiles
-from backup_tool.engine.views.stored import last_healthy
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.views.utf16 import in_utf8
 from backup_tool.engine.write.journal import open_journals
 from backup_tool.engine.write.plan import ChatOutcome, Plan
@@ -161,7 +160,7 @@ class Merge:
     def _rebuild(self, store: Store) -> bool:
         """Plan to rebuild a corrupt database from its last healthy image, if there is one."""
         if store not in self._rebuilt:
-            image = last_healthy(self._history, self._app.name, store)
+            image = self._history.last_healthy(self._app.name, store)
             live = self._survey.tree(self._app.name, store.root)
             self._rebuilt[store] = bool(image and live and plan_rebuild(live, store.path, image, self.draft))
         return self._rebuilt[store]

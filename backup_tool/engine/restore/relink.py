@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, with_companions
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.inventory import Echoes
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.apply import Planner
 from backup_tool.engine.write.journal import open_journals
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan

@@ -9,13 +9,13 @@ from backup_tool.engine.context import with_companions
 from backup_tool.engine.history.diff import find_lost
 from backup_tool.engine.history.filters import ChatFilter, find_chat
 from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.restore.damage_fallback import Copies, Detour
 from backup_tool.engine.restore.merge import Merge
 from backup_tool.engine.restore.new_home import describe_move, relocation_from
 from backup_tool.engine.restore.relink import as_project, plan_relink, take_relink
 from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.inventory import Echoes, Inventory
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.plan import Approval, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import RepositoryDamaged, Unreadable

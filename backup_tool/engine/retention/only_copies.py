@@ -12,6 +12,7 @@ from backup_tool.engine.history.compare import holds_all_of
 from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.retention.belongings import files_only_of
 from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.views.stored import store_of
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.view import is_within
@@ -86,11 +87,11 @@ class OnlyCopies:
                 chats = (chat for chat in contents.chats if chat.key not in forgotten)
                 needs = Counter(_CHATS for chat in chats if not safe.has_chat(chat))
                 last = list(_last_versions(contents, later or contents, later_healthy, forgotten))
-                gone = {_store(entry) for entry, why in last if why == _VANISHED}
+                gone = {store_of(entry) for entry, why in last if why == _VANISHED}
                 released = files_only_of(forgotten, gone, contents.chats, self._repository, manifest)
                 files = (
                     *_not_understood(manifest, tool, contents),
-                    *((e, why) for e, why in last if why != _VANISHED or _store(e) not in released),
+                    *((e, why) for e, why in last if why != _VANISHED or store_of(e) not in released),
                     *(_unread_since(with_tool[-1].tools[tool], contents) if self._spare_failed else ()),
                 )
                 needs.update(why for e, why in files if e.blob.size and e.blob.digest not in safe.digests)
@@ -103,7 +104,7 @@ class OnlyCopies:
             )
 
     def _read(self, record: ToolRecord) -> _Contents:
-        files = {_store(entry): entry for entry in self._repository.files(record)}
+        files = {store_of(entry): entry for entry in self._repository.files(record)}
         return _Contents(files, list(self._catalogues.read(record.catalogue)) if record.catalogue else [])
 
     def _is_intact(self, entry: FileEntry) -> bool:
@@ -120,10 +121,6 @@ class OnlyCopies:
             )
             if not is_broken and self._repository.reader.has(outline_blob(chat)):
                 safe.chats[chat.key][_version(chat)] = chat
-
-
-def _store(entry: FileEntry) -> Store:
-    return Store(entry.root, entry.path)
 
 
 def _not_understood(manifest: Manifest, tool: str, contents: _Contents) -> _Precious:

@@ -18,6 +18,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.retention.belongings import Belongings
 from backup_tool.engine.retention.forgotten import Forgotten
 from backup_tool.engine.retention.unique_records import has_unique_text, only_grew, unique_lines, unique_rows
+from backup_tool.engine.views.stored import store_of
 from backup_tool.errors import NoSpace, RepositoryDamaged
 from backup_tool.model.chat import Store
 from backup_tool.model.stores import Database
@@ -139,7 +140,7 @@ class Reducer:
             for tool in manifest.tools:
                 for entry, forgotten in self._with_forgotten(manifest, tool):
                     remainder: FileEntry | None = entry
-                    if forgotten.owns_file(_store(entry)):
+                    if forgotten.owns_file(store_of(entry)):
                         remainder, has_changed = None, True
                     elif forgotten.ids and self._has_forgotten_records(entry, forgotten):
                         remainder, has_changed = self._remainder(entry, [], forgotten), True
@@ -154,7 +155,7 @@ class Reducer:
         by_origin = groupby(self._files(partial.tools[tool]), lambda entry: entry.origin or partial.origin)
         for origin, group in by_origin:
             entries = list(group)
-            forgotten = self._belongings.forgotten_since(origin, tool, set(map(_store, entries)))
+            forgotten = self._belongings.forgotten_since(origin, tool, set(map(store_of, entries)))
             yield from ((entry, forgotten) for entry in entries)
 
     def _has_forgotten_records(self, entry: FileEntry, forgotten: Forgotten) -> bool:
@@ -206,7 +207,7 @@ class Reducer:
         return self._repository.files(record)
 
     def _by_store(self, record: ToolRecord) -> dict[Store, FileEntry]:
-        return {_store(entry): entry for entry in self._files(record)}
+        return {store_of(entry): entry for entry in self._files(record)}
 
 
 class _SafeFiles:
@@ -222,10 +223,10 @@ class _SafeFiles:
         if is_intact:
             self.digests.add(entry.blob.digest)
         if _is_sound_database(entry) or not entry.health:
-            self._later[_store(entry)] = self._by_stem[_stem(entry)] = entry
+            self._later[store_of(entry)] = self._by_stem[_stem(entry)] = entry
 
     def has(self, entry: FileEntry) -> bool:
-        later = self._later.get(_store(entry))
+        later = self._later.get(store_of(entry))
         is_shared = later is not None and later.blob == entry.blob
         return is_shared or not entry.blob.size or entry.blob.digest in self.digests
 
@@ -233,7 +234,7 @@ class _SafeFiles:
         self, entry: FileEntry, beside: dict[Store, FileEntry], earlier: dict[Store, FileEntry]
     ) -> list[FileEntry]:
         """Return the safe files that may hold this one's text, the likeliest first."""
-        store = _store(entry)
+        store = store_of(entry)
         found = [self._later.get(store), earlier.get(store)]
         if store not in self._later and not entry.health:  # it may have been moved or compressed
             found.append(self._by_stem.get(_stem(entry)))
@@ -276,9 +277,9 @@ def _rule_for(tool: str, path: str) -> Database | None:
 
 def _main_database(tool: str, entry: FileEntry) -> Store:
     """Return the database that this file is the app's spare copy of, or else the file itself."""
-    if (rule := _rule_for(tool, entry.path)) and rule.spare_of:
-        return Store(entry.root, entry.path[: entry.path.rfind("/") + 1] + rule.spare_of)
-    return _store(entry)
+    if rule := _rule_for(tool, entry.path):
+        return Store(entry.root, rule.main_path(entry.path))
+    return store_of(entry)
 
 
 def _logins(tool: str, entry: FileEntry) -> Sequence[Rows]:
@@ -288,10 +289,6 @@ def _logins(tool: str, entry: FileEntry) -> Sequence[Rows]:
 
 def _is_sound_database(entry: FileEntry) -> bool:
     return entry.health in ("ok", "unchecked") and entry.method != "raw"
-
-
-def _store(entry: FileEntry) -> Store:
-    return Store(entry.root, entry.path)
 
 
 def _stem(entry: FileEntry) -> str:

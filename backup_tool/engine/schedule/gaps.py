@@ -7,6 +7,7 @@ from typing import Literal
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.schedule.troubles import Trouble
 from backup_tool.engine.views.live import scan
 from backup_tool.engine.views.not_understood import (
@@ -18,7 +19,6 @@ from backup_tool.engine.views.not_understood import (
     of_new_kinds,
     recorded_in,
 )
-from backup_tool.engine.views.survey import Survey
 from backup_tool.system.jsontext import Json
 
 

@@ -8,6 +8,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.diff import ChatChange, find_lost
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.offsite.backlog import Backlog, backlog
 from backup_tool.engine.offsite.erasures import still_to_erase
 from backup_tool.engine.schedule.gaps import Gap, apps_without_a_snapshot, gaps_in, verdict
@@ -16,7 +17,6 @@ from backup_tool.engine.schedule.record import Record, read_record
 from backup_tool.engine.schedule.run import LOG
 from backup_tool.engine.schedule.schedule import Schedule
 from backup_tool.engine.schedule.troubles import STALE_AFTER, Trouble, troubles, uses_this_repository
-from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import RepositoryDamaged, ScheduleFailed
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest

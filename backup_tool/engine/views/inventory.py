@@ -1,11 +1,10 @@
 """The chats at one moment, and which stores that moment knows anything about."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.view import is_within
@@ -30,7 +29,7 @@ class Inventory:
     """It was imported, so a chat that is not here may just have been left out."""
     hidden: set[ChatKey] = field(default_factory=set)
     """The ignored and erased chats, which are not among `chats` even where they are there."""
-    ignored: dict[str, Projects] = field(default_factory=dict)
+    ignored: dict[str, Container[str | None]] = field(default_factory=dict)
     """By tool, the projects that were ignored when the snapshot was taken."""
 
     @property

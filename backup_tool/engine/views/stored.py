@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import apsw
 
 from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
-from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import Store
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
@@ -19,9 +18,6 @@ from backup_tool.repo.manifest import FileEntry, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
 from backup_tool.system.stamps import current_stamp
-
-if TYPE_CHECKING:
-    from backup_tool.engine.history.history import History
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +36,10 @@ class StoredFile(File):
 def entry_of(file: File) -> FileEntry:
     assert isinstance(file, StoredFile), "content to restore comes from the repository"
     return file.entry
+
+
+def store_of(entry: FileEntry) -> Store:
+    return Store(entry.root, entry.path)
 
 
 class StoredTree(Tree):
@@ -98,14 +98,3 @@ def stored_view(
         kind(repository.reader, Root(tool, r.role, Path(manifest.host.home, r.key), r.key), r, entries[r.key])
         for r in record.roots
     ]
-
-
-def last_healthy(history: "History", tool: str, store: Store) -> StoredFile | None:
-    """The newest image of a database that passed its check."""
-    for manifest in history.covering(tool):
-        with suppress(RepositoryDamaged):
-            for entry in history.repository.files(manifest.tools[tool]):
-                is_healthy = (entry.root, entry.path) == store and entry.health == "ok"
-                if is_healthy and history.repository.reader.has(entry.blob):
-                    return StoredFile.of(entry)
-    return None

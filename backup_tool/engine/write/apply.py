@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.open_apps import wait_until_closed
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import entry_of
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.database_writes import DatabaseWriter, require_unused
-from backup_tool.engine.write.open_apps import wait_until_closed
 from backup_tool.engine.write.plan import Approval, Plan, apps_in_the_way, require_allowed, require_closed
 from backup_tool.engine.write.set_aside import Tag
 from backup_tool.model.changes import (

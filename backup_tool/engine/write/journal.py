@@ -9,8 +9,8 @@ from typing import Literal
 from blake3 import blake3
 
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.plan import Plan
 from backup_tool.engine.write.set_aside import Tag
 from backup_tool.errors import RepositoryDamaged

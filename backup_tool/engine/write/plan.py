@@ -7,7 +7,7 @@ from pathlib import Path
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
-from backup_tool.engine.write.open_apps import OpenApp, processes_using
+from backup_tool.engine.open_apps import OpenApp, processes_using
 from backup_tool.errors import AppOpen, UnsafePath
 from backup_tool.model.changes import Change
 from backup_tool.model.chat import Chat

@@ -7,7 +7,7 @@ from typing import Self
 
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.history import History
-from backup_tool.engine.views.survey import Survey
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.write.apply import Planner, approve, make_changes, require_ready
 from backup_tool.engine.write.database_writes import remove_staged
 from backup_tool.engine.write.journal import Journal, last_journal, write_journal

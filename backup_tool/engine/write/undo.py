@@ -4,8 +4,8 @@ from pathlib import Path
 
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.apply import approve, make_changes, require_ready
 from backup_tool.engine.write.database_writes import remove_staged
 from backup_tool.engine.write.journal import Journal, open_journals, require_readable_journals

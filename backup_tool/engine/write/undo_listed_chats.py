@@ -7,8 +7,8 @@ were added to it then stay as well, whole.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.plan import Plan
 from backup_tool.engine.write.undo_plan import Step
 from backup_tool.model.changes import Change, EditRows, ReturnDatabase

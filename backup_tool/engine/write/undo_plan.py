@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Literal
 
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import StoredFile
-from backup_tool.engine.views.survey import Survey
 from backup_tool.engine.write.database_writes import can_take_current_rows, is_out_of_date
 from backup_tool.engine.write.journal import Journal, read_journals, version_of
 from backup_tool.engine.write.plan import ChatOutcome, Plan

@@ -1,28 +1,20 @@
 """`dismiss` and `forget`: choosing the losses that they apply to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from backup_tool.engine.backup.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.history.diff import ChatChange, find_lost
 from backup_tool.engine.history.dismissals import Decision
-from backup_tool.engine.history.filters import ChatFilter, find_chat
+from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.inventory import Inventory
-from backup_tool.engine.views.survey import Survey
 from backup_tool.errors import BadUsage
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
-from backup_tool.system.times import parse_period
-
-
-@dataclass(frozen=True)
-class Selection:
-    chats: Sequence[str]
-    only: ChatFilter
-    before: str | None = None
 
 
 @dataclass
@@ -53,10 +45,9 @@ def dismissed_losses(history: History, now: Inventory, only: ChatFilter) -> list
 
 
 def decide(
-    history: History, decision: Decision, selection: Selection, confirm: Callable[[Dismissal], bool]
+    history: History, decision: Decision, only: ChatFilter, confirm: Callable[[Dismissal], bool]
 ) -> Dismissal:
-    only = selection.only
-    if not (selection.chats or only.tools or only.projects or selection.before):
+    if not only:
         raise BadUsage("Nothing was chosen.", "Name chats, or give --tool, --project or --before.")
     history.require_snapshots()
     now, host = Survey(history, only.apps_to_read).inventory, history.manifests[-1].host.id
@@ -67,7 +58,7 @@ def decide(
         "forget": [*dismissed_losses(history, now, only), *open_losses],
     }[decision]
     chats = {loss.chat.key: loss.chat for loss in losses}
-    result = Dismissal(decision, _select(list(chats.values()), selection, decision))
+    result = Dismissal(decision, _select(list(chats.values()), only, decision))
     ids = {chat.id for chat in result.chats}  # by id, to take in other apps' lossy copies
     if decision != "recall":
         _cover_losses(history, now, only, ids)
@@ -92,15 +83,11 @@ def decide(
     return result
 
 
-def _select(chats: list[Chat], selection: Selection, decision: Decision) -> list[Chat]:
-    chosen = list(filter(selection.only.accepts, chats))
-    if selection.before:
-        if (period := parse_period(selection.before)) is None:
-            raise BadUsage(f"{selection.before} is not a date.", "Write it like 2026-03-31.")
-        chosen = [chat for chat in chosen if 0 < (chat.updated or chat.created or 0) < period[0]]
-    if selection.chats:
+def _select(chats: list[Chat], only: ChatFilter, decision: Decision) -> list[Chat]:
+    chosen = list(filter(only.accepts, chats))
+    if only.chats:
         kind, lister = ("dismissed", "lost --dismissed") if decision == "recall" else ("lost", "lost")
-        named = {find_chat(name, chosen, f"among the {kind} ones", lister) for name in selection.chats}
+        named = only.named_in(chosen, f"among the {kind} ones", lister)
         chosen = [chat for chat in chosen if chat.key in named]
     taken = {chat.key for chat in chosen}
     for parent in chosen:  # grows as it goes: subagents go with their parent
