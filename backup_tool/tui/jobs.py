@@ -14,7 +14,7 @@ from backup_tool.wording import CHANGE_VERBS, count, facts, row_changes, title
 if TYPE_CHECKING:
     from backup_tool import Chatbak
     from backup_tool.api import Confirm
-    from backup_tool.engine.write.open_apps import OpenApp
+    from backup_tool.engine.open_apps import OpenApp
     from backup_tool.engine.write.plan import ChatOutcome, Plan
 
 _LISTED = 200

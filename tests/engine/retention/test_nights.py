@@ -64,7 +64,7 @@ class Life:
 
 
 def report_the_cost_of_partial_snapshots(world):
-    """For docs/reference/performance.md: the size of the repository, and of a copy with its whole snapshots alone."""
+    """Print the size of the repository, and of a copy with only its whole snapshots, for the docs."""
     copy = shutil.copytree(world.repo, world.folder / "whole snapshots alone")
     for manifest in world.api().snapshots():
         if manifest.is_partial:
