@@ -14,6 +14,7 @@ from blake3 import blake3
 
 from backup_tool.sqlite.excerpts import Rows, condition_for
 from backup_tool.sqlite.names import (
+    belongs_to_a_chat,
     has_chat_columns,
     holds_messages,
     is_about_chats,
@@ -49,6 +50,8 @@ class Credentials:
         self._listed = [rows for rows in logins if rows.table == table]
         self.fill_the_table = any(not rows.prefix for rows in self._listed) or _is_login_table(table, columns)
         """Every row is a credential."""
+        self.are_among_chats = any(rows.among_chats for rows in self._listed)
+        """The table holds chats, so it is too large to search row by row."""
         by_name = {column.lower(): column for column in columns}
         self._key, self._value = by_name.get("key") or by_name.get("name"), by_name.get("value")
         words = set(words_of(table))
@@ -69,6 +72,10 @@ class Credentials:
         if self.fill_the_table or self._holds_state:
             return "1", []
         return condition_for(self.table, self._listed)
+
+    def may_be_on(self, page: bytes) -> bool:
+        """Tell whether a page of the table may have the start of a row that is a credential."""
+        return not self.are_among_chats or any(rows.prefix.encode() in page for rows in self._listed)
 
     def removed_from(self, row: Row) -> Row | None:
         """Return the row as it may be stored, or None if all of it is a credential.
@@ -162,7 +169,12 @@ def identity_of(table: Table, row: Row) -> Row:
 
 def _matches(rows: Rows, row: Row) -> bool:
     key = row.get(rows.column)
-    return isinstance(key, bytes) and key.startswith(rows.prefix.encode())
+    if not isinstance(key, bytes) or not key.startswith(rows.prefix.encode()):
+        return False
+    value = row.get("value")
+    return not (
+        rows.among_chats and belongs_to_a_chat(str(Text(key)), value if isinstance(value, bytes) else b"")
+    )
 
 
 def _is_login_table(table: str, columns: Sequence[str]) -> bool:

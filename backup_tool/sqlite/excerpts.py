@@ -23,6 +23,8 @@ class Rows:
     column: str = "key"
     members: tuple[str, ...] = ()
     """If given, the `value` is a JSON object, of which only members that start with one of these count."""
+    among_chats: bool = False
+    """The rest of the table is chats. It can be huge, and a row that belongs to a chat never counts."""
 
 
 def condition_for(table: str, chosen: Sequence[Rows]) -> tuple[str, list[Cell]]:
@@ -30,8 +32,17 @@ def condition_for(table: str, chosen: Sequence[Rows]) -> tuple[str, list[Cell]]:
     own = [rows for rows in chosen if rows.table == table]
     if any(not rows.prefix for rows in own):
         return "1", []
-    tests = (f"substr({quote(rows.column)}, 1, {len(rows.prefix)}) IS CAST(? AS TEXT)" for rows in own)
-    return " OR ".join(tests) or "0", [Text.of(rows.prefix) for rows in own]
+    tests: list[str] = []
+    values: list[Cell] = []
+    for rows in own:
+        column, prefix = quote(rows.column), Text.of(rows.prefix)
+        if rows.among_chats:  # a range is found through the index, without a scan of the table
+            tests.append(f"{column} BETWEEN CAST(? AS TEXT) AND CAST(? AS TEXT)")
+            values += [prefix, Text(prefix + b"\xff")]
+        else:
+            tests.append(f"substr({column}, 1, {len(rows.prefix)}) IS CAST(? AS TEXT)")
+            values.append(prefix)
+    return " OR ".join(tests) or "0", values
 
 
 @contextmanager

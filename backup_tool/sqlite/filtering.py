@@ -89,6 +89,8 @@ def _note_deleted_rows(
     """The start of a deleted row lingers in a page of its table, and tells which free pages held its rest."""
     query = "SELECT rootpage FROM sqlite_schema WHERE tbl_name = ? AND rootpage"
     for credentials in Credentials.in_database(connection, logins):
+        if credentials.are_among_chats:
+            continue  # that would take another pass over nearly all of the database
         column_count = len(Table(connection, credentials.table).columns)
         for (root,) in connection.execute(query, [credentials.table]):
             for _, page in source.tree(root):

@@ -100,12 +100,13 @@ class Masker:
 
     def _take_tree(self, tree: _Tree) -> None:
         for number, page in self._layout.tree(tree.root, self._use):
-            if tree.credentials:
+            is_searched = tree.credentials is not None and tree.credentials.may_be_on(page)
+            if is_searched:
                 self._trees[number] = tree
             if not self._layout.looks_like_node(number, page):
                 self._broken.append(tree)
                 continue
-            self._take_node(number, page, tree)
+            self._take_node(number, page, tree if is_searched else tree._replace(credentials=None))
             if tree.is_of_logins and self._layout.cells(number, page):
                 self._login_pages.add(xxh3_128_digest(page))
 

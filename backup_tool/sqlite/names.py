@@ -24,6 +24,7 @@ _CHAT_WORDS = {
     for plural in ("", "s")
 }
 _ID_OR_PATH = re.compile(r"[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-|[0-9a-f]{24}|://|^/|^[A-Za-z]:[\\/]")
+_CHAT_ID_SEGMENT = re.compile(r":(?:task-|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}(?::|$))")
 
 _CHAT_COLUMNS = {"message", "messages", "prompt", "transcript", "conversation"}
 _TURNS = re.compile(rb'"(?:messages|conversation|bubbles|turns)"\s*:\s*\[\s*\{')
@@ -75,6 +76,11 @@ def has_chat_columns(columns: Iterable[str]) -> bool:
 def holds_messages(value: bytes) -> bool:
     """Tell whether JSON has the members of a message or a chat, whatever its key is."""
     return bool(_TURNS.search(value) or (_SPEAKER.search(value) and _SPEECH.search(value)))
+
+
+def belongs_to_a_chat(key: str, value: bytes) -> bool:
+    """Tell whether a row is filed under a chat's id, as in `family:ID:part`, or holds messages."""
+    return bool(_CHAT_ID_SEGMENT.search(key)) or holds_messages(value)
 
 
 def is_private_editor_row(key: str, value: bytes) -> bool:

@@ -14,6 +14,8 @@ from backup_tool.sqlite.salvage import UNREADABLE
 
 RowView = Callable[[Credentials, Row], Row | None]
 """Gives the part of a row that a comparison is about."""
+_Condition = tuple[str, list[Cell]]
+_ALL_ROWS: _Condition = ("1", [])
 
 
 @dataclass(frozen=True)
@@ -127,16 +129,22 @@ class Replacement:
         special = {each.table: each for each in Credentials.in_database(self.saved, self.logins)}
         names = set(_plain_tables(self.saved)).difference(self._unsaved_tables())
         pairs = {name: (Table(self.current, name), Table(self.saved, name)) for name in sorted(names)}
+        others = dict.fromkeys(names, _ALL_ROWS)
         for name in names & special.keys():
+            condition, values = special[name].condition
             now, then = (
-                _digest(view(special[name], row) for row in table.select()) for table in pairs.pop(name)
+                _digest(view(special[name], row) for row in table.select(condition, values))
+                for table in pairs[name]
             )
             if now != then:
                 return False
+            others[name] = f"({condition}) IS NOT TRUE", values
         # Newest first, and counts before content, since reading a large table to its end takes long.
-        if any(_count(now) != _count(then) for now, then in pairs.values()):
+        if any(
+            _count(now, others[name]) != _count(then, others[name]) for name, (now, then) in pairs.items()
+        ):
             return False
-        return all(_have_same_rows(now, then) for now, then in pairs.values())
+        return all(_have_same_rows(now, then, others[name]) for name, (now, then) in pairs.items())
 
 
 @dataclass(frozen=True)
@@ -232,11 +240,17 @@ def _plain_tables(connection: apsw.Connection) -> list[str]:
     return [name for name in table_names(connection) if connection.execute(query, [name]).get]
 
 
-def _count(table: Table) -> int:
-    return int(table.connection.execute(f"SELECT count(*) FROM {quote(table.name)}").get)
+def _count(table: Table, chosen: _Condition) -> int:
+    condition, values = chosen
+    query = f"SELECT count(*) FROM {quote(table.name)} WHERE {condition}"
+    return int(table.connection.execute(query, values).get)
 
 
-def _have_same_rows(first: Table, second: Table) -> bool:
-    order = f"1 ORDER BY {ROWID} DESC" if first.has_rowid and second.has_rowid else "1"
-    pairs = zip_longest(first.select(order), second.select(order), fillvalue=dict[str, Cell]())
+def _have_same_rows(first: Table, second: Table, chosen: _Condition) -> bool:
+    condition, values = chosen
+    if first.has_rowid and second.has_rowid:
+        condition += f" ORDER BY {ROWID} DESC"
+    pairs = zip_longest(
+        first.select(condition, values), second.select(condition, values), fillvalue=dict[str, Cell]()
+    )
     return all(ours == theirs and row_digest(ours) == row_digest(theirs) for ours, theirs in pairs)

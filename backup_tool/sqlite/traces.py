@@ -48,7 +48,9 @@ class Traces:
     """What is left of one database's credentials outside its rows."""
 
     def __init__(self, logins: Sequence[Rows], current_values: Iterable[bytes] = ()) -> None:
-        prefixes = (*PRIVATE_EDITOR_KEYS, *(rows.prefix for rows in logins if rows.prefix))
+        # Among chats, a prefix alone would also pick the last traces of a chat's own rows.
+        listed = (rows.prefix for rows in logins if rows.prefix and not rows.among_chats)
+        prefixes = (*PRIVATE_EDITOR_KEYS, *listed)
         self._listed_keys = [prefix.encode() for prefix in prefixes]
         words = dict.fromkeys(value.strip(b'"') for value in current_values if _ONE_WORD.fullmatch(value))
         # Both ends, since a value may lie across two pages.
