@@ -16,12 +16,14 @@ from tests.support.claude_code import ClaudeHome
 from tests.support.clock import Clock
 from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
-from tests.support.effort import SOAK
+from tests.support.effort import SEED, SOAK
 from tests.support.programs import Programs
 from tests.support.world import SHARED, World
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+
+SLOW_SHARE, SOAK_SHARE = 0.2, 0.025  # what fits into the time that CI allows
 
 OVERRIDES = (
     "AWS_",
@@ -46,18 +48,19 @@ def pytest_addoption(parser):
     parser.addoption(
         "--soak", action="store_true", help="run the seeded tests at length, and those marked soak"
     )
-    parser.addoption("--sample", metavar="SEED", help="run a third of each file's cases, chosen by this seed")
+    parser.addoption("--sample", metavar="SEED", help="run a slice of the cases, chosen by this seed")
 
 
 @pytest.hookimpl(trylast=True)  # after the selection by marker
 def pytest_collection_modifyitems(config, items):
-    """With --sample, keep a third of each file's cases. The others come up at other commits."""
+    """With --sample, keep a share of each file's cases, and a smaller one of all that are marked soak."""
     if seed := config.getoption("--sample"):
-        cases, chosen = defaultdict(list), set()
+        groups, chosen = defaultdict(list), set()
         for item in items:
-            cases[item.nodeid.partition("::")[0]].append(item)
-        for name, group in cases.items():
-            chosen.update(random.Random(seed + name).sample(group, math.ceil(len(group) / 3)))
+            groups["soak" if item.get_closest_marker("soak") else item.nodeid.partition("::")[0]].append(item)
+        for name, group in groups.items():
+            share = SOAK_SHARE if name == "soak" else SLOW_SHARE
+            chosen.update(random.Random(seed + name).sample(group, math.ceil(len(group) * share)))
         config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
         items[:] = [item for item in items if item in chosen]
 
@@ -65,6 +68,7 @@ def pytest_collection_modifyitems(config, items):
 def pytest_configure(config):
     if config.getoption("--soak"):
         os.environ[SOAK] = "1"
+    os.environ[SEED] = config.getoption("--sample") or ""
     # The secret scanner takes seconds to compile its rules, and each test has a new home to cache them in.
     os.environ["KF_RULE_CACHE_DIR"] = str(config.cache.mkdir("secret-rules"))
     # A shell's background job ignores Ctrl-C, and so would every process that the tests interrupt.

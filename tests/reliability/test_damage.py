@@ -9,7 +9,7 @@ import platformdirs
 import pytest
 
 from backup_tool.repo.pack import read_frames
-from tests.support.effort import rounds
+from tests.support.effort import chance_for, rounds
 from tests.support.world import mostly_slow, overwrite, tree, write
 
 
@@ -121,7 +121,7 @@ def test_any_file_of_a_repository(world, past, way):
     by_kind = {kind: sorted(world.repo.glob(pattern)) for kind, pattern in KINDS.items()}
     assert all(by_kind.values())
     assert {world.repo / name for name in tree(world.repo)} == {world.repo / "lock"}.union(*by_kind.values())
-    put_back, rng = keep_aside(world), random.Random(way)
+    put_back, rng = keep_aside(world), chance_for(way)
     for kind, paths in by_kind.items():
         some = rng.sample(paths, rounds(min(len(paths), 1 + (kind == "pack")), len(paths)))
         for path in some * (1 if way == "deleted" else rounds(1, 3)):
@@ -360,7 +360,7 @@ def test_all_works_with_every_cache_harmed(world, past, cursor, claude, way):
             garble(path, way, rng)
         return len(files)
 
-    expected, put_back, rng = answers(), keep_aside(world), random.Random(way)
+    expected, put_back, rng = answers(), keep_aside(world), chance_for(way)
     for number in range(rounds(1, 10)):
         put_back()
         assert harm_all() > 5

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import random
 import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ import pytest
 from tests.contract.test_every_app import HOMES
 from tests.reliability.scenes import SCENES, AnyApp, Merge
 from tests.reliability.system_calls import needs_seccomp, supervise
-from tests.support.effort import rounds
+from tests.support.effort import chance_for, rounds
 from tests.support.world import sql
 
 pytestmark = needs_seccomp
@@ -75,7 +74,7 @@ def strike(scene, fault, moment):
 def test_a_fault_at_any_call(stage, kind, fault):
     scene = stage(kind)
     moments = range(len(calls_of(scene)))
-    chance = random.Random(kind.__name__ + fault.__name__)
+    chance = chance_for(kind.__name__ + fault.__name__)
     for moment in sorted(chance.sample(moments, rounds(2, len(moments)))):
         strike(scene, fault, moment)
     print(f"{rounds(2, len(moments))} of {len(moments)} calls")

@@ -1,7 +1,6 @@
 """A really full disk: a small tmpfs, mounted in a private user and mount namespace."""
 
 import os
-import random
 import shutil
 
 import apsw
@@ -9,7 +8,7 @@ import pytest
 
 from tests.reliability.scenes import SCENES, Change, Prune, Undo
 from tests.reliability.system_calls import Fork, call_libc
-from tests.support.effort import rounds
+from tests.support.effort import chance_for, rounds
 from tests.support.world import linux_only, size_of, write
 
 pytestmark = [linux_only, pytest.mark.slow]
@@ -67,7 +66,7 @@ def disks_of(kind):
 def test_a_command_that_runs_out_of_room(stage, world, kind):
     """The disk holds the home, the repository, or everything. There is no reserve to stop it early."""
     write(world.config, "reserve_mb = 0")
-    scene, chance, failures = stage(kind), random.Random(kind.__name__), 0
+    scene, chance, failures = stage(kind), chance_for(kind.__name__), 0
     cases = [(disk, pages) for disk in disks_of(kind) for pages in (0, 1, 2, 4, 7, 11, 16, 24)]
     for number, (disk, pages) in enumerate([cases[0], *chance.sample(cases[1:], rounds(1, len(cases) - 1))]):
         result = run_with_room(scene, getattr(world, disk), pages)

@@ -1,6 +1,5 @@
 """kill -9 and Ctrl-C from outside, at a random moment in the life of a real process."""
 
-import random
 import signal
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import time
 import pytest
 
 from tests.reliability.scenes import SCENES, Exact, LaterSnapshot, Prune, Push
-from tests.support.effort import rounds
+from tests.support.effort import chance_for, rounds
 from tests.support.world import PROJECT, Result, posix_only
 
 pytestmark = posix_only
@@ -42,7 +41,7 @@ def run(scene, signal_number=None, after=None):
 
 def interruptions(scene, signal_number, count):
     """Yields the result of each run that the signal reached in time."""
-    chance, (duration, result) = random.Random(type(scene).__name__), run(scene)
+    chance, (duration, result) = chance_for(type(scene).__name__), run(scene)
     assert result.code == 0
     for _ in range(count):
         scene.reset()

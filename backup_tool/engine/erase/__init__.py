@@ -1,1 +1,1 @@
-"""`erase`: rewriting all that a repository holds without some chats or secrets. See docs/guides/privacy.md."""
+"""Rewriting all that a repository holds without some chats or secrets."""

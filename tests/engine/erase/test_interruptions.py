@@ -1,7 +1,5 @@
 """An error, a full disk, Ctrl-C or sudden death at each system call of `erase`, and of the push after it."""
 
-import random
-
 import pytest
 
 from tests.engine.erase.conftest import PRIVATE, WITH_KEY, holders, ids, secret_id
@@ -9,7 +7,7 @@ from tests.reliability.conftest import stage
 from tests.reliability.scenes import Scene
 from tests.reliability.system_calls import needs_seccomp
 from tests.reliability.test_every_write import FAULTS, calls_of, kill_9, strike
-from tests.support.effort import rounds
+from tests.support.effort import chance_for, rounds
 from tests.support.secrets import GITHUB
 
 __all__ = ["stage"]
@@ -76,6 +74,6 @@ def test_a_kill_between_two_snapshots(stage):
 def test_a_fault_at_any_call(stage, kind, fault):
     scene = stage(kind)
     moments = range(len(calls_of(scene)))
-    for moment in sorted(random.Random(fault.__name__).sample(moments, rounds(4, len(moments)))):
+    for moment in sorted(chance_for(fault.__name__).sample(moments, rounds(4, len(moments)))):
         strike(scene, fault, moment)
     print(f"{rounds(4, len(moments))} of {len(moments)} calls")

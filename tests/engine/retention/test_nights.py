@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from tests.engine.retention.test_markers import saved
+from tests.support.effort import rounds
 from tests.support.world import size_of, write
 
 WORDS = "the a test fails build cache login retry branch merge slow query index token fix rename".split()  # noqa: SIM905
@@ -64,7 +65,7 @@ class Life:
 
 
 def report_the_cost_of_partial_snapshots(world):
-    """Print the size of the repository, and of a copy with only its whole snapshots, for the docs."""
+    """Print the size of the repository, and of a copy with its whole snapshots alone."""
     copy = shutil.copytree(world.repo, world.folder / "whole snapshots alone")
     for manifest in world.api().snapshots():
         if manifest.is_partial:
@@ -73,10 +74,8 @@ def report_the_cost_of_partial_snapshots(world):
     print(f"{size_of(world.repo):,} bytes, and {size_of(copy):,} without the partial snapshots")
 
 
-@pytest.mark.parametrize(
-    ("nights", "seed"),
-    [pytest.param(40, 0, marks=pytest.mark.slow), pytest.param(400, 1, marks=pytest.mark.soak)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("nights", "seed"), rounds([(40, 0)], [(40, 0), (400, 1)]))
 def test_every_message_survives(
     world, claude, codex, cursor, clock, programs, files_have_settled, nights, seed
 ):
