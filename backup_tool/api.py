@@ -526,7 +526,7 @@ class Chatbak:
         """Take back the last restore, fix or relink, except where that would destroy newer work."""
         from backup_tool.engine.history.history import History
         from backup_tool.engine.write.plan import Approval
-        from backup_tool.engine.write.undo import undo
+        from backup_tool.engine.write.undo.command import undo
 
         with self._context.repository(_access(dry_run)) as repository:
             return undo(History(self._context, repository), Approval(dry_run, wait, confirm))
@@ -787,16 +787,10 @@ class Chatbak:
     def _mention_interruption(self, repository: Repository | None) -> None:
         if repository is None:
             return
-        from backup_tool.engine.write.journal import last_journal
+        from backup_tool.engine.journal import describe_interruption
 
-        journal = last_journal(repository, self.host_id)
-        if journal and journal.was_interrupted:
-            self._context.progress.notice(
-                "The last `chatbak undo` did not finish. Run it again."
-                if "undoing" in journal.marks
-                else f"The last `chatbak {journal.command}` did not finish. "
-                "Run it again to complete it, or `chatbak undo` to take it back."
-            )
+        if message := describe_interruption(repository, self.host_id):
+            self._context.progress.notice(message)
 
 
 def run_schedule(settings: PathLike | None = None, *, after_chat: bool = False, check: bool = False) -> Run:

@@ -201,7 +201,7 @@ class _Doctor:
             for chat in now.values()
             if chat.damage and self._was_salvaged(chat)
         )
-        plan.take_in(Plan(plan.command, chats=outcomes))
+        plan.merge(Plan(plan.command, chats=outcomes))
 
 
 def _marks(findings: Sequence[Finding]) -> set[object]:

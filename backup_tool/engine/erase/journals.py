@@ -3,20 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from backup_tool.engine.erase.snapshots import Findings
+from backup_tool.engine.journal import ChangeRecord, FileRecord, Journal, JournalHeader, ListRecord, RowRecord
 from backup_tool.engine.privacy.erased_values import ErasedValues
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.owners import Owners
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.shared_files import SharedFile
-from backup_tool.engine.write.journal import Journal
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.rows import row_from_json, row_to_json
-from backup_tool.system import jsontext
+from backup_tool.system import jsontext, records
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit.json_list import JsonList, ListEdit
+from backup_tool.toolkit.json_list import JsonList
 
 _NO_DIGEST = "erased"
 """No file or row has this digest. So `undo` never writes back a whole one, and goes by a list's entries."""
@@ -38,69 +40,72 @@ class JournalEraser:
         self._chats, self._dropped, self._edited = findings.chats, findings.dropped, findings.edited
         self._exclusions, self._mask_file = exclusions, mask_file
 
-    def erased(self, journal: Journal) -> Json:
-        """Return a journal's members without the erased text. They are equal if it held none."""
-        steps, numbers = list[Json](), dict[int, int]()
+    def erased(self, journal: Journal) -> JournalHeader:
+        """Return a journal's header without the erased text. It is the same if the journal held none."""
         projects = Projects(digests=self._exclusions.projects_at(journal.created))
-        for number, step in enumerate(journal.steps(self._reader)):
-            is_dropped = (step["tool"], step["root"], step["path"]) in self._dropped
-            if not (is_dropped or (step["tool"], step["owner"]) in self._chats):
-                numbers[number] = len(steps)
-                steps.append(self._step(step, projects))
-        rows = (
-            self._row(row | {"step": numbers[row["step"]]}, steps[numbers[row["step"]]]["tool"])
-            for row in self._reader.records(journal.table("rows"))
-            if row["step"] in numbers
-        )
-        tables = {
-            "steps": self._writer.store_records(steps),
-            "rows": self._writer.store_records(filter(None, rows)),
-        }
-        changed = {
-            name: blob for name, blob in tables.items() if blob.digest != journal.fields[name]["digest"]
-        }
-        return journal.fields | {name: blob.to_json() for name, blob in changed.items()}
+        header, original = journal.header, journal.changes(self._reader)
+        changes: list[ChangeRecord] = []
+        numbers: dict[int, int] = {}
+        for number, change in enumerate(original):
+            is_dropped = (change.tool, change.root, change.path) in self._dropped
+            if not (is_dropped or (change.tool, change.owner) in self._chats):
+                numbers[number] = len(changes)
+                changes.append(self._file(change, projects) if isinstance(change, FileRecord) else change)
 
-    def _step(self, step: Json, projects: Projects) -> Json:
-        ids = self._ids(step["tool"])
-        if "list_edit" in step:
-            edit = _without_owners(step["list_edit"], ids)
-            entries = {name: pair for name, pair in step["entries"].items() if name in edit["owners"]}
-            if edit != step["list_edit"]:
-                step |= {"list_edit": edit, "entries": entries, "after": _NO_DIGEST}
-        if "before" in step:
-            before = Blob.from_json(step["before"])
-            if step["owner"] is None and (
-                self._names_any(self._lines(before), ids) or self._has_entries_of(projects, step, before)
+        def erased_row(row: RowRecord) -> RowRecord | None:
+            if row.step not in numbers:
+                return None
+            return self._row(replace(row, step=numbers[row.step]), original[row.step].tool)
+
+        if changes != original:
+            header = replace(header, steps=self._writer.store_records(map(records.encode, changes)))
+        if any(erased_row(row) != row for row in journal.rows(self._reader)):
+            rows = filter(None, map(erased_row, journal.rows(self._reader)))
+            header = replace(header, rows=self._writer.store_records(map(records.encode, rows)))
+        return header
+
+    def _file(self, record: FileRecord, projects: Projects) -> FileRecord:
+        ids = self._ids(record.tool)
+        if record.list_edit and record.entries is not None:
+            edit = _without_owners(record.list_edit, ids)
+            entries = {name: pair for name, pair in record.entries.items() if name in edit.owners}
+            if edit != record.list_edit:
+                record = replace(record, list_edit=edit, entries=entries, after=_NO_DIGEST)
+        if before := record.before:
+            if record.owner is None and (
+                self._names_any(self._lines(before), ids) or self._has_entries_of(projects, record, before)
             ):
-                del step["before"]
-                step["after"] = _NO_DIGEST
+                record = replace(record, before=None, after=_NO_DIGEST)
             else:
-                step["before"] = self._mask_file(before).to_json()
-        if "entries" in step and self._values:
-            step["entries"] = jsontext.loads(self._values.record(jsontext.dumps(step["entries"])))
-        return step
+                record = replace(record, before=self._mask_file(before))
+        if record.entries and self._values:
+            masked = jsontext.loads(self._values.record(jsontext.dumps(record.entries)))
+            record = replace(record, entries={name: (old, new) for name, (old, new) in masked.items()})
+        return record
 
-    def _has_entries_of(self, projects: Projects, step: Json, blob: Blob) -> bool:
+    def _has_entries_of(self, projects: Projects, record: FileRecord, blob: Blob) -> bool:
         """Say whether a shared file, such as a prompt history, has a project's entries by folder alone."""
-        if not (projects and (step["tool"], step["root"], step["path"]) in self._edited):
+        if not (projects and (record.tool, record.root, record.path) in self._edited):
             return False
         with self._reader.open(blob) as stream:
-            return SharedFile(step["path"], stream, Owners(set(), set(), projects)).holds_any()
+            return SharedFile(record.path, stream, Owners(set(), set(), projects)).holds_any()
 
-    def _row(self, record: Json, tool: str) -> Json | None:
+    def _row(self, record: RowRecord, tool: str) -> RowRecord | None:
         ids = self._ids(tool)
-        if record["owner"] in ids:
+        if record.owner in ids:
             return None
-        for name in ("match", "before", "written"):
-            if record.get(name) and self._values:
-                record[name] = row_to_json(self._values.row(row_from_json(record[name])))
-        if "list_edit" in record:
-            return _list_row_without(record, ids)
-        before = row_from_json(record["before"] or {}).values()
-        if record["owner"] is None and self._names_any((c for c in before if isinstance(c, bytes)), ids):
+        if self._values:
+            match, before, written = map(self._masked, (record.match, record.before, record.written))
+            record = replace(record, match=match, before=before, written=written)
+        if record.list_edit:
+            return _list_row_without(record, record.list_edit, ids)
+        cells = row_from_json(record.before or {}).values()
+        if record.owner is None and self._names_any((c for c in cells if isinstance(c, bytes)), ids):
             return None
         return record
+
+    def _masked(self, row: Json | None) -> Json | None:
+        return row_to_json(self._values.row(row_from_json(row))) if row else row
 
     def _ids(self, tool: str) -> set[str]:
         return {key.id for key in self._chats if key.tool == tool}
@@ -114,24 +119,28 @@ class JournalEraser:
         return bool(names) and any(name in text for text in texts for name in names)
 
 
-def _without_owners(edit: Json, ids: set[str]) -> Json:
-    return edit | {"owners": {entry: owner for entry, owner in edit["owners"].items() if owner not in ids}}
+def _without_owners(edit: ListRecord, ids: set[str]) -> ListRecord:
+    return replace(edit, owners={entry: owner for entry, owner in edit.owners.items() if owner not in ids})
 
 
-def _list_row_without(record: Json, ids: set[str]) -> Json:
+def _list_row_without(record: RowRecord, edit: ListRecord, ids: set[str]) -> RowRecord:
     """Return the record of a list in a row, in which both versions have only the entries that it wrote."""
-    text = jsontext.dumps(record)
-    rows = [row_from_json(record[name] or {}).get("value") for name in ("before", "written")]
-    if not any(each.encode() in data for each in ids for data in (text, *rows) if isinstance(data, bytes)):
+    text = jsontext.dumps(records.encode(record))
+    values = [row_from_json(row or {}).get("value") for row in (record.before, record.written)]
+    if not any(each.encode() in data for each in ids for data in (text, *values) if isinstance(data, bytes)):
         return record
-    edit = _without_owners(record["list_edit"], ids)
-    shape = ListEdit.from_json(edit).shape
-    for name, value in zip(("before", "written"), rows, strict=True):
-        if isinstance(value, bytes):
-            kept = JsonList(None, shape)
-            with suppress(ValueError):
-                whole = JsonList(value, shape)
-                for entry_id, owner in edit["owners"].items():
-                    kept.set(entry_id, whole.get(entry_id), owner)
-            record[name] = record[name] | row_to_json({"value": type(value)(kept.dump())})
-    return record | {"list_edit": edit, "after": _NO_DIGEST}
+    edit = _without_owners(edit, ids)
+    before, written = (_only_entries_of(edit, row) for row in (record.before, record.written))
+    return replace(record, before=before, written=written, list_edit=edit, after=_NO_DIGEST)
+
+
+def _only_entries_of(edit: ListRecord, row: Json | None) -> Json | None:
+    value = row_from_json(row or {}).get("value")
+    if row is None or not isinstance(value, bytes):
+        return row
+    kept = JsonList(None, edit.shape)
+    with suppress(ValueError):
+        whole = JsonList(value, edit.shape)
+        for entry_id, owner in edit.owners.items():
+            kept.set(entry_id, whole.get(entry_id), owner)
+    return row | row_to_json({"value": type(value)(kept.dump())})

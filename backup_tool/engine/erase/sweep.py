@@ -13,12 +13,12 @@ from backup_tool.engine.context import Context
 from backup_tool.engine.erase.journals import JournalEraser
 from backup_tool.engine.erase.search import Search, holders_in, samples_of
 from backup_tool.engine.erase.snapshots import Findings, SnapshotEraser
+from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.erased_values import ErasedValues
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.engine.views.stored import blobs_of
-from backup_tool.engine.write.journal import read_journals
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.lock import Access
@@ -27,7 +27,7 @@ from backup_tool.repo.missing import require_none_missing
 from backup_tool.repo.repack import repack, worth_repacking
 from backup_tool.repo.repository import Repository, new_id, pack_name
 from backup_tool.repo.usage import Usage
-from backup_tool.system import durable, jsontext
+from backup_tool.system import durable, jsontext, records
 from backup_tool.system.jsontext import Json
 
 _CACHES = ("library", "old outlines", "archiving")
@@ -156,8 +156,8 @@ class Sweep:
         for journal in read_journals(self._repository):
             if self._covers(f"undo/{journal.document}.json"):
                 try:
-                    if (fields := eraser.erased(journal)) != journal.fields:
-                        yield journal.document, fields
+                    if (header := eraser.erased(journal)) != journal.header:
+                        yield journal.document, records.encode(header)
                 except CannotUnpack as error:
                     self._result.findings.failures[f"Undo journal {journal.id}: {error}."] = None
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from backup_tool.engine.journal import Journal
 from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.engine.views.stored import blobs_of
-from backup_tool.engine.write.journal import Journal
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob, FrameId
 from backup_tool.repo.documents import read_document
@@ -41,4 +41,4 @@ class Needs:
         if is_snapshot(name):
             yield from blobs_of(self._repository, Manifest.from_json(fields), self._catalogues)
         elif name.startswith("undo/") and name.count(".") == 1:
-            yield from Journal(Path(name).stem, fields).blobs(self._repository.reader)
+            yield from Journal.from_json(Path(name).stem, fields).blobs(self._repository.reader)

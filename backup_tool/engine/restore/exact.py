@@ -90,8 +90,8 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
                 draft.note(f"{saved.root.key} is not one of {app.title}'s folders here, so it is left out.")
         for target in plan.add_changes(draft.finish()):
             draft.note(f"{target} is also put back for another tool. Run this again for {app.title}'s part.")
-        plan.notes += draft.notes
-    plan.incomplete = bool(plan.notes)
+        for note in draft.notes:
+            plan.leave_undone(note)
     plan.add_restore_notes()
     plan.chats = _effects(history, manifest, survey) if plan.changes else []
     if any(outcome.action == "remove" or outcome.detail for outcome in plan.chats):

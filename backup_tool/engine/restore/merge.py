@@ -11,11 +11,11 @@ from backup_tool.engine.history.compare import has_more, restore_mode
 from backup_tool.engine.history.diff import loss_of
 from backup_tool.engine.history.history import History, Version
 from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.journal import FileRecord, open_journals
 from backup_tool.engine.restore.deleted_since import without_dismissed_chats
 from backup_tool.engine.restore.new_home import Places
 from backup_tool.engine.restore.side_files import SideFiles
 from backup_tool.engine.views.utf16 import in_utf8
-from backup_tool.engine.write.journal import open_journals
 from backup_tool.engine.write.plan import ChatOutcome, Plan
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.app import App
@@ -174,23 +174,23 @@ class Merge:
 
     @cached_property
     def _restored_files(self) -> set[tuple[str, str, str | None]]:
-        repository, found = self._history.repository, set()
+        repository, found = self._history.repository, set[tuple[str, str, str | None]]()
         for journal in open_journals(repository, self._history.context.machine.host_id):
             with suppress(RepositoryDamaged):
-                steps = journal.steps(repository.reader) if journal.command == "restore" else ()
-                found |= {(step["root"], step["path"], step["after"]) for step in steps if step.get("after")}
+                steps = journal.changes(repository.reader) if journal.command == "restore" else ()
+                found |= {(s.root, s.path, s.after) for s in steps if isinstance(s, FileRecord) and s.after}
         return found
 
     @cached_property
     def _unfinished_files(self) -> set[tuple[str, str]]:
         """Those of the restores that were interrupted since the last change that finished."""
-        history, found = self._history, set()
+        history, found = self._history, set[tuple[str, str]]()
         host = history.context.machine.host_id
         journals = open_journals(history.repository, host) if history.has_repository else []
         for journal in takewhile(lambda journal: journal.was_interrupted, reversed(journals)):
             with suppress(RepositoryDamaged):
-                steps = journal.steps(history.repository.reader) if journal.command == "restore" else ()
-                found |= {(step["root"], step["path"]) for step in steps if not step["existed"]}
+                steps = journal.changes(history.repository.reader) if journal.command == "restore" else ()
+                found |= {step.store for step in steps if not step.existed}
         return found
 
     def _counterpart(self, saved: Tree) -> Tree:

@@ -7,9 +7,9 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, with_companions
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.journal import open_journals
 from backup_tool.engine.views.inventory import Echoes
 from backup_tool.engine.write.apply import Planner
-from backup_tool.engine.write.journal import open_journals
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import BadUsage, TargetChanged
@@ -70,14 +70,14 @@ def _tools_done_before(history: History, name: str) -> set[str]:
     """With NEW above OLD, a chat can land below OLD again. Only the journal then tells that it has moved."""
     host, tools = history.context.machine.host_id, set[str]()
     for journal in open_journals(history.repository, host) if history.has_repository else ():
-        if journal.fields.get("only_once") != name:
+        if journal.header.only_once != name:
             continue
         if journal.was_interrupted:
             raise TargetChanged(
                 "This relink was interrupted, and running it again would move some chats twice.",
                 "Run `chatbak undo` first.",
             )
-        tools.update(step["tool"] for step in journal.steps(history.repository.reader))
+        tools.update(change.tool for change in journal.changes(history.repository.reader))
     return tools
 
 

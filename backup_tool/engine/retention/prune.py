@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from backup_tool.config import Policy
 from backup_tool.engine.context import Context
 from backup_tool.engine.history.dismissals import Dismissals
+from backup_tool.engine.journal import Journal, read_journals, remove_stray_marks
 from backup_tool.engine.retention.belongings import Belongings
 from backup_tool.engine.retention.forgotten_prompts import drop_forgotten_prompts
 from backup_tool.engine.retention.only_copies import OnlyCopies
@@ -15,7 +16,6 @@ from backup_tool.engine.retention.policy import reasons_by_policy
 from backup_tool.engine.retention.reduction import Reducer, Reduction
 from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.engine.views.stored import blobs_of
-from backup_tool.engine.write.journal import Journal, read_journals, remove_stray_marks
 from backup_tool.errors import NoSpace, RepositoryDamaged
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.missing import excuse_gaps, expect_only, require_none_missing
@@ -214,9 +214,9 @@ def _remove(
 
 def _expired(journals: list[Journal], now: int) -> list[Journal]:
     """A host whose last change is unfinished keeps all of its own, however old."""
-    last = {journal.fields["host"]: journal for journal in journals if "undone" not in journal.marks}
+    last = {journal.header.host: journal for journal in journals if "undone" not in journal.marks}
     waiting = {host for host, journal in last.items() if journal.was_interrupted}
-    return [j for j in journals if j.created + _UNDO_DAYS * DAY_MS < now and j.fields["host"] not in waiting]
+    return [j for j in journals if j.created + _UNDO_DAYS * DAY_MS < now and j.header.host not in waiting]
 
 
 def _note_pruned(repository: Repository, names: list[str], staying: list[Manifest]) -> bool:
@@ -232,7 +232,7 @@ def _outright(
     manifests: list[Manifest], policy: Policy, journals: list[Journal], now: int
 ) -> Iterator[tuple[Manifest, str]]:
     yield from reasons_by_policy(manifests, policy, now)
-    safety = {journal.fields["safety_snapshot"] for journal in journals}
+    safety = {journal.header.safety_snapshot for journal in journals}
     yield from ((manifest, "needed by undo") for manifest in manifests if safety.intersection(manifest.ids))
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from backup_tool.engine.history.dismissals import Dismissals
+from backup_tool.engine.journal import Journal, read_journals
 from backup_tool.engine.verify.damage import MISSING, find_bad_frames
 from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
-from backup_tool.engine.write.journal import Journal, read_journals
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.progress import Progress

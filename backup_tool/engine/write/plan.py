@@ -74,8 +74,13 @@ class Plan:
             for target in self.add_changes(changes)
         ]
 
-    def take_in(self, step: "Plan") -> None:
-        """Add a later step of the same command. Its word on a chat stands, unless it only finishes off."""
+    def leave_undone(self, note: str) -> None:
+        """Record that something which was asked for is not done, and why."""
+        self.notes.append(note)
+        self.incomplete = True
+
+    def merge(self, step: "Plan") -> None:
+        """Add a later step. Its outcome replaces a chat's earlier one, unless unchanged, relist or relink."""
         outcomes = {outcome.chat.key: outcome for outcome in self.chats}
         for outcome in step.chats:
             earlier = outcomes.get(outcome.chat.key)

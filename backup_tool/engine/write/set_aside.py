@@ -12,8 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from backup_tool.engine.journal import Journal
 from backup_tool.system import durable
 from backup_tool.system.stamps import SIDECARS, pending_files
+from backup_tool.system.times import parse_instant
 
 _FOLDER = f"{durable.OWN_PREFIX}set-aside"
 NUDGE_NS = 1000
@@ -28,6 +30,12 @@ class Tag:
     """The name of the folder that the old ones go into."""
     modified_ns: int
     """The time that the new ones are given. While they keep it, nobody else has written to them."""
+
+    @classmethod
+    def of(cls, journal: Journal) -> "Tag":
+        # An even second that is already past, which every file system can record and none will repeat.
+        began = parse_instant(journal.header.began) or journal.created
+        return cls(journal.id, (began // 2000 - 1) * 2_000_000_000)
 
     def is_on(self, database: Path) -> bool:
         """Whether it holds only what the change wrote."""

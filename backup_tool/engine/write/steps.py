@@ -8,17 +8,17 @@ from typing import Self
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.journal import ChangeRecord, Journal, SwapRecord, last_journal
 from backup_tool.engine.write.apply import Planner, approve, make_changes, require_ready
 from backup_tool.engine.write.database_writes import remove_staged
-from backup_tool.engine.write.journal import Journal, last_journal, write_journal
+from backup_tool.engine.write.journal import write_journal
 from backup_tool.engine.write.plan import Approval, Plan, safe_path
-from backup_tool.engine.write.set_aside import aside_path, is_half_swapped
+from backup_tool.engine.write.set_aside import Tag, aside_path, is_half_swapped
 from backup_tool.errors import ChatbakError, RepositoryDamaged, TargetChanged
 from backup_tool.model.changes import Change, PutDatabase
 from backup_tool.model.chat import ChatKey
 from backup_tool.repo.lock import Access
 from backup_tool.repo.repository import Repository
-from backup_tool.system.jsontext import Json
 
 
 class Steps:
@@ -77,7 +77,7 @@ class Steps:
         elif plan.changes and self.total.applied:
             self.total.incomplete = True
             return plan
-        self.total.take_in(plan)
+        self.total.merge(plan)
         return plan
 
     def require_repository(self) -> None:
@@ -95,7 +95,7 @@ class Steps:
             journal = write_journal(history, survey, plan, self.safety_snapshot, after)
         self._journals.append(journal)
         try:
-            make_changes(history, survey, plan, journal.tag, self._made)
+            make_changes(history, survey, plan, Tag.of(journal), self._made)
         except ChatbakError:
             if len(self._made) == made_before and survey.tree_of(first.root).is_as_scanned(first.path):
                 with suppress(ChatbakError):  # nothing was changed, so there is nothing to take back
@@ -122,7 +122,7 @@ class Steps:
             )
             return
         for step, target in targets:
-            if is_half_swapped(target, journal.id, stays_empty=step.get("removes", False)):
+            if is_half_swapped(target, journal.id, stays_empty=isinstance(step, SwapRecord) and step.removes):
                 raise TargetChanged(
                     f"A change was interrupted while {target} was being replaced.",
                     "Run `chatbak undo` first.",
@@ -143,8 +143,8 @@ class Steps:
             )
 
 
-def _targets(history: History, journal: Journal) -> Iterator[tuple[Json, Path]]:
+def _targets(history: History, journal: Journal) -> Iterator[tuple[ChangeRecord, Path]]:
     roots = {(root.tool, root.key): root for app in select_apps() for root in history.context.roots(app)}
-    for step in journal.steps(history.repository.reader):
-        if root := roots.get((step["tool"], step["root"])):
-            yield step, safe_path(root.path, step["path"])
+    for step in journal.changes(history.repository.reader):
+        if root := roots.get((step.tool, step.root)):
+            yield step, safe_path(root.path, step.path)

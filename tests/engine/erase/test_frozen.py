@@ -2,9 +2,9 @@
 
 import shutil
 
+from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.projects import Projects
-from backup_tool.engine.write.journal import read_journals
 from backup_tool.library.labels import Labels
 from backup_tool.repo.lock import Access
 from backup_tool.repo.repository import Repository

@@ -1,0 +1,65 @@
+"""Takes back the last command that changed the apps' data, whether or not it finished."""
+
+from pathlib import Path
+
+from backup_tool.engine.context import select_apps
+from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.journal import Journal, open_journals, require_readable_journals
+from backup_tool.engine.write.apply import approve, make_changes, require_ready
+from backup_tool.engine.write.database_writes import remove_staged
+from backup_tool.engine.write.plan import Approval, Plan
+from backup_tool.engine.write.set_aside import Tag
+from backup_tool.engine.write.undo.listed_chats import keep_listed_chats
+from backup_tool.engine.write.undo.planner import UndoPlanner
+from backup_tool.engine.write.undo.targets import Target, find_targets
+from backup_tool.system import durable
+
+
+def undo(history: History, approval: Approval) -> Plan:
+    """Take back the command's steps, the last one first. Each is shown and confirmed by itself."""
+    require_readable_journals(history.repository)
+    journals = open_journals(history.repository, history.context.machine.host_id)
+    total = Plan(f"undo {journals[-1].command}" if journals else "undo")
+    while journals:
+        journal = journals.pop()
+        earlier = journals[-1] if journals and journals[-1].id == journal.header.after else None
+        total.merge(_undo_step(history, journal, earlier, approval))
+        if earlier is None or "undone" not in journal.marks:
+            break
+    return total
+
+
+def _undo_step(history: History, journal: Journal, earlier: Journal | None, approval: Approval) -> Plan:
+    records = journal.changes(history.repository.reader)
+
+    def plan_undo() -> tuple[Plan, Survey]:
+        survey = Survey(history, select_apps({record.tool for record in records}))
+        targets = find_targets(records, survey)
+        plan = UndoPlanner(history, journal, survey, targets).build()
+        keep_listed_chats(plan, targets, survey)
+        if journal.header.after:
+            plan.notes.append("That command took several steps. The earlier ones are taken back after this.")
+        return plan, survey
+
+    plan, survey, go_ahead = approve(history, plan_undo, approval)
+    if go_ahead:
+        require_ready(history, survey, plan)
+        journal.mark(history.repository, "undoing")
+        make_changes(history, survey, plan, Tag.of(journal), [])
+    if go_ahead or not (plan.changes or approval.dry_run):
+        _tidy(find_targets(records, survey))
+        if earlier:  # first, so that there is no moment at which the undo looks finished
+            earlier.mark(history.repository, "undoing")
+        journal.mark(history.repository, "undone")
+    return plan
+
+
+def _tidy(targets: list[Target]) -> None:
+    """Remove what an interrupted run left, and the folders that were made only for what is gone again."""
+    folders: set[Path] = set()
+    for target in targets:
+        remove_staged(target.location)
+        folders.update(target.location.parents[: target.record.new_folders])
+    for folder in sorted(folders, reverse=True):
+        durable.remove_if_empty(folder)
