@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from backup_tool.apps.claude_code import desktop
-from backup_tool.apps.claude_code.layout import Place, transcripts_by_id
+from backup_tool.apps.claude_code.layout import TranscriptFile, transcripts_by_id
 from backup_tool.apps.claude_code.transcript import (
     CUSTOM_TITLE,
-    Summary,
+    TranscriptSummary,
     is_subagent,
     messages_in,
     summarize,
@@ -23,13 +23,13 @@ from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
 from backup_tool.model.view import View, once_per_view
 
-_Branch = tuple[Place, Summary]
+_Branch = tuple[TranscriptFile, TranscriptSummary]
 _FINGERPRINT = re.compile(r"(?P<unknown>(?:\?\d+ )*)(?P<state>.*)", re.DOTALL)
 """It starts with the numbers of the transcripts that are not understood, so none is read just for that."""
 
 
 def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
-    records = desktop.Records(view)
+    records = desktop.Sidebar(view)
     for places in transcripts_by_id(view).values():
         with suppress(Unreadable):
             if chat := _read(places, records, reading):
@@ -45,7 +45,7 @@ def read_messages(view: View, chat: Chat) -> Iterator[Message]:
         shown |= summary.current
 
 
-def _read(places: Sequence[Place], records: desktop.Records, reading: Reading) -> Chat | None:
+def _read(places: Sequence[TranscriptFile], records: desktop.Sidebar, reading: Reading) -> Chat | None:
     state = "\n".join(_state(place, records) for place in places)
     chat = reading.known.get(places[0].id)
     own = next((place for place in places if chat and place.tree.store(place.path) == chat.store), None)
@@ -63,10 +63,10 @@ def _read(places: Sequence[Place], records: desktop.Records, reading: Reading) -
     return chat
 
 
-def _state(place: Place, records: desktop.Records) -> str:
+def _state(place: TranscriptFile, records: desktop.Sidebar) -> str:
     """Return a text that changes whenever the chat might, without reading the transcript."""
     files, record = place.tree.files, records.of(place)
-    facts = [files[path].mark for path in (place.path, place.meta) if path in files]
+    facts = [files[path].mark for path in (place.path, place.meta_path) if path in files]
     if record:
         facts += [record.title, str(record.archived)]
     if record and place.session:
@@ -74,7 +74,7 @@ def _state(place: Place, records: desktop.Records) -> str:
     return " ".join(facts)
 
 
-def _summarized(places: Sequence[Place]) -> list[_Branch]:
+def _summarized(places: Sequence[TranscriptFile]) -> list[_Branch]:
     return [(place, summarize(place.tree, place.path)) for place in places]
 
 
@@ -87,7 +87,7 @@ def _branches(summaries: Sequence[_Branch]) -> list[_Branch]:
     return kept
 
 
-def _describe(branches: Sequence[_Branch], records: desktop.Records, fingerprint: str) -> Chat:
+def _describe(branches: Sequence[_Branch], records: desktop.Sidebar, fingerprint: str) -> Chat:
     (place, summary), summaries = branches[0], [summary for _, summary in branches]
     subagent = is_subagent(place.path)
     parent = (place.parent or summary.session) if subagent else summary.forked_from
@@ -121,14 +121,16 @@ def _describe(branches: Sequence[_Branch], records: desktop.Records, fingerprint
     )
 
 
-def _title(place: Place, summary: Summary, record: desktop.Record | None) -> str:
+def _title(place: TranscriptFile, summary: TranscriptSummary, record: desktop.SidebarRecord | None) -> str:
     is_named = record is not None and record.chat == place.id
-    given = record.title if record and is_named else place.tree.json_object(place.meta).get("description")
+    given = (
+        record.title if record and is_named else place.tree.json_object(place.meta_path).get("description")
+    )
     titles = (summary.titles.get(CUSTOM_TITLE), as_title(given), summary.title)
     return next(filter(None, titles), summary.tally.first_prompt)
 
 
-def _ages_from(place: Place) -> int:
+def _ages_from(place: TranscriptFile) -> int:
     """Return the time that the clean-up goes by. It takes a subagent when it takes the parent."""
     files = place.tree.files
     return files.get(f"{place.folder}/{place.parent}.jsonl", files[place.path]).modified_ns // 1_000_000

@@ -1,4 +1,4 @@
-"""Which files of Claude Code and of Claude Desktop are collected, and which never are."""
+"""Says which files of Claude Code and of Claude Desktop are collected, and which never are."""
 
 from collections.abc import Iterator
 
@@ -12,15 +12,8 @@ _CREDENTIALS = (
     *("shell-snapshots", "session-env"),
 )
 _NO_CHATS = (
-    "plugins",
-    "skills",
-    "local",
-    "downloads",
-    "debug",
-    "statsig",
-    "telemetry",
-    "usage-data",
-    "rm-guard",
+    *("plugins", "skills", "local", "downloads", "debug"),
+    *("statsig", "telemetry", "usage-data", "rm-guard"),
 )
 _TREES = ("file-history", "plans", "tasks", "todos", "paste-cache", "image-cache", "agent-memory")
 _SIDE_TREES = ("subagents", "tool-results", "workflows", "session-memory")

@@ -1,11 +1,11 @@
-"""Claude Desktop lists a chat only if it has a record of its own for it."""
+"""Reads Claude Desktop's sidebar, which lists a chat only if Desktop has a record for it."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from backup_tool.apps.claude_code.layout import Place
+from backup_tool.apps.claude_code.layout import TranscriptFile
 from backup_tool.model.changes import Generated
 from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
@@ -20,37 +20,38 @@ _STORE_PACKAGE = "AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming
 
 
 @dataclass(frozen=True)
-class Record:
+class SidebarRecord:
     """One `local_ID.json`, which is an entry in Desktop's sidebar."""
 
     tree: Tree
     path: str
     chat: str
-    """The id of the transcript that it goes on with."""
+    """The id of the transcript that it continues."""
     title: str
     archived: bool
     folder: str
     """The first folder that the user gave an agent session to work in."""
 
 
-class Records:
-    """Finds the record that lists a transcript."""
+class Sidebar:
+    """All of Desktop's records in a view."""
 
     def __init__(self, view: View) -> None:
-        found = (
-            read_record(tree, path) for tree in view for path in tree.under(SESSIONS) if _RECORD.search(path)
-        )
-        self._by_chat = {record.chat: record for record in found if record}
+        self._by_chat: dict[str, SidebarRecord] = {}
+        for tree in view:
+            for path in filter(_RECORD.search, tree.under(SESSIONS)):
+                if record := read_record(tree, path):
+                    self._by_chat[record.chat] = record
         self._all_read = not any(tree.unread or tree.left_out for tree in view if tree.root.role == ROLE)
 
-    def of(self, place: Place) -> Record | None:
-        """An agent session's record lies beside its folder. Any other record names its transcript."""
+    def of(self, place: TranscriptFile) -> SidebarRecord | None:
+        """Return a transcript's record. An agent session's is beside its folder; any other names its chat."""
         if not place.session:
             return self._by_chat.get(place.id)
         return read_record(place.tree, f"{place.session}.json")
 
-    def is_surely_absent(self, place: Place) -> bool:
-        """Return False if the record that was not found may just be denied or excluded."""
+    def is_surely_absent(self, place: TranscriptFile) -> bool:
+        """Say whether a record that was not found is really missing, and not unreadable or excluded."""
         return place.tree.knows(f"{place.session}.json") if place.session else self._all_read
 
 
@@ -60,12 +61,12 @@ def data_folders(machine: Machine) -> Iterator[Path]:
         yield machine.home / _STORE_PACKAGE
 
 
-def read_record(tree: Tree, path: str) -> Record | None:
-    """Return None for a file that is absent or that Desktop could not read."""
+def read_record(tree: Tree, path: str) -> SidebarRecord | None:
+    """Return the record in a file, or None if that is absent or Desktop could not read it."""
     fields = tree.json_object(path)
     if not fields:
         return None
-    return Record(
+    return SidebarRecord(
         tree,
         path,
         chat=text_at(fields, "cliSessionId"),
@@ -75,7 +76,7 @@ def read_record(tree: Tree, path: str) -> Record | None:
     )
 
 
-def record_for_copy(original: Record, copy: Place, title: str) -> Generated:
+def record_for_copy(original: SidebarRecord, copy: TranscriptFile, title: str) -> Generated:
     """Return a record that lists a copy of an agent session, with the original's settings."""
     assert copy.session
     own = {"sessionId": copy.session.rpartition("/")[2], "cliSessionId": copy.id, "title": title}

@@ -1,4 +1,7 @@
-"""Where transcripts lie. Claude Desktop gives each agent session a configuration folder of its own."""
+"""Finds Claude Code's transcripts, which are at `projects/<folder>/<id>.jsonl`.
+
+Claude Desktop gives each agent session (Cowork) a folder `local_<id>`, with a `.claude` of its own.
+"""
 
 import re
 from collections import defaultdict
@@ -9,7 +12,7 @@ from typing import Self
 from backup_tool.model.view import Tree, View, is_within
 
 AGENT_SESSIONS = "local-agent-mode-sessions"
-TRANSCRIPT = re.compile(
+TRANSCRIPT_PATH = re.compile(
     rf"(?:(?P<session>{AGENT_SESSIONS}/[^/]+/[^/]+/(?:agent/)?local_[^/]+)/\.claude/)?"
     r"(?P<folder>projects/[^/]+)/(?:(?P<parent>[^/]+)/subagents/(?:.+/)?)?"
     r"(?!journal\.jsonl)"  # a workflow lists its subagents' results there
@@ -19,7 +22,7 @@ TRANSCRIPT = re.compile(
 
 
 @dataclass(frozen=True)
-class Place:
+class TranscriptFile:
     """The path of one transcript, taken apart. The file need not exist."""
 
     tree: Tree
@@ -27,15 +30,15 @@ class Place:
     id: str
     """The file's name decides the chat's id."""
     folder: str
-    """The project's folder, as a path below the root."""
+    """The folder for its project, as a path below the root."""
     parent: str | None
-    """For a subagent, the chat in whose side folder it lies."""
+    """For a subagent, the id of the chat in whose side folder it is."""
     session: str | None
     """The folder of the Claude Desktop agent session that it belongs to."""
 
     @classmethod
     def of(cls, tree: Tree, path: str) -> Self | None:
-        if name := TRANSCRIPT.fullmatch(path):
+        if name := TRANSCRIPT_PATH.fullmatch(path):
             return cls(tree, path, name["id"], path[: name.end("folder")], name["parent"], name["session"])
         return None
 
@@ -45,26 +48,24 @@ class Place:
 
     @property
     def config(self) -> str:
-        """What comes before `projects/`, `plans/` and the like."""
+        """The prefix of its `projects/`, `plans/` and the like."""
         return f"{self.session}/.claude/" if self.session else ""
 
     @property
     def side_folder(self) -> str:
+        """The folder with the chat's subagents and large tool results."""
         return self.path.removesuffix(".jsonl")
 
     @property
-    def meta(self) -> str:
+    def meta_path(self) -> str:
         return f"{self.side_folder}.meta.json"
-
-    def within(self, tree: Tree) -> Self:
-        return replace(self, tree=tree)
 
     def beside(self, other: Self) -> Self:
         """Return the place that this transcript would have in the other's project folder."""
         return replace(other, path=self.moved(self.path, other), id=self.id, parent=self.parent)
 
     def as_copy(self, new_id: str) -> Self:
-        """Return the place for a copy. An agent session's gets a session of its own, for Desktop to list."""
+        """Return the place for a copy. That of an agent session gets a new session, for Desktop to list."""
         path = f"{self.path.rpartition('/')[0]}/{new_id}.jsonl"
         if not self.session:
             return replace(self, path=path, id=new_id)
@@ -81,13 +82,13 @@ class Place:
         return other.config + path.removeprefix(self.config)
 
 
-def transcripts_in(tree: Tree) -> Iterator[Place]:
+def transcripts_in(tree: Tree) -> Iterator[TranscriptFile]:
     for path in (*tree.under("projects"), *tree.under(AGENT_SESSIONS)):
-        if place := Place.of(tree, path):
+        if place := TranscriptFile.of(tree, path):
             yield place
 
 
-def transcripts_by_id(view: View) -> dict[str, list[Place]]:
+def transcripts_by_id(view: View) -> dict[str, list[TranscriptFile]]:
     """Group the transcripts. An id has several if its file was copied to another project's folder."""
     groups = defaultdict(list)
     for tree in view:

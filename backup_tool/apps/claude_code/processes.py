@@ -1,4 +1,4 @@
-"""Which chats are open. An idle client has no file open, but it says which chat it is in."""
+"""Finds open chats. An idle client has no file open, but names its chat in `sessions/<pid>.json`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,6 +31,7 @@ def is_client(process: Process) -> bool:
 
 
 def open_chats(root: Root, running: Sequence[Process]) -> dict[Process, str]:
+    """Return the id of the chat that each running client is in, for those that say."""
     found = {}
     for process in filter(is_client, running):
         note = root.path / f"sessions/{process.pid}.json"
@@ -42,13 +43,16 @@ def open_chats(root: Root, running: Sequence[Process]) -> dict[Process, str]:
 
 
 def in_the_way(changes: Sequence[Change], own: Sequence[Process]) -> Iterator[Process]:
-    chats = {p: chat for root in {c.root for c in changes} for p, chat in open_chats(root, own).items()}
+    """Yield the processes that have one of these files in use. Other chats may stay open."""
+    chats: dict[Process, str] = {}
+    for root in {change.root for change in changes}:
+        chats |= open_chats(root, own)
     for process in own:
-        if any(_disturbs(change, process, chats.get(process)) for change in changes):
+        if any(_is_in_use(change, process, chats.get(process)) for change in changes):
             yield process
 
 
-def _disturbs(change: Change, process: Process, chat_id: str | None) -> bool:
+def _is_in_use(change: Change, process: Process, chat_id: str | None) -> bool:
     if is_desktop(process) or change.root.role == desktop.ROLE:
         return change.exists and is_desktop(process) and change.root.role == desktop.ROLE
     if not chat_id:  # a client too old to say could be in any chat that exists

@@ -3,30 +3,30 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from string import ascii_lowercase, digits
 
 from backup_tool.apps.claude_code import desktop
-from backup_tool.apps.claude_code.layout import TRANSCRIPT, Place, transcripts_in
+from backup_tool.apps.claude_code.layout import TRANSCRIPT_PATH, TranscriptFile, transcripts_in
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.view import Tree
 from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.prompt_history import HISTORY
+from backup_tool.toolkit.string_hash import string_hash, utf16_units
 
 _LONGEST = 200
 _DERIVED = re.compile(r"projects/(?:[A-Za-z]-)?-")
-"""The user can also give the folder a name of their own."""
+"""Matches a folder that is named after a path. The user can also choose a name, which then stays."""
 
 
 def folder_name(project: str) -> str:
-    units = memoryview(project.encode("utf-16-le", "surrogatepass")).cast("H")
-    name = re.sub("[^A-Za-z0-9]", "-", "".join(map(chr, units)))
+    """Return the client's name for a project's folder. A long one is cut, and gets a hash in base 36."""
+    name = re.sub("[^A-Za-z0-9]", "-", "".join(map(chr, utf16_units(project))))
     if len(name) <= _LONGEST:
         return name
-    number = reduce(lambda total, unit: (total * 31 + unit) % 2**32, units, 0)
-    number, suffix = min(number, 2**32 - number), ""
+    unsigned, suffix = string_hash(project), ""
+    number = min(unsigned, 2**32 - unsigned)  # the absolute value of the signed hash
     while number:
         number, digit = divmod(number, 36)
         suffix = (digits + ascii_lowercase)[digit] + suffix
@@ -34,31 +34,34 @@ def folder_name(project: str) -> str:
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
-    ids, records = {chat.id for chat in chats}, desktop.Records(mover.draft.live)
+    ids, sidebar = {chat.id for chat in chats}, desktop.Sidebar(mover.draft.live)
     for tree in mover.draft.live:
-        # By file and not by chat, as a run that was interrupted leaves one in two folders.
+        # This goes by file and not by chat, because an interrupted run leaves a chat in two folders.
         transcripts = [place for place in transcripts_in(tree) if not place.parent]
-        # An agent session is filed by its record alone.
-        places = {
+        new_folders = {
             place: _new_folder(place, mover) if place.id in ids else None
             for place in transcripts
-            if not place.session
+            if not place.session  # an agent session's project is only in its record
         }
-        _move_memory(tree, places, mover)  # first, as only the chats tell where it belongs
-        for place, folder in places.items():
+        _move_memory(tree, new_folders, mover)  # first, as only the chats tell where it belongs
+        for place, folder in new_folders.items():
             if folder:
                 _move_chat(place, folder, mover)
         prompts = mover.lines(tree, HISTORY, "project", only=lambda line: text_at(line, "sessionId") in ids)
         mover.rewrite(tree, HISTORY, prompts, None)
         for place in transcripts:
-            if place.id in ids and (record := records.of(place)):
+            if place.id in ids and (record := sidebar.of(place)):
                 content = mover.document(record.tree, record.path, *desktop.FOLDER_FIELDS)
                 mover.rewrite(record.tree, record.path, content, place.id)
 
 
-def _new_folder(place: Place, mover: Mover) -> str | None:
-    project = mover.relocation.project(_project_of(place.tree, place.path))
-    return project and (_folder_for(project) if _DERIVED.match(place.folder) else place.folder)
+def _new_folder(place: TranscriptFile, mover: Mover) -> str | None:
+    """Return the folder that a transcript belongs in, or None if its project has not moved."""
+    with place.tree.open(place.path) as stream:
+        old = next(filter(None, (text_at(record, "cwd") for record in jsonl.Records(stream))), "")
+    if not (project := mover.relocation.project(old)):
+        return None
+    return _folder_for(project) if _DERIVED.match(place.folder) else place.folder
 
 
 def _folder_for(project: str) -> str:
@@ -67,8 +70,8 @@ def _folder_for(project: str) -> str:
     return f"projects/{folder_name(project)}"
 
 
-def _move_memory(tree: Tree, places: Mapping[Place, str | None], mover: Mover) -> None:
-    """It outlives its chats. Several projects can share a folder, so it is copied if a chat stays."""
+def _move_memory(tree: Tree, places: Mapping[TranscriptFile, str | None], mover: Mover) -> None:
+    """Move each project's memory, even if it has no chats. It is copied if a chat stays in its folder."""
     in_use = {place.folder for place in places}
     shared = {place.folder for place, folder in places.items() if not folder}
     named = {f"projects/{folder_name(old)}": _folder_for(new) for old, new in mover.relocation.pairs}
@@ -79,14 +82,11 @@ def _move_memory(tree: Tree, places: Mapping[Place, str | None], mover: Mover) -
             mover.move(tree, {path: target}, None, keep=old in shared)
 
 
-def _move_chat(place: Place, folder: str, mover: Mover) -> None:
+def _move_chat(place: TranscriptFile, folder: str, mover: Mover) -> None:
     tree = place.tree
-    paths = [*tree.under(place.side_folder), *({place.meta} & tree.files.keys()), place.path]
+    paths = [
+        path for path in (*tree.under(place.side_folder), place.meta_path, place.path) if path in tree.files
+    ]
     # The client goes by the folder alone, but `cwd` is the only record of which project that stands for.
-    contents = {each: mover.lines(tree, each, "cwd") for each in paths if TRANSCRIPT.fullmatch(each)}
+    contents = {each: mover.lines(tree, each, "cwd") for each in paths if TRANSCRIPT_PATH.fullmatch(each)}
     mover.move(tree, with_folder(paths, place.folder, folder), place.id, contents)
-
-
-def _project_of(tree: Tree, path: str) -> str:
-    with tree.open(path) as stream:
-        return next(filter(None, (text_at(record, "cwd") for record in jsonl.Records(stream))), "")

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from backup_tool.apps.claude_code import desktop
-from backup_tool.apps.claude_code.layout import Place, transcripts_by_id
+from backup_tool.apps.claude_code.layout import TranscriptFile, transcripts_by_id
+from backup_tool.apps.claude_code.record_kinds import is_bookkeeping_line
 from backup_tool.apps.claude_code.rewriting import in_utf8, with_saved_messages, with_title
-from backup_tool.apps.claude_code.shapes import is_bookkeeping_line
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, summarize
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
@@ -46,13 +47,13 @@ class _Planner:
                 self._put(live, saved.tree.files[saved.path])
             self._plan_desktop_record(saved, live)
 
-    def _pairs(self, copies: Sequence[Place]) -> Iterator[tuple[Place, Place]]:
+    def _pairs(self, copies: Sequence[TranscriptFile]) -> Iterator[tuple[TranscriptFile, TranscriptFile]]:
         """Yield each saved transcript with its place on disk.
 
         An id in two project folders resumes only from within one of them, so none is doubled needlessly:
         a chat stays where it has moved to, and a copy stays away if another has all of its messages.
         """
-        own = {saved: saved.within(self._draft.counterpart(saved.tree)) for saved in copies}
+        own = {saved: replace(saved, tree=self._draft.counterpart(saved.tree)) for saved in copies}
         present = self._live_transcripts.get(copies[0].id, []) if copies else []
         moved = [place for place in present if place not in own.values()]
         for saved in copies:
@@ -65,13 +66,13 @@ class _Planner:
             else:
                 yield saved, self._beside_its_parent(own[saved])
 
-    def _beside_its_parent(self, place: Place) -> Place:
+    def _beside_its_parent(self, place: TranscriptFile) -> TranscriptFile:
         parents = self._live_transcripts.get(place.parent or "", [])
         if not parents or any((p.tree, p.folder) == (place.tree, place.folder) for p in parents):
             return place
         return place.beside(parents[0])
 
-    def _merge(self, want: Wanted, saved: Place, live: Place) -> None:
+    def _merge(self, want: Wanted, saved: TranscriptFile, live: TranscriptFile) -> None:
         overlap = Overlap.of_files(live.tree, live.path, saved.tree, saved.path)
         if overlap.is_cut_short or (want.mode is Mode.OVERWRITE and not overlap.is_same):
             self._put(live, saved.tree.files[saved.path])
@@ -82,7 +83,7 @@ class _Planner:
         if self._draft.planned(live.tree, live.path):
             self._draft.tell_if_relinked(want)
 
-    def _merge_rewritten(self, want: Wanted, saved: Place, live: Place) -> None:
+    def _merge_rewritten(self, want: Wanted, saved: TranscriptFile, live: TranscriptFile) -> None:
         now, then = summarize(live.tree, live.path), summarize(saved.tree, saved.path)
         if then.ids <= now.record_ids:
             cut = {name for name, size in then.tally.sizes.items() if now.tally.sizes.get(name, -1) < size}
@@ -102,7 +103,7 @@ class _Planner:
         else:
             self._plan_copy(want.saved, saved, live)
 
-    def _plan_copy(self, chat: Chat, saved: Place, live: Place) -> None:
+    def _plan_copy(self, chat: Chat, saved: TranscriptFile, live: TranscriptFile) -> None:
         new_id = copy_id(chat)
         if new_id in self._live_transcripts:
             return
@@ -116,7 +117,7 @@ class _Planner:
             self._draft.note(_NEXT_START)
         self._draft.copied(chat.id, new_id)
 
-    def _plan_side_files(self, want: Wanted, saved: Place, live: Place) -> None:
+    def _plan_side_files(self, want: Wanted, saved: TranscriptFile, live: TranscriptFile) -> None:
         source, overwrite = saved.tree, want.mode is Mode.OVERWRITE
         for path in _own_files(saved):
             self._fill(source, path, live.tree, saved.moved(path, live), live.id, overwrite=overwrite)
@@ -131,7 +132,7 @@ class _Planner:
                 for path in source.as_last_held(f"{saved.folder}/memory"):
                     self._fill(source, path, live.tree, saved.moved(path, live), owner)
 
-    def _plan_desktop_record(self, saved: Place, live: Place) -> None:
+    def _plan_desktop_record(self, saved: TranscriptFile, live: TranscriptFile) -> None:
         record = self._saved_records.of(saved)
         if record is None or self._live_records.of(live) or saved.session != live.session:
             return
@@ -145,7 +146,7 @@ class _Planner:
             self._draft.put(tree, record.path, record.tree.files[record.path], live.id, fresh=True)
             self._draft.note(_NEXT_START)
 
-    def _put(self, live: Place, content: File | Generated) -> None:
+    def _put(self, live: TranscriptFile, content: File | Generated) -> None:
         self._draft.put(live.tree, live.path, content, live.id, fresh=True)
 
     def _fill(
@@ -154,26 +155,26 @@ class _Planner:
         self._draft.bring_back(source, path, owner, replace=overwrite, fresh=True, to=(live, target))
 
     @cached_property
-    def _live_transcripts(self) -> dict[str, list[Place]]:
+    def _live_transcripts(self) -> dict[str, list[TranscriptFile]]:
         return transcripts_by_id(self._draft.live)
 
     @cached_property
-    def _saved_records(self) -> desktop.Records:
-        return desktop.Records(self._saved)
+    def _saved_records(self) -> desktop.Sidebar:
+        return desktop.Sidebar(self._saved)
 
     @cached_property
-    def _live_records(self) -> desktop.Records:
-        return desktop.Records(self._draft.live)
+    def _live_records(self) -> desktop.Sidebar:
+        return desktop.Sidebar(self._draft.live)
 
 
-def _holds(live: Place, saved: Place) -> bool:
+def _holds(live: TranscriptFile, saved: TranscriptFile) -> bool:
     return summarize(live.tree, live.path).ids >= summarize(saved.tree, saved.path).ids
 
 
-def _own_files(place: Place) -> Iterator[str]:
+def _own_files(place: TranscriptFile) -> Iterator[str]:
     """Yield a chat's files but the transcript, including what a fork still finds in its parent's folder."""
     tree, config = place.tree, place.config
-    named = {place.meta}
+    named = {place.meta_path}
     with tree.open(place.path) as stream:
         for line in jsonl.lines(stream):
             for owner, name in _TOOL_RESULT.findall(line) if b"tool-results" in line else ():

@@ -1,9 +1,9 @@
-"""Transcripts that are in no snapshot as they stand, put together as a stream."""
+"""Builds, as streams, the transcripts that a restore writes when a saved file will not do as it is."""
 
 import codecs
 from collections.abc import Container, Iterator
 
-from backup_tool.apps.claude_code.layout import Place
+from backup_tool.apps.claude_code.layout import TranscriptFile
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE
 from backup_tool.model.changes import Generated
 from backup_tool.system import jsontext
@@ -15,7 +15,7 @@ from backup_tool.toolkit.refill import is_remainder
 _PLACES_OF_WORDS = (("message", "content"), ("content",), ("attachment",))
 
 
-def with_title(saved: Place, chat_id: str, title: str) -> Generated:
+def with_title(saved: TranscriptFile, chat_id: str, title: str) -> Generated:
     """Return a transcript as it is, followed by a record that names it."""
     record = jsontext.dumps({"type": CUSTOM_TITLE, "customTitle": title, "sessionId": chat_id})
 
@@ -31,10 +31,12 @@ def with_title(saved: Place, chat_id: str, title: str) -> Generated:
     return Generated.streamed(blocks)
 
 
-def with_saved_messages(live: Place, saved: Place, message_ids: Container[str]) -> Generated | None:
+def with_saved_messages(
+    live: TranscriptFile, saved: TranscriptFile, message_ids: Container[str]
+) -> Generated | None:
     """Return the transcript on disk with the saved lines of these messages in place of what is left of them.
 
-    A line that has other words stays, as someone wrote those. The result is None if every line stays.
+    A line with different text stays, since that may be an edit. The result is None if every line stays.
     """
     offsets: dict[str, int] = {}
     with saved.tree.open(saved.path) as stream:
@@ -60,8 +62,8 @@ def with_saved_messages(live: Place, saved: Place, message_ids: Container[str]) 
     return Generated.streamed(lambda: (chosen for _, chosen in choices()))
 
 
-def in_utf8(live: Place) -> Generated | None:
-    """Return a transcript that was saved again as UTF-16 in the client's encoding, and None for any other."""
+def in_utf8(live: TranscriptFile) -> Generated | None:
+    """Convert a transcript that an editor saved as UTF-16, which the client cannot open. Else return None."""
 
     def blocks() -> Iterator[bytes]:
         with live.tree.open(live.path) as stream:

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from backup_tool.apps.claude_code.shapes import BOOKKEEPING, SPEAKERS, TOOL_BLOCKS, has_unknown_content
+from backup_tool.apps.claude_code.record_kinds import BOOKKEEPING, SPEAKERS, TOOL_BLOCKS, has_unknown_content
 from backup_tool.model.chat import ContentIds, Message, Role, Spending, Tally, ToolCall, as_title
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
@@ -30,16 +30,16 @@ _INJECTED = (
 
 
 @dataclass
-class Summary:
-    """What one pass over a transcript tells."""
+class TranscriptSummary:
+    """What one pass over a transcript finds."""
 
     tally: Tally = field(default_factory=Tally)
     rewound: set[str] = field(default_factory=set)
     prompts: set[str] = field(default_factory=set)
     record_ids: set[str] = field(default_factory=set)
-    """The ids of its messages and of all other records, so also of those that have lost their message."""
+    """The ids of all its records, including those that have lost their message."""
     titles: dict[str, str] = field(default_factory=dict)
-    """The last one of each kind."""
+    """The last title of each kind."""
     project: str = ""
     session: str = ""
     """The chat that its records name, which for a subagent is the parent."""
@@ -52,7 +52,7 @@ class Summary:
     has_unknown_content: bool = False
     """Some of its text is in records that the reader does not know, as a newer client may write."""
     is_garbled: bool = False
-    """It has content, and no line of that is a record."""
+    """It is not empty, but no line is a record."""
 
     @cached_property
     def ids(self) -> set[str]:
@@ -68,7 +68,7 @@ class Summary:
 
     @property
     def is_chat(self) -> bool:
-        """A transcript with no messages, no title and no damage is only a draft."""
+        """Whether it is more than a draft, which has no messages, no title and no damage."""
         return bool(self.ids or self.damage or (self.title and self.is_understood))
 
     @property
@@ -91,8 +91,8 @@ class Summary:
             self.has_unknown_content = self.has_unknown_content or has_unknown_content(record)
 
 
-def summarize(tree: Tree, path: str) -> Summary:
-    summary, branches, in_subagent = Summary(), _Branches(), is_subagent(path)
+def summarize(tree: Tree, path: str) -> TranscriptSummary:
+    summary, branches, in_subagent = TranscriptSummary(), _Branches(), is_subagent(path)
     is_empty = True
     with tree.open(path) as stream:
         records = jsonl.Records(stream)
@@ -123,7 +123,7 @@ def messages_in(tree: Tree, path: str, hidden: Container[str]) -> Iterator[Messa
 
 
 def spending(tree: Tree, path: str) -> Spending:
-    """Each block of a reply repeats the reply's tokens, and each note of the cost is a running total."""
+    """Add up a chat's usage. Each block of a reply repeats its tokens, and each cost is a running total."""
     replies, cost = dict[str, Spending](), 0.0
     with tree.open(path) as stream:
         for record in jsonl.Records(stream):
@@ -141,7 +141,10 @@ def is_subagent(path: str) -> bool:
 
 
 class _Branches:
-    """Only two prompts with one parent mark a rewind. Parallel tool calls branch too, and all count."""
+    """Finds the records that a rewind left behind.
+
+    Only two prompts with one parent mark a rewind. Parallel tool calls branch too, but all of them count.
+    """
 
     def __init__(self) -> None:
         self.parents: dict[str, str] = {}
@@ -151,7 +154,8 @@ class _Branches:
     def note(self, record: Json, role: Role | None) -> None:
         if (own := text_at(record, "uuid")) and own not in self.parents:
             self.parents[own] = text_at(record, "parentUuid") or text_at(record, "logicalParentUuid")
-            self._last = own if role else self._last
+            if role:
+                self._last = own
             if role == "user":
                 self.prompts.add(own)
 
@@ -163,14 +167,16 @@ class _Branches:
             node = self.parents.get(node, "")
         rewound_to = {self.parents[p] for p in self.prompts & current if forks[self.parents[p]] > 1} - {""}
         abandoned: set[str] = set()
-        for own, parent in self.parents.items() if rewound_to else ():
+        if not rewound_to:
+            return abandoned
+        for own, parent in self.parents.items():
             if own not in current and (parent in abandoned or (own in self.prompts and parent in rewound_to)):
                 abandoned.add(own)
         return abandoned
 
 
 def _with_ids(records: jsonl.Records) -> Iterator[tuple[Json, str | None]]:
-    """Each record, and the id of the message in it unless that is a repeat."""
+    """Yield each record with the id of its message, or with None if it has none or is a repeat."""
     seen, made_up = set[str](), ContentIds()
     for record in records:
         if record.get("type") in SPEAKERS and (body := object_at(record, "message")):
@@ -200,16 +206,17 @@ def _size(record: Json, text: str) -> int:
     for block in objects_at(record["message"].get("content")):
         kind = block.get("type")
         if kind == "tool_result":
-            size += 1 if any(_texts(block.get("content"))) else 0
-        elif kind in TOOL_BLOCKS:
-            size += 1 if text_at(block, "name") or as_text(block.get("input")) else 0
+            if any(_texts(block.get("content"))):
+                size += 1
+        elif kind in TOOL_BLOCKS and (text_at(block, "name") or as_text(block.get("input"))):
+            size += 1
         if "thinking" in block and (thought := text_at(block, "thinking")):
             thoughts.append(thought)
     return size + len("\n".join(thoughts).strip())
 
 
 def _speech(record: Json, in_subagent: bool) -> tuple[Role, str]:
-    """Who speaks in a message, and the words."""
+    """Return a message's role and its text."""
     content = record["message"].get("content")
     texts = _texts(content)
     if record["type"] != "user":

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from backup_tool.apps.codex.home import Home, Rollout, homes
-from backup_tool.apps.codex.index import Index
-from backup_tool.apps.codex.thread import Summary, Thread, parent_of
+from backup_tool.apps.codex.index import ThreadIndex
+from backup_tool.apps.codex.thread import Thread, ThreadSummary
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat, Outline, OutlineRef, as_title
@@ -20,7 +20,7 @@ _MORE_THAN_A_DRAFT = 256 << 10
 
 def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
     for home in homes(view):
-        index = Index(home)
+        index = ThreadIndex(home)
         for thread_id in home.threads:
             current = index.current(thread_id)
             with suppress(Unreadable):
@@ -28,7 +28,7 @@ def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
                     yield replace(
                         chat,
                         store=home.tree.store(current.path),
-                        listed=index.lists(thread_id, current.plain_path, current.is_archived),
+                        listed=index.lists(thread_id, current.plain_path),
                         archived=current.is_archived,
                         place=f"{home.tree.root.key}/{home.threads[thread_id][0].path}",
                     )
@@ -52,9 +52,9 @@ def _read(home: Home, current: Rollout, name: str, reading: Reading) -> Chat | N
             reading.not_understood.append(str(home.tree.root.path / current.path))
         if not (is_garbled and known):
             return None
-    ancestors = {segment.rollout.thread_id for segment in thread.segments} | summary.missing
+    ancestors = {rollout.thread_id for rollout in thread.segments} | summary.missing
     needs = tuple(sorted(ancestors - {current.thread_id, current.id}))
-    spawner, forked_from = parent_of(meta), text_at(meta, "forked_from_id")
+    spawner, forked_from = thread.started_by, text_at(meta, "forked_from_id")
     return Chat(
         tool=home.tree.root.tool,
         id=current.thread_id,
@@ -75,16 +75,16 @@ def _read(home: Home, current: Rollout, name: str, reading: Reading) -> Chat | N
     )
 
 
-def _outline(thread: Thread, summary: Summary) -> Outline:
+def _outline(thread: Thread, summary: ThreadSummary) -> Outline:
     shown, retired = set(summary.tally.ids) - summary.rolled_back, set(summary.rolled_back)
     for rollout in thread.home.threads[thread.current.thread_id]:
         if rollout is not thread.current:  # it holds the turns that a revert dropped
             retired.update(Thread(thread.home, rollout).summarize().tally.ids)
-    parts = {segment.rollout.id for segment in thread.segments} - summary.missing
+    parts = {rollout.id for rollout in thread.segments} - summary.missing
     return Outline.of(shown, retired - shown, parts, summary.missing, tally=summary.tally)
 
 
-def _damage(thread: Thread, summary: Summary) -> str | None:
+def _damage(thread: Thread, summary: ThreadSummary) -> str | None:
     if not thread.meta:
         return "its first line cannot be read, so Codex takes it for empty"
     if summary.missing:

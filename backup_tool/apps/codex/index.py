@@ -1,4 +1,4 @@
-"""Codex's list of chats. A rollout is hidden until a row in `threads` gives its absolute path."""
+"""Reads Codex's list of chats. A rollout is hidden until a row in `threads` gives its absolute path."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.codex.home import Home, Rollout, rollout_id_in
+from backup_tool.apps.codex.home import ARCHIVE, Home, Rollout, rollout_id_in
 from backup_tool.errors import Unreadable
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system.jsontext import Json
@@ -23,46 +23,56 @@ OWNED = {
     "thread_attachments": "thread_id",
     "thread_read_receipts": "thread_id",
 }
-"""The other tables with rows of a chat, and the column that names it."""
-GROUPINGS = {
-    "thread_section_id": {"thread_sections": "id"},
-    "project_id": {"projects": "id", "project_roots": "project_id"},
-}
-"""For each foreign key of `threads`, the tables and columns that it leads to."""
-STORED_TABLES = (THREADS, MIGRATIONS, "backfill_state", *OWNED, *(t for g in GROUPINGS.values() for t in g))
+"""The other tables that have rows for a chat, each with the column that names the chat."""
+GROUPINGS = (
+    ("thread_section_id", "thread_sections", "id"),
+    ("project_id", "projects", "id"),
+    ("project_id", "project_roots", "project_id"),
+)
+"""The foreign keys of `threads`, each with the table and the column that it refers to."""
+STORED_TABLES = (THREADS, MIGRATIONS, "backfill_state", *OWNED, *(table for _, table, _ in GROUPINGS))
 
-_PLACE = re.compile(r"(.*)[/\\]((?:archived_)?sessions[/\\].*)", re.DOTALL)
+HISTORY, PROGRESS = "thread_history", "thread_history_projection_state"
+HISTORY_TABLES = ("thread_realtime_items", "thread_items", "thread_turns", PROGRESS)
+"""The tables that Codex displays a chat from. Deleting a row of the last one empties the first by trigger."""
+
+_ROLLOUT_PATH = re.compile(r"(.*)[/\\]((?:archived_)?sessions[/\\].*)", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    rollout_path: str
+class ThreadEntry:
+    """What a row of `threads` says about where a chat is and what it is called."""
+
+    rollout_id: str | None
+    home: str
+    """The Codex folder, as the row spells it."""
+    path: str
     archived: bool
     name: str
 
     @classmethod
     def of(cls, row: Row) -> Self:
-        return cls(str(row.get("rollout_path") or ""), bool(row.get("archived")), str(row.get("name") or ""))
-
-    @property
-    def place(self) -> tuple[str, str]:
-        """The Codex home as the row spells it, and the path below that."""
-        match = _PLACE.fullmatch(self.rollout_path)
-        return (match[1], match[2].replace("\\", "/").removesuffix(".zst")) if match else ("", "")
+        location, home, path = str(row.get("rollout_path") or ""), "", ""
+        if match := _ROLLOUT_PATH.fullmatch(location):
+            home, path = match[1], match[2].replace("\\", "/").removesuffix(".zst")
+        return cls(rollout_id_in(location), home, path, bool(row.get("archived")), str(row.get("name") or ""))
 
 
-class Index:
+class ThreadIndex:
+    """The table `threads` of one home, together with its log of chat names."""
+
     def __init__(self, home: Home) -> None:
-        self._home, self._is_home = home, dict[str, bool]()
+        self._home = home
+        self._is_home: dict[str, bool] = {}
 
     @cached_property
-    def entries(self) -> dict[str, Entry] | None:
-        """By chat id, in the order of writing. None if there is no database, or none that reads."""
+    def entries(self) -> dict[str, ThreadEntry] | None:
+        """The entries by chat id, oldest first. None if there is no readable database."""
         if path := self._home.database(STATE):
             with suppress(Unreadable), self._home.databases.database(path) as connection:
                 table = Table(connection, THREADS)
                 if {"id", "rollout_path"} <= set(table.columns):
-                    return {str(row["id"]): Entry.of(row) for row in table.select()}
+                    return {str(row["id"]): ThreadEntry.of(row) for row in table.select()}
         return None
 
     @cached_property
@@ -72,41 +82,51 @@ class Index:
                 return {text_at(record, "id"): record for record in jsonl.Records(stream)}
         return {}
 
-    def entry(self, thread_id: str) -> Entry | None:
-        return (self.entries or {}).get(thread_id)
-
     def name(self, thread_id: str) -> str:
-        entry = self.entry(thread_id)
-        return (entry and entry.name) or text_at(self.name_records.get(thread_id), "thread_name")
+        if (entry := self._entry(thread_id)) and entry.name:
+            return entry.name
+        return text_at(self.name_records.get(thread_id), "thread_name")
 
     def current(self, thread_id: str) -> Rollout:
-        """The rollout that a chat goes on in."""
-        entry, rollouts = self.entry(thread_id), self._home.threads[thread_id]
-        named = entry and rollout_id_in(entry.rollout_path)
-        return next((rollout for rollout in rollouts if rollout.id == named), rollouts[-1])
+        """Return the rollout to which Codex adds a chat's next turn."""
+        entry, rollouts = self._entry(thread_id), self._home.threads[thread_id]
+        return next((each for each in rollouts if entry and each.id == entry.rollout_id), rollouts[-1])
 
-    def lists(self, thread_id: str, path: str, archived: bool) -> bool | None:
+    def lists(self, thread_id: str, path: str) -> bool | None:
+        """Say whether a chat's row points to this file. The answer is None if the index cannot be read."""
         if self.entries is None:
             return None
-        entry = self.entry(thread_id)
-        if entry is None or (entry.place[1], entry.archived) != (path, archived):
+        entry = self._entry(thread_id)
+        if entry is None or entry.path != path or entry.archived != path.startswith(ARCHIVE):
             return False
-        # How Codex sees a home that is only mounted here cannot be known.
-        return self._home.tree.root.other_home is not None or self.is_this_home(entry.place[0])
+        # There is no telling how Codex spells a home that is only mounted here.
+        return self._home.tree.root.other_home is not None or self._is_this_home(entry.home)
 
-    def is_this_home(self, spelling: str) -> bool:
+    def newest_spelling_of_home(self) -> str | None:
+        return next((entry.home for entry in reversed((self.entries or {}).values()) if entry.home), None)
+
+    def _entry(self, thread_id: str) -> ThreadEntry | None:
+        return (self.entries or {}).get(thread_id)
+
+    def _is_this_home(self, spelling: str) -> bool:
         if spelling not in self._is_home:
             paths = (spelling.removeprefix("\\\\?\\").replace("\0", ""), self._home.tree.root.path)
-            self._is_home[spelling] = len({os.path.normcase(os.path.realpath(path)) for path in paths}) == 1
+            named, actual = (os.path.normcase(os.path.realpath(path)) for path in paths)
+            self._is_home[spelling] = named == actual
         return self._is_home[spelling]
 
 
+def groupings_of(thread: Row) -> list[tuple[str, Row]]:
+    """Return the table and the match for the rows of the section and the project that a chat is in."""
+    return [(table, {column: thread[key]}) for key, table, column in GROUPINGS if thread.get(key)]
+
+
 def groupings_in_use(home: Home, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+    """Yield the table and the key of each row that these chats share with others."""
     if path := home.database(STATE):
         with home.databases.database(path) as connection:
             for chat_id in chat_ids:
-                row = Table(connection, THREADS).get({"id": Text.of(chat_id)}) or {}
-                for key, tables in GROUPINGS.items():
-                    for name, column in tables.items() if row.get(key) else ():
-                        table = Table(connection, name)
-                        yield from ((name, table.key_of(found)) for found in table.find({column: row[key]}))
+                thread = Table(connection, THREADS).get({"id": Text.of(chat_id)}) or {}
+                for name, match in groupings_of(thread):
+                    table = Table(connection, name)
+                    yield from ((name, table.key_of(row)) for row in table.find(match))

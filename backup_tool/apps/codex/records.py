@@ -13,7 +13,10 @@ _KINDS = {"session_meta", "turn_context", "world_state", "event_msg", "response_
 
 
 class MessageReader:
-    """Ids come from the content, so that they survive Codex's migration from one layout to the other."""
+    """Reads one chat's records in order.
+
+    Ids come from the content, so that they survive Codex's migration from one layout to the other.
+    """
 
     def __init__(self) -> None:
         self._ids, self._slots, self._model = ContentIds(), ContentIds(), ""
@@ -24,13 +27,13 @@ class MessageReader:
             self._model = text_at(payload, "model")
         if kind == "event_msg":
             is_item = payload.get("type") == "item_completed"
-            message = _said(object_at(payload, "item") if is_item else payload)
+            message = _spoken(object_at(payload, "item") if is_item else payload)
         elif kind == "compacted":
             message = Message("", "system", text_at(payload, "message") or "The chat was compacted.")
         elif kind == "message" and not payload:  # the first versions wrote the model's items bare
-            message = _bare(record)
+            message = _bare_message(record)
         else:
-            message = _done(payload if kind == "response_item" else record)
+            message = _reasoning_or_tool(payload if kind == "response_item" else record)
         if message is None:
             return None
         message_id = self._ids.next(message.role, message.id or message.text or message.thinking or "")
@@ -46,13 +49,14 @@ def is_known(record: Json) -> bool:
     return text_at(record, "type") in _KINDS or "record_type" in record or "instructions" in record
 
 
-def _said(event: Json) -> Message | None:
-    """From events alone: the model's own items also put injected context in the user's mouth."""
-    role = _SPEAKERS.get(text_at(event, "type"))
-    return role and Message("", role, text_at(event, "message") or _joined(event.get("content")))
+def _spoken(event: Json) -> Message | None:
+    """Read a prompt or a reply from an event. In the model's items, injected context looks like a prompt."""
+    if not (role := _SPEAKERS.get(text_at(event, "type"))):
+        return None
+    return Message("", role, text_at(event, "message") or _joined(event.get("content")))
 
 
-def _done(item: Json) -> Message | None:
+def _reasoning_or_tool(item: Json) -> Message | None:
     kind, call_id = text_at(item, "type"), text_at(item, "call_id")
     if kind == "reasoning":
         thinking = _joined(item.get("summary")) or _joined(item.get("content"))
@@ -67,12 +71,12 @@ def _done(item: Json) -> Message | None:
     return None
 
 
-def _bare(item: Json) -> Message:
+def _bare_message(item: Json) -> Message:
     text = _joined(item.get("content"))
+    if item.get("role") == "assistant":
+        return Message("", "assistant", text)
     is_typed = item.get("role") == "user" and not text.startswith(("<environment_", "<user_instructions>"))
-    return Message(
-        "", "assistant" if item.get("role") == "assistant" else "user" if is_typed else "system", text
-    )
+    return Message("", "user" if is_typed else "system", text)
 
 
 def _joined(parts: object) -> str:

@@ -1,4 +1,7 @@
-"""Rewrites the working folder in rollouts, and with it everything that points into them by byte."""
+"""Rewrites the project's folder in Codex's rollouts, and corrects the byte offsets that point into them.
+
+To change only the index would not last, because Codex rebuilds it from the rollouts.
+"""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -7,10 +10,8 @@ from functools import partial
 
 import zstandard
 
-from backup_tool.apps.codex.home import Home, Rollout, homes
-from backup_tool.apps.codex.index import STATE, THREADS
-from backup_tool.apps.codex.relist import HISTORY, HISTORY_TABLES, PROGRESS
-from backup_tool.apps.codex.thread import read_meta
+from backup_tool.apps.codex.home import HistoryBase, Home, Rollout, homes
+from backup_tool.apps.codex.index import HISTORY, HISTORY_TABLES, PROGRESS, STATE, THREADS
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover, edited_lines
@@ -20,30 +21,30 @@ from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import count_at, object_at, text_at
 
 _ROOTS = ("cwd", "runtime_workspace_roots", "sandbox_policy.writable_roots")
-_PLACES = {
+_FOLDER_FIELDS = {
     "session_meta": _ROOTS,
     "turn_context": _ROOTS,
     "event_msg": tuple(f"thread_settings.{field}" for field in _ROOTS),
 }
-"""What Codex rebuilds its index from. `world_state` is what the model was last told, so it stays."""
+"""The fields to rewrite, by type of record. `world_state` is what the model was last told, so it stays."""
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
     for home in homes(mover.draft.live):
-        # Packing a damaged archive anew would drop whatever comes after the damage.
+        # Compressing a corrupt file again would drop whatever comes after the damage.
         moving = (chat.id for chat in chats if mover.relocation.project(chat.project))
-        damaged = {key for key in moving if any(map(Rollout.is_garbled, home.threads.get(key, ())))}
+        damaged = {key for key in moving if any(map(Rollout.is_corrupt, home.threads.get(key, ())))}
         mover.draft.verdicts |= dict.fromkeys(damaged, ("unavailable", "its compressed file is damaged"))
         _Relinker(home, {chat.id for chat in chats} - damaged, mover).plan()
 
 
 class _Shifts:
-    """Where each byte of a rollout is after the rewrite."""
+    """Maps the byte offsets of a rollout to those after the rewrite. It is false if no line changes."""
 
     def __init__(self) -> None:
         self._old_ends, self._new_ends = [0], [0]
         self.cutoffs: dict[int, int] = {}
-        """For each ordinal at which another file takes over, the offset."""
+        """The new offset of each ordinal at which another file takes over."""
         self.length = 0
 
     def __bool__(self) -> bool:
@@ -59,37 +60,36 @@ class _Shifts:
 
 
 class _Relinker:
+    """Plans the relink of one home."""
+
     def __init__(self, home: Home, chat_ids: set[str], mover: Mover) -> None:
-        self._home, self._mover = home, mover
-        metas = {rollout.id: read_meta(rollout) for rollout in home.rollouts.values()}
-        self._bases = {key: object_at(meta, "history_base") for key, meta in metas.items()}
+        self._home, self._chat_ids, self._mover = home, chat_ids, mover
         self._forks: defaultdict[str, list[Rollout]] = defaultdict(list)
+        self._moving: set[str] = set()
         for rollout in home.rollouts.values():
-            self._forks[self._base_of(rollout.id)].append(rollout)
-        self._chat_ids = chat_ids
-        self._moving = {
-            rollout.thread_id
-            for rollout in home.rollouts.values()
-            if rollout.thread_id in chat_ids and mover.relocation.moved(text_at(metas[rollout.id], "cwd"))
-        }
+            if rollout.base:
+                self._forks[rollout.base.rollout_id].append(rollout)
+            if rollout.thread_id in chat_ids and mover.relocation.moved(text_at(rollout.read_meta(), "cwd")):
+                self._moving.add(rollout.thread_id)
         self._shifts: dict[str, _Shifts] = {}
         self._half_done: set[str] = set()
+        """The chats whose rollouts name the new folder while their rows still name the old one."""
 
     def plan(self) -> None:
         home, mover = self._home, self._mover
-        if state := self._sound_database(STATE):
+        if state := self._healthy_database(STATE):
             mover.rows(home.databases, state, THREADS, self._thread_row)
             mover.rows(home.databases, state, "project_roots", lambda row: (None, mover.cells(row, "path")))
         for rollout in home.rollouts.values():
             self._plan_rollout(rollout)
-        if history := self._sound_database(HISTORY):
+        if history := self._healthy_database(HISTORY):
             self._plan_history(history)
-        if state and state in home.databases.files:
+        if state:
             # Until its rows change, a second run can tell that the first did not finish.
             mover.draft.database(home.databases, state)
             mover.draft.write_last(home.databases, state)
 
-    def _sound_database(self, name: str) -> str | None:
+    def _healthy_database(self, name: str) -> str | None:
         path = self._home.database(name)
         return None if path in self._home.databases.corrupt else path
 
@@ -102,32 +102,28 @@ class _Relinker:
             self._moving.add(thread_id)
         return thread_id, cells
 
-    def _base_of(self, rollout_id: str) -> str:
-        return text_at(self._bases[rollout_id], "thread_id").lower()
-
     def _plan_rollout(self, rollout: Rollout) -> _Shifts:
-        """Its ancestors come first. A fork in another project changes too if its parent's length does."""
+        """Plan a rollout after its ancestors. A fork in another project changes if its parent does."""
         if rollout.id in self._shifts:
             return self._shifts[rollout.id]
         shifts = self._shifts[rollout.id] = _Shifts()
-        parent, cutoff = self._home.rollouts.get(self._base_of(rollout.id)), None
-        if parent:
-            ordinal = count_at(self._bases[rollout.id], "end_ordinal_exclusive")
-            cutoff = self._plan_rollout(parent).cutoffs.get(ordinal)
+        parent, cutoff = self._home.parent_of(rollout), None
+        if parent and rollout.base:
+            cutoff = self._plan_rollout(parent).cutoffs.get(rollout.base.end_ordinal)
             if parent.thread_id in self._half_done and not self._shifts[parent.id]:
                 self._half_done.add(rollout.thread_id)
         is_moving = any(each.thread_id in self._moving for each in (rollout, *self._forks[rollout.id]))
         if is_moving or cutoff is not None:
             self._measure(rollout, cutoff, shifts)
         if shifts:
-            if rollout.is_garbled():  # a fork of a chat that moves
+            if rollout.is_corrupt():  # a fork of a chat that moves
                 self._mover.draft.keep_beside(rollout.tree, rollout.path, rollout.thread_id)
             content = Generated.streamed(partial(self._blocks, rollout, cutoff))
             self._mover.rewrite(rollout.tree, rollout.path, content, rollout.thread_id)
         return shifts
 
     def _measure(self, rollout: Rollout, cutoff: int | None, shifts: _Shifts) -> None:
-        wanted = {count_at(self._bases[fork.id], "end_ordinal_exclusive") for fork in self._forks[rollout.id]}
+        wanted = {fork.base.end_ordinal for fork in self._forks[rollout.id] if fork.base}
         old_end = new_end = 0
         for old, new in self._lines(rollout, cutoff):
             old_end, new_end = old_end + len(old), new_end + len(new)
@@ -139,13 +135,16 @@ class _Relinker:
         shifts.length = new_end
 
     def _lines(self, rollout: Rollout, cutoff: int | None) -> Iterator[tuple[bytes, bytes]]:
+        """Yield each line as it is and as it becomes. `cutoff` is the new offset in its parent."""
+
         def edit(record: Json) -> bool:
-            fields = _PLACES.get(text_at(record, "type"), ()) if rollout.thread_id in self._moving else ()
-            is_changed = self._mover.relocation.update(record.get("payload"), *fields)
-            base = object_at(record, "payload", "history_base")
-            is_own_base = base and base == self._bases[rollout.id]
-            if is_own_base and cutoff is not None and base.get("end_byte_offset") != cutoff:
-                base["end_byte_offset"], is_changed = cutoff, True
+            payload, is_changed = object_at(record, "payload"), False
+            if rollout.thread_id in self._moving:
+                fields = _FOLDER_FIELDS.get(text_at(record, "type"), ())
+                is_changed = self._mover.relocation.update(payload, *fields)
+            base = HistoryBase.of(payload)
+            if base and base == rollout.base and cutoff not in (None, base.end_offset):
+                payload["history_base"]["end_byte_offset"], is_changed = cutoff, True
             return is_changed
 
         with rollout.open() as stream:
@@ -161,7 +160,7 @@ class _Relinker:
         yield packer.flush()
 
     def _stale_rollouts(self, progress: Table) -> set[str]:
-        """Those that an interrupted run rewrote without their rows."""
+        """Return the ids of the rollouts that an interrupted run rewrote without their rows."""
         stale = set()
         for rollout in self._home.rollouts.values():
             shifts = self._shifts[rollout.id]
@@ -172,22 +171,20 @@ class _Relinker:
         return stale
 
     def _plan_history(self, path: str) -> None:
-        """The window's rows are kept where they can be: without them it shows only a fork's own turns."""
+        """Correct the rows that Codex displays. Without them, it would show only a fork's own turns."""
         tree = self._home.databases
         edits = self._mover.draft.database(tree, path).edits
         with tree.database(path) as connection:
             stale = self._stale_rollouts(Table(connection, PROGRESS))
             for table in (Table(connection, name) for name in HISTORY_TABLES):
-                offsets = [column for column in table.columns if column.endswith("byte_offset")]
+                columns = [column for column in table.columns if column.endswith("byte_offset")]
                 for rollout in self._home.rollouts.values():
-                    shifts, owner = self._shifts[rollout.id], rollout.thread_id
-                    is_stale = rollout.id in stale
-                    rows = table.find({"thread_id": Text.of(rollout.id)})
-                    for row in rows if is_stale or (shifts and offsets) else ():
-                        moved = {
-                            name: shifts.moved(at) for name in offsets if isinstance(at := row[name], int)
-                        }
-                        if is_stale:
-                            edits.delete(table.name, table.key_of(row), owner)
-                        elif not moved.items() <= row.items():
-                            edits.put(table.name, table.key_of(row), moved, owner)
+                    shifts, match = self._shifts[rollout.id], {"thread_id": Text.of(rollout.id)}
+                    if rollout.id in stale:
+                        for row in table.find(match):
+                            edits.delete(table.name, table.key_of(row), rollout.thread_id)
+                    elif shifts and columns:
+                        for row in table.find(match):
+                            moved = {c: shifts.moved(at) for c in columns if isinstance(at := row[c], int)}
+                            if not moved.items() <= row.items():
+                                edits.put(table.name, table.key_of(row), moved, rollout.thread_id)

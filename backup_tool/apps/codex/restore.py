@@ -7,15 +7,15 @@ from functools import cache, cached_property, partial
 
 from backup_tool.apps.codex.home import Home, Rollout, home_of
 from backup_tool.apps.codex.records import MessageReader
-from backup_tool.apps.codex.relist import Relister
-from backup_tool.apps.codex.thread import Thread, read_meta
+from backup_tool.apps.codex.relist import IndexPlanner
+from backup_tool.apps.codex.thread import Thread
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
 from backup_tool.model.draft import Draft, Mode, Wanted
 from backup_tool.model.view import Overlap, View
 from backup_tool.system import jsontext
 from backup_tool.toolkit import jsonl
-from backup_tool.toolkit.fields import count_at, object_at, text_at
+from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.refill import refill_lines
 
 _OF_A_CONTINUATION = ("history_base", "forked_from_ordinal_exclusive")
@@ -29,15 +29,15 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         with ExitStack() as stack:
             source = home_of(saved, saved_key)
             live = home_of(draft.live, live_key)
-            planner = _Planner(source, live, draft, Relister(source, live, draft, stack))
+            planner = _Planner(source, live, draft, IndexPlanner(source, live, draft, stack))
             for want in sorted(wanted, key=lambda want: len(want.saved.needs)):  # ancestors first
                 if places(want) == (saved_key, live_key):
                     planner.plan(want)
 
 
 class _Planner:
-    def __init__(self, saved: Home, live: Home, draft: Draft, relister: Relister) -> None:
-        self._saved, self._live, self._draft, self._relister = saved, live, draft, relister
+    def __init__(self, saved: Home, live: Home, draft: Draft, rows: IndexPlanner) -> None:
+        self._saved, self._live, self._draft, self._rows = saved, live, draft, rows
         self._written: set[str] = set()
         self._overlap = cache(_overlap)
 
@@ -64,15 +64,15 @@ class _Planner:
             return
         paths = {r.id: self._plan_rollout(r, want, bool(needed)) for r, needed in verdicts.items()}
         stays = want.live and (went_on or want.mode is Mode.FILL or self._was_reverted_since(want))
-        path = self._relister.index.current(chat.id).plain_path if stays else paths[thread.current.id]
-        self._relister.plan_row(chat, thread, chat.id, path)
+        path = self._rows.index.current(chat.id).plain_path if stays else paths[thread.current.id]
+        self._rows.plan_row(chat, thread, chat.id, path)
 
     def _refill(self, want: Wanted) -> bool:
         """Plan to put back the lines that were blanked or cut, and say whether there are any."""
         tree, owner, is_planned = self._live.tree, want.saved.id, False
         for saved in self._saved.threads[owner]:
             live = self._live.rollouts.get(saved.id)
-            if live is None or live.is_garbled() or (live.is_compressed and live.plain_path in tree.files):
+            if live is None or live.is_corrupt() or (live.is_compressed and live.plain_path in tree.files):
                 continue
             overlap = self._overlap(live, saved)
             would_break_a_fork = any(end > overlap.length for end in self._newer_forks[saved.id])
@@ -81,14 +81,14 @@ class _Planner:
             if content := refill_lines(live.open, saved.open):
                 is_planned = True
                 self._written.add(saved.id)
-                self._relister.plan_history(saved, owner, is_written=True, as_saved=False)
+                self._rows.plan_history(saved, owner, is_written=True, as_saved=False)
                 self._draft.put(tree, live.plain_path, content, owner)
                 if live.is_compressed:
                     self._draft.remove(tree, live.path, owner)
         return is_planned
 
     def _was_reverted_since(self, want: Wanted) -> bool:
-        current = self._relister.index.current(want.saved.id)
+        current = self._rows.index.current(want.saved.id)
         return want.mode is not Mode.OVERWRITE and current.id not in self._saved.rollouts
 
     def _needs_writing(self, saved: Rollout, want: Wanted) -> bool | None:
@@ -101,42 +101,33 @@ class _Planner:
             return not overlap.holds_saved
         if want.mode is not Mode.OVERWRITE:
             theirs, ours = _message_ids(live), _message_ids(saved)
-            if ours <= theirs and read_meta(live) and not want.cut:
+            if ours <= theirs and live.read_meta() and not want.cut:
                 return False  # rewritten, as by Codex's migration
-            if not theirs <= ours or (not theirs and not read_meta(live) and _has_records(live)):
+            if not theirs <= ours or (not theirs and not live.read_meta() and _has_records(live)):
                 return None
         would_break_a_fork = any(end > overlap.length for end in self._newer_forks[saved.id])
         return None if would_break_a_fork else True
 
     @cached_property
     def _newer_forks(self) -> defaultdict[str, list[int]]:
-        """By rollout id, the offsets at which other chats go on from the bytes that it has now."""
+        """By rollout id, the offsets at which other chats continue from the bytes that it has now."""
         ends = defaultdict(list)
         for fork in self._live.rollouts.values():
-            base = object_at(read_meta(fork), "history_base")
-            parent = self._live.rollouts.get(text_at(base, "thread_id").lower())
-            if parent and parent.thread_id != fork.thread_id and not self._is_for_saved_bytes(fork):
-                ends[parent.id].append(count_at(base, "end_byte_offset"))
+            parent, saved = self._live.parent_of(fork), self._saved.rollouts.get(fork.id)
+            # A fork that is in the snapshot fits the saved parent, unless a relink has moved its offset.
+            fits_saved = saved is not None and saved.base == fork.base
+            if fork.base and parent and parent.thread_id != fork.thread_id and not fits_saved:
+                ends[parent.id].append(fork.base.end_offset)
         return ends
 
-    def _is_for_saved_bytes(self, fork: Rollout) -> bool:
-        """The snapshot has it too, and no relink has moved the point at which it leaves its parent."""
-        then = self._saved.rollouts.get(fork.id)
-        return then is not None and read_meta(fork).get("history_base") in (
-            None,
-            read_meta(then).get("history_base"),
-        )
-
     def _can_continue(self, thread: Thread) -> bool:
-        """Whether its ancestors' files will be as it knew them, up to where it left them."""
-        for segment in thread.segments[:-1]:
-            saved, live = segment.rollout, self._live.rollouts.get(segment.rollout.id)
-            if live is None or saved.id in self._written:
+        """Say whether the files that a chat continues will be as saved, up to where it leaves them."""
+        for saved, end in thread.segments.items():
+            live = self._live.rollouts.get(saved.id)
+            if end is None or live is None or saved.id in self._written:
                 continue
             overlap = self._overlap(live, saved)
-            if not (
-                overlap.holds_saved or overlap.holds_no_more or overlap.length >= (segment.end_offset or 0)
-            ):
+            if not (overlap.holds_saved or overlap.holds_no_more or overlap.length >= end.end_offset):
                 return False
         return True
 
@@ -144,7 +135,7 @@ class _Planner:
         """Returns the path that the index should give it."""
         live, tree, owner = self._live.rollouts.get(saved.id), self._live.tree, want.saved.id
         is_as_saved = needs_writing or (live is not None and self._overlap(live, saved).holds_saved)
-        self._relister.plan_history(saved, owner, is_written=needs_writing, as_saved=is_as_saved)
+        self._rows.plan_history(saved, owner, is_written=needs_writing, as_saved=is_as_saved)
         if needs_writing:
             self._written.add(saved.id)
             # A file stays in the folder that it is in now, and takes the saved one's compression.
@@ -160,9 +151,9 @@ class _Planner:
 
     def _may_hold_more(self, live: Rollout, saved: Rollout) -> bool:
         if self._overlap(live, saved).holds_no_more:
-            return live.is_garbled()
+            return live.is_corrupt()
         with live.open() as now, saved.open() as then:
-            return any(jsonl.lines_not_in(now, then)) or live.is_garbled()
+            return any(jsonl.lines_not_in(now, then)) or live.is_corrupt()
 
     def _plan_standalone(self, chat: Chat, thread: Thread, thread_id: str) -> None:
         """Write the whole history as one file, which depends on no other."""
@@ -171,10 +162,8 @@ class _Planner:
         content = Generated.streamed(partial(_flattened, thread, thread_id))
         self._draft.put(self._live.tree, path, content, thread_id)
         if thread_id == chat.id:
-            self._relister.plan_history(first, thread_id, is_written=True, as_saved=False)
-        self._relister.plan_row(
-            chat, thread, thread_id, path, "" if thread_id == chat.id else copy_title(chat)
-        )
+            self._rows.plan_history(first, thread_id, is_written=True, as_saved=False)
+        self._rows.plan_row(chat, thread, thread_id, path, "" if thread_id == chat.id else copy_title(chat))
 
 
 def _went_on(want: Wanted) -> bool:
@@ -190,13 +179,11 @@ def _overlap(live: Rollout, saved: Rollout) -> Overlap:
 
 
 def _message_ids(rollout: Rollout) -> set[str]:
-    with rollout.open() as stream:
-        return {message.id for message in map(MessageReader().read, jsonl.Records(stream)) if message}
+    return {message.id for message in map(MessageReader().read, rollout.records()) if message}
 
 
 def _has_records(rollout: Rollout) -> bool:
-    with rollout.open() as stream:
-        return any("payload" not in record for record in jsonl.Records(stream))
+    return any("payload" not in record for record in rollout.records())
 
 
 def _flattened(thread: Thread, thread_id: str) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 
 from backup_tool.apps.codex.home import Home, homes
-from backup_tool.apps.codex.index import STATE, THREADS, Index
+from backup_tool.apps.codex.index import STATE, THREADS, ThreadIndex
 from backup_tool.errors import Unreadable
 from backup_tool.model.findings import Trace
 from backup_tool.model.view import View
@@ -26,7 +26,7 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
                 trace.project, trace.time = text_in(row, "cwd"), instant_in(row, "updated_at")
                 if prompt and not trace.prompts:
                     trace.add_prompt(prompt, instant_in(row, "created_at"))
-        index = Index(home)
+        index = ThreadIndex(home)
         for thread_id in traces.keys() - with_files:
             traces[thread_id].title = index.name(thread_id)
             yield traces[thread_id]

@@ -1,4 +1,4 @@
-"""The kinds of record in a transcript, and how to tell one that holds a part of the chat in a new way."""
+"""Lists the known kinds of record in a transcript, and detects chat text in unknown ones."""
 
 from collections.abc import Iterator
 
@@ -27,9 +27,9 @@ def is_bookkeeping_line(line: bytes) -> bool:
 
 
 def has_unknown_content(record: Json) -> bool:
-    """Say whether a record that is no bookkeeping holds text where the reader does not look.
+    """Say whether a record that is not bookkeeping holds text where the reader does not look.
 
-    The client gains new kinds of notes every month. Those of ids, paths and switches are no news.
+    The client gains new kinds of record every month. Those with only ids, paths and switches do not count.
     """
     if "type" not in record:  # every record of today's format has one
         return any(text.strip() for _, text in _strings(record, "", _DEEPEST))
