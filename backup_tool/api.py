@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from backup_tool.engine.archive.write import Archived
     from backup_tool.engine.backup.snapshot import AskIfOpen, SnapshotResult
     from backup_tool.engine.doctor.treatment import Treatment
-    from backup_tool.engine.erase.command import Erased
     from backup_tool.engine.history.diff import ChatChange, Diff
     from backup_tool.engine.history.dismiss import Dismissal
     from backup_tool.engine.history.history import History
@@ -56,6 +55,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.schedule.status import ScheduleStatus, Status
     from backup_tool.engine.schedule.troubles import Trouble
     from backup_tool.engine.verify.verify import Verification
+    from backup_tool.engine.withhold.erase import Erased
     from backup_tool.engine.write.plan import Plan
     from backup_tool.library.entry import Entry
     from backup_tool.library.export.export import Export, Format
@@ -593,7 +593,7 @@ class Chatbak:
 
         With none of them, it finishes an erasure that was interrupted or that another machine began.
         """
-        from backup_tool.engine.erase.command import Request, erase
+        from backup_tool.engine.withhold.erase import Request, erase
         from backup_tool.library.library import Library
         from backup_tool.library.secrets.report import value_of
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from backup_tool.engine.archive.scratch import scratch_folder
 from backup_tool.engine.passphrases import Passphrase, obtain
+from backup_tool.engine.scratch import scratch_folder
 from backup_tool.errors import BadArchive, WrongPassphrase
 from backup_tool.system import age, durable
 

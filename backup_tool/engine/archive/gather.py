@@ -24,8 +24,8 @@ from backup_tool.engine.archive.databases import (
 )
 from backup_tool.engine.archive.narrow import write_chats
 from backup_tool.engine.archive.read_back import GatheredTree, chats_with_secrets
+from backup_tool.engine.archive.withheld_chats import stored_removal, take_out_of_copy
 from backup_tool.engine.history.history import History
-from backup_tool.engine.privacy.stored_copies import stored_removal, take_out_of_copy
 from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.secrets.masking import Masker, is_distinctive

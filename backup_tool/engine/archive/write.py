@@ -14,10 +14,10 @@ from backup_tool.engine.archive.contents import MANIFEST, Contents
 from backup_tool.engine.archive.encryption import encrypt, key_file_of
 from backup_tool.engine.archive.gather import Gathering
 from backup_tool.engine.archive.narrow import choose_chats
-from backup_tool.engine.archive.scratch import scratch_folder
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase, obtain
+from backup_tool.engine.scratch import scratch_folder
 from backup_tool.engine.views.inventory import Echoes
 from backup_tool.errors import BadUsage, NotFound, TargetChanged
 from backup_tool.model.chat import Chat

@@ -23,7 +23,7 @@ from backup_tool.sqlite.live import Scratch, Source, ways_to_read
 from backup_tool.system.stamps import SIDECARS, file_stamp
 
 if TYPE_CHECKING:
-    from backup_tool.engine.privacy.guard import Guard
+    from backup_tool.engine.backup.guard import Guard
 
 LARGE_DATABASE = 32 << 20
 """A larger one is checked on a second thread, and stays open until its chats are listed."""

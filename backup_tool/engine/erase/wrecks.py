@@ -6,7 +6,7 @@ from pathlib import Path
 
 import apsw
 
-from backup_tool.engine.archive.scratch import scratch_folder
+from backup_tool.engine.scratch import scratch_folder
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer

@@ -100,11 +100,8 @@ def diff(history: History, first: str | None, second: str | None, only: ChatFilt
                 if survey
                 else stored_view(history.repository, history.find(after.name), tool)
             )
-            if survey and survey.withheld:
-                from backup_tool.engine.privacy.protection import spare
-
-                spare(history, survey, [tool])
-            result.files += file_changes(history, tool, before, view, after)
+            spared = survey.spared(tool) if survey else None
+            result.files += file_changes(history, tool, before, view, after, spared.drops if spared else None)
     return result
 
 

@@ -1,5 +1,6 @@
 """Which files differ between two moments."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,6 +8,7 @@ from backup_tool.engine.history.history import History
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import stored_view
+from backup_tool.model.chat import Store
 from backup_tool.model.view import View
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
@@ -24,7 +26,12 @@ class FileChange:
 
 
 def file_changes(
-    history: History, tool: str, before: Manifest, view: View, after: Inventory
+    history: History,
+    tool: str,
+    before: Manifest,
+    view: View,
+    after: Inventory,
+    is_withheld: Callable[[Store], bool] | None,
 ) -> list[FileChange]:
     source = next(
         (m for m in reversed(history.up_to(before)) if tool in m.tools and m.tools[tool].files), None
@@ -35,7 +42,7 @@ def file_changes(
     for tree in view:
         for path, file in tree.files.items():
             saved = old.pop(tree.store(path), None)
-            if isinstance(tree, LiveTree) and tree.spared and tree.spared.drops(tree.store(path)):
+            if is_withheld and is_withheld(tree.store(path)):
                 continue
             if saved and (
                 tree.holds(old_trees[tree.root.key], path)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.privacy.withheld import Withheld
@@ -14,6 +15,9 @@ from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.stores import Root
 from backup_tool.model.view import Tree
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.spared import Spared
 
 _SMALL_DATABASE = 64 << 20
 
@@ -36,7 +40,8 @@ class Survey:
         `seen` are chats that were read since the last snapshot, and need not be read again if unchanged.
         With `focus`, only those chats and new ones need be read, and no large database is checked.
         """
-        self._seen, self._focus = seen, focus
+        self._history, self._seen, self._focus = history, seen, focus
+        self._spared: dict[str, Spared] = {}
         self._context = context = history.context
         self._deep, self._mention_corruption = deep, mention_corruption
         self._mention_not_understood = mention_not_understood
@@ -58,6 +63,17 @@ class Survey:
 
     def tree_of(self, root: Root) -> LiveTree:
         return next(tree for tree in self.trees[root.tool] if tree.root == root)
+
+    def spared(self, tool: str) -> "Spared | None":
+        """Return what writes must leave alone in a tool's files, or None if nothing is withheld."""
+        if not (self.withheld and self.trees.get(tool)):
+            return None
+        if tool not in self._spared:
+            from backup_tool.engine.privacy.spared import Spared  # slow to import, and rarely needed
+
+            view, stored = self.trees[tool], self._history.every_version(tool)
+            self._spared[tool] = Spared(self.withheld, view[0].app, view, self.all_chats.get(tool), stored)
+        return self._spared[tool]
 
     def take_in_corruption(self) -> bool:
         """Note corruption that was met after the chats were read, and say if there was any."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from backup_tool.engine.context import Context
-from backup_tool.engine.erase.state import TAINTED, UNFINISHED, is_unfinished, retired_files
 from backup_tool.engine.offsite.link import Link
+from backup_tool.engine.privacy.erasure_state import TAINTED, UNFINISHED, is_unfinished, retired_files
 from backup_tool.repo.repository import Repository, is_pack_name
 
 

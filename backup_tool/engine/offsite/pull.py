@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from backup_tool.engine.context import Context
-from backup_tool.engine.erase.state import expect_arrivals, retired_files
 from backup_tool.engine.erase.sweep import erase_from_arrivals
 from backup_tool.engine.offsite.destination import Destination, is_intact, reach
 from backup_tool.engine.offsite.keys import secret_keys
 from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
 from backup_tool.engine.offsite.offers import Offer, read_offers, require_exists
 from backup_tool.engine.passphrases import Passphrase
+from backup_tool.engine.privacy.erasure_state import expect_arrivals, retired_files
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.schedule.record import note_verification, read_record
 from backup_tool.engine.verify.verify import verify

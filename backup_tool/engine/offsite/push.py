@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backup_tool.engine.context import Context
-from backup_tool.engine.erase.state import UNFINISHED, is_unfinished, retired_files
 from backup_tool.engine.offsite.connect import PushOptions, connect
 from backup_tool.engine.offsite.destination import INDEX, Destination, is_intact, reach, seal
 from backup_tool.engine.offsite.erasures import describe_stranded, only_at
 from backup_tool.engine.offsite.link import Link, remembered_address
 from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
+from backup_tool.engine.privacy.erasure_state import UNFINISHED, is_unfinished, retired_files
 from backup_tool.engine.verify.verify import verify
 from backup_tool.errors import ChatbakError, DestinationDamaged, NotFound, RepositoryDamaged
 from backup_tool.progress import Advance

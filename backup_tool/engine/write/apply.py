@@ -39,7 +39,7 @@ def approve(history: History, planner: Planner, approval: Approval) -> tuple[Pla
     context = history.context
     plan, survey = planner()
     if survey.withheld:
-        from backup_tool.engine.privacy.protection import protect
+        from backup_tool.engine.write.protection import protect
 
         protect(history, plan, survey)
     require_allowed(context, plan.changes)

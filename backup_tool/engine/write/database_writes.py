@@ -30,7 +30,7 @@ from backup_tool.system import durable
 from backup_tool.system.stamps import SIDECARS, pending_files
 
 if TYPE_CHECKING:
-    from backup_tool.engine.privacy.protection import Spared
+    from backup_tool.engine.privacy.spared import Spared
 
 
 class DatabaseWriter:

@@ -1,0 +1,256 @@
+"""Keeps what is withheld out of one app's part of a snapshot.
+
+The chats are listed before anything is copied. Whatever could hold several chats is first fixed, as a private
+copy or a read transaction, and if it changed after that listing they are listed again. So a chat that is
+begun during the snapshot is judged before a byte of it is stored.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from typing import BinaryIO
+
+import apsw
+
+from backup_tool.engine.backup.image_capture import DatabaseGuard, GoesWhole
+from backup_tool.engine.context import select_apps
+from backup_tool.engine.history.history import Baseline, History
+from backup_tool.engine.privacy.originals import size_of, spooled
+from backup_tool.engine.privacy.removal import Removal
+from backup_tool.engine.privacy.secret_rows import Rows, mask_rows
+from backup_tool.engine.privacy.uses import Uses, load_uses, save_uses
+from backup_tool.engine.secrets.encodings import CannotUnpack
+from backup_tool.engine.views.live import LiveTree, scan
+from backup_tool.errors import NoSpace, WriteFailed, describe_bug
+from backup_tool.model.app import App, Reading
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.stores import Database
+from backup_tool.model.view import File, Tree, View
+from backup_tool.repo.repository import new_id
+
+_CANNOT_UNPACK = "it is compressed and damaged, so an erased secret in it could not be masked"
+
+
+class Guard:
+    """Decides for one app what is stored. Making one takes the files that go out of its trees."""
+
+    def __init__(self, history: History, app: App, trees: Sequence[LiveTree], baseline: Baseline) -> None:
+        self._history, self._app, self._trees = history, app, trees
+        self._withheld, self._known = history.withheld, dict(baseline.chats)
+        self._scanned: dict[str, LiveTree] = {}
+        self.warnings: list[str] = []
+        self.reader_failed = False
+        self.follows_same_rules = bool(baseline.record) and baseline.has_same_rules
+        """Whether the last snapshot left out all that this one does, so that its bytes can be relied on."""
+        self._removal: Removal | None = None
+        self._unplaced: set[Store] = set()
+        if self._withheld.has_chats_in(app.name):
+            self._start(baseline)
+        self._narrow_trees()
+
+    def watches(self, store: Store) -> bool:
+        """Say whether a file has to be looked into before it is stored."""
+        if self._withheld.secrets or self.reader_failed:
+            return True
+        return self._removal is not None and (self._removal.is_shared(store) or store in self._unplaced)
+
+    @contextmanager
+    def content_of(self, tree: LiveTree, path: str) -> Iterator[tuple[BinaryIO | None, bool]]:
+        """Give what may be stored of a plain file, if anything, and whether that is all of it."""
+        store = tree.store(path)
+        with ExitStack() as stack:
+            with (tree.root.path / path).open("rb") as live:
+                copy = whole = stack.enter_context(spooled(_as_long_as_it_is_now(live)))
+            if self._removal and self._has_changed(store):
+                self._removal = self._decide()
+            rest = self._without_chats(store, copy)
+            if rest is None:
+                yield None, False
+                return
+            if rest is not copy:
+                copy = stack.enter_context(rest)
+            try:
+                if (secrets := self._withheld.secrets) and secrets.may_be_in_file(
+                    copy, size := size_of(copy)
+                ):
+                    copy = stack.enter_context(spooled(secrets.file(copy, size)))
+            except CannotUnpack:
+                raise OSError(_CANNOT_UNPACK) from None
+            copy.seek(0)
+            yield copy, copy is whole
+
+    def of_database(self, store: Store, rule: Database) -> DatabaseGuard | None:
+        if not self.watches(store):
+            return None
+        return DatabaseGuard(partial(self._edit_database, store, rule), self.follows_same_rules)
+
+    def _edit_database(
+        self,
+        store: Store,
+        rule: Database,
+        source: apsw.Connection,
+        copy: apsw.Connection,
+        changed: Rows | None,
+    ) -> bool:
+        """Take all that is withheld out of a writable copy of `source`, and say whether there was any.
+
+        Secrets are looked for in the `changed` rows, or in all.
+        """
+        count, removal = 0, self._removal
+        if removal and (rule.spare_of or (source is copy and not rule.only) or self._has_changed(store)):
+            # A spare copy, or what is salvaged from a corrupt file, can hold chats that are long gone.
+            removal = self._decide(Store(store.root, rule.main_path(store.path)), source)
+        if removal and removal.drops(store):
+            raise GoesWhole
+        if removal and removal.is_shared(store):
+            count += removal.rows.take_out(copy)
+        try:
+            if secrets := self._withheld.secrets:
+                count += mask_rows(copy, secrets, changed)
+        except CannotUnpack:
+            raise OSError(_CANNOT_UNPACK) from None
+        return count > 0
+
+    def finish(self) -> None:
+        if self._removal:
+            save_uses(self._withheld, self._app.name, self._uses)
+
+    def _start(self, baseline: Baseline) -> None:
+        app, withheld = self._app, self._withheld
+        self._uses = load_uses(withheld, app.name)
+        if not self.follows_same_rules:
+            self._remember_stored_chats()
+        for companion in select_apps(app.companions) if app.companions else ():
+            self._remember_live_chats(companion)
+        before = withheld.ids_in(app.name)
+        self._removal = removal = self._decide()
+        came_back = any(chat.id in before and chat.id not in baseline.chats for chat in removal.staying)
+        if came_back or any(chat.id in baseline.chats for chat in removal.going):  # it has changed project
+            self.follows_same_rules, self._uses = False, Uses() if came_back else self._uses.of_going_only()
+            self._removal = removal = self._decide()
+        if not self.follows_same_rules:
+            self.warnings += removal.limits
+
+    def _narrow_trees(self) -> None:
+        for tree in self._trees:
+            for path, file in list(tree.files.items()):
+                if self._removal and self._removal.drops(tree.store(path)):
+                    del tree.files[path]
+                    tree.corrupt.pop(path, None)
+                elif not self.follows_same_rules and self.watches(tree.store(path)):
+                    tree.files[path] = replace(file, saved=None, version=file.stamp)
+
+    def _remember_stored_chats(self) -> None:
+        """A prompt history still names the chats that only older snapshots hold."""
+        name, ledger = self._app.name, self._withheld.ledger
+        stored = {chat.id: chat for chat in self._history.every_version(name)}
+        hidden = self._withheld.hidden_in(name, list(stored.values())) - ledger.chats(name).keys()
+        ledger.note(name, (replace(stored[chat_id], fingerprint="") for chat_id in hidden & stored.keys()))
+
+    def _remember_live_chats(self, app: App) -> None:
+        baseline = self._history.baseline(app)
+        trees = scan(self._history.context, app, baseline.files)
+        with suppress(Exception):  # that app's own turn reports a reader that fails
+            chats = self._withheld.read_chats(app, _views_of(trees), Reading(baseline.chats))
+            hidden = self._withheld.hidden_in(app.name, chats)
+            new = hidden - self._withheld.ledger.chats(app.name).keys()
+            self._withheld.ledger.note(app.name, (replace(c, fingerprint="") for c in chats if c.id in new))
+
+    def _decide(self, store: Store | None = None, connection: apsw.Connection | None = None) -> Removal:
+        """List the chats as they are now. `connection` stands in for the database at `store`."""
+        app, withheld, roots = self._app, self._withheld, [tree.root for tree in self._trees]
+        trees = list(self._trees)
+        if self._scanned:
+            trees = [LiveTree(self._history.context, app, root, {}, roots) for root in roots]
+        view = _views_of(trees, store, connection)
+        try:
+            chats = withheld.read_chats(app, view, Reading(self._known))
+            removal = Removal(
+                app, view, chats, withheld.ids_in(app.name, chats), withheld.projects, self._uses
+            )
+        except (NoSpace, WriteFailed):
+            raise
+        except Exception as error:
+            removal = self._without_a_reader(view, error)
+        withheld.ledger.note(app.name, removal.going)
+        if store is None:
+            self._scanned = {tree.root.key: tree for tree in trees}
+            self._known = {chat.id: chat for chat in removal.staying}
+            self._unplaced = {chat.store for chat in removal.staying if not chat.project}
+            for chat_id in self._known:
+                withheld.ledger.chats(app.name).pop(chat_id, None)
+        return removal
+
+    def _without_a_reader(self, view: View, error: Exception) -> Removal:
+        """Go on with what is known. A leak can be erased, but a chat that was never stored is gone."""
+        if not self.reader_failed:
+            self.reader_failed = True
+            self.warnings.append(
+                f"{self._app.title}'s chats could not be told apart by project ({describe_bug(error)}). "
+                "Left out are the ignored and erased chats known so far, and what names an ignored folder. "
+                "All else is stored, so a new chat of an ignored project MAY BE IN THIS SNAPSHOT. Please "
+                "report this bug. Once it is fixed, `chatbak erase --project` removes such chats."
+            )
+        remembered = self._withheld.ledger.chats(self._app.name)
+        chats: list[Chat] = list({**self._known, **remembered}.values())
+        ids = self._withheld.ids_in(self._app.name, chats)
+        return Removal(self._app, view, chats, ids, self._withheld.projects, self._uses, may_read=False)
+
+    def _has_changed(self, store: Store) -> bool:
+        with suppress(OSError):
+            return not self._scanned[store.root].is_as_scanned(store.path)
+        return True
+
+    def _without_chats(self, store: Store, copy: BinaryIO) -> BinaryIO | None:
+        removal = self._removal
+        if removal is None:
+            return copy
+        if removal.drops(store):
+            return None
+        if not removal.is_shared(store):
+            return copy
+        if self.reader_failed and removal.starts_in_a_project(store, copy):
+            return None
+        if not (file := removal.shared_file(store, copy)).holds_any():
+            return copy
+        rest = file.rest()
+        return None if rest is None else spooled(rest)
+
+
+class _Reading(Tree):
+    """A live tree for the guard's own reading, so that its troubles are not the snapshot's."""
+
+    def __init__(self, live: LiveTree, path: str | None, connection: apsw.Connection | None) -> None:
+        files: dict[str, File] = dict(live.files)
+        if path:
+            files[path] = File(path, files[path].size if path in files else 1, 0, new_id())
+        super().__init__(live.root, files)
+        self._live, self._path, self._connection = live, path, connection
+        self.unread, self.left_out = dict(live.unread), live.left_out
+
+    def _open(self, file: File) -> BinaryIO:
+        return (self.root.path / file.path).open("rb")
+
+    def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:
+        if self._connection and file.path == self._path:
+            return nullcontext(self._connection)
+        return self._live.unchecked_database(file.path)
+
+
+def _views_of(
+    trees: Sequence[LiveTree], store: Store | None = None, connection: apsw.Connection | None = None
+) -> View:
+    return [
+        _Reading(tree, store.path if store and store.root == tree.root.key else None, connection)
+        for tree in trees
+    ]
+
+
+def _as_long_as_it_is_now(stream: BinaryIO) -> Iterator[bytes]:
+    """Give a file that is still growing an end."""
+    left = os.fstat(stream.fileno()).st_size
+    while block := stream.read(min(left, 1 << 20)):
+        left -= len(block)
+        yield block

@@ -1,0 +1,101 @@
+"""Tells a write what it must leave on the disk, and a journal what it must not record."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import apsw
+
+from backup_tool.engine.privacy.originals import Originals, blocks_of, size_of
+from backup_tool.engine.privacy.removal import Removal
+from backup_tool.engine.privacy.secret_rows import unmask_rows, unmasked_row
+from backup_tool.engine.privacy.uses import load_uses
+from backup_tool.engine.privacy.withheld import Withheld
+from backup_tool.engine.secrets.encodings import CannotUnpack, plain_blocks
+from backup_tool.model.app import App
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.view import View
+from backup_tool.sqlite.rows import Row, Table
+from backup_tool.sqlite.salvage import UNREADABLE
+
+
+class Spared:
+    """The withheld chats and secrets that one app has on disk.
+
+    No snapshot or journal may hold them, so no write may remove them. `live` are the chats on disk, or None
+    if the app's reader failed, and `stored` are those of the snapshots.
+    """
+
+    def __init__(
+        self, withheld: Withheld, app: App, view: View, live: Sequence[Chat] | None, stored: Iterable[Chat]
+    ) -> None:
+        self.secrets = withheld.secrets
+        self.removal: Removal | None = None
+        self.originals: dict[Store, Originals] = {}
+        """The secrets that belong in each file that is to be written."""
+        if not withheld.has_chats_in(app.name):
+            return
+        known = list(withheld.ledger.chats(app.name).values()) if live is None else live
+        newest = list({chat.id: chat for chat in stored}.values())
+        gone = withheld.ids_in(app.name, newest) - {chat.id for chat in known}
+        ids, uses = withheld.ids_in(app.name, known) | gone, load_uses(withheld, app.name)
+        self.removal = Removal(app, view, known, ids, withheld.projects, uses, may_read=live is not None)
+        self.removal.keep_too(newest)
+
+    def note_originals(self, store: Store, source: Path) -> None:
+        """Remember the secrets of a file on disk, to put them in place of the masks in what `store` gets."""
+        if self.secrets:
+            with suppress(OSError, CannotUnpack), source.open("rb") as stream:
+                if originals := Originals(self.secrets, plain_blocks(stream, size_of(stream))):
+                    self.originals[store] = originals
+
+    def drops(self, store: Store) -> bool:
+        return self.removal is not None and self.removal.drops(store)
+
+    def rows_to_store(self, store: Store, table: Table) -> Iterator[Row]:
+        """Yield a table's rows as a snapshot would hold them."""
+        rows = table.select()
+        if self.removal and self.removal.is_shared(store):
+            rows = self.removal.rows.rows_left_in(table)
+        return map(self.secrets.row, rows) if self.secrets else rows
+
+    def file_for_journal(self, store: Store, stream: BinaryIO) -> Iterable[bytes]:
+        """Return the blocks of a file less the withheld chats. A live tree masks its secrets already."""
+        if self.removal and self.removal.is_shared(store):
+            file = self.removal.shared_file(store, stream)
+            if file.holds_any():
+                return file.rest() or ()
+        return blocks_of(stream)
+
+    def row_for_journal(self, row: Row) -> Row:
+        rest = row
+        if self.removal and not self.removal.rows.is_of_a_staying_chat(row):
+            rest = self.removal.rows.rest_of(row) or row
+        return self.secrets.row(rest) if self.secrets else rest
+
+    def row_from_journal(self, row: Row, current: Row | None) -> Row:
+        """Return a row that is to be put back, with the withheld chats' entries as they are now."""
+        rows = self.removal.rows if self.removal else None
+        if rows and current and not rows.is_of_a_staying_chat(current) and rows.rest_of(current):
+            return rows.row_with_entries_of(current, row) or row
+        return row
+
+    def row_to_write(self, row: Row, current: Row | None) -> Row:
+        return unmasked_row(row, current, self.secrets) if self.secrets and current else row
+
+    def file_to_write(self, store: Store, blocks: Iterable[bytes]) -> Iterable[bytes]:
+        return self.originals[store].put_into_file(blocks) if store in self.originals else blocks
+
+    def carry_over(
+        self, store: Store, current: apsw.Connection | None, target: apsw.Connection, *, is_corrupt: bool
+    ) -> None:
+        """Give a database that is to replace `current` the withheld chats and secrets that it has."""
+        if self.secrets and current:
+            with suppress(*UNREADABLE if is_corrupt else (), CannotUnpack):
+                unmask_rows(current, target, self.secrets)
+        if self.removal and self.removal.is_shared(store):
+            if current:
+                self.removal.rows.carry_over(current, target, is_corrupt=is_corrupt)
+            else:
+                self.removal.rows.take_out(target)

@@ -1,0 +1,230 @@
+"""`erase`: working out what was named, asking, and saying what is left to do."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.erase.sweep import Sweep, require_whole
+from backup_tool.engine.history.filters import ChatFilter, find_chat
+from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.offsite.erasures import describe_stranded, links_with_erased_text, only_at
+from backup_tool.engine.offsite.link import Link
+from backup_tool.engine.privacy.erasure_state import is_unfinished
+from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
+from backup_tool.engine.privacy.ledger import NO_OUTLINE
+from backup_tool.engine.privacy.project_names import folder_meant
+from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
+from backup_tool.engine.privacy.withheld import Withheld, family_of
+from backup_tool.engine.secrets.fingerprints import ID_LENGTH, fingerprint, preview
+from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.withhold.on_disk import still_on_disk
+from backup_tool.errors import BadUsage, NotFound
+from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.system.jsontext import Json
+from backup_tool.system.secret_scanner import redact
+
+_SHORTEST_PREFIX = 8
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user has named."""
+
+    chats: Sequence[str] = ()
+    projects: Sequence[str] = ()
+    secrets: Sequence[str] = ()
+    dry_run: bool = False
+
+
+@dataclass
+class Erased:
+    """What `erase` did, or would do."""
+
+    chats: list[Chat] = field(default_factory=list)
+    projects: list[str] = field(default_factory=list)
+    secrets: dict[str, str] = field(default_factory=dict)
+    """The preview of each, by id."""
+    snapshots: int = 0
+    """How many were rewritten. In a plan: how many may have to be."""
+    journals: int = 0
+    applied: bool = False
+    still_on_disk: list[str] = field(default_factory=list)
+    """The apps' own files that hold the text."""
+    not_erased: list[str] = field(default_factory=list)
+    destinations: list[str] = field(default_factory=list)
+    """Those that hold the text until the next push."""
+    other_machines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def to_json(self) -> Json:
+        secrets = [{"id": name, "preview": shown} for name, shown in self.secrets.items()]
+        return vars(self) | {"chats": [chat.to_json() for chat in self.chats], "secrets": secrets}
+
+
+def erase(
+    history: History, request: Request, read_secret: Callable[[str], bytes], confirm: Callable[[Erased], bool]
+) -> Erased:
+    """Erase what is named, and finish the earlier erasures. `read_secret` gives the value of a listed one."""
+    context, repository = history.context, history.repository
+    exclusions = Exclusions(repository)
+    if not (request.chats or request.projects or request.secrets or exclusions):
+        raise BadUsage("Nothing was chosen.", "Name chats, or give --project or --secret.")
+    require_whole(repository)
+    history.withheld = Withheld()  # an ignored project must be seen, to be erased from older snapshots
+    choice = _Choice(history, exclusions, request, read_secret)
+    result = choice.plan()
+    if request.dry_run or not confirm(result):
+        return result
+    if erasure := choice.erasure():
+        exclusions.record(repository, erasure)
+    sweep = Sweep(context, repository, choice.secrets.values(), choice.folders)
+    swept = sweep.run()
+    result.applied, result.snapshots, result.journals = True, swept.snapshots, swept.journals
+    result.not_erased = swept.not_erased
+    result.warnings += swept.findings.warnings
+    result.still_on_disk = still_on_disk(context, sweep.values, swept.findings, choice.live)
+    for link in links_with_erased_text(context, repository):
+        result.destinations.append(link.address)
+        if stranded := only_at(link, repository):
+            result.not_erased.append(describe_stranded(link, stranded))
+    return result
+
+
+class _Choice:
+    """The chats, folders and secrets that a request stands for."""
+
+    def __init__(
+        self, history: History, exclusions: Exclusions, request: Request, read_secret: Callable[[str], bytes]
+    ) -> None:
+        self._history, self._exclusions = history, exclusions
+        self._known: dict[ChatKey, Chat] = {}
+        self._projects_of: dict[ChatKey, list[str]] = {}
+        """Where each chat has been, oldest first."""
+        self._warnings: list[str] = []
+        self.live: list[Chat] = []
+        """The chosen chats that are on disk."""
+        self.secrets: dict[str, bytes] = {}
+        for name in request.secrets:
+            self._take_secret(name, read_secret)
+        on_disk = self._read_chats() if request.chats or request.projects else []
+        self.folders = sorted({folder for name in request.projects for folder in self._folders(name)})
+        named = {key for name in request.chats for key in self._named(name)}
+        projects = Projects(self.folders)
+        now_in = {key for key, places in self._projects_of.items() if places[-1] in projects}
+        ever_in = {key for key, places in self._projects_of.items() if any(p in projects for p in places)}
+        going = self._with_their_parts(named | now_in)
+        self._moved_out = self._with_their_parts(ever_in - going) - going
+        self._chats = [chat for chat in self._known.values() if chat.key in going]
+        self.live = [chat for chat in on_disk if chat.key in going]
+        for chat in self._known.values():
+            if chat.key not in going and (needed := [n for n in chat.needs if (chat.tool, n) in going]):
+                raise BadUsage(
+                    f"Nothing was erased: {chat.key} goes on from {min(needed)}, and needs its messages.",
+                    f"Name {chat.id} too.",
+                )
+
+    def plan(self) -> Erased:
+        echoes = Echoes(self._chats)
+        chats = [replace(chat, title=redact(chat.title)[0]) for chat in self._chats if chat not in echoes]
+        previews = {name: preview(value) for name, value in self.secrets.items()}
+        plan = Erased(chats, self.folders, previews, len(self._history.repository.manifests))
+        plan.still_on_disk = still_on_disk(self._history.context, None, None, self.live)
+        plan.other_machines = list(dict.fromkeys(_other_machines(self._history)))
+        plan.warnings = self._warnings
+        return plan
+
+    def erasure(self) -> Erasure | None:
+        if not (self._chats or self.secrets or self.folders):
+            return None
+        machine, keys = self._history.context.machine, (chat.key for chat in self._chats)
+        erasure = Erasure.of(
+            machine.now_ms(), machine.host_id, keys, self.secrets, Projects(self.folders).digests
+        )
+        return replace(erasure, moved_out=tuple(sorted(self._moved_out)))
+
+    def _read_chats(self) -> list[Chat]:
+        """Note the chats of every snapshot and of the disk, and return the latter."""
+        history = self._history
+        for manifest in history.in_order_of_time():
+            self._note(history.inventory(manifest, APPS).chats.values())
+        apps = ChatFilter(tuple(history.context.config.tools)).apps
+        on_disk = list(Survey(history, apps, mention_not_understood=False).inventory.chats.values())
+        self._note(on_disk)
+        return on_disk
+
+    def _note(self, chats: Iterable[Chat]) -> None:
+        for chat in chats:
+            self._known[chat.key] = chat
+            places = self._projects_of.get(chat.key, [])
+            # What is left of a deleted chat may only guess at its project.
+            if chat.project and places[-1:] != [chat.project] and not (places and chat.remnant):
+                self._projects_of[chat.key] = [*places, chat.project]
+
+    def _with_their_parts(self, keys: set[ChatKey]) -> set[ChatKey]:
+        """Add subagents, and other apps' copies. A whole chat of an unrelated app only shares the id."""
+        found = set()
+        for tool in {key.tool for key in keys}:
+            family = family_of(tool)
+            related = [chat for chat in self._known.values() if chat.tool in family]
+            ids = with_subagents(related, {key.id for key in keys if key.tool == tool}, Projects())
+            found |= {c.key for c in self._known.values() if c.id in ids and (c.tool in family or c.remnant)}
+        return found
+
+    def _take_secret(self, name: str, read_secret: Callable[[str], bytes]) -> None:
+        erased = {secret.id for erasure in self._exclusions.erasures for secret in erasure.secrets}
+        try:
+            value = read_secret(name)
+        except NotFound:
+            if not any(each.startswith(name.strip().lower()) for each in erased):
+                raise
+            return
+        self.secrets[fingerprint(value, self._history.repository.id)[:ID_LENGTH]] = value
+
+    def _named(self, name: str) -> Iterator[ChatKey]:
+        """Yield the chat of this name, unless an earlier run has erased it already."""
+        # The erased ones count too, so that a prefix never comes to mean another chat.
+        erased = (_stand_in(key) for key in self._exclusions.chats - self._known.keys())
+        try:
+            key = find_chat(name, [*self._known.values(), *erased])
+        except NotFound as error:
+            self._pass_over(error)
+            return
+        # A nickname such as `db` goes with its chat, and must not then be the start of another's id.
+        given = name.strip().lower().removeprefix(f"{key.tool}:")
+        if len(given) < min(_SHORTEST_PREFIX, len(key.id)):
+            raise BadUsage(
+                f"Nothing was erased: {name} is no nickname, and only the start of the id of {key}.",
+                f"Give at least {_SHORTEST_PREFIX} characters of an id.",
+            )
+        yield key
+
+    def _folders(self, name: str) -> set[str]:
+        """Return the one folder that is meant, in each spelling that a chat has for it or for one below."""
+        known = {place for places in self._projects_of.values() for place in places}
+        any_case = self._history.context.machine.os != "linux"
+        if not (folder := folder_meant(name, known, any_case=any_case)):
+            self._pass_over(NotFound(f"No chat is of a project {name}.", "`chatbak projects` lists them."))
+            return set()
+        spellings = {folder, without_links(folder)}
+        here = Projects(spellings, any_case=any_case)
+        return spellings | {project for project in known if project in here}
+
+    def _pass_over(self, error: NotFound) -> None:
+        """A nickname or a project is no longer known once an interrupted run has got far enough."""
+        if not is_unfinished(self._history.repository):
+            raise error
+        self._warnings.append(f"{error.message} The interrupted run may have erased it.")
+
+
+def _stand_in(key: ChatKey) -> Chat:
+    return Chat(tool=key.tool, id=key.id, store=Store("", ""), outline=NO_OUTLINE, remnant=True)
+
+
+def _other_machines(history: History) -> Iterable[str]:
+    own = history.context.machine.host_id
+    hosts = [m.host for m in history.repository.manifests if m.host.id != own and not m.is_imported]
+    yield from (host.name for host in hosts if host.id in history.repository.provenance.guests)
+    for link in Link.all(history.context):
+        if len(link.other_parts) > len({host.id for host in hosts}):
+            yield f"each other machine that pushes to {link.address}"
