@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from backup_tool.apps.cline.tasks import _checkpoint_name
+from backup_tool.toolkit.string_hash import string_hash
 from tests.engine.offsite.conftest import PASSPHRASE
 from tests.support.claude_code import ClaudeHome
 from tests.support.cline import PROJECT, ClassicHome
@@ -21,7 +21,7 @@ from tests.support.world import write
     [
         (ClaudeHome, lambda app, chat: app.root / "projects/-p-api/memory"),
         (GeminiHome, lambda app, chat: app.folder),
-        (ClassicHome, lambda app, chat: app.root / f"checkpoints/{_checkpoint_name(PROJECT)}"),
+        (ClassicHome, lambda app, chat: app.root / f"checkpoints/{string_hash(PROJECT)}"),
         (RooHome, lambda app, chat: app.folder(chat) / "checkpoints"),
     ],
     ids=["claude-code", "gemini", "cline", "roo"],

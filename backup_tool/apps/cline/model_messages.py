@@ -1,4 +1,4 @@
-"""Messages as the model gets them: a role, and blocks in the style of Anthropic's API."""
+"""Reads messages as Cline sends them to the model: a role, and blocks in the style of Anthropic's API."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,9 +20,11 @@ def read_messages(records: Iterable[Json]) -> Iterator[Message]:
             continue
         blocks = objects_at(record, "content")
         texts = [text_at(record, "content"), *(text_at(block, "text") for block in blocks)]
-        text = "\n\n".join(match[1] if (match := _WRAPPED.fullmatch(t)) else t for t in texts if t)
+        text = "\n\n".join(_unwrapped(text) for text in texts if text)
         tools = tuple(filter(None, map(_tool_call, blocks)))
-        role: Role = "assistant" if speaker == "assistant" else "tool" if tools and not text else "user"
+        role: Role = "assistant"
+        if speaker == "user":
+            role = "tool" if tools and not text else "user"
         yield Message(
             text_at(record, "id") or ids.next(role, text, *(call.name for call in tools)),
             role,
@@ -35,7 +37,7 @@ def read_messages(records: Iterable[Json]) -> Iterator[Message]:
 
 
 def read_classic_messages(records: Iterable[Json]) -> Iterator[Message]:
-    """There, Cline speaks as the user too, and marks with a tag what the person typed."""
+    """Read a task's messages. There Cline also speaks as the user, and tags what the person typed."""
     for message in read_messages(records):
         if message.role != "user":
             yield message
@@ -43,6 +45,11 @@ def read_classic_messages(records: Iterable[Json]) -> Iterator[Message]:
             yield replace(message, text=typed[2].strip())
         else:
             yield replace(message, role="system")
+
+
+def _unwrapped(text: str) -> str:
+    match = _WRAPPED.fullmatch(text)
+    return match[1] if match else text
 
 
 def _tool_call(block: Json) -> ToolCall | None:

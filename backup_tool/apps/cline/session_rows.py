@@ -1,4 +1,7 @@
-"""`sessions.db`, which repeats each manifest. Where a session has a row, Cline trusts the row."""
+"""Edits `sessions.db`, which repeats each session's manifest. If a session has a row, Cline trusts that.
+
+A Cline without SQLite uses `sessions/sessions.index.json` instead, which is stored but never edited.
+"""
 
 from contextlib import suppress
 
@@ -54,15 +57,17 @@ def relink_rows(lead: Copy, mover: Mover, owner: str) -> None:
 
 
 def _rows_of(table: Table, agent: Copy, lead: str) -> dict[Cell, Row]:
-    """A subagent's row is known by the name of its file."""
+    """Return an agent's rows by id. A subagent's are recognised by the name of its file."""
     is_lead, name = agent.id == lead, agent.path.removeprefix(agent.folder)
     column = _ID if is_lead else "parent_session_id"
-    rows = table.find({column: Text.of(lead)}) if {_ID, column} <= set(table.columns) else ()
+    if not {_ID, column} <= set(table.columns):
+        return {}
+    rows = table.find({column: Text.of(lead)})
     return {r[_ID]: r for r in rows if is_lead or str(r.get(_LOCATION)).replace("\\", "/").endswith(name)}
 
 
 def _database(view: View, sessions: Tree) -> tuple[Tree, str]:
-    """The database that goes with a folder of sessions. Variables can move either out of the data folder."""
+    """Find the database for a folder of sessions. Variables can move either out of the data folder."""
     in_use = next((tree for tree in view if tree.root.role == "data"), sessions)
     if sessions.root.role != "sessions" and sessions.root.key != in_use.root.key:
         return sessions, DATABASE

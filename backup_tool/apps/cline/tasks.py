@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import ClassVar, Self
 
 from backup_tool.apps.cline import model_messages, task_history, ui_messages
@@ -22,6 +22,7 @@ from backup_tool.toolkit.copies import Copy, Job
 from backup_tool.toolkit.fields import amount_at, count_at, text_at
 from backup_tool.toolkit.list_file import Index
 from backup_tool.toolkit.record_file import RecordFile, ids_at
+from backup_tool.toolkit.string_hash import string_hash
 
 _SHOWN, _SHOWN_BEFORE_V2, _SENT = "ui_messages.json", "claude_messages.json", "api_conversation_history.json"
 _TRANSCRIPTS = (_SHOWN, _SHOWN_BEFORE_V2, _SENT)
@@ -220,7 +221,7 @@ class Task(Copy):
 
     def _restore_checkpoints(self, into: Self, job: Job) -> None:
         """A project's tasks share one git repository, so it comes back whole or not at all."""
-        folder = f"checkpoints/{_checkpoint_name(self.chat.project or '')}"
+        folder = f"checkpoints/{string_hash(self.chat.project or '')}"
         if into.tree.knows(into.base + folder) and job.draft.is_vacant(into.tree, into.base + folder):
             for path in self.tree.under(self.base + folder):
                 target = into.base + path.removeprefix(self.base)
@@ -229,8 +230,3 @@ class Task(Copy):
     @classmethod
     def project_in(cls, entry: Json) -> str:
         return text_at(entry, cls.project_field) or text_at(entry, _WORK_TREE)
-
-
-def _checkpoint_name(project: str) -> int:
-    units = memoryview(project.encode("utf-16-le", "surrogatepass")).cast("H")
-    return reduce(lambda total, unit: (total * 31 + unit) % 2**32, units, 0)

@@ -1,4 +1,4 @@
-"""What the window of a classic task shows."""
+"""Reads `ui_messages.json`, which holds what the window of a classic task shows."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -20,20 +20,20 @@ def kind_of(record: Json) -> str:
 
 
 def read_messages(records: Iterable[Json]) -> Iterator[Message]:
-    """Without bookkeeping and half-streamed replies, both of which Cline removes as it goes on."""
+    """Yield the messages, without bookkeeping and half-streamed replies, which Cline later removes."""
     ids = ContentIds()
     for position, record in enumerate(records):
         time, kind, text = parse_instant(record.get("ts")), kind_of(record), text_at(record, "text")
         # The first one is the prompt, whatever it is called.
         message = _message("task" if kind and not position else kind, text)
         if message and record.get("partial") is not True:
-            # Known by its time, since Cline edits some texts later.
+            # The id comes from the time, since Cline edits some texts later.
             model = text_at(record, "modelInfo", "modelId") or None
             yield replace(message, id=ids.next(str(time or text)), time=time, model=model)
 
 
 def rewound_at(record: Json) -> int | None:
-    """Going back to a checkpoint deletes the later messages, and leaves one record of what they cost."""
+    """Return the time of a return to a checkpoint. Of later messages, it leaves a record of the cost."""
     return parse_instant(record.get("ts")) if kind_of(record) in _REWINDS else None
 
 

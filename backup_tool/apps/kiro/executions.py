@@ -1,4 +1,7 @@
-"""Before Kiro 1.0, each reply was an execution, kept in a file of its own away from the chat."""
+"""Reads, restores and moves executions. Before Kiro 1.0, each reply was one, in a file of its own.
+
+Each project has a folder, named by a hash of its path, with those files and a list of them.
+"""
 
 import hashlib
 import re
@@ -32,16 +35,16 @@ _ACKNOWLEDGEMENT = "I will follow these instructions."
 
 
 class Executions:
-    """Those of one tree, whatever their project."""
+    """The executions in one tree, of all projects."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self._claims = cache(self._read_claims)
+        self._by_owner = cache(self._group_by_owner)
         self._lists: dict[str, Index] = {}
-        self._unclaimed: dict[Tree, dict[str, list[str]]] = {}
+        self._missing_from = cache(self._group_missing)
 
     def path_of(self, execution_id: str) -> str | None:
-        """A file is usually named for its execution. Only if none is are the others opened."""
+        """Return an execution's file. Files are opened only if none is named after it."""
         named = self._by_name.get(_hashed(execution_id)) or self._by_name.get(execution_id)
         return named or self._by_id.get(execution_id)
 
@@ -60,14 +63,13 @@ class Executions:
                     entries.set(execution_id, entry, job.owner)
 
     def move(self, session_id: str, named: list[str], old: str, new: str, mover: Mover, owner: str) -> None:
-        """From the folder of one project to that of another, with their entries."""
+        """Move a chat's executions and their entries from one project's folder to another's."""
         tree, draft, there = self.tree, mover.draft, _hashed(new)
         paths = self._paths_of(named)
         for folder in sorted({_hashed(old), *(path.partition("/")[0] for path in paths)} - {there}):
-            for path in (
-                path for name in (session_id, *named) for path in self._claims(folder).get(name, ())
-            ):
-                paths.setdefault(path, self._id_in(path))
+            for name in (session_id, *named):
+                for path in self._by_owner(folder).get(name, ()):
+                    paths.setdefault(path, self._id_in(path))
         for path, execution_id in paths.items():
             here, _, rest = path.partition("/")
             if here != there and mover.move(tree, {path: f"{there}/{rest}"}, owner):
@@ -79,19 +81,19 @@ class Executions:
     def _paths_of(self, named: list[str]) -> dict[str, str]:
         return {path: execution_id for execution_id in named if (path := self.path_of(execution_id))}
 
-    def _read_claims(self, folder: str) -> dict[str, list[str]]:
-        """A project's files, by the id of the execution and also by that of the session."""
-        claims = defaultdict(list)
+    def _group_by_owner(self, folder: str) -> dict[str, list[str]]:
+        """Return a project's files, by the id of the execution and also by that of the session."""
+        paths = defaultdict(list)
         for path in filter(_PATH.fullmatch, self.tree.under(folder)):
             with suppress(Unreadable):
                 head = execution_file(self.tree, path).head
                 for name in ("executionId", "chatSessionId"):
-                    claims[text_at(head, name)].append(path)
-        return claims
+                    paths[text_at(head, name)].append(path)
+        return paths
 
     @cached_property
     def _paths(self) -> list[str]:
-        """Smallest first, so that of several growing copies of one execution the longest counts."""
+        """All files, smallest first, so that of several growing copies of one execution the longest wins."""
         paths = filter(_PATH.fullmatch, self.tree.files)
         return sorted(paths, key=lambda path: (self.tree.files[path].size, path))
 
@@ -108,15 +110,13 @@ class Executions:
             return text_at(execution_file(self.tree, path).member("executionId"))
         return ""
 
-    def _missing_from(self, live: Tree) -> dict[str, list[str]]:
-        """The files that another tree lacks, by the session that each says it belongs to."""
-        if live not in self._unclaimed:
-            by_session = self._unclaimed[live] = {}
-            for path in (path for path in self._paths if path not in live.files):
-                by_session.setdefault(
-                    text_at(execution_file(self.tree, path).member("chatSessionId")), []
-                ).append(path)
-        return self._unclaimed[live]
+    def _group_missing(self, live: Tree) -> dict[str, list[str]]:
+        """Return the files that another tree lacks, by the session that each says it belongs to."""
+        paths = defaultdict(list)
+        for path in self._paths:
+            if path not in live.files:
+                paths[text_at(execution_file(self.tree, path).member("chatSessionId"))].append(path)
+        return paths
 
 
 def execution_file(tree: Tree, path: str) -> RecordFile:
@@ -143,7 +143,7 @@ def _action(action: Json) -> Message | None:
 
 
 def _last_answer(file: RecordFile) -> Iterator[Message]:
-    """A `.chat` file repeats the instructions and the earlier turns before its own."""
+    """Yield the answer in a `.chat` file, which first repeats the instructions and the earlier turns."""
     answer: list[Message] = []
     for record in file:
         role, text = text_at(record, "role").lower(), text_at(record, "content")

@@ -1,4 +1,7 @@
-"""What Kiro's formats have in common, so that a converted chat is recognised."""
+"""Gives messages the same ids in all of Kiro's formats, so that a converted chat is recognised.
+
+If a conversion changes the words, and Kiro removes the original, the chat is reported as lost.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,15 +11,15 @@ from backup_tool.toolkit.fields import text_at
 
 
 def tally_turns(messages: Iterable[Message], *, in_detail: bool = True) -> tuple[Tally, list[str]]:
-    """Also gives ids that outlast a conversion, since they come from the words and not from Kiro.
+    """Return a tally of the messages, and outline ids that come from their words and not from Kiro.
 
-    There is one for each prompt and one for its being answered; `in_detail`, one for each piece of a reply.
+    Each prompt gets one id, and another once it is answered. With `in_detail`, so does each piece of a reply.
     """
     tally, content = Tally(), ContentIds()
     ids, prompt, turn = [], "", ""
 
     def note(name: str, slot: str, words: list[str]) -> None:
-        """White space is left out of the size, as a conversion may change it."""
+        """Add an id. White space does not count for its size, as a conversion may change that."""
         ids.append(name)
         tally.slots[name] = slot
         tally.sizes[name] = tally.sizes.get(name, 0) + sum(map(len, words))
@@ -41,7 +44,7 @@ def tally_turns(messages: Iterable[Message], *, in_detail: bool = True) -> tuple
 
 
 def text_of(content: Any) -> str:
-    """A message's content is a text, or a list of blocks."""
+    """Return the text of a message's content, which is a string or a list of blocks."""
     if not isinstance(content, list):
         return text_at(content)
     return "\n\n".join(filter(None, (text_at(block) or text_at(block, "text") for block in content)))
