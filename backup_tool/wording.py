@@ -1,18 +1,37 @@
-"""The words for chats, times and changes that the front ends share."""
+"""The words for chats, times and plans that the command line and the browser share."""
 
 import re
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from backup_tool import Chat, Entry
     from backup_tool.engine.schedule.glance import Glance
+    from backup_tool.engine.write.plan import ChatOutcome, Plan
     from backup_tool.library.versions import ChatDiff
-    from backup_tool.system.jsontext import Json
+    from backup_tool.repo.manifest import Manifest
 
-CHANGE_VERBS = {
+Line = tuple[str, str]
+"""A line of text and its style: `bold`, `dim`, `yellow` or none."""
+
+UNSAVED_WORK = "Its last half minute of work may not be on disk yet."
+
+# In the order in which they are shown. What is left undone or removed comes first, so it is never cut off.
+_PLAN_HEADINGS = {
+    "conflict": "Leave {chats} in {app} alone, because of a conflict:",
+    "unavailable": "Skip {chats} of {app}:",
+    "remove": "Remove {chats} from {app}:",
+    "restore": "Restore {chats} to {app}:",
+    "repair": "Add what is missing to {chats} in {app}:",
+    "copy": "Restore a separate copy of {chats} to {app}:",
+    "relist": "Make {app} list {chats} again:",
+    "relink": "Move {chats} to another project folder in {app}:",
+    "undo": "Undo what `{command}` did to {chats} in {app}:",
+    "unchanged": "Change nothing in {chats} of {app}:",
+}
+_CHANGE_VERBS = {
     "add-file": "add",
     "replace-file": "replace",
     "remove-file": "remove",
@@ -24,10 +43,21 @@ CHANGE_VERBS = {
     "set-aside-database": "set aside",
     "return-database": "put back as it was",
 }
+_STANDING_MARKS = {
+    "dismissed": "dismissed",
+    "rewound": "before an edit or a retry",
+    "away": "only in a snapshot",
+}
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], limit: int) -> str:
+    """Join the first few names, and count the rest."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return one_line(", ".join(names[:limit])) + more
 
 
 def when(ms: int | None) -> str:
@@ -43,29 +73,47 @@ def title(chat: "Chat") -> str:
 
 
 def facts(chat: "Chat") -> str:
+    """Return a chat's tool, project, date and number of messages."""
+    return f"{chat.tool}, {_facts_without_tool(chat)}"
+
+
+def _facts_without_tool(chat: "Chat") -> str:
     project = one_line(chat.project or "project unknown")
-    return f"{chat.tool}, {project}, {when(chat.updated or chat.created)}, {count(chat.messages, 'message')}"
+    return f"{project}, {when(chat.updated or chat.created)}, {count(chat.messages, 'message')}"
+
+
+def loss_mark(entry: "Entry") -> str:
+    return f"[LOST: {entry.loss}]" if entry.loss else ""
 
 
 def heading(entry: "Entry") -> str:
-    chat, host = entry.chat, entry.standing == "elsewhere" and entry.snapshot and entry.snapshot.host.name
-    marks = (
-        f"LOST: {entry.loss}" if entry.loss else chat.remnant and "transcript only",
-        entry.standing == "dismissed" and "dismissed",
-        host and f"on {host}",
-        entry.standing == "rewound" and "before an edit or a retry",
-        entry.standing == "away" and "only in a snapshot",
-        chat.relation,
-        chat.archived and "archived",
-        not entry.loss and chat.damage and "incomplete",
-    )
-    labels = [f"({entry.nickname})"] * bool(entry.nickname) + [f"#{tag}" for tag in entry.tags]
-    return one_line(" ".join([*(f"[{mark}]" for mark in marks if mark), title(chat), *labels]))
+    """Return a chat's title, with its state in front and its nickname and tags behind."""
+    chat, marks = entry.chat, []
+    if chat.remnant and not entry.loss:
+        marks.append("transcript only")
+    if entry.standing in _STANDING_MARKS:
+        marks.append(_STANDING_MARKS[entry.standing])
+    if entry.standing == "elsewhere" and entry.snapshot:
+        marks.append(f"on {entry.snapshot.host.name}")
+    if chat.relation:
+        marks.append(chat.relation)
+    if chat.archived:
+        marks.append("archived")
+    if chat.damage and not entry.loss:
+        marks.append("incomplete")
+    nickname = f"({entry.nickname})" if entry.nickname else ""
+    tags = (f"#{tag}" for tag in entry.tags)
+    return one_line(" ".join([loss_mark(entry), *(f"[{m}]" for m in marks), title(chat), nickname, *tags]))
+
+
+def folder_name(project: str | None) -> str:
+    """Return the last part of a path, which may be from another system."""
+    return re.split(r"[/\\]", (project or "").rstrip("/\\"))[-1]
 
 
 def project_name(entry: "Entry") -> str:
-    name = re.split(r"[/\\]", (entry.chat.project or "").rstrip("/\\"))[-1]
-    return name + "?" * entry.project_inferred
+    name = folder_name(entry.chat.project)
+    return f"{name}?" if entry.project_inferred else name
 
 
 def backups(glance: "Glance") -> str:
@@ -75,13 +123,67 @@ def backups(glance: "Glance") -> str:
     return f"{count(glance.snapshots, 'snapshot')}, the last at {when(glance.last_snapshot)}, {schedule}."
 
 
+def span(before: "Manifest | None", after: "Manifest | None") -> str:
+    """Name the two snapshots that are compared. None is the disk as it is now."""
+    first, second = (f"{each.short_id} ({when(each.created)})" if each else "now" for each in (before, after))
+    return f"From {first} to {second}"
+
+
 def message_changes(diff: "ChatDiff") -> str:
     kinds = Counter[str](change.change for change in diff.changes)
     counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("removed", "changed", "added"))
     return f"Messages: {counts}, {diff.unchanged:,} the same."
 
 
-def row_changes(change: "Json") -> Iterator[str]:
-    for verb, name in (("write", "written"), ("delete", "deleted")):
-        for table, rows in change.get(name, {}).items():
-            yield f"{verb} {count(rows, 'row')} in {table}"
+def changed_chats(plan: "Plan") -> str:
+    """Count the chats that a plan changes, as in `2 chats`."""
+    return count(sum(map(_is_changed, plan.chats)), "chat")
+
+
+def plan_lines(plan: "Plan", limit: int | None, *, files: bool) -> Iterator[Line]:
+    """Say what a plan does to which chats. Its files are listed if `files` is set or no chat changes."""
+    yield from outcome_lines(plan.command, plan.chats, limit)
+    if plan.changes and (files or not any(map(_is_changed, plan.chats))):
+        yield from _file_lines(plan, limit)
+
+
+def outcome_lines(command: str, outcomes: Sequence["ChatOutcome"], limit: int | None) -> Iterator[Line]:
+    """Group chats under a heading for each action and app, with at most `limit` under each."""
+    from backup_tool.apps.registry import APPS
+
+    groups: defaultdict[tuple[str, str], list[ChatOutcome]] = defaultdict(list)
+    for outcome in sorted(outcomes, key=lambda outcome: list(_PLAN_HEADINGS).index(outcome.action)):
+        groups[outcome.action, outcome.chat.tool].append(outcome)
+    for (action, tool), group in groups.items():
+        text = _PLAN_HEADINGS[action].format(
+            chats=count(len(group), "chat"), app=APPS[tool].title, command=command.removeprefix("undo ")
+        )
+        yield text, "yellow" if group[0].falls_short or action == "remove" else "bold"
+        for outcome in group[:limit]:
+            saved = f", saved {when(outcome.snapshot.created)}" if outcome.snapshot else ""
+            yield f"  {title(outcome.chat)}", ""
+            yield f"    {_facts_without_tool(outcome.chat)}{saved}", "dim"
+            if outcome.detail:
+                yield f"    {one_line(outcome.detail)}", "dim"
+        if limit and len(group) > limit:
+            yield f"  ... and {len(group) - limit:,} more.", ""
+
+
+def _is_changed(outcome: "ChatOutcome") -> bool:
+    return not outcome.falls_short and outcome.action != "unchanged"
+
+
+def _file_lines(plan: "Plan", limit: int | None) -> Iterator[Line]:
+    from backup_tool.system.disks import human_size
+
+    changes = [change.to_json() for change in plan.changes]
+    changes.sort(key=lambda change: change["action"].endswith("-file"))  # databases first
+    yield f"Change {count(len(changes), 'file')}:", "bold"
+    for change in changes[:limit]:
+        size = f" ({human_size(change['bytes'])})" if change.get("bytes") else ""
+        yield f"  {_CHANGE_VERBS[change['action']]} {one_line(change['path'])}{size}", ""
+        for verb, field in (("write", "written"), ("delete", "deleted")):
+            for table, rows in change.get(field, {}).items():
+                yield f"    {verb} {count(rows, 'row')} in {table}", "dim"
+    if limit and len(changes) > limit:
+        yield f"  ... and {len(changes) - limit:,} more.", ""

@@ -19,31 +19,45 @@ if TYPE_CHECKING:
     from backup_tool.api import Chatbak
 
 Piece = str | tuple[str, str]
-_WORTH_MENTIONING = 10_000_000
+"""A part of a line: text, or text and its style, which is `bold`, `dim` or a colour."""
+PATH_OPTIONS = ("repo", "home", "config")
+_BYTES_WORTH_MENTIONING = 10_000_000
 
 
 class Console(Progress):
+    """One run's terminal and global options. Every command prints, asks and opens the API through it."""
+
     def __init__(self, *, as_json: bool = False) -> None:
         self.as_json, self.quiet = as_json, False
-        self.repo: str | None = None
-        self.home: str | None = None
-        self.config: str | None = None
         self.noticed: dict[str, None] = {}
+        self._paths: dict[str, str] = {}
 
-    def setting(self, name: str) -> str | None:
-        """A path from its option, or else from its environment variable."""
-        return getattr(self, name) or os.environ.get(f"CHATBAK_{name.upper()}", "").strip() or None
+    def take_option(self, name: str, value: str) -> None:
+        """Record a global option. These can come before or after the command."""
+        if name == "as_json":
+            self.as_json = True
+        elif name == "quiet":
+            self.quiet = True
+        else:
+            self._paths[name] = value
+
+    def path(self, name: str) -> str | None:
+        """Return one of `PATH_OPTIONS`, from the command line or else from its environment variable."""
+        return self._paths.get(name) or os.environ.get(f"CHATBAK_{name.upper()}", "").strip() or None
+
+    def connect(self, progress: Progress) -> "Chatbak":
+        """Open the API on this run's paths, and print nothing."""
+        from backup_tool.api import Chatbak
+
+        return Chatbak(self.path("repo"), self.path("home"), config=self.path("config"), progress=progress)
 
     def chatbak(self, *, warn: bool = True) -> "Chatbak":
-        """`warn` says in one line if the backups need attention."""
-        from backup_tool.api import Chatbak
+        """Open the API for a command. With `warn`, first say in one line if the backups need attention."""
         from backup_tool.system.machine import hides_its_writes
 
-        chatbak = Chatbak(
-            self.setting("repo"), self.setting("home"), config=self.setting("config"), progress=self
-        )
-        if self.config and not os.path.exists(os.path.expanduser(self.config)):
-            self.notice(f"There is no configuration file {self.config}, so the defaults apply.")
+        chatbak, config = self.connect(self), self._paths.get("config")
+        if config and not os.path.exists(os.path.expanduser(config)):
+            self.notice(f"There is no configuration file {config}, so the defaults apply.")
         if hides_its_writes():
             self.notice(
                 "This is the Microsoft Store's Python. The apps may not see chats that it restores, and "
@@ -59,18 +73,24 @@ class Console(Progress):
             raise BadUsage("Nothing was changed: there is no terminal to ask on.", "Add --yes to go ahead.")
         return click.confirm(question, err=True)
 
+    def passphrase(self) -> str | Callable[[bool], str] | None:
+        """Return the passphrase, or a way to ask for it. It is never an option, which `ps` would show."""
+        return os.environ.get("CHATBAK_PASSPHRASE") or (_ask_passphrase if self.can_ask else None)
+
     @property
     def can_ask(self) -> bool:
         return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
     def command(self, *words: str) -> str:
-        """A command to paste, with the options that this run was given."""
-        paths = {"--repo": self.repo, "--home": self.home, "--config": self.config}
-        words = ("chatbak", *words, *(word for pair in paths.items() if pair[1] for word in map(str, pair)))
-        return command_line(words)
+        """Return a command that the user can paste, with the paths that this run was given."""
+        line = ["chatbak", *words]
+        for name in PATH_OPTIONS:
+            if name in self._paths:
+                line += [f"--{name}", self._paths[name]]
+        return command_line(line)
 
     def line(self, *pieces: Piece, error: bool = False) -> None:
-        """Print one line. A piece is text or (text, style), and is always shown as text."""
+        """Print one line. Control characters in it never reach the terminal."""
         stream = sys.stderr if error else sys.stdout
         if error:
             sys.stdout.flush()  # so that the two keep their order in one log
@@ -78,7 +98,7 @@ class Console(Progress):
 
     @contextmanager
     def pages(self, *, wanted: bool) -> Iterator[Callable[[Sequence[Piece]], object]]:
-        """Gives a way to print lines. A pager starts after the block, when nothing is locked."""
+        """Yield a function that prints a line. The pager starts after the block, when nothing is locked."""
         import tempfile
 
         colour = _wants_colour(sys.stdout)
@@ -93,6 +113,7 @@ class Console(Progress):
                 click.echo_via_pager((line for line in spool), color=colour)
 
     def summary(self, *pieces: Piece) -> None:
+        """Print a line that --quiet leaves out."""
         if not self.quiet:
             self.line(*pieces)
 
@@ -105,6 +126,7 @@ class Console(Progress):
         sys.stdout.write(json_text(document | {"warnings": warnings}) + "\n")
 
     def fail(self, error: ChatbakError) -> int:
+        """Print an error, and return its exit code."""
         if self.as_json and not isinstance(error, OutputFailed):
             fields = {"code": error.code, "message": error.message, "hint": error.hint.strip()}
             sys.stdout.write(json_text({"error": fields}) + "\n")
@@ -124,16 +146,21 @@ class Console(Progress):
         if self.quiet or total_bytes == 0:
             yield ignore
         elif sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-            from backup_tool.cli.bars import progress_bar
+            from backup_tool.cli.progress_bars import progress_bar
 
             with progress_bar(title, total_bytes) as advance:
                 yield advance
-        elif total_bytes and total_bytes >= _WORTH_MENTIONING:
-            from backup_tool.cli.bars import progress_lines
+        elif total_bytes and total_bytes >= _BYTES_WORTH_MENTIONING:
+            from backup_tool.cli.progress_bars import progress_lines
 
             yield progress_lines(title, total_bytes, lambda text: self.line(text, error=True))
         else:
             yield ignore
+
+
+def _ask_passphrase(is_new: bool) -> str:
+    question = "Choose a passphrase" if is_new else "Passphrase"
+    return str(click.prompt(question, hide_input=True, confirmation_prompt=is_new, err=True))
 
 
 def _line(pieces: Sequence[Piece], *, colour: bool) -> str:
@@ -147,9 +174,16 @@ def _wants_colour(stream: TextIO) -> bool:
 
 
 def _style(text: str, style: str) -> str:
-    if style in ("bold", "dim"):
-        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    if style == "bold":
+        return click.style(text, bold=True)
+    if style == "dim":
+        return click.style(text, dim=True)
     return click.style(text, fg=style, bold=True) if style else text
+
+
+def repeated(flag: str, values: Iterable[str]) -> list[str]:
+    """Return the words of an option that is given once for each value."""
+    return [word for value in values for word in (flag, value)]
 
 
 def command_line(words: Iterable[str]) -> str:
@@ -157,7 +191,7 @@ def command_line(words: Iterable[str]) -> str:
 
 
 def quote_for_windows(word: str) -> str:
-    """For both cmd and PowerShell where that can be done, and otherwise for PowerShell."""
+    """Quote a word for both cmd and PowerShell where that is possible, and otherwise for PowerShell."""
     if re.fullmatch(r"[\w.:/\\~-]+", word):
         return word
     if not re.search(r'[$`%"\u201c-\u201e]|\\$', word):

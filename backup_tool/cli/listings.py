@@ -1,53 +1,90 @@
-"""Tables and lists of changes, which several commands print."""
+"""The tables and lists of chats that several commands print."""
 
-import unicodedata
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from backup_tool.cli.console import Console
+from backup_tool.system.disks import human_size
 from backup_tool.wording import count, facts, one_line, title
 
 if TYPE_CHECKING:
+    from backup_tool import Chat, Entry
     from backup_tool.engine.history.diff import ChatChange
+    from backup_tool.library.statistics import Totals
 
 SHOWN = 20
 """How many chats a summary names before it only counts."""
+SPEAKERS = {
+    "user": ("You", "cyan"),
+    "assistant": ("Assistant", "green"),
+    "tool": ("Tool", "dim"),
+    "system": ("System", "dim"),
+}
+INDENT = " " * 12
+"""Lines up with the title of a change."""
+_LONGEST_BAR = 20
+
+
+def handle(entry: "Entry") -> str:
+    """Return what a user types to name this chat."""
+    return entry.nickname or one_line(entry.chat.id)
 
 
 def table(
     console: Console, heading: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()
 ) -> None:
-    """Columns padded to fit, the last one left free."""
-    widths = [
-        max(_width(one_line(row[column])) for row in (heading, *rows)) for column in range(len(heading))
-    ]
-    for row in (heading, *rows):
-        padded = (
-            (text, " " * (width - _width(text)))
-            for text, width in zip(map(one_line, row), widths, strict=True)
-        )
-        cells = (pad + text if i in right else text + pad for i, (text, pad) in enumerate(padded))
-        console.line(("  ".join(cells).rstrip(), "bold" if row is heading else ""))
+    """Print a table with one line for each row. `right` gives the columns that are aligned right.
+
+    rich's tables wrap or cut their cells, which breaks ids and grep, and they are slow for thousands of rows.
+    """
+    lines = [[one_line(cell) for cell in row] for row in (heading, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        cells = []
+        for column, text in enumerate(line):
+            padding = " " * (widths[column] - _width(text))
+            cells.append(padding + text if column in right else text + padding)
+        console.line(("  ".join(cells).rstrip(), "" if number else "bold"))
 
 
 def _width(text: str) -> int:
-    """In a terminal's columns."""
     if text.isascii():
         return len(text)
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def print_totals(console: Console, kind: str, groups: Mapping[Any, "Totals"]) -> None:
+    """Print a table of totals, each with a bar for its number of chats."""
+    most = max((totals.chats for totals in groups.values()), default=0)
+    rows = []
+    for name, totals in groups.items():
+        counts = (f"{number:,}" for number in (totals.chats, totals.lost, totals.prompts))
+        bar = "#" * max(1, round(_LONGEST_BAR * totals.chats / most))
+        rows.append((name or "(unknown)", *counts, human_size(totals.size), bar))
+    if rows:
+        table(console, (kind, "CHATS", "LOST", "PROMPTS", "TEXT", ""), rows, right=(1, 2, 3, 4))
+
+
+def print_chats(console: Console, chats: Sequence["Chat"]) -> None:
+    """List the chats that a command is about. With --json, they go to standard error."""
+    for chat in chats[:SHOWN]:
+        console.line(f"  {title(chat)}  ", (facts(chat), "dim"), error=console.as_json)
+    if len(chats) > SHOWN:
+        console.line(f"  ... and {len(chats) - SHOWN:,} more.", error=console.as_json)
 
 
 def print_losses(
     console: Console, losses: Sequence["ChatChange"], limit: int | None = None, *, by_snapshot: bool = False
 ) -> None:
-    """Each loss with the command that mends it. Chats that simply aged out are one group."""
+    """Print each loss with the command that restores it. Chats that an age limit removed form one group."""
     unexpected = [loss for loss in losses if not loss.verdict.expired]
     for loss in unexpected[:limit]:
         print_change(console, loss)
         source = [loss.snapshot.short_id] if by_snapshot and loss.snapshot else []
-        console.line(
-            " " * 12, (console.command("restore", *source, "--chat", one_line(str(loss.chat.key))), "bold")
-        )
+        command = console.command("restore", *source, "--chat", one_line(str(loss.chat.key)))
+        console.line(INDENT, (command, "bold"))
     if limit and len(unexpected) > limit:
         console.line(
             f"  ... and {len(unexpected) - limit:,} more. `{console.command('lost')}` lists them all."
@@ -58,13 +95,13 @@ def print_losses(
             "  ", ("expired   ", "yellow"), f"{count(len(expired), 'chat')}, removed by {tool}'s age limit"
         )
         for loss in expired[:3]:
-            console.line(" " * 12, (title(loss.chat), "dim"))
-        console.line(" " * 12, (console.command("restore", "--tool", tool), "bold"))
+            console.line(INDENT, (title(loss.chat), "dim"))
+        console.line(INDENT, (console.command("restore", "--tool", tool), "bold"))
 
 
 def print_change(console: Console, change: "ChatChange") -> None:
     verdict = change.verdict
     console.line("  ", (verdict.kind.ljust(10), "red" if verdict.is_loss else ""), title(change.chat))
-    console.line(" " * 12, (facts(change.chat), "dim"))
+    console.line(INDENT, (facts(change.chat), "dim"))
     if verdict.detail:
-        console.line(" " * 12, (one_line(verdict.detail), "dim"))
+        console.line(INDENT, (one_line(verdict.detail), "dim"))

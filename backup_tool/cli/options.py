@@ -13,15 +13,24 @@ if TYPE_CHECKING:
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 DONE_IN_PART, CHECK_FAILED = 3, 4
+WAYS_TO_DROP_CHATS = """\b
+Which command do you need?
+  dismiss  Stops reporting a lost chat. The snapshots keep it.
+  forget   Also lets a later `prune` delete its saved copies.
+  erase    Deletes any chat from all snapshots now, with no way back.
+  ignore   Keeps a project out of future snapshots. Old ones keep it.
+None of them deletes a chat from its app."""
 
 
-class InOrder(click.Group):
+class OrderedGroup(click.Group):
+    """A group whose help lists its commands in the order of their definition."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
 
 def children(command: click.Command) -> dict[str, click.Command]:
-    """A group's commands, loaded and in the order of its help."""
+    """Load a group's commands, and return them in the order of its help."""
     if not isinstance(command, click.Group):
         return {}
     context = click.Context(command)
@@ -29,9 +38,9 @@ def children(command: click.Command) -> dict[str, click.Command]:
     return {name: child for name, child in found.items() if child}
 
 
-def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
     if value and parameter.name:
-        setattr(context.ensure_object(Console), parameter.name, value)
+        context.ensure_object(Console).take_option(parameter.name, value)
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -48,15 +57,15 @@ def _global(*names: str, **settings: Any) -> Callable[[Any], Any]:
 
 
 global_options = _together(
-    _global("--repo", metavar="PATH", help="The repository. Also CHATBAK_REPO."),
-    _global("--home", metavar="DIR", help="Use the apps' stores under another home. Also CHATBAK_HOME."),
+    _global("--repo", metavar="PATH", help="The folder of snapshots. Also CHATBAK_REPO."),
+    _global("--home", metavar="DIR", help="Look for chats in this home folder. Also CHATBAK_HOME."),
     _global("--config", metavar="FILE", help="The configuration file. Also CHATBAK_CONFIG."),
     _global("--json", "as_json", is_flag=True, help="Print one JSON document."),
     _global("--quiet", "-q", is_flag=True, help="Print no progress or summary, only results and problems."),
 )
 with_console = _together(global_options, click.pass_obj)
 tool_option = _together(
-    click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only this tool.")
+    click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only this app, such as cursor.")
 )
 filter_options = _together(
     tool_option,
@@ -72,7 +81,7 @@ library_options = _together(
     click.option("--since", metavar="DATE", help="Only from this day on."),
     click.option("--until", metavar="DATE", help="Only up to and including this day."),
 )
-"""They are named as the API's filters are, so a command hands them on as `**where`."""
+"""These have the names of the API's filters, so a command can pass them on as `**where`."""
 format_option = _together(
     click.option(
         "--format",
@@ -93,7 +102,7 @@ trim_options = _together(
     click.option(
         "--redact/--no-redact",
         default=None,
-        help="Mask every possible secret, or none. By default, HTML, Markdown and text mask the sure ones.",
+        help="Mask every possible secret, or none. By default, HTML, Markdown and text mask definite ones.",
     ),
 )
 selection_options = _together(
@@ -104,9 +113,13 @@ selection_options = _together(
 deep_option = _together(
     click.option("--deep", is_flag=True, help="Read every chat in full, even those that look unchanged.")
 )
+yes_option = _together(
+    click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal.")
+)
 write_options = _together(
-    click.option("--dry-run", is_flag=True, help="Show the plan and write nothing."),
-    click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal."),
+    click.option("--dry-run", is_flag=True, help="Show the plan and change nothing."),
+    click.option("--verbose", "-v", is_flag=True, help="Also list the files and database rows that change."),
+    yes_option,
     click.option("--wait", is_flag=True, help="If the app is open, wait until it is closed."),
 )
 
@@ -115,5 +128,10 @@ def take_trim(options: dict[str, Any]) -> "Trim":
     """Remove the values of `trim_options`, and return what they ask for."""
     from backup_tool import Trim
 
-    kept = not options.pop("no_tools"), not options.pop("no_thinking")
-    return Trim(*kept, options.pop("max_messages"), options.pop("max_length"), options.pop("redact"))
+    return Trim(
+        tools=not options.pop("no_tools"),
+        thinking=not options.pop("no_thinking"),
+        max_messages=options.pop("max_messages"),
+        max_length=options.pop("max_length"),
+        redact=options.pop("redact"),
+    )

@@ -12,32 +12,32 @@ import click
 
 from backup_tool import __version__
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import global_options
+from backup_tool.cli.options import children, global_options
 from backup_tool.cli.streams import OutputFailed, prepare_output, use_utf8_file_names
 from backup_tool.errors import BadUsage, ChatbakError, Interrupted, explained
 
-COMMANDS = (
-    *("snapshot", "schedule", "status", "snapshots"),
-    *("browse", "doctor", "diff", "lost", "restore", "relink", "undo", "chats", "show"),
-    *("push", "pull", "archive", "import"),
-    *("search", "similar", "export", "nickname", "tag", "projects", "stats", "mcp"),
-    *(
-        "sources",
-        "verify",
-        "prune",
-        "dismiss",
-        "forget",
-        "erase",
-        "ignore",
-        "secrets",
-        "config",
-        "completion",
-    ),
-)
-"""In the order of `--help`. Each is the `command` of the module of that name."""
+_SECTIONS = {
+    "Back up": ("snapshot", "schedule", "status", "snapshots", "sources"),
+    "Get chats back": ("browse", "lost", "restore", "doctor", "relink", "undo", "diff"),
+    "Find and read": ("chats", "search", "show", "similar", "export", "projects", "stats", "mcp"),
+    "Label": ("nickname", "tag"),
+    "Copy elsewhere": ("push", "pull", "archive", "import"),
+    "Chats that you do not want, and secrets": ("dismiss", "forget", "erase", "ignore", "secrets"),
+    "Maintain": ("verify", "prune", "config", "completion"),
+}
+COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
+"""Each is the `command` in the module of that name in `commands/`."""
 
 
-class _OnDemand(click.Group):
+class _LazyGroup(click.Group):
+    """Imports only the command that is run, and lists the commands in sections."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        commands, width = children(self), max(map(len, COMMANDS))
+        for section, names in _SECTIONS.items():
+            with formatter.section(section):
+                formatter.write_dl([(n.ljust(width), commands[n].get_short_help_str(200)) for n in names])
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -51,7 +51,7 @@ class _OnDemand(click.Group):
 
 @click.group(
     "chatbak",
-    cls=_OnDemand,
+    cls=_LazyGroup,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -65,12 +65,11 @@ def program(context: click.Context) -> None:
 
     \b
     Example:
-      chatbak snapshot            today
+      chatbak snapshot            back up your chats now
       chatbak schedule install    and every night from now on
-      chatbak doctor              a chat is gone, and there is no snapshot
-      chatbak lost                the day a chat is gone
-      chatbak restore --dry-run   see what would be written
-      chatbak restore             get it back
+      chatbak lost                see which chats are gone
+      chatbak restore             get them back (it shows a plan and asks first)
+      chatbak doctor              look for a missing chat without a snapshot
 
     \b
     Exit codes:
@@ -84,11 +83,12 @@ def program(context: click.Context) -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
     console = Console(as_json="--json" in arguments)  # known early, so that usage errors are JSON too
     if "_CHATBAK_COMPLETE" in os.environ:
         from backup_tool.cli.commands import completion
 
-        completion.add_to(program)
+        completion.enable(program)
     try:
         code = _run(console, arguments)
         sys.stdout.flush()

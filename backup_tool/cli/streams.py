@@ -1,4 +1,4 @@
-"""Makes the process the same under any locale, console and pipe."""
+"""Makes file names and output behave the same under any locale, console and pipe."""
 
 import errno
 import io
@@ -14,7 +14,7 @@ _READER_GONE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errn
 
 
 class OutputFailed(WriteFailed):
-    """Standard output takes nothing more, so not a report of that either."""
+    """Standard output cannot be written, so this error must go to standard error even with --json."""
 
 
 def use_utf8_file_names() -> None:
@@ -42,7 +42,7 @@ def _prepared(stream: TextIO | None, *, by_line: bool) -> TextIO:
 
 
 class _Output(io.FileIO):
-    """A reader that leaves, as `head` does, neither cuts a command short nor changes its exit code."""
+    """An output that ignores a closed pipe, so that `| head` neither stops a command nor changes its code."""
 
     _has_failed = False
 

@@ -10,7 +10,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from backup_tool import __version__
+from backup_tool import Progress, __version__
 from backup_tool.api import Chatbak
 from backup_tool.errors import explained
 from backup_tool.mcp.tools import Notices, Tools
@@ -22,9 +22,10 @@ _INSTRUCTIONS = (
 )
 
 
-def serve(repo: str | None, home: str | None, config: str | None, *, redact: bool) -> None:
+def serve(connect: Callable[[Progress], Chatbak], *, redact: bool) -> None:
+    """Answer requests on standard input and output until the client leaves."""
     notices = Notices()
-    chatbak = partial(Chatbak, repo, home, config=config, progress=notices)
+    chatbak = partial(connect, notices)
     chatbak()  # a bad configuration stops the server at its start
     tools = Tools(chatbak, redact=redact)
     server = MCPServer("chatbak", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
@@ -43,7 +44,7 @@ def serve(repo: str | None, home: str | None, config: str | None, *, redact: boo
 
 
 def _as_text(tool: Callable[..., dict[str, Any]], notices: Notices) -> Callable[..., str]:
-    """Compact JSON, once. As structured content too, every page would cost the model twice."""
+    """Wrap a tool to answer in compact JSON text. Structured content too would cost the model twice."""
 
     @wraps(tool)
     def call(**arguments: Any) -> str:
@@ -54,7 +55,8 @@ def _as_text(tool: Callable[..., dict[str, Any]], notices: Notices) -> Callable[
             raise ToolError(printable(f"{failure.message} {failure.hint}")) from error
         finally:
             warnings = notices.take()
-        answer |= {"warnings": warnings} if warnings else {}
+        if warnings:
+            answer["warnings"] = warnings
         return printable(json.dumps(answer, ensure_ascii=False, separators=(",", ":")))
 
     call.__signature__ = signature(tool).replace(return_annotation=str)  # type: ignore[attr-defined]

@@ -1,32 +1,31 @@
-"""What the user can have done. Each is one call to the API, and the words for its plan and its result."""
+"""The jobs that a user can start. Each calls the API, asks through its dialog, and returns a report."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from textual.content import Content
 
 from backup_tool.errors import AppOpen
 from backup_tool.tui.dialog import ESCAPE, JobDialog
-from backup_tool.tui.text import BAD, GOOD, NEWLINE, QUIET, WARNING, line, moment, plain
-from backup_tool.wording import CHANGE_VERBS, count, facts, row_changes, title
+from backup_tool.tui.text import BAD, GOOD, NEWLINE, QUIET, WARNING, line, plain
+from backup_tool.wording import UNSAVED_WORK, Line, changed_chats, count, outcome_lines, plan_lines
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak
     from backup_tool.api import Confirm
     from backup_tool.engine.open_apps import OpenApp
-    from backup_tool.engine.write.plan import ChatOutcome, Plan
+    from backup_tool.engine.write.plan import Plan
 
 _LISTED = 200
 _UNDO = "Undo (u) takes this back."
+_STYLES = {"": "", "bold": "bold", "dim": QUIET, "yellow": WARNING}
 
 
 def restore(chats: Sequence[str], snapshot: str | None, chatbak: "Chatbak", dialog: JobDialog) -> Content:
     plan = _approved(
         dialog, lambda confirm: chatbak.restore(snapshot, chats=chats, wait=True, confirm=confirm)
     )
-    back = sum(not outcome.falls_short and outcome.action != "unchanged" for outcome in plan.chats)
-    return _outcome(plan, f"{count(back, 'chat')} put back. {_UNDO}", "There is nothing to restore.")
+    return _outcome(plan, f"{changed_chats(plan)} put back. {_UNDO}", "There is nothing to restore.")
 
 
 def undo(chatbak: "Chatbak", dialog: JobDialog) -> Content:
@@ -41,9 +40,11 @@ def fix(chatbak: "Chatbak", dialog: JobDialog) -> Content:
 
 def snapshot(chatbak: "Chatbak", dialog: JobDialog) -> Content:
     def ask(found: "OpenApp") -> Literal["live", "wait", "skip"]:
-        question = plain(f"{found}. Its last half minute of work may not be on disk yet.")
+        question = plain(f"{found}. {UNSAVED_WORK}")
         answer = dialog.ask(question, {"w": "Wait for it", ESCAPE: "Leave it out", "y": "Copy it now"})
-        return "live" if answer == "y" else "wait" if answer == "w" else "skip"
+        if answer == ESCAPE:
+            return "skip"
+        return "live" if answer == "y" else "wait"
 
     result = chatbak.snapshot(ask=ask)
     saved = count(sum(result.manifest.chats.values()) if result.manifest else 0, "chat")
@@ -82,12 +83,13 @@ def nickname(chat: str, name: str, chatbak: "Chatbak", _dialog: JobDialog) -> Co
 
 
 def _approved(dialog: JobDialog, write: Callable[["Confirm"], "Plan"]) -> "Plan":
+    """Run a write that shows its plan first. Offer to wait if the app is opened meanwhile."""
     was_confirmed = False
 
     def confirm(plan: "Plan") -> bool:
         nonlocal was_confirmed
-        choices = {"y": "Go ahead", ESCAPE: "Cancel"}
-        was_confirmed = dialog.ask(NEWLINE.join(_plan(plan)), choices, then_stoppable=False) == "y"
+        question = NEWLINE.join(_styled(plan_lines(plan, _LISTED, files=False)) + _notes(plan))
+        was_confirmed = dialog.ask(question, {"y": "Go ahead", ESCAPE: "Cancel"}, then_stoppable=False) == "y"
         return was_confirmed
 
     while True:
@@ -102,32 +104,12 @@ def _approved(dialog: JobDialog, write: Callable[["Confirm"], "Plan"]) -> "Plan"
                 raise
 
 
-def _plan(plan: "Plan") -> Iterator[Content]:
-    totals = Counter(outcome.action for outcome in plan.chats)
-    actions = ", ".join(f"{action} {count(number, 'chat')}" for action, number in totals.items())
-    yield plain(f"Plan: {actions or plan.command}\n", "bold")
-    for outcome in sorted(plan.chats, key=lambda outcome: not outcome.falls_short)[:_LISTED]:
-        yield from _chat(outcome)
-    yield from _rest(len(plan.chats))
-    yield from (plain(f"\n{note}", WARNING) for note in plan.notes)
-    yield plain("\nChanges", "bold")
-    for change in (change.to_json() for change in plan.changes[:_LISTED]):
-        yield line(f"{CHANGE_VERBS[change['action']]} {change['path']}", QUIET)
-        yield from (line(rows, QUIET).pad_left(2) for rows in row_changes(change))
-    yield from _rest(len(plan.changes))
+def _styled(lines: Iterable[Line]) -> list[Content]:
+    return [plain(text, _STYLES[style]) for text, style in lines]
 
 
-def _rest(total: int) -> Iterator[Content]:
-    if total > _LISTED:
-        yield plain(f"... and {total - _LISTED:,} more.")
-
-
-def _chat(outcome: "ChatOutcome") -> Iterator[Content]:
-    style = WARNING if outcome.falls_short or outcome.action == "remove" else GOOD
-    source = f", as saved {moment(outcome.snapshot)}" if outcome.snapshot else ""
-    yield plain(f"{outcome.action} ", style) + line(title(outcome.chat)) + plain(source, QUIET)
-    for text in filter(None, (facts(outcome.chat), outcome.detail)):
-        yield line(text, QUIET).pad_left(2)
+def _notes(plan: "Plan") -> list[Content]:
+    return [plain(f"\n{note}", WARNING) for note in plan.notes]
 
 
 def _outcome(plan: "Plan", done: str, nothing_to_do: str) -> Content:
@@ -137,8 +119,8 @@ def _outcome(plan: "Plan", done: str, nothing_to_do: str) -> Content:
         return Content("")
     else:
         lines = [plain("Nothing was changed." if plan.partial else nothing_to_do)]
-    lines += (row for outcome in plan.chats if outcome.falls_short for row in _chat(outcome))
-    return NEWLINE.join([*lines, *(plain(f"\n{note}", WARNING) for note in plan.notes)])
+    shortfalls = [outcome for outcome in plan.chats if outcome.falls_short]
+    return NEWLINE.join(lines + _styled(outcome_lines(plan.command, shortfalls, None)) + _notes(plan))
 
 
 def _done(*, partial: bool) -> Content:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import get_args
 
 import apsw
 import click
@@ -12,8 +13,11 @@ import pytest
 
 from backup_tool import Chatbak
 from backup_tool.cli.program import COMMANDS
+from backup_tool.engine.write.plan import ChatOutcome
 from backup_tool.errors import MissingExtra, explained
+from backup_tool.model.draft import Action
 from backup_tool.system.machine import Machine
+from backup_tool.wording import outcome_lines
 from tests.support.world import COMMAND, PROJECT, linux_only, write
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J [bold red]markup[/] \u202eesrever \x9b31m \ud83d é日本"
@@ -118,6 +122,47 @@ def test_without_a_terminal_a_write_needs_yes(world, cursor):
     cursor.delete("c")
     result = world.run("restore", code=2)
     assert ("About c" in result.out, "--yes" in result.err, world.lost()) == (True, True, {"c": "vanished"})
+
+
+def test_a_plan_names_chats_and_lists_files_only_when_asked(world, cursor, claude):
+    cursor.chat("one")
+    cursor.chat("two")
+    claude.chat("three")
+    world.snapshot()
+    for app, chat in ((cursor, "one"), (cursor, "two"), (claude, "three")):
+        app.delete(chat)
+    plain, verbose = (world.run("restore", "--dry-run", *flag).out for flag in ((), ("--verbose",)))
+    assert [line for line in plain.splitlines() if not line.startswith("    ")][:5] == [
+        "Restore 2 chats to Cursor:",
+        "  About two",
+        "  About one",
+        "Restore 1 chat to Claude Code:",
+        "  About three",
+    ]
+    for detail in ("state.vscdb", "rows in cursorDiskKV", "three.jsonl"):
+        assert (detail in plain, detail in verbose) == (False, True)
+    assert world.json("restore", "--dry-run") == world.json("restore", "--dry-run", "--verbose")
+
+
+def test_a_long_plan_counts_the_chats_that_it_does_not_name(world, claude):
+    chats = [claude.chat(f"c{number}") for number in range(23)]
+    world.snapshot()
+    for chat in chats:
+        claude.delete(chat)
+    short, whole = (world.run("restore", *flag, code=2).out for flag in ((), ("--verbose",)))
+    assert (short.count("About c"), "and 3 more" in short, whole.count("About c")) == (20, True, 23)
+
+
+def test_every_action_of_a_plan_has_words(world, cursor):
+    cursor.chat("c")
+    chat = world.api().chats()[0].chat
+    actions = [action for action in get_args(Action) if action != "unpack"]  # which has no plan
+    lines = outcome_lines("restore", [ChatOutcome(chat, action) for action in actions], None)
+    assert len({text for text, _ in lines if "Cursor" in text}) == len(actions)
+
+
+def test_the_help_cuts_no_summary_short(world):
+    assert "...\n" not in world.run("--help").out.partition("Options:")[2]
 
 
 def test_chat_text_stays_text(world, cursor):

@@ -77,19 +77,19 @@ async def test_the_rescue_from_start_to_finish(world, cursor, claude, losses):
         await pilot.press("enter")
         await see(pilot, "The semaphore leaks.")
         await pilot.press("escape", "a", "r")
-        await answer(pilot, "Plan: restore 2 chats", "escape")
+        await answer(pilot, "Restore 1 chat to Cursor:", "escape")
         await until(pilot, lambda: not isinstance(pilot.app.screen, JobDialog))
         assert world.state() == before
 
         await pilot.press("r")
-        await answer(pilot, "Plan: restore 2 chats", "y")
+        await answer(pilot, "Restore 1 chat to Cursor:", "y")
         await close(pilot, "2 chats put back")
         await see(pilot, "None. Every chat")
         assert "pool" in cursor.sidebar()
         assert claude.listed() == {"theme"}
 
         await pilot.press("u")
-        await answer(pilot, "Plan: undo", "y")
+        await answer(pilot, "Undo what `restore` did", "y")
         await close(pilot, "taken back")
         await see(pilot, "2 lost chats")
     assert world.lost().keys() == {"pool", "theme"}

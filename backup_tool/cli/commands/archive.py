@@ -2,7 +2,6 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART, filter_options, with_console
-from backup_tool.cli.passphrase import passphrase
 from backup_tool.system.disks import human_size
 from backup_tool.wording import count
 
@@ -12,7 +11,7 @@ from backup_tool.wording import count
 @click.argument("file")
 @click.option("--chat", "chats", multiple=True, metavar="CHAT", help="Only this chat, with its subagents.")
 @filter_options
-@click.option("--encrypt", is_flag=True, help="Wrap it in age, under a passphrase.")
+@click.option("--encrypt", is_flag=True, help="Encrypt it with a passphrase, in the age format.")
 @click.option("--redact", is_flag=True, help="Mask keys, tokens and passwords in the chats.")
 @with_console
 def command(
@@ -25,10 +24,10 @@ def command(
     encrypt: bool,
     redact: bool,
 ) -> int:
-    """Write a snapshot's chats as one .tar.zst, without logins or settings.
+    """Write a snapshot's chats to one .tar.zst file.
 
-    Stock tar and zstd unpack it, and `chatbak import` makes it a snapshot again. Exits with 3 if
-    something had to be left out.
+    It holds no logins or settings. Ordinary tar and zstd unpack it, and `chatbak import` makes it a
+    snapshot again. Exits with 3 if something had to be left out.
 
     \b
     Example:
@@ -43,7 +42,7 @@ def command(
         tools=tools,
         projects=projects,
         encrypt=encrypt,
-        passphrase=passphrase(console),
+        passphrase=console.passphrase(),
         redact=redact,
     )
     if console.as_json:
@@ -55,10 +54,12 @@ def command(
             console.summary(f"Masked {count(result.secrets, 'secret')}. No scanner finds every one.")
         if result.left_out:
             console.summary(
-                f"Left out, as not known to hold only chats: {count(len(result.left_out), 'store')}, such as "
+                f"Left out {count(len(result.left_out), 'file')} that may hold more than chats, such as "
                 f"{result.left_out[0]}. The snapshot keeps them, and --json lists them."
             )
         if result.key_file:
-            console.line((f"Keep {result.key_file} with it.", "bold"), " It cannot be decrypted without.")
+            console.line(
+                (f"Keep {result.key_file} with it.", "bold"), " The archive cannot be decrypted without it."
+            )
         console.warn(result.warnings)
     return DONE_IN_PART if result.warnings else 0

@@ -1,9 +1,9 @@
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import short_ids
 from backup_tool.cli.listings import table
 from backup_tool.cli.options import library_options, with_console
 from backup_tool.wording import count, heading, project_name, when
@@ -11,13 +11,15 @@ from backup_tool.wording import count, heading, project_name, when
 if TYPE_CHECKING:
     from backup_tool import Entry
 
+_SHORTEST_ID = 8
+
 
 @click.command("chats")
 @click.option(
-    "--snapshot", metavar="SNAPSHOT", help="The chats in this snapshot, or `now` for the disk alone."
+    "--snapshot", metavar="SNAPSHOT", help="List this snapshot's chats. `now` lists only those on disk."
 )
 @library_options
-@click.option("--all", "everywhere", is_flag=True, help="Also dismissed chats, and those of other hosts.")
+@click.option("--all", "everywhere", is_flag=True, help="Also dismissed chats, and those of other computers.")
 @click.option(
     "--sort",
     type=click.Choice(["newest", "oldest", "messages"], case_sensitive=False),
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 def command(
     console: Console, snapshot: str | None, subagents: bool, limit: int | None, **options: Any
 ) -> None:
-    """List chats: those on disk, and the lost ones.
+    """List your chats, including lost ones.
 
     A project with a `?` was worked out from the paths in the chat's tool calls.
 
@@ -50,20 +52,30 @@ def command(
     # A short id must also tell the chat from those that the filters leave out.
     is_filtered = any(options[name] for name in ("projects", "tags", "tagged", "lost", "since", "until"))
     others = chatbak.chats(snapshot, tools=options["tools"], everywhere=True) if is_filtered else []
-    ids, families = short_ids([entry.chat.id for entry in (*found, *others)]), fold_subagents(found)
+    ids, families = _short_ids([entry.chat.id for entry in (*found, *others)]), fold_subagents(found)
     rows: list[tuple[str, ...]] = []
     for parent, children in families[:limit]:
         rows += _rows(parent, ids, heading(parent) + ("" if subagents else _folded(children)))
-        for child in children if subagents else ():
-            rows += _rows(child, ids, f"+- {heading(child)}")
+        if subagents:
+            for child in children:
+                rows += _rows(child, ids, f"+- {heading(child)}")
     if rows:
         table(console, ("ID", "TOOL", "UPDATED", "PROMPTS", "PROJECT", "TITLE"), rows, right=(3,))
-    shown, below = len(families[:limit]), len(found) - len(families)
-    console.summary(
-        f"{shown:,} of " * (shown < len(families)),
-        count(len(families), "chat"),
-        f", and {count(below, 'subagent')}" * bool(below),
-    )
+    total = count(len(families), "chat")
+    if limit is not None and limit < len(families):
+        total = f"{limit:,} of {total}"
+    if len(found) > len(families):
+        total += f", and {count(len(found) - len(families), 'subagent')}"
+    console.summary(total)
+
+
+def _short_ids(ids: list[str]) -> dict[str, str]:
+    """Map each id to its shortest prefix that no other id has."""
+    ordered, short = ["", *sorted(set(ids)), ""], {}
+    for before, chat_id, after in zip(ordered, ordered[1:], ordered[2:], strict=False):
+        shared = max(len(commonprefix([chat_id, other])) for other in (before, after))  # noqa: RUF071 - no paths
+        short[chat_id] = chat_id[: max(_SHORTEST_ID, shared + 1)]
+    return short
 
 
 def _rows(entry: "Entry", ids: dict[str, str], name: str) -> list[tuple[str, ...]]:
@@ -74,5 +86,9 @@ def _rows(entry: "Entry", ids: dict[str, str], name: str) -> list[tuple[str, ...
 
 
 def _folded(children: list["Entry"]) -> str:
-    lost = sum(child.loss is not None for child in children)
-    return f" [+{count(len(children), 'subagent')}{f', {lost:,} LOST' * bool(lost)}]" if children else ""
+    if not children:
+        return ""
+    text = count(len(children), "subagent")
+    if lost := sum(child.loss is not None for child in children):
+        text += f", {lost:,} LOST"
+    return f" [+{text}]"

@@ -1,3 +1,5 @@
+"""These commands edit the file without the API, which would refuse to open while a setting is wrong."""
+
 import json
 import os
 from pathlib import Path
@@ -53,7 +55,7 @@ def unset_key(console: Console, key: str) -> None:
 def _path(console: Console) -> Path:
     from backup_tool.config import default_config_path
 
-    return Path(os.path.abspath(os.path.expanduser(console.setting("config") or default_config_path())))
+    return Path(os.path.abspath(os.path.expanduser(console.path("config") or default_config_path())))
 
 
 def _change(console: Console, key: str, values: tuple[str, ...] | None) -> None:
@@ -70,9 +72,10 @@ def _change(console: Console, key: str, values: tuple[str, ...] | None) -> None:
             "No snapshot was moved. To keep your history, move the repository's folder there. "
             "If you have a schedule, run `chatbak schedule install` again, or it keeps using the old place."
         )
-    for folder in values or () if key == "homes" or key.startswith("roots.") else ():
-        if not os.path.isdir(os.path.expanduser(folder)):
-            console.notice(f"There is no folder {folder} at present.")
+    if values and (key == "homes" or key.startswith("roots.")):
+        for folder in values:
+            if not os.path.isdir(os.path.expanduser(folder)):
+                console.notice(f"There is no folder {folder} at present.")
 
 
 def _show(console: Console) -> None:

@@ -2,15 +2,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from backup_tool.cli.chat_diff import print_chat_diff
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import print_change, print_losses
+from backup_tool.cli.listings import INDENT, print_change, print_losses
 from backup_tool.cli.options import CHECK_FAILED, filter_options, with_console
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, one_line, when
+from backup_tool.wording import count, message_changes, one_line, span, title
 
 if TYPE_CHECKING:
     from backup_tool.engine.history.diff import Diff
+    from backup_tool.library.versions import ChatDiff
 
 
 @click.command("diff")
@@ -34,7 +34,7 @@ def command(
     """Show what happened to each chat, losses first.
 
     Compares the last two snapshots, or A with the disk as it is now, or A with B. Each is an id or
-    its start, `latest`, `latest~2`, a date, or `now`. With only one snapshot, the default is to
+    the start of one, `latest`, `latest~2`, a date, or `now`. With only one snapshot, the default is to
     compare it with now.
 
     \b
@@ -48,7 +48,10 @@ def command(
         if tools or projects or files:
             raise click.UsageError("--chat does not go with --tool, --project or --files.")
         changes = chatbak.diff_chat(chat, first, second)
-        console.json(changes.to_json()) if console.as_json else print_chat_diff(console, changes)
+        if console.as_json:
+            console.json(changes.to_json())
+        else:
+            _print_messages(console, changes)
         return CHECK_FAILED if check and changes.has_removals else 0
     result = chatbak.diff(first, second, tools=tools, projects=projects, files=files)
     if console.as_json:
@@ -59,32 +62,44 @@ def command(
 
 
 def _print(console: Console, result: "Diff", *, is_own: bool, by_default: bool) -> None:
-    before, after = result.before, result.after.manifest
-    later = f"{after.short_id} ({when(after.created)})" if after else "now"
-    console.summary((f"From {before.short_id} ({when(before.created)}) to {later}", "bold"))
+    after = result.after.manifest
+    console.summary((span(result.before, after), "bold"))
     print_losses(console, result.losses, by_snapshot=not is_own)
     for change in result.changes[len(result.losses) :]:
         print_change(console, change)
         if change.verdict.kind == "rewound" and change.snapshot:
             words = ("show", one_line(str(change.chat.key)), "--snapshot", change.snapshot.short_id)
-            console.line(" " * 12, console.command(*words))
+            console.line(INDENT, console.command(*words))
     for file in result.files or ():
         console.line(f"  {file.change:10}{one_line(file.path)} ({human_size(file.size)})")
     for tool in result.unknown_tools:
-        console.line(
-            f"Some of {tool}'s stores were skipped or out of reach, so their chats are not compared."
-        )
+        console.line(f"Some of {tool}'s files were skipped or out of reach, so their chats are not compared.")
     if result.losses:
-        console.summary(
-            (f"{count(len(result.losses), 'chat')} lost.", "red"),
-            f" You have dismissed {result.dismissed:,}." * bool(result.dismissed),
-            f" `{console.command('restore')}` brings back {'any others' if result.dismissed else 'all'}.",
-        )
+        restore = console.command("restore")
+        advice = f" `{restore}` brings back all of them."
+        if result.dismissed:
+            advice = f" You have dismissed {result.dismissed:,}. `{restore}` brings back any others."
+        console.summary((f"{count(len(result.losses), 'chat')} lost.", "red"), advice)
     else:
         console.summary("No chat was lost." if result.changes else "No chat changed.")
         if after and by_default:
             console.summary(f"To compare with the disk as it is now: {console.command('diff', 'latest')}")
     console.summary(
-        f"Earlier losses still open: {result.earlier_losses:,}. ",
+        f"Lost earlier and still missing: {result.earlier_losses:,}. ",
         f"`{console.command('lost')}` lists every lost chat.",
     )
+
+
+def _print_messages(console: Console, result: "ChatDiff") -> None:
+    from backup_tool.library.export.formats import compact
+
+    console.summary((title(result.entry.chat), "bold"))
+    console.summary(span(result.before, result.after))
+    for change in result.changes:
+        console.line((f"Message {change.number:,}, {change.change}", "bold"))
+        if change.before:
+            for line in compact(change.before).splitlines():
+                console.line(("-", "red"), " ", line)
+        for line in compact(change.message).splitlines():
+            console.line(("-", "red") if change.change == "removed" else ("+", "green"), " ", line)
+    console.summary(message_changes(result))

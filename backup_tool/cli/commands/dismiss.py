@@ -1,17 +1,12 @@
-from typing import TYPE_CHECKING
-
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import SHOWN
-from backup_tool.cli.options import selection_options, with_console
-from backup_tool.wording import count, facts, title
-
-if TYPE_CHECKING:
-    from backup_tool.engine.retention.dismiss import Dismissal
+from backup_tool.cli.listings import print_chats
+from backup_tool.cli.options import WAYS_TO_DROP_CHATS, selection_options, with_console
+from backup_tool.wording import count
 
 
-@click.command("dismiss")
+@click.command("dismiss", epilog=WAYS_TO_DROP_CHATS)
 @selection_options
 @click.option("--undo", is_flag=True, help="Count them as lost again. This also takes back `forget`.")
 @with_console
@@ -23,11 +18,10 @@ def command(
     before: str | None,
     undo: bool,
 ) -> None:
-    """Stop reporting chats that you deleted on purpose.
+    """Stop reporting lost chats, but keep their saved copies.
 
-    They leave `lost`, the alerts and a plain `restore`. The snapshots keep them, and `restore
-    --chat` still brings one back. `forget` also lets `prune` drop them, `erase` removes a chat at once
-    and for good, and `ignore` keeps a project out of later snapshots.
+    This is for chats that you deleted on purpose. `lost`, the alerts and a plain `restore` then pass
+    over them. `restore --chat` still brings one back.
 
     \b
     Example:
@@ -39,17 +33,10 @@ def command(
         console.json(result.to_json())
         return
     if not console.quiet:
-        print_chats(console, result)
+        print_chats(console, result.chats)
     chosen = count(len(result.chats), "chat")
     console.summary(
         f"{chosen} counted as lost again."
         if undo
-        else f"{chosen} dismissed. `{console.command('lost', '--dismissed')}` lists all that are."
+        else f"{chosen} dismissed. `{console.command('lost', '--dismissed')}` lists the dismissed chats."
     )
-
-
-def print_chats(console: Console, result: "Dismissal", *, error: bool = False) -> None:
-    for chat in result.chats[:SHOWN]:
-        console.line(f"  {title(chat)}  ", (facts(chat), "dim"), error=error)
-    if len(result.chats) > SHOWN:
-        console.line(f"  ... and {len(result.chats) - SHOWN:,} more.", error=error)

@@ -3,10 +3,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from backup_tool.cli.console import Console
+from backup_tool.cli.console import Console, repeated
 from backup_tool.cli.options import CHECK_FAILED, tool_option, with_console, write_options
 from backup_tool.cli.plans import PlanDialogue
-from backup_tool.wording import count, facts, one_line, title
+from backup_tool.wording import changed_chats, count, facts, one_line, title
 
 if TYPE_CHECKING:
     from backup_tool.engine.doctor.treatment import Treatment
@@ -29,10 +29,11 @@ def command(
     chats: tuple[str, ...],
     tools: tuple[str, ...],
     dry_run: bool,
+    verbose: bool,
     yes: bool,
     wait: bool,
 ) -> int:
-    """Find chats that are hidden or in danger. This needs no snapshot.
+    """Find hidden or endangered chats, even without a snapshot.
 
     Without --fix it only reads, and exits with 4 if it finds anything. `chatbak undo` takes a fix back.
     The kinds are corrupt, set-aside, unlisted, other-workspace, untitled-workspace, project-moved,
@@ -45,7 +46,7 @@ def command(
     """
     chatbak = console.chatbak()
     if fix:
-        dialogue = PlanDialogue(console, yes=yes, dry_run=dry_run)
+        dialogue = PlanDialogue(console, yes=yes, dry_run=dry_run, verbose=verbose)
         treatment = chatbak.fix(
             tools=tools, kinds=kinds, chats=chats, dry_run=dry_run, wait=wait, confirm=dialogue.confirm
         )
@@ -80,10 +81,9 @@ def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment", dr
             console.summary(
                 f"{count(len(finding.chats), 'expiring chat')} saved. {finding.fix.partition('. ')[2]}"
             )
-    fixed = sum(not outcome.falls_short and outcome.action != "unchanged" for outcome in plan.chats)
-    done = f"{count(fixed, 'chat')} fixed. {dialogue.way_back}"
-    nothing = "" if treatment.snapshot else "Nothing was changed." if left else "There is nothing to fix."
-    return dialogue.report(plan, nothing, done)
+    nothing = "Nothing was changed." if left else "There is nothing to fix."
+    done = f"{changed_chats(plan)} fixed. {dialogue.undo_hint}"
+    return dialogue.report(plan, "" if treatment.snapshot else nothing, done)
 
 
 def _print(
@@ -101,8 +101,10 @@ def _print(
                 f"    ... and {len(finding.chats) - limit:,} more. --kind {finding.kind} lists them all."
             )
         console.line("  ", "Fix: " if finding.repair else "", one_line(finding.fix))
-        fixing = ["doctor", "--fix", "--kind", finding.kind, "--tool", finding.tool]
-        fixing += (word for chat in chats for word in ("--chat", chat))
-        if words := fixing if finding.repair else finding.command:
+        words = list(finding.command)
+        if finding.repair:
+            words = ["doctor", "--fix", "--kind", finding.kind, "--tool", finding.tool]
+            words += repeated("--chat", chats)
+        if words:
             console.line("    ", (console.command(*words).replace("\n", "\ufffd"), "bold"))
         console.line()

@@ -1,22 +1,23 @@
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import SHOWN
-from backup_tool.cli.options import DONE_IN_PART, with_console
-from backup_tool.wording import count, facts, one_line, title
+from backup_tool.cli.listings import print_chats
+from backup_tool.cli.options import DONE_IN_PART, WAYS_TO_DROP_CHATS, with_console, yes_option
+from backup_tool.wording import count, one_line
 
 if TYPE_CHECKING:
     from backup_tool.engine.erase.command import Erased
 
 
-@click.command("erase")
+@click.command("erase", epilog=WAYS_TO_DROP_CHATS)
 @click.argument("chats", metavar="[CHAT]...", nargs=-1)
 @click.option("--project", "projects", multiple=True, metavar="PATH", help="Every chat of this project.")
 @click.option("--secret", "secrets", multiple=True, metavar="ID", help="A secret that `secrets` lists.")
 @click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal.")
+@yes_option
 @with_console
 def command(
     console: Console,
@@ -26,14 +27,11 @@ def command(
     dry_run: bool,
     yes: bool,
 ) -> int:
-    """Remove chats, a project or a secret from every snapshot, for good.
+    """Delete chats from all snapshots NOW, with no way back.
 
-    Name a chat by its id or nickname. A secret is masked, and its chats stay. This cannot be undone, and
-    no app's files are changed. With no argument, it finishes an erasure that was interrupted or that
-    another machine began. Exits with 3 if something could not be erased.
-
-    `dismiss` only silences a loss, `forget` lets `prune` drop a lost chat later, and `ignore` keeps a
-    project out of later snapshots.
+    Name chats by id or nickname, or give a project or a secret. A secret is masked, and its chats stay.
+    No app's files are changed. With no argument, it finishes an erasure that was interrupted or that
+    another computer began. Exits with 3 if something could not be erased.
 
     \b
     Example:
@@ -67,19 +65,21 @@ def command(
 
 
 def _print_plan(console: Console, plan: "Erased") -> None:
-    lines = [f"  {title(chat)}  {facts(chat)}" for chat in plan.chats[:SHOWN]]
-    if len(plan.chats) > SHOWN:
-        lines.append(f"  ... and {len(plan.chats) - SHOWN:,} more.")
-    lines += [f"  the project {one_line(folder)}, with its memory and prompts" for folder in plan.projects]
-    lines += [f"  the secret {name}, {preview}" for name, preview in plan.secrets.items()]
-    heading = "Erase from every snapshot, journal and cache:" if lines else "Finish the earlier erasures."
-    for line in (heading, *lines):
-        console.line(line, error=console.as_json)
+    say = partial(console.line, error=console.as_json)
+    if not (plan.chats or plan.projects or plan.secrets):
+        say("Finish the earlier erasures.")
+        return
+    say("Erase from every snapshot, undo record and cache:")
+    print_chats(console, plan.chats)
+    for folder in plan.projects:
+        say(f"  the project {one_line(folder)}, with its memory and prompts")
+    for name, preview in plan.secrets.items():
+        say(f"  the secret {name}, {preview}")
 
 
 def _print_what_is_left(console: Console, result: "Erased") -> None:
     if result.still_on_disk:
-        console.line("chatbak never edits an app's files, and these still hold the text:")
+        console.line("Erasing never touches an app's own files, and these still hold the text:")
         for path in result.still_on_disk:
             console.line(f"  {path}")
     if result.secrets:

@@ -29,17 +29,17 @@ if TYPE_CHECKING:
     default="chatbak-export",
     help="A folder, by default ./chatbak-export. For one chat, also a .md, .json, .txt or .html file.",
 )
-@click.option("--overwrite", is_flag=True, help="Replace files that are there with other content.")
+@click.option("--overwrite", is_flag=True, help="Replace existing files that have other content.")
 @format_option
-@click.option("--snapshot", metavar="SNAPSHOT", help="The chats as this snapshot has them.")
+@click.option("--snapshot", metavar="SNAPSHOT", help="Take the chats from this snapshot.")
 @library_options
 @trim_options
 @with_console
 def command(console: Console, chats: tuple[str, ...], to: str, **options: Any) -> int:
-    """Write chats to files, with their thinking and tool calls.
+    """Write chats to Markdown, HTML, JSON or text files.
 
     With no CHAT and no filter, it writes every chat, lost ones included. Markdown is the default.
-    Keys and tokens that are sure matches are masked, except in JSON. Exits with 3 if a chat
+    Keys and tokens that are definite matches are masked, except in JSON. Exits with 3 if a chat
     could not be read, or a file was in the way.
 
     \b
@@ -52,10 +52,15 @@ def command(console: Console, chats: tuple[str, ...], to: str, **options: Any) -
     trim = take_trim(options)
     result = console.chatbak().export(to, chats, trim=trim, **options)
     if kept := result.kept:
-        which = f"{kept[0]} is" if len(kept) == 1 else f"{len(kept):,} files in {kept[0].parent} are"
-        console.notice(f"{which} there with other content, and NOT replaced. --overwrite does that.")
-    console.json(result.to_json()) if console.as_json else _print(console, result)
-    return 0 if not result.partial else DONE_IN_PART if result.files else 1
+        which = kept[0] if len(kept) == 1 else f"{len(kept):,} files in {kept[0].parent}"
+        console.notice(f"NOT replaced, as the content differs: {which}. Add --overwrite to replace.")
+    if console.as_json:
+        console.json(result.to_json())
+    else:
+        _print(console, result)
+    if not result.partial:
+        return 0
+    return DONE_IN_PART if result.files else 1
 
 
 def _print(console: Console, result: "Export") -> None:

@@ -4,14 +4,14 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import table
-from backup_tool.cli.options import with_console
+from backup_tool.cli.options import WAYS_TO_DROP_CHATS, with_console
 from backup_tool.wording import count
 
 if TYPE_CHECKING:
     from backup_tool.engine.privacy.ignoring import Ignoring
 
 
-@click.command("ignore")
+@click.command("ignore", epilog=WAYS_TO_DROP_CHATS)
 @click.argument("project", required=False)
 @click.option("--undo", is_flag=True, help="Back up this project again.")
 @click.option("--dry-run", is_flag=True, help="Show what would be ignored, and change nothing.")
@@ -20,13 +20,10 @@ if TYPE_CHECKING:
 )
 @with_console
 def command(console: Console, project: str | None, undo: bool, dry_run: bool, yes: bool) -> None:
-    """Never store a project's chats. With no PROJECT, list those that are ignored.
+    """Keep a project's chats out of future snapshots.
 
     PROJECT is a folder, with all below it, or that folder's name. Its chats stay in their apps, but
-    out of new snapshots, lists, search, exports and MCP.
-
-    `ignore` is about future snapshots, and `erase` removes chats from past ones for good. `dismiss`
-    and `forget` are for chats that are already gone from their app.
+    are also left out of lists, search, exports and MCP. With no PROJECT, this lists the ignored ones.
 
     \b
     Example:
@@ -40,23 +37,16 @@ def command(console: Console, project: str | None, undo: bool, dry_run: bool, ye
     if result.project is None:
         _print_list(console, result)
     elif undo:
-        console.summary(f"{result.project} {'would be' if dry_run else 'is'} in the next snapshot again.")
+        console.summary(f"{result.project} {'would' if dry_run else 'will'} be in the next snapshot again.")
         return
-    else:
-        verb = (
-            "is ignored already"
-            if not result.changes
-            else "would be ignored"
-            if dry_run
-            else "is now ignored"
-        )
+    elif result.changes:
         chats = sum(each.chats for each in result.projects if each.path == result.project)
-        found = (
-            f" It has {count(chats, 'chat')} on disk, which no snapshot will protect."
-            if result.changes
-            else ""
+        console.summary(
+            f"{result.project} {'would be' if dry_run else 'is now'} ignored. "
+            f"It has {count(chats, 'chat')} on disk, which no snapshot will protect."
         )
-        console.summary(f"{result.project} {verb}.{found}")
+    else:
+        console.summary(f"{result.project} is ignored already.")
     for each in result.projects:
         if each.snapshots and result.project in (None, each.path):
             console.line(

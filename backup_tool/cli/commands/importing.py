@@ -2,7 +2,6 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART, with_console
-from backup_tool.cli.passphrase import passphrase
 from backup_tool.wording import count, when
 
 
@@ -11,17 +10,17 @@ from backup_tool.wording import count, when
 @click.option("--label", metavar="TEXT", help="A note to find this snapshot by.")
 @with_console
 def command(console: Console, source: str, label: str | None) -> int:
-    """Make a snapshot of an archive, or of a copy of the apps' folders.
+    """Make a snapshot from an archive or a copied folder.
 
-    No app's data is touched: restore from the new snapshot afterwards. Exits with 3 if something
-    could not be read.
+    DIR is a copy of an app's folders. No app's data is touched: restore from the new snapshot
+    afterwards. Exits with 3 if something could not be read.
 
     \b
     Example:
       chatbak import chats.tar.zst
       chatbak import ~/Desktop/cursor-backup
     """
-    result = console.chatbak(warn=False).import_snapshot(source, passphrase=passphrase(console), label=label)
+    result = console.chatbak(warn=False).import_snapshot(source, passphrase=console.passphrase(), label=label)
     manifest = result.manifest
     if console.as_json:
         console.json(result.to_json())

@@ -1,6 +1,6 @@
 import click
 
-from backup_tool.cli.console import Console
+from backup_tool.cli.console import Console, repeated
 from backup_tool.cli.listings import print_losses
 from backup_tool.cli.options import deep_option, filter_options, with_console
 from backup_tool.wording import count
@@ -16,7 +16,8 @@ def command(
 ) -> None:
     """List the lost chats.
 
-    These are all that some snapshot holds better than the disk does.
+    A chat is lost if it is gone, cut short, damaged or no longer listed by its app, and a snapshot
+    holds a better copy.
 
     \b
     Example:
@@ -30,15 +31,11 @@ def command(
         console.summary(f"{count(len(losses), 'chat')} dismissed.")
     elif losses:
         print_losses(console, losses)
-        words = ["restore", *["--deep"] * deep]
-        words += [
-            word
-            for flag, values in (("--tool", tools), ("--project", projects))
-            for v in values
-            for word in (flag, v)
-        ]
+        words = ["restore", "--deep"] if deep else ["restore"]
+        words += repeated("--tool", tools) + repeated("--project", projects)
         console.summary(
-            (f"{count(len(losses), 'chat')} lost.", "red"), f" `{console.command(*words)}` brings back all."
+            (f"{count(len(losses), 'chat')} lost.", "red"),
+            f" `{console.command(*words)}` brings back all of them.",
         )
     else:
         console.summary("No chat is lost.")

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import click
 
-from backup_tool.cli.console import Console, command_line
+from backup_tool.cli.console import PATH_OPTIONS, Console, command_line
 from backup_tool.cli.options import with_console
 from backup_tool.errors import MissingExtra
 from backup_tool.mcp.hosts import HOSTS, set_up
@@ -18,9 +18,10 @@ def _no_sdk() -> MissingExtra:
 @click.option("--no-redact", is_flag=True, help="Hand keys and tokens in chats to the assistant unmasked.")
 @with_console
 def command(console: Console, no_redact: bool) -> None:
-    """Let an AI assistant search and read your chats: an MCP server on standard input and output.
+    """Let an AI assistant search and read your chats.
 
-    It can set nicknames and tags. It cannot change an app's data.
+    This runs an MCP server on standard input and output. The assistant can also set nicknames and
+    tags. It cannot change an app's data.
 
     \b
     Example:
@@ -35,9 +36,7 @@ def command(console: Console, no_redact: bool) -> None:
             console.line(
                 "Waiting for an MCP client. `chatbak mcp config APP` tells how to set one up.", error=True
             )
-        serve(
-            console.setting("repo"), console.setting("home"), console.setting("config"), redact=not no_redact
-        )
+        serve(console.connect, redact=not no_redact)
 
 
 @command.command("config")
@@ -51,16 +50,14 @@ def config(console: Console, app: str) -> None:
       chatbak mcp config cursor
     """
     # An app starts the server with its own PATH, folder and environment, so nothing is left to those.
-    paths = {f"--{name}": console.setting(name) for name in ("repo", "home", "config")}
-    options = [
-        word
-        for flag, path in paths.items()
-        if path
-        for word in (flag, os.path.abspath(os.path.expanduser(path)))
-    ]
+    words = [sys.executable, "-P", "-m", "backup_tool", "mcp"]
+    for name in PATH_OPTIONS:
+        if path := console.path(name):
+            words += [f"--{name}", os.path.abspath(os.path.expanduser(path))]
     parent = click.get_current_context().parent
-    options += ["--no-redact"] if parent and parent.params["no_redact"] else []
-    result = set_up(app, [sys.executable, "-P", "-m", "backup_tool", "mcp", *options], _variables())
+    if parent and parent.params["no_redact"]:
+        words.append("--no-redact")
+    result = set_up(app, words, _variables())
     if find_spec("mcp") is None:
         missing = _no_sdk()
         console.notice(f"{missing.message} {missing.hint}")
@@ -74,7 +71,7 @@ def config(console: Console, app: str) -> None:
 
 
 def _variables() -> dict[str, str]:
-    """Those that move an app's folders or chatbak's own."""
+    """Return the environment variables that move an app's folders or chatbak's own."""
     from backup_tool.engine.schedule.variables import folder_variables
     from backup_tool.system.machine import Machine
 

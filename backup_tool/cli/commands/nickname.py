@@ -12,7 +12,9 @@ from backup_tool.wording import title
 @click.option("--remove", is_flag=True, help="Take the chat's nickname away.")
 @with_console
 def command(console: Console, chat: str | None, name: str | None, remove: bool) -> None:
-    """Give a chat a name that works wherever its id does, or list the names.
+    """Give a chat a name to use in place of its id.
+
+    With no arguments, this lists the nicknames.
 
     \b
     Example:
@@ -20,7 +22,8 @@ def command(console: Console, chat: str | None, name: str | None, remove: bool) 
       chatbak nickname login-bug --remove
       chatbak nickname
     """
-    if (chat is not None) != (name is not None) + remove:
+    has_change = name is not None or remove
+    if (chat is not None) != has_change or (name is not None and remove):
         raise click.UsageError("Give a chat with either a name or --remove, or nothing to list the names.")
     chatbak = console.chatbak()
     if chat is None:

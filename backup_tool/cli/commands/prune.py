@@ -28,7 +28,7 @@ _NUMBER = click.IntRange(min=0)
 def command(console: Console, dry_run: bool, accept_missing: bool, **keep: int | None) -> int:
     """Remove old snapshots, but never the only copy of anything.
 
-    The default keeps 24 hourly, 14 daily, 8 weekly and 12 monthly snapshots of each host. Any
+    The default keeps 24 hourly, 14 daily, 8 weekly and 12 monthly snapshots of each computer. Any
     --keep option replaces all of that. Labelled snapshots always stay. Text that only a removed
     snapshot holds goes into a partial one, from which `restore --to` extracts it.
 
@@ -47,9 +47,15 @@ def command(console: Console, dry_run: bool, accept_missing: bool, **keep: int |
 
 def _print(console: Console, result: "Pruning") -> None:
     rows = [(m.short_id, when(m.created), m.host.name, "; ".join(reasons)) for m, reasons in result.kept]
-    rows += [(m.short_id, when(m.created), m.host.name, "(goes)") for m in result.removed if result.dry_run]
+    rows += [
+        (m.short_id, when(m.created), m.host.name, "(would be removed)")
+        for m in result.removed
+        if result.dry_run
+    ]
     if rows and not console.quiet:
-        table(console, ("ID", "TAKEN", "HOST", "KEPT AS"), sorted(rows, key=lambda row: (row[2], row[1])))
+        table(
+            console, ("ID", "TAKEN", "HOST", "WHY IT IS KEPT"), sorted(rows, key=lambda row: (row[2], row[1]))
+        )
     snapshots, size = count(len(result.removed), "snapshot"), human_size(result.freed_bytes)
     console.summary(
         f"Would remove {snapshots} and free about {size}."
@@ -58,8 +64,9 @@ def _print(console: Console, result: "Pruning") -> None:
         f" {len(result.kept):,} kept.",
     )
     if result.reduced:
-        verb = "would go" if result.dry_run else "went"
+        verb = "would be" if result.dry_run else "is"
         console.summary(
-            f"Text that only {len(result.reduced):,} of them held {verb} into a partial snapshot."
+            f"{len(result.reduced):,} of them held text found nowhere else. "
+            f"It {verb} kept in a partial snapshot."
         )
     console.warn(result.warnings)

@@ -4,7 +4,6 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import with_console
-from backup_tool.cli.passphrase import passphrase
 from backup_tool.system.disks import human_size
 from backup_tool.wording import count
 
@@ -18,7 +17,7 @@ from backup_tool.wording import count
 def command(console: Console, destination: str | None, prune: bool, remember: bool, no_encrypt: bool) -> None:
     """Send an encrypted copy to a folder or to s3://bucket/prefix.
 
-    Only what it lacks is sent. The first push takes a passphrase, from a prompt or CHATBAK_PASSPHRASE,
+    Only what DEST lacks is sent. The first push takes a passphrase, from a prompt or CHATBAK_PASSPHRASE,
     and remembers DEST. Later ones need neither, and scheduled runs push after each snapshot.
 
     \b
@@ -29,7 +28,7 @@ def command(console: Console, destination: str | None, prune: bool, remember: bo
     """
     result = console.chatbak(warn=False).push(
         destination,
-        passphrase=passphrase(console),
+        passphrase=console.passphrase(),
         encrypt=not no_encrypt,
         prune=prune,
         remember=remember,
@@ -53,7 +52,7 @@ def command(console: Console, destination: str | None, prune: bool, remember: bo
 
 
 def _show_recovery_key(console: Console, key: str) -> None:
-    """At once, since the push that follows can take hours, or fail."""
+    """Show the key at once, since the push that follows can take hours, or fail."""
     say = partial(console.line, error=console.as_json)
     say("This recovery key works in place of the passphrase. It is shown only this once:\n")
     say("  ", (key, "bold"), "\n")

@@ -7,7 +7,7 @@ from backup_tool.cli.options import DONE_IN_PART, deep_option, filter_options, w
 from backup_tool.cli.plans import PlanDialogue
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, one_line
+from backup_tool.wording import changed_chats, count, one_line
 
 if TYPE_CHECKING:
     from backup_tool.engine.restore.unpack import Unpacked
@@ -17,11 +17,21 @@ if TYPE_CHECKING:
 @click.argument("snapshot", required=False)
 @click.option("--chat", "chats", multiple=True, metavar="CHAT", help="Only this chat, with its subagents.")
 @filter_options
-@click.option("--from", "host", metavar="HOST", help="Every chat in the history of this other host.")
-@click.option("--map", "maps", multiple=True, metavar="OLD=NEW", help="A folder that has another path here.")
-@click.option("--overwrite", is_flag=True, help="Also replace chats that have gone on differently since.")
+@click.option("--from", "host", metavar="HOST", help="Bring over the chats of another computer.")
+@click.option(
+    "--map", "maps", multiple=True, metavar="OLD=NEW", help="A project folder that has another path here."
+)
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Also replace a chat if it and its saved copy each have messages that the other lacks.",
+)
 @deep_option
-@click.option("--exact", is_flag=True, help="Put the stores back whole, after a safety snapshot.")
+@click.option(
+    "--exact",
+    is_flag=True,
+    help="Return to exactly this snapshot. Newer chats are removed, after a safety snapshot.",
+)
 @click.option(
     "--to", "folder", metavar="DIR", help="Write the raw files under DIR, and leave the apps alone."
 )
@@ -40,10 +50,11 @@ def command(
     exact: bool,
     folder: str | None,
     dry_run: bool,
+    verbose: bool,
     yes: bool,
     wait: bool,
 ) -> int:
-    """Bring back what is lost, and keep all that is newer.
+    """Bring back lost chats, and keep everything newer.
 
     With no SNAPSHOT, each chat comes from its last good copy. You see the plan first, and `chatbak
     undo` takes it back. Exits with 3 if a chat was left alone, and with 12 if the app is open.
@@ -58,15 +69,14 @@ def command(
     if exact or folder is not None:
         flag = "--exact" if exact else "--to"
         if not snapshot:
-            raise BadUsage(
-                f"{flag} needs a SNAPSHOT.", f"Try `chatbak restore latest {flag}{' DIR' * (not exact)}`."
-            )
+            example = "--exact" if exact else "--to DIR"
+            raise BadUsage(f"{flag} needs a SNAPSHOT.", f"Try `chatbak restore latest {example}`.")
         if chats or projects or host or maps or overwrite or deep or (exact and folder is not None):
             raise BadUsage(
-                f"{flag} works on whole stores, and takes no other filter or mode but --tool.",
+                f"{flag} works on whole files, so --tool is the only filter or mode that goes with it.",
                 "Leave the others out.",
             )
-    chatbak, dialogue = console.chatbak(), PlanDialogue(console, yes=yes, dry_run=dry_run)
+    chatbak, dialogue = console.chatbak(), PlanDialogue(console, yes=yes, dry_run=dry_run, verbose=verbose)
     if snapshot and folder is not None:
         return _report_unpacked(console, chatbak.unpack(snapshot, folder, tools=tools, dry_run=dry_run))
     if snapshot and exact:
@@ -87,9 +97,8 @@ def command(
             wait=wait,
             confirm=dialogue.confirm,
         )
-    back = sum(outcome.action in ("restore", "repair", "relist", "copy") for outcome in plan.chats)
-    done = "The stores are as they were then." if exact else f"{count(back, 'chat')} put back."
-    return dialogue.report(plan, "There is nothing to restore.", f"{done} {dialogue.way_back}")
+    done = "The chats are as they were in that snapshot." if exact else f"{changed_chats(plan)} put back."
+    return dialogue.report(plan, "There is nothing to restore.", f"{done} {dialogue.undo_hint}")
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -103,13 +112,14 @@ def _report_unpacked(console: Console, result: "Unpacked") -> int:
     if console.as_json:
         console.json(result.to_json() | {"dry_run": not result.applied})
     else:
-        for _, target, entry in () if result.applied else result.files:
-            console.line(f"  add {one_line(str(target))} ({human_size(entry.blob.size)})")
+        if not result.applied:
+            for _, target, entry in result.files:
+                console.line(f"  add {one_line(str(target))} ({human_size(entry.blob.size)})")
         console.warn(result.notes)
         size = human_size(sum(entry.blob.size for _, _, entry in result.files))
         verb = "Wrote" if result.applied else "Would write"
         if result.files or result.notes:
             console.summary(f"{verb} {count(len(result.files), 'file')}, {size}, under {result.folder}")
         else:
-            console.summary(f"Nothing to write: {result.folder} lacks none of these files.")
+            console.summary(f"Nothing to write: {result.folder} already has all of these files.")
     return DONE_IN_PART if result.notes else 0

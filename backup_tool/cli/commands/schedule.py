@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, InOrder, global_options, with_console
+from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, OrderedGroup, global_options, with_console
 from backup_tool.wording import when
 
 if TYPE_CHECKING:
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from backup_tool.engine.schedule.status import ScheduleStatus
 
 
-@click.group("schedule", cls=InOrder)
+@click.group("schedule", cls=OrderedGroup)
 @global_options
 def command() -> None:
-    """Take snapshots unattended, and be told of losses.
+    """Take snapshots automatically, and get an alert on a loss.
 
     \b
     Example:
@@ -38,14 +38,14 @@ def command() -> None:
 @click.option(
     "--scheduler",
     type=click.Choice(["systemd", "cron", "launchd", "task-scheduler"], case_sensitive=False),
-    help="Instead of the one that this system has.",
+    help="Use this scheduler instead of the system's usual one.",
 )
 @click.option("--dry-run", is_flag=True, help="Print the files, and install nothing.")
 @with_console
 def install(
     console: Console, every: Any, at: str | None, hooks: bool, scheduler: str | None, dry_run: bool
 ) -> int:
-    """Install the job, or replace it.
+    """Set up the schedule, or replace it.
 
     It remembers the repository and the apps' environment variables as they are now. A missed run is
     made up for within the hour. Runs also prune and verify the repository.
@@ -58,8 +58,9 @@ def install(
     result = chatbak.install_schedule(every=every, at=at, hooks=hooks, scheduler=scheduler, dry_run=dry_run)
     schedule = result.schedule
     if not console.as_json:
-        for file in result.files if dry_run else ():
-            console.line((f"# {file.path or 'in the crontab'}", "bold"), "\n", file.text)
+        if dry_run:
+            for file in result.files:
+                console.line((f"# {file.path or 'in the crontab'}", "bold"), "\n", file.text)
         verb = "Would install" if dry_run else "Installed"
         console.summary(f"{verb} with {schedule.scheduler}: a snapshot {schedule.timing}, to {schedule.repo}")
         for path in schedule.hooks:
@@ -92,7 +93,7 @@ def status(console: Console) -> int:
 @command.command("remove")
 @with_console
 def remove(console: Console) -> int:
-    """Remove the job and the hooks. The snapshots stay.
+    """Remove the schedule and the hooks. The snapshots stay.
 
     \b
     Example:
@@ -108,7 +109,7 @@ def remove(console: Console) -> int:
 @click.argument("settings", type=click.Path(path_type=Path), required=False)
 @click.option("--hook", is_flag=True, help="Start an --after-chat run in the background, and return at once.")
 @click.option("--after-chat", is_flag=True, help="Take a snapshot unless the last is under 10 minutes old.")
-@click.option("--check", is_flag=True, help="Only prove that this command starts.")
+@click.option("--check", is_flag=True, help="Only check that this command can start.")
 @with_console
 def run(console: Console, settings: Path | None, hook: bool, after_chat: bool, check: bool) -> int:
     """Do whatever is due. This is what the scheduler starts.
@@ -137,7 +138,7 @@ def run(console: Console, settings: Path | None, hook: bool, after_chat: bool, c
 
 
 def _start_in_background(settings: Path | None) -> None:
-    """A hook has a second or so, and whatever it prints or returns lands in the user's chat."""
+    """Return at once and in silence: a hook has about a second, and its output lands in the user's chat."""
     from backup_tool.system.programs import start_detached
 
     words = ["schedule", "run", "--after-chat", *([os.path.abspath(settings)] if settings else [])]
@@ -148,9 +149,14 @@ def _start_in_background(settings: Path | None) -> None:
 def describe(status: "ScheduleStatus", repo: str | None = None) -> str:
     if (schedule := status.schedule) is None:
         return "none. `chatbak schedule install` sets one up."
-    text = f"{schedule.timing} by {schedule.scheduler}" + ", and after chats" * bool(schedule.hooks)
-    text += f", to {schedule.repo}" * (schedule.repo != repo)
-    return text + (f". Next run: {when(status.next_run)}" if status.next_run else "")
+    text = f"{schedule.timing} by {schedule.scheduler}"
+    if schedule.hooks:
+        text += ", and after chats"
+    if schedule.repo != repo:
+        text += f", to {schedule.repo}"
+    if status.next_run:
+        text += f". Next run: {when(status.next_run)}"
+    return text
 
 
 def _finish(console: Console, result: "Installation | None") -> int:

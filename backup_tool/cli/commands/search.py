@@ -1,12 +1,9 @@
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from backup_tool.cli.commands.show import SPEAKERS
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import handle
-from backup_tool.cli.listings import SHOWN
+from backup_tool.cli.listings import SHOWN, SPEAKERS, handle
 from backup_tool.cli.options import library_options, with_console
 from backup_tool.wording import count, facts, heading
 
@@ -15,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class _AnyWords(click.Command):
-    """A word like `--no-verify` that is none of this command's options is part of the query."""
+    """A command that takes unknown options, such as `--no-verify`, as words to search for."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if ctx.resilient_parsing:  # completion needs the words as they stand
@@ -26,15 +23,16 @@ class _AnyWords(click.Command):
             if word == "--":
                 words += rest
             elif option := known.get(word.partition("=")[0]):
-                takes_next = not option.is_flag and "=" not in word
-                if not (value := list(islice(rest, takes_next))) and takes_next:
-                    raise click.UsageError(f"{word} needs a value.", ctx)
-                options += [word, *value]
+                options.append(word)
+                if not option.is_flag and "=" not in word:
+                    if (value := next(rest, None)) is None:
+                        raise click.UsageError(f"{word} needs a value.", ctx)
+                    options.append(value)
             else:
                 words.append(word)
                 if word.startswith("--"):
                     ctx.ensure_object(Console).notice(
-                        f"{word} is no option of search, so it is searched for."
+                        f"{word} is not an option of search, so it is searched for."
                     )
         return super().parse_args(ctx, [*options, "--", *words])
 
@@ -89,8 +87,10 @@ def _print(console: Console, hit: "Hit") -> None:
     entry = hit.entry
     speaker = SPEAKERS.get(hit.source, (hit.source.capitalize(), "dim"))
     console.line((heading(entry), "bold"))
-    console.line("  ", (facts(entry.chat) + f", {hit.matches:,} matches" * (hit.matches > 1), "dim"))
-    console.line("  ", speaker, ": ", *((text, "yellow" * found) for text, found in hit.snippet.pieces()))
+    matches = f", {hit.matches:,} matches" if hit.matches > 1 else ""
+    snippet = ((text, "yellow" if is_match else "") for text, is_match in hit.snippet.pieces())
+    console.line("  ", (facts(entry.chat) + matches, "dim"))
+    console.line("  ", speaker, ": ", *snippet)
     version = ("--snapshot", entry.shown_from) if entry.shown_from else ()
     console.line("  ", (console.command("show", handle(entry), *version), "dim"))
     console.line()

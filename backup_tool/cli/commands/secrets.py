@@ -12,13 +12,18 @@ if TYPE_CHECKING:
 
 
 @click.command("secrets")
-@click.option("--possible", is_flag=True, help="Also list the values that only their names give away.")
+@click.option(
+    "--possible",
+    is_flag=True,
+    help="Also list values that are secret only by their name, such as a password field.",
+)
 @with_console
 def command(console: Console, possible: bool) -> int:
-    """List the keys and tokens in the backed-up chats, and the logins in old snapshots.
+    """List the keys and tokens that your snapshots hold.
 
-    It reads every snapshot, and after the first run only what has changed. No key is printed whole or
-    sent anywhere. Exits with 3 if a part of the repository could not be read.
+    This includes logins in old snapshots. It reads every snapshot, and after the first run only what
+    has changed. No key is printed whole or sent anywhere. Exits with 3 if a
+    part of the repository could not be read.
 
     \b
     Example:
@@ -45,7 +50,7 @@ def _print(console: Console, result: "Secrets") -> None:
             "not make it safe. Rotate each one: revoke it where it was issued, and make a new one.",
         )
     else:
-        console.summary("No sure secret was found." if result.not_listed else "No secret was found.")
+        console.summary("No definite secret was found." if result.not_listed else "No secret was found.")
     if result.not_listed:
         command = console.command("secrets", "--possible")
         console.summary(f"`{command}` lists {count(result.not_listed, 'possible secret')} as well.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console, Piece, command_line
-from backup_tool.cli.entries import handle
+from backup_tool.cli.listings import SPEAKERS, handle
 from backup_tool.cli.options import format_option, take_trim, trim_options, with_console
 from backup_tool.library.markup import without_colours
 from backup_tool.wording import facts, one_line, title, when
@@ -13,17 +13,10 @@ from backup_tool.wording import facts, one_line, title, when
 if TYPE_CHECKING:
     from backup_tool import Entry, Message, Transcript
 
-SPEAKERS = {
-    "user": ("You", "cyan"),
-    "assistant": ("Assistant", "green"),
-    "tool": ("Tool", "dim"),
-    "system": ("System", "dim"),
-}
-
 _LOSSES = {
     "vanished": "The app no longer has it.",
     "shrunk": "The app no longer has all of its messages.",
-    "damaged": "The app's copy no longer reads whole.",
+    "damaged": "Part of the app's copy cannot be read.",
     "unlisted": "It is on disk, but the app does not list it.",
 }
 
@@ -33,7 +26,7 @@ _Lines = Iterator[Sequence[Piece]]
 @click.command("show")
 @click.argument("chat")
 @click.option(
-    "--snapshot", metavar="SNAPSHOT", help="The chat as this snapshot has it, or `now` for the disk."
+    "--snapshot", metavar="SNAPSHOT", help="Read it from this snapshot, or with `now` from the disk."
 )
 @format_option
 @trim_options
@@ -44,7 +37,7 @@ def command(
 ) -> None:
     """Print one chat, with its thinking and tool calls.
 
-    CHAT is an id, its start, `tool:id` or a nickname. A lost chat is read from its last good copy.
+    CHAT is an id, the start of one, `tool:id` or a nickname. A lost chat is read from its last good copy.
 
     \b
     Example:
@@ -93,7 +86,7 @@ def _heading(console: Console, entry: "Entry") -> _Lines:
     if entry.loss:
         yield (f"Lost: {entry.loss}. ", "red"), _LOSSES[entry.loss]
     if saved:
-        origin = f" on {one_line(saved.host.name)}" * is_elsewhere
+        origin = f" on {one_line(saved.host.name)}" if is_elsewhere else ""
         yield [f"This copy is from snapshot {saved.short_id}, taken {when(saved.created)}{origin}."]
     if chat.damage:
         yield ("Incomplete: ", "yellow"), f"{chat.damage}."
@@ -120,7 +113,7 @@ def _content(message: "Message") -> _Lines:
 
 
 def _print_whole(pieces: Iterable[str]) -> None:
-    """Through a temporary file: a chat can outgrow memory, and an error must not leave half a document."""
+    """Print all or nothing, so that an error leaves no half document. A large chat waits in a file."""
     import shutil
     import tempfile
 

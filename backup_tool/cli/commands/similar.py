@@ -3,8 +3,7 @@ from typing import Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import handle
-from backup_tool.cli.listings import table
+from backup_tool.cli.listings import handle, table
 from backup_tool.cli.options import library_options, with_console
 from backup_tool.wording import heading
 
@@ -17,7 +16,9 @@ from backup_tool.wording import heading
 )
 @with_console
 def command(console: Console, chat: str, limit: int | None, **where: Any) -> None:
-    """List the chats that share the most unusual words with this one.
+    """List the chats that are most like this one.
+
+    Chats are alike if they share words that are rare in your other chats.
 
     \b
     Example:
@@ -39,4 +40,4 @@ def command(console: Console, chat: str, limit: int | None, **where: Any) -> Non
         ]
         table(console, ("CHAT", "TOOL", "SCORE", "TITLE [WORDS IN COMMON]"), rows)
     else:
-        console.summary("No other chat has its key words.")
+        console.summary("No other chat shares its keywords.")

@@ -8,7 +8,7 @@ from backup_tool.cli.console import Console
 from backup_tool.cli.listings import SHOWN, print_losses
 from backup_tool.cli.options import DONE_IN_PART, tool_option, with_console
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count
+from backup_tool.wording import UNSAVED_WORK, count
 
 if TYPE_CHECKING:
     from backup_tool.engine.backup.snapshot import SnapshotResult
@@ -23,16 +23,16 @@ if TYPE_CHECKING:
     type=click.Choice(["ask", "live", "wait", "skip", "fail"], case_sensitive=False),
     help="What to do about an open editor. The default is to ask, or with no terminal to copy it live.",
 )
-@click.option("--if-due", is_flag=True, help="Do nothing if the schedule, or else today, has its snapshot.")
+@click.option("--if-due", is_flag=True, help="Only if one is due: by the schedule, or else once a day.")
 @click.option("--dry-run", is_flag=True, help="Show what would be copied, and write nothing.")
 @with_console
 def command(
     console: Console, tools: tuple[str, ...], label: str | None, if_open: Any, if_due: bool, dry_run: bool
 ) -> int:
-    """Take a snapshot of every tool's chats.
+    """Back up the chats of every app.
 
-    The first one creates the repository. Later ones store only what changed. Exits with 3 if a
-    store was skipped or has become unreadable.
+    The first one creates the repository. Later ones store only what changed. Exits with 3 if an
+    app was skipped, or one of its files has become unreadable.
 
     \b
     Example:
@@ -53,12 +53,14 @@ def command(
 
 
 def _ask(console: Console, found: "OpenApp") -> Any:
-    console.line(f"{found}. Its last half minute of work may not be on disk yet.", error=True)
+    console.line(f"{found}. {UNSAVED_WORK}", error=True)
     console.line(
         "  live  take a consistent copy now\n  wait  until you have closed it\n  skip  leave it out",
         error=True,
     )
-    return click.prompt("Which", type=click.Choice(["live", "wait", "skip"], False), default="live", err=True)
+    return click.prompt(
+        "Which one", type=click.Choice(["live", "wait", "skip"], False), default="live", err=True
+    )
 
 
 def _print(console: Console, result: "SnapshotResult", repo: str) -> None:

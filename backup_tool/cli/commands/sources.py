@@ -4,6 +4,7 @@ from backup_tool.cli.console import Console
 from backup_tool.cli.listings import table
 from backup_tool.cli.options import tool_option, with_console
 from backup_tool.system.disks import human_size
+from backup_tool.wording import some_of
 
 _STATES = {"present": "closed", "absent": "not there", "unreachable": "unreachable"}
 _REASONS = {
@@ -13,7 +14,7 @@ _REASONS = {
     "another-app": "other apps' data",
     "browser-profile": "browser profiles",
     "git-work-tree": "git work trees",
-    "other": "not like a store of chats",
+    "other": "does not look like chats",
 }
 _NAMED = 4
 
@@ -23,7 +24,9 @@ _NAMED = 4
 @click.option("--all", "include_empty", is_flag=True, help="Also list the places where nothing was found.")
 @with_console
 def command(console: Console, tools: tuple[str, ...], include_empty: bool) -> None:
-    """Show where chats were found, what is left out, and which apps are open.
+    """Show where chats were found, and what is left out.
+
+    It also shows which apps are open.
 
     \b
     Example:
@@ -51,14 +54,10 @@ def command(console: Console, tools: tuple[str, ...], include_empty: bool) -> No
             console.summary(f"Left out of {source.path}:")
         for reason, words in _REASONS.items():
             if paths := [path or "." for path, why in source.left_out.items() if why == reason]:
-                console.summary(f"  {words}: {_some_of(paths)}")
+                console.summary(f"  {words}: {some_of(paths, _NAMED)}")
         if source.logins:
             names = (name for each in source.logins for name in each.keys or [f"table {each.table}"])
-            console.summary(f"  logins and settings in its databases: {_some_of(list(dict.fromkeys(names)))}")
+            listed = some_of(list(dict.fromkeys(names)), _NAMED)
+            console.summary(f"  logins and settings in its databases: {listed}")
     for path in (path for source in sources for path in source.unread):
         console.notice(f"{path} cannot be read.")
-
-
-def _some_of(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

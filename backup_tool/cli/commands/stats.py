@@ -4,10 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from backup_tool.cli.commands.projects import print_totals
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import handle
-from backup_tool.cli.listings import SHOWN, table
+from backup_tool.cli.listings import SHOWN, handle, print_totals, table
 from backup_tool.cli.options import library_options, with_console
 from backup_tool.system.disks import human_size
 from backup_tool.wording import count, heading
@@ -22,7 +20,7 @@ if TYPE_CHECKING:
 def command(console: Console, **where: Any) -> None:
     """Count chats, prompts and bytes by tool, project and month.
 
-    Also the largest chats, and tokens and cost where the app recorded them.
+    It also shows the largest chats, and tokens and cost where the app recorded them.
 
     \b
     Example:

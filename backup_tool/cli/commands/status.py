@@ -77,7 +77,7 @@ def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:
 
 
 def _chart(points: list[tuple[int, int]]) -> str:
-    """Even steps of time, since old snapshots are thinned. Each bar is the last count up to then."""
+    """Draw the number of chats at even steps of time. Snapshots are not even, as old ones are pruned."""
     first, last = min(points)[0], max(points)[0]
     columns, top = min(_COLUMNS, len(points)), max(chats for _, chats in points) or 1
     moments = (last - (last - first) * back // max(columns - 1, 1) for back in reversed(range(columns)))

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.entries import handle
-from backup_tool.cli.listings import table
-from backup_tool.cli.options import InOrder, global_options, library_options, with_console
+from backup_tool.cli.listings import handle, table
+from backup_tool.cli.options import OrderedGroup, global_options, library_options, with_console
 from backup_tool.errors import BadUsage
 from backup_tool.wording import count, heading
 
@@ -20,7 +19,7 @@ _several = click.option(
 )
 
 
-@click.group("tag", cls=InOrder)
+@click.group("tag", cls=OrderedGroup)
 @global_options
 def command() -> None:
     """Group chats with tags.
@@ -38,7 +37,9 @@ def command() -> None:
 @library_options
 @with_console
 def add(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **where: Any) -> None:
-    """Tag one chat, or with --chat or a filter, many. Then every word is a tag.
+    """Add tags to chats.
+
+    The first word names the chat. With --chat or a filter, every word is a tag.
 
     \b
     Example:
@@ -57,7 +58,9 @@ def add(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **wher
 @library_options
 @with_console
 def remove(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **where: Any) -> None:
-    """Take tags off one chat, or with --chat or a filter, many.
+    """Take tags off chats.
+
+    The first word names the chat. With --chat or a filter, every word is a tag.
 
     \b
     Example:
@@ -95,7 +98,9 @@ def list_tags(console: Console, chats: tuple[str, ...], **where: Any) -> None:
 )
 @with_console
 def suggest(console: Console, chats: tuple[str, ...], **options: Any) -> None:
-    """Propose tags: yours on similar chats, then the chat's own key words. It changes nothing.
+    """Suggest tags, and change nothing.
+
+    Your tags on similar chats come first, and then the chat's own keywords.
 
     \b
     Example:
@@ -113,7 +118,7 @@ def suggest(console: Console, chats: tuple[str, ...], **options: Any) -> None:
 
 
 def _refuse_a_chat(word: str, entries: list["Entry"]) -> None:
-    """Someone who writes `tag add CHAT bug --tool cursor` does not mean every chat of Cursor."""
+    """Refuse `tag add CHAT bug --tool cursor`, whose author does not mean to tag every Cursor chat."""
     from backup_tool.library.labelling import is_id_of
 
     if any(is_id_of(word, e.chat.key) or word.casefold() == (e.nickname or "").casefold() for e in entries):
@@ -140,7 +145,7 @@ def _change(
         same = len(result.chats) - result.changed
         console.summary(
             f"{done} {count(result.changed, 'chat')}: {', '.join(words)}.",
-            f" {same:,} needed no change." * bool(same),
+            f" {same:,} needed no change." if same else "",
         )
     else:
         console.summary("No chat matches.")

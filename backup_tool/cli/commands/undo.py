@@ -8,7 +8,7 @@ from backup_tool.cli.plans import PlanDialogue
 @click.command("undo")
 @write_options
 @with_console
-def command(console: Console, dry_run: bool, yes: bool, wait: bool) -> int:
+def command(console: Console, dry_run: bool, verbose: bool, yes: bool, wait: bool) -> int:
     """Take back the last restore, fix or relink.
 
     Run it again to take back the one before. A chat that you have used since is left as it is, and
@@ -18,6 +18,6 @@ def command(console: Console, dry_run: bool, yes: bool, wait: bool) -> int:
     Example:
       chatbak undo --dry-run
     """
-    dialogue = PlanDialogue(console, yes=yes, dry_run=dry_run)
+    dialogue = PlanDialogue(console, yes=yes, dry_run=dry_run, verbose=verbose)
     plan = console.chatbak().undo(dry_run=dry_run, wait=wait, confirm=dialogue.confirm)
     return dialogue.report(plan, "There is nothing to undo.", "The change is taken back.")

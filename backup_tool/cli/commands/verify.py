@@ -4,17 +4,18 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, with_console
-from backup_tool.cli.passphrase import passphrase
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, one_line
+from backup_tool.wording import count, some_of
 
 _NAMED = 5
 
 
 @click.command("verify")
 @click.option("--deep", is_flag=True, help="Also read and check every stored byte.")
-@click.option("--remote", is_flag=True, help="Read every byte at DEST, or where you push, instead.")
+@click.option(
+    "--remote", is_flag=True, help="Check every byte of the pushed copy instead, by default where you push."
+)
 @click.argument("destination", metavar="[DEST]", required=False)
 @with_console
 def command(console: Console, deep: bool, remote: bool, destination: str | None) -> int:
@@ -51,15 +52,14 @@ def _show(console: Console, problem: dict[str, Any]) -> None:
     console.line(("Problem: ", "red"), problem["message"])
     for name in ("snapshots", "files", "chats"):
         if items := problem[name]:
-            more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
-            console.line(f"  {name} affected: {one_line(', '.join(items[:_NAMED]))}{more}")
+            console.line(f"  {name} affected: {some_of(items, _NAMED)}")
     console.line(f"  {problem['advice']}")
 
 
 def _verify_remote(console: Console, destination: str | None) -> int:
-    result = console.chatbak(warn=False).verify_remote(destination, passphrase=passphrase(console))
+    result = console.chatbak(warn=False).verify_remote(destination, passphrase=console.passphrase())
     if result.unchecked_parts:
-        console.notice("Only what this machine pushed was checked. Set CHATBAK_PASSPHRASE to check all.")
+        console.notice("Only what this computer pushed was checked. Set CHATBAK_PASSPHRASE to check all.")
     if console.as_json:
         console.json(result.to_json())
     elif result.ok:
@@ -69,7 +69,7 @@ def _verify_remote(console: Console, destination: str | None) -> int:
         for problem in result.problems:
             console.line(("Problem: ", "red"), problem)
         console.line(
-            "`chatbak verify --remote` and `chatbak push`, on a machine that has these snapshots, "
-            "send good copies."
+            "To repair this, run `chatbak verify --remote` and then `chatbak push` on a computer that has "
+            "these snapshots."
         )
     return 0 if result.ok else CHECK_FAILED

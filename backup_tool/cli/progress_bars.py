@@ -1,4 +1,4 @@
-"""Progress: a bar on a terminal, plain lines in a pipe."""
+"""Shows progress: as a bar on a terminal, and as plain lines in a pipe."""
 
 import time
 from collections.abc import Callable, Iterator
