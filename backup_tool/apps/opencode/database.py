@@ -1,4 +1,4 @@
-"""One database of sessions: which version's tables it has, and which of them count for a session."""
+"""Tells which version's tables a database has, and which of them the app reads for a session."""
 
 import re
 from functools import cached_property
@@ -35,7 +35,7 @@ def databases_in(tree: Tree) -> list[str]:
 
 
 class SessionDatabase:
-    """Tells the sessions in a database of version 1, of version 2, or upgraded from one to the other."""
+    """An open database of version 1, of version 2, or upgraded from one to the other."""
 
     def __init__(self, connection: apsw.Connection) -> None:
         self.connection = connection
@@ -94,8 +94,9 @@ class SessionDatabase:
 
     @cached_property
     def _upgrade(self) -> Row | None:
-        has_settings = self._has(tables.SETTINGS, ("key",))
-        return self.table(tables.SETTINGS).get({"key": Text.of(tables.UPGRADE)}) if has_settings else None
+        if not self._has(tables.SETTINGS, ("key",)):
+            return None
+        return self.table(tables.SETTINGS).get({"key": Text.of(tables.UPGRADE)})
 
     def _has(self, table: str, columns: tuple[str, ...]) -> bool:
         return set(columns).issubset(self.table(table).columns)

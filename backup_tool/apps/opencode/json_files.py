@@ -48,14 +48,14 @@ class SessionFiles(OldTranscript):
 
     @cached_property
     def paths(self) -> list[str]:
-        """Its files, the one that lists it last."""
+        """Its files. The one that lists it comes last, so that it is written last."""
         parts = [path for message in self._messages for path in self._parts(_id_in(message))]
         own = (f"{FOLDER}/todo/{self.id}.json", self.path)
         return [*parts, *self._messages, *(path for path in own if path in self.tree.files)]
 
     @property
     def folders(self) -> list[str]:
-        """Those that its messages and their parts are in."""
+        """The folders of its messages and their parts."""
         return [f"{FOLDER}/message/{self.id}", *(f"{FOLDER}/part/{_id_in(path)}" for path in self._messages)]
 
     @property

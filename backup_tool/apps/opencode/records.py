@@ -1,6 +1,7 @@
-"""Messages in the form of version 2. Those of version 1 are compared in this form too."""
+"""Messages in the form of version 2. Those of version 1 are converted to it, so an upgrade is no loss."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -11,19 +12,14 @@ from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, objects_at, text_at, value_at
 
 _WITH_TEXT: dict[str, Role] = {"user": "user", "synthetic": "system", "skill": "system", "system": "system"}
-_OTHERS = (
-    "assistant",
-    "compaction",
-    "shell",
-    "idle",
-    "agent-switched",
-    "model-switched",
-    "location-switched",
-)
+_SWITCHES = ("agent-switched", "model-switched", "location-switched")
+_OTHERS = ("assistant", "compaction", "shell", "idle", *_SWITCHES)
 _PIECES_OF_A_REPLY = ("text", "reasoning", "tool")
 
 
 class _Piece(NamedTuple):
+    """One thing that a record says, which becomes one `Message`."""
+
     kind: str
     role: Role
     text: str = ""
@@ -32,7 +28,7 @@ class _Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Record:
+class MessageRecord:
     """One row of `session_message`: a prompt, a step of a reply, or a note of the app's."""
 
     id: str
@@ -62,14 +58,14 @@ class Record:
     def messages(self) -> list[Message]:
         """Return each thing that it says, with a slot that is the same before and after an upgrade.
 
-        Those of version 1 go by the id of their part.
+        A message of version 1 has the id of its part.
         """
         pieces, model = list(self._pieces()), text_at(self.data, "model", "id") or None
-        totals: dict[str, int] = {}
+        totals: Counter[str] = Counter()
         names = []
         for piece in pieces:
-            names.append(f"{self.id}:{piece.kind}:{totals.get(piece.kind, 0)}")
-            totals[piece.kind] = totals.get(piece.kind, 0) + 1
+            names.append(f"{self.id}:{piece.kind}:{totals[piece.kind]}")
+            totals[piece.kind] += 1
         return [
             Message(
                 part_ids[0] if part_ids else name,
@@ -117,7 +113,7 @@ class Transcript(ABC):
         self.is_understood = True
 
     @abstractmethod
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[MessageRecord]:
         """Yield the messages as version 2 has them."""
 
     @abstractmethod

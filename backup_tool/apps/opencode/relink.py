@@ -1,11 +1,10 @@
 """Changes a session's folder. With the old one it is still listed, but sends nothing to the model."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.database import databases_in
-from backup_tool.apps.opencode.sources import MADE
+from backup_tool.apps.opencode.saved_rows import NOT_SAVED
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover
 from backup_tool.model.relocation import is_windows_path, names_in
@@ -30,11 +29,12 @@ def _relink_rows(tree: Tree, path: str, moved: set[str], mover: Mover) -> None:
     owners: dict[str, str] = {}  # a moved session for each project that moves along
     arrivals: list[Row] = []  # the sessions that get another project
 
-    def edit(row: Row) -> tuple[str, Row] | None:
+    def edit_session(row: Row) -> tuple[str, Row] | None:
         chat_id, folder = text_in(row, "id"), text_in(row, "directory")
         if chat_id not in moved or not (cells := dict(mover.cells(row, "directory"))):
             return None
         new_folder = text_in(cells, "directory")
+        # Outside git, version 2 lists a session by a project that is derived from its folder.
         if row.get("project_id") == tables.project_id_of(folder):
             cells["project_id"] = tables.project_id_of(new_folder)
             arrivals.append({"id": row["id"], "time_created": row.get("time_created"), **cells})
@@ -45,20 +45,19 @@ def _relink_rows(tree: Tree, path: str, moved: set[str], mover: Mover) -> None:
             cells["path"] = Text.of(_from_root(new_folder))
         return chat_id, cells
 
+    def edit_project(row: Row) -> tuple[str, Row] | None:
+        owner = owners.get(text_in(row, "id"))
+        return (owner, mover.cells(row, "worktree")) if owner else None
+
     for table in (tables.OLD_SESSION, tables.SESSION):
-        mover.rows(tree, path, table, edit)
-    mover.rows(tree, path, tables.PROJECT, partial(_project, owners, mover))
+        mover.rows(tree, path, table, edit_session)
+    mover.rows(tree, path, tables.PROJECT, edit_project)
     with tree.database(path) as connection:
         projects, edits = Table(connection, tables.PROJECT), mover.draft.database(tree, path).edits
         for session in arrivals:
             if not projects.get(key := {"id": session["project_id"]}):
                 row = projects.fit(tables.project_for(session))
-                edits.copy(tables.PROJECT, key, row, MADE, text_in(session, "id"), shared=True)
-
-
-def _project(owners: dict[str, str], mover: Mover, row: Row) -> tuple[str, Row] | None:
-    owner = owners.get(text_in(row, "id"))
-    return (owner, mover.cells(row, "worktree")) if owner else None
+                edits.copy(tables.PROJECT, key, row, NOT_SAVED, text_in(session, "id"), shared=True)
 
 
 def _from_root(folder: str) -> str:

@@ -14,8 +14,14 @@ from backup_tool.apps.opencode.database import (
     main_database,
 )
 from backup_tool.apps.opencode.json_files import SessionFiles
-from backup_tool.apps.opencode.records import Record
-from backup_tool.apps.opencode.sources import NEW_CONTENT, OLD_CONTENT, SavedRow, SavedSession, state_tables
+from backup_tool.apps.opencode.records import MessageRecord
+from backup_tool.apps.opencode.saved_rows import (
+    NEW_CONTENT,
+    OLD_CONTENT,
+    SavedRow,
+    SavedSession,
+    state_tables,
+)
 from backup_tool.apps.opencode.tables import MESSAGE, OLD_PART, OLD_SESSION, PART, SESSION, as_cell, data_in
 from backup_tool.apps.opencode.version1 import message_in
 from backup_tool.apps.opencode.version2 import last_event, number_in
@@ -249,7 +255,7 @@ def _size_of_old_part(part: Json) -> int:
 
 
 def _size_of_record(kind: str, data: Json) -> int:
-    return sum(message.size for message in Record("", kind, data).messages())
+    return sum(message.size for message in MessageRecord("", kind, data).messages())
 
 
 def _size_of_piece(piece: Json) -> int:

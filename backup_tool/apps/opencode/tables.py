@@ -111,7 +111,7 @@ def is_sound(table: str, row: Row) -> bool:
 
 
 def belongs(table: str, row: Row) -> bool:
-    """Give a stray page to a table of chats only if its rows can be told from those with tokens."""
+    """Say whether a row of a stray page may go to a table. Rows with tokens must never pass for chats."""
     if table == PROJECT:
         return bool(_ABSOLUTE.match(bytes_in(row, "worktree"))) and isinstance(row.get("time_created"), int)
     if table in (OLD_SESSION, SESSION, *_WITH_DATA):

@@ -1,6 +1,9 @@
 """Converts sessions of version 1 into those of version 2, with the ids that OpenCode's upgrade gives them.
 
 OpenCode converts only once. To make it do so again would wipe all that was said since in the old sessions.
+
+Like OpenCode's upgrade, this drops text marked as ignored, failed summaries, the call by which a command
+starts a subagent, and links to attached files. They are stored and shown, but their absence is no loss.
 """
 
 import hashlib
@@ -10,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
-from backup_tool.apps.opencode.records import Record
+from backup_tool.apps.opencode.records import MessageRecord
 from backup_tool.apps.opencode.tables import NO_PROJECT, project_id_of
 from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system.jsontext import Json
@@ -44,7 +47,7 @@ def session_row(old: Row) -> Row:
     return row
 
 
-def records(turns: Iterable[Turn]) -> Iterator[Record]:
+def records(turns: Iterable[Turn]) -> Iterator[MessageRecord]:
     """Convert a session's messages. A summary takes the place of the request for it."""
     compactions: dict[str, Turn] = {}
     subtasks: set[str] = set()
@@ -65,7 +68,7 @@ def records(turns: Iterable[Turn]) -> Iterator[Record]:
             yield _reply(turn)
 
 
-def _prompt(turn: Turn) -> Iterator[Record]:
+def _prompt(turn: Turn) -> Iterator[MessageRecord]:
     texts = {name: part for name, part in turn.parts_of("text").items() if not part.get("ignored")}
     typed = [name for name, part in texts.items() if not part.get("synthetic")]
     added = [name for name, part in texts.items() if part.get("synthetic")]
@@ -76,12 +79,12 @@ def _prompt(turn: Turn) -> Iterator[Record]:
         if inline:
             data["files"] = [_file(part) for part in inline.values()]
         yield _record(turn.id, "user", data, turn, [typed, *([name] for name in inline)])
-        added_id = _id_beside(turn.id)
+        added_id = _synthetic_id(turn.id)
     if added:
         yield _record(added_id, "synthetic", {"text": _joined(turn, added)}, turn, [added])
 
 
-def _summary(request: Turn, reply: Turn) -> Record:
+def _summary(request: Turn, reply: Turn) -> MessageRecord:
     compaction = next(iter(request.parts_of("compaction").values()))
     texts = [name for name, part in reply.parts_of("text").items() if text_at(part, "text")]
     reason = "auto" if compaction.get("auto") else "manual"
@@ -91,7 +94,7 @@ def _summary(request: Turn, reply: Turn) -> Record:
     return _record(request.id, "compaction", data, request, [texts])
 
 
-def _reply(turn: Turn) -> Record:
+def _reply(turn: Turn) -> MessageRecord:
     head, parts = turn.head, turn.parts_of("text", "reasoning", "tool")
     tokens: Json = {name: count_at(head, "tokens", name) for name in ("input", "output", "reasoning")}
     tokens["cache"] = {name: count_at(head, "tokens", "cache", name) for name in ("read", "write")}
@@ -135,9 +138,9 @@ def _file(part: Json) -> Json:
     return names | {"data": data, "source": {"type": "inline"}}
 
 
-def _record(record_id: str, kind: str, data: Json, turn: Turn, part_ids: list[list[str]]) -> Record:
+def _record(record_id: str, kind: str, data: Json, turn: Turn, part_ids: list[list[str]]) -> MessageRecord:
     data = {"time": {"created": turn.created or 0}} | data
-    return Record(record_id, kind, data, turn.created, turn.updated, part_ids)
+    return MessageRecord(record_id, kind, data, turn.created, turn.updated, part_ids)
 
 
 def _joined(turn: Turn, part_ids: Iterable[str]) -> str:
@@ -148,7 +151,7 @@ def _starts_a_subagent(turn: Turn) -> bool:
     return any(text_at(part, "tool") == "task" for part in turn.parts_of("tool").values())
 
 
-def _id_beside(message_id: str) -> str:
+def _synthetic_id(message_id: str) -> str:
     """Return the id of the message into which the upgrade moves what the app had added to a prompt."""
     number = int.from_bytes(hashlib.sha256(Text.of(f"v1-synthetic:{message_id}")).digest())
     base = len(_DIGITS)

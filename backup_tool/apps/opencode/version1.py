@@ -7,7 +7,7 @@ from dataclasses import replace
 import apsw
 
 from backup_tool.apps.opencode import upgrade
-from backup_tool.apps.opencode.records import Record, Transcript, attachment_note
+from backup_tool.apps.opencode.records import MessageRecord, Transcript, attachment_note
 from backup_tool.apps.opencode.tables import EVENT, OLD_MESSAGE, OLD_PART, data_in, rows_of
 from backup_tool.apps.opencode.upgrade import Turn
 from backup_tool.model.chat import Message, Role, Tally, ToolCall
@@ -31,7 +31,7 @@ class OldTranscript(Transcript):
     def rows(self) -> Iterator[tuple[Row, Iterable[Row]]]:
         """Yield each message's row with those of its parts, in order."""
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[MessageRecord]:
         return upgrade.records(self._turns())
 
     def messages(self) -> Iterator[Message]:
@@ -50,7 +50,9 @@ class OldTranscript(Transcript):
         for record in self.records():
             for message, part_ids in zip(record.messages(), record.part_ids, strict=True):
                 counted.update(dict.fromkeys(part_ids, message))
-        for shown in self.messages() if counted else ():
+        if not counted:
+            return
+        for shown in self.messages():
             message = counted.get(shown.id) or next(iter(counted.values()))
             tally.sizes[shown.id], tally.slots[shown.id] = message.size, message.slot
 
@@ -81,7 +83,10 @@ class OldRows(OldTranscript):
             yield row, parts.select("message_id = CAST(? AS TEXT) ORDER BY id", [row["id"]])
 
     def rewound_at(self, session: Row) -> int | None:
-        """Return when the app last removed a message, as it does after `/undo`, by its log of events."""
+        """Return when the app last removed a message, as it does when a chat continues after `/undo`.
+
+        That is known from the log of events, which early releases lack and the upgrade empties.
+        """
         if not {"id", "aggregate_id", "type"}.issubset(Table(self._connection, EVENT).columns):
             return None
         event_id = self._connection.execute(_LAST_REMOVAL, [self._id]).get

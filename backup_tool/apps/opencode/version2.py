@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import apsw
 
-from backup_tool.apps.opencode.records import Record, Transcript
+from backup_tool.apps.opencode.records import MessageRecord, Transcript
 from backup_tool.apps.opencode.tables import COUNTER, INBOX, MESSAGE, PART, blobs_of, data_in, rows_of
 from backup_tool.model.chat import Message
 from backup_tool.sqlite.rows import Row, Table, Text
@@ -27,7 +27,7 @@ class NewRows(Transcript):
         self._end_of_turn: int | None = None
         """The number of the last row read, if that ends a turn."""
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[MessageRecord]:
         for row in rows_of(Table(self._connection, MESSAGE), self._id, "ORDER BY seq, time_created, id"):
             if not (data := data_in(row)):
                 self.broken.append(text_in(row, "id"))
@@ -36,7 +36,7 @@ class NewRows(Transcript):
             kind = text_in(row, "type")
             if kind == "assistant" and (content := self._content_apart(row)):
                 data["content"] = content
-            record = Record(text_in(row, "id"), kind, data, instant_in(row, "time_created"))
+            record = MessageRecord(text_in(row, "id"), kind, data, instant_in(row, "time_created"))
             self.is_understood &= record.is_understood
             self._note_gap(record, number_in(row))
             yield record
@@ -47,7 +47,7 @@ class NewRows(Transcript):
         for row in rows_of(Table(self._connection, INBOX), self._id, "ORDER BY rowid"):  # typed, not yet sent
             data, time = data_in(row, "payload") or {}, instant_in(row, "time_created")
             if "text" in data:
-                yield from Record(text_in(row, "id"), text_in(row, "type"), data, time).messages()
+                yield from MessageRecord(text_in(row, "id"), text_in(row, "type"), data, time).messages()
 
     def rewound_at(self, session: Row) -> int | None:
         """Return when the user last took turns back, once `records` has been read.
@@ -65,9 +65,9 @@ class NewRows(Transcript):
         query = f"SELECT CAST(max(seq) AS INTEGER) FROM {MESSAGE} WHERE session_id = ?"
         last_row = self._connection.execute(query, [self._id]).get or 0
         blobs = blobs_of(self._connection, self._id)
-        has_counter = not Table(self._connection, COUNTER).columns
+        needs_counter = bool(Table(self._connection, COUNTER).columns)
         return {
-            "event counter": has_counter or last_event(self._connection, self._id) >= last_row,
+            "event counter": not needs_counter or last_event(self._connection, self._id) >= last_row,
             "attachments and instructions": all(self._has(table, key) for table, key in blobs),
         }
 
@@ -87,7 +87,7 @@ class NewRows(Transcript):
                 self.broken.append(f"{text_in(row, 'id')}:{part['ordinal']!r}")
         return content
 
-    def _note_gap(self, record: Record, number: int) -> None:
+    def _note_gap(self, record: MessageRecord, number: int) -> None:
         if self._follows_a_gap(number):
             self._last_gap = record.created
         # An `idle` row ends each turn, except in what was converted from version 1.
@@ -100,10 +100,10 @@ class NewRows(Transcript):
 
 def number_in(row: Row | None) -> int:
     """Return a row's `seq`, or -1 if it has none."""
-    number = row and row.get("seq")
+    number = row.get("seq") if row else None
     return number if isinstance(number, int) else -1
 
 
 def last_event(connection: apsw.Connection, session_id: str) -> int:
-    """Return the number that the app counts on from. A row with a higher one would be in its way."""
+    """Return the number that the app counts on from. A row with a higher one would collide."""
     return number_in(Table(connection, COUNTER).get({"aggregate_id": Text.of(session_id)}))

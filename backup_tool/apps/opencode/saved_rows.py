@@ -1,4 +1,4 @@
-"""What there is to put back of a saved session, as rows for the version of the database on disk."""
+"""Turns a saved session into the rows to restore, for the version of the database on disk."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from backup_tool.apps.opencode import tables, upgrade
 from backup_tool.apps.opencode.database import SessionDatabase
 from backup_tool.apps.opencode.records import Transcript
 from backup_tool.apps.opencode.tables import MESSAGE, OLD_MESSAGE, OLD_PART, OLD_SESSION, PART, SESSION
-from backup_tool.apps.opencode.version1 import OldRows, OldTranscript
+from backup_tool.apps.opencode.version1 import OldTranscript
 from backup_tool.model.view import File, Unsaved
 from backup_tool.sqlite.rows import Row, Text, table_names
 from backup_tool.toolkit.cells import text_in
 
-MADE = Unsaved("", 0, 0, "")
+NOT_SAVED = Unsaved("", 0, 0, "")
 """The source of a row that no saved database has as it is."""
 OLD_CONTENT, NEW_CONTENT = (OLD_MESSAGE, OLD_PART), (MESSAGE, PART, tables.BLOB_REF)
 
@@ -23,7 +23,7 @@ class SavedRow:
 
     table: str
     row: Row
-    source: File = MADE
+    source: File = NOT_SAVED
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class SavedSession:
     old_row: Row | None
     """Its row of version 1, if it has one."""
     database: SessionDatabase | None = None
-    image: File = MADE
+    image: File = NOT_SAVED
 
     @property
     def is_old(self) -> bool:
@@ -64,22 +64,22 @@ class SavedSession:
 
     def state(self, table: str) -> Iterator[SavedRow]:
         """Yield its rows in all other tables that have some for each session, known or not."""
-        if self.database and self.database.sessions.name == table and self._is_what_the_app_reads():
+        if not self.database or self.database.sessions.name != table:
+            return
+        if not (self.is_old and self.database.is_version_2):  # else the app no longer reads these rows
             for name in state_tables(self.database):
                 yield from self._stored(name)
 
     def shared(self, session: Row) -> Iterator[SavedRow]:
         """Yield the rows that it needs and may share with others. A project is made up if none was saved."""
         has_project = False
-        for name, key in tables.shared_by(self.database.connection, session) if self.database else ():
-            if self.database and (row := self.database.table(name).get(key)):
-                has_project |= name == tables.PROJECT
-                yield SavedRow(name, row, self.image)
+        if self.database:
+            for name, key in tables.shared_by(self.database.connection, session):
+                if row := self.database.table(name).get(key):
+                    has_project |= name == tables.PROJECT
+                    yield SavedRow(name, row, self.image)
         if not has_project and text_in(session, "project_id"):
             yield SavedRow(tables.PROJECT, tables.project_for(session))
-
-    def _is_what_the_app_reads(self) -> bool:
-        return not (isinstance(self.transcript, OldRows) and self.database and self.database.is_version_2)
 
     def _stored(self, name: str) -> Iterator[SavedRow]:
         assert self.database
