@@ -84,9 +84,6 @@ class Spared:
     def row_to_write(self, row: Row, current: Row | None) -> Row:
         return unmasked_row(row, current, self.secrets) if self.secrets and current else row
 
-    def file_to_write(self, store: Store, blocks: Iterable[bytes]) -> Iterable[bytes]:
-        return self.originals[store].put_into_file(blocks) if store in self.originals else blocks
-
     def carry_over(
         self, store: Store, current: apsw.Connection | None, target: apsw.Connection, *, is_corrupt: bool
     ) -> None:

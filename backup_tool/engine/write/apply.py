@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
@@ -29,6 +30,9 @@ from backup_tool.progress import Advance
 from backup_tool.repo.reader import Reader
 from backup_tool.system import durable
 
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.spared import Spared
+
 Planner = Callable[[], tuple[Plan, Survey]]
 
 _LOOK_EVERY_SECONDS = 0.5
@@ -39,7 +43,7 @@ def approve(history: History, planner: Planner, approval: Approval) -> tuple[Pla
     context = history.context
     plan, survey = planner()
     if survey.withheld:
-        from backup_tool.engine.write.protection import protect
+        from backup_tool.engine.write.protection import protect  # slow to import, and rarely needed
 
         protect(history, plan, survey)
     require_allowed(context, plan.changes)
@@ -76,7 +80,7 @@ def make_changes(history: History, survey: Survey, plan: Plan, tag: Tag, made: l
                 require_closed(context, plan.changes[number:])
                 next_look = time.monotonic() + _LOOK_EVERY_SECONDS
             live.require_as_scanned(change.path)
-            make_change(change, live, reader, tag, advance, last_look)
+            make_change(change, live, reader, tag, advance, last_look, survey.spared(change.root.tool))
             made.append(change)
     plan.applied = True
     for found in apps_in_the_way(context, plan.changes):
@@ -94,20 +98,21 @@ def make_change(
     tag: Tag,
     advance: Advance,
     last_look: Callable[[], None] = lambda: None,
+    spared: "Spared | None" = None,
 ) -> None:
     """`last_look` is called just before a database that had to be built takes its place."""
     durable.make_folders(change.target.parent)
     match change:
         case PutFile():
-            _put_file(change, live, reader, advance)
+            _put_file(change, live, reader, advance, spared)
         case RemoveFile():
             _remove_file(change)
         case EditRows():
-            DatabaseWriter(change, live, reader, tag, advance, last_look).edit_rows(change)
+            DatabaseWriter(change, live, reader, tag, advance, last_look, spared).edit_rows(change)
         case PutDatabase():
-            DatabaseWriter(change, live, reader, tag, advance, last_look).put(change)
+            DatabaseWriter(change, live, reader, tag, advance, last_look, spared).put(change)
         case ReturnDatabase():
-            DatabaseWriter(change, live, reader, tag, advance, last_look).put_back(change)
+            DatabaseWriter(change, live, reader, tag, advance, last_look, spared).put_back(change)
 
 
 def _remove_file(change: RemoveFile) -> None:
@@ -118,17 +123,21 @@ def _remove_file(change: RemoveFile) -> None:
         durable.remove_if_empty(folder)
 
 
-def _put_file(change: PutFile, live: LiveTree, reader: Reader, advance: Advance) -> None:
+def _put_file(
+    change: PutFile, live: LiveTree, reader: Reader, advance: Advance, spared: "Spared | None"
+) -> None:
     target = Path(os.path.realpath(change.target))
+    originals = spared.originals.get(live.store(change.path)) if spared else None
     with durable.NewFile(durable.staging_path(target)) as file:
         if isinstance(change.content, Generated):
             mode = live.files[change.path].mode if change.exists else 0o600
-            _write(change, change.content.blocks(), live, file, advance)
-        elif live.spared and live.store(change.path) in live.spared.originals:
+            blocks = change.content.blocks()
+            _write(originals.put_into_file(blocks) if originals else blocks, file, advance)
+        elif originals:
             mode = entry_of(change.content).mode
             reader.check(entry_of(change.content).blob)
             with reader.open(entry_of(change.content).blob) as saved:
-                _write(change, iter(partial(saved.read, 1 << 20), b""), live, file, advance)
+                _write(originals.put_into_file(iter(partial(saved.read, 1 << 20), b"")), file, advance)
         else:
             mode = entry_of(change.content).mode
             reader.extract(entry_of(change.content).blob, file, advance)
@@ -139,10 +148,8 @@ def _put_file(change: PutFile, live: LiveTree, reader: Reader, advance: Advance)
     durable.sync_folder(target.parent)
 
 
-def _write(
-    change: PutFile, blocks: Iterable[bytes], live: LiveTree, file: durable.NewFile, advance: Advance
-) -> None:
-    for block in live.spared.file_to_write(live.store(change.path), blocks) if live.spared else blocks:
+def _write(blocks: Iterable[bytes], file: durable.NewFile, advance: Advance) -> None:
+    for block in blocks:
         file.write(block)
         advance(len(block))
 

@@ -42,8 +42,9 @@ class DatabaseWriter:
         tag: Tag,
         advance: Advance,
         last_look: Callable[[], None],
+        spared: "Spared | None",
     ) -> None:
-        self._path, self._target, self._live = change.path, change.target, live
+        self._path, self._target, self._live, self._spared = change.path, change.target, live, spared
         self._reader, self._tag, self._advance, self._last_look = reader, tag, advance, last_look
 
     def edit_rows(self, change: EditRows) -> None:
@@ -56,7 +57,7 @@ class DatabaseWriter:
             return
         is_all_ours = self._tag.is_on(target)
         with _explained(target), _exclusive(target) as connection:
-            _write_rows(connection, change.edits, self._reader, self._advance, self._live.spared)
+            _write_rows(connection, change.edits, self._reader, self._advance, self._spared)
             connection.execute("COMMIT")
         if is_all_ours:  # an earlier step of this command put it there, and it keeps the time that says so
             before = self._live.files[self._path]
@@ -83,12 +84,10 @@ class DatabaseWriter:
                 self._copy(change.source, staged)
             if change.image and change.exists:
                 self._keep_current_rows(change, entry_of(change.image), staged, rule)
-            elif change.image and change.image.size and self._live.spared:
+            elif change.image and change.image.size and self._spared:
                 with _building(staged, self._target) as connection, connection:
                     _without_side_effects(connection)
-                    self._live.spared.carry_over(
-                        self._live.store(self._path), None, connection, is_corrupt=False
-                    )
+                    self._spared.carry_over(self._live.store(self._path), None, connection, is_corrupt=False)
 
     def _remove_old_logins(self, image: File, staged: Path, rule: Database) -> None:
         """An image of 0.1.0 holds them, and one that was masked holds filler in their place."""
@@ -123,7 +122,7 @@ class DatabaseWriter:
                 with _building(staged, self._target) as connection, connection:
                     _without_side_effects(connection)
                     rule.replacement(current, connection, may_be_excerpt=is_excerpt).carry_over()
-                    if spared := self._live.spared:
+                    if spared := self._spared:
                         is_corrupt = change.salvage or self._path in self._live.corrupt
                         spared.carry_over(
                             self._live.store(self._path), current, connection, is_corrupt=is_corrupt

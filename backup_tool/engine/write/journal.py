@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from blake3 import blake3
 from msgspec.structs import replace
@@ -35,6 +36,9 @@ from backup_tool.sqlite.rows import Row, Table, row_to_json
 from backup_tool.system import durable, records
 from backup_tool.system.times import to_iso
 
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.spared import Spared
+
 
 def write_journal(
     history: History, survey: Survey, plan: Plan, safety_snapshot: str | None, previous: Journal | None
@@ -45,13 +49,14 @@ def write_journal(
     chats = [*survey.inventory.chats.values(), *(outcome.chat for outcome in plan.chats)]
     with repository.writer(context.reserve) as writer:
         steps = writer.store_records(
-            records.encode(_record(change, tree, writer)) for change, tree in changes
+            records.encode(_record(change, tree, survey.spared(change.root.tool), writer))
+            for change, tree in changes
         )
         rows = writer.store_records(
             records.encode(row)
             for number, (change, tree) in enumerate(changes)
             if isinstance(change, EditRows)
-            for row in _row_records(number, change, tree)
+            for row in _row_records(number, change, tree, survey.spared(change.root.tool))
         )
         versions = writer.store_records(sorted(set(map(version_of, chats))))
         writer.publish()
@@ -86,7 +91,7 @@ def _made_earlier(previous: Journal, plan: Plan, reader: Reader) -> list[tuple[s
     return [store for store in made if store not in targets or Tag.of(previous).is_on(targets[store])]
 
 
-def _record(change: Change, tree: LiveTree, writer: Writer) -> ChangeRecord:
+def _record(change: Change, tree: LiveTree, spared: "Spared | None", writer: Writer) -> ChangeRecord:
     """Describe a change, and store the plain file that it replaces."""
     new_folders = len(durable.missing_folders(change.target.parent))
     common = (change.root.tool, change.root.key, change.path, change.owner, change.exists, new_folders)
@@ -101,8 +106,8 @@ def _record(change: Change, tree: LiveTree, writer: Writer) -> ChangeRecord:
         return record
     with tree.open(change.path) as stream:
         status = os.stat(change.target)
-        if tree.spared:
-            blob = writer.store_blocks(tree.spared.file_for_journal(tree.store(change.path), stream))
+        if spared:
+            blob = writer.store_blocks(spared.file_for_journal(tree.store(change.path), stream))
         else:
             blob = writer.store_stream(stream, status.st_size)
     mode = tree.files[change.path].mode
@@ -118,7 +123,9 @@ def _digest(content: File | Generated) -> str:
     return digest.hexdigest()
 
 
-def _row_records(number: int, change: EditRows, tree: LiveTree) -> Iterator[RowRecord]:
+def _row_records(
+    number: int, change: EditRows, tree: LiveTree, spared: "Spared | None"
+) -> Iterator[RowRecord]:
     with ExitStack() as stack:
         tables = {}
         if change.schema is None:  # otherwise there is no database yet
@@ -130,15 +137,15 @@ def _row_records(number: int, change: EditRows, tree: LiveTree) -> Iterator[RowR
             before = tables[edit.table].get(edit.match) if tables else None
             # A list may be one member of a value whose others are an extension's keys and settings.
             members = chosen_members(edit.table, edit.match, only) if edit.list_edit else ()
-            yield _row_record(number, edit, before, members, tree)
+            yield _row_record(number, edit, before, members, spared)
 
 
 def _row_record(
-    number: int, edit: RowEdit, before: Row | None, members: tuple[str, ...], tree: LiveTree
+    number: int, edit: RowEdit, before: Row | None, members: tuple[str, ...], spared: "Spared | None"
 ) -> RowRecord:
     def to_store(row: Row) -> dict[str, object]:
-        if tree.spared:
-            row = tree.spared.row_for_journal(row)
+        if spared:
+            row = spared.row_for_journal(row)
         return row_to_json(with_only(row, members))
 
     record = RowRecord(

@@ -31,17 +31,9 @@ from backup_tool.model.chat import Store
 from backup_tool.model.view import Overlap
 
 
-def spare(history: History, survey: Survey, tools: Iterable[str]) -> None:
-    """FORWARDER: sets `tree.spared` until its last users call `survey.spared(tool)`."""
-    for tool in set(tools):
-        for tree in survey.trees[tool]:
-            tree.spared = survey.spared(tool)
-
-
 def protect(history: History, plan: Plan, survey: Survey) -> None:
     """Change a plan so that the withheld chats and secrets stay on the disk as they are."""
     tools = {change.root.tool for change in plan.changes}
-    spare(history, survey, tools)
     for outcome in plan.chats:  # they may come from another machine's snapshot
         if outcome.chat.tool in tools and (spared := survey.spared(outcome.chat.tool)) and spared.removal:
             spared.removal.keep_too([outcome.chat])

@@ -62,10 +62,7 @@ class UndoPlanner:
         """The chats for which the change wrote something."""
         self._kept: set[ChatKey] = set(survey.inventory.hidden)
         """The chats that must stay as they are."""
-        if survey.withheld:
-            from backup_tool.engine.privacy.protection import spare
-
-            spare(history, survey, survey.trees)
+        self._spared_in = survey.spared
 
     def build(self) -> Plan:
         self._find_changed_chats()
@@ -250,8 +247,8 @@ class UndoPlanner:
                     continue
             elif row_state(row, current) != "written" or self._row_stays(target, row, in_use):
                 continue
-            if before and tree.spared:
-                before = tree.spared.row_from_journal(before, current)
+            if before and (spared := self._spared_in(target.record.tool)):
+                before = spared.row_from_journal(before, current)
             if before:
                 puts.put(row.table, row_from_json(row.match), before, row.owner)
             else:
