@@ -37,6 +37,8 @@ DEFAULT_POLICY = Policy(hourly=24, daily=14, weekly=8, monthly=12)
 
 @dataclass(frozen=True)
 class Config:
+    """The checked settings, with defaults filled in and folders as absolute paths."""
+
     repo: Path | None = None
     homes: tuple[Path, ...] = ()
     roots: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
@@ -55,6 +57,8 @@ class Config:
 
 @dataclass(frozen=True)
 class _Kind:
+    """What a key's value must be. For a list, `accepts` is applied to each item."""
+
     description: str
     accepts: Callable[[Any], bool]
     is_list: bool = False
@@ -90,8 +94,8 @@ _KEYS = {
     **{f"roots.{tool}": _PATHS for tool in APPS},
 }
 _BACKSLASHES = "Put Windows paths in single quotes, as in 'D:\\backups'."
-# Each would otherwise name some other folder, without a word. In TOML, "D:\backups" holds a backspace.
-_SLIPS_IN_PATHS = (
+# These mistakes would silently name another folder. In TOML, "D:\backups" holds a backspace.
+_MISTAKES_IN_PATHS = (
     (r"[\x00-\x1f]", _BACKSLASHES),
     (r"^(?:\$[\w{]|%\w+%)", "Variables are not expanded. Write the full path, or start it with ~."),
 )
@@ -99,7 +103,7 @@ KEYS = [key for key in _KEYS if key != "format"]
 
 
 def _own_folder(find: Callable[..., Path]) -> Path:
-    own_home()  # without one, platformdirs crashes or names a folder called `~`, by its version
+    own_home()  # raises if there is none: platformdirs would crash, or use a folder called `~`
     return find("chatbak", appauthor=False)
 
 
@@ -116,7 +120,7 @@ def default_state_path() -> Path:
 
 
 def default_schedule_path() -> Path:
-    """There is one schedule for each user, whichever configuration file it uses."""
+    """Return the path of the one schedule that a user has, whichever configuration file it uses."""
     return default_config_path().with_name("schedule.json")
 
 
@@ -150,10 +154,9 @@ def load_config(path: Path) -> Config:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """What the file sets, checked, by dotted key."""
-    return {
-        key: _checked(path, key, value) for key, value in _flatten(_parse(path, _read_text(path))).items()
-    }
+    """Return the checked values that the file sets, by dotted key."""
+    values = _flatten(_parse(path, _read_text(path)))
+    return {key: _checked(path, key, value) for key, value in values.items()}
 
 
 def change_setting(path: Path, key: str, words: Sequence[str] | None) -> None:
@@ -167,11 +170,13 @@ def change_setting(path: Path, key: str, words: Sequence[str] | None) -> None:
     section, _, name = key.rpartition(".")
     if words is not None:
         value = _checked(path, key, _from_words(key, words))
-        (document.setdefault(section, tomlkit.table()) if section else document)[name] = value
-    elif key in present:
-        del (document[section] if section else document)[name]
+        table = document.setdefault(section, tomlkit.table()) if section else document
+        table[name] = value
+    elif key in present:  # even an unknown key can be unset, as that is how the file is repaired
+        table = document[section] if section else document
+        del table[name]
     else:
-        _kind_of(path, key)
+        _kind_of(path, key)  # raises for an unknown key
     try:
         data = tomlkit.dumps(document).encode()
     except UnicodeEncodeError as error:
@@ -192,6 +197,7 @@ def _names_folders(key: str) -> bool:
 
 
 def _from_words(key: str, words: Sequence[str]) -> Any:
+    """Convert words from a command line to the type that the key takes."""
     if _names_folders(key):
         words = [w if re.match(r"[~$%]|$", w) or is_full_place(w) else os.path.abspath(w) for w in words]
     if len(words) != 1 or (key in _KEYS and _KEYS[key].is_list):
@@ -231,11 +237,10 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
 def _flatten(document: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in document.items():
-        flat |= (
-            {f"{name}.{inner}": item for inner, item in value.items()}
-            if isinstance(value, dict)
-            else {name: value}
-        )
+        if isinstance(value, dict):
+            flat |= {f"{name}.{inner}": item for inner, item in value.items()}
+        else:
+            flat[name] = value
     return flat
 
 
@@ -257,7 +262,7 @@ def _checked(path: Path, key: str, value: Any) -> Any:
         items = [item.lower() if isinstance(item, str) else item for item in items]
     if not all(map(kind.accepts, items)):
         raise BadConfig(f"`{key}` in {path} cannot be {value!r}.", f"It must be {kind.description}.")
-    for pattern, hint in _SLIPS_IN_PATHS if _names_folders(key) else ():
-        if any(re.search(pattern, item) for item in items):
+    for pattern, hint in _MISTAKES_IN_PATHS:
+        if _names_folders(key) and any(re.search(pattern, item) for item in items):
             raise BadConfig(f"`{key}` in {path} cannot be {value!r}.", hint)
     return items if kind.is_list else items[0]

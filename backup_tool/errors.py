@@ -20,31 +20,45 @@ class ChatbakError(Exception):
 
 
 class BadUsage(ChatbakError):
+    """The options or arguments are wrong."""
+
     code = "usage"
     exit_code = 2
 
 
 class BadConfig(ChatbakError):
+    """The configuration file cannot be read, or has a wrong key or value."""
+
     code = "bad-config"
 
 
 class NotFound(ChatbakError):
+    """No chat, snapshot or project has the given name."""
+
     code = "not-found"
 
 
 class Ambiguous(ChatbakError):
+    """A name matches more than one chat, snapshot or project."""
+
     code = "ambiguous"
 
 
 class NoSources(ChatbakError):
+    """No app has any chats to back up."""
+
     code = "no-sources"
 
 
 class NoSpace(ChatbakError):
+    """A disk is full, or would be left too full."""
+
     code = "no-space"
 
 
 class WriteFailed(ChatbakError):
+    """A file cannot be written."""
+
     code = "write-failed"
 
 
@@ -55,22 +69,32 @@ class Unreadable(ChatbakError):
 
 
 class UnknownSchema(ChatbakError):
+    """An app's data has a layout that chatbak does not know how to write to."""
+
     code = "unknown-schema"
 
 
 class UnsafePath(ChatbakError):
+    """A write was refused because of where it would go."""
+
     code = "unsafe-path"
 
 
 class TargetChanged(ChatbakError):
+    """A file has changed since the plan for it was made."""
+
     code = "target-changed"
 
 
 class ScheduleFailed(ChatbakError):
+    """The schedule cannot be installed, removed or run."""
+
     code = "schedule-failed"
 
 
 class MissingExtra(ChatbakError):
+    """An optional package is not installed."""
+
     code = "missing-extra"
 
     def __init__(self, purpose: str, package: str, extra: str) -> None:
@@ -80,24 +104,32 @@ class MissingExtra(ChatbakError):
 
 
 class WrongPassphrase(ChatbakError):
+    """The passphrase or recovery key does not decrypt the data."""
+
     code = "wrong-passphrase"
 
 
 class DestinationFailed(ChatbakError):
-    """It cannot be reached or used."""
+    """A destination for `push` or `pull` cannot be reached or used."""
 
     code = "destination-failed"
 
 
 class DestinationDamaged(ChatbakError):
+    """A pushed copy has missing or corrupt files."""
+
     code = "destination-damaged"
 
 
 class BadArchive(ChatbakError):
+    """A file to import is not a valid archive."""
+
     code = "bad-archive"
 
 
 class NewerFormat(ChatbakError):
+    """A file was written by a newer version of chatbak."""
+
     code = "newer-format"
 
     def __init__(self, path: object, found: int, known: int) -> None:
@@ -109,6 +141,8 @@ class NewerFormat(ChatbakError):
 
 
 class RepositoryDamaged(ChatbakError):
+    """A part of the repository is missing or corrupt."""
+
     code = "repository-damaged"
 
     def __init__(self, message: str) -> None:
@@ -116,27 +150,35 @@ class RepositoryDamaged(ChatbakError):
 
 
 class NoRepository(ChatbakError):
+    """There is no usable repository at the given path."""
+
     code = "no-repository"
     exit_code = 10
 
 
 class RepositoryBusy(ChatbakError):
+    """Another chatbak holds the lock."""
+
     code = "repository-busy"
     exit_code = 11
 
 
 class AppOpen(ChatbakError):
+    """An app is running, or may be, and the command needs it closed."""
+
     code = "app-open"
     exit_code = 12
 
 
 class Interrupted(ChatbakError):
+    """The user stopped the command."""
+
     code = "interrupted"
     exit_code = 130
 
 
 def describe_bug(error: Exception) -> str:
-    """Its type and place, but not its message, which may quote a chat."""
+    """Name an error's type and place, but not its message, which may quote a chat."""
     import traceback
 
     frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -144,13 +186,17 @@ def describe_bug(error: Exception) -> str:
 
 
 def explained(error: Exception, *, may_quote: bool = True) -> ChatbakError:
-    """Any failure as one that a user can be shown. A log or a lock screen must not quote a chat."""
+    """Turn any failure into one that a user can be shown.
+
+    Turn `may_quote` off for a log or a desktop alert, which must not quote a chat.
+    """
     if isinstance(error, ChatbakError):
         return error
     if isinstance(error, OSError):
         where = f": {error.filename}" if error.filename else ""
         return ChatbakError(f"{error.strerror or error}{where}.", "Check it and retry.")
-    # The code that opens a named database explains its own failures, which leaves the nameless ones.
+    # Code that opens a database explains its own failures, so these come from SQLite's temporary files.
+    # They are told by name, since importing apsw would slow down every start.
     if type(error).__module__ == "apsw" and type(error).__name__ in ("FullError", "IOError", "CantOpenError"):
         return WriteFailed(
             f"SQLite cannot use a temporary file: {error}.",
@@ -166,7 +212,7 @@ def explained(error: Exception, *, may_quote: bool = True) -> ChatbakError:
 
 
 def _how_to_install(extra: str) -> str:
-    """pipx and uv keep chatbak in an environment that a plain `pip` does not reach."""
+    """Return the command that adds an extra. Plain `pip` does not reach the environments of pipx and uv."""
     for marker, command in _INSTALLERS.items():
         if os.path.exists(os.path.join(sys.prefix, marker)):
             return f'Run `{command} "chatbak[all]{_origin()}"`.'  # with one extra, uv would drop the others
@@ -174,6 +220,7 @@ def _how_to_install(extra: str) -> str:
 
 
 def _origin() -> str:
+    """Return the ` @ URL` that chatbak was installed from, or nothing if it came from an index."""
     import json
     from importlib.metadata import distribution
 

@@ -1,4 +1,4 @@
-"""How long work reports on itself. The library never prints."""
+"""Progress reporting. Nothing below the front ends prints: it reports to a `Progress`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,19 +7,19 @@ Advance = Callable[[int], None]
 
 
 def ignore(_amount: int) -> None:
-    """An `Advance` for work that nobody watches."""
+    """Do nothing. This is the `Advance` for work that nobody watches."""
 
 
 class Progress:
-    """A listener that hears nothing. Front ends override what they can show."""
+    """Receives progress and notices, and ignores them. A front end overrides what it can show."""
 
     @contextmanager
     def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
-        """Wrap one step of work, which calls the value with each number of bytes that it finishes."""
+        """Wrap one step of work, which calls the yielded function with the bytes it has just done."""
         yield ignore
 
     def notice(self, text: str) -> None:
-        """Something that the user should know now, not at the end."""
+        """Tell the user something that should not wait until the end."""
 
     def waiting(self) -> None:
-        """Called again and again while work waits for an app to close. Raise to give up."""
+        """Hear, again and again, that work is waiting for an app to close. Raise to give up."""

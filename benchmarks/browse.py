@@ -9,8 +9,8 @@ import time
 
 from backup_tool import Chatbak
 from backup_tool.tui.app import Browser
-from backup_tool.tui.pane import Pane
-from backup_tool.tui.reader import Reader
+from backup_tool.tui.chat_screen import ChatScreen
+from backup_tool.tui.pane import ReadingPane
 
 SIGNS = {"first screen": b"Timeline", "lost chats": b"now  ", "health": b"Backups "}
 PAGES = 200
@@ -36,8 +36,8 @@ async def time_scrolling(home: str, repo: str) -> None:
         await pilot.pause()
         await app.workers.wait_for_complete()
         started = time.perf_counter()
-        await app.push_screen(Reader(app.desk, longest))
-        pane, times = app.screen.query_one(Pane), []
+        await app.push_screen(ChatScreen(app.controller, longest))
+        pane, times = app.screen.query_one(ReadingPane), []
         while not pane.border_subtitle:
             await asyncio.sleep(0.01)
         print(f"{longest.chat.messages:,} messages opened in {time.perf_counter() - started:.2f} s")

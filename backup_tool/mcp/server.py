@@ -1,4 +1,4 @@
-"""Puts the tools on the official SDK's server."""
+"""Serves the tools through the official MCP SDK."""
 
 import json
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from mcp.types import ToolAnnotations
 from backup_tool import Progress, __version__
 from backup_tool.api import Chatbak
 from backup_tool.errors import explained
-from backup_tool.mcp.tools import Notices, Tools
+from backup_tool.mcp.tools import ChatTools, Notices
 from backup_tool.system.plaintext import printable
 
 _INSTRUCTIONS = (
@@ -27,7 +27,7 @@ def serve(connect: Callable[[Progress], Chatbak], *, redact: bool) -> None:
     notices = Notices()
     chatbak = partial(connect, notices)
     chatbak()  # a bad configuration stops the server at its start
-    tools = Tools(chatbak, redact=redact)
+    tools = ChatTools(chatbak, redact=redact)
     server = MCPServer("chatbak", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
     for tool in (*tools.reading, *tools.labelling):
         hints = ToolAnnotations(

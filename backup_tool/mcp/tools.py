@@ -1,7 +1,8 @@
-"""The tools. Their docstrings are what the assistant reads. None of them can write to an app."""
+"""The MCP tools. Their docstrings are what the assistant reads. None of them can write to an app."""
 
 import json
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -41,26 +42,34 @@ _MOST_WARNINGS = 5
 
 
 class Notices(Progress):
-    """Kept for each thread, as calls can overlap."""
+    """Collects the notices of each call, by thread, as calls can overlap."""
 
     def __init__(self) -> None:
-        self._local = threading.local()
+        self._by_thread: defaultdict[int, list[str]] = defaultdict(list)
 
     def notice(self, text: str) -> None:
-        vars(self._local).setdefault("texts", {})[text] = None
+        self._by_thread[threading.get_ident()].append(text)
 
     def take(self) -> list[str]:
-        return list(vars(self._local).pop("texts", ()))[:_MOST_WARNINGS]
+        """Return the first few of this thread's notices, and forget them all."""
+        return list(dict.fromkeys(self._by_thread.pop(threading.get_ident(), ())))[:_MOST_WARNINGS]
 
 
-class Tools:
+class ChatTools:
+    """Each public method is a tool. `reading` and `labelling` list them by whether they change anything."""
+
     def __init__(self, chatbak: Callable[[], Chatbak], *, redact: bool) -> None:
         """`chatbak` is called for each request, so that a project that has been ignored since stays out."""
         self._chatbak, self._redact = chatbak, redact
         self._labelling = threading.Lock()  # calls can overlap, and the repository takes one writer
         self.reading: tuple[_Tool, ...] = (
-            *(self.search_chats, self.list_chats, self.get_chat),
-            *(self.list_projects, self.list_tags, self.list_lost_chats, self.preview_restore),
+            self.search_chats,
+            self.list_chats,
+            self.get_chat,
+            self.list_projects,
+            self.list_tags,
+            self.list_lost_chats,
+            self.preview_restore,
         )
         self.labelling: tuple[_Tool, ...] = (self.set_nickname, self.add_tags, self.remove_tags)
 
@@ -132,9 +141,12 @@ class Tools:
         trim = Trim(tools=include_tools, thinking=include_thinking, redact=self._redact)
         with self._chatbak().show(chat, snapshot or None, trim=trim) as transcript:
             page = read_page(transcript, max_characters, message, offset)
-        following = page.following and dict(zip(("message", "offset"), page.following, strict=True))
-        answer = {"chat": self._brief(transcript.entry), "text": page.text, "next": following}
-        return answer | ({"cut_so_far": str(transcript.cuts)} if str(transcript.cuts) else {})
+        answer: Json = {"chat": self._brief(transcript.entry), "text": page.text, "next": None}
+        if page.following:
+            answer["next"] = {"message": page.following[0], "offset": page.following[1]}
+        if cuts := str(transcript.cuts):
+            answer["cut_so_far"] = cuts
+        return answer
 
     def list_projects(self, tool: _App = "", limit: _Limit = 50, offset: _Offset = 0) -> Json:
         """List the projects that have chats, the one with the most first."""
@@ -223,7 +235,7 @@ def _only(fields: Json, names: Sequence[str]) -> Json:
 
 
 def _part(name: str, items: Sequence[Json], offset: int, limit: int) -> Json:
-    """As many as were asked for and fit the budget, but at least one."""
+    """Return one page of items: as many as were asked for and fit the budget, but at least one."""
     taken: list[Json] = []
     size = 0
     for item in items[offset : offset + limit]:

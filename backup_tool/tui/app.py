@@ -11,14 +11,14 @@ from textual.widgets import Footer, Input, TabbedContent, TabPane
 
 from backup_tool.errors import ChatbakError, NoRepository
 from backup_tool.tui import jobs
-from backup_tool.tui.background import Activity, Connect
+from backup_tool.tui.background import Connect, ProgressLine
 from backup_tool.tui.chat_list import ChatList
-from backup_tool.tui.chats import Chats
-from backup_tool.tui.desk import Desk
+from backup_tool.tui.chat_screen import ChatScreen
+from backup_tool.tui.chats_tab import ChatsTab
+from backup_tool.tui.controller import Controller
 from backup_tool.tui.dialog import JobDialog
-from backup_tool.tui.keys import Keys
-from backup_tool.tui.overview import Overview
-from backup_tool.tui.reader import Reader
+from backup_tool.tui.keys import KeyHelp
+from backup_tool.tui.overview_tab import OverviewTab
 from backup_tool.tui.text import failure, plain
 
 if TYPE_CHECKING:
@@ -28,9 +28,11 @@ _SECONDS_TO_TIDY_UP = 2
 
 
 class Browser(App[None]):
+    """The full-screen app. It loads the data, and hands it to its tabs as it arrives."""
+
     TITLE = "chatbak"
     CSS_PATH = "app.tcss"
-    AUTO_FOCUS = "#lost, Pane, #changes, .dialog Input, #keys"
+    AUTO_FOCUS = "#lost, ReadingPane, #changes, .dialog Input, #keys"
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]  # noqa: RUF012 - as Textual declares it
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -47,24 +49,26 @@ class Browser(App[None]):
 
     def __init__(self, connect: Connect) -> None:
         super().__init__()
-        self.desk = Desk(self, connect, self._load)
-        self._fetch = self.desk.background.run
-        self._overview, self._chats, self._tabs = Overview(self.desk), Chats(self.desk), TabbedContent()
+        self.controller = Controller(self, connect, self._load)
+        self._fetch = self.controller.background.run
+        self._overview, self._chats = OverviewTab(self.controller), ChatsTab(self.controller)
+        self._tabs = TabbedContent()
 
     def browse(self) -> None:
+        """Run until the user quits, and raise any error that ended the app."""
         self.run()
-        self.desk.background.finish(_SECONDS_TO_TIDY_UP)
+        self.controller.background.finish(_SECONDS_TO_TIDY_UP)
         if self._exception:
             raise self._exception
 
     def _print_error_renderables(self) -> None:
-        """Textual would print a traceback with every variable, chats included. `browse` raises instead."""
+        """Print nothing. Textual would print a traceback with every variable, chats included."""
 
     def compose(self) -> ComposeResult:
         with self._tabs:
             yield TabPane("1 Overview", self._overview, id="overview")
             yield TabPane("2 Chats and search", self._chats, id="chats")
-        yield Activity(self.desk.background)
+        yield ProgressLine(self.controller.background)
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
@@ -82,19 +86,19 @@ class Browser(App[None]):
         self.screen.set_focus(self._chats.query_one("#search"))
 
     def action_snapshot(self) -> None:
-        self.desk.start("Snapshot", jobs.snapshot)
+        self.controller.start("Snapshot", jobs.snapshot)
 
     def action_restore_all(self) -> None:
-        self.desk.start("Restore", partial(jobs.restore, (), None))
+        self.controller.start("Restore", partial(jobs.restore, (), None))
 
     def action_fix(self) -> None:
-        self.desk.start("Fix", jobs.fix)
+        self.controller.start("Fix", jobs.fix)
 
     def action_undo(self) -> None:
-        self.desk.start("Undo", jobs.undo)
+        self.controller.start("Undo", jobs.undo)
 
     def action_keys(self) -> None:
-        self.push_screen(Keys())
+        self.push_screen(KeyHelp())
 
     async def action_quit(self) -> None:
         if isinstance(self.screen, JobDialog) and self.screen.background.stages:
@@ -116,7 +120,7 @@ class Browser(App[None]):
 
     @work(exclusive=True)
     async def _load(self) -> None:
-        """The most urgent first, and each part is shown as it comes."""
+        """Load each part of the screen and show it at once, the most urgent first."""
         try:
             first_run = not await self._fetch("Opening the backups", _has_snapshots)
             self._overview.change_layout(first_run=first_run)
@@ -138,7 +142,7 @@ class Browser(App[None]):
         self._overview.show_timeline(await self._fetch("Reading the snapshots", lambda c: c.timeline()))
 
     async def _load_findings(self) -> None:
-        if not self._overview.has_losses:  # which come first, and need the room
+        if not self._overview.has_losses:  # lost chats come first, and need the room
             findings = await self._fetch("Looking for hidden chats", lambda c: c.doctor(), "doctor")
             self._overview.show_findings(findings)
 
@@ -146,12 +150,12 @@ class Browser(App[None]):
         entries = await self._fetch("Looking for chats", lambda chatbak: chatbak.chats(everywhere=True))
         self._overview.show_chats(entries)
         self._chats.show(entries)
-        for reader in (screen for screen in self.screen_stack if isinstance(screen, Reader)):
+        for reader in (screen for screen in self.screen_stack if isinstance(screen, ChatScreen)):
             reader.update(entries)
 
     def _show_notices(self) -> None:
-        while self.desk.background.notices and not isinstance(self.screen, ModalScreen):
-            text = plain(self.desk.background.notices.popleft()).plain
+        while self.controller.background.notices and not isinstance(self.screen, ModalScreen):
+            text = plain(self.controller.background.notices.popleft()).plain
             self.notify(text, severity="warning", timeout=15, markup=False)
 
 

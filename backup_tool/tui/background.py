@@ -1,4 +1,4 @@
-"""Calls to the API, kept off the thread that draws."""
+"""Runs API calls in threads, so that the screen stays responsive, and shows their progress."""
 
 import asyncio
 import threading
@@ -26,31 +26,33 @@ _SPINNER, _BAR = "|/-\\", 20
 
 
 class Stopped(BaseException):
-    """Passes through the engine as Ctrl+C does."""
+    """Stops a call. Like KeyboardInterrupt, it passes through the engine's error handlers."""
 
 
 @dataclass(eq=False)
-class Stage:
+class RunningStage:
+    """A step of work that is under way, and how many of its bytes are done."""
+
     title: str
     total: int | None = None
     done: int = 0
 
 
-class Background(Progress):
-    """The threads only leave notes here, which the screen picks up at its own pace."""
+class BackgroundCalls(Progress):
+    """Runs API calls in threads. They record their progress here, and the screen polls it."""
 
     def __init__(self, connect: Connect) -> None:
         self.connect = connect
-        self.stages: list[Stage] = []
+        self.stages: list[RunningStage] = []
         self.notices: deque[str] = deque()
-        self.is_waiting = self.is_stopped = False
+        self._is_waiting = self.is_stopped = False
         self._noticed: set[str] = set()
         self._lanes: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._connecting = threading.Lock()
         self._chatbak: Chatbak | None = None
 
     async def run(self, title: str, work: Callable[["Chatbak"], _Result], lane: str = "") -> _Result:
-        """Work in one lane takes turns, and is dropped if it is cancelled before its turn."""
+        """Run `work` in a thread. Calls in one lane take turns, and can be cancelled before their turn."""
         future, turn = Future[_Result](), self._lanes[lane]
 
         def attempt() -> None:
@@ -68,9 +70,14 @@ class Background(Progress):
         threading.Thread(target=attempt, daemon=True).start()
         return await asyncio.wrap_future(future)
 
-    def finish(self, patience: float) -> None:
-        """Ask all work to stop, and give it some seconds to tidy up."""
-        self.is_stopped, deadline = True, time.monotonic() + patience
+    def stop(self) -> None:
+        """Ask all calls to stop when they next report progress."""
+        self.is_stopped = True
+
+    def finish(self, seconds: float) -> None:
+        """Ask all calls to stop, and give them some seconds to tidy up."""
+        self.stop()
+        deadline = time.monotonic() + seconds
         while self.stages and time.monotonic() < deadline:
             time.sleep(0.02)
 
@@ -81,7 +88,7 @@ class Background(Progress):
             self._stop_if_asked()
 
         self._stop_if_asked()
-        self.stages.append(stage := Stage(title, total_bytes))
+        self.stages.append(stage := RunningStage(title, total_bytes))
         try:
             yield advance
         finally:
@@ -93,12 +100,15 @@ class Background(Progress):
             self.notices.append(text)
 
     def waiting(self) -> None:
-        self.is_waiting = True
+        self._is_waiting = True
         self._stop_if_asked()
 
-    def forget_notices(self) -> None:
-        """So that they are given again if they still hold."""
-        self._noticed.clear()
+    def end_wait(self) -> bool:
+        """Say whether a call has waited for an app to close. If so, its notices may be given again."""
+        has_waited, self._is_waiting = self._is_waiting, False
+        if has_waited:
+            self._noticed.clear()
+        return has_waited
 
     def _stop_if_asked(self) -> None:
         if self.is_stopped:
@@ -110,10 +120,10 @@ class Background(Progress):
             return self._chatbak
 
 
-class Activity(Static):
+class ProgressLine(Static):
     """One line that tells what is going on, and how far it is."""
 
-    def __init__(self, background: Background) -> None:
+    def __init__(self, background: BackgroundCalls) -> None:
         super().__init__()
         self._background, self._ticks = background, 0
 
@@ -129,7 +139,7 @@ class Activity(Static):
             self._ticks = 0
             self.update("", layout=False)
 
-    def _describe(self, stage: Stage) -> Content:
+    def _describe(self, stage: RunningStage) -> Content:
         text = f"{_SPINNER[self._ticks % len(_SPINNER)]} {stage.title}"
         if not stage.total:
             return line(text)

@@ -6,17 +6,19 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from backup_tool.tui.desk import Desk
-from backup_tool.tui.reader import Reader
-from backup_tool.tui.rows import Rows
+from backup_tool.tui.chat_screen import ChatScreen
+from backup_tool.tui.controller import Controller
+from backup_tool.tui.rows import RowList
 from backup_tool.tui.text import BAD, QUIET, columns, line, plain
-from backup_tool.wording import count, heading, project_name, when
+from backup_tool.wording import count, heading, loss_mark, project_name, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry, Hit
 
 
-class ChatList(Rows["Entry"]):
+class ChatList(RowList["Entry"]):
+    """Lists chats. For the results of a search, each has a second line with the passage that matched."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "Read"),
         Binding("space", "mark", "Select"),
@@ -28,42 +30,44 @@ class ChatList(Rows["Entry"]):
     ]
     has_boxes = True
 
-    def __init__(self, name: str, desk: Desk) -> None:
+    def __init__(self, name: str, controller: Controller) -> None:
         super().__init__(name, self._describe, lambda entry: entry.name)
-        self._desk = desk
-        self.hits: Mapping[str, Hit] = {}
+        self._controller = controller
+        self._hits: Mapping[str, Hit] = {}
+
+    def set_hits(self, hits: Mapping[str, "Hit"], title: str) -> None:
+        """Set the search hits, by `Entry.name`, that go with the chats."""
+        self._hits, self.border_title = hits, title
 
     def action_open(self) -> None:
         if entry := self.current:
-            hit = self.hits.get(entry.name)
-            self.app.push_screen(Reader(self._desk, entry, hit.message if hit else None))
+            hit = self._hits.get(entry.name)
+            self.app.push_screen(ChatScreen(self._controller, entry, hit.message if hit else None))
 
     def action_restore(self) -> None:
-        self._desk.restore(self.chosen)
+        self._controller.restore(self.chosen)
 
     def action_tag(self) -> None:
-        self._desk.tag(self.chosen)
+        self._controller.tag(self.chosen)
 
     def action_nickname(self) -> None:
         if self.current:
-            self._desk.nickname(self.current)
+            self._controller.nickname(self.current)
 
     def action_export(self) -> None:
-        self._desk.export(self.chosen)
+        self._controller.export(self.chosen)
 
     def _describe(self, entry: "Entry", width: int) -> list[Content]:
-        name = line(heading(entry))
-        if entry.loss:
-            name = name.stylize(BAD, 0, name.plain.index("]") + 1)
+        name = line(heading(entry)).stylize(BAD, 0, len(loss_mark(entry)))
         first = columns(
             width,
             (name, None),
-            (line(entry.chat.tool, QUIET), 11 * (width >= 70)),
-            (line(project_name(entry), QUIET), 16 * (width >= 90)),
-            (plain(count(entry.chat.messages, "message").rjust(14), QUIET), 15 * (width >= 105)),
-            (line(when(entry.time)[:10] if entry.time else "", QUIET), 10 * (width >= 60)),
+            (line(entry.chat.tool, QUIET), 11 if width >= 70 else 0),
+            (line(project_name(entry), QUIET), 16 if width >= 90 else 0),
+            (plain(count(entry.chat.messages, "message").rjust(14), QUIET), 15 if width >= 105 else 0),
+            (line(when(entry.time)[:10] if entry.time else "", QUIET), 10 if width >= 60 else 0),
         )
-        hit = self.hits.get(entry.name)
+        hit = self._hits.get(entry.name)
         pieces = hit.snippet.pieces() if hit else []
         if len(pieces) > 1 and len(pieces[0][0]) > width // 3:  # the match must be in view
             pieces[0] = ("…" + pieces[0][0][-(width // 3) :], False)

@@ -1,4 +1,4 @@
-"""Two moments side by side: what happened to each chat, and to each message of one."""
+"""The screens that compare two snapshots, chat by chat or message by message."""
 
 from typing import TYPE_CHECKING, ClassVar
 
@@ -10,10 +10,10 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from backup_tool.tui import blocks
-from backup_tool.tui.background import Activity
-from backup_tool.tui.desk import Desk
-from backup_tool.tui.pane import Blocks, Pane
-from backup_tool.tui.rows import Rows
+from backup_tool.tui.background import ProgressLine
+from backup_tool.tui.controller import Controller
+from backup_tool.tui.pane import BlockList, ReadingPane
+from backup_tool.tui.rows import RowList
 from backup_tool.tui.text import BAD, QUIET, WARNING, columns, line, moment, name_of, plain
 from backup_tool.wording import count, title
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from backup_tool.repo.manifest import Manifest
 
 Span = tuple["Manifest | None", "Manifest | None"]
-"""The earlier and the later moment. None is the disk as it is now."""
+"""The earlier and the later snapshot. None is the disk as it is now."""
 
 
 def _from_to(span: Span) -> Content:
@@ -31,24 +31,26 @@ def _from_to(span: Span) -> Content:
 
 
 class SnapshotComparison(Screen[None]):
+    """Lists what happened to each chat between two snapshots."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
 
-    def __init__(self, desk: Desk, span: Span) -> None:
+    def __init__(self, controller: Controller, span: Span) -> None:
         super().__init__()
-        self._desk, self._span = desk, span
-        self._changes: Rows[ChatChange] = Rows("changes", _describe, lambda change: change.chat.key)
+        self._controller, self._span = controller, span
+        self._changes: RowList[ChatChange] = RowList("changes", _describe, lambda change: change.chat.key)
         self._changes.border_title, self._changes.border_subtitle = _from_to(span), "Enter shows the messages"
 
     def compose(self) -> ComposeResult:
         yield Static("Comparing...", classes="heading")
         yield self._changes
-        yield Activity(self._desk.background)
+        yield ProgressLine(self._controller.background)
         yield Footer(compact=True)
 
     @work
     async def on_mount(self) -> None:
         first, second = map(name_of, self._span)
-        diff = await self._desk.fetch("Comparing", lambda chatbak: chatbak.diff(first, second), "read")
+        diff = await self._controller.fetch("Comparing", lambda chatbak: chatbak.diff(first, second), "read")
         if diff is None:
             self.dismiss()
             return
@@ -59,10 +61,10 @@ class SnapshotComparison(Screen[None]):
         self.query_one(".heading", Static).update(summary)
         self._changes.show(diff.changes, "No chat changed.")
 
-    @on(Rows.Opened)
+    @on(RowList.Opened)
     def _open(self) -> None:
         if change := self._changes.current:
-            self.app.push_screen(ChatComparison(self._desk, change.chat, self._span))
+            self.app.push_screen(ChatComparison(self._controller, change.chat, self._span))
 
 
 def _describe(change: "ChatChange", width: int) -> list[Content]:
@@ -73,25 +75,27 @@ def _describe(change: "ChatChange", width: int) -> list[Content]:
 
 
 class ChatComparison(Screen[None]):
+    """Shows the messages of one chat that differ between two snapshots."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Back")]
 
-    def __init__(self, desk: Desk, chat: "Chat", span: Span) -> None:
+    def __init__(self, controller: Controller, chat: "Chat", span: Span) -> None:
         super().__init__()
-        self._desk, self._chat, self._span = desk, chat, span
+        self._controller, self._chat, self._span = controller, chat, span
 
     def compose(self) -> ComposeResult:
         yield Static(line(title(self._chat), "bold"), classes="heading")
-        yield Pane()
-        yield Activity(self._desk.background)
+        yield ReadingPane()
+        yield ProgressLine(self._controller.background)
         yield Footer(compact=True)
 
     @work
     async def on_mount(self) -> None:
-        def compare(chatbak: "Chatbak") -> Blocks:
+        def compare(chatbak: "Chatbak") -> BlockList:
             first, second = map(name_of, self._span)
-            return Blocks(blocks.of_difference(chatbak.diff_chat(str(self._chat.key), first, second)))
+            return BlockList(blocks.of_difference(chatbak.diff_chat(str(self._chat.key), first, second)))
 
-        pane = self.query_one(Pane)
+        pane = self.query_one(ReadingPane)
         pane.border_title = _from_to(self._span)
-        if found := await self._desk.fetch("Comparing", compare, "read"):
+        if found := await self._controller.fetch("Comparing", compare, "read"):
             pane.show(found)

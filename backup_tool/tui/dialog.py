@@ -1,4 +1,4 @@
-"""The windows that lie over a screen: one to watch a job and answer its questions, and one to type in."""
+"""The dialogs: one to watch a job and answer its questions, and one to type in."""
 
 from collections.abc import Callable, Mapping
 from queue import SimpleQueue
@@ -13,7 +13,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
 from backup_tool.errors import ChatbakError
-from backup_tool.tui.background import Activity, Background, Connect
+from backup_tool.tui.background import BackgroundCalls, Connect, ProgressLine
 from backup_tool.tui.text import WARNING, failure, line, plain
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ ESCAPE = "escape"
 
 
 class JobDialog(ModalScreen[None]):
+    """Runs one job in the background, and shows its progress, its questions and its report."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "scroll(-1)"),
         Binding("down", "scroll(1)"),
@@ -35,7 +37,7 @@ class JobDialog(ModalScreen[None]):
     def __init__(self, title: str, connect: Connect, job: Job) -> None:
         super().__init__()
         self._title, self._job = title, job
-        self.background = Background(connect)
+        self.background = BackgroundCalls(connect)
         self.choices: Mapping[str, str] = {}
         """The label of each button, by its key."""
         self._answers = SimpleQueue[str]()
@@ -48,7 +50,7 @@ class JobDialog(ModalScreen[None]):
             with VerticalScroll(can_focus=False):
                 yield Static(id="notices")
                 yield Static(id="report")
-            yield Activity(self.background)
+            yield ProgressLine(self.background)
             yield Horizontal(id="choices")
 
     def on_mount(self) -> None:
@@ -56,11 +58,11 @@ class JobDialog(ModalScreen[None]):
         self._run()
 
     def on_unmount(self) -> None:
-        self.background.is_stopped = True
+        self.background.stop()
         self._answers.put(ESCAPE)
 
     def ask(self, question: Content, choices: Mapping[str, str], *, then_stoppable: bool = True) -> str:
-        """For the job to call. It waits for the key of one of the choices."""
+        """Block the job's thread until the user picks one of the choices, and return its key."""
         self.call_later(self._ask, question, choices)
         answer = self._answers.get()
         self.call_later(self._offer, Content(""), {ESCAPE: "Stop"} if then_stoppable else {})
@@ -86,7 +88,7 @@ class JobDialog(ModalScreen[None]):
             self._is_asking = False
             self._answers.put(key)
         else:
-            self.background.is_stopped = True
+            self.background.stop()
 
     @work
     async def _run(self) -> None:
@@ -117,7 +119,7 @@ class JobDialog(ModalScreen[None]):
     async def _offer(self, text: Content, choices: Mapping[str, str]) -> None:
         self.choices = {}
         self.query_one("#report", Static).update(text)
-        self.query_one(Activity).visible = not (self._is_asking or self._is_done)
+        self.query_one(ProgressLine).visible = not (self._is_asking or self._is_done)
         row = self.query_one("#choices")
         await row.remove_children()
         buttons = [
@@ -136,11 +138,9 @@ class JobDialog(ModalScreen[None]):
 
     def _end_of_wait(self) -> None:
         self._show_notices()
-        if self.background.is_waiting and self._notices:  # the last one said that the app is open
-            self._notices.pop()
-            self.background.forget_notices()
+        if self.background.end_wait() and self._notices:
+            self._notices.pop()  # it said that the app is open
             self._draw_notices()
-        self.background.is_waiting = False
 
     def _draw_notices(self) -> None:
         notices = self.query_one("#notices", Static)
@@ -148,7 +148,9 @@ class JobDialog(ModalScreen[None]):
         notices.display = bool(self._notices)
 
 
-class Prompt(ModalScreen[str | None]):
+class TextPrompt(ModalScreen[str | None]):
+    """Asks for one line of text. Its result is None if it is cancelled."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding(ESCAPE, "dismiss")]
 
     def __init__(self, title: str, advice: str, value: str = "") -> None:

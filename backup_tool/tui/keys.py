@@ -29,7 +29,9 @@ _KEYS = {
 }
 
 
-class Keys(ModalScreen[None]):
+class KeyHelp(ModalScreen[None]):
+    """The help that `?` opens."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
 
     def compose(self) -> ComposeResult:

@@ -1,5 +1,6 @@
-"""Markdown as styled lines. Textual's own widget makes a widget of each paragraph, too slow for a long chat.
+"""Renders Markdown as styled lines.
 
+Textual's own Markdown makes a widget of each paragraph, which is too slow for a long chat.
 HTML stays text, and a link is shown with its address and opens nothing.
 """
 

@@ -23,7 +23,9 @@ _IN_MEMORY, _WHEEL = 8 << 20, 3
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
+    """A part of a chat that is laid out by itself. A fold is closed until the user opens it."""
+
     kind: Literal["heading", "markdown", "text", "fold"]
     text: str
     message: int = 0
@@ -32,10 +34,10 @@ class Block:
     style: str = ""
 
 
-class Blocks:
-    """Kept in a temporary file once they are many, as a chat can outgrow memory."""
+class BlockList:
+    """A list of blocks that moves to a temporary file when it is large, as a chat can outgrow memory."""
 
-    def __init__(self, blocks: Iterable[Block] = ()) -> None:
+    def __init__(self, blocks: Iterable[TextBlock] = ()) -> None:
         self._spool = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - closed with this object
         finalize(self, self._spool.close)
         self._offsets: list[int] = []
@@ -48,13 +50,15 @@ class Blocks:
     def __len__(self) -> int:
         return len(self._offsets)
 
-    def __getitem__(self, index: int) -> Block:
+    def __getitem__(self, index: int) -> TextBlock:
         self._spool.seek(self._offsets[index])
-        block: Block = pickle.load(self._spool)
+        block: TextBlock = pickle.load(self._spool)
         return block
 
 
-class Pane(Widget, can_focus=True):
+class ReadingPane(Widget, can_focus=True):
+    """Scrolls through a list of blocks."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
         Binding("down,j", "move(1)", show=False),
@@ -67,18 +71,20 @@ class Pane(Widget, can_focus=True):
 
     def __init__(self) -> None:
         super().__init__()
-        self._blocks = Blocks()
+        self._blocks = BlockList()
         self._top = (0, 0)
-        """A block, and a line in it."""
+        """The first line in view, as the index of a block and of a line in it."""
         self._is_unfolded, self._toggled = False, set[int]()
         self._layout = lru_cache(512)(self._lay_out)
         self._in_view: list[tuple[int, Content]] = []
 
-    def show(self, blocks: Blocks, message: int | None = None) -> None:
+    def show(self, blocks: BlockList, message: int | None = None) -> None:
         self._blocks = blocks
         self._toggled.clear()
         self._layout.cache_clear()
-        self._top = (blocks.messages.index(message) if message and message in blocks.messages else 0, 0)
+        self._top = (0, 0)
+        if message and message in blocks.messages:
+            self._top = (blocks.messages.index(message), 0)
         self.action_move(0)
 
     def render_line(self, y: int) -> Strip:
@@ -149,7 +155,9 @@ class Pane(Widget, can_focus=True):
     def _from_top(self) -> Iterator[tuple[int, Content]]:
         first, offset = self._top
         for index in range(first, len(self._blocks)):
-            yield from ((index, row) for row in islice(self._lines(index), offset * (index == first), None))
+            for row in islice(self._lines(index), offset, None):
+                yield index, row
+            offset = 0
 
     def _lines(self, index: int) -> list[Content]:
         return self._layout(index, self.size.width, self._is_unfolded != (index in self._toggled))

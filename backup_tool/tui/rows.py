@@ -18,7 +18,9 @@ Item = TypeVar("Item")
 _BOX = 4
 
 
-class Rows(ScrollView, Generic[Item], can_focus=True):
+class RowList(ScrollView, Generic[Item], can_focus=True):
+    """A list with a cursor and, if `has_boxes` is set, a box for marking each item."""
+
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
@@ -32,6 +34,8 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
     has_boxes: ClassVar[bool] = False
 
     class Event(Message):
+        """Names the list that sent it, so that a handler can select by id."""
+
         def __init__(self, rows: ScrollView) -> None:
             super().__init__()
             self._rows = rows
@@ -41,15 +45,15 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
             return self._rows
 
     class Opened(Event):
-        pass
+        """The user pressed Enter on an item, or double-clicked it."""
 
     class Moved(Event):
-        pass
+        """The user moved the cursor."""
 
     def __init__(
         self, name: str, draw: Callable[[Item, int], Sequence[Content]], key: Callable[[Item], Hashable]
     ) -> None:
-        """`draw` gives an item's lines for a width. `key` tells it again in a later list."""
+        """`draw` returns an item's lines for a width. `key` identifies an item when the list is replaced."""
         super().__init__(id=name)
         self._draw, self._key = draw, key
         self.items: Sequence[Item] = ()
@@ -66,8 +70,12 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
         return list(self.marked.values() or self.items[self.cursor : self.cursor + 1])
 
     def keep_marks(self, items: Iterable[Item]) -> None:
-        """Only of these items, and in their new state."""
+        """Drop the marks of all other items, and take these in their new state."""
         self._set_marks({self._key(item): item for item in items if self._key(item) in self.marked})
+
+    def place_cursor(self, index: int) -> None:
+        """Move the cursor without sending `Moved`."""
+        self.cursor = index
 
     def show(
         self, items: Sequence[Item], if_empty: str = "", *, lines: int = 1, at_top: bool = False
@@ -86,8 +94,10 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
             content = line(self._if_empty if y == 0 else "", QUIET)
         else:
             item, box = self.items[index], ""
-            if self.has_boxes:
-                box = " " * _BOX if part else "[x] " if self._key(item) in self.marked else "[ ] "
+            if self.has_boxes and part:
+                box = " " * _BOX
+            elif self.has_boxes:
+                box = "[x] " if self._key(item) in self.marked else "[ ] "
             content = Content(box) + self._draw(item, width - len(box))[part]
             if index == self.cursor:
                 style = self.get_visual_style("rows--cursor")
@@ -135,8 +145,8 @@ class Rows(ScrollView, Generic[Item], can_focus=True):
         self.refresh()
 
 
-class Moments(Rows[Item]):
-    """States in time, newest first, of which two can be compared."""
+class VersionList(RowList[Item]):
+    """A list of snapshots or versions, newest first, of which two can be compared."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("space", "mark", "Pick"),
@@ -144,12 +154,12 @@ class Moments(Rows[Item]):
     ]
     has_boxes = True
 
-    class Compared(Rows.Event):
-        pass
+    class Compared(RowList.Event):
+        """The user asked to compare `pair`."""
 
     @property
     def pair(self) -> list[Item]:
-        """Earlier first: the two that are picked, or with only one, it and the one before it."""
+        """The two picked items, earlier first. A single item is paired with the one before it."""
         places = [i for i, item in enumerate(self.items) if self._key(item) in self.marked] or [self.cursor]
         if len(places) == 1:
             later = min(places[0], len(self.items) - 2)

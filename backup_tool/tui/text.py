@@ -1,4 +1,4 @@
-"""The only way that text from a chat or a path reaches the screen: never as markup or control codes."""
+"""All text from a chat or a path goes through here, so that it never acts as markup or control codes."""
 
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,7 @@ def line(text: str, style: str = "") -> Content:
 
 
 def columns(width: int, *cells: tuple[Content, int | None]) -> Content:
-    """Each cell is cut or padded to its width. The one with None gets the rest, and one with 0 is hidden."""
+    """Cut or pad each cell to its width. The cell with None gets the rest, and one with 0 is hidden."""
     shown = [(content, size) for content, size in cells if size != 0]
     rest = max(1, width - sum(size + 1 for _, size in shown if size))
     return Content(" ").join(
@@ -42,5 +42,5 @@ def moment(snapshot: "Manifest | None") -> str:
 
 
 def name_of(snapshot: "Manifest | None") -> str:
-    """What the API calls it."""
+    """Return the name by which the API knows a snapshot, or the disk."""
     return snapshot.id if snapshot else "now"

@@ -34,7 +34,7 @@ async def settle(pilot):
     """Wait until no work is left, and the line for progress is clear."""
     await pilot.pause()
     await until(pilot, lambda: all(worker.is_finished for worker in pilot.app.workers))
-    await until(pilot, lambda: not any(str(line.content) for line in pilot.app.screen.query("Activity")))
+    await until(pilot, lambda: not any(str(line.content) for line in pilot.app.screen.query("ProgressLine")))
 
 
 async def click(pilot, text, *, times=1, beside=0):

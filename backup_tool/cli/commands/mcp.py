@@ -7,7 +7,7 @@ import click
 from backup_tool.cli.console import PATH_OPTIONS, Console, command_line
 from backup_tool.cli.options import with_console
 from backup_tool.errors import MissingExtra
-from backup_tool.mcp.hosts import HOSTS, set_up
+from backup_tool.mcp.clients import CLIENTS, settings_for
 
 
 def _no_sdk() -> MissingExtra:
@@ -40,7 +40,7 @@ def command(console: Console, no_redact: bool) -> None:
 
 
 @command.command("config")
-@click.argument("app", type=click.Choice(list(HOSTS), case_sensitive=False))
+@click.argument("app", type=click.Choice(list(CLIENTS), case_sensitive=False))
 @with_console
 def config(console: Console, app: str) -> None:
     """Print the settings that make an app use the server, and where they go.
@@ -57,7 +57,7 @@ def config(console: Console, app: str) -> None:
     parent = click.get_current_context().parent
     if parent and parent.params["no_redact"]:
         words.append("--no-redact")
-    result = set_up(app, words, _variables())
+    result = settings_for(app, words, _variables())
     if find_spec("mcp") is None:
         missing = _no_sdk()
         console.notice(f"{missing.message} {missing.hint}")

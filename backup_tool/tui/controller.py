@@ -1,4 +1,4 @@
-"""What every screen can ask for: data, and a job on some chats."""
+"""The link between the screens and the API."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,8 +8,8 @@ from textual.app import App
 
 from backup_tool.errors import ChatbakError
 from backup_tool.tui import jobs
-from backup_tool.tui.background import Background, Connect
-from backup_tool.tui.dialog import Job, JobDialog, Prompt
+from backup_tool.tui.background import BackgroundCalls, Connect
+from backup_tool.tui.dialog import Job, JobDialog, TextPrompt
 from backup_tool.tui.text import failure
 from backup_tool.wording import count, title
 
@@ -19,13 +19,15 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 
 
-class Desk:
+class Controller:
+    """Fetches data for the screens, and starts the jobs that they ask for."""
+
     def __init__(self, app: App[None], connect: Connect, after_job: Callable[[], object]) -> None:
         self._app, self._after_job = app, after_job
-        self.background = Background(connect)
+        self.background = BackgroundCalls(connect)
 
     async def fetch(self, doing: str, work: Callable[["Chatbak"], _Result], lane: str) -> _Result | None:
-        """None if it failed, which the user is told."""
+        """Return the result of an API call. If it fails, tell the user and return None."""
         try:
             return await self.background.run(doing, work, lane)
         except ChatbakError as error:
@@ -40,9 +42,9 @@ class Desk:
         self._app.push_screen(JobDialog(heading, self.background.connect, job), closed)
 
     def restore(self, entries: Sequence["Entry"], snapshot: str | None = None) -> None:
-        foreign = (e.snapshot.id if e.snapshot and e.standing == "elsewhere" else None for e in entries)
-        if len(sources := {snapshot} if snapshot else set(foreign)) > 1:
-            self._app.notify("Restore the chats of another computer by themselves.", severity="warning")
+        sources = {snapshot or _foreign_snapshot(entry) for entry in entries}
+        if len(sources) > 1:
+            self._app.notify("Restore another computer's chats separately.", severity="warning")
         elif entries:
             self.start("Restore", partial(jobs.restore, _keys(entries), sources.pop()))
 
@@ -59,14 +61,8 @@ class Desk:
 
     def export(self, entries: Sequence["Entry"], snapshot: str | None = None) -> None:
         advice = "A folder for Markdown files. For one chat, a file will do too: .md, .html, .json or .txt."
-        folder = "chatbak-export"
-        self._ask(
-            "Export",
-            entries,
-            advice,
-            folder,
-            lambda to: partial(jobs.export, _keys(entries), snapshot, to or folder),
-        )
+        folder, export = "chatbak-export", partial(jobs.export, _keys(entries), snapshot)
+        self._ask("Export", entries, advice, folder, lambda to: partial(export, to or folder))
 
     def _ask(
         self, verb: str, entries: Sequence["Entry"], advice: str, value: str, job_for: Callable[[str], Job]
@@ -77,7 +73,12 @@ class Desk:
 
         if entries:
             subject = title(entries[0].chat) if len(entries) == 1 else count(len(entries), "chat")
-            self._app.push_screen(Prompt(f"{verb}: {subject}", advice, value), answered)
+            self._app.push_screen(TextPrompt(f"{verb}: {subject}", advice, value), answered)
+
+
+def _foreign_snapshot(entry: "Entry") -> str | None:
+    """Return the snapshot that a restore must name, because only another computer had this chat."""
+    return entry.snapshot.id if entry.snapshot and entry.standing == "elsewhere" else None
 
 
 def _keys(entries: Sequence["Entry"]) -> list[str]:

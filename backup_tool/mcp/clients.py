@@ -1,10 +1,10 @@
-"""How each program that can run MCP servers is told about this one."""
+"""The settings that make each MCP client start this server."""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-HOSTS = {
+CLIENTS = {
     "cursor": "Add this to ~/.cursor/mcp.json, or to .cursor/mcp.json in one project.",
     "claude-code": "For one project, add what follows to its .mcp.json. For all your projects, run:",
     "codex": "Add this to ~/.codex/config.toml.",
@@ -14,7 +14,9 @@ HOSTS = {
 
 
 @dataclass(frozen=True)
-class SetUp:
+class ClientSettings:
+    """The text to add to an app's settings, and advice on where it goes."""
+
     app: str
     advice: str
     text: str
@@ -23,7 +25,7 @@ class SetUp:
     """The app's own command that adds the server."""
 
 
-def set_up(app: str, command: Sequence[str], variables: Mapping[str, str]) -> SetUp:
+def settings_for(app: str, command: Sequence[str], variables: Mapping[str, str]) -> ClientSettings:
     server = {"command": command[0], "args": list(command[1:])} | ({"env": variables} if variables else {})
     if app == "codex":
         import tomlkit
@@ -36,4 +38,4 @@ def set_up(app: str, command: Sequence[str], variables: Mapping[str, str]) -> Se
         text = json.dumps({"mcpServers": {"chatbak": server}}, indent=2)
     settings = (word for name, value in variables.items() for word in ("--env", f"{name}={value}"))
     shortcut = ["claude", "mcp", "add", "chatbak", *settings, "--scope", "user", "--", *command]
-    return SetUp(app, HOSTS[app], text, command, shortcut if app == "claude-code" else None)
+    return ClientSettings(app, CLIENTS[app], text, command, shortcut if app == "claude-code" else None)

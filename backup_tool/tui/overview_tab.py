@@ -1,4 +1,4 @@
-"""The first screen: how the backups stand, the lost chats, and the timeline."""
+"""The first tab: the state of the backups, the lost chats, and the timeline."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,8 +13,8 @@ from textual.widgets import Button, Static
 
 from backup_tool.tui.chat_list import ChatList
 from backup_tool.tui.compare import SnapshotComparison
-from backup_tool.tui.desk import Desk
-from backup_tool.tui.rows import Moments, Rows
+from backup_tool.tui.controller import Controller
+from backup_tool.tui.rows import RowList, VersionList
 from backup_tool.tui.text import BAD, GOOD, NEWLINE, QUIET, WARNING, columns, line, moment, name_of, plain
 from backup_tool.wording import backups, count, title
 
@@ -32,21 +32,28 @@ _OFFER = "A snapshot copies your chats to a safe place, and changes nothing in t
 
 
 @dataclass(frozen=True)
-class Point:
+class TimelineRow:
+    """A row of the timeline: the chats of each tool at one time, and how many were newly lost."""
+
     snapshot: "Manifest | None"
     """None is the disk as it is now."""
     chats: Mapping[str, int]
     lost: int
 
 
-class Overview(Vertical):
-    def __init__(self, desk: Desk) -> None:
+class OverviewTab(Vertical):
+    """Shows what needs attention, with a button for the likely next step."""
+
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._desk = desk
-        self._lost = ChatList("lost", desk)
-        self._timeline: Moments[Point] = Moments("timeline", self._describe, lambda p: name_of(p.snapshot))
+        self._controller = controller
+        self._lost = ChatList("lost", controller)
+        self._timeline: VersionList[TimelineRow] = VersionList(
+            "timeline", self._describe, lambda p: name_of(p.snapshot)
+        )
         self._lost.border_title, self._timeline.border_title = "Lost chats", _TIMELINE
-        self._now, self._past, self._most = Point(None, {}, 0), list[Point](), 1
+        self._now, self._most = TimelineRow(None, {}, 0), 1
+        self._past: list[TimelineRow] = []
         self._tools: list[str] = []
         self._bar, self._is_cramped = _BAR, False
 
@@ -107,11 +114,11 @@ class Overview(Vertical):
         self.query_one("#restore-all").display = bool(lost)
         if lost:
             self.query_one("#findings").display = self.query_one("#fix").display = False
-        self._now = Point(None, Counter(e.chat.tool for e in own if e.loss != "vanished"), len(lost))
+        self._now = TimelineRow(None, Counter(e.chat.tool for e in own if e.loss != "vanished"), len(lost))
         self._draw_timeline()
 
     def show_timeline(self, moments: Sequence["Moment"]) -> None:
-        self._past = [Point(m.snapshot, m.snapshot.chats, len(m.losses)) for m in reversed(moments)]
+        self._past = [TimelineRow(m.snapshot, m.snapshot.chats, len(m.losses)) for m in reversed(moments)]
         self._draw_timeline()
 
     def show_findings(self, findings: Sequence["Finding"]) -> None:
@@ -120,12 +127,12 @@ class Overview(Vertical):
         self.query_one("#findings").display = bool(findings) or self.has_class("first-run")
         self.query_one("#fix").display = any(finding.repair for finding in findings)
 
-    @on(Rows.Opened, "#timeline")
-    @on(Moments.Compared)
+    @on(RowList.Opened, "#timeline")
+    @on(VersionList.Compared)
     def _compare(self) -> None:
         if len(self._timeline.items) > 1:
             earlier, later = self._timeline.pair
-            self.app.push_screen(SnapshotComparison(self._desk, (earlier.snapshot, later.snapshot)))
+            self.app.push_screen(SnapshotComparison(self._controller, (earlier.snapshot, later.snapshot)))
 
     def on_resize(self) -> None:
         if self._timeline.items:
@@ -142,13 +149,15 @@ class Overview(Vertical):
         self._is_cramped = _BESIDE_THE_COUNTS + self._bar + longest > self.size.width
         self._timeline.show(points, lines=2 if self._is_cramped else 1)
 
-    def _counts(self, point: Point) -> str:
+    def _counts(self, point: TimelineRow) -> str:
         return ", ".join(f"{tool} {point.chats[tool]:,}" for tool in self._tools if tool in point.chats)
 
-    def _describe(self, point: Point, width: int) -> list[Content]:
+    def _describe(self, point: TimelineRow, width: int) -> list[Content]:
         bar = "■" * round(self._bar * sum(point.chats.values()) / self._most)
         loss = f"▼ {point.lost:,} lost" if point.lost else ""
-        label = line((point.snapshot and point.snapshot.label) or "", QUIET)
+        label = Content("")
+        if point.snapshot and point.snapshot.label:
+            label = line(point.snapshot.label, QUIET)
         counts = line(self._counts(point))
         first = columns(
             width,

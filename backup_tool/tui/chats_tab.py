@@ -1,4 +1,4 @@
-"""Every chat, by tool and project, with search as you type."""
+"""The second tab: every chat, by tool and project, with search as you type."""
 
 import asyncio
 from collections import Counter
@@ -15,10 +15,10 @@ from textual.content import Content
 from textual.widgets import Input
 
 from backup_tool.tui.chat_list import ChatList
-from backup_tool.tui.desk import Desk
-from backup_tool.tui.rows import Rows
+from backup_tool.tui.controller import Controller
+from backup_tool.tui.rows import RowList
 from backup_tool.tui.text import QUIET, columns, line, plain
-from backup_tool.wording import count, heading, project_name
+from backup_tool.wording import count, folder_name, heading
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak, Entry, Hit
@@ -27,7 +27,9 @@ _PAUSE_IN_TYPING, _MOST_HITS = 0.15, 200
 
 
 @dataclass(frozen=True)
-class Group:
+class ChatGroup:
+    """A row of the list on the left: all chats, those of a tool, or those of one of its projects."""
+
     label: str
     tool: str | None = None
     project: str | None = None
@@ -37,29 +39,33 @@ class Group:
         return self.tool in (None, entry.chat.tool) and self.project in (None, entry.chat.project or "")
 
 
-_ALL = Group("All chats")
+_ALL = ChatGroup("All chats")
 
 
 class SearchBox(Input):
+    """An input from which the usual keys lead on to the list of results."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,down,enter", "app.focus('found')", "To the list")
     ]
 
 
-class Chats(Vertical):
+class ChatsTab(Vertical):
+    """Shows the chats of the chosen group that match the search box."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "app.focus('groups')", show=False),
         Binding("right", "app.focus('found')", show=False),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._desk = desk
+        self._controller = controller
         self._entries: Sequence[Entry] = ()
-        self._sizes, self._namesakes = Counter[Group](), Counter[tuple[str | None, str]]()
-        self._groups: Rows[Group] = Rows("groups", self._describe, lambda group: group)
+        self._sizes, self._namesakes = Counter[ChatGroup](), Counter[tuple[str | None, str]]()
+        self._groups: RowList[ChatGroup] = RowList("groups", self._describe, lambda group: group)
         self._groups.border_title = "Tools and projects"
-        self._list = ChatList("found", desk)
+        self._list = ChatList("found", controller)
 
     def compose(self) -> ComposeResult:
         yield SearchBox(placeholder="Search live and lost chats (/)", id="search", compact=True)
@@ -73,8 +79,10 @@ class Chats(Vertical):
         self._sizes.clear()
         for entry in entries:
             tool = entry.chat.tool
-            project = project_name(entry).removesuffix("?") or "(no project)"
-            self._sizes.update((_ALL, Group(tool, tool), Group(project, tool, entry.chat.project or "")))
+            project = folder_name(entry.chat.project) or "(no project)"
+            self._sizes.update(
+                (_ALL, ChatGroup(tool, tool), ChatGroup(project, tool, entry.chat.project or ""))
+            )
         self._namesakes = Counter((group.tool, group.label) for group in self._sizes)
         self._groups.show(
             sorted(self._sizes, key=lambda g: (g.tool or "", g.project is not None, g.label.lower()))
@@ -82,37 +90,38 @@ class Chats(Vertical):
         self._find(at_top=False)
 
     @on(Input.Changed)
-    @on(Rows.Moved, "#groups")
+    @on(RowList.Moved, "#groups")
     def _narrow(self) -> None:
         self._find(at_top=True)
 
     @work(exclusive=True)
     async def _find(self, *, at_top: bool) -> None:
-        """Titles match at once. The messages follow, as the index may have to be built first."""
+        """Show the matching titles at once, and then the messages, whose index may have to be built."""
         query, group = self.query_one(Input).value.strip(), self._groups.current or _ALL
         entries = [entry for entry in self._entries if group.holds(entry)]
         if not query:
-            self._list.hits, self._list.border_title = {}, count(len(entries), "chat")
+            self._list.set_hits({}, count(len(entries), "chat"))
             self._list.show(entries, "No chats were found.", at_top=at_top)
             return
         words = query.casefold().split()
         by_title = [e for e in entries if all(word in heading(e).casefold() for word in words)]
-        self._list.hits, self._list.border_title = {}, "Searching the messages..."
+        self._list.set_hits({}, "Searching the messages...")
         self._list.show(by_title, lines=2, at_top=at_top)
         await asyncio.sleep(_PAUSE_IN_TYPING)
 
         def search(chatbak: "Chatbak") -> list["Hit"]:
-            tools, projects = filter(None, [group.tool]), filter(None, [group.project])
-            return chatbak.search(query, limit=_MOST_HITS, tools=list(tools), projects=list(projects))
+            return chatbak.search(
+                query, limit=_MOST_HITS, tools=group.tool or (), projects=group.project or ()
+            )
 
-        hits = await self._desk.fetch("Searching", search, "search") or []
-        self._list.hits = {hit.entry.name: hit for hit in hits if group.holds(hit.entry)}
-        found = {entry.name: entry for entry in (*by_title, *(h.entry for h in self._list.hits.values()))}
-        more = ", and more. Add a word" * (len(hits) == _MOST_HITS)
-        self._list.border_title = f"{count(len(found), 'chat')} found{more}"
+        hits = await self._controller.fetch("Searching", search, "search") or []
+        by_name = {hit.entry.name: hit for hit in hits if group.holds(hit.entry)}
+        found = {entry.name: entry for entry in (*by_title, *(hit.entry for hit in by_name.values()))}
+        more = ", and more. Add a word" if len(hits) == _MOST_HITS else ""
+        self._list.set_hits(by_name, f"{count(len(found), 'chat')} found{more}")
         self._list.show(list(found.values()), "No chat has these words.", lines=2)
 
-    def _describe(self, group: Group, width: int) -> list[Content]:
+    def _describe(self, group: ChatGroup, width: int) -> list[Content]:
         label = line(group.label, "bold") if group.project is None else line(group.label).pad_left(1)
         if group.project and self._namesakes[group.tool, group.label] > 1:
             label += plain(" ") + line(PureWindowsPath(group.project).parent.name, QUIET)

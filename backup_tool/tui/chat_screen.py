@@ -1,4 +1,4 @@
-"""One chat, and its versions across snapshots."""
+"""The screen for reading one chat."""
 
 from typing import TYPE_CHECKING, ClassVar
 
@@ -11,11 +11,11 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from backup_tool.tui import blocks
-from backup_tool.tui.background import Activity
+from backup_tool.tui.background import ProgressLine
 from backup_tool.tui.compare import ChatComparison
-from backup_tool.tui.desk import Desk
-from backup_tool.tui.pane import Blocks, Pane
-from backup_tool.tui.rows import Moments, Rows
+from backup_tool.tui.controller import Controller
+from backup_tool.tui.pane import BlockList, ReadingPane
+from backup_tool.tui.rows import RowList, VersionList
 from backup_tool.tui.text import BAD, NEWLINE, QUIET, columns, line, moment, name_of
 from backup_tool.wording import count, facts, heading
 
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 _LONGEST_TEXT = 50_000
 
 
-class Reader(Screen[None]):
+class ChatScreen(Screen[None]):
+    """Shows a chat's messages beside a list of its saved versions."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Back"),
         Binding("v", "app.focus_next", "Versions"),
@@ -35,21 +37,21 @@ class Reader(Screen[None]):
         Binding("e", "export", "Export"),
     ]
 
-    def __init__(self, desk: Desk, entry: "Entry", message: int | None = None) -> None:
+    def __init__(self, controller: Controller, entry: "Entry", message: int | None = None) -> None:
         super().__init__()
-        self._desk, self._entry, self._message = desk, entry, message
+        self._controller, self._entry, self._message = controller, entry, message
         self._key = str(entry.chat.key)
         self._version = entry.shown_from
         """The snapshot that is being read, unless it is simply the best copy."""
-        self._versions: Moments[Entry] = Moments("versions", _describe, lambda e: name_of(e.snapshot))
+        self._versions: VersionList[Entry] = VersionList("versions", _describe, lambda e: name_of(e.snapshot))
         self._versions.border_title = "Versions"
 
     def compose(self) -> ComposeResult:
         yield Static(classes="heading")
         with Container(id="reading"):
-            yield Pane()
+            yield ReadingPane()
             yield self._versions
-        yield Activity(self._desk.background)
+        yield ProgressLine(self._controller.background)
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
@@ -57,31 +59,31 @@ class Reader(Screen[None]):
         self._read()
 
     def update(self, entries: list["Entry"]) -> None:
-        """After a job, which may have restored or labelled this chat."""
+        """Show the new state of this chat, which a job may have restored or labelled."""
         for entry in entries:
             if entry.name == self._entry.name and entry != self._entry:
                 self._describe(entry)
                 self._list_versions()
 
     def action_restore(self) -> None:
-        self._desk.restore([self._entry], None if self._version == "now" else self._version)
+        self._controller.restore([self._entry], None if self._version == "now" else self._version)
 
     def action_tag(self) -> None:
-        self._desk.tag([self._entry])
+        self._controller.tag([self._entry])
 
     def action_nickname(self) -> None:
-        self._desk.nickname(self._entry)
+        self._controller.nickname(self._entry)
 
     def action_export(self) -> None:
-        self._desk.export([self._entry], self._version)
+        self._controller.export([self._entry], self._version)
 
-    @on(Moments.Compared)
+    @on(VersionList.Compared)
     def _compare(self) -> None:
         earlier, later = self._versions.pair
-        self.app.push_screen(ChatComparison(self._desk, later.chat, (earlier.snapshot, later.snapshot)))
+        self.app.push_screen(ChatComparison(self._controller, later.chat, (earlier.snapshot, later.snapshot)))
 
-    @on(Rows.Opened)
-    @on(Rows.Moved)
+    @on(RowList.Opened)
+    @on(RowList.Moved)
     def _use_version(self) -> None:
         if version := self._versions.current:
             self._version, self._message = name_of(version.snapshot), None
@@ -96,14 +98,14 @@ class Reader(Screen[None]):
     async def _read(self) -> None:
         version = self._version
 
-        def read(chatbak: "Chatbak") -> tuple["Entry", Blocks]:
+        def read(chatbak: "Chatbak") -> tuple["Entry", BlockList]:
             from backup_tool import Trim
 
             with chatbak.show(self._key, version, trim=Trim(max_length=_LONGEST_TEXT)) as transcript:
-                return transcript.entry, Blocks(blocks.of_chat(transcript))
+                return transcript.entry, BlockList(blocks.of_chat(transcript))
 
-        if found := await self._desk.fetch("Reading the chat", read, "read"):
-            pane, saved = self.query_one(Pane), found[0].snapshot
+        if found := await self._controller.fetch("Reading the chat", read, "read"):
+            pane, saved = self.query_one(ReadingPane), found[0].snapshot
             pane.border_title = f"As saved {moment(saved)}" if saved else "As it is on disk"
             pane.show(found[1], self._message)
         if not self._versions.items:
@@ -111,13 +113,13 @@ class Reader(Screen[None]):
 
     @work(exclusive=True, group="versions")
     async def _list_versions(self) -> None:
-        found = await self._desk.fetch("Finding its versions", lambda c: c.versions(self._key), "read")
+        found = await self._controller.fetch("Finding its versions", lambda c: c.versions(self._key), "read")
         versions, is_first = (found or [])[::-1], not self._versions.items
         self._versions.show(versions, "None was found.")
         if is_first:  # start at the one that is being read
             digests = [version.chat.outline.digest for version in versions]
             if (digest := self._entry.chat.outline.digest) in digests:
-                self._versions.cursor = digests.index(digest)
+                self._versions.place_cursor(digests.index(digest))
 
 
 def _describe(version: "Entry", width: int) -> list[Content]:
