@@ -181,10 +181,10 @@ class _OneFile(Tree):
 
 def _read_chats(tool: str, role: str, path: str, data: bytes) -> None:
     app, view = APPS[tool], [_OneFile(tool, role, path, data)]
-    for chat in app.chats(view, Reading()):
-        jsontext.dumps([chat.to_json(), *(message.to_json() for message in app.messages(view, chat))])
+    for chat in app.reader.chats(view, Reading()):
+        jsontext.dumps([chat.to_json(), *(message.to_json() for message in app.reader.messages(view, chat))])
         assert 0 <= chat.prompts <= chat.messages
-        app.spending(view, chat)
+        app.reader.spending(view, chat)
 
 
 def _transcripts() -> list[bytes]:

@@ -2,47 +2,46 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.model.app import App, Reading
+from backup_tool.model.app import (
+    App,
+    ChatReader,
+    Reading,
+    each_snapshot,
+)
 from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Store
 from backup_tool.model.draft import Draft, Mode, Wanted
-from backup_tool.model.mover import Mover
 from backup_tool.model.stores import AllowList, Files
 from backup_tool.model.view import View, tree_of
-from backup_tool.system.machine import Machine
 from backup_tool.system.own_text import encoding_of
-from backup_tool.system.processes import Process
 from backup_tool.toolkit import jsonl
 
 _PIECE = 64 << 10
 
 
-class PlainFiles(App):
-    name = "files"
-    title = "Other files"
-    holds_chats_in_memory = False
-    is_known_by_content = False
-    can_relink = False
-    allow_list = AllowList(Files("**"))
+_ALLOW_LIST = AllowList(Files("**"))
 
-    def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:
-        """Only those of `roots.files` in the configuration."""
-        return ()
 
-    def is_own(self, process: Process) -> bool:
-        return False
+def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+    for want in wanted:
+        tree, path = tree_of(saved, want.saved.store), want.saved.store.path
+        if want.live is None or want.mode is Mode.OVERWRITE:
+            draft.bring_back(tree, path, want.saved.id, replace=True)
+        elif want.live.outline.digest != want.saved.outline.digest:
+            draft.conflict(want.saved.id)
 
+
+class _Reader(ChatReader):
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         """Nothing is known of the content, so a file is lost only if it is gone or empty."""
         for tree in view:
             for path, file in tree.files.items():
                 if file.size:
                     yield Chat(
-                        tool=self.name,
+                        tool=tree.root.tool,
                         id=id_of(tree.store(path)),
                         store=tree.store(path),
                         outline=OutlineRef.to(Outline.of(["file"], (), [f"{file.size}:{file.modified_ns}"])),
@@ -66,17 +65,16 @@ class PlainFiles(App):
                 for number, piece in enumerate(pieces):
                     yield Message(str(number), "system", piece)
 
-    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-        for want in wanted:
-            tree, path = tree_of(saved, want.saved.store), want.saved.store.path
-            if want.live is None or want.mode is Mode.OVERWRITE:
-                draft.bring_back(tree, path, want.saved.id, replace=True)
-            elif want.live.outline.digest != want.saved.outline.digest:
-                draft.conflict(want.saved.id)
-
-    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
-        """A file's project is the folder that it is in, so there is nothing to follow."""
-
 
 def id_of(store: Store) -> str:
     return xxh3_64_hexdigest(os.fsencode("/".join(store)))
+
+
+PLAIN_FILES = App(
+    name="files",
+    title="Other files",
+    roots=lambda _machine: (),  # only those of `roots.files` in the configuration
+    allow_list=_ALLOW_LIST,
+    reader=_Reader(),
+    plan_restore=each_snapshot(_plan_restore),
+)

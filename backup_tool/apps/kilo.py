@@ -5,28 +5,35 @@ A task is one of Cline's folders. It is listed in the database of the editor's p
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from backup_tool.apps.cline.forks import Fork, ForkTask, task_rules
+from backup_tool.apps.cline.forks import ForkTask, fork_roots, task_rules
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
-from backup_tool.apps.opencode.app import DATA_ROLE, OpenCode, data_rules, is_session
-from backup_tool.model.app import Reading
+from backup_tool.apps.opencode import relink
+from backup_tool.apps.opencode.app import DATA_ROLE, OPENCODE, data_roots, data_rules, is_session
+from backup_tool.model.app import (
+    App,
+    Batches,
+    DoctorChecks,
+    Program,
+    Reading,
+    Relinker,
+)
 from backup_tool.model.chat import Chat, Message, Tally
-from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.draft import Draft
 from backup_tool.model.mover import Mover
 from backup_tool.model.stores import AllowList, Database, OwnFolder, Root, credentials, no_chats
 from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.excerpts import Rows
-from backup_tool.sqlite.rows import Row
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, CopyReader, Job
 from backup_tool.toolkit.editor_state import DATABASE, ITEMS, StateValue
-from backup_tool.toolkit.editors import runs_in_a_browser
+from backup_tool.toolkit.editors import processes_of_host, runs_in_a_browser
 from backup_tool.toolkit.fields import objects_at, text_at
 from backup_tool.toolkit.json_list import ListShape
 from backup_tool.toolkit.vscode import GLOBAL_STORAGE
@@ -35,52 +42,62 @@ _EXTENSION, _LIST = "kilocode.kilo-code", "taskHistory"
 _SHAPE = ListShape(_LIST, "id")
 _LIST_ROWS = (Rows(ITEMS, _EXTENSION, members=(_LIST,)),)
 _PROFILES = "profiles"
+_PROGRAM = re.compile(r"\.?kilo(code)?(\.exe)?")
+_SESSIONS = OPENCODE.reader
 
 
-class _Kilo7(OpenCode):
-    """The program behind Kilo's command line, and behind its extensions since version 7."""
+_ALLOW_LIST = AllowList(
+    *task_rules(f"{_EXTENSION}/"),
+    *task_rules(""),  # in a folder that the settings name
+    Database(DATABASE, only=_LIST_ROWS, beside=_EXTENSION),
+    Database(f"*/globalStorage/{DATABASE}", only=_LIST_ROWS, since=2),  # of another profile
+    *no_chats(f"{_EXTENSION}/cache", "session-export.db"),
+    *credentials(f"{_EXTENSION}/settings"),
+    OwnFolder(f"{_EXTENSION}/**"),
+    *data_rules("kilo*.db", "opencode*.db", since=2),
+)
 
-    name = "kilo"
-    program = re.compile(r"\.?kilo(code)?(\.exe)?")
+
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    yield from data_roots(machine, "kilo")
+    yield from fork_roots(machine, "kilo", _EXTENSION, GLOBAL_STORAGE, "kilo-code.customStoragePath")
 
 
-_SESSIONS = _Kilo7()
+def _is_own(process: Process) -> bool:
+    return any(map(_PROGRAM.fullmatch, process.names))
 
 
-class Kilo(Fork):
-    """Kilo's tasks. All that concerns a session is handed to OpenCode's code."""
+def _using_root(root: Root, running: Sequence[Process]) -> Iterable[Process]:
+    return () if root.role in (DATA_ROLE, "db") else processes_of_host(root, running)
 
-    name = "kilo"
-    title = "Kilo Code"
-    reader_version = 3
-    extension = _EXTENSION
-    storage_setting = "kilo-code.customStoragePath"
-    root_folder = GLOBAL_STORAGE
-    allow_list = AllowList(
-        *task_rules(f"{_EXTENSION}/"),
-        *task_rules(""),  # in a folder that the settings name
-        Database(DATABASE, only=_LIST_ROWS, beside=_EXTENSION),
-        Database(f"*/globalStorage/{DATABASE}", only=_LIST_ROWS, since=2),  # of another profile
-        *no_chats(f"{_EXTENSION}/cache", "session-export.db"),
-        *credentials(f"{_EXTENSION}/settings"),
-        OwnFolder(f"{_EXTENSION}/**"),
-        *data_rules("kilo*.db", "opencode*.db", since=2),
-    )
 
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        yield from _SESSIONS.roots(machine)
-        yield from super().roots(machine)
+def _how_to_close(processes: Sequence[Process]) -> str:
+    if any(map(_is_own, processes)):
+        return "Leave every Kilo session, and quit each editor that has Kilo's extension"
+    return "Quit the editor completely"
 
-    def is_own(self, process: Process) -> bool:
-        return _SESSIONS.is_own(process)
 
-    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
-        return () if root.role in (DATA_ROLE, "db") else super().recorded_processes(root, running)
+def _resume_command(chat: Chat) -> Sequence[str]:
+    return ("kilo", "--session", chat.id) if is_session(chat) else ()
 
-    def how_to_close(self, processes: Sequence[Process]) -> str:
-        if any(map(self.is_own, processes)):
-            return "Leave every Kilo session, and quit each editor that has Kilo's extension"
-        return super().how_to_close(processes)
+
+def _plan_restore(batches: Batches, draft: Draft) -> None:
+    sessions = []
+    for saved, wanted in batches:
+        sessions.append((saved, [want for want in wanted if is_session(want.saved)]))
+        _READER.plan_restore(saved, [want for want in wanted if not is_session(want.saved)], draft)
+    OPENCODE.plan_restore(sessions, draft)
+
+
+def _plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
+    relink.plan_relink([chat for chat in chats if is_session(chat)], mover)
+    _READER.plan_relink([chat for chat in chats if not is_session(chat)], mover)
+
+
+class _Reader(CopyReader):
+    """Reads Kilo's tasks, and hands its sessions to OpenCode's reader."""
+
+    version = 3
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         return _KiloTask.find(tree, _History)
@@ -94,26 +111,6 @@ class Kilo(Fork):
 
     def tally(self, view: View, chat: Chat) -> Tally:
         return _SESSIONS.tally(view, chat) if is_session(chat) else super().tally(view, chat)
-
-    def resume_command(self, chat: Chat) -> Sequence[str]:
-        return _SESSIONS.resume_command(chat) if is_session(chat) else ()
-
-    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-        self.plan_restores([(saved, wanted)], draft)
-
-    def plan_restores(self, batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
-        sessions = []
-        for saved, wanted in batches:
-            sessions.append((saved, [want for want in wanted if is_session(want.saved)]))
-            super().plan_restore(saved, [want for want in wanted if not is_session(want.saved)], draft)
-        _SESSIONS.plan_restores(sessions, draft)
-
-    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
-        _SESSIONS.plan_relink([chat for chat in chats if is_session(chat)], mover)
-        super().plan_relink([chat for chat in chats if not is_session(chat)], mover)
-
-    def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterable[tuple[str, Row]]:
-        return _SESSIONS.shared_rows(view, chat_ids)
 
     def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
         """An editor's profiles are a root of their own, which its tasks have to be told of."""
@@ -184,3 +181,20 @@ class _KiloTask(ForkTask):
 def _holders(task: _KiloTask) -> list[StateValue]:
     assert isinstance(task.history, _History)
     return task.history.holders(task.id)
+
+
+_READER = _Reader()
+KILO = App(
+    name="kilo",
+    title="Kilo Code",
+    roots=_roots,
+    allow_list=_ALLOW_LIST,
+    reader=_READER,
+    plan_restore=_plan_restore,
+    program=Program(
+        is_own=_is_own, using_root=_using_root, how_to_close=_how_to_close, resume_command=_resume_command
+    ),
+    relinker=Relinker(_plan_relink),
+    doctor=DoctorChecks(documents=_READER.documents),
+    references=OPENCODE.references,
+)

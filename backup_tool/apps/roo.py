@@ -5,8 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from backup_tool.apps.cline.forks import Fork, ForkTask, is_extension_folder, task_rules, variant_roots
+from backup_tool.apps.cline.forks import ForkTask, fork_roots, is_extension_folder, task_rules, variant_roots
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
+from backup_tool.model.app import (
+    App,
+    DoctorChecks,
+    Program,
+    Relinker,
+    each_snapshot,
+)
 from backup_tool.model.changes import Generated
 from backup_tool.model.draft import Draft
 from backup_tool.model.stores import AllowList, OwnFolder, Root, credentials
@@ -15,7 +22,8 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, CopyReader, Job
+from backup_tool.toolkit.editors import processes_of_host
 from backup_tool.toolkit.json_list import ListShape
 from backup_tool.toolkit.list_file import Index
 from backup_tool.toolkit.vscode import GLOBAL_STORAGE
@@ -23,35 +31,37 @@ from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 _ENTRY, _CACHE = "history_item.json", "tasks/_index.json"
 _CACHE_SHAPE = ListShape("entries", "id")
 _OTHER_BUILDS = ("rooveterinaryinc.roo-code-nightly", "zoocodeorganization.zoo-code")
+_EXTENSION = "rooveterinaryinc.roo-cline"
 _CLI = "cli"
 _CLI_PROGRAM = re.compile(r"/bin/roo(\.exe)?$|/\.roo/cli/|/@roo-code/cli/")
 
 
-class Roo(Fork):
-    name = "roo"
-    title = "Roo Code"
-    extension = "rooveterinaryinc.roo-cline"
-    storage_setting = "roo-cline.customStoragePath"
-    root_folder = f"{GLOBAL_STORAGE}/{extension}"
-    allow_list = AllowList(
-        *task_rules(""),
-        *credentials("settings"),
-        OwnFolder("**", where=lambda root: root.role == _CLI or is_extension_folder(root)),
+_ALLOW_LIST = AllowList(
+    *task_rules(""),
+    *credentials("settings"),
+    OwnFolder("**", where=lambda root: root.role == _CLI or is_extension_folder(root)),
+)
+
+
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    yield from fork_roots(
+        machine, "roo", _EXTENSION, f"{GLOBAL_STORAGE}/{_EXTENSION}", "roo-cline.customStoragePath"
     )
+    yield from variant_roots(machine, "roo", _OTHER_BUILDS)
+    yield _CLI, machine.home / ".vscode-mock/global-storage"
 
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        yield from super().roots(machine)
-        yield from variant_roots(machine, self.name, _OTHER_BUILDS)
-        yield _CLI, machine.home / ".vscode-mock/global-storage"
 
-    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
-        return filter(_is_cli, running) if root.role == _CLI else super().recorded_processes(root, running)
+def _using_root(root: Root, running: Sequence[Process]) -> Iterable[Process]:
+    return filter(_is_cli, running) if root.role == _CLI else processes_of_host(root, running)
 
-    def how_to_close(self, processes: Sequence[Process]) -> str:
-        if any(map(_is_cli, processes)):
-            return "Leave every `roo` session"
-        return super().how_to_close(processes)
 
+def _how_to_close(processes: Sequence[Process]) -> str:
+    if any(map(_is_cli, processes)):
+        return "Leave every `roo` session"
+    return "Quit the editor completely"
+
+
+class _Reader(CopyReader):
     def copies(self, tree: Tree) -> Iterator[Copy]:
         return _RooTask.find(tree, _History)
 
@@ -102,3 +112,17 @@ class _RooTask(ForkTask):
             cache = draft.file_list(self.tree, _CACHE, _CACHE_SHAPE)
             if cache and cache.get(self.id):
                 cache.set(self.id, entry, owner)
+
+
+_READER = _Reader()
+ROO = App(
+    name="roo",
+    title="Roo Code",
+    roots=_roots,
+    allow_list=_ALLOW_LIST,
+    reader=_READER,
+    plan_restore=each_snapshot(_READER.plan_restore),
+    program=Program(using_root=_using_root, how_to_close=_how_to_close),
+    relinker=Relinker(_READER.plan_relink),
+    doctor=DoctorChecks(documents=_READER.documents),
+)

@@ -106,4 +106,4 @@ def select_apps(names: Iterable[str] = ()) -> list[App]:
 
 
 def with_companions(apps: Iterable[App]) -> list[App]:
-    return select_apps(name for app in apps for name in (app.name, *app.companions))
+    return select_apps(name for app in apps for name in (app.name, *app.references.companions))

@@ -20,7 +20,8 @@ class OpenApp:
 
     @property
     def advice(self) -> str:
-        return self.app.how_to_close(self.processes)
+        how_to_close = self.app.program.how_to_close
+        return how_to_close(self.processes) if how_to_close else f"Quit {self.app.title} completely"
 
     def __str__(self) -> str:
         named = [f"{process.name}, pid {process.pid}" for process in self.processes[:_NAMED]]
@@ -29,10 +30,10 @@ class OpenApp:
 
 
 def processes_using(app: App, roots: Iterable[Root], running: Sequence[Process]) -> list[Process]:
-    own = [process for process in running if app.is_own(process)]
+    own = [process for process in running if app.program.is_own(process)]
     found: dict[int, Process] = {}
     for root in roots:
-        candidates = [*own, *app.recorded_processes(root, running)]
+        candidates = [*own, *app.program.using_root(root, running)]
         home = root.other_home
         found |= {p.pid: p for p in candidates if home is None or p.may_use(home) or p.may_use(root.path)}
     return [found[pid] for pid in sorted(found)]

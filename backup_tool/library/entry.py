@@ -56,7 +56,7 @@ class Entry(ListedChat):
     def version(self) -> str:
         """Changes whenever its messages may have."""
         chat = self.chat
-        facts = f"{APPS[chat.tool].reader_version} {chat.outline.digest} {chat.updated} {chat.fingerprint}"
+        facts = f"{APPS[chat.tool].reader.version} {chat.outline.digest} {chat.updated} {chat.fingerprint}"
         return xxh3_64_hexdigest(facts.encode("utf-8", "replace"))
 
     @property
@@ -68,7 +68,7 @@ class Entry(ListedChat):
         """The app's own, to be run in the project's folder. Empty if there is none for this chat."""
         chat = self.chat
         can_resume = not chat.remnant and chat.relation != "subagent" and _PLAIN_ID.fullmatch(chat.id)
-        return APPS[chat.tool].resume_command(chat) if can_resume else ()
+        return APPS[chat.tool].program.resume_command(chat) if can_resume else ()
 
     def to_json(self) -> Json:
         return super().to_json() | {

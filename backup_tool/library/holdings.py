@@ -68,7 +68,7 @@ class Holdings:
             (
                 tree.root.key,
                 tree.state,
-                tree.app.reader_version,
+                tree.app.reader.version,
                 tree.unread,
                 {path: file.stamp for path, file in tree.files.items()},
             )

@@ -139,7 +139,7 @@ class Library:
         if entry.name in self._traces:
             messages = iter(self._traces[entry.name])
         else:
-            messages = APPS[entry.chat.tool].messages(self.view_of(entry), entry.chat)
+            messages = APPS[entry.chat.tool].reader.messages(self.view_of(entry), entry.chat)
         withheld = self.history.withheld
         return map(withheld.masked_message, messages) if withheld.secrets else messages
 
@@ -220,7 +220,9 @@ class Library:
 
     def _find_trace(self, name: str, present: set[str]) -> Entry:
         views = self._holdings.live_views.items()
-        traces = [(t.as_chat(), t.prompts) for tool, view in views for t in APPS[tool].traces(view, present)]
+        traces = [
+            (t.as_chat(), t.prompts) for tool, view in views for t in APPS[tool].doctor.traces(view, present)
+        ]
         traces = [pair for pair in traces if self.history.withheld.shows(pair[0])]
         key = find_chat(name, (chat for chat, _ in traces))
         chat, prompts = next(pair for pair in traces if pair[0].key == key)

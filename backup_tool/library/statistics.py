@@ -68,7 +68,7 @@ class Statistics:
 
 def statistics(library: Library, filters: Filters, *, sizes: bool) -> Statistics:
     def measure(entry: Entry) -> tuple[float, ...]:
-        spending = APPS[entry.chat.tool].spending(library.view_of(entry), entry.chat)
+        spending = APPS[entry.chat.tool].reader.spending(library.view_of(entry), entry.chat)
         return sum(map(_size, library.messages(entry))), *astuple(spending)
 
     entries, size_of = library.chats(None, filters, everywhere=False), Counter[str]()

@@ -1,7 +1,7 @@
-"""What chatbak needs to know about an AI tool."""
+"""What chatbak needs to know about an AI tool: an `App`, and the parts that one is made of."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -9,7 +9,7 @@ from typing import ClassVar
 from backup_tool.model.changes import Change, Generated
 from backup_tool.model.chat import Chat, Message, Spending, Store, Tally
 from backup_tool.model.draft import Draft, Mode, Wanted
-from backup_tool.model.findings import Finding, Trace
+from backup_tool.model.findings import Finding, Repair, Trace
 from backup_tool.model.mover import Mover
 from backup_tool.model.stores import AllowList, Root
 from backup_tool.model.view import File, Tree, View
@@ -19,10 +19,13 @@ from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit.record_file import RecordFile
 
+Batches = Iterable[tuple[View, Sequence[Wanted]]]
+"""The chats to restore, grouped with the snapshot that they come from."""
+
 
 @dataclass
 class Reading:
-    """One pass over a view's chats."""
+    """The inputs and side results of one pass over a view's chats."""
 
     known: Mapping[str, Chat] = field(default_factory=dict)
     """The last catalogue, by id. A reader hands these back for chats that have not changed."""
@@ -32,6 +35,121 @@ class Reading:
     """The ids of known chats that the caller has no interest in. A reader may hand them back unread."""
     not_understood: list[str] = field(default_factory=list)
     """The stores that have content which no chat accounts for, whether or not other chats in them read."""
+
+
+class ChatReader(ABC):
+    """Reads one app's chats from a view, which is the live disk or a snapshot."""
+
+    version: int = 2
+    """Raise it when `chats` changes what it reports, so that no earlier result is reused."""
+    records_rewinds: ClassVar[bool] = True
+    """Whether the format tells a return to the very start of a chat from the loss of all its messages."""
+
+    @abstractmethod
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        """Yield every chat in the view. If an id comes twice, the engine keeps the fuller chat."""
+
+    @abstractmethod
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]: ...
+
+    def tally(self, view: View, chat: Chat) -> Tally:
+        """Read the sizes that `chats` puts in an outline, for a snapshot that was taken without them."""
+        return Tally.of(self.messages(view, chat))
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        return Spending()
+
+
+def _nothing(*_: object) -> tuple[()]:
+    return ()
+
+
+def _never(*_: object) -> bool:
+    return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    """The running app: which processes are its own, when they must end, and how a user starts it."""
+
+    is_own: Callable[[Process], bool] = _never
+    using_root: Callable[[Root, Sequence[Process]], Iterable[Process]] = _nothing
+    """Picks, from all running processes, others that use a root, such as those that its lock files name."""
+    in_the_way: Callable[[Sequence[Change], Sequence[Process], Sequence[Process]], Iterable[Process]] = (
+        lambda _changes, own, _running: own
+    )
+    """Given changes, the app's processes and all running ones, returns those that must end first."""
+    how_to_close: Callable[[Sequence[Process]], str] | None = None
+    """Tells the user how to end these processes, if "Quit APP completely" does not."""
+    holds_chats_in_memory: bool = True
+    """If so, the user is asked before a snapshot of the open app."""
+    resume_command: Callable[[Chat], Sequence[str]] = _nothing
+    """Returns the command that continues a chat when run in its project's folder. It is empty if none."""
+
+
+@dataclass(frozen=True)
+class Relinker:
+    """Files an app's chats under their project's new folder, after a move or a restore into another home."""
+
+    plan: Callable[[Sequence[Chat], Mover], None]
+    """Plans the changes for those of the chats whose project has moved, as `Mover.relocation` tells.
+
+    It changes only what the app files a chat by, never what was said in it, and gives each change the chat
+    as its owner. Afterwards `Chat.project` must be the new folder, and a second call must plan nothing.
+    """
+    was_in: Callable[[Chat, str, Machine], bool] = _never
+    """Says whether the app's own records prove that a folder is the chat's project, moved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cleanup:
+    """How an app deletes old chats by itself, and how a restore keeps it from deleting them again."""
+
+    restore_note: str
+    """It is shown with every plan that writes to the app."""
+    age_limit_days: Callable[[Root], int | None] = lambda _root: None
+    """Returns the limit as the app is set up now. It counts from `Chat.ages_from`."""
+    advice: str = ""
+    """How to make the app keep chats for longer."""
+    goes_by_file_age: bool = False
+    """If so, restored files are dated now."""
+    renewed: Callable[[Tree, str, int], File | Generated] = lambda saved, path, _now: saved.files[path]
+    """Returns what to write for a saved file, given the time, if the app would delete it again as it is."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DoctorChecks:
+    """What `doctor` can only learn from the app.
+
+    It needs none of this to find `unlisted` chats (from `Chat.listed`), `expiring` ones (`Cleanup`),
+    `project-moved` (`Chat.project`), `transcript-only` (`Chat.remnant`), `corrupt` databases, and
+    `set-aside` ones (`Database.spare_of`).
+    """
+
+    findings: Callable[[View, Sequence[Chat], Machine], Iterable[Finding]] = _nothing
+    """Returns any other problems. It must be quick, and silent about what is normal."""
+    documents: Callable[[View, Sequence[Chat]], Iterable[tuple[Chat, RecordFile]]] = _nothing
+    """Returns the JSON files, lists included, that these damaged or unlisted chats need. Some may be torn."""
+    traces: Callable[[View, Container[str]], Iterable[Trace]] = _nothing
+    """Returns the chats, other than those with these ids, that a prompt history or a list still names."""
+    relist: Repair | None = None
+    """Replaces what `App.plan_relist` does. For a chat that it leaves out, it gives the draft a verdict."""
+    unlisted_advice: str = ""
+    """What to do about unlisted chats, if only the app itself can list them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class References:
+    """What an app's stores refer to outside a single chat, which restore, undo and erase must respect."""
+
+    companions: tuple[str, ...] = ()
+    """The apps that keep a part of this one's chats, or whose chats this one keeps a part of."""
+    shared_rows: Callable[[View, Collection[str]], Iterable[tuple[str, Row]]] = _nothing
+    """Returns (table, match) for each row that the chats with these ids use but do not own."""
+    files_named_by: Callable[[View, Collection[Store]], Iterable[Store]] = _nothing
+    """Returns the files that must not be removed while these files, if they are lists, stay as they are."""
+    names_own_folder: Callable[[Tree], bool] = _never
+    """Says whether a tree's files name their own folder, so that unchanged they do harm in another one."""
 
 
 @dataclass(frozen=True)
@@ -45,136 +163,44 @@ class Hook:
     """What else the file must have."""
 
 
-class App(ABC):
-    name: ClassVar[str]
-    title: ClassVar[str]
-    allow_list: ClassVar[AllowList]
-    reader_version: ClassVar[int] = 2
-    """Raise it when `chats` changes what it reports, so that no earlier result is reused."""
-    companions: ClassVar[tuple[str, ...]] = ()
-    """Apps that keep a part of this one's chats, or whose chats this one keeps a part of."""
-    holds_chats_in_memory: ClassVar[bool] = True
-    """If so, the user is asked before a snapshot of the open app."""
-    expires_by_file_age: ClassVar[bool] = False
-    """If so, restored files are dated now, or the app's clean-up would delete them again."""
-    is_known_by_content: ClassVar[bool] = True
-    """Whether a folder in which it finds chats is one of its own, whatever that is called."""
-    records_rewinds: ClassVar[bool] = True
-    """Whether its records tell a return to the very start of a chat from the loss of all its messages."""
-    can_relink: ClassVar[bool] = True
-    """If not, neither `doctor` nor a restore into another home concerns itself with its chats' projects."""
-    restore_note: ClassVar[str] = ""
-    """Said with every plan that writes to this app."""
-    age_limit_advice: ClassVar[str] = ""
-    """How to make it keep chats for longer. `doctor` says it with an `expiring` finding."""
-    unlisted_advice: ClassVar[str] = ""
-    """What to do about unlisted chats, if only the app itself can list them."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class App:
+    """One AI tool: where its chats are, how to read them, and which changes put them back.
 
-    @abstractmethod
-    def roots(self, machine: Machine) -> Iterable[tuple[str, Path]]:
-        """(role, folder) of every place where it may keep chats, the one in use first."""
+    An app never writes. It reads through views and adds changes to a draft, which the engine applies.
+    """
 
-    @abstractmethod
-    def is_own(self, process: Process) -> bool: ...
-
-    @abstractmethod
-    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
-        """Every chat in the view. If an id comes twice, the engine keeps the fuller one."""
-
-    @abstractmethod
-    def messages(self, view: View, chat: Chat) -> Iterator[Message]: ...
-
-    @abstractmethod
-    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-        """Add the changes that put chats back. Called once for each snapshot that they come from."""
-
-    def tally(self, view: View, chat: Chat) -> Tally:
-        """Read the sizes that `chats` puts in an outline, for a snapshot that was taken without them."""
-        return Tally.of(self.messages(view, chat))
-
-    def resume_command(self, chat: Chat) -> Sequence[str]:
-        """The app's own command that goes on with a chat, run in its project's folder. Empty if none."""
-        return ()
-
-    def spending(self, view: View, chat: Chat) -> Spending:
-        return Spending()
-
-    def age_limit_days(self, root: Root) -> int | None:
-        """After how long the app deletes chats by itself, as it is set up now."""
-        return None
-
-    def content_to_restore(self, saved: Tree, path: str, now: int) -> File | Generated:
-        """What to write for a saved file. Override this if the app would delete it again as it is."""
-        return saved.files[path]
-
-    def end_of_chat_hook(self, machine: Machine, command: Sequence[str]) -> Hook | None:
-        return None
-
-    def plan_restores(self, batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
-        """Override this to plan a file that takes something from each of several snapshots."""
-        for saved, wanted in batches:
-            self.plan_restore(saved, wanted, draft)
-
-    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
-        """The processes that the app's own lock files name."""
-        return ()
-
-    def in_the_way(
-        self, changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
-    ) -> Iterable[Process]:
-        """The processes that must end before these changes are made. `own` are the app's."""
-        return own
-
-    def how_to_close(self, processes: Sequence[Process]) -> str:
-        return f"Quit {self.title} completely"
-
-    def is_tied_to_its_folder(self, tree: Tree) -> bool:
-        """Whether the files name their own folder, so that as they are they do harm in another one."""
-        return False
-
-    def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterable[tuple[str, Row]]:
-        """(table, match) of each row that these chats use but do not own, which `undo` must leave."""
-        return ()
-
-    def files_named_by(self, view: View, lists: Collection[Store]) -> Iterable[Store]:
-        """The files that must not be removed while these files, if they are lists, stay as they are."""
-        return ()
-
-    # `doctor` needs nothing below to find `unlisted` (from `Chat.listed`), `expiring` (`Chat.ages_from` and
-    # `age_limit_days`), `project-moved` (`Chat.project`), `transcript-only` (`Chat.remnant`), `corrupt`
-    # databases, and `set-aside` ones (`Database.spare_of`).
+    name: str
+    """Snapshots store this, so it never changes."""
+    title: str
+    roots: Callable[[Machine], Iterable[tuple[str, Path]]]
+    """Returns (role, folder) for every place where it may keep chats, the one in use first."""
+    allow_list: AllowList
+    reader: ChatReader
+    plan_restore: Callable[[Batches, Draft], None]
+    """Adds the changes that put chats back. Most apps make it with `each_snapshot`."""
+    program: Program = Program()
+    relinker: Relinker | None = None
+    cleanup: Cleanup | None = None
+    hook: Callable[[Machine, Sequence[str]], Hook] | None = None
+    """Returns the setting that makes the app run a command at the end of each chat."""
+    doctor: DoctorChecks = DoctorChecks()
+    references: References = References()
 
     def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
-        """Add the list entries of chats that are on disk, with no snapshot to take them from.
+        """Add the list entries of chats that are on disk, with no snapshot to take them from."""
+        if self.doctor.relist:
+            self.doctor.relist(chats, draft)
+        else:
+            # Restoring a chat onto itself is enough, if a restore makes up an entry where none was saved.
+            self.plan_restore([(draft.live, [Wanted(chat, chat, Mode.FILL) for chat in chats])], draft)
 
-        By default each is restored onto itself, which is enough if `plan_restore` makes up an entry
-        where none was saved. For a chat that is left out, give the reason in `draft.verdicts`.
-        """
-        self.plan_restore(draft.live, [Wanted(chat, chat, Mode.FILL) for chat in chats], draft)
 
-    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
-        """Make the app show, in their project's new folder, those of these chats whose project has moved.
+def each_snapshot(plan: Callable[[View, Sequence[Wanted], Draft], None]) -> Callable[[Batches, Draft], None]:
+    """Return an `App.plan_restore` that calls `plan` once for each snapshot that chats come from."""
 
-        `mover.relocation` says what moved where. Change only what the app files a chat by, never what was
-        said in it, and give each change the chat as its owner. Afterwards `Chat.project` must be the new
-        folder, and a second call must plan nothing. It is also called after a restore into another home.
-        """
-        for chat in chats:
-            if mover.relocation.project(chat.project):
-                mover.draft.verdicts[chat.id] = ("unavailable", f"chatbak cannot relink {self.title}'s chats")
+    def plan_restore(batches: Batches, draft: Draft) -> None:
+        for saved, wanted in batches:
+            plan(saved, wanted, draft)
 
-    def findings(self, view: View, chats: Sequence[Chat], machine: Machine) -> Iterable[Finding]:
-        """What only this app can tell is wrong. It must be quick, and silent about what is normal."""
-        return ()
-
-    def documents(self, view: View, chats: Sequence[Chat]) -> Iterable[tuple[Chat, RecordFile]]:
-        """The JSON files, lists included, that these damaged or unlisted chats need. Some may be torn."""
-        return ()
-
-    def traces(self, view: View, present: Container[str]) -> Iterable[Trace]:
-        """The chats, other than those with these ids, that a prompt history or a list still names."""
-        return ()
-
-    def was_in(self, chat: Chat, folder: str, machine: Machine) -> bool:
-        """Whether the app's own records prove that this folder is the chat's project, moved."""
-        return False
+    return plan_restore

@@ -106,7 +106,14 @@ class DatabaseDraft:
 
 class Draft:
     def __init__(
-        self, live: View, counterpart: Callable[[Tree], Tree], rule_for: Callable[[str], object], now: int
+        self,
+        live: View,
+        counterpart: Callable[[Tree], Tree],
+        rule_for: Callable[[str], object],
+        now: int,
+        *,
+        is_own_work: Callable[[Tree, str], bool] = lambda _tree, _path: False,
+        is_unfinished: Callable[[Tree, str], bool] = lambda _tree, _path: False,
     ) -> None:
         self.live, self.now = live, now
         self.counterpart = counterpart
@@ -114,9 +121,9 @@ class Draft:
         self.notes: dict[str, None] = {}
         self.verdicts: dict[str, tuple[Action, str]] = {}
         """(action, reason) by chat id, where the changes themselves do not tell."""
-        self.is_own_work: Callable[[Tree, str], bool] = lambda _tree, _path: False
+        self.is_own_work = is_own_work
         """Whether a live file is just what an earlier restore wrote, so that no copy of it need be kept."""
-        self.is_unfinished: Callable[[Tree, str], bool] = lambda _tree, _path: False
+        self.is_unfinished = is_unfinished
         """Whether a live file is among those that an interrupted restore set out to write."""
         self._rule_for = rule_for
         self._files: dict[tuple[str, str], Change] = {}

@@ -161,6 +161,8 @@ class AllowList:
         self._known = [rule for rule in rules if isinstance(rule, Files)]
         self._areas = [rule for rule in rules if not isinstance(rule, Files)]
         self._bulk_names = {rule.name for rule in rules if isinstance(rule, Bulk)}
+        self.takes_any_file = Files("**") in rules
+        """If so, the app is only a set of plain files, and their content says nothing of whose they are."""
         self.has_areas = any(isinstance(rule, Area) for rule in rules)
         self.bulk_names = self._bulk_names | ({LARGE_STORES} if self.has_areas else set())
         self._narrowed: dict[tuple[Rule, ...], AllowList] = {rules: self}

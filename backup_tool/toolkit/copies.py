@@ -15,7 +15,7 @@ from typing import ClassVar, Self
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.errors import Unreadable
-from backup_tool.model.app import App, Reading
+from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Spending, Tally
 from backup_tool.model.draft import Draft, Mode, Wanted
 from backup_tool.model.mover import Mover
@@ -108,7 +108,7 @@ class Copy(ABC):
         return (live.chat.rewound_at or 0) > last_used and bool(ours & theirs) and not ours <= theirs
 
     def relink(self, mover: Mover, owner: str) -> None:
-        """Plan its part of `App.plan_relink`."""
+        """Plan its part of `Relinker.plan`."""
         if mover.relocation.project(self.chat.project):
             mover.draft.verdicts[owner] = ("unavailable", "chatbak cannot relink a chat in this format")
 
@@ -170,7 +170,9 @@ class Job:
             self.draft.bring_back(tree, path, self.owner, replace=True, to=(live, target))
 
 
-class AppWithCopies(App):
+class CopyReader(ChatReader):
+    """Reads chats by joining their copies, and routes a restore or a relink to each copy."""
+
     lists_each_copy: ClassVar[bool] = False
     """Each place has a list of its own, so a chat is unlisted if any of its copies is."""
 

@@ -58,7 +58,7 @@ def test_the_age_limit_is_that_of_the_settings(tmp_path, settings, days):
     ],
 )
 def test_its_processes(args, is_own):
-    assert APPS["gemini"].is_own(Process(1, "x", args[0], args)) is is_own
+    assert APPS["gemini"].program.is_own(Process(1, "x", args[0], args)) is is_own
 
 
 def test_a_chat_goes_to_the_folder_that_its_project_has_now(world, gemini):

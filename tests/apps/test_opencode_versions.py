@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from backup_tool.apps.opencode.app import OpenCode
+from backup_tool.apps.opencode.app import OPENCODE
 from backup_tool.apps.opencode.records import Transcript
 from backup_tool.model.chat import Outline, Tally
 from tests.support.cline_forks import KiloHome
@@ -63,7 +63,7 @@ def test_the_upgrade_is_no_loss_but_what_goes_after_it_is(world, upgraded, monke
         if snapshot == "of 0.1":  # whose outlines have an id for each part, and no sizes
             patch.setattr(Transcript, "tally", lambda self: Tally.of(self.messages()))
             patch.setattr(Outline, "pack_sizes", lambda _: b"")
-            patch.setattr(OpenCode, "reader_version", 1)
+            patch.setattr(OPENCODE.reader, "version", 1)
         world.snapshot()
     assert world.changes() == {}
     upgraded.upgrade(whole, deleted, shrunk, cut)

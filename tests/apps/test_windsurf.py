@@ -81,4 +81,4 @@ def test_a_hole_in_a_devin_message_is_a_loss(world):
     ],
 )
 def test_its_processes(exe, is_own):
-    assert APPS["windsurf"].is_own(Process(1, "x", exe)) is is_own
+    assert APPS["windsurf"].program.is_own(Process(1, "x", exe)) is is_own

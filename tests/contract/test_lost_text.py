@@ -123,7 +123,7 @@ def take_old_snapshot(world, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Outline, "pack_sizes", lambda _: b"")
             for app in APPS.values():
-                patch.setattr(type(app), "reader_version", 1)
+                patch.setattr(app.reader, "version", 1)
             world.snapshot(code=None)
 
     return take
@@ -153,6 +153,6 @@ def test_an_upgrade_reads_no_old_chat_that_is_unchanged(world, app, take_old_sna
     app.chat("c", *TEXTS)
     take_old_snapshot()
     read = []
-    monkeypatch.setattr(type(APPS[app.tool]), "tally", lambda *args: read.append(args) or Tally())
+    monkeypatch.setattr(APPS[app.tool].reader, "tally", lambda *args: read.append(args) or Tally())
     assert (losses_in_a_snapshot(world), world.changes("latest~1", "latest"), world.lost()) == ([], {}, {})
     assert read == []

@@ -27,7 +27,9 @@ def _homes():
     """One layout of each app is among the slow tests, and the others are for a soak."""
     for tool, module in MODULES.items():
         layouts = module.HOMES | getattr(module, "SLOW_HOMES", {})
-        for number, (name, make) in enumerate(layouts.items() if APPS[tool].is_known_by_content else ()):
+        for number, (name, make) in enumerate(
+            layouts.items() if not APPS[tool].allow_list.takes_any_file else ()
+        ):
             marks = pytest.mark.soak if number else pytest.mark.slow
             yield pytest.param((tool, make), id=f"{tool}-{name}", marks=marks)
 
@@ -74,7 +76,7 @@ def assert_reported_once(world, app, expected):
     assert notices(world) == []
     status = world.json("status")
     gaps = {gap["tool"]: gap for gap in status["gaps"]}
-    assert gaps.keys() - set(APPS[app.tool].companions) == {app.tool}
+    assert gaps.keys() - set(APPS[app.tool].references.companions) == {app.tool}
     assert ([gap["kind"] for gap in gaps.values()], status["lost"]) == (["not-understood"] * len(first), 0)
     assert expected <= {(Path(s["path"]), s["table"]) for gap in gaps.values() for s in gap["stores"]}
     assert app.old in world.chats()

@@ -51,7 +51,7 @@ def test_resaved_files_give_what_the_clean_ones_do(world, layout, way):
     assert world.restore() == {gone: "restore", stays: "restore"}
     assert seen(world) == clean
 
-    if (old := clean[stays][0]["project"]) and APPS[tool].can_relink:
+    if (old := clean[stays][0]["project"]) and APPS[tool].relinker is not None:
         new = world.folder / "Données 日本 (2)"
         new.mkdir()
         world.run("relink", old, new, "--yes")

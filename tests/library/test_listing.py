@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from backup_tool.apps.cline.app import Cline
+from backup_tool.apps.cline.app import CLINE
 from backup_tool.errors import BadUsage
 from backup_tool.library.projects import folder_worked_in
 from backup_tool.model.chat import Message, ToolCall
@@ -130,10 +130,8 @@ def test_reading_every_chat_goes_over_the_files_once(world, monkeypatch, files_h
     for number in range(5):
         cline.chat(f"t{number}", "walrus", "yes")
     world.chats()
-    passes, copies = [], Cline.copies
-    monkeypatch.setattr(
-        Cline, "copies", lambda app, tree: passes.append(bool(tree.files)) or copies(app, tree)
-    )
+    passes, copies = [], CLINE.reader.copies
+    monkeypatch.setattr(CLINE.reader, "copies", lambda tree: passes.append(bool(tree.files)) or copies(tree))
     assert (len(world.json("search", "walrus")["hits"]), sum(passes)) == (5, 1)
 
 

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from backup_tool import Chatbak
-from backup_tool.apps.claude_code.app import ClaudeCode
+from backup_tool.apps.claude_code.app import CLAUDE_CODE
 from backup_tool.config import default_cache_path
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.library.search.query import Query
@@ -176,9 +176,9 @@ def test_only_what_changed_is_read_again(world, claude, find, files_have_settled
     claude.chat("a", "apple", "pear")
     claude.chat("b", "banana")
     assert find("apple") == ["a"]
-    read, messages = [], ClaudeCode.messages
+    read, messages = [], CLAUDE_CODE.reader.messages
     monkeypatch.setattr(
-        ClaudeCode, "messages", lambda own, view, chat: read.append(chat.id) or messages(own, view, chat)
+        CLAUDE_CODE.reader, "messages", lambda view, chat: read.append(chat.id) or messages(view, chat)
     )
     with monkeypatch.context() as patch:
         patch.setattr(LiveTree, "_open", None)
@@ -280,10 +280,10 @@ def test_a_cache_that_is_damaged_newer_or_out_of_reach(world, claude, find):
 def test_a_chat_that_cannot_be_read_costs_only_itself(world, claude, find, monkeypatch):
     claude.chat("bad", "walrus")
     claude.chat("good", "walrus")
-    messages = ClaudeCode.messages
+    messages = CLAUDE_CODE.reader.messages
     with monkeypatch.context() as patch:
         patch.setattr(
-            ClaudeCode, "messages", lambda own, view, chat: messages(own, view, {"good": chat}[chat.id])
+            CLAUDE_CODE.reader, "messages", lambda view, chat: messages(view, {"good": chat}[chat.id])
         )
         result = world.json("search", "walrus")
         assert world.json("export", "--to", world.folder / "out", code=3)["failed"] == ["claude-code:bad"]

@@ -6,6 +6,14 @@ from pathlib import Path
 
 from backup_tool.apps.cline import session_rows, sessions, tasks
 from backup_tool.apps.cline.forks import task_rules, variant_roots
+from backup_tool.model.app import (
+    App,
+    DoctorChecks,
+    Program,
+    References,
+    Relinker,
+    each_snapshot,
+)
 from backup_tool.model.changes import Change
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
@@ -26,7 +34,7 @@ from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import AppWithCopies, Copy
+from backup_tool.toolkit.copies import Copy, CopyReader
 from backup_tool.toolkit.editors import hosts_of, known_hosts, may_run_extension, processes_of_host
 from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
@@ -73,82 +81,112 @@ def _database_rules(base: str) -> list[Rule]:
     ]
 
 
-class Cline(AppWithCopies):
-    name = "cline"
-    title = "Cline"
-    records_rewinds = False
-    allow_list = AllowList(
-        *_classic_rules(""),
-        *_classic_rules(_IN_JETBRAINS),
-        *_session_rules("sessions/*"),
-        Files("sessions/sessions.index.json"),
-        *_database_rules("db/"),
-        # In folders that variables name. An id starts with the time, which keeps `settings/` out.
-        *_session_rules("1*"),
-        *_database_rules(""),
-        ChatFolder("sessions/*/**"),
-        ChatFolder("sessions/**"),
-        ChatFolder(f"1{'?' * 12}_*/**"),  # spelt out, as such a folder may hold the user's own too
-        OwnFolder(f"{_IN_JETBRAINS}**"),
-        OwnFolder("**", where=lambda root: root.role not in ("jetbrains", "sessions", "db")),
-        OwnFolder("*", where=lambda root: root.role in ("sessions", "db")),
+_ALLOW_LIST = AllowList(
+    *_classic_rules(""),
+    *_classic_rules(_IN_JETBRAINS),
+    *_session_rules("sessions/*"),
+    Files("sessions/sessions.index.json"),
+    *_database_rules("db/"),
+    # In folders that variables name. An id starts with the time, which keeps `settings/` out.
+    *_session_rules("1*"),
+    *_database_rules(""),
+    ChatFolder("sessions/*/**"),
+    ChatFolder("sessions/**"),
+    ChatFolder(f"1{'?' * 12}_*/**"),  # spelt out, as such a folder may hold the user's own too
+    OwnFolder(f"{_IN_JETBRAINS}**"),
+    OwnFolder("**", where=lambda root: root.role not in ("jetbrains", "sessions", "db")),
+    OwnFolder("*", where=lambda root: root.role in ("sessions", "db")),
+)
+
+
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    base = machine.variable("CLINE_DIR")
+    shared = (
+        ("data", machine.variable("CLINE_DATA_DIR")),
+        ("data", base and base / "data"),
+        ("data", machine.home / ".cline/data"),
+        ("sessions", machine.variable("CLINE_SESSION_DATA_DIR")),
+        ("db", machine.variable("CLINE_DB_DATA_DIR")),
     )
+    yield from ((role, folder) for role, folder in shared if folder)
+    below = f"{GLOBAL_STORAGE}/{EXTENSION}"
+    for product, folder in (*known_hosts(machine), *hosts_of(machine, EXTENSION, "cline", below)):
+        yield product, folder / below
+    yield from variant_roots(machine, "cline", [_NIGHTLY])
+    yield from (("jetbrains", folder / "JetBrains") for folder in machine.settings_folders())
 
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        base = machine.variable("CLINE_DIR")
-        shared = (
-            ("data", machine.variable("CLINE_DATA_DIR")),
-            ("data", base and base / "data"),
-            ("data", machine.home / ".cline/data"),
-            ("sessions", machine.variable("CLINE_SESSION_DATA_DIR")),
-            ("db", machine.variable("CLINE_DB_DATA_DIR")),
-        )
-        yield from ((role, folder) for role, folder in shared if folder)
-        below = f"{GLOBAL_STORAGE}/{EXTENSION}"
-        for product, folder in (*known_hosts(machine), *hosts_of(machine, EXTENSION, self.name, below)):
-            yield product, folder / below
-        yield from variant_roots(machine, self.name, [_NIGHTLY])
-        yield from (("jetbrains", folder / "JetBrains") for folder in machine.settings_folders())
 
-    def is_own(self, process: Process) -> bool:
-        if any(map(_PROGRAM.fullmatch, process.names)):
-            return True
-        script = next((arg for arg in process.args[1:] if not arg.startswith("-")), "").replace("\\", "/")
-        return any(map(_RUNTIME.fullmatch, process.names)) and bool(_SCRIPT.search(script.lower()))
+def _is_own(process: Process) -> bool:
+    if any(map(_PROGRAM.fullmatch, process.names)):
+        return True
+    script = next((arg for arg in process.args[1:] if not arg.startswith("-")), "").replace("\\", "/")
+    return any(map(_RUNTIME.fullmatch, process.names)) and bool(_SCRIPT.search(script.lower()))
 
-    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
-        """An editor counts only for its own folder."""
-        return () if root.role in _ROLES_OUTSIDE_EDITORS else processes_of_host(root, running)
 
-    def in_the_way(
-        self, changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
-    ) -> Iterator[Process]:
-        """The extension also writes to the folder that it shares with the CLI, from any editor."""
-        homes = {change.root.other_home for change in changes if change.root.role in _ROLES_OUTSIDE_EDITORS}
-        yield from own
-        for process in running:
-            is_editor = process not in own and may_run_extension(process, (EXTENSION, _NIGHTLY))
-            if is_editor and any(home is None or process.may_use(home) for home in homes):
-                yield process
+def _using_root(root: Root, running: Sequence[Process]) -> Iterable[Process]:
+    """An editor counts only for its own folder."""
+    return () if root.role in _ROLES_OUTSIDE_EDITORS else processes_of_host(root, running)
 
-    def how_to_close(self, processes: Sequence[Process]) -> str:
-        if any(map(self.is_own, processes)):
-            return "Quit Cline and the editors that run it, then stop its daemon with `cline hub stop`"
-        return "Quit the editor completely"
 
-    def resume_command(self, chat: Chat) -> Sequence[str]:
-        is_task = "tasks" in chat.store.path.split("/")
-        return () if is_task else ("cline", "--id", chat.id)
+def _in_the_way(
+    changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
+) -> Iterator[Process]:
+    """The extension also writes to the folder that it shares with the CLI, from any editor."""
+    homes = {change.root.other_home for change in changes if change.root.role in _ROLES_OUTSIDE_EDITORS}
+    yield from own
+    for process in running:
+        is_editor = process not in own and may_run_extension(process, (EXTENSION, _NIGHTLY))
+        if is_editor and any(home is None or process.may_use(home) for home in homes):
+            yield process
+
+
+def _how_to_close(processes: Sequence[Process]) -> str:
+    if any(map(_is_own, processes)):
+        return "Quit Cline and the editors that run it, then stop its daemon with `cline hub stop`"
+    return "Quit the editor completely"
+
+
+def _resume_command(chat: Chat) -> Sequence[str]:
+    is_task = "tasks" in chat.store.path.split("/")
+    return () if is_task else ("cline", "--id", chat.id)
+
+
+def _plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
+    tasks.plan_relist({chat.id for chat in chats}, draft)
+
+
+def _traces(view: View, present: Container[str]) -> Iterator[Trace]:
+    return (trace for tree in view for trace in tasks.read_traces(tree, present))
+
+
+def _names_own_folder(tree: Tree) -> bool:
+    return any(sessions.find(tree)) or session_rows.MOVED_DATABASE in tree.files
+
+
+class _Reader(CopyReader):
+    records_rewinds = False
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         yield from sessions.find(tree)
         yield from tasks.Task.find(tree)
 
-    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
-        tasks.plan_relist({chat.id for chat in chats}, draft)
 
-    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
-        return (trace for tree in view for trace in tasks.read_traces(tree, present))
-
-    def is_tied_to_its_folder(self, tree: Tree) -> bool:
-        return any(sessions.find(tree)) or session_rows.MOVED_DATABASE in tree.files
+_READER = _Reader()
+CLINE = App(
+    name="cline",
+    title="Cline",
+    roots=_roots,
+    allow_list=_ALLOW_LIST,
+    reader=_READER,
+    plan_restore=each_snapshot(_READER.plan_restore),
+    program=Program(
+        is_own=_is_own,
+        using_root=_using_root,
+        in_the_way=_in_the_way,
+        how_to_close=_how_to_close,
+        resume_command=_resume_command,
+    ),
+    relinker=Relinker(_READER.plan_relink),
+    doctor=DoctorChecks(documents=_READER.documents, traces=_traces, relist=_plan_relist),
+    references=References(names_own_folder=_names_own_folder),
+)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 from backup_tool.apps.cline.tasks import Task
 from backup_tool.model.chat import Chat
@@ -12,9 +12,8 @@ from backup_tool.model.mover import Mover
 from backup_tool.model.stores import Bulk, ChatFolder, Files, Root, Rule
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
-from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import AppWithCopies, Job
-from backup_tool.toolkit.editors import hosts_of, known_hosts, processes_of_host
+from backup_tool.toolkit.copies import Job
+from backup_tool.toolkit.editors import hosts_of, known_hosts
 from backup_tool.toolkit.fields import text_at, value_at
 from backup_tool.toolkit.record_file import RecordFile
 from backup_tool.toolkit.settings import read_settings
@@ -50,37 +49,25 @@ def variant_roots(machine: Machine, tool: str, extensions: Iterable[str]) -> Ite
             yield f"{product}/{extension}", folder / below
 
 
-class Fork(AppWithCopies):
-    """An extension that keeps Cline's task folders, in whichever editor it runs."""
+def fork_roots(
+    machine: Machine, tool: str, extension: str, root_folder: str, storage_setting: str
+) -> Iterator[tuple[str, Path]]:
+    """Yield the roots of an extension that keeps Cline's task folders, in whichever editor it runs.
 
-    extension: ClassVar[str]
-    storage_setting: ClassVar[str]
-    """The editor's setting that moves the tasks to another folder."""
-    root_folder: ClassVar[str]
-    """Its root, below an editor's data folder."""
-
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        found = hosts_of(machine, self.extension, self.name, self.root_folder)
-        for product, folder in dict.fromkeys((*known_hosts(machine), *found)):
-            yield product, folder / self.root_folder
-            if not os.path.isdir(folder / GLOBAL_STORAGE / self.extension):
-                continue
-            # A root that takes in the editor's database has one more of those in each profile.
-            if self.root_folder == GLOBAL_STORAGE and os.path.isdir(folder / _PROFILES):
-                yield f"{product}/profiles", folder / _PROFILES
-            if not machine.other_home:  # a path in the settings of another home is one of another machine
-                moved = text_at(read_settings(folder / "User/settings.json"), self.storage_setting)
-                if os.path.isabs(moved) and "\0" not in moved:
-                    yield product, Path(os.path.normpath(moved))
-
-    def is_own(self, process: Process) -> bool:
-        return False
-
-    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
-        return processes_of_host(root, running)
-
-    def how_to_close(self, processes: Sequence[Process]) -> str:
-        return "Quit the editor completely"
+    `root_folder` is below an editor's data folder. `storage_setting` is the setting that moves the tasks.
+    """
+    found = hosts_of(machine, extension, tool, root_folder)
+    for product, folder in dict.fromkeys((*known_hosts(machine), *found)):
+        yield product, folder / root_folder
+        if not os.path.isdir(folder / GLOBAL_STORAGE / extension):
+            continue
+        # A root that takes in the editor's database has one more of those in each profile.
+        if root_folder == GLOBAL_STORAGE and os.path.isdir(folder / _PROFILES):
+            yield f"{product}/profiles", folder / _PROFILES
+        if not machine.other_home:  # a path in the settings of another home is one of another machine
+            moved = text_at(read_settings(folder / "User/settings.json"), storage_setting)
+            if os.path.isabs(moved) and "\0" not in moved:
+                yield product, Path(os.path.normpath(moved))
 
 
 class ForkTask(Task):

@@ -3,16 +3,22 @@
 import os
 import re
 import tomllib
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.apps.codex import catalogue, home, index, relink, restore, thread, traces
-from backup_tool.model.app import App, Reading
+from backup_tool.model.app import (
+    App,
+    ChatReader,
+    DoctorChecks,
+    Program,
+    Reading,
+    References,
+    Relinker,
+    each_snapshot,
+)
 from backup_tool.model.chat import Chat, Message, Spending
-from backup_tool.model.draft import Draft, Wanted
-from backup_tool.model.findings import Trace
-from backup_tool.model.mover import Mover
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
 from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.excerpts import Rows
@@ -33,62 +39,72 @@ _SIDE_TABLES = ("thread_goal*", "queued_*", "stage1_outputs", "jobs", "consolida
 _PROGRAM_NAME = re.compile(r"codex(?:-app-server|-(?:x86_64|aarch64)[\w-]*)?(?:\.exe)?")
 
 
-class Codex(App):
-    name = "codex"
-    title = "Codex"
-    holds_chats_in_memory = False
-    allow_list = AllowList(
-        Files("sessions/**/rollout-*.{jsonl,jsonl.zst}"),
-        Files("archived_sessions/**/rollout-*.{jsonl,jsonl.zst}"),
-        Files(index.NAMES),
-        Files("history.jsonl"),
-        Database(
-            "state_*.sqlite",
-            logins=(Rows(_LOGINS),),
-            logins_anywhere=True,
-            archived=tuple(map(Rows, index.STORED_TABLES)),
-            known_tables=(*index.STORED_TABLES, _LOGINS, *_OTHER_STATE_TABLES),
-        ),
-        Database("thread_history_*.sqlite", known_tables=(index.MIGRATIONS, *_HISTORY_TABLES)),
-        # They are never put back, or Codex would take up old goals and send old prompts again.
-        Database(
-            "{goals,queue,memories}_*.sqlite",
-            since=2,
-            is_cache=True,
-            known_tables=(index.MIGRATIONS, *_SIDE_TABLES),
-        ),
-        Database("sqlite/codex*.db", since=2, is_cache=True),
-        Files(".codex-global-state.json", since=2, is_private=True),
-        *no_chats("memories/.git"),
-        Files("{generated_images,attachments,memories}/**", since=2),
-        *credentials("config.toml", "shell_snapshots"),
-        *no_chats(
-            "**/{logs,turn_metadata}_*.sqlite*",
-            "{packages,plugins,skills,vendor_imports,worktrees,tmp,.tmp,.sandbox*}",
-            "{thread-writer-locks,app-server-*}",
-        ),
-        ChatFolder("{sessions,archived_sessions}/**"),
-        OwnFolder("**", where=lambda root: root.role != home.DATABASES_ROLE),
-        OwnFolder("*"),
-    )
+_ALLOW_LIST = AllowList(
+    Files("sessions/**/rollout-*.{jsonl,jsonl.zst}"),
+    Files("archived_sessions/**/rollout-*.{jsonl,jsonl.zst}"),
+    Files(index.NAMES),
+    Files("history.jsonl"),
+    Database(
+        "state_*.sqlite",
+        logins=(Rows(_LOGINS),),
+        logins_anywhere=True,
+        archived=tuple(map(Rows, index.STORED_TABLES)),
+        known_tables=(*index.STORED_TABLES, _LOGINS, *_OTHER_STATE_TABLES),
+    ),
+    Database("thread_history_*.sqlite", known_tables=(index.MIGRATIONS, *_HISTORY_TABLES)),
+    # They are never put back, or Codex would take up old goals and send old prompts again.
+    Database(
+        "{goals,queue,memories}_*.sqlite",
+        since=2,
+        is_cache=True,
+        known_tables=(index.MIGRATIONS, *_SIDE_TABLES),
+    ),
+    Database("sqlite/codex*.db", since=2, is_cache=True),
+    Files(".codex-global-state.json", since=2, is_private=True),
+    *no_chats("memories/.git"),
+    Files("{generated_images,attachments,memories}/**", since=2),
+    *credentials("config.toml", "shell_snapshots"),
+    *no_chats(
+        "**/{logs,turn_metadata}_*.sqlite*",
+        "{packages,plugins,skills,vendor_imports,worktrees,tmp,.tmp,.sandbox*}",
+        "{thread-writer-locks,app-server-*}",
+    ),
+    ChatFolder("{sessions,archived_sessions}/**"),
+    OwnFolder("**", where=lambda root: root.role != home.DATABASES_ROLE),
+    OwnFolder("*"),
+)
 
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        override = machine.variable("CODEX_SQLITE_HOME")
-        for folder in filter(None, (machine.variable("CODEX_HOME"), machine.home / ".codex")):
-            yield "home", folder
-            if databases := _configured_databases(folder, machine) or override:
-                yield home.DATABASES_ROLE, databases
-            override = None
 
-    def is_own(self, process: Process) -> bool:
-        # The updater opens no chat, and `daemon stop` does not end it.
-        return any(map(_PROGRAM_NAME.fullmatch, process.names)) and "pid-update-loop" not in process.args
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    override = machine.variable("CODEX_SQLITE_HOME")
+    for folder in filter(None, (machine.variable("CODEX_HOME"), machine.home / ".codex")):
+        yield "home", folder
+        if databases := _configured_databases(folder, machine) or override:
+            yield home.DATABASES_ROLE, databases
+        override = None
 
-    def how_to_close(self, processes: Sequence[Process]) -> str:
-        if any("--managed-daemon" in process.args for process in processes):
-            return "Quit Codex and stop the server that outlives it (`codex app-server daemon stop`)"
-        return "Quit Codex (in the terminal and in your editor)"
 
+def _is_own(process: Process) -> bool:
+    # The updater opens no chat, and `daemon stop` does not end it.
+    return any(map(_PROGRAM_NAME.fullmatch, process.names)) and "pid-update-loop" not in process.args
+
+
+def _how_to_close(processes: Sequence[Process]) -> str:
+    if any("--managed-daemon" in process.args for process in processes):
+        return "Quit Codex and stop the server that outlives it (`codex app-server daemon stop`)"
+    return "Quit Codex (in the terminal and in your editor)"
+
+
+def _names_own_folder(tree: Tree) -> bool:
+    return bool(home.Home(tree, tree).database(index.STATE))
+
+
+def _shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+    for own in home.homes(view):
+        yield from index.groupings_in_use(own, chat_ids)
+
+
+class _Reader(ChatReader):
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         return catalogue.read_chats(view, reading)
 
@@ -99,25 +115,6 @@ class Codex(App):
     def spending(self, view: View, chat: Chat) -> Spending:
         return thread.spending(home.home_of(view, chat.store.root).rollout_at(chat.store.path))
 
-    def resume_command(self, chat: Chat) -> Sequence[str]:
-        return ("codex", "resume", chat.id)
-
-    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-        restore.plan_restore(saved, wanted, draft)
-
-    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
-        relink.plan_relink(chats, mover)
-
-    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
-        return traces.read_traces(view, present)
-
-    def is_tied_to_its_folder(self, tree: Tree) -> bool:
-        return bool(home.Home(tree, tree).database(index.STATE))
-
-    def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
-        for own in home.homes(view):
-            yield from index.groupings_in_use(own, chat_ids)
-
 
 def _configured_databases(folder: Path, machine: Machine) -> Path | None:
     with suppress(ValueError, RecursionError):
@@ -125,3 +122,22 @@ def _configured_databases(folder: Path, machine: Machine) -> Path | None:
         if (path := text_at(settings, "sqlite_home")) and "\0" not in path:
             return Path(os.path.abspath(machine.home / path[2:] if path.startswith("~/") else folder / path))
     return None
+
+
+CODEX = App(
+    name="codex",
+    title="Codex",
+    roots=_roots,
+    allow_list=_ALLOW_LIST,
+    reader=_Reader(),
+    plan_restore=each_snapshot(restore.plan_restore),
+    program=Program(
+        is_own=_is_own,
+        how_to_close=_how_to_close,
+        holds_chats_in_memory=False,
+        resume_command=lambda chat: ("codex", "resume", chat.id),
+    ),
+    relinker=Relinker(relink.plan_relink),
+    doctor=DoctorChecks(traces=traces.read_traces),
+    references=References(shared_rows=_shared_rows, names_own_folder=_names_own_folder),
+)

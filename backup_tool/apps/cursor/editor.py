@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.cursor import attach, catalogue, doctor, early_chats, host_store, restore
@@ -12,18 +12,24 @@ from backup_tool.apps.cursor.composer import Composer
 from backup_tool.apps.cursor.sidebar import workspace_of
 from backup_tool.apps.cursor.state_db import CONTENT, HEADERS, ITEMS, SCHEMA, StateDb, belongs, is_sound
 from backup_tool.apps.cursor.transcripts import Transcript
-from backup_tool.model.app import App, Hook, Reading
+from backup_tool.model.app import (
+    App,
+    ChatReader,
+    DoctorChecks,
+    Hook,
+    Program,
+    Reading,
+    References,
+    Relinker,
+    each_snapshot,
+)
 from backup_tool.model.chat import Chat, Message, Spending
-from backup_tool.model.draft import Draft, Wanted
-from backup_tool.model.findings import Finding, Trace
-from backup_tool.model.mover import Mover
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
     Database,
     Files,
     OwnFolder,
-    Root,
     credentials,
     no_chats,
     of_other_apps,
@@ -61,81 +67,93 @@ _PROGRAM_NAME = re.compile(r"cursor(?: nightly)?(?:\.exe)?|cursor-bin|\.cursor-w
 _LOOK_ALIKE = re.compile(r"/contents/frameworks/|(?:^|/)(?:\.cursor-server|cursor-agent)/")
 
 
-class Cursor(App):
-    name = "cursor"
-    title = "Cursor"
+_ALLOW_LIST = AllowList(
+    Database(
+        vscode.GLOBAL_DATABASE,
+        logins=_LOGINS,
+        is_sound=is_sound,
+        belongs=belongs,
+        schema=SCHEMA,
+        archived=_CHAT_ROWS,
+        known_tables=_TABLES,
+    ),
+    Database(f"{vscode.GLOBAL_DATABASE}.backup", spare_of="state.vscdb"),
+    Database(f"{vscode.GLOBAL_DATABASE}.corrupted.*", spare_of="state.vscdb"),
+    Database(
+        f"{vscode.WORKSPACES}/*/state.vscdb",
+        is_sound=is_sound,
+        belongs=belongs,
+        schema=SCHEMA,
+        archived=_CHAT_ROWS,
+        known_tables=_TABLES,
+    ),
+    Database(f"{vscode.WORKSPACES}/*/state.vscdb.backup", spare_of="state.vscdb"),
+    Database(f"{vscode.WORKSPACES}/*/state.vscdb.corrupted.*", spare_of="state.vscdb"),
+    Files(f"{vscode.WORKSPACES}/*/workspace.json"),
+    Files(f"{vscode.WORKSPACES}/*/images/**"),
+    Files("Workspaces/*/workspace.json"),
+    Files("glassMultiRootWorkspaces/*.code-workspace"),
+    Database(f"{host_store.SESSIONS}/*/session.sqlite", is_sound=is_sound, known_tables=_TABLES),
+    Files(f"{host_store.SESSIONS}/*/meta.json"),
+    Files(f"{AGENT_STORES}/**"),
+    Files("projects/*/agent-transcripts/**/*.{jsonl,txt}"),
+    *(Files(f"projects/*/{folder}/**") for folder in _PROJECT_FOLDERS),
+    Files("projects/*/terminals/**", is_private=True),
+    Files("plans/**"),
+    *credentials("mcp.json", "cli-config.json"),
+    *no_chats(
+        "{extensions,worktrees,plugins,skills,skills-cursor,ai-tracking,browser-logs,snapshots}",
+        "projects/*/mcps",
+        f"{vscode.GLOBAL_STORAGE}/conversation-search.db*",
+        "User/**/anysphere.cursor-{retrieval,commits}",
+    ),
+    *of_other_apps("chats", "acp-sessions"),
+    ChatFolder(f"{host_store.SESSIONS}/**"),
+    ChatFolder("projects/*/agent-transcripts/**"),
+    ChatFolder("projects/*/sdk-agent-store/**"),
+    *user_folder_rules("anysphere.*"),
+    OwnFolder("projects/*/**"),
+    OwnFolder("**", where=lambda root: root.role in ("dot", "extra")),
+)
+
+
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    yield from (("data", folder) for folder in vscode.data_folders(machine, "Cursor"))
+    yield from (("nightly", folder) for folder in vscode.data_folders(machine, "Cursor Nightly"))
+    for folder in (machine.variable("CURSOR_DATA_DIR"), machine.home / ".cursor"):
+        if folder:
+            yield "dot", folder
+
+
+def _end_of_chat_hook(machine: Machine, command: Sequence[str]) -> Hook:
+    for_powershell = " ".join(["&", *("'" + word.replace("'", "''") + "'" for word in command)])
+    entry = {"command": for_powershell if machine.os == "windows" else shlex.join(command), "timeout": 10}
+    return Hook(machine.home / ".cursor/hooks.json", "sessionEnd", entry, {"version": 1})
+
+
+def _is_own(process: Process) -> bool:
+    is_script = not _PROGRAM_NAME.fullmatch(process.program.rpartition("/")[2].lower())
+    places = (path.replace("\\", "/").lower() for path in (process.program, *process.args[: 1 + is_script]))
+    return any(map(_PROGRAM_NAME.fullmatch, process.names)) and not any(map(_LOOK_ALIKE.search, places))
+
+
+def _was_in(chat: Chat, folder: str, machine: Machine) -> bool:
+    return workspace_of(chat) == vscode.folder_id(chat.project or "", folder, machine)
+
+
+def _shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+    for tree in view:
+        if vscode.GLOBAL_DATABASE in tree.files:
+            with StateDb.open(tree, vscode.GLOBAL_DATABASE) as database:
+                for chat_id, keys in owned_keys(database.content, chat_ids).items():
+                    closure = Closure(database.content, chat_id, keys)
+                    for _ in closure.owned_rows():
+                        pass
+                    yield from ((CONTENT, key_match(key)) for key, _ in closure.shared_rows())
+
+
+class _Reader(ChatReader):
     records_rewinds = False
-    companions = ("cursor-cli",)
-    allow_list = AllowList(
-        Database(
-            vscode.GLOBAL_DATABASE,
-            logins=_LOGINS,
-            is_sound=is_sound,
-            belongs=belongs,
-            schema=SCHEMA,
-            archived=_CHAT_ROWS,
-            known_tables=_TABLES,
-        ),
-        Database(f"{vscode.GLOBAL_DATABASE}.backup", spare_of="state.vscdb"),
-        Database(f"{vscode.GLOBAL_DATABASE}.corrupted.*", spare_of="state.vscdb"),
-        Database(
-            f"{vscode.WORKSPACES}/*/state.vscdb",
-            is_sound=is_sound,
-            belongs=belongs,
-            schema=SCHEMA,
-            archived=_CHAT_ROWS,
-            known_tables=_TABLES,
-        ),
-        Database(f"{vscode.WORKSPACES}/*/state.vscdb.backup", spare_of="state.vscdb"),
-        Database(f"{vscode.WORKSPACES}/*/state.vscdb.corrupted.*", spare_of="state.vscdb"),
-        Files(f"{vscode.WORKSPACES}/*/workspace.json"),
-        Files(f"{vscode.WORKSPACES}/*/images/**"),
-        Files("Workspaces/*/workspace.json"),
-        Files("glassMultiRootWorkspaces/*.code-workspace"),
-        Database(f"{host_store.SESSIONS}/*/session.sqlite", is_sound=is_sound, known_tables=_TABLES),
-        Files(f"{host_store.SESSIONS}/*/meta.json"),
-        Files(f"{AGENT_STORES}/**"),
-        Files("projects/*/agent-transcripts/**/*.{jsonl,txt}"),
-        *(Files(f"projects/*/{folder}/**") for folder in _PROJECT_FOLDERS),
-        Files("projects/*/terminals/**", is_private=True),
-        Files("plans/**"),
-        *credentials("mcp.json", "cli-config.json"),
-        *no_chats(
-            "{extensions,worktrees,plugins,skills,skills-cursor,ai-tracking,browser-logs,snapshots}",
-            "projects/*/mcps",
-            f"{vscode.GLOBAL_STORAGE}/conversation-search.db*",
-            "User/**/anysphere.cursor-{retrieval,commits}",
-        ),
-        *of_other_apps("chats", "acp-sessions"),
-        ChatFolder(f"{host_store.SESSIONS}/**"),
-        ChatFolder("projects/*/agent-transcripts/**"),
-        ChatFolder("projects/*/sdk-agent-store/**"),
-        *user_folder_rules("anysphere.*"),
-        OwnFolder("projects/*/**"),
-        OwnFolder("**", where=lambda root: root.role in ("dot", "extra")),
-    )
-
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        yield from (("data", folder) for folder in vscode.data_folders(machine, "Cursor"))
-        yield from (("nightly", folder) for folder in vscode.data_folders(machine, "Cursor Nightly"))
-        for folder in (machine.variable("CURSOR_DATA_DIR"), machine.home / ".cursor"):
-            if folder:
-                yield "dot", folder
-
-    def end_of_chat_hook(self, machine: Machine, command: Sequence[str]) -> Hook:
-        for_powershell = " ".join(["&", *("'" + word.replace("'", "''") + "'" for word in command)])
-        entry = {"command": for_powershell if machine.os == "windows" else shlex.join(command), "timeout": 10}
-        return Hook(machine.home / ".cursor/hooks.json", "sessionEnd", entry, {"version": 1})
-
-    def is_own(self, process: Process) -> bool:
-        is_script = not _PROGRAM_NAME.fullmatch(process.program.rpartition("/")[2].lower())
-        places = (
-            path.replace("\\", "/").lower() for path in (process.program, *process.args[: 1 + is_script])
-        )
-        return any(map(_PROGRAM_NAME.fullmatch, process.names)) and not any(map(_LOOK_ALIKE.search, places))
-
-    def recorded_processes(self, root: Root, running: Sequence[Process]) -> Iterable[Process]:
-        return lock_holders(root.path, running)
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         return catalogue.read_chats(view, reading)
@@ -159,30 +177,17 @@ class Cursor(App):
         with StateDb.open(tree_of(view, chat.store), chat.store.path) as database:
             return Composer(database.content, chat.id).spending()
 
-    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-        restore.plan_restore(saved, wanted, draft)
 
-    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
-        doctor.plan_relist(chats, draft)
-
-    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
-        attach.plan_relink(chats, mover)
-
-    def findings(self, view: View, chats: Sequence[Chat], machine: Machine) -> Iterator[Finding]:
-        return doctor.find_stranded(view, chats, machine)
-
-    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
-        return doctor.read_traces(view, present)
-
-    def was_in(self, chat: Chat, folder: str, machine: Machine) -> bool:
-        return workspace_of(chat) == vscode.folder_id(chat.project or "", folder, machine)
-
-    def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
-        for tree in view:
-            if vscode.GLOBAL_DATABASE in tree.files:
-                with StateDb.open(tree, vscode.GLOBAL_DATABASE) as database:
-                    for chat_id, keys in owned_keys(database.content, chat_ids).items():
-                        closure = Closure(database.content, chat_id, keys)
-                        for _ in closure.owned_rows():
-                            pass
-                        yield from ((CONTENT, key_match(key)) for key, _ in closure.shared_rows())
+CURSOR = App(
+    name="cursor",
+    title="Cursor",
+    roots=_roots,
+    allow_list=_ALLOW_LIST,
+    reader=_Reader(),
+    plan_restore=each_snapshot(restore.plan_restore),
+    program=Program(is_own=_is_own, using_root=lambda root, running: lock_holders(root.path, running)),
+    relinker=Relinker(attach.plan_relink, _was_in),
+    hook=_end_of_chat_hook,
+    doctor=DoctorChecks(findings=doctor.find_stranded, traces=doctor.read_traces, relist=doctor.plan_relist),
+    references=References(companions=("cursor-cli",), shared_rows=_shared_rows),
+)

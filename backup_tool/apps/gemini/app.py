@@ -7,7 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from backup_tool.apps.gemini import projects, sessions
-from backup_tool.model.app import Reading
+from backup_tool.model.app import (
+    App,
+    Cleanup,
+    DoctorChecks,
+    Program,
+    Reading,
+    Relinker,
+    each_snapshot,
+)
 from backup_tool.model.changes import Change, Generated
 from backup_tool.model.chat import Chat
 from backup_tool.model.stores import (
@@ -23,7 +31,7 @@ from backup_tool.model.stores import (
 from backup_tool.model.view import File, Tree, View
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import AppWithCopies, Copy
+from backup_tool.toolkit.copies import Copy, CopyReader
 from backup_tool.toolkit.fields import object_at, text_at
 from backup_tool.toolkit.settings import read_settings
 
@@ -33,68 +41,58 @@ _DEFAULT_AGE = "30d"
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 30 * 24}
 
 
-class Gemini(AppWithCopies):
-    name = "gemini"
-    title = "Gemini CLI"
-    holds_chats_in_memory = False
-    age_limit_advice = "To keep chats for longer, set `general.sessionRetention.maxAge` in its settings.json."
-    restore_note = (
-        "Gemini CLI deletes chats that were last used over 30 days ago, so restored ones are marked as used "
-        f"today. {age_limit_advice}"
-    )
-    allow_list = AllowList(
-        Files("tmp/*/chats/**/session-*.{json,jsonl}"),
-        Files("tmp/*/chats/*/**/*.{json,jsonl}"),  # subagents
-        ChatFolder("tmp/*/chats/**"),
-        Files("tmp/*/checkpoint-*.json"),
-        Files("tmp/*/logs.json"),
-        Files("tmp/*/tool-outputs/**"),
-        Files("tmp/*/*-*-*-*-*/**"),  # plans and trackers, in a folder named for their chat
-        *(Files(f"{top}/*/{projects.MARKER}") for top in projects.MARKED_FOLDERS),
-        Files(projects.REGISTRY),
-        Files("tmp/*/{images,memory}/**", since=2),
-        Files("{images,memory}/**", since=2),
-        *credentials("settings.json", "google_accounts.json"),
-        *no_chats("{extensions,skills,history}", "tmp/bin"),
-        *of_other_apps("antigravity*", "config"),
-        OwnFolder("tmp/*/**"),
-        OwnFolder("**"),
-    )
+_ALLOW_LIST = AllowList(
+    Files("tmp/*/chats/**/session-*.{json,jsonl}"),
+    Files("tmp/*/chats/*/**/*.{json,jsonl}"),  # subagents
+    ChatFolder("tmp/*/chats/**"),
+    Files("tmp/*/checkpoint-*.json"),
+    Files("tmp/*/logs.json"),
+    Files("tmp/*/tool-outputs/**"),
+    Files("tmp/*/*-*-*-*-*/**"),  # plans and trackers, in a folder named for their chat
+    *(Files(f"{top}/*/{projects.MARKER}") for top in projects.MARKED_FOLDERS),
+    Files(projects.REGISTRY),
+    Files("tmp/*/{images,memory}/**", since=2),
+    Files("{images,memory}/**", since=2),
+    *credentials("settings.json", "google_accounts.json"),
+    *no_chats("{extensions,skills,history}", "tmp/bin"),
+    *of_other_apps("antigravity*", "config"),
+    OwnFolder("tmp/*/**"),
+    OwnFolder("**"),
+)
 
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        for home in filter(None, (machine.variable("GEMINI_CLI_HOME"), machine.home)):
-            yield "data", home / ".gemini"
 
-    def age_limit_days(self, root: Root) -> int | None:
-        retention = object_at(read_settings(root.path / "settings.json"), "general", "sessionRetention")
-        # With a period that it cannot read, it deletes nothing.
-        period = re.fullmatch(r"([0-9]{1,9})([hdwm])", text_at(retention, "maxAge") or _DEFAULT_AGE)
-        if retention.get("enabled") is False or period is None:
-            return None
-        return math.ceil(int(period[1]) * _HOURS[period[2]] / 24) or None
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    for home in filter(None, (machine.variable("GEMINI_CLI_HOME"), machine.home)):
+        yield "data", home / ".gemini"
 
-    def content_to_restore(self, saved: Tree, path: str, now: int) -> File | Generated:
-        return sessions.used_at(saved, path, now) if sessions.is_swept(path) else saved.files[path]
 
-    def is_own(self, process: Process) -> bool:
-        script = next((arg for arg in process.args[1:] if not arg.startswith("-")), "").replace("\\", "/")
-        is_script = bool(process.names & _RUNTIMES and _SCRIPT.search(script))
-        return is_script or (
-            bool(process.names & {"gemini", "gemini.exe"}) and ".app/" not in process.program
-        )
+def _age_limit_days(root: Root) -> int | None:
+    retention = object_at(read_settings(root.path / "settings.json"), "general", "sessionRetention")
+    # With a period that it cannot read, it deletes nothing.
+    period = re.fullmatch(r"([0-9]{1,9})([hdwm])", text_at(retention, "maxAge") or _DEFAULT_AGE)
+    if retention.get("enabled") is False or period is None:
+        return None
+    return math.ceil(int(period[1]) * _HOURS[period[2]] / 24) or None
 
-    def in_the_way(
-        self, changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
-    ) -> Iterable[Process]:
-        """It only appends to the chat that it is in, so a missing file can be added beside it."""
-        return own if any(change.exists for change in changes) else ()
 
-    def how_to_close(self, processes: Sequence[Process]) -> str:
-        return "Leave every Gemini CLI session"
+def _renewed(saved: Tree, path: str, now: int) -> File | Generated:
+    return sessions.used_at(saved, path, now) if sessions.is_swept(path) else saved.files[path]
 
-    def resume_command(self, chat: Chat) -> Sequence[str]:
-        return "gemini", "--resume", chat.id
 
+def _is_own(process: Process) -> bool:
+    script = next((arg for arg in process.args[1:] if not arg.startswith("-")), "").replace("\\", "/")
+    is_script = bool(process.names & _RUNTIMES and _SCRIPT.search(script))
+    return is_script or (bool(process.names & {"gemini", "gemini.exe"}) and ".app/" not in process.program)
+
+
+def _in_the_way(
+    changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
+) -> Iterable[Process]:
+    """It only appends to the chat that it is in, so a missing file can be added beside it."""
+    return own if any(change.exists for change in changes) else ()
+
+
+class _Reader(CopyReader):
     def copies(self, tree: Tree) -> Iterator[Copy]:
         return sessions.find(tree)
 
@@ -108,3 +106,31 @@ class Gemini(AppWithCopies):
                 ages[chat.id] = chat.ages_from
                 yield chat
         yield from (replace(chat, ages_from=ages.get(chat.parent or "")) for chat in subagents)
+
+
+_ADVICE = "To keep chats for longer, set `general.sessionRetention.maxAge` in its settings.json."
+_READER = _Reader()
+GEMINI = App(
+    name="gemini",
+    title="Gemini CLI",
+    roots=_roots,
+    allow_list=_ALLOW_LIST,
+    reader=_READER,
+    plan_restore=each_snapshot(_READER.plan_restore),
+    program=Program(
+        is_own=_is_own,
+        in_the_way=_in_the_way,
+        how_to_close=lambda _processes: "Leave every Gemini CLI session",
+        holds_chats_in_memory=False,
+        resume_command=lambda chat: ("gemini", "--resume", chat.id),
+    ),
+    relinker=Relinker(_READER.plan_relink),
+    cleanup=Cleanup(
+        restore_note="Gemini CLI deletes chats that were last used over 30 days ago, so restored ones "
+        f"are marked as used today. {_ADVICE}",
+        age_limit_days=_age_limit_days,
+        advice=_ADVICE,
+        renewed=_renewed,
+    ),
+    doctor=DoctorChecks(documents=_READER.documents),
+)

@@ -1,10 +1,17 @@
 """Where Kiro keeps chats, and which programs write them."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from backup_tool.apps.kiro import cli_database, cli_logs, executions, sessions, workspace_sessions
+from backup_tool.model.app import (
+    App,
+    DoctorChecks,
+    Program,
+    Relinker,
+    each_snapshot,
+)
 from backup_tool.model.findings import Trace
 from backup_tool.model.stores import (
     AllowList,
@@ -20,7 +27,7 @@ from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import AppWithCopies, Copy
+from backup_tool.toolkit.copies import Copy, CopyReader
 from backup_tool.toolkit.editors import EDITORS, user_folder_rules
 from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
@@ -33,56 +40,54 @@ _LOCAL_DATA = {"linux": ".local/share", "macos": "Library/Application Support", 
 _LOCAL_DATA_VARIABLES = {"linux": "XDG_DATA_HOME", "windows": "LOCALAPPDATA"}
 
 
-class Kiro(AppWithCopies):
-    name = "kiro"
-    title = "Kiro"
-    allow_list = AllowList(
-        Files("sessions/cli/*.{json,jsonl,history}"),
-        Files("sessions/*/*/{session.json,messages.jsonl,publish.cursor}"),
-        Files("sessions/*/*/sub-executions/*.jsonl"),
-        Bulk("sessions/*/*/snapshots/**", "snapshots"),
-        Files("session-index/*.jsonl"),
-        Files("workspace-sessions/**/*.json"),
-        Files(f"*/{executions.SAVES}/*"),
-        Files(f"*/{executions.LIST}"),
-        Files("*/*.chat"),
-        Files("*/*.chat.damaged-*"),
-        Database(
-            cli_database.DATABASE,
-            logins=tuple(map(Rows, _SHELL_AND_LOGIN_TABLES)),
-            archived=tuple(map(Rows, cli_database.TABLES)),
-            known_tables=(*cli_database.TABLES, *_SHELL_AND_LOGIN_TABLES),
-        ),
-        *credentials("{settings,profile.json,config.json}"),
-        *no_chats(
-            "{extensions,powers,skills,index,dev_data,.diffs,session-leases,workspace-roots,knowledge_bases}",
-            "sessions/*/.index",
-            "sessions/**/*.lock",
-            f"{{{'?' * 32},default}}/*/**",  # copies of a project's files
-        ),
-        ChatFolder("sessions/**"),
-        ChatFolder("workspace-sessions/**"),
-        *user_folder_rules(),
-        OwnFolder("**", where=lambda root: root.role != "editor"),
-    )
+_ALLOW_LIST = AllowList(
+    Files("sessions/cli/*.{json,jsonl,history}"),
+    Files("sessions/*/*/{session.json,messages.jsonl,publish.cursor}"),
+    Files("sessions/*/*/sub-executions/*.jsonl"),
+    Bulk("sessions/*/*/snapshots/**", "snapshots"),
+    Files("session-index/*.jsonl"),
+    Files("workspace-sessions/**/*.json"),
+    Files(f"*/{executions.SAVES}/*"),
+    Files(f"*/{executions.LIST}"),
+    Files("*/*.chat"),
+    Files("*/*.chat.damaged-*"),
+    Database(
+        cli_database.DATABASE,
+        logins=tuple(map(Rows, _SHELL_AND_LOGIN_TABLES)),
+        archived=tuple(map(Rows, cli_database.TABLES)),
+        known_tables=(*cli_database.TABLES, *_SHELL_AND_LOGIN_TABLES),
+    ),
+    *credentials("{settings,profile.json,config.json}"),
+    *no_chats(
+        "{extensions,powers,skills,index,dev_data,.diffs,session-leases,workspace-roots,knowledge_bases}",
+        "sessions/*/.index",
+        "sessions/**/*.lock",
+        f"{{{'?' * 32},default}}/*/**",  # copies of a project's files
+    ),
+    ChatFolder("sessions/**"),
+    ChatFolder("workspace-sessions/**"),
+    *user_folder_rules(),
+    OwnFolder("**", where=lambda root: root.role != "editor"),
+)
 
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        for folder in filter(None, (machine.variable("KIRO_HOME"), machine.home / ".kiro")):
-            yield "dot", folder
-        for folder in _EDITOR.folders(machine):
-            yield "agent", folder / GLOBAL_STORAGE / "kiro.kiroagent"
-        if override := machine.variable(_LOCAL_DATA_VARIABLES.get(machine.os, "")):
-            yield "cli", override / "kiro-cli"
-        for system in (machine.os, *(_LOCAL_DATA if machine.any_layout else ())):
-            yield "cli", machine.home / _LOCAL_DATA[system] / "kiro-cli"
-        yield from (("editor", folder) for folder in _EDITOR.folders(machine))
 
-    def is_own(self, process: Process) -> bool:
-        return _EDITOR.runs_as(process) or any(map(_CLI.fullmatch, process.names))
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    for folder in filter(None, (machine.variable("KIRO_HOME"), machine.home / ".kiro")):
+        yield "dot", folder
+    for folder in _EDITOR.folders(machine):
+        yield "agent", folder / GLOBAL_STORAGE / "kiro.kiroagent"
+    if override := machine.variable(_LOCAL_DATA_VARIABLES.get(machine.os, "")):
+        yield "cli", override / "kiro-cli"
+    for system in (machine.os, *(_LOCAL_DATA if machine.any_layout else ())):
+        yield "cli", machine.home / _LOCAL_DATA[system] / "kiro-cli"
+    yield from (("editor", folder) for folder in _EDITOR.folders(machine))
 
-    def how_to_close(self, processes: Sequence[Process]) -> str:
-        return "Quit Kiro completely, and leave every `kiro-cli` chat"
 
+def _is_own(process: Process) -> bool:
+    return _EDITOR.runs_as(process) or any(map(_CLI.fullmatch, process.names))
+
+
+class _Reader(CopyReader):
     def copies(self, tree: Tree) -> Iterator[Copy]:
         for reader in (sessions, cli_logs, workspace_sessions, cli_database):
             yield from reader.find(tree)
@@ -96,3 +101,20 @@ class Kiro(AppWithCopies):
         """Converting a chat to the current format can add to its id."""
         match = _CONVERTED.fullmatch(chat_id.lower())
         return match[1] if match else chat_id
+
+
+_READER = _Reader()
+KIRO = App(
+    name="kiro",
+    title="Kiro",
+    roots=_roots,
+    allow_list=_ALLOW_LIST,
+    reader=_READER,
+    plan_restore=each_snapshot(_READER.plan_restore),
+    program=Program(
+        is_own=_is_own,
+        how_to_close=lambda _processes: "Quit Kiro completely, and leave every `kiro-cli` chat",
+    ),
+    relinker=Relinker(_READER.plan_relink),
+    doctor=DoctorChecks(documents=_READER.documents, traces=_READER.traces),
+)

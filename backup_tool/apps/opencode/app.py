@@ -1,20 +1,24 @@
 """Where OpenCode keeps chats: in one database, beside tables of logins that are never stored."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import ClassVar
 
 from backup_tool.apps.opencode import catalogue, json_files, relink, restore, tables
 from backup_tool.apps.opencode.database import SessionDatabase, databases_in
 from backup_tool.apps.opencode.records import Transcript
 from backup_tool.apps.opencode.version1 import OldRows
 from backup_tool.errors import Unreadable
-from backup_tool.model.app import App, Reading
+from backup_tool.model.app import (
+    App,
+    ChatReader,
+    Program,
+    Reading,
+    References,
+    Relinker,
+)
 from backup_tool.model.chat import Chat, Message, Tally
-from backup_tool.model.draft import Draft, Wanted
-from backup_tool.model.mover import Mover
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
@@ -31,6 +35,7 @@ from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
 DATA_ROLE = "data"
+_PROGRAM = re.compile(r"\.?opencode2?(-cli|-desktop|-wrapped)?(\.exe)?")
 
 
 def data_rules(*databases: str, since: int = 1) -> list[Rule]:
@@ -63,31 +68,43 @@ def data_rules(*databases: str, since: int = 1) -> list[Rule]:
     ]
 
 
-class OpenCode(App):
-    """OpenCode 1 and 2. A fork of it differs in its name, which its folder and its program have too."""
+_ALLOW_LIST = AllowList(*data_rules("opencode*.db"))
 
-    name = "opencode"
-    title = "OpenCode"
-    reader_version = 3
-    holds_chats_in_memory = False
-    allow_list = AllowList(*data_rules("opencode*.db"))
-    program: ClassVar[re.Pattern[str]] = re.compile(r"\.?opencode2?(-cli|-desktop|-wrapped)?(\.exe)?")
 
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        for data in filter(None, (machine.variable("XDG_DATA_HOME"), machine.home / ".local/share")):
-            yield DATA_ROLE, data / self.name
-        variable = f"{self.name.upper()}_DB"
-        # A bare name is that of a file in the data folder.
-        if Path(machine.env.get(variable, "")).parent != Path() and (database := machine.variable(variable)):
-            yield "db", database.parent
+def data_roots(machine: Machine, name: str) -> Iterator[tuple[str, Path]]:
+    """Yield the roots of OpenCode or of a fork, whose folder and variable are called by its name."""
+    for data in filter(None, (machine.variable("XDG_DATA_HOME"), machine.home / ".local/share")):
+        yield DATA_ROLE, data / name
+    variable = f"{name.upper()}_DB"
+    # A bare name is that of a file in the data folder.
+    if Path(machine.env.get(variable, "")).parent != Path() and (database := machine.variable(variable)):
+        yield "db", database.parent
 
-    def is_own(self, process: Process) -> bool:
-        return any(map(self.program.fullmatch, process.names))
 
-    def how_to_close(self, processes: Sequence[Process]) -> str:
-        if any("--service" in process.args for process in processes):
-            return "Leave every OpenCode session, and stop its background server (`opencode service stop`)"
-        return "Leave every OpenCode session, and stop `opencode serve`"
+def _is_own(process: Process) -> bool:
+    return any(map(_PROGRAM.fullmatch, process.names))
+
+
+def _how_to_close(processes: Sequence[Process]) -> str:
+    if any("--service" in process.args for process in processes):
+        return "Leave every OpenCode session, and stop its background server (`opencode service stop`)"
+    return "Leave every OpenCode session, and stop `opencode serve`"
+
+
+def shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+    databases = [(tree, path) for tree in view for path in databases_in(tree)]
+    for tree, path in databases:
+        with suppress(Unreadable), tree.database(path) as connection:
+            database = SessionDatabase(connection)
+            for table in (tables.OLD_SESSION, tables.SESSION):
+                for session in filter(None, (database.row(table, chat_id) for chat_id in chat_ids)):
+                    yield from tables.shared_by(connection, session)
+
+
+class SessionReader(ChatReader):
+    """Reads the sessions of OpenCode 1 and 2, and of apps that are built on it."""
+
+    version = 3
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
@@ -105,27 +122,6 @@ class OpenCode(App):
                 if SessionDatabase(connection).reads_old:
                     OldRows(connection, chat.id).add_every_part(tally)
         return tally
-
-    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-        restore.plan_restores([(saved, wanted)], draft)
-
-    def plan_restores(self, batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
-        restore.plan_restores(batches, draft)
-
-    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
-        relink.plan_relink(chats, mover)
-
-    def resume_command(self, chat: Chat) -> Sequence[str]:
-        return self.name, "--session", chat.id
-
-    def shared_rows(self, view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
-        databases = [(tree, path) for tree in view for path in databases_in(tree)]
-        for tree, path in databases:
-            with suppress(Unreadable), tree.database(path) as connection:
-                database = SessionDatabase(connection)
-                for table in (tables.OLD_SESSION, tables.SESSION):
-                    for session in filter(None, (database.row(table, chat_id) for chat_id in chat_ids)):
-                        yield from tables.shared_by(connection, session)
 
 
 def is_session(chat: Chat) -> bool:
@@ -145,3 +141,21 @@ def _transcript(view: View, chat: Chat) -> Iterator[Transcript]:
     else:
         with tree.database(chat.store.path) as connection:
             yield SessionDatabase(connection).transcript(chat.id)
+
+
+OPENCODE = App(
+    name="opencode",
+    title="OpenCode",
+    roots=lambda machine: data_roots(machine, "opencode"),
+    allow_list=_ALLOW_LIST,
+    reader=SessionReader(),
+    plan_restore=restore.plan_restores,
+    program=Program(
+        is_own=_is_own,
+        how_to_close=_how_to_close,
+        holds_chats_in_memory=False,
+        resume_command=lambda chat: ("opencode", "--session", chat.id),
+    ),
+    relinker=Relinker(relink.plan_relink),
+    references=References(shared_rows=shared_rows),
+)

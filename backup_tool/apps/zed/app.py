@@ -4,11 +4,18 @@ from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.zed import relink, restore, sidebar, text_threads, threads
-from backup_tool.model.app import App, Reading
+from backup_tool.model.app import (
+    App,
+    ChatReader,
+    DoctorChecks,
+    Program,
+    Reading,
+    Relinker,
+    each_snapshot,
+)
 from backup_tool.model.chat import Chat, Message, Spending
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.findings import Trace
-from backup_tool.model.mover import Mover
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
 from backup_tool.model.view import View, tree_of
 from backup_tool.sqlite.excerpts import Rows
@@ -54,43 +61,56 @@ _VARIABLES: dict[OsName, tuple[tuple[str, str, str], ...]] = {
 _EDITOR_NAMES = {"zed-editor", ".zed-editor-wrapped", "zeditor", "zed.exe"}
 
 
-class Zed(App):
-    name = "zed"
-    title = "Zed"
-    reader_version = 3
-    allow_list = AllowList(
-        Database(threads.DATABASE, known_tables=(threads.TABLE,)),
-        Database(
-            sidebar.DATABASES,
-            logins=tuple(map(Rows, _EDITOR_TABLES)),
-            salvaged_if_corrupt=True,
-            archived=tuple(map(Rows, _SIDEBAR_TABLES)),
-            known_tables=(*_SIDEBAR_TABLES, *_EDITOR_TABLES),
-        ),
-        Files("threads/threads-db.*.mdb/data.mdb"),
-        Files(f"{text_threads.FOLDER}/*{text_threads.SUFFIX}"),
-        *credentials("settings.json", "copilot"),
-        *no_chats(
-            "{extensions,external_agents,debug_adapters,languages,node,prettier,remote_servers,server_state}",
-            "{embeddings,prompts,themes,hang_traces}",
-            "threads/*.mdb/lock.mdb",
-        ),
-        ChatFolder("threads/**"),
-        ChatFolder(f"{text_threads.FOLDER}/**"),
-        OwnFolder("**"),
-    )
+_ALLOW_LIST = AllowList(
+    Database(threads.DATABASE, known_tables=(threads.TABLE,)),
+    Database(
+        sidebar.DATABASES,
+        logins=tuple(map(Rows, _EDITOR_TABLES)),
+        salvaged_if_corrupt=True,
+        archived=tuple(map(Rows, _SIDEBAR_TABLES)),
+        known_tables=(*_SIDEBAR_TABLES, *_EDITOR_TABLES),
+    ),
+    Files("threads/threads-db.*.mdb/data.mdb"),
+    Files(f"{text_threads.FOLDER}/*{text_threads.SUFFIX}"),
+    *credentials("settings.json", "copilot"),
+    *no_chats(
+        "{extensions,external_agents,debug_adapters,languages,node,prettier,remote_servers,server_state}",
+        "{embeddings,prompts,themes,hang_traces}",
+        "threads/*.mdb/lock.mdb",
+    ),
+    ChatFolder("threads/**"),
+    ChatFolder(f"{text_threads.FOLDER}/**"),
+    OwnFolder("**"),
+)
 
-    def roots(self, machine: Machine) -> Iterator[tuple[str, Path]]:
-        for role, variable, name in _VARIABLES[machine.os]:
-            if folder := machine.variable(variable):
-                yield role, folder / name
-        for system in dict.fromkeys((machine.os, *(_FOLDERS if machine.any_layout else ()))):
-            yield from ((role, machine.home / folder) for role, folder in _FOLDERS[system])
 
-    def is_own(self, process: Process) -> bool:
-        # ZFS's event daemon is also called zed, and never ends.
-        is_zfs = "/sbin/" in process.program or "-F" in process.args
-        return bool(process.names & _EDITOR_NAMES) or ("zed" in process.names and not is_zfs)
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    for role, variable, name in _VARIABLES[machine.os]:
+        if folder := machine.variable(variable):
+            yield role, folder / name
+    for system in dict.fromkeys((machine.os, *(_FOLDERS if machine.any_layout else ()))):
+        yield from ((role, machine.home / folder) for role, folder in _FOLDERS[system])
+
+
+def _is_own(process: Process) -> bool:
+    # ZFS's event daemon is also called zed, and never ends.
+    is_zfs = "/sbin/" in process.program or "-F" in process.args
+    return bool(process.names & _EDITOR_NAMES) or ("zed" in process.names and not is_zfs)
+
+
+def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+    restore.plan_threads(saved, [w for w in wanted if w.saved.store.path == threads.DATABASE], draft)
+    for want in wanted:
+        if want.saved.store.path != threads.DATABASE:
+            text_threads.plan_restore(tree_of(saved, want.saved.store), want, draft)
+
+
+def _traces(view: View, present: Container[str]) -> Iterator[Trace]:
+    return (trace for tree in view for trace in sidebar.read_traces(tree) if trace.id not in present)
+
+
+class _Reader(ChatReader):
+    version = 3
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
@@ -107,14 +127,15 @@ class Zed(App):
         is_thread = chat.store.path == threads.DATABASE
         return threads.spending(tree_of(view, chat.store), chat.id) if is_thread else Spending()
 
-    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-        restore.plan_threads(saved, [w for w in wanted if w.saved.store.path == threads.DATABASE], draft)
-        for want in wanted:
-            if want.saved.store.path != threads.DATABASE:
-                text_threads.plan_restore(tree_of(saved, want.saved.store), want, draft)
 
-    def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
-        relink.plan_relink(chats, mover)
-
-    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
-        return (trace for tree in view for trace in sidebar.read_traces(tree) if trace.id not in present)
+ZED = App(
+    name="zed",
+    title="Zed",
+    roots=_roots,
+    allow_list=_ALLOW_LIST,
+    reader=_Reader(),
+    plan_restore=each_snapshot(_plan_restore),
+    program=Program(is_own=_is_own),
+    relinker=Relinker(relink.plan_relink),
+    doctor=DoctorChecks(traces=_traces),
+)

@@ -88,7 +88,7 @@ def _by_content(context: Context, app: App, top: Path, scratch: Path) -> Iterato
         """One app's folder can lie inside another's, as an extension's does in its editor's."""
         return _plain(path.name) not in every_name or bool(app.allow_list.place_of(path.name))
 
-    if not (roots and app.is_known_by_content and could_be_piece(top)):
+    if not (roots and not app.allow_list.takes_any_file and could_be_piece(top)):
         return
     pieces = [top, *filter(could_be_piece, sorted(top.iterdir()))]
     renamed = (_tree_at(context, app, roots, piece) for piece in pieces if piece.is_dir())
@@ -126,7 +126,7 @@ def _has_chats(tree: LiveTree) -> bool:
     if not tree.files:
         return False
     try:
-        return any(True for _ in tree.app.chats([tree], Reading()))
+        return any(True for _ in tree.app.reader.chats([tree], Reading()))
     except Exception:  # a reader can meet anything in a folder that is not its app's
         return False
 

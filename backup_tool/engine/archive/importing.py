@@ -211,6 +211,6 @@ def _record(
         size=sum(entry.blob.size for entry in entries),
         catalogue=None if chats is None else store_catalogue(chats, writer),
         chats=len(chats or ()),
-        reader=app.reader_version,
+        reader=app.reader.version,
         not_understood=tuple(reading.not_understood),
     )

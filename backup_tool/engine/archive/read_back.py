@@ -35,9 +35,9 @@ class GatheredTree(Tree):
 
 def chats_with_secrets(app: App, view: list[GatheredTree]) -> Iterator[Chat]:
     """Yield the chats whose messages still show a sure secret."""
-    for chat in list(app.chats(view, Reading())):
+    for chat in list(app.reader.chats(view, Reading())):
         with suppress(Unreadable):
-            if any(redact(text, sure_only=True)[1] for text in _texts(app.messages(view, chat))):
+            if any(redact(text, sure_only=True)[1] for text in _texts(app.reader.messages(view, chat))):
                 yield chat
 
 

@@ -130,7 +130,7 @@ class AppSnapshot:
             size=sum(entry.blob.size for entry in entries),
             catalogue=None if chats is None else store_catalogue(chats, writer),
             chats=len(chats or ()),
-            reader=self.app.reader_version,
+            reader=self.app.reader.version,
             not_understood=tuple(dict.fromkeys(not_understood)),
             unknown=unknown,
             scope=SCOPE,

@@ -122,7 +122,7 @@ class Guard:
         self._uses = load_uses(withheld, app.name)
         if not self.follows_same_rules:
             self._remember_stored_chats()
-        for companion in select_apps(app.companions) if app.companions else ():
+        for companion in select_apps(app.references.companions) if app.references.companions else ():
             self._remember_live_chats(companion)
         before = withheld.ids_in(app.name)
         self._removal = removal = self._decide()

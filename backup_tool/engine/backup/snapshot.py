@@ -168,7 +168,7 @@ def _decide(
         return [OpenApp(app, processes)] if processes else []
 
     for found in find(running):
-        choice = options.if_open if app.holds_chats_in_memory else "live"
+        choice = options.if_open if app.program.holds_chats_in_memory else "live"
         was_asked = choice == "ask" and options.ask is not None and not dry_run
         if choice == "ask":
             choice = options.ask(found) if was_asked and options.ask else "live"

@@ -75,7 +75,7 @@ def torn_documents(
     files: dict[Store, RecordFile] = {}
     needed_by = defaultdict(list)
     with suppress(Unreadable):
-        for chat, file in app.documents(view, chats):
+        for chat, file in app.doctor.documents(view, chats):
             store = file.tree.store(file.path)
             if files.setdefault(store, file).is_torn:
                 needed_by[store].append(chat)

@@ -78,16 +78,18 @@ class _Checks:
             app.name,
             [chat for chat in whole if chat.listed is False],
             f"These chats are on disk, but missing from {app.title}'s list.",
-            app.unlisted_advice or "Add their entries to the list, and keep the others.",
-            None if app.unlisted_advice else app.plan_relist,
+            app.doctor.unlisted_advice or "Add their entries to the list, and keep the others.",
+            None if app.doctor.unlisted_advice else app.plan_relist,
         )
-        yield from app.findings(view, [chat for chat in own if not chat.remnant], history.context.machine)
-        yield from self._moved.findings(app, whole if app.can_relink else [])
+        yield from app.doctor.findings(
+            view, [chat for chat in own if not chat.remnant], history.context.machine
+        )
+        yield from self._moved.findings(app, whole if app.relinker else [])
         yield self._expiring(app, whole)
         left = [chat for chat in shown if chat.remnant]
         yield from self._gone(app, "transcript-only", [chat for chat in left if chat.messages])
         if not any(tree.unread or tree.left_out.difference(tree.links) for tree in view):
-            traces = (trace.as_chat() for trace in app.traces(view, {chat.id for chat in own}))
+            traces = (trace.as_chat() for trace in app.doctor.traces(view, {chat.id for chat in own}))
             left += filter(history.withheld.shows, {chat.id: chat for chat in traces}.values())
         yield from self._gone(app, "already-lost", left)
 
@@ -98,7 +100,7 @@ class _Checks:
             if not any(holds_all_of(version.chat, chat) for version in self._copies.get(chat.key, ()))
         ]
         problem = f"{app.title} deletes these chats within a week, and no snapshot holds them."
-        fix = f"Take a snapshot. {app.age_limit_advice}".strip()
+        fix = f"Take a snapshot. {app.cleanup.advice if app.cleanup else ''}".strip()
         return Finding("expiring", app.name, due, problem, fix, by_snapshots)
 
     def _gone(self, app: App, kind: Kind, chats: Sequence[Chat]) -> Iterator[Finding]:

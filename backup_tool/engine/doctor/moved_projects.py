@@ -56,7 +56,14 @@ class MovedProjects:
         nearby = [*neighbours, *(inner for folder in neighbours for inner in _folders_in(folder))]
         known = [*map(str, (*nearby, *self._folders_in_home)), *sorted(self._in_use)]
         for chat in {chat.place: chat for chat in chats if chat.project == old}.values():
-            if proven := next((folder for folder in known if app.was_in(chat, folder, self._machine)), None):
+            if proven := next(
+                (
+                    folder
+                    for folder in known
+                    if app.relinker and app.relinker.was_in(chat, folder, self._machine)
+                ),
+                None,
+            ):
                 return proven
         if namesakes := [folder for folder in known if names_in(folder)[-1:] == names[-1:]]:
             return max(namesakes, key=lambda folder: len(set(names_in(folder)).intersection(names)))

@@ -106,7 +106,7 @@ def _merge(
     ids = {chat.id for chat in chosen}
     chats = [chat for chat in found if chat.id in ids or (chat.relation == "subagent" and chat.parent in ids)]
     wanted = [Wanted(chat, live.get(chat.id), restore_mode(chat, live.get(chat.id))) for chat in chats]
-    app.plan_restores([(view, wanted)], draft)
+    app.plan_restore([(view, wanted)], draft)
 
 
 def _generations(view: Sequence[LiveTree]) -> Iterator[list[_WithSpares]]:

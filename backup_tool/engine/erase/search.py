@@ -144,7 +144,7 @@ def _read_chats(
             view = stored_view(repository, manifest, tool) if new else []
             for chat in new:
                 seen.add((chat.key, chat.outline.digest))
-                yield chat, _readable(APPS[tool].messages(view, chat))
+                yield chat, _readable(APPS[tool].reader.messages(view, chat))
 
 
 def _readable(messages: Iterator[Message]) -> Iterator[Message]:

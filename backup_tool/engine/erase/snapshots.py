@@ -159,7 +159,7 @@ class SnapshotEraser:
 
     def _ids(self, tool: str) -> set[str]:
         """Return the ids to remove from an app's stores, which can have copies of its companions' chats."""
-        tools = (tool, *(APPS[tool].companions if tool in APPS else ()))
+        tools = (tool, *(APPS[tool].references.companions if tool in APPS else ()))
         return {key.id for key in self.findings.chats if key.tool in tools}
 
     def _projects(self, origin: Origin) -> Projects:

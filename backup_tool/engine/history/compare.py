@@ -126,7 +126,7 @@ def _is_rewound(before: Chat, after: Chat, old: Outline, new: Outline) -> bool:
     is_all_retired = old.messages - new.messages <= new.retired
     # A chat that was used after it lost its list has none of its old messages. So has one whose first
     # prompt was edited, which is believed without the app's word only if that was its only prompt.
-    is_in_doubt = old.messages.isdisjoint(new.messages) and not APPS[after.tool].records_rewinds
+    is_in_doubt = old.messages.isdisjoint(new.messages) and not APPS[after.tool].reader.records_rewinds
     if is_in_doubt and (before.prompts > 1 or not is_all_retired):
         return False
     if (after.rewound_at or 0) > max(before.updated or 0, before.rewound_at or 0):

@@ -214,7 +214,7 @@ class History:
         baseline = Baseline(record)
         try:
             baseline.files = {Store(entry.root, entry.path): entry for entry in self.repository.files(record)}
-            if record.catalogue and record.reader == app.reader_version:
+            if record.catalogue and record.reader == app.reader.version:
                 chats = [chat for chat in self._chats(manifest, app.name) if reader.has(outline_blob(chat))]
                 baseline.chats = {chat.id: chat for chat in chats}
                 baseline.is_whole = len(chats) == record.chats and not any(
@@ -255,7 +255,7 @@ class History:
         record = manifest.tools[tool]
         assert record.catalogue
         reader = self._catalogues.setdefault(tool, CatalogueReader(self.repository.reader))
-        is_current = tool in APPS and record.reader == APPS[tool].reader_version and not manifest.is_imported
+        is_current = tool in APPS and record.reader == APPS[tool].reader.version and not manifest.is_imported
 
         def adapt(chat: Chat) -> Chat:
             if not is_current:

@@ -118,7 +118,9 @@ class Ignorer:
             yield from removal.limits
             if unplaced := [chat for chat in removal.staying if not chat.project and chat not in echoes]:
                 yield _describe_unplaced(app.title, unplaced)
-            keys = (str(cell) for _, match in app.shared_rows(trees, ids) for cell in match.values())
+            keys = (
+                str(cell) for _, match in app.references.shared_rows(trees, ids) for cell in match.values()
+            )
             if removal.going and any(map(is_content_hash, keys)):
                 yield (
                     f"{app.title} files some text under hashes. What no chat refers to any more, as after an "

@@ -83,14 +83,17 @@ def _copies(change: Change) -> bool:
 
 
 def _rows_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
-    return (row_mark(table, match) for table, match in app.shared_rows(view, {chat.id for chat in chats}))
+    return (
+        row_mark(table, match)
+        for table, match in app.references.shared_rows(view, {chat.id for chat in chats})
+    )
 
 
 def _prompts_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
     for chat in chats:
         yield place_mark(chat.project)
         with suppress(Unreadable):
-            for message in app.messages(view, chat):
+            for message in app.reader.messages(view, chat):
                 if message.role == "user" and len(text := message.text.strip()) >= SHORTEST_PROMPT:
                     yield digest(text)
                 if message.role in ("user", "assistant"):

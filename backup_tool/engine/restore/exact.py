@@ -78,7 +78,7 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
         )
         for saved in stored_view(history.repository, manifest, app.name):
             live = survey.tree(app.name, saved.root.key)
-            if live and live.root.path != saved.root.path and app.is_tied_to_its_folder(saved):
+            if live and live.root.path != saved.root.path and app.references.names_own_folder(saved):
                 draft.note(
                     f"The files from {saved.root.path} name that folder, so they are left out. "
                     "A plain `chatbak restore` adapts them to this one."
@@ -122,8 +122,9 @@ def _plan_saved_files(reader: Reader, saved: StoredTree, live: LiveTree, draft: 
         elif path in live.files:
             is_needed = _must_replace(reader, saved, live, path, rule, draft)
         if is_needed:
-            content = live.app.content_to_restore(saved, path, draft.now)
-            draft.put(live, path, content, None, fresh=live.app.expires_by_file_age)
+            cleanup = live.app.cleanup
+            content = cleanup.renewed(saved, path, draft.now) if cleanup else saved.files[path]
+            draft.put(live, path, content, None, fresh=bool(cleanup and cleanup.goes_by_file_age))
 
 
 def _must_replace(

@@ -87,7 +87,7 @@ class Merge:
                 self._settle(version, "restore", "after its list is rebuilt")
             self._wanted.clear()
         batches = ((self._places.view(batch[0][0]), [w for _, w in batch]) for batch in self._wanted.values())
-        self._app.plan_restores(batches, draft)
+        self._app.plan_restore(batches, draft)
         changed = draft.owners() | {change.owner for change in self._side_files}
         plan.chats += self._settled
         plan.chats += [self._outcome(*pair, changed) for batch in self._wanted.values() for pair in batch]

@@ -86,8 +86,9 @@ def _expiry_warnings(plan: Plan, survey: Survey) -> list[str]:
     tools = {outcome.chat.tool for outcome in plan.chats if survey.inventory.expires_soon(outcome.chat)}
     return [
         f"{APPS[tool].title} deletes some of these chats for their age within a week, perhaps at its next "
-        f"start. Run `chatbak snapshot` before you open it. {APPS[tool].age_limit_advice}".strip()
+        f"start. Run `chatbak snapshot` before you open it. {cleanup.advice}".strip()
         for tool in sorted(tools)
+        if (cleanup := APPS[tool].cleanup)
     ]
 
 
@@ -123,7 +124,7 @@ def plan_relink(
             if chat.store_corrupt and relocation.project(chat.project):
                 draft.verdicts[chat.id] = ("unavailable", "its database is corrupt; run `chatbak doctor`")
         if sound := [chat for chat in chats if not chat.store_corrupt]:
-            APPS[tool].plan_relink(sound, Mover(relocation, draft))
+            _plan_for(APPS[tool], sound, Mover(relocation, draft))
         changed = draft.owners()
         for chat in (chat for chat in chats if chat not in echoes):
             project = relocation.project(chat.project)
@@ -135,3 +136,12 @@ def plan_relink(
         plan.add_or_put_off(draft.finish(), APPS[tool].title)
         plan.notes += draft.notes
     return plan
+
+
+def _plan_for(app: App, chats: Sequence[Chat], mover: Mover) -> None:
+    if app.relinker:
+        app.relinker.plan(chats, mover)
+    elif not app.allow_list.takes_any_file:  # a plain file's project is only the folder that it is in
+        for chat in chats:
+            if mover.relocation.project(chat.project):
+                mover.draft.verdicts[chat.id] = ("unavailable", f"chatbak cannot relink {app.title}'s chats")

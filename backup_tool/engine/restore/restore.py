@@ -124,7 +124,7 @@ class _Restorer:
 
         def has_arrived(chat: Chat) -> bool:
             is_as_saved = chat.key in saved and chat.project == saved[chat.key].project
-            return is_as_saved and APPS[chat.tool].can_relink
+            return is_as_saved and APPS[chat.tool].relinker is not None
 
         return plan_relink(survey, self.relocation, has_arrived, "restore"), survey
 

@@ -88,7 +88,7 @@ class SideFiles:
         wanted = [self._as_wanted(version) for version in batch]
         if candidates:
             with suppress(UnknownSchema):  # that stops the restore of a chat, but not of another's files
-                self._app.plan_restores([(saved, wanted)], draft)
+                self._app.plan_restore([(saved, wanted)], draft)
         for change in draft.finish():
             if type(change) is PutFile and not change.exists and change.content in candidates:
                 assert isinstance(change.content, File)

@@ -209,8 +209,9 @@ def _put_in_place(file: durable.NewFile, tool: str, target: Path, entry: FileEnt
     with file:
         check_written(entry.blob, file)
         file.finish()
+        cleanup = APPS[tool].cleanup
         durable.set_metadata(
-            file.path, entry.mode, None if APPS[tool].expires_by_file_age else entry.modified_ns
+            file.path, entry.mode, None if cleanup and cleanup.goes_by_file_age else entry.modified_ns
         )
         with _NAMING:
             if os.path.lexists(target):

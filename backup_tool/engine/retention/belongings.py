@@ -57,7 +57,9 @@ class Belongings:
         files |= files_only_of(keys, plain - files, chats, self._repository, manifest)
         rows = set()
         with suppress(ChatbakError):
-            used = app.shared_rows(stored_view(self._repository, manifest, tool), [c.id for c in theirs])
+            used = app.references.shared_rows(
+                stored_view(self._repository, manifest, tool), [c.id for c in theirs]
+            )
             rows = {(table, row_digest(match)) for table, match in used}
         return Forgotten(by_id.ids, by_id.other_ids, files, rows)
 

@@ -15,7 +15,7 @@ from backup_tool.toolkit.fields import as_text, object_at
 
 def additions(context: Context, command: Sequence[str], warnings: list[str]) -> Iterator[JobFile]:
     for app in select_apps():
-        hook = app.end_of_chat_hook(context.machine, command)
+        hook = app.hook(context.machine, command) if app.hook else None
         if (
             hook
             and hook.settings.parent.is_dir()

@@ -25,7 +25,7 @@ def read_catalogue(
 ) -> list[Chat]:
     """Each chat once, with what only the whole view can tell. `keep` sees each as it is read."""
     chats: dict[str, Chat] = {}
-    for chat in app.chats(view, reading):
+    for chat in app.reader.chats(view, reading):
         other = chats.get(chat.id)
         if other is None or (not chat.remnant, chat.messages) > (not other.remnant, other.messages):
             chats[chat.id] = keep(chat)

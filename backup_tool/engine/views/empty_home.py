@@ -25,5 +25,5 @@ def restore_into_empty_home(
     empty = {tree.root.key: EmptyTree(tree.root) for tree in view}
     kind = Draft if with_shared else _OwnFilesOnly
     draft = kind(list(empty.values()), lambda tree: empty[tree.root.key], app.allow_list.rule_for, now)
-    app.plan_restores([(view, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
+    app.plan_restore([(view, [Wanted(chat, None, Mode.REPLACE) for chat in chats])], draft)
     return draft

@@ -101,7 +101,7 @@ class LiveTree(Tree):
 
     def record(self) -> RootRecord:
         unread = tuple(sorted({*self.unread, *self.links}))
-        limit = self.app.age_limit_days(self.root) if self.files else None
+        limit = self.app.cleanup.age_limit_days(self.root) if self.app.cleanup and self.files else None
         return RootRecord(
             self.root.key,
             self.root.role,

@@ -60,7 +60,7 @@ class Measurer:
     def _measure(self, manifest: Manifest, chat: Chat) -> Outline:
         app = APPS[chat.tool]
         facts = [
-            app.reader_version,
+            app.reader.version,
             chat.key,
             chat.store,
             chat.outline.digest,
@@ -73,7 +73,7 @@ class Measurer:
                 return Outline.unpack(data[_CHECKSUM_LENGTH:])
         outline = chat.outline.load()
         try:
-            outline = outline.measured_by(app.tally(self._view(manifest, chat.tool), chat))
+            outline = outline.measured_by(app.reader.tally(self._view(manifest, chat.tool), chat))
         except Exception:  # a reader's surprise, or a damaged snapshot, still leaves the ids to go by
             return outline
         with suppress(ChatbakError):  # everything works without a cache

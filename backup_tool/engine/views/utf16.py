@@ -63,7 +63,7 @@ def in_utf8(reader: Reader, change: Change) -> Change:
 def _is_read_as_json(tool: str, path: str) -> bool:
     """Leave out the user's own files, and the attachments in the trees that are collected whole."""
     app = APPS.get(tool)
-    rule = app.allow_list.rule_for(path) if app and app.is_known_by_content else None
+    rule = app.allow_list.rule_for(path) if app and not app.allow_list.takes_any_file else None
     if rule is None or rule.is_unknown:
         return False
     return path.endswith(".jsonl") or not rule.pattern.endswith("**")

@@ -96,7 +96,7 @@ class Plan:
 
     def add_restore_notes(self) -> None:
         tools = dict.fromkeys(change.root.tool for change in self.changes)
-        self.notes += filter(None, (APPS[tool].restore_note for tool in tools))
+        self.notes += (cleanup.restore_note for tool in tools if (cleanup := APPS[tool].cleanup))
 
     def to_json(self) -> Json:
         return {
@@ -146,7 +146,7 @@ def apps_in_the_way(context: Context, changes: list[Change]) -> list[OpenApp]:
     for tool in dict.fromkeys(change.root.tool for change in changes):
         app, own = APPS[tool], [change for change in changes if change.root.tool == tool]
         processes = processes_using(app, {change.root for change in own}, running)
-        if processes := list(app.in_the_way(own, processes, running)):
+        if processes := list(app.program.in_the_way(own, processes, running)):
             found.append(OpenApp(app, processes))
     return found
 

@@ -204,7 +204,7 @@ def test_names_that_are_not_ids_are_no_chats(world, first_ide):
     ],
 )
 def test_its_processes(is_own, name, exe, args):
-    assert APPS["antigravity"].is_own(Process(1, name, exe, args)) == is_own
+    assert APPS["antigravity"].program.is_own(Process(1, name, exe, args)) == is_own
 
 
 @pytest.mark.parametrize("name", ["transcript.jsonl", ".pb"])

@@ -147,4 +147,4 @@ def test_the_variable_that_moves_the_root(world, monkeypatch):
     ],
 )
 def test_its_processes(is_own, name, exe, args):
-    assert APPS["claude-code"].is_own(Process(1, name, exe, tuple(args))) is is_own
+    assert APPS["claude-code"].program.is_own(Process(1, name, exe, tuple(args))) is is_own

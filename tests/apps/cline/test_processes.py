@@ -19,7 +19,7 @@ HUB = "/usr/lib/node_modules/@cline/cli-linux-x64/bin/cline"
     ],
 )
 def test_clines_own_programs(is_own, name, exe, args):
-    assert APPS["cline"].is_own(Process(1, name, exe, args)) is is_own
+    assert APPS["cline"].program.is_own(Process(1, name, exe, args)) is is_own
 
 
 def at_work(world, name, exe):

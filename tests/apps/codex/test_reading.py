@@ -153,4 +153,4 @@ def test_the_variables_that_move_the_home_and_the_databases(world, monkeypatch, 
     ],
 )
 def test_its_processes(is_own, exe, args):
-    assert APPS["codex"].is_own(Process(1, "x", exe, tuple(args))) is is_own
+    assert APPS["codex"].program.is_own(Process(1, "x", exe, tuple(args))) is is_own

@@ -170,7 +170,7 @@ def test_a_format_that_has_changed_is_reported(world, current):
     ],
 )
 def test_kiros_own_programs(is_own, name, exe):
-    assert APPS["kiro"].is_own(Process(1, name, exe)) is is_own
+    assert APPS["kiro"].program.is_own(Process(1, name, exe)) is is_own
 
 
 @pytest.mark.slow

@@ -173,4 +173,4 @@ def test_a_variable_adds_a_root_and_hides_none(tmp_path, system, variable, moved
     ],
 )
 def test_its_processes(is_own, name, exe, args):
-    assert APPS["zed"].is_own(Process(1, name, exe, args)) == is_own
+    assert APPS["zed"].program.is_own(Process(1, name, exe, args)) == is_own

@@ -9,7 +9,7 @@ from contextlib import chdir
 
 import pytest
 
-from backup_tool.apps.cursor.editor import Cursor
+from backup_tool.apps.cursor.editor import CURSOR
 from backup_tool.engine.backup import image_capture
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite import live as sqlite_live
@@ -350,7 +350,7 @@ def test_a_reader_that_fails_costs_a_warning_and_not_the_backup(world, cursor, m
     world.snapshot()
     cursor.say("c", "more")
     with monkeypatch.context() as patch:
-        patch.setattr(Cursor, "chats", lambda *_: 1 / 0)
+        patch.setattr(CURSOR.reader, "chats", lambda *_: 1 / 0)
         result = world.snapshot(code=3)
     assert ("ZeroDivisionError" in result["warnings"][0], result["changes"]) == (True, [])
     assert world.state(unpack(world)) == world.state()

@@ -183,7 +183,7 @@ def test_if_the_reader_fails_the_other_chats_are_stored_and_the_user_is_told(wor
     claude.chat("ours", "our own words", "two")
     claude.chat("theirs", WORD, "two", project=PROJECT)
     world.run("ignore", CLIENT)
-    with mock.patch.object(type(APPS["claude-code"]), "chats", side_effect=KeyError("new format")):
+    with mock.patch.object(APPS["claude-code"].reader, "chats", side_effect=KeyError("new format")):
         assert "MAY BE IN THIS SNAPSHOT" in " ".join(world.snapshot(code=3)["warnings"])
     assert places_with(world, WORD) == []
     assert "our own words" in saved(world, "ours.jsonl").read_text()

@@ -118,7 +118,7 @@ def test_files_that_only_moved_are_not_brought_back(world, layout):
     tool, make = layout
     chat = make(world.home).chat("c", "one", "two")
     world.snapshot()
-    if (old := world.chats()[chat]["project"]) and APPS[tool].can_relink:
+    if (old := world.chats()[chat]["project"]) and APPS[tool].relinker is not None:
         (world.folder / "new").mkdir()
         world.run("relink", old, world.folder / "new", "--yes")
     world.snapshot()

@@ -91,7 +91,7 @@ def test_every_version_of_a_store_that_was_not_understood(world, claude):
 def test_a_snapshot_whose_reader_failed(world, claude, monkeypatch):
     claude.chat("c")
     with monkeypatch.context() as patch:
-        patch.setattr(APPS["claude-code"], "chats", None)
+        patch.setattr(APPS["claude-code"].reader, "chats", None)
         blind = snapshots(world, code=3)
     write(claude.paths["c"], "")
     snapshots(world)

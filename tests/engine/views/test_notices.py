@@ -49,7 +49,7 @@ def test_an_unchanged_store_is_not_read_again(world, codex, files_have_settled, 
     write(next(codex.root.rglob("rollout-*")), LINE)
     plant(codex.root, "threads.db")
     assert len(warnings(world)) == 1
-    monkeypatch.setattr(type(APPS["codex"]), "chats", mock.Mock(side_effect=AssertionError))
+    monkeypatch.setattr(APPS["codex"].reader, "chats", mock.Mock(side_effect=AssertionError))
     monkeypatch.setattr(not_understood, "tables_with_text", mock.Mock(side_effect=AssertionError))
     assert warnings(world) == []
     assert len(world.json("status")["gaps"][0]["stores"]) == 2

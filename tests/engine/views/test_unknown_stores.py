@@ -326,7 +326,7 @@ def test_a_snapshot_that_collected_less_does_not_prove_a_file_absent(world, code
 
 def test_no_file_but_a_chat_store_can_be_written_to_an_apps_folder():
     for app in APPS.values():
-        if app.is_known_by_content:
+        if not app.allow_list.takes_any_file:
             names = ("settings.json", "hooks.json", "config.toml", "bin/run", "User/tasks.json", "auth.db")
             assert [name for name in names if app.allow_list.rule_for(name)] == [], app.name
 

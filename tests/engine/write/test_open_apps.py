@@ -52,7 +52,7 @@ HELPER = (
 )
 def test_which_app_a_process_belongs_to(tool, name, exe, args):
     process = Process(1, name, exe, args)
-    assert [app.name for app in APPS.values() if app.is_own(process)] == ([tool] if tool else [])
+    assert [app.name for app in APPS.values() if app.program.is_own(process)] == ([tool] if tool else [])
 
 
 @linux_only

@@ -26,7 +26,7 @@ def keep_listed_chats(plan: Plan, targets: Sequence[Target], survey: Survey) -> 
 def _keep_in_app(plan: Plan, view: Sequence[LiveTree], targets: Sequence[Target]) -> None:
     app, undone = view[0].app, {Store(change.root.key, change.path) for change in plan.changes}
     records = {target.record.store: target.record for target in targets}
-    named = undone.intersection(app.files_named_by(view, records.keys() - undone))
+    named = undone.intersection(app.references.files_named_by(view, records.keys() - undone))
     staying = {store for store, record in records.items() if store in named and not record.existed}
     if not staying:
         return

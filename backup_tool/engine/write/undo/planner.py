@@ -187,7 +187,7 @@ class UndoPlanner:
                     f"{location} is left as it is, because it has newer logins or settings.{where}"
                 )
                 return None
-            if any(tree.app.files_named_by(self._survey.trees[record.tool], {record.store})):
+            if any(tree.app.references.files_named_by(self._survey.trees[record.tool], {record.store})):
                 # It is a list, and the earlier one would hide every chat that was listed since.
                 plan.leave_undone(f"{location} has been used since, so it is left as it is.")
                 return None
@@ -284,7 +284,7 @@ class UndoPlanner:
         in_use = {}
         for tool, trees in self._survey.trees.items():
             chat_ids = {key.id for key in self._staying_chats() if key.tool == tool}
-            rows = trees[0].app.shared_rows(trees, chat_ids) if chat_ids else ()
+            rows = trees[0].app.references.shared_rows(trees, chat_ids) if chat_ids else ()
             in_use[tool] = {(table, row_digest(match)) for table, match in rows}
         return in_use
 
