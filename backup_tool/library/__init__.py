@@ -1,1 +1,1 @@
-"""The archive as a library: finding, labelling, reading and exporting chats. It never writes to an app."""
+"""Listing, searching, labelling and exporting chats, live or saved. Nothing here writes to an app."""

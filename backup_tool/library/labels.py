@@ -20,6 +20,8 @@ _SIGNS = "-_.+#/@:"
 
 
 class Labels:
+    """The nicknames and tags in a repository. Each change is saved at once."""
+
     def __init__(self, repository: Repository | None) -> None:
         self._repository, self._order = repository, 0
         self._tags: defaultdict[ChatKey, set[str]] = defaultdict(set)
@@ -29,7 +31,7 @@ class Labels:
         for _, fields in sorted(documents, key=lambda document: (document[1]["order"], document[0])):
             self._order = fields["order"]
             self._apply(fields["chats"])
-        self.nicknames = _told_apart(self._claims)
+        self.nicknames = _without_clashes(self._claims)
 
     def tags_of(self, key: ChatKey) -> tuple[str, ...]:
         return tuple(sorted(self._tags.get(key, ())))
@@ -38,17 +40,17 @@ class Labels:
         return sorted(set().union(*self._tags.values()))
 
     def holder_of(self, nickname: str) -> ChatKey | None:
-        wanted = _spelled(nickname).casefold()
+        wanted = _as_one_word(nickname).casefold()
         return next((key for key, name in self.nicknames.items() if name.casefold() == wanted), None)
 
     def expand(self, names: Iterable[str]) -> tuple[str, ...]:
-        """Each name of a chat, with `tool:id` in place of a nickname."""
+        """Return these names of chats with each nickname replaced by `tool:id`."""
         return tuple(str(self.holder_of(name) or name) for name in names)
 
     def set_nickname(self, key: ChatKey, nickname: str | None, now: int) -> None:
         if nickname == self.nicknames.get(key):
             return
-        # A chat that only got its name by a clash must keep it when the clash ends.
+        # A nickname that was numbered because of a clash must keep its number when the clash ends.
         kept = {other: name for other, name in self.nicknames.items() if name != self._claims[other]}
         changes = kept | {key: nickname}
         self._record([{"tool": k.tool, "id": k.id, "nickname": name} for k, name in changes.items()], now)
@@ -56,7 +58,7 @@ class Labels:
     def set_tags(
         self, keys: Iterable[ChatKey], tags: Sequence[str], now: int, *, present: bool
     ) -> list[ChatKey]:
-        """Returns the chats for which this changed anything."""
+        """Add the tags, or remove them if not `present`. Return the chats that changed."""
         changes = {key: [tag for tag in tags if (tag in self._tags[key]) != present] for key in keys}
         verb = "add_tags" if present else "remove_tags"
         if chats := [{"tool": key.tool, "id": key.id, verb: some} for key, some in changes.items() if some]:
@@ -65,12 +67,12 @@ class Labels:
 
     def _record(self, chats: list[Json], now: int) -> None:
         assert self._repository
-        # By the clock, but after all that this machine has seen, even if its clock is behind.
+        # Edits are ordered by time, but a new one comes after all known ones even if the clock is behind.
         self._order = max(now, self._order + 1)
         fields = {"created": to_iso(now), "order": self._order, "chats": chats}
         self._repository.write_document(FOLDER, new_id(), fields)
         self._apply(chats)
-        self.nicknames = _told_apart(self._claims)
+        self.nicknames = _without_clashes(self._claims)
 
     def _apply(self, chats: Iterable[Json]) -> None:
         for change in chats:
@@ -79,19 +81,20 @@ class Labels:
             self._tags[key].difference_update(change.get("remove_tags", ()))
             if "nickname" in change:
                 self._claims.pop(key, None)
-                self._claims.update({key: change["nickname"]} if change["nickname"] else {})
+                if change["nickname"]:
+                    self._claims[key] = change["nickname"]
 
 
 def as_nickname(text: str) -> str:
-    return _checked(_spelled(text), "nickname")
+    return _checked(_as_one_word(text), "nickname")
 
 
 def as_tag(text: str) -> str:
-    return _checked(_spelled(text.strip().removeprefix("#")).lower(), "tag")
+    return _checked(_as_one_word(text.strip().removeprefix("#")).lower(), "tag")
 
 
-def _spelled(text: str) -> str:
-    """As one word, which needs no quotes in a shell."""
+def _as_one_word(text: str) -> str:
+    """Join a text into one word, which needs no quotes in a shell."""
     return "-".join(unicodedata.normalize("NFC", text).split())
 
 
@@ -105,8 +108,8 @@ def _checked(word: str, kind: str) -> str:
     return word
 
 
-def _told_apart(claims: dict[ChatKey, str]) -> dict[ChatKey, str]:
-    """If two machines gave one nickname to two chats, the later one gets a number."""
+def _without_clashes(claims: dict[ChatKey, str]) -> dict[ChatKey, str]:
+    """Make the nicknames unique. If two machines gave one to two chats, the later gets a number."""
     claimed, given, names = {name.casefold() for name in claims.values()}, set(), {}
     for key, claim in claims.items():
         name, number = claim, 1

@@ -1,4 +1,4 @@
-"""The markup in a chat's text: Markdown, and a terminal's colours."""
+"""Handles the markup in a chat's text: Markdown, and a terminal's colour codes."""
 
 import re
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,10 @@ _COLOUR = re.compile("\x1b\\[[0-9;]*m")
 
 
 def parse_whole(parser: "MarkdownIt", text: str, found: dict[str, Any] | None = None) -> "list[Token] | None":
-    """None if it must be shown as typed: the parser drops what is nested deep, and a row's extra cells."""
+    """Parse Markdown, or return None if the text must be shown as it was typed.
+
+    That is so if it is too long, or if the parser dropped something, such as deep nesting or extra cells.
+    """
     if len(text) > _LONGEST:
         return None
     tokens = parser.parse(text, found)
@@ -21,12 +24,12 @@ def parse_whole(parser: "MarkdownIt", text: str, found: dict[str, Any] | None = 
 
 
 def caption(fence_info: str) -> str:
-    """What follows a code fence, if it says more than the language, as in `12:15:src/app.py`."""
+    """Return the text after a code fence if it is more than a language, as `12:15:src/app.py` is."""
     return "" if re.fullmatch(r"[\w+#-]*", fence_info.strip()) else fence_info.strip()
 
 
 def without_colours(output: str) -> str:
-    """A colour code ends in a letter, which would run into the word that follows."""
+    """Remove colour codes. Each ends in a letter, which would otherwise join the next word."""
     return _COLOUR.sub("", output)
 
 

@@ -25,7 +25,7 @@ _LONGEST_COMMAND = 10_000
 
 
 def folder_worked_in(messages: Iterable[Message]) -> str | None:
-    """The deepest folder that holds most of what the tools were pointed at."""
+    """Return the deepest folder that holds over two thirds of the paths in the tool calls."""
     inputs = (call.input for message in messages for call in message.tools)
     folders = [folder for text in inputs for folder in _folders_in(text) if not _NOT_WORK.match(folder)]
     votes = Counter(parent for folder in folders for parent in _with_parents(folder))
@@ -38,7 +38,7 @@ def folder_worked_in(messages: Iterable[Message]) -> str | None:
 
 
 def among(known: Collection[str], folder: str) -> str:
-    """The project that other chats name, if the folder is in one."""
+    """Return the deepest known project that contains the folder, or else the folder itself."""
     parents = {
         parent.casefold() for parent in _with_parents(_plain(folder)) if not _TOO_WIDE.fullmatch(parent)
     }
@@ -71,16 +71,16 @@ def _folders_named(key: str, value: str) -> Iterator[str]:
 
 
 def _folder_of(path: str) -> str:
+    """Return a path's folder. A last part with a dot in it is taken to be a file."""
     parent, _, name = _plain(path).rpartition("/")
     return parent if "." in name else _plain(path)
 
 
 def _plain(path: str) -> str:
-    return (
-        path.rstrip("/")
-        if path.startswith("/")
-        else path[0].upper() + re.sub(r"[\\/]+", "/", path[1:]).rstrip("/")
-    )
+    """Return a path with forward slashes, none at its end, and a capital drive letter."""
+    if path.startswith("/"):
+        return path.rstrip("/")
+    return path[0].upper() + re.sub(r"[\\/]+", "/", path[1:]).rstrip("/")
 
 
 def _with_parents(folder: str) -> Iterator[str]:

@@ -13,14 +13,16 @@ from backup_tool.system.secret_scanner import redact
 
 @dataclass(frozen=True)
 class Trim:
+    """What to leave out of a transcript, or to mask in it."""
+
     tools: bool = True
     thinking: bool = True
     max_messages: int | None = None
-    """Keep the first ones."""
+    """The first ones are kept."""
     max_length: int | None = None
     """In characters, for each text, thought, tool input and tool output."""
     redact: bool | None = None
-    """True masks every secret found, False none. None masks the sure ones in HTML, Markdown and text."""
+    """True masks every secret found, False none. None masks definite ones in HTML, Markdown and text."""
 
     def __post_init__(self) -> None:
         as_limit(self.max_messages)
@@ -32,6 +34,8 @@ WHOLE = Trim()
 
 @dataclass
 class Cuts:
+    """Counts what a `Trim` has left out or masked."""
+
     messages: int = 0
     tool_calls: int = 0
     tool_results: int = 0
@@ -43,7 +47,7 @@ class Cuts:
         return Cuts(**{name: count + getattr(other, name) for name, count in vars(self).items()})
 
     def __str__(self) -> str:
-        """A sentence, or nothing if nothing was cut."""
+        """Return a sentence about the cuts, or nothing if there were none."""
         counts = ((name.replace("_", " "), count) for name, count in vars(self).items() if count)
         parts = [f"{count:,} {name.removesuffix('s') if count == 1 else name}" for name, count in counts]
         return f"Left out: {', '.join(parts)}." if parts else ""
@@ -53,21 +57,21 @@ class Cuts:
 
 
 class Transcript(Iterator[Message]):
-    """It can be read once. `cuts` is complete at its end."""
+    """A stream of one chat's messages, which can be read once. `cuts` is complete when it ends."""
 
     def __init__(self, entry: Entry, messages: Iterable[Message], trim: Trim) -> None:
         self._trim, self.cuts = trim, Cuts()
         self.entry = redacted(entry) if trim.redact else entry
         self._masks = bool(trim.redact)
         self.number = 0
-        """Of the last message that was given, counted from 1 in the whole chat."""
+        """The number of the last message that was read, counted from 1 in the untrimmed chat."""
         self._source, self._messages = messages, self._trimmed(messages)
 
     def __next__(self) -> Message:
         return next(self._messages)
 
     def mask_sure_secrets(self) -> None:
-        """Mask the sure matches in what is read from now on, unless the trim says what to do."""
+        """Mask definite secrets from now on, unless `Trim.redact` was set either way."""
         if self._trim.redact is None:
             self.entry, self._masks = redacted(self.entry, sure_only=True), True
 
@@ -87,13 +91,12 @@ class Transcript(Iterator[Message]):
                 yield self._with_texts_trimmed(message)
 
     def _without_parts(self, message: Message) -> Message | None:
-        """None if nothing is left of it."""
+        """Remove the parts of a message that are not wanted. Return None if nothing is left."""
         kept = message
         if not self._trim.tools and (message.tools or message.role == "tool"):
             self.cuts.tool_calls += sum(bool(call.input or not call.output) for call in message.tools)
-            self.cuts.tool_results += (
-                sum(bool(call.output) for call in message.tools) or message.role == "tool"
-            )
+            results = sum(bool(call.output) for call in message.tools)
+            self.cuts.tool_results += max(results, 1) if message.role == "tool" else results
             kept = replace(kept, tools=(), text="" if message.role == "tool" else message.text)
         if not self._trim.thinking and message.thinking:
             self.cuts.thoughts += 1
@@ -126,12 +129,13 @@ def redacted(entry: Entry, *, sure_only: bool = False) -> Entry:
 def _redacted_title(title: str, sure_only: bool) -> str:
     """Mask a title, which the app or its reader has often cut from the first prompt.
 
-    No rule knows half a key, so a last word that may be one is dropped.
+    The scanner cannot recognise half a key, so a last word that may be one is dropped.
     """
     is_cut = title.endswith(("…", "..."))
     if is_cut and not sure_only:  # the cut may have taken a value's closing quote
         closed, found = redact(title.rstrip(".…") + '"')
-        title = closed.removesuffix('"') + "…" if found else title
+        if found:
+            title = closed.removesuffix('"') + "…"
     title = redact(title, sure_only=sure_only)[0]
     last = re.search(r"([A-Za-z0-9+/=_:@.-]*?)(?:…|\.\.\.)?$", title)
     assert last, "the pattern matches an empty end"
@@ -139,7 +143,5 @@ def _redacted_title(title: str, sure_only: bool) -> str:
     if is_cut:
         may_be_key = not re.fullmatch(r"[A-Z]?[a-z]*", word)
     else:
-        may_be_key = len(word) >= 16 and all(
-            re.search(kind, word) for kind in (r"[A-Za-z][0-9]+[A-Z]", r"^[^.]*$")
-        )
+        may_be_key = len(word) >= 16 and "." not in word and bool(re.search(r"[A-Za-z][0-9]+[A-Z]", word))
     return f"{title[: last.start()]}…" if may_be_key else title

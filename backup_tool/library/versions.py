@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
 from xxhash import xxh3_64_intdigest
@@ -23,9 +24,11 @@ _EXCERPT = Trim(max_length=2000)
 
 @dataclass(frozen=True)
 class MessageChange:
+    """A message that differs between two versions of a chat."""
+
     change: Literal["removed", "changed", "added"]
     number: int
-    """From 1: in the later version, or for a removed one in the earlier."""
+    """Its place from 1 in the later version, or in the earlier one if it was removed."""
     message: Message
     before: Message | None = None
 
@@ -36,6 +39,8 @@ class MessageChange:
 
 @dataclass(frozen=True)
 class ChatDiff:
+    """The differences between two versions of one chat."""
+
     entry: Entry
     before: Manifest
     after: Manifest | None
@@ -58,19 +63,15 @@ class ChatDiff:
 
 
 def versions(library: Library, name: str) -> list[Entry]:
-    """Oldest first, each in the last place that holds it."""
-    known = library.find(name)
-    key, history, found = known.chat.key, library.history, list[Entry]()
-    saved = (
-        Entry(chat, m)
-        for m in history.in_order_of_time()
-        if (chat := history.inventory(m, [key.tool]).chats.get(key))
-    )
-    for entry in (*saved, *filter(None, [_at(library, str(key), NOW)])):
-        if found and found[-1].chat.outline.digest == entry.chat.outline.digest:
-            found.pop()
-        found.append(library.labelled(entry))
-    return found
+    """List a chat's versions, oldest first. Of a run of equal ones, only the last is listed."""
+    key, history, found = library.find(name).chat.key, library.history, []
+    for manifest in history.in_order_of_time():
+        if chat := history.inventory(manifest, [key.tool]).chats.get(key):
+            found.append(Entry(chat, manifest))
+    if on_disk := _at(library, str(key), NOW):
+        found.append(on_disk)
+    runs = groupby(found, lambda entry: entry.chat.outline.digest)
+    return [library.labelled(last) for _, (*_, last) in runs]
 
 
 def diff_chat(library: Library, name: str, first: str | None, second: str | None) -> ChatDiff:
@@ -82,24 +83,23 @@ def diff_chat(library: Library, name: str, first: str | None, second: str | None
     if (entry := new or old) is None:
         raise NotFound(f"There is no chat {name} in {first} or in {second}.", "`chatbak chats` lists them.")
     if new is None:
-        _require_judged(library, entry, after)
+        _require_covered(library, entry, after)
     if old is None and (saved := library.history.known_at(before, [entry.chat.tool]).get(entry.chat.key)):
         old, before = Entry(saved.chat, saved.manifest), saved.manifest  # the last that covered its store
     was, now = _digests(library, old), _digests(library, new)
     differing = {key for key in was.keys() | now.keys() if was.get(key) != now.get(key)}
     earlier = {message.id: (number, message) for number, message in _excerpts(library, old, differing)}
     changes = [MessageChange("removed", *found) for key, found in earlier.items() if key not in now]
-    changes += (
-        MessageChange("changed", number, message, earlier[message.id][1])
-        if message.id in earlier
-        else MessageChange("added", number, message)
-        for number, message in _excerpts(library, new, differing)
-    )
+    for number, message in _excerpts(library, new, differing):
+        if message.id in earlier:
+            changes.append(MessageChange("changed", number, message, earlier[message.id][1]))
+        else:
+            changes.append(MessageChange("added", number, message))
     return ChatDiff(entry, before, after, changes, len(now.keys() - differing))
 
 
-def _require_judged(library: Library, entry: Entry, moment: Manifest | None) -> None:
-    """A store that was skipped or out of reach has not lost its messages."""
+def _require_covered(library: Library, entry: Entry, moment: Manifest | None) -> None:
+    """Raise if the chat's store was skipped or out of reach, since its messages would look removed."""
     key = entry.chat.key
     if moment and not library.history.inventory(moment, [key.tool]).can_judge(entry.chat):
         raise NotFound(
@@ -107,7 +107,7 @@ def _require_judged(library: Library, entry: Entry, moment: Manifest | None) -> 
             "Name another snapshot, or `now`.",
         )
     if not moment and (held := _at(library, str(key), None)) and held.standing == "away":
-        raise NotFound(f"The place where {key} is kept is not within reach.", "Compare two snapshots.")
+        raise NotFound(f"The place where {key} is kept cannot be reached.", "Compare two snapshots.")
 
 
 def _at(library: Library, name: str, moment: str | None) -> Entry | None:

@@ -34,6 +34,8 @@ _BLOCK = 1 << 20
 
 @dataclass
 class Export:
+    """What an export wrote, and what it could not."""
+
     files: list[tuple[Entry, Path]] = field(default_factory=list)
     failed: list[Entry] = field(default_factory=list)
     kept: list[Path] = field(default_factory=list)
@@ -68,7 +70,7 @@ def render(transcript: Transcript, form: Format) -> Iterator[str]:
 def export(
     library: Library, entries: Sequence[Entry], to: Path, form: Format | None, trim: Trim, *, overwrite: bool
 ) -> Export:
-    """`to` is a folder, unless it ends like a file of one of the formats."""
+    """Write each chat into the folder `to`, or one chat to `to` itself if that has a format's suffix."""
     implied = None if to.is_dir() else _FORMATS_BY_SUFFIX.get(to.suffix.lower())
     if implied and len(entries) > 1:
         raise BadUsage(f"{len(entries):,} chats cannot go into the one file {to}.", "Name a folder.")
@@ -105,7 +107,7 @@ def _known(form: Format) -> Format:
 
 
 def _file_name(entry: Entry) -> str:
-    """Only letters and digits of the title get in, and the end is this chat's alone."""
+    """Return a safe and unique name: the date, the tool, the words of the title, and a hash."""
     title = "-".join(re.findall(r"[^\W_]+", entry.chat.title.lower()))[:_TITLE_IN_NAME].strip("-")
     day = formats.local_time(entry.chat.created or entry.time)[:10] or "undated"
     return "-".join(filter(None, (day, entry.chat.tool, title, xxh3_64_hexdigest(entry.name.encode())[:12])))
@@ -118,7 +120,10 @@ def _is_contents(path: Path) -> bool:
 
 
 def _write(path: Path, pieces: Iterable[str], result: Export, *, overwrite: bool) -> bool:
-    """Says if it did. An earlier export may be the only copy of messages that are gone by now."""
+    """Write a file, and say whether it was put in place.
+
+    Other content is replaced only with `overwrite`, as an earlier export may be the last copy of messages.
+    """
     durable.make_folders(path.parent)
     with durable.NewFile(durable.staging_path(path)) as file:
         block = bytearray()

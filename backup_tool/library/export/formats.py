@@ -1,4 +1,4 @@
-"""A transcript as Markdown, JSON or compact text, a piece at a time."""
+"""Renders a transcript as Markdown, JSON or compact text, a piece at a time."""
 
 import re
 import time
@@ -28,6 +28,7 @@ def local_time(ms: int | None) -> str:
 
 
 def facts_of(entry: Entry) -> list[tuple[str, str]]:
+    """Return the names and values that head an exported chat."""
     chat, saved = entry.chat, entry.snapshot
     facts = {
         "App": APPS[chat.tool].title,
@@ -38,15 +39,15 @@ def facts_of(entry: Entry) -> list[tuple[str, str]]:
         "Nickname": entry.nickname,
         "Tags": ", ".join(entry.tags),
         "Lost": entry.loss,
-        "From snapshot": saved and f"{saved.short_id}, {local_time(saved.created)}",
-        "Version": "what the disk has now" * (entry.standing == "remainder"),
+        "From snapshot": f"{saved.short_id}, {local_time(saved.created)}" if saved else "",
+        "Version": "what the disk has now" if entry.standing == "remainder" else "",
         "Incomplete": chat.damage,
     }
     return [(name, printable(" ".join(value.split()))) for name, value in facts.items() if value]
 
 
-def asides(message: Message) -> Iterator[tuple[str, str]]:
-    """The heading and the text of each tool call and result."""
+def tool_sections(message: Message) -> Iterator[tuple[str, str]]:
+    """Yield the heading and the text of each tool call and result."""
     for call in message.tools:
         name = " ".join(call.name.split())
         if call.input or not call.output:
@@ -56,7 +57,7 @@ def asides(message: Message) -> Iterator[tuple[str, str]]:
 
 
 def turns(transcript: Transcript) -> Iterator[tuple[Message, bool]]:
-    """Each message that has content, and whether it starts a turn. Tool results are the assistant's turn."""
+    """Yield each message that has content, and whether it starts a turn. A tool's result starts none."""
     last = None
     for message in transcript:
         if message.text or message.thinking or message.tools:
@@ -76,14 +77,15 @@ def as_text(transcript: Transcript) -> Iterator[str]:
     yield f"{title_of(transcript.entry)}\n"
     yield " | ".join(f"{name}: {value}" for name, value in facts_of(transcript.entry)) + "\n\n"
     yield from map(compact, transcript)
-    yield f"\n{transcript.cuts}\n" if str(transcript.cuts) else ""
+    if cuts := str(transcript.cuts):
+        yield f"\n{cuts}\n"
 
 
 def compact(message: Message) -> str:
-    """Further lines are indented, so that no text can pass for another speaker."""
+    """Return a message as plain text. Later lines are indented, so none can pass for another speaker."""
     parts = [("Thinking", message.thinking), (SPEAKERS[message.role], message.text)]
     said = [(heading, text) for heading, text in parts if text]
-    lines = (f"{heading}: {text.strip()}" for heading, text in (*said, *asides(message)))
+    lines = (f"{heading}: {text.strip()}" for heading, text in (*said, *tool_sections(message)))
     return "".join(re.sub(r"\n+", "\n  ", printable(line)) + "\n" for line in lines)
 
 
@@ -92,16 +94,16 @@ def as_markdown(transcript: Transcript) -> Iterator[str]:
     yield "".join(f"- {name}: {_escaped(value)}\n" for name, value in facts_of(transcript.entry))
     for message, starts_turn in turns(transcript):
         if starts_turn:
-            yield f"\n## {SPEAKERS[message.role]}" + (
-                f" ({local_time(message.time)})\n" if message.time else "\n"
-            )
+            sent = f" ({local_time(message.time)})" if message.time else ""
+            yield f"\n## {SPEAKERS[message.role]}{sent}\n"
         if message.thinking:
             yield f"\n**Thinking**\n\n{_fenced(message.thinking)}\n"
         if text := printable(message.text):
             yield f"\n{text if _is_inert(text) else _fenced(text)}\n"
-        for heading, body in asides(message):
+        for heading, body in tool_sections(message):
             yield f"\n**{_escaped(heading)}**\n\n{_fenced(body)}\n"
-    yield f"\n---\n\n{transcript.cuts}\n" if str(transcript.cuts) else ""
+    if cuts := str(transcript.cuts):
+        yield f"\n---\n\n{cuts}\n"
 
 
 def _escaped(line: str) -> str:
@@ -114,7 +116,7 @@ def _fenced(text: str) -> str:
 
 
 def _is_inert(text: str) -> bool:
-    """Whether a viewer would run nothing, fetch nothing, hide nothing, and find no code block left open."""
+    """Say whether Markdown is safe as it is: it runs, fetches and hides nothing, and closes its fences."""
     if not any(sign in text for sign in ("<", "![", "```", "~~~", "]:")):
         return True
     found: dict[str, object] = {}

@@ -1,4 +1,4 @@
-"""A transcript as one HTML file that runs nothing and fetches nothing."""
+"""Renders a transcript as one HTML file that runs nothing and fetches nothing."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from backup_tool.library.entry import Entry
-from backup_tool.library.export.formats import SPEAKERS, asides, facts_of, local_time, title_of, turns
+from backup_tool.library.export.formats import SPEAKERS, facts_of, local_time, title_of, tool_sections, turns
 from backup_tool.library.markup import caption, parse_whole
 from backup_tool.library.transcript import Transcript
 from backup_tool.model.chat import Message
@@ -40,7 +40,7 @@ footer { margin-top: 2rem; }
 </style>
 """
 CONTENTS_MARK = "<!-- chatbak's list of chats -->\n"
-"""The first line of that page, by which a later export knows that it may be replaced."""
+"""The first line of the contents page. It tells a later export that the page may be replaced."""
 
 
 def as_html(transcript: Transcript) -> Iterator[str]:
@@ -55,12 +55,12 @@ def as_html(transcript: Transcript) -> Iterator[str]:
             yield _folded("Thinking", message.thinking)
         if message.text:
             yield _body(message)
-        yield from (_folded(*aside) for aside in asides(message))
+        yield from (_folded(*section) for section in tool_sections(message))
     yield f"<footer>{transcript.cuts}</footer>\n"
 
 
 def contents(files: Iterable[tuple[Entry, str]]) -> Iterator[str]:
-    """A page with a link to each file beside it."""
+    """Render the contents page, which links to the files beside it."""
     yield f"{CONTENTS_MARK}{_HEAD}<title>Chats</title>\n<h1>Chats</h1>\n"
     yield "<table><tr><th>Chat</th><th>Tool</th><th>Project</th><th>Updated</th></tr>\n"
     for entry, name in files:
@@ -90,7 +90,7 @@ def _text(text: str) -> str:
 
 @cache
 def _markdown() -> "MarkdownIt":
-    """Tags, links and images stay as they were typed."""
+    """Return a parser that leaves tags, links and images as plain text."""
     from markdown_it import MarkdownIt
 
     markdown = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])

@@ -1,4 +1,4 @@
-"""A chat in pages of a fixed size, for a reader with a small memory."""
+"""Splits a chat into pages of a fixed size, for an assistant with a limited context."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,16 @@ from backup_tool.library.transcript import Transcript
 
 
 @dataclass(frozen=True)
-class Page:
+class TextPage:
+    """One page of a chat."""
+
     text: str
     following: tuple[int, int] | None
     """The message, and the offset in it, at which the next page starts."""
 
 
-def read_page(transcript: Transcript, size: int, message: int = 1, offset: int = 0) -> Page:
-    """At most `size` characters. A message is split only if it does not fit on a page by itself."""
+def read_page(transcript: Transcript, size: int, message: int = 1, offset: int = 0) -> TextPage:
+    """Return at most `size` characters. A message is split only if it does not fit on a page by itself."""
     text = ""
     for each in transcript:
         if transcript.number < message or not (body := compact(each)):
@@ -22,10 +24,8 @@ def read_page(transcript: Transcript, size: int, message: int = 1, offset: int =
         start = offset if transcript.number == message else 0
         rest = f"[{transcript.number}] {body}"[start:]
         if len(text) + len(rest) > size:
-            return (
-                Page(text, (transcript.number, 0))
-                if text
-                else Page(rest[:size], (transcript.number, start + size))
-            )
+            if text:
+                return TextPage(text, (transcript.number, 0))
+            return TextPage(rest[:size], (transcript.number, start + size))
         text += rest
-    return Page(text, None)
+    return TextPage(text, None)

@@ -1,4 +1,4 @@
-"""What a user typed, as an FTS5 expression and as a way to mark the matches. Anything is a valid query."""
+"""Turns what a user typed into an FTS5 expression, and marks its matches. Any text is a valid query."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -18,18 +18,20 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True)
 class Snippet:
+    """The part of a passage around its match, with the spans to highlight."""
+
     text: str
     """One line, with no control characters and no markup."""
     highlights: tuple[Span, ...] = ()
 
     def pieces(self) -> list[tuple[str, bool]]:
-        """The text in runs, each with whether it is a match."""
+        """Split the text into runs, each with whether it is a match."""
         cuts = [0, *(place for span in self.highlights for place in span), len(self.text)]
         return [(self.text[cuts[i] : cuts[i + 1]], i % 2 == 1) for i in range(len(cuts) - 1)]
 
 
 class Query:
-    """Every term must be in one passage. A term is a word, the start of one, or a phrase in quotes."""
+    """Terms that must all be in one passage. A term is a word, the start of one, or a quoted phrase."""
 
     def __init__(self, text: str, *, case_sensitive: bool = False) -> None:
         self._keep_case = case_sensitive
@@ -51,19 +53,20 @@ class Query:
 
     @property
     def needs_checking(self) -> bool:
-        """Whether the index gives more than what matches."""
+        """Whether the index finds too much, so that each passage must be checked with `matches`."""
         return self._keep_case or not self.expression
 
     def matches(self, text: str) -> bool:
-        folded = words.fold(text, keep_case=self._keep_case)
+        folded = self._fold(text)
         return all(pattern.search(folded) for pattern in self._patterns)
 
     def snippet(self, text: str) -> Snippet:
         text = printable(" ".join(self._best_part(text).split()))
-        folded = words.fold(text, keep_case=self._keep_case)
+        folded = self._fold(text)
         ends = None if text.isascii() else list(accumulate(len(self._fold(letter)) for letter in text))
 
         def place(match: re.Match[str]) -> Span:
+            """Map a span of the folded text back to the original."""
             if ends is None:
                 return match.span()
             last = bisect_left(ends, match.end())
@@ -71,19 +74,25 @@ class Query:
 
         found = [[m for m in pattern.finditer(folded) if m[0]] for pattern in self._patterns]
         spans = [_at_starts(text, [place(match) for match in matches]) for matches in found]
-        whole = self._whole and self._whole.search(folded)
-        rarest = min(filter(None, spans), key=len, default=[(0, 0)])
-        start = max(0, min((place(whole) if whole else rarest[0])[0] - _BEFORE, len(text) - _WIDTH))
-        start = start and (text.find(" ", start, start + _BEFORE // 3) + 1 or start)
-        end, lead = start + _WIDTH, "…" * (start > 0)
+        if self._whole and (whole := self._whole.search(folded)):
+            focus = place(whole)
+        else:
+            focus = min(filter(None, spans), key=len, default=[(0, 0)])[0]  # the rarest term
+        start = max(0, min(focus[0] - _BEFORE, len(text) - _WIDTH))
+        if start and (space := text.find(" ", start, start + _BEFORE // 3)) >= 0:
+            start = space + 1  # begin at a word
+        end = start + _WIDTH
+        lead, trail = "…" if start else "", "…" if end < len(text) else ""
         shift = len(lead) - start
         inside = [(a + shift, min(b, end) + shift) for each in spans for a, b in each if start <= a < end]
-        return Snippet(lead + text[start:end] + "…" * (end < len(text)), _merged(inside))
+        return Snippet(lead + text[start:end] + trail, _merged(inside))
 
     def _best_part(self, text: str) -> str:
-        """Tracing the matches back takes many times a text's size in memory."""
+        """Return the part of a long text with the most terms, as mapping matches back takes much memory."""
+        if len(text) <= 2 * _PART:
+            return text
         best, most = text, -1
-        for start in range(0, len(text), _PART) if len(text) > 2 * _PART else ():
+        for start in range(0, len(text), _PART):
             part = text[start : start + 2 * _PART]
             folded = self._fold(part)
             if (found := sum(bool(pattern.search(folded)) for pattern in self._patterns)) > most:
@@ -106,7 +115,7 @@ def _expression(piece: str, exact: bool) -> str:
     if language := _language(piece):
         return f'"{language}"'
     is_prefix = not exact and len(words.words(piece)[-1]) >= _SHORTEST_PREFIX
-    return _phrase(piece) + " *" * is_prefix
+    return f"{_phrase(piece)} *" if is_prefix else _phrase(piece)
 
 
 def _language(piece: str) -> str | None:
@@ -115,13 +124,14 @@ def _language(piece: str) -> str | None:
 
 
 def _phrase(text: str) -> str:
-    """The hidden words are in no order, so a row of words is looked for only among the others."""
+    """Return an FTS5 phrase. One of several words skips the column `hidden`, whose words are in no order."""
     found = words.words(text)
-    return "words : " * (len(found) > 1) + '"' + " ".join(found) + '"'
+    column = "words : " if len(found) > 1 else ""
+    return f'{column}"{" ".join(found)}"'
 
 
 def _at_starts(text: str, spans: list[Span]) -> list[Span]:
-    """Those at the start of a word or of a part of one, if there are any."""
+    """Keep only the spans that start a word or a part of one, unless none does."""
 
     def is_start(place: int) -> bool:
         return not (text[place - 1 : place].isalpha() and text[place].islower())

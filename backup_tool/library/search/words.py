@@ -1,6 +1,6 @@
 """What counts as a word. The index and the queries both go through here.
 
-FTS5's own tokenizer does the cutting, as it is fast. Text is prepared so that it cuts in the right places.
+FTS5's own tokenizer splits the text, as it is fast. Text is prepared so that it splits in the right places.
 """
 
 import re
@@ -9,7 +9,7 @@ from functools import lru_cache
 
 TOKENIZER = "unicode61 remove_diacritics 0 categories 'L* N* M* So'"
 VERSION = f"1 {unicodedata.unidata_version}"
-"""Deleting from the index takes the very words that went in, so any change here needs a new index."""
+"""Deleting from the index needs exactly the words that were added, so any change here needs a new index."""
 
 # Thai, Lao, Myanmar, Khmer, kana and Han, which are written without spaces, and emoji.
 _UNSPACED = (
@@ -34,14 +34,14 @@ def without_accents(letter: str) -> str:
 
 
 def fold(text: str, *, keep_case: bool = False) -> str:
-    """Letter by letter, so that a place in the result can be traced back."""
+    """Remove accents and case. This goes letter by letter, so an offset can be mapped back to the text."""
     if not text.isascii():
         text = _NOT_ASCII.sub(lambda run: "".join(map(without_accents, run[0])), text)
     return text if keep_case else text.casefold()
 
 
 def spaced(text: str, *, keep_case: bool = False) -> str:
-    """Folded, and with each sign of a script that has no spaces as a word. A phrase then finds any run."""
+    """Fold text, and make each sign of a script without spaces a word, so that a phrase finds any run."""
     text = fold(text, keep_case=keep_case)
     if text.isascii():
         return text
@@ -53,7 +53,7 @@ def words(text: str, *, keep_case: bool = False) -> list[str]:
 
 
 def hidden_words(text: str) -> str:
-    """What cutting at punctuation does not give: `user` and `username` in `getUserName`, and `C++`."""
+    """Return the words that splitting misses: `user` and `username` in `getUserName`, and `C++`."""
     text = fold(text, keep_case=True)
     found = [*map(_tails, dict.fromkeys(_WITH_CAPITAL.findall(text)))]
     if "++" in text or "#" in text:
@@ -62,13 +62,13 @@ def hidden_words(text: str) -> str:
 
 
 def languages(text: str) -> list[str]:
-    """A word for each name such as `C++` or `F#`, which is nothing without its signs."""
+    """Spell out each name such as `C++` or `F#`, whose signs the tokenizer would drop."""
     return [name + _SPELLED_OUT[signs] for name, signs in _LANGUAGE.findall(text.lower())]
 
 
 @lru_cache(maxsize=1 << 16)
 def _tails(identifier: str) -> str:
-    """From each part to the end. As a query matches the start of a word, these cover every run of parts."""
+    """Return an identifier from each of its parts on. A prefix query then finds any run of parts."""
     parts = _PART.findall(identifier) if len(identifier) <= _LONGEST_IDENTIFIER else []
     tails = ("".join(parts[start:]) for start in range(len(parts)))
     return " ".join(dict.fromkeys((*tails, *(part for part in parts if len(part) == 2)))).lower()
