@@ -1,4 +1,4 @@
-"""How an operation gets a passphrase, if it turns out to need one."""
+"""Gets a passphrase for an operation that turns out to need one."""
 
 from collections.abc import Callable
 
@@ -9,10 +9,12 @@ Passphrase = str | Callable[[bool], str] | None
 
 
 def obtain(passphrase: Passphrase, what: str, *, is_new: bool = False) -> str:
+    """Return the passphrase for `what`, asking for it if necessary."""
     text = passphrase(is_new) if callable(passphrase) else passphrase
     if not text or not text.strip():
+        kind = "new passphrase" if is_new else "passphrase"
         raise BadUsage(
-            f"A {'new ' * is_new}passphrase is needed for {what}.",
+            f"A {kind} is needed for {what}.",
             "Run this on a terminal and type one, or set CHATBAK_PASSPHRASE.",
         )
     return text.rstrip("\r\n")  # as it comes out of a file

@@ -5,6 +5,7 @@ store, so they live in the cache, and an image's digest says whether they can be
 """
 
 import re
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -122,8 +123,7 @@ class Images:
                 durable.make_folders(self._cache)
                 with durable.NewFile(self._cache / blob.digest) as file:
                     hashes.seek(0)
-                    while block := hashes.read(1 << 20):
-                        file.write(block)
+                    shutil.copyfileobj(hashes, file)
 
 
 def _find_new(bases: list[_Base], first: int, pages: list[bytes]) -> list[int]:

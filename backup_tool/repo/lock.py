@@ -4,7 +4,6 @@ It is SQLite's lock on a file, which behaves the same on all three systems. The 
 written, and the OS releases the lock when the process ends, so it is never stale.
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
@@ -14,11 +13,14 @@ import apsw
 
 from backup_tool.errors import RepositoryBusy, WriteFailed
 from backup_tool.sqlite.errors import describe
+from backup_tool.system.retry import retry
 
 _RETRY_DELAYS = (0.01, 0.04, 0.1, 0.1)
 
 
 class Access(Enum):
+    """The kinds of lock. Readers can run beside one writer, and EXCLUSIVE shuts out everyone else."""
+
     READ = (apsw.SQLITE_LOCK_SHARED,)
     WRITE = (*READ, apsw.SQLITE_LOCK_RESERVED)
     EXCLUSIVE = (*WRITE, apsw.SQLITE_LOCK_EXCLUSIVE)
@@ -26,11 +28,12 @@ class Access(Enum):
 
 @contextmanager
 def locked(path: Path, access: Access) -> Iterator[None]:
+    """Hold the lock on `path`, or raise `RepositoryBusy`."""
     if access is Access.READ and not path.exists():  # a copy of a repository may lack the empty file
         yield
         return
     try:
-        file = _acquire_patiently(path, access)
+        file = retry(lambda: _acquire(path, access), apsw.BusyError, _RETRY_DELAYS)
     except apsw.BusyError as error:
         raise RepositoryBusy(
             f"Another chatbak is using {path.parent}.", "Try again when it has finished."
@@ -44,14 +47,6 @@ def locked(path: Path, access: Access) -> Iterator[None]:
         yield
     finally:
         _release(file)
-
-
-def _acquire_patiently(path: Path, access: Access) -> apsw.VFSFile:
-    for delay in _RETRY_DELAYS:
-        with suppress(apsw.BusyError):
-            return _acquire(path, access)
-        time.sleep(delay)
-    return _acquire(path, access)
 
 
 def _acquire(path: Path, access: Access) -> apsw.VFSFile:

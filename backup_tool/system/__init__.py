@@ -1,1 +1,1 @@
-"""The operating system and SQLite. Knows nothing about repositories or chats."""
+"""The operating system and plain data formats. This package knows nothing about repositories or chats."""

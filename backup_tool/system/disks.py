@@ -1,4 +1,4 @@
-"""Free space, and which kind of disk a path is on."""
+"""Measures sizes and free space, and finds which kind of disk a path is on."""
 
 import os
 import shutil
@@ -13,14 +13,18 @@ _REMOTE_TYPES = ("nfs", "cifs", "smb", "afpfs", "webdav", "davfs", "fuse.sshfs",
 
 
 def human_size(size: float) -> str:
+    """Return a size in decimal units, with up to three digits."""
     for unit in ("B", "kB", "MB", "GB"):
+        if size < 99.95 and unit != "B":
+            return f"{size:.1f} {unit}"
         if size < 999.5:
-            return f"{size:.{1 if unit != 'B' and size < 99.95 else 0}f} {unit}"
+            return f"{size:.0f} {unit}"
         size /= 1000
     return f"{size:.1f} TB"
 
 
 def size_of_tree(folder: Path) -> int:
+    """Return the size of a file, or of all files below a folder."""
     size = os.path.getsize(folder) if os.path.isfile(folder) else 0
     for parent, _, names in os.walk(folder):
         for name in names:
@@ -37,6 +41,7 @@ class Reserve:
     """None means 1 GB, or a twentieth of a disk under 20 GB."""
 
     def require(self, path: Path, needed: int) -> None:
+        """Raise `NoSpace` if writing this many bytes at `path` would eat into the reserve."""
         usage = _usage_of(path)
         if usage is None:
             return
@@ -50,7 +55,7 @@ class Reserve:
 
 
 def _usage_of(path: Path) -> "shutil._ntuple_diskusage | None":
-    """None if the disk does not say, as some network mounts do not, or is not there. A write then tells."""
+    """Return None if the disk is absent or does not say, like some network mounts. A write then finds out."""
     for folder in (path, *path.parents):
         with suppress(OSError):
             return usage if (usage := shutil.disk_usage(folder)).total else None
@@ -58,7 +63,7 @@ def _usage_of(path: Path) -> "shutil._ntuple_diskusage | None":
 
 
 def is_remote(path: Path) -> bool:
-    """Whether another computer, or Windows as seen from WSL, may have files open here."""
+    """Say whether another computer, or Windows as seen from WSL, may have files open here."""
     import psutil
 
     real = Path(os.path.realpath(path))

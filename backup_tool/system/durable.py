@@ -8,7 +8,6 @@ import errno
 import hashlib
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Self
 
 from backup_tool.errors import NoSpace, WriteFailed
 from backup_tool.system.paths import why_not_found
+from backup_tool.system.retry import retry
 
 OWN_PREFIX = ".chatbak-"
 """Starts the name of everything that chatbak keeps inside another program's folder."""
@@ -89,15 +89,16 @@ class NewFile:
 
 
 def staging_path(path: Path) -> Path:
-    """Where the next version of `path` is built. It never varies, so leftovers cannot pile up.
+    """Return the path at which the next version of `path` is built.
 
-    It has no extension, so that no app takes it for a chat, and it is short, for Windows' sake.
+    It never varies, so leftovers cannot pile up. It has no extension, so that no app takes it for a chat, and
+    it is short, for Windows' sake.
     """
     return path.with_name(f"{OWN_PREFIX}new-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}")
 
 
 def write_file(path: Path, data: bytes, staged: Path | None = None) -> None:
-    """Make `path` hold `data`, all at once and for good."""
+    """Replace the content of `path` atomically and durably."""
     with NewFile(staged or staging_path(path)) as file:
         file.write(data)
         file.finish(flush_drive=True)
@@ -105,7 +106,7 @@ def write_file(path: Path, data: bytes, staged: Path | None = None) -> None:
 
 
 def install(finished: Path, target: Path) -> None:
-    """Give a file that is already synced its name, for good."""
+    """Rename a file that is already synced, and make the new name durable."""
     make_folders(target.parent)
     rename(finished, target)
     sync_folder(target.parent, flush_drive=True)
@@ -113,12 +114,12 @@ def install(finished: Path, target: Path) -> None:
 
 def rename(source: Path, target: Path) -> None:
     with writing(target):
-        _patiently(lambda: os.replace(source, target))
+        _retry_on_windows(lambda: os.replace(source, target))
 
 
 def remove(path: Path) -> None:
     with writing(path), suppress(FileNotFoundError):
-        _patiently(lambda: os.unlink(path))
+        _retry_on_windows(lambda: os.unlink(path))
 
 
 def discard(path: Path) -> None:
@@ -128,7 +129,7 @@ def discard(path: Path) -> None:
 
 
 def set_metadata(path: Path, mode: int, modified_ns: int | None) -> None:
-    """As far as the file system allows. The owner can always read and write; None means now."""
+    """Set the mode and time, as far as the file system allows. The owner can always read and write."""
     with suppress(OSError):
         path.chmod(mode & 0o777 | 0o600)
     with suppress(OSError, OverflowError):
@@ -137,7 +138,7 @@ def set_metadata(path: Path, mode: int, modified_ns: int | None) -> None:
 
 
 def missing_folders(path: Path) -> list[Path]:
-    """The folders that `make_folders` would create, outermost first."""
+    """Return the folders that `make_folders` would create, outermost first."""
     return [folder for folder in (*reversed(path.parents), path) if not os.path.isdir(folder)]
 
 
@@ -185,11 +186,6 @@ def _sync(descriptor: int, flush_drive: bool) -> None:
                 raise
 
 
-def _patiently(action: Callable[[], None]) -> None:
-    """On Windows, virus scanners and indexers hold a new file open for a moment."""
-    for delay in _WINDOWS_RETRY_DELAYS if sys.platform == "win32" else ():
-        try:
-            return action()
-        except PermissionError:
-            time.sleep(delay)
-    return action()
+def _retry_on_windows(action: Callable[[], None]) -> None:
+    """Retry there, because virus scanners and indexers hold a new file open for a moment."""
+    retry(action, PermissionError, _WINDOWS_RETRY_DELAYS if sys.platform == "win32" else ())

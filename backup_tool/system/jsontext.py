@@ -21,6 +21,8 @@ def loads(data: bytes | str) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
+        # orjson refuses a BOM, and the escape that JavaScript writes for half an emoji. json accepts that
+        # escape, but takes nearly three times as long, so it comes second.
         return _parse(data if isinstance(data, str) else decode(data))
 
 
@@ -30,7 +32,7 @@ def loads_exactly(data: bytes) -> Any:
 
 
 def edited(data: bytes, edit: Callable[[Json], bool]) -> bytes | None:
-    """The object in `data` after `edit`. None if there is none, or if `edit` says that it changed nothing."""
+    """Return the object in `data` after `edit`, or None if there is none or `edit` reports no change."""
     try:
         # Bytes that are not UTF-8, as from a Windows code page, are written back as escapes.
         value = _parse(data.decode(ENCODING, "surrogateescape"))
@@ -40,7 +42,7 @@ def edited(data: bytes, edit: Callable[[Json], bool]) -> bytes | None:
 
 
 def parse_object(data: bytes | str | None) -> Json | None:
-    """The object in `data`, or None if it holds anything else."""
+    """Return the object in `data`, or None if it holds anything else."""
     try:
         value = loads(data) if data else None
     except ValueError:
@@ -49,7 +51,7 @@ def parse_object(data: bytes | str | None) -> Json | None:
 
 
 def dumps(value: Any) -> bytes:
-    """Compact UTF-8. A lone surrogate, as in an undecodable file name, becomes a `\\u` escape."""
+    """Return compact UTF-8. A lone surrogate, as in an undecodable file name, is written as an escape."""
     try:
         return orjson.dumps(value)
     except TypeError:
@@ -58,15 +60,11 @@ def dumps(value: Any) -> bytes:
 
 
 def canonical(value: Any) -> str:
-    """The same text for equal values, in whatever order their members were saved."""
+    """Return the same text for equal values, in whatever order their members were saved."""
     try:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
     except TypeError:
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
-
-
-def encoding_of(start: bytes) -> str:
-    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 def decode(data: bytes) -> str:

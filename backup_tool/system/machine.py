@@ -1,4 +1,4 @@
-"""The computer and home folder that chatbak works on, as a value, so that any OS can be tested anywhere."""
+"""Describes the computer and home folder that chatbak works on."""
 
 import hashlib
 import os
@@ -25,6 +25,8 @@ _stat: Callable[[str], Status] = os.stat
 
 @dataclass(frozen=True)
 class Machine:
+    """A computer and one home folder on it. It is a plain value, so that any OS can be tested anywhere."""
+
     os: OsName
     home: Path
     id: str
@@ -37,7 +39,7 @@ class Machine:
     clock: Callable[[], float] = time.time
     processes: Callable[[], Sequence[Process]] = running_processes
     stat: Callable[[str], Status] = _stat
-    """Of the user's projects."""
+    """Used for the user's project folders."""
     saved_roots: dict[str, set[str]] = field(default_factory=dict, repr=False, compare=False)
     """By tool, the keys of the folders that snapshots have found. Opening a repository fills it in."""
 
@@ -54,19 +56,20 @@ class Machine:
         if not os.path.isdir(chosen):
             raise NotFound(f"The home folder {home} does not exist.", "Check --home, and connect its drive.")
         with suppress(OSError):  # realpath does not see through macOS's letter cases and firmlinks
-            chosen = own if chosen.stat().st_ino and chosen.samefile(own) else chosen
+            if chosen.stat().st_ino and chosen.samefile(own):
+                chosen = own
         return cls(system, chosen, identity, name, any_layout=True, other_home=chosen != own)
 
     @property
     def host_id(self) -> str:
-        """One home folder on one machine."""
+        """An id for this home folder on this computer."""
         return hashlib.sha256(os.fsencode(f"{self.id}\0{os.path.normcase(self.home)}")).hexdigest()[:16]
 
     def now_ms(self) -> int:
         return int(self.clock() * 1000)
 
     def exists(self, project: str) -> bool:
-        """One that is denied counts as there."""
+        """Say whether a project folder exists. One that denies access counts as existing."""
         try:
             self.stat(project)
         except (OSError, ValueError) as error:
@@ -74,9 +77,12 @@ class Machine:
         return True
 
     def layout_of(self, path: Path) -> OsName:
-        """The OS whose programs keep their data at this path."""
-        folders = ((name, self.home / _SETTINGS_FOLDERS[name]) for name in _ALL_SYSTEMS if self.any_layout)
-        return next((name for name, folder in folders if path.is_relative_to(folder)), self.os)
+        """Return the OS whose programs keep their data at this path."""
+        if self.any_layout:
+            for name in _ALL_SYSTEMS:
+                if path.is_relative_to(self.home / _SETTINGS_FOLDERS[name]):
+                    return name
+        return self.os
 
     @property
     def home_layout(self) -> OsName:
@@ -85,21 +91,21 @@ class Machine:
         return next((name for name in others if (self.home / _SETTINGS_FOLDERS[name]).is_dir()), self.os)
 
     def variable(self, name: str) -> Path | None:
-        """The folder that an environment variable names. A blank value counts as unset."""
+        """Return the folder that an environment variable names. A blank value counts as unset."""
         value = self.env.get(name, "").strip()
         if value == "~" or value.startswith(("~/", "~\\")):
             return self.home / value[2:]
         return Path(os.path.abspath(value)) if value else None
 
     def settings_folders(self) -> list[Path]:
-        """Where desktop programs keep their data, the one that they would use now first."""
+        """Return the folders in which desktop programs keep their data, the current one first."""
         systems = dict.fromkeys((self.os, *(_ALL_SYSTEMS if self.any_layout else ())))
         override = self.variable(_SETTINGS_VARIABLES.get(self.os, ""))
         return [*([override] if override else []), *(self.home / _SETTINGS_FOLDERS[name] for name in systems)]
 
 
 def own_home() -> Path:
-    """Of the user who runs chatbak. In a container or a service there may be none."""
+    """Return the home of the user who runs chatbak. A container or a service may have none."""
     home = Path(os.path.expanduser("~"))
     if not home.is_absolute():
         variable = "USERPROFILE" if sys.platform == "win32" else "HOME"
@@ -108,7 +114,7 @@ def own_home() -> Path:
 
 
 def hides_its_writes() -> bool:
-    """The Microsoft Store's Python puts the files that it creates under AppData into a place of its own."""
+    """Say whether this is the Microsoft Store's Python, which redirects what it writes under AppData."""
     return re.search(r"WindowsApps.PythonSoftwareFoundation\.Python\.3", sys.base_prefix) is not None
 
 

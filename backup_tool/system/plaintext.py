@@ -1,4 +1,4 @@
-"""Text from elsewhere, made safe to print."""
+"""Makes text from other programs safe to print."""
 
 import json
 import re
@@ -11,7 +11,7 @@ _NOT_ASCII = re.compile("[^\x00-\x7e]+")
 
 
 def json_text(value: Any) -> str:
-    """ASCII, so that it is the same in every locale."""
+    """Return indented JSON in ASCII, so that it is the same in every locale."""
     # Half an emoji is legal in JSON, but strict parsers refuse the whole document for it.
     text = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False, indent=1))
     return _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)

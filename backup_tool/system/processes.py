@@ -1,4 +1,4 @@
-"""The running programs, as plain values. Their environments are never read."""
+"""Lists the running programs, as plain values. Their environments are never read."""
 
 import os
 import re
@@ -16,6 +16,8 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Process:
+    """A running program."""
+
     pid: int
     name: str
     exe: str = ""
@@ -33,10 +35,11 @@ class Process:
 
     @property
     def names(self) -> set[str]:
-        """Everything that it goes by, in lower case."""
+        """Every name that it has, in lower case."""
         return {re.split(r"[/\\]", path)[-1].lower() for path in (self.name, self.program, *self.args[:1])}
 
     def may_use(self, folder: Path) -> bool:
+        """Say whether it runs from, names or has open something in this folder, or refuses to tell."""
         paths = self.paths_in_use()
         if paths is None:
             return True
@@ -88,7 +91,7 @@ def _described(process: "psutil.Process") -> Process:
 
 
 def _answer(question: Callable[[], _T], denied: _T) -> _T:
-    """For a protected process on Windows and macOS, psutil lets other errors through than its own."""
+    """Return psutil's answer, or `denied`. On Windows and macOS, protected processes raise other errors."""
     import psutil
 
     try:

@@ -1,4 +1,4 @@
-"""Starting other programs: a notification, a user's command, or chatbak in the background."""
+"""Starts other programs: a notification, a user's command, or chatbak in the background."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from backup_tool.system.machine import OsName, user_id
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 # The text reaches each script as an argument or a variable, never as a part of it.
 _APPLE_SCRIPT = ("on run argv", 'display notification (item 1 of argv) with title "chatbak"', "end run")
@@ -21,7 +21,7 @@ _POWERSHELL = (
 
 
 def notify(system: OsName, text: str) -> str | None:
-    """Show a desktop notification. Returns why that failed, if it did."""
+    """Show a desktop notification. Return why that failed, or None."""
     if system == "macos":
         return run(["osascript", *(word for line in _APPLE_SCRIPT for word in ("-e", line)), "--", text], {})
     if system == "windows":
@@ -34,7 +34,7 @@ def notify(system: OsName, text: str) -> str | None:
 
 
 def run(command: Sequence[str], variables: Mapping[str, str], stdin: bytes = b"") -> str | None:
-    """Run a command with no shell. Returns why it failed, if it did."""
+    """Run a command with no shell. Return why it failed, or None."""
     try:
         done = subprocess.run(
             command,
@@ -42,12 +42,12 @@ def run(command: Sequence[str], variables: Mapping[str, str], stdin: bytes = b""
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             env={**os.environ, **variables},
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             creationflags=_NO_WINDOW,
             check=False,
         )
     except subprocess.TimeoutExpired:
-        return f"{command[0]} did not finish in {_PATIENCE_SECONDS} seconds"
+        return f"{command[0]} did not finish in {_TIMEOUT_SECONDS} seconds"
     except OSError as error:
         return f"{command[0]} did not start: {error.strerror}"
     except ValueError:  # a path from another system can hold half a character
@@ -56,7 +56,7 @@ def run(command: Sequence[str], variables: Mapping[str, str], stdin: bytes = b""
 
 
 def start_detached(command: Sequence[str]) -> subprocess.Popen[bytes]:
-    """At low priority, and so that it outlives whatever started us."""
+    """Start a command at low priority, in such a way that it outlives its parent."""
     quiet, background = subprocess.DEVNULL, _NO_WINDOW
     if sys.platform == "win32":
         background |= subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.BELOW_NORMAL_PRIORITY_CLASS

@@ -1,4 +1,4 @@
-"""Telling from `stat` alone that a file has not changed."""
+"""A stamp is a summary of a file's `stat`. While it stays the same, the file has not changed."""
 
 import os
 import sys
@@ -27,7 +27,7 @@ def sidecar(database: Path, suffix: str) -> Path:
 
 
 def pending_files(database: Path) -> dict[str, os.stat_result]:
-    """The sidecars that hold data, by suffix. `-shm` is left out, as merely reading changes it."""
+    """Return the sidecars that hold data, by suffix. `-shm` is left out, as merely reading changes it."""
     found = {}
     for suffix in ("-wal", "-journal"):
         try:
@@ -45,7 +45,7 @@ def database_stamp(status: os.stat_result, pending: dict[str, os.stat_result]) -
 
 
 def current_stamp(path: Path, *, database: bool) -> str | None:
-    """The stamp of what is at `path` now, or None if nothing is."""
+    """Return the stamp of the file at `path`, or None if there is none."""
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""Folders that a sync program uploads."""
+"""Recognises the folders that a sync program uploads."""
 
 import os
 import re
@@ -12,6 +12,6 @@ _SERVICES = {
 
 
 def sync_service(path: Path) -> str | None:
-    """Going by the names that those programs give their folders."""
+    """Return the service that syncs this path, judging by the names that they give their folders."""
     names = (*path.parts, *Path(os.path.realpath(path)).parts)
     return next((service for service, name in _SERVICES.items() if any(map(name.fullmatch, names))), None)

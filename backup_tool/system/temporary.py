@@ -15,7 +15,7 @@ _NAME = re.compile(r"chatbak-([0-9]{1,9})-\w+")
 
 @contextmanager
 def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
-    """Its name has this process's id, so a later run can tell that it was left behind, and removes it."""
+    """Make a folder with this process's id in its name, after removing those of processes that have ended."""
     import psutil
 
     with durable.writing(parent or Path("a temporary folder")):

@@ -7,7 +7,6 @@ HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
-_LONGEST = 64
 _YEAR_3000_MS = 32_503_680_000_000
 _SMALLEST_MS = 100_000_000_000  # 1973 in milliseconds, and the year 5138 in seconds
 _NUMBER = re.compile(r"\s*(?:/Date\()?(\d+(?:\.\d*)?)(?:\)/)?\s*")  # Windows PowerShell writes /Date(ms)/
@@ -26,7 +25,7 @@ def to_iso(ms: int | None) -> str | None:
 
 
 def parse_period(text: str) -> tuple[int, int] | None:
-    """The first and last instant of the day or minute that a user names, in local time by default."""
+    """Return the first and last instant of the day or minute that a user names, by default in local time."""
     text = text.strip().upper()
     if match := re.match(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text):
         text = f"{match[1]}-{match[2]:0>2}-{match[3]:0>2}{text[match.end() :]}"
@@ -37,13 +36,14 @@ def parse_period(text: str) -> tuple[int, int] | None:
         start = to_ms(datetime.fromisoformat(text).astimezone())
     except (ValueError, OverflowError, OSError):
         return None
-    return start, start + (0 if "." in text else 999 if re.search(r"[T ]\d\d:\d\d:\d\d", text) else 59_999)
+    if "." in text:
+        return start, start
+    has_seconds = re.search(r"[T ]\d\d:\d\d:\d\d", text)
+    return start, start + (999 if has_seconds else 59_999)
 
 
 def parse_instant(value: object) -> int | None:
-    """Read seconds, milliseconds or an ISO 8601 text. A time with no zone is taken as UTC."""
-    if value is None:
-        return None
+    """Return the instant in seconds, milliseconds or ISO 8601 text. A time with no zone is taken as UTC."""
     if isinstance(value, str):
         # Numbers first, as ISO 8601 can make a date of the 18th century out of thirteen digits.
         if ":" in value or not (number := _NUMBER.fullmatch(value)):
@@ -57,9 +57,8 @@ def parse_instant(value: object) -> int | None:
 
 def _parse_iso(text: str) -> int | None:
     try:
-        moment = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC").replace("/", "-"))
     except ValueError:
-        usual = text.strip().upper().removesuffix(" UTC").replace("/", "-")
-        return _parse_iso(usual) if usual != text and len(text) < _LONGEST else None
+        return None
     ms = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
     return ms if 0 < ms < _YEAR_3000_MS else None

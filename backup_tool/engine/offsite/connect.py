@@ -1,6 +1,5 @@
 """Getting ready to push: setting a destination up, joining one, or finding it as it was left."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,8 +9,6 @@ from backup_tool.engine.offsite.keys import key_file_of, lost_key_file, new_link
 from backup_tool.engine.offsite.link import Link, remember, remembered_address
 from backup_tool.engine.passphrases import Passphrase
 from backup_tool.errors import BadUsage, DestinationFailed
-from backup_tool.system.storage.aws import Account
-from backup_tool.system.storage.bucket import SCHEME
 
 
 @dataclass(frozen=True)
@@ -88,8 +85,7 @@ def _remember(context: Context, destination: Destination, *, always: bool) -> No
     known = None if always else remembered_address(context)
     if known is None:
         remember(context, destination.address)
-        is_bucket = destination.address.startswith(SCHEME)
-        if is_bucket and not Account(destination.settings, os.environ).works_unattended:
+        if not destination.storage.works_unattended:
             context.progress.notice(
                 "Scheduled runs do not see this shell's AWS keys, and chatbak does not store them. "
                 "Put them in a profile, in ~/.aws/credentials."

@@ -10,17 +10,15 @@ from pathlib import Path
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.offsite.link import Link, Receipt, folder_of_links, remembered_address
-from backup_tool.errors import BadUsage, DestinationDamaged, NewerFormat, RepositoryDamaged
+from backup_tool.errors import BadUsage, DestinationDamaged, MissingExtra, NewerFormat, RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.frames import pack_is_intact
 from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.repository import is_document_name, is_pack_name, new_id
 from backup_tool.system import age, durable
 from backup_tool.system.jsontext import Json
-from backup_tool.system.storage import aws
-from backup_tool.system.storage.bucket import SCHEME, Bucket
 from backup_tool.system.storage.folder import Folder
-from backup_tool.system.storage.storage import BLOCK, Storage
+from backup_tool.system.storage.storage import BLOCK, S3_SCHEME, Storage
 
 MARKER = "chatbak-destination.json"
 INDEX = "index.json"
@@ -141,21 +139,29 @@ def reach(context: Context, given: str | None) -> Iterator[Destination]:
     with locked(folder_of_links(context) / "lock", Access.WRITE):
         for leftover in scratch.iterdir():
             durable.discard(leftover)
-        link, settings = Link.load(context, address), {}
-        storage: Storage
-        if address.startswith(SCHEME):
-            # A shell that is set up for another account must not redirect a plain `chatbak push`.
-            remembered, current = link.settings if link else {}, aws.settings_in(os.environ)
-            settings = remembered | current if given else current | remembered
-            storage = Bucket(address, aws.Account(settings, os.environ))
+        link = Link.load(context, address)
+        if address.startswith(S3_SCHEME):
+            bucket, settings = _open_bucket(address, link.settings if link else {}, is_named=bool(given))
+            yield Destination(bucket, scratch, link, settings)
         else:
-            storage = Folder(Path(address))
-        yield Destination(storage, scratch, link, settings)
+            yield Destination(Folder(Path(address)), scratch, link, {})
+
+
+def _open_bucket(address: str, saved: dict[str, str], *, is_named: bool) -> tuple[Storage, dict[str, str]]:
+    """Return a bucket, and the AWS settings with which it was opened."""
+    try:
+        from backup_tool.system.storage import aws, bucket
+    except ImportError as error:
+        raise MissingExtra("An s3:// destination", error.name or "obstore", "remote") from error
+    # A shell that is set up for another account must not redirect a plain `chatbak push`.
+    current = aws.settings_in(os.environ)
+    settings = saved | current if is_named else current | saved
+    return bucket.Bucket(address, aws.Account(settings, os.environ)), settings
 
 
 def _address_of(given: str, repository: Path) -> str:
     if match := _BUCKET.fullmatch(given.strip()):
-        return SCHEME + "/".join([match[1], *filter(None, (match[2] or "").split("/"))])
+        return S3_SCHEME + "/".join([match[1], *filter(None, (match[2] or "").split("/"))])
     if not given.strip() or re.match(r"\s*[A-Za-z][\w+.-]+:/", given):
         raise BadUsage(f"`{given}` is not a destination.", "Name a folder, or s3://bucket/prefix.")
     folder = os.path.abspath(os.path.expanduser(given))

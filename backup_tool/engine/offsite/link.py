@@ -12,11 +12,10 @@ from blake3 import blake3
 
 from backup_tool.engine.context import Context
 from backup_tool.errors import RepositoryDamaged
-from backup_tool.repo.documents import read_document, write_document
+from backup_tool.repo.documents import read_document, read_record, write_document, write_record
 from backup_tool.repo.repository import new_id
 
 _REMEMBERED = "remembered.json"
-_SETS = ("read_back", "damaged", "elsewhere", "unsound_parts", "erased", "other_parts")
 
 
 class Receipt(NamedTuple):
@@ -27,10 +26,8 @@ class Receipt(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> Self:
-        digest = blake3()
         with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
+            digest = hashlib.file_digest(file, blake3)  # type: ignore[type-var]
             return cls(file.tell(), digest.hexdigest())
 
 
@@ -75,19 +72,11 @@ class Link:
     def load(cls, context: Context, address: str) -> Self | None:
         """One that is damaged is as good as none: the next push asks for the passphrase and starts a part."""
         with suppress(RepositoryDamaged):
-            fields = read_document(_path(context, address))
-            fields = {name: [] for name in _SETS} | fields
-            known = {name: fields[name] for name in cls.__dataclass_fields__}
-            known |= {name: set(fields[name]) for name in _SETS}
-            for name in ("objects", "pending"):
-                known[name] = {file: Receipt(*receipt) for file, receipt in fields[name].items()}
-            known["index"] = fields["index"] and Receipt(*fields["index"])
-            return cls(**known)
+            return read_record(cls, _path(context, address))
         return None
 
     def save(self, context: Context) -> None:
-        fields = {name: sorted(v) if isinstance(v, set) else v for name, v in vars(self).items()}
-        write_document(_path(context, self.address), fields)
+        write_record(_path(context, self.address), self)
 
     def note_sent(self, name: str) -> None:
         self.objects[name], self.index = self.pending.pop(name), None

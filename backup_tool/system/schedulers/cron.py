@@ -1,4 +1,4 @@
-"""A marked block in the user's crontab."""
+"""Schedules the job on a Linux without systemd."""
 
 import os
 import re
@@ -14,6 +14,8 @@ _NONE_YET = re.compile(rb"no crontab|no such file", re.IGNORECASE)
 
 
 class Cron(Scheduler):
+    """Installs the job as a marked block in the user's crontab."""
+
     name, program = "cron", "crontab"
 
     def files(self, job: Job) -> list[JobFile]:
@@ -28,17 +30,17 @@ class Cron(Scheduler):
 
     def install(self, job: Job) -> None:
         (block,) = self.files(job)
-        self.tell("-", stdin=_BLOCK.sub(b"", self._table()) + os.fsencode(block.text))
+        self.run_checked("-", stdin=_BLOCK.sub(b"", self._table()) + os.fsencode(block.text))
 
     def remove(self, job: Job) -> None:
         if self.is_available() and _BLOCK.search(table := self._table()):
-            self.tell("-", stdin=_BLOCK.sub(b"", table))
+            self.run_checked("-", stdin=_BLOCK.sub(b"", table))
 
     def has_job(self) -> bool:
-        return bool(re.search(rb"(?m)^[^#\n].*backup_tool schedule run", self.ask("-l").stdout))
+        return bool(re.search(rb"(?m)^[^#\n].*backup_tool schedule run", self.run("-l").stdout))
 
     def _table(self) -> bytes:
-        answer = self.ask("-l")
+        answer = self.run("-l")
         # Taking any other failure for an empty table would wipe the user's jobs.
         if answer.returncode and (answer.returncode != 1 or not _NONE_YET.search(answer.stderr)):
             raise failure(answer)

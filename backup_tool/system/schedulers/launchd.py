@@ -1,11 +1,12 @@
-"""A launch agent on macOS."""
+"""Schedules the job on macOS."""
 
 import plistlib
-import time
 from pathlib import Path
 
+from backup_tool.errors import ScheduleFailed
 from backup_tool.system import durable
 from backup_tool.system.machine import user_id
+from backup_tool.system.retry import retry
 from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler
 
 _LABEL = "chatbak.snapshot"
@@ -13,6 +14,8 @@ _RETRY_DELAYS = (0.5, 1.0, 2.0, 4.0)
 
 
 class Launchd(Scheduler):
+    """Installs the job as a launch agent."""
+
     name, program = "launchd", "launchctl"
 
     def files(self, job: Job) -> list[JobFile]:
@@ -27,21 +30,17 @@ class Launchd(Scheduler):
         return [JobFile(_plist(), plistlib.dumps(agent).decode())]
 
     def install(self, job: Job) -> None:
-        self.ask("bootout", f"{_domain()}/{_LABEL}")
+        self.run("bootout", f"{_domain()}/{_LABEL}")
         self.files(job)[0].write()
-        bootstrap = ("bootstrap", _domain(), str(_plist()))
-        for delay in _RETRY_DELAYS:  # bootout returns before the old job is gone
-            if self.ask(*bootstrap).returncode == 0:
-                return
-            time.sleep(delay)
-        self.tell(*bootstrap)
+        # bootout returns before the old job is gone
+        retry(lambda: self.run_checked("bootstrap", _domain(), str(_plist())), ScheduleFailed, _RETRY_DELAYS)
 
     def remove(self, job: Job) -> None:
-        self.ask("bootout", f"{_domain()}/{_LABEL}")
+        self.run("bootout", f"{_domain()}/{_LABEL}")
         durable.remove(_plist())
 
     def has_job(self) -> bool:
-        return self.ask("print", f"{_domain()}/{_LABEL}").returncode == 0
+        return self.run("print", f"{_domain()}/{_LABEL}").returncode == 0
 
 
 def _plist() -> Path:

@@ -1,4 +1,4 @@
-"""What the schedulers have in common."""
+"""The interface that all schedulers share."""
 
 import shutil
 import subprocess
@@ -11,11 +11,13 @@ from typing import ClassVar
 from backup_tool.errors import ScheduleFailed
 from backup_tool.system import durable
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Job:
+    """A command to start every hour, at the given minute."""
+
     command: tuple[str, ...]
     minute: int
     description: str
@@ -25,6 +27,8 @@ class Job:
 
 @dataclass(frozen=True)
 class JobFile:
+    """The text of a file that defines a job."""
+
     path: Path | None
     """None for the user's crontab."""
     text: str
@@ -38,12 +42,14 @@ class JobFile:
 
 
 class Scheduler(ABC):
+    """One of the OS's schedulers, which is driven through its command-line `program`."""
+
     name: ClassVar[str]
     program: ClassVar[str]
 
     @abstractmethod
     def files(self, job: Job) -> list[JobFile]:
-        """What `install` would write. This touches nothing, so it works on any system."""
+        """Return the files that `install` would write. This touches nothing, so it works on any system."""
 
     @abstractmethod
     def install(self, job: Job) -> None:
@@ -58,17 +64,19 @@ class Scheduler(ABC):
     def is_available(self) -> bool:
         return shutil.which(self.program) is not None
 
-    def ask(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    def run(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        """Run the scheduler's program. If it cannot start or hangs, the exit code is 127."""
         command = [self.program, *args]
         try:
             return subprocess.run(
-                command, input=stdin, capture_output=True, timeout=_PATIENCE_SECONDS, check=False
+                command, input=stdin, capture_output=True, timeout=_TIMEOUT_SECONDS, check=False
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             return subprocess.CompletedProcess(command, 127, b"", str(error).encode(errors="replace"))
 
-    def tell(self, *args: str, stdin: bytes = b"") -> None:
-        if (answer := self.ask(*args, stdin=stdin)).returncode:
+    def run_checked(self, *args: str, stdin: bytes = b"") -> None:
+        """Run the scheduler's program, and raise `ScheduleFailed` if it fails."""
+        if (answer := self.run(*args, stdin=stdin)).returncode:
             raise failure(answer)
 
 
@@ -77,5 +85,5 @@ def failure(answer: subprocess.CompletedProcess[bytes]) -> ScheduleFailed:
     said = " ".join((answer.stderr or answer.stdout).decode(encoding, "replace").split())
     return ScheduleFailed(
         f"`{' '.join(answer.args)}` failed: {said or f'exit code {answer.returncode}'}",
-        "Put that right and run this again, or choose another with --scheduler.",
+        "Fix that and run this again, or choose another scheduler with --scheduler.",
     )

@@ -1,4 +1,4 @@
-"""A systemd user timer."""
+"""Schedules the job on Linux."""
 
 import os
 from pathlib import Path
@@ -32,6 +32,8 @@ WantedBy=timers.target
 
 
 class Systemd(Scheduler):
+    """Installs the job as a systemd user timer."""
+
     name, program = "systemd", "systemctl"
 
     def files(self, job: Job) -> list[JobFile]:
@@ -50,21 +52,21 @@ class Systemd(Scheduler):
     def install(self, job: Job) -> None:
         for file in self.files(job):
             file.write()
-        self.tell("--user", "daemon-reload")
-        self.tell("--user", "enable", "--now", _TIMER)
+        self.run_checked("--user", "daemon-reload")
+        self.run_checked("--user", "enable", "--now", _TIMER)
 
     def remove(self, job: Job) -> None:
-        self.ask("--user", "disable", "--now", _TIMER)
-        self.ask("--user", "clean", "--what=state", _TIMER)
+        self.run("--user", "disable", "--now", _TIMER)
+        self.run("--user", "clean", "--what=state", _TIMER)
         for path in filter(None, (file.path for file in self.files(job))):
             durable.remove(path)
-        self.ask("--user", "daemon-reload")
+        self.run("--user", "daemon-reload")
 
     def has_job(self) -> bool:
-        return self.ask("--user", "is-enabled", _TIMER).returncode == 0
+        return self.run("--user", "is-enabled", _TIMER).returncode == 0
 
     def is_available(self) -> bool:
-        return self.ask("--user", "list-timers").returncode == 0
+        return self.run("--user", "list-timers").returncode == 0
 
 
 def _quote(word: str) -> str:

@@ -1,4 +1,4 @@
-"""A task in Windows's Task Scheduler."""
+"""Schedules the job on Windows."""
 
 import subprocess
 from html import escape
@@ -41,15 +41,18 @@ _TASK = """<?xml version="1.0" encoding="UTF-16"?>
 
 
 class TaskScheduler(Scheduler):
+    """Installs the job as a task in Task Scheduler."""
+
     name, program = "task-scheduler", "schtasks"
 
     def files(self, job: Job) -> list[JobFile]:
         program, arguments = job.command[0], subprocess.list2cmdline(job.command[1:])
-        for text in (text for text in (program, arguments) if text.count("%") > 1):
-            raise ScheduleFailed(
-                f"Task Scheduler would take a part of {text} for a %variable%.",
-                "Move chatbak and its settings to a folder with at most one % in its path.",
-            )
+        for text in (program, arguments):
+            if text.count("%") > 1:
+                raise ScheduleFailed(
+                    f"Task Scheduler would take a part of {text} for a %variable%.",
+                    "Move chatbak and its settings to a folder with at most one % in its path.",
+                )
         texts = {"description": job.description, "program": program, "arguments": arguments}
         task = _TASK.format(
             minute=job.minute, **{name: escape(text, quote=False) for name, text in texts.items()}
@@ -58,17 +61,17 @@ class TaskScheduler(Scheduler):
 
     def install(self, job: Job) -> None:
         self.files(job)[0].write()
-        self.tell("/Create", "/TN", _name(), "/XML", str(job.folder / _FILE), "/F")
+        self.run_checked("/Create", "/TN", _name(), "/XML", str(job.folder / _FILE), "/F")
 
     def remove(self, job: Job) -> None:
         if self.has_job():
-            self.tell("/Delete", "/TN", _name(), "/F")
+            self.run_checked("/Delete", "/TN", _name(), "/F")
         durable.remove(job.folder / _FILE)
 
     def has_job(self) -> bool:
-        return self.ask("/Query", "/TN", _name()).returncode == 0
+        return self.run("/Query", "/TN", _name()).returncode == 0
 
 
 def _name() -> str:
-    """All users' tasks share one list."""
+    """Return a name with the user's in it, because all users' tasks share one list."""
     return f"chatbak for {Path.home().name}"

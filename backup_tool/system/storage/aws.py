@@ -1,100 +1,120 @@
-"""Where a bucket is and how to sign in to it, from the usual AWS variables and profile files.
+"""Finds a bucket's endpoint and keys in the usual AWS variables and profile files.
 
-No instance metadata service is ever asked, so without credentials nothing is sent anywhere.
+botocore finds the keys, through providers that are listed here. Its default chain is never built, because
+that ends by asking the metadata services of EC2 and of containers. So without keys nothing is sent anywhere.
 """
 
 import configparser
 import os
 import re
-import shlex
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+from botocore.credentials import ConfigProvider, CredentialProvider, Credentials, EnvProvider, ProcessProvider
+from botocore.exceptions import BotoCoreError, PartialCredentialsError
 
 from backup_tool.errors import DestinationFailed
-from backup_tool.system import jsontext
 from backup_tool.system.own_text import encoding_of
-from backup_tool.system.times import parse_instant
 
-_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-_REGIONS = ("AWS_REGION", "AWS_DEFAULT_REGION")
+# The last name of each setting is the one under which it is stored.
+_SETTINGS = (
+    ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
+    ("AWS_REGION", "AWS_DEFAULT_REGION"),
+    ("AWS_PROFILE",),
+)
 _FILES = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE")
 _PROCESS_SECONDS = 120
+# botocore lets through whatever starting a credential_process, or parsing its answer, raises.
+_FAILURES = (BotoCoreError, OSError, ValueError, AttributeError, RuntimeError, subprocess.TimeoutExpired)
 
 
 @dataclass(frozen=True)
-class Credentials:
+class AccessKey:
+    """The values that sign a request."""
+
     key_id: str
     secret: str = field(repr=False)
     token: str | None = field(default=None, repr=False)
-    expires: datetime | None = None
 
 
 def settings_in(env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that are no secret, under one name each, so that they can be remembered."""
-    settings = {names[-1]: _first(env, *names) for names in (_ENDPOINTS, _REGIONS, ("AWS_PROFILE",))}
-    files = {name: _first(env, name) for name in _FILES}
-    settings |= {name: os.path.abspath(os.path.expanduser(path)) for name, path in files.items() if path}
-    return {name: value for name, value in settings.items() if value}
+    """Return the AWS variables that are not secret, under one name each, so that they can be stored."""
+    env = _without_blanks(env)
+    settings = {names[-1]: env[name] for names in _SETTINGS for name in reversed(names) if name in env}
+    return settings | {name: os.path.abspath(os.path.expanduser(env[name])) for name in _FILES if name in env}
 
 
 class Account:
+    """An AWS profile, overridden by `settings` and by the keys in `env`."""
+
     def __init__(self, settings: Mapping[str, str], env: Mapping[str, str]) -> None:
-        """Of `env`, only the secrets are used."""
-        self._env, self._name = env, settings.get("AWS_PROFILE", "default")
+        self._name = name = settings.get("AWS_PROFILE", "default")
         config = _read(Path(settings.get("AWS_CONFIG_FILE", Path.home() / ".aws/config")))
-        self._keys = Path(settings.get("AWS_SHARED_CREDENTIALS_FILE", Path.home() / ".aws/credentials"))
-        self._profile = config.get(f"profile {self._name}", config.get(self._name, {}))
-        self._profile |= _read(self._keys).get(self._name, {})
-        service = config.get(f"services {self._profile.get('services')}", {}).get("s3", "")
-        pairs = (line.partition("=") for line in service.splitlines())
-        nested = {name.strip(): value.strip() for name, _, value in pairs}
-        self.endpoint = settings.get(_ENDPOINTS[-1]) or (self._profile | nested).get("endpoint_url")
-        self.region = settings.get(_REGIONS[-1]) or self._profile.get("region") or "us-east-1"
-        self.ca_bundle = settings.get("AWS_CA_BUNDLE") or self._profile.get("ca_bundle")
+        self._key_file = Path(settings.get("AWS_SHARED_CREDENTIALS_FILE", Path.home() / ".aws/credentials"))
+        profile = config.get(f"profile {name}", config.get(name, {})) | _read(self._key_file).get(name, {})
+        service = config.get(f"services {profile.get('services')}", {}).get("s3", "")
+        s3_settings = dict(re.findall(r"(\w+)\s*=\s*(\S+)", service))
+        self.endpoint = settings.get("AWS_ENDPOINT") or (profile | s3_settings).get("endpoint_url")
+        self.region = settings.get("AWS_DEFAULT_REGION") or profile.get("region") or "us-east-1"
+        self.ca_bundle = settings.get("AWS_CA_BUNDLE") or profile.get("ca_bundle")
+        self.works_unattended = "aws_access_key_id" in profile or "credential_process" in profile
+        """Whether the profile has keys. A scheduled run gets no variables from a shell."""
+        profiles: Any = {"profiles": {name: profile}}
+        self.providers: list[CredentialProvider] = [
+            EnvProvider(_without_blanks(env)),
+            ConfigProvider(str(self._key_file), name, lambda _: profiles),
+            ProcessProvider(name, lambda: profiles, _CredentialProcess),
+        ]
 
-    @property
-    def works_unattended(self) -> bool:
-        """A scheduled run gets no variables from a shell."""
-        return "aws_access_key_id" in self._profile or "credential_process" in self._profile
+    def credentials(self) -> AccessKey:
+        """Return the current keys. botocore renews temporary ones at least ten minutes before they expire."""
+        try:
+            keys = self._found.get_frozen_credentials()
+        except _FAILURES:  # its message can quote a secret
+            raise DestinationFailed(
+                f"The credential_process of the profile `{self._name}` failed, or the keys have expired.",
+                'Run it by hand to see why. You may need to sign in again. Its JSON needs `"Version": 1`.',
+            ) from None
+        return AccessKey(keys.access_key or "", keys.secret_key or "", keys.token)
 
-    def credentials(self) -> Credentials:
-        for source in ({name.lower(): value for name, value in self._env.items()}, self._profile):
-            key_id, secret = _first(source, "aws_access_key_id"), _first(source, "aws_secret_access_key")
-            if key_id and secret:
-                return Credentials(key_id, secret, _first(source, "aws_session_token"))
-        if command := self._profile.get("credential_process"):
-            return self._from_process(command)
+    @cached_property
+    def _found(self) -> Credentials:
+        for provider in self.providers:
+            with suppress(PartialCredentialsError):  # a stray variable must not hide the profile
+                if isinstance(found := provider.load(), Credentials):
+                    return found
         raise DestinationFailed(
             f"There are no S3 credentials, in the environment or in the profile `{self._name}`.",
-            f"Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put them in {self._keys}, "
+            f"Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put them in {self._key_file}, "
             "where scheduled runs find them too.",
         )
 
-    def _from_process(self, command: str) -> Credentials:
-        try:
-            words = command if os.name == "nt" else shlex.split(command)
-            done = subprocess.run(words, stdout=subprocess.PIPE, timeout=_PROCESS_SECONDS, check=True)
-            fields = jsontext.parse_object(done.stdout) or {}
-            ends = parse_instant(fields.get("Expiration"))
-            expires = datetime.fromtimestamp(ends / 1000, UTC) if ends else None
-            return Credentials(
-                fields["AccessKeyId"], fields["SecretAccessKey"], fields.get("SessionToken"), expires
-            )
-        except (OSError, ValueError, KeyError, subprocess.SubprocessError) as error:
-            raise DestinationFailed(
-                f"The credential_process of the profile `{self._name}` gave no credentials.",
-                "Run it by hand to see why. You may need to sign in again.",
-            ) from error
+
+class _CredentialProcess(subprocess.Popen[bytes]):
+    """botocore would hide the program's prompts, and a scheduled run would wait for it for ever."""
+
+    def __init__(self, command: list[str], **_pipes: int) -> None:
+        super().__init__(command, stdout=subprocess.PIPE)
+
+    def communicate(self, *_: Any, **__: Any) -> tuple[bytes, bytes]:
+        with self:
+            try:
+                return super().communicate(timeout=_PROCESS_SECONDS)[0], b""
+            finally:
+                self.kill()
 
 
-def _first(values: Mapping[str, str], *names: str) -> str | None:
-    return next(filter(None, (values.get(name, "").strip() for name in names)), None)
+def _without_blanks(values: Mapping[str, str]) -> dict[str, str]:
+    return {name: value.strip() for name, value in values.items() if value.strip()}
 
 
 def _read(path: Path) -> dict[str, dict[str, str]]:
+    """Return a profile file's sections. botocore's parser refuses a BOM, and keeps quotes and comments."""
     parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
     try:
         data = path.read_bytes()
@@ -105,11 +125,8 @@ def _read(path: Path) -> dict[str, dict[str, str]]:
         reason = error.strerror if isinstance(error, OSError) else "it is not [profiles] of `name = value`"
         raise DestinationFailed(f"Cannot read {path}: {reason}.", "Correct the file.") from None
     return {
-        " ".join(section.split()): {name: _unquoted(value) for name, value in parser.items(section)}
+        " ".join(section.split()): _without_blanks(
+            {name: re.sub(r"""^(["'])(\S*)\1$""", r"\2", value) for name, value in parser.items(section)}
+        )
         for section in parser.sections()
     }
-
-
-def _unquoted(value: str) -> str:
-    match = re.fullmatch(r"""(["'])(\S*)\1""", value)
-    return match[2] if match else value

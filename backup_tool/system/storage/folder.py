@@ -1,28 +1,38 @@
-"""A folder on a drive, a NAS, or under a sync program."""
+"""Stores files in a folder on a drive, on a NAS, or under a sync program."""
 
 import errno
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from backup_tool.errors import DestinationFailed, WriteFailed
 from backup_tool.system import durable
-from backup_tool.system.storage.storage import BLOCK, Storage, Transient
+from backup_tool.system.storage.storage import BLOCK, Storage, TemporaryFailure
 
-_MAY_PASS = {errno.EIO, errno.EAGAIN, errno.ETIMEDOUT, errno.ESTALE, errno.ECONNRESET, errno.EHOSTDOWN}
+_TEMPORARY_ERRORS = {
+    errno.EIO,
+    errno.EAGAIN,
+    errno.ETIMEDOUT,
+    errno.ESTALE,
+    errno.ECONNRESET,
+    errno.EHOSTDOWN,
+}
 _SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN", "@eaDir", "#recycle")
 _SYSTEM_FILES = ("desktop.ini", "Thumbs.db")
 
 
 class Folder(Storage):
+    """The files below one folder, apart from hidden ones and those of the OS."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(str(path))
         self._path = path
 
     def _sizes(self) -> dict[str, int]:
         sizes, waiting = {}, [""]
-        with self._explained():
+        with self._translating_errors():
             for folder in waiting:  # grows as it goes
                 with suppress(FileNotFoundError), os.scandir(self._path / folder) as entries:
                     for entry in entries:
@@ -37,23 +47,25 @@ class Folder(Storage):
 
     def _put(self, name: str, source: Path) -> None:
         target = self._path / name
-        with self._explained():
+        with self._translating_errors():
             durable.make_folders(target.parent)
             with source.open("rb") as stream, durable.NewFile(durable.staging_path(target)) as file:
-                while block := stream.read(BLOCK):
-                    file.write(block)
+                shutil.copyfileobj(stream, file, BLOCK)
                 file.finish(flush_drive=True)
                 durable.install(file.path, target)
 
     def _get(self, name: str, target: durable.NewFile) -> bool:
-        with self._explained(), suppress(FileNotFoundError), (self._path / name).open("rb") as stream:
-            while block := stream.read(BLOCK):
-                target.write(block)
+        with (
+            self._translating_errors(),
+            suppress(FileNotFoundError),
+            (self._path / name).open("rb") as stream,
+        ):
+            shutil.copyfileobj(stream, target, BLOCK)
             return True
         return False
 
     def _delete(self, name: str) -> None:
-        with self._explained():
+        with self._translating_errors():
             durable.remove(self._path / name)
             durable.sync_folder((self._path / name).parent)
 
@@ -61,16 +73,16 @@ class Folder(Storage):
         durable.discard(durable.staging_path(self._path / name))
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except WriteFailed as error:
-            if isinstance(cause := error.__cause__, OSError) and cause.errno in _MAY_PASS:
-                raise Transient(cause.strerror) from error
+            if isinstance(cause := error.__cause__, OSError) and cause.errno in _TEMPORARY_ERRORS:
+                raise TemporaryFailure(cause.strerror) from error
             raise
         except OSError as error:
-            if error.errno in _MAY_PASS:
-                raise Transient(error.strerror) from error
+            if error.errno in _TEMPORARY_ERRORS:
+                raise TemporaryFailure(error.strerror) from error
             raise DestinationFailed(
                 f"Cannot read {error.filename or self._path}: {error.strerror}.",
                 "It must be a folder that you can read, on a drive that is connected.",

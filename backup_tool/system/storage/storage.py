@@ -1,6 +1,5 @@
-"""What every such place can do, and how a failure that may pass is waited out."""
+"""The interface that a folder and a bucket share, with retries after temporary failures."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
@@ -8,41 +7,45 @@ from typing import TypeVar
 
 from backup_tool.errors import DestinationFailed
 from backup_tool.system.durable import NewFile
+from backup_tool.system.retry import retry
 
+S3_SCHEME = "s3://"
 RETRY_DELAYS = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 BLOCK = 1 << 20
 
 _Result = TypeVar("_Result")
 
 
-class Transient(Exception):
-    """Worth another try."""
+class TemporaryFailure(Exception):
+    """An operation failed in a way that is worth retrying."""
 
 
 class Storage(ABC):
-    """Names have forward slashes. A file appears whole or not at all."""
+    """A place that holds files. Names have forward slashes, and a file appears whole or not at all."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, *, works_unattended: bool = True) -> None:
         self.address = address
+        self.works_unattended = works_unattended
+        """False if it needs secrets from this shell's variables, which a scheduled run does not get."""
 
     def sizes(self) -> dict[str, int]:
-        """Of every file, by name."""
-        return self._patiently(self._sizes)
+        """Return the size of every file, by name."""
+        return self._retrying(self._sizes)
 
     def put(self, name: str, source: Path) -> None:
-        self._patiently(lambda: self._put(name, source))
+        self._retrying(lambda: self._put(name, source))
 
     def get(self, name: str, target: Path) -> bool:
-        """False if there is no such file."""
+        """Download a file to `target`. Return False if there is no such file."""
 
         def attempt() -> bool:
             with NewFile(target) as file:
                 return self._get(name, file)
 
-        return self._patiently(attempt)
+        return self._retrying(attempt)
 
     def delete(self, name: str) -> None:
-        self._patiently(lambda: self._delete(name))
+        self._retrying(lambda: self._delete(name))
 
     def abandon(self, name: str) -> None:  # noqa: B027 - a bucket keeps nothing of one
         """Remove what an interrupted `put` left."""
@@ -59,15 +62,11 @@ class Storage(ABC):
     @abstractmethod
     def _delete(self, name: str) -> None: ...
 
-    def _patiently(self, action: Callable[[], _Result]) -> _Result:
-        delays = iter(RETRY_DELAYS)
-        while True:
-            try:
-                return action()
-            except Transient as error:
-                if (delay := next(delays, None)) is None:
-                    raise DestinationFailed(
-                        f"{self.address} did not answer properly in {len(RETRY_DELAYS) + 1} tries: {error}.",
-                        "Check the connection and run this again. It goes on where it stopped.",
-                    ) from error
-                time.sleep(delay)
+    def _retrying(self, action: Callable[[], _Result]) -> _Result:
+        try:
+            return retry(action, TemporaryFailure, RETRY_DELAYS)
+        except TemporaryFailure as error:
+            raise DestinationFailed(
+                f"{self.address} did not answer properly in {len(RETRY_DELAYS) + 1} tries: {error}.",
+                "Check the connection and run this again. It continues where it stopped.",
+            ) from error

@@ -1,6 +1,7 @@
 import http.server
 import json
 import shlex
+import subprocess
 import sys
 import threading
 from pathlib import Path
@@ -8,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from backup_tool.errors import DestinationFailed
-from backup_tool.system.storage.aws import Account, Credentials, settings_in
-from tests.support.world import posix_only, write
+from backup_tool.system.storage.aws import AccessKey, Account, settings_in
+from tests.support.world import PROJECT, posix_only, write
 
 KEYS = "[default]\naws_access_key_id = id\naws_secret_access_key = se%cret\n"
 
@@ -75,7 +76,7 @@ def test_only_failures_that_may_pass_are_retried(world, stub, answers, requests,
 )
 def test_a_profile_reads_however_it_was_saved(text):
     write(Path.home() / ".aws/credentials", text)
-    assert Account({}, {}).credentials() == Credentials("id", "se%cret")
+    assert Account({}, {}).credentials() == AccessKey("id", "se%cret")
 
 
 def test_variables_come_before_a_named_profile(tmp_path):
@@ -94,10 +95,12 @@ def test_variables_come_before_a_named_profile(tmp_path):
 
 @posix_only
 def test_a_profile_can_name_a_program():
-    answer = json.dumps({"AccessKeyId": "id", "SecretAccessKey": "secret", "SessionToken": "token"})
+    answer = json.dumps(
+        {"Version": 1, "AccessKeyId": "id", "SecretAccessKey": "secret", "SessionToken": "token"}
+    )
     command = shlex.join([Path(sys.executable).as_posix(), "-c", f"print({answer!r})"])
     write(Path.home() / ".aws/config", f"[default]\ncredential_process = {command}\n")
-    assert Account({}, {}).credentials() == Credentials("id", "secret", "token")
+    assert Account({}, {}).credentials() == AccessKey("id", "secret", "token")
 
 
 def test_a_broken_profile_is_not_quoted():
@@ -105,3 +108,43 @@ def test_a_broken_profile_is_not_quoted():
     with pytest.raises(DestinationFailed, match="credentials") as failure:
         Account({}, {})
     assert "hidden" not in failure.value.message
+
+
+@pytest.mark.parametrize("source", ["Ec2InstanceMetadata", "EcsContainer"])
+def test_no_provider_can_ask_a_metadata_service(source):
+    """This only inspects the chain. It loads nothing, so it would send nothing even if it failed."""
+    write(Path.home() / ".aws/config", f"[default]\nrole_arn = made-up\ncredential_source = {source}\n")
+    providers = Account({}, {}).providers
+    assert [provider.METHOD for provider in providers] == ["env", "config-file", "custom-process"]
+
+
+def test_half_a_key_in_the_variables_does_not_hide_the_profile():
+    write(Path.home() / ".aws/credentials", KEYS)
+    assert Account({}, {"AWS_ACCESS_KEY_ID": "stray"}).credentials().key_id == "id"
+
+
+def name_a_program(code):
+    command = shlex.join([Path(sys.executable).as_posix(), "-c", code])
+    write(Path.home() / ".aws/config", f"[default]\ncredential_process = {command}\n")
+
+
+@posix_only
+@pytest.mark.parametrize("code", ["exit(1)", "print('hidden')", "print([])", "print({})"])
+def test_a_program_that_gives_no_keys_is_a_clear_error(code):
+    name_a_program(code)
+    with pytest.raises(DestinationFailed, match="credential_process"):
+        Account({}, {}).credentials()
+
+
+@posix_only
+def test_a_program_that_hangs_is_ended(monkeypatch):
+    real = subprocess.Popen.communicate
+    monkeypatch.setattr(subprocess.Popen, "communicate", lambda self, timeout: real(self, timeout=0))
+    name_a_program("__import__('signal').pause()")
+    with pytest.raises(DestinationFailed, match="credential_process"):
+        Account({}, {}).credentials()
+
+
+def test_botocore_is_imported_only_for_a_bucket():
+    code = "import sys, backup_tool.engine.offsite.push; print({'botocore', 'obstore'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=PROJECT, text=True).strip() == "set()"
