@@ -13,15 +13,9 @@ from typing import Self
 from backup_tool.apps.cline.forks import ForkTask, fork_roots, task_rules
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
 from backup_tool.apps.opencode import relink
-from backup_tool.apps.opencode.app import DATA_ROLE, OPENCODE, data_roots, data_rules, is_session
-from backup_tool.model.app import (
-    App,
-    Batches,
-    DoctorChecks,
-    Program,
-    Reading,
-    Relinker,
-)
+from backup_tool.apps.opencode.app import DATA_ROLE, DATABASE_ROLE, OPENCODE, data_roots, data_rules
+from backup_tool.apps.opencode.read import is_session
+from backup_tool.model.app import App, Batches, DoctorChecks, Program, Reading, Relinker
 from backup_tool.model.chat import Chat, Message, Tally
 from backup_tool.model.draft import Draft
 from backup_tool.model.mover import Mover
@@ -68,7 +62,7 @@ def _is_own(process: Process) -> bool:
 
 
 def _using_root(root: Root, running: Sequence[Process]) -> Iterable[Process]:
-    return () if root.role in (DATA_ROLE, "db") else processes_of_host(root, running)
+    return () if root.role in (DATA_ROLE, DATABASE_ROLE) else processes_of_host(root, running)
 
 
 def _how_to_close(processes: Sequence[Process]) -> str:

@@ -7,13 +7,7 @@ from typing import Self
 
 from backup_tool.apps.cline.forks import ForkTask, fork_roots, is_extension_folder, task_rules, variant_roots
 from backup_tool.apps.cline.task_history import TaskHistory, is_shown
-from backup_tool.model.app import (
-    App,
-    DoctorChecks,
-    Program,
-    Relinker,
-    each_snapshot,
-)
+from backup_tool.model.app import App, DoctorChecks, Program, Relinker, each_snapshot
 from backup_tool.model.changes import Generated
 from backup_tool.model.draft import Draft
 from backup_tool.model.stores import AllowList, OwnFolder, Root, credentials

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from backup_tool.apps.opencode.app import OPENCODE
-from backup_tool.apps.opencode.records import Transcript
+from backup_tool.apps.opencode.records import SessionTranscript
 from backup_tool.model.chat import Outline, Tally
 from tests.support.cline_forks import KiloHome
 from tests.support.doctor import findings
@@ -61,7 +61,7 @@ def test_the_upgrade_is_no_loss_but_what_goes_after_it_is(world, upgraded, monke
     add_part(upgraded, whole, {"type": "text", "text": "The upgrade drops this.", "ignored": True})
     with monkeypatch.context() as patch:
         if snapshot == "of 0.1":  # whose outlines have an id for each part, and no sizes
-            patch.setattr(Transcript, "tally", lambda self: Tally.of(self.messages()))
+            patch.setattr(SessionTranscript, "tally", lambda self: Tally.of(self.messages()))
             patch.setattr(Outline, "pack_sizes", lambda _: b"")
             patch.setattr(OPENCODE.reader, "version", 1)
         world.snapshot()

@@ -1,31 +1,25 @@
-"""Where Claude Code keeps things. It has no index: a transcript in the right folder is a listed chat."""
+"""Describes Claude Code. It has no index: a transcript in the right folder is a listed chat."""
 
 import shlex
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps.claude_code import catalogue, desktop, processes, relink, restore, transcript
-from backup_tool.apps.claude_code.collection import ALLOW_LIST
+from backup_tool.apps.claude_code import desktop, processes, read, relink, restore
+from backup_tool.apps.claude_code.allow_list import ALLOW_LIST
 from backup_tool.apps.claude_code.layout import AGENT_SESSIONS
 from backup_tool.model.app import (
     App,
-    ChatReader,
     Cleanup,
     DoctorChecks,
     Hook,
     Program,
-    Reading,
     Relinker,
     each_snapshot,
 )
-from backup_tool.model.chat import Chat, Message, Spending
-from backup_tool.model.findings import Trace
+from backup_tool.model.chat import Chat
 from backup_tool.model.stores import Root
-from backup_tool.model.view import View, tree_of
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
-from backup_tool.system.processes import Process
-from backup_tool.toolkit import prompt_history
 from backup_tool.toolkit.fields import count_at
 from backup_tool.toolkit.settings import read_text
 
@@ -33,9 +27,10 @@ _DEFAULT_DAYS = 30
 
 
 def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
-    folders = (machine.variable("CLAUDE_CONFIG_DIR"), machine.home / ".claude")
-    yield from (("config", folder) for folder in folders if folder)
-    yield from ((desktop.ROLE, folder) for folder in desktop.data_folders(machine))
+    for folder in filter(None, (machine.variable("CLAUDE_CONFIG_DIR"), machine.home / ".claude")):
+        yield "config", folder
+    for folder in desktop.data_folders(machine):
+        yield desktop.ROLE, folder
 
 
 def _age_limit_days(root: Root) -> int | None:
@@ -53,31 +48,10 @@ def _end_of_chat_hook(machine: Machine, command: Sequence[str]) -> Hook:
     return Hook(next(_roots(machine))[1] / "settings.json", "SessionEnd", entry)
 
 
-def _is_own(process: Process) -> bool:
-    return processes.is_client(process) or processes.is_desktop(process)
-
-
 def _resume_command(chat: Chat) -> Sequence[str]:
     if chat.store.path.startswith(AGENT_SESSIONS):
         return ()
     return ("claude", "--resume", chat.id)
-
-
-def _traces(view: View, present: Container[str]) -> Iterator[Trace]:
-    for tree in view:
-        fields = {"chat": "sessionId", "text": "display", "time": "timestamp"}
-        yield from prompt_history.read_traces(tree, present, **fields).values()
-
-
-class _Reader(ChatReader):
-    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
-        return catalogue.read_chats(view, reading)
-
-    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        return catalogue.read_messages(view, chat)
-
-    def spending(self, view: View, chat: Chat) -> Spending:
-        return transcript.spending(tree_of(view, chat.store), chat.store.path)
 
 
 _CLEANUP = Cleanup(
@@ -93,12 +67,12 @@ CLAUDE_CODE = App(
     title="Claude Code",
     roots=_roots,
     allow_list=ALLOW_LIST,
-    reader=_Reader(),
+    reader=read.TranscriptReader(),
     plan_restore=each_snapshot(restore.plan_restore),
     program=Program(
-        is_own=_is_own,
+        is_own=processes.is_own,
         using_root=processes.open_chats,
-        in_the_way=lambda changes, own, _running: processes.in_the_way(changes, own),
+        in_the_way=processes.in_the_way,
         how_to_close=lambda _processes: "Leave that Claude Code session",
         holds_chats_in_memory=False,
         resume_command=_resume_command,
@@ -107,7 +81,7 @@ CLAUDE_CODE = App(
     cleanup=_CLEANUP,
     hook=_end_of_chat_hook,
     doctor=DoctorChecks(
-        traces=_traces,
+        traces=read.read_traces,
         unlisted_advice="Only Claude Desktop can add them to its list. `claude --resume ID` opens each.",
     ),
 )

@@ -20,20 +20,24 @@ _DESKTOP = re.compile(
 )
 
 
-def is_desktop(process: Process) -> bool:
+def is_own(process: Process) -> bool:
+    return _is_client(process) or _is_desktop(process)
+
+
+def _is_desktop(process: Process) -> bool:
     return bool(_DESKTOP.search(process.program))
 
 
-def is_client(process: Process) -> bool:
+def _is_client(process: Process) -> bool:
     is_script = bool(process.names & _RUNTIMES) and any(map(_SCRIPT.search, process.args[1:4]))
     is_program = bool(process.names & _NAMES or _NATIVE.search(process.program))
-    return (is_script or is_program) and not is_desktop(process)
+    return (is_script or is_program) and not _is_desktop(process)
 
 
 def open_chats(root: Root, running: Sequence[Process]) -> dict[Process, str]:
     """Return the id of the chat that each running client is in, for those that say."""
     found = {}
-    for process in filter(is_client, running):
+    for process in filter(_is_client, running):
         note = root.path / f"sessions/{process.pid}.json"
         with suppress(OSError):
             # A process that started after the note was written only has a recycled id.
@@ -42,7 +46,9 @@ def open_chats(root: Root, running: Sequence[Process]) -> dict[Process, str]:
     return found
 
 
-def in_the_way(changes: Sequence[Change], own: Sequence[Process]) -> Iterator[Process]:
+def in_the_way(
+    changes: Sequence[Change], own: Sequence[Process], _running: Sequence[Process]
+) -> Iterator[Process]:
     """Yield the processes that have one of these files in use. Other chats may stay open."""
     chats: dict[Process, str] = {}
     for root in {change.root for change in changes}:
@@ -53,8 +59,8 @@ def in_the_way(changes: Sequence[Change], own: Sequence[Process]) -> Iterator[Pr
 
 
 def _is_in_use(change: Change, process: Process, chat_id: str | None) -> bool:
-    if is_desktop(process) or change.root.role == desktop.ROLE:
-        return change.exists and is_desktop(process) and change.root.role == desktop.ROLE
+    if _is_desktop(process) or change.root.role == desktop.ROLE:
+        return change.exists and _is_desktop(process) and change.root.role == desktop.ROLE
     if not chat_id:  # a client too old to say could be in any chat that exists
         return change.exists
     return chat_id in change.path or (change.exists and change.path == "history.jsonl")

@@ -6,14 +6,7 @@ from pathlib import Path
 
 from backup_tool.apps.cline import session_rows, sessions, tasks
 from backup_tool.apps.cline.forks import task_rules, variant_roots
-from backup_tool.model.app import (
-    App,
-    DoctorChecks,
-    Program,
-    References,
-    Relinker,
-    each_snapshot,
-)
+from backup_tool.model.app import App, DoctorChecks, Program, References, Relinker, each_snapshot
 from backup_tool.model.changes import Change
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft

@@ -1,28 +1,24 @@
-"""Where Codex keeps things, and which programs are its own."""
+"""Describes Codex: where it keeps chats, and which programs are its own."""
 
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from backup_tool.apps.codex import catalogue, home, index, relink, restore, thread, traces
+from backup_tool.apps.codex import home, index, read, relink, restore
 from backup_tool.model.app import (
     App,
-    ChatReader,
     DoctorChecks,
     Program,
-    Reading,
     References,
     Relinker,
     each_snapshot,
 )
-from backup_tool.model.chat import Chat, Message, Spending
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
-from backup_tool.model.view import Tree, View
+from backup_tool.model.view import Tree
 from backup_tool.sqlite.excerpts import Rows
-from backup_tool.sqlite.rows import Row
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit.fields import text_at
@@ -34,7 +30,6 @@ _OTHER_STATE_TABLES = (
     *("guardian_review_feedback", "session_model_ids"),
     *("logs", "jobs", "stage1_outputs", "agent_job*", "thread_goals"),  # of earlier versions
 )
-_HISTORY_TABLES = ("thread_turns", "thread_items", "thread_realtime_items", "thread_history_projection_state")
 _SIDE_TABLES = ("thread_goal*", "queued_*", "stage1_outputs", "jobs", "consolidation_progress")
 _PROGRAM_NAME = re.compile(r"codex(?:-app-server|-(?:x86_64|aarch64)[\w-]*)?(?:\.exe)?")
 
@@ -51,7 +46,7 @@ _ALLOW_LIST = AllowList(
         archived=tuple(map(Rows, index.STORED_TABLES)),
         known_tables=(*index.STORED_TABLES, _LOGINS, *_OTHER_STATE_TABLES),
     ),
-    Database("thread_history_*.sqlite", known_tables=(index.MIGRATIONS, *_HISTORY_TABLES)),
+    Database("thread_history_*.sqlite", known_tables=(index.MIGRATIONS, *index.HISTORY_TABLES)),
     # They are never put back, or Codex would take up old goals and send old prompts again.
     Database(
         "{goals,queue,memories}_*.sqlite",
@@ -81,7 +76,16 @@ def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
         yield "home", folder
         if databases := _configured_databases(folder, machine) or override:
             yield home.DATABASES_ROLE, databases
-        override = None
+        override = None  # it applies only to the home in use
+
+
+def _configured_databases(folder: Path, machine: Machine) -> Path | None:
+    """Return the folder that the setting `sqlite_home` names, if any."""
+    with suppress(ValueError, RecursionError):
+        settings = tomllib.loads(read_text(folder / "config.toml"))
+        if (path := text_at(settings, "sqlite_home")) and "\0" not in path:
+            return Path(os.path.abspath(machine.home / path[2:] if path.startswith("~/") else folder / path))
+    return None
 
 
 def _is_own(process: Process) -> bool:
@@ -96,32 +100,7 @@ def _how_to_close(processes: Sequence[Process]) -> str:
 
 
 def _names_own_folder(tree: Tree) -> bool:
-    return bool(home.Home(tree, tree).database(index.STATE))
-
-
-def _shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
-    for own in home.homes(view):
-        yield from index.groupings_in_use(own, chat_ids)
-
-
-class _Reader(ChatReader):
-    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
-        return catalogue.read_chats(view, reading)
-
-    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        own = home.home_of(view, chat.store.root)
-        return thread.Thread(own, own.rollout_at(chat.store.path)).current_messages()
-
-    def spending(self, view: View, chat: Chat) -> Spending:
-        return thread.spending(home.home_of(view, chat.store.root).rollout_at(chat.store.path))
-
-
-def _configured_databases(folder: Path, machine: Machine) -> Path | None:
-    with suppress(ValueError, RecursionError):
-        settings = tomllib.loads(read_text(folder / "config.toml"))
-        if (path := text_at(settings, "sqlite_home")) and "\0" not in path:
-            return Path(os.path.abspath(machine.home / path[2:] if path.startswith("~/") else folder / path))
-    return None
+    return bool(home.CodexHome(tree, tree).database(index.STATE))
 
 
 CODEX = App(
@@ -129,7 +108,7 @@ CODEX = App(
     title="Codex",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=_Reader(),
+    reader=read.RolloutReader(),
     plan_restore=each_snapshot(restore.plan_restore),
     program=Program(
         is_own=_is_own,
@@ -138,6 +117,6 @@ CODEX = App(
         resume_command=lambda chat: ("codex", "resume", chat.id),
     ),
     relinker=Relinker(relink.plan_relink),
-    doctor=DoctorChecks(traces=traces.read_traces),
-    references=References(shared_rows=_shared_rows, names_own_folder=_names_own_folder),
+    doctor=DoctorChecks(traces=read.read_traces),
+    references=References(shared_rows=index.groupings_in_use, names_own_folder=_names_own_folder),
 )

@@ -111,7 +111,7 @@ class Rollout:
         return decompressor.has_failed
 
 
-class Home:
+class CodexHome:
     """A Codex folder, paired with the folder of its databases, which is usually the same one."""
 
     def __init__(self, tree: Tree, databases: Tree) -> None:
@@ -149,16 +149,16 @@ class Home:
         return newest[0] if newest else None
 
 
-def homes(view: View) -> list[Home]:
+def homes(view: View) -> list[CodexHome]:
     """Return the homes in a view, where a folder of databases follows the home that it belongs to."""
     return [
-        Home(tree, following if following and following.root.role == DATABASES_ROLE else tree)
+        CodexHome(tree, following if following and following.root.role == DATABASES_ROLE else tree)
         for tree, following in zip_longest(view, view[1:])
         if tree.root.role != DATABASES_ROLE
     ]
 
 
-def home_of(view: View, root_key: str) -> Home:
+def home_of(view: View, root_key: str) -> CodexHome:
     return next(home for home in once_per_view(view, homes) if home.tree.root.key == root_key)
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.codex.home import ARCHIVE, Home, Rollout, rollout_id_in
+from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout, homes, rollout_id_in
 from backup_tool.errors import Unreadable
+from backup_tool.model.view import View
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit import jsonl
@@ -61,7 +62,7 @@ class ThreadEntry:
 class ThreadIndex:
     """The table `threads` of one home, together with its log of chat names."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: CodexHome) -> None:
         self._home = home
         self._is_home: dict[str, bool] = {}
 
@@ -121,12 +122,13 @@ def groupings_of(thread: Row) -> list[tuple[str, Row]]:
     return [(table, {column: thread[key]}) for key, table, column in GROUPINGS if thread.get(key)]
 
 
-def groupings_in_use(home: Home, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+def groupings_in_use(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
     """Yield the table and the key of each row that these chats share with others."""
-    if path := home.database(STATE):
-        with home.databases.database(path) as connection:
-            for chat_id in chat_ids:
-                thread = Table(connection, THREADS).get({"id": Text.of(chat_id)}) or {}
-                for name, match in groupings_of(thread):
-                    table = Table(connection, name)
-                    yield from ((name, table.key_of(row)) for row in table.find(match))
+    for home in homes(view):
+        if path := home.database(STATE):
+            with home.databases.database(path) as connection:
+                for chat_id in chat_ids:
+                    thread = Table(connection, THREADS).get({"id": Text.of(chat_id)}) or {}
+                    for name, match in groupings_of(thread):
+                        table = Table(connection, name)
+                        yield from ((name, table.key_of(row)) for row in table.find(match))

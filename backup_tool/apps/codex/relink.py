@@ -10,7 +10,7 @@ from functools import partial
 
 import zstandard
 
-from backup_tool.apps.codex.home import HistoryBase, Home, Rollout, homes
+from backup_tool.apps.codex.home import CodexHome, HistoryBase, Rollout, homes
 from backup_tool.apps.codex.index import HISTORY, HISTORY_TABLES, PROGRESS, STATE, THREADS
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
@@ -62,7 +62,7 @@ class _Shifts:
 class _Relinker:
     """Plans the relink of one home."""
 
-    def __init__(self, home: Home, chat_ids: set[str], mover: Mover) -> None:
+    def __init__(self, home: CodexHome, chat_ids: set[str], mover: Mover) -> None:
         self._home, self._chat_ids, self._mover = home, chat_ids, mover
         self._forks: defaultdict[str, list[Rollout]] = defaultdict(list)
         self._moving: set[str] = set()

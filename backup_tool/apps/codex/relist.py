@@ -5,7 +5,7 @@ from functools import cache, cached_property, partial
 
 import apsw
 
-from backup_tool.apps.codex.home import ARCHIVE, Home, Rollout
+from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout
 from backup_tool.apps.codex.index import (
     HISTORY,
     HISTORY_TABLES,
@@ -35,7 +35,7 @@ _FILLED_BY_TRIGGERS = ("created_at_ms", "updated_at_ms", "recency_at", "recency_
 class _DatabasePair:
     """One database as it was saved and as it is now. If it is gone, one like the saved one is planned."""
 
-    def __init__(self, name: str, saved: Home, live: Home, draft: Draft, stack: ExitStack) -> None:
+    def __init__(self, name: str, saved: CodexHome, live: CodexHome, draft: Draft, stack: ExitStack) -> None:
         self._draft, self._tree = draft, live.databases
         saved_path = saved.database(name) or ""
         self._path = live.database(name) or saved_path
@@ -76,7 +76,7 @@ class _DatabasePair:
 class IndexPlanner:
     """Plans the edits to one home's index and history databases, from those in a snapshot."""
 
-    def __init__(self, saved: Home, live: Home, draft: Draft, stack: ExitStack) -> None:
+    def __init__(self, saved: CodexHome, live: CodexHome, draft: Draft, stack: ExitStack) -> None:
         self._saved_home, self._home, self._draft = saved, live, draft
         self._saved_index, self.index = ThreadIndex(saved), ThreadIndex(live)
         self._state = _DatabasePair(STATE, saved, live, draft, stack)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
 
-from backup_tool.apps.codex.home import Home, Rollout, home_of
+from backup_tool.apps.codex.home import CodexHome, Rollout, home_of
 from backup_tool.apps.codex.records import MessageReader
 from backup_tool.apps.codex.relist import IndexPlanner
 from backup_tool.apps.codex.thread import Thread
@@ -36,7 +36,7 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
 
 
 class _Planner:
-    def __init__(self, saved: Home, live: Home, draft: Draft, rows: IndexPlanner) -> None:
+    def __init__(self, saved: CodexHome, live: CodexHome, draft: Draft, rows: IndexPlanner) -> None:
         self._saved, self._live, self._draft, self._rows = saved, live, draft, rows
         self._written: set[str] = set()
         self._overlap = cache(_overlap)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from backup_tool.apps.codex.home import HistoryBase, Home, Rollout
+from backup_tool.apps.codex.home import CodexHome, HistoryBase, Rollout
 from backup_tool.apps.codex.records import MessageReader, is_known
 from backup_tool.model.chat import Message, Spending, Tally
 from backup_tool.system.jsontext import Json
@@ -30,7 +30,7 @@ class ThreadSummary:
 class Thread:
     """A chat's history: its current rollout, after the parts of earlier ones that it continues."""
 
-    def __init__(self, home: Home, current: Rollout) -> None:
+    def __init__(self, home: CodexHome, current: Rollout) -> None:
         self.home, self.current = home, current
         self._missing: set[str] = set()
         self._bad_lines = 0
@@ -100,17 +100,16 @@ class Thread:
         messages = filter(None, map(MessageReader().read, self.records()))
         return (message for message in messages if message.id not in rolled_back)
 
-
-def spending(rollout: Rollout) -> Spending:
-    """Add up the tokens in one file. The earlier turns of a fork count for its parent."""
-    total, last = Spending(), None
-    for record in rollout.records():
-        info = object_at(record, "payload", "info")
-        if (turn := object_at(info, "last_token_usage")) and info != last:  # events are repeated
-            cached, last = count_at(turn, "cached_input_tokens"), info
-            fresh = max(0, count_at(turn, "input_tokens") - cached)
-            total += Spending(fresh, count_at(turn, "output_tokens"), cached)
-    return total
+    def spending(self) -> Spending:
+        """Add up the tokens in the current rollout. The earlier turns of a fork count for its parent."""
+        total, last = Spending(), None
+        for record in self.current.records():
+            info = object_at(record, "payload", "info")
+            if (turn := object_at(info, "last_token_usage")) and info != last:  # events are repeated
+                cached, last = count_at(turn, "cached_input_tokens"), info
+                fresh = max(0, count_at(turn, "input_tokens") - cached)
+                total += Spending(fresh, count_at(turn, "output_tokens"), cached)
+        return total
 
 
 def _turns_rolled_back(record: Json) -> int:

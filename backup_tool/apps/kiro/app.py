@@ -5,13 +5,7 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 
 from backup_tool.apps.kiro import cli_database, cli_logs, executions, sessions, workspace_sessions
-from backup_tool.model.app import (
-    App,
-    DoctorChecks,
-    Program,
-    Relinker,
-    each_snapshot,
-)
+from backup_tool.model.app import App, DoctorChecks, Program, Relinker, each_snapshot
 from backup_tool.model.findings import Trace
 from backup_tool.model.stores import (
     AllowList,

@@ -6,20 +6,20 @@ from functools import cached_property
 import apsw
 
 from backup_tool.apps.opencode import tables
-from backup_tool.apps.opencode.tables import MESSAGE, OLD_MESSAGE, OLD_PART, OLD_SESSION, PART, SESSION
-from backup_tool.apps.opencode.version1 import OldRows
-from backup_tool.apps.opencode.version2 import NewRows
+from backup_tool.apps.opencode.tables import V1_MESSAGE, V1_PART, V1_SESSION, V2_MESSAGE, V2_PART, V2_SESSION
+from backup_tool.apps.opencode.version1 import V1Rows
+from backup_tool.apps.opencode.version2 import V2Rows
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.toolkit.cells import instant_in
 from backup_tool.toolkit.fields import text_at
 
-OLD_COLUMNS = {
-    OLD_SESSION: ("id",),
-    OLD_MESSAGE: ("id", "session_id", "time_created", "time_updated", "data"),
-    OLD_PART: ("id", "session_id", "message_id", "time_updated", "data"),
+V1_COLUMNS = {
+    V1_SESSION: ("id",),
+    V1_MESSAGE: ("id", "session_id", "time_created", "time_updated", "data"),
+    V1_PART: ("id", "session_id", "message_id", "time_updated", "data"),
 }
-NEW_COLUMNS = {MESSAGE: ("id", "session_id", "type", "seq", "time_created", "time_updated", "data")}
+V2_COLUMNS = {V2_MESSAGE: ("id", "session_id", "type", "seq", "time_created", "time_updated", "data")}
 _PART_COLUMNS = ("message_id", "session_id", "ordinal", "time_updated", "data")
 _NAME = re.compile(r"(opencode|kilo)[^/]*\.db", re.IGNORECASE)
 
@@ -40,14 +40,14 @@ class SessionDatabase:
     def __init__(self, connection: apsw.Connection) -> None:
         self.connection = connection
         self._tables: dict[str, Table] = {}
-        self.is_version_2 = bool(self.table(SESSION).columns)
-        self.sessions = self.table(SESSION if self.is_version_2 else OLD_SESSION)
+        self.is_version_2 = bool(self.table(V2_SESSION).columns)
+        self.sessions = self.table(V2_SESSION if self.is_version_2 else V1_SESSION)
         """The table that the app lists."""
-        self.reads_old = all(self._has(name, columns) for name, columns in OLD_COLUMNS.items())
-        self.reads_new = (
+        self.has_v1_tables = all(self._has(name, columns) for name, columns in V1_COLUMNS.items())
+        self.has_v2_tables = (
             self._has(self.sessions.name, ("id",))
-            and self._has(MESSAGE, NEW_COLUMNS[MESSAGE])
-            and (self._has(PART, _PART_COLUMNS) or not self.table(PART).columns)
+            and self._has(V2_MESSAGE, V2_COLUMNS[V2_MESSAGE])
+            and (self._has(V2_PART, _PART_COLUMNS) or not self.table(V2_PART).columns)
         )
 
     def table(self, name: str) -> Table:
@@ -55,13 +55,13 @@ class SessionDatabase:
             self._tables[name] = Table(self.connection, name)
         return self._tables[name]
 
-    def transcript(self, session_id: str) -> OldRows | NewRows:
+    def transcript(self, session_id: str) -> V1Rows | V2Rows:
         """Return the messages that count. Version 1 and previews of version 2 have both kinds of table."""
-        has_old = self.reads_old and self.has_rows(OLD_MESSAGE, session_id)
-        has_new = self.reads_new and self.has_rows(MESSAGE, session_id)
-        if not self.reads_old or (has_new and (self.is_version_2 or not has_old)):
-            return NewRows(self.connection, session_id)
-        return OldRows(self.connection, session_id)
+        has_v1 = self.has_v1_tables and self.has_rows(V1_MESSAGE, session_id)
+        has_v2 = self.has_v2_tables and self.has_rows(V2_MESSAGE, session_id)
+        if not self.has_v1_tables or (has_v2 and (self.is_version_2 or not has_v1)):
+            return V2Rows(self.connection, session_id)
+        return V1Rows(self.connection, session_id)
 
     def has_rows(self, table: str, session_id: str) -> bool:
         query = f"SELECT 1 FROM {table} WHERE session_id = ? LIMIT 1"
@@ -76,7 +76,7 @@ class SessionDatabase:
 
         It converts them once, in the background, from the highest id down.
         """
-        if not (self.is_version_2 and self.table(OLD_SESSION).columns):
+        if not (self.is_version_2 and self.table(V1_SESSION).columns):
             return self.is_version_2
         if self._upgrade is None:
             return not self.sessions.is_empty()
@@ -84,12 +84,12 @@ class SessionDatabase:
         cursor = text_at(progress, "cursor")
         return text_at(progress, "phase") == "completed" or (bool(cursor) and session_id >= cursor)
 
-    def went_on_in_version_1(self, session_id: str) -> bool:
-        """Say whether the old program has added to a session after the new one converted it."""
-        if not (self.reads_old and (upgraded := instant_in(self._upgrade, "time_updated"))):
+    def continued_in_version_1(self, session_id: str) -> bool:
+        """Say whether OpenCode 1 has added to a session after OpenCode 2 converted it."""
+        if not (self.has_v1_tables and (upgraded := instant_in(self._upgrade, "time_updated"))):
             return False
-        query = f"""SELECT 1 FROM {OLD_MESSAGE} WHERE session_id = ? AND time_created > ?
-                    AND id NOT IN (SELECT id FROM {MESSAGE}) LIMIT 1"""
+        query = f"""SELECT 1 FROM {V1_MESSAGE} WHERE session_id = ? AND time_created > ?
+                    AND id NOT IN (SELECT id FROM {V2_MESSAGE}) LIMIT 1"""
         return self.connection.execute(query, [session_id, upgraded]).get is not None
 
     @cached_property

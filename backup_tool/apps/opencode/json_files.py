@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from backup_tool.apps.opencode.tables import NO_PROJECT, as_cell
-from backup_tool.apps.opencode.version1 import OldTranscript
+from backup_tool.apps.opencode.version1 import V1Transcript
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Text
 from backup_tool.toolkit.fields import count_at, text_at
@@ -15,7 +15,7 @@ from backup_tool.toolkit.fields import count_at, text_at
 FOLDER = "storage"
 
 
-class SessionFiles(OldTranscript):
+class SessionFiles(V1Transcript):
     """One session's files, read as the rows that the app makes of them."""
 
     def __init__(self, tree: Tree, path: str) -> None:

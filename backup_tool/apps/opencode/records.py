@@ -28,7 +28,7 @@ class _Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class MessageRecord:
+class V2Message:
     """One row of `session_message`: a prompt, a step of a reply, or a note of the app's."""
 
     id: str
@@ -104,7 +104,7 @@ class MessageRecord:
                     yield _Piece(f"tool-{text_at(item, 'id')}", "assistant", tools=(_tool_call(item),))
 
 
-class Transcript(ABC):
+class SessionTranscript(ABC):
     """The messages of one session, wherever they are kept. Reading them notes what could not be read."""
 
     def __init__(self) -> None:
@@ -113,7 +113,7 @@ class Transcript(ABC):
         self.is_understood = True
 
     @abstractmethod
-    def records(self) -> Iterator[MessageRecord]:
+    def records(self) -> Iterator[V2Message]:
         """Yield the messages as version 2 has them."""
 
     @abstractmethod

@@ -49,7 +49,7 @@ def _relink_rows(tree: Tree, path: str, moved: set[str], mover: Mover) -> None:
         owner = owners.get(text_in(row, "id"))
         return (owner, mover.cells(row, "worktree")) if owner else None
 
-    for table in (tables.OLD_SESSION, tables.SESSION):
+    for table in (tables.V1_SESSION, tables.V2_SESSION):
         mover.rows(tree, path, table, edit_session)
     mover.rows(tree, path, tables.PROJECT, edit_project)
     with tree.database(path) as connection:

@@ -7,28 +7,37 @@ from functools import partial
 
 from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.database import (
-    NEW_COLUMNS,
-    OLD_COLUMNS,
+    V1_COLUMNS,
+    V2_COLUMNS,
     SessionDatabase,
     databases_in,
     main_database,
 )
 from backup_tool.apps.opencode.json_files import SessionFiles
-from backup_tool.apps.opencode.records import MessageRecord
+from backup_tool.apps.opencode.records import V2Message
 from backup_tool.apps.opencode.saved_rows import (
-    NEW_CONTENT,
-    OLD_CONTENT,
+    V1_CONTENT,
+    V2_CONTENT,
     SavedRow,
     SavedSession,
     state_tables,
 )
-from backup_tool.apps.opencode.tables import MESSAGE, OLD_PART, OLD_SESSION, PART, SESSION, as_cell, data_in
+from backup_tool.apps.opencode.tables import (
+    V1_PART,
+    V1_SESSION,
+    V2_MESSAGE,
+    V2_PART,
+    V2_SESSION,
+    as_cell,
+    data_in,
+)
 from backup_tool.apps.opencode.version1 import message_in
 from backup_tool.apps.opencode.version2 import last_event, number_in
 from backup_tool.errors import RepositoryDamaged
+from backup_tool.model.app import Batches
 from backup_tool.model.chat import Store
 from backup_tool.model.draft import Draft, Mode, Wanted
-from backup_tool.model.view import Tree, View, tree_of
+from backup_tool.model.view import Tree, tree_of
 from backup_tool.sqlite.rows import Cell, Row, Schema, Text
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import text_in
@@ -36,7 +45,7 @@ from backup_tool.toolkit.refill import refill
 from backup_tool.toolkit.table_target import TableTarget, open_database
 
 
-def plan_restores(batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
+def plan_restore(batches: Batches, draft: Draft) -> None:
     """Plan the latest chats first, so that a database that has to be made gets the latest layout."""
     routes: defaultdict[tuple[Tree, str, Store | None], list[Wanted]] = defaultdict(list)
     for saved, wanted in batches:
@@ -59,8 +68,8 @@ def plan_restores(batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft
                     copier.copy_migrations(source)
                 for want in routes[tree, path, present]:
                     chat_id = want.saved.id
-                    transcript, old_row = source.transcript(chat_id), source.row(OLD_SESSION, chat_id)
-                    copier.copy(SavedSession(chat_id, transcript, old_row, source, tree.files[path]), want)
+                    transcript, v1_row = source.transcript(chat_id), source.row(V1_SESSION, chat_id)
+                    copier.copy(SavedSession(chat_id, transcript, v1_row, source, tree.files[path]), want)
 
 
 def _restore_from_files(files: SessionFiles, want: Wanted, draft: Draft) -> None:
@@ -75,7 +84,7 @@ def _restore_from_files(files: SessionFiles, want: Wanted, draft: Draft) -> None
         draft.bring_back(saved, files.project_path, files.id)
     for path in files.paths:
         now, then = live.json_object(path), saved.json_object(path)
-        is_worse = bool(then) and (not now or _size_of_old_part(now) < _size_of_old_part(then))
+        is_worse = bool(then) and (not now or _size_of_v1_part(now) < _size_of_v1_part(then))
         draft.bring_back(saved, path, files.id, replace=is_worse or want.mode is Mode.OVERWRITE)
     if want.mode is Mode.OVERWRITE:
         for path in sorted(set(SessionFiles(live, files.path).paths).difference(files.paths)):
@@ -96,7 +105,7 @@ class _Copier:
         for name in tables.MIGRATIONS:
             for row in source.table(name).select():
                 self._edits.put(name, {c: cell for c, cell in row.items() if cell is not None}, row, None)
-        if source.is_version_2 and source.reads_old and source.table(tables.SETTINGS).columns:
+        if source.is_version_2 and source.has_v1_tables and source.table(tables.SETTINGS).columns:
             key, now = {"key": Text.of(tables.UPGRADE)}, self._draft.now
             row = {**key, "value": as_cell({"phase": "completed"}), "time_created": now, "time_updated": now}
             self._edits.put(tables.SETTINGS, key, source.table(tables.SETTINGS).fit(row), None)
@@ -106,8 +115,8 @@ class _Copier:
             reason = "it is a chat of OpenCode 2; start that, let it upgrade its database, and run this again"
             self._draft.verdicts[saved.id] = ("unavailable", reason)
             return
-        is_old = saved.is_old and table == OLD_SESSION
-        for name, columns in ({table: ("id",)} | (OLD_COLUMNS if is_old else NEW_COLUMNS)).items():
+        is_v1 = saved.is_v1 and table == V1_SESSION
+        for name, columns in ({table: ("id",)} | (V1_COLUMNS if is_v1 else V2_COLUMNS)).items():
             self._target(name).require(*columns)
         own, current = saved.session(table), self._live.row(table, saved.id)
         session = own.row if own and (want.mode is Mode.OVERWRITE or not current) else current
@@ -124,8 +133,8 @@ class _Copier:
         if want.mode is Mode.DIVERGED and not adds:
             self._draft.conflict(saved.id)
         if want.mode is Mode.OVERWRITE:
-            self._drop_later_rows(saved, table, OLD_CONTENT if is_old else NEW_CONTENT)
-        if not is_old:
+            self._drop_later_rows(saved, table, V1_CONTENT if is_v1 else V2_CONTENT)
+        if not is_v1:
             self._make_room(saved, table, want, adds=adds)
         self._merge([own] if own else [], want, adds=True)
         self._merge(saved.messages(table), want, adds=adds)
@@ -137,29 +146,29 @@ class _Copier:
         """Return the table of sessions that the chat goes into, or None if the app is not ready for it."""
         live = self._live
         if not live.is_version_2:
-            was_version_2 = not saved.is_old and saved.database is not None and saved.database.is_version_2
-            return None if was_version_2 else OLD_SESSION
+            was_version_2 = not saved.is_v1 and saved.database is not None and saved.database.is_version_2
+            return None if was_version_2 else V1_SESSION
         will_convert = not (self._is_new or live.is_frozen(saved.id))
-        if not saved.is_old:
-            return None if will_convert and live.row(OLD_SESSION, saved.id) else SESSION
-        return OLD_SESSION if live.reads_old and (will_convert or want.saved.remnant) else SESSION
+        if not saved.is_v1:
+            return None if will_convert and live.row(V1_SESSION, saved.id) else V2_SESSION
+        return V1_SESSION if live.has_v1_tables and (will_convert or want.saved.remnant) else V2_SESSION
 
     def _make_room(self, saved: SavedSession, table: str, want: Wanted, *, adds: bool) -> None:
         """Keep the numbers of messages distinct, and the app's counter at or above all of them."""
-        messages = self._live.table(MESSAGE)
+        messages = self._live.table(V2_MESSAGE)
         present = {number_in(row): row["id"] for row in tables.rows_of(messages, saved.id)}
-        coming = {number_in(r.row): r.row["id"] for r in saved.messages(table) if r.table == MESSAGE}
+        coming = {number_in(r.row): r.row["id"] for r in saved.messages(table) if r.table == V2_MESSAGE}
         highest = max([-1, *present, *coming])
         is_taken = any(present.get(number, name) != name for number, name in coming.items())
         if adds and is_taken and want.mode is not Mode.OVERWRITE:
             # To resume a deleted session starts one with its id, which counts from the beginning again.
             saved_ids, shift = set(coming.values()), highest + 1
             for number in (number for number, name in present.items() if name not in saved_ids):
-                self._edits.put(MESSAGE, {"id": present[number]}, {"seq": number + shift}, saved.id)
+                self._edits.put(V2_MESSAGE, {"id": present[number]}, {"seq": number + shift}, saved.id)
                 highest = max(highest, number + shift)
         counted = last_event(self._live.connection, saved.id)
         if counted < highest and self._live.table(tables.COUNTER).columns:
-            if saved.database and not saved.is_old:  # queued prompts and instructions have numbers too
+            if saved.database and not saved.is_v1:  # queued prompts and instructions have numbers too
                 highest = max(highest, last_event(saved.database.connection, saved.id))
             key = {"aggregate_id": Text.of(saved.id)}
             self._edits.put(tables.COUNTER, key, {**key, "seq": highest}, saved.id)
@@ -188,14 +197,14 @@ class _Copier:
     def _refilled(self, saved: SavedRow, current: Row) -> Cell:
         """Return a row's data with its saved text, or None if it has not lost any."""
         sizes: dict[str, Callable[[Json], int]] = {
-            OLD_PART: _size_of_old_part,
-            MESSAGE: partial(_size_of_record, text_in(saved.row, "type")),
-            PART: _size_of_piece,
+            V1_PART: _size_of_v1_part,
+            V2_MESSAGE: partial(_size_of_record, text_in(saved.row, "type")),
+            V2_PART: _size_of_piece,
         }
         now, then = data_in(current), data_in(saved.row)
         if saved.table not in sizes or not now or not then:
             return None
-        if saved.table == MESSAGE and self._live.table(PART).get({"message_id": current["id"]}):
+        if saved.table == V2_MESSAGE and self._live.table(V2_PART).get({"message_id": current["id"]}):
             return None  # its pieces have moved into rows of their own
         data = refill(now, then, sizes[saved.table])
         if data == now:
@@ -210,8 +219,8 @@ class _Copier:
     def _with_a_table(self, rows: Iterable[SavedRow]) -> Iterator[SavedRow]:
         """Pass over the rows of tables that this version lacks. Those of messages are required."""
         for saved in rows:
-            if saved.table == PART:
-                self._target(PART).require("data")
+            if saved.table == V2_PART:
+                self._target(V2_PART).require("data")
             if self._live.table(saved.table).unique_columns:
                 yield saved
 
@@ -249,13 +258,13 @@ def _replaces(saved: Row, current: Row, mode: Mode) -> bool:
     return mode.replaces and isinstance(then, int) and isinstance(now, int) and then > now
 
 
-def _size_of_old_part(part: Json) -> int:
+def _size_of_v1_part(part: Json) -> int:
     message = message_in("", part, {})
     return message.size if message else 0
 
 
 def _size_of_record(kind: str, data: Json) -> int:
-    return sum(message.size for message in MessageRecord("", kind, data).messages())
+    return sum(message.size for message in V2Message("", kind, data).messages())
 
 
 def _size_of_piece(piece: Json) -> int:

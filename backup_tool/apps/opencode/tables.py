@@ -13,9 +13,9 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import bytes_in, text_in
 
-OLD_SESSION, OLD_MESSAGE, OLD_PART = "session", "message", "part"
+V1_SESSION, V1_MESSAGE, V1_PART = "session", "message", "part"
 """The tables of version 1, which Kilo 7 has too. An upgrade to version 2 leaves them behind, frozen."""
-SESSION, MESSAGE, PART, INBOX = "session_v2", "session_message", "session_part", "session_inbox"
+V2_SESSION, V2_MESSAGE, V2_PART, INBOX = "session_v2", "session_message", "session_part", "session_inbox"
 PROJECT, SETTINGS, EVENT, COUNTER = "project", "kv", "event", "event_sequence"
 INSTRUCTIONS, INSTRUCTION_BLOB, BLOB_REF, BLOB = "instruction_state", "instruction_blob", "blob_ref", "blob"
 MIGRATIONS = ("migration", "data_migration", "__drizzle_migrations")
@@ -25,17 +25,27 @@ NO_PROJECT = "global"
 """In version 1, the project of all folders outside git."""
 
 LOGINS = tuple(map(Rows, ("account", "account_state", "control_account", "credential", "session_share")))
-OF_CHATS = (
-    *(OLD_SESSION, OLD_MESSAGE, OLD_PART, "todo", "session_input", "session_context_epoch"),
-    *(SESSION, MESSAGE, PART, INBOX, "instruction_entry", INSTRUCTIONS, INSTRUCTION_BLOB, BLOB_REF, BLOB),
+CHAT_TABLES = (
+    *(V1_SESSION, V1_MESSAGE, V1_PART, "todo", "session_input", "session_context_epoch"),
+    *(
+        V2_SESSION,
+        V2_MESSAGE,
+        V2_PART,
+        INBOX,
+        "instruction_entry",
+        INSTRUCTIONS,
+        INSTRUCTION_BLOB,
+        BLOB_REF,
+        BLOB,
+    ),
     *("kilo_board", "kilo_board_message", COUNTER, PROJECT, "project_directory", "workspace", "worktree"),
 )
 NEVER_RESTORED = (EVENT, "job", "schedule", "session_share")
 """The event log only repeats the messages. Jobs and schedules would start an agent with nobody present."""
-KNOWN = (*OF_CHATS, *MIGRATIONS, *NEVER_RESTORED, *(rows.table for rows in LOGINS), SETTINGS, "permission")
-ARCHIVED = (*map(Rows, (*OF_CHATS, *MIGRATIONS)), Rows(SETTINGS, UPGRADE))
+KNOWN = (*CHAT_TABLES, *MIGRATIONS, *NEVER_RESTORED, *(rows.table for rows in LOGINS), SETTINGS, "permission")
+ARCHIVED = (*map(Rows, (*CHAT_TABLES, *MIGRATIONS)), Rows(SETTINGS, UPGRADE))
 
-_WITH_DATA = (OLD_MESSAGE, OLD_PART, MESSAGE, PART)
+_WITH_DATA = (V1_MESSAGE, V1_PART, V2_MESSAGE, V2_PART)
 _WITH_SESSION = ("todo", "session_input", "session_context_epoch", INBOX, INSTRUCTIONS, BLOB_REF)
 _ABSOLUTE = re.compile(rb"/|[A-Za-z]:")
 
@@ -103,7 +113,7 @@ def project_for(session: Row) -> Row:
 
 def is_sound(table: str, row: Row) -> bool:
     """Say whether a row of a corrupt file fits its table. A page of another one can turn up there."""
-    if table in (OLD_SESSION, SESSION):
+    if table in (V1_SESSION, V2_SESSION):
         return bytes_in(row, "id").startswith(b"ses") and isinstance(row.get("time_created"), int)
     if table in _WITH_DATA:
         return bytes_in(row, "session_id").startswith(b"ses") and bytes_in(row, "data").startswith(b"{")
@@ -114,6 +124,6 @@ def belongs(table: str, row: Row) -> bool:
     """Say whether a row of a stray page may go to a table. Rows with tokens must never pass for chats."""
     if table == PROJECT:
         return bool(_ABSOLUTE.match(bytes_in(row, "worktree"))) and isinstance(row.get("time_created"), int)
-    if table in (OLD_SESSION, SESSION, *_WITH_DATA):
+    if table in (V1_SESSION, V2_SESSION, *_WITH_DATA):
         return is_sound(table, row)
-    return table not in (*OF_CHATS, *MIGRATIONS, "permission")
+    return table not in (*CHAT_TABLES, *MIGRATIONS, "permission")

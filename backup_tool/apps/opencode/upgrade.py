@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
-from backup_tool.apps.opencode.records import MessageRecord
+from backup_tool.apps.opencode.records import V2Message
 from backup_tool.apps.opencode.tables import NO_PROJECT, project_id_of
 from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system.jsontext import Json
@@ -25,7 +25,7 @@ _FINISHES = ("stop", "length", "tool-calls", "content-filter", "error")
 
 
 @dataclass(frozen=True)
-class Turn:
+class V1Message:
     """A message of version 1: who speaks, and each thing that is said."""
 
     id: str
@@ -47,9 +47,9 @@ def session_row(old: Row) -> Row:
     return row
 
 
-def records(turns: Iterable[Turn]) -> Iterator[MessageRecord]:
+def records(turns: Iterable[V1Message]) -> Iterator[V2Message]:
     """Convert a session's messages. A summary takes the place of the request for it."""
-    compactions: dict[str, Turn] = {}
+    compactions: dict[str, V1Message] = {}
     subtasks: set[str] = set()
     for turn in turns:
         parent = text_at(turn.head, "parentID")
@@ -68,7 +68,7 @@ def records(turns: Iterable[Turn]) -> Iterator[MessageRecord]:
             yield _reply(turn)
 
 
-def _prompt(turn: Turn) -> Iterator[MessageRecord]:
+def _prompt(turn: V1Message) -> Iterator[V2Message]:
     texts = {name: part for name, part in turn.parts_of("text").items() if not part.get("ignored")}
     typed = [name for name, part in texts.items() if not part.get("synthetic")]
     added = [name for name, part in texts.items() if part.get("synthetic")]
@@ -84,7 +84,7 @@ def _prompt(turn: Turn) -> Iterator[MessageRecord]:
         yield _record(added_id, "synthetic", {"text": _joined(turn, added)}, turn, [added])
 
 
-def _summary(request: Turn, reply: Turn) -> MessageRecord:
+def _summary(request: V1Message, reply: V1Message) -> V2Message:
     compaction = next(iter(request.parts_of("compaction").values()))
     texts = [name for name, part in reply.parts_of("text").items() if text_at(part, "text")]
     reason = "auto" if compaction.get("auto") else "manual"
@@ -94,7 +94,7 @@ def _summary(request: Turn, reply: Turn) -> MessageRecord:
     return _record(request.id, "compaction", data, request, [texts])
 
 
-def _reply(turn: Turn) -> MessageRecord:
+def _reply(turn: V1Message) -> V2Message:
     head, parts = turn.head, turn.parts_of("text", "reasoning", "tool")
     tokens: Json = {name: count_at(head, "tokens", name) for name in ("input", "output", "reasoning")}
     tokens["cache"] = {name: count_at(head, "tokens", "cache", name) for name in ("read", "write")}
@@ -138,16 +138,16 @@ def _file(part: Json) -> Json:
     return names | {"data": data, "source": {"type": "inline"}}
 
 
-def _record(record_id: str, kind: str, data: Json, turn: Turn, part_ids: list[list[str]]) -> MessageRecord:
+def _record(record_id: str, kind: str, data: Json, turn: V1Message, part_ids: list[list[str]]) -> V2Message:
     data = {"time": {"created": turn.created or 0}} | data
-    return MessageRecord(record_id, kind, data, turn.created, turn.updated, part_ids)
+    return V2Message(record_id, kind, data, turn.created, turn.updated, part_ids)
 
 
-def _joined(turn: Turn, part_ids: Iterable[str]) -> str:
+def _joined(turn: V1Message, part_ids: Iterable[str]) -> str:
     return "\n\n".join(text_at(turn.parts[name], "text") for name in part_ids)
 
 
-def _starts_a_subagent(turn: Turn) -> bool:
+def _starts_a_subagent(turn: V1Message) -> bool:
     return any(text_at(part, "tool") == "task" for part in turn.parts_of("tool").values())
 
 

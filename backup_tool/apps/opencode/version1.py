@@ -7,9 +7,9 @@ from dataclasses import replace
 import apsw
 
 from backup_tool.apps.opencode import upgrade
-from backup_tool.apps.opencode.records import MessageRecord, Transcript, attachment_note
-from backup_tool.apps.opencode.tables import EVENT, OLD_MESSAGE, OLD_PART, data_in, rows_of
-from backup_tool.apps.opencode.upgrade import Turn
+from backup_tool.apps.opencode.records import SessionTranscript, V2Message, attachment_note
+from backup_tool.apps.opencode.tables import EVENT, V1_MESSAGE, V1_PART, data_in, rows_of
+from backup_tool.apps.opencode.upgrade import V1Message
 from backup_tool.model.chat import Message, Role, Tally, ToolCall
 from backup_tool.sqlite.rows import Row, Table
 from backup_tool.system.jsontext import Json
@@ -24,14 +24,14 @@ _ID_CLOCK = 1 << 36
 """An id starts with the time in milliseconds, modulo this."""
 
 
-class OldTranscript(Transcript):
+class V1Transcript(SessionTranscript):
     """The messages of a session of version 1, in its tables or in the files that came before those."""
 
     @abstractmethod
     def rows(self) -> Iterator[tuple[Row, Iterable[Row]]]:
         """Yield each message's row with those of its parts, in order."""
 
-    def records(self) -> Iterator[MessageRecord]:
+    def records(self) -> Iterator[V2Message]:
         return upgrade.records(self._turns())
 
     def messages(self) -> Iterator[Message]:
@@ -56,7 +56,7 @@ class OldTranscript(Transcript):
             message = counted.get(shown.id) or next(iter(counted.values()))
             tally.sizes[shown.id], tally.slots[shown.id] = message.size, message.slot
 
-    def _turns(self) -> Iterator[Turn]:
+    def _turns(self) -> Iterator[V1Message]:
         for row, part_rows in self.rows():
             head, parts = data_in(row), {}
             for part_row in part_rows:
@@ -67,10 +67,10 @@ class OldTranscript(Transcript):
                     self.broken.append(text_in(part_row, "id"))
             if head:
                 times = instant_in(row, "time_created"), instant_in(row, "time_updated")
-                yield Turn(text_in(row, "id"), head, parts, *times)
+                yield V1Message(text_in(row, "id"), head, parts, *times)
 
 
-class OldRows(OldTranscript):
+class V1Rows(V1Transcript):
     """The messages of a session in the tables of version 1."""
 
     def __init__(self, connection: apsw.Connection, session_id: str) -> None:
@@ -78,8 +78,8 @@ class OldRows(OldTranscript):
         self._connection, self._id = connection, session_id
 
     def rows(self) -> Iterator[tuple[Row, Iterable[Row]]]:
-        parts = Table(self._connection, OLD_PART)
-        for row in rows_of(Table(self._connection, OLD_MESSAGE), self._id, "ORDER BY time_created, id"):
+        parts = Table(self._connection, V1_PART)
+        for row in rows_of(Table(self._connection, V1_MESSAGE), self._id, "ORDER BY time_created, id"):
             yield row, parts.select("message_id = CAST(? AS TEXT) ORDER BY id", [row["id"]])
 
     def rewound_at(self, session: Row) -> int | None:

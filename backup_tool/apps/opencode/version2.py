@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import apsw
 
-from backup_tool.apps.opencode.records import MessageRecord, Transcript
-from backup_tool.apps.opencode.tables import COUNTER, INBOX, MESSAGE, PART, blobs_of, data_in, rows_of
+from backup_tool.apps.opencode.records import SessionTranscript, V2Message
+from backup_tool.apps.opencode.tables import COUNTER, INBOX, V2_MESSAGE, V2_PART, blobs_of, data_in, rows_of
 from backup_tool.model.chat import Message
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system.jsontext import Json
@@ -16,19 +16,19 @@ _GAP_OF_A_REVERT = 7
 """The fewest events that a turn takes, with those that take it back and those that start the next."""
 
 
-class NewRows(Transcript):
+class V2Rows(SessionTranscript):
     """The messages of a session in the tables of version 2."""
 
     def __init__(self, connection: apsw.Connection, session_id: str) -> None:
         super().__init__()
         self._connection, self._id = connection, session_id
-        self._parts = Table(connection, PART)
+        self._parts = Table(connection, V2_PART)
         self._last_gap: int | None = None
         self._end_of_turn: int | None = None
         """The number of the last row read, if that ends a turn."""
 
-    def records(self) -> Iterator[MessageRecord]:
-        for row in rows_of(Table(self._connection, MESSAGE), self._id, "ORDER BY seq, time_created, id"):
+    def records(self) -> Iterator[V2Message]:
+        for row in rows_of(Table(self._connection, V2_MESSAGE), self._id, "ORDER BY seq, time_created, id"):
             if not (data := data_in(row)):
                 self.broken.append(text_in(row, "id"))
                 self._end_of_turn = None
@@ -36,7 +36,7 @@ class NewRows(Transcript):
             kind = text_in(row, "type")
             if kind == "assistant" and (content := self._content_apart(row)):
                 data["content"] = content
-            record = MessageRecord(text_in(row, "id"), kind, data, instant_in(row, "time_created"))
+            record = V2Message(text_in(row, "id"), kind, data, instant_in(row, "time_created"))
             self.is_understood &= record.is_understood
             self._note_gap(record, number_in(row))
             yield record
@@ -47,7 +47,7 @@ class NewRows(Transcript):
         for row in rows_of(Table(self._connection, INBOX), self._id, "ORDER BY rowid"):  # typed, not yet sent
             data, time = data_in(row, "payload") or {}, instant_in(row, "time_created")
             if "text" in data:
-                yield from MessageRecord(text_in(row, "id"), text_in(row, "type"), data, time).messages()
+                yield from V2Message(text_in(row, "id"), text_in(row, "type"), data, time).messages()
 
     def rewound_at(self, session: Row) -> int | None:
         """Return when the user last took turns back, once `records` has been read.
@@ -62,7 +62,7 @@ class NewRows(Transcript):
 
     def needs(self) -> dict[str, bool]:
         """Return what the app needs in order to go on with the session, each with whether it is there."""
-        query = f"SELECT CAST(max(seq) AS INTEGER) FROM {MESSAGE} WHERE session_id = ?"
+        query = f"SELECT CAST(max(seq) AS INTEGER) FROM {V2_MESSAGE} WHERE session_id = ?"
         last_row = self._connection.execute(query, [self._id]).get or 0
         blobs = blobs_of(self._connection, self._id)
         needs_counter = bool(Table(self._connection, COUNTER).columns)
@@ -87,7 +87,7 @@ class NewRows(Transcript):
                 self.broken.append(f"{text_in(row, 'id')}:{part['ordinal']!r}")
         return content
 
-    def _note_gap(self, record: MessageRecord, number: int) -> None:
+    def _note_gap(self, record: V2Message, number: int) -> None:
         if self._follows_a_gap(number):
             self._last_gap = record.created
         # An `idle` row ends each turn, except in what was converted from version 1.

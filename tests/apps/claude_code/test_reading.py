@@ -1,6 +1,6 @@
 import pytest
 
-from backup_tool.apps.claude_code import catalogue
+from backup_tool.apps.claude_code import read
 from backup_tool.apps.registry import APPS
 from backup_tool.system.processes import Process
 from tests.support.claude_code import ClaudeHome, append
@@ -100,8 +100,8 @@ def test_an_unchanged_transcript_is_not_parsed_again(world, claude, monkeypatch,
     claude.chat("busy")
     world.snapshot()
     claude.say("busy", "more")
-    parsed, real = [], catalogue.summarize
-    monkeypatch.setattr(catalogue, "summarize", lambda tree, path: parsed.append(path) or real(tree, path))
+    parsed, real = [], read.summarize
+    monkeypatch.setattr(read, "summarize", lambda tree, path: parsed.append(path) or real(tree, path))
     assert world.changes() == {"busy": "grown"}
     world.snapshot()
     assert parsed == ["projects/-p-api/busy.jsonl"] * 2

@@ -5,7 +5,7 @@ when a mere copy goes, and something is when a copy that went its own way does.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,33 +16,47 @@ from backup_tool.apps.claude_code.transcript import (
     TranscriptSummary,
     is_subagent,
     messages_in,
+    spending,
     summarize,
 )
 from backup_tool.errors import Unreadable
-from backup_tool.model.app import Reading
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
-from backup_tool.model.view import View, once_per_view
+from backup_tool.model.app import ChatReader, Reading
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Spending, Tally, as_title
+from backup_tool.model.findings import Trace
+from backup_tool.model.view import View, once_per_view, tree_of
+from backup_tool.toolkit import prompt_history
 
 _Branch = tuple[TranscriptFile, TranscriptSummary]
 _FINGERPRINT = re.compile(r"(?P<unknown>(?:\?\d+ )*)(?P<state>.*)", re.DOTALL)
 """It starts with the numbers of the transcripts that are not understood, so none is read just for that."""
 
 
-def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
-    records = desktop.Sidebar(view)
-    for places in transcripts_by_id(view).values():
-        with suppress(Unreadable):
-            if chat := _read(places, records, reading):
-                is_sure = chat.listed or all(map(records.is_surely_absent, places))
-                yield chat if is_sure else replace(chat, listed=None, fingerprint="")
+class TranscriptReader(ChatReader):
+    """Reads Claude Code's chats from their transcripts and from Claude Desktop's sidebar."""
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        records = desktop.Sidebar(view)
+        for places in transcripts_by_id(view).values():
+            with suppress(Unreadable):
+                if chat := _read(places, records, reading):
+                    is_sure = chat.listed or all(map(records.is_surely_absent, places))
+                    yield chat if is_sure else replace(chat, listed=None, fingerprint="")
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        """Yield the messages of the fullest transcript, and then those that only another one has."""
+        shown: set[str] = set()
+        for place, summary in _branches(_summarized(once_per_view(view, transcripts_by_id)[chat.id])):
+            yield from messages_in(place.tree, place.path, summary.rewound | shown)
+            shown |= summary.current
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        return spending(tree_of(view, chat.store), chat.store.path)
 
 
-def read_messages(view: View, chat: Chat) -> Iterator[Message]:
-    """Yield the messages of the fullest transcript, and then those that only another one has."""
-    shown: set[str] = set()
-    for place, summary in _branches(_summarized(once_per_view(view, transcripts_by_id)[chat.id])):
-        yield from messages_in(place.tree, place.path, summary.rewound | shown)
-        shown |= summary.current
+def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
+    for tree in view:
+        traces = prompt_history.read_traces(tree, present, chat="sessionId", text="display", time="timestamp")
+        yield from traces.values()
 
 
 def _read(places: Sequence[TranscriptFile], records: desktop.Sidebar, reading: Reading) -> Chat | None:

@@ -1,40 +1,58 @@
 """Finds Codex's chats by their rollouts, whatever its index says."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from backup_tool.apps.codex.home import Home, Rollout, homes
-from backup_tool.apps.codex.index import ThreadIndex
+from backup_tool.apps.codex.home import CodexHome, Rollout, home_of, homes
+from backup_tool.apps.codex.index import STATE, THREADS, ThreadIndex
 from backup_tool.apps.codex.thread import Thread, ThreadSummary
 from backup_tool.errors import Unreadable
-from backup_tool.model.app import Reading
-from backup_tool.model.chat import Chat, Outline, OutlineRef, as_title
+from backup_tool.model.app import ChatReader, Reading
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Spending, as_title
+from backup_tool.model.findings import Trace
 from backup_tool.model.view import View
+from backup_tool.sqlite.rows import Table
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit import prompt_history
+from backup_tool.toolkit.cells import instant_in, text_in
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.unread import is_real_content
 
 _MORE_THAN_A_DRAFT = 256 << 10
 
 
-def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
-    for home in homes(view):
-        index = ThreadIndex(home)
-        for thread_id in home.threads:
-            current = index.current(thread_id)
-            with suppress(Unreadable):
-                if chat := _read(home, current, as_title(index.name(thread_id)), reading):
-                    yield replace(
-                        chat,
-                        store=home.tree.store(current.path),
-                        listed=index.lists(thread_id, current.plain_path),
-                        archived=current.is_archived,
-                        place=f"{home.tree.root.key}/{home.threads[thread_id][0].path}",
-                    )
+class RolloutReader(ChatReader):
+    """Reads chats from their rollouts. The index gives only their names, and whether they are listed."""
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        for home in homes(view):
+            index = ThreadIndex(home)
+            for thread_id in home.threads:
+                current = index.current(thread_id)
+                with suppress(Unreadable):
+                    if chat := _read(home, current, as_title(index.name(thread_id)), reading):
+                        yield replace(
+                            chat,
+                            store=home.tree.store(current.path),
+                            listed=index.lists(thread_id, current.plain_path),
+                            archived=current.is_archived,
+                            place=f"{home.tree.root.key}/{home.threads[thread_id][0].path}",
+                        )
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        return _thread_of(view, chat).current_messages()
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        return _thread_of(view, chat).spending()
 
 
-def _read(home: Home, current: Rollout, name: str, reading: Reading) -> Chat | None:
+def _thread_of(view: View, chat: Chat) -> Thread:
+    home = home_of(view, chat.store.root)
+    return Thread(home, home.rollout_at(chat.store.path))
+
+
+def _read(home: CodexHome, current: Rollout, name: str, reading: Reading) -> Chat | None:
     def fingerprint(needs: Iterable[str]) -> str:
         rollouts = (r for thread_id in (current.thread_id, *needs) for r in home.threads.get(thread_id, ()))
         return " ".join([current.id, *(rollout.file.mark for rollout in rollouts), name])
@@ -90,3 +108,23 @@ def _damage(thread: Thread, summary: ThreadSummary) -> str | None:
     if summary.missing:
         return "a file that holds its earlier turns is missing or cut short"
     return f"{summary.bad_lines} of its lines cannot be read" if summary.bad_lines else None
+
+
+def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
+    """Yield what the prompt history and the index still say of chats whose rollouts are gone."""
+    with_files = {thread_id for home in homes(view) for thread_id in home.threads}
+    for home in homes(view):
+        traces = prompt_history.read_traces(home.tree, present, chat="session_id", text="text", time="ts")
+        if path := home.database(STATE):
+            with suppress(Unreadable), home.databases.database(path) as connection:
+                for row in Table(connection, THREADS).select():
+                    thread_id, prompt = text_in(row, "id"), text_in(row, "first_user_message")
+                    if not (prompt or row.get("name")) or "subagent" in text_in(row, "source"):
+                        continue
+                    trace = traces.setdefault(thread_id, Trace(home.databases, path, thread_id))
+                    trace.project, trace.time = text_in(row, "cwd"), instant_in(row, "updated_at")
+                    if prompt and not trace.prompts:
+                        trace.add_prompt(prompt, instant_in(row, "created_at"))
+        index = ThreadIndex(home)
+        for thread_id in traces.keys() - with_files:
+            yield replace(traces[thread_id], title=index.name(thread_id))

@@ -1,7 +1,11 @@
-"""Lists the sessions in a data folder, each once, from the place that the app would read it in."""
+"""Lists the sessions in a data folder, each once, from the place where the app would read it.
+
+A session is read again when the number, size or times of its rows change. An edit that keeps all three
+goes unnoticed. A fork is a full copy with no link to its origin, so it is a chat of its own.
+"""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import apsw
@@ -10,13 +14,14 @@ from xxhash import xxh3_64_hexdigest
 from backup_tool.apps.opencode import json_files
 from backup_tool.apps.opencode.database import SessionDatabase, databases_in, main_database
 from backup_tool.apps.opencode.json_files import SessionFiles
-from backup_tool.apps.opencode.records import Transcript
-from backup_tool.apps.opencode.tables import MESSAGE, OLD_MESSAGE, OLD_PART, OLD_SESSION, PART, PROJECT
-from backup_tool.apps.opencode.version2 import NewRows
+from backup_tool.apps.opencode.records import SessionTranscript
+from backup_tool.apps.opencode.tables import PROJECT, V1_MESSAGE, V1_PART, V1_SESSION, V2_MESSAGE, V2_PART
+from backup_tool.apps.opencode.version1 import V1Rows
+from backup_tool.apps.opencode.version2 import V2Rows
 from backup_tool.errors import Unreadable
-from backup_tool.model.app import Reading
-from backup_tool.model.chat import Chat, Outline, OutlineRef, Store, as_title
-from backup_tool.model.view import Tree
+from backup_tool.model.app import ChatReader, Reading
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Store, Tally, as_title
+from backup_tool.model.view import Tree, View, tree_of
 from backup_tool.sqlite.errors import describe
 from backup_tool.sqlite.rows import Row, Text, row_digest
 from backup_tool.sqlite.salvage import UNREADABLE
@@ -25,8 +30,50 @@ from backup_tool.toolkit.cells import instant_in, text_in
 _TOTALS = "SELECT count(*), total(time_updated), total(octet_length(data)) FROM {} WHERE session_id = ?"
 
 
-def read_chats(tree: Tree, reading: Reading) -> Iterable[Chat]:
-    """Return the chats. A copy must not hide a loss, so it counts only if the chat went on in it."""
+class SessionReader(ChatReader):
+    """Reads the sessions of OpenCode 1 and 2, and of apps that are built on it."""
+
+    version = 3
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        for tree in view:
+            yield from _chats_in(tree, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        with _transcript(view, chat) as transcript:
+            yield from transcript.messages()
+
+    def tally(self, view: View, chat: Chat) -> Tally:
+        with _transcript(view, chat) as transcript:
+            tally = transcript.tally()
+        if not (chat.outline.has_sizes or _is_in_files(chat)):
+            with tree_of(view, chat.store).database(chat.store.path) as connection:
+                if SessionDatabase(connection).has_v1_tables:
+                    V1Rows(connection, chat.id).add_every_part(tally)
+        return tally
+
+
+def is_session(chat: Chat) -> bool:
+    """Say whether a chat is in one of OpenCode's stores, for an app that has others too."""
+    return "/" not in chat.store.path or _is_in_files(chat)
+
+
+def _is_in_files(chat: Chat) -> bool:
+    return chat.store.path.startswith(f"{json_files.FOLDER}/")
+
+
+@contextmanager
+def _transcript(view: View, chat: Chat) -> Iterator[SessionTranscript]:
+    tree = tree_of(view, chat.store)
+    if _is_in_files(chat):
+        yield SessionFiles(tree, chat.store.path)
+    else:
+        with tree.database(chat.store.path) as connection:
+            yield SessionDatabase(connection).transcript(chat.id)
+
+
+def _chats_in(tree: Tree, reading: Reading) -> Iterable[Chat]:
+    """Return a folder's chats. A second database must not hide a loss, so it wins only with a later chat."""
     folder = _Folder(tree, reading)
     chats: dict[str, Chat] = {}
     for path in databases_in(tree):
@@ -59,7 +106,12 @@ class _Folder:
         return chat if chat and chat.fingerprint == fingerprint else None
 
     def describe(
-        self, store: Store, session: Row, transcript: Transcript, needs: Mapping[str, bool], fingerprint: str
+        self,
+        store: Store,
+        session: Row,
+        transcript: SessionTranscript,
+        needs: Mapping[str, bool],
+        fingerprint: str,
     ) -> Chat:
         """Read a session. `needs` names what the app needs for it, each with whether it is there."""
         chat_id, tally = text_in(session, "id"), transcript.tally()
@@ -127,12 +179,12 @@ class _DatabaseReader:
         tree, database = self._folder.tree, self._database
         if tree.files[self._path].size and not self._has_known_layout():
             self._folder.report(self._path)
-        ids = self._values(OLD_MESSAGE, "session_id") if database.reads_old else set()
-        if database.reads_new:
-            ids |= self._values(MESSAGE, "session_id")
-        if not (self._values(OLD_PART, "session_id") | self._values(PART, "session_id")) <= ids:
+        ids = self._values(V1_MESSAGE, "session_id") if database.has_v1_tables else set()
+        if database.has_v2_tables:
+            ids |= self._values(V2_MESSAGE, "session_id")
+        if not (self._values(V1_PART, "session_id") | self._values(V2_PART, "session_id")) <= ids:
             self._folder.report(self._path)  # parts without a message
-        if database.reads_old or database.reads_new:
+        if database.has_v1_tables or database.has_v2_tables:
             ids |= self._values(database.sessions.name, "id")  # in case the index of its messages is broken
         for name in sorted(ids):
             try:
@@ -147,10 +199,10 @@ class _DatabaseReader:
 
     def _has_known_layout(self) -> bool:
         database = self._database
-        reads_all_new = database.reads_new or database.table(MESSAGE).is_empty()
+        v2_is_readable = database.has_v2_tables or database.table(V2_MESSAGE).is_empty()
         if database.is_version_2:
-            return database.reads_new and (database.reads_old or database.table(OLD_PART).is_empty())
-        return (database.reads_old or database.reads_new) and reads_all_new
+            return database.has_v2_tables and (database.has_v1_tables or database.table(V1_PART).is_empty())
+        return (database.has_v1_tables or database.has_v2_tables) and v2_is_readable
 
     def _values(self, table: str, column: str) -> set[bytes]:
         """Return a column's distinct values, as far as the first bad page."""
@@ -164,27 +216,25 @@ class _DatabaseReader:
     def _chat(self, chat_id: str) -> Chat | None:
         folder, database = self._folder, self._database
         transcript = database.transcript(chat_id)
-        if isinstance(transcript, NewRows):
-            if not database.has_rows(MESSAGE, chat_id):
+        if isinstance(transcript, V2Rows):
+            if not database.has_rows(V2_MESSAGE, chat_id):
                 return None
             row, is_remnant, needs = database.row(database.sessions.name, chat_id), False, transcript.needs()
-            content = (MESSAGE, PART) if database.table(PART).columns else (MESSAGE,)
-            if database.went_on_in_version_1(chat_id):
+            content = (V2_MESSAGE, V2_PART) if database.table(V2_PART).columns else (V2_MESSAGE,)
+            if database.continued_in_version_1(chat_id):
                 folder.report(self._path)
         else:
-            if database.is_version_2 and not database.reads_new:
+            if database.is_version_2 and not database.has_v2_tables:
                 return None  # its frozen rows would pass for all that is left of it
-            row, is_remnant, needs = database.row(OLD_SESSION, chat_id), database.is_frozen(chat_id), {}
-            content = (OLD_MESSAGE, OLD_PART)
+            row, is_remnant, needs = database.row(V1_SESSION, chat_id), database.is_frozen(chat_id), {}
+            content = (V1_MESSAGE, V1_PART)
         # Messages may outlive their session's row.
-        session = row or database.row(OLD_SESSION, chat_id) or {"id": Text.of(chat_id)}
+        session = row or database.row(V1_SESSION, chat_id) or {"id": Text.of(chat_id)}
         listed = row is not None and row.get("project_id") in self._projects and not is_remnant
         sizes = [database.connection.execute(_TOTALS.format(table), [chat_id]).get for table in content]
         store = folder.tree.store(self._path)
-        facts = [store, row_digest(session), listed, folder.is_in_main(self._path, chat_id), sizes]
-        if is_remnant or needs:  # others keep the fingerprints of chatbak 0.1, which saves reading those
-            facts += [is_remnant, needs]
-        fingerprint = _fingerprint(*facts)
+        is_in_main = folder.is_in_main(self._path, chat_id)
+        fingerprint = _fingerprint(store, row_digest(session), listed, is_in_main, sizes, is_remnant, needs)
         if known := folder.known(chat_id, fingerprint):
             return known
         chat = folder.describe(store, session, transcript, needs, fingerprint)
