@@ -12,12 +12,14 @@ from backup_tool.model.app import (
     Reading,
     each_snapshot,
 )
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Store
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.message import Message
+from backup_tool.model.outline import Mode, Outline, OutlineRef
 from backup_tool.model.stores import AllowList, Files
 from backup_tool.model.view import View, tree_of
+from backup_tool.system import jsonl
 from backup_tool.system.own_text import encoding_of
-from backup_tool.toolkit import jsonl
 
 _PIECE = 64 << 10
 

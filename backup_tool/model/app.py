@@ -6,18 +6,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
+from xxhash import xxh3_64_hexdigest
+
 from backup_tool.model.changes import Change, Generated
-from backup_tool.model.chat import Chat, Message, Spending, Store, Tally
-from backup_tool.model.draft import Draft, Mode, Wanted
-from backup_tool.model.findings import Finding, Repair, Trace
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.findings import Document, Finding, Repair, Trace
+from backup_tool.model.message import Message, Spending, Tally
 from backup_tool.model.mover import Mover
+from backup_tool.model.outline import Mode
 from backup_tool.model.stores import AllowList, Root
 from backup_tool.model.view import File, Tree, View
 from backup_tool.sqlite.rows import Row
+from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.record_file import RecordFile
 
 Batches = Iterable[tuple[View, Sequence[Wanted]]]
 """The chats to restore, grouped with the snapshot that they come from."""
@@ -35,6 +39,26 @@ class Reading:
     """The ids of known chats that the caller has no interest in. A reader may hand them back unread."""
     not_understood: list[str] = field(default_factory=list)
     """The stores that have content which no chat accounts for, whether or not other chats in them read."""
+
+    def unchanged(self, chat_id: str, fingerprint: str, store: Store | None = None) -> Chat | None:
+        """Return the known chat if it has this fingerprint, and is still in `store` if that is given."""
+        chat = self.known.get(chat_id)
+        if chat and chat.fingerprint == fingerprint and store in (None, chat.store):
+            return chat
+        return None
+
+    def links(self, chat_id: str) -> list[str]:
+        """Return the links that `make_fingerprint` was given when this chat was last read."""
+        chat = self.known.get(chat_id)
+        return chat.fingerprint.split()[1:] if chat else []
+
+
+def make_fingerprint(state: object, links: Iterable[str] = ()) -> str:
+    """Return a fingerprint of a JSON value that changes with a chat, such as the marks of its files.
+
+    `links` are names without spaces that only the chat's content gives, and that lead to more of its files.
+    """
+    return " ".join([xxh3_64_hexdigest(jsontext.dumps(state)), *links])
 
 
 class ChatReader(ABC):
@@ -128,7 +152,7 @@ class DoctorChecks:
 
     findings: Callable[[View, Sequence[Chat], Machine], Iterable[Finding]] = _nothing
     """Returns any other problems. It must be quick, and silent about what is normal."""
-    documents: Callable[[View, Sequence[Chat]], Iterable[tuple[Chat, RecordFile]]] = _nothing
+    documents: Callable[[View, Sequence[Chat]], Iterable[tuple[Chat, Document]]] = _nothing
     """Returns the JSON files, lists included, that these damaged or unlisted chats need. Some may be torn."""
     traces: Callable[[View, Container[str]], Iterable[Trace]] = _nothing
     """Returns the chats, other than those with these ids, that a prompt history or a list still names."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from backup_tool.model.json_list import ListEdit
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
 from backup_tool.sqlite.rows import Schema
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit.json_list import ListEdit
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,27 +3,27 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cached_property, partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from xxhash import xxh3_64
 
 from backup_tool.errors import RepositoryDamaged, Unreadable
 from backup_tool.model.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
-from backup_tool.model.chat import Chat, MessageIds
+from backup_tool.model.chat import Chat
+from backup_tool.model.json_list import EditableList, JsonList, ListShape, OtherShape
+from backup_tool.model.list_file import ListFile
+from backup_tool.model.outline import MessageIds, Mode as Mode
+from backup_tool.model.refill import refill_lines
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File, Tree, View, is_prefix
 from backup_tool.sqlite.rows import Row, Schema, Text
-from backup_tool.system import jsontext
-from backup_tool.toolkit import jsonl
-from backup_tool.toolkit.json_list import EditableList, JsonList, ListShape, OtherShape
-from backup_tool.toolkit.list_file import ListFile
-from backup_tool.toolkit.refill import refill_lines
+from backup_tool.system import jsonl, jsontext
 
 SET_ASIDE = ".damaged-"
 """In the name under which a broken file is kept beside the one that replaced it."""
+_DIVERGED = "the saved and the current chat each have changes that the other lacks"
 _LARGEST_SIDE_FILE = 8 << 20
 
 Action = Literal[
@@ -41,21 +41,11 @@ Action = Literal[
 ]
 
 
-class Mode(Enum):
-    """How the saved version of a chat stands to the one on disk."""
+class Decision(NamedTuple):
+    """What a plan does with one chat, and the reason to show the user."""
 
-    FILL = auto()
-    """The disk has every message. Add what is missing, cut or broken, and change nothing else."""
-    REPLACE = auto()
-    """The saved version holds all that the disk does."""
-    DIVERGED = auto()
-    """Each has messages that the other lacks. The one on disk must stay."""
-    OVERWRITE = auto()
-    """The user asked for the saved version, whatever is on disk."""
-
-    @property
-    def replaces(self) -> bool:
-        return self in (Mode.REPLACE, Mode.OVERWRITE)
+    action: Action
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -144,12 +134,12 @@ class Draft:
         return not any(self.was_there(tree, path) for path in tree.under(folder))
 
     def conflict(self, chat_id: str) -> None:
-        reason = "it has gone on differently since, so it is left alone; --overwrite replaces it"
-        self.verdicts[chat_id] = ("conflict", reason)
+        reason = f"{_DIVERGED}, so it is left alone; --overwrite replaces it"
+        self.verdicts[chat_id] = Decision("conflict", reason)
 
     def copied(self, chat_id: str, copy_id: str) -> None:
-        reason = f"it has gone on differently since, so the saved version comes back beside it as {copy_id}"
-        self.verdicts[chat_id] = ("copy", reason)
+        reason = f"{_DIVERGED}, so the saved version comes back beside it as {copy_id}"
+        self.verdicts[chat_id] = Decision("copy", reason)
 
     def tell_if_relinked(self, want: Wanted) -> None:
         """For a saved file that names its project, written over one that has followed a move since."""
@@ -329,3 +319,9 @@ def _leaves_old_place(change: Change) -> bool:
     if isinstance(change, RemoveFile):
         return change.moved
     return type(change) is PutDatabase and change.image is None and change.owner is not None
+
+
+# ruff: noqa: E501
+# BRIDGE: old import paths
+# ruff: noqa: E402
+from backup_tool.model.outline import Mode as Mode

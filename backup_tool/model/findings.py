@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Tally, as_title
+from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
+from backup_tool.model.message import Message, Tally, as_title
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 
@@ -51,6 +53,21 @@ class Finding:
             "fixable": self.repair is not None,
             "command": list(self.command),
         }
+
+
+class Document(Protocol):
+    """A JSON file that a chat needs, and that `doctor` can mend if it is torn."""
+
+    tree: Tree
+    path: str
+    name: str
+    has_records: bool
+    """If not, it holds only facts such as a title, and nothing would show which of those a tear took."""
+
+    @property
+    def is_torn(self) -> bool: ...
+
+    def mend(self, draft: Draft, owner: str | None) -> None: ...
 
 
 @dataclass

@@ -9,14 +9,13 @@ import apsw
 from xxhash import xxh3_128
 
 from backup_tool.model.changes import CopyDatabase, Generated, PutDatabase, PutFile, RemoveFile
-from backup_tool.model.draft import Draft
-from backup_tool.model.names import Names
+from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.names import FileNames
 from backup_tool.model.relocation import Relocation
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Table, Text, row_digest, table_names
-from backup_tool.system import jsontext
+from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit import jsonl
 
 Edit = Callable[[Json], bool]
 """Changes a record in place, and says if it did."""
@@ -25,7 +24,7 @@ Edit = Callable[[Json], bool]
 class Mover:
     def __init__(self, relocation: Relocation, draft: Draft) -> None:
         self.relocation, self.draft = relocation, draft
-        self._names: dict[Tree, Names] = {}
+        self._names: dict[Tree, FileNames] = {}
         self._sources: dict[tuple[Tree, str], str] = {}
         """For each target so far, the file that goes there."""
 
@@ -74,7 +73,7 @@ class Mover:
         The files keep their times, as some apps sort or expire chats by those. `keep` copies them.
         """
         if tree not in self._names:
-            self._names[tree] = Names(self.relocation.machine.os, tree.files)
+            self._names[tree] = FileNames(self.relocation.machine.os, tree.files)
         spelled, edited = self._names[tree].spelled, contents or {}
         moves = {path: spelled(target) for path, target in targets.items()}
         # If a link makes both names lead to one file, removing the old one would remove the new.
@@ -142,7 +141,7 @@ class Mover:
     def _give_up(self, tree: Tree, target: str, owner: str | None) -> None:
         reason = f"{tree.root.path / target} is in the way or out of reach, so it stays where it is"
         if owner:
-            self.draft.verdicts[owner] = ("conflict", reason)
+            self.draft.verdicts[owner] = Decision("conflict", reason)
         else:
             self.draft.note(f"A file is not moved: {reason}.")
 

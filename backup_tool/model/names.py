@@ -15,7 +15,7 @@ _NOT_UNICODE = re.compile("[\ud800-\udfff]")
 _LONGEST = 255
 
 
-class Names:
+class FileNames:
     """The paths below one root, as the file system of an OS sees them."""
 
     def __init__(self, system: OsName, paths: Iterable[str]) -> None:
@@ -59,3 +59,7 @@ def _escaped(match: re.Match[str]) -> str:
 def _marked(name: str, original: str) -> str:
     stem, dot, extension = name.rpartition(".") if "." in name[-10:] else (name, "", "")
     return f"{stem[:50]}~{xxh3_64_hexdigest(ascii(original).encode())[:8]}{dot}{extension}"
+
+
+# BRIDGE: old import paths
+Names = FileNames

@@ -1,42 +1,10 @@
 """Which folders have moved where, and what that makes of a path or a URI."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from backup_tool.model.places import below as below, is_uri as is_uri, is_windows_path as is_windows_path, names_in as names_in, project_to_uri, uri_to_project
 from backup_tool.system.machine import Machine
-from backup_tool.toolkit import vscode
-
-_WINDOWS = re.compile(r"[A-Za-z]:(?:[\\/]|$)|\\\\")
-_URI = re.compile(r"[A-Za-z][\w+.-]+://")
-
-
-def is_windows_path(path: str) -> bool:
-    return bool(_WINDOWS.match(path))
-
-
-def is_uri(text: str) -> bool:
-    return bool(_URI.match(text))
-
-
-def names_in(path: str) -> list[str]:
-    if is_windows_path(path):
-        path = path.removeprefix("\\\\?\\").replace("\\", "/")
-    return [name for name in path.split("/") if name]
-
-
-def below(path: str, folder: str, *, any_case: bool = False) -> list[str] | None:
-    """The names that lead from a folder to a path. None if it is not inside, by whole names."""
-    if (is_windows_path(path), path.startswith("/")) != (is_windows_path(folder), folder.startswith("/")):
-        return None
-
-    def comparable(names: list[str]) -> list[str]:
-        composed = [unicodedata.normalize("NFC", name) for name in names]
-        return [name.casefold() for name in composed] if any_case or is_windows_path(path) else composed
-
-    names, start = names_in(path), names_in(folder)
-    return names[len(start) :] if comparable(names[: len(start)]) == comparable(start) else None
 
 
 class Relocation:
@@ -58,8 +26,8 @@ class Relocation:
             return None
         if not is_uri(place):
             return self._moved_path(place)
-        path = self._moved_path(vscode.uri_to_project(place))
-        return path and vscode.project_to_uri(path)
+        path = self._moved_path(uri_to_project(place))
+        return path and project_to_uri(path)
 
     def project(self, project: str | None) -> str | None:
         """Like `moved`, for a `Chat.project`, in which a URI has no escapes."""
@@ -100,3 +68,12 @@ class Relocation:
                 moved = separator.join([new.rstrip(separator), *rest]) if rest else new
                 return moved if moved != path and old != new else None
         return None
+
+
+# ruff: noqa: E501
+# BRIDGE: old import paths
+# ruff: noqa: E402, F811, I001
+from backup_tool.model.places import is_windows_path as is_windows_path
+from backup_tool.model.places import is_uri as is_uri
+from backup_tool.model.places import names_in as names_in
+from backup_tool.model.places import below as below

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import apsw
 
+from backup_tool.model.json_list import ListEdit
 from backup_tool.model.view import File, Unsaved
 from backup_tool.sqlite.rows import Row, row_digest, row_from_json, row_size, row_to_json
 from backup_tool.system import jsontext
-from backup_tool.toolkit.json_list import ListEdit
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,15 +12,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
-from xxhash import xxh3_64_hexdigest
-
 from backup_tool.errors import Unreadable
-from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Spending, Tally
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.app import ChatReader, Reading, make_fingerprint
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.message import Message, Spending, Tally
 from backup_tool.model.mover import Mover
+from backup_tool.model.outline import Mode, Outline, OutlineRef
 from backup_tool.model.view import Tree, View, once_per_view
-from backup_tool.system import jsontext
 from backup_tool.toolkit.record_file import RecordFile
 
 
@@ -72,30 +71,29 @@ class Copy(ABC):
     def messages(self) -> Iterator[Message]: ...
 
     @abstractmethod
-    def restore(self, into: Self, job: "Job") -> bool:
+    def restore(self, into: Self, job: "RestoreJob") -> bool:
         """Plan to make `into` whole and listed. False if it has gone on differently."""
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
         """Where a saved copy belongs if the disk has none. Override this if folder names can change."""
         return replace(self, tree=live)
 
-    def stands_to(self, live: Self, job: "Job") -> Mode:
+    def stands_to(self, live: Self, job: "RestoreJob") -> Mode:
         """For a file that is only ever put back whole: how this saved one stands to the one on disk."""
         if live.path not in live.tree.files:
             return Mode.REPLACE
         if job.overwrite:
             return Mode.OVERWRITE
         ours, theirs = self.outline, live.outline
-        lost, newer = ours.messages - theirs.messages, theirs.messages - ours.messages
-        if not lost:
-            return Mode.FILL
-        return Mode.DIVERGED if newer or lost <= theirs.retired else Mode.REPLACE
+        # A file retires a message only by a record of the user's rewind.
+        is_rewound = ours.messages <= theirs.messages | theirs.retired or self.was_dropped_by(live)
+        return Mode.between(ours, theirs, is_rewound=is_rewound)
 
     def message_files(self) -> Sequence[RecordFile]:
         """Return the files that hold its messages, in an order that is the same for every version."""
         return ()
 
-    def refill(self, into: Self, job: "Job") -> bool:
+    def refill(self, into: Self, job: "RestoreJob") -> bool:
         """Plan to put back the text that was blanked or cut in `into`, and say whether there is any."""
         pairs = zip(self.message_files(), into.message_files(), strict=False)
         planned = [saved.refill(live, job.draft, job.owner) for saved, live in pairs]
@@ -104,13 +102,14 @@ class Copy(ABC):
     def was_dropped_by(self, live: Self) -> bool:
         """Say whether the user has since gone back to before some of these messages."""
         ours, theirs = self.outline.messages, live.outline.messages
-        last_used = max(self.chat.updated or 0, self.chat.rewound_at or 0)
-        return (live.chat.rewound_at or 0) > last_used and bool(ours & theirs) and not ours <= theirs
+        return live.chat.was_rewound_since(self.chat) and bool(ours & theirs) and not ours <= theirs
 
     def relink(self, mover: Mover, owner: str) -> None:
         """Plan its part of `Relinker.plan`."""
         if mover.relocation.project(self.chat.project):
-            mover.draft.verdicts[owner] = ("unavailable", "chatbak cannot relink a chat in this format")
+            mover.draft.verdicts[owner] = Decision(
+                "unavailable", "chatbak cannot relink a chat in this format"
+            )
 
     def documents(self) -> Iterable[RecordFile]:
         """The JSON files that it needs, its list included."""
@@ -142,16 +141,21 @@ class Copy(ABC):
 
 
 @dataclass(frozen=True)
-class Job:
+class RestoreJob:
     """The restore of one chat."""
 
     draft: Draft
     saved: View
-    owner: str
+    chat: Chat
+    """The saved chat, with all of its copies joined."""
     overwrite: bool
 
+    @property
+    def owner(self) -> str:
+        return self.chat.id
+
     def give_up(self, reason: str) -> None:
-        self.draft.verdicts[self.owner] = ("unavailable", reason)
+        self.draft.verdicts[self.owner] = Decision("unavailable", reason)
 
     def bring_back_records(self, saved: RecordFile, live: RecordFile) -> bool:
         """False, with nothing planned, if each file has records that the other lacks."""
@@ -189,7 +193,7 @@ class CopyReader(ChatReader):
         groups, by_store = self._grouped(view), {chat.store: key for key, chat in known.items()}
         for key, copies in groups.items():
             earlier = known.get(key)
-            if earlier and earlier.fingerprint == _fingerprint(copies, earlier.fingerprint.split()[1:]):
+            if earlier and reading.unchanged(earlier.id, _fingerprint(copies, reading.links(earlier.id))):
                 chat = earlier
             elif readable := _with_content(copies):
                 links = [link for copy in readable for link in copy.links()]
@@ -228,7 +232,7 @@ class CopyReader(ChatReader):
         then, now = self._grouped(saved), self._grouped(draft.live)
         for want in wanted:
             key = self.same_chat(want.saved.id)
-            job = Job(draft, saved, want.saved.id, want.mode is Mode.OVERWRITE)
+            job = RestoreJob(draft, saved, want.saved, want.mode is Mode.OVERWRITE)
             originals, present = _with_content(then.pop(key, [])), now.pop(key, [])
             for copy in originals:
                 try:
@@ -263,8 +267,7 @@ class CopyReader(ChatReader):
 
 
 def _fingerprint(copies: Sequence[Copy], links: Sequence[str]) -> str:
-    states = [(copy.place, copy.state(links)) for copy in copies]
-    return " ".join([xxh3_64_hexdigest(jsontext.dumps(states)), *links])
+    return make_fingerprint([(copy.place, copy.state(links)) for copy in copies], links)
 
 
 def _with_content(copies: Iterable[Copy]) -> list[Copy]:
@@ -332,14 +335,14 @@ def _join(copies: Sequence[Copy]) -> Chat:
     return replace(chat, outline=OutlineRef.to(outline), damage=damage, has_unread_content=has_unread)
 
 
-def _refill(saved: Copy, into: Copy, job: Job) -> bool:
+def _refill(saved: Copy, into: Copy, job: RestoreJob) -> bool:
     """Plan to put back lost text, if there is any. Whatever else is lost follows in the next round."""
     if job.overwrite or into.path not in into.tree.files or into.outline.holds(saved.outline):
         return False
     return saved.refill(into, job)
 
 
-def _destination(saved: Copy, present: Sequence[Copy], job: Job) -> Copy | None:
+def _destination(saved: Copy, present: Sequence[Copy], job: RestoreJob) -> Copy | None:
     """Its own place, unless the app has since moved it. None if it was converted, or is out of reach."""
     own = replace(saved, tree=job.draft.counterpart(saved.tree))
     if here := next((copy for copy in present if copy.place == own.place), None):
@@ -352,3 +355,7 @@ def _destination(saved: Copy, present: Sequence[Copy], job: Job) -> Copy | None:
         job.give_up(f"its place, {own.place}, cannot be reached here; see --to")
         return None
     return own
+
+
+# BRIDGE: old import paths
+Job = RestoreJob

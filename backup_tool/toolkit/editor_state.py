@@ -6,13 +6,13 @@ from functools import cached_property
 
 from backup_tool.errors import Unreadable
 from backup_tool.model.draft import Draft
+from backup_tool.model.json_list import JsonList, ListShape
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Table, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.editors import runs_in_a_browser
-from backup_tool.toolkit.json_list import JsonList, ListShape
 from backup_tool.toolkit.key_values import key_match
 from backup_tool.toolkit.table_target import open_target
 

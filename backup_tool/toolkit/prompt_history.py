@@ -6,8 +6,8 @@ from contextlib import suppress
 from backup_tool.errors import Unreadable
 from backup_tool.model.findings import Trace
 from backup_tool.model.view import Tree
+from backup_tool.system import jsonl
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import text_at
 
 HISTORY = "history.jsonl"

@@ -8,15 +8,15 @@ from typing import Any
 
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import ContentIds
 from backup_tool.model.draft import Draft
+from backup_tool.model.message import ContentIds
+from backup_tool.model.outline import Mode, Outline
+from backup_tool.model.refill import is_cut_from, merge, text_length
 from backup_tool.model.view import Tree, is_prefix
-from backup_tool.system import jsontext
+from backup_tool.system import jsonl, jsontext
+from backup_tool.system.json_stream import Elements, Flaw
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import as_identity, as_text, text_at
-from backup_tool.toolkit.json_stream import EMPTY, NOT_JSON, Elements
-from backup_tool.toolkit.refill import is_cut_from, merge, text_length
 from backup_tool.toolkit.unread import is_real_content, prose_in, prose_in_lists
 
 Identify = Callable[[Iterable[Json]], Iterable[str]]
@@ -35,6 +35,8 @@ def ids_at(*path: str) -> Identify:
 
 class RecordFile:
     """One such file in a tree. It need not exist."""
+
+    has_records = True
 
     def __init__(
         self,
@@ -56,6 +58,7 @@ class RecordFile:
         self._is_lines = path.endswith((".jsonl", ".ndjson"))
         self._was_read = False
         self._damage: str | None = None
+        self._flaw: Flaw | None = None
         self._head: Json = {}
 
     def __iter__(self) -> Iterator[Json]:
@@ -68,7 +71,8 @@ class RecordFile:
                 self._damage = lines.damage and f"in {self.name}, {lines.damage}"
             else:
                 yield from self._noting_unread(elements := Elements(stream, self._member))
-                self._damage, self._head = elements.damage and f"{self.name} {elements.damage}", elements.head
+                self._flaw, self._head = elements.damage, elements.head
+                self._damage = f"{self.name} {self._flaw.value}" if self._flaw else None
         self._was_read = True
 
     def _noting_unread(self, records: Iterable[Json]) -> Iterator[Json]:
@@ -119,6 +123,10 @@ class RecordFile:
     def ids(self) -> frozenset[str]:
         return frozenset(self._identify(self))
 
+    def restore_mode(self, live: "RecordFile") -> Mode:
+        """Compare this saved file with the one on disk by all records, whether or not they are messages."""
+        return Mode.between(Outline.of(self.ids), Outline.of(live.ids))
+
     def restore(self, live: "RecordFile", draft: Draft, owner: str, *, overwrite: bool) -> bool:
         """Plan to make `live` hold all of this saved file. False if each has records that the other lacks."""
         if not self.exists or (live.exists and self._is_same_as(live)):
@@ -126,16 +134,18 @@ class RecordFile:
         if not live.exists or overwrite:
             draft.put(live.tree, live.path, self.tree.files[self.path], owner)
             return True
-        lost, newer = self.ids - live.ids, live.ids - self.ids
-        if lost and newer:
+        mode = self.restore_mode(live)
+        if mode is Mode.DIVERGED:
             return self._put_before(live, draft, owner)
         # The app can skip a bad line, but it cannot open a broken document.
-        if lost or (live.damage and not self.damage and not self._is_lines):
+        if mode is Mode.REPLACE or (live.damage and not self.damage and not self._is_lines):
             if self._is_lines:
                 draft.keep_unread_lines(live.tree, live.path, self.tree, self.path, owner)
             elif live.damage:
                 live.keep_beside(self, draft, owner)
-            content = live.with_head(self.head | live.head) if newer else self.tree.files[self.path]
+            content = (
+                live.with_head(self.head | live.head) if live.ids > self.ids else self.tree.files[self.path]
+            )
             draft.put(live.tree, live.path, content, owner)
         return True
 
@@ -190,8 +200,10 @@ class RecordFile:
     @property
     def is_torn(self) -> bool:
         """The app cannot open it. A bad line among JSON Lines does not count, as apps skip it."""
-        damage = self.damage if self.exists and not self._is_lines else None
-        return damage is not None and damage.endswith((NOT_JSON, EMPTY))
+        if not self._is_lines:
+            with suppress(Unreadable):
+                self._read_through()
+        return self._flaw in (Flaw.NOT_JSON, Flaw.EMPTY)
 
     def _read_through(self) -> None:
         for _ in () if self._was_read else self:
@@ -251,6 +263,8 @@ def _named(records: Iterable[Json]) -> Iterator[tuple[str, Json]]:
 
 class FactsFile(RecordFile):
     """A small JSON object with no records, such as a chat's title and folder."""
+
+    has_records = False
 
     def __init__(self, tree: Tree, path: str) -> None:
         super().__init__(tree, path, ids_at("id"))

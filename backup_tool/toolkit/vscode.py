@@ -1,11 +1,10 @@
 """What VS Code and its forks have in common: data folders, workspaces and their URIs."""
 
 import hashlib
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
 
+from backup_tool.model.places import URI_DRIVE, as_editor_spells as as_editor_spells, project_to_uri as project_to_uri, split_uri, uri_to_project as uri_to_project
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.toolkit.fields import object_at, text_at
@@ -13,7 +12,6 @@ from backup_tool.toolkit.fields import object_at, text_at
 GLOBAL_STORAGE = "User/globalStorage"
 GLOBAL_DATABASE = f"{GLOBAL_STORAGE}/state.vscdb"
 WORKSPACES = "User/workspaceStorage"
-_DRIVE = re.compile(r"/[A-Za-z]:")
 
 
 def data_folders(machine: Machine, product: str) -> Iterator[Path]:
@@ -24,34 +22,8 @@ def data_folders(machine: Machine, product: str) -> Iterator[Path]:
     yield from (folder / product for folder in machine.settings_folders())
 
 
-def uri_to_project(uri: str) -> str:
-    """A local folder as its OS spells it, or a remote one as a readable URI."""
-    scheme, authority, path = _split(uri)
-    if scheme != "file":
-        return unquote(uri)
-    if _DRIVE.match(path):
-        return path[1].lower() + path[2:].replace("/", "\\")
-    return f"//{authority}{path}".replace("/", "\\") if authority else path
-
-
 def is_workspace_file(project: str) -> bool:
     return project.lower().endswith((".code-workspace", "workspace.json"))
-
-
-def as_editor_spells(project: str) -> str:
-    """With a drive's letter in lower case."""
-    return project[0].lower() + project[1:].replace("/", "\\") if _DRIVE.match(f"/{project}") else project
-
-
-def project_to_uri(project: str) -> str:
-    """The reverse of `uri_to_project`."""
-    scheme, is_remote, rest = project.partition("://")
-    if not is_remote:
-        scheme, rest = "file", as_editor_spells(project)
-        if not rest.startswith("/"):
-            rest = rest.replace("\\", "/")
-            rest = rest[2:] if rest.startswith("//") else f"/{rest}"
-    return f"{scheme}://{quote(rest, errors='surrogateescape')}"
 
 
 def workspace_id(place: str, machine: Machine, *, is_folder: bool = True) -> str | None:
@@ -101,20 +73,20 @@ def workspace_identifier(workspace_id: str, definition: Json) -> Json:
     folder, multi_root = text_at(definition, "folder"), text_at(definition, "workspace")
     if not (external := folder or multi_root):
         return {"id": workspace_id}
-    scheme, authority, path = _split(external)
+    scheme, authority, path = split_uri(external)
     uri: Json = {"$mid": 1, "external": external, "path": path, "scheme": scheme}
     if authority:
         uri["authority"] = authority  # unescaped: with %2B here, SSH stops connecting
     if scheme == "file":
         uri["fsPath"] = uri_to_project(external)
-        if authority or _DRIVE.match(path):
+        if authority or URI_DRIVE.match(path):
             uri["_sep"] = 1
     return {"id": workspace_id, "uri" if folder else "configPath": uri}
 
 
-def _split(uri: str) -> tuple[str, str, str]:
-    try:
-        parts = urlsplit(uri)
-    except ValueError:
-        return "", "", uri
-    return parts.scheme, unquote(parts.netloc), unquote(parts.path)
+# ruff: noqa: E501
+# BRIDGE: old import paths
+# ruff: noqa: E402, F811, I001
+from backup_tool.model.places import uri_to_project as uri_to_project
+from backup_tool.model.places import project_to_uri as project_to_uri
+from backup_tool.model.places import as_editor_spells as as_editor_spells

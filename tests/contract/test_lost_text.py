@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from backup_tool.apps.registry import APPS
-from backup_tool.model.chat import Outline, Tally
+from backup_tool.model.message import Tally
+from backup_tool.model.outline import Outline
 from tests.contract.test_every_app import HOMES
 from tests.support.lost_text import replace_text
 from tests.support.world import in_place

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backup_tool.toolkit import json_stream
-from backup_tool.toolkit.json_stream import Elements
+from backup_tool.system import json_stream
+from backup_tool.system.json_stream import Elements, Flaw
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
@@ -30,12 +30,12 @@ def test_blocks_may_end_anywhere(items, before, after, block, indent):
     [
         (rb'[{"a":"\ud83d"},{"a":"\udc00"},{"a":100000000000000000000}]', ["\ud83d", "\udc00", 10**20], None),
         (b'[{"a":"\xff"}]', ["\ufffd"], None),
-        (b" \r\n", [], "is empty"),
-        (b'{"other":[{"a":1}]}', [], "holds no list"),
-        (b'[{"a":1}]]', [1], "is not valid JSON"),
-        (b'[{"a":1},{"a":', [1], "is not valid JSON"),
-        (b'[{"a":1}{"a":2}]', [1], "is not valid JSON"),
-        pytest.param(b"[" * 200_000, [], "is not valid JSON", id="deep"),
+        (b" \r\n", [], Flaw.EMPTY),
+        (b'{"other":[{"a":1}]}', [], Flaw.NO_LIST),
+        (b'[{"a":1}]]', [1], Flaw.NOT_JSON),
+        (b'[{"a":1},{"a":', [1], Flaw.NOT_JSON),
+        (b'[{"a":1}{"a":2}]', [1], Flaw.NOT_JSON),
+        pytest.param(b"[" * 200_000, [], Flaw.NOT_JSON, id="deep"),
     ],
 )
 def test_what_is_read_of_odd_documents(data, values, damage):

@@ -8,7 +8,7 @@ from functools import cached_property
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated, PutFile
 from backup_tool.model.draft import Draft
-from backup_tool.model.relocation import below, names_in
+from backup_tool.model.places import below, names_in
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.toolkit.fields import object_at

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from backup_tool.model.chat import Message, Role, Tally, ToolCall, as_title
+from backup_tool.model.message import Message, Role, Tally, ToolCall, as_title
+from backup_tool.model.refill import is_remainder
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, texts_at, value_at
-from backup_tool.toolkit.refill import is_remainder
 
 _INJECTED = ("<session_context>", "<hook_context>")
 

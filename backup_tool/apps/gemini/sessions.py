@@ -11,17 +11,18 @@ from backup_tool.apps.gemini.projects import Projects, usual_slug
 from backup_tool.apps.gemini.replay import Replay, size_of
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat, Message, MessageIds, Tally, as_title
-from backup_tool.model.draft import Draft, Mode
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft
+from backup_tool.model.message import Message, Tally, as_title
 from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.outline import MessageIds, Mode
+from backup_tool.model.refill import refill_by_id
 from backup_tool.model.view import Tree, is_prefix
-from backup_tool.system import jsontext
+from backup_tool.system import jsonl, jsontext
 from backup_tool.system.times import parse_instant, to_iso
-from backup_tool.toolkit import jsonl
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.record_file import RecordFile, ids_at
-from backup_tool.toolkit.refill import refill_by_id
 
 _KNOWN_FIELDS = ("sessionId", "content", "toolCalls", "thoughts", "$set", "$patch", "$rewindTo")
 _PATH = re.compile(r"tmp/(?P<slug>[^/]+)/chats/(?:(?P<parent>[^/]+)/|(?=session-))(?P<name>[^/]+)\.jsonl?")
@@ -104,7 +105,7 @@ class Session(Copy):
         slug = projects.slug_for(self.chat.project, self.projects.successor(self.slug), draft)
         return replace(self._in(slug), tree=live, projects=projects)
 
-    def restore(self, into: Self, job: Job) -> bool:
+    def restore(self, into: Self, job: RestoreJob) -> bool:
         if into._is_left_behind:
             into = into._in(into.projects.successor(into.slug))
         mode, draft = self.stands_to(into, job), job.draft
@@ -121,7 +122,7 @@ class Session(Copy):
                 draft.bring_back(self.tree, path, None, to=(into.tree, target))
         return True
 
-    def refill(self, into: Self, job: Job) -> bool:
+    def refill(self, into: Self, job: RestoreJob) -> bool:
         if into.chat.damage:
             return False
         then, now = Replay(self.file), Replay(into.file)
@@ -158,7 +159,7 @@ class Session(Copy):
     def documents(self) -> list[RecordFile]:
         return [self.file]
 
-    def _put(self, fullest: Self, into: Self, job: Job) -> None:
+    def _put(self, fullest: Self, into: Self, job: RestoreJob) -> None:
         draft = job.draft
         if self.chat.project:  # first, so that an interruption leaves no chat without its project
             into.projects.mark(into.slug, self.chat.project, draft, job.owner)

@@ -1,0 +1,70 @@
+"""Paths and URIs of any operating system, as apps record a chat's project."""
+
+import re
+import unicodedata
+from urllib.parse import quote, unquote, urlsplit
+
+_WINDOWS = re.compile(r"[A-Za-z]:(?:[\\/]|$)|\\\\")
+_URI = re.compile(r"[A-Za-z][\w+.-]+://")
+URI_DRIVE = re.compile(r"/[A-Za-z]:")
+
+
+def is_windows_path(path: str) -> bool:
+    return bool(_WINDOWS.match(path))
+
+
+def is_uri(text: str) -> bool:
+    return bool(_URI.match(text))
+
+
+def names_in(path: str) -> list[str]:
+    if is_windows_path(path):
+        path = path.removeprefix("\\\\?\\").replace("\\", "/")
+    return [name for name in path.split("/") if name]
+
+
+def below(path: str, folder: str, *, any_case: bool = False) -> list[str] | None:
+    """The names that lead from a folder to a path. None if it is not inside, by whole names."""
+    if (is_windows_path(path), path.startswith("/")) != (is_windows_path(folder), folder.startswith("/")):
+        return None
+
+    def comparable(names: list[str]) -> list[str]:
+        composed = [unicodedata.normalize("NFC", name) for name in names]
+        return [name.casefold() for name in composed] if any_case or is_windows_path(path) else composed
+
+    names, start = names_in(path), names_in(folder)
+    return names[len(start) :] if comparable(names[: len(start)]) == comparable(start) else None
+
+
+def uri_to_project(uri: str) -> str:
+    """A local folder as its OS spells it, or a remote one as a readable URI."""
+    scheme, authority, path = split_uri(uri)
+    if scheme != "file":
+        return unquote(uri)
+    if URI_DRIVE.match(path):
+        return path[1].lower() + path[2:].replace("/", "\\")
+    return f"//{authority}{path}".replace("/", "\\") if authority else path
+
+
+def as_editor_spells(project: str) -> str:
+    """With a drive's letter in lower case."""
+    return project[0].lower() + project[1:].replace("/", "\\") if URI_DRIVE.match(f"/{project}") else project
+
+
+def project_to_uri(project: str) -> str:
+    """The reverse of `uri_to_project`."""
+    scheme, is_remote, rest = project.partition("://")
+    if not is_remote:
+        scheme, rest = "file", as_editor_spells(project)
+        if not rest.startswith("/"):
+            rest = rest.replace("\\", "/")
+            rest = rest[2:] if rest.startswith("//") else f"/{rest}"
+    return f"{scheme}://{quote(rest, errors='surrogateescape')}"
+
+
+def split_uri(uri: str) -> tuple[str, str, str]:
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return "", "", uri
+    return parts.scheme, unquote(parts.netloc), unquote(parts.path)
