@@ -104,7 +104,6 @@ def copy_title(chat: Chat) -> str:
     return f"{chat.title} (restored copy)".lstrip()
 
 
-# ruff: noqa: E501
 # BRIDGE: old import paths
 # ruff: noqa: E402, I001
 from backup_tool.model.message import Message as Message

@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from backup_tool.model.places import below as below, is_uri as is_uri, is_windows_path as is_windows_path, names_in as names_in, project_to_uri, uri_to_project
+from backup_tool.model.places import (
+    below as below,
+    is_uri as is_uri,
+    is_windows_path as is_windows_path,
+    names_in as names_in,
+    project_to_uri,
+    uri_to_project,
+)
 from backup_tool.system.machine import Machine
 
 

@@ -48,7 +48,7 @@ class ListEntries:
 
 
 # BRIDGE: old import paths
-# ruff: noqa: E402, I001
+# ruff: noqa: E402
 from backup_tool.model.list_file import ListFile as ListFile
 
 Index = ListEntries

@@ -45,7 +45,7 @@ def test_edits_are_replayed_and_a_rewind_is_no_loss(world, gemini):
 )
 def test_the_age_limit_is_that_of_the_settings(tmp_path, settings, days):
     write(tmp_path / "settings.json", settings)
-    assert APPS["gemini"].age_limit_days(Root("gemini", "data", tmp_path, "")) == days
+    assert APPS["gemini"].cleanup.age_limit_days(Root("gemini", "data", tmp_path, "")) == days
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ class Task(Copy):
             )
             draft.verdicts[self.id] = ("unavailable", how)
             return how
-        self._relist(self, Job(draft, draft.live, self.id, overwrite=False))
+        self._relist(self, Job(draft, draft.live, self.chat, overwrite=False))
         if draft.file_list(self.tree, self.history.path, task_history.SHAPE) is None:
             return "skipped, as the history cannot be edited"
         is_kept = task_history.is_shown(self.history.last_entry(self.id))

@@ -85,11 +85,10 @@ def restore_mode(saved: Chat, live: Chat | None) -> Mode:
         return Mode.FILL if saved.outline.digest_of_ids == live.outline.digest_of_ids else Mode.DIVERGED
     as_saved, new = outlines
     old = as_saved.aligned_with(new)
-    if old.messages <= new.messages | new.missing:
-        return Mode.FILL
-    if _is_rewound(saved, live, old, new):
-        return Mode.FILL if _has_lost_text(old, new, is_rewound=True) else Mode.DIVERGED
-    return Mode.DIVERGED if new.messages - as_saved.messages - as_saved.missing else Mode.REPLACE
+    is_rewound = _is_rewound(saved, live, old, new)
+    if is_rewound and _has_lost_text(old, new, is_rewound=True):
+        return Mode.FILL  # the messages that stayed get their text back, and the dropped ones stay away
+    return Mode.between(as_saved, new, is_rewound=is_rewound)
 
 
 def _content_change(before: Chat, after: Chat) -> Verdict | None:
@@ -129,7 +128,7 @@ def _is_rewound(before: Chat, after: Chat, old: Outline, new: Outline) -> bool:
     is_in_doubt = old.messages.isdisjoint(new.messages) and not APPS[after.tool].reader.records_rewinds
     if is_in_doubt and (before.prompts > 1 or not is_all_retired):
         return False
-    if (after.rewound_at or 0) > max(before.updated or 0, before.rewound_at or 0):
+    if after.was_rewound_since(before):
         return bool(new.messages) and old.parts <= new.parts  # unless one of its files is gone too
     was_used = bool(new.messages - old.messages) or (after.updated or 0) > (before.updated or 0)
     return was_used and bool(new.messages) and is_all_retired
