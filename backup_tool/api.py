@@ -26,8 +26,8 @@ from backup_tool.engine.schedule.record import (
 )
 from backup_tool.engine.schedule.schedule import Every, Schedule, Timing, implied_repo
 from backup_tool.errors import BadUsage, ChatbakError, ScheduleFailed
+from backup_tool.library.filters import EntryFilter, FilterArguments, several
 from backup_tool.library.labels import Labels
-from backup_tool.library.where import Filters, Sort, Where, several
 from backup_tool.progress import Progress
 from backup_tool.repo.lock import Access
 from backup_tool.system.machine import Machine
@@ -57,7 +57,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.verify.verify import Verification
     from backup_tool.engine.withhold.erase import Erased
     from backup_tool.engine.write.plan import Plan
-    from backup_tool.library.entry import Entry
+    from backup_tool.library.entry import Entry, Sort
     from backup_tool.library.export.export import Export, Format
     from backup_tool.library.labelling import Tagging
     from backup_tool.library.library import Library
@@ -216,14 +216,14 @@ class Chatbak:
         sort: Sort = "newest",
         everywhere: bool = False,
         previews: bool = False,
-        **where: Unpack[Where],
+        **where: Unpack[FilterArguments],
     ) -> list[Entry]:
         """List the chats in a snapshot, or by default those on disk and the lost ones.
 
         `everywhere` adds the dismissed ones and those of other hosts.
         """
         with self._library(snapshot) as library:
-            found = library.chats(snapshot, Filters(where), sort, everywhere=everywhere)
+            found = library.chats(snapshot, EntryFilter.parse(where), sort, everywhere=everywhere)
             return library.with_previews(found) if previews else found
 
     def search(
@@ -235,22 +235,25 @@ class Chatbak:
         tool_output: bool = False,
         limit: int | None = None,
         redact: bool = False,
-        **where: Unpack[Where],
+        **where: Unpack[FilterArguments],
     ) -> list[Hit]:
         """Find the chats that contain these words, best match first. Any text is a valid query."""
         from backup_tool.library.search.query import Query
-        from backup_tool.library.search.search import Search, search
+        from backup_tool.library.search.search import SearchRequest, search
 
         words = Query(query, case_sensitive=case_sensitive)
+        request = SearchRequest(words, EntryFilter.parse(where), several(roles), tool_output, limit, redact)
         with self._library() as library:
-            return search(library, Search(words, Filters(where), several(roles), tool_output, limit, redact))
+            return search(library, request)
 
-    def similar(self, chat: str, *, limit: int | None = 10, **where: Unpack[Where]) -> list[Similar]:
+    def similar(
+        self, chat: str, *, limit: int | None = 10, **where: Unpack[FilterArguments]
+    ) -> list[Similar]:
         """Find the chats that share the most distinctive words with this one, closest first."""
         from backup_tool.library.search.related import similar
 
         with self._library() as library:
-            return similar(library, library.find(chat), Filters(where), limit)
+            return similar(library, library.find(chat), EntryFilter.parse(where), limit)
 
     @contextmanager
     def show(
@@ -261,7 +264,7 @@ class Chatbak:
 
         with self._library(snapshot) as library:
             entry = library.find(chat, snapshot, traces=True)
-            library.mention_newer_halves([entry])
+            library.warn_of_newer_messages([entry])
             with closing(Transcript(entry, library.messages(entry), trim or WHOLE)) as transcript:
                 yield transcript
 
@@ -274,18 +277,18 @@ class Chatbak:
         form: Format | None = None,
         trim: Trim | None = None,
         overwrite: bool = False,
-        **where: Unpack[Where],
+        **where: Unpack[FilterArguments],
     ) -> Export:
         """Write chats, by default all, into a folder. One chat can go to a file such as `chat.html`.
 
         Without `overwrite`, a file that is there with other content is left alone, and named in `kept`.
-        Certain secrets are masked in all formats but JSON, unless `trim` has `redact=False`.
+        Definite secrets are masked in all formats but JSON, unless `trim` has `redact=False`.
         """
         from backup_tool.library.export.export import export
         from backup_tool.library.transcript import WHOLE
 
         with self._library(snapshot) as library:
-            entries = library.chosen(several(chats), Filters(where), snapshot, traces=True)
+            entries = library.chosen(several(chats), EntryFilter.parse(where), snapshot, traces=True)
             return export(library, entries, _absolute(to), form, trim or WHOLE, overwrite=overwrite)
 
     def versions(self, chat: str) -> list[Entry]:
@@ -302,7 +305,7 @@ class Chatbak:
         with self._library(first or "latest") as library:
             return diff_chat(library, chat, first, second)
 
-    def projects(self, *, sizes: bool = True, **where: Unpack[Where]) -> dict[str | None, Totals]:
+    def projects(self, *, sizes: bool = True, **where: Unpack[FilterArguments]) -> dict[str | None, Totals]:
         """Return the totals of each project folder, the one with the most chats first.
 
         Without `sizes` no message is read, and bytes and tokens are 0.
@@ -310,14 +313,14 @@ class Chatbak:
         from backup_tool.library.statistics import statistics
 
         with self._library() as library:
-            return statistics(library, Filters(where), sizes=sizes).projects
+            return statistics(library, EntryFilter.parse(where), sizes=sizes).projects
 
-    def stats(self, **where: Unpack[Where]) -> Statistics:
+    def stats(self, **where: Unpack[FilterArguments]) -> Statistics:
         """Count chats, prompts, bytes, tokens and cost, by tool, project and month."""
         from backup_tool.library.statistics import statistics
 
         with self._library() as library:
-            return statistics(library, Filters(where), sizes=True)
+            return statistics(library, EntryFilter.parse(where), sizes=True)
 
     def secrets(self, *, possible: bool = False) -> Secrets:
         """List the keys, tokens and logins in all snapshots. `possible` adds the less certain matches."""
@@ -335,35 +338,39 @@ class Chatbak:
         with self._library() as library:
             return set_nickname(library, chat, nickname)
 
-    def add_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
+    def add_tags(
+        self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[FilterArguments]
+    ) -> Tagging:
         """Tag the named chats, or all that pass the filters."""
         from backup_tool.library.labelling import set_tags
 
         with self._library() as library:
-            return set_tags(library, several(names), several(chats), Filters(where), present=True)
+            return set_tags(library, several(names), several(chats), EntryFilter.parse(where), present=True)
 
-    def remove_tags(self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[Where]) -> Tagging:
+    def remove_tags(
+        self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[FilterArguments]
+    ) -> Tagging:
         """Take tags off the named chats, or off all that pass the filters."""
         from backup_tool.library.labelling import set_tags
 
         with self._library() as library:
-            return set_tags(library, several(names), several(chats), Filters(where), present=False)
+            return set_tags(library, several(names), several(chats), EntryFilter.parse(where), present=False)
 
-    def tags(self, chats: Iterable[str] = (), **where: Unpack[Where]) -> dict[str, int]:
+    def tags(self, chats: Iterable[str] = (), **where: Unpack[FilterArguments]) -> dict[str, int]:
         """Return each tag with its number of chats, the most used first."""
         from backup_tool.library.labelling import count_tags
 
         with self._library() as library:
-            return count_tags(library.chosen(several(chats), Filters(where)))
+            return count_tags(library.chosen(several(chats), EntryFilter.parse(where)))
 
     def suggest_tags(
-        self, chats: Iterable[str] = (), *, limit: int = 5, **where: Unpack[Where]
+        self, chats: Iterable[str] = (), *, limit: int = 5, **where: Unpack[FilterArguments]
     ) -> list[Suggestion]:
         """Suggest for each chat up to `limit` words that set it apart. Nothing is changed."""
         from backup_tool.library.search.related import suggest_tags
 
         with self._library() as library:
-            return suggest_tags(library, library.chosen(several(chats), Filters(where)), limit)
+            return suggest_tags(library, library.chosen(several(chats), EntryFilter.parse(where)), limit)
 
     def labels(self) -> Labels:
         """Return all nicknames and tags. This reads no chat, so it is quick."""
@@ -617,7 +624,7 @@ class Chatbak:
     ) -> Dismissal:
         """Dismiss lost chats, and let `prune` drop their last copies."""
         from backup_tool.engine.history.dismiss import Selection, decide
-        from backup_tool.library.search.search import drop_forgotten
+        from backup_tool.library.search.indexing import drop_forgotten
 
         selection = Selection(self._ids(chats), _chat_filter(tools, projects), before)
         with self._history(Access.WRITE) as history:

@@ -1,15 +1,16 @@
-"""A SQLite file that can be thrown away, and is whenever it is damaged or of another version."""
+"""The library's caches: SQLite files that are rebuilt whenever they are damaged or of another version."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import apsw
 import zstandard
-from xxhash import xxh32_intdigest
+from xxhash import xxh3_128, xxh32_intdigest
 
+from backup_tool import __version__
 from backup_tool.engine.context import Context
 from backup_tool.errors import NoSpace, RepositoryBusy, WriteFailed
 from backup_tool.system import durable
@@ -20,10 +21,13 @@ _T = TypeVar("_T")
 _DAMAGE = (apsw.Error, UnicodeDecodeError, zstandard.ZstdError)
 _NOT_DAMAGE = (apsw.BusyError, apsw.CantOpenError, apsw.IOError, apsw.FullError)
 _OUT_OF_REACH = (apsw.CantOpenError, apsw.ReadOnlyError, apsw.IOError, apsw.FullError, WriteFailed, NoSpace)
+_VALUES = "CREATE TABLE cached (kind TEXT, name TEXT, checksum BLOB, value BLOB, PRIMARY KEY (kind, name))"
 _PAUSE, _PAUSES_BEFORE_SAYING, _PAUSES_AT_MOST = 0.02, 100, 30_000
 
 
 class CacheFile:
+    """One cache file, which is opened on first use."""
+
     def __init__(self, context: Context, name: str, schema: str, version: str) -> None:
         self.path = _folder(context) / f"{name}.sqlite"
         self._progress, self._schema = context.progress, schema
@@ -31,7 +35,10 @@ class CacheFile:
         self._connection: apsw.Connection | None = None
 
     def run(self, work: Callable[[apsw.Connection], _T]) -> _T:
-        """`work` starts again on an empty database if this one fails it."""
+        """Call `work` with the database, and return its result.
+
+        If the file is damaged, `work` starts again on a new one. If it cannot be written, on a temporary one.
+        """
         try:
             try:
                 return work(self._connection or self._open())
@@ -41,7 +48,9 @@ class CacheFile:
                 self._remove()
                 return work(self._open())
         except _OUT_OF_REACH as error:
-            self._progress.notice(f"The cache in {self.path.parent} cannot be kept, so this is slow: {error}")
+            self._progress.notice(
+                f"The cache in {self.path.parent} cannot be saved, so this is slow: {error}"
+            )
             return self._run_without_keeping(work)
         except apsw.BusyError as error:
             raise RepositoryBusy(
@@ -95,6 +104,48 @@ class CacheFile:
             durable.remove(path)
 
 
+class ValueCache:
+    """Caches values that are slow to work out, each under a kind, a name and a version."""
+
+    def __init__(self, context: Context) -> None:
+        self._file = CacheFile(context, "chats", _VALUES, __version__)
+
+    def get(self, kind: str, versions: Mapping[str, str]) -> dict[str, bytes]:
+        """Return by name the values that have these versions. One that is stale or corrupt is left out."""
+        query = "SELECT name, checksum, ifnull(CAST(value AS BLOB), x'') FROM cached WHERE kind = ?"
+        rows = self._file.run(lambda database: list(database.execute(query, [kind])))
+        return {
+            name: value
+            for name, checksum, value in rows
+            if name in versions and checksum == _checksum(kind, name, versions[name], value)
+        }
+
+    def put(self, kind: str, values: Iterable[tuple[str, str, bytes]]) -> None:
+        """Save each name, version and value."""
+        rows = [(kind, name, _checksum(kind, name, version, value), value) for name, version, value in values]
+        self._write("REPLACE INTO cached VALUES (?, ?, ?, ?)", rows)
+
+    def drop(self, names: Iterable[str]) -> None:
+        self._write("DELETE FROM cached WHERE name = ?", [(name,) for name in names])
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, statement: str, rows: Sequence[tuple[str | bytes, ...]]) -> None:
+        def write(database: apsw.Connection) -> None:
+            with transaction(database):
+                database.executemany(statement, rows)
+
+        if rows:
+            self._file.run(write)
+
+
+def _checksum(kind: str, name: str, version: str, value: bytes) -> bytes:
+    checksum = xxh3_128(ascii((kind, name, version)).encode())
+    checksum.update(value)
+    return checksum.digest()
+
+
 def remove_caches(context: Context) -> None:
     """Remove the lists and the search index, whose deleted entries would still hold a chat's words."""
     for path in sorted(_folder(context).glob("*.sqlite*"), reverse=True):  # each after its sidecars
@@ -107,7 +158,7 @@ def _folder(context: Context) -> Path:
 
 @contextmanager
 def transaction(connection: apsw.Connection) -> Iterator[None]:
-    """It takes the lock for writing at once, so that what it reads stays true."""
+    """Run a transaction that takes the write lock at once, so that what it reads cannot change."""
     connection.execute("BEGIN IMMEDIATE")
     try:
         yield

@@ -1,4 +1,4 @@
-"""A chat as the library knows it, and ways to order such chats."""
+"""A chat as the library lists it, and ways to sort and group such chats."""
 
 import re
 from collections import defaultdict
@@ -10,27 +10,40 @@ from typing import Literal, get_args
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.history.listing import ListedChat
+from backup_tool.engine.history.compare import Kind
+from backup_tool.engine.history.versions import ChatVersion
 from backup_tool.engine.views.inventory import NOW
 from backup_tool.errors import BadUsage
-from backup_tool.library.where import Sort
 from backup_tool.model.chat import ChatKey
+from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
 
+Sort = Literal["newest", "oldest", "messages"]
 Standing = Literal["listed", "away", "dismissed", "elsewhere", "remainder", "rewound"]
-"""`away`: only in a snapshot and yet not lost, as on a new machine or with its drive unplugged.
-`elsewhere`: only another host has it. `remainder`: what the disk has of a chat that is partly lost.
-`rewound`: a chat as it was before an edit or a retry dropped some of its messages."""
-OWN: tuple[Standing, ...] = ("listed", "away")
-"""What a list shows by default."""
-SECOND_VERSIONS: tuple[Standing, ...] = ("remainder", "rewound")
-"""A chat that has such an entry also has a main one. They are there to be searched."""
+"""Why a chat is in the library:
 
+listed     It is on disk, or it is lost.
+away       Only a snapshot has it, yet it is not lost: this is a new computer, or its drive is unplugged.
+dismissed  It is lost, and the user does not want to hear of it.
+elsewhere  Only another computer has it.
+remainder  This is what the disk still has of a chat that is partly lost.
+rewound    This is a chat as it was before an edit or a retry dropped some of its messages.
+"""
+OWN: tuple[Standing, ...] = ("listed", "away")
+"""The standings that a list shows by default."""
+SECOND_VERSIONS: tuple[Standing, ...] = ("remainder", "rewound")
+"""These entries come in addition to a chat's main one, so that their messages can be searched."""
+
+_SHORT_ID = 8
 _PLAIN_ID = re.compile(r"\w[\w.-]*")
 
 
 @dataclass(frozen=True)
-class Entry(ListedChat):
+class Entry(ChatVersion):
+    """A chat in its best version, with its labels and whether it is lost."""
+
+    snapshot: Manifest | None = None
+    loss: Kind | None = None
     standing: Standing = "listed"
     nickname: str | None = None
     tags: tuple[str, ...] = ()
@@ -40,21 +53,21 @@ class Entry(ListedChat):
 
     @cached_property
     def name(self) -> str:
-        """What the caches file it under."""
+        """Its key in the caches."""
         if self.standing == "rewound":
             return f"{cache_name(self.chat.key)} as {self.chat.outline.digest_of_ids}"
         return cache_name(self.chat.key, self.standing)
 
     @property
     def shown_from(self) -> str | None:
-        """The snapshot to name in order to see this version, unless it is the one shown by default."""
+        """The snapshot to give to `show` for this version, or None if `show` gives it by default."""
         if self.standing not in SECOND_VERSIONS:
             return None
         return self.snapshot.short_id if self.snapshot else NOW
 
     @property
     def version(self) -> str:
-        """Changes whenever its messages may have."""
+        """A hash that changes whenever its messages may have changed."""
         chat = self.chat
         facts = f"{APPS[chat.tool].reader.version} {chat.outline.digest} {chat.updated} {chat.fingerprint}"
         return xxh3_64_hexdigest(facts.encode("utf-8", "replace"))
@@ -65,25 +78,35 @@ class Entry(ListedChat):
 
     @property
     def resume_command(self) -> Sequence[str]:
-        """The app's own, to be run in the project's folder. Empty if there is none for this chat."""
+        """The app's command to go on with the chat, run in the project's folder. Empty if there is none."""
         chat = self.chat
         can_resume = not chat.remnant and chat.relation != "subagent" and _PLAIN_ID.fullmatch(chat.id)
         return APPS[chat.tool].program.resume_command(chat) if can_resume else ()
 
+    def has_id(self, word: str) -> bool:
+        """Say whether a word is this chat's id, or as much of it as a list prints."""
+        chat_id, start = self.chat.id.lower(), word.lower().removeprefix(f"{self.chat.tool}:")
+        return chat_id == start or (len(start) >= _SHORT_ID and chat_id.startswith(start))
+
     def to_json(self) -> Json:
-        return super().to_json() | {
+        fields = super().to_json() | {
+            "lost": self.loss is not None,
+            "change": self.loss,
             "nickname": self.nickname,
             "tags": list(self.tags),
             "project_inferred": self.project_inferred,
             "dismissed": self.standing == "dismissed",
-            "host": self.snapshot and self.snapshot.host.name,
+            "host": self.snapshot.host.name if self.snapshot else None,
             "resume": list(self.resume_command) or None,
-            **({} if self.preview is None else {"preview": self.preview}),
         }
+        if self.preview is not None:
+            fields["preview"] = self.preview
+        return fields
 
 
 def cache_name(key: ChatKey, standing: Standing = "listed") -> str:
-    return ascii(str(key)) + " on disk" * (standing == "remainder")
+    name = ascii(str(key))
+    return f"{name} on disk" if standing == "remainder" else name
 
 
 def in_order(entries: Iterable[Entry], sort: Sort) -> list[Entry]:
@@ -96,13 +119,13 @@ def in_order(entries: Iterable[Entry], sort: Sort) -> list[Entry]:
 
 
 def fold_subagents(entries: Sequence[Entry]) -> list[tuple[Entry, list[Entry]]]:
-    """Each chat that stands by itself, with all those that it started. A fork stands by itself."""
+    """Pair each top-level chat with all the subagents below it. A fork is a top-level chat."""
     by_key = {entry.chat.key: entry for entry in entries}
 
     def top(entry: Entry) -> Entry:
         passed, current = {entry.chat.key}, entry
         while current.chat.parent and current.chat.relation != "fork":
-            if (key := ChatKey(current.chat.tool, current.chat.parent)) in passed:
+            if (key := ChatKey(current.chat.tool, current.chat.parent)) in passed:  # a cycle
                 return entry
             if key not in by_key:
                 break
@@ -110,7 +133,10 @@ def fold_subagents(entries: Sequence[Entry]) -> list[tuple[Entry, list[Entry]]]:
             current = by_key[key]
         return current
 
-    below, tops = defaultdict[ChatKey, list[Entry]](list), list[Entry]()
+    tops, below = [], defaultdict[ChatKey, list[Entry]](list)
     for entry in entries:
-        (tops if (parent := top(entry)) is entry else below[parent.chat.key]).append(entry)
+        if (parent := top(entry)) is entry:
+            tops.append(entry)
+        else:
+            below[parent.chat.key].append(entry)
     return [(entry, below[entry.chat.key]) for entry in tops]

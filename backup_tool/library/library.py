@@ -1,4 +1,4 @@
-"""All chats with their labels, and their messages, for the length of one operation."""
+"""The library: every chat, live or saved, with its labels and its messages."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,107 +13,109 @@ from backup_tool.engine.history.compare import has_more
 from backup_tool.engine.history.filters import ChatFilter, find_chat
 from backup_tool.engine.history.history import History
 from backup_tool.engine.schedule.record import read_record
-from backup_tool.engine.views.inventory import NOW, Echoes
+from backup_tool.engine.views.inventory import NOW
 from backup_tool.engine.views.utf16 import readable_view
 from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
-from backup_tool.library.entry import OWN, Entry, cache_name, in_order
-from backup_tool.library.holdings import Holdings
+from backup_tool.library.cache import ValueCache
+from backup_tool.library.chat_list import CachedChatList, without_copies
+from backup_tool.library.entry import OWN, Entry, Sort, cache_name, in_order
+from backup_tool.library.filters import EntryFilter
 from backup_tool.library.labels import Labels
-from backup_tool.library.shelf import Shelf
-from backup_tool.library.where import Filters, Sort
 from backup_tool.model.chat import Message, as_title
 from backup_tool.model.view import View
 from backup_tool.repo.lock import Access
 from backup_tool.system import jsontext
 
 _MESSAGES_THAT_TELL_THE_PROJECT = 400
-_FACTS_PER_COMMIT = 50
+_VALUES_PER_COMMIT = 50
 
 
 class Library:
+    """Lists, finds and reads chats for the length of one API call. It must be closed."""
+
     def __init__(self, history: History) -> None:
         self.history, self.context = history, history.context
         repository = history.repository if history.has_repository else None
         self.labels = Labels(repository)
         for message in repository.damaged_documents.values() if repository else ():
             self.context.progress.notice(f"{message} It is ignored.")
-        self.shelf = Shelf(self.context)
-        self._holdings = Holdings(history, repository, self.shelf)
-        self._held: dict[str, Entry] = {}
+        self.cache = ValueCache(self.context)
+        self._chat_list = CachedChatList(history, repository, self.cache)
+        self._listed: dict[str, Entry] = {}
         self._traces: dict[str, list[Message]] = {}
+        """The prompts that survive of chats that are gone for good, by `Entry.name`."""
         self._view: View = ()
         self._view_name, self._open_databases = ("", ""), ExitStack()
 
     def close(self) -> None:
         self._open_databases.close()
-        self.shelf.close()
+        self.cache.close()
 
     def entries(self, snapshot: str | None = None, only: ChatFilter | None = None) -> list[Entry]:
-        """Those of a snapshot, or of `now`, or by default all, whatever their standing."""
-        only = only or ChatFilter()
+        """Return the chats in a snapshot or in `now`, or by default all chats of every standing."""
+        only = ChatFilter() if only is None else only
         if snapshot and snapshot.lower() != NOW:
             manifest = self.history.find(snapshot)
             chats = self.history.inventory(manifest, only.tools_to_read).chats.values()
-            echoes = Echoes(chats)
-            found = [Entry(chat, manifest) for chat in chats if chat not in echoes]
+            found = without_copies([Entry(chat, manifest) for chat in chats])
         else:
-            found = self._holdings.of(only.apps)
+            found = self._chat_list.of(only.apps)
             if snapshot:
                 found = [Entry(entry.chat) for entry in found if entry.snapshot is None]
-        self._held.update((entry.name, entry) for entry in found)
+        self._listed.update((entry.name, entry) for entry in found)
         return [self.labelled(entry) for entry in self._with_projects(found)]
 
     def chats(
-        self, snapshot: str | None, filters: Filters, sort: Sort = "newest", *, everywhere: bool
+        self, snapshot: str | None, filters: EntryFilter, sort: Sort = "newest", *, everywhere: bool
     ) -> list[Entry]:
-        self.mention_absent_repository(filters)
+        """Return the chats for a list: one entry each, filtered and sorted."""
+        self.warn_if_no_repository(filters.lost)
         shown = (*OWN, "dismissed", "elsewhere") if everywhere else OWN
-        entries = (entry for entry in self.entries(snapshot, filters.only) if entry.standing in shown)
+        entries = (entry for entry in self.entries(snapshot, filters) if entry.standing in shown)
         return in_order(filters.among(entries), sort)
 
     def chosen(
-        self, names: Sequence[str], filters: Filters, snapshot: str | None = None, *, traces: bool = False
+        self, names: Sequence[str], filters: EntryFilter, snapshot: str | None = None, *, traces: bool = False
     ) -> list[Entry]:
-        """The named chats that pass the filters, or with no names all that pass."""
+        """Return the named chats that pass the filters, or with no names all that pass."""
         if names:
             return filters.among(self._find_each(names, snapshot, traces=traces))
         return self.chats(snapshot, filters, everywhere=True)
 
     def find(self, name: str, snapshot: str | None = None, *, traces: bool = False) -> Entry:
-        """By nickname, id, the start of one, or `tool:id`.
+        """Find a chat by its nickname, its id, the start of its id, or `tool:id`.
 
         With `traces`, a chat that is gone for good is found too, as the prompts that its app still has.
         """
         return self._find_each([name], snapshot, traces=traces)[0]
 
-    def newer_halves(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        """What the disk has of each saved chat that was cut short and then went on."""
+    def continued_on_disk(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """Yield the version on disk of each saved chat that was cut short and then continued."""
         for entry in entries:
-            on_disk = self._held.get(cache_name(entry.chat.key, "remainder"))
+            on_disk = self._listed.get(cache_name(entry.chat.key, "remainder"))
             if on_disk and entry.snapshot and has_more(on_disk.chat, than=entry.chat):
                 yield self.labelled(on_disk)
 
-    def mention_newer_halves(self, entries: Iterable[Entry]) -> None:
-        for entry in self.newer_halves(entries):
+    def warn_of_newer_messages(self, entries: Iterable[Entry]) -> None:
+        for entry in self.continued_on_disk(entries):
             self.context.progress.notice(
                 f"{entry.chat.key} has newer messages on disk, which this saved copy lacks. "
                 "They are in its version `now` (`--snapshot now`)."
             )
 
-    def mention_absent_repository(self, filters: Filters) -> None:
-        """Silence would read as: no snapshot has such a chat."""
-        if not self.history.has_repository and (filters.lost or self._had_snapshots):
-            self.context.progress.notice(
-                f"There is no repository at {self.context.repo_path}, so lost chats cannot be found. "
-                "Is its drive connected?"
-                if self._had_snapshots
-                else f"There is no repository at {self.context.repo_path}, so no chat counts as lost. "
-                "`chatbak doctor` finds hidden chats without one."
-            )
+    def warn_if_no_repository(self, wants_lost: bool = False) -> None:
+        """Warn if there is no repository, or the user would conclude that no snapshot has the chat."""
+        if self.history.has_repository:
+            return
+        notice, absent = self.context.progress.notice, f"There is no repository at {self.context.repo_path}"
+        if self._had_snapshots:
+            notice(f"{absent}, so lost chats cannot be found. Is its drive connected?")
+        elif wants_lost:
+            notice(f"{absent}, so no chat counts as lost. `chatbak doctor` finds hidden chats without one.")
 
     @contextmanager
     def editing_labels(self) -> Iterator[Labels]:
-        """The lock for writing is held only this long. The first label makes the repository."""
+        """Hold the write lock while labels are edited. The first label creates the repository."""
         with self.context.repository(Access.WRITE, create=not self._had_snapshots) as repository:
             self.labels = Labels(repository)
             yield self.labels
@@ -125,10 +127,11 @@ class Library:
         return entry if is_current else replace(entry, nickname=nickname, tags=tags)
 
     def view_of(self, entry: Entry) -> View:
+        """Return the files that hold a chat. Their databases stay open until another view is needed."""
         tool, saved = entry.chat.tool, entry.snapshot
         if self._view_name != (name := (saved.id if saved else NOW, tool)):
             self._open_databases.close()
-            live = self._holdings.live_views
+            live = self._chat_list.live_views
             self._view = readable_view(self.history.repository, saved, tool) if saved else live[tool]
             self._view_name = name
             for tree in self._view:
@@ -143,65 +146,66 @@ class Library:
         withheld = self.history.withheld
         return map(withheld.masked_message, messages) if withheld.secrets else messages
 
-    def one_by_one(self, entries: Sequence[Entry], title: str) -> Iterator[Entry]:
-        """In the order that is cheapest to read, with progress."""
+    def in_reading_order(self, entries: Sequence[Entry], title: str) -> Iterator[Entry]:
+        """Yield the entries in the order that is cheapest to read, and report progress."""
         if not entries:
             return
         ordered = sorted(
             entries, key=lambda e: (e.snapshot.id if e.snapshot else "", e.chat.tool, e.chat.store)
         )
-        sizes = self._shares(ordered)
+        sizes = self._estimated_sizes(ordered)
         with self.context.progress.stage(title, sum(sizes)) as advance:
             for entry, size in zip(ordered, sizes, strict=True):
                 yield entry
                 advance(size)
 
     @contextmanager
-    def passing_over(self, entry: Entry) -> Iterator[None]:
-        """A chat that cannot be read costs a notice, and not the other chats."""
+    def skip_if_unreadable(self, entry: Entry) -> Iterator[None]:
+        """Turn a failure to read one chat into a notice, so that the other chats are still read."""
         try:
             yield
         except (Unreadable, RepositoryDamaged) as error:
-            self.context.progress.notice(f"{entry.chat.key} is passed over. {error.message}")
+            self.context.progress.notice(f"{entry.chat.key} is skipped. {error.message}")
         except (LookupError, ValueError, TypeError, AttributeError, RuntimeError, StopIteration) as error:
             self.context.progress.notice(
-                f"{entry.chat.key} is passed over ({describe_bug(error)}). Please report this bug."
+                f"{entry.chat.key} is skipped ({describe_bug(error)}). Please report this bug."
             )
 
-    def facts(
+    def cached_values(
         self, kind: str, entries: Sequence[Entry], title: str, read: Callable[[Entry], Any]
     ) -> dict[str, Any]:
-        """A JSON value about each readable chat, by its `name`. It is read once for each version."""
+        """Return `read(entry)`, a JSON value, for each readable chat by its `name`. It is cached."""
         if not entries:
             return {}
-        cached = self.shelf.get(kind, {entry.name: entry.version for entry in entries})
+        cached = self.cache.get(kind, {entry.name: entry.version for entry in entries})
         found = {name: jsontext.loads(value) for name, value in cached.items()}
         unsaved: list[tuple[str, str, bytes]] = []
-        for entry in self.one_by_one([entry for entry in entries if entry.name not in found], title):
-            with self.passing_over(entry):
+        for entry in self.in_reading_order([entry for entry in entries if entry.name not in found], title):
+            with self.skip_if_unreadable(entry):
                 found[entry.name] = read(entry)
                 unsaved.append((entry.name, entry.version, jsontext.dumps(found[entry.name])))
-            if len(unsaved) == _FACTS_PER_COMMIT:
-                self.shelf.put(kind, unsaved)
+            if len(unsaved) == _VALUES_PER_COMMIT:
+                self.cache.put(kind, unsaved)
                 unsaved = []
-        self.shelf.put(kind, unsaved)
+        self.cache.put(kind, unsaved)
         return found
 
     def with_previews(self, entries: Sequence[Entry]) -> list[Entry]:
         def first_prompt(entry: Entry) -> str:
             return next((as_title(m.text) for m in self.messages(entry) if m.role == "user" and m.text), "")
 
-        found = self.facts("preview", entries, "Reading the first prompts", first_prompt)
+        found = self.cached_values("preview", entries, "Reading the first prompts", first_prompt)
         return [replace(entry, preview=found.get(entry.name, "")) for entry in entries]
 
     @cached_property
     def _had_snapshots(self) -> bool:
-        """If so, a repository that is not there is on a drive that is unplugged."""
+        """Whether snapshots were ever taken. If so, a missing repository is likely on an unplugged drive."""
         return any(read_record(self.context).successes.values())
 
     def _find_each(self, names: Iterable[str], snapshot: str | None, *, traces: bool) -> list[Entry]:
-        self.mention_absent_repository(Filters({}))
+        self.warn_if_no_repository()
         names = self.labels.expand(names)
+        # If every name says its tool, the other apps need not be scanned.
         tools = {name.partition(":")[0].lower() if ":" in name else "" for name in names}
         only = ChatFilter(tuple(tools) if tools <= APPS.keys() else ())
         by_key = {str(e.chat.key): e for e in self.entries(snapshot, only) if not e.shown_from}
@@ -219,41 +223,44 @@ class Library:
         return list({entry.name: entry for entry in map(find, names)}.values())
 
     def _find_trace(self, name: str, present: set[str]) -> Entry:
-        views = self._holdings.live_views.items()
+        """Find a chat that is gone for good among the prompts that the apps still have."""
         traces = [
-            (t.as_chat(), t.prompts) for tool, view in views for t in APPS[tool].doctor.traces(view, present)
+            trace
+            for tool, view in self._chat_list.live_views.items()
+            for trace in APPS[tool].doctor.traces(view, present)
+            if self.history.withheld.shows(trace.as_chat())
         ]
-        traces = [pair for pair in traces if self.history.withheld.shows(pair[0])]
-        key = find_chat(name, (chat for chat, _ in traces))
-        chat, prompts = next(pair for pair in traces if pair[0].key == key)
-        self._traces[cache_name(key)] = prompts
-        return self.labelled(Entry(chat, None, "vanished"))
+        key = find_chat(name, (trace.as_chat() for trace in traces))
+        trace = next(trace for trace in traces if trace.as_chat().key == key)
+        self._traces[cache_name(key)] = trace.prompts
+        return self.labelled(Entry(trace.as_chat(), None, "vanished"))
 
     def _with_projects(self, entries: list[Entry]) -> list[Entry]:
-        if not (homeless := [entry for entry in entries if not entry.chat.project]):
+        """Give each chat that has no project the one that its tool calls point to."""
+        if not (unplaced := [entry for entry in entries if not entry.chat.project]):
             return entries
         from backup_tool.library import projects  # its patterns are slow to compile
 
-        def folder(entry: Entry) -> str | None:
+        def read_folder(entry: Entry) -> str | None:
             return projects.folder_worked_in(islice(self.messages(entry), _MESSAGES_THAT_TELL_THE_PROJECT))
 
-        folders = self.facts("folder", homeless, "Working out projects", folder)
+        folders = self.cached_values("folder", unplaced, "Working out projects", read_folder)
         known = {entry.chat.project for entry in entries if entry.chat.project}
-        return [
-            replace(
-                entry, chat=replace(entry.chat, project=projects.among(known, found)), project_inferred=True
-            )
-            if (found := not entry.chat.project and folders.get(entry.name))
-            else entry
-            for entry in entries
-        ]
 
-    def _shares(self, entries: Sequence[Entry]) -> list[int]:
-        """Roughly how many bytes reading each takes: its tool's bytes, shared out by messages."""
+        def placed(entry: Entry) -> Entry:
+            if entry.chat.project or not (folder := folders.get(entry.name)):
+                return entry
+            chat = replace(entry.chat, project=projects.enclosing_project(known, folder))
+            return replace(entry, chat=chat, project_inferred=True)
+
+        return list(map(placed, entries))
+
+    def _estimated_sizes(self, entries: Sequence[Entry]) -> list[int]:
+        """Estimate the bytes to read for each chat: its tool's bytes, in proportion to its messages."""
         messages = Counter[str]()
-        for entry in self._held.values():
+        for entry in self._listed.values():
             messages[entry.chat.tool] += entry.chat.messages
-        views = self._holdings.live_views.items()
+        views = self._chat_list.live_views.items()
         live = {tool: sum(file.size for tree in view for file in tree.files.values()) for tool, view in views}
         return [
             (entry.snapshot.tools[entry.chat.tool].size if entry.snapshot else live[entry.chat.tool])

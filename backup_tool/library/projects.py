@@ -37,7 +37,7 @@ def folder_worked_in(messages: Iterable[Message]) -> str | None:
     return None
 
 
-def among(known: Collection[str], folder: str) -> str:
+def enclosing_project(known: Collection[str], folder: str) -> str:
     """Return the deepest known project that contains the folder, or else the folder itself."""
     parents = {
         parent.casefold() for parent in _with_parents(_plain(folder)) if not _TOO_WIDE.fullmatch(parent)

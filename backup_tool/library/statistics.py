@@ -1,4 +1,4 @@
-"""How much there is, by tool, project and month."""
+"""Counts chats, text and spending by tool, project and month."""
 
 import time
 from collections import Counter, defaultdict
@@ -6,8 +6,8 @@ from dataclasses import asdict, astuple, dataclass, field
 
 from backup_tool.apps.registry import APPS
 from backup_tool.library.entry import Entry
+from backup_tool.library.filters import EntryFilter
 from backup_tool.library.library import Library
-from backup_tool.library.where import Filters
 from backup_tool.model.chat import Message, Spending
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
@@ -17,19 +17,22 @@ _LARGEST = 10
 
 @dataclass
 class Totals:
+    """The sums over one group of chats."""
+
     chats: int = 0
     lost: int = 0
     prompts: int = 0
     messages: int = 0
     size: int = 0
-    """Of the text, thinking and tool calls, in UTF-8. The apps' own files are larger."""
+    """The bytes of text, thinking and tool calls, in UTF-8. The apps' own files are larger."""
     spending: Spending = field(default_factory=Spending)
     updated: int | None = None
     tools: set[str] = field(default_factory=set)
 
     def add(self, entry: Entry, size: int, spending: Spending) -> None:
         self.chats += 1
-        self.lost += entry.loss is not None
+        if entry.loss:
+            self.lost += 1
         self.prompts += entry.chat.prompts
         self.messages += entry.chat.messages
         self.size += size
@@ -38,17 +41,16 @@ class Totals:
         self.tools.add(entry.chat.tool)
 
     def to_json(self) -> Json:
-        counts = {name: getattr(self, name) for name in ("chats", "lost", "prompts", "messages")}
+        counts = {"chats": self.chats, "lost": self.lost, "prompts": self.prompts, "messages": self.messages}
+        facts = {"bytes": self.size, "updated": to_iso(self.updated), "tools": sorted(self.tools)}
         recorded = {name: round(amount, 6) or None for name, amount in asdict(self.spending).items()}
-        return (
-            counts
-            | {"bytes": self.size, "updated": to_iso(self.updated), "tools": sorted(self.tools)}
-            | recorded
-        )
+        return counts | facts | recorded
 
 
 @dataclass(frozen=True)
 class Statistics:
+    """The result of `stats`."""
+
     total: Totals
     tools: dict[str, Totals]
     projects: dict[str | None, Totals]
@@ -66,13 +68,13 @@ class Statistics:
         }
 
 
-def statistics(library: Library, filters: Filters, *, sizes: bool) -> Statistics:
+def statistics(library: Library, filters: EntryFilter, *, sizes: bool) -> Statistics:
     def measure(entry: Entry) -> tuple[float, ...]:
         spending = APPS[entry.chat.tool].reader.spending(library.view_of(entry), entry.chat)
         return sum(map(_size, library.messages(entry))), *astuple(spending)
 
     entries, size_of = library.chats(None, filters, everywhere=False), Counter[str]()
-    measures = library.facts("measures", entries, "Measuring chats", measure) if sizes else {}
+    measures = library.cached_values("measures", entries, "Measuring chats", measure) if sizes else {}
     total, tools = Totals(), defaultdict[str, Totals](Totals)
     projects, months = defaultdict[str | None, Totals](Totals), defaultdict[str | None, Totals](Totals)
     for entry in entries:

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 from backup_tool.library.entry import Entry
-from backup_tool.library.where import as_limit
+from backup_tool.library.filters import as_limit
 from backup_tool.model.chat import Message, ToolCall
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import redact

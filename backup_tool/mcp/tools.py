@@ -11,8 +11,8 @@ from pydantic import Field
 from backup_tool import Entry, Progress, Trim
 from backup_tool.api import Chatbak
 from backup_tool.library.export.paging import read_page
+from backup_tool.library.filters import FilterArguments
 from backup_tool.library.transcript import redacted
-from backup_tool.library.where import Where
 
 BUDGET = 20_000
 """Characters in one answer, unless the assistant asks for another size of page."""
@@ -224,8 +224,8 @@ def _given(value: str) -> list[str]:
 
 def _where(
     tool: str, project: str, tag: str = "", since: str = "", until: str = "", lost: bool = False
-) -> Where:
-    return Where(
+) -> FilterArguments:
+    return FilterArguments(
         tools=_given(tool), projects=_given(project), tags=_given(tag), since=since, until=until, lost=lost
     )
 

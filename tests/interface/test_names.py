@@ -9,7 +9,7 @@ import backup_tool
 from backup_tool import Chatbak, errors
 from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, children
 from backup_tool.cli.program import program
-from backup_tool.library.where import Where
+from backup_tool.library.filters import FilterArguments
 from tests.interface import frozen
 from tests.library.test_mcp import talk
 
@@ -70,7 +70,7 @@ def parameters(function):
     for place, each in enumerate(given, 1):
         if each.kind is each.VAR_KEYWORD:
             assert each.name == "where"
-            yield from (f"[{name}]" for name in Where.__annotations__)
+            yield from (f"[{name}]" for name in FilterArguments.__annotations__)
             continue
         word = each.name if each.kind is each.KEYWORD_ONLY else f"{place}:{each.name}"
         default = "" if callable(each.default) else f"={each.default!r}"

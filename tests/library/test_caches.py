@@ -57,8 +57,8 @@ def test_a_flipped_bit_gives_no_error_and_no_wrong_answer(answers, name):
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
-        ("chats", "UPDATE shelf SET value = '[1, 2]'"),
-        ("chats", "DROP TABLE shelf"),
+        ("chats", "UPDATE cached SET value = '[1, 2]'"),
+        ("chats", "DROP TABLE cached"),
         ("search", "DELETE FROM passages"),
     ],
 )

@@ -159,7 +159,7 @@ def test_a_chat_that_is_only_in_a_snapshot_and_not_lost_says_so(world, claude):
     world.snapshot()
     drive.rename(world.folder / "unplugged")
     assert re.findall(r"\[only in a snapshot] About (\w+)", world.run("chats").out) == ["away"]
-    assert "not within reach" in world.run("diff", "latest", "--chat", "away", code=1).err
+    assert "cannot be reached" in world.run("diff", "latest", "--chat", "away", code=1).err
 
 
 def test_arguments_as_people_write_them_in_python(world, claude):

@@ -287,7 +287,7 @@ def test_a_chat_that_cannot_be_read_costs_only_itself(world, claude, find, monke
         )
         result = world.json("search", "walrus")
         assert world.json("export", "--to", world.folder / "out", code=3)["failed"] == ["claude-code:bad"]
-    assert ([hit["id"] for hit in result["hits"]], "bad is passed over" in result["warnings"][0]) == (
+    assert ([hit["id"] for hit in result["hits"]], "bad is skipped" in result["warnings"][0]) == (
         ["good"],
         True,
     )

@@ -119,9 +119,7 @@ def suggest(console: Console, chats: tuple[str, ...], **options: Any) -> None:
 
 def _refuse_a_chat(word: str, entries: list["Entry"]) -> None:
     """Refuse `tag add CHAT bug --tool cursor`, whose author does not mean to tag every Cursor chat."""
-    from backup_tool.library.labelling import is_id_of
-
-    if any(is_id_of(word, e.chat.key) or word.casefold() == (e.nickname or "").casefold() for e in entries):
+    if any(e.has_id(word) or word.casefold() == (e.nickname or "").casefold() for e in entries):
         raise BadUsage(
             f"{word} names a chat, but with a filter it would become a tag of every chat that passes.",
             f"Leave the filter out to tag that chat, or write '#{word}' if it is meant as a tag.",

@@ -76,12 +76,12 @@ def export(
         raise BadUsage(f"{len(entries):,} chats cannot go into the one file {to}.", "Name a folder.")
     form, result = _known(form or implied or "markdown"), Export()
     if implied:
-        library.mention_newer_halves(entries)
+        library.warn_of_newer_messages(entries)
     else:
-        entries = [*entries, *library.newer_halves(entries)]
+        entries = [*entries, *library.continued_on_disk(entries)]
     paths: dict[str, tuple[Entry, Path]] = {}
-    for entry in library.one_by_one(entries, "Exporting"):
-        with library.passing_over(entry):
+    for entry in library.in_reading_order(entries, "Exporting"):
+        with library.skip_if_unreadable(entry):
             transcript = Transcript(entry, library.messages(entry), trim)
             pieces = render(transcript, form)  # first, as it masks the title that names the file
             path = to if implied else to / (_file_name(transcript.entry) + _SUFFIXES[form])

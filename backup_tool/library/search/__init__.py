@@ -1,1 +1,1 @@
-"""Finding chats by their words."""
+"""Finding chats by their words. Start reading at `search.py`."""

@@ -1,4 +1,4 @@
-"""Related chats and likely tags, from how often the index has each word."""
+"""Finds similar chats and suggests tags, from how often each word is in the index."""
 
 import math
 import re
@@ -10,18 +10,19 @@ from functools import lru_cache
 from itertools import pairwise
 
 from backup_tool.library.entry import Entry
+from backup_tool.library.filters import EntryFilter, as_limit
 from backup_tool.library.library import Library
 from backup_tool.library.search import words
-from backup_tool.library.search.index import Index, with_index
-from backup_tool.library.where import Filters, as_limit
+from backup_tool.library.search.index import SearchIndex, with_index
+from backup_tool.library.search.indexing import update_index
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import redact
 
-_CANDIDATES, _KEY_WORDS, _NEIGHBOURS, _SHOWN_WORDS = 150, 30, 10, 5
+_CANDIDATES, _KEYWORDS, _NEIGHBOURS, _SHOWN_WORDS = 150, 30, 10, 5
 _WORDS_REMEMBERED = 500  # the common ones, which are slow to count and come up in every chat
 _START_OF_PASSAGE = 4000  # what follows is mostly pasted, and slow to read
-_VOICE = {"title": 3, "user": 2, "assistant": 1}
-# In a large index these would sink by themselves. A new user's is too small for that.
+_SOURCE_WEIGHTS = {"title": 3, "user": 2, "assistant": 1}
+# A large index would rank these low by itself, but a new user's index is too small for that.
 _FILLER_TEXT = """
 about after again all also and any are because been before being but can could did does doing don done each
 for from get had has have help her here him his how into its just let like make may more most need new not now
@@ -34,9 +35,11 @@ _FILLER = frozenset(_FILLER_TEXT.split())
 
 @dataclass(frozen=True)
 class Similar:
+    """A chat that is like another one, with the keywords that they share."""
+
     entry: Entry
     score: float
-    """From 0 to 1: how much of the first chat's key words this one has."""
+    """From 0 to 1: how much of the other chat's keywords this one has."""
     words: tuple[str, ...]
 
     def to_json(self) -> Json:
@@ -45,70 +48,79 @@ class Similar:
 
 @dataclass(frozen=True)
 class Suggestion:
+    """The tags that are suggested for one chat."""
+
     entry: Entry
     tags: tuple[str, ...]
-    """The user's own tags on related chats first, then the chat's key words."""
+    """The user's own tags on related chats first, then the chat's keywords."""
 
     def to_json(self) -> Json:
         return self.entry.to_json() | {"suggested": list(self.tags)}
 
 
 @dataclass(frozen=True)
-class _KeyWord:
+class _Keyword:
     word: str
     weight: float
     counts: dict[str, int]
+    """How many passages have the word, by each chat's `name`."""
 
 
-def similar(library: Library, entry: Entry, filters: Filters, limit: int | None) -> list[Similar]:
-    def work(index: Index) -> list[Similar]:
-        statistics = _Statistics(library, index)
-        found = statistics.neighbours(entry, statistics.key_words(entry))
+def similar(library: Library, entry: Entry, filters: EntryFilter, limit: int | None) -> list[Similar]:
+    def work(index: SearchIndex) -> list[Similar]:
+        counts = _word_counts(library, index)
+        found = counts.neighbours(entry, counts.keywords(entry))
         wanted = {each.name for each in filters.among(neighbour.entry for neighbour in found)}
         return [neighbour for neighbour in found if neighbour.entry.name in wanted][: as_limit(limit)]
 
-    return with_index(library, work)
+    return with_index(library.context, work)
 
 
 def suggest_tags(library: Library, entries: Sequence[Entry], limit: int) -> list[Suggestion]:
-    def work(index: Index) -> list[Suggestion]:
-        statistics = _Statistics(library, index)
-        chosen = library.one_by_one(entries, "Finding key words")
-        tags = {entry.name: statistics.tags_for(entry)[: as_limit(limit)] for entry in chosen}
+    def work(index: SearchIndex) -> list[Suggestion]:
+        counts = _word_counts(library, index)
+        chosen = library.in_reading_order(entries, "Finding keywords")
+        tags = {entry.name: counts.tags_for(entry)[: as_limit(limit)] for entry in chosen}
         return [Suggestion(entry, tuple(tags[entry.name])) for entry in entries]
 
-    return with_index(library, work)
+    return with_index(library.context, work)
 
 
-class _Statistics:
-    def __init__(self, library: Library, index: Index) -> None:
-        everything = library.entries()
-        index.update(["messages"], everything, everything)
-        self._index, self._tags_in_use = index, set(library.labels.all_tags())
+def _word_counts(library: Library, index: SearchIndex) -> "_WordCounts":
+    everything = library.entries()
+    update_index(library, index, ["messages"], everything, everything)
+    return _WordCounts(index, everything, set(library.labels.all_tags()))
+
+
+class _WordCounts:
+    """Weighs a chat's words against those of all chats, as TF-IDF does."""
+
+    def __init__(self, index: SearchIndex, everything: Sequence[Entry], tags_in_use: set[str]) -> None:
+        self._index, self._tags_in_use = index, tags_in_use
         self._entries = {entry.name: entry for entry in everything if not entry.shown_from}
         self._count = lru_cache(_WORDS_REMEMBERED)(index.counter(self._entries.values()))
         self._usual_length = sum(e.chat.messages for e in everything) / (len(everything) or 1) or 1
 
-    def key_words(self, entry: Entry) -> list[_KeyWord]:
-        """Frequent here and rare elsewhere, the best first."""
-        uses = Counter(dict.fromkeys(_terms(entry.chat.title), _VOICE["title"]))
+    def keywords(self, entry: Entry) -> list[_Keyword]:
+        """Return the words that are frequent in this chat and rare in others, the best first."""
+        uses = Counter(dict.fromkeys(_terms(entry.chat.title), _SOURCE_WEIGHTS["title"]))
         as_written = _spellings(entry.chat.title)
         for passage in self._index.passages_of(entry):
-            if voice := _VOICE.get(passage.source):
+            if weight := _SOURCE_WEIGHTS.get(passage.source):
                 text = passage.text[:_START_OF_PASSAGE]
                 as_written |= _spellings(text)
-                uses.update(dict.fromkeys(_terms(text), voice))
+                uses.update(dict.fromkeys(_terms(text), weight))
         found = []
         for word, count in uses.most_common(_CANDIDATES):
             counts = self._count(word)
             rarity = math.log((len(self._entries) + 1) / (len(counts) or 1))
             shown = unicodedata.normalize("NFC", as_written.get(word, word).replace(" ", ""))
-            found.append(_KeyWord(shown, (1 + math.log(count)) * rarity, counts))
-        return sorted(found, key=lambda key_word: -key_word.weight)
+            found.append(_Keyword(shown, (1 + math.log(count)) * rarity, counts))
+        return sorted(found, key=lambda keyword: -keyword.weight)
 
-    def neighbours(self, entry: Entry, key_words: list[_KeyWord]) -> list[Similar]:
-        shared = [each for each in key_words if each.counts.keys() - {entry.name}][:_KEY_WORDS]
-        whole = sum(each.weight for each in key_words[:_KEY_WORDS])
+    def neighbours(self, entry: Entry, keywords: list[_Keyword]) -> list[Similar]:
+        shared = [each for each in keywords if each.counts.keys() - {entry.name}][:_KEYWORDS]
+        whole = sum(each.weight for each in keywords[:_KEYWORDS])
         scores, common = defaultdict[str, float](float), defaultdict[str, list[str]](list)
         for each in shared:
             for name, count in each.counts.items():
@@ -122,14 +134,14 @@ class _Statistics:
         ]
 
     def tags_for(self, entry: Entry) -> list[str]:
-        key_words, votes = self.key_words(entry), defaultdict[str, float](float)
-        neighbours = self.neighbours(entry, key_words)[:_NEIGHBOURS]
+        keywords, votes = self.keywords(entry), defaultdict[str, float](float)
+        neighbours = self.neighbours(entry, keywords)[:_NEIGHBOURS]
         for neighbour in (each for each in neighbours if 2 * each.score >= neighbours[0].score):
             for tag in neighbour.entry.tags:
                 votes[tag] += neighbour.score
-        own = [each.word for each in key_words if each.word in self._tags_in_use]
+        own = [each.word for each in keywords if each.word in self._tags_in_use]
         # A tag is for grouping, so a word that other chats have too comes first.
-        fresh = sorted(key_words[:_KEY_WORDS], key=lambda each: len(each.counts) < 2)
+        fresh = sorted(keywords[:_KEYWORDS], key=lambda each: len(each.counts) < 2)
         ranked = (
             *own,
             *sorted(votes, key=lambda tag: -votes[tag]),
@@ -139,16 +151,15 @@ class _Statistics:
 
 
 def _spellings(text: str) -> dict[str, str]:
-    """The words that have accents, by the form that the index has."""
+    """Return the words that have accents, by their folded form in the index."""
     found = () if text.isascii() else re.findall(r"\w+", unicodedata.normalize("NFC", text))
     return {words.fold(word): word.lower() for word in found if not word.isascii()}
 
 
 def _terms(text: str) -> list[str]:
-    """Words worth counting. Where a script has no spaces, two signs in a row stand for a word."""
+    """Return the words worth counting. In a script without spaces, two signs in a row count as a word."""
     found = words.words(redact(text)[0])
     plain = [word for word in found if 2 < len(word) <= 30 and word[0].isalpha() and word not in _FILLER]
     signs = [word if len(word) == 1 and word.isalpha() and word >= "\u30a0" else "" for word in found]
-    return [word for word in plain if word != "redacted"] + [
-        f"{a} {b}" for a, b in pairwise(signs) if a and b
-    ]
+    pairs = [f"{a} {b}" for a, b in pairwise(signs) if a and b]
+    return [word for word in plain if word != "redacted"] + pairs

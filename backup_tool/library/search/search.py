@@ -1,4 +1,4 @@
-"""Finding chats by their words."""
+"""A search from start to end: choose the chats, update the index, rank the matches and cut the snippets."""
 
 import math
 from collections import defaultdict
@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from itertools import islice
 
 from backup_tool.errors import BadUsage
-from backup_tool.library.entry import Entry, cache_name
+from backup_tool.library.entry import Entry
+from backup_tool.library.filters import EntryFilter, as_limit
 from backup_tool.library.library import Library
 from backup_tool.library.search.index import (
     SOURCES,
-    Index,
     Layer,
-    Match,
+    PassageMatch,
     Scope,
+    SearchIndex,
     Source,
-    index_file,
     with_index,
 )
+from backup_tool.library.search.indexing import update_index
 from backup_tool.library.search.query import Query, Snippet
 from backup_tool.library.transcript import redacted
-from backup_tool.library.where import Filters, as_limit
 from backup_tool.model.chat import ChatKey
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import TEXT_MASK, find_secrets, redact
@@ -76,76 +76,79 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchRequest:
+    """What to search for, in which chats, and in which parts of them."""
+
     query: Query
-    filters: Filters
+    filters: EntryFilter
     roles: Sequence[str] = ()
     tool_output: bool = False
     limit: int | None = None
     redact: bool = False
 
+    def __post_init__(self) -> None:
+        for role in self.roles:
+            if role not in ROLES:
+                raise BadUsage(f"There is no role called `{role}`.", f"The roles are: {', '.join(ROLES)}.")
+
     @property
     def sources(self) -> Sequence[Source]:
-        for role in (role for role in self.roles if role not in ROLES):
-            raise BadUsage(f"There is no role called `{role}`.", f"The roles are: {', '.join(ROLES)}.")
         return [source for role in self.roles for source in ROLES[role]] or SOURCES
 
     @property
     def layers(self) -> Sequence[Layer]:
-        return (
-            ("about", "messages", "tools")
-            if self.tool_output or "tool" in self.roles
-            else ("about", "messages")
-        )
+        if self.tool_output or "tool" in self.roles:
+            return "about", "messages", "tools"
+        return "about", "messages"
 
 
-def search(library: Library, request: Search) -> list[Hit]:
-    filters, sources, everything = request.filters, request.sources, library.entries()
-    chosen = filters.among(everything)
-    library.mention_absent_repository(filters)
+def search(library: Library, request: SearchRequest) -> list[Hit]:
+    """Bring the index up to date for the chosen chats, and return those that match, the best first."""
+    everything = library.entries()
+    chosen = request.filters.among(everything)
+    library.warn_if_no_repository(request.filters.lost)
 
-    def work(index: Index) -> list[Hit]:
-        index.update(request.layers, chosen, everything)
-        found: defaultdict[ChatKey, list[Match]] = defaultdict(list)
-        with index.unchanging():
-            for layer in () if request.query.is_empty else request.layers:
-                scope = Scope(layer, chosen, sources, filters.since, filters.until)
-                for match in index.find(request.query.expression, scope, every=request.query.needs_checking):
-                    found[match.entry.chat.key].append(match)
-            ranked = sorted(found.values(), key=lambda matches: (-_score(matches), -matches[0].entry.time))
+    def work(index: SearchIndex) -> list[Hit]:
+        update_index(library, index, request.layers, chosen, everything)
+        with index.reading():
+            ranked = _rank(index, request, chosen)
             return list(islice(_hits(library, index, request, ranked), as_limit(request.limit)))
 
-    return with_index(library, work)
+    return with_index(library.context, work)
 
 
-def drop_forgotten(library: Library, keys: Iterable[ChatKey]) -> None:
-    """Now, and not at the next search, as the user wants their text gone."""
-    path = index_file(library).path
-    if path.parent.exists():
-        names = [name for key in keys for name in (cache_name(key), cache_name(key, "remainder"))]
-        everything = library.entries()  # which rewrites the cached list
-        library.shelf.drop(names)
-        if path.exists():
-            with_index(library, lambda index: index.drop(names))
-            with_index(library, lambda index: index.update((), [], everything))  # for their old branches
+def _rank(index: SearchIndex, request: SearchRequest, entries: Sequence[Entry]) -> list[list[PassageMatch]]:
+    """Return each matching chat's passages, the best chat first and, of equal ones, the newest."""
+    query, filters = request.query, request.filters
+    if query.is_empty:
+        return []
+    found: defaultdict[ChatKey, list[PassageMatch]] = defaultdict(list)
+    for layer in request.layers:
+        scope = Scope(layer, entries, request.sources, filters.since, filters.until)
+        for match in index.find(query.expression, scope, every=query.needs_checking):
+            found[match.entry.chat.key].append(match)
+    return sorted(found.values(), key=lambda matches: (-_score(matches), -matches[0].entry.time))
 
 
-def _weighed(match: Match) -> float:
+def _weighed(match: PassageMatch) -> float:
     return match.score * _WEIGHTS[match.source]
 
 
-def _score(matches: Sequence[Match]) -> float:
+def _score(matches: Sequence[PassageMatch]) -> float:
     repeats = sum(match.passages for match in matches)
     return max(map(_weighed, matches)) * (1 + _BONUS_FOR_REPEATS * math.log(repeats))
 
 
-def _hits(library: Library, index: Index, request: Search, ranked: Iterable[list[Match]]) -> Iterator[Hit]:
+def _hits(
+    library: Library, index: SearchIndex, request: SearchRequest, ranked: Iterable[list[PassageMatch]]
+) -> Iterator[Hit]:
+    """Yield each chat with a snippet of its best passage. Chats past the limit are never reached."""
     query = request.query
     for matches in ranked:
         if query.needs_checking:
             matches = [match for match in matches if query.matches(index.passage(match.passage).text)]
         if matches:
-            # Of two equal passages, the one in the version that `show` gives.
+            # Of two equal passages, take the one in the version that `show` gives.
             best = max(matches, key=lambda m: (_weighed(m), not m.entry.shown_from, -m.passage))
             number, source, text, time = index.passage(best.passage)
             entry = best.entry
@@ -161,7 +164,7 @@ def _redacted_passage(library: Library, entry: Entry, number: int, source: Sourc
         return redacted(entry).chat.title
     text = redact(text)[0]
     if source == "tool":
-        # The index has a tool call's values without their names, and a name may be all that tells a secret.
+        # The index has a tool call's values without their names, and only a name may mark a secret.
         for message in islice(library.messages(entry), number - 1, number):
             calls = "\n".join(f"{call.input}\n{call.output}" for call in message.tools)
             for match in find_secrets(calls.encode("utf-8", "replace")):

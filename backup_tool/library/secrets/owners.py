@@ -37,7 +37,7 @@ class Owners:
         changed = (chat for chat in self.chats.values() if (chat.id, chat.outline.digest) not in known)
         for chat in sorted(changed, key=lambda chat: chat.store):
             entry = Entry(chat, self._manifest)
-            with self._library.passing_over(entry):
+            with self._library.skip_if_unreadable(entry):
                 for message in self._library.messages(entry):
                     calls = (text for call in message.tools for text in (call.input, call.output))
                     text = "\n".join([message.text, message.thinking or "", *calls])

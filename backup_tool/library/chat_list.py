@@ -1,0 +1,211 @@
+"""The list of every chat on disk or in a snapshot. It is cached until a file or the repository changes."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from xxhash import xxh3_128_hexdigest
+
+from backup_tool.engine.context import with_companions
+from backup_tool.engine.history import dismissals
+from backup_tool.engine.history.compare import fate_of
+from backup_tool.engine.history.diff import find_lost
+from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.history.versions import SavedChat
+from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
+from backup_tool.engine.views.inventory import Echoes, Inventory
+from backup_tool.engine.views.live import LiveTree, scan
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.library.cache import ValueCache
+from backup_tool.library.entry import Entry
+from backup_tool.model.app import App
+from backup_tool.model.chat import Chat, ChatKey, Outline, OutlineRef
+from backup_tool.model.view import View
+from backup_tool.progress import Advance, Progress
+from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.repository import Repository
+from backup_tool.system import jsontext
+
+_Copies = dict[ChatKey, list[SavedChat]]
+
+
+class CachedChatList:
+    """Lists the chats of some apps. `live_views` then has the view of each app's files that it scanned."""
+
+    def __init__(self, history: History, repository: Repository | None, cache: ValueCache) -> None:
+        self._context, self._repository, self._cache = history.context, repository, cache
+        self._manifests = {manifest.id: manifest for manifest in history.in_order_of_time()}
+        self._snapshots = _digest([sorted(self._manifests), history.withheld.name])
+        self._dismissals = repository.document_names(dismissals.FOLDER) if repository else []
+        self._families: dict[str, list[Entry]] = {}
+        self.live_views: dict[str, View] = {}
+
+    def of(self, apps: Sequence[App]) -> list[Entry]:
+        """Return the apps' chats. Each app is read and cached together with its companions, as a family."""
+        found: dict[str, Entry] = {}
+        for app in apps:
+            family = with_companions([app])
+            name = " ".join(member.name for member in family)
+            if name not in self._families:
+                self._families[name] = self._current(name, family)
+            found.update((entry.name, entry) for entry in self._families[name])
+        return list(found.values())
+
+    def _current(self, family: str, apps: Sequence[App]) -> list[Entry]:
+        views = {app.name: scan(self._context, app, {}) for app in apps}
+        self.live_views.update(views)
+        trees = [tree for view in views.values() for tree in view]
+        state = self._state(trees)
+        if (cached := self._load(f"held by {family}", state)) is not None:
+            return cached
+        listener = _Listener(self._context.progress)
+        history = History(replace(self._context, progress=listener), self._repository)
+        # The chats from the last scan spare reading unchanged files, until a newer snapshot can do that.
+        seen = self._load(f"seen in {family}", self._snapshots) or ()
+        survey = Survey(history, apps, seen=[entry.chat for entry in seen])
+        self.live_views.update(survey.trees)
+        entries = list(_gather(history, survey.inventory, {app.name for app in apps}))
+        # A list that came with a warning is not reused: the warning must be repeated while the trouble lasts,
+        # and the trouble may end without any file changing.
+        is_final = not listener.has_warned and all(
+            file.settled for tree in trees for file in tree.files.values()
+        )
+        self._save(f"held by {family}", state if is_final else "", entries)
+        self._save(f"seen in {family}", self._snapshots, map(Entry, survey.inventory.chats.values()))
+        return entries
+
+    def _state(self, trees: Sequence[LiveTree]) -> str:
+        """Return a hash of everything that the list depends on."""
+        files = [
+            (
+                tree.root.key,
+                tree.state,
+                tree.app.reader.version,
+                tree.unread,
+                {path: file.stamp for path, file in tree.files.items()},
+            )
+            for tree in trees
+        ]
+        return _digest([files, self._snapshots, self._dismissals, self._context.config.exclude])
+
+    def _save(self, kind: str, version: str, entries: Iterable[Entry]) -> None:
+        """Cache entries as one line of JSON, followed by their packed outlines."""
+        rows, outlines = [], bytearray()
+        for entry in entries:
+            record, start = chat_to_record(entry.chat, entry.chat.outline.digest), len(outlines)
+            outlines += _outline_of(entry.chat)
+            snapshot = entry.snapshot.id if entry.snapshot else None
+            rows.append((record, start, len(outlines), snapshot, entry.loss, entry.standing))
+        self._cache.put(kind, [("", version, jsontext.dumps(rows) + b"\n" + outlines)])
+
+    def _load(self, kind: str, version: str) -> list[Entry] | None:
+        if (value := self._cache.get(kind, {"": version}).get("")) is None:
+            return None
+        line, _, outlines = value.partition(b"\n")
+        return [
+            Entry(_chat(record, outlines[start:end]), self._manifests.get(snapshot), loss, standing)
+            for record, start, end, snapshot, loss, standing in jsontext.loads(line)
+        ]
+
+
+class _Listener(Progress):
+    """Passes progress on, and notes whether there was a warning."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self.has_warned = progress, False
+
+    @contextmanager
+    def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
+        with self._progress.stage(title, total_bytes) as advance:
+            yield advance
+
+    def notice(self, text: str) -> None:
+        self.has_warned = True
+        self._progress.notice(text)
+
+
+def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry]:
+    """Yield each chat once, and further versions of those that are partly lost or were rewound."""
+    rewound: list[SavedChat] = []
+    copies = history.good_copies(history.manifests, tools, on_rewind=rewound.append)
+    for *_, newest in copies.values():
+        if (fate := fate_of(newest.chat, now)) and fate.kind == "rewound":
+            rewound.append(newest)
+    found: dict[ChatKey, Entry] = {}
+    for entry in (*_own_chats(history, now, copies, tools), *_chats_of_other_hosts(history, tools)):
+        found.setdefault(entry.chat.key, entry)
+    for entry in without_copies(found.values()):
+        yield entry
+        if entry.snapshot and entry.chat.key in now.chats:
+            yield Entry(now.chats[entry.chat.key], None, entry.loss, "remainder")
+    yield from (Entry(old.chat, old.snapshot, None, "rewound") for old in rewound if old.chat.key in found)
+
+
+def _own_chats(history: History, now: Inventory, copies: _Copies, tools: set[str]) -> Iterator[Entry]:
+    """Yield the chats on disk and the lost ones, and then all of them again with the dismissed ones."""
+    for entry in _best_versions(now, copies):
+        loss = None if history.is_guest else entry.loss
+        yield Entry(entry.chat, entry.snapshot, loss, "away" if entry.snapshot and not loss else "listed")
+    if history.manifests and history.dismissals.through(history.manifests[-1].host.id):
+        for entry in _best_versions(now, _unforgotten(history, history.manifests, tools)):
+            yield replace(entry, loss=None if history.is_guest else entry.loss, standing="dismissed")
+
+
+def _chats_of_other_hosts(history: History, tools: set[str]) -> Iterator[Entry]:
+    """Yield each other host's chats as of its last snapshot, the most recent host first."""
+    imports_first = sorted(history.in_order_of_time(), key=lambda manifest: not manifest.is_imported)
+    latest = {manifest.host.id: manifest for manifest in imports_first}
+    for last in sorted(latest.values(), key=lambda manifest: -manifest.created):
+        if last in history.manifests:
+            continue
+        inventory, forgotten = history.inventory(last, tools), history.dismissals.forgotten_in(last)
+        for entry in _best_versions(inventory, _unforgotten(history, history.up_to(last), tools)):
+            if entry.chat.key not in forgotten:
+                yield replace(entry, loss=None, standing="elsewhere")
+
+
+def _best_versions(now: Inventory, copies: _Copies) -> list[Entry]:
+    """Return the chats in an inventory and the ones that it has lost, each in its best version."""
+    found = {key: Entry(chat, now.manifest) for key, chat in now.chats.items()}
+    for key, (*_, last) in copies.items():
+        if not now.can_judge(last.chat):  # its drive is unplugged, but the snapshot can be read
+            found[key] = Entry(last.chat, last.snapshot)
+    for lost in find_lost(copies, now):
+        here, kind = now.chats.get(lost.chat.key), lost.verdict.kind
+        if here and kind == "unlisted":
+            found[here.key] = Entry(here, now.manifest, kind)
+        else:
+            as_saved = replace(lost.chat, listed=here.listed if here else False)
+            found[as_saved.key] = Entry(as_saved, lost.snapshot, kind)
+    return without_copies(found.values())
+
+
+def without_copies(entries: Collection[Entry]) -> list[Entry]:
+    """Leave out the chats that are only one app's copy of another app's chat."""
+    echoes = Echoes(entry.chat for entry in entries)
+    return [entry for entry in entries if entry.chat not in echoes]
+
+
+def _unforgotten(history: History, manifests: list[Manifest], tools: set[str]) -> _Copies:
+    """Return the saved versions of each chat, dismissed or not, except the forgotten ones."""
+    forgotten = {manifest.id: history.dismissals.forgotten_in(manifest) for manifest in manifests}
+    return {
+        key: kept
+        for key, versions in history.good_copies(manifests, tools, dismissed=True).items()
+        if (kept := [version for version in versions if key not in forgotten[version.snapshot.id]])
+    }
+
+
+def _outline_of(chat: Chat) -> bytes:
+    with suppress(RepositoryDamaged):  # its messages may still be readable
+        return chat.outline.packed()
+    return Outline().pack()
+
+
+def _chat(record: jsontext.Json, outline: bytes) -> Chat:
+    return chat_from_record(record, OutlineRef(record["outline"], lambda: outline))
+
+
+def _digest(value: object) -> str:
+    return xxh3_128_hexdigest(jsontext.dumps(value))
