@@ -5,13 +5,14 @@ A task is one of Cline's folders. It is listed in the database of the editor's p
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from backup_tool.apps.cline.forks import ForkTask, fork_roots, task_rules
-from backup_tool.apps.cline.task_history import TaskHistory, is_shown
+from backup_tool.apps.cline.app import task_rules
+from backup_tool.apps.cline.forks import ForkTask, fork_roots
+from backup_tool.apps.cline.task_history import TaskList, is_shown
 from backup_tool.apps.opencode import relink
 from backup_tool.apps.opencode.app import DATA_ROLE, DATABASE_ROLE, OPENCODE, data_roots, data_rules
 from backup_tool.apps.opencode.read import is_session
@@ -35,7 +36,6 @@ from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 _EXTENSION, _LIST = "kilocode.kilo-code", "taskHistory"
 _SHAPE = ListShape(_LIST, "id")
 _LIST_ROWS = (Rows(ITEMS, _EXTENSION, members=(_LIST,)),)
-_PROFILES = "profiles"
 _PROGRAM = re.compile(r"\.?kilo(code)?(\.exe)?")
 _SESSIONS = OPENCODE.reader
 
@@ -94,7 +94,7 @@ class _Reader(CopyReader):
     version = 3
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
-        return _KiloTask.find(tree, _History)
+        return ForkTask.find(tree.worked_out["view"], tree, _ProfileLists)
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         yield from _SESSIONS.chats(view, reading)
@@ -107,74 +107,60 @@ class _Reader(CopyReader):
         return _SESSIONS.tally(view, chat) if is_session(chat) else super().tally(view, chat)
 
     def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
-        """An editor's profiles are a root of their own, which its tasks have to be told of."""
-        by_path = {tree.root.path: tree for tree in view}
         for tree in view:
-            tree.worked_out[_PROFILES] = by_path.get(tree.root.path.parent / _PROFILES)
+            tree.worked_out["view"] = view
         return super()._grouped(view)
 
 
-def _lists_of(tree: Tree) -> list[StateValue]:
-    """Return Kilo's state in each profile of an editor, the default one first."""
-    states = [StateValue(tree, DATABASE, _EXTENSION)]
-    if profiles := tree.worked_out.get(_PROFILES):
-        paths = {*profiles.files, *profiles.unread}
-        states += (StateValue(profiles, p, _EXTENSION) for p in sorted(paths) if p.endswith(f"/{DATABASE}"))
-    return states
-
-
-class _History(TaskHistory):
+class _ProfileLists(TaskList):
     """The lists of tasks in all of an editor's profiles. A task is listed if any of them shows it."""
-
-    def __init__(self, tree: Tree, base: str) -> None:
-        self.path = DATABASE
-        self._states = _lists_of(tree) if base else []
 
     def lists(self, task_id: str) -> bool | None:
         if is_shown(self.last_entry(task_id)):
             return True
-        is_known = self._states and all(state.document is not None for state in self._states)
+        is_known = self._entries and all(state.document is not None for state in self._entries)
         return False if is_known else None
 
     def last_entry(self, task_id: str) -> Json:
-        entries = [listed[task_id] for listed in self._entries.values() if task_id in listed]
-        return next(filter(is_shown, entries), entries[0] if entries else {})
+        entries = [self._entries[state][task_id] for state in self._holders(task_id)]
+        return max(entries, key=is_shown, default={})
 
-    def holders(self, task_id: str) -> list[StateValue]:
-        """Return the state of each profile that has an entry for a task."""
+    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: Job) -> bool:
+        """Plan the entry in the profile that had it, or in the default one if that profile is gone."""
+        entries = None
+        if states := list(self._entries):
+            profiles = {state.path for state in self._holders(task_id) or saved._holders(task_id)}
+            state = next((state for state in states if state.path in profiles), states[0])
+            entries = state.edit(job.draft, _SHAPE, {}, saved.tree)
+        if entries:
+            if job.overwrite or not is_shown(entries.get(task_id)):
+                entries.set(task_id, make_entry(), job.owner)
+        # If Kilo's folder is gone, the database is only seen in the next round, once that is back.
+        elif not self.base or self.tree.under(_EXTENSION) or runs_in_a_browser(self.tree.root):
+            job.draft.note(
+                f"The list of the tasks in {self.tree.root.path} cannot be edited, so it stays as it is."
+            )
+        return entries is not None
+
+    def update(self, task_id: str, entry: Json, draft: Draft, owner: str) -> None:
+        for state in self._holders(task_id):
+            if entries := state.edit(draft, _SHAPE, {}):
+                entries.set(task_id, entry, owner)
+
+    def _holders(self, task_id: str) -> list[StateValue]:
         return [state for state, listed in self._entries.items() if task_id in listed]
 
     @cached_property
     def _entries(self) -> dict[StateValue, dict[str, Json]]:
-        return {s: {text_at(e, "id"): e for e in objects_at(s.document, _LIST)} for s in self._states}
-
-
-class _KiloTask(ForkTask):
-    def _relist(self, into: Self, job: Job) -> None:
-        """Its entry goes back to the profile that had it, or to the default one if that profile is gone."""
-        states, draft = _lists_of(into.tree), job.draft
-        # A task that is gone from the disk has only its saved history.
-        profiles = {state.path for state in _holders(into) or _holders(self)}
-        state = next((state for state in states if state.path in profiles), states[0])
-        entries = state.edit(draft, _SHAPE, {}, self.tree) if into.base else None
-        if entries is None:
-            # Otherwise the next round sees the database.
-            if not into.base or into.tree.under(_EXTENSION) or runs_in_a_browser(into.tree.root):
-                draft.note(
-                    f"The list of the tasks in {into.tree.root.path} cannot be edited, so it stays as it is."
-                )
-        elif job.overwrite or not is_shown(entries.get(self.id)):
-            entries.set(self.id, self._entry_in(into, job), job.owner)
-
-    def _replace_entry(self, entry: Json, draft: Draft, owner: str) -> None:
-        for state in _holders(self):
-            if entries := state.edit(draft, _SHAPE, {}):
-                entries.set(self.id, entry, owner)
-
-
-def _holders(task: _KiloTask) -> list[StateValue]:
-    assert isinstance(task.history, _History)
-    return task.history.holders(task.id)
+        """The entries by id in each profile, the default one first."""
+        if not self.base:  # the tasks are in a folder that a setting names, of an unknown editor
+            return {}
+        states = [StateValue(self.tree, DATABASE, _EXTENSION)]
+        for tree in self.view:
+            if tree.root.path == self.tree.root.path.parent / "profiles":
+                paths = sorted(path for path in {*tree.files, *tree.unread} if path.endswith(f"/{DATABASE}"))
+                states += (StateValue(tree, path, _EXTENSION) for path in paths)
+        return {s: {text_at(e, "id"): e for e in objects_at(s.document, _LIST)} for s in states}
 
 
 _READER = _Reader()

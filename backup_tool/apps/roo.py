@@ -1,12 +1,14 @@
 """Roo Code: Cline's task folders, each of which holds its own entry of the history."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from backup_tool.apps.cline.forks import ForkTask, fork_roots, is_extension_folder, task_rules, variant_roots
-from backup_tool.apps.cline.task_history import TaskHistory, is_shown
+from backup_tool.apps.cline.app import task_rules, variant_roots
+from backup_tool.apps.cline.forks import ForkTask, fork_roots
+from backup_tool.apps.cline.task_history import TaskList, is_shown
 from backup_tool.model.app import App, DoctorChecks, Program, Relinker, each_snapshot
 from backup_tool.model.changes import Generated
 from backup_tool.model.draft import Draft
@@ -33,7 +35,8 @@ _CLI_PROGRAM = re.compile(r"/bin/roo(\.exe)?$|/\.roo/cli/|/@roo-code/cli/")
 _ALLOW_LIST = AllowList(
     *task_rules(""),
     *credentials("settings"),
-    OwnFolder("**", where=lambda root: root.role == _CLI or is_extension_folder(root)),
+    # A folder that the setting names may hold the user's own files too.
+    OwnFolder("**", where=lambda root: root.role == _CLI or root.path.parent.name == "globalStorage"),
 )
 
 
@@ -57,7 +60,7 @@ def _how_to_close(processes: Sequence[Process]) -> str:
 
 class _Reader(CopyReader):
     def copies(self, tree: Tree) -> Iterator[Copy]:
-        return _RooTask.find(tree, _History)
+        return ForkTask.find([tree], tree, _EntryFiles)
 
 
 def _is_cli(process: Process) -> bool:
@@ -65,47 +68,44 @@ def _is_cli(process: Process) -> bool:
     return any(_CLI_PROGRAM.search(path.replace("\\", "/").lower()) for path in programs)
 
 
-class _History(TaskHistory):
-    """Roo brings its cache into step with the folders when it starts, so only a relink edits that."""
+class _EntryFiles(TaskList):
+    """Roo's list: a file in each task's folder, and a cache to which Roo adds new folders when it starts."""
 
-    def __init__(self, tree: Tree, base: str) -> None:
-        self._tree, self.path = tree, _CACHE
-        self._cache = Index(tree, _CACHE, _CACHE_SHAPE)
+    files_in_task = (_ENTRY,)
 
     def lists(self, task_id: str) -> bool | None:
-        if is_shown(self._own_entry(task_id)) or is_shown(self._cache.get(task_id)):
+        if is_shown(self.tree.json_object(_entry_path(task_id))) or is_shown(self._cache.get(task_id)):
             return True
         # With no cache, this may be a Roo that still keeps its list in the editor's database.
-        is_known = _CACHE in self._tree.files and self._tree.knows(f"tasks/{task_id}/{_ENTRY}")
+        is_known = _CACHE in self.tree.files and self.tree.knows(_entry_path(task_id))
         return False if is_known else None
 
     def last_entry(self, task_id: str) -> Json:
-        return self._own_entry(task_id) or self._cache.get(task_id)
+        return self.tree.json_object(_entry_path(task_id)) or self._cache.get(task_id)
 
-    def _own_entry(self, task_id: str) -> Json:
-        return self._tree.json_object(f"tasks/{task_id}/{_ENTRY}")
+    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: Job) -> bool:
+        path = _entry_path(task_id)
+        current = self.tree.json_object(path)
+        if (job.overwrite or not is_shown(current)) and (entry := make_entry()) != current:
+            is_as_saved = entry == saved.tree.json_object(path)
+            content = saved.tree.files[path] if is_as_saved else Generated.of(jsontext.dumps(entry))
+            job.draft.put(self.tree, path, content, job.owner)
+        return True
 
-
-class _RooTask(ForkTask):
-    own_files = (_ENTRY,)
-
-    def _relist(self, into: Self, job: Job) -> None:
-        path = f"{into.folder}/{_ENTRY}"
-        current = into.tree.json_object(path)
-        if is_shown(current) and not job.overwrite:
-            return
-        entry, saved = self._entry_in(into, job), f"{self.folder}/{_ENTRY}"
-        if entry != current:
-            is_as_saved = entry == self.tree.json_object(saved)
-            content = self.tree.files[saved] if is_as_saved else Generated.of(jsontext.dumps(entry))
-            job.draft.put(into.tree, path, content, job.owner)
-
-    def _replace_entry(self, entry: Json, draft: Draft, owner: str) -> None:
-        draft.put(self.tree, f"{self.folder}/{_ENTRY}", Generated.of(jsontext.dumps(entry)), owner)
+    def update(self, task_id: str, entry: Json, draft: Draft, owner: str) -> None:
+        draft.put(self.tree, _entry_path(task_id), Generated.of(jsontext.dumps(entry)), owner)
         if self.tree.json_object(_CACHE):  # Roo reads a task's own entry only if the cache lacks it
             cache = draft.file_list(self.tree, _CACHE, _CACHE_SHAPE)
-            if cache and cache.get(self.id):
-                cache.set(self.id, entry, owner)
+            if cache and cache.get(task_id):
+                cache.set(task_id, entry, owner)
+
+    @cached_property
+    def _cache(self) -> Index:
+        return Index(self.tree, _CACHE, _CACHE_SHAPE)
+
+
+def _entry_path(task_id: str) -> str:
+    return f"tasks/{task_id}/{_ENTRY}"
 
 
 _READER = _Reader()

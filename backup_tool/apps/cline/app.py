@@ -1,16 +1,14 @@
-"""Where Cline keeps chats, and which programs write them."""
+"""Describes Cline: where it keeps chats, and which programs write them."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from backup_tool.apps.cline import session_rows, sessions, tasks
-from backup_tool.apps.cline.forks import task_rules, variant_roots
+from backup_tool.apps.cline.task_history import TaskHistory
 from backup_tool.model.app import App, DoctorChecks, Program, References, Relinker, each_snapshot
 from backup_tool.model.changes import Change
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Draft
-from backup_tool.model.findings import Trace
 from backup_tool.model.stores import (
     AllowList,
     Bulk,
@@ -23,7 +21,7 @@ from backup_tool.model.stores import (
     credentials,
     no_chats,
 )
-from backup_tool.model.view import Tree, View
+from backup_tool.model.view import Tree
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
@@ -38,6 +36,20 @@ _ROLES_OUTSIDE_EDITORS = ("data", "sessions", "db", "jetbrains", "extra")
 _PROGRAM = re.compile(r"\.?cline(-core)?(\.exe)?")
 _SCRIPT = re.compile(r"(^|/)(cline|cline-core(\.js)?|node_modules/@?cline/.*)$")
 _RUNTIME = re.compile(r"(node|nodejs|bun)(\.exe)?")
+
+
+def task_rules(base: str) -> list[Rule]:
+    """Return the rules for the folder `tasks` below a base, which is empty or ends in a slash."""
+    task = f"{base}tasks/*"
+    return [
+        Bulk(f"{task}/checkpoints/**", "checkpoints"),
+        Files(f"{task}/**/{{ui_messages,claude_messages,api_conversation_history,history_item}}.json"),
+        Files(f"{task}/**/{{task_metadata,context_history,settings}}.json"),
+        Files(f"{task}/**/{{focus_chain_*,conversation_history_*,*.md,*.txt}}"),
+        Files(f"{task}/command-output/**"),
+        Files(f"{base}tasks/_index.json"),
+        ChatFolder(f"{base}tasks/**"),
+    ]
 
 
 def _classic_rules(base: str) -> list[Rule]:
@@ -80,7 +92,7 @@ _ALLOW_LIST = AllowList(
     *_session_rules("sessions/*"),
     Files("sessions/sessions.index.json"),
     *_database_rules("db/"),
-    # In folders that variables name. An id starts with the time, which keeps `settings/` out.
+    # These are for folders that variables name. An id starts with the time, which keeps `settings/` out.
     *_session_rules("1*"),
     *_database_rules(""),
     ChatFolder("sessions/*/**"),
@@ -90,6 +102,14 @@ _ALLOW_LIST = AllowList(
     OwnFolder("**", where=lambda root: root.role not in ("jetbrains", "sessions", "db")),
     OwnFolder("*", where=lambda root: root.role in ("sessions", "db")),
 )
+
+
+def variant_roots(machine: Machine, tool: str, extensions: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    """Yield the roots of an extension's other builds. Each has a role of its own."""
+    for extension in extensions:
+        below = f"{GLOBAL_STORAGE}/{extension}"
+        for product, folder in hosts_of(machine, extension, tool, below):
+            yield f"{product}/{extension}", folder / below
 
 
 def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
@@ -117,14 +137,14 @@ def _is_own(process: Process) -> bool:
 
 
 def _using_root(root: Root, running: Sequence[Process]) -> Iterable[Process]:
-    """An editor counts only for its own folder."""
+    """Return the processes of the editor that a root belongs to, if it belongs to one."""
     return () if root.role in _ROLES_OUTSIDE_EDITORS else processes_of_host(root, running)
 
 
 def _in_the_way(
     changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
 ) -> Iterator[Process]:
-    """The extension also writes to the folder that it shares with the CLI, from any editor."""
+    """Yield the processes that must end. The extension writes to the CLI's folder from any editor."""
     homes = {change.root.other_home for change in changes if change.root.role in _ROLES_OUTSIDE_EDITORS}
     yield from own
     for process in running:
@@ -144,14 +164,6 @@ def _resume_command(chat: Chat) -> Sequence[str]:
     return () if is_task else ("cline", "--id", chat.id)
 
 
-def _plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
-    tasks.plan_relist({chat.id for chat in chats}, draft)
-
-
-def _traces(view: View, present: Container[str]) -> Iterator[Trace]:
-    return (trace for tree in view for trace in tasks.read_traces(tree, present))
-
-
 def _names_own_folder(tree: Tree) -> bool:
     return any(sessions.find(tree)) or session_rows.MOVED_DATABASE in tree.files
 
@@ -161,7 +173,7 @@ class _Reader(CopyReader):
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         yield from sessions.find(tree)
-        yield from tasks.Task.find(tree)
+        yield from tasks.Task.find([tree], tree, TaskHistory)
 
 
 _READER = _Reader()
@@ -180,6 +192,6 @@ CLINE = App(
         resume_command=_resume_command,
     ),
     relinker=Relinker(_READER.plan_relink),
-    doctor=DoctorChecks(documents=_READER.documents, traces=_traces, relist=_plan_relist),
+    doctor=DoctorChecks(documents=_READER.documents, traces=tasks.read_traces, relist=tasks.plan_relist),
     references=References(names_own_folder=_names_own_folder),
 )

@@ -1,7 +1,7 @@
 """What Roo Code and Kilo Code share: Cline's task folders, each with a list of its own kind."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -9,7 +9,6 @@ from typing import Self
 from backup_tool.apps.cline.tasks import Task
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover
-from backup_tool.model.stores import Bulk, ChatFolder, Files, Root, Rule
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.toolkit.copies import Job
@@ -20,33 +19,6 @@ from backup_tool.toolkit.settings import read_settings
 from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
 _PROFILES = "User/profiles"
-
-
-def task_rules(base: str) -> list[Rule]:
-    """Return the rules for the folder `tasks` below a base, which is empty or ends in a slash."""
-    task = f"{base}tasks/*"
-    return [
-        Bulk(f"{task}/checkpoints/**", "checkpoints"),
-        Files(f"{task}/**/{{ui_messages,claude_messages,api_conversation_history,history_item}}.json"),
-        Files(f"{task}/**/{{task_metadata,context_history,settings}}.json"),
-        Files(f"{task}/**/{{focus_chain_*,conversation_history_*,*.md,*.txt}}"),
-        Files(f"{task}/command-output/**"),
-        Files(f"{base}tasks/_index.json"),
-        ChatFolder(f"{base}tasks/**"),
-    ]
-
-
-def is_extension_folder(root: Root) -> bool:
-    """Say whether a root is one that the editor gave the extension, and not any that a setting names."""
-    return root.path.parent.name == "globalStorage"
-
-
-def variant_roots(machine: Machine, tool: str, extensions: Iterable[str]) -> Iterator[tuple[str, Path]]:
-    """Yield the roots of an extension's other builds. Each has a role of its own."""
-    for extension in extensions:
-        below = f"{GLOBAL_STORAGE}/{extension}"
-        for product, folder in hosts_of(machine, extension, tool, below):
-            yield f"{product}/{extension}", folder / below
 
 
 def fork_roots(
@@ -71,6 +43,8 @@ def fork_roots(
 
 
 class ForkTask(Task):
+    """A task of Roo Code or Kilo Code. It can have a parent task, and has its own checkpoints."""
+
     project_field = "workspace"
 
     def state(self, links: Sequence[str]) -> object:
@@ -81,7 +55,7 @@ class ForkTask(Task):
 
     def relink(self, mover: Mover, owner: str) -> None:
         if self.history.lists(self.id) is None and mover.relocation.project(self.chat.project):
-            mover.draft.verdicts[owner] = ("unavailable", "its list is out of chatbak's reach")
+            mover.draft.verdicts[owner] = ("unavailable", "chatbak cannot read the list that it is in")
         else:
             super().relink(mover, owner)
 
@@ -99,6 +73,6 @@ class ForkTask(Task):
         return entry | {"task": entry["task"].strip(), "totalCost": entry["totalCost"] + condensing}
 
     def _restore_checkpoints(self, into: Self, job: Job) -> None:
-        """Each task has a git repository of its own, which comes back whole or not at all."""
+        """Restore the task's own git repository, whole or not at all."""
         if job.draft.is_vacant(into.tree, f"{into.folder}/checkpoints"):
             job.bring_back(self.tree, self.tree.under(f"{self.folder}/checkpoints"), self.folder, into)

@@ -1,26 +1,63 @@
-"""`state/taskHistory.json`, without which Cline does not list a classic task."""
+"""Reads and edits the list of classic tasks. A task with no entry there is not shown."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import ClassVar, Self
 
 from backup_tool.apps.cline.ui_messages import kind_of
-from backup_tool.model.view import Tree
+from backup_tool.model.draft import Draft
+from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.copies import Job
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.json_list import ListShape
 from backup_tool.toolkit.list_file import Index
 
+HISTORY = "state/taskHistory.json"
 SHAPE = ListShape(id_field="id")
 _USAGE_KINDS = ("api_req_started", "api_req_finished", "deleted_api_reqs", "subagent_usage")
 _USAGE_FIELDS = ("tokensIn", "tokensOut", "cacheWrites", "cacheReads", "cost")
 _DELETED_RANGE = "conversationHistoryDeletedRange"
 
 
-class TaskHistory:
-    def __init__(self, tree: Tree, base: str) -> None:
-        self.path = f"{base}state/taskHistory.json"
+class TaskList(ABC):
+    """The list in which an extension shows the tasks below one folder. Each extension has its own kind."""
+
+    files_in_task: ClassVar[tuple[str, ...]] = ()
+    """The files in a task's own folder that belong to the list."""
+
+    def __init__(self, view: View, tree: Tree, base: str) -> None:
+        self.view, self.tree, self.base = view, tree, base
+
+    @abstractmethod
+    def lists(self, task_id: str) -> bool | None:
+        """Say whether the list shows a task. The answer is None if the list cannot be read."""
+
+    @abstractmethod
+    def last_entry(self, task_id: str) -> Json:
+        """Return the newest entry that can be found for a task, shown or not. It is empty if none."""
+
+    @abstractmethod
+    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: Job) -> bool:
+        """Plan a task's entry unless it is shown already. Return False if the list cannot be edited."""
+
+    @abstractmethod
+    def update(self, task_id: str, entry: Json, draft: Draft, owner: str) -> None:
+        """Plan to replace the entry that a task has."""
+
+
+class TaskHistory(TaskList):
+    """Cline's own list, `state/taskHistory.json`, with the backups that Cline makes of it.
+
+    Before about version 3.28 the list was in the editor's `state.vscdb`, which is not read.
+    """
+
+    def __init__(self, view: View, tree: Tree, base: str) -> None:
+        super().__init__(view, tree, base)
+        self.path = base + HISTORY
         self._current = Index(tree, self.path, SHAPE)
         backups = [path for path in tree.under(f"{base}state") if path != self.path]
         self._backups = [Index(tree, path, SHAPE) for path in reversed(backups)]  # named for their time
@@ -29,8 +66,18 @@ class TaskHistory:
         return self._current.is_sound and is_shown(self._current.get(task_id))
 
     def last_entry(self, task_id: str) -> Json:
-        """From the list or, failing that, from the newest of Cline's backups that has one."""
         return next(filter(None, (index.get(task_id) for index in (self._current, *self._backups))), {})
+
+    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: Job) -> bool:
+        entries = job.draft.file_list(self.tree, self.path, SHAPE)
+        if entries and (job.overwrite or not is_shown(entries.get(task_id))):
+            entries.set(task_id, make_entry(), job.owner)
+        return entries is not None
+
+    def update(self, task_id: str, entry: Json, draft: Draft, owner: str) -> None:
+        entries = draft.file_list(self.tree, self.path, SHAPE)
+        if entries and entries.get(task_id):
+            entries.set(task_id, entry, owner)
 
 
 def is_shown(entry: Json | None) -> bool:
@@ -38,7 +85,7 @@ def is_shown(entry: Json | None) -> bool:
 
 
 def entry_from(records: Iterable[Json]) -> Json:
-    """The fields that Cline works out from a task's messages each time it saves them."""
+    """Compute the fields of a task's entry from its messages, as Cline does each time it saves them."""
     entry: Json = {"ts": 0, "task": ""}
     requests: list[Json] = []
     for position, record in enumerate(records):
@@ -48,7 +95,10 @@ def entry_from(records: Iterable[Json]) -> Json:
         elif kind in _USAGE_KINDS:
             usage = jsontext.parse_object(text_at(record, "text")) or {}
             numbers = {name: usage[name] for name in _USAGE_FIELDS if type(usage.get(name)) in (int, float)}
-            requests.append(requests.pop() | numbers if kind == "api_req_finished" and requests else numbers)
+            if kind == "api_req_finished" and requests:
+                requests[-1] |= numbers
+            else:
+                requests.append(numbers)
         if not kind.startswith("resume_"):
             entry["ts"] = parse_instant(record.get("ts")) or entry["ts"]
         if record.get(_DELETED_RANGE):

@@ -1,4 +1,4 @@
-"""The classic format: a folder `tasks/<id>/`, and an entry in the task history."""
+"""Cline's classic format, in which a chat is a folder `tasks/<id>/` and an entry in a list."""
 
 import re
 from collections import Counter
@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 from backup_tool.apps.cline import model_messages, task_history, ui_messages
-from backup_tool.apps.cline.task_history import TaskHistory
+from backup_tool.apps.cline.task_history import TaskHistory, TaskList
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat, Message, Spending, Tally, as_title
 from backup_tool.model.draft import Draft
 from backup_tool.model.findings import Trace
 from backup_tool.model.mover import Mover
-from backup_tool.model.view import Tree
+from backup_tool.model.view import Tree, View
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import Copy, Job
@@ -37,17 +37,21 @@ _PROJECT_HINT = re.compile(
 )
 
 
-def plan_relist(task_ids: Container[str], draft: Draft) -> None:
-    counts: Counter[str] = Counter()
-    for task in (task for tree in draft.live for task in Task.find(tree) if task.id in task_ids):
-        if task.history.lists(task.id) is False:
-            counts[task.relist(draft)] += 1
-    if counts:
-        draft.note(f"Cline's history: {'; '.join(f'{number} {how}' for how, number in counts.items())}.")
+def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
+    """Add the entries that Cline's history lacks, and sum up how that went."""
+    ids, outcomes = {chat.id for chat in chats}, Counter[str]()
+    for tree in draft.live:
+        for task in Task.find(draft.live, tree, TaskHistory):
+            if task.id in ids and task.history.lists(task.id) is False:
+                outcomes[task.relist(draft)] += 1
+    if outcomes:
+        draft.note(f"Cline's history: {'; '.join(f'{number} {how}' for how, number in outcomes.items())}.")
 
 
-def read_traces(tree: Tree, present: Container[str]) -> Iterator[Trace]:
-    for path in (path for path in tree.files if path.endswith("state/taskHistory.json")):
+def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
+    """Yield the first prompt of each task that is gone but still in a history."""
+    lists = ((tree, path) for tree in view for path in tree.files if path.endswith(task_history.HISTORY))
+    for tree, path in lists:
         for task_id, entry in Index(tree, path, task_history.SHAPE).entries().items():
             if task_id not in present and (prompt := text_at(entry, "task")):
                 trace = Trace(tree, path, task_id, project=Task.project_in(entry))
@@ -57,20 +61,22 @@ def read_traces(tree: Tree, present: Container[str]) -> Iterator[Trace]:
 
 @dataclass(frozen=True)
 class Task(Copy):
+    """A task's folder, which has one file for what the window shows and one for what the model is sent."""
+
     project_field: ClassVar[str] = "cwdOnTaskInitialization"
-    own_files: ClassVar[tuple[str, ...]] = ()
-    """Those in the task's folder that `_relist` writes."""
     base: str
-    history: TaskHistory
+    """What comes before `tasks/` in its path."""
+    history: TaskList
 
     @classmethod
-    def find(cls, tree: Tree, history: type[TaskHistory] = TaskHistory) -> Iterator[Self]:
+    def find(cls, view: View, tree: Tree, kind_of_list: type[TaskList]) -> Iterator[Self]:
         matches = filter(None, map(_PATH.fullmatch, tree.files))
         found = sorted({(match["base"], match["id"]) for match in matches if match["name"] in _TRANSCRIPTS})
-        histories = {base: history(tree, base) for base in {base for base, _ in found}}
-        return (
-            cls(tree, f"{base}tasks/{name}/{_SHOWN}", name, base, histories[base]) for base, name in found
-        )
+        lists = {base: kind_of_list(view, tree, base) for base in {base for base, _ in found}}
+        return (cls(tree, f"{base}tasks/{name}/{_SHOWN}", name, base, lists[base]) for base, name in found)
+
+    def new_place(self, live: Tree, draft: Draft) -> Self:
+        return replace(self, tree=live, history=type(self.history)(draft.live, live, self.base))
 
     @cached_property
     def shown(self) -> RecordFile:
@@ -92,7 +98,8 @@ class Task(Copy):
 
         def records() -> Iterator[Json]:
             for record in self.shown:
-                rewinds.extend(filter(None, [ui_messages.rewound_at(record)]))
+                if time := ui_messages.rewound_at(record):
+                    rewinds.append(time)
                 yield record
 
         tally = Tally.of(ui_messages.read_messages(records()))
@@ -110,7 +117,7 @@ class Task(Copy):
         )
 
     def messages(self) -> Iterator[Message]:
-        """If nothing is left of what the window showed, then what the model was sent."""
+        """Yield what the window shows or, if nothing is left of that, what the model was sent."""
         message = None
         for message in ui_messages.read_messages(self.shown):
             yield message
@@ -128,64 +135,56 @@ class Task(Copy):
             return False
         if not job.bring_back_records(self.shown, into.shown):
             return False
-        # Cline rewrites the end of this one as it resumes, so only a broken one can be in conflict.
+        # Cline rewrites the end of this file when it resumes, so only a broken one can be in conflict.
         is_whole = job.bring_back_records(self.sent, into.sent)
         self._note_later_messages(into, job)
-        others = [
-            path
-            for path in self.tree.under(self.folder)
-            if path.rpartition("/")[2] not in (*_TRANSCRIPTS, *self.own_files)
-            and not _NEVER_RESTORED.fullmatch(path.removeprefix(self.folder))
-        ]
+        others = [path for path in self.tree.under(self.folder) if self._is_side_file(path)]
         job.bring_back(self.tree, others, self.folder, into)
         self._restore_checkpoints(into, job)
-        self._relist(into, job)
+        self._add_entry(into, job)
         return is_whole or not into.sent.damage
 
     def message_files(self) -> list[RecordFile]:
         return [self.shown, self.sent]
 
     def documents(self) -> list[RecordFile]:
-        return [self.shown, self.sent, RecordFile(self.tree, self.history.path, ids_at("id"))]
+        return [self.shown, self.sent, RecordFile(self.tree, self.base + task_history.HISTORY, ids_at("id"))]
 
     def relist(self, draft: Draft) -> str:
-        """Plan its entry with no snapshot, and say how that was come by, or why not."""
+        """Plan the task's entry with no snapshot, and return what to tell the user about it."""
         if not self.sent.exists or not self.shown.ids:
             # Cline removes the entry of such a task as soon as it is opened.
-            how = (
-                f"skipped, as {_SHOWN + ' holds no messages' if self.sent.exists else _SENT + ' is missing'}"
-            )
-            draft.verdicts[self.id] = ("unavailable", how)
-            return how
-        self._relist(self, Job(draft, draft.live, self.chat, overwrite=False))
-        if draft.file_list(self.tree, self.history.path, task_history.SHAPE) is None:
+            problem = f"{_SHOWN} holds no messages" if self.sent.exists else f"{_SENT} is missing"
+            outcome = f"skipped, as {problem}"
+            draft.verdicts[self.id] = ("unavailable", outcome)
+            return outcome
+        if not self._add_entry(self, Job(draft, draft.live, self.chat, overwrite=False)):
             return "skipped, as the history cannot be edited"
-        is_kept = task_history.is_shown(self.history.last_entry(self.id))
-        how = (
-            "recovered from Cline's own backups"
-            if is_kept
-            else "recovered with tokens, cost and size recomputed"
-        )
-        draft.verdicts[self.id] = ("relist", how)
-        return how
+        if task_history.is_shown(self.history.last_entry(self.id)):
+            outcome = "recovered from Cline's own backups"
+        else:
+            outcome = "recovered with tokens, cost and size recomputed"
+        draft.verdicts[self.id] = ("relist", outcome)
+        return outcome
 
     def relink(self, mover: Mover, owner: str) -> None:
         project = mover.relocation.project(self.chat.project)
         if project and (entry := dict(self.history.last_entry(self.id))):
             mover.relocation.update(entry, self.project_field, _WORK_TREE)
-            entry |= {} if self.project_in(entry) else {self.project_field: project}
-            self._replace_entry(entry, mover.draft, owner)
+            if not self.project_in(entry):
+                entry[self.project_field] = project
+            self.history.update(self.id, entry, mover.draft, owner)
+
+    def _is_side_file(self, path: str) -> bool:
+        if path.rpartition("/")[2] in (*_TRANSCRIPTS, *self.history.files_in_task):
+            return False
+        return not _NEVER_RESTORED.fullmatch(path.removeprefix(self.folder))
 
     def _note_later_messages(self, into: Self, job: Job) -> None:
         is_replaced = job.draft.planned(into.tree, into.shown.path) and into.shown.ids <= self.shown.ids
         if is_replaced and not job.overwrite and len(into.sent.ids) > len(self.sent.ids):
             where = into.tree.root.path / into.sent.path
             job.draft.note(f"{where} has later messages. The model still gets them, but they are not shown.")
-
-    def _replace_entry(self, entry: Json, draft: Draft, owner: str) -> None:
-        entries = draft.file_list(self.tree, self.history.path, task_history.SHAPE)
-        if entries and entries.get(self.id):
-            entries.set(self.id, entry, owner)
 
     @cached_property
     def _first_sent(self) -> Message | None:
@@ -194,25 +193,29 @@ class Task(Copy):
         return None
 
     def _hinted_project(self) -> str | None:
-        hint = self._first_sent and _PROJECT_HINT.search(self._first_sent.text)
-        return hint[1] if hint else None
+        """Return the folder that Cline names to the model in the first message."""
+        if self._first_sent and (hint := _PROJECT_HINT.search(self._first_sent.text)):
+            return hint[1]
+        return None
 
-    def _relist(self, into: Self, job: Job) -> None:
-        entries = job.draft.file_list(into.tree, into.history.path, task_history.SHAPE)
-        if entries is not None and (job.overwrite or not task_history.is_shown(entries.get(self.id))):
-            entries.set(self.id, self._entry_in(into, job), job.owner)
+    def _add_entry(self, into: Self, job: Job) -> bool:
+        """Plan to list the task, with the saved entry if that is still true. Return False if that fails."""
 
-    def _entry_in(self, into: Self, job: Job) -> Json:
-        entry = self.history.last_entry(self.id) or into.history.last_entry(self.id)
-        went_on = not job.overwrite and into.shown.ids > self.shown.ids
-        if went_on or not task_history.is_shown(entry):
-            entry = self._entry_for(into if went_on else self, entry)
-        return entry
+        def make_entry() -> Json:
+            entry = self.history.last_entry(self.id) or into.history.last_entry(self.id)
+            if not job.overwrite and into.shown.ids > self.shown.ids:
+                return self._entry_for(into, entry)
+            return entry if task_history.is_shown(entry) else self._entry_for(self, entry)
+
+        return into.history.add(self.id, make_entry, self.history, job)
 
     def _entry_for(self, fullest: Self, earlier: Json) -> Json:
+        """Compute an entry from the fullest version of the task, keeping an earlier one's other fields."""
         files = [fullest.tree.files[path] for path in fullest.tree.under(fullest.folder)]
-        entry = {"id": self.id} | ({self.project_field: self.chat.project} if self.chat.project else {})
-        entry = entry | earlier | task_history.entry_from(fullest.shown)
+        entry: Json = {"id": self.id}
+        if self.chat.project:
+            entry[self.project_field] = self.chat.project
+        entry |= earlier | task_history.entry_from(fullest.shown)
         return entry | {
             "ts": entry["ts"] or max(file.modified_ns for file in files) // 1_000_000,
             "task": entry["task"] or self.chat.title or "Untitled Task",
@@ -220,7 +223,7 @@ class Task(Copy):
         }
 
     def _restore_checkpoints(self, into: Self, job: Job) -> None:
-        """A project's tasks share one git repository, so it comes back whole or not at all."""
+        """Restore the git repository that a project's tasks share, whole or not at all."""
         folder = f"checkpoints/{string_hash(self.chat.project or '')}"
         if into.tree.knows(into.base + folder) and job.draft.is_vacant(into.tree, into.base + folder):
             for path in self.tree.under(self.base + folder):
