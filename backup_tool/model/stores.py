@@ -108,7 +108,7 @@ class Database(Files):
 
     @property
     def hints(self) -> Hints:
-        return Hints(self.is_sound, self.belongs, self.schema)
+        return Hints(self.is_sound, self.belongs, self.schema, self.logins)
 
 
 @dataclass(frozen=True)

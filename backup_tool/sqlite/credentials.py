@@ -14,7 +14,6 @@ from blake3 import blake3
 
 from backup_tool.sqlite.excerpts import Rows, condition_for
 from backup_tool.sqlite.names import (
-    belongs_to_a_chat,
     has_chat_columns,
     holds_messages,
     is_about_chats,
@@ -25,7 +24,7 @@ from backup_tool.sqlite.names import (
 )
 from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, from_schema, pick
 
-VERSION = 1
+VERSION = 2
 """Raise this when the rules change, so that databases which have not changed are stored again."""
 
 EDITOR_TABLE = "ItemTable"
@@ -40,13 +39,19 @@ _BOOKKEEPING = {"version", "schema", "migration", "migrations", "migrated"}
 _JSON_TOKEN = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?|[{}\[\]]', re.DOTALL)
 _CREDENTIAL_GROUPS = {"credentials", "secrets", "auth", "oauth", "headers", "env", "cookies"}
 _CHAT_MEMBERS = {"messages", "conversation", "conversations", "history", "bubbles", "turns", "chats"}
+_SURROGATE_PAIR = re.compile("[\U00010000-\U0010ffff]")
+_UTF16_STARTS = {
+    start.encode(name): name for name in ("utf-16-le", "utf-16-be") for start in "\ufeff{[ \t\r\n"
+}
 
 
 class Credentials:
     """The credentials in one table, and which of its rows a restore must leave as they are."""
 
-    def __init__(self, table: str, columns: Sequence[str], logins: Sequence[Rows]) -> None:
-        self.table = table
+    def __init__(
+        self, table: str, columns: Sequence[str], logins: Sequence[Rows], encoding: str = "utf-8"
+    ) -> None:
+        self.table, self._encoding = table, encoding
         self._listed = [rows for rows in logins if rows.table == table]
         self.fill_the_table = any(not rows.prefix for rows in self._listed) or _is_login_table(table, columns)
         """Every row is a credential."""
@@ -60,10 +65,14 @@ class Credentials:
         self._holds_state = self._holds_settings or (has_pairs and words <= _STATE | _GENERIC)
 
     @classmethod
+    def of(cls, table: Table, logins: Sequence[Rows]) -> Self:
+        return cls(table.name, table.columns, logins, table.encoding)
+
+    @classmethod
     def in_database(cls, connection: apsw.Connection, logins: Sequence[Rows]) -> list[Self]:
         """Return an instance for each table of the database that can hold credentials."""
         names = from_schema(connection, "SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage")
-        found = (cls(name, Table(connection, name).columns, logins) for name in names)
+        found = (cls.of(Table(connection, name), logins) for name in names)
         return [each for each in found if each.fill_the_table or each._holds_state or each._listed]
 
     @property
@@ -71,11 +80,14 @@ class Credentials:
         """The SQL condition, with its values, that picks every row which could be a credential or setting."""
         if self.fill_the_table or self._holds_state:
             return "1", []
+        if self._listed and self._encoding != "utf-8":  # the prefixes would be compared as UTF-8
+            return "1", []
         return condition_for(self.table, self._listed)
 
     def may_be_on(self, page: bytes) -> bool:
-        """Tell whether a page of the table may have the start of a row that is a credential."""
-        return not self.are_among_chats or any(rows.prefix.encode() in page for rows in self._listed)
+        """Say whether a page of the table may have the start of a row that is a credential."""
+        prefixes = (rows.prefix.encode(self._encoding) for rows in self._listed)
+        return not self.are_among_chats or any(prefix in page for prefix in prefixes)
 
     def removed_from(self, row: Row) -> Row | None:
         """Return the row as it may be stored, or None if all of it is a credential.
@@ -84,25 +96,27 @@ class Credentials:
         """
         if self._is_credential(row):
             return None
-        value = self._value_of(row)
-        blanked = bytearray(value)
+        value = self._stored_value_of(row)
+        blanked, encoding = bytearray(value), self._encoding_of(value)
+        empty, space = '""'.encode(encoding), " ".encode(encoding)
         for start, end in self._member_spans(row):
-            blanked[start:end] = b'""'.ljust(end - start)
+            blanked[start:end] = empty + space * ((end - start) // len(space) - 2)
         if blanked == value:
             return row
         return {**row, self._value or "value": type(value)(blanked)}
 
     def values_in(self, row: Row) -> list[bytes]:
         """Return the values that `removed_from` takes out of the row. The key of a setting is not one."""
-        value = self._value_of(row)
+        value = self._stored_value_of(row)
         if not self._is_credential(row):
-            return [value[start + 1 : end - 1] for start, end in self._member_spans(row)]
+            quote = len('"'.encode(self._encoding_of(value)))
+            return [value[start + quote : end - quote] for start, end in self._member_spans(row)]
         if self._key and self._value:
             return [bytes(value)]
         return [bytes(cell) for cell in row.values() if isinstance(cell, bytes)]
 
     def stays_in_restore(self, row: Row) -> bool:
-        """Tell whether the row is a login, a setting or another app's, which no restore may change."""
+        """Say whether the row is a login, a setting or another app's, which no restore may change."""
         if self._is_credential(row) or self._listed_members(row):
             return True
         key = self._key_of(row)
@@ -111,7 +125,7 @@ class Credentials:
         return next(self._member_spans(row), None) is not None
 
     def _is_credential(self, row: Row) -> bool:
-        if self.fill_the_table or any(_matches(rows, row) and not rows.members for rows in self._listed):
+        if self.fill_the_table or any(self._matches(rows, row) and not rows.members for rows in self._listed):
             return True
         if not self._holds_state:
             return False
@@ -126,29 +140,51 @@ class Credentials:
         if is_setting and not self._holds_settings:
             is_setting = not self._is_chat_by_content(row)
         if (listed or is_setting) and value[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
-            yield from _credential_strings(value, listed)
+            unit = len(" ".encode(self._encoding_of(self._stored_value_of(row))))
+            yield from ((start * unit, end * unit) for start, end in _credential_strings(value, listed))
 
     def _is_chat_record(self, key: str) -> bool:
-        """A key such as `composer.settings` is about chats, but holds none."""
+        """Say whether a key names a chat. One such as `composer.settings` is about chats, but holds none."""
         is_setting = self._holds_settings and " " not in key and not _SETTINGS.isdisjoint(words_of(key)[-1:])
         return is_about_chats(key) and not is_setting
 
     def _is_chat_by_content(self, row: Row) -> bool:
-        """A table such as `kv` can file a chat under any key, its title included."""
+        """Say whether a row holds a chat. A table such as `kv` can file one under any key, even its title."""
         value = self._value_of(row)
         is_titled = not self._holds_settings and " " in self._key_of(row) and b" " in value
         return is_titled or holds_messages(value)
 
     def _listed_members(self, row: Row) -> tuple[str, ...]:
-        return tuple(name for rows in self._listed if _matches(rows, row) for name in rows.members)
+        return tuple(name for rows in self._listed if self._matches(rows, row) for name in rows.members)
 
     def _key_of(self, row: Row) -> str:
-        key = row.get(self._key or "key")
-        return str(Text(key)) if isinstance(key, bytes) else ""
+        return str(Text(self._readable(row.get(self._key or "key"))))
 
     def _value_of(self, row: Row) -> bytes:
+        return self._readable(self._stored_value_of(row))
+
+    def _stored_value_of(self, row: Row) -> bytes:
         value = row.get(self._value or "value")
         return value if isinstance(value, bytes) else b""
+
+    def _matches(self, rows: Rows, row: Row) -> bool:
+        key = row.get(rows.column)
+        return isinstance(key, bytes) and self._readable(key).startswith(rows.prefix.encode())
+
+    def _readable(self, cell: Cell) -> bytes:
+        """Return a text or a blob for the rules to read. UTF-16 becomes ASCII, one byte for every two."""
+        if not isinstance(cell, bytes):
+            return b""
+        if (encoding := self._encoding_of(cell)) == "utf-8":
+            return cell
+        text = cell[: len(cell) // 2 * 2].decode(encoding, "surrogatepass").replace("\ufeff", " ")
+        return _SURROGATE_PAIR.sub("??", text).encode("ascii", "replace")
+
+    def _encoding_of(self, cell: bytes) -> str:
+        """Return the database's encoding, unless the value is JSON in UTF-16, as web views store it."""
+        if isinstance(cell, Text) and self._encoding != "utf-8":
+            return self._encoding
+        return _UTF16_STARTS.get(cell[:2], "utf-8")
 
 
 def filter_name(logins: Sequence[Rows]) -> str:
@@ -165,16 +201,6 @@ def rows_with_identity(table: Table, credentials: Credentials) -> Iterator[Row]:
 def identity_of(table: Table, row: Row) -> Row:
     """Return the columns that pick one of those rows."""
     return pick(row, [ROWID] if table.has_rowid else table.unique_columns) or {}
-
-
-def _matches(rows: Rows, row: Row) -> bool:
-    key = row.get(rows.column)
-    if not isinstance(key, bytes) or not key.startswith(rows.prefix.encode()):
-        return False
-    value = row.get("value")
-    return not (
-        rows.among_chats and belongs_to_a_chat(str(Text(key)), value if isinstance(value, bytes) else b"")
-    )
 
 
 def _is_login_table(table: str, columns: Sequence[str]) -> bool:

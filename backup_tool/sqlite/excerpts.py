@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import Protocol
 
 import apsw
 
 from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, from_schema, quote, row_digest
-from backup_tool.sqlite.salvage import Wreck
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
-_SETTINGS = ("page_size", "auto_vacuum", "user_version", "application_id")
+_SETTINGS = ("encoding", "page_size", "auto_vacuum", "user_version", "application_id")
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,15 @@ def excerpt(
         yield copy
 
 
+class _Salvageable(Protocol):
+    def copy_into(self, target: apsw.Connection) -> None: ...
+
+
 @contextmanager
-def salvaged_excerpt(wreck: Wreck, chosen: Sequence[Rows]) -> Iterator[apsw.Connection]:
-    """A healthy database with those chosen rows of a corrupt one that are intact."""
+def salvaged_excerpt(corrupt: _Salvageable, chosen: Sequence[Rows]) -> Iterator[apsw.Connection]:
+    """Yield a healthy database with those chosen rows of a corrupt one that are intact."""
     with closing(apsw.Connection("")) as whole:
-        wreck.copy_into(whole)
+        corrupt.copy_into(whole)
         with excerpt(whole, chosen) as copy:
             yield copy
 

@@ -41,6 +41,8 @@ def filtered_runs(
                 if edit:
                     edit(connection)
                 traces = Traces(logins, remove_credentials(connection, logins))
+                if connection.pragma("encoding") != "UTF-8":  # old rows are too hard to recognise in it
+                    keep_free_pages = shares_with_unfiltered = False
                 if keep_free_pages:
                     _note_deleted_rows(Layout(source), connection, logins, traces)
         except apsw.IOError:
@@ -86,7 +88,7 @@ def remove_credentials(connection: apsw.Connection, logins: Sequence[Rows]) -> l
 def _note_deleted_rows(
     source: Layout, connection: apsw.Connection, logins: Sequence[Rows], traces: Traces
 ) -> None:
-    """The start of a deleted row lingers in a page of its table, and tells which free pages held its rest."""
+    """Note where deleted rows overflowed into free pages. Their starts linger in their table's pages."""
     query = "SELECT rootpage FROM sqlite_schema WHERE tbl_name = ? AND rootpage"
     for credentials in Credentials.in_database(connection, logins):
         if credentials.are_among_chats:

@@ -1,4 +1,4 @@
-"""One state of a database, read as numbered pages from wherever it is."""
+"""Presents one state of a database as numbered pages, wherever they are stored."""
 
 import struct
 from array import array
@@ -39,6 +39,11 @@ class Image:
         return cls(page_size, -(-size // page_size), read)
 
     @classmethod
+    def of_pages(cls, page: Callable[[int], bytes], page_size: int, page_count: int) -> Self:
+        """Make an image from a function that returns the page with a given number."""
+        return cls(page_size, page_count, lambda first, count: list(map(page, range(first, first + count))))
+
+    @classmethod
     def of_connection(cls, connection: apsw.Connection, wal_frames: int) -> Self:
         """Make an image of what a read transaction sees: the file, and that many frames of its WAL.
 
@@ -63,6 +68,11 @@ class Image:
         end, step = end or self.page_count + 1, RUN_BYTES // self.page_size
         for number in range(first, end, step):
             yield number - 1, self.read(number, min(step, end - number))
+
+    def numbered_pages(self, first: int = 1, end: int | None = None) -> Iterator[tuple[int, bytes]]:
+        """Yield the same pages as `runs`, one at a time and each with its number."""
+        for index, pages in self.runs(first, end):
+            yield from enumerate(pages, index + 1)
 
 
 class _OpenFiles:

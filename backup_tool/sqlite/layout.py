@@ -1,4 +1,8 @@
-"""Tells which bytes of a database's pages are in use, and by what."""
+"""Parses SQLite's file format: b-tree pages, records, overflow chains and the freelist.
+
+This is the only module that knows how a page is laid out. SQLite's own documents call a b-tree page a node,
+and a row or index entry on it a cell.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -6,43 +10,53 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from backup_tool.sqlite.image import Image
-from backup_tool.sqlite.pages import (
-    HEADER,
-    INDEX_INTERIOR,
-    INDEX_LEAF,
-    MAGIC,
-    MALFORMED,
-    TABLE_INTERIOR,
-    TABLE_LEAF,
-    number_at,
-    read_varint,
-    value_width,
-)
+from backup_tool.sqlite.rows import Text
 from backup_tool.sqlite.vfs import LOCK_BYTE
 
+MAGIC, HEADER = b"SQLite format 3\0", 100
+TEXT_ENCODINGS = {1: "utf-8", 2: "utf-16-le", 3: "utf-16-be"}
+TABLE_LEAF, TABLE_INTERIOR, INDEX_LEAF, INDEX_INTERIOR = 13, 5, 10, 2
 NODE_KINDS = (TABLE_LEAF, TABLE_INTERIOR, INDEX_LEAF, INDEX_INTERIOR)
+INDEX_KINDS = (INDEX_LEAF, INDEX_INTERIOR)
+MAX_DEPTH = 20
 _INTERIOR_KINDS = (TABLE_INTERIOR, INDEX_INTERIOR)
 _FIRST_OVERFLOW, _LATER_OVERFLOW = 3, 4  # kinds of entry in a pointer map
+_NUMBER_WIDTHS = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 7: 8}
+_MALFORMED = (ValueError, IndexError, struct.error)
 
 Range = tuple[int, int]
 """Where some bytes of a page start and end."""
 
 
-class Cell(NamedTuple):
-    """Where a row or an index entry is: in a part of its page, and the rest in a chain of overflow pages."""
+class Payload(NamedTuple):
+    """Where a cell's record is: partly on the cell's page, and the rest in a chain of overflow pages."""
 
     start: int
     local_size: int
-    overflow_size: int
-    first_overflow: int
+    overflow_size: int = 0
+    first_overflow: int = 0
+    rowid: int = 0
+    """0 in an index."""
 
 
-class Field(NamedTuple):
-    """One value of a record, and where in the record it starts."""
+class RecordField(NamedTuple):
+    """One value of a record, and where in the record it lies."""
 
     start: int
+    end: int
+    serial_type: int
     value: bytes | None
     """None unless it is a text or a blob."""
+
+    def number(self, record: bytes) -> int | float | None:
+        """Return the value if it is a number that the record holds whole."""
+        if self.end > len(record):
+            return None
+        if self.serial_type == 7:
+            return float(struct.unpack_from(">d", record, self.start)[0])
+        if self.serial_type in _NUMBER_WIDTHS:
+            return int.from_bytes(record[self.start : self.end], signed=True)
+        return {8: 0, 9: 1}.get(self.serial_type)
 
 
 class Layout:
@@ -51,13 +65,20 @@ class Layout:
     def __init__(self, image: Image) -> None:
         self.image = image
         header = image.page(1)[:HEADER]
-        self._header = header if header.startswith(MAGIC) and len(header) == HEADER else bytes(HEADER)
+        stated_size = int.from_bytes(header[16:18])
+        is_intact = header.startswith(MAGIC) and len(header) == HEADER and stated_size in (image.page_size, 1)
+        self._header = header if is_intact else bytes(HEADER)
         self.usable = image.page_size - self._header[20]
-        self.has_pointer_maps = bool(number_at(self._header, 52))
+        self.has_pointer_maps = bool(self.header_field(52))
+        self.encoding = TEXT_ENCODINGS.get(self.header_field(56), "utf-8")
+
+    def header_field(self, offset: int) -> int:
+        """Return a four-byte field of the database's header, or 0 if the header is ruined."""
+        return number_at(self._header, offset)
 
     def freelist(self) -> Iterator[tuple[int, tuple[int, ...]]]:
         """Yield the number of each trunk page, with those of the free pages that it lists."""
-        trunk, seen = number_at(self._header, 32), set()
+        trunk, seen = self.header_field(32), set()
         while trunk > 1 and trunk not in seen:
             seen.add(trunk)
             page = self.image.page(trunk)
@@ -91,21 +112,28 @@ class Layout:
                 parents.add(number)
                 waiting += reversed(children)
 
+    def leaf_for(self, root: int, rowid: int) -> int:
+        """Return the page at which a search of a table for this rowid ends, or 0 if it fails."""
+        number = root
+        with suppress(*_MALFORMED):
+            for _ in range(MAX_DEPTH):
+                page = self.image.page(number)
+                if kind_of(number, page) != TABLE_INTERIOR:
+                    return number
+                keys = (_signed(_read_varint(page, at + 4)[0]) for at in _pointers(number, page))
+                number = self.children(number, page)[sum(key < rowid for key in keys)]
+        return 0
+
     def looks_like_node(self, number: int, page: bytes) -> bool:
-        """Tell whether a page that may be damaged has the header of a b-tree page."""
-        start = _header_start(number)
-        if len(page) < self.usable or page[start] not in NODE_KINDS or self.is_pointer_map(number):
-            return False
-        content = int.from_bytes(page[start + 5 : start + 7]) or 1 << 16
-        return self.pointers_end(number, page) <= content <= self.usable
+        """Say whether a page that may be damaged has the header of a b-tree page."""
+        is_possible = len(page) >= self.usable and not self.is_pointer_map(number)
+        return is_possible and _has_node_header(number, page, self.usable)
 
     def pointers_end(self, number: int, page: bytes) -> int:
-        """Return where the header and the cell pointers of a b-tree page end."""
-        start = _header_start(number)
-        return start + _header_size(page[start]) + 2 * int.from_bytes(page[start + 3 : start + 5])
+        return pointers_end(number, page)
 
     def is_node(self, number: int, page: bytes) -> bool:
-        """Tell whether a page in use belongs to a b-tree. This holds only for a healthy database."""
+        """Say whether a page in use belongs to a b-tree. This holds only for a healthy database."""
         if number == 1:
             return True
         if page[0] not in NODE_KINDS or self.is_pointer_map(number):
@@ -127,30 +155,50 @@ class Layout:
             block = following
         return ranges
 
-    def cells(self, number: int, page: bytes) -> list[Cell]:
-        """Return those cells of a b-tree page that have a payload and can be parsed."""
-        kind, found = page[_header_start(number)], []
-        for start in self._pointers(number, page) if kind != TABLE_INTERIOR else ():
+    def cells(self, number: int, page: bytes) -> list[Payload]:
+        """Return the payloads of those cells of a b-tree page that have one and can be parsed."""
+        kind, found = kind_of(number, page), []
+        if kind == TABLE_INTERIOR:
+            return []
+        for start in _pointers(number, page):
             try:
                 found.append(self._cell(kind, page, start))
-            except MALFORMED:
+            except _MALFORMED:
                 continue
         return found
+
+    def record(self, page: bytes, cell: Payload) -> bytes:
+        """Return a cell's record with its overflow. It is short if some of that is missing."""
+        overflow = (content[4:end] for _, content, end in self.chain(cell))
+        return b"".join([page[cell.start : cell.start + cell.local_size], *overflow])
+
+    def records(self, number: int, page: bytes) -> Iterator[bytes]:
+        """Yield the records of a page, if it looks like a b-tree page."""
+        if self.looks_like_node(number, page):
+            yield from (self.record(page, cell) for cell in self.cells(number, page))
+
+    def rowid_range(self, number: int, page: bytes) -> tuple[int, int] | None:
+        """Return the first and last rowid on a table's leaf, or None for an empty or interior page."""
+        pointers = _pointers(number, page)
+        if kind_of(number, page) != TABLE_LEAF or not pointers:
+            return None
+        first, last = (self._cell(TABLE_LEAF, page, at) for at in (pointers[0], pointers[-1]))
+        return first.rowid, last.rowid
 
     def children(self, number: int, page: bytes) -> list[int]:
         start = _header_start(number)
         if page[start] not in _INTERIOR_KINDS:
             return []
-        return [number_at(page, at) for at in (*self._pointers(number, page), start + 8)]
+        return [number_at(page, at) for at in (*_pointers(number, page), start + 8)]
 
     def adds_up(self, number: int, page: bytes) -> bool:
-        """Tell whether cells and unused ranges account for every byte, which proves the ranges unused."""
-        start, pointers = _header_start(number), self._pointers(number, page)
+        """Say whether cells and unused ranges account for every byte, which proves the ranges unused."""
+        start, pointers = _header_start(number), _pointers(number, page)
         ranges = self.unused(number, page)
         try:
             ranges[1:] = [(begin - 4, end) for begin, end in ranges[1:]]
             ranges += [(at, max(at + 4, self._cell_end(page[start], page, at))) for at in pointers]
-        except MALFORMED:
+        except _MALFORMED:
             return False
         position, fragments = ranges[0][0], 0
         for begin, end in sorted(ranges):
@@ -160,7 +208,7 @@ class Layout:
             position = end
         return fragments + self.usable - position == page[start + 7]
 
-    def chain(self, cell: Cell) -> Iterator[tuple[int, bytes, int]]:
+    def chain(self, cell: Payload) -> Iterator[tuple[int, bytes, int]]:
         """Yield the number and content of each of a cell's overflow pages, and where its used part ends."""
         number, remaining, seen = cell.first_overflow, cell.overflow_size, set()
         while remaining and number > 1 and number not in seen and (page := self.image.page(number)):
@@ -185,44 +233,68 @@ class Layout:
         found = (number - 2) // covered * covered + 2
         return found + 1 if found == LOCK_BYTE // self.image.page_size + 1 else found
 
-    def _pointers(self, number: int, page: bytes) -> tuple[int, ...]:
-        start = _header_start(number)
-        count, first = int.from_bytes(page[start + 3 : start + 5]), start + _header_size(page[start])
-        return struct.unpack_from(f">{count}H", page, first) if first + 2 * count <= len(page) else ()
-
-    def _cell(self, kind: int, page: bytes, start: int) -> Cell:
-        size, start = read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)
+    def _cell(self, kind: int, page: bytes, start: int) -> Payload:
+        size, start = _read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)
+        rowid = 0
         if kind == TABLE_LEAF:
-            _, start = read_varint(page, start)
+            rowid, start = _read_varint(page, start)
         usable = self.usable
         most = usable - 35 if kind == TABLE_LEAF else (usable - 12) * 64 // 255 - 23
         if size <= most:
-            return Cell(start, size, 0, 0)
+            return Payload(start, size, 0, 0, _signed(rowid))
         least = (usable - 12) * 32 // 255 - 23
         local = least + (size - least) % (usable - 4)
         if local > most:
             local = least
-        return Cell(start, local, size - local, number_at(page, start + local))
+        return Payload(start, local, size - local, number_at(page, start + local), _signed(rowid))
 
     def _cell_end(self, kind: int, page: bytes, start: int) -> int:
         if kind == TABLE_INTERIOR:
-            return read_varint(page, start + 4)[1]
+            return _read_varint(page, start + 4)[1]
         cell = self._cell(kind, page, start)
         return cell.start + cell.local_size + (4 if cell.overflow_size else 0)
 
 
-def fields_of(record: bytes) -> list[Field]:
+def kind_of(number: int, page: bytes) -> int:
+    """Return the kind of a b-tree page, such as `TABLE_LEAF`."""
+    return page[_header_start(number)]
+
+
+def parses_as_node(number: int, page: bytes, page_size: int) -> bool:
+    """Say whether a page's header and cell pointers agree. It relies on nothing in the database's header."""
+    if not _has_node_header(number, page, page_size) or pointers_end(number, page) > len(page):
+        return False
+    content = _content_start(number, page)
+    return all(content <= pointer < page_size for pointer in _pointers(number, page))
+
+
+def pointers_end(number: int, page: bytes) -> int:
+    """Return where the header and the cell pointers of a b-tree page end."""
+    start = _header_start(number)
+    return start + _header_size(page[start]) + 2 * int.from_bytes(page[start + 3 : start + 5])
+
+
+def fields_of(record: bytes) -> list[RecordField]:
     """Return the fields of a record, which may be cut short or damaged."""
     fields = []
-    with suppress(*MALFORMED):
-        header_end, position = read_varint(record, 0)
+    with suppress(*_MALFORMED):
+        header_end, position = _read_varint(record, 0)
         start = header_end
         while position < header_end <= len(record):
-            kind, position = read_varint(record, position)
-            end = start + value_width(kind)
-            fields.append(Field(start, record[start:end] if kind >= 12 else None))
+            serial_type, position = _read_varint(record, position)
+            if serial_type < 12:
+                end, value = start + _NUMBER_WIDTHS.get(serial_type, 0), None
+            else:
+                end = start + (serial_type - 12) // 2
+                value = Text(record[start:end]) if serial_type % 2 else record[start:end]
+            fields.append(RecordField(start, end, serial_type, value))
             start = end
     return fields
+
+
+def number_at(data: bytes, offset: int) -> int:
+    """Return the four-byte number, such as a page's, at this offset."""
+    return int.from_bytes(data[offset : offset + 4])
 
 
 def with_zeros(page: bytes, ranges: list[Range]) -> bytes:
@@ -232,6 +304,37 @@ def with_zeros(page: bytes, ranges: list[Range]) -> bytes:
         if not page.startswith(zeros, start):
             page = page[:start] + zeros + page[start + len(zeros) :]
     return page
+
+
+def _has_node_header(number: int, page: bytes, size: int) -> bool:
+    if len(page) <= _header_start(number) or kind_of(number, page) not in NODE_KINDS:
+        return False
+    return pointers_end(number, page) <= _content_start(number, page) <= size
+
+
+def _content_start(number: int, page: bytes) -> int:
+    start = _header_start(number)
+    return int.from_bytes(page[start + 5 : start + 7]) or 1 << 16
+
+
+def _pointers(number: int, page: bytes) -> tuple[int, ...]:
+    start = _header_start(number)
+    count, first = int.from_bytes(page[start + 3 : start + 5]), start + _header_size(page[start])
+    return struct.unpack_from(f">{count}H", page, first) if first + 2 * count <= len(page) else ()
+
+
+def _read_varint(data: bytes, position: int) -> tuple[int, int]:
+    """Return the number that starts at this position, and the position after it."""
+    value = 0
+    for end in range(position, position + 8):
+        value = value << 7 | data[end] & 0x7F
+        if data[end] < 0x80:
+            return value, end + 1
+    return value << 8 | data[position + 8], position + 9
+
+
+def _signed(number: int) -> int:
+    return number - (1 << 64) if number >> 63 else number
 
 
 def _header_start(number: int) -> int:

@@ -6,34 +6,19 @@ credentials. All other bytes are searched for the traces of one.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from typing import NamedTuple
+from dataclasses import replace
 
-import apsw
 from xxhash import xxh3_128_digest
 
 from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image, Run
-from backup_tool.sqlite.layout import Cell, Layout, fields_of, with_zeros
-from backup_tool.sqlite.pages import TABLE_LEAF
-from backup_tool.sqlite.rows import Table, Text
+from backup_tool.sqlite.layout import Layout, Payload, fields_of, pointers_end, with_zeros
+from backup_tool.sqlite.ownership import BTree, PageOwners, find_trees
 from backup_tool.sqlite.traces import FILLER, Traces, is_bare
 
 _PAIR = ("key", "value")
 _SOUND, _DAMAGED, _OVERFLOW = 1, 2, 3
-
-
-class _Tree(NamedTuple):
-    """A table or an index."""
-
-    root: int
-    columns: Sequence[str]
-    credentials: Credentials | None
-
-    @property
-    def is_of_logins(self) -> bool:
-        return self.credentials is not None and self.credentials.fill_the_table
 
 
 class Masker:
@@ -44,19 +29,24 @@ class Masker:
         self._use = bytearray(image.page_count + 1)
         self._tails: dict[int, int] = {}
         self._patches: defaultdict[int, list[tuple[int, bytes]]] = defaultdict(list)
-        self._trees: dict[int, _Tree] = {}
+        self._trees: dict[int, BTree] = {}
         """The tree that each page belongs to, for those that can hold credentials."""
         self._values: list[bytes] = []
-        self._broken: list[_Tree] = []
+        self._broken: list[BTree] = []
         """The trees of which some page is ruined, so that those below it are orphans."""
         self._login_pages: set[bytes] = set()
         """The hash of each page of logins."""
         self._free = bytearray(image.page_count + 1)
         self._trunk_ends = self._layout.mark_free_pages(self._free)
-        trees = _find_trees(self._layout, logins) or (_find_trees(Layout(earlier), logins) if earlier else [])
+        trees = find_trees(self._layout, logins)
+        if earlier and not trees:
+            trees = find_trees(Layout(earlier), logins)
+        self._owners = PageOwners(self._layout, trees)
         self._may_hide_logins = not trees and any(not rows.prefix for rows in logins)
-        for tree in (_Tree(1, (), None), *trees):
+        for tree in (BTree(1), *trees):
             self._take_tree(tree)
+        stray_links = (tree for n, tree in self._owners.login_pages.items() if self._trees.get(n) != tree)
+        self._broken += set(stray_links)
         self._take_orphans()
         self.traces = Traces(logins, self._values)
         self._survey_loose_pages()
@@ -96,43 +86,45 @@ class Masker:
         return self.traces.masked(page)
 
     def _is_of_login_table(self, number: int) -> bool:
-        return number in self._trees and self._trees[number].is_of_logins
+        return number in self._trees and self._trees[number].holds_logins
 
-    def _take_tree(self, tree: _Tree) -> None:
-        for number, page in self._layout.tree(tree.root, self._use):
+    def _take_tree(self, linked: BTree) -> None:
+        for number, page in self._layout.tree(linked.root, self._use):
+            tree = self._owners.owner(linked, number, page)
             is_searched = tree.credentials is not None and tree.credentials.may_be_on(page)
             if is_searched:
                 self._trees[number] = tree
             if not self._layout.looks_like_node(number, page):
                 self._broken.append(tree)
                 continue
-            self._take_node(number, page, tree if is_searched else tree._replace(credentials=None))
-            if tree.is_of_logins and self._layout.cells(number, page):
+            self._take_node(number, page, tree if is_searched else replace(tree, credentials=None))
+            if tree != linked:  # the page has taken the place of another
+                self._broken.append(linked)
+            if tree.holds_logins and self._layout.cells(number, page):
                 self._login_pages.add(xxh3_128_digest(page))
 
     def _take_orphans(self) -> None:
         """Take the pages that no root leads to. A row with just a key and a value may be an editor's."""
-        unknown = _Tree(0, _PAIR, Credentials(EDITOR_TABLE, _PAIR, self._logins))
-        for index, pages in self._image.runs():
-            for number, page in enumerate(pages, index + 1):
-                is_left = not (self._use[number] or self._free[number])
-                if is_left and self._layout.looks_like_node(number, page):
-                    if logins := self._broken_login_tree_for(number, page):
-                        self._trees[number] = logins
-                    self._take_node(number, page, logins or unknown)
+        unknown = BTree(0, "", _PAIR, Credentials(EDITOR_TABLE, _PAIR, self._logins, self._layout.encoding))
+        for number, page in self._image.numbered_pages():
+            is_left = not (self._use[number] or self._free[number])
+            if is_left and self._layout.looks_like_node(number, page):
+                if logins := self._broken_login_tree_for(number, page):
+                    self._trees[number] = logins
+                self._take_node(number, page, logins or unknown)
 
-    def _broken_login_tree_for(self, number: int, page: bytes) -> _Tree | None:
+    def _broken_login_tree_for(self, number: int, page: bytes) -> BTree | None:
         """Return the tree of logins that has lost pages with rows like these, unless a chat's could have."""
         cells = self._layout.cells(number, page)
         records = [fields_of(page[cell.start : cell.start + cell.local_size]) for cell in cells]
         widths = set(map(len, records))
         # An index has no columns here. Its entries are mostly one value and a rowid.
         fitting = [tree for tree in self._broken if widths == {len(tree.columns) or 2}]
-        if any(tree.columns and not tree.is_of_logins for tree in fitting) and not all(map(is_bare, records)):
+        if any(tree.columns and not tree.holds_logins for tree in fitting) and not all(map(is_bare, records)):
             return None
-        return next((tree for tree in fitting if tree.is_of_logins), None)
+        return next((tree for tree in fitting if tree.holds_logins), None)
 
-    def _take_node(self, number: int, page: bytes, tree: _Tree) -> None:
+    def _take_node(self, number: int, page: bytes, tree: BTree) -> None:
         self._use[number] = _SOUND if self._layout.adds_up(number, page) else _DAMAGED
         for cell in self._layout.cells(number, page):
             pieces = [(number, cell.start, page[cell.start : cell.start + cell.local_size])]
@@ -147,19 +139,21 @@ class Masker:
             if tree.credentials:
                 self._mask_row(pieces, tree)
 
-    def _mask_row(self, pieces: list[tuple[int, int, bytes]], tree: _Tree) -> None:
+    def _mask_row(self, pieces: list[tuple[int, int, bytes]], tree: BTree) -> None:
         record = b"".join(data for _, _, data in pieces)
         masked, values = _masked_record(record, tree)
         if self._may_hide_logins and masked == record:
             masked = self._masked_unknown_record(record)
         self._values += values
+        if masked == record:
+            return
         position = 0
-        for number, start, data in pieces if masked != record else ():
+        for number, start, data in pieces:
             self._patches[number].append((start, masked[position : position + len(data)]))
             position += len(data)
 
     def _masked_unknown_record(self, record: bytes) -> bytes:
-        """With no schema at all, a row without words could be of a table of logins."""
+        """Mask a row of a database with no schema at all, in which any row without words could be a login."""
         fields = fields_of(record)
         if is_bare(fields):
             values = [(field.start, field.value) for field in fields if field.value]
@@ -179,9 +173,9 @@ class Masker:
         self.traces.survey(self._image, is_loose)
 
     def _masked_between_cells(self, number: int, page: bytes) -> bytes:
-        parts, position = [], self._layout.pointers_end(number, page)
+        parts, position = [], pointers_end(number, page)
         parts.append(page[:position])
-        for cell in (*sorted(self._layout.cells(number, page)), Cell(len(page), 0, 0, 0)):
+        for cell in (*sorted(self._layout.cells(number, page)), Payload(len(page), 0)):
             if cell.start >= position:
                 between = page[position : cell.start]
                 if self._is_of_login_table(number):
@@ -199,7 +193,7 @@ def _patched(page: bytes, patches: list[tuple[int, bytes]]) -> bytes:
     return page
 
 
-def _masked_record(record: bytes, tree: _Tree) -> tuple[bytes, list[bytes]]:
+def _masked_record(record: bytes, tree: BTree) -> tuple[bytes, list[bytes]]:
     """Return a record with its credentials overwritten, and their values. The record may be cut short."""
     credentials, fields = tree.credentials, fields_of(record)
     if credentials is None or (tree.root == 0 and len(fields) != len(_PAIR)):
@@ -216,42 +210,3 @@ def _masked_record(record: bytes, tree: _Tree) -> tuple[bytes, list[bytes]]:
         elif kept is not None and isinstance(value := kept[name], bytes):
             record = _patched(record, [(field.start, value)])
     return record, values
-
-
-def _find_trees(layout: Layout, logins: Sequence[Rows]) -> list[_Tree]:
-    """Read the schema from its pages, with credentials last, so that a stray pointer costs no chat."""
-    entries = list(_schema_entries(layout))
-    with closing(apsw.Connection(":memory:")) as model:
-        model.limit(apsw.SQLITE_LIMIT_ATTACHED, 0)
-        model.collation_needed(lambda connection, name: connection.create_collation(name, lambda _a, _b: 0))
-        for kind, _, _, sql in entries:
-            if kind == "table" and sql.upper().startswith("CREATE TABLE"):
-                with suppress(apsw.Error, UnicodeError, ValueError):
-                    model.execute(sql)
-        by_table = {each.table: each for each in Credentials.in_database(model, logins)}
-        trees = []
-        for kind, table, root, _ in entries:
-            credentials = by_table.get(table)
-            if kind == "table":
-                trees.append(_Tree(root, Table(model, table).columns, credentials))
-            else:
-                trees.append(
-                    _Tree(root, (), credentials if credentials and credentials.fill_the_table else None)
-                )
-    return sorted(trees, key=lambda tree: tree.credentials is not None)
-
-
-def _schema_entries(layout: Layout) -> Iterator[tuple[str, str, int, str]]:
-    """Yield the kind, table, root page and SQL of each table and index."""
-    pages = layout.tree(1)
-    if not layout.looks_like_node(1, layout.image.page(1)):  # a long schema has pages of its own
-        everything = (each for index, run in layout.image.runs() for each in enumerate(run, index + 1))
-        pages = (each for each in everything if each[1][0] == TABLE_LEAF and b"CREATE " in each[1])
-    for number, page in pages:
-        for cell in layout.cells(number, page) if layout.looks_like_node(number, page) else ():
-            overflow = (content[4:end] for _, content, end in layout.chain(cell))
-            record = b"".join([page[cell.start : cell.start + cell.local_size], *overflow])
-            fields = fields_of(record)
-            if len(fields) == 5 and fields[0].value in (b"table", b"index"):
-                kind, _, table, _, sql = (str(Text(field.value or b"")) for field in fields)
-                yield kind, table, int.from_bytes(record[fields[3].start : fields[4].start]), sql

@@ -43,7 +43,7 @@ def words_of(name: str) -> tuple[str, ...]:
 
 
 def is_credential_name(name: str) -> bool:
-    """Tell whether a name ends as that of a credential does: `accessToken`, but not `tokenCount`."""
+    """Say whether a name ends as that of a credential does: `accessToken`, but not `tokenCount`."""
     before, last = ("", "", *words_of(name.removesuffix("Id").removesuffix("_id")))[-2:]
     if last in ("key", "keys"):
         return before in _KINDS_OF_KEY
@@ -53,7 +53,7 @@ def is_credential_name(name: str) -> bool:
 
 
 def is_credential_key(key: str) -> bool:
-    """Tell whether a settings row is a credential, such as `cursorAuth/cachedEmail` or `mcp.apiKey`."""
+    """Say whether a settings row is a credential, such as `cursorAuth/cachedEmail` or `mcp.apiKey`."""
     if _ID_OR_PATH.search(key):
         return False
     if is_about_chats(key):
@@ -63,28 +63,28 @@ def is_credential_key(key: str) -> bool:
 
 
 def is_about_chats(name: str) -> bool:
-    """Tell whether a table or a row may hold chats or list them."""
+    """Say whether a table or a row may hold chats or list them."""
     return not _CHAT_WORDS.isdisjoint(words_of(name)) or bool(_ID_OR_PATH.search(name))
 
 
 def has_chat_columns(columns: Iterable[str]) -> bool:
-    """Tell whether a table holds what was said, whatever it is called."""
+    """Say whether a table holds what was said, whatever it is called."""
     names = {column.lower() for column in columns}
     return bool(names & _CHAT_COLUMNS or ("role" in names and names & {"content", "parts", "text"}))
 
 
 def holds_messages(value: bytes) -> bool:
-    """Tell whether JSON has the members of a message or a chat, whatever its key is."""
+    """Say whether JSON has the members of a message or a chat, whatever its key is."""
     return bool(_TURNS.search(value) or (_SPEAKER.search(value) and _SPEECH.search(value)))
 
 
 def belongs_to_a_chat(key: str, value: bytes) -> bool:
-    """Tell whether a row is filed under a chat's id, as in `family:ID:part`, or holds messages."""
+    """Say whether a row is filed under a chat's id, as in `family:ID:part`, or holds messages."""
     return bool(_CHAT_ID_SEGMENT.search(key)) or holds_messages(value)
 
 
 def is_private_editor_row(key: str, value: bytes) -> bool:
-    """Tell whether a row of a VS Code family editor holds secrets, a terminal or an extension's state.
+    """Say whether a row of a VS Code family editor holds secrets, a terminal or an extension's state.
 
     An extension keeps one JSON object under its id, and may put anything in it.
     """

@@ -4,22 +4,22 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 import apsw
 
 from backup_tool.sqlite.image import Image
-from backup_tool.sqlite.pages import number_at
+from backup_tool.sqlite.layout import number_at
 from backup_tool.sqlite.vfs import VirtualFile, connect_to
 from backup_tool.system import durable
 
 _IN_MEMORY = 4 << 20
 _TEMP = Path("a temporary file")
-_JOURNAL_MODE, _CHANGE_COUNTER, _VACUUM_MODE, _VERSIONS = (
-    slice(18, 20),
-    slice(24, 28),
-    slice(64, 68),
-    slice(92, 100),
-)
+# Fields of the database's header.
+_JOURNAL_MODE = slice(18, 20)
+_CHANGE_COUNTER = slice(24, 28)
+_VACUUM_MODE = slice(64, 68)
+_VERSIONS = slice(92, 100)
 
 
 class Overlay(VirtualFile):
@@ -37,7 +37,7 @@ class Overlay(VirtualFile):
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - closed by `__exit__`
         self._header = source.page(1)[:100]
 
-    def __enter__(self) -> "Overlay":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

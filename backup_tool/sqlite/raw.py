@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.files import DatabaseFiles
 from backup_tool.sqlite.image import FRAME_HEADER, RUN_BYTES, WAL_HEADER, Image, Run
+from backup_tool.sqlite.layout import number_at
 from backup_tool.sqlite.masking import Masker
-from backup_tool.sqlite.pages import Pages, number_at
 from backup_tool.system.stamps import pending_files, sidecar
 
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
@@ -23,35 +24,30 @@ _WORD = 0xFFFFFFFF
 
 
 class RawDatabase:
-    """The files of a database, masked."""
+    """The files of a database that SQLite refuses, with their credentials overwritten."""
 
     def __init__(
         self, file: BinaryIO, sidecars: dict[str, BinaryIO], logins: Sequence[Rows], earlier: Image | None
     ) -> None:
         self._file, self._sidecars = file, sidecars
-        pages = Pages(file, sidecars.get("-wal"))
-        self.page_size = pages.size
-
-        self._records = (
-            list(_journal_records(sidecars["-journal"], pages.size)) if "-journal" in sidecars else []
-        )
+        files = DatabaseFiles(file, sidecars.get("-wal"))
+        self.page_size = size = files.page_size
+        self._records = list(_journal_records(sidecars["-journal"], size)) if "-journal" in sidecars else []
         # SQLite would roll back to these, so they are the pages that count.
         rolled_back = {number: position for position, number in self._records}
 
         def page(number: int) -> bytes:
             if number in rolled_back:
-                return _read_at(sidecars["-journal"], rolled_back[number] + 4, pages.size)
-            return pages.read(number).ljust(pages.size, b"\0")
+                return _read_at(sidecars["-journal"], rolled_back[number] + 4, size)
+            return files.page(number).ljust(size, b"\0")
 
-        self._image = Image(
-            pages.size, pages.count, lambda first, count: [*map(page, range(first, first + count))]
-        )
+        self._image = Image.of_pages(page, size, files.page_count)
         self._masker = Masker(self._image, logins, earlier)
 
     @classmethod
     @contextmanager
     def open(cls, path: Path, logins: Sequence[Rows], earlier: Image | None) -> Iterator[Self]:
-        """Raises `OSError`."""
+        """Open a database's files, or raise `OSError`."""
         with ExitStack() as stack:
             sidecars: dict[str, BinaryIO] = {
                 suffix: stack.enter_context(sidecar(path, suffix).open("rb"))

@@ -41,7 +41,7 @@ class Replacement:
             self._carry_parents(unsaved)
 
     def has_room(self) -> bool:
-        """Tell whether the saved database has a place for every row that stays."""
+        """Say whether the saved database has a place for every row that stays."""
         names = {
             each.table
             for each in Credentials.in_database(self.current, self.logins)
@@ -54,7 +54,7 @@ class Replacement:
         )
 
     def changes_nothing(self) -> bool:
-        """Tell whether the two have the same rows, apart from those that stay."""
+        """Say whether the two have the same rows, apart from those that stay."""
         return self._are_alike(_unless_it_stays)
 
     def only_lacks(self, stored_rows: Callable[[Table], Iterable[Row]]) -> bool:
@@ -73,11 +73,11 @@ class Replacement:
         )
 
     def is_stored_already(self) -> bool:
-        """Tell whether the two have the same rows, apart from credentials."""
+        """Say whether the two have the same rows, apart from credentials."""
         return self._are_alike(Credentials.removed_from)
 
     def would_change_what_stays(self) -> bool:
-        """Tell whether the two differ in a row that stays."""
+        """Say whether the two differ in a row that stays."""
         return _digest_of_staying_rows(self.current, self.logins) != _digest_of_staying_rows(
             self.saved, self.logins
         )
@@ -193,7 +193,7 @@ class ExcerptReplacement:
 
 
 def holds_rows_that_stay(connection: apsw.Connection, logins: Sequence[Rows]) -> bool:
-    """Tell whether removing the database would take a login, a setting or another app's row with it."""
+    """Say whether removing the database would take a login, a setting or another app's row with it."""
     return _digest_of_staying_rows(connection, logins) != 0
 
 

@@ -1,6 +1,7 @@
 """Rows exactly as SQLite holds them: each value keeps its storage class, and text keeps its bytes."""
 
 import base64
+import codecs
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,7 +43,8 @@ def row_digest(row: Row) -> str:
 
 
 def pick(row: Row | None, columns: Iterable[str]) -> Row | None:
-    return row and {name: row.get(name) for name in columns}
+    """Return only these columns of a row, if there is a row."""
+    return {name: row.get(name) for name in columns} if row else row
 
 
 def row_size(row: Row) -> int:
@@ -141,6 +143,11 @@ class Table:
         return self.connection.execute(query, [self.name]).get is not None
 
     @cached_property
+    def encoding(self) -> str:
+        """The codec of the database's text, which is that of the bytes in a `Text`."""
+        return codecs.lookup(self.connection.pragma("encoding")).name
+
+    @cached_property
     def _selection(self) -> str:
         pair = "typeof({0}) = 'text', iif(typeof({0}) = 'text', CAST({0} AS BLOB), {0})"
         pairs = (pair.format(quote(column)) for column in self.columns)
@@ -155,7 +162,9 @@ class Table:
         return self._rows(query, values, [ROWID, *self.columns])
 
     def _rows(self, query: str, values: Sequence[Cell], names: list[str]) -> Generator[Row, None, None]:
-        for found in self.connection.execute(query, values) if self.columns else ():
+        if not self.columns:
+            return
+        for found in self.connection.execute(query, values):
             cells = (
                 Text(cell) if is_text else cell for is_text, cell in zip(found[::2], found[1::2], strict=True)
             )

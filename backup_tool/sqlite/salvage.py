@@ -1,35 +1,45 @@
-"""Getting every intact row out of a corrupt database, since SQLite's `.recover` is not in apsw.
+"""Gets every intact row out of a corrupt database, since SQLite's `.recover` is not in apsw.
 
 Each table is walked from its root page. Pages that this does not reach, because one above them is
 ruined, are then given to the damaged table that their rows fit best.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import apsw
 
 from backup_tool.sqlite.errors import CORRUPTION
-from backup_tool.sqlite.pages import TABLE_LEAF, Pages
+from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.files import DatabaseFiles
+from backup_tool.sqlite.layout import (
+    HEADER,
+    INDEX_KINDS,
+    TABLE_LEAF,
+    Layout,
+    RecordField,
+    fields_of,
+    kind_of,
+    parses_as_node,
+)
+from backup_tool.sqlite.ownership import PageOwners, find_trees
 from backup_tool.sqlite.rows import Cell, Row, Schema, Table, Text, from_schema, quote, table_names
 from backup_tool.sqlite.vfs import open_image
-from backup_tool.system.stamps import sidecar
 
 UNREADABLE = (*CORRUPTION, apsw.IOError, apsw.TooBigError)
 RowTest = Callable[[str, Row], bool]
 """Takes a table's name and a row."""
 
-_HEADER_SIZE = 100
 _AUTO_VACUUM, _USER_VERSION, _INCREMENTAL = 52, 60, 64  # offsets in the header
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What an app knows of its database that the wreck may not tell."""
+    """What an app knows of its database that a corrupt copy may not show."""
 
     is_sound: RowTest = lambda _table, _row: True
     """Whether a row looks undamaged."""
@@ -37,17 +47,18 @@ class Hints:
     """Whether a row could be of this table. It tells apart tables with the same columns."""
     schema: Schema | None = None
     """For when the database's own is ruined."""
+    logins: Sequence[Rows] = ()
+    """The tables and rows that hold its logins, beyond those whose names say so."""
 
 
 class _Definition(NamedTuple):
-    kind: str
     name: str
     root: int
     sql: str
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _RowFormat:
     """How a table's rows are stored."""
 
     name: str
@@ -56,7 +67,7 @@ class _Layout:
     rowid_column: str | None
 
     @classmethod
-    def of(cls, connection: apsw.Connection, name: str) -> "_Layout":
+    def of(cls, connection: apsw.Connection, name: str) -> Self:
         described = list(connection.execute("SELECT name, upper(type), pk FROM pragma_table_info(?)", [name]))
         keys = sorted((column for column in described if column[2]), key=lambda column: column[2])
         has_rowid = not connection.execute("SELECT wr FROM pragma_table_list(?)", [name]).get
@@ -70,7 +81,7 @@ class _Layout:
         return row | {self.rowid_column: rowid} if self.rowid_column else row
 
     def likeness(self, values: Sequence[Cell], hints: Hints) -> int:
-        """0 if the row cannot be of this table. One from before a column was added is shorter."""
+        """Score from 0 to 2 how well a row fits this table. A row older than some column is shorter."""
         for kind, cell in zip(self.types, values, strict=False):
             is_number = isinstance(cell, int | float)
             if ("INT" in kind and isinstance(cell, bytes)) or (kind == "TEXT" and is_number):
@@ -81,16 +92,19 @@ class _Layout:
 
 
 class Wreck:
-    def __init__(self, pages: Pages, hints: Hints) -> None:
-        self._pages, self._hints = pages, hints
+    """A corrupt database, from whose pages the intact rows can be copied."""
+
+    def __init__(self, files: DatabaseFiles, hints: Hints) -> None:
+        self._files, self._hints = files, hints
+        self._layout = Layout(files.image(max(files.page_numbers(), default=0)))
         self._reached: set[int] = set()
 
     @classmethod
     @contextmanager
-    def open(cls, path: Path, hints: Hints) -> Iterator["Wreck"]:
-        """Raises `OSError`."""
-        with _open_pages(path) as pages:
-            yield cls(pages, hints)
+    def open(cls, path: Path, hints: Hints) -> Iterator[Self]:
+        """Open a database's files, or raise `OSError`."""
+        with DatabaseFiles.open(path) as files:
+            yield cls(files, hints)
 
     @property
     def has_schema(self) -> bool:
@@ -98,7 +112,7 @@ class Wreck:
         return bool(self._definitions or self._hints.schema)
 
     def copy_into(self, target: apsw.Connection) -> None:
-        """Into an empty database or an earlier image. What is found here is newer, so it wins."""
+        """Copy the rows into an empty database or an earlier image. These rows are newer, so they win."""
         schema, is_new = self._schema(), not table_names(target)
         if is_new:
             target.pragma("auto_vacuum", schema.auto_vacuum)
@@ -107,88 +121,145 @@ class Wreck:
         with target, closing(apsw.Connection(":memory:")) as model:
             _create(model, tables)
             if self._definitions:
-                _adopt_layouts(target, model)
-            _create(target, tables if self._definitions or is_new else ())
+                _adopt_columns(target, model)
+            if self._definitions or is_new:
+                _create(target, tables)
             source = model if self._definitions else target
             plain = source.execute("SELECT name FROM pragma_table_list WHERE type = 'table'").fetchall()
-            layouts = [_Layout.of(source, name) for name in table_names(source) if (name,) in plain]
-            targets = {layout.name: Table(target, layout.name) for layout in layouts}
-            for layout, row in self._rows(layouts):
-                if self._hints.is_sound(layout.name, row):
-                    _keep(targets[layout.name], row, is_new)
+            formats = [_RowFormat.of(source, name) for name in table_names(source) if (name,) in plain]
+            targets = {each.name: Table(target, each.name) for each in formats}
+            for row_format, row in self._rows(formats):
+                if self._hints.is_sound(row_format.name, row):
+                    _keep(targets[row_format.name], row, is_new)
             if self._definitions or is_new:
                 _create(target, [sql for sql in schema.statements if sql not in tables])
 
     def _schema(self) -> Schema:
         if not self._definitions:
             return self._hints.schema or Schema((), 0, 0)
-        field = self._pages.header_field
-        statements = tuple(definition.sql for definition in self._definitions)
-        return Schema(statements, field(_USER_VERSION), bool(field(_AUTO_VACUUM)) + bool(field(_INCREMENTAL)))
+        field = self._layout.header_field
+        auto_vacuum = 0
+        if field(_AUTO_VACUUM):
+            auto_vacuum = 2 if field(_INCREMENTAL) else 1
+        return Schema(tuple(each.sql for each in self._definitions), field(_USER_VERSION), auto_vacuum)
 
     @cached_property
     def _definitions(self) -> list[_Definition]:
-        """Empty unless all of them seem to be left."""
-        pages = self._pages
+        """The entries of the schema, or none if some seem to be lost."""
         numbers, is_whole = self._walk(1)
         if not numbers:  # a long schema has pages of its own below the first
-            numbers = list(pages.later_pages())
+            numbers = [
+                number
+                for number in self._files.page_numbers()
+                if (page := self._node(number)) and page[0] == TABLE_LEAF and b"CREATE " in page
+            ]
         elif not is_whole:
             return []
         found = {}
         for number in numbers:
-            node = pages.node(number)
-            is_likely = node and node.kind == TABLE_LEAF and b"CREATE " in node.data
-            for _, values in pages.records(node) if node and (is_likely or is_whole) else ():
+            for _, values in self._records(number):
                 match values:
-                    case [Text() as kind, Text() as name, Text(), int(root), Text() as sql]:
+                    case [Text(), Text() as name, Text(), int(root), Text() as sql]:
                         if sql.startswith(b"CREATE ") and not name.startswith(b"sqlite_"):
-                            found[name] = _Definition(str(kind), str(name), root, str(sql))
+                            found[name] = _Definition(str(name), root, str(sql))
                             self._reached.add(number)
         return list(found.values())
 
-    def _rows(self, layouts: Sequence[_Layout]) -> Iterator[tuple[_Layout, Row]]:
-        """The least trustworthy first, since a stray page may hold an older version of a row."""
-        roots = {definition.name: definition.root for definition in self._definitions}
-        walks = [(layout, *self._walk(roots.get(layout.name, 0))) for layout in layouts]
-        damaged = [layout for layout, _, is_whole in walks if not is_whole]
-        for number in self._strays() if damaged else ():
-            records = list(self._records(number))
-            scores = [sum(each.likeness(values, self._hints) for _, values in records) for each in damaged]
-            if max(scores):
-                layout = damaged[scores.index(max(scores))]
-                yield from ((layout, layout.row(*record)) for record in records)
-        for layout, numbers, _ in walks:
-            for number in numbers:
-                yield from ((layout, layout.row(*record)) for record in self._records(number))
+    def _rows(self, formats: Sequence[_RowFormat]) -> Iterator[tuple[_RowFormat, Row]]:
+        for row_format, number in self._pages(formats):
+            if row_format:
+                yield from ((row_format, row_format.row(*record)) for record in self._records(number))
 
-    def _records(self, number: int) -> Iterator[tuple[int | None, list[Cell]]]:
-        node = self._pages.node(number)
-        return self._pages.records(node) if node else iter(())
+    def _pages(self, formats: Sequence[_RowFormat]) -> Iterator[tuple[_RowFormat | None, int]]:
+        """Yield each page with its table. Orphans come first, as they may hold older versions of rows."""
+        layout = Layout(self._files.image(self._files.page_count))
+        trees = find_trees(layout, self._hints.logins)
+        owners, by_name = PageOwners(layout, trees), {each.name: each for each in formats}
+        tables = {tree.table: tree for tree in trees if tree.columns}
+
+        def true_format(linked: _RowFormat, number: int) -> _RowFormat | None:
+            if linked.name not in tables:
+                return linked
+            owner = owners.owner(tables[linked.name], number, self._files.page(number))
+            return by_name.get(owner.table) if owner.columns else None  # an index has no rows
+
+        roots = {definition.name: definition.root for definition in self._definitions}
+        reached, damaged = [], []
+        for row_format in formats:
+            numbers, is_whole = self._walk(roots.get(row_format.name, 0))
+            placed = [(true_format(row_format, number), number) for number in numbers]
+            reached += placed
+            if not is_whole or any(found is not row_format for found, _ in placed):
+                damaged.append(row_format)
+        if damaged:
+            for number in self._orphans():
+                rows = [values for _, values in self._records(number)]
+                scores = [sum(each.likeness(values, self._hints) for values in rows) for each in damaged]
+                if max(scores):
+                    yield true_format(damaged[scores.index(max(scores))], number), number
+        yield from reached
+
+    def _node(self, number: int) -> bytes:
+        """Return a b-tree page, or nothing if this page does not parse as one."""
+        page = self._files.page(number)
+        return page if parses_as_node(number, page, self._files.page_size) else b""
+
+    def _records(self, number: int) -> Iterator[tuple[int, list[Cell]]]:
+        """Yield the rowid and the values of each row on a page that is whole."""
+        if not (page := self._node(number)):
+            return
+        for cell in self._layout.cells(number, page):
+            record = self._layout.record(page, cell)
+            fields = fields_of(record)
+            if not fields or not fields[-1].end == len(record) == cell.local_size + cell.overflow_size:
+                continue
+            try:
+                values = [_value(field, record, self._layout.encoding) for field in fields]
+            except ValueError:
+                continue
+            yield cell.rowid, values
 
     def _walk(self, root: int) -> tuple[list[int], bool]:
-        """The pages of a b-tree that can be reached, and whether those are all."""
+        """Return the pages of a b-tree that can be reached, and whether those are all."""
+        if not (top := self._node(root)):
+            return [], False
         found, is_whole, waiting = [], True, [root]
-        top = self._pages.node(root)
+        is_index = kind_of(root, top) in INDEX_KINDS
         while waiting:
             number = waiting.pop()
-            node = None if number in self._reached else self._pages.node(number)
-            if node is None or top is None or node.is_of_table != top.is_of_table:
+            page = b"" if number in self._reached else self._node(number)
+            if not page or (kind_of(number, page) in INDEX_KINDS) != is_index:
                 is_whole = False
                 continue
             self._reached.add(number)
             found.append(number)
-            waiting += reversed(node.children)
+            waiting += reversed(self._layout.children(number, page))
         return found, is_whole
 
-    def _strays(self) -> list[int]:
-        """The leaves that no table reaches. Last come those that some page still points to."""
-        skipped, leaves, children = self._reached | self._pages.free_pages(), [], set[int]()
-        for number in self._pages.later_pages():
-            if number not in skipped and (node := self._pages.node(number)) and node.is_of_table:
-                children.update(node.children)
-                leaves += [number] if node.kind == TABLE_LEAF else []
+    def _orphans(self) -> list[int]:
+        """Return the leaves that no table reaches. Those that some page still points to come last."""
+        skipped, leaves, children = {1, *self._reached}, [], set[int]()
+        for trunk, free in self._layout.freelist():  # these hold rows that were deleted or have moved
+            skipped.update((trunk, *free))
+        for number in self._files.page_numbers():
+            if number not in skipped and (page := self._node(number)) and page[0] not in INDEX_KINDS:
+                children.update(self._layout.children(number, page))
+                if page[0] == TABLE_LEAF:
+                    leaves.append(number)
         return sorted(leaves, key=children.__contains__)
+
+
+def _value(field: RecordField, record: bytes, encoding: str) -> Cell:
+    """Return a field's value, with text in UTF-8. Raise `ValueError` if the text is damaged."""
+    value = field.value
+    if value is None:
+        return field.number(record)
+    if isinstance(value, Text):
+        if encoding != "utf-8":
+            value = Text.of(value.decode(encoding))
+        if value.endswith(b"\0"):
+            raise ValueError("the text ends in a page of zeros")
+    return value
 
 
 def _create(connection: apsw.Connection, statements: Sequence[str]) -> None:
@@ -198,7 +269,7 @@ def _create(connection: apsw.Connection, statements: Sequence[str]) -> None:
             connection.execute(statement)
 
 
-def _adopt_layouts(image: apsw.Connection, model: apsw.Connection) -> None:
+def _adopt_columns(image: apsw.Connection, model: apsw.Connection) -> None:
     """Give an image's tables the form that the app has given them since. It will not migrate them again."""
     query = """SELECT sql FROM sqlite_schema JOIN pragma_table_list USING (name)
                WHERE name = ? AND pragma_table_list.type = 'table'"""
@@ -229,31 +300,23 @@ def _keep(table: Table, found: Row, is_new: bool) -> None:
 
 
 def plain_header(page_size: int) -> bytes:
-    """The first bytes of any database with pages of this size, to stand in for ruined ones."""
+    """Return the header of a new database with this page size, to stand in for a ruined one."""
     with closing(apsw.Connection(":memory:")) as blank:
         blank.pragma("page_size", page_size)
         blank.execute("CREATE TABLE any (thing)")
-        return blank.serialize("main")[:_HEADER_SIZE]
+        return blank.serialize("main")[:HEADER]
 
 
 @contextmanager
 def open_with_first_page(path: Path, first_page: bytes) -> Iterator[apsw.Connection]:
     """Open a database whose header or schema is ruined, borrowing the one or both from a healthy copy."""
     page = first_page[:28] + bytes(4) + first_page[32:]  # with no page count, SQLite goes by the file's size
-    with _open_pages(path) as pages:
+    with DatabaseFiles.open(path) as files:
 
         def read_at(offset: int, length: int) -> bytes:
-            index, start = divmod(offset, pages.size)
-            content = pages.read(index + 1) if index else page + pages.read(1)[len(page) :]
+            index, start = divmod(offset, files.page_size)
+            content = files.page(index + 1) if index else page + files.page(1)[len(page) :]
             return content[start : start + length]
 
-        with open_image(read_at, pages.count * pages.size) as connection:
+        with open_image(read_at, files.page_count * files.page_size) as connection:
             yield connection
-
-
-@contextmanager
-def _open_pages(path: Path) -> Iterator[Pages]:
-    with ExitStack() as stack:
-        log = sidecar(path, "-wal")
-        wal = stack.enter_context(log.open("rb")) if log.exists() else None
-        yield Pages(stack.enter_context(path.open("rb")), wal)

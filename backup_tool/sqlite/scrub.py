@@ -2,6 +2,7 @@
 
 That is its free pages, the gaps and free blocks of b-tree pages, and the ends of overflow chains. A page
 that is already stored needs no work, and every page is judged from the image itself, never from a cache.
+SQLite then confirms that no row has changed, so that no chat depends on our reading of pages.
 """
 
 import re
@@ -9,11 +10,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import apsw
+
+from backup_tool.sqlite.changed_rows import Image as OpenDatabase
+from backup_tool.sqlite.changed_rows import changed_rows
 from backup_tool.sqlite.image import Image, Run
-from backup_tool.sqlite.layout import Layout, Range, with_zeros
-from backup_tool.sqlite.pages import number_at
-from backup_tool.sqlite.proof import have_same_rows
+from backup_tool.sqlite.layout import Layout, Range, number_at, with_zeros
+from backup_tool.sqlite.rows import ROWID, Row, Table
 from backup_tool.sqlite.traces import Traces
+from backup_tool.sqlite.vfs import open_image
 
 FindNew = Callable[[int, list[bytes]], list[int]]
 """Takes a run of pages, and returns the positions in it of those that are not stored yet."""
@@ -24,7 +29,7 @@ _NEW, _CHAIN_END = 1, 2
 
 @dataclass
 class Scrubber:
-    """Gives the pages of an image, scrubbed. Only SQLite's check proves that it may be: see `runs`."""
+    """Yields the pages of an image, scrubbed. That is safe only for a healthy database: see `runs`."""
 
     image: Image
     find_new: FindNew | None = None
@@ -71,7 +76,7 @@ class Scrubber:
         return self._waiting_runs(lambda: None)
 
     def kept_every_row(self) -> bool:
-        """Tell whether SQLite reads the same rows in the new pages that were yielded as in the image."""
+        """Say whether SQLite reads the same rows in the new pages that were yielded as in the image."""
 
         def read(first: int, count: int) -> list[bytes]:
             pages = enumerate(self.image.read(first, count), first)
@@ -82,7 +87,7 @@ class Scrubber:
         altered = (
             number for stretch in _NOT_ZERO.finditer(self._altered) for number in range(*stretch.span())
         )
-        return have_same_rows(self.image, replace(self.image, read=read), altered)
+        return _have_same_rows(self.image, replace(self.image, read=read), altered)
 
     def _waiting_runs(self, require_healthy: Callable[[], None]) -> Iterator[Run]:
         if self.free_pages_keep:
@@ -118,14 +123,15 @@ class Scrubber:
             pages[at] = with_zeros(pages[at], self._layout.unused(first + at, pages[at]))
         if nodes:
             new = find_new(index, pages)
+        if not new:
+            yield index, pages
+            return
         for at in new:
             self._note_new(first + at, pages[at])
-        for is_new, group in groupby(range(len(pages)), set(new).__contains__) if new else ():
+        for is_new, group in groupby(range(len(pages)), set(new).__contains__):
             if not is_new:
                 positions = list(group)
                 yield index + positions[0], pages[positions[0] : positions[-1] + 1]
-        if not new:
-            yield index, pages
 
     def _note_new(self, number: int, page: bytes) -> None:
         if self._is_node(number, page):
@@ -136,7 +142,7 @@ class Scrubber:
             self._waiting[number] = _NEW
 
     def _find_remaining_owners(self) -> None:
-        """Only the cell that owns an overflow page tells how much of it is used."""
+        """Find the cell that owns each new overflow page, as only that tells how much of the page is used."""
         if self._layout.has_pointer_maps:
             ends = re.finditer(bytes([_CHAIN_END]), self._waiting)
             for owner in {self._layout.owner_of(end.start()) for end in ends}:
@@ -144,18 +150,16 @@ class Scrubber:
                     self._find_tails(owner, page)
             return
         for stretch in list(_NOT_ZERO.finditer(self._waiting)):
-            for index, pages in self.image.runs(*stretch.span()):
-                for number, page in enumerate(pages, index + 1):
-                    if self._is_node(number, page):
-                        self._find_tails(number, page, also_full=True)
+            for number, page in self.image.numbered_pages(*stretch.span()):
+                if self._is_node(number, page):
+                    self._find_tails(number, page, also_full=True)
         if _CHAIN_END in self._waiting:
             self._find_tails_everywhere()
 
     def _find_tails_everywhere(self) -> None:
-        for index, pages in self.image.runs():
-            for number, page in enumerate(pages, index + 1):
-                if page[0] and self._is_node(number, page):
-                    self._find_tails(number, page)
+        for number, page in self.image.numbered_pages():
+            if page[0] and self._is_node(number, page):
+                self._find_tails(number, page)
 
     def _find_tails(self, number: int, page: bytes, *, also_full: bool = False) -> None:
         usable = self._layout.usable
@@ -186,7 +190,7 @@ class Scrubber:
         return scrubbed if number in self._tails or self._layout.adds_up(number, page) else page
 
     def _may_stay(self, number: int, page: bytes, unused: list[Range]) -> bool:
-        """Scrubbing every page that an unscrubbed image holds would store a tenth of the database again."""
+        """Say whether a stored page can stay unscrubbed. Scrubbing all would store a tenth of them again."""
         traces = self.stored_pages_may_hold
         if traces is None or self.find_new is None or self.find_new(number - 1, [page]):
             return False
@@ -199,3 +203,37 @@ class Scrubber:
 
     def _is_node(self, number: int, page: bytes) -> bool:
         return not self._free[number] and self._layout.is_node(number, page)
+
+
+def _have_same_rows(before: Image, after: Image, pages: Iterable[int]) -> bool:
+    """Say whether two healthy images, which differ only in these pages, read the same in SQL.
+
+    It compares the rows on those pages, which it finds from the root of each table down. If that leaves a
+    page unexplained, it compares every row. An image that SQLite cannot read is not the same.
+    """
+    page_size = before.page_size
+    old_size, new_size = before.page_count * page_size, after.page_count * page_size
+    differing = (range((number - 1) * page_size, number * page_size) for number in pages)
+    try:
+        with open_image(before.read_at, old_size) as first, open_image(after.read_at, new_size) as second:
+            old = OpenDatabase(first, before.read_at, old_size)
+            new = OpenDatabase(second, after.read_at, new_size)
+            tables = {name: Table(second, name) for name in old.tables}
+            return _bookkeeping(first) == _bookkeeping(second) and all(
+                _holds(tables[table.name], row) for table, row in changed_rows(old, new, differing)
+            )
+    except (apsw.IOError, apsw.InterruptError):
+        raise
+    except (apsw.Error, UnicodeDecodeError):
+        return False
+
+
+def _bookkeeping(connection: apsw.Connection) -> list[Row]:
+    return [row for name in ("sqlite_schema", "sqlite_sequence") for row in Table(connection, name).select()]
+
+
+def _holds(table: Table, row: Row) -> bool:
+    found = table.get({ROWID: row[ROWID]} if table.has_rowid else table.key_of(row))
+    return found is not None and all(
+        cell == row[name] and type(cell) is type(row[name]) for name, cell in found.items()
+    )

@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image
-from backup_tool.sqlite.layout import NODE_KINDS, Field, Layout, Range, fields_of
+from backup_tool.sqlite.layout import NODE_KINDS, Layout, Range, RecordField, fields_of, number_at
 from backup_tool.sqlite.names import PRIVATE_EDITOR_KEYS, is_about_chats, is_private_editor_row
-from backup_tool.sqlite.pages import number_at
 
 FILLER = b"*"
 _MOST_VALUES, _NEEDLE = 200, 16
@@ -20,7 +19,8 @@ _BARE = re.compile(rb"[\w+/=.~@:-]+")
 _TOKEN_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"+/=._~-"
 
 # In a deleted row, the key follows a few bytes of header, and the value runs on to the next control byte.
-_TEXT = re.compile(rb"[^\x00-\x08\x0b\x0c\x0e-\x1f]*")
+_TEXT = re.compile(rb"[^\x00-\x08\x0b\x0c\x0e-\x1f]*(?:(?:\0[\t\n\r -~]){4,})?")  # the end is for UTF-16
+_UTF16_TEXT = re.compile(rb"(?:[\t\n\r -~]\0){6,}[\t\n\r -~]?")
 _CLASSES = bytes(ord("t") if byte >= 32 or byte in b"\t\n\r" else ord("c") for byte in range(256))
 _CONTROL_THEN_TEXT = re.compile(rb"ctttttt")
 _KEY = re.compile(rb"[^\x00-\x1f]{0,6}?(?P<key>[\w./:-]{6,200}+)")
@@ -45,14 +45,15 @@ _SHAPES = [
 
 
 class Traces:
-    """What is left of one database's credentials outside its rows."""
+    """Finds and overwrites what is left of one database's credentials outside its rows."""
 
     def __init__(self, logins: Sequence[Rows], current_values: Iterable[bytes] = ()) -> None:
         # Among chats, a prefix alone would also pick the last traces of a chat's own rows.
         listed = (rows.prefix for rows in logins if rows.prefix and not rows.among_chats)
         prefixes = (*PRIVATE_EDITOR_KEYS, *listed)
         self._listed_keys = [prefix.encode() for prefix in prefixes]
-        words = dict.fromkeys(value.strip(b'"') for value in current_values if _ONE_WORD.fullmatch(value))
+        values = (value.replace(b"\0", b"") for value in current_values)  # UTF-16 is searched as ASCII
+        words = dict.fromkeys(value.strip(b'"') for value in values if _ONE_WORD.fullmatch(value))
         # Both ends, since a value may lie across two pages.
         self._needles = {
             end for word in list(words)[:_MOST_VALUES] for end in (word[:_NEEDLE], word[-_NEEDLE:])
@@ -76,13 +77,12 @@ class Traces:
         """Find the overflow pages of deleted credential rows among the pages that are marked as loose."""
         layout = Layout(image)
         for stretch in re.finditer(rb"[^\0]+", is_loose):
-            for index, pages in image.runs(*stretch.span()):
-                for number, page in enumerate(pages, index + 1):
-                    if page[0] or number_at(page, 0) > image.page_count:  # or else it is overflow itself
-                        self.note_overflow_of_rows_in(page)
-                    if self._was_of_login_table(layout, number, page):
-                        self._wiped.add(number)
-                        self._leads += [cell.first_overflow for cell in layout.cells(number, page)]
+            for number, page in image.numbered_pages(*stretch.span()):
+                if page[0] or number_at(page, 0) > image.page_count:  # or else it is overflow itself
+                    self.note_overflow_of_rows_in(page)
+                if self._was_of_login_table(layout, number, page):
+                    self._wiped.add(number)
+                    self._leads += [cell.first_overflow for cell in layout.cells(number, page)]
         trunks = {trunk: leaves[:1] for trunk, leaves in layout.freelist()}
         while self._leads:
             number = self._leads.pop()
@@ -97,7 +97,7 @@ class Traces:
         self._wiped.update(trunk for trunk, first in trunks.items() if self._wiped.intersection(first))
 
     def _was_of_login_table(self, layout: Layout, number: int, page: bytes) -> bool:
-        """Tell whether a freed page has only rows that are as wide as logins, and that have no words."""
+        """Say whether a freed page has only rows that are as wide as logins, and that have no words."""
         if not self._login_widths or not layout.looks_like_node(number, page):
             return False
         records = [fields_of(page[c.start : c.start + c.local_size]) for c in layout.cells(number, page)]
@@ -120,6 +120,17 @@ class Traces:
         return next(self._ranges(data), None) is not None
 
     def _ranges(self, data: bytes) -> Iterator[Range]:
+        yield from self._ascii_ranges(data)
+        if b"\0" not in data.strip(b"\0")[4:]:  # which spares most pages of text the slower search
+            return
+        for text in _UTF16_TEXT.finditer(data):
+            header = data[max(0, text.start() - _LONGEST_HEADER - 4) : text.start()]
+            for start, end in self._ascii_ranges(header + text[0][::2]):
+                if end > len(header):
+                    first, last = max(0, start - len(header)), end - len(header) - 1
+                    yield text.start() + 2 * first, text.start() + 2 * last + 1
+
+    def _ascii_ranges(self, data: bytes) -> Iterator[Range]:
         yield from self._rows(data)
         lower = data.lower()
         for pattern in _NAMED_VALUES:
@@ -149,8 +160,8 @@ class Traces:
             yield start, text.end() if text else start
 
 
-def is_bare(fields: Sequence[Field]) -> bool:
-    """Tell whether a row has only ids, numbers and tokens: no sentence, JSON or packed data."""
+def is_bare(fields: Sequence[RecordField]) -> bool:
+    """Say whether a row has only ids, numbers and tokens: no sentence, JSON or packed data."""
     return all(_BARE.fullmatch(field.value) for field in fields if field.value)
 
 
@@ -162,6 +173,6 @@ def _occurrences(needle: bytes, data: bytes) -> Iterator[int]:
 
 
 def _names_a_credential(key: bytes) -> bool:
-    """Whole words cannot be told here, as nothing marks where the key ends and its value starts."""
+    """Say whether a key names a credential. Nothing marks where it ends, so whole words cannot be used."""
     found = _CREDENTIAL_IN_KEY.search(key.lower())
     return found is not None and not is_about_chats(key[: found.start()].decode())
