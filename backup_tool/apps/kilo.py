@@ -17,8 +17,10 @@ from backup_tool.apps.opencode import relink
 from backup_tool.apps.opencode.app import DATA_ROLE, DATABASE_ROLE, OPENCODE, data_roots, data_rules
 from backup_tool.apps.opencode.read import is_session
 from backup_tool.model.app import App, Batches, DoctorChecks, Program, Reading, Relinker
-from backup_tool.model.chat import Chat, Message, Tally
+from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
+from backup_tool.model.json_list import ListShape
+from backup_tool.model.message import Message, Tally
 from backup_tool.model.mover import Mover
 from backup_tool.model.stores import AllowList, Database, OwnFolder, Root, credentials, no_chats
 from backup_tool.model.view import Tree, View
@@ -26,11 +28,10 @@ from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import Copy, CopyReader, Job
+from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
 from backup_tool.toolkit.editor_state import DATABASE, ITEMS, StateValue
 from backup_tool.toolkit.editors import processes_of_host, runs_in_a_browser
 from backup_tool.toolkit.fields import objects_at, text_at
-from backup_tool.toolkit.json_list import ListShape
 from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
 _EXTENSION, _LIST = "kilocode.kilo-code", "taskHistory"
@@ -125,7 +126,7 @@ class _ProfileLists(TaskList):
         entries = [self._entries[state][task_id] for state in self._holders(task_id)]
         return max(entries, key=is_shown, default={})
 
-    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: Job) -> bool:
+    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: RestoreJob) -> bool:
         """Plan the entry in the profile that had it, or in the default one if that profile is gone."""
         entries = None
         if states := list(self._entries):

@@ -12,16 +12,16 @@ from backup_tool.apps.cline.task_history import TaskList, is_shown
 from backup_tool.model.app import App, DoctorChecks, Program, Relinker, each_snapshot
 from backup_tool.model.changes import Generated
 from backup_tool.model.draft import Draft
+from backup_tool.model.json_list import ListShape
 from backup_tool.model.stores import AllowList, OwnFolder, Root, credentials
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import Copy, CopyReader, Job
+from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
 from backup_tool.toolkit.editors import processes_of_host
-from backup_tool.toolkit.json_list import ListShape
-from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
 _ENTRY, _CACHE = "history_item.json", "tasks/_index.json"
@@ -83,7 +83,7 @@ class _EntryFiles(TaskList):
     def last_entry(self, task_id: str) -> Json:
         return self.tree.json_object(_entry_path(task_id)) or self._cache.get(task_id)
 
-    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: Job) -> bool:
+    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: RestoreJob) -> bool:
         path = _entry_path(task_id)
         current = self.tree.json_object(path)
         if (job.overwrite or not is_shown(current)) and (entry := make_entry()) != current:
@@ -100,8 +100,8 @@ class _EntryFiles(TaskList):
                 cache.set(task_id, entry, owner)
 
     @cached_property
-    def _cache(self) -> Index:
-        return Index(self.tree, _CACHE, _CACHE_SHAPE)
+    def _cache(self) -> ListEntries:
+        return ListEntries(self.tree, _CACHE, _CACHE_SHAPE)
 
 
 def _entry_path(task_id: str) -> str:

@@ -77,7 +77,6 @@ class Relocation:
         return None
 
 
-# ruff: noqa: E501
 # BRIDGE: old import paths
 # ruff: noqa: E402, F811, I001
 from backup_tool.model.places import is_windows_path as is_windows_path

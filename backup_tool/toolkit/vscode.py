@@ -90,7 +90,6 @@ def workspace_identifier(workspace_id: str, definition: Json) -> Json:
     return {"id": workspace_id, "uri" if folder else "configPath": uri}
 
 
-# ruff: noqa: E501
 # BRIDGE: old import paths
 # ruff: noqa: E402, F811, I001
 from backup_tool.model.places import uri_to_project as uri_to_project

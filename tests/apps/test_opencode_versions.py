@@ -7,7 +7,8 @@ import pytest
 
 from backup_tool.apps.opencode.app import OPENCODE
 from backup_tool.apps.opencode.records import SessionTranscript
-from backup_tool.model.chat import Outline, Tally
+from backup_tool.model.message import Tally
+from backup_tool.model.outline import Outline
 from tests.support.cline_forks import KiloHome
 from tests.support.doctor import findings
 from tests.support.editor import get_state

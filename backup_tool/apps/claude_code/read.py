@@ -21,8 +21,10 @@ from backup_tool.apps.claude_code.transcript import (
 )
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Spending, Tally, as_title
+from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Trace
+from backup_tool.model.message import Message, Spending, Tally, as_title
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import View, once_per_view, tree_of
 from backup_tool.toolkit import prompt_history
 

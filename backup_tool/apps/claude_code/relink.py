@@ -10,7 +10,7 @@ from backup_tool.apps.claude_code.layout import TRANSCRIPT_PATH, TranscriptFile,
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.view import Tree
-from backup_tool.toolkit import jsonl
+from backup_tool.system import jsonl
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.prompt_history import HISTORY
 from backup_tool.toolkit.string_hash import string_hash, utf16_units

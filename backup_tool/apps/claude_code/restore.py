@@ -12,9 +12,10 @@ from backup_tool.apps.claude_code.rewriting import in_utf8, with_saved_messages,
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, summarize
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.outline import Mode
 from backup_tool.model.view import File, Overlap, Tree, View, once_per_view
-from backup_tool.toolkit import jsonl
+from backup_tool.system import jsonl
 from backup_tool.toolkit.prompt_history import HISTORY
 
 _NEXT_START = "Claude Desktop lists a restored chat after its next start."

@@ -6,11 +6,10 @@ from collections.abc import Container, Iterator
 from backup_tool.apps.claude_code.layout import TranscriptFile
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE
 from backup_tool.model.changes import Generated
-from backup_tool.system import jsontext
+from backup_tool.model.refill import is_remainder
+from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import text_at, value_at
-from backup_tool.toolkit.refill import is_remainder
 
 _PLACES_OF_WORDS = (("message", "content"), ("content",), ("attachment",))
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from backup_tool.apps.claude_code.record_kinds import BOOKKEEPING, SPEAKERS, TOOL_BLOCKS, has_unknown_content
-from backup_tool.model.chat import ContentIds, Message, Role, Spending, Tally, ToolCall, as_title
+from backup_tool.model.message import ContentIds, Message, Role, Spending, Tally, ToolCall, as_title
 from backup_tool.model.view import Tree
+from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import (
     amount_at,
     as_identity,

@@ -8,10 +8,11 @@ from typing import Self
 
 from backup_tool.apps.cline.tasks import Task
 from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Decision
 from backup_tool.model.mover import Mover
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
-from backup_tool.toolkit.copies import Job
+from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.editors import hosts_of, known_hosts
 from backup_tool.toolkit.fields import text_at, value_at
 from backup_tool.toolkit.record_file import RecordFile
@@ -55,7 +56,9 @@ class ForkTask(Task):
 
     def relink(self, mover: Mover, owner: str) -> None:
         if self.history.lists(self.id) is None and mover.relocation.project(self.chat.project):
-            mover.draft.verdicts[owner] = ("unavailable", "chatbak cannot read the list that it is in")
+            mover.draft.verdicts[owner] = Decision(
+                "unavailable", "chatbak cannot read the list that it is in"
+            )
         else:
             super().relink(mover, owner)
 
@@ -72,7 +75,7 @@ class ForkTask(Task):
         condensing = sum(cost for cost in costs if type(cost) in (int, float))
         return entry | {"task": entry["task"].strip(), "totalCost": entry["totalCost"] + condensing}
 
-    def _restore_checkpoints(self, into: Self, job: Job) -> None:
+    def _restore_checkpoints(self, into: Self, job: RestoreJob) -> None:
         """Restore the task's own git repository, whole or not at all."""
         if job.draft.is_vacant(into.tree, f"{into.folder}/checkpoints"):
             job.bring_back(self.tree, self.tree.under(f"{self.folder}/checkpoints"), self.folder, into)

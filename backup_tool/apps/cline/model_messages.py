@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from backup_tool.model.chat import ContentIds, Message, Role, ToolCall
+from backup_tool.model.message import ContentIds, Message, Role, ToolCall
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import as_text, objects_at, text_at

@@ -9,7 +9,7 @@ from backup_tool.errors import Unreadable
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.rows import Cell, Row, Schema, Table, Text
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.table_target import healthy_image, open_target
 
 DATABASE, MOVED_DATABASE, TABLE = "db/sessions.db", "sessions.db", "sessions"
@@ -17,7 +17,7 @@ PLACES = ("cwd", "workspace_root")
 _ID, _LOCATION = "session_id", "messages_path"
 
 
-def restore_rows(saved: Copy, into: Copy, lead: str, job: Job) -> None:
+def restore_rows(saved: Copy, into: Copy, lead: str, job: RestoreJob) -> None:
     """Put back the rows of one agent's messages, and make each point to where those are now."""
     source, source_path = _database(job.saved, saved.tree)
     live, path = _database(job.draft.live, into.tree)

@@ -9,13 +9,14 @@ from typing import Self
 from backup_tool.apps.cline import model_messages
 from backup_tool.apps.cline.session_rows import PLACES, relink_rows, restore_rows
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat, Message, Spending, Tally, as_title
+from backup_tool.model.chat import Chat
+from backup_tool.model.message import Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import amount_at, count_at, object_at, text_at
 from backup_tool.toolkit.record_file import FactsFile, RecordFile
 
@@ -109,7 +110,7 @@ class Session(Copy):
             total += Spending(*tokens, cached, amount_at(metrics, "cost"))
         return total
 
-    def restore(self, into: Self, job: Job) -> bool:
+    def restore(self, into: Self, job: RestoreJob) -> bool:
         if self.was_dropped_by(into) and not job.overwrite:
             return False
         if not job.bring_back_records(self.transcript, into.transcript):
@@ -134,7 +135,7 @@ class Session(Copy):
             )
             relink_rows(self, mover, owner)
 
-    def _restore_manifest(self, into: Self, job: Job) -> None:
+    def _restore_manifest(self, into: Self, job: RestoreJob) -> None:
         """With a stale `messages_path`, Cline resumes with no history and overwrites the messages."""
         source = self if self.manifest and (job.overwrite or not into.manifest) else into
         folder = into.tree.root.path / into.folder

@@ -7,14 +7,14 @@ from typing import ClassVar, Self
 
 from backup_tool.apps.cline.ui_messages import kind_of
 from backup_tool.model.draft import Draft
+from backup_tool.model.json_list import ListShape
 from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Job
+from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import text_at
-from backup_tool.toolkit.json_list import ListShape
-from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.list_file import ListEntries
 
 HISTORY = "state/taskHistory.json"
 SHAPE = ListShape(id_field="id")
@@ -41,7 +41,7 @@ class TaskList(ABC):
         """Return the newest entry that can be found for a task, shown or not. It is empty if none."""
 
     @abstractmethod
-    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: Job) -> bool:
+    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: RestoreJob) -> bool:
         """Plan a task's entry unless it is shown already. Return False if the list cannot be edited."""
 
     @abstractmethod
@@ -58,9 +58,9 @@ class TaskHistory(TaskList):
     def __init__(self, view: View, tree: Tree, base: str) -> None:
         super().__init__(view, tree, base)
         self.path = base + HISTORY
-        self._current = Index(tree, self.path, SHAPE)
+        self._current = ListEntries(tree, self.path, SHAPE)
         backups = [path for path in tree.under(f"{base}state") if path != self.path]
-        self._backups = [Index(tree, path, SHAPE) for path in reversed(backups)]  # named for their time
+        self._backups = [ListEntries(tree, path, SHAPE) for path in reversed(backups)]  # named for their time
 
     def lists(self, task_id: str) -> bool | None:
         return self._current.is_sound and is_shown(self._current.get(task_id))
@@ -68,7 +68,7 @@ class TaskHistory(TaskList):
     def last_entry(self, task_id: str) -> Json:
         return next(filter(None, (index.get(task_id) for index in (self._current, *self._backups))), {})
 
-    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: Job) -> bool:
+    def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: RestoreJob) -> bool:
         entries = job.draft.file_list(self.tree, self.path, SHAPE)
         if entries and (job.overwrite or not is_shown(entries.get(task_id))):
             entries.set(task_id, make_entry(), job.owner)

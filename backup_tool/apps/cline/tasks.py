@@ -11,16 +11,17 @@ from typing import ClassVar, Self
 from backup_tool.apps.cline import model_messages, task_history, ui_messages
 from backup_tool.apps.cline.task_history import TaskHistory, TaskList
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Chat, Message, Spending, Tally, as_title
-from backup_tool.model.draft import Draft
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Decision, Draft
 from backup_tool.model.findings import Trace
+from backup_tool.model.message import Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree, View
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import amount_at, count_at, text_at
-from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.record_file import RecordFile, ids_at
 from backup_tool.toolkit.string_hash import string_hash
 
@@ -52,7 +53,7 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
     """Yield the first prompt of each task that is gone but still in a history."""
     lists = ((tree, path) for tree in view for path in tree.files if path.endswith(task_history.HISTORY))
     for tree, path in lists:
-        for task_id, entry in Index(tree, path, task_history.SHAPE).entries().items():
+        for task_id, entry in ListEntries(tree, path, task_history.SHAPE).entries().items():
             if task_id not in present and (prompt := text_at(entry, "task")):
                 trace = Trace(tree, path, task_id, project=Task.project_in(entry))
                 trace.add_prompt(prompt, parse_instant(entry.get("ts")))
@@ -130,7 +131,7 @@ class Task(Copy):
         tokens = count_at(sums, "tokensIn"), count_at(sums, "tokensOut")
         return Spending(*tokens, cached, amount_at(sums, "totalCost"))
 
-    def restore(self, into: Self, job: Job) -> bool:
+    def restore(self, into: Self, job: RestoreJob) -> bool:
         if self.was_dropped_by(into) and not job.overwrite:
             return False
         if not job.bring_back_records(self.shown, into.shown):
@@ -156,15 +157,15 @@ class Task(Copy):
             # Cline removes the entry of such a task as soon as it is opened.
             problem = f"{_SHOWN} holds no messages" if self.sent.exists else f"{_SENT} is missing"
             outcome = f"skipped, as {problem}"
-            draft.verdicts[self.id] = ("unavailable", outcome)
+            draft.verdicts[self.id] = Decision("unavailable", outcome)
             return outcome
-        if not self._add_entry(self, Job(draft, draft.live, self.chat, overwrite=False)):
+        if not self._add_entry(self, RestoreJob(draft, draft.live, self.chat, overwrite=False)):
             return "skipped, as the history cannot be edited"
         if task_history.is_shown(self.history.last_entry(self.id)):
             outcome = "recovered from Cline's own backups"
         else:
             outcome = "recovered with tokens, cost and size recomputed"
-        draft.verdicts[self.id] = ("relist", outcome)
+        draft.verdicts[self.id] = Decision("relist", outcome)
         return outcome
 
     def relink(self, mover: Mover, owner: str) -> None:
@@ -180,7 +181,7 @@ class Task(Copy):
             return False
         return not _NEVER_RESTORED.fullmatch(path.removeprefix(self.folder))
 
-    def _note_later_messages(self, into: Self, job: Job) -> None:
+    def _note_later_messages(self, into: Self, job: RestoreJob) -> None:
         is_replaced = job.draft.planned(into.tree, into.shown.path) and into.shown.ids <= self.shown.ids
         if is_replaced and not job.overwrite and len(into.sent.ids) > len(self.sent.ids):
             where = into.tree.root.path / into.sent.path
@@ -198,7 +199,7 @@ class Task(Copy):
             return hint[1]
         return None
 
-    def _add_entry(self, into: Self, job: Job) -> bool:
+    def _add_entry(self, into: Self, job: RestoreJob) -> bool:
         """Plan to list the task, with the saved entry if that is still true. Return False if that fails."""
 
         def make_entry() -> Json:
@@ -222,7 +223,7 @@ class Task(Copy):
             "size": sum(file.size for file in files),
         }
 
-    def _restore_checkpoints(self, into: Self, job: Job) -> None:
+    def _restore_checkpoints(self, into: Self, job: RestoreJob) -> None:
         """Restore the git repository that a project's tasks share, whole or not at all."""
         folder = f"checkpoints/{string_hash(self.chat.project or '')}"
         if into.tree.knows(into.base + folder) and job.draft.is_vacant(into.tree, into.base + folder):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from backup_tool.model.chat import ContentIds, Message, ToolCall
+from backup_tool.model.message import ContentIds, Message, ToolCall
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant

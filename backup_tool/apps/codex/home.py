@@ -17,9 +17,8 @@ from typing import BinaryIO, NamedTuple, cast
 import zstandard
 
 from backup_tool.model.view import File, Tree, View, once_per_view
-from backup_tool.system import jsontext
+from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.bombs import MAX_RATIO, most_unpacked
 from backup_tool.toolkit.fields import count_at, object_at, text_at
 

@@ -12,8 +12,8 @@ from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout, homes, roll
 from backup_tool.errors import Unreadable
 from backup_tool.model.view import View
 from backup_tool.sqlite.rows import Row, Table, Text
+from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import text_at
 
 STATE, THREADS, MIGRATIONS = "state", "threads", "_sqlx_migrations"

@@ -9,8 +9,10 @@ from backup_tool.apps.codex.index import STATE, THREADS, ThreadIndex
 from backup_tool.apps.codex.thread import Thread, ThreadSummary
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Spending, as_title
+from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Trace
+from backup_tool.model.message import Message, Spending, as_title
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import View
 from backup_tool.sqlite.rows import Table
 from backup_tool.system.times import parse_instant

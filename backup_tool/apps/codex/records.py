@@ -1,6 +1,6 @@
 """Turns a rollout's records into messages, the same ones in the legacy and the paginated layout."""
 
-from backup_tool.model.chat import ContentIds, Message, Role, ToolCall
+from backup_tool.model.message import ContentIds, Message, Role, ToolCall
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import as_identity, as_text, object_at, objects_at, text_at

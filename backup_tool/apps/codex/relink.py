@@ -14,6 +14,7 @@ from backup_tool.apps.codex.home import CodexHome, HistoryBase, Rollout, homes
 from backup_tool.apps.codex.index import HISTORY, HISTORY_TABLES, PROGRESS, STATE, THREADS
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Decision
 from backup_tool.model.mover import Mover, edited_lines
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system import jsontext
@@ -34,7 +35,9 @@ def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
         # Compressing a corrupt file again would drop whatever comes after the damage.
         moving = (chat.id for chat in chats if mover.relocation.project(chat.project))
         damaged = {key for key in moving if any(map(Rollout.is_corrupt, home.threads.get(key, ())))}
-        mover.draft.verdicts |= dict.fromkeys(damaged, ("unavailable", "its compressed file is damaged"))
+        mover.draft.verdicts |= dict.fromkeys(
+            damaged, Decision("unavailable", "its compressed file is damaged")
+        )
         _Relinker(home, {chat.id for chat in chats} - damaged, mover).plan()
 
 

@@ -21,11 +21,11 @@ from backup_tool.apps.codex.index import (
 from backup_tool.apps.codex.thread import Thread
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
+from backup_tool.model.json_list import ListShape
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Table, Text
 from backup_tool.toolkit.fields import as_text, text_at
-from backup_tool.toolkit.json_list import ListShape
 from backup_tool.toolkit.table_target import open_database
 
 _NAMES_SHAPE = ListShape(id_field="id", is_log=True)

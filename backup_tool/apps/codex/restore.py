@@ -11,12 +11,12 @@ from backup_tool.apps.codex.relist import IndexPlanner
 from backup_tool.apps.codex.thread import Thread
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.outline import Mode
+from backup_tool.model.refill import refill_lines
 from backup_tool.model.view import Overlap, View
-from backup_tool.system import jsontext
-from backup_tool.toolkit import jsonl
+from backup_tool.system import jsonl, jsontext
 from backup_tool.toolkit.fields import text_at
-from backup_tool.toolkit.refill import refill_lines
 
 _OF_A_CONTINUATION = ("history_base", "forked_from_ordinal_exclusive")
 

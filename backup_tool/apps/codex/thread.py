@@ -6,9 +6,9 @@ from functools import cached_property
 
 from backup_tool.apps.codex.home import CodexHome, HistoryBase, Rollout
 from backup_tool.apps.codex.records import MessageReader, is_known
-from backup_tool.model.chat import Message, Spending, Tally
+from backup_tool.model.message import Message, Spending, Tally
+from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import count_at, object_at, text_at
 from backup_tool.toolkit.unread import prose_in
 

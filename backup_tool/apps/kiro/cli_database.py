@@ -8,17 +8,19 @@ from typing import Self
 
 from backup_tool.apps.kiro.turns import tally_turns
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Chat, ContentIds, Message, Tally, ToolCall
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Decision
+from backup_tool.model.message import ContentIds, Message, Tally, ToolCall
 from backup_tool.model.mover import Mover
+from backup_tool.model.refill import refill_by_position
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Table, Text, row_digest
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.cells import bytes_in, instant_in, text_in
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, value_at
-from backup_tool.toolkit.refill import refill_by_position
 from backup_tool.toolkit.table_target import open_target
 
 DATABASE = "data.sqlite3"
@@ -78,7 +80,7 @@ class Conversation(Copy):
     def messages(self) -> Iterator[Message]:
         return _messages(_value_of(self.row))
 
-    def restore(self, into: Self, job: Job) -> bool:
+    def restore(self, into: Self, job: RestoreJob) -> bool:
         if into.row and _id_of(into.row) not in ("", self.id):
             job.give_up("this version of the CLI keeps one chat a folder, and a newer one has its place")
             return True
@@ -93,7 +95,7 @@ class Conversation(Copy):
     def tally(self) -> Tally:
         return tally_turns(self.messages())[0]
 
-    def refill(self, into: Self, job: Job) -> bool:
+    def refill(self, into: Self, job: RestoreJob) -> bool:
         value = _value_of(into.row)
         history = refill_by_position(list_at(value, "history"), list_at(_value_of(self.row), "history"))
         if history == list_at(value, "history") or _id_of(into.row) != self.id:
@@ -112,7 +114,7 @@ class Conversation(Copy):
         if len(edits) > planned:  # otherwise the row is taken, on disk or by another chat in this plan
             edits.delete(self.table, self.match, owner)
         else:
-            mover.draft.verdicts[owner] = ("conflict", "the new folder has a chat in its place")
+            mover.draft.verdicts[owner] = Decision("conflict", "the new folder has a chat in its place")
 
     def _goes_on_from(self, live: Self) -> bool:
         """Whether this row holds all that the live one does. Of a broken one, only its bytes can tell."""
@@ -120,7 +122,7 @@ class Conversation(Copy):
             return bytes_in(self.row, "value").startswith(bytes_in(live.row, "value"))
         return {message.id for message in live.messages()} <= {message.id for message in self.messages()}
 
-    def _put_row(self, into: Self, job: Job) -> None:
+    def _put_row(self, into: Self, job: RestoreJob) -> None:
         with self.tree.database(self.path) as connection:
             schema, migrations = Schema.of(connection), list(Table(connection, _MIGRATIONS).select())
         with open_target(into.tree, self.path, self.table, job.draft, schema) as target:

@@ -8,12 +8,13 @@ from itertools import groupby
 from typing import Self
 
 from backup_tool.apps.kiro.turns import tally_turns
-from backup_tool.model.chat import Chat, ContentIds, Message, Role, Tally, ToolCall, as_title
+from backup_tool.model.chat import Chat
+from backup_tool.model.message import ContentIds, Message, Role, Tally, ToolCall, as_title
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import as_identity, as_text, objects_at, text_at, value_at
 from backup_tool.toolkit.record_file import FactsFile, RecordFile, ids_at
 
@@ -60,7 +61,7 @@ class Log(Copy):
             if kind in _ROLES:
                 yield _message(ids.next(str(name)), _ROLES[kind], list(lines))
 
-    def restore(self, into: Self, job: Job) -> bool:
+    def restore(self, into: Self, job: RestoreJob) -> bool:
         if not job.bring_back_records(self.transcript, into.transcript):
             return False
         typed = f"{self.folder}/{self.id}.history"

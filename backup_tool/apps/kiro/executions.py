@@ -11,15 +11,15 @@ from contextlib import suppress
 from functools import cache, cached_property
 
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Message, ToolCall
+from backup_tool.model.json_list import ListShape
+from backup_tool.model.message import Message, ToolCall
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Job
+from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import as_text, text_at
-from backup_tool.toolkit.json_list import ListShape
-from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.record_file import RecordFile, ids_at
 
 
@@ -40,7 +40,7 @@ class Executions:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self._by_owner = cache(self._group_by_owner)
-        self._lists: dict[str, Index] = {}
+        self._lists: dict[str, ListEntries] = {}
         self._missing_from = cache(self._group_missing)
 
     def path_of(self, execution_id: str) -> str | None:
@@ -48,7 +48,7 @@ class Executions:
         named = self._by_name.get(_hashed(execution_id)) or self._by_name.get(execution_id)
         return named or self._by_id.get(execution_id)
 
-    def restore(self, session_id: str, named: list[str], live: Tree, job: Job) -> None:
+    def restore(self, session_id: str, named: list[str], live: Tree, job: RestoreJob) -> None:
         """Put back a chat's executions, with their entries in the project's list of them."""
         paths = self._paths_of(named)
         for path in self._missing_from(live).get(session_id, ()):
@@ -56,7 +56,7 @@ class Executions:
         for path, execution_id in paths.items():
             job.bring_back_records(execution_file(self.tree, path), execution_file(live, path))
             list_path = f"{path.partition('/')[0]}/{LIST}"
-            saved = self._lists.setdefault(list_path, Index(self.tree, list_path, _LIST_SHAPE))
+            saved = self._lists.setdefault(list_path, ListEntries(self.tree, list_path, _LIST_SHAPE))
             if entry := saved.get(execution_id):
                 entries = job.draft.file_list(live, list_path, _LIST_SHAPE)
                 if entries and not entries.get(execution_id):

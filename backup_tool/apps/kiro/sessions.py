@@ -9,18 +9,19 @@ from typing import Self
 
 from backup_tool.apps.kiro.turns import tally_turns, text_of
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat, ContentIds, Message, Tally, ToolCall, as_title
+from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
+from backup_tool.model.json_list import ListShape
+from backup_tool.model.message import ContentIds, Message, Tally, ToolCall, as_title
 from backup_tool.model.mover import Mover, with_folder
-from backup_tool.model.relocation import is_windows_path
+from backup_tool.model.places import is_windows_path
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import as_text, count_at, object_at, text_at, texts_at
-from backup_tool.toolkit.json_list import ListShape
-from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.record_file import FactsFile, RecordFile, ids_at
 
 _PATH = re.compile(
@@ -34,7 +35,7 @@ _BOOKKEEPING = ("session_start", "session_metadata", "turn_start", "turn_end", "
 def find(tree: Tree) -> Iterator["Session"]:
     matches = filter(None, map(_PATH.fullmatch, tree.under("sessions")))
     found = sorted({(match["bucket"], match["id"], match["agent"] or "") for match in matches})
-    indexes = {bucket: Index(tree, f"session-index/{bucket}.jsonl", _INDEX) for bucket, _, _ in found}
+    indexes = {bucket: ListEntries(tree, f"session-index/{bucket}.jsonl", _INDEX) for bucket, _, _ in found}
     for bucket, lead, agent in found:
         name, chat_id = (f"sub-executions/{agent}", f"{lead}__{agent}") if agent else ("messages", lead)
         yield Session(tree, f"sessions/{bucket}/{lead}/{name}.jsonl", chat_id, bucket, lead, indexes[bucket])
@@ -51,7 +52,7 @@ class Session(Copy):
 
     bucket: str
     lead: str
-    index: Index
+    index: ListEntries
 
     @cached_property
     def transcript(self) -> RecordFile:
@@ -101,7 +102,7 @@ class Session(Copy):
                 name = text_at(record, "id") or message.text
                 yield replace(message, id=ids.next(name), time=parse_instant(record.get("timestamp")))
 
-    def restore(self, into: Self, job: Job) -> bool:
+    def restore(self, into: Self, job: RestoreJob) -> bool:
         if not job.bring_back_records(self.transcript, into.transcript):
             return False
         if self.id != self.lead:
@@ -112,7 +113,7 @@ class Session(Copy):
         self._relist(into, job)
         return True
 
-    def _relist(self, into: Self, job: Job) -> None:
+    def _relist(self, into: Self, job: RestoreJob) -> None:
         """Kiro lists a folder that its index does not mention, so one that was there needs no line."""
         if job.draft.was_there(into.tree, into.path) and not into._is_removed:
             return

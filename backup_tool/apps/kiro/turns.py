@@ -6,7 +6,7 @@ If a conversion changes the words, and Kiro removes the original, the chat is re
 from collections.abc import Iterable
 from typing import Any
 
-from backup_tool.model.chat import ContentIds, Message, Tally
+from backup_tool.model.message import ContentIds, Message, Tally
 from backup_tool.toolkit.fields import text_at
 
 

@@ -11,18 +11,20 @@ from typing import Self
 from backup_tool.apps.kiro.executions import Executions, execution_file, replies_in
 from backup_tool.apps.kiro.turns import tally_turns, text_of
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Chat, ContentIds, Message, Role, Tally, as_title
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Decision
 from backup_tool.model.findings import Trace
+from backup_tool.model.json_list import ListShape
+from backup_tool.model.message import ContentIds, Message, Role, Tally, as_title
 from backup_tool.model.mover import Mover
+from backup_tool.model.places import as_editor_spells
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import objects_at, text_at, value_at
-from backup_tool.toolkit.json_list import ListShape
-from backup_tool.toolkit.list_file import Index
+from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.record_file import RecordFile, ids_at
-from backup_tool.toolkit.vscode import as_editor_spells
 
 _PATH = re.compile(r"(?P<folder>workspace-sessions/.+)/(?!sessions\.json)(?P<id>[^/.][^/]*)\.json")
 _INDEX = ListShape(id_field="sessionId")
@@ -31,16 +33,18 @@ _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "to
 
 
 def find(tree: Tree) -> Iterator["WorkspaceSession"]:
-    executions, indexes = Executions(tree), dict[str, Index]()
+    executions, indexes = Executions(tree), dict[str, ListEntries]()
     for match in filter(None, map(_PATH.fullmatch, tree.under("workspace-sessions"))):
-        index = indexes.setdefault(match["folder"], Index(tree, f"{match['folder']}/sessions.json", _INDEX))
+        index = indexes.setdefault(
+            match["folder"], ListEntries(tree, f"{match['folder']}/sessions.json", _INDEX)
+        )
         yield WorkspaceSession(tree, match[0], match["id"], index, executions)
 
 
 def read_traces(tree: Tree) -> Iterator[Trace]:
     """Of every entry that is shown, whether or not its chat is there."""
     for path in (path for path in tree.under("workspace-sessions") if path.endswith("/sessions.json")):
-        for session_id, entry in Index(tree, path, _INDEX).entries().items():
+        for session_id, entry in ListEntries(tree, path, _INDEX).entries().items():
             if session_id and _is_shown(entry) and (title := text_at(entry, "title")) != _UNNAMED:
                 project, time = text_at(entry, "workspaceDirectory"), parse_instant(entry.get("dateCreated"))
                 yield Trace(tree, path, session_id, title, project, time)
@@ -48,7 +52,7 @@ def read_traces(tree: Tree) -> Iterator[Trace]:
 
 @dataclass(frozen=True)
 class WorkspaceSession(Copy):
-    index: Index
+    index: ListEntries
     executions: Executions
 
     @cached_property
@@ -89,7 +93,7 @@ class WorkspaceSession(Copy):
     def messages(self) -> Iterator[Message]:
         return self._read({})
 
-    def restore(self, into: Self, job: Job) -> bool:
+    def restore(self, into: Self, job: RestoreJob) -> bool:
         if not job.bring_back_records(self.transcript, into.transcript):
             return False
         if into.path == self.path or into.outline.missing:
@@ -108,7 +112,7 @@ class WorkspaceSession(Copy):
     def message_files(self) -> list[RecordFile]:
         return [self.transcript]
 
-    def refill(self, into: Self, job: Job) -> bool:
+    def refill(self, into: Self, job: RestoreJob) -> bool:
         paths = filter(None, map(self.executions.path_of, self._execution_ids))
         pairs = [(execution_file(self.tree, path), execution_file(into.tree, path)) for path in paths]
         pairs.append((self.transcript, into.transcript))
@@ -125,7 +129,7 @@ class WorkspaceSession(Copy):
         if not project:
             return
         if self.transcript.damage:
-            mover.draft.verdicts[owner] = ("unavailable", "its file is damaged; run `chatbak doctor`")
+            mover.draft.verdicts[owner] = Decision("unavailable", "its file is damaged; run `chatbak doctor`")
             return
         encoded = base64.urlsafe_b64encode(project.encode("utf-8", "replace")).decode().replace("=", "_")
         folder, head = f"workspace-sessions/{encoded}", self.transcript.head

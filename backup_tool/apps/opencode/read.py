@@ -20,7 +20,9 @@ from backup_tool.apps.opencode.version1 import V1Rows
 from backup_tool.apps.opencode.version2 import V2Rows
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Store, Tally, as_title
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.message import Message, Tally, as_title
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import Tree, View, tree_of
 from backup_tool.sqlite.errors import describe
 from backup_tool.sqlite.rows import Row, Text, row_digest

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from backup_tool.model.chat import Message, Role, Tally, ToolCall
+from backup_tool.model.message import Message, Role, Tally, ToolCall
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, objects_at, text_at, value_at
 

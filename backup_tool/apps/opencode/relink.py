@@ -7,7 +7,7 @@ from backup_tool.apps.opencode.database import databases_in
 from backup_tool.apps.opencode.saved_rows import NOT_SAVED
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover
-from backup_tool.model.relocation import is_windows_path, names_in
+from backup_tool.model.places import is_windows_path, names_in
 from backup_tool.model.view import Tree, tree_of
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.toolkit.cells import text_in

@@ -36,12 +36,13 @@ from backup_tool.apps.opencode.version2 import last_event, number_in
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.app import Batches
 from backup_tool.model.chat import Store
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.outline import Mode
+from backup_tool.model.refill import refill
 from backup_tool.model.view import Tree, tree_of
 from backup_tool.sqlite.rows import Cell, Row, Schema, Text
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import text_in
-from backup_tool.toolkit.refill import refill
 from backup_tool.toolkit.table_target import TableTarget, open_database
 
 
@@ -113,7 +114,7 @@ class _Copier:
     def copy(self, saved: SavedSession, want: Wanted) -> None:
         if (table := self._table_for(saved, want)) is None:
             reason = "it is a chat of OpenCode 2; start that, let it upgrade its database, and run this again"
-            self._draft.verdicts[saved.id] = ("unavailable", reason)
+            self._draft.verdicts[saved.id] = Decision("unavailable", reason)
             return
         is_v1 = saved.is_v1 and table == V1_SESSION
         for name, columns in ({table: ("id",)} | (V1_COLUMNS if is_v1 else V2_COLUMNS)).items():
@@ -121,7 +122,7 @@ class _Copier:
         own, current = saved.session(table), self._live.row(table, saved.id)
         session = own.row if own and (want.mode is Mode.OVERWRITE or not current) else current
         if session is None:
-            self._draft.verdicts[saved.id] = (
+            self._draft.verdicts[saved.id] = Decision(
                 "unavailable",
                 "this snapshot has its messages, but not its row",
             )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import apsw
 
-from backup_tool.model.relocation import is_windows_path
+from backup_tool.model.places import is_windows_path
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system import jsontext

@@ -10,7 +10,7 @@ from backup_tool.apps.opencode import upgrade
 from backup_tool.apps.opencode.records import SessionTranscript, V2Message, attachment_note
 from backup_tool.apps.opencode.tables import EVENT, V1_MESSAGE, V1_PART, data_in, rows_of
 from backup_tool.apps.opencode.upgrade import V1Message
-from backup_tool.model.chat import Message, Role, Tally, ToolCall
+from backup_tool.model.message import Message, Role, Tally, ToolCall
 from backup_tool.sqlite.rows import Row, Table
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import instant_in, text_in

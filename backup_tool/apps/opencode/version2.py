@@ -6,7 +6,7 @@ import apsw
 
 from backup_tool.apps.opencode.records import SessionTranscript, V2Message
 from backup_tool.apps.opencode.tables import COUNTER, INBOX, V2_MESSAGE, V2_PART, blobs_of, data_in, rows_of
-from backup_tool.model.chat import Message
+from backup_tool.model.message import Message
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import instant_in, text_in
