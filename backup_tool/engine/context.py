@@ -1,4 +1,4 @@
-"""What every operation works with."""
+"""The machine, settings and folders that every operation works with, and the choice of apps by name."""
 
 import hashlib
 import os
@@ -22,6 +22,8 @@ from backup_tool.system.synced import sync_service
 
 @dataclass(frozen=True)
 class Context:
+    """Everything outside an operation that it may depend on. Tests make their own."""
+
     machine: Machine
     config: Config
     repo_path: Path
@@ -33,7 +35,7 @@ class Context:
 
     @property
     def run_folder(self) -> Path:
-        """For the log, and the record of how runs on this repository and host went."""
+        """The folder for the log, and for the record of how runs on this repository and host went."""
         name = hashlib.sha256(os.fsencode(f"{self.machine.host_id}{self.repo_path}")).hexdigest()
         return self.state_path / name[:16]
 
@@ -43,6 +45,7 @@ class Context:
 
     @contextmanager
     def repository(self, access: Access, *, create: bool = False) -> Iterator[Repository]:
+        """Open the repository, and hold its lock for the length of the block."""
         with Repository.open(self.repo_path, self.cache_path, access, create=create) as repository:
             # A folder that is found by its shape must still be looked at once it is gone.
             for manifest in repository.manifests:
@@ -67,23 +70,23 @@ class Context:
             yield None
 
     def roots(self, app: App) -> list[Root]:
-        """Every folder in which the app may keep chats. Nothing is ever written outside these."""
-        machine = self.machine
-        others = [
-            replace(machine, home=home, env={}, any_layout=True, other_home=True)
-            for home in self.config.homes
-        ]
+        """Return every folder in which the app may keep chats. Nothing is ever written outside these."""
         roots: dict[str, Root] = {}
-        for owner in (machine, *others):
-            extra = self.config.roots.get(app.name, ()) if owner is machine else ()
-            for role, path in (*app.roots(owner), *(("extra", folder) for folder in extra)):
-                key = self.key_of(path)
-                roots.setdefault(
-                    key, Root(app.name, role, path, key, owner.home if owner.other_home else None)
-                )
+
+        def add(folders: Iterable[tuple[str, Path]], machine: Machine) -> None:
+            for role, path in folders:
+                key, other_home = self.key_of(path), machine.home if machine.other_home else None
+                roots.setdefault(key, Root(app.name, role, path, key, other_home))
+
+        add(app.roots(self.machine), self.machine)
+        add((("extra", folder) for folder in self.config.roots.get(app.name, ())), self.machine)
+        for home in self.config.homes:
+            other = replace(self.machine, home=home, env={}, any_layout=True, other_home=True)
+            add(app.roots(other), other)
         return list(roots.values())
 
     def key_of(self, path: Path) -> str:
+        """Return a folder's name in snapshots: relative to the home if it is inside, with forward slashes."""
         if path.is_relative_to(self.machine.home):
             return path.relative_to(self.machine.home).as_posix()
         # Variables may spell the home through a link, as in /var for /private/var.
@@ -94,7 +97,7 @@ class Context:
 
 
 def select_apps(names: Iterable[str] = ()) -> list[App]:
-    """The named apps, or all of them."""
+    """Return the named apps, or all of them if none is named."""
     wanted = {name.lower() for name in names}
     for name in sorted(wanted - APPS.keys()):
         import difflib
@@ -106,4 +109,5 @@ def select_apps(names: Iterable[str] = ()) -> list[App]:
 
 
 def with_companions(apps: Iterable[App]) -> list[App]:
+    """Return these apps with those that keep a part of their chats."""
     return select_apps(name for app in apps for name in (app.name, *app.references.companions))

@@ -98,8 +98,7 @@ def test_a_chat_that_is_stored_only_as_utf_16_reads_and_comes_back(world, monkey
     clean, texts = seen(world), world.texts(chat)
     resave(world.home, UTF_16["little-endian"])
     with monkeypatch.context() as version_0_1:  # its readers took such a file for a sound one
-        version_0_1.setattr("backup_tool.engine.backup.app_snapshot.StoredTree", utf16._ConvertingTree)
-        version_0_1.setattr("backup_tool.engine.backup.app_snapshot._take_shortcuts", lambda *_: None)
+        version_0_1.setattr("backup_tool.engine.backup.app_snapshot.StoredTree", utf16.Utf8Tree)
         snapshot = world.snapshot()["id"]
     if is_deleted:
         world.wipe()

@@ -14,18 +14,15 @@ from backup_tool.engine.archive.databases import rule_for_content
 from backup_tool.engine.archive.encryption import opened
 from backup_tool.engine.archive.members import Members
 from backup_tool.engine.archive.scratch import scratch_folder
+from backup_tool.engine.backup.app_snapshot import AppScan, list_chats, store_app, store_tables
 from backup_tool.engine.backup.image_capture import ImageCapture
-from backup_tool.engine.backup.snapshot import SnapshotResult, count_and_commit, store_trees
 from backup_tool.engine.context import Context
 from backup_tool.engine.erase.state import expect_arrivals
 from backup_tool.engine.erase.sweep import erase_from_arrivals
 from backup_tool.engine.history.history import History
-from backup_tool.engine.history.survey import reader_failed
 from backup_tool.engine.passphrases import Passphrase
-from backup_tool.engine.views.catalogue import read_catalogue, store_catalogue, with_stored_outline
 from backup_tool.engine.views.stored import StoredTree
-from backup_tool.errors import NoSpace, NotFound, WriteFailed
-from backup_tool.model.app import Reading
+from backup_tool.errors import NotFound
 from backup_tool.model.stores import Database, Root
 from backup_tool.progress import Advance, ignore
 from backup_tool.repo.blob import Blob
@@ -70,24 +67,25 @@ def _import_archive(context: Context, source: Path, passphrase: Passphrase, labe
 
 
 def _import_folder(context: Context, folder: Path, label: str | None) -> Manifest:
-    machine, result = context.machine, SnapshotResult()
+    machine, warnings = context.machine, list[str]()
     with temporary_folder() as scratch:
-        copies = find_copies(context, folder, scratch, result.warnings)
+        copies = find_copies(context, folder, scratch, warnings)
         files = (file for trees in copies.values() for tree in trees for file in tree.files.values())
         created = min(max(file.modified_ns for file in files) // 1_000_000, machine.now_ms())
         host = Host(machine.host_id, machine.name, machine.os, str(machine.home))
         with context.repository(Access.WRITE, create=True) as repository:
             history = History(context, repository)
             with repository.writer(context.reserve) as writer:
-                tools = {
-                    t: store_trees(history, writer, APPS[t], trees, result) for t, trees in copies.items()
-                }
+                tools = {}
+                for tool, trees in copies.items():
+                    stored = store_app(history, writer, AppScan(APPS[tool], trees))
+                    tools[tool] = stored.record
+                    warnings += stored.trouble.warnings
                 manifest = Manifest(
                     new_id(), created, 0, host, tools, label, IMPORTED, list(context.config.exclude)
                 )
-                manifest = replace(manifest, warnings=result.warnings, stored_bytes=writer.publish())
-            _commit(history, manifest)
-    return manifest
+                manifest = replace(manifest, warnings=warnings, stored_bytes=writer.publish())
+            return _commit(history, manifest)
 
 
 def _import_members(history: History, members: Members, label: str | None) -> Manifest:
@@ -117,14 +115,15 @@ def _import_members(history: History, members: Members, label: str | None) -> Ma
             masked=contents.masked,
         )
     repository.provenance.note(guests=[contents.host.id])
-    _commit(history, manifest)
-    return manifest
+    return _commit(history, manifest)
 
 
-def _commit(history: History, manifest: Manifest) -> None:
+def _commit(history: History, manifest: Manifest) -> Manifest:
     packs = map(pack_name, history.repository.reader.frames.packs)
     expect_arrivals(history.repository, [f"snapshots/{manifest.id}.json", *packs])
-    count_and_commit(history, manifest)
+    manifest = replace(manifest, chats=history.inventory(manifest, manifest.tools).count_chats())
+    history.repository.commit(manifest)
+    return manifest
 
 
 def _store(
@@ -171,7 +170,7 @@ def _store_without_credentials(
                 file.write(block)
         try:
             with open_gently(file.path, None) as source:
-                return images.store(source, is_large=False)[0]
+                return images.store(source, is_large=False).blob
         except apsw.Error:
             return images.store_raw(file.path)[0]
 
@@ -194,23 +193,7 @@ def _record(
         )
         for root in held.roots
     ]
-    reading, chats = Reading(thorough=True), None
-    try:
-        chats = read_catalogue(app, view, reading, lambda chat: with_stored_outline(chat, writer, reader))
-    except (NoSpace, WriteFailed):
-        raise
-    except Exception as error:
-        warnings.append(f"{reader_failed(app, error)} Its files are stored all the same.")
-    return ToolRecord(
-        held.state,
-        roots=tuple(
-            replace(r, corrupt=tuple(sorted(t.corrupt))) for r, t in zip(held.roots, view, strict=True)
-        ),
-        files=writer.store_records(entry.to_json() for entry in entries),
-        file_count=len(entries),
-        size=sum(entry.blob.size for entry in entries),
-        catalogue=None if chats is None else store_catalogue(chats, writer),
-        chats=len(chats or ()),
-        reader=app.reader.version,
-        not_understood=tuple(reading.not_understood),
-    )
+    listing = list_chats(app, view, {}, writer, reader)
+    warnings += listing.warnings
+    roots = (replace(r, corrupt=tuple(sorted(t.corrupt))) for r, t in zip(held.roots, view, strict=True))
+    return store_tables(app, held.state, roots, entries, listing, writer)

@@ -1,15 +1,17 @@
-"""Copies one app's live files into the repository. A source that fails costs that file alone."""
+"""Copies one app's live files into the repository. A file that cannot be read does not stop the others."""
 
 import os
 import sys
+import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import apsw
 
-from backup_tool.engine.backup.image_capture import GoesWhole, ImageCapture
+from backup_tool.engine.backup.image_capture import CapturedImage, GoesWhole, ImageCapture
 from backup_tool.engine.views.live import LiveFile, LiveTree
 from backup_tool.model.chat import Store
 from backup_tool.model.stores import Database
@@ -20,6 +22,7 @@ from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.errors import describe, is_corruption
 from backup_tool.sqlite.live import Scratch, Source, ways_to_read
+from backup_tool.system.disks import Reserve
 from backup_tool.system.stamps import SIDECARS, file_stamp
 
 if TYPE_CHECKING:
@@ -29,31 +32,34 @@ LARGE_DATABASE = 32 << 20
 """A larger one is checked on a second thread, and stays open until its chats are listed."""
 
 _REREAD_BELOW = 16 << 20
+_ATTEMPTS = 3
 
 
 class Capture:
+    """Collects the entries of one app's files. One that fails is noted in its tree as unread or corrupt."""
+
     def __init__(
         self,
         writer: Writer,
         reader: Reader,
-        scratch: Scratch,
+        reserve: Reserve,
         earlier: Mapping[Store, FileEntry],
-        stack: ExitStack,
-        guard: "Guard | None" = None,
+        guard: "Guard | None",
     ) -> None:
-        self._guard = guard
-        self._writer, self._reader, self._scratch, self._earlier, self._stack = (
-            writer,
-            reader,
-            scratch,
-            earlier,
-            stack,
-        )
+        self._writer, self._reader, self._earlier, self._guard = writer, reader, earlier, guard
+        # A temporary copy of a database still has its logins, so it must not lie in the repository.
+        self._scratch = Scratch(Path(tempfile.gettempdir()), reserve)
+        self._open_sources = ExitStack()
         self.entries: dict[Store, FileEntry] = {}
         self.still_open: dict[Store, Source] = {}
+        """The large databases that have the same chats as their images. They stay open until `close`."""
         self.warnings: list[str] = []
 
+    def close(self) -> None:
+        self._open_sources.close()
+
     def reusable(self, file: LiveFile) -> FileEntry | None:
+        """Return a file's entry from the last snapshot, if it is unchanged and its data is still there."""
         return file.saved if file.saved and self._reader.has(file.saved.blob) else None
 
     def add_tree(self, tree: LiveTree, advance: Advance) -> None:
@@ -74,23 +80,30 @@ class Capture:
 
     def _keep(self, tree: LiveTree, saved: FileEntry) -> None:
         self.entries[tree.store(saved.path)] = saved
-        for store in (tree.store(saved.path + suffix) for suffix in SIDECARS if saved.method == "raw"):
-            if store in self._earlier:
-                self.entries[store] = self._earlier[store]
+        if saved.method == "raw":
+            for store in (tree.store(saved.path + suffix) for suffix in SIDECARS):
+                if store in self._earlier:
+                    self.entries[store] = self._earlier[store]
 
-    def _note(
-        self, tree: LiveTree, file: LiveFile, blob: Blob, method: str, health: Health | None
+    def _add_entry(
+        self, tree: LiveTree, file: LiveFile, blob: Blob, method: str = "file", health: Health | None = None
     ) -> FileEntry:
-        stamp = file.stamp if file.settled else None
-        entry = FileEntry(tree.root.key, file.path, blob, file.modified_ns, file.mode, stamp, method, health)
-        if isinstance(file.rule, Database):
-            entry = replace(entry, filter=file.rule.filter)
-        self.entries[tree.store(file.path)] = entry
+        entry = self.entries[tree.store(file.path)] = FileEntry(
+            tree.root.key,
+            file.path,
+            blob,
+            file.modified_ns,
+            file.mode,
+            stamp=file.stamp if file.settled else None,
+            method=method,
+            health=health,
+            filter=file.rule.filter if isinstance(file.rule, Database) else None,
+        )
         return entry
 
     def _add_file(self, tree: LiveTree, file: LiveFile, advance: Advance) -> None:
         # A small file that changes under us may be half rewritten. A large one is a log that grew.
-        for _ in range(3 if file.size < _REREAD_BELOW else 1):
+        for _ in range(_ATTEMPTS if file.size < _REREAD_BELOW else 1):
             with (tree.root.path / file.path).open("rb", buffering=0) as stream:
                 before = os.fstat(stream.fileno())
                 blob = self._writer.store_stream(stream, before.st_size, advance)
@@ -98,7 +111,7 @@ class Capture:
             if after == file_stamp(before):
                 break
         as_read = replace(file, modified_ns=before.st_mtime_ns, settled=file.settled and after == file.stamp)
-        self._note(tree, as_read, blob, "file", None)
+        self._add_entry(tree, as_read, blob)
 
     def _add_guarded_file(self, tree: LiveTree, file: LiveFile, guard: "Guard", advance: Advance) -> None:
         with guard.content_of(tree, file.path) as (content, is_whole):
@@ -106,71 +119,75 @@ class Capture:
                 blob = self._writer.store_stream(content, sys.maxsize, advance)
                 # A stamp would say that the file on disk has these very bytes.
                 is_settled = file.settled and is_whole and tree.is_as_scanned(file.path)
-                self._note(tree, replace(file, settled=is_settled), blob, "file", None)
+                self._add_entry(tree, replace(file, settled=is_settled), blob)
 
     def _add_database(self, tree: LiveTree, file: LiveFile, rule: Database, advance: Advance) -> None:
+        """Store a database by the gentlest way of reading that works, or else what can be saved of it."""
         path, images = tree.root.path / file.path, self._images_for(tree, file.path, rule, advance)
         failure: Exception | None = None
-        for way in ways_to_read(path, self._scratch) if path.stat().st_size else ():
+        # SQLite deletes the WAL beside an empty file, so that is stored raw.
+        ways = ways_to_read(path, self._scratch) if path.stat().st_size else []
+        for way in ways:
             try:
                 with ExitStack() as attempt:
                     source = attempt.enter_context(way)
                     is_large = file.size >= LARGE_DATABASE
-                    blob, fault = images.store(source, is_large=is_large)
+                    image = images.store(source, is_large=is_large)
                     if not source.still_consistent():
-                        images.similar.insert(0, blob)
+                        images.share_pages_with(image.blob)
                         continue
-                    self._note_database(tree, file, blob, source.method, fault, rule)
-                    if images.has_old_bytes:
-                        self.warnings.append(
-                            f"{path} is stored with its unused bytes, which can hold old credentials. SQLite "
-                            "did not confirm that clearing them keeps every row. Please report this."
-                        )
-                    if is_large and not (rule.spare_of or rule.only or images.was_edited):
+                    self._add_image(tree, file, rule, image, source.method)
+                    if is_large and not (rule.spare_of or rule.only or image.was_edited):
                         self.still_open[tree.store(file.path)] = source
-                        self._stack.push(attempt.pop_all())
+                        self._open_sources.push(attempt.pop_all())
                     return
             except (apsw.Error, OSError) as error:
                 failure = error
                 if is_corruption(error):
                     break
-        salvages = bool(rule.only) or rule.salvaged_if_corrupt or images.is_guarded
-        if failure and is_corruption(failure) and salvages and (rest := images.store_salvaged_excerpt(path)):
-            tree.corrupt[file.path] = describe(failure)
-            self._note(tree, file, rest, "at-rest", "corrupt")
-        elif not (rule.only or (images.is_guarded and failure)):
-            self._add_raw(tree, file, images, failure)
-        elif failure:  # its bytes hold the rows that must not be stored
-            (tree.corrupt if is_corruption(failure) else tree.unread)[file.path] = describe(failure)
+        may_salvage = rule.only or rule.salvaged_if_corrupt or images.is_guarded
+        if failure and is_corruption(failure) and may_salvage and (salvaged := images.store_salvaged(path)):
+            _note_failure(tree, file.path, failure)
+            self._add_entry(tree, file, salvaged, "at-rest", "corrupt")
+        elif failure and (rule.only or images.is_guarded):  # its raw bytes hold rows that must not be stored
+            _note_failure(tree, file.path, failure)
             if not rule.only:
                 self.warnings.append(
                     f"{path} is NOT in this snapshot: it may hold what is ignored or erased."
                 )
+        elif not rule.only:
+            self._add_raw(tree, file, images, failure)
 
-    def _note_database(
-        self, tree: LiveTree, file: LiveFile, blob: Blob, method: str, fault: str | None, rule: Database
+    def _add_image(
+        self, tree: LiveTree, file: LiveFile, rule: Database, image: CapturedImage, method: str
     ) -> None:
-        self._note(tree, file, blob, method, "corrupt" if fault else "unchecked" if rule.spare_of else "ok")
-        if fault:
-            tree.corrupt[file.path] = fault
+        path = tree.root.path / file.path
+        health: Health = "unchecked" if rule.spare_of else "ok"
+        if image.fault:
+            tree.corrupt[file.path], health = image.fault, "corrupt"
+        self._add_entry(tree, file, image.blob, method, health)
         if method == "file-copy":
             self.warnings.append(
-                f"{tree.root.path / file.path} is locked, or left so by a crash or a read-only folder. "
+                f"{path} is locked, or left so by a crash or a read-only folder. "
                 "It was read from a copy of its files."
+            )
+        if not image.is_scrubbed:
+            self.warnings.append(
+                f"{path} is stored with its unused bytes, which can hold old credentials. SQLite "
+                "did not confirm that clearing them keeps every row. Please report this."
             )
 
     def _add_raw(
         self, tree: LiveTree, file: LiveFile, images: ImageCapture, failure: Exception | None
     ) -> None:
-        """SQLite will not read it, so keep its bytes, and those of its sidecars, for better days."""
+        """Store the bytes of a database that SQLite will not read, and its sidecars, for a later repair."""
         blob, sidecars = images.store_raw(tree.root.path / file.path)
         is_corrupt = failure is not None and is_corruption(failure)
         if failure:
-            (tree.corrupt if is_corrupt else tree.unread)[file.path] = (
-                f"{describe(failure)} (stored as raw bytes)"
-            )
+            _note_failure(tree, file.path, failure, " (stored as raw bytes)")
+        # Without a stamp, a database that was only locked or denied is read again next time.
         as_read = replace(file, settled=file.settled and (is_corrupt or not failure))
-        entry = self._note(tree, as_read, blob, "raw", "corrupt" if is_corrupt else "unchecked")
+        entry = self._add_entry(tree, as_read, blob, "raw", "corrupt" if is_corrupt else "unchecked")
         for suffix, blob in sidecars.items():
             self.entries[tree.store(file.path + suffix)] = replace(
                 entry, path=file.path + suffix, blob=blob, stamp=None, health=None
@@ -184,3 +201,8 @@ class Capture:
             rule = replace(rule, logins=rule.logins + main_rule.logins)
         guard = self._guard.of_database(tree.store(path), rule) if self._guard else None
         return ImageCapture(self._writer, self._reader, rule, last, list(filter(None, found)), advance, guard)
+
+
+def _note_failure(tree: LiveTree, path: str, failure: Exception, remark: str = "") -> None:
+    reasons = tree.corrupt if is_corruption(failure) else tree.unread
+    reasons[path] = describe(failure) + remark

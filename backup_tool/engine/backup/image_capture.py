@@ -38,7 +38,7 @@ def stored_image(reader: Reader, blob: Blob) -> Image:
 
 
 def may_be_excerpt(reader: Reader, entry: FileEntry) -> bool:
-    """Tell whether an image could lack the rows of some tables. No excerpt is in WAL mode."""
+    """Say whether an image could lack the rows of some tables. No excerpt is in WAL mode."""
     return entry.filter is None and reader.read_at(SpanMap(entry.blob), 18, 1) != b"\2"
 
 
@@ -48,11 +48,24 @@ class GoesWhole(Exception):
 
 @dataclass(frozen=True)
 class DatabaseGuard:
-    """What keeps ignored and erased text out of a database's image."""
+    """The hook that keeps ignored and erased text out of a database's image."""
 
     edit: Callable[[apsw.Connection, apsw.Connection, Iterable[tuple[Table, Row]] | None], bool]
     """Takes the source, a writable copy and the rows that changed, if known. It says if it took any out."""
     trusts_last_image: bool
+
+
+@dataclass(frozen=True)
+class CapturedImage:
+    """The stored image of a database, and what was learnt in storing it."""
+
+    blob: Blob
+    fault: str | None = None
+    """What SQLite's check found to be corrupt."""
+    is_scrubbed: bool = True
+    """False if its unused bytes were kept, since SQLite did not confirm that clearing them kept every row."""
+    was_edited: bool = False
+    """Ignored or erased text was taken out, so the source has rows that the image lacks."""
 
 
 class ImageCapture:
@@ -68,38 +81,40 @@ class ImageCapture:
         advance: Advance,
         guard: DatabaseGuard | None = None,
     ) -> None:
-        self._guard, self.is_guarded, self.was_edited = guard, guard is not None, False
-        self._writer, self._reader, self._rule, self._last, self._advance = (
-            writer,
-            reader,
-            rule,
-            last,
-            advance,
-        )
-        self.similar = [entry.blob for entry in similar if entry.blob.page_size]
-        self.has_old_bytes = False
-        """The image is not scrubbed, since SQLite did not confirm that scrubbing kept its rows."""
+        self._writer, self._reader, self._advance = writer, reader, advance
+        self._rule, self._last, self._guard = rule, last, guard
+        self._similar = [entry.blob for entry in similar if entry.blob.page_size]
         self._shares_with_unfiltered = any(entry.filter is None for entry in similar)
+        self._was_edited = False
 
-    def store(self, source: Source, *, is_large: bool) -> tuple[Blob, str | None]:
-        """Return the image, and what is corrupt in the database, if anything."""
+    @property
+    def is_guarded(self) -> bool:
+        return self._guard is not None
+
+    def share_pages_with(self, image: Blob) -> None:
+        """Reuse the pages of an attempt that had to be given up."""
+        self._similar.insert(0, image)
+
+    def store(self, source: Source, *, is_large: bool) -> CapturedImage:
+        """Check a database, and store the rows that its rule names, or else all but its credentials."""
         if self._rule.only:
-            return self._store_excerpt(source.connection), None
+            return CapturedImage(self._store_excerpt(source.connection))
         if source.wal_frames is None:
             raise NotConsistent("the end of its WAL is not known")
         image = Image.of_connection(source.connection, source.wal_frames)
         # A spare copy that has the pages of a database that was checked needs no check of its own.
         with _checking(source, in_background=is_large and not self._rule.spare_of) as verdict:
             try:
-                blob = self._store_filtered(source, image, verdict)
+                blob, is_scrubbed = self._store_filtered(source, image, verdict)
             except CannotFilter:
                 if (self._rule.salvaged_if_corrupt or self._guard) and (fault := verdict().fault):
                     raise apsw.CorruptError(fault) from None
                 if self._guard:
                     raise apsw.SQLError("what is ignored or erased cannot be taken out of it") from None
                 runs = Masker(image, self._rule.logins, self._earlier_image()).runs()
-                blob = self._store(_while_consistent(runs, source), image.page_size)
-            return blob, None if self._rule.spare_of else verdict().fault
+                blob, is_scrubbed = self._store(_while_consistent(runs, source), image.page_size), True
+            fault = None if self._rule.spare_of else verdict().fault
+        return CapturedImage(blob, fault, is_scrubbed, self._was_edited)
 
     def store_raw(self, path: Path) -> tuple[Blob, dict[str, Blob]]:
         """Return the image of a database that SQLite refuses, and its sidecars by suffix."""
@@ -107,11 +122,11 @@ class ImageCapture:
             blob = self._store(raw.runs(), raw.page_size)
             return blob, {suffix: self._writer.store_blocks(blocks) for suffix, blocks in raw.sidecars()}
 
-    def store_salvaged_excerpt(self, path: Path) -> Blob | None:
+    def store_salvaged(self, path: Path) -> Blob | None:
         """Return an excerpt of the rows that still read in a corrupt database, if it has a schema."""
         hints = self._rule.hints
-        if self.similar and not hints.schema:  # in case the page with its own is the one that is ruined
-            with suppress(RepositoryDamaged, apsw.Error), self._reader.database(self.similar[0]) as earlier:
+        if self._similar and not hints.schema:  # in case the page with its own is the one that is ruined
+            with suppress(RepositoryDamaged, apsw.Error), self._reader.database(self._similar[0]) as earlier:
                 hints = replace(hints, schema=Schema.of(earlier))
         with suppress(apsw.Error, OSError), Wreck.open(path, hints) as wreck:
             if wreck.has_schema:
@@ -120,18 +135,27 @@ class ImageCapture:
                     return self._store_copy(copy)
         return None
 
-    def _store_filtered(self, source: Source, image: Image, verdict: Callable[[], Verdict]) -> Blob:
+    def _store_filtered(
+        self, source: Source, image: Image, verdict: Callable[[], Verdict]
+    ) -> tuple[Blob, bool]:
+        """Return the image without its credentials, and whether its unused bytes were cleared."""
+
         def require_healthy() -> None:
             if verdict().fault or not verdict().could_run:
                 raise CannotFilter
 
         def edit(guard: DatabaseGuard, find_new: FindNew | None, copy: apsw.Connection) -> None:
             changed = None
-            if guard.trusts_last_image and find_new and self._last and set(self.similar) == {self._last.blob}:
+            if (
+                guard.trusts_last_image
+                and find_new
+                and self._last
+                and set(self._similar) == {self._last.blob}
+            ):
                 changed = self._rows_changed_since(self._last.blob, source.connection, image, find_new)
-            self.was_edited |= guard.edit(source.connection, copy, changed)
+            self._was_edited |= guard.edit(source.connection, copy, changed)
 
-        def runs(find_new: FindNew | None) -> Runs:
+        def runs(find_new: FindNew | None, scrub: bool = True) -> Runs:
             filtered = filtered_runs(
                 image,
                 self._rule.logins,
@@ -139,26 +163,25 @@ class ImageCapture:
                 require_healthy,
                 keep_free_pages=self._is_first_whole_image() and not self._guard,
                 shares_with_unfiltered=self._shares_with_unfiltered,
-                scrub=not self.has_old_bytes,
+                scrub=scrub,
                 edit=partial(edit, self._guard, find_new) if self._guard else None,
             )
             return self._counted(_while_consistent(filtered, source))
 
-        self.has_old_bytes = False
         try:
-            return self._writer.images.store_changes(runs, image.page_size, self.similar)
+            return self._writer.images.store_changes(runs, image.page_size, self._similar), True
         except ScrubbingUnproven:
             if not source.still_consistent():
                 raise NotConsistent("the database changed while it was read") from None
             if self._guard:  # those bytes can hold what is ignored or erased
                 raise CannotFilter from None
-            self.has_old_bytes = True
-            return self._writer.images.store_changes(runs, image.page_size, self.similar)
+            unscrubbed = partial(runs, scrub=False)
+            return self._writer.images.store_changes(unscrubbed, image.page_size, self._similar), False
 
     def _rows_changed_since(
         self, last: Blob, source: apsw.Connection, image: Image, find_new: FindNew
     ) -> Iterator[tuple[Table, Row]]:
-        """Yield the rows in pages that the last image has otherwise, which includes all that it masked."""
+        """Yield the rows in the pages that differ from the last image. All that it masked are among them."""
         size = image.page_size
         now = changed_rows.Image(source, image.read_at, image.page_count * size)
         with self._reader.database(last) as connection:
@@ -177,7 +200,7 @@ class ImageCapture:
             return self._store(backup_pages(rest), rest.pragma("page_size"))
 
     def _is_first_whole_image(self) -> bool:
-        """Then free pages can be the last trace of a chat that was deleted before any backup."""
+        """Say whether free pages can be the last trace of a chat that was deleted before any backup."""
         with suppress(RepositoryDamaged):
             return self._last is None or may_be_excerpt(self._reader, self._last)
         return True
@@ -190,9 +213,9 @@ class ImageCapture:
         if fault := find_corruption(connection):
             raise apsw.CorruptError(fault)
         is_trusted = self._guard is None or self._guard.trusts_last_image
-        if is_trusted and self.similar and self._reader.has(self.similar[0]):
+        if is_trusted and self._similar and self._reader.has(self._similar[0]):
             # Should the earlier image be damaged, the excerpt is made afresh.
-            with suppress(RepositoryDamaged, apsw.Error), self._reader.database(self.similar[0]) as earlier:
+            with suppress(RepositoryDamaged, apsw.Error), self._reader.database(self._similar[0]) as earlier:
                 return store(earlier)
         return store()
 
@@ -202,7 +225,7 @@ class ImageCapture:
         return None
 
     def _store(self, runs: Runs, page_size: int) -> Blob:
-        return self._writer.images.store(self._counted(runs), page_size, self.similar)
+        return self._writer.images.store(self._counted(runs), page_size, self._similar)
 
     def _counted(self, runs: Runs) -> Runs:
         for first, pages in runs:
@@ -212,7 +235,7 @@ class ImageCapture:
 
 @contextmanager
 def _salvaged(wreck: Wreck, rule: Database) -> Iterator[apsw.Connection]:
-    """Give a healthy database with every intact row of a corrupt one, less its credentials."""
+    """Yield a healthy database with every intact row of a corrupt one, less its credentials."""
     with closing(apsw.Connection("")) as whole:
         wreck.copy_into(whole)
         whole.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
@@ -227,7 +250,7 @@ def _salvaged(wreck: Wreck, rule: Database) -> Iterator[apsw.Connection]:
 
 
 def _while_consistent(runs: Runs, source: Source) -> Iterator[Run]:
-    """Give zeros once the app has woken a database that is read without locks.
+    """Yield the runs, but only zeros once the app has woken a database that is read without locks.
 
     A new login could be in any page then, and the image serves only the next attempt, to share pages.
     """
@@ -251,7 +274,7 @@ def _batches(runs: Runs) -> Iterator[list[Run]]:
 
 @contextmanager
 def _checking(source: Source, *, in_background: bool) -> Iterator[Callable[[], Verdict]]:
-    """Give a function that returns the verdict of SQLite's check, which runs at most once."""
+    """Yield a function that returns the verdict of SQLite's check, which runs at most once."""
     if not in_background:
         yield cache(partial(check_database, source.connection))
         return

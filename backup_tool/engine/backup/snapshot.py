@@ -1,29 +1,26 @@
-"""Taking a snapshot."""
+"""Taking a snapshot: scan each app's folders, store each app, and commit the manifest last."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
 
 from backup_tool.config import IfOpen
-from backup_tool.engine.backup.app_snapshot import AppSnapshot
-from backup_tool.engine.backup.lister import Lister
+from backup_tool.engine.backup.app_snapshot import AppScan, store_app
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.diff import ChatChange, changes_between
 from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
 from backup_tool.engine.views.excludes import describe_mistakes
-from backup_tool.engine.views.inventory import Echoes, Inventory
 from backup_tool.engine.views.live import LiveTree, scan
+from backup_tool.engine.views.stored import store_of
 from backup_tool.errors import AppOpen, NoSources, RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.chat import Store
 from backup_tool.repo.lock import Access
-from backup_tool.repo.manifest import Host, Manifest, ToolRecord, ToolState
+from backup_tool.repo.manifest import Host, Manifest, ToolState
 from backup_tool.repo.repository import Repository, new_id
-from backup_tool.repo.writer import Writer
 from backup_tool.system.jsontext import Json
 from backup_tool.system.processes import Process
 from backup_tool.system.times import to_iso
@@ -36,15 +33,20 @@ _NIGHTLY_SHARE = 100  # about one page in this many of a database changes in a d
 
 @dataclass(frozen=True)
 class SnapshotOptions:
+    """Which apps to take, what to do about one that is open, and how to label the snapshot."""
+
     apps: Sequence[App]
     label: str | None = None
     if_open: IfOpen = "ask"
     ask: AskIfOpen | None = None
+    """Puts the question for `if_open="ask"`. Without it, an open app is copied live."""
     reason: str = "manual"
 
 
-@dataclass
+@dataclass(frozen=True)
 class SnapshotResult:
+    """What a snapshot stored, or would store, and what has happened to the chats since the last one."""
+
     manifest: Manifest | None = None
     """None for a dry run, or if none was due."""
     tools: dict[str, Json] = field(default_factory=dict)
@@ -61,7 +63,7 @@ class SnapshotResult:
     def to_json(self) -> Json:
         manifest = self.manifest
         return {
-            "id": manifest and manifest.id,
+            "id": manifest.id if manifest else None,
             "created": to_iso(manifest.created if manifest else None),
             "stored_bytes": manifest.stored_bytes if manifest else 0,
             "estimated_bytes": self.estimated_bytes,
@@ -73,68 +75,114 @@ class SnapshotResult:
         }
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """What a snapshot is about to store."""
+
+    scans: list[AppScan]
+    preview: SnapshotResult
+    """The result of a dry run."""
+    excluded: list[str]
+    """The full paths that the scans left out."""
+
+
 def take_snapshot(
     context: Context, options: SnapshotOptions, *, dry_run: bool = False, may_create: bool = True
 ) -> SnapshotResult:
-    result = SnapshotResult()
+    """Take a snapshot under the lock. No repository is created until there is something to store."""
     with ExitStack() as stack:
         if dry_run or (may_create and not Repository.exists(context.repo_path)):
             repository = stack.enter_context(context.repository_if_any())
         else:
             repository = stack.enter_context(context.repository(Access.WRITE))
         history = History(context, repository)
-        left_out: list[str] = []
-        jobs = _prepare(history, options, result, dry_run, left_out)
-        if not dry_run:
-            if repository is None:  # it is only made once there is something to put in it
-                history = History(context, stack.enter_context(context.repository(Access.WRITE, create=True)))
-            _store(history, jobs, options, result)
-        if context.config.exclude and len(options.apps) >= len(select_apps(context.config.tools)):
-            latest = result.manifest or next(reversed(history.own), None)
-            chats = history.inventory(latest, latest.tools).chats.values() if latest else ()
-            projects = {chat.project for chat in chats if chat.project}
-            result.warnings = [
-                *result.warnings,
-                *describe_mistakes(context.config.exclude, left_out, projects),
-            ]
-    return result
+        plan = _plan(history, options, dry_run=dry_run)
+        if repository is None and not dry_run:
+            history = History(context, stack.enter_context(context.repository(Access.WRITE, create=True)))
+        result = plan.preview if dry_run else _store(history, plan, options)
+        mistakes = _mistakes_in_excludes(history, options, plan, result.manifest)
+    return replace(result, warnings=[*result.warnings, *mistakes])
 
 
 def snapshot_under_lock(history: History, options: SnapshotOptions) -> Manifest:
-    result = SnapshotResult()
-    return _store(history, _prepare(history, options, result, False, []), options, result)
+    """Take a snapshot for a command that holds the repository's write lock already."""
+    manifest = _store(history, _plan(history, options, dry_run=False), options).manifest
+    assert manifest
+    return manifest
 
 
-def _prepare(
-    history: History, options: SnapshotOptions, result: SnapshotResult, dry_run: bool, left_out: list[str]
-) -> list[AppSnapshot]:
-    """Return a job for each app that is there, and add the paths that the scans left out to `left_out`."""
-    context, jobs = history.context, []
+def _plan(history: History, options: SnapshotOptions, *, dry_run: bool) -> _Plan:
+    """Scan the apps, deal with those that are open, and check that there is room."""
+    context = history.context
+    scans: list[AppScan] = []
+    excluded: list[str] = []
+    skipped: list[str] = []
     running = cache(context.machine.processes)
     for app in options.apps:
         baseline = history.baseline(app)
         trees = _scan(history, app, baseline)
-        left_out += (str(tree.root.path / path) for tree in trees for path in tree.left_out)
+        excluded += (str(tree.root.path / path) for tree in trees for path in tree.left_out)
         had_files = any(app.name in manifest.tools for manifest in history.own)
-        if had_files or any(tree.files or tree.unread or tree.too_large for tree in trees):
-            state, waited = _decide(context, app, trees, running(), options, result, dry_run)
-            if waited:
+        if not (had_files or any(tree.files or tree.unread or tree.too_large for tree in trees)):
+            continue
+        state: ToolState = "closed"
+        if open_app := _find_open(app, trees, running()):
+            state, has_waited = _deal_with(open_app, context, trees, options, dry_run=dry_run)
+            if state == "skipped":
+                skipped.append(f"{open_app}, so it was skipped. {open_app.advice}, or use --if-open live.")
+            if has_waited:
                 running.cache_clear()
                 trees = _scan(history, app, baseline)
-            jobs.append(AppSnapshot(app, trees, state, baseline))
-    if not jobs:
+        scans.append(AppScan(app, trees, state, baseline))
+    if not scans:
         raise NoSources(
             f"No chats were found under {context.machine.home}.",
             "`chatbak sources --all` shows where chatbak looked. Add other folders with "
             "`chatbak config set roots.TOOL FOLDER`.",
         )
-    for job in jobs:
-        files = job.files
-        size = sum(file.size for file in files)
-        result.tools[job.app.name] = {"state": job.state, "chats": None, "files": len(files), "bytes": size}
-    result.estimated_bytes = sum(_estimate(job) for job in jobs if job.state != "skipped")
-    context.reserve.require(context.repo_path, result.estimated_bytes)
-    return jobs
+    estimate = sum(_estimate(each) for each in scans if each.state != "skipped")
+    context.reserve.require(context.repo_path, estimate)
+    tools = {each.app.name: _summary(each) for each in scans}
+    preview = SnapshotResult(tools=tools, warnings=skipped, estimated_bytes=estimate, partial=bool(skipped))
+    return _Plan(scans, preview, excluded)
+
+
+def _store(history: History, plan: _Plan, options: SnapshotOptions) -> SnapshotResult:
+    """Store the apps, commit the manifest, and compare the chats with those of the last snapshot."""
+    context, repository, machine = history.context, history.repository, history.context.machine
+    created = machine.now_ms()
+    previous = next((manifest for manifest in reversed(history.own) if not manifest.is_imported), None)
+    with repository.writer(context.reserve) as writer:
+        stored = {each.app.name: store_app(history, writer, each) for each in plan.scans}
+        stored_bytes = writer.publish()
+    warnings = [*plan.preview.warnings, *(text for app in stored.values() for text in app.trouble.warnings)]
+    manifest = Manifest(
+        id=new_id(),
+        created=created,
+        sequence=previous.sequence + 1 if previous else 1,
+        host=Host(machine.host_id, machine.name, machine.os, str(machine.home)),
+        tools={name: app.record for name, app in stored.items()},
+        label=options.label,
+        reason=options.reason,
+        excludes=list(context.config.exclude),
+        warnings=warnings,
+        stored_bytes=stored_bytes,
+    )
+    inventory = history.inventory(manifest, manifest.tools)
+    manifest = replace(manifest, chats=inventory.count_chats())
+    repository.commit(manifest)
+
+    changes = changes_between(history.known_at(previous, manifest.tools), inventory) if previous else []
+    return SnapshotResult(
+        manifest,
+        tools=manifest.summary()["tools"],
+        changes=[c for c in changes if not (c.verdict.is_loss and history.is_dismissed(c.chat, c.snapshot))],
+        warnings=warnings,
+        estimated_bytes=plan.preview.estimated_bytes,
+        is_first=previous is None,
+        partial=plan.preview.partial or any(app.trouble.is_new for app in stored.values()),
+        unread_losses=[app.trouble.unread_loss for app in stored.values() if app.trouble.unread_loss],
+    )
 
 
 def _scan(history: History, app: App, baseline: Baseline) -> list[LiveTree]:
@@ -142,115 +190,78 @@ def _scan(history: History, app: App, baseline: Baseline) -> list[LiveTree]:
     trees = scan(history.context, app, baseline.files)
     reported = {Store(s.root, s.path) for s in baseline.record.unknown} if baseline.record else set()
     large = {tree.store(path) for tree in trees for path in tree.too_large} - reported
+    if not large:
+        return trees
     older = {}
-    for manifest in history.covering(app.name) if large else ():
+    for manifest in history.covering(app.name):
         with suppress(RepositoryDamaged):
             for entry in history.repository.files(manifest.tools[app.name]):
-                if (store := Store(entry.root, entry.path)) in large:
-                    older[store] = replace(entry, stamp=None)
+                if store_of(entry) in large:
+                    older[store_of(entry)] = replace(entry, stamp=None)
     return scan(history.context, app, baseline.files | older) if older else trees
 
 
-def _decide(
-    context: Context,
-    app: App,
-    trees: list[LiveTree],
-    running: Sequence[Process],
-    options: SnapshotOptions,
-    result: SnapshotResult,
-    dry_run: bool,
+def _find_open(app: App, trees: list[LiveTree], running: Sequence[Process]) -> OpenApp | None:
+    roots = [tree.root for tree in trees if tree.state == "present"]
+    processes = processes_using(app, roots, running)
+    return OpenApp(app, processes) if processes else None
+
+
+def _deal_with(
+    open_app: OpenApp, context: Context, trees: list[LiveTree], options: SnapshotOptions, *, dry_run: bool
 ) -> tuple[ToolState, bool]:
-    """The state in which to take an app, and whether time passed in deciding."""
+    """Return the state in which to take an open app, and whether time has passed since it was scanned."""
 
-    def find(running: Sequence[Process]) -> list[OpenApp]:
-        roots = [tree.root for tree in trees if tree.state == "present"]
-        processes = processes_using(app, roots, running)
-        return [OpenApp(app, processes)] if processes else []
+    def still_open() -> list[OpenApp]:
+        found = _find_open(open_app.app, trees, context.machine.processes())
+        return [found] if found else []
 
-    for found in find(running):
-        choice = options.if_open if app.program.holds_chats_in_memory else "live"
-        was_asked = choice == "ask" and options.ask is not None and not dry_run
-        if choice == "ask":
-            choice = options.ask(found) if was_asked and options.ask else "live"
-        if choice == "fail":
-            raise AppOpen(
-                f"{found}.", f"{found.advice}, or use --if-open live to take a consistent copy anyway."
-            )
-        if choice == "wait":
-            if not dry_run:
-                wait_until_closed(context, lambda: find(context.machine.processes()))
-            return "closed", True
-        if choice == "live":
-            context.progress.notice(f"{found}. Taking a consistent copy of what it has saved so far.")
-            return "live", was_asked
-        result.warnings.append(f"{found}, so it was skipped. {found.advice}, or use --if-open live.")
-        result.partial = True
-        return "skipped", False
-    return "closed", False
-
-
-def _estimate(job: AppSnapshot) -> int:
-    raw = 0
-    for tree in job.trees:
-        for path, file in tree.files.items():
-            if file.saved is None:
-                before = job.baseline.files.get(tree.store(path))
-                shared = min(before.blob.size, file.size) if before else file.size * tree.is_spare(path)
-                raw += file.size - shared + shared // _NIGHTLY_SHARE
-    return raw // _EXPECTED_RATIO
-
-
-def _store(
-    history: History, jobs: list[AppSnapshot], options: SnapshotOptions, result: SnapshotResult
-) -> Manifest:
-    context, repository, machine = history.context, history.repository, history.context.machine
-    created = machine.now_ms()
-    previous = next((manifest for manifest in reversed(history.own) if not manifest.is_imported), None)
-    with repository.writer(context.reserve) as writer:
-        with closing(Lister()) as lister:
-            if not history.withheld:  # the second process would list what is on disk, and not what is stored
-                for job in jobs:
-                    job.list_ahead(lister)
-            records = {job.app.name: job.store(history, writer, lister) for job in jobs}
-        result.warnings += [warning for job in jobs for warning in job.warnings]
-        result.unread_losses = [job.unread_loss for job in jobs if job.unread_loss]
-        result.partial |= any(job.has_new_trouble for job in jobs)
-        manifest = Manifest(
-            id=new_id(),
-            created=created,
-            sequence=previous.sequence + 1 if previous else 1,
-            host=Host(machine.host_id, machine.name, machine.os, str(machine.home)),
-            tools=records,
-            label=options.label,
-            reason=options.reason,
-            excludes=list(context.config.exclude),
-            warnings=result.warnings,
-            stored_bytes=writer.publish(),
+    choice = options.if_open if open_app.app.program.holds_chats_in_memory else "live"
+    was_asked = False
+    if choice == "ask" and options.ask and not dry_run:
+        choice, was_asked = options.ask(open_app), True
+    if choice == "fail":
+        raise AppOpen(
+            f"{open_app}.", f"{open_app.advice}, or use --if-open live to take a consistent copy anyway."
         )
-    inventory = count_and_commit(history, manifest)
-    result.manifest, result.is_first, result.tools = manifest, previous is None, manifest.summary()["tools"]
-    if previous:
-        changes = changes_between(history.known_at(previous, records), inventory)
-        result.changes = [
-            c for c in changes if not (c.verdict.is_loss and history.is_dismissed(c.chat, c.snapshot))
-        ]
-    return manifest
+    if choice == "skip":
+        return "skipped", False
+    if choice == "wait":
+        if not dry_run:
+            wait_until_closed(context, still_open)
+        return "closed", True
+    context.progress.notice(f"{open_app}. Taking a consistent copy of what it has saved so far.")
+    return "live", was_asked
 
 
-def store_trees(
-    history: History, writer: Writer, app: App, trees: list[LiveTree], result: SnapshotResult
-) -> ToolRecord:
-    """For folders that the app does not have in use."""
-    job = AppSnapshot(app, trees)
-    record = job.store(history, writer)
-    result.warnings += job.warnings
-    result.partial |= job.has_new_trouble
-    return record
+def _estimate(app_scan: AppScan) -> int:
+    """Return roughly how many bytes an app will add to the repository."""
+    new_bytes = 0
+    for tree in app_scan.trees:
+        for path, file in tree.files.items():
+            if file.saved:
+                continue
+            if before := app_scan.baseline.files.get(tree.store(path)):
+                shared = min(before.blob.size, file.size)
+            else:  # a spare copy has most of its pages in common with the main database
+                shared = file.size if tree.is_spare(path) else 0
+            new_bytes += file.size - shared + shared // _NIGHTLY_SHARE
+    return new_bytes // _EXPECTED_RATIO
 
 
-def count_and_commit(history: History, manifest: Manifest) -> Inventory:
-    inventory = history.inventory(manifest, manifest.tools)
-    echoes = Echoes(inventory.chats.values())
-    manifest.chats.update(Counter(chat.tool for chat in inventory.chats.values() if chat not in echoes))
-    history.repository.commit(manifest)
-    return inventory
+def _summary(app_scan: AppScan) -> Json:
+    sizes = [file.size for file in app_scan.files]
+    return {"state": app_scan.state, "chats": None, "files": len(sizes), "bytes": sum(sizes)}
+
+
+def _mistakes_in_excludes(
+    history: History, options: SnapshotOptions, plan: _Plan, taken: Manifest | None
+) -> list[str]:
+    """Return warnings about the `exclude` patterns. Only a snapshot of every app can tell an unused one."""
+    config = history.context.config
+    if not config.exclude or len(options.apps) < len(select_apps(config.tools)):
+        return []
+    latest = taken or next(reversed(history.own), None)
+    chats = history.inventory(latest, latest.tools).chats.values() if latest else ()
+    projects = {chat.project for chat in chats if chat.project}
+    return list(describe_mistakes(config.exclude, plan.excluded, projects))

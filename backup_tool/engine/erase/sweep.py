@@ -5,7 +5,7 @@ Until the last step the erasures count as unfinished, and running them again cha
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,9 +17,8 @@ from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.erased_values import ErasedValues
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.secrets.encodings import CannotUnpack
-from backup_tool.engine.views.catalogue import CatalogueReader
-from backup_tool.engine.views.stored import blobs_of
-from backup_tool.errors import RepositoryDamaged
+from backup_tool.engine.verify.damage import stopping_at_damage
+from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
@@ -58,7 +57,7 @@ def erase_from_arrivals(context: Context) -> None:
 
 def require_whole(repository: Repository) -> None:
     """Raise `RepositoryDamaged` unless every document reads, since the data of any other would be deleted."""
-    with _stopping_at_damage():
+    with stopping_at_damage("`erase` cannot go on"):
         read_journals(repository)
         for folder in ("labels", "erasures"):
             repository.documents(folder)
@@ -95,7 +94,7 @@ class Sweep:
         manifests = [m for m in repository.manifests if self._covers(f"snapshots/{m.id}.json")]
         # Prune's partial snapshots go by what the whole ones tell, and imports would break a run of images.
         manifests.sort(key=lambda manifest: (manifest.is_partial, manifest.is_imported))
-        with _stopping_at_damage():
+        with stopping_at_damage("`erase` cannot go on"):
             samples = samples_of(repository, manifests, self._exclusions.chats)
             self._replace_documents(manifests)
             self._replace_labels()
@@ -185,9 +184,9 @@ class Sweep:
     def _zero_unused_data(self) -> bool:
         """Rewrite every pack that has a byte which nothing refers to, and say whether none is left."""
         repository, usage = self._repository, Usage()
-        catalogues = CatalogueReader(repository.reader)
+        tables = SnapshotTables(repository)
         for manifest in repository.manifests:
-            usage.add(blobs_of(repository, manifest, catalogues))
+            usage.add(tables.blobs(manifest))
         for journal in read_journals(repository):
             usage.add(journal.blobs(repository.reader))
         packs = worth_repacking(repository.reader.frames, usage, thorough=True)
@@ -242,15 +241,3 @@ class Sweep:
 
 def _size(manifest: Manifest) -> int:
     return manifest.stored_bytes + 1
-
-
-@contextmanager
-def _stopping_at_damage() -> Iterator[None]:
-    try:
-        yield
-    except RepositoryDamaged as error:
-        error.hint = (
-            "`erase` cannot go on, as it cannot be known what that holds. `chatbak verify` names the files. "
-            "Put them back from a copy, or move the documents that it names out of the repository."
-        )
-        raise

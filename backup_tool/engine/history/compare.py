@@ -6,8 +6,8 @@ from typing import Literal
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.errors import RepositoryDamaged
-from backup_tool.model.chat import Chat, Outline
-from backup_tool.model.draft import Mode
+from backup_tool.model.chat import Chat
+from backup_tool.model.outline import Mode, Outline
 
 Kind = Literal["vanished", "shrunk", "damaged", "unlisted", "rewound", "moved", "renamed", "grown", "new"]
 LOSSES: tuple[Kind, ...] = ("vanished", "shrunk", "damaged", "unlisted")

@@ -1,17 +1,16 @@
 """What changed between two moments, and what is still lost."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import get_args
 
 from backup_tool.engine.history.compare import Kind, Verdict, fate_of, holds_all_of, vanished
 from backup_tool.engine.history.file_diff import FileChange, file_changes
 from backup_tool.engine.history.filters import ChatFilter
-from backup_tool.engine.history.history import History, timeline
+from backup_tool.engine.history.history import History, regular_snapshots
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import ChatVersion, SavedChat
-from backup_tool.engine.views.inventory import NOW, Echoes, Inventory
-from backup_tool.engine.views.stored import stored_view
+from backup_tool.engine.views.inventory import NOW, CrossAppCopies, Inventory
 from backup_tool.errors import BadUsage
 from backup_tool.model.chat import Chat, ChatKey, copy_id
 from backup_tool.repo.manifest import Manifest
@@ -37,17 +36,21 @@ class ChatChange(ChatVersion):
         }
 
 
-@dataclass
+@dataclass(frozen=True)
 class Diff:
+    """What changed between a snapshot and a later one, or the disk."""
+
     before: Manifest
     after: Inventory
     changes: list[ChatChange]
-    earlier_losses: int = 0
-    dismissed: int = 0
+    earlier_losses: int
+    """How many other chats were lost even before, and still are."""
+    dismissed: int
     """How many of the losses the user has dismissed."""
-    unknown_tools: list[str] = field(default_factory=list)
+    unknown_tools: list[str]
     """Tools with chats that the later moment could not see."""
-    files: list[FileChange] | None = None
+    files: list[FileChange] | None
+    """None unless they were asked for."""
 
     @property
     def losses(self) -> list[ChatChange]:
@@ -65,9 +68,12 @@ class Diff:
 
 
 def moments_to_compare(history: History, first: str | None, second: str | None) -> tuple[str, str]:
+    """Fill in the names that the user left out: by default, the last two snapshots are compared."""
     if first is None:
         history.require_snapshots()
-        first, second = ("latest~1", "latest") if len(timeline(history.manifests)) > 1 else ("latest", NOW)
+        first, second = (
+            ("latest~1", "latest") if len(regular_snapshots(history.manifests)) > 1 else ("latest", NOW)
+        )
     if first.lower() == NOW:
         raise BadUsage("`now` can only be the second of the two.", "Try `chatbak diff latest`.")
     return first, second or NOW
@@ -79,65 +85,79 @@ def diff(history: History, first: str | None, second: str | None, only: ChatFilt
     survey = Survey(history, only.apps_to_read) if second.lower() == NOW else None
     after = survey.inventory if survey else history.inventory(history.find(second), tools)
     known = history.known_at(before, tools)
-    result = Diff(before, after, [c for c in changes_between(known, after) if only.accepts(c.chat)])
-    result.dismissed = sum(history.is_dismissed(loss.chat, loss.snapshot) for loss in result.losses)
-    result.unknown_tools = sorted(
-        {key.tool for key, version in known.items() if not after.can_judge(version.chat)}
-    )
+    changes = [change for change in changes_between(known, after) if only.accepts(change.chat)]
+    losses = [change for change in changes if change.verdict.is_loss]
 
     copies = history.good_copies(history.up_to(before), tools)
-    earlier = {c.chat.key for c in find_lost(copies, after) if only.accepts(c.chat)}
-    earlier -= {change.chat.key for change in result.losses}
+    earlier = {loss.chat.key for loss in find_lost(copies, after) if only.accepts(loss.chat)}
+    earlier -= {loss.chat.key for loss in losses}
     if earlier and before in history.manifests:  # some may have been restored since
         now = (survey or Survey(history, only.apps_to_read)).inventory
-        earlier &= {change.chat.key for change in find_lost(copies, now)}
-    result.earlier_losses = len(earlier)
-    if files:
-        result.files = []
-        for tool in (app.name for app in only.apps if app.name in after.roots):
-            view = (
-                survey.trees[tool]
-                if survey
-                else stored_view(history.repository, history.find(after.name), tool)
-            )
-            spared = survey.spared(tool) if survey else None
-            result.files += file_changes(history, tool, before, view, after, spared.drops if spared else None)
-    return result
+        earlier &= {loss.chat.key for loss in find_lost(copies, now)}
+    return Diff(
+        before,
+        after,
+        changes,
+        earlier_losses=len(earlier),
+        dismissed=sum(history.is_dismissed(loss.chat, loss.snapshot) for loss in losses),
+        unknown_tools=sorted({key.tool for key, saved in known.items() if not after.can_judge(saved.chat)}),
+        files=file_changes(history, only.apps, before, after, survey) if files else None,
+    )
+
+
+def list_lost(history: History, only: ChatFilter, *, deep: bool, dismissed: bool) -> list[ChatChange]:
+    """Return the chats that some snapshot holds better than the disk does, or else the dismissed ones."""
+    history.require_snapshots()
+    if history.is_guest:
+        history.context.progress.notice(
+            "The snapshots are of another machine, so nothing counts as lost here. "
+            "`chatbak chats` lists their chats, and `chatbak restore` brings them here."
+        )
+        return []
+    now = Survey(history, only.apps_to_read, deep=deep).inventory
+    losses = losses_at(history, now, only.tools_to_read, dismissed=dismissed)
+    return [loss for loss in losses if only.accepts(loss.chat)]
+
+
+def losses_at(
+    history: History, now: Inventory, tools: Collection[str], *, dismissed: bool = False
+) -> list[ChatChange]:
+    """Return the losses that the user has not dismissed, or with `dismissed` those that the user has."""
+    losses = find_lost(history.good_copies(history.manifests, tools, dismissed=dismissed), now)
+    return [loss for loss in losses if history.is_dismissed(loss.chat, loss.snapshot) == dismissed]
 
 
 def changes_between(before: Mapping[ChatKey, SavedChat], after: Inventory) -> list[ChatChange]:
-    echoes = Echoes([*(version.chat for version in before.values()), *after.chats.values()])
+    """Return what happened to each chat, with the losses first."""
+    cross_app = CrossAppCopies([*(version.chat for version in before.values()), *after.chats.values()])
     changes = [
         ChatChange(chat, None, Verdict("new")) for key, chat in after.chats.items() if key not in before
     ]
     for key, version in before.items():
         if verdict := fate_of(version.chat, after):
-            changes.append(
-                ChatChange(version.chat if verdict.is_loss else after.chats[key], version.snapshot, verdict)
-            )
-    return _worst_first([change for change in changes if change.chat not in echoes])
+            chat = version.chat if verdict.is_loss else after.chats[key]
+            changes.append(ChatChange(chat, version.snapshot, verdict))
+    return _worst_first([change for change in changes if change.chat not in cross_app])
 
 
 def find_lost(copies: Mapping[ChatKey, list[SavedChat]], now: Inventory) -> list[ChatChange]:
-    """Every chat that some snapshot holds better than `now` does, with its last good copy."""
-    echoes = Echoes([*(versions[-1].chat for versions in copies.values()), *now.chats.values()])
+    """Return the last good copy of every chat that `now` lacks, or has in a worse state."""
+    cross_app = CrossAppCopies([*(versions[-1].chat for versions in copies.values()), *now.chats.values()])
     lost = []
     for versions in copies.values():
         for version in reversed(versions):
             verdict = loss_of(version.chat, now)
-            if verdict and version.chat not in echoes:
-                if (
-                    version.expired is not None
-                    and version.expired != verdict.expired
-                    and version.chat.key not in now.chats
-                ):
-                    verdict = vanished(expired=version.expired)
+            if verdict and version.chat not in cross_app:
+                # The age limit at the time that it went counts, and not today's.
+                if version.expired not in (None, verdict.expired) and version.chat.key not in now.chats:
+                    verdict = vanished(expired=bool(version.expired))
                 lost.append(ChatChange(version.chat, version.snapshot, verdict))
                 break
     return _worst_first(lost)
 
 
 def loss_of(saved: Chat, now: Inventory) -> Verdict | None:
+    """Return how a saved chat is lost, or None if it is not, or has been restored as a copy."""
     verdict = fate_of(saved, now)
     if verdict is None or not verdict.is_loss:
         return None

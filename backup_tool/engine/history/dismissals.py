@@ -31,6 +31,8 @@ class _Reach(NamedTuple):
 
 
 class Dismissals:
+    """The versions of chats that the user has dismissed or forgotten, from the repository's documents."""
+
     def __init__(self, repository: Repository | None) -> None:
         self._dismissed: defaultdict[str, dict[ChatKey, _Reach]] = defaultdict(dict)
         """By host and chat."""
@@ -42,10 +44,12 @@ class Dismissals:
             self.assume(fields["decision"], fields["host"], chats, fields.get("newest", math.inf))
 
     def hides(self, key: ChatKey, manifest: Manifest) -> bool:
+        """Say whether the loss of this snapshot's version of a chat is dismissed."""
         reach = self._dismissed[manifest.host.id].get(key)
         return reach is not None and reach.covers(manifest.origin)
 
     def through(self, host_id: str) -> dict[ChatKey, int]:
+        """Return the sequence number of the last snapshot that each chat's dismissal covers."""
         return {key: reach.sequence for key, reach in self._dismissed[host_id].items()}
 
     def forgotten_on(self, host_id: str) -> set[ChatKey]:
@@ -69,11 +73,13 @@ class Dismissals:
         else:
             reaches = {key: _Reach(last, newest) for key, last in chats.items()}
             self._dismissed[host_id].update(reaches)
-            self._forgotten[host_id].update(reaches if decision == "forget" else {})
+            if decision == "forget":
+                self._forgotten[host_id].update(reaches)
 
     def record(
         self, repository: Repository, decision: Decision, host_id: str, chats: Mapping[ChatKey, int], now: int
     ) -> None:
+        """Store a decision. `chats` has the sequence number of the last snapshot that it covers for each."""
         self._count += 1
         listed = [{"tool": key.tool, "id": key.id, "through": last} for key, last in chats.items()]
         fields = {"decision": decision, "host": host_id, "created": to_iso(now), "sequence": self._count}

@@ -1,21 +1,27 @@
 """Which files differ between two moments."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.stored import stored_view
-from backup_tool.model.chat import Store
-from backup_tool.model.view import View
+from backup_tool.engine.views.stored import stored_view, with_files_of
+from backup_tool.model.app import App
+from backup_tool.model.view import Tree, View
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.spared import Spared
 
 
 @dataclass(frozen=True)
 class FileChange:
+    """A file that differs between two moments."""
+
     tool: str
     path: str
     change: Literal["added", "removed", "changed"]
@@ -26,33 +32,42 @@ class FileChange:
 
 
 def file_changes(
-    history: History,
-    tool: str,
-    before: Manifest,
-    view: View,
-    after: Inventory,
-    is_withheld: Callable[[Store], bool] | None,
+    history: History, apps: Sequence[App], before: Manifest, after: Inventory, survey: Survey | None
 ) -> list[FileChange]:
-    source = next(
-        (m for m in reversed(history.up_to(before)) if tool in m.tools and m.tools[tool].files), None
-    )
-    old_view = stored_view(history.repository, source, tool) if source else []
-    old = {tree.store(path): file for tree in old_view for path, file in tree.files.items()}
-    old_trees, changes = {tree.root.key: tree for tree in old_view}, []
-    for tree in view:
+    """Compare a snapshot's files with those at `after`. If that is the disk, `survey` has its files."""
+    changes: list[FileChange] = []
+    for tool in (app.name for app in apps if app.name in after.roots):
+        holding = with_files_of(tool, history.up_to(before))
+        old = stored_view(history.repository, holding[-1], tool) if holding else []
+        found: list[FileChange] = []
+        if survey:
+            found += _compare(tool, old, survey.trees[tool], after, survey.spared(tool))
+        elif after.manifest:
+            found += _compare(tool, old, stored_view(history.repository, after.manifest, tool), after, None)
+        changes += sorted(found, key=lambda change: change.path)
+    return changes
+
+
+def _compare(
+    tool: str, old: View, new: View, after: Inventory, spared: "Spared | None"
+) -> Iterator[FileChange]:
+    unmatched = {tree.store(path): tree for tree in old for path in tree.files}
+    for tree in new:
         for path, file in tree.files.items():
-            saved = old.pop(tree.store(path), None)
-            if is_withheld and is_withheld(tree.store(path)):
+            store = tree.store(path)
+            old_tree = unmatched.pop(store, None)
+            if spared and spared.drops(store):
                 continue
-            if saved and (
-                tree.holds(old_trees[tree.root.key], path)
-                if isinstance(tree, LiveTree)
-                else file.version == saved.version
-            ):
-                continue
-            changes.append(
-                FileChange(tool, f"{tree.root.key}/{path}", "changed" if saved else "added", file.size)
-            )
-    removed = (store for store in old if after.covers(tool, *store))
-    changes += [FileChange(tool, "/".join(store), "removed", old[store].size) for store in removed]
-    return sorted(changes, key=lambda change: change.path)
+            if old_tree is None:
+                yield FileChange(tool, "/".join(store), "added", file.size)
+            elif not _is_same(tree, old_tree, path):
+                yield FileChange(tool, "/".join(store), "changed", file.size)
+    for store, tree in unmatched.items():
+        if after.covers(tool, *store):
+            yield FileChange(tool, "/".join(store), "removed", tree.files[store.path].size)
+
+
+def _is_same(new: Tree, old: Tree, path: str) -> bool:
+    if isinstance(new, LiveTree):
+        return new.holds(old, path)
+    return new.files[path].version == old.files[path].version

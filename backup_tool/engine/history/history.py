@@ -18,11 +18,12 @@ from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import Inventory
-from backup_tool.engine.views.old_outlines import Measurer
-from backup_tool.engine.views.stored import StoredFile, store_of
+from backup_tool.engine.views.old_outlines import OutlineMeasurer
+from backup_tool.engine.views.stored import StoredFile, store_of, with_files_of
 from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.view import View
 from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord
 from backup_tool.repo.repository import Repository
 from backup_tool.system.times import parse_period
@@ -31,7 +32,7 @@ Version = SavedChat
 _LIST_HINT = "`chatbak snapshots` lists them."
 
 
-@dataclass
+@dataclass(frozen=True)
 class Baseline:
     """What the last snapshot of a tool knew, so that only changes need be read."""
 
@@ -43,18 +44,33 @@ class Baseline:
     has_same_rules: bool = True
     """What is ignored and erased has not changed since."""
 
+    def describes(self, view: View) -> bool:
+        """Say whether a view has the very files that `chats` were read from."""
+        if not self.is_whole or any(tree.unread for tree in view):
+            return False
+        now = {
+            tree.store(p): (file.version, file.modified_ns) for tree in view for p, file in tree.files.items()
+        }
+        return now == {store: (entry.blob.digest, entry.modified_ns) for store, entry in self.files.items()}
+
 
 class History:
-    def __init__(self, context: Context, repository: Repository | None) -> None:
-        self.context, self._repository = context, repository
+    """Finds snapshots by name, and answers what they hold of each chat. There may be no repository yet."""
+
+    def __init__(
+        self, context: Context, repository: Repository | None, withheld: Withheld | None = None
+    ) -> None:
+        """`withheld` replaces the user's rules. An empty one shows the ignored and erased chats too."""
+        self.context, self._repository, self._withheld = context, repository, withheld
         stored = repository.manifests if repository else []
-        self._everything = [manifest for manifest in stored if not manifest.is_partial]
+        self._whole = [manifest for manifest in stored if not manifest.is_partial]
         self.partial = [manifest for manifest in stored if manifest.is_partial]
         """Every host's partial snapshots. They say nothing about chats, so they are found only by id."""
-        self.own = [manifest for manifest in self._everything if manifest.host.id == context.machine.host_id]
-        has_one_host = len({manifest.host.id for manifest in self._everything}) == 1
-        self.manifests = self.own or (list(self._everything) if has_one_host else [])
-        """Oldest first: this host's, or those of the only host there is."""
+        self.own = [manifest for manifest in self._whole if manifest.host.id == context.machine.host_id]
+        self.manifests = self.own
+        """The snapshots that commands go by, oldest first: this host's, or else those of the only host."""
+        if not self.own and len({manifest.host.id for manifest in self._whole}) == 1:
+            self.manifests = list(self._whole)
         guests = repository.provenance.guests if repository and not self.own else ()
         self.is_guest = any(manifest.host.id in guests for manifest in self.manifests)
         """Those were pulled or imported. They can be restored, but this machine has lost nothing."""
@@ -62,8 +78,9 @@ class History:
         self.passed_over: set[str] = set()
         """The ids of the snapshots whose lists have turned out to be damaged."""
         self.dismissals = Dismissals(repository)
-        for message in repository.damaged_documents.values() if repository else ():
-            context.progress.notice(f"{message} It is ignored.")
+        if repository:
+            for message in repository.damaged_documents.values():
+                context.progress.notice(f"{message} It is ignored.")
 
     @property
     def repository(self) -> Repository:
@@ -76,8 +93,8 @@ class History:
 
     @cached_property
     def withheld(self) -> Withheld:
-        """What the user keeps out. Assign an empty one to see the ignored and erased chats too."""
-        return Withheld.of(self.context, self._repository)
+        """The ignored projects, and the erased chats and secrets."""
+        return Withheld.of(self.context, self._repository) if self._withheld is None else self._withheld
 
     def every_version(self, tool: str) -> Iterator[Chat]:
         """Yield a tool's chats from each of this host's snapshots, oldest first, hidden or not."""
@@ -89,7 +106,7 @@ class History:
     def require_snapshots(self) -> None:
         if self.manifests:
             return
-        if self._everything:
+        if self._whole:
             raise NotFound(
                 "The repository has snapshots of several hosts, but none of this one.",
                 f"Name one, as in `HOST:latest`. {_LIST_HINT}",
@@ -97,12 +114,15 @@ class History:
         raise NotFound("There is no snapshot yet.", "Run `chatbak snapshot`.")
 
     def find(self, name: str) -> Manifest:
-        """By id or its prefix, `latest`, `latest~2` or a date, each with an optional `HOST:`."""
+        """Return the snapshot with this name: an id or its prefix, `latest`, `latest~2` or a date.
+
+        Each may follow `HOST:`.
+        """
         host, _, rest = name.partition(":")
         if rest and parse_period(name) is None:
             return _pick(rest, self.of_host(host))
         if re.fullmatch("[0-9a-f]+", name.lower()):
-            candidates = [*self._everything, *self.partial]
+            candidates = [*self._whole, *self.partial]
             if any(_is_called(name, manifest) for manifest in candidates):
                 found = _pick(name, candidates)
                 if found.is_partial:
@@ -116,22 +136,29 @@ class History:
         return _pick(name, self.manifests)
 
     def in_order_of_time(self) -> list[Manifest]:
-        """Every host's snapshots. Within a host, the order is that of taking, whatever the clock said."""
-        hosts = dict.fromkeys(manifest.host.id for manifest in self._everything)
-        taken = [manifest for manifest in self._everything if not manifest.is_imported]
+        """Return every host's snapshots. A host's own keep their sequence, whatever its clock said."""
+        hosts = dict.fromkeys(manifest.host.id for manifest in self._whole)
+        taken = [manifest for manifest in self._whole if not manifest.is_imported]
         by_host = ([manifest for manifest in taken if manifest.host.id == host] for host in hosts)
-        imported = [manifest for manifest in self._everything if manifest.is_imported]
+        imported = [manifest for manifest in self._whole if manifest.is_imported]
         return list(heapq.merge(imported, *by_host, key=lambda manifest: manifest.created))
 
     def up_to(self, last: Manifest) -> list[Manifest]:
+        """Return a snapshot with all earlier ones of its host, oldest first."""
         if last.is_partial:
             return [last]
-        same_host = [manifest for manifest in self._everything if manifest.host.id == last.host.id]
+        same_host = [manifest for manifest in self._whole if manifest.host.id == last.host.id]
         return same_host[: same_host.index(last) + 1]
 
     def inventory(self, manifest: Manifest, tools: Collection[str]) -> Inventory:
-        inventory = Inventory(manifest.created, manifest.host.home, Excludes(manifest.excludes), manifest)
-        inventory.may_lack_chats = manifest.is_imported
+        """Return these tools' chats in a snapshot. A damaged list is left out, with a notice."""
+        inventory = Inventory(
+            manifest.created,
+            manifest.host.home,
+            Excludes(manifest.excludes),
+            manifest,
+            may_lack_chats=manifest.is_imported,
+        )
         for tool, record in manifest.tools.items():
             if tool in tools and record.catalogue:
                 try:
@@ -146,15 +173,16 @@ class History:
         return inventory
 
     def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, SavedChat]:
-        """The chats at a snapshot. For a store that it did not cover, those of the last one that did."""
+        """Return a snapshot's chats. For a store that it could not see, take the last snapshot that could."""
         manifests = [
             manifest for manifest in self.up_to(last) if manifest is last or not manifest.is_imported
         ]
-        start = next(
-            i
-            for i in reversed(range(len(manifests)))
-            if i == 0 or (_covers_as_much(manifests, i) and self._lists_read(manifests[i], tools))
-        )
+        start = len(manifests) - 1
+        while start > 0 and not (
+            _saw_as_much(manifests[start], manifests[:start])
+            and self._has_intact_lists(manifests[start], tools)
+        ):
+            start -= 1
         known: dict[ChatKey, SavedChat] = {}
         for manifest in manifests[start:]:
             inventory = self.inventory(manifest, tools)
@@ -166,7 +194,7 @@ class History:
         return manifest is not None and self.dismissals.hides(chat.key, manifest)
 
     def was_dismissed(self, key: ChatKey) -> bool:
-        """Whether the user has said, at any time, that this chat was deleted on purpose."""
+        """Say whether the user has said, at any time, that this chat was deleted on purpose."""
         return any(self.dismissals.hides(key, manifest) for manifest in self.manifests)
 
     def good_copies(
@@ -177,7 +205,7 @@ class History:
         dismissed: bool = False,
         on_rewind: Callable[[SavedChat], object] = lambda _: None,
     ) -> dict[ChatKey, list[SavedChat]]:
-        """For each chat, its last version from before each loss, and its latest. Oldest first.
+        """Return each chat's last version from before each loss, and its latest, oldest first.
 
         Versions whose loss the user has dismissed count only if `dismissed` is set. `on_rewind` is given
         the last version from before each edit or retry, which is no loss and so is not among the result.
@@ -194,43 +222,33 @@ class History:
             for key, chat in inventory.chats.items():
                 if not dismissed and self.dismissals.hides(key, manifest):
                     continue
-                kept, version = copies[key], SavedChat(chat, manifest)
-                change = compare(kept[-1].chat, chat) if kept and kept[-1].chat is not chat else None
-                if change and change.kind == "rewound":
-                    on_rewind(kept[-1])
-                if not kept:
-                    kept.append(version)
-                elif not (change and change.is_loss):
-                    kept[-1] = version
-                elif chat.remnant == kept[-1].chat.remnant and has_more(chat, than=kept[-1].chat):
-                    kept.append(version)
+                _add_version(copies[key], SavedChat(chat, manifest), on_rewind)
         return dict(copies)
 
     def baseline(self, app: App) -> Baseline:
+        """Return what this host's last snapshot of an app knew, as far as it can still be relied on."""
         manifest = next((m for m in self.covering(app.name) if not m.is_imported), None)
         if manifest is None:
             return Baseline()
         record, reader = manifest.tools[app.name], self.repository.reader
-        baseline = Baseline(record)
+        files: dict[Store, FileEntry] = {}
+        chats: dict[str, Chat] = {}
+        is_whole = False
         try:
-            baseline.files = {Store(entry.root, entry.path): entry for entry in self.repository.files(record)}
+            files = {store_of(entry): entry for entry in self.repository.files(record)}
             if record.catalogue and record.reader == app.reader.version:
-                chats = [chat for chat in self._chats(manifest, app.name) if reader.has(outline_blob(chat))]
-                baseline.chats = {chat.id: chat for chat in chats}
-                baseline.is_whole = len(chats) == record.chats and not any(
-                    root.unread for root in record.roots
-                )
+                chats = {c.id: c for c in self._chats(manifest, app.name) if reader.has(outline_blob(c))}
+                is_whole = len(chats) == record.chats and not any(root.unread for root in record.roots)
         except RepositoryDamaged as error:
             self._report(manifest, error)
-        if record.withheld != self.withheld.name:  # the images of unchanged databases lack other rows
-            baseline.files |= {s: replace(e, stamp=None) for s, e in baseline.files.items() if e.health}
-            baseline.is_whole = baseline.has_same_rules = False
-        return baseline
+        has_same_rules = record.withheld == self.withheld.name
+        if not has_same_rules:  # even an unchanged database must now be stored with other rows
+            files |= {store: replace(entry, stamp=None) for store, entry in files.items() if entry.health}
+        return Baseline(record, files, chats, is_whole and has_same_rules, has_same_rules)
 
     def covering(self, tool: str) -> Iterator[Manifest]:
-        """The snapshots that hold a tool's files, newest first."""
-        whole = (manifest for manifest in reversed(self.manifests) if not manifest.only_some_chats)
-        return (m for m in whole if tool in m.tools and m.tools[tool].files)
+        """Yield the snapshots that hold all of a tool's files, newest first."""
+        return (m for m in reversed(with_files_of(tool, self.manifests)) if not m.only_some_chats)
 
     def last_healthy(self, tool: str, store: Store) -> StoredFile | None:
         """Return the newest image of a database that passed its check."""
@@ -242,7 +260,7 @@ class History:
                         return StoredFile.of(entry)
         return None
 
-    def _lists_read(self, manifest: Manifest, tools: Collection[str]) -> bool:
+    def _has_intact_lists(self, manifest: Manifest, tools: Collection[str]) -> bool:
         catalogues = (record.catalogue for tool, record in manifest.tools.items() if tool in tools)
         try:
             for catalogue in filter(None, catalogues):
@@ -267,8 +285,8 @@ class History:
         return reader.read(record.catalogue, adapt)
 
     @cached_property
-    def _measurer(self) -> Measurer:
-        return Measurer(self.repository, self.context.cache_path / "old outlines")
+    def _measurer(self) -> OutlineMeasurer:
+        return OutlineMeasurer(self.repository, self.context.cache_path / "old outlines")
 
     def _report(self, manifest: Manifest, error: RepositoryDamaged) -> None:
         if manifest.id not in self.passed_over:
@@ -278,48 +296,62 @@ class History:
             )
 
     def of_host(self, name: str, *, prefer_other: bool = False) -> list[Manifest]:
-        hosts = {m.host.id: m.host for m in self._everything}.values()
+        """Return the snapshots of the host with this name or prefix of its id."""
+        hosts = {m.host.id: m.host for m in self._whole}.values()
         matches = [host for host in hosts if host.name.lower() == name.lower()]
         matches = matches or [host for host in hosts if name and host.id.startswith(name.lower())]
-        if len(matches) > 1:  # a new computer often gets the name of the old one
-            matches = [
-                host for host in matches if host.id != self.context.machine.host_id or not prefer_other
-            ]
+        if len(matches) > 1 and prefer_other:  # a new computer often gets the name of the old one
+            matches = [host for host in matches if host.id != self.context.machine.host_id]
         if len(matches) > 1:
             choices = ", ".join(f"{host.id[:8]} ({host.home})" for host in matches)
             raise Ambiguous(f"Several hosts are called {name}.", f"Use one of their ids: {choices}.")
         if not matches:
             raise NotFound(f"No snapshot is from a host called {name}.", _LIST_HINT)
-        return [manifest for manifest in self._everything if manifest.host.id == matches[0].id]
+        return [manifest for manifest in self._whole if manifest.host.id == matches[0].id]
 
 
-def _covers_as_much(manifests: list[Manifest], index: int) -> bool:
-    """Whether a snapshot saw every store that any before it did, so that they add nothing."""
-    manifest = manifests[index]
+def _add_version(kept: list[SavedChat], version: SavedChat, on_rewind: Callable[[SavedChat], object]) -> None:
+    """Let a newer version replace the last one kept. After a loss it joins it, if it has anything new."""
+    if not kept:
+        kept.append(version)
+        return
+    last, chat = kept[-1].chat, version.chat
+    change = None if chat is last else compare(last, chat)
+    if change and change.kind == "rewound":
+        on_rewind(kept[-1])
+    if not (change and change.is_loss):
+        kept[-1] = version
+    elif chat.remnant == last.remnant and has_more(chat, than=last):
+        kept.append(version)
+
+
+def _saw_as_much(manifest: Manifest, earlier: list[Manifest]) -> bool:
+    """Say whether a snapshot saw every store that the earlier ones did, so that they add nothing."""
     seen = {
         (tool, root.key)
         for tool, record in manifest.tools.items()
         for root in record.roots
         if record.catalogue and root.state != "unreachable" and not root.unread
     }
+    ignored = _ignored_by(manifest)
     return all(
-        earlier.excludes == manifest.excludes
-        and _ignored_by(manifest) <= _ignored_by(earlier)
-        and all(
-            (tool, r.key) in seen
-            for tool, t in earlier.tools.items()
-            for r in t.roots
-            if r.state == "present"
-        )
-        for earlier in manifests[:index]
+        other.excludes == manifest.excludes
+        and ignored <= _ignored_by(other)
+        and _present_roots(other) <= seen
+        for other in earlier
     )
+
+
+def _present_roots(manifest: Manifest) -> set[tuple[str, str]]:
+    tools = manifest.tools.items()
+    return {(tool, root.key) for tool, record in tools for root in record.roots if root.state == "present"}
 
 
 def _ignored_by(manifest: Manifest) -> set[str]:
     return {project for record in manifest.tools.values() for project in record.ignored}
 
 
-def timeline(manifests: list[Manifest]) -> list[Manifest]:
+def regular_snapshots(manifests: list[Manifest]) -> list[Manifest]:
     """Return the snapshots that `latest` and dates count among.
 
     Imports and safety snapshots count only where there are no others.
@@ -332,7 +364,7 @@ def _is_called(prefix: str, manifest: Manifest) -> bool:
 
 
 def _pick(name: str, candidates: list[Manifest]) -> Manifest:
-    manifests = timeline(candidates)
+    manifests = regular_snapshots(candidates)
     if match := re.fullmatch(r"latest(?:~([0-9]{1,9}))?", name.lower()):
         back = int(match[1] or 0)
         if back >= len(manifests):

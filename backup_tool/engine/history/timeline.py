@@ -11,9 +11,11 @@ from backup_tool.system.jsontext import Json
 
 @dataclass(frozen=True)
 class Moment:
+    """A snapshot, with the losses that it was the first to see."""
+
     snapshot: Manifest
     losses: list[ChatChange]
-    """Since the snapshot before. They may have been restored or dismissed since."""
+    """They may have been restored or dismissed since."""
 
     def to_json(self) -> Json:
         return self.snapshot.summary() | {"losses": [loss.to_json() for loss in self.losses]}

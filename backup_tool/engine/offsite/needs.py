@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from backup_tool.engine.journal import Journal
-from backup_tool.engine.views.catalogue import CatalogueReader
-from backup_tool.engine.views.stored import blobs_of
+from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob, FrameId
 from backup_tool.repo.documents import read_document
@@ -24,7 +23,7 @@ def in_safe_order(names: list[str]) -> list[str]:
 
 class Needs:
     def __init__(self, repository: Repository) -> None:
-        self._repository, self._catalogues = repository, CatalogueReader(repository.reader)
+        self._repository, self._tables = repository, SnapshotTables(repository)
 
     def are_met(self, name: str, path: Path) -> bool:
         try:
@@ -39,6 +38,6 @@ class Needs:
     def _blobs(self, name: str, path: Path) -> Iterator[Blob]:
         fields = read_document(path, name)
         if is_snapshot(name):
-            yield from blobs_of(self._repository, Manifest.from_json(fields), self._catalogues)
+            yield from self._tables.blobs(Manifest.from_json(fields))
         elif name.startswith("undo/") and name.count(".") == 1:
             yield from Journal.from_json(Path(name).stem, fields).blobs(self._repository.reader)

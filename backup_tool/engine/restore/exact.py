@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from backup_tool.engine.backup.image_capture import may_be_excerpt
 from backup_tool.engine.backup.snapshot import SnapshotOptions, snapshot_under_lock
@@ -20,11 +21,15 @@ from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import BadUsage, NoSources, NotFound, Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.changes import PutDatabase
+from backup_tool.model.chat import Store
 from backup_tool.model.draft import Draft
 from backup_tool.model.stores import Bulk, Database
 from backup_tool.repo.manifest import BEFORE_EXACT, Manifest
 from backup_tool.repo.reader import Reader
 from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement, holds_rows_that_stay
+
+if TYPE_CHECKING:
+    from backup_tool.engine.privacy.spared import Spared
 
 _COMMAND = "restore --exact"
 
@@ -68,10 +73,6 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
     # The snapshot says nothing of the projects that were ignored when it was taken.
     ignored = (project for record in manifest.tools.values() for project in record.ignored)
     plan, survey = Plan(_COMMAND), Survey(history, apps, withheld=history.withheld.also_ignoring(ignored))
-    if survey.withheld:
-        from backup_tool.engine.privacy.protection import spare
-
-        spare(history, survey, (app.name for app in apps if survey.trees[app.name]))
     for app in apps:
         draft = Draft(
             survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for, survey.inventory.time
@@ -84,7 +85,7 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
                     "A plain `chatbak restore` adapts them to this one."
                 )
             elif live and saved.files:
-                _plan_saved_files(history.repository.reader, saved, live, draft)
+                _plan_saved_files(history.repository.reader, saved, live, draft, survey.spared(app.name))
                 _plan_removals(manifest, saved, live, survey, draft)
             elif saved.files:
                 draft.note(f"{saved.root.key} is not one of {app.title}'s folders here, so it is left out.")
@@ -102,7 +103,9 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
     return plan, survey
 
 
-def _plan_saved_files(reader: Reader, saved: StoredTree, live: LiveTree, draft: Draft) -> None:
+def _plan_saved_files(
+    reader: Reader, saved: StoredTree, live: LiveTree, draft: Draft, spared: "Spared | None"
+) -> None:
     """The app's own spare copies stay as they are: they may be someone's last resort."""
     for path, file in saved.files.items():
         is_sidecar = entry_of(file).method == "raw" and entry_of(file).health is None
@@ -120,7 +123,7 @@ def _plan_saved_files(reader: Reader, saved: StoredTree, live: LiveTree, draft: 
         if not isinstance(rule, Database):
             is_needed = not live.holds(saved, path)
         elif path in live.files:
-            is_needed = _must_replace(reader, saved, live, path, rule, draft)
+            is_needed = _must_replace(reader, saved, live, path, rule, draft, spared)
         if is_needed:
             cleanup = live.app.cleanup
             content = cleanup.renewed(saved, path, draft.now) if cleanup else saved.files[path]
@@ -128,7 +131,13 @@ def _plan_saved_files(reader: Reader, saved: StoredTree, live: LiveTree, draft: 
 
 
 def _must_replace(
-    reader: Reader, saved: StoredTree, live: LiveTree, path: str, rule: Database, draft: Draft
+    reader: Reader,
+    saved: StoredTree,
+    live: LiveTree,
+    path: str,
+    rule: Database,
+    draft: Draft,
+    spared: "Spared | None",
 ) -> bool:
     if live.files[path].version == saved.files[path].version:
         return False
@@ -140,18 +149,20 @@ def _must_replace(
                 f"{live.root.path / path} has a new layout and other state too, so it is left as it is."
             )
             return False
-        if replacement.changes_nothing() or _only_lacks_what_is_withheld(replacement, live, path):
+        if replacement.changes_nothing() or _only_lacks_what_is_withheld(
+            replacement, live.store(path), spared
+        ):
             live.check(path)
             return path in live.corrupt
     return True
 
 
 def _only_lacks_what_is_withheld(
-    replacement: Replacement | ExcerptReplacement, live: LiveTree, path: str
+    replacement: Replacement | ExcerptReplacement, store: Store, spared: "Spared | None"
 ) -> bool:
-    if live.spared and isinstance(replacement, Replacement):
+    if spared and isinstance(replacement, Replacement):
         with suppress(CannotUnpack):
-            return replacement.only_lacks(partial(live.spared.rows_to_store, live.store(path)))
+            return replacement.only_lacks(partial(spared.rows_to_store, store))
     return False
 
 

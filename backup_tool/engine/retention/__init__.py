@@ -1,1 +1,1 @@
-"""Which snapshots stay, and removing the others."""
+"""Deciding which snapshots and lost chats to keep, and removing the rest."""

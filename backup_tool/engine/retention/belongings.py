@@ -3,14 +3,12 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.retention.forgotten import Forgotten
-from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.engine.views.empty_home import restore_into_empty_home
-from backup_tool.engine.views.stored import StoredTree, stored_view
+from backup_tool.engine.views.stored import SnapshotTables, StoredTree, stored_view, with_files_of
 from backup_tool.errors import ChatbakError
 from backup_tool.model.changes import Generated, PutFile
 from backup_tool.model.chat import Chat, ChatKey, Store
@@ -21,33 +19,38 @@ from backup_tool.sqlite.rows import row_digest
 
 
 class Belongings:
-    """Tells what is the forgotten chats' alone, in each of one host's snapshots."""
+    """Finds the files and rows that belong to forgotten chats alone, in each of one host's snapshots."""
 
-    def __init__(self, repository: Repository, manifests: Sequence[Manifest], dismissals: Dismissals) -> None:
-        self._repository, self._manifests, self._dismissals = repository, manifests, dismissals
-        self._catalogues = CatalogueReader(repository.reader)
+    def __init__(
+        self,
+        repository: Repository,
+        tables: SnapshotTables,
+        manifests: Sequence[Manifest],
+        dismissals: Dismissals,
+    ) -> None:
+        self._repository, self._tables, self._manifests = repository, tables, manifests
+        self._dismissals, self._host_id = dismissals, manifests[0].host.id
         self._ids: dict[str, set[str]] = {}
-        self._chats_in = lru_cache(1)(lambda catalogue: list(self._catalogues.read(catalogue)))
-
-    def forgotten_at(self, origin: Origin, tool: str) -> Forgotten:
-        """Go by ids alone."""
-        keys = self._dismissals.forgotten_at(self._manifests[0].host.id, origin)
-        ids = {key.id for key in keys if key.tool == tool}
-        return Forgotten(ids, self._every_id(tool) - ids) if ids else Forgotten()
+        self.has_forgotten_chats = bool(dismissals.forgotten_on(self._host_id))
 
     def forgotten_since(self, origin: Origin, tool: str, stores: set[Store]) -> Forgotten:
-        """For a snapshot that was reduced, let the next whole one tell which of its `stores` are theirs."""
-        by_id = self.forgotten_at(origin, tool)
-        whole = (m for m in self._manifests if not m.is_partial and tool in m.tools and m.tools[tool].files)
-        if by_id.ids and (later := next((m for m in whole if m.sequence > origin.sequence), None)):
-            return replace(by_id, files=self.forgotten_in(later, tool, stores).files)
+        """Return what is forgotten of a snapshot that was reduced.
+
+        Its own list of chats is gone, so the next whole snapshot tells which of its `stores` are theirs.
+        """
+        by_id = self._by_id(origin, tool)
+        if by_id.ids:
+            for later in with_files_of(tool, self._manifests):
+                if not later.is_partial and later.sequence > origin.sequence:
+                    return replace(by_id, files=self.forgotten_in(later, tool, stores).files)
         return by_id
 
     def forgotten_in(self, manifest: Manifest, tool: str, changed: set[Store]) -> Forgotten:
-        """Also find which of the `changed` files, and which rows, are theirs."""
-        by_id, chats = self.forgotten_at(manifest.origin, tool), []
-        if by_id.ids and changed and tool in APPS:
-            chats = self._chats(manifest, tool)
+        """Return what is forgotten of a whole snapshot, with which of its `changed` files are theirs."""
+        by_id = self._by_id(manifest.origin, tool)
+        if not (by_id.ids and changed and tool in APPS):
+            return by_id
+        chats = self._tables.chats(manifest, tool)
         if not (theirs := [chat for chat in chats if chat.id in by_id.ids]):
             return by_id
         app, keys = APPS[tool], {chat.key for chat in theirs}
@@ -63,16 +66,13 @@ class Belongings:
             rows = {(table, row_digest(match)) for table, match in used}
         return Forgotten(by_id.ids, by_id.other_ids, files, rows)
 
-    def _every_id(self, tool: str) -> set[str]:
+    def _by_id(self, origin: Origin, tool: str) -> Forgotten:
+        ids = {key.id for key in self._dismissals.forgotten_at(self._host_id, origin) if key.tool == tool}
+        if not ids:
+            return Forgotten()
         if tool not in self._ids:
-            self._ids[tool] = {
-                chat.id for manifest in self._manifests for chat in self._chats(manifest, tool)
-            }
-        return self._ids[tool]
-
-    def _chats(self, manifest: Manifest, tool: str) -> list[Chat]:
-        record = manifest.tools.get(tool)
-        return self._chats_in(record.catalogue) if record and record.catalogue else []
+            self._ids[tool] = {chat.id for each in self._manifests for chat in self._tables.chats(each, tool)}
+        return Forgotten(ids, self._ids[tool] - ids)
 
 
 def files_only_of(
@@ -82,7 +82,7 @@ def files_only_of(
     repository: Repository,
     manifest: Manifest,
 ) -> set[Store]:
-    """The candidates that these chats need and no other of their projects does. In doubt, none."""
+    """Return the candidates that the forgotten chats need and no other in their projects. In doubt, none."""
     theirs = [chat for chat in chats if chat.key in forgotten]
     if not (theirs and candidates and theirs[0].tool in APPS):
         return set()

@@ -1,11 +1,11 @@
-"""`dismiss` and `forget`: choosing the losses that they apply to."""
+"""`dismiss` and `forget`: recording that lost chats were deleted on purpose."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from backup_tool.engine.backup.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.context import select_apps
-from backup_tool.engine.history.diff import ChatChange, find_lost
+from backup_tool.engine.history.diff import losses_at
 from backup_tool.engine.history.dismissals import Decision
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
@@ -17,11 +17,13 @@ from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
 
 
-@dataclass
+@dataclass(frozen=True)
 class Dismissal:
+    """The lost chats that `dismiss`, `dismiss --undo` or `forget` applies to."""
+
     decision: Decision
     chats: list[Chat]
-    holders: dict[ChatKey, list[Manifest]] = field(default_factory=dict)
+    holders: dict[ChatKey, list[Manifest]]
     """For `forget`: the snapshots that still hold each chat."""
     applied: bool = False
 
@@ -37,76 +39,69 @@ class Dismissal:
         return {"chats": [chat.to_json() | held(chat) for chat in self.chats], "applied": self.applied}
 
 
-def dismissed_losses(history: History, now: Inventory, only: ChatFilter) -> list[ChatChange]:
-    every = find_lost(history.good_copies(history.manifests, only.tools_to_read, dismissed=True), now)
-    return [
-        loss for loss in every if loss.snapshot and history.dismissals.hides(loss.chat.key, loss.snapshot)
-    ]
-
-
 def decide(
     history: History, decision: Decision, only: ChatFilter, confirm: Callable[[Dismissal], bool]
 ) -> Dismissal:
+    """Record a decision about the chosen lost chats, if `confirm` agrees."""
     if not only:
         raise BadUsage("Nothing was chosen.", "Name chats, or give --tool, --project or --before.")
     history.require_snapshots()
-    now, host = Survey(history, only.apps_to_read).inventory, history.manifests[-1].host.id
-    open_losses = find_lost(history.good_copies(history.manifests, only.tools_to_read), now)
-    losses = {
-        "dismiss": open_losses,
-        "recall": dismissed_losses(history, now, only),
-        "forget": [*dismissed_losses(history, now, only), *open_losses],
-    }[decision]
-    chats = {loss.chat.key: loss.chat for loss in losses}
-    result = Dismissal(decision, _select(list(chats.values()), only, decision))
-    ids = {chat.id for chat in result.chats}  # by id, to take in other apps' lossy copies
+    now, host_id = Survey(history, only.apps_to_read).inventory, history.manifests[-1].host.id
+    losses = [] if decision == "dismiss" else losses_at(history, now, only.tools_to_read, dismissed=True)
     if decision != "recall":
-        _cover_losses(history, now, only, ids)
-    through = {key: last for key, last in history.dismissals.through(host).items() if key.id in ids}
-    if decision == "forget":
-        result.holders = {chat.key: [] for chat in result.chats}
-        for manifest in history.manifests:
-            for key in history.inventory(manifest, only.tools_to_read).chats.keys() & result.holders.keys():
-                result.holders[key] += [manifest] if history.dismissals.hides(key, manifest) else []
-    if result.chats and confirm(result):
-        # What is left of a chat must be in a snapshot before the earlier ones stop counting.
-        if survivors := {
-            chat.tool for chat in result.chats if decision != "recall" and chat.key in now.chats
-        }:
-            snapshot_under_lock(
-                history, SnapshotOptions(select_apps(survivors), if_open="live", reason=f"before-{decision}")
-            )
-        history.dismissals.record(
-            history.repository, decision, host, through, history.context.machine.now_ms()
-        )
-        result.applied = True
-    return result
+        losses += losses_at(history, now, only.tools_to_read)
+    chats = _choose(list({loss.chat.key: loss.chat for loss in losses}.values()), only, decision)
+    ids = {chat.id for chat in chats}  # by id, to take in other apps' lossy copies
+    if decision != "recall":
+        _assume_dismissed(history, now, only, ids)
+    result = Dismissal(decision, chats, _holders(history, chats, only) if decision == "forget" else {})
+    if not (chats and confirm(result)):
+        return result
+
+    # What is left of a chat must be in a snapshot before the earlier ones stop counting.
+    with_remains = {chat.tool for chat in chats if chat.key in now.chats}
+    if with_remains and decision != "recall":
+        options = SnapshotOptions(select_apps(with_remains), if_open="live", reason=f"before-{decision}")
+        snapshot_under_lock(history, options)
+    through = {key: last for key, last in history.dismissals.through(host_id).items() if key.id in ids}
+    history.dismissals.record(
+        history.repository, decision, host_id, through, history.context.machine.now_ms()
+    )
+    return replace(result, applied=True)
 
 
-def _select(chats: list[Chat], only: ChatFilter, decision: Decision) -> list[Chat]:
+def _choose(chats: list[Chat], only: ChatFilter, decision: Decision) -> list[Chat]:
+    """Return the chats that the filter takes, with their subagents."""
     chosen = list(filter(only.accepts, chats))
     if only.chats:
-        kind, lister = ("dismissed", "lost --dismissed") if decision == "recall" else ("lost", "lost")
-        named = only.named_in(chosen, f"among the {kind} ones", lister)
+        kind, command = ("dismissed", "lost --dismissed") if decision == "recall" else ("lost", "lost")
+        named = only.named_in(chosen, f"among the {kind} ones", command)
         chosen = [chat for chat in chosen if chat.key in named]
     taken = {chat.key for chat in chosen}
-    for parent in chosen:  # grows as it goes: subagents go with their parent
-        children = (c for c in chats if (c.tool, c.parent) == parent.key and c.relation != "fork")
-        chosen += [child for child in children if child.key not in taken]
-        taken.update(chat.key for chat in chosen[len(taken) :])
+    for parent in chosen:  # grows as it goes
+        for chat in chats:
+            if (chat.tool, chat.parent) == parent.key and chat.relation != "fork" and chat.key not in taken:
+                chosen.append(chat)
+                taken.add(chat.key)
     return chosen
 
 
-def _cover_losses(history: History, now: Inventory, only: ChatFilter, ids: set[str]) -> None:
-    """Hiding a chat's best copy can bring out a lesser one that the disk also falls short of."""
+def _assume_dismissed(history: History, now: Inventory, only: ChatFilter, ids: set[str]) -> None:
+    """Hide these chats' versions until none counts as lost. Hiding the best can bring out a lesser one."""
     latest = history.manifests[-1]
-    while True:
-        losses = find_lost(history.good_copies(history.manifests, only.tools_to_read), now)
-        through = {
-            loss.chat.key: (latest if loss.chat.key not in now.chats else loss.snapshot).sequence
-            for loss in losses
-            if loss.snapshot and loss.chat.id in ids
-        }
-        if not through:
-            return
+    while through := {
+        loss.chat.key: (loss.snapshot if loss.chat.key in now.chats else latest).sequence
+        for loss in losses_at(history, now, only.tools_to_read)
+        if loss.snapshot and loss.chat.id in ids
+    }:
         history.dismissals.assume("dismiss", latest.host.id, through)
+
+
+def _holders(history: History, chats: list[Chat], only: ChatFilter) -> dict[ChatKey, list[Manifest]]:
+    """Return the snapshots that hold a dismissed version of each chat."""
+    holders: dict[ChatKey, list[Manifest]] = {chat.key: [] for chat in chats}
+    for manifest in history.manifests:
+        for key in history.inventory(manifest, only.tools_to_read).chats.keys() & holders.keys():
+            if history.dismissals.hides(key, manifest):
+                holders[key].append(manifest)
+    return holders

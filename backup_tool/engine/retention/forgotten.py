@@ -36,7 +36,7 @@ class Forgotten:
         return store in self.files or self._are_theirs(_SEPARATORS.split(store.path))
 
     def may_be_in(self, name: str) -> bool:
-        """Whether a file or row of this name can hold their records. One named for another chat cannot."""
+        """Say whether a file or row can hold their records. One that is named for another chat cannot."""
         return bool(self.ids) and not any(part in self.other_ids for part in _SEPARATORS.split(name))
 
     def owns_row(self, table: Table, row: Row) -> bool:
@@ -46,7 +46,7 @@ class Forgotten:
         return (table.name, row_digest(table.key_of(row))) in self.rows
 
     def owns_object(self, members: Members) -> bool:
-        """Whether a JSON object or a row has a member such as `sessionId` that names one of them."""
+        """Say whether a JSON object or a row has a member such as `sessionId` that names one of them."""
         if not self.ids:
             return False
         ids = (_as_id(value) for name, value in members if _OWNER.fullmatch(name))

@@ -12,10 +12,11 @@ from dataclasses import replace
 from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.privacy.owners import Owners
 from backup_tool.engine.privacy.shared_files import SharedFile
-from backup_tool.engine.views.catalogue import CatalogueReader
+from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
+from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.repo.writer import Writer
 from backup_tool.system.disks import Reserve
@@ -28,22 +29,23 @@ def drop_forgotten_prompts(
     repository: Repository, kept: Sequence[Manifest], dismissals: Dismissals
 ) -> dict[str, Manifest]:
     """Replace each of one host's snapshots that has such prompts, and return the new ones by old id."""
-    if not (forgotten := dismissals.forgotten_on(kept[0].host.id) if kept else set()):
+    forgotten = dismissals.forgotten_on(kept[0].host.id) if kept else set()
+    if not forgotten:
         return {}
-    catalogues = CatalogueReader(repository.reader)
+    tables = SnapshotTables(repository)
     for tool in {key.tool for key in forgotten}:
-        for record in (manifest.tools[tool] for manifest in kept if tool in manifest.tools):
-            forgotten -= (
-                {chat.key for chat in catalogues.read(record.catalogue)} if record.catalogue else set()
-            )
+        for manifest in kept:
+            forgotten -= {chat.key for chat in tables.chats(manifest, tool)}
     ids: defaultdict[str, set[str]] = defaultdict(set)
     for key in forgotten:
         ids[key.tool].add(key.id)
     replacements = {}
     with repository.writer(Reserve(0)) as writer:  # prune is about to free more
-        rewriters = {tool: _Rewriter(repository, writer, going) for tool, going in ids.items()}
+        rewriters = {tool: _Rewriter(repository.reader, writer, going) for tool, going in ids.items()}
         for manifest in kept:
-            tools = {t: rewriters[t].record(r) if t in rewriters else r for t, r in manifest.tools.items()}
+            tools = dict(manifest.tools)
+            for tool in tools.keys() & rewriters.keys():
+                tools[tool] = rewriters[tool].rewrite(tools[tool], tables.files(manifest, tool))
             if tools != manifest.tools:
                 replacements[manifest.id] = replace(manifest, id=new_id(), replaces=manifest.ids, tools=tools)
         writer.flush()
@@ -59,13 +61,13 @@ def drop_forgotten_prompts(
 class _Rewriter:
     """Takes some chats out of each version of one app's prompt histories."""
 
-    def __init__(self, repository: Repository, writer: Writer, ids: set[str]) -> None:
-        self._repository, self._writer, self._owners = repository, writer, Owners(ids, set())
+    def __init__(self, reader: Reader, writer: Writer, ids: set[str]) -> None:
+        self._reader, self._writer, self._owners = reader, writer, Owners(ids, set())
         self._rests: dict[str, Blob | None] = {}
+        """What is left of each history, by its digest. None if it stays as it is."""
         self.written: list[Blob] = []
 
-    def record(self, record: ToolRecord) -> ToolRecord:
-        before = list(self._repository.files(record))
+    def rewrite(self, record: ToolRecord, before: list[FileEntry]) -> ToolRecord:
         entries = list(map(self._entry, before))
         if entries == before:
             return record
@@ -73,7 +75,7 @@ class _Rewriter:
         return replace(record, files=table, size=sum(entry.blob.size for entry in entries))
 
     def _entry(self, entry: FileEntry) -> FileEntry:
-        reader, digest = self._repository.reader, entry.blob.digest
+        reader, digest = self._reader, entry.blob.digest
         if entry.path.rpartition("/")[2] not in _PROMPT_HISTORIES or not reader.has(entry.blob):
             return entry
         if digest not in self._rests:

@@ -5,30 +5,35 @@ This relies on the readers. Text that they miss is kept by `reduction.py`.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from backup_tool.engine.history.compare import holds_all_of
 from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.retention.belongings import files_only_of
-from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
-from backup_tool.engine.views.stored import store_of
+from backup_tool.engine.views.catalogue import outline_blob
+from backup_tool.engine.views.stored import SnapshotTables, store_of, with_files_of
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.view import is_within
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
+from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
 
-_CHATS = "the only copy of messages in {} of {}'s chats"
-_VANISHED = "the last version of {} of {}'s files that are gone"
-_SHRUNK = "{} of {}'s files from before they lost over half their size"
-_HEALTHY = "the last healthy image of {} of {}'s databases"
-_NOT_UNDERSTOOD = "{} of {}'s stores in a format that was not understood"
-_FAILED = "{} of {}'s stores that the last snapshot failed to read"
+
+class _Why(Enum):
+    """A reason to keep a snapshot whole. Its text takes a count and a tool's name."""
+
+    CHATS = "the only copy of messages in {} of {}'s chats"
+    VANISHED = "the last version of {} of {}'s files that are gone"
+    SHRUNK = "{} of {}'s files from before they lost over half their size"
+    HEALTHY = "the last healthy image of {} of {}'s databases"
+    NOT_UNDERSTOOD = "{} of {}'s stores in a format that was not understood"
+    FAILED = "{} of {}'s stores that the last snapshot failed to read"
 
 
-_Precious = Iterator[tuple[FileEntry, str]]
-"""Files that must stay, each with the reason."""
+_FilesToKeep = Iterator[tuple[FileEntry, _Why]]
 
 
 @dataclass
@@ -39,91 +44,110 @@ class _Contents:
     chats: list[Chat]
 
 
-@dataclass
-class _Safe:
-    """What the snapshots that stay hold, intact."""
+class _Kept:
+    """The intact files and chats of one tool in the snapshots that stay."""
 
-    digests: set[str] = field(default_factory=set)
-    chats: defaultdict[ChatKey, dict[object, Chat]] = field(default_factory=lambda: defaultdict(dict))
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._digests: set[str] = set()
+        self._chats: defaultdict[ChatKey, dict[object, Chat]] = defaultdict(dict)
+
+    def add(self, contents: _Contents) -> None:
+        broken = []
+        for store, entry in contents.files.items():
+            if self._reader.has(entry.blob):
+                self._digests.add(entry.blob.digest)
+            else:
+                broken.append(store)
+        for chat in contents.chats:
+            # A chat can span files, so it does not count if any file that bears its id is broken.
+            is_broken = any(
+                store == chat.store or any(chat_id in store.path for chat_id in (chat.id, *chat.needs))
+                for store in broken
+            )
+            if not is_broken and self._reader.has(outline_blob(chat)):
+                self._chats[chat.key][_version(chat)] = chat
+
+    def has_file(self, entry: FileEntry) -> bool:
+        return not entry.blob.size or entry.blob.digest in self._digests
 
     def has_chat(self, chat: Chat) -> bool:
-        versions = self.chats[chat.key]
-        return _version(chat) in versions or any(_stands_in(v, chat) for v in reversed(versions.values()))
+        versions = self._chats[chat.key]
+        if _version(chat) in versions:
+            return True
+        return any(_is_as_good(kept, chat) for kept in reversed(versions.values()))
 
 
 class OnlyCopies:
-    """For one host. Raises `RepositoryDamaged` if it cannot tell what a snapshot holds."""
+    """Finds which of one host's snapshots hold the only copy of a chat or a file.
+
+    With `spare_failed`, so do those that hold a store which the last snapshot could not read.
+    """
 
     def __init__(
         self,
         repository: Repository,
+        tables: SnapshotTables,
         manifests: Sequence[Manifest],
         dismissals: Dismissals,
         *,
         spare_failed: bool,
     ) -> None:
-        self._repository, self._manifests, self._dismissals = repository, manifests, dismissals
-        self._spare_failed = spare_failed
-        self._catalogues = CatalogueReader(repository.reader)
+        self._repository, self._tables, self._manifests = repository, tables, manifests
+        self._dismissals, self._spare_failed = dismissals, spare_failed
 
-    def reasons(self, kept: Collection[str]) -> Iterator[tuple[Manifest, str]]:
-        """For snapshots beyond `kept`. What those hold counts first, and then the newest of the others."""
-        kept = set(kept)
+    def reasons(self, kept_ids: Collection[str]) -> Iterator[tuple[Manifest, str]]:
+        """Yield each reason to keep a further snapshot. Of two that would do, the newer is taken.
+
+        Raises `RepositoryDamaged` if it cannot tell what a snapshot holds.
+        """
+        kept_ids = set(kept_ids)
         for tool in sorted({tool for manifest in self._manifests for tool in manifest.tools}):
-            for manifest, reason in self._reasons_for(tool, kept):
-                kept.add(manifest.id)
+            for manifest, reason in self._reasons_for(tool, kept_ids):
+                kept_ids.add(manifest.id)
                 yield manifest, reason
 
-    def _reasons_for(self, tool: str, kept: Collection[str]) -> Iterator[tuple[Manifest, str]]:
-        with_tool = [manifest for manifest in self._manifests if tool in manifest.tools]
-        holding, safe = [manifest for manifest in with_tool if manifest.tools[tool].files], _Safe()
-        for manifest in (manifest for manifest in holding if manifest.id in kept):
-            self._add(safe, self._read(manifest.tools[tool]))
+    def _reasons_for(self, tool: str, kept_ids: Collection[str]) -> Iterator[tuple[Manifest, str]]:
+        reader, manifests = self._repository.reader, with_files_of(tool, self._manifests)
+        kept = _Kept(reader)
+        for manifest in manifests:
+            if manifest.id in kept_ids:
+                kept.add(self._read(manifest, tool))
         later, later_healthy = None, set[Store]()
-        for manifest in reversed(holding):
-            contents = self._read(manifest.tools[tool])
-            if manifest.id not in kept:
+        for manifest in reversed(manifests):
+            contents = self._read(manifest, tool)
+            if manifest.id not in kept_ids:
                 forgotten = self._dismissals.forgotten_in(manifest)
                 chats = (chat for chat in contents.chats if chat.key not in forgotten)
-                needs = Counter(_CHATS for chat in chats if not safe.has_chat(chat))
-                last = list(_last_versions(contents, later or contents, later_healthy, forgotten))
-                gone = {store_of(entry) for entry, why in last if why == _VANISHED}
-                released = files_only_of(forgotten, gone, contents.chats, self._repository, manifest)
-                files = (
-                    *_not_understood(manifest, tool, contents),
-                    *((e, why) for e, why in last if why != _VANISHED or store_of(e) not in released),
-                    *(_unread_since(with_tool[-1].tools[tool], contents) if self._spare_failed else ()),
-                )
-                needs.update(why for e, why in files if e.blob.size and e.blob.digest not in safe.digests)
-                if needs:
-                    self._add(safe, contents)
-                    yield from ((manifest, reason.format(number, tool)) for reason, number in needs.items())
+                counts = Counter(_Why.CHATS for chat in chats if not kept.has_chat(chat))
+                files = self._files_to_keep(manifest, tool, contents, later or contents, later_healthy)
+                counts.update(why for entry, why in files if not kept.has_file(entry))
+                if counts:
+                    kept.add(contents)
+                    yield from ((manifest, why.value.format(count, tool)) for why, count in counts.items())
             later = contents
-            later_healthy.update(
-                s for s, e in contents.files.items() if e.health == "ok" and self._is_intact(e)
-            )
+            for store, entry in contents.files.items():
+                if entry.health == "ok" and reader.has(entry.blob):
+                    later_healthy.add(store)
 
-    def _read(self, record: ToolRecord) -> _Contents:
-        files = {store_of(entry): entry for entry in self._repository.files(record)}
-        return _Contents(files, list(self._catalogues.read(record.catalogue)) if record.catalogue else [])
+    def _files_to_keep(
+        self, manifest: Manifest, tool: str, contents: _Contents, later: _Contents, later_healthy: set[Store]
+    ) -> _FilesToKeep:
+        yield from _not_understood(manifest, tool, contents)
+        forgotten = self._dismissals.forgotten_in(manifest)
+        last_versions = list(_last_versions(contents, later, later_healthy, forgotten))
+        gone = {store_of(entry) for entry, why in last_versions if why is _Why.VANISHED}
+        released = files_only_of(forgotten, gone, contents.chats, self._repository, manifest)
+        yield from ((entry, why) for entry, why in last_versions if store_of(entry) not in released)
+        if self._spare_failed:
+            latest = next(m.tools[tool] for m in reversed(self._manifests) if tool in m.tools)
+            yield from _unread_in(latest, contents)
 
-    def _is_intact(self, entry: FileEntry) -> bool:
-        return self._repository.reader.has(entry.blob)
-
-    def _add(self, safe: _Safe, contents: _Contents) -> None:
-        intact = {store: entry for store, entry in contents.files.items() if self._is_intact(entry)}
-        safe.digests.update(entry.blob.digest for entry in intact.values())
-        # A chat can span files, so after any damage only whole files vouch for themselves.
-        broken = contents.files.keys() - intact.keys()
-        for chat in contents.chats:
-            is_broken = any(
-                s == chat.store or any(i in s.path for i in (chat.id, *chat.needs)) for s in broken
-            )
-            if not is_broken and self._repository.reader.has(outline_blob(chat)):
-                safe.chats[chat.key][_version(chat)] = chat
+    def _read(self, manifest: Manifest, tool: str) -> _Contents:
+        return _Contents(self._tables.files_by_store(manifest, tool), self._tables.chats(manifest, tool))
 
 
-def _not_understood(manifest: Manifest, tool: str, contents: _Contents) -> _Precious:
+def _not_understood(manifest: Manifest, tool: str, contents: _Contents) -> _FilesToKeep:
     """Yield the stores in which no chat could be read at all, from which a later version may restore some."""
     record = manifest.tools[tool]
     if record.catalogue and not record.not_understood:
@@ -132,7 +156,7 @@ def _not_understood(manifest: Manifest, tool: str, contents: _Contents) -> _Prec
     for store, entry in contents.files.items():
         is_named = str(Path(manifest.host.home, *store)) in record.not_understood
         if record.catalogue is None or (is_named and store not in with_chats):
-            yield entry, _NOT_UNDERSTOOD
+            yield entry, _Why.NOT_UNDERSTOOD
 
 
 def _last_versions(
@@ -140,47 +164,47 @@ def _last_versions(
     later: _Contents,
     later_healthy: Collection[Store],
     forgotten: Collection[ChatKey],
-) -> _Precious:
-    """The files to keep whatever the readers say, since a file can hold more than they see."""
+) -> _FilesToKeep:
+    """Yield the files that `later` has lost or harmed. A file can hold more than its reader sees."""
     places = {chat.key: chat.store for chat in later.chats if not chat.remnant}
     moved = {c.store for c in contents.chats if places.get(c.key, c.store) != c.store and not c.damage}
     released = {chat.store for chat in contents.chats if chat.key in forgotten}
     for store, entry in contents.files.items():
         after = later.files.get(store)
         if entry.health == "ok" and store not in later_healthy:
-            reason = _HEALTHY
+            reason = _Why.HEALTHY
         elif after is None and store not in moved:
-            reason = _VANISHED
+            reason = _Why.VANISHED
         elif after and after.blob.size < entry.blob.size // 2 and store not in released:
-            reason = _SHRUNK
+            reason = _Why.SHRUNK
         else:
             continue
         if not any(key.id in entry.path for key in forgotten):
             yield entry, reason
 
 
-def _unread_since(last: ToolRecord, contents: _Contents) -> _Precious:
-    roots = {root.key: root for root in last.roots}
+def _unread_in(latest: ToolRecord, contents: _Contents) -> _FilesToKeep:
+    """Yield the files that the latest snapshot could not read or list."""
+    failed = {
+        root.key: ("",) if root.state == "unreachable" else (*root.unread, *root.corrupt)
+        for root in latest.roots
+    }
     for store, entry in contents.files.items():
-        root = roots.get(store.root)
-        failed = (
-            ("",) if root and root.state == "unreachable" else (*root.unread, *root.corrupt) if root else ()
-        )
-        if last.catalogue is None or any(is_within(store.path, path) for path in failed):
-            yield entry, _FAILED
+        if latest.catalogue is None or any(is_within(store.path, p) for p in failed.get(store.root, ())):
+            yield entry, _Why.FAILED
 
 
 def _version(chat: Chat) -> object:
     return chat.outline.digest, chat.listed, chat.remnant, chat.store_corrupt
 
 
-def _stands_in(kept: Chat, chat: Chat) -> bool:
-    """Whether one version is as good as another: all its messages, whole, and with a list entry."""
-    is_worse = kept.remnant > chat.remnant or kept.store_corrupt > chat.store_corrupt
+def _is_as_good(kept: Chat, chat: Chat) -> bool:
+    """Say whether a kept version can stand in for another: with all its messages, and as well listed."""
+    is_worse = (kept.remnant and not chat.remnant) or (kept.store_corrupt and not chat.store_corrupt)
     if is_worse or (chat.listed and not kept.listed):
         return False
     try:
-        ours, theirs = chat.outline.load(), kept.outline.load()
+        outline, kept_outline = chat.outline.load(), kept.outline.load()
     except RepositoryDamaged:
         return False
-    return holds_all_of(kept, chat) and not theirs.missing & ours.parts
+    return holds_all_of(kept, chat) and not kept_outline.missing & outline.parts

@@ -18,20 +18,21 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.retention.belongings import Belongings
 from backup_tool.engine.retention.forgotten import Forgotten
 from backup_tool.engine.retention.unique_records import has_unique_text, only_grew, unique_lines, unique_rows
-from backup_tool.engine.views.stored import store_of
+from backup_tool.engine.views.stored import SnapshotTables, store_of, with_files_of
 from backup_tool.errors import NoSpace, RepositoryDamaged
 from backup_tool.model.chat import Store
 from backup_tool.model.stores import Database
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.manifest import REDUCED, FileEntry, Manifest, ToolRecord
-from backup_tool.repo.repository import Repository, new_id
+from backup_tool.repo.manifest import REDUCED, FileEntry, Host, Manifest, ToolRecord
+from backup_tool.repo.reader import Reader
+from backup_tool.repo.repository import new_id
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.rows import Row, Table, quote
 from backup_tool.sqlite.vfs import backup_pages
 
 _JSON_LINES = re.compile(r"\.(jsonl|ndjson)(\.damaged-[^/]*)?$", re.IGNORECASE)
-_NOT_A_SOUND_DATABASE = (apsw.Error, struct.error, IndexError, UnicodeDecodeError)
+_DATABASE_ERRORS = (apsw.Error, struct.error, IndexError, UnicodeDecodeError)
 _NOT_WRITTEN = Blob(0, "", b"")
 _PAGE_SIZE = 1 << 14
 """Large, so that few texts are split over pages and `grep` finds them."""
@@ -42,7 +43,7 @@ class Reduction:
     """What has to be kept of one host's snapshots that go."""
 
     files: dict[str, list[FileEntry]] = field(default_factory=dict)
-    """By tool. Each has its origin."""
+    """The files to keep, by tool. Each names the snapshot that it comes from."""
     reduced: set[str] = field(default_factory=set)
     """The ids of the snapshots that have text which no other holds."""
     unreadable: set[str] = field(default_factory=set)
@@ -54,8 +55,8 @@ class Reduction:
     def blobs(self) -> Iterator[Blob]:
         return (entry.blob for entries in self.files.values() for entry in entries)
 
-    def as_snapshot(self, manifest: Manifest, writer: Writer) -> Manifest | None:
-        """Publish the files, and return the partial snapshot of them for the host of `manifest`."""
+    def as_snapshot(self, host: Host, writer: Writer) -> Manifest | None:
+        """Publish the files, and return a partial snapshot of them to commit, unless there are none."""
         origins = [entry.origin for entries in self.files.values() for entry in entries if entry.origin]
         if not origins:
             return None
@@ -72,57 +73,71 @@ class Reduction:
         newest = max(origins, key=lambda origin: origin.sequence)
         size = writer.publish()
         return Manifest(
-            new_id(), newest.created, newest.sequence, manifest.host, tools, reason=REDUCED, stored_bytes=size
+            new_id(), newest.created, newest.sequence, host, tools, reason=REDUCED, stored_bytes=size
         )
 
 
 class Reducer:
-    """Works on one host's snapshots. With no writer it only finds out which of them would be reduced."""
+    """Reduces one host's snapshots. With no writer, it only finds out which of them would be reduced."""
 
-    def __init__(self, repository: Repository, belongings: Belongings, writer: Writer | None) -> None:
-        self._repository, self._reader = repository, repository.reader
-        self._belongings, self._writer = belongings, writer
+    def __init__(
+        self, reader: Reader, tables: SnapshotTables, belongings: Belongings, writer: Writer | None
+    ) -> None:
+        self._reader, self._tables, self._belongings, self._writer = reader, tables, belongings, writer
 
-    def reduce(
-        self, whole: Sequence[Manifest], kept: Collection[str], partials: Sequence[Manifest]
-    ) -> Reduction:
-        """Reduce those of `whole`, which come oldest first, that are not `kept`."""
+    def reduce(self, manifests: Sequence[Manifest], kept: Collection[str]) -> Reduction:
+        """Reduce the whole snapshots whose ids are not `kept`, and rid the partial ones of forgotten chats.
+
+        The snapshots must come oldest first.
+        """
         result = Reduction()
-        for manifest in partials:
-            self._drop_forgotten(manifest, result)
+        whole = [manifest for manifest in manifests if not manifest.is_partial]
+        partials = [manifest for manifest in manifests if manifest.is_partial]
+        for partial in partials:
+            self._drop_forgotten(partial, result)
         for tool in sorted({tool for manifest in whole for tool in manifest.tools}):
-            holding = [
-                manifest for manifest in whole if tool in manifest.tools and manifest.tools[tool].files
-            ]
+            holding = with_files_of(tool, whole)
             if any(manifest.id not in kept for manifest in holding):
                 self._reduce_tool(tool, holding, kept, result)
+        staying = [partial for partial in partials if partial not in result.superseded]
         for tool, entries in result.files.items():
-            # An interrupted prune, or one before a pull, has kept some of these already.
-            staying = (m.tools[tool] for m in partials if tool in m.tools and m not in result.superseded)
-            known = {
-                _identity(e) for record in staying for e in self._files(record) if self._reader.has(e.blob)
-            }
-            entries[:] = {_identity(e): e for e in entries if _identity(e) not in known}.values()
+            entries[:] = self._not_yet_kept(tool, entries, staying)
         result.reduced -= result.unreadable
         return result
 
+    def _not_yet_kept(self, tool: str, entries: list[FileEntry], partials: list[Manifest]) -> list[FileEntry]:
+        """Leave out the entries that an interrupted prune, or one before a pull, has kept already."""
+        new = {_identity(entry): entry for entry in entries}
+        oldest = min((entry.origin.sequence for entry in entries if entry.origin), default=0)
+        for partial in partials:
+            if partial.sequence >= oldest:  # its sequence is that of the newest snapshot that it draws on
+                for entry in self._tables.files(partial, tool):
+                    if self._reader.has(entry.blob):
+                        new.pop(_identity(entry), None)
+        return list(new.values())
+
     def _reduce_tool(
-        self, tool: str, holding: list[Manifest], kept: Collection[str], result: Reduction
+        self, tool: str, manifests: list[Manifest], kept: Collection[str], result: Reduction
     ) -> None:
-        safe, by_store = _SafeFiles(tool), lru_cache(1)(self._by_store)
-        for manifest in (manifest for manifest in holding if manifest.id in kept):
-            entries = self._files(manifest.tools[tool])
-            safe.digests.update(entry.blob.digest for entry in entries if self._reader.has(entry.blob))
-        for position, manifest in reversed(list(enumerate(holding))):
-            files = self._by_store(manifest.tools[tool])
+        safe = _SafeFiles(tool, self._reader)
+        for manifest in manifests:
+            if manifest.id in kept:
+                safe.add_content(self._tables.files(manifest, tool))
+
+        @lru_cache(1)
+        def files_at(position: int | None) -> dict[Store, FileEntry]:
+            return {} if position is None else self._tables.files_by_store(manifests[position], tool)
+
+        for position, manifest in reversed(list(enumerate(manifests))):
+            files = self._tables.files_by_store(manifest, tool)
             if manifest.id not in kept:
                 changed = {store for store, entry in files.items() if not safe.has(entry)}
                 forgotten = self._belongings.forgotten_in(manifest, tool, changed)
                 files = {store: entry for store, entry in files.items() if not forgotten.owns_file(store)}
-                previous = next((m for m in reversed(holding[:position]) if m.id in kept), None)
-                earlier = by_store(previous.tools[tool]) if previous else {}
+                earlier = files_at(max((i for i in range(position) if manifests[i].id in kept), default=None))
                 try:
-                    for entry in (files[store] for store in sorted(changed & files.keys())):
+                    for store in sorted(changed & files.keys()):
+                        entry = files[store]
                         others = safe.versions_of(entry, files, earlier)
                         if remainder := self._remainder(entry, others, forgotten, _logins(tool, entry)):
                             result.reduced.add(manifest.id)
@@ -130,29 +145,32 @@ class Reducer:
                             result.files.setdefault(tool, []).append(remainder)
                 except RepositoryDamaged:
                     result.unreadable.add(manifest.id)
-            for entry in files.values():
-                safe.add(entry, is_intact=self._reader.has(entry.blob))
+            safe.add_snapshot(files.values())
 
-    def _drop_forgotten(self, manifest: Manifest, result: Reduction) -> None:
+    def _drop_forgotten(self, partial: Manifest, result: Reduction) -> None:
+        """Supersede a partial snapshot that holds a forgotten chat, and carry over the rest of it."""
+        if not self._belongings.has_forgotten_chats:
+            return
         files: dict[str, list[FileEntry]] = {}
         has_changed = False
         with suppress(RepositoryDamaged):  # it then stays as it is
-            for tool in manifest.tools:
-                for entry, forgotten in self._with_forgotten(manifest, tool):
+            for tool in partial.tools:
+                for entry, forgotten in self._with_forgotten(partial, tool):
                     remainder: FileEntry | None = entry
                     if forgotten.owns_file(store_of(entry)):
                         remainder, has_changed = None, True
-                    elif forgotten.ids and self._has_forgotten_records(entry, forgotten):
+                    elif self._has_forgotten_records(entry, forgotten):
                         remainder, has_changed = self._remainder(entry, [], forgotten), True
                     if remainder:
                         files.setdefault(tool, []).append(remainder)
             if has_changed:
-                result.superseded.append(manifest)
+                result.superseded.append(partial)
                 for tool, entries in files.items():
                     result.files.setdefault(tool, []).extend(entries)
 
     def _with_forgotten(self, partial: Manifest, tool: str) -> Iterator[tuple[FileEntry, Forgotten]]:
-        by_origin = groupby(self._files(partial.tools[tool]), lambda entry: entry.origin or partial.origin)
+        """Yield each file of a partial snapshot, with what is forgotten of the snapshot that it came from."""
+        by_origin = groupby(self._tables.files(partial, tool), lambda entry: entry.origin or partial.origin)
         for origin, group in by_origin:
             entries = list(group)
             forgotten = self._belongings.forgotten_since(origin, tool, set(map(store_of, entries)))
@@ -166,7 +184,7 @@ class Reducer:
                 return sum(1 for _ in unique_lines(self._reader, entry.blob, [], without))
             return int(has_unique_text(self._reader, entry.blob, [], without))
 
-        with suppress(*_NOT_A_SOUND_DATABASE):
+        with suppress(*_DATABASE_ERRORS):
             return forgotten.may_be_in(entry.path) and count(forgotten) < count(Forgotten())
         return False
 
@@ -180,7 +198,7 @@ class Reducer:
         if not forgotten.may_be_in(entry.path):
             forgotten = Forgotten()
         if is_database:
-            with suppress(*_NOT_A_SOUND_DATABASE):
+            with suppress(*_DATABASE_ERRORS):
                 return self._with_rows(entry, unique_rows(reader, entry.blob, blobs, forgotten, logins))
             return entry
         if any(only_grew(reader, entry.blob, blob) for blob in blobs):
@@ -203,32 +221,30 @@ class Reducer:
             return replace(entry, blob=_NOT_WRITTEN)
         return replace(entry, blob=_store_rows(chain([first], rows), self._writer))
 
-    def _files(self, record: ToolRecord) -> Iterator[FileEntry]:
-        return self._repository.files(record)
-
-    def _by_store(self, record: ToolRecord) -> dict[Store, FileEntry]:
-        return {store_of(entry): entry for entry in self._files(record)}
-
 
 class _SafeFiles:
-    """One tool's files whose text is known to be kept, as of the snapshot that is being looked at."""
+    """One tool's files whose text is known to be kept, while its snapshots are taken from the newest back."""
 
-    def __init__(self, tool: str) -> None:
-        self._tool = tool
-        self.digests: set[str] = set()
+    def __init__(self, tool: str, reader: Reader) -> None:
+        self._tool, self._reader = tool, reader
+        self._digests: set[str] = set()
         self._later: dict[Store, FileEntry] = {}
         self._by_stem: dict[str, FileEntry] = {}
 
-    def add(self, entry: FileEntry, *, is_intact: bool) -> None:
-        if is_intact:
-            self.digests.add(entry.blob.digest)
-        if _is_sound_database(entry) or not entry.health:
-            self._later[store_of(entry)] = self._by_stem[_stem(entry)] = entry
+    def add_content(self, entries: Iterable[FileEntry]) -> None:
+        self._digests.update(entry.blob.digest for entry in entries if self._reader.has(entry.blob))
+
+    def add_snapshot(self, entries: Collection[FileEntry]) -> None:
+        """Add a snapshot's files, which the snapshot before it is then compared with."""
+        self.add_content(entries)
+        for entry in entries:
+            if _is_sound_database(entry) or not entry.health:
+                self._later[store_of(entry)] = self._by_stem[_stem(entry)] = entry
 
     def has(self, entry: FileEntry) -> bool:
         later = self._later.get(store_of(entry))
         is_shared = later is not None and later.blob == entry.blob
-        return is_shared or not entry.blob.size or entry.blob.digest in self.digests
+        return is_shared or not entry.blob.size or entry.blob.digest in self._digests
 
     def versions_of(
         self, entry: FileEntry, beside: dict[Store, FileEntry], earlier: dict[Store, FileEntry]
@@ -263,7 +279,7 @@ def _store_rows(rows: Iterable[tuple[Table, Row]], writer: Writer) -> Blob:
 
 
 def _plain_definition(table: Table) -> str:
-    """Leave out types, which could convert a value, and collations that only the app has."""
+    """Return a CREATE TABLE with no types, which could convert a value, and none of the app's collations."""
     parts = list(map(quote, table.columns))
     if table.unique_columns and set(table.unique_columns) <= set(table.columns):
         parts.append(f"UNIQUE ({', '.join(map(quote, table.unique_columns))})")

@@ -15,11 +15,10 @@ from xxhash import xxh3_128_intdigest
 
 MAX_RECORD = 32 << 20
 """A larger record is not looked into, so it is kept unless it stays byte for byte."""
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 _SEARCHED_BYTES = 8 << 20
 _FEWEST_BYTES = 8
-_NOT_TEXT = b"\xff\0\xff"
+_SEPARATOR = b"\xff\0\xff"
 _TIME_FIELDS = {"lastUpdated", "lastUpdatedAt", "updatedAt", "updated_at", "interacted_at"}
 """These change at every save. They are the only exempt text, and only while they hold nothing but a time."""
 _TIME = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?")
@@ -32,7 +31,7 @@ class Members(list[tuple[str, Any]]):
 
 def parse(data: bytes) -> Any:
     """Return the JSON in a file, line or cell, unpacked if it is zstd. Anything else stays bytes."""
-    if data.startswith(ZSTD_MAGIC):
+    if data.startswith(zstandard.FRAME_HEADER):
         data = _unpacked(data)
     if len(data) <= MAX_RECORD and _STARTS_JSON.match(data):
         with suppress(ValueError, RecursionError):
@@ -70,14 +69,14 @@ class HeldTexts:
                 self._digests.add(digest)
                 # Past the limit a text that only grew is not recognised, which costs space and no more.
                 if len(self._joined) < _SEARCHED_BYTES:
-                    self._joined += text + _NOT_TEXT
+                    self._joined += text + _SEPARATOR
 
     def holds_all(self, texts: Iterable[bytes]) -> bool:
         return all(xxh3_128_intdigest(text) in self._digests or text in self._joined for text in texts)
 
 
 def _is_list_of_bytes(values: list[Any]) -> bool:
-    """Node and Rust write a buffer to JSON as a list of numbers."""
+    """Say whether this is a buffer, which Node and Rust write to JSON as a list of numbers."""
     return len(values) >= _FEWEST_BYTES and all(isinstance(each, int) and 0 <= each < 256 for each in values)
 
 

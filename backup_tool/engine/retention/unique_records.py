@@ -10,7 +10,7 @@ import zstandard
 from xxhash import xxh3_128_intdigest
 
 from backup_tool.engine.retention.forgotten import Forgotten, key_text
-from backup_tool.engine.retention.texts import MAX_RECORD, ZSTD_MAGIC, HeldTexts, Members, parse, texts_in
+from backup_tool.engine.retention.texts import MAX_RECORD, HeldTexts, Members, parse, texts_in
 from backup_tool.model.view import Overlap
 from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
 from backup_tool.repo.reader import Reader
@@ -21,7 +21,7 @@ from backup_tool.sqlite.rows import ROWID, Row, Table
 
 
 def only_grew(reader: Reader, old: Blob, new: Blob) -> bool:
-    """Return whether `new` starts with all of `old`, as it is or once it is unpacked."""
+    """Say whether `new` starts with all of `old`, as it is or once it is unpacked."""
     start = next(differing_ranges(old, new), range(old.size, old.size)).start
     with reader.open(old) as then, reader.open(new) as now:
         then.seek(start)
@@ -29,7 +29,7 @@ def only_grew(reader: Reader, old: Blob, new: Blob) -> bool:
         if Overlap.of(now, then).holds_saved:
             return True
     with reader.open(old) as then, reader.open(new) as now, suppress(zstandard.ZstdError):
-        if now.read(len(ZSTD_MAGIC)) == ZSTD_MAGIC:
+        if now.read(len(zstandard.FRAME_HEADER)) == zstandard.FRAME_HEADER:
             now.seek(0)
             unpacked = zstandard.ZstdDecompressor().stream_reader(now, read_across_frames=True)
             return Overlap.of(io.BufferedReader(cast(io.RawIOBase, unpacked)), then).holds_saved
@@ -37,7 +37,7 @@ def only_grew(reader: Reader, old: Blob, new: Blob) -> bool:
 
 
 def has_unique_text(reader: Reader, file: Blob, others: Sequence[Blob], forgotten: Forgotten) -> bool:
-    """Return whether a file, taken as one record, has text that none of its other versions holds all of."""
+    """Say whether a file, taken as one record, has text that none of its other versions holds all of."""
     if file.size > MAX_RECORD:
         return True
     texts = list(texts_in(parse(reader.read(file)), forgotten.owns_object))

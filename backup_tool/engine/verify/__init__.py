@@ -1,1 +1,1 @@
-"""Checking that the repository is whole."""
+"""Checking that the repository is intact."""

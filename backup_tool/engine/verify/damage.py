@@ -1,6 +1,7 @@
-"""Finding the frames that have gone bad."""
+"""Finding damage in the repository's packs, and stopping before it does harm."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from backup_tool.engine.views.stored import StoredFile
@@ -17,9 +18,10 @@ MISSING = "Stored data is missing. A pack has been deleted, cut short or not yet
 
 
 def find_bad_frames(repository: Repository, packs: Collection[Path], progress: Progress) -> list[str]:
-    """Read these packs, and say what is wrong. No later snapshot relies on a frame that was bad.
+    """Read these packs, and return a message for each bad frame.
 
-    Frames that were bad before are always read again, in case a good copy has been put back.
+    Bad frames are remembered, so that no later snapshot relies on one. Those that were bad before are always
+    read again, in case a good copy has been put back.
     """
     frames, chosen, faults = repository.reader.frames, set(packs), []
     due = [
@@ -43,7 +45,7 @@ def find_bad_frames(repository: Repository, packs: Collection[Path], progress: P
 
 
 def require_intact(repository: Repository, changes: Iterable[Change]) -> None:
-    """Meet damage in what the changes would write before the first of them is made."""
+    """Raise `RepositoryDamaged` if any stored data that the changes would write is missing or bad."""
     reader, needed = repository.reader, set[FrameId]()
     for content in map(_content, changes):
         if isinstance(content, Generated):
@@ -56,7 +58,23 @@ def require_intact(repository: Repository, changes: Iterable[Change]) -> None:
             needed |= blob.frames()
     for frame_id in needed:
         first, *others = reader.frames.copies(frame_id)
-        reader.frames.unpack(frame_id) if others else stored_bytes(first)
+        if others:
+            reader.frames.unpack(frame_id)  # which tries each copy
+        else:
+            stored_bytes(first)  # which checks its hash, and is quicker than unpacking
+
+
+@contextmanager
+def stopping_at_damage(consequence: str) -> Iterator[None]:
+    """Explain why a command that deletes data stops when it meets damage. `consequence` starts the hint."""
+    try:
+        yield
+    except RepositoryDamaged as error:
+        error.hint = (
+            f"{consequence}, as it cannot be known what that holds. `chatbak verify` names the files. "
+            "Put them back from a copy, or move the documents that it names out of the repository."
+        )
+        raise
 
 
 def _content(change: Change) -> object:

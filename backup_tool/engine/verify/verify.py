@@ -1,4 +1,4 @@
-"""Checks the repository. It changes nothing there."""
+"""`verify`: checks the repository, and changes nothing in it."""
 
 import re
 from bisect import bisect_left
@@ -13,13 +13,14 @@ from typing import TypeVar
 from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.journal import Journal, read_journals
 from backup_tool.engine.verify.damage import MISSING, find_bad_frames
-from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.views.catalogue import outline_blob
+from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.errors import RepositoryDamaged
-from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.chat import ChatKey, Store
 from backup_tool.progress import Progress
 from backup_tool.repo import missing, provenance
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.manifest import Manifest, ToolRecord
+from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.pack import framing_is_intact
 from backup_tool.repo.repository import Repository, is_document_name
 from backup_tool.system.jsontext import Json
@@ -44,6 +45,8 @@ _MEANINGS = {
 
 @dataclass
 class Problem:
+    """One piece of damage, with what it affects and what to do about it."""
+
     message: str
     snapshots: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
@@ -52,14 +55,19 @@ class Problem:
     advice: str = _STORED_AGAIN
 
     def to_json(self) -> Json:
-        lists = {"snapshots": self.snapshots, "files": self.files, "chats": map(str, self.chats)}
-        return {"message": self.message, "advice": self.advice} | {
-            n: sorted(items) for n, items in lists.items()
+        return {
+            "message": self.message,
+            "advice": self.advice,
+            "snapshots": sorted(self.snapshots),
+            "files": sorted(self.files),
+            "chats": sorted(map(str, self.chats)),
         }
 
 
 @dataclass(frozen=True)
 class Verification:
+    """What `verify` checked, and the problems that it found."""
+
     deep: bool
     snapshots: int
     packs: int
@@ -90,12 +98,18 @@ def verify(
     repository: Repository, progress: Progress, *, deep: bool = False, share: Share | None = None
 ) -> Verification:
     checker, frames = _Checker(repository), repository.reader.frames
-    journals, _ = read_journals(repository), Dismissals(repository)
-    list(repository.documents("labels"))  # which notes the damaged ones
+    # The repository notes a damaged document when it is read, so every kind is read first.
+    journals = read_journals(repository)
+    Dismissals(repository)
+    list(repository.documents("labels"))
     checker.check_documents()
     for path, reason in frames.broken_packs.items():
         checker.problem(f"{path} is damaged: {reason}.")
-    packs = frames.packs if deep else _packs_in(share, frames.packs) if share else []
+    packs: list[Path] = []
+    if deep:
+        packs = frames.packs
+    elif share:
+        packs = _packs_in(share, frames.packs)
     checker.read_packs(packs, progress)
     newest = {manifest.host.id: manifest for manifest in repository.manifests if not manifest.is_partial}
     with progress.stage("Checking snapshots"):
@@ -104,26 +118,34 @@ def verify(
             checker.check_snapshot(manifest, rebuild=deep and newest.get(manifest.host.id) is manifest)
         for journal in journals:
             checker.check_journal(journal)
-    counts = len(repository.manifests), len(frames.packs), sum(f.stored_size for f in frames.by_id.values())
-    read_through = (packs[-1].name if packs else "") if deep or share else None
-    return Verification(deep, *counts, list(checker.problems.values()), read_through)
+    last_read = packs[-1].name if packs else ""
+    return Verification(
+        deep,
+        snapshots=len(repository.manifests),
+        packs=len(frames.packs),
+        size=sum(frame.stored_size for frame in frames.by_id.values()),
+        problems=list(checker.problems.values()),
+        read_through=last_read if deep or share else None,
+    )
 
 
 def _packs_in(share: Share, packs: list[Path]) -> list[Path]:
-    """Names are random, so new packs fall evenly along the way round."""
+    """Return the next packs in the order of their names. Those are random, so new packs are spread evenly."""
     in_turn = sorted(packs, key=lambda pack: (pack.name <= share.after, pack.name))
     ends = list(accumulate(pack.stat().st_size for pack in in_turn))
     return in_turn[: bisect_left(ends, ends[-1] * share.fraction) + 1] if packs else []
 
 
 class _Checker:
+    """Collects problems, one for each distinct message."""
+
     def __init__(self, repository: Repository) -> None:
         self._repository, self._reader = repository, repository.reader
-        self._catalogues = CatalogueReader(repository.reader)
+        self._tables = SnapshotTables(repository)
         self.problems: dict[str, Problem] = {}
 
-    def problem(self, message: str) -> Problem:
-        return self.problems.setdefault(message, Problem(message))
+    def problem(self, message: str, advice: str = _STORED_AGAIN) -> Problem:
+        return self.problems.setdefault(message, Problem(message, advice=advice))
 
     def check_documents(self) -> None:
         repository = self._repository
@@ -143,8 +165,8 @@ class _Checker:
 
     def _lost_document(self, name: str, message: str, advice: str) -> None:
         folder, _, file = name.rpartition("/")
-        problem = self.problem(f"{message} {_MEANINGS.get(folder, '')}".rstrip())
-        problem.advice = advice if folder else _REWRITTEN
+        message = f"{message} {_MEANINGS.get(folder, '')}".rstrip()
+        problem = self.problem(message, advice if folder else _REWRITTEN)
         if folder == "snapshots":
             problem.snapshots.add(file.removesuffix(".json"))
 
@@ -163,14 +185,15 @@ class _Checker:
             problems = list(map(self.problem, faults))
             for problem in problems:
                 problem.snapshots.add(manifest.id)
-                problem.files.update([file] if file else ())
+                if file:
+                    problem.files.add(file)
             return problems
 
         for tool, record in manifest.tools.items():
-            entries, faults = self._table(record.files, partial(self._repository.files, record))
-            of_all = note(faults, f"the list of {tool}'s files")
-            chats, faults = self._table(record.catalogue, partial(self._chats, record))
-            for problem in (*of_all, *note(faults, f"the list of {tool}'s chats")):
+            entries, faults = self._table(record.files, partial(self._tables.files, manifest, tool))
+            of_every_chat = note(faults, f"the list of {tool}'s files")
+            chats, faults = self._table(record.catalogue, partial(self._tables.chats, manifest, tool))
+            for problem in (*of_every_chat, *note(faults, f"the list of {tool}'s chats")):
                 problem.advice = f"{_STORED_AGAIN} {_PRUNE_WAITS}"
             damaged: defaultdict[Store | str, list[Problem]] = defaultdict(list)
             for entry in entries:
@@ -180,18 +203,15 @@ class _Checker:
                         damaged[key] += found
             for chat in chats:
                 own = (*damaged.get(chat.store, ()), *damaged.get(chat.id, ()))
-                for problem in (*of_all, *own, *note(self._faults(outline_blob(chat)))):
+                for problem in (*of_every_chat, *own, *note(self._faults(outline_blob(chat)))):
                     problem.chats.add(chat.key)
 
-    def _chats(self, record: ToolRecord) -> Iterable[Chat]:
-        return self._catalogues.read(record.catalogue) if record.catalogue else ()
-
-    def _table(self, blob: Blob | None, read: Callable[[], Iterable[_T]]) -> tuple[list[_T], list[str]]:
-        """Its lines, or else what is wrong with it."""
-        if faults := list(self._faults(blob)) if blob else []:
+    def _table(self, blob: Blob | None, read: Callable[[], list[_T]]) -> tuple[list[_T], list[str]]:
+        """Return a table's lines and no faults, or no lines and its faults."""
+        if blob and (faults := list(self._faults(blob))):
             return [], faults
         try:
-            return list(read()), []
+            return read(), []
         except RepositoryDamaged as error:
             return [], [error.message]
 
@@ -206,7 +226,8 @@ class _Checker:
     def _faults(self, blob: Blob, *, rebuild: bool = False) -> Iterator[str]:
         frames = self._reader.frames
         faults = {frames.known_bad.get(f) if f in frames.by_id else MISSING for f in blob.frames()}
-        faults |= {MISSING} if self._reader.is_zeroed(blob) else set()
+        if self._reader.is_zeroed(blob):
+            faults.add(MISSING)
         yield from filter(None, faults)
         if rebuild and not any(faults):
             try:

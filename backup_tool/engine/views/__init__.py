@@ -1,1 +1,1 @@
-"""The live disk, a snapshot and the catalogue, as read-only trees of files and chats."""
+"""Read-only access to the files and chats on the disk and in a snapshot."""

@@ -1,11 +1,13 @@
-"""The list of an app's chats: reading it from a view, and keeping it in the repository."""
+"""The catalogue, which is the list of an app's chats: reading it from a view, storing it and loading it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import partial
 
+from backup_tool.errors import describe_bug
 from backup_tool.model.app import App, Reading
-from backup_tool.model.chat import Chat, OutlineRef, Store
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.outline import OutlineRef
 from backup_tool.model.view import View, tree_of
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
@@ -17,17 +19,22 @@ _FIELDS = [field.name for field in fields(Chat)]
 
 @dataclass(frozen=True, slots=True)
 class StoredOutline(OutlineRef):
+    """An outline that is kept in the repository."""
+
     blob: Blob
 
 
 def read_catalogue(
     app: App, view: View, reading: Reading, keep: Callable[[Chat], Chat] = lambda chat: chat
 ) -> list[Chat]:
-    """Each chat once, with what only the whole view can tell. `keep` sees each as it is read."""
+    """Return each chat in a view once, by id, with its parent and whether its database is corrupt.
+
+    `keep` converts each chat as it is read, so that a snapshot need not hold every outline in memory.
+    """
     chats: dict[str, Chat] = {}
     for chat in app.reader.chats(view, reading):
         other = chats.get(chat.id)
-        if other is None or (not chat.remnant, chat.messages) > (not other.remnant, other.messages):
+        if other is None or _fullness(chat) > _fullness(other):
             chats[chat.id] = keep(chat)
     unread = {chat.store for chat in chats.values() if chat.has_unread_content}
     reading.not_understood += (str(tree_of(view, store).root.path / store.path) for store in sorted(unread))
@@ -41,6 +48,14 @@ def read_catalogue(
         replace(chat, store_corrupt=True, fingerprint="") if chat.store in corrupt else chat
         for _, chat in sorted(chats.items())
     ]
+
+
+def _fullness(chat: Chat) -> tuple[bool, int]:
+    return not chat.remnant, chat.messages
+
+
+def describe_reader_failure(app: App, error: Exception) -> str:
+    return f"{app.title}'s chats could not be listed ({describe_bug(error)}). Please report this bug."
 
 
 def with_stored_outline(chat: Chat, writer: Writer, reader: Reader) -> Chat:
@@ -78,14 +93,14 @@ def outline_blob(chat: Chat) -> Blob:
 
 
 class CatalogueReader:
-    """Reads one tool's catalogues. Lines that the last one also had are not parsed again."""
+    """Loads one tool's stored catalogues. Lines that the last one also had are not parsed again."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._last: dict[bytes, Chat] = {}
 
     def read(self, catalogue: Blob, adapt: Callable[[Chat], Chat] = lambda chat: chat) -> Iterator[Chat]:
-        """Return a catalogue's chats. `adapt` sees each one that has to be parsed."""
+        """Return a catalogue's chats. `adapt` converts each one that has to be parsed."""
         self._last = {
             line: self._last.get(line) or adapt(self._parse(line)) for line in self._reader.lines(catalogue)
         }

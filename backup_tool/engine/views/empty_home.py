@@ -1,10 +1,11 @@
-"""Learns which files and rows are a chat's. Only its app knows, so have it plan a restore into nothing."""
+"""Finds the files and rows of a chat. Only its app knows them, so it plans a restore into an empty home."""
 
 from collections.abc import Sequence
 
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.outline import Mode
 from backup_tool.model.view import EmptyTree, Tree, View
 
 

@@ -4,17 +4,18 @@ import fnmatch
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import PurePath
 
 
 class Excludes:
-    """A pattern matches the end of a path, from the start of a name, and covers all that is below."""
+    """Matches paths against the patterns. One matches whole names at any depth, and all below them."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         globs = [os.path.expanduser(pattern).replace("\\", "/").strip("/") for pattern in patterns]
         regexes = [fnmatch.translate(form.format(glob)) for glob in globs for form in ("*/{}", "*/{}/*")]
         self._pattern = re.compile("|".join(regexes), re.IGNORECASE) if regexes else None
 
-    def match(self, root: object, path: str) -> bool:
+    def match(self, root: PurePath | str, path: str) -> bool:
         return bool(self._pattern and self._pattern.match(f"/{root}/{path}".replace("\\", "/")))
 
 

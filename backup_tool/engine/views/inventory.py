@@ -1,7 +1,8 @@
-"""The chats at one moment, and which stores that moment knows anything about."""
+"""The chats in a snapshot or on the disk, and whether the absence of one means that it is gone."""
 
+from collections import Counter
 from collections.abc import Collection, Container, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from backup_tool.apps.registry import APPS
@@ -17,6 +18,8 @@ _WARNING_DAYS = 7
 
 @dataclass
 class Inventory:
+    """The chats at one moment, and which stores could be seen at that moment."""
+
     time: int
     home: str
     excludes: Excludes
@@ -43,23 +46,26 @@ class Inventory:
         self.hidden.update(ChatKey(tool, chat_id) for chat_id in hidden)
         self.roots[tool] = {root.key: root for root in roots}
 
+    def count_chats(self) -> dict[str, int]:
+        """Return how many chats each tool has, not counting its copies of another app's."""
+        copies = CrossAppCopies(self.chats.values())
+        return dict(Counter(chat.tool for chat in self.chats.values() if chat not in copies))
+
     def covers(self, tool: str, root_key: str, path: str) -> bool:
-        """Whether a file that is not here is really gone, and not just out of sight."""
+        """Say whether a file that is not here is really gone, and not just out of sight."""
         root = self.roots.get(tool, {}).get(root_key)
-        if (
-            root is None
-            or self.may_lack_chats
-            or root.state == "unreachable"
-            or self.excludes.match(PurePath(self.home, root_key), path)
-        ):
+        if root is None or root.state == "unreachable" or self.may_lack_chats:
             return False
-        rule = APPS[tool].allow_list.rule_for(path) if self.manifest and tool in APPS else None
-        if self.manifest and rule and rule.since > self.manifest.tools[tool].scope:
-            return False  # the version that took the snapshot did not collect such files
+        if self.excludes.match(PurePath(self.home, root_key), path):
+            return False
+        if self.manifest and tool in APPS:
+            rule = APPS[tool].allow_list.rule_for(path)
+            if rule and rule.since > self.manifest.tools[tool].scope:
+                return False  # the version that took the snapshot did not collect such files
         return not any(is_within(path, hidden) for hidden in root.unread)
 
     def can_judge(self, earlier: Chat) -> bool:
-        """Whether this moment can tell what became of a chat."""
+        """Say whether this moment can tell what became of an earlier version of a chat."""
         here = self.chats.get(earlier.key)
         if here is None and (
             earlier.key in self.hidden or earlier.project in self.ignored.get(earlier.tool, ())
@@ -68,24 +74,29 @@ class Inventory:
         is_seen = here is not None and (not here.remnant or here.store == earlier.store)
         return is_seen or self.covers(earlier.tool, *earlier.store)
 
-    def is_past_age_limit(self, chat: Chat) -> bool:
+    def is_past_age_limit(self, chat: Chat, in_days: int = 0) -> bool:
+        """Say whether the app's own clean-up may delete a chat at this moment, or that many days later."""
         root = self.roots.get(chat.tool, {}).get(chat.store.root)
-        days = root and root.age_limit_days
-        return bool(days and chat.ages_from and chat.ages_from + days * DAY_MS <= self.time)
+        if not (root and root.age_limit_days and chat.ages_from):
+            return False
+        return chat.ages_from + root.age_limit_days * DAY_MS <= self.time + in_days * DAY_MS
 
     def expires_soon(self, chat: Chat) -> bool:
-        return replace(self, time=self.time + _WARNING_DAYS * DAY_MS).is_past_age_limit(chat)
+        return self.is_past_age_limit(chat, in_days=_WARNING_DAYS)
 
     def has_corrupt_store(self, chat: Chat) -> bool:
         root = self.roots.get(chat.tool, {}).get(chat.store.root)
         return root is not None and chat.store.path in root.corrupt
 
 
-class Echoes:
-    """One app may keep a lossy copy of another's chat. That copy is part of the chat, not a second one."""
+class CrossAppCopies:
+    """Tells which chats are only a lossy copy of another app's chat, and so do not count by themselves."""
 
     def __init__(self, chats: Iterable[Chat]) -> None:
         self._owners = {chat.id: chat.tool for chat in chats if not chat.remnant}
 
     def __contains__(self, chat: Chat) -> bool:
         return chat.remnant and self._owners.get(chat.id, chat.tool) != chat.tool
+
+
+Echoes = CrossAppCopies

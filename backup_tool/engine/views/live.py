@@ -1,4 +1,4 @@
-"""The live disk as a view."""
+"""An app's files on the disk, as a view."""
 
 import os
 import stat
@@ -36,14 +36,30 @@ from backup_tool.system.stamps import (
 )
 
 if TYPE_CHECKING:
-    from backup_tool.engine.privacy.protection import Spared
+    pass
 
-CHECK_BELOW = 256 << 20
-"""A smaller database is checked for corruption whenever it is read; a larger one by each snapshot."""
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How the files of a live tree are read."""
+
+    check_below: int = 256 << 20
+    """A changed database of fewer bytes is checked for corruption when it is read. Snapshots check all."""
+    check_all: bool = False
+    """Check every database that is read, even an unchanged one."""
+    use_locks: bool = False
+    """Read in a transaction even if a database looks unused."""
+    mask: Callable[[BinaryIO], BinaryIO] | None = None
+    """Wraps each open file, to hide erased secrets as they are hidden in snapshots."""
+
+
+_DEFAULTS = ReadOptions()
 
 
 @dataclass(frozen=True, slots=True)
 class LiveFile(File):
+    """A file on the disk, as it was when its tree was scanned."""
+
     stamp: str
     mode: int
     settled: bool
@@ -58,6 +74,8 @@ class LiveFile(File):
 
 
 class LiveTree(Tree):
+    """The files that an app's allow-list takes from one root on the disk. Making one scans the root."""
+
     files: dict[str, LiveFile]
 
     def __init__(
@@ -67,7 +85,9 @@ class LiveTree(Tree):
         root: Root,
         earlier: Mapping[Store, FileEntry],
         neighbours: Collection[Root] = (),
+        options: ReadOptions = _DEFAULTS,
     ) -> None:
+        """`earlier` are the files of the last snapshot, and `neighbours` the roots that other trees cover."""
         super().__init__(root, {})
         self.app, self.state = app, _state_of(root, context.machine.home)
         self.links: list[str] = []
@@ -76,19 +96,14 @@ class LiveTree(Tree):
         """The folders that are left out until the user includes them, and the name to do that by."""
         self.passed_over: dict[str, Reason] = {}
         """Why each other file or folder is not collected."""
-        self._included = context.config.include
-        self.check_all, self.check_below = False, CHECK_BELOW
         self.was_disturbed = False
-        """A database was woken while it was read without locks, so what was read may be wrong."""
-        self.mask: Callable[[BinaryIO], BinaryIO] | None = None
-        """If set, files are read through it. It hides erased secrets, as they are hidden in snapshots."""
-        self.spared: Spared | None = None
-        """What a write must leave as it is, once a plan has been made and if anything is withheld."""
-        self._earlier, self._checked = earlier, set[str]()
+        """The app opened a database while it was read without locks, so what was read may be wrong."""
+        self._options, self._earlier, self._checked = options, earlier, set[str]()
+        self._included, self._excludes = context.config.include, Excludes(context.config.exclude)
         self._scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
-        self._excludes, self._settled_before = Excludes(context.config.exclude), time.time_ns() - RACY_NS
+        self._settled_before = time.time_ns() - RACY_NS
         if self.state == "present":
-            self._scan(context, neighbours)
+            self._scan(Walk(context, app, root, earlier, neighbours))
 
     @property
     def too_large(self) -> list[str]:
@@ -100,6 +115,7 @@ class LiveTree(Tree):
         return self.files[path].rule if path in self.files else self.app.allow_list.rule_for(path)
 
     def record(self) -> RootRecord:
+        """Return what a snapshot says about this root, with the trouble that has been met so far."""
         unread = tuple(sorted({*self.unread, *self.links}))
         limit = self.app.cleanup.age_limit_days(self.root) if self.app.cleanup and self.files else None
         return RootRecord(
@@ -112,8 +128,26 @@ class LiveTree(Tree):
             limit,
         )
 
+    def note_trouble_of(self, copy: Tree) -> None:
+        """Add what a reader found unreadable or corrupt in a copy of these files."""
+        self.corrupt = copy.corrupt | self.corrupt
+        self.unread = {path: why for path, why in copy.unread.items() if path not in self.links} | self.unread
+
+    def describe_unread(self) -> list[str]:
+        return [
+            f"{self.root.path / path} cannot be read: {why}. Its chats count as unknown, not as lost."
+            for path, why in sorted(self.unread.items())
+        ]
+
+    def describe_corrupt(self) -> list[str]:
+        return [
+            f"{self.root.path / path} is corrupt: {why}. `chatbak doctor --fix` rebuilds it."
+            for path, why in sorted(self.corrupt.items())
+            if not self.is_spare(path)
+        ]
+
     def digest(self, path: str) -> str | None:
-        """The digest that a snapshot would give this file. None if it is absent, unreadable or a database."""
+        """Return a file's digest as a snapshot has it. None if it is absent, unreadable or a database."""
         file = self.files.get(path)
         if file is None or isinstance(file.rule, Database):
             return None
@@ -124,10 +158,12 @@ class LiveTree(Tree):
         return None
 
     def holds(self, tree: Tree, path: str) -> bool:
-        """Whether the file here is the same as the one in a saved tree, as far as snapshots store it."""
+        """Say whether the file here is the same as the one in a saved tree, as far as snapshots store it."""
         file, saved = self.files.get(path), tree.files[path]
-        if file is None or file.version == saved.version:
-            return file is not None
+        if file is None:
+            return False
+        if file.version == saved.version:
+            return True
         if not isinstance(file.rule, Database):
             return file.size == saved.size and self.digest(path) == saved.version
         # Rows are compared, since the stored pages depend on what was taken out and on earlier images.
@@ -136,6 +172,7 @@ class LiveTree(Tree):
         return False
 
     def is_as_scanned(self, path: str) -> bool:
+        """Say whether a file is unchanged since the scan, or still absent."""
         is_database = isinstance(self.rule_for(path), Database)
         expected = self.files[path].stamp if path in self.files else None
         return current_stamp(self.root.path / path, database=is_database) == expected
@@ -148,19 +185,17 @@ class LiveTree(Tree):
             )
 
     def check(self, path: str) -> None:
-        """Note it in `corrupt` if a database is, whatever its size."""
+        """Check a database whatever its size, and note it in `corrupt` if it is."""
         if path not in self._checked:
-            before, self.check_all = self.check_all, True
-            with suppress(Unreadable), self.database(path):
-                pass
-            self.check_all = before
+            with suppress(Unreadable), self.database(path) as connection:
+                self._check_once(path, connection)
 
     def require_scratch(self, size: int) -> None:
-        """Raises `NoSpace` unless a temporary file can be this large."""
+        """Raise `NoSpace` unless a temporary file can be this large."""
         self._scratch.reserve.require(self._scratch.folder, size)
 
     def is_spare(self, path: str) -> bool:
-        """Whether it is a database that the app can do without, and that is never written to."""
+        """Say whether a file is a database that the app can do without, and that is never written to."""
         rule = self.rule_for(path)
         return isinstance(rule, Database) and (rule.spare_of is not None or rule.is_cache)
 
@@ -170,8 +205,7 @@ class LiveTree(Tree):
         is_refused = isinstance(self.app.allow_list.judge(path), LeftOut)
         return reachable and is_wanted and not is_refused and super().knows(path)
 
-    def _scan(self, context: Context, neighbours: Collection[Root]) -> None:
-        walk = Walk(context, self.app, self.root, self._earlier, neighbours)
+    def _scan(self, walk: Walk) -> None:
         for path, status, rule in walk.files():
             try:
                 self._add(path, status, rule)
@@ -189,7 +223,8 @@ class LiveTree(Tree):
         changed = max([last_change_ns(status), *(sidecar.st_mtime_ns for sidecar in pending.values())])
         saved = self._earlier.get(self.store(path))
         current_filter = rule.filter if isinstance(rule, Database) else None
-        saved = saved if saved and (saved.stamp, saved.filter) == (stamp, current_filter) else None
+        if saved and (saved.stamp, saved.filter) != (stamp, current_filter):
+            saved = None
         self.files[path] = LiveFile(
             path,
             size=status.st_size + sum(sidecar.st_size for sidecar in pending.values()),
@@ -206,7 +241,7 @@ class LiveTree(Tree):
 
     def _open(self, file: File) -> BinaryIO:
         stream = (self.root.path / file.path).open("rb")
-        return self.mask(stream) if self.mask else stream
+        return self._options.mask(stream) if self._options.mask else stream
 
     @contextmanager
     def unchecked_database(self, path: str) -> Iterator[apsw.Connection]:
@@ -216,25 +251,32 @@ class LiveTree(Tree):
 
     @contextmanager
     def _database(self, file: File) -> Iterator[apsw.Connection]:
-        with open_gently(self.root.path / file.path, self._scratch, at_rest=not self.was_disturbed) as source:
+        at_rest = not (self._options.use_locks or self.was_disturbed)
+        with open_gently(self.root.path / file.path, self._scratch, at_rest=at_rest) as source:
             try:
-                self._check(self.files[file.path], source.connection)
+                if self._is_due_for_check(self.files[file.path]):
+                    self._check_once(file.path, source.connection)
                 yield source.connection
             finally:
                 self.was_disturbed |= not source.still_consistent()
 
-    def _check(self, file: LiveFile, connection: apsw.Connection) -> None:
+    def _is_due_for_check(self, file: LiveFile) -> bool:
         before = self._earlier.get(self.store(file.path))
-        is_suspect = before is not None and before.health == "corrupt"
-        is_due = self.check_all or (not file.saved and (is_suspect or file.size < self.check_below))
-        if is_due and file.path not in self._checked:
-            self._checked.add(file.path)
+        was_corrupt = before is not None and before.health == "corrupt"
+        is_cheap = file.size < self._options.check_below
+        return self._options.check_all or (not file.saved and (was_corrupt or is_cheap))
+
+    def _check_once(self, path: str, connection: apsw.Connection) -> None:
+        if path not in self._checked:
+            self._checked.add(path)
             if fault := find_corruption(connection):
-                self.corrupt[file.path] = fault
+                self.corrupt[path] = fault
 
 
-def scan(context: Context, app: App, earlier: Mapping[Store, FileEntry]) -> list[LiveTree]:
-    """One tree for each of the app's roots. A folder that two roots lead to is taken once."""
+def scan(
+    context: Context, app: App, earlier: Mapping[Store, FileEntry], options: ReadOptions = _DEFAULTS
+) -> list[LiveTree]:
+    """Return a tree for each of the app's roots. A folder that two roots lead to is taken once."""
     trees: dict[object, LiveTree] = {}
     roots = context.roots(app)
     # Of two companions that share a folder, the one that is registered first takes the unknown stores.
@@ -243,7 +285,7 @@ def scan(context: Context, app: App, earlier: Mapping[Store, FileEntry]) -> list
     for root in roots:
         identity = _identity(root.path)
         if identity not in trees:
-            trees[identity] = LiveTree(context, app, root, earlier, neighbours)
+            trees[identity] = LiveTree(context, app, root, earlier, neighbours, options)
     return list(trees.values())
 
 
@@ -256,7 +298,7 @@ def _identity(path: Path) -> object:
 
 
 def _state_of(root: Root, own_home: Path) -> RootState:
-    """A root that is missing was deleted, unless the drive that it is on may just be unplugged."""
+    """Tell a root that was deleted, which is `absent`, from one whose drive may just be unplugged."""
     try:
         return "present" if stat.S_ISDIR(root.path.stat().st_mode) else "absent"
     except (FileNotFoundError, NotADirectoryError):

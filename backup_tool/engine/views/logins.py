@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+import apsw
+
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.errors import Unreadable
 from backup_tool.model.stores import Database
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.rows import Row, Table
@@ -24,12 +25,11 @@ class Logins:
 
 def logins_in(tree: LiveTree) -> Iterator[Logins]:
     """Yield what is left out of each database that is stored whole. The app's spare copies repeat those."""
-    tree.check_below = 0  # to look for corruption would read every page
     for path, file in sorted(tree.files.items()):
         rule = file.rule
         if not isinstance(rule, Database) or rule.only or rule.spare_of:
             continue
-        with suppress(Unreadable), tree.database(path) as connection:
+        with suppress(apsw.Error, OSError), tree.unchecked_database(path) as connection:
             for credentials in Credentials.in_database(connection, rule.logins):
                 rows = Table(connection, credentials.table).select(*credentials.condition)
                 changed = (row for row in rows if credentials.removed_from(row) != row)

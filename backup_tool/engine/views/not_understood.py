@@ -36,7 +36,7 @@ class NotUnderstood:
 
     @property
     def kind(self) -> str:
-        """What it shares with the same store of every other chat, so that a new format is news only once."""
+        """Its path with the ids left out, so that a new format is reported once and not for every chat."""
         return f"{_NAME_WITH_AN_ID.sub('*', self.path)} {self.table} {self.is_known_file}"
 
     def to_json(self) -> Json:
@@ -102,6 +102,7 @@ def not_understood_in(
 
 
 def recorded_in(home: Path, record: ToolRecord | None) -> list[NotUnderstood]:
+    """Return what a snapshot did not understand of an app's stores."""
     return not_understood_in(home, record.not_understood, record.unknown) if record else []
 
 
@@ -111,21 +112,30 @@ def of_new_kinds(found: Iterable[NotUnderstood], than: Iterable[NotUnderstood]) 
 
 
 def describe(app: App, found: Sequence[NotUnderstood], *, is_saved: bool) -> str:
+    """Return the warning that an app's format may have changed."""
     verb = "has" if len(found) == 1 else "have"
     fate = "It is saved all the same." if is_saved else "The next snapshot saves it all the same."
     return (
-        f"{list_some(found)} {verb} content from which no chat could be read. "
+        f"{_name_some(found)} {verb} content from which no chat could be read. "
         f"{fate} {app.title}'s format may have changed so that this version of chatbak cannot read it. "
         "An upgrade may help."
     )
 
 
-def list_some(found: Sequence[NotUnderstood]) -> str:
+def describe_loss(app: App, gone: Sequence[NotUnderstood]) -> str:
+    return (
+        f"{app.title} no longer has {_name_some(gone)}, which this version of chatbak cannot "
+        "read. Earlier snapshots hold it, and `chatbak restore SNAPSHOT --to DIR` writes it out."
+    )
+
+
+def _name_some(found: Sequence[NotUnderstood]) -> str:
     more = f" and {len(found) - _NAMED:,} more" if len(found) > _NAMED else ""
     return ", ".join(map(str, found[:_NAMED])) + more
 
 
 def describe_too_large(tool: str, home: Path, unknown: Iterable[UnknownStore]) -> Iterator[str]:
+    """Yield a warning for each unknown store that is too large to be collected unasked."""
     for store in unknown:
         if not store.is_stored:
             yield (

@@ -16,7 +16,8 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.views.catalogue import StoredOutline, outline_blob
 from backup_tool.engine.views.utf16 import readable_view
 from backup_tool.errors import ChatbakError
-from backup_tool.model.chat import Chat, Outline
+from backup_tool.model.chat import Chat
+from backup_tool.model.outline import Outline
 from backup_tool.model.view import View
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -36,7 +37,7 @@ class OldOutline(StoredOutline):
         return self.measure()
 
 
-class Measurer:
+class OutlineMeasurer:
     """Finds the sizes for the old outlines of one repository."""
 
     def __init__(self, repository: Repository, cache_folder: Path) -> None:

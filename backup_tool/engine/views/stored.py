@@ -1,8 +1,8 @@
-"""A snapshot as a view."""
+"""A snapshot's files as a view, and its lists of files and chats."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -10,18 +10,20 @@ from typing import BinaryIO
 import apsw
 
 from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
-from backup_tool.model.chat import Store
+from backup_tool.model.chat import Chat, Store
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
-from backup_tool.system.stamps import current_stamp
+from backup_tool.system import jsontext, records
 
 
 @dataclass(frozen=True, slots=True)
 class StoredFile(File):
+    """A file in a snapshot."""
+
     entry: FileEntry
 
     @classmethod
@@ -43,58 +45,75 @@ def store_of(entry: FileEntry) -> Store:
 
 
 class StoredTree(Tree):
+    """The files that a snapshot holds of one root. They are read in place, from the packs."""
+
     def __init__(self, reader: Reader, root: Root, record: RootRecord, entries: Iterable[FileEntry]) -> None:
         super().__init__(root, {entry.path: StoredFile.of(entry) for entry in entries})
         self._reader = reader
         self.unread = dict.fromkeys(record.unread, "it could not be read when the snapshot was taken")
         self.corrupt = dict.fromkeys(record.corrupt, "it was corrupt when the snapshot was taken")
-        self.still_open: Mapping[Store, apsw.Connection] = {}
-        """Databases that were just copied. They hold the same bytes, and are much faster to read."""
-        self.on_disk: dict[str, str] = {}
-        """The same for files: the stamp that each had when it was copied."""
-        self._read_from_disk: list[str] = []
-
-    def read_what_was_stored(self) -> bool:
-        """False if a file that was read from the disk has changed since it was copied."""
-        return all(map(self._is_as_copied, self._read_from_disk))
-
-    def _is_as_copied(self, path: str) -> bool:
-        with suppress(OSError):
-            return (
-                path in self.on_disk
-                and current_stamp(self.root.path / path, database=False) == self.on_disk[path]
-            )
-        return False
 
     def _open(self, file: File) -> BinaryIO:
-        if self._is_as_copied(file.path):
-            with suppress(OSError):
-                self._read_from_disk.append(file.path)
-                return (self.root.path / file.path).open("rb", buffering=1 << 18)
         return self._reader.open(entry_of(file).blob)
 
     def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:
-        if connection := self.still_open.get(self.store(file.path)):
-            return nullcontext(connection)
         return self._reader.database(entry_of(file).blob)
 
 
-def blobs_of(repository: Repository, manifest: Manifest, catalogues: CatalogueReader) -> Iterator[Blob]:
-    """All that a snapshot keeps in the packs."""
-    for record in manifest.tools.values():
-        yield from filter(None, (record.files, record.catalogue))
-        yield from (entry.blob for entry in repository.files(record))
-        yield from map(outline_blob, catalogues.read(record.catalogue) if record.catalogue else ())
+class SnapshotTables:
+    """Reads the lists of files and of chats in snapshots.
+
+    Neighbouring snapshots share most lines, so those of the last list of each tool are not parsed again.
+    """
+
+    def __init__(self, repository: Repository) -> None:
+        self._reader = repository.reader
+        self._last_files: dict[str, dict[bytes, FileEntry]] = {}
+        self._catalogues = defaultdict[str, CatalogueReader](lambda: CatalogueReader(self._reader))
+
+    def files(self, manifest: Manifest, tool: str) -> list[FileEntry]:
+        record = manifest.tools.get(tool)
+        if record is None or record.files is None:
+            return []
+        last = self._last_files.get(tool, {})
+        entries = self._last_files[tool] = {
+            line: last.get(line) or records.decode(FileEntry, jsontext.loads(line))
+            for line in self._reader.lines(record.files)
+        }
+        return list(entries.values())
+
+    def files_by_store(self, manifest: Manifest, tool: str) -> dict[Store, FileEntry]:
+        return {store_of(entry): entry for entry in self.files(manifest, tool)}
+
+    def chats(self, manifest: Manifest, tool: str) -> list[Chat]:
+        record = manifest.tools.get(tool)
+        if record is None or record.catalogue is None:
+            return []
+        return list(self._catalogues[tool].read(record.catalogue))
+
+    def blobs(self, manifest: Manifest) -> Iterator[Blob]:
+        """Yield all that a snapshot keeps in the packs."""
+        for tool, record in manifest.tools.items():
+            yield from filter(None, (record.files, record.catalogue))
+            yield from (entry.blob for entry in self.files(manifest, tool))
+            yield from map(outline_blob, self.chats(manifest, tool))
+
+
+def with_files_of(tool: str, manifests: Iterable[Manifest]) -> list[Manifest]:
+    """Return those snapshots that hold a tool's files."""
+    return [manifest for manifest in manifests if tool in manifest.tools and manifest.tools[tool].files]
 
 
 def stored_view(
     repository: Repository, manifest: Manifest, tool: str, kind: type[StoredTree] = StoredTree
 ) -> list[StoredTree]:
+    """Return one tool's files in a snapshot, byte for byte."""
     record = manifest.tools[tool]
     entries = defaultdict(list)
     for entry in repository.files(record):
         entries[entry.root].append(entry)
-    return [
-        kind(repository.reader, Root(tool, r.role, Path(manifest.host.home, r.key), r.key), r, entries[r.key])
-        for r in record.roots
-    ]
+    view = []
+    for saved in record.roots:
+        root = Root(tool, saved.role, Path(manifest.host.home, saved.key), saved.key)
+        view.append(kind(repository.reader, root, saved, entries[saved.key]))
+    return view

@@ -1,4 +1,4 @@
-"""Gives the chat files that a snapshot holds in UTF-16 as UTF-8, which is all that apps and readers take.
+"""Converts the chat files that a snapshot holds in UTF-16 to UTF-8, which is all that apps and readers take.
 
 PowerShell and Notepad save files so, and such a copy can be a chat's only one. The stored bytes stay as they
 are, and so do those that `restore --to` and `--exact` write.
@@ -24,7 +24,9 @@ from backup_tool.system.own_text import encoding_of
 _BLOCK = 1 << 20
 
 
-class _ConvertingTree(StoredTree):
+class Utf8Tree(StoredTree):
+    """A stored tree whose UTF-16 chat files open as UTF-8."""
+
     def _open(self, file: File) -> BinaryIO:
         stream = super()._open(file)
         if not (_is_read_as_json(self.root.tool, file.path) and _is_utf16(stream)):
@@ -39,7 +41,7 @@ class _ConvertingTree(StoredTree):
 
 def readable_view(repository: Repository, manifest: Manifest, tool: str) -> list[StoredTree]:
     """Return a snapshot's view for reading and restoring chats."""
-    return stored_view(repository, manifest, tool, _ConvertingTree)
+    return stored_view(repository, manifest, tool, Utf8Tree)
 
 
 def in_utf8(reader: Reader, change: Change) -> Change:
@@ -61,7 +63,7 @@ def in_utf8(reader: Reader, change: Change) -> Change:
 
 
 def _is_read_as_json(tool: str, path: str) -> bool:
-    """Leave out the user's own files, and the attachments in the trees that are collected whole."""
+    """Say whether an app parses a file. The user's own files and attachments are never converted."""
     app = APPS.get(tool)
     rule = app.allow_list.rule_for(path) if app and not app.allow_list.takes_any_file else None
     if rule is None or rule.is_unknown:

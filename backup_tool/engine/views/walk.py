@@ -27,8 +27,11 @@ _NEVER_ENTERED = ("node_modules",)
 
 @dataclass(frozen=True)
 class _Folder:
+    """A folder that is waiting to be listed."""
+
     path: str
     area: Area | None
+    """The rule under which unknown stores are looked for in it."""
     closed: Reason | None = None
     """Why nothing unknown is taken from it. The files that a rule names still are."""
 
@@ -38,13 +41,13 @@ class _Folder:
 
     @property
     def is_top(self) -> bool:
-        """Whether it is the very folder that its area's pattern names."""
+        """Say whether it is the very folder that its area's pattern names."""
         depth = self.path.count("/") + 1 if self.path else 0
         return self.area is not None and depth == self.area.pattern.count("/")
 
 
 class Walk:
-    """Finds what an app's allow-list takes from one root. Its attributes are whole once `files` has ended."""
+    """Finds what an app's allow-list takes from one root. Read its attributes after `files` has ended."""
 
     def __init__(
         self, context: Context, app: App, root: Root, earlier: Container[Store], neighbours: Collection[Root]
@@ -119,6 +122,7 @@ class Walk:
         return _Folder(path, area, closed)
 
     def _judged_by_shape(self, folder: _Folder, names: Collection[str]) -> _Folder:
+        """Close a folder whose content shows it to be a browser profile, a work tree or a program."""
         reason: Reason
         if not folder.is_open:
             return folder
@@ -142,6 +146,7 @@ class Walk:
             self.passed_over[folder] = reason
 
     def _folder_to_enter(self, entry: os.DirEntry[str], path: str, parent: _Folder) -> _Folder | None:
+        """Return the folder that an entry is, if anything can be collected below it."""
         if is_link(entry):
             # A link could lead to anything, so it is followed only where a pattern spells it out.
             if not (self._allowed.names_folder(path) and stat.S_ISDIR(entry.stat().st_mode)):
@@ -158,6 +163,7 @@ class Walk:
         return None if self._is_unwanted(path) else folder
 
     def _rule_to_collect(self, entry: os.DirEntry[str], path: str, folder: _Folder) -> Files | None:
+        """Return the rule by which a file is stored, or else note why it is left out."""
         rule = self._allowed.judge(path)
         if rule is None or (entry.is_dir(follow_symlinks=False) and not is_link(entry)):
             return None
@@ -194,6 +200,7 @@ class Walk:
     def _rule_for_unknown(
         self, path: str, size: int, rule: Files | OwnFolder, folder: _Folder
     ) -> Files | None:
+        """Return the rule for a file that no pattern names, going by its header and its size."""
         if path.endswith(SIDECARS) and path.rpartition("-")[0] in self._told_by_header:
             return None
         name, was_stored = path.rpartition("/")[2], self._was_stored(path)

@@ -2,15 +2,14 @@
 
 import shutil
 from contextlib import closing
-from dataclasses import replace
 
 import apsw
 import pytest
 
-from backup_tool.engine.backup.capture import Capture
-from backup_tool.engine.backup.image_capture import ImageCapture
+from backup_tool.engine.backup import image_capture
+from backup_tool.model.stores import Database
 from backup_tool.sqlite.excerpts import Rows, excerpt
-from backup_tool.sqlite.vfs import backup_pages
+from backup_tool.sqlite.vfs import backup_pages, open_image
 from tests.support.canaries import leaked
 from tests.support.cline_forks import KiloHome
 from tests.support.codex import CodexHome
@@ -70,20 +69,18 @@ def saved(world, database, snapshot="latest"):
 
 def snapshot_as_first_release(world, monkeypatch, *only):
     """0.1.0 stored whole images unfiltered, and only some tables of the other databases."""
-    note = Capture._note
 
-    def store(self, source, **_):
-        with excerpt(source.connection, [Rows(name) for name in only]) as copy:
-            image = copy if only and self._rule.logins else source.connection
-            return self._store(backup_pages(image), 4096), None
-
-    def note_without_filter(self, tree, file, *facts):
-        entry = self.entries[tree.store(file.path)] = replace(note(self, tree, file, *facts), filter=None)
-        return entry
+    def unfiltered_runs(image, logins, *_, **__):
+        with open_image(image.read_at, image.page_count * image.page_size) as whole:
+            if only and logins:
+                with excerpt(whole, [Rows(name) for name in only]) as copy:
+                    yield from backup_pages(copy)
+            else:
+                yield from image.runs()
 
     with monkeypatch.context() as patch:
-        patch.setattr(ImageCapture, "store", store)
-        patch.setattr(Capture, "_note", note_without_filter)
+        patch.setattr(image_capture, "filtered_runs", unfiltered_runs)
+        patch.setattr(Database, "filter", property(lambda _: None))
         return world.snapshot()["id"]
 
 
