@@ -17,14 +17,14 @@ from backup_tool import config as configuration
 from backup_tool.config import IfOpen, Policy
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.filters import ChatFilter
-from backup_tool.engine.schedule.record import (
+from backup_tool.engine.run_record import (
+    RunRecord,
     note_prune,
     note_push,
     note_snapshot,
     note_verification,
-    read_record,
 )
-from backup_tool.engine.schedule.schedule import Every, Schedule, Timing, implied_repo
+from backup_tool.engine.schedule.schedule import Every, Schedule, implied_repo, installed_timing
 from backup_tool.errors import BadUsage, ChatbakError, ScheduleFailed
 from backup_tool.library.filters import EntryFilter, FilterArguments, several
 from backup_tool.library.labels import Labels
@@ -157,8 +157,8 @@ class Chatbak:
 
         context, tools = self._context, several(tools)
         apps = select_apps(tools or context.config.tools)
-        last = read_record(context).last_success(context, tools) if if_due else None
-        if last and not self._timing().is_due(last, context.machine.now_ms()):
+        last = RunRecord.load(context).last_success(context, tools) if if_due else None
+        if last and not installed_timing(context.schedule_path).is_due(last, context.machine.now_ms()):
             return SnapshotResult(was_due=False)
         context.warn_if_synced()
         with context.repository_if_any() as repository:
@@ -445,15 +445,8 @@ class Chatbak:
         from backup_tool.engine.restore.restore import RestoreRequest, restore
         from backup_tool.engine.write.plan import Approval
 
-        request = RestoreRequest(
-            snapshot,
-            self._ids(chats),
-            _chat_filter(tools, projects),
-            overwrite,
-            deep,
-            host,
-            mapping or {},
-        )
+        only = ChatFilter(several(tools), several(projects), self._ids(chats))
+        request = RestoreRequest(snapshot, only, overwrite, deep, host, mapping or {})
         with self._history(_access(dry_run)) as history:
             return restore(history, request, Approval(dry_run, wait, confirm))
 
@@ -488,12 +481,11 @@ class Chatbak:
         self, *, tools: Iterable[str] = (), kinds: Iterable[str] = (), chats: Iterable[str] = ()
     ) -> list[Finding]:
         """Find the chats that are hidden or in danger. This only reads, and needs no repository."""
-        from backup_tool.engine.doctor.diagnosis import diagnose
-        from backup_tool.engine.doctor.treatment import Choice
+        from backup_tool.engine.doctor.diagnosis import FindingFilter, diagnose
 
-        choice = Choice(several(tools), several(kinds), self._ids(chats))
+        only = FindingFilter(ChatFilter(several(tools), chats=self._ids(chats)), several(kinds))
         with self._history(required=False) as history:
-            return choice.among(diagnose(history, choice.apps))
+            return only.among(diagnose(history, only.chats.apps))
 
     def fix(
         self,
@@ -506,11 +498,12 @@ class Chatbak:
         confirm: Confirm = _always,
     ) -> Treatment:
         """Take a snapshot and fix what `doctor` finds. `confirm` sees each step's plan before any write."""
-        from backup_tool.engine.doctor.treatment import Choice, treat
+        from backup_tool.engine.doctor.diagnosis import FindingFilter
+        from backup_tool.engine.doctor.treatment import treat
         from backup_tool.engine.write.plan import Approval
 
-        choice = Choice(several(tools), several(kinds), self._ids(chats))
-        return treat(self._context, choice, Approval(dry_run, wait, confirm))
+        only = FindingFilter(ChatFilter(several(tools), chats=self._ids(chats)), several(kinds))
+        return treat(self._context, only, Approval(dry_run, wait, confirm))
 
     def relink(
         self,
@@ -724,7 +717,7 @@ class Chatbak:
         """List the problems that `status` can find without opening the repository."""
         from backup_tool.engine.schedule.troubles import troubles
 
-        return list(troubles(self._context, read_record(self._context)))
+        return list(troubles(self._context, RunRecord.load(self._context)))
 
     def schedule_status(self) -> ScheduleStatus:
         """Say which schedule is installed, and when it runs next."""
@@ -756,13 +749,9 @@ class Chatbak:
         """Do what is due: a live snapshot, upkeep, and an alert. A failure is in the result, not raised."""
         from backup_tool.engine.schedule.run import run
 
-        return run(self._context, self._timing(), after_chat=after_chat)
+        return run(self._context, after_chat=after_chat)
 
     # Opening the repository
-
-    def _timing(self) -> Timing:
-        schedule = Schedule.load(self._context.schedule_path)
-        return schedule.timing if schedule else Timing()
 
     def _ids(self, chats: Iterable[str]) -> tuple[str, ...]:
         """Return these names of chats with each nickname replaced by `tool:id`."""
@@ -807,11 +796,7 @@ def run_schedule(settings: PathLike | None = None, *, after_chat: bool = False, 
     path = _absolute(settings or configuration.default_schedule_path())
     if (schedule := Schedule.load(path)) is None:
         raise ScheduleFailed(f"There is no schedule at {path}.", "Run `chatbak schedule install`.")
-    for name, value in schedule.variables.items():
-        if value:
-            os.environ[name] = value
-        else:
-            os.environ.pop(name, None)
+    schedule.set_environment()
     try:
         chatbak = Chatbak(schedule.repo, schedule.home, config=schedule.config)
     except ChatbakError as error:

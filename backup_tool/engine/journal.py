@@ -15,13 +15,13 @@ import msgspec
 
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.json_list import ListEdit, ListShape
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.system import records
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.json_list import ListEdit, ListShape
 
 Mark = Literal["done", "undoing", "undone"]
 T = TypeVar("T")

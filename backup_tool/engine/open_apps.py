@@ -1,4 +1,4 @@
-"""Which apps are running. chatbak never ends a process."""
+"""Finds the apps that are running, and waits for them to close. chatbak never ends a process."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +15,8 @@ _NAMED = 3
 
 @dataclass(frozen=True)
 class OpenApp:
+    """An app that is running, with the processes that show it."""
+
     app: App
     processes: Sequence[Process]
 
@@ -25,8 +27,9 @@ class OpenApp:
 
     def __str__(self) -> str:
         named = [f"{process.name}, pid {process.pid}" for process in self.processes[:_NAMED]]
-        more = [f"{len(self.processes) - _NAMED} more"] if len(self.processes) > _NAMED else []
-        return f"{self.app.title} is open ({'; '.join(named + more)})"
+        if len(self.processes) > _NAMED:
+            named.append(f"{len(self.processes) - _NAMED} more")
+        return f"{self.app.title} is open ({'; '.join(named)})"
 
 
 def processes_using(app: App, roots: Iterable[Root], running: Sequence[Process]) -> list[Process]:

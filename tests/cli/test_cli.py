@@ -157,7 +157,7 @@ def test_every_action_of_a_plan_has_words(world, cursor):
     cursor.chat("c")
     chat = world.api().chats()[0].chat
     actions = [action for action in get_args(Action) if action != "unpack"]  # which has no plan
-    lines = outcome_lines("restore", [ChatOutcome(chat, action) for action in actions], None)
+    lines = outcome_lines("restore", [ChatOutcome(chat, None, action) for action in actions], None)
     assert len({text for text, _ in lines if "Cursor" in text}) == len(actions)
 
 

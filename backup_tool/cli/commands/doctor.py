@@ -76,11 +76,6 @@ def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment", dr
         console.json(treatment.to_json() | {"dry_run": dry_run})
         return dialogue.exit_code(plan)
     _print(console, left, _NAMED)
-    for finding in treatment.findings if treatment.snapshot else ():
-        if finding.kind == "expiring":
-            console.summary(
-                f"{count(len(finding.chats), 'expiring chat')} saved. {finding.fix.partition('. ')[2]}"
-            )
     nothing = "Nothing was changed." if left else "There is nothing to fix."
     done = f"{changed_chats(plan)} fixed. {dialogue.undo_hint}"
     return dialogue.report(plan, "" if treatment.snapshot else nothing, done)

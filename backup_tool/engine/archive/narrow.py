@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backup_tool.engine.history.filters import ChatFilter, find_chat
 from backup_tool.engine.history.history import History
-from backup_tool.engine.restore.restore import companions_of
+from backup_tool.engine.restore.selection import companions_of
 from backup_tool.engine.views.empty_home import restore_into_empty_home
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import stored_view

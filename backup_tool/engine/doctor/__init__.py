@@ -1,1 +1,1 @@
-"""`doctor`: finding the chats that are hidden or in danger, with or without a snapshot, and fixing that."""
+"""`doctor`: finds the chats that are hidden or in danger, with or without a snapshot, and fixes that."""

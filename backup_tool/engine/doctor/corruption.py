@@ -1,4 +1,4 @@
-"""Damaged databases and torn JSON files, and how each is made sound."""
+"""Finds damaged databases and JSON files that were cut off, and plans their repair."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -12,17 +12,16 @@ from backup_tool.errors import Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.changes import CopyDatabase
 from backup_tool.model.chat import Chat, ChatKey, Store
-from backup_tool.model.draft import Draft
-from backup_tool.model.findings import Finding, by_snapshots
+from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.findings import Document, Finding, by_snapshots
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File
 from backup_tool.sqlite.salvage import Wreck
-from backup_tool.toolkit.record_file import FactsFile, RecordFile
 from backup_tool.toolkit.table_target import plan_rebuild
 
 
 def check_databases(survey: Survey, apps: Sequence[App]) -> None:
-    """Those that a snapshot has checked, and that have not changed since, are not read again."""
+    """Check each database for corruption, unless a snapshot has and it has not changed since."""
     for tree in (tree for app in apps for tree in survey.trees[app.name]):
         for path, file in tree.files.items():
             is_database = isinstance(tree.app.allow_list.rule_for(path), Database)
@@ -36,13 +35,14 @@ def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequenc
         for path in sorted(path for path in tree.corrupt if not tree.is_spare(path)):
             problem = f"{tree.root.path / path} is damaged."
             held = [chat for chat in chats if chat.store == tree.store(path)]
-            problem += " It may hold more chats than can be read now." if held else ""
+            if held:
+                problem += " It may hold more chats than can be read now."
             image = history.last_healthy(tree.app.name, tree.store(path))
             if image or _has_schema(tree, path):
                 gaps = "Fill the gaps from a snapshot, and keep" if image else "Keep"
                 fix = f"Salvage every row that still reads into a healthy database. {gaps} the original."
                 yield Finding(
-                    "corrupt", tree.app.name, held, problem, fix, partial(_repair, tree, path, image)
+                    "corrupt", tree.app.name, held, problem, fix, partial(_repair_database, tree, path, image)
                 )
             else:
                 fix = "Its schema is ruined and no snapshot has a healthy copy, so it cannot be rebuilt."
@@ -57,7 +57,9 @@ def _has_schema(tree: LiveTree, path: str) -> bool:
     return False
 
 
-def _repair(tree: LiveTree, path: str, image: File | None, chats: Sequence[Chat], draft: Draft) -> None:
+def _repair_database(
+    tree: LiveTree, path: str, image: File | None, chats: Sequence[Chat], draft: Draft
+) -> None:
     if image:
         plan_rebuild(tree, path, image, draft)
     else:
@@ -65,34 +67,33 @@ def _repair(tree: LiveTree, path: str, image: File | None, chats: Sequence[Chat]
         draft.add(
             CopyDatabase(root=tree.root, path=path, exists=True, image=None, salvage=True, source=source)
         )
-    draft.verdicts.update({chat.id: ("repair", "its database is rebuilt") for chat in chats})
+    draft.verdicts.update({chat.id: Decision("repair", "its database is rebuilt") for chat in chats})
 
 
 def torn_documents(
     app: App, view: Sequence[LiveTree], chats: Sequence[Chat], lost: Container[ChatKey]
 ) -> Iterator[Finding]:
-    """`lost` are the chats that a snapshot holds better."""
-    files: dict[Store, RecordFile] = {}
+    """Yield a finding for each broken JSON file. `lost` are the chats that a snapshot has more of."""
+    files: dict[Store, Document] = {}
     needed_by = defaultdict(list)
     with suppress(Unreadable):
-        for chat, file in app.doctor.documents(view, chats):
-            store = file.tree.store(file.path)
-            if files.setdefault(store, file).is_torn:
+        for chat, document in app.doctor.documents(view, chats):
+            store = document.tree.store(document.path)
+            if files.setdefault(store, document).is_torn:
                 needed_by[store].append(chat)
     for store, affected in needed_by.items():
         file = files[store]
-        problem = f"{file.tree.root.path / file.path} is torn, so {app.title} cannot read it."
+        problem = f"{file.tree.root.path / file.path} is cut off or garbled, so {app.title} cannot read it."
         fix = "Keep the original, write the records that still read, and fill the gaps from any snapshot."
-        # Once it is mended, nothing would show which of its facts are missing.
-        if isinstance(file, FactsFile) and all(chat.key in lost for chat in affected):
+        # Once it is repaired, nothing would show which of its facts are missing.
+        if not file.has_records and all(chat.key in lost for chat in affected):
             yield Finding("corrupt", app.name, affected, problem, "Restore it from a snapshot.", by_snapshots)
         else:
-            yield Finding("corrupt", app.name, affected, problem, fix, partial(_plan_mending, file))
+            yield Finding("corrupt", app.name, affected, problem, fix, partial(_repair_document, file))
 
 
-def _plan_mending(file: RecordFile, chats: Sequence[Chat], draft: Draft) -> None:
+def _repair_document(file: Document, chats: Sequence[Chat], draft: Draft) -> None:
     file.mend(draft, None)
-    draft.verdicts.update({chat.id: ("repair", f"{file.name} is mended") for chat in chats})
-    draft.note(
-        f"Whatever came after the tear in {file.tree.root.path / file.path} is not in the mended file."
-    )
+    draft.verdicts.update({chat.id: Decision("repair", f"{file.name} is repaired") for chat in chats})
+    location = file.tree.root.path / file.path
+    draft.note(f"Whatever came after the damage in {location} is not in the repaired file.")

@@ -10,26 +10,49 @@ from backup_tool.engine.doctor.moved_projects import MovedProjects
 from backup_tool.engine.doctor.spares import set_aside_chats
 from backup_tool.engine.history.compare import holds_all_of
 from backup_tool.engine.history.diff import find_lost
-from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.filters import ChatFilter
+from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.views.inventory import Echoes
+from backup_tool.errors import BadUsage
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.findings import Finding, Kind, by_snapshots
-from backup_tool.system.jsontext import Json
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _SHOWN_IN_THEIR_PARENT = ("subagent", "best-of-n")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Diagnosis:
+    """The findings, most urgent first, with the state of the disk and the saved chats that they rest on."""
+
     findings: list[Finding]
     survey: Survey
-    copies: dict[ChatKey, list[Version]] = field(repr=False)
+    copies: dict[ChatKey, list[SavedChat]] = field(repr=False)
 
-    def to_json(self) -> Json:
-        return {"findings": [finding.to_json() for finding in self.findings]}
+
+@dataclass(frozen=True)
+class FindingFilter:
+    """The findings that the user asked about."""
+
+    chats: ChatFilter
+    kinds: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.kinds).difference(KINDS):
+            hint = f"The kinds are: {', '.join(KINDS)}."
+            raise BadUsage(f"There is no finding called `{min(unknown)}`.", hint)
+
+    def among(self, diagnosis: Diagnosis) -> list[Finding]:
+        findings = [finding for finding in diagnosis.findings if finding.kind in (self.kinds or KINDS)]
+        if not self.chats.chats:
+            return findings
+        found = (chat for finding in diagnosis.findings for chat in finding.chats)
+        named = self.chats.named_in([*diagnosis.survey.inventory.chats.values(), *found], "on disk")
+        narrowed = (replace(f, chats=[chat for chat in f.chats if chat.key in named]) for f in findings)
+        return [finding for finding in narrowed if finding.chats]
 
 
 def diagnose(history: History, apps: Sequence[App]) -> Diagnosis:
@@ -45,10 +68,12 @@ def diagnose(history: History, apps: Sequence[App]) -> Diagnosis:
 
 
 class _Checks:
-    def __init__(self, history: History, survey: Survey, copies: dict[ChatKey, list[Version]]) -> None:
+    """Derives findings from the chats on disk, and asks each app for those that only it can make."""
+
+    def __init__(self, history: History, survey: Survey, copies: dict[ChatKey, list[SavedChat]]) -> None:
         self._history, self._survey, self._copies = history, survey, copies
         self._everything = list(survey.inventory.chats.values())
-        self._echoes = Echoes(self._everything)
+        self._copies_in_other_apps = Echoes(self._everything)
         self._lost = {loss.chat.key for loss in find_lost(copies, survey.inventory)}
         self._moved = MovedProjects(history.context.machine, self._everything)
 
@@ -67,7 +92,9 @@ class _Checks:
     def _candidates(self, app: App) -> Iterator[Finding]:
         history, view = self._history, self._survey.trees[app.name]
         own = [chat for chat in self._everything if chat.tool == app.name]
-        shown = [c for c in own if c.relation not in _SHOWN_IN_THEIR_PARENT and c not in self._echoes]
+        shown = [
+            c for c in own if c.relation not in _SHOWN_IN_THEIR_PARENT and c not in self._copies_in_other_apps
+        ]
         whole = [chat for chat in shown if not chat.remnant]
         in_spares = list(set_aside_chats(history, self._survey, app))
         yield from corrupt_databases(history, view, whole)
@@ -81,10 +108,9 @@ class _Checks:
             app.doctor.unlisted_advice or "Add their entries to the list, and keep the others.",
             None if app.doctor.unlisted_advice else app.plan_relist,
         )
-        yield from app.doctor.findings(
-            view, [chat for chat in own if not chat.remnant], history.context.machine
-        )
-        yield from self._moved.findings(app, whole if app.relinker else [])
+        with_subagents = [chat for chat in own if not chat.remnant]
+        yield from app.doctor.findings(view, with_subagents, history.context.machine)
+        yield from self._moved.findings(app, whole)
         yield self._expiring(app, whole)
         left = [chat for chat in shown if chat.remnant]
         yield from self._gone(app, "transcript-only", [chat for chat in left if chat.messages])

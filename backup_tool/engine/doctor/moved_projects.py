@@ -1,4 +1,4 @@
-"""Projects whose folder is gone, and where each is likely to be now."""
+"""Finds the projects whose folder is gone, and guesses where each is now."""
 
 import difflib
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Finding
-from backup_tool.model.relocation import below, is_uri, names_in
+from backup_tool.model.places import below, is_uri, names_in
 from backup_tool.system.machine import Machine
 
 _DEPTH, _MOST_FOLDERS = 4, 20_000
@@ -22,6 +22,8 @@ _ALIKE = 0.7
 
 
 class MovedProjects:
+    """Reports the chats that an app files under a folder which no longer exists."""
+
     def __init__(self, machine: Machine, chats: Sequence[Chat]) -> None:
         self._machine = machine
         projects = {chat.project for chat in chats if chat.project and not is_uri(chat.project)}
@@ -29,6 +31,8 @@ class MovedProjects:
         self._missing = {p for p in projects - self._in_use if _SHORT_LIVED.isdisjoint(names_in(p))}
 
     def findings(self, app: App, chats: Sequence[Chat]) -> Iterator[Finding]:
+        if app.relinker is None:
+            return
         groups = defaultdict(list)
         for chat in chats:
             if chat.project and chat.project in self._missing:
@@ -50,21 +54,15 @@ class MovedProjects:
         return len(names_in(project)) > 1 and self._machine.exists(os.path.dirname(project))
 
     def _likely_place(self, app: App, old: str, chats: Sequence[Chat]) -> str | None:
-        """One that the app's records prove, else one of the same name, else a neighbour of a similar one."""
+        """Return the folder that the app's records prove, else one of the same name, else a similar one."""
         names, parent = names_in(old), Path(os.path.dirname(old))
         neighbours = list(_folders_in(parent)) if self._has_parent(old) else []
         nearby = [*neighbours, *(inner for folder in neighbours for inner in _folders_in(folder))]
         known = [*map(str, (*nearby, *self._folders_in_home)), *sorted(self._in_use)]
         for chat in {chat.place: chat for chat in chats if chat.project == old}.values():
-            if proven := next(
-                (
-                    folder
-                    for folder in known
-                    if app.relinker and app.relinker.was_in(chat, folder, self._machine)
-                ),
-                None,
-            ):
-                return proven
+            for folder in known:
+                if app.relinker and app.relinker.was_in(chat, folder, self._machine):
+                    return folder
         if namesakes := [folder for folder in known if names_in(folder)[-1:] == names[-1:]]:
             return max(namesakes, key=lambda folder: len(set(names_in(folder)).intersection(names)))
         unused = [folder.name for folder in neighbours if str(folder) not in self._in_use]
@@ -74,7 +72,7 @@ class MovedProjects:
 
     @cached_property
     def _folders_in_home(self) -> list[Path]:
-        """The nearest first. A git repository is not entered."""
+        """The folders below the home, nearest first, less those inside git repositories."""
         found = list(_folders_in(self._machine.home))
         for folder in found:  # grows as it goes
             is_shallow = len(folder.relative_to(self._machine.home).parts) < _DEPTH

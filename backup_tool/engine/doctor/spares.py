@@ -1,4 +1,4 @@
-"""Chats that only the copies of a database which the app itself set aside still hold."""
+"""Finds the chats that survive only in a spare: a copy of a database that the app itself set aside."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,8 +17,9 @@ from backup_tool.engine.views.live import LiveTree
 from backup_tool.errors import NoSpace
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.findings import Finding
+from backup_tool.model.outline import Mode
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File, Tree, Unsaved, View
 from backup_tool.sqlite.salvage import Wreck
@@ -61,12 +62,13 @@ class _WithSpares(Tree):
 
 
 def set_aside_chats(history: History, survey: Survey, app: App) -> Iterator[Finding]:
-    """Each chat comes from the spare that has the most of it, and of those from the newest."""
+    """Yield a finding for each spare. A chat comes from the newest of those that have the most of it."""
     live = {chat.id: chat for chat in survey.inventory.chats.values() if chat.tool == app.name}
     best: dict[str, tuple[Chat, Sequence[_WithSpares]]] = {}
     for view in _generations(survey.trees[app.name]):
         chats = read_catalogue(app, view, Reading(live))
-        if sum(tree.salvage() for tree in view):
+        salvaged = [tree for tree in view if tree.salvage()]
+        if salvaged:
             chats = read_catalogue(app, view, Reading(live))
         stores = {tree.store(path) for tree in view for path in tree.spares}
         hidden = history.withheld.hidden_in(app.name, chats, are_current=False)
@@ -110,7 +112,7 @@ def _merge(
 
 
 def _generations(view: Sequence[LiveTree]) -> Iterator[list[_WithSpares]]:
-    """With the newest spare of every database, then the one before, and so on."""
+    """Yield the view with the newest spare of every database, then with the one before, and so on."""
     spares = defaultdict(list)
     for tree in view:
         for path, _file in sorted(tree.files.items(), key=lambda item: -item[1].modified_ns):

@@ -5,22 +5,20 @@ again may turn out to be in the wrong workspace. So there can be several steps. 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from backup_tool.engine.backup.snapshot import SnapshotOptions, snapshot_under_lock
+from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.doctor.diagnosis import KINDS, Diagnosis, diagnose
+from backup_tool.engine.doctor.diagnosis import Diagnosis, FindingFilter, diagnose
 from backup_tool.engine.history.diff import find_lost
-from backup_tool.engine.history.filters import find_chat
-from backup_tool.engine.history.history import History, Version
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.restore.merge import Merge
+from backup_tool.engine.history.versions import SavedChat
+from backup_tool.engine.restore.app_planner import AppPlanner
+from backup_tool.engine.restore.saved_views import SavedViews
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.write.steps import Steps
-from backup_tool.errors import BadUsage, NoSources
 from backup_tool.model.app import App
-from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.draft import Action
 from backup_tool.model.findings import Finding, Kind, by_snapshots
 from backup_tool.system.jsontext import Json
@@ -31,179 +29,155 @@ _ACTIONS: dict[Kind, Action] = {"unlisted": "relist", "set-aside": "restore"}
 
 
 @dataclass(frozen=True)
-class Choice:
-    tools: Sequence[str] = ()
-    kinds: Sequence[str] = ()
-    chats: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        for kind in sorted(set(self.kinds).difference(KINDS)):
-            raise BadUsage(f"There is no finding called `{kind}`.", f"The kinds are: {', '.join(KINDS)}.")
-
-    @property
-    def apps(self) -> list[App]:
-        return select_apps(self.tools)
-
-    def among(self, diagnosis: Diagnosis) -> list[Finding]:
-        findings = [finding for finding in diagnosis.findings if finding.kind in (self.kinds or KINDS)]
-        if not self.chats:
-            return findings
-        known = [
-            *diagnosis.survey.inventory.chats.values(),
-            *(c for f in diagnosis.findings for c in f.chats),
-        ]
-        named = {find_chat(name, known, "on disk") for name in self.chats}
-        narrowed = (replace(f, chats=[chat for chat in f.chats if chat.key in named]) for f in findings)
-        return [finding for finding in narrowed if finding.chats]
-
-
-@dataclass
 class Treatment:
+    """The result of `doctor --fix`."""
+
     findings: list[Finding]
-    """Those that were chosen, as they were before."""
+    """The findings that were chosen, as they were before."""
     plan: Plan
     remaining: list[Finding]
-    """Those that are left, or that it has no fix for."""
-    snapshot: str | None = None
+    """The findings that are left, or that have no fix."""
+    snapshot: str | None
+    """The id of the snapshot that was taken first, if any."""
 
     def to_json(self) -> Json:
-        lists = {"findings": self.findings, "remaining": self.remaining}
-        findings = {name: [finding.to_json() for finding in each] for name, each in lists.items()}
-        return findings | self.plan.to_json() | {"snapshot": self.snapshot}
+        return {
+            "findings": [finding.to_json() for finding in self.findings],
+            "remaining": [finding.to_json() for finding in self.remaining],
+            **self.plan.to_json(),
+            "snapshot": self.snapshot,
+        }
 
 
-def treat(context: Context, choice: Choice, approval: Approval) -> Treatment:
+def treat(context: Context, only: FindingFilter, approval: Approval) -> Treatment:
     with Steps.opening(context, _COMMAND, approval) as steps:
-        return _Doctor(steps, choice).run(dry_run=approval.dry_run)
+        return _Fixer(steps, only).run(dry_run=approval.dry_run)
 
 
-class _Doctor:
-    def __init__(self, steps: Steps, choice: Choice) -> None:
-        self._steps, self._choice = steps, choice
-        self._result = Treatment([], steps.total, [])
-        self._passed_over: set[object] = set()
+class _Fixer:
+    """Diagnoses and fixes by turns, and remembers what the earlier steps did."""
+
+    def __init__(self, steps: Steps, only: FindingFilter) -> None:
+        self._steps, self._only = steps, only
+        self._chosen: list[Finding] = []
+        self._remaining: list[Finding] = []
+        self._not_chosen: set[object] = set()
         self._salvaged: set[ChatKey] = set()
-        self._rebuilt: set[tuple[str, str, str]] = set()
+        self._rebuilt: set[tuple[str, Store]] = set()
         self._on_disk: Mapping[ChatKey, Chat] = {}
 
-    @property
-    def _history(self) -> History:
-        return self._steps.history
-
     def run(self, *, dry_run: bool) -> Treatment:
-        result = self._result
+        steps = self._steps
         for _ in range(_MAX_STEPS):
-            if not (plan := self._steps.take(self._plan, self._take_snapshot)).applied:
+            plan = steps.take(self._plan, self._take_snapshot)
+            if not plan.applied:
                 break
         if not plan.changes:
-            if not dry_run and any(finding.kind == "expiring" for finding in result.remaining):
-                self._steps.require_repository()
-                self._take_snapshot(result.plan)
-            self._list_what_is_still_damaged()
-        return result
+            if not dry_run and any(finding.kind == "expiring" for finding in self._remaining):
+                self._take_snapshot(steps.total)
+            steps.total.merge(Plan(_COMMAND, chats=list(self._still_damaged())))
+        return Treatment(self._chosen, steps.total, self._remaining, steps.safety_snapshot)
 
     def _take_snapshot(self, plan: Plan) -> None:
-        steps, result = self._steps, self._result
-        if result.snapshot:
+        """Take the one safety snapshot, which is also the fix for the chats that are about to expire."""
+        if self._steps.safety_snapshot:
             return
-        tools = {finding.tool for finding in result.remaining if finding.repair}
-        with suppress(NoSources):  # all of it is gone, and comes back from an earlier snapshot
-            options = SnapshotOptions(select_apps(tools), if_open="live", reason="before-doctor")
-            manifest = snapshot_under_lock(steps.history, options)
-            result.snapshot = steps.safety_snapshot = manifest.id
-            plan.notes.append(f"The chats as they were are in snapshot {manifest.short_id}.")
-            result.remaining = [finding for finding in result.remaining if finding.kind != "expiring"]
-        steps.history = History(steps.history.context, steps.history.repository)
+        apps = select_apps({finding.tool for finding in self._remaining if finding.repair})
+        if snapshot := self._steps.take_safety_snapshot(apps, "before-doctor"):
+            plan.notes.append(f"The chats as they were are in snapshot {snapshot.short_id}.")
+            plan.notes.extend(_describe_saved(f) for f in self._remaining if f.kind == "expiring")
+            self._remaining = [finding for finding in self._remaining if finding.kind != "expiring"]
+        self._steps.reload_history()
 
     def _plan(self) -> tuple[Plan, Survey]:
-        diagnosis, result = diagnose(self._history, self._choice.apps), self._result
+        diagnosis = diagnose(self._steps.history, self._only.chats.apps)
         self._on_disk = diagnosis.survey.inventory.chats
-        if result.plan.applied:
-            result.remaining = list(self._still_to_do(diagnosis.findings))
+        if self._steps.total.applied:
+            self._remaining = list(self._still_to_do(diagnosis.findings))
         else:
-            result.findings = result.remaining = self._choice.among(diagnosis)
-            self._passed_over = _marks(diagnosis.findings) - _marks(result.findings)
+            self._chosen = self._remaining = self._only.among(diagnosis)
+            self._not_chosen = _identities(diagnosis.findings) - _identities(self._chosen)
         plan = Plan(_COMMAND)
-        for app in self._choice.apps:
-            own = [finding for finding in result.remaining if finding.tool == app.name and finding.repair]
-            if own or self._rebuilt:
-                self._plan_app(app, own, diagnosis, plan)
+        for app in self._only.chats.apps:
+            fixable = [finding for finding in self._remaining if finding.tool == app.name and finding.repair]
+            if fixable or self._rebuilt:
+                self._plan_app(app, fixable, diagnosis, plan)
         return plan, diagnosis.survey
 
     def _still_to_do(self, findings: Sequence[Finding]) -> Iterator[Finding]:
-        """What was chosen, and what the earlier steps have brought to light."""
+        """Yield the findings that were chosen, and those that the earlier steps have brought to light."""
         for finding in findings:
-            chats = [chat for chat in finding.chats if (finding.kind, chat.key) not in self._passed_over]
-            if chats or not (finding.chats or finding.problem in self._passed_over):
+            if chats := [chat for chat in finding.chats if (finding.kind, chat.key) not in self._not_chosen]:
                 yield replace(finding, chats=chats)
+            elif not finding.chats and finding.problem not in self._not_chosen:
+                yield finding
 
     def _plan_app(self, app: App, findings: list[Finding], diagnosis: Diagnosis, plan: Plan) -> None:
-        merge = Merge(self._history, diagnosis.survey, app)
-        draft, corrupt = merge.draft, [finding for finding in findings if finding.kind == "corrupt"]
+        history = self._steps.history
+        planner = AppPlanner(history, diagnosis.survey, app, SavedViews(history))
+        draft, corrupt = planner.draft, [finding for finding in findings if finding.kind == "corrupt"]
         if corrupt and len(corrupt) < len(findings):
-            draft.note(f"{app.title}'s other fixes are planned once its files are sound.")
-        gaps = self._from_snapshots(app, corrupt or findings, diagnosis)
-        for version in gaps.values():
-            merge.want(version, lambda _chat, _mode: False)
-        treated: list[tuple[Finding, Chat]] = []
-        for finding in corrupt or findings:
+            draft.note(f"{app.title}'s other fixes are planned once its files are repaired.")
+            findings = corrupt
+        to_restore = self._from_snapshots(app, findings, diagnosis)
+        for version in to_restore.values():
+            planner.add_chat(version)
+        treated: dict[str, tuple[Kind, Chat]] = {}
+        for finding in findings:
             if finding.repair and finding.repair is not by_snapshots:
-                chats = [chat for chat in finding.chats if chat.key not in gaps]
+                chats = [chat for chat in finding.chats if chat.key not in to_restore]
                 finding.repair(chats, draft)
-                treated += ((finding, chat) for chat in chats)
-        changed, first = draft.owners(), len(plan.changes)
-        merge.add_to(plan, everything=False)
-        for finding, chat in {chat.id: (finding, chat) for finding, chat in treated}.values():
-            done = (_ACTIONS.get(finding.kind, "relink"), "")
-            fallback = done if chat.id in changed else ("unavailable", "chatbak found no way to fix it")
-            action, detail = draft.verdicts.get(chat.id) or fallback
-            plan.chats.append(ChatOutcome(chat, action, None, detail))
+                treated |= {chat.id: (finding.kind, chat) for chat in chats}
+        changed, first_change = draft.owners(), len(plan.changes)
+        planner.finish(plan)
+        for kind, chat in treated.values():
+            if verdict := draft.verdicts.get(chat.id):
+                plan.chats.append(ChatOutcome(chat, None, *verdict))
+            elif chat.id in changed:
+                plan.chats.append(ChatOutcome(chat, None, _ACTIONS.get(kind, "relink")))
+            else:
+                plan.chats.append(ChatOutcome(chat, None, "unavailable", "chatbak found no way to fix it"))
         if corrupt:
-            self._salvaged.update(chat.key for _, chat in treated)
-            self._rebuilt.update((app.name, change.root.key, change.path) for change in plan.changes[first:])
+            self._salvaged.update(chat.key for _, chat in treated.values())
+            self._rebuilt.update((app.name, Store(c.root.key, c.path)) for c in plan.changes[first_change:])
 
     def _from_snapshots(
         self, app: App, findings: list[Finding], diagnosis: Diagnosis
-    ) -> dict[ChatKey, Version]:
-        """The chats that only a snapshot has, and those of which the salvage did not save all."""
+    ) -> dict[ChatKey, SavedChat]:
+        """Return the chats that only a snapshot has, and those that a salvage did not save whole."""
         restorable = (f for f in findings if f.repair is by_snapshots and f.kind != "expiring")
-        wanted = {chat.key for finding in restorable for chat in finding.chats}
-        return {
-            loss.chat.key: Version(loss.chat, loss.snapshot)
-            for loss in find_lost(diagnosis.copies, diagnosis.survey.inventory)
-            if loss.snapshot and loss.chat.tool == app.name
-            if not self._history.is_dismissed(loss.chat, loss.snapshot)
-            if {loss.chat.key, ChatKey(app.name, loss.chat.parent or "")} & wanted
-            or self._was_salvaged(loss.chat)
-        }
+        wanted = {chat.id for finding in restorable for chat in finding.chats}
+        versions = {}
+        for loss in find_lost(diagnosis.copies, diagnosis.survey.inventory):
+            chat, snapshot = loss.chat, loss.snapshot
+            if snapshot is None or chat.tool != app.name or self._steps.history.is_dismissed(chat, snapshot):
+                continue
+            if chat.id in wanted or chat.parent in wanted or self._was_salvaged(chat):
+                versions[chat.key] = SavedChat(chat, snapshot)
+        return versions
 
     def _was_salvaged(self, chat: Chat) -> bool:
-        return self._result.plan.applied and (
-            chat.key in self._salvaged or (chat.tool, *chat.store) in self._rebuilt
-        )
+        was_planned = chat.key in self._salvaged or (chat.tool, chat.store) in self._rebuilt
+        return was_planned and self._steps.total.applied
 
-    def _list_what_is_still_damaged(self) -> None:
-        plan, now = self._result.plan, self._on_disk
-        lost = [
-            c
-            for f in self._result.remaining
-            if f.kind in ("already-lost", "transcript-only")
-            for c in f.chats
-        ]
-        earlier = [outcome.chat for outcome in plan.chats if outcome.chat.key not in now]
-        outcomes = [
-            ChatOutcome(chat, "unavailable", None, "it could not be saved")
-            for chat in (*lost, *earlier)
-            if self._was_salvaged(chat)
-        ]
-        outcomes += (
-            ChatOutcome(chat, "unavailable", None, f"not all of it could be saved: {chat.damage}")
-            for chat in now.values()
-            if chat.damage and self._was_salvaged(chat)
-        )
-        plan.merge(Plan(plan.command, chats=outcomes))
+    def _still_damaged(self) -> Iterator[ChatOutcome]:
+        """Yield an outcome for each chat that a salvage has lost, or left damaged."""
+        gone = [c for f in self._remaining if f.kind in ("already-lost", "transcript-only") for c in f.chats]
+        gone += (outcome.chat for outcome in self._steps.total.chats if outcome.chat.key not in self._on_disk)
+        for chat in filter(self._was_salvaged, gone):
+            yield ChatOutcome(chat, None, "unavailable", "it could not be saved")
+        for chat in filter(self._was_salvaged, self._on_disk.values()):
+            if chat.damage:
+                yield ChatOutcome(chat, None, "unavailable", f"not all of it could be saved: {chat.damage}")
 
 
-def _marks(findings: Sequence[Finding]) -> set[object]:
+def _describe_saved(expiring: Finding) -> str:
+    number, cleanup = len(expiring.chats), APPS[expiring.tool].cleanup
+    chats = "chat" if number == 1 else "chats"
+    return f"{number:,} expiring {chats} saved. {cleanup.advice if cleanup else ''}".strip()
+
+
+def _identities(findings: Sequence[Finding]) -> set[object]:
+    """Return what identifies findings across steps: the kind with each chat, or else the problem."""
     by_chat = {(finding.kind, chat.key) for finding in findings for chat in finding.chats}
     return {*by_chat, *(finding.problem for finding in findings if not finding.chats)}

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from backup_tool.apps.registry import APPS
+from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.erased_values import ErasedValues, readings_of
 from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.engine.views.stored import stored_view
-from backup_tool.engine.write.journal import read_journals
 from backup_tool.errors import ChatbakError, RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey, Message
 from backup_tool.progress import Advance

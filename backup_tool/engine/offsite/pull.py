@@ -13,7 +13,7 @@ from backup_tool.engine.offsite.offers import Offer, read_offers, require_exists
 from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.privacy.erasure_state import expect_arrivals, retired_files
 from backup_tool.engine.privacy.exclusions import Exclusions
-from backup_tool.engine.schedule.record import note_verification, read_record
+from backup_tool.engine.run_record import RunRecord, note_verification
 from backup_tool.engine.verify.verify import verify
 from backup_tool.errors import DestinationDamaged
 from backup_tool.progress import Advance, ignore
@@ -57,7 +57,7 @@ def pull(context: Context, address: str | None, passphrase: Passphrase, *, salva
         if Exclusions(repository):  # some may have been rewritten since
             result.snapshots = [manifest for manifest in repository.manifests if manifest.ids[0] in pulled]
         _mention_two_histories(context, repository, result)
-        if result.healed or repository.reader.frames.known_bad or read_record(context).damage:
+        if result.healed or repository.reader.frames.known_bad or RunRecord.load(context).damage:
             note_verification(context, found := verify(repository, context.progress))
             for problem in found.problems:
                 context.progress.notice(f"The destination could not mend this: {problem.message}")

@@ -1,1 +1,1 @@
-"""Choosing saved versions of chats, and planning how to put them back."""
+"""Plans how to put saved chats back. Start at `restore.py`; `engine/write` carries the plans out."""

@@ -1,133 +1,113 @@
-"""Restoring from a damaged repository: each chat comes from its newest copy that still reads."""
+"""Restores from a damaged repository, by taking each chat from its newest copy that still reads."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.restore.merge import Merge
-from backup_tool.engine.restore.new_home import Places
+from backup_tool.engine.history.versions import SavedChat
+from backup_tool.engine.restore.app_planner import AppPlanner
+from backup_tool.engine.restore.saved_views import SavedViews
+from backup_tool.engine.restore.selection import Versions
 from backup_tool.engine.verify.damage import find_bad_frames, require_intact
-from backup_tool.engine.views.stored import StoredTree, entry_of
 from backup_tool.engine.write.plan import ChatOutcome, Plan
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import ChatKey
 from backup_tool.repo.manifest import Manifest
 
-Copies = dict[ChatKey, list[Version]]
 
+class DamageFallback:
+    """Finds older copies for the chats whose chosen version is damaged, and explains what that costs."""
 
-class Detour(Places):
-    """Until `go_round` is called, it shows the snapshots just as they are."""
+    def __init__(self, history: History, views: SavedViews, snapshots: Sequence[Manifest]) -> None:
+        """`snapshots` are those to restore from, oldest first."""
+        self._history, self._views, self._snapshots = history, views, snapshots
+        self._damaged: dict[ChatKey, SavedChat] = {}
+        """The version of each chat that would have been restored, if it were not damaged."""
+        self._older_copies: dict[tuple[ChatKey, str], SavedChat | None] = {}
+        """What to use instead, if anything, by chat and by the id of the snapshot with the damaged copy."""
 
-    def __init__(self, history: History, manifests: Sequence[Manifest]) -> None:
-        """`manifests` are the snapshots to restore from, oldest first."""
-        super().__init__(history)
-        self._manifests, self._knows_bad_frames = manifests, False
-        self._damaged: dict[ChatKey, Version] = {}
-        """The best version of each chat for which a lesser one, or none, has to do."""
-        self._stand_ins: dict[tuple[ChatKey, str], Version | None] = {}
-        """By chat and by the snapshot that fails it."""
-        self._left_out: dict[str, set[str]] = {}
-        """By snapshot."""
+    def find_older_copies(self, survey: Survey, chosen: Sequence[SavedChat]) -> bool:
+        """Work around damage that was met in planning for these versions. Say whether to plan again.
 
-    def view(self, version: Version) -> list[StoredTree]:
-        """Without the damaged files that no chat is stored in, so that a list does not hold up the chats."""
-        trees, manifest = super().view(version), version.manifest
-        if self._knows_bad_frames:
-            reader, chats = self._history.repository.reader, self._chats_in(manifest, version.chat.tool)
-            stores = {saved.chat.store for saved in chats.values()}
-            for tree in trees:
-                bad = {path for path, file in tree.files.items() if not reader.has(entry_of(file).blob)}
-                bad -= {store.path for store in stores if store.root == tree.root.key}
-                tree.files = {path: file for path, file in tree.files.items() if path not in bad}
-                tree.unread |= dict.fromkeys(bad, "its stored copy is damaged")
-                self._left_out.setdefault(manifest.id, set()).update(f"{tree.root.key}/{p}" for p in bad)
-        return trees
-
-    def go_round(self, survey: Survey, chosen: Sequence[Version]) -> bool:
-        """After damage was met in planning for these. False if there is no other way to try."""
-        repository = self._history.repository
-        if not self._knows_bad_frames:
-            find_bad_frames(repository, repository.reader.frames.packs, self._context.progress)
-            self._knows_bad_frames = True
+        The first call only finds all of the damage and hides the files that hold no chat, which may do.
+        """
+        repository, progress = self._history.repository, self._history.context.progress
+        if not self._views.hides_damaged_files:
+            find_bad_frames(repository, repository.reader.frames.packs, progress)
+            self._views.hide_damaged_files()
             return True
-        with self._context.progress.stage("Looking for copies that are not damaged"):
-            failing = list(self._failing(survey, chosen))
-            for version in failing:
+        with progress.stage("Looking for copies that are not damaged"):
+            damaged = list(self._damaged_among(survey, chosen))
+            for version in damaged:
                 self._damaged.setdefault(version.chat.key, version)
-            self._find_stand_ins(survey, failing)
-        return bool(failing)
+            self._search_earlier_snapshots(survey, damaged)
+        return bool(damaged)
 
-    def usable(self, copies: Copies) -> Copies:
-        """With a stand-in, if there is one, in place of each version that is known to be damaged."""
-        found = (
-            (key, [*filter(None, (self._stand_ins.get((key, v.manifest.id), v) for v in versions))])
-            for key, versions in copies.items()
-        )
-        return {key: versions for key, versions in found if versions}
+    def usable(self, versions: Versions) -> Versions:
+        """Return the versions with each damaged one replaced by its older copy, or else left out."""
+        usable = {}
+        for key, each in versions.items():
+            copies = (self._older_copies.get((key, version.snapshot.id), version) for version in each)
+            if found := [copy for copy in copies if copy]:
+                usable[key] = found
+        return usable
 
     def explain(self, plan: Plan) -> None:
-        """Add what the damage has cost."""
+        """Add to a plan what the damage has cost."""
         planned = {outcome.chat.key for outcome in plan.chats}
         for key, version in self._damaged.items():
-            stand_in, name = self._stand_ins[key, version.manifest.id], version.manifest.short_id
-            if key not in planned and (stand_in is None or _differ(stand_in, version)):
+            older, name = self._older_copies[key, version.snapshot.id], version.snapshot.short_id
+            if older and older.chat.outline.digest == version.chat.outline.digest:
+                continue
+            if key not in planned:
                 detail = f"its copy in snapshot {name} is damaged"
-                plan.chats.append(ChatOutcome(version.chat, "unavailable", version.manifest, detail))
-            elif stand_in and _differ(stand_in, version):
-                plan.incomplete = True
-                plan.notes.append(f"{key} comes from an earlier snapshot, as its copy in {name} is damaged.")
+                plan.chats.append(ChatOutcome(version.chat, version.snapshot, "unavailable", detail))
+            elif older:
+                plan.leave_undone(f"{key} comes from an earlier snapshot, as its copy in {name} is damaged.")
         sources = {outcome.snapshot.id for outcome in plan.chats if outcome.snapshot}
-        if left_out := sorted(set().union(*(self._left_out.get(source, ()) for source in sources))):
-            plan.incomplete = True
-            plan.notes.append(
-                f"Damaged files are left out, such as {left_out[0]}, so the chats may lack names or parts."
+        if left_out := [path for source in sources for path in self._views.damaged_files[source]]:
+            plan.leave_undone(
+                f"Damaged files are left out, such as {min(left_out)}, so the chats may lack names or parts."
             )
-        if self._manifests[-1].id in self._history.passed_over:
-            plan.incomplete = True
-            plan.notes.append(f"Snapshot {self._manifests[-1].short_id} is damaged, and was passed over.")
-        if self._knows_bad_frames:
+        if self._snapshots[-1].id in self._history.passed_over:
+            plan.leave_undone(f"Snapshot {self._snapshots[-1].short_id} is damaged, and was passed over.")
+        if self._views.hides_damaged_files:
             plan.notes.append("The repository is damaged. `chatbak verify` names all that is affected.")
 
-    def _find_stand_ins(self, survey: Survey, failing: Sequence[Version]) -> None:
-        self._stand_ins |= {(version.chat.key, version.manifest.id): None for version in failing}
-        waiting, is_passed = {version.chat.key: version for version in failing}, set[str]()
-        for manifest in reversed(self._manifests):
-            due = [version for version in waiting.values() if version.manifest.id in is_passed]
-            held = self._chats_in(manifest, *{version.chat.tool for version in due})
-            earlier = [
-                held[version.chat.key]
-                for version in due
-                if version.chat.key in held and held[version.chat.key].chat.remnant <= version.chat.remnant
-                if not self._history.is_dismissed(version.chat, manifest)
+    def _search_earlier_snapshots(self, survey: Survey, damaged: Sequence[SavedChat]) -> None:
+        self._older_copies |= {(version.chat.key, version.snapshot.id): None for version in damaged}
+        waiting = {version.chat.key: version for version in damaged}
+        later_snapshots: set[str] = set()
+        for snapshot in reversed(self._snapshots):
+            wanted = [version.chat for version in waiting.values() if version.snapshot.id in later_snapshots]
+            held = self._views.chats_in(snapshot, *{chat.tool for chat in wanted})
+            candidates = [
+                SavedChat(held[chat.key], snapshot)
+                for chat in wanted
+                if chat.key in held and (chat.remnant or not held[chat.key].remnant)
+                if not self._history.is_dismissed(chat, snapshot)
             ]
-            no_better = {version.chat.key for version in self._failing(survey, earlier)}
-            for version in (version for version in earlier if version.chat.key not in no_better):
-                self._stand_ins[version.chat.key, waiting.pop(version.chat.key).manifest.id] = version
-            is_passed.add(manifest.id)
+            also_damaged = {version.chat.key for version in self._damaged_among(survey, candidates)}
+            for copy in candidates:
+                if copy.chat.key not in also_damaged:
+                    self._older_copies[copy.chat.key, waiting.pop(copy.chat.key).snapshot.id] = copy
+            later_snapshots.add(snapshot.id)
 
-    def _failing(self, survey: Survey, versions: Sequence[Version]) -> Iterator[Version]:
-        """Only an app knows what a chat needs, so plan for half of them at a time."""
+    def _damaged_among(self, survey: Survey, versions: Sequence[SavedChat]) -> Iterator[SavedChat]:
+        """Bisect with trial plans, since only an app knows which stored data a chat needs."""
         try:
             plan = Plan("restore")
             for tool in {version.chat.tool for version in versions}:
-                merge = Merge(self._history, survey, APPS[tool], self)
-                for version in (version for version in versions if version.chat.tool == tool):
-                    merge.want(version, lambda _saved, _mode: False)
-                merge.add_to(plan, everything=False)
+                planner = AppPlanner(self._history, survey, APPS[tool], self._views)
+                for version in versions:
+                    if version.chat.tool == tool:
+                        planner.add_chat(version)
+                planner.finish(plan)
             require_intact(self._history.repository, plan.changes)
         except RepositoryDamaged:
             if half := len(versions) // 2:
-                yield from self._failing(survey, versions[:half])
-                yield from self._failing(survey, versions[half:])
+                yield from self._damaged_among(survey, versions[:half])
+                yield from self._damaged_among(survey, versions[half:])
             else:
                 yield from versions
-
-    def _chats_in(self, manifest: Manifest, *tools: str) -> Mapping[ChatKey, Version]:
-        chats = self._history.inventory(manifest, tools).chats
-        return {key: self.adopt(Version(chat, manifest)) for key, chat in chats.items()}
-
-
-def _differ(first: Version, second: Version) -> bool:
-    return first.chat.outline.digest != second.chat.outline.digest

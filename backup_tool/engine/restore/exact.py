@@ -1,12 +1,12 @@
-"""`restore --exact`: put an app's stores back whole, as one snapshot has them."""
+"""`restore --exact`: puts an app's files and databases back whole, as one snapshot has them."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from backup_tool.engine.backup.image_capture import may_be_excerpt
-from backup_tool.engine.backup.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.history.compare import compare
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
@@ -18,7 +18,7 @@ from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import StoredTree, entry_of, stored_view
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.write.steps import Steps
-from backup_tool.errors import BadUsage, NoSources, NotFound, Unreadable
+from backup_tool.errors import BadUsage, NotFound, Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.changes import PutDatabase
 from backup_tool.model.chat import Store
@@ -60,10 +60,8 @@ def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approv
         )
 
     def take_safety_snapshot(plan: Plan) -> None:
-        with suppress(NoSources):
-            safety = snapshot_under_lock(history, SnapshotOptions(held, if_open="live", reason=BEFORE_EXACT))
+        if safety := steps.take_safety_snapshot(held, BEFORE_EXACT):
             plan.notes.append(f"The stores as they were are in snapshot {safety.short_id}.")
-            steps.safety_snapshot = safety.id
 
     with Steps(history, _COMMAND, approval) as steps:
         return steps.take(lambda: _plan(history, manifest, held), take_safety_snapshot)
@@ -91,14 +89,11 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
                 draft.note(f"{saved.root.key} is not one of {app.title}'s folders here, so it is left out.")
         for target in plan.add_changes(draft.finish()):
             draft.note(f"{target} is also put back for another tool. Run this again for {app.title}'s part.")
-        for note in draft.notes:
+        for note in draft.notes:  # every note on this draft tells of something that is left out
             plan.leave_undone(note)
     plan.add_restore_notes()
-    plan.chats = _effects(history, manifest, survey) if plan.changes else []
-    if any(outcome.action == "remove" or outcome.detail for outcome in plan.chats):
-        plan.notes.append(
-            "Newer work goes into a safety snapshot first. A plain `chatbak restore` merges its chats back."
-        )
+    if plan.changes:
+        _add_outcomes(plan, history, manifest, survey)
     require_intact(history.repository, plan.changes)
     return plan, survey
 
@@ -106,7 +101,7 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
 def _plan_saved_files(
     reader: Reader, saved: StoredTree, live: LiveTree, draft: Draft, spared: "Spared | None"
 ) -> None:
-    """The app's own spare copies stay as they are: they may be someone's last resort."""
+    """Plan to write each saved file that differs. The app's own spares stay, as a last resort."""
     for path, file in saved.files.items():
         is_sidecar = entry_of(file).method == "raw" and entry_of(file).health is None
         if is_sidecar or live.is_spare(path):
@@ -191,19 +186,25 @@ def _holds_other_state(live: LiveTree, path: str, rule: Database) -> bool:
     return False
 
 
-def _effects(history: History, manifest: Manifest, survey: Survey) -> list[ChatOutcome]:
-    then, now = history.inventory(manifest, survey.trees), survey.inventory
-    then.may_lack_chats = False  # for whatever reason it lacks them, they are about to go
-    outcomes = [
-        ChatOutcome(chat, "remove")
-        for key, chat in now.chats.items()
-        if key not in then.chats and then.can_judge(chat)
-    ]
+def _add_outcomes(plan: Plan, history: History, manifest: Manifest, survey: Survey) -> None:
+    # For whatever reason the snapshot lacks some chats, they are about to go.
+    then, now = replace(history.inventory(manifest, survey.trees), may_lack_chats=False), survey.inventory
+    copies_in_other_apps = Echoes([*then.chats.values(), *now.chats.values()])
+    takes_newer_work = False
+    for key, chat in now.chats.items():
+        if key not in then.chats and then.can_judge(chat) and chat not in copies_in_other_apps:
+            plan.chats.append(ChatOutcome(chat, None, "remove"))
+            takes_newer_work = True
     for key, saved in then.chats.items():
         live = now.chats.get(key)
         change = compare(saved, live) if live else None
-        if live is None or change:
-            detail = f"{change.kind} since, which is taken back" if change and not change.is_loss else ""
-            outcomes.append(ChatOutcome(saved, "restore", manifest, detail))
-    echoes = Echoes([*then.chats.values(), *now.chats.values()])
-    return [outcome for outcome in outcomes if outcome.chat not in echoes]
+        if saved in copies_in_other_apps or (live and not change):
+            continue
+        detail = ""
+        if change and not change.is_loss:
+            detail, takes_newer_work = f"{change.kind} since, which is taken back", True
+        plan.chats.append(ChatOutcome(saved, manifest, "restore", detail))
+    if takes_newer_work:
+        plan.notes.append(
+            "Newer work goes into a safety snapshot first. A plain `chatbak restore` merges its chats back."
+        )

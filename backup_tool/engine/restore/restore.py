@@ -1,267 +1,202 @@
-"""The merging restore: bring back what is lost, and keep all that is newer."""
+"""`restore`: brings back what is lost, and keeps all that is newer.
 
-from collections import defaultdict
+1. `Selection` lists the good saved versions of each chat.
+2. `Survey` reads the chats on disk, and the selection chooses the versions that the disk lacks.
+3. An `AppPlanner` for each app has the app turn those versions into the changes of a `Plan`.
+4. `Steps` checks the plan, has it confirmed, journals it and writes it.
+5. The chats are read from the disk again. Those that are still lost get another round, from 2.
+6. Chats that came from another home, or that `--map` covers, are relinked to their projects here.
+
+If the repository turns out to be damaged in 3, `DamageFallback` looks for older copies.
+"""
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import with_companions
-from backup_tool.engine.history.diff import find_lost
-from backup_tool.engine.history.filters import ChatFilter, find_chat
-from backup_tool.engine.history.history import History, Version
+from backup_tool.engine.history.filters import ChatFilter
+from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.restore.damage_fallback import Copies, Detour
-from backup_tool.engine.restore.merge import Merge
-from backup_tool.engine.restore.new_home import describe_move, relocation_from
-from backup_tool.engine.restore.relink import as_project, plan_relink, take_relink
+from backup_tool.engine.history.versions import SavedChat
+from backup_tool.engine.restore.app_planner import AppPlanner
+from backup_tool.engine.restore.damage_fallback import DamageFallback
+from backup_tool.engine.restore.relink import describe_move, plan_relink, relocation_for, take_relink
+from backup_tool.engine.restore.saved_views import SavedViews
+from backup_tool.engine.restore.selection import Selection
 from backup_tool.engine.verify.damage import require_intact
-from backup_tool.engine.views.inventory import Echoes, Inventory
+from backup_tool.engine.views.inventory import Echoes
 from backup_tool.engine.write.plan import Approval, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import RepositoryDamaged, Unreadable
 from backup_tool.model.chat import Chat, ChatKey, copy_id
-from backup_tool.model.draft import Mode
 from backup_tool.repo.manifest import Manifest
 
+_COMMAND = "restore"
 _MAX_ROUNDS = 3
 
 
 @dataclass(frozen=True)
 class RestoreRequest:
-    snapshot: str | None = None
-    chats: Sequence[str] = ()
-    only: ChatFilter = ChatFilter()  # noqa: RUF009 - it is frozen
+    """What the user asked to restore, and from where."""
+
+    snapshot: str | None
+    """None takes each chat from whichever snapshot has its last good version."""
+    only: ChatFilter
     overwrite: bool = False
+    """Replace the chats that are named, or that are lost and have diverged, with their saved versions."""
     deep: bool = False
+    """Read every chat on disk and check every database, even those that look unchanged."""
     host: str | None = None
     mapping: Mapping[str, str] = field(default_factory=dict)
+    """The new path of each project folder that has moved, by its old one."""
 
 
 def restore(history: History, request: RestoreRequest, approval: Approval) -> Plan:
-    """Plan, apply, and read the result back.
+    """Restore in as many steps as it takes, and return all of them as one plan.
 
     A chat can need a second round: its database had to be rebuilt first, or its list entry is in an
-    earlier snapshot than its last messages. Chats from another home are then relinked in a last step.
+    earlier snapshot than its last messages.
     """
-    with Steps(history, "restore", approval) as steps:
-        restorer, total = _Restorer(history, request, steps.unfinished), steps.total
+    with Steps(history, _COMMAND, approval) as steps:
+        restorer = _Restorer(history, request, steps.unfinished)
         for _ in range(_MAX_ROUNDS):
-            plan = steps.take(restorer.plan)
-            if not plan.applied or not restorer.read_back(plan):
+            plan = steps.take(restorer.plan_round)
+            if not plan.applied or restorer.read_back(plan):
                 break
         else:
-            total.incomplete = True
-            total.notes.append("Some of these chats have more versions to bring back. Run this again.")
-        if total.applied:
-            restored = [outcome.chat.key for outcome in total.chats if not outcome.falls_short]
-            _recall(history, [key for key in restored if key in restorer.chosen])
-        if restorer.relocation and (plan.applied or not plan.changes):
-            take_relink(steps, restorer.plan_relink, restorer.relocation)
-    return total
-
-
-def _recall(history: History, restored: Sequence[ChatKey]) -> None:
-    """A chat that was brought back is wanted again, whatever was said of it before."""
-    for host in {manifest.host.id for manifest in history.manifests}:
-        dismissed = history.dismissals.through(host)
-        if chats := {key: dismissed[key] for key in restored if key in dismissed}:
-            history.dismissals.record(
-                history.repository, "recall", host, chats, history.context.machine.now_ms()
-            )
+            steps.total.leave_undone("Some of these chats have more versions to bring back. Run this again.")
+        if steps.total.applied:
+            restorer.withdraw_dismissals(steps.total)
+        if plan.applied or not plan.changes:
+            restorer.relink(steps)
+    return steps.total
 
 
 class _Restorer:
+    """The stages of a restore, in order, and what each round remembers for the next."""
+
     def __init__(self, history: History, request: RestoreRequest, unfinished: set[ChatKey]) -> None:
-        """`unfinished` chats may look whole and yet lack a file, as a restore of them was interrupted."""
-        self._history, self._request, self._unfinished = history, request, unfinished
-        tools = request.only.tools_to_read
-        manifests = self._manifests = _source(history, request)
-        self._places = Detour(history, manifests)
-        if request.snapshot:
-            known = history.known_at(manifests[-1], tools)
-            self._copies = self._adopted({key: [version] for key, version in known.items()})
-        else:
-            self._copies = self._adopted(history.good_copies(manifests, tools, dismissed=True))
-        latest = [versions[-1].chat for versions in self._copies.values()]
-        where = f"in {request.snapshot}" if request.snapshot else "in any snapshot"
-        self._named = {find_chat(name, filter(request.only.accepts, latest), where) for name in request.chats}
-        self._companions = companions_of(latest)
-        named_apps = {APPS[key.tool] for key in self._around(self._named)}
-        self._apps = with_companions(named_apps) if named_apps else request.only.apps_to_read
-        # A dismissed chat comes back only if it is named, or if another cannot do without it.
-        self._on_request = {} if self._named else self._copies
-        if not self._named and history.dismissals.through(manifests[-1].host.id):
-            self._copies = self._without_dismissed(manifests)
-        self.chosen: set[ChatKey] = set()
-        """The chats that were planned for, less those that only got a side file back."""
-        self._lost: set[ChatKey] = set()
-        self._last_survey: Survey | None = None
-        self._still_lost: set[ChatKey] | None = None
-        mapping = {as_project(old): as_project(new) for old, new in request.mapping.items()}
-        relocation = relocation_from(manifests[-1].host, latest, mapping, history.context.machine)
-        self.relocation = relocation if relocation.pairs or relocation.is_new_home else None
-        self._arrivals = {
-            key: v[-1].chat for key, v in self._copies.items() if self._is_asked_for(v[-1].chat)
-        }
-
-    def _without_dismissed(self, manifests: list[Manifest]) -> Copies:
-        history, request = self._history, self._request
-        if request.snapshot:
-            return {k: [v] for k, [v] in self._copies.items() if not history.is_dismissed(v.chat, v.manifest)}
-        return self._adopted(history.good_copies(manifests, request.only.tools_to_read))
-
-    def _adopted(self, copies: Copies) -> Copies:
-        return {key: list(map(self._places.adopt, versions)) for key, versions in copies.items()}
-
-    def _is_asked_for(self, chat: Chat) -> bool:
-        return chat.key in self._named if self._named else self._request.only.accepts(chat)
-
-    def plan_relink(self) -> tuple[Plan, Survey]:
-        """Also for the chats that an interrupted run brought, but not for those that have moved on here."""
-        assert self.relocation
-        survey = Survey(self._history, self._apps)
-        saved = self._arrivals | {ChatKey(c.tool, copy_id(c)): c for c in self._arrivals.values()}
-
-        def has_arrived(chat: Chat) -> bool:
-            is_as_saved = chat.key in saved and chat.project == saved[chat.key].project
-            return is_as_saved and APPS[chat.tool].relinker is not None
-
-        return plan_relink(survey, self.relocation, has_arrived, "restore"), survey
-
-    def plan(self) -> tuple[Plan, Survey]:
-        survey = self._last_survey = Survey(
-            self._history, self._apps, deep=self._request.deep, focus=self._around(self._named) or None
+        self._history, self._request = history, request
+        self._snapshots = _snapshots_to_use(history, request)
+        self._views = SavedViews(history)
+        self._selection = Selection(
+            history, self._views, self._snapshots, request.only, unfinished, snapshot_name=request.snapshot
         )
+        self._fallback = DamageFallback(history, self._views, self._snapshots)
+        self._relocation = relocation_for(
+            self._snapshots[-1].host, self._selection.all_chats, request.mapping, history.context.machine
+        )
+        self._chosen: dict[ChatKey, Chat] = {}
+        """The saved version of each chat that a round has planned for."""
+        self._on_disk: Sequence[Chat] = ()
+        """The chats as the last round found them."""
+        self._still_lost: set[ChatKey] | None = None
+        """The chats that the last round did not finish. None in the first round."""
+
+    def plan_round(self) -> tuple[Plan, Survey]:
+        """Read the disk and make a plan. Plan again whenever that brings damage to light."""
+        selection = self._selection
+        focus = selection.with_related(selection.named) or None
+        survey = Survey(self._history, selection.apps, deep=self._request.deep, focus=focus)
         while True:
             try:
-                plan = self._plan(survey)
+                chosen = selection.choose(survey.inventory, self._still_lost)
+                plan = self._plan(survey, chosen)
                 require_intact(self._history.repository, plan.changes)
             except RepositoryDamaged:
-                if not self._places.go_round(survey, self._choose(survey.inventory)):
+                chosen = selection.choose(survey.inventory, self._still_lost)
+                if not self._fallback.find_older_copies(survey, chosen):
                     raise
-                self._copies, self._on_request = map(self._places.usable, (self._copies, self._on_request))
+                selection.replace_versions(self._fallback.usable)
             except Unreadable:
                 if not survey.take_in_corruption():
                     raise
             else:
                 if not survey.take_in_corruption():
-                    return plan, survey
+                    break
+        self._chosen |= {version.chat.key: version.chat for version in chosen}
+        self._on_disk = list(survey.inventory.chats.values())
+        return plan, survey
 
-    def read_back(self, plan: Plan) -> bool:
-        """Read the plan's chats from the disk again, and say whether any is still lost."""
-        planned = {outcome.chat.key for outcome in plan.chats if not outcome.falls_short}
-        apps = with_companions(APPS[tool] for tool in {key.tool for key in planned}) if planned else []
-        seen = list(self._last_survey.inventory.chats.values()) if self._last_survey else []
-        survey = Survey(self._history, apps, seen=seen, focus=self._around(planned))
-        lost = {change.chat.key for change in find_lost(self._copies, survey.inventory)}
-        self._still_lost = lost & planned
-        return bool(self._still_lost)
-
-    def _around(self, chats: set[ChatKey]) -> set[ChatKey]:
-        """These, all that goes with them, and the chats that they go with."""
-        found = {*chats, *(key for key, others in self._companions.items() if not chats.isdisjoint(others))}
-        waiting = list(found)
-        while waiting:
-            new = set(self._companions.get(waiting.pop(), ())) - found
-            found |= new
-            waiting += new
-        return found
-
-    def _plan(self, survey: Survey) -> Plan:
-        plan, chosen, only = Plan("restore"), self._choose(survey.inventory), self._request.only
-        is_unfiltered = not (self._named or only.projects)
+    def _plan(self, survey: Survey, chosen: Sequence[SavedChat]) -> Plan:
+        plan, selection, only = Plan(_COMMAND), self._selection, self._request.only
+        is_for_some_chats = bool(only.chats or only.projects)
+        to_overwrite = set()
+        if self._request.overwrite and self._still_lost is None:
+            to_overwrite = selection.to_overwrite(survey.inventory, chosen)
         for app in (APPS[tool] for tool in survey.trees):
-            merge = Merge(self._history, survey, app, self._places)
-            for version in (version for version in chosen if version.chat.tool == app.name):
-                merge.want(version, self._overwrites)
-            if not is_unfiltered:
-                merge.want_side_files(self._manifests, self._asked_for(app.name, chosen), self._named)
-            merge.add_to(plan, everything=is_unfiltered and app in only.apps)
-        plan.add_restore_notes()
-        self.chosen.update(version.chat.key for version in chosen)
-        self._arrivals |= {version.chat.key: version.chat for version in chosen}
-        if self.relocation and plan.changes:
-            plan.notes += describe_move(self.relocation, [version.chat for version in chosen])
-        plan.chats = [o for o in plan.chats if o.action != "unchanged" or o.chat.key in self._named]
-        self._places.explain(plan)
-        shown = Echoes(versions[-1].chat for versions in self._copies.values())
-        plan.chats = [outcome for outcome in plan.chats if outcome.chat not in shown]
-        unseen = {
-            versions[-1].chat.store.root
-            for versions in self._copies.values()
-            if not self._named and self._request.only.accepts(versions[-1].chat)
-            if not survey.inventory.can_judge(versions[-1].chat)
-        }
-        plan.notes += [
-            f"Chats saved from {root} were passed over, as it cannot be read here." for root in sorted(unseen)
-        ]
-        if self._request.snapshot and self._passes_over_dismissed(survey.inventory, chosen):
-            plan.notes.append("Chats that you dismissed or forgot stay out. Name one with --chat to get it.")
+            planner = AppPlanner(self._history, survey, app, self._views)
+            for version in chosen:
+                if version.chat.tool == app.name:
+                    planner.add_chat(version, overwrite=version.chat.key in to_overwrite)
+            if is_for_some_chats:
+                versions = {
+                    v.chat.key: v for v in (*selection.asked_for(), *chosen) if v.chat.tool == app.name
+                }
+                planner.add_side_files(self._snapshots, list(versions.values()), selection.named)
+            planner.finish(plan, is_for_whole_app=not is_for_some_chats and app in only.apps)
+        self._explain(plan, survey, chosen)
         return plan
 
-    def _asked_for(self, tool: str, chosen: Sequence[Version]) -> list[Version]:
-        """Return the versions that are restored, and the latest of each other chat that was asked for."""
-        latest = (versions[-1] for versions in self._copies.values() if self._is_asked_for(versions[-1].chat))
-        versions = {version.chat.key: version for version in (*latest, *chosen)}
-        return [version for key, version in versions.items() if key.tool == tool]
+    def _explain(self, plan: Plan, survey: Survey, chosen: Sequence[SavedChat]) -> None:
+        """Add the plan's notes, and leave out the outcomes that would tell the user nothing."""
+        selection = self._selection
+        plan.add_restore_notes()
+        if self._relocation and plan.changes:
+            plan.notes.extend(describe_move(self._relocation, [version.chat for version in chosen]))
+        plan.drop_outcomes(lambda o: o.action == "unchanged" and o.chat.key not in selection.named)
+        self._fallback.explain(plan)
+        copies_in_other_apps = Echoes(selection.latest_chats())
+        plan.drop_outcomes(lambda outcome: outcome.chat in copies_in_other_apps)
+        plan.notes.extend(selection.describe_left_out(survey.inventory, chosen))
 
-    def _passes_over_dismissed(self, now: Inventory, chosen: Sequence[Version]) -> bool:
-        coming = {version.chat.key for version in chosen}
-        absent = self._on_request.keys() - self._copies.keys() - now.chats.keys() - coming
-        return any(self._request.only.accepts(self._on_request[key][-1].chat) for key in absent)
+    def read_back(self, plan: Plan) -> bool:
+        """Read the plan's chats from the disk again, and say whether all of them are back."""
+        planned = {outcome.chat.key for outcome in plan.chats if not outcome.falls_short}
+        apps = with_companions({APPS[key.tool] for key in planned}) if planned else []
+        survey = Survey(self._history, apps, seen=self._on_disk, focus=self._selection.with_related(planned))
+        self._still_lost = planned.intersection(self._selection.find_lost(survey.inventory))
+        return not self._still_lost
 
-    def _overwrites(self, saved: Chat, mode: Mode) -> bool:
-        is_first_round = self._still_lost is None
-        is_meant = saved.key in self._named or (mode is Mode.DIVERGED and saved.key in self._lost)
-        return self._request.overwrite and is_first_round and is_meant
+    def withdraw_dismissals(self, plan: Plan) -> None:
+        """Record that the restored chats are wanted again, even if the user once dismissed their loss."""
+        history = self._history
+        restored = [o.chat.key for o in plan.chats if not o.falls_short and o.chat.key in self._chosen]
+        for host in {manifest.host.id for manifest in history.manifests}:
+            dismissed = history.dismissals.through(host)
+            if chats := {key: dismissed[key] for key in restored if key in dismissed}:
+                now = history.context.machine.now_ms()
+                history.dismissals.record(history.repository, "recall", host, chats, now)
 
-    def _choose(self, now: Inventory) -> list[Version]:
-        """The versions to restore: those asked for, and all that goes with them."""
-        lost = {c.chat.key: Version(c.chat, c.snapshot) for c in find_lost(self._copies, now) if c.snapshot}
-        self._lost = set(lost)
-        if self._still_lost is not None:
-            waiting = sorted(self._still_lost)
-        else:
-            cut_short = sorted(self._unfinished & self._copies.keys())
-            waiting = sorted(self._named) or [
-                *(key for key, v in lost.items() if self._request.only.accepts(v.chat)),
-                *(key for key in cut_short if self._request.only.accepts(self._copies[key][-1].chat)),
-            ]
-        chosen: dict[ChatKey, Version] = {}
-        for key in waiting:  # grows as it goes
-            if key in self._copies and key not in chosen:
-                chosen[key] = lost.get(key) or self._copies[key][-1]
-                waiting += self._companions.get(key, ())
-        for chat in [version.chat for version in chosen.values()]:
-            for key in (ChatKey(chat.tool, other) for other in chat.needs):
-                if key in self._on_request:
-                    chosen.setdefault(key, self._on_request[key][-1])
-        return list(chosen.values())
+    def relink(self, steps: Steps) -> None:
+        """Relink the chats that still name the project they were saved with.
+
+        That includes those which an interrupted run brought, but none that has moved here since.
+        """
+        if (relocation := self._relocation) is None:
+            return
+        saved = {version.chat.key: version.chat for version in self._selection.asked_for()} | self._chosen
+        saved |= {ChatKey(chat.tool, copy_id(chat)): chat for chat in saved.values()}
+
+        def is_as_saved(chat: Chat) -> bool:
+            has_saved_project = chat.key in saved and chat.project == saved[chat.key].project
+            return has_saved_project and APPS[chat.tool].relinker is not None
+
+        def planner() -> tuple[Plan, Survey]:
+            survey = Survey(self._history, self._selection.apps)
+            return plan_relink(survey, relocation, is_as_saved, _COMMAND), survey
+
+        take_relink(steps, planner, relocation)
 
 
-def _source(history: History, request: RestoreRequest) -> list[Manifest]:
-    """The snapshots to restore from, oldest first."""
+def _snapshots_to_use(history: History, request: RestoreRequest) -> list[Manifest]:
+    """Return the snapshots to restore from, oldest first."""
     if request.snapshot and request.host:
-        manifest = history.find(f"{request.host}:{request.snapshot}")
-    elif request.snapshot:
-        manifest = history.find(request.snapshot)
-    elif request.host:
+        return [history.find(f"{request.host}:{request.snapshot}")]
+    if request.snapshot:
+        return [history.find(request.snapshot)]
+    if request.host:
         return history.of_host(request.host, prefer_other=True)
-    else:
-        history.require_snapshots()
-        return history.manifests
-    return [manifest]
-
-
-def companions_of(chats: Sequence[Chat]) -> dict[ChatKey, list[ChatKey]]:
-    """For each chat: its subagents, the chats that it needs, and other apps' copies of it."""
-    companions: defaultdict[ChatKey, list[ChatKey]] = defaultdict(list)
-    echoes = Echoes(chats)
-    whole = {chat.id: chat.key for chat in chats if not chat.remnant}
-    for chat in chats:
-        companions[chat.key] += (ChatKey(chat.tool, other) for other in (*chat.children, *chat.needs))
-        if chat.parent and chat.relation != "fork":
-            companions[ChatKey(chat.tool, chat.parent)].append(chat.key)
-        if chat in echoes:
-            companions[whole[chat.id]].append(chat.key)
-    return companions
+    history.require_snapshots()
+    return history.manifests

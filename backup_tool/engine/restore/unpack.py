@@ -1,4 +1,4 @@
-"""`restore --to`: write a snapshot's raw files into a folder."""
+"""`restore --to`: writes a snapshot's raw files into a folder."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,20 +29,24 @@ OUTSIDE_HOME = "outside-home"
 """Roots that were not in the home go below this folder, by their full paths."""
 
 
-class Unpacking(NamedTuple):
+class UnpackedFile(NamedTuple):
+    """A saved file, and the path that it is written to."""
+
     tool: str
     target: Path
     entry: FileEntry
 
 
-@dataclass
+@dataclass(frozen=True)
 class Unpacked:
+    """The result of `restore --to`. Its JSON has the same members as a plan's."""
+
     folder: Path
-    files: list[Unpacking] = field(default_factory=list)
-    chats: list[ChatOutcome] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """One for each file that could not be written, because of damage or its name."""
-    applied: bool = False
+    files: list[UnpackedFile]
+    chats: list[ChatOutcome]
+    notes: list[str]
+    """There is one for each file that could not be written, because of damage or its name."""
+    applied: bool
 
     def to_json(self) -> Json:
         return {
@@ -63,37 +67,40 @@ class Unpacked:
 
 
 def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *, dry_run: bool) -> Unpacked:
-    """Nothing in the folder is ever replaced, so there is nothing to confirm or undo."""
+    """Write the files that the folder lacks. It replaces none, so there is nothing to confirm or undo."""
     context, repository, manifest = history.context, history.repository, history.find(snapshot)
-    result = Unpacked(Path(os.path.realpath(folder)))
+    folder = Path(os.path.realpath(folder))
     tools = [app.name for app in apps if app.name in manifest.tools]
     entries: dict[Path, tuple[str, FileEntry]] = {}
+    notes = []
     for tool in tools:
         try:
             paths = _by_path(repository.files(manifest.tools[tool]))
-            entries |= {_target(result.folder, path): (tool, entry) for path, entry in paths.items()}
+            entries |= {_target(folder, path): (tool, entry) for path, entry in paths.items()}
         except RepositoryDamaged as error:
-            result.notes.append(f"No file of {tool} could be written. {error.message}")
-    for target, (tool, entry) in entries.items():
-        if not _is_there_already(target, entry):
-            result.files.append(Unpacking(tool, target, entry))
+            notes.append(f"No file of {tool} could be written. {error.message}")
+    files = [
+        UnpackedFile(tool, target, entry)
+        for target, (tool, entry) in entries.items()
+        if not _is_there_already(target, entry)
+    ]
     chats = history.inventory(manifest, tools).chats.values()
-    echoes = Echoes(chats)
-    result.chats = [ChatOutcome(chat, "unpack", manifest) for chat in chats if chat not in echoes]
-    if dry_run:
-        return result
-    total = sum(entry.blob.size for _, _, entry in result.files)
-    context.reserve.require(result.folder, total)
-    with context.progress.stage("Unpacking", total) as advance:
-        _write_all(repository.reader, result, advance)
-    result.applied = True
-    return result
+    copies_in_other_apps = Echoes(chats)
+    outcomes = [ChatOutcome(chat, manifest, "unpack") for chat in chats if chat not in copies_in_other_apps]
+    if not dry_run:
+        total = sum(file.entry.blob.size for file in files)
+        context.reserve.require(folder, total)
+        with context.progress.stage("Unpacking", total) as advance:
+            failed = _write_all(repository.reader, files, advance)
+        notes += [f"{target} could not be written. {error.message}" for target, error in failed.items()]
+        files = [file for file in files if file.target not in failed]
+    return Unpacked(folder, files, outcomes, notes, applied=not dry_run)
 
 
-def _write_all(reader: Reader, result: Unpacked, advance: Advance) -> None:
-    folders = _make_folders({target.parent for _, target, _ in result.files})
-    small = [file for file in result.files if shares_frames(file.entry.blob)]
-    large = [file for file in result.files if not shares_frames(file.entry.blob)]
+def _write_all(reader: Reader, files: list[UnpackedFile], advance: Advance) -> dict[Path, ChatbakError]:
+    folders = _make_folders({file.target.parent for file in files})
+    small = [file for file in files if shares_frames(file.entry.blob)]
+    large = [file for file in files if not shares_frames(file.entry.blob)]
     giving_up = threading.Event()
 
     def advance_or_stop(amount: int) -> None:
@@ -109,14 +116,13 @@ def _write_all(reader: Reader, result: Unpacked, advance: Advance) -> None:
         finally:
             giving_up.set()
         list(pool.map(durable.sync_folder, folders))
-    result.notes += [f"{target} could not be written. {error.message}" for target, error in failed.items()]
-    result.files = [file for file in result.files if file.target not in failed]
+    return failed
 
 
 def _write_each(
-    reader: Reader, files: list[Unpacking], pool: ThreadPoolExecutor, advance: Advance
+    reader: Reader, files: list[UnpackedFile], pool: ThreadPoolExecutor, advance: Advance
 ) -> dict[Path, ChatbakError]:
-    """Checking a file and waiting for the disk are left to the pool, while the next files are unpacked."""
+    """Write files and return the failures. The pool checks and syncs each while the next is unpacked."""
     waiting: dict[Future[None], Path] = {}
     failed: dict[Path, ChatbakError] = {}
 
@@ -146,7 +152,7 @@ def _write_each(
 
 
 def _make_folders(folders: set[Path]) -> set[Path]:
-    """Returns those to sync at the end. One sync for each as it is made would take longer than the files."""
+    """Create folders, and return those to sync at the end. Syncing each at once would take too long."""
     changed = set(folders)
     for folder in folders:
         for missing in durable.missing_folders(folder):
@@ -157,7 +163,7 @@ def _make_folders(folders: set[Path]) -> set[Path]:
 
 
 def below_home(root: str, path: str) -> str:
-    """A file's path relative to the home, from its root's key."""
+    """Return a file's path relative to the home, from its root's key."""
     if re.match(r"/|[A-Za-z]:", root):
         root = f"{OUTSIDE_HOME}/{root.replace(':', '', 1).strip('/')}"
     return path if root == "." else f"{root}/{path}"
@@ -210,9 +216,8 @@ def _put_in_place(file: durable.NewFile, tool: str, target: Path, entry: FileEnt
         check_written(entry.blob, file)
         file.finish()
         cleanup = APPS[tool].cleanup
-        durable.set_metadata(
-            file.path, entry.mode, None if cleanup and cleanup.goes_by_file_age else entry.modified_ns
-        )
+        modified_ns = None if cleanup and cleanup.goes_by_file_age else entry.modified_ns
+        durable.set_metadata(file.path, entry.mode, modified_ns)
         with _NAMING:
             if os.path.lexists(target):
                 raise TargetChanged(

@@ -1,19 +1,20 @@
-"""One alert per run, and each loss or fault in only one alert."""
+"""Tells the user of losses and faults: at most one alert in a run, and each thing in only one alert."""
 
 import logging
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
 from backup_tool.engine.history.diff import ChatChange
-from backup_tool.engine.schedule.record import Record, editing_record
+from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.schedule.schedule import implied_repo
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.system import jsontext, programs
 
-_FAULT = "fault "
+_FAULT = "fault"
 
 
 def announce(
@@ -23,71 +24,71 @@ def announce(
     losses: list[ChatChange],
     now: Inventory | None,
 ) -> str | None:
-    """`faults` maps a name that lasts to a message. `now` is None if the chats could not be looked at."""
-    with editing_record(context) as record:
-        known = set(record.announced)
-        new_losses = [loss for loss in losses if _name(loss) not in known]
-        new_faults = list(dict.fromkeys(text for name, text in faults.items() if _FAULT + name not in known))
-        # What has been mended can happen again, and is then news. What is only out of sight is not.
-        in_sight = {_FAULT, *(f"{key} " for key in now.chats)} if now else set()
-        stays = (name for name in known if name[: name.find(" ") + 1] not in in_sight)
-        record.announced = sorted({*stays, *map(_name, losses), *(_FAULT + name for name in faults)})
-        if not new_losses and not new_faults:
-            return None
+    """Send an alert about whatever is new, and return its text.
+
+    `faults` maps a lasting name to a message. `now` is None if the chats could not be looked at.
+    """
+    record = RunRecord.load(context)
+    known = set(record.announced)
+    faults = {f"{_FAULT} {name}": message for name, message in faults.items()}
+    new_losses = [loss for loss in losses if _name(loss) not in known]
+    new_faults = list(dict.fromkeys(message for name, message in faults.items() if name not in known))
+    # What has been repaired can happen again, and is then news. What is only out of sight is not.
+    in_sight = {_FAULT, *map(str, now.chats)} if now else set()
+    out_of_sight = (name for name in known if name.partition(" ")[0] not in in_sight)
+    record = replace(record, announced=sorted({*out_of_sight, *map(_name, losses), *faults}))
+    message = None
+    if new_losses or new_faults:
         message = " ".join(
-            [*_about_losses(new_losses), *new_faults[:2], f"See `{_status_command(context)}`."]
+            [*_count_losses(new_losses), *new_faults[:2], f"See `{_status_command(context)}`."]
         )
-        record.last_alert, record.alerted = message, context.machine.now_ms()
         log.warning("Alert: %s", message)
-        failures = [programs.notify(context.machine.os, message)] if context.config.desktop_alerts else []
-        if command := context.config.alert_command:
-            facts = {
-                "message": message,
-                "lost": [loss.to_json() for loss in new_losses],
-                "problems": new_faults,
-            }
-            failures.append(programs.run(command, {"CHATBAK_MESSAGE": message}, jsontext.dumps(facts)))
+        failures = _send(context, message, new_losses, new_faults)
         for failure in filter(None, failures):
             log.warning("The alert did not get through: %s.", failure)
-        record.is_undelivered = context.config.desktop_alerts and all(failures)
+        now_ms, is_undelivered = context.machine.now_ms(), context.config.desktop_alerts and all(failures)
+        record = replace(record, last_alert=message, alerted=now_ms, is_undelivered=is_undelivered)
+    record.save(context)
     return message
 
 
-def deliver_again(context: Context, record: Record) -> None:
-    if (
-        record.is_undelivered
-        and record.last_alert
-        and not programs.notify(context.machine.os, record.last_alert)
-    ):
-        with editing_record(context) as current:
-            current.is_undelivered = False
+def deliver_again(context: Context, record: RunRecord) -> None:
+    """Show the last alert on the desktop, if it reached nobody the first time."""
+    if record.is_undelivered and record.last_alert:
+        failure = programs.notify(context.machine.os, record.last_alert)
+        if not failure:
+            replace(RunRecord.load(context), is_undelivered=False).save(context)
+
+
+def _send(context: Context, message: str, losses: list[ChatChange], faults: list[str]) -> list[str | None]:
+    """Send an alert in each configured way, and return for each why it failed, or None."""
+    failures = []
+    if context.config.desktop_alerts:
+        failures.append(programs.notify(context.machine.os, message))
+    if command := context.config.alert_command:
+        facts = {"message": message, "lost": [loss.to_json() for loss in losses], "problems": faults}
+        failures.append(programs.run(command, {"CHATBAK_MESSAGE": message}, jsontext.dumps(facts)))
+    return failures
 
 
 def _status_command(context: Context) -> str:
-    is_found_anyway = context.repo_path == implied_repo(context.config, context.schedule_path)
-    return (
-        "chatbak status"
-        if is_found_anyway
-        else f"chatbak status --repo {shlex.quote(str(context.repo_path))}"
-    )
+    if context.repo_path == implied_repo(context.config, context.schedule_path):
+        return "chatbak status"
+    return f"chatbak status --repo {shlex.quote(str(context.repo_path))}"
 
 
 def _name(loss: ChatChange) -> str:
-    """An age limit takes chats every day, so it is announced once for all of them."""
-    chat, verdict = loss.chat, loss.verdict
-    return (
-        f"expiry {chat.tool}"
-        if verdict.expired
-        else f"{chat.key} {verdict.kind} {chat.outline.digest_of_ids}"
-    )
+    """Return the name under which a loss is remembered. Its first word is what it is about."""
+    if loss.verdict.expired:  # an age limit takes chats every day, so it is announced once for all of them
+        return f"expiry {loss.chat.tool}"
+    return f"{loss.chat.key} {loss.verdict.kind} {loss.chat.outline.digest_of_ids}"
 
 
-def _about_losses(losses: Iterable[ChatChange]) -> Iterable[str]:
-    """Counts only, as this goes to a lock screen and into the log."""
+def _count_losses(losses: Iterable[ChatChange]) -> Iterator[str]:
+    """Yield a sentence for each app. It has no titles, as it goes to a lock screen and into the log."""
     for (tool, expired), number in Counter((loss.chat.tool, loss.verdict.expired) for loss in losses).items():
-        chats, title = f"{number:,} chat{'s' * (number != 1)}", APPS[tool].title
-        yield (
-            f"{title} has begun to delete old chats ({chats} so far)."
-            if expired
-            else f"{title} lost {chats}."
-        )
+        chats = "1 chat" if number == 1 else f"{number:,} chats"
+        if expired:
+            yield f"{APPS[tool].title} has begun to delete old chats ({chats} so far)."
+        else:
+            yield f"{APPS[tool].title} lost {chats}."

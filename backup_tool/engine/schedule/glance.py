@@ -1,31 +1,34 @@
-"""How things stand, in short, and what to do next."""
+"""Sums up `status` in a few facts, and suggests what to do next."""
 
 from dataclasses import asdict, dataclass
 
 from backup_tool.engine.context import Context
-from backup_tool.engine.schedule.gaps import verdict
-from backup_tool.engine.schedule.record import read_record
-from backup_tool.engine.schedule.status import status
+from backup_tool.engine.run_record import RunRecord
+from backup_tool.engine.schedule.status import status, verdict
 from backup_tool.errors import NoRepository
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
+    """A chatbak command to suggest, and what it does."""
+
     command: tuple[str, ...]
     purpose: str
 
 
 @dataclass(frozen=True)
 class Glance:
+    """The state of the backups in short, for the greeting and the browser's first page."""
+
     problems: tuple[str, ...] = ()
     snapshots: int = 0
     last_snapshot: int | None = None
     lost: int = 0
     scheduled: bool = False
     elsewhere: int = 0
-    """Snapshots of other hosts, or imported."""
+    """How many snapshots are of other hosts, or imported."""
     gaps: tuple[str, ...] = ()
 
     @property
@@ -39,18 +42,20 @@ class Glance:
         return "This computer has no snapshot yet." if self.elsewhere else "Nothing is backed up yet."
 
     @property
-    def next_step(self) -> Step:
+    def next_step(self) -> NextStep:
         if self.lost:
-            return Step(("restore",), "shows a plan to bring back what is lost, and asks first")
+            return NextStep(("restore",), "shows a plan to bring back what is lost, and asks first")
         if self.problems:
-            return Step(("status",), "tells more")
+            return NextStep(("status",), "tells more")
         if not self.snapshots and self.elsewhere:
-            return Step(("restore",), "shows a plan to bring the other snapshots' chats here, and asks first")
+            return NextStep(
+                ("restore",), "shows a plan to bring the other snapshots' chats here, and asks first"
+            )
         if not self.snapshots:
-            return Step(("snapshot",), "backs up every chat on this computer")
+            return NextStep(("snapshot",), "backs up every chat on this computer")
         if not self.scheduled:
-            return Step(("schedule", "install"), "takes a snapshot every night")
-        return Step(("browse",), "lets you read and search your chats")
+            return NextStep(("schedule", "install"), "takes a snapshot every night")
+        return NextStep(("browse",), "lets you read and search your chats")
 
     def to_json(self) -> Json:
         derived = {"ok": self.ok, "next_step": asdict(self.next_step)}
@@ -58,7 +63,7 @@ class Glance:
 
 
 def glance(context: Context) -> Glance:
-    was_there = any(read_record(context).successes.values())
+    was_there = any(RunRecord.load(context).successes.values())
     try:
         found = status(context)
     except NoRepository:

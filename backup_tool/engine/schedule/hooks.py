@@ -1,4 +1,4 @@
-"""End-of-chat hooks, merged into the apps' settings files beside whatever is there."""
+"""Adds and removes the end-of-chat hooks in the apps' settings files, and keeps all else there."""
 
 import json
 import os
@@ -14,19 +14,18 @@ from backup_tool.toolkit.fields import as_text, object_at
 
 
 def additions(context: Context, command: Sequence[str], warnings: list[str]) -> Iterator[JobFile]:
-    for app in select_apps():
-        hook = app.hook(context.machine, command) if app.hook else None
-        if (
-            hook
-            and hook.settings.parent.is_dir()
-            and (settings := _read(hook.settings, warnings)) is not None
-        ):
+    """Yield each installed app's settings with a hook that runs `command`, in place of any earlier one."""
+    for hook in (app.hook(context.machine, command) for app in select_apps() if app.hook):
+        if hook is None or not hook.settings.parent.is_dir():
+            continue
+        if (settings := _read(hook.settings, warnings)) is not None:
             settings = hook.defaults | _without_ours(settings)
             settings.setdefault("hooks", {}).setdefault(hook.event, []).append(hook.entry)
             yield _edit(hook.settings, settings)
 
 
 def removals(paths: Iterable[Path], warnings: list[str]) -> Iterator[JobFile]:
+    """Yield, without chatbak's hook, each of these settings files that has it."""
     for path in paths:
         if (settings := _read(path, warnings)) and (rest := _without_ours(settings)) != settings:
             yield _edit(path, rest)
@@ -58,20 +57,23 @@ def _read(path: Path, warnings: list[str]) -> Json | None:
 
 
 def _without_ours(settings: Json) -> Json:
+    """Return settings without chatbak's hooks, and without the lists and objects that held only those."""
     events = {}
     for event, entries in settings.get("hooks", {}).items():
         if (others := _others(entries)) or not entries:
             events[event] = others
-    rest = settings | {"hooks": events}
-    return rest if events or settings.get("hooks") == {} else {k: v for k, v in rest.items() if k != "hooks"}
+    if events or settings.get("hooks") == {}:
+        return settings | {"hooks": events}
+    return {name: value for name, value in settings.items() if name != "hooks"}
 
 
 def _others(entries: list[Any]) -> list[Any]:
-    """An entry can be a group, to which the user may have added hooks of their own."""
+    """Return the entries that are not chatbak's. One can be a group that also has the user's own hooks."""
     others = []
     for entry in entries:
         if isinstance(entry, dict) and isinstance(entry.get("hooks"), list) and entry["hooks"]:
-            others += [entry | {"hooks": inner}] if (inner := _others(entry["hooks"])) else []
+            if inner := _others(entry["hooks"]):
+                others.append(entry | {"hooks": inner})
         elif not ("backup_tool" in as_text(entry) and "--hook" in as_text(entry)):
             others.append(entry)
     return others

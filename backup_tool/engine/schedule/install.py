@@ -1,11 +1,11 @@
-"""Installing and removing the schedule."""
+"""Installs and removes the schedule: its settings file, the OS's job, and the apps' hooks."""
 
 import os
 import re
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backup_tool.engine.context import Context
@@ -25,18 +25,26 @@ _THROW_AWAY = re.compile(
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Installation:
+    """The schedule that was installed or removed, or that a dry run would install."""
+
     schedule: Schedule
     command: tuple[str, ...]
     files: list[JobFile]
-    applied: bool = False
-    warnings: list[str] = field(default_factory=list)
+    applied: bool
+    warnings: list[str]
 
     def to_json(self) -> Json:
-        files = [{"path": file.path and str(file.path), "text": file.text} for file in self.files]
-        outcome = {"files": files, "applied": self.applied, "warnings": self.warnings}
-        return {"schedule": self.schedule.to_json(), "command": list(self.command)} | outcome
+        return {
+            "schedule": self.schedule.to_json(),
+            "command": list(self.command),
+            "files": [
+                {"path": str(file.path) if file.path else None, "text": file.text} for file in self.files
+            ],
+            "applied": self.applied,
+            "warnings": self.warnings,
+        }
 
 
 def install(
@@ -64,31 +72,36 @@ def install(
     job = schedule.job(path)
     if bad := next((word for word in job.command if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", word)), None):
         raise ScheduleFailed(f"No scheduler can run a path such as {bad!r}.", "Move it to a plainer folder.")
-    result = Installation(schedule, job.command, scheduler.files(job))
-    edits = list(hooks.additions(context, (*job.command, "--hook"), result.warnings)) if with_hooks else []
-    result.schedule = replace(schedule, hooks=tuple(str(edit.path) for edit in edits))
-    result.files += edits
-    if dry_run:
-        return result
+    warnings: list[str] = []
+    edits = list(hooks.additions(context, (*job.command, "--hook"), warnings)) if with_hooks else []
+    schedule = replace(schedule, hooks=tuple(str(edit.path) for edit in edits))
+    files = [*scheduler.files(job), *edits]
+    if not dry_run:
+        with context.repository(Access.READ, create=True):  # no scheduled run ever creates one
+            pass
+        _replace_schedule(path, schedule, earlier)
+        dropped = set(earlier.hooks if earlier else ()) - set(schedule.hooks)
+        for edit in (*edits, *hooks.removals(map(Path, dropped), warnings)):
+            hooks.write(edit)
+    return Installation(schedule, job.command, files, not dry_run, warnings)
 
-    with context.repository(Access.READ, create=True):  # no scheduled run ever creates one
-        pass
-    result.schedule.save(path)
+
+def _replace_schedule(path: Path, schedule: Schedule, earlier: Schedule | None) -> None:
+    """Save the schedule and install its job. If that fails, put the earlier one back."""
+    job, has_same_scheduler = schedule.job(path), earlier and earlier.scheduler == schedule.scheduler
+    schedule.save(path)
     try:
         require_that_it_starts(job.command)
-        _replace_job(
-            scheduler, job, earlier.job(path) if earlier and earlier.scheduler == scheduler.name else None
-        )
+        earlier_job = earlier.job(path) if earlier and has_same_scheduler else None
+        _replace_job(SCHEDULERS[schedule.scheduler], job, earlier_job)
     except ChatbakError:
-        earlier.save(path) if earlier else durable.remove(path)
+        if earlier:
+            earlier.save(path)
+        else:
+            durable.remove(path)
         raise
-    if earlier and earlier.scheduler != scheduler.name:
+    if earlier and not has_same_scheduler:
         SCHEDULERS[earlier.scheduler].remove(earlier.job(path))
-    dropped = set(earlier.hooks if earlier else ()) - set(result.schedule.hooks)
-    for edit in (*edits, *hooks.removals(map(Path, dropped), result.warnings)):
-        hooks.write(edit)
-    result.applied = True
-    return result
 
 
 def _replace_job(scheduler: Scheduler, job: Job, earlier: Job | None) -> None:
@@ -96,7 +109,10 @@ def _replace_job(scheduler: Scheduler, job: Job, earlier: Job | None) -> None:
         scheduler.install(job)
     except ChatbakError:
         with suppress(ChatbakError):  # leave neither half a job nor none where there was one
-            scheduler.install(earlier) if earlier else scheduler.remove(job)
+            if earlier:
+                scheduler.install(earlier)
+            else:
+                scheduler.remove(job)
         raise
 
 
@@ -105,23 +121,24 @@ def remove(context: Context) -> Installation | None:
     if schedule is None:
         return None
     job = schedule.job(path)
-    result = Installation(schedule, job.command, [], applied=True)
     SCHEDULERS[schedule.scheduler].remove(job)
-    for edit in hooks.removals(map(Path, schedule.hooks), result.warnings):
+    warnings: list[str] = []
+    for edit in hooks.removals(map(Path, schedule.hooks), warnings):
         hooks.write(edit)
     durable.remove(path)
-    return result
+    return Installation(schedule, job.command, [], applied=True, warnings=warnings)
 
 
 def require_that_it_starts(command: tuple[str, ...]) -> None:
-    """With as little as a scheduler gives it. Python on Windows cannot do without SYSTEMROOT."""
+    """Try the scheduled command with as bare an environment as a scheduler gives it."""
+    # Python on Windows cannot do without SYSTEMROOT.
     bare = {name: os.environ[name] for name in ("SYSTEMROOT",) if name in os.environ}
+    fault = None
     try:
         done = subprocess.run([*command, "--check"], env=bare, capture_output=True, timeout=120, check=False)
-        said = (
-            " ".join(done.stderr.decode(errors="replace").splitlines()[-2:]) or f"exit code {done.returncode}"
-        )
-        fault = said if done.returncode else None
+        if done.returncode:
+            last_lines = done.stderr.decode(errors="replace").splitlines()[-2:]
+            fault = " ".join(last_lines) or f"exit code {done.returncode}"
     except (OSError, subprocess.TimeoutExpired) as error:
         fault = str(error)
     if fault:
@@ -138,7 +155,7 @@ def _installed(context: Context) -> Schedule | None:
 
 
 def _interpreter() -> str:
-    """Not resolved: the link is what ties it to its virtual environment."""
+    """Return Python's path unresolved, as the link is what ties it to its virtual environment."""
     python = Path(sys.executable)
     if _THROW_AWAY.search(python.as_posix()):
         raise ScheduleFailed(
@@ -150,6 +167,6 @@ def _interpreter() -> str:
 
 
 def _variables(machine: Machine) -> dict[str, str | None]:
-    """PATH is for the alert's command."""
+    """Return the environment that a run needs. PATH is for the alert's command."""
     basics = {"HOME": str(Path.home())} | {name: os.environ.get(name) for name in ("USERPROFILE", "PATH")}
     return folder_variables(machine) | basics

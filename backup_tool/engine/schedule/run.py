@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -16,16 +16,15 @@ from backup_tool.engine.offsite.connect import PushOptions
 from backup_tool.engine.offsite.link import remembered_address
 from backup_tool.engine.offsite.push import push
 from backup_tool.engine.retention.prune import prune
-from backup_tool.engine.schedule.alerts import announce, deliver_again
-from backup_tool.engine.schedule.record import (
-    editing_record,
+from backup_tool.engine.run_record import (
+    RunRecord,
     note_prune,
     note_push,
     note_snapshot,
     note_verification,
-    read_record,
 )
-from backup_tool.engine.schedule.schedule import Timing
+from backup_tool.engine.schedule.alerts import announce, deliver_again
+from backup_tool.engine.schedule.schedule import installed_timing
 from backup_tool.engine.verify.verify import Share, verify
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.not_understood import describe_too_large, recorded_in
@@ -44,82 +43,93 @@ _BETWEEN_HOOKS_MS = 10 * 60_000
 _DAYS_TO_READ_EVERY_BYTE = 30
 
 
-@dataclass
+@dataclass(frozen=True)
 class Run:
+    """The result of one unattended run."""
+
     snapshot: SnapshotResult | None = None
     """None if none was due, or if it failed."""
     failure: ChatbakError | None = None
     alert: str | None = None
-    faults: dict[str, str] = field(default_factory=dict)
 
     def to_json(self) -> Json:
-        return {"snapshot": self.snapshot and self.snapshot.to_json(), "alert": self.alert}
+        return {"snapshot": self.snapshot.to_json() if self.snapshot else None, "alert": self.alert}
 
 
-def run(context: Context, timing: Timing, *, after_chat: bool = False) -> Run:
-    record, now, result = read_record(context), context.machine.now_ms(), Run()
+def run(context: Context, *, after_chat: bool = False) -> Run:
+    """Do whatever is due. `after_chat` says that an app's hook has started this, and not the scheduler."""
+    timing, record = installed_timing(context.schedule_path), RunRecord.load(context)
     deliver_again(context, record)
-    last = record.last_success(context)
+    last, now = record.last_success(context), context.machine.now_ms()
     is_due = _has_passed(_BETWEEN_HOOKS_MS, last, now) if after_chat else timing.is_due(last, now)
-    # Snapshots by hand or by a hook can keep one from ever falling due, and the chores must still be done.
-    has_chores = not after_chat and _has_passed(DAY_MS + HOUR_MS, record.read_back, now)
-    if is_due or (has_chores and Repository.exists(context.repo_path)):
+    # Snapshots by hand or by a hook can keep one from ever falling due, and the upkeep must still be done.
+    needs_upkeep = not after_chat and _has_passed(DAY_MS + HOUR_MS, record.read_back, now)
+    if is_due or (needs_upkeep and Repository.exists(context.repo_path)):
         # The next firing makes up for a run that meets another.
-        with suppress(RepositoryBusy), _alone(context), _log(context) as log:
-            losses, inventory = _snapshot(context, log, result, is_due, "hook" if after_chat else "scheduled")
-            if not (after_chat or result.failure):
-                _chores(context, log)
-            if not result.failure and context.config.pushes_on_schedule:
-                _push(context, log)
-            record = read_record(context)
-            troubles = (*record.damage, *filter(None, [record.upkeep_failure]))
-            result.faults |= {"push": record.push_failure} if record.push_failure else {}
-            result.faults |= {text: text for text in troubles}
-            result.alert = announce(context, log, result.faults, losses, inventory)
-    return result
+        with suppress(RepositoryBusy), _one_run_at_a_time(context), _log(context) as log:
+            return _work(context, log, is_due=is_due, after_chat=after_chat)
+    return Run()
 
 
 def report_failure(context: Context, error: ChatbakError) -> None:
-    """For a run that could not even begin."""
-    with suppress(RepositoryBusy), _alone(context), _log(context) as log:
-        result = Run()
-        _fail(context, log, result, error)
-        announce(context, log, result.faults, [], None)
+    """Log and announce the failure of a run that could not even begin."""
+    with suppress(RepositoryBusy), _one_run_at_a_time(context), _log(context) as log:
+        announce(context, log, _note_failure(context, log, error), [], None)
 
 
-def _snapshot(
-    context: Context, log: logging.Logger, result: Run, is_due: bool, reason: str
-) -> tuple[list[ChatChange], Inventory | None]:
+def _work(context: Context, log: logging.Logger, *, is_due: bool, after_chat: bool) -> Run:
+    snapshot = None
     try:
-        if not Repository.exists(context.repo_path):
-            raise NoRepository(
-                f"The repository {context.repo_path} is not there.",
-                "Connect its drive. If it is gone for good, run `chatbak schedule install` again.",
-            )
+        _require_repository(context)
         if is_due:
+            reason = "hook" if after_chat else "scheduled"
             options = SnapshotOptions(select_apps(context.config.tools), if_open="live", reason=reason)
-            result.snapshot = take_snapshot(context, options, may_create=False)
-        with context.repository(Access.READ) as repository:
-            history = History(context, repository)
-            history.require_snapshots()
-            latest = history.manifests[-1]
-            inventory = history.inventory(latest, latest.tools)
-            losses = find_lost(history.good_copies(history.manifests, latest.tools), inventory)
+            snapshot = take_snapshot(context, options, may_create=False)
+        latest, inventory, losses = _find_losses(context)
     except RepositoryBusy:
         raise
     except Exception as error:  # nobody is watching, so even a bug has to reach the user
-        _fail(context, log, result, error)
-        return [], None
+        failure = explained(error, may_quote=False)
+        faults = _note_failure(context, log, failure) | _recorded_faults(context)
+        return Run(snapshot, failure, announce(context, log, faults, [], None))
     if is_due:
         note_snapshot(context, latest)
         chats, size = sum(latest.chats.values()), human_size(latest.stored_bytes)
         log.info("Snapshot %s: %d chats, %s added, %d lost.", latest.short_id, chats, size, len(losses))
         for warning in latest.warnings:
             log.warning("%s", warning)
-    result.faults |= {fault: fault for fault in _faults_in(latest)}
-    result.faults |= {text: text for text in (result.snapshot.unread_losses if result.snapshot else ())}
-    result.faults |= _new_formats_in(latest)
-    return losses, inventory
+    if not after_chat:
+        _upkeep(context, log)
+    if context.config.pushes_on_schedule:
+        _push(context, log)
+    messages = (*_faults_in(latest), *(snapshot.unread_losses if snapshot else ()))
+    faults = {text: text for text in messages} | _new_formats_in(latest) | _recorded_faults(context)
+    return Run(snapshot, alert=announce(context, log, faults, losses, inventory))
+
+
+def _require_repository(context: Context) -> None:
+    if not Repository.exists(context.repo_path):
+        raise NoRepository(
+            f"The repository {context.repo_path} is not there.",
+            "Connect its drive. If it is gone for good, run `chatbak schedule install` again.",
+        )
+
+
+def _find_losses(context: Context) -> tuple[Manifest, Inventory, list[ChatChange]]:
+    """Return the latest snapshot, its chats, and the chats that are lost in it."""
+    with context.repository(Access.READ) as repository:
+        history = History(context, repository)
+        history.require_snapshots()
+        latest = history.manifests[-1]
+        inventory = history.inventory(latest, latest.tools)
+        return latest, inventory, find_lost(history.good_copies(history.manifests, latest.tools), inventory)
+
+
+def _recorded_faults(context: Context) -> dict[str, str]:
+    """Return what the last push, check and prune left unresolved."""
+    record = RunRecord.load(context)
+    faults = {"push": record.push_failure} if record.push_failure else {}
+    return faults | {text: text for text in (*record.damage, record.upkeep_failure) if text}
 
 
 def _faults_in(manifest: Manifest) -> Iterator[str]:
@@ -148,24 +158,25 @@ def _new_formats_in(manifest: Manifest) -> dict[str, str]:
     }
 
 
-def _fail(context: Context, log: logging.Logger, result: Run, error: Exception) -> None:
-    result.failure = failure = explained(error, may_quote=False)
+def _note_failure(context: Context, log: logging.Logger, failure: ChatbakError) -> dict[str, str]:
+    """Log and record that the snapshot failed, and return that as a fault to announce."""
     message = f"The snapshot failed. {failure.message} {failure.hint}".strip()
     log.error("%s", message)
-    with editing_record(context) as record:
-        record.failure = message
-    result.faults[failure.code] = message
+    replace(RunRecord.load(context), failure=message).save(context)
+    return {failure.code: message}
 
 
-def _chores(context: Context, log: logging.Logger) -> None:
-    record, now = read_record(context), context.machine.now_ms()
+def _upkeep(context: Context, log: logging.Logger) -> None:
+    """Read back a share of the repository every day, and prune it every week."""
+    record, now = RunRecord.load(context), context.machine.now_ms()
     try:
         # Checking comes first, so that no damaged copy is taken to stand in for a good one.
         if _has_passed(DAY_MS - 4 * HOUR_MS, record.read_back, now):
             days = min(max(now - (record.read_back or now), DAY_MS) / DAY_MS, _DAYS_TO_READ_EVERY_BYTE)
             share = Share(record.read_back_through, days / _DAYS_TO_READ_EVERY_BYTE)
             with context.repository(Access.READ) as repository:
-                note_verification(context, found := verify(repository, context.progress, share=share))
+                found = verify(repository, context.progress, share=share)
+                note_verification(context, found)
             log.info("Checked the repository: %d problems.", len(found.problems))
         if context.config.prunes_on_schedule and _has_passed(7 * DAY_MS - 4 * HOUR_MS, record.pruned, now):
             with context.repository(Access.EXCLUSIVE) as repository:
@@ -175,11 +186,9 @@ def _chores(context: Context, log: logging.Logger) -> None:
     except RepositoryBusy:
         log.info("The repository is in use, so its upkeep waits for the next run.")
     except Exception as error:
-        with editing_record(context) as record:
-            record.upkeep_failure = (
-                f"The repository's upkeep failed. {explained(error, may_quote=False).message}"
-            )
-            log.error("%s", record.upkeep_failure)
+        message = f"The repository's upkeep failed. {explained(error, may_quote=False).message}"
+        log.error("%s", message)
+        replace(RunRecord.load(context), upkeep_failure=message).save(context)
 
 
 def _push(context: Context, log: logging.Logger) -> None:
@@ -192,7 +201,8 @@ def _push(context: Context, log: logging.Logger) -> None:
         log.info("The repository is in use, so the push waits for the next run.")
     except Exception as error:
         failure = explained(error, may_quote=False)
-        note_push(context, message := f"The push failed. {failure.message} {failure.hint}".strip())
+        message = f"The push failed. {failure.message} {failure.hint}".strip()
+        note_push(context, message)
         log.error("%s", message)
 
 
@@ -201,7 +211,7 @@ def _has_passed(interval: int, since: int | None, now: int) -> bool:
 
 
 @contextmanager
-def _alone(context: Context) -> Iterator[None]:
+def _one_run_at_a_time(context: Context) -> Iterator[None]:
     with ExitStack() as stack:
         with suppress(NoSpace, WriteFailed):  # this lock only saves a second alert
             durable.make_folders(context.run_folder)
@@ -211,7 +221,7 @@ def _alone(context: Context) -> Iterator[None]:
 
 class _QuietHandler(RotatingFileHandler):
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802 - logging chooses the name
-        """A log that cannot be written, as on a full disk, must not stop the alert."""
+        """Do nothing, as a log that cannot be written must not stop the alert."""
 
     def close(self) -> None:
         with suppress(OSError):
@@ -220,9 +230,11 @@ class _QuietHandler(RotatingFileHandler):
 
 @contextmanager
 def _log(context: Context) -> Iterator[logging.Logger]:
-    """Counts, ids and paths. Never a title or a message."""
+    """Open the log, which gets counts, ids and paths, but never a title or a message."""
     log = logging.Logger("chatbak")
-    handler = _QuietHandler(context.run_folder / LOG, "a", _LOG_BYTES, _OLD_LOGS, "utf-8", True, "replace")
+    handler = _QuietHandler(
+        context.run_folder / LOG, "a", _LOG_BYTES, _OLD_LOGS, "utf-8", delay=True, errors="replace"
+    )
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log.addHandler(handler)
     with closing(handler):

@@ -1,4 +1,4 @@
-"""When snapshots are due, and all that a run needs to know, since it gets no shell profile."""
+"""The installed schedule: when snapshots are due, and the paths and variables that a run needs."""
 
 import os
 import re
@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from backup_tool.config import Config, default_repo_path
 from backup_tool.errors import BadUsage, RepositoryDamaged, ScheduleFailed
-from backup_tool.repo.documents import read_document, write_document
+from backup_tool.repo.documents import read_record, write_record
 from backup_tool.repo.repository import Repository
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import HOUR_MS, to_ms
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # every command imports this module, and few of them need the schedulers
     from backup_tool.system.schedulers.scheduler import Job
 
 Every = Literal["day", "hour"]
@@ -25,9 +25,11 @@ Every = Literal["day", "hour"]
 
 @dataclass(frozen=True)
 class Timing:
+    """When snapshots fall due. The OS starts a run every hour, which does nothing unless one is due."""
+
     every: Every = "day"
     hour: int = 4
-    """In local time. Clocks change between 1 and 4, when a time can be skipped or come twice."""
+    """The hour in local time. Clocks change between 1 and 4, when a time can be skipped or come twice."""
     minute: int = 0
 
     @classmethod
@@ -36,17 +38,19 @@ class Timing:
         if not match or not (match[1] or match[2]) or int(match[1] or 0) > (12 if match[3] else 23):
             raise BadUsage(f"{at} is not a time of day.", "Write it like 04:30.")
         hour = int(match[1] or 0)
-        return cls(every, hour % 12 + 12 * (match[3] == "pm") if match[3] else hour, int(match[2] or 0))
+        if match[3] == "am":
+            hour %= 12
+        elif match[3] == "pm":
+            hour = hour % 12 + 12
+        return cls(every, hour, int(match[2] or 0))
 
     def __str__(self) -> str:
-        return (
-            f"every hour at :{self.minute:02}"
-            if self.every == "hour"
-            else f"every day at {self.hour:02}:{self.minute:02}"
-        )
+        if self.every == "hour":
+            return f"every hour at :{self.minute:02}"
+        return f"every day at {self.hour:02}:{self.minute:02}"
 
     def last_due(self, now: int) -> int:
-        """The most recent moment at which a snapshot fell due."""
+        """Return the most recent moment at which a snapshot fell due."""
         wall = time.localtime(now // 1000)
         if self.every == "hour":  # counted back, since an hour on the wall clock can come twice
             return (now // 1000 - wall.tm_sec - (wall.tm_min - self.minute) % 60 * 60) * 1000
@@ -55,7 +59,7 @@ class Timing:
         return min(now, to_ms((due if due <= moment else due - timedelta(days=1)).astimezone()))
 
     def is_due(self, last_success: int | None, now: int) -> bool:
-        """A success that lies ahead means that the clock was wrong, then or now."""
+        """Say whether a snapshot is due. One is after a success in the future, which shows a wrong clock."""
         return last_success is None or not self.last_due(now) <= last_success <= now
 
     def next_run(self, last_success: int | None, now: int) -> int:
@@ -67,6 +71,8 @@ class Timing:
 
 @dataclass(frozen=True)
 class Schedule:
+    """All that a scheduled run needs to know, since it gets no shell profile. Its fields are stored data."""
+
     timing: Timing
     scheduler: str
     python: str
@@ -74,7 +80,7 @@ class Schedule:
     config: str
     home: str | None = None
     variables: Mapping[str, str | None] = field(default_factory=dict)
-    """As they were at the install. None for one that was not set."""
+    """The environment variables as they were at the install, with None for one that was not set."""
     hooks: tuple[str, ...] = ()
     """The settings files that hooks were added to."""
 
@@ -85,27 +91,38 @@ class Schedule:
         command = (self.python, "-P", "-m", "backup_tool", "schedule", "run", str(path))
         return Job(command, self.timing.minute, f"Snapshots of AI chats, {self.timing}", path.parent)
 
+    def set_environment(self) -> None:
+        """Give this process the variables that were recorded at the install."""
+        for name, value in self.variables.items():
+            if value:
+                os.environ[name] = value
+            else:
+                os.environ.pop(name, None)
+
     def to_json(self) -> Json:
         return asdict(self) | {"hooks": list(self.hooks)}
 
     def save(self, path: Path) -> None:
-        write_document(path, self.to_json())
+        write_record(path, self)
 
     @classmethod
     def load(cls, path: Path) -> Self | None:
         if not os.path.exists(path):
             return None
         try:
-            fields = read_document(path)
+            return read_record(cls, path)
         except RepositoryDamaged as error:
             raise ScheduleFailed(error.message, "Run `chatbak schedule install` again.") from error
-        known = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        known.update(timing=Timing(**fields["timing"]), hooks=tuple(fields["hooks"]))
-        return cls(**known)
+
+
+def installed_timing(schedule_path: Path) -> Timing:
+    """Return the timing of the installed schedule, or else the default."""
+    schedule = Schedule.load(schedule_path)
+    return schedule.timing if schedule else Timing()
 
 
 def implied_repo(config: Config, schedule_path: Path) -> Path:
-    """The repository when none is named. Someone who has only ever scheduled one means that one."""
+    """Return the repository to use if none is named. Who has only ever scheduled one means that one."""
     if config.repo or Repository.exists(default_repo_path()):
         return config.repo or default_repo_path()
     with suppress(ScheduleFailed):

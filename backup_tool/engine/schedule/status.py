@@ -1,8 +1,9 @@
-"""`status`: whether the backups can be relied on."""
+"""`status`: tells whether the backups can be relied on, and what they do not cover."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, select_apps
@@ -11,12 +12,21 @@ from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.offsite.backlog import Backlog, backlog
 from backup_tool.engine.offsite.erasures import still_to_erase
-from backup_tool.engine.schedule.gaps import Gap, apps_without_a_snapshot, gaps_in, verdict
+from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.schedule.install import require_that_it_starts
-from backup_tool.engine.schedule.record import Record, read_record
 from backup_tool.engine.schedule.run import LOG
 from backup_tool.engine.schedule.schedule import Schedule
 from backup_tool.engine.schedule.troubles import STALE_AFTER, Trouble, troubles, uses_this_repository
+from backup_tool.engine.views.live import scan
+from backup_tool.engine.views.not_understood import (
+    NotUnderstood,
+    describe,
+    describe_too_large,
+    find_unknown,
+    not_understood_in,
+    of_new_kinds,
+    recorded_in,
+)
 from backup_tool.errors import RepositoryDamaged, ScheduleFailed
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
@@ -29,8 +39,23 @@ from backup_tool.system.times import DAY_MS, to_iso
 GROWTH_DAYS = 30
 
 
-@dataclass
+@dataclass(frozen=True)
+class Gap:
+    """Data of which `status` cannot say that its chats are safe, although nothing has failed."""
+
+    kind: Literal["not-understood", "no-snapshot", "erased-in-use"]
+    tool: str
+    message: str
+    stores: tuple[NotUnderstood, ...] = ()
+
+    def to_json(self) -> Json:
+        return vars(self) | {"stores": [store.to_json() for store in self.stores]}
+
+
+@dataclass(frozen=True)
 class ScheduleStatus:
+    """The installed schedule, if any, with its next run or what keeps it from running."""
+
     schedule: Schedule | None
     next_run: int | None = None
     problems: list[Trouble] = field(default_factory=list)
@@ -40,11 +65,13 @@ class ScheduleStatus:
         return fields | (self.schedule.to_json() if self.schedule else {})
 
 
-@dataclass
+@dataclass(frozen=True)
 class Status:
+    """All that `status` reports about this machine's backups."""
+
     repo: Path
     log: Path
-    record: Record
+    record: RunRecord
     schedule: ScheduleStatus
     problems: list[Trouble] = field(default_factory=list)
     snapshots: list[Manifest] = field(default_factory=list)
@@ -69,6 +96,7 @@ class Status:
 
     def to_json(self) -> Json:
         record = self.record
+        alert = {"time": to_iso(record.alerted), "message": record.last_alert}
         return {
             "ok": self.ok,
             "last_success": to_iso(max(record.successes.values(), default=0) or None),
@@ -79,11 +107,10 @@ class Status:
             },
             "schedule": self.schedule.to_json(),
             "repository": {"path": str(self.repo), "bytes": self.size, "growth_bytes": self.growth},
-            "off_site": self.off_site and self.off_site.to_json(),
+            "off_site": self.off_site.to_json() if self.off_site else None,
             "last_verification": to_iso(record.verified),
             "last_prune": to_iso(record.pruned),
-            "last_alert": record.last_alert
-            and {"time": to_iso(record.alerted), "message": record.last_alert},
+            "last_alert": alert if record.last_alert else None,
             "lost": self.lost,
             "recoverable": self.recoverable,
             "history": [{"created": to_iso(time), "chats": chats} for time, chats in self.chats_over_time()],
@@ -91,7 +118,7 @@ class Status:
         }
 
     def chats_over_time(self) -> Iterator[tuple[int, int]]:
-        """A tool that a snapshot left out counts as it last stood."""
+        """Yield each snapshot's time and number of chats. A tool that it left out counts as it last stood."""
         counts: dict[str, int] = {}
         for manifest in self.snapshots:
             counts |= {tool: manifest.chats.get(tool, 0) for tool, t in manifest.tools.items() if t.catalogue}
@@ -99,98 +126,127 @@ class Status:
 
 
 def status(context: Context) -> Status:
-    schedule, now = schedule_status(context), context.machine.now_ms()
-    result = Status(context.repo_path, context.run_folder / LOG, read_record(context), schedule)
+    schedule = schedule_status(context)
     is_scheduled = uses_this_repository(schedule.schedule, context)
+    result = Status(context.repo_path, context.run_folder / LOG, RunRecord.load(context), schedule)
     if is_scheduled and not Repository.exists(context.repo_path):
-        result.problems.append(
-            Trouble("failing", f"{context.repo_path} is not there. Is its drive connected?")
-        )
+        problems = [Trouble("failing", f"{context.repo_path} is not there. Is its drive connected?")]
     else:
         with context.repository(Access.READ) as repository:
-            _add_repository(result, History(context, repository))
-            _add_off_site(result, context, repository)
-            result.problems += (Trouble("failing", text) for text in still_to_erase(context, repository))
-        result.growth = sum(
-            m.stored_bytes for m in result.snapshots if m.created > now - GROWTH_DAYS * DAY_MS
-        )
+            history = History(context, repository)
+            result = _with_off_site(_with_chats_on_disk(_with_snapshots(result, history), history), history)
+            problems = result.problems + [Trouble("failing", t) for t in still_to_erase(context, repository)]
         if not result.snapshots:
-            result.problems.append(
-                Trouble("stale", "This machine has no snapshot yet. Run `chatbak snapshot`.")
-            )
-    found = (
-        *result.problems,
-        *troubles(context, result.record),
-        *(schedule.problems if is_scheduled else ()),
-    )
-    result.problems = list(dict.fromkeys(found))
-    return result
+            problems.append(Trouble("stale", "This machine has no snapshot yet. Run `chatbak snapshot`."))
+    problems += troubles(context, result.record)
+    if is_scheduled:
+        problems += schedule.problems
+    return replace(result, problems=list(dict.fromkeys(problems)))
 
 
 def schedule_status(context: Context) -> ScheduleStatus:
+    schedule = None
     try:
-        schedule = Schedule.load(context.schedule_path)
-    except ScheduleFailed as error:
-        return ScheduleStatus(None, problems=[Trouble("failing", f"{error.message} {error.hint}")])
-    if schedule is None:
-        return ScheduleStatus(None)
-    last = read_record(context).last_success(context)
-    result = ScheduleStatus(schedule, schedule.timing.next_run(last, context.machine.now_ms()))
-    try:
+        if (schedule := Schedule.load(context.schedule_path)) is None:
+            return ScheduleStatus(None)
         require_that_it_starts(schedule.job(context.schedule_path).command)
         if not SCHEDULERS[schedule.scheduler].has_job():
-            raise ScheduleFailed(
-                f"{schedule.scheduler} does not have the job.", "Run `chatbak schedule install`."
-            )
+            message = f"{schedule.scheduler} does not have the job."
+            raise ScheduleFailed(message, "Run `chatbak schedule install`.")
     except ScheduleFailed as error:
-        result.next_run, result.problems = None, [Trouble("failing", f"{error.message} {error.hint}")]
-    return result
+        return ScheduleStatus(schedule, problems=[Trouble.of(error)])
+    last = RunRecord.load(context).last_success(context)
+    return ScheduleStatus(schedule, schedule.timing.next_run(last, context.machine.now_ms()))
 
 
-def _add_repository(result: Status, history: History) -> None:
-    repository, manifests = history.repository, [] if history.is_guest else history.manifests
-    result.snapshots = [manifest for manifest in history.own if not manifest.is_imported]
-    result.elsewhere = len(repository.manifests) - len(history.partial) - len(result.snapshots)
-    result.size = size_of_tree(repository.path)
-    result.record.successes = {}  # the repository knows better than the record
-    for manifest in result.snapshots:
-        result.record.note_snapshot(manifest)
-    damage = (
-        *repository.damaged_documents.values(),
-        *(f"{p} is damaged." for p in repository.reader.frames.broken_packs),
+def verdict(*, has_problems: bool, has_gaps: bool) -> str:
+    if has_problems:
+        return "Backups need attention."
+    return "Backups work, but do not cover everything." if has_gaps else "Backups are in order."
+
+
+def _with_snapshots(result: Status, history: History) -> Status:
+    repository, since = history.repository, history.context.machine.now_ms() - GROWTH_DAYS * DAY_MS
+    snapshots = [manifest for manifest in history.own if not manifest.is_imported]
+    record = replace(result.record, successes={})  # the repository knows better than the record
+    for manifest in snapshots:
+        record = record.with_snapshot(manifest)
+    broken_packs = (f"{path} is damaged." for path in repository.reader.frames.broken_packs)
+    damage = (*repository.damaged_documents.values(), *broken_packs)
+    return replace(
+        result,
+        record=record,
+        problems=[Trouble("damaged", f"{message} See `chatbak verify`.") for message in damage],
+        snapshots=snapshots,
+        elsewhere=len(repository.manifests) - len(history.partial) - len(snapshots),
+        size=size_of_tree(repository.path),
+        growth=sum(manifest.stored_bytes for manifest in snapshots if manifest.created > since),
     )
-    result.problems += (Trouble("damaged", f"{message} See `chatbak verify`.") for message in damage)
-    tools = [tool for tool in APPS if any(tool in manifest.tools for manifest in manifests)]
-    if tools:
+
+
+def _with_chats_on_disk(result: Status, history: History) -> Status:
+    """Add what is lost, what no reader understands, and what is not collected."""
+    manifests, home = [] if history.is_guest else history.manifests, history.context.machine.home
+    problems, gaps = list(result.problems), list[Gap]()
+    if tools := [tool for tool in APPS if any(tool in manifest.tools for manifest in manifests)]:
         survey = Survey(history, select_apps(tools), mention_not_understood=False)
         losses = find_lost(history.good_copies(history.manifests, tools), survey.inventory)
-        result.lost, result.recoverable = len(losses), _recoverable(repository, losses)
-        for found in gaps_in(history, survey):
-            if isinstance(found, Gap):
-                result.gaps.append(found)
-            else:
-                result.problems.append(found)
+        result = replace(result, lost=len(losses), recoverable=_recoverable(history.repository, losses))
+        for tool, trees in survey.trees.items():
+            gaps += _erased_but_in_use(survey, tool)
+            last = next((m.tools[tool] for m in history.covering(tool) if not m.is_imported), None)
+            unknown = find_unknown(trees, trees, last)
+            problems += (Trouble("failing", message) for message in describe_too_large(tool, home, unknown))
+            if found := not_understood_in(home, survey.not_understood.get(tool, ()), unknown):
+                is_saved = not of_new_kinds(found, than=recorded_in(home, last))
+                message = describe(APPS[tool], found, is_saved=is_saved)
+                gaps.append(Gap("not-understood", tool, message, tuple(found)))
     if result.snapshots:
-        result.gaps += apps_without_a_snapshot(history)
+        gaps += _apps_without_a_snapshot(history)
+    return replace(result, problems=problems, gaps=gaps)
 
 
-def _add_off_site(result: Status, context: Context, repository: Repository) -> None:
+def _with_off_site(result: Status, history: History) -> Status:
+    context, problems = history.context, list(result.problems)
     try:
-        result.off_site = copy = backlog(context, repository)
+        copy = backlog(context, history.repository)
     except RepositoryDamaged as error:
-        result.problems.append(Trouble("failing", f"{error.message} {error.hint}"))
-        return
-    if copy and copy.damaged:
+        return replace(result, problems=[*problems, Trouble.of(error)])
+    if copy is None:
+        return result
+    if copy.damaged:
         message = f"Files at {copy.destination} are damaged or missing. Run `chatbak push`."
-        result.problems.append(Trouble("damaged", message))
-    age = context.machine.now_ms() - copy.since if copy and copy.since else 0
-    if copy and context.config.pushes_on_schedule and age > STALE_AFTER[None]:
+        problems.append(Trouble("damaged", message))
+    age = context.machine.now_ms() - copy.since if copy.since else 0
+    if context.config.pushes_on_schedule and age > STALE_AFTER[None]:
         message = f"{copy.destination} is {age // DAY_MS} days behind. Run `chatbak push`."
-        result.problems.append(Trouble("stale", message))
+        problems.append(Trouble("stale", message))
+    return replace(result, problems=problems, off_site=copy)
+
+
+def _erased_but_in_use(survey: Survey, tool: str) -> Iterator[Gap]:
+    """Yield the erased chats that have had a message since, which no snapshot will hold."""
+    erasures = survey.withheld.exclusions.erasures
+    erased = {key.id: each.created for each in erasures for key in each.chats if key.tool == tool}
+    for chat in survey.all_chats.get(tool, ()):
+        if chat.id in erased and (chat.updated or 0) > erased[chat.id]:
+            message = (
+                f"{chat.key} was erased, but is still in use. It is not backed up, so go on in a new chat."
+            )
+            yield Gap("erased-in-use", tool, message)
+
+
+def _apps_without_a_snapshot(history: History) -> Iterator[Gap]:
+    """Yield the apps that have files to collect, and that the configuration does not leave out."""
+    context = history.context
+    for app in select_apps(context.config.tools):
+        is_new = not any(app.name in manifest.tools for manifest in history.own)
+        if is_new and any(tree.files or tree.too_large for tree in scan(context, app, {})):
+            yield Gap("no-snapshot", app.name, f"{app.title} has no snapshot yet. Run `chatbak snapshot`.")
 
 
 def _recoverable(repository: Repository, losses: list[ChatChange]) -> int:
-    """How many have a copy whose data is there, as far as is known without reading it."""
+    """Count the losses with a copy whose data is there, as far as is known without reading it."""
     count = 0
     sources = {(loss.snapshot.id, loss.chat.tool): loss.snapshot for loss in losses if loss.snapshot}
     for (_, tool), manifest in sources.items():

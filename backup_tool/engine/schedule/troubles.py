@@ -1,12 +1,13 @@
-"""Whether backups are stale, failing or damaged."""
+"""Finds the problems that show without opening the repository, cheaply enough for every command."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.schedule.record import Record
+from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.schedule.schedule import Schedule
-from backup_tool.errors import ScheduleFailed
+from backup_tool.errors import ChatbakError, ScheduleFailed
 from backup_tool.system.times import DAY_MS, HOUR_MS
 
 STALE_AFTER = {"hour": 26 * HOUR_MS, "day": 50 * HOUR_MS, None: 7 * DAY_MS}  # a night asleep is no fault
@@ -14,26 +15,29 @@ STALE_AFTER = {"hour": 26 * HOUR_MS, "day": 50 * HOUR_MS, None: 7 * DAY_MS}  # a
 
 @dataclass(frozen=True)
 class Trouble:
-    kind: str
-    """`stale`, `failing` or `damaged`."""
+    """A reason why the backups need attention."""
+
+    kind: Literal["stale", "failing", "damaged"]
     message: str
 
+    @classmethod
+    def of(cls, error: ChatbakError) -> "Trouble":
+        return cls("failing", f"{error.message} {error.hint}")
 
-def troubles(context: Context, record: Record) -> Iterator[Trouble]:
-    """What can be told from the record alone, cheaply enough for every command."""
+
+def troubles(context: Context, record: RunRecord) -> Iterator[Trouble]:
     try:
         schedule = Schedule.load(context.schedule_path)
     except ScheduleFailed as error:
         schedule = None
-        yield Trouble("failing", f"{error.message} {error.hint}")
+        yield Trouble.of(error)
     unreadable = (f"{path} could not be read." for paths in record.unreadable.values() for path in paths)
     pushing = record.push_failure if context.config.pushes_on_schedule else None
     failures = (record.failure, record.upkeep_failure, pushing, *unreadable)
     yield from (Trouble("failing", message) for message in failures if message)
     yield from (Trouble("damaged", f"{message} See `chatbak verify`.") for message in record.damage)
-    limit = STALE_AFTER[
-        schedule.timing.every if schedule and uses_this_repository(schedule, context) else None
-    ]
+    every = schedule.timing.every if schedule and uses_this_repository(schedule, context) else None
+    limit = STALE_AFTER[every]
     for app in select_apps(context.config.tools):
         last = record.successes.get(app.name)
         age = 0 if last is None else context.machine.now_ms() - last

@@ -1,4 +1,4 @@
-"""The environment variables that say where things are, for a chatbak that is started without them."""
+"""Finds the environment variables that say where things are, for a chatbak that starts without them."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ _FOR_OWN_FOLDERS = ("LOCALAPPDATA", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CAC
 
 
 def folder_variables(machine: Machine) -> dict[str, str | None]:
-    """Those of chatbak and of the apps. None for one that is not set."""
+    """Return the variables that name chatbak's folders and the apps', with None for one that is not set."""
     watched = _Watched(machine.env)
     for app in select_apps():
         list(app.roots(replace(machine, env=watched)))

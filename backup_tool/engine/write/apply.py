@@ -1,4 +1,7 @@
-"""The one applier. Everything that changes an app's data goes through here."""
+"""Checks a plan and makes its changes. Everything that changes an app's data goes through here.
+
+The order is `approve`, `require_ready`, the journal, and `make_changes`. `steps.py` and `undo` follow it.
+"""
 
 import os
 import time
@@ -8,14 +11,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.context import Context
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.open_apps import wait_until_closed
+from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import entry_of
 from backup_tool.engine.write.database_writes import DatabaseWriter, require_unused
-from backup_tool.engine.write.plan import Approval, Plan, apps_in_the_way, require_allowed, require_closed
+from backup_tool.engine.write.plan import Approval, Plan, safe_path
 from backup_tool.engine.write.set_aside import Tag
+from backup_tool.errors import AppOpen, UnsafePath
 from backup_tool.model.changes import (
     Change,
     EditList,
@@ -29,38 +35,41 @@ from backup_tool.model.changes import (
 from backup_tool.progress import Advance
 from backup_tool.repo.reader import Reader
 from backup_tool.system import durable
+from backup_tool.system.disks import is_remote
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # slow to import, and rarely needed
     from backup_tool.engine.privacy.spared import Spared
 
 Planner = Callable[[], tuple[Plan, Survey]]
+"""Reads the disk, and returns a plan with the survey that it rests on."""
 
 _LOOK_EVERY_SECONDS = 0.5
 
 
 def approve(history: History, planner: Planner, approval: Approval) -> tuple[Plan, Survey, bool]:
-    """Make a plan and clear it with the user and the OS. The flag says whether to go ahead."""
+    """Make a plan, check it, and ask the user. Return it with its survey, and whether to go ahead."""
     context = history.context
     plan, survey = planner()
     if survey.withheld:
         from backup_tool.engine.write.protection import protect  # slow to import, and rarely needed
 
         protect(history, plan, survey)
-    require_allowed(context, plan.changes)
+    _require_allowed(context, plan.changes)
     if approval.dry_run or not plan.changes:
-        for found in apps_in_the_way(context, plan.changes):
+        for found in _apps_in_the_way(context, plan.changes):
             plan.notes.append(f"{found}. {found.advice} before you run this for real.")
         return plan, survey, False
-    if approval.wait and apps_in_the_way(context, plan.changes):
-        wait_until_closed(context, lambda: apps_in_the_way(context, plan.changes))
+    if approval.wait and _apps_in_the_way(context, plan.changes):
+        wait_until_closed(context, lambda: _apps_in_the_way(context, plan.changes))
         return approve(history, planner, approval)  # an app saves as it quits
-    require_closed(context, plan.changes)
+    _require_closed(context, plan.changes)
     _require_space(history, plan)
     return plan, survey, approval.confirm(plan)
 
 
 def require_ready(history: History, survey: Survey, plan: Plan) -> None:
-    require_closed(history.context, plan.changes)
+    """Check that the apps are still closed and the targets unchanged, as the user may have taken a while."""
+    _require_closed(history.context, plan.changes)
     for change in plan.changes:
         survey.tree_of(change.root).require_as_scanned(change.path)
         if change.exists and not isinstance(change, PutFile | RemoveFile):
@@ -68,24 +77,23 @@ def require_ready(history: History, survey: Survey, plan: Plan) -> None:
 
 
 def make_changes(history: History, survey: Survey, plan: Plan, tag: Tag, made: list[Change]) -> None:
-    """Adds each change to `made` once it is made, and stops if its app has been started."""
+    """Make the changes in order, adding each to `made`. Stop if an app starts or a target changes."""
     context, reader = history.context, history.repository.reader
     next_look = 0.0
     with context.progress.stage("Writing", sum(map(_size, plan.changes))) as advance:
         for number, change in enumerate(plan.changes):
-            live, last_look = survey.tree_of(change.root), partial(require_closed, context, [change])
+            live, last_look = survey.tree_of(change.root), partial(_require_closed, context, [change])
             if isinstance(change, EditRows | EditList | ReturnDatabase):
                 last_look()
             elif time.monotonic() >= next_look:  # listing the processes takes longer than writing a file
-                require_closed(context, plan.changes[number:])
+                _require_closed(context, plan.changes[number:])
                 next_look = time.monotonic() + _LOOK_EVERY_SECONDS
             live.require_as_scanned(change.path)
             make_change(change, live, reader, tag, advance, last_look, survey.spared(change.root.tool))
             made.append(change)
-    plan.applied = True
-    for found in apps_in_the_way(context, plan.changes):
-        plan.incomplete = True
-        plan.notes.append(
+    plan.mark_applied()
+    for found in _apps_in_the_way(context, plan.changes):
+        plan.leave_undone(
             f"{found}. It started while chatbak was writing, and may save over the change. "
             f"{found.advice}, and run this again."
         )
@@ -100,32 +108,35 @@ def make_change(
     last_look: Callable[[], None] = lambda: None,
     spared: "Spared | None" = None,
 ) -> None:
-    """`last_look` is called just before a database that had to be built takes its place."""
+    """Make one change. `last_look` is called just before a database that had to be built takes its place."""
     durable.make_folders(change.target.parent)
+    database = DatabaseWriter(change, live, reader, tag, advance, last_look, spared)
     match change:
         case PutFile():
             _put_file(change, live, reader, advance, spared)
         case RemoveFile():
             _remove_file(change)
         case EditRows():
-            DatabaseWriter(change, live, reader, tag, advance, last_look, spared).edit_rows(change)
+            database.edit_rows(change)
         case PutDatabase():
-            DatabaseWriter(change, live, reader, tag, advance, last_look, spared).put(change)
+            database.put(change)
         case ReturnDatabase():
-            DatabaseWriter(change, live, reader, tag, advance, last_look, spared).put_back(change)
+            database.put_back(change)
 
 
 def _remove_file(change: RemoveFile) -> None:
     durable.remove(change.target)
     durable.sync_folder(change.target.parent)
-    below_the_top_folder = change.path.split("/")[1:-1]
-    for folder in change.target.parents[: len(below_the_top_folder)] if change.moved else ():
-        durable.remove_if_empty(folder)
+    if change.moved:
+        below_the_top_folder = change.path.split("/")[1:-1]
+        for folder in change.target.parents[: len(below_the_top_folder)]:
+            durable.remove_if_empty(folder)
 
 
 def _put_file(
     change: PutFile, live: LiveTree, reader: Reader, advance: Advance, spared: "Spared | None"
 ) -> None:
+    """Write the file under another name, and rename it into place once it is whole and synced."""
     target = Path(os.path.realpath(change.target))
     originals = spared.originals.get(live.store(change.path)) if spared else None
     with durable.NewFile(durable.staging_path(target)) as file:
@@ -171,3 +182,42 @@ def _require_space(history: History, plan: Plan) -> None:
     for folder, size in needed.items():
         if size:
             history.context.reserve.require(folder, size)
+
+
+def _require_allowed(context: Context, changes: list[Change]) -> None:
+    """Refuse any path that is not on its app's allow-list, below one of its folders."""
+    roots = {tool: context.roots(APPS[tool]) for tool in {change.root.tool for change in changes}}
+    for change in changes:
+        safe_path(change.root.path, change.path)
+        rule = APPS[change.root.tool].allow_list.rule_for(change.path)
+        if rule is None or change.root not in roots[change.root.tool]:
+            raise UnsafePath(
+                f"Refused to write {change.target}, which is not one of {change.root.tool}'s chat files.",
+                "The repository may have been tampered with. Nothing was changed.",
+            )
+
+
+def _apps_in_the_way(context: Context, changes: list[Change]) -> list[OpenApp]:
+    if not changes:
+        return []
+    running, found = context.machine.processes(), []
+    for tool in dict.fromkeys(change.root.tool for change in changes):
+        app, own = APPS[tool], [change for change in changes if change.root.tool == tool]
+        processes = processes_using(app, {change.root for change in own}, running)
+        if processes := list(app.program.in_the_way(own, processes, running)):
+            found.append(OpenApp(app, processes))
+    return found
+
+
+def _require_closed(context: Context, changes: list[Change]) -> None:
+    for root in {change.root for change in changes if change.root.other_home or change.root.role == "extra"}:
+        if is_remote(root.path):
+            raise AppOpen(
+                f"{root.path} belongs to another system, so chatbak cannot see whether the app has it open.",
+                "Run chatbak on that system, or unpack the files with `restore SNAPSHOT --to DIR`.",
+            )
+    if found := _apps_in_the_way(context, changes):
+        raise AppOpen(
+            f"{found[0]}, and would overwrite what chatbak writes.",
+            f"{found[0].advice} and run this again, or add --wait.",
+        )

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,11 +30,13 @@ from backup_tool.sqlite.salvage import Wreck, open_with_first_page, plain_header
 from backup_tool.system import durable
 from backup_tool.system.stamps import SIDECARS, pending_files
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # slow to import, and rarely needed
     from backup_tool.engine.privacy.spared import Spared
 
 
 class DatabaseWriter:
+    """Makes one change to a database. The logins, settings and withheld chats that it has now stay."""
+
     def __init__(
         self,
         change: Change,
@@ -64,6 +67,7 @@ class DatabaseWriter:
             durable.set_metadata(target, before.mode, before.modified_ns + NUDGE_NS)
 
     def put(self, change: PutDatabase) -> None:
+        """Build a database from a saved image, a salvage or a copy, and swap it for the current one."""
         rule = self._live.rule_for(self._path)
         assert isinstance(rule, Database)
         if change.only_removes:
@@ -90,7 +94,7 @@ class DatabaseWriter:
                     self._spared.carry_over(self._live.store(self._path), None, connection, is_corrupt=False)
 
     def _remove_old_logins(self, image: File, staged: Path, rule: Database) -> None:
-        """An image of 0.1.0 holds them, and one that was masked holds filler in their place."""
+        """Remove the logins that an image from 0.1.0 holds, or the filler that a masked one has for them."""
         if image.size:
             with _building(staged, self._target) as connection, connection:
                 _without_side_effects(connection)
@@ -108,10 +112,8 @@ class DatabaseWriter:
     def _keep_current_rows(self, change: PutDatabase, image: FileEntry, staged: Path, rule: Database) -> None:
         if not image.blob.size:
             return
-        first_page, is_excerpt = (
-            stored_image(self._reader, image.blob).page(1),
-            may_be_excerpt(self._reader, image),
-        )
+        first_page = stored_image(self._reader, image.blob).page(1)
+        is_excerpt = may_be_excerpt(self._reader, image)
         starts = [plain_header(len(first_page))]
         if not (change.salvage and is_excerpt):  # an excerpt's tables can start on other pages
             starts.append(first_page)
@@ -142,7 +144,7 @@ class DatabaseWriter:
 
     @contextmanager
     def _replacing(self) -> Iterator[Path]:
-        """An empty file to build a database in, which then takes the target's place."""
+        """Yield an empty file to build a database in, which then takes the target's place."""
         staged = durable.staging_path(Path(os.path.realpath(self._target)))
         try:
             remove_staged(self._target)
@@ -159,7 +161,7 @@ class DatabaseWriter:
             remove_staged(self._target)
 
     def _require_untouched(self) -> None:
-        """Building can take minutes, in which the app may have started."""
+        """Check the app and the target again, since building a database can take minutes."""
         self._last_look()
         self._live.require_as_scanned(self._path)
         if self._path in self._live.files:
@@ -167,14 +169,14 @@ class DatabaseWriter:
 
 
 def is_out_of_date(set_aside: Path, current: apsw.Connection, rule: Database) -> bool:
-    """Tell whether a database that was set aside may have other logins or settings than the current one."""
+    """Say whether a database that was set aside may have other logins or settings than the current one."""
     with suppress(apsw.Error, OSError), open_gently(set_aside, None) as earlier:
         return rule.replacement(current, earlier.connection).would_change_what_stays()
     return bool(rule.only) or holds_rows_that_stay(current, rule.logins)
 
 
 def can_take_current_rows(set_aside: Path, current: apsw.Connection, rule: Database) -> bool:
-    """Tell whether a database that was set aside is healthy, and has a place for every row that stays."""
+    """Say whether a database that was set aside is healthy, and has a place for every row that stays."""
     with suppress(apsw.Error, OSError), open_gently(set_aside, None) as earlier:
         has_room = rule.replacement(current, earlier.connection).has_room()
         return has_room and find_corruption(earlier.connection) is None
@@ -196,7 +198,7 @@ def _salvage(staged: Path, target: Path, rule: Database) -> None:
 
 
 def _open_current(live: LiveTree, path: str, starts: list[bytes], stack: ExitStack) -> apsw.Connection | None:
-    """The database that is being replaced, if any of it can be read."""
+    """Open the database that is being replaced. If its first page is ruined, try each of `starts` as that."""
     for way in (live.database(path), *(open_with_first_page(live.root.path / path, s) for s in starts)):
         with suppress(Unreadable, apsw.Error, OSError), ExitStack() as attempt:
             connection = attempt.enter_context(way)
@@ -213,12 +215,13 @@ def _write_rows(
     advance: Advance,
     spared: "Spared | None" = None,
 ) -> None:
-    tables: dict[str, Table] = {}
+    """Make the edits, checking each row against its digest before it is written and after."""
+    table_named = cache(partial(Table, connection))
     with ExitStack() as stack:
         source: File | None = None
         source_tables: dict[str, Table] = {}
         for edit in edits:
-            table = tables.get(edit.table) or tables.setdefault(edit.table, Table(connection, edit.table))
+            table = table_named(edit.table)
             if edit.digest is None:
                 table.delete(edit.match)
                 continue
@@ -226,10 +229,8 @@ def _write_rows(
             if edit.source is not None:
                 if edit.source is not source:
                     stack.close()
-                    source, saved = (
-                        edit.source,
-                        stack.enter_context(reader.database(entry_of(edit.source).blob)),
-                    )
+                    source = edit.source
+                    saved = stack.enter_context(reader.database(entry_of(source).blob))
                     source_tables = {name: Table(saved, name) for name in table_names(saved)}
                 row = pick(source_tables[edit.table].get(edit.match), edit.columns)
             if row is None or row_digest(row) != edit.digest:
@@ -248,7 +249,7 @@ def _write_rows(
 
 
 def require_unused(path: Path) -> None:
-    """Catches a program that is not one of the app's own, or one that escaped the process check."""
+    """Refuse a database that any program has open, including one that the process check does not know."""
     if is_in_use(path):
         raise _in_use(path)
 
@@ -270,7 +271,7 @@ def _exclusive(path: Path) -> Iterator[apsw.Connection]:
 
 @contextmanager
 def _building(staged: Path, target: Path) -> Iterator[apsw.Connection]:
-    """Nobody else can see a staged file, so it needs no journal until it is finished."""
+    """Open a staged file without a journal, as nobody else can see it until it is finished."""
     with _explained(target), closing(apsw.Connection(str(staged), apsw.SQLITE_OPEN_READWRITE)) as connection:
         connection.execute("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF").fetchall()
         if connection.pragma("journal_mode") != "wal":
@@ -279,6 +280,7 @@ def _building(staged: Path, target: Path) -> Iterator[apsw.Connection]:
 
 
 def remove_staged(target: Path) -> None:
+    """Remove whatever was being built to take a file's place."""
     staged = durable.staging_path(Path(os.path.realpath(target)))
     for suffix in (*SIDECARS, ""):
         if os.path.lexists(f"{staged}{suffix}"):

@@ -19,9 +19,9 @@ from backup_tool.engine.journal import (
     ListRecord,
     RowRecord,
     SwapRecord,
+    read_journals,
     version_of,
 )
-from backup_tool.engine.journal import read_journals as read_journals
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.write.plan import Plan
 from backup_tool.engine.write.set_aside import Tag
@@ -36,7 +36,7 @@ from backup_tool.sqlite.rows import Row, Table, row_to_json
 from backup_tool.system import durable, records
 from backup_tool.system.times import to_iso
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # slow to import, and rarely needed
     from backup_tool.engine.privacy.spared import Spared
 
 

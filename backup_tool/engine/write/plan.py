@@ -1,4 +1,4 @@
-"""A plan: the changes, the chats that they are for, and what must hold before they are made."""
+"""A plan holds the changes that a command will make, and what they mean for each chat."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -6,40 +6,34 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.context import Context
-from backup_tool.engine.open_apps import OpenApp, processes_using
-from backup_tool.errors import AppOpen, UnsafePath
+from backup_tool.engine.history.versions import ChatVersion
+from backup_tool.errors import UnsafePath
 from backup_tool.model.changes import Change
-from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Action
 from backup_tool.model.names import WINDOWS_FORBIDS
-from backup_tool.repo.manifest import Manifest
-from backup_tool.system.disks import is_remote
 from backup_tool.system.jsontext import Json
 
 
 @dataclass(frozen=True)
-class ChatOutcome:
-    chat: Chat
+class ChatOutcome(ChatVersion):
+    """What a plan does to one chat, or why it does nothing."""
+
     action: Action
-    snapshot: Manifest | None = None
     detail: str = ""
 
     @property
     def falls_short(self) -> bool:
+        """Whether the chat does not get what was asked for."""
         return self.action in ("conflict", "unavailable")
 
     def to_json(self) -> Json:
-        origin = {
-            "action": self.action,
-            "detail": self.detail,
-            "snapshot": self.snapshot and self.snapshot.id,
-        }
-        return self.chat.to_json() | origin
+        return super().to_json() | {"action": self.action, "detail": self.detail}
 
 
 @dataclass
 class Plan:
+    """The changes of one command, in writing order. `--dry-run` prints the very plan that would run."""
+
     command: str
     changes: list[Change] = field(default_factory=list)
     chats: list[ChatOutcome] = field(default_factory=list)
@@ -48,16 +42,16 @@ class Plan:
     """Something that was asked for is left undone, and `notes` says what."""
     applied: bool = False
     needs_next_step: bool = False
-    """Whether a part of it can only be planned once these changes are made."""
+    """A part of the work can only be planned once these changes are made."""
     only_once: str | None = None
-    """Names a change that would go too far if it were made again. The journal keeps this."""
+    """The name of a change that would go too far if it were made again. The journal keeps it."""
 
     @property
     def partial(self) -> bool:
         return self.incomplete or any(outcome.falls_short for outcome in self.chats)
 
     def add_changes(self, changes: Iterable[Change]) -> list[Path]:
-        """Returns the targets that have to wait for the next step, as this one changes them already.
+        """Add changes, and return the targets that must wait because the plan changes them already.
 
         The extensions of an editor share its database, and a change expects the file as it was planned.
         """
@@ -67,17 +61,34 @@ class Plan:
         self.needs_next_step |= bool(waiting)
         return waiting
 
-    def add_or_put_off(self, changes: Iterable[Change], title: str) -> None:
-        """For a command that takes the next step by itself. `title` is the tool's."""
+    def add_or_put_off(self, changes: Iterable[Change], app_title: str) -> None:
+        """Add an app's changes, for a command that takes the next step by itself if some must wait."""
         self.notes += [
-            f"{target} is also changed for another tool, so {title}'s part of it comes next."
+            f"{target} is also changed for another tool, so {app_title}'s part of it comes next."
             for target in self.add_changes(changes)
         ]
 
-    def leave_undone(self, note: str) -> None:
+    def add_restore_notes(self) -> None:
+        """Add what each app that is written to has to say about restored chats."""
+        for tool in dict.fromkeys(change.root.tool for change in self.changes):
+            if (cleanup := APPS[tool].cleanup) and cleanup.restore_note:
+                self.notes.append(cleanup.restore_note)
+
+    def revise_changes(self, revise: Callable[[Change], Change | None]) -> None:
+        """Replace each change by what `revise` returns for it, or drop it if that is None."""
+        self.changes = [revised for change in self.changes if (revised := revise(change))]
+
+    def drop_outcomes(self, is_dropped: Callable[[ChatOutcome], bool]) -> None:
+        self.chats = [outcome for outcome in self.chats if not is_dropped(outcome)]
+
+    def leave_undone(self, note: str | None = None) -> None:
         """Record that something which was asked for is not done, and why."""
-        self.notes.append(note)
         self.incomplete = True
+        if note:
+            self.notes.append(note)
+
+    def mark_applied(self) -> None:
+        self.applied = True
 
     def merge(self, step: "Plan") -> None:
         """Add a later step. Its outcome replaces a chat's earlier one, unless unchanged, relist or relink."""
@@ -91,12 +102,9 @@ class Plan:
         self.chats = list(outcomes.values())
         self.changes += step.changes
         self.notes += [note for note in step.notes if note not in self.notes]
-        self.incomplete |= step.incomplete or (self.applied and bool(step.changes) and not step.applied)
+        stopped_half_way = self.applied and bool(step.changes) and not step.applied
+        self.incomplete |= step.incomplete or stopped_half_way
         self.applied |= step.applied
-
-    def add_restore_notes(self) -> None:
-        tools = dict.fromkeys(change.root.tool for change in self.changes)
-        self.notes += (cleanup.restore_note for tool in tools if (cleanup := APPS[tool].cleanup))
 
     def to_json(self) -> Json:
         return {
@@ -109,16 +117,17 @@ class Plan:
 
 @dataclass(frozen=True)
 class Approval:
-    """How a plan gets from being made to being applied."""
+    """The user's say in whether a plan is applied."""
 
     dry_run: bool = False
     wait: bool = False
     """Wait for an open app to close, instead of refusing."""
     confirm: Callable[[Plan], bool] = lambda _plan: True
+    """Shows a plan to the user, and returns whether to apply it."""
 
 
 def safe_path(folder: Path, relative: str) -> Path:
-    """`relative` below `folder`. It comes from the repository, so it is not trusted."""
+    """Join a path from the repository, which is not trusted, to a folder that it must not lead out of."""
     for name in relative.split("/"):
         if name in ("", ".", "..") or "\0" in name or (os.name == "nt" and WINDOWS_FORBIDS.search(name)):
             raise UnsafePath(
@@ -126,40 +135,3 @@ def safe_path(folder: Path, relative: str) -> Path:
                 "The repository may have been tampered with, or the name is illegal on this system.",
             )
     return folder / relative
-
-
-def require_allowed(context: Context, changes: list[Change]) -> None:
-    roots = {tool: context.roots(APPS[tool]) for tool in {change.root.tool for change in changes}}
-    for change in changes:
-        safe_path(change.root.path, change.path)
-        if change.root not in roots[change.root.tool] or not APPS[change.root.tool].allow_list.rule_for(
-            change.path
-        ):
-            raise UnsafePath(
-                f"Refused to write {change.target}, which is not one of {change.root.tool}'s chat files.",
-                "The repository may have been tampered with. Nothing was changed.",
-            )
-
-
-def apps_in_the_way(context: Context, changes: list[Change]) -> list[OpenApp]:
-    running, found = context.machine.processes() if changes else (), []
-    for tool in dict.fromkeys(change.root.tool for change in changes):
-        app, own = APPS[tool], [change for change in changes if change.root.tool == tool]
-        processes = processes_using(app, {change.root for change in own}, running)
-        if processes := list(app.program.in_the_way(own, processes, running)):
-            found.append(OpenApp(app, processes))
-    return found
-
-
-def require_closed(context: Context, changes: list[Change]) -> None:
-    for root in {change.root for change in changes if change.root.other_home or change.root.role == "extra"}:
-        if is_remote(root.path):
-            raise AppOpen(
-                f"{root.path} belongs to another system, so chatbak cannot see whether the app has it open.",
-                "Run chatbak on that system, or unpack the files with `restore SNAPSHOT --to DIR`.",
-            )
-    for found in apps_in_the_way(context, changes):
-        raise AppOpen(
-            f"{found}, and would overwrite what chatbak writes.",
-            f"{found.advice} and run this again, or add --wait.",
-        )

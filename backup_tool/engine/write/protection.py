@@ -37,14 +37,15 @@ def protect(history: History, plan: Plan, survey: Survey) -> None:
     for outcome in plan.chats:  # they may come from another machine's snapshot
         if outcome.chat.tool in tools and (spared := survey.spared(outcome.chat.tool)) and spared.removal:
             spared.removal.keep_too([outcome.chat])
-    kept = []
-    for change in plan.changes:
+
+    def made_safe(change: Change) -> Change | None:
         spared = survey.spared(change.root.tool)
         if not (spared and spared.removal):
-            kept.append(change)
-        elif safe := _Protector(history, plan, survey.tree_of(change.root), spared.removal, change).result():
-            kept.append(safe)
-    plan.changes = kept
+            return change
+        return _Protector(history, plan, survey.tree_of(change.root), spared.removal, change).result()
+
+    plan.revise_changes(made_safe)
+    kept = plan.changes
     for change in kept:
         spared = survey.spared(change.root.tool)
         if spared and spared.secrets and isinstance(change, PutFile) and (source := _source_of(change, kept)):
@@ -52,6 +53,8 @@ def protect(history: History, plan: Plan, survey: Survey) -> None:
 
 
 class _Protector:
+    """Rewrites or drops one change that would touch a withheld chat."""
+
     def __init__(
         self, history: History, plan: Plan, tree: LiveTree, removal: Removal, change: Change
     ) -> None:
@@ -68,8 +71,7 @@ class _Protector:
         if isinstance(change, PutFile) or (isinstance(change, RemoveFile) and not change.moved):
             return self._with_their_entries(change, removal)
         if isinstance(change, PutDatabase | ReturnDatabase) and change.exists and self._would_lose(removal):
-            self._plan.notes.append(f"{change.target} holds ignored or erased chats, so it is left as it is.")
-            self._plan.incomplete = True
+            self._plan.leave_undone(f"{change.target} holds ignored or erased chats, so it is left as it is.")
             return None
         return change
 

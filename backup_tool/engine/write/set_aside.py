@@ -1,4 +1,4 @@
-"""Swapping one database for another without ever deleting the first.
+"""Swaps one database for another without ever deleting the first.
 
 SQLite replays a stale WAL onto whatever file has that name, so a database and its sidecars move
 together. The order of the moves keeps one rule through any crash: while the main file is missing,
@@ -19,12 +19,12 @@ from backup_tool.system.times import parse_instant
 
 _FOLDER = f"{durable.OWN_PREFIX}set-aside"
 NUDGE_NS = 1000
-"""Added to a tag's time by each later edit, as on Windows only size and time show that a file changed."""
+"""Each later edit adds this to a tag's time, as on Windows only size and time show that a file changed."""
 
 
 @dataclass(frozen=True)
 class Tag:
-    """What ties the databases that a change swaps to its journal."""
+    """Ties the databases that a command swaps to its journal, so that `undo` can find and judge them."""
 
     aside: str
     """The name of the folder that the old ones go into."""
@@ -38,7 +38,7 @@ class Tag:
         return cls(journal.id, (began // 2000 - 1) * 2_000_000_000)
 
     def is_on(self, database: Path) -> bool:
-        """Whether it holds only what the change wrote."""
+        """Say whether a database still has this tag's time, and so holds only what the command wrote."""
         with suppress(FileNotFoundError):
             moved_on = database.stat().st_mtime_ns - self.modified_ns
             return 0 <= moved_on < 100 * NUDGE_NS and not pending_files(database)
@@ -58,7 +58,7 @@ def set_aside_from(target: Path) -> list[Path]:
 
 
 def is_half_swapped(target: Path, aside: str, *, stays_empty: bool) -> bool:
-    """`stays_empty` says that no database was to take the place of the one that is set aside."""
+    """Say whether a swap was cut short. `stays_empty` means that no new database was to be put there."""
     target = Path(os.path.realpath(target))
     is_out = aside_path(target, aside).exists() and not target.exists()
     return is_out and (not stays_empty or bool(_present(target)))
@@ -86,6 +86,7 @@ def swap_in(staged: Path | None, target: Path, aside: str, last_look: Callable[[
 
 
 def swap_back(target: Path, aside: str, *, keep_current: bool) -> None:
+    """Put back what was set aside. The present database is removed, or with `keep_current` set aside."""
     target = Path(os.path.realpath(target))
     # The first free place. If an interrupted run left sidecars there, their database must follow them.
     places = (aside_path(target, f"{aside}-undone-{number}") for number in itertools.count(1))
@@ -106,7 +107,7 @@ def swap_back(target: Path, aside: str, *, keep_current: bool) -> None:
 
 
 def _present(database: Path) -> list[str]:
-    """The suffixes of those of its files that are there, with the main file's last."""
+    """Return the suffixes of a database's files that exist, with the main file's last."""
     return [suffix for suffix in (*SIDECARS, "") if os.path.lexists(f"{database}{suffix}")]
 
 

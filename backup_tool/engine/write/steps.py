@@ -1,10 +1,11 @@
-"""One run of a command that changes the apps' data, from its first plan to its last write."""
+"""Runs a command that changes the apps' data, from its first plan to its last write."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
+from backup_tool.engine.backup.snapshot import SnapshotOptions, snapshot_under_lock
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
@@ -14,18 +15,20 @@ from backup_tool.engine.write.database_writes import remove_staged
 from backup_tool.engine.write.journal import write_journal
 from backup_tool.engine.write.plan import Approval, Plan, safe_path
 from backup_tool.engine.write.set_aside import Tag, aside_path, is_half_swapped
-from backup_tool.errors import ChatbakError, RepositoryDamaged, TargetChanged
+from backup_tool.errors import ChatbakError, NoSources, RepositoryDamaged, TargetChanged
+from backup_tool.model.app import App
 from backup_tool.model.changes import Change, PutDatabase
 from backup_tool.model.chat import ChatKey
 from backup_tool.repo.lock import Access
+from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
 
 
 class Steps:
-    """Each step is shown, confirmed and journalled by itself, and one `undo` takes back all of them.
+    """Applies the plans of one command. Each plan is a step, which is confirmed and journalled by itself.
 
-    The command counts as interrupted until the `with` block ends well. A run that follows an
-    interrupted one of the same command goes on with its steps.
+    One `undo` takes back all of the steps. The command counts as interrupted until the `with` block ends
+    well. A run that follows an interrupted one of the same command adds its steps to that one's.
     """
 
     def __init__(self, history: History, command: str, approval: Approval) -> None:
@@ -43,11 +46,9 @@ class Steps:
     @classmethod
     @contextmanager
     def opening(cls, context: Context, command: str, approval: Approval) -> Iterator[Self]:
-        """For a command that also works where there is no repository yet."""
-        access, exists = (
-            Access.READ if approval.dry_run else Access.WRITE,
-            Repository.exists(context.repo_path),
-        )
+        """Open the repository if there is one. Otherwise it is created just before the first write."""
+        access = Access.READ if approval.dry_run else Access.WRITE
+        exists = Repository.exists(context.repo_path)
         with (
             context.repository(access) if exists else nullcontext() as repository,
             cls(History(context, repository), command, approval) as steps,
@@ -68,19 +69,33 @@ class Steps:
                 )
 
     def take(self, planner: Planner, prepare: Callable[[Plan], None] = lambda _plan: None) -> Plan:
-        """Plan a step, and make it if it is approved. `prepare` comes just before its first write."""
+        """Plan a step, and make it if it is approved. `prepare` is called just before its first write."""
         plan, survey, go_ahead = approve(self.history, planner, self._approval)
         if go_ahead:
-            self.require_repository()
+            self._require_repository()
             prepare(plan)
             self._apply(plan, survey)
-        elif plan.changes and self.total.applied:
-            self.total.incomplete = True
+        elif plan.changes and self.total.applied:  # the user has declined a later step
+            self.total.leave_undone()
             return plan
         self.total.merge(plan)
         return plan
 
-    def require_repository(self) -> None:
+    def take_safety_snapshot(self, apps: Sequence[App], reason: str) -> Manifest | None:
+        """Save the apps' data as it is, unless all of it is gone. The journals keep it from being pruned."""
+        self._require_repository()
+        try:
+            snapshot = snapshot_under_lock(self.history, SnapshotOptions(apps, if_open="live", reason=reason))
+        except NoSources:
+            return None
+        self.safety_snapshot = snapshot.id
+        return snapshot
+
+    def reload_history(self) -> None:
+        """Make the next plan see the snapshots that were taken since the command began."""
+        self.history = History(self.history.context, self.history.repository)
+
+    def _require_repository(self) -> None:
         if not self.history.has_repository:
             context = self.history.context
             repository = self._stack.enter_context(context.repository(Access.WRITE, create=True))
@@ -89,10 +104,8 @@ class Steps:
     def _apply(self, plan: Plan, survey: Survey) -> None:
         history, first, made_before = self.history, plan.changes[0], len(self._made)
         require_ready(history, survey, plan)
-        resumed = self._interrupted if self._interrupted and not self._interrupted.is_half_undone else None
-        after = self._journals[-1] if self._journals else resumed
         with history.context.progress.stage("Saving what will be replaced"):
-            journal = write_journal(history, survey, plan, self.safety_snapshot, after)
+            journal = write_journal(history, survey, plan, self.safety_snapshot, self._previous_journal())
         self._journals.append(journal)
         try:
             make_changes(history, survey, plan, Tag.of(journal), self._made)
@@ -101,18 +114,24 @@ class Steps:
                 with suppress(ChatbakError):  # nothing was changed, so there is nothing to take back
                     journal.mark(history.repository, "undone")
             else:
-                self._made.append(first)
+                self._made.append(first)  # it may be half made
             raise
-        replaced = (change for change in plan.changes if isinstance(change, PutDatabase) and change.exists)
-        plan.notes += (
-            f"The earlier database is kept as {aside_path(c.target, journal.id)}." for c in replaced
-        )
+        for change in plan.changes:
+            if isinstance(change, PutDatabase) and change.exists:
+                plan.notes.append(f"The earlier database is kept as {aside_path(change.target, journal.id)}.")
+
+    def _previous_journal(self) -> Journal | None:
+        if self._journals:
+            return self._journals[-1]
+        return self._interrupted if self._interrupted and not self._interrupted.is_half_undone else None
 
     def _settle_interrupted(self) -> None:
         """Clear away what the last command left half built, and refuse to build on a half-made swap."""
         history = self.history
-        journal = history.has_repository and last_journal(history.repository, history.context.machine.host_id)
-        if not journal or not journal.was_interrupted:
+        if not history.has_repository:
+            return
+        journal = last_journal(history.repository, history.context.machine.host_id)
+        if journal is None or not journal.was_interrupted:
             return
         try:
             targets = list(_targets(history, journal))
@@ -121,8 +140,9 @@ class Steps:
                 f"The journal of the interrupted {journal.command} is damaged, so that cannot be undone."
             )
             return
-        for step, target in targets:
-            if is_half_swapped(target, journal.id, stays_empty=isinstance(step, SwapRecord) and step.removes):
+        for record, target in targets:
+            stays_empty = isinstance(record, SwapRecord) and record.removes
+            if is_half_swapped(target, journal.id, stays_empty=stays_empty):
                 raise TargetChanged(
                     f"A change was interrupted while {target} was being replaced.",
                     "Run `chatbak undo` first.",
@@ -137,14 +157,13 @@ class Steps:
     def _finish(self) -> None:
         for journal in self._journals:
             journal.mark(self.history.repository, "done")
-        if self._interrupted and not (self.total.changes or self._approval.dry_run):  # nothing was left to do
-            self._interrupted.mark(
-                self.history.repository, "undone" if self._interrupted.is_half_undone else "done"
-            )
+        interrupted = self._interrupted
+        if interrupted and not (self.total.changes or self._approval.dry_run):  # nothing was left to do
+            interrupted.mark(self.history.repository, "undone" if interrupted.is_half_undone else "done")
 
 
 def _targets(history: History, journal: Journal) -> Iterator[tuple[ChangeRecord, Path]]:
     roots = {(root.tool, root.key): root for app in select_apps() for root in history.context.roots(app)}
-    for step in journal.changes(history.repository.reader):
-        if root := roots.get((step.tool, step.root)):
-            yield step, safe_path(root.path, step.path)
+    for record in journal.changes(history.repository.reader):
+        if root := roots.get((record.tool, record.root)):
+            yield record, safe_path(root.path, record.path)

@@ -7,7 +7,7 @@ import pytest
 
 from backup_tool import Chatbak
 from backup_tool.apps.claude_code.relink import folder_name
-from backup_tool.model.names import Names
+from backup_tool.model.names import FileNames
 from backup_tool.system.machine import Machine
 from tests.contract.test_every_app import HOMES
 from tests.support.claude_code import ClaudeHome
@@ -181,10 +181,10 @@ def test_names_that_windows_refuses_or_confuses(world):
 
 def test_a_folder_keeps_the_spelling_that_is_there():
     assert (
-        Names("macos", ["projects/X--a/1.jsonl"]).place_for("projects/x--a/2.jsonl")
+        FileNames("macos", ["projects/X--a/1.jsonl"]).place_for("projects/x--a/2.jsonl")
         == "projects/X--a/2.jsonl"
     )
-    assert len(Names("linux", []).place_for("é" * 200 + ".txt").encode()) <= 255
+    assert len(FileNames("linux", []).place_for("é" * 200 + ".txt").encode()) <= 255
 
 
 @slow

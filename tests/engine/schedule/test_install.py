@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from backup_tool.engine.schedule.schedule import Schedule, Timing
+from backup_tool.repo.documents import read_document, write_document
 from tests.support.claude_code import ClaudeHome
 from tests.support.world import PROJECT, linux_only, tree, write
 
@@ -131,7 +132,7 @@ def test_cron_is_the_fallback_and_other_jobs_stay(world, programs):
 
 
 def test_launchd_is_asked_again_while_it_unloads_the_old_job(world, programs, monkeypatch):
-    monkeypatch.setattr("backup_tool.system.schedulers.launchd._RETRY_DELAYS", [0])
+    monkeypatch.setattr("time.sleep", lambda _seconds: None)
     programs.fail_once("launchctl", "bootstrap")
     install(world, "launchd")
     assert [call[1] for call in programs.calls()] == ["bootout", "bootstrap", "bootstrap"]
@@ -245,3 +246,13 @@ def test_ways_to_write_a_time(text, moment):
 @pytest.mark.parametrize("text", ["24:00", "3:60", "13pm", "night", " "])
 def test_what_is_no_time(world, text):
     world.run("schedule", "install", "--at", text, code=2)
+
+
+def test_a_schedule_with_a_wrong_member_is_reported_and_can_be_replaced(world, programs):
+    install(world, "cron")
+    (path,) = world.folder.rglob("schedule.json")
+    write_document(path, read_document(path) | {"timing": "nightly"})
+    problems = [problem["message"] for problem in world.json("status", code=4)["problems"]]
+    assert any("timing" in message and "schedule install" in message for message in problems)
+    install(world, "cron")
+    assert Schedule.load(path).timing.every == "day"

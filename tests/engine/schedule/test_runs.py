@@ -167,11 +167,13 @@ def test_the_text_of_a_notification_is_never_part_of_a_script(world, claude, clo
     assert [word for word in call if "lost" in word] == [alert] * (system == "macos")
 
 
-def test_the_log_rotates(world, night, monkeypatch):
-    monkeypatch.setattr(unattended, "_LOG_BYTES", 100)
+def test_the_log_rotates(world, night):
+    log = Path(world.json("status")["log"])
     for _ in range(5):
+        log.write_text("x" * 1_000_000)
         night()
-    assert len(list(Path(world.json("status")["log"]).parent.glob("chatbak.log*"))) == 4
+    assert len(list(log.parent.glob("chatbak.log*"))) == 4
+    assert log.stat().st_size < 1000
 
 
 def test_stale_backups_fail_status_and_warn_other_commands(world, clock, night):

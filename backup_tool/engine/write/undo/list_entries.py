@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from backup_tool.engine.journal import FileRecord, RowRecord
 from backup_tool.model.changes import EditList
+from backup_tool.model.json_list import EditableList, JsonList, OtherShape
+from backup_tool.model.list_file import ListFile
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Text, row_from_json
-from backup_tool.toolkit.json_list import EditableList, JsonList, OtherShape
-from backup_tool.toolkit.list_file import ListFile
 
 
 class WrittenEntry(NamedTuple):

@@ -40,7 +40,7 @@ def _keep_in_app(plan: Plan, view: Sequence[LiveTree], targets: Sequence[Target]
             return replace(change, edits=edits) if edits else None
         return None if change.owner in owners or (change.root.key, change.path) in staying else change
 
-    plan.changes = list(filter(None, map(rest_of, plan.changes)))
+    plan.revise_changes(rest_of)
     for number, outcome in enumerate(plan.chats):
         if outcome.chat.tool == app.name and outcome.chat.id in owners:
             plan.chats[number] = replace(outcome, action="conflict", detail=_STAYS)

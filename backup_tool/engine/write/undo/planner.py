@@ -62,7 +62,6 @@ class UndoPlanner:
         """The chats for which the change wrote something."""
         self._kept: set[ChatKey] = set(survey.inventory.hidden)
         """The chats that must stay as they are."""
-        self._spared_in = survey.spared
 
     def build(self) -> Plan:
         self._find_changed_chats()
@@ -75,12 +74,12 @@ class UndoPlanner:
                 changes[number] = self._undo_file(target.record, target.tree)
             elif isinstance(target.record, SwapRecord) or self._is_our_new_database(target):
                 changes[number] = self._undo_database(target)
-        self._plan.changes = [change for _, change in sorted(changes.items(), reverse=True) if change]
+        self._plan.changes.extend(change for _, change in sorted(changes.items(), reverse=True) if change)
         for key in sorted((self._touched | self._kept) & self._chats.keys()):
             if key in self._kept:
-                self._plan.chats.append(ChatOutcome(self._chats[key], "conflict", detail=_KEPT))
+                self._plan.chats.append(ChatOutcome(self._chats[key], None, "conflict", _KEPT))
             else:
-                self._plan.chats.append(ChatOutcome(self._chats[key], "undo"))
+                self._plan.chats.append(ChatOutcome(self._chats[key], None, "undo"))
         return self._plan
 
     def _find_changed_chats(self) -> None:
@@ -247,7 +246,7 @@ class UndoPlanner:
                     continue
             elif row_state(row, current) != "written" or self._row_stays(target, row, in_use):
                 continue
-            if before and (spared := self._spared_in(target.record.tool)):
+            if before and (spared := self._survey.spared(target.record.tool)):
                 before = spared.row_from_journal(before, current)
             if before:
                 puts.put(row.table, row_from_json(row.match), before, row.owner)

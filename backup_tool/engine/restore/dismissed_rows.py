@@ -15,11 +15,11 @@ from backup_tool.model.app import App
 from backup_tool.model.changes import Change, EditRows, PutDatabase
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
+from backup_tool.model.json_list import JsonList
 from backup_tool.model.row_edits import RowEdit, RowEdits
 from backup_tool.model.view import Tree
 from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.sqlite.rows import Row, Table, Text
-from backup_tool.toolkit.json_list import JsonList
 
 
 def without_dismissed_chats(history: History, app: App, change: Change, draft: Draft) -> Change:
@@ -66,7 +66,7 @@ def _snapshot_with(history: History, app: App, entry: FileEntry) -> Manifest | N
 
 
 def _dismissed_in(history: History, app: App, manifest: Manifest) -> list[Chat]:
-    """Leave out those that live on in a later snapshot, and those that another chat cannot do without."""
+    """Return a snapshot's dismissed chats, less those that live on later or that another chat needs."""
     wanted = history.good_copies(history.manifests, [app.name])
     needed = {other for versions in wanted.values() for other in versions[-1].chat.needs}
     chats = history.inventory(manifest, [app.name]).chats

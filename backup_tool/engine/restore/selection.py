@@ -1,0 +1,149 @@
+"""Chooses which chats a restore brings back, and from which snapshot each one comes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.context import with_companions
+from backup_tool.engine.history.compare import restore_mode
+from backup_tool.engine.history.diff import find_lost
+from backup_tool.engine.history.filters import ChatFilter
+from backup_tool.engine.history.history import History
+from backup_tool.engine.history.versions import SavedChat
+from backup_tool.engine.restore.saved_views import SavedViews
+from backup_tool.engine.views.inventory import Echoes, Inventory
+from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.outline import Mode
+from backup_tool.repo.manifest import Manifest
+
+Versions = dict[ChatKey, list[SavedChat]]
+"""For each chat, its last version from before each loss, and then its latest."""
+
+
+class Selection:
+    """The saved chats that one restore may draw on.
+
+    Chats that the user names are chosen whatever their state. If none is named, the lost chats that pass
+    the filter are. Each comes with its companions. A chat whose loss the user has dismissed comes back only
+    if it is named, or if another cannot do without it.
+    """
+
+    def __init__(
+        self,
+        history: History,
+        views: SavedViews,
+        snapshots: list[Manifest],
+        only: ChatFilter,
+        unfinished: set[ChatKey],
+        *,
+        snapshot_name: str | None,
+    ) -> None:
+        """`unfinished` chats may look whole and yet lack a file, as a restore of them was interrupted."""
+        self._history, self._views, self._snapshots = history, views, snapshots
+        self._only, self._unfinished, self._is_of_one_snapshot = only, unfinished, bool(snapshot_name)
+        self._versions = self._with_dismissed = self._read_versions(dismissed=True)
+        self.all_chats = self.latest_chats()
+        """The latest version of every saved chat, dismissed or not."""
+        self._companions = companions_of(self.all_chats)
+        where = f"in {snapshot_name or 'any snapshot'}"
+        self.named = only.named_in(filter(only.accepts, self.all_chats), where)
+        self.apps = only.apps_to_read
+        """The apps whose chats must be read from the disk."""
+        if self.named:
+            self.apps = with_companions({APPS[key.tool] for key in self.with_related(self.named)})
+        elif history.dismissals.through(snapshots[-1].host.id):
+            self._versions = self._read_versions(dismissed=False)
+
+    def _read_versions(self, *, dismissed: bool) -> Versions:
+        history, tools = self._history, self._only.tools_to_read
+        if self._is_of_one_snapshot:
+            versions = {
+                key: [version]
+                for key, version in history.known_at(self._snapshots[-1], tools).items()
+                if dismissed or not history.is_dismissed(version.chat, version.snapshot)
+            }
+        else:
+            versions = history.good_copies(self._snapshots, tools, dismissed=dismissed)
+        return {key: list(map(self._views.adopt, each)) for key, each in versions.items()}
+
+    def choose(self, now: Inventory, still_lost: set[ChatKey] | None) -> list[SavedChat]:
+        """Return the versions to restore. After the first round, only those for `still_lost` chats."""
+        lost = self.find_lost(now)
+        if still_lost is not None:
+            waiting = sorted(still_lost)
+        elif self.named:
+            waiting = sorted(self.named)
+        else:
+            unfinished = [self._versions[key][-1] for key in sorted(self._unfinished & self._versions.keys())]
+            waiting = [v.chat.key for v in (*lost.values(), *unfinished) if self._only.accepts(v.chat)]
+        chosen: dict[ChatKey, SavedChat] = {}
+        for key in waiting:  # grows as it goes
+            if key in self._versions and key not in chosen:
+                chosen[key] = lost.get(key) or self._versions[key][-1]
+                waiting += self._companions.get(key, ())
+        if not self.named:  # a dismissed chat may be needed
+            needed = [ChatKey(v.chat.tool, other) for v in chosen.values() for other in v.chat.needs]
+            for key in needed:
+                if key in self._with_dismissed:
+                    chosen.setdefault(key, self._with_dismissed[key][-1])
+        return list(chosen.values())
+
+    def find_lost(self, now: Inventory) -> dict[ChatKey, SavedChat]:
+        """Return the last good version of each chat that is gone, shrunk, damaged or unlisted."""
+        losses = find_lost(self._versions, now)
+        return {loss.chat.key: SavedChat(loss.chat, loss.snapshot) for loss in losses if loss.snapshot}
+
+    def to_overwrite(self, now: Inventory, chosen: Sequence[SavedChat]) -> set[ChatKey]:
+        """Return the chats that `--overwrite` applies to: the named ones, and lost ones that diverged."""
+        all_lost = self.find_lost(now)
+        lost = (version.chat for version in chosen if version.chat.key in all_lost)
+        return self.named | {c.key for c in lost if restore_mode(c, now.chats.get(c.key)) is Mode.DIVERGED}
+
+    def latest_chats(self) -> list[Chat]:
+        return [versions[-1].chat for versions in self._versions.values()]
+
+    def asked_for(self) -> list[SavedChat]:
+        """Return the latest version of each chat that the request covers, lost or not."""
+        latest = (versions[-1] for versions in self._versions.values())
+        if self.named:
+            return [version for version in latest if version.chat.key in self.named]
+        return [version for version in latest if self._only.accepts(version.chat)]
+
+    def with_related(self, chats: set[ChatKey]) -> set[ChatKey]:
+        """Return these chats with their parents, subagents and dependencies."""
+        found = {*chats, *(key for key, others in self._companions.items() if not chats.isdisjoint(others))}
+        waiting = list(found)
+        while waiting:
+            new = set(self._companions.get(waiting.pop(), ())) - found
+            found |= new
+            waiting += new
+        return found
+
+    def replace_versions(self, replacement: Callable[[Versions], Versions]) -> None:
+        self._versions, self._with_dismissed = replacement(self._versions), replacement(self._with_dismissed)
+
+    def describe_left_out(self, now: Inventory, chosen: Sequence[SavedChat]) -> Iterator[str]:
+        """Yield a note on each group of chats that the user may expect, and that is not chosen."""
+        if self.named:
+            return
+        for root in sorted({v.chat.store.root for v in self.asked_for() if not now.can_judge(v.chat)}):
+            yield f"Chats saved from {root} were passed over, as it cannot be read here."
+        if self._is_of_one_snapshot:
+            dismissed = self._with_dismissed.keys() - self._versions.keys()
+            absent = dismissed - now.chats.keys() - {version.chat.key for version in chosen}
+            if any(self._only.accepts(self._with_dismissed[key][-1].chat) for key in absent):
+                yield "Chats that you dismissed or forgot stay out. Name one with --chat to get it."
+
+
+def companions_of(chats: Sequence[Chat]) -> dict[ChatKey, list[ChatKey]]:
+    """Return for each chat its subagents, the chats that it needs, and other apps' copies of it."""
+    companions: defaultdict[ChatKey, list[ChatKey]] = defaultdict(list)
+    copies_in_other_apps = Echoes(chats)
+    whole = {chat.id: chat.key for chat in chats if not chat.remnant}
+    for chat in chats:
+        companions[chat.key] += (ChatKey(chat.tool, other) for other in (*chat.children, *chat.needs))
+        if chat.parent and chat.relation != "fork":
+            companions[ChatKey(chat.tool, chat.parent)].append(chat.key)
+        if chat in copies_in_other_apps:
+            companions[whole[chat.id]].append(chat.key)
+    return companions
