@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from backup_tool.library.export.export import render
     from backup_tool.library.search.search import Hit
     from backup_tool.library.transcript import Transcript, Trim
-    from backup_tool.model.chat import Chat, Message, ToolCall
+    from backup_tool.model.chat import Chat
+    from backup_tool.model.message import Message, ToolCall
 
 __all__ = [
     "Chat",

@@ -12,7 +12,7 @@ import platformdirs
 
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import BadConfig, NewerFormat
-from backup_tool.model.relocation import is_uri, is_windows_path
+from backup_tool.model.places import is_uri, is_windows_path
 from backup_tool.system import durable
 from backup_tool.system.machine import own_home
 from backup_tool.system.own_text import encoding_of

@@ -20,7 +20,8 @@ from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import ValueCache
 from backup_tool.library.entry import Entry
 from backup_tool.model.app import App
-from backup_tool.model.chat import Chat, ChatKey, Outline, OutlineRef
+from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import View
 from backup_tool.progress import Advance, Progress
 from backup_tool.repo.manifest import Manifest

@@ -21,7 +21,7 @@ from backup_tool.library.chat_list import CachedChatList, without_copies
 from backup_tool.library.entry import OWN, Entry, Sort, cache_name, in_order
 from backup_tool.library.filters import EntryFilter
 from backup_tool.library.labels import Labels
-from backup_tool.model.chat import Message, as_title
+from backup_tool.model.message import Message, as_title
 from backup_tool.model.view import View
 from backup_tool.repo.lock import Access
 from backup_tool.system import jsontext

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from urllib.parse import unquote
 
-from backup_tool.model.chat import Message
+from backup_tool.model.message import Message
 from backup_tool.system import jsontext
 
 _START = r"(?:/(?!/)|[A-Za-z]:[\\/])"

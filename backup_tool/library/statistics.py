@@ -8,7 +8,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.library.entry import Entry
 from backup_tool.library.filters import EntryFilter
 from backup_tool.library.library import Library
-from backup_tool.model.chat import Message, Spending
+from backup_tool.model.message import Message, Spending
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from backup_tool.library.entry import Entry
 from backup_tool.library.filters import as_limit
-from backup_tool.model.chat import Message, ToolCall
+from backup_tool.model.message import Message, ToolCall
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import redact
 

@@ -14,7 +14,7 @@ from backup_tool.errors import NotFound
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
 from backup_tool.library.transcript import Transcript, Trim
-from backup_tool.model.chat import Message
+from backup_tool.model.message import Message
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json

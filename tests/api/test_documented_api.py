@@ -22,9 +22,11 @@ def test_the_examples_run(tmp_path, monkeypatch):
     assert (failed, attempted) == (0, PAGE.count(">>> "))
 
 
-def test_the_table_of_methods_has_every_method_and_no_other():
-    table = PAGE.partition("| For | Methods |")[2].partition("\n\n")[0]
-    assert set(re.findall(r"`(\w+)`", table)) == {name for name in dir(Chatbak) if not name.startswith("_")}
+def test_the_list_of_methods_has_every_method_and_no_other():
+    (listed,) = (
+        block for block in PAGE.split("\n\n") if "`restore_exactly`" in block and "`search`" in block
+    )
+    assert set(re.findall(r"`(\w+)`", listed)) == {name for name in dir(Chatbak) if not name.startswith("_")}
 
 
 def test_every_method_has_a_docstring():

@@ -11,7 +11,7 @@ from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, children
 from backup_tool.cli.program import program
 from backup_tool.library.filters import FilterArguments
 from tests.interface import frozen
-from tests.library.test_mcp import talk
+from tests.support.mcp_client import talk
 
 PRIVATE = ("self", "machine")  # the last is for tests
 

@@ -6,7 +6,7 @@ import pytest
 from backup_tool.apps.cline.app import CLINE
 from backup_tool.errors import BadUsage
 from backup_tool.library.projects import folder_worked_in
-from backup_tool.model.chat import Message, ToolCall
+from backup_tool.model.message import Message, ToolCall
 from tests.contract.cline import HOMES as CLINE_HOMES
 from tests.support.claude_code import ClaudeHome, append
 from tests.support.cline import read, say

@@ -10,7 +10,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.library.entry import Entry
 from backup_tool.library.markup import parse_whole, without_colours
 from backup_tool.library.transcript import Transcript
-from backup_tool.model.chat import Message
+from backup_tool.model.message import Message
 from backup_tool.system.plaintext import json_text, printable
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from backup_tool.library.entry import Entry
 from backup_tool.library.export.formats import SPEAKERS, facts_of, local_time, title_of, tool_sections, turns
 from backup_tool.library.markup import caption, parse_whole
 from backup_tool.library.transcript import Transcript
-from backup_tool.model.chat import Message
+from backup_tool.model.message import Message
 from backup_tool.system.plaintext import printable
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from xxhash import xxh3_64_hexdigest
 from backup_tool.library.entry import Entry, cache_name
 from backup_tool.library.library import Library
 from backup_tool.library.search.index import Layer, Passage, SearchIndex, index_file, with_index
-from backup_tool.model.chat import ChatKey, Message
+from backup_tool.model.chat import ChatKey
+from backup_tool.model.message import Message
 from backup_tool.system import jsontext
 
 _SECONDS_PER_COMMIT = 2

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.library.test_mcp import talk
 from tests.support.claude_code import ClaudeHome
 from tests.support.client_project import CLIENT, PROJECT
+from tests.support.mcp_client import talk
 from tests.support.world import tree
 
 WORD = "confidential"

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from backup_tool import Chatbak
 from backup_tool.apps.claude_code.app import CLAUDE_CODE
 from backup_tool.config import default_cache_path
-from backup_tool.engine.views.live import LiveTree
 from backup_tool.library.search.query import Query
 from tests.contract.test_every_app import app  # noqa: F401 - a fixture
 from tests.support.claude_code import ClaudeHome
@@ -180,11 +179,12 @@ def test_only_what_changed_is_read_again(world, claude, find, files_have_settled
     monkeypatch.setattr(
         CLAUDE_CODE.reader, "messages", lambda view, chat: read.append(chat.id) or messages(view, chat)
     )
-    with monkeypatch.context() as patch:
-        patch.setattr(LiveTree, "_open", None)
-        assert find("banana") == ["b"]
+    opened, open_file = set(), Path.open
+    monkeypatch.setattr(Path, "open", lambda path, *a, **k: opened.add(path) or open_file(path, *a, **k))
+    assert (find("banana"), opened & set(claude.paths.values())) == (["b"], set())
     claude.say("a", "cherry")
-    assert (find("cherry"), read) == (["a"], ["a"])
+    opened.clear()
+    assert (find("cherry"), read, opened & set(claude.paths.values())) == (["a"], ["a"], {claude.paths["a"]})
     claude.paths["a"].write_text(claude.paths["a"].read_text().replace("pear", "quince"))
     claude.delete("b")
     assert (find("pear"), find("quince"), find("banana")) == ([], ["a"], [])
@@ -194,14 +194,13 @@ def test_a_database_is_not_opened_for_each_chat(world, cursor, find, monkeypatch
     for number in range(6):
         cursor.chat(f"c{number}", "walrus")
     world.chats()
-    opened, now, database = [], [0.0], LiveTree._database
+    opened, now = [], [0.0]
 
-    def slowly(self, file):
-        opened.append(file.path)
+    def slowly(connection):
+        opened.append(connection.filename)
         now[0] += 0.1
-        return database(self, file)
 
-    monkeypatch.setattr(LiveTree, "_database", slowly)
+    monkeypatch.setattr(apsw, "connection_hooks", [slowly])
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     assert len(find("walrus")) == 6
     assert sum("globalStorage" in path for path in opened) == 2  # to list the chats, and to read them

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.needed_programs import installed
 from tests.support.world import posix_only, write
 
 # Each asks the shell's own completion function, as Tab would, and prints what it offers.
@@ -20,7 +21,7 @@ SCRIPTS = {
 @posix_only
 @pytest.mark.slow
 @pytest.mark.parametrize("shell", SCRIPTS)
-def test_each_shell_completes_snapshots_nicknames_and_tags(world, claude, program, shell):
+def test_each_shell_completes_snapshots_nicknames_and_tags(world, claude, shell):
     claude.chat("c")
     snapshot = world.snapshot()["id"][:8]
     world.run("nickname", "c", "login-bug")
@@ -34,6 +35,6 @@ def test_each_shell_completes_snapshots_nicknames_and_tags(world, claude, progra
         "tag remove c u": ["urgent"],
         "show --repo nowhere lo": [],
     }.items():
-        command = [program(shell), "-c", SCRIPTS[shell]]
+        command = [installed(shell), "-c", SCRIPTS[shell]]
         done = subprocess.run(command, env=env | {"LINE": f"chatbak {line}"}, capture_output=True, text=True)
         assert (done.stdout.split(), done.stderr) == (offered, ""), line

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from backup_tool.tui.markdown import markdown_lines
 from tests.cli.test_cli import HOSTILE, on_a_terminal
+from tests.support.needed_programs import installed
 from tests.support.world import linux_only, tree, write
 
 FORMATS = ("markdown", "json", "text", "html")
@@ -233,7 +234,7 @@ def server():
 
 @linux_only
 @pytest.mark.slow
-def test_in_chromium_the_page_runs_nothing_and_fetches_nothing(world, claude, server, program):
+def test_in_chromium_the_page_runs_nothing_and_fetches_nothing(world, claude, server):
     url, asked = server
     mark = "document.documentElement.dataset.ran=1"
     attack = (
@@ -251,7 +252,7 @@ def test_in_chromium_the_page_runs_nothing_and_fetches_nothing(world, claude, se
     def opened(path):
         flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
         flags += "--disable-component-update --disable-sync --virtual-time-budget=2000 --dump-dom"
-        command = [program("chromium"), *flags.split(), *["--no-sandbox"] * (os.geteuid() == 0)]
+        command = [installed("chromium"), *flags.split(), *["--no-sandbox"] * (os.geteuid() == 0)]
         command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         command += [f"--user-data-dir={world.folder / 'browser'}", path.as_uri()]
         return subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
