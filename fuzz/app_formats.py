@@ -13,7 +13,9 @@ from unittest import mock
 import apsw
 
 from backup_tool.apps.copilot.change_log import ChangeLog
-from backup_tool.apps.cursor import blob_graph, bubbles
+from backup_tool.apps.cursor.formats import blobs as cursor_blobs
+from backup_tool.apps.cursor.formats import bubbles
+from backup_tool.apps.cursor.formats.agent_store import AgentStore
 from backup_tool.apps.registry import APPS
 from backup_tool.model.app import Reading
 from backup_tool.model.stores import Root
@@ -133,9 +135,12 @@ def cursor_blob_graph(data: bytes) -> None:
     def fetch(blob_id: str) -> bytes:
         return blobs[int(blob_id[:2], 16) % len(blobs)]
 
-    assert set(blob_graph.required_ids(state)) <= set(blob_graph.possible_ids(state))
-    assert all(len(blob_id) == 64 for blob_id in blob_graph.possible_ids_in_any_encoding(data))
-    ids = [message.id for message in blob_graph.read_messages(blob_graph.message_ids(state, fetch), fetch)]
+    assert set(cursor_blobs.required_ids(state)) <= set(cursor_blobs.possible_ids(state))
+    assert all(len(blob_id) == 64 for blob_id in cursor_blobs.possible_ids_in_any_encoding(data))
+    ids = [
+        message.id
+        for message in AgentStore("root", lambda i: state if i == "root" else fetch(i), (), {}).messages()
+    ]
     assert len(ids) == len(set(ids))
 
 

@@ -5,8 +5,8 @@ from backup_tool.apps.claude_code.app import CLAUDE_CODE
 from backup_tool.apps.cline.app import CLINE
 from backup_tool.apps.codex.app import CODEX
 from backup_tool.apps.copilot.app import COPILOT
+from backup_tool.apps.cursor.app import CURSOR
 from backup_tool.apps.cursor.cli import CURSOR_CLI
-from backup_tool.apps.cursor.editor import CURSOR
 from backup_tool.apps.files import PLAIN_FILES
 from backup_tool.apps.gemini.app import GEMINI
 from backup_tool.apps.kilo import KILO

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from backup_tool.apps.copilot.index import MOST_ENTRIES
+from backup_tool.apps.copilot.chat_index import MOST_ENTRIES
 from tests.support.copilot import KEY, START, CopilotHome, request
 from tests.support.doctor import folder_id, uri_of
 from tests.support.editor import get_state, put_state

@@ -1,12 +1,15 @@
-"""Changes the folders in each list, in each conversation's database, and in the project files."""
+"""Plans a project's new folder in each list, in each conversation's database, and in the project files.
+
+The folder inside an encrypted conversation cannot be changed.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from backup_tool.apps.antigravity.conversation import Conversation
-from backup_tool.apps.antigravity.indexes import ID, TABLE, PackedIndex
-from backup_tool.apps.antigravity.products import HISTORY, PROJECTS, Product, find_products
+from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
+from backup_tool.apps.antigravity.formats.lists import ID, TABLE, ProtobufSummaryList
+from backup_tool.apps.antigravity.formats.products import HISTORY, PROJECTS, Product, find_products
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover
 from backup_tool.sqlite.rows import Cell, Row, Text
@@ -15,6 +18,7 @@ from backup_tool.toolkit.cells import bytes_in, text_in
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.protobuf import replaced
 
+# The fields that hold a folder's URI.
 _IN_METADATA = ((1, 1), (1, 2), (7,))
 _IN_SUMMARY = ((9, 1), (9, 2), *((17, *path) for path in _IN_METADATA))
 _IN_PROJECT = ("projectResources.resources.folderUri", "projectResources.resources.gitFolder.folderUri")
@@ -24,12 +28,12 @@ def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
     for product in find_products(mover.draft.live):
         ids = {chat.id for chat in chats} & product.chat_ids
         for chat_id in sorted(ids):
-            _relink_conversation(Conversation(product, chat_id), mover)
+            _relink_conversation(ConversationCopy(product, chat_id), mover)
         if ids:
             _relink_lists(product, ids, mover)
 
 
-def _relink_conversation(copy: Conversation, mover: Mover) -> None:
+def _relink_conversation(copy: ConversationCopy, mover: Mover) -> None:
     def edit(row: Row) -> tuple[str, Row]:
         data = bytes_in(row, "data")
         return copy.id, {"data": _moved(_IN_METADATA, mover, data)} if data else {}
@@ -41,21 +45,23 @@ def _relink_conversation(copy: Conversation, mover: Mover) -> None:
 
 
 def _relink_lists(product: Product, ids: set[str], mover: Mover) -> None:
-    for index in product.candidates:
-        if not ids & index.summaries.keys() or index.objection or index.path in index.tree.corrupt:
+    for chat_list in product.all_lists:
+        if (
+            not ids & chat_list.summaries.keys()
+            or chat_list.unknown_format
+            or chat_list.path in chat_list.tree.corrupt
+        ):
             continue
-        if isinstance(index, PackedIndex):
-            edited = {
-                chat_id: _moved(_IN_SUMMARY, mover, index.raw_summary(chat_id)) for chat_id in sorted(ids)
-            }
-            changed = {
-                chat_id: data for chat_id, data in edited.items() if data != index.raw_summary(chat_id)
-            }
-            index.plan_summaries(changed, mover.draft)
-            for chat_id in changed:  # the list is one change, with one owner
-                mover.draft.verdicts[chat_id] = ("relink", "")
+        if isinstance(chat_list, ProtobufSummaryList):
+            changed = {}
+            for chat_id in sorted(ids):
+                old = chat_list.raw_summary(chat_id)
+                if (new := _moved(_IN_SUMMARY, mover, old)) != old:
+                    changed[chat_id] = new
+                    mover.draft.verdicts[chat_id] = ("relink", "")  # the list is one change, with one owner
+            chat_list.plan_summaries(changed, mover.draft)
         else:
-            mover.rows(index.tree, index.path, TABLE, partial(_edit_row, ids, mover))
+            mover.rows(chat_list.tree, chat_list.path, TABLE, partial(_edit_row, ids, mover))
     path = f"{product.folder}/{HISTORY}"
     prompts = mover.lines(
         product.tree, path, "workspace", only=lambda line: text_at(line, "conversationId") in ids
@@ -76,6 +82,8 @@ def _edit_row(ids: set[str], mover: Mover, row: Row) -> tuple[str, Row] | None:
 
 
 def _moved(paths: Sequence[Sequence[int]], mover: Mover, data: bytes) -> bytes:
+    """Return a protobuf message with the URIs in these fields moved."""
+
     def move(uri: bytes) -> bytes:
         place = mover.relocation.moved(uri.decode("utf-8", "replace"))
         return place.encode("utf-8", "replace") if place else uri

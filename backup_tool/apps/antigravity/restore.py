@@ -1,21 +1,29 @@
-"""Plans the return of Antigravity's chats: each product's copy by itself, and the lists last of all."""
+"""Plans the restore of Antigravity's chats: each product's copy by itself, and the lists last of all.
+
+No entry is ever added for a chat that has no conversation file, as that is reported to break the chat panel.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
-from backup_tool.apps.antigravity.conversation import Conversation
-from backup_tool.apps.antigravity.indexes import Index
-from backup_tool.apps.antigravity.products import PROJECTS, Product, find_products
-from backup_tool.apps.antigravity.steps import Transcript, cut_steps
-from backup_tool.model.chat import Store
+from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
+from backup_tool.apps.antigravity.formats.lists import ProtobufSummaryList, SummaryList, SummaryTable
+from backup_tool.apps.antigravity.formats.products import PROJECTS, Product, find_products
+from backup_tool.apps.antigravity.formats.steps import StepSource, cut_steps
+from backup_tool.apps.antigravity.formats.summary import Summary
+from backup_tool.model.app import Batches
+from backup_tool.model.chat import Chat, Store
 from backup_tool.model.draft import Draft, Mode, Wanted
 from backup_tool.model.view import View, is_prefix
+from backup_tool.toolkit import vscode
 from backup_tool.toolkit.table_target import healthy_image, plan_rebuild, unknown_layout
 
 _ONLY_AN_ENTRY = "the snapshot has only its list entry, which can break Antigravity's chat panel on its own"
+_NO_LIST = "Antigravity has no list yet; start it once, quit it, and run this again"
 
 
-def plan_restores(batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft) -> None:
+def plan_restore(batches: Batches, draft: Draft) -> None:
     planner = _Planner(draft)
     for saved, wanted in batches:
         products = find_products(saved)
@@ -24,21 +32,46 @@ def plan_restores(batches: Iterable[tuple[View, Sequence[Wanted]]], draft: Draft
     planner.plan_lists()
 
 
+def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
+    """Plan entries with no snapshot: from another of the product's lists, or made from the conversation."""
+    for product in find_products(draft.live):
+        own = [chat for chat in chats if product.conversation_paths(chat.id)]
+        # Which of its own lists a version goes by is not known for certain, so they are kept in step.
+        beside = (each for each in product.all_lists if each.tree is product.tree and each.exists)
+        for chat_list in dict.fromkeys((*product.lists_in_use, *beside)):
+            if missing := [chat for chat in own if chat_list.shows(chat.id) is False]:
+                _plan_new_entries(chat_list, product, missing, draft)
+        if not product.lists_in_use:
+            for chat in own:
+                draft.verdicts.setdefault(chat.id, ("unavailable", _NO_LIST))
+
+
+def files_named_by(view: View, lists: Collection[Store]) -> Iterator[Store]:
+    """Yield the conversation files of the chats that these lists name."""
+    for product in find_products(view):
+        for chat_list in product.all_lists:
+            if chat_list.store in lists:
+                for chat_id in chat_list.summaries:
+                    yield from map(product.tree.store, product.conversation_paths(chat_id))
+
+
 class _Planner:
+    """Plans each chat's files at once, and collects its list entries for the end."""
+
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._live = {product.key: product for product in find_products(draft.live)}
-        self._entries: defaultdict[Index, dict[str, Index]] = defaultdict(dict)
+        self._entries: defaultdict[SummaryList, dict[str, SummaryList]] = defaultdict(dict)
         """For each list on disk, the saved list from which each chat's entry comes."""
         self._relisted: set[str] = set()
 
     def plan_chat(self, want: Wanted, products: list[Product]) -> None:
         chat_id, overwrite = want.saved.id, want.mode is Mode.OVERWRITE
-        copies = [Conversation(product, chat_id) for product in products]
+        copies = [ConversationCopy(product, chat_id) for product in products]
         if not copies and want.live is None:
             self._draft.verdicts[chat_id] = ("unavailable", _ONLY_AN_ENTRY)
         for saved, live in self._paired([copy for copy in copies if copy.resumed_from] or copies):
-            if live.findings.is_foreign and not saved.findings.is_foreign:
+            if live.facts.is_unknown_format and not saved.facts.is_unknown_format:
                 raise unknown_layout(live.tree, live.resumed_from[0], "no table of steps")
             if not overwrite and self._refill(saved, live):
                 continue  # whatever else is lost follows in the next round
@@ -51,14 +84,14 @@ class _Planner:
                 self._plan_entries(saved, live, is_replaced=bool(written & set(live.resumed_from)))
 
     def plan_lists(self) -> None:
-        """A list that is one value can be written only once, whichever snapshots its entries come from."""
+        """Plan each list in one go, whichever snapshots its entries come from."""
         for chat_id in self._relisted - self._draft.owners() - self._draft.verdicts.keys():
             self._draft.verdicts[chat_id] = ("relist", "")
-        for index, sources in self._entries.items():
-            index.plan_entries(sources, self._draft)
+        for chat_list, sources in self._entries.items():
+            chat_list.plan_entries(sources, self._draft)
 
-    def _paired(self, copies: list[Conversation]) -> Iterator[tuple[Conversation, Conversation]]:
-        """Each saved copy with its place on disk: its own product, unless it has been moved to another."""
+    def _paired(self, copies: list[ConversationCopy]) -> Iterator[tuple[ConversationCopy, ConversationCopy]]:
+        """Yield each saved copy with its place on disk: its own product, unless it has moved to another."""
         earlier = {copy.product.key for copy in copies if copy.resumed_from}
         taken: set[str] = set()
         for saved in copies:
@@ -69,9 +102,9 @@ class _Planner:
             if key not in self._live:
                 self._live[key] = Product(self._draft.counterpart(saved.tree), saved.product.folder, ())
             taken.add(key)
-            yield saved, Conversation(self._live[key], saved.id)
+            yield saved, ConversationCopy(self._live[key], saved.id)
 
-    def _refill(self, saved: Conversation, live: Conversation) -> bool:
+    def _refill(self, saved: ConversationCopy, live: ConversationCopy) -> bool:
         """Plan to put back the steps whose text was blanked or cut, and say whether there are any."""
         sizes = live.tally.sizes
         if saved.damage or all(sizes.get(step, 0) >= size for step, size in saved.tally.sizes.items()):
@@ -82,13 +115,13 @@ class _Planner:
             for row in cut_steps(saved.database, live.database):
                 edits.copy("steps", {"idx": row["idx"]}, row, saved.tree.files[saved.database.path], saved.id)
                 is_planned = True
-        for log in (transcript for transcript in saved.transcripts if transcript is not saved.database):
+        for log in (source for source in saved.sources if source is not saved.database):
             target = live.product.folder + log.path.removeprefix(saved.product.folder)
             is_planned |= self._draft.refill_lines(live.tree, target, saved.tree, log.path, saved.id)
         return is_planned
 
-    def _plan_files(self, saved: Conversation, live: Conversation, overwrite: bool) -> set[str]:
-        """Returns the conversation files that are written. They go last, as they make it a chat."""
+    def _plan_files(self, saved: ConversationCopy, live: ConversationCopy, overwrite: bool) -> set[str]:
+        """Plan a copy's files, and return the conversation files. Those go last, as they make it a chat."""
         written = set()
         for path in sorted(saved.paths, key=saved.resumed_from.__contains__):
             target = live.product.folder + path.removeprefix(saved.product.folder)
@@ -101,22 +134,29 @@ class _Planner:
                     written.add(target)
         return written
 
-    def _plan_project(self, saved: Conversation, live: Conversation) -> None:
+    def _plan_project(self, saved: ConversationCopy, live: ConversationCopy) -> None:
         path = f"{PROJECTS}/{saved.summary.project_id}.json"
         if path in saved.tree.files and path not in live.tree.files:
             self._draft.put(live.tree, path, saved.tree.files[path], saved.id)
 
-    def _plan_entries(self, saved: Conversation, live: Conversation, *, is_replaced: bool) -> None:
+    def _plan_entries(self, saved: ConversationCopy, live: ConversationCopy, *, is_replaced: bool) -> None:
         chat_id = saved.id
-        sources = {index.store: index for index in saved.product.candidates if chat_id in index.summaries}
-        for index in _lists_to_write(live.product, set(sources), self._draft) if sources else ():
-            is_shown, twin = index.shows(chat_id), sources.get(index.store)
-            where = index.tree.root.path / index.path
-            source = next((s for s in (twin, *sources.values()) if s and index.accepts(s, chat_id)), None)
-            index.require_known()
-            if index.path in index.tree.corrupt:
+        sources = {
+            chat_list.store: chat_list
+            for chat_list in saved.product.all_lists
+            if chat_id in chat_list.summaries
+        }
+        if not sources:
+            return
+        for chat_list in _lists_to_write(live.product, set(sources), self._draft):
+            is_shown, twin = chat_list.shows(chat_id), sources.get(chat_list.store)
+            where = chat_list.tree.root.path / chat_list.path
+            source = next((s for s in (twin, *sources.values()) if s and chat_list.accepts(s, chat_id)), None)
+            if chat_list.unknown_format:
+                raise unknown_layout(chat_list.tree, chat_list.path, chat_list.unknown_format)
+            if chat_list.path in chat_list.tree.corrupt:
                 image = healthy_image(twin.tree, twin.path) if twin else None
-                if plan_rebuild(index.tree, index.path, image, self._draft):
+                if plan_rebuild(chat_list.tree, chat_list.path, image, self._draft):
                     self._relisted.add(chat_id)
             elif is_shown and not (is_replaced and twin):
                 continue
@@ -127,28 +167,52 @@ class _Planner:
                     f"The snapshot has no entry that fits {where}, so that list lacks some chats."
                 )
             else:
-                self._entries[index][chat_id] = source
+                self._entries[chat_list][chat_id] = source
                 self._relisted.add(chat_id)
 
 
-def _lists_to_write(product: Product, had_it: set[Store], draft: Draft) -> list[Index]:
-    """Those that the product goes by, and any other that had the chat.
+def _lists_to_write(product: Product, had_it: set[Store], draft: Draft) -> list[SummaryList]:
+    """Return the lists that the product goes by, and any other that had the chat.
 
     A list is created only if the product has none as good: it would hide every chat that it lacks.
     """
-    earlier = [index for index in product.candidates if index.store in had_it]
+    earlier = [chat_list for chat_list in product.all_lists if chat_list.store in had_it]
     best = next((rank for rank in product.ranks if any(i.exists or i in earlier for i in rank)), [])
-    if any(index.exists and not draft.is_unfinished(index.tree, index.path) for index in best):
-        return [index for index in dict.fromkeys((*best, *earlier)) if index.exists]
+    if any(
+        chat_list.exists and not draft.is_unfinished(chat_list.tree, chat_list.path) for chat_list in best
+    ):
+        return [chat_list for chat_list in dict.fromkeys((*best, *earlier)) if chat_list.exists]
     return earlier
 
 
-def _has_diverged(saved: Conversation, live: Conversation) -> bool:
+def _plan_new_entries(chat_list: SummaryList, product: Product, chats: Sequence[Chat], draft: Draft) -> None:
+    summaries = {chat.id: _summary(product, chat) for chat in chats}
+    entries = {}
+    for chat_id, summary in summaries.items():
+        in_other_lists = (other.raw_summary(chat_id) for other in product.all_lists)
+        entries[chat_id] = next(filter(None, in_other_lists), None) or summary.as_entry()
+        draft.verdicts[chat_id] = ("relist", "")
+    if isinstance(chat_list, ProtobufSummaryList):
+        chat_list.plan_summaries(entries, draft)
+    elif isinstance(chat_list, SummaryTable):
+        chat_list.plan_rows({key: each.as_row(key, entries[key]) for key, each in summaries.items()}, draft)
+
+
+def _summary(product: Product, chat: Chat) -> Summary:
+    summary = ConversationCopy(product, chat.id).summary
+    uri = summary.folder_uri or (vscode.project_to_uri(chat.project) if chat.project else "")
+    return replace(summary, title=chat.title, folder_uri=uri, updated=chat.updated)
+
+
+def _has_diverged(saved: ConversationCopy, live: ConversationCopy) -> bool:
     then, now = set(saved.tally.ids), set(live.tally.ids)
     return bool(live.resumed_from and then - now and now - then)
 
 
-def _is_needed(saved: Conversation, path: str, live: Conversation, target: str, overwrite: bool) -> bool:
+def _is_needed(
+    saved: ConversationCopy, path: str, live: ConversationCopy, target: str, overwrite: bool
+) -> bool:
+    """Say whether the saved file at `path` should be written to `target`."""
     if path == saved.encrypted and live.database and target not in live.tree.files:
         return False  # the app has converted it
     if target not in live.tree.files:
@@ -156,7 +220,7 @@ def _is_needed(saved: Conversation, path: str, live: Conversation, target: str, 
     file, current = saved.tree.files[path], live.tree.files[target]
     if file.version == current.version:
         return False
-    then, now = _transcript_at(saved, path), _transcript_at(live, target)
+    then, now = _source_at(saved, path), _source_at(live, target)
     if then and now and now.ids < then.ids:
         return True
     if saved.database and path == saved.database.path:
@@ -166,5 +230,5 @@ def _is_needed(saved: Conversation, path: str, live: Conversation, target: str, 
     return overwrite or (path == saved.encrypted and live.is_blank and not saved.is_blank)
 
 
-def _transcript_at(copy: Conversation, path: str) -> Transcript | None:
-    return next((transcript for transcript in copy.transcripts if transcript.path == path), None)
+def _source_at(copy: ConversationCopy, path: str) -> StepSource | None:
+    return next((source for source in copy.sources if source.path == path), None)

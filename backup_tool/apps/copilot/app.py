@@ -2,40 +2,32 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from backup_tool.apps.copilot import index, sessions, workspaces
-from backup_tool.errors import Unreadable
-from backup_tool.model.app import (
-    App,
-    DoctorChecks,
-    Program,
-    Relinker,
-    each_snapshot,
-)
+from backup_tool.apps.copilot import chat_index, relink, restore, sessions
+from backup_tool.apps.copilot.read import READER
+from backup_tool.model.app import App, DoctorChecks, Program, Relinker, each_snapshot
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.findings import Finding
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, no_chats
-from backup_tool.model.view import Tree, View
+from backup_tool.model.view import View
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
-from backup_tool.toolkit.copies import Copy, CopyReader
 from backup_tool.toolkit.editor_state import DATABASE, ITEMS
 from backup_tool.toolkit.editors import EDITORS, hosts_of, processes_of_host, user_folder_rules
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE, GLOBAL_STORAGE, WORKSPACES
+from backup_tool.toolkit.workspaces import DEFINITION
 
 _EDITORS = {name: EDITORS[name] for name in ("Code", "Code - Insiders", "Code - OSS", "VSCodium")}
 _EXTENSION = "github.copilot-chat"
 _OF_OTHER_APPS = re.compile(r"\.?(cursor|windsurf|devin|kiro|antigravity)\b", re.IGNORECASE)
 """The editors whose `User` folder is collected for an app of their own."""
-_INDEX = (Rows(ITEMS, index.KEY),)
+_INDEX = (Rows(ITEMS, chat_index.KEY),)
 
 
 _ALLOW_LIST = AllowList(
     Files(f"{WORKSPACES}/*/{sessions.OF_WORKSPACE}/*.{{json,jsonl}}"),
-    Files(f"{WORKSPACES}/*/{sessions.DEFINITION}"),
+    Files(f"{WORKSPACES}/*/{DEFINITION}"),
     Database(f"{WORKSPACES}/*/{DATABASE}", only=_INDEX),
     Files(f"{GLOBAL_STORAGE}/{sessions.OF_EMPTY_WINDOW}/*.{{json,jsonl}}"),
     Database(GLOBAL_DATABASE, only=_INDEX, beside=sessions.OF_EMPTY_WINDOW),
@@ -62,49 +54,19 @@ def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
     yield from ((product, folder) for product, folder in hosts if not _OF_OTHER_APPS.match(product))
 
 
-def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-    """Also lists the copies that were put into other workspaces since the snapshot."""
-    _READER.plan_restore(saved, wanted, draft)
-    _plan_relist([want.live for want in wanted if want.live and want.live.listed is False], draft)
-
-
-def _plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
-    for session in sessions.of_chats(draft.live, chats):
-        with suppress(Unreadable):
-            if session.chat.messages:
-                session.index.add(session.entry(), draft, session.id)
-
-
 def _findings(view: View, chats: Sequence[Chat], machine: Machine) -> Iterator[Finding]:
-    if torn := [chat for chat in chats if chat.damage and chat.messages]:
-        problem = "VS Code cannot open these chats, as a part of each one's file does not parse."
-        fix = "Leave that part out, and keep the original beside it."
-        yield Finding("corrupt", "copilot", torn, problem, fix, _mend)
-    yield from workspaces.findings(view, chats, machine)
+    yield from restore.find_damaged(chats)
+    yield from relink.find_stranded(view, chats, machine)
 
 
-class _Reader(CopyReader):
-    lists_each_copy = True
-
-    def copies(self, tree: Tree) -> Iterator[Copy]:
-        return sessions.find(tree)
-
-
-def _mend(chats: Sequence[Chat], draft: Draft) -> None:
-    for session in sessions.of_chats(draft.live, chats):
-        with suppress(Unreadable):
-            session.mend(draft)
-
-
-_READER = _Reader()
 COPILOT = App(
     name="copilot",
     title="Copilot Chat",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=_READER,
-    plan_restore=each_snapshot(_plan_restore),
+    reader=READER,
+    plan_restore=each_snapshot(restore.plan_restore),
     program=Program(using_root=processes_of_host, how_to_close=lambda _processes: "Quit VS Code completely"),
-    relinker=Relinker(workspaces.plan_relink),
-    doctor=DoctorChecks(findings=_findings, documents=_READER.documents, relist=_plan_relist),
+    relinker=Relinker(relink.plan_relink),
+    doctor=DoctorChecks(findings=_findings, documents=READER.documents, relist=restore.plan_relist),
 )

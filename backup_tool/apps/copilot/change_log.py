@@ -1,4 +1,8 @@
-"""A chat's `.jsonl` file: its whole state, and then the changes to it."""
+"""A chat's `.jsonl` file: its whole state, and then the changes to it.
+
+From time to time VS Code compacts the file to one line. That is no loss, but it erases the record of edits
+and retries, which then look like one.
+"""
 
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -13,10 +17,12 @@ _WHOLE, _SET, _PUSH, _REMOVE = range(4)
 
 
 class ChangeLog:
+    """Replays a log. It holds that one chat in memory."""
+
     def __init__(self) -> None:
         self.state: Json = {}
         self.bad_lines = 0
-        """VS Code opens no chat that has any, even if it is the last and only half written."""
+        """VS Code opens no chat that has a bad line, even if that is the last and only half written."""
         self.ever_asked: set[str] = set()
         """The ids of all requests, including those that an edit or a retry has dropped."""
 
@@ -69,8 +75,8 @@ class ChangeLog:
         self.ever_asked |= _ids_of(objects_at(self.state, "requests"))
 
     def _replace_requests(self, requests: list[Json]) -> None:
-        """An edit cuts the list. One that is put in its place and has none of its requests is a loss."""
         self._note_requests()
+        # An edit only cuts the list. A new list that has none of its requests is a loss.
         if (current := _ids_of(objects_at(self.state, "requests"))).isdisjoint(_ids_of(requests)):
             self.ever_asked -= current
 

@@ -1,4 +1,4 @@
-"""A request is one prompt and its reply."""
+"""Reads requests, each of which is one prompt and its reply. A reply counts as one message."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,10 +17,8 @@ def read_messages(requests: Iterable[Json]) -> Iterator[Message]:
     ids = ContentIds()
     for request in requests:
         prompt = text_at(request, "message", "text") or text_at(request, "message")
-        name, time = (
-            text_at(request, "requestId") or ids.next(prompt),
-            parse_instant(request.get("timestamp")),
-        )
+        name = text_at(request, "requestId") or ids.next(prompt)
+        time = parse_instant(request.get("timestamp"))
         yield Message(name, "user", prompt, time=time)
         items = list_at(request, "response") or [text_at(request, "response")]
         text = "".join(map(_markdown, items))

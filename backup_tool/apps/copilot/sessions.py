@@ -1,4 +1,7 @@
-"""One chat's file in one workspace."""
+"""One chat's file in one workspace: a `.jsonl` log or, from older versions, a `.json` document.
+
+Where both exist, VS Code reads only the log.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +10,7 @@ from functools import cached_property
 from typing import Self
 
 from backup_tool.apps.copilot.change_log import ChangeLog, setting
-from backup_tool.apps.copilot.index import Index, is_valid
+from backup_tool.apps.copilot.chat_index import ChatIndex, is_valid
 from backup_tool.apps.copilot.requests import read_messages, refill_requests, reply_id
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, Message, Tally, as_title
@@ -20,17 +23,19 @@ from backup_tool.toolkit.editor_state import DATABASE
 from backup_tool.toolkit.fields import objects_at, text_at
 from backup_tool.toolkit.record_file import RecordFile, ids_at
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES, uri_to_project
+from backup_tool.toolkit.workspaces import DEFINITION
 
-OF_WORKSPACE, OF_EMPTY_WINDOW, DEFINITION = "chatSessions", "emptyWindowChatSessions", "workspace.json"
+OF_WORKSPACE, OF_EMPTY_WINDOW = "chatSessions", "emptyWindowChatSessions"
 _PATH = re.compile(rf"(?P<storage>.+)/(?:{OF_WORKSPACE}|{OF_EMPTY_WINDOW})/(?P<id>[^/]+)\.jsonl?")
 
 
 def find(tree: Tree) -> Iterator["Session"]:
-    indexes: dict[str, Index] = {}
+    indexes: dict[str, ChatIndex] = {}
     for match in filter(None, map(_PATH.fullmatch, tree.files)):
-        if f"{match[0]}l" not in tree.files:  # the log wins over a `.json` beside it
-            index = indexes.setdefault(match["storage"], _index_of(tree, match["storage"]))
-            yield Session(tree, match[0], match["id"], index)
+        index = indexes.setdefault(match["storage"], _index_of(tree, match["storage"]))
+        session = Session(tree, match[0], match["id"], index)
+        if session.is_log or session.log_path not in tree.files:
+            yield session
 
 
 def of_chats(view: View, chats: Sequence[Chat]) -> Iterator["Session"]:
@@ -40,7 +45,9 @@ def of_chats(view: View, chats: Sequence[Chat]) -> Iterator["Session"]:
 
 @dataclass(frozen=True)
 class Session(Copy):
-    index: Index = field(compare=False)
+    """The copy of a chat that one workspace has, with that workspace's index."""
+
+    index: ChatIndex = field(compare=False)
 
     @property
     def place(self) -> str:
@@ -48,7 +55,20 @@ class Session(Copy):
 
     @property
     def storage(self) -> str:
+        """The folder of its workspace."""
         return self.folder.rpartition("/")[0]
+
+    @property
+    def log_path(self) -> str:
+        return f"{self.folder}/{self.id}.jsonl"
+
+    @property
+    def document_path(self) -> str:
+        return f"{self.folder}/{self.id}.json"
+
+    @property
+    def is_log(self) -> bool:
+        return self.path == self.log_path
 
     @cached_property
     def file(self) -> RecordFile:
@@ -59,11 +79,12 @@ class Session(Copy):
         return self._versions([self.path, f"{self.storage}/{DEFINITION}"]), facts
 
     def examine(self) -> Chat:
-        if self._is_log:
+        if self.is_log:
             log = self._replayed()
             tally, head = Tally.of(read_messages(objects_at(log.state, "requests"))), log.state
-            damage = f"{log.bad_lines} of its lines cannot be read" if log.bad_lines else None
-            damage = damage or (None if head else f"{self.file.name} is empty")
+            damage = None if head else f"{self.file.name} is empty"
+            if log.bad_lines:
+                damage = f"{log.bad_lines} of its lines cannot be read"
             dropped = log.ever_asked.difference(tally.ids)
             retired = {*dropped, *map(reply_id, dropped)}
             has_unread = log.has_unread_content
@@ -71,11 +92,10 @@ class Session(Copy):
             tally, head, damage, retired = Tally.of(self.messages()), self.file.head, self.file.damage, set()
             has_unread = self.file.has_unread_content
         chat = self._describe(tally, tally.ids, {"file": damage}, retired)
+        listed_title = as_title(self.index.get(self.id).get("title"))
         return replace(
             chat,
-            title=as_title(head.get("customTitle"))
-            or as_title(self.index.get(self.id).get("title"))
-            or chat.title,
+            title=as_title(head.get("customTitle")) or listed_title or chat.title,
             project=project_of(self.tree, self.storage),
             created=parse_instant(head.get("creationDate")) or chat.created,
             updated=max(parse_instant(head.get("lastMessageDate")) or 0, chat.updated or 0) or None,
@@ -87,7 +107,7 @@ class Session(Copy):
         return read_messages(self._requests())
 
     def entry(self) -> Json:
-        """Its entry in the index or, failing that, one made from the file."""
+        """Return its entry in the index or, failing that, one made from the file."""
         if is_valid(entry := self.index.get(self.id)):
             return entry | {"sessionId": self.id, "isEmpty": False}
         last = self.chat.updated or self.chat.created or self.tree.files[self.path].modified_ns // 1_000_000
@@ -95,7 +115,7 @@ class Session(Copy):
         return {"sessionId": self.id, "title": title, "lastMessageDate": last, "isEmpty": False}
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
-        """A fresh clone or a new machine gives a folder another workspace. The newest is the one in use."""
+        """Return its place in its folder's newest workspace. A fresh clone or a new machine makes one."""
         storage, uri = self.storage, _workspace_uri(self.tree, self.storage)
         definitions = [file for path, file in live.files.items() if uri and path.endswith(f"/{DEFINITION}")]
         for file in sorted(definitions, key=lambda file: file.modified_ns):
@@ -106,21 +126,22 @@ class Session(Copy):
         return self.filed_in(live, self.storage) if is_for_another_copy else place
 
     def filed_in(self, tree: Tree, storage: str) -> Self:
-        """This chat in a workspace, in the format that it has there, if it is there."""
-        path = storage + self.path.removeprefix(self.storage)
-        document = path.removesuffix("l")
-        path = next((name for name in (f"{document}l", document) if name in tree.files), path)
-        return replace(self, tree=tree, path=path, index=_index_of(tree, storage))
+        """Return this chat in a workspace, in the format that it has there, if it is there."""
+        there = replace(self, tree=tree, path=storage + self.path.removeprefix(self.storage))
+        path = next(
+            (name for name in (there.log_path, there.document_path) if name in tree.files), there.path
+        )
+        return replace(there, path=path, index=_index_of(tree, storage))
 
     def restore(self, into: Self, job: Job) -> bool:
         mode = self.stands_to(into, job)
         if mode is Mode.DIVERGED:
             return False
-        if mode.replaces and into._is_log and not self._is_log:
+        if mode.replaces and into.is_log and not self.is_log:
             return self._restore_beneath(into, job)
         went_on = mode is Mode.FILL and into._goes_on_from(self)
         if went_on:
-            into.mend(job.draft)
+            into.repair(job.draft)
         elif mode.replaces or into.chat.damage:
             self._put(into, job)
         job.bring_back_object(
@@ -143,22 +164,22 @@ class Session(Copy):
             job.draft.put(into.tree, into.path, into.file.with_changes(requests, changes), job.owner)
         return bool(changes)
 
-    def mend(self, draft: Draft) -> None:
+    def repair(self, draft: Draft) -> None:
         """Plan to leave out what makes VS Code reject it."""
-        if content := self._mended():
+        if content := self._repaired():
             draft.keep_beside(self.tree, self.path, self.id)
             draft.put(self.tree, self.path, content, self.id)
 
     def would_hide_messages(self, rival: Self) -> bool:
-        """Whether putting this beside one in the other format loses any, as only the log is read."""
-        if not rival.file.exists or rival._is_log == self._is_log:
+        """Say whether putting this beside a file in the other format would hide any messages."""
+        if not rival.file.exists or rival.is_log == self.is_log:
             return False
-        log, document = (self, rival) if self._is_log else (rival, self)
+        log, document = (self, rival) if self.is_log else (rival, self)
         return not document.outline.messages <= log.outline.messages
 
     def _restore_beneath(self, log: Self, job: Job) -> bool:
-        """The log would win over the document that is put back, and may hide one with newer messages."""
-        if not self.restore(replace(log, path=log.path.removesuffix("l")), job):
+        """Restore a document, and remove the log that would hide it. That may hide a newer document too."""
+        if not self.restore(replace(log, path=log.document_path), job):
             return False
         if not job.overwrite:
             log.file.keep_beside(self.file, job.draft, job.owner)
@@ -166,22 +187,22 @@ class Session(Copy):
         return True
 
     def _goes_on_from(self, saved: Self) -> bool:
-        """For one that has all of those messages. A log can also add to a reply that it has."""
+        """Say whether this has more than a saved copy that it holds. A log can also add to a reply."""
         if self.outline.messages > saved.outline.messages:
             return True
-        return self._is_log and (not saved._is_log or is_prefix(saved.tree, saved.path, self.tree, self.path))
+        return self.is_log and (not saved.is_log or is_prefix(saved.tree, saved.path, self.tree, self.path))
 
     def _put(self, into: Self, job: Job) -> None:
-        target = into.path.removesuffix("l") + "l" * self._is_log
+        target = into.log_path if self.is_log else into.document_path
         if not job.overwrite and target == into.path:
             into.file.keep_beside(self.file, job.draft, job.owner)
-        if content := self._mended():
+        if content := self._repaired():
             job.draft.put(into.tree, target, content, job.owner)
         else:
             job.draft.bring_back(self.tree, self.path, job.owner, replace=True, to=(into.tree, target))
 
-    def _mended(self) -> Generated | None:
-        """The file without what would make VS Code reject it, if it has any such part and messages too."""
+    def _repaired(self) -> Generated | None:
+        """Return the file without what makes VS Code reject it, if it has any such part and messages too."""
 
         def good_lines() -> Iterator[bytes]:
             with self.tree.open(self.path) as stream:
@@ -189,14 +210,10 @@ class Session(Copy):
 
         if not (self.chat.damage and self.chat.messages):
             return None
-        return Generated.streamed(good_lines) if self._is_log else self.file.with_head(self.file.head)
-
-    @property
-    def _is_log(self) -> bool:
-        return self.path.endswith(".jsonl")
+        return Generated.streamed(good_lines) if self.is_log else self.file.with_head(self.file.head)
 
     def _requests(self) -> Iterable[Json]:
-        return objects_at(self._replayed().state, "requests") if self._is_log else self.file
+        return objects_at(self._replayed().state, "requests") if self.is_log else self.file
 
     def _replayed(self) -> ChangeLog:
         log = ChangeLog()
@@ -206,8 +223,8 @@ class Session(Copy):
         return log
 
 
-def _index_of(tree: Tree, storage: str) -> Index:
-    return Index(
+def _index_of(tree: Tree, storage: str) -> ChatIndex:
+    return ChatIndex(
         tree, GLOBAL_DATABASE if storage == f"{WORKSPACES}/no-workspace" else f"{storage}/{DATABASE}"
     )
 

@@ -1,1 +1,6 @@
-"""Cursor: the editor, its Agents Window and its command-line agent."""
+"""Cursor: the editor with its Agents Window, and the command-line agent.
+
+Start at `app.py`, which names the editor's parts. `read.py` finds chats, `restore.py` puts them back with
+`relist.py` and `attachments.py`, and `relink.py` and `doctor.py` move them between workspaces. `cli.py` is
+all of the command-line agent. The records themselves are in `formats/`.
+"""

@@ -1,11 +1,11 @@
-"""The files that belong to an editor chat: transcripts, images, plans, tool output, the host store."""
+"""Plans the restore of an editor chat's files: transcripts, images, plans, tool output, the host store."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from backup_tool.apps.cursor import host_store
-from backup_tool.apps.cursor.transcripts import Transcript, file_name, find_transcripts
+from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
+from backup_tool.apps.cursor.formats.transcripts import Transcript, file_name, find_transcripts
 from backup_tool.model.draft import Draft, Mode, Wanted
 from backup_tool.model.view import Tree, View
 from backup_tool.toolkit import vscode
@@ -15,6 +15,8 @@ _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 
 class Attachments:
+    """The files in one snapshot, by the id of their chat or by the name that a chat mentions them by."""
+
     def __init__(self, saved: View, draft: Draft) -> None:
         self._draft = draft
         self._transcripts, self._live_transcripts = find_transcripts(saved), find_transcripts(draft.live)
@@ -22,18 +24,16 @@ class Attachments:
         self._by_mention: defaultdict[str, list[tuple[Tree, str]]] = defaultdict(list)
         for tree in saved:
             for path in tree.files:
-                self._index(tree, path)
+                self._add(tree, path)
 
-    def _index(self, tree: Tree, path: str) -> None:
+    def _add(self, tree: Tree, path: str) -> None:
         names = path.split("/")
-        if path.startswith((host_store.SESSIONS, AGENT_STORES)):
+        if path.startswith((HOST_SESSIONS, AGENT_STORES)):
             for folder in names[2:-1]:
                 self._by_chat[folder].append((tree, path))
         elif path.startswith(vscode.WORKSPACES) and names[3:4] == ["images"]:
-            for mention in {
-                *_UUID.findall(names[-1])[:1],
-                names[-1].partition(".")[0].removeprefix("image-"),
-            }:
+            stem = names[-1].partition(".")[0].removeprefix("image-")
+            for mention in {stem, *_UUID.findall(names[-1])[:1]}:
                 self._by_mention[mention].append((tree, path))
         elif names[0] == "plans":
             self._by_mention[names[1]].append((tree, path))
@@ -42,12 +42,9 @@ class Attachments:
 
     def plan(self, want: Wanted, mentions: Iterable[str] = ()) -> None:
         chat, draft = want.saved, self._draft
-        # These files are the chat itself if it has no rows. Otherwise they may be newer than its rows.
-        is_hosted = chat.store.path.startswith(host_store.SESSIONS)
+        replace = _replaces(want, is_the_chat=chat.store.path.startswith(HOST_SESSIONS))
         for tree, path in self._by_chat.get(chat.id, ()):
-            draft.bring_back(
-                tree, path, chat.id, replace=want.mode.replaces if is_hosted else want.mode is Mode.OVERWRITE
-            )
+            draft.bring_back(tree, path, chat.id, replace=replace)
         for mention in sorted(mentions):
             for tree, path in self._mentioned(mention):
                 if path not in draft.counterpart(tree).files:
@@ -63,13 +60,17 @@ class Attachments:
 
     def _plan_transcript(self, want: Wanted, transcript: Transcript, on_disk: list[Transcript]) -> None:
         tree, path, draft = transcript.tree, transcript.path, self._draft
-        is_overwritten = want.mode is Mode.OVERWRITE
-        replace = want.mode.replaces if want.saved.store == tree.store(path) else is_overwritten
+        replace = _replaces(want, is_the_chat=want.saved.store == tree.store(path))
         live = draft.counterpart(tree)
         if want.cut and not replace and draft.refill_lines(live, path, tree, path, want.saved.id):
             return
-        if replace and not is_overwritten and path in live.files:
+        if replace and want.mode is not Mode.OVERWRITE and path in live.files:
             draft.keep_unread_lines(live, path, tree, path, want.saved.id)
         has_moved = on_disk and all(other.path != path for other in on_disk)
         if replace or not has_moved:
             draft.bring_back(tree, path, want.saved.id, replace=replace)
+
+
+def _replaces(want: Wanted, *, is_the_chat: bool) -> bool:
+    """Say whether saved files replace those on disk. Beside a chat's rows, they may be newer than those."""
+    return want.mode.replaces if is_the_chat else want.mode is Mode.OVERWRITE

@@ -1,22 +1,22 @@
-"""Chats that Cursor has but does not show, and chats that only its lists still name."""
+"""Finds chats that Cursor has but does not show, and chats that only its lists still name."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 
-from backup_tool.apps.cursor import heads, host_store
-from backup_tool.apps.cursor.attach import plan_attach
-from backup_tool.apps.cursor.identities import Identities, untitled_definition
-from backup_tool.apps.cursor.relist import Relister
-from backup_tool.apps.cursor.sidebar import (
+from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
+from backup_tool.apps.cursor.formats.sidebar import (
+    NO_FOLDER,
     Sidebar,
-    Workspace,
     head_of,
+    last_used,
     open_sidebar,
-    workspace_of,
+    workspace_id_of,
 )
-from backup_tool.apps.cursor.state_db import BUBBLE, ROOT
+from backup_tool.apps.cursor.formats.state_db import BUBBLE, ROOT
+from backup_tool.apps.cursor.project_workspaces import ProjectWorkspaces, untitled_definition
+from backup_tool.apps.cursor.relink import plan_moves
+from backup_tool.apps.cursor.relist import Relister
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
@@ -28,34 +28,71 @@ from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
 from backup_tool.toolkit import vscode
 from backup_tool.toolkit.fields import object_at, text_at
+from backup_tool.toolkit.workspaces import Workspace
 
-_NO_FOLDER = "empty-window"
-_CLOUD = "bc-"
+_CLOUD_CHAT = "bc-"
 
 
 def find_stranded(view: View, chats: Sequence[Chat], machine: Machine) -> Iterator[Finding]:
+    """Yield the chats that are listed under a workspace which the user no longer opens."""
     for tree in view:
         groups = defaultdict(list)
         for chat in chats:
-            is_filed = chat.listed and not chat.store.path.startswith(host_store.SESSIONS)
-            if is_filed and chat.store.root == tree.root.key:
-                groups[workspace_of(chat), chat.project].append(chat)
+            if (
+                chat.listed
+                and chat.store.root == tree.root.key
+                and not chat.store.path.startswith(HOST_SESSIONS)
+            ):
+                groups[workspace_id_of(chat), chat.project].append(chat)
         with suppress(Unreadable), open_sidebar(tree) as sidebar:
-            identities = Identities(tree, sidebar.workspaces, machine)
+            workspaces = ProjectWorkspaces(tree, sidebar.workspaces, machine)
             for (workspace_id, project), group in groups.items():
                 definition = untitled_definition(project)
                 if definition and definition not in tree.files and tree.knows(definition):
-                    yield from _discarded(sidebar, identities, group, definition)
+                    yield _in_discarded_workspace(sidebar, workspaces, group, definition)
                 elif project:
-                    target = identities.current(workspace_id, project)
+                    target = workspaces.current(workspace_id, project)
                     if target and target.id != workspace_id:
                         kind: Kind = "untitled-workspace" if definition else "other-workspace"
-                        yield _attachable(kind, tree, group, target, _why(project, target))
-                elif workspace_id == _NO_FOLDER or (workspace_id.isdecimal() and len(workspace_id) < 32):
-                    yield from _without_folder(sidebar, identities, group)
+                        yield _fixed_by_moving(kind, tree, group, target, _why_stranded(project, target))
+                elif workspace_id == NO_FOLDER or (workspace_id.isdecimal() and len(workspace_id) < 32):
+                    yield from _without_folder(sidebar, workspaces, group)
 
 
-def _why(project: str, target: Workspace) -> str:
+def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
+    """Plan list entries for chats that are on disk. One whose project is unknown goes in no folder."""
+    without_project = set()
+    for tree in draft.live:
+        own = [chat for chat in chats if chat.store == tree.store(vscode.GLOBAL_DATABASE)]
+        if not own:
+            continue
+        with open_sidebar(tree) as sidebar:
+            sidebar.database.require_known_schema(tree, vscode.GLOBAL_DATABASE)
+            relister = Relister(sidebar, sidebar, draft)
+            for chat in own:
+                workspace_id = workspace_id_of(chat) or _likely_workspace(sidebar, chat)
+                relister.plan(Wanted(chat, chat, Mode.FILL), workspace_id)
+                if workspace_id == NO_FOLDER:
+                    without_project.add(chat.id)
+    for chat_id in without_project & draft.owners():
+        draft.verdicts[chat_id] = ("relist", "its project is unknown, so look in the Agents Window")
+
+
+def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
+    """Yield the chats that a list names and whose rows are gone."""
+    for tree in view:
+        with suppress(Unreadable), open_sidebar(tree) as sidebar:
+            for chat_id in sorted(chat_id for chat_id in _listed_ids(sidebar) if chat_id not in present):
+                entry = sidebar.entry(chat_id)
+                head, name = entry.head, text_at(entry.head, "name")
+                if chat_id.startswith(_CLOUD_CHAT) or head.get("isDraft") or object_at(head, "subagentInfo"):
+                    continue  # it is normal for these to have no rows
+                if name and entry.listed and not sidebar.database.content.get(ROOT + chat_id):
+                    project = vscode.identifier_to_project(sidebar.identifier(entry.workspace_id or "", head))
+                    yield Trace(tree, vscode.GLOBAL_DATABASE, chat_id, name, project, last_used(head))
+
+
+def _why_stranded(project: str, target: Workspace) -> str:
     if untitled_definition(project):
         return "These chats belong to an untitled workspace, as after “Add Folder to Workspace”."
     if target.project == project:
@@ -63,109 +100,72 @@ def _why(project: str, target: Workspace) -> str:
     return f"These chats belong to {project}, and Cursor takes {target.project} for another folder."
 
 
-def _attachable(kind: Kind, tree: Tree, chats: Sequence[Chat], target: Workspace, problem: str) -> Finding:
+def _fixed_by_moving(
+    kind: Kind, tree: Tree, chats: Sequence[Chat], target: Workspace, problem: str
+) -> Finding:
     def repair(chosen: Sequence[Chat], draft: Draft) -> None:
-        plan_attach(tree, ((chat, target) for chat in chosen), draft)
+        plan_moves(tree, ((chat, target) for chat in chosen), draft)
 
     return Finding(kind, tree.root.tool, chats, problem, f"Attach them to {target.project}.", repair)
 
 
-def _without_folder(sidebar: Sidebar, identities: Identities, chats: Sequence[Chat]) -> Iterator[Finding]:
-    """Such a chat is normal, unless it is about one project."""
+def _without_folder(
+    sidebar: Sidebar, workspaces: ProjectWorkspaces, chats: Sequence[Chat]
+) -> Iterator[Finding]:
+    """Of the chats from a window with no folder, which are normal, yield those about just one project."""
     by_folder = defaultdict(list)
     for chat in chats:
-        if len(folders := _folders_named_by(sidebar, [chat])) == 1:
+        if len(folders := _projects_mentioned(sidebar, [chat])) == 1:
             by_folder[folders[0]].append(chat)
     for folder, group in by_folder.items():
-        if target := identities.current("", folder):
+        if target := workspaces.current("", folder):
             problem = f"These chats are about {folder}, but began in a window with no folder."
-            yield _attachable("other-workspace", sidebar.tree, group, target, problem)
+            yield _fixed_by_moving("other-workspace", sidebar.tree, group, target, problem)
 
 
-def _discarded(
-    sidebar: Sidebar, identities: Identities, chats: Sequence[Chat], path: str
-) -> Iterator[Finding]:
-    tree, folders = sidebar.tree, _folders_named_by(sidebar, chats)
+def _in_discarded_workspace(
+    sidebar: Sidebar, workspaces: ProjectWorkspaces, chats: Sequence[Chat], path: str
+) -> Finding:
+    tree, folders = sidebar.tree, _projects_mentioned(sidebar, chats)
     problem = "These chats belong to an untitled workspace that was closed with “Don't Save”."
-    if len(folders) == 1 and (target := identities.current("", folders[0])):
-        yield _attachable("untitled-workspace", tree, chats, target, problem)
-        return
-    document = {"folders": [{"uri": vscode.project_to_uri(folder)} for folder in folders]}
+    if len(folders) == 1 and (target := workspaces.current("", folders[0])):
+        return _fixed_by_moving("untitled-workspace", tree, chats, target, problem)
+
+    def recreate(chosen: Sequence[Chat], draft: Draft) -> None:
+        definition = {"folders": [{"uri": vscode.project_to_uri(folder)} for folder in folders]}
+        draft.put(tree, path, Generated.of(jsontext.dumps(definition)), None)
+        for chat in chosen:
+            draft.verdicts[chat.id] = ("repair", "its workspace is recreated")
+
     fix = f'Recreate the workspace. Then open it with: cursor "{tree.root.path / path}"'
-    repair = partial(_recreate, tree, path, Generated.of(jsontext.dumps(document)))
-    yield Finding("untitled-workspace", tree.root.tool, chats, problem, fix, repair)
+    return Finding("untitled-workspace", tree.root.tool, chats, problem, fix, recreate)
 
 
-def _recreate(tree: Tree, path: str, content: Generated, chats: Sequence[Chat], draft: Draft) -> None:
-    draft.put(tree, path, content, None)
-    draft.verdicts.update({chat.id: ("repair", "its workspace is recreated") for chat in chats})
-
-
-def _folders_named_by(sidebar: Sidebar, chats: Sequence[Chat]) -> list[str]:
-    """The known projects in which these chats mention a file."""
-    projects = {
-        w.project
-        for w in sidebar.workspaces.values()
-        if w.project and not vscode.is_workspace_file(w.project)
-    }
-    marks = {project: _marks(project) for project in projects}
+def _projects_mentioned(sidebar: Sidebar, chats: Sequence[Chat]) -> list[str]:
+    """Return the known project folders in which these chats mention a file."""
+    known = (workspace.project for workspace in sidebar.workspaces.values())
+    spellings = {each: _spellings(each) for each in known if each and not vscode.is_workspace_file(each)}
     content, found = sidebar.database.content, set[str]()
     for chat in chats:
         for key in (ROOT + chat.id, *content.keys(f"{BUBBLE}{chat.id}:")):
             value = content.get(key) or b""
-            found |= {project for project in projects - found if any(m in value for m in marks[project])}
+            found |= {each for each in spellings.keys() - found if any(s in value for s in spellings[each])}
     return sorted(folder for folder in found if not any(below(other, folder) for other in found))
 
 
-def _marks(project: str) -> tuple[bytes, ...]:
+def _spellings(project: str) -> tuple[bytes, bytes]:
+    """Return how the path of a file in a project starts in JSON, as a path and as a URI."""
     separator = "/" if "/" in project else "\\"
     return jsontext.dumps(project + separator)[1:-1], f"{vscode.project_to_uri(project)}/".encode()
 
 
-def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
-    homeless = set()
-    for tree in draft.live:
-        own = [chat for chat in chats if chat.store == tree.store(vscode.GLOBAL_DATABASE)]
-        if not own:
-            continue
-        with open_sidebar(tree) as sidebar:
-            sidebar.database.require_known_schema(tree.root.path / vscode.GLOBAL_DATABASE, for_content=True)
-            relister = Relister(sidebar, sidebar, draft)
-            for chat in own:
-                workspace_id = workspace_of(chat) or _likely_workspace(sidebar, chat)
-                relister.plan(Wanted(chat, chat, Mode.FILL), workspace_id)
-                if workspace_id == _NO_FOLDER:
-                    homeless.add(chat.id)
-    for chat_id in homeless & draft.owners():
-        draft.verdicts[chat_id] = ("relist", "its project is unknown, so look in the Agents Window")
-
-
 def _likely_workspace(sidebar: Sidebar, chat: Chat) -> str:
-    """The last one used for its project. Should that be out of date, `other-workspace` follows."""
-    projects = [chat.project] if chat.project else _folders_named_by(sidebar, [chat])
+    """Return the workspace last used for a chat's project. If that is stale, `find_stranded` reports it."""
+    projects = [chat.project] if chat.project else _projects_mentioned(sidebar, [chat])
     files = sidebar.tree.files
     known = (w for w in sidebar.workspaces.values() if [w.project] == projects and w.database in files)
     latest = max(known, key=lambda workspace: files[workspace.database].modified_ns, default=None)
-    return latest.id if latest else _NO_FOLDER
-
-
-def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
-    for tree in view:
-        with suppress(Unreadable), open_sidebar(tree) as sidebar:
-            for chat_id in sorted(chat_id for chat_id in _listed_ids(sidebar) if chat_id not in present):
-                entry = sidebar.entry(chat_id)
-                head, name = entry.head, text_at(entry.head, "name")
-                is_normal = (
-                    chat_id.startswith(_CLOUD) or head.get("isDraft") or object_at(head, "subagentInfo")
-                )
-                if (
-                    name
-                    and entry.listed
-                    and not is_normal
-                    and not sidebar.database.content.get(ROOT + chat_id)
-                ):
-                    project = vscode.identifier_to_project(sidebar.identifier(entry.workspace or "", head))
-                    yield Trace(tree, vscode.GLOBAL_DATABASE, chat_id, name, project, heads.recency(head))
+    return latest.id if latest else NO_FOLDER
 
 
 def _listed_ids(sidebar: Sidebar) -> set[str]:

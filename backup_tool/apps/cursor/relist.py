@@ -1,35 +1,38 @@
-"""Plans a chat's list entry, in the era that the target uses."""
+"""Plans a chat's entry in Cursor's lists. It goes where the Cursor on disk keeps its list now."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
-from backup_tool.apps.cursor import heads
-from backup_tool.apps.cursor.sidebar import (
+from backup_tool.apps.cursor.formats.sidebar import (
     GLOBAL_LIST,
-    HEADS_SHAPE,
+    MEMBERSHIP,
     OLD_TABLE_FLAG,
+    PLANS,
+    PROJECTS,
     TABLE_FLAG,
     WORKSPACE_LIST,
+    ItemList,
     Sidebar,
+    head_from_root,
     head_of,
+    last_used,
+    table_row,
+    valid_head,
 )
-from backup_tool.apps.cursor.state_db import HEADERS, ITEMS, ROOT, StateDb
+from backup_tool.apps.cursor.formats.state_db import HEADERS, ITEMS, ROOT, StateDb
 from backup_tool.errors import Unreadable
-from backup_tool.model.draft import DatabaseDraft, Draft, Mode, Wanted
+from backup_tool.model.draft import Draft, Mode, Wanted
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Text
-from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit import vscode
-from backup_tool.toolkit.fields import as_text, objects_at, text_at
-from backup_tool.toolkit.json_list import JsonList, ListShape
+from backup_tool.toolkit.fields import as_text
+from backup_tool.toolkit.json_list import JsonList
 from backup_tool.toolkit.key_values import key_match
 from backup_tool.toolkit.table_target import open_database
-
-PROJECTS, MEMBERSHIP = "glass.localAgentProjects.v1", "glass.localAgentProjectMembership.v1"
-_PLANS = "composer.planRegistry"
+from backup_tool.toolkit.vscode import GLOBAL_DATABASE
+from backup_tool.toolkit.workspaces import Workspace
 
 
 @contextmanager
@@ -42,17 +45,17 @@ def open_target(live: Tree, path: str, saved: StateDb, draft: Draft) -> Iterator
     schema = Schema.of(saved.connection)
     with open_database(live, path, draft, schema) as connection:
         database = StateDb(connection, partial(live.corrupt.setdefault, path))
-        database.require_known_schema(live.root.path / path, for_content=path == vscode.GLOBAL_DATABASE)
-        if draft.is_planned_with(schema):  # the flags say which of its tables rule
+        database.require_known_schema(live, path)
+        if draft.is_planned_with(schema):  # a new database needs the flags that say which list counts
             for store, key in ((saved.content, TABLE_FLAG), (saved.items, OLD_TABLE_FLAG)):
                 if flag := store.row(key):
                     draft.database(live, path).edits.put(store.table.name, key_match(key), flag, None)
         yield database
 
 
-def editable_list(
-    live: Tree, path: str, database: StateDb, key: str, shape: ListShape, draft: Draft
-) -> JsonList | None:
+def editable_list(live: Tree, path: str, database: StateDb, which: ItemList, draft: Draft) -> JsonList | None:
+    """Return a list for editing, or None, with a note, if it does not parse."""
+    key, shape = which
     try:
         return draft.database(live, path).json_list(ITEMS, key, shape, lambda: database.items.row(key))
     except ValueError:
@@ -61,60 +64,60 @@ def editable_list(
 
 
 class Relister:
+    """Adds chats to the lists on disk, with their entries from the saved lists."""
+
     def __init__(self, saved: Sidebar, live: Sidebar, draft: Draft) -> None:
         self._saved, self._live, self._draft = saved, live, draft
-        self._plan: DatabaseDraft = draft.database(live.tree, vscode.GLOBAL_DATABASE)
+        self._plan = draft.database(live.tree, GLOBAL_DATABASE)
         self._workspace_lists: dict[str, JsonList | None] = {}
-        has_rows = live.has_table and not live.database.headers.is_empty()
-        # A target that shows no sign of any era gets the saved one.
+        # A data folder that shows no sign of which list it uses gets the kind that was saved.
         is_blank = self._plan.schema or not (
-            live.table_rules or live.has_global_list or live.has_workspace_lists
+            live.uses_table or live.has_global_list or live.has_workspace_lists
         )
-        era = saved if is_blank and (live.has_table or not saved.table_rules) else live
-        self._to_table = live.has_table and (era.table_rules or has_rows)
-        # A missing global list was wiped, unless the workspaces have taken over since.
-        was_wiped = saved.has_global_list and not saved.table_rules
-        was_wiped &= saved.has_workspace_lists or not era.has_workspace_lists
-        self._to_global_list = not era.table_rules and (era.has_global_list or was_wiped)
-        self._to_workspace = not (era.table_rules or self._to_global_list) and (
-            era.has_workspace_lists or not self._to_table
-        )
+        model = saved if is_blank and (live.has_table or not saved.uses_table) else live
+        # A missing global list was wiped, unless the workspaces' lists have taken over since.
+        had_global_list = saved.has_global_list and not saved.uses_table
+        was_wiped = had_global_list and (saved.has_workspace_lists or not model.has_workspace_lists)
+        self._to_table = live.has_table and (model.uses_table or not live.database.headers.is_empty())
+        self._to_global_list = not model.uses_table and (model.has_global_list or was_wiped)
+        has_global_kind = model.uses_table or self._to_global_list
+        self._to_workspace = not has_global_kind and (model.has_workspace_lists or not self._to_table)
 
     def plan(self, want: Wanted, likely_workspace: str | None = None) -> None:
+        """Plan a chat's entry, unless it has one that is as good."""
         chat, saved = want.saved, self._saved
-        entry, present = saved.entry(chat.id), self._live.entry(chat.id)
-        is_stale = want.mode is Mode.REPLACE and heads.recency(entry.head) > heads.recency(present.head)
-        if present.listed and not (entry.listed and (is_stale or want.mode is Mode.OVERWRITE)):
+        entry, current = saved.entry(chat.id), self._live.entry(chat.id)
+        is_stale = want.mode is Mode.REPLACE and last_used(entry.head) > last_used(current.head)
+        if current.listed and not (entry.listed and (is_stale or want.mode is Mode.OVERWRITE)):
             return
         root = saved.database.content.json_object(ROOT + chat.id) or {}
-        workspace = saved.owner(chat.id, entry, root) or likely_workspace
-        if not entry.head and (chat.relation in ("subagent", "best-of-n") or not workspace):
+        workspace_id = saved.workspace_id(chat.id, entry, root) or likely_workspace
+        if not entry.head and (chat.relation in ("subagent", "best-of-n") or not workspace_id):
             if not chat.relation:
                 self._draft.note(
                     "A chat that had no list entry and no known workspace comes back without either."
                 )
             return
-        own = entry.head or heads.head_from_root(chat.id, root)
-        head = heads.made_acceptable(
-            own, chat.title, saved.identifier(workspace, own, root) if workspace else {}
+        head = entry.head or head_from_root(chat.id, root)
+        head = valid_head(
+            head, chat.title, saved.identifier(workspace_id, head, root) if workspace_id else {}
         )
         row = saved.row(chat.id)
         if self._to_table or (row and self._live.has_table):
             if not (row and isinstance(row["value"], Text) and head_of(row)):
-                row = heads.table_row(chat.id, head)
+                row = table_row(chat.id, head)
             self._put_row(chat.id, self._live.database.headers.fit(row))
-        if self._to_global_list:
-            self._set(GLOBAL_LIST, HEADS_SHAPE, chat.id, saved.global_heads.get(chat.id, head), chat.id)
-        if self._to_workspace and workspace:
-            listed_there = saved.workspaces[workspace].heads if workspace in saved.workspaces else {}
-            self._put_in_workspace(workspace, chat.id, listed_there.get(chat.id, head))
-        self._plan_membership(chat.id, workspace)
+        if self._to_global_list and (entries := self._global_list(GLOBAL_LIST)):
+            entries.set(chat.id, saved.global_heads.get(chat.id, head), chat.id)
+        if self._to_workspace and workspace_id:
+            self._put_in_workspace(workspace_id, chat.id, head)
+        self._plan_membership(chat.id, workspace_id)
 
     def plan_registry(self, chat_id: str) -> None:
-        """Bring back the entries of the chat's plans."""
+        """Plan the entries of the chat's plans in Cursor's registry of plans."""
         for plan_id, entry, text in self._saved_plans:
             if chat_id in text:
-                self._set(_PLANS, ListShape(), plan_id, entry, chat_id, replace=False)
+                self._add_if_absent(PLANS, plan_id, entry, chat_id)
 
     def _put_row(self, chat_id: str, row: Row) -> None:
         current = self._live.row(chat_id)
@@ -123,71 +126,52 @@ class Relister:
 
     def _put_in_workspace(self, workspace_id: str, chat_id: str, head: Json) -> None:
         if workspace_id not in self._workspace_lists:
-            self._workspace_lists[workspace_id] = self._open_workspace_list(workspace_id)
+            self._workspace_lists[workspace_id] = self._open_workspace_list(Workspace(workspace_id, {}))
+        if saved := self._saved.workspaces.get(workspace_id):
+            head = saved.heads.get(chat_id, head)
         if entries := self._workspace_lists[workspace_id]:
             entries.set(chat_id, head, chat_id)
 
-    def _open_workspace_list(self, workspace_id: str) -> JsonList | None:
-        saved, live, folder = self._saved.tree, self._live.tree, f"{vscode.WORKSPACES}/{workspace_id}"
-        path = f"{folder}/state.vscdb"
+    def _open_workspace_list(self, workspace: Workspace) -> JsonList | None:
+        saved, live, path = self._saved.tree, self._live.tree, workspace.database
         if path not in saved.files and path not in live.files:
-            self._draft.note(f"Workspace {workspace_id} has no database, so its chats cannot be listed.")
+            self._draft.note(f"Workspace {workspace.id} has no database, so its chats cannot be listed.")
             return None
         try:
             with (
                 StateDb.open(saved if path in saved.files else live, path) as model,
                 open_target(live, path, model, self._draft) as database,
             ):
-                entries = editable_list(live, path, database, WORKSPACE_LIST, HEADS_SHAPE, self._draft)
+                entries = editable_list(live, path, database, WORKSPACE_LIST, self._draft)
         except Unreadable as error:
             if path in live.corrupt:
                 raise
             self._draft.note(f"{error.message} Its chats cannot be listed.")
             return None
-        if entries and f"{folder}/workspace.json" in saved.files:
-            self._draft.bring_back(saved, f"{folder}/workspace.json", None)
+        if entries and workspace.definition_path in saved.files:
+            self._draft.bring_back(saved, workspace.definition_path, None)
         return entries
 
     def _plan_membership(self, chat_id: str, workspace_id: str | None) -> None:
-        """Some versions of the Agents Window show a chat only under a project."""
-        project_id = self._saved_membership.get(chat_id)
+        """File the chat under its project in the Agents Window, or under the one that its workspace has."""
+        project_id = self._saved.membership.get(chat_id)
         if not isinstance(project_id, str):
             return
-        projects = self._live_projects
-        if project_id not in projects:
-            same_workspace = (i for i, p in projects.items() if text_at(p, "workspace", "id") == workspace_id)
-            project_id = next(same_workspace, project_id)
-            if project := self._saved_projects.get(project_id):
-                self._set(PROJECTS, ListShape(id_field="id"), project_id, project, chat_id, replace=False)
-        self._set(MEMBERSHIP, ListShape(), chat_id, project_id, chat_id, replace=False)
+        if project_id not in self._live.projects:
+            project_id = self._live.project_of_workspace(workspace_id) or project_id
+            if project := self._saved.projects.get(project_id):
+                self._add_if_absent(PROJECTS, project_id, project, chat_id)
+        self._add_if_absent(MEMBERSHIP, chat_id, project_id, chat_id)
 
-    def _set(
-        self, key: str, shape: ListShape, entry_id: str, entry: Any, owner: str, *, replace: bool = True
-    ) -> None:
-        live = self._live
-        entries = editable_list(live.tree, vscode.GLOBAL_DATABASE, live.database, key, shape, self._draft)
-        if entries and (replace or entries.get(entry_id) is None):
+    def _add_if_absent(self, which: ItemList, entry_id: str, entry: Any, owner: str) -> None:
+        entries = self._global_list(which)
+        if entries and entries.get(entry_id) is None:
             entries.set(entry_id, entry, owner)
 
-    @cached_property
-    def _saved_membership(self) -> Json:
-        return self._saved.database.items.json_object(MEMBERSHIP) or {}
+    def _global_list(self, which: ItemList) -> JsonList | None:
+        return editable_list(self._live.tree, GLOBAL_DATABASE, self._live.database, which, self._draft)
 
     @cached_property
     def _saved_plans(self) -> list[tuple[str, Any, str]]:
-        plans = self._saved.database.items.json_object(_PLANS) or {}
+        plans = self._saved.database.items.json_object(PLANS.key) or {}
         return [(plan_id, entry, as_text(entry)) for plan_id, entry in plans.items()]
-
-    @cached_property
-    def _saved_projects(self) -> dict[str, Json]:
-        return read_projects(self._saved.database)
-
-    @cached_property
-    def _live_projects(self) -> dict[str, Json]:
-        return read_projects(self._live.database)
-
-
-def read_projects(database: StateDb) -> dict[str, Json]:
-    with suppress(ValueError):
-        return {text_at(p, "id"): p for p in objects_at(jsontext.loads(database.items.get(PROJECTS) or b""))}
-    return {}

@@ -1,27 +1,46 @@
-"""Plans the return of editor chats."""
+"""Plans the restore of editor chats.
+
+A chat in the global database gets its own rows, then the blobs and file contents that it refers to, then
+its list entry (`relist.py`) and its files (`attachments.py`). No other row changes.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
-from backup_tool.apps.cursor import early_chats, host_store, lost_text
 from backup_tool.apps.cursor.attachments import Attachments
-from backup_tool.apps.cursor.closure import Closure, owned_keys
+from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS, host_database
+from backup_tool.apps.cursor.formats.bubbles import size_of
+from backup_tool.apps.cursor.formats.chat_rows import ChatRows, owned_keys
+from backup_tool.apps.cursor.formats.composer import Composer
+from backup_tool.apps.cursor.formats.early_chats import find_early_chats
+from backup_tool.apps.cursor.formats.sidebar import Sidebar, read_workspaces
+from backup_tool.apps.cursor.formats.state_db import (
+    BLOB,
+    BUBBLE,
+    CHUNK,
+    CONTENT,
+    DRAFT,
+    ROOT,
+    StateDb,
+    is_sound,
+)
 from backup_tool.apps.cursor.relist import Relister, editable_list, open_target
-from backup_tool.apps.cursor.sidebar import Sidebar, read_workspaces
-from backup_tool.apps.cursor.state_db import BUBBLE, CHUNK, CONTENT, DRAFT, ROOT, StateDb, is_sound
 from backup_tool.model.chat import Store
 from backup_tool.model.draft import Draft, Mode, Wanted
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.view import File, Tree, View, tree_of
-from backup_tool.sqlite.rows import Row
+from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system import jsontext
-from backup_tool.toolkit import vscode
-from backup_tool.toolkit.fields import list_at
+from backup_tool.system.jsontext import Json
+from backup_tool.toolkit.fields import list_at, object_at
 from backup_tool.toolkit.key_values import KeyValues, key_match
-from backup_tool.toolkit.refill import refill_by_position
+from backup_tool.toolkit.refill import merge, refill, refill_by_position
+from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES
+from backup_tool.toolkit.workspaces import DEFINITION
 
 _CAUTION = (
-    "Cursor's makers advise against editing its database. Only the rows counted above are written, "
+    "Cursor's makers advise against editing its database. Only these chats' rows are written, "
     "and `chatbak undo` takes them back."
 )
 
@@ -30,120 +49,207 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     attachments = Attachments(saved, draft)
     by_store: defaultdict[Store, list[Wanted]] = defaultdict(list)
     for want in wanted:
-        is_joinable = want.saved.store.path == vscode.GLOBAL_DATABASE and want.mode is Mode.DIVERGED
-        if want.mode is Mode.DIVERGED and not (is_joinable and lost_text.has_lost_its_list(want)):
+        if want.mode is Mode.DIVERGED and not _has_lost_its_list(want):
             draft.conflict(want.saved.id)
         else:
             by_store[want.saved.store].append(want)
     for store, wants in by_store.items():
         tree = tree_of(saved, store)
-        if store.path == vscode.GLOBAL_DATABASE:
+        if store.path == GLOBAL_DATABASE:
             _plan_composers(tree, wants, attachments, draft)
             continue
-        if store.path.startswith(vscode.WORKSPACES):
+        if store.path.startswith(WORKSPACES):
             _plan_early_chats(tree, store.path, wants, draft)
         for want in wants:
-            if want.mode is Mode.FILL and store.path.startswith(host_store.SESSIONS):
-                lost_text.plan_hosted_blobs(tree, want, draft)
+            if want.mode is Mode.FILL and store.path.startswith(HOST_SESSIONS):
+                _plan_hosted_blobs(tree, want, draft)
             attachments.plan(want)
 
 
+def shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+    """Yield the table and the key of each blob and file content that these chats rely on."""
+    for tree in view:
+        if GLOBAL_DATABASE in tree.files:
+            with StateDb.open(tree, GLOBAL_DATABASE) as database:
+                for chat_id, keys in owned_keys(database.content, chat_ids).items():
+                    rows = ChatRows(database.content, chat_id, keys)
+                    for _ in rows.owned():
+                        pass
+                    yield from ((CONTENT, key_match(key)) for key, _ in rows.shared())
+
+
+def _has_lost_its_list(want: Wanted) -> bool:
+    """Say whether the chat in the global database has none of the saved messages, and only newer ones."""
+    saved, live = want.saved, want.live
+    if live is None or live.damage or not saved.store.path == live.store.path == GLOBAL_DATABASE:
+        return False
+    return saved.outline.load().messages.isdisjoint(live.outline.load().messages)
+
+
 def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, draft: Draft) -> None:
-    live, path = draft.counterpart(tree), vscode.GLOBAL_DATABASE
-    with StateDb.open(tree, path) as source, open_target(live, path, source, draft) as target:
+    live = draft.counterpart(tree)
+    with (
+        StateDb.open(tree, GLOBAL_DATABASE) as source,
+        open_target(live, GLOBAL_DATABASE, source, draft) as target,
+    ):
         saved_lists = Sidebar(tree, source, read_workspaces(tree))
         relister = Relister(saved_lists, Sidebar(live, target, read_workspaces(live)), draft)
-        plan = draft.database(live, path)
+        plan, file = draft.database(live, GLOBAL_DATABASE), tree.files[GLOBAL_DATABASE]
         keys = owned_keys(source.content, {want.saved.id for want in wants})
         # Oldest first is about the order of the file, so each stored frame is unpacked once or twice.
         for want in sorted(wants, key=lambda want: want.saved.created or 0):
             chat_id = want.saved.id
-            contents = chat_id, source.content, target.content, plan.edits
-            if want.mode is Mode.DIVERGED and not lost_text.plan_joined_list(*contents):
+            restore = _ComposerRestore(chat_id, file, source.content, target.content, plan.edits)
+            if want.mode is Mode.DIVERGED and not restore.join_lists():
                 draft.conflict(chat_id)
                 continue
             if want.mode is Mode.FILL and want.cut:
-                lost_text.plan_bubbles(*contents)
-            closure = Closure(source.content, chat_id, keys[chat_id])
-            closure.scan_text(jsontext.dumps(saved_lists.entry(chat_id).head))
-            _plan_rows(want, closure, tree.files[path], target.content, plan.edits)
-            if want.mode is Mode.REPLACE and want.live and want.live.damage:
-                _tell_of_stray_messages(want, source.content, target.content, draft)
+                restore.refill_bubbles()
+            rows = ChatRows(source.content, chat_id, keys[chat_id])
+            rows.scan_text(jsontext.dumps(saved_lists.entry(chat_id).head))
+            restore.copy_own_rows(rows, want.mode)
+            restore.copy_shared_rows(rows)
+            # The saved list takes the place of a ruined one, and does not name the messages since.
+            if (
+                want.mode is Mode.REPLACE
+                and want.live
+                and want.live.damage
+                and (newer := restore.count_newer())
+            ):
+                draft.verdicts[chat_id] = (
+                    "restore",
+                    f"{newer} newer messages stay in the database, but Cursor will not show them. Before the "
+                    "restore, or after `chatbak undo`, `chatbak show CHAT --snapshot now` reads them",
+                )
             relister.plan(want)
             relister.plan_registry(chat_id)
-            attachments.plan(want, closure.mentions)
+            attachments.plan(want, rows.mentions)
         if plan.owners() - {None}:
             draft.note(_CAUTION)
 
 
-def _plan_rows(want: Wanted, closure: Closure, source: File, target: KeyValues, edits: RowEdits) -> None:
-    chat_id = want.saved.id
-    chunks = f"{CHUNK}{chat_id}:"
-    # The root and its chunks only make sense together: Cursor would merge stray chunks into the list.
-    replaces_list = want.mode.replaces or target.get(ROOT + chat_id) is None
-    stray_chunks = set(target.keys(chunks)) if replaces_list else set()
-    for key, row in closure.owned_rows():
-        stray_chunks.discard(key)
-        current = target.row(key)
-        if key == ROOT + chat_id or key.startswith(chunks):
-            needed = replaces_list
-        elif want.mode is Mode.OVERWRITE or (want.mode is Mode.REPLACE and not key.startswith(DRAFT)):
-            needed = want.mode is Mode.OVERWRITE or current is None or _is_no_worse(row, current)
-        else:
-            needed = current is None or _mends(row, current)
-        if needed and not _are_same(row, current):
-            edits.copy(CONTENT, key_match(key), row, source, chat_id)
-    for key in sorted(stray_chunks):
-        edits.delete(CONTENT, key_match(key), chat_id)
-    for key, row in closure.shared_rows(target):
-        current = target.row(key)
-        if (
-            current is None
-            or current["value"] is None
-            or (not _are_same(row, current) and _mends(row, current))
-        ):
-            edits.copy(CONTENT, key_match(key), row, source, chat_id, shared=True)
+@dataclass(frozen=True)
+class _ComposerRestore:
+    """Plans one chat's rows in `cursorDiskKV`. Of two edits to a row, the first stands."""
 
+    chat_id: str
+    saved_file: File
+    saved: KeyValues
+    live: KeyValues
+    edits: RowEdits
 
-def _tell_of_stray_messages(want: Wanted, source: KeyValues, target: KeyValues, draft: Draft) -> None:
-    """The saved list of messages takes the place of a ruined one, and does not name those since."""
-    prefix = f"{BUBBLE}{want.saved.id}:"
-    if newer := len(target.sizes(prefix).keys() - source.sizes(prefix).keys()):
-        draft.verdicts[want.saved.id] = (
-            "restore",
-            f"{newer} newer messages stay in the database, but out of sight. Before the restore, or "
-            "after `chatbak undo`, `chatbak show CHAT --snapshot now` reads them",
-        )
+    def join_lists(self) -> bool:
+        """Put the saved messages before the newer ones. Return False if either chat has no list to join."""
+        saved, live = Composer(self.saved, self.chat_id), Composer(self.live, self.chat_id)
+        if saved.message_list.damage or not (saved.list_entries() and live.list_entries()):
+            return False
+        # Cursor splits a plain list into chunks when it next opens the chat.
+        root = {name: value for name, value in live.root.items() if name != "headerLog"}
+        root["fullConversationHeadersOnly"] = [*saved.list_entries(), *live.list_entries()]
+        self._put(ROOT + self.chat_id, root)
+        for key in live.chunks:
+            self.edits.delete(CONTENT, key_match(key), self.chat_id)
+        return True
+
+    def refill_bubbles(self) -> None:
+        """Put back the text that bubbles have lost, in rows of their own or inside the chat's root."""
+        for key in self.live.keys(f"{BUBBLE}{self.chat_id}:"):
+            live, saved = self.live.json_object(key), self.saved.json_object(key)
+            if live is not None and saved:
+                refilled = refill(live, saved, size_of) if live else saved
+                if refilled is not live:
+                    self._put(key, refilled)
+        root, saved_root = Composer(self.live, self.chat_id).root, Composer(self.saved, self.chat_id).root
+        inline = {}
+        for name, pick in (("conversation", list_at), ("conversationMap", object_at)):
+            if pick(root, name) and pick(saved_root, name):
+                inline[name] = merge(root[name], saved_root[name])
+        if root | inline != root:
+            self._put(ROOT + self.chat_id, root | inline)
+
+    def copy_own_rows(self, rows: ChatRows, mode: Mode) -> None:
+        root, chunks = ROOT + self.chat_id, f"{CHUNK}{self.chat_id}:"
+        # The root and its chunks only make sense together: Cursor would merge stray chunks into the list.
+        replaces_list = mode.replaces or self.live.get(root) is None
+        stray_chunks = set(self.live.keys(chunks)) if replaces_list else set()
+        for key, row in rows.owned():
+            stray_chunks.discard(key)
+            current = self.live.row(key)
+            if key == root or key.startswith(chunks):
+                is_needed = replaces_list
+            elif current is None or mode is Mode.OVERWRITE:
+                is_needed = True
+            elif mode is Mode.REPLACE and not key.startswith(DRAFT):
+                is_needed = not _repairs(current, row)  # a damaged row never replaces a sound one
+            else:
+                is_needed = _repairs(row, current)
+            if is_needed and not _are_same(row, current):
+                self.edits.copy(CONTENT, key_match(key), row, self.saved_file, self.chat_id)
+        for key in sorted(stray_chunks):
+            self.edits.delete(CONTENT, key_match(key), self.chat_id)
+
+    def copy_shared_rows(self, rows: ChatRows) -> None:
+        """Add the shared rows that are missing or damaged. Other chats may rely on all the others."""
+        for key, row in rows.shared(self.live):
+            current = self.live.row(key)
+            if _are_same(row, current):
+                continue
+            if current is None or current["value"] is None or _repairs(row, current):
+                self.edits.copy(CONTENT, key_match(key), row, self.saved_file, self.chat_id, shared=True)
+
+    def count_newer(self) -> int:
+        """Count the bubbles on disk that the snapshot lacks."""
+        prefix = f"{BUBBLE}{self.chat_id}:"
+        return len(self.live.sizes(prefix).keys() - self.saved.sizes(prefix).keys())
+
+    def _put(self, key: str, value: Json) -> None:
+        match = key_match(key)
+        self.edits.put(CONTENT, match, {**match, "value": Text(jsontext.dumps(value))}, self.chat_id)
 
 
 def _are_same(saved: Row, current: Row | None) -> bool:
+    """Compare two rows, with the storage classes of their values."""
     return current is not None and saved == current and type(saved["value"]) is type(current["value"])
 
 
-def _mends(saved: Row, current: Row) -> bool:
-    return not is_sound(CONTENT, current) and is_sound(CONTENT, saved)
-
-
-def _is_no_worse(saved: Row, current: Row) -> bool:
-    return is_sound(CONTENT, saved) or not is_sound(CONTENT, current)
+def _repairs(new: Row, old: Row) -> bool:
+    return not is_sound(CONTENT, old) and is_sound(CONTENT, new)
 
 
 def _plan_early_chats(tree: Tree, path: str, wants: list[Wanted], draft: Draft) -> None:
-    live, found = draft.counterpart(tree), early_chats.find(tree, path)
-    definition = path.replace("/state.vscdb", "/workspace.json")
+    live, found = draft.counterpart(tree), find_early_chats(tree, path)
+    definition = path.replace("/state.vscdb", f"/{DEFINITION}")
     with StateDb.open(tree, path) as source, open_target(live, path, source, draft) as target:
         for want in wants:
-            early = found[want.saved.id]
-            entries = editable_list(live, path, target, early.key, early.shape, draft)
+            chat_id = want.saved.id
+            early = found[chat_id]
+            entries = editable_list(live, path, target, early.held_in, draft)
             if entries and want.mode is Mode.FILL and want.cut:
-                entry = entries.get(want.saved.id) or {}
+                entry = entries.get(chat_id) or {}
                 bubbles = refill_by_position(list_at(entry, early.member), early.bubbles)
                 if bubbles != list_at(entry, early.member):
-                    entries.set(want.saved.id, entry | {early.member: bubbles}, want.saved.id)
+                    entries.set(chat_id, entry | {early.member: bubbles}, chat_id)
             elif entries and want.mode.replaces:
-                entries.set(want.saved.id, early.entry, want.saved.id)
+                entries.set(chat_id, early.entry, chat_id)
                 if definition in tree.files:
                     draft.bring_back(tree, definition, None)
                 draft.note(
                     "Current versions of Cursor may not show chats this old. `chatbak show` reads them."
+                )
+
+
+def _plan_hosted_blobs(saved: Tree, want: Wanted, draft: Draft) -> None:
+    """Put back the blobs that a chat's own database lacks, or has blanked or cut."""
+    path = host_database(want.saved.id)
+    if want.live is None or want.live.store.path != path:
+        return
+    live = tree_of(draft.live, want.live.store)
+    with StateDb.open(saved, path) as source, StateDb.open(live, path) as target:
+        if not target.content.exists:
+            return
+        for key in source.content.keys(BLOB):
+            row, current = source.content.row(key), target.content.row(key)
+            if row and is_sound(CONTENT, row) and not (current and is_sound(CONTENT, current)):
+                draft.database(live, path).edits.copy(
+                    CONTENT, key_match(key), row, saved.files[path], want.saved.id
                 )

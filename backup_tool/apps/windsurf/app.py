@@ -7,14 +7,7 @@ from pathlib import Path
 
 from backup_tool.apps.windsurf import cache, cascade, devin
 from backup_tool.errors import Unreadable
-from backup_tool.model.app import (
-    App,
-    ChatReader,
-    Cleanup,
-    Program,
-    Reading,
-    each_snapshot,
-)
+from backup_tool.model.app import App, ChatReader, Cleanup, Program, Reading, each_snapshot
 from backup_tool.model.chat import Chat, Message
 from backup_tool.model.draft import Draft, Mode, Wanted
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats

@@ -1,12 +1,13 @@
 """A Cascade chat: one encrypted file, of which only the size and the time can be known."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from backup_tool.apps.windsurf import cache
 from backup_tool.model.app import Reading
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, ToolCall, as_title
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, as_title
 from backup_tool.model.view import Tree, View
-from backup_tool.toolkit import encrypted
+from backup_tool.toolkit import cascade_steps, encrypted
 from backup_tool.toolkit.protobuf import Record
 from backup_tool.toolkit.vscode import uri_to_project
 
@@ -42,9 +43,6 @@ def read_messages(view: View, chat: Chat) -> Iterator[Message]:
     steps = cache.steps(view, chat.id)
     yield Message("encrypted", "system", _CACHED_TEXT if steps else _NO_TEXT)
     for number, step in enumerate(steps):
-        time, reply = step.instant(5, 1), step.child(20)
-        tools = tuple(ToolCall(call.text(2), call.text(3)) for call in map(Record, reply.payloads(7)))
-        if prompt := step.text(19, 2):
-            yield Message(str(number), "user", prompt, time=time)
-        elif reply.text(8) or reply.text(3) or tools:
-            yield Message(str(number), "assistant", reply.text(8), reply.text(3) or None, tools, time)
+        prompt = cascade_steps.read_prompt(step)
+        if message := prompt if prompt.text else cascade_steps.read_reply(step):
+            yield replace(message, id=str(number))

@@ -1,23 +1,11 @@
 """Where Zed keeps its chats, and which processes are its own."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from backup_tool.apps.zed import relink, restore, sidebar, text_threads, threads
-from backup_tool.model.app import (
-    App,
-    ChatReader,
-    DoctorChecks,
-    Program,
-    Reading,
-    Relinker,
-    each_snapshot,
-)
-from backup_tool.model.chat import Chat, Message, Spending
-from backup_tool.model.draft import Draft, Wanted
-from backup_tool.model.findings import Trace
+from backup_tool.apps.zed import read, relink, restore, sidebar, text_threads, threads
+from backup_tool.model.app import App, DoctorChecks, Program, Relinker, each_snapshot
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
-from backup_tool.model.view import View, tree_of
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine, OsName
 from backup_tool.system.processes import Process
@@ -70,7 +58,8 @@ _ALLOW_LIST = AllowList(
         archived=tuple(map(Rows, _SIDEBAR_TABLES)),
         known_tables=(*_SIDEBAR_TABLES, *_EDITOR_TABLES),
     ),
-    Files("threads/threads-db.*.mdb/data.mdb"),
+    # The LMDB store from before SQLite. Its free pages can hold deleted threads, so no archive has it.
+    Files("threads/threads-db.*.mdb/data.mdb", is_private=True),
     Files(f"{text_threads.FOLDER}/*{text_threads.SUFFIX}"),
     *credentials("settings.json", "copilot"),
     *no_chats(
@@ -98,44 +87,14 @@ def _is_own(process: Process) -> bool:
     return bool(process.names & _EDITOR_NAMES) or ("zed" in process.names and not is_zfs)
 
 
-def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-    restore.plan_threads(saved, [w for w in wanted if w.saved.store.path == threads.DATABASE], draft)
-    for want in wanted:
-        if want.saved.store.path != threads.DATABASE:
-            text_threads.plan_restore(tree_of(saved, want.saved.store), want, draft)
-
-
-def _traces(view: View, present: Container[str]) -> Iterator[Trace]:
-    return (trace for tree in view for trace in sidebar.read_traces(tree) if trace.id not in present)
-
-
-class _Reader(ChatReader):
-    version = 3
-
-    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
-        for tree in view:
-            yield from threads.read_chats(tree, reading)
-            yield from text_threads.read_chats(tree, reading)
-
-    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        tree = tree_of(view, chat.store)
-        if chat.store.path == threads.DATABASE:
-            return threads.read_messages(tree, chat.id)
-        return text_threads.TextThread(tree, chat.store.path).messages()
-
-    def spending(self, view: View, chat: Chat) -> Spending:
-        is_thread = chat.store.path == threads.DATABASE
-        return threads.spending(tree_of(view, chat.store), chat.id) if is_thread else Spending()
-
-
 ZED = App(
     name="zed",
     title="Zed",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=_Reader(),
-    plan_restore=each_snapshot(_plan_restore),
+    reader=read.ZedReader(),
+    plan_restore=each_snapshot(restore.plan_restore),
     program=Program(is_own=_is_own),
     relinker=Relinker(relink.plan_relink),
-    doctor=DoctorChecks(traces=_traces),
+    doctor=DoctorChecks(traces=read.read_traces),
 )

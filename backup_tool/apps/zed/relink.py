@@ -1,4 +1,4 @@
-"""Changes the folders that Zed files a thread under, in `threads.db` and in each sidebar."""
+"""Plans the new folders that Zed files a thread under, in `threads.db` and in each sidebar."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -17,24 +17,26 @@ def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
         own = {chat.id: chat for chat in local if chat.store == tree.store(threads.DATABASE)}
         if own:
             mover.rows(tree, threads.DATABASE, threads.TABLE, partial(_edit, "id", own, mover))
-            for path in sorted(sidebar.Sidebar(tree).channels.keys() - tree.corrupt.keys()):
+            for path in sorted(sidebar.ChannelSidebars(tree).channels.keys() - tree.corrupt.keys()):
                 mover.rows(tree, path, sidebar.TABLE, partial(_edit, "session_id", own, mover))
 
 
 def _edit(id_column: str, chats: dict[str, Chat], mover: Mover, row: Row) -> tuple[str, Row] | None:
+    """Return the row's chat and its changed cells. Folders are stored sorted, beside their display order."""
     chat = chats.get(text_in(row, id_column))
     if chat is None:
         return None
     cells: dict[str, Cell] = {}
     for column in ("folder_paths", "main_worktree_paths"):
-        # An old thread names its folder only in its content, which Zed does not file it by.
-        implied = [chat.project] if chat.project and column == "folder_paths" else []
-        old = list(sidebar.folders_in(row, column)) or implied
+        old = list(sidebar.folders_in(row, column))
+        if not old and chat.project and column == "folder_paths":
+            old = [chat.project]  # an old thread names its folder only in its content
         new = [mover.relocation.moved(folder) or folder for folder in old]
         if new != old:
             ranks = sorted(range(len(new)), key=lambda rank: names_in(new[rank]))  # as Rust sorts paths
             order = text_in(row, f"{column}_order").split(",")
-            order = order if len(order) == len(new) and all(order) else list(map(str, range(len(new))))
+            if len(order) != len(new) or not all(order):
+                order = [str(position) for position in range(len(new))]
             cells[column] = Text.of("\n".join(new[rank] for rank in ranks))
             cells[f"{column}_order"] = Text.of(",".join(order[rank] for rank in ranks))
     return chat.id, cells

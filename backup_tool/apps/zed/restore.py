@@ -1,23 +1,32 @@
-"""Plans the return of agent threads: first their rows in `threads.db`, then those in the sidebars."""
+"""Plans the restore of Zed's threads: first their rows in `threads.db`, then those in the sidebars.
+
+A thread that has diverged comes back as a second thread. One that is still on disk keeps the folders that
+it has now, so that a restore does not take back a relink.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from xxhash import xxh3_128_digest
 
-from backup_tool.apps.zed import sidebar, threads
-from backup_tool.apps.zed.sidebar import Sidebar, folders_in, has_stale_folder
+from backup_tool.apps.zed import sidebar, text_threads, threads
+from backup_tool.apps.zed.sidebar import ChannelSidebars, folders_in, has_stale_folder
+from backup_tool.apps.zed.text_threads import TextThread
+from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
 from backup_tool.model.draft import Draft, Mode, Wanted
-from backup_tool.model.view import File, Tree, View, tree_of
+from backup_tool.model.view import File, Tree, View, is_prefix, tree_of
 from backup_tool.sqlite.rows import Row, Schema, Table, Text, pick
+from backup_tool.system import jsontext
 from backup_tool.toolkit.cells import text_in
+from backup_tool.toolkit.refill import is_remainder
 from backup_tool.toolkit.table_target import TableTarget, healthy_image, open_target, plan_rebuild
 
 _OWN_FOLDERS = ("folder_paths", "folder_paths_order")
 _FOLDER_COLUMNS = (*_OWN_FOLDERS, "main_worktree_paths", "main_worktree_paths_order")
-"""A sidebar row has them all."""
+"""A sidebar row has all four. A thread's own row has the first two."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +45,20 @@ class _Placed:
 
     @property
     def folders(self) -> Row:
-        """For a sidebar row."""
-        return {name: self.head.get(own) for name, own in zip(_FOLDER_COLUMNS, _OWN_FOLDERS * 2, strict=True)}
+        """Its folders as the cells of a sidebar row."""
+        paths, order = (self.head.get(name) for name in _OWN_FOLDERS)
+        return dict(zip(_FOLDER_COLUMNS, (paths, order, paths, order), strict=True))
 
 
-def plan_threads(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     routes: defaultdict[tuple[Tree, Tree], list[Wanted]] = defaultdict(list)
     for want in wanted:
         tree = tree_of(saved, want.saved.store)
         live = tree_of(draft.live, want.live.store) if want.live else draft.counterpart(tree)
-        routes[tree, live].append(want)
+        if want.saved.store.path == threads.DATABASE:
+            routes[tree, live].append(want)
+        else:
+            _plan_text_thread(want, tree, live, draft)
     for (tree, live), wants in routes.items():
         placed = list(_plan_content(tree, live, wants, draft))
         _Relister(tree, live, draft).plan([thread for thread in placed if not thread.want.saved.parent])
@@ -56,7 +69,7 @@ def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> 
     plan = draft.database(live, path)
     with tree.database(path) as connection:
         source, schema = Table(connection, threads.TABLE), Schema.of(connection)
-        if plan.schema:  # planned from another snapshot. Columns are only ever added, so take the longer.
+        if plan.schema:  # that is from another snapshot; columns are only ever added, so take the longer
             plan.schema = max(plan.schema, schema, key=lambda each: len("".join(each.statements)))
         with open_target(live, path, threads.TABLE, draft, schema) as target:
             target.require(*threads.COLUMNS)
@@ -68,7 +81,7 @@ def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> 
 
 
 def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft: Draft) -> Row | None:
-    """Returns the row that will hold the saved messages."""
+    """Plan a thread's content, and return the row that will hold the saved messages."""
     edits, match = draft.database(target.tree, target.path).edits, {"id": saved["id"]}
     current, row = target.table.get(match), target.fit(saved)
     # The thread may have been relinked since, and stays where it is filed now.
@@ -88,7 +101,7 @@ def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft
 
 
 def _may_hold_newer_work(want: Wanted) -> bool:
-    """What cannot be read of a thread that Zed has saved since is in no snapshot."""
+    """Say whether the thread on disk is unreadable but was saved later, so that no snapshot has it."""
     if want.mode is not Mode.REPLACE or want.live is None or not want.live.damage:
         return False
     return (want.live.updated or 0) > (want.saved.updated or 0)
@@ -110,9 +123,11 @@ def _plan_copy(chat: Chat, row: Row, target: TableTarget, draft: Draft) -> Row |
 
 
 class _Relister:
+    """Adds threads to the sidebar of each release channel."""
+
     def __init__(self, tree: Tree, live: Tree, draft: Draft) -> None:
         self._tree, self._live, self._draft = tree, live, draft
-        self._saved, self._now = Sidebar(tree), Sidebar(live)
+        self._saved, self._now = ChannelSidebars(tree), ChannelSidebars(live)
 
     def plan(self, placed: list[_Placed]) -> None:
         if not placed:
@@ -131,14 +146,18 @@ class _Relister:
                 )
 
     def _is_wiped(self, path: str) -> bool:
-        """Otherwise a new sidebar would lack the threads that were never lost."""
+        """Say whether the threads are gone too. If not, a new sidebar would lack those never lost."""
         is_gone = self._live.knows(path) and path not in self._live.files
         return is_gone and not self._draft.was_there(self._live, threads.DATABASE)
 
     def _rebuild(self, path: str, placed: list[_Placed]) -> None:
         if plan_rebuild(self._live, path, healthy_image(self._tree, path), self._draft):
-            for want in (thread.want for thread in placed if thread.want.mode is Mode.FILL):
-                self._draft.verdicts[want.saved.id] = ("relist", "the sidebar's database is rebuilt")
+            for thread in placed:
+                if thread.want.mode is Mode.FILL:
+                    self._draft.verdicts[thread.want.saved.id] = (
+                        "relist",
+                        "the sidebar's database is rebuilt",
+                    )
 
     def _create(self, path: str, placed: list[_Placed]) -> None:
         if path in self._tree.corrupt:
@@ -166,7 +185,7 @@ class _Relister:
                     edits.put(sidebar.TABLE, match, target.table.fit(folders), thread.id)
 
     def _new_row(self, thread: _Placed, saved: Row | None) -> Row:
-        """With no saved row, the one that Zed itself would make."""
+        """Return the saved sidebar row or, if there is none, the one that Zed itself would make."""
         head = thread.head
         own = {
             "session_id": head["id"],
@@ -175,12 +194,16 @@ class _Relister:
         }
         like_zed = {name: head.get(name) for name in ("updated_at", "created_at", *_OWN_FOLDERS)}
         saved = saved or next(self._saved.rows(thread.want.saved.id), {})
-        row = {**own, **like_zed, **saved, **(thread.folders if thread.has_moved else {})}
-        return row if thread.id == thread.want.saved.id else row | own | {"title_override": own["title"]}
+        row = {**own, **like_zed, **saved}
+        if thread.has_moved:
+            row |= thread.folders
+        if thread.id != thread.want.saved.id:  # it is a copy
+            row |= {**own, "title_override": own["title"]}
+        return row
 
 
 def _better_folders(saved: Row | None, current: Row, thread: _Placed) -> Row | None:
-    """The saved entry's folders, or else the thread's own if the entry has one too many."""
+    """Return the folders to give an entry: the saved entry's, or the thread's own if it has too many."""
     if saved and _has_better_folders(saved, current, thread):
         return saved
     is_hidden = thread.want.saved.listed is False and has_stale_folder(current, thread.head)
@@ -192,3 +215,45 @@ def _has_better_folders(saved: Row, current: Row, thread: _Placed) -> bool:
         return False
     is_hidden = has_stale_folder(current, thread.head) and not has_stale_folder(saved, thread.head)
     return is_hidden or thread.want.mode is Mode.OVERWRITE
+
+
+def _plan_text_thread(want: Wanted, tree: Tree, live: Tree, draft: Draft) -> None:
+    path, chat_id = want.saved.store.path, want.saved.id
+    file = tree.files[path]
+    if want.live and (want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and want.cut)):
+        if is_remainder(_texts(live, want.live.store.path), _texts(tree, path)):
+            draft.put(live, want.live.store.path, file, chat_id)
+        elif want.cut:  # the user can edit any part of a text thread, so the one on disk stays as it is
+            _plan_text_copy(want.saved, tree, live, draft)
+        else:
+            draft.conflict(chat_id)
+    elif want.live and (want.mode is Mode.OVERWRITE or (want.mode.replaces and not want.live.damage)):
+        if live.files[want.live.store.path].version != file.version:
+            draft.put(live, want.live.store.path, file, chat_id)
+    elif want.mode.replaces:
+        own_place = draft.counterpart(tree)
+        draft.put(own_place, _free_name(path, tree, own_place, draft), file, chat_id)
+
+
+def _free_name(path: str, saved: Tree, live: Tree, draft: Draft) -> str:
+    """Return a name for a text thread. Another may have taken its own, or that file may have newer text."""
+
+    def is_free(name: str) -> bool:
+        if draft.planned(live, name) or (name != path and name in saved.files):
+            return False
+        return name not in live.files or is_prefix(live, name, saved, path)
+
+    return next(filter(is_free, chain([path], text_threads.numbered_paths(path))))
+
+
+def _plan_text_copy(chat: Chat, tree: Tree, live: Tree, draft: Draft) -> None:
+    path, new_id = chat.store.path, copy_id(chat)
+    target = f"{path.removesuffix(text_threads.SUFFIX)} {new_id[:8]}{text_threads.SUFFIX}"
+    if target not in live.files:
+        fields = TextThread(tree, path).fields | {"id": new_id, "summary": copy_title(chat)}
+        draft.put(live, target, Generated.of(jsontext.dumps(fields)), new_id)
+        draft.copied(chat.id, new_id)
+
+
+def _texts(tree: Tree, path: str) -> list[str]:
+    return [message.text for message in TextThread(tree, path).messages()]

@@ -1,4 +1,7 @@
-"""The sidebar's list of threads. Each release channel has its own, in its database of editor state."""
+"""The sidebar's list of threads. Each release channel has its own, in its database of editor state.
+
+At each start, Zed adds the threads that a sidebar lacks, but archives all but the newest of each project.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from backup_tool.errors import Unreadable
-from backup_tool.model.findings import Trace
 from backup_tool.model.view import Tree, is_within
 from backup_tool.sqlite.rows import Row, Table
 from backup_tool.toolkit.cells import instant_in, text_in
@@ -16,18 +18,19 @@ _DATABASE = re.compile(r"db/[^/]+/db\.sqlite", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Listing:
+class ThreadListing:
     """What the sidebars say of one thread."""
 
     listed: bool | None
-    title: str = ""
-    """Only one that the user typed."""
+    typed_title: str = ""
     folders: tuple[str, ...] = ()
     archived: bool = False
     is_remote: bool = False
 
 
-class Sidebar:
+class ChannelSidebars:
+    """The sidebars of all release channels in one data folder."""
+
     def __init__(self, tree: Tree) -> None:
         self.channels: dict[str, dict[str, Row]] = {}
         """The rows by thread id, for each database that has the table or is too corrupt to tell."""
@@ -38,38 +41,26 @@ class Sidebar:
                     self.channels[path] = {text_in(row, "session_id"): row for row in table.select()}
         for path in filter(_DATABASE.fullmatch, tree.corrupt):
             self.channels.setdefault(path, {})
-        self._is_known = not any(map(_is_editor_state, (*tree.unread, *tree.left_out)))
+        self._is_known = not any(is_within(path, "db") for path in (*tree.unread, *tree.left_out))
 
     def rows(self, thread_id: str) -> Iterator[Row]:
         return (rows[thread_id] for rows in self.channels.values() if thread_id in rows)
 
-    def listing(self, thread: Row) -> Listing:
+    def listing(self, thread: Row) -> ThreadListing:
         rows = list(self.rows(text_in(thread, "id")))
         if not rows:
             # Before there was a sidebar, Zed listed every thread. A subagent is shown in its parent.
             needs_none = not self.channels or bool(text_in(thread, "parent_id"))
-            return Listing(needs_none if self._is_known else None)
+            return ThreadListing(needs_none if self._is_known else None)
         newest = max(rows, key=lambda row: instant_in(row, "updated_at") or 0)
         is_hidden = any(has_stale_folder(row, thread) for row in rows)
-        folders = () if is_hidden else folders_in(newest)
-        title, is_remote = (
-            text_in(newest, "title_override"),
-            any(row.get("remote_connection") for row in rows),
+        return ThreadListing(
+            listed=not is_hidden,
+            typed_title=text_in(newest, "title_override"),
+            folders=() if is_hidden else folders_in(newest),
+            archived=bool(newest.get("archived")),
+            is_remote=any(row.get("remote_connection") for row in rows),
         )
-        return Listing(not is_hidden, title, folders, bool(newest.get("archived")), is_remote)
-
-
-def read_traces(tree: Tree) -> Iterator[Trace]:
-    """Of every entry of Zed's own agent. Other agents keep their threads themselves."""
-    for path, rows in Sidebar(tree).channels.items():
-        for thread_id, row in rows.items():
-            if thread_id and not row.get("agent_id") and (title := text_in(row, "title")):
-                project = next(iter(folders_in(row)), None)
-                yield Trace(tree, path, thread_id, title, project, instant_in(row, "updated_at"))
-
-
-def _is_editor_state(path: str) -> bool:
-    return is_within(path, "db")
 
 
 def folders_in(row: Row, column: str = "folder_paths") -> tuple[str, ...]:
@@ -77,5 +68,5 @@ def folders_in(row: Row, column: str = "folder_paths") -> tuple[str, ...]:
 
 
 def has_stale_folder(entry: Row, thread: Row) -> bool:
-    """The sidebar shows a thread only for its exact set of folders, so one too many hides it."""
+    """Say whether an entry has a folder too many, which hides it: Zed matches the exact set of folders."""
     return set() < set(folders_in(thread)) < set(folders_in(entry))

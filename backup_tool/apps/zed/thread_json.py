@@ -1,4 +1,4 @@
-"""The messages in a thread's JSON, in every version that Zed has written.
+"""Reads the messages in a thread's JSON, in every version that Zed has written.
 
 Zed converts an old thread when it next saves it, and gives its messages new ids. So they are known
 by their words, which the conversion keeps.
@@ -30,9 +30,9 @@ def messages(thread: Json) -> Iterator[Message]:
 
 
 def _current(item: Any) -> Message | None:
-    """Version 0.3.0."""
+    """Read a message of version 0.3.0."""
     if user := object_at(item, "User"):
-        return Message("", "user", "".join(map(_typed, list_at(user, "content"))))
+        return Message("", "user", "".join(map(_part_text, list_at(user, "content"))))
     if agent := object_at(item, "Agent"):
         parts, results = list_at(agent, "content"), object_at(agent, "tool_results")
         return _reply(
@@ -47,7 +47,7 @@ def _current(item: Any) -> Message | None:
 
 
 def _legacy(item: Json, following: Any) -> Message | None:
-    """Versions 0.2.0 and 0.1.0, and the one before them, which has no segments."""
+    """Read a message of version 0.2.0 or 0.1.0, or of the one before them, which has no segments."""
     segments = objects_at(item, "segments") or [{"type": "text", "text": item.get("text")}]
 
     def texts(kind: str) -> list[str]:
@@ -74,7 +74,7 @@ def _reply(texts: list[str], thoughts: list[str], uses: list[Json], results: Jso
     return Message("", "assistant", text, thinking or None, calls)
 
 
-def _typed(part: Any) -> str:
+def _part_text(part: Any) -> str:
     if mention := object_at(part, "Mention"):
         uri = mention.get("uri")
         target = next(iter(uri.values()), None) if isinstance(uri, dict) else uri
@@ -91,4 +91,4 @@ def _input(use: Json) -> str:
 
 def _output(content: Any) -> str:
     parts = content if isinstance(content, list) else [content]
-    return "\n".join(_typed(part) or as_text(part) for part in parts)
+    return "\n".join(_part_text(part) or as_text(part) for part in parts)

@@ -1,13 +1,13 @@
 import codecs
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
-from backup_tool.apps.antigravity import steps
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.views.live import LiveTree
 from backup_tool.system.processes import Process
+from backup_tool.toolkit import cascade_steps
 from tests.support.antigravity import AntigravityHome, id_of, log_line, proto
 from tests.support.world import sql, tree, write
 
@@ -156,10 +156,12 @@ def test_an_unchanged_chat_is_not_parsed_again(world, desktop, monkeypatch, file
     desktop.chat("old", "one")
     world.snapshot()
     new = desktop.chat("new", "two")
-    opened, read = [], steps.StepsDatabase._read
-    monkeypatch.setattr(steps.StepsDatabase, "_read", lambda db, to: opened.append(db.path) or read(db, to))
+    parsed, read = [], cascade_steps.read_prompt
+    monkeypatch.setattr(
+        cascade_steps, "read_prompt", lambda step: parsed.append(read(step).text) or read(step)
+    )
     assert world.changes() == {new: "new"}
-    assert opened == [f"antigravity/conversations/{new}.db"]
+    assert parsed == ["two"]
 
 
 def test_bulk_is_left_out_until_it_is_included(world, desktop):
@@ -207,29 +209,31 @@ def test_its_processes(is_own, name, exe, args):
     assert APPS["antigravity"].program.is_own(Process(1, name, exe, args)) == is_own
 
 
+def deny(monkeypatch, ending):
+    """Make the OS refuse to open Antigravity's files that have this ending."""
+    real_open = Path.open
+
+    def guarded_open(path, *args, **options):
+        if ".gemini" in path.parts and path.name.endswith(ending):
+            raise PermissionError(13, "Permission denied")
+        return real_open(path, *args, **options)
+
+    monkeypatch.setattr(Path, "open", guarded_open)
+
+
 @pytest.mark.parametrize("name", ["transcript.jsonl", ".pb"])
 def test_a_file_that_is_denied_is_no_loss(world, first_ide, monkeypatch, name):
-    def deny(tree, file, allow=LiveTree._open):
-        if file.path.endswith(name):
-            raise PermissionError(13, "Permission denied")
-        return allow(tree, file)
-
     first_ide.chat("c", "one", "two")
     world.snapshot()
     first_ide.chat("c", "one", "two", "three")
-    monkeypatch.setattr(LiveTree, "_open", deny)
+    deny(monkeypatch, name)
     assert world.changes() == {}
 
 
 def test_a_chat_whose_file_is_gone_while_its_log_is_denied_can_be_shown(world, first_ide, monkeypatch):
-    def deny(tree, file, allow=LiveTree._open):
-        if file.path.endswith(".jsonl"):
-            raise PermissionError(13, "Permission denied")
-        return allow(tree, file)
-
     chat_id, copy = first_ide.chat("c", "one", "two"), AntigravityHome(world.home, "acp")
     world.snapshot()
     first_ide.conversation(chat_id).rename(write(copy.root / f"conversations/{chat_id}.pb", b""))
     write(copy.log(chat_id), "")
-    monkeypatch.setattr(LiveTree, "_open", deny)
+    deny(monkeypatch, ".jsonl")
     assert "no readable text" in world.run("show", chat_id, "--snapshot", "now").out

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from backup_tool.apps.cursor.composer import Composer
+from backup_tool.apps.cursor.formats.composer import Composer
 from tests.support.cursor import CursorHome
 from tests.support.lost_text import replace_text
 
@@ -34,7 +34,7 @@ def test_bubbles_that_are_all_emptied_come_back_also_in_a_large_database(world, 
     )
     world.snapshot()
     examined, examine = [], Composer.examine
-    monkeypatch.setattr("backup_tool.apps.cursor.catalogue.READ_WHOLE_BELOW", 0)
+    monkeypatch.setattr("backup_tool.apps.cursor.read.READ_WHOLE_BELOW", 0)
     monkeypatch.setattr(Composer, "examine", lambda self: examined.append(self.id) or examine(self))
     whole = {key: cursor.get(key) for key in cursor.keys("bubbleId:c:*")}
     cursor.sql("UPDATE cursorDiskKV SET value = '{}' WHERE key GLOB 'bubbleId:c:*'")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from backup_tool.apps.cursor.composer import Composer
+from backup_tool.apps.cursor.formats.composer import Composer
 from tests.support.cursor import LAYOUTS, SCHEMA, TABS, CursorHome, compact, field, line, workspace_id
 from tests.support.world import sql, write
 
@@ -293,7 +293,7 @@ def test_a_chat_that_is_only_in_the_host_store(world, cursor):
 def examined(monkeypatch):
     """Treats every database as large, and lists the chats whose messages are read."""
     ids, examine = [], Composer.examine
-    monkeypatch.setattr("backup_tool.apps.cursor.catalogue.READ_WHOLE_BELOW", 0)
+    monkeypatch.setattr("backup_tool.apps.cursor.read.READ_WHOLE_BELOW", 0)
     monkeypatch.setattr(Composer, "examine", lambda self: ids.append(self.id) or examine(self))
     return ids
 

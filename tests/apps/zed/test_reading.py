@@ -8,6 +8,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.apps.zed import thread_json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
+from tests.support.archives import members
 from tests.support.world import sql, write
 from tests.support.zed import PROJECT, VERSIONS, ZedHome, streamed, text_thread
 
@@ -144,6 +145,16 @@ def test_the_store_from_before_sqlite_is_kept_as_bytes(world, zed):
     world.wipe()
     world.restore("latest", "--exact")
     assert (zed.data / "threads/threads-db.1.mdb/data.mdb").read_bytes() == b"opaque"
+
+
+def test_no_archive_has_the_store_from_before_sqlite(world, zed):
+    zed.chat("c", "one", "two")
+    write(zed.data / "threads/threads-db.1.mdb/data.mdb", b"a deleted thread on a free page")
+    world.snapshot()
+    world.run("archive", "latest", file := world.folder / "chats.tar.zst")
+    files = members(file)
+    assert any(name.endswith("threads/threads.db") for name in files)
+    assert not any(b"a deleted thread" in data for data in files.values())
 
 
 @pytest.mark.parametrize(

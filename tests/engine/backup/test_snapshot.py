@@ -9,7 +9,7 @@ from contextlib import chdir
 
 import pytest
 
-from backup_tool.apps.cursor.editor import CURSOR
+from backup_tool.apps.cursor.app import CURSOR
 from backup_tool.engine.backup import image_capture
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite import live as sqlite_live

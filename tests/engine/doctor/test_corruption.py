@@ -6,7 +6,7 @@ from contextlib import closing
 import apsw
 import pytest
 
-from backup_tool.apps.cursor.state_db import SCHEMA, belongs
+from backup_tool.apps.cursor.formats.state_db import SCHEMA, belongs
 from backup_tool.sqlite.salvage import Hints, Wreck
 from tests.support.cline import ClassicHome, SdkHome, read
 from tests.support.doctor import cure, findings

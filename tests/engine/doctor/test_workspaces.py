@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from backup_tool.apps.cursor.sidebar import Workspace
 from backup_tool.system.machine import Machine
 from backup_tool.toolkit import vscode
+from backup_tool.toolkit.workspaces import Workspace
 from tests.support.cursor import CursorHome
 from tests.support.doctor import chat_in, cure, findings, folder_id, md5, open_workspace, uri_of, window
 from tests.support.world import linux_only, write

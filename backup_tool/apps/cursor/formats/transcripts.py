@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO
 from urllib.parse import quote
 
-from backup_tool.apps.cursor.model_messages import read_model_message
+from backup_tool.apps.cursor.formats.blobs import read_model_message
 from backup_tool.model.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally
 from backup_tool.model.view import Tree, View
 from backup_tool.system.jsontext import Json
@@ -24,33 +24,32 @@ _BLOCK_FIELDS = {"text": "text", "thinking": "text", "tool_use": "input", "tool_
 
 @dataclass(frozen=True)
 class Transcript:
+    """One transcript file, in JSON Lines or in the older plain text."""
+
     tree: Tree
     path: str
-    slug: str
-    parent: str | None
+    slug: str = ""
+    """The name of its project's folder under `projects`."""
+    parent: str | None = None
 
     def messages(self) -> Iterator[Message]:
         with self.tree.open(self.path) as stream:
             yield from _messages(self._records(stream))
 
-    def as_chat(self, tool: str, name: str, project: str | None, known: Chat | None) -> Chat | None:
-        """The chat that is left when no database has rows for this transcript."""
-        file = self.tree.files[self.path]
-        store, fingerprint = self.tree.store(self.path), file.mark
-        if known and (known.store, known.fingerprint) == (store, fingerprint):
-            return replace(known, project=project or known.project)
+    def as_remnant(self, name: str) -> Chat | None:
+        """Return the chat that is left when no database has rows for it, or None if it has no messages."""
+        file, store = self.tree.files[self.path], self.tree.store(self.path)
         with self.tree.open(self.path) as stream:
             records = self._records(stream)
             tally = Tally.of(_messages(records))
         if not tally.ids:
             return None
         return Chat(
-            tool=tool,
+            tool=self.tree.root.tool,
             id=name,
             store=store,
             outline=OutlineRef.to(Outline.of(tally.ids, tally=tally)),
             title=tally.first_prompt,
-            project=project,
             updated=file.modified_ns // 1_000_000,
             prompts=tally.prompts,
             messages=len(tally.ids),
@@ -60,7 +59,6 @@ class Transcript:
             place=f"{store.root}/{store.path}",
             remnant=True,
             damage=records.damage if isinstance(records, jsonl.Records) else None,
-            fingerprint=fingerprint,
         )
 
     def _records(self, stream: BinaryIO) -> jsonl.Records | Iterator[Json]:
@@ -68,25 +66,30 @@ class Transcript:
 
 
 def find_transcripts(view: View) -> dict[str, list[Transcript]]:
-    """By file name without its extension, the fullest first."""
+    """Return the transcripts by file name without its extension, the largest of each name first."""
     found: dict[str, list[Transcript]] = {}
     for tree in view:
         for match in filter(None, map(_PATH.fullmatch, tree.under("projects"))):
-            found.setdefault(match["name"], []).append(
-                Transcript(tree, match[0], match["slug"], match["parent"])
-            )
+            transcript = Transcript(tree, match[0], match["slug"], match["parent"])
+            found.setdefault(match["name"], []).append(transcript)
     for copies in found.values():
         copies.sort(key=lambda transcript: -transcript.tree.files[transcript.path].size)
     return found
 
 
 def file_name(chat_id: str) -> str:
+    """Return the name of a chat's transcript, without its extension."""
     return quote(chat_id, safe="!*'()", errors="replace").replace("%", "_")[:200]
 
 
+def folder_name(project: str) -> str:
+    """Return the name of a project's folder under `projects`. Several projects can have the same one."""
+    return re.sub("[^A-Za-z0-9]+", "-", project).strip("-")
+
+
 def slug_of(project: str) -> str:
-    """The name of a project's folder under `projects`, in lower case. It cannot be reversed."""
-    return re.sub("[^A-Za-z0-9]+", "-", project).strip("-").lower()
+    """Return the folder's name in lower case, for comparing, as a drive's letter comes in either case."""
+    return folder_name(project).lower()
 
 
 def _messages(records: jsonl.Records | Iterator[Json]) -> Iterator[Message]:
@@ -94,13 +97,13 @@ def _messages(records: jsonl.Records | Iterator[Json]) -> Iterator[Message]:
     for position, record in enumerate(records):
         content = value_at(record, "message", "content") or record.get("content")
         if message := read_model_message(record.get("role"), content, ""):
-            # By words alone, since a resume rewrites the file and may spell its JSON differently.
+            # The id is made from the words alone, since a resume may spell the JSON differently.
             name = ids.next(message.role, message.text, *(call.name for call in message.tools))
             yield replace(message, id=name, slot=f"{position} {message.role}")
 
 
 def _text_records(stream: BinaryIO) -> Iterator[Json]:
-    """The old plain-text layout, as the records that the JSON layout would have."""
+    """Read the old plain-text layout, and yield the records that the JSON layout would have."""
     role = ""
     blocks: list[tuple[str, str, list[str]]] = []
     for raw in jsonl.lines(stream):
@@ -120,8 +123,9 @@ def _text_records(stream: BinaryIO) -> Iterator[Json]:
 
 
 def _text_record(role: str, blocks: list[tuple[str, str, list[str]]]) -> Json:
-    joined = ((kind, name, "\n".join(lines).strip()) for kind, name, lines in blocks)
-    parts = [
-        {"type": k, "name": name, _BLOCK_FIELDS[k]: text} for k, name, text in joined if text or k != "text"
-    ]
+    parts = []
+    for kind, name, lines in blocks:
+        text = "\n".join(lines).strip()
+        if text or kind != "text":
+            parts.append({"type": kind, "name": name, _BLOCK_FIELDS[kind]: text})
     return {"role": role, "content": parts}

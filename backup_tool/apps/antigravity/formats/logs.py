@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from backup_tool.apps.antigravity.steps import Findings, Transcript, step_id
+from backup_tool.apps.antigravity.formats.steps import StepFacts, StepSource, step_id
 from backup_tool.model.chat import Message, ToolCall
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -19,13 +19,7 @@ from backup_tool.toolkit.unread import prose_in
 FULL_LOG = "transcript_full.jsonl"
 SHORT_LOGS = ("transcript.jsonl", "overview.txt")
 
-_NOT_CONVERSATION = {
-    "CONVERSATION_HISTORY",
-    "SYSTEM_MESSAGE",
-    "EPHEMERAL_MESSAGE",
-    "CHECKPOINT",
-    "ERROR_MESSAGE",
-}
+_NOT_RESULTS = {"CONVERSATION_HISTORY", "SYSTEM_MESSAGE", "EPHEMERAL_MESSAGE", "CHECKPOINT", "ERROR_MESSAGE"}
 _OPENING, _CLOSING = "<USER_REQUEST>", "</USER_REQUEST>"
 _CUT = re.compile(r"\r?\n<truncated \d+ bytes>\Z")
 _LONGEST_CUT_ESCAPE = len(r"\ud83d\ude0")
@@ -33,24 +27,28 @@ _SORTED_WITHIN = 64
 """Steps are logged as they finish, so a line can be out of place, but not by far."""
 
 
-class Log(Transcript):
-    def _read(self, findings: Findings) -> Iterator[Message]:
-        """Each result is given with its call, so that a log and a database have the same messages."""
+class StepLog(StepSource):
+    """One log of a chat. The app cannot resume a chat from it."""
+
+    def _read(self, facts: StepFacts) -> Iterator[Message]:
+        """Yield each tool result with its call, so that a log and a database have the same messages."""
         held: Message | None = None
         with self.tree.open(self.path) as stream:
             lines = jsonl.Records(stream)
             for step in _in_order(lines):
                 kind = text_at(step, "type").upper()
                 if not kind:
-                    findings.unread_prose += prose_in(step)
+                    facts.unread_prose += prose_in(step)
                 if kind in ("USER_INPUT", "PLANNER_RESPONSE"):
                     if message := self._message(step, is_prompt=kind == "USER_INPUT"):
-                        yield from filter(None, [held])
+                        if held:
+                            yield held
                         held = message
-                elif held and held.role == "assistant" and kind not in _NOT_CONVERSATION:
+                elif held and held.role == "assistant" and kind not in _NOT_RESULTS:
                     held = _with_result(held, kind, text_at(step, "content") or text_at(step, "error"))
-        findings.damage = lines.damage
-        yield from filter(None, [held])
+        facts.damage = lines.damage
+        if held:
+            yield held
 
     def _message(self, step: Json, *, is_prompt: bool) -> Message | None:
         time, text = parse_instant(step.get("created_at")), text_at(step, "content")
@@ -70,7 +68,7 @@ class Log(Transcript):
 
 
 def _in_order(steps: Iterable[Json]) -> Iterator[Json]:
-    """By index. Of a step that was logged again as it went on, only the last line."""
+    """Yield steps by their index. Of one that was logged again as it went on, only the last line counts."""
     waiting: list[tuple[int, int, Json]] = []
 
     def release(down_to: int) -> Iterator[Json]:
@@ -91,13 +89,14 @@ def _is_same_step(first: Json, second: Json) -> bool:
 
 
 def _request(content: str) -> str:
-    _, opening, rest = content.partition(_OPENING)
-    request, closing, _ = rest.rpartition(_CLOSING)
-    return (request if closing else rest if opening else content).strip()
+    """Return what the user typed, without the metadata around it."""
+    if _OPENING in content:
+        content = content.partition(_OPENING)[2].rsplit(_CLOSING, 1)[0]
+    return content.strip()
 
 
 def _with_result(reply: Message, kind: str, output: str) -> Message:
-    """Results carry no ids: they follow their calls, in order."""
+    """Give a result to the first call that has none. Results carry no ids, but come in order."""
     calls = list(reply.tools)
     position = next((n for n, call in enumerate(calls) if not call.output), len(calls))
     call = calls[position] if position < len(calls) else ToolCall(kind.lower())
@@ -106,7 +105,7 @@ def _with_result(reply: Message, kind: str, output: str) -> Message:
 
 
 def _decoded(value: Any) -> Any:
-    """An argument that was written as JSON within a string, and perhaps cut short. The note of that stays."""
+    """Decode an argument that is JSON within a string. If it was cut short, the note that says so stays."""
     if not isinstance(value, str):
         return value
     with suppress(ValueError):

@@ -1,14 +1,18 @@
-"""One folder can have many workspaces in Cursor, and a window lists only its own workspace's chats."""
+"""Works out which workspace a user would open a project in now.
+
+One folder can have many workspaces: after a fresh clone, under another spelling of its path or host, or in
+a workspace file. A window lists only the chats of its own.
+"""
 
 import os
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from backup_tool.apps.cursor.sidebar import Workspace
 from backup_tool.model.relocation import is_uri
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
@@ -16,26 +20,29 @@ from backup_tool.system.machine import Machine
 from backup_tool.toolkit import vscode
 from backup_tool.toolkit.fields import objects_at, text_at
 from backup_tool.toolkit.settings import read_settings, read_text
+from backup_tool.toolkit.workspaces import Workspace, computed_workspace
 
 _UNTITLED = re.compile(r"[/\\]Workspaces[/\\]([0-9]+)[/\\]workspace\.json$")
 _REMOTE = re.compile(r"vscode-remote://([^/+]+)\+([^/]*)(.*)", re.DOTALL)
 _WSL_SHARE = re.compile(r"\\\\wsl(?:\$|\.localhost)\\([^\\]+)(.*)", re.IGNORECASE | re.DOTALL)
-_AT_ONCE_NS = 60 * 10**9
+_ABOUT_THE_SAME_TIME_NS = 60 * 10**9
 
 
 def untitled_definition(project: str | None) -> str | None:
-    """The path, below the data folder, of the file that defines a workspace which was never saved."""
+    """If a project is an untitled workspace, return the path of its definition below the data folder."""
     match = _UNTITLED.search(project or "")
     return f"Workspaces/{match[1]}/workspace.json" if match else None
 
 
-class Identities:
-    def __init__(self, tree: Tree, workspaces: dict[str, Workspace], machine: Machine) -> None:
+class ProjectWorkspaces:
+    """The workspaces of one data folder, grouped by the real folder that each one opens."""
+
+    def __init__(self, tree: Tree, workspaces: Mapping[str, Workspace], machine: Machine) -> None:
         self._tree, self._workspaces, self._machine = tree, workspaces, machine
         self._is_native = machine.layout_of(tree.root.path) == machine.os
 
     def current(self, workspace_id: str, project: str) -> Workspace | None:
-        """The workspace in which the user would open this project now, if that can be told."""
+        """Return the workspace that is in use for a project that had this one, if that can be told."""
         latest = self._workspaces.get(workspace_id) or Workspace.named(workspace_id, project)
         if not self._can_be_opened(project):
             latest = Workspace.named("", project)
@@ -45,31 +52,23 @@ class Identities:
                 latest = other
         place = latest.project or project
         if latest.id == workspace_id and (definition := untitled_definition(place)):
-            # One from another computer has another id here.
-            is_foreign = self._tree.root.other_home is None and not self._machine.exists(place)
-            return self.computed(str(self._tree.root.path / definition)) if is_foreign else latest
+            if self._tree.root.other_home is not None or self._machine.exists(place):
+                return latest
+            # It comes from another computer, and has another id here.
+            return computed_workspace(self._tree, str(self._tree.root.path / definition), self._machine)
         if is_uri(place) or (latest.id and not self._is_native):
             return latest if latest.id else None
-        return self.computed(place if latest.id else self._what_is_left_of(place), workspace_id)
-
-    def computed(self, project: str | None, former_id: str = "") -> Workspace | None:
-        if not project or not self._is_native:
-            return None
-        # Tools disagree on whether Windows rounds the time of birth, so an id that Cursor has used wins.
-        if self._machine.os == "windows" and not vscode.is_workspace_file(project):
-            rounded = vscode.folder_id(project, project, self._machine, round_up=True)
-            if rounded and (rounded == former_id or rounded in self._workspaces):
-                return Workspace.named(rounded, project)
-        return Workspace.at(project, self._machine)
+        existing = place if latest.id else self._what_is_left_of(place)
+        return computed_workspace(self._tree, existing, self._machine, workspace_id) if existing else None
 
     def _can_be_opened(self, project: str) -> bool:
         if definition := untitled_definition(project):
             return definition in self._tree.files
-        is_out_of_sight = is_uri(project) or _WSL_SHARE.match(project) or not self._is_native
-        return bool(is_out_of_sight) or self._machine.exists(project)
+        cannot_be_checked = is_uri(project) or _WSL_SHARE.match(project) or not self._is_native
+        return bool(cannot_be_checked) or self._machine.exists(project)
 
     def _is_later(self, first: Workspace, second: Workspace) -> bool:
-        """By their last use, or if that was at about the same time, by their first."""
+        """Compare by last use or, if that was at about the same time, by first use."""
 
         def lead(name: str) -> int:
             files = (self._tree.files.get(f"{each.folder}/{name}") for each in (first, second))
@@ -77,10 +76,10 @@ class Identities:
             return ours - theirs
 
         by_use = lead("state.vscdb")
-        return (by_use if abs(by_use) > _AT_ONCE_NS else lead("workspace.json")) > 0
+        return (by_use if abs(by_use) > _ABOUT_THE_SAME_TIME_NS else lead("workspace.json")) > 0
 
     def _what_is_left_of(self, project: str) -> str | None:
-        """The same path in another letter case, or the folder that held a workspace file."""
+        """For a missing project, return its path in another letter case, or the folder of its file."""
         if found := _in_any_case(Path(project)):
             return str(found)
         folder = os.path.dirname(project)
@@ -96,7 +95,7 @@ class Identities:
         return groups
 
     def _folder_key(self, project: str) -> str:
-        """The same for all spellings of one folder."""
+        """Return a key that is the same for all spellings of one folder."""
         if share := _WSL_SHARE.match(project):
             return f"wsl+{share[1].lower()}" + share[2].replace("\\", "/").rstrip("/")
         if remote := _REMOTE.match(project):
@@ -111,7 +110,7 @@ class Identities:
         return _fold(folder.rstrip("/\\"))
 
     def _main_folder(self, project: str) -> str | None:
-        """The only folder of a workspace file, or the one that an untitled workspace grew from."""
+        """Return the only folder of a workspace file, or the one that an untitled workspace grew from."""
         definition = untitled_definition(project)
         if definition:
             folders = objects_at(self._tree.json_object(definition), "folders")[:1]
@@ -130,15 +129,16 @@ class Identities:
 
     @cached_property
     def _ssh_aliases(self) -> dict[str, str]:
-        """Each alias with its host and port. The file is read for these alone, and never stored."""
+        """The host and port of each SSH alias. The file is read for these alone, and never stored."""
         settings: defaultdict[str, dict[str, str]] = defaultdict(dict)
         aliases: list[str] = []
         for line in read_text(self._machine.home / ".ssh/config").lower().splitlines():
             keyword, *values = line.replace("=", " ").split() or [""]
             if keyword in ("host", "match"):
                 aliases = values if keyword == "host" else []
-            for alias in aliases if values and keyword in ("hostname", "port") else ():
-                settings[alias].setdefault(keyword, values[0])
+            elif values and keyword in ("hostname", "port"):
+                for alias in aliases:
+                    settings[alias].setdefault(keyword, values[0])
         return {
             alias: f"{own.get('hostname', alias)}:{own.get('port', '22')}".removesuffix(":22")
             for alias, own in settings.items()

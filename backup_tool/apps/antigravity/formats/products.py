@@ -6,18 +6,20 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from backup_tool.apps.antigravity.indexes import EditorIndex, FileIndex, Index, TableIndex
+from backup_tool.apps.antigravity.formats.lists import (
+    EditorSummaryList,
+    SummaryFile,
+    SummaryList,
+    SummaryTable,
+)
 from backup_tool.errors import Unreadable
 from backup_tool.model.view import Tree, View
 from backup_tool.toolkit import jsonl, vscode
 from backup_tool.toolkit.fields import text_at
 
 DATA_ROLE = "data"
-HUB_FILE, CLI_FILE, SUMMARIES = (
-    "agyhub_summaries_proto.pb",
-    "jetbox_summaries_proto.pb",
-    "conversation_summaries.db",
-)
+HUB_FILE, CLI_FILE = "agyhub_summaries_proto.pb", "jetbox_summaries_proto.pb"
+SUMMARIES = "conversation_summaries.db"
 HISTORY, PROJECTS = "history.jsonl", "config/projects"
 
 _DESKTOP, _IDE, _CLI = "antigravity", "antigravity-ide", "antigravity-cli"
@@ -26,19 +28,25 @@ _CHAT_FILE = re.compile(r"[^/]+/(?:conversations|brain|annotations)/([^/.]+)(?:/
 
 
 class Product:
+    """One product's folder, and its lists of chats.
+
+    `antigravity` belongs to the desktop app and the 1.x IDE, and `antigravity-ide` to the later IDE. Any
+    other folder is taken for the CLI's.
+    """
+
     def __init__(self, tree: Tree, folder: str, editors: Sequence[Tree]) -> None:
         self.tree, self.folder = tree, folder
         self.key = f"{tree.root.key}/{folder}"
-        hub, cli = FileIndex(tree, f"{folder}/{HUB_FILE}"), FileIndex(tree, f"{folder}/{CLI_FILE}")
-        table = TableIndex(tree, f"{folder}/{SUMMARIES}")
-        editor: list[Index] = [EditorIndex(each, vscode.GLOBAL_DATABASE) for each in editors]
-        self.ranks: list[list[Index]] = [[table], [cli, hub]]
-        """Its lists. It goes by the first rank in which one exists; the later ones are left from upgrades."""
+        hub, cli = SummaryFile(tree, f"{folder}/{HUB_FILE}"), SummaryFile(tree, f"{folder}/{CLI_FILE}")
+        table = SummaryTable(tree, f"{folder}/{SUMMARIES}")
+        editor: list[SummaryList] = [EditorSummaryList(each, vscode.GLOBAL_DATABASE) for each in editors]
+        self.ranks: list[list[SummaryList]] = [[table], [cli, hub]]
+        """Its lists. It goes by the first rank in which one exists. The others are left from upgrades."""
         if folder == _DESKTOP:
             self.ranks = [[hub, table], editor]
         elif folder == _IDE:
             self.ranks = [editor, [hub, table]]
-        self.candidates = [index for rank in self.ranks for index in rank]
+        self.all_lists = [chat_list for rank in self.ranks for chat_list in rank]
 
     @cached_property
     def files(self) -> dict[str, list[str]]:
@@ -50,12 +58,15 @@ class Product:
 
     @cached_property
     def chat_ids(self) -> set[str]:
-        named = (chat_id for index in self.in_use for chat_id in index.summaries)
+        named = (chat_id for chat_list in self.lists_in_use for chat_id in chat_list.summaries)
         return set(filter(_UUID.fullmatch, (*self.files, *named)))
 
     @cached_property
-    def in_use(self) -> list[Index]:
-        return next(filter(None, ([index for index in rank if index.exists] for rank in self.ranks)), [])
+    def lists_in_use(self) -> list[SummaryList]:
+        for rank in self.ranks:
+            if existing := [chat_list for chat_list in rank if chat_list.exists]:
+                return existing
+        return []
 
     @cached_property
     def workspaces(self) -> dict[str, str]:
@@ -68,24 +79,28 @@ class Product:
         return {}
 
     def shows(self, chat_id: str) -> bool | None:
-        if not self.in_use:  # the editors never look for chats that are not in a list
+        """Say whether the product lists a chat, or return None if that cannot be told."""
+        if not self.lists_in_use:  # the editors never look for chats that are not in a list
             return self.folder not in (_DESKTOP, _IDE)
-        return all_agree(index.shows(chat_id) for index in self.in_use)
+        return all_agree(chat_list.shows(chat_id) for chat_list in self.lists_in_use)
 
     def conversation_paths(self, chat_id: str) -> list[str]:
-        """What the app resumes from: the database first, then the encrypted file."""
+        """Return the files that the app resumes from: the database first, then the encrypted file."""
         paths = (path for path in self.files.get(chat_id, ()) if path.lower().endswith((".db", ".pb")))
         return sorted(path for path in paths if path.startswith(f"{self.folder}/conversations/"))
 
 
 def all_agree(answers: Iterable[bool | None]) -> bool | None:
-    """Like `all`, where None means that the answer is not known."""
+    """Work like `all`, where None means that the answer is not known."""
     given = set(answers)
-    return False if False in given else None if None in given else True
+    if False in given:
+        return False
+    return None if None in given else True
 
 
 def find_products(view: View) -> list[Product]:
-    """An editor's tree follows the `.gemini` folder of its home, and its role names its product."""
+    """Return every product, also the usual three where their folders are gone."""
+    # An editor's tree follows the `.gemini` folder of its home, and its role names its product.
     homes: list[tuple[Tree, list[Tree]]] = []
     for tree in view:
         if tree.root.role not in (_DESKTOP, _IDE):

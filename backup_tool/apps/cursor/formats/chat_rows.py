@@ -1,12 +1,20 @@
-"""Everything in the global database that one chat owns or relies on."""
+"""Finds all the rows of the global database that one chat owns or relies on."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from urllib.parse import unquote
 
-from backup_tool.apps.cursor import blob_graph
-from backup_tool.apps.cursor.state_db import BLOB, BUBBLE, CONTENT, FILE_CONTENT, ROOT, blob_bytes, is_sound
+from backup_tool.apps.cursor.formats import blobs
+from backup_tool.apps.cursor.formats.state_db import (
+    BLOB,
+    BUBBLE,
+    CONTENT,
+    FILE_CONTENT,
+    ROOT,
+    blob_bytes,
+    is_sound,
+)
 from backup_tool.sqlite.rows import Row
 from backup_tool.system import jsontext
 from backup_tool.toolkit.fields import objects_at, text_at
@@ -15,13 +23,14 @@ from backup_tool.toolkit.key_values import KeyValues
 _OWNED_BY_WORKSPACES = ("inlineDiff", "patch-graph:")
 _STATE_HOLDERS = ("composerConversationState:", "agentKv:checkpoint:", "agentKv:bubbleCheckpoint:")
 _FILE_CONTENT_KEY = re.compile(re.escape(FILE_CONTENT.encode()) + rb"[0-9a-f]{64}")
-_ATTACHMENT_FOLDERS = (b"plans", b"agent-tools", b"terminals", b"assets", b"uploads", b"canvases")
-_ATTACHMENT = re.compile(rb"(?:" + b"|".join(_ATTACHMENT_FOLDERS) + rb')[/\\]+([^/\\"\n\0]{1,255})')
+_ATTACHMENT = re.compile(
+    rb'(?:plans|agent-tools|terminals|assets|uploads|canvases)[/\\]+([^/\\"\n\0]{1,255})'
+)
 _ATTACHMENT_HINT = re.compile(rb"\.(?:cursor|plan\.md)")
 
 
 def owned_keys(content: KeyValues, chat_ids: Collection[str]) -> dict[str, list[str]]:
-    """Each chat's keys, bubbles aside. New families keep appearing, so any key that names a chat counts."""
+    """Return each chat's keys, bubbles aside. New kinds keep appearing, so any that names a chat counts."""
     owned = defaultdict(list)
     for key in content.keys_except((BLOB, BUBBLE, FILE_CONTENT, *_OWNED_BY_WORKSPACES)):
         if owner := next((segment for segment in key.split(":")[1:] if segment in chat_ids), None):
@@ -29,31 +38,34 @@ def owned_keys(content: KeyValues, chat_ids: Collection[str]) -> dict[str, list[
     return owned
 
 
-class Closure:
-    """Read `owned_rows` first, then `shared_rows`. Each fills `mentions` as it goes."""
+class ChatRows:
+    """Walks one chat's rows. Read `owned` to its end first, as that finds the references for `shared`."""
 
     def __init__(self, content: KeyValues, chat_id: str, keys: list[str]) -> None:
         self._content = content
         self._keys = [*content.keys(f"{BUBBLE}{chat_id}:"), *keys]
-        self._found: set[str] = set()
+        self._referenced: set[str] = set()
         self.mentions: set[str] = set()
-        """The uuids of its images, and the names of the files in Cursor's folders that it points at."""
+        """The uuids of its images and the names of Cursor's files that it points at, as far as read."""
 
-    def owned_rows(self) -> Iterator[tuple[str, Row]]:
+    def owned(self) -> Iterator[tuple[str, Row]]:
         for key in self._keys:
             if row := self._content.row(key):
                 if isinstance(value := row["value"], bytes):
                     self._scan_owned(key, bytes(value))
                 yield key, row
 
-    def shared_rows(self, target: KeyValues | None = None) -> Iterator[tuple[str, Row]]:
-        """Blobs that `target` holds whole are left out. In a snapshot, finding each unpacks a frame."""
+    def shared(self, target: KeyValues | None = None) -> Iterator[tuple[str, Row]]:
+        """Yield the blobs and file contents that the chat refers to, directly or through other blobs.
+
+        A blob that `target` has intact is read there and not yielded, since reading a snapshot is slower.
+        """
         visited: set[str] = set()
-        while waiting := self._found - visited:
+        while waiting := self._referenced - visited:
             visited |= waiting
-            self._found.clear()
+            self._referenced.clear()
             if target:
-                waiting -= set(self._scan_whole_blobs(target, waiting))
+                waiting -= set(self._scan_intact_blobs(target, waiting))
             for key in self._content.present(waiting):
                 if row := self._content.row(key):
                     if key.startswith(BLOB):
@@ -61,12 +73,13 @@ class Closure:
                     yield key, row
 
     def scan_text(self, data: bytes) -> None:
+        """Note the file contents and the attachments that these bytes name."""
         if FILE_CONTENT.encode() in data:
-            self._found.update(key.decode() for key in _FILE_CONTENT_KEY.findall(data))
+            self._referenced.update(key.decode() for key in _FILE_CONTENT_KEY.findall(data))
         if _ATTACHMENT_HINT.search(data):
             self.mentions.update(unquote(name) for name in _ATTACHMENT.findall(data))
 
-    def _scan_whole_blobs(self, content: KeyValues, keys: set[str]) -> Iterator[str]:
+    def _scan_intact_blobs(self, content: KeyValues, keys: set[str]) -> Iterator[str]:
         for key in content.present(key for key in keys if key.startswith(BLOB)):
             if (row := content.row(key)) and is_sound(CONTENT, row):
                 self._scan_blob(row)
@@ -74,23 +87,21 @@ class Closure:
 
     def _scan_blob(self, row: Row) -> None:
         data = blob_bytes(row)
-        self._follow(blob_graph.possible_ids(data))
+        self._follow(blobs.possible_ids(data))
         self.scan_text(data)
 
     def _scan_owned(self, key: str, value: bytes) -> None:
         self.scan_text(value)
         if key.startswith(_STATE_HOLDERS):
-            self._follow(blob_graph.possible_ids_in_any_encoding(value))
+            self._follow(blobs.possible_ids_in_any_encoding(value))
         elif key.startswith((ROOT, BUBBLE)):
             record = jsontext.parse_object(value)
-            if record is None:  # cut off, but the references in what is left still count
-                self._follow(blob_graph.possible_ids_in_any_encoding(value))
+            if record is None:  # it is cut off, but the references in what is left still count
+                self._follow(blobs.possible_ids_in_any_encoding(value))
             for holder in (record, *objects_at(record, "conversation")):
-                self._follow(
-                    blob_graph.possible_ids(blob_graph.decode_state(text_at(holder, "conversationState")))
-                )
+                self._follow(blobs.possible_ids(blobs.decode_state(text_at(holder, "conversationState"))))
                 images = (*objects_at(holder, "images"), *objects_at(holder, "context", "selectedImages"))
                 self.mentions.update(uuid for image in images if (uuid := text_at(image, "uuid")))
 
     def _follow(self, blob_ids: Iterator[str]) -> None:
-        self._found.update(BLOB + blob_id for blob_id in blob_ids)
+        self._referenced.update(BLOB + blob_id for blob_id in blob_ids)

@@ -1,21 +1,25 @@
-"""A workspace's list of chats. VS Code never rebuilds it, and takes it as empty if one entry is bad."""
+"""A workspace's list of chats, which VS Code calls its index.
+
+VS Code shows only what the index names, never rebuilds it, and takes it as empty if one entry is invalid.
+It writes the index back as it exits.
+"""
 
 from functools import cached_property
 
-from backup_tool.model.draft import Action, Draft
+from backup_tool.model.draft import Draft
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.editor_state import StateValue
 from backup_tool.toolkit.editors import runs_in_a_browser
 from backup_tool.toolkit.fields import object_at, value_at
-from backup_tool.toolkit.json_list import ListShape
+from backup_tool.toolkit.json_list import JsonList, ListShape
 
 KEY = "chat.ChatSessionStore.index"
 MOST_ENTRIES = 400
+"""VS Code drops older entries, and leaves their files. Earlier versions kept 25 or 50."""
+
 _VERSION = 1
 _CHATS_OF_OLD_BUILDS = "interactive.sessions"
-_UNHIDDEN: tuple[Action, str] = ("relist", "a bad entry hid the whole list")
-_ONLY_THE_FILE: tuple[Action, str] = ("restore", "only its file; the editor may not list it")
 _LIST_IS_IN_THE_BROWSER = (
     "This editor keeps its list of chats in your browser, which chatbak cannot read or change. A chat that "
     "is still in that list opens again. Any other stays unlisted: read it with `chatbak show` or `export`."
@@ -27,7 +31,9 @@ def is_valid(entry: object) -> bool:
     return all(type(value_at(entry, name)) in kinds for name, kinds in _REQUIRED.items())
 
 
-class Index:
+class ChatIndex:
+    """The index in one `state.vscdb`, which need not exist."""
+
     def __init__(self, tree: Tree, path: str) -> None:
         self._tree, self._path, self._state = tree, path, StateValue(tree, path, KEY)
 
@@ -35,18 +41,21 @@ class Index:
         return object_at(self._entries, chat_id)
 
     def lists(self, chat_id: str) -> bool | None:
+        """Say whether VS Code shows a chat, or return None if that cannot be told."""
         if not self._is_known:
             return None
         entry = self.get(chat_id)
         return bool(entry) and not self._bad_entries and entry.get("isEmpty") is not True
 
     def add(self, entry: Json, draft: Draft, owner: str, *, overwrite: bool = False) -> None:
-        """Plan to list a chat, which takes mending every entry that is bad."""
+        """Plan to list a chat, and to repair every invalid entry, which would hide it."""
         where, chat_id = self._tree.root.path / self._path, entry["sessionId"]
         if self.lists(chat_id) and not overwrite:
             return
         if runs_in_a_browser(self._tree.root):
-            _admit_no_listing(draft, owner)
+            if owner in draft.owners():
+                draft.verdicts.setdefault(owner, ("restore", "only its file; the editor may not list it"))
+                draft.note(_LIST_IS_IN_THE_BROWSER)
             return
         if self._awaits_conversion:
             draft.note(f"{where} holds chats that VS Code has yet to convert. Open that folder in it first.")
@@ -60,13 +69,8 @@ class Index:
         current = entries.get(chat_id)
         if overwrite or chat_id in self._bad_entries or not current or current.get("isEmpty") is True:
             entries.set(chat_id, entry, owner)
-        for bad in self._bad_entries:
-            if not is_valid(entries.get(bad)):
-                entries.set(bad, _mended(bad, self.get(bad)), owner)
         if self._bad_entries:
-            draft.note(f"A bad entry in {where} hides all of that workspace's chats. It is mended.")
-            if owner not in draft.owners():
-                draft.verdicts.setdefault(owner, _UNHIDDEN)
+            self._repair(entries, draft, owner)
         if len(self._own_entries | entries.edit.owners.keys()) > MOST_ENTRIES:
             draft.note(
                 f"VS Code lists a workspace's newest {MOST_ENTRIES} chats, and {where} has more. The oldest "
@@ -78,6 +82,15 @@ class Index:
             entries = self._state.edit(draft, ListShape("entries"), {})
             if entries:
                 entries.set(chat_id, None, chat_id)
+
+    def _repair(self, entries: JsonList, draft: Draft, owner: str) -> None:
+        for bad in self._bad_entries:
+            if not is_valid(entries.get(bad)):
+                entries.set(bad, _repaired(bad, self.get(bad)), owner)
+        where = self._tree.root.path / self._path
+        draft.note(f"A bad entry in {where} hides all of that workspace's chats. It is repaired.")
+        if owner not in draft.owners():
+            draft.verdicts.setdefault(owner, ("relist", "a bad entry hid the whole list"))
 
     @cached_property
     def _entries(self) -> Json:
@@ -98,18 +111,12 @@ class Index:
 
     @cached_property
     def _awaits_conversion(self) -> bool:
-        """VS Code moves these to files only while there is no index."""
+        """Whether the database has chats of old builds, which VS Code converts only if it has no index."""
         return self._state.document == {} and StateValue(self._tree, self._path, _CHATS_OF_OLD_BUILDS).exists
 
 
-def _admit_no_listing(draft: Draft, owner: str) -> None:
-    if owner in draft.owners():
-        draft.verdicts.setdefault(owner, _ONLY_THE_FILE)
-        draft.note(_LIST_IS_IN_THE_BROWSER)
-
-
-def _mended(chat_id: str, entry: Json) -> Json:
-    """With a stand-in for each field that is wrong, as the entry may be all that names a chat."""
+def _repaired(chat_id: str, entry: Json) -> Json:
+    """Return an entry with a stand-in for each wrong field. It may be all that still names a chat."""
     stand_ins = {"sessionId": chat_id, "title": "Untitled chat", "lastMessageDate": 0}
     wrong = {name: stand_ins[name] for name, kinds in _REQUIRED.items() if type(entry.get(name)) not in kinds}
     return {"isEmpty": False} | entry | wrong

@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 from functools import cached_property
 
-from backup_tool.apps.antigravity.logs import FULL_LOG, SHORT_LOGS, Log
-from backup_tool.apps.antigravity.products import Product
-from backup_tool.apps.antigravity.steps import Findings, StepsDatabase, Transcript
-from backup_tool.apps.antigravity.summary import Summary
+from backup_tool.apps.antigravity.formats.logs import FULL_LOG, SHORT_LOGS, StepLog
+from backup_tool.apps.antigravity.formats.products import Product
+from backup_tool.apps.antigravity.formats.steps import StepFacts, StepsDatabase, StepSource
+from backup_tool.apps.antigravity.formats.summary import Summary
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Store, Tally
 from backup_tool.system import jsontext
@@ -15,68 +15,74 @@ from backup_tool.toolkit import encrypted
 
 _RENAMED = re.compile(r'(?:^|\s)title\s*:\s*("(?:[^"\\\n]|\\.)*")')
 _DATABASE, _ENCRYPTED = "a database", "an encrypted file"
+"""Their hashes are in stored outlines, so they never change."""
 
 
-class Conversation:
+class ConversationCopy:
+    """The files that one product has of a chat, which may be none."""
+
     def __init__(self, product: Product, chat_id: str) -> None:
         self.product, self.id, self.tree = product, chat_id, product.tree
         self.paths = product.files.get(chat_id, [])
         self.resumed_from = product.conversation_paths(chat_id)
-        self.database = next(
-            (StepsDatabase(self.tree, p) for p in self.resumed_from if p.endswith(".db")), None
-        )
+        databases = [path for path in self.resumed_from if path.endswith(".db")]
+        self.database = StepsDatabase(self.tree, databases[0]) if databases else None
         self.encrypted = next((path for path in self.resumed_from if path.endswith(".pb")), None)
         found = (self._log(FULL_LOG), self.database, *map(self._log, SHORT_LOGS))
-        self.transcripts: list[Transcript] = [transcript for transcript in found if transcript]
-        """The most detailed first."""
+        self.sources: list[StepSource] = [source for source in found if source]
+        """Where its messages can be read, the most detailed first."""
 
     @property
     def store(self) -> Store | None:
-        """None if nothing shows that there ever was such a chat."""
-        paths = (*self.resumed_from, *(t.path for t in self.transcripts), *filter(_is_in_brain, self.paths))
-        named_in = (index.store for index in self.product.in_use if self.id in index.summaries)
+        """Its main file or, failing that, a list that names it. None if nothing shows that it existed."""
+        paths = (*self.resumed_from, *(t.path for t in self.sources), *filter(_is_in_brain, self.paths))
+        named_in = (
+            chat_list.store for chat_list in self.product.lists_in_use if self.id in chat_list.summaries
+        )
         return next(map(self.tree.store, paths), None) or next(named_in, None)
 
     @cached_property
-    def fullest(self) -> Transcript | None:
-        return max(self.transcripts, key=lambda transcript: len(transcript.ids), default=None)
+    def fullest(self) -> StepSource | None:
+        return max(self.sources, key=lambda source: len(source.ids), default=None)
 
     @cached_property
-    def findings(self) -> Findings:
-        """The app resumes from the database, so a whole log does not make up for steps that it lacks."""
-        transcript = self.database or self.fullest
-        return transcript.findings if transcript else Findings()
+    def facts(self) -> StepFacts:
+        # The app resumes from the database, so a whole log does not make up for steps that it lacks.
+        source = self.database or self.fullest
+        return source.facts if source else StepFacts()
 
     @property
     def tally(self) -> Tally:
-        return self.findings.tally
+        return self.facts.tally
 
     @property
     def listings(self) -> list[Summary]:
-        return [index.summaries[self.id] for index in self.product.candidates if self.id in index.summaries]
+        return [
+            chat_list.summaries[self.id]
+            for chat_list in self.product.all_lists
+            if self.id in chat_list.summaries
+        ]
 
     @cached_property
     def summary(self) -> Summary:
         times = Summary(created=self.tally.first_time, updated=self.tally.last_time)
-        return Summary.merged(
-            [Summary(title=self._typed_title()), *self.listings, self.findings.summary, times]
-        )
+        return Summary.merged([Summary(title=self._typed_title()), *self.listings, self.facts.summary, times])
 
     @property
     def damage(self) -> str | None:
         if self.encrypted and not self.database and self.is_blank:
             return "its encrypted file is blank"
-        damage = self.findings.damage
-        return (
-            "its database is corrupt" if self.database and self.database.path in self.tree.corrupt else damage
-        )
+        damage = self.facts.damage  # reading it is what finds corruption
+        if self.database and self.database.path in self.tree.corrupt:
+            return "its database is corrupt"
+        return damage
 
     @property
     def is_blank(self) -> bool:
         return self.encrypted not in self.tree.unread and not any(self._head)
 
     def parts(self) -> tuple[set[str], set[str]]:
-        """Besides messages: what it has, and what it lacks that an earlier version may have had."""
+        """Return the parts that it has besides messages, and those it lacks that it may have had earlier."""
         if self.database:
             return {_DATABASE}, set()
         if not self.encrypted:
@@ -91,6 +97,7 @@ class Conversation:
         return self._start_of(self.encrypted, encrypted.HEAD)
 
     def _typed_title(self) -> str:
+        """Return the title that the user gave it, from its annotations."""
         path = next((path for path in self.paths if path.endswith(".pbtxt") and not _is_in_brain(path)), None)
         match = _RENAMED.search(jsontext.decode(self._start_of(path, 64 << 10)))
         if match is None:
@@ -106,9 +113,9 @@ class Conversation:
                 return stream.read(size)
         return b""
 
-    def _log(self, name: str) -> Log | None:
+    def _log(self, name: str) -> StepLog | None:
         ending = f"/{self.id}/.system_generated/logs/{name}"
-        return next((Log(self.tree, path) for path in self.paths if path.lower().endswith(ending)), None)
+        return next((StepLog(self.tree, path) for path in self.paths if path.lower().endswith(ending)), None)
 
 
 def _is_in_brain(path: str) -> bool:

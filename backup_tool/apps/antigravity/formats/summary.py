@@ -1,8 +1,8 @@
 """What Antigravity's lists, and a conversation's own database, say about a chat."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system import jsontext
@@ -14,6 +14,8 @@ from backup_tool.toolkit.protobuf import Record, encode, encode_integer
 
 @dataclass(frozen=True)
 class Summary:
+    """A chat's title, project and times, as far as one source knows them."""
+
     title: str = ""
     folder_uri: str = ""
     branch: str = ""
@@ -24,6 +26,7 @@ class Summary:
 
     @classmethod
     def of_entry(cls, data: bytes) -> Self:
+        """Read the protobuf summary in a list. A title that the user typed is among its annotations, 15."""
         entry = Record(data)
         own = cls(
             title=entry.text(15, 1) or entry.text(1),
@@ -36,6 +39,7 @@ class Summary:
 
     @classmethod
     def of_metadata(cls, data: bytes) -> Self:
+        """Read the protobuf metadata in a conversation's database, or in a summary."""
         metadata = Record(data)
         return cls(
             folder_uri=metadata.text(7) or metadata.text(1, 1),
@@ -59,18 +63,22 @@ class Summary:
 
     @classmethod
     def merged(cls, summaries: Iterable["Summary"]) -> Self:
-        """Each fact from the first that knows it."""
-        backwards = list(summaries)[::-1]
-        return cls(**{f.name: fact for s in backwards for f in fields(cls) if (fact := getattr(s, f.name))})
+        """Take each fact from the first summary that knows it."""
+        facts: dict[str, Any] = {}
+        for summary in summaries:
+            facts = {name: fact for name, fact in vars(summary).items() if fact} | facts
+        return cls(**facts)
 
     def as_entry(self) -> bytes:
-        """The fields that the app needs to list a chat."""
+        """Return a protobuf summary with the fields that the app needs to list a chat."""
         times = {3: self.updated, 7: self.created or self.updated, 10: self.updated}
         uri = self.folder_uri.encode("utf-8", "replace")
         pieces = [encode(1, self.title.encode("utf-8", "replace"))]
         pieces += (encode(number, encode_integer(1, ms // 1000)) for number, ms in times.items() if ms)
-        pieces += [encode(9, encode(1, uri) + encode(2, uri))] if uri else []
-        pieces += [encode(17, encode(18, self.project_id.encode()))] if self.project_id else []
+        if uri:
+            pieces.append(encode(9, encode(1, uri) + encode(2, uri)))
+        if self.project_id:
+            pieces.append(encode(17, encode(18, self.project_id.encode())))
         return b"".join(pieces)
 
     def as_row(self, chat_id: str, entry: bytes) -> Row:

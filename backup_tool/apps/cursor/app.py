@@ -1,29 +1,19 @@
-"""Cursor's editor and Agents Window."""
+"""Where Cursor's editor keeps its chats, and which processes are its own.
+
+Its databases are stored whole, since the format changes often and a whole image is the last resort.
+"""
 
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps.cursor import attach, catalogue, doctor, early_chats, host_store, restore
+from backup_tool.apps.cursor import doctor, relink, restore
 from backup_tool.apps.cursor.attachments import AGENT_STORES
-from backup_tool.apps.cursor.closure import Closure, owned_keys
-from backup_tool.apps.cursor.composer import Composer
-from backup_tool.apps.cursor.sidebar import workspace_of
-from backup_tool.apps.cursor.state_db import CONTENT, HEADERS, ITEMS, SCHEMA, StateDb, belongs, is_sound
-from backup_tool.apps.cursor.transcripts import Transcript
-from backup_tool.model.app import (
-    App,
-    ChatReader,
-    DoctorChecks,
-    Hook,
-    Program,
-    Reading,
-    References,
-    Relinker,
-    each_snapshot,
-)
-from backup_tool.model.chat import Chat, Message, Spending
+from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
+from backup_tool.apps.cursor.formats.state_db import CONTENT, HEADERS, ITEMS, MCP, SCHEMA, belongs, is_sound
+from backup_tool.apps.cursor.read import CursorReader
+from backup_tool.model.app import App, DoctorChecks, Hook, Program, References, Relinker, each_snapshot
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
@@ -34,16 +24,18 @@ from backup_tool.model.stores import (
     no_chats,
     of_other_apps,
 )
-from backup_tool.model.view import View, tree_of
 from backup_tool.sqlite.excerpts import Rows
-from backup_tool.sqlite.rows import Row
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit import vscode
 from backup_tool.toolkit.editors import lock_holders, user_folder_rules
-from backup_tool.toolkit.key_values import key_match
 
-_LOGINS = (Rows(ITEMS, "cursorAuth/"), Rows(ITEMS, "secret://"))
+_LOGINS = (
+    *(Rows(ITEMS, prefix) for prefix in ("cursorAuth/", "secret://", "mcpOAuth.")),
+    # Cursor's MCP code also writes among the chats. Its keys there are not documented, so this takes
+    # those that are named like its keys in `ItemTable`. No known kind of chat row is.
+    Rows(CONTENT, MCP, among_chats=True),
+)
 _REMOTE_HEADERS = "remoteAgentHeaders"
 _TABLES = (ITEMS, CONTENT, HEADERS, _REMOTE_HEADERS)
 _LIST_KEYS = (
@@ -62,9 +54,11 @@ _CHAT_ROWS = (
     *(Rows(ITEMS, key) for key in _LIST_KEYS),
     *(Rows(CONTENT, key) for key in _CONTENT_KEYS),
 )
+"""The only rows that go into an archive."""
 _PROJECT_FOLDERS = ("agent-tools", "assets", "uploads", "canvases")
 _PROGRAM_NAME = re.compile(r"cursor(?: nightly)?(?:\.exe)?|cursor-bin|\.cursor-wrapped|cursor.*\.appimage")
 _LOOK_ALIKE = re.compile(r"/contents/frameworks/|(?:^|/)(?:\.cursor-server|cursor-agent)/")
+"""Helper processes, the server for remote windows and the CLI can have the same names."""
 
 
 _ALLOW_LIST = AllowList(
@@ -93,8 +87,8 @@ _ALLOW_LIST = AllowList(
     Files(f"{vscode.WORKSPACES}/*/images/**"),
     Files("Workspaces/*/workspace.json"),
     Files("glassMultiRootWorkspaces/*.code-workspace"),
-    Database(f"{host_store.SESSIONS}/*/session.sqlite", is_sound=is_sound, known_tables=_TABLES),
-    Files(f"{host_store.SESSIONS}/*/meta.json"),
+    Database(f"{HOST_SESSIONS}/*/session.sqlite", is_sound=is_sound, known_tables=_TABLES),
+    Files(f"{HOST_SESSIONS}/*/meta.json"),
     Files(f"{AGENT_STORES}/**"),
     Files("projects/*/agent-transcripts/**/*.{jsonl,txt}"),
     *(Files(f"projects/*/{folder}/**") for folder in _PROJECT_FOLDERS),
@@ -108,7 +102,7 @@ _ALLOW_LIST = AllowList(
         "User/**/anysphere.cursor-{retrieval,commits}",
     ),
     *of_other_apps("chats", "acp-sessions"),
-    ChatFolder(f"{host_store.SESSIONS}/**"),
+    ChatFolder(f"{HOST_SESSIONS}/**"),
     ChatFolder("projects/*/agent-transcripts/**"),
     ChatFolder("projects/*/sdk-agent-store/**"),
     *user_folder_rules("anysphere.*"),
@@ -132,50 +126,12 @@ def _end_of_chat_hook(machine: Machine, command: Sequence[str]) -> Hook:
 
 
 def _is_own(process: Process) -> bool:
-    is_script = not _PROGRAM_NAME.fullmatch(process.program.rpartition("/")[2].lower())
-    places = (path.replace("\\", "/").lower() for path in (process.program, *process.args[: 1 + is_script]))
-    return any(map(_PROGRAM_NAME.fullmatch, process.names)) and not any(map(_LOOK_ALIKE.search, places))
-
-
-def _was_in(chat: Chat, folder: str, machine: Machine) -> bool:
-    return workspace_of(chat) == vscode.folder_id(chat.project or "", folder, machine)
-
-
-def _shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
-    for tree in view:
-        if vscode.GLOBAL_DATABASE in tree.files:
-            with StateDb.open(tree, vscode.GLOBAL_DATABASE) as database:
-                for chat_id, keys in owned_keys(database.content, chat_ids).items():
-                    closure = Closure(database.content, chat_id, keys)
-                    for _ in closure.owned_rows():
-                        pass
-                    yield from ((CONTENT, key_match(key)) for key, _ in closure.shared_rows())
-
-
-class _Reader(ChatReader):
-    records_rewinds = False
-
-    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
-        return catalogue.read_chats(view, reading)
-
-    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        tree, path = tree_of(view, chat.store), chat.store.path
-        if path == vscode.GLOBAL_DATABASE:
-            with StateDb.open(tree, path) as database:
-                yield from Composer(database.content, chat.id).messages()
-        elif path.startswith(host_store.SESSIONS):
-            with host_store.open_store(tree, chat.id) as store:
-                yield from store.messages()
-        elif path.startswith(vscode.WORKSPACES):
-            yield from early_chats.find(tree, path)[chat.id].messages()
-        else:
-            yield from Transcript(tree, path, "", None).messages()
-
-    def spending(self, view: View, chat: Chat) -> Spending:
-        if chat.store.path != vscode.GLOBAL_DATABASE:
-            return Spending()
-        with StateDb.open(tree_of(view, chat.store), chat.store.path) as database:
-            return Composer(database.content, chat.id).spending()
+    if not any(map(_PROGRAM_NAME.fullmatch, process.names)):
+        return False
+    paths = [process.program, *process.args[:1]]
+    if not _PROGRAM_NAME.fullmatch(process.program.rpartition("/")[2].lower()):
+        paths += process.args[1:2]  # the program is an interpreter, and this is its script
+    return not any(_LOOK_ALIKE.search(path.replace("\\", "/").lower()) for path in paths)
 
 
 CURSOR = App(
@@ -183,11 +139,11 @@ CURSOR = App(
     title="Cursor",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=_Reader(),
+    reader=CursorReader(),
     plan_restore=each_snapshot(restore.plan_restore),
     program=Program(is_own=_is_own, using_root=lambda root, running: lock_holders(root.path, running)),
-    relinker=Relinker(attach.plan_relink, _was_in),
+    relinker=Relinker(relink.plan_relink, relink.was_in),
     hook=_end_of_chat_hook,
     doctor=DoctorChecks(findings=doctor.find_stranded, traces=doctor.read_traces, relist=doctor.plan_relist),
-    references=References(companions=("cursor-cli",), shared_rows=_shared_rows),
+    references=References(companions=("cursor-cli",), shared_rows=restore.shared_rows),
 )

@@ -1,8 +1,8 @@
-"""A bubble is one message in the editor."""
+"""Reads bubbles, which is what Cursor's editor calls its messages."""
 
 from typing import Any
 
-from backup_tool.model.chat import Message, Role, ToolCall, as_title
+from backup_tool.model.chat import ContentIds, Message, Role, ToolCall, as_title
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
@@ -13,12 +13,22 @@ _THINKING, _SUMMARY = 30, 22  # values of capabilityType
 _BLOCKS = {"paragraph", "heading", "quote", "code", "listitem", "codeBlock", "code_block", "blockquote"}
 _BREAKS = {"linebreak", "hardBreak", "hard_break"}
 
+BubbleFacts = tuple[Role, int | None, str, int]
+"""What `Tally.count` needs: the role, the time, the start of a prompt, and the size."""
 
-Sketch = tuple[Role, int | None, str, int]
-"""What a tally needs: the role, the time, the start of a prompt, and the size."""
+
+def by_id(bubbles: list[Json]) -> dict[str, Json]:
+    """Return bubbles that sit inside another record, by id. One without an id is known by its text."""
+    found, ids = {}, ContentIds()
+    for bubble in bubbles:
+        own_id = text_at(bubble, "bubbleId") or text_at(bubble, "id")
+        found[own_id or ids.next(as_text(bubble.get("type")), _text(bubble))] = bubble
+    return found
 
 
-def sketch_bubble(bubble: Json) -> Sketch:
+def facts_of(bubble: Json | None) -> BubbleFacts | None:
+    if bubble is None:
+        return None
     role = _role(bubble)
     return role, _time(bubble), as_title(_text(bubble)) if role == "user" else "", size_of(bubble)
 
@@ -30,12 +40,12 @@ def size_of(bubble: Json) -> int:
 
 
 def read_bubble(bubble_id: str, bubble: Json) -> Message:
-    thinks = bubble.get("capabilityType") == _THINKING or object_at(bubble, "thinking")
+    has_thinking = bubble.get("capabilityType") == _THINKING or object_at(bubble, "thinking")
     return Message(
         bubble_id,
         _role(bubble),
         _text(bubble),
-        thinking=text_at(bubble, "thinking", "text") if thinks else None,
+        thinking=text_at(bubble, "thinking", "text") if has_thinking else None,
         tools=_tool_calls(object_at(bubble, "toolFormerData")),
         time=_time(bubble),
         model=text_at(bubble, "modelInfo", "modelName") or None,
@@ -75,7 +85,7 @@ def _tool_calls(call: Json) -> tuple[ToolCall, ...]:
 
 
 def plain_text(rich_text: str) -> str:
-    """The words of a Lexical or ProseMirror document. Anything else is plain text already."""
+    """Return the words of a Lexical or ProseMirror document. Anything else is plain text already."""
     document = jsontext.parse_object(rich_text)
     if document is None or not (isinstance(document.get("root"), dict) or document.get("type") == "doc"):
         return rich_text

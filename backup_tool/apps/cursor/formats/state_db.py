@@ -1,4 +1,7 @@
-"""One `state.vscdb`: its tables, the names of its keys, and whether it is safe to write to."""
+"""One `state.vscdb`: its tables, the prefixes of its keys, and whether it is safe to write to.
+
+Cursor treats a JSON value that is stored as a BLOB as missing, so every write keeps the storage class.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,12 +9,13 @@ from contextlib import closing, contextmanager
 
 import apsw
 
-from backup_tool.apps.cursor.blob_graph import is_intact
-from backup_tool.errors import UnknownSchema
+from backup_tool.apps.cursor.formats.blobs import is_intact
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Table, Text
 from backup_tool.system import jsontext
+from backup_tool.toolkit import vscode
 from backup_tool.toolkit.key_values import KeyValues
+from backup_tool.toolkit.table_target import unknown_layout
 
 ITEMS, CONTENT, HEADERS = "ItemTable", "cursorDiskKV", "composerHeaders"
 
@@ -21,8 +25,9 @@ BUBBLE = "bubbleId:"
 DRAFT = "composerDraft:"
 BLOB = "agentKv:blob:"
 FILE_CONTENT = "composer.content."
+MCP = "mcp"
 
-HEADER_COLUMNS = {
+_HEADER_COLUMNS = {
     *("composerId", "workspaceId", "createdAt", "lastUpdatedAt", "isArchived", "isSubagent"),
     *("recency", "checkpointAt", "subagentTypeName", "value"),
 }
@@ -39,10 +44,12 @@ SCHEMA = Schema(
     user_version=1,
     auto_vacuum=2,
 )
-"""Cursor adds the indexes whenever it opens a database."""
+"""It has no indexes, as Cursor adds those whenever it opens a database."""
 
 
 class StateDb:
+    """An open database. `items` has settings and lists, `content` the chats, and `headers` their heads."""
+
     def __init__(self, connection: apsw.Connection, on_corrupt: Callable[[str], object]) -> None:
         self.connection = connection
         self.items = KeyValues(connection, ITEMS, on_corrupt)
@@ -58,38 +65,35 @@ class StateDb:
     @classmethod
     @contextmanager
     def blank(cls, schema: Schema) -> Iterator["StateDb"]:
-        """Stands in, while planning, for a database that is yet to be created."""
+        """Open an empty stand-in for a database that does not exist."""
         with closing(apsw.Connection(":memory:")) as connection:
             schema.create(connection)
             yield cls(connection, lambda _: None)
 
-    def require_known_schema(self, where: object, *, for_content: bool) -> None:
-        if objection := self._objection(for_content):
-            raise UnknownSchema(
-                f"{where} has a layout that this chatbak does not know ({objection}), so it was not edited.",
-                "Read the chat with `chatbak show CHAT`, or put the whole database back with "
-                "`chatbak restore SNAPSHOT --exact`.",
-            )
+    def require_known_schema(self, tree: Tree, path: str) -> None:
+        """Raise `UnknownSchema` unless this database, which is at `path`, is safe to edit."""
+        stores = [self.items, self.content] if path == vscode.GLOBAL_DATABASE else [self.items]
+        if unknown := self._unknown_feature(stores):
+            raise unknown_layout(tree, path, unknown)
 
-    def _objection(self, for_content: bool) -> str | None:
+    def _unknown_feature(self, stores: list[KeyValues]) -> str | None:
         if (version := self.connection.pragma("user_version")) > 1:
             return f"schema version {version}"
         if self.connection.pragma("encoding") != "UTF-8":
             return "text that is not UTF-8"
-        for store in (self.items, self.content) if for_content else (self.items,):
+        for store in stores:
             if not store.exists or store.table.required_columns - {"key", "value"}:
                 return f"the table {store.table.name} is missing or has other columns"
         headers = set(self.headers.columns)
-        if headers and ({"composerId", "value"} - headers or self.headers.required_columns - HEADER_COLUMNS):
+        if headers and ({"composerId", "value"} - headers or self.headers.required_columns - _HEADER_COLUMNS):
             return f"the table {HEADERS} has other columns"
         triggers = "SELECT name FROM sqlite_schema WHERE type = 'trigger' AND tbl_name IN (?, ?, ?)"
-        return next(
-            (f"trigger {n}" for (n,) in self.connection.execute(triggers, (ITEMS, CONTENT, HEADERS))), None
-        )
+        names = self.connection.execute(triggers, (ITEMS, CONTENT, HEADERS)).fetchall()
+        return f"trigger {names[0][0]}" if names else None
 
 
 def blob_bytes(row: Row) -> bytes:
-    """The content of an `agentKv:blob:` row. Old rows hold it as hex, and one zero byte means empty."""
+    """Return the content of a blob's row. Old rows hold it as hex, and one zero byte means empty."""
     value = row["value"]
     if isinstance(value, Text):
         try:
@@ -100,14 +104,14 @@ def blob_bytes(row: Row) -> bytes:
 
 
 def belongs(table: str, row: Row) -> bool:
-    """The two key-value tables can be told apart only by their keys."""
+    """Say whether a salvaged row can be of a table. Only their keys tell the two key-value tables apart."""
     if table not in (ITEMS, CONTENT):
         return True
     return bool(_CONTENT_KEY.match(str(row.get("key")))) == (table == CONTENT)
 
 
 def is_sound(table: str, row: Row) -> bool:
-    """Whether a row is whole, as far as its content can tell."""
+    """Say whether a row is undamaged, as far as its content can tell."""
     key, value = str(row.get("key", "")), row.get("value", b"")
     if not isinstance(value, bytes):
         return value is not None and not key.startswith(_JSON_FAMILIES)

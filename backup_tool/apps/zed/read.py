@@ -1,0 +1,163 @@
+"""Finds Zed's chats and reads their messages.
+
+Zed keeps no record of an edited prompt, so an edit looks like a loss. The threads of external agents are
+in those agents' own stores.
+"""
+
+import uuid
+from collections.abc import Container, Iterator
+from contextlib import suppress
+
+from xxhash import xxh3_64_hexdigest, xxh3_128_digest
+
+from backup_tool.apps.zed import text_threads, thread_json, threads
+from backup_tool.apps.zed.sidebar import ChannelSidebars, ThreadListing, folders_in
+from backup_tool.apps.zed.text_threads import TextThread
+from backup_tool.errors import Unreadable
+from backup_tool.model.app import ChatReader, Reading
+from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Spending, Tally, as_title
+from backup_tool.model.findings import Trace
+from backup_tool.model.view import Tree, View, tree_of
+from backup_tool.sqlite.rows import Row, Table, row_digest, table_names
+from backup_tool.system import jsontext
+from backup_tool.toolkit.cells import instant_in, text_in
+from backup_tool.toolkit.fields import count_at, object_at, objects_at, text_at
+
+_UNREAD_MESSAGE = "whatever it holds"
+"""Stands for messages that Zed can read and chatbak cannot, so that no restore replaces them.
+
+Its hash is in stored outlines, so it never changes.
+"""
+_REMOTE = "remote://"
+"""Marks a folder on another machine, so that `doctor` and `relink` do not look for it here."""
+
+
+class ZedReader(ChatReader):
+    """Reads the agent's threads, and the text threads that came before them."""
+
+    version = 3
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        for tree in view:
+            yield from _read_threads(tree, reading)
+            yield from _read_text_threads(tree, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        tree = tree_of(view, chat.store)
+        if chat.store.path == threads.DATABASE:
+            yield from thread_json.messages(threads.read_thread(tree, chat.id))
+        else:
+            yield from TextThread(tree, chat.store.path).messages()
+
+    def spending(self, view: View, chat: Chat) -> Spending:
+        if chat.store.path != threads.DATABASE:
+            return Spending()
+        usage = object_at(threads.read_thread(tree_of(view, chat.store), chat.id), "cumulative_token_usage")
+        cached = count_at(usage, "cache_read_input_tokens") + count_at(usage, "cache_creation_input_tokens")
+        return Spending(count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), cached)
+
+
+def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
+    """Yield the threads of Zed's own agent that only a sidebar still names."""
+    for tree in view:
+        for path, rows in ChannelSidebars(tree).channels.items():
+            for thread_id, row in rows.items():
+                title = text_in(row, "title")
+                if thread_id and title and thread_id not in present and not row.get("agent_id"):
+                    project = next(iter(folders_in(row)), None)
+                    yield Trace(tree, path, thread_id, title, project, instant_in(row, "updated_at"))
+
+
+def _read_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
+    if threads.DATABASE not in tree.files:
+        lmdb_files = (path for path in tree.under("threads") if path.endswith("/data.mdb"))
+        reading.not_understood += (str(tree.root.path / path) for path in lmdb_files)
+        return
+    sidebars = ChannelSidebars(tree)
+    with suppress(Unreadable), tree.database(threads.DATABASE) as connection:
+        if not set(threads.COLUMNS) <= set(Table(connection, threads.TABLE).columns):
+            if table_names(connection):
+                reading.not_understood.append(str(tree.root.path / threads.DATABASE))
+            return
+        for row in threads.read_rows(connection):
+            if chat := _read_thread(tree, row, sidebars.listing(row), reading):
+                yield chat
+
+
+def _read_thread(tree: Tree, row: Row, listing: ThreadListing, reading: Reading) -> Chat | None:
+    chat_id, store = text_in(row, "id"), tree.store(threads.DATABASE)
+    fingerprint = row_digest(row) + xxh3_64_hexdigest(ascii(listing).encode())
+    if (known := reading.known.get(chat_id)) and (known.store, known.fingerprint) == (store, fingerprint):
+        return known
+    content = threads.unpack(row)
+    tally = Tally.of(thread_json.messages(content.thread))
+    if not tally.ids and not content.damage:
+        if not content.thread["messages"]:
+            return None
+        content = threads.UNKNOWN_FORMAT
+    folders, parent = listing.folders or folders_in(row), text_in(row, "parent_id") or None
+    began_in = next(iter(objects_at(content.thread, "initial_project_snapshot", "worktree_snapshots")), None)
+    project = folders[0] if folders else text_at(began_in, "worktree_path")
+    if project and listing.is_remote:
+        project = _REMOTE + project
+    return Chat(
+        tool=tree.root.tool,
+        id=chat_id,
+        store=store,
+        outline=OutlineRef.to(
+            Outline.of([_UNREAD_MESSAGE] if content.may_be_sound else tally.ids, tally=tally)
+        ),
+        title=as_title(listing.typed_title or text_in(row, "summary")) or tally.first_prompt,
+        project=project or None,
+        branch=text_at(began_in, "git_state", "current_branch") or None,
+        created=instant_in(row, "created_at"),
+        updated=instant_in(row, "updated_at"),
+        prompts=tally.prompts,
+        messages=len(tally.ids),
+        parent=parent,
+        relation="subagent" if parent else None,
+        listed=listing.listed,
+        archived=listing.archived,
+        place="\n".join((store.root, *folders)),
+        damage=content.damage,
+        has_unread_content=content is threads.UNKNOWN_FORMAT,
+        fingerprint=fingerprint,
+    )
+
+
+def _read_text_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
+    paths = text_threads.paths_in(tree)
+    known_by_store = {chat.store: chat for chat in reading.known.values()} if paths else {}
+    for path in paths:
+        known = known_by_store.get(tree.store(path))
+        if known and known.fingerprint == tree.files[path].mark:
+            yield known
+            continue
+        with suppress(Unreadable):
+            thread = TextThread(tree, path)
+            tally = Tally.of(thread.messages())
+            if tally.ids or (thread.own_id and not thread.fields):
+                yield _describe_text_thread(tree, path, thread, tally, thread.own_id)
+            elif tree.files[path].size and not thread.is_blank:
+                reading.not_understood.append(str(tree.root.path / path))
+                if known and not thread.fields:  # nothing in the file tells its id now
+                    yield _describe_text_thread(tree, path, thread, tally, known.id)
+
+
+def _describe_text_thread(tree: Tree, path: str, thread: TextThread, tally: Tally, chat_id: str) -> Chat:
+    file, summary = tree.files[path], as_title(thread.fields.get("summary"))
+    if not chat_id:  # the oldest have no id, and the file's name is not one: another thread can take it
+        chat_id = str(uuid.UUID(bytes=xxh3_128_digest(jsontext.dumps([summary, tally.ids[0]]))))
+    return Chat(
+        tool=tree.root.tool,
+        id=chat_id,
+        store=tree.store(path),
+        outline=OutlineRef.to(Outline.of(tally.ids, tally=tally)),
+        title=summary or as_title(text_threads.title_in(path)),
+        updated=file.modified_ns // 1_000_000,
+        prompts=tally.prompts,
+        messages=len(tally.ids),
+        place=tree.root.key,
+        damage=thread.damage,
+        fingerprint=file.mark,
+    )
