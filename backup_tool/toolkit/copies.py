@@ -31,6 +31,8 @@ class Copy(ABC):
     path: str
     """The file with its messages, which may be missing."""
     id: str
+    has_one_place: ClassVar[bool] = False
+    """If so, the app never doubles a chat, and one that is elsewhere now has moved, whatever it holds."""
 
     @property
     def place(self) -> str:
@@ -182,7 +184,11 @@ class CopyReader(ChatReader):
 
     @abstractmethod
     def copies(self, tree: Tree) -> Iterable[Copy]:
-        """Without parsing any chat."""
+        """Find a tree's copies, without parsing any chat."""
+
+    def copies_in(self, view: View) -> Iterable[Copy]:
+        """Find all copies. Override this if those of one root need to know of another root."""
+        return (copy for tree in view for copy in self.copies(tree))
 
     def same_chat(self, chat_id: str) -> str:
         """What all the ids of one chat have in common."""
@@ -260,7 +266,7 @@ class CopyReader(ChatReader):
 
     def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
         groups = defaultdict(list)
-        for copy in (copy for tree in view for copy in self.copies(tree)):
+        for copy in self.copies_in(view):
             if copy.path in copy.tree.files or copy.tree.knows(copy.path):
                 groups[self.same_chat(copy.id)].append(copy)
         return groups
@@ -347,6 +353,8 @@ def _destination(saved: Copy, present: Sequence[Copy], job: RestoreJob) -> Copy 
     own = replace(saved, tree=job.draft.counterpart(saved.tree))
     if here := next((copy for copy in present if copy.place == own.place), None):
         return here
+    if saved.has_one_place and present:
+        return present[0]
     holders = [copy for copy in _with_content(present) if saved.outline.messages <= copy.outline.messages]
     if holders and not job.overwrite:
         return next((copy for copy in holders if type(copy) is type(saved)), None)

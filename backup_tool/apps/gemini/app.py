@@ -33,10 +33,9 @@ from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit.copies import Copy, CopyReader
 from backup_tool.toolkit.fields import object_at, text_at
+from backup_tool.toolkit.programs import runs_script
 from backup_tool.toolkit.settings import read_settings
 
-_RUNTIMES = {"node", "node.exe", "nodejs", "bun", "bun.exe"}
-_SCRIPT = re.compile(r"(^|/)gemini(\.js)?$|/@google/gemini-cli/")
 _DEFAULT_AGE = "30d"
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 30 * 24}
 
@@ -79,12 +78,6 @@ def _renewed(saved: Tree, path: str, now: int) -> File | Generated:
     return sessions.used_at(saved, path, now) if sessions.is_swept(path) else saved.files[path]
 
 
-def _is_own(process: Process) -> bool:
-    script = next((arg for arg in process.args[1:] if not arg.startswith("-")), "").replace("\\", "/")
-    is_script = bool(process.names & _RUNTIMES and _SCRIPT.search(script))
-    return is_script or (bool(process.names & {"gemini", "gemini.exe"}) and ".app/" not in process.program)
-
-
 def _in_the_way(
     changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
 ) -> Iterable[Process]:
@@ -118,7 +111,7 @@ GEMINI = App(
     reader=_READER,
     plan_restore=each_snapshot(_READER.plan_restore),
     program=Program(
-        is_own=_is_own,
+        is_own=runs_script("gemini", "@google/gemini-cli"),
         in_the_way=_in_the_way,
         how_to_close=lambda _processes: "Leave every Gemini CLI session",
         holds_chats_in_memory=False,

@@ -19,7 +19,7 @@ _SLUG = re.compile(r"[a-z0-9-]+")
 _LONGEST_PATH = 1 << 16
 
 
-class Projects:
+class ProjectFolders:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.gemini.projects import Projects, usual_slug
+from backup_tool.apps.gemini.projects import ProjectFolders, usual_slug
 from backup_tool.apps.gemini.replay import Replay, size_of
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
@@ -30,7 +30,7 @@ _PATH = re.compile(r"tmp/(?P<slug>[^/]+)/chats/(?:(?P<parent>[^/]+)/|(?=session-
 
 def find(tree: Tree) -> Iterator["Session"]:
     """The copies in folders that are no longer in use come last, so that the others go first in a plan."""
-    projects, matches = Projects(tree), filter(None, map(_PATH.fullmatch, tree.files))
+    projects, matches = ProjectFolders(tree), filter(None, map(_PATH.fullmatch, tree.files))
     for match in sorted(matches, key=lambda match: projects.successor(match["slug"]) != match["slug"]):
         with suppress(Unreadable):
             chat_id = match["name"] if match["parent"] else _id_in(_file(tree, match[0])) or match["name"]
@@ -62,7 +62,7 @@ def used_at(tree: Tree, path: str, now: int) -> Generated:
 class Session(Copy):
     slug: str
     parent: str | None
-    projects: Projects = field(compare=False)
+    projects: ProjectFolders = field(compare=False)
 
     @cached_property
     def file(self) -> RecordFile:
@@ -101,7 +101,7 @@ class Session(Copy):
         return Replay(self.file, in_brief=True).tally()
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
-        projects = Projects(live)
+        projects = ProjectFolders(live)
         slug = projects.slug_for(self.chat.project, self.projects.successor(self.slug), draft)
         return replace(self._in(slug), tree=live, projects=projects)
 

@@ -1,0 +1,269 @@
+"""All that an app needs whose chats are JSON Lines files: reading, restore, diverged copies and relink.
+
+The app subclasses `ChatLog` to describe its format, and gives that class to a `LogReader`.
+"""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import zip_longest
+from typing import ClassVar, Self
+
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.draft import SET_ASIDE
+from backup_tool.model.message import ContentIds, Message, Tally, as_title
+from backup_tool.model.mover import Mover, edited_lines
+from backup_tool.model.outline import Mode
+from backup_tool.model.view import Tree
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.chat_table import ChatTable
+from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
+from backup_tool.toolkit.fields import as_identity, object_at, text_at
+from backup_tool.toolkit.record_file import RecordFile, ids_at
+
+
+@dataclass
+class _Overview:
+    """What a first pass over a log finds."""
+
+    title: str = ""
+    project: str | None = None
+    parents: dict[str, str] = field(default_factory=dict)
+    outside_tree: set[str] = field(default_factory=set)
+    """The ids of the records that name no parent, such as a header."""
+    last: Json = field(default_factory=dict)
+    """The record that the chat continues from."""
+
+
+class ChatLog(Copy):
+    """One chat in a JSON Lines file. In the lists of fields, a dot leads into a nested object."""
+
+    has_one_place = True
+
+    pattern: ClassVar[re.Pattern[str]]
+    """Matches the whole path of a log below its root, with the chat's id in the group `id`."""
+    known_by: ClassVar[tuple[str, ...]]
+    """Every known record has one of these members. Text in any other is reported as not understood."""
+    record_id: ClassVar[str] = "id"
+    record_time: ClassVar[str] = "timestamp"
+    record_parent: ClassVar[str | None] = None
+    """If records form a tree: the member with the parent's id. The chat is the last record's branch."""
+    chat_id_fields: ClassVar[tuple[str, ...]] = ()
+    """Where records repeat the chat's id. A restored copy gets its own id there."""
+    project_fields: ClassVar[tuple[str, ...]] = ()
+    """Where records name folders, which a relink changes. The first one found is the chat's project."""
+    table: ClassVar[ChatTable | None] = None
+
+    @abstractmethod
+    def message_in(self, record: Json) -> Message | None:
+        """Return a record's message, if it has one. Its id and time are filled in afterwards."""
+
+    def title_in(self, record: Json) -> str:
+        """Return the title that a record gives the chat, if any. The last one counts."""
+        return ""
+
+    def title_record(self, title: str, last: Json) -> Json | None:
+        """Return a record that renames the chat when it is appended after `last`, if the format has one."""
+        return None
+
+    def folder_for(self, project: str) -> str:
+        """Return the folder in which the app would look for this log if it belonged to another project."""
+        return self.folder
+
+    def side_files(self) -> list[str]:
+        """Return the chat's other files. By default, their paths are the log's up to the end of its id."""
+        start = self.path[: self.path.rindex(self.id) + len(self.id)]
+        paths = (*self.tree.starting_with(f"{start}."), *self.tree.under(start))
+        return [path for path in paths if not self.pattern.fullmatch(path) and SET_ASIDE not in path]
+
+    def edited_side_file(self, path: str, chat: Chat) -> bytes | None:
+        """Return a side file's content with the id, project and title of `chat`, if it names those."""
+        return None
+
+    @cached_property
+    def log(self) -> RecordFile:
+        return RecordFile(self.tree, self.path, ids_at(self.record_id), known_by=self.known_by)
+
+    def state(self, links: Sequence[str]) -> object:
+        return self._versions([self.path, *self.side_files()]), self._is_listed
+
+    def examine(self) -> Chat:
+        tally, retired = Tally(), []
+        for message, is_shown in self._all_messages():
+            if is_shown:
+                tally.add(message)
+            else:
+                retired.append(message.id)
+        overview, damage = self._overview, None
+        if tally.ids and self.project_fields and not overview.project:
+            damage = f"{self.log.name} lacks the line that names its project"
+        chat = self._describe(tally, tally.ids, {"project": damage}, retired)
+        return replace(
+            chat,
+            title=as_title(overview.title) or chat.title,
+            project=overview.project,
+            listed=self._is_listed,
+            damage=self.log.damage or damage,
+        )
+
+    def messages(self) -> Iterator[Message]:
+        return (message for message, is_shown in self._all_messages() if is_shown)
+
+    def message_files(self) -> list[RecordFile]:
+        return [self.log]
+
+    def restore(self, into: Self, job: RestoreJob) -> bool:
+        # A chat that has followed its project since the snapshot stays with it.
+        project = into.chat.project if into.log.exists else None
+        chat = replace(self.chat, project=project or self.chat.project)
+        mode = Mode.OVERWRITE if job.overwrite else self.log.restore_mode(into.log)
+        if not into.log.exists or mode.replaces:
+            self._plan_files(into, chat, job, with_log=True)
+        elif mode is Mode.DIVERGED and (into.chat.damage or self.stands_to(into, job) is not Mode.FILL):
+            chat = replace(chat, id=copy_id(job.chat), title=copy_title(chat))
+            copy = replace(into, path=into.path.replace(into.id, chat.id), id=chat.id)
+            self._plan_files(copy, chat, job, with_log=not copy.log.exists)
+            if not copy.log.exists:
+                job.draft.copied(job.owner, chat.id)
+        else:
+            self._plan_files(into, chat, job, with_log=False)
+        return True
+
+    def relink(self, mover: Mover, owner: str) -> None:
+        if project := mover.relocation.project(self.chat.project):
+            moved = replace(self, path=f"{self.folder_for(project)}/{self.log.name}")
+            contents: dict[str, Generated | None] = {}
+            for path in self.side_files():
+                data = self.edited_side_file(path, replace(self.chat, project=project))
+                contents[path] = Generated.of(data) if data else None
+            # The log moves last, so that a second run still finds what an interrupted one left.
+            contents[self.path] = mover.lines(self.tree, self.path, *self.project_fields)
+            targets = {path: self._path_beside(moved, path) for path in contents}
+            if not mover.move(self.tree, targets, owner, contents):
+                return
+        if self.table:
+            self.table.relink(self.tree, self.id, mover)
+
+    @property
+    def _is_listed(self) -> bool | None:
+        return self.table.lists(self.tree, self.id) if self.table else True
+
+    @cached_property
+    def _overview(self) -> _Overview:
+        overview = _Overview()
+        for record in self.log:
+            overview.title = self.title_in(record) or overview.title
+            for name in self.project_fields:
+                overview.project = overview.project or text_at(record, *name.split(".")) or None
+            record_id = text_at(record, self.record_id)
+            if self.record_parent is None:
+                overview.last = record
+            elif self.record_parent not in record:
+                overview.outside_tree.add(record_id)
+            elif record_id:
+                overview.parents.setdefault(record_id, text_at(record, self.record_parent))
+                overview.last = record
+        return overview
+
+    def _all_messages(self) -> Iterator[tuple[Message, bool]]:
+        """Yield the messages of all branches, each with whether it is on the one that the app shows."""
+        hidden, ids = self._abandoned_records(), ContentIds()
+        for position, record in enumerate(self.log):
+            if message := self.message_in(record):
+                record_id = text_at(record, self.record_id)
+                message = replace(
+                    message,
+                    id=ids.next(record_id or as_identity(record)),
+                    slot="" if record_id else str(position),
+                    time=message.time or parse_instant(record.get(self.record_time)),
+                )
+                yield message, record_id not in hidden
+
+    def _abandoned_records(self) -> set[str]:
+        if self.record_parent is None:
+            return set()
+        parents = dict(self._overview.parents)
+        record_id = text_at(self._overview.last, self.record_id)
+        while record_id in parents:
+            record_id = parents.pop(record_id)
+        if record_id and record_id not in self._overview.outside_tree:
+            return set()  # the branch breaks off at a lost record, so nothing tells which were abandoned
+        return set(parents)
+
+    def _plan_files(self, into: Self, chat: Chat, job: RestoreJob, *, with_log: bool) -> None:
+        """Plan to put this saved chat at `into`, with the id, project and title of `chat`."""
+        draft = job.draft
+        is_as_saved = (chat.id, chat.project) == (self.id, self.chat.project)
+        # Side files go first, so that no listed chat lacks them.
+        for path in self.side_files():
+            target = self._path_beside(into, path)
+            data = None if is_as_saved else self.edited_side_file(path, chat)
+            if data is None:
+                draft.bring_back(self.tree, path, chat.id, replace=job.overwrite, to=(into.tree, target))
+            elif target not in into.tree.files:
+                draft.put(into.tree, target, Generated.of(data), chat.id)
+        if with_log:
+            if into.log.exists and not job.overwrite:
+                draft.keep_unread_lines(into.tree, into.path, self.tree, self.path, chat.id)
+            if is_as_saved:
+                draft.bring_back(self.tree, self.path, chat.id, replace=True, to=(into.tree, into.path))
+            elif not into._has_lines(self._lines_for(chat)):
+                draft.put(into.tree, into.path, Generated.streamed(lambda: self._lines_for(chat)), chat.id)
+        if self.table:
+            self.table.plan_row(self.tree, self.chat, into.tree, chat, draft)
+
+    def _lines_for(self, chat: Chat) -> Iterator[bytes]:
+        def edit(record: Json) -> bool:
+            has_id = _replace_in(record, self.chat_id_fields, self.id, chat.id)
+            has_project = _replace_in(record, self.project_fields, self.chat.project, chat.project)
+            return has_id or has_project
+
+        line = b"\n"
+        with self.tree.open(self.path) as stream:
+            for _, line in edited_lines(stream, edit):
+                yield line
+        if chat.id != self.id and (record := self.title_record(chat.title, self._overview.last)):
+            edit(record)
+            if not line.endswith(b"\n"):
+                yield b"\n"
+            yield jsontext.dumps(record) + b"\n"
+
+    def _has_lines(self, lines: Iterator[bytes]) -> bool:
+        if not self.log.exists:
+            return False
+        with self.tree.open(self.path) as stream:
+            return all(ours == theirs for ours, theirs in zip_longest(stream, lines))
+
+    def _path_beside(self, other: Self, path: str) -> str:
+        """Return the path that one of this chat's files has when the log is where `other` is."""
+        if path.startswith(f"{self.folder}/"):
+            path = other.folder + path.removeprefix(self.folder)
+        return path.replace(self.id, other.id)
+
+
+class LogReader(CopyReader):
+    """Finds an app's logs by the pattern of its `ChatLog` class."""
+
+    def __init__(self, kind: type[ChatLog]) -> None:
+        self._kind = kind
+
+    def copies(self, tree: Tree) -> Iterator[ChatLog]:
+        for path in tree.files:
+            if match := self._kind.pattern.fullmatch(path):
+                yield self._kind(tree, path, match["id"])
+
+
+def _replace_in(record: Json, fields: Sequence[str], old: str | None, new: str | None) -> bool:
+    """Put `new` in each of the fields that has `old`, and say whether that changed any."""
+    is_changed = False
+    for name in fields:
+        *path, member = name.split(".")
+        holder = object_at(record, *path)
+        if old and old != new and holder.get(member) == old:
+            holder[member], is_changed = new, True
+    return is_changed
