@@ -98,7 +98,9 @@ class Schema:
 
     @classmethod
     def of(cls, connection: apsw.Connection) -> "Schema":
+        # A virtual table, such as a full-text index, makes its own shadow tables.
         query = """SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL
+                   AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
                    AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY type != 'table', rowid"""
         statements = tuple(from_schema(connection, query))
         return cls(statements, connection.pragma("user_version"), connection.pragma("auto_vacuum"))
