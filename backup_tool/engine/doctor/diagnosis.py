@@ -14,7 +14,7 @@ from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import SavedChat
-from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.errors import BadUsage
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey
@@ -73,7 +73,7 @@ class _Checks:
     def __init__(self, history: History, survey: Survey, copies: dict[ChatKey, list[SavedChat]]) -> None:
         self._history, self._survey, self._copies = history, survey, copies
         self._everything = list(survey.inventory.chats.values())
-        self._copies_in_other_apps = Echoes(self._everything)
+        self._copies_in_other_apps = CrossAppCopies(self._everything)
         self._lost = {loss.chat.key for loss in find_lost(copies, survey.inventory)}
         self._moved = MovedProjects(history.context.machine, self._everything)
 

@@ -13,7 +13,7 @@ from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.excludes import Excludes
-from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import StoredTree, entry_of, stored_view
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
@@ -189,7 +189,7 @@ def _holds_other_state(live: LiveTree, path: str, rule: Database) -> bool:
 def _add_outcomes(plan: Plan, history: History, manifest: Manifest, survey: Survey) -> None:
     # For whatever reason the snapshot lacks some chats, they are about to go.
     then, now = replace(history.inventory(manifest, survey.trees), may_lack_chats=False), survey.inventory
-    copies_in_other_apps = Echoes([*then.chats.values(), *now.chats.values()])
+    copies_in_other_apps = CrossAppCopies([*then.chats.values(), *now.chats.values()])
     takes_newer_work = False
     for key, chat in now.chats.items():
         if key not in then.chats and then.can_judge(chat) and chat not in copies_in_other_apps:

@@ -12,7 +12,7 @@ from backup_tool.engine.context import Context, with_companions
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.journal import open_journals
-from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.write.apply import Planner
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.write.steps import Steps
@@ -84,7 +84,7 @@ def plan_relink(
     survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool], command: str
 ) -> Plan:
     plan, on_disk = Plan(command), survey.inventory.chats.values()
-    copies_in_other_apps = Echoes(on_disk)
+    copies_in_other_apps = CrossAppCopies(on_disk)
     for tool, view in survey.trees.items():
         app, chats = APPS[tool], [chat for chat in on_disk if chat.tool == tool and accepts(chat)]
         draft = Draft(view, lambda tree: tree, app.allow_list.rule_for, survey.inventory.time)

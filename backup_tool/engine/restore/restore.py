@@ -25,7 +25,7 @@ from backup_tool.engine.restore.relink import describe_move, plan_relink, reloca
 from backup_tool.engine.restore.saved_views import SavedViews
 from backup_tool.engine.restore.selection import Selection
 from backup_tool.engine.verify.damage import require_intact
-from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.write.plan import Approval, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import RepositoryDamaged, Unreadable
@@ -147,7 +147,7 @@ class _Restorer:
             plan.notes.extend(describe_move(self._relocation, [version.chat for version in chosen]))
         plan.drop_outcomes(lambda o: o.action == "unchanged" and o.chat.key not in selection.named)
         self._fallback.explain(plan)
-        copies_in_other_apps = Echoes(selection.latest_chats())
+        copies_in_other_apps = CrossAppCopies(selection.latest_chats())
         plan.drop_outcomes(lambda outcome: outcome.chat in copies_in_other_apps)
         plan.notes.extend(selection.describe_left_out(survey.inventory, chosen))
 

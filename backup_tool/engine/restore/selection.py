@@ -11,7 +11,7 @@ from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.restore.saved_views import SavedViews
-from backup_tool.engine.views.inventory import Echoes, Inventory
+from backup_tool.engine.views.inventory import CrossAppCopies, Inventory
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.outline import Mode
 from backup_tool.repo.manifest import Manifest
@@ -138,7 +138,7 @@ class Selection:
 def companions_of(chats: Sequence[Chat]) -> dict[ChatKey, list[ChatKey]]:
     """Return for each chat its subagents, the chats that it needs, and other apps' copies of it."""
     companions: defaultdict[ChatKey, list[ChatKey]] = defaultdict(list)
-    copies_in_other_apps = Echoes(chats)
+    copies_in_other_apps = CrossAppCopies(chats)
     whole = {chat.id: chat.key for chat in chats if not chat.remnant}
     for chat in chats:
         companions[chat.key] += (ChatKey(chat.tool, other) for other in (*chat.children, *chat.needs))
