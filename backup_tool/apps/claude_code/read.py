@@ -1,13 +1,13 @@
-"""Finds Claude Code's chats.
+"""Reads Claude Code's chats.
 
-All transcripts with one id are one chat, which has every message that any of them has. So nothing is lost
-when a mere copy goes, and something is when a copy that went its own way does.
+All transcripts with one id are one chat, which has every message that any of them has. So deleting a mere
+copy is no loss, but deleting a copy with messages of its own is.
 """
 
-import re
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import TranscriptFile, transcripts_by_id
@@ -21,27 +21,26 @@ from backup_tool.apps.claude_code.transcript import (
 )
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Chat, Relation
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Spending, Tally, as_title
 from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import View, once_per_view, tree_of
 from backup_tool.toolkit import prompt_history
+from backup_tool.toolkit.fields import text_at
 
 _Branch = tuple[TranscriptFile, TranscriptSummary]
-_FINGERPRINT = re.compile(r"(?P<unknown>(?:\?\d+ )*)(?P<state>.*)", re.DOTALL)
-"""It starts with the numbers of the transcripts that are not understood, so none is read just for that."""
 
 
 class TranscriptReader(ChatReader):
     """Reads Claude Code's chats from their transcripts and from Claude Desktop's sidebar."""
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
-        records = desktop.Sidebar(view)
+        sidebar = desktop.Sidebar(view)
         for places in transcripts_by_id(view).values():
             with suppress(Unreadable):
-                if chat := _read(places, records, reading):
-                    is_sure = chat.listed or all(map(records.is_surely_absent, places))
+                if chat := _read(places, sidebar, reading):
+                    is_sure = chat.listed or all(map(sidebar.is_surely_absent, places))
                     yield chat if is_sure else replace(chat, listed=None, fingerprint="")
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
@@ -61,27 +60,37 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
         yield from traces.values()
 
 
-def _read(places: Sequence[TranscriptFile], records: desktop.Sidebar, reading: Reading) -> Chat | None:
-    state = "\n".join(_state(place, records) for place in places)
-    chat = reading.known.get(places[0].id)
-    own = next((place for place in places if chat and place.tree.store(place.path) == chat.store), None)
-    noted = _FINGERPRINT.fullmatch(chat.fingerprint) if chat else None
-    if chat and own and noted and noted["state"] == state:
-        unknown = [int(number) for number in re.findall(r"\d+", noted["unknown"])]
-        chat = replace(chat, ages_from=chat.ages_from and _ages_from(own))
+def _read(places: Sequence[TranscriptFile], sidebar: desktop.Sidebar, reading: Reading) -> Chat | None:
+    """Return the chat in the transcripts with one id, and report those that are not understood."""
+    state = "\n".join(_state(place, sidebar) for place in places)
+    known = reading.known.get(places[0].id)
+    unknown = _unknown_in(known.fingerprint) if known else []
+    for place in places:
+        if chat := reading.unchanged(place.id, _fingerprint(unknown, state), place.tree.store(place.path)):
+            if chat.ages_from:
+                chat = replace(chat, ages_from=_ages_from(place))
+            break
     else:
         summaries = _summarized(places)
         unknown = [n for n, (_, each) in enumerate(summaries) if each.has_unknown_content or each.is_garbled]
-        fingerprint = "".join(f"?{number} " for number in unknown) + state
         branches = _branches(summaries)
-        chat = _describe(branches, records, fingerprint) if branches else None
+        chat = _describe(branches, sidebar, _fingerprint(unknown, state)) if branches else None
     reading.not_understood += (str(places[number].tree.root.path / places[number].path) for number in unknown)
     return chat
 
 
-def _state(place: TranscriptFile, records: desktop.Sidebar) -> str:
+def _fingerprint(unknown: Sequence[int], state: str) -> str:
+    """Note the numbers of the transcripts that are not understood, so that none is read again for that."""
+    return "".join(f"?{number} " for number in unknown) + state
+
+
+def _unknown_in(fingerprint: str) -> list[int]:
+    return [int(word[1:]) for word in takewhile(lambda word: word.startswith("?"), fingerprint.split())]
+
+
+def _state(place: TranscriptFile, sidebar: desktop.Sidebar) -> str:
     """Return a text that changes whenever the chat might, without reading the transcript."""
-    files, record = place.tree.files, records.of(place)
+    files, record = place.tree.files, sidebar.of(place)
     facts = [files[path].mark for path in (place.path, place.meta_path) if path in files]
     if record:
         facts += [record.title, str(record.archived)]
@@ -103,17 +112,22 @@ def _branches(summaries: Sequence[_Branch]) -> list[_Branch]:
     return kept
 
 
-def _describe(branches: Sequence[_Branch], records: desktop.Sidebar, fingerprint: str) -> Chat:
+def _describe(branches: Sequence[_Branch], sidebar: desktop.Sidebar, fingerprint: str) -> Chat:
     (place, summary), summaries = branches[0], [summary for _, summary in branches]
     subagent = is_subagent(place.path)
-    parent = (place.parent or summary.session) if subagent else summary.forked_from
-    record, from_desktop = records.of(place), summary.from_desktop or place.session is not None
-    current = set[str]().union(*(each.current for each in summaries))
-    rewound = set[str]().union(*(each.rewound for each in summaries)) - current
-    prompts = set[str]().union(*(each.prompts for each in summaries)) & current
+    relation: Relation | None
+    if subagent:
+        relation, parent = "subagent", place.parent or summary.session
+    else:
+        relation, parent = "fork" if summary.forked_from else None, summary.forked_from
+    record, project = sidebar.of(place), summary.project
+    from_desktop = summary.from_desktop or place.session is not None
+    if place.session:  # it runs in a folder of Desktop's own, or in a virtual machine
+        project = record.folder if record else ""
+    current = {name for each in summaries for name in each.current}
+    rewound = {name for each in summaries for name in each.rewound} - current
+    prompts = {name for each in summaries for name in each.prompts} & current
     sizes = {name: size for each in reversed(summaries) for name, size in each.tally.sizes.items()}
-    # An agent session runs in a folder of Desktop's own, or in a virtual machine.
-    project = (record and record.folder) if place.session else summary.project
     return Chat(
         tool=place.tree.root.tool,
         id=place.id,
@@ -126,7 +140,7 @@ def _describe(branches: Sequence[_Branch], records: desktop.Sidebar, fingerprint
         prompts=len(prompts),
         messages=len(current),
         parent=parent or None,
-        relation="subagent" if subagent else "fork" if parent else None,
+        relation=relation,
         needs=(parent,) if subagent and parent else (),
         listed=subagent or record is not None or not from_desktop,
         archived=record is not None and record.archived,
@@ -138,15 +152,15 @@ def _describe(branches: Sequence[_Branch], records: desktop.Sidebar, fingerprint
 
 
 def _title(place: TranscriptFile, summary: TranscriptSummary, record: desktop.SidebarRecord | None) -> str:
-    is_named = record is not None and record.chat == place.id
-    given = (
-        record.title if record and is_named else place.tree.json_object(place.meta_path).get("description")
-    )
+    if record and record.chat == place.id:
+        given = record.title
+    else:
+        given = text_at(place.tree.json_object(place.meta_path), "description")
     titles = (summary.titles.get(CUSTOM_TITLE), as_title(given), summary.title)
     return next(filter(None, titles), summary.tally.first_prompt)
 
 
 def _ages_from(place: TranscriptFile) -> int:
-    """Return the time that the clean-up goes by. It takes a subagent when it takes the parent."""
+    """Return the time that the clean-up goes by. It deletes a subagent along with its parent."""
     files = place.tree.files
     return files.get(f"{place.folder}/{place.parent}.jsonl", files[place.path]).modified_ns // 1_000_000

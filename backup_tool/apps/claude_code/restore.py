@@ -1,7 +1,7 @@
-"""Plans the return of Claude Code's chats. Every file is dated now, or the clean-up would take it again."""
+"""Plans the restore of Claude Code's chats. Every file is dated now, or the clean-up would delete it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, summarize
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
 from backup_tool.model.draft import Draft, Wanted
-from backup_tool.model.outline import Mode
+from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.view import File, Overlap, Tree, View, once_per_view
 from backup_tool.system import jsonl
 from backup_tool.toolkit.prompt_history import HISTORY
@@ -31,13 +31,15 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
 
 
 class _Planner:
+    """Plans the restore of chats from one snapshot."""
+
     def __init__(self, saved: View, draft: Draft) -> None:
         self._saved, self._draft = saved, draft
         self._memories_done: set[tuple[Tree, str]] = set()
 
     def plan(self, want: Wanted) -> None:
         copies = once_per_view(self._saved, transcripts_by_id).get(want.saved.id, [])
-        # The chat's own store goes first, so that it is the one that gets a place which two could have.
+        # If two transcripts could go to one place, the fullest, which is the chat's store, gets it.
         copies = sorted(copies, key=lambda place: place.tree.store(place.path) != want.saved.store)
         for saved, live in self._pairs(copies):
             # The transcript comes after its other files, so that no listed chat lacks them.
@@ -51,8 +53,8 @@ class _Planner:
     def _pairs(self, copies: Sequence[TranscriptFile]) -> Iterator[tuple[TranscriptFile, TranscriptFile]]:
         """Yield each saved transcript with its place on disk.
 
-        An id in two project folders resumes only from within one of them, so none is doubled needlessly:
-        a chat stays where it has moved to, and a copy stays away if another has all of its messages.
+        An id that is in two project folders resumes only from within one of them, so that is avoided: a chat
+        stays where it has moved to, and a copy is not restored if another has all of its messages.
         """
         own = {saved: replace(saved, tree=self._draft.counterpart(saved.tree)) for saved in copies}
         present = self._live_transcripts.get(copies[0].id, []) if copies else []
@@ -62,7 +64,7 @@ class _Planner:
                 yield saved, own[saved]
             elif moved:
                 yield saved, moved.pop(0)
-            elif holder := next((place for place in present if _holds(place, saved)), None):
+            elif holder := next((place for place in present if _has_all_messages(place, saved)), None):
                 yield saved, holder
             else:
                 yield saved, self._beside_its_parent(own[saved])
@@ -74,6 +76,7 @@ class _Planner:
         return place.beside(parents[0])
 
     def _merge(self, want: Wanted, saved: TranscriptFile, live: TranscriptFile) -> None:
+        """Plan what to write over a transcript that exists. Usually one file starts with the other."""
         overlap = Overlap.of_files(live.tree, live.path, saved.tree, saved.path)
         if overlap.is_cut_short or (want.mode is Mode.OVERWRITE and not overlap.is_same):
             self._put(live, saved.tree.files[saved.path])
@@ -86,13 +89,16 @@ class _Planner:
 
     def _merge_rewritten(self, want: Wanted, saved: TranscriptFile, live: TranscriptFile) -> None:
         now, then = summarize(live.tree, live.path), summarize(saved.tree, saved.path)
-        if then.ids <= now.record_ids:
+        mode = Mode.between(Outline.of(then.ids), Outline.of(now.ids, (), (), now.record_ids - now.ids))
+        if mode is Mode.FILL:
             cut = {name for name, size in then.tally.sizes.items() if now.tally.sizes.get(name, -1) < size}
             if cut and (content := with_saved_messages(live, saved, cut)):
                 self._put(live, content)
         elif want.mode is Mode.FILL:
             return  # another transcript with its id has the rest
-        elif now.ids <= then.ids and not now.has_unknown_content:
+        elif mode is Mode.DIVERGED or now.has_unknown_content:
+            self._plan_copy(want.saved, saved, live)
+        else:
             self._draft.keep_unread_lines(
                 live.tree, live.path, saved.tree, saved.path, live.id, is_harmless=is_bookkeeping_line
             )
@@ -101,18 +107,19 @@ class _Planner:
                 self._put(live, with_title(saved, live.id, name))
             else:
                 self._put(live, saved.tree.files[saved.path])
-        else:
-            self._plan_copy(want.saved, saved, live)
 
     def _plan_copy(self, chat: Chat, saved: TranscriptFile, live: TranscriptFile) -> None:
+        """Restore a transcript under a new id. The file's name decides that, so its lines can stay."""
         new_id = copy_id(chat)
         if new_id in self._live_transcripts:
             return
         copy = live.as_copy(new_id)
         for path in saved.tree.under(f"{saved.config}file-history/{chat.id}"):
-            self._fill(saved.tree, path, copy.tree, saved.moved(path, copy).replace(chat.id, new_id), new_id)
+            self._bring_back(
+                saved.tree, path, copy.tree, saved.moved(path, copy).replace(chat.id, new_id), new_id
+            )
         self._put(copy, with_title(saved, new_id, copy_title(chat)))
-        if copy.session and (record := self._saved_records.of(saved)):
+        if copy.session and (record := self._saved_sidebar.of(saved)):
             content = desktop.record_for_copy(record, copy, copy_title(chat))
             self._draft.put(copy.tree, f"{copy.session}.json", content, new_id)
             self._draft.note(_NEXT_START)
@@ -120,22 +127,22 @@ class _Planner:
 
     def _plan_side_files(self, want: Wanted, saved: TranscriptFile, live: TranscriptFile) -> None:
         source, overwrite = saved.tree, want.mode is Mode.OVERWRITE
-        for path in _own_files(saved):
-            self._fill(source, path, live.tree, saved.moved(path, live), live.id, overwrite=overwrite)
+        for path in _side_files(saved):
+            self._bring_back(source, path, live.tree, saved.moved(path, live), live.id, overwrite=overwrite)
         history = saved.config + HISTORY
         if not live.exists and history in source.files and history not in live.tree.files:
-            self._fill(source, history, live.tree, history, None)
+            self._bring_back(source, history, live.tree, history, None)
         # Single notes are deleted on purpose, so they come back only if all are gone.
         if (source, saved.folder) not in self._memories_done:
             self._memories_done.add((source, saved.folder))
             if self._draft.is_vacant(live.tree, f"{live.folder}/memory"):
                 owner = live.id if live.exists else None
                 for path in source.as_last_held(f"{saved.folder}/memory"):
-                    self._fill(source, path, live.tree, saved.moved(path, live), owner)
+                    self._bring_back(source, path, live.tree, saved.moved(path, live), owner)
 
     def _plan_desktop_record(self, saved: TranscriptFile, live: TranscriptFile) -> None:
-        record = self._saved_records.of(saved)
-        if record is None or self._live_records.of(live) or saved.session != live.session:
+        record = self._saved_sidebar.of(saved)
+        if record is None or self._live_sidebar.of(live) or saved.session != live.session:
             return
         tree = self._draft.counterpart(record.tree)
         other = desktop.read_record(tree, record.path)
@@ -150,7 +157,7 @@ class _Planner:
     def _put(self, live: TranscriptFile, content: File | Generated) -> None:
         self._draft.put(live.tree, live.path, content, live.id, fresh=True)
 
-    def _fill(
+    def _bring_back(
         self, source: Tree, path: str, live: Tree, target: str, owner: str | None, *, overwrite: bool = False
     ) -> None:
         self._draft.bring_back(source, path, owner, replace=overwrite, fresh=True, to=(live, target))
@@ -160,35 +167,31 @@ class _Planner:
         return transcripts_by_id(self._draft.live)
 
     @cached_property
-    def _saved_records(self) -> desktop.Sidebar:
+    def _saved_sidebar(self) -> desktop.Sidebar:
         return desktop.Sidebar(self._saved)
 
     @cached_property
-    def _live_records(self) -> desktop.Sidebar:
+    def _live_sidebar(self) -> desktop.Sidebar:
         return desktop.Sidebar(self._draft.live)
 
 
-def _holds(live: TranscriptFile, saved: TranscriptFile) -> bool:
+def _has_all_messages(live: TranscriptFile, saved: TranscriptFile) -> bool:
     return summarize(live.tree, live.path).ids >= summarize(saved.tree, saved.path).ids
 
 
-def _own_files(place: TranscriptFile) -> Iterator[str]:
-    """Yield a chat's files but the transcript, including what a fork still finds in its parent's folder."""
+def _side_files(place: TranscriptFile) -> Iterator[str]:
+    """Yield a chat's files but the transcript, including the tool results that a fork has in its parent's."""
     tree, config = place.tree, place.config
     named = {place.meta_path}
     with tree.open(place.path) as stream:
         for line in jsonl.lines(stream):
-            for owner, name in _TOOL_RESULT.findall(line) if b"tool-results" in line else ():
-                named.add(f"{place.folder}/{owner.decode()}/tool-results/{name.decode()}")
+            if b"tool-results" in line:
+                for owner, name in _TOOL_RESULT.findall(line):
+                    named.add(f"{place.folder}/{owner.decode()}/tool-results/{name.decode()}")
             named.update(f"{config}plans/{slug.decode()}.md" for slug in _PLAN_NAME.findall(line))
     yield from sorted(name for name in named if name in tree.files)
     for folder in (place.side_folder, *(f"{config}{kind}/{place.id}" for kind in _BY_CHAT)):
         yield from tree.under(folder)
     yield from tree.starting_with(f"{config}todos/{place.id}")
-    if place.session and place.parent is None:
-        yield from _session_files(tree.under(place.session), config)
-
-
-def _session_files(paths: Iterable[str], config: str) -> Iterator[str]:
-    """Yield what Desktop keeps for an agent session: its log, the uploads and the outputs."""
-    return (path for path in paths if not path.startswith(config))
+    if place.session and place.parent is None:  # Desktop's log, the uploads and the outputs
+        yield from (path for path in tree.under(place.session) if not path.startswith(config))

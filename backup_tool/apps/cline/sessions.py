@@ -27,16 +27,16 @@ _PATH = re.compile(
 _LONGEST_NAME = 200
 
 
-def find(tree: Tree) -> Iterator["Session"]:
+def find(tree: Tree) -> Iterator["ClineSession"]:
     matches = filter(None, map(_PATH.fullmatch, tree.files))
     for folder, lead, agent in sorted({(m["folder"], m["id"], m["agent"] or m["id"]) for m in matches}):
-        yield Session(
+        yield ClineSession(
             tree, f"{folder}/{agent}{_MESSAGES}", lead if agent == lead else f"{lead}__{agent}", lead
         )
 
 
 @dataclass(frozen=True)
-class Session(Copy):
+class ClineSession(Copy):
     """The messages of one agent. Subagents keep theirs in the folder of the session that leads them."""
 
     lead: str
@@ -54,7 +54,7 @@ class Session(Copy):
 
     @cached_property
     def manifest(self) -> Json:
-        """Empty if Cline would ignore it."""
+        """The manifest, which is empty if Cline would ignore it."""
         manifest = self.tree.json_object(self.manifest_path)
         return manifest if text_at(manifest, "session_id") else {}
 
@@ -90,6 +90,7 @@ class Session(Copy):
         """Return when Cline last wrote the messages, if its checkpoints end where they do.
 
         Going back drops the later checkpoints with the later messages. A loss leaves them in the manifest.
+        This rule comes from Cline's source code, and was never run against Cline.
         """
         facts = object_at(self.manifest, "metadata")
         latest = count_at(facts, "checkpoint", "latest", "runCount")
@@ -130,13 +131,12 @@ class Session(Copy):
 
     def relink(self, mover: Mover, owner: str) -> None:
         if self.id == self.lead and mover.relocation.project(self.chat.project):
-            mover.rewrite(
-                self.tree, self.manifest_path, mover.document(self.tree, self.manifest_path, *PLACES), owner
-            )
+            content = mover.document(self.tree, self.manifest_path, *PLACES)
+            mover.rewrite(self.tree, self.manifest_path, content, owner)
             relink_rows(self, mover, owner)
 
     def _restore_manifest(self, into: Self, job: RestoreJob) -> None:
-        """With a stale `messages_path`, Cline resumes with no history and overwrites the messages."""
+        """Plan a manifest with current paths. With stale ones, Cline resumes empty and overwrites the chat."""
         source = self if self.manifest and (job.overwrite or not into.manifest) else into
         folder = into.tree.root.path / into.folder
         paths = {"messages_path": str(folder / into.transcript.name)}

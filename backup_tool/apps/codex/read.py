@@ -1,4 +1,4 @@
-"""Finds Codex's chats by their rollouts, whatever its index says."""
+"""Reads Codex's chats. A chat is all the rollouts with its id, whether or not the index lists it."""
 
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
@@ -9,7 +9,7 @@ from backup_tool.apps.codex.index import STATE, THREADS, ThreadIndex
 from backup_tool.apps.codex.thread import Thread, ThreadSummary
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Chat, Relation
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Spending, as_title
 from backup_tool.model.outline import Outline, OutlineRef
@@ -22,6 +22,7 @@ from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.unread import is_real_content
 
 _MORE_THAN_A_DRAFT = 256 << 10
+"""A larger file in which no message is found is reported as not understood."""
 
 
 class RolloutReader(ChatReader):
@@ -55,12 +56,14 @@ def _thread_of(view: View, chat: Chat) -> Thread:
 
 
 def _read(home: CodexHome, current: Rollout, name: str, reading: Reading) -> Chat | None:
+    """Return the chat that continues in a rollout, or None if it is only a draft."""
+
     def fingerprint(needs: Iterable[str]) -> str:
         rollouts = (r for thread_id in (current.thread_id, *needs) for r in home.threads.get(thread_id, ()))
         return " ".join([current.id, *(rollout.file.mark for rollout in rollouts), name])
 
     known = reading.known.get(current.thread_id)
-    if known and known.fingerprint == fingerprint(known.needs):
+    if known and reading.unchanged(known.id, fingerprint(known.needs)):
         return known
     thread = Thread(home, current)
     summary = thread.summarize()
@@ -74,7 +77,8 @@ def _read(home: CodexHome, current: Rollout, name: str, reading: Reading) -> Cha
             return None
     ancestors = {rollout.thread_id for rollout in thread.segments} | summary.missing
     needs = tuple(sorted(ancestors - {current.thread_id, current.id}))
-    spawner, forked_from = thread.started_by, text_at(meta, "forked_from_id")
+    parent = thread.started_by or text_at(meta, "forked_from_id")
+    relation: Relation = "subagent" if thread.started_by else "fork"
     return Chat(
         tool=home.tree.root.tool,
         id=current.thread_id,
@@ -86,8 +90,8 @@ def _read(home: CodexHome, current: Rollout, name: str, reading: Reading) -> Cha
         updated=tally.last_time,
         prompts=tally.prompts,
         messages=len(tally.ids) - len(summary.rolled_back),
-        parent=spawner or forked_from or None,
-        relation="subagent" if spawner else "fork" if forked_from else None,
+        parent=parent or None,
+        relation=relation if parent else None,
         needs=needs,
         damage=_damage(thread, summary),
         has_unread_content=has_unread,

@@ -110,7 +110,7 @@ class IndexPlanner:
         if row := threads.fit(wanted):
             self._state.edits.put(THREADS, match, row, thread_id)
 
-    def plan_history(self, rollout: Rollout, owner: str, *, is_written: bool, as_saved: bool = True) -> None:
+    def plan_history(self, rollout: Rollout, *, is_written: bool, as_saved: bool = True) -> None:
         """Restore the rows that Codex displays a rollout from, or delete them for Codex to rebuild.
 
         They hold byte offsets, so the saved rows fit only a file that starts with the saved bytes.
@@ -125,9 +125,9 @@ class IndexPlanner:
             table, saved = history.live(name), history.saved(name)
             for key in map(table.key_of, table.find(match)):
                 if not (fits and saved.get(key)):
-                    history.edits.delete(name, key, owner)
+                    history.edits.delete(name, key, rollout.thread_id)
             if fits:
-                history.copy_rows(name, match, owner, replace=True)
+                history.copy_rows(name, match, rollout.thread_id, replace=True)
 
     def _has_usable_history(self, rollout: Rollout, match: Row) -> bool:
         history = self._history

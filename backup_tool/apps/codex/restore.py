@@ -1,4 +1,4 @@
-"""Plans the return of Codex's chats, file by file, without breaking what points into a file by byte."""
+"""Plans the restore of Codex's chats, file by file, without breaking the byte offsets that forks hold."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from backup_tool.apps.codex.thread import Thread
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
 from backup_tool.model.draft import Draft, Wanted
-from backup_tool.model.outline import Mode
+from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.refill import refill_lines
 from backup_tool.model.view import Overlap, View
 from backup_tool.system import jsonl, jsontext
@@ -22,20 +22,20 @@ _OF_A_CONTINUATION = ("history_base", "forked_from_ordinal_exclusive")
 
 
 def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
-    def places(want: Wanted) -> tuple[str, str]:
-        return want.saved.store.root, (want.live or want.saved).store.root
-
-    for saved_key, live_key in dict.fromkeys(map(places, wanted)):
+    by_homes: defaultdict[tuple[str, str], list[Wanted]] = defaultdict(list)
+    for want in wanted:
+        by_homes[want.saved.store.root, (want.live or want.saved).store.root].append(want)
+    for (saved_key, live_key), wants in by_homes.items():
+        source, live = home_of(saved, saved_key), home_of(draft.live, live_key)
         with ExitStack() as stack:
-            source = home_of(saved, saved_key)
-            live = home_of(draft.live, live_key)
             planner = _Planner(source, live, draft, IndexPlanner(source, live, draft, stack))
-            for want in sorted(wanted, key=lambda want: len(want.saved.needs)):  # ancestors first
-                if places(want) == (saved_key, live_key):
-                    planner.plan(want)
+            for want in sorted(wants, key=lambda want: len(want.saved.needs)):  # ancestors first
+                planner.plan(want)
 
 
 class _Planner:
+    """Plans the restore of chats from one saved home into one on disk."""
+
     def __init__(self, saved: CodexHome, live: CodexHome, draft: Draft, rows: IndexPlanner) -> None:
         self._saved, self._live, self._draft, self._rows = saved, live, draft, rows
         self._written: set[str] = set()
@@ -47,66 +47,67 @@ class _Planner:
         if chat.id not in self._live.threads and not self._can_continue(thread):
             self._plan_standalone(chat, thread, chat.id)
             return
-        if want.live and want.mode is not Mode.OVERWRITE and self._refill(want):
+        present = None if want.mode is Mode.OVERWRITE else want.live
+        if present and self._refill(chat.id):
             return  # whatever else is lost follows in the next round
-        verdicts = {rollout: self._needs_writing(rollout, want) for rollout in self._saved.threads[chat.id]}
-        if any(verdict is not False for verdict in verdicts.values()):
+        modes = {rollout: self._mode_for(rollout, want) for rollout in self._saved.threads[chat.id]}
+        if any(mode is not Mode.FILL for mode in modes.values()):
             self._draft.tell_if_relinked(want)
-        went_on = want.mode is not Mode.OVERWRITE and _went_on(want)
-        # Its last file is gone, and the user has since gone on in an earlier one.
-        left_behind = (
-            went_on and thread.current.id not in self._live.rollouts and want.live and not want.live.damage
-        )
-        if None in verdicts.values() or left_behind:
+        is_diverged, keeps_current = Mode.DIVERGED in modes.values(), False
+        if present and _has_newer_messages(present, chat):
+            keeps_current = True
+            # If its last file is gone, the user has since continued in an earlier one.
+            is_diverged |= thread.current.id not in self._live.rollouts and not present.damage
+        elif present:
+            was_reverted = self._rows.index.current(chat.id).id not in self._saved.rollouts
+            keeps_current = want.mode is Mode.FILL or was_reverted
+        if is_diverged:
             if (new_id := copy_id(chat)) not in self._live.threads:
                 self._plan_standalone(chat, thread, new_id)
                 self._draft.copied(chat.id, new_id)
             return
-        paths = {r.id: self._plan_rollout(r, want, bool(needed)) for r, needed in verdicts.items()}
-        stays = want.live and (went_on or want.mode is Mode.FILL or self._was_reverted_since(want))
-        path = self._rows.index.current(chat.id).plain_path if stays else paths[thread.current.id]
-        self._rows.plan_row(chat, thread, chat.id, path)
+        for rollout, mode in modes.items():
+            self._plan_rollout(rollout, mode)
+        current = self._live.rollouts.get(thread.current.id, thread.current)
+        if keeps_current:
+            current = self._rows.index.current(chat.id)
+        self._rows.plan_row(chat, thread, chat.id, current.plain_path)
 
-    def _refill(self, want: Wanted) -> bool:
+    def _refill(self, chat_id: str) -> bool:
         """Plan to put back the lines that were blanked or cut, and say whether there are any."""
-        tree, owner, is_planned = self._live.tree, want.saved.id, False
-        for saved in self._saved.threads[owner]:
+        tree, is_planned = self._live.tree, False
+        for saved in self._saved.threads[chat_id]:
             live = self._live.rollouts.get(saved.id)
             if live is None or live.is_corrupt() or (live.is_compressed and live.plain_path in tree.files):
                 continue
             overlap = self._overlap(live, saved)
-            would_break_a_fork = any(end > overlap.length for end in self._newer_forks[saved.id])
-            if overlap.holds_saved or overlap.holds_no_more or would_break_a_fork:
+            if overlap.holds_saved or overlap.holds_no_more or self._would_break_a_fork(live, saved):
                 continue
             if content := refill_lines(live.open, saved.open):
                 is_planned = True
                 self._written.add(saved.id)
-                self._rows.plan_history(saved, owner, is_written=True, as_saved=False)
-                self._draft.put(tree, live.plain_path, content, owner)
+                self._rows.plan_history(saved, is_written=True, as_saved=False)
+                self._draft.put(tree, live.plain_path, content, chat_id)
                 if live.is_compressed:
-                    self._draft.remove(tree, live.path, owner)
+                    self._draft.remove(tree, live.path, chat_id)
         return is_planned
 
-    def _was_reverted_since(self, want: Wanted) -> bool:
-        current = self._rows.index.current(want.saved.id)
-        return want.mode is not Mode.OVERWRITE and current.id not in self._saved.rollouts
-
-    def _needs_writing(self, saved: Rollout, want: Wanted) -> bool | None:
-        """None if the file on disk has gone on differently, so that it must stay."""
+    def _mode_for(self, saved: Rollout, want: Wanted) -> Mode:
+        """Return how one saved file relates to the one on disk."""
+        write = Mode.OVERWRITE if want.mode is Mode.OVERWRITE else Mode.REPLACE
         live = self._live.rollouts.get(saved.id)
         if live is None:
-            return True
+            return write
         overlap = self._overlap(live, saved)
-        if overlap.holds_no_more or (overlap.holds_saved and want.mode is not Mode.OVERWRITE):
-            return not overlap.holds_saved
-        if want.mode is not Mode.OVERWRITE:
-            theirs, ours = _message_ids(live), _message_ids(saved)
-            if ours <= theirs and live.read_meta() and not want.cut:
-                return False  # rewritten, as by Codex's migration
-            if not theirs <= ours or (not theirs and not live.read_meta() and _has_records(live)):
-                return None
-        would_break_a_fork = any(end > overlap.length for end in self._newer_forks[saved.id])
-        return None if would_break_a_fork else True
+        if overlap.is_cut_short:
+            return write
+        if overlap.is_same or (overlap.holds_saved and write is Mode.REPLACE):
+            return Mode.FILL
+        mode = _mode_of_rewritten(live, saved, want) if write is Mode.REPLACE else write
+        return Mode.DIVERGED if mode.replaces and self._would_break_a_fork(live, saved) else mode
+
+    def _would_break_a_fork(self, live: Rollout, saved: Rollout) -> bool:
+        return any(end > self._overlap(live, saved).length for end in self._newer_forks[saved.id])
 
     @cached_property
     def _newer_forks(self) -> defaultdict[str, list[int]]:
@@ -131,44 +132,60 @@ class _Planner:
                 return False
         return True
 
-    def _plan_rollout(self, saved: Rollout, want: Wanted, needs_writing: bool) -> str:
-        """Returns the path that the index should give it."""
-        live, tree, owner = self._live.rollouts.get(saved.id), self._live.tree, want.saved.id
-        is_as_saved = needs_writing or (live is not None and self._overlap(live, saved).holds_saved)
-        self._rows.plan_history(saved, owner, is_written=needs_writing, as_saved=is_as_saved)
-        if needs_writing:
-            self._written.add(saved.id)
-            # A file stays in the folder that it is in now, and takes the saved one's compression.
-            path = live.plain_path + saved.path.removeprefix(saved.plain_path) if live else saved.path
-            if live and want.mode is not Mode.OVERWRITE and self._may_hold_more(live, saved):
-                self._draft.keep_beside(tree, live.path, owner)
-            if live and path != live.path and path in tree.files:  # a twin that the live one hides
-                self._draft.keep_beside(tree, path, owner)
-            self._draft.put(tree, path, saved.file, owner)
-            if live and live.path != path:
-                self._draft.remove(tree, live.path, owner)
-        return (live or saved).plain_path
+    def _plan_rollout(self, saved: Rollout, mode: Mode) -> None:
+        live, tree, owner = self._live.rollouts.get(saved.id), self._live.tree, saved.thread_id
+        is_as_saved = mode.replaces or (live is not None and self._overlap(live, saved).holds_saved)
+        self._rows.plan_history(saved, is_written=mode.replaces, as_saved=is_as_saved)
+        if not mode.replaces:
+            return
+        self._written.add(saved.id)
+        if live is None:
+            self._draft.put(tree, saved.path, saved.file, owner)
+            return
+        # A file stays in the folder that it is in now, and takes the saved one's compression.
+        path = live.plain_path + saved.path.removeprefix(saved.plain_path)
+        if mode is Mode.REPLACE and self._may_hold_more(live, saved):
+            self._draft.keep_beside(tree, live.path, owner)
+        if path != live.path and path in tree.files:  # a second file, which the live one hides
+            self._draft.keep_beside(tree, path, owner)
+        self._draft.put(tree, path, saved.file, owner)
+        if path != live.path:
+            self._draft.remove(tree, live.path, owner)
 
     def _may_hold_more(self, live: Rollout, saved: Rollout) -> bool:
+        """Say whether the file on disk has lines of its own, or bytes that do not decompress."""
         if self._overlap(live, saved).holds_no_more:
             return live.is_corrupt()
         with live.open() as now, saved.open() as then:
             return any(jsonl.lines_not_in(now, then)) or live.is_corrupt()
 
     def _plan_standalone(self, chat: Chat, thread: Thread, thread_id: str) -> None:
-        """Write the whole history as one file, which depends on no other."""
-        first = self._saved.threads[chat.id][0]
+        """Write a chat's whole history as one file that needs no other, under its own id or a new one."""
+        first, name = self._saved.threads[chat.id][0], ""
         path = f"{first.plain_path[: first.plain_path.lower().rindex(chat.id)]}{thread_id}.jsonl"
         content = Generated.streamed(partial(_flattened, thread, thread_id))
         self._draft.put(self._live.tree, path, content, thread_id)
         if thread_id == chat.id:
-            self._rows.plan_history(first, thread_id, is_written=True, as_saved=False)
-        self._rows.plan_row(chat, thread, thread_id, path, "" if thread_id == chat.id else copy_title(chat))
+            self._rows.plan_history(first, is_written=True, as_saved=False)
+        else:
+            name = copy_title(chat)
+        self._rows.plan_row(chat, thread, thread_id, path, name)
 
 
-def _went_on(want: Wanted) -> bool:
-    saved = want.saved.outline.load()
-    return bool(want.live and want.live.outline.load().messages - saved.messages - saved.retired)
+def _mode_of_rewritten(live: Rollout, saved: Rollout, want: Wanted) -> Mode:
+    """Compare two files by their messages. Codex's migration rewrites a file without changing those."""
+    then, now = _outline(saved), _outline(live)
+    mode, has_meta = Mode.between(then, now), bool(live.read_meta())
+    if mode is Mode.FILL and (want.cut or not has_meta):  # only the whole saved file can repair it
+        mode = Mode.REPLACE if now == then else Mode.DIVERGED
+    if not (now.messages or has_meta) and any("payload" not in record for record in live.records()):
+        return Mode.DIVERGED  # it is in an unknown format
+    return mode
+
+
+def _has_newer_messages(live: Chat, saved: Chat) -> bool:
+    then = saved.outline.load()
+    return bool(live.outline.load().messages - then.messages - then.retired)
 
 
 def _overlap(live: Rollout, saved: Rollout) -> Overlap:
@@ -178,15 +195,12 @@ def _overlap(live: Rollout, saved: Rollout) -> Overlap:
         return Overlap.of(now, then)
 
 
-def _message_ids(rollout: Rollout) -> set[str]:
-    return {message.id for message in map(MessageReader().read, rollout.records()) if message}
-
-
-def _has_records(rollout: Rollout) -> bool:
-    return any("payload" not in record for record in rollout.records())
+def _outline(rollout: Rollout) -> Outline:
+    return Outline.of(message.id for message in map(MessageReader().read, rollout.records()) if message)
 
 
 def _flattened(thread: Thread, thread_id: str) -> Iterator[bytes]:
+    """Yield the lines of a chat's history, numbered anew and with only one line of metadata."""
     meta = {name: value for name, value in thread.meta.items() if name not in _OF_A_CONTINUATION}
     meta |= {name: thread_id for name in ("id", "session_id") if meta.get(name) == thread.current.thread_id}
     ordinal = 0
@@ -197,5 +211,7 @@ def _flattened(thread: Thread, thread_id: str) -> Iterator[bytes]:
             record["payload"] = meta
         elif text_at(record, "payload", "thread_id"):
             record["payload"]["thread_id"] = thread_id
-        yield jsontext.dumps(record | ({"ordinal": ordinal} if "ordinal" in record else {})) + b"\n"
+        if "ordinal" in record:
+            record["ordinal"] = ordinal
+        yield jsontext.dumps(record) + b"\n"
         ordinal += 1

@@ -1,4 +1,4 @@
-"""Where Kiro keeps chats, and which programs write them."""
+"""Describes Kiro: where it keeps chats, and which programs write them."""
 
 import re
 from collections.abc import Container, Iterator
@@ -72,7 +72,7 @@ def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
         yield "agent", folder / GLOBAL_STORAGE / "kiro.kiroagent"
     if override := machine.variable(_LOCAL_DATA_VARIABLES.get(machine.os, "")):
         yield "cli", override / "kiro-cli"
-    for system in (machine.os, *(_LOCAL_DATA if machine.any_layout else ())):
+    for system in (machine.os, *_LOCAL_DATA) if machine.any_layout else (machine.os,):
         yield "cli", machine.home / _LOCAL_DATA[system] / "kiro-cli"
     yield from (("editor", folder) for folder in _EDITOR.folders(machine))
 
@@ -92,7 +92,11 @@ class _Reader(CopyReader):
         return (trace for trace in traces if self.same_chat(trace.id) not in known)
 
     def same_chat(self, chat_id: str) -> str:
-        """Converting a chat to the current format can add to its id."""
+        """Return the UUID in an id, to which a conversion to the current format can add.
+
+        A converted chat keeps the id from its last snapshot. Without that, as with `--deep`, the old id
+        counts as vanished if Kiro has removed the original.
+        """
         match = _CONVERTED.fullmatch(chat_id.lower())
         return match[1] if match else chat_id
 

@@ -1,4 +1,4 @@
-"""The format of the older CLI: one row a chat in `data.sqlite3`, which also holds the login."""
+"""The format of the older CLI: one row for each chat in `data.sqlite3`, which also holds the login."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +12,7 @@ from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Decision
 from backup_tool.model.message import ContentIds, Message, Tally, ToolCall
 from backup_tool.model.mover import Mover
+from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.refill import refill_by_position
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Table, Text, row_digest
@@ -29,20 +30,24 @@ _MIGRATIONS = "migrations"
 TABLES = (*_KEYS, _MIGRATIONS)
 
 
-def find(tree: Tree) -> Iterator["Conversation"]:
+def find(tree: Tree) -> Iterator["ConversationRow"]:
     if DATABASE not in tree.files:
         return
     with suppress(Unreadable), tree.database(DATABASE) as connection:
         for name, key in _KEYS.items():
             table = Table(connection, name)
-            for row in table.select() if {*key, "value"} <= {*table.columns} else ():
+            if not {*key, "value"} <= {*table.columns}:
+                continue
+            for row in table.select():
                 if chat_id := _id_of(row):
                     match = {column: row[column] for column in key}
-                    yield Conversation(tree, DATABASE, chat_id, name, match, row_digest(row))
+                    yield ConversationRow(tree, DATABASE, chat_id, name, match, row_digest(row))
 
 
 @dataclass(frozen=True)
-class Conversation(Copy):
+class ConversationRow(Copy):
+    """A chat's row, whose key is its project and whose value is the whole chat as JSON."""
+
     table: str
     match: Row
     digest: str
@@ -57,7 +62,7 @@ class Conversation(Copy):
 
     @cached_property
     def row(self) -> Row:
-        """Empty if there is none. Raises `Unreadable`."""
+        """The row, which is empty if there is none. Raises `Unreadable`."""
         if self.path not in self.tree.files:
             return {}
         with self.tree.database(self.path) as connection:
@@ -82,15 +87,12 @@ class Conversation(Copy):
 
     def restore(self, into: Self, job: RestoreJob) -> bool:
         if into.row and _id_of(into.row) not in ("", self.id):
-            job.give_up("this version of the CLI keeps one chat a folder, and a newer one has its place")
+            job.give_up("this version of the CLI keeps one chat per folder, and a newer one has replaced it")
             return True
-        if into.row and not job.overwrite:
-            if not into.chat.damage and self.outline.messages <= into.outline.messages:
-                return True
-            if not self._goes_on_from(into):
-                return False
-        self._put_row(into, job)
-        return True
+        mode = self._mode_for(into) if into.row and not job.overwrite else Mode.REPLACE
+        if mode.replaces:
+            self._put_row(into, job)
+        return mode is not Mode.DIVERGED
 
     def tally(self) -> Tally:
         return tally_turns(self.messages())[0]
@@ -114,13 +116,19 @@ class Conversation(Copy):
         if len(edits) > planned:  # otherwise the row is taken, on disk or by another chat in this plan
             edits.delete(self.table, self.match, owner)
         else:
-            mover.draft.verdicts[owner] = Decision("conflict", "the new folder has a chat in its place")
+            mover.draft.verdicts[owner] = Decision(
+                "conflict", "the new folder already has a chat in its place"
+            )
 
-    def _goes_on_from(self, live: Self) -> bool:
-        """Whether this row holds all that the live one does. Of a broken one, only its bytes can tell."""
-        if live.chat.damage:
-            return bytes_in(self.row, "value").startswith(bytes_in(live.row, "value"))
-        return {message.id for message in live.messages()} <= {message.id for message in self.messages()}
+    def _mode_for(self, live: Self) -> Mode:
+        if live.chat.damage:  # only its bytes can tell
+            is_cut_short = bytes_in(self.row, "value").startswith(bytes_in(live.row, "value"))
+            return Mode.REPLACE if is_cut_short else Mode.DIVERGED
+        if self.outline.messages <= live.outline.messages:
+            return Mode.FILL
+        # Unlike those in the outline, these ids also depend on what tools were given and returned.
+        then, now = (Outline.of(message.id for message in copy.messages()) for copy in (self, live))
+        return Mode.between(then, now)
 
     def _put_row(self, into: Self, job: RestoreJob) -> None:
         with self.tree.database(self.path) as connection:
@@ -130,13 +138,12 @@ class Conversation(Copy):
             if not row or target.table.required_columns - row.keys():
                 job.give_up("the CLI's database no longer has its table")
                 return
-        plan = job.draft.database(into.tree, self.path)
-        for applied in (
-            migrations if job.draft.is_planned_with(schema) else ()
-        ):  # or the CLI would create its tables again
-            plan.edits.put(_MIGRATIONS, applied, applied, None)
+        edits = job.draft.database(into.tree, self.path).edits
+        if job.draft.is_planned_with(schema):
+            for migration in migrations:  # or the CLI would create its tables again
+                edits.put(_MIGRATIONS, migration, migration, None)
         if not row.items() <= into.row.items():
-            plan.edits.copy(self.table, into.match, row, self.tree.files[self.path], job.owner)
+            edits.copy(self.table, into.match, row, self.tree.files[self.path], job.owner)
 
 
 def _value_of(row: Row) -> Json:
@@ -164,9 +171,8 @@ def _request(content: Json) -> Message | None:
         if prompt := text_at(kind, "prompt"):
             return Message("", "user", prompt)
         if results := objects_at(kind, "tool_use_results"):
-            return Message(
-                "", "tool", tools=tuple(ToolCall("", "", as_text(r.get("content"))) for r in results)
-            )
+            calls = (ToolCall("", output=as_text(result.get("content"))) for result in results)
+            return Message("", "tool", tools=tuple(calls))
     return None
 
 

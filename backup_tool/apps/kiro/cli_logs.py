@@ -22,12 +22,14 @@ _PATH = re.compile(r"sessions/cli/([^/]+)\.jsonl")
 _ROLES: dict[str, Role] = {"prompt": "user", "assistantmessage": "assistant", "toolresults": "tool"}
 
 
-def find(tree: Tree) -> Iterator["Log"]:
-    return (Log(tree, m[0], m[1]) for m in map(_PATH.fullmatch, tree.under("sessions/cli")) if m)
+def find(tree: Tree) -> Iterator["CliLog"]:
+    return (CliLog(tree, m[0], m[1]) for m in map(_PATH.fullmatch, tree.under("sessions/cli")) if m)
 
 
 @dataclass(frozen=True)
-class Log(Copy):
+class CliLog(Copy):
+    """A chat of the CLI 2.x. It has no index, so its two files are enough to list it."""
+
     @cached_property
     def transcript(self) -> RecordFile:
         return RecordFile(self.tree, self.path, ids_at("data", "message_id"), known_by=["kind"])
@@ -65,7 +67,8 @@ class Log(Copy):
         if not job.bring_back_records(self.transcript, into.transcript):
             return False
         typed = f"{self.folder}/{self.id}.history"
-        job.bring_back(self.tree, [typed] if typed in self.tree.files else [], self.folder, into)
+        if typed in self.tree.files:
+            job.bring_back(self.tree, [typed], self.folder, into)
         job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
         return True
 
@@ -83,7 +86,7 @@ class Log(Copy):
 
 
 def _message_key(line: Json) -> tuple[str, str]:
-    """Lines that share an id are pieces of one reply."""
+    """Return a line's kind and id. Lines that share an id are pieces of one reply."""
     return text_at(line, "kind").lower(), text_at(line, "data", "message_id") or as_identity(line)
 
 
@@ -94,9 +97,8 @@ def _message(message_id: str, role: Role, lines: list[Json]) -> Message:
             case "text":
                 texts.append(text_at(block, "data"))
             case "tooluse":
-                tools.append(
-                    ToolCall(text_at(block, "data", "name"), as_text(value_at(block, "data", "input")))
-                )
+                arguments = as_text(value_at(block, "data", "input"))
+                tools.append(ToolCall(text_at(block, "data", "name"), arguments))
             case "toolresult":
                 parts = objects_at(block, "data", "content")
                 tools.append(ToolCall("", output="\n".join(as_text(part.get("data")) for part in parts)))

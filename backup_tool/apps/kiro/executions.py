@@ -6,7 +6,7 @@ Each project has a folder, named by a hash of its path, with those files and a l
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 
@@ -48,9 +48,9 @@ class Executions:
         named = self._by_name.get(_hashed(execution_id)) or self._by_name.get(execution_id)
         return named or self._by_id.get(execution_id)
 
-    def restore(self, session_id: str, named: list[str], live: Tree, job: RestoreJob) -> None:
+    def restore(self, session_id: str, named: Sequence[str], live: Tree, job: RestoreJob) -> None:
         """Put back a chat's executions, with their entries in the project's list of them."""
-        paths = self._paths_of(named)
+        paths = self.paths_of(named)
         for path in self._missing_from(live).get(session_id, ()):
             paths.setdefault(path, self._id_in(path))
         for path, execution_id in paths.items():
@@ -62,10 +62,12 @@ class Executions:
                 if entries and not entries.get(execution_id):
                     entries.set(execution_id, entry, job.owner)
 
-    def move(self, session_id: str, named: list[str], old: str, new: str, mover: Mover, owner: str) -> None:
+    def move(
+        self, session_id: str, named: Sequence[str], old: str, new: str, mover: Mover, owner: str
+    ) -> None:
         """Move a chat's executions and their entries from one project's folder to another's."""
         tree, draft, there = self.tree, mover.draft, _hashed(new)
-        paths = self._paths_of(named)
+        paths = self.paths_of(named)
         for folder in sorted({_hashed(old), *(path.partition("/")[0] for path in paths)} - {there}):
             for name in (session_id, *named):
                 for path in self._by_owner(folder).get(name, ()):
@@ -78,7 +80,8 @@ class Executions:
                     target.set(execution_id, entry, owner)
                     source.set(execution_id, None, owner)
 
-    def _paths_of(self, named: list[str]) -> dict[str, str]:
+    def paths_of(self, named: Sequence[str]) -> dict[str, str]:
+        """Return the files of those of these executions that exist, each with its execution's id."""
         return {path: execution_id for execution_id in named if (path := self.path_of(execution_id))}
 
     def _group_by_owner(self, folder: str) -> dict[str, list[str]]:

@@ -1,4 +1,7 @@
-"""The format since Kiro 1.0: a folder `sessions/<bucket>/<id>/`, where the bucket stands for the project."""
+"""The format since Kiro 1.0: a folder `sessions/<bucket>/<id>/`, where the bucket stands for the project.
+
+One id can be in several buckets, as an empty shell or as a chat that continued differently there.
+"""
 
 import hashlib
 import re
@@ -32,22 +35,25 @@ _INDEX = ListShape(id_field="sessionPath", is_log=True)
 _BOOKKEEPING = ("session_start", "session_metadata", "turn_start", "turn_end", "usage_summary")
 
 
-def find(tree: Tree) -> Iterator["Session"]:
+def find(tree: Tree) -> Iterator["KiroSession"]:
     matches = filter(None, map(_PATH.fullmatch, tree.under("sessions")))
     found = sorted({(match["bucket"], match["id"], match["agent"] or "") for match in matches})
     indexes = {bucket: ListEntries(tree, f"session-index/{bucket}.jsonl", _INDEX) for bucket, _, _ in found}
     for bucket, lead, agent in found:
         name, chat_id = (f"sub-executions/{agent}", f"{lead}__{agent}") if agent else ("messages", lead)
-        yield Session(tree, f"sessions/{bucket}/{lead}/{name}.jsonl", chat_id, bucket, lead, indexes[bucket])
+        yield KiroSession(
+            tree, f"sessions/{bucket}/{lead}/{name}.jsonl", chat_id, bucket, lead, indexes[bucket]
+        )
 
 
 def bucket_of(folders: Iterable[str]) -> str:
+    """Return the name of the bucket for a workspace with these folders."""
     spelled = (f.replace("\\", "/").lower() if is_windows_path(f) else f for f in folders)
     return hashlib.sha256("\0".join(sorted(spelled)).encode("utf-8", "replace")).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
-class Session(Copy):
+class KiroSession(Copy):
     """The messages of one agent. Subagents keep theirs in the folder of the session that leads them."""
 
     bucket: str
@@ -110,14 +116,10 @@ class Session(Copy):
         others = [path for path in self.tree.under(self.folder) if not _PATH.fullmatch(path)]
         job.bring_back(self.tree, others, self.folder, into)
         job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
-        self._relist(into, job)
+        # Kiro lists a folder that its index does not mention, so one that was there needs no line.
+        if into._is_removed or not job.draft.was_there(into.tree, into.path):
+            self._add_to_index("add", into.tree, into.bucket, job.draft, job.owner)
         return True
-
-    def _relist(self, into: Self, job: RestoreJob) -> None:
-        """Kiro lists a folder that its index does not mention, so one that was there needs no line."""
-        if job.draft.was_there(into.tree, into.path) and not into._is_removed:
-            return
-        self._log("add", into.tree, into.bucket, job.draft, job.owner)
 
     def tally(self) -> Tally:
         return tally_turns(self.messages())[0]
@@ -140,19 +142,18 @@ class Session(Copy):
         targets = with_folder(tree.under(self.folder), self.folder, folder)
         content = {self.facts_path: Generated.of(jsontext.dumps(facts))}
         if mover.move(tree, targets, owner, content, replace=is_shell) and bucket != self.bucket:
-            self._log("add", tree, bucket, mover.draft, owner)
-            self._log("remove", tree, self.bucket, mover.draft, owner)
+            self._add_to_index("add", tree, bucket, mover.draft, owner)
+            self._add_to_index("remove", tree, self.bucket, mover.draft, owner)
 
-    def _log(self, operation: str, tree: Tree, bucket: str, draft: Draft, owner: str) -> None:
+    def _add_to_index(self, operation: str, tree: Tree, bucket: str, draft: Draft, owner: str) -> None:
         entries, key = draft.file_list(tree, f"session-index/{bucket}.jsonl", _INDEX), f"{bucket}/{self.lead}"
-        last = entries and entries.get(key)
-        if entries and text_at(last, "op").lower() != operation:
+        if entries and text_at(last := entries.get(key), "op").lower() != operation:
             time = max(self.chat.updated or 0, count_at(last, "at") + 1)
             entries.set(key, {"op": operation, "sessionPath": key, "at": time}, owner)
 
 
 def _ids_of_content(records: Iterable[Json]) -> Iterable[str]:
-    """A shell that Kiro has merely opened has nothing to lose. A line of an unknown type might."""
+    """Return the ids of the lines that could be a loss, which those of a merely opened chat are not."""
     return ids_at("id")(line for line in records if text_at(line, "payload", "type") not in _BOOKKEEPING)
 
 

@@ -42,7 +42,7 @@ def find(tree: Tree) -> Iterator["WorkspaceSession"]:
 
 
 def read_traces(tree: Tree) -> Iterator[Trace]:
-    """Of every entry that is shown, whether or not its chat is there."""
+    """Yield a trace for every entry that is shown, whether or not its chat is there."""
     for path in (path for path in tree.under("workspace-sessions") if path.endswith("/sessions.json")):
         for session_id, entry in ListEntries(tree, path, _INDEX).entries().items():
             if session_id and _is_shown(entry) and (title := text_at(entry, "title")) != _UNNAMED:
@@ -52,6 +52,8 @@ def read_traces(tree: Tree) -> Iterator[Trace]:
 
 @dataclass(frozen=True)
 class WorkspaceSession(Copy):
+    """A file with a chat's prompts, and the ids of the executions that hold its replies."""
+
     index: ListEntries
     executions: Executions
 
@@ -67,7 +69,7 @@ class WorkspaceSession(Copy):
         return self._execution_ids
 
     def state(self, links: Sequence[str]) -> object:
-        paths = [self.path, *filter(None, map(self.executions.path_of, links))]
+        paths = [self.path, *self.executions.paths_of(links)]
         return self._versions(paths), self.index.get(self.id), self.index.is_sound
 
     def examine(self) -> Chat:
@@ -113,14 +115,14 @@ class WorkspaceSession(Copy):
         return [self.transcript]
 
     def refill(self, into: Self, job: RestoreJob) -> bool:
-        paths = filter(None, map(self.executions.path_of, self._execution_ids))
+        paths = self.executions.paths_of(self._execution_ids)
         pairs = [(execution_file(self.tree, path), execution_file(into.tree, path)) for path in paths]
         pairs.append((self.transcript, into.transcript))
         planned = [saved.refill(live, job.draft, job.owner) for saved, live in pairs]
         return any(planned)
 
     def documents(self) -> list[RecordFile]:
-        paths = filter(None, map(self.executions.path_of, self._execution_ids))
+        paths = self.executions.paths_of(self._execution_ids)
         listing = RecordFile(self.tree, self.index.path, ids_at("sessionId"))
         return [self.transcript, listing, *(execution_file(self.tree, path) for path in paths)]
 
@@ -149,7 +151,7 @@ class WorkspaceSession(Copy):
         return made | self.index.get(self.id) | {"workspaceDirectory": chat.project or ""}
 
     def _read(self, replies: dict[str, str | None]) -> Iterator[Message]:
-        """Notes in `replies` the damage, if any, of each execution."""
+        """Yield the messages, and note in `replies` the damage, if any, of each execution."""
         ids, slots = ContentIds(), ContentIds()
         for item in self.transcript:
             execution_id, own = text_at(item, "executionId"), _own_message(item)
@@ -157,7 +159,9 @@ class WorkspaceSession(Copy):
             if execution_id and execution_id not in replies:
                 executed, replies[execution_id] = self._execution(execution_id)
                 found += executed
-            for message in found or filter(None, [own]):
+            if own and not found:
+                found = [own]
+            for message in found:
                 slot = slots.next(text_at(item, "message", "id"))
                 yield replace(message, id=ids.next(message.role, message.text), slot=slot)
 
@@ -165,9 +169,10 @@ class WorkspaceSession(Copy):
         if path := self.executions.path_of(execution_id):
             file = execution_file(self.tree, path)
             with suppress(Unreadable):
-                return list(replies_in(file)), file.damage and "the file of one of its replies is broken"
-        is_out_of_sight = self.tree.unread or self.tree.left_out
-        return [], None if is_out_of_sight else "the file of one of its replies is missing"
+                replies = list(replies_in(file))
+                return replies, "the file of one of its replies is broken" if file.damage else None
+        may_exist = self.tree.unread or self.tree.left_out
+        return [], None if may_exist else "the file of one of its replies is missing"
 
 
 def _is_shown(entry: Json | None) -> bool:
@@ -175,7 +180,7 @@ def _is_shown(entry: Json | None) -> bool:
 
 
 def _own_message(item: Json) -> Message | None:
-    """What the session's own file has of a message. Of a reply, that is usually a placeholder."""
+    """Return what the session's own file has of a message. Of a reply, that is usually a placeholder."""
     role = _ROLES.get(text_at(item, "message", "role").lower())
     text = text_of(value_at(item, "message", "content"))
     if role == "assistant" and text.strip() in ("", _PLACEHOLDER):

@@ -4,7 +4,7 @@ A session is read again when the number, size or times of its rows change. An ed
 goes unnoticed. A fork is a full copy with no link to its origin, so it is a chat of its own.
 """
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -39,7 +39,7 @@ class SessionReader(ChatReader):
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
-            yield from _chats_in(tree, reading)
+            yield from _Folder(tree, reading).chats()
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         with _transcript(view, chat) as transcript:
@@ -74,38 +74,32 @@ def _transcript(view: View, chat: Chat) -> Iterator[SessionTranscript]:
             yield SessionDatabase(connection).transcript(chat.id)
 
 
-def _chats_in(tree: Tree, reading: Reading) -> Iterable[Chat]:
-    """Return a folder's chats. A second database must not hide a loss, so it wins only with a later chat."""
-    folder = _Folder(tree, reading)
-    chats: dict[str, Chat] = {}
-    for path in databases_in(tree):
-        with suppress(Unreadable), tree.database(path) as connection:
-            for chat in _DatabaseReader(folder, path, SessionDatabase(connection)).chats():
-                first = chats.setdefault(chat.id, chat)
-                if first.listed and not first.remnant and (chat.updated or 0) > (first.updated or 0):
-                    chats[chat.id] = chat
-        if path == folder.main:
-            folder.in_main.update(chats)
-    return [*chats.values(), *folder.chats_in_files(but=chats)]
-
-
 class _Folder:
-    """Describes the sessions of one data folder, and reports the stores that have more than those."""
+    """Lists the sessions of one data folder, and reports the stores that have content beyond those."""
 
     def __init__(self, tree: Tree, reading: Reading) -> None:
-        self.tree, self._reading = tree, reading
+        self.tree, self.reading = tree, reading
         self.main = main_database(tree)
-        self.in_main: set[str] = set()
+        self._in_main: set[str] = set()
+
+    def chats(self) -> list[Chat]:
+        """Return each chat once. A second database must not hide a loss, so it wins only with later work."""
+        tree, chats = self.tree, dict[str, Chat]()
+        for path in databases_in(tree):
+            with suppress(Unreadable), tree.database(path) as connection:
+                for chat in _DatabaseReader(self, path, SessionDatabase(connection)).chats():
+                    first = chats.setdefault(chat.id, chat)
+                    if first.listed and not first.remnant and (chat.updated or 0) > (first.updated or 0):
+                        chats[chat.id] = chat
+            if path == self.main:
+                self._in_main.update(chats)
+        return [*chats.values(), *self._chats_in_files(but=chats)]
 
     def report(self, path: str) -> None:
-        self._reading.not_understood.append(str(self.tree.root.path / path))
+        self.reading.not_understood.append(str(self.tree.root.path / path))
 
     def is_in_main(self, path: str, chat_id: str) -> bool:
-        return path == self.main or chat_id in self.in_main or not self.tree.knows(self.main)
-
-    def known(self, chat_id: str, fingerprint: str) -> Chat | None:
-        chat = self._reading.known.get(chat_id)
-        return chat if chat and chat.fingerprint == fingerprint else None
+        return path == self.main or chat_id in self._in_main or not self.tree.knows(self.main)
 
     def describe(
         self,
@@ -148,7 +142,7 @@ class _Folder:
             fingerprint=fingerprint,
         )
 
-    def chats_in_files(self, but: Container[str]) -> Iterator[Chat]:
+    def _chats_in_files(self, but: Container[str]) -> Iterator[Chat]:
         """Yield the other sessions in `storage/`. Once there is a database, the app no longer reads them."""
         tree = self.tree
         is_remnant = bool(databases_in(tree)) or not tree.knows(self.main)
@@ -159,7 +153,7 @@ class _Folder:
                 continue
             marks = [(path, tree.files[path].mark) for path in files.paths]
             fingerprint = _fingerprint(tree.root.key, is_remnant, marks)
-            if (chat := self.known(files.id, fingerprint)) is None:
+            if (chat := self.reading.unchanged(files.id, fingerprint)) is None:
                 session = files.session or {"id": Text.of(files.id)}
                 needs = {"entry in storage/session": files.session is not None}
                 chat = self.describe(tree.store(files.path), session, files, needs, fingerprint)
@@ -235,9 +229,11 @@ class _DatabaseReader:
         listed = row is not None and row.get("project_id") in self._projects and not is_remnant
         sizes = [database.connection.execute(_TOTALS.format(table), [chat_id]).get for table in content]
         store = folder.tree.store(self._path)
-        is_in_main = folder.is_in_main(self._path, chat_id)
-        fingerprint = _fingerprint(store, row_digest(session), listed, is_in_main, sizes, is_remnant, needs)
-        if known := folder.known(chat_id, fingerprint):
+        facts = [store, row_digest(session), listed, folder.is_in_main(self._path, chat_id), sizes]
+        if is_remnant or needs:  # others keep the fingerprints that chatbak 0.1 stored, which saves reading
+            facts += [is_remnant, needs]
+        fingerprint = _fingerprint(*facts)
+        if known := folder.reading.unchanged(chat_id, fingerprint):
             return known
         chat = folder.describe(store, session, transcript, needs, fingerprint)
         return replace(chat, listed=listed, remnant=is_remnant, rewound_at=transcript.rewound_at(session))

@@ -1,4 +1,4 @@
-"""Plans the return of sessions, row by row, so that logins and newer chats stay as they are."""
+"""Plans the restore of sessions, row by row, so that logins and newer chats stay as they are."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -74,7 +74,7 @@ def plan_restore(batches: Batches, draft: Draft) -> None:
 
 
 def _restore_from_files(files: SessionFiles, want: Wanted, draft: Draft) -> None:
-    """Put a session where the app reads it now. One that was only a leftover goes back among the files."""
+    """Put a session where the app reads it now. One that was only a remnant goes back among the files."""
     saved, live = files.tree, draft.counterpart(files.tree)
     if not want.saved.remnant and (databases := databases_in(live)):
         with open_database(live, databases[0], draft, None) as connection:
@@ -112,8 +112,9 @@ class _Copier:
             self._edits.put(tables.SETTINGS, key, source.table(tables.SETTINGS).fit(row), None)
 
     def copy(self, saved: SavedSession, want: Wanted) -> None:
+        """Plan the rows of one session."""
         if (table := self._table_for(saved, want)) is None:
-            reason = "it is a chat of OpenCode 2; start that, let it upgrade its database, and run this again"
+            reason = "it is an OpenCode 2 chat; start OpenCode 2, let it upgrade its database, and try again"
             self._draft.verdicts[saved.id] = Decision("unavailable", reason)
             return
         is_v1 = saved.is_v1 and table == V1_SESSION
@@ -122,10 +123,8 @@ class _Copier:
         own, current = saved.session(table), self._live.row(table, saved.id)
         session = own.row if own and (want.mode is Mode.OVERWRITE or not current) else current
         if session is None:
-            self._draft.verdicts[saved.id] = Decision(
-                "unavailable",
-                "this snapshot has its messages, but not its row",
-            )
+            reason = "this snapshot has its messages, but not its row"
+            self._draft.verdicts[saved.id] = Decision("unavailable", reason)
             return
         for shared in saved.shared(session):
             if self._live.table(shared.table).columns and not self._current(shared):
@@ -136,7 +135,7 @@ class _Copier:
         if want.mode is Mode.OVERWRITE:
             self._drop_later_rows(saved, table, V1_CONTENT if is_v1 else V2_CONTENT)
         if not is_v1:
-            self._make_room(saved, table, want, adds=adds)
+            self._renumber(saved, table, want, adds=adds)
         self._merge([own] if own else [], want, adds=True)
         self._merge(saved.messages(table), want, adds=adds)
         # The other tables change as the chat goes on, so their rows are not mixed with later ones.
@@ -154,7 +153,7 @@ class _Copier:
             return None if will_convert and live.row(V1_SESSION, saved.id) else V2_SESSION
         return V1_SESSION if live.has_v1_tables and (will_convert or want.saved.remnant) else V2_SESSION
 
-    def _make_room(self, saved: SavedSession, table: str, want: Wanted, *, adds: bool) -> None:
+    def _renumber(self, saved: SavedSession, table: str, want: Wanted, *, adds: bool) -> None:
         """Keep the numbers of messages distinct, and the app's counter at or above all of them."""
         messages = self._live.table(V2_MESSAGE)
         present = {number_in(row): row["id"] for row in tables.rows_of(messages, saved.id)}
@@ -175,7 +174,7 @@ class _Copier:
             self._edits.put(tables.COUNTER, key, {**key, "seq": highest}, saved.id)
 
     def _drop_later_rows(self, saved: SavedSession, table: str, content: Sequence[str]) -> None:
-        """This comes before any row is added, as a later one may have the number of a saved one."""
+        """Delete the rows that were not saved. This comes first, as one may have a saved row's number."""
         kept = {self._identity(row) for rows in (saved.messages(table), saved.state(table)) for row in rows}
         for name in (*content, *self._state_tables):
             for row in tables.rows_of(self._live.table(name), saved.id):
@@ -183,6 +182,7 @@ class _Copier:
                     self._edits.delete(name, self._live.table(name).key_of(row), saved.id)
 
     def _merge(self, rows: Iterable[SavedRow], want: Wanted, *, adds: bool) -> None:
+        """Put back each row's lost text, and with `adds` the rows that are missing."""
         for saved in self._with_a_table(rows):
             if (current := self._current(saved)) is None:
                 if adds:
@@ -237,22 +237,23 @@ class _Copier:
 
 
 def _adds_messages(want: Wanted) -> bool:
-    """Say whether missing messages go back. Not if the user may have taken them back and gone on."""
+    """Say whether to add missing messages. They stay out if the user may have undone them and continued."""
     if want.live is None or want.mode.replaces:
         return True
-    if (want.live.rewound_at or 0) > max(want.saved.updated or 0, want.saved.rewound_at or 0):
+    if want.live.was_rewound_since(want.saved):
         return False
     if want.mode is Mode.FILL:
         return True
     with suppress(RepositoryDamaged):
         now = want.live.outline.load()
         then = want.saved.outline.load_with_sizes().aligned_with(now)
-        # It only has other ids since an upgrade, or it lost all of its messages and was then used again.
+        # It has not diverged if an upgrade changed its ids, or if it lost all messages and was used again.
         return now.messages <= then.messages or now.messages.isdisjoint(then.messages)
     return False
 
 
 def _replaces(saved: Row, current: Row, mode: Mode) -> bool:
+    """Say whether a saved row replaces the current one: on request, or if that is broken or older."""
     if mode is Mode.OVERWRITE or ("data" in current and not data_in(current)):
         return True
     then, now = saved.get("time_updated"), current.get("time_updated")
