@@ -12,7 +12,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.compare import has_more
 from backup_tool.engine.history.filters import ChatFilter, find_chat
 from backup_tool.engine.history.history import History
-from backup_tool.engine.schedule.record import read_record
+from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.views.inventory import NOW
 from backup_tool.engine.views.utf16 import readable_view
 from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
@@ -200,7 +200,7 @@ class Library:
     @cached_property
     def _had_snapshots(self) -> bool:
         """Whether snapshots were ever taken. If so, a missing repository is likely on an unplugged drive."""
-        return any(read_record(self.context).successes.values())
+        return any(RunRecord.load(self.context).successes.values())
 
     def _find_each(self, names: Iterable[str], snapshot: str | None, *, traces: bool) -> list[Entry]:
         self.warn_if_no_repository()
