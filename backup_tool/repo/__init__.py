@@ -1,1 +1,1 @@
-"""The repository: packs, manifests and the lock. Knows bytes, and nothing about chats."""
+"""The repository: packs, manifests and the lock. It stores bytes, and knows nothing about chats."""

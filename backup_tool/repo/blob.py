@@ -1,4 +1,4 @@
-"""A stored file: where its bytes are, and the digest that they must have."""
+"""Describes a stored file: where its bytes are, and the digest that they must have."""
 
 import struct
 from array import array
@@ -21,7 +21,7 @@ SPAN = struct.Struct("<16sII")
 
 
 class Blob(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A stored file, as a list of spans of frames and the digest that their bytes must have."""
+    """A stored file, as a list of spans of frames."""
 
     size: Count
     digest: str

@@ -1,4 +1,4 @@
-"""A cache of where each stored chunk is, rebuilt from the packs whenever it is absent or wrong."""
+"""Caches where each stored chunk is. The cache is rebuilt from the packs whenever it is absent or wrong."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +20,7 @@ CREATE TABLE IF NOT EXISTS chunks (hash BLOB PRIMARY KEY, span BLOB, checksum BL
 
 
 class ChunkIndex:
-    """Any failure of the cache reads as "not stored yet", which costs space and nothing else."""
+    """Finds a chunk by its hash. Any failure reads as "not stored yet", which costs only space."""
 
     def __init__(self, path: Path, packs: Sequence[Path]) -> None:
         self._path, self._garbled = path, False

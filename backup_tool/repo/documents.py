@@ -1,4 +1,4 @@
-"""The repository's small JSON files. Each carries a format version and a checksum."""
+"""Reads and writes the repository's small JSON files. Each carries a format version and a checksum."""
 
 import json
 from pathlib import Path
@@ -15,6 +15,7 @@ _NEWEST_FORMATS = {"snapshots": 2}
 
 
 def write_document(path: Path, fields: Json, staging: Path | None = None) -> None:
+    """Write a document atomically and durably, building it in `staging` if that is given."""
     body = {"format": 1, **fields}
     data = json.dumps(body | {"checksum": _checksum(body)}, indent=1).encode() + b"\n"
     durable.make_folders(path.parent)

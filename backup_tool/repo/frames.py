@@ -23,6 +23,8 @@ _CACHE_BYTES = 32 << 20
 
 
 class Frames:
+    """The frames in all of a repository's packs, by id."""
+
     def __init__(self, folder: Path, known_bad: dict[FrameId, str]) -> None:
         self.packs = packs_in(folder)
         self.broken_packs: dict[Path, str] = {}
@@ -53,10 +55,12 @@ class Frames:
         return frame_id in self.by_id and frame_id not in self.known_bad
 
     def copies(self, frame_id: FrameId) -> list[Frame]:
-        return self.twice.get(frame_id) or ([self.by_id[frame_id]] if frame_id in self.by_id else [])
+        if frame_id in self.twice:
+            return self.twice[frame_id]
+        return [self.by_id[frame_id]] if frame_id in self.by_id else []
 
     def is_zeroed(self, frame_id: FrameId, offset: int, length: int) -> bool:
-        """Whether prune has taken some of these bytes from every copy."""
+        """Say whether prune has zeroed some of these bytes in every copy."""
         if frame_id not in self.zeroed:
             return False
         if frame_id not in self._filled:
@@ -72,13 +76,15 @@ class Frames:
             self.zeroed.add(frame.id)
 
     def packs_moved(self, targets: dict[Path, Path]) -> None:
+        if not targets:
+            return
         self.packs += targets.values()
-        for frame in list(self.by_id.values()) if targets else ():
+        for frame in list(self.by_id.values()):
             if frame.pack in targets:
                 self.by_id[frame.id] = replace(frame, pack=targets[frame.pack])
 
     def cached(self, frame_id: FrameId) -> bytes:
-        """A frame's raw data, kept for a while. For one thread only."""
+        """Return a frame's raw data, and keep it for a while. Only one thread may call this."""
         if frame_id in self._recent:
             self._recent.move_to_end(frame_id)
             return self._recent[frame_id]
@@ -108,7 +114,7 @@ def pack_is_intact(path: Path) -> bool:
 
 
 def filled_ranges(frame: Frame) -> list[Range]:
-    """What is not zeroed in one copy. Damage makes it claim all, and is met when the copy is read."""
+    """Return what is not zeroed in one copy. A damaged record claims all, and fails when the copy is read."""
     if frame.filled_size < frame.raw_size:
         with suppress(OSError), frame.pack.open("rb") as file:
             ranges = read_range_record(file, frame.offset, frame.offset + frame.stored_size)
@@ -138,7 +144,7 @@ def unpack_copy(frame: Frame) -> bytes:
 
 
 def _unpack_together(copies: list[Frame]) -> bytes:
-    """A damaged copy does no harm if the others have all that it had."""
+    """Merge the copies of a frame. A damaged one does no harm if the others have all that it had."""
     raw, found = bytearray(), list[Range]()
     failures = []
     for copy in sorted(copies, key=lambda copy: -copy.filled_size):

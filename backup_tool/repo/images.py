@@ -42,7 +42,9 @@ class _Base:
         return self.hashes.read(count * PAGE_HASH_SIZE)
 
 
-class Images:
+class ImageWriter:
+    """Stores database images, sharing the pages that earlier images have in the same place."""
+
     def __init__(self, packer: Packer, reader: Reader, cache: Path) -> None:
         self._packer, self._reader, self._cache = packer, reader, cache
 
@@ -52,7 +54,7 @@ class Images:
     def store_changes(
         self, make_runs: Callable[[FindNew | None], Runs], page_size: int, earlier: Sequence[Blob]
     ) -> Blob:
-        """Like `store`, for a source that asks which pages the earlier images lack, if there are any."""
+        """Store an image whose source first asks which pages the earlier images lack, if there are any."""
         with ExitStack() as stack:
             similar = {blob.digest: blob for blob in earlier if blob.page_size == page_size}
             bases = [base for blob in similar.values() if (base := self._open_base(blob, stack))]

@@ -1,4 +1,4 @@
-"""Which documents a repository should hold. Nothing in it refers to them, so a deleted one leaves no gap."""
+"""Remembers which documents a repository should hold. See `missing` for why."""
 
 import hashlib
 import os
@@ -10,8 +10,8 @@ from backup_tool.errors import ChatbakError
 from backup_tool.system import durable
 
 
-class Ledger:
-    """An empty file in the cache for each name. Without the cache, a deletion just goes unnoticed."""
+class ExpectedDocuments:
+    """A set of names, each kept as an empty file in the cache. If the cache is lost, so is the set."""
 
     def __init__(self, identity: Path, cache: Path) -> None:
         # A copy of the repository has the same id, and so the same cache, but not the later documents.

@@ -1,4 +1,4 @@
-"""What a snapshot says about itself, and the table of its files."""
+"""The records that describe a snapshot and its files. Their field names are stored data."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Literal, NamedTuple, Self
@@ -31,9 +31,11 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class FileEntry:
+    """One file in a snapshot."""
+
     root: str
     path: str
-    """Below the root, with forward slashes."""
+    """The path below the root, with forward slashes."""
     blob: Blob
     modified_ns: int
     mode: int
@@ -42,23 +44,18 @@ class FileEntry:
     method: str = "file"
     """`file`, `raw`, or the way that a database was read."""
     health: Health | None = None
-    """Databases only."""
+    """Only a database has this."""
     origin: Origin | None = None
-    """Partial snapshots only, which can hold several versions of one file."""
+    """Set only in a partial snapshot, which can hold several versions of one file."""
     filter: str | None = None
     """For a whole database, names the rules by which its credentials were left out."""
 
     def to_json(self) -> Json:
-        fields = {
-            name: getattr(self, name) for name in ("root", "path", "modified_ns", "mode", "stamp", "method")
-        }
-        if self.health:
-            fields["health"] = self.health
-        if self.filter:
-            fields["filter"] = self.filter
-        if self.origin:
-            fields["origin"] = list(self.origin)
-        return fields | {"blob": records.encode(self.blob)}
+        # The order matters: an unchanged part of a table is shared with earlier snapshots by its bytes.
+        fields = records.encode(self)
+        always = {name: fields[name] for name in ("root", "path", "modified_ns", "mode", "stamp", "method")}
+        optional = {name: fields[name] for name in ("health", "filter", "origin") if fields[name]}
+        return always | optional | {"blob": fields["blob"]}
 
 
 @dataclass(frozen=True)
@@ -91,6 +88,8 @@ class UnknownStore:
 
 @dataclass(frozen=True)
 class ToolRecord:
+    """What a snapshot holds of one app. `files` and `catalogue` are tables of its files and its chats."""
+
     state: ToolState
     roots: tuple[RootRecord, ...] = ()
     files: Blob | None = None
@@ -114,6 +113,8 @@ class ToolRecord:
 
 @dataclass(frozen=True)
 class Host:
+    """The computer and home folder that a snapshot was taken on."""
+
     id: str
     name: str
     os: str
@@ -122,6 +123,8 @@ class Host:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The document that describes one snapshot. Writing it commits the snapshot."""
+
     id: str
     created: int
     sequence: Count
@@ -134,7 +137,7 @@ class Manifest:
     warnings: list[str] = field(default_factory=list)
     stored_bytes: Count = 0
     chats: dict[str, Count] = field(default_factory=dict)
-    """By tool. One app's lossy copy of another's chat is not counted."""
+    """The number of chats by tool. One app's lossy copy of another's chat is not counted."""
     only_some_chats: bool = False
     masked: bool = False
     """It was imported from an archive whose secrets were masked."""
@@ -148,7 +151,7 @@ class Manifest:
 
     @property
     def is_imported(self) -> bool:
-        """If so, its sequence is 0, and it says nothing about the chats that it does not hold."""
+        """Whether it was imported. Then its sequence is 0, and it says nothing of the chats it lacks."""
         return self.reason == IMPORTED
 
     @property
@@ -165,8 +168,7 @@ class Manifest:
         return self.id[:8]
 
     def summary(self) -> Json:
-        """What `chatbak snapshots --json` shows."""
-        plain = {name: getattr(self, name) for name in ("id", "label", "reason", "stored_bytes", "warnings")}
+        """Return what `chatbak snapshots --json` shows."""
         tools = {
             name: {
                 "state": tool.state,
@@ -176,9 +178,20 @@ class Manifest:
             }
             for name, tool in self.tools.items()
         }
-        counts = {"chats": sum(self.chats.values()), "only_some_chats": self.only_some_chats, "tools": tools}
-        facts = {"created": to_iso(self.created), "host": asdict(self.host), "partial": self.is_partial}
-        return plain | counts | facts | {"masked": self.masked}
+        return {
+            "id": self.id,
+            "label": self.label,
+            "reason": self.reason,
+            "stored_bytes": self.stored_bytes,
+            "warnings": self.warnings,
+            "chats": sum(self.chats.values()),
+            "only_some_chats": self.only_some_chats,
+            "tools": tools,
+            "created": to_iso(self.created),
+            "host": asdict(self.host),
+            "partial": self.is_partial,
+            "masked": self.masked,
+        }
 
     def to_json(self) -> Json:
         fields: Json = records.encode(self)

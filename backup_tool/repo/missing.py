@@ -1,7 +1,14 @@
 """Notices documents that should be in a repository and are not, since prune would delete their data.
 
-Nothing refers to a document, so there are four signs: the cache's ledger, a sync program's placeholder,
-the last prune's list of what stayed, and a gap in the numbers of a host's snapshots. Only one needs a cache.
+Nothing refers to a document, so its absence shows in two ways only.
+
+- Its name is on record: in the cache, which knows every document that this machine has seen; in the last
+  prune's list of what stayed, which also travels with a copy of the repository; or on the placeholder that
+  iCloud leaves for a file that this machine has yet to download.
+- There is a gap in the numbers of a host's snapshots. That needs no record, but misses the newest snapshot.
+
+A prune on a full disk cannot record what it removes. It leaves a marker instead, which turns off the list
+and the gaps until the next prune.
 """
 
 import os
@@ -73,17 +80,15 @@ def excuse_gaps(repository: Repository, going: Manifest) -> None:
 
 
 def _unexplained_gaps(repository: Repository) -> int:
-    """A host that was pulled may have been pruned elsewhere, so its gaps prove nothing."""
+    """Count the gaps that no prune explains. A pulled host may have been pruned elsewhere, so skip it."""
     if (repository.path / _UNRECORDED).exists():
         return 0
     provenance, gaps = repository.provenance, _gaps(repository.manifests)
-    noted = provenance.gaps or {}
     counted = {host: count for host, count in gaps.items() if host not in provenance.guests}
     if provenance.gaps is None:
-        return max(
-            0, sum(counted.values()) - sum(name.startswith("snapshots/") for name in provenance.pruned)
-        )
-    return sum(max(0, count - noted.get(host, 0)) for host, count in counted.items())
+        pruned = sum(name.startswith("snapshots/") for name in provenance.pruned)
+        return max(0, sum(counted.values()) - pruned)
+    return sum(max(0, count - provenance.gaps.get(host, 0)) for host, count in counted.items())
 
 
 def _gaps(manifests: Iterable[Manifest]) -> dict[str, int]:

@@ -28,13 +28,15 @@ _HEADER_SIZE = _SKIPPABLE.size + _HEADER.size
 
 @dataclass(frozen=True, slots=True)
 class Frame:
+    """One compressed block of data, and where it is in its pack."""
+
     id: FrameId
     stored_size: int
     raw_size: int
     filled_size: int
     """How much of the raw data prune has not zeroed."""
     hash: bytes
-    """Of the stored bytes."""
+    """The BLAKE3 hash of the stored bytes."""
     pack: Path
     offset: int
 
@@ -82,7 +84,7 @@ def _trailer(frames: list[Frame], chunks: bytes) -> bytes:
 
 
 def read_frames(path: Path) -> tuple[list[Frame], bool]:
-    """The frames of a pack, and whether its table of contents was intact."""
+    """Return the frames of a pack, and whether its table of contents was intact."""
     with path.open("rb") as file:
         table = _read_table(file, chunks=False)
         if table is None:
@@ -100,7 +102,7 @@ def _frame(data: bytes, start: int, pack: Path, header_offset: int) -> Frame:
 
 
 def read_chunks(path: Path) -> Iterator[tuple[bytes, bytes]]:
-    """(hash, packed span) of each chunk. Nothing if the table is damaged, which only costs space."""
+    """Yield each chunk's hash and packed span, or nothing if the table is damaged, which only costs space."""
     with path.open("rb") as file:
         return _CHUNK.iter_unpack(_read_table(file, chunks=True) or b"")
 

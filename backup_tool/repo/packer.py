@@ -24,7 +24,7 @@ _per_thread = threading.local()
 
 
 class Lane(Enum):
-    """Bytes that are read together share frames."""
+    """A kind of data that gets frames of its own, so that bytes which are read together lie together."""
 
     CONTENT = auto()
     INDEX_PAGES = auto()
@@ -37,7 +37,7 @@ _FRAME_BYTES = {Lane.CONTENT: 4 << 20, Lane.INDEX_PAGES: 64 << 10, Lane.TABLES: 
 
 
 @dataclass
-class _Draft:
+class _OpenFrame:
     lane: Lane
     buffer: bytearray
     """Used again for later frames. Fresh ones would fragment the heap, and double the memory in use."""
@@ -63,13 +63,13 @@ def compress(buffer: bytearray, size: int) -> bytes:
 
 
 class Packer:
-    """Packs wait in the staging folder until `publish`, so a failed run leaves nothing behind."""
+    """Writes new packs. They wait in the staging folder until `publish`, so a failed run leaves nothing."""
 
     def __init__(self, frames: Frames, staging: Path, reserve: Reserve) -> None:
         self._frames, self._staging, self._reserve = frames, staging, reserve
-        self._drafts: dict[Lane, _Draft] = {}
+        self._open_frames: dict[Lane, _OpenFrame] = {}
         self._spare: dict[Lane, list[bytearray]] = {lane: [] for lane in Lane}
-        self._compressing: deque[tuple[_Draft, Future[bytes]]] = deque()
+        self._compressing: deque[tuple[_OpenFrame, Future[bytes]]] = deque()
         self._new_frames: set[FrameId] = set()
         self._packs: list[OpenPack] = []
         self._pack: OpenPack | None = None
@@ -80,24 +80,25 @@ class Packer:
         return is_stored or span[0] in self._new_frames
 
     def add(self, lane: Lane, data: bytes, chunk_hash: bytes | None = None) -> Span:
-        draft = self._drafts.get(lane)
-        if draft is None:
+        """Add bytes to the lane's open frame, and return where they are."""
+        frame = self._open_frames.get(lane)
+        if frame is None:
             # The last piece may run over, and a buffer grows if it must.
             spare, room = self._spare[lane], _FRAME_BYTES[lane] * 17 // 16
-            draft = self._drafts[lane] = _Draft(lane, spare.pop() if spare else bytearray(room))
-            self._new_frames.add(draft.id)
-        span = (draft.id, draft.size, len(data))
-        draft.buffer[draft.size : draft.size + len(data)] = data
-        draft.size += len(data)
+            frame = self._open_frames[lane] = _OpenFrame(lane, spare.pop() if spare else bytearray(room))
+            self._new_frames.add(frame.id)
+        span = (frame.id, frame.size, len(data))
+        frame.buffer[frame.size : frame.size + len(data)] = data
+        frame.size += len(data)
         if chunk_hash:
-            draft.chunks.append((chunk_hash, span))
-        if draft.size >= _FRAME_BYTES[lane]:
+            frame.chunks.append((chunk_hash, span))
+        if frame.size >= _FRAME_BYTES[lane]:
             self._seal(lane)
         return span
 
     def flush(self) -> None:
         """Make everything added so far readable."""
-        for lane in list(self._drafts):
+        for lane in list(self._open_frames):
             self._seal(lane)
         while self._compressing:
             self._write_oldest()
@@ -126,23 +127,23 @@ class Packer:
                 del self._frames.by_id[frame_id]
 
     def _seal(self, lane: Lane) -> None:
-        draft = self._drafts.pop(lane)
-        self._compressing.append((draft, self._pool.submit(draft.compress)))
+        frame = self._open_frames.pop(lane)
+        self._compressing.append((frame, self._pool.submit(frame.compress)))
         while self._compressing and (self._compressing[0][1].done() or self._is_backed_up()):
             self._write_oldest()
 
     def _is_backed_up(self) -> bool:
-        return sum(draft.size for draft, _ in self._compressing) > BACKLOG * _FRAME_BYTES[Lane.CONTENT]
+        return sum(frame.size for frame, _ in self._compressing) > BACKLOG * _FRAME_BYTES[Lane.CONTENT]
 
     def _write_oldest(self) -> None:
-        draft, future = self._compressing.popleft()
+        frame, future = self._compressing.popleft()
         stored = future.result()
-        self._spare[draft.lane].append(draft.buffer)
+        self._spare[frame.lane].append(frame.buffer)
         self._reserve.require(self._staging, len(stored))
         if self._pack is None:
             self._pack = OpenPack(self._staging / f"{os.urandom(16).hex()}.pack")
             self._packs.append(self._pack)
-        self._frames.by_id[draft.id] = self._pack.add(draft.id, stored, draft.size, draft.chunks, draft.size)
+        self._frames.by_id[frame.id] = self._pack.add(frame.id, stored, frame.size, frame.chunks, frame.size)
         if self._pack.file.size >= PACK_BYTES:
             self._finish_pack()
 

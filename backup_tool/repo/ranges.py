@@ -1,4 +1,4 @@
-"""Sets of byte ranges within a frame, and the record of those that prune has left in one."""
+"""Works with sets of byte ranges in a frame, and with the record of those that prune has left in one."""
 
 import struct
 from bisect import bisect_right
@@ -14,7 +14,7 @@ _MAGIC = 0x184D2A5E  # of a skippable zstd frame
 
 
 def united(ranges: Iterable[Range]) -> list[Range]:
-    """In order, and apart from each other."""
+    """Return the union of some ranges, sorted and disjoint."""
     merged: list[Range] = []
     for start, end in sorted(ranges):
         if merged and start <= merged[-1][1]:
@@ -25,6 +25,7 @@ def united(ranges: Iterable[Range]) -> list[Range]:
 
 
 def covers(ranges: Sequence[Range], wanted: Iterable[Range]) -> bool:
+    """Say whether every wanted range lies within one of `ranges`, which are sorted and disjoint."""
     for start, end in wanted:
         index = bisect_right(ranges, start, key=lambda pair: pair[0])
         if index == 0 or end > ranges[index - 1][1]:
@@ -33,13 +34,13 @@ def covers(ranges: Sequence[Range], wanted: Iterable[Range]) -> bool:
 
 
 def range_record(ranges: Sequence[Range]) -> bytes:
-    """To follow the compressed data. The count comes last, so that it can be read from the end."""
+    """Return the record that follows a frame's data. Its count comes last, so it reads from the end."""
     body = b"".join(_PAIR.pack(*pair) for pair in ranges) + _COUNT.pack(len(ranges))
     return _PAIR.pack(_MAGIC, len(body)) + body
 
 
 def read_range_record(file: BinaryIO, start: int, end: int) -> list[Range] | None:
-    """The record at the end of a frame's stored bytes, if there is one."""
+    """Return the ranges recorded at the end of a frame's stored bytes, if there are any."""
     file.seek(max(start, end - _COUNT.size))
     size = _PAIR.size * (int.from_bytes(file.read(_COUNT.size), "little") + 1) + _COUNT.size
     if size > end - start:

@@ -1,4 +1,4 @@
-"""Reading stored files back: in order, at any offset, as a database, or into a file."""
+"""Reads stored files back: in order, at any offset, as a database, or into a file."""
 
 import io
 import tempfile
@@ -35,7 +35,7 @@ def page_hashes(data: bytes | memoryview, page_size: int) -> bytes:
 
 
 def digest_of(stream: BinaryIO, page_size: int = 0) -> str:
-    """The digest that a blob with these bytes has."""
+    """Return the digest that a blob with these bytes has."""
     digest = blake3()
     for block in iter(partial(stream.read, _BLOCK), b""):
         digest.update(page_hashes(block, page_size) if page_size else block)
@@ -43,11 +43,13 @@ def digest_of(stream: BinaryIO, page_size: int = 0) -> str:
 
 
 def shares_frames(blob: Blob) -> bool:
-    """Whether it is unpacked through the cache of frames, as its neighbours will want the same ones."""
+    """Say whether a blob is unpacked through the cache of frames, as its neighbours want the same ones."""
     return len(blob.frames()) <= _FEW_FRAMES
 
 
 class Reader:
+    """Reads blobs from a repository's packs."""
+
     def __init__(self, frames: Frames) -> None:
         self.frames = frames
 
@@ -55,16 +57,16 @@ class Reader:
         return all(frame in self.frames for frame in blob.frames()) and not self.is_zeroed(blob)
 
     def is_zeroed(self, blob: Blob) -> bool:
-        """Whether a part of it is only in a copy of a frame that is not here."""
+        """Say whether prune has zeroed a part of the blob in every copy of its frame that is here."""
         frames = self.frames
         return bool(frames.zeroed) and any(frames.is_zeroed(*span) for span in blob.spans())
 
     def open(self, blob: Blob) -> BinaryIO:
-        """A seekable stream. Each frame is checked, but not the digest of the whole."""
+        """Return a seekable stream. Each frame is checked, but not the digest of the whole."""
         return io.BufferedReader(_Stream(self, blob), 1 << 16)
 
     def read(self, blob: Blob) -> bytes:
-        """All of a small blob."""
+        """Return all of a small blob, after checking its digest."""
         data = self.read_at(SpanMap(blob), 0, blob.size)
         _require_digest(blob, digest_of(io.BytesIO(data), blob.page_size))
         return data
@@ -81,7 +83,7 @@ class Reader:
                 yield self.read_at(spans, start, min(_BLOCK, wanted.stop - start))
 
     def lines(self, blob: Blob) -> Iterator[bytes]:
-        """The lines of one of chatbak's own tables. A wrong digest is raised after the last."""
+        """Yield the lines of one of chatbak's own tables. A wrong digest raises an error after the last."""
         digest = blake3()
         with self.open(blob) as stream:
             for line in stream:
@@ -102,7 +104,7 @@ class Reader:
         check_written(blob, file)
 
     def write_unchecked(self, blob: Blob, file: NewFile, advance: Advance) -> None:
-        """The first half of `extract`. A large file goes to the disk as it is written, not all at the end."""
+        """Do the first half of `extract`. A large file is synced as it is written, not all at the end."""
         unsynced, syncing = 0, None
         with ThreadPoolExecutor(1) as pool:
             for position, piece in self._pieces(blob):
@@ -141,7 +143,7 @@ class Reader:
             yield span
 
     def _pieces(self, blob: Blob) -> Iterator[tuple[int, memoryview]]:
-        """(position, bytes) in the order of the frames, so that each is unpacked once."""
+        """Yield each piece with its position, in the order of the frames, so that each is unpacked once."""
         uses: defaultdict[FrameId, array[int]] = defaultdict(lambda: array("Q"))
         position = 0
         for frame, offset, length in self._present(blob.spans()):
@@ -178,7 +180,8 @@ class _Stream(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = origins[whence] + offset
         return self._position
 
     def readinto(self, buffer: Any) -> int:

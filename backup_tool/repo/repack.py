@@ -29,10 +29,12 @@ _WORTH_REWRITING = 0.1
 
 @dataclass
 class Candidate:
+    """A pack that is worth rewriting."""
+
     path: Path
     size: int
     frames: list[Frame] = field(default_factory=list)
-    """Those in use."""
+    """The frames that are in use."""
     live: int = 0
     """About how many of its bytes will remain."""
     waste: int = 0
@@ -40,30 +42,31 @@ class Candidate:
 
 @dataclass
 class Freed:
+    """How much space repacking gave back."""
+
     size: int = 0
     needs_space: int = 0
     """How much free space it takes to go on, if the disk was too full."""
 
 
 def worth_repacking(frames: Frames, usage: Usage, *, thorough: bool) -> list[Candidate]:
-    """Those that take the least room to rewrite come first. `thorough` leaves no unused byte."""
+    """Return the packs to rewrite, those that need least room first. `thorough` leaves no unused byte."""
     found = []
     _choose_among_copies(frames, usage)
     for path in frames.packs:
-        pack = Candidate(path, path.stat().st_size)
         if path in frames.broken_packs:  # it may hold more than can be seen, so it is left for a person
             continue
-        for frame in (held := read_frames(path)[0]):
+        pack, held = Candidate(path, path.stat().st_size), read_frames(path)[0]
+        for frame in held:
             used = min(usage.size(frame.id), frame.filled_size) if frame in frames.copies(frame.id) else 0
-            pack.frames += [frame] if used else []
+            if used:
+                pack.frames.append(frame)
             pack.live += frame.stored_size * used // frame.filled_size
             pack.waste += math.ceil(frame.stored_size * (frame.filled_size - used) / frame.filled_size)
         is_readable = all(_is_all_there(frames, usage, frame.id) for frame in pack.frames)
-        has_twins = any(frames.copies(frame.id) != [frame] for frame in held)
-        is_wasteful = has_twins or pack.waste > (
-            0 if thorough else (pack.live + pack.waste) * _WORTH_REWRITING
-        )
-        if is_readable and is_wasteful:
+        has_duplicates = any(frames.copies(frame.id) != [frame] for frame in held)
+        allowed_waste = 0 if thorough else (pack.live + pack.waste) * _WORTH_REWRITING
+        if is_readable and (has_duplicates or pack.waste > allowed_waste):
             found.append(pack)
     return sorted(found, key=lambda pack: pack.live)
 
@@ -85,6 +88,7 @@ def _is_all_there(frames: Frames, usage: Usage, frame_id: FrameId) -> bool:
 
 
 def repack(frames: Frames, usage: Usage, packs: list[Candidate], staging: Path, advance: Advance) -> Freed:
+    """Rewrite these packs without their unused bytes, and delete the old ones."""
     freed = Freed()
     for batch in _batches(packs, staging):
         try:
@@ -103,7 +107,7 @@ def repack(frames: Frames, usage: Usage, packs: list[Candidate], staging: Path, 
 
 
 def _batches(packs: list[Candidate], staging: Path) -> Iterator[list[Candidate]]:
-    """Several go into one new pack, as far as the disk has room for both at once."""
+    """Group the packs that go into one new pack, as far as the disk has room for both at once."""
     batch: list[Candidate] = []
     for pack in packs:
         room = min(PACK_BYTES, shutil.disk_usage(staging).free // 4)

@@ -1,4 +1,4 @@
-"""The repository folder: creating it, locking it, and listing what it holds."""
+"""Creates and locks the repository's folder, and lists what it holds."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from typing import Self
 from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.frames import PACK_NAME, Frames, packs_in
-from backup_tool.repo.ledger import Ledger
+from backup_tool.repo.ledger import ExpectedDocuments
 from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.provenance import Provenance
@@ -37,7 +37,7 @@ def new_id() -> str:
 
 
 def is_pack_name(name: str) -> bool:
-    """Of a path below a repository, with forward slashes."""
+    """Say whether a path in a repository, with forward slashes, names a pack."""
     folder, _, file = name.rpartition("/")
     return bool(PACK_NAME.fullmatch(file)) and folder == f"packs/{file[:2]}"
 
@@ -52,7 +52,10 @@ def pack_name(pack: Path) -> str:
 
 
 class Repository:
-    """Valid while its lock is held, so get one from `open`."""
+    """An open repository: its documents, and a reader and a writer for the data in its packs.
+
+    It is valid only while its lock is held, so get one from `open`.
+    """
 
     def __init__(self, path: Path, caches: Path) -> None:
         self.path = path
@@ -91,7 +94,7 @@ class Repository:
             repository = cls(path, caches)
             if access is not Access.READ:
                 repository._clear_staging()
-                repository._mend()
+                repository._repair()
             if access is Access.EXCLUSIVE:
                 repository.remove_replaced()
             yield repository
@@ -110,11 +113,15 @@ class Repository:
         return Provenance(self.path, self.staging)
 
     @property
-    def ledger(self) -> Ledger:
-        return Ledger(self.path / _IDENTITY, self._cache)
+    def ledger(self) -> ExpectedDocuments:
+        return ExpectedDocuments(self.path / _IDENTITY, self._cache)
 
     def immutable_files(self) -> dict[str, Path]:
-        """By name: every document, and then every pack. Call it before `reader`, as for the manifests."""
+        """Return every document and then every pack, by name.
+
+        Call this before `reader`, so that a document that is committed in between is not seen without its
+        packs.
+        """
         documents = {
             f"{folder}/{path.name}": path
             for folder in DOCUMENT_FOLDERS
@@ -145,29 +152,29 @@ class Repository:
             self.damaged_documents.pop(self.path / name, None)
 
     def read_again(self) -> None:
-        """Take in the documents and packs that were added or removed since this was opened."""
+        """Pick up the documents and packs that were added or removed since this was opened."""
         self.damaged_documents = {p: why for p, why in self.damaged_documents.items() if p.name == _IDENTITY}
         self.manifests = self._read_manifests()
         vars(self).pop("reader", None)
 
     def remember_bad_frames(self) -> None:
-        """In the cache, as `verify` must not write to the repository."""
+        """Save the list of unreadable frames in the cache, as `verify` must not write to the repository."""
         frames = {frame.hex(): fault for frame, fault in self.reader.frames.known_bad.items()}
         if frames or os.path.exists(self._cache / _BAD_FRAMES):
             with suppress(ChatbakError):
                 write_document(self._cache / _BAD_FRAMES, {"frames": frames})
 
     def require_no_doubt(self) -> None:
-        """Before anything is deleted: every document must be known to have been read."""
-        for message in self.damaged_documents.values():
-            raise RepositoryDamaged(message)
+        """Raise `RepositoryDamaged` unless every document was read. Call this before deleting any data."""
+        if self.damaged_documents:
+            raise RepositoryDamaged(next(iter(self.damaged_documents.values())))
         folder = self.path / "snapshots"
         for path in set(folder.glob("[!.]*")) - set(_documents_in(folder)):
             if path.name not in _HARMLESS_NAMES:
                 raise RepositoryDamaged(f"{path} may be a snapshot, but it is not named like one.")
 
     def remove_snapshots(self, manifests: Sequence[Manifest]) -> int:
-        """For good, before any of their data goes. Returns the size of their documents."""
+        """Remove manifests durably, which must precede removing their data. Return their total size."""
         ids = {manifest.id for manifest in manifests}
         paths = [path for path in _documents_in(self.path / "snapshots") if path.stem in ids]
         size = sum(path.stat().st_size for path in paths)
@@ -229,25 +236,29 @@ class Repository:
         return [path.stem for path in _documents_in(self.path / folder)]
 
     def _clear_staging(self) -> None:
-        """Of what a killed run left. The folder stays, as a full disk may have no room for a new one."""
+        """Remove what a killed run left. The folder stays, as a full disk may have no room for a new one."""
         durable.make_folders(self.staging)
         for path in self.staging.iterdir():
-            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else durable.discard(path)
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                durable.discard(path)
 
-    def _mend(self) -> None:
-        """The identity only names the cache, so a new one is as good."""
+    def _repair(self) -> None:
+        """Rewrite a damaged identity or provenance. The identity only names the cache, so any will do."""
         with suppress(NoSpace):  # prune must be able to start
             if self.path / _IDENTITY in self.damaged_documents:
                 write_document(self.path / _IDENTITY, {"id": (identity := new_id())}, self.staging)
                 del self.damaged_documents[self.path / _IDENTITY]
                 self.id, self._cache = identity, self._cache.with_name(identity)
-            self.provenance.mend()
+            self.provenance.repair()
 
     def _read_manifests(self) -> list[Manifest]:
         manifests = []
         for path, fields in self.documents("snapshots"):
             try:
-                if (manifest := Manifest.from_json(fields)).id != path.stem:
+                manifest = Manifest.from_json(fields)
+                if manifest.id != path.stem:
                     raise ValueError("a copy under another name")
                 manifests.append(manifest)
             except ValueError:
@@ -256,7 +267,7 @@ class Repository:
 
 
 def _documents_in(folder: Path) -> list[Path]:
-    """Sync programs' conflict copies and the like do not match the name."""
+    """Return a folder's documents. Sync programs' conflict copies and the like do not match the name."""
     try:
         return sorted(path for path in folder.iterdir() if DOCUMENT_NAME.fullmatch(path.name))
     except (FileNotFoundError, NotADirectoryError):

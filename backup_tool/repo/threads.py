@@ -1,4 +1,4 @@
-"""Compression threads, with a bound on how much work waits in memory."""
+"""Runs compression on threads, with a bound on how much work waits in memory."""
 
 import os
 from collections import deque
@@ -15,7 +15,7 @@ _Out = TypeVar("_Out")
 
 
 def map_ahead(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
-    """Like `map`, on threads that run a few items ahead of the consumer."""
+    """Work like `map`, on threads that run a few items ahead of the consumer."""
     with ThreadPoolExecutor(WORKERS) as pool:
         running: deque[Future[_Out]] = deque()
         for item in items:

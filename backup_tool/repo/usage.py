@@ -1,4 +1,4 @@
-"""Which bytes of each frame are still referred to."""
+"""Tracks which bytes of each frame are still referred to."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,6 +8,8 @@ from backup_tool.repo.ranges import Range, covers, united
 
 
 class Usage:
+    """The ranges of each frame that some blobs use."""
+
     def __init__(self) -> None:
         self._ranges: dict[FrameId, list[Range]] = {}
 
@@ -21,7 +23,7 @@ class Usage:
             self._ranges[frame] = united([*self.ranges(frame), *ranges])
 
     def ranges(self, frame: FrameId) -> list[Range]:
-        """In order, and apart from each other."""
+        """Return a frame's used ranges, sorted and disjoint."""
         return self._ranges.get(frame, [])
 
     def size(self, frame: FrameId) -> int:

@@ -1,4 +1,4 @@
-"""One run's additions to the repository: data first, then the one document that commits it."""
+"""Adds data to a repository. The data comes first, and then the one document that commits it."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -11,7 +11,7 @@ from pyfastcdc import FastCDC
 from backup_tool.progress import Advance, ignore
 from backup_tool.repo.blob import Blob, SpanList
 from backup_tool.repo.chunk_index import ChunkIndex
-from backup_tool.repo.images import Images
+from backup_tool.repo.images import ImageWriter
 from backup_tool.repo.packer import Lane, Packer
 from backup_tool.repo.patching import Patcher
 from backup_tool.repo.reader import Reader
@@ -22,11 +22,13 @@ _BLOCK = 1 << 20
 
 
 class Writer:
+    """Stores one run's files, tables and database images as blobs, without repeating stored chunks."""
+
     def __init__(self, reader: Reader, packs: Path, staging: Path, cache: Path, reserve: Reserve) -> None:
         self._reader, self._packs, self._cache = reader, packs, cache
         self._packer = Packer(reader.frames, staging, reserve)
         self._cutter = FastCDC(48 << 10, min_size=16 << 10, max_size=256 << 10)  # 64 KiB on average
-        self.images = Images(self._packer, reader, cache / "pages")
+        self.images = ImageWriter(self._packer, reader, cache / "pages")
         self.patcher = Patcher(self._packer, reader)
 
     def store_stream(self, stream: BinaryIO, size: int, advance: Advance = ignore) -> Blob:

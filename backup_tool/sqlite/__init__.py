@@ -1,1 +1,1 @@
-"""Reading SQLite databases below the level of SQL, and filtering them."""
+"""Reads SQLite databases, also below the level of SQL, and takes their credentials out."""

@@ -1,4 +1,4 @@
-"""Telling whether a table holds text, or only ids, times, paths and flags."""
+"""Finds the tables that hold text, rather than only ids, times, paths and flags."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""What SQLite's errors mean."""
+"""Explains SQLite's errors, and runs its check for corruption."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ def is_corruption(error: Exception) -> bool:
 
 
 def describe(error: Exception) -> str:
-    """Words for an error of SQLite or the OS. SQLite's own are sometimes "not an error"."""
+    """Return words for an error of SQLite or the OS. SQLite's own are sometimes "not an error"."""
     if isinstance(error, OSError):
         return error.strerror or str(error)
     if isinstance(error, apsw.IOError) and is_corruption(error):
@@ -34,7 +34,7 @@ def describe(error: Exception) -> str:
 
 
 def find_corruption(connection: apsw.Connection) -> str | None:
-    """What SQLite's quick check objects to, if anything. It reads the whole database."""
+    """Return what SQLite's quick check objects to, if anything. It reads the whole database."""
     return check_database(connection).fault
 
 

@@ -1,4 +1,4 @@
-"""A copy of a database with its whole schema, and only some of its rows."""
+"""An excerpt is a copy of a database with its whole schema, but only some of its rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -28,7 +28,7 @@ class Rows:
 
 
 def condition_for(table: str, chosen: Sequence[Rows]) -> tuple[str, list[Cell]]:
-    """The SQL condition, with its values, that picks a table's share of the chosen rows."""
+    """Return the SQL condition, with its values, that picks a table's share of the chosen rows."""
     own = [rows for rows in chosen if rows.table == table]
     if any(not rows.prefix for rows in own):
         return "1", []
@@ -49,9 +49,10 @@ def condition_for(table: str, chosen: Sequence[Rows]) -> tuple[str, list[Cell]]:
 def excerpt(
     source: apsw.Connection, chosen: Sequence[Rows], earlier: apsw.Connection | None = None
 ) -> Iterator[apsw.Connection]:
-    """Never cut down from a copy of the source, whose free pages would keep the bytes of other rows.
+    """Yield a database with only the chosen rows.
 
-    It is made by editing the `earlier` excerpt, so that rows which have not changed keep their pages.
+    It is never cut down from a copy of the source, whose free pages would keep the bytes of other rows. It is
+    made by editing the `earlier` excerpt, so that rows which have not changed keep their pages.
     """
     with _starting_point(source, earlier) as copy:
         with copy:
@@ -74,7 +75,7 @@ def salvaged_excerpt(corrupt: _Salvageable, chosen: Sequence[Rows]) -> Iterator[
 
 
 def has_same_rows(source: apsw.Connection, saved: apsw.Connection, chosen: Sequence[Rows]) -> bool:
-    """Whether an excerpt holds just what a new one would."""
+    """Say whether an excerpt holds just what a new one would."""
 
     def digest(table: Table) -> int:  # a sum, as the order of the rows does not matter
         rows = table.select(*condition_for(table.name, chosen))
@@ -112,7 +113,7 @@ def with_only(row: Row, members: tuple[str, ...]) -> Row:
 
 @contextmanager
 def _starting_point(source: apsw.Connection, earlier: apsw.Connection | None) -> Iterator[apsw.Connection]:
-    """A copy of `earlier` if that has the layout of the source, or else an empty database that has."""
+    """Yield a copy of `earlier` if that has the layout of the source, or else an empty database that has."""
     settings, statements = layout = _layout(source)
     with closing(apsw.Connection("")) as copy:  # a temporary file, which SQLite removes
         for name, value in settings.items():
@@ -129,7 +130,7 @@ def _starting_point(source: apsw.Connection, earlier: apsw.Connection | None) ->
         yield copy
 
 
-def _layout(connection: apsw.Connection) -> tuple[dict[str, int], list[str]]:
+def _layout(connection: apsw.Connection) -> tuple[dict[str, int | str], list[str]]:
     query = """SELECT sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
                AND tbl_name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
                ORDER BY type != 'table', rowid"""
@@ -177,7 +178,7 @@ def _number(row: Row) -> int:
 
 
 def _is_same(first: Row, second: Row) -> bool:
-    """Equal bytes can be a text in one and a blob in the other."""
+    """Compare types too, as equal bytes can be a text in one row and a blob in the other."""
     return first == second and list(map(type, first.values())) == list(map(type, second.values()))
 
 

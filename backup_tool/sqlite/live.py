@@ -1,4 +1,4 @@
-"""Reading another program's database without changing it or getting in its way.
+"""Reads another program's database without changing it or getting in its way.
 
 On POSIX, closing any descriptor of a file drops all of this process's SQLite locks on it. So while
 a database is open here, nothing else in chatbak may open its files.
@@ -41,7 +41,7 @@ class Source:
     connection: apsw.Connection
     method: Method
     connect_again: Callable[[], apsw.Connection]
-    """A second connection, for another thread."""
+    """Opens a second connection, for another thread."""
     still_consistent: Callable[[], bool] = lambda: True
     """Ask after reading: a database read at rest may have been woken in the meantime. A no is final."""
     wal_frames: int | None = 0
@@ -50,7 +50,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Scratch:
-    """Where a temporary copy may go."""
+    """The folder in which a temporary copy of a database may be made."""
 
     folder: Path
     reserve: Reserve
@@ -68,26 +68,26 @@ class Scratch:
 def ways_to_read(
     path: Path, scratch: Scratch | None, *, at_rest: bool = True
 ) -> list[AbstractContextManager[Source]]:
-    """The ways to open `path`, gentlest first, to be tried until one works. Those that copy need `scratch`.
+    """Return the ways to open `path`, least intrusive first. Those that copy it need `scratch`.
 
     Never pass an empty file: SQLite deletes the WAL beside one, even when it only reads.
     """
-    return [
-        *([_at_rest(path)] if at_rest else []),
-        _in_transaction(path, scratch),
-        *([_file_copy(path, scratch)] if scratch else []),
-    ]
+    ways: list[AbstractContextManager[Source]] = [_at_rest(path)] if at_rest else []
+    ways.append(_in_transaction(path, scratch))
+    if scratch:
+        ways.append(_file_copy(path, scratch))
+    return ways
 
 
 def open_gently(
     path: Path, scratch: Scratch | None, *, at_rest: bool = True
 ) -> AbstractContextManager[Source]:
-    """The first way that opens `path`."""
+    """Open a database in the first of `ways_to_read` that works."""
     return _first_of(ways_to_read(path, scratch, at_rest=at_rest)) if path.stat().st_size else _empty()
 
 
 def is_in_use(path: Path) -> bool:
-    """Whether another process holds any lock on a database, as even an idle one in WAL mode does.
+    """Say whether another process holds any lock on a database, as even an idle one in WAL mode does.
 
     This asks the OS through SQLite's file layer. A connection would checkpoint the WAL as it closed.
     """
@@ -150,9 +150,7 @@ def _pin_at_known_frame(connection: apsw.Connection, path: Path) -> int | None:
             version = observer.pragma("data_version")
             _pin(connection)
             try:
-                frames, copied = observer.wal_checkpoint(
-                    "main", apsw.SQLITE_CHECKPOINT_NOOP
-                )  # it only counts
+                frames, copied = observer.wal_checkpoint("main", apsw.SQLITE_CHECKPOINT_NOOP)  # only counts
             except apsw.ReadOnlyError:
                 return None
             if observer.pragma("data_version") == version and frames >= 0:
@@ -163,7 +161,7 @@ def _pin_at_known_frame(connection: apsw.Connection, path: Path) -> int | None:
 
 @contextmanager
 def _at_rest(path: Path) -> Iterator[Source]:
-    """With no sidecar, the file is the whole database. Reading it unlocked leaves no trace."""
+    """Read without locks, which leaves no trace. With no sidecar, the file is the whole database."""
 
     def state() -> tuple[str | None, bytes] | None:
         if any(os.path.lexists(sidecar(path, suffix)) for suffix in SIDECARS):
@@ -194,7 +192,7 @@ def _at_rest(path: Path) -> Iterator[Source]:
 
 
 def _outwait_tick(path: Path) -> None:
-    """A write within the same tick of the file system's clock as the last one would go unnoticed."""
+    """Wait out the tick of the last write, as another write within that tick would not change the stamp."""
     modified = path.stat().st_mtime_ns
     tick = _FINE_TICK_NS if modified % 1_000_000_000 else _COARSE_TICK_NS
     if 0 <= (age := time.time_ns() - modified) < tick:
@@ -240,7 +238,7 @@ def _mirror(path: Path, spare: Path) -> None:
 
 @contextmanager
 def _file_copy(path: Path, scratch: Scratch) -> Iterator[Source]:
-    """For an exclusive lock, a hot journal or a read-only folder: let SQLite recover a copy."""
+    """Let SQLite recover a copy. This is for an exclusive lock, a hot journal or a read-only folder."""
     for _ in range(_COPY_ATTEMPTS):
         before, pending = current_stamp(path, database=True), pending_files(path)
         _outwait_tick(path)

@@ -1,4 +1,4 @@
-"""Rows exactly as SQLite holds them: each value keeps its storage class, and text keeps its bytes."""
+"""Reads and writes rows exactly: each value keeps its storage class, and text keeps its bytes."""
 
 import base64
 import codecs
@@ -76,7 +76,7 @@ def quote(name: str) -> str:
 
 
 def from_schema(connection: apsw.Connection, query: str, *values: str) -> list[str]:
-    """The names or statements that a query of the schema gives. Unlike a row's text, they must be UTF-8."""
+    """Return the names or statements that a query of the schema gives. Unlike rows, they must decode."""
     try:
         return [str(text) for (text,) in connection.execute(query, values)]
     except UnicodeDecodeError as error:
@@ -90,7 +90,7 @@ def table_names(connection: apsw.Connection) -> list[str]:
 
 @dataclass(frozen=True)
 class Schema:
-    """What it takes to make an empty database like another one."""
+    """The statements and settings that make an empty database like another one."""
 
     statements: tuple[str, ...]
     user_version: int
@@ -122,7 +122,7 @@ class Table:
 
     @cached_property
     def columns(self) -> list[str]:
-        """Empty if the table does not exist."""
+        """The names of the columns, or none if the table does not exist."""
         return from_schema(self.connection, "SELECT name FROM pragma_table_info(?)", self.name)
 
     @cached_property
@@ -159,7 +159,7 @@ class Table:
         return self._rows(f"SELECT {self._selection} WHERE {condition}", values, self.columns)
 
     def numbered(self, condition: str = "1", values: Sequence[Cell] = ()) -> Generator[Row, None, None]:
-        """Like `select`, in the order of the rowids, which come as the column `ROWID`."""
+        """Yield what `select` does, in the order of the rowids, which come as the column `ROWID`."""
         query = f"SELECT 0, {ROWID}, {self._selection} WHERE {condition} ORDER BY {ROWID}"
         return self._rows(query, values, [ROWID, *self.columns])
 
@@ -182,10 +182,11 @@ class Table:
         return {column: row.get(column) for column in self.unique_columns}
 
     def fit(self, row: Row) -> Row:
-        """`row` without the columns that this table lacks."""
+        """Return the row without the columns that this table lacks."""
         return {name: cell for name, cell in row.items() if name in self.columns}
 
     def put(self, match: Row, row: Row) -> None:
+        """Update the matching row, or insert one."""
         # Not REPLACE, which would cascade to other tables and reset the columns that `row` lacks.
         update = f"UPDATE {self._quoted} SET {_equalities(row, ', ')} WHERE {_equalities(match, ' AND ')}"
         self.connection.execute(update, [*row.values(), *match.values()])

@@ -1,4 +1,4 @@
-"""SQLite databases that are not files: a backup that streams, and an image that is read in place."""
+"""Opens SQLite databases that are not files: a backup that streams, and an image that is read in place."""
 
 import itertools
 from collections.abc import Callable, Iterator

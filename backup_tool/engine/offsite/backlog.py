@@ -1,4 +1,4 @@
-"""How far behind the remembered destination is, told without asking it."""
+"""Works out how far behind the remembered destination is, without contacting it."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from backup_tool.system.times import to_iso
 
 @dataclass(frozen=True)
 class Backlog:
+    """What has yet to be pushed to the remembered destination."""
+
     destination: str
     last_push: int | None
     snapshots: int

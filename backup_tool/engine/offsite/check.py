@@ -1,4 +1,4 @@
-"""`verify --remote`: read every object at the destination. It changes nothing there."""
+"""`verify --remote` reads every object at the destination, and changes nothing there."""
 
 from dataclasses import dataclass, field
 
@@ -16,12 +16,14 @@ from backup_tool.system.jsontext import Json
 
 @dataclass
 class RemoteVerification:
+    """What `verify --remote` read, and what it found wrong."""
+
     destination: str
     files: int = 0
     bytes: int = 0
     snapshots: int = 0
     unchecked_parts: int = 0
-    """Those of other machines, if no passphrase was given."""
+    """How many other machines' parts were skipped because no passphrase was given."""
     problems: list[str] = field(default_factory=list)
 
     @property
@@ -29,18 +31,18 @@ class RemoteVerification:
         return not self.problems
 
     def to_json(self) -> Json:
-        return (
-            {"ok": self.ok} | vars(self) | {"problems": [Problem(text).to_json() for text in self.problems]}
-        )
+        problems = [Problem(text).to_json() for text in self.problems]
+        return {"ok": self.ok} | vars(self) | {"problems": problems}
 
     def count(self, name: str, size: int) -> None:
         self.files += 1
         self.bytes += size
-        self.snapshots += is_snapshot(name)
+        if is_snapshot(name):
+            self.snapshots += 1
 
 
 def verify_remote(context: Context, address: str | None, passphrase: Passphrase) -> RemoteVerification:
-    """A machine that has pushed checks its own part by its receipts, and needs no passphrase for that."""
+    """Check a destination. A machine that has pushed needs no passphrase for its own part's receipts."""
     with reach(context, address) as destination:
         require_exists(destination)
         result, link = RemoteVerification(destination.address), destination.link
@@ -97,14 +99,16 @@ def _note_findings(
     good: set[tuple[str, str]],
     result: RemoteVerification,
 ) -> None:
-    """So that the next push sends again what is bad."""
+    """Record and report which of this machine's objects are bad, so that the next push sends them again."""
     link.read_back = {name for name in link.objects if (link.part, name) in good}
     link.damaged = link.objects.keys() - link.read_back
-    has_bad_index = link.index is not None and not destination.holds(link.part, INDEX, link.index)
-    for name in (*sorted(link.damaged), *[INDEX] * has_bad_index):
+    bad = sorted(link.damaged)
+    if link.index is not None and not destination.holds(link.part, INDEX, link.index):
+        bad.append(INDEX)
+        link.index = None
+    for name in bad:
         where = destination.where(link.part, name)
         if not any(problem.startswith(where) for problem in result.problems):
             fault = "was changed or swapped" if name in destination.parts[link.part] else "is missing"
             result.problems.append(f"{where} {fault}.")
-    link.index = None if has_bad_index else link.index
     link.save(context)

@@ -1,7 +1,7 @@
-"""Getting ready to push: setting a destination up, joining one, or finding it as it was left."""
+"""Prepares a push: it sets a destination up, joins one, or finds one as this machine left it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.offsite.destination import INDEX, Destination
@@ -13,6 +13,8 @@ from backup_tool.errors import BadUsage, DestinationFailed
 
 @dataclass(frozen=True)
 class PushOptions:
+    """Where and how to push."""
+
     address: str | None = None
     """None means the remembered one."""
     passphrase: Passphrase = None
@@ -24,6 +26,7 @@ class PushOptions:
 def connect(
     context: Context, destination: Destination, options: PushOptions, show_key: Callable[[str], None]
 ) -> Link:
+    """Return this machine's link to a destination, and restore its marker and key file if they are lost."""
     link = destination.link
     if link is None or not _is_the_same(destination, link):
         link = _start(context, destination, options, show_key)
@@ -35,7 +38,8 @@ def connect(
             "of this machine. That part is left as it is, and a new one is started."
         )
         link = Link(link.address, link.public_key, link.locked_key)
-    destination.is_encrypted, link.settings = link.public_key is not None, destination.settings
+    link = replace(link, settings=destination.settings)
+    destination.adopt(link)
     link.save(context)
     if not destination.marker_is_intact:
         destination.write_marker()

@@ -1,4 +1,4 @@
-"""The layout of a destination, and moving single objects to and from it."""
+"""Knows the layout of a destination, and moves single objects to and from it."""
 
 import os
 import re
@@ -28,6 +28,11 @@ _BUCKET = re.compile(r"s3://([\w.-]+)(/.*)?", re.IGNORECASE | re.ASCII)
 
 
 class Destination:
+    """A folder or bucket that is pushed to, as it was listed when it was opened.
+
+    Each machine writes only in its own part of it. An object is a file of the repository, usually encrypted.
+    """
+
     def __init__(self, storage: Storage, scratch: Path, link: Link | None, settings: dict[str, str]) -> None:
         self.storage, self.address, self.link, self.settings = storage, storage.address, link, settings
         self._scratch = scratch
@@ -44,7 +49,8 @@ class Destination:
         self.marker_is_intact = self._read_marker()
 
     def object_name(self, part: str, name: str) -> str:
-        return f"parts/{part}/{name}{'.age' * self.is_encrypted}"
+        suffix = ".age" if self.is_encrypted else ""
+        return f"parts/{part}/{name}{suffix}"
 
     def where(self, part: str, name: str) -> str:
         return f"{self.address}/{self.object_name(part, name)}"
@@ -56,6 +62,10 @@ class Destination:
             yield path
         finally:
             durable.discard(path)
+
+    def adopt(self, link: Link) -> None:
+        """Write as this link says from now on. An empty destination does not say whether to encrypt."""
+        self.is_encrypted = link.public_key is not None
 
     def read_small(self, name: str) -> bytes | None:
         with self.temporary() as path:
@@ -72,7 +82,7 @@ class Destination:
             self.storage.put(MARKER, path)
 
     def holds(self, part: str, name: str, receipt: Receipt) -> bool:
-        """Read an object back. It needs no key."""
+        """Read an object back, and say whether it matches its receipt. This needs no key."""
         with self.temporary() as path:
             return self.storage.get(self.object_name(part, name), path) and Receipt.of(path) == receipt
 
@@ -86,7 +96,10 @@ class Destination:
                 raise DestinationDamaged(f"{where} is not what was pushed: it was changed or swapped.")
             with stored.open("rb") as source:
                 try:
-                    age.decrypt(source, file, keys) if self.is_encrypted else shutil.copyfileobj(source, file)
+                    if self.is_encrypted:
+                        age.decrypt(source, file, keys)
+                    else:
+                        shutil.copyfileobj(source, file, BLOCK)
                 except age.CannotDecrypt:
                     raise DestinationDamaged(f"{where} was changed, or is for another key.") from None
             file.finish(flush_drive=True)
@@ -112,14 +125,17 @@ class Destination:
 
 
 def seal(source: Path, target: Path, public_key: str | None) -> Receipt:
-    """Make the object for a file."""
+    """Write the object for a file, encrypted if there is a key, and return its receipt."""
     with source.open("rb") as stream, durable.NewFile(target) as file:
-        age.encrypt(stream, file, public_key) if public_key else shutil.copyfileobj(stream, file, BLOCK)
+        if public_key:
+            age.encrypt(stream, file, public_key)
+        else:
+            shutil.copyfileobj(stream, file, BLOCK)
     return Receipt.of(target)
 
 
 def is_intact(name: str, path: Path, where: str) -> bool:
-    """Whether a repository file passes its own checksums."""
+    """Say whether a repository file passes its own checksums."""
     if is_pack_name(name):
         return pack_is_intact(path)
     fields = _document(path, where, name)
@@ -128,7 +144,7 @@ def is_intact(name: str, path: Path, where: str) -> bool:
 
 @contextmanager
 def reach(context: Context, given: str | None) -> Iterator[Destination]:
-    """The named destination, or the remembered one. The lock guards only this machine's own notes."""
+    """Open the named destination, or the remembered one. The lock guards only this machine's own notes."""
     address = _address_of(given, context.repo_path) if given is not None else remembered_address(context)
     if address is None:
         raise BadUsage(

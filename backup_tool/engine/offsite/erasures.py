@@ -1,4 +1,4 @@
-"""Which destinations still hold erased text, told from this machine's own notes."""
+"""Works out from this machine's own notes which destinations still hold erased text."""
 
 from collections.abc import Iterator
 

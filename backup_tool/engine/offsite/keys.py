@@ -1,4 +1,7 @@
-"""A destination's keys. The public key is never stored there, so whoever holds it cannot forge an object."""
+"""Makes and opens a destination's keys.
+
+The public key is never stored there, so whoever controls the destination cannot forge an object.
+"""
 
 import base64
 import hashlib
@@ -13,12 +16,12 @@ from backup_tool.system import age
 
 
 def key_file_of(public_key: str) -> str:
-    """Named for its key, so that two machines which start at once do not overwrite each other's."""
+    """Return a name that depends on the key, so that two machines which start at once keep both keys."""
     return f"keys/{hashlib.sha256(public_key.encode()).hexdigest()[:16]}.age"
 
 
 def secret_keys(destination: Destination, passphrase: Passphrase) -> list[str]:
-    """Those that the passphrase opens. The recovery key does in its place."""
+    """Return the keys that the passphrase opens. The recovery key works in place of the passphrase."""
     if not destination.is_encrypted:
         if destination.link and destination.link.public_key:
             raise DestinationDamaged(
@@ -53,7 +56,7 @@ def secret_keys(destination: Destination, passphrase: Passphrase) -> list[str]:
 
 
 def new_link(destination: Destination, passphrase: Passphrase, show: Callable[[str], None]) -> Link:
-    """For an encrypted destination: with the key that it has, or else with a new one, which is shown."""
+    """Link to an encrypted destination with the key that it has, or else make a new key and show it."""
     locked: bytes | None
     if destination.key_files or destination.parts:
         age.require()
@@ -73,7 +76,7 @@ def new_link(destination: Destination, passphrase: Passphrase, show: Callable[[s
 
 
 def lost_key_file(destination: Destination, link: Link) -> tuple[str, bytes] | None:
-    """Its name and what it should hold, if it does not."""
+    """Return the key file's name and content if the destination lacks it or has another."""
     if link.public_key and link.locked_key:
         name, locked = key_file_of(link.public_key), base64.b64decode(link.locked_key)
         if destination.read_small(name) != locked:

@@ -1,4 +1,4 @@
-"""What this machine remembers of a destination. It holds no secret that can decrypt."""
+"""Stores what this machine remembers of a destination. That includes no secret that can decrypt."""
 
 import hashlib
 import os
@@ -19,7 +19,7 @@ _REMEMBERED = "remembered.json"
 
 
 class Receipt(NamedTuple):
-    """Of an object as it is stored, so that it can be checked without the private key."""
+    """The size and digest of an object as it is stored, by which it is checked without the private key."""
 
     size: int
     digest: str
@@ -33,7 +33,7 @@ class Receipt(NamedTuple):
 
 @dataclass
 class Link:
-    """Objects go by the names of the repository's files."""
+    """This machine's record of one destination. Objects have the names of the repository's files."""
 
     address: str
     public_key: str | None
@@ -45,7 +45,7 @@ class Link:
     """The one folder at the destination in which this machine writes and deletes."""
     objects: dict[str, Receipt] = field(default_factory=dict)
     pending: dict[str, Receipt] = field(default_factory=dict)
-    """Those that were about to be sent or deleted, and may or may not be there."""
+    """The objects that were about to be sent or deleted, and may or may not be there."""
     read_back: set[str] = field(default_factory=set)
     damaged: set[str] = field(default_factory=set)
     index: Receipt | None = None
@@ -58,7 +58,7 @@ class Link:
     erased: set[str] = field(default_factory=set)
     """The ids of the erasures whose text this part no longer holds."""
     other_parts: set[str] = field(default_factory=set)
-    """Those that the last push saw."""
+    """The other parts that the last push saw."""
 
     @classmethod
     def all(cls, context: Context) -> Iterator[Self]:
@@ -70,7 +70,7 @@ class Link:
 
     @classmethod
     def load(cls, context: Context, address: str) -> Self | None:
-        """One that is damaged is as good as none: the next push asks for the passphrase and starts a part."""
+        """Return the link, or None if it is absent or damaged. The next push then starts a new part."""
         with suppress(RepositoryDamaged):
             return read_record(cls, _path(context, address))
         return None

@@ -1,4 +1,4 @@
-"""Which stored data a repository document stands on."""
+"""Finds the stored data that a repository document refers to."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,22 +17,25 @@ def is_snapshot(name: str) -> bool:
 
 
 def in_safe_order(names: list[str]) -> list[str]:
-    """Documents. An undo journal follows its marks, as without them it passes for an interrupted change."""
+    """Sort documents for sending. A journal follows its marks, as without them it looks interrupted."""
     return sorted(names, key=lambda name: (is_snapshot(name), -name.count("."), name))
 
 
 class Needs:
+    """Checks snapshots and undo journals against the data that a repository has."""
+
     def __init__(self, repository: Repository) -> None:
         self._repository, self._tables = repository, SnapshotTables(repository)
 
     def are_met(self, name: str, path: Path) -> bool:
+        """Say whether the repository has all the data that this document refers to."""
         try:
             return all(map(self._repository.reader.has, self._blobs(name, path)))
         except RepositoryDamaged:
             return False
 
     def frames(self, name: str, path: Path) -> set[FrameId]:
-        """Raises `RepositoryDamaged`."""
+        """Return the frames that this document refers to, or raise `RepositoryDamaged`."""
         return {frame for blob in self._blobs(name, path) for frame in blob.frames()}
 
     def _blobs(self, name: str, path: Path) -> Iterator[Blob]:

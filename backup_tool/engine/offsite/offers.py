@@ -1,4 +1,4 @@
-"""What a destination has to give, part by part."""
+"""Lists the files that a destination has, part by part."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from backup_tool.repo.repository import is_document_name
 
 @dataclass(frozen=True)
 class Offer:
+    """One file that can be fetched from one part of a destination."""
+
     part: str
     name: str
     receipt: Receipt | None
@@ -28,7 +30,7 @@ def require_exists(destination: Destination) -> None:
 def read_offers(
     destination: Destination, keys: list[str], progress: Progress, faults: list[str]
 ) -> list[Offer]:
-    """All that is there, and all that the indexes say should be."""
+    """Return every file that is there, and every file that the indexes say should be."""
     offers = []
     for part, sizes in sorted(destination.parts.items()):
         if INDEX not in sizes and not any(map(is_document_name, sizes)):

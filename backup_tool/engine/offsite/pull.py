@@ -29,6 +29,8 @@ _NAMED = 3
 
 @dataclass
 class Pulled:
+    """What a pull fetched."""
+
     destination: str
     files: int = 0
     bytes: int = 0
@@ -41,7 +43,7 @@ class Pulled:
 
 
 def pull(context: Context, address: str | None, passphrase: Passphrase, *, salvage: bool = False) -> Pulled:
-    """`salvage` also takes the snapshots of which some data could not be fetched."""
+    """Fetch from a destination. `salvage` also takes snapshots of which some data could not be fetched."""
     with reach(context, address) as destination:
         require_exists(destination)
         if not destination.is_encrypted:
@@ -60,14 +62,14 @@ def pull(context: Context, address: str | None, passphrase: Passphrase, *, salva
         if result.healed or repository.reader.frames.known_bad or RunRecord.load(context).damage:
             note_verification(context, found := verify(repository, context.progress))
             for problem in found.problems:
-                context.progress.notice(f"The destination could not mend this: {problem.message}")
+                context.progress.notice(f"The destination could not repair this: {problem.message}")
     if faults := puller.faults:
         more = f" And {len(faults) - _NAMED:,} more." if len(faults) > _NAMED else ""
         raise DestinationDamaged(
             " ".join(faults[:_NAMED]) + more,
             f"All else was pulled, with {len(result.snapshots):,} of the snapshots. If the folder is still "
             "syncing, try again later. `chatbak verify --remote` and `chatbak push` on the machine that "
-            "pushed mend it. `chatbak pull --salvage` takes incomplete snapshots too.",
+            "pushed repair it. `chatbak pull --salvage` takes incomplete snapshots too.",
         )
     return result
 
@@ -120,7 +122,7 @@ class _Puller:
             if self._fetch(due[name], advance):
                 self._install(due[name][0])
         self._repository.read_again()
-        self._repository.reader.frames.known_bad.clear()  # they may just have been mended
+        self._repository.reader.frames.known_bad.clear()  # they may just have been repaired
         return Needs(self._repository)
 
     def _replaces_one_here(self, name: str) -> bool:
@@ -142,7 +144,7 @@ class _Puller:
         return offered
 
     def _fetch(self, offers: list[Offer], advance: Advance) -> bool:
-        """From the first part that has it intact."""
+        """Stage a file from the first part that has it intact, and say whether one did."""
         faults = []
         for offer in offers:
             try:
@@ -161,7 +163,8 @@ class _Puller:
         target = Path(self._repository.path, offer.name)
         self.result.files += 1
         self.result.bytes += offer.size
-        self.result.healed += target.exists()
+        if target.exists():
+            self.result.healed += 1
         self._repository.provenance.note_wanted_back([offer.name])
         durable.install(self._staged, target)
         if not is_pack_name(offer.name):
@@ -169,7 +172,7 @@ class _Puller:
 
 
 def _mention_two_histories(context: Context, repository: Repository, result: Pulled) -> None:
-    """A repository that was made anew counts its snapshots from 1 again."""
+    """Warn if the snapshots are out of order, as a repository that was made anew counts from 1 again."""
     own = [m for m in repository.manifests if m.host.id == context.machine.host_id and not m.is_imported]
     if result.snapshots and any(manifest.created > own[-1].created for manifest in own):
         context.progress.notice(

@@ -30,6 +30,8 @@ _BATCH_FILES = 200
 
 @dataclass
 class Pushed:
+    """What a push sent and deleted."""
+
     destination: str
     encrypted: bool = True
     is_remembered: bool = False
@@ -40,13 +42,14 @@ class Pushed:
     deleted_files: int = 0
     deleted_bytes: int = 0
     recovery_key: str | None = None
-    """Only from the push that made the key."""
+    """Set only by the push that made the key."""
 
     def to_json(self) -> Json:
         return {name.removeprefix("is_"): value for name, value in vars(self).items()}
 
 
 def push(context: Context, options: PushOptions, show_key: Callable[[str], None] = lambda _: None) -> Pushed:
+    """Send the repository to a destination. `show_key` is called with the recovery key if one is made."""
     with context.repository(Access.READ) as repository, reach(context, options.address) as destination:
         files, result = repository.immutable_files(), Pushed(destination.address)
         if not repository.manifests:
@@ -101,11 +104,11 @@ class _Pusher:
             self._faults.append(f"{self._files[min(held)]} is damaged, or needs data that is.")
         if self._faults:
             error = RepositoryDamaged(f"{self._faults[0]} What is damaged was not sent; all else was.")
-            error.hint += " `chatbak pull` mends what the destination has a copy of."
+            error.hint += " `chatbak pull` repairs what the destination has a copy of."
             raise error
 
     def prune(self) -> None:
-        """Only what `chatbak prune` removed here, and only once all that stays has been read back."""
+        """Delete what `chatbak prune` removed here, and refuse if anything else is missing here."""
         link = self._link
         gone = sorted(link.objects.keys() - self._files.keys(), key=is_pack_name)  # documents first
         if unexplained := set(gone) - self._repository.provenance.pruned - retired_files(self._repository):
@@ -141,8 +144,8 @@ class _Pusher:
         link = self._link
         if not gone:
             return
-        for problem in verify(self._repository, self._context.progress).problems:
-            raise RepositoryDamaged(f"Nothing was deleted at {link.address}. {problem.message}")
+        if problems := verify(self._repository, self._context.progress).problems:
+            raise RepositoryDamaged(f"Nothing was deleted at {link.address}. {problems[0].message}")
         self._read_back(sorted(link.objects.keys() - link.read_back - set(gone)))
         link.pending, link.index = {name: link.objects.pop(name) for name in gone}, None
         link.read_back &= link.objects.keys()
@@ -172,11 +175,14 @@ class _Pusher:
             if name in self._there:
                 is_good = self._destination.holds(link.part, name, receipt)
                 link.note_sent(name)
-                (link.read_back if is_good else link.damaged).add(name)
+                if is_good:
+                    link.read_back.add(name)
+                else:
+                    link.damaged.add(name)
         link.pending = {}
 
     def _left_to_others(self) -> set[str]:
-        """The documents that another sound part has, and the packs that only those need."""
+        """Return the documents that another undamaged part has, and the packs that only those need."""
         link, frames = self._link, self._repository.reader.frames
         sound = self._destination.parts.keys() - {link.part} - link.unsound_parts
         others = {name for part in sound for name in self._destination.parts[part]}
@@ -194,7 +200,7 @@ class _Pusher:
         return left | (self._files.keys() - documents - needed - link.objects.keys())
 
     def _send(self, names: list[str], advance: Advance) -> None:
-        """Receipts are saved before their objects go, so that a kill leaves nothing unaccounted for."""
+        """Send files. Receipts are saved first, so that a kill leaves no object unaccounted for."""
         link, destination = self._link, self._destination
         for batch in self._batches(names):
             with ExitStack() as stack:
@@ -205,7 +211,8 @@ class _Pusher:
                     link.note_sent(name)
                     self._result.files += 1
                     self._result.bytes += link.objects[name].size
-                    self._result.snapshots += is_snapshot(name)
+                    if is_snapshot(name):
+                        self._result.snapshots += 1
                     advance(self._size(name))
         link.save(self._context)
 
@@ -215,7 +222,7 @@ class _Pusher:
         return name
 
     def _batches(self, names: list[str]) -> Iterator[list[str]]:
-        """No more than a pack's worth, as an upload to a bucket holds its whole object in memory."""
+        """Yield at most a pack's worth at a time, as an upload to a bucket holds its object in memory."""
         batch: list[str] = []
         size = 0
         for name in filter(self._passes_its_check, names):
@@ -251,16 +258,15 @@ class _Pusher:
 
     def _read_back(self, names: list[str]) -> None:
         link = self._link
-        with self._context.progress.stage(
-            "Reading back", sum(link.objects[n].size for n in names)
-        ) as advance:
+        total = sum(link.objects[name].size for name in names)
+        with self._context.progress.stage("Reading back", total) as advance:
             for name in names:
                 if not self._destination.holds(link.part, name, link.objects[name]):
                     link.damaged.add(name)
                     link.save(self._context)
                     raise DestinationDamaged(
                         f"Nothing was deleted: {self._destination.where(link.part, name)} is damaged.",
-                        "Run this again, which sends it anew.",
+                        "Run this again, which sends a new copy.",
                     )
                 link.read_back.add(name)
                 advance(link.objects[name].size)

@@ -88,14 +88,14 @@ def test_nothing_is_deleted_until_the_replacements_read_back(world, churned):
 @pytest.mark.slow
 def test_an_interrupted_push_prune_is_finished_by_the_next(world, churned, monkeypatch):
     world.run("prune", "--keep-last", 1)
-    delete = Folder._delete
+    delete = Folder.delete
 
     def once(self, name):
         delete(self, name)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Folder, "_delete", once)
+        patch.setattr(Folder, "delete", once)
         world.run("push", "--prune", code=130)
     assert len(world.json("pull", churned, "--repo", world.folder / "other")["snapshots"]) == 1
     assert world.json("push", "--prune")["deleted_files"] == 1

@@ -143,7 +143,7 @@ def test_a_push_that_stops_anywhere_leaves_whole_snapshots_and_resumes(
     for name in ("first", "second"):
         claude.chat(name, "one", "two")
         world.snapshot()
-    put, allowed, sent = Folder._put, iter(range(after)), []
+    put, allowed, sent = Folder.put, iter(range(after)), []
 
     def failing(self, name, source):
         if next(allowed, None) is None:
@@ -151,7 +151,7 @@ def test_a_push_that_stops_anywhere_leaves_whole_snapshots_and_resumes(
         put(self, name, source)
         sent.append(name)
 
-    monkeypatch.setattr(Folder, "_put", failing)
+    monkeypatch.setattr(Folder, "put", failing)
     world.run("push", remote, code=130)
     assert not remote.objects("snapshots") or len(remote.objects("packs")) == 2
     allowed = iter(range(100))
@@ -182,13 +182,13 @@ def test_no_more_than_one_packs_worth_is_on_its_way_at_once(world, claude, remot
     for _ in range(3):
         write(world.home / ".claude/plans/draft.md", os.urandom(90_000))
         world.snapshot()
-    put, waiting = Folder._put, []
+    put, waiting = Folder.put, []
 
     def measured(self, name, source):
         waiting.append(size_of(source.parent))
         put(self, name, source)
 
-    monkeypatch.setattr(Folder, "_put", measured)
+    monkeypatch.setattr(Folder, "put", measured)
     monkeypatch.setattr("backup_tool.engine.offsite.push.PACK_BYTES", 100_000)
     world.run("push", remote)
     assert 90_000 < max(waiting) < 110_000
