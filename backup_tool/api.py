@@ -46,7 +46,6 @@ if TYPE_CHECKING:
     from backup_tool.engine.offsite.pull import Pulled
     from backup_tool.engine.offsite.push import Pushed
     from backup_tool.engine.passphrases import Passphrase
-    from backup_tool.engine.privacy.ignoring import Ignoring
     from backup_tool.engine.restore.unpack import Unpacked
     from backup_tool.engine.retention.prune import Pruning
     from backup_tool.engine.schedule.glance import Glance
@@ -56,6 +55,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.schedule.troubles import Trouble
     from backup_tool.engine.verify.verify import Verification
     from backup_tool.engine.withhold.erase import Erased
+    from backup_tool.engine.withhold.ignore import Ignoring
     from backup_tool.engine.write.plan import Plan
     from backup_tool.library.entry import Entry, Sort
     from backup_tool.library.export.export import Export, Format
@@ -70,6 +70,7 @@ if TYPE_CHECKING:
     from backup_tool.model.findings import Finding
     from backup_tool.repo.manifest import Manifest
     from backup_tool.repo.repository import Repository
+    from backup_tool.system.secret_scanner import SecretMatch
 
 PathLike = str | os.PathLike[str]
 Confirm = Callable[["Plan"], bool]
@@ -174,22 +175,13 @@ class Chatbak:
         self, project: PathLike | None = None, *, undo: bool = False, dry_run: bool = False
     ) -> Ignoring:
         """Never store a project's chats, or with `undo` store them again. With no project, only list."""
-        from backup_tool.engine.privacy.ignoring import Ignorer
+        from backup_tool.engine.withhold.ignore import plan_ignoring
         from backup_tool.library.cache import remove_caches
 
-        if undo and project is None:
-            raise BadUsage("Say which project to back up again.", "`chatbak ignore` lists the ignored ones.")
-        folder, folders = None, list(self._context.config.ignore)
         with self._history(required=False) as history:
-            ignorer = Ignorer(history)
-            if project is not None:
-                folder, folders = (ignorer.after_removing if undo else ignorer.after_adding)(
-                    os.fspath(project)
-                )
-            result = ignorer.describe(folders)
-        result.project, result.changes = folder, folders != list(self._context.config.ignore)
+            result = plan_ignoring(history, None if project is None else os.fspath(project), undo=undo)
         if result.changes and not dry_run:
-            self.configure("ignore", folders or None)
+            self.configure("ignore", [each.path for each in result.projects] or None)
             result.applied = True
             if not undo:
                 remove_caches(self._context)
@@ -600,7 +592,7 @@ class Chatbak:
         request = Request(self._ids(chats), several(projects), several(secrets), dry_run)
         with self._history(_access(dry_run, Access.EXCLUSIVE)) as history:
 
-            def read_secret(secret_id: str) -> bytes:
+            def read_secret(secret_id: str) -> SecretMatch:
                 with closing(Library(history)) as library:
                     return value_of(library, secret_id)
 

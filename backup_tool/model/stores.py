@@ -201,6 +201,11 @@ class AllowList:
         rule = self.judge(path)
         return rule if isinstance(rule, Files) else None
 
+    def rule_for_content(self, path: str) -> Files | None:
+        """Like `rule_for`, but for the app's spare copy of a database, return the rule of that database."""
+        rule = self.rule_for(path)
+        return self.rule_for(rule.main_path(path)) if isinstance(rule, Database) else rule
+
     def judge(self, path: str) -> Files | OwnFolder | LeftOut | None:
         """Return a file's rule, why it is left out, or the area in which only its header can tell."""
         for suffix in SIDECARS:  # these are read through their database

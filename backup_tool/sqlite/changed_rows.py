@@ -8,24 +8,29 @@ their interior pages alone, which are about one page in three hundred.
 from array import array
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 
 import apsw
 
-from backup_tool.sqlite.image import Image as Pages
+from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.layout import Layout
-from backup_tool.sqlite.pages import TABLE_LEAF, read_varint
 from backup_tool.sqlite.rows import ROWID, Row, Table
 from backup_tool.sqlite.vfs import LOCK_BYTE, ReadAt
 
-_MAX_DEPTH, _LEAF_HEADER = 20, 8
+_MAX_DEPTH, _STRETCH = 20, 32
 
 
-class Image:
-    """A database's tables, read both by SQL and page by page. If in doubt, it raises an `apsw.Error`."""
+class OpenDatabase:
+    """Reads a database's tables both by SQL and page by page. If in doubt, it raises an `apsw.Error`."""
 
-    def __init__(self, connection: apsw.Connection, read_at: ReadAt, size: int) -> None:
+    def __init__(
+        self, connection: apsw.Connection, read_at: ReadAt, size: int, root_of: "array[int] | None" = None
+    ) -> None:
+        """`root_of` may be passed on from an earlier opening of the same image."""
         self.connection = connection
-        self.pages = Pages.of_bytes(read_at, size, connection.pragma("page_size"))
+        if root_of is not None:
+            self.root_of = root_of
+        self.pages = Image.of_bytes(read_at, size, connection.pragma("page_size"))
         self.layout = Layout(self.pages)
 
     @cached_property
@@ -44,22 +49,20 @@ class Image:
     def root_of(self) -> "array[int]":
         """For each page number, the root of the b-tree that it is a node of, or else 0."""
         roots = array("I", bytes(4 * (self.pages.page_count + 1)))
-        for (root,) in self.connection.execute(
-            "SELECT rootpage FROM sqlite_schema WHERE rootpage UNION SELECT 1"
-        ):
-            for number in self._nodes(root):
-                if not 0 < number < len(roots) or roots[number]:
-                    raise apsw.CorruptError(f"page {number} is out of place")
-                roots[number] = root
+        query = "SELECT rootpage FROM sqlite_schema WHERE rootpage UNION SELECT 1"
+        for (root,) in self.connection.execute(query):
+            for level in self._levels(root):
+                if min(level) < 1 or max(level) >= len(roots):
+                    raise apsw.CorruptError(f"the tree at page {root} leads out of the file")
+                for number in level:
+                    if roots[number]:
+                        raise apsw.CorruptError(f"page {number} is out of place")
+                    roots[number] = root
         return roots
 
     def rowid_range(self, number: int) -> tuple[int, int] | None:
         """Return the first and last rowid on a table's page. An interior page has none."""
-        page = self._node(number)
-        end = self.layout.pointers_end(number, page)
-        if page[0] != TABLE_LEAF or end == _LEAF_HEADER:
-            return None
-        return _rowid(page, _LEAF_HEADER), _rowid(page, end - 2)
+        return self.layout.rowid_range(number, self._node(number))
 
     def overflow_of(self, number: int) -> Iterator[int]:
         """Yield the overflow pages of the rows on a table's page."""
@@ -72,21 +75,23 @@ class Image:
             raise apsw.CorruptError(f"page {number} is not a part of a tree")
         return page
 
-    def _nodes(self, root: int) -> Iterator[int]:
-        """Yield a b-tree's pages. All leaves are at one depth, so only the first of them is read."""
+    def _levels(self, root: int) -> Iterator["array[int]"]:
+        """Yield the pages at each depth of a b-tree. Of the leaves, only the first is read."""
         level = array("I", [root])
         for _ in range(_MAX_DEPTH):
-            yield from level
+            yield level
             if not self._children(level[0]):
                 return
-            level = array("I", (child for number in level for child in self._children(number)))
+            level = array("I", chain.from_iterable(map(self._children, level)))
         raise apsw.CorruptError(f"the tree at page {root} has no end")
 
     def _children(self, number: int) -> list[int]:
         return self.layout.children(number, self._node(number))
 
 
-def changed_rows(old: Image, new: Image, differing: Iterable[range]) -> Iterator[tuple[Table, Row]]:
+def changed_rows(
+    old: OpenDatabase, new: OpenDatabase, differing: Iterable[range]
+) -> Iterator[tuple[Table, Row]]:
     """Yield every row of `old` that `new` may lack or have otherwise, and some of their neighbours.
 
     `differing` are the ranges of bytes of `old` that `new` is not known to share.
@@ -104,13 +109,15 @@ def changed_rows(old: Image, new: Image, differing: Iterable[range]) -> Iterator
             yield from ((table, row) for row in table.select())
 
 
-def all_rows(image: Image) -> Iterator[tuple[Table, Row]]:
+def all_rows(image: OpenDatabase) -> Iterator[tuple[Table, Row]]:
     """Yield every row of a database, with its rowid if it has one."""
     for table in (Table(image.connection, name) for name in image.tables):
         yield from ((table, row) for row in (table.numbered() if table.has_rowid else table.select()))
 
 
-def _suspect_nodes(old: Image, new: Image, differing: Iterable[range]) -> dict[int, "array[int]"] | None:
+def _suspect_nodes(
+    old: OpenDatabase, new: OpenDatabase, differing: Iterable[range]
+) -> dict[int, "array[int]"] | None:
     """Return, by root, the nodes of `old` whose rows may have changed. None if any row may have."""
     page_size, layout = old.pages.page_size, old.layout
     if page_size != new.pages.page_size:
@@ -128,8 +135,8 @@ def _suspect_nodes(old: Image, new: Image, differing: Iterable[range]) -> dict[i
             for overflow in old.overflow_of(node):
                 explained[overflow] = 1
 
-    for number, root in enumerate(old.root_of):
-        if root:
+    for number in _pages_to_judge(old, new, explained):
+        if root := old.root_of[number]:
             later_root = new.root_of[number] if number <= new.pages.page_count else 0
             if not explained[number] or later_root != later_roots.get(root, later_root):
                 suspect(number)
@@ -146,8 +153,10 @@ def _suspect_nodes(old: Image, new: Image, differing: Iterable[range]) -> dict[i
     return suspects
 
 
-def _rowid(page: bytes, pointer: int) -> int:
-    """Return the rowid of the cell whose pointer is at this place in a table's leaf."""
-    _, start = read_varint(page, int.from_bytes(page[pointer : pointer + 2]))
-    rowid, _ = read_varint(page, start)
-    return rowid - (1 << 64) if rowid >> 63 else rowid
+def _pages_to_judge(old: OpenDatabase, new: OpenDatabase, explained: bytearray) -> Iterator[int]:
+    """Yield the pages of `old`, less the stretches that `new` has unchanged and in the same tables."""
+    has_same_roots = old.tables.items() <= new.tables.items()
+    for start in range(0, len(explained), _STRETCH):
+        part = slice(start, start + _STRETCH)
+        if not has_same_roots or 0 in explained[part] or old.root_of[part] != new.root_of[part]:
+            yield from range(len(explained))[part]

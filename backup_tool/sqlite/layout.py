@@ -129,9 +129,6 @@ class Layout:
         is_possible = len(page) >= self.usable and not self.is_pointer_map(number)
         return is_possible and _has_node_header(number, page, self.usable)
 
-    def pointers_end(self, number: int, page: bytes) -> int:
-        return pointers_end(number, page)
-
     def is_node(self, number: int, page: bytes) -> bool:
         """Say whether a page in use belongs to a b-tree. This holds only for a healthy database."""
         if number == 1:
@@ -189,7 +186,8 @@ class Layout:
         start = _header_start(number)
         if page[start] not in _INTERIOR_KINDS:
             return []
-        return [number_at(page, at) for at in (*_pointers(number, page), start + 8)]
+        # `number_at` is spelled out, since this runs for every page of a tree.
+        return [int.from_bytes(page[at : at + 4]) for at in (*_pointers(number, page), start + 8)]
 
     def adds_up(self, number: int, page: bytes) -> bool:
         """Say whether cells and unused ranges account for every byte, which proves the ranges unused."""

@@ -31,7 +31,7 @@ class Masker:
         self._patches: defaultdict[int, list[tuple[int, bytes]]] = defaultdict(list)
         self._trees: dict[int, BTree] = {}
         """The tree that each page belongs to, for those that can hold credentials."""
-        self._values: list[bytes] = []
+        self.login_values: list[bytes] = []
         self._broken: list[BTree] = []
         """The trees of which some page is ruined, so that those below it are orphans."""
         self._login_pages: set[bytes] = set()
@@ -48,7 +48,7 @@ class Masker:
         stray_links = (tree for n, tree in self._owners.login_pages.items() if self._trees.get(n) != tree)
         self._broken += set(stray_links)
         self._take_orphans()
-        self.traces = Traces(logins, self._values)
+        self.traces = Traces(logins, self.login_values)
         self._survey_loose_pages()
 
     def runs(self) -> Iterator[Run]:
@@ -144,7 +144,7 @@ class Masker:
         masked, values = _masked_record(record, tree)
         if self._may_hide_logins and masked == record:
             masked = self._masked_unknown_record(record)
-        self._values += values
+        self.login_values += values
         if masked == record:
             return
         position = 0

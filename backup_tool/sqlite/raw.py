@@ -43,6 +43,8 @@ class RawDatabase:
 
         self._image = Image.of_pages(page, size, files.page_count)
         self._masker = Masker(self._image, logins, earlier)
+        self.login_values = self._masker.login_values
+        """The credentials in the rows that could be parsed."""
 
     @classmethod
     @contextmanager

@@ -8,7 +8,14 @@ from itertools import zip_longest
 import apsw
 
 from backup_tool.sqlite.credentials import Credentials, identity_of, rows_with_identity
-from backup_tool.sqlite.excerpts import Rows, condition_for, has_same_rows, with_other_members
+from backup_tool.sqlite.excerpts import (
+    Rows,
+    chosen_members,
+    condition_for,
+    has_same_rows,
+    with_only,
+    with_other_members,
+)
 from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, quote, row_digest, table_names
 from backup_tool.sqlite.salvage import UNREADABLE
 
@@ -59,18 +66,13 @@ class Replacement:
 
     def only_lacks(self, stored_rows: Callable[[Table], Iterable[Row]]) -> bool:
         """Like `changes_nothing`, where a snapshot would hold just the `stored_rows` of each table."""
-        if _layout(self.current) != _layout(self.saved):
-            return False
         special = {each.table: each for each in Credentials.in_database(self.saved, self.logins)}
 
-        def digest(name: str, rows: Iterable[Row]) -> int:
-            return _digest(_unless_it_stays(special[name], row) if name in special else row for row in rows)
+        def counted(name: str, row: Row) -> Row | None:
+            return _unless_it_stays(special[name], row) if name in special else row
 
-        return all(
-            digest(name, stored_rows(Table(self.current, name)))
-            == digest(name, Table(self.saved, name).select())
-            for name in set(_plain_tables(self.saved)).difference(self._unsaved_tables())
-        )
+        names = set(_content_tables(self.saved)).difference(self._unsaved_tables())
+        return _have_same_parts(self.current, self.saved, names, stored_rows, counted)
 
     def is_stored_already(self) -> bool:
         """Say whether the two have the same rows, apart from credentials."""
@@ -178,6 +180,17 @@ class ExcerptReplacement:
 
     is_stored_already = changes_nothing
 
+    def only_lacks(self, stored_rows: Callable[[Table], Iterable[Row]]) -> bool:
+        """Like `changes_nothing`, where a snapshot would hold just the `stored_rows` of each table."""
+
+        def counted(name: str, row: Row) -> Row | None:
+            if any(r.table == name and str(row.get(r.column)).startswith(r.prefix) for r in self.only):
+                return with_only(row, chosen_members(name, row, self.only))
+            return None
+
+        names = {rows.table for rows in self.only}
+        return _have_same_parts(self.current, self.saved, names, stored_rows, counted)
+
     def would_change_what_stays(self) -> bool:
         return any(rows.members for rows in self.only) or any(
             self._digest_of_others(self.current, name) != self._digest_of_others(self.saved, name)
@@ -238,6 +251,25 @@ def _layout(connection: apsw.Connection) -> tuple[int, dict[str, list[str]]]:
 def _plain_tables(connection: apsw.Connection) -> list[str]:
     query = "SELECT rootpage FROM sqlite_schema WHERE type = 'table' AND name = ?"
     return [name for name in table_names(connection) if connection.execute(query, [name]).get]
+
+
+def _content_tables(connection: apsw.Connection) -> list[str]:
+    """Return the tables and the full-text indexes, but not the tables that those keep their words in."""
+    query = "SELECT type != 'shadow' FROM pragma_table_list(?)"
+    return [name for name in table_names(connection) if connection.execute(query, [name]).get]
+
+
+def _have_same_parts(
+    first: apsw.Connection,
+    second: apsw.Connection,
+    tables: Iterable[str],
+    rows_of: Callable[[Table], Iterable[Row]],
+    part_of: Callable[[str, Row], Row | None],
+) -> bool:
+    def digest(connection: apsw.Connection, name: str) -> int:
+        return _digest(part_of(name, row) for row in rows_of(Table(connection, name)))
+
+    return _layout(first) == _layout(second) and all(digest(first, n) == digest(second, n) for n in tables)
 
 
 def _count(table: Table, chosen: _Condition) -> int:

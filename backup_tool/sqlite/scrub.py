@@ -12,8 +12,7 @@ from itertools import groupby
 
 import apsw
 
-from backup_tool.sqlite.changed_rows import Image as OpenDatabase
-from backup_tool.sqlite.changed_rows import changed_rows
+from backup_tool.sqlite.changed_rows import OpenDatabase, changed_rows
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout, Range, number_at, with_zeros
 from backup_tool.sqlite.rows import ROWID, Row, Table

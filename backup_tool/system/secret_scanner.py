@@ -15,7 +15,7 @@ from backup_tool.errors import ChatbakError
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
-VERSION = 1
+VERSION = 2
 """Raise this when the patterns change, so that the snapshots are scanned again."""
 TEXT_MASK = "[REDACTED]"
 """What a reader is shown in place of a secret."""
@@ -23,11 +23,11 @@ _FILL = b"*~"
 _SHORTEST_TEXT = 8
 _LONG_WORD, _ENCODED_RUN = 20, 64
 WORD_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"+/_-"
-"""What keys are made of: the letters of both kinds of base64."""
+"""Keys are made of these bytes, which are the letters of both kinds of base64."""
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class SecretMatch:
     """One secret, and where it is in the scanned bytes."""
 
     start: int
@@ -35,20 +35,20 @@ class Match:
     kind: str
     """The name of the rule that found it, such as `github-pat`."""
     sure: bool
-    """Its own shape says what it is. Otherwise it is only possible, going by the words around it."""
+    """Its own shape shows that it is a secret. Otherwise only the words around it suggest so."""
     value: bytes = field(repr=False)
-    """Of a private key, its lines of base64, however they were quoted or indented."""
+    """For a private key this is its lines of base64, however they were quoted or indented."""
 
 
-def find_secrets(data: bytes) -> list[Match]:
+def find_secrets(data: bytes) -> list[SecretMatch]:
     """Return the secrets in order of position. None overlaps another or crosses the end of a JSON string."""
     if len(data) < _SHORTEST_TEXT:
         return []
     view = without_escapes(data)
     found = [*_private_keys(view), *_by_rule_set(view), *_by_loose_shapes(view), *_by_context(view)]
-    kept: list[Match] = []
+    kept: list[SecretMatch] = []
     for match in sorted(found, key=lambda match: (match.start, not match.sure, -match.end)):
-        if _FILL * 2 in match.value or TEXT_MASK.encode() in match.value:
+        if is_masked(match.value):
             continue
         if not kept or match.start >= kept[-1].end:
             kept.append(match)
@@ -75,7 +75,12 @@ def filler(length: int) -> bytes:
     return (_FILL * (length // 2 + 1))[:length]
 
 
-_ESCAPED_SPACE = re.compile(rb"\\\\{0,7}(?:[nrt]|u00[01][0-9a-fA-F](?:\[[0-9;]{0,20}m)?)")
+def is_masked(text: bytes) -> bool:
+    """Say whether some text has either kind of mask in it."""
+    return _FILL * 2 in text or TEXT_MASK.encode() in text
+
+
+_ESCAPED_SPACE = re.compile(rb"\\\\{0,7}(?:[nrt\n]|u00[01][0-9a-fA-F](?:\[[0-9;]{0,20}m)?)")
 _COLOUR_CODE = re.compile(rb"\x1b\[[0-9;]{0,20}m")
 # Kingfisher would take a text with zeros or a byte order mark for UTF-16, and give other offsets.
 _CONTROLS = bytes([*range(9), 11, 12, *range(14, 32), 127, 254, 255])
@@ -87,6 +92,8 @@ def without_escapes(data: bytes) -> bytes:
 
     Otherwise the `n` of `\\n` would be a part of the word that follows it.
     """
+    # `replace` is many times faster than a pattern, so it takes the commonest escapes first.
+    data = data.replace(b"\\\\n", b"\n\n\n").replace(b"\\n", b"\n\n")
     for escape in (_ESCAPED_SPACE, _COLOUR_CODE):
         data = escape.sub(lambda found: b"\n" * len(found[0]), data)
     return data.translate(_WITHOUT_CONTROLS)
@@ -106,7 +113,7 @@ def _scanner() -> "Scanner":
     return Scanner(base64=False)
 
 
-def _by_rule_set(view: bytes) -> Iterator[Match]:
+def _by_rule_set(view: bytes) -> Iterator[SecretMatch]:
     # The rules allow for one backslash before a quote, but JSON inside JSON has three.
     findings = _scanner().scan(_with_words_ended(view).replace(b'\\\\\\"', b'"  "'))
     has_sure = any(finding.visible and finding.confidence == "high" for finding in findings)
@@ -119,15 +126,13 @@ def _by_rule_set(view: bytes) -> Iterator[Match]:
         value = _UNQUOTED.search(view, start, end)
         if value and not _is_inside_encoded_data(view, start, end):
             is_sure = finding.confidence == "high" or (has_sure and not finding.visible)
-            yield Match(*value.span(), kind, is_sure and value.end() >= end - 2, value[0])
+            yield SecretMatch(*value.span(), kind, is_sure and value.end() >= end - 2, value[0])
 
 
 _UNQUOTED = re.compile(rb"""[^"'\\\n]+""")
 _PUNCTUATION = b".,:)]}>!?*&<|" + bytes(range(128, 256))
-_CLASSES = bytes(
-    ord("w") if byte in WORD_BYTES + b"=" else ord(".") if byte in _PUNCTUATION else ord(" ")
-    for byte in range(256)
-)
+_CLASS_OF = dict.fromkeys(WORD_BYTES + b"=", b"w") | dict.fromkeys(_PUNCTUATION, b".")
+_CLASSES = b"".join(_CLASS_OF.get(byte, b" ") for byte in range(256))
 _WORD_THEN_PUNCTUATION = re.compile(b"w" * _LONG_WORD + rb"\.")
 
 
@@ -143,7 +148,7 @@ def _with_words_ended(view: bytes) -> bytes:
 
 
 def _is_inside_encoded_data(view: bytes, start: int, end: int) -> bool:
-    """Tell a chance match in an image or in encrypted thinking, which a mask would ruin."""
+    """Say whether this is a chance match in an image or in encrypted thinking, which a mask would ruin."""
     around = (view[max(start - _ENCODED_RUN, 0) : start], view[end : end + _ENCODED_RUN])
     return any(len(side) == _ENCODED_RUN and not side.translate(None, WORD_BYTES) for side in around)
 
@@ -159,7 +164,7 @@ _KEY_LINE = re.compile(
 _KEY_FOOTER = re.compile(rb"\s*-----END [A-Z0-9 ]{0,50}-----")
 
 
-def _private_keys(view: bytes) -> Iterator[Match]:
+def _private_keys(view: bytes) -> Iterator[SecretMatch]:
     """Find private keys, also without their end. The rule set's match would run on into later messages."""
     for header in _KEY_HEADER.finditer(view):
         lines, end = [], header.end()
@@ -170,7 +175,7 @@ def _private_keys(view: bytes) -> Iterator[Match]:
             end = found.end()
         if lines:
             footer = _KEY_FOOTER.match(view, end)
-            yield Match(
+            yield SecretMatch(
                 header.start(), footer.end() if footer else end, "private-key", True, b"\n".join(lines)
             )
 
@@ -179,13 +184,9 @@ def _private_keys(view: bytes) -> Iterator[Match]:
 _QUOTE = rb"""\\{0,7}["']"""
 _IS = rb"[ \t]{0,40}(?::=|=>|[:=])[ \t]{0,40}"
 _LETTER = rb"""[^\s\\"'`,;&<>(){}\[\]$]"""
-_ASSIGNED = rb"(?:(?:%b)?%b%b(?P<quoted>(?![:*])%b[^\\\"'\n]{0,500}+)%b" % (
-    _QUOTE,
-    _IS,
-    _QUOTE,
-    _LETTER,
-    _QUOTE,
-) + rb"|%b(?P<bare>(?![=:*])%b{4,500}+)(?![(\[]))" % (_IS, _LETTER)
+_QUOTED = rb"""%b(?P<quoted>(?![:*])%b[^\\"'\n]{0,500}+)%b""" % (_QUOTE, _LETTER, _QUOTE)
+_BARE = rb"(?P<bare>(?![=:*])%b{4,500}+)(?![(\[])" % _LETTER
+_ASSIGNED = rb"(?:(?:%b)?%b%b|%b%b)" % (_QUOTE, _IS, _QUOTED, _IS, _BARE)
 _NAMES = (
     ("password", rb"pass(?:word|wd|phrase|(?<=[_.-]pass))"),
     ("password", rb"pwd(?<=[_.-]pwd)"),
@@ -202,48 +203,44 @@ _HEADERS = (
 _USER_OPTION = rb"-u(?:ser)?(?<![\w]-u)[ =]?(?:%b)?[\w.@-]{1,100}:(?P<value>%b{1,200}+)" % (_QUOTE, _LETTER)
 _URL_PASSWORD = rb"""://[^\s:/@"']{0,100}:(?P<value>(?![$<{*])[^\s/@"'\\]{1,200}+)@"""
 _SHAPES = (
-    (
-        "api-key",
-        rb"sk-(?<![\w+/-]sk-)[\w-]{16,500}+",
-    ),  # the rule set knows only some of these, and only whole
-    (
-        "aws-access-token",
-        rb"A[KS]IA(?<![\w+/-]A.IA)[A-Z0-9]{16}(?![\w+/-])",
-    ),  # it wants the secret key nearby
+    # The rule set knows only some of these keys, and only whole.
+    ("api-key", rb"sk-(?<![\w+/-]sk-)[\w-]{16,500}+"),
+    # The rule set finds an AWS key id only if its secret key is nearby.
+    ("aws-access-token", rb"A[KS]IA(?<![\w+/-]A.IA)[A-Z0-9]{16}(?![\w+/-])"),
 )
 
 
-def _by_context(view: bytes) -> Iterator[Match]:
+def _by_context(view: bytes) -> Iterator[SecretMatch]:
     """Find the values that the words before them give away."""
     lower = view.lower()
     for kind, name in _NAMES:
         for found in re.finditer(name + _ASSIGNED, lower):
             start, end = found.span("quoted" if found["quoted"] else "bare")
             if _is_assigned_secret(kind, view, found):
-                yield Match(start, end, kind, False, view[start:end])
+                yield SecretMatch(start, end, kind, False, view[start:end])
     for header in _HEADERS:
         for found in re.finditer(header, lower):
             start, end = found.span("value")
             if re.search(rb"[0-9=+/]|[a-z][A-Z]", view[start:end]):
-                yield Match(start, end, "authorization", False, view[start:end])
+                yield SecretMatch(start, end, "authorization", False, view[start:end])
     for found in re.finditer(_USER_OPTION, view):
         if b"curl" in lower[max(found.start() - 500, 0) : found.start()]:
-            yield Match(*found.span("value"), "password", False, found["value"])
+            yield SecretMatch(*found.span("value"), "password", False, found["value"])
     for found in re.finditer(_URL_PASSWORD, view):
-        yield Match(*found.span("value"), "password", False, found["value"])
+        yield SecretMatch(*found.span("value"), "password", False, found["value"])
 
 
-def _by_loose_shapes(view: bytes) -> Iterator[Match]:
+def _by_loose_shapes(view: bytes) -> Iterator[SecretMatch]:
     for kind, shape in _SHAPES:
         for found in re.finditer(shape, view):
             if re.search(rb"[A-Z]|[a-z0-9]{16}", found[0]) and not found[0].endswith(b"EXAMPLE"):
                 is_whole = kind != "api-key" or len(found[0]) >= 32
                 is_sure = is_whole and bool(re.search(rb"[0-9]", found[0]))
-                yield Match(*found.span(), kind, is_sure, found[0])
+                yield SecretMatch(*found.span(), kind, is_sure, found[0])
 
 
 def _is_assigned_secret(kind: str, view: bytes, found: re.Match[bytes]) -> bool:
-    """Tell a secret from code, such as `token = read_token` or `password: string`."""
+    """Say whether a value is a secret, and not code such as `token = read_token` or `password: string`."""
     is_variable = bool(re.match(rb"[A-Z_]+=\S", view[found.start() : found.end()]))
     before = view[max(found.start() - 10, 0) : found.start()].lower()
     if kind == "key" and not (_KEY_NAME_START.search(before) or (is_variable and before.endswith(b"_"))):

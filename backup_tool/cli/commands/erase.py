@@ -9,7 +9,7 @@ from backup_tool.cli.options import DONE_IN_PART, WAYS_TO_DROP_CHATS, with_conso
 from backup_tool.wording import count, one_line
 
 if TYPE_CHECKING:
-    from backup_tool.engine.erase.command import Erased
+    from backup_tool.engine.withhold.erase import Erased
 
 
 @click.command("erase", epilog=WAYS_TO_DROP_CHATS)
@@ -82,6 +82,8 @@ def _print_what_is_left(console: Console, result: "Erased") -> None:
         console.line("Erasing never touches an app's own files, and these still hold the text:")
         for path in result.still_on_disk:
             console.line(f"  {path}")
+    if result.checked:
+        console.line(result.checked)
     if result.secrets:
         console.line("Erasing a key does not make it safe. Revoke it where it was issued.")
     for address in result.destinations:

@@ -8,7 +8,7 @@ from backup_tool.cli.options import WAYS_TO_DROP_CHATS, with_console
 from backup_tool.wording import count
 
 if TYPE_CHECKING:
-    from backup_tool.engine.privacy.ignoring import Ignoring
+    from backup_tool.engine.withhold.ignore import Ignoring
 
 
 @click.command("ignore", epilog=WAYS_TO_DROP_CHATS)

@@ -11,7 +11,7 @@ from pathlib import Path
 import apsw
 
 from backup_tool.errors import NoSpace
-from backup_tool.model.stores import AllowList, Database, Files
+from backup_tool.model.stores import Database, Files
 from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.rows import Row, Table, Text, from_schema
@@ -26,14 +26,6 @@ _TABLES = """SELECT name FROM pragma_table_list WHERE schema = 'main' AND type I
 _STATEMENTS = """SELECT sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
                  AND tbl_name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
                  ORDER BY type != 'table', rowid"""
-
-
-def rule_for_content(allow_list: AllowList, path: str) -> Files | None:
-    """Return a file's rule. For the app's spare copy of a database, return that of the database."""
-    rule = allow_list.rule_for(path)
-    if isinstance(rule, Database) and rule.spare_of:
-        return allow_list.rule_for(rule.main_path(path))
-    return rule
 
 
 def is_allowed(rule: Files) -> bool:

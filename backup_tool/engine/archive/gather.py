@@ -20,7 +20,6 @@ from backup_tool.engine.archive.databases import (
     every_row,
     is_allowed,
     is_known,
-    rule_for_content,
 )
 from backup_tool.engine.archive.narrow import write_chats
 from backup_tool.engine.archive.read_back import GatheredTree, chats_with_secrets
@@ -28,7 +27,7 @@ from backup_tool.engine.archive.withheld_chats import stored_removal, take_out_o
 from backup_tool.engine.history.history import History
 from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.secrets.encodings import CannotUnpack
-from backup_tool.engine.secrets.masking import Masker, is_distinctive
+from backup_tool.engine.secrets.masking import SecretMasker, is_distinctive
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.stores import Database, Files, Root
@@ -37,7 +36,7 @@ from backup_tool.repo.repository import new_id
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.rows import Row, Table
 from backup_tool.system import durable
-from backup_tool.system.secret_scanner import Match
+from backup_tool.system.secret_scanner import SecretMatch
 from backup_tool.toolkit.protobuf import Record
 
 _SECOND_COPIES = "second-copies"
@@ -53,7 +52,7 @@ class Gathering:
 
     def __init__(self, history: History, manifest: Manifest, scratch: Path, *, redact: bool) -> None:
         self._history, self._manifest, self._scratch = history, manifest, scratch
-        self._masker = Masker(chooses=self._note_secret) if redact else None
+        self._masker = SecretMasker(chooses=self._note_secret) if redact else None
         self.tools: dict[str, Tool] = {}
         self.files: dict[str, tuple[Member, Path]] = {}
         self.warnings: list[str] = []
@@ -126,7 +125,7 @@ class Gathering:
         values = [value for value, anywhere in self.secrets.items() if anywhere and value not in names]
         if not values:
             return
-        masker = Masker(values)
+        masker = SecretMasker(values)
         with self._history.context.progress.stage("Masking secrets", len(self.files)) as advance:
             for member, path in self.files.values():
                 if member.page_size:
@@ -144,13 +143,13 @@ class Gathering:
                 members.append(replace(member, sha256=digest, size=file.tell()))
         return members
 
-    def _note_secret(self, match: Match) -> bool:
+    def _note_secret(self, match: SecretMatch) -> bool:
         self.secrets[match.value] = self.secrets.get(match.value, False) or is_distinctive(match)
         return True
 
     def _rule_for(self, app: App, store: Store) -> Files | None:
         """Return the rule that lets a file in, or note that it is left out."""
-        rule = rule_for_content(app.allow_list, store.path)
+        rule = app.allow_list.rule_for_content(store.path)
         if rule is None or not is_allowed(rule):
             self.left_out.append(below_home(*store))
             return None
@@ -213,7 +212,7 @@ def _rebuild(database: Path, rows_of: RowsOf) -> None:
     durable.rename(fresh, database)
 
 
-def _mask_file(path: Path, masker: Masker) -> None:
+def _mask_file(path: Path, masker: SecretMasker) -> None:
     with path.open("rb") as source, durable.NewFile(durable.staging_path(path)) as masked:
         for block in masker.file(source, path.stat().st_size):
             masked.write(block)

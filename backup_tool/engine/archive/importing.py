@@ -10,17 +10,16 @@ import apsw
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.archive.contents import Contents, Member
 from backup_tool.engine.archive.copies import find_copies
-from backup_tool.engine.archive.databases import rule_for_content
 from backup_tool.engine.archive.encryption import opened
 from backup_tool.engine.archive.members import Members
-from backup_tool.engine.archive.scratch import scratch_folder
 from backup_tool.engine.backup.app_snapshot import AppScan, list_chats, store_app, store_tables
 from backup_tool.engine.backup.image_capture import ImageCapture
 from backup_tool.engine.context import Context
-from backup_tool.engine.erase.state import expect_arrivals
 from backup_tool.engine.erase.sweep import erase_from_arrivals
 from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase
+from backup_tool.engine.privacy.erasure_state import expect_arrivals
+from backup_tool.engine.scratch import scratch_folder
 from backup_tool.engine.views.stored import StoredTree
 from backup_tool.errors import NotFound
 from backup_tool.model.stores import Database, Root
@@ -146,7 +145,7 @@ def _store(
             yield first, pages
             first += len(pages)
 
-    rule = rule_for_content(APPS[member.tool].allow_list, member.path)
+    rule = APPS[member.tool].allow_list.rule_for_content(member.path)
     if member.page_size and not contents.filtered and isinstance(rule, Database) and not rule.only:
         blob = _store_without_credentials(history, writer, rule, counted(), member.size)
     elif member.page_size:

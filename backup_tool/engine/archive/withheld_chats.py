@@ -7,6 +7,7 @@ import apsw
 
 from backup_tool.engine.history.history import History
 from backup_tool.engine.privacy.removal import Removal
+from backup_tool.engine.privacy.spool import blocks_of
 from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.engine.views.stored import stored_view
 from backup_tool.errors import Unreadable
@@ -46,13 +47,11 @@ def take_out_of_copy(removal: Removal, entry: FileEntry, copy: Path) -> bool:
             ) from error
         return True
     with copy.open("rb") as stream:
-        file = removal.shared_file(store, stream)
-        if not file.holds_any():
-            return True
-        if (rest := file.rest()) is None:
-            return False
-        with durable.NewFile(durable.staging_path(copy)) as edited:
-            for block in rest:
+        rest = removal.without_chats(store, stream)
+        if rest is None or rest is stream:
+            return rest is stream
+        with rest, durable.NewFile(durable.staging_path(copy)) as edited:
+            for block in blocks_of(rest):
                 edited.write(block)
     durable.rename(edited.path, copy)
     return True

@@ -6,7 +6,7 @@ begun during the snapshot is judged before a byte of it is stored.
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,14 +14,15 @@ from typing import BinaryIO
 
 import apsw
 
+from backup_tool.apps.registry import APPS
 from backup_tool.engine.backup.image_capture import DatabaseGuard, GoesWhole
-from backup_tool.engine.context import select_apps
 from backup_tool.engine.history.history import Baseline, History
-from backup_tool.engine.privacy.originals import size_of, spooled
 from backup_tool.engine.privacy.removal import Removal
-from backup_tool.engine.privacy.secret_rows import Rows, mask_rows
-from backup_tool.engine.privacy.uses import Uses, load_uses, save_uses
+from backup_tool.engine.privacy.secret_rows import mask_rows
+from backup_tool.engine.privacy.spool import size_of, spooled
+from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.secrets.encodings import CannotUnpack
+from backup_tool.engine.secrets.stored_rows import TableRow
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.errors import NoSpace, WriteFailed, describe_bug
 from backup_tool.model.app import App, Reading
@@ -62,24 +63,21 @@ class Guard:
         store = tree.store(path)
         with ExitStack() as stack:
             with (tree.root.path / path).open("rb") as live:
-                copy = whole = stack.enter_context(spooled(_as_long_as_it_is_now(live)))
+                whole = stack.enter_context(spooled(_as_long_as_it_is_now(live)))
             if self._removal and self._has_changed(store):
                 self._removal = self._decide()
-            rest = self._without_chats(store, copy)
+            rest = self._without_chats(store, whole)
             if rest is None:
                 yield None, False
                 return
-            if rest is not copy:
-                copy = stack.enter_context(rest)
+            rest, secrets = stack.enter_context(rest), self._withheld.secrets
             try:
-                if (secrets := self._withheld.secrets) and secrets.may_be_in_file(
-                    copy, size := size_of(copy)
-                ):
-                    copy = stack.enter_context(spooled(secrets.file(copy, size)))
+                if secrets and secrets.may_be_in_file(rest, size := size_of(rest)):
+                    rest = stack.enter_context(spooled(secrets.file(rest, size)))
             except CannotUnpack:
                 raise OSError(_CANNOT_UNPACK) from None
-            copy.seek(0)
-            yield copy, copy is whole
+            rest.seek(0)
+            yield rest, rest is whole
 
     def of_database(self, store: Store, rule: Database) -> DatabaseGuard | None:
         if not self.watches(store):
@@ -92,48 +90,53 @@ class Guard:
         rule: Database,
         source: apsw.Connection,
         copy: apsw.Connection,
-        changed: Rows | None,
+        changed: Iterable[TableRow] | None,
     ) -> bool:
         """Take all that is withheld out of a writable copy of `source`, and say whether there was any.
 
         Secrets are looked for in the `changed` rows, or in all.
         """
-        count, removal = 0, self._removal
+        removal = self._removal
         if removal and (rule.spare_of or (source is copy and not rule.only) or self._has_changed(store)):
             # A spare copy, or what is salvaged from a corrupt file, can hold chats that are long gone.
             removal = self._decide(Store(store.root, rule.main_path(store.path)), source)
         if removal and removal.drops(store):
             raise GoesWhole
-        if removal and removal.is_shared(store):
-            count += removal.rows.take_out(copy)
-        try:
-            if secrets := self._withheld.secrets:
-                count += mask_rows(copy, secrets, changed)
-        except CannotUnpack:
-            raise OSError(_CANNOT_UNPACK) from None
-        return count > 0
+        is_edited = bool(removal and removal.is_shared(store) and removal.rows.take_out(copy))
+        if secrets := self._withheld.secrets:
+            failures = secrets.unpack_failures
+            is_edited |= mask_rows(copy, secrets, changed)
+            if secrets.unpack_failures > failures:  # one bad row must not keep every chat out of the backup
+                self.warnings.append(
+                    f"{store.path} has a compressed value that does not unpack. It is stored as it is, so an "
+                    "erased secret in it would not be masked."
+                )
+        return is_edited
 
     def finish(self) -> None:
+        """Remember what the left-out chats use, for later snapshots and restores."""
         if self._removal:
-            save_uses(self._withheld, self._app.name, self._uses)
+            self._uses.save(self._withheld, self._app.name)
 
     def _start(self, baseline: Baseline) -> None:
         app, withheld = self._app, self._withheld
-        self._uses = load_uses(withheld, app.name)
+        self._uses = Uses.load(withheld, app.name)
         if not self.follows_same_rules:
             self._remember_stored_chats()
-        for companion in select_apps(app.references.companions) if app.references.companions else ():
-            self._remember_live_chats(companion)
+        for companion in app.references.companions:
+            self._remember_live_chats(APPS[companion])
         before = withheld.ids_in(app.name)
         self._removal = removal = self._decide()
         came_back = any(chat.id in before and chat.id not in baseline.chats for chat in removal.staying)
         if came_back or any(chat.id in baseline.chats for chat in removal.going):  # it has changed project
-            self.follows_same_rules, self._uses = False, Uses() if came_back else self._uses.of_going_only()
+            self.follows_same_rules = False
+            self._uses = Uses() if came_back else self._uses.of_going_only()
             self._removal = removal = self._decide()
         if not self.follows_same_rules:
             self.warnings += removal.limits
 
     def _narrow_trees(self) -> None:
+        """Take the files that go out of the trees, and have those read again that old rules let through."""
         for tree in self._trees:
             for path, file in list(tree.files.items()):
                 if self._removal and self._removal.drops(tree.store(path)):
@@ -143,11 +146,11 @@ class Guard:
                     tree.files[path] = replace(file, saved=None, version=file.stamp)
 
     def _remember_stored_chats(self) -> None:
-        """A prompt history still names the chats that only older snapshots hold."""
-        name, ledger = self._app.name, self._withheld.ledger
-        stored = {chat.id: chat for chat in self._history.every_version(name)}
-        hidden = self._withheld.hidden_in(name, list(stored.values())) - ledger.chats(name).keys()
-        ledger.note(name, (replace(stored[chat_id], fingerprint="") for chat_id in hidden & stored.keys()))
+        """Note the withheld chats that only older snapshots hold, as a prompt history still names them."""
+        name = self._app.name
+        stored = list({chat.id: chat for chat in self._history.every_version(name)}.values())
+        hidden = self._withheld.hidden_in(name, stored)
+        self._withheld.left_out.note_unread(name, (chat for chat in stored if chat.id in hidden))
 
     def _remember_live_chats(self, app: App) -> None:
         baseline = self._history.baseline(app)
@@ -155,8 +158,7 @@ class Guard:
         with suppress(Exception):  # that app's own turn reports a reader that fails
             chats = self._withheld.read_chats(app, _views_of(trees), Reading(baseline.chats))
             hidden = self._withheld.hidden_in(app.name, chats)
-            new = hidden - self._withheld.ledger.chats(app.name).keys()
-            self._withheld.ledger.note(app.name, (replace(c, fingerprint="") for c in chats if c.id in new))
+            self._withheld.left_out.note_unread(app.name, (chat for chat in chats if chat.id in hidden))
 
     def _decide(self, store: Store | None = None, connection: apsw.Connection | None = None) -> Removal:
         """List the chats as they are now. `connection` stands in for the database at `store`."""
@@ -167,20 +169,19 @@ class Guard:
         view = _views_of(trees, store, connection)
         try:
             chats = withheld.read_chats(app, view, Reading(self._known))
-            removal = Removal(
-                app, view, chats, withheld.ids_in(app.name, chats), withheld.projects, self._uses
-            )
+            ids = withheld.ids_in(app.name, chats)
+            removal = Removal(app, view, chats, ids, withheld.projects, self._uses)
         except (NoSpace, WriteFailed):
             raise
         except Exception as error:
             removal = self._without_a_reader(view, error)
-        withheld.ledger.note(app.name, removal.going)
+        withheld.left_out.note(app.name, removal.going)
         if store is None:
             self._scanned = {tree.root.key: tree for tree in trees}
             self._known = {chat.id: chat for chat in removal.staying}
             self._unplaced = {chat.store for chat in removal.staying if not chat.project}
             for chat_id in self._known:
-                withheld.ledger.chats(app.name).pop(chat_id, None)
+                withheld.left_out.chats(app.name).pop(chat_id, None)
         return removal
 
     def _without_a_reader(self, view: View, error: Exception) -> Removal:
@@ -193,7 +194,7 @@ class Guard:
                 "All else is stored, so a new chat of an ignored project MAY BE IN THIS SNAPSHOT. Please "
                 "report this bug. Once it is fixed, `chatbak erase --project` removes such chats."
             )
-        remembered = self._withheld.ledger.chats(self._app.name)
+        remembered = self._withheld.left_out.chats(self._app.name)
         chats: list[Chat] = list({**self._known, **remembered}.values())
         ids = self._withheld.ids_in(self._app.name, chats)
         return Removal(self._app, view, chats, ids, self._withheld.projects, self._uses, may_read=False)
@@ -207,19 +208,12 @@ class Guard:
         removal = self._removal
         if removal is None:
             return copy
-        if removal.drops(store):
+        if self.reader_failed and removal.is_shared(store) and removal.starts_in_a_project(store, copy):
             return None
-        if not removal.is_shared(store):
-            return copy
-        if self.reader_failed and removal.starts_in_a_project(store, copy):
-            return None
-        if not (file := removal.shared_file(store, copy)).holds_any():
-            return copy
-        rest = file.rest()
-        return None if rest is None else spooled(rest)
+        return removal.without_chats(store, copy)
 
 
-class _Reading(Tree):
+class _QuietTree(Tree):
     """A live tree for the guard's own reading, so that its troubles are not the snapshot's."""
 
     def __init__(self, live: LiveTree, path: str | None, connection: apsw.Connection | None) -> None:
@@ -243,13 +237,13 @@ def _views_of(
     trees: Sequence[LiveTree], store: Store | None = None, connection: apsw.Connection | None = None
 ) -> View:
     return [
-        _Reading(tree, store.path if store and store.root == tree.root.key else None, connection)
+        _QuietTree(tree, store.path if store and store.root == tree.root.key else None, connection)
         for tree in trees
     ]
 
 
 def _as_long_as_it_is_now(stream: BinaryIO) -> Iterator[bytes]:
-    """Give a file that is still growing an end."""
+    """Yield the blocks that a file has now, since it may still be growing."""
     left = os.fstat(stream.fileno()).st_size
     while block := stream.read(min(left, 1 << 20)):
         left -= len(block)

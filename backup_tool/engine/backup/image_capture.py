@@ -183,9 +183,11 @@ class ImageCapture:
     ) -> Iterator[tuple[Table, Row]]:
         """Yield the rows in the pages that differ from the last image. All that it masked are among them."""
         size = image.page_size
-        now = changed_rows.Image(source, image.read_at, image.page_count * size)
+        now = changed_rows.OpenDatabase(source, image.read_at, image.page_count * size)
         with self._reader.database(last) as connection:
-            then = changed_rows.Image(connection, partial(self._reader.read_at, SpanMap(last)), last.size)
+            then = changed_rows.OpenDatabase(
+                connection, partial(self._reader.read_at, SpanMap(last)), last.size
+            )
             numbers = (index + at for index, pages in image.runs() for at in find_new(index, pages))
             yield from changed_rows.changed_rows(
                 now, then, (range(n * size, (n + 1) * size) for n in numbers)

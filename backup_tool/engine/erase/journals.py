@@ -1,43 +1,43 @@
 """Erases from undo journals, so that `undo` still takes back all else and leaves an erased chat alone."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from backup_tool.engine.erase.snapshots import Findings
+from backup_tool.engine.erase.snapshots import SweepResult
 from backup_tool.engine.journal import ChangeRecord, FileRecord, Journal, JournalHeader, ListRecord, RowRecord
-from backup_tool.engine.privacy.erased_values import ErasedValues
+from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.exclusions import Exclusions
-from backup_tool.engine.privacy.owners import Owners
+from backup_tool.engine.privacy.owners import Owners, names_any
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.shared_files import SharedFile
+from backup_tool.model.json_list import JsonList
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.rows import row_from_json, row_to_json
 from backup_tool.system import jsontext, records
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit.json_list import JsonList
 
 _NO_DIGEST = "erased"
 """No file or row has this digest. So `undo` never writes back a whole one, and goes by a list's entries."""
 
 
 class JournalEraser:
-    """Rewrites journals, by what has been found in the snapshots."""
+    """Rewrites journals, going by what has been found in the snapshots."""
 
     def __init__(
         self,
         reader: Reader,
         writer: Writer,
-        values: ErasedValues,
-        findings: Findings,
+        secrets: ErasedSecrets,
+        found: SweepResult,
         exclusions: Exclusions,
         mask_file: Callable[[Blob], Blob],
     ) -> None:
-        self._reader, self._writer, self._values = reader, writer, values
-        self._chats, self._dropped, self._edited = findings.chats, findings.dropped, findings.edited
+        self._reader, self._writer, self._secrets = reader, writer, secrets
+        self._chats, self._dropped, self._edited = found.chats, found.dropped, found.edited
         self._exclusions, self._mask_file = exclusions, mask_file
 
     def erased(self, journal: Journal) -> JournalHeader:
@@ -73,13 +73,13 @@ class JournalEraser:
                 record = replace(record, list_edit=edit, entries=entries, after=_NO_DIGEST)
         if before := record.before:
             if record.owner is None and (
-                self._names_any(self._lines(before), ids) or self._has_entries_of(projects, record, before)
+                names_any(self._lines(before), ids) or self._has_entries_of(projects, record, before)
             ):
                 record = replace(record, before=None, after=_NO_DIGEST)
             else:
                 record = replace(record, before=self._mask_file(before))
-        if record.entries and self._values:
-            masked = jsontext.loads(self._values.record(jsontext.dumps(record.entries)))
+        if record.entries and self._secrets:
+            masked = jsontext.loads(self._secrets.record(jsontext.dumps(record.entries)))
             record = replace(record, entries={name: (old, new) for name, (old, new) in masked.items()})
         return record
 
@@ -94,18 +94,18 @@ class JournalEraser:
         ids = self._ids(tool)
         if record.owner in ids:
             return None
-        if self._values:
+        if self._secrets:
             match, before, written = map(self._masked, (record.match, record.before, record.written))
             record = replace(record, match=match, before=before, written=written)
         if record.list_edit:
             return _list_row_without(record, record.list_edit, ids)
         cells = row_from_json(record.before or {}).values()
-        if record.owner is None and self._names_any((c for c in cells if isinstance(c, bytes)), ids):
+        if record.owner is None and names_any((c for c in cells if isinstance(c, bytes)), ids):
             return None
         return record
 
     def _masked(self, row: Json | None) -> Json | None:
-        return row_to_json(self._values.row(row_from_json(row))) if row else row
+        return row_to_json(self._secrets.row(row_from_json(row))) if row else row
 
     def _ids(self, tool: str) -> set[str]:
         return {key.id for key in self._chats if key.tool == tool}
@@ -113,10 +113,6 @@ class JournalEraser:
     def _lines(self, blob: Blob) -> Iterator[bytes]:
         with self._reader.open(blob) as stream:
             yield from stream
-
-    def _names_any(self, texts: Iterable[bytes], ids: set[str]) -> bool:
-        names = [each.encode("utf-8", "surrogatepass") for each in ids]
-        return bool(names) and any(name in text for text in texts for name in names)
 
 
 def _without_owners(edit: ListRecord, ids: set[str]) -> ListRecord:
@@ -127,7 +123,7 @@ def _list_row_without(record: RowRecord, edit: ListRecord, ids: set[str]) -> Row
     """Return the record of a list in a row, in which both versions have only the entries that it wrote."""
     text = jsontext.dumps(records.encode(record))
     values = [row_from_json(row or {}).get("value") for row in (record.before, record.written)]
-    if not any(each.encode() in data for each in ids for data in (text, *values) if isinstance(data, bytes)):
+    if not names_any((data for data in (text, *values) if isinstance(data, bytes)), ids):
         return record
     edit = _without_owners(edit, ids)
     before, written = (_only_entries_of(edit, row) for row in (record.before, record.written))

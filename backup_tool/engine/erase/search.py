@@ -2,19 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.journal import read_journals
-from backup_tool.engine.privacy.erased_values import ErasedValues, readings_of
+from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.restore.unpack import below_home
+from backup_tool.engine.secrets.encodings import possible_readings
 from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.engine.views.stored import stored_view
 from backup_tool.errors import ChatbakError, RepositoryDamaged
-from backup_tool.model.chat import Chat, ChatKey, Message
+from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.message import Message
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import Blob, FrameId
 from backup_tool.repo.frames import unpack_copy
@@ -25,13 +27,13 @@ from backup_tool.repo.threads import map_ahead
 
 _PLAIN_WORDS = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ,._-]{15,59}")
 """These are spelled the same in JSON, in a row and in protobuf."""
-_MOST_SAMPLES, _SAMPLES_A_CHAT = 16, 2
+_MOST_PHRASES = 16
 _SECRET = b""
-"""Stands for any erased secret among the samples that were found."""
+"""Stands for any erased secret among the phrases that were found."""
 
 
 @dataclass(frozen=True)
-class Holder:
+class StoredText:
     """A stored file or table, and what to call it."""
 
     name: str
@@ -40,56 +42,68 @@ class Holder:
     tool: str = ""
 
 
-def holders_in(repository: Repository) -> Iterator[Holder]:
+def stored_texts(repository: Repository) -> Iterator[StoredText]:
     """Yield all that the documents keep text in, the newest snapshots first."""
     for manifest in reversed(repository.manifests):
         for tool, record in manifest.tools.items():
             for table in filter(None, (record.files, record.catalogue)):
-                yield Holder(f"the list of {tool}'s chats", table, manifest, tool)
+                yield StoredText(f"the list of {tool}'s chats", table, manifest, tool)
             for entry in repository.files(record):
-                yield Holder(below_home(entry.root, entry.path), entry.blob, manifest, tool)
+                yield StoredText(below_home(entry.root, entry.path), entry.blob, manifest, tool)
     for journal in read_journals(repository):
-        yield from (Holder(f"undo journal {journal.id}", blob) for blob in journal.blobs(repository.reader))
-
-
-def samples_of(
-    repository: Repository, manifests: Sequence[Manifest], keys: Collection[ChatKey]
-) -> set[bytes]:
-    """Return a few long phrases from the prompts of these chats, as the newest snapshots have them."""
-    samples: set[bytes] = set()
-    for _, messages in _read_chats(repository, reversed(manifests), lambda chat: chat.key in keys):
-        prompts = (message.text for message in messages if message.role == "user")
-        phrases = {found[0] for text in prompts if (found := _PLAIN_WORDS.search(text))}
-        samples.update(phrase.encode() for phrase in sorted(sorted(phrases), key=len)[-_SAMPLES_A_CHAT:])
-        if len(samples) >= _MOST_SAMPLES:
-            break
-    return samples
-
-
-class Search:
-    """One search of a repository for erased secrets, and for samples of erased chats."""
-
-    def __init__(self, repository: Repository, values: ErasedValues, samples: set[bytes]) -> None:
-        self._repository, self._values, self._samples = repository, values, samples
-        self.unreadable: set[Path] = set()
-        self.holders: list[Holder] = []
-        """Those that still have erased text."""
-        self.quoting: set[ChatKey] = set()
-        """The chats that stay, and have a sample among their own words."""
-
-    def run(self, packs: Iterable[Path], advance: Advance) -> None:
-        frames = (
-            [frame for path in packs for frame in read_frames(path)[0]]
-            if self._values or self._samples
-            else []
+        yield from (
+            StoredText(f"undo journal {journal.id}", blob) for blob in journal.blobs(repository.reader)
         )
+
+
+def sample_phrases(
+    repository: Repository, manifests: Sequence[Manifest], keys: Collection[ChatKey]
+) -> dict[bytes, ChatKey]:
+    """Return a few long phrases from these chats' prompts, each with its chat. Each costs a search."""
+    phrases: dict[bytes, ChatKey] = {}
+    for_each_chat = 2 if 2 * len(keys) <= _MOST_PHRASES else 1
+    waiting = set(keys)
+    for chat, messages in _read_chats(repository, reversed(manifests), lambda chat: chat.key in waiting):
+        prompts = (message.text for message in messages if message.role == "user")
+        own = sorted({found[0].encode() for text in prompts if (found := _PLAIN_WORDS.search(text))})
+        for phrase in sorted(own, key=len)[-for_each_chat:]:
+            phrases[phrase] = chat.key
+            waiting.discard(chat.key)
+        if len(phrases) >= _MOST_PHRASES or not waiting:
+            break
+    return phrases
+
+
+def describe_phrases(phrases: Mapping[bytes, ChatKey], erased: Collection[ChatKey]) -> str:
+    """Say how little the final search can show, so that nobody takes it for a proof."""
+    if not phrases:
+        return "No phrase of the erased chats was at hand, so copies of their words were not searched for."
+    return (
+        f"The backup was then searched for a sample of the erased words (phrases: {len(phrases)}; chats: "
+        f"{len(set(phrases.values()))} of {len(erased):,}). Copies of other words may remain."
+    )
+
+
+class FinalSearch:
+    """Searches a repository for the erased secrets, and for some phrases of the erased chats."""
+
+    def __init__(self, repository: Repository, secrets: ErasedSecrets, phrases: Collection[bytes]) -> None:
+        self._repository, self._secrets, self._phrases = repository, secrets, phrases
+        self.unreadable: set[Path] = set()
+        self.quoting: set[ChatKey] = set()
+        """The chats that stay, and have one of the phrases among their own words."""
+
+    def run(self, packs: Iterable[Path], advance: Advance) -> list[StoredText]:
+        """Return what still has erased text in these packs."""
+        if not (self._secrets or self._phrases):
+            return []
+        frames = [frame for path in packs for frame in read_frames(path)[0]]
         hits: set[FrameId] = set()
         for frame, raw in zip(frames, map_ahead(self._unpacked, frames), strict=True):
             if self._found_in(raw):
                 hits.add(frame.id)
             advance(frame.stored_size)
-        if hits:
-            self._attribute(hits)
+        return self._holders_of(hits) if hits else []
 
     def _unpacked(self, frame: Frame) -> bytes:
         try:
@@ -100,27 +114,29 @@ class Search:
 
     def _found_in(self, data: bytes) -> set[bytes]:
         found: set[bytes] = set()
-        for plain in readings_of(data):
-            found.update(sample for sample in self._samples if sample in plain)
-            if self._values and self._values.are_in(plain):
+        for plain in possible_readings(data):
+            found.update(phrase for phrase in self._phrases if phrase in plain)
+            if self._secrets and self._secrets.are_in(plain):
                 found.add(_SECRET)
         return found
 
-    def _attribute(self, hits: set[FrameId]) -> None:
-        by_text: defaultdict[bytes, list[Holder]] = defaultdict(list)
+    def _holders_of(self, hits: set[FrameId]) -> list[StoredText]:
+        by_text: defaultdict[bytes, list[StoredText]] = defaultdict(list)
         frames, seen = self._repository.reader.frames, dict[str, set[bytes]]()
-        for holder in holders_in(self._repository):
+        for holder in stored_texts(self._repository):
             if holder.blob.digest not in seen:
                 spans = (span for span in holder.blob.spans() if span[0] in hits)
                 pieces = (frames.cached(frame)[at : at + size] for frame, at, size in spans)
                 seen[holder.blob.digest] = set[bytes]().union(*map(self._found_in, pieces))
             for text in seen[holder.blob.digest]:
                 by_text[text].append(holder)
+        found = []
         for text, holders in by_text.items():
             if text == _SECRET or not self._is_quoted(text.decode(), holders):
-                self.holders += holders
+                found += holders
+        return found
 
-    def _is_quoted(self, text: str, holders: Sequence[Holder]) -> bool:
+    def _is_quoted(self, text: str, holders: Sequence[StoredText]) -> bool:
         tools = {holder.tool for holder in holders}
         manifests = {holder.manifest.id: holder.manifest for holder in holders if holder.manifest}
         for chat, messages in _read_chats(
@@ -139,7 +155,9 @@ def _read_chats(
     seen, catalogues = set(), defaultdict[str, CatalogueReader](lambda: CatalogueReader(repository.reader))
     for manifest in manifests:
         for tool, record in manifest.tools.items():
-            chats = catalogues[tool].read(record.catalogue) if record.catalogue and tool in APPS else ()
+            if not (record.catalogue and tool in APPS):
+                continue
+            chats = catalogues[tool].read(record.catalogue)
             new = [chat for chat in chats if is_wanted(chat) and (chat.key, chat.outline.digest) not in seen]
             view = stored_view(repository, manifest, tool) if new else []
             for chat in new:

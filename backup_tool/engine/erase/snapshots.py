@@ -9,11 +9,12 @@ from pathlib import Path
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
 from backup_tool.engine.erase.files import CannotErase, FileEraser
-from backup_tool.engine.privacy.erased_values import ErasedValues
+from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
+from backup_tool.engine.privacy.withheld import family_of
 from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.views.catalogue import CatalogueReader, read_catalogue
@@ -31,22 +32,29 @@ from backup_tool.system import jsontext
 
 
 @dataclass
-class Findings:
-    """What rewriting the snapshots has brought to light."""
+class SweepResult:
+    """What one sweep of a repository has found and done."""
 
-    chats: set[ChatKey] = field(default_factory=set)
+    chats: set[ChatKey]
     """Those that were taken out, with the subagents and the projects' chats that nobody named."""
     dropped: set[tuple[str, str, str]] = field(default_factory=set)
     """The tool, root and path of each file that went whole."""
     edited: set[tuple[str, str, str]] = field(default_factory=set)
-    failures: dict[str, None] = field(default_factory=dict)
-    """Sentences about what could not be erased."""
+    snapshots: int = 0
+    journals: int = 0
+    not_erased: list[str] = field(default_factory=list)
+    """A sentence about each thing that could not be erased."""
     warnings: list[str] = field(default_factory=list)
+    checked: str = ""
+    """A sentence that says what the final search looked for."""
+
+    def fail(self, *sentences: str) -> None:
+        self.not_erased += (each for each in sentences if each not in self.not_erased)
 
 
 @dataclass
-class _Line:
-    """One host's snapshots of one app."""
+class _Series:
+    """What is carried from one snapshot to the next, for one host and one app."""
 
     files: FileEraser
     catalogues: CatalogueReader
@@ -59,7 +67,10 @@ class _Line:
 
 
 class SnapshotEraser:
-    """Takes snapshots oldest first, and partial ones last. `folders` are the erased projects', if known."""
+    """Rewrites snapshots, and adds what it finds to `result`. Give them oldest first, and partial ones last.
+
+    `folders` are those of the erased projects, as far as they are known.
+    """
 
     def __init__(
         self,
@@ -67,14 +78,15 @@ class SnapshotEraser:
         repository: Repository,
         writer: Writer,
         exclusions: Exclusions,
-        values: ErasedValues,
+        secrets: ErasedSecrets,
         folders: Sequence[str],
+        result: SweepResult,
     ) -> None:
         self._context, self._repository, self._writer = context, repository, writer
-        self._exclusions, self._values, self._folders = exclusions, values, folders
+        self._exclusions, self._secrets, self._folders = exclusions, secrets, folders
         self._reader, self._stack = repository.reader, ExitStack()
-        self._lines: dict[tuple[str, str], _Line] = {}
-        self.findings = Findings(set(exclusions.chats))
+        self._series: dict[tuple[str, str], _Series] = {}
+        self._result = result
 
     def close(self) -> None:
         self._stack.close()
@@ -87,28 +99,27 @@ class SnapshotEraser:
             tools[tool], lost = self._record(manifest, tool, record) if record.files else (record, [])
             gone += lost
         counts = self._counts_without(manifest, {chat.key for chat in gone}) if gone else manifest.chats
-        new = replace(
-            manifest, tools=tools, chats=counts, label=manifest.label and self._masked(manifest.label)
-        )
+        label = self._secrets.text(manifest.label) if manifest.label else manifest.label
+        new = replace(manifest, tools=tools, chats=counts, label=label)
         if new == manifest:
             return None
         return replace(new, id=new_id(), replaces=manifest.ids, warnings=self._kept(manifest.warnings))
 
     def masked_file(self, blob: Blob) -> Blob:
         """Mask a file that is in no snapshot, such as a journal's."""
-        return self._line("", "").files.masked(blob)
+        return self._series_of("", "").files.masked(blob)
 
     def check_replacements(self) -> None:
         """Read back what was written, once the writer is flushed. Raises `WriteFailed`."""
-        for (_, tool), line in self._lines.items():
-            line.files.check_replacements()
-            for store in line.files.partly_unread:
-                self.findings.failures[f"{below_home(*store)}: {CannotUnpack()}."] = None
-            if line.to_check:
-                self._require_the_others(tool, *line.to_check)
-            self.findings.warnings += (
+        for (_, tool), series in self._series.items():
+            series.files.check_replacements()
+            for store in sorted(series.files.partly_unread):
+                self._result.fail(f"{below_home(*store)}: {CannotUnpack()}.")
+            if series.to_check:
+                self._require_the_others(tool, *series.to_check)
+            self._result.warnings += (
                 f"A corrupt copy of {below_home(*store)} was reduced to the rows that still read."
-                for store in sorted(line.files.salvaged_stores)
+                for store in sorted(series.files.corrupt.salvaged_stores)
             )
 
     def _counts_without(self, manifest: Manifest, gone: set[ChatKey]) -> dict[str, int]:
@@ -116,51 +127,51 @@ class SnapshotEraser:
             chat
             for tool, record in manifest.tools.items()
             if record.catalogue
-            for chat in self._line(manifest.host.id, tool).catalogues.read(record.catalogue)
+            for chat in self._series_of(manifest.host.id, tool).catalogues.read(record.catalogue)
             if chat.key not in gone
         ]
         echoes = Echoes(chats)
         return dict(Counter(chat.tool for chat in chats if chat not in echoes))
 
-    def _line(self, host_id: str, tool: str) -> _Line:
-        if (host_id, tool) not in self._lines:
-            files = FileEraser(tool, self._reader, self._writer, self._values, self._context.cache_path)
+    def _series_of(self, host_id: str, tool: str) -> _Series:
+        if (host_id, tool) not in self._series:
+            files = FileEraser(tool, self._reader, self._writer, self._secrets, self._context.cache_path)
             self._stack.enter_context(closing(files))
-            self._lines[host_id, tool] = _Line(files, CatalogueReader(self._reader))
-        return self._lines[host_id, tool]
+            self._series[host_id, tool] = _Series(files, CatalogueReader(self._reader))
+        return self._series[host_id, tool]
 
     def _record(self, manifest: Manifest, tool: str, record: ToolRecord) -> tuple[ToolRecord, list[Chat]]:
         """Return a tool's part of a snapshot without the erased text, and the chats that it has lost."""
-        line, projects = self._line(manifest.host.id, tool), self._projects(manifest.origin)
-        if not (self._values or self._ids(tool) or projects or manifest.is_partial):
+        series, projects = self._series_of(manifest.host.id, tool), self._projects(manifest.origin)
+        if not (self._secrets or self._ids(tool) or projects or manifest.is_partial):
             return record, []
         key = (record, projects.digests)
-        if line.last and line.last[0] == key:
-            return line.last[1:]
-        chats = list(line.catalogues.read(record.catalogue)) if record.catalogue else []
+        if series.last and series.last[0] == key:
+            return series.last[1:]
+        chats = list(series.catalogues.read(record.catalogue)) if record.catalogue else []
         versions: defaultdict[Origin, dict[Store, FileEntry]] = defaultdict(dict)
         for entry in (before := list(self._repository.files(record))):
             versions[entry.origin or manifest.origin][Store(entry.root, entry.path)] = entry
         entries, going = list[FileEntry](), list[Chat]()
         for origin, files in versions.items():
-            files = line.files.made_editable(files, self._ids(tool))
-            removal = self._removal(manifest, tool, files.values(), chats, self._projects(origin))
+            editable = series.files.corrupt.replaced_in(files, self._ids(tool))
+            removal = self._removal(manifest, tool, editable, chats, self._projects(origin))
             going += removal.going if removal else ()
-            entries += self._entries(tool, line, files.values(), removal)
+            entries += self._entries(tool, series, editable, removal)
         new = self._with_catalogue(record, {chat.id for chat in going})
         if entries != before:
             table = self._writer.store_records(entry.to_json() for entry in entries)
             new = replace(new, files=table, file_count=len(entries), size=sum(e.blob.size for e in entries))
             new = replace(new, not_understood=tuple(self._kept(new.not_understood)))
         if going:
-            line.to_check = manifest, new, [chat for chat in chats if chat.key not in self.findings.chats]
-        line.last = key, new, going
+            series.to_check = manifest, new, [chat for chat in chats if chat.key not in self._result.chats]
+        series.last = key, new, going
         return new, going
 
     def _ids(self, tool: str) -> set[str]:
         """Return the ids to remove from an app's stores, which can have copies of its companions' chats."""
-        tools = (tool, *(APPS[tool].references.companions if tool in APPS else ()))
-        return {key.id for key in self.findings.chats if key.tool in tools}
+        tools = family_of(tool)
+        return {key.id for key in self._result.chats if key.tool in tools}
 
     def _projects(self, origin: Origin) -> Projects:
         digests = self._exclusions.projects_at(origin.created)
@@ -177,55 +188,55 @@ class SnapshotEraser:
         if not (self._ids(tool) or projects):
             return None
         if tool not in APPS:
-            self.findings.failures[f"This version of chatbak cannot take chats out of {tool}'s files."] = None
+            self._result.fail(f"This version of chatbak cannot take chats out of {tool}'s files.")
             return None
-        line, view = self._line(manifest.host.id, tool), self._view(manifest, tool, entries)
+        series, view = self._series_of(manifest.host.id, tool), self._view(manifest, tool, entries)
         moved_out = self._exclusions.moved_out_in(tool)
-        removal = Removal(APPS[tool], view, chats, self._ids(tool), projects, line.uses, moved_out=moved_out)
-        self.findings.chats.update(chat.key for chat in removal.going)
-        self.findings.failures |= dict.fromkeys(removal.limits)
+        removal = Removal(
+            APPS[tool], view, chats, self._ids(tool), projects, series.uses, moved_out=moved_out
+        )
+        self._result.chats.update(chat.key for chat in removal.going)
+        self._result.fail(*removal.limits)
         # A partial snapshot lists no chats, so the earlier ones must tell which records are the others'.
-        line.staying.update(removal.owners.staying)
-        removal.owners.staying |= line.staying - removal.owners.going
+        series.staying.update(removal.owners.staying)
+        removal.owners.staying |= series.staying - removal.owners.going
         return removal
 
     def _entries(
-        self, tool: str, line: _Line, entries: Iterable[FileEntry], removal: Removal | None
+        self, tool: str, series: _Series, entries: Iterable[FileEntry], removal: Removal | None
     ) -> Iterator[FileEntry]:
         for entry in entries:
             blob: Blob | None = entry.blob
             try:
-                blob = line.files.erased(entry, removal)
+                blob = series.files.erased(entry, removal)
             except CannotErase as error:
-                self.findings.failures[f"{below_home(entry.root, entry.path)}: {error}."] = None
+                self._result.fail(f"{below_home(entry.root, entry.path)}: {error}.")
             except RepositoryDamaged as error:
-                self.findings.failures[f"{below_home(entry.root, entry.path)}: {error.message}"] = None
+                self._result.fail(f"{below_home(entry.root, entry.path)}: {error.message}")
             if blob is None:
-                self.findings.dropped.add((tool, entry.root, entry.path))
+                self._result.dropped.add((tool, entry.root, entry.path))
                 continue
             if blob != entry.blob:
-                self.findings.edited.add((tool, entry.root, entry.path))
+                self._result.edited.add((tool, entry.root, entry.path))
             # The stamp stays, so that the next snapshot takes an unchanged file from here, already erased.
             yield replace(entry, blob=blob)
 
     def _with_catalogue(self, record: ToolRecord, going: set[str]) -> ToolRecord:
-        """The outlines stay as they are, so that a masked chat still compares equal to its original."""
-        if record.catalogue is None or not (going or self._values):
+        """Edit a catalogue. Its outlines stay, so that a masked chat still compares equal to its original."""
+        if record.catalogue is None or not (going or self._secrets):
             return record
         lines = list(self._reader.lines(record.catalogue))
         kept = [line for line in lines if jsontext.loads(line)["id"] not in going] if going else lines
-        if self._values and self._values.may_be_in_records(kept):
-            kept = list(map(self._values.record, kept))
+        if self._secrets and self._secrets.may_be_in_records(kept):
+            kept = list(map(self._secrets.record, kept))
         if kept == lines:
             return record
         return replace(record, catalogue=self._writer.store_table(b"".join(kept)), chats=len(kept))
 
-    def _masked(self, text: str) -> str:
-        return self._values.record(text.encode("utf-8", "surrogatepass")).decode("utf-8", "surrogatepass")
-
     def _kept(self, texts: Iterable[str]) -> list[str]:
-        ids = {key.id for key in self.findings.chats}
-        return [self._masked(text) for text in texts if not any(each in text for each in ids)]
+        """Return those of a snapshot's notes that name no erased chat, masked."""
+        ids = {key.id for key in self._result.chats}
+        return [self._secrets.text(text) for text in texts if not any(each in text for each in ids)]
 
     def _view(self, manifest: Manifest, tool: str, entries: Iterable[FileEntry]) -> list[StoredTree]:
         by_root = defaultdict(list)

@@ -5,20 +5,21 @@ Until the last step the erasures count as unfinished, and running them again cha
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.erase.journals import JournalEraser
-from backup_tool.engine.erase.search import Search, holders_in, samples_of
-from backup_tool.engine.erase.snapshots import Findings, SnapshotEraser
+from backup_tool.engine.erase.search import FinalSearch, describe_phrases, sample_phrases, stored_texts
+from backup_tool.engine.erase.snapshots import SnapshotEraser, SweepResult
 from backup_tool.engine.journal import read_journals
-from backup_tool.engine.privacy.erased_values import ErasedValues
+from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.verify.damage import stopping_at_damage
 from backup_tool.engine.views.stored import SnapshotTables
+from backup_tool.model.chat import ChatKey
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
@@ -28,19 +29,10 @@ from backup_tool.repo.repository import Repository, new_id, pack_name
 from backup_tool.repo.usage import Usage
 from backup_tool.system import durable, jsontext, records
 from backup_tool.system.jsontext import Json
+from backup_tool.system.secret_scanner import SecretMatch
 
 _CACHES = ("library", "old outlines", "archiving")
 _SECRETS_CACHE = "secrets.sqlite"
-
-
-@dataclass
-class Swept:
-    """What one sweep did."""
-
-    snapshots: int = 0
-    journals: int = 0
-    findings: Findings = field(default_factory=Findings)
-    not_erased: list[str] = field(default_factory=list)
 
 
 def erase_from_arrivals(context: Context) -> None:
@@ -66,75 +58,77 @@ def require_whole(repository: Repository) -> None:
 
 
 class Sweep:
-    """One run, under the exclusive lock. `secrets` and `folders` are what the user has just named."""
+    """Makes one run over a repository, which must be locked exclusively.
+
+    `secrets` and `folders` are what the user has just named, since the record has only their hashes.
+    """
 
     def __init__(
         self,
         context: Context,
         repository: Repository,
-        secrets: Iterable[bytes] = (),
+        secrets: Iterable[SecretMatch] = (),
         folders: Sequence[str] = (),
         *,
         only_arrivals: bool = False,
     ) -> None:
         self._context, self._repository, self._folders = context, repository, folders
         self._state = state = repository.provenance.erasing
-        known = Exclusions(repository)
-        self._due = {e.id for e in known.erasures if e.id not in state.done or e.id in state.tainted}
-        if only_arrivals:
-            self._due = set()
-        self._exclusions = known.only(e for e in known.erasures if e.id in self._due or state.unchecked)
-        self.values = ErasedValues(self._exclusions, secrets)
-        self._result = Swept()
+        known = Exclusions(repository).erasures
+        self._due: set[str] = set()
+        """The erasures that have to be applied to everything, and not just to what has arrived."""
+        if not only_arrivals:
+            self._due = {e.id for e in known if e.id not in state.done or e.id in state.tainted}
+        self._exclusions = Exclusions(None, (e for e in known if e.id in self._due or state.unchecked))
+        self.secrets = ErasedSecrets(self._exclusions, secrets)
+        self._result = SweepResult(self._exclusions.chats)
 
-    def run(self) -> Swept:
-        repository, result = self._repository, self._result
+    def run(self) -> SweepResult:
+        repository = self._repository
         repository.remove_replaced()
         searched = {path for path in repository.reader.frames.packs if not self._covers(pack_name(path))}
         manifests = [m for m in repository.manifests if self._covers(f"snapshots/{m.id}.json")]
         # Prune's partial snapshots go by what the whole ones tell, and imports would break a run of images.
         manifests.sort(key=lambda manifest: (manifest.is_partial, manifest.is_imported))
         with stopping_at_damage("`erase` cannot go on"):
-            samples = samples_of(repository, manifests, self._exclusions.chats)
+            phrases = sample_phrases(repository, manifests, self._exclusions.chats)
             self._replace_documents(manifests)
+            has_failed = bool(self._result.not_erased)
             self._replace_labels()
             repository.remove_replaced()
             repository.read_again()
-            is_clean = self._zero_unused_data()
+            is_zeroed = self._zero_unused_data()
             self._clear_caches()
-            tainted = self._search(samples, set(repository.reader.frames.packs) - searched)
-        result.not_erased[:0] = result.findings.failures
-        if is_clean:
+            tainted = self._search(phrases, set(repository.reader.frames.packs) - searched)
+        if is_zeroed:
             state = repository.provenance.erasing
-            if result.findings.failures:
+            if has_failed:
                 tainted |= {erasure.id for erasure in self._exclusions.erasures}
             tainted |= state.tainted & (state.done - self._due)
-            new = replace(
-                state, done=state.done | self._due, unchecked=frozenset(), tainted=frozenset(tainted)
+            done = state.done | self._due
+            repository.provenance.note_erasing(
+                replace(state, done=done, unchecked=frozenset(), tainted=frozenset(tainted))
             )
-            repository.provenance.note_erasing(new)
-        return result
+        return self._result
 
     def _covers(self, name: str) -> bool:
+        """Say whether this run has to look at one of the repository's files."""
         return bool(self._due) or name in self._state.unchecked
 
     def _replace_documents(self, manifests: Sequence[Manifest]) -> None:
         context, repository, result = self._context, self._repository, self._result
-        with (
-            repository.writer(context.reserve) as writer,
-            closing(
-                SnapshotEraser(context, repository, writer, self._exclusions, self.values, self._folders)
-            ) as eraser,
-        ):
+        with repository.writer(context.reserve) as writer, ExitStack() as stack:
+            exclusions, secrets = self._exclusions, self.secrets
+            eraser = SnapshotEraser(context, repository, writer, exclusions, secrets, self._folders, result)
+            stack.callback(eraser.close)
             snapshots = []
             with context.progress.stage("Erasing", sum(map(_size, manifests))) as advance:
                 for manifest in manifests:
                     if replacement := eraser.erased(manifest):
                         snapshots.append(replacement)
                     advance(_size(manifest))
-            found = result.findings = eraser.findings
             in_journals = JournalEraser(
-                repository.reader, writer, self.values, found, self._exclusions, eraser.masked_file
+                repository.reader, writer, secrets, result, exclusions, eraser.masked_file
             )
             journals = list(self._rewritten_journals(in_journals))
             with context.progress.stage("Checking the replacements"):
@@ -158,21 +152,21 @@ class Sweep:
                     if (header := eraser.erased(journal)) != journal.header:
                         yield journal.document, records.encode(header)
                 except CannotUnpack as error:
-                    self._result.findings.failures[f"Undo journal {journal.id}: {error}."] = None
+                    self._result.fail(f"Undo journal {journal.id}: {error}.")
 
     def _edited_images(self, manifests: Sequence[Manifest]) -> Iterator[Blob]:
         """Yield the old images whose page hashes are in the cache, which are each app's newest."""
         taken = (manifest for manifest in manifests if not (manifest.is_imported or manifest.is_partial))
         newest = {(m.host.id, tool): record for m in taken for tool, record in m.tools.items()}
         for (_, tool), record in newest.items():
-            edited = self._result.findings.edited
+            edited = self._result.edited
             yield from (e.blob for e in self._repository.files(record) if (tool, e.root, e.path) in edited)
 
     def _replace_labels(self) -> None:
-        chats = self._result.findings.chats
+        chats = self._result.chats
         for path, fields in self._repository.documents("labels"):
             kept = [edit for edit in fields["chats"] if (edit["tool"], edit["id"]) not in chats]
-            kept = jsontext.loads(self.values.record(jsontext.dumps(kept)))
+            kept = jsontext.loads(self.secrets.record(jsontext.dumps(kept)))
             if kept != fields["chats"]:
                 self._write_replacement("labels", path.stem, fields | {"chats": kept})
 
@@ -198,44 +192,40 @@ class Sweep:
         repository.read_again()
         frames = repository.reader.frames
         copies = (copy for frame in frames.by_id for copy in frames.copies(frame))
-        left = {
-            copy.pack for copy in copies if copy.filled_size > usage.size(copy.id)
-        } | frames.broken_packs.keys()
-        why = (
-            "The disk is too full: free some space" if freed.needs_space else "See `chatbak verify`, mend it"
+        left = {copy.pack for copy in copies if copy.filled_size > usage.size(copy.id)}
+        left |= frames.broken_packs.keys()
+        step = (
+            "The disk is too full: free some space"
+            if freed.needs_space
+            else "See `chatbak verify`, repair it"
         )
-        self._result.not_erased += (
-            f"{path} could not be rewritten. {why}, and run `chatbak erase` again." for path in sorted(left)
-        )
+        for path in sorted(left):
+            self._result.fail(f"{path} could not be rewritten. {step}, and run `chatbak erase` again.")
         return not left
 
     def _clear_caches(self) -> None:
         """Delete every cache that has text. That of `secrets` has none, but it has the paths of chats."""
-        cache, found = self._context.cache_path, self._result.findings
+        cache, found = self._context.cache_path, self._result
         if not (self._due or self._result.snapshots):
             return
         for path in (path for name in _CACHES for path in (cache / name).rglob("*")):
             if path.is_file() and (found.chats or not path.name.startswith(_SECRETS_CACHE)):
                 durable.remove(path)
 
-    def _search(self, samples: set[bytes], packs: set[Path]) -> set[str]:
+    def _search(self, phrases: dict[bytes, ChatKey], packs: set[Path]) -> set[str]:
         """Name what still holds erased text, and return the digests of those files."""
-        search, result = Search(self._repository, self.values, samples), self._result
-        with self._context.progress.stage(
-            "Checking that it is gone", sum(p.stat().st_size for p in packs)
-        ) as advance:
-            search.run(sorted(packs), advance)
-        holders = search.holders
+        search, result = FinalSearch(self._repository, self.secrets, phrases.keys()), self._result
+        size = sum(pack.stat().st_size for pack in packs)
+        with self._context.progress.stage("Searching for what is left", size) as advance:
+            holders = search.run(sorted(packs), advance)
         if earlier := self._state.tainted:
-            holders += (holder for holder in holders_in(self._repository) if holder.blob.digest in earlier)
-        names = sorted({holder.name for holder in holders})
-        result.not_erased += (f"{name} still holds some of the text." for name in names)
-        result.not_erased += (
-            f"{path} is damaged, so it cannot be checked." for path in sorted(search.unreadable)
-        )
-        result.findings.warnings += (
-            f"{key} has some of the same words, and was not erased." for key in sorted(search.quoting)
-        )
+            holders += (text for text in stored_texts(self._repository) if text.blob.digest in earlier)
+        result.fail(*sorted(f"{holder.name} still holds some of the text." for holder in holders))
+        result.fail(*(f"{path} is damaged, so it cannot be checked." for path in sorted(search.unreadable)))
+        for key in sorted(search.quoting):
+            result.warnings.append(f"{key} has some of the same words, and was not erased.")
+        if result.chats:
+            result.checked = describe_phrases(phrases, result.chats)
         return {holder.blob.digest for holder in holders}
 
 

@@ -96,6 +96,10 @@ class History:
         """The ignored projects, and the erased chats and secrets."""
         return Withheld.of(self.context, self._repository) if self._withheld is None else self._withheld
 
+    def with_nothing_withheld(self) -> "History":
+        """Return the same snapshots with the ignored and erased chats shown."""
+        return History(self.context, self._repository, Withheld())
+
     def every_version(self, tool: str) -> Iterator[Chat]:
         """Yield a tool's chats from each of this host's snapshots, oldest first, hidden or not."""
         for manifest in self.manifests:

@@ -135,7 +135,7 @@ class Survey:
         withheld = self.withheld
         self.all_chats[app.name] = chats
         hidden = withheld.hidden_in(app.name, chats)
-        withheld.ledger.note(app.name, (chat for chat in chats if chat.id in hidden))
+        withheld.left_out.note(app.name, (chat for chat in chats if chat.id in hidden))
         if withheld.secrets:
             chats = [replace(chat, title=withheld.masked_text(chat.title)) for chat in chats]
         self.inventory.add(app.name, (tree.record() for tree in trees), chats, hidden)

@@ -12,7 +12,7 @@ from backup_tool.toolkit.fields import objects_at, text_at
 PATH = re.compile(r"^tmp/[^/]+/checkpoint-[^/]*\.json$")
 
 
-class Share(Enum):
+class CheckpointShare(Enum):
     """How much of a checkpoint was said in the chats that go."""
 
     ALL = auto()
@@ -25,15 +25,15 @@ def turn_mark(text: str) -> int:
     return digest("turn", "".join(text.split()))
 
 
-def share_of(data: bytes, said: Container[int]) -> Share:
+def share_of(data: bytes, said: Container[int]) -> CheckpointShare:
     """Judge a checkpoint by the `turn_mark`s of those chats. A prompt alone could have been typed in any."""
     turns = list(_turns(data))
     if turns and all(turn_mark(text) in said for text in turns):
-        return Share.ALL
+        return CheckpointShare.ALL
     for pair in pairwise(turns):
         if len("".join(pair)) >= SHORTEST_PROMPT and all(turn_mark(text) in said for text in pair):
-            return Share.SOME
-    return Share.NONE
+            return CheckpointShare.SOME
+    return CheckpointShare.NONE
 
 
 def _turns(data: bytes) -> Iterator[str]:

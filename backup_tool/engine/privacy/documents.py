@@ -27,17 +27,18 @@ def is_message(data: bytes) -> bool:
 def without_entries(data: bytes, owners: Owners) -> bytes | None:
     """Return a document less the entries that go. None means that all of it goes.
 
-    So does broken JSON that names one of the chats, since nobody can tell where its entry ends.
+    Broken JSON that names one of the chats goes whole, since nobody can tell where that entry ends.
     """
     if not looks_like_json(data):
         text = data.decode("latin-1")
         if not _BASE64.fullmatch(text):
             return _split_message(data, owners)[0] if is_message(data) else data
-        return data if (kept := _sifted(text, owners)) is text else str(kept).encode()
+        kept = _without(text, owners)
+        return data if kept is text else str(kept).encode()
     try:
         value = _parsed(data)
         whose = owners.of_fields(value) if isinstance(value, dict) else Whose.UNKNOWN
-        kept = _sifted(value, owners) if whose is Whose.UNKNOWN else value
+        kept = _without(value, owners) if whose is Whose.UNKNOWN else value
     except (ValueError, RecursionError):
         return None if owners.are_named_in(data) else data
     if whose is Whose.GOES:
@@ -50,7 +51,7 @@ def with_entries_of(current: bytes, data: bytes | None, owners: Owners) -> bytes
 
     `data` is None for a document that is to be removed. Where the two cannot be joined, `current` wins.
     """
-    rest = data and without_entries(data, owners)
+    rest = without_entries(data, owners) if data else data
     current_rest = without_entries(current, owners)
     if current_rest == current:
         return rest
@@ -58,11 +59,11 @@ def with_entries_of(current: bytes, data: bytes | None, owners: Owners) -> bytes
         return current
     if looks_like_json(current):
         try:
-            return jsontext.dumps(_grafted(_parsed(rest) if rest else None, _parsed(current), owners))
+            return jsontext.dumps(_joined(_parsed(rest) if rest else None, _parsed(current), owners))
         except (ValueError, RecursionError):
             return current
     if _BASE64.fullmatch(text := current.decode("latin-1")):
-        return str(_grafted((rest or b"").decode("latin-1"), text, owners)).encode()
+        return str(_joined((rest or b"").decode("latin-1"), text, owners)).encode()
     return (rest or b"") + _split_message(current, owners)[1]
 
 
@@ -70,25 +71,27 @@ def _parsed(data: bytes) -> Any:
     return jsontext.loads_exactly(data.decode("utf-8", "replace").encode())
 
 
-def _sifted(value: Any, owners: Owners) -> Any:
+def _without(value: Any, owners: Owners) -> Any:
     """Return a JSON value less the entries that go: the very same object if it has none."""
     if isinstance(value, dict):
         members = {}
         for name, member in value.items():
             if (whose := _whose_member(name, member, owners)) is not Whose.GOES:
-                members[name] = member if whose is Whose.STAYS else _sifted(member, owners)
+                members[name] = member if whose is Whose.STAYS else _without(member, owners)
         is_same = len(members) == len(value) and all(members[name] is value[name] for name in value)
         return value if is_same else members
     if isinstance(value, list):
-        judged = ((entry, owners.of_entry(entry)) for entry in value)
-        entries = [e if w is Whose.STAYS else _sifted(e, owners) for e, w in judged if w is not Whose.GOES]
+        entries = []
+        for entry in value:
+            if (whose := owners.of_entry(entry)) is not Whose.GOES:
+                entries.append(entry if whose is Whose.STAYS else _without(entry, owners))
         is_same = len(entries) == len(value) and all(a is b for a, b in zip(entries, value, strict=True))
         return value if is_same else entries
     if isinstance(value, str) and value[:1] in ("{", "["):
         data = value.encode("utf-8", "backslashreplace")
         kept = without_entries(data, owners)
         return value if kept is data else (kept or b"").decode()
-    if isinstance(value, str) and (message := _unwrapped(value)):
+    if isinstance(value, str) and (message := _message_in_base64(value)):
         kept, taken = _split_message(message, owners)
         return base64.b64encode(kept).decode() if taken else value
     return value
@@ -101,9 +104,9 @@ def _whose_member(name: str, member: Any, owners: Owners) -> Whose:
     return Whose.GOES if whose is Whose.UNKNOWN and name in owners.projects else whose
 
 
-def _grafted(target: Any, current: Any, owners: Owners) -> Any:
-    """Return a sifted JSON value with the entries that go added to it from `current`."""
-    rest = _sifted(current, owners)
+def _joined(target: Any, current: Any, owners: Owners) -> Any:
+    """Return a JSON value that lacks the entries that go, with those of `current` added to it."""
+    rest = _without(current, owners)
     if rest is current:
         return target
     if target is None and isinstance(current, dict):  # it keeps what describes it, such as its version
@@ -118,22 +121,22 @@ def _grafted(target: Any, current: Any, owners: Owners) -> Any:
             if name not in rest:
                 members[name] = member
             elif rest[name] is not member:
-                members[name] = _grafted(target.get(name), member, owners)
+                members[name] = _joined(target.get(name), member, owners)
         return members
     if isinstance(current, list):
-        return _grafted_list(list(target), current, owners)
-    if message := _unwrapped(current):
-        return base64.b64encode(_unwrapped(target) + _split_message(message, owners)[1]).decode()
-    texts = (text.encode("utf-8", "backslashreplace") for text in (current, target))
-    return (with_entries_of(next(texts), next(texts), owners) or b"").decode()
+        return _joined_list(list(target), current, owners)
+    if message := _message_in_base64(current):
+        return base64.b64encode(_message_in_base64(target) + _split_message(message, owners)[1]).decode()
+    now, other = (text.encode("utf-8", "backslashreplace") for text in (current, target))
+    return (with_entries_of(now, other, owners) or b"").decode()
 
 
-def _grafted_list(entries: list[Any], current: list[Any], owners: Owners) -> list[Any]:
+def _joined_list(entries: list[Any], current: list[Any], owners: Owners) -> list[Any]:
     for position, entry in enumerate(current):
         whose = owners.of_entry(entry)
         if whose is Whose.GOES:
             entries.insert(position, entry)
-        elif whose is Whose.UNKNOWN and (rest := _sifted(entry, owners)) is not entry:
+        elif whose is Whose.UNKNOWN and (rest := _without(entry, owners)) is not entry:
             if rest in entries:
                 entries[entries.index(rest)] = entry
             else:
@@ -141,7 +144,7 @@ def _grafted_list(entries: list[Any], current: list[Any], owners: Owners) -> lis
     return entries
 
 
-def _unwrapped(text: str) -> bytes:
+def _message_in_base64(text: str) -> bytes:
     """Return the protobuf message of which a text is the base64, or nothing if it is none."""
     try:
         data = base64.b64decode(text) if _BASE64.fullmatch(text) else b""

@@ -1,4 +1,4 @@
-"""How far a repository's erasures have been carried out. `Provenance` stores it."""
+"""Tells how far a repository's erasures have been carried out, from what `Provenance` stores."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -10,13 +10,10 @@ UNFINISHED = "An erasure was interrupted, or was begun on another machine. Run `
 TAINTED = "Some erased text is still in the repository. `chatbak erase` names the files."
 
 
-def pending_ids(repository: Repository) -> set[str]:
-    """Return the ids of the erasures that have not been applied to all that is here."""
-    return set(repository.document_names(FOLDER)) - repository.provenance.erasing.done
-
-
 def is_unfinished(repository: Repository) -> bool:
-    return bool(pending_ids(repository) or repository.provenance.erasing.unchecked)
+    """Say whether some erasure has not been applied to all that is here."""
+    erasing = repository.provenance.erasing
+    return bool(set(repository.document_names(FOLDER)) - erasing.done or erasing.unchecked)
 
 
 def retired_files(repository: Repository) -> set[str]:

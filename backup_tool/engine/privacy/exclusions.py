@@ -1,8 +1,8 @@
-"""The record of what the user has erased. It names chats by their ids, and all else by hashes."""
+"""Records what the user has erased. The record names chats by their ids, and all else by hashes."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -10,6 +10,7 @@ from blake3 import blake3
 
 from backup_tool.model.chat import ChatKey
 from backup_tool.repo.repository import Repository, new_id
+from backup_tool.system import records
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant, to_iso
 
@@ -17,8 +18,8 @@ FOLDER = "erasures"
 _START, _SHORTEST_WITH_START = 4, 24
 
 
-class Piece(NamedTuple):
-    """Enough to recognise a secret, or one line of a private key, without telling it."""
+class SecretPiece(NamedTuple):
+    """Recognises a secret, or one line of a private key, without revealing it."""
 
     start: str
     """Its first four bytes in hex, which its preview showed too. Empty for a short one."""
@@ -27,12 +28,12 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ErasedSecret:
+class HashedSecret:
     """A secret that is to be masked wherever it turns up."""
 
     id: str
-    """As `secrets` listed it."""
-    pieces: tuple[Piece, ...]
+    """The id under which `secrets` listed it."""
+    pieces: tuple[SecretPiece, ...]
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Erasure:
     created: int
     host: str
     chats: tuple[ChatKey, ...] = ()
-    secrets: tuple[ErasedSecret, ...] = ()
+    secrets: tuple[HashedSecret, ...] = ()
     projects: tuple[str, ...] = ()
     """`Projects.digests`. They count only in the snapshots that were taken before the erasure."""
     moved_out: tuple[ChatKey, ...] = ()
@@ -55,15 +56,13 @@ class Erasure:
     ) -> Self:
         """Make a record from chats, from the values of secrets by their ids, and from digests of folders."""
         salted = cls(new_id(), now, host)
-        hidden = tuple(ErasedSecret(name, tuple(salted._pieces(value))) for name, value in secrets.items())
+        hidden = tuple(HashedSecret(name, tuple(salted._pieces(value))) for name, value in secrets.items())
         return cls(salted.id, now, host, tuple(sorted(chats)), hidden, tuple(sorted(projects)))
 
     @classmethod
     def from_json(cls, name: str, fields: Json) -> Self:
         chats = tuple(ChatKey(chat["tool"], chat["id"]) for chat in fields["chats"])
-        secrets = tuple(
-            ErasedSecret(s["id"], tuple(map(Piece._make, s["pieces"]))) for s in fields["secrets"]
-        )
+        secrets = records.decode(tuple[HashedSecret, ...], fields["secrets"])
         created = parse_instant(fields["created"]) or 0
         moved_out = tuple(ChatKey(chat["tool"], chat["id"]) for chat in fields.get("moved_out", ()))
         return cls(name, created, fields["host"], chats, secrets, tuple(fields["projects"]), moved_out)
@@ -73,7 +72,7 @@ class Erasure:
             "created": to_iso(self.created),
             "host": self.host,
             "chats": [key._asdict() for key in self.chats],
-            "secrets": list(map(asdict, self.secrets)),
+            "secrets": records.encode(self.secrets),
             "projects": self.projects,
             "moved_out": [key._asdict() for key in self.moved_out],
         }
@@ -85,20 +84,23 @@ class Erasure:
     def _key(self) -> bytes:
         return blake3(self.id.encode(), derive_key_context="chatbak erasure 1").digest()
 
-    def _pieces(self, value: bytes) -> Iterator[Piece]:
+    def _pieces(self, value: bytes) -> Iterator[SecretPiece]:
         lines = [line for line in value.split(b"\n") if len(line) >= _SHORTEST_WITH_START]
         for line in lines:
-            yield Piece(line[:_START].hex(), len(line), self.hash_of(line))
+            yield SecretPiece(line[:_START].hex(), len(line), self.hash_of(line))
         if not lines:
-            yield Piece("", len(value), self.hash_of(value))
+            yield SecretPiece("", len(value), self.hash_of(value))
 
 
 class Exclusions:
     """Every erasure that a repository knows of, whichever machine made it. It is false if there is none."""
 
-    def __init__(self, repository: Repository | None) -> None:
-        documents = repository.documents(FOLDER) if repository else ()
-        self.erasures = [Erasure.from_json(path.stem, fields) for path, fields in documents]
+    def __init__(self, repository: Repository | None, erasures: Iterable[Erasure] = ()) -> None:
+        self.erasures = list(erasures)
+        if repository:
+            self.erasures += (
+                Erasure.from_json(path.stem, fields) for path, fields in repository.documents(FOLDER)
+            )
 
     def __bool__(self) -> bool:
         return bool(self.erasures)
@@ -151,23 +153,17 @@ class Exclusions:
             digest for erasure in self.erasures if taken <= erasure.created for digest in erasure.projects
         }
 
-    def only(self, erasures: Iterable[Erasure]) -> "Exclusions":
-        """Return a record with just these erasures."""
-        some = Exclusions(None)
-        some.erasures = list(erasures)
-        return some
-
     def record(self, repository: Repository, erasure: Erasure) -> None:
         repository.write_document(FOLDER, erasure.id, erasure.to_json())
         self.erasures.append(erasure)
 
 
-def _candidates(plain: bytes, pieces: Sequence[Piece]) -> Iterator[bytes]:
+def _candidates(plain: bytes, pieces: Sequence[SecretPiece]) -> Iterator[bytes]:
     for start, length in {(bytes.fromhex(piece.start), piece.length) for piece in pieces if piece.start}:
         position = -1
         while (position := plain.find(start, position + 1)) >= 0:
             yield plain[position : position + length]
     if not all(piece.start for piece in pieces):
-        from backup_tool.system.secret_scanner import find_secrets
+        from backup_tool.system.secret_scanner import find_secrets  # slow to import
 
         yield from (match.value for match in find_secrets(plain))

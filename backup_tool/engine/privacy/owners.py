@@ -1,7 +1,9 @@
 """Tells whose a file, a row or a list's entry is, from the ids and the folders that it names."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
@@ -18,26 +20,24 @@ _SEPARATORS = re.compile(r"[/\\:.]")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _WORD = re.compile(r"[\w-]+", re.ASCII)
 _PATH = re.compile(r'"((?:/|[A-Za-z]:\\|file:)[^"\n]{1,4096})')
-_PROJECT_FIELDS = {
-    "project",
-    "cwd",
-    "workspace",
-    "directory",
-    "workspacedirectory",
-    "cwdontaskinitialization",
-}
+_PROJECT_FIELD = re.compile("project|cwd|cwdontaskinitialization|workspace|workspacedirectory|directory")
 _PROMPT_FIELDS = ("text", "display", "textDescription", "message", "prompt", "inputText")
+_TORN_PROMPT = re.compile(
+    rb'"(?:%b)"\s*:\s*"((?:[^"\\]|\\u\w{4}|\\[^u]){1,999})' % "|".join(_PROMPT_FIELDS).encode()
+)
+_PROMPT_STARTS = (SHORTEST_PROMPT, 24, 48, 96)
+"""A prompt that was cut off is known by the longest of these starts that is left of it."""
 
 
 class Whose(Enum):
-    """What becomes of a record."""
+    """Whether a record is of a chat that goes, of one that stays, or does not say."""
 
     GOES = auto()
     STAYS = auto()
     UNKNOWN = auto()
 
 
-class Link(Enum):
+class _Link(Enum):
     """How a field ties its record to a chat. The first kind that names a chat decides."""
 
     OWN_ID = auto()
@@ -48,14 +48,14 @@ class Link(Enum):
 
 @dataclass
 class Owners:
-    """The chats that go, and those that stay. A record that names both kinds alike stays."""
+    """Judges records by the ids of the chats that go and stay. One that names both kinds alike stays."""
 
     going: set[str]
     staying: set[str]
     projects: Projects = field(default_factory=Projects)
     """The projects that go whole."""
     prompts: set[int] = field(default_factory=set)
-    """The `digest` of each prompt that goes, for the histories that record no id."""
+    """For the histories that record no id: the `prompt_marks` that only the chats that go have."""
 
     def of_ids(self, ids: Iterable[str]) -> Whose:
         whose = Whose.UNKNOWN
@@ -87,14 +87,14 @@ class Owners:
 
     def of_fields(self, fields: Mapping[str, object]) -> Whose:
         """Judge a JSON object or a row, by fields such as `sessionId` and `cwd`."""
-        named: dict[Link, list[str]] = {}
+        named: dict[_Link, list[str]] = {}
         for name, value in fields.items():
             if isinstance(value, str) and len(value) <= LONGEST_NAME and (link := link_of(name)):
                 named.setdefault(link, []).append(value)
-        for link in (Link.OWN_ID, Link.CHAT_ID, Link.PARENT_ID):
+        for link in (_Link.OWN_ID, _Link.CHAT_ID, _Link.PARENT_ID):
             if link in named and (whose := self.of_ids(named[link])) is not Whose.UNKNOWN:
                 return whose
-        if any(place in self.projects for place in named.get(Link.PROJECT, ())):
+        if any(place in self.projects for place in named.get(_Link.PROJECT, ())):
             return Whose.GOES
         return Whose.UNKNOWN
 
@@ -110,6 +110,19 @@ class Owners:
             if is_theirs and not self._was_typed_elsewhere(entry):
                 return Whose.GOES
         return whose
+
+    def of_torn_record(self, data: bytes) -> Whose:
+        """Judge a part of a line by the chats that it names, or else by how its prompt starts."""
+        if self.others_are_named_in(data):
+            return Whose.STAYS
+        if self.are_named_in(data):
+            return Whose.GOES
+        for prompt in _TORN_PROMPT.findall(data):
+            with suppress(ValueError):
+                text = json.loads('"' + prompt.decode("utf-8", "ignore") + '"', strict=False)
+                if not self.prompts.isdisjoint(_start_marks(text.strip())[-1:]):
+                    return Whose.GOES
+        return Whose.UNKNOWN
 
     def are_named_in(self, data: bytes) -> bool:
         """Say whether bytes that cannot be parsed name a chat or a project that goes."""
@@ -133,16 +146,22 @@ class Owners:
 
 
 @lru_cache(4096)
-def link_of(field_name: str) -> Link | None:
+def link_of(field_name: str) -> _Link | None:
     """Return how a field or a column of this name can tie its record to a chat."""
     name = field_name.lower().replace("_", "")
-    if name in _PROJECT_FIELDS:
-        return Link.PROJECT
+    if _PROJECT_FIELD.fullmatch(name):
+        return _Link.PROJECT
     if not name.endswith("id") or re.search("fork|source|last|selected|active|current|focused", name):
-        return None  # the latter point at a chat from a record that is not part of it
+        return None  # a field such as `forkedFromId` points at a chat from a record that is not part of it
     if name == "id":
-        return Link.OWN_ID
-    return Link.PARENT_ID if "parent" in name or "root" in name else Link.CHAT_ID
+        return _Link.OWN_ID
+    return _Link.PARENT_ID if "parent" in name or "root" in name else _Link.CHAT_ID
+
+
+def names_any(blocks: Iterable[bytes], ids: Iterable[str]) -> bool:
+    """Say whether any of these ids occurs anywhere in some bytes."""
+    names = [each.encode("utf-8", "surrogatepass") for each in ids]
+    return bool(names) and any(name in block for block in blocks for name in names)
 
 
 def digest(*parts: str) -> int:
@@ -153,6 +172,16 @@ def digest(*parts: str) -> int:
 def place_mark(project: str | None) -> int:
     """Return the number that notes, among the prompts, a project in which they were typed."""
     return digest("typed in", (project or "").casefold())
+
+
+def prompt_marks(prompt: str) -> list[int]:
+    """Return the numbers by which a prompt is known again, whole or cut off. A short one has none."""
+    text = prompt.strip()
+    return [digest(text), *_start_marks(text)] if len(text) >= SHORTEST_PROMPT else []
+
+
+def _start_marks(text: str) -> list[int]:
+    return [digest("start", text[:length]) for length in _PROMPT_STARTS if length <= len(text)]
 
 
 def _has_chat_id(entry: Mapping[str, object]) -> bool:

@@ -1,16 +1,15 @@
-"""Project folders: whether a chat is in one of them, and the names that apps file a project under."""
+"""Tells whether a chat is in one of some project folders, and which other chats depend on it."""
 
 import base64
 import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import accumulate
 
 from backup_tool.model.chat import Chat
-from backup_tool.model.relocation import is_uri, is_windows_path, names_in
-from backup_tool.toolkit import vscode
+from backup_tool.model.places import is_uri, is_windows_path, names_in, uri_to_project
 
 
 class Projects:
@@ -38,7 +37,8 @@ class Projects:
         return self._verdicts[place]
 
     def _digests_up_to(self, place: str) -> list[str]:
-        path = unicodedata.normalize("NFC", vscode.uri_to_project(place) if is_uri(place) else place)
+        """Return the digest of each folder on the way to a place, and last its own."""
+        path = unicodedata.normalize("NFC", uri_to_project(place) if is_uri(place) else place)
         if self.any_case or is_windows_path(path):
             path = path.casefold()
         names = ["" if path.startswith("/") else ".", *names_in(path)]
@@ -57,6 +57,16 @@ def with_subagents(chats: Iterable[Chat], ids: Collection[str], projects: Projec
     for chat_id in waiting:  # grows as it goes
         waiting += helpers.pop(chat_id, ())
     return set(waiting)
+
+
+def needed_by_others(chats: Collection[Chat], going: Collection[str]) -> Iterator[tuple[Chat, Chat]]:
+    """Yield each chat that cannot go, with the chat that stays and needs its messages."""
+    candidates = {chat.id: chat for chat in chats if chat.id in going}
+    staying = [chat for chat in chats if chat.id not in going]
+    for chat in staying:  # grows as it goes
+        for chat_id in sorted(candidates.keys() & chat.needs):
+            staying.append(candidates.pop(chat_id))
+            yield staying[-1], chat
 
 
 def without_links(folder: str) -> str:

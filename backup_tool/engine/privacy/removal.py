@@ -1,4 +1,4 @@
-"""The one way to take chats out of an app's stores, whether those are on disk or in a snapshot.
+"""Takes chats out of an app's stores, whether those are on disk or in a snapshot.
 
 It knows no app. A file or a row goes if it names one of the chats, if it is in a folder of a project that
 goes, or if the app says that only those chats use it. What many chats share is edited entry by entry.
@@ -13,17 +13,18 @@ from typing import BinaryIO
 
 from backup_tool.engine.privacy import checkpoints
 from backup_tool.engine.privacy.owners import Owners, Whose, digest
-from backup_tool.engine.privacy.projects import Projects, folder_names_for, with_subagents
+from backup_tool.engine.privacy.projects import Projects, folder_names_for, needed_by_others, with_subagents
 from backup_tool.engine.privacy.shared_files import SharedFile
 from backup_tool.engine.privacy.shared_rows import SharedRows
+from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, Store
+from backup_tool.model.places import uri_to_project
 from backup_tool.model.stores import Database
 from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
-from backup_tool.toolkit import vscode
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.prompt_history import HISTORY
 
@@ -34,7 +35,7 @@ _NOTES = re.compile(r"(?:^|/)(?:agent-)?memor(?:y|ies)/.*\.md$")
 
 
 class Removal:
-    """What it takes to rid one view of some chats.
+    """Decides which of a view's files and rows go with some chats.
 
     `chats` are all that the view holds, and `ids` are those that go, with their subagents. An id need not
     be among `chats`: a prompt history outlives a chat, and another app's chat can leave a copy here.
@@ -56,20 +57,23 @@ class Removal:
     ) -> None:
         self._app, self._view, self._uses = app, view, uses or Uses()
         self._projects = projects or Projects()
-        self.limits: list[str] = []
-        """What the app's format does not allow, in sentences for the user."""
         self._folders = self._project_folders(chats, set(ids))
         # A chat that has not recorded its project yet is known by the folder that it is in.
         chats = [chat if chat.project else self._placed(chat) for chat in chats]
         spared = set(moved_out).difference(ids)
-        going = self._unless_needed(with_subagents(chats, ids, self._projects) - spared, chats)
+        going = with_subagents(chats, ids, self._projects) - spared
+        needs = list(needed_by_others(chats, going))
+        going -= {needed.id for needed, _ in needs}
+        self.limits = [
+            f"{a.key} stays, since {b.key} goes on from it and needs its messages." for a, b in needs
+        ]
+        """What the app's format does not allow, in sentences for the user."""
         self.going = [chat for chat in chats if chat.id in going]
         self.staying = [chat for chat in chats if chat.id not in going]
         if may_read:
             self._uses.learn(app, view, self.going, self.staying)
-        self.owners = Owners(
-            going, spared.union(chat.id for chat in self.staying), self._projects, self._uses.prompts
-        )
+        prompts = self._uses.going_texts - self._uses.staying_prompts
+        self.owners = Owners(going, spared.union(chat.id for chat in self.staying), self._projects, prompts)
         self.owners.learn_other_ids(path for tree in view for path in tree.files)
         self.rows = SharedRows(self.owners, self._uses.going, self._uses.staying)
         """Edits each database for which `is_shared` holds."""
@@ -110,6 +114,16 @@ class Removal:
         """Return what edits a file for which `is_shared` holds, unless it is a database."""
         return SharedFile(store.path, stream, self.owners)
 
+    def without_chats(self, store: Store, stream: BinaryIO) -> BinaryIO | None:
+        """Return an open plain file itself, or a temporary copy less the chats, or None if all of it goes."""
+        if self.drops(store):
+            return None
+        file = self.shared_file(store, stream)
+        if not (self.is_shared(store) and file.holds_any()):
+            return stream
+        rest = file.rest()
+        return None if rest is None else spooled(rest)
+
     def starts_in_a_project(self, store: Store, stream: BinaryIO) -> bool:
         """Say, with no reader, whether a file looks like the transcript of a chat in one of the projects."""
         stream.seek(0)
@@ -149,18 +163,6 @@ class Removal:
         self._uses.going.update(digest(*folder) for folder in found)
         return found
 
-    def _unless_needed(self, going: set[str], chats: Sequence[Chat]) -> set[str]:
-        by_id = {chat.id: chat for chat in chats}
-        waiting = [chat for chat in chats if chat.id not in going]
-        for chat in waiting:  # grows as it goes
-            for needed in sorted(going.intersection(chat.needs, by_id)):
-                going.remove(needed)
-                waiting.append(by_id[needed])
-                self.limits.append(
-                    f"{by_id[needed].key} stays, since {chat.key} goes on from it and needs its messages."
-                )
-        return going
-
     def _pastes(self, tree: Tree) -> Iterator[Store]:
         """Yield the files with long pasted texts that only those lines of a prompt history name."""
         by_name = {path.rpartition("/")[2].partition(".")[0]: path for path in tree.under("paste-cache")}
@@ -188,12 +190,12 @@ class Removal:
 
     def _checkpoints(self, tree: Tree) -> Iterator[Store]:
         """Yield the saved copies of those chats, and name the ones in which another chat went on."""
-        for path in filter(checkpoints.PATH.match, tree.files) if self._uses.prompts else ():
-            if not self.drops(tree.store(path)):
-                share = checkpoints.share_of(tree.small_file(path), self._uses.prompts)
-                if share is checkpoints.Share.ALL:
+        for path in filter(checkpoints.PATH.match, tree.files):
+            if self._uses.going_texts and not self.drops(tree.store(path)):
+                share = checkpoints.share_of(tree.small_file(path), self._uses.going_texts)
+                if share is checkpoints.CheckpointShare.ALL:
                     yield tree.store(path)
-                elif share is checkpoints.Share.SOME:
+                elif share is checkpoints.CheckpointShare.SOME:
                     self.limits.append(f"{tree.root.path / path} stays, since it has other messages too.")
 
     def _note_inseparable(self) -> None:
@@ -213,4 +215,4 @@ def _project_named_in(tree: Tree, folder: str) -> str:
     if (marker := f"{folder}/.project_root") in tree.files:
         return jsontext.decode(tree.small_file(marker)).strip()
     workspace = tree.json_object(f"{folder}/workspace.json")
-    return vscode.uri_to_project(text_at(workspace, "folder") or text_at(workspace, "workspace"))
+    return uri_to_project(text_at(workspace, "folder") or text_at(workspace, "workspace"))

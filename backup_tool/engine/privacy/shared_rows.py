@@ -5,17 +5,16 @@ import re
 from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import cast
+from functools import cached_property
 
 import apsw
 
 from backup_tool.engine.privacy import documents
 from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose, digest, link_of
+from backup_tool.engine.secrets.stored_rows import RowPlace, place_of
 from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, quote, row_digest
 from backup_tool.sqlite.salvage import UNREADABLE
 
-Place = tuple[str, int | None]
-"""A table, and a rowid if it has any."""
 Rowids = list[int | None] | None
 
 _TABLES = """SELECT name, type FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
@@ -43,23 +42,24 @@ class SharedRows:
     used_by_going: Collection[int] = ()
     used_by_staying: Container[int] = ()
 
-    @property
-    def extent(self) -> object:
-        """A value that changes whenever more has become known of what goes."""
+    @cached_property
+    def criteria(self) -> object:
+        """A value that changes whenever something new has become known of what goes."""
         owners = self.owners
-        return frozenset(owners.going), len(owners.prompts), owners.projects.digests, len(self.used_by_going)
+        return (
+            frozenset(owners.going),
+            frozenset(owners.prompts),
+            owners.projects.digests,
+            len(self.used_by_going),
+        )
 
-    def take_out(self, connection: apsw.Connection) -> int:
-        """Delete those rows and their entries in lists. Return how many rows that changed."""
-        return len(self.take_out_among(connection, None))
-
-    def take_out_among(self, connection: apsw.Connection, places: set[Place] | None) -> list[Place]:
-        """Like `take_out`, but among rowids it looks only at `places`. Return those that changed."""
-        changed: list[Place] = []
+    def take_out(self, connection: apsw.Connection, places: set[RowPlace] | None = None) -> list[RowPlace]:
+        """Delete those rows and their entries in lists, among all or at `places`. Return what changed."""
+        changed: list[RowPlace] = []
         for table in _tables(connection):
             rowids = None if places is None else [rowid for name, rowid in places if name == table.name]
             for identity, rest in list(self._edits(table, rowids if table.has_rowid else None)):
-                changed.append((table.name, cast(int | None, identity.get(ROWID))))
+                changed.append(place_of(table, identity))
                 if rest is None:
                     table.delete(identity)
                 else:
@@ -70,11 +70,12 @@ class SharedRows:
 
     def rows_left_in(self, table: Table) -> Iterator[Row]:
         """Yield the rows as `take_out` would leave them, without writing."""
-        if not table.has_rowid:
-            by_key = {row_digest(identity): rest for identity, rest in self._edits(table)}
-            return filter(None, (by_key.get(row_digest(table.key_of(row)), row) for row in table.select()))
-        by_rowid = {identity[ROWID]: rest for identity, rest in self._edits(table)}
-        return filter(None, (by_rowid.get(row[ROWID], table.fit(row)) for row in table.numbered()))
+        edits = {row_digest(identity): rest for identity, rest in self._edits(table)}
+        is_numbered = table.has_rowid or not table.unique_columns
+        for row in table.numbered() if is_numbered else table.select():
+            identity = {ROWID: row[ROWID]} if is_numbered else table.key_of(row)
+            if rest := edits.get(row_digest(identity), table.fit(row)):
+                yield rest
 
     def are_in(self, connection: apsw.Connection) -> bool:
         return any(next(self._edits(table), None) for table in _tables(connection))
@@ -90,19 +91,22 @@ class SharedRows:
     def carry_over(self, current: apsw.Connection, target: apsw.Connection, *, is_corrupt: bool) -> None:
         """Make those chats in `target` what they are in `current`. From a corrupt one, only add to them."""
         # Blobs stay in `target`, as a chat that only it has may use them too.
-        count = 0 if is_corrupt else SharedRows(self.owners).take_out(target)
+        is_changed = not is_corrupt and bool(SharedRows(self.owners).take_out(target))
+        tolerated = UNREADABLE if is_corrupt else ()
         for table in _tables(current):
             other = Table(target, table.name)
-            with suppress(*UNREADABLE if is_corrupt else ()):
-                for identity, rest in self._edits(table) if other.columns else ():
+            if not other.columns:
+                continue
+            with suppress(*tolerated):
+                for identity, rest in self._edits(table):
                     row = other.fit(table.get(identity) or {})
                     if rest is not None and table.unique_columns:
                         row = self.row_with_entries_of(row, other.get(table.key_of(row))) or row
                     other.insert(row, "REPLACE")
-                    count += 1
-                for row in self._used_by_both(table) if other.columns else ():
+                    is_changed = True
+                for row in self._used_by_both(table):
                     other.insert(other.fit(row), "IGNORE")
-        if count:
+        if is_changed:
             rebuild_indexes(target)
 
     def is_of_a_staying_chat(self, row: Row) -> bool:
@@ -129,7 +133,7 @@ class SharedRows:
         joined: dict[str, Cell] = dict(row or current)
         for name, cell in current.items():
             if isinstance(cell, bytes) and rest[name] != cell:
-                other = row and row.get(name)
+                other = row.get(name) if row else None
                 data = documents.with_entries_of(
                     cell, other if isinstance(other, bytes) else None, self.owners
                 )
@@ -149,7 +153,10 @@ class SharedRows:
                 yield identity, rest
 
     def _used_by_both(self, table: Table) -> Iterator[Row]:
-        for identity, fields in _names_in_rows(table, None) if self.used_by_going else ():
+        """Yield the rows that chats of both kinds use."""
+        if not self.used_by_going:
+            return
+        for identity, fields in _names_in_rows(table, None):
             mark = digest(table.name, *(fields[column] for column in sorted(table.unique_columns)))
             if mark in self.used_by_going and mark in self.used_by_staying:
                 yield from table.find(identity)

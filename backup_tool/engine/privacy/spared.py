@@ -7,10 +7,11 @@ from typing import BinaryIO
 
 import apsw
 
-from backup_tool.engine.privacy.originals import Originals, blocks_of, size_of
+from backup_tool.engine.privacy.originals import Originals
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.secret_rows import unmask_rows, unmasked_row
-from backup_tool.engine.privacy.uses import load_uses
+from backup_tool.engine.privacy.spool import blocks_of, size_of
+from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.secrets.encodings import CannotUnpack, plain_blocks
 from backup_tool.model.app import App
@@ -36,10 +37,10 @@ class Spared:
         """The secrets that belong in each file that is to be written."""
         if not withheld.has_chats_in(app.name):
             return
-        known = list(withheld.ledger.chats(app.name).values()) if live is None else live
+        known = list(withheld.left_out.chats(app.name).values()) if live is None else live
         newest = list({chat.id: chat for chat in stored}.values())
         gone = withheld.ids_in(app.name, newest) - {chat.id for chat in known}
-        ids, uses = withheld.ids_in(app.name, known) | gone, load_uses(withheld, app.name)
+        ids, uses = withheld.ids_in(app.name, known) | gone, Uses.load(withheld, app.name)
         self.removal = Removal(app, view, known, ids, withheld.projects, uses, may_read=live is not None)
         self.removal.keep_too(newest)
 
@@ -60,15 +61,14 @@ class Spared:
             rows = self.removal.rows.rows_left_in(table)
         return map(self.secrets.row, rows) if self.secrets else rows
 
-    def file_for_journal(self, store: Store, stream: BinaryIO) -> Iterable[bytes]:
-        """Return the blocks of a file less the withheld chats. A live tree masks its secrets already."""
-        if self.removal and self.removal.is_shared(store):
-            file = self.removal.shared_file(store, stream)
-            if file.holds_any():
-                return file.rest() or ()
-        return blocks_of(stream)
+    def file_for_journal(self, store: Store, stream: BinaryIO) -> Iterator[bytes]:
+        """Yield the blocks of a file less the withheld chats. A live tree masks its secrets already."""
+        if rest := self.removal.without_chats(store, stream) if self.removal else stream:
+            with rest:
+                yield from blocks_of(rest)
 
     def row_for_journal(self, row: Row) -> Row:
+        """Return a row less the withheld chats' entries, and with its secrets masked."""
         rest = row
         if self.removal and not self.removal.rows.is_of_a_staying_chat(row):
             rest = self.removal.rows.rest_of(row) or row
@@ -82,6 +82,7 @@ class Spared:
         return row
 
     def row_to_write(self, row: Row, current: Row | None) -> Row:
+        """Return a row with the secrets that the current one has in place of their masks."""
         return unmasked_row(row, current, self.secrets) if self.secrets and current else row
 
     def carry_over(
@@ -89,7 +90,8 @@ class Spared:
     ) -> None:
         """Give a database that is to replace `current` the withheld chats and secrets that it has."""
         if self.secrets and current:
-            with suppress(*UNREADABLE if is_corrupt else (), CannotUnpack):
+            tolerated = UNREADABLE if is_corrupt else ()
+            with suppress(*tolerated, CannotUnpack):
                 unmask_rows(current, target, self.secrets)
         if self.removal and self.removal.is_shared(store):
             if current:

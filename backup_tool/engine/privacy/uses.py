@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Self
 
 from backup_tool.engine.privacy.checkpoints import turn_mark
-from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest, place_mark
+from backup_tool.engine.privacy.owners import digest, place_mark, prompt_marks
 from backup_tool.engine.privacy.shared_rows import row_mark
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.empty_home import restore_into_empty_home
@@ -13,6 +14,7 @@ from backup_tool.errors import UnknownSchema, Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.changes import Change, PutDatabase, PutFile
 from backup_tool.model.chat import Chat
+from backup_tool.model.message import Message
 from backup_tool.model.view import File, View
 
 
@@ -24,17 +26,40 @@ class Uses:
     """
 
     going: set[int] = field(default_factory=set)
-    """Files, folders and rows."""
+    """The files, folders and rows of the chats that go."""
     staying: set[int] = field(default_factory=set)
-    prompts: set[int] = field(default_factory=set)
-    """Those that go, for prompt histories. Also each turn, for saved copies of a conversation."""
+    going_texts: set[int] = field(default_factory=set)
+    """Their prompts, for prompt histories, and their turns, for saved copies of a conversation."""
     examined: set[int] = field(default_factory=set)
     """Which question has been asked about which version of a chat."""
+    staying_prompts: set[int] = field(default_factory=set)
+
+    @classmethod
+    def load(cls, withheld: Withheld, tool: str) -> Self:
+        """Return what earlier snapshots learnt, as far as it holds under today's rules."""
+        rules, sets = withheld.left_out.digests(tool)
+        if not set(rules) <= set(withheld.rules):
+            return cls()
+        return cls(*sets) if rules == withheld.rules else cls(*sets).of_going_only()
+
+    def save(self, withheld: Withheld, tool: str) -> None:
+        withheld.left_out.save(tool, withheld.rules, list(vars(self).values()))
 
     def learn(self, app: App, view: View, going: Sequence[Chat], staying: Sequence[Chat]) -> None:
+        """Read those chats of a view that have not been read in this version."""
         if new := self._unexamined("going", going):
             self.going.update(_files_of(app, view, new), _rows_of(app, view, new))
-            self.prompts.update(_prompts_of(app, view, new))
+            self.going_texts.update(place_mark(chat.project) for chat in new)
+            for message in _turns_of(app, view, new):
+                self.going_texts.add(turn_mark(message.text))
+                if message.role == "user":
+                    self.going_texts.update(prompt_marks(message.text))
+        if self.going_texts:
+            # A remnant may be made from the very entries of a history that are to go.
+            whole = self._unexamined("prompts", (chat for chat in staying if not chat.remnant))
+            for message in _turns_of(app, view, whole):
+                if message.role == "user":
+                    self.staying_prompts.update(prompt_marks(message.text))
         if not self.going:
             return
         if new := self._unexamined("rows", staying):
@@ -42,9 +67,9 @@ class Uses:
         if new := self._unexamined("files", _neighbours(going, staying)):
             self.staying.update(_files_of(app, view, new))
 
-    def of_going_only(self) -> "Uses":
+    def of_going_only(self) -> Self:
         """Return a fresh start for when a chat that stayed goes too, since what it uses is no longer kept."""
-        return Uses(self.going, prompts=self.prompts)
+        return type(self)(self.going, going_texts=self.going_texts)
 
     def _unexamined(self, question: str, chats: Iterable[Chat]) -> list[Chat]:
         """Return the chats that have changed. One without a fingerprint may have, so it is among them."""
@@ -52,18 +77,6 @@ class Uses:
         new = [chat for mark, chat in marked.items() if mark not in self.examined or not chat.fingerprint]
         self.examined.update(marked)
         return new
-
-
-def load_uses(withheld: Withheld, tool: str) -> Uses:
-    """Return what earlier snapshots learnt, as far as it holds under today's rules."""
-    rules, sets = withheld.ledger.digests(tool)
-    if not sets or not set(rules) <= set(withheld.rules):
-        return Uses()
-    return Uses(*sets) if rules == withheld.rules else Uses(*sets).of_going_only()
-
-
-def save_uses(withheld: Withheld, tool: str, uses: Uses) -> None:
-    withheld.ledger.save(tool, withheld.rules, [uses.going, uses.staying, uses.prompts, uses.examined])
 
 
 def _files_of(app: App, view: View, chats: Sequence[Chat]) -> set[int]:
@@ -83,21 +96,15 @@ def _copies(change: Change) -> bool:
 
 
 def _rows_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
-    return (
-        row_mark(table, match)
-        for table, match in app.references.shared_rows(view, {chat.id for chat in chats})
-    )
+    rows = app.references.shared_rows(view, {chat.id for chat in chats})
+    return (row_mark(table, match) for table, match in rows)
 
 
-def _prompts_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:
+def _turns_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[Message]:
+    """Yield the prompts and replies that can be read."""
     for chat in chats:
-        yield place_mark(chat.project)
         with suppress(Unreadable):
-            for message in app.reader.messages(view, chat):
-                if message.role == "user" and len(text := message.text.strip()) >= SHORTEST_PROMPT:
-                    yield digest(text)
-                if message.role in ("user", "assistant"):
-                    yield turn_mark(message.text)
+            yield from (m for m in app.reader.messages(view, chat) if m.role in ("user", "assistant"))
 
 
 def _neighbours(going: Sequence[Chat], staying: Sequence[Chat]) -> list[Chat]:

@@ -1,8 +1,8 @@
-"""What the user keeps out of the backup: ignored projects, erased chats and erased secrets."""
+"""Gathers what the user keeps out of the backup: ignored projects, erased chats and erased secrets."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, BinaryIO, Self
 
 from xxhash import xxh3_64_hexdigest
@@ -10,16 +10,17 @@ from xxhash import xxh3_64_hexdigest
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
 from backup_tool.engine.privacy.exclusions import Exclusions
-from backup_tool.engine.privacy.ledger import NO_OUTLINE, Ledger
-from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
+from backup_tool.engine.privacy.left_out import NO_OUTLINE, LeftOutChats
+from backup_tool.engine.privacy.projects import Projects, needed_by_others, with_subagents, without_links
 from backup_tool.engine.views.catalogue import read_catalogue
 from backup_tool.model.app import App, Reading
-from backup_tool.model.chat import Chat, Message, ToolCall
+from backup_tool.model.chat import Chat
+from backup_tool.model.message import Message, ToolCall
 from backup_tool.model.view import View
 from backup_tool.repo.repository import Repository
 
 if TYPE_CHECKING:
-    from backup_tool.engine.privacy.erased_values import ErasedValues
+    from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 
 
 @dataclass
@@ -28,20 +29,21 @@ class Withheld:
 
     projects: Projects = field(default_factory=Projects)
     exclusions: Exclusions = field(default_factory=lambda: Exclusions(None))
-    ledger: Ledger = field(default_factory=lambda: Ledger(None))
+    left_out: LeftOutChats = field(default_factory=lambda: LeftOutChats(None))
 
     @classmethod
     def of(cls, context: Context, repository: Repository | None) -> Self:
         # Some apps record a project as it was opened, and others with its links resolved.
         folders = {*context.config.ignore, *map(without_links, context.config.ignore)}
         projects = Projects(sorted(folders), any_case=context.machine.os != "linux")
-        return cls(projects, Exclusions(repository), Ledger(context.run_folder / "left out"))
+        return cls(projects, Exclusions(repository), LeftOutChats(context.run_folder / "left out"))
 
     def __bool__(self) -> bool:
         return bool(self.projects or self.exclusions)
 
     @cached_property
     def rules(self) -> list[str]:
+        """A name for each ignored folder and each erasure."""
         return sorted([*self.projects.digests, *(erasure.id for erasure in self.exclusions.erasures)])
 
     @cached_property
@@ -54,12 +56,12 @@ class Withheld:
         return bool(self.projects) or any(map(self.exclusions.ids_in, family_of(tool)))
 
     @cached_property
-    def secrets(self) -> "ErasedValues | None":
+    def secrets(self) -> "ErasedSecrets | None":
         if not self.exclusions.has_secrets:
             return None
-        from backup_tool.engine.privacy.erased_values import ErasedValues
+        from backup_tool.engine.privacy.erased_secrets import ErasedSecrets  # slow to import
 
-        return ErasedValues(self.exclusions)
+        return ErasedSecrets(self.exclusions)
 
     def also_ignoring(self, digests: Iterable[str]) -> Self:
         """Return these rules with the projects that a snapshot left out."""
@@ -74,7 +76,7 @@ class Withheld:
         """
         family = family_of(tool)
         erased = {chat_id for name in family for chat_id in self.exclusions.ids_in(name)}
-        earlier = [chat for name in family for chat in self.ledger.chats(name).values()]
+        earlier = [chat for name in family for chat in self.left_out.chats(name).values()]
         moved_out = {chat.id for chat in chats if are_current and chat.project and not chat.remnant}
         return with_subagents([*chats, *(c for c in earlier if c.id not in moved_out)], erased, self.projects)
 
@@ -82,13 +84,8 @@ class Withheld:
         """Return the ids that no list may show. A chat that another one cannot do without is shown."""
         if not self.has_chats_in(tool):
             return set()
-        hidden, by_id = self.ids_in(tool, chats, are_current=are_current), {chat.id: chat for chat in chats}
-        waiting = [chat for chat in chats if chat.id not in hidden]
-        for chat in waiting:  # grows as it goes
-            for needed in hidden.intersection(chat.needs, by_id):
-                hidden.remove(needed)
-                waiting.append(by_id[needed])
-        return hidden
+        hidden = self.ids_in(tool, chats, are_current=are_current)
+        return hidden - {needed.id for needed, _ in needed_by_others(chats, hidden)}
 
     def shows(self, chat: Chat) -> bool:
         """Judge one chat that no catalogue has, such as a trace in a prompt history."""
@@ -98,32 +95,25 @@ class Withheld:
         """Return every chat on disk. An unchanged withheld one comes from memory, without its words."""
         if not self.has_chats_in(app.name):
             return read_catalogue(app, view, reading)
-        remembered = {name: chat for name, chat in self.ledger.chats(app.name).items() if chat.fingerprint}
+        remembered = {name: chat for name, chat in self.left_out.chats(app.name).items() if chat.fingerprint}
         chats = read_catalogue(app, view, replace(reading, known={**remembered, **reading.known}))
         hidden = self.hidden_in(app.name, chats)
         if any(chat.outline is NO_OUTLINE and chat.id not in hidden for chat in chats):
             return read_catalogue(app, view, reading)
         return chats
 
-    @cached_property
+    @property
     def mask(self) -> Callable[[BinaryIO], BinaryIO] | None:
-        """What turns an open file into one without the erased secrets, if there are any."""
-        if self.secrets is None:
-            return None
-        from backup_tool.engine.privacy.originals import masked_stream
-
-        return partial(masked_stream, secrets=self.secrets)
+        """The function that turns an open file into one without the erased secrets, if there are any."""
+        return self.secrets.stream if self.secrets else None
 
     def masked_text(self, text: str) -> str:
-        if self.secrets is None or not text:
-            return text
-        data = text.encode("utf-8", "surrogatepass")
-        return text if (masked := self.secrets.record(data)) == data else masked.decode("utf-8", "replace")
+        return self.secrets.text(text) if self.secrets else text
 
     def masked_message(self, message: Message) -> Message:
         mask = self.masked_text
         tools = tuple(ToolCall(call.name, mask(call.input), mask(call.output)) for call in message.tools)
-        thinking = message.thinking and mask(message.thinking)
+        thinking = None if message.thinking is None else mask(message.thinking)
         return replace(message, text=mask(message.text), thinking=thinking, tools=tools)
 
 

@@ -10,7 +10,6 @@ from backup_tool.engine.backup.image_capture import may_be_excerpt
 from backup_tool.engine.history.compare import compare
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import CrossAppCopies
@@ -21,12 +20,11 @@ from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import BadUsage, NotFound, Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.changes import PutDatabase
-from backup_tool.model.chat import Store
 from backup_tool.model.draft import Draft
 from backup_tool.model.stores import Bulk, Database
 from backup_tool.repo.manifest import BEFORE_EXACT, Manifest
 from backup_tool.repo.reader import Reader
-from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement, holds_rows_that_stay
+from backup_tool.sqlite.restoring import holds_rows_that_stay
 
 if TYPE_CHECKING:
     from backup_tool.engine.privacy.spared import Spared
@@ -144,21 +142,12 @@ def _must_replace(
                 f"{live.root.path / path} has a new layout and other state too, so it is left as it is."
             )
             return False
-        if replacement.changes_nothing() or _only_lacks_what_is_withheld(
-            replacement, live.store(path), spared
+        if replacement.changes_nothing() or (
+            spared and replacement.only_lacks(partial(spared.rows_to_store, live.store(path)))
         ):
             live.check(path)
             return path in live.corrupt
     return True
-
-
-def _only_lacks_what_is_withheld(
-    replacement: Replacement | ExcerptReplacement, store: Store, spared: "Spared | None"
-) -> bool:
-    if spared and isinstance(replacement, Replacement):
-        with suppress(CannotUnpack):
-            return replacement.only_lacks(partial(spared.rows_to_store, store))
-    return False
 
 
 def _plan_removals(

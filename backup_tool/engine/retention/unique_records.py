@@ -14,7 +14,7 @@ from backup_tool.engine.retention.texts import MAX_RECORD, HeldTexts, Members, p
 from backup_tool.model.view import Overlap
 from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
 from backup_tool.repo.reader import Reader
-from backup_tool.sqlite.changed_rows import Image, all_rows, changed_rows
+from backup_tool.sqlite.changed_rows import OpenDatabase, all_rows, changed_rows
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.rows import ROWID, Row, Table
@@ -104,9 +104,9 @@ def _lines(reader: Reader, blob: Blob) -> Iterator[bytes]:
 
 
 @contextmanager
-def _image(reader: Reader, blob: Blob) -> Iterator[Image]:
+def _image(reader: Reader, blob: Blob) -> Iterator[OpenDatabase]:
     with reader.database(blob) as connection:
-        yield Image(connection, partial(reader.read_at, SpanMap(blob)), blob.size)
+        yield OpenDatabase(connection, partial(reader.read_at, SpanMap(blob)), blob.size)
 
 
 def _is_unique(table: Table, row: Row, versions: Iterator[Table], forgotten: Forgotten) -> bool:

@@ -1,6 +1,6 @@
-"""Reaches the text inside a stored record, however the app has wrapped it, and wraps it up again.
+"""Finds the text inside a stored record, however the app has encoded it, and encodes it again.
 
-The wrappings are zstd, UTF-16, protobuf, hex and base64, in any nesting. An edit keeps the length of what it
+The encodings are zstd, UTF-16, protobuf, hex and base64, in any nesting. An edit keeps the length of what it
 is given, so that every offset and length around it stays true. Only zstd's output changes its size.
 """
 
@@ -21,20 +21,23 @@ from backup_tool.toolkit.bombs import most_unpacked
 Edit = Callable[[bytes], bytes]
 """Takes plain bytes, and returns them or as many others."""
 
-_ZSTD = b"\x28\xb5\x2f\xfd"
+ZSTD = zstandard.FRAME_HEADER
 _IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_SHORTEST, _DEEPEST = 8, 40
+_SHORTEST_TEXT = 8
+_MOST_LAYERS, _MOST_GUESSED_LAYERS = 40, 4
 _BLOCK, _LARGEST_MESSAGE, _LARGEST_RECORD = 1 << 20, 32 << 20, 256 << 20
 _KEY_START, _LONGEST_KEY = b"-----BEGIN ", 16 << 10
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
-_CLASSES = bytes(ord("w") if byte in WORD_BYTES else ord(" ") for byte in range(256))
-_ENCODED = re.compile(b"w" * 40 + b"w*")
+_SHORTEST_ENCODED, _LONGEST_ESCAPE = 40, 40
+_LONG_WORD = re.compile(rb"[\w+/-]{%d,}" % _SHORTEST_ENCODED)
+_WORD_OR_SPACE = bytes(ord("w") if byte in WORD_BYTES else ord(" ") for byte in range(256))
+_NOT_HEX = bytes(byte for byte in range(256) if byte not in b"0123456789abcdefABCDEF")
 _FROM_URL_SAFE, _TO_URL_SAFE = bytes.maketrans(b"-_", b"+/"), bytes.maketrans(b"+/", b"-_")
 
 
 class CannotUnpack(Exception):
-    """Compressed data is damaged or out of all proportion, so nobody can say what it holds."""
+    """Compressed data is damaged or unpacks out of all proportion, so nobody can say what it holds."""
 
     def __init__(self) -> None:
         super().__init__("it holds compressed data that does not unpack")
@@ -42,7 +45,7 @@ class CannotUnpack(Exception):
 
 def edit_record(data: bytes, edit: Edit) -> bytes:
     """Return a cell or a block of a file with `edit` applied to all the text in it. Raises `CannotUnpack`."""
-    if not data.startswith(_ZSTD):
+    if not data.startswith(ZSTD):
         return _edited(data, edit, 0)
     plain = b"".join(_unpacked_blocks(io.BytesIO(data), len(data)))
     edited = _edited(plain, edit, 0)
@@ -50,8 +53,8 @@ def edit_record(data: bytes, edit: Edit) -> bytes:
 
 
 def edit_file(source: BinaryIO, size: int, edit: Edit) -> Iterator[bytes]:
-    """Yield a file's new bytes, a block at a time. Raises `CannotUnpack`."""
-    if not is_packed(source):
+    """Yield a file's edited bytes, a block at a time. Raises `CannotUnpack`."""
+    if not _head(source).startswith(ZSTD):
         yield from (edit_record(block, edit) for block in _blocks(source))
         return
     packer = zstandard.ZstdCompressor().compressobj()
@@ -60,22 +63,54 @@ def edit_file(source: BinaryIO, size: int, edit: Edit) -> Iterator[bytes]:
     yield packer.flush()
 
 
+def texts_in(record: bytes) -> list[bytes]:
+    """Return each text that `edit_record` would edit. Raises `CannotUnpack`."""
+    texts: list[bytes] = []
+
+    def note(plain: bytes) -> bytes:
+        texts.append(plain)
+        return plain
+
+    edit_record(record, note)
+    return texts
+
+
+def unpacked(record: bytes) -> list[bytes]:
+    """Return a record itself, or its texts if it is zstd or UTF-16. Raises `CannotUnpack`."""
+    return texts_in(record) if record.startswith((ZSTD, *_UTF16)) else [record]
+
+
+def possible_readings(data: bytes, depth: int = 0) -> Iterator[bytes]:
+    """Yield some bytes, and all that the hex and base64 in them could stand for.
+
+    This is much faster than `texts_in`, and the bytes may start and end anywhere. Most of it is noise.
+    """
+    yield data
+    words = [data[start:end] for start, end in _long_words(data)] if depth < _MOST_GUESSED_LAYERS else []
+    if not words:
+        return
+    letters = b"".join(words).translate(_FROM_URL_SAFE)
+    for shift in range(4):
+        padding = b"A" * (-(len(letters) - shift) % 4)
+        yield from possible_readings(binascii.a2b_base64(letters[shift:] + padding), depth + 1)
+    digits = letters.translate(None, _NOT_HEX)
+    for shift in range(2):
+        pairs = max(len(digits) - shift, 0) // 2
+        yield from possible_readings(binascii.unhexlify(digits[shift : shift + 2 * pairs]), depth + 1)
+
+
 def plain_blocks(source: BinaryIO, size: int, start: int = 0) -> Iterator[bytes]:
     """Yield a file's content in blocks of whole lines, unpacked if need be. Raises `CannotUnpack`."""
-    if is_packed(source):
+    if _head(source).startswith(ZSTD):
         return _unpacked_blocks(source, size)
     source.seek(start)
     return _blocks(source)
 
 
-def is_packed(source: BinaryIO) -> bool:
-    return _head(source).startswith(_ZSTD)
-
-
 def is_in_lines(source: BinaryIO) -> bool:
-    """Return whether a file is plain text, which can be read from the start of any line."""
+    """Say whether a file is plain text, which can be read from the start of any line."""
     head = _head(source)
-    return not (head.startswith(_ZSTD) or _BINARY.search(head))
+    return not (head.startswith(ZSTD) or _BINARY.search(head))
 
 
 def _head(source: BinaryIO) -> bytes:
@@ -86,7 +121,7 @@ def _head(source: BinaryIO) -> bytes:
 
 
 def _blocks(source: BinaryIO) -> Iterator[bytes]:
-    """Cut only between lines, and never inside a private key. Protobuf can only be read whole."""
+    """Cut a file only between lines, and never inside a private key. Protobuf can only be read whole."""
     block = source.read(_BLOCK)
     if _BINARY.search(block, 0, 512) and not block.startswith((b"SQLite format", *_IMAGES)):
         block += source.read(_LARGEST_MESSAGE)
@@ -101,8 +136,8 @@ def _blocks(source: BinaryIO) -> Iterator[bytes]:
 def _unpacked_blocks(source: BinaryIO, size: int) -> Iterator[bytes]:
     allowance = most_unpacked(size)
     try:
-        unpacked = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True, closefd=False)
-        for block in _blocks(io.BufferedReader(unpacked)):  # type: ignore[arg-type, type-var, unused-ignore]
+        plain = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True, closefd=False)
+        for block in _blocks(io.BufferedReader(plain)):  # type: ignore[arg-type, type-var, unused-ignore]
             allowance -= len(block)
             if allowance < 0:
                 raise CannotUnpack
@@ -112,9 +147,9 @@ def _unpacked_blocks(source: BinaryIO, size: int) -> Iterator[bytes]:
 
 
 def _edited(data: bytes, edit: Edit, depth: int) -> bytes:
-    if len(data) < _SHORTEST or data.startswith(_IMAGES):
+    if len(data) < _SHORTEST_TEXT or data.startswith(_IMAGES):
         return data
-    if depth >= _DEEPEST:
+    if depth >= _MOST_LAYERS:
         return edit(data)
     if encoding := _UTF16.get(data[:2]):
         even = len(data) // 2 * 2
@@ -123,11 +158,11 @@ def _edited(data: bytes, edit: Edit, depth: int) -> bytes:
         return edited.encode(encoding, "surrogatepass") + data[even:]
     if message := _as_message(data):
         return b"".join(_edited_field(field, edit, depth) for field in message.fields)
-    return _with_encoded_runs_edited(edit(data), edit, depth)
+    return _with_long_words_edited(edit(data), edit, depth)
 
 
 def _as_message(data: bytes) -> protobuf.Record | None:
-    """Parse protobuf. A string's length, and the tag after it, can look like letters of that string."""
+    """Parse protobuf, since a string's length, and the tag after it, can look like letters of that string."""
     if data.startswith(b"\n") or _BINARY.search(data, 0, 512):
         message = protobuf.Record(data)
         return message if message.is_whole else None
@@ -140,31 +175,52 @@ def _edited_field(field: protobuf.Field, edit: Edit, depth: int) -> bytes:
     return field.wire[: len(field.wire) - len(field.value)] + _edited(field.value, edit, depth + 1)
 
 
-def _with_encoded_runs_edited(data: bytes, edit: Edit, depth: int) -> bytes:
+def _long_words(data: bytes) -> Iterator[tuple[int, int]]:
+    """Yield where each word starts and ends that is long enough to be hex or base64 of a secret."""
+    # Classifying bytes takes most of the time of a search, and every second byte shows where to look.
+    sampled, needle, end = data[::2].translate(_WORD_OR_SPACE) + b" ", b"w" * (_SHORTEST_ENCODED // 2), 0
+    while (start := sampled.find(needle, end)) >= 0:
+        end = sampled.find(b" ", start)
+        for word in _LONG_WORD.finditer(data, max(2 * start - 1, 0), 2 * end):
+            yield word.span()
+
+
+def _with_long_words_edited(data: bytes, edit: Edit, depth: int) -> bytes:
     pieces, position = [], 0
-    for run in _ENCODED.finditer(without_escapes(data).translate(_CLASSES)):
-        pieces += [data[position : run.start()], _edited_run(data[run.start() : run.end()], edit, depth)]
-        position = run.end()
+    for word_start, end in _long_words(data):
+        start = _after_escape(data, word_start)
+        if end - start >= _SHORTEST_ENCODED:
+            pieces += [data[position:start], _edited_word(data[start:end], edit, depth)]
+            position = end
     return b"".join([*pieces, data[position:]])
 
 
-def _edited_run(run: bytes, edit: Edit, depth: int) -> bytes:
+def _after_escape(data: bytes, start: int) -> int:
+    """Return where a word really starts, if its first letters end an escape such as `\\n` or a colour."""
+    if start == 0 or data[start - 1] not in b"\\[;":
+        return start
+    before = min(start, _LONGEST_ESCAPE)
+    head = without_escapes(data[start - before : start + _LONGEST_ESCAPE])[before:]
+    return start + len(head) - len(head.lstrip(b"\n"))
+
+
+def _edited_word(word: bytes, edit: Edit, depth: int) -> bytes:
     """Edit a long word if it is hex or base64 of text or protobuf. Hashes and ciphertext are neither."""
     try:
-        plain, is_hex = binascii.unhexlify(run), True
+        plain, is_hex = binascii.unhexlify(word), True
     except binascii.Error:
-        if len(run) % 4 == 1:
-            return run
-        plain, is_hex = base64.b64decode(run.translate(_FROM_URL_SAFE) + b"=="), False
+        if len(word) % 4 == 1:
+            return word
+        plain, is_hex = base64.b64decode(word.translate(_FROM_URL_SAFE) + b"=="), False
     if not _is_text(plain) and not _as_message(plain):
-        return run
+        return word
     edited = _edited(plain, edit, depth + 1)
     if edited == plain:
-        return run
+        return word
     if is_hex:
-        return binascii.hexlify(edited).upper() if run.isupper() else binascii.hexlify(edited)
-    encoded = base64.b64encode(edited)[: len(run)]
-    return encoded.translate(_TO_URL_SAFE) if b"-" in run or b"_" in run else encoded
+        return binascii.hexlify(edited).upper() if word.isupper() else binascii.hexlify(edited)
+    encoded = base64.b64encode(edited)[: len(word)]
+    return encoded.translate(_TO_URL_SAFE) if b"-" in word or b"_" in word else encoded
 
 
 def _is_text(data: bytes) -> bool:

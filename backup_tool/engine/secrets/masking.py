@@ -1,4 +1,4 @@
-"""Overwrites secrets in stored files and rows with a mask of the same length in bytes."""
+"""Hides secrets: behind a hash or a preview in lists, and behind a mask of their length in stored data."""
 
 import json
 import os
@@ -6,49 +6,58 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
+from blake3 import blake3
+
 from backup_tool.engine.secrets.encodings import edit_file, edit_record
 from backup_tool.sqlite.rows import Row
-from backup_tool.system.secret_scanner import WORD_BYTES, Match, filler, find_secrets
+from backup_tool.system.secret_scanner import WORD_BYTES, SecretMatch, filler, find_secrets
 
+ID_LENGTH = 12
+"""A user sees this many digits of a fingerprint."""
+SHOWN, SHORTEST_SHOWN = 4, 24
+"""A preview shows this many bytes at each end of a secret that has at least that many."""
 _HEAD = 16
 """This much of a secret's start is masked where an app has cut the rest off, as in a title."""
 
 
-def secrets_in(record: bytes) -> list[Match]:
-    """Return the secrets in a cell or a block, in any encoding. Their offsets are not those of the record."""
-    found: list[Match] = []
-
-    def note(plain: bytes) -> bytes:
-        found.extend(find_secrets(plain))
-        return plain
-
-    edit_record(record, note)
-    return found
+def fingerprint(value: bytes, salt: str) -> str:
+    """Return a salted hash of a secret's value. It is the same however the secret was quoted or encoded."""
+    key = blake3(salt.encode(), derive_key_context="chatbak secret fingerprint 1").digest()
+    return blake3(value, key=key).hexdigest(16)
 
 
-def is_distinctive(match: Match) -> bool:
-    """Return whether a value can be masked wherever it occurs. A password such as `user` cannot."""
+def preview(value: bytes) -> str:
+    """Return enough of a long key to find it in its provider's list, and nothing of a short one."""
+    if len(value) < SHORTEST_SHOWN or not value.isascii():
+        return "********"
+    start, end = value[:SHOWN].decode(), value[-SHOWN:].decode()
+    return f"{start}****{end}" if (start + end).isprintable() else "********"
+
+
+def is_distinctive(match: SecretMatch) -> bool:
+    """Say whether a value can be masked wherever it occurs. A password such as `user` cannot."""
     value = match.value
     return match.sure or (len(value) >= 10 and bool(re.search(rb"[0-9][A-Za-z]|[A-Za-z][0-9]", value)))
 
 
-class Masker:
+class SecretMasker:
     """Masks known values wherever they occur, and those matches of the scanner that `chooses` accepts.
 
     Without `chooses` nothing is scanned, which is much faster. Every method raises `CannotUnpack`.
     """
 
-    def __init__(self, values: Iterable[bytes] = (), chooses: Callable[[Match], bool] | None = None) -> None:
+    def __init__(
+        self, values: Iterable[bytes] = (), chooses: Callable[[SecretMatch], bool] | None = None
+    ) -> None:
         self._chooses = chooses
         self._by_head: dict[bytes, list[bytes]] = {}
         for spelling in sorted({s for value in values for s in _spellings(value)}, key=len, reverse=True):
             self._by_head.setdefault(spelling[:_HEAD], []).append(spelling)
-        self._heads = re.compile(b"|".join(map(re.escape, self._by_head)) or b"(?!)")
+        self._heads = re.compile(b"|".join(map(re.escape, self._by_head)))
 
-    @property
-    def heads(self) -> Iterable[bytes]:
-        """The starts of the known values in each spelling. Text without any of them holds none."""
-        return self._by_head.keys()
+    def may_know(self, plain: bytes) -> bool:
+        """Say whether some text has the start of a known value, in any spelling."""
+        return any(head in plain for head in self._by_head)
 
     def record(self, data: bytes) -> bytes:
         """Return a cell, a line or a small file with its secrets masked."""
@@ -75,7 +84,9 @@ class Masker:
         return bytes(masked)
 
     def _known_spans(self, plain: bytes) -> Iterator[tuple[int, int]]:
-        for head in self._heads.finditer(plain) if self._by_head else ():
+        if not self._by_head:
+            return
+        for head in self._heads.finditer(plain):
             start = head.start()
             for value in self._by_head[head[0]]:
                 found = plain[start : start + len(value)]

@@ -1,31 +1,40 @@
 """Finds the secrets in one stored version of a file, reading only what differs from an earlier version."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache
+from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
 import apsw
 
-from backup_tool.engine.secrets.encodings import CannotUnpack, is_in_lines, plain_blocks
-from backup_tool.engine.secrets.masking import secrets_in
-from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
+from backup_tool.engine.secrets.encodings import CannotUnpack, is_in_lines, plain_blocks, texts_in
+from backup_tool.engine.secrets.stored_rows import (
+    TableRow,
+    in_batches,
+    open_stored,
+    place_of,
+    rows_at,
+    texts_of,
+)
+from backup_tool.repo.blob import Blob, differing_ranges
 from backup_tool.repo.reader import Reader
-from backup_tool.sqlite.changed_rows import Image, all_rows, changed_rows
+from backup_tool.sqlite.changed_rows import OpenDatabase, all_rows, changed_rows
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.excerpts import Rows
-from backup_tool.sqlite.rows import ROWID, Row, Table
+from backup_tool.sqlite.raw import RawDatabase
+from backup_tool.sqlite.rows import Table
 from backup_tool.sqlite.traces import FILLER
-from backup_tool.system.secret_scanner import Match, find_secrets
-
-Logins = Sequence[Rows] | None
-"""The login rows that a database's app lists. None if no row of it can be a credential."""
+from backup_tool.system.secret_scanner import SecretMatch, find_secrets, is_masked
 
 LOGIN = "login"
 """The kind of an app's own credential."""
-_STEP_BACK, _LONGEST_KEY_CELL = 1 << 16, 300
+STEP_BACK = 1 << 16
+"""A secret that was half written, however it is encoded, starts within this many bytes."""
+_LONGEST_KEY_CELL = 300
 _LOGIN_VALUE = re.compile(rb"(?!https?://|[\w.+-]+@[\w.-]+$).{12}", re.DOTALL)
 
 
@@ -39,72 +48,143 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Find:
-    """A secret that was just read."""
+class FoundSecret:
+    """A secret that was just read, with its value."""
 
-    match: Match
+    match: SecretMatch
     place: Place
-    context: Sequence[bytes] = field(repr=False)
-    """What may name its chat: its row's short cells, or the lines that it is on."""
+    context: Sequence[bytes] = field(default=(), repr=False)
+    """The texts that may name its chat: its row's short cells, or the lines that it is on."""
 
 
-class Earlier(NamedTuple):
-    """A version that was scanned before, and the places of its secrets."""
+@dataclass(frozen=True)
+class FileScanner:
+    """Scans one stored version of a file."""
 
+    reader: Reader
     blob: Blob
-    places: set[Place]
+    logins: Sequence[Rows] | None
+    """The login rows that a database's app lists. None if no row of it can be a credential."""
+    is_damaged: bool = False
+    """It is a database that SQLite did not vouch for."""
+    wal: Blob | None = None
+
+    def scan(self, earlier: Blob | None, places: set[Place]) -> tuple[list[FoundSecret], set[Place]]:
+        """Return the secrets that had to be read, and those `places` of an earlier version that still hold.
+
+        A database whose rows do not read is scanned as bytes.
+        """
+        if self.blob.page_size:
+            with suppress(apsw.Error, UnicodeDecodeError), open_stored(self.reader, self.blob) as image:
+                if self.is_damaged:
+                    return [*self._scan_rows(all_rows(image)), *self._logins_in_pages()], set()
+                if earlier and earlier.page_size and all(place.table for place in places):
+                    with suppress(apsw.Error, UnicodeDecodeError):
+                        return self._scan_changed_rows(image, earlier, places)
+                return list(self._scan_rows(all_rows(image))), set()
+        with self.reader.open(self.blob) as stream:
+            start = self._where_to_resume(stream, earlier, places) if earlier and is_in_lines(stream) else 0
+            found = [*self._scan_blocks(stream, start), *self._logins_in_pages()]
+        return found, {place for place in places if start and place.end <= start}
+
+    def scan_again(self, place: Place) -> Iterator[FoundSecret]:
+        """Read a place of an earlier scan. In a plain file, this goes on to the file's end."""
+        if place.table is not None:
+            with self.reader.database(self.blob) as connection:
+                yield from self._scan_rows(rows_at(connection, [(place.table, place.start)]))
+            return
+        yield from self._logins_in_pages()
+        with self.reader.open(self.blob) as stream:
+            yield from self._scan_blocks(stream, (place.start or 0) if is_in_lines(stream) else 0)
+
+    def _where_to_resume(self, stream: BinaryIO, earlier: Blob, places: set[Place]) -> int:
+        """Return the start of a line before which the two versions, and so their secrets, are the same."""
+        shared = next((span.start for span in differing_ranges(earlier, self.blob)), earlier.size)
+        start = max(shared - STEP_BACK, 0)
+        while start:
+            window = max(start - STEP_BACK, 0)
+            stream.seek(window)
+            if (line_break := stream.read(start - window).rfind(b"\n")) >= 0:
+                start = window + line_break + 1
+                break
+            start = window
+        return min([start, *(place.start or 0 for place in places if place.end > start)])
+
+    def _scan_blocks(self, stream: BinaryIO, start: int) -> Iterator[FoundSecret]:
+        with suppress(CannotUnpack):  # what comes before the damage still counts
+            for block in plain_blocks(stream, self.blob.size, start):
+                place, start = Place(None, start, start + len(block)), start + len(block)
+                for match in secrets_in([block]):
+                    first_line = match.value.partition(b"\n")[0]
+                    yield FoundSecret(match, place, list(_lines_with(first_line, block)))
+
+    def _scan_changed_rows(
+        self, new: OpenDatabase, earlier: Blob, places: set[Place]
+    ) -> tuple[list[FoundSecret], set[Place]]:
+        with open_stored(self.reader, earlier) as old:
+            found = list(self._scan_rows(changed_rows(new, old, differing_ranges(self.blob, earlier))))
+            if not places:
+                return found, set()
+            gone = changed_rows(old, new, differing_ranges(earlier, self.blob))
+            stale = places.intersection(Place(*place_of(table, row)) for table, row in gone)
+        read = {each.place for each in found}
+        found += self._scan_rows(rows_at(new.connection, ((p.table or "", p.start) for p in stale - read)))
+        return found, places - stale - read
+
+    def _scan_rows(self, rows: Iterable[TableRow]) -> Iterator[FoundSecret]:
+        @cache
+        def credentials_in(table: Table) -> Credentials:
+            return Credentials.of(table, self.logins or ())
+
+        for batch, _ in in_batches(rows):
+            cells_by_row = []
+            for table, row in batch:
+                if self.logins is None:
+                    cells_by_row.append(texts_of(row))
+                    continue
+                yield from _as_logins(credentials_in(table).values_in(row), Place(*place_of(table, row)))
+                cells_by_row.append(texts_of(credentials_in(table).removed_from(row) or {}))
+            for number in _rows_with_matches(cells_by_row):
+                cells, place = cells_by_row[number], Place(*place_of(*batch[number]))
+                short = [bytes(cell) for cell in cells if len(cell) <= _LONGEST_KEY_CELL]
+                yield from (FoundSecret(match, place, short) for match in secrets_in(cells))
+
+    def _logins_in_pages(self) -> list[FoundSecret]:
+        """Return the logins that a damaged database has where SQL may not reach. 0.1.0 stored them."""
+        if not self.is_damaged or self.logins is None:
+            return []
+        with ExitStack() as stack:
+            file = stack.enter_context(self.reader.open(self.blob))
+            values = RawDatabase(file, {}, self.logins, None).login_values
+            if self.wal:
+                sidecars = {"-wal": stack.enter_context(self.reader.open(self.wal))}
+                file.seek(0)
+                values = [*values, *RawDatabase(file, sidecars, self.logins, None).login_values]
+        return list(_as_logins(values, Place(None, 0)))
 
 
-class Scan(NamedTuple):
-    """The secrets of a version: those just read, and the earlier version's in the places that still hold."""
-
-    finds: list[Find]
-    unchanged: set[Place]
-
-
-def scan(reader: Reader, blob: Blob, logins: Logins, earlier: Earlier | None) -> Scan:
-    """Scan a stored file. A database that does not read is scanned as bytes."""
-    if blob.page_size:
-        with suppress(apsw.Error, UnicodeDecodeError):
-            return _scan_database(reader, blob, logins, earlier)
-    with reader.open(blob) as stream:
-        start = 0
-        if earlier and is_in_lines(stream):
-            start = _where_to_resume(stream, blob, earlier)
-        unchanged = {place for place in earlier.places if place.end <= start} if earlier and start else set()
-        return Scan(list(_scan_blocks(stream, blob, start)), unchanged)
+def secrets_in(records: Iterable[bytes]) -> list[SecretMatch]:
+    """Return each secret in some cells or blocks once. The offsets are those of the decoded texts."""
+    matches = (match for text in _texts_in(records) for match in find_secrets(text))
+    return list({match.value: match for match in sorted(matches, key=lambda match: match.sure)}.values())
 
 
-def scan_place(reader: Reader, blob: Blob, logins: Logins, place: Place) -> Iterator[Find]:
-    """Read a place of an earlier scan again. Where it is in a file, this goes on to the file's end."""
-    if place.table is not None:
-        with reader.database(blob) as connection:
-            yield from _scan_rows(_rows_at(connection, place), logins)
-    else:
-        with reader.open(blob) as stream:
-            yield from _scan_blocks(stream, blob, (place.start or 0) if is_in_lines(stream) else 0)
+def _texts_in(records: Iterable[bytes]) -> Iterator[bytes]:
+    for record in map(bytes, records):
+        try:
+            yield from texts_in(record)
+        except CannotUnpack:
+            yield record
 
 
-def _where_to_resume(stream: BinaryIO, blob: Blob, earlier: Earlier) -> int:
-    """Return the start of a line before which the two versions, and so their secrets, are the same."""
-    shared = next((span.start for span in differing_ranges(earlier.blob, blob)), earlier.blob.size)
-    start = max(shared - _STEP_BACK, 0)  # a private key that was half written has several lines
-    while start:
-        window = max(start - _STEP_BACK, 0)
-        stream.seek(window)
-        if (line_break := stream.read(start - window).rfind(b"\n")) >= 0:
-            start = window + line_break + 1
-            break
-        start = window
-    return min([start, *(place.start or 0 for place in earlier.places if place.end > start)])
-
-
-def _scan_blocks(stream: BinaryIO, blob: Blob, start: int) -> Iterator[Find]:
-    with suppress(CannotUnpack):  # what comes before the damage still counts
-        for block in plain_blocks(stream, blob.size, start):
-            place, start = Place(None, start, start + len(block)), start + len(block)
-            for match in {match.value: match for match in _secrets_in(block)}.values():
-                yield Find(match, place, list(_lines_with(match.value.partition(b"\n")[0], block)))
+def _rows_with_matches(cells_by_row: Sequence[Sequence[bytes]]) -> list[int]:
+    """Scan many rows as one text, and return the positions of those that are worth a scan of their own."""
+    texts = [b"\n".join(_texts_in(cells)) for cells in cells_by_row]
+    ends = list(accumulate(len(text) + 1 for text in texts))
+    numbers: set[int] = set()
+    for match in find_secrets(b"\n".join(texts)):
+        numbers.update(range(bisect_right(ends, match.start), bisect_right(ends, match.end - 1) + 1))
+    return sorted(numbers)
 
 
 def _lines_with(value: bytes, block: bytes) -> Iterator[bytes]:
@@ -114,69 +194,8 @@ def _lines_with(value: bytes, block: bytes) -> Iterator[bytes]:
         yield block[block.rfind(b"\n", 0, at) + 1 : end]
 
 
-def _secrets_in(record: bytes) -> list[Match]:
-    try:
-        found = secrets_in(record)
-    except CannotUnpack:
-        found = find_secrets(record)
-    return sorted(found, key=lambda match: match.sure)
-
-
-def _scan_database(reader: Reader, blob: Blob, logins: Logins, earlier: Earlier | None) -> Scan:
-    with _image(reader, blob) as new:
-        if earlier and earlier.blob.page_size and all(place.table for place in earlier.places):
-            with suppress(apsw.Error, UnicodeDecodeError), _image(reader, earlier.blob) as old:
-                rows = changed_rows(new, old, differing_ranges(blob, earlier.blob))
-                finds = list(_scan_rows(rows, logins))
-                rows = (
-                    changed_rows(old, new, differing_ranges(earlier.blob, blob))
-                    if earlier.places
-                    else iter(())
-                )
-                stale = {place for table, row in rows if (place := _place_of(table, row)) in earlier.places}
-                read = {find.place for find in finds}
-                for place in stale - read:
-                    finds += _scan_rows(_rows_at(new.connection, place), logins)
-                return Scan(finds, earlier.places - stale - read)
-        return Scan(list(_scan_rows(all_rows(new), logins)), set())
-
-
-@contextmanager
-def _image(reader: Reader, blob: Blob) -> Iterator[Image]:
-    with reader.database(blob) as connection:
-        yield Image(connection, partial(reader.read_at, SpanMap(blob)), blob.size)
-
-
-def _place_of(table: Table, row: Row) -> Place:
-    rowid = row.get(ROWID)
-    return Place(table.name, rowid if isinstance(rowid, int) else None)
-
-
-def _rows_at(connection: apsw.Connection, place: Place) -> Iterator[tuple[Table, Row]]:
-    table = Table(connection, place.table or "")
-    if place.start is not None and table.has_rowid:
-        return ((table, row) for row in table.numbered(f"{ROWID} = ?", [place.start]))
-    return ((table, row) for row in table.select())
-
-
-def _scan_rows(rows: Iterable[tuple[Table, Row]], logins: Logins) -> Iterator[Find]:
-    by_table: dict[str, Credentials] = {}
-    for table, row in rows:
-        if table.name not in by_table:
-            by_table[table.name] = Credentials(table.name, table.columns, logins or ())
-        credentials = by_table[table.name]
-        rest: Row | None = row
-        if logins is not None:
-            rest = credentials.removed_from(row)
-            for value in filter(_is_worth_listing, credentials.values_in(row)):
-                yield Find(Match(0, len(value), LOGIN, True, bytes(value)), _place_of(table, row), ())
-        cells = [cell for cell in (rest or {}).values() if isinstance(cell, bytes)]
-        found = {match.value: match for cell in cells for match in _secrets_in(bytes(cell))}
-        for match in found.values():
-            short = [bytes(cell) for cell in cells if len(cell) <= _LONGEST_KEY_CELL]
-            yield Find(match, _place_of(table, row), short)
-
-
-def _is_worth_listing(value: bytes) -> bool:
-    """Tell a token from a login's flags and addresses, and from what a snapshot has overwritten."""
-    return bool(_LOGIN_VALUE.match(value)) and bool(value.strip(FILLER + b'"'))
+def _as_logins(values: Iterable[bytes], place: Place) -> Iterator[FoundSecret]:
+    """Yield the tokens among a login's values: not its flags and addresses, nor what has been overwritten."""
+    for value in map(bytes, values):
+        if _LOGIN_VALUE.match(value) and value.strip(FILLER + b'"') and not is_masked(value):
+            yield FoundSecret(SecretMatch(0, len(value), LOGIN, True, value), place)

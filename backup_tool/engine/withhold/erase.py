@@ -1,4 +1,4 @@
-"""`erase`: working out what was named, asking, and saying what is left to do."""
+"""Runs `erase`: works out what was named, asks, starts the sweep, and says what is left to do."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,17 +12,17 @@ from backup_tool.engine.offsite.erasures import describe_stranded, links_with_er
 from backup_tool.engine.offsite.link import Link
 from backup_tool.engine.privacy.erasure_state import is_unfinished
 from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
-from backup_tool.engine.privacy.ledger import NO_OUTLINE
-from backup_tool.engine.privacy.project_names import folder_meant
+from backup_tool.engine.privacy.left_out import NO_OUTLINE
 from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
-from backup_tool.engine.privacy.withheld import Withheld, family_of
-from backup_tool.engine.secrets.fingerprints import ID_LENGTH, fingerprint, preview
+from backup_tool.engine.privacy.withheld import family_of
+from backup_tool.engine.secrets.masking import ID_LENGTH, fingerprint, preview
 from backup_tool.engine.views.inventory import Echoes
-from backup_tool.engine.withhold.on_disk import still_on_disk
+from backup_tool.engine.withhold.folders import folder_meant, related_projects
+from backup_tool.engine.withhold.on_disk import files_with_erased_text, own_files
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.system.jsontext import Json
-from backup_tool.system.secret_scanner import redact
+from backup_tool.system.secret_scanner import SecretMatch, redact
 
 _SHORTEST_PREFIX = 8
 
@@ -56,6 +56,8 @@ class Erased:
     """Those that hold the text until the next push."""
     other_machines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    checked: str = ""
+    """After chats were erased, a sentence that says how many of their words were then searched for."""
 
     def to_json(self) -> Json:
         secrets = [{"id": name, "preview": shown} for name, shown in self.secrets.items()]
@@ -63,7 +65,10 @@ class Erased:
 
 
 def erase(
-    history: History, request: Request, read_secret: Callable[[str], bytes], confirm: Callable[[Erased], bool]
+    history: History,
+    request: Request,
+    read_secret: Callable[[str], SecretMatch],
+    confirm: Callable[[Erased], bool],
 ) -> Erased:
     """Erase what is named, and finish the earlier erasures. `read_secret` gives the value of a listed one."""
     context, repository = history.context, history.repository
@@ -71,8 +76,8 @@ def erase(
     if not (request.chats or request.projects or request.secrets or exclusions):
         raise BadUsage("Nothing was chosen.", "Name chats, or give --project or --secret.")
     require_whole(repository)
-    history.withheld = Withheld()  # an ignored project must be seen, to be erased from older snapshots
-    choice = _Choice(history, exclusions, request, read_secret)
+    # An ignored project must be seen, to be erased from older snapshots.
+    choice = _Choice(history.with_nothing_withheld(), exclusions, request, read_secret)
     result = choice.plan()
     if request.dry_run or not confirm(result):
         return result
@@ -82,8 +87,11 @@ def erase(
     swept = sweep.run()
     result.applied, result.snapshots, result.journals = True, swept.snapshots, swept.journals
     result.not_erased = swept.not_erased
-    result.warnings += swept.findings.warnings
-    result.still_on_disk = still_on_disk(context, sweep.values, swept.findings, choice.live)
+    result.warnings += swept.warnings
+    result.checked = swept.checked
+    with context.progress.stage("Looking at the apps' own files"):
+        holders = files_with_erased_text(context, sweep.secrets, swept)
+        result.still_on_disk = sorted({*result.still_on_disk, *holders})
     for link in links_with_erased_text(context, repository):
         result.destinations.append(link.address)
         if stranded := only_at(link, repository):
@@ -92,19 +100,21 @@ def erase(
 
 
 class _Choice:
-    """The chats, folders and secrets that a request stands for."""
+    """Finds the chats, folders and secrets that a request stands for."""
 
     def __init__(
-        self, history: History, exclusions: Exclusions, request: Request, read_secret: Callable[[str], bytes]
+        self,
+        history: History,
+        exclusions: Exclusions,
+        request: Request,
+        read_secret: Callable[[str], SecretMatch],
     ) -> None:
         self._history, self._exclusions = history, exclusions
         self._known: dict[ChatKey, Chat] = {}
         self._projects_of: dict[ChatKey, list[str]] = {}
         """Where each chat has been, oldest first."""
         self._warnings: list[str] = []
-        self.live: list[Chat] = []
-        """The chosen chats that are on disk."""
-        self.secrets: dict[str, bytes] = {}
+        self.secrets: dict[str, SecretMatch] = {}
         for name in request.secrets:
             self._take_secret(name, read_secret)
         on_disk = self._read_chats() if request.chats or request.projects else []
@@ -116,7 +126,7 @@ class _Choice:
         going = self._with_their_parts(named | now_in)
         self._moved_out = self._with_their_parts(ever_in - going) - going
         self._chats = [chat for chat in self._known.values() if chat.key in going]
-        self.live = [chat for chat in on_disk if chat.key in going]
+        self._live = [chat for chat in on_disk if chat.key in going]
         for chat in self._known.values():
             if chat.key not in going and (needed := [n for n in chat.needs if (chat.tool, n) in going]):
                 raise BadUsage(
@@ -127,20 +137,24 @@ class _Choice:
     def plan(self) -> Erased:
         echoes = Echoes(self._chats)
         chats = [replace(chat, title=redact(chat.title)[0]) for chat in self._chats if chat not in echoes]
-        previews = {name: preview(value) for name, value in self.secrets.items()}
+        previews = {name: preview(match.value) for name, match in self.secrets.items()}
         plan = Erased(chats, self.folders, previews, len(self._history.repository.manifests))
-        plan.still_on_disk = still_on_disk(self._history.context, None, None, self.live)
+        plan.still_on_disk = own_files(self._history.context, self._live)
         plan.other_machines = list(dict.fromkeys(_other_machines(self._history)))
-        plan.warnings = self._warnings
+        others = {places[-1] for places in self._projects_of.values()}
+        plan.warnings = self._warnings + [
+            f"{place} is {relation}. Its chats stay, unless you erase that project too."
+            for place, relation in related_projects(Projects(self.folders), others).items()
+            if place in others
+        ]
         return plan
 
     def erasure(self) -> Erasure | None:
         if not (self._chats or self.secrets or self.folders):
             return None
         machine, keys = self._history.context.machine, (chat.key for chat in self._chats)
-        erasure = Erasure.of(
-            machine.now_ms(), machine.host_id, keys, self.secrets, Projects(self.folders).digests
-        )
+        values = {name: match.value for name, match in self.secrets.items()}
+        erasure = Erasure.of(machine.now_ms(), machine.host_id, keys, values, Projects(self.folders).digests)
         return replace(erasure, moved_out=tuple(sorted(self._moved_out)))
 
     def _read_chats(self) -> list[Chat]:
@@ -171,15 +185,15 @@ class _Choice:
             found |= {c.key for c in self._known.values() if c.id in ids and (c.tool in family or c.remnant)}
         return found
 
-    def _take_secret(self, name: str, read_secret: Callable[[str], bytes]) -> None:
+    def _take_secret(self, name: str, read_secret: Callable[[str], SecretMatch]) -> None:
         erased = {secret.id for erasure in self._exclusions.erasures for secret in erasure.secrets}
         try:
-            value = read_secret(name)
+            match = read_secret(name)
         except NotFound:
             if not any(each.startswith(name.strip().lower()) for each in erased):
                 raise
             return
-        self.secrets[fingerprint(value, self._history.repository.id)[:ID_LENGTH]] = value
+        self.secrets[fingerprint(match.value, self._history.repository.id)[:ID_LENGTH]] = match
 
     def _named(self, name: str) -> Iterator[ChatKey]:
         """Yield the chat of this name, unless an earlier run has erased it already."""
@@ -211,7 +225,7 @@ class _Choice:
         return spellings | {project for project in known if project in here}
 
     def _pass_over(self, error: NotFound) -> None:
-        """A nickname or a project is no longer known once an interrupted run has got far enough."""
+        """Raise the error, unless an interrupted run may have erased that nickname or project already."""
         if not is_unfinished(self._history.repository):
             raise error
         self._warnings.append(f"{error.message} The interrupted run may have erased it.")

@@ -11,8 +11,8 @@ from typing import BinaryIO
 
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.privacy.originals import blocks_of, spooled
 from backup_tool.engine.privacy.removal import Removal
+from backup_tool.engine.privacy.spool import blocks_of, spooled
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import entry_of
 from backup_tool.engine.write.plan import Plan

@@ -13,20 +13,19 @@ import apsw
 from xxhash import xxh3_128_hexdigest
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.archive.databases import rule_for_content
-from backup_tool.engine.secrets import sightings
-from backup_tool.engine.secrets.fingerprints import fingerprint, preview
-from backup_tool.engine.secrets.masking import is_distinctive
-from backup_tool.engine.secrets.sightings import LOGIN, Earlier, Logins, Place
+from backup_tool.engine.secrets.masking import fingerprint, is_distinctive, preview
+from backup_tool.engine.secrets.sightings import LOGIN, FileScanner, Place
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import CacheFile, transaction
 from backup_tool.library.library import Library
-from backup_tool.library.secrets.owners import Owners
+from backup_tool.library.secrets.owners import SecretOwners
 from backup_tool.model.chat import Store
 from backup_tool.model.stores import Database
 from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.sqlite import credentials
+from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system import secret_scanner
+from backup_tool.system.secret_scanner import SecretMatch
 
 _SCHEMA = """
 CREATE TABLE versions (key TEXT PRIMARY KEY, sightings TEXT) WITHOUT ROWID;
@@ -46,7 +45,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Holder:
+class FileWithSecrets:
     """A file of a snapshot that holds secrets."""
 
     manifest: Manifest
@@ -64,7 +63,7 @@ def cache_file(library: Library) -> CacheFile:
 
 
 class SecretIndex:
-    """The secrets of every snapshot in a repository."""
+    """Finds the secrets of every snapshot in a repository, and keeps them in the cache."""
 
     def __init__(self, library: Library, database: apsw.Connection) -> None:
         self._library, self._database, self._repository = library, database, library.history.repository
@@ -72,7 +71,7 @@ class SecretIndex:
         self.unread: list[str] = []
         """What could not be scanned, as the repository is damaged."""
 
-    def holders(self) -> list[Holder]:
+    def holders(self) -> list[FileWithSecrets]:
         """Scan what is new, forget what has been pruned, and return every file that holds a secret."""
         history, found, listed = self._library.history, [], set()
         previous: dict[tuple[str, str], Manifest] = {}
@@ -81,32 +80,37 @@ class SecretIndex:
                 if record.files:
                     key = f"{tool} {record.files.digest}"
                     listed.add(key)
-                    files = self._listing(key, manifest, tool, previous.get((manifest.host.id, tool)))
-                    found += [
-                        Holder(
-                            manifest,
-                            tool,
+                    before = previous.get((manifest.host.id, tool))
+                    for root, path, time, name in self._listing(key, manifest, tool, before):
+                        store, created, sightings = (
                             Store(root, path),
                             time or manifest.created,
-                            name,
-                            self._get(name) or [],
+                            self._get(name),
                         )
-                        for root, path, time, name in files
-                    ]
+                        found.append(FileWithSecrets(manifest, tool, store, created, name, sightings or []))
                     if not (manifest.is_partial or manifest.only_some_chats):
                         previous[manifest.host.id, tool] = manifest
         self._drop_all_but(listed, {holder.key for holder in found})
         return found
 
-    def value_at(self, holder: Holder, sighting: Sighting) -> bytes | None:
-        """Read a secret back from the one row or block that it was seen in."""
-        files = self._repository.files(holder.manifest.tools[holder.tool])
-        entry = next(entry for entry in files if _key_of(holder.tool, entry) == holder.key)
-        logins = _logins_in(holder.tool, entry.path)
-        for find in sightings.scan_place(self._repository.reader, entry.blob, logins, sighting.place):
-            if fingerprint(find.match.value, self._repository.id) == sighting.fingerprint:
-                return find.match.value
+    def read_back(self, holder: FileWithSecrets, sighting: Sighting) -> SecretMatch | None:
+        """Read a secret from the one row or block that it was seen in."""
+        entries = list(self._repository.files(holder.manifest.tools[holder.tool]))
+        entry = next(entry for entry in entries if _key_of(holder.tool, entry) == holder.key)
+        for found in self._scanner(holder.tool, entry, entries).scan_again(sighting.place):
+            if fingerprint(found.match.value, self._repository.id) == sighting.fingerprint:
+                return found.match
         return None
+
+    def _scanner(self, tool: str, entry: FileEntry, others: Sequence[FileEntry]) -> FileScanner:
+        rule = APPS[tool].allow_list.rule_for_content(entry.path) if tool in APPS else None
+        logins: Sequence[Rows] | None = ()
+        if isinstance(rule, Database):
+            logins = None if rule.only else rule.logins
+        if entry.health in (None, "ok"):
+            return FileScanner(self._repository.reader, entry.blob, logins)
+        wal = next((e.blob for e in others if (e.root, e.path) == (entry.root, f"{entry.path}-wal")), None)
+        return FileScanner(self._repository.reader, entry.blob, logins, is_damaged=True, wal=wal)
 
     def _listing(
         self, key: str, manifest: Manifest, tool: str, previous: Manifest | None
@@ -116,11 +120,10 @@ class SecretIndex:
             return list(map(tuple, json.loads(cached)))
         unread = len(self.unread)
         entries = self._entries(manifest, tool)
-        fresh = [entry for entry in entries if self._get(_key_of(tool, entry)) is None]
-        scanned = self._scan(manifest, tool, fresh, previous) if fresh else {}
+        scanned = self._scan(manifest, tool, entries, previous)
         self._loaded |= scanned
         files = [
-            (entry.root, entry.path, entry.origin and entry.origin.created, _key_of(tool, entry))
+            (entry.root, entry.path, entry.origin.created if entry.origin else None, _key_of(tool, entry))
             for entry in entries
             if self._get(_key_of(tool, entry))
         ]
@@ -134,9 +137,13 @@ class SecretIndex:
         return files
 
     def _scan(
-        self, manifest: Manifest, tool: str, entries: Sequence[FileEntry], previous: Manifest | None
+        self, manifest: Manifest, tool: str, all_entries: Sequence[FileEntry], previous: Manifest | None
     ) -> dict[str, list[Sighting]]:
-        owners, scanned = Owners(self._library, manifest, tool), {}
+        """Scan the files that are not in the cache, and return their sightings by key."""
+        entries = [entry for entry in all_entries if self._get(_key_of(tool, entry)) is None]
+        if not entries:
+            return {}
+        owners, scanned = SecretOwners(self._library, manifest, tool), {}
         before = {(e.root, e.path): e for e in self._entries(previous, tool)} if previous else {}
         ownerless: dict[bytes, list[Sighting]] = {}
         size = sum(entry.blob.size for entry in entries)
@@ -144,14 +151,14 @@ class SecretIndex:
             for entry in entries:
                 earlier = None if manifest.is_partial else before.get((entry.root, entry.path))
                 try:
-                    scanned[_key_of(tool, entry)] = list(
-                        self._sightings(tool, entry, earlier, owners, ownerless)
-                    )
+                    scanner = self._scanner(tool, entry, all_entries)
+                    found = self._sightings(tool, entry, scanner, earlier, owners, ownerless)
+                    scanned[_key_of(tool, entry)] = list(found)
                 except RepositoryDamaged as error:
                     self._note_damage(manifest, entry.path, error)
                 advance(entry.blob.size)
             if ownerless:
-                unchanged = Owners(self._library, previous, tool).chats.values() if previous else ()
+                unchanged = SecretOwners(self._library, previous, tool).chats.values() if previous else ()
                 for value, chats in owners.by_reading(ownerless, unchanged).items():
                     for sighting in ownerless[value]:
                         sighting.chats.extend(sorted(chats.difference(sighting.chats)))
@@ -161,19 +168,20 @@ class SecretIndex:
         self,
         tool: str,
         entry: FileEntry,
+        scanner: FileScanner,
         earlier: FileEntry | None,
-        owners: Owners,
+        owners: SecretOwners,
         ownerless: dict[bytes, list[Sighting]],
     ) -> Iterator[Sighting]:
         """Yield a new version's sightings, and add those whose record names no chat to `ownerless`."""
         known = self._get(_key_of(tool, earlier)) if earlier else None
         base = None
         if earlier and known is not None and self._repository.reader.has(earlier.blob):
-            base = Earlier(earlier.blob, {sighting.place for sighting in known})
-        scan = sightings.scan(self._repository.reader, entry.blob, _logins_in(tool, entry.path), base)
-        yield from (sighting for sighting in known or () if sighting.place in scan.unchanged)
+            base = earlier.blob
+        read, unchanged = scanner.scan(base, {sighting.place for sighting in known or ()})
+        yield from (sighting for sighting in known or () if sighting.place in unchanged)
         known_chats = {sighting.fingerprint: sighting.chats for sighting in known or ()}
-        for find in scan.finds:
+        for find in read:
             match, is_row = find.match, find.place.table is not None
             name, chats = fingerprint(match.value, self._repository.id), set[str]()
             if match.kind != LOGIN:
@@ -217,10 +225,3 @@ class SecretIndex:
 
 def _key_of(tool: str, entry: FileEntry) -> str:
     return xxh3_128_hexdigest(json.dumps([tool, entry.root, entry.path, entry.blob.digest]).encode())
-
-
-def _logins_in(tool: str, path: str) -> Logins:
-    rule = rule_for_content(APPS[tool].allow_list, path) if tool in APPS else None
-    if not isinstance(rule, Database):
-        return ()
-    return None if rule.only else rule.logins

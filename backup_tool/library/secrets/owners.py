@@ -12,8 +12,8 @@ from backup_tool.repo.manifest import Manifest
 _WORD = re.compile(rb"[\w-]+")
 
 
-class Owners:
-    """One app's chats in one snapshot."""
+class SecretOwners:
+    """Looks a secret up among one app's chats in one snapshot."""
 
     def __init__(self, library: Library, manifest: Manifest, tool: str) -> None:
         self._library, self._manifest = library, manifest
@@ -39,8 +39,7 @@ class Owners:
             entry = Entry(chat, self._manifest)
             with self._library.skip_if_unreadable(entry):
                 for message in self._library.messages(entry):
-                    calls = (text for call in message.tools for text in (call.input, call.output))
-                    text = "\n".join([message.text, message.thinking or "", *calls])
+                    text = "\n".join(message.texts)
                     for value in (value for value, start in starts.items() if start in text):
                         found[value].add(chat.id)
         return found

@@ -1,27 +1,29 @@
-"""`secrets`: the keys and tokens in every snapshot, each with the chats that hold it."""
+"""Lists the keys and tokens in every snapshot, each with the chats that hold it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 
 import apsw
 
 from backup_tool.engine.restore.unpack import below_home
-from backup_tool.engine.secrets.fingerprints import ID_LENGTH
+from backup_tool.engine.secrets.masking import ID_LENGTH
 from backup_tool.engine.secrets.sightings import LOGIN
 from backup_tool.engine.views.inventory import Echoes
 from backup_tool.errors import Ambiguous, NotFound
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
-from backup_tool.library.secrets.index import Holder, SecretIndex, Sighting, cache_file
+from backup_tool.library.secrets.index import FileWithSecrets, SecretIndex, Sighting, cache_file
 from backup_tool.library.transcript import redacted
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
+from backup_tool.system.secret_scanner import SecretMatch
 from backup_tool.system.times import to_iso
 
-_Seen = list[tuple[Holder, Sighting]]
+_Seen = list[tuple[FileWithSecrets, Sighting]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Secret:
     snapshots: int
 
     def to_json(self) -> Json:
-        chats = [{name: getattr(c, name) for name in ("tool", "id", "title", "project")} for c in self.chats]
+        chats = [{"tool": c.tool, "id": c.id, "title": c.title, "project": c.project} for c in self.chats]
         return vars(self) | {"chats": chats, "first_seen": to_iso(self.first_seen)}
 
 
@@ -79,24 +81,24 @@ def list_secrets(library: Library, *, possible: bool) -> Secrets:
         return cache.run(work)
 
 
-def value_of(library: Library, secret_id: str) -> bytes:
-    """Return the value of a listed secret, for masking it. It is read from one place in one snapshot."""
+def value_of(library: Library, secret_id: str) -> SecretMatch:
+    """Return a listed secret with its value, for masking it. It is read from one place in one snapshot."""
 
-    def work(database: apsw.Connection) -> bytes:
+    def work(database: apsw.Connection) -> SecretMatch:
         index, start = SecretIndex(library, database), secret_id.strip().lower()
         groups = [seen for name, seen in _by_fingerprint(index.holders()).items() if name.startswith(start)]
         if len(groups) > 1 or not start:
             raise Ambiguous(f"Several secrets start with `{secret_id}`.", "Give more of the id.")
-        for holder, sighting in groups[0] if groups else ():
-            if value := index.value_at(holder, sighting):
-                return value
+        for holder, sighting in chain.from_iterable(groups):
+            if match := index.read_back(holder, sighting):
+                return match
         raise NotFound(f"No snapshot holds a secret {secret_id}.", "`chatbak secrets --possible` lists them.")
 
     with closing(cache_file(library)) as cache:
         return cache.run(work)
 
 
-def _by_fingerprint(holders: Iterable[Holder]) -> dict[str, _Seen]:
+def _by_fingerprint(holders: Iterable[FileWithSecrets]) -> dict[str, _Seen]:
     groups: defaultdict[str, _Seen] = defaultdict(list)
     for holder in holders:
         for sighting in holder.sightings:

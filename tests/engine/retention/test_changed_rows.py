@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 import apsw
 import pytest
 
-from backup_tool.sqlite.changed_rows import Image, all_rows, changed_rows
+from backup_tool.sqlite.changed_rows import OpenDatabase, all_rows, changed_rows
 from backup_tool.sqlite.rows import row_digest
 from backup_tool.sqlite.vfs import open_image
 
@@ -33,7 +33,7 @@ def image_of(data):
         return data[offset : offset + length]
 
     with open_image(read_at, len(data)) as connection:
-        yield Image(connection, read_at, len(data))
+        yield OpenDatabase(connection, read_at, len(data))
 
 
 def digests(rows):

@@ -4,8 +4,8 @@ import json
 import shutil
 
 import pytest
+from kingfisher_sdk import Scanner
 
-from backup_tool.engine.secrets import sightings
 from backup_tool.errors import NotFound
 from backup_tool.library.secrets.report import value_of
 from tests.contract.test_every_app import HOMES
@@ -22,7 +22,7 @@ def listed(world, *options):
 
 def value(world, secret_id):
     with world.api()._library() as library:
-        return value_of(library, secret_id).decode()
+        return value_of(library, secret_id).value.decode()
 
 
 @pytest.mark.soak
@@ -96,11 +96,9 @@ def test_a_key_in_a_record_that_names_no_chat(world, cursor):
 
 @pytest.fixture
 def scanned(monkeypatch):
-    """The size of each record that is scanned."""
-    sizes, secrets_in = [], sightings.secrets_in
-    monkeypatch.setattr(
-        sightings, "secrets_in", lambda record: sizes.append(len(record)) or secrets_in(record)
-    )
+    """The size of each text that is scanned."""
+    sizes, scan = [], Scanner.scan
+    monkeypatch.setattr(Scanner, "scan", lambda self, text: sizes.append(len(text)) or scan(self, text))
     return sizes
 
 

@@ -9,8 +9,8 @@ import pytest
 import zstandard
 
 from backup_tool.engine.secrets.encodings import CannotUnpack
-from backup_tool.engine.secrets.fingerprints import fingerprint
-from backup_tool.engine.secrets.masking import Masker, secrets_in
+from backup_tool.engine.secrets.masking import SecretMasker, fingerprint
+from backup_tool.engine.secrets.sightings import secrets_in
 from backup_tool.sqlite.rows import Text
 from backup_tool.system.secret_scanner import filler
 from tests.support.cursor import field
@@ -46,24 +46,27 @@ ENCODINGS = {
 @pytest.mark.parametrize("encode", ENCODINGS.values(), ids=ENCODINGS)
 def test_a_secret_is_found_and_masked_in_place(encode):
     record, expected = encode(SECRET), encode(filler(len(SECRET)))
-    assert [match.value for match in secrets_in(record)] == [SECRET]
+    assert [match.value for match in secrets_in([record])] == [SECRET]
     known = fingerprint(SECRET, "salt")
-    for masker in (Masker([SECRET]), Masker(chooses=lambda m: fingerprint(m.value, "salt") == known)):
+    for masker in (
+        SecretMasker([SECRET]),
+        SecretMasker(chooses=lambda m: fingerprint(m.value, "salt") == known),
+    ):
         assert masker.record(record) == expected
         assert masker.record(encode(GITHUB.encode())) == encode(GITHUB.encode())
-    assert secrets_in(expected) == []
+    assert secrets_in([expected]) == []
 
 
 def test_a_known_value_is_masked_when_cut_short_or_escaped_but_not_in_another_key():
     value, other = "pässword/of-some-length".encode(), SECRET[:20] + b"X" * 30
-    masker = Masker([SECRET, value])
+    masker = SecretMasker([SECRET, value])
     assert masker.record(SECRET[:30] + b"... " + other) == filler(30) + b"... " + other
     assert json.loads(masker.record(json.dumps(value.decode()).encode())).strip("*~") == ""
 
 
 def test_the_json_around_a_private_key_stays():
     record = json.dumps({"lines": PRIVATE_KEY.splitlines(), "text": PRIVATE_KEY}).encode()
-    found = json.loads(Masker(chooses=lambda _: True).record(record))
+    found = json.loads(SecretMasker(chooses=lambda _: True).record(record))
     assert (
         found["lines"][1:-1]
         == found["text"].splitlines()[1:-1]
@@ -72,19 +75,19 @@ def test_the_json_around_a_private_key_stays():
 
 
 def test_a_row_keeps_its_storage_classes():
-    row = Masker([SECRET]).row({"text": Text(SECRET), "blob": SECRET, "number": 1, "none": None})
+    row = SecretMasker([SECRET]).row({"text": Text(SECRET), "blob": SECRET, "number": 1, "none": None})
     assert row == {"text": filler(108), "blob": filler(108), "number": 1, "none": None}
     assert (type(row["text"]), type(row["blob"])) == (Text, bytes)
 
 
 def test_a_large_file_is_masked_across_its_blocks():
     data = b"x\n" * (2**19 - 40) + PRIVATE_KEY.encode() + b"\ny\n" * 9000
-    masked = b"".join(Masker(chooses=lambda _: True).file(io.BytesIO(data), len(data)))
+    masked = b"".join(SecretMasker(chooses=lambda _: True).file(io.BytesIO(data), len(data)))
     assert (len(masked), [line for line in KEY_LINES if line.encode() in masked]) == (len(data), [])
 
 
 def test_other_bytes_never_change():
-    masker, chance = Masker([SECRET], lambda _: True), random.Random(0)
+    masker, chance = SecretMasker([SECRET], lambda _: True), random.Random(0)
     for size in range(0, 3000, 37):
         for start in (b"", b"\n", b"\xff\xfe", b"\xfe\xff"):
             noise = start + chance.randbytes(size)
@@ -94,4 +97,4 @@ def test_other_bytes_never_change():
 
 def test_a_bomb_is_refused():
     with pytest.raises(CannotUnpack):
-        Masker().record(zstandard.compress(b"a\n" * (8 << 20)))
+        SecretMasker().record(zstandard.compress(b"a\n" * (8 << 20)))

@@ -1,21 +1,20 @@
-"""`ignore`: the projects whose chats are never stored, and what that does not cover."""
+"""Plans `ignore`: which projects' chats are never stored, and what that does not cover."""
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from backup_tool.apps.registry import APPS
 from backup_tool.config import is_full_place
 from backup_tool.engine.context import select_apps
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.privacy.project_names import as_folder, called, folder_meant, only_one
 from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.shared_rows import is_content_hash
-from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.inventory import Echoes
 from backup_tool.engine.views.not_understood import find_unknown, not_understood_in
+from backup_tool.engine.withhold.folders import as_folder, called, folder_meant, only_one, related_projects
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.model.chat import Chat
 from backup_tool.system.jsontext import Json
@@ -49,18 +48,30 @@ class Ignoring:
         return vars(self) | {"projects": [vars(project) for project in self.projects]}
 
 
-class Ignorer:
+def plan_ignoring(history: History, project: str | None, *, undo: bool) -> Ignoring:
+    """Return what is ignored once a project is added, or with `undo` removed. It changes nothing."""
+    if undo and project is None:
+        raise BadUsage("Say which project to back up again.", "`chatbak ignore` lists the ignored ones.")
+    ignorer, before = _Ignorer(history), list(history.context.config.ignore)
+    if project is None:
+        return ignorer.describe(before)
+    folder, folders = ignorer.after_removing(project) if undo else ignorer.after_adding(project)
+    return replace(ignorer.describe(folders), project=folder, changes=folders != before)
+
+
+class _Ignorer:
     """Reads every chat once, on disk and in the snapshots, to tell what ignoring a project does."""
 
     def __init__(self, history: History) -> None:
-        self._context, self._history = history.context, history
+        self._context = history.context
         self._survey = Survey(history, select_apps(), mention_not_understood=False)
         self._on_disk = [chat for chats in self._survey.all_chats.values() for chat in chats]
-        history.withheld = Withheld()
+        everything = history.with_nothing_withheld()
         self._stored = [
-            {chat.project for chat in history.inventory(manifest, APPS).chats.values() if chat.project}
-            for manifest in history.in_order_of_time()
+            {chat.project for chat in everything.inventory(manifest, APPS).chats.values() if chat.project}
+            for manifest in everything.in_order_of_time()
         ]
+        self._known = {chat.project for chat in self._on_disk if chat.project}.union(*self._stored)
 
     def after_adding(self, name: str) -> tuple[str, list[str]]:
         """Return the folder that a path or a name means, and the folders to ignore from now on."""
@@ -71,6 +82,7 @@ class Ignorer:
         return folder, [*ignored, folder]
 
     def after_removing(self, name: str) -> tuple[str, list[str]]:
+        """Return the ignored folder that a path or a name means, and those that stay ignored."""
         ignored = self._context.config.ignore
         folder = only_one(name, called(name, ignored)) or as_folder(name)
         same = {self._projects([each]).digests for each in (folder, without_links(folder))}
@@ -95,8 +107,7 @@ class Ignorer:
         return result
 
     def _find(self, name: str) -> str:
-        known = {chat.project for chat in self._on_disk if chat.project}.union(*self._stored)
-        if meant := folder_meant(name, known, any_case=self._context.machine.os != "linux"):
+        if meant := folder_meant(name, self._known, any_case=self._context.machine.os != "linux"):
             return meant
         folder = as_folder(name)
         if os.path.isdir(folder) or is_full_place(name) or os.path.isabs(os.path.expanduser(name)):
@@ -110,6 +121,8 @@ class Ignorer:
         return Projects(folders, any_case=self._context.machine.os != "linux")
 
     def _limits(self, projects: Projects) -> Iterator[str]:
+        for place, relation in related_projects(projects, self._known).items():
+            yield f'{place} is {relation}. Its chats are stored until you run `chatbak ignore "{place}"`.'
         echoes = Echoes(self._on_disk)
         for tool, chats in self._survey.all_chats.items():
             app, trees = APPS[tool], self._survey.trees[tool]
@@ -118,18 +131,14 @@ class Ignorer:
             yield from removal.limits
             if unplaced := [chat for chat in removal.staying if not chat.project and chat not in echoes]:
                 yield _describe_unplaced(app.title, unplaced)
-            keys = (
-                str(cell) for _, match in app.references.shared_rows(trees, ids) for cell in match.values()
-            )
+            keys = (str(cell) for _, row in app.references.shared_rows(trees, ids) for cell in row.values())
             if removal.going and any(map(is_content_hash, keys)):
                 yield (
                     f"{app.title} files some text under hashes. What no chat refers to any more, as after an "
                     "edit or a deletion, has no project and is stored."
                 )
-            unknown = find_unknown(trees, trees, None)
-            for store in not_understood_in(
-                self._context.machine.home, self._survey.not_understood[tool], unknown
-            ):
+            home, unknown = self._context.machine.home, find_unknown(trees, trees, None)
+            for store in not_understood_in(home, self._survey.not_understood[tool], unknown):
                 if not any(removal.drops(t.store(p)) for t in trees for p in _below(t.root.path, store.path)):
                     yield (
                         f"{app.title}'s {store.path} has content that chatbak cannot read. It is stored, "

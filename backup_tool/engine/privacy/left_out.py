@@ -1,4 +1,4 @@
-"""What this machine remembers of the chats that it leaves out: ids, folders and digests, never their words.
+"""Remembers the chats that this machine leaves out: their ids, folders and digests, never their words.
 
 An app's prompt history and blobs outlive a chat, so they can only be told as that chat's from memory. It
 also saves reading unchanged chats again. A file that is missing, damaged or of another version is rebuilt.
@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
-from backup_tool.model.chat import Chat, Outline, OutlineRef
+from backup_tool.model.chat import Chat
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.system import durable, jsontext
 
 _FORMAT = 1
@@ -19,8 +20,8 @@ NO_OUTLINE = OutlineRef.to(Outline())
 """The outline of a chat that is only remembered."""
 
 
-class Ledger:
-    """Two files for each tool, in a folder. With no folder it remembers only for as long as it lives."""
+class LeftOutChats:
+    """Keeps two files for each tool in a folder. With no folder, it remembers only while it lives."""
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
@@ -32,12 +33,17 @@ class Ledger:
             self._chats[tool] = {}
             with suppress(ValueError, LookupError, TypeError):
                 fields = jsontext.loads(self._read(f"{tool}.json"))
-                records = fields["chats"] if fields["format"] == _FORMAT else ()
-                self._chats[tool] = {r["id"]: chat_from_record(r, NO_OUTLINE) for r in records}
+                if fields["format"] == _FORMAT:
+                    self._chats[tool] = {r["id"]: chat_from_record(r, NO_OUTLINE) for r in fields["chats"]}
         return self._chats[tool]
 
     def note(self, tool: str, chats: Iterable[Chat]) -> None:
         self.chats(tool).update((chat.id, _without_words(chat)) for chat in chats)
+
+    def note_unread(self, tool: str, chats: Iterable[Chat]) -> None:
+        """Add the chats that are not known yet, without a fingerprint, so that they are still read."""
+        known = self.chats(tool)
+        self.note(tool, [replace(chat, fingerprint="") for chat in chats if chat.id not in known])
 
     def digests(self, tool: str) -> tuple[list[str], list[set[int]]]:
         """Return the rules that were saved with some sets of digests, and those sets. Empty if none were."""

@@ -1,0 +1,105 @@
+"""Makes a corrupt stored database editable, by copying the rows that still read into a new one."""
+
+from collections.abc import Collection, Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import apsw
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
+from backup_tool.engine.privacy.owners import names_any
+from backup_tool.engine.scratch import scratch_folder
+from backup_tool.model.chat import Store
+from backup_tool.model.stores import Database
+from backup_tool.repo.blob import Blob
+from backup_tool.repo.manifest import FileEntry
+from backup_tool.repo.reader import Reader
+from backup_tool.repo.writer import Writer
+from backup_tool.sqlite.errors import check_database
+from backup_tool.sqlite.rows import Schema
+from backup_tool.sqlite.salvage import Hints, Wreck
+from backup_tool.sqlite.vfs import backup_pages
+from backup_tool.system import durable
+from backup_tool.system.stamps import SIDECARS, sidecar
+
+
+class CorruptImages:
+    """Salvages those of one app's corrupt databases that may hold erased text, each version once."""
+
+    def __init__(
+        self, tool: str, reader: Reader, writer: Writer, secrets: ErasedSecrets, cache: Path
+    ) -> None:
+        self._tool, self._secrets, self._cache = tool, secrets, cache
+        self._reader, self._writer = reader, writer
+        self._last_healthy: dict[Store, Blob] = {}
+        self._editable: dict[str, bool] = {}
+        self._salvaged: dict[tuple[str, ...], Blob | None] = {}
+        self.salvaged_stores: set[Store] = set()
+
+    def replaced_in(self, entries: Mapping[Store, FileEntry], ids: Collection[str]) -> list[FileEntry]:
+        """Return a snapshot's files, with a salvaged image for each such database and its sidecars."""
+        result = dict(entries)
+        for store, entry in entries.items():
+            if entry.health == "ok":
+                self._last_healthy[store] = entry.blob
+            if entry.health is None or self.is_editable(entry):
+                continue
+            names = {suffix: Store(store.root, store.path + suffix) for suffix in ("", *SIDECARS)}
+            blobs = {suffix: entries[name].blob for suffix, name in names.items() if name in entries}
+            key = tuple(blob.digest for blob in blobs.values())
+            if key not in self._salvaged:
+                is_suspect = any(self.names_any(b, ids) or self.may_hold_secret(b) for b in blobs.values())
+                self._salvaged[key] = self._salvage(blobs, self._hints(store)) if is_suspect else None
+            if image := self._salvaged[key]:
+                self.salvaged_stores.add(store)
+                for suffix in SIDECARS:
+                    result.pop(names[suffix], None)
+                result[store] = replace(entry, blob=image, method="file-copy", stamp=None)
+        return list(result.values())
+
+    def is_editable(self, entry: FileEntry) -> bool:
+        """Say whether SQLite finds no fault in an image, which proves that its unused bytes may be zeroed."""
+        blob = entry.blob
+        if entry.method == "raw":
+            return False
+        if blob.digest not in self._editable:
+            self._editable[blob.digest] = entry.health == "ok"
+            if entry.health != "ok" and blob.page_size:
+                with suppress(apsw.Error, UnicodeDecodeError), self._reader.database(blob) as connection:
+                    verdict = check_database(connection)
+                    self._editable[blob.digest] = verdict.could_run and not verdict.fault
+        return self._editable[blob.digest]
+
+    def may_hold_secret(self, blob: Blob) -> bool:
+        blocks = self._reader.blocks(blob, [range(blob.size)])
+        return bool(self._secrets) and self._secrets.may_be_in_pages(blocks)
+
+    def names_any(self, blob: Blob, ids: Collection[str]) -> bool:
+        return names_any(self._reader.blocks(blob, [range(blob.size)]), ids)
+
+    def _hints(self, store: Store) -> Hints:
+        rule = APPS[self._tool].allow_list.rule_for_content(store.path) if self._tool in APPS else None
+        hints = rule.hints if isinstance(rule, Database) else Hints()
+        if store in self._last_healthy and not hints.schema:
+            with suppress(apsw.Error), self._reader.database(self._last_healthy[store]) as earlier:
+                return replace(hints, schema=Schema.of(earlier))
+        return hints
+
+    def _salvage(self, files: Mapping[str, Blob], hints: Hints) -> Blob | None:
+        """Return a healthy image of a database and its sidecars, by suffix. None if it has no schema."""
+        with scratch_folder(self._cache) as folder:
+            for suffix, blob in files.items():
+                with durable.NewFile(sidecar(folder / "corrupt", suffix)) as file:
+                    self._reader.extract(blob, file)
+            with suppress(apsw.Error), Wreck.open(folder / "corrupt", hints) as wreck:
+                if wreck.has_schema:
+                    with closing(apsw.Connection(str(folder / "whole"))) as whole:
+                        whole.execute("PRAGMA synchronous = OFF").fetchall()
+                        wreck.copy_into(whole)
+                        image = self._writer.images.store(backup_pages(whole), whole.pragma("page_size"), [])
+                    self._writer.images.forget([image])
+                    self._writer.flush()
+                    return image
+        return None

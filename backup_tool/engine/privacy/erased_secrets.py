@@ -1,0 +1,136 @@
+"""Finds and masks erased secrets, at close to the speed of reading where there is none.
+
+Decoding every record is slow. So a quick search comes first, which errs only towards a match.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from typing import BinaryIO
+
+from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.privacy.spool import size_of, spooled
+from backup_tool.engine.secrets.encodings import ZSTD, CannotUnpack, plain_blocks, possible_readings, unpacked
+from backup_tool.engine.secrets.masking import SHORTEST_SHOWN, SecretMasker, is_distinctive
+from backup_tool.engine.secrets.stored_rows import TableRow, in_batches, texts_of
+from backup_tool.sqlite.rows import Row
+from backup_tool.system.secret_scanner import SecretMatch
+
+_END = 16
+"""This much of a secret's end is searched for in raw pages, where its start can be in another one."""
+
+
+class ErasedSecrets:
+    """Masks a repository's erased secrets in any encoding. It is false if there are none.
+
+    The repository has only their hashes. So unless a value is `known`, it is learnt from the first place that
+    has it whole, and from then on it is also masked where it is cut short.
+    """
+
+    def __init__(self, exclusions: Exclusions, known: Iterable[SecretMatch] = ()) -> None:
+        self._exclusions = exclusions
+        self.lengths = exclusions.lengths
+        self.values: set[bytes] = set()
+        self.unpack_failures = 0
+        """How often a record did not unpack, so that nobody can say whether it holds a secret."""
+        self._distinctive: set[bytes] = set()
+        self._learn(known)
+
+    def __bool__(self) -> bool:
+        return self._exclusions.has_secrets
+
+    def may_be_in(self, data: bytes) -> bool:
+        """Search bytes that may start and end anywhere, and their hex and base64. Nothing is unpacked."""
+        found = False
+        for plain in possible_readings(data):
+            if not self._knows_all and (values := self._exclusions.values_in(plain)):
+                if not values <= self.values:
+                    self._learn(SecretMatch(0, len(v), "", len(v) >= SHORTEST_SHOWN, v) for v in values)
+                found = True
+            if not found:
+                found = self._masker.may_know(plain)
+        return found
+
+    def are_in(self, plain: bytes) -> bool:
+        """Say for certain whether some text has a whole secret, or a whole line of a private key."""
+        if self._masker.may_know(plain):
+            return any(value in plain for value in self._distinctive) or bool(
+                self._exclusions.values_in(plain)
+            )
+        return not self._knows_all and bool(self._exclusions.values_in(plain))
+
+    def may_be_in_pages(self, blocks: Iterable[bytes]) -> bool:
+        """Search a database's raw pages, where a row can be cut in two, or be compressed."""
+        for block in blocks:
+            if ZSTD in block or self.may_be_in(block) or any(v[-_END:] in block for v in self._distinctive):
+                return True
+        return False
+
+    def may_be_in_records(self, records: Iterable[bytes]) -> bool:
+        """Search many cells or blocks at once, which is faster than one at a time."""
+        texts: list[bytes] = []
+        for record in records:
+            try:
+                texts += unpacked(record)
+            except CannotUnpack:
+                self.unpack_failures += 1
+        return self.may_be_in(b"\n".join(texts))
+
+    def may_be_in_file(self, source: BinaryIO, size: int, start: int = 0) -> bool:
+        """Search a file, or a plain text from any offset on. Raises `CannotUnpack`."""
+        found = [self.may_be_in_records([block]) for block in plain_blocks(source, size, start)]
+        return any(found)  # only now, since a later block may have another secret to learn
+
+    def suspect_rows(self, rows: Iterable[TableRow]) -> Iterator[TableRow]:
+        """Yield those of some rows that may hold a secret."""
+        for batch, texts in in_batches(rows):
+            if self and self.may_be_in_records(texts):
+                yield from ((table, row) for table, row in batch if self.may_be_in_records(texts_of(row)))
+
+    def record(self, data: bytes) -> bytes:
+        """Return a cell, a line or a small file with the secrets masked. What does not unpack stays."""
+        with suppress(CannotUnpack):
+            if self and self.may_be_in_records([data]):
+                return self._masker.record(data)
+        return data
+
+    def page(self, page: bytes) -> bytes:
+        """Return a raw page with the secrets that can be seen in it masked. It keeps its size."""
+        return page if page.startswith(ZSTD) else self.record(page)
+
+    def text(self, text: str) -> str:
+        data = text.encode("utf-8", "surrogatepass")
+        masked = self.record(data)
+        return text if masked == data else masked.decode("utf-8", "replace")
+
+    def row(self, row: Row) -> Row:
+        """Return a row with the secrets masked. Each cell keeps its storage class."""
+        return {n: type(c)(self.record(bytes(c))) if isinstance(c, bytes) else c for n, c in row.items()}
+
+    def file(self, source: BinaryIO, size: int) -> Iterator[bytes]:
+        """Yield a file's masked blocks. Ask `may_be_in_file` first, so that the values are known."""
+        source.seek(0)
+        if source.read(len(ZSTD)) == ZSTD:
+            return self._masker.file(source, size)
+        return map(self.record, plain_blocks(source, size))
+
+    def stream(self, source: BinaryIO) -> BinaryIO:
+        """Return an open file itself or, if it holds a secret, close it and return a masked copy."""
+        with ExitStack() as stack:
+            stack.enter_context(source)
+            with suppress(CannotUnpack):  # its reader cannot unpack it either
+                if self.may_be_in_file(source, size := size_of(source)):
+                    return spooled(self.file(source, size))
+            source.seek(0)
+            stack.pop_all()
+        return source
+
+    def _learn(self, matches: Iterable[SecretMatch]) -> None:
+        for match in matches:
+            self.values.add(match.value)
+            if is_distinctive(match):
+                self._distinctive.add(match.value)
+        self._knows_all = self._exclusions.are_all_among(self._distinctive)
+        # A password such as `admin` is masked only where the words around it show that it is one.
+        in_context = self.values - self._distinctive
+        chooses = (lambda match: match.value in in_context) if in_context else None
+        self._masker = SecretMasker(self._distinctive, chooses)
