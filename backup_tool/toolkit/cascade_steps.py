@@ -1,6 +1,6 @@
 """The protobuf steps of the Cascade agent, which Windsurf and Antigravity are both built on."""
 
-from backup_tool.model.chat import Message, ToolCall
+from backup_tool.model.message import Message, ToolCall
 from backup_tool.toolkit.protobuf import Record
 
 METADATA, PROMPT, REPLY = 5, 19, 20

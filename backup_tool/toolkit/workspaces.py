@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from backup_tool.model.changes import Generated
 from backup_tool.model.draft import Draft
 from backup_tool.model.mover import Mover
+from backup_tool.model.places import project_to_uri
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -30,7 +31,7 @@ class Workspace:
     @staticmethod
     def named(workspace_id: str, project: str) -> "Workspace":
         kind = "workspace" if vscode.is_workspace_file(project) else "folder"
-        return Workspace(workspace_id, {kind: vscode.project_to_uri(project)})
+        return Workspace(workspace_id, {kind: project_to_uri(project)})
 
     @staticmethod
     def at(project: str, machine: Machine) -> "Workspace | None":

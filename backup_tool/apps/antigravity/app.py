@@ -1,4 +1,7 @@
-"""Where Antigravity keeps its chats, and which processes are its own."""
+"""Where Antigravity keeps its chats, and which processes are its own.
+
+The desktop app's choice of which projects to show, in `app_storage.json`, is not collected.
+"""
 
 import re
 from collections.abc import Iterator

@@ -9,10 +9,13 @@ from backup_tool.apps.antigravity.formats.logs import SHORT_LOGS
 from backup_tool.apps.antigravity.formats.products import HISTORY, Product, all_agree, find_products
 from backup_tool.apps.antigravity.formats.summary import Summary
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally, as_title
+from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Trace
+from backup_tool.model.message import ContentIds, Message, Tally, as_title
+from backup_tool.model.outline import Outline, OutlineRef
+from backup_tool.model.places import uri_to_project
 from backup_tool.model.view import View, is_within, once_per_view
-from backup_tool.toolkit import prompt_history, vscode
+from backup_tool.toolkit import prompt_history
 from backup_tool.toolkit.unread import is_real_content
 
 _UNTITLED = "(no readable text)"
@@ -64,10 +67,10 @@ def _copies(products: Sequence[Product], chat_id: str) -> list[ConversationCopy]
 
 
 def _read_chat(copies: list[ConversationCopy], reading: Reading) -> Chat | None:
-    known, fingerprint = reading.known.get(copies[0].id), _fingerprint(copies)
-    if known and known.fingerprint == fingerprint:
-        return known
-    chat = _describe(copies, fingerprint)
+    chat_id, fingerprint = copies[0].id, _fingerprint(copies)
+    if chat := reading.unchanged(chat_id, fingerprint):
+        return chat
+    chat, known = _describe(copies, fingerprint), reading.known.get(chat_id)
     if any(copy.store == (known or chat).store and _is_locked(copy) for copy in copies):
         return None  # so it counts as unknown, not as lost
     if known and any(map(_is_partly_unreadable, copies)):
@@ -108,7 +111,7 @@ def _describe(copies: list[ConversationCopy], fingerprint: str) -> Chat:
     store, tally = main.store, main.tally
     assert store
     summary = Summary.merged(copy.summary for copy in (main, *copies))
-    project = vscode.uri_to_project(summary.folder_uri) or main.product.workspaces.get(main.id) or None
+    project = uri_to_project(summary.folder_uri) or main.product.workspaces.get(main.id) or None
     parent = summary.parent.lower() if summary.parent.lower() != main.id else ""
     written = max((main.tree.files[path].modified_ns for path in main.resumed_from), default=0) // 1_000_000
     title = as_title(summary.title) or tally.first_prompt

@@ -11,6 +11,7 @@ from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
 from backup_tool.apps.antigravity.formats.lists import ID, TABLE, ProtobufSummaryList
 from backup_tool.apps.antigravity.formats.products import HISTORY, PROJECTS, Product, find_products
 from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Decision
 from backup_tool.model.mover import Mover
 from backup_tool.sqlite.rows import Cell, Row, Text
 from backup_tool.system import jsontext
@@ -58,7 +59,9 @@ def _relink_lists(product: Product, ids: set[str], mover: Mover) -> None:
                 old = chat_list.raw_summary(chat_id)
                 if (new := _moved(_IN_SUMMARY, mover, old)) != old:
                     changed[chat_id] = new
-                    mover.draft.verdicts[chat_id] = ("relink", "")  # the list is one change, with one owner
+                    mover.draft.verdicts[chat_id] = Decision(
+                        "relink", ""
+                    )  # the list is one change, with one owner
             chat_list.plan_summaries(changed, mover.draft)
         else:
             mover.rows(chat_list.tree, chat_list.path, TABLE, partial(_edit_row, ids, mover))

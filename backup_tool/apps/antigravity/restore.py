@@ -1,6 +1,7 @@
 """Plans the restore of Antigravity's chats: each product's copy by itself, and the lists last of all.
 
 No entry is ever added for a chat that has no conversation file, as that is reported to break the chat panel.
+A corrupt list database is rebuilt with all of the snapshot's entries, whichever chats are restored.
 """
 
 from collections import defaultdict
@@ -10,13 +11,14 @@ from dataclasses import replace
 from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
 from backup_tool.apps.antigravity.formats.lists import ProtobufSummaryList, SummaryList, SummaryTable
 from backup_tool.apps.antigravity.formats.products import PROJECTS, Product, find_products
-from backup_tool.apps.antigravity.formats.steps import StepSource, cut_steps
+from backup_tool.apps.antigravity.formats.steps import StepFacts, StepSource, cut_steps
 from backup_tool.apps.antigravity.formats.summary import Summary
 from backup_tool.model.app import Batches
 from backup_tool.model.chat import Chat, Store
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.outline import Mode, Outline
+from backup_tool.model.places import project_to_uri
 from backup_tool.model.view import View, is_prefix
-from backup_tool.toolkit import vscode
 from backup_tool.toolkit.table_target import healthy_image, plan_rebuild, unknown_layout
 
 _ONLY_AN_ENTRY = "the snapshot has only its list entry, which can break Antigravity's chat panel on its own"
@@ -43,7 +45,7 @@ def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
                 _plan_new_entries(chat_list, product, missing, draft)
         if not product.lists_in_use:
             for chat in own:
-                draft.verdicts.setdefault(chat.id, ("unavailable", _NO_LIST))
+                draft.verdicts.setdefault(chat.id, Decision("unavailable", _NO_LIST))
 
 
 def files_named_by(view: View, lists: Collection[Store]) -> Iterator[Store]:
@@ -69,13 +71,13 @@ class _Planner:
         chat_id, overwrite = want.saved.id, want.mode is Mode.OVERWRITE
         copies = [ConversationCopy(product, chat_id) for product in products]
         if not copies and want.live is None:
-            self._draft.verdicts[chat_id] = ("unavailable", _ONLY_AN_ENTRY)
+            self._draft.verdicts[chat_id] = Decision("unavailable", _ONLY_AN_ENTRY)
         for saved, live in self._paired([copy for copy in copies if copy.resumed_from] or copies):
             if live.facts.is_unknown_format and not saved.facts.is_unknown_format:
                 raise unknown_layout(live.tree, live.resumed_from[0], "no table of steps")
             if not overwrite and self._refill(saved, live):
                 continue  # whatever else is lost follows in the next round
-            if _has_diverged(saved, live) and not overwrite:
+            if not overwrite and live.resumed_from and _mode(saved.facts, live.facts) is Mode.DIVERGED:
                 self._draft.conflict(chat_id)
                 continue
             written = self._plan_files(saved, live, overwrite)
@@ -86,7 +88,7 @@ class _Planner:
     def plan_lists(self) -> None:
         """Plan each list in one go, whichever snapshots its entries come from."""
         for chat_id in self._relisted - self._draft.owners() - self._draft.verdicts.keys():
-            self._draft.verdicts[chat_id] = ("relist", "")
+            self._draft.verdicts[chat_id] = Decision("relist", "")
         for chat_list, sources in self._entries.items():
             chat_list.plan_entries(sources, self._draft)
 
@@ -127,7 +129,7 @@ class _Planner:
             target = live.product.folder + path.removeprefix(saved.product.folder)
             if target in live.tree.corrupt:
                 if plan_rebuild(live.tree, target, healthy_image(saved.tree, path), self._draft):
-                    self._draft.verdicts[saved.id] = ("restore", "its database is rebuilt")
+                    self._draft.verdicts[saved.id] = Decision("restore", "its database is rebuilt")
             elif _is_needed(saved, path, live, target, overwrite):
                 self._draft.put(live.tree, target, saved.tree.files[path], saved.id)
                 if path in saved.resumed_from and live.tree.knows(target):
@@ -191,7 +193,7 @@ def _plan_new_entries(chat_list: SummaryList, product: Product, chats: Sequence[
     for chat_id, summary in summaries.items():
         in_other_lists = (other.raw_summary(chat_id) for other in product.all_lists)
         entries[chat_id] = next(filter(None, in_other_lists), None) or summary.as_entry()
-        draft.verdicts[chat_id] = ("relist", "")
+        draft.verdicts[chat_id] = Decision("relist", "")
     if isinstance(chat_list, ProtobufSummaryList):
         chat_list.plan_summaries(entries, draft)
     elif isinstance(chat_list, SummaryTable):
@@ -200,13 +202,12 @@ def _plan_new_entries(chat_list: SummaryList, product: Product, chats: Sequence[
 
 def _summary(product: Product, chat: Chat) -> Summary:
     summary = ConversationCopy(product, chat.id).summary
-    uri = summary.folder_uri or (vscode.project_to_uri(chat.project) if chat.project else "")
+    uri = summary.folder_uri or (project_to_uri(chat.project) if chat.project else "")
     return replace(summary, title=chat.title, folder_uri=uri, updated=chat.updated)
 
 
-def _has_diverged(saved: ConversationCopy, live: ConversationCopy) -> bool:
-    then, now = set(saved.tally.ids), set(live.tally.ids)
-    return bool(live.resumed_from and then - now and now - then)
+def _mode(saved: StepFacts, live: StepFacts) -> Mode:
+    return Mode.between(Outline.of(saved.tally.ids), Outline.of(live.tally.ids))
 
 
 def _is_needed(
@@ -221,7 +222,7 @@ def _is_needed(
     if file.version == current.version:
         return False
     then, now = _source_at(saved, path), _source_at(live, target)
-    if then and now and now.ids < then.ids:
+    if then and now and _mode(then.facts, now.facts) is Mode.REPLACE:
         return True
     if saved.database and path == saved.database.path:
         return overwrite

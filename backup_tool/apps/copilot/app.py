@@ -1,4 +1,7 @@
-"""Where VS Code keeps Copilot's chats."""
+"""Where VS Code keeps Copilot's chats.
+
+Very old builds kept chats inside `state.vscdb`. Those are not collected.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -7,9 +7,8 @@ and retries, which then look like one.
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from backup_tool.system import jsontext
+from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import list_at, objects_at, text_at
 from backup_tool.toolkit.unread import is_real_content, prose_in, prose_in_lists
 

@@ -6,13 +6,13 @@ It writes the index back as it exits.
 
 from functools import cached_property
 
-from backup_tool.model.draft import Draft
+from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.json_list import JsonList, ListShape
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.editor_state import StateValue
 from backup_tool.toolkit.editors import runs_in_a_browser
 from backup_tool.toolkit.fields import object_at, value_at
-from backup_tool.toolkit.json_list import JsonList, ListShape
 
 KEY = "chat.ChatSessionStore.index"
 MOST_ENTRIES = 400
@@ -54,7 +54,9 @@ class ChatIndex:
             return
         if runs_in_a_browser(self._tree.root):
             if owner in draft.owners():
-                draft.verdicts.setdefault(owner, ("restore", "only its file; the editor may not list it"))
+                draft.verdicts.setdefault(
+                    owner, Decision("restore", "only its file; the editor may not list it")
+                )
                 draft.note(_LIST_IS_IN_THE_BROWSER)
             return
         if self._awaits_conversion:
@@ -90,7 +92,7 @@ class ChatIndex:
         where = self._tree.root.path / self._path
         draft.note(f"A bad entry in {where} hides all of that workspace's chats. It is repaired.")
         if owner not in draft.owners():
-            draft.verdicts.setdefault(owner, ("relist", "a bad entry hid the whole list"))
+            draft.verdicts.setdefault(owner, Decision("relist", "a bad entry hid the whole list"))
 
     @cached_property
     def _entries(self) -> Json:

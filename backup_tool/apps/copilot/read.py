@@ -1,4 +1,4 @@
-"""Finds Copilot's chats. `Session` reads each file."""
+"""Finds Copilot's chats. `CopilotSession` reads each file."""
 
 from collections.abc import Iterator
 

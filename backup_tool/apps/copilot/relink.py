@@ -8,12 +8,13 @@ from contextlib import suppress
 from functools import cache, partial
 
 from backup_tool.apps.copilot import sessions
-from backup_tool.apps.copilot.sessions import Session
+from backup_tool.apps.copilot.sessions import CopilotSession
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Draft
+from backup_tool.model.draft import Decision, Draft
 from backup_tool.model.findings import Finding
 from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.places import project_to_uri
 from backup_tool.model.relocation import Relocation
 from backup_tool.model.view import View
 from backup_tool.system.machine import Machine
@@ -46,7 +47,7 @@ def find_stranded(view: View, chats: Sequence[Chat], machine: Machine) -> Iterat
         yield Finding("other-workspace", found[0].tool, found, problem, fix, repair)
 
 
-def _stranded(view: View, machine: Machine) -> Iterator[tuple[Session, Workspace]]:
+def _stranded(view: View, machine: Machine) -> Iterator[tuple[CopilotSession, Workspace]]:
     """Yield each such chat with the workspace where it belongs. An id counts once VS Code has used it."""
     project_of, computed = cache(sessions.project_of), cache(partial(computed_workspace, machine=machine))
     for tree in view:
@@ -65,11 +66,11 @@ def _stranded(view: View, machine: Machine) -> Iterator[tuple[Session, Workspace
                 yield session, target
 
 
-def _move(session: Session, target: Workspace, mover: Mover) -> None:
+def _move(session: CopilotSession, target: Workspace, mover: Mover) -> None:
     tree, draft, entry = session.tree, mover.draft, session.entry()
     moved = session.filed_in(tree, target.folder)
     if session.would_hide_messages(moved):
-        draft.verdicts[session.id] = ("conflict", "the new workspace has another version of it")
+        draft.verdicts[session.id] = Decision("conflict", "the new workspace has another version of it")
         return
     paths = [path for path in (session.document_path, session.log_path) if path in tree.files]
     if mover.move(tree, with_folder(paths, session.folder, moved.folder), session.id):
@@ -81,4 +82,4 @@ def _move(session: Session, target: Workspace, mover: Mover) -> None:
 
 def _interim_id(project: str) -> str:
     """Return the id of the workspace in which a folder's chats wait until that folder exists."""
-    return vscode.hashed(vscode.project_to_uri(project))
+    return vscode.hashed(project_to_uri(project))

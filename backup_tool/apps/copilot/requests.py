@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from backup_tool.model.chat import ContentIds, Message, ToolCall
+from backup_tool.model.message import ContentIds, Message, ToolCall
+from backup_tool.model.refill import refill_by_id
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import list_at, object_at, text_at, texts_at
-from backup_tool.toolkit.refill import refill_by_id
 
 
 def reply_id(request_id: str) -> str:

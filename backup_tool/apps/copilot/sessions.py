@@ -13,38 +13,41 @@ from backup_tool.apps.copilot.change_log import ChangeLog, setting
 from backup_tool.apps.copilot.chat_index import ChatIndex, is_valid
 from backup_tool.apps.copilot.requests import read_messages, refill_requests, reply_id
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat, Message, Tally, as_title
-from backup_tool.model.draft import Draft, Mode
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft
+from backup_tool.model.message import Message, Tally, as_title
+from backup_tool.model.outline import Mode
+from backup_tool.model.places import uri_to_project
 from backup_tool.model.view import Tree, View, is_prefix
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, Job
+from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.editor_state import DATABASE
 from backup_tool.toolkit.fields import objects_at, text_at
 from backup_tool.toolkit.record_file import RecordFile, ids_at
-from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES, uri_to_project
+from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES
 from backup_tool.toolkit.workspaces import DEFINITION
 
 OF_WORKSPACE, OF_EMPTY_WINDOW = "chatSessions", "emptyWindowChatSessions"
 _PATH = re.compile(rf"(?P<storage>.+)/(?:{OF_WORKSPACE}|{OF_EMPTY_WINDOW})/(?P<id>[^/]+)\.jsonl?")
 
 
-def find(tree: Tree) -> Iterator["Session"]:
+def find(tree: Tree) -> Iterator["CopilotSession"]:
     indexes: dict[str, ChatIndex] = {}
     for match in filter(None, map(_PATH.fullmatch, tree.files)):
         index = indexes.setdefault(match["storage"], _index_of(tree, match["storage"]))
-        session = Session(tree, match[0], match["id"], index)
+        session = CopilotSession(tree, match[0], match["id"], index)
         if session.is_log or session.log_path not in tree.files:
             yield session
 
 
-def of_chats(view: View, chats: Sequence[Chat]) -> Iterator["Session"]:
+def of_chats(view: View, chats: Sequence[Chat]) -> Iterator["CopilotSession"]:
     ids = {chat.id for chat in chats}
     return (session for tree in view for session in find(tree) if session.id in ids)
 
 
 @dataclass(frozen=True)
-class Session(Copy):
+class CopilotSession(Copy):
     """The copy of a chat that one workspace has, with that workspace's index."""
 
     index: ChatIndex = field(compare=False)
@@ -133,7 +136,7 @@ class Session(Copy):
         )
         return replace(there, path=path, index=_index_of(tree, storage))
 
-    def restore(self, into: Self, job: Job) -> bool:
+    def restore(self, into: Self, job: RestoreJob) -> bool:
         mode = self.stands_to(into, job)
         if mode is Mode.DIVERGED:
             return False
@@ -147,11 +150,11 @@ class Session(Copy):
         job.bring_back_object(
             self.tree, f"{self.storage}/{DEFINITION}", into.tree, f"{into.storage}/{DEFINITION}"
         )
-        has_more = went_on and into.outline.messages > self.outline.messages
+        has_more = went_on and Mode.between(into.outline, self.outline) is Mode.REPLACE
         into.index.add((into if has_more else self).entry(), job.draft, job.owner, overwrite=job.overwrite)
         return True
 
-    def refill(self, into: Self, job: Job) -> bool:
+    def refill(self, into: Self, job: RestoreJob) -> bool:
         if into.chat.damage or not into.outline.messages:
             return False
         then, now = list(self._requests()), list(into._requests())
@@ -175,9 +178,9 @@ class Session(Copy):
         if not rival.file.exists or rival.is_log == self.is_log:
             return False
         log, document = (self, rival) if self.is_log else (rival, self)
-        return not document.outline.messages <= log.outline.messages
+        return Mode.between(document.outline, log.outline) is not Mode.FILL
 
-    def _restore_beneath(self, log: Self, job: Job) -> bool:
+    def _restore_beneath(self, log: Self, job: RestoreJob) -> bool:
         """Restore a document, and remove the log that would hide it. That may hide a newer document too."""
         if not self.restore(replace(log, path=log.document_path), job):
             return False
@@ -188,11 +191,11 @@ class Session(Copy):
 
     def _goes_on_from(self, saved: Self) -> bool:
         """Say whether this has more than a saved copy that it holds. A log can also add to a reply."""
-        if self.outline.messages > saved.outline.messages:
+        if Mode.between(self.outline, saved.outline) is Mode.REPLACE:
             return True
         return self.is_log and (not saved.is_log or is_prefix(saved.tree, saved.path, self.tree, self.path))
 
-    def _put(self, into: Self, job: Job) -> None:
+    def _put(self, into: Self, job: RestoreJob) -> None:
         target = into.log_path if self.is_log else into.document_path
         if not job.overwrite and target == into.path:
             into.file.keep_beside(self.file, job.draft, job.owner)

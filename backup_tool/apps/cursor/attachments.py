@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
-from backup_tool.apps.cursor.formats.transcripts import Transcript, file_name, find_transcripts
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.apps.cursor.formats.transcripts import AgentTranscript, file_name, find_transcripts
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.outline import Mode
 from backup_tool.model.view import Tree, View
 from backup_tool.toolkit import vscode
 
@@ -58,7 +59,9 @@ class Attachments:
         names = (mention, mention.split(" ")[0].rstrip("`'.,;:)]>"))
         return next((self._by_mention[name] for name in names if name in self._by_mention), [])
 
-    def _plan_transcript(self, want: Wanted, transcript: Transcript, on_disk: list[Transcript]) -> None:
+    def _plan_transcript(
+        self, want: Wanted, transcript: AgentTranscript, on_disk: list[AgentTranscript]
+    ) -> None:
         tree, path, draft = transcript.tree, transcript.path, self._draft
         replace = _replaces(want, is_the_chat=want.saved.store == tree.store(path))
         live = draft.counterpart(tree)

@@ -10,9 +10,11 @@ from backup_tool.apps.cursor.formats.agent_store import open_cli_store
 from backup_tool.apps.cursor.formats.blobs import is_intact
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import App, ChatReader, Program, Reading, References, Relinker, each_snapshot
-from backup_tool.model.chat import Chat, Message, as_title
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.message import Message, as_title
 from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.outline import Mode
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
@@ -85,10 +87,7 @@ def _read_chat(tree: Tree, path: str, reading: Reading) -> Chat | None:
     folder = _folder(path)
     chat_id = folder.rpartition("/")[2]
     fingerprint = " ".join(tree.files[name].mark for name in tree.under(folder))
-    if (known := reading.known.get(chat_id)) and (known.store, known.fingerprint) == (
-        tree.store(path),
-        fingerprint,
-    ):
+    if known := reading.unchanged(chat_id, fingerprint, tree.store(path)):
         return known
     with open_cli_store(tree, path) as store:
         if not store.root_id and not store.blob_ids:

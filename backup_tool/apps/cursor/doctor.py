@@ -20,9 +20,10 @@ from backup_tool.apps.cursor.relist import Relister
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Decision, Draft, Wanted
 from backup_tool.model.findings import Finding, Kind, Trace
-from backup_tool.model.relocation import below
+from backup_tool.model.outline import Mode
+from backup_tool.model.places import below, project_to_uri
 from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine
@@ -75,7 +76,7 @@ def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
                 if workspace_id == NO_FOLDER:
                     without_project.add(chat.id)
     for chat_id in without_project & draft.owners():
-        draft.verdicts[chat_id] = ("relist", "its project is unknown, so look in the Agents Window")
+        draft.verdicts[chat_id] = Decision("relist", "its project is unknown, so look in the Agents Window")
 
 
 def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
@@ -132,10 +133,10 @@ def _in_discarded_workspace(
         return _fixed_by_moving("untitled-workspace", tree, chats, target, problem)
 
     def recreate(chosen: Sequence[Chat], draft: Draft) -> None:
-        definition = {"folders": [{"uri": vscode.project_to_uri(folder)} for folder in folders]}
+        definition = {"folders": [{"uri": project_to_uri(folder)} for folder in folders]}
         draft.put(tree, path, Generated.of(jsontext.dumps(definition)), None)
         for chat in chosen:
-            draft.verdicts[chat.id] = ("repair", "its workspace is recreated")
+            draft.verdicts[chat.id] = Decision("repair", "its workspace is recreated")
 
     fix = f'Recreate the workspace. Then open it with: cursor "{tree.root.path / path}"'
     return Finding("untitled-workspace", tree.root.tool, chats, problem, fix, recreate)
@@ -156,7 +157,7 @@ def _projects_mentioned(sidebar: Sidebar, chats: Sequence[Chat]) -> list[str]:
 def _spellings(project: str) -> tuple[bytes, bytes]:
     """Return how the path of a file in a project starts in JSON, as a path and as a URI."""
     separator = "/" if "/" in project else "\\"
-    return jsontext.dumps(project + separator)[1:-1], f"{vscode.project_to_uri(project)}/".encode()
+    return jsontext.dumps(project + separator)[1:-1], f"{project_to_uri(project)}/".encode()
 
 
 def _likely_workspace(sidebar: Sidebar, chat: Chat) -> str:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from backup_tool.model.relocation import is_uri
+from backup_tool.model.places import is_uri
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.machine import Machine

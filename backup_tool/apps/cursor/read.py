@@ -2,6 +2,9 @@
 
 Chats are found by their content, since any list can be incomplete. Each is read from the first place that
 has it: the global database, a workspace's database, the agent host's store, or a transcript.
+
+Cursor records no edit or retry; it only stops listing the old messages. So editing the first prompt of a
+longer chat looks the same as losing its list.
 """
 
 from collections.abc import Container, Iterator
@@ -24,10 +27,12 @@ from backup_tool.apps.cursor.formats.state_db import (
     ROOT,
     StateDb,
 )
-from backup_tool.apps.cursor.formats.transcripts import Transcript, file_name, find_transcripts, slug_of
+from backup_tool.apps.cursor.formats.transcripts import AgentTranscript, file_name, find_transcripts, slug_of
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Relation, Spending, Tally, as_title
+from backup_tool.model.chat import Chat, Relation
+from backup_tool.model.message import Message, Spending, Tally, as_title
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import Tree, View, tree_of
 from backup_tool.sqlite.rows import Table, table_names
 from backup_tool.system import jsontext
@@ -38,7 +43,11 @@ from backup_tool.toolkit.unread import is_real_content, prose_in
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES, identifier_to_project
 
 READ_WHOLE_BELOW = 64 << 20
-"""A smaller database is always read in full, which takes a fraction of a second."""
+"""A smaller database is always read in full, which takes a fraction of a second.
+
+In a larger one, a bubble that is overwritten with just as many bytes is noticed only by `lost --deep`, or
+once its chat changes.
+"""
 
 _PLACEHOLDER_ID = "empty-state-draft"
 _KEYS_WITHOUT_CHAT_TEXT = (
@@ -91,7 +100,7 @@ class CursorReader(ChatReader):
             with open_host_store(tree, chat.id) as store:
                 yield from store.messages()
         else:
-            yield from Transcript(tree, path).messages()
+            yield from AgentTranscript(tree, path).messages()
 
     def spending(self, view: View, chat: Chat) -> Spending:
         if chat.store.path != GLOBAL_DATABASE:
@@ -136,33 +145,35 @@ def _read_composer(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | N
     composer = Composer(content, chat_id, blobs_elsewhere=is_hosted)
     if composer.raw_root is None or chat_id == _PLACEHOLDER_ID:
         return None
-    if tree.files[GLOBAL_DATABASE].size < READ_WHOLE_BELOW:
-        known = None
-    filing = [
-        tree.root.key,
-        entry.head,
-        entry.workspace_id,
-        entry.listed,
-        sidebar.opened_in.get(chat_id),
-        is_hosted,
-    ]
-    sizes = content.roll(
-        composer.bubble_prefix, with_sizes=True
-    )  # a bubble can be blanked, the root unchanged
-    pieces = (composer.raw_root, *composer.chunks.values(), jsontext.dumps(filing), sizes)
-    fingerprint = xxh3_64_hexdigest(b"\0".join(piece or b"" for piece in pieces))
-    # Looking for blobs is slow, so a quick pass takes it that a chat which had them all still does.
-    if known and not reading.thorough and known.fingerprint == fingerprint:
-        return known
-    if composer.missing_blobs:
-        fingerprint += xxh3_64_hexdigest(jsontext.dumps(sorted(composer.missing_blobs)))
-    if known and known.fingerprint == fingerprint:
-        return known
+    opened_in = sidebar.opened_in.get(chat_id)
+    filing = jsontext.dumps(
+        [tree.root.key, entry.head, entry.workspace_id, entry.listed, opened_in, is_hosted]
+    )
+    shape = _digest(
+        composer.raw_root, *composer.chunks.values(), filing, content.roll(composer.bubble_prefix)
+    )
+    # The sizes show a bubble that was blanked while the root stayed as it is.
+    sizes = content.roll(composer.bubble_prefix, with_sizes=True)
+    is_large = tree.files[GLOBAL_DATABASE].size >= READ_WHOLE_BELOW
+    # Looking for blobs is slow, so a quick pass assumes that a chat which lacked none still lacks none.
+    if (
+        is_large
+        and not reading.thorough
+        and (chat := reading.unchanged(chat_id, shape + _digest(sizes, b"[]")))
+    ):
+        return chat
+    fingerprint = shape + _digest(sizes, jsontext.dumps(sorted(composer.missing_blobs)))
+    if is_large and (chat := reading.unchanged(chat_id, fingerprint)):
+        return chat
     if not composer.is_draft:
         return _describe_composer(sidebar, composer, entry, fingerprint)
     if composer.is_more_than_a_draft:
         reading.not_understood.append(str(tree.root.path / GLOBAL_DATABASE))
     return None
+
+
+def _digest(*pieces: bytes | None) -> str:
+    return xxh3_64_hexdigest(b"".join((piece or b"") + b"\0" for piece in pieces))
 
 
 def _describe_composer(sidebar: Sidebar, composer: Composer, entry: SidebarEntry, fingerprint: str) -> Chat:
@@ -244,9 +255,9 @@ def _read_early_chats(tree: Tree, workspace: CursorWorkspace, skip: Container[st
 
 
 def _read_hosted_chat(tree: Tree, chat_id: str, reading: Reading) -> Chat | None:
-    path, known = host_database(chat_id), reading.known.get(chat_id)
+    path = host_database(chat_id)
     fingerprint = " ".join(tree.files[each].mark for each in tree.under(f"{HOST_SESSIONS}/{chat_id}"))
-    if known and (known.store, known.fingerprint) == (tree.store(path), fingerprint):
+    if known := reading.unchanged(chat_id, fingerprint, tree.store(path)):
         return known
     with open_host_store(tree, chat_id) as store:
         if not store.blob_ids:
@@ -263,10 +274,9 @@ def _read_hosted_chat(tree: Tree, chat_id: str, reading: Reading) -> Chat | None
     )
 
 
-def _read_transcript(transcript: Transcript, name: str, reading: Reading) -> Chat | None:
-    tree, known = transcript.tree, reading.known.get(name)
-    file = tree.files[transcript.path]
-    if known and (known.store, known.fingerprint) == (tree.store(file.path), file.mark):
+def _read_transcript(transcript: AgentTranscript, name: str, reading: Reading) -> Chat | None:
+    tree, file = transcript.tree, transcript.tree.files[transcript.path]
+    if known := reading.unchanged(name, file.mark, tree.store(file.path)):
         return known
     if chat := transcript.as_remnant(name):
         return replace(chat, fingerprint=file.mark)

@@ -20,8 +20,10 @@ from backup_tool.apps.cursor.formats.transcripts import file_name, find_transcri
 from backup_tool.apps.cursor.relist import editable_list, open_target
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Draft
+from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.json_list import JsonList
 from backup_tool.model.mover import Mover, with_folder
+from backup_tool.model.places import as_editor_spells
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Text
 from backup_tool.system import jsontext
@@ -29,7 +31,6 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.toolkit import vscode
 from backup_tool.toolkit.fields import object_at, text_at
-from backup_tool.toolkit.json_list import JsonList
 from backup_tool.toolkit.key_values import key_match
 from backup_tool.toolkit.workspaces import Workspace, workspace_after_relink
 
@@ -83,7 +84,7 @@ def _move_transcripts(chats: Sequence[Chat], mover: Mover) -> None:
             if project:
                 old, new = (
                     f"projects/{transcript.slug}",
-                    f"projects/{folder_name(vscode.as_editor_spells(project))}",
+                    f"projects/{folder_name(as_editor_spells(project))}",
                 )
                 mover.move(transcript.tree, with_folder([transcript.path], old, new), owner)
 
@@ -154,7 +155,7 @@ class _Refiler:
         if "workspaceIdentifier" in entry:
             entry = _filed_under(entry, target.identifier)
         if old.has_early_chats and destination.get(chat_id) not in (None, entry):
-            self._draft.verdicts[chat_id] = ("conflict", "that workspace has another version of it")
+            self._draft.verdicts[chat_id] = Decision("conflict", "that workspace has another version of it")
             return
         destination.set(chat_id, entry, chat_id)
         source.set(chat_id, None, chat_id)

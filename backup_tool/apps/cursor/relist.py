@@ -23,12 +23,13 @@ from backup_tool.apps.cursor.formats.sidebar import (
 )
 from backup_tool.apps.cursor.formats.state_db import HEADERS, ITEMS, ROOT, StateDb
 from backup_tool.errors import Unreadable
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.json_list import JsonList
+from backup_tool.model.outline import Mode
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Text
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text
-from backup_tool.toolkit.json_list import JsonList
 from backup_tool.toolkit.key_values import key_match
 from backup_tool.toolkit.table_target import open_database
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE

@@ -27,7 +27,9 @@ from backup_tool.apps.cursor.formats.state_db import (
 )
 from backup_tool.apps.cursor.relist import Relister, editable_list, open_target
 from backup_tool.model.chat import Store
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.outline import Mode
+from backup_tool.model.refill import merge, refill, refill_by_position
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.view import File, Tree, View, tree_of
 from backup_tool.sqlite.rows import Row, Text
@@ -35,7 +37,6 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import list_at, object_at
 from backup_tool.toolkit.key_values import KeyValues, key_match
-from backup_tool.toolkit.refill import merge, refill, refill_by_position
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES
 from backup_tool.toolkit.workspaces import DEFINITION
 
@@ -116,7 +117,7 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
                 and want.live.damage
                 and (newer := restore.count_newer())
             ):
-                draft.verdicts[chat_id] = (
+                draft.verdicts[chat_id] = Decision(
                     "restore",
                     f"{newer} newer messages stay in the database, but Cursor will not show them. Before the "
                     "restore, or after `chatbak undo`, `chatbak show CHAT --snapshot now` reads them",
@@ -139,7 +140,10 @@ class _ComposerRestore:
     edits: RowEdits
 
     def join_lists(self) -> bool:
-        """Put the saved messages before the newer ones. Return False if either chat has no list to join."""
+        """Put the saved messages before the newer ones. Return False if either chat has no list to join.
+
+        The state from which the model continues stays as it is, so it may not be sent the old messages.
+        """
         saved, live = Composer(self.saved, self.chat_id), Composer(self.live, self.chat_id)
         if saved.message_list.damage or not (saved.list_entries() and live.list_entries()):
             return False

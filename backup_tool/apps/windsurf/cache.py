@@ -1,4 +1,4 @@
-"""What the editor remembers of Cascade's chats in the clear: titles, and each workspace's open chat."""
+"""What the editor remembers of Cascade's chats unencrypted: titles, and each workspace's open chat."""
 
 import base64
 from collections.abc import Iterator
@@ -16,18 +16,19 @@ MEMBERS = (_SUMMARIES, _OPEN_CHAT)
 
 
 def summaries(view: View) -> dict[str, Record]:
-    """By chat id. Of several, the latest."""
+    """Return the latest protobuf summary of each chat, by its id."""
     entries = [Record(entry) for listing in _records(view, _SUMMARIES) for entry in listing.payloads(1)]
     entries.sort(key=lambda entry: entry.instant(2, 3) or 0)
     return {entry.text(1): entry.child(2) for entry in entries}
 
 
 def steps(view: View, chat_id: str) -> list[Record]:
+    """Return a chat's steps. There are none unless it was the open chat of a workspace."""
     return once_per_view(view, _steps_by_chat).get(chat_id, [])
 
 
 def _steps_by_chat(view: View) -> dict[str, list[Record]]:
-    """Of several versions, the longest."""
+    """Return the longest version of each open chat."""
     chats = [(chat.text(1), byte_fields(chat.payload(2))) for chat in _records(view, _OPEN_CHAT)]
     versions = [(chat_id, [Record(step) for _, step in fields]) for chat_id, fields in chats]
     return dict(sorted(versions, key=lambda version: len(version[1])))

@@ -1,13 +1,11 @@
-"""A Devin Desktop session: a plain log of Agent Client Protocol notifications."""
+"""A Devin Desktop session: a plain log of Agent Client Protocol notifications. It names no project."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import groupby
 
-from backup_tool.errors import Unreadable
-from backup_tool.model.app import Reading
-from backup_tool.model.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally, ToolCall, as_title
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.chat import Chat
+from backup_tool.model.message import ContentIds, Message, Tally, ToolCall, as_title
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, object_at, text_at
@@ -21,29 +19,8 @@ def log_at(tree: Tree, path: str) -> RecordFile:
     return RecordFile(tree, path, ids_at("id"), known_by=["notification"])
 
 
-def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
-    for path in (path for path in tree.under(FOLDER) if path.endswith(".ndjson")):
-        chat_id = path.removeprefix(f"{FOLDER}/").removesuffix(".ndjson")
-        chat = reading.known.get(chat_id)
-        with suppress(Unreadable):
-            if not chat or (chat.store, chat.fingerprint) != (tree.store(path), tree.files[path].mark):
-                chat = _read_chat(log_at(tree, path), chat_id)
-            if chat.messages or chat.damage:
-                yield chat
-            elif tree.files[path].size and not any(object_at(r, "notification") for r in log_at(tree, path)):
-                reading.not_understood.append(str(tree.root.path / path))
-
-
-def plan_restore(saved: Tree, live: Tree, want: Wanted, draft: Draft) -> None:
-    then, now = (log_at(tree, want.saved.store.path) for tree in (saved, live))
-    chat_id, overwrite = want.saved.id, want.mode is Mode.OVERWRITE
-    is_refilled = not overwrite and then.refill(now, draft, chat_id)
-    if not is_refilled and not then.restore(now, draft, chat_id, overwrite=overwrite):
-        draft.conflict(chat_id)
-
-
 def read_messages(records: Iterable[Json]) -> Iterator[Message]:
-    """Chunks in a row of one kind are one message. It is known by the first, as more may be on their way."""
+    """Join chunks in a row of one kind into a message. Its id is by the first, as more may yet come."""
     ids, updates = ContentIds(), (object_at(record, "notification") for record in records)
     for (kind, _), group in groupby(updates, lambda u: (text_at(u, "sessionUpdate"), u.get("messageId"))):
         chunks = list(group)
@@ -64,8 +41,8 @@ def _name_of(update: Json) -> str:
     return text_at(update, "toolCallId") or text_at(update, "content", "text")
 
 
-def _read_chat(log: RecordFile, chat_id: str) -> Chat:
-    """Its outline has each chunk, so that a hole in a message is a loss."""
+def describe(log: RecordFile, chat_id: str) -> Chat:
+    """Read a session. Its outline has each chunk, so that a hole in a message is a loss."""
     title, ids, chunks = "", ContentIds(), Tally()
 
     def records() -> Iterator[Json]:

@@ -1,4 +1,7 @@
-"""Where Zed keeps its chats, and which processes are its own."""
+"""Where Zed keeps its chats, and which processes are its own.
+
+The formats come from Zed's source code. The process names and the Flatpak folders are from general knowledge.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,9 +13,11 @@ from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine, OsName
 from backup_tool.system.processes import Process
 
+# The records of archived git worktrees come back only with `--exact`.
 # Without the rows of `migrations`, Zed would run them all again on tables that exist, and fail.
 _SIDEBAR_TABLES = (sidebar.TABLE, "archived_git_worktrees", "thread_archived_worktrees", sidebar.MIGRATIONS)
-# Windows, unsaved buffers and settings. They are not stored, and a restore leaves them as they are.
+# Windows, unsaved buffers and settings. They are not stored, and a restore leaves them as they are. Tables
+# that a newer Zed has added remain, after `--exact`, only in the database that is set aside.
 _EDITOR_TABLES = (
     *("kv_store", "scoped_kv_store", "workspaces", "pane_groups", "panes", "center_panes", "items"),
     *("editors", "editor_selections", "editor_folds", "file_folds", "bookmarks", "breakpoints", "terminals"),

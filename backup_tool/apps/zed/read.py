@@ -1,7 +1,7 @@
 """Finds Zed's chats and reads their messages.
 
 Zed keeps no record of an edited prompt, so an edit looks like a loss. The threads of external agents are
-in those agents' own stores.
+in those agents' own stores. A thread that is in two data folders counts once, as the fuller copy.
 """
 
 import uuid
@@ -11,12 +11,14 @@ from contextlib import suppress
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
 from backup_tool.apps.zed import text_threads, thread_json, threads
-from backup_tool.apps.zed.sidebar import ChannelSidebars, ThreadListing, folders_in
+from backup_tool.apps.zed.sidebar import ChannelSidebars, Listing, folders_in
 from backup_tool.apps.zed.text_threads import TextThread
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, Message, Outline, OutlineRef, Spending, Tally, as_title
+from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Trace
+from backup_tool.model.message import Message, Spending, Tally, as_title
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import Tree, View, tree_of
 from backup_tool.sqlite.rows import Row, Table, row_digest, table_names
 from backup_tool.system import jsontext
@@ -84,10 +86,10 @@ def _read_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
                 yield chat
 
 
-def _read_thread(tree: Tree, row: Row, listing: ThreadListing, reading: Reading) -> Chat | None:
+def _read_thread(tree: Tree, row: Row, listing: Listing, reading: Reading) -> Chat | None:
     chat_id, store = text_in(row, "id"), tree.store(threads.DATABASE)
     fingerprint = row_digest(row) + xxh3_64_hexdigest(ascii(listing).encode())
-    if (known := reading.known.get(chat_id)) and (known.store, known.fingerprint) == (store, fingerprint):
+    if known := reading.unchanged(chat_id, fingerprint, store):
         return known
     content = threads.unpack(row)
     tally = Tally.of(thread_json.messages(content.thread))
@@ -107,7 +109,7 @@ def _read_thread(tree: Tree, row: Row, listing: ThreadListing, reading: Reading)
         outline=OutlineRef.to(
             Outline.of([_UNREAD_MESSAGE] if content.may_be_sound else tally.ids, tally=tally)
         ),
-        title=as_title(listing.typed_title or text_in(row, "summary")) or tally.first_prompt,
+        title=as_title(listing.title or text_in(row, "summary")) or tally.first_prompt,
         project=project or None,
         branch=text_at(began_in, "git_state", "current_branch") or None,
         created=instant_in(row, "created_at"),
@@ -127,10 +129,10 @@ def _read_thread(tree: Tree, row: Row, listing: ThreadListing, reading: Reading)
 
 def _read_text_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
     paths = text_threads.paths_in(tree)
-    known_by_store = {chat.store: chat for chat in reading.known.values()} if paths else {}
+    ids_by_store = {chat.store: chat.id for chat in reading.known.values()} if paths else {}
     for path in paths:
-        known = known_by_store.get(tree.store(path))
-        if known and known.fingerprint == tree.files[path].mark:
+        known_id = ids_by_store.get(tree.store(path), "")
+        if known := reading.unchanged(known_id, tree.files[path].mark):
             yield known
             continue
         with suppress(Unreadable):
@@ -140,8 +142,8 @@ def _read_text_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
                 yield _describe_text_thread(tree, path, thread, tally, thread.own_id)
             elif tree.files[path].size and not thread.is_blank:
                 reading.not_understood.append(str(tree.root.path / path))
-                if known and not thread.fields:  # nothing in the file tells its id now
-                    yield _describe_text_thread(tree, path, thread, tally, known.id)
+                if known_id and not thread.fields:  # nothing in the file tells its id now
+                    yield _describe_text_thread(tree, path, thread, tally, known_id)
 
 
 def _describe_text_thread(tree: Tree, path: str, thread: TextThread, tally: Tally, chat_id: str) -> Chat:

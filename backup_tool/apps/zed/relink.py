@@ -6,7 +6,7 @@ from functools import partial
 from backup_tool.apps.zed import sidebar, threads
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover
-from backup_tool.model.relocation import is_uri, names_in
+from backup_tool.model.places import is_uri, names_in
 from backup_tool.sqlite.rows import Cell, Row, Text
 from backup_tool.toolkit.cells import text_in
 

@@ -16,12 +16,13 @@ from backup_tool.apps.zed.sidebar import ChannelSidebars, folders_in, has_stale_
 from backup_tool.apps.zed.text_threads import TextThread
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
-from backup_tool.model.draft import Draft, Mode, Wanted
+from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.outline import Mode
+from backup_tool.model.refill import is_remainder
 from backup_tool.model.view import File, Tree, View, is_prefix, tree_of
 from backup_tool.sqlite.rows import Row, Schema, Table, Text, pick
 from backup_tool.system import jsontext
 from backup_tool.toolkit.cells import text_in
-from backup_tool.toolkit.refill import is_remainder
 from backup_tool.toolkit.table_target import TableTarget, healthy_image, open_target, plan_rebuild
 
 _OWN_FOLDERS = ("folder_paths", "folder_paths_order")
@@ -114,7 +115,7 @@ def _plan_copy(chat: Chat, row: Row, target: TableTarget, draft: Draft) -> Row |
     copy = copy_id(chat)
     match = {"id": Text.of(copy)}
     if target.table.get(match):
-        draft.verdicts[chat.id] = ("unchanged", f"it was restored as {copy}")
+        draft.verdicts[chat.id] = Decision("unchanged", f"it was restored as {copy}")
         return None
     row = {**row, **match, "summary": Text(copy_title(chat).encode("utf-8", "replace"))}
     draft.database(target.tree, target.path).edits.put(threads.TABLE, match, row, copy)
@@ -154,7 +155,7 @@ class _Relister:
         if plan_rebuild(self._live, path, healthy_image(self._tree, path), self._draft):
             for thread in placed:
                 if thread.want.mode is Mode.FILL:
-                    self._draft.verdicts[thread.want.saved.id] = (
+                    self._draft.verdicts[thread.want.saved.id] = Decision(
                         "relist",
                         "the sidebar's database is rebuilt",
                     )

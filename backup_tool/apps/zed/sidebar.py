@@ -18,11 +18,12 @@ _DATABASE = re.compile(r"db/[^/]+/db\.sqlite", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class ThreadListing:
-    """What the sidebars say of one thread."""
+class Listing:
+    """What the sidebars say of one thread. Its `repr` goes into the thread's fingerprint."""
 
     listed: bool | None
-    typed_title: str = ""
+    title: str = ""
+    """It is empty unless the user typed one."""
     folders: tuple[str, ...] = ()
     archived: bool = False
     is_remote: bool = False
@@ -46,17 +47,17 @@ class ChannelSidebars:
     def rows(self, thread_id: str) -> Iterator[Row]:
         return (rows[thread_id] for rows in self.channels.values() if thread_id in rows)
 
-    def listing(self, thread: Row) -> ThreadListing:
+    def listing(self, thread: Row) -> Listing:
         rows = list(self.rows(text_in(thread, "id")))
         if not rows:
             # Before there was a sidebar, Zed listed every thread. A subagent is shown in its parent.
             needs_none = not self.channels or bool(text_in(thread, "parent_id"))
-            return ThreadListing(needs_none if self._is_known else None)
+            return Listing(needs_none if self._is_known else None)
         newest = max(rows, key=lambda row: instant_in(row, "updated_at") or 0)
         is_hidden = any(has_stale_folder(row, thread) for row in rows)
-        return ThreadListing(
+        return Listing(
             listed=not is_hidden,
-            typed_title=text_in(newest, "title_override"),
+            title=text_in(newest, "title_override"),
             folders=() if is_hidden else folders_in(newest),
             archived=bool(newest.get("archived")),
             is_remote=any(row.get("remote_connection") for row in rows),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import count, pairwise
 
-from backup_tool.model.chat import ContentIds, Message, Role
+from backup_tool.model.message import ContentIds, Message, Role
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.toolkit.fields import count_at, objects_at, text_at

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from backup_tool.model.chat import ContentIds, Message, ToolCall
+from backup_tool.model.message import ContentIds, Message, ToolCall
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, value_at
 

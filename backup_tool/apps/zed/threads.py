@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import apsw
 
+from backup_tool.model.refill import refill_by_position
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system import jsontext
@@ -13,7 +14,6 @@ from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.bombs import most_unpacked
 from backup_tool.toolkit.cells import text_in
 from backup_tool.toolkit.fields import list_at
-from backup_tool.toolkit.refill import refill_by_position
 
 DATABASE, TABLE = "threads/threads.db", "threads"
 COLUMNS = ("id", "summary", "updated_at", "data_type", "data")

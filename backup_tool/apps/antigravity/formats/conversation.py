@@ -9,7 +9,8 @@ from backup_tool.apps.antigravity.formats.products import Product
 from backup_tool.apps.antigravity.formats.steps import StepFacts, StepsDatabase, StepSource
 from backup_tool.apps.antigravity.formats.summary import Summary
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Store, Tally
+from backup_tool.model.chat import Store
+from backup_tool.model.message import Tally
 from backup_tool.system import jsontext
 from backup_tool.toolkit import encrypted
 

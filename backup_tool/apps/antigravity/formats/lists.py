@@ -214,6 +214,7 @@ class SummaryTable(SummaryList):
 
     def accepts(self, source: SummaryList, chat_id: str) -> bool:
         # A restore never makes a row up, since how the app writes its times is not known for certain.
+        # A chat that was saved before the table existed stays `unlisted` until `doctor --fix` adds its row.
         return isinstance(source, SummaryTable) and chat_id in source.summaries
 
     def plan_entries(self, sources: Mapping[str, SummaryList], draft: Draft) -> None:

@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from backup_tool.apps.antigravity.formats.steps import StepFacts, StepSource, step_id
-from backup_tool.model.chat import Message, ToolCall
-from backup_tool.system import jsontext
+from backup_tool.model.message import Message, ToolCall
+from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import as_text, count_at, object_at, objects_at, text_at
 from backup_tool.toolkit.unread import prose_in
 

@@ -14,7 +14,8 @@ from backup_tool.apps.antigravity.formats.lists import (
 )
 from backup_tool.errors import Unreadable
 from backup_tool.model.view import Tree, View
-from backup_tool.toolkit import jsonl, vscode
+from backup_tool.system import jsonl
+from backup_tool.toolkit import vscode
 from backup_tool.toolkit.fields import text_at
 
 DATA_ROLE = "data"
@@ -31,7 +32,8 @@ class Product:
     """One product's folder, and its lists of chats.
 
     `antigravity` belongs to the desktop app and the 1.x IDE, and `antigravity-ide` to the later IDE. Any
-    other folder is taken for the CLI's.
+    other folder is taken for the CLI's. A deleted list is no loss while another of its rank remains, or if
+    the product is the CLI, which needs none.
     """
 
     def __init__(self, tree: Tree, folder: str, editors: Sequence[Tree]) -> None:

@@ -10,13 +10,13 @@ from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.antigravity.formats.summary import Summary
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Message, Tally
+from backup_tool.model.message import Message, Tally
+from backup_tool.model.refill import is_remainder
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Table, table_names
 from backup_tool.toolkit import cascade_steps
 from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.protobuf import Record
-from backup_tool.toolkit.refill import is_remainder
 
 MAX_STEP = 256 << 20
 """A step has to be loaded whole, so a larger one counts as unreadable."""

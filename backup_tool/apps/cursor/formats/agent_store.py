@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 from backup_tool.apps.cursor.formats import blobs
 from backup_tool.apps.cursor.formats.state_db import BLOB, StateDb, blob_bytes
-from backup_tool.model.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally
+from backup_tool.model.chat import Chat
+from backup_tool.model.message import ContentIds, Message, Tally
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Table, Text
 from backup_tool.system import jsontext

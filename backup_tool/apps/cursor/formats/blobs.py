@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from backup_tool.model.chat import Message, Role, ToolCall
+from backup_tool.model.message import Message, Role, ToolCall
 from backup_tool.toolkit.fields import as_text, objects_at, text_at
 from backup_tool.toolkit.protobuf import byte_fields
 

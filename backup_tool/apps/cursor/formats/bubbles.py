@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from backup_tool.model.chat import ContentIds, Message, Role, ToolCall, as_title
+from backup_tool.model.message import ContentIds, Message, Role, ToolCall, as_title
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant

@@ -9,7 +9,8 @@ from typing import Any
 from backup_tool.apps.cursor.formats import blobs
 from backup_tool.apps.cursor.formats.bubbles import BubbleFacts, by_id, facts_of, read_bubble
 from backup_tool.apps.cursor.formats.state_db import BLOB, BUBBLE, CHUNK, ROOT
-from backup_tool.model.chat import Message, Outline, Spending, Tally
+from backup_tool.model.message import Message, Spending, Tally
+from backup_tool.model.outline import Outline
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import amount_at, count_at, object_at, objects_at, text_at

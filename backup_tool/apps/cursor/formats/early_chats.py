@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from backup_tool.apps.cursor.formats.bubbles import by_id, read_bubble
 from backup_tool.apps.cursor.formats.sidebar import TABS, WORKSPACE_LIST, ItemList
 from backup_tool.apps.cursor.formats.state_db import StateDb
-from backup_tool.model.chat import Message
+from backup_tool.model.message import Message
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import objects_at

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from backup_tool.apps.cursor.formats.state_db import SCHEMA, StateDb
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
+from backup_tool.model.json_list import ListShape
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.errors import CORRUPTION, describe
 from backup_tool.sqlite.rows import Row, Text
@@ -26,7 +27,6 @@ from backup_tool.system.times import parse_instant
 from backup_tool.toolkit import vscode
 from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.fields import object_at, objects_at, text_at, texts_at
-from backup_tool.toolkit.json_list import ListShape
 from backup_tool.toolkit.workspaces import DEFINITION, Workspace
 
 

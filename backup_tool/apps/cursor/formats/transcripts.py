@@ -7,10 +7,12 @@ from typing import BinaryIO
 from urllib.parse import quote
 
 from backup_tool.apps.cursor.formats.blobs import read_model_message
-from backup_tool.model.chat import Chat, ContentIds, Message, Outline, OutlineRef, Tally
+from backup_tool.model.chat import Chat
+from backup_tool.model.message import ContentIds, Message, Tally
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import Tree, View
+from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit import jsonl
 from backup_tool.toolkit.fields import value_at
 
 _PATH = re.compile(
@@ -23,7 +25,7 @@ _BLOCK_FIELDS = {"text": "text", "thinking": "text", "tool_use": "input", "tool_
 
 
 @dataclass(frozen=True)
-class Transcript:
+class AgentTranscript:
     """One transcript file, in JSON Lines or in the older plain text."""
 
     tree: Tree
@@ -65,12 +67,12 @@ class Transcript:
         return _text_records(stream) if self.path.lower().endswith(".txt") else jsonl.Records(stream)
 
 
-def find_transcripts(view: View) -> dict[str, list[Transcript]]:
+def find_transcripts(view: View) -> dict[str, list[AgentTranscript]]:
     """Return the transcripts by file name without its extension, the largest of each name first."""
-    found: dict[str, list[Transcript]] = {}
+    found: dict[str, list[AgentTranscript]] = {}
     for tree in view:
         for match in filter(None, map(_PATH.fullmatch, tree.under("projects"))):
-            transcript = Transcript(tree, match[0], match["slug"], match["parent"])
+            transcript = AgentTranscript(tree, match[0], match["slug"], match["parent"])
             found.setdefault(match["name"], []).append(transcript)
     for copies in found.values():
         copies.sort(key=lambda transcript: -transcript.tree.files[transcript.path].size)
