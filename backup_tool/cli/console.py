@@ -53,12 +53,12 @@ class Console(Progress):
 
     def chatbak(self, *, warn: bool = True) -> "Chatbak":
         """Open the API for a command. With `warn`, first say in one line if the backups need attention."""
-        from backup_tool.system.machine import hides_its_writes
+        from backup_tool.system.machine import is_microsoft_store_python
 
         chatbak, config = self.connect(self), self._paths.get("config")
         if config and not os.path.exists(os.path.expanduser(config)):
             self.notice(f"There is no configuration file {config}, so the defaults apply.")
-        if hides_its_writes():
+        if is_microsoft_store_python():
             self.notice(
                 "This is the Microsoft Store's Python. The apps may not see chats that it restores, and "
                 "uninstalling it deletes a repository in AppData. Install chatbak with another Python."

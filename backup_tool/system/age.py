@@ -1,4 +1,4 @@
-"""Encryption, all of it by pyrage, in the age format. Keys are the strings that the `age` program uses."""
+"""Encrypts in the age format, through pyrage. Keys are the strings that the `age` program uses."""
 
 import re
 from collections.abc import Callable
@@ -19,6 +19,7 @@ class CannotDecrypt(Exception):
 
 
 def require() -> Any:
+    """Return pyrage, or raise `MissingExtra`."""
     try:
         with held_errors():  # Ctrl-C while it loads would make it panic
             import pyrage
@@ -36,7 +37,7 @@ def public_key_of(secret_key: str) -> str:
 
 
 def secret_key_in(text: str) -> str | None:
-    """As someone might paste or copy it out: in either case, across lines, or with its file's comments."""
+    """Return the secret key in pasted text, which may be in lower case, wrapped, or among comments."""
     pyrage = require()
     if match := _SECRET_KEY.search("".join(text.split()).upper()):
         with suppress(pyrage.IdentityError):
@@ -44,12 +45,12 @@ def secret_key_in(text: str) -> str | None:
     return None
 
 
-def lock(data: bytes, passphrase: str) -> bytes:
-    """pyrage cannot stream under a passphrase, so this is for what fits in memory."""
+def encrypt(data: bytes, passphrase: str) -> bytes:
+    """Encrypt with a passphrase. pyrage cannot stream with one, so this is for what fits in memory."""
     return bytes(require().passphrase.encrypt(data, _valid(passphrase)))
 
 
-def unlock(data: bytes, passphrase: str) -> bytes:
+def decrypt(data: bytes, passphrase: str) -> bytes:
     pyrage = require()
     try:
         return bytes(pyrage.passphrase.decrypt(data, _valid(passphrase)))
@@ -57,25 +58,25 @@ def unlock(data: bytes, passphrase: str) -> bytes:
         raise CannotDecrypt from error
 
 
-def lock_key(secret_key: str, passphrase: str) -> bytes:
-    """A key file that `age --identity` takes as it is."""
-    return lock(f"{secret_key}\n".encode(), passphrase)
+def encrypt_key(secret_key: str, passphrase: str) -> bytes:
+    """Return an encrypted key file, which `age --identity` accepts as it is."""
+    return encrypt(f"{secret_key}\n".encode(), passphrase)
 
 
-def unlock_key(data: bytes, passphrase: str) -> str:
-    if secret_key := secret_key_in(unlock(data, passphrase).decode(errors="replace")):
+def decrypt_key(data: bytes, passphrase: str) -> str:
+    if secret_key := secret_key_in(decrypt(data, passphrase).decode(errors="replace")):
         return secret_key
     raise CannotDecrypt
 
 
-def encrypt(source: BinaryIO, target: NewFile, public_key: str) -> None:
+def encrypt_stream(source: BinaryIO, target: NewFile, public_key: str) -> None:
     pyrage = require()
     with held_errors() as errors:
         streams = _Streams(source, target, errors)
         pyrage.encrypt_io(streams, streams, [pyrage.x25519.Recipient.from_str(public_key)])
 
 
-def decrypt(source: BinaryIO, target: NewFile, secret_keys: list[str]) -> None:
+def decrypt_stream(source: BinaryIO, target: NewFile, secret_keys: list[str]) -> None:
     pyrage = require()
     with held_errors() as errors:
         streams = _Streams(source, target, errors)
@@ -86,12 +87,12 @@ def decrypt(source: BinaryIO, target: NewFile, secret_keys: list[str]) -> None:
 
 
 def _valid(passphrase: str) -> str:
-    """A terminal in another encoding can deliver bytes that are not UTF-8."""
+    """Escape the bytes that are not UTF-8, which a terminal in another encoding can deliver."""
     return passphrase.encode("utf-8", "backslashreplace").decode()
 
 
 class _Streams:
-    """pyrage rewraps what a read or write raises, and ignores a failed last write, so errors are kept."""
+    """Records read and write errors, because pyrage rewraps them and ignores a failed last write."""
 
     def __init__(self, source: BinaryIO, target: NewFile, errors: list[BaseException]) -> None:
         self._source = source

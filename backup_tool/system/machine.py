@@ -113,7 +113,7 @@ def own_home() -> Path:
     return home
 
 
-def hides_its_writes() -> bool:
+def is_microsoft_store_python() -> bool:
     """Say whether this is the Microsoft Store's Python, which redirects what it writes under AppData."""
     return re.search(r"WindowsApps.PythonSoftwareFoundation\.Python\.3", sys.base_prefix) is not None
 

@@ -23,12 +23,12 @@ def key_file_of(archive: Path) -> Path:
 def encrypt(plain: durable.NewFile, file: durable.NewFile, passphrase: str, target: Path) -> Path | None:
     """Returns the key file, if one was needed."""
     if plain.size <= IN_MEMORY:
-        file.write(age.lock(plain.path.read_bytes(), passphrase))
+        file.write(age.encrypt(plain.path.read_bytes(), passphrase))
         return None
     secret_key, key_file = age.new_secret_key(), key_file_of(target)
     with plain.path.open("rb") as source:
-        age.encrypt(source, file, age.public_key_of(secret_key))
-    durable.write_file(key_file, age.lock_key(secret_key, passphrase))
+        age.encrypt_stream(source, file, age.public_key_of(secret_key))
+    durable.write_file(key_file, age.encrypt_key(secret_key, passphrase))
     return key_file
 
 
@@ -59,11 +59,11 @@ def _decrypt(archive: Path, plain: durable.NewFile, passphrase: str) -> None:
         source.seek(0)
         if is_under_passphrase:
             _require_small(archive)
-            plain.write(age.unlock(source.read(), passphrase))
+            plain.write(age.decrypt(source.read(), passphrase))
         elif secret_key := age.secret_key_in(passphrase):
-            age.decrypt(source, plain, [secret_key])
+            age.decrypt_stream(source, plain, [secret_key])
         elif (key_file := key_file_of(archive)).is_file():
-            age.decrypt(source, plain, [age.unlock_key(key_file.read_bytes(), passphrase)])
+            age.decrypt_stream(source, plain, [age.decrypt_key(key_file.read_bytes(), passphrase)])
         else:
             raise BadArchive(f"{archive} needs its key file.", f"Put that at {key_file}.")
 

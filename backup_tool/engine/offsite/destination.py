@@ -97,7 +97,7 @@ class Destination:
             with stored.open("rb") as source:
                 try:
                     if self.is_encrypted:
-                        age.decrypt(source, file, keys)
+                        age.decrypt_stream(source, file, keys)
                     else:
                         shutil.copyfileobj(source, file, BLOCK)
                 except age.CannotDecrypt:
@@ -128,7 +128,7 @@ def seal(source: Path, target: Path, public_key: str | None) -> Receipt:
     """Write the object for a file, encrypted if there is a key, and return its receipt."""
     with source.open("rb") as stream, durable.NewFile(target) as file:
         if public_key:
-            age.encrypt(stream, file, public_key)
+            age.encrypt_stream(stream, file, public_key)
         else:
             shutil.copyfileobj(stream, file, BLOCK)
     return Receipt.of(target)

@@ -46,7 +46,7 @@ def secret_keys(destination: Destination, passphrase: Passphrase) -> list[str]:
     keys = []
     for name in destination.key_files:
         with suppress(age.CannotDecrypt):
-            keys.append(age.unlock_key(destination.read_small(name) or b"", text))
+            keys.append(age.decrypt_key(destination.read_small(name) or b"", text))
     if not keys:
         raise WrongPassphrase(
             f"The passphrase for {destination.address} is wrong, or its key file was changed.",
@@ -69,7 +69,7 @@ def new_link(destination: Destination, passphrase: Passphrase, show: Callable[[s
     else:
         secret_key = age.new_secret_key()
         public_key = age.public_key_of(secret_key)
-        locked = age.lock_key(secret_key, obtain(passphrase, destination.address, is_new=True))
+        locked = age.encrypt_key(secret_key, obtain(passphrase, destination.address, is_new=True))
         destination.write_small(key_file_of(public_key), locked)
         show(secret_key)
     return Link(destination.address, public_key, base64.b64encode(locked).decode() if locked else None)

@@ -22,12 +22,12 @@ def job(request, tmp_path):
 
     def encrypt(source):
         with durable.NewFile(target) as file:
-            age.encrypt(source, file, age.public_key_of(key))
+            age.encrypt_stream(source, file, age.public_key_of(key))
         return file.size
 
     def decrypt(source):
         with durable.NewFile(target) as file:
-            age.decrypt(source, file, [key])
+            age.decrypt_stream(source, file, [key])
         return file.size
 
     if request.param == "encrypt":
