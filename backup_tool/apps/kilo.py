@@ -4,7 +4,6 @@ A task is one of Cline's folders. It is listed in the database of the editor's p
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -94,8 +93,12 @@ class _Reader(CopyReader):
 
     version = 3
 
-    def copies(self, tree: Tree) -> Iterator[Copy]:
-        return ForkTask.find(tree.worked_out["view"], tree, _ProfileLists)
+    def copies(self, tree: Tree, view: View = ()) -> Iterator[Copy]:
+        return ForkTask.find(tree, _ProfileLists, view)
+
+    def copies_in(self, view: View) -> Iterator[Copy]:
+        for tree in view:  # an editor's profiles are a root of their own
+            yield from self.copies(tree, view)
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         yield from _SESSIONS.chats(view, reading)
@@ -106,11 +109,6 @@ class _Reader(CopyReader):
 
     def tally(self, view: View, chat: Chat) -> Tally:
         return _SESSIONS.tally(view, chat) if is_session(chat) else super().tally(view, chat)
-
-    def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
-        for tree in view:
-            tree.worked_out["view"] = view
-        return super()._grouped(view)
 
 
 class _ProfileLists(TaskList):

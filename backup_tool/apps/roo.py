@@ -60,7 +60,7 @@ def _how_to_close(processes: Sequence[Process]) -> str:
 
 class _Reader(CopyReader):
     def copies(self, tree: Tree) -> Iterator[Copy]:
-        return ForkTask.find([tree], tree, _EntryFiles)
+        return ForkTask.find(tree, _EntryFiles)
 
 
 def _is_cli(process: Process) -> bool:

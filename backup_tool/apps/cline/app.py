@@ -173,7 +173,7 @@ class _Reader(CopyReader):
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         yield from sessions.find(tree)
-        yield from tasks.Task.find([tree], tree, TaskHistory)
+        yield from tasks.Task.find(tree, TaskHistory)
 
 
 _READER = _Reader()

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import ClassVar, Self
 
 from backup_tool.apps.cline.ui_messages import kind_of
@@ -29,8 +30,9 @@ class TaskList(ABC):
     files_in_task: ClassVar[tuple[str, ...]] = ()
     """The files in a task's own folder that belong to the list."""
 
-    def __init__(self, view: View, tree: Tree, base: str) -> None:
-        self.view, self.tree, self.base = view, tree, base
+    def __init__(self, tree: Tree, base: str, view: View) -> None:
+        """`view` is needed only by a list that is partly in another root."""
+        self.tree, self.base, self.view = tree, base, view
 
     @abstractmethod
     def lists(self, task_id: str) -> bool | None:
@@ -55,18 +57,22 @@ class TaskHistory(TaskList):
     Before about version 3.28 the list was in the editor's `state.vscdb`, which is not read.
     """
 
-    def __init__(self, view: View, tree: Tree, base: str) -> None:
-        super().__init__(view, tree, base)
-        self.path = base + HISTORY
-        self._current = ListEntries(tree, self.path, SHAPE)
-        backups = [path for path in tree.under(f"{base}state") if path != self.path]
-        self._backups = [ListEntries(tree, path, SHAPE) for path in reversed(backups)]  # named for their time
+    @property
+    def path(self) -> str:
+        return self.base + HISTORY
+
+    @cached_property
+    def _files(self) -> list[ListEntries]:
+        """The history, and then its backups, the newest first. They are named for their time."""
+        backups = [path for path in self.tree.under(f"{self.base}state") if path != self.path]
+        return [ListEntries(self.tree, path, SHAPE) for path in (self.path, *reversed(backups))]
 
     def lists(self, task_id: str) -> bool | None:
-        return self._current.is_sound and is_shown(self._current.get(task_id))
+        current = self._files[0]
+        return current.is_sound and is_shown(current.get(task_id))
 
     def last_entry(self, task_id: str) -> Json:
-        return next(filter(None, (index.get(task_id) for index in (self._current, *self._backups))), {})
+        return next(filter(None, (file.get(task_id) for file in self._files)), {})
 
     def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: RestoreJob) -> bool:
         entries = job.draft.file_list(self.tree, self.path, SHAPE)

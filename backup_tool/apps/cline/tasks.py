@@ -42,7 +42,7 @@ def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
     """Add the entries that Cline's history lacks, and sum up how that went."""
     ids, outcomes = {chat.id for chat in chats}, Counter[str]()
     for tree in draft.live:
-        for task in Task.find(draft.live, tree, TaskHistory):
+        for task in Task.find(tree, TaskHistory):
             if task.id in ids and task.history.lists(task.id) is False:
                 outcomes[task.relist(draft)] += 1
     if outcomes:
@@ -70,14 +70,14 @@ class Task(Copy):
     history: TaskList
 
     @classmethod
-    def find(cls, view: View, tree: Tree, kind_of_list: type[TaskList]) -> Iterator[Self]:
+    def find(cls, tree: Tree, kind_of_list: type[TaskList], view: View = ()) -> Iterator[Self]:
         matches = filter(None, map(_PATH.fullmatch, tree.files))
         found = sorted({(match["base"], match["id"]) for match in matches if match["name"] in _TRANSCRIPTS})
-        lists = {base: kind_of_list(view, tree, base) for base in {base for base, _ in found}}
+        lists = {base: kind_of_list(tree, base, view) for base in {base for base, _ in found}}
         return (cls(tree, f"{base}tasks/{name}/{_SHOWN}", name, base, lists[base]) for base, name in found)
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
-        return replace(self, tree=live, history=type(self.history)(draft.live, live, self.base))
+        return replace(self, tree=live, history=type(self.history)(live, self.base, draft.live))
 
     @cached_property
     def shown(self) -> RecordFile:
