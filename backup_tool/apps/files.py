@@ -6,12 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.model.app import (
-    App,
-    ChatReader,
-    Reading,
-    each_snapshot,
-)
+from backup_tool.model.app import App, ChatReader, Reading, each_snapshot
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import Message
@@ -22,9 +17,6 @@ from backup_tool.system import jsonl
 from backup_tool.system.own_text import encoding_of
 
 _PIECE = 64 << 10
-
-
-_ALLOW_LIST = AllowList(Files("**"))
 
 
 def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
@@ -38,7 +30,7 @@ def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
 
 class _Reader(ChatReader):
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
-        """Nothing is known of the content, so a file is lost only if it is gone or empty."""
+        """Yield each file that has content. As that is not parsed, only a gone or empty file is lost."""
         for tree in view:
             for path, file in tree.files.items():
                 if file.size:
@@ -54,7 +46,7 @@ class _Reader(ChatReader):
                     )
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        """Its text, in pieces of whole lines."""
+        """Yield a file's text in pieces of whole lines."""
         with tree_of(view, chat.store).open(chat.store.path) as stream:
             start = stream.read(_PIECE)
             encoding = encoding_of(start)
@@ -76,7 +68,7 @@ PLAIN_FILES = App(
     name="files",
     title="Other files",
     roots=lambda _machine: (),  # only those of `roots.files` in the configuration
-    allow_list=_ALLOW_LIST,
+    allow_list=AllowList(Files("**")),
     reader=_Reader(),
     plan_restore=each_snapshot(_plan_restore),
 )

@@ -15,6 +15,8 @@ from backup_tool.system.jsontext import Json
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
+    """One write to a file or a database below an app's root."""
+
     root: Root
     path: str
     exists: bool
@@ -32,7 +34,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Generated:
-    """Content that is in no snapshot as it stands. `blocks` gives the same bytes each time."""
+    """Content that no snapshot holds in this form. `blocks` must give the same bytes each time."""
 
     size: int
     blocks: Callable[[], Iterable[bytes]]
@@ -56,6 +58,8 @@ class Generated:
 
 @dataclass(frozen=True, kw_only=True)
 class PutFile(Change):
+    """Adds or replaces a file."""
+
     content: File | Generated
     modified_ns: int | None
     """None means now."""
@@ -79,6 +83,8 @@ class EditList(PutFile):
 
 @dataclass(frozen=True, kw_only=True)
 class RemoveFile(Change):
+    """Deletes a file."""
+
     moved: bool = False
     """It was put elsewhere, so the folders that this leaves empty go too."""
 
@@ -88,7 +94,7 @@ class RemoveFile(Change):
 
 @dataclass(frozen=True, kw_only=True)
 class EditRows(Change):
-    """All in one transaction."""
+    """Writes and deletes rows of one database, in a single transaction."""
 
     edits: RowEdits
     schema: Schema | None = None
@@ -105,7 +111,7 @@ class EditRows(Change):
 
 @dataclass(frozen=True, kw_only=True)
 class PutDatabase(Change):
-    """Whatever is at the target is set aside with its sidecars, never deleted."""
+    """Replaces a whole database. The present one is set aside with its sidecars, never deleted."""
 
     image: File | None
     """None leaves no database there."""
@@ -116,7 +122,7 @@ class PutDatabase(Change):
 
     @property
     def content(self) -> File | None:
-        """What the new database is made from."""
+        """Return what the new database is made from."""
         return self.image
 
     @property
@@ -126,13 +132,15 @@ class PutDatabase(Change):
     def to_json(self) -> Json:
         if self.content is None:
             return {"action": "set-aside-database", **super().to_json()}
-        action = "rebuild-database" if self.salvage else "replace-database" if self.exists else "add-database"
+        action = "replace-database" if self.exists else "add-database"
+        if self.salvage:
+            action = "rebuild-database"
         return {"action": action, **super().to_json(), "bytes": self.content.size}
 
 
 @dataclass(frozen=True, kw_only=True)
 class CopyDatabase(PutDatabase):
-    """Made from a database below the same root, with no snapshot. To salvage, that is the target itself."""
+    """Makes a database from one below the same root, which for a salvage is the target itself."""
 
     source: File
 

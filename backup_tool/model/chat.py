@@ -1,4 +1,4 @@
-"""Chats and messages, the same for every app."""
+"""What is known of a chat without its messages, in a form that is the same for every app."""
 
 import uuid
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ Relation = Literal["subagent", "side-chat", "best-of-n", "fork"]
 
 
 class ChatKey(NamedTuple):
+    """Identifies a chat among those of all apps."""
+
     tool: str
     id: str
 
@@ -22,7 +24,7 @@ class ChatKey(NamedTuple):
 
 
 class Store(NamedTuple):
-    """A file, by its root's key and its path below that root."""
+    """Identifies a file by its root's key and its path below that root."""
 
     root: str
     path: str
@@ -30,6 +32,8 @@ class Store(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Chat:
+    """One version of a chat, as a reader describes it. Snapshots store these fields by name."""
+
     tool: str
     id: str
     store: Store
@@ -56,6 +60,7 @@ class Chat:
     remnant: bool = False
     """Only a lossy copy is left, which can be read but not opened in the app."""
     damage: str | None = None
+    """What is wrong with it, as a text for the user. No logic may depend on the words."""
     store_corrupt: bool = False
     has_unread_content: bool = False
     """Its store also has text in records of a shape that the reader does not know."""
@@ -95,7 +100,7 @@ class Chat:
 
 
 def copy_id(chat: Chat) -> str:
-    """The id under which this version of a chat is restored beside one that has gone on differently."""
+    """Return the id under which this version of a chat is restored beside one that has diverged."""
     name = f"{chat.key}:{chat.outline.digest_of_ids}".encode("utf-8", "surrogatepass")
     return str(uuid.UUID(bytes=xxh3_128_digest(name), version=4))
 

@@ -67,6 +67,8 @@ class Wanted:
 
 
 class DatabaseDraft:
+    """The planned edits to one database, and its schema if it has to be created first."""
+
     def __init__(self) -> None:
         self.edits = RowEdits()
         self.schema: Schema | None = None
@@ -75,10 +77,10 @@ class DatabaseDraft:
     def json_list(
         self, table: str, key: str, shape: ListShape, current: Callable[[], Row | None]
     ) -> JsonList:
-        """The list in the `value` of a key-value row, for editing. Raises `ValueError`."""
+        """Return the list in a key-value row, for editing. Raise `ValueError` if it has another shape."""
         if (table, key) not in self._lists:
             row = current()
-            value = row and row["value"]
+            value = row["value"] if row else None
             self._lists[table, key] = JsonList(value if isinstance(value, bytes) else None, shape), row
         return self._lists[table, key][0]
 
@@ -96,6 +98,11 @@ class DatabaseDraft:
 
 
 class Draft:
+    """Collects the changes that one app plans, with notes and verdicts for the user. It writes nothing.
+
+    Of two changes to one file, the first stands. An `owner` is the id of the chat that a change is for.
+    """
+
     def __init__(
         self,
         live: View,
@@ -111,7 +118,7 @@ class Draft:
         """The live tree in which the files of a saved tree belong."""
         self.notes: dict[str, None] = {}
         self.verdicts: dict[str, tuple[Action, str]] = {}
-        """(action, reason) by chat id, where the changes themselves do not tell."""
+        """What is done with a chat, by its id, where the changes themselves do not tell."""
         self.is_own_work = is_own_work
         """Whether a live file is just what an earlier restore wrote, so that no copy of it need be kept."""
         self.is_unfinished = is_unfinished
@@ -128,7 +135,7 @@ class Draft:
         return isinstance(self._rule_for(path), Database)
 
     def was_there(self, tree: Tree, path: str) -> bool:
-        """Whether a live file exists, and not just because an interrupted restore got as far as it."""
+        """Say whether a live file exists, and not just because an interrupted restore got as far as it."""
         return path in tree.files and not self.is_unfinished(tree, path)
 
     def is_vacant(self, tree: Tree, folder: str) -> bool:
@@ -143,8 +150,9 @@ class Draft:
         self.verdicts[chat_id] = Decision("copy", reason)
 
     def tell_if_relinked(self, want: Wanted) -> None:
-        """For a saved file that names its project, written over one that has followed a move since."""
-        old, new = want.saved.project, want.live and want.live.project
+        """Warn if the saved file names a project that the chat on disk has since been relinked from."""
+        old = want.saved.project
+        new = want.live.project if want.live else None
         if old and new and old != new:
             self.note(
                 f"Some chats come back as they were in {old}. To file them under {new} again, run: "
@@ -190,7 +198,7 @@ class Draft:
         owner: str | None,
         is_harmless: Callable[[bytes], object] = jsontext.parse_object,
     ) -> None:
-        """`keep_beside`, for JSON Lines with a line that the saved file lacks and that may be a message."""
+        """Keep a copy of a JSON Lines file if a line that the saved one lacks may be a message."""
         with live.open(target) as now, saved.open(path) as then:
             is_at_stake = not all(map(is_harmless, jsonl.lines_not_in(now, then)))
         if is_at_stake and not is_prefix(live, target, saved, path):
@@ -228,7 +236,8 @@ class Draft:
 
         `to` is where it belongs now, if that is not where it was.
         """
-        (live, target), file = to or (self.counterpart(saved), path), saved.files[path]
+        live, target = to or (self.counterpart(saved), path)
+        file = saved.files[path]
         if target in live.files:
             if live.files[target].version == file.version:
                 return
@@ -246,11 +255,12 @@ class Draft:
         self.put(live, target, file, owner, fresh=fresh)
 
     def file_list(self, tree: Tree, path: str, shape: ListShape) -> EditableList | None:
-        """The list in a file, for editing. None, with a note, if the file has to be left alone."""
+        """Return the list in a file, for editing, or add a note and return None if it must be left alone."""
         if (tree, path) not in self._lists:
             self._lists[tree, path] = None
             with suppress(Unreadable, OtherShape):
-                self._lists[tree, path] = ListFile(tree, path, shape) if tree.knows(path) else None
+                if tree.knows(path):
+                    self._lists[tree, path] = ListFile(tree, path, shape)
         if file := self._lists[tree, path]:
             return file.entries
         self.note(
@@ -265,23 +275,24 @@ class Draft:
         return self._databases[tree, path]
 
     def is_planned_with(self, schema: Schema) -> bool:
-        """Whether this very value makes a new database, which then needs the rows that describe it."""
+        """Say whether this very object makes a new database, which then needs the rows that describe it."""
         return any(database.schema is schema for database in self._databases.values())
 
     def write_last(self, tree: Tree, path: str) -> None:
-        """For a database that something is moved out of, so that an interruption leaves it in both."""
+        """Edit a database after the others, so that an interruption leaves rows that it gives up in both."""
         self._databases[tree, path] = self._databases.pop((tree, path))
 
     def owners(self) -> set[str | None]:
-        """The ids of the chats for which anything is changed."""
+        """Return the ids of the chats for which anything is changed."""
         of_files = {change.owner for change in self._files.values()}
         of_lists = {owner for file in self._edited_lists() for owner in file.entries.edit.owners.values()}
         return of_files.union(of_lists, *(database.owners() for database in self._databases.values()))
 
     def finish(self) -> Iterator[Change]:
-        """Content comes before lists and databases, so that no list names content that is not there yet.
+        """Yield the changes in an order that is safe to interrupt.
 
-        A file that moves leaves its old place last, so that a second run can finish the first.
+        Content comes before lists and databases, so that no list names content that is not there yet. A file
+        that moves leaves its old place last, so that a second run can finish the first.
         """
         moved = {key: change for key, change in self._files.items() if _leaves_old_place(change)}
         yield from (change for key, change in self._files.items() if key not in moved)

@@ -27,11 +27,13 @@ Repair = Callable[[Sequence[Chat], Draft], None]
 
 
 def by_snapshots(_chats: Sequence[Chat], _draft: Draft) -> None:
-    """The repair that is the engine's to plan: taking a snapshot, or restoring from one."""
+    """Stand for a repair that the engine plans itself, by taking a snapshot or restoring from one."""
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem, the chats that have it, and how to fix it."""
+
     kind: Kind
     tool: str
     chats: Sequence[Chat]

@@ -11,6 +11,8 @@ from backup_tool.system.jsontext import Json
 
 @dataclass(frozen=True)
 class ListShape:
+    """Describes where a document has its list of chats, and how the entries are identified."""
+
     member: str | None = None
     """The member of the document that holds the entries, unless the document itself does."""
     id_field: str | None = None
@@ -43,12 +45,16 @@ class OtherShape(ValueError):
 
 
 class JsonList:
+    """Edits the entries of a list in a JSON document, and records which were changed."""
+
     def __init__(self, data: bytes | None, shape: ListShape) -> None:
-        """Raises `ValueError` for a document of another shape, which must never be overwritten."""
+        """Raise `ValueError` for a document of another shape, which must never be overwritten."""
         self.edit = ListEdit(shape)
         self._id_field = shape.id_field
         empty: Any = [] if shape.id_field else {}
-        self._document: Any = jsontext.loads_exactly(data) if data else {} if shape.member else empty
+        self._document: Any = {} if shape.member else empty
+        if data:
+            self._document = jsontext.loads_exactly(data)
         if shape.member and not isinstance(self._document, dict):
             raise OtherShape("not an object")
         self._entries: Any = (
@@ -82,7 +88,7 @@ class JsonList:
 
 
 class JsonLog:
-    """Like `JsonList`, for a log. Lines that are not about an entry stay as they are."""
+    """Edits the entries of a list in JSON Lines. Lines that are not about an entry stay as they are."""
 
     def __init__(self, data: bytes | None, shape: ListShape) -> None:
         self.edit = ListEdit(shape)
@@ -114,11 +120,11 @@ EditableList = JsonList | JsonLog
 
 
 def parse_list(data: bytes | None, shape: ListShape) -> EditableList:
-    """Raises `ValueError`."""
+    """Return a list for editing. Raise `ValueError` if the data is broken or of another shape."""
     return JsonLog(data, shape) if shape.is_log else JsonList(data, shape)
 
 
 def _by_id(entries: Iterable[Any], id_field: str) -> Json:
-    """Of several entries with one id, the last."""
+    """Index entries by id. Of several with one id, the last counts."""
     objects = (entry for entry in entries if isinstance(entry, dict))
     return {entry[id_field]: entry for entry in objects if isinstance(entry.get(id_field), str)}

@@ -10,10 +10,10 @@ from backup_tool.system.json_stream import Elements
 
 
 class ListFile:
-    """For editing."""
+    """A list file on disk with its planned edits. A broken one is rebuilt from the entries that read."""
 
     def __init__(self, tree: Tree, path: str, shape: ListShape) -> None:
-        """Raises `Unreadable`, or `OtherShape` for a file that must never be overwritten."""
+        """Raise `Unreadable`, or `OtherShape` for a file that must never be overwritten."""
         self.tree, self.path, self._shape = tree, path, shape
         self._data = b""
         if path in tree.files:

@@ -18,6 +18,8 @@ _TITLE_LENGTH = 100
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A model's call of a tool, its result, or both."""
+
     name: str
     input: str = ""
     output: str = ""
@@ -25,6 +27,8 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One prompt, reply, tool result or piece of injected context."""
+
     id: str
     role: Role
     """`user` is only for what a person typed. What the app injected is `system`."""
@@ -38,7 +42,7 @@ class Message:
 
     @property
     def texts(self) -> list[str]:
-        """All that it says, with its thinking and its tool calls."""
+        """Return all that it says, with its thinking and its tool calls."""
         return [
             self.text,
             self.thinking or "",
@@ -47,14 +51,14 @@ class Message:
 
     @property
     def size(self) -> int:
-        """How much it says. A tool call counts as one, because apps shorten old output in normal use."""
+        """Measure its text. A tool call counts as one, because apps shorten old output in normal use."""
         size = len(self.text.strip()) + len((self.thinking or "").strip())
         return size + sum(1 for call in self.tools if call.name or call.input or call.output)
 
     def to_json(self) -> Json:
         tools = [{"name": call.name, "input": call.input, "output": call.output} for call in self.tools]
-        plain = {name: getattr(self, name) for name in ("id", "role", "text", "thinking", "model")}
-        return plain | {"tools": tools, "time": to_iso(self.time)}
+        said = {"id": self.id, "role": self.role, "text": self.text, "thinking": self.thinking}
+        return said | {"model": self.model, "tools": tools, "time": to_iso(self.time)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +123,7 @@ class Tally:
 
 
 class ContentIds:
-    """Ids for messages that have none: a hash of the content, and which repeat of it this is."""
+    """Makes ids for messages that have none, from a hash of the content and a count of its repeats."""
 
     def __init__(self) -> None:
         self._seen: Counter[int] = Counter()
@@ -131,9 +135,11 @@ class ContentIds:
 
 
 def as_title(text: object) -> str:
+    """Return the start of a text as one short line. Anything but a string gives an empty one."""
     line = " ".join(text[: 10 * _TITLE_LENGTH].split()) if isinstance(text, str) else ""
     return line if len(line) <= _TITLE_LENGTH else line[: _TITLE_LENGTH - 1] + "…"
 
 
 def hash_id(text: str) -> int:
+    """Return the 64-bit hash by which an outline knows an id. Snapshots store it, so it never changes."""
     return xxh3_64_intdigest(text.encode("utf-8", "surrogatepass"))

@@ -22,6 +22,8 @@ Edit = Callable[[Json], bool]
 
 
 class Mover:
+    """Plans one app's part of a relink, by adding changes to a draft."""
+
     def __init__(self, relocation: Relocation, draft: Draft) -> None:
         self.relocation, self.draft = relocation, draft
         self._names: dict[Tree, FileNames] = {}
@@ -29,7 +31,7 @@ class Mover:
         """For each target so far, the file that goes there."""
 
     def lines(self, tree: Tree, path: str, *fields: str, only: Edit = bool) -> Generated | None:
-        """A JSON Lines file with the places in these fields moved. None if there are none."""
+        """Return a JSON Lines file with the paths in these fields moved, or None if none has moved."""
 
         def edit(record: Json) -> bool:
             return only(record) and self.relocation.update(record, *fields)
@@ -43,7 +45,7 @@ class Mover:
         return Generated.streamed(lambda: (new for _, new in pairs()))
 
     def document(self, tree: Tree, path: str, *fields: str) -> Generated | None:
-        """Like `lines`, for a small JSON file."""
+        """Return a small JSON file with the paths in these fields moved, or None if none has moved."""
         self.tell_if_broken(tree, path)
         new = jsontext.edited(
             tree.small_file(path), lambda document: self.relocation.update(document, *fields)
@@ -68,7 +70,7 @@ class Mover:
         replace: bool = False,
         keep: bool = False,
     ) -> bool:
-        """Move files, some with new contents, all or none. False if another file is in the way.
+        """Move all of these files, some with new contents, or return False if another file is in the way.
 
         The files keep their times, as some apps sort or expire chats by those. `keep` copies them.
         """
@@ -81,9 +83,8 @@ class Mover:
         moves = {path: target for path, target in moves.items() if path not in stays or edited.get(path)}
         new = {path: edited.get(path) or Generated.of_file(tree, path) for path in moves}
         for path, target in moves.items():
-            rival = self._sources.get(
-                (tree, target), target if target in tree.files and not replace else path
-            )
+            occupant = target if target in tree.files and not replace else path
+            rival = self._sources.get((tree, target), occupant)
             is_free = path in stays or rival == path or self._holds(tree, rival, path, new[path])
             if not (tree.knows(target) and is_free):
                 self._give_up(tree, target, owner)
@@ -91,7 +92,9 @@ class Mover:
         for path, target in moves.items():
             self._put(tree, path, target, new[path], owner)
             self._sources.setdefault((tree, target), path)
-        for path in (path for path in moves if path not in stays and not keep):
+        for path in moves:
+            if keep or path in stays:
+                continue
             if self.draft.is_database(path):
                 self.draft.add(PutDatabase(root=tree.root, path=path, exists=True, owner=owner, image=None))
             else:
@@ -101,18 +104,20 @@ class Mover:
     def rows(
         self, tree: Tree, path: str, table: str, edit: Callable[[Row], tuple[str | None, Row] | None]
     ) -> None:
-        """`edit` gives a row's owner and the cells to change, if any. Raises `Unreadable`."""
+        """Change a table's rows. `edit` gives a row's owner and new cells. This may raise `Unreadable`."""
         if path not in tree.files:
             return
         with tree.database(path) as connection:
             source = Table(connection, table)
-            for row in source.select() if source.unique_columns else ():
+            if not source.unique_columns:
+                return
+            for row in source.select():
                 owner, cells = edit(row) or (None, {})
                 if changed := {name: cell for name, cell in source.fit(cells).items() if cell != row[name]}:
                     self.draft.database(tree, path).edits.put(table, source.key_of(row), changed, owner)
 
     def cells(self, row: Row, *columns: str) -> Row:
-        """Those of these columns that hold a place which has moved, with the new one."""
+        """Return the new value of each of these columns that holds a path which has moved."""
         places = {name: self.relocation.moved(str(row.get(name) or "")) for name in columns}
         return {name: Text.of(place) for name, place in places.items() if place}
 
@@ -131,7 +136,7 @@ class Mover:
             )
 
     def _holds(self, tree: Tree, target: str, path: str, content: Generated) -> bool:
-        """Whether it is a copy, made by hand or by a run that was interrupted."""
+        """Say whether `target` is already a copy of `path`, made by hand or by an interrupted run."""
         if self.draft.is_database(path):
             with tree.database(path) as ours, tree.database(target) as theirs:
                 return _digest_of_rows(ours) == _digest_of_rows(theirs)
@@ -147,14 +152,14 @@ class Mover:
 
 
 def edited_lines(stream: BinaryIO, edit: Edit) -> Iterator[tuple[bytes, bytes]]:
-    """Each line, as it is and as it becomes, which is the very same object unless it changes."""
+    """Yield each line before and after the edit. An unchanged line is the same object both times."""
     for line in jsontext.utf8_lines(stream, jsonl.MAX_LINE):
         new = jsontext.edited(line, edit)
         yield line, new + line[len(line.rstrip(b"\r\n")) :] if new else line
 
 
 def with_folder(paths: Iterable[str], old: str, new: str) -> dict[str, str]:
-    """Each path, with the one that it has below another folder."""
+    """Map each path below the folder `old` to the same path below `new`."""
     return {path: new + path.removeprefix(old) for path in paths}
 
 

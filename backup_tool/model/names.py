@@ -16,7 +16,7 @@ _LONGEST = 255
 
 
 class FileNames:
-    """The paths below one root, as the file system of an OS sees them."""
+    """Finds usable names below one root, where the file system may ignore case or refuse characters."""
 
     def __init__(self, system: OsName, paths: Iterable[str]) -> None:
         self._system = system
@@ -25,7 +25,7 @@ class FileNames:
             self.spelled(path)
 
     def spelled(self, path: str) -> str:
-        """A path, in the letter case of each folder or file that was there first."""
+        """Return a path in the letter case of each folder or file that was there first."""
         if self._system == "linux":
             return path
         found = ""
@@ -35,7 +35,7 @@ class FileNames:
         return found
 
     def place_for(self, path: str) -> str:
-        """Where a new file can go without taking another's place. The same path gives the same answer."""
+        """Return where a new file can go without replacing another. A path always gets the same answer."""
         folder, slash, name = "/".join(map(self._legal, path.split("/"))).rpartition("/")
         if not self.spelled(folder + slash + name).endswith(name):
             name = _marked(name, path)

@@ -35,12 +35,17 @@ class Outline:
     """A 32-bit hash of the `Message.slot` of each message that has one."""
 
     @classmethod
-    def of(cls, *groups: Iterable[str], tally: Tally | None = None) -> "Outline":
-        """Make an outline from the ids of each group, in the order of the fields, and a tally's sizes."""
-        messages, retired, parts, missing = (
-            frozenset(map(hash_id, ids)) for ids in (*groups, (), (), (), ())[:4]
-        )
-        outline = cls(messages, retired, parts, missing)
+    def of(
+        cls,
+        messages: Iterable[str] = (),
+        retired: Iterable[str] = (),
+        parts: Iterable[str] = (),
+        missing: Iterable[str] = (),
+        *,
+        tally: Tally | None = None,
+    ) -> "Outline":
+        """Make an outline from plain ids, with a tally's sizes."""
+        outline = cls(_hashes(messages), _hashes(retired), _hashes(parts), _hashes(missing))
         return outline.measured_by(tally) if tally else outline
 
     def measured_by(self, tally: Tally) -> "Outline":
@@ -173,7 +178,7 @@ class OutlineRef:
 
     @property
     def digest_of_ids(self) -> str:
-        """The part of the digest to use in stored names, since it is the same with and without sizes."""
+        """Return the part of the digest to use in stored names, as it is the same without sizes."""
         return self.digest[:_DIGEST_LENGTH]
 
     @property
@@ -190,7 +195,7 @@ class OutlineRef:
 
 @dataclass(frozen=True)
 class MessageIds:
-    """Some of an outline's messages, which can be asked for by their plain ids."""
+    """A set of an outline's messages, in which plain ids can be looked up."""
 
     hashes: frozenset[int] = frozenset()
 
@@ -199,6 +204,10 @@ class MessageIds:
 
     def __len__(self) -> int:
         return len(self.hashes)
+
+
+def _hashes(ids: Iterable[str]) -> frozenset[int]:
+    return frozenset(map(hash_id, ids))
 
 
 def _hash_slot(slot: str) -> int:

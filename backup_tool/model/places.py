@@ -24,7 +24,7 @@ def names_in(path: str) -> list[str]:
 
 
 def below(path: str, folder: str, *, any_case: bool = False) -> list[str] | None:
-    """The names that lead from a folder to a path. None if it is not inside, by whole names."""
+    """Return the names that lead from a folder to a path, or None if the path is not inside it."""
     if (is_windows_path(path), path.startswith("/")) != (is_windows_path(folder), folder.startswith("/")):
         return None
 
@@ -37,7 +37,7 @@ def below(path: str, folder: str, *, any_case: bool = False) -> list[str] | None
 
 
 def uri_to_project(uri: str) -> str:
-    """A local folder as its OS spells it, or a remote one as a readable URI."""
+    """Return a local folder as its OS spells it, or a remote one as a URI without escapes."""
     scheme, authority, path = split_uri(uri)
     if scheme != "file":
         return unquote(uri)
@@ -47,12 +47,12 @@ def uri_to_project(uri: str) -> str:
 
 
 def as_editor_spells(project: str) -> str:
-    """With a drive's letter in lower case."""
+    """Return a path as VS Code spells it, with a drive's letter in lower case."""
     return project[0].lower() + project[1:].replace("/", "\\") if URI_DRIVE.match(f"/{project}") else project
 
 
 def project_to_uri(project: str) -> str:
-    """The reverse of `uri_to_project`."""
+    """Return the URI by which VS Code knows a local or remote project."""
     scheme, is_remote, rest = project.partition("://")
     if not is_remote:
         scheme, rest = "file", as_editor_spells(project)
@@ -63,6 +63,7 @@ def project_to_uri(project: str) -> str:
 
 
 def split_uri(uri: str) -> tuple[str, str, str]:
+    """Return a URI's scheme, authority and path, without escapes."""
     try:
         parts = urlsplit(uri)
     except ValueError:

@@ -15,7 +15,7 @@ from backup_tool.system.machine import Machine
 
 
 class Relocation:
-    """The most specific pair of old and new folder decides. The two may be of different systems."""
+    """Maps old project folders to new ones, which may be of another OS. The most specific pair applies."""
 
     def __init__(
         self, pairs: Iterable[tuple[str, str]], machine: Machine, *, is_new_home: bool = False
@@ -28,20 +28,20 @@ class Relocation:
         self._rules = sorted([*self.pairs, *settled], key=lambda pair: -len(names_in(pair[0])))
 
     def moved(self, place: str | None) -> str | None:
-        """Where a path or URI is now, in the same form. None if it has not moved."""
+        """Return where a path or URI is now, in the same form, or None if it has not moved."""
         if not place:
             return None
         if not is_uri(place):
             return self._moved_path(place)
         path = self._moved_path(uri_to_project(place))
-        return path and project_to_uri(path)
+        return project_to_uri(path) if path else None
 
     def project(self, project: str | None) -> str | None:
-        """Like `moved`, for a `Chat.project`, in which a URI has no escapes."""
+        """Return where a `Chat.project` is now, or None if it has not moved. Such a URI has no escapes."""
         return self._moved_path(project) if project else None
 
     def origin(self, project: str | None) -> str | None:
-        """Where a project was, if it has already moved, as after an interrupted run."""
+        """Return where a project was, if it has already moved, as after an interrupted run."""
         return Relocation(((new, old) for old, new in self.pairs), self.machine).project(project)
 
     def update(self, document: Any, *fields: str) -> bool:
@@ -57,7 +57,8 @@ class Relocation:
             keys: list[Any] = list(range(len(holder)))
             rest = names
         elif isinstance(holder, dict) and names:
-            keys, rest = list(holder) if names[0] == "*" else list({names[0]} & holder.keys()), names[1:]
+            keys = [key for key in holder if names[0] in ("*", key)]
+            rest = names[1:]
         else:
             return False
         changed = False

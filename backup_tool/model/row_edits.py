@@ -15,6 +15,8 @@ from backup_tool.system import jsontext
 
 @dataclass(frozen=True, slots=True)
 class RowEdit:
+    """The writing or deletion of one row."""
+
     table: str
     match: Row
     owner: str | None
@@ -22,7 +24,7 @@ class RowEdit:
     shared: bool
     """Other chats may come to rely on this row."""
     digest: str | None
-    """Of the row to be written. None deletes it."""
+    """The digest of the row to be written. None deletes the row."""
     columns: list[str]
     row: Row | None
     source: File | None
@@ -31,7 +33,7 @@ class RowEdit:
 
 
 class RowEdits:
-    """Edits in the order given. The first edit of a row stands."""
+    """Collects edits to one database, in the order given. The first edit of a row stands."""
 
     def __init__(self) -> None:
         self._spool = apsw.Connection("")
@@ -62,7 +64,7 @@ class RowEdits:
     def copy(
         self, table: str, match: Row, row: Row, source: File, owner: str | None, *, shared: bool = False
     ) -> None:
-        """Like `put` for a row that was read from `source`. It is read again when the plan is applied."""
+        """Write a row that was read from `source`. It is read again when the plan is applied."""
         if isinstance(source, Unsaved):
             self._add(table, match, row, owner, {"row": row_to_json(row), "shared": shared})
             return
@@ -73,9 +75,11 @@ class RowEdits:
         self._add(table, match, None, owner, {})
 
     def without(self, owners: Collection[str]) -> "RowEdits":
-        """The edits that are for none of these chats."""
+        """Return the edits that are for none of these chats."""
         rest = RowEdits()
-        for edit in (edit for edit in self if edit.owner not in owners):
+        for edit in self:
+            if edit.owner in owners:
+                continue
             assert edit.source is None, "rows that are copied from a snapshot are not at hand"
             if edit.row:
                 rest.put(edit.table, edit.match, edit.row, edit.owner, edit.list_edit)

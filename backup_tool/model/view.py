@@ -27,6 +27,8 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True, slots=True)
 class File:
+    """A file in a tree, on disk or in a snapshot."""
+
     path: str
     size: int
     modified_ns: int
@@ -35,7 +37,7 @@ class File:
 
     @property
     def mark(self) -> str:
-        """For a chat's fingerprint. It changes with the file, and is known before that is stored."""
+        """Return a text for fingerprints. It changes with the file, and is known before that is stored."""
         return self.version
 
 
@@ -72,7 +74,7 @@ class Tree(ABC):
         return Store(self.root.key, path)
 
     def under(self, folder: str) -> list[str]:
-        """The paths of all files below a folder, in order."""
+        """Return the paths of all files below a folder, in order."""
         return self.starting_with(folder + "/")
 
     def as_last_held(self, folder: str) -> list[str]:
@@ -86,7 +88,7 @@ class Tree(ABC):
         return self._paths[bisect_left(self._paths, start) : bisect_left(self._paths, end)]
 
     def knows(self, path: str) -> bool:
-        """Whether a file that is not in `files` is really absent."""
+        """Say whether a file that is not in `files` is really absent, and not just denied or excluded."""
         if not (self.unread or self.left_out):
             return True
         places = accumulate(path.split("/"), "{}/{}".format)
@@ -94,7 +96,7 @@ class Tree(ABC):
 
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
-        """Raises `Unreadable`, also from within the block."""
+        """Open a file. Any `OSError`, also from within the block, is raised as `Unreadable`."""
         try:
             with self._open(self.files[path]) as stream:
                 yield stream
@@ -105,7 +107,7 @@ class Tree(ABC):
 
     @contextmanager
     def database(self, path: str) -> Iterator[apsw.Connection]:
-        """Raises `Unreadable`, also from within the block."""
+        """Open a database. Any error of SQLite, also from within the block, is raised as `Unreadable`."""
         try:
             with self._kept_or_new(path) as connection:
                 yield connection
@@ -115,9 +117,9 @@ class Tree(ABC):
 
     @contextmanager
     def keeping_open(self) -> Iterator[None]:
-        """For reading chat after chat. Opening a database can mean copying it.
+        """Keep the last database open while chat after chat is read, since opening can mean copying it.
 
-        One is kept in proportion to what opening it took, so a running app's is soon let go.
+        It is kept for a time in proportion to what opening it took, so a running app's is soon let go.
         """
         self._keeps_open = True
         try:
@@ -144,7 +146,7 @@ class Tree(ABC):
                 self._kept = replace(kept, closer=kept.closer.pop_all())
 
     def small_file(self, path: str) -> bytes:
-        """Empty if it is absent or unreadable."""
+        """Return a file's bytes, or none if it is absent or unreadable."""
         if path in self.files:
             with suppress(Unreadable), self.open(path) as stream:
                 # It may have grown, or be converted from UTF-16.
@@ -152,7 +154,7 @@ class Tree(ABC):
         return b""
 
     def json_object(self, path: str) -> Json:
-        """A small JSON file. Empty if it is absent or unusable."""
+        """Return the object in a small JSON file, or an empty one if the file is absent or unusable."""
         return jsontext.parse_object(self.small_file(path)) or {}
 
     @abstractmethod
@@ -194,7 +196,7 @@ def tree_of(view: View, store: Store) -> Tree:
 
 
 def once_per_view(view: View, work_out: Callable[[View], _T]) -> _T:
-    """For what takes a pass over all files, so that reading every chat does not repeat it for each."""
+    """Cache the result of a pass over all files, so that reading each chat does not repeat it."""
     known = view[0].worked_out
     if work_out not in known:
         known[work_out] = work_out(view)
@@ -206,10 +208,10 @@ def is_within(path: str, folder: str) -> bool:
 
 
 class Overlap(NamedTuple):
-    """How the file on disk stands to a saved one, byte by byte."""
+    """The result of comparing the file on disk with a saved one, byte by byte."""
 
     length: int
-    """Of what both start with."""
+    """How many bytes both start with."""
     holds_saved: bool
     holds_no_more: bool
 
@@ -244,6 +246,6 @@ class Overlap(NamedTuple):
 
 
 def is_prefix(short: Tree, short_path: str, long: Tree, long_path: str) -> bool:
-    """Whether the second file starts with all of the first."""
+    """Say whether the second file starts with all of the first."""
     is_no_longer = short.files[short_path].size <= long.files[long_path].size
     return is_no_longer and Overlap.of_files(short, short_path, long, long_path).holds_no_more

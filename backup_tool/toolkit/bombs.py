@@ -1,4 +1,4 @@
-"""How far what an app has compressed may unpack. Beyond that it is stored, but not read."""
+"""Limits how far an app's compressed data may unpack. What exceeds the limit is stored, but not read."""
 
 MAX_RATIO = 500
 """Chats compress about 6 to 1."""

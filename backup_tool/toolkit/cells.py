@@ -14,4 +14,4 @@ def text_in(row: Row | None, column: str) -> str:
 
 
 def instant_in(row: Row | None, column: str) -> int | None:
-    return parse_instant(text_in(row, column) or (row and row.get(column)))
+    return parse_instant(text_in(row, column) or row.get(column)) if row else None

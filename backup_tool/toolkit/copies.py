@@ -1,7 +1,7 @@
-"""For apps that can hold one chat in several places: two editors, two projects, or two formats.
+"""A reader for apps that keep a chat in files, perhaps in two editors, two projects or two formats at once.
 
-All copies with one id are one chat, which has every message that any of them has. So a chat that
-the app copied or converted is not lost when the original goes, and a copy that went its own way is.
+All copies with one id are one chat, which has every message that any of them has. So a chat that the app
+copied or converted is not lost when the original goes, and a copy that went its own way is.
 """
 
 from abc import ABC, abstractmethod
@@ -25,7 +25,7 @@ from backup_tool.toolkit.record_file import RecordFile
 
 @dataclass(frozen=True)
 class Copy(ABC):
-    """What one place holds of a chat."""
+    """What one place holds of a chat. An app has a subclass for each of its formats."""
 
     tree: Tree
     path: str
@@ -44,7 +44,7 @@ class Copy(ABC):
 
     @cached_property
     def chat(self) -> Chat:
-        """Raises `Unreadable`."""
+        """Return the result of `examine`, which may raise `Unreadable`."""
         return self.examine()
 
     @cached_property
@@ -59,12 +59,12 @@ class Copy(ABC):
         return Tally.of(self.messages())
 
     def links(self) -> Iterable[str]:
-        """Names that only its content gives, and that `state` needs to find its other files."""
+        """Return the names that only its content gives, and that `state` needs to find its other files."""
         return ()
 
     @abstractmethod
     def state(self, links: Sequence[str]) -> object:
-        """A JSON value that changes whenever `examine` might, found without parsing the chat."""
+        """Return a JSON value that changes whenever `examine` might, without parsing the chat."""
 
     @abstractmethod
     def examine(self) -> Chat: ...
@@ -74,14 +74,14 @@ class Copy(ABC):
 
     @abstractmethod
     def restore(self, into: Self, job: "RestoreJob") -> bool:
-        """Plan to make `into` whole and listed. False if it has gone on differently."""
+        """Plan to make `into` whole and listed. Return False if the two have diverged."""
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
-        """Where a saved copy belongs if the disk has none. Override this if folder names can change."""
+        """Return where a saved copy belongs if the disk has none. Override this if folders get renamed."""
         return replace(self, tree=live)
 
     def stands_to(self, live: Self, job: "RestoreJob") -> Mode:
-        """For a file that is only ever put back whole: how this saved one stands to the one on disk."""
+        """Compare this saved copy with the one on disk, for a file that is only ever put back whole."""
         if live.path not in live.tree.files:
             return Mode.REPLACE
         if job.overwrite:
@@ -114,7 +114,7 @@ class Copy(ABC):
             )
 
     def documents(self) -> Iterable[RecordFile]:
-        """The JSON files that it needs, its list included."""
+        """Return the JSON files that it needs, its list included."""
         return ()
 
     def _versions(self, paths: Iterable[str]) -> dict[str, str]:
@@ -123,7 +123,7 @@ class Copy(ABC):
     def _describe(
         self, tally: Tally, ids: Iterable[str], parts: Mapping[str, str | None], retired: Iterable[str] = ()
     ) -> Chat:
-        """The facts that every format has. `parts` gives the damage, if any, of each piece."""
+        """Return a chat with the facts that every format has. `parts` gives each piece's damage, if any."""
         sound = [f"{self.place}:{name}" for name, damage in parts.items() if not damage]
         broken = {f"{self.place}:{name}": damage for name, damage in parts.items() if damage}
         return Chat(
@@ -144,7 +144,7 @@ class Copy(ABC):
 
 @dataclass(frozen=True)
 class RestoreJob:
-    """The restore of one chat."""
+    """The restore of one chat, with the steps that most formats need."""
 
     draft: Draft
     saved: View
@@ -160,18 +160,18 @@ class RestoreJob:
         self.draft.verdicts[self.owner] = Decision("unavailable", reason)
 
     def bring_back_records(self, saved: RecordFile, live: RecordFile) -> bool:
-        """False, with nothing planned, if each file has records that the other lacks."""
+        """Restore a file of messages. Return False, with nothing planned, if the two have diverged."""
         return saved.restore(live, self.draft, self.owner, overwrite=self.overwrite)
 
     def bring_back(self, tree: Tree, paths: Iterable[str], folder: str, into: Copy) -> None:
-        """Files that hold no messages, from below `folder` to the same names in `into`'s folder."""
+        """Restore files that hold no messages, from below `folder` to the same names in `into`'s folder."""
         for path in paths:
             target = into.folder + path.removeprefix(folder)
             if into.tree.knows(target):
                 self.draft.bring_back(tree, path, self.owner, replace=self.overwrite, to=(into.tree, target))
 
     def bring_back_object(self, tree: Tree, path: str, live: Tree, target: str) -> None:
-        """A small JSON file, which also takes the place of one that does not parse."""
+        """Restore a small JSON file if the one on disk is missing or does not parse."""
         if tree.json_object(path) and (self.overwrite or not live.json_object(target)):
             self.draft.bring_back(tree, path, self.owner, replace=True, to=(live, target))
 
@@ -191,7 +191,7 @@ class CopyReader(ChatReader):
         return (copy for tree in view for copy in self.copies(tree))
 
     def same_chat(self, chat_id: str) -> str:
-        """What all the ids of one chat have in common."""
+        """Return what all the ids of one chat have in common."""
         return chat_id
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
@@ -214,8 +214,9 @@ class CopyReader(ChatReader):
                 copies.clear()
                 continue
             if not chat.messages:
-                stores = ((copy.tree, copy.tree.files.get(copy.path)) for copy in copies)
-                reading.not_understood += (str(t.root.path / f.path) for t, f in stores if f and f.size)
+                for copy in copies:
+                    if copy.path in copy.tree.files and copy.tree.files[copy.path].size:
+                        reading.not_understood.append(str(copy.tree.root.path / copy.path))
             copies.clear()  # with all that they have read
             yield chat
 
@@ -255,13 +256,15 @@ class CopyReader(ChatReader):
                 copy.relink(mover, chat.id)
 
     def documents(self, view: View, chats: Sequence[Chat]) -> Iterator[tuple[Chat, RecordFile]]:
-        groups = self._grouped(view) if chats else defaultdict(list)
+        if not chats:
+            return
+        groups = self._grouped(view)
         for chat in chats:
             for copy in groups[self.same_chat(chat.id)]:
                 yield from ((chat, file) for file in copy.documents())
 
     def _copies_of(self, view: View, chat: Chat) -> list[Copy]:
-        """New ones, so that what they read is not kept."""
+        """Return new objects for a chat's copies, so that what they read is not kept."""
         return [replace(copy) for copy in once_per_view(view, self._grouped)[self.same_chat(chat.id)]]
 
     def _grouped(self, view: View) -> defaultdict[str, list[Copy]]:
@@ -277,7 +280,7 @@ def _fingerprint(copies: Sequence[Copy], links: Sequence[str]) -> str:
 
 
 def _with_content(copies: Iterable[Copy]) -> list[Copy]:
-    """Without empty drafts and shells, and without those that cannot be read."""
+    """Leave out empty drafts and shells, and the copies that cannot be read."""
     found = []
     for copy in copies:
         with suppress(Unreadable):
@@ -294,7 +297,7 @@ def _with_unread_content(copies: Iterable[Copy]) -> Iterator[str]:
 
 
 def _distinct(copies: Sequence[Copy]) -> list[Copy]:
-    """Those whose messages no other one has all of, in the order in which they were last used."""
+    """Return the copies whose messages no other one has all of, in the order of their last use."""
     kept: list[Copy] = []
     for copy in sorted(copies, key=_fullest_first):
         if not any(copy.outline.messages <= other.outline.messages for other in kept):
@@ -322,9 +325,9 @@ def _join(copies: Sequence[Copy]) -> Chat:
     chat = distinct[-1].chat
     if len(distinct) > 1:
         tally = Tally.of(_messages(distinct))
-        is_hidden = any(copy.chat.listed is False for copy in distinct)
         chat = replace(chat, prompts=tally.prompts, messages=len(tally.ids), created=distinct[0].chat.created)
-        chat = replace(chat, listed=False) if is_hidden else chat
+        if any(copy.chat.listed is False for copy in distinct):
+            chat = replace(chat, listed=False)
     sizes: dict[int, int] = {}
     for message, size in (item for copy in copies for item in copy.outline.sizes.items()):
         sizes[message] = max(size, sizes.get(message, 0))
@@ -349,7 +352,7 @@ def _refill(saved: Copy, into: Copy, job: RestoreJob) -> bool:
 
 
 def _destination(saved: Copy, present: Sequence[Copy], job: RestoreJob) -> Copy | None:
-    """Its own place, unless the app has since moved it. None if it was converted, or is out of reach."""
+    """Return a saved copy's place on disk, or None if the app converted it or the place is out of reach."""
     own = replace(saved, tree=job.draft.counterpart(saved.tree))
     if here := next((copy for copy in present if copy.place == own.place), None):
         return here

@@ -21,6 +21,8 @@ _SCHEMA = Schema((f"CREATE TABLE {ITEMS} (key TEXT UNIQUE ON CONFLICT REPLACE, v
 
 
 class StateValue:
+    """Reads one key of an editor's state, and plans edits to the list of chats in it."""
+
     def __init__(self, tree: Tree, path: str, key: str) -> None:
         self.tree, self.path, self._key = tree, path, key
 
@@ -30,7 +32,10 @@ class StateValue:
 
     @cached_property
     def document(self) -> Json | None:
-        """Empty if it is absent or broken. None if the database is denied, excluded, corrupt or unused."""
+        """Return the value, which is empty if absent or broken.
+
+        Return None if the database is denied, excluded, corrupt, or not used by this editor.
+        """
         return None if self._value is None else jsontext.parse_object(self._value) or {}
 
     @cached_property
@@ -48,7 +53,7 @@ class StateValue:
         return bytes_in(row, "value")
 
     def edit(self, draft: Draft, shape: ListShape, blank: Json, saved: Tree | None = None) -> JsonList | None:
-        """The list in this value, or in `blank` if there is none. None if it has to be left alone.
+        """Return the list in this value, or in `blank` if there is none, or None if it must be left alone.
 
         A database that is missing is made like the one in `saved`, which has the editor's other tables.
         """

@@ -7,10 +7,10 @@ _SIZE_BITS = 40
 
 
 def size_marks(head: bytes, size: int) -> tuple[set[str], set[str]]:
-    """Parts that the file has and lacks, such that a copy which was cut short lacks one that it has.
+    """Return outline parts that the file has and lacks, such that a cut-off copy lacks one that it has.
 
-    Each save encrypts anew, so a smaller file that starts the same was cut short. It is smaller if,
-    after the same leading bits, its size has a 0 where the earlier size had a 1.
+    Each save encrypts anew, so a smaller file that starts the same was cut short. It is smaller if, after the
+    same leading bits, its size has a 0 where the earlier size had a 1.
     """
     has, lacks = set[str](), set[str]()
     for bit in range(_SIZE_BITS):

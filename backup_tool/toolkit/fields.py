@@ -52,7 +52,7 @@ def amount_at(value: Any, *path: str) -> float:
 
 
 def as_identity(value: Any) -> str:
-    """Any JSON value, to tell it from others by, however its file is formatted."""
+    """Return a text that tells a JSON value from others, however its file is formatted."""
     try:
         return value if isinstance(value, str) else jsontext.canonical(value)
     except RecursionError:
@@ -60,7 +60,7 @@ def as_identity(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
-    """Any JSON value, for a person to read."""
+    """Return any JSON value as text for a person to read."""
     if value is None or isinstance(value, str):
         return value or ""
     try:

@@ -19,7 +19,7 @@ def key_match(key: str) -> Row:
 
 
 class KeyValues:
-    """A table that is absent reads as empty, and a row that is corrupt as missing."""
+    """Reads one key-value table. A table that is absent reads as empty, and a corrupt row as missing."""
 
     def __init__(self, connection: apsw.Connection, name: str, on_corrupt: Callable[[str], object]) -> None:
         self.table = Table(connection, name)
@@ -27,7 +27,7 @@ class KeyValues:
         self._name, self._on_corrupt = quote(name), on_corrupt
 
     def get(self, key: str) -> bytes | None:
-        """A value's bytes, whatever its storage class. None for NULL, which old builds left behind."""
+        """Return a value's bytes, whatever its storage class, or None for a NULL, as old builds left."""
         query = f"SELECT CAST(value AS BLOB) FROM {self._name} WHERE key = CAST(? AS TEXT)"
         return next((value for (value,) in self._select(query, Text.of(key))), None)
 
@@ -35,7 +35,7 @@ class KeyValues:
         return jsontext.parse_object(self.get(key))
 
     def row(self, key: str) -> Row | None:
-        """The key and its value, with the value's storage class."""
+        """Return the key and its value, with the value's storage class."""
         value = "iif(typeof(value) = 'text', CAST(value AS BLOB), value)"
         query = f"SELECT typeof(value), {value} FROM {self._name} WHERE key = CAST(? AS TEXT)"
         for kind, cell in self._select(query, Text.of(key)):
@@ -43,26 +43,26 @@ class KeyValues:
         return None
 
     def keys(self, prefix: str) -> list[str]:
-        """In the order of the file, which is the fastest to read and roughly that of writing."""
+        """Return keys in the order of the file, which is the fastest to read and roughly that of writing."""
         query = f"SELECT CAST(key AS BLOB) FROM {self._name} WHERE {_RANGE} ORDER BY +rowid"
         return [_text(key) for (key,) in self._select(query, *_bounds(prefix))]
 
     def sizes(self, prefix: str) -> dict[str, int]:
-        """The length of each value that is not NULL, without reading the values."""
+        """Return the length of each value that is not NULL, without reading the values."""
         query = (
             f"SELECT CAST(key AS BLOB), octet_length(value) FROM {self._name} WHERE {_RANGE} ORDER BY +rowid"
         )
         return {_text(key): size for key, size in self._select(query, *_bounds(prefix)) if size is not None}
 
     def items(self, prefix: str) -> Iterator[tuple[str, bytes]]:
-        """Those that are not NULL. A corrupt row ends it early, though `get` may still find the rest."""
+        """Yield the values that are not NULL. A corrupt row ends this early, but `get` may find the rest."""
         query = f"SELECT CAST(key AS BLOB), CAST(value AS BLOB) FROM {self._name} WHERE {_RANGE}"
         return (
             (_text(key), value) for key, value in self._select(query, *_bounds(prefix)) if value is not None
         )
 
     def roll(self, prefix: str, *, with_sizes: bool = False) -> bytes | None:
-        """The keys in one string, to tell whether they have changed. Sizes take more than the index."""
+        """Join the keys in one string, to tell whether they have changed. Sizes cost a read of the table."""
         entry = "key || ':' || ifnull(octet_length(value), '')" if with_sizes else "key"
         query = f"SELECT CAST(group_concat({entry}) AS BLOB) FROM {self._name} WHERE {_RANGE}"
         return next((roll for (roll,) in self._select(query, *_bounds(prefix))), None)
@@ -75,13 +75,13 @@ class KeyValues:
             start = following
 
     def present(self, keys: Iterable[str]) -> list[str]:
-        """Those of these plain ASCII keys that have a value, in the order of the file."""
+        """Return those of these plain ASCII keys that have a value, in the order of the file."""
         query = f"""SELECT key FROM {self._name} WHERE key IN (SELECT value FROM json_each(?))
                     AND typeof(value) != 'null' ORDER BY +rowid"""
         return [key for (key,) in self._select(query, jsontext.dumps(list(keys)).decode())]
 
     def absent(self, keys: Sequence[str]) -> set[str]:
-        """The reverse of `present`, and quicker where few are."""
+        """Return those of these keys that have no value. This is quicker than `present` if few are."""
         query = f"""SELECT json_group_array(wanted.value) FROM json_each(?) AS wanted WHERE NOT EXISTS (
             SELECT 1 FROM {self._name} AS t WHERE t.key = wanted.value AND typeof(t.value) != 'null')"""
         for (found,) in self._select(query, jsontext.dumps(keys).decode()):
@@ -89,8 +89,10 @@ class KeyValues:
         return set(keys).difference(self.present(keys))
 
     def _select(self, query: str, *values: bytes | str) -> Iterator[tuple[Any, ...]]:
+        if not self.exists:
+            return
         try:
-            yield from self.table.connection.execute(query, values) if self.exists else ()
+            yield from self.table.connection.execute(query, values)
         except apsw.Error as error:
             if not is_corruption(error):
                 raise

@@ -16,24 +16,23 @@ HISTORY = "history.jsonl"
 def read_traces(
     tree: Tree, present: Container[str], *, chat: str, text: str, time: str, path: str = HISTORY
 ) -> dict[str, Trace]:
-    """The other chats' prompts, from the fields of these names. Commands to the client start no chat."""
+    """Return the prompts of the chats that are not present. The keywords name the log's fields."""
     traces: dict[str, Trace] = {}
     if path in tree.files:
         with suppress(Unreadable), tree.open(path) as stream:
             for record in jsonl.Records(stream):
                 chat_id, prompt = text_at(record, chat), text_at(record, text)
                 if chat_id and chat_id not in present and _is_prompt(prompt):
-                    trace = Trace(
-                        tree,
-                        path,
-                        chat_id,
-                        project=text_at(record, "project") or text_at(record, "workspace"),
-                    )
+                    project = text_at(record, "project") or text_at(record, "workspace")
+                    trace = Trace(tree, path, chat_id, project=project)
                     traces.setdefault(chat_id, trace).add_prompt(prompt, parse_instant(record.get(time)))
     return traces
 
 
 def _is_prompt(text: str) -> bool:
+    """Tell a prompt from a command to the client, which starts no chat."""
     words = text.split(maxsplit=1)
-    is_command = bool(words) and (words[0][0] == "!" or words[0].rfind("/") == 0)
-    return bool(words) and not is_command and words not in (["exit"], ["quit"])
+    if words in ([], ["exit"], ["quit"]):
+        return False
+    is_slash_command = words[0].rfind("/") == 0  # a path has more slashes
+    return not (is_slash_command or words[0].startswith("!"))

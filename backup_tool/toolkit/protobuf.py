@@ -10,6 +10,8 @@ _WIDTHS = {_FIXED64: 8, _FIXED32: 4}
 
 
 class Field(NamedTuple):
+    """One field of a protobuf message."""
+
     number: int
     value: int | bytes | None
     """None for a field of fixed width, which only a schema can give a meaning."""
@@ -18,9 +20,9 @@ class Field(NamedTuple):
 
 
 class Record:
-    """One message. A `path` is a field's number, after those of the messages that it is nested in.
+    """One protobuf message, in which whatever is absent or of another type reads as empty.
 
-    Whatever is absent, or of another type, reads as empty.
+    A `path` is a field's number, after those of the messages that it is nested in.
     """
 
     def __init__(self, data: bytes = b"") -> None:
@@ -45,23 +47,23 @@ class Record:
         return next((f.value for f in self.fields if f.number == number and isinstance(f.value, int)), 0)
 
     def instant(self, *path: int) -> int | None:
-        """A `google.protobuf.Timestamp`, in milliseconds."""
+        """Return a `google.protobuf.Timestamp` in milliseconds."""
         stamp = self.child(*path)
         return parse_instant(stamp.integer(1) * 1000 + stamp.integer(2) // 1_000_000)
 
 
 def byte_fields(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """(number, payload) of each length-delimited field, up to the first thing that is not protobuf."""
+    """Yield (number, payload) for each length-delimited field, until the data stops being protobuf."""
     return ((number, value) for number, value, _, _ in _scan(data) if isinstance(value, bytes))
 
 
 def encode(number: int, payload: bytes) -> bytes:
-    """A length-delimited field. A message is its fields, joined."""
+    """Encode a length-delimited field. A message is its fields, joined."""
     return _encode_varint(number << 3 | _BYTES) + _encode_varint(len(payload)) + payload
 
 
 def replaced(data: bytes, path: Sequence[int], change: Callable[[bytes], bytes]) -> bytes:
-    """A message with each payload at `path` changed, and the lengths around it. All other bytes stay."""
+    """Return a message with each payload at `path` changed. Only the enclosing lengths change with it."""
     if not path:
         return change(data)
     pieces, end = [], 0
@@ -76,7 +78,7 @@ def encode_integer(number: int, value: int) -> bytes:
 
 
 def _scan(data: bytes) -> Iterator[tuple[int, int | bytes | None, int, int]]:
-    """(number, value, start, end) of each field, up to the first thing that is not protobuf."""
+    """Yield (number, value, start, end) for each field, until the data stops being protobuf."""
     end = 0
     value: int | bytes | None
     try:

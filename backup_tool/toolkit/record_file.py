@@ -24,7 +24,7 @@ _NAMING_FIELDS = ("id", "ts")
 
 
 def ids_at(*path: str) -> Identify:
-    """Tells records apart by a field, or by their content if they lack it."""
+    """Return a function that identifies records by a field, or by their content if they lack it."""
 
     def identify(records: Iterable[Json]) -> Iterator[str]:
         ids = ContentIds()
@@ -34,7 +34,7 @@ def ids_at(*path: str) -> Identify:
 
 
 class RecordFile:
-    """One such file in a tree. It need not exist."""
+    """A file of JSON records in a tree, which is streamed each time it is read. It need not exist."""
 
     has_records = True
 
@@ -62,15 +62,17 @@ class RecordFile:
         self._head: Json = {}
 
     def __iter__(self) -> Iterator[Json]:
-        """Raises `Unreadable`."""
+        """Yield the records that parse. Raise `Unreadable` if the file cannot be opened."""
         if not self.exists:
             return
         with self.tree.open(self.path) as stream:
             if self._is_lines:
-                yield from self._noting_unread(lines := jsonl.Records(stream))
-                self._damage = lines.damage and f"in {self.name}, {lines.damage}"
+                lines = jsonl.Records(stream)
+                yield from self._noting_unread(lines)
+                self._damage = f"in {self.name}, {lines.damage}" if lines.damage else None
             else:
-                yield from self._noting_unread(elements := Elements(stream, self._member))
+                elements = Elements(stream, self._member)
+                yield from self._noting_unread(elements)
                 self._flaw, self._head = elements.damage, elements.head
                 self._damage = f"{self.name} {self._flaw.value}" if self._flaw else None
         self._was_read = True
@@ -87,12 +89,12 @@ class RecordFile:
 
     @property
     def has_unread_content(self) -> bool:
-        """Whether the last pass over it met real content in records of an unknown shape."""
+        """Say whether the last pass over the file met real content in records of an unknown shape."""
         return is_real_content(self._unread_prose)
 
     @property
     def damage(self) -> str | None:
-        """What is wrong with it. Nothing is, as far as is known, with one that is denied or excluded."""
+        """Return what is wrong with the file, in words. One that is denied or excluded counts as valid."""
         if not self.exists:
             return f"{self.name} is missing" if self.tree.knows(self.path) else None
         with suppress(Unreadable):
@@ -101,23 +103,25 @@ class RecordFile:
 
     @property
     def head(self) -> Json:
-        """The members of the document beside the array."""
+        """Return the members of the document beside the array."""
         self._read_through()
         return self._head
 
     def member(self, name: str) -> Any:
-        """One of `head`, reading no further than need be."""
+        """Return one member of `head`, reading no further than need be."""
         with self.tree.open(self.path) as stream:
             elements = Elements(stream, self._member)
-            any(name in elements.head for _ in elements)
+            for _ in elements:
+                if name in elements.head:
+                    break
         return elements.head.get(name)
 
     def damage_unless_it_has(self, field: str) -> str | None:
-        """Also counts a file whose first record lacks what every record of the known format has."""
+        """Return `damage`, or report a first record without the field that all known records have."""
         first = next(iter(self), None)
-        return self.damage or (
-            f"{self.name} is in an unknown format" if first and field not in first else None
-        )
+        if first and field not in first and not self.damage:
+            return f"{self.name} is in an unknown format"
+        return self.damage
 
     @cached_property
     def ids(self) -> frozenset[str]:
@@ -128,7 +132,7 @@ class RecordFile:
         return Mode.between(Outline.of(self.ids), Outline.of(live.ids))
 
     def restore(self, live: "RecordFile", draft: Draft, owner: str, *, overwrite: bool) -> bool:
-        """Plan to make `live` hold all of this saved file. False if each has records that the other lacks."""
+        """Plan to make `live` hold all of this saved file. Return False if the two have diverged."""
         if not self.exists or (live.exists and self._is_same_as(live)):
             return True
         if not live.exists or overwrite:
@@ -199,27 +203,28 @@ class RecordFile:
 
     @property
     def is_torn(self) -> bool:
-        """The app cannot open it. A bad line among JSON Lines does not count, as apps skip it."""
+        """Say whether the app cannot open the file. A bad line in JSON Lines does not count: apps skip it."""
         if not self._is_lines:
             with suppress(Unreadable):
                 self._read_through()
         return self._flaw in (Flaw.NOT_JSON, Flaw.EMPTY)
 
     def _read_through(self) -> None:
-        for _ in () if self._was_read else self:
-            pass
+        if not self._was_read:
+            for _ in self:
+                pass
 
     def _is_same_as(self, other: "RecordFile") -> bool:
         is_as_long = self.tree.files[self.path].size == other.tree.files[other.path].size
         return is_as_long and is_prefix(self.tree, self.path, other.tree, other.path)
 
     def keep_beside(self, saved: "RecordFile", draft: Draft, owner: str) -> None:
-        """Before `saved` takes its place, unless it is only a cut-off copy of that."""
+        """Keep a copy of this file before `saved` replaces it, unless it is only the start of `saved`."""
         if self.exists and not is_prefix(self.tree, self.path, saved.tree, saved.path):
             draft.keep_beside(self.tree, self.path, owner)
 
     def with_head(self, head: Json) -> Generated:
-        """The records, as far as they read, in a sound document with these other members."""
+        """Return a valid document with the records that still read, and with these other members."""
         return self.with_records(head, self.__iter__)
 
     def with_changes(self, records: list[Json], changes: list[Json]) -> Generated:

@@ -14,7 +14,7 @@ _LARGEST = 4 << 20
 
 
 def read_text(path: Path) -> str:
-    """Empty if the file is absent or unusable."""
+    """Return a file's text, or an empty one if it is absent or unusable."""
     with suppress(OSError, ValueError):
         if path.is_file():  # opening a pipe would block
             with path.open("rb") as file:
@@ -23,5 +23,5 @@ def read_text(path: Path) -> str:
 
 
 def read_settings(path: Path) -> Json:
-    """JSON that may have comments. Empty if the file is absent or unusable."""
+    """Parse JSON that may have comments. Return an empty object if the file is absent or unusable."""
     return jsontext.parse_object(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", read_text(path)))) or {}

@@ -15,6 +15,8 @@ from backup_tool.sqlite.rows import Row, Schema, Table, table_names
 
 @dataclass(frozen=True)
 class TableTarget:
+    """A table on disk, with checks that saved rows fit its columns."""
+
     tree: Tree
     path: str
     table: Table
@@ -24,7 +26,7 @@ class TableTarget:
             raise unknown_layout(self.tree, self.path, f"no column {self.table.name}.{lacking[0]}")
 
     def fit(self, row: Row) -> Row:
-        """`row` in this table's columns. Raises `UnknownSchema` if the table needs more than it has."""
+        """Return `row` in this table's columns. Raise `UnknownSchema` if it lacks a required one."""
         if unfilled := sorted(self.table.required_columns.difference(row)):
             raise unknown_layout(self.tree, self.path, f"a new column {self.table.name}.{unfilled[0]}")
         return self.table.fit(row)
@@ -34,7 +36,7 @@ class TableTarget:
 def open_database(
     live: Tree, path: str, draft: Draft, if_missing: Schema | None
 ) -> Iterator[apsw.Connection]:
-    """A database that is missing or blank reads as empty, and is planned with the first schema given."""
+    """Open a database on disk. One that is missing or blank is planned with the first schema given."""
     with ExitStack() as stack:
         connection = stack.enter_context(live.database(path)) if path in live.files else None
         if connection is None or not table_names(connection):
@@ -50,7 +52,7 @@ def open_database(
 def open_target(
     live: Tree, path: str, table: str, draft: Draft, if_missing: Schema | None = None
 ) -> Iterator[TableTarget]:
-    """One table of `open_database`."""
+    """Open one table of a database on disk, in the way of `open_database`."""
     with open_database(live, path, draft, if_missing) as connection:
         yield TableTarget(live, path, Table(connection, table))
 

@@ -33,9 +33,9 @@ def is_workspace_file(project: str) -> bool:
 
 
 def workspace_id(place: str, machine: Machine, *, is_folder: bool = True) -> str | None:
-    """The id that the editor computes now for a folder or workspace file, as `Chat.project` spells it.
+    """Return the id that the editor computes now for a folder or workspace file.
 
-    None for a local one that is not there.
+    `place` is spelled as in `Chat.project`. A local one that is not there has no id.
     """
     if "://" in place:
         return hashed(project_to_uri(place))
@@ -47,16 +47,19 @@ def workspace_id(place: str, machine: Machine, *, is_folder: bool = True) -> str
 
 
 def folder_id(path: str, now_at: str, machine: Machine, *, round_up: bool = False) -> str | None:
-    """The id that the folder which is now at one path has, or had, under another."""
+    """Return the id that the folder which is now at `now_at` has, or had, under `path`."""
     try:
         status = machine.stat(now_at)
     except (OSError, ValueError):
         return None
     # Before Python 3.12, Windows gives the time of birth as that of change.
     born = getattr(status, "st_birthtime", status.st_ctime) * 1000
-    number = {"linux": status.st_ino, "macos": int(born + 0.5), "windows": int(born + 0.5 * round_up)}[
-        machine.os
-    ]
+    if machine.os == "linux":
+        number = status.st_ino
+    elif machine.os == "macos" or round_up:
+        number = int(born + 0.5)
+    else:
+        number = int(born)
     return hashed(f"{as_editor_spells(path)}{number or ''}")
 
 
@@ -65,7 +68,7 @@ def hashed(text: str) -> str:
 
 
 def identifier_to_project(identifier: Json) -> str | None:
-    """The folder or `.code-workspace` file of a `workspaceIdentifier`."""
+    """Return the folder or `.code-workspace` file of a `workspaceIdentifier`."""
     uri = object_at(identifier, "uri") or object_at(identifier, "configPath")
     if external := text_at(uri, "external"):
         return uri_to_project(external)
@@ -75,7 +78,7 @@ def identifier_to_project(identifier: Json) -> str | None:
 
 
 def workspace_identifier(workspace_id: str, definition: Json) -> Json:
-    """The `workspaceIdentifier` for a workspace, from its `workspace.json`."""
+    """Make the `workspaceIdentifier` of a workspace from its `workspace.json`."""
     folder, multi_root = text_at(definition, "folder"), text_at(definition, "workspace")
     if not (external := folder or multi_root):
         return {"id": workspace_id}

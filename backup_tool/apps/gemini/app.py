@@ -81,7 +81,7 @@ def _renewed(saved: Tree, path: str, now: int) -> File | Generated:
 def _in_the_way(
     changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
 ) -> Iterable[Process]:
-    """It only appends to the chat that it is in, so a missing file can be added beside it."""
+    """Allow a missing file to be added while the client runs, as it only appends to its own chat."""
     return own if any(change.exists for change in changes) else ()
 
 
@@ -90,7 +90,7 @@ class _Reader(CopyReader):
         return sessions.find(tree)
 
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
-        """A subagent is deleted with the chat that started it, whatever its own age."""
+        """Give each subagent its parent's age, since the client deletes it with that chat."""
         subagents, ages = [], {}
         for chat in super().chats(view, reading):
             if chat.parent:

@@ -20,6 +20,8 @@ _LONGEST_PATH = 1 << 16
 
 
 class ProjectFolders:
+    """Maps between projects and slugs, which are the names of their folders."""
+
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
 
@@ -27,7 +29,7 @@ class ProjectFolders:
         return self._owners.get(self.successor(slug))
 
     def successor(self, slug: str) -> str:
-        """The folder in use in place of this one, which is usually itself.
+        """Return the slug that is in use in place of this one, which is usually itself.
 
         Early versions named it with a hash of the project's path. Later ones copy that once, and leave it.
         """
@@ -35,7 +37,7 @@ class ProjectFolders:
         return slug if slug in self._owners else next(by_hash, slug)
 
     def slug_for(self, project: str | None, earlier: str, draft: Draft) -> str:
-        """The folder in which the client will look for a project that had this slug on some machine."""
+        """Return the slug that the client will use for a project that had `earlier` on some machine."""
         project = project or self.project_of(earlier)
         own = [slug for slug, owner in self._owners.items() if project and below(owner, project) == []]
         if own or project is None:
@@ -51,7 +53,7 @@ class ProjectFolders:
 
     @cached_property
     def _owners(self) -> dict[str, str]:
-        """Project by slug. As for the client, a marker overrules the registry."""
+        """Return the project of each slug. As for the client, a marker overrules the registry."""
         registered = object_at(self._tree.json_object(REGISTRY), "projects")
         owners = {slug: path for path, slug in registered.items() if isinstance(slug, str)}
         for match in filter(None, map(_MARKER_PATH.fullmatch, sorted(self._tree.files))):

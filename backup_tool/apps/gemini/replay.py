@@ -1,4 +1,7 @@
-"""A session file is a log of edits to a list of messages."""
+"""Reads a Gemini CLI session file, which is a log of edits to a list of messages.
+
+The messages are held in memory, since later lines can reorder them.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,6 +17,8 @@ _INJECTED = ("<session_context>", "<hook_context>")
 
 
 class Replay:
+    """The state of a chat after all of its records are applied."""
+
     def __init__(self, records: Iterable[Json], *, in_brief: bool = False) -> None:
         """`in_brief` keeps only the start of each text, which is enough to describe the chat."""
         self.head: Json = {}
@@ -30,13 +35,13 @@ class Replay:
 
     @property
     def messages(self) -> list[Message]:
-        """Nothing, if the client only started and no one said anything."""
+        """Return the messages that are shown, or none if the client only started and no one said anything."""
         shown = list(filter(None, self._messages.values()))
         return shown if any(message.role in ("user", "assistant") for message in shown) else []
 
     @property
     def records(self) -> list[Json]:
-        """The current record of each message, shown or not. They are not kept `in_brief`."""
+        """Return the current record of each message, shown or not. They are not kept `in_brief`."""
         return [self._records[message_id] for message_id in self._messages]
 
     def tally(self) -> Tally:
@@ -114,13 +119,17 @@ def size_of(record: Json) -> int:
 
 
 def _message(message_id: str, record: Json) -> Message:
-    """A `user` record can also be a result of a tool, or context that the client added."""
+    """Convert a record. One of the type `user` can also be a tool's result, or context from the client."""
     text, kind = _text_of(record.get("content")), text_at(record, "type").lower()
     results = [object_at(part, "functionResponse") for part in objects_at(record, "content")]
     answers = tuple(ToolCall(text_at(r, "name"), output=_output(r)) for r in results if r)
     calls = tuple(map(_call, objects_at(record, "toolCalls")))
-    role: Role = "assistant" if kind == "gemini" else "tool" if answers and not text else "system"
-    if kind == "user" and text.strip() and not text.lstrip().startswith(_INJECTED):
+    role: Role = "system"
+    if kind == "gemini":
+        role = "assistant"
+    elif answers and not text:
+        role = "tool"
+    elif kind == "user" and text.strip() and not text.lstrip().startswith(_INJECTED):
         role = "user"
     thoughts = (
         ": ".join(filter(None, (text_at(thought, "subject"), text_at(thought, "description"))))

@@ -28,23 +28,23 @@ _KNOWN_FIELDS = ("sessionId", "content", "toolCalls", "thoughts", "$set", "$patc
 _PATH = re.compile(r"tmp/(?P<slug>[^/]+)/chats/(?:(?P<parent>[^/]+)/|(?=session-))(?P<name>[^/]+)\.jsonl?")
 
 
-def find(tree: Tree) -> Iterator["Session"]:
-    """The copies in folders that are no longer in use come last, so that the others go first in a plan."""
+def find(tree: Tree) -> Iterator["GeminiSession"]:
+    """Yield a tree's sessions. Those in folders that are no longer used come last, also in a plan."""
     projects, matches = ProjectFolders(tree), filter(None, map(_PATH.fullmatch, tree.files))
     for match in sorted(matches, key=lambda match: projects.successor(match["slug"]) != match["slug"]):
         with suppress(Unreadable):
             chat_id = match["name"] if match["parent"] else _id_in(_file(tree, match[0])) or match["name"]
-            yield Session(tree, match[0], chat_id, match["slug"], match["parent"], projects)
+            yield GeminiSession(tree, match[0], chat_id, match["slug"], match["parent"], projects)
 
 
 def is_swept(path: str) -> bool:
-    """Whether the client's clean-up goes by the date in this file."""
+    """Say whether the client's clean-up goes by the date in this file."""
     match = _PATH.fullmatch(path)
     return bool(match and not match["parent"])
 
 
 def used_at(tree: Tree, path: str, now: int) -> Generated:
-    """A session file with another date of last use, and without what does not parse."""
+    """Return a session file with another date of last use, and without what does not parse."""
     date = {"lastUpdated": to_iso(now)}
     if path.endswith(".json"):
         file = _file(tree, path)
@@ -59,7 +59,9 @@ def used_at(tree: Tree, path: str, now: int) -> Generated:
 
 
 @dataclass(frozen=True)
-class Session(Copy):
+class GeminiSession(Copy):
+    """One Gemini CLI session file, with the plans and tool outputs that belong to it."""
+
     slug: str
     parent: str | None
     projects: ProjectFolders = field(compare=False)
@@ -76,7 +78,9 @@ class Session(Copy):
         replay = Replay(self.file, in_brief=True)
         head, tally = self.file.head | replay.head, replay.tally()
         has_header = bool(text_at(head, "sessionId"))
-        damage = self.file.damage or (None if has_header else f"{self.file.name} lacks its first line")
+        damage = self.file.damage
+        if not (damage or has_header):
+            damage = f"{self.file.name} lacks its first line"
         chat = self._describe(tally, tally.ids, {"file": damage}, replay.retired)
         twin = _file(self.tree, self._older_twin).head if self._older_twin in self.tree.files else {}
         dates = [parse_instant(facts.get("lastUpdated")) for facts in (head, twin)]
@@ -153,8 +157,9 @@ class Session(Copy):
         draft.note("Gemini CLI's chats are marked as used today, or it would delete the older ones.")
         if self.file.damage and is_swept(self.path):
             draft.keep_beside(self.tree, self.path, owner)
-        for path in self._shared_files() if is_in_use else ():
-            mover.move(self.tree, self._under(slug, [path]), None)
+        if is_in_use:
+            for path in self._shared_files():
+                mover.move(self.tree, self._under(slug, [path]), None)
 
     def documents(self) -> list[RecordFile]:
         return [self.file]
@@ -173,13 +178,13 @@ class Session(Copy):
             draft.put(into.tree, twin, used_at(into.tree, twin, draft.now), job.owner)
 
     def _goes_on_from(self, saved: Self) -> bool:
-        """For one that has all of those messages. A log can also add to a message that it has."""
+        """Say whether this file, which has all saved messages, is newer. A log can also add to a message."""
         if self.outline.messages > saved.outline.messages or self._is_log != saved._is_log:
             return True
         return self._is_log and is_prefix(saved.tree, saved.path, self.tree, self.path)
 
     def _content_for(self, moved: Self, now: int) -> Generated | None:
-        """What a relink leaves at the new place, unless that is the file as it is."""
+        """Return what a relink leaves at the new place, or None if that is the file as it is."""
         if not is_swept(self.path):
             return None
         is_dated = moved.file.exists and (moved.chat.ages_from or 0) > (self.chat.ages_from or 0)
@@ -196,20 +201,23 @@ class Session(Copy):
 
     @property
     def _is_left_behind(self) -> bool:
-        """It is only in a folder that the client no longer reads."""
+        """Say whether the chat is only in a folder that the client no longer reads."""
         slug = self.projects.successor(self.slug)
         return slug != self.slug and not self._in(slug)._formats
 
     @property
     def _formats(self) -> list[str]:
-        """Its files, which are a log, an older document, or both."""
-        document = self.path.removesuffix("l")
-        return [path for path in (document, f"{document}l") if path in self.tree.files]
+        """Return its files, which are a log, an older document, or both."""
+        return [path for path in (f"{self._stem}.json", f"{self._stem}.jsonl") if path in self.tree.files]
 
     @property
     def _older_twin(self) -> str:
-        """Resuming a `.json` leaves it beside the new log, and when it expires the client deletes both."""
-        return self.path.removesuffix("l") if self._is_log else ""
+        """Return the `.json` that resuming leaves beside a log. When it expires, the client deletes both."""
+        return f"{self._stem}.json" if self._is_log else ""
+
+    @property
+    def _stem(self) -> str:
+        return self.path.rpartition(".")[0]
 
     @property
     def _is_log(self) -> bool:
@@ -221,7 +229,7 @@ class Session(Copy):
         yield from self.tree.under(f"{top}/tool-outputs/session-{self.id}")
 
     def _shared_files(self) -> list[str]:
-        """Saved checkpoints and typed input, which belong to no one chat."""
+        """Return the saved checkpoints and typed input, which belong to no one chat."""
         return [p for p in self.tree.under(f"tmp/{self.slug}") if p.count("/") == 2 and p.endswith(".json")]
 
 
@@ -236,7 +244,7 @@ def _file(tree: Tree, path: str) -> RecordFile:
 
 
 def _id_in(file: RecordFile) -> str:
-    """The file's name has only the start of it."""
+    """Read the chat's id from its file, whose name has only the start of it."""
     if file.path.endswith(".json"):
         return text_at(file.member("sessionId"))
     ids = (text_at(record, "sessionId") or text_at(record, "$set", "sessionId") for record in file)
