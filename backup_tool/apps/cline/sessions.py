@@ -136,7 +136,7 @@ class ClineSession(Copy):
             relink_rows(self, mover, owner)
 
     def _restore_manifest(self, into: Self, job: RestoreJob) -> None:
-        """Plan the manifest. With stale paths in it, Cline resumes with no history and overwrites the chat."""
+        """Plan the manifest. With stale paths, Cline resumes with no history and overwrites the chat."""
         source = self if self.manifest and (job.overwrite or not into.manifest) else into
         folder = into.tree.root.path / into.folder
         paths = {"messages_path": str(folder / into.transcript.name)}

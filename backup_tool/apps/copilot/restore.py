@@ -1,4 +1,4 @@
-"""Plans the restore and the repair of Copilot's chats. `CopilotSession.restore` plans each file and its entry."""
+"""Plans the restore and repair of Copilot's chats. `CopilotSession.restore` plans each file and its entry."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
