@@ -21,8 +21,8 @@ from backup_tool.model.app import Reading
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
 from backup_tool.sqlite.salvage import Hints, Wreck
-from backup_tool.system import jsontext
-from backup_tool.toolkit import json_stream, jsonl, protobuf
+from backup_tool.system import json_stream, jsonl, jsontext
+from backup_tool.toolkit import protobuf
 from fuzz.target import as_file, target
 
 _ID = "0199a213-81c0-7800-8aa1-bbab2a035a53"

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 from backup_tool.model.changes import Change, Generated
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.draft import Draft, Wanted
-from backup_tool.model.findings import Finding, Repair, Trace
+from backup_tool.model.findings import Document, Finding, Repair, Trace
 from backup_tool.model.message import Message, Spending, Tally
 from backup_tool.model.mover import Mover
 from backup_tool.model.outline import Mode
@@ -22,7 +22,6 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.record_file import RecordFile as Document
 
 Batches = Iterable[tuple[View, Sequence[Wanted]]]
 """The chats to restore, grouped with the snapshot that they come from."""

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from xxhash import xxh3_128_digest
 
-from backup_tool.model.outline import OutlineRef as OutlineRef
+from backup_tool.model.outline import OutlineRef
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
 
@@ -107,17 +107,3 @@ def copy_id(chat: Chat) -> str:
 
 def copy_title(chat: Chat) -> str:
     return f"{chat.title} (restored copy)".lstrip()
-
-
-# BRIDGE: old import paths
-# ruff: noqa: E402, I001
-from backup_tool.model.message import Message as Message
-from backup_tool.model.message import ToolCall as ToolCall
-from backup_tool.model.message import Role as Role
-from backup_tool.model.message import Spending as Spending
-from backup_tool.model.message import Tally as Tally
-from backup_tool.model.message import ContentIds as ContentIds
-from backup_tool.model.message import as_title as as_title
-from backup_tool.model.outline import Outline as Outline
-from backup_tool.model.outline import OutlineRef as OutlineRef
-from backup_tool.model.outline import MessageIds as MessageIds

@@ -13,8 +13,7 @@ from backup_tool.model.changes import Change, EditRows, Generated, PutDatabase, 
 from backup_tool.model.chat import Chat
 from backup_tool.model.json_list import EditableList, JsonList, ListShape, OtherShape
 from backup_tool.model.list_file import ListFile
-from backup_tool.model.outline import MessageIds
-from backup_tool.model.outline import Mode as Mode
+from backup_tool.model.outline import MessageIds, Mode
 from backup_tool.model.refill import refill_lines
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.stores import Database
@@ -331,8 +330,3 @@ def _leaves_old_place(change: Change) -> bool:
     if isinstance(change, RemoveFile):
         return change.moved
     return type(change) is PutDatabase and change.image is None and change.owner is not None
-
-
-# BRIDGE: old import paths
-# ruff: noqa: E402
-from backup_tool.model.outline import Mode as Mode

@@ -59,7 +59,3 @@ def _escaped(match: re.Match[str]) -> str:
 def _marked(name: str, original: str) -> str:
     stem, dot, extension = name.rpartition(".") if "." in name[-10:] else (name, "", "")
     return f"{stem[:50]}~{xxh3_64_hexdigest(ascii(original).encode())[:8]}{dot}{extension}"
-
-
-# BRIDGE: old import paths
-Names = FileNames

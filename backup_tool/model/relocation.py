@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from backup_tool.model.places import below as below
+from backup_tool.model.places import is_uri as is_uri
+from backup_tool.model.places import is_windows_path as is_windows_path
+from backup_tool.model.places import names_in as names_in
 from backup_tool.model.places import (
-    below as below,
-    is_uri as is_uri,
-    is_windows_path as is_windows_path,
-    names_in as names_in,
     project_to_uri,
     uri_to_project,
 )
@@ -76,11 +76,3 @@ class Relocation:
                 moved = separator.join([new.rstrip(separator), *rest]) if rest else new
                 return moved if moved != path and old != new else None
         return None
-
-
-# BRIDGE: old import paths
-# ruff: noqa: E402, F811, I001
-from backup_tool.model.places import is_windows_path as is_windows_path
-from backup_tool.model.places import is_uri as is_uri
-from backup_tool.model.places import names_in as names_in
-from backup_tool.model.places import below as below

@@ -366,7 +366,3 @@ def _destination(saved: Copy, present: Sequence[Copy], job: RestoreJob) -> Copy 
         job.give_up(f"its place, {own.place}, cannot be reached here; see --to")
         return None
     return own
-
-
-# BRIDGE: old import paths
-Job = RestoreJob

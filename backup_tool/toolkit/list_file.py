@@ -46,10 +46,3 @@ class ListEntries:
         except Unreadable:
             return {}, None
         return entries, shape.is_log or not records.damage
-
-
-# BRIDGE: old import paths
-# ruff: noqa: E402
-from backup_tool.model.list_file import ListFile as ListFile
-
-Index = ListEntries

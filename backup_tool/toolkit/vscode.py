@@ -6,11 +6,11 @@ from pathlib import Path
 
 from backup_tool.model.places import (
     URI_DRIVE,
-    as_editor_spells as as_editor_spells,
-    project_to_uri as project_to_uri,
     split_uri,
-    uri_to_project as uri_to_project,
 )
+from backup_tool.model.places import as_editor_spells as as_editor_spells
+from backup_tool.model.places import project_to_uri as project_to_uri
+from backup_tool.model.places import uri_to_project as uri_to_project
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.toolkit.fields import object_at, text_at
@@ -91,10 +91,3 @@ def workspace_identifier(workspace_id: str, definition: Json) -> Json:
         if authority or URI_DRIVE.match(path):
             uri["_sep"] = 1
     return {"id": workspace_id, "uri" if folder else "configPath": uri}
-
-
-# BRIDGE: old import paths
-# ruff: noqa: E402, F811, I001
-from backup_tool.model.places import uri_to_project as uri_to_project
-from backup_tool.model.places import project_to_uri as project_to_uri
-from backup_tool.model.places import as_editor_spells as as_editor_spells

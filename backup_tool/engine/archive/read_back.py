@@ -12,7 +12,8 @@ import apsw
 
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import App, Reading
-from backup_tool.model.chat import Chat, Message
+from backup_tool.model.chat import Chat
+from backup_tool.model.message import Message
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
 from backup_tool.system.secret_scanner import redact

@@ -13,7 +13,7 @@ from backup_tool.apps.cursor.app import CURSOR
 from backup_tool.engine.backup import image_capture
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite import live as sqlite_live
-from backup_tool.toolkit import jsonl
+from backup_tool.system import jsonl
 from tests.support.cursor import ONE_MORE_ROW, CursorHome, line
 from tests.support.world import (
     HOLD,

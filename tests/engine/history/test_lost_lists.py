@@ -5,7 +5,7 @@ import json
 import pytest
 
 from backup_tool.apps.gemini.replay import size_of
-from backup_tool.toolkit.refill import refill
+from backup_tool.model.refill import refill
 from tests.support import gemini
 from tests.support.cline import ClassicHome, SdkHome, read, say
 from tests.support.codex import CodexHome

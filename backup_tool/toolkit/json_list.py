@@ -1,1 +1,0 @@
-from backup_tool.model.json_list import *  # noqa: F403

@@ -1,1 +1,0 @@
-from backup_tool.system.json_stream import *  # noqa: F403

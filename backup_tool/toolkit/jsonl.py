@@ -1,1 +1,0 @@
-from backup_tool.system.jsonl import *  # noqa: F403

@@ -1,1 +1,0 @@
-from backup_tool.model.refill import *  # noqa: F403
