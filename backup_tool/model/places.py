@@ -69,3 +69,10 @@ def split_uri(uri: str) -> tuple[str, str, str]:
     except ValueError:
         return "", "", uri
     return parts.scheme, unquote(parts.netloc), unquote(parts.path)
+
+
+def below_home(root: str, path: str) -> str:
+    """Return a file's path relative to the home. A root that is elsewhere goes below `outside-home`."""
+    if re.match(r"/|[A-Za-z]:", root):
+        root = f"outside-home/{root.replace(':', '', 1).strip('/')}"
+    return path if root == "." else f"{root}/{path}"

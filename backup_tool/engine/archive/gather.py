@@ -25,11 +25,11 @@ from backup_tool.engine.archive.narrow import write_chats
 from backup_tool.engine.archive.read_back import GatheredTree, chats_with_secrets
 from backup_tool.engine.archive.withheld_chats import stored_removal, take_out_of_copy
 from backup_tool.engine.history.history import History
-from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.secrets.masking import SecretMasker, is_distinctive
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, Store
+from backup_tool.model.places import below_home
 from backup_tool.model.stores import Database, Files, Root
 from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.repo.repository import new_id

@@ -10,13 +10,13 @@ from pathlib import Path
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
-from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.secrets.encodings import possible_readings
 from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.engine.views.stored import stored_view
 from backup_tool.errors import ChatbakError, RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.message import Message
+from backup_tool.model.places import below_home
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import Blob, FrameId
 from backup_tool.repo.frames import unpack_copy

@@ -15,7 +15,6 @@ from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import family_of
-from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.views.catalogue import CatalogueReader, read_catalogue
 from backup_tool.engine.views.inventory import Echoes
@@ -23,6 +22,7 @@ from backup_tool.engine.views.stored import StoredTree
 from backup_tool.errors import RepositoryDamaged, WriteFailed
 from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.places import below_home
 from backup_tool.model.stores import Root
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Manifest, Origin, RootRecord, ToolRecord

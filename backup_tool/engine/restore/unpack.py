@@ -1,7 +1,6 @@
 """`restore --to`: writes a snapshot's raw files into a folder."""
 
 import os
-import re
 import threading
 import time
 from collections.abc import Iterable, Sequence
@@ -16,6 +15,7 @@ from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.write.plan import ChatOutcome, safe_path
 from backup_tool.errors import ChatbakError, RepositoryDamaged, TargetChanged, UnsafePath
 from backup_tool.model.app import App
+from backup_tool.model.places import below_home
 from backup_tool.progress import Advance
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader, check_written, digest_of, shares_frames
@@ -25,8 +25,6 @@ from backup_tool.system.stamps import pending_files
 
 _SYNCS_AT_ONCE = 8
 _NAMING = threading.Lock()
-OUTSIDE_HOME = "outside-home"
-"""Roots that were not in the home go below this folder, by their full paths."""
 
 
 class UnpackedFile(NamedTuple):
@@ -160,13 +158,6 @@ def _make_folders(folders: set[Path]) -> set[Path]:
                 missing.mkdir(mode=0o700, exist_ok=True)
             changed.add(missing.parent)
     return changed
-
-
-def below_home(root: str, path: str) -> str:
-    """Return a file's path relative to the home, from its root's key."""
-    if re.match(r"/|[A-Za-z]:", root):
-        root = f"{OUTSIDE_HOME}/{root.replace(':', '', 1).strip('/')}"
-    return path if root == "." else f"{root}/{path}"
 
 
 def _by_path(entries: Iterable[FileEntry]) -> dict[str, FileEntry]:

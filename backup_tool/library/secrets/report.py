@@ -8,7 +8,6 @@ from itertools import chain
 
 import apsw
 
-from backup_tool.engine.restore.unpack import below_home
 from backup_tool.engine.secrets.masking import ID_LENGTH
 from backup_tool.engine.secrets.sightings import LOGIN
 from backup_tool.engine.views.inventory import Echoes
@@ -18,6 +17,7 @@ from backup_tool.library.library import Library
 from backup_tool.library.secrets.index import FileWithSecrets, SecretIndex, Sighting, cache_file
 from backup_tool.library.transcript import redacted
 from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.places import below_home
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import SecretMatch
