@@ -116,8 +116,7 @@ class Draft:
         self.counterpart = counterpart
         """The live tree in which the files of a saved tree belong."""
         self.notes: dict[str, None] = {}
-        self.verdicts: dict[str, tuple[Action, str]] = {}
-        """What is done with a chat, by its id, where the changes themselves do not tell."""
+        self.verdicts: dict[str, Decision] = {}
         self.is_own_work = is_own_work
         """Whether a live file is just what an earlier restore wrote, so that no copy of it need be kept."""
         self.is_unfinished = is_unfinished
@@ -140,13 +139,15 @@ class Draft:
     def is_vacant(self, tree: Tree, folder: str) -> bool:
         return not any(self.was_there(tree, path) for path in tree.under(folder))
 
+    def decide(self, chat_id: str, action: Action, reason: str = "") -> None:
+        """Say what is done with a chat, where the changes themselves do not tell."""
+        self.verdicts[chat_id] = Decision(action, reason)
+
     def conflict(self, chat_id: str) -> None:
-        reason = f"{_DIVERGED}, so it is left alone; --overwrite replaces it"
-        self.verdicts[chat_id] = Decision("conflict", reason)
+        self.decide(chat_id, "conflict", f"{_DIVERGED}, so it is left alone; --overwrite replaces it")
 
     def copied(self, chat_id: str, copy_id: str) -> None:
-        reason = f"{_DIVERGED}, so the saved version comes back beside it as {copy_id}"
-        self.verdicts[chat_id] = Decision("copy", reason)
+        self.decide(chat_id, "copy", f"{_DIVERGED}, so the saved version comes back beside it as {copy_id}")
 
     def tell_if_relinked(self, want: Wanted) -> None:
         """Warn if the saved file names a project that the chat on disk has since been relinked from."""

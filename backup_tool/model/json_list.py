@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
@@ -28,16 +28,6 @@ class ListEdit:
     shape: ListShape
     owners: dict[str, str] = field(default_factory=dict)
     """Entry id to chat id."""
-
-    def to_json(self) -> Json:
-        shape = {"member": self.shape.member, "id_field": self.shape.id_field}
-        return shape | ({"is_log": True} if self.shape.is_log else {}) | {"owners": self.owners}
-
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        return cls(
-            ListShape(fields["member"], fields["id_field"], fields.get("is_log", False)), fields["owners"]
-        )
 
 
 class OtherShape(ValueError):

@@ -9,7 +9,7 @@ import apsw
 from xxhash import xxh3_128
 
 from backup_tool.model.changes import CopyDatabase, Generated, PutDatabase, PutFile, RemoveFile
-from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.draft import Draft
 from backup_tool.model.names import FileNames
 from backup_tool.model.relocation import Relocation
 from backup_tool.model.view import Tree
@@ -146,7 +146,7 @@ class Mover:
     def _give_up(self, tree: Tree, target: str, owner: str | None) -> None:
         reason = f"{tree.root.path / target} is in the way or out of reach, so it stays where it is"
         if owner:
-            self.draft.verdicts[owner] = Decision("conflict", reason)
+            self.draft.decide(owner, "conflict", reason)
         else:
             self.draft.note(f"A file is not moved: {reason}.")
 

@@ -3,14 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from backup_tool.model.places import below as below
-from backup_tool.model.places import is_uri as is_uri
-from backup_tool.model.places import is_windows_path as is_windows_path
-from backup_tool.model.places import names_in as names_in
-from backup_tool.model.places import (
-    project_to_uri,
-    uri_to_project,
-)
+from backup_tool.model.places import below, is_uri, is_windows_path, names_in, project_to_uri, uri_to_project
 from backup_tool.system.machine import Machine
 
 

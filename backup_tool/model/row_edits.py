@@ -1,35 +1,35 @@
 """The rows that a plan changes in one database. Kept on disk, as a restore can touch millions."""
 
+import pickle
 import weakref
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import apsw
 
 from backup_tool.model.json_list import ListEdit
 from backup_tool.model.view import File, Unsaved
-from backup_tool.sqlite.rows import Row, row_digest, row_from_json, row_size, row_to_json
+from backup_tool.sqlite.rows import Row, row_digest, row_size, row_to_json
 from backup_tool.system import jsontext
 
 
-@dataclass(frozen=True, slots=True)
-class RowEdit:
+class RowEdit(NamedTuple):
     """The writing or deletion of one row."""
 
     table: str
     match: Row
     owner: str | None
     """The id of the chat that it is written for."""
-    shared: bool
-    """Other chats may come to rely on this row."""
     digest: str | None
     """The digest of the row to be written. None deletes the row."""
     columns: list[str]
-    row: Row | None
-    source: File | None
+    row: Row | None = None
+    source: File | None = None
     """If `row` is not given, the saved database to copy it from."""
-    list_edit: ListEdit | None
+    shared: bool = False
+    """Other chats may come to rely on this row."""
+    list_edit: ListEdit | None = None
 
 
 class RowEdits:
@@ -39,7 +39,7 @@ class RowEdits:
         self._spool = apsw.Connection("")
         weakref.finalize(self, self._spool.close, True)
         self._spool.execute(
-            "PRAGMA journal_mode = OFF; CREATE TABLE edits (row BLOB UNIQUE, edit BLOB); BEGIN"
+            "PRAGMA journal_mode = OFF; CREATE TABLE edits (row BLOB UNIQUE, edit BLOB, source); BEGIN"
         ).fetchall()
         self._sources: dict[File | None, int] = {None: 0}
         self.written: Counter[str] = Counter()
@@ -58,60 +58,42 @@ class RowEdits:
     def put(
         self, table: str, match: Row, row: Row, owner: str | None, list_edit: ListEdit | None = None
     ) -> None:
-        extra = {"row": row_to_json(row), "list_edit": list_edit and list_edit.to_json()}
-        self._add(table, match, row, owner, extra)
+        edit = RowEdit(table, match, owner, row_digest(row), list(row), row, list_edit=list_edit)
+        self._add(edit, row_size(row))
 
     def copy(
         self, table: str, match: Row, row: Row, source: File, owner: str | None, *, shared: bool = False
     ) -> None:
         """Write a row that was read from `source`. It is read again when the plan is applied."""
+        edit = RowEdit(table, match, owner, row_digest(row), list(row), shared=shared)
         if isinstance(source, Unsaved):
-            self._add(table, match, row, owner, {"row": row_to_json(row), "shared": shared})
-            return
-        number = self._sources.setdefault(source, len(self._sources))
-        self._add(table, match, row, owner, {"source": number, "shared": shared})
+            self._add(edit._replace(row=row), row_size(row))
+        else:
+            self._add(edit, row_size(row), source)
 
     def delete(self, table: str, match: Row, owner: str | None) -> None:
-        self._add(table, match, None, owner, {})
+        self._add(RowEdit(table, match, owner, None, []), 0)
 
     def without(self, owners: Collection[str]) -> "RowEdits":
         """Return the edits that are for none of these chats."""
         rest = RowEdits()
         for edit in self:
-            if edit.owner in owners:
-                continue
-            assert edit.source is None, "rows that are copied from a snapshot are not at hand"
-            if edit.row:
-                rest.put(edit.table, edit.match, edit.row, edit.owner, edit.list_edit)
-            else:
-                rest.delete(edit.table, edit.match, edit.owner)
+            if edit.owner not in owners:
+                rest._add(edit._replace(source=None), row_size(edit.row or {}), edit.source)
         return rest
 
     def __iter__(self) -> Iterator[RowEdit]:
         sources = list(self._sources)
-        for identity, packed in self._spool.execute("SELECT row, edit FROM edits ORDER BY rowid"):
-            (table, match), edit = jsontext.loads(identity), jsontext.loads(packed)
-            yield RowEdit(
-                table,
-                row_from_json(match),
-                edit["owner"],
-                edit.get("shared", False),
-                edit["digest"],
-                edit["columns"],
-                row_from_json(edit["row"]) if "row" in edit else None,
-                sources[edit.get("source", 0)],
-                ListEdit.from_json(edit["list_edit"]) if edit.get("list_edit") else None,
-            )
+        for edit, source in self._spool.execute("SELECT edit, source FROM edits ORDER BY rowid"):
+            yield pickle.loads(edit)._replace(source=sources[source])
 
-    def _add(self, table: str, match: Row, row: Row | None, owner: str | None, extra: jsontext.Json) -> None:
-        edit = extra | {"owner": owner, "digest": row and row_digest(row), "columns": list(row or ())}
-        statement = "INSERT OR IGNORE INTO edits VALUES (?, ?)"
-        self._spool.execute(statement, (_identity(table, match), jsontext.dumps(edit)))
+    def _add(self, edit: RowEdit, size: int, source: File | None = None) -> None:
+        identity = jsontext.dumps([edit.table, row_to_json(edit.match)])
+        number = self._sources.setdefault(source, len(self._sources))
+        # Only this process can read or write the spool, so pickle is safe.
+        values = identity, pickle.dumps(edit), number
+        self._spool.execute("INSERT OR IGNORE INTO edits VALUES (?, ?, ?)", values)
         if self._spool.changes():
-            (self.written if row else self.deleted)[table] += 1
-            self.size += row_size(row or {})
-            self.owners.add(owner)
-
-
-def _identity(table: str, match: Row) -> bytes:
-    return jsontext.dumps([table, row_to_json(match)])
+            (self.written if edit.digest else self.deleted)[edit.table] += 1
+            self.size += size
+            self.owners.add(edit.owner)

@@ -27,6 +27,8 @@ _WILDCARDS = {"**/": "(?:.+/)?", "**": ".+", "*": "[^/]*", "?": "[^/]", "{": "(?
 
 @dataclass(frozen=True)
 class Root:
+    """One folder in which an app keeps chats."""
+
     tool: str
     role: str
     """Names the same folder on another machine, such as `data`."""
@@ -60,6 +62,8 @@ class Bulk(Files):
 
 @dataclass(frozen=True)
 class Database(Files):
+    """SQLite databases, which are stored as consistent images and restored row by row."""
+
     spare_of: str | None = None
     """For a copy that the app itself set aside: the name of the database beside it."""
     only: tuple[Rows, ...] = ()
@@ -258,12 +262,12 @@ class AllowList:
         return Files(area.pattern, since=2, is_unknown=True)
 
     def bulk_name(self, path: str) -> str | None:
-        """The name of the bulk that this folder is, or that this file is in."""
+        """Return the name of the bulk that this folder is, or that this file is in."""
         rules = map(self._first, (f"{path}/file", path)) if self._bulk_names else ()
         return next((rule.name for rule in rules if isinstance(rule, Bulk)), None)
 
     def place_of(self, name: str) -> str | None:
-        """The path of the first file or folder that a pattern spells out in full, and that has this name."""
+        """Return the path of the first file or folder of this name that a pattern spells out in full."""
         for rule in self._known:
             names = rule.pattern.split("/")
             if name in names:
@@ -273,7 +277,7 @@ class AllowList:
         return None
 
     def names_folder(self, path: str) -> bool:
-        """Whether a pattern spells out this folder, which is then entered even if it is a link."""
+        """Say whether a pattern spells out this folder, which is then entered even if it is a link."""
         return bool(self._named.fullmatch(path))
 
     def reaches_into(self, path: str) -> bool:
@@ -299,7 +303,7 @@ def _group(rule: Rule) -> str:
 
 
 def _any_of(regexes: Iterable[str]) -> re.Pattern[str]:
-    """In any letter case, since on most Windows and macOS disks an app finds its files in any."""
+    """Join patterns. Case is ignored, as it is on most Windows and macOS disks."""
     return re.compile("|".join(regexes) or "(?!)", re.DOTALL | re.IGNORECASE | re.ASCII)
 
 

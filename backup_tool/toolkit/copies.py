@@ -15,7 +15,7 @@ from typing import ClassVar, Self
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading, make_fingerprint
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import Message, Spending, Tally
 from backup_tool.model.mover import Mover
 from backup_tool.model.outline import Mode, Outline, OutlineRef
@@ -109,9 +109,7 @@ class Copy(ABC):
     def relink(self, mover: Mover, owner: str) -> None:
         """Plan its part of `Relinker.plan`."""
         if mover.relocation.project(self.chat.project):
-            mover.draft.verdicts[owner] = Decision(
-                "unavailable", "chatbak cannot relink a chat in this format"
-            )
+            mover.draft.decide(owner, "unavailable", "chatbak cannot relink a chat in this format")
 
     def documents(self) -> Iterable[RecordFile]:
         """Return the JSON files that it needs, its list included."""
@@ -157,7 +155,7 @@ class RestoreJob:
         return self.chat.id
 
     def give_up(self, reason: str) -> None:
-        self.draft.verdicts[self.owner] = Decision("unavailable", reason)
+        self.draft.decide(self.owner, "unavailable", reason)
 
     def bring_back_records(self, saved: RecordFile, live: RecordFile) -> bool:
         """Restore a file of messages. Return False, with nothing planned, if the two have diverged."""

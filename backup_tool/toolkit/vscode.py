@@ -4,13 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from backup_tool.model.places import (
-    URI_DRIVE,
-    split_uri,
-)
-from backup_tool.model.places import as_editor_spells as as_editor_spells
-from backup_tool.model.places import project_to_uri as project_to_uri
-from backup_tool.model.places import uri_to_project as uri_to_project
+from backup_tool.model.places import URI_DRIVE, as_editor_spells, project_to_uri, split_uri, uri_to_project
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.toolkit.fields import object_at, text_at
