@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from backup_tool import config as configuration
 from backup_tool.config import IfOpen, Policy
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.history.filters import ChatFilter
+from backup_tool.engine.history.filters import ChatFilter, period_of
 from backup_tool.engine.run_record import (
     RunRecord,
     note_prune,
@@ -37,16 +37,15 @@ if TYPE_CHECKING:
     from backup_tool.engine.archive.write import Archived
     from backup_tool.engine.backup.snapshot import AskIfOpen, SnapshotResult
     from backup_tool.engine.doctor.treatment import Treatment
-    from backup_tool.engine.history.diff import ChatChange, Diff
-    from backup_tool.engine.history.dismiss import Dismissal
+    from backup_tool.engine.history.diff import ChatChange, Diff, Moment
     from backup_tool.engine.history.history import History
-    from backup_tool.engine.history.listing import Source
-    from backup_tool.engine.history.timeline import Moment
+    from backup_tool.engine.history.sources import Source
     from backup_tool.engine.offsite.check import RemoteVerification
     from backup_tool.engine.offsite.pull import Pulled
     from backup_tool.engine.offsite.push import Pushed
     from backup_tool.engine.passphrases import Passphrase
     from backup_tool.engine.restore.unpack import Unpacked
+    from backup_tool.engine.retention.dismiss import Dismissal
     from backup_tool.engine.retention.prune import Pruning
     from backup_tool.engine.schedule.glance import Glance
     from backup_tool.engine.schedule.install import Installation
@@ -139,7 +138,7 @@ class Chatbak:
 
     def sources(self, *, tools: Iterable[str] = (), include_empty: bool = False) -> list[Source]:
         """List the folders that hold chats, and say which apps are open."""
-        from backup_tool.engine.history.listing import list_sources
+        from backup_tool.engine.history.sources import list_sources
 
         return list_sources(self._context, select_apps(several(tools)), include_empty=include_empty)
 
@@ -194,7 +193,7 @@ class Chatbak:
 
     def timeline(self) -> list[Moment]:
         """List this host's snapshots, oldest first, each with the losses that it was the first to see."""
-        from backup_tool.engine.history.timeline import timeline
+        from backup_tool.engine.history.diff import timeline
 
         with self._history(required=False) as history:
             return timeline(history)
@@ -395,25 +394,10 @@ class Chatbak:
         dismissed: bool = False,
     ) -> list[ChatChange]:
         """List the chats that a snapshot holds more of than the disk does, or the `dismissed` ones."""
-        from backup_tool.engine.history.diff import find_lost
-        from backup_tool.engine.history.dismiss import dismissed_losses
-        from backup_tool.engine.views.survey import Survey
+        from backup_tool.engine.history.diff import list_lost
 
-        only = _chat_filter(tools, projects)
         with self._history() as history:
-            history.require_snapshots()
-            if history.is_guest:
-                self._context.progress.notice(
-                    "The snapshots are of another machine, so nothing counts as lost here. "
-                    "`chatbak chats` lists their chats, and `chatbak restore` brings them here."
-                )
-                return []
-            now = Survey(history, only.apps_to_read, deep=deep).inventory
-            if dismissed:
-                losses = dismissed_losses(history, now, only)
-            else:
-                losses = find_lost(history.good_copies(history.manifests, only.tools_to_read), now)
-            return [change for change in losses if only.accepts(change.chat)]
+            return list_lost(history, _chat_filter(tools, projects), deep=deep, dismissed=dismissed)
 
     def restore(
         self,
@@ -566,9 +550,9 @@ class Chatbak:
         undo: bool = False,
     ) -> Dismissal:
         """Stop reporting lost chats that were deleted on purpose, or with `undo` start again."""
-        from backup_tool.engine.history.dismiss import Selection, decide
+        from backup_tool.engine.retention.dismiss import decide
 
-        selection = Selection(self._ids(chats), _chat_filter(tools, projects), before)
+        selection = _chat_filter(tools, projects, self._ids(chats), before)
         with self._history(Access.WRITE) as history:
             return decide(history, "recall" if undo else "dismiss", selection, _always)
 
@@ -608,10 +592,10 @@ class Chatbak:
         confirm: Callable[[Dismissal], bool] = _always,
     ) -> Dismissal:
         """Dismiss lost chats, and let `prune` drop their last copies."""
-        from backup_tool.engine.history.dismiss import Selection, decide
+        from backup_tool.engine.retention.dismiss import decide
         from backup_tool.library.search.indexing import drop_forgotten
 
-        selection = Selection(self._ids(chats), _chat_filter(tools, projects), before)
+        selection = _chat_filter(tools, projects, self._ids(chats), before)
         with self._history(Access.WRITE) as history:
             result = decide(history, "forget", selection, confirm)
         if result.applied:
@@ -674,10 +658,8 @@ class Chatbak:
         """Write a snapshot's chats, or some of them, as one `.tar.zst`. `redact` masks their secrets."""
         from backup_tool.engine.archive.write import ArchiveRequest, write_archive
 
-        only = _chat_filter(tools, projects)
-        request = ArchiveRequest(
-            snapshot, _absolute(file), self._ids(chats), only, encrypt, passphrase, redact
-        )
+        only = _chat_filter(tools, projects, self._ids(chats))
+        request = ArchiveRequest(snapshot, _absolute(file), only, encrypt, passphrase, redact)
         with self._history() as history:
             return write_archive(history, request)
 
@@ -808,8 +790,11 @@ def _text(path: PathLike | None) -> str | None:
     return None if path is None else os.fspath(path)
 
 
-def _chat_filter(tools: Iterable[str], projects: Iterable[str]) -> ChatFilter:
-    return ChatFilter(several(tools), several(projects))
+def _chat_filter(
+    tools: Iterable[str], projects: Iterable[str], chats: Iterable[str] = (), before: str | None = None
+) -> ChatFilter:
+    last_used_before = period_of(before)[0] if before else None
+    return ChatFilter(several(tools), several(projects), tuple(chats), before=last_used_before)
 
 
 def _access(dry_run: bool, otherwise: Access = Access.WRITE) -> Access:

@@ -14,7 +14,7 @@ from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
-from backup_tool.engine.views.inventory import Echoes, Inventory
+from backup_tool.engine.views.inventory import CrossAppCopies, Inventory
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import ValueCache
@@ -184,8 +184,8 @@ def _best_versions(now: Inventory, copies: _Copies) -> list[Entry]:
 
 def without_copies(entries: Collection[Entry]) -> list[Entry]:
     """Leave out the chats that are only one app's copy of another app's chat."""
-    echoes = Echoes(entry.chat for entry in entries)
-    return [entry for entry in entries if entry.chat not in echoes]
+    cross_app = CrossAppCopies(entry.chat for entry in entries)
+    return [entry for entry in entries if entry.chat not in cross_app]
 
 
 def _unforgotten(history: History, manifests: list[Manifest], tools: set[str]) -> _Copies:

@@ -85,7 +85,7 @@ def diff_chat(library: Library, name: str, first: str | None, second: str | None
     if new is None:
         _require_covered(library, entry, after)
     if old is None and (saved := library.history.known_at(before, [entry.chat.tool]).get(entry.chat.key)):
-        old, before = Entry(saved.chat, saved.manifest), saved.manifest  # the last that covered its store
+        old, before = Entry(saved.chat, saved.snapshot), saved.snapshot  # the last that covered its store
     was, now = _digests(library, old), _digests(library, new)
     differing = {key for key in was.keys() | now.keys() if was.get(key) != now.get(key)}
     earlier = {message.id: (number, message) for number, message in _excerpts(library, old, differing)}

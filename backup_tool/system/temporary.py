@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from backup_tool.system import durable
@@ -28,3 +28,9 @@ def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def scratch_folder(cache: Path) -> AbstractContextManager[Path]:
+    """Make a private folder for large files in the cache, as the system's temporary one is often memory."""
+    durable.make_folders(cache / "archiving")
+    return temporary_folder(cache / "archiving")

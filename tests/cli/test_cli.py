@@ -106,7 +106,7 @@ def test_wrong_usage(world, words):
 
 def test_a_bug_shows_no_traceback(world, monkeypatch):
     monkeypatch.delenv("CHATBAK_DEBUG")
-    monkeypatch.setattr("backup_tool.engine.history.listing.list_sources", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("backup_tool.engine.history.sources.list_sources", lambda *_, **__: 1 / 0)
     assert "This is a bug" in world.run("sources", code=1).err
 
 

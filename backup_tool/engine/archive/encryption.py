@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from backup_tool.engine.passphrases import Passphrase, obtain
-from backup_tool.engine.scratch import scratch_folder
 from backup_tool.errors import BadArchive, WrongPassphrase
 from backup_tool.system import age, durable
+from backup_tool.system.temporary import scratch_folder
 
 IN_MEMORY = 128 << 20
 """A larger archive is encrypted as a stream, for which it needs a key file of its own."""

@@ -19,7 +19,6 @@ from backup_tool.engine.erase.sweep import erase_from_arrivals
 from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.privacy.erasure_state import expect_arrivals
-from backup_tool.engine.scratch import scratch_folder
 from backup_tool.engine.views.stored import StoredTree
 from backup_tool.errors import NotFound
 from backup_tool.model.stores import Database, Root
@@ -32,7 +31,7 @@ from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.live import open_gently
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
-from backup_tool.system.temporary import temporary_folder
+from backup_tool.system.temporary import scratch_folder, temporary_folder
 
 
 @dataclass(frozen=True)

@@ -26,12 +26,12 @@ _PROJECT_DEFINITIONS = ("/workspace.json",)
 """Such a file only names a folder, and an editor needs it to list a chat."""
 
 
-def choose_chats(history: History, manifest: Manifest, names: Sequence[str], only: ChatFilter) -> list[Chat]:
+def choose_chats(history: History, manifest: Manifest, only: ChatFilter) -> list[Chat]:
     """With their subagents, and the chats that they cannot be opened without."""
     held = history.inventory(manifest, only.tools_to_read).chats
     accepted = list(filter(only.accepts, held.values()))
     where = f"in snapshot {manifest.short_id}"
-    waiting = [find_chat(name, accepted, where) for name in names] or [chat.key for chat in accepted]
+    waiting = [find_chat(name, accepted, where) for name in only.chats] or [chat.key for chat in accepted]
     if not waiting:
         raise NotFound(
             f"No chat {where} matches.", f"`chatbak chats --snapshot {manifest.short_id}` lists them."

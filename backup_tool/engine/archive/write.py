@@ -3,7 +3,6 @@
 import io
 import os
 import tarfile
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -17,8 +16,7 @@ from backup_tool.engine.archive.narrow import choose_chats
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase, obtain
-from backup_tool.engine.scratch import scratch_folder
-from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.errors import BadUsage, NotFound, TargetChanged
 from backup_tool.model.chat import Chat
 from backup_tool.progress import Progress
@@ -26,6 +24,7 @@ from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.threads import WORKERS
 from backup_tool.system import age, durable
 from backup_tool.system.jsontext import Json
+from backup_tool.system.temporary import scratch_folder
 
 _LEVEL = 6
 
@@ -34,7 +33,6 @@ _LEVEL = 6
 class ArchiveRequest:
     snapshot: str
     file: Path
-    chats: Sequence[str]
     only: ChatFilter
     encrypt: bool
     passphrase: Passphrase
@@ -73,8 +71,8 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
     for path in (target, key_file_of(target)) if request.encrypt else (target,):
         if os.path.lexists(path):
             raise TargetChanged(f"{path} exists, and is never replaced.", "Choose another name.")
-    is_narrowed = bool(request.chats or request.only.projects)
-    chats = choose_chats(history, manifest, request.chats, request.only) if is_narrowed else None
+    is_narrowed = bool(request.only.chats or request.only.projects)
+    chats = choose_chats(history, manifest, request.only) if is_narrowed else None
     passphrase = None
     if request.encrypt:
         age.require()
@@ -134,8 +132,8 @@ def _count(history: History, manifest: Manifest, chosen: list[Chat] | None, cont
     stores = {(member.root, member.path) for member in contents.files}
     held = history.inventory(manifest, contents.tools).chats.values()
     chats = [chat for chat in chosen or held if chat.store in stores]
-    echoes = Echoes(chats)
-    return sum(chat not in echoes for chat in chats)
+    cross_app = CrossAppCopies(chats)
+    return sum(chat not in cross_app for chat in chats)
 
 
 def _pack(contents: Contents, gathered: Gathering, file: durable.NewFile, progress: Progress) -> None:

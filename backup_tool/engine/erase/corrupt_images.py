@@ -10,7 +10,6 @@ import apsw
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.owners import names_any
-from backup_tool.engine.scratch import scratch_folder
 from backup_tool.model.chat import Store
 from backup_tool.model.stores import Database
 from backup_tool.repo.blob import Blob
@@ -23,6 +22,7 @@ from backup_tool.sqlite.salvage import Hints, Wreck
 from backup_tool.sqlite.vfs import backup_pages
 from backup_tool.system import durable
 from backup_tool.system.stamps import SIDECARS, sidecar
+from backup_tool.system.temporary import scratch_folder
 
 
 class CorruptImages:

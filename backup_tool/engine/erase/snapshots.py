@@ -17,7 +17,7 @@ from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import family_of
 from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.views.catalogue import CatalogueReader, read_catalogue
-from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.stored import StoredTree
 from backup_tool.errors import RepositoryDamaged, WriteFailed
 from backup_tool.model.app import Reading
@@ -130,8 +130,8 @@ class SnapshotEraser:
             for chat in self._series_of(manifest.host.id, tool).catalogues.read(record.catalogue)
             if chat.key not in gone
         ]
-        echoes = Echoes(chats)
-        return dict(Counter(chat.tool for chat in chats if chat not in echoes))
+        cross_app = CrossAppCopies(chats)
+        return dict(Counter(chat.tool for chat in chats if chat not in cross_app))
 
     def _series_of(self, host_id: str, tool: str) -> _Series:
         if (host_id, tool) not in self._series:

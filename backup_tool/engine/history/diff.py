@@ -1,9 +1,10 @@
-"""What changed between two moments, and what is still lost."""
+"""What changed between two moments, what is still lost, and when each loss happened."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
+from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.compare import Kind, Verdict, fate_of, holds_all_of, vanished
 from backup_tool.engine.history.file_diff import FileChange, file_changes
 from backup_tool.engine.history.filters import ChatFilter
@@ -80,6 +81,7 @@ def moments_to_compare(history: History, first: str | None, second: str | None) 
 
 
 def diff(history: History, first: str | None, second: str | None, only: ChatFilter, *, files: bool) -> Diff:
+    """Compare a snapshot with a later one or the disk. Only with `files` are the files compared too."""
     first, second = moments_to_compare(history, first, second)
     before, tools = history.find(first), only.tools_to_read
     survey = Survey(history, only.apps_to_read) if second.lower() == NOW else None
@@ -170,3 +172,25 @@ def loss_of(saved: Chat, now: Inventory) -> Verdict | None:
 def _worst_first(changes: Collection[ChatChange]) -> list[ChatChange]:
     order = get_args(Kind)
     return sorted(changes, key=lambda c: (order.index(c.verdict.kind), -(c.chat.updated or 0), c.chat.key))
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A snapshot, with the losses that it was the first to see."""
+
+    snapshot: Manifest
+    losses: list[ChatChange]
+    """They may have been restored or dismissed since."""
+
+    def to_json(self) -> Json:
+        return self.snapshot.summary() | {"losses": [loss.to_json() for loss in self.losses]}
+
+
+def timeline(history: History) -> list[Moment]:
+    """Return the snapshots, oldest first, each with the losses since the one before it."""
+    moments: list[Moment] = []
+    for manifest in history.manifests:
+        known = history.known_at(moments[-1].snapshot, APPS) if moments else {}
+        changes = changes_between(known, history.inventory(manifest, APPS))
+        moments.append(Moment(manifest, [change for change in changes if change.verdict.is_loss]))
+    return moments

@@ -28,7 +28,6 @@ from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRec
 from backup_tool.repo.repository import Repository
 from backup_tool.system.times import parse_period
 
-Version = SavedChat
 _LIST_HINT = "`chatbak snapshots` lists them."
 
 

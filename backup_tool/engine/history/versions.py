@@ -26,7 +26,3 @@ class SavedChat(ChatVersion):
     snapshot: Manifest
     expired: bool | None = None
     """Whether the app's age limit explains why a later snapshot lacks it. None if none does."""
-
-    @property
-    def manifest(self) -> Manifest:
-        return self.snapshot

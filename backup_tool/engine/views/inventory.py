@@ -97,6 +97,3 @@ class CrossAppCopies:
 
     def __contains__(self, chat: Chat) -> bool:
         return chat.remnant and self._owners.get(chat.id, chat.tool) != chat.tool
-
-
-Echoes = CrossAppCopies

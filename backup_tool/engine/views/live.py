@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import apsw
 
@@ -34,9 +34,6 @@ from backup_tool.system.stamps import (
     last_change_ns,
     pending_files,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from backup_tool.engine.privacy.left_out import NO_OUTLINE
 from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
 from backup_tool.engine.privacy.withheld import family_of
 from backup_tool.engine.secrets.masking import ID_LENGTH, fingerprint, preview
-from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.withhold.folders import folder_meant, related_projects
 from backup_tool.engine.withhold.on_disk import files_with_erased_text, own_files
 from backup_tool.errors import BadUsage, NotFound
@@ -135,8 +135,8 @@ class _Choice:
                 )
 
     def plan(self) -> Erased:
-        echoes = Echoes(self._chats)
-        chats = [replace(chat, title=redact(chat.title)[0]) for chat in self._chats if chat not in echoes]
+        cross_app = CrossAppCopies(self._chats)
+        chats = [replace(chat, title=redact(chat.title)[0]) for chat in self._chats if chat not in cross_app]
         previews = {name: preview(match.value) for name, match in self.secrets.items()}
         plan = Erased(chats, self.folders, previews, len(self._history.repository.manifests))
         plan.still_on_disk = own_files(self._history.context, self._live)

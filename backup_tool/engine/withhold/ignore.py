@@ -12,7 +12,7 @@ from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.shared_rows import is_content_hash
-from backup_tool.engine.views.inventory import Echoes
+from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.not_understood import find_unknown, not_understood_in
 from backup_tool.engine.withhold.folders import as_folder, called, folder_meant, only_one, related_projects
 from backup_tool.errors import BadUsage, NotFound
@@ -96,10 +96,10 @@ class _Ignorer:
         return folder, rest
 
     def describe(self, folders: Sequence[str]) -> Ignoring:
-        result, echoes = Ignoring(), Echoes(self._on_disk)
+        result, cross_app = Ignoring(), CrossAppCopies(self._on_disk)
         for folder in folders:
             one = self._projects([folder, without_links(folder)])
-            chats = sum(chat.project in one and chat not in echoes for chat in self._on_disk)
+            chats = sum(chat.project in one and chat not in cross_app for chat in self._on_disk)
             snapshots = sum(any(project in one for project in held) for held in self._stored)
             result.projects.append(IgnoredProject(folder, chats, snapshots))
         if folders:
@@ -123,13 +123,13 @@ class _Ignorer:
     def _limits(self, projects: Projects) -> Iterator[str]:
         for place, relation in related_projects(projects, self._known).items():
             yield f'{place} is {relation}. Its chats are stored until you run `chatbak ignore "{place}"`.'
-        echoes = Echoes(self._on_disk)
+        cross_app = CrossAppCopies(self._on_disk)
         for tool, chats in self._survey.all_chats.items():
             app, trees = APPS[tool], self._survey.trees[tool]
             ids = with_subagents(chats, (), projects)
             removal = Removal(app, trees, chats, ids, projects, may_read=False)
             yield from removal.limits
-            if unplaced := [chat for chat in removal.staying if not chat.project and chat not in echoes]:
+            if unplaced := [chat for chat in removal.staying if not chat.project and chat not in cross_app]:
                 yield _describe_unplaced(app.title, unplaced)
             keys = (str(cell) for _, row in app.references.shared_rows(trees, ids) for cell in row.values())
             if removal.going and any(map(is_content_hash, keys)):
