@@ -25,8 +25,8 @@ from backup_tool.engine.archive.narrow import write_chats
 from backup_tool.engine.archive.read_back import GatheredTree, chats_with_secrets
 from backup_tool.engine.archive.withheld_chats import stored_removal, take_out_of_copy
 from backup_tool.engine.history.history import History
-from backup_tool.engine.secrets.encodings import CannotUnpack
-from backup_tool.engine.secrets.masking import SecretMasker, is_distinctive
+from backup_tool.engine.privacy.encodings import CannotUnpack
+from backup_tool.engine.privacy.masking import SecretMasker, is_distinctive
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.places import below_home

@@ -17,12 +17,12 @@ import apsw
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.backup.image_capture import DatabaseGuard, GoesWhole
 from backup_tool.engine.history.history import Baseline, History
+from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.secret_rows import mask_rows
 from backup_tool.engine.privacy.spool import size_of, spooled
+from backup_tool.engine.privacy.stored_rows import TableRow
 from backup_tool.engine.privacy.uses import Uses
-from backup_tool.engine.secrets.encodings import CannotUnpack
-from backup_tool.engine.secrets.stored_rows import TableRow
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.errors import NoSpace, WriteFailed, describe_bug
 from backup_tool.model.app import App, Reading

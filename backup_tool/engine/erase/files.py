@@ -7,10 +7,9 @@ import apsw
 
 from backup_tool.engine.erase.corrupt_images import CorruptImages
 from backup_tool.engine.erase.images import ImageEraser
+from backup_tool.engine.privacy.encodings import STEP_BACK, CannotUnpack, is_in_lines
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.removal import Removal
-from backup_tool.engine.secrets.encodings import CannotUnpack, is_in_lines
-from backup_tool.engine.secrets.sightings import STEP_BACK
 from backup_tool.model.chat import Store
 from backup_tool.repo.blob import Blob, differing_ranges
 from backup_tool.repo.manifest import FileEntry

@@ -18,7 +18,7 @@ from backup_tool.engine.backup.image_capture import stored_image
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.secret_rows import mask_rows, rows_with_secrets
 from backup_tool.engine.privacy.shared_rows import SharedRows, rebuild_indexes
-from backup_tool.engine.secrets.stored_rows import RowPlace, TableRow, open_stored, place_of, rows_at
+from backup_tool.engine.privacy.stored_rows import RowPlace, TableRow, open_stored, place_of, rows_at
 from backup_tool.errors import WriteFailed
 from backup_tool.repo.blob import Blob, differing_ranges
 from backup_tool.repo.reader import Reader

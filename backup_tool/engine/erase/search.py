@@ -9,8 +9,8 @@ from pathlib import Path
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.journal import read_journals
+from backup_tool.engine.privacy.encodings import possible_readings
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
-from backup_tool.engine.secrets.encodings import possible_readings
 from backup_tool.engine.views.catalogue import CatalogueReader
 from backup_tool.engine.views.stored import stored_view
 from backup_tool.errors import ChatbakError, RepositoryDamaged

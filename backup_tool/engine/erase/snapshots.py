@@ -9,13 +9,13 @@ from pathlib import Path
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
 from backup_tool.engine.erase.files import CannotErase, FileEraser
+from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import family_of
-from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.views.catalogue import CatalogueReader, read_catalogue
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.stored import StoredTree

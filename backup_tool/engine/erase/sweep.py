@@ -14,9 +14,9 @@ from backup_tool.engine.erase.journals import JournalEraser
 from backup_tool.engine.erase.search import FinalSearch, describe_phrases, sample_phrases, stored_texts
 from backup_tool.engine.erase.snapshots import SnapshotEraser, SweepResult
 from backup_tool.engine.journal import read_journals
+from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.exclusions import Exclusions
-from backup_tool.engine.secrets.encodings import CannotUnpack
 from backup_tool.engine.verify.damage import stopping_at_damage
 from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.model.chat import ChatKey

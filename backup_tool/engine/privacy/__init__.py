@@ -1,1 +1,1 @@
-"""Keeping chats and secrets out of the repository, and taking them out. See docs/guides/privacy.md."""
+"""Decides what is withheld from a backup, and edits files and rows to fit. See docs/guides/privacy.md."""

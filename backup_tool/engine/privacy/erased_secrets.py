@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
+from backup_tool.engine.privacy.encodings import ZSTD, CannotUnpack, plain_blocks, possible_readings, unpacked
 from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.privacy.masking import SHORTEST_SHOWN, SecretMasker, is_distinctive
 from backup_tool.engine.privacy.spool import size_of, spooled
-from backup_tool.engine.secrets.encodings import ZSTD, CannotUnpack, plain_blocks, possible_readings, unpacked
-from backup_tool.engine.secrets.masking import SHORTEST_SHOWN, SecretMasker, is_distinctive
-from backup_tool.engine.secrets.stored_rows import TableRow, in_batches, texts_of
+from backup_tool.engine.privacy.stored_rows import TableRow, in_batches, texts_of
 from backup_tool.sqlite.rows import Row
 from backup_tool.system.secret_scanner import SecretMatch
 

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple, Self
 
-from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
-from backup_tool.engine.privacy.spool import size_of, spooled
-from backup_tool.engine.secrets.encodings import (
+from backup_tool.engine.privacy.encodings import (
     Edit,
     edit_file,
     edit_record,
     plain_blocks,
     texts_in,
 )
+from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
+from backup_tool.engine.privacy.spool import size_of, spooled
 from backup_tool.system.secret_scanner import filler
 
 _FAR, _NEAR = 4096, 32

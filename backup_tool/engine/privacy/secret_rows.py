@@ -7,7 +7,7 @@ import apsw
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.originals import Originals
 from backup_tool.engine.privacy.shared_rows import rebuild_indexes
-from backup_tool.engine.secrets.stored_rows import TableRow
+from backup_tool.engine.privacy.stored_rows import TableRow
 from backup_tool.sqlite.credentials import identity_of
 from backup_tool.sqlite.rows import ROWID, Row, Table
 

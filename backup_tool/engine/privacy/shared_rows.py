@@ -11,7 +11,7 @@ import apsw
 
 from backup_tool.engine.privacy import documents
 from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose, digest, link_of
-from backup_tool.engine.secrets.stored_rows import RowPlace, place_of
+from backup_tool.engine.privacy.stored_rows import RowPlace, place_of
 from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, quote, row_digest
 from backup_tool.sqlite.salvage import UNREADABLE
 

@@ -7,13 +7,13 @@ from typing import BinaryIO
 
 import apsw
 
+from backup_tool.engine.privacy.encodings import CannotUnpack, plain_blocks
 from backup_tool.engine.privacy.originals import Originals
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.secret_rows import unmask_rows, unmasked_row
 from backup_tool.engine.privacy.spool import blocks_of, size_of
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import Withheld
-from backup_tool.engine.secrets.encodings import CannotUnpack, plain_blocks
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.view import View

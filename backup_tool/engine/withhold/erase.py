@@ -13,9 +13,9 @@ from backup_tool.engine.offsite.link import Link
 from backup_tool.engine.privacy.erasure_state import is_unfinished
 from backup_tool.engine.privacy.exclusions import Erasure, Exclusions
 from backup_tool.engine.privacy.left_out import NO_OUTLINE
+from backup_tool.engine.privacy.masking import ID_LENGTH, fingerprint, preview
 from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
 from backup_tool.engine.privacy.withheld import family_of
-from backup_tool.engine.secrets.masking import ID_LENGTH, fingerprint, preview
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.withhold.folders import folder_meant, related_projects
 from backup_tool.engine.withhold.on_disk import files_with_erased_text, own_files

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.erase.snapshots import SweepResult
+from backup_tool.engine.privacy.encodings import CannotUnpack, plain_blocks
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.owners import names_any
 from backup_tool.engine.privacy.secret_rows import rows_with_secrets
-from backup_tool.engine.secrets.encodings import CannotUnpack, plain_blocks
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.engine.write.set_aside import set_aside_from
 from backup_tool.errors import Unreadable

@@ -13,12 +13,12 @@ import apsw
 from xxhash import xxh3_128_hexdigest
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.secrets.masking import fingerprint, is_distinctive, preview
-from backup_tool.engine.secrets.sightings import LOGIN, FileScanner, Place
+from backup_tool.engine.privacy.masking import fingerprint, is_distinctive, preview
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import CacheFile, transaction
 from backup_tool.library.library import Library
 from backup_tool.library.secrets.owners import SecretOwners
+from backup_tool.library.secrets.scan import LOGIN, FileScanner, Place
 from backup_tool.model.chat import Store
 from backup_tool.model.stores import Database
 from backup_tool.repo.manifest import FileEntry, Manifest

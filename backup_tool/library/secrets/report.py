@@ -8,13 +8,13 @@ from itertools import chain
 
 import apsw
 
-from backup_tool.engine.secrets.masking import ID_LENGTH
-from backup_tool.engine.secrets.sightings import LOGIN
+from backup_tool.engine.privacy.masking import ID_LENGTH
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.errors import Ambiguous, NotFound
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
 from backup_tool.library.secrets.index import FileWithSecrets, SecretIndex, Sighting, cache_file
+from backup_tool.library.secrets.scan import LOGIN
 from backup_tool.library.transcript import redacted
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.places import below_home

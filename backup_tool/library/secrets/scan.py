@@ -11,8 +11,8 @@ from typing import BinaryIO, NamedTuple
 
 import apsw
 
-from backup_tool.engine.secrets.encodings import CannotUnpack, is_in_lines, plain_blocks, texts_in
-from backup_tool.engine.secrets.stored_rows import (
+from backup_tool.engine.privacy.encodings import STEP_BACK, CannotUnpack, is_in_lines, plain_blocks, texts_in
+from backup_tool.engine.privacy.stored_rows import (
     TableRow,
     in_batches,
     open_stored,
@@ -32,8 +32,6 @@ from backup_tool.system.secret_scanner import SecretMatch, find_secrets, is_mask
 
 LOGIN = "login"
 """The kind of an app's own credential."""
-STEP_BACK = 1 << 16
-"""A secret that was half written, however it is encoded, starts within this many bytes."""
 _LONGEST_KEY_CELL = 300
 _LOGIN_VALUE = re.compile(rb"(?!https?://|[\w.+-]+@[\w.-]+$).{12}", re.DOTALL)
 

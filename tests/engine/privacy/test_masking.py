@@ -8,9 +8,9 @@ import random
 import pytest
 import zstandard
 
-from backup_tool.engine.secrets.encodings import CannotUnpack
-from backup_tool.engine.secrets.masking import SecretMasker, fingerprint
-from backup_tool.engine.secrets.sightings import secrets_in
+from backup_tool.engine.privacy.encodings import CannotUnpack
+from backup_tool.engine.privacy.masking import SecretMasker, fingerprint
+from backup_tool.library.secrets.scan import secrets_in
 from backup_tool.sqlite.rows import Text
 from backup_tool.system.secret_scanner import filler
 from tests.support.cursor import field

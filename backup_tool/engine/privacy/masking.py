@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from blake3 import blake3
 
-from backup_tool.engine.secrets.encodings import edit_file, edit_record
+from backup_tool.engine.privacy.encodings import edit_file, edit_record
 from backup_tool.sqlite.rows import Row
 from backup_tool.system.secret_scanner import WORD_BYTES, SecretMatch, filler, find_secrets
 

@@ -22,6 +22,8 @@ Edit = Callable[[bytes], bytes]
 """Takes plain bytes, and returns them or as many others."""
 
 ZSTD = zstandard.FRAME_HEADER
+STEP_BACK = 1 << 16
+"""A secret that was half written, however it is encoded, starts within this many bytes."""
 _IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _SHORTEST_TEXT = 8

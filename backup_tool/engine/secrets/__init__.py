@@ -1,1 +1,0 @@
-"""Finding and masking secrets in stored files and rows. See docs/guides/privacy.md."""
