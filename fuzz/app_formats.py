@@ -20,7 +20,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.model.app import Reading
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
-from backup_tool.sqlite.salvage import Hints, Wreck
+from backup_tool.sqlite.salvage import CorruptDatabase, Hints
 from backup_tool.system import json_stream, jsonl, jsontext
 from backup_tool.toolkit import protobuf
 from fuzz.target import as_file, target
@@ -250,10 +250,10 @@ def _databases() -> list[bytes]:
 
 @target(_databases)
 def database_salvage(data: bytes) -> None:
-    """Whatever the wreck, what is made from it is a sound database. A WAL may follow the file."""
+    """Whatever the damage, what is made from it is a sound database. A WAL may follow the file."""
     file, start, log = data.partition(_WAL_START)
-    with as_file("wreck", file) as path, closing(apsw.Connection(":memory:")) as copy:
-        path.with_name("wreck-wal").write_bytes(start + log)
-        with Wreck.open(path, Hints()) as wreck:
-            wreck.copy_into(copy)
+    with as_file("damaged", file) as path, closing(apsw.Connection(":memory:")) as copy:
+        path.with_name("damaged-wal").write_bytes(start + log)
+        with CorruptDatabase.open(path, Hints()) as damaged:
+            damaged.copy_into(copy)
         assert copy.pragma("integrity_check") == "ok"

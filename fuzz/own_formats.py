@@ -19,7 +19,7 @@ from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.pack import MAX_FRAME, OpenPack, read_chunks
 from backup_tool.repo.ranges import range_record
 from backup_tool.repo.reader import Reader
-from backup_tool.system import jsontext
+from backup_tool.system import jsontext, records
 from fuzz.target import as_file, target
 
 _FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
@@ -106,7 +106,7 @@ def _reader() -> Reader:
 def _blobs() -> list[Blob]:
     tools = (tool for data in _manifests() for tool in Manifest.from_json(json.loads(data)).tools.values())
     tables = [tool.files for tool in tools if tool.files]
-    return [Blob.from_json(entry["blob"]) for table in tables for entry in _reader().records(table)]
+    return [records.decode(Blob, entry["blob"]) for table in tables for entry in _reader().records(table)]
 
 
 @target(lambda: [bytes([number]) + blob.packed_spans for number, blob in enumerate(_blobs())])

@@ -15,9 +15,8 @@ from backup_tool.model.stores import Root
 from backup_tool.progress import Progress
 from backup_tool.repo.lock import Access
 from backup_tool.repo.repository import Repository
-from backup_tool.system.disks import Reserve
+from backup_tool.system.disks import Reserve, sync_service
 from backup_tool.system.machine import Machine
-from backup_tool.system.synced import sync_service
 
 
 @dataclass(frozen=True)

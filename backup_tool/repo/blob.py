@@ -5,12 +5,9 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Self
 
 import msgspec
 
-from backup_tool.system import records
-from backup_tool.system.jsontext import Json
 from backup_tool.system.records import Count
 
 FrameId = bytes
@@ -39,14 +36,6 @@ class Blob(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def frames(self) -> set[FrameId]:
         return {frame for frame, _, _ in self.spans()}
-
-    def to_json(self) -> Json:
-        fields: Json = records.encode(self)
-        return fields
-
-    @classmethod
-    def from_json(cls, fields: Json) -> Self:
-        return records.decode(cls, fields)
 
 
 class SpanList:

@@ -8,23 +8,48 @@ import math
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from backup_tool.errors import NoSpace, RepositoryDamaged
 from backup_tool.progress import Advance
-from backup_tool.repo.blob import SPAN, FrameId, Span
+from backup_tool.repo.blob import SPAN, Blob, FrameId, Span
 from backup_tool.repo.frames import Frames, filled_ranges, stored_bytes, unpack_copy
 from backup_tool.repo.pack import PACK_BYTES, Frame, OpenPack, read_chunks, read_frames
 from backup_tool.repo.packer import compress
-from backup_tool.repo.ranges import covers, range_record
-from backup_tool.repo.usage import Usage
+from backup_tool.repo.ranges import Range, covers, range_record, united
 from backup_tool.system import durable
 
 _WORTH_REWRITING = 0.1
 """The share of a pack that must be unused."""
+
+
+class Usage:
+    """The ranges of each frame that some blobs use."""
+
+    def __init__(self) -> None:
+        self._ranges: dict[FrameId, list[Range]] = {}
+
+    def add(self, blobs: Iterable[Blob]) -> None:
+        found: defaultdict[FrameId, list[Range]] = defaultdict(list)
+        for blob in blobs:
+            for frame, offset, length in blob.spans():
+                if not self.covers(frame, offset, length):
+                    found[frame].append((offset, offset + length))
+        for frame, ranges in found.items():
+            self._ranges[frame] = united([*self.ranges(frame), *ranges])
+
+    def ranges(self, frame: FrameId) -> list[Range]:
+        """Return a frame's used ranges, sorted and disjoint."""
+        return self._ranges.get(frame, [])
+
+    def size(self, frame: FrameId) -> int:
+        return sum(end - start for start, end in self.ranges(frame))
+
+    def covers(self, frame: FrameId, offset: int, length: int) -> bool:
+        return covers(self.ranges(frame), [(offset, offset + length)])
 
 
 @dataclass

@@ -164,7 +164,7 @@ class Repository:
             with suppress(ChatbakError):
                 write_document(self._cache / _BAD_FRAMES, {"frames": frames})
 
-    def require_no_doubt(self) -> None:
+    def require_all_documents_readable(self) -> None:
         """Raise `RepositoryDamaged` unless every document was read. Call this before deleting any data."""
         if self.damaged_documents:
             raise RepositoryDamaged(next(iter(self.damaged_documents.values())))

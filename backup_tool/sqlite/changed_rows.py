@@ -112,7 +112,7 @@ def changed_rows(
 def all_rows(image: OpenDatabase) -> Iterator[tuple[Table, Row]]:
     """Yield every row of a database, with its rowid if it has one."""
     for table in (Table(image.connection, name) for name in image.tables):
-        yield from ((table, row) for row in (table.numbered() if table.has_rowid else table.select()))
+        yield from ((table, row) for row in table.numbered())
 
 
 def _suspect_nodes(

@@ -14,6 +14,7 @@ from blake3 import blake3
 
 from backup_tool.sqlite.excerpts import Rows, condition_for
 from backup_tool.sqlite.names import (
+    belongs_to_a_chat,
     has_chat_columns,
     holds_messages,
     is_about_chats,
@@ -22,9 +23,9 @@ from backup_tool.sqlite.names import (
     is_private_editor_row,
     words_of,
 )
-from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, from_schema, pick
+from backup_tool.sqlite.rows import Cell, Row, Table, Text, from_schema
 
-VERSION = 2
+VERSION = 3
 """Raise this when the rules change, so that databases which have not changed are stored again."""
 
 EDITOR_TABLE = "ItemTable"
@@ -168,8 +169,10 @@ class Credentials:
         return value if isinstance(value, bytes) else b""
 
     def _matches(self, rows: Rows, row: Row) -> bool:
-        key = row.get(rows.column)
-        return isinstance(key, bytes) and self._readable(key).startswith(rows.prefix.encode())
+        cell = row.get(rows.column)
+        if not isinstance(cell, bytes) or not (key := self._readable(cell)).startswith(rows.prefix.encode()):
+            return False
+        return not (rows.among_chats and belongs_to_a_chat(str(Text(key)), self._value_of(row)))
 
     def _readable(self, cell: Cell) -> bytes:
         """Return a text or a blob for the rules to read. UTF-16 becomes ASCII, one byte for every two."""
@@ -190,17 +193,6 @@ class Credentials:
 def filter_name(logins: Sequence[Rows]) -> str:
     """Return a short digest of the rules, which a snapshot records with each image that they filtered."""
     return blake3(repr((VERSION, [astuple(rows) for rows in logins])).encode()).hexdigest(4)
-
-
-def rows_with_identity(table: Table, credentials: Credentials) -> Iterator[Row]:
-    """Yield the rows that could be credentials or settings, each with its rowid if it has one."""
-    select = table.numbered if table.has_rowid else table.select
-    return select(*credentials.condition)
-
-
-def identity_of(table: Table, row: Row) -> Row:
-    """Return the columns that pick one of those rows."""
-    return pick(row, [ROWID] if table.has_rowid else table.unique_columns) or {}
 
 
 def _is_login_table(table: str, columns: Sequence[str]) -> bool:

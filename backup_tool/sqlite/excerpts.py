@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Protocol
 
 import apsw
 
@@ -59,19 +58,6 @@ def excerpt(
             for name in _tables(source):
                 _update(Table(copy, name), _chosen_rows(Table(source, name), chosen))
         yield copy
-
-
-class _Salvageable(Protocol):
-    def copy_into(self, target: apsw.Connection) -> None: ...
-
-
-@contextmanager
-def salvaged_excerpt(corrupt: _Salvageable, chosen: Sequence[Rows]) -> Iterator[apsw.Connection]:
-    """Yield a healthy database with those chosen rows of a corrupt one that are intact."""
-    with closing(apsw.Connection("")) as whole:
-        corrupt.copy_into(whole)
-        with excerpt(whole, chosen) as copy:
-            yield copy
 
 
 def has_same_rows(source: apsw.Connection, saved: apsw.Connection, chosen: Sequence[Rows]) -> bool:
@@ -145,8 +131,7 @@ def _tables(connection: apsw.Connection) -> list[str]:
 
 
 def _chosen_rows(table: Table, chosen: Sequence[Rows]) -> Iterator[Row]:
-    select = table.numbered if table.has_rowid else table.select
-    return (_reduced(table.name, row, chosen) for row in select(*condition_for(table.name, chosen)))
+    return (_reduced(table.name, row, chosen) for row in table.numbered(*condition_for(table.name, chosen)))
 
 
 def _update(table: Table, wanted: Iterable[Row]) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import apsw
 
-from backup_tool.sqlite.credentials import Credentials, identity_of, rows_with_identity
+from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout
@@ -69,10 +69,10 @@ def remove_credentials(connection: apsw.Connection, logins: Sequence[Rows]) -> l
     values: list[bytes] = []
     for credentials in Credentials.in_database(connection, logins):
         table, edits = Table(connection, credentials.table), []
-        for row in rows_with_identity(table, credentials):
+        for row in table.numbered(*credentials.condition):
             values += credentials.values_in(row)
             if not credentials.fill_the_table and (kept := credentials.removed_from(row)) != row:
-                edits.append((identity_of(table, row), kept))
+                edits.append((table.identity_of(row), kept))
         for identity, kept in edits:
             if kept is None:
                 table.delete(identity)

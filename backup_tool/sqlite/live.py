@@ -17,7 +17,8 @@ import apsw
 
 from backup_tool.errors import NoSpace
 from backup_tool.sqlite.errors import CORRUPTION
-from backup_tool.sqlite.vfs import LOCK_BYTE, LOCK_BYTES
+from backup_tool.sqlite.layout import MAGIC
+from backup_tool.sqlite.vfs import LOCK_BYTE, LOCK_BYTES, open_file
 from backup_tool.system.disks import Reserve
 from backup_tool.system.stamps import SIDECARS, current_stamp, pending_files, sidecar
 from backup_tool.system.temporary import temporary_folder
@@ -27,6 +28,7 @@ Method = Literal["at-rest", "transaction", "file-copy"]
 _BUSY_TIMEOUT_MS = 2000
 _COPY_ATTEMPTS, _PIN_ATTEMPTS = 3, 1000
 _BLOCK = 1 << 18
+_SMALLEST_PAGE = 512
 _FINE_TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_000_000_000
 
 
@@ -79,35 +81,10 @@ def ways_to_read(
     return ways
 
 
-def open_gently(
-    path: Path, scratch: Scratch | None, *, at_rest: bool = True
-) -> AbstractContextManager[Source]:
-    """Open a database in the first of `ways_to_read` that works."""
-    return _first_of(ways_to_read(path, scratch, at_rest=at_rest)) if path.stat().st_size else _empty()
-
-
-def is_in_use(path: Path) -> bool:
-    """Say whether another process holds any lock on a database, as even an idle one in WAL mode does.
-
-    This asks the OS through SQLite's file layer. A connection would checkpoint the WAL as it closed.
-    """
-    flags = [apsw.SQLITE_OPEN_MAIN_DB | apsw.SQLITE_OPEN_READWRITE, 0]
-    try:
-        file = apsw.VFSFile("", str(path), flags)
-    except apsw.Error:
-        return False
-    try:
-        for level in (apsw.SQLITE_LOCK_SHARED, apsw.SQLITE_LOCK_RESERVED, apsw.SQLITE_LOCK_EXCLUSIVE):
-            file.xLock(level)
-    except apsw.Error as error:
-        return isinstance(error, apsw.BusyError)
-    finally:
-        file.xClose()
-    return False
-
-
 @contextmanager
-def _first_of(ways: list[AbstractContextManager[Source]]) -> Iterator[Source]:
+def open_gently(path: Path, scratch: Scratch | None, *, at_rest: bool = True) -> Iterator[Source]:
+    """Open a database in the first of `ways_to_read` that works. An empty file reads as an empty database."""
+    ways = ways_to_read(path, scratch, at_rest=at_rest) if path.stat().st_size else [_empty()]
     with ExitStack() as stack:
         for way in ways:
             try:
@@ -117,6 +94,37 @@ def _first_of(ways: list[AbstractContextManager[Source]]) -> Iterator[Source]:
                 if isinstance(error, CORRUPTION) or way is ways[-1]:
                     raise
         yield source
+
+
+def is_in_use(path: Path) -> bool:
+    """Say whether another process holds any lock on a database, as even an idle one in WAL mode does.
+
+    This asks the OS through SQLite's file layer. A connection would checkpoint the WAL as it closed.
+    """
+    locks = (apsw.SQLITE_LOCK_SHARED, apsw.SQLITE_LOCK_RESERVED, apsw.SQLITE_LOCK_EXCLUSIVE)
+    try:
+        with open_file(path, apsw.SQLITE_OPEN_READWRITE, locks):
+            return False
+    except apsw.Error as error:
+        return isinstance(error, apsw.BusyError)
+
+
+def is_database(path: str | Path, size: int) -> bool:
+    """Say whether a file has SQLite's header. It is opened only if its size is a number of whole pages."""
+    return size > 0 and size % _SMALLEST_PAGE == 0 and _start_of(path) == MAGIC
+
+
+def may_be_database(path: Path) -> bool:
+    """Say whether a file has SQLite's header, or cannot be read."""
+    return _start_of(path) in (MAGIC, None)
+
+
+def _start_of(path: str | Path) -> bytes | None:
+    try:
+        with open_file(path, apsw.SQLITE_OPEN_READONLY) as file:
+            return file.xRead(len(MAGIC), 0)
+    except (apsw.Error, UnicodeError):
+        return None
 
 
 @contextmanager

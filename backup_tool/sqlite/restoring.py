@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import apsw
 
-from backup_tool.sqlite.credentials import Credentials, identity_of, rows_with_identity
+from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.excerpts import (
     Rows,
     chosen_members,
@@ -212,8 +212,8 @@ def holds_rows_that_stay(connection: apsw.Connection, logins: Sequence[Rows]) ->
 
 def _delete_staying_rows(connection: apsw.Connection, credentials: Credentials) -> None:
     table = Table(connection, credentials.table)
-    rows = rows_with_identity(table, credentials)
-    for identity in [identity_of(table, row) for row in rows if credentials.stays_in_restore(row)]:
+    rows = table.numbered(*credentials.condition)
+    for identity in [table.identity_of(row) for row in rows if credentials.stays_in_restore(row)]:
         table.delete(identity)
 
 

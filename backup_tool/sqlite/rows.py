@@ -159,7 +159,9 @@ class Table:
         return self._rows(f"SELECT {self._selection} WHERE {condition}", values, self.columns)
 
     def numbered(self, condition: str = "1", values: Sequence[Cell] = ()) -> Generator[Row, None, None]:
-        """Yield what `select` does, in the order of the rowids, which come as the column `ROWID`."""
+        """Yield what `select` does. If the table has rowids, they give the order, and the column `ROWID`."""
+        if not self.has_rowid:
+            return self._rows(f"SELECT {self._selection} WHERE {condition}", values, self.columns)
         query = f"SELECT 0, {ROWID}, {self._selection} WHERE {condition} ORDER BY {ROWID}"
         return self._rows(query, values, [ROWID, *self.columns])
 
@@ -180,6 +182,10 @@ class Table:
 
     def key_of(self, row: Row) -> Row:
         return {column: row.get(column) for column in self.unique_columns}
+
+    def identity_of(self, row: Row) -> Row:
+        """Return the match that picks a row which came from `numbered`."""
+        return {ROWID: row.get(ROWID)} if self.has_rowid else self.key_of(row)
 
     def fit(self, row: Row) -> Row:
         """Return the row without the columns that this table lacks."""

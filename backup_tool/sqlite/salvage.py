@@ -91,7 +91,7 @@ class _RowFormat:
         return 2 if len(values) == len(self.columns) else 1
 
 
-class Wreck:
+class CorruptDatabase:
     """A corrupt database, from whose pages the intact rows can be copied."""
 
     def __init__(self, files: DatabaseFiles, hints: Hints) -> None:

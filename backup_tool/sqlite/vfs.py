@@ -1,9 +1,10 @@
-"""Opens SQLite databases that are not files: a backup that streams, and an image that is read in place."""
+"""Uses SQLite's file layer, its VFS: to stream a backup, to read an image in place, and to lock files."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import apsw
@@ -14,6 +15,23 @@ ReadAt = Callable[[int, int], bytes]
 _STEP_BYTES = 1 << 20
 LOCK_BYTE, LOCK_BYTES = 1 << 30, 512
 """SQLite takes its locks on these bytes, and never writes the page that holds them."""
+
+
+@contextmanager
+def open_file(path: str | Path, mode: int, locks: Iterable[int] = ()) -> Iterator[apsw.VFSFile]:
+    """Open a file as SQLite does, and hold these locks on it. Raise `apsw.BusyError` if one is taken.
+
+    Closing it leaves this process's other locks on the file in place, which a plain `close` would drop.
+    """
+    file = apsw.VFSFile("", str(path), [apsw.SQLITE_OPEN_MAIN_DB | mode, 0])
+    try:
+        for level in locks:
+            file.xLock(level)
+        yield file
+    finally:
+        with suppress(apsw.Error):  # Windows may take its time over the locks of a file that is just closed
+            file.xUnlock(apsw.SQLITE_LOCK_NONE)
+        file.xClose()
 
 
 def backup_pages(source: apsw.Connection) -> Iterator[tuple[int, list[bytes]]]:

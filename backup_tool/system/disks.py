@@ -1,6 +1,7 @@
-"""Measures sizes and free space, and finds which kind of disk a path is on."""
+"""Measures sizes and free space, and finds whether a path is on a network or in a synced folder."""
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +11,11 @@ from backup_tool.errors import NoSpace
 
 _DEFAULT_RESERVE = 1_000_000_000
 _REMOTE_TYPES = ("nfs", "cifs", "smb", "afpfs", "webdav", "davfs", "fuse.sshfs", "drvfs", "vboxsf")
+_SYNC_FOLDERS = {
+    "Dropbox": re.compile(r"dropbox(?: \(.+\)|-\w+)?|.+ dropbox", re.IGNORECASE),
+    "iCloud": re.compile(r"mobile documents|icloud ?drive", re.IGNORECASE),
+    "OneDrive": re.compile(r"onedrive(?: ?-.+)?", re.IGNORECASE),
+}
 
 
 def human_size(size: float) -> str:
@@ -75,3 +81,12 @@ def is_remote(path: Path) -> bool:
     mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))
     options = mount.opts.split(",")
     return mount.fstype.lower().startswith(_REMOTE_TYPES) or "remote" in options or "drvfs" in mount.opts
+
+
+def sync_service(path: Path) -> str | None:
+    """Return the service that syncs this path, judging by the names that they give their folders."""
+    names = (*path.parts, *Path(os.path.realpath(path)).parts)
+    for service, pattern in _SYNC_FOLDERS.items():
+        if any(map(pattern.fullmatch, names)):
+            return service
+    return None

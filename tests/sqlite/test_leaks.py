@@ -9,7 +9,7 @@ import pytest
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.filtering import remove_credentials
 from backup_tool.sqlite.masking import Masker
-from backup_tool.sqlite.salvage import Hints, Wreck
+from backup_tool.sqlite.salvage import CorruptDatabase, Hints
 from tests.sqlite.test_filtering import assembled, filtered, image_of
 from tests.support.cursor import TOKEN
 from tests.support.world import dump, sql, write
@@ -145,9 +145,9 @@ class Damaged:
     def salvaged_chats(self):
         with (
             closing(apsw.Connection("")) as copy,
-            Wreck.open(write(self.path, bytes(self.data)), Hints()) as wreck,
+            CorruptDatabase.open(write(self.path, bytes(self.data)), Hints()) as damaged,
         ):
-            wreck.copy_into(copy)
+            damaged.copy_into(copy)
             return {row for (row,) in copy.execute("SELECT data FROM messages")}
 
 

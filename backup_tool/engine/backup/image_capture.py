@@ -20,14 +20,14 @@ from backup_tool.repo.writer import Writer
 from backup_tool.sqlite import changed_rows
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.errors import Verdict, check_database, find_corruption
-from backup_tool.sqlite.excerpts import Rows, excerpt, salvaged_excerpt
+from backup_tool.sqlite.excerpts import Rows, excerpt
 from backup_tool.sqlite.filtering import CannotFilter, ScrubbingUnproven, filtered_runs
 from backup_tool.sqlite.image import RUN_BYTES, Image, Run
 from backup_tool.sqlite.live import NotConsistent, Source
 from backup_tool.sqlite.masking import Masker
 from backup_tool.sqlite.raw import RawDatabase
 from backup_tool.sqlite.rows import Row, Schema, Table, quote, table_names
-from backup_tool.sqlite.salvage import Wreck
+from backup_tool.sqlite.salvage import CorruptDatabase
 from backup_tool.sqlite.scrub import FindNew
 from backup_tool.sqlite.vfs import backup_pages
 
@@ -128,10 +128,9 @@ class ImageCapture:
         if self._similar and not hints.schema:  # in case the page with its own is the one that is ruined
             with suppress(RepositoryDamaged, apsw.Error), self._reader.database(self._similar[0]) as earlier:
                 hints = replace(hints, schema=Schema.of(earlier))
-        with suppress(apsw.Error, OSError), Wreck.open(path, hints) as wreck:
-            if wreck.has_schema:
-                rule = self._rule
-                with salvaged_excerpt(wreck, rule.only) if rule.only else _salvaged(wreck, rule) as copy:
+        with suppress(apsw.Error, OSError), CorruptDatabase.open(path, hints) as damaged:
+            if damaged.has_schema:
+                with _salvaged(damaged, self._rule) as copy:
                     return self._store_copy(copy)
         return None
 
@@ -236,18 +235,20 @@ class ImageCapture:
 
 
 @contextmanager
-def _salvaged(wreck: Wreck, rule: Database) -> Iterator[apsw.Connection]:
-    """Yield a healthy database with every intact row of a corrupt one, less its credentials."""
+def _salvaged(damaged: CorruptDatabase, rule: Database) -> Iterator[apsw.Connection]:
+    """Yield a healthy database with the intact rows of a corrupt one that its rule stores."""
     with closing(apsw.Connection("")) as whole:
-        wreck.copy_into(whole)
+        damaged.copy_into(whole)
         whole.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
-        for credentials in Credentials.in_database(whole, rule.logins):
-            table = Table(whole, credentials.table)
-            rows = list(map(credentials.removed_from, table.select()))
-            table.connection.execute(f"DELETE FROM {quote(table.name)}")
-            for row in filter(None, rows):
-                table.insert(row, "IGNORE")
-        with excerpt(whole, [Rows(name) for name in table_names(whole)]) as copy:  # which has no old bytes
+        if not rule.only:
+            for credentials in Credentials.in_database(whole, rule.logins):
+                table = Table(whole, credentials.table)
+                rows = list(map(credentials.removed_from, table.select()))
+                table.connection.execute(f"DELETE FROM {quote(table.name)}")
+                for row in filter(None, rows):
+                    table.insert(row, "IGNORE")
+        chosen = rule.only or [Rows(name) for name in table_names(whole)]
+        with excerpt(whole, chosen) as copy:  # which has no old bytes
             yield copy
 
 

@@ -16,7 +16,7 @@ from backup_tool.model.draft import Decision, Draft
 from backup_tool.model.findings import Document, Finding, by_snapshots
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File
-from backup_tool.sqlite.salvage import Wreck
+from backup_tool.sqlite.salvage import CorruptDatabase
 from backup_tool.toolkit.table_target import plan_rebuild
 
 
@@ -52,8 +52,8 @@ def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequenc
 def _has_schema(tree: LiveTree, path: str) -> bool:
     rule = tree.app.allow_list.rule_for(path)
     assert isinstance(rule, Database)
-    with suppress(OSError), Wreck.open(tree.root.path / path, rule.hints) as wreck:
-        return wreck.has_schema
+    with suppress(OSError), CorruptDatabase.open(tree.root.path / path, rule.hints) as damaged:
+        return damaged.has_schema
     return False
 
 

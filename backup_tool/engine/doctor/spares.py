@@ -22,7 +22,7 @@ from backup_tool.model.findings import Finding
 from backup_tool.model.outline import Mode
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File, Tree, Unsaved, View
-from backup_tool.sqlite.salvage import Wreck
+from backup_tool.sqlite.salvage import CorruptDatabase
 
 
 class _WithSpares(Tree):
@@ -44,9 +44,9 @@ class _WithSpares(Tree):
         for path in corrupt:
             rule, spare = self.live.app.allow_list.rule_for(path), self.live.root.path / self.spares[path]
             assert isinstance(rule, Database)
-            with suppress(OSError, NoSpace, apsw.Error), Wreck.open(spare, rule.hints) as wreck:
+            with suppress(OSError, NoSpace, apsw.Error), CorruptDatabase.open(spare, rule.hints) as damaged:
                 self.live.require_scratch(self.files[path].size)
-                wreck.copy_into(connection := apsw.Connection(""))  # a temporary file, which SQLite removes
+                damaged.copy_into(connection := apsw.Connection(""))  # a temporary file, which SQLite removes
                 self._salvaged[path] = connection
                 self.corrupt.pop(path, None)
                 self.unread.pop(path, None)

@@ -18,7 +18,7 @@ from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.errors import check_database
 from backup_tool.sqlite.rows import Schema
-from backup_tool.sqlite.salvage import Hints, Wreck
+from backup_tool.sqlite.salvage import CorruptDatabase, Hints
 from backup_tool.sqlite.vfs import backup_pages
 from backup_tool.system import durable
 from backup_tool.system.stamps import SIDECARS, sidecar
@@ -93,11 +93,11 @@ class CorruptImages:
             for suffix, blob in files.items():
                 with durable.NewFile(sidecar(folder / "corrupt", suffix)) as file:
                     self._reader.extract(blob, file)
-            with suppress(apsw.Error), Wreck.open(folder / "corrupt", hints) as wreck:
-                if wreck.has_schema:
+            with suppress(apsw.Error), CorruptDatabase.open(folder / "corrupt", hints) as damaged:
+                if damaged.has_schema:
                     with closing(apsw.Connection(str(folder / "whole"))) as whole:
                         whole.execute("PRAGMA synchronous = OFF").fetchall()
-                        wreck.copy_into(whole)
+                        damaged.copy_into(whole)
                         image = self._writer.images.store(backup_pages(whole), whole.pragma("page_size"), [])
                     self._writer.images.forget([image])
                     self._writer.flush()

@@ -24,9 +24,8 @@ from backup_tool.repo.blob import Blob
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.missing import require_none_missing
-from backup_tool.repo.repack import repack, worth_repacking
+from backup_tool.repo.repack import Usage, repack, worth_repacking
 from backup_tool.repo.repository import Repository, new_id, pack_name
-from backup_tool.repo.usage import Usage
 from backup_tool.system import durable, jsontext, records
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import SecretMatch
@@ -53,7 +52,7 @@ def require_whole(repository: Repository) -> None:
         read_journals(repository)
         for folder in ("labels", "erasures"):
             repository.documents(folder)
-        repository.require_no_doubt()
+        repository.require_all_documents_readable()
     require_none_missing(repository)
 
 

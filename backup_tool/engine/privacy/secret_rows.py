@@ -8,7 +8,6 @@ from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.originals import Originals
 from backup_tool.engine.privacy.shared_rows import rebuild_indexes
 from backup_tool.engine.privacy.stored_rows import TableRow
-from backup_tool.sqlite.credentials import identity_of
 from backup_tool.sqlite.rows import ROWID, Row, Table
 
 # The other tables of a full-text index are made again from its content.
@@ -22,7 +21,7 @@ def rows_with_secrets(
     """Yield those of some rows, by default of all, that masking would change."""
     tables = {name: Table(connection, name) for (name,) in connection.execute(_TABLES)}
     if rows is None:
-        rows = ((t, row) for t in tables.values() for row in (t.numbered() if t.has_rowid else t.select()))
+        rows = ((t, row) for t in tables.values() for row in t.numbered())
     for table, row in secrets.suspect_rows(pair for pair in rows if pair[0].name in tables):
         if secrets.row(row) != row:
             yield tables[table.name], row
@@ -30,7 +29,7 @@ def rows_with_secrets(
 
 def mask_rows(connection: apsw.Connection, secrets: ErasedSecrets, rows: Iterable[TableRow] | None) -> bool:
     """Mask some rows, which may come from another connection, or all. Say whether any held a secret."""
-    found = [(table, identity_of(table, row)) for table, row in rows_with_secrets(connection, secrets, rows)]
+    found = [(table, table.identity_of(row)) for table, row in rows_with_secrets(connection, secrets, rows)]
     for table, identity in found:
         if current := table.get(identity):
             table.put(identity, secrets.row(current))
@@ -45,7 +44,7 @@ def unmask_rows(current: apsw.Connection, target: apsw.Connection, secrets: Eras
     for source, numbered in rows_with_secrets(current, secrets):
         table = Table(target, source.name)
         row = {column: cell for column, cell in numbered.items() if column != ROWID}
-        match = table.key_of(row) or identity_of(table, numbered)
+        match = table.key_of(row) or table.identity_of(numbered)
         if table.columns and (saved := table.get(match)):
             table.put(match, unmasked_row(saved, row, secrets))
             is_changed = True

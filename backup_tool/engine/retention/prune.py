@@ -17,9 +17,8 @@ from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.errors import NoSpace
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.missing import excuse_gaps, expect_only, require_none_missing
-from backup_tool.repo.repack import Candidate, repack, worth_repacking
+from backup_tool.repo.repack import Candidate, Usage, repack, worth_repacking
 from backup_tool.repo.repository import Repository, pack_name
-from backup_tool.repo.usage import Usage
 from backup_tool.repo.writer import Writer
 from backup_tool.system.disks import Reserve, human_size
 from backup_tool.system.jsontext import Json
@@ -80,7 +79,7 @@ def prune(
     """
     pruner = _Pruner(context, repository, policy, dry_run=dry_run, unattended=unattended)
     with stopping_at_damage(_NOTHING_PRUNED):
-        repository.require_no_doubt()
+        repository.require_all_documents_readable()
     if not accept_missing:
         require_none_missing(repository)
     with stopping_at_damage(_NOTHING_PRUNED), context.progress.stage("Working out what must stay"):

@@ -12,7 +12,7 @@ from backup_tool.model.view import View, tree_of
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
-from backup_tool.system import jsontext
+from backup_tool.system import jsontext, records
 
 _FIELDS = [field.name for field in fields(Chat)]
 
@@ -67,7 +67,7 @@ def with_stored_outline(chat: Chat, writer: Writer, reader: Reader) -> Chat:
 
 def store_catalogue(chats: Iterable[Chat], writer: Writer) -> Blob:
     def encode(chat: Chat) -> jsontext.Json:
-        outline = {"version": chat.outline.digest, **outline_blob(chat).to_json()}
+        outline = {"version": chat.outline.digest, **records.encode(outline_blob(chat))}
         return chat_to_record(chat, outline)
 
     return writer.store_records(map(encode, chats))
@@ -108,6 +108,6 @@ class CatalogueReader:
 
     def _parse(self, line: bytes) -> Chat:
         record = jsontext.loads(line)
-        blob = Blob.from_json(record["outline"])
+        blob = records.decode(Blob, record["outline"])
         outline = StoredOutline(record["outline"]["version"], partial(self._reader.read, blob), blob)
         return chat_from_record(record, outline)

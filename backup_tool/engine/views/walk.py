@@ -14,7 +14,7 @@ from backup_tool.model.chat import Store
 from backup_tool.model.store_names import Reason
 from backup_tool.model.stores import LARGE_STORES, Area, ChatFolder, Database, Files, LeftOut, OwnFolder, Root
 from backup_tool.sqlite.errors import describe
-from backup_tool.sqlite.header import is_database, may_be_database
+from backup_tool.sqlite.live import is_database, may_be_database
 from backup_tool.system.durable import OWN_PREFIX
 from backup_tool.system.paths import is_link, why_not_found
 from backup_tool.system.stamps import SIDECARS

@@ -26,7 +26,7 @@ from backup_tool.sqlite.filtering import remove_credentials
 from backup_tool.sqlite.live import is_in_use, open_gently
 from backup_tool.sqlite.restoring import holds_rows_that_stay
 from backup_tool.sqlite.rows import Table, pick, row_digest, row_size, table_names
-from backup_tool.sqlite.salvage import Wreck, open_with_first_page, plain_header
+from backup_tool.sqlite.salvage import CorruptDatabase, open_with_first_page, plain_header
 from backup_tool.system import durable
 from backup_tool.system.stamps import SIDECARS, pending_files
 
@@ -191,10 +191,10 @@ def _without_side_effects(connection: apsw.Connection) -> None:
 def _salvage(staged: Path, target: Path, rule: Database) -> None:
     with (
         durable.writing(target),
-        Wreck.open(target, rule.hints) as wreck,
+        CorruptDatabase.open(target, rule.hints) as damaged,
         _building(staged, target) as connection,
     ):
-        wreck.copy_into(connection)
+        damaged.copy_into(connection)
 
 
 def _open_current(live: LiveTree, path: str, starts: list[bytes], stack: ExitStack) -> apsw.Connection | None:

@@ -7,7 +7,7 @@ import apsw
 import pytest
 
 from backup_tool.apps.cursor.formats.state_db import SCHEMA, belongs
-from backup_tool.sqlite.salvage import Hints, Wreck
+from backup_tool.sqlite.salvage import CorruptDatabase, Hints
 from tests.support.cline import ClassicHome, SdkHome, read
 from tests.support.doctor import cure, findings
 from tests.support.world import dump, in_place, overwrite, sql, tree
@@ -19,9 +19,9 @@ slow = pytest.mark.slow
 def salvaged(path, hints=Hints()):  # noqa: B008 - it is frozen
     target = path.with_name("salvaged")
     target.unlink(missing_ok=True)
-    with closing(apsw.Connection(str(target))) as connection, Wreck.open(path, hints) as wreck:
+    with closing(apsw.Connection(str(target))) as connection, CorruptDatabase.open(path, hints) as damaged:
         connection.pragma("synchronous", "OFF")
-        wreck.copy_into(connection)
+        damaged.copy_into(connection)
     assert sql(target, "PRAGMA integrity_check") == [("ok",)]
     return dump(target)
 

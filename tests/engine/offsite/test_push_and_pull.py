@@ -10,8 +10,8 @@ import pytest
 from backup_tool.engine.offsite.link import Link, folder_of_links, remembered_address
 from backup_tool.system import durable
 from backup_tool.system.age import new_secret_key, public_key_of
+from backup_tool.system.disks import sync_service
 from backup_tool.system.storage.folder import Folder
-from backup_tool.system.synced import sync_service
 from tests.engine.offsite.conftest import FROZEN, PASSPHRASE, flip, ids, lose_the_laptop
 from tests.support.claude_code import ClaudeHome
 from tests.support.world import PROJECT, mostly_slow, size_of, tree, write
