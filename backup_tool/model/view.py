@@ -13,7 +13,9 @@ from typing import Any, BinaryIO, NamedTuple, NoReturn, Self, TypeVar, cast
 import apsw
 
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Store
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.message import Tally
+from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.stores import Root
 from backup_tool.sqlite.errors import describe, is_corruption
 from backup_tool.system import jsontext
@@ -34,6 +36,11 @@ class File:
     modified_ns: int
     version: str
     """Equal versions mean equal content. Unequal ones prove nothing."""
+
+    @property
+    def modified(self) -> int:
+        """The time of its last change in milliseconds, which is how a `Chat` has its times."""
+        return self.modified_ns // 1_000_000
 
     @property
     def mark(self) -> str:
@@ -72,6 +79,20 @@ class Tree(ABC):
 
     def store(self, path: str) -> Store:
         return Store(self.root.key, path)
+
+    def chat(self, path: str, chat_id: str, tally: Tally, outline: Outline | None = None) -> Chat:
+        """Return the chat in a file, with all that a tally of its messages tells. Readers add the rest."""
+        return Chat(
+            tool=self.root.tool,
+            id=chat_id,
+            store=self.store(path),
+            outline=OutlineRef.to(outline or Outline.of(tally.ids, tally=tally)),
+            title=tally.first_prompt,
+            created=tally.first_time,
+            updated=tally.last_time,
+            prompts=tally.prompts,
+            messages=len(tally.ids),
+        )
 
     def under(self, folder: str) -> list[str]:
         """Return the paths of all files below a folder, in order."""

@@ -124,16 +124,8 @@ class Copy(ABC):
         """Return a chat with the facts that every format has. `parts` gives each piece's damage, if any."""
         sound = [f"{self.place}:{name}" for name, damage in parts.items() if not damage]
         broken = {f"{self.place}:{name}": damage for name, damage in parts.items() if damage}
-        return Chat(
-            tool=self.tree.root.tool,
-            id=self.id,
-            store=self.tree.store(self.path),
-            outline=OutlineRef.to(Outline.of(ids, retired, sound, broken, tally=tally)),
-            title=tally.first_prompt,
-            created=tally.first_time,
-            updated=tally.last_time,
-            prompts=tally.prompts,
-            messages=len(tally.ids),
+        return replace(
+            self.tree.chat(self.path, self.id, tally, Outline.of(ids, retired, sound, broken, tally=tally)),
             place=self.place,
             damage=next(iter(broken.values()), None),
             has_unread_content=any(file.has_unread_content for file in self.message_files()),
