@@ -55,7 +55,7 @@ def excerpt(
     """
     with _starting_point(source, earlier) as copy:
         with copy:
-            for name in _tables(source):
+            for name in tables_to_copy(source):
                 _update(Table(copy, name), _chosen_rows(Table(source, name), chosen))
         yield copy
 
@@ -67,8 +67,8 @@ def has_same_rows(source: apsw.Connection, saved: apsw.Connection, chosen: Seque
         rows = table.select(*condition_for(table.name, chosen))
         return sum(int(row_digest(_reduced(table.name, row, chosen)), 16) for row in rows)
 
-    return _layout(source) == _layout(saved) and all(
-        digest(Table(source, name)) == digest(Table(saved, name)) for name in _tables(source)
+    return layout_of(source) == layout_of(saved) and all(
+        digest(Table(source, name)) == digest(Table(saved, name)) for name in tables_to_copy(source)
     )
 
 
@@ -100,14 +100,14 @@ def with_only(row: Row, members: tuple[str, ...]) -> Row:
 @contextmanager
 def _starting_point(source: apsw.Connection, earlier: apsw.Connection | None) -> Iterator[apsw.Connection]:
     """Yield a copy of `earlier` if that has the layout of the source, or else an empty database that has."""
-    settings, statements = layout = _layout(source)
+    settings, statements = layout = layout_of(source)
     with closing(apsw.Connection("")) as copy:  # a temporary file, which SQLite removes
         for name, value in settings.items():
             copy.pragma(name, value)
         copy.pragma("journal_mode", "OFF")
         copy.pragma("secure_delete", "ON")  # or a chat that was deleted would be in every later snapshot
         copy.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
-        if earlier and _layout(earlier) == layout:
+        if earlier and layout_of(earlier) == layout:
             with copy.backup("main", earlier, "main") as backup:
                 backup.step()
         else:
@@ -116,7 +116,8 @@ def _starting_point(source: apsw.Connection, earlier: apsw.Connection | None) ->
         yield copy
 
 
-def _layout(connection: apsw.Connection) -> tuple[dict[str, int | str], list[str]]:
+def layout_of(connection: apsw.Connection) -> tuple[dict[str, int | str], list[str]]:
+    """Return the settings and the statements that make an empty copy of a database."""
     query = """SELECT sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
                AND tbl_name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
                ORDER BY type != 'table', rowid"""
@@ -124,7 +125,8 @@ def _layout(connection: apsw.Connection) -> tuple[dict[str, int | str], list[str
     return {name: connection.pragma(name) for name in _SETTINGS}, statements
 
 
-def _tables(connection: apsw.Connection) -> list[str]:
+def tables_to_copy(connection: apsw.Connection) -> list[str]:
+    """Return the tables' names, less those that SQLite or a virtual table fills by itself."""
     query = """SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
                AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name"""
     return from_schema(connection, query)

@@ -1,9 +1,12 @@
 """A file that an editor or a shell saved again is the same chat, unless it is no longer UTF-8."""
 
+import codecs
+import io
+from backup_tool.model.view import Tree
 import pytest
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.views import utf16
+from backup_tool.engine.views.stored import StoredTree
 from tests.contract.test_every_app import HOMES
 from tests.support.resaving import ALL_AT_ONCE, UTF_16, WAYS, resave
 
@@ -84,6 +87,12 @@ def test_a_chat_that_was_saved_again_as_utf_16_is_damaged_and_comes_back(world, 
     assert (seen(world), world.lost()) == (clean, {})
 
 
+def open_as_utf_8(tree, path):
+    with Tree.open(tree, path) as stream:
+        data = stream.read()
+    return io.BytesIO(data.decode("utf-16").encode() if data.startswith(codecs.BOM_UTF16_LE) else data)
+
+
 @pytest.mark.parametrize("is_deleted", [True, False])
 @pytest.mark.parametrize(
     "name",
@@ -98,7 +107,7 @@ def test_a_chat_that_is_stored_only_as_utf_16_reads_and_comes_back(world, monkey
     clean, texts = seen(world), world.texts(chat)
     resave(world.home, UTF_16["little-endian"])
     with monkeypatch.context() as version_0_1:  # its readers took such a file for a sound one
-        version_0_1.setattr("backup_tool.engine.backup.app_snapshot.StoredTree", utf16.Utf8Tree)
+        version_0_1.setattr(StoredTree, "open", open_as_utf_8)
         snapshot = world.snapshot()["id"]
     if is_deleted:
         world.wipe()

@@ -1,1 +1,1 @@
-"""One snapshot as one portable file, and back. See docs/guides/archives.md."""
+"""Writing a snapshot as one portable file, and importing such files. See docs/guides/archives.md."""

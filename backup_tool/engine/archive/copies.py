@@ -23,7 +23,7 @@ _MAX_FOLDERS = 200_000
 def find_copies(
     context: Context, folder: Path, scratch: Path, warnings: list[str]
 ) -> dict[str, list[LiveTree]]:
-    """By tool. Each tree reads the copy, under the key of the folder that the app uses on this machine."""
+    """Return each tool's trees. They read the copy, but have the keys of this machine's roots."""
     found, folders = {}, list(_folders_in(folder))
     with context.progress.stage("Looking for chats"):
         for app in select_apps():
@@ -46,7 +46,7 @@ def find_copies(
 
 
 def _folders_in(top: Path) -> Iterator[Path]:
-    """The nearest first."""
+    """Yield a folder and those below it, the nearest first."""
     waiting = [top]
     for folder in waiting:  # grows as it goes
         yield folder
@@ -60,11 +60,11 @@ def _folders_in(top: Path) -> Iterator[Path]:
 
 
 def _by_name(context: Context, app: App, folders: Sequence[Path]) -> Iterator[LiveTree]:
-    """Folders that are still called what the app calls them, on any OS."""
+    """Yield the folders that are still called what the app calls them, on any OS."""
     known = replace(context, machine=replace(context.machine, any_layout=True)).roots(app)
-    here, names = context.roots(app), {_plain(root.path.name) for root in known}
+    here, names = context.roots(app), {_comparable(root.path.name) for root in known}
     found: list[LiveTree] = []
-    for folder in (folder for folder in folders if _plain(folder.name) in names):
+    for folder in (folder for folder in folders if _comparable(folder.name) in names):
         like = max(known, key=lambda root: _shared_ending(root.path, folder))
         # A name alone, like that of the `.claude` in each of Claude Desktop's sessions, yields to a folder
         # above that already collects these files.
@@ -79,30 +79,31 @@ def _by_name(context: Context, app: App, folders: Sequence[Path]) -> Iterator[Li
             yield tree
 
 
-def _by_content(context: Context, app: App, top: Path, scratch: Path) -> Iterator[LiveTree]:
-    """A folder that was renamed, or pieces from inside one. Only chats prove whose they are."""
-    every_name = {_plain(root.path.name) for other in select_apps() for root in context.roots(other)}
+def _by_content(context: Context, app: App, top: Path, scratch: Path) -> list[LiveTree]:
+    """Return a folder that was renamed, or one assembled from loose pieces, if the app finds chats in it."""
+    every_name = {_comparable(root.path.name) for other in select_apps() for root in context.roots(other)}
     roots = context.roots(app)
 
     def could_be_piece(path: Path) -> bool:
-        """One app's folder can lie inside another's, as an extension's does in its editor's."""
-        return _plain(path.name) not in every_name or bool(app.allow_list.place_of(path.name))
+        """Pass over the apps' own folders, unless this app has one of that name inside its own."""
+        return _comparable(path.name) not in every_name or bool(app.allow_list.place_of(path.name))
 
-    if not (roots and not app.allow_list.takes_any_file and could_be_piece(top)):
-        return
+    if not roots or app.allow_list.takes_any_file or not could_be_piece(top):
+        return []
     pieces = [top, *filter(could_be_piece, sorted(top.iterdir()))]
     renamed = (_tree_at(context, app, roots, piece) for piece in pieces if piece.is_dir())
-    trees = list(filter(_has_chats, renamed))
+    if trees := list(filter(_has_chats, renamed)):
+        return trees
     assembled = scratch / new_id()
-    for piece in () if trees else pieces:
+    for piece in pieces:
         place = app.allow_list.place_of(piece.name)
         if place and not any(map(Path.is_symlink, (assembled / place).parents)):
             _link(assembled / place, piece)
-    yield from trees or filter(_has_chats, [_tree_at(context, app, roots, assembled)])
+    return list(filter(_has_chats, [_tree_at(context, app, roots, assembled)]))
 
 
 def _tree_at(context: Context, app: App, roots: Sequence[Root], folder: Path) -> LiveTree:
-    """Of the app's folders here, it goes with the one that has the same things in it."""
+    """Return a folder as a copy of whichever of the app's roots has the most names in common with it."""
     names = os.listdir(folder) if os.access(folder, os.R_OK) else []
     place = max(roots, key=lambda root: sum(os.path.exists(root.path / name) for name in names))
     return LiveTree(context, app, replace(place, path=folder), {})
@@ -117,7 +118,8 @@ def _link(link: Path, piece: Path) -> None:
     except OSError:  # Windows allows links only to some users
         if piece.is_dir():
             shutil.copytree(piece, link)
-        for suffix in () if piece.is_dir() else ("", "-wal", "-journal"):
+            return
+        for suffix in ("", "-wal", "-journal"):
             with suppress(FileNotFoundError):
                 shutil.copy2(f"{piece}{suffix}", f"{link}{suffix}")
 
@@ -131,12 +133,13 @@ def _has_chats(tree: LiveTree) -> bool:
         return False
 
 
-def _plain(name: str) -> str:
-    """People drop the dot to see the copy."""
+def _comparable(name: str) -> str:
+    """Return a name without its case and its leading dot, which people drop to make a copy visible."""
     return name.lstrip(".").casefold()
 
 
 def _shared_ending(first: Path, second: Path) -> tuple[int, bool]:
+    """Return how many names two paths end with in common, and whether the last is spelled the same."""
     pairs = zip(reversed(first.parts), reversed(second.parts), strict=False)
-    same = [_plain(one) == _plain(other) for one, other in pairs]
+    same = [_comparable(one) == _comparable(other) for one, other in pairs]
     return [*same, False].index(False), first.name == second.name

@@ -1,4 +1,4 @@
-"""An archive inside age: under the passphrase itself, or under a key that is in a file beside it."""
+"""Encrypts and decrypts archives with age, by the passphrase itself or by a key file that it protects."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ def key_file_of(archive: Path) -> Path:
 
 
 def encrypt(plain: durable.NewFile, file: durable.NewFile, passphrase: str, target: Path) -> Path | None:
-    """Returns the key file, if one was needed."""
+    """Encrypt `plain` into `file`, which is to become `target`. Return the key file, if one was needed."""
     if plain.size <= IN_MEMORY:
         file.write(age.encrypt(plain.path.read_bytes(), passphrase))
         return None
@@ -33,8 +33,8 @@ def encrypt(plain: durable.NewFile, file: durable.NewFile, passphrase: str, targ
 
 
 @contextmanager
-def opened(archive: Path, passphrase: Passphrase, cache: Path) -> Iterator[BinaryIO]:
-    """Its plain bytes, whether it is encrypted or not."""
+def open_archive(archive: Path, passphrase: Passphrase, cache: Path) -> Iterator[BinaryIO]:
+    """Open an archive for reading. An encrypted one is first decrypted into a scratch folder."""
     with archive.open("rb") as source:
         if source.read(len(age.SIGNATURE)) != age.SIGNATURE:
             yield source
@@ -58,7 +58,9 @@ def _decrypt(archive: Path, plain: durable.NewFile, passphrase: str) -> None:
         is_under_passphrase = source.read(len(_UNDER_PASSPHRASE)) == _UNDER_PASSPHRASE
         source.seek(0)
         if is_under_passphrase:
-            _require_small(archive)
+            if archive.stat().st_size > 2 * IN_MEMORY:
+                hint = "Decrypt it with `age -d`, and import the result."
+                raise BadArchive(f"{archive} is too large to decrypt in memory.", hint)
             plain.write(age.decrypt(source.read(), passphrase))
         elif secret_key := age.secret_key_in(passphrase):
             age.decrypt_stream(source, plain, [secret_key])
@@ -66,11 +68,3 @@ def _decrypt(archive: Path, plain: durable.NewFile, passphrase: str) -> None:
             age.decrypt_stream(source, plain, [age.decrypt_key(key_file.read_bytes(), passphrase)])
         else:
             raise BadArchive(f"{archive} needs its key file.", f"Put that at {key_file}.")
-
-
-def _require_small(archive: Path) -> None:
-    if archive.stat().st_size > 2 * IN_MEMORY:
-        raise BadArchive(
-            f"{archive} is too large to decrypt in memory.",
-            "Decrypt it with `age -d`, and import the result.",
-        )

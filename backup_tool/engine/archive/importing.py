@@ -8,9 +8,9 @@ from pathlib import Path
 import apsw
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.archive.contents import Contents, Member
+from backup_tool.engine.archive.contents import Member
 from backup_tool.engine.archive.copies import find_copies
-from backup_tool.engine.archive.encryption import opened
+from backup_tool.engine.archive.encryption import open_archive
 from backup_tool.engine.archive.members import Members
 from backup_tool.engine.backup.app_snapshot import AppScan, list_chats, store_app, store_tables
 from backup_tool.engine.backup.image_capture import ImageCapture
@@ -19,13 +19,13 @@ from backup_tool.engine.erase.sweep import erase_from_arrivals
 from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.privacy.erasure_state import expect_arrivals
-from backup_tool.engine.views.stored import StoredTree
+from backup_tool.engine.views.stored import StoredTree, root_in
 from backup_tool.errors import NotFound
-from backup_tool.model.stores import Database, Root
+from backup_tool.model.stores import Database
 from backup_tool.progress import Advance, ignore
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.lock import Access
-from backup_tool.repo.manifest import IMPORTED, FileEntry, Host, Manifest, ToolRecord
+from backup_tool.repo.manifest import IMPORTED, FileEntry, Host, Manifest
 from backup_tool.repo.repository import Repository, new_id, pack_name
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.live import open_gently
@@ -36,6 +36,8 @@ from backup_tool.system.temporary import scratch_folder, temporary_folder
 
 @dataclass(frozen=True)
 class Imported:
+    """The snapshot that `import` has made."""
+
     manifest: Manifest
 
     def to_json(self) -> Json:
@@ -43,6 +45,7 @@ class Imported:
 
 
 def import_snapshot(context: Context, source: Path, passphrase: Passphrase, label: str | None) -> Imported:
+    """Import an archive or a folder, and then take what the user has erased out of the new snapshot."""
     if not source.exists():
         raise NotFound(f"There is no file or folder {source}.", "Check the name.")
     if source.is_dir():
@@ -55,7 +58,7 @@ def import_snapshot(context: Context, source: Path, passphrase: Passphrase, labe
 
 
 def _import_archive(context: Context, source: Path, passphrase: Passphrase, label: str | None) -> Manifest:
-    with opened(source, passphrase, context.cache_path) as file:
+    with open_archive(source, passphrase, context.cache_path) as file:
         if not Repository.exists(context.repo_path):  # none is made for an archive that will be refused
             with context.progress.stage("Checking the archive"):
                 Members(file, source).check()
@@ -76,28 +79,36 @@ def _import_folder(context: Context, folder: Path, label: str | None) -> Manifes
             with repository.writer(context.reserve) as writer:
                 tools = {}
                 for tool, trees in copies.items():
-                    stored = store_app(history, writer, AppScan(APPS[tool], trees))
-                    tools[tool] = stored.record
-                    warnings += stored.trouble.warnings
-                manifest = Manifest(
-                    new_id(), created, 0, host, tools, label, IMPORTED, list(context.config.exclude)
-                )
-                manifest = replace(manifest, warnings=warnings, stored_bytes=writer.publish())
+                    tools[tool], trouble = store_app(history, writer, AppScan(APPS[tool], trees))
+                    warnings += trouble.warnings
+                size = writer.publish()
+            excludes = list(context.config.exclude)
+            manifest = Manifest(new_id(), created, 0, host, tools, label, IMPORTED, excludes, warnings, size)
             return _commit(history, manifest)
 
 
 def _import_members(history: History, members: Members, label: str | None) -> Manifest:
-    """Nothing is published until the last sum has been checked."""
+    """Store an archive's files. Nothing is published until the last checksum has been checked."""
     context, repository, contents = history.context, history.repository, members.contents
     entries: defaultdict[str, list[FileEntry]] = defaultdict(list)
-    warnings: list[str] = []
+    tools, warnings = {}, list[str]()
     with repository.writer(context.reserve) as writer:
         with context.progress.stage("Importing", members.size) as advance:
             for member, blocks in members:
-                entries[member.tool].append(_store(history, contents, member, blocks, writer, advance))
+                blob = _store(history, writer, member, _counted(blocks, advance), filtered=contents.filtered)
+                entries[member.tool].append(member.as_entry(blob))
             writer.flush()
         with context.progress.stage("Listing the chats"):
-            tools = {t: _record(history, writer, contents, t, entries[t], warnings) for t in contents.tools}
+            for tool, held in contents.tools.items():
+                app, reader, files = APPS[tool], repository.reader, entries[tool]
+                view = [StoredTree(reader, root_in(contents.host, tool, r), r, files) for r in held.roots]
+                listing = list_chats(app, view, {}, writer, reader)
+                warnings += listing.warnings
+                roots = (
+                    replace(r, corrupt=tuple(sorted(t.corrupt)))
+                    for r, t in zip(held.roots, view, strict=True)
+                )
+                tools[tool] = store_tables(app, held.state, roots, files, listing, writer)
         manifest = Manifest(
             id=new_id(),
             created=contents.created,
@@ -117,6 +128,7 @@ def _import_members(history: History, members: Members, label: str | None) -> Ma
 
 
 def _commit(history: History, manifest: Manifest) -> Manifest:
+    """Count the chats and commit the snapshot, noting first that it may hold text that was erased."""
     packs = map(pack_name, history.repository.reader.frames.packs)
     expect_arrivals(history.repository, [f"snapshots/{manifest.id}.json", *packs])
     manifest = replace(manifest, chats=history.inventory(manifest, manifest.tools).count_chats())
@@ -125,35 +137,15 @@ def _commit(history: History, manifest: Manifest) -> Manifest:
 
 
 def _store(
-    history: History,
-    contents: Contents,
-    member: Member,
-    blocks: Iterator[bytes],
-    writer: Writer,
-    advance: Advance,
-) -> FileEntry:
-    def counted() -> Iterator[bytes]:
-        for block in blocks:
-            yield block
-            advance(len(block))
-
-    def runs(size: int) -> Iterator[tuple[int, list[bytes]]]:
-        first = 0
-        for block in counted():  # each but the last is a multiple of every page size
-            pages = [block[at : at + size] for at in range(0, len(block), size)]
-            yield first, pages
-            first += len(pages)
-
+    history: History, writer: Writer, member: Member, blocks: Iterator[bytes], *, filtered: bool
+) -> Blob:
+    """Store one file. Unless the archive is `filtered`, its databases may still hold credentials."""
+    if not member.page_size:
+        return writer.store_blocks(blocks)
     rule = APPS[member.tool].allow_list.rule_for_content(member.path)
-    if member.page_size and not contents.filtered and isinstance(rule, Database) and not rule.only:
-        blob = _store_without_credentials(history, writer, rule, counted(), member.size)
-    elif member.page_size:
-        blob = writer.images.store(runs(member.page_size), member.page_size, [])
-    else:
-        blob = writer.store_blocks(counted())
-    return FileEntry(
-        member.root, member.path, blob, member.modified_ns, member.mode, None, member.method, member.health
-    )
+    if not filtered and isinstance(rule, Database) and not rule.only:
+        return _store_without_credentials(history, writer, rule, blocks, member.size)
+    return writer.images.store(_runs_of_pages(blocks, member.page_size), member.page_size, [])
 
 
 def _store_without_credentials(
@@ -173,25 +165,15 @@ def _store_without_credentials(
             return images.store_raw(file.path)[0]
 
 
-def _record(
-    history: History,
-    writer: Writer,
-    contents: Contents,
-    tool: str,
-    entries: list[FileEntry],
-    warnings: list[str],
-) -> ToolRecord:
-    app, reader, held = APPS[tool], history.repository.reader, contents.tools[tool]
-    view = [
-        StoredTree(
-            reader,
-            Root(tool, root.role, Path(contents.host.home, root.key), root.key),
-            root,
-            (entry for entry in entries if entry.root == root.key),
-        )
-        for root in held.roots
-    ]
-    listing = list_chats(app, view, {}, writer, reader)
-    warnings += listing.warnings
-    roots = (replace(r, corrupt=tuple(sorted(t.corrupt))) for r, t in zip(held.roots, view, strict=True))
-    return store_tables(app, held.state, roots, entries, listing, writer)
+def _counted(blocks: Iterator[bytes], advance: Advance) -> Iterator[bytes]:
+    for block in blocks:
+        yield block
+        advance(len(block))
+
+
+def _runs_of_pages(blocks: Iterator[bytes], page_size: int) -> Iterator[tuple[int, list[bytes]]]:
+    first = 0
+    for block in blocks:  # each but the last is a multiple of every page size
+        pages = [block[at : at + page_size] for at in range(0, len(block), page_size)]
+        yield first, pages
+        first += len(pages)

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import tarfile
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import BinaryIO, cast
 
 import zstandard
 
-from backup_tool.engine.archive.contents import MANIFEST, Contents, Member, require_plain
+from backup_tool.engine.archive.contents import MANIFEST, Contents, Member, require_safe_path
 from backup_tool.errors import BadArchive, UnsafePath
 
 MAX_MANIFEST = 256 << 20
@@ -22,18 +21,19 @@ _FILES_AT_ANY_RATIO = 1 << 30
 """A database can be mostly empty pages."""
 _SLACK = 1 << 20
 """How much may come between two files: headers, folders and padding."""
-_HINT = "Nothing was imported. Get another copy of the archive."
 
 
 class Members:
+    """The files in an archive. Making one reads the manifest, and the files can then be read once."""
+
     def __init__(self, file: BinaryIO, archive: Path) -> None:
         self._archive, packed = archive, file.seek(0, os.SEEK_END)
         file.seek(0)
         self._stream = zstandard.ZstdDecompressor().stream_reader(
             file, read_across_frames=True, closefd=False
         )
-        self._allowance = _SLACK
-        with self._explained():
+        self._bytes_left = _SLACK
+        with self._refusing_damage():
             self._tar = tarfile.open(fileobj=cast(BinaryIO, self), mode="r|")  # noqa: SIM115 - it owns no file
         header = self._next()
         if header is None or header.name != MANIFEST:
@@ -47,7 +47,7 @@ class Members:
         self._require_plausible(self.size, _FILES_AT_ANY_RATIO + _FILES_RATIO * packed)
 
     def __iter__(self) -> Iterator[tuple[Member, Iterator[bytes]]]:
-        """Each file with its bytes, after the last of which a wrong sum is raised."""
+        """Yield each file with its blocks. A wrong checksum raises an error after the last block."""
         waiting = {member.name: member for member in self.contents.files}
         while header := self._next():
             member = waiting.pop(header.name, None)
@@ -60,20 +60,21 @@ class Members:
             yield member, self._checked(header, member)
         if waiting:
             raise self._bad(f"it is cut short, or lacks {min(waiting)!r}")
-        with self._explained():
+        with self._refusing_damage():
             while self.read(_SLACK // 16):  # zstd's checksum, the only one over the manifest, comes last
                 pass
 
     def check(self) -> None:
-        """Read it all, for the sake of what that raises."""
-        for _, blocks in self:
-            deque(blocks, maxlen=0)
+        """Read the whole archive, and raise an error if anything is wrong with it."""
+        for _member, blocks in self:
+            for _ in blocks:
+                pass
 
     def read(self, size: int) -> bytes:
-        """For tarfile, which would take a header's word for how much to read into memory."""
+        """Give tarfile the next bytes, up to a limit. It would read as many as a forged header says."""
         data = self._stream.read(size)
-        self._allowance -= len(data)
-        if self._allowance < 0:
+        self._bytes_left -= len(data)
+        if self._bytes_left < 0:
             raise self._bad("it holds more than its manifest declares")
         return data
 
@@ -86,11 +87,11 @@ class Members:
             )
 
     def _next(self) -> tarfile.TarInfo | None:
-        with self._explained():
+        with self._refusing_damage():
             while header := self._tar.next():
                 header.name = header.name.removeprefix("./")
                 if header.name != ".":
-                    require_plain(header.name, self._archive)
+                    require_safe_path(header.name, self._archive)
                 if header.isreg() and not header.issparse():
                     return header
                 if not header.isdir():
@@ -109,19 +110,20 @@ class Members:
             raise self._bad(f"the checksum of {member.name!r} is wrong")
 
     def _blocks(self, header: tarfile.TarInfo) -> Iterator[bytes]:
-        self._allowance = header.size + _SLACK
-        with self._explained():
+        self._bytes_left = header.size + _SLACK
+        with self._refusing_damage():
             stream = self._tar.extractfile(header)
             assert stream, "it is a regular file"
             while block := stream.read(1 << 20):
                 yield block
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _refusing_damage(self) -> Iterator[None]:
         try:
             yield
         except (tarfile.TarError, zstandard.ZstdError, RecursionError, ValueError) as error:
-            raise self._bad(f"it is damaged, cut short or no .tar.zst ({error})") from error
+            raise self._bad(f"it is damaged, cut short or not a .tar.zst ({error})") from error
 
     def _bad(self, reason: str) -> BadArchive:
-        return BadArchive(f"Refused {self._archive}: {reason}.", _HINT)
+        hint = "Nothing was imported. Get another copy of the archive."
+        return BadArchive(f"Refused {self._archive}: {reason}.", hint)

@@ -1,4 +1,4 @@
-"""The stores that hold just some chats: what a restore of those chats into an empty home would write."""
+"""Narrows an archive to some chats. It then has what a restore of them into an empty home would write."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -27,7 +27,7 @@ _PROJECT_DEFINITIONS = ("/workspace.json",)
 
 
 def choose_chats(history: History, manifest: Manifest, only: ChatFilter) -> list[Chat]:
-    """With their subagents, and the chats that they cannot be opened without."""
+    """Return the chosen chats, with their subagents and the chats that they cannot be opened without."""
     held = history.inventory(manifest, only.tools_to_read).chats
     accepted = list(filter(only.accepts, held.values()))
     where = f"in snapshot {manifest.short_id}"
@@ -68,7 +68,7 @@ def write_chats(
 
 
 def _is_about_these_chats(change: Change) -> bool:
-    """Tell whether a change is a chat's own, or is built for it.
+    """Say whether a change is a chat's own, or is built for it.
 
     A saved file that belongs to no one chat, such as a prompt history, holds other chats' words.
     """

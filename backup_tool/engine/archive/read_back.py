@@ -19,7 +19,7 @@ from backup_tool.model.view import File, Tree
 from backup_tool.system.secret_scanner import redact
 
 
-class GatheredTree(Tree):
+class _ScratchTree(Tree):
     """An archive's files for one root, wherever each lies in the scratch folder."""
 
     def __init__(self, root: Root, paths: Mapping[str, Path]) -> None:
@@ -34,8 +34,9 @@ class GatheredTree(Tree):
         return closing(apsw.Connection(str(self._scratch_paths[file.path]), apsw.SQLITE_OPEN_READONLY))
 
 
-def chats_with_secrets(app: App, view: list[GatheredTree]) -> Iterator[Chat]:
-    """Yield the chats whose messages still show a sure secret."""
+def chats_with_secrets(app: App, files: Mapping[Root, Mapping[str, Path]]) -> Iterator[Chat]:
+    """Yield the chats whose messages still show a sure secret. `files` has each root's scratch files."""
+    view = [_ScratchTree(root, paths) for root, paths in files.items()]
     for chat in list(app.reader.chats(view, Reading())):
         with suppress(Unreadable):
             if any(redact(text, sure_only=True)[1] for text in _texts(app.reader.messages(view, chat))):

@@ -3,7 +3,7 @@
 import io
 import os
 import tarfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -17,6 +17,7 @@ from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase, obtain
 from backup_tool.engine.views.inventory import CrossAppCopies
+from backup_tool.engine.views.stored import with_files_of
 from backup_tool.errors import BadUsage, NotFound, TargetChanged
 from backup_tool.model.chat import Chat
 from backup_tool.progress import Progress
@@ -31,6 +32,8 @@ _LEVEL = 6
 
 @dataclass(frozen=True)
 class ArchiveRequest:
+    """Which snapshot and chats to archive, into which file, and whether to encrypt or mask them."""
+
     snapshot: str
     file: Path
     only: ChatFilter
@@ -39,27 +42,30 @@ class ArchiveRequest:
     redact: bool = False
 
 
-@dataclass
+@dataclass(frozen=True)
 class Archived:
+    """The archive that was written, with how much it holds and what it lacks."""
+
     id: str
-    """Of the snapshot."""
+    """The id of the snapshot."""
     path: Path
-    chats: int = 0
-    files: int = 0
-    bytes: int = 0
-    key_file: Path | None = None
-    warnings: list[str] = field(default_factory=list)
-    """One for each file that should be in it, and cannot be."""
-    left_out: list[str] = field(default_factory=list)
+    chats: int
+    files: int
+    bytes: int
+    key_file: Path | None
+    warnings: list[str]
+    """There is one for each file that should be in the archive, and cannot be."""
+    left_out: list[str]
     """The files and tables that are not known to hold only chats."""
-    secrets: int = 0
-    """How many different ones were masked."""
+    secrets: int
+    """How many different secrets were masked."""
 
     def to_json(self) -> Json:
         return vars(self) | {"path": str(self.path), "key_file": self.key_file and str(self.key_file)}
 
 
 def write_archive(history: History, request: ArchiveRequest) -> Archived:
+    """Write an archive. Its file appears only once it is complete, and never replaces another."""
     manifest, target = history.find(request.snapshot), request.file
     if manifest.is_partial:
         raise BadUsage(
@@ -68,12 +74,13 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
         )
     if Path(os.path.realpath(target)).is_relative_to(os.path.realpath(history.repository.path)):
         raise BadUsage(f"{target} is inside the repository.", "Choose a place outside it.")
-    for path in (target, key_file_of(target)) if request.encrypt else (target,):
+    new_files = [target, key_file_of(target)] if request.encrypt else [target]
+    for path in new_files:
         if os.path.lexists(path):
             raise TargetChanged(f"{path} exists, and is never replaced.", "Choose another name.")
     is_narrowed = bool(request.only.chats or request.only.projects)
     chats = choose_chats(history, manifest, request.only) if is_narrowed else None
-    passphrase = None
+    passphrase, key_file = None, None
     if request.encrypt:
         age.require()
         passphrase = obtain(request.passphrase, str(target), is_new=True)
@@ -90,9 +97,6 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
             gathered.members(),
             manifest.masked or bool(gathered.secrets),
         )
-        result = Archived(manifest.id, target, files=len(contents.files), warnings=gathered.warnings)
-        result.left_out, result.secrets = gathered.left_out, len(gathered.secrets)
-        result.chats = _count(history, manifest, chats, contents)
         durable.make_folders(target.parent)
         with durable.NewFile(durable.staging_path(target)) as file:
             if passphrase is None:
@@ -100,35 +104,46 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
             else:
                 with durable.NewFile(scratch / "plain") as plain:  # never beside the target, which may sync
                     _pack(contents, gathered, plain, history.context.progress)
-                result.key_file = encrypt(plain, file, passphrase, target)
+                key_file = encrypt(plain, file, passphrase, target)
             file.finish(flush_drive=True)
             durable.rename(file.path, target)
         durable.sync_folder(target.parent, flush_drive=True)
-    result.bytes = file.size
-    return result
+    return Archived(
+        manifest.id,
+        target,
+        chats=_count_chats(history, manifest, chats, contents),
+        files=len(contents.files),
+        bytes=file.size,
+        key_file=key_file,
+        warnings=gathered.warnings,
+        left_out=gathered.left_out,
+        secrets=len(gathered.secrets),
+    )
 
 
 def _gather(
     history: History, manifest: Manifest, request: ArchiveRequest, chats: list[Chat] | None, scratch: Path
 ) -> Gathering:
     gathered, only = Gathering(history, manifest, scratch, redact=request.redact), request.only
-    for app in only.apps if chats is None else only.apps_to_read:
-        if own := [chat for chat in chats or () if chat.tool == app.name]:
-            gathered.add_chats(app, own)
-        elif chats is None and app.name in manifest.tools and manifest.tools[app.name].files:
-            gathered.add_whole(app)
+    if chats is None:
+        for app in only.apps:
+            if with_files_of(app.name, [manifest]):
+                gathered.add_whole(app)
+    else:
+        for app in only.apps_to_read:
+            if own := [chat for chat in chats if chat.tool == app.name]:
+                gathered.add_chats(app, own)
     gathered.finish_masking()
     if not gathered.files:
-        raise NotFound(
-            " ".join(
-                [f"Snapshot {manifest.short_id} holds nothing to put in that archive.", *gathered.warnings]
-            ),
-            "`chatbak snapshots` shows what each one holds.",
-        )
+        sentences = [
+            f"Snapshot {manifest.short_id} holds nothing to put in that archive.",
+            *gathered.warnings,
+        ]
+        raise NotFound(" ".join(sentences), "`chatbak snapshots` shows what each one holds.")
     return gathered
 
 
-def _count(history: History, manifest: Manifest, chosen: list[Chat] | None, contents: Contents) -> int:
+def _count_chats(history: History, manifest: Manifest, chosen: list[Chat] | None, contents: Contents) -> int:
     stores = {(member.root, member.path) for member in contents.files}
     held = history.inventory(manifest, contents.tools).chats.values()
     chats = [chat for chat in chosen or held if chat.store in stores]

@@ -22,7 +22,7 @@ from backup_tool.engine.views.not_understood import find_unknown
 from backup_tool.engine.views.stored import StoredTree
 from backup_tool.errors import NoSpace, WriteFailed
 from backup_tool.model.app import App, Reading
-from backup_tool.model.chat import Chat, Store
+from backup_tool.model.chat import Chat
 from backup_tool.model.stores import SCOPE
 from backup_tool.model.view import File, View
 from backup_tool.repo.manifest import FileEntry, RootRecord, ToolRecord, ToolState
@@ -48,14 +48,6 @@ class AppScan:
 
 
 @dataclass(frozen=True)
-class StoredApp:
-    """An app's record for the manifest, and what the user has to be told about it."""
-
-    record: ToolRecord
-    trouble: AppTrouble
-
-
-@dataclass(frozen=True)
 class ChatListing:
     """What an app's reader made of its stored files."""
 
@@ -65,11 +57,15 @@ class ChatListing:
     warnings: Sequence[str] = ()
 
 
-def store_app(history: History, writer: Writer, scan: AppScan) -> StoredApp:
-    """Store what has changed in an app's files, with the list of its chats."""
+def store_app(history: History, writer: Writer, scan: AppScan) -> tuple[ToolRecord, AppTrouble]:
+    """Store an app's changed files and the list of its chats. Return its record and what to tell the user."""
     if scan.state == "skipped":
-        return StoredApp(ToolRecord("skipped"), AppTrouble())
-    guard = _guard_for(history, scan)
+        return ToolRecord("skipped"), AppTrouble()
+    guard = None
+    if history.withheld:
+        from backup_tool.engine.backup.guard import Guard  # slow to import, and rarely needed
+
+        guard = Guard(history, scan.app, scan.trees, scan.baseline)
     record, warnings = _last_record_if_unchanged(scan, history.repository.reader), list[str]()
     if record is None:
         record, warnings = _copy_and_list(history, writer, scan, guard)
@@ -79,10 +75,8 @@ def store_app(history: History, writer: Writer, scan: AppScan) -> StoredApp:
         warnings += guard.warnings
         reader_failed |= guard.reader_failed
     trouble = find_trouble(scan.app, scan.trees, scan.baseline, record, history.context.machine.home)
-    return StoredApp(
-        record,
-        AppTrouble([*warnings, *trouble.warnings], reader_failed or trouble.is_new, trouble.unread_loss),
-    )
+    warnings += trouble.warnings
+    return record, replace(trouble, warnings=warnings, is_new=trouble.is_new or reader_failed)
 
 
 def list_chats(
@@ -120,14 +114,6 @@ def store_tables(
         reader=app.reader.version,
         not_understood=tuple(listing.not_understood),
     )
-
-
-def _guard_for(history: History, scan: AppScan) -> "Guard | None":
-    if not history.withheld:
-        return None
-    from backup_tool.engine.backup.guard import Guard  # slow to import, and rarely needed
-
-    return Guard(history, scan.app, scan.trees, scan.baseline)
 
 
 def _last_record_if_unchanged(scan: AppScan, reader: Reader) -> ToolRecord | None:
@@ -174,7 +160,7 @@ def _copy_and_list(
 def _list_copied_chats(scan: AppScan, capture: Capture, writer: Writer, reader: Reader) -> ChatListing:
     """List the chats in the bytes that were stored, and note in the live trees what could not be read."""
     baseline, sources = scan.baseline, capture.still_open
-    view = _view_of(scan, capture, reader, {store: source.connection for store, source in sources.items()})
+    view: View = [_JustCopiedTree(reader, tree, capture) for tree in scan.trees]
     if baseline.record and baseline.describes(view):
         return ChatListing(list(baseline.chats.values()), baseline.record.not_understood)
     listing = list_chats(scan.app, view, baseline.chats, writer, reader)
@@ -187,20 +173,8 @@ def _list_copied_chats(scan: AppScan, capture: Capture, writer: Writer, reader: 
     return listing
 
 
-def _view_of(
-    scan: AppScan,
-    capture: Capture,
-    reader: Reader,
-    connections: Mapping[Store, apsw.Connection] | None = None,
-) -> list[StoredTree]:
-    view: list[StoredTree] = []
-    for tree in scan.trees:
-        entries = [entry for entry in capture.entries.values() if entry.root == tree.root.key]
-        if connections:
-            view.append(_JustCopiedTree(reader, tree, entries, connections))
-        else:
-            view.append(StoredTree(reader, tree.root, tree.record(), entries))
-    return view
+def _view_of(scan: AppScan, capture: Capture, reader: Reader) -> list[StoredTree]:
+    return [StoredTree(reader, tree.root, tree.record(), capture.entries.values()) for tree in scan.trees]
 
 
 class _JustCopiedTree(StoredTree):
@@ -209,17 +183,11 @@ class _JustCopiedTree(StoredTree):
     Those see the same state. Reading the packs instead makes listing a large database three times as slow.
     """
 
-    def __init__(
-        self,
-        reader: Reader,
-        live: LiveTree,
-        entries: Iterable[FileEntry],
-        connections: Mapping[Store, apsw.Connection],
-    ) -> None:
-        super().__init__(reader, live.root, live.record(), entries)
-        self._connections = connections
+    def __init__(self, reader: Reader, live: LiveTree, capture: Capture) -> None:
+        super().__init__(reader, live.root, live.record(), capture.entries.values())
+        self._sources = capture.still_open
 
     def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:
-        if connection := self._connections.get(self.store(file.path)):
-            return nullcontext(connection)
+        if source := self._sources.get(self.store(file.path)):
+            return nullcontext(source.connection)
         return super()._database(file)

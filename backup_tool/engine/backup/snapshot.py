@@ -152,16 +152,19 @@ def _store(history: History, plan: _Plan, options: SnapshotOptions) -> SnapshotR
     context, repository, machine = history.context, history.repository, history.context.machine
     created = machine.now_ms()
     previous = next((manifest for manifest in reversed(history.own) if not manifest.is_imported), None)
+    records, troubles = {}, []
     with repository.writer(context.reserve) as writer:
-        stored = {each.app.name: store_app(history, writer, each) for each in plan.scans}
+        for each in plan.scans:
+            records[each.app.name], trouble = store_app(history, writer, each)
+            troubles.append(trouble)
         stored_bytes = writer.publish()
-    warnings = [*plan.preview.warnings, *(text for app in stored.values() for text in app.trouble.warnings)]
+    warnings = [*plan.preview.warnings, *(text for trouble in troubles for text in trouble.warnings)]
     manifest = Manifest(
         id=new_id(),
         created=created,
         sequence=previous.sequence + 1 if previous else 1,
         host=Host(machine.host_id, machine.name, machine.os, str(machine.home)),
-        tools={name: app.record for name, app in stored.items()},
+        tools=records,
         label=options.label,
         reason=options.reason,
         excludes=list(context.config.exclude),
@@ -180,8 +183,8 @@ def _store(history: History, plan: _Plan, options: SnapshotOptions) -> SnapshotR
         warnings=warnings,
         estimated_bytes=plan.preview.estimated_bytes,
         is_first=previous is None,
-        partial=plan.preview.partial or any(app.trouble.is_new for app in stored.values()),
-        unread_losses=[app.trouble.unread_loss for app in stored.values() if app.trouble.unread_loss],
+        partial=plan.preview.partial or any(trouble.is_new for trouble in troubles),
+        unread_losses=[trouble.unread_loss for trouble in troubles if trouble.unread_loss],
     )
 
 

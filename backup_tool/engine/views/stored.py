@@ -14,7 +14,7 @@ from backup_tool.model.chat import Chat, Store
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.manifest import FileEntry, Manifest, RootRecord
+from backup_tool.repo.manifest import FileEntry, Host, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext, records
@@ -48,7 +48,8 @@ class StoredTree(Tree):
     """The files that a snapshot holds of one root. They are read in place, from the packs."""
 
     def __init__(self, reader: Reader, root: Root, record: RootRecord, entries: Iterable[FileEntry]) -> None:
-        super().__init__(root, {entry.path: StoredFile.of(entry) for entry in entries})
+        """Of the `entries`, it takes those that are in this root."""
+        super().__init__(root, {e.path: StoredFile.of(e) for e in entries if e.root == record.key})
         self._reader = reader
         self.unread = dict.fromkeys(record.unread, "it could not be read when the snapshot was taken")
         self.corrupt = dict.fromkeys(record.corrupt, "it was corrupt when the snapshot was taken")
@@ -104,16 +105,15 @@ def with_files_of(tool: str, manifests: Iterable[Manifest]) -> list[Manifest]:
     return [manifest for manifest in manifests if tool in manifest.tools and manifest.tools[tool].files]
 
 
+def root_in(host: Host, tool: str, record: RootRecord) -> Root:
+    """Return a saved root with the path that it had on its host."""
+    return Root(tool, record.role, Path(host.home, record.key), record.key)
+
+
 def stored_view(
     repository: Repository, manifest: Manifest, tool: str, kind: type[StoredTree] = StoredTree
 ) -> list[StoredTree]:
     """Return one tool's files in a snapshot, byte for byte."""
     record = manifest.tools[tool]
-    entries = defaultdict(list)
-    for entry in repository.files(record):
-        entries[entry.root].append(entry)
-    view = []
-    for saved in record.roots:
-        root = Root(tool, saved.role, Path(manifest.host.home, saved.key), saved.key)
-        view.append(kind(repository.reader, root, saved, entries[saved.key]))
-    return view
+    entries = list(repository.files(record))
+    return [kind(repository.reader, root_in(manifest.host, tool, r), r, entries) for r in record.roots]
