@@ -2,11 +2,12 @@
 
 import codecs
 import io
-from backup_tool.model.view import Tree
+
 import pytest
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.views.stored import StoredTree
+from backup_tool.model.view import Tree
 from tests.contract.test_every_app import HOMES
 from tests.support.resaving import ALL_AT_ONCE, UTF_16, WAYS, resave
 
