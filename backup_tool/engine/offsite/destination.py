@@ -7,10 +7,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.offsite.link import Link, Receipt, folder_of_links, remembered_address
-from backup_tool.errors import BadUsage, DestinationDamaged, MissingExtra, NewerFormat, RepositoryDamaged
+from backup_tool.errors import (
+    BadUsage,
+    DestinationDamaged,
+    MissingExtra,
+    NewerFormat,
+    NotFound,
+    RepositoryDamaged,
+)
+from backup_tool.progress import Progress
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.frames import pack_is_intact
 from backup_tool.repo.lock import Access, locked
@@ -25,6 +34,16 @@ INDEX = "index.json"
 _KEY = re.compile(r"keys/[0-9a-f]{16}\.age")
 _OBJECT = re.compile(r"parts/([0-9a-f]{16})/(.+?)(\.age)?")
 _BUCKET = re.compile(r"s3://([\w.-]+)(/.*)?", re.IGNORECASE | re.ASCII)
+
+
+class Offer(NamedTuple):
+    """One file that can be fetched from one part of a destination."""
+
+    part: str
+    name: str
+    receipt: Receipt | None
+    """None if the part's index does not have it yet."""
+    size: int
 
 
 class Destination:
@@ -47,6 +66,11 @@ class Destination:
                 self.is_encrypted |= bool(match[3])
         self.exists = bool(self.parts or self.key_files or MARKER in self.sizes)
         self.marker_is_intact = self._read_marker()
+
+    def require_exists(self) -> None:
+        if not self.exists:
+            hint = "Check the name, and connect its drive."
+            raise NotFound(f"Nothing has been pushed to {self.address}.", hint)
 
     def object_name(self, part: str, name: str) -> str:
         suffix = ".age" if self.is_encrypted else ""
@@ -86,13 +110,13 @@ class Destination:
         with self.temporary() as path:
             return self.storage.get(self.object_name(part, name), path) and Receipt.of(path) == receipt
 
-    def fetch(self, part: str, name: str, receipt: Receipt | None, keys: list[str], target: Path) -> None:
+    def fetch(self, offer: Offer, keys: list[str], target: Path) -> None:
         """Download, check and decrypt one file. With no receipt, it has only its own checksums to go by."""
-        where = self.where(part, name)
+        where = self.where(offer.part, offer.name)
         with self.temporary() as stored, durable.NewFile(target) as file:
-            if not self.storage.get(self.object_name(part, name), stored):
+            if not self.storage.get(self.object_name(offer.part, offer.name), stored):
                 raise DestinationDamaged(f"{where} is missing.")
-            if receipt and Receipt.of(stored) != receipt:
+            if offer.receipt and Receipt.of(stored) != offer.receipt:
                 raise DestinationDamaged(f"{where} is not what was pushed: it was changed or swapped.")
             with stored.open("rb") as source:
                 try:
@@ -103,12 +127,27 @@ class Destination:
                 except age.CannotDecrypt:
                     raise DestinationDamaged(f"{where} was changed, or is for another key.") from None
             file.finish(flush_drive=True)
-            if not is_intact(name, target, where):
+            if not is_intact(offer.name, target, where):
                 raise DestinationDamaged(f"{where} does not hold what its name says.")
 
-    def read_index(self, part: str, keys: list[str]) -> dict[str, Receipt]:
+    def offers(self, keys: list[str], progress: Progress) -> tuple[list[Offer], dict[str, str]]:
+        """Return every file that is there or in an index, and what is wrong with each part's index."""
+        offers, faults = [], {}
+        for part, sizes in sorted(self.parts.items()):
+            if INDEX not in sizes and not any(map(is_document_name, sizes)):
+                progress.notice(f"The first push to {self.address}/parts/{part} has not finished.")
+                continue
+            try:
+                index = self._read_index(part, keys)
+            except DestinationDamaged as error:
+                index, faults[part] = {}, error.message
+            for name in sorted((index.keys() | sizes.keys()) - {INDEX}):
+                offers.append(Offer(part, name, index.get(name), sizes.get(name, 0)))
+        return offers, faults
+
+    def _read_index(self, part: str, keys: list[str]) -> dict[str, Receipt]:
         with self.temporary() as path:
-            self.fetch(part, INDEX, None, keys, path)
+            self.fetch(Offer(part, INDEX, None, 0), keys, path)
             fields = read_document(path)
         if fields.get("part") != part:
             raise DestinationDamaged(f"{self.where(part, INDEX)} was swapped with another part's.")

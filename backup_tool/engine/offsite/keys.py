@@ -32,10 +32,8 @@ def secret_keys(destination: Destination, passphrase: Passphrase) -> list[str]:
     age.require()
     text = obtain(passphrase, destination.address)
     if recovery_key := age.secret_key_in(text):
-        if (
-            destination.key_files
-            and key_file_of(age.public_key_of(recovery_key)) not in destination.key_files
-        ):
+        key_file = key_file_of(age.public_key_of(recovery_key))
+        if destination.key_files and key_file not in destination.key_files:
             raise WrongPassphrase(f"That recovery key is not the one for {destination.address}.")
         return [recovery_key]
     if not destination.key_files:

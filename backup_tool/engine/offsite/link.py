@@ -1,4 +1,4 @@
-"""Stores what this machine remembers of a destination. That includes no secret that can decrypt."""
+"""What this machine remembers of a destination, and how far behind that is. Nothing here can decrypt."""
 
 import hashlib
 import os
@@ -13,7 +13,9 @@ from blake3 import blake3
 from backup_tool.engine.context import Context
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.documents import read_document, read_record, write_document, write_record
-from backup_tool.repo.repository import new_id
+from backup_tool.repo.repository import Repository, new_id
+from backup_tool.system.jsontext import Json
+from backup_tool.system.times import to_iso
 
 _REMEMBERED = "remembered.json"
 
@@ -65,8 +67,8 @@ class Link:
         """Yield every destination that this machine has pushed this repository to."""
         for path in sorted(folder_of_links(context).glob("*.json")):
             with suppress(RepositoryDamaged):
-                if path.name != _REMEMBERED and (link := cls.load(context, read_document(path)["address"])):
-                    yield link
+                if path.name != _REMEMBERED:
+                    yield read_record(cls, path)
 
     @classmethod
     def load(cls, context: Context, address: str) -> Self | None:
@@ -82,6 +84,20 @@ class Link:
         self.objects[name], self.index = self.pending.pop(name), None
         self.damaged.discard(name)
         self.read_back.discard(name)
+
+    def note_read_back(self, name: str, *, is_intact: bool) -> None:
+        """Record how an object read back. A damaged one is sent again by the next push."""
+        if is_intact:
+            self.read_back.add(name)
+            self.damaged.discard(name)
+        else:
+            self.read_back.discard(name)
+            self.damaged.add(name)
+
+    def begin_deleting(self, names: list[str]) -> None:
+        self.pending, self.index = {name: self.objects.pop(name) for name in names}, None
+        self.read_back &= self.objects.keys()
+        self.damaged &= self.objects.keys()
 
 
 def remembered_address(context: Context) -> str | None:
@@ -103,3 +119,40 @@ def folder_of_links(context: Context) -> Path:
 
 def _path(context: Context, address: str) -> Path:
     return folder_of_links(context) / f"{hashlib.sha256(os.fsencode(address)).hexdigest()[:16]}.json"
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What has yet to be pushed to the remembered destination."""
+
+    destination: str
+    last_push: int | None
+    snapshots: int
+    size: int
+    since: int | None
+    """When the oldest snapshot that is not there was taken."""
+    damaged: int
+
+    def to_json(self) -> Json:
+        return {
+            "destination": self.destination,
+            "last_push": to_iso(self.last_push),
+            "snapshots_behind": self.snapshots,
+            "bytes_behind": self.size,
+            "behind_since": to_iso(self.since),
+            "damaged_files": self.damaged,
+        }
+
+
+def backlog(context: Context, repository: Repository) -> Backlog | None:
+    """Work out what the remembered destination lacks, without contacting it."""
+    if (address := remembered_address(context)) is None:
+        return None
+    link = Link.load(context, address) or Link(address, None)
+    there = (link.objects.keys() - link.damaged) | link.elsewhere
+    due = {name: path for name, path in repository.immutable_files().items() if name not in there}
+    waiting = [manifest for manifest in repository.manifests if f"snapshots/{manifest.id}.json" in due]
+    taken = (manifest for manifest in waiting if not (manifest.is_imported or manifest.is_partial))
+    own = (manifest.created for manifest in taken if manifest.host.id == context.machine.host_id)
+    size = sum(path.stat().st_size for path in due.values())
+    return Backlog(address, link.pushed, len(waiting), size, min(own, default=None), len(link.damaged))

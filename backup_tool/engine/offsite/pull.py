@@ -6,10 +6,9 @@ from pathlib import Path
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.erase.sweep import erase_from_arrivals
-from backup_tool.engine.offsite.destination import Destination, is_intact, reach
+from backup_tool.engine.offsite.destination import Destination, Offer, is_intact, reach
 from backup_tool.engine.offsite.keys import secret_keys
 from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
-from backup_tool.engine.offsite.offers import Offer, read_offers, require_exists
 from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.privacy.erasure_state import expect_arrivals, retired_files
 from backup_tool.engine.privacy.exclusions import Exclusions
@@ -24,7 +23,7 @@ from backup_tool.repo.repository import Repository, is_pack_name
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 
-_NAMED = 3
+_FAULTS_SHOWN = 3
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Pulled:
 def pull(context: Context, address: str | None, passphrase: Passphrase, *, salvage: bool = False) -> Pulled:
     """Fetch from a destination. `salvage` also takes snapshots of which some data could not be fetched."""
     with reach(context, address) as destination:
-        require_exists(destination)
+        destination.require_exists()
         if not destination.is_encrypted:
             context.progress.notice(f"{destination.address} is not encrypted, so it is taken on trust.")
         keys = secret_keys(destination, passphrase)
@@ -64,9 +63,9 @@ def pull(context: Context, address: str | None, passphrase: Passphrase, *, salva
             for problem in found.problems:
                 context.progress.notice(f"The destination could not repair this: {problem.message}")
     if faults := puller.faults:
-        more = f" And {len(faults) - _NAMED:,} more." if len(faults) > _NAMED else ""
+        more = f" And {len(faults) - _FAULTS_SHOWN:,} more." if len(faults) > _FAULTS_SHOWN else ""
         raise DestinationDamaged(
-            " ".join(faults[:_NAMED]) + more,
+            " ".join(faults[:_FAULTS_SHOWN]) + more,
             f"All else was pulled, with {len(result.snapshots):,} of the snapshots. If the folder is still "
             "syncing, try again later. `chatbak verify --remote` and `chatbak push` on the machine that "
             "pushed repair it. `chatbak pull --salvage` takes incomplete snapshots too.",
@@ -75,6 +74,8 @@ def pull(context: Context, address: str | None, passphrase: Passphrase, *, salva
 
 
 class _Puller:
+    """Fetches the packs, and then each document whose data is there."""
+
     def __init__(
         self, context: Context, repository: Repository, destination: Destination, keys: list[str]
     ) -> None:
@@ -131,8 +132,11 @@ class _Puller:
         return any(each in here for each in earlier)
 
     def _lacking(self) -> dict[str, list[Offer]]:
+        """Return the offers of each file that the repository lacks, or has only damaged."""
+        offers, bad_indexes = self._destination.offers(self._keys, self._context.progress)
+        self.faults += bad_indexes.values()
         offered = defaultdict(list)
-        for offer in read_offers(self._destination, self._keys, self._context.progress, self.faults):
+        for offer in offers:
             offered[offer.name].append(offer)
         here = {name: path for name, path in self._repository.immutable_files().items() if name in offered}
         sizes = {name: path.stat().st_size for name, path in here.items()}
@@ -148,7 +152,7 @@ class _Puller:
         faults = []
         for offer in offers:
             try:
-                self._destination.fetch(offer.part, offer.name, offer.receipt, self._keys, self._staged)
+                self._destination.fetch(offer, self._keys, self._staged)
             except DestinationDamaged as error:
                 faults.append(error.message)
                 continue

@@ -5,7 +5,7 @@ A part holds every pack that its documents need, so no machine's prune can harm 
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backup_tool.engine.context import Context
@@ -51,7 +51,7 @@ class Pushed:
 def push(context: Context, options: PushOptions, show_key: Callable[[str], None] = lambda _: None) -> Pushed:
     """Send the repository to a destination. `show_key` is called with the recovery key if one is made."""
     with context.repository(Access.READ) as repository, reach(context, options.address) as destination:
-        files, result = repository.immutable_files(), Pushed(destination.address)
+        files, new_key = repository.immutable_files(), None
         if not repository.manifests:
             raise NotFound(
                 f"There is no snapshot in {repository.path}, so the destination is left as it is.",
@@ -59,23 +59,19 @@ def push(context: Context, options: PushOptions, show_key: Callable[[str], None]
             )
 
         def keep_and_show(recovery_key: str) -> None:
-            result.recovery_key = recovery_key
+            nonlocal new_key
+            new_key = recovery_key
             show_key(recovery_key)
 
         link = connect(context, destination, options, keep_and_show)
-        pusher = _Pusher(context, repository, destination, link, files, result)
-        pusher.send_all()
-        if options.prune:
-            pusher.prune()
-        pusher.delete_erased()
-        link.other_parts = destination.parts.keys() - {link.part}
-        result.encrypted, link.pushed = destination.is_encrypted, context.machine.now_ms()
-        result.is_remembered = remembered_address(context) == link.address
-        link.save(context)
-        return result
+        result = _Pusher(context, repository, destination, link, files).run(prune=options.prune)
+        is_remembered = remembered_address(context) == link.address
+        return replace(result, is_remembered=is_remembered, recovery_key=new_key)
 
 
 class _Pusher:
+    """Sends the files that a destination lacks, and deletes those that prune or erase has removed."""
+
     def __init__(
         self,
         context: Context,
@@ -83,14 +79,24 @@ class _Pusher:
         destination: Destination,
         link: Link,
         files: dict[str, Path],
-        result: Pushed,
     ) -> None:
         self._context, self._repository, self._destination = context, repository, destination
-        self._link, self._files, self._result = link, files, result
+        self._link, self._files = link, files
+        self._result = Pushed(destination.address, destination.is_encrypted)
         self._there, self._needs = destination.parts[link.part], Needs(repository)
         self._faults: list[str] = []
 
-    def send_all(self) -> None:
+    def run(self, *, prune: bool) -> Pushed:
+        self._send_all()
+        if prune:
+            self._prune()
+        self._delete_erased()
+        self._link.other_parts = self._destination.parts.keys() - {self._link.part}
+        self._link.pushed = self._context.machine.now_ms()
+        self._link.save(self._context)
+        return self._result
+
+    def _send_all(self) -> None:
         self._settle_pending()
         self._link.elsewhere = self._left_to_others()
         due = [name for name in self._files if name not in self._link.elsewhere and not self._is_there(name)]
@@ -107,7 +113,7 @@ class _Pusher:
             error.hint += " `chatbak pull` repairs what the destination has a copy of."
             raise error
 
-    def prune(self) -> None:
+    def _prune(self) -> None:
         """Delete what `chatbak prune` removed here, and refuse if anything else is missing here."""
         link = self._link
         gone = sorted(link.objects.keys() - self._files.keys(), key=is_pack_name)  # documents first
@@ -119,7 +125,7 @@ class _Pusher:
             )
         self._delete(gone)
 
-    def delete_erased(self) -> None:
+    def _delete_erased(self) -> None:
         """Delete what `erase` has replaced. Old packs stay while any snapshot is only there."""
         link, repository = self._link, self._repository
         if not (done := repository.provenance.erasing.done):
@@ -147,15 +153,14 @@ class _Pusher:
         if problems := verify(self._repository, self._context.progress).problems:
             raise RepositoryDamaged(f"Nothing was deleted at {link.address}. {problems[0].message}")
         self._read_back(sorted(link.objects.keys() - link.read_back - set(gone)))
-        link.pending, link.index = {name: link.objects.pop(name) for name in gone}, None
-        link.read_back &= link.objects.keys()
-        link.damaged &= link.objects.keys()
+        link.begin_deleting(gone)
         link.save(self._context)
         self._write_index()
-        for name in (name for name in gone if name in self._there):
-            self._destination.storage.delete(self._destination.object_name(link.part, name))
-            self._result.deleted_files += 1
-            self._result.deleted_bytes += self._there[name]
+        for name in gone:
+            if name in self._there:
+                self._destination.storage.delete(self._destination.object_name(link.part, name))
+                self._result.deleted_files += 1
+                self._result.deleted_bytes += self._there[name]
         link.pending = {}
 
     def _is_there(self, name: str) -> bool:
@@ -173,12 +178,8 @@ class _Pusher:
         for name, receipt in list(link.pending.items()):
             self._destination.storage.abandon(self._destination.object_name(link.part, name))
             if name in self._there:
-                is_good = self._destination.holds(link.part, name, receipt)
                 link.note_sent(name)
-                if is_good:
-                    link.read_back.add(name)
-                else:
-                    link.damaged.add(name)
+                link.note_read_back(name, is_intact=self._destination.holds(link.part, name, receipt))
         link.pending = {}
 
     def _left_to_others(self) -> set[str]:
@@ -261,12 +262,12 @@ class _Pusher:
         total = sum(link.objects[name].size for name in names)
         with self._context.progress.stage("Reading back", total) as advance:
             for name in names:
-                if not self._destination.holds(link.part, name, link.objects[name]):
-                    link.damaged.add(name)
+                is_good = self._destination.holds(link.part, name, link.objects[name])
+                link.note_read_back(name, is_intact=is_good)
+                if not is_good:
                     link.save(self._context)
                     raise DestinationDamaged(
                         f"Nothing was deleted: {self._destination.where(link.part, name)} is damaged.",
                         "Run this again, which sends a new copy.",
                     )
-                link.read_back.add(name)
                 advance(link.objects[name].size)

@@ -10,7 +10,7 @@ from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.diff import ChatChange, find_lost
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.offsite.backlog import Backlog, backlog
+from backup_tool.engine.offsite.link import Backlog, backlog
 from backup_tool.engine.offsite.erasures import still_to_erase
 from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.schedule.install import require_that_it_starts
