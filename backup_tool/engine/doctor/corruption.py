@@ -12,7 +12,7 @@ from backup_tool.errors import Unreadable
 from backup_tool.model.app import App
 from backup_tool.model.changes import CopyDatabase
 from backup_tool.model.chat import Chat, ChatKey, Store
-from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.draft import Draft
 from backup_tool.model.findings import Document, Finding, by_snapshots
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File
@@ -41,9 +41,8 @@ def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequenc
             if image or _has_schema(tree, path):
                 gaps = "Fill the gaps from a snapshot, and keep" if image else "Keep"
                 fix = f"Salvage every row that still reads into a healthy database. {gaps} the original."
-                yield Finding(
-                    "corrupt", tree.app.name, held, problem, fix, partial(_repair_database, tree, path, image)
-                )
+                repair = partial(_repair_database, tree, path, image)
+                yield Finding("corrupt", tree.app.name, held, problem, fix, repair)
             else:
                 fix = "Its schema is ruined and no snapshot has a healthy copy, so it cannot be rebuilt."
                 yield Finding("corrupt", tree.app.name, held, problem, fix)
@@ -63,11 +62,10 @@ def _repair_database(
     if image:
         plan_rebuild(tree, path, image, draft)
     else:
-        source = tree.files[path]
-        draft.add(
-            CopyDatabase(root=tree.root, path=path, exists=True, image=None, salvage=True, source=source)
-        )
-    draft.verdicts.update({chat.id: Decision("repair", "its database is rebuilt") for chat in chats})
+        file = tree.files[path]
+        draft.add(CopyDatabase(root=tree.root, path=path, exists=True, image=None, salvage=True, source=file))
+    for chat in chats:
+        draft.decide(chat.id, "repair", "its database is rebuilt")
 
 
 def torn_documents(
@@ -94,6 +92,7 @@ def torn_documents(
 
 def _repair_document(file: Document, chats: Sequence[Chat], draft: Draft) -> None:
     file.mend(draft, None)
-    draft.verdicts.update({chat.id: Decision("repair", f"{file.name} is repaired") for chat in chats})
+    for chat in chats:
+        draft.decide(chat.id, "repair", f"{file.name} is repaired")
     location = file.tree.root.path / file.path
     draft.note(f"Whatever came after the damage in {location} is not in the repaired file.")

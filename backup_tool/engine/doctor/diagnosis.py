@@ -45,6 +45,10 @@ class FindingFilter:
             hint = f"The kinds are: {', '.join(KINDS)}."
             raise BadUsage(f"There is no finding called `{min(unknown)}`.", hint)
 
+    def takes_whole(self, finding: Finding) -> bool:
+        """Say whether a finding is wanted whichever chats it has, if any."""
+        return not self.chats.chats and finding.kind in (self.kinds or KINDS)
+
     def among(self, diagnosis: Diagnosis) -> list[Finding]:
         findings = [finding for finding in diagnosis.findings if finding.kind in (self.kinds or KINDS)]
         if not self.chats.chats:
@@ -80,21 +84,19 @@ class _Checks:
     def run(self, app: App) -> Iterator[Finding]:
         reported: set[str] = set()
         for finding in self._candidates(app):
-            chats = [
-                chat
-                for chat in finding.chats
-                if finding.kind in ("corrupt", "expiring") or chat.id not in reported
-            ]
+            chats = finding.chats
+            if finding.kind not in ("corrupt", "expiring"):
+                chats = [chat for chat in chats if chat.id not in reported]
+            if finding.kind != "expiring":
+                reported.update(chat.id for chat in chats)
             if chats or finding.kind == "corrupt":
-                reported.update(chat.id for chat in chats if finding.kind != "expiring")
                 yield replace(finding, chats=sorted(chats, key=lambda chat: (-(chat.updated or 0), chat.id)))
 
     def _candidates(self, app: App) -> Iterator[Finding]:
         history, view = self._history, self._survey.trees[app.name]
         own = [chat for chat in self._everything if chat.tool == app.name]
-        shown = [
-            c for c in own if c.relation not in _SHOWN_IN_THEIR_PARENT and c not in self._copies_in_other_apps
-        ]
+        top_level = (chat for chat in own if chat.relation not in _SHOWN_IN_THEIR_PARENT)
+        shown = [chat for chat in top_level if chat not in self._copies_in_other_apps]
         whole = [chat for chat in shown if not chat.remnant]
         in_spares = list(set_aside_chats(history, self._survey, app))
         yield from corrupt_databases(history, view, whole)

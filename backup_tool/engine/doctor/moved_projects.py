@@ -46,9 +46,8 @@ class MovedProjects:
                 continue  # the projects of another computer's home cannot be seen from here
             else:
                 fix = "If it was moved or renamed, relink its chats, with the new folder in place of NEW."
-            yield Finding(
-                "project-moved", app.name, group, problem, fix, command=("relink", old, new or "NEW")
-            )
+            command = ("relink", old, new or "NEW")
+            yield Finding("project-moved", app.name, group, problem, fix, command=command)
 
     def _has_parent(self, project: str) -> bool:
         return len(names_in(project)) > 1 and self._machine.exists(os.path.dirname(project))

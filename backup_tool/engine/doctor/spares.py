@@ -29,10 +29,8 @@ class _WithSpares(Tree):
     """A live tree as it would be with some spares in the place of their databases."""
 
     def __init__(self, live: LiveTree, spares: Mapping[str, str]) -> None:
-        stand_ins = {
-            path: Unsaved(path, file.size, file.modified_ns, file.version)
-            for path, file in ((path, live.files[spare]) for path, spare in spares.items())
-        }
+        files = {path: live.files[spare] for path, spare in spares.items()}
+        stand_ins = {path: Unsaved(path, f.size, f.modified_ns, f.version) for path, f in files.items()}
         super().__init__(live.root, {**live.files, **stand_ins})
         self.live, self.spares = live, spares
         self.left_out = live.left_out
@@ -72,8 +70,9 @@ def set_aside_chats(history: History, survey: Survey, app: App) -> Iterator[Find
             chats = read_catalogue(app, view, Reading(live))
         stores = {tree.store(path) for tree in view for path in tree.spares}
         hidden = history.withheld.hidden_in(app.name, chats, are_current=False)
-        chats = [chat for chat in chats if chat.id not in hidden]
-        for chat in (chat for chat in chats if chat.store in stores and chat.messages and not chat.remnant):
+        for chat in chats:
+            if chat.id in hidden or chat.store not in stores or chat.remnant or not chat.messages:
+                continue
             is_best = chat.id not in best or has_more(chat, than=best[chat.id][0])
             if is_best and _adds_to(live.get(chat.id), chat) and not history.was_dismissed(chat.key):
                 best[chat.id] = chat, view
@@ -98,12 +97,7 @@ def _adds_to(live: Chat | None, spare: Chat) -> bool:
 
 
 def _merge(
-    app: App,
-    view: View,
-    found: Sequence[Chat],
-    live: Mapping[str, Chat],
-    chosen: Sequence[Chat],
-    draft: Draft,
+    app: App, view: View, found: Sequence[Chat], live: dict[str, Chat], chosen: Sequence[Chat], draft: Draft
 ) -> None:
     ids = {chat.id for chat in chosen}
     chats = [chat for chat in found if chat.id in ids or (chat.relation == "subagent" and chat.parent in ids)]

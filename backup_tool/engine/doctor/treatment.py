@@ -61,7 +61,7 @@ class _Fixer:
         self._steps, self._only = steps, only
         self._chosen: list[Finding] = []
         self._remaining: list[Finding] = []
-        self._not_chosen: set[object] = set()
+        self._not_chosen: set[tuple[Kind, ChatKey]] = set()
         self._salvaged: set[ChatKey] = set()
         self._rebuilt: set[tuple[str, Store]] = set()
         self._on_disk: Mapping[ChatKey, Chat] = {}
@@ -96,7 +96,8 @@ class _Fixer:
             self._remaining = list(self._still_to_do(diagnosis.findings))
         else:
             self._chosen = self._remaining = self._only.among(diagnosis)
-            self._not_chosen = _identities(diagnosis.findings) - _identities(self._chosen)
+            self._not_chosen = {(f.kind, chat.key) for f in diagnosis.findings for chat in f.chats}
+            self._not_chosen -= {(f.kind, chat.key) for f in self._chosen for chat in f.chats}
         plan = Plan(_COMMAND)
         for app in self._only.chats.apps:
             fixable = [finding for finding in self._remaining if finding.tool == app.name and finding.repair]
@@ -109,7 +110,7 @@ class _Fixer:
         for finding in findings:
             if chats := [chat for chat in finding.chats if (finding.kind, chat.key) not in self._not_chosen]:
                 yield replace(finding, chats=chats)
-            elif not finding.chats and finding.problem not in self._not_chosen:
+            elif not finding.chats and self._only.takes_whole(finding):
                 yield finding
 
     def _plan_app(self, app: App, findings: list[Finding], diagnosis: Diagnosis, plan: Plan) -> None:
@@ -120,8 +121,7 @@ class _Fixer:
             draft.note(f"{app.title}'s other fixes are planned once its files are repaired.")
             findings = corrupt
         to_restore = self._from_snapshots(app, findings, diagnosis)
-        for version in to_restore.values():
-            planner.add_chat(version)
+        planner.add_chats(to_restore.values())
         treated: dict[str, tuple[Kind, Chat]] = {}
         for finding in findings:
             if finding.repair and finding.repair is not by_snapshots:
@@ -175,9 +175,3 @@ def _describe_saved(expiring: Finding) -> str:
     number, cleanup = len(expiring.chats), APPS[expiring.tool].cleanup
     chats = "chat" if number == 1 else "chats"
     return f"{number:,} expiring {chats} saved. {cleanup.advice if cleanup else ''}".strip()
-
-
-def _identities(findings: Sequence[Finding]) -> set[object]:
-    """Return what identifies findings across steps: the kind with each chat, or else the problem."""
-    by_chat = {(finding.kind, chat.key) for finding in findings for chat in finding.chats}
-    return {*by_chat, *(finding.problem for finding in findings if not finding.chats)}

@@ -41,14 +41,20 @@ class AppPlanner:
         self._history, self._survey, self._app, self._views = history, survey, app, views
         self._now = survey.inventory
         self.draft = self._new_draft()
-        self._batches: defaultdict[tuple[str, str], list[tuple[SavedChat, Wanted]]] = defaultdict(list)
-        """The chats for the app to plan, by the snapshot and the root that they come from."""
+        self._wanted: list[tuple[SavedChat, Wanted]] = []
+        """The chats for the app to plan."""
         self._settled: list[ChatOutcome] = []
         """The outcomes of the chats that the app is not asked about."""
         self._rebuilt: dict[Store, bool] = {}
         self._side_files: list[Change] = []
 
-    def add_chat(self, version: SavedChat, *, overwrite: bool = False) -> None:
+    def add_chats(self, versions: Iterable[SavedChat], to_overwrite: Container[ChatKey] = ()) -> None:
+        """Add those of the versions that are this app's."""
+        for version in versions:
+            if version.chat.tool == self._app.name:
+                self._add_chat(version, overwrite=version.chat.key in to_overwrite)
+
+    def _add_chat(self, version: SavedChat, *, overwrite: bool) -> None:
         saved, live = version.chat, self._now.chats.get(version.chat.key)
         is_on_disk = live is not None and not live.remnant
         if version.snapshot.masked and is_on_disk:
@@ -59,8 +65,7 @@ class AppPlanner:
                 self._settle(version, "unavailable", f"its place, {where}, cannot be reached here; see --to")
         elif not self._now.has_corrupt_store(saved):
             mode = Mode.OVERWRITE if overwrite and live else restore_mode(saved, live)
-            batch = self._batches[version.snapshot.id, self._views.origin(version)]
-            batch.append((version, Wanted(saved, live, mode)))
+            self._wanted.append((version, Wanted(saved, live, mode)))
         elif self._rebuild(saved.store):
             self._settle(version, "restore", "its database is rebuilt")
         else:
@@ -71,15 +76,16 @@ class AppPlanner:
         self, snapshots: Sequence[Manifest], versions: Sequence[SavedChat], named: Container[ChatKey]
     ) -> None:
         """Add the files that these chats once had beside their messages, from any of the snapshots."""
-        now = self._now
+        now, tool = self._now, self._app.name
+        own = {version.chat.id: version for version in versions if version.chat.tool == tool}
         in_reach = {
-            version.chat.id: version
-            for version in versions
-            if now.covers(version.chat.tool, *version.chat.store) and not now.has_corrupt_store(version.chat)
+            chat_id: version
+            for chat_id, version in own.items()
+            if now.covers(tool, *version.chat.store) and not now.has_corrupt_store(version.chat)
         }
         finder = SideFileFinder(self._history, self._views, self._app, now, self._new_draft)
         self._side_files = list(finder.plan(snapshots, list(in_reach.values()), named))
-        added = {version.chat.id for version, _ in self._added()}
+        added = {version.chat.id for version, _ in self._wanted}
         for owner in dict.fromkeys(change.owner for change in self._side_files):
             if owner in in_reach and owner not in added:
                 self._settle(in_reach[owner], "repair", "")
@@ -87,29 +93,29 @@ class AppPlanner:
     def finish(self, plan: Plan, *, is_for_whole_app: bool = False) -> None:
         """Have the app plan the restore of the chats, and add the changes and outcomes to `plan`."""
         history, app, draft = self._history, self._app, self.draft
-        if (self._batches or is_for_whole_app) and self._rebuild_lists():
+        if (self._wanted or is_for_whole_app) and self._rebuild_lists():
             # Rows cannot be planned against a database that is yet to be built. The next round does it.
-            for version, _ in self._added():
+            for version, _ in self._wanted:
                 self._settle(version, "restore", "after its list is rebuilt")
-            self._batches.clear()
-        app.plan_restore(self._views_with_chats(), draft)
+            self._wanted.clear()
+        app.plan_restore(self._batches(), draft)
         changed = draft.owners() | {change.owner for change in self._side_files}
         plan.chats.extend(self._settled)
-        plan.chats.extend(self._outcome(version, want, changed) for version, want in self._added())
+        plan.chats.extend(self._outcome(version, want, changed) for version, want in self._wanted)
         changes = [without_dismissed_chats(history, app, change, draft) for change in draft.finish()]
-        if self._batches:  # otherwise there may be no repository
+        if self._wanted:  # otherwise there may be no repository
             changes = [in_utf8(history.repository.reader, change) for change in changes]
         taken = {change.target for change in changes}
         side_files = {change.target: change for change in self._side_files if change.target not in taken}
         plan.add_or_put_off(self._with_usable_names([*side_files.values(), *changes]), app.title)
         plan.notes.extend(draft.notes)
 
-    def _added(self) -> Iterator[tuple[SavedChat, Wanted]]:
-        for batch in self._batches.values():
-            yield from batch
-
-    def _views_with_chats(self) -> Iterator[tuple[list[Tree], list[Wanted]]]:
-        for batch in self._batches.values():
+    def _batches(self) -> Iterator[tuple[list[Tree], list[Wanted]]]:
+        """Yield the chats that come from one snapshot and root, with the view of that snapshot."""
+        batches = defaultdict(list)
+        for version, want in self._wanted:
+            batches[version.snapshot.id, self._views.origin(version)].append((version, want))
+        for batch in batches.values():
             first_version, _ = batch[0]
             yield self._views.view(first_version), [want for _, want in batch]
 

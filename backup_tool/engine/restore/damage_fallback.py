@@ -30,7 +30,7 @@ class DamageFallback:
     def find_older_copies(self, survey: Survey, chosen: Sequence[SavedChat]) -> bool:
         """Work around damage that was met in planning for these versions. Say whether to plan again.
 
-        The first call only finds all of the damage and hides the files that hold no chat, which may do.
+        The first call only locates the damage and hides the bad files that hold no chat, as that may suffice.
         """
         repository, progress = self._history.repository, self._history.context.progress
         if not self._views.hides_damaged_files:
@@ -100,9 +100,7 @@ class DamageFallback:
             plan = Plan("restore")
             for tool in {version.chat.tool for version in versions}:
                 planner = AppPlanner(self._history, survey, APPS[tool], self._views)
-                for version in versions:
-                    if version.chat.tool == tool:
-                        planner.add_chat(version)
+                planner.add_chats(versions)
                 planner.finish(plan)
             require_intact(self._history.repository, plan.changes)
         except RepositoryDamaged:

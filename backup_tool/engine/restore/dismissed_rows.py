@@ -3,7 +3,7 @@
 A rebuild starts from the last healthy image, which can be from before those chats were deleted.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,7 +17,6 @@ from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
 from backup_tool.model.json_list import JsonList
 from backup_tool.model.row_edits import RowEdit, RowEdits
-from backup_tool.model.view import Tree
 from backup_tool.repo.manifest import FileEntry, Manifest
 from backup_tool.sqlite.rows import Row, Table, Text
 
@@ -43,9 +42,13 @@ def _removal(
 ) -> RowEdits:
     """Return the edits that take these chats' own rows and list entries out of a saved database."""
     saved = stored_view(history.repository, manifest, app.name)
+    # Only the app knows which rows are a chat's: those that it would write to restore the chat.
+    changes = restore_into_empty_home(app, saved, chats, manifest.created).finish()
+    here = (change for change in changes if (change.root.key, change.path) == (entry.root, entry.path))
+    rows = (row for change in here if isinstance(change, EditRows) for row in change.edits)
     edits, ids = RowEdits(), {chat.id for chat in chats}
     with history.repository.reader.database(entry.blob) as image:
-        for row in _rows_of(app, chats, saved, entry, manifest.created):
+        for row in rows:
             if row.list_edit:
                 if current := Table(image, row.table).get(row.match):
                     edits.put(row.table, row.match, _without_entries(current, row, ids), row.owner)
@@ -71,14 +74,6 @@ def _dismissed_in(history: History, app: App, manifest: Manifest) -> list[Chat]:
     needed = {other for versions in wanted.values() for other in versions[-1].chat.needs}
     chats = history.inventory(manifest, [app.name]).chats
     return [chat for key, chat in chats.items() if key not in wanted and chat.id not in needed]
-
-
-def _rows_of(
-    app: App, chats: Sequence[Chat], saved: Sequence[Tree], entry: FileEntry, now: int
-) -> Iterator[RowEdit]:
-    for change in restore_into_empty_home(app, saved, chats, now).finish():
-        if isinstance(change, EditRows) and (change.root.key, change.path) == (entry.root, entry.path):
-            yield from change.edits
 
 
 def _without_entries(row: Row, edit: RowEdit, ids: set[str]) -> Row:

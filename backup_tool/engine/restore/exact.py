@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from backup_tool.engine.backup.image_capture import may_be_excerpt
 from backup_tool.engine.history.compare import compare
@@ -14,7 +13,7 @@ from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.stored import StoredTree, entry_of, stored_view
+from backup_tool.engine.views.stored import entry_of, stored_view
 from backup_tool.engine.write.plan import Approval, ChatOutcome, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import BadUsage, NotFound, Unreadable
@@ -22,12 +21,9 @@ from backup_tool.model.app import App
 from backup_tool.model.changes import PutDatabase
 from backup_tool.model.draft import Draft
 from backup_tool.model.stores import Bulk, Database
+from backup_tool.model.view import Tree
 from backup_tool.repo.manifest import BEFORE_EXACT, Manifest
-from backup_tool.repo.reader import Reader
 from backup_tool.sqlite.restoring import holds_rows_that_stay
-
-if TYPE_CHECKING:
-    from backup_tool.engine.privacy.spared import Spared
 
 _COMMAND = "restore --exact"
 
@@ -81,8 +77,8 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
                     "A plain `chatbak restore` adapts them to this one."
                 )
             elif live and saved.files:
-                _plan_saved_files(history.repository.reader, saved, live, draft, survey.spared(app.name))
-                _plan_removals(manifest, saved, live, survey, draft)
+                _plan_saved_files(history, survey, saved, live, draft)
+                _plan_removals(manifest, survey, saved, live, draft)
             elif saved.files:
                 draft.note(f"{saved.root.key} is not one of {app.title}'s folders here, so it is left out.")
         for target in plan.add_changes(draft.finish()):
@@ -96,51 +92,39 @@ def _plan(history: History, manifest: Manifest, apps: Sequence[App]) -> tuple[Pl
     return plan, survey
 
 
-def _plan_saved_files(
-    reader: Reader, saved: StoredTree, live: LiveTree, draft: Draft, spared: "Spared | None"
-) -> None:
+def _plan_saved_files(history: History, survey: Survey, saved: Tree, live: LiveTree, draft: Draft) -> None:
     """Plan to write each saved file that differs. The app's own spares stay, as a last resort."""
+    cleanup = live.app.cleanup
     for path, file in saved.files.items():
-        is_sidecar = entry_of(file).method == "raw" and entry_of(file).health is None
+        entry, target, rule = entry_of(file), live.root.path / path, live.app.allow_list.rule_for(path)
+        is_sidecar = entry.method == "raw" and entry.health is None
         if is_sidecar or live.is_spare(path):
             continue
-        target, rule = live.root.path / path, live.app.allow_list.rule_for(path)
-        is_needed = True
         if path in saved.corrupt or path in saved.unread:
             draft.note(f"The saved copy of {target} is corrupt or unchecked, so it is left out.")
-            continue
-        if rule is None and entry_of(file).health:
+        elif rule is None and entry.health:
             if not live.holds(saved, path):
                 draft.note(f"{target} is known only by its content, so it is not written; see --to.")
-            continue
-        if not isinstance(rule, Database):
-            is_needed = not live.holds(saved, path)
-        elif path in live.files:
-            is_needed = _must_replace(reader, saved, live, path, rule, draft, spared)
-        if is_needed:
-            cleanup = live.app.cleanup
-            content = cleanup.renewed(saved, path, draft.now) if cleanup else saved.files[path]
+        elif _must_write(history, survey, saved, live, path, draft):
+            content = cleanup.renewed(saved, path, draft.now) if cleanup else file
             draft.put(live, path, content, None, fresh=bool(cleanup and cleanup.goes_by_file_age))
 
 
-def _must_replace(
-    reader: Reader,
-    saved: StoredTree,
-    live: LiveTree,
-    path: str,
-    rule: Database,
-    draft: Draft,
-    spared: "Spared | None",
+def _must_write(
+    history: History, survey: Survey, saved: Tree, live: LiveTree, path: str, draft: Draft
 ) -> bool:
+    """Say whether a file differs from the saved one. For a database, only the rows that are stored count."""
+    rule, spared = live.app.allow_list.rule_for(path), survey.spared(live.app.name)
+    if not isinstance(rule, Database) or path not in live.files:
+        return not live.holds(saved, path)
     if live.files[path].version == saved.files[path].version:
         return False
-    is_excerpt = may_be_excerpt(reader, entry_of(saved.files[path]))
+    is_excerpt = may_be_excerpt(history.repository.reader, entry_of(saved.files[path]))
     with suppress(Unreadable), live.database(path) as now, saved.database(path) as then:
         replacement = rule.replacement(now, then, may_be_excerpt=is_excerpt)
         if not replacement.has_room():
-            draft.note(
-                f"{live.root.path / path} has a new layout and other state too, so it is left as it is."
-            )
+            target = live.root.path / path
+            draft.note(f"{target} has a new layout and other state too, so it is left as it is.")
             return False
         if replacement.changes_nothing() or (
             spared and replacement.only_lacks(partial(spared.rows_to_store, live.store(path)))
@@ -150,9 +134,7 @@ def _must_replace(
     return True
 
 
-def _plan_removals(
-    manifest: Manifest, saved: StoredTree, live: LiveTree, survey: Survey, draft: Draft
-) -> None:
+def _plan_removals(manifest: Manifest, survey: Survey, saved: Tree, live: LiveTree, draft: Draft) -> None:
     """Remove only what the snapshot would have held, had it been there."""
     excluded, scope = Excludes(manifest.excludes), manifest.tools[live.app.name].scope
     for path in sorted(live.files.keys() - saved.files.keys()):

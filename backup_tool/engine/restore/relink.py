@@ -106,9 +106,9 @@ def _draft_relink(app: App, chats: Sequence[Chat], relocation: Relocation, draft
         if not relocation.project(chat.project):
             continue
         if chat.store_corrupt:
-            draft.verdicts[chat.id] = Decision("unavailable", "its database is corrupt; run `chatbak doctor`")
+            draft.decide(chat.id, "unavailable", "its database is corrupt; run `chatbak doctor`")
         elif not (app.relinker or app.allow_list.takes_any_file):  # a plain file's project is just its folder
-            draft.verdicts[chat.id] = Decision("unavailable", f"chatbak cannot relink {app.title}'s chats")
+            draft.decide(chat.id, "unavailable", f"chatbak cannot relink {app.title}'s chats")
     if app.relinker and (readable := [chat for chat in chats if not chat.store_corrupt]):
         app.relinker.plan(readable, Mover(relocation, draft))
 

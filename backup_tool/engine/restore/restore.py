@@ -127,14 +127,9 @@ class _Restorer:
             to_overwrite = selection.to_overwrite(survey.inventory, chosen)
         for app in (APPS[tool] for tool in survey.trees):
             planner = AppPlanner(self._history, survey, app, self._views)
-            for version in chosen:
-                if version.chat.tool == app.name:
-                    planner.add_chat(version, overwrite=version.chat.key in to_overwrite)
+            planner.add_chats(chosen, to_overwrite)
             if is_for_some_chats:
-                versions = {
-                    v.chat.key: v for v in (*selection.asked_for(), *chosen) if v.chat.tool == app.name
-                }
-                planner.add_side_files(self._snapshots, list(versions.values()), selection.named)
+                planner.add_side_files(self._snapshots, [*selection.asked_for(), *chosen], selection.named)
             planner.finish(plan, is_for_whole_app=not is_for_some_chats and app in only.apps)
         self._explain(plan, survey, chosen)
         return plan

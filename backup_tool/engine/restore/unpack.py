@@ -25,6 +25,7 @@ from backup_tool.system.stamps import pending_files
 
 _SYNCS_AT_ONCE = 8
 _NAMING = threading.Lock()
+_CHOOSE_EMPTY = "Choose an empty folder."
 
 
 class UnpackedFile(NamedTuple):
@@ -33,6 +34,10 @@ class UnpackedFile(NamedTuple):
     tool: str
     target: Path
     entry: FileEntry
+
+    def to_json(self) -> Json:
+        place = {"tool": self.tool, "path": str(self.target), "chat": None}
+        return {"action": "add-file", **place, "bytes": self.entry.blob.size}
 
 
 @dataclass(frozen=True)
@@ -49,16 +54,7 @@ class Unpacked:
     def to_json(self) -> Json:
         return {
             "chats": [outcome.to_json() for outcome in self.chats],
-            "actions": [
-                {
-                    "action": "add-file",
-                    "tool": tool,
-                    "path": str(target),
-                    "chat": None,
-                    "bytes": entry.blob.size,
-                }
-                for tool, target, entry in self.files
-            ],
+            "actions": [file.to_json() for file in self.files],
             "notes": self.notes,
             "applied": self.applied,
         }
@@ -69,19 +65,16 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
     context, repository, manifest = history.context, history.repository, history.find(snapshot)
     folder = Path(os.path.realpath(folder))
     tools = [app.name for app in apps if app.name in manifest.tools]
-    entries: dict[Path, tuple[str, FileEntry]] = {}
+    by_target: dict[Path, UnpackedFile] = {}
     notes = []
     for tool in tools:
         try:
-            paths = _by_path(repository.files(manifest.tools[tool]))
-            entries |= {_target(folder, path): (tool, entry) for path, entry in paths.items()}
+            for path, entry in _by_path(repository.files(manifest.tools[tool])).items():
+                target = _target(folder, path)
+                by_target[target] = UnpackedFile(tool, target, entry)
         except RepositoryDamaged as error:
             notes.append(f"No file of {tool} could be written. {error.message}")
-    files = [
-        UnpackedFile(tool, target, entry)
-        for target, (tool, entry) in entries.items()
-        if not _is_there_already(target, entry)
-    ]
+    files = [file for file in by_target.values() if not _is_there_already(file.target, file.entry)]
     chats = history.inventory(manifest, tools).chats.values()
     copies_in_other_apps = CrossAppCopies(chats)
     outcomes = [ChatOutcome(chat, manifest, "unpack") for chat in chats if chat not in copies_in_other_apps]
@@ -178,9 +171,7 @@ def _by_path(entries: Iterable[FileEntry]) -> dict[str, FileEntry]:
 def _target(folder: Path, path: str) -> Path:
     target = safe_path(folder, path)
     if not Path(os.path.realpath(target)).is_relative_to(folder):
-        raise UnsafePath(
-            f"Refused to write {target}: a link leads out of {folder}.", "Choose an empty folder."
-        )
+        raise UnsafePath(f"Refused to write {target}: a link leads out of {folder}.", _CHOOSE_EMPTY)
     return target
 
 
@@ -196,10 +187,7 @@ def _is_there_already(target: Path, entry: FileEntry) -> bool:
             with target.open("rb") as stream:
                 if digest_of(stream, entry.blob.page_size) == entry.blob.digest:
                     return True
-    raise TargetChanged(
-        f"{target} exists and differs from the snapshot, and --to never replaces a file.",
-        "Choose an empty folder.",
-    )
+    raise TargetChanged(f"{target} differs from the snapshot, and --to never replaces a file.", _CHOOSE_EMPTY)
 
 
 def _put_in_place(file: durable.NewFile, tool: str, target: Path, entry: FileEntry) -> None:

@@ -1,1 +1,1 @@
-"""Runs that nobody watches, and telling the user how they went."""
+"""Unattended runs: installing the schedule, doing what is due, and telling the user how it went."""

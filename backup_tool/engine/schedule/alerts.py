@@ -33,7 +33,7 @@ def announce(
     faults = {f"{_FAULT} {name}": message for name, message in faults.items()}
     new_losses = [loss for loss in losses if _name(loss) not in known]
     new_faults = list(dict.fromkeys(message for name, message in faults.items() if name not in known))
-    # What has been repaired can happen again, and is then news. What is only out of sight is not.
+    # Forget what has been repaired, so that it is announced if it recurs. Keep what could not be checked.
     in_sight = {_FAULT, *map(str, now.chats)} if now else set()
     out_of_sight = (name for name in known if name.partition(" ")[0] not in in_sight)
     record = replace(record, announced=sorted({*out_of_sight, *map(_name, losses), *faults}))

@@ -18,7 +18,7 @@ from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.schedulers import SCHEDULERS, scheduler_for
-from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler
+from backup_tool.system.schedulers.scheduler import JobFile
 
 _THROW_AWAY = re.compile(
     r"/uv/(?:cache/)?(?:archive|environments)-v\d|/pipx/\.?cache/|/\.?caches?/pipx/", re.IGNORECASE
@@ -56,7 +56,9 @@ def install(
     with_hooks: bool,
     dry_run: bool,
 ) -> Installation:
-    machine, path, earlier = context.machine, context.schedule_path, _installed(context)
+    machine, path, earlier = context.machine, context.schedule_path, None
+    with suppress(ScheduleFailed):  # a damaged one is simply replaced
+        earlier = Schedule.load(path)
     # A minute of its own, so that machines which share a disk do not all start at once.
     timing = Timing(every, minute=int(machine.host_id, 16) % 60)
     scheduler = SCHEDULERS[scheduler_name] if scheduler_name else scheduler_for(machine.os)
@@ -88,32 +90,27 @@ def install(
 
 def _replace_schedule(path: Path, schedule: Schedule, earlier: Schedule | None) -> None:
     """Save the schedule and install its job. If that fails, put the earlier one back."""
-    job, has_same_scheduler = schedule.job(path), earlier and earlier.scheduler == schedule.scheduler
+    job, scheduler = schedule.job(path), SCHEDULERS[schedule.scheduler]
     schedule.save(path)
     try:
         require_that_it_starts(job.command)
-        earlier_job = earlier.job(path) if earlier and has_same_scheduler else None
-        _replace_job(SCHEDULERS[schedule.scheduler], job, earlier_job)
+        try:
+            scheduler.install(job)
+        except ChatbakError:
+            with suppress(ChatbakError):  # leave neither half a job nor none where there was one
+                if earlier and earlier.scheduler == scheduler.name:
+                    scheduler.install(earlier.job(path))
+                else:
+                    scheduler.remove(job)
+            raise
     except ChatbakError:
         if earlier:
             earlier.save(path)
         else:
             durable.remove(path)
         raise
-    if earlier and not has_same_scheduler:
+    if earlier and earlier.scheduler != scheduler.name:
         SCHEDULERS[earlier.scheduler].remove(earlier.job(path))
-
-
-def _replace_job(scheduler: Scheduler, job: Job, earlier: Job | None) -> None:
-    try:
-        scheduler.install(job)
-    except ChatbakError:
-        with suppress(ChatbakError):  # leave neither half a job nor none where there was one
-            if earlier:
-                scheduler.install(earlier)
-            else:
-                scheduler.remove(job)
-        raise
 
 
 def remove(context: Context) -> Installation | None:
@@ -144,14 +141,8 @@ def require_that_it_starts(command: tuple[str, ...]) -> None:
     if fault:
         raise ScheduleFailed(
             f"The scheduled command, which uses {command[0]}, does not start: {fault}",
-            "Install chatbak for good, as with `pipx install`, and run `chatbak schedule install` again.",
+            "Install chatbak with `pipx install`, and run `chatbak schedule install` again.",
         )
-
-
-def _installed(context: Context) -> Schedule | None:
-    with suppress(ScheduleFailed):  # a damaged one is simply replaced
-        return Schedule.load(context.schedule_path)
-    return None
 
 
 def _interpreter() -> str:

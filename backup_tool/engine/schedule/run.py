@@ -66,21 +66,23 @@ def run(context: Context, *, after_chat: bool = False) -> Run:
     needs_upkeep = not after_chat and _has_passed(DAY_MS + HOUR_MS, record.read_back, now)
     if is_due or (needs_upkeep and Repository.exists(context.repo_path)):
         # The next firing makes up for a run that meets another.
-        with suppress(RepositoryBusy), _one_run_at_a_time(context), _log(context) as log:
+        with suppress(RepositoryBusy), _lock_and_log(context) as log:
             return _work(context, log, is_due=is_due, after_chat=after_chat)
     return Run()
 
 
 def report_failure(context: Context, error: ChatbakError) -> None:
     """Log and announce the failure of a run that could not even begin."""
-    with suppress(RepositoryBusy), _one_run_at_a_time(context), _log(context) as log:
+    with suppress(RepositoryBusy), _lock_and_log(context) as log:
         announce(context, log, _note_failure(context, log, error), [], None)
 
 
 def _work(context: Context, log: logging.Logger, *, is_due: bool, after_chat: bool) -> Run:
     snapshot = None
     try:
-        _require_repository(context)
+        if not Repository.exists(context.repo_path):
+            hint = "Connect its drive. If it is gone for good, run `chatbak schedule install` again."
+            raise NoRepository(f"The repository {context.repo_path} is not there.", hint)
         if is_due:
             reason = "hook" if after_chat else "scheduled"
             options = SnapshotOptions(select_apps(context.config.tools), if_open="live", reason=reason)
@@ -105,14 +107,6 @@ def _work(context: Context, log: logging.Logger, *, is_due: bool, after_chat: bo
     messages = (*_faults_in(latest), *(snapshot.unread_losses if snapshot else ()))
     faults = {text: text for text in messages} | _new_formats_in(latest) | _recorded_faults(context)
     return Run(snapshot, alert=announce(context, log, faults, losses, inventory))
-
-
-def _require_repository(context: Context) -> None:
-    if not Repository.exists(context.repo_path):
-        raise NoRepository(
-            f"The repository {context.repo_path} is not there.",
-            "Connect its drive. If it is gone for good, run `chatbak schedule install` again.",
-        )
 
 
 def _find_losses(context: Context) -> tuple[Manifest, Inventory, list[ChatChange]]:
@@ -210,15 +204,6 @@ def _has_passed(interval: int, since: int | None, now: int) -> bool:
     return since is None or not 0 <= now - since < interval
 
 
-@contextmanager
-def _one_run_at_a_time(context: Context) -> Iterator[None]:
-    with ExitStack() as stack:
-        with suppress(NoSpace, WriteFailed):  # this lock only saves a second alert
-            durable.make_folders(context.run_folder)
-            stack.enter_context(locked(context.run_folder / "lock", Access.WRITE))
-        yield
-
-
 class _QuietHandler(RotatingFileHandler):
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802 - logging chooses the name
         """Do nothing, as a log that cannot be written must not stop the alert."""
@@ -229,13 +214,17 @@ class _QuietHandler(RotatingFileHandler):
 
 
 @contextmanager
-def _log(context: Context) -> Iterator[logging.Logger]:
-    """Open the log, which gets counts, ids and paths, but never a title or a message."""
+def _lock_and_log(context: Context) -> Iterator[logging.Logger]:
+    """Keep other runs out, and open the log. It gets counts, ids and paths, but never a title or message."""
     log = logging.Logger("chatbak")
     handler = _QuietHandler(
         context.run_folder / LOG, "a", _LOG_BYTES, _OLD_LOGS, "utf-8", delay=True, errors="replace"
     )
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log.addHandler(handler)
-    with closing(handler):
-        yield log
+    with ExitStack() as stack:
+        with suppress(NoSpace, WriteFailed):  # this lock only saves a second alert
+            durable.make_folders(context.run_folder)
+            stack.enter_context(locked(context.run_folder / "lock", Access.WRITE))
+        with closing(handler):
+            yield log

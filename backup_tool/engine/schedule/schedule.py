@@ -59,7 +59,7 @@ class Timing:
         return min(now, to_ms((due if due <= moment else due - timedelta(days=1)).astimezone()))
 
     def is_due(self, last_success: int | None, now: int) -> bool:
-        """Say whether a snapshot is due. One is after a success in the future, which shows a wrong clock."""
+        """Say whether a snapshot is due. A last success in the future shows a wrong clock, so one is."""
         return last_success is None or not self.last_due(now) <= last_success <= now
 
     def next_run(self, last_success: int | None, now: int) -> int:
@@ -122,7 +122,7 @@ def installed_timing(schedule_path: Path) -> Timing:
 
 
 def implied_repo(config: Config, schedule_path: Path) -> Path:
-    """Return the repository to use if none is named. Who has only ever scheduled one means that one."""
+    """Return the repository to use if none is named: the configured, default or else scheduled one."""
     if config.repo or Repository.exists(default_repo_path()):
         return config.repo or default_repo_path()
     with suppress(ScheduleFailed):

@@ -1,6 +1,7 @@
 """`status`: tells whether the backups can be relied on, and what they do not cover."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -10,8 +11,8 @@ from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.diff import ChatChange, find_lost
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.offsite.link import Backlog, backlog
 from backup_tool.engine.offsite.erasures import still_to_erase
+from backup_tool.engine.offsite.link import Backlog, backlog
 from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.schedule.install import require_that_it_starts
 from backup_tool.engine.schedule.run import LOG
@@ -134,7 +135,9 @@ def status(context: Context) -> Status:
     else:
         with context.repository(Access.READ) as repository:
             history = History(context, repository)
-            result = _with_off_site(_with_chats_on_disk(_with_snapshots(result, history), history), history)
+            result = _with_snapshots(result, history)
+            result = _with_chats_on_disk(result, history)
+            result = _with_off_site(result, history)
             problems = result.problems + [Trouble("failing", t) for t in still_to_erase(context, repository)]
         if not result.snapshots:
             problems.append(Trouble("stale", "This machine has no snapshot yet. Run `chatbak snapshot`."))
@@ -186,9 +189,9 @@ def _with_snapshots(result: Status, history: History) -> Status:
 
 def _with_chats_on_disk(result: Status, history: History) -> Status:
     """Add what is lost, what no reader understands, and what is not collected."""
-    manifests, home = [] if history.is_guest else history.manifests, history.context.machine.home
-    problems, gaps = list(result.problems), list[Gap]()
-    if tools := [tool for tool in APPS if any(tool in manifest.tools for manifest in manifests)]:
+    problems, gaps, home = list(result.problems), list[Gap](), history.context.machine.home
+    tools = [tool for tool in APPS if any(tool in manifest.tools for manifest in history.manifests)]
+    if tools and not history.is_guest:
         survey = Survey(history, select_apps(tools), mention_not_understood=False)
         losses = find_lost(history.good_copies(history.manifests, tools), survey.inventory)
         result = replace(result, lost=len(losses), recoverable=_recoverable(history.repository, losses))
@@ -230,9 +233,7 @@ def _erased_but_in_use(survey: Survey, tool: str) -> Iterator[Gap]:
     erased = {key.id: each.created for each in erasures for key in each.chats if key.tool == tool}
     for chat in survey.all_chats.get(tool, ()):
         if chat.id in erased and (chat.updated or 0) > erased[chat.id]:
-            message = (
-                f"{chat.key} was erased, but is still in use. It is not backed up, so go on in a new chat."
-            )
+            message = f"{chat.key} was erased, but is still in use. It is not backed up, so start a new chat."
             yield Gap("erased-in-use", tool, message)
 
 
@@ -250,14 +251,9 @@ def _recoverable(repository: Repository, losses: list[ChatChange]) -> int:
     count = 0
     sources = {(loss.snapshot.id, loss.chat.tool): loss.snapshot for loss in losses if loss.snapshot}
     for (_, tool), manifest in sources.items():
-        try:
-            intact = {
-                (e.root, e.path)
-                for e in repository.files(manifest.tools[tool])
-                if repository.reader.has(e.blob)
-            }
-        except RepositoryDamaged:
-            continue
-        own = (loss.chat for loss in losses if loss.snapshot is manifest and loss.chat.tool == tool)
-        count += sum(chat.store in intact and not chat.store_corrupt for chat in own)
+        with suppress(RepositoryDamaged):
+            entries = repository.files(manifest.tools[tool])
+            intact = {(entry.root, entry.path) for entry in entries if repository.reader.has(entry.blob)}
+            own = (loss.chat for loss in losses if loss.snapshot is manifest and loss.chat.tool == tool)
+            count += sum(chat.store in intact and not chat.store_corrupt for chat in own)
     return count

@@ -77,28 +77,30 @@ class DatabaseWriter:
             if change.image:
                 with durable.NewFile(staged) as file:
                     self._reader.extract(entry_of(change.image).blob, file, self._advance)
-                if not rule.only:
-                    self._remove_old_logins(change.image, staged, rule)
+                # An image from 0.1.0 holds logins, and a masked one has filler in their place.
+                if change.image.size and not rule.only:
+                    with _editing_quietly(staged, self._target) as connection:
+                        remove_credentials(connection, rule.logins)
             if change.before_salvage:
                 with _building(staged, self._target) as connection, connection:
                     _write_rows(connection, change.before_salvage, self._reader, ignore)
             if change.salvage:
-                _salvage(staged, self._target, rule)
+                self._salvage(staged, rule)
             elif isinstance(change, CopyDatabase):
                 self._copy(change.source, staged)
             if change.image and change.exists:
                 self._keep_current_rows(change, entry_of(change.image), staged, rule)
             elif change.image and change.image.size and self._spared:
-                with _building(staged, self._target) as connection, connection:
-                    _without_side_effects(connection)
+                with _editing_quietly(staged, self._target) as connection:
                     self._spared.carry_over(self._live.store(self._path), None, connection, is_corrupt=False)
 
-    def _remove_old_logins(self, image: File, staged: Path, rule: Database) -> None:
-        """Remove the logins that an image from 0.1.0 holds, or the filler that a masked one has for them."""
-        if image.size:
-            with _building(staged, self._target) as connection, connection:
-                _without_side_effects(connection)
-                remove_credentials(connection, rule.logins)
+    def _salvage(self, staged: Path, rule: Database) -> None:
+        with (
+            durable.writing(self._target),
+            CorruptDatabase.open(self._target, rule.hints) as corrupt,
+            _building(staged, self._target) as connection,
+        ):
+            corrupt.copy_into(connection)
 
     def _copy(self, source: File, staged: Path) -> None:
         with (
@@ -121,14 +123,12 @@ class DatabaseWriter:
             is_excerpt = False
         with ExitStack() as stack:
             if current := _open_current(self._live, self._path, starts, stack):
-                with _building(staged, self._target) as connection, connection:
-                    _without_side_effects(connection)
+                with _editing_quietly(staged, self._target) as connection:
                     rule.replacement(current, connection, may_be_excerpt=is_excerpt).carry_over()
                     if spared := self._spared:
+                        store = self._live.store(self._path)
                         is_corrupt = change.salvage or self._path in self._live.corrupt
-                        spared.carry_over(
-                            self._live.store(self._path), current, connection, is_corrupt=is_corrupt
-                        )
+                        spared.carry_over(store, current, connection, is_corrupt=is_corrupt)
 
     def put_back(self, change: ReturnDatabase) -> None:
         """Return to the database that was set aside, with the logins and settings that there are now."""
@@ -188,15 +188,6 @@ def _without_side_effects(connection: apsw.Connection) -> None:
     connection.pragma("secure_delete", "ON")
 
 
-def _salvage(staged: Path, target: Path, rule: Database) -> None:
-    with (
-        durable.writing(target),
-        CorruptDatabase.open(target, rule.hints) as damaged,
-        _building(staged, target) as connection,
-    ):
-        damaged.copy_into(connection)
-
-
 def _open_current(live: LiveTree, path: str, starts: list[bytes], stack: ExitStack) -> apsw.Connection | None:
     """Open the database that is being replaced. If its first page is ruined, try each of `starts` as that."""
     for way in (live.database(path), *(open_with_first_page(live.root.path / path, s) for s in starts)):
@@ -234,9 +225,7 @@ def _write_rows(
                     source_tables = {name: Table(saved, name) for name in table_names(saved)}
                 row = pick(source_tables[edit.table].get(edit.match), edit.columns)
             if row is None or row_digest(row) != edit.digest:
-                raise RepositoryDamaged(
-                    f"A saved row of {edit.table} no longer reads as it did a moment ago."
-                )
+                raise RepositoryDamaged(f"A saved row of {edit.table} has changed since the plan was made.")
             if spared:
                 row = spared.row_to_write(row, table.get(edit.match))
             table.put(edit.match, row)
@@ -276,6 +265,13 @@ def _building(staged: Path, target: Path) -> Iterator[apsw.Connection]:
         connection.execute("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF").fetchall()
         if connection.pragma("journal_mode") != "wal":
             connection.pragma("journal_mode", "OFF")
+        yield connection
+
+
+@contextmanager
+def _editing_quietly(staged: Path, target: Path) -> Iterator[apsw.Connection]:
+    with _building(staged, target) as connection, connection:
+        _without_side_effects(connection)
         yield connection
 
 

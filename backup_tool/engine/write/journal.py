@@ -26,7 +26,6 @@ from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.write.plan import Plan
 from backup_tool.engine.write.set_aside import Tag
 from backup_tool.model.changes import Change, EditList, EditRows, Generated, PutDatabase, PutFile
-from backup_tool.model.row_edits import RowEdit
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File
 from backup_tool.repo.reader import Reader
@@ -137,28 +136,21 @@ def _row_records(
             before = tables[edit.table].get(edit.match) if tables else None
             # A list may be one member of a value whose others are an extension's keys and settings.
             members = chosen_members(edit.table, edit.match, only) if edit.list_edit else ()
-            yield _row_record(number, edit, before, members, spared)
+            record = RowRecord(
+                step=number,
+                table=edit.table,
+                match=row_to_json(edit.match),
+                owner=edit.owner,
+                shared=edit.shared,
+                after=edit.digest,
+                columns=edit.columns,
+                before=_to_store(before, members, spared) if before else None,
+            )
+            if edit.list_edit and edit.row:
+                list_edit, written = ListRecord.of(edit.list_edit), _to_store(edit.row, members, spared)
+                record = replace(record, list_edit=list_edit, written=written, members=members)
+            yield record
 
 
-def _row_record(
-    number: int, edit: RowEdit, before: Row | None, members: tuple[str, ...], spared: "Spared | None"
-) -> RowRecord:
-    def to_store(row: Row) -> dict[str, object]:
-        if spared:
-            row = spared.row_for_journal(row)
-        return row_to_json(with_only(row, members))
-
-    record = RowRecord(
-        step=number,
-        table=edit.table,
-        match=row_to_json(edit.match),
-        owner=edit.owner,
-        shared=edit.shared,
-        after=edit.digest,
-        columns=edit.columns,
-        before=to_store(before) if before else None,
-    )
-    if edit.list_edit and edit.row:
-        list_edit = ListRecord.of(edit.list_edit)
-        return replace(record, list_edit=list_edit, written=to_store(edit.row), members=members)
-    return record
+def _to_store(row: Row, members: tuple[str, ...], spared: "Spared | None") -> dict[str, object]:
+    return row_to_json(with_only(spared.row_for_journal(row) if spared else row, members))

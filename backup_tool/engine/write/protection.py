@@ -39,95 +39,86 @@ def protect(history: History, plan: Plan, survey: Survey) -> None:
             spared.removal.keep_too([outcome.chat])
 
     def made_safe(change: Change) -> Change | None:
-        spared = survey.spared(change.root.tool)
+        tree, spared = survey.tree_of(change.root), survey.spared(change.root.tool)
         if not (spared and spared.removal):
             return change
-        return _Protector(history, plan, survey.tree_of(change.root), spared.removal, change).result()
-
-    plan.revise_changes(made_safe)
-    kept = plan.changes
-    for change in kept:
-        spared = survey.spared(change.root.tool)
-        if spared and spared.secrets and isinstance(change, PutFile) and (source := _source_of(change, kept)):
-            spared.note_originals(Store(change.root.key, change.path), source.target)
-
-
-class _Protector:
-    """Rewrites or drops one change that would touch a withheld chat."""
-
-    def __init__(
-        self, history: History, plan: Plan, tree: LiveTree, removal: Removal, change: Change
-    ) -> None:
-        self._history, self._plan, self._tree, self._change = history, plan, tree, change
-        self._removal, self._store = removal, tree.store(change.path)
-
-    def result(self) -> Change | None:
-        change, removal = self._change, self._removal
-        is_for_another_chat = change.owner is not None and change.owner not in removal.owners.going
-        if removal.drops(self._store):
+        removal, store = spared.removal, tree.store(change.path)
+        if removal.drops(store):
+            is_for_another_chat = change.owner is not None and change.owner not in removal.owners.going
             return change if is_for_another_chat and not change.exists else None
-        if not removal.is_shared(self._store) or isinstance(change, EditList):
+        if not removal.is_shared(store) or isinstance(change, EditList):
             return change
         if isinstance(change, PutFile) or (isinstance(change, RemoveFile) and not change.moved):
-            return self._with_their_entries(change, removal)
-        if isinstance(change, PutDatabase | ReturnDatabase) and change.exists and self._would_lose(removal):
-            self._plan.leave_undone(f"{change.target} holds ignored or erased chats, so it is left as it is.")
+            return _with_their_entries(history, tree, removal, change)
+        if isinstance(change, PutDatabase | ReturnDatabase) and _would_lose(history, tree, removal, change):
+            plan.leave_undone(f"{change.target} holds ignored or erased chats, so it is left as it is.")
             return None
         return change
 
-    def _with_their_entries(self, change: PutFile | RemoveFile, removal: Removal) -> Change | None:
-        def current() -> BinaryIO:
-            if not change.exists:
-                return io.BytesIO()
-            with self._tree.open(change.path) as stream:
-                return spooled(blocks_of(stream))
+    plan.revise_changes(made_safe)
+    for change in plan.changes:
+        spared = survey.spared(change.root.tool)
+        if spared and spared.secrets and (source := _source_of(change, plan.changes)):
+            spared.note_originals(Store(change.root.key, change.path), source.target)
 
-        def blocks() -> Iterator[bytes]:
-            with current() as now, self._planned(change) as planned:
-                file = removal.shared_file(self._store, now)
-                yield from file.put_into(planned if isinstance(change, PutFile) else None)
 
-        with current() as now, self._planned(change) as planned:
-            if not any(removal.shared_file(self._store, each).holds_any() for each in (now, planned)):
-                return change
-            with spooled(blocks()) as joined:
-                now.seek(0)
-                if Overlap.of(now, joined).is_same:
-                    return None
-        return PutFile(
-            root=change.root,
-            path=change.path,
-            exists=change.exists,
-            owner=change.owner,
-            content=Generated.streamed(blocks),
-            modified_ns=None,
-        )
+def _with_their_entries(
+    history: History, tree: LiveTree, removal: Removal, change: PutFile | RemoveFile
+) -> Change | None:
+    """Return a change that leaves the withheld chats' entries in a shared file just as they are now."""
+    store = tree.store(change.path)
 
-    def _planned(self, change: PutFile | RemoveFile) -> BinaryIO:
+    def open_current() -> BinaryIO:
+        if not change.exists:
+            return io.BytesIO()
+        with tree.open(change.path) as stream:
+            return spooled(blocks_of(stream))
+
+    def open_planned() -> BinaryIO:
         if isinstance(change, RemoveFile):
             return io.BytesIO()
         if isinstance(change.content, Generated):
             return spooled(change.content.blocks())
-        return self._history.repository.reader.open(entry_of(change.content).blob)
+        return history.repository.reader.open(entry_of(change.content).blob)
 
-    def _would_lose(self, removal: Removal) -> bool:
-        """Say whether a database has such chats, and what takes its place cannot be given them."""
-        change = self._change
-        with suppress(Unreadable), self._tree.database(change.path) as current:
-            if isinstance(change, ReturnDatabase):
-                has_earlier = aside_path(change.target, change.aside).exists()
-                return (change.keep_current or not has_earlier) and removal.rows.are_in(current)
-            assert isinstance(change, PutDatabase)
-            if change.only_removes:
-                return change.owner is None and removal.rows.are_in(current)
-            if change.image and not change.salvage:
-                with self._history.repository.reader.database(entry_of(change.image).blob) as saved:
-                    return not removal.rows.have_room(current, saved)
+    def blocks() -> Iterator[bytes]:
+        with open_current() as now, open_planned() as planned:
+            file = removal.shared_file(store, now)
+            yield from file.put_into(planned if isinstance(change, PutFile) else None)
+
+    with open_current() as now, open_planned() as planned:
+        if not any(removal.shared_file(store, each).holds_any() for each in (now, planned)):
+            return change
+        with spooled(blocks()) as joined:
+            now.seek(0)
+            if Overlap.of(now, joined).is_same:
+                return None
+    root, path, exists, content = change.root, change.path, change.exists, Generated.streamed(blocks)
+    return PutFile(root=root, path=path, exists=exists, owner=change.owner, content=content, modified_ns=None)
+
+
+def _would_lose(
+    history: History, tree: LiveTree, removal: Removal, change: PutDatabase | ReturnDatabase
+) -> bool:
+    """Say whether a database has withheld chats, and what takes its place cannot be given them."""
+    if not change.exists:
         return False
+    with suppress(Unreadable), tree.database(change.path) as current:
+        if isinstance(change, ReturnDatabase):
+            has_earlier = aside_path(change.target, change.aside).exists()
+            return (change.keep_current or not has_earlier) and removal.rows.are_in(current)
+        if change.only_removes:
+            return change.owner is None and removal.rows.are_in(current)
+        if change.image and not change.salvage:
+            with history.repository.reader.database(entry_of(change.image).blob) as saved:
+                return not removal.rows.have_room(current, saved)
+    return False
 
 
-def _source_of(change: PutFile, changes: Iterable[Change]) -> Change | None:
-    """Return the change to the file on disk that this one replaces, moves or copies."""
+def _source_of(change: Change, changes: Iterable[Change]) -> Change | None:
+    """Return the change to the file on disk that a new file replaces, moves or copies."""
+    if not isinstance(change, PutFile):
+        return None
     if change.exists:
         return change
     name = change.path.rpartition("/")[2]

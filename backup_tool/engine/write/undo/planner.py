@@ -4,7 +4,7 @@ Each change is judged by what is on disk now, so an interrupted command, or an i
 taken back just as well as a finished one.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
@@ -26,14 +26,14 @@ from backup_tool.engine.views.stored import StoredFile
 from backup_tool.engine.write.database_writes import can_take_current_rows, is_out_of_date
 from backup_tool.engine.write.plan import ChatOutcome, Plan
 from backup_tool.engine.write.set_aside import Tag, aside_path
-from backup_tool.engine.write.undo.list_entries import (
-    WrittenEntry,
-    entries_in_file,
-    entries_in_row,
-    file_without_our_entries,
-    row_without_our_entries,
+from backup_tool.engine.write.undo.targets import (
+    CurrentRows,
+    Target,
+    file_state,
+    list_in_file,
+    list_in_row,
+    row_state,
 )
-from backup_tool.engine.write.undo.targets import CurrentRows, Target, file_state, row_state
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Change, EditRows, PutFile, RemoveFile, ReturnDatabase
 from backup_tool.model.chat import ChatKey
@@ -41,7 +41,7 @@ from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.stores import Database
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.sqlite.excerpts import with_other_members
-from backup_tool.sqlite.rows import Row, row_digest, row_from_json
+from backup_tool.sqlite.rows import Row, Text, row_digest, row_from_json
 
 _KEPT = "it, or a chat that needs it, has changed since, so it is left as it is"
 
@@ -87,13 +87,16 @@ class UndoPlanner:
         for target in self._targets:
             record = target.record
             self._note(record.tool, record.owner, has_changed=self._has_changed(target))
-            if isinstance(record, FileRecord):
-                self._note_entries(record.tool, entries_in_file(record, target.tree))
+            if isinstance(record, FileRecord) and record.list_edit:
+                entries, _ = list_in_file(record, record.list_edit, target.tree)
+                for owner, has_changed in entries.chats():
+                    self._note(record.tool, owner, has_changed=has_changed)
         for number, rows in self._edited_databases():
             tool = self._targets[number].record.tool
             for row, current in rows:
                 if row.list_edit:
-                    self._note_entries(tool, entries_in_row(row, current))
+                    for owner, has_changed in list_in_row(row, row.list_edit, current).chats():
+                        self._note(tool, owner, has_changed=has_changed)
                 else:
                     has_changed = not row.shared and row_state(row, current) == "other"
                     self._note(tool, row.owner, has_changed=has_changed)
@@ -103,10 +106,6 @@ class UndoPlanner:
             self._touched.add(ChatKey(tool, owner))
             if has_changed:
                 self._kept.add(ChatKey(tool, owner))
-
-    def _note_entries(self, tool: str, entries: Iterable[WrittenEntry]) -> None:
-        for entry in entries:
-            self._note(tool, entry.owner, has_changed=entry.has_changed)
 
     def _has_changed(self, target: Target) -> bool:
         record = target.record
@@ -144,7 +143,8 @@ class UndoPlanner:
         if record.list_edit:
             kept = self._kept_ids(record.tool)
             if state == "other" or not kept.isdisjoint(record.list_edit.owners.values()):
-                return file_without_our_entries(record, tree, kept)
+                entries, file = list_in_file(record, record.list_edit, tree)
+                return file.change() if file and entries.take_back(kept) else None
         if state == "other" and owner is None:
             self._plan.leave_undone(f"{tree.root.path / path} has changed since, so it is left as it is.")
         if state not in ("written", "gone") or (record.tool, owner) in self._kept:
@@ -182,9 +182,7 @@ class UndoPlanner:
         was_used = target.exists and not self._is_as_written(target)
         if was_used:
             if _would_lose_settings(target, earlier):
-                plan.leave_undone(
-                    f"{location} is left as it is, because it has newer logins or settings.{where}"
-                )
+                plan.leave_undone(f"{location} has newer logins or settings, so it is left as it is.{where}")
                 return None
             if any(tree.app.references.files_named_by(self._survey.trees[record.tool], {record.store})):
                 # It is a list, and the earlier one would hide every chat that was listed since.
@@ -272,7 +270,11 @@ class UndoPlanner:
         assert row.list_edit
         kept = self._kept_ids(target.record.tool)
         if row_state(row, current) != "written" or not kept.isdisjoint(row.list_edit.owners.values()):
-            return row_without_our_entries(row, current, kept)
+            entries = list_in_row(row, row.list_edit, current)
+            if not (current and entries.now and entries.take_back(kept)):
+                return current
+            value = entries.now.dump()
+            return {**current, "value": Text(value) if isinstance(current["value"], Text) else value}
         if before and current and row.members:
             return with_other_members(before, current, row.members)
         return before
