@@ -6,6 +6,7 @@ from backup_tool.engine.restore import unpack
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.lock import Access
 from backup_tool.repo.repository import Repository
+from backup_tool.system import records
 from backup_tool.system.disks import Reserve
 from tests.support.cursor import ONE_MORE_ROW, line
 from tests.support.world import HOLD, dump, in_place, posix_only, tree, write
@@ -147,7 +148,7 @@ def tamper(world, old, new):
         with repository.writer(Reserve(0)) as writer:
             for name in ("files", "catalogue"):
                 table = repository.reader.read(getattr(record, name))
-                tool[name] = writer.store_table(table.replace(old.encode(), new.encode())).to_json()
+                tool[name] = records.encode(writer.store_table(table.replace(old.encode(), new.encode())))
             writer.publish()
         for root in tool["roots"]:
             root["key"] = f'"{root["key"]}"'.replace(old, new).strip('"')
