@@ -47,10 +47,9 @@ if TYPE_CHECKING:
     from backup_tool.engine.restore.unpack import Unpacked
     from backup_tool.engine.retention.dismiss import Dismissal
     from backup_tool.engine.retention.prune import Pruning
-    from backup_tool.engine.schedule.glance import Glance
     from backup_tool.engine.schedule.install import Installation
     from backup_tool.engine.schedule.run import Run
-    from backup_tool.engine.schedule.status import ScheduleStatus, Status
+    from backup_tool.engine.schedule.status import Glance, ScheduleStatus, Status
     from backup_tool.engine.schedule.troubles import Trouble
     from backup_tool.engine.verify.verify import Verification
     from backup_tool.engine.withhold.erase import Erased
@@ -616,8 +615,7 @@ class Chatbak:
         show_recovery_key: Callable[[str], None] = lambda _key: None,
     ) -> Pushed:
         """Send what a folder or `s3://bucket/prefix` lacks. Only the first push needs the passphrase."""
-        from backup_tool.engine.offsite.connect import PushOptions
-        from backup_tool.engine.offsite.push import push
+        from backup_tool.engine.offsite.push import PushOptions, push
 
         self._context.warn_if_synced()
         options = PushOptions(_text(destination), passphrase, encrypt, prune, remember)
@@ -683,7 +681,7 @@ class Chatbak:
 
     def glance(self) -> Glance:
         """Sum up `status` in a few sentences, with the likely next step. This needs no repository."""
-        from backup_tool.engine.schedule.glance import glance
+        from backup_tool.engine.schedule.status import glance
 
         return glance(self._context)
 

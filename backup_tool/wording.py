@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from backup_tool import Chat, Entry
-    from backup_tool.engine.schedule.glance import Glance
+    from backup_tool.engine.schedule.status import Glance
     from backup_tool.engine.write.plan import ChatOutcome, Plan
     from backup_tool.library.versions import ChatDiff
     from backup_tool.repo.manifest import Manifest

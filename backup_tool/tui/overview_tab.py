@@ -21,7 +21,7 @@ from backup_tool.wording import backups, count, title
 if TYPE_CHECKING:
     from backup_tool import Entry
     from backup_tool.engine.history.diff import Moment
-    from backup_tool.engine.schedule.glance import Glance
+    from backup_tool.engine.schedule.status import Glance
     from backup_tool.model.findings import Finding
     from backup_tool.repo.manifest import Manifest
 

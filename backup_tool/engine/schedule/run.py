@@ -12,9 +12,8 @@ from backup_tool.engine.backup.snapshot import SnapshotOptions, SnapshotResult, 
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.diff import ChatChange, find_lost
 from backup_tool.engine.history.history import History
-from backup_tool.engine.offsite.connect import PushOptions
 from backup_tool.engine.offsite.link import remembered_address
-from backup_tool.engine.offsite.push import push
+from backup_tool.engine.offsite.push import PushOptions, push
 from backup_tool.engine.retention.prune import prune
 from backup_tool.engine.run_record import (
     RunRecord,

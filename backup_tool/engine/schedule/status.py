@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -28,7 +28,7 @@ from backup_tool.engine.views.not_understood import (
     of_new_kinds,
     recorded_in,
 )
-from backup_tool.errors import RepositoryDamaged, ScheduleFailed
+from backup_tool.errors import NoRepository, RepositoryDamaged, ScheduleFailed
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -93,7 +93,7 @@ class Status:
 
     @property
     def verdict(self) -> str:
-        return verdict(has_problems=bool(self.problems), has_gaps=bool(self.gaps))
+        return _verdict(has_problems=bool(self.problems), has_gaps=bool(self.gaps))
 
     def to_json(self) -> Json:
         record = self.record
@@ -126,6 +126,58 @@ class Status:
             yield manifest.created, sum(counts.values())
 
 
+@dataclass(frozen=True)
+class NextStep:
+    """A chatbak command to suggest, and what it does."""
+
+    command: tuple[str, ...]
+    purpose: str
+
+
+@dataclass(frozen=True)
+class Glance:
+    """The state of the backups in short, for the greeting and the browser's first page."""
+
+    problems: tuple[str, ...] = ()
+    snapshots: int = 0
+    last_snapshot: int | None = None
+    lost: int = 0
+    scheduled: bool = False
+    elsewhere: int = 0
+    """How many snapshots are of other hosts, or imported."""
+    gaps: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.snapshots) and not self.problems
+
+    @property
+    def verdict(self) -> str:
+        if self.problems or self.snapshots:
+            return _verdict(has_problems=bool(self.problems), has_gaps=bool(self.gaps))
+        return "This computer has no snapshot yet." if self.elsewhere else "Nothing is backed up yet."
+
+    @property
+    def next_step(self) -> NextStep:
+        if self.lost:
+            return NextStep(("restore",), "shows a plan to bring back what is lost, and asks first")
+        if self.problems:
+            return NextStep(("status",), "tells more")
+        if not self.snapshots and self.elsewhere:
+            return NextStep(
+                ("restore",), "shows a plan to bring the other snapshots' chats here, and asks first"
+            )
+        if not self.snapshots:
+            return NextStep(("snapshot",), "backs up every chat on this computer")
+        if not self.scheduled:
+            return NextStep(("schedule", "install"), "takes a snapshot every night")
+        return NextStep(("browse",), "lets you read and search your chats")
+
+    def to_json(self) -> Json:
+        derived = {"ok": self.ok, "next_step": asdict(self.next_step)}
+        return asdict(self) | derived | {"last_snapshot": to_iso(self.last_snapshot)}
+
+
 def status(context: Context) -> Status:
     schedule = schedule_status(context)
     is_scheduled = uses_this_repository(schedule.schedule, context)
@@ -147,6 +199,27 @@ def status(context: Context) -> Status:
     return replace(result, problems=list(dict.fromkeys(problems)))
 
 
+def glance(context: Context) -> Glance:
+    """Sum up `status` in a few facts. This needs no repository."""
+    was_there = any(RunRecord.load(context).successes.values())
+    try:
+        found = status(context)
+    except NoRepository:
+        return Glance((f"{context.repo_path} is not there. Is its drive connected?",) if was_there else ())
+    if not found.snapshots and not was_there and all(problem.kind == "stale" for problem in found.problems):
+        return Glance(elsewhere=found.elsewhere)  # a pull, an import or a tag made the repository
+    schedule = found.schedule.schedule
+    return Glance(
+        problems=tuple(problem.message for problem in found.problems),
+        snapshots=len(found.snapshots),
+        last_snapshot=found.snapshots[-1].created if found.snapshots else None,
+        lost=found.lost,
+        scheduled=schedule is not None and schedule.repo == str(found.repo),
+        elsewhere=found.elsewhere,
+        gaps=tuple(gap.message for gap in found.gaps),
+    )
+
+
 def schedule_status(context: Context) -> ScheduleStatus:
     schedule = None
     try:
@@ -162,7 +235,7 @@ def schedule_status(context: Context) -> ScheduleStatus:
     return ScheduleStatus(schedule, schedule.timing.next_run(last, context.machine.now_ms()))
 
 
-def verdict(*, has_problems: bool, has_gaps: bool) -> str:
+def _verdict(*, has_problems: bool, has_gaps: bool) -> str:
     if has_problems:
         return "Backups need attention."
     return "Backups work, but do not cover everything." if has_gaps else "Backups are in order."
