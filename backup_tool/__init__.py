@@ -35,7 +35,8 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `chatbak --help` starts quickly.
 _HOMES = {
     "api": ("Chatbak",),
-    "model.chat": ("Chat", "Message", "ToolCall"),
+    "model.chat": ("Chat",),
+    "model.message": ("Message", "ToolCall"),
     "library.entry": ("Entry", "fold_subagents"),
     "library.export.export": ("render",),
     "library.search.search": ("Hit",),

@@ -25,7 +25,10 @@ _BYTES_WORTH_MENTIONING = 10_000_000
 
 
 class Console(Progress):
-    """One run's terminal and global options. Every command prints, asks and opens the API through it."""
+    """One run's terminal and global options. Every command prints, asks and opens the API through it.
+
+    A command gives its result both to `json` and as lines of text, and --json decides which is printed.
+    """
 
     def __init__(self, *, as_json: bool = False) -> None:
         self.as_json, self.quiet = as_json, False
@@ -90,11 +93,16 @@ class Console(Progress):
         return command_line(line)
 
     def line(self, *pieces: Piece, error: bool = False) -> None:
-        """Print one line. Control characters in it never reach the terminal."""
-        stream = sys.stderr if error else sys.stdout
+        """Print a line of the result, or with `error` a message. Control characters are made harmless."""
         if error:
             sys.stdout.flush()  # so that the two keep their order in one log
-        stream.write(_line(pieces, colour=_wants_colour(stream)))
+            sys.stderr.write(_line(pieces, colour=_wants_colour(sys.stderr)))
+        elif not self.as_json:
+            sys.stdout.write(_line(pieces, colour=_wants_colour(sys.stdout)))
+
+    def tell(self, *pieces: Piece) -> None:
+        """Print a line that the user must see even with --json, which sends it to standard error."""
+        self.line(*pieces, error=self.as_json)
 
     @contextmanager
     def pages(self, *, wanted: bool) -> Iterator[Callable[[Sequence[Piece]], object]]:
@@ -118,12 +126,16 @@ class Console(Progress):
             self.line(*pieces)
 
     def warn(self, warnings: Iterable[str]) -> None:
-        for warning in warnings:
-            self.line(("Warning: ", "yellow"), warning, error=True)
+        """Print a result's warnings. With --json, its document has them instead."""
+        if not self.as_json:
+            for warning in warnings:
+                self.line(("Warning: ", "yellow"), warning, error=True)
 
     def json(self, document: dict[str, Any]) -> None:
-        warnings = list(dict.fromkeys([*self.noticed, *document.get("warnings", ())]))
-        sys.stdout.write(json_text(document | {"warnings": warnings}) + "\n")
+        """Print the result as JSON, if --json was given."""
+        if self.as_json:
+            warnings = list(dict.fromkeys([*self.noticed, *document.get("warnings", ())]))
+            sys.stdout.write(json_text(document | {"warnings": warnings}) + "\n")
 
     def fail(self, error: ChatbakError) -> int:
         """Print an error, and return its exit code."""

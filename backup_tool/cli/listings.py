@@ -1,16 +1,14 @@
 """The tables and lists of chats that several commands print."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from backup_tool.cli.console import Console
-from backup_tool.system.disks import human_size
 from backup_tool.wording import count, facts, one_line, title
 
 if TYPE_CHECKING:
-    from backup_tool import Chat, Entry
+    from backup_tool import Entry
     from backup_tool.engine.history.diff import ChatChange
-    from backup_tool.library.statistics import Totals
 
 SHOWN = 20
 """How many chats a summary names before it only counts."""
@@ -22,7 +20,6 @@ SPEAKERS = {
 }
 INDENT = " " * 12
 """Lines up with the title of a change."""
-_LONGEST_BAR = 20
 
 
 def handle(entry: "Entry") -> str:
@@ -33,10 +30,12 @@ def handle(entry: "Entry") -> str:
 def table(
     console: Console, heading: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()
 ) -> None:
-    """Print a table with one line for each row. `right` gives the columns that are aligned right.
+    """Print a table with one line for each row, if there are any. `right` has the right-aligned columns.
 
     rich's tables wrap or cut their cells, which breaks ids and grep, and they are slow for thousands of rows.
     """
+    if not rows:
+        return
     lines = [[one_line(cell) for cell in row] for row in (heading, *rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
@@ -53,26 +52,6 @@ def _width(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
-
-
-def print_totals(console: Console, kind: str, groups: Mapping[Any, "Totals"]) -> None:
-    """Print a table of totals, each with a bar for its number of chats."""
-    most = max((totals.chats for totals in groups.values()), default=0)
-    rows = []
-    for name, totals in groups.items():
-        counts = (f"{number:,}" for number in (totals.chats, totals.lost, totals.prompts))
-        bar = "#" * max(1, round(_LONGEST_BAR * totals.chats / most))
-        rows.append((name or "(unknown)", *counts, human_size(totals.size), bar))
-    if rows:
-        table(console, (kind, "CHATS", "LOST", "PROMPTS", "TEXT", ""), rows, right=(1, 2, 3, 4))
-
-
-def print_chats(console: Console, chats: Sequence["Chat"]) -> None:
-    """List the chats that a command is about. With --json, they go to standard error."""
-    for chat in chats[:SHOWN]:
-        console.line(f"  {title(chat)}  ", (facts(chat), "dim"), error=console.as_json)
-    if len(chats) > SHOWN:
-        console.line(f"  ... and {len(chats) - SHOWN:,} more.", error=console.as_json)
 
 
 def print_losses(

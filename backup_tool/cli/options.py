@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""The base classes of the commands, and the options that several commands share."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,20 +13,6 @@ if TYPE_CHECKING:
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 DONE_IN_PART, CHECK_FAILED = 3, 4
-WAYS_TO_DROP_CHATS = """\b
-Which command do you need?
-  dismiss  Stops reporting a lost chat. The snapshots keep it.
-  forget   Also lets a later `prune` delete its saved copies.
-  erase    Deletes any chat from all snapshots now, with no way back.
-  ignore   Keeps a project out of future snapshots. Old ones keep it.
-None of them deletes a chat from its app."""
-
-
-class OrderedGroup(click.Group):
-    """A group whose help lists its commands in the order of their definition."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
 
 
 def children(command: click.Command) -> dict[str, click.Command]:
@@ -52,20 +38,35 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Comman
     return decorate
 
 
-def _global(*names: str, **settings: Any) -> Callable[[Any], Any]:
-    return click.option(*names, expose_value=False, callback=_remember, **settings)
+def _global(*names: str, **settings: Any) -> click.Option:
+    return click.Option(names, expose_value=False, callback=_remember, **settings)
 
 
-global_options = _together(
+_GLOBAL_OPTIONS = (
     _global("--repo", metavar="PATH", help="The folder of snapshots. Also CHATBAK_REPO."),
     _global("--home", metavar="DIR", help="Look for chats in this home folder. Also CHATBAK_HOME."),
     _global("--config", metavar="FILE", help="The configuration file. Also CHATBAK_CONFIG."),
     _global("--json", "as_json", is_flag=True, help="Print one JSON document."),
     _global("--quiet", "-q", is_flag=True, help="Print no progress or summary, only results and problems."),
 )
-with_console = _together(global_options, click.pass_obj)
-tool_option = _together(
-    click.option("--tool", "tools", multiple=True, metavar="NAME", help="Only this app, such as cursor.")
+
+
+class Command(click.Command):
+    """A command that takes the global options, and whose function gets the `Console` first."""
+
+    def __init__(self, name: str, callback: Callable[..., Any], **settings: Any) -> None:
+        super().__init__(name, callback=click.pass_obj(callback), **settings)
+        self.params += _GLOBAL_OPTIONS
+
+
+class Group(Command, click.Group):
+    """A `Command` with subcommands."""
+
+    command_class = Command
+
+
+tool_option = click.option(
+    "--tool", "tools", multiple=True, metavar="NAME", help="Only this app, such as cursor."
 )
 filter_options = _together(
     tool_option,
@@ -82,13 +83,11 @@ library_options = _together(
     click.option("--until", metavar="DATE", help="Only up to and including this day."),
 )
 """These have the names of the API's filters, so a command can pass them on as `**where`."""
-format_option = _together(
-    click.option(
-        "--format",
-        "form",
-        type=click.Choice(["markdown", "json", "text", "html"], case_sensitive=False),
-        help="How to write each chat.",
-    )
+format_option = click.option(
+    "--format",
+    "form",
+    type=click.Choice(["markdown", "json", "text", "html"], case_sensitive=False),
+    help="How to write each chat.",
 )
 trim_options = _together(
     click.option("--no-tools", is_flag=True, help="Leave out tool calls and their results."),
@@ -110,14 +109,13 @@ selection_options = _together(
     filter_options,
     click.option("--before", metavar="DATE", help="Only chats that were last used before this day."),
 )
-deep_option = _together(
-    click.option("--deep", is_flag=True, help="Read every chat in full, even those that look unchanged.")
+deep_option = click.option(
+    "--deep", is_flag=True, help="Read every chat in full, even those that look unchanged."
 )
-yes_option = _together(
-    click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal.")
-)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal.")
 write_options = _together(
-    click.option("--dry-run", is_flag=True, help="Show the plan and change nothing."),
+    dry_run_option,
     click.option("--verbose", "-v", is_flag=True, help="Also list the files and database rows that change."),
     yes_option,
     click.option("--wait", is_flag=True, help="If the app is open, wait until it is closed."),

@@ -1,7 +1,7 @@
 """Showing a plan, asking about it, and reporting how it went."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import SHOWN
@@ -15,12 +15,16 @@ if TYPE_CHECKING:
 class PlanDialogue:
     """The conversation around a command that writes to an app. It says nothing twice."""
 
-    def __init__(self, console: Console, *, yes: bool, dry_run: bool, verbose: bool) -> None:
-        self._console, self._yes, self._dry_run, self._verbose = console, yes, dry_run, verbose
+    def __init__(self, console: Console, options: dict[str, Any]) -> None:
+        """Take the values of `write_options` out of a command's options."""
+        self._console, self._yes, self._verbose = console, options.pop("yes"), options.pop("verbose")
+        self.dry_run: bool = options.pop("dry_run")
+        self.approval = {"dry_run": self.dry_run, "wait": options.pop("wait"), "confirm": self._confirm}
+        """The arguments that each of the API's methods for writing takes."""
         self._shown: set[object] = set()
         self.undo_hint = f"`{console.command('undo')}` takes this back."
 
-    def confirm(self, plan: "Plan") -> bool:
+    def _confirm(self, plan: "Plan") -> bool:
         console = self._console
         if self._yes and (console.quiet or console.as_json):
             return True
@@ -32,8 +36,8 @@ class PlanDialogue:
         """Print how the command ended, and return its exit code."""
         console = self._console
         if console.as_json:
-            console.json(plan.to_json() | {"dry_run": self._dry_run})
-        elif self._dry_run and plan.changes:
+            console.json(plan.to_json() | {"dry_run": self.dry_run})
+        elif self.dry_run and plan.changes:
             self._show(plan)
             hint = " Add --verbose to see which files would change." if not self._verbose else ""
             console.summary("This was a dry run. Nothing was changed.", hint)
@@ -53,10 +57,10 @@ class PlanDialogue:
         return DONE_IN_PART if plan.partial else 0
 
     def _is_declined(self, plan: "Plan") -> bool:
-        return bool(plan.changes) and not plan.applied and not self._dry_run
+        return bool(plan.changes) and not plan.applied and not self.dry_run
 
     def _show(self, plan: "Plan") -> None:
-        limit = None if self._dry_run or self._verbose else SHOWN
+        limit = None if self.dry_run or self._verbose else SHOWN
         self._print(plan_lines(plan, limit, files=self._verbose))
         if limit and len(plan.chats) > limit:
             self._print([("--verbose lists every chat and file.", "dim")])
@@ -77,4 +81,4 @@ class PlanDialogue:
 
     def _print(self, lines: Iterable[Line]) -> None:
         for line in lines:
-            self._console.line(line, error=self._console.as_json)
+            self._console.tell(line)

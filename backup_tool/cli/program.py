@@ -12,7 +12,7 @@ import click
 
 from backup_tool import __version__
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import children, global_options
+from backup_tool.cli.options import Group, children
 from backup_tool.cli.streams import OutputFailed, prepare_output, use_utf8_file_names
 from backup_tool.errors import BadUsage, ChatbakError, Interrupted, explained
 
@@ -26,10 +26,23 @@ _SECTIONS = {
     "Maintain": ("verify", "prune", "config", "completion"),
 }
 COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
-"""Each is the `command` in the module of that name in `commands/`."""
+"""Each is a function of that name in `commands/`, in a module of that name unless it is listed below."""
+_SHARED_MODULES = {
+    "archives": ("archive", "import"),
+    "chats": ("chats", "projects", "stats"),
+    "labels": ("nickname", "tag"),
+    "losses": ("lost", "diff"),
+    "offsite": ("push", "pull"),
+    "reading": ("browse", "show", "export"),
+    "restore": ("restore", "relink", "undo"),
+    "search": ("search", "similar"),
+    "snapshots": ("snapshot", "snapshots", "sources"),
+    "unwanted": ("dismiss", "forget", "erase", "ignore"),
+    "upkeep": ("verify", "prune"),
+}
 
 
-class _LazyGroup(click.Group):
+class _LazyGroup(Group):
     """Imports only the command that is run, and lists the commands in sections."""
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -44,8 +57,9 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         # For a misspelt name, click looks among the loaded commands for a close one.
         for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
-            module = "importing" if name == "import" else name
-            self.add_command(import_module(f"backup_tool.cli.commands.{module}").command)
+            module = next((module for module, names in _SHARED_MODULES.items() if name in names), name)
+            function = "import_" if name == "import" else name
+            self.add_command(getattr(import_module(f"backup_tool.cli.commands.{module}"), function))
         return self.commands.get(cmd_name)
 
 
@@ -55,10 +69,8 @@ class _LazyGroup(click.Group):
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-@global_options
 @click.version_option(__version__, prog_name="chatbak")
-@click.pass_context
-def program(context: click.Context) -> None:
+def program(console: Console) -> None:
     """Snapshots of your AI coding chats: see which ones vanished, and put them back.
 
     With no command, it prints a short status and the likely next step.
@@ -76,10 +88,10 @@ def program(context: click.Context) -> None:
       0 done, 1 failed, 2 wrong usage, 3 done in part, 4 a check found a problem,
       10 no repository, 11 repository busy, 12 the app is open, 130 interrupted
     """
-    if context.invoked_subcommand is None:
-        from backup_tool.cli.greeting import greet
+    if click.get_current_context().invoked_subcommand is None:
+        from backup_tool.cli.commands.status import greet
 
-        greet(context.obj)
+        greet(console)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""The commands. Those that share code share a module, and `program.py` lists them all."""

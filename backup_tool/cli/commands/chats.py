@@ -1,20 +1,27 @@
+"""The commands that list and count chats."""
+
+from collections.abc import Mapping
+from dataclasses import astuple
+from itertools import islice
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import table
-from backup_tool.cli.options import library_options, with_console
+from backup_tool.cli.listings import SHOWN, handle, table
+from backup_tool.cli.options import Command, library_options
+from backup_tool.system.disks import human_size
 from backup_tool.wording import count, heading, project_name, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry
+    from backup_tool.library.statistics import Totals
 
-_SHORTEST_ID = 8
+_SHORTEST_ID, _LONGEST_BAR = 8, 20
 
 
-@click.command("chats")
+@click.command("chats", cls=Command)
 @click.option(
     "--snapshot", metavar="SNAPSHOT", help="List this snapshot's chats. `now` lists only those on disk."
 )
@@ -29,10 +36,7 @@ _SHORTEST_ID = 8
 @click.option("--preview", "previews", is_flag=True, help="Add the start of each chat's first prompt.")
 @click.option("--subagents", is_flag=True, help="List each chat's subagents below it, not just their number.")
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most this many.")
-@with_console
-def command(
-    console: Console, snapshot: str | None, subagents: bool, limit: int | None, **options: Any
-) -> None:
+def chats(console: Console, snapshot: str | None, subagents: bool, limit: int | None, **options: Any) -> None:
     """List your chats, including lost ones.
 
     A project with a `?` was worked out from the paths in the chat's tool calls.
@@ -59,8 +63,7 @@ def command(
         if subagents:
             for child in children:
                 rows += _rows(child, ids, f"+- {heading(child)}")
-    if rows:
-        table(console, ("ID", "TOOL", "UPDATED", "PROMPTS", "PROJECT", "TITLE"), rows, right=(3,))
+    table(console, ("ID", "TOOL", "UPDATED", "PROMPTS", "PROJECT", "TITLE"), rows, right=(3,))
     total = count(len(families), "chat")
     if limit is not None and limit < len(families):
         total = f"{limit:,} of {total}"
@@ -92,3 +95,70 @@ def _folded(children: list["Entry"]) -> str:
     if lost := sum(child.loss is not None for child in children):
         text += f", {lost:,} LOST"
     return f" [+{text}]"
+
+
+@click.command("projects", cls=Command)
+@library_options
+def projects(console: Console, **where: Any) -> None:
+    """List the projects, with the number and size of their chats.
+
+    \b
+    Example:
+      chatbak projects --since 2026-01-01
+    """
+    found = console.chatbak().projects(**where)
+    console.json({"projects": [{"project": name} | totals.to_json() for name, totals in found.items()]})
+    _print_totals(console, "PROJECT", found)
+    console.summary(count(len(found.keys() - {None}), "project"))
+
+
+@click.command("stats", cls=Command)
+@library_options
+def stats(console: Console, **where: Any) -> None:
+    """Count chats, prompts and bytes by tool, project and month.
+
+    It also shows the largest chats, and tokens and cost where the app recorded them.
+
+    \b
+    Example:
+      chatbak stats --project .
+    """
+    result = console.chatbak().stats(**where)
+    console.json(result.to_json())
+    total = result.total
+    counts = count(total.chats, "chat"), count(total.prompts, "prompt"), f"{human_size(total.size)} of text"
+    console.line((", ".join(counts), "bold"))
+    if not total.chats:
+        return
+    console.line()
+    _print_totals(console, "TOOL", result.tools)
+    console.line()
+    _print_totals(console, "PROJECT", dict(islice(result.projects.items(), SHOWN)))
+    if len(result.projects) > SHOWN:
+        console.line(
+            f"... and {len(result.projects) - SHOWN:,} more. `{console.command('projects')}` lists all."
+        )
+    console.line()
+    _print_totals(console, "MONTH", result.months)
+    console.line()
+    largest = [(human_size(size), handle(entry), heading(entry)) for entry, size in result.largest]
+    table(console, ("LARGEST", "CHAT", "TITLE"), largest, right=(0,))
+    rows = []
+    for tool, totals in result.tools.items():
+        *tokens, cost = astuple(totals.spending)
+        if any(tokens) or cost:
+            rows.append((tool, *(f"{n:,}" if n else "-" for n in tokens), f"${cost:,.2f}" if cost else "-"))
+    if rows:
+        console.line()
+        table(console, ("RECORDED BY", "TOKENS IN", "OUT", "CACHED", "COST"), rows, right=(1, 2, 3, 4))
+
+
+def _print_totals(console: Console, kind: str, groups: Mapping[Any, "Totals"]) -> None:
+    """Print a table of totals, each with a bar for its number of chats."""
+    most = max((totals.chats for totals in groups.values()), default=0)
+    rows = []
+    for name, totals in groups.items():
+        counts = (f"{number:,}" for number in (totals.chats, totals.lost, totals.prompts))
+        bar = "#" * max(1, round(_LONGEST_BAR * totals.chats / most))
+        rows.append((name or "(unknown)", *counts, human_size(totals.size), bar))
+    table(console, (kind, "CHATS", "LOST", "PROMPTS", "TEXT", ""), rows, right=(1, 2, 3, 4))

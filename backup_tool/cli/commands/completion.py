@@ -6,7 +6,7 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import children, with_console
+from backup_tool.cli.options import Command, children
 from backup_tool.errors import ChatbakError
 from backup_tool.progress import Progress
 
@@ -17,10 +17,9 @@ _TAGS = ("tags", "words")
 _PATHS = ("repo", "home", "config", "to", "projects")
 
 
-@click.command("completion")
+@click.command("completion", cls=Command)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
-@with_console
-def command(console: Console, shell: str) -> None:
+def completion(console: Console, shell: str) -> None:
     """Print a shell script for tab completion.
 
     It completes commands, snapshots, nicknames and tags.
@@ -35,10 +34,8 @@ def command(console: Console, shell: str) -> None:
     assert completer
     program = click.get_current_context().find_root().command
     script = completer(program, {}, "chatbak", "_CHATBAK_COMPLETE").source()
-    if console.as_json:
-        console.json({"shell": shell, "script": script})
-    else:
-        console.line(script)
+    console.json({"shell": shell, "script": script})
+    console.line(script)
 
 
 def enable(command: click.Command) -> None:

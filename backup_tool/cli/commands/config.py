@@ -7,12 +7,11 @@ from pathlib import Path
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import with_console
+from backup_tool.cli.options import Group
 
 
-@click.group("config", invoke_without_command=True)
-@with_console
-def command(console: Console) -> None:
+@click.group("config", cls=Group, invoke_without_command=True)
+def config(console: Console) -> None:
     """Show or change the settings.
 
     \b
@@ -24,10 +23,9 @@ def command(console: Console) -> None:
         _show(console)
 
 
-@command.command("set")
+@config.command("set")
 @click.argument("key")
 @click.argument("values", metavar="VALUE...", nargs=-1, required=True)
-@with_console
 def set_key(console: Console, key: str, values: tuple[str, ...]) -> None:
     """Set a key. For a list, give all its values.
 
@@ -39,9 +37,8 @@ def set_key(console: Console, key: str, values: tuple[str, ...]) -> None:
     _change(console, key, values)
 
 
-@command.command("unset")
+@config.command("unset")
 @click.argument("key")
-@with_console
 def unset_key(console: Console, key: str) -> None:
     """Return a key to its default.
 
@@ -65,8 +62,7 @@ def _change(console: Console, key: str, values: tuple[str, ...] | None) -> None:
     change_setting(path, key, values)
     if console.as_json:
         _show(console)
-    else:
-        console.summary(f"{key} is {'set' if values else 'back to its default'} in {path}")
+    console.summary(f"{key} is {'set' if values else 'back to its default'} in {path}")
     if key == "repo":
         console.notice(
             "No snapshot was moved. To keep your history, move the repository's folder there. "
@@ -84,9 +80,7 @@ def _show(console: Console) -> None:
     path = _path(console)
     settings, repo = read_settings(path), console.chatbak(warn=False).repo
     values = {key: settings.get(key) for key in KEYS}
-    if console.as_json:
-        console.json({"path": str(path), "exists": path.exists(), "repo": str(repo), "settings": values})
-        return
+    console.json({"path": str(path), "exists": path.exists(), "repo": str(repo), "settings": values})
     console.line(("File: ", "bold"), str(path), "" if path.exists() else " (not created yet)")
     console.line(("Repository: ", "bold"), str(repo))
     for key, value in values.items():

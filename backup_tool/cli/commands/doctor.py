@@ -1,10 +1,12 @@
+"""The command that finds hidden chats and fixes them."""
+
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from backup_tool.cli.console import Console, repeated
-from backup_tool.cli.options import CHECK_FAILED, tool_option, with_console, write_options
+from backup_tool.cli.options import CHECK_FAILED, Command, tool_option, write_options
 from backup_tool.cli.plans import PlanDialogue
 from backup_tool.wording import changed_chats, count, facts, one_line, title
 
@@ -15,24 +17,13 @@ if TYPE_CHECKING:
 _NAMED = 10
 
 
-@click.command("doctor")
+@click.command("doctor", cls=Command)
 @click.option("--fix", is_flag=True, help="Take a snapshot, show a plan, and fix what can be fixed.")
 @click.option("--kind", "kinds", multiple=True, metavar="KIND", help="Only this kind of finding.")
 @click.option("--chat", "chats", multiple=True, metavar="CHAT", help="Only this chat.")
 @tool_option
 @write_options
-@with_console
-def command(
-    console: Console,
-    fix: bool,
-    kinds: tuple[str, ...],
-    chats: tuple[str, ...],
-    tools: tuple[str, ...],
-    dry_run: bool,
-    verbose: bool,
-    yes: bool,
-    wait: bool,
-) -> int:
+def doctor(console: Console, fix: bool, **options: Any) -> int:
     """Find hidden or endangered chats, even without a snapshot.
 
     Without --fix it only reads, and exits with 4 if it finds anything. `chatbak undo` takes a fix back.
@@ -44,37 +35,32 @@ def command(
       chatbak doctor
       chatbak doctor --fix --kind unlisted --tool cursor
     """
-    chatbak = console.chatbak()
+    dialogue = PlanDialogue(console, options)
     if fix:
-        dialogue = PlanDialogue(console, yes=yes, dry_run=dry_run, verbose=verbose)
-        treatment = chatbak.fix(
-            tools=tools, kinds=kinds, chats=chats, dry_run=dry_run, wait=wait, confirm=dialogue.confirm
-        )
-        return _report(console, dialogue, treatment, dry_run)
-    findings = chatbak.doctor(tools=tools, kinds=kinds, chats=chats)
-    if console.as_json:
-        console.json({"findings": [finding.to_json() for finding in findings]})
-    elif findings:
-        _print(console, findings, None if kinds else _NAMED, chats)
+        return _report(console, dialogue, console.chatbak().fix(**options, **dialogue.approval))
+    findings = console.chatbak().doctor(**options)
+    console.json({"findings": [finding.to_json() for finding in findings]})
+    if findings:
+        _print(console, findings, None if options["kinds"] else _NAMED, options["chats"])
         fixable = sum(finding.repair is not None for finding in findings)
         console.summary(
             f"{count(len(findings), 'finding')}, of which --fix can fix {fixable}. Nothing was changed."
         )
-    else:
-        console.summary("Nothing to report: no chat is hidden or in danger.")
-        looked, copy = console.command("sources"), console.command("import", "DIR")
-        console.summary(
-            f"Still missing one? `{looked}` shows where chatbak looked, and `{copy}` reads an old copy."
-        )
-    return CHECK_FAILED if findings else 0
+        return CHECK_FAILED
+    console.summary("Nothing to report: no chat is hidden or in danger.")
+    looked, copy = console.command("sources"), console.command("import", "DIR")
+    console.summary(
+        f"Still missing one? `{looked}` shows where chatbak looked, and `{copy}` reads an old copy."
+    )
+    return 0
 
 
-def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment", dry_run: bool) -> int:
+def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment") -> int:
     plan = treatment.plan
-    left = [finding for finding in treatment.remaining if not finding.repair or finding.kind == "expiring"]
     if console.as_json:
-        console.json(treatment.to_json() | {"dry_run": dry_run})
+        console.json(treatment.to_json() | {"dry_run": dialogue.dry_run})
         return dialogue.exit_code(plan)
+    left = [finding for finding in treatment.remaining if not finding.repair or finding.kind == "expiring"]
     _print(console, left, _NAMED)
     nothing = "Nothing was changed." if left else "There is nothing to fix."
     done = f"{changed_chats(plan)} fixed. {dialogue.undo_hint}"

@@ -1,9 +1,18 @@
-from typing import TYPE_CHECKING
+"""The commands that put chats back or move them, and the one that takes this back."""
+
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import DONE_IN_PART, deep_option, filter_options, with_console, write_options
+from backup_tool.cli.options import (
+    DONE_IN_PART,
+    Command,
+    deep_option,
+    filter_options,
+    tool_option,
+    write_options,
+)
 from backup_tool.cli.plans import PlanDialogue
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
@@ -12,8 +21,10 @@ from backup_tool.wording import changed_chats, count, one_line
 if TYPE_CHECKING:
     from backup_tool.engine.restore.unpack import Unpacked
 
+_NOTHING = "There is nothing to restore."
 
-@click.command("restore")
+
+@click.command("restore", cls=Command)
 @click.argument("snapshot", required=False)
 @click.option("--chat", "chats", multiple=True, metavar="CHAT", help="Only this chat, with its subagents.")
 @filter_options
@@ -36,23 +47,13 @@ if TYPE_CHECKING:
     "--to", "folder", metavar="DIR", help="Write the raw files under DIR, and leave the apps alone."
 )
 @write_options
-@with_console
-def command(
+def restore(
     console: Console,
     snapshot: str | None,
-    chats: tuple[str, ...],
-    tools: tuple[str, ...],
-    projects: tuple[str, ...],
-    host: str | None,
-    maps: tuple[str, ...],
-    overwrite: bool,
-    deep: bool,
     exact: bool,
     folder: str | None,
-    dry_run: bool,
-    verbose: bool,
-    yes: bool,
-    wait: bool,
+    tools: tuple[str, ...],
+    **options: Any,
 ) -> int:
     """Bring back lost chats, and keep everything newer.
 
@@ -66,42 +67,31 @@ def command(
       chatbak restore --from old-laptop --map D:/src=~/code
       chatbak restore 2026-03-01 --to ~/old-chats
     """
-    if exact or folder is not None:
-        flag = "--exact" if exact else "--to"
-        if not snapshot:
-            example = "--exact" if exact else "--to DIR"
-            raise BadUsage(f"{flag} needs a SNAPSHOT.", f"Try `chatbak restore latest {example}`.")
-        if chats or projects or host or maps or overwrite or deep or (exact and folder is not None):
-            raise BadUsage(
-                f"{flag} works on whole files, so --tool is the only filter or mode that goes with it.",
-                "Leave the others out.",
-            )
-    chatbak, dialogue = console.chatbak(), PlanDialogue(console, yes=yes, dry_run=dry_run, verbose=verbose)
-    if snapshot and folder is not None:
-        return _report_unpacked(console, chatbak.unpack(snapshot, folder, tools=tools, dry_run=dry_run))
-    if snapshot and exact:
-        plan = chatbak.restore_exactly(
-            snapshot, tools=tools, dry_run=dry_run, wait=wait, confirm=dialogue.confirm
+    dialogue = PlanDialogue(console, options)
+    if not exact and folder is None:
+        mapping = dict(map(_split_mapping, options.pop("maps")))
+        plan = console.chatbak().restore(
+            snapshot, tools=tools, mapping=mapping, **options, **dialogue.approval
         )
-    else:
-        plan = chatbak.restore(
-            snapshot,
-            chats=chats,
-            tools=tools,
-            projects=projects,
-            host=host,
-            mapping=dict(map(_pair, maps)),
-            overwrite=overwrite,
-            deep=deep,
-            dry_run=dry_run,
-            wait=wait,
-            confirm=dialogue.confirm,
+        return dialogue.report(plan, _NOTHING, f"{changed_chats(plan)} put back. {dialogue.undo_hint}")
+    flag, example = ("--exact", "--exact") if exact else ("--to", "--to DIR")
+    if not snapshot:
+        raise BadUsage(f"{flag} needs a SNAPSHOT.", f"Try `chatbak restore latest {example}`.")
+    if any(options.values()) or (exact and folder is not None):
+        raise BadUsage(
+            f"{flag} works on whole files, so --tool is the only filter or mode that goes with it.",
+            "Leave the others out.",
         )
-    done = "The chats are as they were in that snapshot." if exact else f"{changed_chats(plan)} put back."
-    return dialogue.report(plan, "There is nothing to restore.", f"{done} {dialogue.undo_hint}")
+    if folder is not None:
+        unpacked = console.chatbak().unpack(snapshot, folder, tools=tools, dry_run=dialogue.dry_run)
+        return _report_unpacked(console, unpacked)
+    plan = console.chatbak().restore_exactly(snapshot, tools=tools, **dialogue.approval)
+    return dialogue.report(
+        plan, _NOTHING, f"The chats are as they were in that snapshot. {dialogue.undo_hint}"
+    )
 
 
-def _pair(text: str) -> tuple[str, str]:
+def _split_mapping(text: str) -> tuple[str, str]:
     old, _, new = text.partition("=")
     if not old or not new:
         raise BadUsage(f"--map {text} does not name two folders.", "Write it as --map OLD=NEW.")
@@ -109,17 +99,54 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def _report_unpacked(console: Console, result: "Unpacked") -> int:
-    if console.as_json:
-        console.json(result.to_json() | {"dry_run": not result.applied})
+    console.json(result.to_json() | {"dry_run": not result.applied})
+    if not result.applied:
+        for _, target, entry in result.files:
+            console.line(f"  add {one_line(str(target))} ({human_size(entry.blob.size)})")
+    console.warn(result.notes)
+    size = human_size(sum(entry.blob.size for _, _, entry in result.files))
+    verb = "Wrote" if result.applied else "Would write"
+    if result.files or result.notes:
+        console.summary(f"{verb} {count(len(result.files), 'file')}, {size}, under {result.folder}")
     else:
-        if not result.applied:
-            for _, target, entry in result.files:
-                console.line(f"  add {one_line(str(target))} ({human_size(entry.blob.size)})")
-        console.warn(result.notes)
-        size = human_size(sum(entry.blob.size for _, _, entry in result.files))
-        verb = "Wrote" if result.applied else "Would write"
-        if result.files or result.notes:
-            console.summary(f"{verb} {count(len(result.files), 'file')}, {size}, under {result.folder}")
-        else:
-            console.summary(f"Nothing to write: {result.folder} already has all of these files.")
+        console.summary(f"Nothing to write: {result.folder} already has all of these files.")
     return DONE_IN_PART if result.notes else 0
+
+
+@click.command("relink", cls=Command)
+@click.argument("old")
+@click.argument("new")
+@tool_option
+@write_options
+def relink(console: Console, old: str, new: str, **options: Any) -> int:
+    """Make the apps find the chats of a moved or renamed project.
+
+    Move the folder first. Projects below OLD move with it, and what was said in the chats stays as it is.
+    You see the plan first, and `chatbak undo` takes it back.
+
+    \b
+    Example:
+      chatbak relink ~/code/shop ~/work/shop-api
+    """
+    dialogue = PlanDialogue(console, options)
+    plan = console.chatbak().relink(old, new, **options, **dialogue.approval)
+    moved = sum(outcome.action == "relink" for outcome in plan.chats)
+    nothing = f"No chat is filed under {old}. `{console.command('chats')}` shows each one's project."
+    return dialogue.report(plan, nothing, f"{count(moved, 'chat')} relinked. {dialogue.undo_hint}")
+
+
+@click.command("undo", cls=Command)
+@write_options
+def undo(console: Console, **options: Any) -> int:
+    """Take back the last restore, fix or relink.
+
+    Run it again to take back the one before. A chat that you have used since is left as it is, and
+    the command then exits with 3.
+
+    \b
+    Example:
+      chatbak undo --dry-run
+    """
+    dialogue = PlanDialogue(console, options)
+    plan = console.chatbak().undo(**dialogue.approval)
+    return dialogue.report(plan, "There is nothing to undo.", "The change is taken back.")

@@ -1,3 +1,5 @@
+"""The commands that set up scheduled snapshots, and the one that the scheduler runs."""
+
 import os
 import sys
 from contextlib import suppress
@@ -7,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, OrderedGroup, global_options, with_console
+from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, Group
 from backup_tool.wording import when
 
 if TYPE_CHECKING:
@@ -15,9 +17,8 @@ if TYPE_CHECKING:
     from backup_tool.engine.schedule.status import ScheduleStatus
 
 
-@click.group("schedule", cls=OrderedGroup)
-@global_options
-def command() -> None:
+@click.group("schedule", cls=Group)
+def schedule(_console: Console) -> None:
     """Take snapshots automatically, and get an alert on a loss.
 
     \b
@@ -26,7 +27,7 @@ def command() -> None:
     """
 
 
-@command.command("install")
+@schedule.command("install")
 @click.option(
     "--every",
     type=click.Choice(["day", "hour"], case_sensitive=False),
@@ -41,10 +42,7 @@ def command() -> None:
     help="Use this scheduler instead of the system's usual one.",
 )
 @click.option("--dry-run", is_flag=True, help="Print the files, and install nothing.")
-@with_console
-def install(
-    console: Console, every: Any, at: str | None, hooks: bool, scheduler: str | None, dry_run: bool
-) -> int:
+def install(console: Console, dry_run: bool, **options: Any) -> int:
     """Set up the schedule, or replace it.
 
     It remembers the repository and the apps' environment variables as they are now. A missed run is
@@ -54,25 +52,22 @@ def install(
     Example:
       chatbak schedule install --at 22:30 --hooks
     """
-    chatbak = console.chatbak(warn=False)
-    result = chatbak.install_schedule(every=every, at=at, hooks=hooks, scheduler=scheduler, dry_run=dry_run)
-    schedule = result.schedule
-    if not console.as_json:
-        if dry_run:
-            for file in result.files:
-                console.line((f"# {file.path or 'in the crontab'}", "bold"), "\n", file.text)
-        verb = "Would install" if dry_run else "Installed"
-        console.summary(f"{verb} with {schedule.scheduler}: a snapshot {schedule.timing}, to {schedule.repo}")
-        for path in schedule.hooks:
-            console.summary(f"  and one when a chat ends, by a hook in {path}")
-        if not dry_run:
-            now, later = console.command("snapshot"), console.command("status")
-            console.summary(f"`{now}` takes one now, and `{later}` shows how it is going.")
+    result = console.chatbak(warn=False).install_schedule(dry_run=dry_run, **options)
+    job = result.schedule
+    if dry_run:
+        for file in result.files:
+            console.line((f"# {file.path or 'in the crontab'}", "bold"), "\n", file.text)
+    verb = "Would install" if dry_run else "Installed"
+    console.summary(f"{verb} with {job.scheduler}: a snapshot {job.timing}, to {job.repo}")
+    for path in job.hooks:
+        console.summary(f"  and one when a chat ends, by a hook in {path}")
+    if not dry_run:
+        now, later = console.command("snapshot"), console.command("status")
+        console.summary(f"`{now}` takes one now, and `{later}` shows how it is going.")
     return _finish(console, result)
 
 
-@command.command("status")
-@with_console
+@schedule.command("status")
 def status(console: Console) -> int:
     """Show the schedule, and check that its command still starts.
 
@@ -81,17 +76,14 @@ def status(console: Console) -> int:
       chatbak schedule status
     """
     result = console.chatbak(warn=False).schedule_status()
-    if console.as_json:
-        console.json(result.to_json() | {"problems": [vars(problem) for problem in result.problems]})
-    else:
-        console.line("Schedule: ", describe(result))
-        for problem in result.problems:
-            console.line(("Problem: ", "red"), problem.message)
+    console.json(result.to_json() | {"problems": [vars(problem) for problem in result.problems]})
+    console.line("Schedule: ", describe(result))
+    for problem in result.problems:
+        console.line(("Problem: ", "red"), problem.message)
     return CHECK_FAILED if result.problems else 0
 
 
-@command.command("remove")
-@with_console
+@schedule.command("remove")
 def remove(console: Console) -> int:
     """Remove the schedule and the hooks. The snapshots stay.
 
@@ -99,18 +91,19 @@ def remove(console: Console) -> int:
     Example:
       chatbak schedule remove
     """
-    result = console.chatbak(warn=False).remove_schedule()
-    if not console.as_json:
-        console.summary("The schedule is removed. The snapshots stay." if result else "There is no schedule.")
-    return _finish(console, result)
+    if result := console.chatbak(warn=False).remove_schedule():
+        console.summary("The schedule is removed. The snapshots stay.")
+        return _finish(console, result)
+    console.json({"schedule": None, "applied": False})
+    console.summary("There is no schedule.")
+    return 0
 
 
-@command.command("run")
+@schedule.command("run")
 @click.argument("settings", type=click.Path(path_type=Path), required=False)
 @click.option("--hook", is_flag=True, help="Start an --after-chat run in the background, and return at once.")
 @click.option("--after-chat", is_flag=True, help="Take a snapshot unless the last is under 10 minutes old.")
 @click.option("--check", is_flag=True, help="Only check that this command can start.")
-@with_console
 def run(console: Console, settings: Path | None, hook: bool, after_chat: bool, check: bool) -> int:
     """Do whatever is due. This is what the scheduler starts.
 
@@ -128,9 +121,8 @@ def run(console: Console, settings: Path | None, hook: bool, after_chat: bool, c
     result = run_schedule(settings, after_chat=after_chat, check=check)
     if result.failure:
         raise result.failure
-    if console.as_json:
-        console.json(result.to_json())
-    elif result.alert:
+    console.json(result.to_json())
+    if result.alert:
         console.line(result.alert)
     elif console.can_ask:  # a scheduler would mail or log this every hour
         console.summary("Took a snapshot." if result.snapshot else "No snapshot is due.")
@@ -147,21 +139,19 @@ def _start_in_background(settings: Path | None) -> None:
 
 
 def describe(status: "ScheduleStatus", repo: str | None = None) -> str:
-    if (schedule := status.schedule) is None:
+    if (job := status.schedule) is None:
         return "none. `chatbak schedule install` sets one up."
-    text = f"{schedule.timing} by {schedule.scheduler}"
-    if schedule.hooks:
+    text = f"{job.timing} by {job.scheduler}"
+    if job.hooks:
         text += ", and after chats"
-    if schedule.repo != repo:
-        text += f", to {schedule.repo}"
+    if job.repo != repo:
+        text += f", to {job.repo}"
     if status.next_run:
         text += f". Next run: {when(status.next_run)}"
     return text
 
 
-def _finish(console: Console, result: "Installation | None") -> int:
-    if console.as_json:
-        console.json(result.to_json() if result else {"schedule": None, "applied": False})
-    elif result:
-        console.warn(result.warnings)
-    return DONE_IN_PART if result and result.warnings else 0
+def _finish(console: Console, result: "Installation") -> int:
+    console.json(result.to_json())
+    console.warn(result.warnings)
+    return DONE_IN_PART if result.warnings else 0

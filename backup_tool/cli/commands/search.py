@@ -1,17 +1,19 @@
+"""The commands that find chats by their words."""
+
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import SHOWN, SPEAKERS, handle
-from backup_tool.cli.options import library_options, with_console
+from backup_tool.cli.listings import SHOWN, SPEAKERS, handle, table
+from backup_tool.cli.options import Command, library_options
 from backup_tool.wording import count, facts, heading
 
 if TYPE_CHECKING:
     from backup_tool import Hit
 
 
-class _AnyWords(click.Command):
+class _AnyWords(Command):
     """A command that takes unknown options, such as `--no-verify`, as words to search for."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -52,8 +54,7 @@ class _AnyWords(click.Command):
 @click.option(
     "--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many. Without --json, {SHOWN}."
 )
-@with_console
-def command(console: Console, query: tuple[str, ...], limit: int | None, **options: Any) -> None:
+def search(console: Console, query: tuple[str, ...], limit: int | None, **options: Any) -> None:
     """Find chats by their words, lost ones included.
 
     Looks in messages, titles, nicknames, tags and projects. All words must be in one message. A word
@@ -64,18 +65,16 @@ def command(console: Console, query: tuple[str, ...], limit: int | None, **optio
       chatbak search connection pool --project .
       chatbak search '"rate limit"' --role user --lost
     """
-    chatbak = console.chatbak()
+    chatbak, text = console.chatbak(), " ".join(query)
     if console.as_json:
-        console.json(
-            {"hits": [hit.to_json() for hit in chatbak.search(" ".join(query), limit=limit, **options)]}
-        )
+        console.json({"hits": [hit.to_json() for hit in chatbak.search(text, limit=limit, **options)]})
         return
     limit = SHOWN if limit is None else limit
-    hits = chatbak.search(" ".join(query), limit=limit + 1, **options)
+    hits = chatbak.search(text, limit=limit + 1, **options)
     for hit in hits[:limit]:
         _print(console, hit)
     if len(hits) > limit:
-        console.summary(f"The best {count(limit, 'chat')}. There are more: raise --limit.")
+        console.summary(f"These are the best {count(limit, 'chat')}. There are more: raise --limit.")
     elif hits:
         console.summary(f"{count(len(hits), 'chat')}.")
     else:
@@ -94,3 +93,30 @@ def _print(console: Console, hit: "Hit") -> None:
     version = ("--snapshot", entry.shown_from) if entry.shown_from else ()
     console.line("  ", (console.command("show", handle(entry), *version), "dim"))
     console.line()
+
+
+@click.command("similar", cls=Command)
+@click.argument("chat")
+@library_options
+@click.option(
+    "--limit", type=click.IntRange(min=0), metavar="N", help="At most this many. Without --json, 10."
+)
+def similar(console: Console, chat: str, limit: int | None, **where: Any) -> None:
+    """List the chats that are most like this one.
+
+    Chats are alike if they share words that are rare in your other chats.
+
+    \b
+    Example:
+      chatbak similar 3f2a91c4
+    """
+    limit = 10 if limit is None and not console.as_json else limit
+    found = console.chatbak().similar(chat, limit=limit, **where)
+    console.json({"chats": [each.to_json() for each in found]})
+    rows = []
+    for each in found:
+        text = f"{heading(each.entry)} [{', '.join(each.words)}]"
+        rows.append((handle(each.entry), each.entry.chat.tool, f"{each.score:.2f}", text))
+    table(console, ("CHAT", "TOOL", "SCORE", "TITLE [WORDS IN COMMON]"), rows)
+    if not found:
+        console.summary("No other chat shares its keywords.")

@@ -1,24 +1,25 @@
+"""The command that lists the keys and tokens in the snapshots."""
+
 from typing import TYPE_CHECKING
 
 import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import table
-from backup_tool.cli.options import DONE_IN_PART, with_console
+from backup_tool.cli.options import DONE_IN_PART, Command
 from backup_tool.wording import count, title, when
 
 if TYPE_CHECKING:
-    from backup_tool.library.secrets.report import Secret, Secrets
+    from backup_tool.library.secrets.report import Secret
 
 
-@click.command("secrets")
+@click.command("secrets", cls=Command)
 @click.option(
     "--possible",
     is_flag=True,
     help="Also list values that are secret only by their name, such as a password field.",
 )
-@with_console
-def command(console: Console, possible: bool) -> int:
+def secrets(console: Console, possible: bool) -> int:
     """List the keys and tokens that your snapshots hold.
 
     This includes logins in old snapshots. It reads every snapshot, and after the first run only what
@@ -30,14 +31,7 @@ def command(console: Console, possible: bool) -> int:
       chatbak secrets --possible
     """
     result = console.chatbak().secrets(possible=possible)
-    if console.as_json:
-        console.json(result.to_json())
-    else:
-        _print(console, result)
-    return DONE_IN_PART if result.warnings else 0
-
-
-def _print(console: Console, result: "Secrets") -> None:
+    console.json(result.to_json())
     if result.secrets:
         rows = [
             (s.id, s.kind if s.sure else f"{s.kind}?", s.preview, when(s.first_seen), _where(s))
@@ -55,6 +49,7 @@ def _print(console: Console, result: "Secrets") -> None:
         command = console.command("secrets", "--possible")
         console.summary(f"`{command}` lists {count(result.not_listed, 'possible secret')} as well.")
     console.warn(result.warnings)
+    return DONE_IN_PART if result.warnings else 0
 
 
 def _where(secret: "Secret") -> str:

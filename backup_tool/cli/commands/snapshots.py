@@ -1,15 +1,102 @@
+"""The commands that take snapshots, list them, and show where the chats come from."""
+
+from collections import Counter
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import table
-from backup_tool.cli.options import with_console
+from backup_tool.cli.listings import SHOWN, print_losses, table
+from backup_tool.cli.options import DONE_IN_PART, Command, tool_option
 from backup_tool.system.disks import human_size
-from backup_tool.wording import when
+from backup_tool.wording import UNSAVED_WORK, count, some_of, when
+
+if TYPE_CHECKING:
+    from backup_tool.engine.backup.snapshot import SnapshotResult
+    from backup_tool.engine.open_apps import OpenApp
+
+_STATES = {"present": "closed", "absent": "not there", "unreachable": "unreachable"}
+_REASONS = {
+    "too-large": "unknown and over 1 GB",
+    "credentials": "credentials and settings",
+    "no-chats": "caches, logs and programs",
+    "another-app": "other apps' data",
+    "browser-profile": "browser profiles",
+    "git-work-tree": "git work trees",
+    "other": "does not look like chats",
+}
+_NAMED = 4
 
 
-@click.command("snapshots")
-@with_console
-def command(console: Console) -> None:
+@click.command("snapshot", cls=Command)
+@tool_option
+@click.option("--label", metavar="TEXT", help="A note to find this snapshot by.")
+@click.option(
+    "--if-open",
+    type=click.Choice(["ask", "live", "wait", "skip", "fail"], case_sensitive=False),
+    help="What to do about an open editor. The default is to ask, or with no terminal to copy it live.",
+)
+@click.option("--if-due", is_flag=True, help="Only if one is due: by the schedule, or else once a day.")
+@click.option("--dry-run", is_flag=True, help="Show what would be copied, and write nothing.")
+def snapshot(console: Console, **options: Any) -> int:
+    """Back up the chats of every app.
+
+    The first one creates the repository. Later ones store only what changed. Exits with 3 if an
+    app was skipped, or one of its files has become unreadable.
+
+    \b
+    Example:
+      chatbak snapshot --if-open live --label "before the update"
+    """
+    chatbak = console.chatbak(warn=False)
+    result = chatbak.snapshot(ask=partial(_ask, console) if console.can_ask else None, **options)
+    console.json(result.to_json())
+    if result.was_due:
+        _print_snapshot(console, result, str(chatbak.repo))
+    else:
+        console.summary("No snapshot is due.")
+    return DONE_IN_PART if result.partial else 0
+
+
+def _ask(console: Console, found: "OpenApp") -> Any:
+    console.line(f"{found}. {UNSAVED_WORK}", error=True)
+    console.line(
+        "  live  take a consistent copy now\n  wait  until you have closed it\n  skip  leave it out",
+        error=True,
+    )
+    return click.prompt(
+        "Which one", type=click.Choice(["live", "wait", "skip"], False), default="live", err=True
+    )
+
+
+def _print_snapshot(console: Console, result: "SnapshotResult", repo: str) -> None:
+    if manifest := result.manifest:
+        console.summary(
+            (f"Snapshot {manifest.short_id}", "bold"), f" added {human_size(manifest.stored_bytes)} to {repo}"
+        )
+    else:
+        console.summary(f"A snapshot would add about {human_size(result.estimated_bytes)} to {repo}")
+    for tool, facts in result.tools.items():
+        content = count(facts["chats"], "chat") if manifest else count(facts["files"], "file")
+        text = f"{content}, {human_size(facts['bytes'])}"
+        if facts["state"] == "live":
+            text += ", copied while open"
+        console.summary(f"  {tool:12} ", ("skipped", "yellow") if facts["state"] == "skipped" else text)
+    kinds = Counter(change.verdict.kind for change in result.changes)
+    if manifest and not result.is_first:
+        listed = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items())
+        console.summary(f"Since the last snapshot: {listed or 'no chat changed'}.")
+    console.warn(result.warnings)
+    if losses := [change for change in result.changes if change.verdict.is_loss]:
+        console.line(
+            (f"LOST: {count(len(losses), 'chat')}.", "red"), " Earlier snapshots still hold what is gone."
+        )
+        print_losses(console, losses, SHOWN)
+
+
+@click.command("snapshots", cls=Command)
+def snapshots(console: Console) -> None:
     """List the snapshots, oldest first.
 
     \b
@@ -18,9 +105,7 @@ def command(console: Console) -> None:
     """
     chatbak = console.chatbak()
     manifests = chatbak.snapshots()
-    if console.as_json:
-        console.json({"snapshots": [manifest.summary() for manifest in manifests]})
-        return
+    console.json({"snapshots": [manifest.summary() for manifest in manifests]})
     if not manifests:
         console.summary("There is no snapshot yet. Run `chatbak snapshot`.")
         return
@@ -39,3 +124,44 @@ def command(console: Console) -> None:
         chats, size = f"{sum(manifest.chats.values()):,}", human_size(manifest.stored_bytes)
         rows.append((manifest.short_id, when(manifest.created), name, chats, size, ", ".join(notes)))
     table(console, ("ID", "TAKEN", "HOST", "CHATS", "ADDED", "NOTES"), rows, right=(3, 4))
+
+
+@click.command("sources", cls=Command)
+@tool_option
+@click.option("--all", "include_empty", is_flag=True, help="Also list the places where nothing was found.")
+def sources(console: Console, tools: tuple[str, ...], include_empty: bool) -> None:
+    """Show where chats were found, and what is left out.
+
+    It also shows which apps are open.
+
+    \b
+    Example:
+      chatbak sources --home /mnt/old-disk/Users/ada
+    """
+    sources = console.chatbak().sources(tools=tools, include_empty=include_empty)
+    console.json({"sources": [source.to_json() for source in sources]})
+    if not sources:
+        console.summary(
+            f"No chats were found. `{console.command('sources', '--all')}` shows where chatbak looked."
+        )
+        return
+    rows = []
+    for source in sources:
+        state = f"open (pid {source.processes[0].pid})" if source.processes else _STATES[source.state]
+        rows.append((source.tool, state, f"{source.files:,}", human_size(source.size), str(source.path)))
+    table(console, ("TOOL", "STATE", "FILES", "SIZE", "FOLDER"), rows, right=(2, 3))
+    for source in sources:
+        for name, size in source.not_included.items():
+            command = console.command("config", "set", "include", name)
+            console.line(f"Left out: {human_size(size)} of {name} in {source.path}. `{command}` adds it.")
+        if source.left_out or source.logins:
+            console.summary(f"Left out of {source.path}:")
+        for reason, words in _REASONS.items():
+            if paths := [path or "." for path, why in source.left_out.items() if why == reason]:
+                console.summary(f"  {words}: {some_of(paths, _NAMED)}")
+        if source.logins:
+            names = (name for each in source.logins for name in each.keys or [f"table {each.table}"])
+            listed = some_of(list(dict.fromkeys(names)), _NAMED)
+            console.summary(f"  logins and settings in its databases: {listed}")
+    for path in (path for source in sources for path in source.unread):
+        console.notice(f"{path} cannot be read.")

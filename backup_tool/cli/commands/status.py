@@ -1,3 +1,5 @@
+"""The `status` command, and its short form, which `chatbak` prints when it is given no command."""
+
 import sys
 from typing import TYPE_CHECKING
 
@@ -5,9 +7,9 @@ import click
 
 from backup_tool.cli.commands.schedule import describe
 from backup_tool.cli.console import Console
-from backup_tool.cli.options import CHECK_FAILED, with_console
+from backup_tool.cli.options import CHECK_FAILED, Command
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, when
+from backup_tool.wording import backups, count, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.schedule.status import Status
@@ -15,9 +17,32 @@ if TYPE_CHECKING:
 _BARS, _PLAIN_BARS, _COLUMNS = "▁▂▃▄▅▆▇█", "_.:-=+*#", 30
 
 
-@click.command("status")
-@with_console
-def command(console: Console) -> int:
+def greet(console: Console) -> None:
+    glance = console.chatbak(warn=False).glance()
+    console.json(glance.to_json())
+    console.line(
+        (glance.verdict, "green" if glance.ok and not glance.gaps else "yellow"),
+        f" {backups(glance)}".rstrip(),
+    )
+    for problem in glance.problems:
+        console.line(("Problem: ", "red"), problem)
+    for gap in glance.gaps:
+        console.line(("Note: ", "yellow"), gap)
+    if glance.lost:
+        console.line((f"{count(glance.lost, 'chat')} lost.", "red"))
+    step = glance.next_step
+    console.line("Next: ", (f"`{console.command(*step.command)}`", "bold"), f" {step.purpose}.")
+    if step.command == ("snapshot",):
+        console.summary(
+            f"Chats gone already? `{console.command('doctor')}` looks for them, and needs no snapshot."
+        )
+    elif step.command != ("browse",):
+        console.summary(f"`{console.command('browse')}` shows your chats and rescues lost ones.")
+    console.summary("`chatbak --help` lists the commands.")
+
+
+@click.command("status", cls=Command)
+def status(console: Console) -> int:
     """Show whether the backups can be relied on.
 
     Exits with 4 if they are stale, failing or damaged.
@@ -26,19 +51,17 @@ def command(console: Console) -> int:
     Example:
       chatbak status
     """
-    status = console.chatbak(warn=False).status()
-    if console.as_json:
-        console.json(status.to_json())
-    else:
-        colour = "yellow" if status.gaps else "green"
-        console.summary((status.verdict, colour if status.ok else "red"))
-        for problem in status.problems:
-            console.line(("Problem: ", "red"), problem.message)
-        for gap in status.gaps:
-            console.line(("Note: ", "yellow"), gap.message)
-        for name, text in _facts(console, status):
-            console.summary((f"{name:15}", "bold"), text)
-    return 0 if status.ok else CHECK_FAILED
+    result = console.chatbak(warn=False).status()
+    console.json(result.to_json())
+    colour = "yellow" if result.gaps else "green"
+    console.summary((result.verdict, colour if result.ok else "red"))
+    for problem in result.problems:
+        console.line(("Problem: ", "red"), problem.message)
+    for gap in result.gaps:
+        console.line(("Note: ", "yellow"), gap.message)
+    for name, text in _facts(console, result):
+        console.summary((f"{name:15}", "bold"), text)
+    return 0 if result.ok else CHECK_FAILED
 
 
 def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:

@@ -1,14 +1,26 @@
+"""The commands that show chats, full screen or printed, and write them to files."""
+
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from backup_tool.cli.console import Console, Piece, command_line
 from backup_tool.cli.listings import SPEAKERS, handle
-from backup_tool.cli.options import format_option, take_trim, trim_options, with_console
+from backup_tool.cli.options import (
+    DONE_IN_PART,
+    Command,
+    format_option,
+    library_options,
+    take_trim,
+    trim_options,
+)
+from backup_tool.errors import BadUsage, MissingExtra
 from backup_tool.library.markup import without_colours
-from backup_tool.wording import facts, one_line, title, when
+from backup_tool.system.disks import human_size
+from backup_tool.wording import count, facts, one_line, title, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry, Message, Transcript
@@ -19,11 +31,30 @@ _LOSSES = {
     "damaged": "Part of the app's copy cannot be read.",
     "unlisted": "It is on disk, but the app does not list it.",
 }
-
 _Lines = Iterator[Sequence[Piece]]
 
 
-@click.command("show")
+@click.command("browse", cls=Command)
+def browse(console: Console) -> None:
+    """Read and restore chats in a full-screen app.
+
+    It shows its keys at the bottom, and the mouse works. It changes an app's data only after you
+    have confirmed a plan.
+
+    \b
+    Example:
+      chatbak browse
+    """
+    if find_spec("textual") is None:
+        raise MissingExtra("`chatbak browse`", "textual", "tui")
+    if console.as_json or not (console.can_ask and sys.stdout.isatty()):
+        raise BadUsage("`chatbak browse` needs a terminal.", "In a script, use `chatbak chats --json`.")
+    from backup_tool.tui.app import Browser
+
+    Browser(console.connect).browse()
+
+
+@click.command("show", cls=Command)
 @click.argument("chat")
 @click.option(
     "--snapshot", metavar="SNAPSHOT", help="Read it from this snapshot, or with `now` from the disk."
@@ -31,10 +62,7 @@ _Lines = Iterator[Sequence[Piece]]
 @format_option
 @trim_options
 @click.option("--no-pager", is_flag=True, help="Do not page, even on a terminal.")
-@with_console
-def command(
-    console: Console, chat: str, snapshot: str | None, form: Any, no_pager: bool, **trim: Any
-) -> None:
+def show(console: Console, chat: str, snapshot: str | None, form: Any, no_pager: bool, **trim: Any) -> None:
     """Print one chat, with its thinking and tool calls.
 
     CHAT is an id, the start of one, `tool:id` or a nickname. A lost chat is read from its last good copy.
@@ -122,3 +150,53 @@ def _print_whole(pieces: Iterable[str]) -> None:
             spool.write(piece)
         spool.seek(0)
         shutil.copyfileobj(spool, sys.stdout)
+
+
+@click.command("export", cls=Command)
+@click.argument("chats", metavar="[CHAT]...", nargs=-1)
+@click.option(
+    "--to",
+    "--output",
+    "-o",
+    metavar="PATH",
+    default="chatbak-export",
+    help="A folder, by default ./chatbak-export. For one chat, also a .md, .json, .txt or .html file.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace existing files that have other content.")
+@format_option
+@click.option("--snapshot", metavar="SNAPSHOT", help="Take the chats from this snapshot.")
+@library_options
+@trim_options
+def export(console: Console, chats: tuple[str, ...], to: str, **options: Any) -> int:
+    """Write chats to Markdown, HTML, JSON or text files.
+
+    With no CHAT and no filter, it writes every chat, lost ones included. Markdown is the default.
+    Keys and tokens that are definite matches are masked, except in JSON. Exits with 3 if a chat
+    could not be read, or a file was in the way.
+
+    \b
+    Example:
+      chatbak export login-bug --to bug.html --redact
+      chatbak export --project . --to chats --no-tools
+    """
+    if to == "-":
+        raise BadUsage("`export` writes only files.", "To print a chat, use `chatbak show CHAT --format`.")
+    trim = take_trim(options)
+    result = console.chatbak().export(to, chats, trim=trim, **options)
+    if kept := result.kept:
+        which = kept[0] if len(kept) == 1 else f"{len(kept):,} files in {kept[0].parent}"
+        console.notice(f"NOT replaced, as the content differs: {which}. Add --overwrite to replace.")
+    console.json(result.to_json())
+    if result.files:
+        first = result.files[0][1]
+        place = first if len(result.files) == 1 else result.contents or first.parent
+        console.summary(f"Wrote {count(len(result.files), 'chat')} ({human_size(result.size)}): {place}")
+        if str(result.cuts):
+            console.summary(str(result.cuts))
+        if result.cuts.secrets:
+            console.summary("Each secret is masked as [REDACTED]. --no-redact keeps them.")
+    elif not result.partial:
+        console.summary("No chat matches, so nothing was written.")
+    if not result.partial:
+        return 0
+    return DONE_IN_PART if result.files else 1

@@ -1,3 +1,5 @@
+"""The commands for nicknames and tags."""
+
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -5,9 +7,9 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import handle, table
-from backup_tool.cli.options import OrderedGroup, global_options, library_options, with_console
+from backup_tool.cli.options import Command, Group, library_options
 from backup_tool.errors import BadUsage
-from backup_tool.wording import count, heading
+from backup_tool.wording import count, heading, title
 
 if TYPE_CHECKING:
     from backup_tool import Entry
@@ -19,9 +21,42 @@ _several = click.option(
 )
 
 
-@click.group("tag", cls=OrderedGroup)
-@global_options
-def command() -> None:
+@click.command("nickname", cls=Command)
+@click.argument("chat", required=False)
+@click.argument("name", required=False)
+@click.option("--remove", is_flag=True, help="Take the chat's nickname away.")
+def nickname(console: Console, chat: str | None, name: str | None, remove: bool) -> None:
+    """Give a chat a name to use in place of its id.
+
+    With no arguments, this lists the nicknames.
+
+    \b
+    Example:
+      chatbak nickname 3f2a91c4 login-bug
+      chatbak nickname login-bug --remove
+      chatbak nickname
+    """
+    has_change = name is not None or remove
+    if (chat is not None) != has_change or (name is not None and remove):
+        raise click.UsageError("Give a chat with either a name or --remove, or nothing to list the names.")
+    chatbak = console.chatbak()
+    if chat is None:
+        entries = [entry for entry in chatbak.chats(everywhere=True) if entry.nickname]
+    else:
+        entries = [chatbak.set_nickname(chat, name)]
+    console.json({"chats": [entry.to_json() for entry in entries]})
+    if chat is not None:
+        state = f"is now {entries[0].nickname}" if name else "has no nickname now"
+        console.summary(f'"{title(entries[0].chat)}" {state}.')
+    elif entries:
+        rows = sorted((e.nickname or "", e.chat.tool, e.chat.id, title(e.chat)) for e in entries)
+        table(console, ("NICKNAME", "TOOL", "ID", "TITLE"), rows)
+    else:
+        console.summary("No chat has a nickname.")
+
+
+@click.group("tag", cls=Group)
+def tag(_console: Console) -> None:
     """Group chats with tags.
 
     \b
@@ -31,11 +66,10 @@ def command() -> None:
     """
 
 
-@command.command("add")
+@tag.command("add")
 @_words
 @_several
 @library_options
-@with_console
 def add(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **where: Any) -> None:
     """Add tags to chats.
 
@@ -52,11 +86,10 @@ def add(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **wher
     _change(console, "Added to", chatbak.add_tags, words, chats, where)
 
 
-@command.command("remove")
+@tag.command("remove")
 @_words
 @_several
 @library_options
-@with_console
 def remove(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **where: Any) -> None:
     """Take tags off chats.
 
@@ -70,10 +103,9 @@ def remove(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **w
     _change(console, "Removed from", console.chatbak().remove_tags, words, chats, where)
 
 
-@command.command("list")
+@tag.command("list")
 @click.argument("chats", metavar="[CHAT]...", nargs=-1)
 @library_options
-@with_console
 def list_tags(console: Console, chats: tuple[str, ...], **where: Any) -> None:
     """List the tags in use, or those of some chats.
 
@@ -82,21 +114,18 @@ def list_tags(console: Console, chats: tuple[str, ...], **where: Any) -> None:
       chatbak tag list --project .
     """
     tags = console.chatbak().tags(chats, **where)
-    if console.as_json:
-        console.json({"tags": [{"tag": tag, "chats": number} for tag, number in tags.items()]})
-    elif tags:
-        table(console, ("CHATS", "TAG"), [(f"{number:,}", tag) for tag, number in tags.items()], right=(0,))
-    else:
+    console.json({"tags": [{"tag": name, "chats": number} for name, number in tags.items()]})
+    table(console, ("CHATS", "TAG"), [(f"{number:,}", name) for name, number in tags.items()], right=(0,))
+    if not tags:
         console.summary("No tags.")
 
 
-@command.command("suggest")
+@tag.command("suggest")
 @click.argument("chats", metavar="[CHAT]...", nargs=-1)
 @library_options
 @click.option(
     "--limit", type=click.IntRange(min=1), default=5, metavar="N", help="Tags for each chat. 5 by default."
 )
-@with_console
 def suggest(console: Console, chats: tuple[str, ...], **options: Any) -> None:
     """Suggest tags, and change nothing.
 
@@ -107,9 +136,8 @@ def suggest(console: Console, chats: tuple[str, ...], **options: Any) -> None:
       chatbak tag suggest 3f2a91c4
     """
     found = console.chatbak().suggest_tags(chats, **options)
-    if console.as_json:
-        console.json({"chats": [each.to_json() for each in found]})
-    elif useful := [each for each in found if each.tags]:
+    console.json({"chats": [each.to_json() for each in found]})
+    if useful := [each for each in found if each.tags]:
         for each in useful:
             console.line((heading(each.entry), "bold"))
             console.line("  ", console.command("tag", "add", handle(each.entry), *each.tags))
@@ -137,9 +165,8 @@ def _change(
     if not chats and not any(where.values()):
         chats, words = words[:1], words[1:]
     result = change(words, chats, **where)
-    if console.as_json:
-        console.json(result.to_json())
-    elif result.chats:
+    console.json(result.to_json())
+    if result.chats:
         same = len(result.chats) - result.changed
         console.summary(
             f"{done} {count(result.changed, 'chat')}: {', '.join(words)}.",

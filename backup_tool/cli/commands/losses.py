@@ -1,10 +1,12 @@
-from typing import TYPE_CHECKING
+"""The commands that show which chats were lost or changed."""
+
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from backup_tool.cli.console import Console
+from backup_tool.cli.console import Console, repeated
 from backup_tool.cli.listings import INDENT, print_change, print_losses
-from backup_tool.cli.options import CHECK_FAILED, filter_options, with_console
+from backup_tool.cli.options import CHECK_FAILED, Command, deep_option, filter_options
 from backup_tool.system.disks import human_size
 from backup_tool.wording import count, message_changes, one_line, span, title
 
@@ -13,23 +15,48 @@ if TYPE_CHECKING:
     from backup_tool.library.versions import ChatDiff
 
 
-@click.command("diff")
+@click.command("lost", cls=Command)
+@filter_options
+@deep_option
+@click.option("--dismissed", is_flag=True, help="List the ones that you dismissed instead.")
+def lost(
+    console: Console, tools: tuple[str, ...], projects: tuple[str, ...], deep: bool, dismissed: bool
+) -> None:
+    """List the lost chats.
+
+    A chat is lost if it is gone, cut short, damaged or no longer listed by its app, and a snapshot
+    holds a better copy.
+
+    \b
+    Example:
+      chatbak lost --project .
+    """
+    losses = console.chatbak().lost(tools=tools, projects=projects, deep=deep, dismissed=dismissed)
+    console.json({"chats": [loss.to_json() for loss in losses]})
+    if dismissed:
+        print_losses(console, losses)
+        console.summary(f"{count(len(losses), 'chat')} dismissed.")
+    elif losses:
+        print_losses(console, losses)
+        words = ["restore", "--deep"] if deep else ["restore"]
+        words += repeated("--tool", tools) + repeated("--project", projects)
+        console.summary(
+            (f"{count(len(losses), 'chat')} lost.", "red"),
+            f" `{console.command(*words)}` brings back all of them.",
+        )
+    else:
+        console.summary("No chat is lost.")
+
+
+@click.command("diff", cls=Command)
 @click.argument("first", metavar="[A]", required=False)
 @click.argument("second", metavar="[B]", required=False)
 @filter_options
 @click.option("--chat", metavar="CHAT", help="Show which of this chat's messages differ.")
 @click.option("--files", is_flag=True, help="Also list the files that changed.")
 @click.option("--check", is_flag=True, help="Exit with 4 if a chat was lost between the two.")
-@with_console
-def command(
-    console: Console,
-    first: str | None,
-    second: str | None,
-    tools: tuple[str, ...],
-    projects: tuple[str, ...],
-    chat: str | None,
-    files: bool,
-    check: bool,
+def diff(
+    console: Console, first: str | None, second: str | None, chat: str | None, check: bool, **options: Any
 ) -> int:
     """Show what happened to each chat, losses first.
 
@@ -45,23 +72,19 @@ def command(
     """
     chatbak = console.chatbak()
     if chat is not None:
-        if tools or projects or files:
+        if any(options.values()):
             raise click.UsageError("--chat does not go with --tool, --project or --files.")
         changes = chatbak.diff_chat(chat, first, second)
-        if console.as_json:
-            console.json(changes.to_json())
-        else:
-            _print_messages(console, changes)
+        console.json(changes.to_json())
+        _print_messages(console, changes)
         return CHECK_FAILED if check and changes.has_removals else 0
-    result = chatbak.diff(first, second, tools=tools, projects=projects, files=files)
-    if console.as_json:
-        console.json(result.to_json())
-    else:
-        _print(console, result, is_own=result.before.host.id == chatbak.host_id, by_default=first is None)
+    result = chatbak.diff(first, second, **options)
+    console.json(result.to_json())
+    _print_changes(console, result, is_own=result.before.host.id == chatbak.host_id, by_default=first is None)
     return CHECK_FAILED if check and result.losses else 0
 
 
-def _print(console: Console, result: "Diff", *, is_own: bool, by_default: bool) -> None:
+def _print_changes(console: Console, result: "Diff", *, is_own: bool, by_default: bool) -> None:
     after = result.after.manifest
     console.summary((span(result.before, after), "bold"))
     print_losses(console, result.losses, by_snapshot=not is_own)
