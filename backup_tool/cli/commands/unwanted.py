@@ -18,7 +18,7 @@ from backup_tool.wording import count, facts, one_line, title, when
 
 if TYPE_CHECKING:
     from backup_tool import Chat
-    from backup_tool.engine.history.dismiss import Dismissal
+    from backup_tool.engine.retention.dismiss import Dismissal
     from backup_tool.engine.withhold.erase import Erased
 
 _WHICH_COMMAND = """\b
