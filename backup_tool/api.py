@@ -417,7 +417,8 @@ class Chatbak:
 
         `host` takes the chats from another host's history. `mapping` gives old folders their new paths.
         """
-        from backup_tool.engine.restore.restore import RestoreRequest, restore
+        from backup_tool.engine.restore.restore import restore
+        from backup_tool.engine.restore.selection import RestoreRequest
         from backup_tool.engine.write.plan import Approval
 
         only = ChatFilter(several(tools), several(projects), self._ids(chats))
@@ -456,11 +457,11 @@ class Chatbak:
         self, *, tools: Iterable[str] = (), kinds: Iterable[str] = (), chats: Iterable[str] = ()
     ) -> list[Finding]:
         """Find the chats that are hidden or in danger. This only reads, and needs no repository."""
-        from backup_tool.engine.doctor.diagnosis import FindingFilter, diagnose
+        from backup_tool.engine.doctor.diagnosis import Diagnosis, FindingFilter
 
         only = FindingFilter(ChatFilter(several(tools), chats=self._ids(chats)), several(kinds))
         with self._history(required=False) as history:
-            return only.among(diagnose(history, only.chats.apps))
+            return only.among(Diagnosis(history, only.chats.apps))
 
     def fix(
         self,

@@ -31,6 +31,7 @@ def check_databases(survey: Survey, apps: Sequence[App]) -> None:
 
 
 def corrupt_databases(history: History, view: Sequence[LiveTree], chats: Sequence[Chat]) -> Iterator[Finding]:
+    """Yield a finding for each corrupt database, with a repair if it can be rebuilt."""
     for tree in view:
         for path in sorted(path for path in tree.corrupt if not tree.is_spare(path)):
             problem = f"{tree.root.path / path} is damaged."

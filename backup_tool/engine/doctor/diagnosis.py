@@ -1,7 +1,7 @@
 """Runs every check. Each chat is reported once, for the first thing that stands between it and its user."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from backup_tool.engine.context import with_companions
@@ -13,24 +13,99 @@ from backup_tool.engine.history.diff import find_lost
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.errors import BadUsage
 from backup_tool.model.app import App
-from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Finding, Kind, by_snapshots
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _SHOWN_IN_THEIR_PARENT = ("subagent", "best-of-n")
 
 
-@dataclass(frozen=True)
 class Diagnosis:
-    """The findings, most urgent first, with the state of the disk and the saved chats that they rest on."""
+    """The findings, most urgent first, with the disk and the saved chats that they rest on.
 
-    findings: list[Finding]
-    survey: Survey
-    copies: dict[ChatKey, list[SavedChat]] = field(repr=False)
+    Making one runs the checks that need no knowledge of a format, and asks each app for its own.
+    """
+
+    def __init__(self, history: History, apps: Sequence[App]) -> None:
+        self._history, progress = history, history.context.progress
+        self.survey = survey = Survey(history, with_companions(apps), mention_corruption=False)
+        with progress.stage("Checking the databases"):
+            check_databases(survey, apps)
+        self.copies = history.good_copies(history.manifests, survey.trees, dismissed=True)
+        self._everything = list(survey.inventory.chats.values())
+        self._copies_in_other_apps = CrossAppCopies(self._everything)
+        self._lost = {loss.chat.key for loss in find_lost(self.copies, survey.inventory)}
+        self._moved = MovedProjects(history.context.machine, self._everything)
+        with progress.stage("Looking for hidden chats"):
+            findings = [f for app in apps if app.name in survey.inventory.roots for f in self._check(app)]
+        self.findings = sorted(findings, key=lambda finding: KINDS.index(finding.kind))
+
+    def _check(self, app: App) -> Iterator[Finding]:
+        reported: set[str] = set()
+        for finding in self._candidates(app):
+            chats = finding.chats
+            if finding.kind not in ("corrupt", "expiring"):
+                chats = [chat for chat in chats if chat.id not in reported]
+            if finding.kind != "expiring":
+                reported.update(chat.id for chat in chats)
+            if chats or finding.kind == "corrupt":
+                yield replace(finding, chats=sorted(chats, key=lambda chat: (-(chat.updated or 0), chat.id)))
+
+    def _candidates(self, app: App) -> Iterator[Finding]:
+        history, view = self._history, self.survey.trees[app.name]
+        own = [chat for chat in self._everything if chat.tool == app.name]
+        top_level = (chat for chat in own if chat.relation not in _SHOWN_IN_THEIR_PARENT)
+        shown = [chat for chat in top_level if chat not in self._copies_in_other_apps]
+        whole = [chat for chat in shown if not chat.remnant]
+        in_spares = list(set_aside_chats(history, self.survey, app))
+        yield from corrupt_databases(history, view, whole)
+        yield from torn_documents(app, view, [c for c in own if c.damage or c.listed is False], self._lost)
+        yield from in_spares
+        yield Finding(
+            "unlisted",
+            app.name,
+            [chat for chat in whole if chat.listed is False],
+            f"These chats are on disk, but missing from {app.title}'s list.",
+            app.doctor.unlisted_advice or "Add their entries to the list, and keep the others.",
+            None if app.doctor.unlisted_advice else app.plan_relist,
+        )
+        with_subagents = [chat for chat in own if not chat.remnant]
+        yield from app.doctor.findings(view, with_subagents, history.context.machine)
+        yield from self._moved.findings(app, whole)
+        yield self._expiring(app, whole)
+        left = [chat for chat in shown if chat.remnant]
+        yield from self._gone(app, "transcript-only", [chat for chat in left if chat.messages])
+        if not any(tree.unread or tree.left_out.difference(tree.links) for tree in view):
+            traces = (trace.as_chat() for trace in app.doctor.traces(view, {chat.id for chat in own}))
+            left += filter(history.withheld.shows, {chat.id: chat for chat in traces}.values())
+        yield from self._gone(app, "already-lost", left)
+
+    def _expiring(self, app: App, chats: Sequence[Chat]) -> Finding:
+        due = [
+            chat
+            for chat in filter(self.survey.inventory.expires_soon, chats)
+            if not any(holds_all_of(version.chat, chat) for version in self.copies.get(chat.key, ()))
+        ]
+        problem = f"{app.title} deletes these chats within a week, and no snapshot holds them."
+        fix = f"Take a snapshot. {app.cleanup.advice if app.cleanup else ''}".strip()
+        return Finding("expiring", app.name, due, problem, fix, by_snapshots)
+
+    def _gone(self, app: App, kind: Kind, chats: Sequence[Chat]) -> Iterator[Finding]:
+        chats = [chat for chat in chats if not self._history.was_dismissed(chat.key)]
+        saved = {c.id for c in chats if any(not v.chat.remnant for v in self.copies.get(c.key, ()))}
+        problem = f"These chats are gone, though {app.title}'s prompt history or list still names them."
+        fix = "No snapshot holds them. `chatbak show` prints the prompts that survive."
+        if kind == "transcript-only":
+            problem = f"Only a transcript is left of these chats. None of {app.title}'s databases has them."
+            fix = f"They can be read and exported, but not continued in {app.title}."
+        restorable = [chat for chat in chats if chat.id in saved]
+        yield Finding(kind, app.name, restorable, problem, "Restore them from a snapshot.", by_snapshots)
+        if rest := [chat for chat in chats if chat.id not in saved]:
+            newest = max(rest, key=lambda chat: chat.updated or 0)
+            yield Finding(kind, app.name, rest, problem, fix, command=("show", str(newest.key)))
 
 
 @dataclass(frozen=True)
@@ -57,90 +132,3 @@ class FindingFilter:
         named = self.chats.named_in([*diagnosis.survey.inventory.chats.values(), *found], "on disk")
         narrowed = (replace(f, chats=[chat for chat in f.chats if chat.key in named]) for f in findings)
         return [finding for finding in narrowed if finding.chats]
-
-
-def diagnose(history: History, apps: Sequence[App]) -> Diagnosis:
-    survey = Survey(history, with_companions(apps), mention_corruption=False)
-    with history.context.progress.stage("Checking the databases"):
-        check_databases(survey, apps)
-    copies = history.good_copies(history.manifests, survey.trees, dismissed=True)
-    checks = _Checks(history, survey, copies)
-    with history.context.progress.stage("Looking for hidden chats"):
-        findings = [f for app in apps if app.name in survey.inventory.roots for f in checks.run(app)]
-    findings.sort(key=lambda finding: KINDS.index(finding.kind))
-    return Diagnosis(findings, survey, copies)
-
-
-class _Checks:
-    """Derives findings from the chats on disk, and asks each app for those that only it can make."""
-
-    def __init__(self, history: History, survey: Survey, copies: dict[ChatKey, list[SavedChat]]) -> None:
-        self._history, self._survey, self._copies = history, survey, copies
-        self._everything = list(survey.inventory.chats.values())
-        self._copies_in_other_apps = CrossAppCopies(self._everything)
-        self._lost = {loss.chat.key for loss in find_lost(copies, survey.inventory)}
-        self._moved = MovedProjects(history.context.machine, self._everything)
-
-    def run(self, app: App) -> Iterator[Finding]:
-        reported: set[str] = set()
-        for finding in self._candidates(app):
-            chats = finding.chats
-            if finding.kind not in ("corrupt", "expiring"):
-                chats = [chat for chat in chats if chat.id not in reported]
-            if finding.kind != "expiring":
-                reported.update(chat.id for chat in chats)
-            if chats or finding.kind == "corrupt":
-                yield replace(finding, chats=sorted(chats, key=lambda chat: (-(chat.updated or 0), chat.id)))
-
-    def _candidates(self, app: App) -> Iterator[Finding]:
-        history, view = self._history, self._survey.trees[app.name]
-        own = [chat for chat in self._everything if chat.tool == app.name]
-        top_level = (chat for chat in own if chat.relation not in _SHOWN_IN_THEIR_PARENT)
-        shown = [chat for chat in top_level if chat not in self._copies_in_other_apps]
-        whole = [chat for chat in shown if not chat.remnant]
-        in_spares = list(set_aside_chats(history, self._survey, app))
-        yield from corrupt_databases(history, view, whole)
-        yield from torn_documents(app, view, [c for c in own if c.damage or c.listed is False], self._lost)
-        yield from in_spares
-        yield Finding(
-            "unlisted",
-            app.name,
-            [chat for chat in whole if chat.listed is False],
-            f"These chats are on disk, but missing from {app.title}'s list.",
-            app.doctor.unlisted_advice or "Add their entries to the list, and keep the others.",
-            None if app.doctor.unlisted_advice else app.plan_relist,
-        )
-        with_subagents = [chat for chat in own if not chat.remnant]
-        yield from app.doctor.findings(view, with_subagents, history.context.machine)
-        yield from self._moved.findings(app, whole)
-        yield self._expiring(app, whole)
-        left = [chat for chat in shown if chat.remnant]
-        yield from self._gone(app, "transcript-only", [chat for chat in left if chat.messages])
-        if not any(tree.unread or tree.left_out.difference(tree.links) for tree in view):
-            traces = (trace.as_chat() for trace in app.doctor.traces(view, {chat.id for chat in own}))
-            left += filter(history.withheld.shows, {chat.id: chat for chat in traces}.values())
-        yield from self._gone(app, "already-lost", left)
-
-    def _expiring(self, app: App, chats: Sequence[Chat]) -> Finding:
-        due = [
-            chat
-            for chat in filter(self._survey.inventory.expires_soon, chats)
-            if not any(holds_all_of(version.chat, chat) for version in self._copies.get(chat.key, ()))
-        ]
-        problem = f"{app.title} deletes these chats within a week, and no snapshot holds them."
-        fix = f"Take a snapshot. {app.cleanup.advice if app.cleanup else ''}".strip()
-        return Finding("expiring", app.name, due, problem, fix, by_snapshots)
-
-    def _gone(self, app: App, kind: Kind, chats: Sequence[Chat]) -> Iterator[Finding]:
-        chats = [chat for chat in chats if not self._history.was_dismissed(chat.key)]
-        saved = {c.id for c in chats if any(not v.chat.remnant for v in self._copies.get(c.key, ()))}
-        problem = f"These chats are gone, though {app.title}'s prompt history or list still names them."
-        fix = "No snapshot holds them. `chatbak show` prints the prompts that survive."
-        if kind == "transcript-only":
-            problem = f"Only a transcript is left of these chats. None of {app.title}'s databases has them."
-            fix = f"They can be read and exported, but not continued in {app.title}."
-        restorable = [chat for chat in chats if chat.id in saved]
-        yield Finding(kind, app.name, restorable, problem, "Restore them from a snapshot.", by_snapshots)
-        if rest := [chat for chat in chats if chat.id not in saved]:
-            newest = max(rest, key=lambda chat: chat.updated or 0)
-            yield Finding(kind, app.name, rest, problem, fix, command=("show", str(newest.key)))

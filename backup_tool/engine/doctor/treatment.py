@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.doctor.diagnosis import Diagnosis, FindingFilter, diagnose
+from backup_tool.engine.doctor.diagnosis import Diagnosis, FindingFilter
 from backup_tool.engine.history.diff import find_lost
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import SavedChat
@@ -90,7 +90,7 @@ class _Fixer:
         self._steps.reload_history()
 
     def _plan(self) -> tuple[Plan, Survey]:
-        diagnosis = diagnose(self._steps.history, self._only.chats.apps)
+        diagnosis = Diagnosis(self._steps.history, self._only.chats.apps)
         self._on_disk = diagnosis.survey.inventory.chats
         if self._steps.total.applied:
             self._remaining = list(self._still_to_do(diagnosis.findings))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from backup_tool.engine.context import Context
-from backup_tool.engine.offsite.destination import INDEX, MARKER, Destination, Offer, reach
+from backup_tool.engine.offsite.destination import INDEX, MARKER, Destination, Offer, open_destination
 from backup_tool.engine.offsite.keys import lost_key_file, secret_keys
 from backup_tool.engine.offsite.link import Link
 from backup_tool.engine.offsite.needs import is_snapshot
@@ -39,7 +39,7 @@ class RemoteVerification:
 
 def verify_remote(context: Context, address: str | None, passphrase: Passphrase) -> RemoteVerification:
     """Check a destination. A machine that has pushed needs no passphrase for its own part's receipts."""
-    with reach(context, address) as destination:
+    with open_destination(context, address) as destination:
         destination.require_exists()
         link, problems, unchecked_parts = destination.link, [], 0
         if not destination.marker_is_intact:

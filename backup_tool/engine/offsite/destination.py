@@ -182,7 +182,7 @@ def is_intact(name: str, path: Path, where: str) -> bool:
 
 
 @contextmanager
-def reach(context: Context, given: str | None) -> Iterator[Destination]:
+def open_destination(context: Context, given: str | None) -> Iterator[Destination]:
     """Open the named destination, or the remembered one. The lock guards only this machine's own notes."""
     address = _address_of(given, context.repo_path) if given is not None else remembered_address(context)
     if address is None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.erase.sweep import erase_from_arrivals
-from backup_tool.engine.offsite.destination import Destination, Offer, is_intact, reach
+from backup_tool.engine.offsite.destination import Destination, Offer, is_intact, open_destination
 from backup_tool.engine.offsite.keys import secret_keys
 from backup_tool.engine.offsite.needs import Needs, in_safe_order, is_snapshot
 from backup_tool.engine.passphrases import Passphrase
@@ -43,10 +43,10 @@ class Pulled:
 
 def pull(context: Context, address: str | None, passphrase: Passphrase, *, salvage: bool = False) -> Pulled:
     """Fetch from a destination. `salvage` also takes snapshots of which some data could not be fetched."""
-    with reach(context, address) as destination:
+    with open_destination(context, address) as destination:
         destination.require_exists()
         if not destination.is_encrypted:
-            context.progress.notice(f"{destination.address} is not encrypted, so it is taken on trust.")
+            context.progress.notice(f"{destination.address} is not encrypted, so tampering would not show.")
         keys = secret_keys(destination, passphrase)
         with context.repository(Access.WRITE, create=True) as repository:
             puller = _Puller(context, repository, destination, keys)

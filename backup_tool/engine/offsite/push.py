@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from backup_tool.engine.context import Context
-from backup_tool.engine.offsite.destination import INDEX, Destination, is_intact, reach, seal
+from backup_tool.engine.offsite.destination import INDEX, Destination, is_intact, open_destination, seal
 from backup_tool.engine.offsite.erasures import describe_stranded, only_at
 from backup_tool.engine.offsite.keys import key_file_of, lost_key_file, new_link
 from backup_tool.engine.offsite.link import Link, remember, remembered_address
@@ -70,7 +70,10 @@ class Pushed:
 
 def push(context: Context, options: PushOptions, show_key: Callable[[str], None] = lambda _: None) -> Pushed:
     """Send the repository to a destination. `show_key` is called with the recovery key if one is made."""
-    with context.repository(Access.READ) as repository, reach(context, options.address) as destination:
+    with (
+        context.repository(Access.READ) as repository,
+        open_destination(context, options.address) as destination,
+    ):
         files, new_key = repository.immutable_files(), None
         if not repository.manifests:
             raise NotFound(

@@ -29,6 +29,7 @@ _COMMAND = "restore --exact"
 
 
 def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approval: Approval) -> Plan:
+    """Take a safety snapshot, and make the apps' stores what this snapshot holds."""
     manifest = history.find(snapshot)
     if manifest.only_some_chats:
         raise BadUsage(
@@ -173,7 +174,7 @@ def _add_outcomes(plan: Plan, history: History, manifest: Manifest, survey: Surv
             continue
         detail = ""
         if change and not change.is_loss:
-            detail, takes_newer_work = f"{change.kind} since, which is taken back", True
+            detail, takes_newer_work = f"its later changes ({change.kind}) are taken back", True
         plan.chats.append(ChatOutcome(saved, manifest, "restore", detail))
     if takes_newer_work:
         plan.notes.append(

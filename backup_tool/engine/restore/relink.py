@@ -83,6 +83,7 @@ def take_relink(steps: Steps, planner: Planner, relocation: Relocation) -> None:
 def plan_relink(
     survey: Survey, relocation: Relocation, accepts: Callable[[Chat], bool], command: str
 ) -> Plan:
+    """Have each app plan to move those of its chats that `accepts` picks and the relocation covers."""
     plan, on_disk = Plan(command), survey.inventory.chats.values()
     copies_in_other_apps = CrossAppCopies(on_disk)
     for tool, view in survey.trees.items():

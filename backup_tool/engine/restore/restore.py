@@ -10,12 +10,10 @@
 If the repository turns out to be damaged in 3, `DamageFallback` looks for older copies.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import with_companions
-from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import SavedChat
@@ -23,33 +21,16 @@ from backup_tool.engine.restore.app_planner import AppPlanner
 from backup_tool.engine.restore.damage_fallback import DamageFallback
 from backup_tool.engine.restore.relink import describe_move, plan_relink, relocation_for, take_relink
 from backup_tool.engine.restore.saved_views import SavedViews
-from backup_tool.engine.restore.selection import Selection
+from backup_tool.engine.restore.selection import RestoreRequest, Selection
 from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.write.plan import Approval, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import RepositoryDamaged, Unreadable
 from backup_tool.model.chat import Chat, ChatKey, copy_id
-from backup_tool.repo.manifest import Manifest
 
 _COMMAND = "restore"
 _MAX_ROUNDS = 3
-
-
-@dataclass(frozen=True)
-class RestoreRequest:
-    """What the user asked to restore, and from where."""
-
-    snapshot: str | None
-    """None takes each chat from whichever snapshot has its last good version."""
-    only: ChatFilter
-    overwrite: bool = False
-    """Replace the chats that are named, or that are lost and have diverged, with their saved versions."""
-    deep: bool = False
-    """Read every chat on disk and check every database, even those that look unchanged."""
-    host: str | None = None
-    mapping: Mapping[str, str] = field(default_factory=dict)
-    """The new path of each project folder that has moved, by its old one."""
 
 
 def restore(history: History, request: RestoreRequest, approval: Approval) -> Plan:
@@ -78,15 +59,11 @@ class _Restorer:
 
     def __init__(self, history: History, request: RestoreRequest, unfinished: set[ChatKey]) -> None:
         self._history, self._request = history, request
-        self._snapshots = _snapshots_to_use(history, request)
         self._views = SavedViews(history)
-        self._selection = Selection(
-            history, self._views, self._snapshots, request.only, unfinished, snapshot_name=request.snapshot
-        )
-        self._fallback = DamageFallback(history, self._views, self._snapshots)
-        self._relocation = relocation_for(
-            self._snapshots[-1].host, self._selection.all_chats, request.mapping, history.context.machine
-        )
+        self._selection = selection = Selection(history, self._views, request, unfinished)
+        self._fallback = DamageFallback(history, self._views, selection.snapshots)
+        host, machine = selection.snapshots[-1].host, history.context.machine
+        self._relocation = relocation_for(host, selection.all_chats, request.mapping, machine)
         self._chosen: dict[ChatKey, Chat] = {}
         """The saved version of each chat that a round has planned for."""
         self._on_disk: Sequence[Chat] = ()
@@ -129,7 +106,9 @@ class _Restorer:
             planner = AppPlanner(self._history, survey, app, self._views)
             planner.add_chats(chosen, to_overwrite)
             if is_for_some_chats:
-                planner.add_side_files(self._snapshots, [*selection.asked_for(), *chosen], selection.named)
+                planner.add_side_files(
+                    selection.snapshots, [*selection.asked_for(), *chosen], selection.named
+                )
             planner.finish(plan, is_for_whole_app=not is_for_some_chats and app in only.apps)
         self._explain(plan, survey, chosen)
         return plan
@@ -183,15 +162,3 @@ class _Restorer:
             return plan_relink(survey, relocation, is_as_saved, _COMMAND), survey
 
         take_relink(steps, planner, relocation)
-
-
-def _snapshots_to_use(history: History, request: RestoreRequest) -> list[Manifest]:
-    """Return the snapshots to restore from, oldest first."""
-    if request.snapshot and request.host:
-        return [history.find(f"{request.host}:{request.snapshot}")]
-    if request.snapshot:
-        return [history.find(request.snapshot)]
-    if request.host:
-        return history.of_host(request.host, prefer_other=True)
-    history.require_snapshots()
-    return history.manifests

@@ -1,7 +1,8 @@
 """Chooses which chats a restore brings back, and from which snapshot each one comes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import with_companions
@@ -20,6 +21,22 @@ Versions = dict[ChatKey, list[SavedChat]]
 """For each chat, its last version from before each loss, and then its latest."""
 
 
+@dataclass(frozen=True)
+class RestoreRequest:
+    """What the user asked to restore, and from where."""
+
+    snapshot: str | None
+    """None takes each chat from whichever snapshot has its last good version."""
+    only: ChatFilter
+    overwrite: bool
+    """Replace the chats that are named, or that are lost and have diverged, with their saved versions."""
+    deep: bool
+    """Read every chat on disk and check every database, even those that look unchanged."""
+    host: str | None
+    mapping: Mapping[str, str]
+    """The new path of each project folder that has moved, by its old one."""
+
+
 class Selection:
     """The saved chats that one restore may draw on.
 
@@ -29,29 +46,23 @@ class Selection:
     """
 
     def __init__(
-        self,
-        history: History,
-        views: SavedViews,
-        snapshots: list[Manifest],
-        only: ChatFilter,
-        unfinished: set[ChatKey],
-        *,
-        snapshot_name: str | None,
+        self, history: History, views: SavedViews, request: RestoreRequest, unfinished: set[ChatKey]
     ) -> None:
         """`unfinished` chats may look whole and yet lack a file, as a restore of them was interrupted."""
-        self._history, self._views, self._snapshots = history, views, snapshots
-        self._only, self._unfinished, self._is_of_one_snapshot = only, unfinished, bool(snapshot_name)
+        self._history, self._views, self._unfinished = history, views, unfinished
+        self._only, self._is_of_one_snapshot = request.only, bool(request.snapshot)
+        self.snapshots = _snapshots_to_use(history, request)
         self._versions = self._with_dismissed = self._read_versions(dismissed=True)
         self.all_chats = self.latest_chats()
         """The latest version of every saved chat, dismissed or not."""
         self._companions = companions_of(self.all_chats)
-        where = f"in {snapshot_name or 'any snapshot'}"
+        only, where = request.only, f"in {request.snapshot or 'any snapshot'}"
         self.named = only.named_in(filter(only.accepts, self.all_chats), where)
         self.apps = only.apps_to_read
         """The apps whose chats must be read from the disk."""
         if self.named:
             self.apps = with_companions({APPS[key.tool] for key in self.with_related(self.named)})
-        elif history.dismissals.through(snapshots[-1].host.id):
+        elif history.dismissals.through(self.snapshots[-1].host.id):
             self._versions = self._read_versions(dismissed=False)
 
     def _read_versions(self, *, dismissed: bool) -> Versions:
@@ -59,11 +70,11 @@ class Selection:
         if self._is_of_one_snapshot:
             versions = {
                 key: [version]
-                for key, version in history.known_at(self._snapshots[-1], tools).items()
+                for key, version in history.known_at(self.snapshots[-1], tools).items()
                 if dismissed or not history.is_dismissed(version.chat, version.snapshot)
             }
         else:
-            versions = history.good_copies(self._snapshots, tools, dismissed=dismissed)
+            versions = history.good_copies(self.snapshots, tools, dismissed=dismissed)
         return {key: list(map(self._views.adopt, each)) for key, each in versions.items()}
 
     def choose(self, now: Inventory, still_lost: set[ChatKey] | None) -> list[SavedChat]:
@@ -133,6 +144,18 @@ class Selection:
             absent = dismissed - now.chats.keys() - {version.chat.key for version in chosen}
             if any(self._only.accepts(self._with_dismissed[key][-1].chat) for key in absent):
                 yield "Chats that you dismissed or forgot stay out. Name one with --chat to get it."
+
+
+def _snapshots_to_use(history: History, request: RestoreRequest) -> list[Manifest]:
+    """Return the snapshots to restore from, oldest first."""
+    if request.snapshot and request.host:
+        return [history.find(f"{request.host}:{request.snapshot}")]
+    if request.snapshot:
+        return [history.find(request.snapshot)]
+    if request.host:
+        return history.of_host(request.host, prefer_other=True)
+    history.require_snapshots()
+    return history.manifests
 
 
 def companions_of(chats: Sequence[Chat]) -> dict[ChatKey, list[ChatKey]]:

@@ -56,6 +56,7 @@ def install(
     with_hooks: bool,
     dry_run: bool,
 ) -> Installation:
+    """Install the schedule in place of any earlier one. `at` is a time of day as the user typed it."""
     machine, path, earlier = context.machine, context.schedule_path, None
     with suppress(ScheduleFailed):  # a damaged one is simply replaced
         earlier = Schedule.load(path)

@@ -46,6 +46,7 @@ class Tag:
 
 
 def aside_path(target: Path, aside: str) -> Path:
+    """Return where a database is kept once the journal with the id `aside` has replaced it."""
     target = Path(os.path.realpath(target))
     return target.parent / _FOLDER / aside / target.name
 

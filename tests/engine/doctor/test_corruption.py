@@ -161,6 +161,18 @@ def test_the_rebuild_of_a_restore_reaches_below_a_zeroed_root(world, cursor):
 
 
 @slow
+@pytest.mark.parametrize("choice", [("--kind", "unlisted"), ("--chat", "one")])
+def test_a_database_with_no_chats_is_not_rebuilt_unless_it_was_chosen(world, cursor, codex, choice):
+    cursor.chat("stays"), cursor.unlist(cursor.chat("one"))
+    codex.chat("c")
+    overwrite(codex.state, 0, b"garbage" * 10)
+    before = codex.state.read_bytes()
+    world.run("doctor", "--fix", "--yes", *choice)
+    assert findings(world) == {"corrupt": set()}
+    assert codex.state.read_bytes() == before
+
+
+@slow
 def test_a_garbled_index_of_codex(world, codex):
     chat = codex.chat("c")
     overwrite(codex.state, 0, b"garbage" * 10)
@@ -171,7 +183,8 @@ def test_a_garbled_index_of_codex(world, codex):
     cure(world, {"corrupt": set()}, check, state=raw(world))
 
 
-@pytest.mark.parametrize("file", ["index", pytest.param("messages", marks=slow)])
+@slow
+@pytest.mark.parametrize("file", ["index", "messages"])
 def test_a_torn_json_file(world, file):
     cline = ClassicHome(world.home)
     first, second = cline.chat("a", "one", "two", "three", "four"), cline.chat("b")

@@ -11,7 +11,7 @@ from tests.support.cline import ClassicHome
 from tests.support.cursor import CursorHome, line
 from tests.support.doctor import cure, findings
 from tests.support.kiro import CurrentHome, OldHome
-from tests.support.world import overwrite, sql, tree, write
+from tests.support.world import mostly_slow, overwrite, sql, tree, write
 from tests.support.zed import ZedHome
 
 slow = pytest.mark.slow
@@ -56,12 +56,14 @@ def test_unlisted_in_cursor(world, era):
     assert [snapshot["id"] for snapshot in world.json("snapshots")["snapshots"]] == [report["snapshot"]]
 
 
+@slow
 def test_unlisted_in_codex(world, codex):
     stays, hidden = codex.chat("stays"), codex.chat("hidden")
     sql(codex.state, "DELETE FROM threads WHERE id = ?", hidden)
     cure(world, {"unlisted": {hidden}}, holds(codex.listed, {stays, hidden}))
 
 
+@slow
 def test_unlisted_in_cline_prefers_its_backups_and_says_what_was_skipped(world):
     cline = ClassicHome(world.home)
     stays, backed_up, recomputed, broken = (cline.chat(name) for name in "abcd")
@@ -220,6 +222,7 @@ def test_already_lost_in_each_list(world, cursor, codex):
     assert (world.texts(thread), world.texts(task)) == (["typed"], ["About task"])
 
 
+@slow
 def test_an_already_lost_chat_that_a_snapshot_holds_is_restored(world, claude):
     claude.chat("stays"), claude.chat("gone")
     append(claude.root / "history.jsonl", {"sessionId": "gone", "display": "question gone"})
@@ -230,7 +233,7 @@ def test_an_already_lost_chat_that_a_snapshot_holds_is_restored(world, claude):
     assert findings(world) == {}
 
 
-@pytest.mark.parametrize("new", ["work/deep/Café shop", "code/Café shop-api"])
+@pytest.mark.parametrize("new", mostly_slow(["work/deep/Café shop", "code/Café shop-api"]))
 def test_a_moved_project_is_found(world, claude, project, new):
     claude.chat("c", project=str(project))
     (world.home / "code/unrelated").mkdir()

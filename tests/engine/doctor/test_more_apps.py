@@ -33,6 +33,7 @@ def expect(actual, expected):
     assert actual == expected
 
 
+@slow
 @linux_only
 def test_case_24_copilot_chats_trimmed_from_the_index_come_back_with_no_snapshot(world, project):
     copilot = workspace(world, project)

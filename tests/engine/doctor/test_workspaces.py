@@ -123,6 +123,7 @@ def untitled(cursor, *texts):
     return file
 
 
+@slow
 def test_a_discarded_workspace_is_recreated(world, cursor):
     file = untitled(cursor)
 

@@ -173,6 +173,7 @@ def test_a_restore_tells_of_cursor_messages_that_its_list_lacks(world, cursor):
     assert len(cursor.keys("bubbleId:c:*")) == 4
 
 
+@pytest.mark.slow
 def test_a_restore_that_takes_back_a_relink_says_how_to_repeat_it(world, rolled_back):
     _, chat = rolled_back
     old, new = world.chats()[chat]["project"], str(world.folder / "new")

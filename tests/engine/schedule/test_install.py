@@ -14,7 +14,7 @@ import pytest
 from backup_tool.engine.schedule.schedule import Schedule, Timing
 from backup_tool.repo.documents import read_document, write_document
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import PROJECT, linux_only, tree, write
+from tests.support.world import PROJECT, linux_only, mostly_slow, tree, write
 
 AWKWARD = """o'brien "é" 100% $HOME & co"""
 
@@ -40,6 +40,7 @@ def assert_it_takes_a_snapshot(world, command):
     assert [(s["chats"], s["reason"]) for s in world.json("snapshots")["snapshots"]] == [(1, "scheduled")]
 
 
+@pytest.mark.slow
 @linux_only
 def test_the_systemd_units_pass_its_check_and_hold_the_command(world, claude, programs, awkward):
     if not shutil.which("systemd-analyze"):
@@ -66,6 +67,7 @@ def test_the_cron_line_runs(world, claude, programs, awkward):
     assert_it_takes_a_snapshot(world, ["/bin/sh", "-c", command.replace("\\%", "%")])
 
 
+@pytest.mark.slow
 def test_the_plist_parses_back(world, claude, awkward):
     claude.chat("c")
     (file,) = install(world, "launchd")["files"]
@@ -97,7 +99,7 @@ def test_a_path_that_a_scheduler_would_garble_is_refused(world, programs, monkey
     assert (programs.calls(), world.repo.exists()) == ([], False)
 
 
-@pytest.mark.parametrize("scheduler", ["systemd", "cron", "launchd", "task-scheduler"])
+@pytest.mark.parametrize("scheduler", mostly_slow(["systemd", "cron", "launchd", "task-scheduler"]))
 def test_install_and_remove_can_be_repeated(world, programs, scheduler):
     assert install(world, scheduler) == install(world, scheduler)
     assert world.json("schedule", "status")["scheduler"] == scheduler
@@ -118,6 +120,7 @@ def test_a_dry_run_prints_the_files_and_writes_nothing(world, programs):
     assert (tree(Path.home()), world.repo.exists(), programs.calls()) == ({}, False, [])
 
 
+@pytest.mark.slow
 @linux_only
 def test_cron_is_the_fallback_and_other_jobs_stay(world, programs):
     others = b"MAILTO=ada\n# caf\xe9\n1 2 * * * backup_tool of my own\n"
@@ -131,6 +134,7 @@ def test_cron_is_the_fallback_and_other_jobs_stay(world, programs):
     assert programs.crontab.read_bytes() == others
 
 
+@pytest.mark.slow
 def test_launchd_is_asked_again_while_it_unloads_the_old_job(world, programs, monkeypatch):
     monkeypatch.setattr("time.sleep", lambda _seconds: None)
     programs.fail_once("launchctl", "bootstrap")
@@ -164,7 +168,7 @@ def test_a_command_that_would_not_start_is_not_installed(world, programs, monkey
     assert (programs.calls(), tree(Path.home())) == ([], {})
 
 
-@pytest.mark.parametrize("gone", ["the job", "the interpreter"])
+@pytest.mark.parametrize("gone", mostly_slow(["the interpreter", "the job"]))
 def test_status_notices_a_schedule_that_no_longer_runs(world, claude, programs, awkward, gone):
     claude.chat("c")
     install(world, "cron")
@@ -214,13 +218,14 @@ def test_hooks_are_merged_and_removed(world, claude, cursor):
     assert json.loads((world.home / ".cursor/hooks.json").read_bytes()) == {"version": 1}
 
 
-@pytest.mark.parametrize("content", ["{broken", "[]", '{"hooks": {"SessionEnd": 1}}'])
+@pytest.mark.parametrize("content", mostly_slow(["{broken", "[]", '{"hooks": {"SessionEnd": 1}}']))
 def test_settings_that_do_not_parse_are_left_alone(world, claude, content):
     settings = write(claude.root / "settings.json", content)
     assert "settings.json" in install(world, "cron", "--hooks", code=3)["warnings"][0]
     assert settings.read_text() == content
 
 
+@pytest.mark.slow
 def test_a_hook_says_nothing_and_leaves_the_snapshot_to_the_background(world, claude, awkward):
     claude.chat("c")
     install(world, "cron", "--hooks")
@@ -248,6 +253,7 @@ def test_what_is_no_time(world, text):
     world.run("schedule", "install", "--at", text, code=2)
 
 
+@pytest.mark.slow
 def test_a_schedule_with_a_wrong_member_is_reported_and_can_be_replaced(world, programs):
     install(world, "cron")
     (path,) = world.folder.rglob("schedule.json")

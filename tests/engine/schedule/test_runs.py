@@ -9,7 +9,7 @@ import pytest
 
 from backup_tool.engine.schedule import run as unattended
 from backup_tool.repo.frames import Frames
-from tests.support.world import COMMAND, overwrite, write
+from tests.support.world import COMMAND, mostly_slow, overwrite, write
 
 
 @pytest.fixture
@@ -43,6 +43,7 @@ def test_one_snapshot_a_night_and_a_missed_one_is_made_up_for(world, clock, nigh
     assert counts == [1, 1, 2, 2, 3, 3]
 
 
+@pytest.mark.slow
 def test_a_clock_that_was_set_back_does_not_stop_the_snapshots(world, clock, night):
     assert night(days=-400)["snapshot"]
 
@@ -67,6 +68,7 @@ def test_if_due_looks_at_nothing_when_nothing_is_due(world, claude, cursor, cloc
     world.snapshot("--if-due", code=10)
 
 
+@pytest.mark.slow
 def test_an_open_editor_is_copied_live(world, cursor, night, start_cursor):
     cursor.chat("e")
     start_cursor()
@@ -109,6 +111,7 @@ def test_a_loss_is_announced_once_and_again_if_it_happens_again(world, claude, p
     assert night()["alert"]
 
 
+@pytest.mark.slow
 def test_the_age_limit_is_announced_only_the_first_time(world, claude, clock, night):
     for name in "ab":
         claude.chat(name)
@@ -120,6 +123,7 @@ def test_the_age_limit_is_announced_only_the_first_time(world, claude, clock, ni
     assert night()["alert"] is None
 
 
+@pytest.mark.slow
 def test_a_dismissed_loss_is_not_announced(world, claude, night):
     claude.chat("other")
     claude.delete("c")
@@ -151,6 +155,7 @@ def test_a_bug_is_announced_without_its_message(world, programs, night, monkeypa
     assert "private" not in Path(world.json("status", code=4)["log"]).read_text()
 
 
+@pytest.mark.slow
 def test_a_notifier_that_fails_changes_nothing(world, claude, programs, night):
     programs.fail("notify-send")
     programs.fail("osascript")
@@ -158,7 +163,7 @@ def test_a_notifier_that_fails_changes_nothing(world, claude, programs, night):
     assert night()["alert"]
 
 
-@pytest.mark.parametrize("system", ["macos", "windows"])
+@pytest.mark.parametrize("system", mostly_slow(["macos", "windows"]))
 def test_the_text_of_a_notification_is_never_part_of_a_script(world, claude, clock, programs, night, system):
     claude.delete("c")
     clock.wait(1)
@@ -167,6 +172,7 @@ def test_the_text_of_a_notification_is_never_part_of_a_script(world, claude, clo
     assert [word for word in call if "lost" in word] == [alert] * (system == "macos")
 
 
+@pytest.mark.slow
 def test_the_log_rotates(world, night):
     log = Path(world.json("status")["log"])
     for _ in range(5):
@@ -185,6 +191,7 @@ def test_stale_backups_fail_status_and_warn_other_commands(world, clock, night):
     assert world.run("chats", "--json").err == ""
 
 
+@pytest.mark.slow
 def test_status_charts_the_chats(world, claude, night):
     for number in range(6):
         claude.chat(f"n{number}")
@@ -194,6 +201,7 @@ def test_status_charts_the_chats(world, claude, night):
     assert "▂█▁" in world.run("status").out
 
 
+@pytest.mark.slow
 def test_a_corrupt_store_warns_once(world, cursor, programs, night):
     cursor.chat("e")
     overwrite(cursor.workspace("/p/api"), 0, b"garbage")
@@ -219,6 +227,7 @@ def test_every_byte_is_read_in_a_month_and_damage_is_healed(
     assert world.restore() == {"c": "restore"}
 
 
+@pytest.mark.slow
 def test_a_night_reads_only_a_share(world, claude, night, monkeypatch):
     for number in range(5):
         claude.chat(f"n{number}")
@@ -234,11 +243,13 @@ def test_a_night_reads_only_a_share(world, claude, night, monkeypatch):
     assert set(checked) >= set(Frames(world.repo / "packs", {}).packs)
 
 
+@pytest.mark.slow
 def test_runs_prune_once_a_week(world, night):
     world.run("config", "set", "keep.last", "2")
     assert [night() and count(world) for _ in range(8)] == [2, 3, 4, 5, 6, 7, 2, 3]
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_lose_nothing_and_announce_once(world, claude, programs, night):
     claude.chat("other")
     claude.delete("c")
@@ -249,6 +260,7 @@ def test_two_runs_at_once_lose_nothing_and_announce_once(world, claude, programs
     world.run("verify", "--deep")
 
 
+@pytest.mark.slow
 def test_a_deletion_does_not_become_an_expiry(world, claude, clock, programs):
     claude.chat("c")
     claude.chat("other")
@@ -264,6 +276,7 @@ def test_a_deletion_does_not_become_an_expiry(world, claude, clock, programs):
     )
 
 
+@pytest.mark.slow
 def test_an_alert_that_did_not_get_through_is_sent_again(world, claude, clock, programs):
     claude.chat("c")
     claude.chat("other")
@@ -280,6 +293,7 @@ def test_an_alert_that_did_not_get_through_is_sent_again(world, claude, clock, p
     assert len(programs.notifications()) == 2
 
 
+@pytest.mark.slow
 def test_raising_the_age_limit_announces_nothing(world, claude, clock, programs):
     write(claude.root / "settings.json", {})
     for name in ("old", "a", "b", "fresh"):

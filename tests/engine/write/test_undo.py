@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from tests.support.cursor import CursorHome, line
-from tests.support.world import dump, write
+from tests.support.world import dump, mostly_slow, write
 
 
-@pytest.fixture(params="ABCD")
+@pytest.fixture(params=mostly_slow("DABC"))
 def restored(request, world):
     """Two chats that were lost and have just been restored."""
     cursor = CursorHome(world.home, request.param)

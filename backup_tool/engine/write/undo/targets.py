@@ -47,6 +47,7 @@ class Target:
 
 
 def find_targets(records: Iterable[ChangeRecord], survey: Survey) -> list[Target]:
+    """Find each change's file on the disk, and refuse to undo if any is out of reach."""
     targets = []
     for record in records:
         tree = survey.tree(record.tool, record.root)
