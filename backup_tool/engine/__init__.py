@@ -1,1 +1,1 @@
-"""The operations: snapshot, diff, restore, undo and verify. They work on any app."""
+"""The operations, such as snapshot, restore and prune, in one package each. They work on any app."""

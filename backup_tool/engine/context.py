@@ -98,9 +98,10 @@ class Context:
 def select_apps(names: Iterable[str] = ()) -> list[App]:
     """Return the named apps, or all of them if none is named."""
     wanted = {name.lower() for name in names}
-    for name in sorted(wanted - APPS.keys()):
+    if unknown := wanted - APPS.keys():
         import difflib
 
+        name = min(unknown)
         close = difflib.get_close_matches(name, APPS, n=1)
         hint = f"Did you mean `{close[0]}`?" if close else f"The tools are: {', '.join(APPS)}."
         raise BadUsage(f"There is no tool called `{name}`.", hint)

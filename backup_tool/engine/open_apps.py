@@ -33,6 +33,7 @@ class OpenApp:
 
 
 def processes_using(app: App, roots: Iterable[Root], running: Sequence[Process]) -> list[Process]:
+    """Return those of the running processes that may write to these folders of an app."""
     own = [process for process in running if app.program.is_own(process)]
     found: dict[int, Process] = {}
     for root in roots:

@@ -50,15 +50,10 @@ def copy_database(source: apsw.Connection, target: Path, rows_of: RowsOf) -> Non
         raise NoSpace(f"The disk is full: cannot write {target}.", "Free some space and retry.") from error
 
 
-def every_row(table: Table) -> Iterator[Row]:
-    """Yield rows with their rowids, by which some apps order their messages."""
-    return table.numbered() if table.has_rowid else table.select()
-
-
 def allowed_rows(table: Table, rule: Database, chat_ids: Container[str]) -> Iterable[Row]:
     """Return a known table's rows that hold chats or their lists, less any credential in them."""
     chosen = rule.archived or rule.only
-    rows = _chosen_rows(table, chosen, chat_ids) if chosen else every_row(table)
+    rows = _chosen_rows(table, chosen, chat_ids) if chosen else table.numbered()  # some apps order by rowid
     if rule.only:  # their names make them look like another program's state, but they are this app's list
         return rows
     return filter(None, map(Credentials(table.name, table.columns, rule.logins).removed_from, rows))
@@ -74,7 +69,7 @@ def is_known(table: str, rule: Database) -> bool:
 def _chosen_rows(table: Table, chosen: tuple[Rows, ...], chat_ids: Container[str]) -> Iterator[Row]:
     own = [rows for rows in chosen if rows.table == table.name]
     prefixes = tuple(rows.prefix.encode() for rows in own)
-    for row in every_row(table):
+    for row in table.numbered():
         key = row.get(own[0].column)
         key = key if isinstance(key, bytes) else b""
         # New kinds of row keep appearing, and one whose key names a chat is a part of that chat.

@@ -13,14 +13,7 @@ import apsw
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.archive.contents import ArchivedTool, Member
-from backup_tool.engine.archive.databases import (
-    RowsOf,
-    allowed_rows,
-    copy_database,
-    every_row,
-    is_allowed,
-    is_known,
-)
+from backup_tool.engine.archive.databases import RowsOf, allowed_rows, copy_database, is_allowed, is_known
 from backup_tool.engine.archive.narrow import write_chats
 from backup_tool.engine.archive.read_back import chats_with_secrets
 from backup_tool.engine.history.history import History
@@ -132,7 +125,7 @@ class Gathering:
         with self._history.context.progress.stage("Masking secrets", len(self.files)) as advance:
             for member, path in self.files.values():
                 if member.page_size:
-                    _rebuild(path, lambda table: map(masker.row, every_row(table)))
+                    _rebuild(path, lambda table: map(masker.row, table.numbered()))
                 else:
                     _mask_file(path, masker)
                 advance(1)

@@ -20,7 +20,7 @@ from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Health
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
-from backup_tool.sqlite.errors import describe, is_corruption
+from backup_tool.sqlite.errors import is_corruption
 from backup_tool.sqlite.live import Scratch, Source, ways_to_read
 from backup_tool.system.disks import Reserve
 from backup_tool.system.stamps import SIDECARS, file_stamp
@@ -76,7 +76,7 @@ class Capture:
             except (FileNotFoundError, GoesWhole):
                 continue  # the app deleted it a moment ago, or has just filed it under an ignored project
             except OSError as error:
-                tree.unread[path] = describe(error)
+                tree.note_failure(path, error)
 
     def _keep(self, tree: LiveTree, saved: FileEntry) -> None:
         self.entries[tree.store(saved.path)] = saved
@@ -147,14 +147,12 @@ class Capture:
                     break
         may_salvage = rule.only or rule.salvaged_if_corrupt or images.is_guarded
         if failure and is_corruption(failure) and may_salvage and (salvaged := images.store_salvaged(path)):
-            _note_failure(tree, file.path, failure)
+            tree.note_failure(file.path, failure)
             self._add_entry(tree, file, salvaged, "at-rest", "corrupt")
         elif failure and (rule.only or images.is_guarded):  # its raw bytes hold rows that must not be stored
-            _note_failure(tree, file.path, failure)
+            tree.note_failure(file.path, failure)
             if not rule.only:
-                self.warnings.append(
-                    f"{path} is NOT in this snapshot: it may hold what is ignored or erased."
-                )
+                self.warnings.append(f"{path} is NOT in this snapshot: it may hold ignored or erased text.")
         elif not rule.only:
             self._add_raw(tree, file, images, failure)
 
@@ -164,7 +162,8 @@ class Capture:
         path = tree.root.path / file.path
         health: Health = "unchecked" if rule.spare_of else "ok"
         if image.fault:
-            tree.corrupt[file.path], health = image.fault, "corrupt"
+            tree.note_failure(file.path, apsw.CorruptError(image.fault))
+            health = "corrupt"
         self._add_entry(tree, file, image.blob, method, health)
         if method == "file-copy":
             self.warnings.append(
@@ -184,7 +183,7 @@ class Capture:
         blob, sidecars = images.store_raw(tree.root.path / file.path)
         is_corrupt = failure is not None and is_corruption(failure)
         if failure:
-            _note_failure(tree, file.path, failure, " (stored as raw bytes)")
+            tree.note_failure(file.path, failure, " (stored as raw bytes)")
         # Without a stamp, a database that was only locked or denied is read again next time.
         as_read = replace(file, settled=file.settled and (is_corrupt or not failure))
         entry = self._add_entry(tree, as_read, blob, "raw", "corrupt" if is_corrupt else "unchecked")
@@ -201,8 +200,3 @@ class Capture:
             rule = replace(rule, logins=rule.logins + main_rule.logins)
         guard = self._guard.of_database(tree.store(path), rule) if self._guard else None
         return ImageCapture(self._writer, self._reader, rule, last, list(filter(None, found)), advance, guard)
-
-
-def _note_failure(tree: LiveTree, path: str, failure: Exception, remark: str = "") -> None:
-    reasons = tree.corrupt if is_corruption(failure) else tree.unread
-    reasons[path] = describe(failure) + remark

@@ -8,7 +8,6 @@ begun during the snapshot is judged before a byte of it is stored.
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
 
@@ -35,7 +34,7 @@ _CANNOT_UNPACK = "it is compressed and damaged, so an erased secret in it could 
 
 
 class Guard:
-    """Decides for one app what is stored. Making one takes the files that go out of its trees."""
+    """Decides what may be stored of one app. Making one drops the withheld files from the app's trees."""
 
     def __init__(self, history: History, app: App, trees: Sequence[LiveTree], baseline: Baseline) -> None:
         self._history, self._app, self._trees = history, app, trees
@@ -59,7 +58,7 @@ class Guard:
 
     @contextmanager
     def content_of(self, tree: LiveTree, path: str) -> Iterator[tuple[BinaryIO | None, bool]]:
-        """Give what may be stored of a plain file, if anything, and whether that is all of it."""
+        """Yield what may be stored of a plain file, if anything, and whether that is all of it."""
         store = tree.store(path)
         with ExitStack() as stack:
             with (tree.root.path / path).open("rb") as live:
@@ -121,8 +120,9 @@ class Guard:
     def _start(self, baseline: Baseline) -> None:
         app, withheld = self._app, self._withheld
         self._uses = Uses.load(withheld, app.name)
-        if not self.follows_same_rules:
-            self._remember_stored_chats()
+        if not self.follows_same_rules:  # a prompt history still names the chats that only old snapshots hold
+            stored = {chat.id: chat for chat in self._history.every_version(app.name)}
+            self._remember(app.name, list(stored.values()))
         for companion in app.references.companions:
             self._remember_live_chats(APPS[companion])
         before = withheld.ids_in(app.name)
@@ -136,29 +136,23 @@ class Guard:
             self.warnings += removal.limits
 
     def _narrow_trees(self) -> None:
-        """Take the files that go out of the trees, and have those read again that old rules let through."""
+        """Drop the withheld files from the trees, and have those read again that old rules let through."""
         for tree in self._trees:
-            for path, file in list(tree.files.items()):
+            for path in list(tree.files):
                 if self._removal and self._removal.drops(tree.store(path)):
-                    del tree.files[path]
-                    tree.corrupt.pop(path, None)
+                    tree.leave_out(path)
                 elif not self.follows_same_rules and self.watches(tree.store(path)):
-                    tree.files[path] = replace(file, saved=None, version=file.stamp)
+                    tree.treat_as_changed(path)
 
-    def _remember_stored_chats(self) -> None:
-        """Note the withheld chats that only older snapshots hold, as a prompt history still names them."""
-        name = self._app.name
-        stored = list({chat.id: chat for chat in self._history.every_version(name)}.values())
-        hidden = self._withheld.hidden_in(name, stored)
-        self._withheld.left_out.note_unread(name, (chat for chat in stored if chat.id in hidden))
+    def _remember(self, tool: str, chats: list[Chat]) -> None:
+        hidden = self._withheld.hidden_in(tool, chats)
+        self._withheld.left_out.note_unread(tool, (chat for chat in chats if chat.id in hidden))
 
     def _remember_live_chats(self, app: App) -> None:
         baseline = self._history.baseline(app)
-        trees = scan(self._history.context, app, baseline.files)
+        view = _views_of(scan(self._history.context, app, baseline.files))
         with suppress(Exception):  # that app's own turn reports a reader that fails
-            chats = self._withheld.read_chats(app, _views_of(trees), Reading(baseline.chats))
-            hidden = self._withheld.hidden_in(app.name, chats)
-            self._withheld.left_out.note_unread(app.name, (chat for chat in chats if chat.id in hidden))
+            self._remember(app.name, self._withheld.read_chats(app, view, Reading(baseline.chats)))
 
     def _decide(self, store: Store | None = None, connection: apsw.Connection | None = None) -> Removal:
         """List the chats as they are now. `connection` stands in for the database at `store`."""

@@ -17,7 +17,7 @@ from backup_tool.repo.images import Runs
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
-from backup_tool.sqlite import changed_rows
+from backup_tool.sqlite.changed_rows import OpenDatabase, changed_rows
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.errors import Verdict, check_database, find_corruption
 from backup_tool.sqlite.excerpts import Rows, excerpt
@@ -144,14 +144,9 @@ class ImageCapture:
                 raise CannotFilter
 
         def edit(guard: DatabaseGuard, find_new: FindNew | None, copy: apsw.Connection) -> None:
-            changed = None
-            if (
-                guard.trusts_last_image
-                and find_new
-                and self._last
-                and set(self._similar) == {self._last.blob}
-            ):
-                changed = self._rows_changed_since(self._last.blob, source.connection, image, find_new)
+            changed, last = None, self._last
+            if guard.trusts_last_image and find_new and last and set(self._similar) == {last.blob}:
+                changed = self._rows_changed_since(last.blob, source.connection, image, find_new)
             self._was_edited |= guard.edit(source.connection, copy, changed)
 
         def runs(find_new: FindNew | None, scrub: bool = True) -> Runs:
@@ -182,15 +177,11 @@ class ImageCapture:
     ) -> Iterator[tuple[Table, Row]]:
         """Yield the rows in the pages that differ from the last image. All that it masked are among them."""
         size = image.page_size
-        now = changed_rows.OpenDatabase(source, image.read_at, image.page_count * size)
+        now = OpenDatabase(source, image.read_at, image.page_count * size)
         with self._reader.database(last) as connection:
-            then = changed_rows.OpenDatabase(
-                connection, partial(self._reader.read_at, SpanMap(last)), last.size
-            )
+            then = OpenDatabase(connection, partial(self._reader.read_at, SpanMap(last)), last.size)
             numbers = (index + at for index, pages in image.runs() for at in find_new(index, pages))
-            yield from changed_rows.changed_rows(
-                now, then, (range(n * size, (n + 1) * size) for n in numbers)
-            )
+            yield from changed_rows(now, then, (range(n * size, (n + 1) * size) for n in numbers))
 
     def _store_copy(self, copy: apsw.Connection, earlier: apsw.Connection | None = None) -> Blob:
         """Store a private copy. What the guard leaves of it is copied again, as deleted rows linger."""

@@ -1,7 +1,7 @@
 """Taking a snapshot: scan each app's folders, store each app, and commit the manifest last."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal
@@ -15,7 +15,7 @@ from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_cl
 from backup_tool.engine.views.excludes import describe_mistakes
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.engine.views.stored import store_of
-from backup_tool.errors import AppOpen, NoSources, RepositoryDamaged
+from backup_tool.errors import AppOpen, NoSources
 from backup_tool.model.app import App
 from backup_tool.model.chat import Store
 from backup_tool.repo.lock import Access
@@ -195,12 +195,8 @@ def _scan(history: History, app: App, baseline: Baseline) -> list[LiveTree]:
     large = {tree.store(path) for tree in trees for path in tree.too_large} - reported
     if not large:
         return trees
-    older = {}
-    for manifest in history.covering(app.name):
-        with suppress(RepositoryDamaged):
-            for entry in history.repository.files(manifest.tools[app.name]):
-                if store_of(entry) in large:
-                    older[store_of(entry)] = replace(entry, stamp=None)
+    stored = (entry for entry in history.every_file(app.name) if store_of(entry) in large)
+    older = {store_of(entry): replace(entry, stamp=None) for entry in stored}
     return scan(history.context, app, baseline.files | older) if older else trees
 
 

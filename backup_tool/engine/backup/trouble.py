@@ -47,15 +47,11 @@ def find_trouble(
 
 
 def _trouble_in(tree: LiveTree, baseline: Baseline) -> AppTrouble:
-    known: set[str] = set()
-    if baseline.record:
-        for root in baseline.record.roots:
-            if root.key == tree.root.key:
-                known.update(root.unread, root.corrupt)
+    roots = baseline.record.roots if baseline.record else ()
+    known = {path for root in roots if root.key == tree.root.key for path in (*root.unread, *root.corrupt)}
     warnings = [*tree.describe_unread(), *tree.describe_corrupt()]
-    warnings += (
-        f"{tree.root.path / p} is a link, and was not followed." for p in tree.links if p not in known
-    )
+    new_links = (tree.root.path / path for path in tree.links if path not in known)
+    warnings += (f"{link} is a link, and was not followed." for link in new_links)
     is_new = any(not tree.is_spare(path) for path in {*tree.unread, *tree.corrupt} - known)
     if tree.state != "present" and any(store.root == tree.root.key for store in baseline.files):
         fate = "is gone." if tree.state == "absent" else "cannot be reached. Is its drive connected?"

@@ -15,6 +15,8 @@ LOSSES: tuple[Kind, ...] = ("vanished", "shrunk", "damaged", "unlisted")
 
 @dataclass(frozen=True)
 class Verdict:
+    """What happened to a chat. `detail` is for the user, and `expired` blames the app's age limit."""
+
     kind: Kind
     detail: str = ""
     expired: bool = False
@@ -25,7 +27,7 @@ class Verdict:
 
 
 def fate_of(before: Chat, later: Inventory) -> Verdict | None:
-    """What became of a chat. None if nothing did, or if that cannot be known."""
+    """Return what became of a chat, or None if nothing did or that cannot be known."""
     if not later.can_judge(before):
         return None
     after = later.chats.get(before.key)
@@ -43,6 +45,7 @@ def vanished(*, expired: bool) -> Verdict:
 
 
 def compare(before: Chat, after: Chat) -> Verdict | None:
+    """Return the gravest difference between two versions of a chat, or None if there is none."""
     if before.remnant != after.remnant:
         return Verdict("vanished") if after.remnant else Verdict("new", "it is more than a transcript now")
     content = _content_change(before, after)
@@ -57,9 +60,8 @@ def compare(before: Chat, after: Chat) -> Verdict | None:
     if before.archived != after.archived:
         return Verdict("moved", "archived" if after.archived else "no longer archived")
     if before.place != after.place:
-        return Verdict(
-            "moved", f"from {before.project}" if before.project not in (None, after.project) else ""
-        )
+        has_left_project = before.project not in (None, after.project)
+        return Verdict("moved", f"from {before.project}" if has_left_project else "")
     if before.title != after.title:
         return Verdict("renamed", f"was: {before.title}")
     return content
@@ -76,6 +78,7 @@ def holds_all_of(chat: Chat, other: Chat) -> bool:
 
 
 def restore_mode(saved: Chat, live: Chat | None) -> Mode:
+    """Return how a saved version may be written over the one on disk, if there is one."""
     if live is None or (live.remnant and not saved.remnant):
         return Mode.REPLACE
     if saved.remnant and not live.remnant:
@@ -121,7 +124,7 @@ def _has_lost_text(old: Outline, new: Outline, *, is_rewound: bool) -> bool:
 
 
 def _is_rewound(before: Chat, after: Chat, old: Outline, new: Outline) -> bool:
-    """The app recorded a rewind, or it still holds the dropped messages and the chat was used since."""
+    """Say whether the app recorded a rewind, or keeps the dropped messages of a chat that was used since."""
     is_all_retired = old.messages - new.messages <= new.retired
     # A chat that was used after it lost its list has none of its old messages. So has one whose first
     # prompt was edited, which is believed without the app's word only if that was its only prompt.

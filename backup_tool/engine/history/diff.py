@@ -1,19 +1,21 @@
 """What changed between two moments, what is still lost, and when each loss happened."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import get_args
+from typing import Literal, get_args
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.compare import Kind, Verdict, fate_of, holds_all_of, vanished
-from backup_tool.engine.history.file_diff import FileChange, file_changes
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History, regular_snapshots
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import ChatVersion, SavedChat
 from backup_tool.engine.views.inventory import NOW, CrossAppCopies, Inventory
+from backup_tool.engine.views.live import LiveTree
+from backup_tool.engine.views.stored import stored_view, with_files_of
 from backup_tool.errors import BadUsage
 from backup_tool.model.chat import Chat, ChatKey, copy_id
+from backup_tool.model.view import Tree, View
 from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
@@ -35,6 +37,19 @@ class ChatChange(ChatVersion):
             "expired": self.verdict.expired,
             "detail": self.verdict.detail,
         }
+
+
+@dataclass(frozen=True)
+class FileChange:
+    """A file that differs between two moments."""
+
+    tool: str
+    path: str
+    change: Literal["added", "removed", "changed"]
+    size: int
+
+    def to_json(self) -> Json:
+        return {"tool": self.tool, "path": self.path, "change": self.change, "bytes": self.size}
 
 
 @dataclass(frozen=True)
@@ -72,9 +87,8 @@ def moments_to_compare(history: History, first: str | None, second: str | None) 
     """Fill in the names that the user left out: by default, the last two snapshots are compared."""
     if first is None:
         history.require_snapshots()
-        first, second = (
-            ("latest~1", "latest") if len(regular_snapshots(history.manifests)) > 1 else ("latest", NOW)
-        )
+        has_two = len(regular_snapshots(history.manifests)) > 1
+        return ("latest~1", "latest") if has_two else ("latest", NOW)
     if first.lower() == NOW:
         raise BadUsage("`now` can only be the second of the two.", "Try `chatbak diff latest`.")
     return first, second or NOW
@@ -96,6 +110,11 @@ def diff(history: History, first: str | None, second: str | None, only: ChatFilt
     if earlier and before in history.manifests:  # some may have been restored since
         now = (survey or Survey(history, only.apps_to_read)).inventory
         earlier &= {loss.chat.key for loss in find_lost(copies, now)}
+    changed_files = None
+    if files:
+        seen = [app.name for app in only.apps if app.name in after.roots]
+        by_tool = (_file_changes(history, tool, before, after, survey) for tool in seen)
+        changed_files = [change for found in by_tool for change in sorted(found, key=lambda c: c.path)]
     return Diff(
         before,
         after,
@@ -103,8 +122,42 @@ def diff(history: History, first: str | None, second: str | None, only: ChatFilt
         earlier_losses=len(earlier),
         dismissed=sum(history.is_dismissed(loss.chat, loss.snapshot) for loss in losses),
         unknown_tools=sorted({key.tool for key, saved in known.items() if not after.can_judge(saved.chat)}),
-        files=file_changes(history, only.apps, before, after, survey) if files else None,
+        files=changed_files,
     )
+
+
+def _file_changes(
+    history: History, tool: str, before: Manifest, after: Inventory, survey: Survey | None
+) -> Iterator[FileChange]:
+    """Compare a tool's files in a snapshot with those at `after`. If that is the disk, `survey` has them."""
+    holding = with_files_of(tool, history.up_to(before))
+    old = stored_view(history.repository, holding[-1], tool) if holding else []
+    new: View = ()
+    spared = None
+    if survey:
+        new, spared = survey.trees[tool], survey.spared(tool)
+    elif after.manifest:
+        new = stored_view(history.repository, after.manifest, tool)
+    unmatched = {tree.store(path): tree for tree in old for path in tree.files}
+    for tree in new:
+        for path, file in tree.files.items():
+            store = tree.store(path)
+            old_tree = unmatched.pop(store, None)
+            if spared and spared.drops(store):
+                continue
+            if old_tree is None:
+                yield FileChange(tool, "/".join(store), "added", file.size)
+            elif not _is_same(tree, old_tree, path):
+                yield FileChange(tool, "/".join(store), "changed", file.size)
+    for store, old_tree in unmatched.items():
+        if after.covers(tool, *store):
+            yield FileChange(tool, "/".join(store), "removed", old_tree.files[store.path].size)
+
+
+def _is_same(new: Tree, old: Tree, path: str) -> bool:
+    if isinstance(new, LiveTree):
+        return new.holds(old, path)
+    return new.files[path].version == old.files[path].version
 
 
 def list_lost(history: History, only: ChatFilter, *, deep: bool, dismissed: bool) -> list[ChatChange]:
@@ -151,8 +204,9 @@ def find_lost(copies: Mapping[ChatKey, list[SavedChat]], now: Inventory) -> list
             verdict = loss_of(version.chat, now)
             if verdict and version.chat not in cross_app:
                 # The age limit at the time that it went counts, and not today's.
-                if version.expired not in (None, verdict.expired) and version.chat.key not in now.chats:
-                    verdict = vanished(expired=bool(version.expired))
+                expired = version.expired
+                if expired is not None and expired != verdict.expired and version.chat.key not in now.chats:
+                    verdict = vanished(expired=expired)
                 lost.append(ChatChange(version.chat, version.snapshot, verdict))
                 break
     return _worst_first(lost)

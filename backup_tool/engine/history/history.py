@@ -15,11 +15,11 @@ from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.withheld import Withheld
-from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.views.catalogue import outline_blob
 from backup_tool.engine.views.excludes import Excludes
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.old_outlines import OutlineMeasurer
-from backup_tool.engine.views.stored import StoredFile, store_of, with_files_of
+from backup_tool.engine.views.stored import SnapshotTables, StoredFile, store_of, with_files_of
 from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey, Store
@@ -73,7 +73,6 @@ class History:
         guests = repository.provenance.guests if repository and not self.own else ()
         self.is_guest = any(manifest.host.id in guests for manifest in self.manifests)
         """Those were pulled or imported. They can be restored, but this machine has lost nothing."""
-        self._catalogues: dict[str, CatalogueReader] = {}
         self.passed_over: set[str] = set()
         """The ids of the snapshots whose lists have turned out to be damaged."""
         self.dismissals = Dismissals(repository)
@@ -102,9 +101,8 @@ class History:
     def every_version(self, tool: str) -> Iterator[Chat]:
         """Yield a tool's chats from each of this host's snapshots, oldest first, hidden or not."""
         for manifest in self.manifests:
-            if tool in manifest.tools and manifest.tools[tool].catalogue:
-                with suppress(RepositoryDamaged):
-                    yield from self._chats(manifest, tool)
+            with suppress(RepositoryDamaged):
+                yield from self._chats(manifest, tool)
 
     def require_snapshots(self) -> None:
         if self.manifests:
@@ -155,17 +153,12 @@ class History:
 
     def inventory(self, manifest: Manifest, tools: Collection[str]) -> Inventory:
         """Return these tools' chats in a snapshot. A damaged list is left out, with a notice."""
-        inventory = Inventory(
-            manifest.created,
-            manifest.host.home,
-            Excludes(manifest.excludes),
-            manifest,
-            may_lack_chats=manifest.is_imported,
-        )
+        home, excludes = manifest.host.home, Excludes(manifest.excludes)
+        inventory = Inventory(manifest.created, home, excludes, manifest, may_lack_chats=manifest.is_imported)
         for tool, record in manifest.tools.items():
             if tool in tools and record.catalogue:
                 try:
-                    chats = list(self._chats(manifest, tool))
+                    chats = self._chats(manifest, tool)
                     hidden = self.withheld.hidden_in(tool, chats, are_current=False)
                     inventory.add(tool, record.roots, chats, hidden)
                     if record.ignored:
@@ -177,9 +170,7 @@ class History:
 
     def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, SavedChat]:
         """Return a snapshot's chats. For a store that it could not see, take the last snapshot that could."""
-        manifests = [
-            manifest for manifest in self.up_to(last) if manifest is last or not manifest.is_imported
-        ]
+        manifests = [each for each in self.up_to(last) if each is last or not each.is_imported]
         start = len(manifests) - 1
         while start > 0 and not (
             _saw_as_much(manifests[start], manifests[:start])
@@ -253,14 +244,17 @@ class History:
         """Yield the snapshots that hold all of a tool's files, newest first."""
         return (m for m in reversed(with_files_of(tool, self.manifests)) if not m.only_some_chats)
 
-    def last_healthy(self, tool: str, store: Store) -> StoredFile | None:
-        """Return the newest image of a database that passed its check."""
+    def every_file(self, tool: str) -> Iterator[FileEntry]:
+        """Yield a tool's files from each snapshot that covers it, newest first. Damaged lists are skipped."""
         for manifest in self.covering(tool):
             with suppress(RepositoryDamaged):
-                for entry in self.repository.files(manifest.tools[tool]):
-                    is_healthy = store_of(entry) == store and entry.health == "ok"
-                    if is_healthy and self.repository.reader.has(entry.blob):
-                        return StoredFile.of(entry)
+                yield from self.repository.files(manifest.tools[tool])
+
+    def last_healthy(self, tool: str, store: Store) -> StoredFile | None:
+        """Return the newest image of a database that passed its check."""
+        for entry in self.every_file(tool):
+            if store_of(entry) == store and entry.health == "ok" and self.repository.reader.has(entry.blob):
+                return StoredFile.of(entry)
         return None
 
     def _has_intact_lists(self, manifest: Manifest, tools: Collection[str]) -> bool:
@@ -272,20 +266,20 @@ class History:
             return False
         return True
 
-    def _chats(self, manifest: Manifest, tool: str) -> Iterator[Chat]:
-        record = manifest.tools[tool]
-        assert record.catalogue
-        reader = self._catalogues.setdefault(tool, CatalogueReader(self.repository.reader))
-        is_current = tool in APPS and record.reader == APPS[tool].reader.version and not manifest.is_imported
-
+    def _chats(self, manifest: Manifest, tool: str) -> list[Chat]:
         def adapt(chat: Chat) -> Chat:
-            if not is_current:
+            is_current = tool in APPS and manifest.tools[tool].reader == APPS[tool].reader.version
+            if manifest.is_imported or not is_current:
                 chat = self._measurer.with_sizes(manifest, chat)
             if self.withheld.exclusions.has_secrets:
                 chat = replace(chat, outline=replace(chat.outline, may_be_masked=True))
             return chat
 
-        return reader.read(record.catalogue, adapt)
+        return self._tables.chats(manifest, tool, adapt)
+
+    @cached_property
+    def _tables(self) -> SnapshotTables:
+        return SnapshotTables(self.repository)
 
     @cached_property
     def _measurer(self) -> OutlineMeasurer:

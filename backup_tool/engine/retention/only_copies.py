@@ -4,22 +4,19 @@ This relies on the readers. Text that they miss is kept by `reduction.py`.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from enum import Enum
 from pathlib import Path
 
 from backup_tool.engine.history.compare import holds_all_of
-from backup_tool.engine.history.dismissals import Dismissals
-from backup_tool.engine.retention.belongings import files_only_of
+from backup_tool.engine.retention.host_snapshots import HostSnapshots
 from backup_tool.engine.views.catalogue import outline_blob
-from backup_tool.engine.views.stored import SnapshotTables, store_of, with_files_of
+from backup_tool.engine.views.stored import with_files_of
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.view import is_within
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.reader import Reader
-from backup_tool.repo.repository import Repository
 
 
 class _Why(Enum):
@@ -36,12 +33,14 @@ class _Why(Enum):
 _FilesToKeep = Iterator[tuple[FileEntry, _Why]]
 
 
-@dataclass
 class _Contents:
-    """One tool's part of one snapshot."""
+    """One tool's part of one snapshot, and which of its chats the user has forgotten."""
 
-    files: dict[Store, FileEntry]
-    chats: list[Chat]
+    def __init__(self, snapshots: HostSnapshots, manifest: Manifest, tool: str) -> None:
+        self.manifest, self.record = manifest, manifest.tools[tool]
+        self.files = snapshots.tables.files_by_store(manifest, tool)
+        self.chats = snapshots.tables.chats(manifest, tool)
+        self.forgotten = snapshots.dismissals.forgotten_in(manifest)
 
 
 class _Kept:
@@ -78,109 +77,77 @@ class _Kept:
         return any(_is_as_good(kept, chat) for kept in reversed(versions.values()))
 
 
-class OnlyCopies:
-    """Finds which of one host's snapshots hold the only copy of a chat or a file.
+def only_copies(
+    snapshots: HostSnapshots, kept_ids: Collection[str], *, spare_failed: bool
+) -> Iterator[tuple[Manifest, str]]:
+    """Yield each reason to keep a further snapshot: it holds the only copy of a chat or a file.
 
-    With `spare_failed`, so do those that hold a store which the last snapshot could not read.
+    Of two that would do, the newer is taken. With `spare_failed`, a store that the last snapshot could not
+    read is such a reason too. Raises `RepositoryDamaged` if it cannot tell what a snapshot holds.
     """
-
-    def __init__(
-        self,
-        repository: Repository,
-        tables: SnapshotTables,
-        manifests: Sequence[Manifest],
-        dismissals: Dismissals,
-        *,
-        spare_failed: bool,
-    ) -> None:
-        self._repository, self._tables, self._manifests = repository, tables, manifests
-        self._dismissals, self._spare_failed = dismissals, spare_failed
-
-    def reasons(self, kept_ids: Collection[str]) -> Iterator[tuple[Manifest, str]]:
-        """Yield each reason to keep a further snapshot. Of two that would do, the newer is taken.
-
-        Raises `RepositoryDamaged` if it cannot tell what a snapshot holds.
-        """
-        kept_ids = set(kept_ids)
-        for tool in sorted({tool for manifest in self._manifests for tool in manifest.tools}):
-            for manifest, reason in self._reasons_for(tool, kept_ids):
-                kept_ids.add(manifest.id)
-                yield manifest, reason
-
-    def _reasons_for(self, tool: str, kept_ids: Collection[str]) -> Iterator[tuple[Manifest, str]]:
-        reader, manifests = self._repository.reader, with_files_of(tool, self._manifests)
-        kept = _Kept(reader)
+    kept_ids = set(kept_ids)
+    for tool in snapshots.tools:
+        manifests, kept = with_files_of(tool, snapshots.whole), _Kept(snapshots.reader)
+        latest = next(each.tools[tool] for each in reversed(snapshots.whole) if tool in each.tools)
         for manifest in manifests:
             if manifest.id in kept_ids:
-                kept.add(self._read(manifest, tool))
+                kept.add(_Contents(snapshots, manifest, tool))
         later, later_healthy = None, set[Store]()
         for manifest in reversed(manifests):
-            contents = self._read(manifest, tool)
+            contents = _Contents(snapshots, manifest, tool)
             if manifest.id not in kept_ids:
-                forgotten = self._dismissals.forgotten_in(manifest)
-                chats = (chat for chat in contents.chats if chat.key not in forgotten)
+                files = [
+                    *_not_understood(contents),
+                    *_last_versions(snapshots, contents, later, later_healthy),
+                ]
+                if spare_failed:
+                    files += _unread_in(latest, contents)
+                chats = (chat for chat in contents.chats if chat.key not in contents.forgotten)
                 counts = Counter(_Why.CHATS for chat in chats if not kept.has_chat(chat))
-                files = self._files_to_keep(manifest, tool, contents, later or contents, later_healthy)
                 counts.update(why for entry, why in files if not kept.has_file(entry))
                 if counts:
                     kept.add(contents)
+                    kept_ids.add(manifest.id)
                     yield from ((manifest, why.value.format(count, tool)) for why, count in counts.items())
             later = contents
             for store, entry in contents.files.items():
-                if entry.health == "ok" and reader.has(entry.blob):
+                if entry.health == "ok" and snapshots.reader.has(entry.blob):
                     later_healthy.add(store)
 
-    def _files_to_keep(
-        self, manifest: Manifest, tool: str, contents: _Contents, later: _Contents, later_healthy: set[Store]
-    ) -> _FilesToKeep:
-        yield from _not_understood(manifest, tool, contents)
-        forgotten = self._dismissals.forgotten_in(manifest)
-        last_versions = list(_last_versions(contents, later, later_healthy, forgotten))
-        gone = {store_of(entry) for entry, why in last_versions if why is _Why.VANISHED}
-        released = files_only_of(forgotten, gone, contents.chats, self._repository, manifest)
-        yield from ((entry, why) for entry, why in last_versions if store_of(entry) not in released)
-        if self._spare_failed:
-            latest = next(m.tools[tool] for m in reversed(self._manifests) if tool in m.tools)
-            yield from _unread_in(latest, contents)
 
-    def _read(self, manifest: Manifest, tool: str) -> _Contents:
-        return _Contents(self._tables.files_by_store(manifest, tool), self._tables.chats(manifest, tool))
-
-
-def _not_understood(manifest: Manifest, tool: str, contents: _Contents) -> _FilesToKeep:
+def _not_understood(contents: _Contents) -> _FilesToKeep:
     """Yield the stores in which no chat could be read at all, from which a later version may restore some."""
-    record = manifest.tools[tool]
+    record = contents.record
     if record.catalogue and not record.not_understood:
         return
     with_chats = {chat.store for chat in contents.chats}
     for store, entry in contents.files.items():
-        is_named = str(Path(manifest.host.home, *store)) in record.not_understood
+        is_named = str(Path(contents.manifest.host.home, *store)) in record.not_understood
         if record.catalogue is None or (is_named and store not in with_chats):
             yield entry, _Why.NOT_UNDERSTOOD
 
 
 def _last_versions(
-    contents: _Contents,
-    later: _Contents,
-    later_healthy: Collection[Store],
-    forgotten: Collection[ChatKey],
+    snapshots: HostSnapshots, contents: _Contents, later: _Contents | None, later_healthy: Collection[Store]
 ) -> _FilesToKeep:
     """Yield the files that `later` has lost or harmed. A file can hold more than its reader sees."""
+    later, forgotten = later or contents, contents.forgotten
     places = {chat.key: chat.store for chat in later.chats if not chat.remnant}
     moved = {c.store for c in contents.chats if places.get(c.key, c.store) != c.store and not c.damage}
-    released = {chat.store for chat in contents.chats if chat.key in forgotten}
+    with_forgotten = {chat.store for chat in contents.chats if chat.key in forgotten}
+    found = {}
     for store, entry in contents.files.items():
         after = later.files.get(store)
         if entry.health == "ok" and store not in later_healthy:
-            reason = _Why.HEALTHY
+            found[store] = _Why.HEALTHY
         elif after is None and store not in moved:
-            reason = _Why.VANISHED
-        elif after and after.blob.size < entry.blob.size // 2 and store not in released:
-            reason = _Why.SHRUNK
-        else:
-            continue
-        if not any(key.id in entry.path for key in forgotten):
-            yield entry, reason
+            found[store] = _Why.VANISHED
+        elif after and after.blob.size < entry.blob.size // 2 and store not in with_forgotten:
+            found[store] = _Why.SHRUNK
+    found = {store: why for store, why in found.items() if not any(key.id in store.path for key in forgotten)}
+    vanished = {store for store, why in found.items() if why is _Why.VANISHED}
+    theirs = snapshots.files_only_of(forgotten, vanished, contents.chats, contents.manifest)
+    yield from ((contents.files[store], why) for store, why in found.items() if store not in theirs)
 
 
 def _unread_in(latest: ToolRecord, contents: _Contents) -> _FilesToKeep:

@@ -7,9 +7,9 @@ from backup_tool.config import Policy
 from backup_tool.engine.context import Context
 from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.journal import Journal, read_journals, remove_stray_marks
-from backup_tool.engine.retention.belongings import Belongings
 from backup_tool.engine.retention.forgotten_prompts import drop_forgotten_prompts
-from backup_tool.engine.retention.only_copies import OnlyCopies
+from backup_tool.engine.retention.host_snapshots import HostSnapshots
+from backup_tool.engine.retention.only_copies import only_copies
 from backup_tool.engine.retention.policy import reasons_by_policy
 from backup_tool.engine.retention.reduction import Reducer, Reduction
 from backup_tool.engine.verify.damage import stopping_at_damage
@@ -19,7 +19,6 @@ from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.missing import excuse_gaps, expect_only, require_none_missing
 from backup_tool.repo.repack import Candidate, Usage, repack, worth_repacking
 from backup_tool.repo.repository import Repository, pack_name
-from backup_tool.repo.writer import Writer
 from backup_tool.system.disks import Reserve, human_size
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import DAY_MS, to_iso
@@ -114,8 +113,8 @@ class _Pruner:
             if self._unattended and host_id != self._context.machine.host_id:
                 result.kept += [(manifest, ["of another host"]) for manifest in manifests]
                 continue
-            tables = SnapshotTables(repository)
-            self._reduce(manifests, self._reasons_to_keep_whole(manifests, tables), tables)
+            snapshots = HostSnapshots(repository, manifests, self._dismissals)
+            self._reduce(snapshots, self._reasons_to_keep_whole(snapshots))
             if not self._dry_run:
                 self._drop_prompts(host_id)
         tables = SnapshotTables(repository)
@@ -134,40 +133,31 @@ class _Pruner:
         freed = sum(pack.waste for pack in packs) if self._dry_run else self._delete(packs)
         return replace(result, expired_journals=len(self._expired_journals), freed_bytes=freed)
 
-    def _reasons_to_keep_whole(self, manifests: list[Manifest], tables: SnapshotTables) -> _Reasons:
-        whole = [manifest for manifest in manifests if not manifest.is_partial]
+    def _reasons_to_keep_whole(self, snapshots: HostSnapshots) -> _Reasons:
         for_undo = {journal.header.safety_snapshot for journal in self._journals}
-        found = list(reasons_by_policy(whole, self._policy, self._now))
-        found += ((manifest, "needed by undo") for manifest in whole if for_undo.intersection(manifest.ids))
-        only_copies = OnlyCopies(
-            self._repository, tables, whole, self._dismissals, spare_failed=self._unattended
-        )
-        found += only_copies.reasons({manifest.id for manifest, _ in found})
+        found = list(reasons_by_policy(snapshots.whole, self._policy, self._now))
+        found += ((each, "needed by undo") for each in snapshots.whole if for_undo.intersection(each.ids))
+        found += only_copies(snapshots, {manifest.id for manifest, _ in found}, spare_failed=self._unattended)
         reasons: _Reasons = {}
         for manifest, reason in found:
             if reason not in reasons.setdefault(manifest.id, []):
                 reasons[manifest.id].append(reason)
         return reasons
 
-    def _reduce(self, manifests: list[Manifest], reasons: _Reasons, tables: SnapshotTables) -> None:
+    def _reduce(self, snapshots: HostSnapshots, reasons: _Reasons) -> None:
         """Save the text of one host's snapshots that have no reason to stay, and note which can then go."""
-        repository, result = self._repository, self._result
-        belongings = Belongings(repository, tables, manifests, self._dismissals)
-
-        def reduce(writer: Writer | None) -> Reduction:
-            return Reducer(repository.reader, tables, belongings, writer).reduce(manifests, kept=reasons)
-
+        repository, result, manifests = self._repository, self._result, snapshots.manifests
         partial, has_room = None, True
         if self._dry_run:
-            reduction = reduce(None)
+            reduction = Reducer(snapshots, None).reduce(reasons)
             self._usage.add(reduction.blobs)
         else:
             try:
                 with repository.writer(Reserve(0)) as writer:  # prune is about to free more
-                    reduction = reduce(writer)
-                    partial = reduction.as_snapshot(manifests[-1].host, writer)
+                    reduction = Reducer(snapshots, writer).reduce(reasons)
+                    partial = reduction.as_snapshot(snapshots.host, writer)
             except NoSpace:
-                reduction, partial, has_room = reduce(None), None, False
+                reduction, partial, has_room = Reducer(snapshots, None).reduce(reasons), None, False
         if partial:  # a failure here must stop the prune, as the manifest may exist all the same
             self._added_bytes += partial.stored_bytes + repository.commit(partial)
 
@@ -179,7 +169,7 @@ class _Pruner:
                 "The disk is too full to save the text that only old snapshots hold, so those stay. "
                 "Free some space and run `chatbak prune` again."
             )
-        reasons |= {m.id: [_PARTIAL] for m in manifests if m.is_partial and m not in reduction.superseded}
+        reasons |= {m.id: [_PARTIAL] for m in snapshots.partial if m not in reduction.superseded}
         result.kept += [(manifest, reasons[manifest.id]) for manifest in manifests if manifest.id in reasons]
         result.removed += [manifest for manifest in manifests if manifest.id not in reasons]
         result.reduced += [manifest for manifest in manifests if manifest.id in reduction.reduced]
@@ -196,9 +186,7 @@ class _Pruner:
             # Some replacements may have been committed, and the data of those must stay.
             repository.read_again()
             replacements = {old: manifest for manifest in repository.manifests for old in manifest.replaces}
-            result.warnings.append(
-                "The disk is too full to take forgotten chats out of the prompt histories."
-            )
+            result.warnings.append("The disk is too full to take forgotten chats out of prompt histories.")
         result.kept[:] = [(replacements.get(old.id, old), reasons) for old, reasons in result.kept]
         self._has_dropped_prompts |= bool(replacements)
 

@@ -6,19 +6,20 @@ reduced in the same way. So the cost follows what changed from night to night, a
 
 import re
 import struct
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import chain, groupby
+from typing import TypeVar
 
 import apsw
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.retention.belongings import Belongings
 from backup_tool.engine.retention.forgotten import Forgotten
+from backup_tool.engine.retention.host_snapshots import HostSnapshots
 from backup_tool.engine.retention.unique_records import has_unique_text, only_grew, unique_lines, unique_rows
-from backup_tool.engine.views.stored import SnapshotTables, store_of, with_files_of
+from backup_tool.engine.views.stored import store_of, with_files_of
 from backup_tool.errors import NoSpace, RepositoryDamaged
 from backup_tool.model.chat import Store
 from backup_tool.model.stores import Database
@@ -31,6 +32,7 @@ from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.rows import Row, Table, quote
 from backup_tool.sqlite.vfs import backup_pages
 
+_Record = TypeVar("_Record")
 _JSON_LINES = re.compile(r"\.(jsonl|ndjson)(\.damaged-[^/]*)?$", re.IGNORECASE)
 _DATABASE_ERRORS = (apsw.Error, struct.error, IndexError, UnicodeDecodeError)
 _NOT_WRITTEN = Blob(0, "", b"")
@@ -80,26 +82,21 @@ class Reduction:
 class Reducer:
     """Reduces one host's snapshots. With no writer, it only finds out which of them would be reduced."""
 
-    def __init__(
-        self, reader: Reader, tables: SnapshotTables, belongings: Belongings, writer: Writer | None
-    ) -> None:
-        self._reader, self._tables, self._belongings, self._writer = reader, tables, belongings, writer
+    def __init__(self, snapshots: HostSnapshots, writer: Writer | None) -> None:
+        self._snapshots, self._writer = snapshots, writer
+        self._reader, self._tables = snapshots.reader, snapshots.tables
 
-    def reduce(self, manifests: Sequence[Manifest], kept: Collection[str]) -> Reduction:
-        """Reduce the whole snapshots whose ids are not `kept`, and rid the partial ones of forgotten chats.
-
-        The snapshots must come oldest first.
-        """
-        result = Reduction()
-        whole = [manifest for manifest in manifests if not manifest.is_partial]
-        partials = [manifest for manifest in manifests if manifest.is_partial]
-        for partial in partials:
-            self._drop_forgotten(partial, result)
-        for tool in sorted({tool for manifest in whole for tool in manifest.tools}):
-            holding = with_files_of(tool, whole)
+    def reduce(self, kept: Collection[str]) -> Reduction:
+        """Reduce the whole snapshots that are not `kept`, and rid the partial ones of forgotten chats."""
+        snapshots, result = self._snapshots, Reduction()
+        if snapshots.dismissals.forgotten_on(snapshots.host.id):
+            for partial in snapshots.partial:
+                self._drop_forgotten(partial, result)
+        for tool in snapshots.tools:
+            holding = with_files_of(tool, snapshots.whole)
             if any(manifest.id not in kept for manifest in holding):
                 self._reduce_tool(tool, holding, kept, result)
-        staying = [partial for partial in partials if partial not in result.superseded]
+        staying = [partial for partial in snapshots.partial if partial not in result.superseded]
         for tool, entries in result.files.items():
             entries[:] = self._not_yet_kept(tool, entries, staying)
         result.reduced -= result.unreadable
@@ -132,7 +129,7 @@ class Reducer:
             files = self._tables.files_by_store(manifest, tool)
             if manifest.id not in kept:
                 changed = {store for store, entry in files.items() if not safe.has(entry)}
-                forgotten = self._belongings.forgotten_in(manifest, tool, changed)
+                forgotten = self._snapshots.forgotten_in(manifest, tool, changed)
                 files = {store: entry for store, entry in files.items() if not forgotten.owns_file(store)}
                 earlier = files_at(max((i for i in range(position) if manifests[i].id in kept), default=None))
                 try:
@@ -149,8 +146,6 @@ class Reducer:
 
     def _drop_forgotten(self, partial: Manifest, result: Reduction) -> None:
         """Supersede a partial snapshot that holds a forgotten chat, and carry over the rest of it."""
-        if not self._belongings.has_forgotten_chats:
-            return
         files: dict[str, list[FileEntry]] = {}
         has_changed = False
         with suppress(RepositoryDamaged):  # it then stays as it is
@@ -173,7 +168,7 @@ class Reducer:
         by_origin = groupby(self._tables.files(partial, tool), lambda entry: entry.origin or partial.origin)
         for origin, group in by_origin:
             entries = list(group)
-            forgotten = self._belongings.forgotten_since(origin, tool, set(map(store_of, entries)))
+            forgotten = self._snapshots.forgotten_since(origin, tool, set(map(store_of, entries)))
             yield from ((entry, forgotten) for entry in entries)
 
     def _has_forgotten_records(self, entry: FileEntry, forgotten: Forgotten) -> bool:
@@ -199,27 +194,24 @@ class Reducer:
             forgotten = Forgotten()
         if is_database:
             with suppress(*_DATABASE_ERRORS):
-                return self._with_rows(entry, unique_rows(reader, entry.blob, blobs, forgotten, logins))
+                rows = unique_rows(reader, entry.blob, blobs, forgotten, logins)
+                return self._reduced_to(rows, entry, _store_rows)
             return entry
         if any(only_grew(reader, entry.blob, blob) for blob in blobs):
             return None
         if _JSON_LINES.search(entry.path):
-            return self._with_lines(entry, unique_lines(reader, entry.blob, blobs, forgotten))
+            lines = unique_lines(reader, entry.blob, blobs, forgotten)
+            return self._reduced_to(lines, entry, Writer.store_blocks)
         return entry if has_unique_text(reader, entry.blob, blobs, forgotten) else None
 
-    def _with_lines(self, entry: FileEntry, lines: Iterator[bytes]) -> FileEntry | None:
-        if (first := next(lines, None)) is None:
+    def _reduced_to(
+        self, records: Iterator[_Record], entry: FileEntry, store: Callable[[Writer, Iterable[_Record]], Blob]
+    ) -> FileEntry | None:
+        """Return a file with just these lines or rows, or None if there are none."""
+        if (first := next(records, None)) is None:
             return None
-        if self._writer is None:
-            return replace(entry, blob=_NOT_WRITTEN)
-        return replace(entry, blob=self._writer.store_blocks(chain([first], lines)))
-
-    def _with_rows(self, entry: FileEntry, rows: Iterator[tuple[Table, Row]]) -> FileEntry | None:
-        if (first := next(rows, None)) is None:
-            return None
-        if self._writer is None:
-            return replace(entry, blob=_NOT_WRITTEN)
-        return replace(entry, blob=_store_rows(chain([first], rows), self._writer))
+        blob = store(self._writer, chain([first], records)) if self._writer else _NOT_WRITTEN
+        return replace(entry, blob=blob)
 
 
 class _SafeFiles:
@@ -259,7 +251,7 @@ class _SafeFiles:
         return [other for other in found if other]
 
 
-def _store_rows(rows: Iterable[tuple[Table, Row]], writer: Writer) -> Blob:
+def _store_rows(writer: Writer, rows: Iterable[tuple[Table, Row]]) -> Blob:
     """Store rows as a database with their tables' names, columns and keys."""
     with closing(apsw.Connection("")) as copy:  # a temporary file, which SQLite removes
         copy.pragma("page_size", _PAGE_SIZE)

@@ -10,7 +10,6 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
 
-from backup_tool.engine.history.dismissals import Dismissals
 from backup_tool.engine.journal import Journal, read_journals
 from backup_tool.engine.verify.damage import MISSING, find_bad_frames
 from backup_tool.engine.views.catalogue import outline_blob
@@ -27,7 +26,7 @@ from backup_tool.system.jsontext import Json
 
 _T = TypeVar("_T")
 _STORED_AGAIN = (
-    "`chatbak pull` mends it, if you have pushed. The next snapshot stores again whatever is still on disk."
+    "`chatbak pull` repairs it, if you have pushed. The next snapshot stores again whatever is still on disk."
 )
 _PRUNE_WAITS = "Nothing is pruned while a snapshot without its lists is in the folder `snapshots`."
 _REWRITTEN = "No chat is affected. The next snapshot writes it anew."
@@ -97,11 +96,12 @@ class Share:
 def verify(
     repository: Repository, progress: Progress, *, deep: bool = False, share: Share | None = None
 ) -> Verification:
+    """Check that all data is there. `deep` also reads every pack, and `share` some of them."""
     checker, frames = _Checker(repository), repository.reader.frames
     # The repository notes a damaged document when it is read, so every kind is read first.
     journals = read_journals(repository)
-    Dismissals(repository)
-    list(repository.documents("labels"))
+    for folder in ("dismissals", "labels"):
+        list(repository.documents(folder))
     checker.check_documents()
     for path, reason in frames.broken_packs.items():
         checker.problem(f"{path} is damaged: {reason}.")
@@ -149,9 +149,8 @@ class _Checker:
 
     def check_documents(self) -> None:
         repository = self._repository
-        damaged = {
-            p.relative_to(repository.path).as_posix(): m for p, m in repository.damaged_documents.items()
-        }
+        documents = repository.damaged_documents.items()
+        damaged = {path.relative_to(repository.path).as_posix(): message for path, message in documents}
         if repository.provenance.damage:
             damaged[provenance.FILE] = repository.provenance.damage
         for name, message in damaged.items():

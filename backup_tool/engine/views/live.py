@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
@@ -24,7 +24,7 @@ from backup_tool.model.stores import Database, Files, LeftOut, Root
 from backup_tool.model.view import File, Tree
 from backup_tool.repo.manifest import FileEntry, RootRecord, RootState
 from backup_tool.repo.reader import digest_of
-from backup_tool.sqlite.errors import find_corruption
+from backup_tool.sqlite.errors import describe, find_corruption, is_corruption
 from backup_tool.sqlite.live import Scratch, open_gently
 from backup_tool.system.stamps import (
     RACY_NS,
@@ -115,15 +115,23 @@ class LiveTree(Tree):
         """Return what a snapshot says about this root, with the trouble that has been met so far."""
         unread = tuple(sorted({*self.unread, *self.links}))
         limit = self.app.cleanup.age_limit_days(self.root) if self.app.cleanup and self.files else None
-        return RootRecord(
-            self.root.key,
-            self.root.role,
-            self.state,
-            unread,
-            tuple(sorted(self.corrupt)),
-            tuple(self.links),
-            limit,
-        )
+        corrupt, links = tuple(sorted(self.corrupt)), tuple(self.links)
+        return RootRecord(self.root.key, self.root.role, self.state, unread, corrupt, links, limit)
+
+    def note_failure(self, path: str, error: Exception, remark: str = "") -> None:
+        """Note that a file is corrupt or cannot be read, whichever the error says."""
+        reasons = self.corrupt if is_corruption(error) else self.unread
+        reasons[path] = describe(error) + remark
+
+    def leave_out(self, path: str) -> None:
+        """Drop a file that must not be stored."""
+        del self.files[path]
+        self.corrupt.pop(path, None)
+
+    def treat_as_changed(self, path: str) -> None:
+        """Have a file read again, although the last snapshot has it with the same stamp."""
+        file = self.files[path]
+        self.files[path] = replace(file, saved=None, version=file.stamp)
 
     def note_trouble_of(self, copy: Tree) -> None:
         """Add what a reader found unreadable or corrupt in a copy of these files."""

@@ -52,8 +52,9 @@ def find_unknown(trees: Sequence[LiveTree], view: View, last: ToolRecord | None)
     Databases are read through `view`, and only if they have changed since the `last` snapshot.
     """
     earlier: dict[tuple[str, str], list[str]] = {}
-    for store in last.unknown if last else ():
-        earlier.setdefault((store.root, store.path), []).append(store.table)
+    if last:
+        for store in last.unknown:
+            earlier.setdefault((store.root, store.path), []).append(store.table)
     can_reuse = last is not None and last.scope == SCOPE
     found: list[UnknownStore] = []
     for tree, source in zip(trees, view, strict=True):
@@ -62,9 +63,8 @@ def find_unknown(trees: Sequence[LiveTree], view: View, last: ToolRecord | None)
         for path, file in tree.files.items():
             if path in source.files:
                 tables = earlier.get((key, path), []) if can_reuse and file.saved else None
-                found += (
-                    UnknownStore(key, path, table) for table in _parts_with_content(source, file, tables)
-                )
+                parts = _parts_with_content(source, file, tables)
+                found += (UnknownStore(key, path, table) for table in parts)
     return tuple(sorted(found))
 
 
@@ -85,9 +85,8 @@ def _parts_with_content(source: Tree, file: LiveFile, as_before: list[str] | Non
         return [table for table in as_before if is_unknown(table) and (table or rule.is_unknown)]
     tables = [""] if rule.is_unknown else []
     with suppress(Unreadable), source.database(file.path) as connection:
-        logins = {
-            each.table for each in Credentials.in_database(connection, rule.logins) if each.fill_the_table
-        }
+        credentials = Credentials.in_database(connection, rule.logins)
+        logins = {each.table for each in credentials if each.fill_the_table}
         tables = list(tables_with_text(connection, lambda table: is_unknown(table) and table not in logins))
     return [""] if rule.is_unknown and tables else tables
 
@@ -107,6 +106,7 @@ def recorded_in(home: Path, record: ToolRecord | None) -> list[NotUnderstood]:
 
 
 def of_new_kinds(found: Iterable[NotUnderstood], than: Iterable[NotUnderstood]) -> list[NotUnderstood]:
+    """Return those that are of a kind which `than` lacks, and so have not been reported yet."""
     kinds = {each.kind for each in than}
     return [each for each in found if each.kind not in kinds]
 

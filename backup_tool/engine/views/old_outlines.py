@@ -60,13 +60,8 @@ class OutlineMeasurer:
 
     def _measure(self, manifest: Manifest, chat: Chat) -> Outline:
         app = APPS[chat.tool]
-        facts = [
-            app.reader.version,
-            chat.key,
-            chat.store,
-            chat.outline.digest,
-            chat.fingerprint or manifest.id,
-        ]
+        source = chat.fingerprint or manifest.id
+        facts = [app.reader.version, chat.key, chat.store, chat.outline.digest, source]
         file = self._cache / xxh3_128_hexdigest(ascii(facts).encode())
         with suppress(OSError):
             data = file.read_bytes()

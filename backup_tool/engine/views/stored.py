@@ -1,7 +1,7 @@
 """A snapshot's files as a view, and its lists of files and chats."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,11 +86,12 @@ class SnapshotTables:
     def files_by_store(self, manifest: Manifest, tool: str) -> dict[Store, FileEntry]:
         return {store_of(entry): entry for entry in self.files(manifest, tool)}
 
-    def chats(self, manifest: Manifest, tool: str) -> list[Chat]:
+    def chats(self, manifest: Manifest, tool: str, adapt: Callable[[Chat], Chat] = lambda c: c) -> list[Chat]:
+        """Return a tool's chats in a snapshot. `adapt` converts each one that has to be parsed."""
         record = manifest.tools.get(tool)
         if record is None or record.catalogue is None:
             return []
-        return list(self._catalogues[tool].read(record.catalogue))
+        return list(self._catalogues[tool].read(record.catalogue, adapt))
 
     def blobs(self, manifest: Manifest) -> Iterator[Blob]:
         """Yield all that a snapshot keeps in the packs."""

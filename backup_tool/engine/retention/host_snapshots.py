@@ -1,4 +1,4 @@
-"""Asks the apps what goes with a forgotten chat without bearing its id, such as its plan or its blobs."""
+"""One host's snapshots as prune sees them, with what in them belongs to the chats that the user forgot."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -18,20 +18,19 @@ from backup_tool.repo.repository import Repository
 from backup_tool.sqlite.rows import row_digest
 
 
-class Belongings:
-    """Finds the files and rows that belong to forgotten chats alone, in each of one host's snapshots."""
+class HostSnapshots:
+    """One host's snapshots, oldest first, with their lists of files and chats.
 
-    def __init__(
-        self,
-        repository: Repository,
-        tables: SnapshotTables,
-        manifests: Sequence[Manifest],
-        dismissals: Dismissals,
-    ) -> None:
-        self._repository, self._tables, self._manifests = repository, tables, manifests
-        self._dismissals, self._host_id = dismissals, manifests[0].host.id
-        self._ids: dict[str, set[str]] = {}
-        self.has_forgotten_chats = bool(dismissals.forgotten_on(self._host_id))
+    It asks the apps what goes with a forgotten chat without bearing its id, such as its plan or its blobs.
+    """
+
+    def __init__(self, repository: Repository, manifests: Sequence[Manifest], dismissals: Dismissals) -> None:
+        self._repository, self._ids = repository, dict[str, set[str]]()
+        self.manifests, self.host, self.dismissals = manifests, manifests[-1].host, dismissals
+        self.reader, self.tables = repository.reader, SnapshotTables(repository)
+        self.whole = [manifest for manifest in manifests if not manifest.is_partial]
+        self.partial = [manifest for manifest in manifests if manifest.is_partial]
+        self.tools = sorted({tool for manifest in self.whole for tool in manifest.tools})
 
     def forgotten_since(self, origin: Origin, tool: str, stores: set[Store]) -> Forgotten:
         """Return what is forgotten of a snapshot that was reduced.
@@ -40,8 +39,8 @@ class Belongings:
         """
         by_id = self._by_id(origin, tool)
         if by_id.ids:
-            for later in with_files_of(tool, self._manifests):
-                if not later.is_partial and later.sequence > origin.sequence:
+            for later in with_files_of(tool, self.whole):
+                if later.sequence > origin.sequence:
                     return replace(by_id, files=self.forgotten_in(later, tool, stores).files)
         return by_id
 
@@ -50,50 +49,48 @@ class Belongings:
         by_id = self._by_id(manifest.origin, tool)
         if not (by_id.ids and changed and tool in APPS):
             return by_id
-        chats = self._tables.chats(manifest, tool)
+        chats = self.tables.chats(manifest, tool)
         if not (theirs := [chat for chat in chats if chat.id in by_id.ids]):
             return by_id
         app, keys = APPS[tool], {chat.key for chat in theirs}
         plain = {store for store in changed if not isinstance(app.allow_list.rule_for(store.path), Database)}
         plain -= {chat.store for chat in chats if chat.key not in keys}
         files = plain & {chat.store for chat in theirs}
-        files |= files_only_of(keys, plain - files, chats, self._repository, manifest)
+        files |= self.files_only_of(keys, plain - files, chats, manifest)
         rows = set()
         with suppress(ChatbakError):
-            used = app.references.shared_rows(
-                stored_view(self._repository, manifest, tool), [c.id for c in theirs]
-            )
+            saved = stored_view(self._repository, manifest, tool)
+            used = app.references.shared_rows(saved, [chat.id for chat in theirs])
             rows = {(table, row_digest(match)) for table, match in used}
         return Forgotten(by_id.ids, by_id.other_ids, files, rows)
 
+    def files_only_of(
+        self,
+        forgotten: Collection[ChatKey],
+        candidates: set[Store],
+        chats: Sequence[Chat],
+        manifest: Manifest,
+    ) -> set[Store]:
+        """Return the candidates that only the forgotten chats in their projects need. In doubt, none."""
+        theirs = [chat for chat in chats if chat.key in forgotten]
+        if not (theirs and candidates and theirs[0].tool in APPS):
+            return set()
+        projects = {chat.project for chat in theirs}
+        others = [chat for chat in chats if chat.key not in forgotten and chat.project in projects]
+        try:
+            saved = stored_view(self._repository, manifest, theirs[0].tool)
+            found = candidates & _restored_with(theirs, saved, manifest.created)
+            return found - _restored_with(others, saved, manifest.created) if found and others else found
+        except ChatbakError:
+            return set()
+
     def _by_id(self, origin: Origin, tool: str) -> Forgotten:
-        ids = {key.id for key in self._dismissals.forgotten_at(self._host_id, origin) if key.tool == tool}
+        ids = {key.id for key in self.dismissals.forgotten_at(self.host.id, origin) if key.tool == tool}
         if not ids:
             return Forgotten()
         if tool not in self._ids:
-            self._ids[tool] = {chat.id for each in self._manifests for chat in self._tables.chats(each, tool)}
+            self._ids[tool] = {chat.id for each in self.manifests for chat in self.tables.chats(each, tool)}
         return Forgotten(ids, self._ids[tool] - ids)
-
-
-def files_only_of(
-    forgotten: Collection[ChatKey],
-    candidates: set[Store],
-    chats: Sequence[Chat],
-    repository: Repository,
-    manifest: Manifest,
-) -> set[Store]:
-    """Return the candidates that the forgotten chats need and no other in their projects. In doubt, none."""
-    theirs = [chat for chat in chats if chat.key in forgotten]
-    if not (theirs and candidates and theirs[0].tool in APPS):
-        return set()
-    projects = {chat.project for chat in theirs}
-    others = [chat for chat in chats if chat.key not in forgotten and chat.project in projects]
-    try:
-        saved = stored_view(repository, manifest, theirs[0].tool)
-        found = candidates & _restored_with(theirs, saved, manifest.created)
-        return found - _restored_with(others, saved, manifest.created) if found and others else found
-    except ChatbakError:
-        return set()
 
 
 def _restored_with(chats: Sequence[Chat], saved: Sequence[StoredTree], now: int) -> set[Store]:
