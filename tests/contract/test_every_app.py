@@ -9,7 +9,8 @@
 - `plant_credentials(secret)`: write the secret wherever the app keeps logins.
 - `has_turns = False`, only if its chats cannot be read as prompts and replies.
 
-`SLOW_HOMES` may list further layouts, which run only with the slow tests.
+The quick tests take an app's first layout through everything. Of its others they check only that chats are
+collected and credentials are not. `SLOW_HOMES` may list further layouts, which run only with the slow tests.
 """
 
 import importlib
@@ -21,12 +22,17 @@ from tests.support.world import in_place, tree
 
 SECRET = "a-planted-credential"
 MODULES = {tool: importlib.import_module(f"tests.contract.{tool.replace('-', '_')}") for tool in APPS}
-HOMES = [
-    pytest.param((tool, make), id=f"{tool}-{name}", marks=marks)
-    for tool, module in MODULES.items()
-    for homes, marks in ((module.HOMES, ()), (getattr(module, "SLOW_HOMES", {}), pytest.mark.slow))
-    for name, make in homes.items()
-]
+
+
+def layouts(quick=None):
+    """Yield each layout of each app. Only its `HOMES`, or the first `quick` of them, are not marked slow."""
+    for tool, module in MODULES.items():
+        for name, make in (module.HOMES | getattr(module, "SLOW_HOMES", {})).items():
+            marks = () if name in list(module.HOMES)[:quick] else pytest.mark.slow
+            yield pytest.param((tool, make), id=f"{tool}-{name}", marks=marks)
+
+
+HOMES = list(layouts(quick=1))
 
 
 @pytest.fixture(params=HOMES)
@@ -86,10 +92,11 @@ def test_an_exact_restore_and_its_undo(world, app):
     assert in_place(world.state()) == state
 
 
+@pytest.mark.parametrize("app", list(layouts()), indirect=True)
 def test_no_credential_is_collected(world, app):
     app.chat("c", "one", "two")
     app.plant_credentials(SECRET)
     assert any(SECRET.encode() in data for data in tree(world.home).values())
-    world.snapshot()
+    assert world.snapshot()["tools"][app.tool]["chats"] == 1
     world.run("restore", "latest", "--to", world.folder / "out")
     assert [name for name, data in tree(world.folder / "out").items() if SECRET.encode() in data] == []

@@ -162,7 +162,7 @@ class Capture:
         path = tree.root.path / file.path
         health: Health = "unchecked" if rule.spare_of else "ok"
         if image.fault:
-            tree.note_failure(file.path, apsw.CorruptError(image.fault))
+            tree.note_corrupt(file.path, image.fault)
             health = "corrupt"
         self._add_entry(tree, file, image.blob, method, health)
         if method == "file-copy":

@@ -123,6 +123,9 @@ class LiveTree(Tree):
         reasons = self.corrupt if is_corruption(error) else self.unread
         reasons[path] = describe(error) + remark
 
+    def note_corrupt(self, path: str, fault: str) -> None:
+        self.corrupt[path] = fault
+
     def leave_out(self, path: str) -> None:
         """Drop a file that must not be stored."""
         del self.files[path]
@@ -242,7 +245,7 @@ class LiveTree(Tree):
             rule=rule,
         )
         if saved and saved.health == "corrupt":
-            self.corrupt[path] = "it failed SQLite's check"
+            self.note_corrupt(path, "it failed SQLite's check")
 
     def _open(self, file: File) -> BinaryIO:
         stream = (self.root.path / file.path).open("rb")
@@ -275,7 +278,7 @@ class LiveTree(Tree):
         if path not in self._checked:
             self._checked.add(path)
             if fault := find_corruption(connection):
-                self.corrupt[path] = fault
+                self.note_corrupt(path, fault)
 
 
 def scan(

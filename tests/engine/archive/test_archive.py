@@ -227,6 +227,7 @@ def test_an_imported_chat_can_be_dismissed(world, claude):
     assert world.lost() == {}
 
 
+@pytest.mark.slow
 def test_two_copies_of_one_folder_and_none_at_all(world):
     for name in ("march", "may"):
         CursorHome(world.folder / "backup" / name).chat(name, transcript=False)

@@ -85,9 +85,9 @@ def snapshot_as_first_release(world, monkeypatch, *only):
 
 
 @pytest.mark.slow
-def test_cursors_credentials_reach_no_pack_cache_or_destination(world, cursor, monkeypatch):
-    monkeypatch.setattr("backup_tool.repo.images._WORTH_CACHING", 0)
+def test_cursors_credentials_reach_no_pack_cache_or_destination(world, cursor):
     cursor.chat("c", 'the key is {"apiKey":"pasted-into-a-chat"}')
+    cursor.put("composer.bulk", bytes(9_000_000))  # so large that the hashes of its pages are cached
     for night in range(2):
         for database in (cursor.database, cursor.workspace("/p/api")):
             plant(database, f"old{night}")

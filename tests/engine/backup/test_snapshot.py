@@ -7,6 +7,7 @@ import socket
 import sys
 from contextlib import chdir
 
+import apsw
 import pytest
 
 from backup_tool.apps.cursor.app import CURSOR
@@ -26,6 +27,10 @@ from tests.support.world import (
     tree,
     write,
 )
+
+
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
 
 
 def unpack(world, snapshot="latest"):
@@ -129,8 +134,8 @@ while True:
 """
 
 
-@pytest.mark.parametrize("habit", ["stays open", "reopens"])
-@pytest.mark.parametrize("journal", ["WAL", "DELETE"])
+@pytest.mark.parametrize("habit", ["stays open", slow("reopens")])
+@pytest.mark.parametrize("journal", ["WAL", slow("DELETE")])
 def test_a_snapshot_is_consistent_under_a_writer(world, cursor, spawn, monkeypatch, journal, habit):
     monkeypatch.setattr("backup_tool.engine.backup.capture.LARGE_DATABASE", 1 << 20)
     cursor.chat("c")
@@ -161,8 +166,8 @@ def test_a_database_that_wakes_up_while_it_is_read_is_read_again(world, cursor, 
 
 
 @posix_only
-def test_a_locked_database_is_read_from_a_copy_and_marked(world, cursor, spawn, monkeypatch):
-    monkeypatch.setattr("backup_tool.sqlite.live._BUSY_TIMEOUT_MS", 10)
+@pytest.mark.slow
+def test_a_locked_database_is_read_from_a_copy_and_marked(world, cursor, spawn):
     cursor.chat("c")
     spawn(HOLD, cursor.database, f"PRAGMA locking_mode = EXCLUSIVE; {ONE_MORE_ROW}")
     (warning,) = world.snapshot()["warnings"]
@@ -186,14 +191,17 @@ def test_an_app_in_rollback_mode_commits_while_it_is_copied(world, cursor, spawn
     cursor.chat("c")
     cursor.sql("PRAGMA journal_mode = DELETE; INSERT INTO ItemTable VALUES ('ballast', randomblob(900000))")
     write(cursor.database.with_name("state.vscdb-journal"), "")  # so it is not at rest
-    real, commits = sqlite_live._mirror, [lambda: spawn(HOLD, cursor.database, work)]
+    real, commits = sqlite_live.Scratch.file, [lambda: spawn(HOLD, cursor.database, work)]
 
-    def mirror(*paths):
-        real(*paths)
+    def commit(_connection):
         if commits:
             commits.pop()()
 
-    monkeypatch.setattr(sqlite_live, "_mirror", mirror)
+    def file(scratch, size):  # the next connection is the one that locks the database, once it is copied
+        monkeypatch.setattr(apsw, "connection_hooks", [commit])
+        return real(scratch, size)
+
+    monkeypatch.setattr(sqlite_live.Scratch, "file", file)
     world.snapshot()
     assert (commits, dump(saved_copy(world, cursor.database))) == ([], dump(cursor.database))
 
@@ -244,7 +252,7 @@ def test_damage_that_the_backup_api_copies_silently_is_noticed(world, cursor, mo
 
 
 @linux_only
-@pytest.mark.parametrize("has_wal", [False, True])
+@pytest.mark.parametrize("has_wal", [slow(False), True])
 def test_a_database_in_a_read_only_folder(world, cursor, spawn, has_wal):
     cursor.chat("c")
     if has_wal:
@@ -260,7 +268,7 @@ def test_a_database_in_a_read_only_folder(world, cursor, spawn, has_wal):
 
 
 @linux_only
-@pytest.mark.parametrize("levels_up", [0, 1, 3])
+@pytest.mark.parametrize("levels_up", [1, slow(0), slow(3)])
 def test_what_is_denied_is_unknown_and_not_lost(world, cursor, levels_up):
     cursor.chat("c")
     cursor.chat("later-gone")
@@ -308,7 +316,8 @@ def test_sockets_pipes_links_and_odd_names(world, cursor):
 
 @posix_only
 @pytest.mark.parametrize(
-    "linked", [".config/Cursor", ".cursor/projects", ".config/Cursor/User/globalStorage/state.vscdb"]
+    "linked",
+    [".config/Cursor", slow(".cursor/projects"), slow(".config/Cursor/User/globalStorage/state.vscdb")],
 )
 def test_a_linked_store_is_followed_restored_through_and_unknown_when_unplugged(world, cursor, linked):
     cursor.chat("c")
@@ -379,13 +388,12 @@ def test_a_change_that_keeps_size_and_time_is_seen(world, cursor):
     assert world.texts("t", "--snapshot", "latest") == ["bbb"]
 
 
-@pytest.mark.parametrize("cache", ["kept", "deleted", "garbled"])
-def test_only_what_is_new_is_stored(world, cursor, monkeypatch, cache):
-    monkeypatch.setattr("backup_tool.repo.images._WORTH_CACHING", 0)
+@pytest.mark.parametrize("cache", ["kept", slow("deleted"), slow("garbled")])
+def test_only_what_is_new_is_stored(world, cursor, cache):
     cursor.chat("c")
-    cursor.put("composer.bulk", noise(3_000_000))
+    cursor.put("composer.bulk", noise(9_000_000))  # so large that the hashes of its pages are cached
     output = write(world.home / ".cursor/projects/p/agent-tools/big.txt", noise(3_000_000, seed=1))
-    assert world.snapshot()["stored_bytes"] > 6_000_000
+    assert world.snapshot()["stored_bytes"] > 12_000_000
     assert world.snapshot()["stored_bytes"] < 5_000
     caches = [path for path in (world.folder / "own-home").rglob("*") if path.is_file()]
     assert len(caches) >= 2
@@ -428,6 +436,7 @@ def test_a_disk_that_fills_up_during_the_run_gets_its_space_back(world, cursor, 
     assert size_of(world.repo) < 1000
 
 
+@pytest.mark.slow
 def test_extra_roots_and_other_homes(world, cursor):
     cursor.chat("own")
     portable = CursorHome(world.folder, data=world.folder / "usb/data/user-data")
