@@ -12,8 +12,8 @@ import pytest
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.views import walk
 from backup_tool.model import store_names
-from backup_tool.sqlite import header
 from backup_tool.sqlite.content import tables_with_text
+from backup_tool.sqlite.live import is_database
 from tests.support.antigravity import AntigravityHome
 from tests.support.copilot import CopilotHome
 from tests.support.gemini import GeminiHome
@@ -162,7 +162,7 @@ def test_a_look_at_a_header_keeps_the_locks_of_this_process(tmp_path):
     ]
     with closing(apsw.Connection(str(path))) as reader:
         reader.execute("BEGIN; SELECT * FROM said").fetchall()
-        assert header.is_database(path, path.stat().st_size)
+        assert is_database(path, path.stat().st_size)
         assert b"BusyError" in subprocess.run(probe, capture_output=True, check=False).stderr
 
 
