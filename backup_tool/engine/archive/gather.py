@@ -252,7 +252,7 @@ def _rebuild(database: Path, rows_of: RowsOf) -> int:
 
 def _mask_file(path: Path, masker: SecretMasker) -> None:
     with path.open("rb") as source:
-        masked = _stage(path, masker.file(source, path.stat().st_size))
+        masked = _stage(path, masker.file(source))
     durable.rename(masked, path)
 
 

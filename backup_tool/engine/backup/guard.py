@@ -19,7 +19,7 @@ from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.secret_rows import mask_rows
-from backup_tool.engine.privacy.spool import size_of, spooled
+from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.stored_rows import TableRow
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.views.live import LiveTree, scan
@@ -71,8 +71,8 @@ class Guard:
                 return
             rest, secrets = stack.enter_context(rest), self._withheld.secrets
             try:
-                if secrets and secrets.may_be_in_file(rest, size := size_of(rest)):
-                    rest = stack.enter_context(spooled(secrets.file(rest, size)))
+                if secrets and (masked := secrets.masked_file(rest)):
+                    rest = stack.enter_context(spooled(masked))
             except CannotUnpack:
                 raise OSError(_CANNOT_UNPACK) from None
             rest.seek(0)

@@ -3,19 +3,18 @@
 from collections.abc import Collection, Mapping
 from contextlib import closing, suppress
 from dataclasses import replace
-from pathlib import Path
 
 import apsw
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
+from backup_tool.engine.backup.image_capture import stored_image
+from backup_tool.engine.erase.job import Job
 from backup_tool.engine.privacy.owners import names_any
 from backup_tool.model.chat import Store
+from backup_tool.model.places import below_home
 from backup_tool.model.stores import Database
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry
-from backup_tool.repo.reader import Reader
-from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.errors import check_database
 from backup_tool.sqlite.rows import Schema
 from backup_tool.sqlite.salvage import CorruptDatabase, Hints
@@ -28,15 +27,11 @@ from backup_tool.system.temporary import scratch_folder
 class CorruptImages:
     """Salvages those of one app's corrupt databases that may hold erased text, each version once."""
 
-    def __init__(
-        self, tool: str, reader: Reader, writer: Writer, secrets: ErasedSecrets, cache: Path
-    ) -> None:
-        self._tool, self._secrets, self._cache = tool, secrets, cache
-        self._reader, self._writer = reader, writer
+    def __init__(self, job: Job, tool: str) -> None:
+        self._job, self._tool, self._reader, self._writer = job, tool, job.reader, job.writer
         self._last_healthy: dict[Store, Blob] = {}
         self._editable: dict[str, bool] = {}
         self._salvaged: dict[tuple[str, ...], Blob | None] = {}
-        self.salvaged_stores: set[Store] = set()
 
     def replaced_in(self, entries: Mapping[Store, FileEntry], ids: Collection[str]) -> list[FileEntry]:
         """Return a snapshot's files, with a salvaged image for each such database and its sidecars."""
@@ -50,10 +45,12 @@ class CorruptImages:
             blobs = {suffix: entries[name].blob for suffix, name in names.items() if name in entries}
             key = tuple(blob.digest for blob in blobs.values())
             if key not in self._salvaged:
-                is_suspect = any(self.names_any(b, ids) or self.may_hold_secret(b) for b in blobs.values())
+                is_suspect = any(self.names_any(b, ids) or self._may_hold_secret(b) for b in blobs.values())
                 self._salvaged[key] = self._salvage(blobs, self._hints(store)) if is_suspect else None
             if image := self._salvaged[key]:
-                self.salvaged_stores.add(store)
+                self._job.result.warnings.append(
+                    f"A corrupt copy of {below_home(*store)} was reduced to the rows that still read."
+                )
                 for suffix in SIDECARS:
                     result.pop(names[suffix], None)
                 result[store] = replace(entry, blob=image, method="file-copy", stamp=None)
@@ -72,12 +69,19 @@ class CorruptImages:
                     self._editable[blob.digest] = verdict.could_run and not verdict.fault
         return self._editable[blob.digest]
 
-    def may_hold_secret(self, blob: Blob) -> bool:
-        blocks = self._reader.blocks(blob, [range(blob.size)])
-        return bool(self._secrets) and self._secrets.may_be_in_pages(blocks)
+    def with_pages_masked(self, blob: Blob) -> Blob:
+        """Mask what can be seen in a database that is beyond salvage. The final search names the rest."""
+        if not self._may_hold_secret(blob):
+            return blob
+        pages = stored_image(self._reader, blob).numbered_pages()
+        runs = ((number - 1, [self._job.secrets.page(page)]) for number, page in pages)
+        return self._writer.images.store(runs, blob.page_size, [blob])
 
     def names_any(self, blob: Blob, ids: Collection[str]) -> bool:
         return names_any(self._reader.blocks(blob, [range(blob.size)]), ids)
+
+    def _may_hold_secret(self, blob: Blob) -> bool:
+        return self._job.secrets.may_be_in_pages(self._reader.blocks(blob, [range(blob.size)]))
 
     def _hints(self, store: Store) -> Hints:
         rule = APPS[self._tool].allow_list.rule_for_content(store.path) if self._tool in APPS else None
@@ -89,7 +93,7 @@ class CorruptImages:
 
     def _salvage(self, files: Mapping[str, Blob], hints: Hints) -> Blob | None:
         """Return a healthy image of a database and its sidecars, by suffix. None if it has no schema."""
-        with scratch_folder(self._cache) as folder:
+        with scratch_folder(self._job.cache) as folder:
             for suffix, blob in files.items():
                 with durable.NewFile(sidecar(folder / "corrupt", suffix)) as file:
                     self._reader.extract(blob, file)

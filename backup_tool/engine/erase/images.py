@@ -5,24 +5,21 @@ had too, and that no edit touched in either, is taken from that image's replacem
 """
 
 import re
-import tempfile
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast
 
 from backup_tool.engine.backup.image_capture import stored_image
-from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
+from backup_tool.engine.erase.job import Job
 from backup_tool.engine.privacy.secret_rows import mask_rows, rows_with_secrets
 from backup_tool.engine.privacy.shared_rows import SharedRows, rebuild_indexes
+from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.stored_rows import RowPlace, TableRow, open_stored, place_of, rows_at
 from backup_tool.errors import WriteFailed
 from backup_tool.repo.blob import Blob, differing_ranges
-from backup_tool.repo.reader import Reader
-from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.changed_rows import all_rows, changed_rows
 from backup_tool.sqlite.errors import find_corruption
 from backup_tool.sqlite.layout import Layout
@@ -57,17 +54,14 @@ class _Rewritten:
 class ImageEraser:
     """Rewrites one database's images. Give them oldest first. Its methods raise `apsw.Error`."""
 
-    def __init__(self, reader: Reader, writer: Writer, secrets: ErasedSecrets) -> None:
-        self._reader, self._writer, self._secrets = reader, writer, secrets
+    def __init__(self, job: Job) -> None:
+        self._reader, self._writer, self._secrets = job.reader, job.writer, job.secrets
         self._searched: _Searched | None = None
         self._last: _Rewritten | None = None
         self._last_taken_out: tuple[object, set[RowPlace]] | None = None
         """By which criteria chats were taken out of the last image, and from which rows."""
-        self._hashes = cast(BinaryIO, tempfile.SpooledTemporaryFile(1 << 20))  # noqa: SIM115 - see `close`
+        self._hashes = job.temporary_files.enter_context(spooled([]))
         self._to_check: dict[str, tuple[Blob, set[RowPlace]]] = {}
-
-    def close(self) -> None:
-        self._hashes.close()
 
     def erased(self, blob: Blob, chats: SharedRows | None) -> Blob:
         """Return the image less some chats and with its secrets masked, or `blob` if that changes nothing."""

@@ -1,21 +1,18 @@
 """Erases from undo journals, so that `undo` still takes back all else and leaves an erased chat alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from backup_tool.engine.erase.snapshots import SweepResult
+from backup_tool.engine.erase.files import FileEraser
+from backup_tool.engine.erase.job import Job
 from backup_tool.engine.journal import ChangeRecord, FileRecord, Journal, JournalHeader, ListRecord, RowRecord
-from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
-from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.owners import Owners, names_any
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.shared_files import SharedFile
 from backup_tool.model.json_list import JsonList
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.reader import Reader
-from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.rows import row_from_json, row_to_json
 from backup_tool.system import jsontext, records
 from backup_tool.system.jsontext import Json
@@ -27,28 +24,19 @@ _NO_DIGEST = "erased"
 class JournalEraser:
     """Rewrites journals, going by what has been found in the snapshots."""
 
-    def __init__(
-        self,
-        reader: Reader,
-        writer: Writer,
-        secrets: ErasedSecrets,
-        found: SweepResult,
-        exclusions: Exclusions,
-        mask_file: Callable[[Blob], Blob],
-    ) -> None:
-        self._reader, self._writer, self._secrets = reader, writer, secrets
-        self._chats, self._dropped, self._edited = found.chats, found.dropped, found.edited
-        self._exclusions, self._mask_file = exclusions, mask_file
+    def __init__(self, job: Job) -> None:
+        self._job, self._reader, self._secrets, self._found = job, job.reader, job.secrets, job.result
+        self._files = FileEraser(job, "")
 
     def erased(self, journal: Journal) -> JournalHeader:
         """Return a journal's header without the erased text. It is the same if the journal held none."""
-        projects = Projects(digests=self._exclusions.projects_at(journal.created))
+        projects = Projects(digests=self._job.exclusions.projects_at(journal.created))
         header, original = journal.header, journal.changes(self._reader)
         changes: list[ChangeRecord] = []
         numbers: dict[int, int] = {}
         for number, change in enumerate(original):
-            is_dropped = (change.tool, change.root, change.path) in self._dropped
-            if not (is_dropped or (change.tool, change.owner) in self._chats):
+            is_dropped = (change.tool, change.root, change.path) in self._found.dropped
+            if not (is_dropped or (change.tool, change.owner) in self._found.chats):
                 numbers[number] = len(changes)
                 changes.append(self._file(change, projects) if isinstance(change, FileRecord) else change)
 
@@ -58,10 +46,10 @@ class JournalEraser:
             return self._row(replace(row, step=numbers[row.step]), original[row.step].tool)
 
         if changes != original:
-            header = replace(header, steps=self._writer.store_records(map(records.encode, changes)))
+            header = replace(header, steps=self._job.writer.store_records(map(records.encode, changes)))
         if any(erased_row(row) != row for row in journal.rows(self._reader)):
             rows = filter(None, map(erased_row, journal.rows(self._reader)))
-            header = replace(header, rows=self._writer.store_records(map(records.encode, rows)))
+            header = replace(header, rows=self._job.writer.store_records(map(records.encode, rows)))
         return header
 
     def _file(self, record: FileRecord, projects: Projects) -> FileRecord:
@@ -77,7 +65,7 @@ class JournalEraser:
             ):
                 record = replace(record, before=None, after=_NO_DIGEST)
             else:
-                record = replace(record, before=self._mask_file(before))
+                record = replace(record, before=self._files.masked(before))
         if record.entries and self._secrets:
             masked = jsontext.loads(self._secrets.record(jsontext.dumps(record.entries)))
             record = replace(record, entries={name: (old, new) for name, (old, new) in masked.items()})
@@ -85,7 +73,7 @@ class JournalEraser:
 
     def _has_entries_of(self, projects: Projects, record: FileRecord, blob: Blob) -> bool:
         """Say whether a shared file, such as a prompt history, has a project's entries by folder alone."""
-        if not (projects and (record.tool, record.root, record.path) in self._edited):
+        if not (projects and (record.tool, record.root, record.path) in self._found.edited):
             return False
         with self._reader.open(blob) as stream:
             return SharedFile(record.path, stream, Owners(set(), set(), projects)).holds_any()
@@ -108,7 +96,7 @@ class JournalEraser:
         return row_to_json(self._secrets.row(row_from_json(row))) if row else row
 
     def _ids(self, tool: str) -> set[str]:
-        return {key.id for key in self._chats if key.tool == tool}
+        return {key.id for key in self._found.chats if key.tool == tool}
 
     def _lines(self, blob: Blob) -> Iterator[bytes]:
         with self._reader.open(blob) as stream:

@@ -1,17 +1,14 @@
 """Makes the replacement of each snapshot: its files, its file tables, its catalogues and its counts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.context import Context
-from backup_tool.engine.erase.files import CannotErase, FileEraser
-from backup_tool.engine.privacy.encodings import CannotUnpack
-from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
-from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.erase.files import FileEraser
+from backup_tool.engine.erase.job import Job
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
@@ -22,34 +19,10 @@ from backup_tool.engine.views.stored import StoredTree
 from backup_tool.errors import RepositoryDamaged, WriteFailed
 from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat, ChatKey, Store
-from backup_tool.model.places import below_home
 from backup_tool.model.stores import Root
-from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Manifest, Origin, RootRecord, ToolRecord
 from backup_tool.repo.repository import Repository, new_id
-from backup_tool.repo.writer import Writer
 from backup_tool.system import jsontext
-
-
-@dataclass
-class SweepResult:
-    """What one sweep of a repository has found and done."""
-
-    chats: set[ChatKey]
-    """Those that were taken out, with the subagents and the projects' chats that nobody named."""
-    dropped: set[tuple[str, str, str]] = field(default_factory=set)
-    """The tool, root and path of each file that went whole."""
-    edited: set[tuple[str, str, str]] = field(default_factory=set)
-    snapshots: int = 0
-    journals: int = 0
-    not_erased: list[str] = field(default_factory=list)
-    """A sentence about each thing that could not be erased."""
-    warnings: list[str] = field(default_factory=list)
-    checked: str = ""
-    """A sentence that says what the final search looked for."""
-
-    def fail(self, *sentences: str) -> None:
-        self.not_erased += (each for each in sentences if each not in self.not_erased)
 
 
 @dataclass
@@ -67,29 +40,12 @@ class _Series:
 
 
 class SnapshotEraser:
-    """Rewrites snapshots, and adds what it finds to `result`. Give them oldest first, and partial ones last.
+    """Makes the replacements of snapshots. Give them oldest first, and partial ones last."""
 
-    `folders` are those of the erased projects, as far as they are known.
-    """
-
-    def __init__(
-        self,
-        context: Context,
-        repository: Repository,
-        writer: Writer,
-        exclusions: Exclusions,
-        secrets: ErasedSecrets,
-        folders: Sequence[str],
-        result: SweepResult,
-    ) -> None:
-        self._context, self._repository, self._writer = context, repository, writer
-        self._exclusions, self._secrets, self._folders = exclusions, secrets, folders
-        self._reader, self._stack = repository.reader, ExitStack()
+    def __init__(self, job: Job, repository: Repository) -> None:
+        self._job, self._repository = job, repository
+        self._reader, self._secrets, self._result = job.reader, job.secrets, job.result
         self._series: dict[tuple[str, str], _Series] = {}
-        self._result = result
-
-    def close(self) -> None:
-        self._stack.close()
 
     def erased(self, manifest: Manifest) -> Manifest | None:
         """Return a snapshot's replacement, or None if it has nothing to erase."""
@@ -105,22 +61,13 @@ class SnapshotEraser:
             return None
         return replace(new, id=new_id(), replaces=manifest.ids, warnings=self._kept(manifest.warnings))
 
-    def masked_file(self, blob: Blob) -> Blob:
-        """Mask a file that is in no snapshot, such as a journal's."""
-        return self._series_of("", "").files.masked(blob)
-
     def check_replacements(self) -> None:
-        """Read back what was written, once the writer is flushed. Raises `WriteFailed`."""
+        """Read back the databases and lists of chats, once the writer is flushed. Raises `WriteFailed`."""
         for (_, tool), series in self._series.items():
-            series.files.check_replacements()
-            for store in sorted(series.files.partly_unread):
-                self._result.fail(f"{below_home(*store)}: {CannotUnpack()}.")
+            for eraser in series.files.images.values():
+                eraser.check_replacements()
             if series.to_check:
                 self._require_the_others(tool, *series.to_check)
-            self._result.warnings += (
-                f"A corrupt copy of {below_home(*store)} was reduced to the rows that still read."
-                for store in sorted(series.files.corrupt.salvaged_stores)
-            )
 
     def _counts_without(self, manifest: Manifest, gone: set[ChatKey]) -> dict[str, int]:
         chats = [
@@ -135,9 +82,7 @@ class SnapshotEraser:
 
     def _series_of(self, host_id: str, tool: str) -> _Series:
         if (host_id, tool) not in self._series:
-            files = FileEraser(tool, self._reader, self._writer, self._secrets, self._context.cache_path)
-            self._stack.enter_context(closing(files))
-            self._series[host_id, tool] = _Series(files, CatalogueReader(self._reader))
+            self._series[host_id, tool] = _Series(FileEraser(self._job, tool), CatalogueReader(self._reader))
         return self._series[host_id, tool]
 
     def _record(self, manifest: Manifest, tool: str, record: ToolRecord) -> tuple[ToolRecord, list[Chat]]:
@@ -160,7 +105,7 @@ class SnapshotEraser:
             entries += self._entries(tool, series, editable, removal)
         new = self._with_catalogue(record, {chat.id for chat in going})
         if entries != before:
-            table = self._writer.store_records(entry.to_json() for entry in entries)
+            table = self._job.writer.store_records(entry.to_json() for entry in entries)
             new = replace(new, files=table, file_count=len(entries), size=sum(e.blob.size for e in entries))
             new = replace(new, not_understood=tuple(self._kept(new.not_understood)))
         if going:
@@ -174,8 +119,8 @@ class SnapshotEraser:
         return {key.id for key in self._result.chats if key.tool in tools}
 
     def _projects(self, origin: Origin) -> Projects:
-        digests = self._exclusions.projects_at(origin.created)
-        return Projects((f for f in self._folders if Projects([f]).digests <= digests), digests)
+        digests = self._job.exclusions.projects_at(origin.created)
+        return Projects((f for f in self._job.folders if Projects([f]).digests <= digests), digests)
 
     def _removal(
         self,
@@ -191,7 +136,7 @@ class SnapshotEraser:
             self._result.fail(f"This version of chatbak cannot take chats out of {tool}'s files.")
             return None
         series, view = self._series_of(manifest.host.id, tool), self._view(manifest, tool, entries)
-        moved_out = self._exclusions.moved_out_in(tool)
+        moved_out = self._job.exclusions.moved_out_in(tool)
         removal = Removal(
             APPS[tool], view, chats, self._ids(tool), projects, series.uses, moved_out=moved_out
         )
@@ -206,13 +151,7 @@ class SnapshotEraser:
         self, tool: str, series: _Series, entries: Iterable[FileEntry], removal: Removal | None
     ) -> Iterator[FileEntry]:
         for entry in entries:
-            blob: Blob | None = entry.blob
-            try:
-                blob = series.files.erased(entry, removal)
-            except CannotErase as error:
-                self._result.fail(f"{below_home(entry.root, entry.path)}: {error}.")
-            except RepositoryDamaged as error:
-                self._result.fail(f"{below_home(entry.root, entry.path)}: {error.message}")
+            blob = series.files.erased(entry, removal)
             if blob is None:
                 self._result.dropped.add((tool, entry.root, entry.path))
                 continue
@@ -231,7 +170,7 @@ class SnapshotEraser:
             kept = list(map(self._secrets.record, kept))
         if kept == lines:
             return record
-        return replace(record, catalogue=self._writer.store_table(b"".join(kept)), chats=len(kept))
+        return replace(record, catalogue=self._job.writer.store_table(b"".join(kept)), chats=len(kept))
 
     def _kept(self, texts: Iterable[str]) -> list[str]:
         """Return those of a snapshot's notes that name no erased chat, masked."""

@@ -10,9 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from backup_tool.engine.context import Context
+from backup_tool.engine.erase.job import Job, SweepResult
 from backup_tool.engine.erase.journals import JournalEraser
 from backup_tool.engine.erase.search import FinalSearch, describe_phrases, sample_phrases, stored_texts
-from backup_tool.engine.erase.snapshots import SnapshotEraser, SweepResult
+from backup_tool.engine.erase.snapshots import SnapshotEraser
 from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
@@ -117,21 +118,20 @@ class Sweep:
     def _replace_documents(self, manifests: Sequence[Manifest]) -> None:
         context, repository, result = self._context, self._repository, self._result
         with repository.writer(context.reserve) as writer, ExitStack() as stack:
-            exclusions, secrets = self._exclusions, self.secrets
-            eraser = SnapshotEraser(context, repository, writer, exclusions, secrets, self._folders, result)
-            stack.callback(eraser.close)
+            reader, cache = repository.reader, context.cache_path
+            job = Job(self._exclusions, self.secrets, self._folders, reader, writer, cache, stack, result)
+            eraser = SnapshotEraser(job, repository)
             snapshots = []
             with context.progress.stage("Erasing", sum(map(_size, manifests))) as advance:
                 for manifest in manifests:
                     if replacement := eraser.erased(manifest):
                         snapshots.append(replacement)
                     advance(_size(manifest))
-            in_journals = JournalEraser(
-                repository.reader, writer, secrets, result, exclusions, eraser.masked_file
-            )
-            journals = list(self._rewritten_journals(in_journals))
+            journals = list(self._rewritten_journals(JournalEraser(job)))
             with context.progress.stage("Checking the replacements"):
                 writer.flush()
+                for blob in job.new_files:
+                    reader.check(blob)
                 eraser.check_replacements()
             writer.publish()
             writer.images.forget(self._edited_images(manifests))

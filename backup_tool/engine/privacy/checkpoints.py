@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container, Iterator
-from enum import Enum, auto
 from itertools import pairwise
 
 from backup_tool.engine.privacy.owners import SHORTEST_PROMPT, digest
@@ -12,28 +11,21 @@ from backup_tool.toolkit.fields import objects_at, text_at
 PATH = re.compile(r"^tmp/[^/]+/checkpoint-[^/]*\.json$")
 
 
-class CheckpointShare(Enum):
-    """How much of a checkpoint was said in the chats that go."""
-
-    ALL = auto()
-    SOME = auto()
-    NONE = auto()
-
-
 def turn_mark(text: str) -> int:
     """Return the number by which a prompt or a reply is known again, however its parts were joined."""
     return digest("turn", "".join(text.split()))
 
 
-def share_of(data: bytes, said: Container[int]) -> CheckpointShare:
-    """Judge a checkpoint by the `turn_mark`s of those chats. A prompt alone could have been typed in any."""
-    turns = list(_turns(data))
-    if turns and all(turn_mark(text) in said for text in turns):
-        return CheckpointShare.ALL
-    for pair in pairwise(turns):
-        if len("".join(pair)) >= SHORTEST_PROMPT and all(turn_mark(text) in said for text in pair):
-            return CheckpointShare.SOME
-    return CheckpointShare.NONE
+def is_copy(data: bytes, said: Container[int]) -> bool:
+    """Say whether every turn of a checkpoint is among these `turn_mark`s."""
+    marks = [turn_mark(text) for text in _turns(data)]
+    return bool(marks) and all(mark in said for mark in marks)
+
+
+def has_an_exchange(data: bytes, said: Container[int]) -> bool:
+    """Say whether two turns in a row are among them. A prompt alone could have been typed in any chat."""
+    pairs = (pair for pair in pairwise(_turns(data)) if len("".join(pair)) >= SHORTEST_PROMPT)
+    return any(turn_mark(first) in said and turn_mark(second) in said for first, second in pairs)
 
 
 def _turns(data: bytes) -> Iterator[str]:

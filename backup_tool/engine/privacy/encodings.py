@@ -49,18 +49,18 @@ def edit_record(data: bytes, edit: Edit) -> bytes:
     """Return a cell or a block of a file with `edit` applied to all the text in it. Raises `CannotUnpack`."""
     if not data.startswith(ZSTD):
         return _edited(data, edit, 0)
-    plain = b"".join(_unpacked_blocks(io.BytesIO(data), len(data)))
+    plain = b"".join(_unpacked_blocks(io.BytesIO(data)))
     edited = _edited(plain, edit, 0)
     return data if edited == plain else zstandard.compress(edited)
 
 
-def edit_file(source: BinaryIO, size: int, edit: Edit) -> Iterator[bytes]:
+def edit_file(source: BinaryIO, edit: Edit) -> Iterator[bytes]:
     """Yield a file's edited bytes, a block at a time. Raises `CannotUnpack`."""
     if not _head(source).startswith(ZSTD):
         yield from (edit_record(block, edit) for block in _blocks(source))
         return
     packer = zstandard.ZstdCompressor().compressobj()
-    for block in _unpacked_blocks(source, size):
+    for block in _unpacked_blocks(source):
         yield packer.compress(_edited(block, edit, 0))
     yield packer.flush()
 
@@ -101,10 +101,10 @@ def possible_readings(data: bytes, depth: int = 0) -> Iterator[bytes]:
         yield from possible_readings(binascii.unhexlify(digits[shift : shift + 2 * pairs]), depth + 1)
 
 
-def plain_blocks(source: BinaryIO, size: int, start: int = 0) -> Iterator[bytes]:
+def plain_blocks(source: BinaryIO, start: int = 0) -> Iterator[bytes]:
     """Yield a file's content in blocks of whole lines, unpacked if need be. Raises `CannotUnpack`."""
     if _head(source).startswith(ZSTD):
-        return _unpacked_blocks(source, size)
+        return _unpacked_blocks(source)
     source.seek(start)
     return _blocks(source)
 
@@ -135,8 +135,9 @@ def _blocks(source: BinaryIO) -> Iterator[bytes]:
         block = source.read(_BLOCK)
 
 
-def _unpacked_blocks(source: BinaryIO, size: int) -> Iterator[bytes]:
-    allowance = most_unpacked(size)
+def _unpacked_blocks(source: BinaryIO) -> Iterator[bytes]:
+    allowance = most_unpacked(source.seek(0, io.SEEK_END))
+    source.seek(0)
     try:
         plain = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True, closefd=False)
         for block in _blocks(io.BufferedReader(plain)):  # type: ignore[arg-type, type-var, unused-ignore]

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from backup_tool.engine.privacy.encodings import ZSTD, CannotUnpack, plain_blocks, possible_readings, unpacked
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.privacy.masking import SHORTEST_SHOWN, SecretMasker, is_distinctive
-from backup_tool.engine.privacy.spool import size_of, spooled
+from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.stored_rows import TableRow, in_batches, texts_of
 from backup_tool.sqlite.rows import Row
 from backup_tool.system.secret_scanner import SecretMatch
@@ -60,6 +60,8 @@ class ErasedSecrets:
 
     def may_be_in_pages(self, blocks: Iterable[bytes]) -> bool:
         """Search a database's raw pages, where a row can be cut in two, or be compressed."""
+        if not self:
+            return False
         for block in blocks:
             if ZSTD in block or self.may_be_in(block) or any(v[-_END:] in block for v in self._distinctive):
                 return True
@@ -74,11 +76,6 @@ class ErasedSecrets:
             except CannotUnpack:
                 self.unpack_failures += 1
         return self.may_be_in(b"\n".join(texts))
-
-    def may_be_in_file(self, source: BinaryIO, size: int, start: int = 0) -> bool:
-        """Search a file, or a plain text from any offset on. Raises `CannotUnpack`."""
-        found = [self.may_be_in_records([block]) for block in plain_blocks(source, size, start)]
-        return any(found)  # only now, since a later block may have another secret to learn
 
     def suspect_rows(self, rows: Iterable[TableRow]) -> Iterator[TableRow]:
         """Yield those of some rows that may hold a secret."""
@@ -106,20 +103,27 @@ class ErasedSecrets:
         """Return a row with the secrets masked. Each cell keeps its storage class."""
         return {n: type(c)(self.record(bytes(c))) if isinstance(c, bytes) else c for n, c in row.items()}
 
-    def file(self, source: BinaryIO, size: int) -> Iterator[bytes]:
-        """Yield a file's masked blocks. Ask `may_be_in_file` first, so that the values are known."""
+    def masked_file(self, source: BinaryIO, start: int = 0) -> Iterator[bytes] | None:
+        """Return all of a file's blocks masked, or None if it has no secret. Raises `CannotUnpack`.
+
+        A plain text is searched only from `start` on.
+        """
+        # Every block is searched before any is masked, since a later one may have a value to learn.
+        found = [self.may_be_in_records([block]) for block in plain_blocks(source, start)]
+        if not any(found):
+            return None
         source.seek(0)
         if source.read(len(ZSTD)) == ZSTD:
-            return self._masker.file(source, size)
-        return map(self.record, plain_blocks(source, size))
+            return self._masker.file(source)
+        return map(self.record, plain_blocks(source))
 
     def stream(self, source: BinaryIO) -> BinaryIO:
         """Return an open file itself or, if it holds a secret, close it and return a masked copy."""
         with ExitStack() as stack:
             stack.enter_context(source)
             with suppress(CannotUnpack):  # its reader cannot unpack it either
-                if self.may_be_in_file(source, size := size_of(source)):
-                    return spooled(self.file(source, size))
+                if masked := self.masked_file(source):
+                    return spooled(masked)
             source.seek(0)
             stack.pop_all()
         return source

@@ -4,7 +4,6 @@ An app's prompt history and blobs outlive a chat, so they can only be told as th
 also saves reading unchanged chats again. A file that is missing, damaged or of another version is rebuilt.
 """
 
-from array import array
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -45,21 +44,12 @@ class LeftOutChats:
         known = self.chats(tool)
         self.note(tool, [replace(chat, fingerprint="") for chat in chats if chat.id not in known])
 
-    def digests(self, tool: str) -> tuple[list[str], list[set[int]]]:
-        """Return the rules that were saved with some sets of digests, and those sets. Empty if none were."""
-        head, _, rest = self._read(f"{tool}.digests").partition(b"\n")
-        with suppress(ValueError, LookupError, TypeError):
-            fields, numbers, sets = jsontext.loads(head), array("Q", rest), []
-            if fields["format"] == _FORMAT and sum(fields["sizes"]) == len(numbers):
-                for size in fields["sizes"]:
-                    sets.append(set(numbers[:size]))
-                    del numbers[:size]
-                return fields["rules"], sets
-        return [], []
+    def uses(self, tool: str) -> bytes:
+        """Return the encoded `Uses` that were saved last, or nothing."""
+        return self._read(f"{tool}.uses")
 
-    def save(self, tool: str, rules: list[str], sets: list[set[int]]) -> None:
-        head = jsontext.dumps({"format": _FORMAT, "rules": rules, "sizes": list(map(len, sets))})
-        self._write(f"{tool}.digests", b"".join([head, b"\n", *(array("Q", s).tobytes() for s in sets)]))
+    def save(self, tool: str, uses: bytes) -> None:
+        self._write(f"{tool}.uses", uses)
         records = [chat_to_record(chat, None) for chat in self.chats(tool).values()]
         self._write(f"{tool}.json", jsontext.dumps({"format": _FORMAT, "chats": records}))
 

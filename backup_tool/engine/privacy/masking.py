@@ -70,9 +70,9 @@ class SecretMasker:
             for name, cell in row.items()
         }
 
-    def file(self, source: BinaryIO, size: int) -> Iterator[bytes]:
+    def file(self, source: BinaryIO) -> Iterator[bytes]:
         """Yield the blocks of a file that is not a database, with its secrets masked."""
-        return edit_file(source, size, self._masked)
+        return edit_file(source, self._masked)
 
     def _masked(self, plain: bytes) -> bytes:
         spans = [*self._known_spans(plain), *self._chosen_spans(plain)]

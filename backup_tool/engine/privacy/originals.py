@@ -14,7 +14,7 @@ from backup_tool.engine.privacy.encodings import (
     texts_in,
 )
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
-from backup_tool.engine.privacy.spool import size_of, spooled
+from backup_tool.engine.privacy.spool import spooled
 from backup_tool.system.secret_scanner import filler
 
 _FAR, _NEAR = 4096, 32
@@ -61,8 +61,7 @@ class Originals:
 
     def put_into_file(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
         with spooled(blocks) as stream:
-            unmasked = self._unmasking(plain_blocks(stream, size := size_of(stream)))
-            yield from edit_file(stream, size, unmasked)
+            yield from edit_file(stream, self._unmasking(plain_blocks(stream)))
 
     def _unmasking(self, records: Iterable[bytes]) -> Edit:
         """Look at all the masks of some records, and return the edit that puts their secrets in."""

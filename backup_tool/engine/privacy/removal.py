@@ -192,10 +192,9 @@ class Removal:
         """Yield the saved copies of those chats, and name the ones in which another chat went on."""
         for path in filter(checkpoints.PATH.match, tree.files):
             if self._uses.going_texts and not self.drops(tree.store(path)):
-                share = checkpoints.share_of(tree.small_file(path), self._uses.going_texts)
-                if share is checkpoints.CheckpointShare.ALL:
+                if checkpoints.is_copy(data := tree.small_file(path), self._uses.going_texts):
                     yield tree.store(path)
-                elif share is checkpoints.CheckpointShare.SOME:
+                elif checkpoints.has_an_exchange(data, self._uses.going_texts):
                     self.limits.append(f"{tree.root.path / path} stays, since it has other messages too.")
 
     def _note_inseparable(self) -> None:

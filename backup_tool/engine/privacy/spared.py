@@ -11,7 +11,7 @@ from backup_tool.engine.privacy.encodings import CannotUnpack, plain_blocks
 from backup_tool.engine.privacy.originals import Originals
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.secret_rows import unmask_rows, unmasked_row
-from backup_tool.engine.privacy.spool import blocks_of, size_of
+from backup_tool.engine.privacy.spool import blocks_of
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.model.app import App
@@ -48,7 +48,7 @@ class Spared:
         """Remember the secrets of a file on disk, to put them in place of the masks in what `store` gets."""
         if self.secrets:
             with suppress(OSError, CannotUnpack), source.open("rb") as stream:
-                if originals := Originals(self.secrets, plain_blocks(stream, size_of(stream))):
+                if originals := Originals(self.secrets, plain_blocks(stream)):
                     self.originals[store] = originals
 
     def drops(self, store: Store) -> bool:

@@ -23,12 +23,6 @@ def spooled(blocks: Iterable[bytes]) -> BinaryIO:
     return cast(BinaryIO, spool)
 
 
-def size_of(stream: BinaryIO) -> int:
-    size = stream.seek(0, 2)
-    stream.seek(0)
-    return size
-
-
 def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
     stream.seek(0)
     return iter(lambda: stream.read(1 << 20), b"")

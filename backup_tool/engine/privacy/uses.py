@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Self
+
+import msgspec
 
 from backup_tool.engine.privacy.checkpoints import turn_mark
 from backup_tool.engine.privacy.owners import digest, place_mark, prompt_marks
@@ -34,16 +35,17 @@ class Uses:
     """Which question has been asked about which version of a chat."""
     staying_prompts: set[int] = field(default_factory=set)
 
-    @classmethod
-    def load(cls, withheld: Withheld, tool: str) -> Self:
+    @staticmethod
+    def load(withheld: Withheld, tool: str) -> "Uses":
         """Return what earlier snapshots learnt, as far as it holds under today's rules."""
-        rules, sets = withheld.left_out.digests(tool)
-        if not set(rules) <= set(withheld.rules):
-            return cls()
-        return cls(*sets) if rules == withheld.rules else cls(*sets).of_going_only()
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            rules, uses = msgspec.msgpack.decode(withheld.left_out.uses(tool), type=tuple[list[str], Uses])
+            if set(rules) <= set(withheld.rules):
+                return uses if rules == withheld.rules else uses.of_going_only()
+        return Uses()
 
     def save(self, withheld: Withheld, tool: str) -> None:
-        withheld.left_out.save(tool, withheld.rules, list(vars(self).values()))
+        withheld.left_out.save(tool, msgspec.msgpack.encode((withheld.rules, self), order="deterministic"))
 
     def learn(self, app: App, view: View, going: Sequence[Chat], staying: Sequence[Chat]) -> None:
         """Read those chats of a view that have not been read in this version."""
@@ -67,9 +69,9 @@ class Uses:
         if new := self._unexamined("files", _neighbours(going, staying)):
             self.staying.update(_files_of(app, view, new))
 
-    def of_going_only(self) -> Self:
+    def of_going_only(self) -> "Uses":
         """Return a fresh start for when a chat that stayed goes too, since what it uses is no longer kept."""
-        return type(self)(self.going, going_texts=self.going_texts)
+        return Uses(self.going, going_texts=self.going_texts)
 
     def _unexamined(self, question: str, chats: Iterable[Chat]) -> list[Chat]:
         """Return the chats that have changed. One without a fingerprint may have, so it is among them."""

@@ -87,7 +87,7 @@ def erase(
     swept = sweep.run()
     result.applied, result.snapshots, result.journals = True, swept.snapshots, swept.journals
     result.not_erased = swept.not_erased
-    result.warnings += swept.warnings
+    result.warnings += dict.fromkeys(swept.warnings)
     result.checked = swept.checked
     with context.progress.stage("Looking at the apps' own files"):
         holders = files_with_erased_text(context, sweep.secrets, swept)

@@ -2,23 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.erase.snapshots import SweepResult
+from backup_tool.engine.erase.job import SweepResult
 from backup_tool.engine.privacy.encodings import CannotUnpack, plain_blocks
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.owners import names_any
 from backup_tool.engine.privacy.secret_rows import rows_with_secrets
+from backup_tool.engine.privacy.spool import blocks_of
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.engine.write.set_aside import set_aside_from
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
 from backup_tool.model.stores import Database
 from backup_tool.system.stamps import sidecar
-
-_BLOCK = 1 << 20
 
 
 def own_files(context: Context, chats: Sequence[Chat]) -> list[str]:
@@ -73,7 +71,7 @@ def _has_secret(tree: LiveTree, path: str, secrets: ErasedSecrets, *, was_edited
 def _blocks(tree: LiveTree, path: str) -> Iterator[bytes]:
     if not isinstance(tree.rule_for(path), Database):
         with tree.open(path) as stream:
-            yield from plain_blocks(stream, tree.files[path].size)
+            yield from plain_blocks(stream)
     else:
         yield from _raw_blocks(tree.root.path / path)
 
@@ -81,4 +79,4 @@ def _blocks(tree: LiveTree, path: str) -> Iterator[bytes]:
 def _raw_blocks(file: Path) -> Iterator[bytes]:
     for part in (sidecar(file, "-wal"), file):  # no connection is open, so no lock is dropped
         with suppress(FileNotFoundError), part.open("rb") as stream:
-            yield from iter(partial(stream.read, _BLOCK), b"")
+            yield from blocks_of(stream)

@@ -110,7 +110,7 @@ class FileScanner:
 
     def _scan_blocks(self, stream: BinaryIO, start: int) -> Iterator[FoundSecret]:
         with suppress(CannotUnpack):  # what comes before the damage still counts
-            for block in plain_blocks(stream, self.blob.size, start):
+            for block in plain_blocks(stream, start):
                 place, start = Place(None, start, start + len(block)), start + len(block)
                 for match in secrets_in([block]):
                     first_line = match.value.partition(b"\n")[0]

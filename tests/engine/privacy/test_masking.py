@@ -82,7 +82,7 @@ def test_a_row_keeps_its_storage_classes():
 
 def test_a_large_file_is_masked_across_its_blocks():
     data = b"x\n" * (2**19 - 40) + PRIVATE_KEY.encode() + b"\ny\n" * 9000
-    masked = b"".join(SecretMasker(chooses=lambda _: True).file(io.BytesIO(data), len(data)))
+    masked = b"".join(SecretMasker(chooses=lambda _: True).file(io.BytesIO(data)))
     assert (len(masked), [line for line in KEY_LINES if line.encode() in masked]) == (len(data), [])
 
 
