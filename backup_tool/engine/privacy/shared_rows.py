@@ -12,7 +12,7 @@ import apsw
 from backup_tool.engine.privacy import documents
 from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose, digest, link_of
 from backup_tool.engine.privacy.stored_rows import RowPlace, place_of
-from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, quote, row_digest
+from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, quote
 from backup_tool.sqlite.salvage import UNREADABLE
 
 Rowids = list[int | None] | None
@@ -70,11 +70,12 @@ class SharedRows:
 
     def rows_left_in(self, table: Table) -> Iterator[Row]:
         """Yield the rows as `take_out` would leave them, without writing."""
-        edits = {row_digest(identity): rest for identity, rest in self._edits(table)}
-        is_numbered = table.has_rowid or not table.unique_columns
-        for row in table.numbered() if is_numbered else table.select():
-            identity = {ROWID: row[ROWID]} if is_numbered else table.key_of(row)
-            if rest := edits.get(row_digest(identity), table.fit(row)):
+        names = _naming_columns(table)
+        for row in table.select():
+            whose = self._whose(table, {name: _as_text(row[name]) for name in names})
+            if whose is Whose.STAYS:
+                yield row
+            elif whose is Whose.UNKNOWN and (rest := self.rest_of(row)):
                 yield rest
 
     def are_in(self, connection: apsw.Connection) -> bool:
@@ -142,9 +143,8 @@ class SharedRows:
 
     def _edits(self, table: Table, rowids: Rowids = None) -> Iterator[tuple[Row, Row | None]]:
         """Yield what picks each row that has to change, and what is left of that row."""
-        keys = table.unique_columns
         for identity, fields in _names_in_rows(table, rowids):
-            whose = self._whose(table.name, keys, fields)
+            whose = self._whose(table, fields)
             if whose is Whose.STAYS:
                 continue
             if whose is Whose.GOES:
@@ -157,15 +157,15 @@ class SharedRows:
         if not self.used_by_going:
             return
         for identity, fields in _names_in_rows(table, None):
-            mark = digest(table.name, *(fields[column] for column in sorted(table.unique_columns)))
+            mark = _mark_of(table, fields)
             if mark in self.used_by_going and mark in self.used_by_staying:
                 yield from table.find(identity)
 
-    def _whose(self, table: str, keys: list[str], fields: dict[str, str]) -> Whose:
-        mark = digest(table, *(fields[column] for column in sorted(keys)))
+    def _whose(self, table: Table, fields: dict[str, str]) -> Whose:
+        mark = _mark_of(table, fields)
         if mark in self.used_by_staying:
             return Whose.STAYS
-        key = ":".join(fields[column] for column in keys)
+        key = ":".join(fields[column] for column in table.unique_columns)
         whose = self.owners.of_name(key)
         if whose is Whose.UNKNOWN:
             whose = self.owners.of_fields(fields)
@@ -193,9 +193,17 @@ def _tables(connection: apsw.Connection) -> Iterator[Table]:
             yield Table(connection, name)
 
 
+def _naming_columns(table: Table) -> list[str]:
+    return list(dict.fromkeys([*table.unique_columns, *filter(link_of, table.columns)]))
+
+
+def _mark_of(table: Table, fields: dict[str, str]) -> int:
+    return digest(table.name, *(fields[column] for column in sorted(table.unique_columns)))
+
+
 def _names_in_rows(table: Table, rowids: Rowids) -> Iterator[tuple[Row, dict[str, str]]]:
     """Yield what picks each row, with its key and its id columns. Large values are not read."""
-    names = list(dict.fromkeys([*table.unique_columns, *filter(link_of, table.columns)]))
+    names = _naming_columns(table)
     if table.unique_columns and not table.has_rowid:
         for row in table.select():
             yield table.key_of(row), {name: _as_text(row[name]) for name in names}

@@ -47,6 +47,25 @@ def test_a_project_is_named_listed_and_taken_back(world):
     assert set(world.chats()) == {"ours", "alike", "theirs"}
 
 
+def test_worktrees_and_windows_that_work_on_the_project_are_named(world, claude):
+    client, worktree = world.folder / "client", world.folder / "hotfix"
+    write(client / ".git/worktrees/hotfix/gitdir", f"{worktree / '.git'}\n")
+    write(worktree / ".git", f"gitdir: {client / '.git/worktrees/hotfix'}\n")
+    window = write(world.folder / "both.code-workspace", '{"folders": [{"path": "client"}, /* and */ ],}')
+    for name, place in (
+        ("main", client),
+        ("fix", worktree),
+        ("both", window),
+        ("ours", world.folder / "own"),
+    ):
+        claude.chat(name, project=str(place))
+    of_window, of_worktree = world.json("ignore", client)["limits"]
+    assert of_window.startswith(f"{window} is a window with several folders, among them {client}.")
+    assert of_worktree.startswith(f"{worktree} is a git worktree of {client}.")
+    assert len(world.json("ignore", worktree)["limits"]) == 1
+    assert set(world.chats()) == {"both", "ours"}
+
+
 def test_prompts_memory_and_pastes_stay_out_even_once_the_chat_is_deleted(world):
     claude, root = ClaudeHome(world.home), world.home / ".claude"
     claude.chat("ours", "one", "two")
