@@ -65,17 +65,22 @@ class Outline:
         by_slot = {slot: message for message, slot in other.slots.items()}
         return self._renamed({m: by_slot[slot] for m, slot in self.slots.items() if slot in by_slot})
 
-    def aligned_by_size(self, other: "Outline") -> "Outline":
-        """Return this outline with each message that `other` lacks under the id of a new one of its size.
+    def aligned_by_size(self, other: "Outline", masked_sizes: Callable[[], set[int]]) -> "Outline":
+        """Return this outline with each masked message that `other` lacks under the id of its twin there.
 
-        A mask keeps the size of a message, but changes an id that is made from its words.
+        A mask keeps the size of a message, but changes an id that is made from its words. `masked_sizes`
+        reads the chat, so it is called only if some message has a twin.
         """
         twins: dict[int, list[int]] = {}
         for message in sorted(other.messages - self.messages):
             twins.setdefault(other.sizes.get(message, 0), []).append(message)
+        gone = sorted(self.messages - other.messages - other.retired)
+        sizes = {size for message in gone if (size := self.sizes.get(message)) and size in twins}
+        if sizes:
+            sizes &= masked_sizes()
         renamed = {}
-        for message in sorted(self.messages - other.messages - other.retired):
-            if (size := self.sizes.get(message)) and twins.get(size):
+        for message in gone:
+            if (size := self.sizes.get(message, 0)) in sizes and twins[size]:
                 renamed[message] = twins[size].pop()
         return self._renamed(renamed)
 
@@ -167,8 +172,8 @@ class OutlineRef:
     digest: str
     """A hash of its ids, followed by one of its sizes if it has any."""
     packed: Callable[[], bytes] = field(compare=False, repr=False)
-    may_be_masked: bool = field(default=False, compare=False, kw_only=True)
-    """It is from a repository that has had a secret erased."""
+    masked_sizes: Callable[[], set[int]] | None = field(default=None, compare=False, repr=False, kw_only=True)
+    """In a repository that has had a secret erased, this reads the sizes of the messages that held one."""
 
     @classmethod
     def to(cls, outline: Outline) -> "OutlineRef":

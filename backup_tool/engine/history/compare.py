@@ -145,8 +145,10 @@ def _outlines(first: Chat, second: Chat) -> tuple[Outline, Outline] | None:
         one, other = first.outline.load_with_sizes(), second.outline.load_with_sizes()
     except RepositoryDamaged:
         return None
-    if first.outline.may_be_masked or second.outline.may_be_masked:
-        return one.aligned_with(other).aligned_by_size(other), other
+    if readers := [chat.outline.masked_sizes for chat in (first, second) if chat.outline.masked_sizes]:
+        one = one.aligned_with(other).aligned_by_size(
+            other, lambda: set().union(*(read() for read in readers))
+        )
     return one, other
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
@@ -272,7 +272,8 @@ class History:
             if manifest.is_imported or not is_current:
                 chat = self._measurer.with_sizes(manifest, chat)
             if self.withheld.exclusions.has_secrets:
-                chat = replace(chat, outline=replace(chat.outline, may_be_masked=True))
+                sizes = partial(self._measurer.masked_sizes, manifest, chat, self.withheld.masked_text)
+                chat = replace(chat, outline=replace(chat.outline, masked_sizes=sizes))
             return chat
 
         return self._tables.chats(manifest, tool, adapt)

@@ -17,11 +17,13 @@ from backup_tool.engine.views.catalogue import StoredOutline, outline_blob
 from backup_tool.engine.views.utf16 import readable_view
 from backup_tool.errors import ChatbakError
 from backup_tool.model.chat import Chat
+from backup_tool.model.message import hash_id
 from backup_tool.model.outline import Outline
 from backup_tool.model.view import View
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
 from backup_tool.system import durable
+from backup_tool.system.secret_scanner import is_masked
 
 _CHECKSUM_LENGTH = 8
 _VIEWS_KEPT = 8
@@ -50,6 +52,17 @@ class OutlineMeasurer:
             return chat
         digest, measure = chat.outline.digest, partial(self._measure, manifest, chat)
         return replace(chat, outline=OldOutline(digest, chat.outline.packed, outline_blob(chat), measure))
+
+    def masked_sizes(self, manifest: Manifest, chat: Chat, mask: Callable[[str], str]) -> set[int]:
+        """Return the sizes of a chat's messages that show a mask, or whose ids an erasure has changed."""
+        sizes = set()
+        with suppress(Exception):  # the chat is then compared by its ids alone
+            ids = chat.outline.load().messages
+            for message in APPS[chat.tool].reader.messages(self._view(manifest, chat.tool), chat):
+                text = mask("\n".join(message.texts)).encode("utf-8", "replace")
+                if is_masked(text) or hash_id(message.id) not in ids:
+                    sizes.add(message.size)
+        return sizes
 
     def _view(self, manifest: Manifest, tool: str) -> View:
         if (manifest.id, tool) not in self._views:
