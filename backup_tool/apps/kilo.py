@@ -19,7 +19,7 @@ from backup_tool.model.app import App, Batches, DoctorChecks, Program, Reading, 
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
 from backup_tool.model.json_list import ListShape
-from backup_tool.model.message import Message, Tally
+from backup_tool.model.message import Message
 from backup_tool.model.mover import Mover
 from backup_tool.model.stores import AllowList, Database, OwnFolder, Root, credentials, no_chats
 from backup_tool.model.view import Tree, View
@@ -38,7 +38,6 @@ _SHAPE = ListShape(_LIST, "id")
 _LIST_ROWS = (Rows(ITEMS, _EXTENSION, members=(_LIST,)),)
 _PROGRAM = re.compile(r"\.?kilo(code)?(\.exe)?")
 _SESSIONS = OPENCODE.reader
-
 
 _ALLOW_LIST = AllowList(
     *task_rules(f"{_EXTENSION}/"),
@@ -106,9 +105,6 @@ class _Reader(CopyReader):
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         return _SESSIONS.messages(view, chat) if is_session(chat) else super().messages(view, chat)
-
-    def tally(self, view: View, chat: Chat) -> Tally:
-        return _SESSIONS.tally(view, chat) if is_session(chat) else super().tally(view, chat)
 
 
 class _ProfileLists(TaskList):

@@ -31,7 +31,6 @@ _EXTENSION = "rooveterinaryinc.roo-cline"
 _CLI = "cli"
 _CLI_PROGRAM = re.compile(r"/bin/roo(\.exe)?$|/\.roo/cli/|/@roo-code/cli/")
 
-
 _ALLOW_LIST = AllowList(
     *task_rules(""),
     *credentials("settings"),
@@ -41,9 +40,8 @@ _ALLOW_LIST = AllowList(
 
 
 def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
-    yield from fork_roots(
-        machine, "roo", _EXTENSION, f"{GLOBAL_STORAGE}/{_EXTENSION}", "roo-cline.customStoragePath"
-    )
+    folder = f"{GLOBAL_STORAGE}/{_EXTENSION}"
+    yield from fork_roots(machine, "roo", _EXTENSION, folder, "roo-cline.customStoragePath")
     yield from variant_roots(machine, "roo", _OTHER_BUILDS)
     yield _CLI, machine.home / ".vscode-mock/global-storage"
 
@@ -53,9 +51,7 @@ def _using_root(root: Root, running: Sequence[Process]) -> Iterable[Process]:
 
 
 def _how_to_close(processes: Sequence[Process]) -> str:
-    if any(map(_is_cli, processes)):
-        return "Leave every `roo` session"
-    return "Quit the editor completely"
+    return "Leave every `roo` session" if any(map(_is_cli, processes)) else "Quit the editor completely"
 
 
 class _Reader(CopyReader):

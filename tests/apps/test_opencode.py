@@ -26,6 +26,7 @@ def stored(world):
     return world.folder / "out/.local/share/opencode/opencode.db"
 
 
+@pytest.mark.slow
 def test_a_days_change_stores_a_days_bytes(world, opencode):
     chats = [opencode.chat(str(number), *noise(number, 20)) for number in range(40)]
     opencode.plant_credentials(SECRET)

@@ -2,5 +2,5 @@ from functools import partial
 
 from tests.support.cline import CLASSIC_FOLDERS, ClassicHome, SdkHome
 
-HOMES = {f"classic-{layout}": partial(ClassicHome, layout=layout) for layout in CLASSIC_FOLDERS}
-HOMES |= {"sdk": SdkHome}
+SLOW_HOMES = {f"classic-{layout}": partial(ClassicHome, layout=layout) for layout in CLASSIC_FOLDERS}
+HOMES = {"classic-linux": SLOW_HOMES.pop("classic-linux"), "sdk": SdkHome}

@@ -4,5 +4,5 @@ from functools import partial
 
 from tests.support.kiro import AGENT_FOLDERS, CliHome, CurrentHome, OldHome
 
-HOMES = {f"old-{layout}": partial(OldHome, layout=layout) for layout in AGENT_FOLDERS}
-HOMES |= {"current": CurrentHome, "cli": CliHome}
+SLOW_HOMES = {f"old-{layout}": partial(OldHome, layout=layout) for layout in AGENT_FOLDERS}
+HOMES = {"old-linux": SLOW_HOMES.pop("old-linux"), "current": CurrentHome, "cli": CliHome}

@@ -1,22 +1,16 @@
 """Reads Claude Desktop's sidebar, which lists a chat only if Desktop has a record for it."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from backup_tool.apps.claude_code.layout import TranscriptFile
-from backup_tool.model.changes import Generated
 from backup_tool.model.view import Tree, View
-from backup_tool.system import jsontext
-from backup_tool.system.machine import Machine
 from backup_tool.toolkit.fields import text_at, texts_at
 
 ROLE = "desktop"
 SESSIONS = "claude-code-sessions"
 FOLDER_FIELDS = ("cwd", "originCwd", "worktreePath", "userSelectedFolders")
 _RECORD = re.compile(r"/local_[^/]*\.json$", re.IGNORECASE)
-_STORE_PACKAGE = "AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude"
 
 
 @dataclass(frozen=True)
@@ -55,12 +49,6 @@ class Sidebar:
         return place.tree.knows(f"{place.session}.json") if place.session else self._all_read
 
 
-def data_folders(machine: Machine) -> Iterator[Path]:
-    yield from (folder / "Claude" for folder in machine.settings_folders())
-    if machine.os == "windows" or machine.any_layout:
-        yield machine.home / _STORE_PACKAGE
-
-
 def read_record(tree: Tree, path: str) -> SidebarRecord | None:
     """Return the record in a file, or None if that is absent or Desktop could not read it."""
     fields = tree.json_object(path)
@@ -74,10 +62,3 @@ def read_record(tree: Tree, path: str) -> SidebarRecord | None:
         archived=fields.get("isArchived") is True,
         folder=next(iter(texts_at(fields, "userSelectedFolders")), ""),
     )
-
-
-def record_for_copy(original: SidebarRecord, copy: TranscriptFile, title: str) -> Generated:
-    """Return a record that lists a copy of an agent session, with the original's settings."""
-    assert copy.session
-    own = {"sessionId": copy.session.rpartition("/")[2], "cliSessionId": copy.id, "title": title}
-    return Generated.of(jsontext.dumps(original.tree.json_object(original.path) | own))

@@ -36,15 +36,13 @@ class TranscriptFile:
     session: str | None
     """The folder of the Claude Desktop agent session that it belongs to."""
 
-    @classmethod
-    def of(cls, tree: Tree, path: str) -> Self | None:
-        if name := TRANSCRIPT_PATH.fullmatch(path):
-            return cls(tree, path, name["id"], path[: name.end("folder")], name["parent"], name["session"])
-        return None
-
     @property
     def exists(self) -> bool:
         return self.path in self.tree.files
+
+    @property
+    def is_subagent(self) -> bool:
+        return "/subagents/" in self.path or self.id.startswith("agent-")
 
     @property
     def config(self) -> str:
@@ -84,8 +82,9 @@ class TranscriptFile:
 
 def transcripts_in(tree: Tree) -> Iterator[TranscriptFile]:
     for path in (*tree.under("projects"), *tree.under(AGENT_SESSIONS)):
-        if place := TranscriptFile.of(tree, path):
-            yield place
+        if name := TRANSCRIPT_PATH.fullmatch(path):
+            folder = path[: name.end("folder")]
+            yield TranscriptFile(tree, path, name["id"], folder, name["parent"], name["session"])
 
 
 def transcripts_by_id(view: View) -> dict[str, list[TranscriptFile]]:

@@ -4,21 +4,13 @@ All transcripts with one id are one chat, which has every message that any of th
 copy is no loss, but deleting a copy with messages of its own is.
 """
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
 
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import TranscriptFile, transcripts_by_id
-from backup_tool.apps.claude_code.transcript import (
-    CUSTOM_TITLE,
-    TranscriptSummary,
-    is_subagent,
-    messages_in,
-    spending,
-    summarize,
-)
+from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, TranscriptSummary, messages_in, spending
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Relation
@@ -28,8 +20,6 @@ from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import View, once_per_view, tree_of
 from backup_tool.toolkit import prompt_history
 from backup_tool.toolkit.fields import text_at
-
-_Branch = tuple[TranscriptFile, TranscriptSummary]
 
 
 class TranscriptReader(ChatReader):
@@ -46,9 +36,9 @@ class TranscriptReader(ChatReader):
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         """Yield the messages of the fullest transcript, and then those that only another one has."""
         shown: set[str] = set()
-        for place, summary in _branches(_summarized(once_per_view(view, transcripts_by_id)[chat.id])):
-            yield from messages_in(place.tree, place.path, summary.rewound | shown)
-            shown |= summary.current
+        for summary in _distinct(map(TranscriptSummary, once_per_view(view, transcripts_by_id)[chat.id])):
+            yield from messages_in(summary.place, summary.rewound | shown)
+            shown |= summary.ids - summary.rewound
 
     def spending(self, view: View, chat: Chat) -> Spending:
         return spending(tree_of(view, chat.store), chat.store.path)
@@ -62,30 +52,18 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
 
 def _read(places: Sequence[TranscriptFile], sidebar: desktop.Sidebar, reading: Reading) -> Chat | None:
     """Return the chat in the transcripts with one id, and report those that are not understood."""
-    state = "\n".join(_state(place, sidebar) for place in places)
-    known = reading.known.get(places[0].id)
-    unknown = _unknown_in(known.fingerprint) if known else []
+    fingerprint = "\n".join(_state(place, sidebar) for place in places)
     for place in places:
-        if chat := reading.unchanged(place.id, _fingerprint(unknown, state), place.tree.store(place.path)):
-            if chat.ages_from:
-                chat = replace(chat, ages_from=_ages_from(place))
-            break
-    else:
-        summaries = _summarized(places)
-        unknown = [n for n, (_, each) in enumerate(summaries) if each.has_unknown_content or each.is_garbled]
-        branches = _branches(summaries)
-        chat = _describe(branches, sidebar, _fingerprint(unknown, state)) if branches else None
-    reading.not_understood += (str(places[number].tree.root.path / places[number].path) for number in unknown)
-    return chat
-
-
-def _fingerprint(unknown: Sequence[int], state: str) -> str:
-    """Note the numbers of the transcripts that are not understood, so that none is read again for that."""
-    return "".join(f"?{number} " for number in unknown) + state
-
-
-def _unknown_in(fingerprint: str) -> list[int]:
-    return [int(word[1:]) for word in takewhile(lambda word: word.startswith("?"), fingerprint.split())]
+        if chat := reading.unchanged(place.id, fingerprint, place.tree.store(place.path)):
+            return replace(chat, ages_from=_ages_from(place)) if chat.ages_from else chat
+    summaries = [TranscriptSummary(place) for place in places]
+    distinct = _distinct(summaries)
+    for summary in summaries:
+        # A chat can report only its own store, so any other such file is read again each time.
+        if (summary.has_unknown_content or summary.is_garbled) and summary not in distinct[:1]:
+            reading.not_understood.append(str(summary.place.tree.root.path / summary.place.path))
+            fingerprint = ""
+    return _describe(distinct, sidebar, fingerprint) if distinct else None
 
 
 def _state(place: TranscriptFile, sidebar: desktop.Sidebar) -> str:
@@ -99,32 +77,24 @@ def _state(place: TranscriptFile, sidebar: desktop.Sidebar) -> str:
     return " ".join(facts)
 
 
-def _summarized(places: Sequence[TranscriptFile]) -> list[_Branch]:
-    return [(place, summarize(place.tree, place.path)) for place in places]
-
-
-def _branches(summaries: Sequence[_Branch]) -> list[_Branch]:
+def _distinct(summaries: Iterable[TranscriptSummary]) -> list[TranscriptSummary]:
     """Return the transcripts that add something to the others, the fullest first."""
-    kept: list[_Branch] = []
-    for place, summary in sorted(summaries, key=lambda branch: -len(branch[1].tally.ids)):
-        if summary.is_chat and not any(other.ids >= summary.ids for _, other in kept):
-            kept.append((place, summary))
+    kept: list[TranscriptSummary] = []
+    for summary in sorted(summaries, key=lambda summary: -len(summary.ids)):
+        if summary.is_chat and not any(other.ids >= summary.ids for other in kept):
+            kept.append(summary)
     return kept
 
 
-def _describe(branches: Sequence[_Branch], sidebar: desktop.Sidebar, fingerprint: str) -> Chat:
-    (place, summary), summaries = branches[0], [summary for _, summary in branches]
-    subagent = is_subagent(place.path)
-    relation: Relation | None
-    if subagent:
-        relation, parent = "subagent", place.parent or summary.session
-    else:
-        relation, parent = "fork" if summary.forked_from else None, summary.forked_from
+def _describe(summaries: Sequence[TranscriptSummary], sidebar: desktop.Sidebar, fingerprint: str) -> Chat:
+    summary, place = summaries[0], summaries[0].place
+    parent = (place.parent or summary.session) if place.is_subagent else summary.forked_from
+    relation: Relation = "subagent" if place.is_subagent else "fork"
     record, project = sidebar.of(place), summary.project
     from_desktop = summary.from_desktop or place.session is not None
     if place.session:  # it runs in a folder of Desktop's own, or in a virtual machine
         project = record.folder if record else ""
-    current = {name for each in summaries for name in each.current}
+    current = {name for each in summaries for name in each.ids - each.rewound}
     rewound = {name for each in summaries for name in each.rewound} - current
     prompts = {name for each in summaries for name in each.prompts} & current
     sizes = {name: size for each in reversed(summaries) for name, size in each.tally.sizes.items()}
@@ -133,25 +103,27 @@ def _describe(branches: Sequence[_Branch], sidebar: desktop.Sidebar, fingerprint
         id=place.id,
         store=place.tree.store(place.path),
         outline=OutlineRef.to(Outline.of(current, rewound, tally=Tally(sizes=sizes))),
-        title=_title(place, summary, record),
+        title=_title(summary, record),
         project=project or None,
         created=summary.tally.first_time,
         updated=max(filter(None, (each.tally.last_time for each in summaries)), default=None),
         prompts=len(prompts),
         messages=len(current),
         parent=parent or None,
-        relation=relation,
-        needs=(parent,) if subagent and parent else (),
-        listed=subagent or record is not None or not from_desktop,
+        relation=relation if parent or place.is_subagent else None,
+        needs=(parent,) if place.is_subagent and parent else (),
+        listed=place.is_subagent or record is not None or not from_desktop,
         archived=record is not None and record.archived,
         place=f"{place.tree.root.key}/{place.folder}",
         damage=next(filter(None, (each.damage for each in summaries)), None),
+        has_unread_content=summary.has_unknown_content or summary.is_garbled,
         ages_from=None if from_desktop else _ages_from(place),
         fingerprint=fingerprint,
     )
 
 
-def _title(place: TranscriptFile, summary: TranscriptSummary, record: desktop.SidebarRecord | None) -> str:
+def _title(summary: TranscriptSummary, record: desktop.SidebarRecord | None) -> str:
+    place = summary.place
     if record and record.chat == place.id:
         given = record.title
     else:

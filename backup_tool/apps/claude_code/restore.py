@@ -1,27 +1,30 @@
 """Plans the restore of Claude Code's chats. Every file is dated now, or the clean-up would delete it."""
 
+import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import TranscriptFile, transcripts_by_id
 from backup_tool.apps.claude_code.record_kinds import is_bookkeeping_line
-from backup_tool.apps.claude_code.rewriting import in_utf8, with_saved_messages, with_title
-from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, summarize
+from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, TranscriptSummary
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode, Outline
+from backup_tool.model.refill import is_remainder
 from backup_tool.model.view import File, Overlap, Tree, View, once_per_view
-from backup_tool.system import jsonl
+from backup_tool.system import jsonl, jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.toolkit.fields import text_at, value_at
 from backup_tool.toolkit.prompt_history import HISTORY
 
 _NEXT_START = "Claude Desktop lists a restored chat after its next start."
 _BY_CHAT = ("file-history", "tasks", "image-cache")
 _TOOL_RESULT = re.compile(rb"[/\\]([0-9a-f-]{36})[/\\]+tool-results[/\\]+([\w.-]*\w)")
 _PLAN_NAME = re.compile(rb'"slug"\s*:\s*"([\w-]+)"')
+_PLACES_OF_WORDS = (("message", "content"), ("content",), ("attachment",))
 
 
 def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
@@ -34,11 +37,15 @@ class _Planner:
     """Plans the restore of chats from one snapshot."""
 
     def __init__(self, saved: View, draft: Draft) -> None:
-        self._saved, self._draft = saved, draft
+        self._draft = draft
+        self._saved_transcripts = once_per_view(saved, transcripts_by_id)
+        self._live_transcripts = once_per_view(draft.live, transcripts_by_id)
+        self._saved_sidebar = once_per_view(saved, desktop.Sidebar)
+        self._live_sidebar = once_per_view(draft.live, desktop.Sidebar)
         self._memories_done: set[tuple[Tree, str]] = set()
 
     def plan(self, want: Wanted) -> None:
-        copies = once_per_view(self._saved, transcripts_by_id).get(want.saved.id, [])
+        copies = self._saved_transcripts.get(want.saved.id, [])
         # If two transcripts could go to one place, the fullest, which is the chat's store, gets it.
         copies = sorted(copies, key=lambda place: place.tree.store(place.path) != want.saved.store)
         for saved, live in self._pairs(copies):
@@ -80,7 +87,7 @@ class _Planner:
         overlap = Overlap.of_files(live.tree, live.path, saved.tree, saved.path)
         if overlap.is_cut_short or (want.mode is Mode.OVERWRITE and not overlap.is_same):
             self._put(live, saved.tree.files[saved.path])
-        elif converted := in_utf8(live):
+        elif converted := _in_utf8(live):
             self._put(live, converted)  # it may have newer turns; the next round adds any that it lacks
         elif not overlap.holds_saved:
             self._merge_rewritten(want, saved, live)
@@ -88,11 +95,11 @@ class _Planner:
             self._draft.tell_if_relinked(want)
 
     def _merge_rewritten(self, want: Wanted, saved: TranscriptFile, live: TranscriptFile) -> None:
-        now, then = summarize(live.tree, live.path), summarize(saved.tree, saved.path)
-        mode = Mode.between(Outline.of(then.ids), Outline.of(now.ids, (), (), now.record_ids - now.ids))
+        now, then = TranscriptSummary(live), TranscriptSummary(saved)
+        mode = Mode.between(Outline.of(then.ids), Outline.of(now.ids, missing=now.emptied))
         if mode is Mode.FILL:
             cut = {name for name, size in then.tally.sizes.items() if now.tally.sizes.get(name, -1) < size}
-            if cut and (content := with_saved_messages(live, saved, cut)):
+            if cut and (content := _with_saved_messages(live, saved, cut)):
                 self._put(live, content)
         elif want.mode is Mode.FILL:
             return  # another transcript with its id has the rest
@@ -104,7 +111,7 @@ class _Planner:
             )
             name = now.titles.get(CUSTOM_TITLE)
             if name and name != then.titles.get(CUSTOM_TITLE):
-                self._put(live, with_title(saved, live.id, name))
+                self._put(live, _with_title(saved, live.id, name))
             else:
                 self._put(live, saved.tree.files[saved.path])
 
@@ -118,9 +125,10 @@ class _Planner:
             self._bring_back(
                 saved.tree, path, copy.tree, saved.moved(path, copy).replace(chat.id, new_id), new_id
             )
-        self._put(copy, with_title(saved, new_id, copy_title(chat)))
+        self._put(copy, _with_title(saved, new_id, copy_title(chat)))
         if copy.session and (record := self._saved_sidebar.of(saved)):
-            content = desktop.record_for_copy(record, copy, copy_title(chat))
+            own = {"sessionId": f"local_{new_id}", "cliSessionId": new_id, "title": copy_title(chat)}
+            content = Generated.of(jsontext.dumps(record.tree.json_object(record.path) | own))
             self._draft.put(copy.tree, f"{copy.session}.json", content, new_id)
             self._draft.note(_NEXT_START)
         self._draft.copied(chat.id, new_id)
@@ -162,21 +170,9 @@ class _Planner:
     ) -> None:
         self._draft.bring_back(source, path, owner, replace=overwrite, fresh=True, to=(live, target))
 
-    @cached_property
-    def _live_transcripts(self) -> dict[str, list[TranscriptFile]]:
-        return transcripts_by_id(self._draft.live)
-
-    @cached_property
-    def _saved_sidebar(self) -> desktop.Sidebar:
-        return desktop.Sidebar(self._saved)
-
-    @cached_property
-    def _live_sidebar(self) -> desktop.Sidebar:
-        return desktop.Sidebar(self._draft.live)
-
 
 def _has_all_messages(live: TranscriptFile, saved: TranscriptFile) -> bool:
-    return summarize(live.tree, live.path).ids >= summarize(saved.tree, saved.path).ids
+    return TranscriptSummary(live).ids >= TranscriptSummary(saved).ids
 
 
 def _side_files(place: TranscriptFile) -> Iterator[str]:
@@ -195,3 +191,76 @@ def _side_files(place: TranscriptFile) -> Iterator[str]:
     yield from tree.starting_with(f"{config}todos/{place.id}")
     if place.session and place.parent is None:  # Desktop's log, the uploads and the outputs
         yield from (path for path in tree.under(place.session) if not path.startswith(config))
+
+
+def _with_title(saved: TranscriptFile, chat_id: str, title: str) -> Generated:
+    """Return a transcript as it is, followed by a record that names it."""
+    record = jsontext.dumps({"type": CUSTOM_TITLE, "customTitle": title, "sessionId": chat_id})
+
+    def blocks() -> Iterator[bytes]:
+        last = b"\n"
+        with saved.tree.open(saved.path) as stream:
+            for last in jsontext.utf8_lines(stream, jsonl.MAX_LINE):
+                yield last
+        if not last.endswith(b"\n"):
+            yield b"\n"
+        yield record + b"\n"
+
+    return Generated.streamed(blocks)
+
+
+def _with_saved_messages(
+    live: TranscriptFile, saved: TranscriptFile, message_ids: Container[str]
+) -> Generated | None:
+    """Return the transcript on disk with the saved lines of these messages in place of what is left of them.
+
+    A line with different text stays, since that may be an edit. The result is None if every line stays.
+    """
+    offsets: dict[str, int] = {}
+    with saved.tree.open(saved.path) as stream:
+        position = 0
+        while line := stream.readline(jsonl.MAX_LINE):
+            if (name := _id_in(line)) in message_ids:
+                offsets.setdefault(name, position)
+            position += len(line)
+
+    def choices() -> Iterator[tuple[bytes, bytes]]:
+        with live.tree.open(live.path) as now, saved.tree.open(saved.path) as then:
+            for line in jsontext.utf8_lines(now, jsonl.MAX_LINE):
+                chosen = line
+                if (name := _id_in(line)) in offsets:
+                    then.seek(offsets[name])
+                    earlier = next(jsonl.lines(then)).removesuffix(b"\n") + b"\n"
+                    if is_remainder(_words_in(line), _words_in(earlier)):
+                        chosen = earlier
+                yield line, chosen
+
+    if all(line == chosen for line, chosen in choices()):
+        return None
+    return Generated.streamed(lambda: (chosen for _, chosen in choices()))
+
+
+def _in_utf8(live: TranscriptFile) -> Generated | None:
+    """Convert a transcript that an editor saved as UTF-16, which the client cannot open. Else return None."""
+
+    def blocks() -> Iterator[bytes]:
+        with live.tree.open(live.path) as stream:
+            text = codecs.iterdecode(iter(lambda: stream.read(1 << 20), b""), "utf-16")
+            yield from codecs.iterencode(text, "utf-8")
+
+    with live.tree.open(live.path) as stream:
+        if stream.read(2) not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return None
+    try:
+        return Generated.streamed(blocks)
+    except UnicodeError:
+        return None
+
+
+def _words_in(line: bytes) -> Json:
+    record = jsontext.parse_object(line)
+    return {"/".join(path): value_at(record, *path) for path in _PLACES_OF_WORDS}
+
+
+def _id_in(line: bytes) -> str:
+    return text_at(jsontext.parse_object(line), "uuid")

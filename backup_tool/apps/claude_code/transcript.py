@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 
+from backup_tool.apps.claude_code.layout import TranscriptFile
 from backup_tool.apps.claude_code.record_kinds import BOOKKEEPING, SPEAKERS, TOOL_BLOCKS, has_unknown_content
 from backup_tool.model.message import ContentIds, Message, Role, Spending, Tally, ToolCall, as_title
 from backup_tool.model.view import Tree
@@ -29,53 +28,52 @@ _INJECTED = (
 )
 
 
-@dataclass
 class TranscriptSummary:
     """What one pass over a transcript finds."""
 
-    tally: Tally = field(default_factory=Tally)
-    rewound: set[str] = field(default_factory=set)
-    prompts: set[str] = field(default_factory=set)
-    record_ids: set[str] = field(default_factory=set)
-    """The ids of all its records, including those that have lost their message."""
-    titles: dict[str, str] = field(default_factory=dict)
-    """The last title of each kind."""
-    project: str = ""
-    session: str = ""
-    """The chat that its records name, which for a subagent is the parent."""
-    forked_from: str = ""
-    from_desktop: bool = False
-    damage: str | None = None
-    has_known_records: bool = False
-    has_other_records: bool = False
-    """It has records that are neither messages nor bookkeeping."""
-    has_unknown_content: bool = False
-    """Some of its text is in records that the reader does not know, as a newer client may write."""
-    is_garbled: bool = False
-    """It is not empty, but no line is a record."""
+    def __init__(self, place: TranscriptFile) -> None:
+        self.place, self.tally = place, Tally()
+        self.prompts: set[str] = set()
+        self.titles: dict[str, str] = {}
+        """The last title of each kind."""
+        self.project = self.forked_from = ""
+        self.session = ""
+        """The chat that its records name, which for a subagent is the parent."""
+        self.from_desktop = False
+        self.has_unknown_content = False
+        """Some of its text is in records that the reader does not know, as a newer client may write."""
+        self._has_known_records = self._has_other_records = False
+        self._branches, is_empty = _Branches(), True
+        with place.tree.open(place.path) as stream:
+            records = jsonl.Records(stream)
+            for record, message_id in _with_ids(records):
+                is_empty = False
+                self._note_message(record, message_id)
+                self._note_facts(record)
+        self.ids = set(self.tally.ids)
+        self.rewound = self._branches.abandoned() & self.ids
+        self.emptied = self._branches.parents.keys() - self.ids
+        """The ids of its records without a message. Some may have lost theirs."""
+        self.is_garbled = is_empty and (records.bad_lines > 0 or records.has_bad_end)
+        """It is not empty, but no line is a record."""
+        self.damage = "none of its lines can be read" if self.is_garbled else records.damage
+        is_understood = bool(self.ids) or self._has_known_records or not self._has_other_records
+        self.has_unknown_content |= not is_understood
+        self.title = next((self.titles[kind] for kind in _TITLES if kind in self.titles), "")
+        self.is_chat = bool(self.ids or self.damage or (self.title and is_understood))
+        """It is more than a draft, which has no messages, no title and no damage."""
 
-    @cached_property
-    def ids(self) -> set[str]:
-        return set(self.tally.ids)
+    def _note_message(self, record: Json, message_id: str | None) -> None:
+        role = None
+        if message_id:
+            role, text = _speech(record, self.place)
+            time = parse_instant(record.get("timestamp"))
+            self.tally.count(message_id, role, time, text, _size(record, text))
+            if role == "user":
+                self.prompts.add(message_id)
+        self._branches.note(record, role)
 
-    @property
-    def current(self) -> set[str]:
-        return self.ids - self.rewound
-
-    @property
-    def is_understood(self) -> bool:
-        return self.has_known_records or not self.has_other_records
-
-    @property
-    def is_chat(self) -> bool:
-        """Whether it is more than a draft, which has no messages, no title and no damage."""
-        return bool(self.ids or self.damage or (self.title and self.is_understood))
-
-    @property
-    def title(self) -> str:
-        return next((self.titles[kind] for kind in _TITLES if kind in self.titles), "")
-
-    def note(self, record: Json) -> None:
+    def _note_facts(self, record: Json) -> None:
         kind = text_at(record, "type")
         if kind in _TITLES and (title := as_title(record.get(_TITLES[kind]))):
             self.titles[kind] = title
@@ -85,41 +83,26 @@ class TranscriptSummary:
             self.forked_from = text_at(record, "forkedFrom", "sessionId") or self.forked_from
         self.from_desktop |= record.get("entrypoint") == "claude-desktop"
         if kind in BOOKKEEPING:
-            self.has_known_records |= not record.get("uuid")
+            self._has_known_records |= not record.get("uuid")
         else:
-            self.has_other_records |= kind not in SPEAKERS
+            self._has_other_records |= kind not in SPEAKERS
             self.has_unknown_content = self.has_unknown_content or has_unknown_content(record)
 
 
-def summarize(tree: Tree, path: str) -> TranscriptSummary:
-    summary, branches, in_subagent = TranscriptSummary(), _Branches(), is_subagent(path)
-    is_empty = True
-    with tree.open(path) as stream:
-        records = jsonl.Records(stream)
-        for record, message_id in _with_ids(records):
-            role, is_empty = None, False
-            if message_id:
-                role, text = _speech(record, in_subagent)
-                time = parse_instant(record.get("timestamp"))
-                summary.tally.count(message_id, role, time, text, _size(record, text))
-                if role == "user":
-                    summary.prompts.add(message_id)
-            summary.note(record)
-            branches.note(record, role)
-    summary.rewound = branches.abandoned() & summary.ids
-    summary.record_ids = summary.ids.union(branches.parents)
-    summary.has_known_records |= bool(summary.ids)
-    summary.has_unknown_content |= not summary.is_understood
-    summary.is_garbled = is_empty and (records.bad_lines > 0 or records.has_bad_end)
-    summary.damage = "none of its lines can be read" if summary.is_garbled else records.damage
-    return summary
-
-
-def messages_in(tree: Tree, path: str, hidden: Container[str]) -> Iterator[Message]:
-    with tree.open(path) as stream:
+def messages_in(place: TranscriptFile, hidden: Container[str]) -> Iterator[Message]:
+    with place.tree.open(place.path) as stream:
         for record, message_id in _with_ids(jsonl.Records(stream)):
             if message_id and message_id not in hidden:
-                yield _message(record, message_id, is_subagent(path))
+                blocks = objects_at(record, "message", "content")
+                thoughts = (text_at(block, "thinking") for block in blocks)
+                yield Message(
+                    message_id,
+                    *_speech(record, place),
+                    thinking="\n".join(filter(None, thoughts)) or None,
+                    tools=tuple(_tool_call(block) for block in blocks if block.get("type") in TOOL_BLOCKS),
+                    time=parse_instant(record.get("timestamp")),
+                    model=text_at(record, "message", "model") or None,
+                )
 
 
 def spending(tree: Tree, path: str) -> Spending:
@@ -134,10 +117,6 @@ def spending(tree: Tree, path: str) -> Spending:
                     count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), cached
                 )
     return sum(replies.values(), Spending(cost_usd=cost))
-
-
-def is_subagent(path: str) -> bool:
-    return "/subagents/" in path or path.rpartition("/")[2].startswith("agent-")
 
 
 class _Branches:
@@ -188,18 +167,6 @@ def _with_ids(records: jsonl.Records) -> Iterator[tuple[Json, str | None]]:
         yield record, None
 
 
-def _message(record: Json, message_id: str, in_subagent: bool) -> Message:
-    blocks = objects_at(record, "message", "content")
-    return Message(
-        message_id,
-        *_speech(record, in_subagent),
-        thinking="\n".join(filter(None, (text_at(block, "thinking") for block in blocks))) or None,
-        tools=tuple(_tool_call(block) for block in blocks if block.get("type") in TOOL_BLOCKS),
-        time=parse_instant(record.get("timestamp")),
-        model=text_at(record, "message", "model") or None,
-    )
-
-
 def _size(record: Json, text: str) -> int:
     """Return what `Message.size` would, without the cost of making the message."""
     size, thoughts = len(text.strip()), []
@@ -215,7 +182,7 @@ def _size(record: Json, text: str) -> int:
     return size + len("\n".join(thoughts).strip())
 
 
-def _speech(record: Json, in_subagent: bool) -> tuple[Role, str]:
+def _speech(record: Json, place: TranscriptFile) -> tuple[Role, str]:
     """Return a message's role and its text."""
     content = record["message"].get("content")
     texts = _texts(content)
@@ -228,7 +195,7 @@ def _speech(record: Json, in_subagent: bool) -> tuple[Role, str]:
     # Without this, a blanked prompt beside injected text would look longer than it was.
     is_blank = any(block.get("text") == "" for block in blocks)
     is_injected = record.get("isMeta") or record.get("isCompactSummary") or not (typed or is_blank)
-    is_briefing = record.get("isSidechain") and not in_subagent  # early versions kept subagents inline
+    is_briefing = record.get("isSidechain") and not place.is_subagent  # early subagents were inline
     return ("system", "\n".join(texts)) if is_injected or is_briefing else ("user", "\n".join(typed))
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps.cline import session_rows, sessions, tasks
+from backup_tool.apps.cline import sessions, tasks
 from backup_tool.apps.cline.task_history import TaskHistory
 from backup_tool.model.app import App, DoctorChecks, Program, References, Relinker, each_snapshot
 from backup_tool.model.changes import Change
@@ -76,9 +76,9 @@ def _session_rules(folder: str) -> list[Rule]:
 def _database_rules(base: str) -> list[Rule]:
     return [
         Database(
-            f"{base}{session_rows.MOVED_DATABASE}",
-            archived=(Rows(session_rows.TABLE),),
-            known_tables=(session_rows.TABLE, "subagent_spawn_queue", "schedule*"),
+            f"{base}{sessions.MOVED_DATABASE}",
+            archived=(Rows(sessions.TABLE),),
+            known_tables=(sessions.TABLE, "subagent_spawn_queue", "schedule*"),
         ),
         Database(f"{base}teams.db", since=2, is_cache=True, known_tables=("team_*",)),
         *credentials(f"{base}connectors.db*"),
@@ -165,7 +165,7 @@ def _resume_command(chat: Chat) -> Sequence[str]:
 
 
 def _names_own_folder(tree: Tree) -> bool:
-    return any(sessions.find(tree)) or session_rows.MOVED_DATABASE in tree.files
+    return any(sessions.find(tree)) or sessions.MOVED_DATABASE in tree.files
 
 
 class _Reader(CopyReader):

@@ -1,4 +1,4 @@
-"""What Roo Code and Kilo Code share: Cline's task folders, each with a list of its own kind."""
+"""Holds what Roo Code and Kilo Code share: Cline's task folders, each with a list of its own kind."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,6 @@ from typing import Self
 
 from backup_tool.apps.cline.tasks import Task
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision
 from backup_tool.model.mover import Mover
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
@@ -56,9 +55,7 @@ class ForkTask(Task):
 
     def relink(self, mover: Mover, owner: str) -> None:
         if self.history.lists(self.id) is None and mover.relocation.project(self.chat.project):
-            mover.draft.verdicts[owner] = Decision(
-                "unavailable", "chatbak cannot read the list that it is in"
-            )
+            mover.draft.decide(owner, "unavailable", "chatbak cannot read the list that it is in")
         else:
             super().relink(mover, owner)
 

@@ -1,26 +1,35 @@
-"""The SDK format of the CLI and the 4.x extension: a folder `sessions/<id>/` with a manifest."""
+"""Handles the format of the CLI and the 4.x extension: a folder `sessions/<id>/` with a manifest.
+
+`sessions.db` repeats each manifest, and if a session has a row there, Cline trusts that. A Cline without
+SQLite uses `sessions/sessions.index.json` instead, which is stored but never edited.
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.cline import model_messages
-from backup_tool.apps.cline.session_rows import PLACES, relink_rows, restore_rows
+from backup_tool.apps.cline import messages
+from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover
-from backup_tool.model.view import Tree
+from backup_tool.model.view import Tree, View
+from backup_tool.sqlite.rows import Cell, Row, Schema, Table, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import amount_at, count_at, object_at, text_at
 from backup_tool.toolkit.record_file import FactsFile, RecordFile
+from backup_tool.toolkit.table_target import healthy_image, open_target
 
-_MESSAGES = ".messages.json"
+_DATABASE, MOVED_DATABASE, TABLE = "db/sessions.db", "sessions.db", "sessions"
+_FOLDER_FIELDS = ("cwd", "workspace_root")
+_ID, _LOCATION = "session_id", "messages_path"
 _PATH = re.compile(
     r"(?P<folder>(?:sessions/)?(?P<id>[^/]+))/(?:(?P=id)\.json|(?P<agent>[^/]+)\.messages\.json)"
 )
@@ -30,9 +39,8 @@ _LONGEST_NAME = 200
 def find(tree: Tree) -> Iterator["ClineSession"]:
     matches = filter(None, map(_PATH.fullmatch, tree.files))
     for folder, lead, agent in sorted({(m["folder"], m["id"], m["agent"] or m["id"]) for m in matches}):
-        yield ClineSession(
-            tree, f"{folder}/{agent}{_MESSAGES}", lead if agent == lead else f"{lead}__{agent}", lead
-        )
+        chat_id = lead if agent == lead else f"{lead}__{agent}"
+        yield ClineSession(tree, f"{folder}/{agent}.messages.json", chat_id, lead)
 
 
 @dataclass(frozen=True)
@@ -43,10 +51,9 @@ class ClineSession(Copy):
 
     @cached_property
     def transcript(self) -> RecordFile:
-        def identify(records: Iterable[Json]) -> Iterator[str]:
-            return (message.id for message in model_messages.read_messages(records))
-
-        return RecordFile(self.tree, self.path, identify, "messages", known_by=["content"])
+        return RecordFile(
+            self.tree, self.path, messages.ids_from(messages.read_sent), "messages", known_by=["content"]
+        )
 
     @property
     def manifest_path(self) -> str:
@@ -101,7 +108,7 @@ class ClineSession(Copy):
         return None
 
     def messages(self) -> Iterator[Message]:
-        return model_messages.read_messages(self.transcript)
+        return messages.read_sent(self.transcript)
 
     def spending(self) -> Spending:
         total = Spending()
@@ -120,7 +127,7 @@ class ClineSession(Copy):
             others = [p for p in self.tree.under(self.folder) if not _PATH.fullmatch(p)]
             job.bring_back(self.tree, others, self.folder, into)
             self._restore_manifest(into, job)
-        restore_rows(self, into, self.lead, job)
+        _restore_rows(self, into, job)
         return True
 
     def message_files(self) -> list[RecordFile]:
@@ -130,10 +137,16 @@ class ClineSession(Copy):
         return [self.transcript, FactsFile(self.tree, self.manifest_path)]
 
     def relink(self, mover: Mover, owner: str) -> None:
+        def edit(row: Row) -> tuple[str, Row] | None:
+            is_own = Text.of(self.id) in (row.get(_ID), row.get("parent_session_id"))
+            return (owner, mover.cells(row, *_FOLDER_FIELDS)) if is_own else None
+
         if self.id == self.lead and mover.relocation.project(self.chat.project):
-            content = mover.document(self.tree, self.manifest_path, *PLACES)
+            content = mover.document(self.tree, self.manifest_path, *_FOLDER_FIELDS)
             mover.rewrite(self.tree, self.manifest_path, content, owner)
-            relink_rows(self, mover, owner)
+            tree, path = _database(mover.draft.live, self.tree)
+            if path not in tree.corrupt:
+                mover.rows(tree, path, TABLE, edit)
 
     def _restore_manifest(self, into: Self, job: RestoreJob) -> None:
         """Plan the manifest. With stale paths, Cline resumes with no history and overwrites the chat."""
@@ -144,8 +157,53 @@ class ClineSession(Copy):
             paths["compaction_path"] = str(folder / f"{self.lead}.compaction.json")
         manifest = source.manifest | paths
         if source.manifest and manifest != into.manifest:
-            is_as_saved = manifest == self.manifest
-            content = (
-                self.tree.files[self.manifest_path] if is_as_saved else Generated.of(jsontext.dumps(manifest))
-            )
+            path, is_as_saved = self.manifest_path, manifest == self.manifest
+            content = self.tree.files[path] if is_as_saved else Generated.of(jsontext.dumps(manifest))
             job.draft.put(into.tree, into.manifest_path, content, job.owner)
+
+
+def _restore_rows(saved: ClineSession, into: ClineSession, job: RestoreJob) -> None:
+    """Put back the rows of one agent's messages, and make each point to where those are now."""
+    source, source_path = _database(job.saved, saved.tree)
+    live, path = _database(job.draft.live, into.tree)
+    rows: dict[Cell, Row] = {}
+    present: dict[Cell, Row] = {}
+    schema = None
+    if healthy_image(source, source_path):
+        with source.database(source_path) as connection:
+            rows, schema = _rows_of(Table(connection, TABLE), saved), Schema.of(connection)
+    with suppress(Unreadable), open_target(live, path, TABLE, job.draft, schema) as target:
+        table = target.table
+        present = _rows_of(table, into)
+        # A row that a newer table would refuse is left out: Cline makes one from the manifest.
+        fitting = (row for row in rows.values() if table.required_columns <= row.keys())
+        rows = {row[_ID]: table.fit(row) for row in fitting if _LOCATION in table.columns}
+    if not live.knows(path) or path in live.corrupt:
+        job.draft.note(
+            f"{live.root.path / path} is excluded or cannot be read, so it is left as it is. "
+            "Move it away before you resume a restored chat: Cline lists chats without it."
+        )
+        return
+    location = Text.of(str(into.tree.root.path / into.path))
+    for session_id, row in (present | rows if job.overwrite else rows | present).items():
+        wanted = {**row, _LOCATION: location}
+        if not wanted.items() <= present.get(session_id, {}).items():
+            job.draft.database(live, path).edits.put(TABLE, {_ID: session_id}, wanted, job.owner)
+
+
+def _rows_of(table: Table, agent: ClineSession) -> dict[Cell, Row]:
+    """Return an agent's rows by id. A subagent's are recognised by the name of its file."""
+    is_lead, name = agent.id == agent.lead, agent.path.removeprefix(agent.folder)
+    column = _ID if is_lead else "parent_session_id"
+    if not {_ID, column} <= set(table.columns):
+        return {}
+    rows = table.find({column: Text.of(agent.lead)})
+    return {r[_ID]: r for r in rows if is_lead or str(r.get(_LOCATION)).replace("\\", "/").endswith(name)}
+
+
+def _database(view: View, sessions: Tree) -> tuple[Tree, str]:
+    """Find the database for a folder of sessions. Variables can move either out of the data folder."""
+    in_use = next((tree for tree in view if tree.root.role == "data"), sessions)
+    if sessions.root.role != "sessions" and sessions.root.key != in_use.root.key:
+        return sessions, _DATABASE
+    return next(((tree, MOVED_DATABASE) for tree in view if tree.root.role == "db"), (in_use, _DATABASE))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import ClassVar, Self
 
-from backup_tool.apps.cline.ui_messages import kind_of
+from backup_tool.apps.cline.messages import kind_of
 from backup_tool.model.draft import Draft
 from backup_tool.model.json_list import ListShape
 from backup_tool.model.view import Tree, View

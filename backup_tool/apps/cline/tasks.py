@@ -1,4 +1,4 @@
-"""Cline's classic format, in which a chat is a folder `tasks/<id>/` and an entry in a list."""
+"""Handles Cline's classic format, in which a chat is a folder `tasks/<id>/` and an entry in a list."""
 
 import re
 from collections import Counter
@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
-from backup_tool.apps.cline import model_messages, task_history, ui_messages
+from backup_tool.apps.cline import messages, task_history
 from backup_tool.apps.cline.task_history import TaskHistory, TaskList
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.draft import Draft
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover
@@ -83,7 +83,7 @@ class Task(Copy):
     def shown(self) -> RecordFile:
         old = f"{self.folder}/{_SHOWN_BEFORE_V2}"
         path = old if old in self.tree.files and self.path not in self.tree.files else self.path
-        return RecordFile(self.tree, path, ui_messages.message_ids, known_by=["say", "ask"])
+        return RecordFile(self.tree, path, messages.ids_from(messages.read_shown), known_by=["say", "ask"])
 
     @cached_property
     def sent(self) -> RecordFile:
@@ -99,20 +99,23 @@ class Task(Copy):
 
         def records() -> Iterator[Json]:
             for record in self.shown:
-                if time := ui_messages.rewound_at(record):
+                if time := messages.rewound_at(record):
                     rewinds.append(time)
                 yield record
 
-        tally = Tally.of(ui_messages.read_messages(records()))
+        tally = Tally.of(messages.read_shown(records()))
         parts = {_SHOWN: self.shown.damage, _SENT: self.sent.damage if tally.ids else None}
         if tally.ids and not (parts[_SENT] or self._first_sent) and self.tree.knows(self.sent.path):
             parts[_SENT] = f"{_SENT} holds no messages"
         chat = self._describe(tally if tally.ids else Tally.of(self.messages()), tally.ids, parts)
         entry = self.history.last_entry(self.id)
+        project = self.project_in(entry)
+        if not project and self._first_sent and (hint := _PROJECT_HINT.search(self._first_sent.text)):
+            project = hint[1]  # as Cline named it to the model
         return replace(
             chat,
             title=as_title(entry.get("task")) or chat.title,
-            project=self.project_in(entry) or self._hinted_project(),
+            project=project or None,
             listed=self.history.lists(self.id),
             rewound_at=max(rewinds, default=None),
         )
@@ -120,10 +123,10 @@ class Task(Copy):
     def messages(self) -> Iterator[Message]:
         """Yield what the window shows or, if nothing is left of that, what the model was sent."""
         message = None
-        for message in ui_messages.read_messages(self.shown):
+        for message in messages.read_shown(self.shown):
             yield message
         if message is None:
-            yield from model_messages.read_classic_messages(self.sent)
+            yield from messages.read_sent_in_task(self.sent)
 
     def spending(self) -> Spending:
         sums = task_history.entry_from(self.shown)
@@ -157,7 +160,7 @@ class Task(Copy):
             # Cline removes the entry of such a task as soon as it is opened.
             problem = f"{_SHOWN} holds no messages" if self.sent.exists else f"{_SENT} is missing"
             outcome = f"skipped, as {problem}"
-            draft.verdicts[self.id] = Decision("unavailable", outcome)
+            draft.decide(self.id, "unavailable", outcome)
             return outcome
         if not self._add_entry(self, RestoreJob(draft, draft.live, self.chat, overwrite=False)):
             return "skipped, as the history cannot be edited"
@@ -165,7 +168,7 @@ class Task(Copy):
             outcome = "recovered from Cline's own backups"
         else:
             outcome = "recovered with tokens, cost and size recomputed"
-        draft.verdicts[self.id] = Decision("relist", outcome)
+        draft.decide(self.id, "relist", outcome)
         return outcome
 
     def relink(self, mover: Mover, owner: str) -> None:
@@ -190,13 +193,7 @@ class Task(Copy):
     @cached_property
     def _first_sent(self) -> Message | None:
         with suppress(Unreadable):
-            return next(model_messages.read_messages(self.sent), None)
-        return None
-
-    def _hinted_project(self) -> str | None:
-        """Return the folder that Cline names to the model in the first message."""
-        if self._first_sent and (hint := _PROJECT_HINT.search(self._first_sent.text)):
-            return hint[1]
+            return next(messages.read_sent(self.sent), None)
         return None
 
     def _add_entry(self, into: Self, job: RestoreJob) -> bool:

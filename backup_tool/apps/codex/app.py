@@ -8,14 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.apps.codex import home, index, read, relink, restore
-from backup_tool.model.app import (
-    App,
-    DoctorChecks,
-    Program,
-    References,
-    Relinker,
-    each_snapshot,
-)
+from backup_tool.model.app import App, DoctorChecks, Program, References, Relinker, each_snapshot
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.excerpts import Rows
@@ -32,7 +25,6 @@ _OTHER_STATE_TABLES = (
 )
 _SIDE_TABLES = ("thread_goal*", "queued_*", "stage1_outputs", "jobs", "consolidation_progress")
 _PROGRAM_NAME = re.compile(r"codex(?:-app-server|-(?:x86_64|aarch64)[\w-]*)?(?:\.exe)?")
-
 
 _ALLOW_LIST = AllowList(
     Files("sessions/**/rollout-*.{jsonl,jsonl.zst}"),

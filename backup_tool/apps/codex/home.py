@@ -120,7 +120,8 @@ class CodexHome:
     def rollouts(self) -> dict[str, Rollout]:
         """The rollouts by id. As in Codex, a plain file hides a compressed one; otherwise the longer wins."""
         paths = (*self.tree.under("sessions"), *self.tree.under(ARCHIVE))
-        found = [self.rollout_at(path) for path in paths if _ROLLOUT.fullmatch(path)]
+        names = filter(None, map(_ROLLOUT.fullmatch, paths))
+        found = [Rollout(self.tree, name[0], name[1].lower(), rollout_id_in(name[0])) for name in names]
         found.sort(key=lambda rollout: (not rollout.is_compressed, rollout.file.size))
         return {rollout.id: rollout for rollout in found}
 
@@ -131,11 +132,6 @@ class CodexHome:
         for rollout in sorted(self.rollouts.values(), key=lambda r: (r.id != r.thread_id, r.id)):
             threads[rollout.thread_id].append(rollout)
         return dict(threads)
-
-    def rollout_at(self, path: str) -> Rollout:
-        name = _ROLLOUT.fullmatch(path)
-        assert name
-        return Rollout(self.tree, path, name[1].lower(), (name[2] or name[1]).lower())
 
     def parent_of(self, rollout: Rollout) -> Rollout | None:
         """Return the rollout that this one continues, if there is one and it exists."""
@@ -161,9 +157,10 @@ def home_of(view: View, root_key: str) -> CodexHome:
     return next(home for home in once_per_view(view, homes) if home.tree.root.key == root_key)
 
 
-def rollout_id_in(path: str) -> str | None:
+def rollout_id_in(path: str) -> str:
+    """Return the id in a rollout's name, which is the chat's for its first file. It is empty if none."""
     name = _ROLLOUT.fullmatch(path)
-    return (name[2] or name[1]).lower() if name else None
+    return (name[2] or name[1]).lower() if name else ""
 
 
 class _Decompressor(io.RawIOBase):

@@ -44,7 +44,7 @@ _ROLLOUT_PATH = re.compile(r"(.*)[/\\]((?:archived_)?sessions[/\\].*)", re.DOTAL
 class ThreadEntry:
     """What a row of `threads` says about where a chat is and what it is called."""
 
-    rollout_id: str | None
+    rollout_id: str
     home: str
     """The Codex folder, as the row spells it."""
     path: str

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from backup_tool.apps.codex.home import CodexHome, Rollout, home_of, homes
+from backup_tool.apps.codex.home import CodexHome, Rollout, home_of, homes, rollout_id_in
 from backup_tool.apps.codex.index import STATE, THREADS, ThreadIndex
 from backup_tool.apps.codex.thread import Thread, ThreadSummary
 from backup_tool.errors import Unreadable
@@ -18,8 +18,7 @@ from backup_tool.sqlite.rows import Table
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit import prompt_history
 from backup_tool.toolkit.cells import instant_in, text_in
-from backup_tool.toolkit.fields import text_at
-from backup_tool.toolkit.unread import is_real_content
+from backup_tool.toolkit.fields import object_at, text_at
 
 _MORE_THAN_A_DRAFT = 256 << 10
 """A larger file in which no message is found is reported as not understood."""
@@ -51,8 +50,8 @@ class RolloutReader(ChatReader):
 
 
 def _thread_of(view: View, chat: Chat) -> Thread:
-    home = home_of(view, chat.store.root)
-    return Thread(home, home.rollout_at(chat.store.path))
+    home, path = home_of(view, chat.store.root), chat.store.path
+    return Thread(home, Rollout(home.tree, path, chat.id, rollout_id_in(path)))
 
 
 def _read(home: CodexHome, current: Rollout, name: str, reading: Reading) -> Chat | None:
@@ -68,17 +67,18 @@ def _read(home: CodexHome, current: Rollout, name: str, reading: Reading) -> Cha
     thread = Thread(home, current)
     summary = thread.summarize()
     tally, meta = summary.tally, thread.meta
-    has_unread = is_real_content(summary.unread_prose)
     if not tally.ids and not summary.missing - {current.id}:
         is_garbled = bool(current.file.size and not meta)
-        if is_garbled or has_unread or current.file.size > _MORE_THAN_A_DRAFT:
+        if is_garbled or summary.has_unread_content or current.file.size > _MORE_THAN_A_DRAFT:
             reading.not_understood.append(str(home.tree.root.path / current.path))
         if not (is_garbled and known):
             return None
     ancestors = {rollout.thread_id for rollout in thread.segments} | summary.missing
     needs = tuple(sorted(ancestors - {current.thread_id, current.id}))
-    parent = thread.started_by or text_at(meta, "forked_from_id")
-    relation: Relation = "subagent" if thread.started_by else "fork"
+    spawn = object_at(meta, "source", "subagent", "thread_spawn")
+    started_by = text_at(meta, "parent_thread_id") or text_at(spawn, "parent_thread_id")
+    parent = started_by or text_at(meta, "forked_from_id")
+    relation: Relation = "subagent" if started_by else "fork"
     return Chat(
         tool=home.tree.root.tool,
         id=current.thread_id,
@@ -88,13 +88,13 @@ def _read(home: CodexHome, current: Rollout, name: str, reading: Reading) -> Cha
         project=text_at(meta, "cwd") or None,
         created=parse_instant(meta.get("timestamp")) or tally.first_time,
         updated=tally.last_time,
-        prompts=tally.prompts,
+        prompts=summary.prompts,
         messages=len(tally.ids) - len(summary.rolled_back),
         parent=parent or None,
         relation=relation if parent else None,
         needs=needs,
         damage=_damage(thread, summary),
-        has_unread_content=has_unread,
+        has_unread_content=summary.has_unread_content,
         fingerprint="" if summary.missing else fingerprint(needs),
     )
 
@@ -127,8 +127,9 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
                     thread_id, prompt = text_in(row, "id"), text_in(row, "first_user_message")
                     if not (prompt or row.get("name")) or "subagent" in text_in(row, "source"):
                         continue
-                    trace = traces.setdefault(thread_id, Trace(home.databases, path, thread_id))
-                    trace.project, trace.time = text_in(row, "cwd"), instant_in(row, "updated_at")
+                    trace = traces.get(thread_id) or Trace(home.databases, path, thread_id)
+                    trace = replace(trace, project=text_in(row, "cwd"), time=instant_in(row, "updated_at"))
+                    traces[thread_id] = trace
                     if prompt and not trace.prompts:
                         trace.add_prompt(prompt, instant_in(row, "created_at"))
         index = ThreadIndex(home)

@@ -5,7 +5,7 @@ To change only the index would not last, because Codex rebuilds it from the roll
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 import zstandard
@@ -14,7 +14,6 @@ from backup_tool.apps.codex.home import CodexHome, HistoryBase, Rollout, homes
 from backup_tool.apps.codex.index import HISTORY, HISTORY_TABLES, PROGRESS, STATE, THREADS
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision
 from backup_tool.model.mover import Mover, edited_lines
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system import jsontext
@@ -35,27 +34,30 @@ def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
         # Compressing a corrupt file again would drop whatever comes after the damage.
         moving = (chat.id for chat in chats if mover.relocation.project(chat.project))
         damaged = {key for key in moving if any(map(Rollout.is_corrupt, home.threads.get(key, ())))}
-        mover.draft.verdicts |= dict.fromkeys(
-            damaged, Decision("unavailable", "its compressed file is damaged")
-        )
+        for chat_id in damaged:
+            mover.draft.decide(chat_id, "unavailable", "its compressed file is damaged")
         _Relinker(home, {chat.id for chat in chats} - damaged, mover).plan()
 
 
 class _Shifts:
-    """Maps the byte offsets of a rollout to those after the rewrite. It is false if no line changes."""
+    """Maps the byte offsets of a rollout to those after the rewrite."""
 
-    def __init__(self) -> None:
+    def __init__(self, lines: Iterable[tuple[bytes, bytes]] = (), ordinals: Collection[int] = ()) -> None:
+        """`lines` has each line as it is and as it becomes. Forks leave the rollout at `ordinals`."""
         self._old_ends, self._new_ends = [0], [0]
         self.cutoffs: dict[int, int] = {}
         """The new offset of each ordinal at which another file takes over."""
-        self.length = 0
-
-    def __bool__(self) -> bool:
-        return len(self._old_ends) > 1
-
-    def note_change(self, old_end: int, new_end: int) -> None:
-        self._old_ends.append(old_end)
-        self._new_ends.append(new_end)
+        old_length = self.length = 0
+        for old, new in lines:
+            old_length += len(old)
+            self.length += len(new)
+            if old is not new:
+                self._old_ends.append(old_length)
+                self._new_ends.append(self.length)
+            record = jsontext.parse_object(old) if ordinals else None
+            if record and (following := count_at(record, "ordinal") + 1) in ordinals:
+                self.cutoffs.setdefault(following, self.length)
+        self.has_changes = len(self._old_ends) > 1
 
     def moved(self, offset: int) -> int:
         last = max(bisect_right(self._old_ends, offset) - 1, 0)
@@ -113,29 +115,18 @@ class _Relinker:
         parent, cutoff = self._home.parent_of(rollout), None
         if parent and rollout.base:
             cutoff = self._plan_rollout(parent).cutoffs.get(rollout.base.end_ordinal)
-            if parent.thread_id in self._half_done and not self._shifts[parent.id]:
+            if parent.thread_id in self._half_done and not self._shifts[parent.id].has_changes:
                 self._half_done.add(rollout.thread_id)
         is_moving = any(each.thread_id in self._moving for each in (rollout, *self._forks[rollout.id]))
         if is_moving or cutoff is not None:
-            self._measure(rollout, cutoff, shifts)
-        if shifts:
+            ordinals = {fork.base.end_ordinal for fork in self._forks[rollout.id] if fork.base}
+            shifts = self._shifts[rollout.id] = _Shifts(self._lines(rollout, cutoff), ordinals)
+        if shifts.has_changes:
             if rollout.is_corrupt():  # a fork of a chat that moves
                 self._mover.draft.keep_beside(rollout.tree, rollout.path, rollout.thread_id)
             content = Generated.streamed(partial(self._blocks, rollout, cutoff))
             self._mover.rewrite(rollout.tree, rollout.path, content, rollout.thread_id)
         return shifts
-
-    def _measure(self, rollout: Rollout, cutoff: int | None, shifts: _Shifts) -> None:
-        wanted = {fork.base.end_ordinal for fork in self._forks[rollout.id] if fork.base}
-        old_end = new_end = 0
-        for old, new in self._lines(rollout, cutoff):
-            old_end, new_end = old_end + len(old), new_end + len(new)
-            if old is not new:
-                shifts.note_change(old_end, new_end)
-            record = jsontext.parse_object(old) if wanted else None
-            if record and (following := count_at(record, "ordinal") + 1) in wanted:
-                shifts.cutoffs.setdefault(following, new_end)
-        shifts.length = new_end
 
     def _lines(self, rollout: Rollout, cutoff: int | None) -> Iterator[tuple[bytes, bytes]]:
         """Yield each line as it is and as it becomes. `cutoff` is the new offset in its parent."""
@@ -167,7 +158,7 @@ class _Relinker:
         stale = set()
         for rollout in self._home.rollouts.values():
             shifts = self._shifts[rollout.id]
-            if rollout.thread_id in self._half_done and not shifts:
+            if rollout.thread_id in self._half_done and not shifts.has_changes:
                 rows = progress.find({"thread_id": Text.of(rollout.id)})
                 if shifts.length not in (row.get("next_rollout_byte_offset") for row in rows):
                     stale.add(rollout.id)
@@ -186,7 +177,7 @@ class _Relinker:
                     if rollout.id in stale:
                         for row in table.find(match):
                             edits.delete(table.name, table.key_of(row), rollout.thread_id)
-                    elif shifts and columns:
+                    elif shifts.has_changes and columns:
                         for row in table.find(match):
                             moved = {c: shifts.moved(at) for c in columns if isinstance(at := row[c], int)}
                             if not moved.items() <= row.items():

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache, cached_property, partial
 
-from backup_tool.apps.codex.home import CodexHome, Rollout, home_of
-from backup_tool.apps.codex.records import MessageReader
+from backup_tool.apps.codex.home import CodexHome, Rollout, home_of, rollout_id_in
 from backup_tool.apps.codex.relist import IndexPlanner
-from backup_tool.apps.codex.thread import Thread
+from backup_tool.apps.codex.thread import MessageReader, Thread
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
 from backup_tool.model.draft import Draft, Wanted
@@ -43,7 +42,7 @@ class _Planner:
 
     def plan(self, want: Wanted) -> None:
         chat = want.saved
-        thread = Thread(self._saved, self._saved.rollouts[self._saved.rollout_at(chat.store.path).id])
+        thread = Thread(self._saved, self._saved.rollouts[rollout_id_in(chat.store.path)])
         if chat.id not in self._live.threads and not self._can_continue(thread):
             self._plan_standalone(chat, thread, chat.id)
             return

@@ -1,29 +1,37 @@
-"""Reads one chat, which Codex calls a thread. The file of a fork or a revert holds only what is new."""
+"""Reads one chat, which Codex calls a thread. The file of a fork or a revert holds only what is new.
+
+The legacy and the paginated layout of a rollout give the same messages.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from backup_tool.apps.codex.home import CodexHome, HistoryBase, Rollout
-from backup_tool.apps.codex.records import MessageReader, is_known
-from backup_tool.model.message import Message, Spending, Tally
+from backup_tool.model.message import ContentIds, Message, Role, Spending, Tally, ToolCall
 from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit.fields import count_at, object_at, text_at
-from backup_tool.toolkit.unread import prose_in
+from backup_tool.system.times import parse_instant
+from backup_tool.toolkit.fields import as_identity, as_text, count_at, object_at, objects_at, text_at
+from backup_tool.toolkit.unread import is_real_content, prose_in
+
+_SPEAKERS: dict[str, Role] = {
+    **dict.fromkeys(("UserMessage", "user_message"), "user"),
+    **dict.fromkeys(("AgentMessage", "agent_message"), "assistant"),
+}
+_KINDS = {"session_meta", "turn_context", "world_state", "event_msg", "response_item", "reasoning"}
 
 
-@dataclass
-class ThreadSummary:
+class ThreadSummary(NamedTuple):
     """What one pass over a chat's history finds."""
 
-    tally: Tally = field(default_factory=Tally)
-    rolled_back: set[str] = field(default_factory=set)
+    tally: Tally
+    prompts: int
+    rolled_back: set[str]
     """The messages that a revert took back in the legacy layout, where they stay in the file."""
-    bad_lines: int = 0
-    unread_prose: int = 0
-    """The length of the text in records that the reader does not know."""
-    missing: set[str] = field(default_factory=set)
+    bad_lines: int
+    has_unread_content: bool
+    missing: set[str]
     """The ids of the rollouts that are absent, cut short, or without their first line."""
 
 
@@ -38,12 +46,6 @@ class Thread:
     @cached_property
     def meta(self) -> Json:
         return self.current.read_meta()
-
-    @property
-    def started_by(self) -> str:
-        """The id of the chat that started this one as a subagent, if any."""
-        spawn = object_at(self.meta, "source", "subagent", "thread_spawn")
-        return text_at(self.meta, "parent_thread_id") or text_at(spawn, "parent_thread_id")
 
     @cached_property
     def segments(self) -> dict[Rollout, HistoryBase | None]:
@@ -78,22 +80,22 @@ class Thread:
                 self._missing.add(rollout.id)
 
     def summarize(self) -> ThreadSummary:
-        summary, reader = ThreadSummary(), MessageReader()
-        ids = summary.tally.ids
+        tally, reader, unread_prose = Tally(), MessageReader(), 0
+        rolled_back: set[str] = set()
         turn_starts: list[int] = []
         for record in self.records():
             if message := reader.read(record):
                 if message.role == "user":
-                    turn_starts.append(len(ids))
-                summary.tally.add(message)
-            elif dropped := min(_turns_rolled_back(record), len(turn_starts)):
-                summary.rolled_back.update(ids[turn_starts[-dropped] :])
-                summary.tally.prompts -= dropped
-                del turn_starts[-dropped:]
-            elif not is_known(record):
-                summary.unread_prose += prose_in(record)
-        summary.bad_lines, summary.missing = self._bad_lines, self._missing
-        return summary
+                    turn_starts.append(len(tally.ids))
+                tally.add(message)
+            elif text_at(record, "payload", "type") == "thread_rolled_back":
+                if dropped := min(count_at(record, "payload", "num_turns"), len(turn_starts)):
+                    rolled_back.update(tally.ids[turn_starts[-dropped] :])
+                    del turn_starts[-dropped:]
+            elif not _is_known(record):
+                unread_prose += prose_in(record)
+        has_unread = is_real_content(unread_prose)
+        return ThreadSummary(tally, len(turn_starts), rolled_back, self._bad_lines, has_unread, self._missing)
 
     def current_messages(self) -> Iterator[Message]:
         rolled_back = self.summarize().rolled_back
@@ -112,6 +114,72 @@ class Thread:
         return total
 
 
-def _turns_rolled_back(record: Json) -> int:
-    event = object_at(record, "payload")
-    return count_at(event, "num_turns") if event.get("type") == "thread_rolled_back" else 0
+class MessageReader:
+    """Reads one chat's records in order.
+
+    Ids come from the content, so that they survive Codex's migration from one layout to the other.
+    """
+
+    def __init__(self) -> None:
+        self._ids, self._slots, self._model = ContentIds(), ContentIds(), ""
+
+    def read(self, record: Json) -> Message | None:
+        kind, payload = record.get("type"), object_at(record, "payload")
+        if kind == "turn_context":
+            self._model = text_at(payload, "model")
+        if kind == "event_msg":
+            is_item = payload.get("type") == "item_completed"
+            message = _spoken(object_at(payload, "item") if is_item else payload)
+        elif kind == "compacted":
+            message = Message("", "system", text_at(payload, "message") or "The chat was compacted.")
+        elif kind == "message" and not payload:  # the first versions wrote the model's items bare
+            message = _bare_message(record)
+        else:
+            message = _reasoning_or_tool(payload if kind == "response_item" else record)
+        if message is None:
+            return None
+        message_id = self._ids.next(message.role, message.id or message.text or message.thinking or "")
+        model = self._model if self._model and message.role == "assistant" else None
+        time = parse_instant(record.get("timestamp"))
+        slot = self._slots.next(message.role, str(time)) if time and not message.id else ""
+        content = message.text, message.thinking, message.tools
+        return Message(message_id, message.role, *content, time, model, slot)
+
+
+def _is_known(record: Json) -> bool:
+    """Say whether a record that gives no message is of a kind that never does, or that repeats one."""
+    return text_at(record, "type") in _KINDS or "record_type" in record or "instructions" in record
+
+
+def _spoken(event: Json) -> Message | None:
+    """Read a prompt or a reply from an event. In the model's items, injected context looks like a prompt."""
+    if not (role := _SPEAKERS.get(text_at(event, "type"))):
+        return None
+    return Message("", role, text_at(event, "message") or _joined(event.get("content")))
+
+
+def _reasoning_or_tool(item: Json) -> Message | None:
+    kind, call_id = text_at(item, "type"), text_at(item, "call_id")
+    if kind == "reasoning":
+        thinking = _joined(item.get("summary")) or _joined(item.get("content"))
+        return Message("", "assistant", thinking=thinking) if thinking else None
+    if kind.endswith("_call"):
+        arguments = item.get("arguments") or item.get("input") or item.get("action")
+        call = ToolCall(text_at(item, "name") or kind.removesuffix("_call"), as_text(arguments))
+        return Message(call_id or as_identity(arguments), "assistant", tools=(call,))
+    if kind.endswith("_call_output"):
+        output = _joined(item.get("output")) or as_text(item.get("output"))
+        return Message(call_id, "tool", tools=(ToolCall("", output=output),))
+    return None
+
+
+def _bare_message(item: Json) -> Message:
+    text = _joined(item.get("content"))
+    if item.get("role") == "assistant":
+        return Message("", "assistant", text)
+    is_typed = item.get("role") == "user" and not text.startswith(("<environment_", "<user_instructions>"))
+    return Message("", "user" if is_typed else "system", text)
+
+
+def _joined(parts: object) -> str:
+    return "\n".join(filter(None, (text_at(part, "text") for part in objects_at(parts))))

@@ -1,4 +1,4 @@
-"""Where Gemini CLI keeps chats, and when it deletes them."""
+"""Describes Gemini CLI: where it keeps chats, and when it deletes them."""
 
 import math
 import re
@@ -7,16 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from backup_tool.apps.gemini import projects, sessions
-from backup_tool.model.app import (
-    App,
-    Cleanup,
-    DoctorChecks,
-    Program,
-    Reading,
-    Relinker,
-    each_snapshot,
-)
-from backup_tool.model.changes import Change, Generated
+from backup_tool.model.app import App, Cleanup, DoctorChecks, Program, Reading, Relinker, each_snapshot
+from backup_tool.model.changes import Change
 from backup_tool.model.chat import Chat
 from backup_tool.model.stores import (
     AllowList,
@@ -28,7 +20,7 @@ from backup_tool.model.stores import (
     no_chats,
     of_other_apps,
 )
-from backup_tool.model.view import File, Tree, View
+from backup_tool.model.view import Tree, View
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit.copies import Copy, CopyReader
@@ -38,7 +30,6 @@ from backup_tool.toolkit.settings import read_settings
 
 _DEFAULT_AGE = "30d"
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 30 * 24}
-
 
 _ALLOW_LIST = AllowList(
     Files("tmp/*/chats/**/session-*.{json,jsonl}"),
@@ -72,10 +63,6 @@ def _age_limit_days(root: Root) -> int | None:
     if retention.get("enabled") is False or period is None:
         return None
     return math.ceil(int(period[1]) * _HOURS[period[2]] / 24) or None
-
-
-def _renewed(saved: Tree, path: str, now: int) -> File | Generated:
-    return sessions.used_at(saved, path, now) if sessions.is_swept(path) else saved.files[path]
 
 
 def _in_the_way(
@@ -123,7 +110,7 @@ GEMINI = App(
         f"are marked as used today. {_ADVICE}",
         age_limit_days=_age_limit_days,
         advice=_ADVICE,
-        renewed=_renewed,
+        renewed=sessions.renewed,
     ),
     doctor=DoctorChecks(documents=_READER.documents),
 )

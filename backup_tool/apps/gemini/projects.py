@@ -1,4 +1,4 @@
-"""Which folder under `tmp` belongs to which project. The names depend on the order of first use."""
+"""Tells which folder under `tmp` belongs to which project. The names depend on the order of first use."""
 
 import hashlib
 import re
@@ -42,8 +42,9 @@ class ProjectFolders:
         own = [slug for slug, owner in self._owners.items() if project and below(owner, project) == []]
         if own or project is None:
             return next(iter(own), earlier)
-        claim = draft.planned(self._tree, f"tmp/{earlier}/{MARKER}")
-        is_claimed = isinstance(claim, PutFile) and _content_of(claim) != _encoded(project)
+        marker, is_claimed = draft.planned(self._tree, f"tmp/{earlier}/{MARKER}"), False
+        if isinstance(marker, PutFile) and isinstance(marker.content, Generated):  # from `mark`
+            is_claimed = b"".join(marker.content.blocks()) != _encoded(project)
         # The client finds a folder by its marker, so any name that is free will do.
         return f"{earlier}-{_hash(project)[:8]}" if earlier in self._owners or is_claimed else earlier
 
@@ -74,7 +75,3 @@ def _encoded(project: str) -> bytes:
 
 def _hash(project: str) -> str:
     return hashlib.sha256(_encoded(project)).hexdigest()
-
-
-def _content_of(change: PutFile) -> bytes:
-    return b"".join(change.content.blocks()) if isinstance(change.content, Generated) else b""

@@ -1,4 +1,8 @@
-"""One session file: `tmp/<slug>/chats/session-*.jsonl`, an older `.json`, or a subagent's."""
+"""Reads, restores and moves a session file: `tmp/<slug>/chats/session-*.jsonl`, or an older `.json`.
+
+The client lists no file that lacks its first line. Its clean-up goes by the date inside the file, and takes
+subagents along with their parent.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,8 +21,7 @@ from backup_tool.model.message import Message, Tally, as_title
 from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.outline import MessageIds, Mode
 from backup_tool.model.refill import refill_by_id
-from backup_tool.model.view import Tree, is_prefix
-from backup_tool.system import jsonl, jsontext
+from backup_tool.model.view import File, Tree, is_prefix
 from backup_tool.system.times import parse_instant, to_iso
 from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import text_at
@@ -37,25 +40,18 @@ def find(tree: Tree) -> Iterator["GeminiSession"]:
             yield GeminiSession(tree, match[0], chat_id, match["slug"], match["parent"], projects)
 
 
-def is_swept(path: str) -> bool:
-    """Say whether the client's clean-up goes by the date in this file."""
+def renewed(saved: Tree, path: str, now: int) -> File | Generated:
+    """Return any saved file in a form that the client's clean-up will not delete again."""
     match = _PATH.fullmatch(path)
-    return bool(match and not match["parent"])
+    return _used_at(saved, path, now) if match and not match["parent"] else saved.files[path]
 
 
-def used_at(tree: Tree, path: str, now: int) -> Generated:
+def _used_at(tree: Tree, path: str, now: int) -> Generated:
     """Return a session file with another date of last use, and without what does not parse."""
-    date = {"lastUpdated": to_iso(now)}
+    file, date = _file(tree, path), {"lastUpdated": to_iso(now)}
     if path.endswith(".json"):
-        file = _file(tree, path)
         return file.with_head(file.head | date)
-
-    def lines() -> Iterator[bytes]:
-        with tree.open(path) as stream:  # the client would glue its next record to a torn last line
-            yield from (line.removesuffix(b"\n") + b"\n" for line in jsonl.lines(stream) if _is_sound(line))
-        yield jsontext.dumps({"$set": date}) + b"\n"
-
-    return Generated.streamed(lines)
+    return file.with_changes([], [{"$set": date}])
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,7 @@ class GeminiSession(Copy):
         return _file(self.tree, self.path)
 
     def state(self, links: Sequence[str]) -> object:
-        facts = self.projects.project_of(self.slug), self._is_left_behind
+        facts = self.projects.project_of(self.slug), self._is_stranded
         return self._versions([self.path, self._older_twin]), facts
 
     def examine(self) -> Chat:
@@ -91,8 +87,8 @@ class GeminiSession(Copy):
             created=parse_instant(head.get("startTime")) or chat.created,
             parent=self.parent,
             relation="subagent" if self.parent else None,
-            listed=has_header and not self._is_left_behind,
-            ages_from=None if self._is_left_behind else min(filter(None, dates), default=None),
+            listed=has_header and not self._is_stranded,
+            ages_from=None if self._is_stranded else min(filter(None, dates), default=None),
         )
 
     def messages(self) -> Iterator[Message]:
@@ -107,22 +103,22 @@ class GeminiSession(Copy):
     def new_place(self, live: Tree, draft: Draft) -> Self:
         projects = ProjectFolders(live)
         slug = projects.slug_for(self.chat.project, self.projects.successor(self.slug), draft)
-        return replace(self._in(slug), tree=live, projects=projects)
+        return replace(self._moved_to(slug), tree=live, projects=projects)
 
     def restore(self, into: Self, job: RestoreJob) -> bool:
-        if into._is_left_behind:
-            into = into._in(into.projects.successor(into.slug))
+        if into._is_stranded:
+            into = into._moved_to(into.projects.successor(into.slug))
         mode, draft = self.stands_to(into, job), job.draft
         if mode is Mode.DIVERGED:
             return False
         if mode.replaces:
             self._put(self, into, job)
         elif into.chat.damage and not self.chat.damage:
-            self._put(into if into._goes_on_from(self) else self, into, job)
-        for path, target in self._under(into.slug, self._own_files()).items():
+            self._put(into if into._is_newer_than(self) else self, into, job)
+        for path, target in self._targets_in(into.slug, self._own_files()).items():
             draft.bring_back(self.tree, path, job.owner, replace=job.overwrite, to=(into.tree, target))
         if draft.is_vacant(into.tree, f"tmp/{into.slug}"):
-            for path, target in self._under(into.slug, self._shared_files()).items():
+            for path, target in self._targets_in(into.slug, self._shared_files()).items():
                 draft.bring_back(self.tree, path, None, to=(into.tree, target))
         return True
 
@@ -147,19 +143,21 @@ class GeminiSession(Copy):
             return
         slug = self.projects.slug_for(project, usual_slug(project), draft)
         is_in_use = self.projects.successor(self.slug) == self.slug
-        if not is_in_use and (not self._is_left_behind or self._in(slug)._formats):
+        if not is_in_use and (not self._is_stranded or self._moved_to(slug)._formats):
             return  # the client's later copy stands for it
         copies = [replace(self, path=path) for path in self._formats]
-        contents = {copy.path: copy._content_for(copy._in(slug), draft.now) for copy in copies}
-        if not mover.move(self.tree, self._under(slug, [*contents, *self._own_files()]), owner, contents):
+        contents = {copy.path: copy._content_for(copy._moved_to(slug), draft.now) for copy in copies}
+        if not mover.move(
+            self.tree, self._targets_in(slug, [*contents, *self._own_files()]), owner, contents
+        ):
             return
         self.projects.mark(slug, project, draft, owner)
         draft.note("Gemini CLI's chats are marked as used today, or it would delete the older ones.")
-        if self.file.damage and is_swept(self.path):
+        if self.file.damage and not self.parent:
             draft.keep_beside(self.tree, self.path, owner)
         if is_in_use:
             for path in self._shared_files():
-                mover.move(self.tree, self._under(slug, [path]), None)
+                mover.move(self.tree, self._targets_in(slug, [path]), None)
 
     def documents(self) -> list[RecordFile]:
         return [self.file]
@@ -173,11 +171,11 @@ class GeminiSession(Copy):
         if self.parent and fullest is self:
             draft.bring_back(self.tree, self.path, job.owner, replace=True, to=(into.tree, into.path))
             return
-        draft.put(into.tree, into.path, used_at(fullest.tree, fullest.path, draft.now), job.owner)
+        draft.put(into.tree, into.path, _used_at(fullest.tree, fullest.path, draft.now), job.owner)
         if (twin := into._older_twin) in into.tree.files:
-            draft.put(into.tree, twin, used_at(into.tree, twin, draft.now), job.owner)
+            draft.put(into.tree, twin, _used_at(into.tree, twin, draft.now), job.owner)
 
-    def _goes_on_from(self, saved: Self) -> bool:
+    def _is_newer_than(self, saved: Self) -> bool:
         """Say whether this file, which has all saved messages, is newer. A log can also add to a message."""
         if self.outline.messages > saved.outline.messages or self._is_log != saved._is_log:
             return True
@@ -185,48 +183,45 @@ class GeminiSession(Copy):
 
     def _content_for(self, moved: Self, now: int) -> Generated | None:
         """Return what a relink leaves at the new place, or None if that is the file as it is."""
-        if not is_swept(self.path):
+        if self.parent:
             return None
         is_dated = moved.file.exists and (moved.chat.ages_from or 0) > (self.chat.ages_from or 0)
         if is_dated and self.outline.messages <= moved.outline.messages:
             return Generated.of_file(self.tree, moved.path)  # an interrupted run put it there
         # The clean-up never came to the old folder again, and would take an old chat from the new one.
-        return used_at(self.tree, self.path, now)
+        return _used_at(self.tree, self.path, now)
 
-    def _in(self, slug: str) -> Self:
-        return replace(self, slug=slug, path=self._under(slug, [self.path])[self.path])
+    def _moved_to(self, slug: str) -> Self:
+        return replace(self, slug=slug, path=self._targets_in(slug, [self.path])[self.path])
 
-    def _under(self, slug: str, paths: Iterable[str]) -> dict[str, str]:
+    def _targets_in(self, slug: str, paths: Iterable[str]) -> dict[str, str]:
+        """Map each of these paths to the same one in another project's folder."""
         return with_folder(paths, f"tmp/{self.slug}", f"tmp/{slug}")
 
     @property
-    def _is_left_behind(self) -> bool:
+    def _is_stranded(self) -> bool:
         """Say whether the chat is only in a folder that the client no longer reads."""
         slug = self.projects.successor(self.slug)
-        return slug != self.slug and not self._in(slug)._formats
+        return slug != self.slug and not self._moved_to(slug)._formats
 
     @property
     def _formats(self) -> list[str]:
         """Return its files, which are a log, an older document, or both."""
-        return [path for path in (f"{self._stem}.json", f"{self._stem}.jsonl") if path in self.tree.files]
+        stem = self.path.rpartition(".")[0]
+        return [path for path in (f"{stem}.json", f"{stem}.jsonl") if path in self.tree.files]
 
     @property
     def _older_twin(self) -> str:
         """Return the `.json` that resuming leaves beside a log. When it expires, the client deletes both."""
-        return f"{self._stem}.json" if self._is_log else ""
-
-    @property
-    def _stem(self) -> str:
-        return self.path.rpartition(".")[0]
+        return f"{self.path.rpartition('.')[0]}.json" if self._is_log else ""
 
     @property
     def _is_log(self) -> bool:
         return self.path.endswith(".jsonl")
 
     def _own_files(self) -> Iterator[str]:
-        top = f"tmp/{self.slug}"
-        yield from self.tree.under(f"{top}/{self.id}")
-        yield from self.tree.under(f"{top}/tool-outputs/session-{self.id}")
+        for folder in (self.id, f"tool-outputs/session-{self.id}"):
+            yield from self.tree.under(f"tmp/{self.slug}/{folder}")
 
     def _shared_files(self) -> list[str]:
         """Return the saved checkpoints and typed input, which belong to no one chat."""
@@ -249,7 +244,3 @@ def _id_in(file: RecordFile) -> str:
         return text_at(file.member("sessionId"))
     ids = (text_at(record, "sessionId") or text_at(record, "$set", "sessionId") for record in file)
     return next(filter(None, ids), "")
-
-
-def _is_sound(line: bytes) -> bool:
-    return jsontext.parse_object(line) is not None

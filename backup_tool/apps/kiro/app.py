@@ -33,7 +33,6 @@ _SHELL_AND_LOGIN_TABLES = ("auth_kv", "state", "history")
 _LOCAL_DATA = {"linux": ".local/share", "macos": "Library/Application Support", "windows": "AppData/Local"}
 _LOCAL_DATA_VARIABLES = {"linux": "XDG_DATA_HOME", "windows": "LOCALAPPDATA"}
 
-
 _ALLOW_LIST = AllowList(
     Files("sessions/cli/*.{json,jsonl,history}"),
     Files("sessions/*/*/{session.json,messages.jsonl,publish.cursor}"),

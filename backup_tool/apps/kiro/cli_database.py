@@ -1,4 +1,4 @@
-"""The format of the older CLI: one row for each chat in `data.sqlite3`, which also holds the login."""
+"""Handles the format of the older CLI: a row for each chat in `data.sqlite3`, beside the login."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.kiro.turns import tally_turns
+from backup_tool.apps.kiro.turns import KiroCopy
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision
-from backup_tool.model.message import ContentIds, Message, Tally, ToolCall
+from backup_tool.model.message import ContentIds, Message, ToolCall
 from backup_tool.model.mover import Mover
 from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.refill import refill_by_position
@@ -20,7 +19,7 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.cells import bytes_in, instant_in, text_in
-from backup_tool.toolkit.copies import Copy, RestoreJob
+from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, value_at
 from backup_tool.toolkit.table_target import open_target
 
@@ -45,7 +44,7 @@ def find(tree: Tree) -> Iterator["ConversationRow"]:
 
 
 @dataclass(frozen=True)
-class ConversationRow(Copy):
+class ConversationRow(KiroCopy):
     """A chat's row, whose key is its project and whose value is the whole chat as JSON."""
 
     table: str
@@ -73,7 +72,7 @@ class ConversationRow(Copy):
 
     def examine(self) -> Chat:
         value = _value_of(self.row)
-        tally, ids = tally_turns(_messages(value))
+        tally, ids = self._tally_turns(_messages(value))
         chat = self._describe(tally, ids, {"row": None if "history" in value else "its row cannot be read"})
         return replace(
             chat,
@@ -94,9 +93,6 @@ class ConversationRow(Copy):
             self._put_row(into, job)
         return mode is not Mode.DIVERGED
 
-    def tally(self) -> Tally:
-        return tally_turns(self.messages())[0]
-
     def refill(self, into: Self, job: RestoreJob) -> bool:
         value = _value_of(into.row)
         history = refill_by_position(list_at(value, "history"), list_at(_value_of(self.row), "history"))
@@ -116,9 +112,7 @@ class ConversationRow(Copy):
         if len(edits) > planned:  # otherwise the row is taken, on disk or by another chat in this plan
             edits.delete(self.table, self.match, owner)
         else:
-            mover.draft.verdicts[owner] = Decision(
-                "conflict", "the new folder already has a chat in its place"
-            )
+            mover.draft.decide(owner, "conflict", "the new folder already has a chat in its place")
 
     def _mode_for(self, live: Self) -> Mode:
         if live.chat.damage:  # only its bytes can tell

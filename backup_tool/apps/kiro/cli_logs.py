@@ -1,20 +1,20 @@
-"""The format of the CLI 2.x: `sessions/cli/<id>.jsonl`, with its title and folder in `<id>.json`."""
+"""Handles the format of the CLI 2.x: `sessions/cli/<id>.jsonl`, with its title and folder in `<id>.json`."""
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from typing import Self
 
-from backup_tool.apps.kiro.turns import tally_turns
+from backup_tool.apps.kiro.turns import KiroCopy
 from backup_tool.model.chat import Chat
-from backup_tool.model.message import ContentIds, Message, Role, Tally, ToolCall, as_title
+from backup_tool.model.message import ContentIds, Message, Role, ToolCall, as_title
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, RestoreJob
+from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import as_identity, as_text, objects_at, text_at, value_at
 from backup_tool.toolkit.record_file import FactsFile, RecordFile, ids_at
 
@@ -26,8 +26,7 @@ def find(tree: Tree) -> Iterator["CliLog"]:
     return (CliLog(tree, m[0], m[1]) for m in map(_PATH.fullmatch, tree.under("sessions/cli")) if m)
 
 
-@dataclass(frozen=True)
-class CliLog(Copy):
+class CliLog(KiroCopy):
     """A chat of the CLI 2.x. It has no index, so its two files are enough to list it."""
 
     @cached_property
@@ -42,12 +41,11 @@ class CliLog(Copy):
         return self._versions([self.path, self.facts_path])
 
     def examine(self) -> Chat:
-        tally, ids = tally_turns(self.messages())
+        tally, ids = self._tally_turns(self.messages())
         facts = self.tree.json_object(self.facts_path)
         is_broken = tally.ids and not facts and self.tree.knows(self.facts_path)
-        chat = self._describe(
-            tally, ids, {"facts": f"{self.id}.json is missing or broken" if is_broken else None}
-        )
+        parts = {"facts": f"{self.id}.json is missing or broken" if is_broken else None}
+        chat = self._describe(tally, ids, parts)
         return replace(
             chat,
             title=as_title(facts.get("title")) or chat.title,
@@ -71,9 +69,6 @@ class CliLog(Copy):
             job.bring_back(self.tree, [typed], self.folder, into)
         job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
         return True
-
-    def tally(self) -> Tally:
-        return tally_turns(self.messages())[0]
 
     def message_files(self) -> list[RecordFile]:
         return [self.transcript]

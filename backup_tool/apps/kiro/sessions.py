@@ -1,4 +1,4 @@
-"""The format since Kiro 1.0: a folder `sessions/<bucket>/<id>/`, where the bucket stands for the project.
+"""Handles the format since Kiro 1.0: a folder `sessions/<bucket>/<id>/`, with a bucket for each project.
 
 One id can be in several buckets, as an empty shell or as a chat that continued differently there.
 """
@@ -10,19 +10,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.kiro.turns import tally_turns, text_of
+from backup_tool.apps.kiro.turns import KiroCopy, text_of
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
 from backup_tool.model.json_list import ListShape
-from backup_tool.model.message import ContentIds, Message, Tally, ToolCall, as_title
+from backup_tool.model.message import ContentIds, Message, ToolCall, as_title
 from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.places import is_windows_path
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, RestoreJob
+from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import as_text, count_at, object_at, text_at, texts_at
 from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.record_file import FactsFile, RecordFile, ids_at
@@ -41,9 +41,8 @@ def find(tree: Tree) -> Iterator["KiroSession"]:
     indexes = {bucket: ListEntries(tree, f"session-index/{bucket}.jsonl", _INDEX) for bucket, _, _ in found}
     for bucket, lead, agent in found:
         name, chat_id = (f"sub-executions/{agent}", f"{lead}__{agent}") if agent else ("messages", lead)
-        yield KiroSession(
-            tree, f"sessions/{bucket}/{lead}/{name}.jsonl", chat_id, bucket, lead, indexes[bucket]
-        )
+        path = f"sessions/{bucket}/{lead}/{name}.jsonl"
+        yield KiroSession(tree, path, chat_id, bucket, lead, indexes[bucket])
 
 
 def bucket_of(folders: Iterable[str]) -> str:
@@ -53,7 +52,7 @@ def bucket_of(folders: Iterable[str]) -> str:
 
 
 @dataclass(frozen=True)
-class KiroSession(Copy):
+class KiroSession(KiroCopy):
     """The messages of one agent. Subagents keep theirs in the folder of the session that leads them."""
 
     bucket: str
@@ -80,7 +79,7 @@ class KiroSession(Copy):
         return self._versions([self.path, self.facts_path]), self._is_removed
 
     def examine(self) -> Chat:
-        tally, ids = tally_turns(self.messages())
+        tally, ids = self._tally_turns(self.messages())
         facts = self.tree.json_object(self.facts_path)
         is_lead = self.id == self.lead
         is_broken = is_lead and tally.ids and not facts and self.tree.knows(self.facts_path)
@@ -120,9 +119,6 @@ class KiroSession(Copy):
         if into._is_removed or not job.draft.was_there(into.tree, into.path):
             self._add_to_index("add", into.tree, into.bucket, job.draft, job.owner)
         return True
-
-    def tally(self) -> Tally:
-        return tally_turns(self.messages())[0]
 
     def message_files(self) -> list[RecordFile]:
         return [self.transcript]

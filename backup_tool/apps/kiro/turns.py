@@ -4,43 +4,53 @@ If a conversion changes the words, and Kiro removes the original, the chat is re
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from backup_tool.model.message import ContentIds, Message, Tally
+from backup_tool.toolkit.copies import Copy
 from backup_tool.toolkit.fields import text_at
 
 
-def tally_turns(messages: Iterable[Message], *, in_detail: bool = True) -> tuple[Tally, list[str]]:
-    """Return a tally of the messages, and outline ids that come from their words and not from Kiro.
+class KiroCopy(Copy):
+    """A chat in any of Kiro's formats."""
 
-    Each prompt gets one id, and another once it is answered. With `in_detail`, so does each piece of a reply.
-    """
-    tally, content = Tally(), ContentIds()
-    ids, prompt, turn = [], "", ""
+    has_stable_pieces: ClassVar[bool] = True
+    """Whether each piece of a reply gets an id too. It cannot if a conversion may cut replies differently."""
 
-    def note(name: str, slot: str, words: list[str]) -> None:
-        """Add an id. White space does not count for its size, as a conversion may change that."""
-        ids.append(name)
-        tally.slots[name] = slot
-        tally.sizes[name] = tally.sizes.get(name, 0) + sum(map(len, words))
+    def tally(self) -> Tally:
+        return self._tally_turns(self.messages())[0]
 
-    for message in messages:
-        tally.add(message)
-        slot, words = f"words of {message.slot or message.id}", message.text.split()
-        if message.role == "user":
-            prompt, turn = content.next("prompt", *words), slot
-            note(prompt, slot, words)
-            continue
-        if not in_detail:
-            note(f"{prompt} answered", f"answer to {turn}", words)
-            continue
-        # The pieces have the sizes. One of 0 here would make a converted chat look blanked.
-        ids.append(f"{prompt} answered")
-        tally.slots[ids[-1]] = f"answer to {turn}"
-        if message.text:
-            note(content.next("reply", *words), slot, words)
-        ids += (content.next("tool") for _ in message.tools)
-    return tally, ids
+    def _tally_turns(self, messages: Iterable[Message]) -> tuple[Tally, list[str]]:
+        """Return a tally of the messages, and outline ids that come from their words and not from Kiro.
+
+        Each prompt gets one id, and another once it is answered.
+        """
+        tally, content = Tally(), ContentIds()
+        ids, prompt, turn = [], "", ""
+
+        def note(name: str, slot: str, words: list[str]) -> None:
+            """Add an id. White space does not count for its size, as a conversion may change that."""
+            ids.append(name)
+            tally.slots[name] = slot
+            tally.sizes[name] = tally.sizes.get(name, 0) + sum(map(len, words))
+
+        for message in messages:
+            tally.add(message)
+            slot, words = f"words of {message.slot or message.id}", message.text.split()
+            if message.role == "user":
+                prompt, turn = content.next("prompt", *words), slot
+                note(prompt, slot, words)
+                continue
+            if not self.has_stable_pieces:
+                note(f"{prompt} answered", f"answer to {turn}", words)
+                continue
+            # The pieces have the sizes. One of 0 here would make a converted chat look blanked.
+            ids.append(f"{prompt} answered")
+            tally.slots[ids[-1]] = f"answer to {turn}"
+            if message.text:
+                note(content.next("reply", *words), slot, words)
+            ids += (content.next("tool") for _ in message.tools)
+        return tally, ids
 
 
 def text_of(content: Any) -> str:

@@ -1,4 +1,4 @@
-"""The IDE's format before 1.0: `workspace-sessions/<project>/<id>.json`, listed in `sessions.json`."""
+"""Handles the format before Kiro 1.0: `workspace-sessions/<project>/<id>.json`, listed in `sessions.json`."""
 
 import base64
 import re
@@ -9,19 +9,18 @@ from functools import cached_property
 from typing import Self
 
 from backup_tool.apps.kiro.executions import Executions, execution_file, replies_in
-from backup_tool.apps.kiro.turns import tally_turns, text_of
+from backup_tool.apps.kiro.turns import KiroCopy, text_of
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision
 from backup_tool.model.findings import Trace
 from backup_tool.model.json_list import ListShape
-from backup_tool.model.message import ContentIds, Message, Role, Tally, as_title
+from backup_tool.model.message import ContentIds, Message, Role, as_title
 from backup_tool.model.mover import Mover
 from backup_tool.model.places import as_editor_spells
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, RestoreJob
+from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import objects_at, text_at, value_at
 from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.record_file import RecordFile, ids_at
@@ -35,9 +34,8 @@ _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "to
 def find(tree: Tree) -> Iterator["WorkspaceSession"]:
     executions, indexes = Executions(tree), dict[str, ListEntries]()
     for match in filter(None, map(_PATH.fullmatch, tree.under("workspace-sessions"))):
-        index = indexes.setdefault(
-            match["folder"], ListEntries(tree, f"{match['folder']}/sessions.json", _INDEX)
-        )
+        path = f"{match['folder']}/sessions.json"
+        index = indexes.setdefault(path, ListEntries(tree, path, _INDEX))
         yield WorkspaceSession(tree, match[0], match["id"], index, executions)
 
 
@@ -51,9 +49,10 @@ def read_traces(tree: Tree) -> Iterator[Trace]:
 
 
 @dataclass(frozen=True)
-class WorkspaceSession(Copy):
+class WorkspaceSession(KiroCopy):
     """A file with a chat's prompts, and the ids of the executions that hold its replies."""
 
+    has_stable_pieces = False
     index: ListEntries
     executions: Executions
 
@@ -74,19 +73,14 @@ class WorkspaceSession(Copy):
 
     def examine(self) -> Chat:
         replies: dict[str, str | None] = {}
-        # Converting a chat may cut a reply into other pieces.
-        tally, ids = tally_turns(self._read(replies), in_detail=False)
+        tally, ids = self._tally_turns(self._read(replies))
         chat = self._describe(tally, ids, {"session": self.transcript.damage, **replies})
         head, entry = self.transcript.head, self.index.get(self.id)
-        projects = (
-            head.get("workspaceDirectory"),
-            head.get("workspacePath"),
-            entry.get("workspaceDirectory"),
-        )
+        project = text_at(head, "workspaceDirectory") or text_at(head, "workspacePath")
         return replace(
             chat,
             title=as_title(entry.get("title")) or as_title(head.get("title")) or chat.title,
-            project=next(filter(None, map(text_at, projects)), None),
+            project=project or text_at(entry, "workspaceDirectory") or None,
             created=parse_instant(entry.get("dateCreated")) or chat.created,
             updated=chat.updated or self.tree.files[self.path].modified_ns // 1_000_000,
             listed=self.index.is_sound and _is_shown(entry),
@@ -102,14 +96,10 @@ class WorkspaceSession(Copy):
             self.executions.restore(self.id, self._execution_ids, into.tree, job)
         entries = job.draft.file_list(into.tree, into.index.path, _INDEX)
         if entries and not _is_shown(current := entries.get(self.id)):
-            entry = current or self._entry_for(into)
-            entries.set(
-                self.id, {name: value for name, value in entry.items() if name != "hidden"}, job.owner
-            )
+            entry = dict(current or self._entry_for(into))
+            entry.pop("hidden", None)
+            entries.set(self.id, entry, job.owner)
         return True
-
-    def tally(self) -> Tally:
-        return tally_turns(self.messages(), in_detail=False)[0]
 
     def message_files(self) -> list[RecordFile]:
         return [self.transcript]
@@ -131,7 +121,7 @@ class WorkspaceSession(Copy):
         if not project:
             return
         if self.transcript.damage:
-            mover.draft.verdicts[owner] = Decision("unavailable", "its file is damaged; run `chatbak doctor`")
+            mover.draft.decide(owner, "unavailable", "its file is damaged; run `chatbak doctor`")
             return
         encoded = base64.urlsafe_b64encode(project.encode("utf-8", "replace")).decode().replace("=", "_")
         folder, head = f"workspace-sessions/{encoded}", self.transcript.head

@@ -1,4 +1,4 @@
-"""Where OpenCode keeps chats: in one database, beside tables of logins that are never stored."""
+"""Describes OpenCode, which keeps chats in one database, beside tables of logins that are never stored."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence

@@ -1,12 +1,12 @@
 """Tells which version's tables a database has, and which of them the app reads for a session."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import apsw
 
 from backup_tool.apps.opencode import tables
-from backup_tool.apps.opencode.tables import V1_MESSAGE, V1_PART, V1_SESSION, V2_MESSAGE, V2_PART, V2_SESSION
+from backup_tool.apps.opencode.tables import V1_MESSAGE, V1_SESSION, V2_MESSAGE, V2_PART, V2_SESSION
 from backup_tool.apps.opencode.version1 import V1Rows
 from backup_tool.apps.opencode.version2 import V2Rows
 from backup_tool.model.view import Tree
@@ -14,12 +14,6 @@ from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.toolkit.cells import instant_in
 from backup_tool.toolkit.fields import text_at
 
-V1_COLUMNS = {
-    V1_SESSION: ("id",),
-    V1_MESSAGE: ("id", "session_id", "time_created", "time_updated", "data"),
-    V1_PART: ("id", "session_id", "message_id", "time_updated", "data"),
-}
-V2_COLUMNS = {V2_MESSAGE: ("id", "session_id", "type", "seq", "time_created", "time_updated", "data")}
 _PART_COLUMNS = ("message_id", "session_id", "ordinal", "time_updated", "data")
 _NAME = re.compile(r"(opencode|kilo)[^/]*\.db", re.IGNORECASE)
 
@@ -39,21 +33,16 @@ class SessionDatabase:
 
     def __init__(self, connection: apsw.Connection) -> None:
         self.connection = connection
-        self._tables: dict[str, Table] = {}
+        self.table = cache(partial(Table, connection))
         self.is_version_2 = bool(self.table(V2_SESSION).columns)
         self.sessions = self.table(V2_SESSION if self.is_version_2 else V1_SESSION)
         """The table that the app lists."""
-        self.has_v1_tables = all(self._has(name, columns) for name, columns in V1_COLUMNS.items())
+        self.has_v1_tables = all(self._has(name, columns) for name, columns in tables.V1_COLUMNS.items())
         self.has_v2_tables = (
             self._has(self.sessions.name, ("id",))
-            and self._has(V2_MESSAGE, V2_COLUMNS[V2_MESSAGE])
+            and self._has(V2_MESSAGE, tables.V2_COLUMNS[V2_MESSAGE])
             and (self._has(V2_PART, _PART_COLUMNS) or not self.table(V2_PART).columns)
         )
-
-    def table(self, name: str) -> Table:
-        if name not in self._tables:
-            self._tables[name] = Table(self.connection, name)
-        return self._tables[name]
 
     def transcript(self, session_id: str) -> V1Rows | V2Rows:
         """Return the messages that count. Version 1 and previews of version 2 have both kinds of table."""

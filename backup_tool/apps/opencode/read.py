@@ -93,7 +93,7 @@ class _Folder:
                         chats[chat.id] = chat
             if path == self.main:
                 self._in_main.update(chats)
-        return [*chats.values(), *self._chats_in_files(but=chats)]
+        return [*chats.values(), *self._chats_in_files(already_found=chats)]
 
     def report(self, path: str) -> None:
         self.reading.not_understood.append(str(self.tree.root.path / path))
@@ -109,7 +109,7 @@ class _Folder:
         needs: Mapping[str, bool],
         fingerprint: str,
     ) -> Chat:
-        """Read a session. `needs` names what the app needs for it, each with whether it is there."""
+        """Read a session. `needs` says whether each needed piece is there. Outlines store the names."""
         chat_id, tally = text_in(session, "id"), transcript.tally()
         parent = text_in(session, "parent_id") or None
         lacking = [name for name, is_there in needs.items() if not is_there]
@@ -142,14 +142,14 @@ class _Folder:
             fingerprint=fingerprint,
         )
 
-    def _chats_in_files(self, but: Container[str]) -> Iterator[Chat]:
+    def _chats_in_files(self, already_found: Container[str]) -> Iterator[Chat]:
         """Yield the other sessions in `storage/`. Once there is a database, the app no longer reads them."""
         tree = self.tree
         is_remnant = bool(databases_in(tree)) or not tree.knows(self.main)
         if json_files.has_stray_files(tree):
             self.report(json_files.FOLDER)
         for files in SessionFiles.find(tree):
-            if files.id in but or not all(map(tree.knows, (files.path, *files.folders))):
+            if files.id in already_found or not all(map(tree.knows, (files.path, *files.folders))):
                 continue
             marks = [(path, tree.files[path].mark) for path in files.paths]
             fingerprint = _fingerprint(tree.root.key, is_remnant, marks)

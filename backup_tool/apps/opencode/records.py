@@ -1,11 +1,10 @@
-"""Messages in the form of version 2. Those of version 1 are converted to it, so an upgrade is no loss."""
+"""Reads messages in the form of version 2. Those of version 1 are converted, so an upgrade is no loss."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
-from typing import NamedTuple
 
 from backup_tool.model.message import Message, Role, Tally, ToolCall
 from backup_tool.system.jsontext import Json
@@ -15,16 +14,6 @@ _WITH_TEXT: dict[str, Role] = {"user": "user", "synthetic": "system", "skill": "
 _SWITCHES = ("agent-switched", "model-switched", "location-switched")
 _OTHERS = ("assistant", "compaction", "shell", "idle", *_SWITCHES)
 _PIECES_OF_A_REPLY = ("text", "reasoning", "tool")
-
-
-class _Piece(NamedTuple):
-    """One thing that a record says, which becomes one `Message`."""
-
-    kind: str
-    role: Role
-    text: str = ""
-    thinking: str | None = None
-    tools: tuple[ToolCall, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,47 +50,36 @@ class V2Message:
         A message of version 1 has the id of its part.
         """
         pieces, model = list(self._pieces()), text_at(self.data, "model", "id") or None
-        totals: Counter[str] = Counter()
-        names = []
-        for piece in pieces:
-            names.append(f"{self.id}:{piece.kind}:{totals[piece.kind]}")
-            totals[piece.kind] += 1
-        return [
-            Message(
-                part_ids[0] if part_ids else name,
-                piece.role,
-                piece.text,
-                piece.thinking,
-                piece.tools,
-                self.created,
-                model,
-                slot=f"{name}/{totals[piece.kind]}",  # so no piece takes the slot of one that has gone
-            )
-            for piece, name, part_ids in zip_longest(pieces, names, self.part_ids)
-        ]
+        totals, numbers = Counter(kind for kind, _ in pieces), Counter[str]()
+        messages = []
+        for (kind, piece), part_ids in zip_longest(pieces, self.part_ids):
+            name = f"{self.id}:{kind}:{numbers[kind]}"
+            numbers[kind] += 1
+            slot = f"{name}/{totals[kind]}"  # so no piece takes the slot of one that has gone
+            message_id = part_ids[0] if part_ids else name
+            messages.append(replace(piece, id=message_id, time=self.created, model=model, slot=slot))
+        return messages
 
-    def _pieces(self) -> Iterator[_Piece]:
+    def _pieces(self) -> Iterator[tuple[str, Message]]:
+        """Yield each thing that it says, with the kind by which it is numbered."""
         if self.type in _WITH_TEXT:
-            yield _Piece("text", _WITH_TEXT[self.type], text_at(self.data, "text"))
+            yield "text", Message("", _WITH_TEXT[self.type], text_at(self.data, "text"))
             for file in objects_at(self.data, "files"):
-                yield _Piece("file", "system", attachment_note(text_at(file, "name")))
+                yield "file", Message("", "system", attachment_note(text_at(file, "name")))
         elif self.type == "compaction" and "summary" in self.data:
-            yield _Piece("text", "system", text_at(self.data, "summary"))
+            yield "text", Message("", "system", text_at(self.data, "summary"))
         elif self.type == "shell":
             call = ToolCall("shell", text_at(self.data, "command"), text_at(self.data, "output", "output"))
-            yield _Piece("tool", "tool", tools=(call,))
+            yield "tool", Message("", "tool", tools=(call,))
         elif self.type == "assistant":
-            yield from self._pieces_of_reply()
-
-    def _pieces_of_reply(self) -> Iterator[_Piece]:
-        for item in objects_at(self.data, "content"):
-            match text_at(item, "type"):
-                case "text":
-                    yield _Piece("text", "assistant", text_at(item, "text"))
-                case "reasoning":
-                    yield _Piece("reasoning", "assistant", thinking=text_at(item, "text"))
-                case "tool":
-                    yield _Piece(f"tool-{text_at(item, 'id')}", "assistant", tools=(_tool_call(item),))
+            for item in objects_at(self.data, "content"):
+                match text_at(item, "type"):
+                    case "text":
+                        yield "text", Message("", "assistant", text_at(item, "text"))
+                    case "reasoning":
+                        yield "reasoning", Message("", "assistant", thinking=text_at(item, "text"))
+                    case "tool":
+                        yield f"tool-{text_at(item, 'id')}", Message("", "assistant", tools=(_call(item),))
 
 
 class SessionTranscript(ABC):
@@ -131,7 +109,7 @@ def attachment_note(name: str) -> str:
     return f"Attached: {name}"
 
 
-def _tool_call(item: Json) -> ToolCall:
+def _call(item: Json) -> ToolCall:
     texts = (text_at(piece, "text") for piece in objects_at(item, "state", "content"))
     output = "\n".join(filter(None, texts)) or text_at(item, "state", "error", "message")
     return ToolCall(text_at(item, "name"), as_text(value_at(item, "state", "input")), output)

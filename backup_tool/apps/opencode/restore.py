@@ -1,42 +1,22 @@
 """Plans the restore of sessions, row by row, so that logins and newer chats stay as they are."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
 from backup_tool.apps.opencode import tables
-from backup_tool.apps.opencode.database import (
-    V1_COLUMNS,
-    V2_COLUMNS,
-    SessionDatabase,
-    databases_in,
-    main_database,
-)
+from backup_tool.apps.opencode.database import SessionDatabase, databases_in, main_database
 from backup_tool.apps.opencode.json_files import SessionFiles
 from backup_tool.apps.opencode.records import V2Message
-from backup_tool.apps.opencode.saved_rows import (
-    V1_CONTENT,
-    V2_CONTENT,
-    SavedRow,
-    SavedSession,
-    state_tables,
-)
-from backup_tool.apps.opencode.tables import (
-    V1_PART,
-    V1_SESSION,
-    V2_MESSAGE,
-    V2_PART,
-    V2_SESSION,
-    as_cell,
-    data_in,
-)
+from backup_tool.apps.opencode.saved_rows import SavedRow, SavedSession, state_tables
+from backup_tool.apps.opencode.tables import V1_PART, V1_SESSION, V2_MESSAGE, V2_PART, V2_SESSION
 from backup_tool.apps.opencode.version1 import message_in
 from backup_tool.apps.opencode.version2 import last_event, number_in
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.app import Batches
 from backup_tool.model.chat import Store
-from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
 from backup_tool.model.refill import refill
 from backup_tool.model.view import Tree, tree_of
@@ -85,7 +65,7 @@ def _restore_from_files(files: SessionFiles, want: Wanted, draft: Draft) -> None
         draft.bring_back(saved, files.project_path, files.id)
     for path in files.paths:
         now, then = live.json_object(path), saved.json_object(path)
-        is_worse = bool(then) and (not now or _size_of_v1_part(now) < _size_of_v1_part(then))
+        is_worse = bool(then) and (not now or _size_of(V1_PART, "", now) < _size_of(V1_PART, "", then))
         draft.bring_back(saved, path, files.id, replace=is_worse or want.mode is Mode.OVERWRITE)
     if want.mode is Mode.OVERWRITE:
         for path in sorted(set(SessionFiles(live, files.path).paths).difference(files.paths)):
@@ -108,23 +88,27 @@ class _Copier:
                 self._edits.put(name, {c: cell for c, cell in row.items() if cell is not None}, row, None)
         if source.is_version_2 and source.has_v1_tables and source.table(tables.SETTINGS).columns:
             key, now = {"key": Text.of(tables.UPGRADE)}, self._draft.now
-            row = {**key, "value": as_cell({"phase": "completed"}), "time_created": now, "time_updated": now}
+            row = {
+                **key,
+                "value": tables.as_cell({"phase": "completed"}),
+                "time_created": now,
+                "time_updated": now,
+            }
             self._edits.put(tables.SETTINGS, key, source.table(tables.SETTINGS).fit(row), None)
 
     def copy(self, saved: SavedSession, want: Wanted) -> None:
         """Plan the rows of one session."""
         if (table := self._table_for(saved, want)) is None:
             reason = "it is an OpenCode 2 chat; start OpenCode 2, let it upgrade its database, and try again"
-            self._draft.verdicts[saved.id] = Decision("unavailable", reason)
+            self._draft.decide(saved.id, "unavailable", reason)
             return
         is_v1 = saved.is_v1 and table == V1_SESSION
-        for name, columns in ({table: ("id",)} | (V1_COLUMNS if is_v1 else V2_COLUMNS)).items():
+        for name, columns in ({table: ("id",)} | (tables.V1_COLUMNS if is_v1 else tables.V2_COLUMNS)).items():
             self._target(name).require(*columns)
         own, current = saved.session(table), self._live.row(table, saved.id)
         session = own.row if own and (want.mode is Mode.OVERWRITE or not current) else current
         if session is None:
-            reason = "this snapshot has its messages, but not its row"
-            self._draft.verdicts[saved.id] = Decision("unavailable", reason)
+            self._draft.decide(saved.id, "unavailable", "this snapshot has its messages, but not its row")
             return
         for shared in saved.shared(session):
             if self._live.table(shared.table).columns and not self._current(shared):
@@ -133,7 +117,7 @@ class _Copier:
         if want.mode is Mode.DIVERGED and not adds:
             self._draft.conflict(saved.id)
         if want.mode is Mode.OVERWRITE:
-            self._drop_later_rows(saved, table, V1_CONTENT if is_v1 else V2_CONTENT)
+            self._drop_later_rows(saved, table, tables.V1_CONTENT if is_v1 else tables.V2_CONTENT)
         if not is_v1:
             self._renumber(saved, table, want, adds=adds)
         self._merge([own] if own else [], want, adds=True)
@@ -183,7 +167,11 @@ class _Copier:
 
     def _merge(self, rows: Iterable[SavedRow], want: Wanted, *, adds: bool) -> None:
         """Put back each row's lost text, and with `adds` the rows that are missing."""
-        for saved in self._with_a_table(rows):
+        for saved in rows:
+            if saved.table == V2_PART:
+                self._target(V2_PART).require("data")
+            if not self._live.table(saved.table).unique_columns:
+                continue  # this version lacks the table, and it holds no messages
             if (current := self._current(saved)) is None:
                 if adds:
                     self._put(saved, want.saved.id)
@@ -197,33 +185,20 @@ class _Copier:
 
     def _refilled(self, saved: SavedRow, current: Row) -> Cell:
         """Return a row's data with its saved text, or None if it has not lost any."""
-        sizes: dict[str, Callable[[Json], int]] = {
-            V1_PART: _size_of_v1_part,
-            V2_MESSAGE: partial(_size_of_record, text_in(saved.row, "type")),
-            V2_PART: _size_of_piece,
-        }
-        now, then = data_in(current), data_in(saved.row)
-        if saved.table not in sizes or not now or not then:
+        now, then = tables.data_in(current), tables.data_in(saved.row)
+        if not now or not then:
             return None
         if saved.table == V2_MESSAGE and self._live.table(V2_PART).get({"message_id": current["id"]}):
             return None  # its pieces have moved into rows of their own
-        data = refill(now, then, sizes[saved.table])
+        data = refill(now, then, partial(_size_of, saved.table, text_in(saved.row, "type")))
         if data == now:
             return None
-        return saved.row["data"] if data == then else as_cell(data)
+        return saved.row["data"] if data == then else tables.as_cell(data)
 
     def _put(self, saved: SavedRow, owner: str, *, is_shared: bool = False) -> None:
         target = self._target(saved.table)
         row = target.fit(saved.row)
         self._edits.copy(saved.table, target.table.key_of(row), row, saved.source, owner, shared=is_shared)
-
-    def _with_a_table(self, rows: Iterable[SavedRow]) -> Iterator[SavedRow]:
-        """Pass over the rows of tables that this version lacks. Those of messages are required."""
-        for saved in rows:
-            if saved.table == V2_PART:
-                self._target(V2_PART).require("data")
-            if self._live.table(saved.table).unique_columns:
-                yield saved
 
     def _current(self, saved: SavedRow) -> Row | None:
         table = self._live.table(saved.table)
@@ -248,26 +223,23 @@ def _adds_messages(want: Wanted) -> bool:
         now = want.live.outline.load()
         then = want.saved.outline.load_with_sizes().aligned_with(now)
         # It has not diverged if an upgrade changed its ids, or if it lost all messages and was used again.
-        return now.messages <= then.messages or now.messages.isdisjoint(then.messages)
+        return Mode.between(then, now) is not Mode.DIVERGED or now.messages.isdisjoint(then.messages)
     return False
 
 
 def _replaces(saved: Row, current: Row, mode: Mode) -> bool:
     """Say whether a saved row replaces the current one: on request, or if that is broken or older."""
-    if mode is Mode.OVERWRITE or ("data" in current and not data_in(current)):
+    if mode is Mode.OVERWRITE or ("data" in current and not tables.data_in(current)):
         return True
     then, now = saved.get("time_updated"), current.get("time_updated")
     return mode.replaces and isinstance(then, int) and isinstance(now, int) and then > now
 
 
-def _size_of_v1_part(part: Json) -> int:
-    message = message_in("", part, {})
-    return message.size if message else 0
-
-
-def _size_of_record(kind: str, data: Json) -> int:
-    return sum(message.size for message in V2Message("", kind, data).messages())
-
-
-def _size_of_piece(piece: Json) -> int:
-    return _size_of_record("assistant", {"content": [piece]})
+def _size_of(table: str, kind: str, data: Json) -> int:
+    """Return the `Message.size` of what a row says. `kind` is the type of a message of version 2."""
+    if table == V1_PART:
+        message = message_in("", data, {})
+        return message.size if message else 0
+    if table == V2_PART:
+        return _size_of(V2_MESSAGE, "assistant", {"content": [data]})
+    return sum(message.size for message in V2Message("", kind, data).messages()) if table == V2_MESSAGE else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from backup_tool.apps.opencode import tables, upgrade
 from backup_tool.apps.opencode.database import SessionDatabase
 from backup_tool.apps.opencode.records import SessionTranscript
-from backup_tool.apps.opencode.tables import V1_MESSAGE, V1_PART, V1_SESSION, V2_MESSAGE, V2_PART, V2_SESSION
+from backup_tool.apps.opencode.tables import V1_MESSAGE, V1_PART, V1_SESSION, V2_MESSAGE, V2_SESSION
 from backup_tool.apps.opencode.version1 import V1Transcript
 from backup_tool.model.view import File, Unsaved
 from backup_tool.sqlite.rows import Row, Text, table_names
@@ -14,7 +14,6 @@ from backup_tool.toolkit.cells import text_in
 
 NOT_SAVED = Unsaved("", 0, 0, "")
 """The source of a row that no saved database has as it is."""
-V1_CONTENT, V2_CONTENT = (V1_MESSAGE, V1_PART), (V2_MESSAGE, V2_PART, tables.BLOB_REF)
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class SavedSession:
         if self.is_v1 and table == V2_SESSION:
             yield from self._converted()
         elif self.database:
-            for name in V1_CONTENT if self.is_v1 else V2_CONTENT:
+            for name in tables.V1_CONTENT if self.is_v1 else tables.V2_CONTENT:
                 yield from self._stored(name)
         elif isinstance(self.transcript, V1Transcript):
             for message, parts in self.transcript.rows():
@@ -96,6 +95,6 @@ class SavedSession:
 
 def state_tables(database: SessionDatabase) -> list[str]:
     """Return the tables, other than those of messages, whose rows belong to one session each."""
-    others = (*V1_CONTENT, *V2_CONTENT, *tables.NEVER_RESTORED)
+    others = (*tables.V1_CONTENT, *tables.V2_CONTENT, *tables.NEVER_RESTORED)
     found = (database.table(name) for name in table_names(database.connection) if name not in others)
     return [table.name for table in found if tables.session_column(table) and table.unique_columns]

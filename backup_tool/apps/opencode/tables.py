@@ -1,4 +1,4 @@
-"""The tables of OpenCode 1, OpenCode 2 and Kilo 7, and the rows that a session shares with others."""
+"""Names the tables of OpenCode 1, OpenCode 2 and Kilo 7, and finds the rows that sessions share."""
 
 import hashlib
 import re
@@ -24,20 +24,18 @@ UPGRADE = "migration.v1-v2"
 NO_PROJECT = "global"
 """In version 1, the project of all folders outside git."""
 
+V1_CONTENT, V2_CONTENT = (V1_MESSAGE, V1_PART), (V2_MESSAGE, V2_PART, BLOB_REF)
+V1_COLUMNS = {
+    V1_SESSION: ("id",),
+    V1_MESSAGE: ("id", "session_id", "time_created", "time_updated", "data"),
+    V1_PART: ("id", "session_id", "message_id", "time_updated", "data"),
+}
+V2_COLUMNS = {V2_MESSAGE: ("id", "session_id", "type", "seq", "time_created", "time_updated", "data")}
 LOGINS = tuple(map(Rows, ("account", "account_state", "control_account", "credential", "session_share")))
 CHAT_TABLES = (
     *(V1_SESSION, V1_MESSAGE, V1_PART, "todo", "session_input", "session_context_epoch"),
-    *(
-        V2_SESSION,
-        V2_MESSAGE,
-        V2_PART,
-        INBOX,
-        "instruction_entry",
-        INSTRUCTIONS,
-        INSTRUCTION_BLOB,
-        BLOB_REF,
-        BLOB,
-    ),
+    *(V2_SESSION, V2_MESSAGE, V2_PART, INBOX),
+    *("instruction_entry", INSTRUCTIONS, INSTRUCTION_BLOB, BLOB_REF, BLOB),
     *("kilo_board", "kilo_board_message", COUNTER, PROJECT, "project_directory", "workspace", "worktree"),
 )
 NEVER_RESTORED = (EVENT, "job", "schedule", "session_share")

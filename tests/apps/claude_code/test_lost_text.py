@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from backup_tool.apps.claude_code.transcript import messages_in, summarize
+from backup_tool.apps.claude_code.layout import TranscriptFile
+from backup_tool.apps.claude_code.transcript import TranscriptSummary, messages_in
 from tests.support.claude_code import append
 from tests.support.world import write
 
@@ -91,8 +92,9 @@ def test_the_catalogue_measures_messages_as_they_are_shown(world, claude):
     claude.record("c", "assistant", [*thoughts, {"type": "tool_use", "name": "Read"}, {"type": "tool_use"}])
     claude.record("c", "user", [{"type": "tool_result", "content": each} for each in ("", "out", [], [{}])])
     tree = SimpleNamespace(open=lambda _path: claude.paths["c"].open("rb"))
-    shown = [message.size for message in messages_in(tree, "c.jsonl", ())]
-    assert list(summarize(tree, "c.jsonl").tally.sizes.values()) == shown == [5, 7, 6, 1]
+    place = TranscriptFile(tree, "projects/p/c.jsonl", "c", "projects/p", None, None)
+    shown = [message.size for message in messages_in(place, ())]
+    assert list(TranscriptSummary(place).tally.sizes.values()) == shown == [5, 7, 6, 1]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +125,15 @@ def test_words_in_a_new_shape_are_reported_although_the_rest_reads(world, claude
     world.snapshot()
     manifests = sorted((json.loads(p.read_bytes()) for p in world.repo.glob("snapshots/*")), key=str)
     assert ["c.jsonl" in json.dumps(manifest) for manifest in manifests] == [True, True]
+
+
+def test_words_in_a_new_shape_are_reported_in_a_second_transcript_too(world, claude, files_have_settled):
+    path = claude.paths[claude.chat("c", "one", "two")]
+    append(write(claude.root / "projects/-z-other/c.jsonl", path.read_bytes()), {"turns": [{"said": "hi"}]})
+    world.snapshot()
+    claude.chat("other")
+    world.snapshot()
+    assert ["-z-other" in path.read_text("utf-8") for path in world.repo.glob("snapshots/*")] == [True, True]
 
 
 def test_a_transcript_whose_turns_are_now_in_a_new_shape_is_not_replaced(world, claude):

@@ -1,10 +1,10 @@
 import pytest
 
-from backup_tool.apps.claude_code import read
 from backup_tool.apps.registry import APPS
 from backup_tool.system.processes import Process
 from tests.support.claude_code import ClaudeHome, append
-from tests.support.world import write
+from tests.support.reads import opened_files
+from tests.support.world import mostly_slow, write
 
 
 def test_only_what_was_typed_is_a_prompt(world, claude):
@@ -48,7 +48,9 @@ def test_ordinary_variations_read_the_same(world, claude, respell):
     assert world.json("show", "c") == clean
 
 
-@pytest.mark.parametrize("bad", [b'{"type": "us', b"\0" * 500, b"[1]", b"\xff\xfe\xfa", b"[" * 100_000])
+@pytest.mark.parametrize(
+    "bad", mostly_slow([b'{"type": "us', b"\0" * 500, b"[1]", b"\xff\xfe\xfa", b"[" * 100_000])
+)
 def test_a_bad_line_costs_that_line(world, claude, bad):
     claude.chat("c", "one", "two")
     world.snapshot()
@@ -70,6 +72,7 @@ def test_fields_of_the_wrong_type_cost_nothing_else(world, claude):
     assert world.texts("c") == ["one", "two", ""]
 
 
+@pytest.mark.slow
 def test_a_line_of_20_mb(world, claude):
     claude.chat("c", "x" * 20_000_000, "after it")
     assert [len(text) for text in world.texts("c")] == [20_000_000, 8]
@@ -100,11 +103,10 @@ def test_an_unchanged_transcript_is_not_parsed_again(world, claude, monkeypatch,
     claude.chat("busy")
     world.snapshot()
     claude.say("busy", "more")
-    parsed, real = [], read.summarize
-    monkeypatch.setattr(read, "summarize", lambda tree, path: parsed.append(path) or real(tree, path))
+    opened = opened_files(monkeypatch)
     assert world.changes() == {"busy": "grown"}
     world.snapshot()
-    assert parsed == ["projects/-p-api/busy.jsonl"] * 2
+    assert opened == ["projects/-p-api/busy.jsonl"] * 2
 
 
 def test_a_draft_is_no_chat_and_an_unknown_format_is_a_warning(world, claude):

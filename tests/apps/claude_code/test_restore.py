@@ -6,7 +6,7 @@ import pytest
 from backup_tool.errors import AppOpen
 from backup_tool.system.processes import Process
 from tests.support.claude_code import append
-from tests.support.world import posix_only, write
+from tests.support.world import mostly_slow, posix_only, write
 
 
 def is_fresh(path):
@@ -92,7 +92,7 @@ def test_case_13_one_project_under_two_folder_names(world, claude):
     assert len(world.chats("--project", "한글")) == 2
 
 
-@pytest.mark.parametrize("keep", [0, 0.5, 0.9])
+@pytest.mark.parametrize("keep", mostly_slow([0.5, 0, 0.9]))
 def test_a_transcript_cut_short_is_extended(world, claude, keep):
     claude.chat("c", "one", "two", "three")
     whole = claude.paths["c"].read_bytes()
@@ -102,7 +102,7 @@ def test_a_transcript_cut_short_is_extended(world, claude, keep):
     assert claude.paths["c"].read_bytes() == whole
 
 
-@pytest.mark.parametrize("harm", ["cut", "garbled"])
+@pytest.mark.parametrize("harm", mostly_slow(["cut", "garbled"]))
 def test_diverged_transcripts_are_both_kept(world, claude, harm):
     claude.chat("c", "one", "two", "three")
     write(claude.root / "file-history/c/a@v1", "old")
@@ -156,7 +156,7 @@ def test_a_note_that_was_deleted_from_memory_stays_deleted(world, claude):
     assert [note.exists() for note in notes] == [True, False]
 
 
-@pytest.mark.parametrize("folder", ["Library/Application Support", "AppData/Roaming"])
+@pytest.mark.parametrize("folder", mostly_slow(["Library/Application Support", "AppData/Roaming"]))
 def test_the_desktop_record_comes_back_with_its_chat(world, claude, folder):
     claude.chat("c", entrypoint="claude-desktop")
     fields = {"sessionId": "local_1", "cliSessionId": "c", "title": "In the sidebar"}

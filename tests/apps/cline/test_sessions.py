@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support.cline import SdkHome, read
-from tests.support.world import overwrite, sql, tree, write
+from tests.support.world import mostly_slow, overwrite, sql, tree, write
 
 
 def test_a_chat_restored_under_another_home_points_to_its_new_place(world, sdk):
@@ -46,7 +46,7 @@ def test_a_stale_path_is_mended_in_the_manifest_and_the_row_that_are_on_disk(wor
     assert world.state() == state
 
 
-@pytest.mark.parametrize("content", [None, '{"version": 1, "sess'])
+@pytest.mark.parametrize("content", mostly_slow([None, '{"version": 1, "sess']))
 def test_a_lost_manifest(world, sdk, content):
     session = sdk.chat("c")
     state = world.state()

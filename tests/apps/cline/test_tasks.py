@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from tests.support.cline import PROJECT, ClassicHome, read, say
-from tests.support.world import tree, write
+from tests.support.world import mostly_slow, tree, write
 
 
-@pytest.mark.parametrize("index", ["one entry", "[]", "", "null", '[{"id": "17', None])
+@pytest.mark.parametrize("index", mostly_slow(["one entry", "[]", "", "null", '[{"id": "17', None]))
 def test_case_18_tasks_that_the_index_lost(world, classic, index):
     tasks = [classic.chat(f"task {number}") for number in range(5)]
     entries = classic.entries()
@@ -31,7 +31,7 @@ def test_case_18_tasks_that_the_index_lost(world, classic, index):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: data + b"]", lambda data: data[:-1].replace(b"}, {", b"}], {") + b"]", lambda data: b""],
+    mostly_slow([lambda d: d + b"]", lambda d: d[:-1].replace(b"}, {", b"}], {") + b"]", lambda d: b""]),
 )
 def test_case_19_a_broken_or_empty_file_of_messages(world, classic, damage):
     task = classic.chat("c", "one", "two")
@@ -57,7 +57,7 @@ def test_newer_messages_in_the_models_copy_are_readable_and_stay(world, classic)
     assert len(read(classic.sent(task))) == 4
 
 
-@pytest.mark.parametrize("content", [None, "[]", "[{"])
+@pytest.mark.parametrize("content", mostly_slow([None, "[]", "[{"]))
 def test_a_task_cannot_be_opened_without_the_models_copy(world, classic, content):
     task = classic.chat("c")
     whole = classic.sent(task).read_bytes()

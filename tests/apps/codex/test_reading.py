@@ -4,12 +4,12 @@ import pytest
 import zstandard
 
 from backup_tool import Chatbak
-from backup_tool.apps.codex.thread import Thread
 from backup_tool.apps.registry import APPS
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from tests.support.claude_code import append
 from tests.support.codex import CodexHome
+from tests.support.reads import opened_files
 from tests.support.world import write
 
 
@@ -120,10 +120,9 @@ def test_an_unchanged_rollout_is_not_parsed_again(world, codex, monkeypatch, fil
     busy = codex.chat("busy")
     world.snapshot()
     codex.say(busy, "more")
-    parsed, real = [], Thread.summarize
-    monkeypatch.setattr(Thread, "summarize", lambda thread: parsed.append(thread.current.id) or real(thread))
+    opened = opened_files(monkeypatch)
     world.snapshot()
-    assert parsed == [busy]
+    assert {path[-42:] for path in opened if "rollout-" in path} == {f"{busy}.jsonl"}
 
 
 @pytest.mark.parametrize("setting", ["variable", "file"])

@@ -4,7 +4,7 @@ import pytest
 
 from backup_tool.repo.writer import Writer
 from tests.apps.codex.test_reading import compress
-from tests.support.world import dump, overwrite, sql, write
+from tests.support.world import dump, mostly_slow, overwrite, sql, write
 
 
 def test_case_14_three_rollouts_and_one_row(world, codex):
@@ -75,7 +75,7 @@ def test_case_17_an_old_rollout_grows_during_the_snapshot(world, codex, monkeypa
     assert sql(codex.history, "SELECT * FROM thread_items") == []
 
 
-@pytest.mark.parametrize("harm", ["deleted", "cut short", "first line torn"])
+@pytest.mark.parametrize("harm", mostly_slow(["deleted", "cut short", "first line torn"]))
 def test_a_fork_is_damaged_without_its_parent(world, codex, harm):
     parent = codex.chat("parent")
     fork = codex.chat("fork", fork_of=parent)

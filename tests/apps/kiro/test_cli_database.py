@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.kiro import CLI_FOLDERS, PROJECT, CliDatabaseHome
-from tests.support.world import overwrite, sql, tree
+from tests.support.world import mostly_slow, overwrite, sql, tree
 
 SECRET = "a-planted-credential"
 
@@ -24,7 +24,7 @@ def stored(world):
     return b"".join(tree(world.folder / "out").values())
 
 
-@pytest.mark.parametrize("layout", CLI_FOLDERS)
+@pytest.mark.parametrize("layout", mostly_slow(CLI_FOLDERS))
 def test_a_lost_chat_comes_back_beside_newer_work(world, layout):
     cli = CliDatabaseHome(world.home, layout)
     gone = cli.chat("gone", "Pourquoi ? é日本", "Because.")

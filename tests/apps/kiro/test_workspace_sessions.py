@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support.kiro import PROJECT, START, OldHome, read
-from tests.support.world import tree, write
+from tests.support.world import mostly_slow, tree, write
 
 
 def test_case_22_a_hidden_entry(world, old):
@@ -33,7 +33,7 @@ def test_an_entry_that_no_snapshot_has_is_made_from_the_chat(world, old):
     assert read(old.index) == [entry]
 
 
-@pytest.mark.parametrize("content", [None, '{"executionId": "'])
+@pytest.mark.parametrize("content", mostly_slow([None, '{"executionId": "']))
 def test_a_lost_reply_comes_back_under_a_chat_that_went_on(world, old, content):
     session = old.chat("c", "one", "two")
     world.snapshot()
