@@ -1,16 +1,17 @@
-"""Any other folder that the user names. Each file counts as a chat, so that it is missed and put back."""
+"""Backs up any other folder that the user names. Each file counts as a chat, titled with its path."""
 
 import io
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from xxhash import xxh3_64_hexdigest
 
 from backup_tool.model.app import App, ChatReader, Reading, each_snapshot
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.draft import Draft, Wanted
-from backup_tool.model.message import Message
-from backup_tool.model.outline import Mode, Outline, OutlineRef
+from backup_tool.model.message import Message, Tally
+from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.stores import AllowList, Files
 from backup_tool.model.view import View, tree_of
 from backup_tool.system import jsonl
@@ -34,16 +35,9 @@ class _Reader(ChatReader):
         for tree in view:
             for path, file in tree.files.items():
                 if file.size:
-                    yield Chat(
-                        tool=tree.root.tool,
-                        id=id_of(tree.store(path)),
-                        store=tree.store(path),
-                        outline=OutlineRef.to(Outline.of(["file"], (), [f"{file.size}:{file.modified_ns}"])),
-                        title=path,
-                        project=str(tree.root.path),
-                        updated=file.modified_ns // 1_000_000,
-                        messages=1,
-                    )
+                    outline = Outline.of(["file"], parts=[f"{file.size}:{file.modified_ns}"])
+                    chat = tree.chat(path, id_of(tree.store(path)), Tally(["file"]), outline)
+                    yield replace(chat, title=path, project=str(tree.root.path), updated=file.modified)
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         """Yield a file's text in pieces of whole lines."""

@@ -1,4 +1,4 @@
-"""Kilo Code: the sessions of version 7, which is built on OpenCode, and the tasks of earlier versions.
+"""Describes Kilo Code, with the sessions of version 7, which is built on OpenCode, and earlier tasks.
 
 A task is one of Cline's folders. It is listed in the database of the editor's profile that it was made in.
 """

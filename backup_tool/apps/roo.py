@@ -1,4 +1,4 @@
-"""Roo Code: Cline's task folders, each of which holds its own entry of the history."""
+"""Describes Roo Code. It has Cline's task folders, each of which holds its own entry of the history."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -10,16 +10,17 @@ from dataclasses import replace
 
 from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import TranscriptFile, transcripts_by_id
-from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, TranscriptSummary, messages_in, spending
+from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, TranscriptSummary, messages_in
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Relation
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Spending, Tally, as_title
-from backup_tool.model.outline import Outline, OutlineRef
+from backup_tool.model.outline import Outline
 from backup_tool.model.view import View, once_per_view, tree_of
+from backup_tool.system import jsonl
 from backup_tool.toolkit import prompt_history
-from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.fields import amount_at, count_at, object_at, text_at
 
 
 class TranscriptReader(ChatReader):
@@ -41,7 +42,17 @@ class TranscriptReader(ChatReader):
             shown |= summary.ids - summary.rewound
 
     def spending(self, view: View, chat: Chat) -> Spending:
-        return spending(tree_of(view, chat.store), chat.store.path)
+        """Add up the usage. Each block of a reply repeats its tokens, and each cost is a running total."""
+        replies, cost = dict[str, Spending](), 0.0
+        with tree_of(view, chat.store).open(chat.store.path) as stream:
+            for record in jsonl.Records(stream):
+                cost = max(cost, amount_at(record, "totalCostUSD"))
+                if (usage := object_at(record, "message", "usage")) and "forkedFrom" not in record:
+                    cached = sum(count_at(usage, f"cache_{use}_input_tokens") for use in ("read", "creation"))
+                    replies[text_at(record, "message", "id") or text_at(record, "uuid")] = Spending(
+                        count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), cached
+                    )
+        return sum(replies.values(), Spending(cost_usd=cost))
 
 
 def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
@@ -98,14 +109,11 @@ def _describe(summaries: Sequence[TranscriptSummary], sidebar: desktop.Sidebar, 
     rewound = {name for each in summaries for name in each.rewound} - current
     prompts = {name for each in summaries for name in each.prompts} & current
     sizes = {name: size for each in reversed(summaries) for name, size in each.tally.sizes.items()}
-    return Chat(
-        tool=place.tree.root.tool,
-        id=place.id,
-        store=place.tree.store(place.path),
-        outline=OutlineRef.to(Outline.of(current, rewound, tally=Tally(sizes=sizes))),
+    outline = Outline.of(current, rewound, tally=Tally(sizes=sizes))
+    return replace(
+        place.tree.chat(place.path, place.id, summary.tally, outline),
         title=_title(summary, record),
         project=project or None,
-        created=summary.tally.first_time,
         updated=max(filter(None, (each.tally.last_time for each in summaries)), default=None),
         prompts=len(prompts),
         messages=len(current),
@@ -135,4 +143,4 @@ def _title(summary: TranscriptSummary, record: desktop.SidebarRecord | None) -> 
 def _ages_from(place: TranscriptFile) -> int:
     """Return the time that the clean-up goes by. It deletes a subagent along with its parent."""
     files = place.tree.files
-    return files.get(f"{place.folder}/{place.parent}.jsonl", files[place.path]).modified_ns // 1_000_000
+    return files.get(f"{place.folder}/{place.parent}.jsonl", files[place.path]).modified

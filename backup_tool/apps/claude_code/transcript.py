@@ -5,16 +5,13 @@ from collections.abc import Container, Iterator
 
 from backup_tool.apps.claude_code.layout import TranscriptFile
 from backup_tool.apps.claude_code.record_kinds import BOOKKEEPING, SPEAKERS, TOOL_BLOCKS, has_unknown_content
-from backup_tool.model.message import ContentIds, Message, Role, Spending, Tally, ToolCall, as_title
-from backup_tool.model.view import Tree
+from backup_tool.model.message import ContentIds, Message, Role, Tally, ToolCall, as_title
 from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import (
-    amount_at,
     as_identity,
     as_text,
-    count_at,
     object_at,
     objects_at,
     text_at,
@@ -103,20 +100,6 @@ def messages_in(place: TranscriptFile, hidden: Container[str]) -> Iterator[Messa
                     time=parse_instant(record.get("timestamp")),
                     model=text_at(record, "message", "model") or None,
                 )
-
-
-def spending(tree: Tree, path: str) -> Spending:
-    """Add up a chat's usage. Each block of a reply repeats its tokens, and each cost is a running total."""
-    replies, cost = dict[str, Spending](), 0.0
-    with tree.open(path) as stream:
-        for record in jsonl.Records(stream):
-            cost = max(cost, amount_at(record, "totalCostUSD"))
-            if (usage := object_at(record, "message", "usage")) and "forkedFrom" not in record:
-                cached = sum(count_at(usage, f"cache_{use}_input_tokens") for use in ("read", "creation"))
-                replies[text_at(record, "message", "id") or text_at(record, "uuid")] = Spending(
-                    count_at(usage, "input_tokens"), count_at(usage, "output_tokens"), cached
-                )
-    return sum(replies.values(), Spending(cost_usd=cost))
 
 
 class _Branches:

@@ -57,15 +57,11 @@ class TaskHistory(TaskList):
     Before about version 3.28 the list was in the editor's `state.vscdb`, which is not read.
     """
 
-    @property
-    def path(self) -> str:
-        return self.base + HISTORY
-
     @cached_property
     def _files(self) -> list[ListEntries]:
         """The history, and then its backups, the newest first. They are named for their time."""
-        backups = [path for path in self.tree.under(f"{self.base}state") if path != self.path]
-        return [ListEntries(self.tree, path, SHAPE) for path in (self.path, *reversed(backups))]
+        backups = [path for path in self.tree.under(f"{self.base}state") if path != self.base + HISTORY]
+        return [ListEntries(self.tree, path, SHAPE) for path in (self.base + HISTORY, *reversed(backups))]
 
     def lists(self, task_id: str) -> bool | None:
         current = self._files[0]
@@ -75,13 +71,13 @@ class TaskHistory(TaskList):
         return next(filter(None, (file.get(task_id) for file in self._files)), {})
 
     def add(self, task_id: str, make_entry: Callable[[], Json], saved: Self, job: RestoreJob) -> bool:
-        entries = job.draft.file_list(self.tree, self.path, SHAPE)
+        entries = job.draft.file_list(self.tree, self.base + HISTORY, SHAPE)
         if entries and (job.overwrite or not is_shown(entries.get(task_id))):
             entries.set(task_id, make_entry(), job.owner)
         return entries is not None
 
     def update(self, task_id: str, entry: Json, draft: Draft, owner: str) -> None:
-        entries = draft.file_list(self.tree, self.path, SHAPE)
+        entries = draft.file_list(self.tree, self.base + HISTORY, SHAPE)
         if entries and entries.get(task_id):
             entries.set(task_id, entry, owner)
 

@@ -215,7 +215,7 @@ class Task(Copy):
             entry[self.project_field] = self.chat.project
         entry |= earlier | task_history.entry_from(fullest.shown)
         return entry | {
-            "ts": entry["ts"] or max(file.modified_ns for file in files) // 1_000_000,
+            "ts": entry["ts"] or max(file.modified for file in files),
             "task": entry["task"] or self.chat.title or "Untitled Task",
             "size": sum(file.size for file in files),
         }

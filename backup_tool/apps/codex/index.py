@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import Self
 
 from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout, homes, rollout_id_in
@@ -64,7 +65,7 @@ class ThreadIndex:
 
     def __init__(self, home: CodexHome) -> None:
         self._home = home
-        self._is_home: dict[str, bool] = {}
+        self._is_this_home = cache(partial(_is_same_folder, home.tree.root.path))
 
     @cached_property
     def entries(self) -> dict[str, ThreadEntry] | None:
@@ -109,12 +110,11 @@ class ThreadIndex:
     def _entry(self, thread_id: str) -> ThreadEntry | None:
         return (self.entries or {}).get(thread_id)
 
-    def _is_this_home(self, spelling: str) -> bool:
-        if spelling not in self._is_home:
-            paths = (spelling.removeprefix("\\\\?\\").replace("\0", ""), self._home.tree.root.path)
-            named, actual = (os.path.normcase(os.path.realpath(path)) for path in paths)
-            self._is_home[spelling] = named == actual
-        return self._is_home[spelling]
+
+def _is_same_folder(folder: Path, spelling: str) -> bool:
+    paths = (spelling.removeprefix("\\\\?\\").replace("\0", ""), folder)
+    named, actual = (os.path.normcase(os.path.realpath(path)) for path in paths)
+    return named == actual
 
 
 def groupings_of(thread: Row) -> list[tuple[str, Row]]:

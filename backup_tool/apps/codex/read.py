@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from backup_tool.apps.codex.home import CodexHome, Rollout, home_of, homes, rollout_id_in
 from backup_tool.apps.codex.index import STATE, THREADS, ThreadIndex
-from backup_tool.apps.codex.thread import Thread, ThreadSummary
+from backup_tool.apps.codex.thread import MessageReader, Thread, ThreadSummary
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Relation
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Spending, as_title
-from backup_tool.model.outline import Outline, OutlineRef
+from backup_tool.model.outline import Outline
 from backup_tool.model.view import View
 from backup_tool.sqlite.rows import Table
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit import prompt_history
 from backup_tool.toolkit.cells import instant_in, text_in
-from backup_tool.toolkit.fields import object_at, text_at
+from backup_tool.toolkit.fields import count_at, object_at, text_at
 
 _MORE_THAN_A_DRAFT = 256 << 10
 """A larger file in which no message is found is reported as not understood."""
@@ -43,10 +43,21 @@ class RolloutReader(ChatReader):
                         )
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        return _thread_of(view, chat).current_messages()
+        thread = _thread_of(view, chat)
+        rolled_back = thread.summarize().rolled_back
+        messages = filter(None, map(MessageReader().read, thread.records()))
+        return (message for message in messages if message.id not in rolled_back)
 
     def spending(self, view: View, chat: Chat) -> Spending:
-        return _thread_of(view, chat).spending()
+        """Add up the tokens in the current rollout. The earlier turns of a fork count for its parent."""
+        total, last = Spending(), None
+        for record in _thread_of(view, chat).current.records():
+            info = object_at(record, "payload", "info")
+            if (turn := object_at(info, "last_token_usage")) and info != last:  # events are repeated
+                cached, last = count_at(turn, "cached_input_tokens"), info
+                fresh = max(0, count_at(turn, "input_tokens") - cached)
+                total += Spending(fresh, count_at(turn, "output_tokens"), cached)
+        return total
 
 
 def _thread_of(view: View, chat: Chat) -> Thread:
@@ -79,15 +90,11 @@ def _read(home: CodexHome, current: Rollout, name: str, reading: Reading) -> Cha
     started_by = text_at(meta, "parent_thread_id") or text_at(spawn, "parent_thread_id")
     parent = started_by or text_at(meta, "forked_from_id")
     relation: Relation = "subagent" if started_by else "fork"
-    return Chat(
-        tool=home.tree.root.tool,
-        id=current.thread_id,
-        store=home.tree.store(current.path),
-        outline=OutlineRef.to(_outline(thread, summary)),
+    return replace(
+        home.tree.chat(current.path, current.thread_id, tally, _outline(thread, summary)),
         title=name or tally.first_prompt,
         project=text_at(meta, "cwd") or None,
         created=parse_instant(meta.get("timestamp")) or tally.first_time,
-        updated=tally.last_time,
         prompts=summary.prompts,
         messages=len(tally.ids) - len(summary.rolled_back),
         parent=parent or None,

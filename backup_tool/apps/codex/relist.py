@@ -67,7 +67,7 @@ class IndexPlanner:
 
     def __init__(self, saved: CodexHome, live: CodexHome, draft: Draft, stack: ExitStack) -> None:
         self._saved_home, self._home, self._draft = saved, live, draft
-        self._saved_index, self.index = index.ThreadIndex(saved), index.ThreadIndex(live)
+        self._saved_index, self.live_index = index.ThreadIndex(saved), index.ThreadIndex(live)
         self._state = _DatabasePair(index.STATE, saved, live, draft, stack)
         self._history = _DatabasePair(index.HISTORY, saved, live, draft, stack)
 
@@ -87,7 +87,7 @@ class IndexPlanner:
         is_legacy = thread_id == chat.id and not saved.get("name") and saved.get("history_mode") == b"legacy"
         if name and not present.get("name") and not is_legacy:
             wanted = {"name": Text.of(name)}
-        if not self.index.lists(thread_id, path):
+        if not self.live_index.lists(thread_id, path):
             wanted = {**wanted, **self._location(path, present or saved, chat)}
         if not present:
             kept = {key: cell for key, cell in saved.items() if cell or key not in _FILLED_BY_TRIGGERS}
@@ -142,7 +142,7 @@ class IndexPlanner:
         """A home that is only mounted here keeps the spelling that its own system's Codex uses."""
         root, spelling = self._home.tree.root, None
         if root.other_home is not None:
-            spelling = self.index.newest_spelling_of_home()
+            spelling = self.live_index.newest_spelling_of_home()
             if not spelling and self._saved_home.tree.root.path == root.path:
                 spelling = self._saved_index.newest_spelling_of_home()
         return spelling or str(root.path)
@@ -156,7 +156,7 @@ class IndexPlanner:
 
     def _plan_name_record(self, saved_id: str, thread_id: str, name: str) -> None:
         record = self._saved_index.name_records.get(saved_id)
-        if not name or not record or thread_id in self.index.name_records:
+        if not name or not record or thread_id in self.live_index.name_records:
             return
         if names := self._draft.file_list(self._home.tree, index.NAMES, _NAMES_SHAPE):
             names.set(thread_id, record | {"id": thread_id, "thread_name": name}, thread_id)

@@ -58,7 +58,7 @@ class _Planner:
             # If its last file is gone, the user has since continued in an earlier one.
             is_diverged |= thread.current.id not in self._live.rollouts and not present.damage
         elif present:
-            was_reverted = self._rows.index.current(chat.id).id not in self._saved.rollouts
+            was_reverted = self._rows.live_index.current(chat.id).id not in self._saved.rollouts
             keeps_current = want.mode is Mode.FILL or was_reverted
         if is_diverged:
             if (new_id := copy_id(chat)) not in self._live.threads:
@@ -69,7 +69,7 @@ class _Planner:
             self._plan_rollout(rollout, mode)
         current = self._live.rollouts.get(thread.current.id, thread.current)
         if keeps_current:
-            current = self._rows.index.current(chat.id)
+            current = self._rows.live_index.current(chat.id)
         self._rows.plan_row(chat, thread, chat.id, current.plain_path)
 
     def _refill(self, chat_id: str) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from backup_tool.apps.codex.home import CodexHome, HistoryBase, Rollout
-from backup_tool.model.message import ContentIds, Message, Role, Spending, Tally, ToolCall
+from backup_tool.model.message import ContentIds, Message, Role, Tally, ToolCall
 from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
@@ -96,22 +96,6 @@ class Thread:
                 unread_prose += prose_in(record)
         has_unread = is_real_content(unread_prose)
         return ThreadSummary(tally, len(turn_starts), rolled_back, self._bad_lines, has_unread, self._missing)
-
-    def current_messages(self) -> Iterator[Message]:
-        rolled_back = self.summarize().rolled_back
-        messages = filter(None, map(MessageReader().read, self.records()))
-        return (message for message in messages if message.id not in rolled_back)
-
-    def spending(self) -> Spending:
-        """Add up the tokens in the current rollout. The earlier turns of a fork count for its parent."""
-        total, last = Spending(), None
-        for record in self.current.records():
-            info = object_at(record, "payload", "info")
-            if (turn := object_at(info, "last_token_usage")) and info != last:  # events are repeated
-                cached, last = count_at(turn, "cached_input_tokens"), info
-                fresh = max(0, count_at(turn, "input_tokens") - cached)
-                total += Spending(fresh, count_at(turn, "output_tokens"), cached)
-        return total
 
 
 class MessageReader:

@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from backup_tool.errors import Unreadable
 from backup_tool.model.json_list import ListShape
@@ -40,7 +40,7 @@ class Executions:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self._by_owner = cache(self._group_by_owner)
-        self._lists: dict[str, ListEntries] = {}
+        self._list_at = cache(partial(ListEntries, tree, shape=_LIST_SHAPE))
         self._missing_from = cache(self._group_missing)
 
     def path_of(self, execution_id: str) -> str | None:
@@ -56,8 +56,7 @@ class Executions:
         for path, execution_id in paths.items():
             job.bring_back_records(execution_file(self.tree, path), execution_file(live, path))
             list_path = f"{path.partition('/')[0]}/{LIST}"
-            saved = self._lists.setdefault(list_path, ListEntries(self.tree, list_path, _LIST_SHAPE))
-            if entry := saved.get(execution_id):
+            if entry := self._list_at(list_path).get(execution_id):
                 entries = job.draft.file_list(live, list_path, _LIST_SHAPE)
                 if entries and not entries.get(execution_id):
                     entries.set(execution_id, entry, job.owner)

@@ -82,7 +82,7 @@ class WorkspaceSession(KiroCopy):
             title=as_title(entry.get("title")) or as_title(head.get("title")) or chat.title,
             project=project or text_at(entry, "workspaceDirectory") or None,
             created=parse_instant(entry.get("dateCreated")) or chat.created,
-            updated=chat.updated or self.tree.files[self.path].modified_ns // 1_000_000,
+            updated=chat.updated or self.tree.files[self.path].modified,
             listed=self.index.is_sound and _is_shown(entry),
         )
 

@@ -20,9 +20,9 @@ from backup_tool.apps.opencode.version1 import V1Rows
 from backup_tool.apps.opencode.version2 import V2Rows
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat, Store
+from backup_tool.model.chat import Chat
 from backup_tool.model.message import Message, Tally, as_title
-from backup_tool.model.outline import Outline, OutlineRef
+from backup_tool.model.outline import Outline
 from backup_tool.model.view import Tree, View, tree_of
 from backup_tool.sqlite.errors import describe
 from backup_tool.sqlite.rows import Row, Text, row_digest
@@ -102,12 +102,7 @@ class _Folder:
         return path == self.main or chat_id in self._in_main or not self.tree.knows(self.main)
 
     def describe(
-        self,
-        store: Store,
-        session: Row,
-        transcript: SessionTranscript,
-        needs: Mapping[str, bool],
-        fingerprint: str,
+        self, path: str, session: Row, transcript: SessionTranscript, needs: Mapping[str, bool]
     ) -> Chat:
         """Read a session. `needs` says whether each needed piece is there. Outlines store the names."""
         chat_id, tally = text_in(session, "id"), transcript.tally()
@@ -117,29 +112,22 @@ class _Folder:
         if transcript.broken:
             damage = f"{len(transcript.broken)} of its rows cannot be read"
         # To have been in the main database and to be there no longer is a loss.
-        if not self.is_in_main(store.path, chat_id):
+        if not self.is_in_main(path, chat_id):
             lacking.append(self.main)
         parts = {*needs, self.main}.difference(lacking)
-        return Chat(
-            tool=self.tree.root.tool,
-            id=chat_id,
-            store=store,
-            outline=OutlineRef.to(
-                Outline.of(tally.ids, (), parts, [*lacking, *transcript.broken], tally=tally)
-            ),
+        outline = Outline.of(tally.ids, (), parts, [*lacking, *transcript.broken], tally=tally)
+        return replace(
+            self.tree.chat(path, chat_id, tally, outline),
             title=as_title(text_in(session, "title")) or tally.first_prompt,
             project=text_in(session, "directory") or None,
             created=instant_in(session, "time_created") or tally.first_time,
             updated=instant_in(session, "time_updated") or tally.last_time,
-            prompts=tally.prompts,
-            messages=len(tally.ids),
             parent=parent,
             relation="subagent" if parent else None,
             archived=bool(session.get("time_archived")),
             place=text_in(session, "directory"),
             damage=damage,
             has_unread_content=not transcript.is_understood,
-            fingerprint=fingerprint,
         )
 
     def _chats_in_files(self, already_found: Container[str]) -> Iterator[Chat]:
@@ -156,8 +144,9 @@ class _Folder:
             if (chat := self.reading.unchanged(files.id, fingerprint)) is None:
                 session = files.session or {"id": Text.of(files.id)}
                 needs = {"entry in storage/session": files.session is not None}
-                chat = self.describe(tree.store(files.path), session, files, needs, fingerprint)
-                chat = replace(chat, remnant=is_remnant, listed=bool(files.session) and not is_remnant)
+                chat = self.describe(files.path, session, files, needs)
+                listed = bool(files.session) and not is_remnant
+                chat = replace(chat, listed=listed, remnant=is_remnant, fingerprint=fingerprint)
             if chat.messages or chat.damage:
                 yield chat
             elif chat.has_unread_content:
@@ -235,7 +224,7 @@ class _DatabaseReader:
         fingerprint = _fingerprint(*facts)
         if known := folder.reading.unchanged(chat_id, fingerprint):
             return known
-        chat = folder.describe(store, session, transcript, needs, fingerprint)
+        chat = replace(folder.describe(self._path, session, transcript, needs), fingerprint=fingerprint)
         return replace(chat, listed=listed, remnant=is_remnant, rewound_at=transcript.rewound_at(session))
 
 
