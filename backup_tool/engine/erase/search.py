@@ -11,8 +11,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.encodings import possible_readings
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
-from backup_tool.engine.views.catalogue import CatalogueReader
-from backup_tool.engine.views.stored import stored_view
+from backup_tool.engine.views.stored import SnapshotTables, stored_view
 from backup_tool.errors import ChatbakError, RepositoryDamaged
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.message import Message
@@ -152,12 +151,10 @@ def _read_chats(
     repository: Repository, manifests: Iterable[Manifest], is_wanted: Callable[[Chat], bool]
 ) -> Iterator[tuple[Chat, Iterator[Message]]]:
     """Yield each version of the wanted chats once, with those of its messages that can be read."""
-    seen, catalogues = set(), defaultdict[str, CatalogueReader](lambda: CatalogueReader(repository.reader))
+    seen, tables = set(), SnapshotTables(repository)
     for manifest in manifests:
-        for tool, record in manifest.tools.items():
-            if not (record.catalogue and tool in APPS):
-                continue
-            chats = catalogues[tool].read(record.catalogue)
+        for tool in sorted(manifest.tools.keys() & APPS.keys()):
+            chats = tables.chats(manifest, tool)
             new = [chat for chat in chats if is_wanted(chat) and (chat.key, chat.outline.digest) not in seen]
             view = stored_view(repository, manifest, tool) if new else []
             for chat in new:

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.erase.files import FileEraser
@@ -13,13 +12,12 @@ from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import family_of
-from backup_tool.engine.views.catalogue import CatalogueReader, read_catalogue
+from backup_tool.engine.views.catalogue import read_catalogue
 from backup_tool.engine.views.inventory import CrossAppCopies
-from backup_tool.engine.views.stored import StoredTree
+from backup_tool.engine.views.stored import SnapshotTables, StoredTree, root_in
 from backup_tool.errors import RepositoryDamaged, WriteFailed
 from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat, ChatKey, Store
-from backup_tool.model.stores import Root
 from backup_tool.repo.manifest import FileEntry, Manifest, Origin, RootRecord, ToolRecord
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.system import jsontext
@@ -30,7 +28,6 @@ class _Series:
     """What is carried from one snapshot to the next, for one host and one app."""
 
     files: FileEraser
-    catalogues: CatalogueReader
     uses: Uses = field(default_factory=Uses)
     staying: set[str] = field(default_factory=set)
     last: tuple[tuple[object, ...], ToolRecord, list[Chat]] | None = None
@@ -43,7 +40,7 @@ class SnapshotEraser:
     """Makes the replacements of snapshots. Give them oldest first, and partial ones last."""
 
     def __init__(self, job: Job, repository: Repository) -> None:
-        self._job, self._repository = job, repository
+        self._job, self._repository, self._tables = job, repository, SnapshotTables(repository)
         self._reader, self._secrets, self._result = job.reader, job.secrets, job.result
         self._series: dict[tuple[str, str], _Series] = {}
 
@@ -70,19 +67,14 @@ class SnapshotEraser:
                 self._require_the_others(tool, *series.to_check)
 
     def _counts_without(self, manifest: Manifest, gone: set[ChatKey]) -> dict[str, int]:
-        chats = [
-            chat
-            for tool, record in manifest.tools.items()
-            if record.catalogue
-            for chat in self._series_of(manifest.host.id, tool).catalogues.read(record.catalogue)
-            if chat.key not in gone
-        ]
+        stored = (chat for tool in manifest.tools for chat in self._tables.chats(manifest, tool))
+        chats = [chat for chat in stored if chat.key not in gone]
         cross_app = CrossAppCopies(chats)
         return dict(Counter(chat.tool for chat in chats if chat not in cross_app))
 
     def _series_of(self, host_id: str, tool: str) -> _Series:
         if (host_id, tool) not in self._series:
-            self._series[host_id, tool] = _Series(FileEraser(self._job, tool), CatalogueReader(self._reader))
+            self._series[host_id, tool] = _Series(FileEraser(self._job, tool))
         return self._series[host_id, tool]
 
     def _record(self, manifest: Manifest, tool: str, record: ToolRecord) -> tuple[ToolRecord, list[Chat]]:
@@ -93,7 +85,7 @@ class SnapshotEraser:
         key = (record, projects.digests)
         if series.last and series.last[0] == key:
             return series.last[1:]
-        chats = list(series.catalogues.read(record.catalogue)) if record.catalogue else []
+        chats = self._tables.chats(manifest, tool)
         versions: defaultdict[Origin, dict[Store, FileEntry]] = defaultdict(dict)
         for entry in (before := list(self._repository.files(record))):
             versions[entry.origin or manifest.origin][Store(entry.root, entry.path)] = entry
@@ -178,17 +170,10 @@ class SnapshotEraser:
         return [self._secrets.text(text) for text in texts if not any(each in text for each in ids)]
 
     def _view(self, manifest: Manifest, tool: str, entries: Iterable[FileEntry]) -> list[StoredTree]:
-        by_root = defaultdict(list)
-        for entry in entries:
-            by_root[entry.root].append(entry)
-        # A partial snapshot records no roots.
-        roots = manifest.tools[tool].roots or [RootRecord(key, "", "present") for key in by_root]
-        return [
-            StoredTree(
-                self._reader, Root(tool, r.role, Path(manifest.host.home, r.key), r.key), r, by_root[r.key]
-            )
-            for r in roots
-        ]
+        files = list(entries)
+        keys = dict.fromkeys(entry.root for entry in files)  # for a partial snapshot, which records no roots
+        roots = manifest.tools[tool].roots or [RootRecord(key, "", "present") for key in keys]
+        return [StoredTree(self._reader, root_in(manifest.host, tool, root), root, files) for root in roots]
 
     def _require_the_others(
         self, tool: str, manifest: Manifest, new: ToolRecord, staying: list[Chat]

@@ -1,6 +1,6 @@
 """The catalogue, which is the list of an app's chats: reading it from a view, storing it and loading it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from functools import partial
 
@@ -92,22 +92,8 @@ def outline_blob(chat: Chat) -> Blob:
     return chat.outline.blob
 
 
-class CatalogueReader:
-    """Loads one tool's stored catalogues. Lines that the last one also had are not parsed again."""
-
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-        self._last: dict[bytes, Chat] = {}
-
-    def read(self, catalogue: Blob, adapt: Callable[[Chat], Chat] = lambda chat: chat) -> Iterator[Chat]:
-        """Return a catalogue's chats. `adapt` converts each one that has to be parsed."""
-        self._last = {
-            line: self._last.get(line) or adapt(self._parse(line)) for line in self._reader.lines(catalogue)
-        }
-        return iter(self._last.values())
-
-    def _parse(self, line: bytes) -> Chat:
-        record = jsontext.loads(line)
-        blob = records.decode(Blob, record["outline"])
-        outline = StoredOutline(record["outline"]["version"], partial(self._reader.read, blob), blob)
-        return chat_from_record(record, outline)
+def load_chat(record: jsontext.Json, reader: Reader) -> Chat:
+    """Return the chat in a line of a stored catalogue. Its outline is read only when it is needed."""
+    blob = records.decode(Blob, record["outline"])
+    outline = StoredOutline(record["outline"]["version"], partial(reader.read, blob), blob)
+    return chat_from_record(record, outline)

@@ -1,15 +1,15 @@
 """A snapshot's files as a view, and its lists of files and chats."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import apsw
 
-from backup_tool.engine.views.catalogue import CatalogueReader, outline_blob
+from backup_tool.engine.views.catalogue import load_chat, outline_blob
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
@@ -18,6 +18,8 @@ from backup_tool.repo.manifest import FileEntry, Host, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext, records
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,29 +71,20 @@ class SnapshotTables:
 
     def __init__(self, repository: Repository) -> None:
         self._reader = repository.reader
-        self._last_files: dict[str, dict[bytes, FileEntry]] = {}
-        self._catalogues = defaultdict[str, CatalogueReader](lambda: CatalogueReader(self._reader))
+        self._last_lines: dict[tuple[str, str, str], dict[bytes, Any]] = {}
 
     def files(self, manifest: Manifest, tool: str) -> list[FileEntry]:
-        record = manifest.tools.get(tool)
-        if record is None or record.files is None:
-            return []
-        last = self._last_files.get(tool, {})
-        entries = self._last_files[tool] = {
-            line: last.get(line) or records.decode(FileEntry, jsontext.loads(line))
-            for line in self._reader.lines(record.files)
-        }
-        return list(entries.values())
+        table = manifest.tools[tool].files if tool in manifest.tools else None
+        return self._read(table, (manifest.host.id, tool, "files"), partial(records.decode, FileEntry))
 
     def files_by_store(self, manifest: Manifest, tool: str) -> dict[Store, FileEntry]:
         return {store_of(entry): entry for entry in self.files(manifest, tool)}
 
     def chats(self, manifest: Manifest, tool: str, adapt: Callable[[Chat], Chat] = lambda c: c) -> list[Chat]:
         """Return a tool's chats in a snapshot. `adapt` converts each one that has to be parsed."""
-        record = manifest.tools.get(tool)
-        if record is None or record.catalogue is None:
-            return []
-        return list(self._catalogues[tool].read(record.catalogue, adapt))
+        table = manifest.tools[tool].catalogue if tool in manifest.tools else None
+        series = (manifest.host.id, tool, "chats")
+        return self._read(table, series, lambda record: adapt(load_chat(record, self._reader)))
 
     def blobs(self, manifest: Manifest) -> Iterator[Blob]:
         """Yield all that a snapshot keeps in the packs."""
@@ -99,6 +92,14 @@ class SnapshotTables:
             yield from filter(None, (record.files, record.catalogue))
             yield from (entry.blob for entry in self.files(manifest, tool))
             yield from map(outline_blob, self.chats(manifest, tool))
+
+    def _read(self, table: Blob | None, series: tuple[str, str, str], parse: Callable[[Any], _T]) -> list[_T]:
+        if table is None:
+            return []
+        last = self._last_lines.get(series, {})
+        lines = {line: last.get(line) or parse(jsontext.loads(line)) for line in self._reader.lines(table)}
+        self._last_lines[series] = lines
+        return list(lines.values())
 
 
 def with_files_of(tool: str, manifests: Iterable[Manifest]) -> list[Manifest]:
