@@ -4,6 +4,7 @@ import base64
 import codecs
 import io
 import json
+import zlib
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -86,10 +87,10 @@ def _arrays() -> list[bytes]:
 
 @target(_arrays)
 def json_array(data: bytes) -> None:
-    """In blocks of a few characters, it agrees with the standard library on the whole."""
-    with mock.patch.object(json_stream, "_BLOCK", 1 + len(data) % 7):
-        elements = json_stream.Elements(io.BytesIO(data), "items")
-        found = list(elements)
+    """Wherever a block ends, it agrees with the standard library on the whole."""
+    padding = b" " * (json_stream.BLOCK - zlib.crc32(data) % (len(data) + 1))
+    elements = json_stream.Elements(io.BytesIO(padding + data), "items")
+    found = list(elements)
     whole = _standard(data)
     if isinstance(whole, list) and data.count(b"[") + data.count(b"{") < 500:
         assert elements.damage is None

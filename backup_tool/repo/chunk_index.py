@@ -24,16 +24,17 @@ class ChunkIndex:
 
     def __init__(self, path: Path, packs: Sequence[Path]) -> None:
         self._path, self._garbled = path, False
-        self._database = _open(str(path), packs)
-        if self._database is None:
+        database = _open(str(path), packs)
+        if database is None:
             durable.discard(path)
-            self._database = _open(str(path), packs) or _open("", packs)
+            database = _open(str(path), packs) or _open("", packs)
+        if database is None:
+            raise WriteFailed(f"Cannot write {path} or a temporary file.", "Free some space and retry.")
+        self._database = database
 
     def find(self, chunk_hash: bytes) -> Span | None:
         try:
-            row = self._connection.execute(
-                "SELECT span, checksum FROM chunks WHERE hash = ?", [chunk_hash]
-            ).get
+            row = self._database.execute("SELECT span, checksum FROM chunks WHERE hash = ?", [chunk_hash]).get
             if row is None:
                 return None
             if row[1] == xxh3_64_digest(chunk_hash + row[0]):
@@ -46,18 +47,12 @@ class ChunkIndex:
     def note(self, chunk_hash: bytes, span: Span) -> None:
         """Remember a chunk for this run. Later runs learn of it from its pack, if that is published."""
         with suppress(apsw.Error):
-            _insert(self._connection, chunk_hash, SPAN.pack(*span))
+            _insert(self._database, chunk_hash, SPAN.pack(*span))
 
     def close(self) -> None:
-        self._connection.close(force=True)
+        self._database.close(force=True)
         if self._garbled:
             durable.discard(self._path)
-
-    @property
-    def _connection(self) -> apsw.Connection:
-        if self._database is None:
-            raise WriteFailed(f"Cannot write {self._path} or a temporary file.", "Free some space and retry.")
-        return self._database
 
 
 def _insert(database: apsw.Connection, chunk_hash: bytes, span: bytes) -> None:

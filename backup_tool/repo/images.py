@@ -8,11 +8,11 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import IO
 
 from xxhash import xxh3_128_digest
 
@@ -20,22 +20,24 @@ from backup_tool.errors import ChatbakError, RepositoryDamaged, WriteFailed
 from backup_tool.repo.blob import SPAN, Blob, Span, SpanList, SpanMap
 from backup_tool.repo.packer import Lane, Packer
 from backup_tool.repo.reader import PAGE_HASH_SIZE, Reader, digest_of
+from backup_tool.sqlite.image import Run
 from backup_tool.sqlite.scrub import FindNew
 from backup_tool.system import durable
 
-Runs = Iterable[tuple[int, list[bytes]]]
-"""(index of the first page, consecutive pages), covering each page once, in any order."""
+Runs = Iterable[Run]
+"""These cover each page once, in any order."""
 
 _ONE_LANE = re.compile(rb"(?P<index>[\x02\x05\x0a])|[^\x02\x05\x0a]{1,32}")
 """Over each page's first byte: an index page or a table's interior one, or else a few of the others."""
 _TEMP = Path("a temporary file")
+_HASHES_IN_MEMORY = 1 << 20
 _WORTH_CACHING = 8 << 20  # a smaller image is hashed again in milliseconds
 
 
 @dataclass
 class _Base:
     spans: SpanMap
-    hashes: BinaryIO
+    hashes: IO[bytes]
 
     def hashes_at(self, first: int, count: int) -> bytes:
         self.hashes.seek(first * PAGE_HASH_SIZE)
@@ -58,7 +60,7 @@ class ImageWriter:
         with ExitStack() as stack:
             similar = {blob.digest: blob for blob in earlier if blob.page_size == page_size}
             bases = [base for blob in similar.values() if (base := self._open_base(blob, stack))]
-            hashes = stack.enter_context(_hash_file())
+            hashes = stack.enter_context(tempfile.SpooledTemporaryFile(_HASHES_IN_MEMORY))
             pieces = {}
             for first, pages in make_runs(partial(_find_new, bases) if bases else None):
                 spans = SpanList()
@@ -111,7 +113,7 @@ class ImageWriter:
                 return _Base(SpanMap(blob), cached)
         if not self._reader.has(blob):
             self._packer.flush()  # it may have been stored a moment ago
-        rebuilt = stack.enter_context(_hash_file())
+        rebuilt = stack.enter_context(tempfile.SpooledTemporaryFile(_HASHES_IN_MEMORY))  # noqa: SIM115
         try:
             with durable.writing(_TEMP):
                 self._reader.write_page_hashes(blob, rebuilt)
@@ -119,7 +121,7 @@ class ImageWriter:
             return None  # every page is stored afresh
         return _Base(SpanMap(blob), rebuilt)
 
-    def _remember(self, blob: Blob, hashes: BinaryIO) -> None:
+    def _remember(self, blob: Blob, hashes: IO[bytes]) -> None:
         if blob.size >= _WORTH_CACHING:
             with suppress(ChatbakError):
                 durable.make_folders(self._cache)
@@ -138,13 +140,7 @@ def _find_new(bases: list[_Base], first: int, pages: list[bytes]) -> list[int]:
     return new
 
 
-@contextmanager
-def _hash_file() -> Iterator[BinaryIO]:
-    with tempfile.SpooledTemporaryFile(1 << 20) as file:
-        yield cast(BinaryIO, file)
-
-
-def _note_hashes(file: BinaryIO, first: int, pages: list[bytes]) -> bytes:
+def _note_hashes(file: IO[bytes], first: int, pages: list[bytes]) -> bytes:
     hashes = b"".join(map(xxh3_128_digest, pages))
     with durable.writing(_TEMP):
         file.seek(first * PAGE_HASH_SIZE)

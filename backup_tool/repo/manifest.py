@@ -1,4 +1,4 @@
-"""The records that describe a snapshot and its files. Their field names are stored data."""
+"""Defines the records that describe a snapshot and its files. Their field names are stored data."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Literal, NamedTuple, Self

@@ -1,4 +1,4 @@
-"""The layout of one pack file. See docs/internals/repository-format.md."""
+"""Writes and parses one pack file. See docs/internals/repository-format.md."""
 
 import os
 import struct

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import apsw
 from blake3 import blake3
@@ -34,7 +34,7 @@ def page_hashes(data: bytes | memoryview, page_size: int) -> bytes:
     return b"".join([xxh3_128_digest(view[at : at + page_size]) for at in range(0, len(view), page_size)])
 
 
-def digest_of(stream: BinaryIO, page_size: int = 0) -> str:
+def digest_of(stream: IO[bytes], page_size: int = 0) -> str:
     """Return the digest that a blob with these bytes has."""
     digest = blake3()
     for block in iter(partial(stream.read, _BLOCK), b""):
@@ -54,6 +54,7 @@ class Reader:
         self.frames = frames
 
     def has(self, blob: Blob) -> bool:
+        """Say whether the packs hold all of a blob, without reading it."""
         return all(frame in self.frames for frame in blob.frames()) and not self.is_zeroed(blob)
 
     def is_zeroed(self, blob: Blob) -> bool:
@@ -118,7 +119,7 @@ class Reader:
         if syncing:
             syncing.result()
 
-    def write_page_hashes(self, blob: Blob, output: BinaryIO) -> None:
+    def write_page_hashes(self, blob: Blob, output: IO[bytes]) -> None:
         """Recompute the hashes of a database image's pages into an empty file, and check them."""
         for position, piece in self._pieces(blob):
             output.seek(position // blob.page_size * PAGE_HASH_SIZE)
@@ -127,9 +128,10 @@ class Reader:
         _require_digest(blob, digest_of(output))
 
     def check(self, blob: Blob) -> None:
+        """Read all of a blob, and raise `RepositoryDamaged` unless it has its digest."""
         if blob.page_size:
             with tempfile.TemporaryFile() as hashes:
-                self.write_page_hashes(blob, hashes)  # type: ignore[arg-type, unused-ignore]
+                self.write_page_hashes(blob, hashes)
         else:
             with self.open(blob) as stream:
                 _require_digest(blob, digest_of(stream))

@@ -1,7 +1,6 @@
 """Adds data to a repository. The data comes first, and then the one document that commits it."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -28,6 +27,8 @@ class Writer:
         self._reader, self._packs, self._cache = reader, packs, cache
         self._packer = Packer(reader.frames, staging, reserve)
         self._cutter = FastCDC(48 << 10, min_size=16 << 10, max_size=256 << 10)  # 64 KiB on average
+        self._chunks: ChunkIndex | None = None
+        """Opened on first use, since bringing it up to date reads every new pack's table."""
         self.images = ImageWriter(self._packer, reader, cache / "pages")
         self.patcher = Patcher(self._packer, reader)
 
@@ -62,14 +63,13 @@ class Writer:
 
     def close(self) -> None:
         self._packer.close()
-        if "_chunks" in vars(self):
+        if self._chunks:
             self._chunks.close()
 
-    @cached_property
-    def _chunks(self) -> ChunkIndex:
-        return ChunkIndex(self._cache / "chunks.db", self._reader.frames.packs)
-
     def _store(self, blocks: Iterable[bytes], lane: Lane) -> Blob:
+        if self._chunks is None:
+            self._chunks = ChunkIndex(self._cache / "chunks.db", self._reader.frames.packs)
+        index = self._chunks
         digest, spans, size, waiting = blake3(), SpanList(), 0, bytearray()
 
         def cut(*, keep_last: bool) -> None:
@@ -80,10 +80,10 @@ class Writer:
             waiting[:] = chunks.pop() if keep_last else b""  # its end is not a real cut point
             for chunk in chunks:
                 chunk_hash = blake3(chunk).digest()
-                span = self._chunks.find(chunk_hash)
+                span = index.find(chunk_hash)
                 if span is None or not self._packer.holds(span):
                     span = self._packer.add(lane, chunk, chunk_hash)
-                    self._chunks.note(chunk_hash, span)
+                    index.note(chunk_hash, span)
                 spans.add(*span)
 
         for block in blocks:

@@ -13,11 +13,11 @@ from itertools import chain
 import apsw
 
 from backup_tool.sqlite.image import Image
-from backup_tool.sqlite.layout import Layout
+from backup_tool.sqlite.layout import MAX_DEPTH, Layout
 from backup_tool.sqlite.rows import ROWID, Row, Table
 from backup_tool.sqlite.vfs import LOCK_BYTE, ReadAt
 
-_MAX_DEPTH, _STRETCH = 20, 32
+_STRETCH = 32
 
 
 class OpenDatabase:
@@ -78,7 +78,7 @@ class OpenDatabase:
     def _levels(self, root: int) -> Iterator["array[int]"]:
         """Yield the pages at each depth of a b-tree. Of the leaves, only the first is read."""
         level = array("I", [root])
-        for _ in range(_MAX_DEPTH):
+        for _ in range(MAX_DEPTH):
             yield level
             if not self._children(level[0]):
                 return

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import apsw
 
-from backup_tool.sqlite.rows import from_schema, quote
+from backup_tool.sqlite.rows import Table, quote, tables_of_kind
 
 _SAMPLE_ROWS, _SAMPLE_BYTES = 200, 300
 _BOOKKEEPING = re.compile(
@@ -18,30 +18,25 @@ _BOOKKEEPING = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_OF_FRAMEWORKS = re.compile(r"sqlite_.*|.*migrations?|.*schema_version", re.IGNORECASE)
-_TABLES = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' ORDER BY name"
+_OF_FRAMEWORKS = re.compile(r".*migrations?|.*schema_version", re.IGNORECASE)
 
 
 def tables_with_text(connection: apsw.Connection, is_wanted: Callable[[str], bool]) -> Iterator[str]:
     """Yield the wanted tables that have text, or packed data, in their first or last rows."""
-    for table in from_schema(connection, _TABLES):
-        if is_wanted(table) and not _OF_FRAMEWORKS.fullmatch(table) and _has_text(connection, table):
+    for table in tables_of_kind(connection, "table"):
+        if is_wanted(table) and not _OF_FRAMEWORKS.fullmatch(table) and _has_text(Table(connection, table)):
             yield table
 
 
-def _has_text(connection: apsw.Connection, table: str) -> bool:
-    columns = [
-        quote(name) for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", [table])
-    ]
+def _has_text(table: Table) -> bool:
     starts = ", ".join(
         f"iif(typeof({column}) IN ('text', 'blob'), substr(CAST({column} AS BLOB), 1, {_SAMPLE_BYTES}), NULL)"
-        for column in columns
+        for column in map(quote, table.columns)
     )
-    has_rowid = not connection.execute("SELECT wr FROM pragma_table_list(?)", [table]).get
-    for order in ("ORDER BY _rowid_ DESC", "") if has_rowid else ("",):
-        rows = connection.execute(
-            f"SELECT {starts} FROM {quote(table)} {order} LIMIT {_SAMPLE_ROWS}"
-        ).fetchall()
+    orders = ["ORDER BY _rowid_ DESC", ""] if table.has_rowid else [""]
+    for order in orders:
+        query = f"SELECT {starts} FROM {quote(table.name)} {order} LIMIT {_SAMPLE_ROWS}"
+        rows = table.connection.execute(query).fetchall()
         values = (value for row in rows for value in row if isinstance(value, bytes))
         if not all(map(_BOOKKEEPING.fullmatch, values)):
             return True

@@ -20,6 +20,7 @@ _MEANINGS: dict[type[Exception], str] = {
 
 
 def is_corruption(error: Exception) -> bool:
+    """Say whether an error means that the file is damaged, rather than locked or denied."""
     cut_short = getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_SHORT_READ
     return cut_short or isinstance(error, CORRUPTION)
 
@@ -43,10 +44,11 @@ class Verdict(NamedTuple):
 
     fault: str | None = None
     could_run: bool = True
-    """It cannot where, for example, an index uses a collation that only the app has."""
+    """False if the check could not be made, as when an index uses a collation that only the app has."""
 
 
 def check_database(connection: apsw.Connection) -> Verdict:
+    """Run SQLite's quick check, which reads the whole database."""
     lenient = connection.pragma("writable_schema")
     try:
         connection.pragma("writable_schema", "RESET")  # or a ruined schema would pass

@@ -6,11 +6,22 @@ from dataclasses import dataclass
 
 import apsw
 
-from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, from_schema, quote, row_digest
+from backup_tool.sqlite.rows import (
+    ROWID,
+    Cell,
+    Row,
+    Schema,
+    Table,
+    Text,
+    digest_of_rows,
+    is_same_row,
+    quote,
+    tables_of_kind,
+)
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 
-_SETTINGS = ("encoding", "page_size", "auto_vacuum", "user_version", "application_id")
+_SETTINGS = ("encoding", "page_size", "auto_vacuum", "application_id")
 
 
 @dataclass(frozen=True)
@@ -53,22 +64,37 @@ def excerpt(
     It is never cut down from a copy of the source, whose free pages would keep the bytes of other rows. It is
     made by editing the `earlier` excerpt, so that rows which have not changed keep their pages.
     """
-    with _starting_point(source, earlier) as copy:
+    with closing(apsw.Connection("")) as copy:  # a temporary file, which SQLite removes
+        copy_schema(source, copy)
+        copy.pragma("secure_delete", "ON")  # or a chat that was deleted would be in every later snapshot
+        if earlier and _layout(earlier) == _layout(source):
+            with copy.backup("main", earlier, "main") as backup:
+                backup.step()
         with copy:
-            for name in tables_to_copy(source):
-                _update(Table(copy, name), _chosen_rows(Table(source, name), chosen))
+            for name in tables_of_kind(source, "table", "virtual"):
+                rows = Table(source, name).numbered(*condition_for(name, chosen))
+                _update(Table(copy, name), (stored_part(name, row, chosen) for row in rows))
         yield copy
+
+
+def copy_schema(source: apsw.Connection, copy: apsw.Connection) -> None:
+    """Give a new database the schema and settings of `source`, to be filled with no journal or triggers."""
+    for name in _SETTINGS:
+        copy.pragma(name, source.pragma(name))
+    copy.execute("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF").fetchall()
+    copy.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+    Schema.of(source).create(copy)
 
 
 def has_same_rows(source: apsw.Connection, saved: apsw.Connection, chosen: Sequence[Rows]) -> bool:
     """Say whether an excerpt holds just what a new one would."""
 
-    def digest(table: Table) -> int:  # a sum, as the order of the rows does not matter
-        rows = table.select(*condition_for(table.name, chosen))
-        return sum(int(row_digest(_reduced(table.name, row, chosen)), 16) for row in rows)
+    def digest(connection: apsw.Connection, name: str) -> int:
+        rows = Table(connection, name).select(*condition_for(name, chosen))
+        return digest_of_rows(stored_part(name, row, chosen) for row in rows)
 
-    return layout_of(source) == layout_of(saved) and all(
-        digest(Table(source, name)) == digest(Table(saved, name)) for name in tables_to_copy(source)
+    return _layout(source) == _layout(saved) and all(
+        digest(source, name) == digest(saved, name) for name in tables_of_kind(source, "table", "virtual")
     )
 
 
@@ -97,43 +123,13 @@ def with_only(row: Row, members: tuple[str, ...]) -> Row:
     )
 
 
-@contextmanager
-def _starting_point(source: apsw.Connection, earlier: apsw.Connection | None) -> Iterator[apsw.Connection]:
-    """Yield a copy of `earlier` if that has the layout of the source, or else an empty database that has."""
-    settings, statements = layout = layout_of(source)
-    with closing(apsw.Connection("")) as copy:  # a temporary file, which SQLite removes
-        for name, value in settings.items():
-            copy.pragma(name, value)
-        copy.pragma("journal_mode", "OFF")
-        copy.pragma("secure_delete", "ON")  # or a chat that was deleted would be in every later snapshot
-        copy.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
-        if earlier and layout_of(earlier) == layout:
-            with copy.backup("main", earlier, "main") as backup:
-                backup.step()
-        else:
-            for statement in statements:
-                copy.execute(statement)
-        yield copy
+def stored_part(table: str, row: Row, chosen: Sequence[Rows]) -> Row:
+    """Return a chosen row as an excerpt has it."""
+    return with_only(row, chosen_members(table, row, chosen))
 
 
-def layout_of(connection: apsw.Connection) -> tuple[dict[str, int | str], list[str]]:
-    """Return the settings and the statements that make an empty copy of a database."""
-    query = """SELECT sql FROM sqlite_schema WHERE sql NOT NULL AND name NOT LIKE 'sqlite!_%' ESCAPE '!'
-               AND tbl_name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
-               ORDER BY type != 'table', rowid"""
-    statements = from_schema(connection, query)
-    return {name: connection.pragma(name) for name in _SETTINGS}, statements
-
-
-def tables_to_copy(connection: apsw.Connection) -> list[str]:
-    """Return the tables' names, less those that SQLite or a virtual table fills by itself."""
-    query = """SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
-               AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name"""
-    return from_schema(connection, query)
-
-
-def _chosen_rows(table: Table, chosen: Sequence[Rows]) -> Iterator[Row]:
-    return (_reduced(table.name, row, chosen) for row in table.numbered(*condition_for(table.name, chosen)))
+def _layout(connection: apsw.Connection) -> tuple[Schema, list[int | str]]:
+    return Schema.of(connection), [connection.pragma(name) for name in _SETTINGS]
 
 
 def _update(table: Table, wanted: Iterable[Row]) -> None:
@@ -149,7 +145,7 @@ def _update(table: Table, wanted: Iterable[Row]) -> None:
         while old and _number(old) < _number(row):
             table.delete({ROWID: old[ROWID]})
             old = next(present, None)
-        if old is None or not _is_same(old, row):
+        if old is None or not is_same_row(old, row):
             table.insert(row, "REPLACE")
         if old and _number(old) == _number(row):
             old = next(present, None)
@@ -162,15 +158,6 @@ def _number(row: Row) -> int:
     number = row[ROWID]
     assert isinstance(number, int)
     return number
-
-
-def _is_same(first: Row, second: Row) -> bool:
-    """Compare types too, as equal bytes can be a text in one row and a blob in the other."""
-    return first == second and list(map(type, first.values())) == list(map(type, second.values()))
-
-
-def _reduced(table: str, row: Row, chosen: Sequence[Rows]) -> Row:
-    return with_only(row, chosen_members(table, row, chosen))
 
 
 def _object_in(row: Row) -> Json:

@@ -1,6 +1,5 @@
 """Presents one state of a database as numbered pages, wherever they are stored."""
 
-import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -34,7 +33,7 @@ class Image:
         """Make an image of a stored blob or a file."""
 
         def read(first: int, count: int) -> list[bytes]:
-            return _split(read_at((first - 1) * page_size, count * page_size), page_size)
+            return split_pages(read_at((first - 1) * page_size, count * page_size), page_size)
 
         return cls(page_size, -(-size // page_size), read)
 
@@ -82,7 +81,7 @@ class _OpenFiles:
         # The newest frame of each page. Arrays keep a WAL of gigabytes small in memory.
         self._frames: defaultdict[int, array[int]] = defaultdict(lambda: array("I", [0] * _GROUP))
         for frame in range(1, wal_frames + 1):
-            (number,) = struct.unpack(">I", self._bytes(_WAL_FILE, self._frame_start(frame), 4))
+            number = int.from_bytes(self._bytes(_WAL_FILE, self._frame_start(frame), 4))
             self._frames[number // _GROUP][number % _GROUP] = frame
 
     def read(self, first: int, count: int) -> list[bytes]:
@@ -92,7 +91,7 @@ class _OpenFiles:
             return [*self.read(first, self._lock_page - first), bytes(size), *self.read(after, end - after)]
         if not count:
             return []
-        pages = _split(self._bytes(_DATABASE_FILE, (first - 1) * size, count * size), size)
+        pages = split_pages(self._bytes(_DATABASE_FILE, (first - 1) * size, count * size), size)
         for group in range(first // _GROUP, (end - 1) // _GROUP + 1):
             if group not in self._frames:
                 continue
@@ -110,5 +109,5 @@ class _OpenFiles:
         return self._connection.read("main", file, offset, length)[1]
 
 
-def _split(data: bytes, page_size: int) -> list[bytes]:
+def split_pages(data: bytes, page_size: int) -> list[bytes]:
     return [data[start : start + page_size] for start in range(0, len(data), page_size)]

@@ -38,6 +38,10 @@ class Payload(NamedTuple):
     rowid: int = 0
     """0 in an index."""
 
+    def local_part(self, page: bytes) -> bytes:
+        """Return the start of the record, which is on the cell's own page."""
+        return page[self.start : self.start + self.local_size]
+
 
 class RecordField(NamedTuple):
     """One value of a record, and where in the record it lies."""
@@ -167,7 +171,7 @@ class Layout:
     def record(self, page: bytes, cell: Payload) -> bytes:
         """Return a cell's record with its overflow. It is short if some of that is missing."""
         overflow = (content[4:end] for _, content, end in self.chain(cell))
-        return b"".join([page[cell.start : cell.start + cell.local_size], *overflow])
+        return b"".join([cell.local_part(page), *overflow])
 
     def records(self, number: int, page: bytes) -> Iterator[bytes]:
         """Yield the records of a page, if it looks like a b-tree page."""
@@ -183,6 +187,7 @@ class Layout:
         return first.rowid, last.rowid
 
     def children(self, number: int, page: bytes) -> list[int]:
+        """Return the pages directly below a b-tree page."""
         start = _header_start(number)
         if page[start] not in _INTERIOR_KINDS:
             return []

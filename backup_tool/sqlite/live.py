@@ -26,7 +26,7 @@ from backup_tool.system.temporary import temporary_folder
 Method = Literal["at-rest", "transaction", "file-copy"]
 
 _BUSY_TIMEOUT_MS = 2000
-_COPY_ATTEMPTS, _PIN_ATTEMPTS = 3, 1000
+_COPY_ATTEMPTS, _BEGIN_ATTEMPTS = 3, 1000
 _BLOCK = 1 << 18
 _SMALLEST_PAGE = 512
 _FINE_TICK_NS, _COARSE_TICK_NS = 30_000_000, 2_000_000_000
@@ -45,7 +45,7 @@ class Source:
     connect_again: Callable[[], apsw.Connection]
     """Opens a second connection, for another thread."""
     still_consistent: Callable[[], bool] = lambda: True
-    """Ask after reading: a database read at rest may have been woken in the meantime. A no is final."""
+    """Call this after reading, in case an app has opened the database meanwhile. Once False, it stays so."""
     wal_frames: int | None = 0
     """How many frames of the WAL are a part of this state. None if SQLite would not tell."""
 
@@ -59,6 +59,7 @@ class Scratch:
 
     @contextmanager
     def file(self, size: int) -> Iterator[Path]:
+        """Yield a path for a temporary copy, or raise `NotConsistent` if there is no room."""
         try:
             self.reserve.require(self.folder, size)
         except NoSpace as error:
@@ -142,21 +143,21 @@ def _connect(path: Path, query: str = "") -> apsw.Connection:
     return connection
 
 
-def _pin(connection: apsw.Connection) -> None:
+def _begin_reading(connection: apsw.Connection) -> None:
     # writable_schema lets SQLite read a file that was cut short; the connection stays read-only.
     connection.execute("PRAGMA writable_schema = ON; BEGIN; PRAGMA schema_version").fetchall()
 
 
-def _pin_at_known_frame(connection: apsw.Connection, path: Path) -> int | None:
+def _begin_at_known_frame(connection: apsw.Connection, path: Path) -> int | None:
     """Begin the read transaction again, between two commits, and return how much of the WAL it sees.
 
     SQLite keeps those frames, and the pages of the file that they do not replace, until it ends.
     """
     with closing(_connect(path)) as observer:
-        for _ in range(_PIN_ATTEMPTS):
+        for _ in range(_BEGIN_ATTEMPTS):
             connection.execute("COMMIT")
             version = observer.pragma("data_version")
-            _pin(connection)
+            _begin_reading(connection)
             try:
                 frames, copied = observer.wal_checkpoint("main", apsw.SQLITE_CHECKPOINT_NOOP)  # only counts
             except apsw.ReadOnlyError:
@@ -180,18 +181,18 @@ def _at_rest(path: Path) -> Iterator[Source]:
     before = state()
     if before is None:
         raise NotConsistent("the database is in use")
-    has_woken = False
+    was_opened = False
 
     def still_consistent() -> bool:
-        nonlocal has_woken
+        nonlocal was_opened
         # A program that only reads takes its WAL away again, but a caller has acted on the first answer.
-        has_woken = has_woken or state() != before
-        return not has_woken
+        was_opened = was_opened or state() != before
+        return not was_opened
 
-    _outwait_tick(path)
+    _wait_for_next_tick(path)
     with closing(_connect(path, "?immutable=1")) as connection:
         try:
-            _pin(connection)
+            _begin_reading(connection)
             yield Source(connection, "at-rest", lambda: _connect(path, "?immutable=1"), still_consistent)
         except CORRUPTION:
             if not still_consistent():
@@ -199,8 +200,8 @@ def _at_rest(path: Path) -> Iterator[Source]:
             raise
 
 
-def _outwait_tick(path: Path) -> None:
-    """Wait out the tick of the last write, as another write within that tick would not change the stamp."""
+def _wait_for_next_tick(path: Path) -> None:
+    """Wait until the file system's clock has moved on from the last write, so that another would show."""
     modified = path.stat().st_mtime_ns
     tick = _FINE_TICK_NS if modified % 1_000_000_000 else _COARSE_TICK_NS
     if 0 <= (age := time.time_ns() - modified) < tick:
@@ -210,9 +211,9 @@ def _outwait_tick(path: Path) -> None:
 @contextmanager
 def _in_transaction(path: Path, scratch: Scratch | None) -> Iterator[Source]:
     with closing(_connect(path)) as connection:
-        _pin(connection)
+        _begin_reading(connection)
         if connection.pragma("journal_mode") == "wal":
-            frames = _pin_at_known_frame(connection, path)
+            frames = _begin_at_known_frame(connection, path)
             yield Source(connection, "transaction", lambda: _connect(path), wal_frames=frames)
             return
     # In rollback mode a reader blocks the app's commits. So copy with no lock, and lock only to catch up.
@@ -222,12 +223,12 @@ def _in_transaction(path: Path, scratch: Scratch | None) -> Iterator[Source]:
         spare.touch()
         _mirror(path, spare)
         with closing(_connect(path)) as lock:
-            _pin(lock)
+            _begin_reading(lock)
             if lock.pragma("journal_mode") == "wal":
                 raise NotConsistent("its app changed the journal mode")
             _mirror(path, spare)
         with closing(_connect(spare)) as copy:
-            _pin(copy)
+            _begin_reading(copy)
             yield Source(copy, "transaction", lambda: _connect(spare))
 
 
@@ -249,7 +250,7 @@ def _file_copy(path: Path, scratch: Scratch) -> Iterator[Source]:
     """Let SQLite recover a copy. This is for an exclusive lock, a hot journal or a read-only folder."""
     for _ in range(_COPY_ATTEMPTS):
         before, pending = current_stamp(path, database=True), pending_files(path)
-        _outwait_tick(path)
+        _wait_for_next_tick(path)
         with scratch.file(path.stat().st_size + sum(s.st_size for s in pending.values())) as spare:
             try:
                 shutil.copyfile(path, spare)
@@ -259,8 +260,8 @@ def _file_copy(path: Path, scratch: Scratch) -> Iterator[Source]:
                 continue
             if current_stamp(path, database=True) == before:
                 with closing(apsw.Connection(str(spare))) as copy:
-                    _pin(copy)
-                    frames = _pin_at_known_frame(copy, spare) if copy.pragma("journal_mode") == "wal" else 0
+                    _begin_reading(copy)
+                    frames = _begin_at_known_frame(copy, spare) if copy.pragma("journal_mode") == "wal" else 0
                     yield Source(copy, "file-copy", lambda: _connect(spare), wal_frames=frames)
                 return
     raise NotConsistent("the database is locked and keeps changing")

@@ -18,7 +18,7 @@ from backup_tool.sqlite.ownership import BTree, PageOwners, find_trees
 from backup_tool.sqlite.traces import FILLER, Traces, is_bare
 
 _PAIR = ("key", "value")
-_SOUND, _DAMAGED, _OVERFLOW = 1, 2, 3
+_INTACT, _DAMAGED, _OVERFLOW = 1, 2, 3
 
 
 class Masker:
@@ -27,6 +27,7 @@ class Masker:
     def __init__(self, image: Image, logins: Sequence[Rows], earlier: Image | None = None) -> None:
         self._image, self._layout, self._logins = image, Layout(image), logins
         self._use = bytearray(image.page_count + 1)
+        """What each page is: `_INTACT` or `_DAMAGED` for a b-tree page, `_OVERFLOW`, or 0 if it is unused."""
         self._tails: dict[int, int] = {}
         self._patches: defaultdict[int, list[tuple[int, bytes]]] = defaultdict(list)
         self._trees: dict[int, BTree] = {}
@@ -61,9 +62,9 @@ class Masker:
             return bytes(len(page))  # a page of logins that was written in the wrong place
         page = _patched(page, self._patches.get(number, []))
         use = self._use[number]
-        if use == _SOUND and not self._free[number]:
+        if use == _INTACT and not self._free[number]:
             return with_zeros(page, self._layout.unused(number, page))
-        if use in (_SOUND, _DAMAGED):
+        if use in (_INTACT, _DAMAGED):
             return self._masked_between_cells(number, page)
         if use == _OVERFLOW:
             end = self._tails.get(number, len(page))
@@ -78,8 +79,7 @@ class Masker:
             return bytes(len(page))
         if number in self._trees and self._layout.looks_like_node(number, page):
             for cell in self._layout.cells(number, page):
-                local = page[cell.start : cell.start + cell.local_size]
-                masked, _ = _masked_record(local, self._trees[number])
+                masked, _ = _masked_record(cell.local_part(page), self._trees[number])
                 page = _patched(page, [(cell.start, masked)])
             if self._layout.adds_up(number, page):
                 page = with_zeros(page, self._layout.unused(number, page))
@@ -115,8 +115,7 @@ class Masker:
 
     def _broken_login_tree_for(self, number: int, page: bytes) -> BTree | None:
         """Return the tree of logins that has lost pages with rows like these, unless a chat's could have."""
-        cells = self._layout.cells(number, page)
-        records = [fields_of(page[cell.start : cell.start + cell.local_size]) for cell in cells]
+        records = [fields_of(cell.local_part(page)) for cell in self._layout.cells(number, page)]
         widths = set(map(len, records))
         # An index has no columns here. Its entries are mostly one value and a rowid.
         fitting = [tree for tree in self._broken if widths == {len(tree.columns) or 2}]
@@ -125,9 +124,9 @@ class Masker:
         return next((tree for tree in fitting if tree.holds_logins), None)
 
     def _take_node(self, number: int, page: bytes, tree: BTree) -> None:
-        self._use[number] = _SOUND if self._layout.adds_up(number, page) else _DAMAGED
+        self._use[number] = _INTACT if self._layout.adds_up(number, page) else _DAMAGED
         for cell in self._layout.cells(number, page):
-            pieces = [(number, cell.start, page[cell.start : cell.start + cell.local_size])]
+            pieces = [(number, cell.start, cell.local_part(page))]
             for overflow, content, end in self._layout.chain(cell):
                 if self._use[overflow]:
                     break
@@ -168,13 +167,13 @@ class Masker:
             self.traces.note_overflow_of_rows_in(page := self._image.page(number))
             if self._is_of_login_table(number):
                 self.traces.note_login_table_page(page, len(tree.columns))
-        is_loose = self._use.translate(b"\1".ljust(256, b"\0"))
+        is_loose = bytearray(not use for use in self._use)
         is_loose[0] = 0
         self.traces.survey(self._image, is_loose)
 
     def _masked_between_cells(self, number: int, page: bytes) -> bytes:
-        parts, position = [], pointers_end(number, page)
-        parts.append(page[:position])
+        position = pointers_end(number, page)
+        parts = [page[:position]]
         for cell in (*sorted(self._layout.cells(number, page)), Payload(len(page), 0)):
             if cell.start >= position:
                 between = page[position : cell.start]

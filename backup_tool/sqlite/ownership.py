@@ -88,14 +88,11 @@ class PageOwners:
         cells = self._layout.cells(number, page)
         if not cells or not self._is_suspect(linked, number, page, cells):
             return linked
-        records = {cell.rowid: _local_fields(page, cell) for cell in cells}
+        records = {cell.rowid: fields_of(cell.local_part(page)) for cell in cells}
         width = max(map(len, records.values()))
         for table in self._private:
-            if (
-                table != linked
-                and 0 < width <= table.width
-                and self._has_moved(table, linked, number, records)
-            ):
+            fits = table != linked and 0 < width <= table.width
+            if fits and self._has_moved(table, linked, number, records):
                 return table
         may_be_foreign = linked.key_indexes or width != linked.width
         if linked.holds_logins and may_be_foreign and not self._has_key_of(linked, records):
@@ -107,7 +104,7 @@ class PageOwners:
         return (
             number in self.login_pages
             or any(cell.rowid in keys for keys in self._keys.values() for cell in cells)
-            or len(_local_fields(page, cells[0])) > linked.width
+            or len(fields_of(cells[0].local_part(page))) > linked.width
         )
 
     def _has_moved(self, table: BTree, linked: BTree, number: int, records: _Records) -> bool:
@@ -174,10 +171,6 @@ class PageOwners:
                         fields = fields_of(record)
                         if len(fields) > 1 and isinstance(rowid := fields[-1].number(record), int):
                             yield rowid, fields[0].value
-
-
-def _local_fields(page: bytes, cell: Payload) -> list[RecordField]:
-    return fields_of(page[cell.start : cell.start + cell.local_size])
 
 
 def _has_prose(records: _Records) -> bool:

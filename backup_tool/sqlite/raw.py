@@ -1,7 +1,7 @@
-"""Reads a database that SQLite refuses, and its sidecars, as they are but for their credentials.
+"""Reads the bytes of a database that SQLite refuses, and of its sidecars, with the credentials overwritten.
 
-A WAL and a journal have checksums. Each is moved by as much as the masks move it, so SQLite accepts just
-those frames that it accepted before.
+A WAL and a journal have checksums. Each is adjusted by the difference that the masks make, rather than
+computed anew, so that SQLite accepts just those frames that it accepted before.
 """
 
 import os
@@ -14,7 +14,7 @@ from typing import BinaryIO, Self
 
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.files import DatabaseFiles
-from backup_tool.sqlite.image import FRAME_HEADER, RUN_BYTES, WAL_HEADER, Image, Run
+from backup_tool.sqlite.image import FRAME_HEADER, RUN_BYTES, WAL_HEADER, Image, Run, split_pages
 from backup_tool.sqlite.layout import number_at
 from backup_tool.sqlite.masking import Masker
 from backup_tool.system.stamps import pending_files, sidecar
@@ -61,7 +61,7 @@ class RawDatabase:
         """Yield the pages of the main file. The last may be short."""
         size, index = self.page_size, 0
         while block := _read_at(self._file, index * size, RUN_BYTES):
-            pages = [block[start : start + size] for start in range(0, len(block), size)]
+            pages = split_pages(block, size)
             yield index, [self._masked(number, page) for number, page in enumerate(pages, index + 1)]
             if len(block) < RUN_BYTES:
                 return
@@ -97,12 +97,10 @@ class RawDatabase:
                 ]
                 shift = _wal_checksum([0, 0, *differences], *shift)
             first, second = struct.unpack_from(">II", frame, 16)
-            yield (
-                frame[:16]
-                + struct.pack(">II", (first + shift[0]) & _WORD, (second + shift[1]) & _WORD)
-                + masked
-            )
-        yield from self._rest(file, position)
+            checksum = struct.pack(">II", (first + shift[0]) & _WORD, (second + shift[1]) & _WORD)
+            yield frame[:16] + checksum + masked
+        file.seek(position)
+        yield from map(self._masker.traces.masked, iter(partial(file.read, RUN_BYTES), b""))
 
     def _journal(self, file: BinaryIO) -> Iterator[bytes]:
         """Yield the journal up to its last page to roll back."""
@@ -114,10 +112,6 @@ class RawDatabase:
             shift = sum(masked[-200:0:-200]) - sum(page[-200:0:-200])
             yield masked + struct.pack(">I", (checksum + shift) & _WORD)
             position = start + self.page_size + 8
-
-    def _rest(self, file: BinaryIO, position: int) -> Iterator[bytes]:
-        file.seek(position)
-        return map(self._masker.traces.masked, iter(partial(file.read, RUN_BYTES), b""))
 
 
 def _journal_records(file: BinaryIO, page_size: int) -> Iterator[tuple[int, int]]:

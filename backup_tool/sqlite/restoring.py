@@ -1,4 +1,4 @@
-"""What stays as it is when a whole database is replaced: logins, settings and other apps' rows."""
+"""Keeps the logins, settings and other apps' rows as they are when a whole database is replaced."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,17 +10,24 @@ import apsw
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.excerpts import (
     Rows,
-    chosen_members,
     condition_for,
     has_same_rows,
-    with_only,
+    stored_part,
     with_other_members,
 )
-from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, quote, row_digest, table_names
+from backup_tool.sqlite.rows import (
+    ROWID,
+    Cell,
+    Row,
+    Table,
+    digest_of_rows,
+    is_same_row,
+    quote,
+    table_names,
+    tables_of_kind,
+)
 from backup_tool.sqlite.salvage import UNREADABLE
 
-RowView = Callable[[Credentials, Row], Row | None]
-"""Gives the part of a row that a comparison is about."""
 _Condition = tuple[str, list[Cell]]
 _ALL_ROWS: _Condition = ("1", [])
 
@@ -52,7 +59,7 @@ class Replacement:
         names = {
             each.table
             for each in Credentials.in_database(self.current, self.logins)
-            if self._has_staying(each)
+            if any(_staying_rows(self.current, each))
         }
         if self.saved_may_be_excerpt:
             names |= {name for name in table_names(self.current) if not Table(self.current, name).is_empty()}
@@ -71,7 +78,7 @@ class Replacement:
         def counted(name: str, row: Row) -> Row | None:
             return _unless_it_stays(special[name], row) if name in special else row
 
-        names = set(_content_tables(self.saved)).difference(self._unsaved_tables())
+        names = set(tables_of_kind(self.saved, "table", "virtual")).difference(self._unsaved_tables())
         return _have_same_parts(self.current, self.saved, names, stored_rows, counted)
 
     def is_stored_already(self) -> bool:
@@ -80,31 +87,30 @@ class Replacement:
 
     def would_change_what_stays(self) -> bool:
         """Say whether the two differ in a row that stays."""
-        return _digest_of_staying_rows(self.current, self.logins) != _digest_of_staying_rows(
-            self.saved, self.logins
-        )
+        now, then = (_digest_of_staying_rows(each, self.logins) for each in (self.current, self.saved))
+        return now != then
 
     def _unsaved_tables(self) -> list[str]:
         if not self.saved_may_be_excerpt:
             return []
-        return [name for name in _plain_tables(self.saved) if Table(self.saved, name).is_empty()]
-
-    def _has_staying(self, credentials: Credentials) -> bool:
-        return next(_staying_rows(self.current, credentials), None) is not None
+        names = tables_of_kind(self.saved, "table", "shadow")
+        return [name for name in names if Table(self.saved, name).is_empty()]
 
     def _carry_staying_rows(self, credentials: Credentials) -> None:
-        target, rows = Table(self.saved, credentials.table), []
-        is_whole = False
-        with suppress(*UNREADABLE):
+        rows = []
+        try:
             for row in _staying_rows(self.current, credentials):
-                rows.append(row)  # those before an unreadable page count
-            is_whole = True
-        if is_whole:
-            _delete_staying_rows(self.saved, credentials)
-        _copy_rows(iter(rows), target, "REPLACE")
+                rows.append(row)
+        except UNREADABLE:
+            pass  # the rows before the unreadable page are carried over, and the saved ones are not deleted
+        else:
+            table = Table(self.saved, credentials.table)
+            for saved in list(filter(credentials.stays_in_restore, table.numbered(*credentials.condition))):
+                table.delete(table.identity_of(saved))
+        _copy_rows(rows, Table(self.saved, credentials.table), "REPLACE")
 
     def _carry_parents(self, children: list[str]) -> None:
-        """A row that stays must not lose the rows that it refers to, such as a session's project."""
+        """Copy the rows that the rows of these tables refer to, such as a session's project."""
         waiting = list(children)
         while waiting:
             child = waiting.pop()
@@ -118,24 +124,27 @@ class Replacement:
 
     def _add_missing_parents(self, child: Table, parent: Table, columns: dict[str, str | None]) -> bool:
         keys = [name for name in columns.values() if name] or parent.unique_columns
+        if len(keys) != len(columns):
+            return False
         before, source = self.saved.total_changes(), Table(self.current, parent.name)
-        for row in child.select() if len(keys) == len(columns) else ():
+        for row in child.select():
             match = dict(zip(keys, (row[name] for name in columns), strict=True))
             if parent.get(match) is None:
                 _copy_rows(source.find(match), parent, "IGNORE")
         return self.saved.total_changes() > before
 
-    def _are_alike(self, view: RowView) -> bool:
+    def _are_alike(self, view: Callable[[Credentials, Row], Row | None]) -> bool:
+        """Compare all rows. Of one that may be a credential or a setting, `view` gives what counts."""
         if _layout(self.current) != _layout(self.saved):
             return False
         special = {each.table: each for each in Credentials.in_database(self.saved, self.logins)}
-        names = set(_plain_tables(self.saved)).difference(self._unsaved_tables())
+        names = set(tables_of_kind(self.saved, "table", "shadow")).difference(self._unsaved_tables())
         pairs = {name: (Table(self.current, name), Table(self.saved, name)) for name in sorted(names)}
         others = dict.fromkeys(names, _ALL_ROWS)
         for name in names & special.keys():
             condition, values = special[name].condition
             now, then = (
-                _digest(view(special[name], row) for row in table.select(condition, values))
+                digest_of_rows(view(special[name], row) for row in table.select(condition, values))
                 for table in pairs[name]
             )
             if now != then:
@@ -160,7 +169,7 @@ class ExcerptReplacement:
     def carry_over(self) -> None:
         for name in table_names(self.saved):
             with suppress(*UNREADABLE):
-                if self._digest_of_others(self.current, name) != self._digest_of_others(self.saved, name):
+                if self._others_differ(name):
                     stored, values = condition_for(name, self.only)
                     self.saved.execute(f"DELETE FROM {quote(name)} WHERE NOT ({stored})", values)
                     _copy_rows(self._others(self.current, name), Table(self.saved, name), "REPLACE")
@@ -178,43 +187,36 @@ class ExcerptReplacement:
     def changes_nothing(self) -> bool:
         return has_same_rows(self.current, self.saved, self.only)
 
-    is_stored_already = changes_nothing
+    def is_stored_already(self) -> bool:
+        return self.changes_nothing()
 
     def only_lacks(self, stored_rows: Callable[[Table], Iterable[Row]]) -> bool:
         """Like `changes_nothing`, where a snapshot would hold just the `stored_rows` of each table."""
 
         def counted(name: str, row: Row) -> Row | None:
             if any(r.table == name and str(row.get(r.column)).startswith(r.prefix) for r in self.only):
-                return with_only(row, chosen_members(name, row, self.only))
+                return stored_part(name, row, self.only)
             return None
 
         names = {rows.table for rows in self.only}
         return _have_same_parts(self.current, self.saved, names, stored_rows, counted)
 
     def would_change_what_stays(self) -> bool:
-        return any(rows.members for rows in self.only) or any(
-            self._digest_of_others(self.current, name) != self._digest_of_others(self.saved, name)
-            for name in table_names(self.current)
-        )
+        has_members = any(rows.members for rows in self.only)
+        return has_members or any(map(self._others_differ, table_names(self.current)))
 
     def _others(self, connection: apsw.Connection, name: str) -> Iterator[Row]:
         stored, values = condition_for(name, self.only)
         return Table(connection, name).select(f"NOT ({stored})", values)
 
-    def _digest_of_others(self, connection: apsw.Connection, name: str) -> int:
-        return _digest(self._others(connection, name))
+    def _others_differ(self, name: str) -> bool:
+        now, then = self._others(self.current, name), self._others(self.saved, name)
+        return digest_of_rows(now) != digest_of_rows(then)
 
 
 def holds_rows_that_stay(connection: apsw.Connection, logins: Sequence[Rows]) -> bool:
     """Say whether removing the database would take a login, a setting or another app's row with it."""
     return _digest_of_staying_rows(connection, logins) != 0
-
-
-def _delete_staying_rows(connection: apsw.Connection, credentials: Credentials) -> None:
-    table = Table(connection, credentials.table)
-    rows = table.numbered(*credentials.condition)
-    for identity in [table.identity_of(row) for row in rows if credentials.stays_in_restore(row)]:
-        table.delete(identity)
 
 
 def _staying_rows(connection: apsw.Connection, credentials: Credentials) -> Iterator[Row]:
@@ -225,38 +227,22 @@ def _staying_rows(connection: apsw.Connection, credentials: Credentials) -> Iter
 
 def _digest_of_staying_rows(connection: apsw.Connection, logins: Sequence[Rows]) -> int:
     tables = Credentials.in_database(connection, logins)
-    return sum(_digest(_staying_rows(connection, credentials)) for credentials in tables)
+    return sum(digest_of_rows(_staying_rows(connection, credentials)) for credentials in tables)
 
 
 def _unless_it_stays(credentials: Credentials, row: Row) -> Row | None:
     return None if credentials.stays_in_restore(row) else row
 
 
-def _copy_rows(rows: Iterator[Row], target: Table, on_conflict: str) -> None:
+def _copy_rows(rows: Iterable[Row], target: Table, on_conflict: str) -> None:
     for row in rows:
         target.insert(target.fit(row), on_conflict)
 
 
-def _digest(rows: Iterator[Row | None]) -> int:
-    """Return a sum, since the order of the rows does not matter."""
-    return sum(int(row_digest(row), 16) for row in rows if row)
-
-
 def _layout(connection: apsw.Connection) -> tuple[int, dict[str, list[str]]]:
     return connection.pragma("user_version"), {
-        name: Table(connection, name).columns for name in _plain_tables(connection)
+        name: Table(connection, name).columns for name in tables_of_kind(connection, "table", "shadow")
     }
-
-
-def _plain_tables(connection: apsw.Connection) -> list[str]:
-    query = "SELECT rootpage FROM sqlite_schema WHERE type = 'table' AND name = ?"
-    return [name for name in table_names(connection) if connection.execute(query, [name]).get]
-
-
-def _content_tables(connection: apsw.Connection) -> list[str]:
-    """Return the tables and the full-text indexes, but not the tables that those keep their words in."""
-    query = "SELECT type != 'shadow' FROM pragma_table_list(?)"
-    return [name for name in table_names(connection) if connection.execute(query, [name]).get]
 
 
 def _have_same_parts(
@@ -267,7 +253,7 @@ def _have_same_parts(
     part_of: Callable[[str, Row], Row | None],
 ) -> bool:
     def digest(connection: apsw.Connection, name: str) -> int:
-        return _digest(part_of(name, row) for row in rows_of(Table(connection, name)))
+        return digest_of_rows(part_of(name, row) for row in rows_of(Table(connection, name)))
 
     return _layout(first) == _layout(second) and all(digest(first, n) == digest(second, n) for n in tables)
 
@@ -285,4 +271,4 @@ def _have_same_rows(first: Table, second: Table, chosen: _Condition) -> bool:
     pairs = zip_longest(
         first.select(condition, values), second.select(condition, values), fillvalue=dict[str, Cell]()
     )
-    return all(ours == theirs and row_digest(ours) == row_digest(theirs) for ours, theirs in pairs)
+    return all(is_same_row(ours, theirs) for ours, theirs in pairs)

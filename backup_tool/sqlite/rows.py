@@ -5,7 +5,7 @@ import codecs
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import apsw
 from blake3 import blake3
@@ -30,9 +30,13 @@ class Text(bytes):
 Cell = int | float | bytes | None
 Row = Mapping[str, Cell]
 ROWID = "_rowid_"
+TableKind = Literal["table", "virtual", "shadow"]
+"""A virtual table, such as a full-text index, keeps its data in shadow tables that it makes itself."""
+_NOT_SQLITES = "name NOT LIKE 'sqlite!_%' ESCAPE '!'"
 
 
 def row_digest(row: Row) -> str:
+    """Return a digest of a row's names, types and values. Undo journals store it."""
     digest = blake3()
     for name in sorted(row):
         cell = row[name]
@@ -40,6 +44,16 @@ def row_digest(row: Row) -> str:
         digest.update(f"{name}\0{type(cell).__name__}\0{len(data)}\0".encode())
         digest.update(data)
     return digest.hexdigest(16)
+
+
+def digest_of_rows(rows: Iterable[Row | None]) -> int:
+    """Return a digest that does not depend on the order of the rows. It is 0 if there are none."""
+    return sum(int(row_digest(row), 16) for row in rows if row)
+
+
+def is_same_row(first: Row, second: Row) -> bool:
+    """Compare types too, as equal bytes can be a text in one row and a blob in the other."""
+    return first == second and all(type(cell) is type(second[name]) for name, cell in first.items())
 
 
 def pick(row: Row | None, columns: Iterable[str]) -> Row | None:
@@ -84,8 +98,14 @@ def from_schema(connection: apsw.Connection, query: str, *values: str) -> list[s
 
 
 def table_names(connection: apsw.Connection) -> list[str]:
-    query = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'"
-    return from_schema(connection, query)
+    """Return the names of all tables but SQLite's own, in the order in which they were created."""
+    return from_schema(connection, f"SELECT name FROM sqlite_schema WHERE type = 'table' AND {_NOT_SQLITES}")
+
+
+def tables_of_kind(connection: apsw.Connection, *kinds: TableKind) -> list[str]:
+    """Return the names of the tables of these kinds, sorted, without SQLite's own."""
+    query = f"SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = ? AND {_NOT_SQLITES}"
+    return sorted(name for kind in kinds for name in from_schema(connection, query, kind))
 
 
 @dataclass(frozen=True)
@@ -98,10 +118,9 @@ class Schema:
 
     @classmethod
     def of(cls, connection: apsw.Connection) -> "Schema":
-        # A virtual table, such as a full-text index, makes its own shadow tables.
-        query = """SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL
-                   AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
-                   AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY type != 'table', rowid"""
+        query = f"""SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL AND {_NOT_SQLITES}
+                    AND tbl_name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
+                    ORDER BY type != 'table', rowid"""
         statements = tuple(from_schema(connection, query))
         return cls(statements, connection.pragma("user_version"), connection.pragma("auto_vacuum"))
 

@@ -16,6 +16,7 @@ import apsw
 from backup_tool.sqlite.errors import CORRUPTION
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.files import DatabaseFiles
+from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.layout import (
     HEADER,
     INDEX_KINDS,
@@ -27,7 +28,17 @@ from backup_tool.sqlite.layout import (
     parses_as_node,
 )
 from backup_tool.sqlite.ownership import PageOwners, find_trees
-from backup_tool.sqlite.rows import Cell, Row, Schema, Table, Text, from_schema, quote, table_names
+from backup_tool.sqlite.rows import (
+    Cell,
+    Row,
+    Schema,
+    Table,
+    Text,
+    from_schema,
+    quote,
+    table_names,
+    tables_of_kind,
+)
 from backup_tool.sqlite.vfs import open_image
 
 UNREADABLE = (*CORRUPTION, apsw.IOError, apsw.TooBigError)
@@ -70,7 +81,7 @@ class _RowFormat:
     def of(cls, connection: apsw.Connection, name: str) -> Self:
         described = list(connection.execute("SELECT name, upper(type), pk FROM pragma_table_info(?)", [name]))
         keys = sorted((column for column in described if column[2]), key=lambda column: column[2])
-        has_rowid = not connection.execute("SELECT wr FROM pragma_table_list(?)", [name]).get
+        has_rowid = Table(connection, name).has_rowid
         if not has_rowid:
             described = [*keys, *(column for column in described if not column[2])]
         alias = keys[0][0] if has_rowid and [key[1] for key in keys] == ["INTEGER"] else None
@@ -125,8 +136,8 @@ class CorruptDatabase:
             if self._definitions or is_new:
                 _create(target, tables)
             source = model if self._definitions else target
-            plain = source.execute("SELECT name FROM pragma_table_list WHERE type = 'table'").fetchall()
-            formats = [_RowFormat.of(source, name) for name in table_names(source) if (name,) in plain]
+            plain = tables_of_kind(source, "table")
+            formats = [_RowFormat.of(source, name) for name in table_names(source) if name in plain]
             targets = {each.name: Table(target, each.name) for each in formats}
             for row_format, row in self._rows(formats):
                 if self._hints.is_sound(row_format.name, row):
@@ -313,10 +324,9 @@ def open_with_first_page(path: Path, first_page: bytes) -> Iterator[apsw.Connect
     page = first_page[:28] + bytes(4) + first_page[32:]  # with no page count, SQLite goes by the file's size
     with DatabaseFiles.open(path) as files:
 
-        def read_at(offset: int, length: int) -> bytes:
-            index, start = divmod(offset, files.page_size)
-            content = files.page(index + 1) if index else page + files.page(1)[len(page) :]
-            return content[start : start + length]
+        def page_at(number: int) -> bytes:
+            return page + files.page(1)[len(page) :] if number == 1 else files.page(number)
 
-        with open_image(read_at, files.page_count * files.page_size) as connection:
+        image = Image.of_pages(page_at, files.page_size, files.page_count)
+        with open_image(image.read_at, files.page_count * files.page_size) as connection:
             yield connection

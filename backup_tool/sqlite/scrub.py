@@ -1,4 +1,4 @@
-"""Writes zeros over all that a healthy database does not use, since old versions of rows linger there.
+"""Writes zeros over the bytes that a healthy database does not use, as old versions of rows linger there.
 
 That is its free pages, the gaps and free blocks of b-tree pages, and the ends of overflow chains. A page
 that is already stored needs no work, and every page is judged from the image itself, never from a cache.
@@ -15,7 +15,7 @@ import apsw
 from backup_tool.sqlite.changed_rows import OpenDatabase, changed_rows
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout, Range, number_at, with_zeros
-from backup_tool.sqlite.rows import ROWID, Row, Table
+from backup_tool.sqlite.rows import Row, Table, is_same_row
 from backup_tool.sqlite.traces import Traces
 from backup_tool.sqlite.vfs import open_image
 
@@ -133,12 +133,9 @@ class Scrubber:
                 yield index + positions[0], pages[positions[0] : positions[-1] + 1]
 
     def _note_new(self, number: int, page: bytes) -> None:
-        if self._is_node(number, page):
-            self._waiting[number] = _NEW
-        elif number_at(page, 0) == 0 and not self._free[number] and any(page):
-            self._waiting[number] = _CHAIN_END
-        else:
-            self._waiting[number] = _NEW
+        may_be_overflow = not self._free[number] and not self._is_node(number, page)
+        ends_chain = may_be_overflow and number_at(page, 0) == 0 and any(page)
+        self._waiting[number] = _CHAIN_END if ends_chain else _NEW
 
     def _find_remaining_owners(self) -> None:
         """Find the cell that owns each new overflow page, as only that tells how much of the page is used."""
@@ -232,7 +229,5 @@ def _bookkeeping(connection: apsw.Connection) -> list[Row]:
 
 
 def _holds(table: Table, row: Row) -> bool:
-    found = table.get({ROWID: row[ROWID]} if table.has_rowid else table.key_of(row))
-    return found is not None and all(
-        cell == row[name] and type(cell) is type(row[name]) for name, cell in found.items()
-    )
+    found = table.get(table.identity_of(row))
+    return found is not None and is_same_row(found, {name: row[name] for name in table.columns})

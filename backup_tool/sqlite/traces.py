@@ -74,7 +74,7 @@ class Traces:
         self._login_widths |= {column_count, 2}  # an index entry has one column and a rowid
 
     def survey(self, image: Image, is_loose: bytearray) -> None:
-        """Find the overflow pages of deleted credential rows among the pages that are marked as loose."""
+        """Find the overflow pages of deleted credential rows among the pages that no table uses."""
         layout = Layout(image)
         for stretch in re.finditer(rb"[^\0]+", is_loose):
             for number, page in image.numbered_pages(*stretch.span()):
@@ -100,11 +100,11 @@ class Traces:
         """Say whether a freed page has only rows that are as wide as logins, and that have no words."""
         if not self._login_widths or not layout.looks_like_node(number, page):
             return False
-        records = [fields_of(page[c.start : c.start + c.local_size]) for c in layout.cells(number, page)]
+        records = [fields_of(cell.local_part(page)) for cell in layout.cells(number, page)]
         return bool(records) and all(len(each) in self._login_widths and is_bare(each) for each in records)
 
     def overwritten(self, number: int, page: bytes, start: int = 0) -> bytes:
-        """Return a loose page with its credentials overwritten. What is before `start` stays."""
+        """Return an unused page with its credentials overwritten. What is before `start` stays."""
         if number in self._wiped:
             return page[: max(start, 4)].ljust(len(page), b"\0")
         return page[:start] + self.masked(page[start:])
@@ -117,6 +117,7 @@ class Traces:
         return bytes(masked)
 
     def are_in(self, data: bytes) -> bool:
+        """Say whether `masked` would change these bytes."""
         return next(self._ranges(data), None) is not None
 
     def _ranges(self, data: bytes) -> Iterator[Range]:

@@ -63,13 +63,10 @@ def open_image(read_at: ReadAt, size: int) -> Iterator[apsw.Connection]:
 
 
 def _runs(pages: dict[int, bytes], page_size: int) -> Iterator[tuple[int, list[bytes]]]:
-    offsets, start = sorted(pages), 0
-    while start < len(offsets):
-        end = len(offsets)
-        if offsets[-1] - offsets[start] != (end - 1 - start) * page_size:
-            end = next(i for i in range(start + 1, end) if offsets[i] - offsets[i - 1] != page_size)
-        yield offsets[start] // page_size, [pages[offset] for offset in offsets[start:end]]
-        start = end
+    """Group pages, which are given by offset, into runs of consecutive ones."""
+    for _, group in itertools.groupby(enumerate(sorted(pages)), lambda pair: pair[1] - pair[0] * page_size):
+        offsets = [offset for _, offset in group]
+        yield offsets[0] // page_size, [pages[offset] for offset in offsets]
 
 
 class VirtualFile:

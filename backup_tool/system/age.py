@@ -1,13 +1,16 @@
 """Encrypts in the age format, through pyrage. Keys are the strings that the `age` program uses."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from types import FrameType
 from typing import Any, BinaryIO, TypeVar
 
 from backup_tool.errors import MissingExtra
 from backup_tool.system.durable import NewFile
-from backup_tool.system.held_errors import held_errors
 
 SIGNATURE = b"age-encryption.org/v1\n"
 _SECRET_KEY = re.compile(r"AGE-SECRET-KEY-1[0-9A-Z]{58}")
@@ -21,7 +24,7 @@ class CannotDecrypt(Exception):
 def require() -> Any:
     """Return pyrage, or raise `MissingExtra`."""
     try:
-        with held_errors():  # Ctrl-C while it loads would make it panic
+        with _held_errors():  # Ctrl-C while it loads would make it panic
             import pyrage
     except ImportError as error:
         raise MissingExtra("Encryption", "pyrage", "remote") from error
@@ -47,13 +50,13 @@ def secret_key_in(text: str) -> str | None:
 
 def encrypt(data: bytes, passphrase: str) -> bytes:
     """Encrypt with a passphrase. pyrage cannot stream with one, so this is for what fits in memory."""
-    return bytes(require().passphrase.encrypt(data, _valid(passphrase)))
+    return bytes(require().passphrase.encrypt(data, _encodable(passphrase)))
 
 
 def decrypt(data: bytes, passphrase: str) -> bytes:
     pyrage = require()
     try:
-        return bytes(pyrage.passphrase.decrypt(data, _valid(passphrase)))
+        return bytes(pyrage.passphrase.decrypt(data, _encodable(passphrase)))
     except (pyrage.DecryptError, OSError) as error:
         raise CannotDecrypt from error
 
@@ -71,14 +74,14 @@ def decrypt_key(data: bytes, passphrase: str) -> str:
 
 def encrypt_stream(source: BinaryIO, target: NewFile, public_key: str) -> None:
     pyrage = require()
-    with held_errors() as errors:
+    with _held_errors() as errors:
         streams = _Streams(source, target, errors)
         pyrage.encrypt_io(streams, streams, [pyrage.x25519.Recipient.from_str(public_key)])
 
 
 def decrypt_stream(source: BinaryIO, target: NewFile, secret_keys: list[str]) -> None:
     pyrage = require()
-    with held_errors() as errors:
+    with _held_errors() as errors:
         streams = _Streams(source, target, errors)
         try:
             pyrage.decrypt_io(streams, streams, list(map(pyrage.x25519.Identity.from_str, secret_keys)))
@@ -86,9 +89,38 @@ def decrypt_stream(source: BinaryIO, target: NewFile, secret_keys: list[str]) ->
             raise CannotDecrypt from error
 
 
-def _valid(passphrase: str) -> str:
+def _encodable(passphrase: str) -> str:
     """Escape the bytes that are not UTF-8, which a terminal in another encoding can deliver."""
     return passphrase.encode("utf-8", "backslashreplace").decode()
+
+
+@contextmanager
+def _held_errors() -> Iterator[list[BaseException]]:
+    """Keep errors, Ctrl-C included, away from pyrage, which would rewrap them, drop them or panic.
+
+    This yields a list that collects what signal handlers raise. Leaving the block raises its first item.
+    No `try` in a callback can do this: a signal that comes while pyrage runs is raised on entering
+    the next Python function, ahead of its first line.
+    """
+    errors: list[BaseException] = []
+
+    def hold(handler: Callable[..., object], number: int, frame: FrameType | None) -> None:
+        try:
+            handler(number, frame)
+        except BaseException as error:
+            errors.append(error)
+
+    try:
+        with ExitStack() as handlers:
+            if threading.current_thread() is threading.main_thread():  # no other runs signal handlers
+                for number in signal.valid_signals():
+                    if callable(handler := signal.getsignal(number)):
+                        handlers.callback(signal.signal, number, handler)
+                        signal.signal(number, partial(hold, handler))
+            yield errors
+    finally:
+        if errors:
+            raise errors[0]
 
 
 class _Streams:

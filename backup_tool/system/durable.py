@@ -1,4 +1,4 @@
-"""Writes that survive a crash. Nothing else in chatbak calls fsync or renames a file.
+"""Writes files so that they survive a crash. Nothing else in chatbak calls fsync or renames a file.
 
 A failure here is always `WriteFailed` or `NoSpace`, never `OSError`, so that code which skips an
 unreadable source file cannot swallow it.
@@ -62,6 +62,7 @@ class NewFile:
         self.size = max(self.size, position + len(data))
 
     def finish(self, *, flush_drive: bool = False) -> None:
+        """Sync and close the file. On macOS, only `flush_drive` gets it past the drive's own cache."""
         assert self._descriptor is not None
         with writing(self.path):
             _sync(self._descriptor, flush_drive)
@@ -143,6 +144,7 @@ def missing_folders(path: Path) -> list[Path]:
 
 
 def make_folders(path: Path) -> None:
+    """Create a folder and its parents, private to the user and durable."""
     if os.path.isdir(path):
         return
     for folder in missing_folders(path):

@@ -1,4 +1,4 @@
-"""A JSON document that is mostly one long array, read an element at a time.
+"""Reads a JSON document that is mostly one long array, an element at a time.
 
 The standard library parses each element. Streaming parsers built on yajl reject half an emoji and
 integers over 64 bits, which JavaScript writes, so they would call a healthy chat damaged.
@@ -15,7 +15,8 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsonl import MAX_LINE
 from backup_tool.system.jsontext import Json
 
-_BLOCK = 1 << 16
+BLOCK = 1 << 16
+"""How many characters are read at a time."""
 _NOT_BLANK = re.compile(r"[^ \t\r\n]")
 _DECODER = json.JSONDecoder()
 
@@ -29,7 +30,7 @@ class Flaw(Enum):
 
 
 class Elements:
-    """Iterates over the objects in an array, as far as the document is sound.
+    """Iterates over the objects in an array, as far as the document is valid.
 
     The array is the document itself, or its `member`.
     """
@@ -66,7 +67,7 @@ class Elements:
         self._expect("")
 
     def _items(self, opening: str, closing: str) -> Iterator[None]:
-        """Pauses before each item of an array or an object, for the caller to read it."""
+        """Pause before each item of an array or an object, for the caller to read it."""
         self._expect(opening)
         if self._peek() != closing:
             yield
@@ -95,7 +96,7 @@ class Elements:
         self._position += len(mark)
 
     def _peek(self) -> str:
-        """The next character that is not blank, or nothing at the end."""
+        """Return the next character that is not blank, or nothing at the end."""
         while not (match := _NOT_BLANK.search(self._text, self._position)):
             self._position = len(self._text)
             if not self._read_more():
@@ -105,7 +106,7 @@ class Elements:
 
     def _read_more(self) -> bool:
         pending = len(self._text) - self._position
-        block = self._source.read(max(_BLOCK, pending)) if pending < MAX_LINE else ""
+        block = self._source.read(max(BLOCK, pending)) if pending < MAX_LINE else ""
         if block:
             self._text, self._position = self._text[self._position :] + block, 0
         return bool(block)

@@ -1,4 +1,4 @@
-"""JSON Lines, streamed. A bad line costs that line."""
+"""Streams JSON Lines. A line that cannot be parsed does not affect the others."""
 
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -16,11 +16,14 @@ def lines(stream: BinaryIO) -> Iterator[bytes]:
     for line in pieces:
         if len(line) >= MAX_LINE and not line.endswith(b"\n"):
             line = line[:100] + b"\n"
-            any(rest.endswith(b"\n") for rest in pieces)
+            for rest in pieces:
+                if rest.endswith(b"\n"):
+                    break
         yield line
 
 
 def lines_not_in(stream: BinaryIO, other: BinaryIO) -> Iterator[bytes]:
+    """Yield the lines of `stream` that are not blank, and that `other` lacks."""
     known = {hash(line.strip()) for line in lines(other)}
     return (line for line in lines(stream) if line.strip(b"\0 \t\r\n") and hash(line.strip()) not in known)
 
@@ -32,7 +35,7 @@ class Records:
         self._stream = stream
         self.bad_lines = 0
         self.has_bad_end = False
-        """The last line is neither ended nor readable. That is no damage, as it may still be on its way."""
+        """The last line is neither ended nor readable. That is not damage, as it may be half written."""
 
     def __iter__(self) -> Iterator[Json]:
         for line in lines(self._stream):

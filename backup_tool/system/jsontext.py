@@ -1,4 +1,4 @@
-"""JSON as other programs really write it: with a BOM, half an emoji, or bytes that are not UTF-8.
+"""Parses JSON as other programs really write it: with a BOM, half an emoji, or bytes that are not UTF-8.
 
 The apps read their files as UTF-8 and nothing else. To guess another encoding would be to call a file
 healthy that its app cannot open.

@@ -19,8 +19,8 @@ _ALL_SYSTEMS: tuple[OsName, ...] = ("linux", "macos", "windows")
 _PLATFORMS: dict[str, OsName] = {"darwin": "macos", "win32": "windows"}
 _SETTINGS_FOLDERS = {"linux": ".config", "macos": "Library/Application Support", "windows": "AppData/Roaming"}
 _SETTINGS_VARIABLES = {"linux": "XDG_CONFIG_HOME", "windows": "APPDATA"}
-Status = os.stat_result
-_stat: Callable[[str], Status] = os.stat
+_Stat = Callable[[str], os.stat_result]
+_stat: _Stat = os.stat  # in `Machine`, the name `os` is a field
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Machine:
     """The home is not that of the user who runs chatbak."""
     clock: Callable[[], float] = time.time
     processes: Callable[[], Sequence[Process]] = running_processes
-    stat: Callable[[str], Status] = _stat
+    stat: _Stat = _stat
     """Used for the user's project folders."""
     saved_roots: dict[str, set[str]] = field(default_factory=dict, repr=False, compare=False)
     """By tool, the keys of the folders that snapshots have found. Opening a repository fills it in."""
@@ -87,8 +87,11 @@ class Machine:
     @property
     def home_layout(self) -> OsName:
         """The OS that the home is laid out for. `.config` tells nothing, as every OS has it."""
-        others = _ALL_SYSTEMS[1:] if self.any_layout else ()
-        return next((name for name in others if (self.home / _SETTINGS_FOLDERS[name]).is_dir()), self.os)
+        if self.any_layout:
+            for name in _ALL_SYSTEMS:
+                if name != "linux" and (self.home / _SETTINGS_FOLDERS[name]).is_dir():
+                    return name
+        return self.os
 
     def variable(self, name: str) -> Path | None:
         """Return the folder that an environment variable names. A blank value counts as unset."""
@@ -99,9 +102,13 @@ class Machine:
 
     def settings_folders(self) -> list[Path]:
         """Return the folders in which desktop programs keep their data, the current one first."""
-        systems = dict.fromkeys((self.os, *(_ALL_SYSTEMS if self.any_layout else ())))
-        override = self.variable(_SETTINGS_VARIABLES.get(self.os, ""))
-        return [*([override] if override else []), *(self.home / _SETTINGS_FOLDERS[name] for name in systems)]
+        systems = [self.os]
+        if self.any_layout:
+            systems += [name for name in _ALL_SYSTEMS if name != self.os]
+        folders = [self.home / _SETTINGS_FOLDERS[name] for name in systems]
+        if self.os in _SETTINGS_VARIABLES and (override := self.variable(_SETTINGS_VARIABLES[self.os])):
+            folders.insert(0, override)
+        return folders
 
 
 def own_home() -> Path:

@@ -1,4 +1,4 @@
-"""Text files that people write themselves, such as chatbak's settings. PowerShell saves those as UTF-16.
+"""Finds the encoding of a text file that people write themselves. PowerShell saves those as UTF-16.
 
 An app's own files never come through here: the apps read only UTF-8, and so does `jsontext`.
 """

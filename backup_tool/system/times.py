@@ -1,4 +1,4 @@
-"""Instants are milliseconds since 1970 inside chatbak, and ISO 8601 in UTC outside it."""
+"""Converts times. Inside chatbak they are milliseconds since 1970, and outside it ISO 8601 in UTC."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -9,7 +9,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _YEAR_3000_MS = 32_503_680_000_000
 _SMALLEST_MS = 100_000_000_000  # 1973 in milliseconds, and the year 5138 in seconds
-_NUMBER = re.compile(r"\s*(?:/Date\()?(\d+(?:\.\d*)?)(?:\)/)?\s*")  # Windows PowerShell writes /Date(ms)/
+_NUMBER = re.compile(r"\s*\d+(?:\.\d*)?\s*")
 
 
 def to_datetime(ms: int) -> datetime:
@@ -46,9 +46,9 @@ def parse_instant(value: object) -> int | None:
     """Return the instant in seconds, milliseconds or ISO 8601 text. A time with no zone is taken as UTC."""
     if isinstance(value, str):
         # Numbers first, as ISO 8601 can make a date of the 18th century out of thirteen digits.
-        if ":" in value or not (number := _NUMBER.fullmatch(value)):
+        if not _NUMBER.fullmatch(value):
             return _parse_iso(value)
-        value = float(number[1])
+        value = float(value)
     if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < _YEAR_3000_MS:
         return None
     ms = int(value if value >= _SMALLEST_MS else value * 1000)
@@ -57,7 +57,7 @@ def parse_instant(value: object) -> int | None:
 
 def _parse_iso(text: str) -> int | None:
     try:
-        moment = datetime.fromisoformat(text.strip().upper().removesuffix(" UTC").replace("/", "-"))
+        moment = datetime.fromisoformat(text.strip().upper())
     except ValueError:
         return None
     ms = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC))

@@ -37,7 +37,8 @@ def test_every_command_but_snapshot_wants_a_repository(world):
     assert not world.repo.exists()
 
 
-def test_a_flipped_bit_anywhere_in_a_pack_is_found_and_never_restored(world, saved):
+@pytest.mark.parametrize("step", [5, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_flipped_bit_anywhere_in_a_pack_is_found_and_never_restored(world, saved, step):
     pack, out = the_pack(world), world.folder / "out"
     content = pack.read_bytes()
     rng = random.Random(1)
@@ -46,7 +47,7 @@ def test_a_flipped_bit_anywhere_in_a_pack_is_found_and_never_restored(world, sav
         *rng.sample(range(len(content)), 10),
         *range(len(content) - 1, len(content) - 700, -23),
     ]
-    for offset in offsets:
+    for offset in offsets[::step]:
         overwrite(pack, offset, bytes([content[offset] ^ 4]))
         assert world.json("verify", "--deep", code=4)["ok"] is False
         shutil.rmtree(out, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""The systems' schedulers. Each starts one command every hour, and the command knows what is due."""
+"""Drives the OS's scheduler. It starts one command every hour, and that command works out what is due."""
 
 from backup_tool.errors import ScheduleFailed
 from backup_tool.system.machine import OsName
@@ -17,6 +17,6 @@ def scheduler_for(system: OsName) -> Scheduler:
         if SCHEDULERS[name].is_available():
             return SCHEDULERS[name]
     raise ScheduleFailed(
-        f"No scheduler answers here (tried {' and '.join(_BY_SYSTEM[system])}).",
-        "Install one, or have your own run `chatbak snapshot --if-due --if-open live` every hour.",
+        f"No scheduler is available on this computer (tried {' and '.join(_BY_SYSTEM[system])}).",
+        "Install one, or run `chatbak snapshot --if-due --if-open live` every hour by other means.",
     )

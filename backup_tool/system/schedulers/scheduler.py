@@ -1,4 +1,4 @@
-"""The interface that all schedulers share."""
+"""Defines what all schedulers have in common."""
 
 import shutil
 import subprocess

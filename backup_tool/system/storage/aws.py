@@ -45,8 +45,11 @@ class AccessKey:
 def settings_in(env: Mapping[str, str]) -> dict[str, str]:
     """Return the AWS variables that are not secret, under one name each, so that they can be stored."""
     env = _without_blanks(env)
-    settings = {names[-1]: env[name] for names in _SETTINGS for name in reversed(names) if name in env}
-    return settings | {name: os.path.abspath(os.path.expanduser(env[name])) for name in _FILES if name in env}
+    settings = {name: os.path.abspath(os.path.expanduser(env[name])) for name in _FILES if name in env}
+    for names in _SETTINGS:
+        if values := [env[name] for name in names if name in env]:
+            settings[names[-1]] = values[0]
+    return settings
 
 
 class Account:
@@ -96,7 +99,7 @@ class Account:
 
 
 class _CredentialProcess(subprocess.Popen[bytes]):
-    """botocore would hide the program's prompts, and a scheduled run would wait for it for ever."""
+    """Runs a `credential_process` with its prompts visible and a time limit. botocore gives it neither."""
 
     def __init__(self, command: list[str], **_pipes: int) -> None:
         super().__init__(command, stdout=subprocess.PIPE)

@@ -32,9 +32,8 @@ class Bucket(Storage):
             return {entry["path"]: entry["size"] for page in self._store.list() for entry in page}
 
     def _put(self, name: str, source: Path) -> None:
-        with (
-            self._translating_errors()
-        ):  # in one request, as a killed upload in parts stays hidden and is billed
+        # In one request, as a killed upload in parts stays hidden and is billed.
+        with self._translating_errors():
             data = source.read_bytes()  # given a path, obstore holds about two copies
             self._store.put(name, data, use_multipart=False)
 
@@ -58,9 +57,7 @@ class Bucket(Storage):
             status, code = _STATUS.search(text), _CODE.search(text)
             if status:
                 reason = f"{status[1]} {code[1] if code else ''}".strip()
-                is_temporary = (
-                    status[1][0] == "5" or status[1] in ("408", "429") or "RequestTimeout" in reason
-                )
+                is_temporary = status[1].startswith(("5", "408", "429")) or "RequestTimeout" in reason
             else:
                 reason = text.splitlines()[0]
                 is_temporary = isinstance(error, GenericError) and "redirect" not in reason.lower()

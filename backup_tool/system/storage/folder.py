@@ -33,7 +33,8 @@ class Folder(Storage):
     def _sizes(self) -> dict[str, int]:
         sizes, waiting = {}, [""]
         with self._translating_errors():
-            for folder in waiting:  # grows as it goes
+            while waiting:
+                folder = waiting.pop()
                 with suppress(FileNotFoundError), os.scandir(self._path / folder) as entries:
                     for entry in entries:
                         if entry.name.startswith(".") or entry.name in (*_SYSTEM_FOLDERS, *_SYSTEM_FILES):

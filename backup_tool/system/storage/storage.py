@@ -1,4 +1,4 @@
-"""The interface that a folder and a bucket share, with retries after temporary failures."""
+"""Defines what a folder and a bucket have in common, and retries their temporary failures."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -67,6 +67,6 @@ class Storage(ABC):
             return retry(action, TemporaryFailure, RETRY_DELAYS)
         except TemporaryFailure as error:
             raise DestinationFailed(
-                f"{self.address} did not answer properly in {len(RETRY_DELAYS) + 1} tries: {error}.",
+                f"{self.address} still failed after {len(RETRY_DELAYS) + 1} tries: {error}.",
                 "Check the connection and run this again. It continues where it stopped.",
             ) from error

@@ -2,27 +2,24 @@ import io
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from backup_tool.system import json_stream
-from backup_tool.system.json_stream import Elements, Flaw
-
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
-    max_leaves=6,
-)
+from backup_tool.system.json_stream import BLOCK, Elements, Flaw
 
 
-@given(st.lists(VALUES, max_size=4), VALUES, VALUES, st.integers(1, 9), st.sampled_from([None, 1]))
-def test_blocks_may_end_anywhere(items, before, after, block, indent):
-    data = json.dumps({"a": before, "list": items, "z": after}, indent=indent).encode()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_stream, "_BLOCK", block)
-        elements = Elements(io.BytesIO(data), "list")
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_block_may_end_anywhere(indent):
+    items = [{"t": 1.5e300, "text": 'é\U0001f600"\\]'}, 12345, -1.5e-07, "]", None, [{}], {"n": [True, {}]}, {}]
+    head = {"a": -1.25e-07, "b": {"list": [False]}, "z": 1024}
+    text = json.dumps({"a": head["a"], "list": items} | head, indent=indent)
+    for cut in range(len(text) + 1):
+        elements = Elements(io.BytesIO((" " * (BLOCK - cut) + text).encode()), "list")
         assert list(elements) == [item for item in items if isinstance(item, dict)]
-    assert (elements.head, elements.damage) == ({"a": before, "z": after}, None)
+        assert (elements.head, elements.damage) == (head, None)
+
+
+def test_an_element_may_be_many_blocks_long():
+    items = [{"text": "é" * 5 * BLOCK}, {"after": 1}]
+    assert list(Elements(io.BytesIO(json.dumps(items, ensure_ascii=False).encode()))) == items
 
 
 @pytest.mark.parametrize(
