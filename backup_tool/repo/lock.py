@@ -1,4 +1,4 @@
-"""An OS lock with many readers beside one writer, or one holder alone.
+"""Locks a repository, for many readers beside one writer, or for one holder alone.
 
 It is SQLite's lock on a file, which behaves the same on all three systems. The file is never read or
 written, and the OS releases the lock when the process ends, so it is never stale.

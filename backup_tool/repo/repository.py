@@ -79,6 +79,7 @@ class Repository:
     @classmethod
     @contextmanager
     def open(cls, path: Path, caches: Path, access: Access, *, create: bool = False) -> Iterator[Self]:
+        """Lock a repository and read its manifests. A writer also cleans up after a run that was killed."""
         if not cls.exists(path):
             if not create:
                 raise NoRepository(
@@ -139,7 +140,7 @@ class Repository:
         return self._replaced
 
     def remove_replaced(self) -> None:
-        """Delete the documents whose replacements are here. It needs the lock alone."""
+        """Delete the documents whose replacements are here. This needs the exclusive lock."""
         names = self.replaced_documents()
         if not (here := sorted(name for name in names if (self.path / name).exists())):
             return
@@ -155,7 +156,8 @@ class Repository:
         """Pick up the documents and packs that were added or removed since this was opened."""
         self.damaged_documents = {p: why for p, why in self.damaged_documents.items() if p.name == _IDENTITY}
         self.manifests = self._read_manifests()
-        vars(self).pop("reader", None)
+        with suppress(AttributeError):  # it was never used
+            del self.reader
 
     def remember_bad_frames(self) -> None:
         """Save the list of unreadable frames in the cache, as `verify` must not write to the repository."""

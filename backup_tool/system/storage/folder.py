@@ -56,11 +56,8 @@ class Folder(Storage):
                 durable.install(file.path, target)
 
     def _get(self, name: str, target: durable.NewFile) -> bool:
-        with (
-            self._translating_errors(),
-            suppress(FileNotFoundError),
-            (self._path / name).open("rb") as stream,
-        ):
+        path = self._path / name
+        with self._translating_errors(), suppress(FileNotFoundError), path.open("rb") as stream:
             shutil.copyfileobj(stream, target, BLOCK)
             return True
         return False
