@@ -4,12 +4,11 @@ import base64
 import codecs
 import io
 import json
-import zlib
 import tempfile
+import zlib
 from contextlib import closing
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
-from unittest import mock
 
 import apsw
 

@@ -8,7 +8,16 @@ from backup_tool.system.json_stream import BLOCK, Elements, Flaw
 
 @pytest.mark.parametrize("indent", [None, 1])
 def test_a_block_may_end_anywhere(indent):
-    items = [{"t": 1.5e300, "text": 'é\U0001f600"\\]'}, 12345, -1.5e-07, "]", None, [{}], {"n": [True, {}]}, {}]
+    items = [
+        {"t": 1.5e300, "text": 'é\U0001f600"\\]'},
+        12345,
+        -1.5e-07,
+        "]",
+        None,
+        [{}],
+        {"n": [True, {}]},
+        {},
+    ]
     head = {"a": -1.25e-07, "b": {"list": [False]}, "z": 1024}
     text = json.dumps({"a": head["a"], "list": items} | head, indent=indent)
     for cut in range(len(text) + 1):

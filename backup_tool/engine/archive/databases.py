@@ -13,8 +13,8 @@ import apsw
 from backup_tool.errors import NoSpace
 from backup_tool.model.stores import Database, Files
 from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
-from backup_tool.sqlite.excerpts import Rows, layout_of, tables_to_copy
-from backup_tool.sqlite.rows import Row, Table, Text
+from backup_tool.sqlite.excerpts import Rows, copy_schema
+from backup_tool.sqlite.rows import Row, Table, Text, tables_of_kind
 from backup_tool.system import durable
 
 RowsOf = Callable[[Table], Iterable[Row]]
@@ -30,19 +30,12 @@ def is_allowed(rule: Files) -> bool:
 
 def copy_database(source: apsw.Connection, target: Path, rows_of: RowsOf) -> None:
     """Write a new database with the source's schema and the given rows. Damage raises `apsw.Error`."""
-    settings, statements = layout_of(source)
     durable.NewFile(target).close()
     try:
         with closing(apsw.Connection(str(target))) as copy:
-            for name, value in settings.items():
-                copy.pragma(name, value)
-            copy.execute("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF").fetchall()
-            copy.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
-            copy.limit(apsw.SQLITE_LIMIT_ATTACHED, 0)  # saved SQL must not reach other files
+            copy_schema(source, copy)
             with copy:
-                for statement in statements:
-                    copy.execute(statement)
-                for name in tables_to_copy(source):
+                for name in tables_of_kind(source, "table", "virtual"):
                     table = Table(copy, name)
                     for row in rows_of(Table(source, name)):
                         table.insert(row, "ABORT")
