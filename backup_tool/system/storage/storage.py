@@ -67,6 +67,6 @@ class Storage(ABC):
             return retry(action, TemporaryFailure, RETRY_DELAYS)
         except TemporaryFailure as error:
             raise DestinationFailed(
-                f"{self.address} still failed after {len(RETRY_DELAYS) + 1} tries: {error}.",
+                f"{self.address} gave no usable answer in {len(RETRY_DELAYS) + 1} tries: {error}.",
                 "Check the connection and run this again. It continues where it stopped.",
             ) from error

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 from contextlib import chdir
+from pathlib import Path
 
 import apsw
 import pytest
@@ -15,6 +16,7 @@ from backup_tool.engine.backup import image_capture
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite import live as sqlite_live
 from backup_tool.system import jsonl
+from backup_tool.system.disks import Reserve
 from tests.support.cursor import ONE_MORE_ROW, CursorHome, line
 from tests.support.world import (
     HOLD,
@@ -209,9 +211,12 @@ def test_an_app_in_rollback_mode_commits_while_it_is_copied(world, cursor, spawn
 @pytest.mark.parametrize("beyond", [0, 4096, 700_000])
 def test_a_copy_in_rollback_mode_leaves_out_only_the_lock_bytes(tmp_path, monkeypatch, beyond):
     monkeypatch.setattr(sqlite_live, "LOCK_BYTE", start := 1 << 20)
-    data, spare = noise(start + beyond), write(tmp_path / "spare", "")
-    sqlite_live._mirror(write(tmp_path / "database", data), spare)
-    assert spare.read_bytes() == data[:start] + bytes(min(512, beyond)) + data[start + 512 :]
+    sql(path := tmp_path / "database", "CREATE TABLE any (thing)")
+    data = (path.read_bytes() + noise(start + beyond))[: start + beyond]
+    scratch = sqlite_live.Scratch(tmp_path, Reserve(0))
+    with sqlite_live.open_gently(write(path, data), scratch, at_rest=False) as source:
+        copied = Path(source.connection.filename).read_bytes()
+    assert copied == data[:start] + bytes(min(512, beyond)) + data[start + 512 :]
 
 
 def test_a_hot_journal_is_rolled_back_in_a_copy_only(world, cursor, spawn):

@@ -292,13 +292,13 @@ def test_a_row_that_does_not_unpack_is_named_and_the_others_are_masked(world, cu
 
 @slow
 def test_nothing_is_replaced_if_a_rewritten_database_has_lost_a_row(world, cursor, monkeypatch):
-    def zero_the_cells(self, number, page):
-        return page if number == 1 or page[0] != 13 else page[:-40] + bytes(40)
+    def zero_the_cells(page, ranges):
+        return page if page[0] != 13 else page[:-40] + bytes(40)
 
     cursor.chat("private", *PRIVATE)
     cursor.chat("other", "one", "two")
     snapshot = world.snapshot()["id"]
-    monkeypatch.setattr("backup_tool.sqlite.scrub.Scrubber._to_store", zero_the_cells)
+    monkeypatch.setattr("backup_tool.sqlite.scrub.with_zeros", zero_the_cells)
     assert "Nothing was deleted" in world.run("erase", "private", "--yes", code=1).err
     assert ids(world) == [snapshot]
     world.run("verify", "--deep")
