@@ -1,7 +1,8 @@
 """Finds keys, tokens and passwords in text or bytes. It never uses the network.
 
 The shapes of the providers' keys are Kingfisher's rule set. That set has no rule for a value that only its
-name gives away, nor for a key that was cut short, so those few patterns are here.
+name gives away, nor for a key that was cut short, so those few patterns are here. Comments such as
+`gitleaks:allow` have no effect. Kingfisher caches its compiled rules, in `KF_RULE_CACHE_DIR` if that is set.
 """
 
 import re
