@@ -8,7 +8,7 @@ from backup_tool.apps.copilot.chat_index import MOST_ENTRIES
 from tests.support.copilot import KEY, START, CopilotHome, request
 from tests.support.doctor import folder_id, uri_of
 from tests.support.editor import get_state, put_state
-from tests.support.world import linux_only, overwrite, sql, write
+from tests.support.world import linux_only, mostly_slow, overwrite, sql, write
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_case_24_files_copied_to_a_new_workspace_are_unlisted(world, code):
     assert world.lost() == {}
 
 
-@pytest.mark.parametrize("bad", [{"sessionId": "x", "title": 5, "lastMessageDate": START}, None])
+@pytest.mark.parametrize("bad", mostly_slow([{"sessionId": "x", "title": 5, "lastMessageDate": START}, None]))
 def test_one_bad_entry_hides_all_and_is_mended(world, code, bad):
     chats = {code.chat("a"), code.chat("b")}
     world.snapshot()

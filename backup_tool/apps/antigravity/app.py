@@ -66,7 +66,7 @@ _ALLOW_LIST = AllowList(
 
 def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
     # The root is above the products' folders, so that one which is wiped can still be put back.
-    yield products.DATA_ROLE, machine.home / ".gemini"
+    yield "data", machine.home / ".gemini"
     for role, name in (("antigravity", "Antigravity"), ("antigravity-ide", "Antigravity IDE")):
         yield from ((role, folder) for folder in vscode.data_folders(machine, name))
 

@@ -1,6 +1,7 @@
 """Finds Antigravity's chats: all that any conversation file, `brain` folder or list names."""
 
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 
 from xxhash import xxh3_64_hexdigest
 
@@ -12,13 +13,15 @@ from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import ContentIds, Message, Tally, as_title
-from backup_tool.model.outline import Outline, OutlineRef
+from backup_tool.model.outline import Outline
 from backup_tool.model.places import uri_to_project
 from backup_tool.model.view import View, is_within, once_per_view
 from backup_tool.toolkit import prompt_history
 from backup_tool.toolkit.unread import is_real_content
 
 _UNTITLED = "(no readable text)"
+_FURTHER_COPY = "a further copy"
+"""It stands for each copy after the first. Its hash is in stored outlines, so it never changes."""
 
 
 class AntigravityReader(ChatReader):
@@ -42,9 +45,8 @@ class AntigravityReader(ChatReader):
         else:
             is_encrypted = chat.store.path.endswith(".pb") and not chat.remnant
             reason = "only Antigravity can open its encrypted file" if is_encrypted else "no steps are left"
-            yield Message(
-                "no-text", "system", f"This chat has no readable text: it has no log, and {reason}."
-            )
+            notice = f"This chat has no readable text: it has no log, and {reason}."
+            yield Message("no-text", "system", notice)
 
     def tally(self, view: View, chat: Chat) -> Tally:
         return _tally(_copies(once_per_view(view, find_products), chat.id))
@@ -54,9 +56,8 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
     """Yield the chats that only the CLI's prompt history still names."""
     fields = {"chat": "conversationId", "text": "display", "time": "timestamp"}
     for product in find_products(view):
-        traces = prompt_history.read_traces(
-            product.tree, present, path=f"{product.folder}/{HISTORY}", **fields
-        )
+        path = f"{product.folder}/{HISTORY}"
+        traces = prompt_history.read_traces(product.tree, present, path=path, **fields)
         yield from (trace for trace in traces.values() if not product.conversation_paths(trace.id))
 
 
@@ -89,7 +90,7 @@ def _is_partly_unreadable(copy: ConversationCopy) -> bool:
 
 
 def _is_draft(copy: ConversationCopy) -> bool:
-    return bool(copy.database) and not copy.damage and not any(each.ids for each in copy.sources)
+    return bool(copy.database) and not copy.damage and not any(each.ids for each in copy.sources.values())
 
 
 def _fingerprint(copies: list[ConversationCopy]) -> str:
@@ -113,29 +114,24 @@ def _describe(copies: list[ConversationCopy], fingerprint: str) -> Chat:
     summary = Summary.merged(copy.summary for copy in (main, *copies))
     project = uri_to_project(summary.folder_uri) or main.product.workspaces.get(main.id) or None
     parent = summary.parent.lower() if summary.parent.lower() != main.id else ""
-    written = max((main.tree.files[path].modified_ns for path in main.resumed_from), default=0) // 1_000_000
+    written = max((main.tree.files[path].modified for path in main.resumed_from), default=0)
     title = as_title(summary.title) or tally.first_prompt
-    return Chat(
-        tool=main.tree.root.tool,
-        id=main.id,
-        store=store,
-        outline=OutlineRef.to(_outline(copies)),
+    has_unread = any(c.facts.is_unknown_format or is_real_content(c.facts.unread_prose) for c in copies)
+    return replace(
+        main.tree.chat(store.path, main.id, tally, _outline(copies)),
+        store=store,  # a list that names it can be below another root
         title=title if title or tally.ids else _UNTITLED,
         project=project,
         branch=summary.branch or None,
         created=summary.created,
         updated=max(summary.updated or 0, tally.last_time or 0) or written or None,
-        prompts=tally.prompts,
-        messages=len(tally.ids),
         parent=parent or None,
         relation="subagent" if parent else None,
         listed=bool(main.resumed_from) and all_agree(copy.product.shows(copy.id) for copy in copies),
         place="\n".join((*(copy.product.key for copy in copies), summary.folder_uri)),
         remnant=not main.resumed_from,
         damage=next(filter(None, (copy.damage for copy in copies)), None),
-        has_unread_content=any(
-            c.facts.is_unknown_format or is_real_content(c.facts.unread_prose) for c in copies
-        ),
+        has_unread_content=has_unread,
         fingerprint=fingerprint,
     )
 
@@ -143,7 +139,7 @@ def _describe(copies: list[ConversationCopy], fingerprint: str) -> Chat:
 def _outline(copies: list[ConversationCopy]) -> Outline:
     """Outline the messages of all copies, so that a loss in one product is not hidden by another's copy."""
     tally, ids = _tally(copies), ContentIds()
-    messages = [*tally.ids, *(ids.next("a further copy") for _ in copies[1:])]
+    messages = [*tally.ids, *(ids.next(_FURTHER_COPY) for _ in copies[1:])]
     has, lacks = zip(*(copy.parts() for copy in copies), strict=True)
     parts = set().union(*has)
     return Outline.of(messages, (), parts, set().union(*lacks) - parts, tally=tally)
@@ -156,7 +152,7 @@ def _tally(copies: list[ConversationCopy]) -> Tally:
     """
     tally, ids = Tally(), ContentIds()
     for copy in copies:
-        has_full_log = any(not source.path.endswith(SHORT_LOGS) for source in copy.sources)
+        has_full_log = any(not path.endswith(SHORT_LOGS) for path in copy.sources)
         is_short = copy.fullest and not copy.database and copy.fullest.path.endswith(SHORT_LOGS)
         is_cut = has_full_log and is_short
         for step in copy.tally.ids:

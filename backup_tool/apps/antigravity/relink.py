@@ -4,14 +4,13 @@ The folder inside an encrypted conversation cannot be changed.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
 from backup_tool.apps.antigravity.formats.lists import ID, TABLE, ProtobufSummaryList
 from backup_tool.apps.antigravity.formats.products import HISTORY, PROJECTS, Product, find_products
+from backup_tool.apps.antigravity.formats.summary import workspace_uris
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision
 from backup_tool.model.mover import Mover
 from backup_tool.sqlite.rows import Cell, Row, Text
 from backup_tool.system import jsontext
@@ -47,11 +46,8 @@ def _relink_conversation(copy: ConversationCopy, mover: Mover) -> None:
 
 def _relink_lists(product: Product, ids: set[str], mover: Mover) -> None:
     for chat_list in product.all_lists:
-        if (
-            not ids & chat_list.summaries.keys()
-            or chat_list.unknown_format
-            or chat_list.path in chat_list.tree.corrupt
-        ):
+        is_editable = not chat_list.unknown_format and chat_list.path not in chat_list.tree.corrupt
+        if not is_editable or ids.isdisjoint(chat_list.summaries):
             continue
         if isinstance(chat_list, ProtobufSummaryList):
             changed = {}
@@ -59,9 +55,7 @@ def _relink_lists(product: Product, ids: set[str], mover: Mover) -> None:
                 old = chat_list.raw_summary(chat_id)
                 if (new := _moved(_IN_SUMMARY, mover, old)) != old:
                     changed[chat_id] = new
-                    mover.draft.verdicts[chat_id] = Decision(
-                        "relink", ""
-                    )  # the list is one change, with one owner
+                    mover.draft.decide(chat_id, "relink")  # the list is one change, which has only one owner
             chat_list.plan_summaries(changed, mover.draft)
         else:
             mover.rows(chat_list.tree, chat_list.path, TABLE, partial(_edit_row, ids, mover))
@@ -77,10 +71,9 @@ def _edit_row(ids: set[str], mover: Mover, row: Row) -> tuple[str, Row] | None:
     cells: dict[str, Cell] = {}
     if summary := bytes_in(row, "raw_summary"):
         cells["raw_summary"] = _moved(_IN_SUMMARY, mover, summary)
-    with suppress(ValueError):
-        document = {"uris": jsontext.loads(bytes_in(row, "workspace_uris"))}
-        if mover.relocation.update(document, "uris"):
-            cells["workspace_uris"] = Text(jsontext.dumps(document["uris"]))
+    document = {"uris": workspace_uris(row)}
+    if mover.relocation.update(document, "uris"):
+        cells["workspace_uris"] = Text(jsontext.dumps(document["uris"]))
     return (chat_id, cells) if chat_id in ids else None
 
 

@@ -11,11 +11,11 @@ from dataclasses import replace
 from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
 from backup_tool.apps.antigravity.formats.lists import ProtobufSummaryList, SummaryList, SummaryTable
 from backup_tool.apps.antigravity.formats.products import PROJECTS, Product, find_products
-from backup_tool.apps.antigravity.formats.steps import StepFacts, StepSource, cut_steps
+from backup_tool.apps.antigravity.formats.steps import StepFacts, cut_steps
 from backup_tool.apps.antigravity.formats.summary import Summary
 from backup_tool.model.app import Batches
 from backup_tool.model.chat import Chat, Store
-from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.places import project_to_uri
 from backup_tool.model.view import View, is_prefix
@@ -44,8 +44,8 @@ def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
             if missing := [chat for chat in own if chat_list.shows(chat.id) is False]:
                 _plan_new_entries(chat_list, product, missing, draft)
         if not product.lists_in_use:
-            for chat in own:
-                draft.verdicts.setdefault(chat.id, Decision("unavailable", _NO_LIST))
+            for chat_id in {chat.id for chat in own} - draft.verdicts.keys():
+                draft.decide(chat_id, "unavailable", _NO_LIST)
 
 
 def files_named_by(view: View, lists: Collection[Store]) -> Iterator[Store]:
@@ -71,7 +71,7 @@ class _Planner:
         chat_id, overwrite = want.saved.id, want.mode is Mode.OVERWRITE
         copies = [ConversationCopy(product, chat_id) for product in products]
         if not copies and want.live is None:
-            self._draft.verdicts[chat_id] = Decision("unavailable", _ONLY_AN_ENTRY)
+            self._draft.decide(chat_id, "unavailable", _ONLY_AN_ENTRY)
         for saved, live in self._paired([copy for copy in copies if copy.resumed_from] or copies):
             if live.facts.is_unknown_format and not saved.facts.is_unknown_format:
                 raise unknown_layout(live.tree, live.resumed_from[0], "no table of steps")
@@ -88,7 +88,7 @@ class _Planner:
     def plan_lists(self) -> None:
         """Plan each list in one go, whichever snapshots its entries come from."""
         for chat_id in self._relisted - self._draft.owners() - self._draft.verdicts.keys():
-            self._draft.verdicts[chat_id] = Decision("relist", "")
+            self._draft.decide(chat_id, "relist")
         for chat_list, sources in self._entries.items():
             chat_list.plan_entries(sources, self._draft)
 
@@ -117,7 +117,7 @@ class _Planner:
             for row in cut_steps(saved.database, live.database):
                 edits.copy("steps", {"idx": row["idx"]}, row, saved.tree.files[saved.database.path], saved.id)
                 is_planned = True
-        for log in (source for source in saved.sources if source is not saved.database):
+        for log in (source for source in saved.sources.values() if source is not saved.database):
             target = live.product.folder + log.path.removeprefix(saved.product.folder)
             is_planned |= self._draft.refill_lines(live.tree, target, saved.tree, log.path, saved.id)
         return is_planned
@@ -125,11 +125,11 @@ class _Planner:
     def _plan_files(self, saved: ConversationCopy, live: ConversationCopy, overwrite: bool) -> set[str]:
         """Plan a copy's files, and return the conversation files. Those go last, as they make it a chat."""
         written = set()
-        for path in sorted(saved.paths, key=saved.resumed_from.__contains__):
+        for path in sorted(saved.paths, key=lambda path: path in saved.resumed_from):
             target = live.product.folder + path.removeprefix(saved.product.folder)
             if target in live.tree.corrupt:
                 if plan_rebuild(live.tree, target, healthy_image(saved.tree, path), self._draft):
-                    self._draft.verdicts[saved.id] = Decision("restore", "its database is rebuilt")
+                    self._draft.decide(saved.id, "restore", "its database is rebuilt")
             elif _is_needed(saved, path, live, target, overwrite):
                 self._draft.put(live.tree, target, saved.tree.files[path], saved.id)
                 if path in saved.resumed_from and live.tree.knows(target):
@@ -143,11 +143,7 @@ class _Planner:
 
     def _plan_entries(self, saved: ConversationCopy, live: ConversationCopy, *, is_replaced: bool) -> None:
         chat_id = saved.id
-        sources = {
-            chat_list.store: chat_list
-            for chat_list in saved.product.all_lists
-            if chat_id in chat_list.summaries
-        }
+        sources = {chat_list.store: chat_list for chat_list in saved.product.lists_naming(chat_id)}
         if not sources:
             return
         for chat_list in _lists_to_write(live.product, set(sources), self._draft):
@@ -165,9 +161,7 @@ class _Planner:
             elif is_shown is None:
                 self._draft.note(f"{where} is excluded or cannot be read, so no chat is added to that list.")
             elif source is None:
-                self._draft.note(
-                    f"The snapshot has no entry that fits {where}, so that list lacks some chats."
-                )
+                self._draft.note(f"The snapshot has no entry that fits {where}, so it lacks some chats.")
             else:
                 self._entries[chat_list][chat_id] = source
                 self._relisted.add(chat_id)
@@ -179,10 +173,8 @@ def _lists_to_write(product: Product, had_it: set[Store], draft: Draft) -> list[
     A list is created only if the product has none as good: it would hide every chat that it lacks.
     """
     earlier = [chat_list for chat_list in product.all_lists if chat_list.store in had_it]
-    best = next((rank for rank in product.ranks if any(i.exists or i in earlier for i in rank)), [])
-    if any(
-        chat_list.exists and not draft.is_unfinished(chat_list.tree, chat_list.path) for chat_list in best
-    ):
+    best = next((rank for rank in product.ranks if any(one.exists or one in earlier for one in rank)), [])
+    if any(each.exists and not draft.is_unfinished(each.tree, each.path) for each in best):
         return [chat_list for chat_list in dict.fromkeys((*best, *earlier)) if chat_list.exists]
     return earlier
 
@@ -193,7 +185,7 @@ def _plan_new_entries(chat_list: SummaryList, product: Product, chats: Sequence[
     for chat_id, summary in summaries.items():
         in_other_lists = (other.raw_summary(chat_id) for other in product.all_lists)
         entries[chat_id] = next(filter(None, in_other_lists), None) or summary.as_entry()
-        draft.verdicts[chat_id] = Decision("relist", "")
+        draft.decide(chat_id, "relist")
     if isinstance(chat_list, ProtobufSummaryList):
         chat_list.plan_summaries(entries, draft)
     elif isinstance(chat_list, SummaryTable):
@@ -214,22 +206,17 @@ def _is_needed(
     saved: ConversationCopy, path: str, live: ConversationCopy, target: str, overwrite: bool
 ) -> bool:
     """Say whether the saved file at `path` should be written to `target`."""
-    if path == saved.encrypted and live.database and target not in live.tree.files:
-        return False  # the app has converted it
     if target not in live.tree.files:
-        return True
+        was_converted = path == saved.encrypted and live.database is not None
+        return not was_converted
     file, current = saved.tree.files[path], live.tree.files[target]
     if file.version == current.version:
         return False
-    then, now = _source_at(saved, path), _source_at(live, target)
-    if then and now and _mode(then.facts, now.facts) is Mode.REPLACE:
+    earlier, now = saved.sources.get(path), live.sources.get(target)
+    if earlier and now and _mode(earlier.facts, now.facts) is Mode.REPLACE:
         return True
     if saved.database and path == saved.database.path:
         return overwrite
     if is_prefix(live.tree, target, saved.tree, path):
         return current.size < file.size
     return overwrite or (path == saved.encrypted and live.is_blank and not saved.is_blank)
-
-
-def _source_at(copy: ConversationCopy, path: str) -> StepSource | None:
-    return next((source for source in copy.sources if source.path == path), None)

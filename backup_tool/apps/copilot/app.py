@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps.copilot import chat_index, relink, restore, sessions
-from backup_tool.apps.copilot.read import READER
+from backup_tool.apps.copilot import chat_index, relink, sessions
+from backup_tool.apps.copilot.sessions import READER
 from backup_tool.model.app import App, DoctorChecks, Program, Relinker, each_snapshot
 from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Finding
@@ -21,7 +21,7 @@ from backup_tool.toolkit.editors import EDITORS, hosts_of, processes_of_host, us
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE, GLOBAL_STORAGE, WORKSPACES
 from backup_tool.toolkit.workspaces import DEFINITION
 
-_EDITORS = {name: EDITORS[name] for name in ("Code", "Code - Insiders", "Code - OSS", "VSCodium")}
+_PRODUCTS = ("Code", "Code - Insiders", "Code - OSS", "VSCodium")
 _EXTENSION = "github.copilot-chat"
 _OF_OTHER_APPS = re.compile(r"\.?(cursor|windsurf|devin|kiro|antigravity)\b", re.IGNORECASE)
 """The editors whose `User` folder is collected for an app of their own."""
@@ -51,14 +51,17 @@ _ALLOW_LIST = AllowList(
 
 
 def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
-    for product, editor in _EDITORS.items():
-        yield from ((product, folder) for folder in editor.folders(machine))
+    for product in _PRODUCTS:
+        yield from ((product, folder) for folder in EDITORS[product].folders(machine))
     hosts = hosts_of(machine, _EXTENSION, "copilot", "")
     yield from ((product, folder) for product, folder in hosts if not _OF_OTHER_APPS.match(product))
 
 
 def _findings(view: View, chats: Sequence[Chat], machine: Machine) -> Iterator[Finding]:
-    yield from restore.find_damaged(chats)
+    if damaged := [chat for chat in chats if chat.damage and chat.messages]:
+        problem = "VS Code cannot open these chats, as a part of each one's file does not parse."
+        fix = "Leave that part out, and keep the original beside it."
+        yield Finding("corrupt", damaged[0].tool, damaged, problem, fix, READER.plan_repair)
     yield from relink.find_stranded(view, chats, machine)
 
 
@@ -68,8 +71,8 @@ COPILOT = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     reader=READER,
-    plan_restore=each_snapshot(restore.plan_restore),
+    plan_restore=each_snapshot(READER.plan_restore),
     program=Program(using_root=processes_of_host, how_to_close=lambda _processes: "Quit VS Code completely"),
     relinker=Relinker(relink.plan_relink),
-    doctor=DoctorChecks(findings=_findings, documents=READER.documents, relist=restore.plan_relist),
+    doctor=DoctorChecks(findings=_findings, documents=READER.documents, relist=READER.plan_relist),
 )

@@ -58,8 +58,10 @@ class ChangeLog:
         holder: Any = self.state
         for step in way:
             holder = holder[step]
-        if kind == _SET:
-            _set(holder, last, change.get("v"))
+        if kind == _SET and isinstance(holder, list) and last == len(holder):
+            holder.append(change.get("v"))
+        elif kind == _SET:
+            holder[last] = change.get("v")
         elif kind == _PUSH:
             items = (holder.get(last) if isinstance(holder, dict) else holder[last]) or []
             holder[last] = items[: change.get("i")] + list_at(change, "v")
@@ -87,10 +89,3 @@ def setting(value: Any, *path: str | int) -> Json:
 
 def _ids_of(requests: list[Json]) -> set[str]:
     return {text_at(request, "requestId") for request in requests}
-
-
-def _set(holder: Any, place: Any, value: Any) -> None:
-    if isinstance(holder, list) and place == len(holder):
-        holder.append(value)
-    else:
-        holder[place] = value

@@ -6,7 +6,7 @@ It writes the index back as it exits.
 
 from functools import cached_property
 
-from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.draft import Draft
 from backup_tool.model.json_list import JsonList, ListShape
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
@@ -54,9 +54,8 @@ class ChatIndex:
             return
         if runs_in_a_browser(self._tree.root):
             if owner in draft.owners():
-                draft.verdicts.setdefault(
-                    owner, Decision("restore", "only its file; the editor may not list it")
-                )
+                if owner not in draft.verdicts:
+                    draft.decide(owner, "restore", "only its file; the editor may not list it")
                 draft.note(_LIST_IS_IN_THE_BROWSER)
             return
         if self._awaits_conversion:
@@ -91,8 +90,8 @@ class ChatIndex:
                 entries.set(bad, _repaired(bad, self.get(bad)), owner)
         where = self._tree.root.path / self._path
         draft.note(f"A bad entry in {where} hides all of that workspace's chats. It is repaired.")
-        if owner not in draft.owners():
-            draft.verdicts.setdefault(owner, Decision("relist", "a bad entry hid the whole list"))
+        if owner not in draft.owners() and owner not in draft.verdicts:
+            draft.decide(owner, "relist", "a bad entry hid the whole list")
 
     @cached_property
     def _entries(self) -> Json:

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
-from backup_tool.apps.copilot import sessions
-from backup_tool.apps.copilot.sessions import CopilotSession
+from backup_tool.apps.copilot.sessions import READER, CopilotSession, project_of
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.draft import Draft
 from backup_tool.model.findings import Finding
 from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.places import project_to_uri
@@ -23,9 +22,9 @@ from backup_tool.toolkit.workspaces import Workspace, computed_workspace, worksp
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
-    for session in sessions.of_chats(mover.draft.live, chats):
+    for session in READER.sessions_of(mover.draft.live, chats):
         with suppress(Unreadable):
-            project = sessions.project_of(session.tree, session.storage)
+            project = project_of(session.tree, session.storage)
             target = workspace_after_relink(session.tree, project, mover, "VS Code", _interim_id)
             if target and target.folder != session.storage:
                 _move(session, target, mover)
@@ -49,19 +48,16 @@ def find_stranded(view: View, chats: Sequence[Chat], machine: Machine) -> Iterat
 
 def _stranded(view: View, machine: Machine) -> Iterator[tuple[CopilotSession, Workspace]]:
     """Yield each such chat with the workspace where it belongs. An id counts once VS Code has used it."""
-    project_of, computed = cache(sessions.project_of), cache(partial(computed_workspace, machine=machine))
+    project_in, computed = cache(project_of), cache(partial(computed_workspace, machine=machine))
     for tree in view:
-        found = list(sessions.find(tree))
+        found = list(READER.copies(tree))
         present = {(session.storage, session.id) for session in found}
         for session in found:
-            project = project_of(tree, session.storage)
-            if (
-                not project
-                or not (target := computed(tree, project))
-                or (target.folder, session.id) in present
-            ):
+            project = project_in(tree, session.storage)
+            if not project or not (target := computed(tree, project)):
                 continue
-            if project_of(tree, target.folder) or session.storage.endswith(f"/{_interim_id(project)}"):
+            can_move = project_in(tree, target.folder) or session.storage.endswith(f"/{_interim_id(project)}")
+            if can_move and (target.folder, session.id) not in present:
                 present.add((target.folder, session.id))
                 yield session, target
 
@@ -70,7 +66,7 @@ def _move(session: CopilotSession, target: Workspace, mover: Mover) -> None:
     tree, draft, entry = session.tree, mover.draft, session.entry()
     moved = session.filed_in(tree, target.folder)
     if session.would_hide_messages(moved):
-        draft.verdicts[session.id] = Decision("conflict", "the new workspace has another version of it")
+        draft.decide(session.id, "conflict", "the new workspace has another version of it")
         return
     paths = [path for path in (session.document_path, session.log_path) if path in tree.files]
     if mover.move(tree, with_folder(paths, session.folder, moved.folder), session.id):

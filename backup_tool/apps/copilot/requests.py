@@ -23,9 +23,8 @@ def read_messages(requests: Iterable[Json]) -> Iterator[Message]:
         items = list_at(request, "response") or [text_at(request, "response")]
         text = "".join(map(_markdown, items))
         thoughts = [_thought(item) for item in items if text_at(item, "kind") == "thinking"]
-        tools = tuple(
-            _tool_call(item) for item in items if text_at(item, "kind") == "toolInvocationSerialized"
-        )
+        calls = (item for item in items if text_at(item, "kind") == "toolInvocationSerialized")
+        tools = tuple(map(_tool_call, calls))
         if text or tools or any(thoughts):
             thinking, model = "\n\n".join(filter(None, thoughts)) or None, text_at(request, "modelId") or None
             yield Message(reply_id(name), "assistant", text, thinking, tools, time, model)
@@ -63,10 +62,7 @@ def _thought(item: Json) -> str:
 
 
 def _tool_call(item: Json) -> ToolCall:
-    def wording(field: str) -> str:
-        return text_at(item, field) or text_at(item, field, "value")
-
     command = text_at(item, "toolSpecificData", "commandLine", "original")
-    return ToolCall(
-        text_at(item, "toolId"), command or wording("invocationMessage"), wording("pastTenseMessage")
-    )
+    before = text_at(item, "invocationMessage") or text_at(item, "invocationMessage", "value")
+    after = text_at(item, "pastTenseMessage") or text_at(item, "pastTenseMessage", "value")
+    return ToolCall(text_at(item, "toolId"), command or before, after)

@@ -5,6 +5,7 @@ Where both exist, VS Code reads only the log.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -12,16 +13,17 @@ from typing import Self
 from backup_tool.apps.copilot.change_log import ChangeLog, setting
 from backup_tool.apps.copilot.chat_index import ChatIndex, is_valid
 from backup_tool.apps.copilot.requests import read_messages, refill_requests, reply_id
+from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Draft
+from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import Message, Tally, as_title
 from backup_tool.model.outline import Mode
 from backup_tool.model.places import uri_to_project
 from backup_tool.model.view import Tree, View, is_prefix
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.copies import Copy, RestoreJob
+from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
 from backup_tool.toolkit.editor_state import DATABASE
 from backup_tool.toolkit.fields import objects_at, text_at
 from backup_tool.toolkit.record_file import RecordFile, ids_at
@@ -30,20 +32,6 @@ from backup_tool.toolkit.workspaces import DEFINITION
 
 OF_WORKSPACE, OF_EMPTY_WINDOW = "chatSessions", "emptyWindowChatSessions"
 _PATH = re.compile(rf"(?P<storage>.+)/(?:{OF_WORKSPACE}|{OF_EMPTY_WINDOW})/(?P<id>[^/]+)\.jsonl?")
-
-
-def find(tree: Tree) -> Iterator["CopilotSession"]:
-    indexes: dict[str, ChatIndex] = {}
-    for match in filter(None, map(_PATH.fullmatch, tree.files)):
-        index = indexes.setdefault(match["storage"], _index_of(tree, match["storage"]))
-        session = CopilotSession(tree, match[0], match["id"], index)
-        if session.is_log or session.log_path not in tree.files:
-            yield session
-
-
-def of_chats(view: View, chats: Sequence[Chat]) -> Iterator["CopilotSession"]:
-    ids = {chat.id for chat in chats}
-    return (session for tree in view for session in find(tree) if session.id in ids)
 
 
 @dataclass(frozen=True)
@@ -113,7 +101,7 @@ class CopilotSession(Copy):
         """Return its entry in the index or, failing that, one made from the file."""
         if is_valid(entry := self.index.get(self.id)):
             return entry | {"sessionId": self.id, "isEmpty": False}
-        last = self.chat.updated or self.chat.created or self.tree.files[self.path].modified_ns // 1_000_000
+        last = self.chat.updated or self.chat.created or self.tree.files[self.path].modified
         title = self.chat.title or "Untitled chat"
         return {"sessionId": self.id, "title": title, "lastMessageDate": last, "isEmpty": False}
 
@@ -131,10 +119,8 @@ class CopilotSession(Copy):
     def filed_in(self, tree: Tree, storage: str) -> Self:
         """Return this chat in a workspace, in the format that it has there, if it is there."""
         there = replace(self, tree=tree, path=storage + self.path.removeprefix(self.storage))
-        path = next(
-            (name for name in (there.log_path, there.document_path) if name in tree.files), there.path
-        )
-        return replace(there, path=path, index=_index_of(tree, storage))
+        existing = (path for path in (there.log_path, there.document_path) if path in tree.files)
+        return replace(there, path=next(existing, there.path), index=_index_of(tree, storage))
 
     def restore(self, into: Self, job: RestoreJob) -> bool:
         mode = self.stands_to(into, job)
@@ -142,15 +128,14 @@ class CopilotSession(Copy):
             return False
         if mode.replaces and into.is_log and not self.is_log:
             return self._restore_beneath(into, job)
-        went_on = mode is Mode.FILL and into._goes_on_from(self)
-        if went_on:
+        is_ahead = mode is Mode.FILL and into._is_ahead_of(self)
+        if is_ahead:
             into.repair(job.draft)
         elif mode.replaces or into.chat.damage:
             self._put(into, job)
-        job.bring_back_object(
-            self.tree, f"{self.storage}/{DEFINITION}", into.tree, f"{into.storage}/{DEFINITION}"
-        )
-        has_more = went_on and Mode.between(into.outline, self.outline) is Mode.REPLACE
+        saved_definition, definition = f"{self.storage}/{DEFINITION}", f"{into.storage}/{DEFINITION}"
+        job.bring_back_object(self.tree, saved_definition, into.tree, definition)
+        has_more = is_ahead and Mode.between(into.outline, self.outline) is Mode.REPLACE
         into.index.add((into if has_more else self).entry(), job.draft, job.owner, overwrite=job.overwrite)
         return True
 
@@ -161,7 +146,7 @@ class CopilotSession(Copy):
         requests = refill_requests(now, then)
         changes = [setting(new, "requests", n) for n, new in enumerate(requests) if new is not now[n]]
         if not changes and self.outline.messages.isdisjoint(into.outline.messages | into.outline.retired):
-            requests = [*then, *now]  # it lost them all, and went on
+            requests = [*then, *now]  # it lost them all, and was then used
             changes = [setting(requests, "requests")]
         if changes:
             job.draft.put(into.tree, into.path, into.file.with_changes(requests, changes), job.owner)
@@ -189,8 +174,8 @@ class CopilotSession(Copy):
         job.draft.remove(log.tree, log.path, job.owner)
         return True
 
-    def _goes_on_from(self, saved: Self) -> bool:
-        """Say whether this has more than a saved copy that it holds. A log can also add to a reply."""
+    def _is_ahead_of(self, saved: Self) -> bool:
+        """Say whether this, which has all of a saved copy, may have more. A log can add to a reply."""
         if Mode.between(self.outline, saved.outline) is Mode.REPLACE:
             return True
         return self.is_log and (not saved.is_log or is_prefix(saved.tree, saved.path, self.tree, self.path))
@@ -226,10 +211,47 @@ class CopilotSession(Copy):
         return log
 
 
+class CopilotReader(CopyReader):
+    """Reads the chats of every workspace. A chat is unlisted if any workspace has its file but no entry."""
+
+    lists_each_copy = True
+
+    def copies(self, tree: Tree) -> Iterator[CopilotSession]:
+        indexes: dict[str, ChatIndex] = {}
+        for match in filter(None, map(_PATH.fullmatch, tree.files)):
+            index = indexes.setdefault(match["storage"], _index_of(tree, match["storage"]))
+            session = CopilotSession(tree, match[0], match["id"], index)
+            if session.is_log or session.log_path not in tree.files:
+                yield session
+
+    def sessions_of(self, view: View, chats: Sequence[Chat]) -> Iterator[CopilotSession]:
+        ids = {chat.id for chat in chats}
+        return (session for tree in view for session in self.copies(tree) if session.id in ids)
+
+    def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+        super().plan_restore(saved, wanted, draft)
+        # Copies that were put into other workspaces since the snapshot need entries too.
+        self.plan_relist([want.live for want in wanted if want.live and want.live.listed is False], draft)
+
+    def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
+        for session in self.sessions_of(draft.live, chats):
+            with suppress(Unreadable):
+                if session.chat.messages:
+                    session.index.add(session.entry(), draft, session.id)
+
+    def plan_repair(self, chats: Sequence[Chat], draft: Draft) -> None:
+        for session in self.sessions_of(draft.live, chats):
+            with suppress(Unreadable):
+                session.repair(draft)
+
+
+READER = CopilotReader()
+
+
 def _index_of(tree: Tree, storage: str) -> ChatIndex:
-    return ChatIndex(
-        tree, GLOBAL_DATABASE if storage == f"{WORKSPACES}/no-workspace" else f"{storage}/{DATABASE}"
-    )
+    if storage == f"{WORKSPACES}/no-workspace":
+        return ChatIndex(tree, GLOBAL_DATABASE)
+    return ChatIndex(tree, f"{storage}/{DATABASE}")
 
 
 def project_of(tree: Tree, storage: str) -> str | None:

@@ -6,12 +6,14 @@ Its databases are stored whole, since the format changes often and a whole image
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from backup_tool.apps.cursor import doctor, relink, restore
 from backup_tool.apps.cursor.attachments import AGENT_STORES
+from backup_tool.apps.cursor.formats import state_db
 from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
-from backup_tool.apps.cursor.formats.state_db import CONTENT, HEADERS, ITEMS, MCP, SCHEMA, belongs, is_sound
+from backup_tool.apps.cursor.formats.state_db import CONTENT, ITEMS, LIST_TABLES, MCP, TABLES
 from backup_tool.apps.cursor.read import CursorReader
 from backup_tool.model.app import App, DoctorChecks, Hook, Program, References, Relinker, each_snapshot
 from backup_tool.model.stores import (
@@ -36,8 +38,6 @@ _LOGINS = (
     # those that are named like its keys in `ItemTable`. No known kind of chat row is.
     Rows(CONTENT, MCP, among_chats=True),
 )
-_REMOTE_HEADERS = "remoteAgentHeaders"
-_TABLES = (ITEMS, CONTENT, HEADERS, _REMOTE_HEADERS)
 _LIST_KEYS = (
     *("composer.composerData", "composer.composerHeaders", "composer.plan", "cursor/pinnedComposers"),
     *("workbench.panel.aichat.view.aichat.chatdata", "workbench.panel.composerChatViewPane."),
@@ -49,8 +49,7 @@ _CONTENT_KEYS = (
     *("inlineDiff", "patch-graph:"),
 )
 _CHAT_ROWS = (
-    Rows(HEADERS),
-    Rows(_REMOTE_HEADERS),
+    *map(Rows, LIST_TABLES),
     *(Rows(ITEMS, key) for key in _LIST_KEYS),
     *(Rows(CONTENT, key) for key in _CONTENT_KEYS),
 )
@@ -61,33 +60,26 @@ _LOOK_ALIKE = re.compile(r"/contents/frameworks/|(?:^|/)(?:\.cursor-server|curso
 """Helper processes, the server for remote windows and the CLI can have the same names."""
 
 
+_STATE = Database(
+    f"{vscode.WORKSPACES}/*/state.vscdb",
+    is_sound=state_db.is_sound,
+    belongs=state_db.belongs,
+    schema=state_db.SCHEMA,
+    archived=_CHAT_ROWS,
+    known_tables=TABLES,
+)
 _ALLOW_LIST = AllowList(
-    Database(
-        vscode.GLOBAL_DATABASE,
-        logins=_LOGINS,
-        is_sound=is_sound,
-        belongs=belongs,
-        schema=SCHEMA,
-        archived=_CHAT_ROWS,
-        known_tables=_TABLES,
-    ),
+    replace(_STATE, pattern=vscode.GLOBAL_DATABASE, logins=_LOGINS),
     Database(f"{vscode.GLOBAL_DATABASE}.backup", spare_of="state.vscdb"),
     Database(f"{vscode.GLOBAL_DATABASE}.corrupted.*", spare_of="state.vscdb"),
-    Database(
-        f"{vscode.WORKSPACES}/*/state.vscdb",
-        is_sound=is_sound,
-        belongs=belongs,
-        schema=SCHEMA,
-        archived=_CHAT_ROWS,
-        known_tables=_TABLES,
-    ),
-    Database(f"{vscode.WORKSPACES}/*/state.vscdb.backup", spare_of="state.vscdb"),
-    Database(f"{vscode.WORKSPACES}/*/state.vscdb.corrupted.*", spare_of="state.vscdb"),
+    _STATE,
+    Database(f"{_STATE.pattern}.backup", spare_of="state.vscdb"),
+    Database(f"{_STATE.pattern}.corrupted.*", spare_of="state.vscdb"),
     Files(f"{vscode.WORKSPACES}/*/workspace.json"),
     Files(f"{vscode.WORKSPACES}/*/images/**"),
     Files("Workspaces/*/workspace.json"),
     Files("glassMultiRootWorkspaces/*.code-workspace"),
-    Database(f"{HOST_SESSIONS}/*/session.sqlite", is_sound=is_sound, known_tables=_TABLES),
+    Database(f"{HOST_SESSIONS}/*/session.sqlite", is_sound=state_db.is_sound, known_tables=TABLES),
     Files(f"{HOST_SESSIONS}/*/meta.json"),
     Files(f"{AGENT_STORES}/**"),
     Files("projects/*/agent-transcripts/**/*.{jsonl,txt}"),

@@ -32,9 +32,10 @@ class Attachments:
         if path.startswith((HOST_SESSIONS, AGENT_STORES)):
             for folder in names[2:-1]:
                 self._by_chat[folder].append((tree, path))
-        elif path.startswith(vscode.WORKSPACES) and names[3:4] == ["images"]:
+        elif path.startswith(vscode.WORKSPACES) and len(names) > 4 and names[3] == "images":
             stem = names[-1].partition(".")[0].removeprefix("image-")
-            for mention in {stem, *_UUID.findall(names[-1])[:1]}:
+            uuid = _UUID.search(names[-1])
+            for mention in {stem, uuid[0] if uuid else stem}:
                 self._by_mention[mention].append((tree, path))
         elif names[0] == "plans":
             self._by_mention[names[1]].append((tree, path))

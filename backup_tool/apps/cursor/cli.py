@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from posixpath import basename, dirname
 
 from backup_tool.apps.cursor.formats.agent_store import open_cli_store
 from backup_tool.apps.cursor.formats.blobs import is_intact
@@ -51,7 +52,7 @@ _ALLOW_LIST = AllowList(
 
 def _roots(machine: Machine) -> Iterable[tuple[str, Path]]:
     xdg = machine.variable("XDG_CONFIG_HOME")
-    overrides = (machine.variable("CURSOR_CONFIG_DIR"), xdg and xdg / "cursor")
+    overrides = (machine.variable("CURSOR_CONFIG_DIR"), xdg / "cursor" if xdg else None)
     folders = (*overrides, machine.home / ".cursor", machine.home / ".config/cursor")
     return [("config", folder) for folder in folders if folder]
 
@@ -84,8 +85,8 @@ class CursorCliReader(ChatReader):
 
 
 def _read_chat(tree: Tree, path: str, reading: Reading) -> Chat | None:
-    folder = _folder(path)
-    chat_id = folder.rpartition("/")[2]
+    folder = dirname(path)
+    chat_id = basename(folder)
     fingerprint = " ".join(tree.files[name].mark for name in tree.under(folder))
     if known := reading.unchanged(chat_id, fingerprint, tree.store(path)):
         return known
@@ -120,30 +121,29 @@ def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
                 draft.put(live, target, tree.files[path], chat_id)
         if want.live is None or want.live.store.path == path:
             # The database goes last, as it is what makes the folder a chat.
-            for other in sorted(tree.under(_folder(path)), key=lambda name: name == path):
+            for other in sorted(tree.under(dirname(path)), key=lambda name: name == path):
                 draft.bring_back(tree, other, chat_id, replace=want.mode.replaces)
 
 
 def _plan_lost_blobs(saved: Tree, path: str, live: Tree, target: str, chat_id: str, draft: Draft) -> None:
+    file = saved.files[path]
     with open_cli_store(live, target) as current, saved.database(path) as connection:
         for row in Table(connection, "blobs").select():
             data = current.fetch(blob_id := str(row["id"]))
             if data is None or (is_intact(blob_id, bytes_in(row, "data")) and not is_intact(blob_id, data)):
-                draft.database(live, target).edits.copy(
-                    "blobs", {"id": row["id"]}, row, saved.files[path], chat_id
-                )
+                draft.database(live, target).edits.copy("blobs", {"id": row["id"]}, row, file, chat_id)
 
 
 def _plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
     by_hash = {hashed(old): new for old, new in mover.relocation.pairs}
     recorded = {
-        (tree, _folder(path).rpartition("/")[2]): text_at(tree.json_object(path), "cwd")
+        (tree, basename(dirname(path))): text_at(tree.json_object(path), "cwd")
         for tree in mover.draft.live
         for path in tree.under("chats")
         if path.endswith("/meta.json")
     }
     for chat in chats:
-        tree, old = tree_of(mover.draft.live, chat.store), _folder(chat.store.path)
+        tree, old = tree_of(mover.draft.live, chat.store), dirname(chat.store.path)
         top, project_hash, *_ = old.split("/")
         # An older chat does not record its project, so only the hash can tell.
         project = mover.relocation.project(chat.project) if chat.project else by_hash.get(project_hash)
@@ -162,10 +162,6 @@ def _move(tree: Tree, old: str, new: str, owner: str, mover: Mover) -> None:
 
 def _chat_folder(project: str, chat: Chat) -> str:
     return f"chats/{hashed(project)}/{chat.id}"
-
-
-def _folder(path: str) -> str:
-    return path.rpartition("/")[0]
 
 
 CURSOR_CLI = App(

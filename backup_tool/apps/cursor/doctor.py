@@ -8,7 +8,6 @@ from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
 from backup_tool.apps.cursor.formats.sidebar import (
     NO_FOLDER,
     Sidebar,
-    head_of,
     last_used,
     open_sidebar,
     workspace_id_of,
@@ -20,7 +19,7 @@ from backup_tool.apps.cursor.relist import Relister
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.findings import Finding, Kind, Trace
 from backup_tool.model.outline import Mode
 from backup_tool.model.places import below, project_to_uri
@@ -39,11 +38,8 @@ def find_stranded(view: View, chats: Sequence[Chat], machine: Machine) -> Iterat
     for tree in view:
         groups = defaultdict(list)
         for chat in chats:
-            if (
-                chat.listed
-                and chat.store.root == tree.root.key
-                and not chat.store.path.startswith(HOST_SESSIONS)
-            ):
+            is_hosted = chat.store.path.startswith(HOST_SESSIONS)
+            if chat.listed and chat.store.root == tree.root.key and not is_hosted:
                 groups[workspace_id_of(chat), chat.project].append(chat)
         with suppress(Unreadable), open_sidebar(tree) as sidebar:
             workspaces = ProjectWorkspaces(tree, sidebar.workspaces, machine)
@@ -56,6 +52,7 @@ def find_stranded(view: View, chats: Sequence[Chat], machine: Machine) -> Iterat
                     if target and target.id != workspace_id:
                         kind: Kind = "untitled-workspace" if definition else "other-workspace"
                         yield _fixed_by_moving(kind, tree, group, target, _why_stranded(project, target))
+                # A window with no folder can also have the time as its id. A hash is longer.
                 elif workspace_id == NO_FOLDER or (workspace_id.isdecimal() and len(workspace_id) < 32):
                     yield from _without_folder(sidebar, workspaces, group)
 
@@ -68,7 +65,7 @@ def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
         if not own:
             continue
         with open_sidebar(tree) as sidebar:
-            sidebar.database.require_known_schema(tree, vscode.GLOBAL_DATABASE)
+            sidebar.database.require_known_schema()
             relister = Relister(sidebar, sidebar, draft)
             for chat in own:
                 workspace_id = workspace_id_of(chat) or _likely_workspace(sidebar, chat)
@@ -76,14 +73,14 @@ def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
                 if workspace_id == NO_FOLDER:
                     without_project.add(chat.id)
     for chat_id in without_project & draft.owners():
-        draft.verdicts[chat_id] = Decision("relist", "its project is unknown, so look in the Agents Window")
+        draft.decide(chat_id, "relist", "its project is unknown, so look in the Agents Window")
 
 
 def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
     """Yield the chats that a list names and whose rows are gone."""
     for tree in view:
         with suppress(Unreadable), open_sidebar(tree) as sidebar:
-            for chat_id in sorted(chat_id for chat_id in _listed_ids(sidebar) if chat_id not in present):
+            for chat_id in sorted(chat_id for chat_id in sidebar.listed_ids() if chat_id not in present):
                 entry = sidebar.entry(chat_id)
                 head, name = entry.head, text_at(entry.head, "name")
                 if chat_id.startswith(_CLOUD_CHAT) or head.get("isDraft") or object_at(head, "subagentInfo"):
@@ -136,7 +133,7 @@ def _in_discarded_workspace(
         definition = {"folders": [{"uri": project_to_uri(folder)} for folder in folders]}
         draft.put(tree, path, Generated.of(jsontext.dumps(definition)), None)
         for chat in chosen:
-            draft.verdicts[chat.id] = Decision("repair", "its workspace is recreated")
+            draft.decide(chat.id, "repair", "its workspace is recreated")
 
     fix = f'Recreate the workspace. Then open it with: cursor "{tree.root.path / path}"'
     return Finding("untitled-workspace", tree.root.tool, chats, problem, fix, recreate)
@@ -163,13 +160,9 @@ def _spellings(project: str) -> tuple[bytes, bytes]:
 def _likely_workspace(sidebar: Sidebar, chat: Chat) -> str:
     """Return the workspace last used for a chat's project. If that is stale, `find_stranded` reports it."""
     projects = [chat.project] if chat.project else _projects_mentioned(sidebar, [chat])
+    if len(projects) != 1:
+        return NO_FOLDER
     files = sidebar.tree.files
-    known = (w for w in sidebar.workspaces.values() if [w.project] == projects and w.database in files)
+    known = (w for w in sidebar.workspaces.values() if w.project == projects[0] and w.database in files)
     latest = max(known, key=lambda workspace: files[workspace.database].modified_ns, default=None)
     return latest.id if latest else NO_FOLDER
-
-
-def _listed_ids(sidebar: Sidebar) -> set[str]:
-    in_table = (text_at(head_of(row), "composerId") for row in sidebar.database.headers.select())
-    in_workspaces = (chat_id for workspace in sidebar.workspaces.values() for chat_id in workspace.heads)
-    return {*in_table, *sidebar.global_heads, *in_workspaces}

@@ -150,11 +150,10 @@ def _fold(name: str) -> str:
 
 
 def _in_any_case(path: Path) -> Path | None:
+    """Return the existing path that differs from this one at most in letter case."""
     with suppress(OSError, ValueError):
         if path.is_absolute() and path.exists():
             return path
         if path.is_absolute() and path.name and (parent := _in_any_case(path.parent)):
-            return next(
-                (parent / name for name in os.listdir(parent) if _fold(name) == _fold(path.name)), None
-            )
+            return next((other for other in parent.iterdir() if _fold(other.name) == _fold(path.name)), None)
     return None

@@ -7,7 +7,7 @@ Cursor records no edit or retry; it only stops listing the old messages. So edit
 longer chat looks the same as losing its list.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,22 +17,12 @@ from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS, host_data
 from backup_tool.apps.cursor.formats.composer import Composer
 from backup_tool.apps.cursor.formats.early_chats import find_early_chats
 from backup_tool.apps.cursor.formats.sidebar import CursorWorkspace, Sidebar, SidebarEntry, read_workspaces
-from backup_tool.apps.cursor.formats.state_db import (
-    BUBBLE,
-    CHUNK,
-    CONTENT,
-    HEADERS,
-    ITEMS,
-    MCP,
-    ROOT,
-    StateDb,
-)
+from backup_tool.apps.cursor.formats.state_db import BUBBLE, CHUNK, CONTENT, MCP, ROOT, TABLES, StateDb
 from backup_tool.apps.cursor.formats.transcripts import AgentTranscript, file_name, find_transcripts, slug_of
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Relation
 from backup_tool.model.message import Message, Spending, Tally, as_title
-from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import Tree, View, tree_of
 from backup_tool.sqlite.rows import Table, table_names
 from backup_tool.system import jsontext
@@ -71,9 +61,8 @@ class CursorReader(ChatReader):
         transcripts = find_transcripts(view)
         workspaces = {tree: read_workspaces(tree) for tree in view}
         # A transcript's folder tells its project only by a match with a project that is known.
-        projects = {
-            slug_of(w.project): w.project for ws in workspaces.values() for w in ws.values() if w.project
-        }
+        known = (workspace.project for own in workspaces.values() for workspace in own.values())
+        projects = {slug_of(project): project for project in known if project}
         in_databases = set()
         for tree in view:
             for chat in _chats_in_databases(tree, workspaces[tree], reading):
@@ -115,7 +104,7 @@ def _chats_in_databases(
     seen = set()
     if GLOBAL_DATABASE in tree.files:
         with suppress(Unreadable), StateDb.open(tree, GLOBAL_DATABASE) as database:
-            sidebar, has_messages = Sidebar(tree, database, workspaces), False
+            sidebar, has_messages = Sidebar(database, workspaces), False
             for key in sorted(database.content.keys(ROOT)):
                 if chat := _read_composer(sidebar, key.removeprefix(ROOT), reading):
                     seen.add(chat.id)
@@ -146,27 +135,23 @@ def _read_composer(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | N
     if composer.raw_root is None or chat_id == _PLACEHOLDER_ID:
         return None
     opened_in = sidebar.opened_in.get(chat_id)
-    filing = jsontext.dumps(
-        [tree.root.key, entry.head, entry.workspace_id, entry.listed, opened_in, is_hosted]
-    )
-    shape = _digest(
-        composer.raw_root, *composer.chunks.values(), filing, content.roll(composer.bubble_prefix)
-    )
+    filing = [tree.root.key, entry.head, entry.workspace_id, entry.listed, opened_in, is_hosted]
+    keys = content.roll(composer.bubble_prefix)
+    shape = _digest(composer.raw_root, *composer.chunks.values(), jsontext.dumps(filing), keys)
     # The sizes show a bubble that was blanked while the root stayed as it is.
     sizes = content.roll(composer.bubble_prefix, with_sizes=True)
-    is_large = tree.files[GLOBAL_DATABASE].size >= READ_WHOLE_BELOW
-    # Looking for blobs is slow, so a quick pass assumes that a chat which lacked none still lacks none.
-    if (
-        is_large
-        and not reading.thorough
-        and (chat := reading.unchanged(chat_id, shape + _digest(sizes, b"[]")))
-    ):
-        return chat
-    fingerprint = shape + _digest(sizes, jsontext.dumps(sorted(composer.missing_blobs)))
-    if is_large and (chat := reading.unchanged(chat_id, fingerprint)):
-        return chat
+
+    def fingerprint_with(missing_blobs: Iterable[str]) -> str:
+        return shape + _digest(sizes, jsontext.dumps(sorted(missing_blobs)))
+
+    if known and tree.files[GLOBAL_DATABASE].size >= READ_WHOLE_BELOW:
+        # Looking for blobs is slow, so a quick pass assumes that a chat which lacked none still lacks none.
+        if not reading.thorough and known.fingerprint == fingerprint_with([]):
+            return known
+        if known.fingerprint == fingerprint_with(composer.missing_blobs):
+            return known
     if not composer.is_draft:
-        return _describe_composer(sidebar, composer, entry, fingerprint)
+        return _describe_composer(sidebar, composer, entry, fingerprint_with(composer.missing_blobs))
     if composer.is_more_than_a_draft:
         reading.not_understood.append(str(tree.root.path / GLOBAL_DATABASE))
     return None
@@ -182,17 +167,13 @@ def _describe_composer(sidebar: Sidebar, composer: Composer, entry: SidebarEntry
     workspace_id = sidebar.workspace_id(composer.id, entry, root)
     newer, older = sorted((root, head), key=lambda record: -(parse_instant(record.get("lastUpdatedAt")) or 0))
     origin = object_at(root, "subagentInfo") or object_at(head, "subagentInfo")
-    return Chat(
-        tool=tree.root.tool,
-        id=composer.id,
-        store=tree.store(GLOBAL_DATABASE),
-        outline=OutlineRef.to(outline),
+    return replace(
+        tree.chat(GLOBAL_DATABASE, composer.id, tally, outline),
         title=as_title(newer.get("name")) or as_title(older.get("name")) or tally.first_prompt,
         project=identifier_to_project(sidebar.identifier(workspace_id, head, root)) if workspace_id else None,
         created=parse_instant(root.get("createdAt") or head.get("createdAt")) or tally.first_time,
         updated=max(parse_instant(newer.get("lastUpdatedAt")) or 0, tally.last_time or 0) or None,
         prompts=max(0, tally.prompts - count_at(origin, "sideChatSeedTurnCount")),
-        messages=len(tally.ids),
         parent=text_at(origin, "parentComposerId") or None,
         relation=_relation(composer.id, root, origin),
         children=(*texts_at(root, "subagentComposerIds"), *texts_at(root, "subComposerIds")),
@@ -228,9 +209,9 @@ def _has_content(database: StateDb) -> bool:
     """Say whether a database has more than settings and empty drafts."""
     if any(map(database.content.get, database.content.keys_except((ROOT, *_KEYS_WITHOUT_CHAT_TEXT)))):
         return True
-    others = set(table_names(database.connection)) - {ITEMS, HEADERS, "remoteAgentHeaders"}
-    if database.content.exists:
-        others.discard(CONTENT)
+    others = set(table_names(database.connection)).difference(TABLES)
+    if not database.content.exists:  # if the table is there, it has other columns
+        others.add(CONTENT)
     return any(not Table(database.connection, name).is_empty() for name in others)
 
 
@@ -239,17 +220,12 @@ def _read_early_chats(tree: Tree, workspace: CursorWorkspace, skip: Container[st
         if chat_id in skip:
             continue
         entry, tally = early.entry, Tally.of(early.messages())
-        yield Chat(
-            tool=tree.root.tool,
-            id=chat_id,
-            store=tree.store(workspace.database),
-            outline=OutlineRef.to(Outline.of(tally.ids, tally=tally)),
+        yield replace(
+            tree.chat(workspace.database, chat_id, tally),
             title=as_title(entry.get("chatTitle") or entry.get("name")) or tally.first_prompt,
             project=workspace.project,
             created=parse_instant(entry.get("createdAt")) or tally.first_time,
             updated=parse_instant(entry.get("lastSendTime") or entry.get("lastUpdatedAt")),
-            prompts=tally.prompts,
-            messages=len(tally.ids),
             place=f"{tree.root.key}/{workspace.id}",
         )
 

@@ -2,25 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from backup_tool.apps.cursor.formats.sidebar import (
-    GLOBAL_LIST,
-    MEMBERSHIP,
-    PROJECTS,
-    TABS,
-    WORKSPACE_LIST,
-    CursorWorkspace,
-    ItemList,
-    Sidebar,
-    head_of,
-    open_sidebar,
-    workspace_id_of,
-)
+from backup_tool.apps.cursor.formats import sidebar
+from backup_tool.apps.cursor.formats.sidebar import CursorWorkspace, ItemList, Sidebar, workspace_id_of
 from backup_tool.apps.cursor.formats.state_db import CONTENT, HEADERS, ROOT, StateDb
-from backup_tool.apps.cursor.formats.transcripts import file_name, find_transcripts, folder_name, slug_of
+from backup_tool.apps.cursor.formats.transcripts import file_name, find_transcripts, slug_of
 from backup_tool.apps.cursor.relist import editable_list, open_target
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import Decision, Draft
+from backup_tool.model.draft import Draft
 from backup_tool.model.json_list import JsonList
 from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.places import as_editor_spells
@@ -47,8 +36,8 @@ def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
 
 def plan_moves(tree: Tree, moves: Iterable[tuple[Chat, Workspace]], draft: Draft) -> None:
     """Plan to file each chat under the workspace that is given with it."""
-    with open_sidebar(tree) as sidebar:
-        refiler = _Refiler(sidebar, draft)
+    with sidebar.open_sidebar(tree) as lists:
+        refiler = _Refiler(lists, draft)
         for chat, target in moves:
             refiler.move(chat, target)
 
@@ -82,19 +71,16 @@ def _move_transcripts(chats: Sequence[Chat], mover: Mover) -> None:
             elif (earlier := mover.relocation.origin(chat.project)) and slug == slug_of(earlier):
                 project, owner = chat.project, None  # an interrupted run has already moved the chat itself
             if project:
-                old, new = (
-                    f"projects/{transcript.slug}",
-                    f"projects/{folder_name(as_editor_spells(project))}",
-                )
-                mover.move(transcript.tree, with_folder([transcript.path], old, new), owner)
+                target = transcript.path_in(as_editor_spells(project))
+                mover.move(transcript.tree, {transcript.path: target}, owner)
 
 
 class _Refiler:
     """Moves chats between the workspaces of one data folder."""
 
-    def __init__(self, sidebar: Sidebar, draft: Draft) -> None:
-        self._sidebar, self._tree, self._draft = sidebar, sidebar.tree, draft
-        self._lists: dict[tuple[str, ItemList], JsonList | None] = {}
+    def __init__(self, lists: Sidebar, draft: Draft) -> None:
+        self._sidebar, self._tree, self._draft = lists, lists.tree, draft
+        self._edited: dict[tuple[str, ItemList], JsonList | None] = {}
         self._images_copied: set[tuple[str, str]] = set()
 
     def move(self, chat: Chat, target: Workspace) -> None:
@@ -108,29 +94,29 @@ class _Refiler:
             target.plan_definition(self._tree, self._draft, chat.id)
             return
         if chat.id in old.heads:
-            self._move_entry(chat.id, WORKSPACE_LIST, old, target)
+            self._move_entry(chat.id, sidebar.WORKSPACE_LIST, old, target)
         if old.has_early_chats:
-            self._move_entry(chat.id, TABS, old, target)
+            self._move_entry(chat.id, sidebar.TABS, old, target)
         self._copy_images(old, target)
 
     def _edit_global_database(self, chat_id: str, identifier: Json) -> None:
-        sidebar = self._sidebar
-        sidebar.database.require_known_schema(self._tree, vscode.GLOBAL_DATABASE)
+        lists = self._sidebar
+        lists.database.require_known_schema()
         edits = self._draft.database(self._tree, vscode.GLOBAL_DATABASE).edits
-        if head := head_of(sidebar.row(chat_id)):
+        if head := sidebar.head_of(lists.row(chat_id)):
             # If only the column changed, Cursor's next save would change it back.
             value = Text(jsontext.dumps(_filed_under(head, identifier)))
-            row = sidebar.database.headers.fit({"workspaceId": Text.of(identifier["id"]), "value": value})
+            row = lists.database.headers.fit({"workspaceId": Text.of(identifier["id"]), "value": value})
             edits.put(HEADERS, {"composerId": Text.of(chat_id)}, row, chat_id)
-        if chat_id in sidebar.global_heads and (entries := self._global_list(GLOBAL_LIST)):
+        if chat_id in lists.global_heads and (entries := self._global_list(sidebar.GLOBAL_LIST)):
             entries.set(chat_id, _filed_under(entries.get(chat_id), identifier), chat_id)
 
         def refile(root: Json) -> bool:
-            is_filed_by_root = bool(object_at(root, "workspaceIdentifier") or not sidebar.entry(chat_id).head)
+            is_filed_by_root = bool(object_at(root, "workspaceIdentifier") or not lists.entry(chat_id).head)
             root.update(_filed_under(root, identifier))
             return is_filed_by_root
 
-        if root := jsontext.edited(sidebar.database.content.get(ROOT + chat_id) or b"", refile):
+        if root := jsontext.edited(lists.database.content.get(ROOT + chat_id) or b"", refile):
             edits.put(CONTENT, key_match(ROOT + chat_id), {"value": Text(root)}, chat_id)
 
     def _move_to_project(self, chat_id: str, target: Workspace) -> None:
@@ -139,9 +125,9 @@ class _Refiler:
         if current not in self._sidebar.projects:
             return
         project_id = self._sidebar.project_of_workspace(target.id) or current
-        if project_id != current and (members := self._global_list(MEMBERSHIP)):
+        if project_id != current and (members := self._global_list(sidebar.MEMBERSHIP)):
             members.set(chat_id, project_id, chat_id)
-        elif projects := self._global_list(PROJECTS):
+        elif projects := self._global_list(sidebar.PROJECTS):
             projects.set(current, projects.get(current) | {"workspace": target.identifier}, chat_id)
 
     def _move_entry(self, chat_id: str, which: ItemList, old: CursorWorkspace, target: Workspace) -> None:
@@ -155,7 +141,7 @@ class _Refiler:
         if "workspaceIdentifier" in entry:
             entry = _filed_under(entry, target.identifier)
         if old.has_early_chats and destination.get(chat_id) not in (None, entry):
-            self._draft.verdicts[chat_id] = Decision("conflict", "that workspace has another version of it")
+            self._draft.decide(chat_id, "conflict", "that workspace has another version of it")
             return
         destination.set(chat_id, entry, chat_id)
         source.set(chat_id, None, chat_id)
@@ -174,18 +160,17 @@ class _Refiler:
                 target.plan_definition(self._tree, self._draft, None)
 
     def _global_list(self, which: ItemList) -> JsonList | None:
-        return editable_list(self._tree, vscode.GLOBAL_DATABASE, self._sidebar.database, which, self._draft)
+        return editable_list(self._sidebar.database, which, self._draft)
 
     def _workspace_list(self, workspace: Workspace, which: ItemList, like: Workspace) -> JsonList | None:
         """Return a workspace's list for editing. If it has no database, one is made like that of `like`."""
-        if (workspace.id, which) not in self._lists:
-            tree, path, draft = self._tree, workspace.database, self._draft
+        if (workspace.id, which) not in self._edited:
             with (
-                StateDb.open(tree, like.database) as model,
-                open_target(tree, path, model, draft) as database,
+                StateDb.open(self._tree, like.database) as model,
+                open_target(self._tree, workspace.database, model, self._draft) as database,
             ):
-                self._lists[workspace.id, which] = editable_list(tree, path, database, which, draft)
-        return self._lists[workspace.id, which]
+                self._edited[workspace.id, which] = editable_list(database, which, self._draft)
+        return self._edited[workspace.id, which]
 
 
 def _filed_under(record: Json, identifier: Json) -> Json:

@@ -2,25 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-from backup_tool.apps.cursor.formats.sidebar import (
-    GLOBAL_LIST,
-    MEMBERSHIP,
-    OLD_TABLE_FLAG,
-    PLANS,
-    PROJECTS,
-    TABLE_FLAG,
-    WORKSPACE_LIST,
-    ItemList,
-    Sidebar,
-    head_from_root,
-    head_of,
-    last_used,
-    table_row,
-    valid_head,
-)
+from backup_tool.apps.cursor.formats import sidebar
+from backup_tool.apps.cursor.formats.sidebar import ItemList, Sidebar, last_used
 from backup_tool.apps.cursor.formats.state_db import HEADERS, ITEMS, ROOT, StateDb
 from backup_tool.errors import Unreadable
 from backup_tool.model.draft import Draft, Wanted
@@ -45,20 +31,20 @@ def open_target(live: Tree, path: str, saved: StateDb, draft: Draft) -> Iterator
         )
     schema = Schema.of(saved.connection)
     with open_database(live, path, draft, schema) as connection:
-        database = StateDb(connection, partial(live.corrupt.setdefault, path))
-        database.require_known_schema(live, path)
+        database = StateDb(connection, live, path)
+        database.require_known_schema()
         if draft.is_planned_with(schema):  # a new database needs the flags that say which list counts
-            for store, key in ((saved.content, TABLE_FLAG), (saved.items, OLD_TABLE_FLAG)):
+            for store, key in ((saved.content, sidebar.TABLE_FLAG), (saved.items, sidebar.OLD_TABLE_FLAG)):
                 if flag := store.row(key):
                     draft.database(live, path).edits.put(store.table.name, key_match(key), flag, None)
         yield database
 
 
-def editable_list(live: Tree, path: str, database: StateDb, which: ItemList, draft: Draft) -> JsonList | None:
+def editable_list(database: StateDb, which: ItemList, draft: Draft) -> JsonList | None:
     """Return a list for editing, or None, with a note, if it does not parse."""
-    key, shape = which
+    live, path, key = database.tree, database.path, which.key
     try:
-        return draft.database(live, path).json_list(ITEMS, key, shape, lambda: database.items.row(key))
+        return draft.database(live, path).json_list(ITEMS, key, which.shape, lambda: database.items.row(key))
     except ValueError:
         draft.note(f"The list {key} in {live.root.path / path} does not parse, so it is left as it is.")
         return None
@@ -72,9 +58,8 @@ class Relister:
         self._plan = draft.database(live.tree, GLOBAL_DATABASE)
         self._workspace_lists: dict[str, JsonList | None] = {}
         # A data folder that shows no sign of which list it uses gets the kind that was saved.
-        is_blank = self._plan.schema or not (
-            live.uses_table or live.has_global_list or live.has_workspace_lists
-        )
+        has_a_list = live.uses_table or live.has_global_list or live.has_workspace_lists
+        is_blank = self._plan.schema or not has_a_list
         model = saved if is_blank and (live.has_table or not saved.uses_table) else live
         # A missing global list was wiped, unless the workspaces' lists have taken over since.
         had_global_list = saved.has_global_list and not saved.uses_table
@@ -95,20 +80,17 @@ class Relister:
         workspace_id = saved.workspace_id(chat.id, entry, root) or likely_workspace
         if not entry.head and (chat.relation in ("subagent", "best-of-n") or not workspace_id):
             if not chat.relation:
-                self._draft.note(
-                    "A chat that had no list entry and no known workspace comes back without either."
-                )
+                self._draft.note("A chat that had no list entry and no known workspace stays unlisted.")
             return
-        head = entry.head or head_from_root(chat.id, root)
-        head = valid_head(
-            head, chat.title, saved.identifier(workspace_id, head, root) if workspace_id else {}
-        )
+        head = entry.head or sidebar.head_from_root(chat.id, root)
+        identifier = saved.identifier(workspace_id, head, root) if workspace_id else {}
+        head = sidebar.valid_head(head, chat.title, identifier)
         row = saved.row(chat.id)
         if self._to_table or (row and self._live.has_table):
-            if not (row and isinstance(row["value"], Text) and head_of(row)):
-                row = table_row(chat.id, head)
+            if not (row and isinstance(row["value"], Text) and sidebar.head_of(row)):
+                row = sidebar.table_row(chat.id, head)
             self._put_row(chat.id, self._live.database.headers.fit(row))
-        if self._to_global_list and (entries := self._global_list(GLOBAL_LIST)):
+        if self._to_global_list and (entries := self._global_list(sidebar.GLOBAL_LIST)):
             entries.set(chat.id, saved.global_heads.get(chat.id, head), chat.id)
         if self._to_workspace and workspace_id:
             self._put_in_workspace(workspace_id, chat.id, head)
@@ -118,7 +100,7 @@ class Relister:
         """Plan the entries of the chat's plans in Cursor's registry of plans."""
         for plan_id, entry, text in self._saved_plans:
             if chat_id in text:
-                self._add_if_absent(PLANS, plan_id, entry, chat_id)
+                self._add_if_absent(sidebar.PLANS, plan_id, entry, chat_id)
 
     def _put_row(self, chat_id: str, row: Row) -> None:
         current = self._live.row(chat_id)
@@ -143,7 +125,7 @@ class Relister:
                 StateDb.open(saved if path in saved.files else live, path) as model,
                 open_target(live, path, model, self._draft) as database,
             ):
-                entries = editable_list(live, path, database, WORKSPACE_LIST, self._draft)
+                entries = editable_list(database, sidebar.WORKSPACE_LIST, self._draft)
         except Unreadable as error:
             if path in live.corrupt:
                 raise
@@ -161,8 +143,8 @@ class Relister:
         if project_id not in self._live.projects:
             project_id = self._live.project_of_workspace(workspace_id) or project_id
             if project := self._saved.projects.get(project_id):
-                self._add_if_absent(PROJECTS, project_id, project, chat_id)
-        self._add_if_absent(MEMBERSHIP, chat_id, project_id, chat_id)
+                self._add_if_absent(sidebar.PROJECTS, project_id, project, chat_id)
+        self._add_if_absent(sidebar.MEMBERSHIP, chat_id, project_id, chat_id)
 
     def _add_if_absent(self, which: ItemList, entry_id: str, entry: Any, owner: str) -> None:
         entries = self._global_list(which)
@@ -170,9 +152,9 @@ class Relister:
             entries.set(entry_id, entry, owner)
 
     def _global_list(self, which: ItemList) -> JsonList | None:
-        return editable_list(self._live.tree, GLOBAL_DATABASE, self._live.database, which, self._draft)
+        return editable_list(self._live.database, which, self._draft)
 
     @cached_property
     def _saved_plans(self) -> list[tuple[str, Any, str]]:
-        plans = self._saved.database.items.json_object(PLANS.key) or {}
+        plans = self._saved.database.items.json_object(sidebar.PLANS.key) or {}
         return [(plan_id, entry, as_text(entry)) for plan_id, entry in plans.items()]

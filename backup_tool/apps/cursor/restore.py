@@ -9,25 +9,17 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from backup_tool.apps.cursor.attachments import Attachments
-from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS, host_database
+from backup_tool.apps.cursor.formats import state_db
+from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
 from backup_tool.apps.cursor.formats.bubbles import size_of
 from backup_tool.apps.cursor.formats.chat_rows import ChatRows, owned_keys
 from backup_tool.apps.cursor.formats.composer import Composer
 from backup_tool.apps.cursor.formats.early_chats import find_early_chats
 from backup_tool.apps.cursor.formats.sidebar import Sidebar, read_workspaces
-from backup_tool.apps.cursor.formats.state_db import (
-    BLOB,
-    BUBBLE,
-    CHUNK,
-    CONTENT,
-    DRAFT,
-    ROOT,
-    StateDb,
-    is_sound,
-)
+from backup_tool.apps.cursor.formats.state_db import BLOB, BUBBLE, CHUNK, CONTENT, DRAFT, ROOT, StateDb
 from backup_tool.apps.cursor.relist import Relister, editable_list, open_target
 from backup_tool.model.chat import Store
-from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
 from backup_tool.model.refill import merge, refill, refill_by_position
 from backup_tool.model.row_edits import RowEdits
@@ -35,7 +27,7 @@ from backup_tool.model.view import File, Tree, View, tree_of
 from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit.fields import list_at, object_at
+from backup_tool.toolkit.fields import list_at, object_at, objects_at
 from backup_tool.toolkit.key_values import KeyValues, key_match
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES
 from backup_tool.toolkit.workspaces import DEFINITION
@@ -74,7 +66,7 @@ def shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Ro
             with StateDb.open(tree, GLOBAL_DATABASE) as database:
                 for chat_id, keys in owned_keys(database.content, chat_ids).items():
                     rows = ChatRows(database.content, chat_id, keys)
-                    for _ in rows.owned():
+                    for _ in rows.owned():  # this finds what they refer to
                         pass
                     yield from ((CONTENT, key_match(key)) for key, _ in rows.shared())
 
@@ -93,8 +85,8 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
         StateDb.open(tree, GLOBAL_DATABASE) as source,
         open_target(live, GLOBAL_DATABASE, source, draft) as target,
     ):
-        saved_lists = Sidebar(tree, source, read_workspaces(tree))
-        relister = Relister(saved_lists, Sidebar(live, target, read_workspaces(live)), draft)
+        saved_lists = Sidebar(source, read_workspaces(tree))
+        relister = Relister(saved_lists, Sidebar(target, read_workspaces(live)), draft)
         plan, file = draft.database(live, GLOBAL_DATABASE), tree.files[GLOBAL_DATABASE]
         keys = owned_keys(source.content, {want.saved.id for want in wants})
         # Oldest first is about the order of the file, so each stored frame is unpacked once or twice.
@@ -110,18 +102,8 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
             rows.scan_text(jsontext.dumps(saved_lists.entry(chat_id).head))
             restore.copy_own_rows(rows, want.mode)
             restore.copy_shared_rows(rows)
-            # The saved list takes the place of a ruined one, and does not name the messages since.
-            if (
-                want.mode is Mode.REPLACE
-                and want.live
-                and want.live.damage
-                and (newer := restore.count_newer())
-            ):
-                draft.verdicts[chat_id] = Decision(
-                    "restore",
-                    f"{newer} newer messages stay in the database, but Cursor will not show them. Before the "
-                    "restore, or after `chatbak undo`, `chatbak show CHAT --snapshot now` reads them",
-                )
+            if want.mode is Mode.REPLACE and want.live and want.live.damage:
+                restore.warn_of_hidden_messages(draft)
             relister.plan(want)
             relister.plan_registry(chat_id)
             attachments.plan(want, rows.mentions)
@@ -201,10 +183,15 @@ class _ComposerRestore:
             if current is None or current["value"] is None or _repairs(row, current):
                 self.edits.copy(CONTENT, key_match(key), row, self.saved_file, self.chat_id, shared=True)
 
-    def count_newer(self) -> int:
-        """Count the bubbles on disk that the snapshot lacks."""
+    def warn_of_hidden_messages(self, draft: Draft) -> None:
+        """Count the bubbles that the saved list does not name, when it takes the place of a ruined one."""
         prefix = f"{BUBBLE}{self.chat_id}:"
-        return len(self.live.sizes(prefix).keys() - self.saved.sizes(prefix).keys())
+        if newer := len(self.live.sizes(prefix).keys() - self.saved.sizes(prefix).keys()):
+            reason = (
+                f"{newer} newer messages stay in the database, but Cursor will not show them. Before the "
+                "restore, or after `chatbak undo`, `chatbak show CHAT --snapshot now` reads them"
+            )
+            draft.decide(self.chat_id, "restore", reason)
 
     def _put(self, key: str, value: Json) -> None:
         match = key_match(key)
@@ -216,8 +203,9 @@ def _are_same(saved: Row, current: Row | None) -> bool:
     return current is not None and saved == current and type(saved["value"]) is type(current["value"])
 
 
-def _repairs(new: Row, old: Row) -> bool:
-    return not is_sound(CONTENT, old) and is_sound(CONTENT, new)
+def _repairs(new: Row, old: Row | None) -> bool:
+    """Say whether a row is undamaged, and the one whose place it would take is damaged or missing."""
+    return state_db.is_sound(CONTENT, new) and not (old and state_db.is_sound(CONTENT, old))
 
 
 def _plan_early_chats(tree: Tree, path: str, wants: list[Wanted], draft: Draft) -> None:
@@ -227,33 +215,29 @@ def _plan_early_chats(tree: Tree, path: str, wants: list[Wanted], draft: Draft) 
         for want in wants:
             chat_id = want.saved.id
             early = found[chat_id]
-            entries = editable_list(live, path, target, early.held_in, draft)
+            entries = editable_list(target, early.held_in, draft)
             if entries and want.mode is Mode.FILL and want.cut:
                 entry = entries.get(chat_id) or {}
-                bubbles = refill_by_position(list_at(entry, early.member), early.bubbles)
-                if bubbles != list_at(entry, early.member):
+                current = list_at(entry, early.member)
+                bubbles = refill_by_position(current, objects_at(early.entry, early.member))
+                if bubbles != current:
                     entries.set(chat_id, entry | {early.member: bubbles}, chat_id)
             elif entries and want.mode.replaces:
                 entries.set(chat_id, early.entry, chat_id)
                 if definition in tree.files:
                     draft.bring_back(tree, definition, None)
-                draft.note(
-                    "Current versions of Cursor may not show chats this old. `chatbak show` reads them."
-                )
+                draft.note("Cursor may no longer show chats this old. `chatbak show` reads them.")
 
 
 def _plan_hosted_blobs(saved: Tree, want: Wanted, draft: Draft) -> None:
     """Put back the blobs that a chat's own database lacks, or has blanked or cut."""
-    path = host_database(want.saved.id)
+    path = want.saved.store.path
     if want.live is None or want.live.store.path != path:
         return
-    live = tree_of(draft.live, want.live.store)
+    live, file = tree_of(draft.live, want.live.store), saved.files[path]
     with StateDb.open(saved, path) as source, StateDb.open(live, path) as target:
         if not target.content.exists:
             return
         for key in source.content.keys(BLOB):
-            row, current = source.content.row(key), target.content.row(key)
-            if row and is_sound(CONTENT, row) and not (current and is_sound(CONTENT, current)):
-                draft.database(live, path).edits.copy(
-                    CONTENT, key_match(key), row, saved.files[path], want.saved.id
-                )
+            if (row := source.content.row(key)) and _repairs(row, target.content.row(key)):
+                draft.database(live, path).edits.copy(CONTENT, key_match(key), row, file, want.saved.id)

@@ -1,12 +1,17 @@
-"""Where Windsurf keeps chats. Cascade's are encrypted, so they are saved and put back as files."""
+"""Where Windsurf keeps its chats, which processes are its own, and how its chats are put back."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps.windsurf import cache, devin, read, restore
-from backup_tool.model.app import App, Cleanup, Program, each_snapshot
+from backup_tool.apps.windsurf import cascade, devin
+from backup_tool.model.app import App, ChatReader, Cleanup, Program, Reading, each_snapshot
+from backup_tool.model.chat import Chat
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.message import Message
+from backup_tool.model.outline import Mode
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
+from backup_tool.model.view import View, tree_of
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
@@ -21,17 +26,17 @@ _EDITORS = (
 )
 _CHANNELS = ("windsurf", "windsurf-next")
 _SERVER = re.compile(r"/(windsurf|devin)[^/]*/.*language_server[^/]*$")
-
+_CACHE = Rows(ITEMS, cascade.CACHE_KEY, members=cascade.CACHE_MEMBERS)
 
 _ALLOW_LIST = AllowList(
-    Files(f"{read.CASCADE}/*.pb"),
+    Files(f"{cascade.FOLDER}/*.pb"),
     Files("implicit/*.pb"),
     Files("memories/**"),
     Files(f"{devin.FOLDER}/*.ndjson"),
-    Database(vscode.GLOBAL_DATABASE, only=(Rows(ITEMS, cache.KEY, members=cache.MEMBERS),), is_cache=True),
+    Database(vscode.GLOBAL_DATABASE, only=(_CACHE,), is_cache=True),
     *credentials("mcp_config.json"),
     *no_chats("{bin,database,code_tracker,skills,ws-browser*}"),
-    ChatFolder(f"{read.CASCADE}/**"),
+    ChatFolder(f"{cascade.FOLDER}/**"),
     ChatFolder(f"{devin.FOLDER}/**"),
     *user_folder_rules("codeium.*", "cognition.*"),
     OwnFolder("**", where=lambda root: root.role in (*_CHANNELS, "extra")),
@@ -49,13 +54,42 @@ def _is_own(process: Process) -> bool:
     return is_server or any(editor.runs_as(process) for editor in _EDITORS)
 
 
+class WindsurfReader(ChatReader):
+    """Reads Cascade's chats and Devin Desktop's sessions."""
+
+    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
+        yield from cascade.read_chats(view, reading)
+        for tree in view:
+            yield from devin.read_chats(tree, reading)
+
+    def messages(self, view: View, chat: Chat) -> Iterator[Message]:
+        if chat.store.path.startswith(devin.FOLDER):
+            return devin.read_messages(devin.log_at(tree_of(view, chat.store), chat.store.path))
+        return cascade.read_messages(view, chat.id)
+
+
+def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+    for want in wanted:
+        tree, path, chat_id = tree_of(saved, want.saved.store), want.saved.store.path, want.saved.id
+        live = tree_of(draft.live, want.live.store) if want.live else draft.counterpart(tree)
+        overwrite = want.mode is Mode.OVERWRITE
+        if path.startswith(devin.FOLDER):
+            saved_log, live_log = devin.log_at(tree, path), devin.log_at(live, path)
+            is_refilled = not overwrite and saved_log.refill(live_log, draft, chat_id)
+            if not is_refilled and not saved_log.restore(live_log, draft, chat_id, overwrite=overwrite):
+                draft.conflict(chat_id)
+        else:  # an encrypted file gets the same bytes under the same name
+            is_blank = bool(want.live and want.live.damage and not want.saved.damage)
+            draft.bring_back(tree, path, chat_id, replace=overwrite or is_blank, to=(live, path))
+
+
 WINDSURF = App(
     name="windsurf",
     title="Windsurf",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=read.WindsurfReader(),
-    plan_restore=each_snapshot(restore.plan_restore),
+    reader=WindsurfReader(),
+    plan_restore=each_snapshot(_plan_restore),
     program=Program(is_own=_is_own),
     cleanup=Cleanup(
         restore_note="Nobody has shown that Windsurf lists a chat whose file is put back. It keeps "

@@ -1,11 +1,15 @@
 """A Devin Desktop session: a plain log of Agent Client Protocol notifications. It names no project."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 
+from backup_tool.errors import Unreadable
+from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import ContentIds, Message, Tally, ToolCall, as_title
-from backup_tool.model.outline import Outline, OutlineRef
+from backup_tool.model.outline import Outline
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, object_at, text_at
@@ -19,8 +23,20 @@ def log_at(tree: Tree, path: str) -> RecordFile:
     return RecordFile(tree, path, ids_at("id"), known_by=["notification"])
 
 
+def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
+    for path in (path for path in tree.under(FOLDER) if path.endswith(".ndjson")):
+        file, chat_id = tree.files[path], path.removeprefix(f"{FOLDER}/").removesuffix(".ndjson")
+        log = log_at(tree, path)
+        with suppress(Unreadable):
+            chat = reading.unchanged(chat_id, file.mark, tree.store(path)) or _describe(log, chat_id)
+            if chat.messages or chat.damage:
+                yield chat
+            elif file.size and not any(object_at(record, "notification") for record in log):
+                reading.not_understood.append(str(tree.root.path / path))
+
+
 def read_messages(records: Iterable[Json]) -> Iterator[Message]:
-    """Join chunks in a row of one kind into a message. Its id is by the first, as more may yet come."""
+    """Join consecutive chunks of one kind into a message. The first gives its id, as more may come."""
     ids, updates = ContentIds(), (object_at(record, "notification") for record in records)
     for (kind, _), group in groupby(updates, lambda u: (text_at(u, "sessionUpdate"), u.get("messageId"))):
         chunks = list(group)
@@ -41,7 +57,7 @@ def _name_of(update: Json) -> str:
     return text_at(update, "toolCallId") or text_at(update, "content", "text")
 
 
-def describe(log: RecordFile, chat_id: str) -> Chat:
+def _describe(log: RecordFile, chat_id: str) -> Chat:
     """Read a session. Its outline has each chunk, so that a hole in a message is a loss."""
     title, ids, chunks = "", ContentIds(), Tally()
 
@@ -57,15 +73,10 @@ def describe(log: RecordFile, chat_id: str) -> Chat:
             yield record
 
     tally, file = Tally.of(read_messages(records())), log.tree.files[log.path]
-    return Chat(
-        tool=log.tree.root.tool,
-        id=chat_id,
-        store=log.tree.store(log.path),
-        outline=OutlineRef.to(Outline.of(chunks.ids, tally=chunks)),
+    return replace(
+        log.tree.chat(log.path, chat_id, tally, Outline.of(chunks.ids, tally=chunks)),
         title=as_title(title) or tally.first_prompt,
-        updated=file.modified_ns // 1_000_000,
-        prompts=tally.prompts,
-        messages=len(tally.ids),
+        updated=file.modified,
         listed=None,
         damage=log.damage,
         has_unread_content=log.has_unread_content,

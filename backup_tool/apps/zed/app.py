@@ -82,7 +82,8 @@ def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
     for role, variable, name in _VARIABLES[machine.os]:
         if folder := machine.variable(variable):
             yield role, folder / name
-    for system in dict.fromkeys((machine.os, *(_FOLDERS if machine.any_layout else ()))):
+    systems = dict.fromkeys((machine.os, *_FOLDERS)) if machine.any_layout else [machine.os]
+    for system in systems:
         yield from ((role, machine.home / folder) for role, folder in _FOLDERS[system])
 
 

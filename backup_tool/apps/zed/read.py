@@ -4,24 +4,22 @@ Zed keeps no record of an edited prompt, so an edit looks like a loss. The threa
 in those agents' own stores. A thread that is in two data folders counts once, as the fuller copy.
 """
 
-import uuid
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
-from xxhash import xxh3_64_hexdigest, xxh3_128_digest
+from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.zed import text_threads, thread_json, threads
 from backup_tool.apps.zed.sidebar import ChannelSidebars, Listing, folders_in
-from backup_tool.apps.zed.text_threads import TextThread
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Spending, Tally, as_title
-from backup_tool.model.outline import Outline, OutlineRef
+from backup_tool.model.outline import Outline
 from backup_tool.model.view import Tree, View, tree_of
 from backup_tool.sqlite.rows import Row, Table, row_digest, table_names
-from backup_tool.system import jsontext
 from backup_tool.toolkit.cells import instant_in, text_in
 from backup_tool.toolkit.fields import count_at, object_at, objects_at, text_at
 
@@ -42,14 +40,14 @@ class ZedReader(ChatReader):
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
             yield from _read_threads(tree, reading)
-            yield from _read_text_threads(tree, reading)
+            yield from text_threads.read_chats(tree, reading)
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         tree = tree_of(view, chat.store)
         if chat.store.path == threads.DATABASE:
             yield from thread_json.messages(threads.read_thread(tree, chat.id))
         else:
-            yield from TextThread(tree, chat.store.path).messages()
+            yield from text_threads.TextThread(tree, chat.store.path).messages()
 
     def spending(self, view: View, chat: Chat) -> Spending:
         if chat.store.path != threads.DATABASE:
@@ -73,7 +71,7 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
 def _read_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
     if threads.DATABASE not in tree.files:
         lmdb_files = (path for path in tree.under("threads") if path.endswith("/data.mdb"))
-        reading.not_understood += (str(tree.root.path / path) for path in lmdb_files)
+        reading.not_understood.extend(str(tree.root.path / path) for path in lmdb_files)
         return
     sidebars = ChannelSidebars(tree)
     with suppress(Unreadable), tree.database(threads.DATABASE) as connection:
@@ -102,20 +100,14 @@ def _read_thread(tree: Tree, row: Row, listing: Listing, reading: Reading) -> Ch
     project = folders[0] if folders else text_at(began_in, "worktree_path")
     if project and listing.is_remote:
         project = _REMOTE + project
-    return Chat(
-        tool=tree.root.tool,
-        id=chat_id,
-        store=store,
-        outline=OutlineRef.to(
-            Outline.of([_UNREAD_MESSAGE] if content.may_be_sound else tally.ids, tally=tally)
-        ),
+    outline = Outline.of([_UNREAD_MESSAGE]) if content.may_be_sound else None
+    return replace(
+        tree.chat(threads.DATABASE, chat_id, tally, outline),
         title=as_title(listing.title or text_in(row, "summary")) or tally.first_prompt,
         project=project or None,
         branch=text_at(began_in, "git_state", "current_branch") or None,
         created=instant_in(row, "created_at"),
         updated=instant_in(row, "updated_at"),
-        prompts=tally.prompts,
-        messages=len(tally.ids),
         parent=parent,
         relation="subagent" if parent else None,
         listed=listing.listed,
@@ -124,42 +116,4 @@ def _read_thread(tree: Tree, row: Row, listing: Listing, reading: Reading) -> Ch
         damage=content.damage,
         has_unread_content=content is threads.UNKNOWN_FORMAT,
         fingerprint=fingerprint,
-    )
-
-
-def _read_text_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
-    paths = text_threads.paths_in(tree)
-    ids_by_store = {chat.store: chat.id for chat in reading.known.values()} if paths else {}
-    for path in paths:
-        known_id = ids_by_store.get(tree.store(path), "")
-        if known := reading.unchanged(known_id, tree.files[path].mark):
-            yield known
-            continue
-        with suppress(Unreadable):
-            thread = TextThread(tree, path)
-            tally = Tally.of(thread.messages())
-            if tally.ids or (thread.own_id and not thread.fields):
-                yield _describe_text_thread(tree, path, thread, tally, thread.own_id)
-            elif tree.files[path].size and not thread.is_blank:
-                reading.not_understood.append(str(tree.root.path / path))
-                if known_id and not thread.fields:  # nothing in the file tells its id now
-                    yield _describe_text_thread(tree, path, thread, tally, known_id)
-
-
-def _describe_text_thread(tree: Tree, path: str, thread: TextThread, tally: Tally, chat_id: str) -> Chat:
-    file, summary = tree.files[path], as_title(thread.fields.get("summary"))
-    if not chat_id:  # the oldest have no id, and the file's name is not one: another thread can take it
-        chat_id = str(uuid.UUID(bytes=xxh3_128_digest(jsontext.dumps([summary, tally.ids[0]]))))
-    return Chat(
-        tool=tree.root.tool,
-        id=chat_id,
-        store=tree.store(path),
-        outline=OutlineRef.to(Outline.of(tally.ids, tally=tally)),
-        title=summary or as_title(text_threads.title_in(path)),
-        updated=file.modified_ns // 1_000_000,
-        prompts=tally.prompts,
-        messages=len(tally.ids),
-        place=tree.root.key,
-        damage=thread.damage,
-        fingerprint=file.mark,
     )

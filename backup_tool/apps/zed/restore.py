@@ -7,21 +7,16 @@ it has now, so that a restore does not take back a relink.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 from xxhash import xxh3_128_digest
 
 from backup_tool.apps.zed import sidebar, text_threads, threads
 from backup_tool.apps.zed.sidebar import ChannelSidebars, folders_in, has_stale_folder
-from backup_tool.apps.zed.text_threads import TextThread
-from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
-from backup_tool.model.draft import Decision, Draft, Wanted
+from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
-from backup_tool.model.refill import is_remainder
-from backup_tool.model.view import File, Tree, View, is_prefix, tree_of
-from backup_tool.sqlite.rows import Row, Schema, Table, Text, pick
-from backup_tool.system import jsontext
+from backup_tool.model.view import File, Tree, View, tree_of
+from backup_tool.sqlite.rows import Row, Schema, Table, Text
 from backup_tool.toolkit.cells import text_in
 from backup_tool.toolkit.table_target import TableTarget, healthy_image, open_target, plan_rebuild
 
@@ -59,7 +54,7 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         if want.saved.store.path == threads.DATABASE:
             routes[tree, live].append(want)
         else:
-            _plan_text_thread(want, tree, live, draft)
+            text_threads.plan_restore(want, tree, live, draft)
     for (tree, live), wants in routes.items():
         placed = list(_plan_content(tree, live, wants, draft))
         _Relister(tree, live, draft).plan([thread for thread in placed if not thread.want.saved.parent])
@@ -86,12 +81,13 @@ def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft
     edits, match = draft.database(target.tree, target.path).edits, {"id": saved["id"]}
     current, row = target.table.get(match), target.fit(saved)
     # The thread may have been relinked since, and stays where it is filed now.
-    is_filed = current and folders_in(current) and want.mode is not Mode.OVERWRITE
-    filing = target.table.fit(pick(current, _OWN_FOLDERS) or {}) if is_filed else {}
+    filing: Row = {}
+    if current and folders_in(current) and want.mode is not Mode.OVERWRITE:
+        filing = {name: current[name] for name in _OWN_FOLDERS if name in current}
     lacks_text = want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and bool(want.cut))
-    if current and lacks_text and (mended := threads.refilled(current, saved)):
-        edits.put(threads.TABLE, match, mended, want.saved.id)
-        return mended
+    if current and lacks_text and (refilled := threads.refilled(current, saved)):
+        edits.put(threads.TABLE, match, refilled, want.saved.id)
+        return refilled
     if lacks_text or _may_hold_newer_work(want):
         return _plan_copy(want.saved, {**row, **filing}, target, draft)
     row = {name: cell for name, cell in row.items() if name not in filing}
@@ -115,7 +111,7 @@ def _plan_copy(chat: Chat, row: Row, target: TableTarget, draft: Draft) -> Row |
     copy = copy_id(chat)
     match = {"id": Text.of(copy)}
     if target.table.get(match):
-        draft.verdicts[chat.id] = Decision("unchanged", f"it was restored as {copy}")
+        draft.decide(chat.id, "unchanged", f"it was restored as {copy}")
         return None
     row = {**row, **match, "summary": Text(copy_title(chat).encode("utf-8", "replace"))}
     draft.database(target.tree, target.path).edits.put(threads.TABLE, match, row, copy)
@@ -155,10 +151,7 @@ class _Relister:
         if plan_rebuild(self._live, path, healthy_image(self._tree, path), self._draft):
             for thread in placed:
                 if thread.want.mode is Mode.FILL:
-                    self._draft.verdicts[thread.want.saved.id] = Decision(
-                        "relist",
-                        "the sidebar's database is rebuilt",
-                    )
+                    self._draft.decide(thread.want.saved.id, "relist", "the sidebar's database is rebuilt")
 
     def _create(self, path: str, placed: list[_Placed]) -> None:
         if path in self._tree.corrupt:
@@ -187,12 +180,8 @@ class _Relister:
 
     def _new_row(self, thread: _Placed, saved: Row | None) -> Row:
         """Return the saved sidebar row or, if there is none, the one that Zed itself would make."""
-        head = thread.head
-        own = {
-            "session_id": head["id"],
-            "title": head["summary"],
-            "thread_id": xxh3_128_digest(Text.of(thread.id)),
-        }
+        head, key = thread.head, Text.of(thread.id)
+        own = {"session_id": head["id"], "title": head["summary"], "thread_id": xxh3_128_digest(key)}
         like_zed = {name: head.get(name) for name in ("updated_at", "created_at", *_OWN_FOLDERS)}
         saved = saved or next(self._saved.rows(thread.want.saved.id), {})
         row = {**own, **like_zed, **saved}
@@ -205,56 +194,9 @@ class _Relister:
 
 def _better_folders(saved: Row | None, current: Row, thread: _Placed) -> Row | None:
     """Return the folders to give an entry: the saved entry's, or the thread's own if it has too many."""
-    if saved and _has_better_folders(saved, current, thread):
-        return saved
-    is_hidden = thread.want.saved.listed is False and has_stale_folder(current, thread.head)
-    return thread.folders if is_hidden else None
-
-
-def _has_better_folders(saved: Row, current: Row, thread: _Placed) -> bool:
-    if thread.has_moved or saved.get("folder_paths") == current.get("folder_paths"):
-        return False
-    is_hidden = has_stale_folder(current, thread.head) and not has_stale_folder(saved, thread.head)
-    return is_hidden or thread.want.mode is Mode.OVERWRITE
-
-
-def _plan_text_thread(want: Wanted, tree: Tree, live: Tree, draft: Draft) -> None:
-    path, chat_id = want.saved.store.path, want.saved.id
-    file = tree.files[path]
-    if want.live and (want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and want.cut)):
-        if is_remainder(_texts(live, want.live.store.path), _texts(tree, path)):
-            draft.put(live, want.live.store.path, file, chat_id)
-        elif want.cut:  # the user can edit any part of a text thread, so the one on disk stays as it is
-            _plan_text_copy(want.saved, tree, live, draft)
-        else:
-            draft.conflict(chat_id)
-    elif want.live and (want.mode is Mode.OVERWRITE or (want.mode.replaces and not want.live.damage)):
-        if live.files[want.live.store.path].version != file.version:
-            draft.put(live, want.live.store.path, file, chat_id)
-    elif want.mode.replaces:
-        own_place = draft.counterpart(tree)
-        draft.put(own_place, _free_name(path, tree, own_place, draft), file, chat_id)
-
-
-def _free_name(path: str, saved: Tree, live: Tree, draft: Draft) -> str:
-    """Return a name for a text thread. Another may have taken its own, or that file may have newer text."""
-
-    def is_free(name: str) -> bool:
-        if draft.planned(live, name) or (name != path and name in saved.files):
-            return False
-        return name not in live.files or is_prefix(live, name, saved, path)
-
-    return next(filter(is_free, chain([path], text_threads.numbered_paths(path))))
-
-
-def _plan_text_copy(chat: Chat, tree: Tree, live: Tree, draft: Draft) -> None:
-    path, new_id = chat.store.path, copy_id(chat)
-    target = f"{path.removesuffix(text_threads.SUFFIX)} {new_id[:8]}{text_threads.SUFFIX}"
-    if target not in live.files:
-        fields = TextThread(tree, path).fields | {"id": new_id, "summary": copy_title(chat)}
-        draft.put(live, target, Generated.of(jsontext.dumps(fields)), new_id)
-        draft.copied(chat.id, new_id)
-
-
-def _texts(tree: Tree, path: str) -> list[str]:
-    return [message.text for message in TextThread(tree, path).messages()]
+    is_hidden = has_stale_folder(current, thread.head)
+    if saved and not thread.has_moved and saved.get("folder_paths") != current.get("folder_paths"):
+        would_show_it = is_hidden and not has_stale_folder(saved, thread.head)
+        if would_show_it or thread.want.mode is Mode.OVERWRITE:
+            return saved
+    return thread.folders if is_hidden and thread.want.saved.listed is False else None

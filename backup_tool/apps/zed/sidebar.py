@@ -70,4 +70,5 @@ def folders_in(row: Row, column: str = "folder_paths") -> tuple[str, ...]:
 
 def has_stale_folder(entry: Row, thread: Row) -> bool:
     """Say whether an entry has a folder too many, which hides it: Zed matches the exact set of folders."""
-    return set() < set(folders_in(thread)) < set(folders_in(entry))
+    own = set(folders_in(thread))
+    return bool(own) and own < set(folders_in(entry))

@@ -1,11 +1,23 @@
 """Text threads, from Zed's earlier assistant: one JSON file each, with the whole chat as one text."""
 
 import re
+import uuid
 from collections.abc import Iterator
-from itertools import count, pairwise
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, count, pairwise
 
-from backup_tool.model.message import ContentIds, Message, Role
-from backup_tool.model.view import Tree
+from xxhash import xxh3_128_digest
+
+from backup_tool.errors import Unreadable
+from backup_tool.model.app import Reading
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.message import ContentIds, Message, Role, Tally, as_title
+from backup_tool.model.outline import Mode
+from backup_tool.model.refill import is_remainder
+from backup_tool.model.view import Tree, is_prefix
 from backup_tool.system import jsontext
 from backup_tool.toolkit.fields import count_at, objects_at, text_at
 
@@ -21,19 +33,26 @@ class TextThread:
     """One file, read whole. Its `fields` are empty if it is damaged or too large."""
 
     def __init__(self, tree: Tree, path: str) -> None:
-        size = tree.files[path].size
-        self._is_too_large = size > _MAX_FILE
+        self._tree, self._file = tree, tree.files[path]
         with tree.open(path) as stream:
-            data = stream.read(4096 if self._is_too_large else size + 4096)
+            data = stream.read(4096 if self._file.size > _MAX_FILE else self._file.size + 4096)
         self.fields = jsontext.parse_object(data) or {}
         leading = _LEADING_ID.match(jsontext.decode(data[:200]))  # a damaged file may still start with it
         self.own_id = text_at(self.fields, "id") or (leading[1] if leading else "")
 
-    @property
-    def damage(self) -> str | None:
-        if self.fields:
-            return None
-        return "it is too large to read" if self._is_too_large else "its JSON cannot be read"
+    def describe(self, tally: Tally, chat_id: str) -> Chat:
+        file, summary = self._file, as_title(self.fields.get("summary"))
+        if not chat_id:  # the oldest have no id, and the file's name is not one: another thread can take it
+            chat_id = str(uuid.UUID(bytes=xxh3_128_digest(jsontext.dumps([summary, tally.ids[0]]))))
+        problem = "it is too large to read" if file.size > _MAX_FILE else "its JSON cannot be read"
+        return replace(
+            self._tree.chat(file.path, chat_id, tally),
+            title=summary or as_title(_NUMBER_AND_SUFFIX.sub("", file.path.rpartition("/")[2])),
+            updated=file.modified,
+            place=self._tree.root.key,
+            damage=None if self.fields else problem,
+            fingerprint=file.mark,
+        )
 
     @property
     def is_blank(self) -> bool:
@@ -54,14 +73,63 @@ class TextThread:
                 yield Message(ids.next(role, words), role, words, slot=f"{mark.get('id')} {words[0]}")
 
 
-def paths_in(tree: Tree) -> list[str]:
-    return [path for path in tree.under(FOLDER) if path.count("/") == 1 and path.lower().endswith(SUFFIX)]
+def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
+    paths = [path for path in tree.under(FOLDER) if path.count("/") == 1 and path.lower().endswith(SUFFIX)]
+    ids_by_store = {chat.store: chat.id for chat in reading.known.values()} if paths else {}
+    for path in paths:
+        known_id = ids_by_store.get(tree.store(path), "")
+        if known := reading.unchanged(known_id, tree.files[path].mark):
+            yield known
+            continue
+        with suppress(Unreadable):
+            thread = TextThread(tree, path)
+            tally = Tally.of(thread.messages())
+            if tally.ids or (thread.own_id and not thread.fields):
+                yield thread.describe(tally, thread.own_id)
+            elif tree.files[path].size and not thread.is_blank:
+                reading.not_understood.append(str(tree.root.path / path))
+                if known_id and not thread.fields:  # nothing in the file tells its id now
+                    yield thread.describe(tally, known_id)
 
 
-def title_in(path: str) -> str:
-    return _NUMBER_AND_SUFFIX.sub("", path.rpartition("/")[2])
+def plan_restore(want: Wanted, tree: Tree, live: Tree, draft: Draft) -> None:
+    path, chat_id = want.saved.store.path, want.saved.id
+    file = tree.files[path]
+    if want.live and (want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and want.cut)):
+        if is_remainder(_texts(live, want.live.store.path), _texts(tree, path)):
+            draft.put(live, want.live.store.path, file, chat_id)
+        elif want.cut:  # the user can edit any part of a text thread, so the one on disk stays as it is
+            _plan_copy(want.saved, tree, live, draft)
+        else:
+            draft.conflict(chat_id)
+    elif want.live and (want.mode is Mode.OVERWRITE or (want.mode.replaces and not want.live.damage)):
+        if live.files[want.live.store.path].version != file.version:
+            draft.put(live, want.live.store.path, file, chat_id)
+    elif want.mode.replaces:
+        own_place = draft.counterpart(tree)
+        draft.put(own_place, _free_name(path, tree, own_place, draft), file, chat_id)
 
 
-def numbered_paths(path: str) -> Iterator[str]:
-    """Yield, without end, the names that Zed gives to threads with the same title."""
-    return (_NUMBER_AND_SUFFIX.sub(f" - {number}{SUFFIX}", path, 1) for number in count(1))
+def _free_name(path: str, saved: Tree, live: Tree, draft: Draft) -> str:
+    """Return a name for a text thread. Another may have taken its own, or that file may have newer text."""
+
+    def is_free(name: str) -> bool:
+        if draft.planned(live, name) or (name != path and name in saved.files):
+            return False
+        return name not in live.files or is_prefix(live, name, saved, path)
+
+    numbered = (_NUMBER_AND_SUFFIX.sub(f" - {number}{SUFFIX}", path, 1) for number in count(1))
+    return next(filter(is_free, chain([path], numbered)))
+
+
+def _plan_copy(chat: Chat, tree: Tree, live: Tree, draft: Draft) -> None:
+    path, new_id = chat.store.path, copy_id(chat)
+    target = f"{path.removesuffix(SUFFIX)} {new_id[:8]}{SUFFIX}"
+    if target not in live.files:
+        fields = TextThread(tree, path).fields | {"id": new_id, "summary": copy_title(chat)}
+        draft.put(live, target, Generated.of(jsontext.dumps(fields)), new_id)
+        draft.copied(chat.id, new_id)
+
+
+def _texts(tree: Tree, path: str) -> list[str]:
+    return [message.text for message in TextThread(tree, path).messages()]

@@ -4,10 +4,10 @@ import shutil
 import pytest
 
 from tests.support.antigravity import KEY, AntigravityHome, proto, summary
-from tests.support.world import in_place, overwrite, sql, tree, write
+from tests.support.world import in_place, mostly_slow, overwrite, sql, tree, write
 
 
-@pytest.mark.parametrize("product", ["first-ide", "early-desktop"])
+@pytest.mark.parametrize("product", mostly_slow(["first-ide", "early-desktop"]))
 def test_case_23_three_opaque_files_and_two_entries(world, product):
     home = AntigravityHome(world.home, product)
     logged, silent = home.chat("logged", "one", "two"), home.chat("silent", "three", log=False)
@@ -26,7 +26,7 @@ def test_case_23_three_opaque_files_and_two_entries(world, product):
     assert home.entries() == entries
 
 
-@pytest.mark.parametrize("product", ["ide", "desktop"])
+@pytest.mark.parametrize("product", mostly_slow(["ide", "desktop"]))
 def test_chats_from_several_snapshots_go_into_one_list_after_their_files(world, product):
     home, entries = AntigravityHome(world.home, product), {}
     for name in "abcd":
@@ -41,7 +41,7 @@ def test_chats_from_several_snapshots_go_into_one_list_after_their_files(world, 
     assert home.listed() == entries.keys()
 
 
-@pytest.mark.parametrize("product", ["first-ide", "desktop"])
+@pytest.mark.parametrize("product", mostly_slow(["first-ide", "desktop"]))
 def test_undo_leaves_whole_the_chats_that_a_changed_list_names(world, product):
     home, other = AntigravityHome(world.home, product), AntigravityHome(world.home, "acp")
     ids, elsewhere = {home.chat("a", "one"), home.chat("b", "two")}, other.chat("c", "three")
@@ -58,6 +58,7 @@ def test_undo_leaves_whole_the_chats_that_a_changed_list_names(world, product):
     assert other.listed() == set()
 
 
+@pytest.mark.slow
 def test_undoing_an_exact_restore_leaves_no_entry_without_its_file(world, first_ide):
     chat_id = first_ide.chat("c", "one")
     world.snapshot()
@@ -81,6 +82,7 @@ def test_a_loss_in_one_product_is_not_hidden_by_a_copy_in_another(world, desktop
     assert world.state() == state
 
 
+@pytest.mark.slow
 def test_two_lost_copies_are_not_both_taken_for_one_that_moved(world, desktop, ide):
     cli = AntigravityHome(world.home, "cli")
     chat_id = desktop.chat("c", "one")
@@ -148,9 +150,7 @@ def test_a_list_that_was_cut_short_is_mended_and_keeps_what_it_does_not_know(wor
     write(desktop.file, whole[: len(whole) // 2] + unknown + whole[len(whole) // 2 : -9])
     assert world.changes() == dict.fromkeys(ids, "unlisted")
     assert world.restore() == dict.fromkeys(ids, "relist")
-    assert desktop.file.read_bytes().startswith(unknown)
-    write(desktop.file, desktop.file.read_bytes().removeprefix(unknown))
-    assert desktop.listed() == ids
+    assert desktop.file.read_bytes() == whole[: len(whole) // 2] + unknown + whole[len(whole) // 2 :]
 
 
 def test_a_missing_list_is_not_made_beside_one_that_has_more(world, desktop):
@@ -183,7 +183,7 @@ def test_an_unknown_format_is_refused(world, store):
     assert tree(world.home) == files
 
 
-@pytest.mark.parametrize("how", [(), ("latest", "--exact")])
+@pytest.mark.parametrize("how", mostly_slow([(), ("latest", "--exact")]))
 def test_the_login_and_the_storage_class_stay(world, ide, how):
     chat_id = ide.chat("c", "one")
     ide.plant_credentials("old")
@@ -200,7 +200,7 @@ def test_the_login_and_the_storage_class_stay(world, ide, how):
     assert in_place(world.state()) == state
 
 
-@pytest.mark.parametrize("broken", ["conversation", "list"])
+@pytest.mark.parametrize("broken", mostly_slow(["conversation", "list"]))
 def test_a_corrupt_database_is_rebuilt(world, ide, broken):
     chat_id = ide.chat("c", "one", "two", log=False)
     ide.plant_credentials("login")
@@ -213,6 +213,7 @@ def test_a_corrupt_database_is_rebuilt(world, ide, broken):
     assert sql(ide.state, "SELECT value FROM ItemTable WHERE key != ?", KEY) == [("login",)]
 
 
+@pytest.mark.slow
 def test_a_subagent_and_the_project_come_back_with_their_chat(world, desktop):
     parent = desktop.chat("parent", "one")
     child = desktop.chat("child", "two", parent=parent)

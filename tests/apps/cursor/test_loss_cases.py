@@ -9,10 +9,10 @@ import apsw
 import pytest
 
 from tests.support.cursor import CursorHome
-from tests.support.world import COMMAND, dump, linux_only, sql, tree
+from tests.support.world import COMMAND, dump, linux_only, mostly_slow, sql, tree
 
 
-@pytest.mark.parametrize("era", "BCD")
+@pytest.mark.parametrize("era", mostly_slow("DBC"))
 def test_case_1_the_list_entry_is_gone(world, era):
     cursor = CursorHome(world.home, era)
     cursor.chat("other")
@@ -37,6 +37,7 @@ def test_case_1_in_era_a_the_entry_is_the_chat(world):
     assert world.changes() == {"c": "vanished"}
 
 
+@pytest.mark.slow
 def test_case_2_the_database_was_set_aside_as_corrupted(world, cursor):
     cursor.chat("old-1")
     cursor.chat("old-2")
@@ -53,7 +54,7 @@ def test_case_2_the_database_was_set_aside_as_corrupted(world, cursor):
     assert dump(world.folder / "out" / set_aside.relative_to(world.home)) == dump(set_aside)
 
 
-@pytest.mark.parametrize("era", "ABCD")
+@pytest.mark.parametrize("era", mostly_slow("DABC"))
 def test_case_3_chats_in_only_one_of_two_nested_workspaces(world, era):
     cursor = CursorHome(world.home, era)
     cursor.chat("one", project="/p/a")
@@ -191,7 +192,7 @@ def test_case_7_each_value_keeps_its_type(world, cursor):
 
 
 @pytest.mark.parametrize("row", ["composerData:bad", "bubbleId:bad:*"])
-@pytest.mark.parametrize("value", ["cut-off", "empty-blob", "integer", "inner-nul"])
+@pytest.mark.parametrize("value", mostly_slow(["cut-off", "empty-blob", "integer", "inner-nul"]))
 def test_case_7_one_bad_row_affects_one_chat(world, cursor, row, value):
     for chat_id in ("a", "bad", "z"):
         cursor.chat(chat_id)

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from backup_tool.apps.cursor.formats.composer import Composer
 from tests.support.cursor import CursorHome
 from tests.support.lost_text import replace_text
 
@@ -28,14 +27,11 @@ def add_bubble(cursor, chat, bubble):
 
 def test_bubbles_that_are_all_emptied_come_back_also_in_a_large_database(world, cursor, monkeypatch):
     cursor.chat("c", "one", "two")
-    cursor.chat("sound")
     add_bubble(
         cursor, "c", {"bubbleId": "call", "type": 2, "toolFormerData": {"name": "grep", "result": "x"}}
     )
     world.snapshot()
-    examined, examine = [], Composer.examine
     monkeypatch.setattr("backup_tool.apps.cursor.read.READ_WHOLE_BELOW", 0)
-    monkeypatch.setattr(Composer, "examine", lambda self: examined.append(self.id) or examine(self))
     whole = {key: cursor.get(key) for key in cursor.keys("bubbleId:c:*")}
     cursor.sql("UPDATE cursorDiskKV SET value = '{}' WHERE key GLOB 'bubbleId:c:*'")
     (lost,) = world.json("lost")["chats"]
@@ -45,7 +41,7 @@ def test_bubbles_that_are_all_emptied_come_back_also_in_a_large_database(world, 
     world.snapshot(code=None)
     assert world.restore() == {"c": "repair"}
     assert {key: cursor.get(key) for key in whole} == whole
-    assert (now(world, "c"), world.lost(), set(examined)) == (["one", "two", "", "three"], {}, {"c"})
+    assert (now(world, "c"), world.lost()) == (["one", "two", "", "three"], {})
 
 
 @pytest.mark.parametrize("chunked", [False, pytest.param(True, marks=pytest.mark.slow)])
@@ -122,3 +118,12 @@ def test_a_row_of_an_unknown_shape_beside_old_chats_is_reported(world, cursor, k
     (warning,) = world.snapshot(code=None)["warnings"]
     assert str(cursor.database) in warning
     assert "old" in world.chats()
+
+
+def test_a_leftover_chunk_is_not_joined_into_the_list(world, cursor):
+    cursor.chat("c", "one", "two", "more", chunked=True)
+    cursor.put("composerConvHeaders:c:999999", "not JSON")
+    world.snapshot()
+    cursor.say("c", "three", after=0)
+    assert world.restore() == {"c": "restore"}
+    assert now(world, "c") == ["one", "two", "more", "three"]

@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from backup_tool.apps.cursor.formats.composer import Composer
 from tests.support.cursor import LAYOUTS, SCHEMA, TABS, CursorHome, compact, field, line, workspace_id
-from tests.support.world import sql, write
+from tests.support.world import mostly_slow, sql, write
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("layout", mostly_slow(LAYOUTS))
 @pytest.mark.parametrize("era", "ABCD")
 def test_every_layout_and_era(world, layout, era):
     CursorHome(world.home, era, layout).chat("c", "why?", "because", "ok", project="/p/Café au lait")
@@ -19,6 +18,7 @@ def test_every_layout_and_era(world, layout, era):
     assert world.texts("c") == ["why?", "because", "ok"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "variable", "below"),
     [
@@ -205,7 +205,9 @@ There is one file.
 """
 
 
-@pytest.mark.parametrize("path", ["t.jsonl", "t/t.jsonl", "t.txt", "t/t.txt", "p/subagents/t.jsonl"])
+@pytest.mark.parametrize(
+    "path", mostly_slow(["t/t.jsonl", "t.jsonl", "t.txt", "t/t.txt", "p/subagents/t.jsonl"])
+)
 def test_transcript_layouts(world, cursor, path):
     cursor.workspace("/p/my_app")
     content = (
@@ -290,26 +292,21 @@ def test_a_chat_that_is_only_in_the_host_store(world, cursor):
 
 
 @pytest.fixture
-def examined(monkeypatch):
-    """Treats every database as large, and lists the chats whose messages are read."""
-    ids, examine = [], Composer.examine
+def as_if_large(monkeypatch):
     monkeypatch.setattr("backup_tool.apps.cursor.read.READ_WHOLE_BELOW", 0)
-    monkeypatch.setattr(Composer, "examine", lambda self: ids.append(self.id) or examine(self))
-    return ids
 
 
-def test_in_a_large_database_only_changed_chats_are_read_again(world, cursor, examined):
+def test_in_a_large_database_only_changed_chats_are_read_again(world, cursor, as_if_large):
     cursor.chat("still")
     cursor.chat("busy")
     world.snapshot()
     cursor.say("busy", "more")
-    examined.clear()
+    cursor.sql("UPDATE cursorDiskKV SET value = '?' || substr(value, 2) WHERE key GLOB 'bubbleId:still:*'")
     assert world.changes() == {"busy": "grown"}
-    world.snapshot()
-    assert examined == ["busy", "busy"]
+    assert world.lost("--deep") == {"still": "damaged"}
 
 
-def test_in_a_large_database_lost_blobs_take_deep_or_a_snapshot_to_see(world, cursor, examined):
+def test_in_a_large_database_lost_blobs_take_deep_or_a_snapshot_to_see(world, cursor, as_if_large):
     cursor.chat("c")
     world.snapshot()
     cursor.remove("agentKv:blob:*")

@@ -1,15 +1,14 @@
 import base64
 import hashlib
-import itertools
 import shutil
 
 import pytest
 
 from tests.support.cursor import HEADERS, SCHEMA, TOKEN, CursorHome, field, line, workspace_id
-from tests.support.world import dump, overwrite, sql, tree, write
+from tests.support.world import dump, mostly_slow, overwrite, sql, tree, write
 
 
-@pytest.mark.parametrize("era", "ABCD")
+@pytest.mark.parametrize("era", mostly_slow("DABC"))
 def test_the_main_job(world, era):
     cursor = CursorHome(world.home, era)
     cursor.chat("kept")
@@ -32,6 +31,7 @@ def test_the_main_job(world, era):
     assert world.state() == lost
 
 
+@pytest.mark.slow
 def test_tomorrows_work_and_login_stay(world, cursor):
     cursor.chat("gone")
     cursor.chat("goes-on")
@@ -48,8 +48,9 @@ def test_tomorrows_work_and_login_stay(world, cursor):
     assert world.changes() == {"goes-on": "grown", "new": "new"}
 
 
-@pytest.mark.parametrize(("saved", "target"), list(itertools.permutations("BCD", 2)))
-def test_the_entry_goes_in_the_era_that_the_target_uses(world, saved, target):
+@pytest.mark.parametrize("eras", mostly_slow(["BD", "BC", "CB", "CD", "DB", "DC"]))
+def test_the_entry_goes_in_the_era_that_the_target_uses(world, eras):
+    saved, target = eras
     cursor = CursorHome(world.home, saved)
     cursor.chat("old", project="/p/é è")
     world.snapshot()
@@ -62,6 +63,7 @@ def test_the_entry_goes_in_the_era_that_the_target_uses(world, saved, target):
     assert world.chats()["old"]["project"] == "/p/é è"
 
 
+@pytest.mark.slow
 def test_a_head_for_a_windows_folder(world):
     cursor = CursorHome(world.home, "B")
     cursor.chat("c", project="/c:/a b")
@@ -82,6 +84,7 @@ def test_a_head_for_a_windows_folder(world):
     }
 
 
+@pytest.mark.slow
 def test_a_header_table_with_fewer_columns(world, cursor):
     cursor.chat("c")
     world.snapshot()
@@ -91,7 +94,7 @@ def test_a_header_table_with_fewer_columns(world, cursor):
     assert list(cursor.sidebar()) == ["c"]
 
 
-@pytest.mark.parametrize("era", "ABCD")
+@pytest.mark.parametrize("era", mostly_slow("DABC"))
 def test_with_no_database_the_saved_schema_and_era_are_created(world, era):
     cursor = CursorHome(world.home, era)
     cursor.chat("c")
@@ -202,6 +205,7 @@ def test_the_whole_closure_comes_back_and_nothing_else(world, cursor):
     assert world.state() == expected
 
 
+@pytest.mark.slow
 def test_a_fork_comes_back_without_its_original(world, cursor):
     cursor.chat("original", "same", "words")
     cursor.chat("fork", "same", "words", "and more")
@@ -225,6 +229,7 @@ def test_chunks_that_the_snapshot_lacks_are_deleted(world, cursor):
     assert world.state() == before
 
 
+@pytest.mark.slow
 def test_a_lost_chunk_is_damage(world, cursor):
     cursor.chat("c", *"abcde", chunked=True)
     before = world.state()
@@ -278,6 +283,7 @@ def test_overwrite_leaves_chats_that_only_grew(world, cursor):
     assert world.restore("--chat", "c") == {"c": "unchanged"}
 
 
+@pytest.mark.slow
 def test_each_chat_comes_from_its_last_good_copy(world, cursor):
     cursor.chat("early")
     cursor.chat("late", "one", "two")
@@ -294,6 +300,7 @@ def test_each_chat_comes_from_its_last_good_copy(world, cursor):
     assert world.lost() == {}
 
 
+@pytest.mark.slow
 def test_content_and_list_entry_can_come_from_different_snapshots(world, cursor):
     cursor.chat("c", "one", "two")
     world.snapshot()
@@ -373,7 +380,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("snapshot_the_damage", [False, True])
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", mostly_slow(DAMAGE))
 def test_a_corrupt_database_is_set_aside_and_rebuilt(world, cursor, damage, snapshot_the_damage):
     cursor.chat("old", "needle", "x" * 3000, *(f"{n} " * 900 for n in range(10)), name="Old")
     world.snapshot()
@@ -396,6 +403,7 @@ def test_a_corrupt_database_is_set_aside_and_rebuilt(world, cursor, damage, snap
     assert cursor.database.read_bytes() == corrupt
 
 
+@pytest.mark.slow
 def test_a_database_cut_in_half_is_rebuilt(world, cursor):
     for number in range(10):
         cursor.chat(f"c{number}", f"{number} " * 5000)
@@ -407,6 +415,7 @@ def test_a_database_cut_in_half_is_rebuilt(world, cursor):
     assert dump(cursor.database) == healthy
 
 
+@pytest.mark.slow
 def test_a_chat_from_before_the_last_healthy_image_takes_a_second_round(world, cursor):
     cursor.chat("early")
     cursor.chat("late")
@@ -418,6 +427,7 @@ def test_a_chat_from_before_the_last_healthy_image_takes_a_second_round(world, c
     assert set(cursor.sidebar()) == {"early", "late"}
 
 
+@pytest.mark.slow
 def test_an_empty_header_table_proves_nothing(world):
     cursor = CursorHome(world.home, "B")
     cursor.chat("c")
@@ -429,6 +439,7 @@ def test_an_empty_header_table_proves_nothing(world):
     assert world.state() == before
 
 
+@pytest.mark.slow
 def test_a_cli_chat_comes_back_whole_with_its_transcript(world, cursor):
     store = cursor.cli_chat("c", "one", "two")
     write(cursor.transcript("c"), line("user", "one"))

@@ -96,10 +96,9 @@ def test_what_can_happen_to_a_thread(world, zed):
     assert world.changes().keys() == {"moved", "archived", "renamed", "grown"}
 
 
-def test_a_bad_row_affects_one_chat(world, zed, monkeypatch):
-    monkeypatch.setattr("backup_tool.apps.zed.threads.MAX_THREAD", 10_000)
+def test_a_bad_row_affects_one_chat(world, zed):
     odd = json.dumps({"messages": [None, 7, [], {"User": 1}, {"role": "user", "segments": 3}]})
-    bad = {"noise": b"noise", "number": 7, "list": streamed(b"[]"), "huge": streamed(b" " * 20_000)}
+    bad = {"noise": b"noise", "number": 7, "list": streamed(b"[]"), "huge": streamed(b" " * 9_000_000)}
     for name, data in {**bad, "odd": streamed(odd.encode())}.items():
         zed.chat(name, "one")
         sql(zed.threads, "UPDATE threads SET data = ? WHERE id = ?", data, name)

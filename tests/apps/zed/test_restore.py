@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.world import dump, in_place, overwrite, sql, tree, write
+from tests.support.world import dump, in_place, mostly_slow, overwrite, sql, tree, write
 from tests.support.zed import PROJECT, ZedHome, text_thread
 
 
@@ -21,6 +21,7 @@ def test_case_20_a_stale_extra_folder_in_the_sidebar(world, zed):
     assert world.state() == state
 
 
+@pytest.mark.slow
 def test_case_21_flatpak_and_native_hold_different_chats(world, zed):
     flatpak = ZedHome(world.home, "flatpak")
     zed.chat("native", "one"), flatpak.chat("sandboxed", "two")
@@ -66,6 +67,7 @@ def test_a_thread_in_an_unknown_encoding_is_not_replaced(world, zed):
     assert sql(zed.threads, "SELECT data FROM threads WHERE id = 'c'") == [(b"\x01",)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("then", "now"), [(None, "current"), ("early", "current"), ("current", None)])
 def test_into_another_version_of_zed(world, then, now):
     ZedHome(world.home, sidebar=then).chat("old", "one")
@@ -97,7 +99,7 @@ def test_an_unknown_schema_is_refused(world, zed, database, change):
     assert tree(world.home) == files
 
 
-@pytest.mark.parametrize("how", [(), ("latest", "--exact")])
+@pytest.mark.parametrize("how", mostly_slow([(), ("latest", "--exact")]))
 def test_a_sidebar_put_into_a_wiped_home_has_its_migrations(world, zed, how):
     zed.chat("c", "one")
     schema = sql(zed.state, "SELECT sql FROM sqlite_schema ORDER BY name")
@@ -126,7 +128,7 @@ def test_an_exact_restore_keeps_the_rest_of_the_editor_state(world, zed):
     assert in_place(world.state()) == state
 
 
-@pytest.mark.parametrize("database", ["threads", "state"])
+@pytest.mark.parametrize("database", mostly_slow(["state", "threads"]))
 def test_a_corrupt_database_is_rebuilt(world, zed, database):
     zed.chat("c", "one")
     zed.plant_credentials("a-secret")
@@ -160,6 +162,7 @@ def test_a_text_thread_never_takes_the_place_of_another(world, zed):
     assert cut.read_bytes() == whole
 
 
+@pytest.mark.slow
 def test_a_new_database_has_the_columns_of_the_latest_snapshot(world):
     ZedHome(world.home, sidebar=None).chat("a", "one")
     world.snapshot()
@@ -212,6 +215,7 @@ def test_a_thread_that_was_saved_since_and_cannot_be_read_stays(world, zed, data
     assert world.lost() == {}
 
 
+@pytest.mark.slow
 def test_two_text_threads_that_had_one_name_in_turn_both_come_back(world, zed):
     for name in ("first", "second"):
         path = text_thread(zed.data, "Title", name, thread_id=name)

@@ -30,21 +30,19 @@ class ConversationCopy:
         self.database = StepsDatabase(self.tree, databases[0]) if databases else None
         self.encrypted = next((path for path in self.resumed_from if path.endswith(".pb")), None)
         found = (self._log(FULL_LOG), self.database, *map(self._log, SHORT_LOGS))
-        self.sources: list[StepSource] = [source for source in found if source]
-        """Where its messages can be read, the most detailed first."""
+        self.sources: dict[str, StepSource] = {source.path: source for source in found if source}
+        """The files that its messages can be read from, by path, the most detailed first."""
 
     @property
     def store(self) -> Store | None:
         """Its main file or, failing that, a list that names it. None if nothing shows that it existed."""
-        paths = (*self.resumed_from, *(t.path for t in self.sources), *filter(_is_in_brain, self.paths))
-        named_in = (
-            chat_list.store for chat_list in self.product.lists_in_use if self.id in chat_list.summaries
-        )
-        return next(map(self.tree.store, paths), None) or next(named_in, None)
+        if paths := [*self.resumed_from, *self.sources, *filter(_is_in_brain, self.paths)]:
+            return self.tree.store(paths[0])
+        return next((each.store for each in self.product.lists_in_use if self.id in each.summaries), None)
 
     @cached_property
     def fullest(self) -> StepSource | None:
-        return max(self.sources, key=lambda source: len(source.ids), default=None)
+        return max(self.sources.values(), key=lambda source: len(source.ids), default=None)
 
     @cached_property
     def facts(self) -> StepFacts:
@@ -58,11 +56,7 @@ class ConversationCopy:
 
     @property
     def listings(self) -> list[Summary]:
-        return [
-            chat_list.summaries[self.id]
-            for chat_list in self.product.all_lists
-            if self.id in chat_list.summaries
-        ]
+        return [chat_list.summaries[self.id] for chat_list in self.product.lists_naming(self.id)]
 
     @cached_property
     def summary(self) -> Summary:
@@ -80,6 +74,7 @@ class ConversationCopy:
 
     @property
     def is_blank(self) -> bool:
+        """Whether its encrypted file starts with zeros, as one does that a crash has wiped."""
         return self.encrypted not in self.tree.unread and not any(self._head)
 
     def parts(self) -> tuple[set[str], set[str]]:

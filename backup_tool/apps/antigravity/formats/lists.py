@@ -6,9 +6,8 @@ believes when two disagree is not known.
 """
 
 import base64
-import binascii
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -56,9 +55,8 @@ class SummaryList(ABC):
 
     @property
     def exists(self) -> bool:
-        return (
-            self.path in self.tree.files or self.path in self.tree.corrupt or not self.tree.knows(self.path)
-        )
+        tree = self.tree
+        return self.path in tree.files or self.path in tree.corrupt or not tree.knows(self.path)
 
     @property
     def unknown_format(self) -> str | None:
@@ -109,47 +107,43 @@ class ProtobufSummaryList(SummaryList):
         return self._unwrap(self._content.entries.get(chat_id, Record()))
 
     def accepts(self, source: SummaryList, chat_id: str) -> bool:
-        return bool(source.raw_summary(chat_id)) or (
-            type(source) is type(self) and chat_id in source.summaries
-        )
+        is_of_this_kind = type(source) is type(self)
+        return chat_id in source.summaries if is_of_this_kind else bool(source.raw_summary(chat_id))
 
     def plan_entries(self, sources: Mapping[str, SummaryList], draft: Draft) -> None:
-        pieces = []
-        for number, value, wire in self._content.message.fields:
-            if not (number == _ENTRY and isinstance(value, bytes) and _id_of(value) in sources):
-                pieces.append(wire)
+        entries = {}
         for chat_id, source in sources.items():
             if type(source) is type(self):
-                pieces.append(encode(_ENTRY, source._content.entries[chat_id].data))
+                entries[chat_id] = source._content.entries[chat_id].data
             else:
-                pieces.append(self._new_entry(chat_id, source.raw_summary(chat_id)))
-        self._plan_list(b"".join(pieces), sources, draft)
+                entries[chat_id] = self._new_entry(chat_id, source.raw_summary(chat_id))
+        self._plan_list(entries, sources.values(), draft)
 
     def plan_summaries(self, summaries: Mapping[str, bytes], draft: Draft) -> None:
-        """Plan to give these chats other summaries, or their first ones. The order of entries stays."""
+        """Plan to give these chats other summaries, or their first ones."""
+        entries = {chat_id: self._with_summary(chat_id, summary) for chat_id, summary in summaries.items()}
+        if entries:
+            self._plan_list(entries, [self], draft)
 
-        def edit(entry: bytes) -> bytes:
-            if (chat_id := _id_of(entry)) not in summaries:
-                return entry
-            return replaced(entry, [_ENTRY_SUMMARY], lambda _: self._wrap(summaries[chat_id]))
-
-        kept = replaced(b"".join(each.wire for each in self._content.message.fields), [_ENTRY], edit)
-        added = (self._new_entry(key, data) for key, data in summaries.items() if key not in self.summaries)
-        if summaries:
-            self._plan_list(b"".join((kept, *added)), dict.fromkeys(summaries, self), draft)
+    def _with_summary(self, chat_id: str, summary: bytes) -> bytes:
+        if entry := self._content.entries.get(chat_id):
+            return replaced(entry.data, [_ENTRY_SUMMARY], lambda _: self._wrap(summary))
+        return self._new_entry(chat_id, summary)
 
     def _new_entry(self, chat_id: str, summary: bytes) -> bytes:
-        return encode(
-            _ENTRY, encode(_ENTRY_ID, chat_id.encode()) + encode(_ENTRY_SUMMARY, self._wrap(summary))
-        )
+        return encode(_ENTRY_ID, chat_id.encode()) + encode(_ENTRY_SUMMARY, self._wrap(summary))
 
-    def _plan_list(self, data: bytes, sources: Mapping[str, SummaryList], draft: Draft) -> None:
+    def _plan_list(self, entries: Mapping[str, bytes], sources: Iterable[SummaryList], draft: Draft) -> None:
+        """Plan to replace or add these entries. The order of those that are there stays."""
         if not self._content.message.is_whole:
             draft.note(f"{self.tree.root.path / self.path} is damaged. The entries before the damage stay.")
-        self._plan_write(data, sources, draft)
+        readable = b"".join(each.wire for each in self._content.message.fields)
+        kept = replaced(readable, [_ENTRY], lambda entry: entries.get(_id_of(entry), entry))
+        added = (encode(_ENTRY, entry) for key, entry in entries.items() if key not in self._content.entries)
+        self._plan_write(b"".join((kept, *added)), next(iter(entries)), sources, draft)
 
     @abstractmethod
-    def _plan_write(self, data: bytes, sources: Mapping[str, SummaryList], draft: Draft) -> None: ...
+    def _plan_write(self, data: bytes, owner: str, sources: Iterable[SummaryList], draft: Draft) -> None: ...
 
     def _wrap(self, summary: bytes) -> bytes:
         return summary
@@ -167,8 +161,7 @@ class SummaryFile(ProtobufSummaryList):
         with self.tree.open(self.path) as stream:
             return _parse(stream.read())
 
-    def _plan_write(self, data: bytes, sources: Mapping[str, SummaryList], draft: Draft) -> None:
-        owner = next(iter(sources))
+    def _plan_write(self, data: bytes, owner: str, sources: Iterable[SummaryList], draft: Draft) -> None:
         if not self._content.message.is_whole:  # it may have the only title of an encrypted chat
             draft.keep_beside(self.tree, self.path, owner)
         draft.put(self.tree, self.path, Generated.of(data), owner)
@@ -188,8 +181,8 @@ class EditorSummaryList(ProtobufSummaryList):
             data = _from_base64(bytes_in(table.get(key_match(EDITOR_KEY)), "value"))
         return _Content(unknown_format="its list of chats is not base64") if data is None else _parse(data)
 
-    def _plan_write(self, data: bytes, sources: Mapping[str, SummaryList], draft: Draft) -> None:
-        saved = next((source for source in sources.values() if isinstance(source, EditorSummaryList)), None)
+    def _plan_write(self, data: bytes, owner: str, sources: Iterable[SummaryList], draft: Draft) -> None:
+        saved = next((source for source in sources if isinstance(source, EditorSummaryList)), None)
         schema = _schema_of(saved, ITEMS) if saved and saved.exists else None
         with open_target(self.tree, self.path, ITEMS, draft, schema) as target:
             target.require("key", "value")
@@ -197,7 +190,7 @@ class EditorSummaryList(ProtobufSummaryList):
             current = target.table.get(match)
             is_blob = current is not None and type(current["value"]) is bytes
             row = target.fit({**match, "value": value if is_blob else Text(value)})
-        draft.database(self.tree, self.path).edits.put(ITEMS, match, row, next(iter(sources)))
+        draft.database(self.tree, self.path).edits.put(ITEMS, match, row, owner)
 
     def _wrap(self, summary: bytes) -> bytes:
         return encode(1, base64.b64encode(summary))
@@ -267,5 +260,5 @@ def _from_base64(text: bytes) -> bytes | None:
         letters = letters[:-1]
     try:
         return base64.b64decode(letters + b"=" * (-len(letters) % 4), validate=True)
-    except binascii.Error:
+    except ValueError:
         return None

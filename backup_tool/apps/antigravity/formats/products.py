@@ -6,19 +6,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from backup_tool.apps.antigravity.formats.lists import (
-    EditorSummaryList,
-    SummaryFile,
-    SummaryList,
-    SummaryTable,
-)
+from backup_tool.apps.antigravity.formats import lists
+from backup_tool.apps.antigravity.formats.lists import SummaryFile, SummaryList, SummaryTable
 from backup_tool.errors import Unreadable
 from backup_tool.model.view import Tree, View
 from backup_tool.system import jsonl
-from backup_tool.toolkit import vscode
 from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.vscode import GLOBAL_DATABASE
 
-DATA_ROLE = "data"
 HUB_FILE, CLI_FILE = "agyhub_summaries_proto.pb", "jetbox_summaries_proto.pb"
 SUMMARIES = "conversation_summaries.db"
 HISTORY, PROJECTS = "history.jsonl", "config/projects"
@@ -41,9 +36,9 @@ class Product:
         self.key = f"{tree.root.key}/{folder}"
         hub, cli = SummaryFile(tree, f"{folder}/{HUB_FILE}"), SummaryFile(tree, f"{folder}/{CLI_FILE}")
         table = SummaryTable(tree, f"{folder}/{SUMMARIES}")
-        editor: list[SummaryList] = [EditorSummaryList(each, vscode.GLOBAL_DATABASE) for each in editors]
+        editor: list[SummaryList] = [lists.EditorSummaryList(each, GLOBAL_DATABASE) for each in editors]
         self.ranks: list[list[SummaryList]] = [[table], [cli, hub]]
-        """Its lists. It goes by the first rank in which one exists. The others are left from upgrades."""
+        """Its lists in groups. It reads the first group in which one exists; upgrades left the others."""
         if folder == _DESKTOP:
             self.ranks = [[hub, table], editor]
         elif folder == _IDE:
@@ -85,6 +80,9 @@ class Product:
         if not self.lists_in_use:  # the editors never look for chats that are not in a list
             return self.folder not in (_DESKTOP, _IDE)
         return all_agree(chat_list.shows(chat_id) for chat_list in self.lists_in_use)
+
+    def lists_naming(self, chat_id: str) -> list[SummaryList]:
+        return [chat_list for chat_list in self.all_lists if chat_id in chat_list.summaries]
 
     def conversation_paths(self, chat_id: str) -> list[str]:
         """Return the files that the app resumes from: the database first, then the encrypted file."""

@@ -1,6 +1,7 @@
 """What Antigravity's lists, and a conversation's own database, say about a chat."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -51,10 +52,10 @@ class Summary:
 
     @classmethod
     def of_row(cls, row: Row) -> Self:
-        workspaces = jsontext.parse_object(b'{"uris":%s}' % bytes_in(row, "workspace_uris"))
+        """Read a row of `conversation_summaries.db`."""
         own = cls(
             title=text_in(row, "title"),
-            folder_uri=next(iter(texts_at(workspaces, "uris")), ""),
+            folder_uri=next(iter(texts_at(workspace_uris(row))), ""),
             updated=instant_in(row, "last_modified_time"),
             parent=text_in(row, "parent_conversation_id"),
             project_id=text_in(row, "project_id"),
@@ -93,3 +94,10 @@ class Summary:
             "parent_conversation_id": self.parent,
         }
         return {name: Text.of(text) for name, text in texts.items()} | {"raw_summary": entry}
+
+
+def workspace_uris(row: Row) -> Any:
+    """Return the JSON list of folders in a row of the table, or None if it does not parse."""
+    with suppress(ValueError):
+        return jsontext.loads(bytes_in(row, "workspace_uris"))
+    return None

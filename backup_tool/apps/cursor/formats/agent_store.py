@@ -6,13 +6,13 @@ become the only copy of a chat.
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backup_tool.apps.cursor.formats import blobs
 from backup_tool.apps.cursor.formats.state_db import BLOB, StateDb, blob_bytes
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import ContentIds, Message, Tally
-from backup_tool.model.outline import Outline, OutlineRef
+from backup_tool.model.outline import Outline
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Table, Text
 from backup_tool.system import jsontext
@@ -58,15 +58,10 @@ class AgentStore:
         # Blobs are never deleted, so a message that was rewound is still among them.
         retired = {ContentIds().next(blob_id) for blob_id in self.blob_ids} - shown
         records = (jsontext.parse_object(self.fetch(blob_id)) or {} for blob_id in unshown.values())
-        return Chat(
-            tool=tree.root.tool,
-            id=chat_id,
-            store=tree.store(path),
-            outline=OutlineRef.to(Outline.of(tally.ids, retired, parts, [*missing, *gaps], tally=tally)),
-            title=tally.first_prompt,
-            updated=tree.files[path].modified_ns // 1_000_000,
-            prompts=tally.prompts,
-            messages=len(tally.ids),
+        outline = Outline.of(tally.ids, retired, parts, [*missing, *gaps], tally=tally)
+        return replace(
+            tree.chat(path, chat_id, tally, outline),
+            updated=tree.files[path].modified,
             place=f"{tree.root.key}/{path.rpartition('/')[0]}",
             damage=f"{len(missing)} of the blobs that it needs are missing" if missing else None,
             has_unread_content=is_real_content(sum(prose_in(each) for each in records if "role" not in each)),

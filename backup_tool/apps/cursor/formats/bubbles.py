@@ -13,9 +13,6 @@ _THINKING, _SUMMARY = 30, 22  # values of capabilityType
 _BLOCKS = {"paragraph", "heading", "quote", "code", "listitem", "codeBlock", "code_block", "blockquote"}
 _BREAKS = {"linebreak", "hardBreak", "hard_break"}
 
-BubbleFacts = tuple[Role, int | None, str, int]
-"""What `Tally.count` needs: the role, the time, the start of a prompt, and the size."""
-
 
 def by_id(bubbles: list[Json]) -> dict[str, Json]:
     """Return bubbles that sit inside another record, by id. One without an id is known by its text."""
@@ -26,7 +23,8 @@ def by_id(bubbles: list[Json]) -> dict[str, Json]:
     return found
 
 
-def facts_of(bubble: Json | None) -> BubbleFacts | None:
+def facts_of(bubble: Json | None) -> tuple[Role, int | None, str, int] | None:
+    """Return what `Tally.count` needs: the role, the time, the start of a prompt, and the size."""
     if bubble is None:
         return None
     role = _role(bubble)

@@ -5,16 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from urllib.parse import unquote
 
-from backup_tool.apps.cursor.formats import blobs
-from backup_tool.apps.cursor.formats.state_db import (
-    BLOB,
-    BUBBLE,
-    CONTENT,
-    FILE_CONTENT,
-    ROOT,
-    blob_bytes,
-    is_sound,
-)
+from backup_tool.apps.cursor.formats import blobs, state_db
+from backup_tool.apps.cursor.formats.state_db import BLOB, BUBBLE, CONTENT, FILE_CONTENT, ROOT
 from backup_tool.sqlite.rows import Row
 from backup_tool.system import jsontext
 from backup_tool.toolkit.fields import objects_at, text_at
@@ -65,7 +57,10 @@ class ChatRows:
             visited |= waiting
             self._referenced.clear()
             if target:
-                waiting -= set(self._scan_intact_blobs(target, waiting))
+                for key in target.present(key for key in waiting if key.startswith(BLOB)):
+                    if (row := target.row(key)) and state_db.is_sound(CONTENT, row):
+                        self._scan_blob(row)
+                        waiting.remove(key)
             for key in self._content.present(waiting):
                 if row := self._content.row(key):
                     if key.startswith(BLOB):
@@ -79,14 +74,8 @@ class ChatRows:
         if _ATTACHMENT_HINT.search(data):
             self.mentions.update(unquote(name) for name in _ATTACHMENT.findall(data))
 
-    def _scan_intact_blobs(self, content: KeyValues, keys: set[str]) -> Iterator[str]:
-        for key in content.present(key for key in keys if key.startswith(BLOB)):
-            if (row := content.row(key)) and is_sound(CONTENT, row):
-                self._scan_blob(row)
-                yield key
-
     def _scan_blob(self, row: Row) -> None:
-        data = blob_bytes(row)
+        data = state_db.blob_bytes(row)
         self._follow(blobs.possible_ids(data))
         self.scan_text(data)
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from backup_tool.apps.cursor.formats import blobs
-from backup_tool.apps.cursor.formats.bubbles import BubbleFacts, by_id, facts_of, read_bubble
+from backup_tool.apps.cursor.formats.bubbles import by_id, facts_of, read_bubble
 from backup_tool.apps.cursor.formats.state_db import BLOB, BUBBLE, CHUNK, ROOT
 from backup_tool.model.message import Message, Spending, Tally
 from backup_tool.model.outline import Outline
@@ -58,13 +57,13 @@ class Composer:
             return MessageList([], damage="its main record cannot be read")
         mapped = {key: b for key, b in object_at(self.root, "conversationMap").items() if isinstance(b, dict)}
         if log := object_at(self.root, "headerLog"):
-            ids = self._chunked_ids(count_at(log, "chunkCount"))
+            ids = _bubble_ids(self._chunked_entries())
             if len(ids) != count_at(log, "count"):
                 return MessageList(ids, mapped, "part of its list of messages is missing")
             if ids:
                 return MessageList(ids, mapped)
         inline = by_id(objects_at(self.root, "conversation"))
-        if ids := _bubble_ids(self.root.get("fullConversationHeadersOnly")):
+        if ids := _bubble_ids(objects_at(self.root, "fullConversationHeadersOnly")):
             return MessageList(ids, mapped | inline)
         if inline:
             return MessageList(list(inline), inline)
@@ -74,11 +73,7 @@ class Composer:
 
     def list_entries(self) -> list[Json]:
         """Return the entries of its list of messages, whether that is in chunks or in the root."""
-        entries = []
-        if "headerLog" in self.root:
-            for raw in self.chunks.values():
-                entries += objects_at(jsontext.loads(raw or b"[]"))
-        return entries or objects_at(self.root, "fullConversationHeadersOnly")
+        return self._chunked_entries() or objects_at(self.root, "fullConversationHeadersOnly")
 
     @property
     def is_draft(self) -> bool:
@@ -114,7 +109,10 @@ class Composer:
 
     def examine(self) -> tuple[Tally, Outline, str | None]:
         """Read every message, and return their tally, the outline, and the damage if there is any."""
-        tally, stored = Tally(), self._scan_bubbles()
+        # One query for all bubbles is much faster than one for each.
+        tally, stored = Tally(), {}
+        for key, value in self._content.items(self.bubble_prefix):
+            stored[key.removeprefix(self.bubble_prefix)] = facts_of(jsontext.parse_object(value))
         for bubble_id in self._order():
             if facts := stored.get(bubble_id) or facts_of(self._bubble(bubble_id)):
                 tally.count(bubble_id, *facts)
@@ -153,28 +151,22 @@ class Composer:
         for bubble_id in self._stored_bubbles:
             if (bubble := self._bubble(bubble_id)) is not None:
                 times[bubble_id] = read_bubble(bubble_id, bubble).time or 0
-        return sorted(times, key=times.__getitem__)
-
-    def _scan_bubbles(self) -> dict[str, BubbleFacts | None]:
-        """Read all bubble rows with one query, which is much faster than one for each."""
-        return {
-            key.removeprefix(self.bubble_prefix): facts_of(jsontext.parse_object(value))
-            for key, value in self._content.items(self.bubble_prefix)
-        }
+        return sorted(times, key=lambda bubble_id: times[bubble_id])
 
     def _bubble(self, bubble_id: str) -> Json | None:
         bubble = self._content.json_object(self.bubble_prefix + bubble_id)
         return self.message_list.inline.get(bubble_id) if bubble is None else bubble
 
-    def _chunked_ids(self, count: int) -> list[str]:
-        ids = []
+    def _chunked_entries(self) -> list[Json]:
+        """Return the entries in the chunks that the root counts. Any further chunks are leftovers."""
+        entries, count = [], count_at(self.root, "headerLog", "chunkCount")
         for key, raw in self.chunks.items():
             number = key.rpartition(":")[2]
             if number.isascii() and number.isdecimal() and int(number) < count:
                 with suppress(ValueError):  # the count then falls short, which marks the chat as damaged
-                    ids += _bubble_ids(jsontext.loads(raw or b""))
-        return ids
+                    entries += objects_at(jsontext.loads(raw or b""))
+        return entries
 
 
-def _bubble_ids(entries: Any) -> list[str]:
-    return [bubble_id for entry in objects_at(entries) if (bubble_id := text_at(entry, "bubbleId"))]
+def _bubble_ids(entries: list[Json]) -> list[str]:
+    return [bubble_id for entry in entries if (bubble_id := text_at(entry, "bubbleId"))]

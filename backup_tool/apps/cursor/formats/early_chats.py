@@ -21,12 +21,8 @@ class EarlyChat:
     member: str
     """The member of the entry that has its bubbles."""
 
-    @property
-    def bubbles(self) -> list[Json]:
-        return objects_at(self.entry, self.member)
-
     def messages(self) -> Iterator[Message]:
-        for position, (bubble_id, bubble) in enumerate(by_id(self.bubbles).items()):
+        for position, (bubble_id, bubble) in enumerate(by_id(objects_at(self.entry, self.member)).items()):
             yield replace(read_bubble(bubble_id, bubble), slot=str(position))
 
 

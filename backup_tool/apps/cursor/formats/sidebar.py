@@ -9,12 +9,14 @@ Cursor has kept its list in four places over time, and one data folder can have 
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from backup_tool.apps.cursor.formats.state_db import SCHEMA, StateDb
+import apsw
+
+from backup_tool.apps.cursor.formats.state_db import StateDb
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
 from backup_tool.model.json_list import ListShape
@@ -88,8 +90,7 @@ class CursorWorkspace(Workspace):
     opened_chats: set[str] = field(default_factory=set)
 
 
-@dataclass(frozen=True)
-class SidebarEntry:
+class SidebarEntry(NamedTuple):
     """What the lists say about one chat."""
 
     head: Json
@@ -100,14 +101,14 @@ class SidebarEntry:
 class Sidebar:
     """All the lists of one data folder."""
 
-    def __init__(self, tree: Tree, database: StateDb, workspaces: dict[str, CursorWorkspace]) -> None:
-        self.tree, self.database, self.workspaces = tree, database, workspaces
+    def __init__(self, database: StateDb, workspaces: dict[str, CursorWorkspace]) -> None:
+        self.tree, self.database, self.workspaces = database.tree, database, workspaces
         self.has_table = {"composerId", "value"} <= set(database.headers.columns)
         self.uses_table = self.has_table and (
             database.content.get(TABLE_FLAG) in (b"1", b"true")
             or database.items.get(OLD_TABLE_FLAG) == b"true"
         )
-        """Cursor goes by the table. It creates the table before it does so."""
+        """Whether Cursor reads its list from the table, which it creates some versions earlier."""
         self.has_global_list = database.items.get(GLOBAL_LIST.key) is not None
         self.has_workspace_lists = any(workspace.has_list for workspace in workspaces.values())
         self.global_heads = dict(GLOBAL_LIST.entries(database.items.json_object(GLOBAL_LIST.key)))
@@ -141,6 +142,11 @@ class Sidebar:
             return SidebarEntry(head, workspace_id or workspace.id, True)
         listed = bool(shown) if shown or self._has_read_every_list else None
         return SidebarEntry(head, workspace_id or None, listed)
+
+    def listed_ids(self) -> set[str]:
+        """Return the id of every chat that any of the lists names."""
+        in_table = (text_at(head_of(row), "composerId") for row in self.database.headers.select())
+        return {*in_table, *self.global_heads, *self._listed_in}
 
     def workspace_id(self, chat_id: str, entry: SidebarEntry, root: Json) -> str | None:
         """Return the id of the workspace that a chat belongs to, from the best hint that there is."""
@@ -182,8 +188,8 @@ class Sidebar:
 def open_sidebar(tree: Tree) -> Iterator[Sidebar]:
     """Open a data folder's lists, also if it has no global database. Raises `Unreadable`."""
     path = vscode.GLOBAL_DATABASE
-    with StateDb.open(tree, path) if path in tree.files else StateDb.blank(SCHEMA) as database:
-        yield Sidebar(tree, database, read_workspaces(tree))
+    with tree.database(path) if path in tree.files else closing(apsw.Connection(":memory:")) as connection:
+        yield Sidebar(StateDb(connection, tree, path), read_workspaces(tree))
 
 
 def workspace_id_of(chat: Chat) -> str:

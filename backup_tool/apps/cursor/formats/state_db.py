@@ -4,8 +4,9 @@ Cursor treats a JSON value that is stored as a BLOB as missing, so every write k
 """
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import apsw
 
@@ -18,6 +19,8 @@ from backup_tool.toolkit.key_values import KeyValues
 from backup_tool.toolkit.table_target import unknown_layout
 
 ITEMS, CONTENT, HEADERS = "ItemTable", "cursorDiskKV", "composerHeaders"
+LIST_TABLES = (HEADERS, "remoteAgentHeaders")
+TABLES = (ITEMS, CONTENT, *LIST_TABLES)
 
 ROOT = "composerData:"
 CHUNK = "composerConvHeaders:"
@@ -50,8 +53,9 @@ SCHEMA = Schema(
 class StateDb:
     """An open database. `items` has settings and lists, `content` the chats, and `headers` their heads."""
 
-    def __init__(self, connection: apsw.Connection, on_corrupt: Callable[[str], object]) -> None:
-        self.connection = connection
+    def __init__(self, connection: apsw.Connection, tree: Tree, path: str) -> None:
+        self.connection, self.tree, self.path = connection, tree, path
+        on_corrupt = partial(tree.corrupt.setdefault, path)
         self.items = KeyValues(connection, ITEMS, on_corrupt)
         self.content = KeyValues(connection, CONTENT, on_corrupt)
         self.headers = Table(connection, HEADERS)
@@ -60,23 +64,15 @@ class StateDb:
     @contextmanager
     def open(cls, tree: Tree, path: str) -> Iterator["StateDb"]:
         with tree.database(path) as connection:
-            yield cls(connection, lambda reason: tree.corrupt.setdefault(path, reason))
+            yield cls(connection, tree, path)
 
-    @classmethod
-    @contextmanager
-    def blank(cls, schema: Schema) -> Iterator["StateDb"]:
-        """Open an empty stand-in for a database that does not exist."""
-        with closing(apsw.Connection(":memory:")) as connection:
-            schema.create(connection)
-            yield cls(connection, lambda _: None)
+    def require_known_schema(self) -> None:
+        """Raise `UnknownSchema` unless this database is safe to edit."""
+        if unknown := self._unknown_feature():
+            raise unknown_layout(self.tree, self.path, unknown)
 
-    def require_known_schema(self, tree: Tree, path: str) -> None:
-        """Raise `UnknownSchema` unless this database, which is at `path`, is safe to edit."""
-        stores = [self.items, self.content] if path == vscode.GLOBAL_DATABASE else [self.items]
-        if unknown := self._unknown_feature(stores):
-            raise unknown_layout(tree, path, unknown)
-
-    def _unknown_feature(self, stores: list[KeyValues]) -> str | None:
+    def _unknown_feature(self) -> str | None:
+        stores = [self.items, self.content] if self.path == vscode.GLOBAL_DATABASE else [self.items]
         if (version := self.connection.pragma("user_version")) > 1:
             return f"schema version {version}"
         if self.connection.pragma("encoding") != "UTF-8":

@@ -9,7 +9,6 @@ from urllib.parse import quote
 from backup_tool.apps.cursor.formats.blobs import read_model_message
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import ContentIds, Message, Tally
-from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import Tree, View
 from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
@@ -40,28 +39,25 @@ class AgentTranscript:
 
     def as_remnant(self, name: str) -> Chat | None:
         """Return the chat that is left when no database has rows for it, or None if it has no messages."""
-        file, store = self.tree.files[self.path], self.tree.store(self.path)
         with self.tree.open(self.path) as stream:
             records = self._records(stream)
             tally = Tally.of(_messages(records))
         if not tally.ids:
             return None
-        return Chat(
-            tool=self.tree.root.tool,
-            id=name,
-            store=store,
-            outline=OutlineRef.to(Outline.of(tally.ids, tally=tally)),
-            title=tally.first_prompt,
-            updated=file.modified_ns // 1_000_000,
-            prompts=tally.prompts,
-            messages=len(tally.ids),
+        return replace(
+            self.tree.chat(self.path, name, tally),
+            updated=self.tree.files[self.path].modified,
             parent=self.parent,
             relation="subagent" if self.parent else None,
             listed=False,
-            place=f"{store.root}/{store.path}",
+            place=f"{self.tree.root.key}/{self.path}",
             remnant=True,
             damage=records.damage if isinstance(records, jsonl.Records) else None,
         )
+
+    def path_in(self, project: str) -> str:
+        """Return the path that it would have in another project."""
+        return f"projects/{_folder_name(project)}" + self.path.removeprefix(f"projects/{self.slug}")
 
     def _records(self, stream: BinaryIO) -> jsonl.Records | Iterator[Json]:
         return _text_records(stream) if self.path.lower().endswith(".txt") else jsonl.Records(stream)
@@ -84,14 +80,14 @@ def file_name(chat_id: str) -> str:
     return quote(chat_id, safe="!*'()", errors="replace").replace("%", "_")[:200]
 
 
-def folder_name(project: str) -> str:
+def _folder_name(project: str) -> str:
     """Return the name of a project's folder under `projects`. Several projects can have the same one."""
     return re.sub("[^A-Za-z0-9]+", "-", project).strip("-")
 
 
 def slug_of(project: str) -> str:
     """Return the folder's name in lower case, for comparing, as a drive's letter comes in either case."""
-    return folder_name(project).lower()
+    return _folder_name(project).lower()
 
 
 def _messages(records: jsonl.Records | Iterator[Json]) -> Iterator[Message]:
