@@ -1,7 +1,7 @@
 """Progress reporting. Nothing below the front ends prints: it reports to a `Progress`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 Advance = Callable[[int], None]
 
@@ -13,13 +13,12 @@ def ignore(_amount: int) -> None:
 class Progress:
     """Receives progress and notices, and ignores them. A front end overrides what it can show."""
 
-    @contextmanager
-    def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
-        """Wrap one step of work, which calls the yielded function with the bytes it has just done."""
-        yield ignore
+    def stage(self, title: str, total_bytes: int | None = None) -> AbstractContextManager[Advance]:
+        """Wrap one step of work, which calls the `with` block's function with the bytes it has just done."""
+        return nullcontext(ignore)
 
     def notice(self, text: str) -> None:
         """Tell the user something that should not wait until the end."""
 
     def waiting(self) -> None:
-        """Hear, again and again, that work is waiting for an app to close. Raise to give up."""
+        """Raise to stop waiting for an app to close. This is called repeatedly during the wait."""

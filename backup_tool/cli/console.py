@@ -4,8 +4,10 @@ import os
 import re
 import shlex
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -13,6 +15,7 @@ import click
 from backup_tool.cli.streams import OutputFailed
 from backup_tool.errors import BadUsage, ChatbakError
 from backup_tool.progress import Advance, Progress, ignore
+from backup_tool.system.disks import human_size
 from backup_tool.system.plaintext import json_text, printable
 
 if TYPE_CHECKING:
@@ -22,6 +25,7 @@ Piece = str | tuple[str, str]
 """A part of a line: text, or text and its style, which is `bold`, `dim` or a colour."""
 PATH_OPTIONS = ("repo", "home", "config")
 _BYTES_WORTH_MENTIONING = 10_000_000
+_SECONDS_BETWEEN_LINES = 10
 
 
 class Console(Progress):
@@ -153,21 +157,44 @@ class Console(Progress):
             self.noticed[text] = None
             self.line(("Note: ", "yellow"), text, error=True)
 
-    @contextmanager
-    def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
+    def stage(self, title: str, total_bytes: int | None = None) -> AbstractContextManager[Advance]:
+        """Show progress as a bar on a terminal, and in a pipe as plain lines if there is much to do."""
         if self.quiet or total_bytes == 0:
-            yield ignore
-        elif sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-            from backup_tool.cli.progress_bars import progress_bar
+            return nullcontext(ignore)
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            return _progress_bar(title, total_bytes)
+        if total_bytes and total_bytes >= _BYTES_WORTH_MENTIONING:
+            return nullcontext(self._progress_lines(title, total_bytes))
+        return nullcontext(ignore)
 
-            with progress_bar(title, total_bytes) as advance:
-                yield advance
-        elif total_bytes and total_bytes >= _BYTES_WORTH_MENTIONING:
-            from backup_tool.cli.progress_bars import progress_lines
+    def _progress_lines(self, title: str, total: int) -> Advance:
+        done, last = 0, time.monotonic()
+        self.line(f"{title}: {human_size(total)}", error=True)
 
-            yield progress_lines(title, total_bytes, lambda text: self.line(text, error=True))
-        else:
-            yield ignore
+        def advance(amount: int) -> None:
+            nonlocal done, last
+            done += amount
+            if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+                last = time.monotonic()
+                self.line(f"{title}: {human_size(min(done, total))} of {human_size(total)}", error=True)
+
+        return advance
+
+
+@contextmanager
+def _progress_bar(title: str, total_bytes: int | None) -> Iterator[Advance]:
+    from rich import progress
+    from rich.console import Console as RichConsole
+
+    columns: list[progress.ProgressColumn] = [progress.TextColumn("{task.description}", markup=False)]
+    if total_bytes is None:
+        columns.append(progress.SpinnerColumn("line"))
+    else:
+        columns += [progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn()]
+    with progress.Progress(
+        *columns, console=RichConsole(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        yield partial(bar.advance, bar.add_task(title, total=total_bytes))
 
 
 def _ask_passphrase(is_new: bool) -> str:

@@ -1,7 +1,7 @@
 """The list of every chat on disk or in a snapshot. It is cached until a file or the repository changes."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
 from xxhash import xxh3_128_hexdigest
@@ -49,31 +49,32 @@ class CachedChatList:
             family = with_companions([app])
             name = " ".join(member.name for member in family)
             if name not in self._families:
-                self._families[name] = self._current(name, family)
+                self._families[name] = self._list_family(name, family)
             found.update((entry.name, entry) for entry in self._families[name])
         return list(found.values())
 
-    def _current(self, family: str, apps: Sequence[App]) -> list[Entry]:
+    def _list_family(self, family: str, apps: Sequence[App]) -> list[Entry]:
+        """Return the cached list if nothing has changed, or else read the chats and cache them."""
         views = {app.name: scan(self._context, app, {}) for app in apps}
         self.live_views.update(views)
         trees = [tree for view in views.values() for tree in view]
         state = self._state(trees)
-        if (cached := self._load(f"held by {family}", state)) is not None:
+        if (cached := self._load(f"chats of {family}", state)) is not None:
             return cached
-        listener = _Listener(self._context.progress)
-        history = History(replace(self._context, progress=listener), self._repository)
+        watcher = _WarningWatcher(self._context.progress)
+        history = History(replace(self._context, progress=watcher), self._repository)
         # The chats from the last scan spare reading unchanged files, until a newer snapshot can do that.
-        seen = self._load(f"seen in {family}", self._snapshots) or ()
+        seen = self._load(f"last scan of {family}", self._snapshots) or ()
         survey = Survey(history, apps, seen=[entry.chat for entry in seen])
         self.live_views.update(survey.trees)
         entries = list(_gather(history, survey.inventory, {app.name for app in apps}))
         # A list that came with a warning is not reused: the warning must be repeated while the trouble lasts,
         # and the trouble may end without any file changing.
-        is_final = not listener.has_warned and all(
+        is_final = not watcher.has_warned and all(
             file.settled for tree in trees for file in tree.files.values()
         )
-        self._save(f"held by {family}", state if is_final else "", entries)
-        self._save(f"seen in {family}", self._snapshots, map(Entry, survey.inventory.chats.values()))
+        self._save(f"chats of {family}", state if is_final else "", entries)
+        self._save(f"last scan of {family}", self._snapshots, map(Entry, survey.inventory.chats.values()))
         return entries
 
     def _state(self, trees: Sequence[LiveTree]) -> str:
@@ -110,16 +111,14 @@ class CachedChatList:
         ]
 
 
-class _Listener(Progress):
+class _WarningWatcher(Progress):
     """Passes progress on, and notes whether there was a warning."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress, self.has_warned = progress, False
 
-    @contextmanager
-    def stage(self, title: str, total_bytes: int | None = None) -> Iterator[Advance]:
-        with self._progress.stage(title, total_bytes) as advance:
-            yield advance
+    def stage(self, title: str, total_bytes: int | None = None) -> AbstractContextManager[Advance]:
+        return self._progress.stage(title, total_bytes)
 
     def notice(self, text: str) -> None:
         self.has_warned = True

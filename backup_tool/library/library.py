@@ -104,7 +104,7 @@ class Library:
             )
 
     def warn_if_no_repository(self, wants_lost: bool = False) -> None:
-        """Warn if there is no repository, or the user would conclude that no snapshot has the chat."""
+        """Warn if the repository is missing, so that the user does not think that no snapshot has a chat."""
         if self.history.has_repository:
             return
         notice, absent = self.context.progress.notice, f"There is no repository at {self.context.repo_path}"

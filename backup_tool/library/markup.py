@@ -1,6 +1,7 @@
-"""Handles the markup in a chat's text: Markdown, and a terminal's colour codes."""
+"""Handles the markup in a chat's text: Markdown, a terminal's colour codes, and the JSON of tool calls."""
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -31,6 +32,19 @@ def caption(fence_info: str) -> str:
 def without_colours(output: str) -> str:
     """Remove colour codes. Each ends in a letter, which would otherwise join the next word."""
     return _COLOUR.sub("", output)
+
+
+def json_leaves(value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield in order each value that is not a list or an object, with the key that it stands under."""
+    waiting = [("", value)]  # not recursive, as it can be nested very deeply
+    while waiting:
+        key, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += reversed(value.items())
+        elif isinstance(value, list):
+            waiting += ((key, item) for item in reversed(value))
+        else:
+            yield key, value
 
 
 def _letters(text: str) -> int:

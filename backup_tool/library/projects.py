@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from urllib.parse import unquote
 
+from backup_tool.library.markup import json_leaves
 from backup_tool.model.message import Message
 from backup_tool.system import jsontext
 
@@ -14,24 +15,24 @@ _PATH_IN_TEXT = re.compile(rf"""(?:^|(?<=[\s=(]))({_START}[^\s"'`;|&<>()*]+)|["'
 _FOLDER_KEY = re.compile(r"cwd|dir|folder|root", re.IGNORECASE)
 _PATH_KEY = re.compile(r"path|file|uri|target", re.IGNORECASE)
 _COMMAND_KEY = re.compile(r"^$|command|cmd", re.IGNORECASE)
-_NOT_WORK = re.compile(
+_SYSTEM_FOLDER = re.compile(
     r"/(?:usr|etc|bin|sbin|dev|proc|sys|lib|System|Library|Applications)(?:/|$)"
     r"|[A-Z]:/(?:Windows|Program Files)|.*/(?:site-packages|AppData|\.\.)(?:/|$)"
     r"|(?:/home/[^/]+|(?:[A-Z]:)?/Users/[^/]+|/root)/\."
 )
 _TOO_WIDE = re.compile(r"(?:[A-Z]:)?(?:/(?:home|Users)(?:/[^/]+)?|/root|/tmp|/var|/opt|/mnt(?:/\w)?)?")
-_INNER = re.compile(r"/(?:src|lib|tests?|docs|node_modules|\.git|\.github|\.venv)(?:/.*)?$")
+_SUBFOLDER = re.compile(r"/(?:src|lib|tests?|docs|node_modules|\.git|\.github|\.venv)(?:/.*)?$")
 _LONGEST_COMMAND = 10_000
 
 
 def folder_worked_in(messages: Iterable[Message]) -> str | None:
     """Return the deepest folder that holds over two thirds of the paths in the tool calls."""
     inputs = (call.input for message in messages for call in message.tools)
-    folders = [folder for text in inputs for folder in _folders_in(text) if not _NOT_WORK.match(folder)]
+    folders = [folder for text in inputs for folder in _folders_in(text) if not _SYSTEM_FOLDER.match(folder)]
     votes = Counter(parent for folder in folders for parent in _with_parents(folder))
     shared = [folder for folder, count in votes.items() if 3 * count > 2 * len(folders)]
     deepest = max(shared, key=len, default="")
-    for folder in (_INNER.sub("", deepest), deepest):
+    for folder in (_SUBFOLDER.sub("", deepest), deepest):
         if not _TOO_WIDE.fullmatch(folder):
             return folder if folder.startswith("/") else folder.replace("/", "\\")
     return None
@@ -40,22 +41,16 @@ def folder_worked_in(messages: Iterable[Message]) -> str | None:
 def enclosing_project(known: Collection[str], folder: str) -> str:
     """Return the deepest known project that contains the folder, or else the folder itself."""
     parents = {
-        parent.casefold() for parent in _with_parents(_plain(folder)) if not _TOO_WIDE.fullmatch(parent)
+        parent.casefold() for parent in _with_parents(_normalised(folder)) if not _TOO_WIDE.fullmatch(parent)
     }
     return max(
-        (project for project in known if _plain(project).casefold() in parents), key=len, default=folder
+        (project for project in known if _normalised(project).casefold() in parents), key=len, default=folder
     )
 
 
 def _folders_in(tool_input: str) -> Iterator[str]:
-    waiting: list[tuple[str, object]] = [("", jsontext.parse_object(tool_input) or tool_input)]
-    while waiting:
-        key, value = waiting.pop()
-        if isinstance(value, dict):
-            waiting += value.items()
-        elif isinstance(value, list):
-            waiting += ((key, item) for item in value)
-        elif isinstance(value, str):
+    for key, value in json_leaves(jsontext.parse_object(tool_input) or tool_input):
+        if isinstance(value, str):
             yield from _folders_named(key, value)
 
 
@@ -63,7 +58,7 @@ def _folders_named(key: str, value: str) -> Iterator[str]:
     if value.startswith("file://"):
         value = re.sub("^/(?=[A-Za-z]:)", "", unquote(value.removeprefix("file://")))
     if _FOLDER_KEY.search(key) and _WHOLE_PATH.fullmatch(value):
-        yield _plain(value)
+        yield _normalised(value)
     elif _PATH_KEY.search(key) and _WHOLE_PATH.fullmatch(value):
         yield _folder_of(value)
     elif _COMMAND_KEY.search(key):
@@ -72,11 +67,11 @@ def _folders_named(key: str, value: str) -> Iterator[str]:
 
 def _folder_of(path: str) -> str:
     """Return a path's folder. A last part with a dot in it is taken to be a file."""
-    parent, _, name = _plain(path).rpartition("/")
-    return parent if "." in name else _plain(path)
+    parent, _, name = _normalised(path).rpartition("/")
+    return parent if "." in name else _normalised(path)
 
 
-def _plain(path: str) -> str:
+def _normalised(path: str) -> str:
     """Return a path with forward slashes, none at its end, and a capital drive letter."""
     if path.startswith("/"):
         return path.rstrip("/")

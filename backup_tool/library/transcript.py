@@ -70,7 +70,7 @@ class Transcript(Iterator[Message]):
     def __next__(self) -> Message:
         return next(self._messages)
 
-    def mask_sure_secrets(self) -> None:
+    def mask_definite_secrets(self) -> None:
         """Mask definite secrets from now on, unless `Trim.redact` was set either way."""
         if self._trim.redact is None:
             self.entry, self._masks = redacted(self.entry, sure_only=True), True

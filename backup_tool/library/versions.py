@@ -68,7 +68,7 @@ def versions(library: Library, name: str) -> list[Entry]:
     for manifest in history.in_order_of_time():
         if chat := history.inventory(manifest, [key.tool]).chats.get(key):
             found.append(Entry(chat, manifest))
-    if on_disk := _at(library, str(key), NOW):
+    if on_disk := _find_or_none(library, str(key), NOW):
         found.append(on_disk)
     runs = groupby(found, lambda entry: entry.chat.outline.digest)
     return [library.labelled(last) for _, (*_, last) in runs]
@@ -78,8 +78,8 @@ def diff_chat(library: Library, name: str, first: str | None, second: str | None
     first, second = moments_to_compare(library.history, first, second)
     before = library.history.find(first)
     after = None if second.lower() == NOW else library.history.find(second)
-    old = _at(library, name, first)
-    new = _at(library, str(old.chat.key) if old else name, second)
+    old = _find_or_none(library, name, first)
+    new = _find_or_none(library, str(old.chat.key) if old else name, second)
     if (entry := new or old) is None:
         raise NotFound(f"There is no chat {name} in {first} or in {second}.", "`chatbak chats` lists them.")
     if new is None:
@@ -106,11 +106,11 @@ def _require_covered(library: Library, entry: Entry, moment: Manifest | None) ->
             f"Snapshot {moment.short_id} did not cover the place where {key} is kept.",
             "Name another snapshot, or `now`.",
         )
-    if not moment and (held := _at(library, str(key), None)) and held.standing == "away":
+    if not moment and (held := _find_or_none(library, str(key), None)) and held.standing == "away":
         raise NotFound(f"The place where {key} is kept cannot be reached.", "Compare two snapshots.")
 
 
-def _at(library: Library, name: str, moment: str | None) -> Entry | None:
+def _find_or_none(library: Library, name: str, moment: str | None) -> Entry | None:
     with suppress(NotFound):
         return library.find(name, moment)
     return None

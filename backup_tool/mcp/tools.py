@@ -1,24 +1,23 @@
 """The MCP tools. Their docstrings are what the assistant reads. None of them can write to an app."""
 
 import json
-import threading
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from backup_tool import Entry, Progress, Trim
+from backup_tool import Entry, Transcript, Trim
 from backup_tool.api import Chatbak
-from backup_tool.library.export.paging import read_page
+from backup_tool.library.export.formats import compact
 from backup_tool.library.filters import FilterArguments
+from backup_tool.library.labelling import Tagging
 from backup_tool.library.transcript import redacted
+from backup_tool.system.jsontext import Json
 
 BUDGET = 20_000
 """Characters in one answer, unless the assistant asks for another size of page."""
 
-Json = dict[str, Any]
-_Tool = Callable[..., Json]
 _Chat = Annotated[str, Field(description="A chat's id, the start of one, `tool:id`, or its nickname.")]
 _App = Annotated[str, Field(description="Only this app's chats, named as in the `tool` field of a chat.")]
 _Project = Annotated[str, Field(description="Only this project: its folder's full path or its name.")]
@@ -38,40 +37,14 @@ _FIELDS = (
     "lost",
     "change",
 )
-_MOST_WARNINGS = 5
 
 
-class Notices(Progress):
-    """Collects the notices of each call, by thread, as calls can overlap."""
-
-    def __init__(self) -> None:
-        self._by_thread: defaultdict[int, list[str]] = defaultdict(list)
-
-    def notice(self, text: str) -> None:
-        self._by_thread[threading.get_ident()].append(text)
-
-    def take(self) -> list[str]:
-        """Return the first few of this thread's notices, and forget them all."""
-        return list(dict.fromkeys(self._by_thread.pop(threading.get_ident(), ())))[:_MOST_WARNINGS]
-
-
+@dataclass(frozen=True)
 class ChatTools:
-    """Each public method is a tool. `reading` and `labelling` list them by whether they change anything."""
+    """Each public method is a tool. An instance serves one request."""
 
-    def __init__(self, chatbak: Callable[[], Chatbak], *, redact: bool) -> None:
-        """`chatbak` is called for each request, so that a project that has been ignored since stays out."""
-        self._chatbak, self._redact = chatbak, redact
-        self._labelling = threading.Lock()  # calls can overlap, and the repository takes one writer
-        self.reading: tuple[_Tool, ...] = (
-            self.search_chats,
-            self.list_chats,
-            self.get_chat,
-            self.list_projects,
-            self.list_tags,
-            self.list_lost_chats,
-            self.preview_restore,
-        )
-        self.labelling: tuple[_Tool, ...] = (self.set_nickname, self.add_tags, self.remove_tags)
+    chatbak: Chatbak
+    redact: bool
 
     def search_chats(
         self,
@@ -93,13 +66,13 @@ class ChatTools:
         All words must be in one message or title, so use few. "Double quotes" ask for an exact phrase.
         Give a hit's `message` to get_chat to read from there.
         """
-        hits = self._chatbak().search(
+        hits = self.chatbak.search(
             query,
             roles=_given(role),
             case_sensitive=case_sensitive,
             tool_output=tool_output,
             limit=offset + limit + 1,
-            redact=self._redact,
+            redact=self.redact,
             **_where(tool, project, tag, since, until, lost),
         )
         found = [
@@ -108,7 +81,7 @@ class ChatTools:
             | ({"snapshot": hit.entry.shown_from} if hit.entry.shown_from else {})
             for hit in hits
         ]
-        return _part("hits", found, offset, limit)
+        return _page_of("hits", found, offset, limit)
 
     def list_chats(
         self,
@@ -122,7 +95,7 @@ class ChatTools:
         offset: _Offset = 0,
     ) -> Json:
         """List chats of all apps: those on disk, and the lost ones."""
-        found = self._chatbak().chats(sort=sort, **_where(tool, project, tag, since, until))
+        found = self.chatbak.chats(sort=sort, **_where(tool, project, tag, since, until))
         return self._chats(found, offset, limit)
 
     def get_chat(
@@ -138,33 +111,31 @@ class ChatTools:
         ] = "",
     ) -> Json:
         """Read one page of a chat. If there is a `next`, call again with its values to go on."""
-        trim = Trim(tools=include_tools, thinking=include_thinking, redact=self._redact)
-        with self._chatbak().show(chat, snapshot or None, trim=trim) as transcript:
-            page = read_page(transcript, max_characters, message, offset)
-        answer: Json = {"chat": self._brief(transcript.entry), "text": page.text, "next": None}
-        if page.following:
-            answer["next"] = {"message": page.following[0], "offset": page.following[1]}
+        trim = Trim(tools=include_tools, thinking=include_thinking, redact=self.redact)
+        with self.chatbak.show(chat, snapshot or None, trim=trim) as transcript:
+            text, following = _read_page(transcript, max_characters, message, offset)
+        answer: Json = {"chat": self._brief(transcript.entry), "text": text, "next": following}
         if cuts := str(transcript.cuts):
             answer["cut_so_far"] = cuts
         return answer
 
     def list_projects(self, tool: _App = "", limit: _Limit = 50, offset: _Offset = 0) -> Json:
         """List the projects that have chats, the one with the most first."""
-        projects = self._chatbak().projects(sizes=False, tools=_given(tool))
+        projects = self.chatbak.projects(sizes=False, tools=_given(tool))
         fields = ("chats", "lost", "prompts", "updated", "tools")
         found = [{"project": name} | _only(totals.to_json(), fields) for name, totals in projects.items()]
-        return _part("projects", found, offset, limit) | {"total": len(found)}
+        return _page_of("projects", found, offset, limit) | {"total": len(found)}
 
     def list_tags(self, limit: _Limit = 200, offset: _Offset = 0) -> Json:
         """List the tags in use, with the number of chats that have each."""
-        found = [{"tag": tag, "chats": chats} for tag, chats in self._chatbak().tags().items()]
-        return _part("tags", found, offset, limit) | {"total": len(found)}
+        found = [{"tag": tag, "chats": chats} for tag, chats in self.chatbak.tags().items()]
+        return _page_of("tags", found, offset, limit) | {"total": len(found)}
 
     def list_lost_chats(
         self, tool: _App = "", project: _Project = "", limit: _Limit = 20, offset: _Offset = 0
     ) -> Json:
         """List the chats that are gone from their app, or cut short, and that a snapshot still holds."""
-        return self._chats(self._chatbak().chats(**_where(tool, project, lost=True)), offset, limit)
+        return self._chats(self.chatbak.chats(**_where(tool, project, lost=True)), offset, limit)
 
     def preview_restore(
         self,
@@ -178,9 +149,7 @@ class ChatTools:
 
         Only the user can restore, by running `chatbak restore` in a terminal.
         """
-        plan = self._chatbak().restore(
-            chats=chats, tools=_given(tool), projects=_given(project), dry_run=True
-        )
+        plan = self.chatbak.restore(chats=chats, tools=_given(tool), projects=_given(project), dry_run=True)
         found = [self._brief(Entry(o.chat)) | {"action": o.action, "detail": o.detail} for o in plan.chats]
         facts = {
             "total": len(found),
@@ -188,34 +157,58 @@ class ChatTools:
             "notes": plan.notes,
             "applied": plan.applied,
         }
-        return _part("chats", found, offset, limit) | facts
+        return _page_of("chats", found, offset, limit) | facts
 
     def set_nickname(self, chat: _Chat, nickname: str) -> Json:
         """Give a chat a unique name that works in place of its id. An empty one removes it."""
-        with self._labelling:
-            return {"chat": self._brief(self._chatbak().set_nickname(chat, nickname or None))}
+        return {"chat": self._brief(self.chatbak.set_nickname(chat, nickname or None))}
 
     def add_tags(self, chats: list[_Chat], tags: list[str]) -> Json:
         """Add tags to chats."""
-        with self._labelling:
-            result = self._chatbak().add_tags(tags, chats)
-        return self._labelled(result.chats, result.changed)
+        return self._tagged(self.chatbak.add_tags(tags, chats))
 
     def remove_tags(self, chats: list[_Chat], tags: list[str]) -> Json:
         """Take tags off chats."""
-        with self._labelling:
-            result = self._chatbak().remove_tags(tags, chats)
-        return self._labelled(result.chats, result.changed)
+        return self._tagged(self.chatbak.remove_tags(tags, chats))
 
-    def _labelled(self, entries: Sequence[Entry], changed: int) -> Json:
-        return {"chats": self._chats(entries, 0, len(entries))["chats"], "changed": changed}
+    def _tagged(self, result: Tagging) -> Json:
+        return {"chats": self._chats(result.chats, 0, len(result.chats))["chats"], "changed": result.changed}
 
     def _chats(self, entries: Sequence[Entry], offset: int, limit: int) -> Json:
         found = [self._brief(entry) for entry in entries[: offset + limit + 1]]
-        return _part("chats", found, offset, limit) | {"total": len(entries)}
+        return _page_of("chats", found, offset, limit) | {"total": len(entries)}
 
     def _brief(self, entry: Entry) -> Json:
-        return _only((redacted(entry) if self._redact else entry).to_json(), _FIELDS)
+        return _only((redacted(entry) if self.redact else entry).to_json(), _FIELDS)
+
+
+Tool = Callable[..., Json]
+READING: tuple[Tool, ...] = (
+    ChatTools.search_chats,
+    ChatTools.list_chats,
+    ChatTools.get_chat,
+    ChatTools.list_projects,
+    ChatTools.list_tags,
+    ChatTools.list_lost_chats,
+    ChatTools.preview_restore,
+)
+LABELLING: tuple[Tool, ...] = (ChatTools.set_nickname, ChatTools.add_tags, ChatTools.remove_tags)
+
+
+def _read_page(transcript: Transcript, size: int, message: int, offset: int) -> tuple[str, Json | None]:
+    """Return at most `size` characters, and where the next page starts. Only a longer message is split."""
+    text = ""
+    for each in transcript:
+        if transcript.number < message or not (body := compact(each)):
+            continue
+        start = offset if transcript.number == message else 0
+        rest = f"[{transcript.number}] {body}"[start:]
+        if len(text) + len(rest) > size:
+            if text:
+                return text, {"message": transcript.number, "offset": 0}
+            return rest[:size], {"message": transcript.number, "offset": start + size}
+        text += rest
+    return text, None
 
 
 def _given(value: str) -> list[str]:
@@ -234,7 +227,7 @@ def _only(fields: Json, names: Sequence[str]) -> Json:
     return {name: fields[name] for name in names if fields[name]}
 
 
-def _part(name: str, items: Sequence[Json], offset: int, limit: int) -> Json:
+def _page_of(name: str, items: Sequence[Json], offset: int, limit: int) -> Json:
     """Return one page of items: as many as were asked for and fit the budget, but at least one."""
     taken: list[Json] = []
     size = 0

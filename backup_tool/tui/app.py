@@ -16,8 +16,7 @@ from backup_tool.tui.chat_list import ChatList
 from backup_tool.tui.chat_screen import ChatScreen
 from backup_tool.tui.chats_tab import ChatsTab
 from backup_tool.tui.controller import Controller
-from backup_tool.tui.dialog import JobDialog
-from backup_tool.tui.keys import KeyHelp
+from backup_tool.tui.dialog import JobDialog, KeyHelp
 from backup_tool.tui.overview_tab import OverviewTab
 from backup_tool.tui.text import failure, plain
 
@@ -134,9 +133,7 @@ class Browser(App[None]):
             self._overview.show_failure(failure(error))
 
     async def _load_health(self) -> None:
-        self._overview.show_health(
-            await self._fetch("Checking the backups", lambda chatbak: chatbak.glance())
-        )
+        self._overview.show_health(await self._fetch("Checking the backups", lambda c: c.glance()))
 
     async def _load_timeline(self) -> None:
         self._overview.show_timeline(await self._fetch("Reading the snapshots", lambda c: c.timeline()))

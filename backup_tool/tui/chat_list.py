@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from backup_tool.tui.chat_screen import ChatScreen
-from backup_tool.tui.controller import Controller
+from backup_tool.tui.controller import CHAT_KEYS, Controller
 from backup_tool.tui.rows import RowList
 from backup_tool.tui.text import BAD, QUIET, columns, line, plain
 from backup_tool.wording import count, heading, loss_mark, project_name, when
@@ -23,15 +23,12 @@ class ChatList(RowList["Entry"]):
         Binding("enter", "open", "Read"),
         Binding("space", "mark", "Select"),
         Binding("a", "mark_all", show=False),
-        Binding("r", "restore", "Restore"),
-        Binding("t", "tag", "Tag"),
-        Binding("n", "nickname", "Name"),
-        Binding("e", "export", "Export"),
+        *CHAT_KEYS,
     ]
     has_boxes = True
 
-    def __init__(self, name: str, controller: Controller) -> None:
-        super().__init__(name, self._describe, lambda entry: entry.name)
+    def __init__(self, name: str, title: str, controller: Controller) -> None:
+        super().__init__(name, title, self._describe, lambda entry: entry.name)
         self._controller = controller
         self._hits: Mapping[str, Hit] = {}
 
@@ -44,18 +41,11 @@ class ChatList(RowList["Entry"]):
             hit = self._hits.get(entry.name)
             self.app.push_screen(ChatScreen(self._controller, entry, hit.message if hit else None))
 
-    def action_restore(self) -> None:
-        self._controller.restore(self.chosen)
-
-    def action_tag(self) -> None:
-        self._controller.tag(self.chosen)
-
-    def action_nickname(self) -> None:
-        if self.current:
-            self._controller.nickname(self.current)
-
-    def action_export(self) -> None:
-        self._controller.export(self.chosen)
+    def action_act(self, action: str) -> None:
+        if action != "nickname":
+            self._controller.act(action, self.chosen)
+        elif self.current:  # two chats cannot share a nickname
+            self._controller.act(action, [self.current])
 
     def _describe(self, entry: "Entry", width: int) -> list[Content]:
         name = line(heading(entry)).stylize(BAD, 0, len(loss_mark(entry)))

@@ -13,7 +13,7 @@ from textual.widgets import Footer, Static
 from backup_tool.tui import blocks
 from backup_tool.tui.background import ProgressLine
 from backup_tool.tui.compare import ChatComparison
-from backup_tool.tui.controller import Controller
+from backup_tool.tui.controller import CHAT_KEYS, Controller
 from backup_tool.tui.pane import BlockList, ReadingPane
 from backup_tool.tui.rows import RowList, VersionList
 from backup_tool.tui.text import BAD, NEWLINE, QUIET, columns, line, moment, name_of
@@ -31,10 +31,7 @@ class ChatScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Back"),
         Binding("v", "app.focus_next", "Versions"),
-        Binding("r", "restore", "Restore"),
-        Binding("t", "tag", "Tag"),
-        Binding("n", "nickname", "Name"),
-        Binding("e", "export", "Export"),
+        *CHAT_KEYS,
     ]
 
     def __init__(self, controller: Controller, entry: "Entry", message: int | None = None) -> None:
@@ -43,8 +40,7 @@ class ChatScreen(Screen[None]):
         self._key = str(entry.chat.key)
         self._version = entry.shown_from
         """The snapshot that is being read, unless it is simply the best copy."""
-        self._versions: VersionList[Entry] = VersionList("versions", _describe, lambda e: name_of(e.snapshot))
-        self._versions.border_title = "Versions"
+        self._versions = VersionList("versions", "Versions", _describe, lambda entry: name_of(entry.snapshot))
 
     def compose(self) -> ComposeResult:
         yield Static(classes="heading")
@@ -55,27 +51,18 @@ class ChatScreen(Screen[None]):
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        self._describe(self._entry)
+        self._show_heading(self._entry)
         self._read()
 
     def update(self, entries: list["Entry"]) -> None:
         """Show the new state of this chat, which a job may have restored or labelled."""
         for entry in entries:
             if entry.name == self._entry.name and entry != self._entry:
-                self._describe(entry)
+                self._show_heading(entry)
                 self._list_versions()
 
-    def action_restore(self) -> None:
-        self._controller.restore([self._entry], None if self._version == "now" else self._version)
-
-    def action_tag(self) -> None:
-        self._controller.tag([self._entry])
-
-    def action_nickname(self) -> None:
-        self._controller.nickname(self._entry)
-
-    def action_export(self) -> None:
-        self._controller.export([self._entry], self._version)
+    def action_act(self, action: str) -> None:
+        self._controller.act(action, [self._entry], self._version)
 
     @on(VersionList.Compared)
     def _compare(self) -> None:
@@ -89,7 +76,7 @@ class ChatScreen(Screen[None]):
             self._version, self._message = name_of(version.snapshot), None
             self._read()
 
-    def _describe(self, entry: "Entry") -> None:
+    def _show_heading(self, entry: "Entry") -> None:
         self._entry = entry
         lines = line(heading(entry), BAD if entry.loss else "bold"), line(facts(entry.chat), QUIET)
         self.query_one(".heading", Static).update(NEWLINE.join(lines))

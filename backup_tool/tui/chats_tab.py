@@ -63,9 +63,8 @@ class ChatsTab(Vertical):
         self._controller = controller
         self._entries: Sequence[Entry] = ()
         self._sizes, self._namesakes = Counter[ChatGroup](), Counter[tuple[str | None, str]]()
-        self._groups: RowList[ChatGroup] = RowList("groups", self._describe, lambda group: group)
-        self._groups.border_title = "Tools and projects"
-        self._list = ChatList("found", controller)
+        self._groups = RowList("groups", "Tools and projects", self._describe, lambda group: group)
+        self._list = ChatList("found", "", controller)
 
     def compose(self) -> ComposeResult:
         yield SearchBox(placeholder="Search live and lost chats (/)", id="search", compact=True)

@@ -38,8 +38,8 @@ class SnapshotComparison(Screen[None]):
     def __init__(self, controller: Controller, span: Span) -> None:
         super().__init__()
         self._controller, self._span = controller, span
-        self._changes: RowList[ChatChange] = RowList("changes", _describe, lambda change: change.chat.key)
-        self._changes.border_title, self._changes.border_subtitle = _from_to(span), "Enter shows the messages"
+        self._changes = RowList("changes", _from_to(span), _describe, lambda change: change.chat.key)
+        self._changes.border_subtitle = "Enter shows the messages"
 
     def compose(self) -> ComposeResult:
         yield Static("Comparing...", classes="heading")

@@ -1,10 +1,12 @@
-"""The link between the screens and the API."""
+"""The link between the screens and the API, and the keys that act on chats."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from textual.app import App
+from textual.binding import Binding
+from textual.content import Content
 
 from backup_tool.errors import ChatbakError
 from backup_tool.tui import jobs
@@ -17,6 +19,15 @@ if TYPE_CHECKING:
     from backup_tool import Chatbak, Entry
 
 _Result = TypeVar("_Result")
+CHAT_KEYS = (
+    Binding("r", "act('restore')", "Restore"),
+    Binding("t", "act('tag')", "Tag"),
+    Binding("n", "act('nickname')", "Name"),
+    Binding("e", "act('export')", "Export"),
+)
+_TAG_ADVICE = "Tags to add, with spaces between. Write -tag to remove one."
+_NICKNAME_ADVICE = "One word that commands take in place of the id. Empty removes it."
+_EXPORT_ADVICE = "A folder for Markdown files. For one chat, a file will do too: .md, .html, .json or .txt."
 
 
 class Controller:
@@ -35,51 +46,46 @@ class Controller:
             return None
 
     def start(self, heading: str, job: Job) -> None:
+        """Run a job in a dialog, and reload the screens when that closes."""
+
         def closed(_: None) -> None:
             self._after_job()
 
         self._app.clear_notifications()  # on a small screen they cover the plan and its buttons
         self._app.push_screen(JobDialog(heading, self.background.connect, job), closed)
 
-    def restore(self, entries: Sequence["Entry"], snapshot: str | None = None) -> None:
-        sources = {snapshot or _foreign_snapshot(entry) for entry in entries}
-        if len(sources) > 1:
-            self._app.notify("Restore another computer's chats separately.", severity="warning")
-        elif entries:
-            self.start("Restore", partial(jobs.restore, _keys(entries), sources.pop()))
+    def act(self, action: str, entries: Sequence["Entry"], snapshot: str | None = None) -> None:
+        """Do what one of `CHAT_KEYS` asks to these chats, taking them from `snapshot` if one is given."""
+        if not entries:
+            return
+        keys = [str(entry.chat.key) for entry in entries]
+        subject = title(entries[0].chat) if len(entries) == 1 else count(len(entries), "chat")
 
-    def tag(self, entries: Sequence["Entry"]) -> None:
-        present = " ".join(sorted({tag for entry in entries for tag in entry.tags})) or "none"
-        advice = f"Tags to add, with spaces between. Write -tag to remove one.\nNow: {present}"
-        self._ask("Tag", entries, advice, "", lambda text: partial(jobs.tag, _keys(entries), text.split()))
+        def ask(advice: str, value: str, job: Callable[..., Content]) -> None:
+            def answered(text: str | None) -> None:
+                if text is not None:
+                    self.start(action.capitalize(), partial(job, text))
 
-    def nickname(self, entry: "Entry") -> None:
-        advice, key = "One word that commands take in place of the id. Empty removes it.", str(entry.chat.key)
-        self._ask(
-            "Nickname", [entry], advice, entry.nickname or "", lambda name: partial(jobs.nickname, key, name)
-        )
+            self._app.push_screen(TextPrompt(f"{action.capitalize()}: {subject}", advice, value), answered)
 
-    def export(self, entries: Sequence["Entry"], snapshot: str | None = None) -> None:
-        advice = "A folder for Markdown files. For one chat, a file will do too: .md, .html, .json or .txt."
-        folder, export = "chatbak-export", partial(jobs.export, _keys(entries), snapshot)
-        self._ask("Export", entries, advice, folder, lambda to: partial(export, to or folder))
-
-    def _ask(
-        self, verb: str, entries: Sequence["Entry"], advice: str, value: str, job_for: Callable[[str], Job]
-    ) -> None:
-        def answered(text: str | None) -> None:
-            if text is not None:
-                self.start(verb, job_for(text))
-
-        if entries:
-            subject = title(entries[0].chat) if len(entries) == 1 else count(len(entries), "chat")
-            self._app.push_screen(TextPrompt(f"{verb}: {subject}", advice, value), answered)
+        match action:
+            case "restore":
+                sources = {_snapshot_to_restore(entry, snapshot) for entry in entries}
+                if len(sources) > 1:
+                    self._app.notify("Restore another computer's chats separately.", severity="warning")
+                else:
+                    self.start("Restore", partial(jobs.restore, keys, sources.pop()))
+            case "tag":
+                present = " ".join(sorted({tag for entry in entries for tag in entry.tags})) or "none"
+                ask(f"{_TAG_ADVICE}\nNow: {present}", "", partial(jobs.tag, keys))
+            case "nickname":
+                ask(_NICKNAME_ADVICE, entries[0].nickname or "", partial(jobs.nickname, keys[0]))
+            case "export":
+                ask(_EXPORT_ADVICE, jobs.EXPORT_FOLDER, partial(jobs.export, keys, snapshot))
 
 
-def _foreign_snapshot(entry: "Entry") -> str | None:
-    """Return the snapshot that a restore must name, because only another computer had this chat."""
+def _snapshot_to_restore(entry: "Entry", chosen: str | None) -> str | None:
+    """Return the snapshot that a restore must name: the chosen one, or that of another computer."""
+    if chosen and chosen != "now":
+        return chosen
     return entry.snapshot.id if entry.snapshot and entry.standing == "elsewhere" else None
-
-
-def _keys(entries: Sequence["Entry"]) -> list[str]:
-    return [str(entry.chat.key) for entry in entries]

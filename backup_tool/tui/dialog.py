@@ -1,4 +1,4 @@
-"""The dialogs: one to watch a job and answer its questions, and one to type in."""
+"""The dialogs: one to watch a job and answer its questions, one to type in, and the list of keys."""
 
 from collections.abc import Callable, Mapping
 from queue import SimpleQueue
@@ -14,7 +14,7 @@ from textual.widgets import Button, Input, Static
 
 from backup_tool.errors import ChatbakError
 from backup_tool.tui.background import BackgroundCalls, Connect, ProgressLine
-from backup_tool.tui.text import WARNING, failure, line, plain
+from backup_tool.tui.text import NEWLINE, WARNING, failure, line, plain
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak
@@ -22,6 +22,23 @@ if TYPE_CHECKING:
 Job = Callable[["Chatbak", "JobDialog"], Content]
 """Runs in the background, and returns its report. An empty one closes the window."""
 ESCAPE = "escape"
+_KEYS = {
+    "1  2  /": "Overview, chats, search",
+    "Tab": "Go to the next box",
+    "Enter": "Open, as a double click does",
+    "Esc": "Go back",
+    "Space  a": "Select one, as a click on its box does, or all",
+    "r  R": "Restore the selected chats, or all lost ones",
+    "u": "Undo the last restore or fix",
+    "s": "Take a snapshot",
+    "F": "Fix chats that are hidden or in danger",
+    "t  n  e": "Tag, nickname, export",
+    "c": "Compare two picked snapshots or versions",
+    "v": "Go between a chat and its versions",
+    "f": "Unfold all tool calls. A click unfolds one",
+    "Home  End": "Go to the start or the end",
+    "q": "Quit",
+}
 
 
 class JobDialog(ModalScreen[None]):
@@ -171,3 +188,17 @@ class TextPrompt(ModalScreen[str | None]):
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         self.dismiss(self.query_one(Input).value.strip() if event.button.id == "ok" else None)
+
+
+class KeyHelp(ModalScreen[None]):
+    """The help that `?` opens."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog", id="keys") as box:
+            box.border_title, box.border_subtitle = "Keys", "Esc closes this"
+            yield Static(NEWLINE.join(plain(f"{key:12}", "bold") + text for key, text in _KEYS.items()))
+
+    def on_click(self) -> None:
+        self.dismiss()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.open_apps import OpenApp
     from backup_tool.engine.write.plan import Plan
 
+EXPORT_FOLDER = "chatbak-export"
 _LISTED = 200
 _UNDO = "Undo (u) takes this back."
 _STYLES = {"": "", "bold": "bold", "dim": QUIET, "yellow": WARNING}
@@ -30,7 +31,7 @@ def restore(chats: Sequence[str], snapshot: str | None, chatbak: "Chatbak", dial
 
 def undo(chatbak: "Chatbak", dialog: JobDialog) -> Content:
     plan = _approved(dialog, lambda confirm: chatbak.undo(wait=True, confirm=confirm))
-    return _outcome(plan, "The change is taken back.", "There is nothing to undo.")
+    return _outcome(plan, "The change was undone.", "There is nothing to undo.")
 
 
 def fix(chatbak: "Chatbak", dialog: JobDialog) -> Content:
@@ -58,6 +59,7 @@ def snapshot(chatbak: "Chatbak", dialog: JobDialog) -> Content:
 def export(
     chats: Sequence[str], snapshot: str | None, to: str, chatbak: "Chatbak", dialog: JobDialog
 ) -> Content:
+    to = to or EXPORT_FOLDER
     result = chatbak.export(to, chats, snapshot=snapshot)
     if result.kept:
         question = plain(f"{count(len(result.kept), 'file')} with other content would be replaced:", WARNING)
@@ -69,10 +71,10 @@ def export(
     return NEWLINE.join(lines)
 
 
-def tag(chats: Sequence[str], words: Sequence[str], chatbak: "Chatbak", _dialog: JobDialog) -> Content:
-    if added := [word for word in words if not word.startswith("-")]:
+def tag(chats: Sequence[str], text: str, chatbak: "Chatbak", _dialog: JobDialog) -> Content:
+    if added := [word for word in text.split() if not word.startswith("-")]:
         chatbak.add_tags(added, chats)
-    if removed := [word[1:] for word in words if word.startswith("-")]:
+    if removed := [word[1:] for word in text.split() if word.startswith("-")]:
         chatbak.remove_tags(removed, chats)
     return Content("")
 

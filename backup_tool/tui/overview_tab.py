@@ -47,11 +47,8 @@ class OverviewTab(Vertical):
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._controller = controller
-        self._lost = ChatList("lost", controller)
-        self._timeline: VersionList[TimelineRow] = VersionList(
-            "timeline", self._describe, lambda p: name_of(p.snapshot)
-        )
-        self._lost.border_title, self._timeline.border_title = "Lost chats", _TIMELINE
+        self._lost = ChatList("lost", "Lost chats", controller)
+        self._timeline = VersionList("timeline", _TIMELINE, self._describe, lambda row: name_of(row.snapshot))
         self._now, self._most = TimelineRow(None, {}, 0), 1
         self._past: list[TimelineRow] = []
         self._tools: list[str] = []
@@ -105,7 +102,7 @@ class OverviewTab(Vertical):
     def show_chats(self, entries: Sequence["Entry"]) -> None:
         own = [entry for entry in entries if entry.standing == "listed"]
         lost = [entry for entry in own if entry.loss]
-        self._lost.border_title = f"{count(len(lost), 'lost chat')}" if lost else "Lost chats"
+        self._lost.border_title = count(len(lost), "lost chat") if lost else "Lost chats"
         if away := sum(entry.standing == "away" for entry in entries):
             self._lost.show(lost, f"None, but {count(away, 'chat')} can be found only in snapshots: press 2.")
         else:
@@ -139,30 +136,30 @@ class OverviewTab(Vertical):
             self._draw_timeline()
 
     def _draw_timeline(self) -> None:
-        points, totals = [self._now, *self._past], Counter[str]()
-        for point in points:
-            totals.update(point.chats)
+        rows, totals = [self._now, *self._past], Counter[str]()
+        for row in rows:
+            totals.update(row.chats)
         self._tools = [tool for tool, _ in totals.most_common()]
-        self._most = max(1, *(sum(point.chats.values()) for point in points))
+        self._most = max(1, *(sum(row.chats.values()) for row in rows))
         self._bar = _BAR if self.size.width < 100 else 3 * _BAR
-        longest = max(len(self._counts(point)) for point in points)
+        longest = max(len(self._counts(row)) for row in rows)
         self._is_cramped = _BESIDE_THE_COUNTS + self._bar + longest > self.size.width
-        self._timeline.show(points, lines=2 if self._is_cramped else 1)
+        self._timeline.show(rows, lines=2 if self._is_cramped else 1)
 
-    def _counts(self, point: TimelineRow) -> str:
-        return ", ".join(f"{tool} {point.chats[tool]:,}" for tool in self._tools if tool in point.chats)
+    def _counts(self, row: TimelineRow) -> str:
+        return ", ".join(f"{tool} {row.chats[tool]:,}" for tool in self._tools if tool in row.chats)
 
-    def _describe(self, point: TimelineRow, width: int) -> list[Content]:
-        bar = "■" * round(self._bar * sum(point.chats.values()) / self._most)
-        loss = f"▼ {point.lost:,} lost" if point.lost else ""
+    def _describe(self, row: TimelineRow, width: int) -> list[Content]:
+        bar = "■" * round(self._bar * sum(row.chats.values()) / self._most)
+        loss = f"▼ {row.lost:,} lost" if row.lost else ""
         label = Content("")
-        if point.snapshot and point.snapshot.label:
-            label = line(point.snapshot.label, QUIET)
-        counts = line(self._counts(point))
+        if row.snapshot and row.snapshot.label:
+            label = line(row.snapshot.label, QUIET)
+        counts = line(self._counts(row))
         first = columns(
             width,
-            (line(moment(point.snapshot)), 16),
-            (plain(bar, "$text-error" if point.lost else "$text-primary"), self._bar),
+            (line(moment(row.snapshot)), 16),
+            (plain(bar, "$text-error" if row.lost else "$text-primary"), self._bar),
             (plain(loss, BAD), max(9, len(loss))),
             (label if self._is_cramped else counts + "  " + label, None),
         )

@@ -51,11 +51,15 @@ class RowList(ScrollView, Generic[Item], can_focus=True):
         """The user moved the cursor."""
 
     def __init__(
-        self, name: str, draw: Callable[[Item, int], Sequence[Content]], key: Callable[[Item], Hashable]
+        self,
+        name: str,
+        title: Content | str,
+        draw: Callable[[Item, int], Sequence[Content]],
+        key: Callable[[Item], Hashable],
     ) -> None:
         """`draw` returns an item's lines for a width. `key` identifies an item when the list is replaced."""
         super().__init__(id=name)
-        self._draw, self._key = draw, key
+        self.border_title, self._draw, self._key = title, draw, key
         self.items: Sequence[Item] = ()
         self.marked: dict[Hashable, Item] = {}
         self.cursor, self._lines, self._if_empty = 0, 1, "Loading..."

@@ -43,9 +43,8 @@ def doctor(console: Console, fix: bool, **options: Any) -> int:
     if findings:
         _print(console, findings, None if options["kinds"] else _NAMED, options["chats"])
         fixable = sum(finding.repair is not None for finding in findings)
-        console.summary(
-            f"{count(len(findings), 'finding')}, of which --fix can fix {fixable}. Nothing was changed."
-        )
+        found = count(len(findings), "finding")
+        console.summary(f"{found}, of which --fix can fix {fixable}. Nothing was changed.")
         return CHECK_FAILED
     console.summary("Nothing to report: no chat is hidden or in danger.")
     looked, copy = console.command("sources"), console.command("import", "DIR")

@@ -149,4 +149,4 @@ def undo(console: Console, **options: Any) -> int:
     """
     dialogue = PlanDialogue(console, options)
     plan = console.chatbak().undo(**dialogue.approval)
-    return dialogue.report(plan, "There is nothing to undo.", "The change is taken back.")
+    return dialogue.report(plan, "There is nothing to undo.", "The change was undone.")

@@ -76,7 +76,7 @@ def search(console: Console, query: tuple[str, ...], limit: int | None, **option
     if len(hits) > limit:
         console.summary(f"These are the best {count(limit, 'chat')}. There are more: raise --limit.")
     elif hits:
-        console.summary(f"{count(len(hits), 'chat')}.")
+        console.summary(f"{count(len(hits), 'chat')} found.")
     else:
         has_tools = options["tool_output"] or options["roles"]
         console.summary("No chat matches.", "" if has_tools else " --tool-output also looks in tool calls.")

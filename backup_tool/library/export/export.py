@@ -29,7 +29,6 @@ _SUFFIXES: dict[Format, str] = {"markdown": ".md", "json": ".json", "text": ".tx
 _FORMATS_BY_SUFFIX = {suffix: form for form, suffix in _SUFFIXES.items()}
 _CONTENTS = "chats.html"
 _TITLE_IN_NAME = 40
-_BLOCK = 1 << 20
 
 
 @dataclass
@@ -63,7 +62,7 @@ class Export:
 def render(transcript: Transcript, form: Format) -> Iterator[str]:
     """Return the chat in one of the formats, a piece at a time. All but JSON mask secrets by default."""
     if _known(form) != "json":
-        transcript.mask_sure_secrets()
+        transcript.mask_definite_secrets()
     return _WRITERS[form](transcript)
 
 
@@ -126,13 +125,8 @@ def _write(path: Path, pieces: Iterable[str], result: Export, *, overwrite: bool
     """
     durable.make_folders(path.parent)
     with durable.NewFile(durable.staging_path(path)) as file:
-        block = bytearray()
         for piece in pieces:
-            block += piece.encode()
-            if len(block) >= _BLOCK:
-                file.write(bytes(block))
-                block.clear()
-        file.write(bytes(block))
+            file.write(piece.encode())
         file.finish()
         if path.exists() and not (overwrite or filecmp.cmp(file.path, path, shallow=False)):
             file.discard()

@@ -69,9 +69,9 @@ class Scope:
 
     layer: Layer
     entries: Collection[Entry]
-    sources: Collection[Source] = SOURCES
-    since: int | None = None
-    until: int | None = None
+    sources: Collection[Source]
+    since: int | None
+    until: int | None
 
 
 class SearchIndex:

@@ -7,6 +7,7 @@ from xxhash import xxh3_64_hexdigest
 
 from backup_tool.library.entry import Entry, cache_name
 from backup_tool.library.library import Library
+from backup_tool.library.markup import json_leaves
 from backup_tool.library.search.index import Layer, Passage, SearchIndex, index_file, with_index
 from backup_tool.model.chat import ChatKey
 from backup_tool.model.message import Message
@@ -106,11 +107,4 @@ def _tool_text(message: Message) -> str:
 def _unescaped(text: str) -> str:
     """Return the values in a JSON object. Left as JSON, a `\\n` would run into the word that follows."""
     fields = jsontext.parse_object(text) if text.startswith("{") else None
-    waiting, values = [fields or text], []
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict | list):
-            waiting += reversed(value.values() if isinstance(value, dict) else value)
-        elif value is not None:
-            values.append(str(value))
-    return "\n".join(values)
+    return "\n".join(str(value) for _, value in json_leaves(fields or text) if value is not None)

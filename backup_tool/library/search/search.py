@@ -81,10 +81,10 @@ class SearchRequest:
 
     query: Query
     filters: EntryFilter
-    roles: Sequence[str] = ()
-    tool_output: bool = False
-    limit: int | None = None
-    redact: bool = False
+    roles: Sequence[str]
+    tool_output: bool
+    limit: int | None
+    redact: bool
 
     def __post_init__(self) -> None:
         for role in self.roles:
@@ -130,13 +130,13 @@ def _rank(index: SearchIndex, request: SearchRequest, entries: Sequence[Entry]) 
     return sorted(found.values(), key=lambda matches: (-_score(matches), -matches[0].entry.time))
 
 
-def _weighed(match: PassageMatch) -> float:
+def _weighted_score(match: PassageMatch) -> float:
     return match.score * _WEIGHTS[match.source]
 
 
 def _score(matches: Sequence[PassageMatch]) -> float:
     repeats = sum(match.passages for match in matches)
-    return max(map(_weighed, matches)) * (1 + _BONUS_FOR_REPEATS * math.log(repeats))
+    return max(map(_weighted_score, matches)) * (1 + _BONUS_FOR_REPEATS * math.log(repeats))
 
 
 def _hits(
@@ -149,7 +149,7 @@ def _hits(
             matches = [match for match in matches if query.matches(index.passage(match.passage).text)]
         if matches:
             # Of two equal passages, take the one in the version that `show` gives.
-            best = max(matches, key=lambda m: (_weighed(m), not m.entry.shown_from, -m.passage))
+            best = max(matches, key=lambda m: (_weighted_score(m), not m.entry.shown_from, -m.passage))
             number, source, text, time = index.passage(best.passage)
             entry = best.entry
             if request.redact:
