@@ -2,6 +2,7 @@ import doctest
 import inspect
 import re
 
+import backup_tool
 from backup_tool import Chatbak
 from tests.support.claude_code import ClaudeHome
 from tests.support.world import PROJECT
@@ -33,3 +34,7 @@ def test_every_method_has_a_docstring():
     methods = dict(inspect.getmembers(Chatbak, inspect.isfunction))
     assert "restore" in methods
     assert [name for name, method in methods.items() if not name.startswith("_") and not method.__doc__] == []
+
+
+def test_every_public_name_can_be_imported():
+    assert [name for name in backup_tool.__all__ if not hasattr(backup_tool, name)] == []

@@ -41,6 +41,7 @@ def test_help_loads_nothing_heavy():
     assert not {"apsw", "psutil", "rich", "orjson", "importlib.metadata"} & loaded_by("--help")
 
 
+@pytest.mark.slow
 def test_a_snapshot_loads_no_other_command(world, claude):
     claude.chat("c")
     others = {
@@ -102,6 +103,15 @@ def test_global_options_go_before_or_after_the_command(world, cursor):
 def test_wrong_usage(world, words):
     assert world.json(*words, code=2)["error"].keys() == {"code", "message", "hint"}
     assert world.run(*words, code=2).err.startswith("Error: ")
+
+
+def test_json_is_all_that_a_command_prints_with_that_option(world, cursor):
+    cursor.chat("c")
+    world.snapshot()
+    for name in ("snapshots", "sources", "stats", "projects", "verify", "prune", "config", "ignore"):
+        as_text, as_json = world.run(name), world.run(name, "--json")
+        assert ('"warnings"' in as_text.out, bool(as_text.out)) == (False, True), name
+        assert (json.loads(as_json.out)["warnings"], as_json.err) == ([], ""), name
 
 
 def test_a_bug_shows_no_traceback(world, monkeypatch):
@@ -231,6 +241,7 @@ def test_a_snapshot_of_an_old_disk_is_no_backup_of_this_computer(world, claude):
     assert "no snapshot yet" in world.run("status", code=4).out
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_plain_lines(world, cursor):
     cursor.chat("c")
     cursor.put("composer.bulk", bytes(11_000_000))
@@ -258,6 +269,7 @@ def on_a_terminal(*args, typed="", **env):
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_colour_and_a_question(world, cursor):
     cursor.chat("c")
     _, shown = on_a_terminal("snapshot")
@@ -270,6 +282,7 @@ def test_a_terminal_gets_a_bar_colour_and_a_question(world, cursor):
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_terminal_is_asked_about_an_open_editor(world, cursor, start_cursor):
     cursor.chat("c")
     start_cursor()

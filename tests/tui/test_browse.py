@@ -67,6 +67,7 @@ def losses(world, cursor, claude):
 
 
 @in_a_loop
+@slow
 async def test_the_rescue_from_start_to_finish(world, cursor, claude, losses):
     before = world.state()
     async with browse(world) as pilot:
@@ -90,7 +91,7 @@ async def test_the_rescue_from_start_to_finish(world, cursor, claude, losses):
 
         await pilot.press("u")
         await answer(pilot, "Undo what `restore` did", "y")
-        await close(pilot, "taken back")
+        await close(pilot, "undone")
         await see(pilot, "2 lost chats")
     assert world.lost().keys() == {"pool", "theme"}
 
@@ -328,6 +329,7 @@ def test_markdown(text, lines):
     assert [line.plain.rstrip() for line in markdown_lines(text, 40)] == lines
 
 
+@slow
 def test_the_first_screen_does_not_wait_for_the_engine():
     code = "import sys, backup_tool.tui.app; print({'apsw', 'backup_tool.api'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

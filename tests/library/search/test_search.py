@@ -74,6 +74,7 @@ def test_what_people_type_finds_the_chat_and_marks_the_place(world, claude):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
 @given(st.text(st.characters() | st.sampled_from("\"'*^:-+#(){} \0\ud800aZ池")))
+@pytest.mark.slow
 def test_any_text_is_a_valid_query(text):
     query = Query(text)
     with closing(apsw.Connection(":memory:")) as database:
