@@ -59,7 +59,7 @@ class ImageEraser:
         self._searched: _Searched | None = None
         self._last: _Rewritten | None = None
         self._last_taken_out: tuple[object, set[RowPlace]] | None = None
-        """By which criteria chats were taken out of the last image, and from which rows."""
+        """The `SharedRows.criteria` of the last image, and the rows that they changed."""
         self._hashes = job.temporary_files.enter_context(spooled([]))
         self._to_check: dict[str, tuple[Blob, set[RowPlace]]] = {}
 

@@ -33,7 +33,7 @@ _SECRET = b""
 
 @dataclass(frozen=True)
 class StoredText:
-    """A stored file or table, and what to call it."""
+    """A stored file or table, with its name for the user."""
 
     name: str
     blob: Blob
@@ -42,7 +42,7 @@ class StoredText:
 
 
 def stored_texts(repository: Repository) -> Iterator[StoredText]:
-    """Yield all that the documents keep text in, the newest snapshots first."""
+    """Yield every file and table of the snapshots, newest first, and then those of the journals."""
     for manifest in reversed(repository.manifests):
         for tool, record in manifest.tools.items():
             for table in filter(None, (record.files, record.catalogue)):
@@ -74,7 +74,7 @@ def sample_phrases(
 
 
 def describe_phrases(phrases: Mapping[bytes, ChatKey], erased: Collection[ChatKey]) -> str:
-    """Say how little the final search can show, so that nobody takes it for a proof."""
+    """Return a sentence about what the final search covered, so that nobody takes it for a proof."""
     if not phrases:
         return "No phrase of the erased chats was at hand, so copies of their words were not searched for."
     return (

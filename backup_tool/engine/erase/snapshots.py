@@ -153,7 +153,7 @@ class SnapshotEraser:
             yield replace(entry, blob=blob)
 
     def _with_catalogue(self, record: ToolRecord, going: set[str]) -> ToolRecord:
-        """Edit a catalogue. Its outlines stay, so that a masked chat still compares equal to its original."""
+        """Return a record with its catalogue edited. Outlines stay, so a masked chat equals its original."""
         if record.catalogue is None or not (going or self._secrets):
             return record
         lines = list(self._reader.lines(record.catalogue))

@@ -1,4 +1,4 @@
-"""Tells whose a saved copy of a conversation is. Gemini's `/chat save` records no id, so its words decide."""
+"""Tells which chat a checkpoint was saved from. Gemini's `/chat save` records no id, so its words decide."""
 
 import re
 from collections.abc import Container, Iterator

@@ -19,7 +19,7 @@ from backup_tool.toolkit import protobuf
 from backup_tool.toolkit.bombs import most_unpacked
 
 Edit = Callable[[bytes], bytes]
-"""Takes plain bytes, and returns them or as many others."""
+"""Takes decoded bytes, and returns bytes of the same length."""
 
 ZSTD = zstandard.FRAME_HEADER
 STEP_BACK = 1 << 16
@@ -32,7 +32,6 @@ _BLOCK, _LARGEST_MESSAGE, _LARGEST_RECORD = 1 << 20, 32 << 20, 256 << 20
 _KEY_START, _LONGEST_KEY = b"-----BEGIN ", 16 << 10
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _SHORTEST_ENCODED, _LONGEST_ESCAPE = 40, 40
-_LONG_WORD = re.compile(rb"[\w+/-]{%d,}" % _SHORTEST_ENCODED)
 _WORD_OR_SPACE = bytes(ord("w") if byte in WORD_BYTES else ord(" ") for byte in range(256))
 _NOT_HEX = bytes(byte for byte in range(256) if byte not in b"0123456789abcdefABCDEF")
 _FROM_URL_SAFE, _TO_URL_SAFE = bytes.maketrans(b"-_", b"+/"), bytes.maketrans(b"+/", b"-_")
@@ -123,7 +122,7 @@ def _head(source: BinaryIO) -> bytes:
 
 
 def _blocks(source: BinaryIO) -> Iterator[bytes]:
-    """Cut a file only between lines, and never inside a private key. Protobuf can only be read whole."""
+    """Yield blocks that end between lines, and never inside a private key. Protobuf comes as one block."""
     block = source.read(_BLOCK)
     if _BINARY.search(block, 0, 512) and not block.startswith((b"SQLite format", *_IMAGES)):
         block += source.read(_LARGEST_MESSAGE)
@@ -165,7 +164,10 @@ def _edited(data: bytes, edit: Edit, depth: int) -> bytes:
 
 
 def _as_message(data: bytes) -> protobuf.Record | None:
-    """Parse protobuf, since a string's length, and the tag after it, can look like letters of that string."""
+    """Return the data as a protobuf message, if it is one.
+
+    It has to be parsed, since a string's length, and the tag after it, can look like letters of that string.
+    """
     if data.startswith(b"\n") or _BINARY.search(data, 0, 512):
         message = protobuf.Record(data)
         return message if message.is_whole else None
@@ -180,12 +182,10 @@ def _edited_field(field: protobuf.Field, edit: Edit, depth: int) -> bytes:
 
 def _long_words(data: bytes) -> Iterator[tuple[int, int]]:
     """Yield where each word starts and ends that is long enough to be hex or base64 of a secret."""
-    # Classifying bytes takes most of the time of a search, and every second byte shows where to look.
-    sampled, needle, end = data[::2].translate(_WORD_OR_SPACE) + b" ", b"w" * (_SHORTEST_ENCODED // 2), 0
-    while (start := sampled.find(needle, end)) >= 0:
-        end = sampled.find(b" ", start)
-        for word in _LONG_WORD.finditer(data, max(2 * start - 1, 0), 2 * end):
-            yield word.span()
+    classes, end = data.translate(_WORD_OR_SPACE) + b" ", 0  # many times faster than a pattern
+    while (start := classes.find(b"w" * _SHORTEST_ENCODED, end)) >= 0:
+        end = classes.find(b" ", start + _SHORTEST_ENCODED)
+        yield start, end
 
 
 def _with_long_words_edited(data: bytes, edit: Edit, depth: int) -> bytes:

@@ -1,6 +1,6 @@
 """Finds and masks erased secrets, at close to the speed of reading where there is none.
 
-Decoding every record is slow. So a quick search comes first, which errs only towards a match.
+Decoding every record is slow. So a quick search comes first, which has false matches but misses nothing.
 """
 
 from collections.abc import Iterable, Iterator
@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
 from backup_tool.engine.privacy.encodings import ZSTD, CannotUnpack, plain_blocks, possible_readings, unpacked
-from backup_tool.engine.privacy.exclusions import Exclusions
-from backup_tool.engine.privacy.masking import SHORTEST_SHOWN, SecretMasker, is_distinctive
+from backup_tool.engine.privacy.exclusions import SHORTEST_SHOWN, Exclusions
+from backup_tool.engine.privacy.masking import SecretMasker, is_distinctive
 from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.stored_rows import TableRow, in_batches, texts_of
 from backup_tool.sqlite.rows import Row
@@ -39,7 +39,7 @@ class ErasedSecrets:
         return self._exclusions.has_secrets
 
     def may_be_in(self, data: bytes) -> bool:
-        """Search bytes that may start and end anywhere, and their hex and base64. Nothing is unpacked."""
+        """Say whether some bytes, or the hex and base64 in them, may hold a secret. Nothing is unpacked."""
         found = False
         for plain in possible_readings(data):
             if not self._knows_all and (values := self._exclusions.values_in(plain)):
@@ -53,22 +53,21 @@ class ErasedSecrets:
     def are_in(self, plain: bytes) -> bool:
         """Say for certain whether some text has a whole secret, or a whole line of a private key."""
         if self._masker.may_know(plain):
-            return any(value in plain for value in self._distinctive) or bool(
-                self._exclusions.values_in(plain)
-            )
-        return not self._knows_all and bool(self._exclusions.values_in(plain))
+            if any(value in plain for value in self._distinctive):
+                return True
+        elif self._knows_all:
+            return False
+        return bool(self._exclusions.values_in(plain))
 
     def may_be_in_pages(self, blocks: Iterable[bytes]) -> bool:
-        """Search a database's raw pages, where a row can be cut in two, or be compressed."""
-        if not self:
-            return False
-        for block in blocks:
-            if ZSTD in block or self.may_be_in(block) or any(v[-_END:] in block for v in self._distinctive):
-                return True
-        return False
+        """Say whether a database's raw pages may hold a secret. A row can be cut in two, or compressed."""
+        return bool(self) and any(
+            ZSTD in block or self.may_be_in(block) or any(v[-_END:] in block for v in self._distinctive)
+            for block in blocks
+        )
 
     def may_be_in_records(self, records: Iterable[bytes]) -> bool:
-        """Search many cells or blocks at once, which is faster than one at a time."""
+        """Say whether any of some cells or blocks may hold a secret. One search is faster than many."""
         texts: list[bytes] = []
         for record in records:
             try:
@@ -95,6 +94,7 @@ class ErasedSecrets:
         return page if page.startswith(ZSTD) else self.record(page)
 
     def text(self, text: str) -> str:
+        """Return a title, a label or a message with the secrets masked."""
         data = text.encode("utf-8", "surrogatepass")
         masked = self.record(data)
         return text if masked == data else masked.decode("utf-8", "replace")

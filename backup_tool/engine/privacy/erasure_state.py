@@ -27,8 +27,9 @@ def expect_arrivals(repository: Repository, names: Collection[str]) -> None:
     if not (coming or repository.document_names(FOLDER)):
         return
     erasing = repository.provenance.erasing
-    is_empty = not (repository.manifests or repository.document_names("undo"))
-    done = erasing.done | coming if is_empty else erasing.done
+    done = erasing.done
+    if not (repository.manifests or repository.document_names("undo")):  # nothing is here to erase from
+        done |= coming
     unchecked = erasing.unchecked.union(name for name in names if not _is_erasure(name))
     repository.provenance.note_erasing(replace(erasing, done=done, unchecked=unchecked))
 

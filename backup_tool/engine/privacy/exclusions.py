@@ -15,7 +15,8 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant, to_iso
 
 FOLDER = "erasures"
-_START, _SHORTEST_WITH_START = 4, 24
+SHOWN, SHORTEST_SHOWN = 4, 24
+"""A preview shows this many bytes at each end of a secret that has at least that many."""
 
 
 class SecretPiece(NamedTuple):
@@ -46,7 +47,7 @@ class Erasure:
     chats: tuple[ChatKey, ...] = ()
     secrets: tuple[HashedSecret, ...] = ()
     projects: tuple[str, ...] = ()
-    """`Projects.digests`. They count only in the snapshots that were taken before the erasure."""
+    """The `Projects.digests` of the erased folders. They count only in snapshots from before the erasure."""
     moved_out: tuple[ChatKey, ...] = ()
     """The chats that older snapshots have in those projects, but that were in others by then. They stay."""
 
@@ -85,9 +86,9 @@ class Erasure:
         return blake3(self.id.encode(), derive_key_context="chatbak erasure 1").digest()
 
     def _pieces(self, value: bytes) -> Iterator[SecretPiece]:
-        lines = [line for line in value.split(b"\n") if len(line) >= _SHORTEST_WITH_START]
+        lines = [line for line in value.split(b"\n") if len(line) >= SHORTEST_SHOWN]
         for line in lines:
-            yield SecretPiece(line[:_START].hex(), len(line), self.hash_of(line))
+            yield SecretPiece(line[:SHOWN].hex(), len(line), self.hash_of(line))
         if not lines:
             yield SecretPiece("", len(value), self.hash_of(value))
 
@@ -123,7 +124,7 @@ class Exclusions:
 
     @property
     def lengths(self) -> Counter[int]:
-        """How many secrets, or lines of private keys, there are of each length."""
+        """The number of secrets, or lines of private keys, of each length."""
         secrets = {secret.id: secret for erasure in self.erasures for secret in erasure.secrets}
         return Counter(piece.length for secret in secrets.values() for piece in secret.pieces)
 

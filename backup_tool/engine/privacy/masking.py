@@ -9,13 +9,12 @@ from typing import BinaryIO
 from blake3 import blake3
 
 from backup_tool.engine.privacy.encodings import edit_file, edit_record
+from backup_tool.engine.privacy.exclusions import SHORTEST_SHOWN, SHOWN
 from backup_tool.sqlite.rows import Row
 from backup_tool.system.secret_scanner import WORD_BYTES, SecretMatch, filler, find_secrets
 
 ID_LENGTH = 12
 """A user sees this many digits of a fingerprint."""
-SHOWN, SHORTEST_SHOWN = 4, 24
-"""A preview shows this many bytes at each end of a secret that has at least that many."""
 _HEAD = 16
 """This much of a secret's start is masked where an app has cut the rest off, as in a title."""
 

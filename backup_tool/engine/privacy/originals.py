@@ -57,9 +57,11 @@ class Originals:
         return bool(self._found)
 
     def put_into_record(self, data: bytes) -> bytes:
+        """Return a cell with the secrets in place of their masks."""
         return edit_record(data, self._unmasking([data]))
 
     def put_into_file(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Yield a file's blocks with the secrets in place of their masks."""
         with spooled(blocks) as stream:
             yield from edit_file(stream, self._unmasking(plain_blocks(stream)))
 

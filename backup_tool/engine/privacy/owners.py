@@ -1,4 +1,4 @@
-"""Tells whose a file, a row or a list's entry is, from the ids and the folders that it names."""
+"""Tells which chat a file, a row or a list's entry belongs to, from the ids and the folders that it names."""
 
 import json
 import re
@@ -30,7 +30,7 @@ _PROMPT_STARTS = (SHORTEST_PROMPT, 24, 48, 96)
 
 
 class Whose(Enum):
-    """Whether a record is of a chat that goes, of one that stays, or does not say."""
+    """Says whether a record belongs to a chat that is being removed, to one that stays, or names neither."""
 
     GOES = auto()
     STAYS = auto()
@@ -53,11 +53,12 @@ class Owners:
     going: set[str]
     staying: set[str]
     projects: Projects = field(default_factory=Projects)
-    """The projects that go whole."""
+    """The projects that are removed whole."""
     prompts: set[int] = field(default_factory=set)
     """For the histories that record no id: the `prompt_marks` that only the chats that go have."""
 
     def of_ids(self, ids: Iterable[str]) -> Whose:
+        """Judge a record by the ids that it names. One of a chat that stays outweighs the others."""
         whose = Whose.UNKNOWN
         for each in ids:
             if each in self.staying:

@@ -67,7 +67,7 @@ class Removal:
         self.limits = [
             f"{a.key} stays, since {b.key} goes on from it and needs its messages." for a, b in needs
         ]
-        """What the app's format does not allow, in sentences for the user."""
+        """A sentence for the user about each thing that cannot be taken out."""
         self.going = [chat for chat in chats if chat.id in going]
         self.staying = [chat for chat in chats if chat.id not in going]
         if may_read:
@@ -111,7 +111,7 @@ class Removal:
         return self._is_database(store) or not is_one_chat
 
     def shared_file(self, store: Store, stream: BinaryIO) -> SharedFile:
-        """Return what edits a file for which `is_shared` holds, unless it is a database."""
+        """Return an editor for a plain file for which `is_shared` holds."""
         return SharedFile(store.path, stream, self.owners)
 
     def without_chats(self, store: Store, stream: BinaryIO) -> BinaryIO | None:

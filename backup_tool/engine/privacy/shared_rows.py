@@ -15,8 +15,6 @@ from backup_tool.engine.privacy.stored_rows import RowPlace, place_of
 from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, quote
 from backup_tool.sqlite.salvage import UNREADABLE
 
-Rowids = list[int | None] | None
-
 _TABLES = """SELECT name, type FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
              AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name"""
 _TEXT_INDEXES = "SELECT name, sql FROM sqlite_schema WHERE sql LIKE 'CREATE VIRTUAL TABLE%USING%fts%'"
@@ -79,6 +77,7 @@ class SharedRows:
                 yield rest
 
     def are_in(self, connection: apsw.Connection) -> bool:
+        """Say whether a database holds anything of those chats."""
         return any(next(self._edits(table), None) for table in _tables(connection))
 
     def have_room(self, current: apsw.Connection, target: apsw.Connection) -> bool:
@@ -111,7 +110,7 @@ class SharedRows:
             rebuild_indexes(target)
 
     def is_of_a_staying_chat(self, row: Row) -> bool:
-        """Judge a row that comes without its table. Such a chat may mention the others, and is kept whole."""
+        """Say whether a row belongs to a chat that stays. It is kept whole, even if it names the others."""
         fields = {name: _as_text(cell) for name, cell in row.items() if name == "key" or link_of(name)}
         return Whose.STAYS in (self.owners.of_name(fields.get("key", "")), self.owners.of_fields(fields))
 
@@ -141,8 +140,8 @@ class SharedRows:
                 joined[name] = type(cell)(data or b"")
         return joined
 
-    def _edits(self, table: Table, rowids: Rowids = None) -> Iterator[tuple[Row, Row | None]]:
-        """Yield what picks each row that has to change, and what is left of that row."""
+    def _edits(self, table: Table, rowids: list[int | None] | None = None) -> Iterator[tuple[Row, Row | None]]:
+        """Yield the rowid or key of each row that has to change, and what is left of that row."""
         for identity, fields in _names_in_rows(table, rowids):
             whose = self._whose(table, fields)
             if whose is Whose.STAYS:
@@ -153,7 +152,7 @@ class SharedRows:
                 yield identity, rest
 
     def _used_by_both(self, table: Table) -> Iterator[Row]:
-        """Yield the rows that chats of both kinds use."""
+        """Yield the rows that are used both by chats that go and by chats that stay."""
         if not self.used_by_going:
             return
         for identity, fields in _names_in_rows(table, None):
@@ -201,8 +200,8 @@ def _mark_of(table: Table, fields: dict[str, str]) -> int:
     return digest(table.name, *(fields[column] for column in sorted(table.unique_columns)))
 
 
-def _names_in_rows(table: Table, rowids: Rowids) -> Iterator[tuple[Row, dict[str, str]]]:
-    """Yield what picks each row, with its key and its id columns. Large values are not read."""
+def _names_in_rows(table: Table, rowids: list[int | None] | None) -> Iterator[tuple[Row, dict[str, str]]]:
+    """Yield each row's rowid or key, with its key and id columns as text. Large values are not read."""
     names = _naming_columns(table)
     if table.unique_columns and not table.has_rowid:
         for row in table.select():

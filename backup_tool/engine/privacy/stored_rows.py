@@ -23,12 +23,13 @@ _BATCH_BYTES, _BYTES_A_ROW = 1 << 19, 100
 
 @contextmanager
 def open_stored(reader: Reader, blob: Blob, root_of: "array[int] | None" = None) -> Iterator[OpenDatabase]:
-    """Open a stored image. Pass its `root_of` from an earlier time, if there is one."""
+    """Open a stored image. Passing its `root_of` from an earlier opening saves a walk of its trees."""
     with reader.database(blob) as connection:
         yield OpenDatabase(connection, partial(reader.read_at, SpanMap(blob)), blob.size, root_of)
 
 
 def place_of(table: Table, row: Row) -> RowPlace:
+    """Return where a row is that came from `Table.numbered`."""
     return table.name, cast(int | None, row.get(ROWID))
 
 

@@ -32,7 +32,7 @@ class Uses:
     going_texts: set[int] = field(default_factory=set)
     """Their prompts, for prompt histories, and their turns, for saved copies of a conversation."""
     examined: set[int] = field(default_factory=set)
-    """Which question has been asked about which version of a chat."""
+    """A digest for each kind of use that has been looked up in each version of a chat."""
     staying_prompts: set[int] = field(default_factory=set)
 
     @staticmethod
@@ -70,12 +70,12 @@ class Uses:
             self.staying.update(_files_of(app, view, new))
 
     def of_going_only(self) -> "Uses":
-        """Return a fresh start for when a chat that stayed goes too, since what it uses is no longer kept."""
+        """Return a copy that has forgotten the staying chats, for when one of them has to go too."""
         return Uses(self.going, going_texts=self.going_texts)
 
-    def _unexamined(self, question: str, chats: Iterable[Chat]) -> list[Chat]:
+    def _unexamined(self, kind: str, chats: Iterable[Chat]) -> list[Chat]:
         """Return the chats that have changed. One without a fingerprint may have, so it is among them."""
-        marked = {digest(question, c.id, *c.store, c.fingerprint): c for c in chats}
+        marked = {digest(kind, c.id, *c.store, c.fingerprint): c for c in chats}
         new = [chat for mark, chat in marked.items() if mark not in self.examined or not chat.fingerprint]
         self.examined.update(marked)
         return new

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Withheld:
-    """The rules in force. It is false if there are none, and then nothing else in this package runs."""
+    """The ignored projects and the erasures. It is false if there are none, and then nothing is filtered."""
 
     projects: Projects = field(default_factory=Projects)
     exclusions: Exclusions = field(default_factory=lambda: Exclusions(None))
@@ -88,7 +88,7 @@ class Withheld:
         return hidden - {needed.id for needed, _ in needed_by_others(chats, hidden)}
 
     def shows(self, chat: Chat) -> bool:
-        """Judge one chat that no catalogue has, such as a trace in a prompt history."""
+        """Say whether to show a chat that no catalogue has, such as a trace in a prompt history."""
         return chat.id not in self.hidden_in(chat.tool, [chat], are_current=False)
 
     def read_chats(self, app: App, view: View, reading: Reading) -> list[Chat]:

@@ -18,7 +18,7 @@ from backup_tool.engine.privacy.projects import Projects, with_subagents, withou
 from backup_tool.engine.privacy.withheld import family_of
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.withhold.folders import folder_meant, related_projects
-from backup_tool.engine.withhold.on_disk import files_with_erased_text, own_files
+from backup_tool.engine.withhold.on_disk import files_with_erased_text
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.system.jsontext import Json
@@ -29,7 +29,7 @@ _SHORTEST_PREFIX = 8
 
 @dataclass(frozen=True)
 class Request:
-    """What the user has named."""
+    """The chats, projects and secrets that the user has named for erasing."""
 
     chats: Sequence[str] = ()
     projects: Sequence[str] = ()
@@ -44,16 +44,16 @@ class Erased:
     chats: list[Chat] = field(default_factory=list)
     projects: list[str] = field(default_factory=list)
     secrets: dict[str, str] = field(default_factory=dict)
-    """The preview of each, by id."""
+    """Each secret's preview, by its id."""
     snapshots: int = 0
-    """How many were rewritten. In a plan: how many may have to be."""
+    """The number that were rewritten or, in a plan, that may have to be."""
     journals: int = 0
     applied: bool = False
     still_on_disk: list[str] = field(default_factory=list)
     """The apps' own files that hold the text."""
     not_erased: list[str] = field(default_factory=list)
     destinations: list[str] = field(default_factory=list)
-    """Those that hold the text until the next push."""
+    """The destinations that hold the text until the next push."""
     other_machines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     checked: str = ""
@@ -123,8 +123,8 @@ class _Choice:
         projects = Projects(self.folders)
         now_in = {key for key, places in self._projects_of.items() if places[-1] in projects}
         ever_in = {key for key, places in self._projects_of.items() if any(p in projects for p in places)}
-        going = self._with_their_parts(named | now_in)
-        self._moved_out = self._with_their_parts(ever_in - going) - going
+        going = self._with_related(named | now_in)
+        self._moved_out = self._with_related(ever_in - going) - going
         self._chats = [chat for chat in self._known.values() if chat.key in going]
         self._live = [chat for chat in on_disk if chat.key in going]
         for chat in self._known.values():
@@ -139,7 +139,8 @@ class _Choice:
         chats = [replace(chat, title=redact(chat.title)[0]) for chat in self._chats if chat not in cross_app]
         previews = {name: preview(match.value) for name, match in self.secrets.items()}
         plan = Erased(chats, self.folders, previews, len(self._history.repository.manifests))
-        plan.still_on_disk = own_files(self._history.context, self._live)
+        home = self._history.context.machine.home
+        plan.still_on_disk = sorted({str(home.joinpath(*chat.store)) for chat in self._live})
         plan.other_machines = list(dict.fromkeys(_other_machines(self._history)))
         others = {places[-1] for places in self._projects_of.values()}
         plan.warnings = self._warnings + [
@@ -175,8 +176,8 @@ class _Choice:
             if chat.project and places[-1:] != [chat.project] and not (places and chat.remnant):
                 self._projects_of[chat.key] = [*places, chat.project]
 
-    def _with_their_parts(self, keys: set[ChatKey]) -> set[ChatKey]:
-        """Add subagents, and other apps' copies. A whole chat of an unrelated app only shares the id."""
+    def _with_related(self, keys: set[ChatKey]) -> set[ChatKey]:
+        """Return these chats with their subagents and other apps' copies, but no unrelated namesake."""
         found = set()
         for tool in {key.tool for key in keys}:
             family = family_of(tool)
@@ -198,11 +199,12 @@ class _Choice:
     def _named(self, name: str) -> Iterator[ChatKey]:
         """Yield the chat of this name, unless an earlier run has erased it already."""
         # The erased ones count too, so that a prefix never comes to mean another chat.
-        erased = (_stand_in(key) for key in self._exclusions.chats - self._known.keys())
+        keys = self._exclusions.chats - self._known.keys()
+        erased = (Chat(tool=k.tool, id=k.id, store=Store("", ""), outline=NO_OUTLINE, remnant=True) for k in keys)
         try:
             key = find_chat(name, [*self._known.values(), *erased])
         except NotFound as error:
-            self._pass_over(error)
+            self._raise_unless_interrupted(error)
             return
         # A nickname such as `db` goes with its chat, and must not then be the start of another's id.
         given = name.strip().lower().removeprefix(f"{key.tool}:")
@@ -218,21 +220,17 @@ class _Choice:
         known = {place for places in self._projects_of.values() for place in places}
         any_case = self._history.context.machine.os != "linux"
         if not (folder := folder_meant(name, known, any_case=any_case)):
-            self._pass_over(NotFound(f"No chat is of a project {name}.", "`chatbak projects` lists them."))
+            self._raise_unless_interrupted(NotFound(f"No chat is of a project {name}.", "`chatbak projects` lists them."))
             return set()
         spellings = {folder, without_links(folder)}
         here = Projects(spellings, any_case=any_case)
         return spellings | {project for project in known if project in here}
 
-    def _pass_over(self, error: NotFound) -> None:
-        """Raise the error, unless an interrupted run may have erased that nickname or project already."""
+    def _raise_unless_interrupted(self, error: NotFound) -> None:
+        """Raise the error, or only warn if an interrupted run may have erased that name already."""
         if not is_unfinished(self._history.repository):
             raise error
         self._warnings.append(f"{error.message} The interrupted run may have erased it.")
-
-
-def _stand_in(key: ChatKey) -> Chat:
-    return Chat(tool=key.tool, id=key.id, store=Store("", ""), outline=NO_OUTLINE, remnant=True)
 
 
 def _other_machines(history: History) -> Iterable[str]:

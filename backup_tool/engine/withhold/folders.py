@@ -24,7 +24,7 @@ def folder_meant(name: str, known: Collection[str], *, any_case: bool) -> str | 
     folder = as_folder(name)
     here = Projects([folder, without_links(folder)], any_case=any_case)
     # Two apps can spell one folder differently.
-    named = {Projects([each], any_case=any_case).digests: each for each in called(name, sorted(known))}
+    named = {Projects([each], any_case=any_case).digests: each for each in with_name(name, sorted(known))}
     found = [each for each in named.values() if each not in here]
     if any(project in here for project in known):
         found.append(folder)
@@ -62,7 +62,7 @@ def _window_folders(file: Path) -> Iterator[str]:
             yield uri_to_project(place) if kind == b"uri" else os.path.normpath(file.parent / place)
 
 
-def called(name: str, folders: Sequence[str]) -> list[str]:
+def with_name(name: str, folders: Sequence[str]) -> list[str]:
     """Return the folders that have this name, in any case."""
     return [each for each in folders if _folded(name_of(each)) == _folded(name)]
 
@@ -77,6 +77,7 @@ def only_one(name: str, folders: Sequence[str]) -> str | None:
 
 
 def as_folder(name: str) -> str:
+    """Return a path made absolute. A URI, or another system's path, stays as it is."""
     return name if is_full_place(name) else os.path.abspath(os.path.expanduser(name))
 
 

@@ -14,7 +14,7 @@ from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.shared_rows import is_content_hash
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.not_understood import find_unknown, not_understood_in
-from backup_tool.engine.withhold.folders import as_folder, called, folder_meant, only_one, related_projects
+from backup_tool.engine.withhold.folders import as_folder, with_name, folder_meant, only_one, related_projects
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.model.chat import Chat
 from backup_tool.system.jsontext import Json
@@ -26,7 +26,7 @@ class IgnoredProject:
 
     path: str
     chats: int
-    """How many of its chats are on disk."""
+    """The number of its chats on disk."""
     snapshots: int
     """How many snapshots still hold some of its chats."""
 
@@ -84,7 +84,7 @@ class _Ignorer:
     def after_removing(self, name: str) -> tuple[str, list[str]]:
         """Return the ignored folder that a path or a name means, and those that stay ignored."""
         ignored = self._context.config.ignore
-        folder = only_one(name, called(name, ignored)) or as_folder(name)
+        folder = only_one(name, with_name(name, ignored)) or as_folder(name)
         same = {self._projects([each]).digests for each in (folder, without_links(folder))}
         rest = [each for each in ignored if self._projects([each]).digests not in same]
         if above := next((each for each in rest if folder in self._projects([each])), None):

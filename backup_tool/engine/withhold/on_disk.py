@@ -19,10 +19,6 @@ from backup_tool.model.stores import Database
 from backup_tool.system.stamps import sidecar
 
 
-def own_files(context: Context, chats: Sequence[Chat]) -> list[str]:
-    return sorted({str(context.machine.home / chat.store.root / chat.store.path) for chat in chats})
-
-
 def files_with_erased_text(context: Context, secrets: ErasedSecrets, swept: SweepResult) -> Iterator[str]:
     """Yield the files that hold a secret, or that name an erased chat and were edited in the snapshots."""
     if not (secrets or swept.chats):

@@ -77,19 +77,15 @@ class SecretIndex:
         previous: dict[tuple[str, str], Manifest] = {}
         for manifest in (*history.in_order_of_time(), *history.partial):
             for tool, record in manifest.tools.items():
-                if record.files:
-                    key = f"{tool} {record.files.digest}"
-                    listed.add(key)
-                    before = previous.get((manifest.host.id, tool))
-                    for root, path, time, name in self._listing(key, manifest, tool, before):
-                        store, created, sightings = (
-                            Store(root, path),
-                            time or manifest.created,
-                            self._get(name),
-                        )
-                        found.append(FileWithSecrets(manifest, tool, store, created, name, sightings or []))
-                    if not (manifest.is_partial or manifest.only_some_chats):
-                        previous[manifest.host.id, tool] = manifest
+                if not record.files:
+                    continue
+                key, before = f"{tool} {record.files.digest}", previous.get((manifest.host.id, tool))
+                listed.add(key)
+                for root, path, time, name in self._listing(key, manifest, tool, before):
+                    store, created = Store(root, path), time or manifest.created
+                    found.append(FileWithSecrets(manifest, tool, store, created, name, self._get(name) or []))
+                if not (manifest.is_partial or manifest.only_some_chats):
+                    previous[manifest.host.id, tool] = manifest
         self._drop_all_but(listed, {holder.key for holder in found})
         return found
 

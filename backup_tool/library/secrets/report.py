@@ -37,9 +37,9 @@ class Secret:
     sure: bool
     preview: str
     chats: list[Chat]
-    """Their titles are masked."""
+    """The chats that hold it, with their titles masked."""
     files: list[str]
-    """Relative to the home."""
+    """The files that hold it, relative to the home folder."""
     first_seen: int
     """The time of the earliest snapshot that holds it."""
     snapshots: int
@@ -54,11 +54,11 @@ class Secrets:
     """What a scan of all snapshots found."""
 
     secrets: list[Secret]
-    """The sure ones first, and then the oldest."""
+    """The sure secrets come first, and each group is oldest first."""
     not_listed: int
-    """How many possible ones there are besides."""
+    """The number of possible secrets that are not listed."""
     warnings: list[str]
-    """One for each thing that could not be scanned."""
+    """A sentence about each thing that could not be scanned."""
 
     def to_json(self) -> Json:
         return vars(self) | {"secrets": [secret.to_json() for secret in self.secrets]}

@@ -41,7 +41,7 @@ class Place(NamedTuple):
 
     table: str | None
     start: int | None
-    """An offset or a rowid."""
+    """The block's offset, or the row's rowid."""
     end: int = 0
 
 
@@ -64,7 +64,7 @@ class FileScanner:
     logins: Sequence[Rows] | None
     """The login rows that a database's app lists. None if no row of it can be a credential."""
     is_damaged: bool = False
-    """It is a database that SQLite did not vouch for."""
+    """Whether it is a database that is corrupt or was never checked."""
     wal: Blob | None = None
 
     def scan(self, earlier: Blob | None, places: set[Place]) -> tuple[list[FoundSecret], set[Place]]:
