@@ -134,14 +134,15 @@ _UNQUOTED = re.compile(rb"""[^"'\\\n]+""")
 _PUNCTUATION = b".,:)]}>!?*&<|" + bytes(range(128, 256))
 _CLASS_OF = dict.fromkeys(WORD_BYTES + b"=", b"w") | dict.fromkeys(_PUNCTUATION, b".")
 _CLASSES = b"".join(_CLASS_OF.get(byte, b" ") for byte in range(256))
-_WORD_THEN_PUNCTUATION = re.compile(b"w" * _LONG_WORD + rb"\.")
+_WORD_THEN_PUNCTUATION = b"w" * _LONG_WORD + b"."
 
 
 def _with_words_ended(view: bytes) -> bytes:
     """Put a space for the punctuation after a long word: rules made for code miss a key in a sentence."""
     classes, ended = view.translate(_CLASSES), bytearray(view)
-    for found in _WORD_THEN_PUNCTUATION.finditer(classes):
-        at = found.end() - 1
+    at = 0
+    while (start := classes.find(_WORD_THEN_PUNCTUATION, at)) >= 0:
+        at = start + _LONG_WORD
         is_inside_key = view[at] in b".:|" and classes[at + 1 : at + 2] == b"w"
         if not is_inside_key:
             ended[at] = ord(" ")

@@ -140,7 +140,9 @@ class SharedRows:
                 joined[name] = type(cell)(data or b"")
         return joined
 
-    def _edits(self, table: Table, rowids: list[int | None] | None = None) -> Iterator[tuple[Row, Row | None]]:
+    def _edits(
+        self, table: Table, rowids: list[int | None] | None = None
+    ) -> Iterator[tuple[Row, Row | None]]:
         """Yield the rowid or key of each row that has to change, and what is left of that row."""
         for identity, fields in _names_in_rows(table, rowids):
             whose = self._whose(table, fields)

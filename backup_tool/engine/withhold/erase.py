@@ -61,7 +61,8 @@ class Erased:
 
     def to_json(self) -> Json:
         secrets = [{"id": name, "preview": shown} for name, shown in self.secrets.items()]
-        return vars(self) | {"chats": [chat.to_json() for chat in self.chats], "secrets": secrets}
+        fields = {name: value for name, value in vars(self).items() if name != "checked"}
+        return fields | {"chats": [chat.to_json() for chat in self.chats], "secrets": secrets}
 
 
 def erase(
@@ -200,7 +201,9 @@ class _Choice:
         """Yield the chat of this name, unless an earlier run has erased it already."""
         # The erased ones count too, so that a prefix never comes to mean another chat.
         keys = self._exclusions.chats - self._known.keys()
-        erased = (Chat(tool=k.tool, id=k.id, store=Store("", ""), outline=NO_OUTLINE, remnant=True) for k in keys)
+        erased = (
+            Chat(tool=k.tool, id=k.id, store=Store("", ""), outline=NO_OUTLINE, remnant=True) for k in keys
+        )
         try:
             key = find_chat(name, [*self._known.values(), *erased])
         except NotFound as error:
@@ -210,7 +213,7 @@ class _Choice:
         given = name.strip().lower().removeprefix(f"{key.tool}:")
         if len(given) < min(_SHORTEST_PREFIX, len(key.id)):
             raise BadUsage(
-                f"Nothing was erased: {name} is no nickname, and only the start of the id of {key}.",
+                f"Nothing was erased: {name} is too short to erase by. It matches {key}.",
                 f"Give at least {_SHORTEST_PREFIX} characters of an id.",
             )
         yield key
@@ -220,7 +223,9 @@ class _Choice:
         known = {place for places in self._projects_of.values() for place in places}
         any_case = self._history.context.machine.os != "linux"
         if not (folder := folder_meant(name, known, any_case=any_case)):
-            self._raise_unless_interrupted(NotFound(f"No chat is of a project {name}.", "`chatbak projects` lists them."))
+            self._raise_unless_interrupted(
+                NotFound(f"No chat is of a project {name}.", "`chatbak projects` lists them.")
+            )
             return set()
         spellings = {folder, without_links(folder)}
         here = Projects(spellings, any_case=any_case)

@@ -14,7 +14,7 @@ from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.shared_rows import is_content_hash
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.not_understood import find_unknown, not_understood_in
-from backup_tool.engine.withhold.folders import as_folder, with_name, folder_meant, only_one, related_projects
+from backup_tool.engine.withhold.folders import as_folder, folder_meant, only_one, related_projects, with_name
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.model.chat import Chat
 from backup_tool.system.jsontext import Json

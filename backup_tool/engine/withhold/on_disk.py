@@ -14,7 +14,6 @@ from backup_tool.engine.privacy.spool import blocks_of
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.engine.write.set_aside import set_aside_from
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Chat
 from backup_tool.model.stores import Database
 from backup_tool.system.stamps import sidecar
 
