@@ -85,7 +85,7 @@ class Repository:
                 raise NoRepository(
                     f"There is no chatbak repository at {path}.",
                     "Run `chatbak snapshot` to make one, or point --repo at yours. "
-                    "If chats are gone already, `chatbak doctor` needs none.",
+                    "If chats are gone already, `chatbak doctor` looks for them without a snapshot.",
                 )
             _claim_folder(path)
         with locked(path / "lock", access):
