@@ -5,6 +5,7 @@ from backup_tool.apps.claude_code.app import CLAUDE_CODE
 from backup_tool.apps.cline.app import CLINE
 from backup_tool.apps.codex.app import CODEX
 from backup_tool.apps.copilot.app import COPILOT
+from backup_tool.apps.copilot_cli import COPILOT_CLI
 from backup_tool.apps.cursor.app import CURSOR
 from backup_tool.apps.cursor.cli import CURSOR_CLI
 from backup_tool.apps.files import PLAIN_FILES
@@ -12,6 +13,8 @@ from backup_tool.apps.gemini.app import GEMINI
 from backup_tool.apps.kilo import KILO
 from backup_tool.apps.kiro.app import KIRO
 from backup_tool.apps.opencode.app import OPENCODE
+from backup_tool.apps.pi import PI
+from backup_tool.apps.qwen import QWEN
 from backup_tool.apps.roo import ROO
 from backup_tool.apps.windsurf.app import WINDSURF
 from backup_tool.apps.zed.app import ZED
@@ -32,6 +35,9 @@ _ALL = (
     ROO,
     KILO,
     WINDSURF,
+    COPILOT_CLI,
+    QWEN,
+    PI,
     PLAIN_FILES,
 )
 APPS: dict[str, App] = {app.name: app for app in _ALL}

@@ -14,14 +14,13 @@ from typing import ClassVar, Self
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
 from backup_tool.model.draft import SET_ASIDE
-from backup_tool.model.message import ContentIds, Message, Tally, as_title
+from backup_tool.model.message import ContentIds, Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover, edited_lines
 from backup_tool.model.outline import Mode
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
-from backup_tool.toolkit.chat_table import ChatTable
 from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
 from backup_tool.toolkit.fields import as_identity, object_at, text_at
 from backup_tool.toolkit.record_file import RecordFile, ids_at
@@ -32,10 +31,11 @@ class _Overview:
     """What a first pass over a log finds."""
 
     title: str = ""
-    project: str | None = None
+    projects: list[str] = field(default_factory=list)
+    has_header: bool = False
+    rewound_at: int | None = None
     parents: dict[str, str] = field(default_factory=dict)
-    outside_tree: set[str] = field(default_factory=set)
-    """The ids of the records that name no parent, such as a header."""
+    message_ids: set[str] = field(default_factory=set)
     last: Json = field(default_factory=dict)
     """The record that the chat continues from."""
 
@@ -46,18 +46,19 @@ class ChatLog(Copy):
     has_one_place = True
 
     pattern: ClassVar[re.Pattern[str]]
-    """Matches the whole path of a log below its root, with the chat's id in the group `id`."""
+    """Matches the whole path of a log below its root. The group `id` is the chat's id, and the group
+    `project`, if there is one, is the name of the folder that the app keeps for its project."""
     known_by: ClassVar[tuple[str, ...]]
     """Every known record has one of these members. Text in any other is reported as not understood."""
+    header: ClassVar[str | None] = None
+    """The `type` of the first record, if the app cannot open a log without it."""
     record_id: ClassVar[str] = "id"
-    record_time: ClassVar[str] = "timestamp"
     record_parent: ClassVar[str | None] = None
     """If records form a tree: the member with the parent's id. The chat is the last record's branch."""
     chat_id_fields: ClassVar[tuple[str, ...]] = ()
     """Where records repeat the chat's id. A restored copy gets its own id there."""
     project_fields: ClassVar[tuple[str, ...]] = ()
-    """Where records name folders, which a relink changes. The first one found is the chat's project."""
-    table: ClassVar[ChatTable | None] = None
+    """Where records name the chat's project, which a relink changes."""
 
     @abstractmethod
     def message_in(self, record: Json) -> Message | None:
@@ -71,15 +72,22 @@ class ChatLog(Copy):
         """Return a record that renames the chat when it is appended after `last`, if the format has one."""
         return None
 
-    def folder_for(self, project: str) -> str:
-        """Return the folder in which the app would look for this log if it belonged to another project."""
-        return self.folder
+    def spending_in(self, record: Json) -> Spending:
+        return Spending()
+
+    def is_rewind(self, record: Json) -> bool:
+        """Say whether a record tells that the user went back, in an app that deletes the later records."""
+        return False
+
+    def folder_name(self, project: str) -> str:
+        """Return what the group `project` of `pattern` is for the chats of this project."""
+        return ""
 
     def side_files(self) -> list[str]:
         """Return the chat's other files. By default, their paths are the log's up to the end of its id."""
         start = self.path[: self.path.rindex(self.id) + len(self.id)]
         paths = (*self.tree.starting_with(f"{start}."), *self.tree.under(start))
-        return [path for path in paths if not self.pattern.fullmatch(path) and SET_ASIDE not in path]
+        return [path for path in paths if path != self.path and SET_ASIDE not in path]
 
     def edited_side_file(self, path: str, chat: Chat) -> bytes | None:
         """Return a side file's content with the id, project and title of `chat`, if it names those."""
@@ -89,8 +97,18 @@ class ChatLog(Copy):
     def log(self) -> RecordFile:
         return RecordFile(self.tree, self.path, ids_at(self.record_id), known_by=self.known_by)
 
+    @property
+    def project(self) -> str | None:
+        """The project whose folder the log is in, or else the first one that it names."""
+        projects = self._overview.projects
+        filed_under = [each for each in projects if self.folder_name(each) == self._project_folder]
+        return next(iter(filed_under or projects), None)
+
     def state(self, links: Sequence[str]) -> object:
-        return self._versions([self.path, *self.side_files()]), self._is_listed
+        return self._versions([self.path, *self.side_files()])
+
+    def spending(self) -> Spending:
+        return sum(map(self.spending_in, self.log), Spending())
 
     def examine(self) -> Chat:
         tally, retired = Tally(), []
@@ -100,14 +118,14 @@ class ChatLog(Copy):
             else:
                 retired.append(message.id)
         overview, damage = self._overview, None
-        if tally.ids and self.project_fields and not overview.project:
-            damage = f"{self.log.name} lacks the line that names its project"
-        chat = self._describe(tally, tally.ids, {"project": damage}, retired)
+        if self.header and tally.ids and not overview.has_header:
+            damage = f"{self.log.name} lacks its first line"
+        chat = self._describe(tally, tally.ids, {"header": damage}, retired)
         return replace(
             chat,
             title=as_title(overview.title) or chat.title,
-            project=overview.project,
-            listed=self._is_listed,
+            project=self.project,
+            rewound_at=overview.rewound_at,
             damage=self.log.damage or damage,
         )
 
@@ -136,7 +154,7 @@ class ChatLog(Copy):
 
     def relink(self, mover: Mover, owner: str) -> None:
         if project := mover.relocation.project(self.chat.project):
-            moved = replace(self, path=f"{self.folder_for(project)}/{self.log.name}")
+            moved = replace(self, path=self._refiled(self.path, self.folder_name(project)))
             contents: dict[str, Generated | None] = {}
             for path in self.side_files():
                 data = self.edited_side_file(path, replace(self.chat, project=project))
@@ -144,30 +162,32 @@ class ChatLog(Copy):
             # The log moves last, so that a second run still finds what an interrupted one left.
             contents[self.path] = mover.lines(self.tree, self.path, *self.project_fields)
             targets = {path: self._path_beside(moved, path) for path in contents}
-            if not mover.move(self.tree, targets, owner, contents):
-                return
-        if self.table:
-            self.table.relink(self.tree, self.id, mover)
+            mover.move(self.tree, targets, owner, contents)
 
     @property
-    def _is_listed(self) -> bool | None:
-        return self.table.lists(self.tree, self.id) if self.table else True
+    def _project_folder(self) -> str | None:
+        match = self.pattern.fullmatch(self.path)
+        return match.groupdict().get("project") if match else None
 
     @cached_property
     def _overview(self) -> _Overview:
         overview = _Overview()
-        for record in self.log:
+        for position, record in enumerate(self.log):
+            if position == 0:
+                overview.has_header = record.get("type") == self.header
             overview.title = self.title_in(record) or overview.title
+            if self.is_rewind(record):
+                overview.rewound_at = parse_instant(record.get("timestamp"))
             for name in self.project_fields:
-                overview.project = overview.project or text_at(record, *name.split(".")) or None
-            record_id = text_at(record, self.record_id)
+                if (project := text_at(record, *name.split("."))) and project not in overview.projects:
+                    overview.projects.append(project)
             if self.record_parent is None:
                 overview.last = record
-            elif self.record_parent not in record:
-                overview.outside_tree.add(record_id)
-            elif record_id:
+            elif self.record_parent in record and (record_id := text_at(record, self.record_id)):
                 overview.parents.setdefault(record_id, text_at(record, self.record_parent))
                 overview.last = record
+                if self.message_in(record):
+                    overview.message_ids.add(record_id)
         return overview
 
     def _all_messages(self) -> Iterator[tuple[Message, bool]]:
@@ -180,19 +200,19 @@ class ChatLog(Copy):
                     message,
                     id=ids.next(record_id or as_identity(record)),
                     slot="" if record_id else str(position),
-                    time=message.time or parse_instant(record.get(self.record_time)),
+                    time=parse_instant(record.get("timestamp")),
                 )
                 yield message, record_id not in hidden
 
     def _abandoned_records(self) -> set[str]:
-        if self.record_parent is None:
-            return set()
         parents = dict(self._overview.parents)
         record_id = text_at(self._overview.last, self.record_id)
         while record_id in parents:
             record_id = parents.pop(record_id)
-        if record_id and record_id not in self._overview.outside_tree:
+        if record_id:
             return set()  # the branch breaks off at a lost record, so nothing tells which were abandoned
+        if self._overview.message_ids <= parents.keys():
+            return set()  # after a rewind to the very start, the old messages are all that there is to show
         return set(parents)
 
     def _plan_files(self, into: Self, chat: Chat, job: RestoreJob, *, with_log: bool) -> None:
@@ -214,8 +234,6 @@ class ChatLog(Copy):
                 draft.bring_back(self.tree, self.path, chat.id, replace=True, to=(into.tree, into.path))
             elif not into._has_lines(self._lines_for(chat)):
                 draft.put(into.tree, into.path, Generated.streamed(lambda: self._lines_for(chat)), chat.id)
-        if self.table:
-            self.table.plan_row(self.tree, self.chat, into.tree, chat, draft)
 
     def _lines_for(self, chat: Chat) -> Iterator[bytes]:
         def edit(record: Json) -> bool:
@@ -241,9 +259,13 @@ class ChatLog(Copy):
 
     def _path_beside(self, other: Self, path: str) -> str:
         """Return the path that one of this chat's files has when the log is where `other` is."""
-        if path.startswith(f"{self.folder}/"):
-            path = other.folder + path.removeprefix(self.folder)
-        return path.replace(self.id, other.id)
+        return self._refiled(path, other._project_folder).replace(self.id, other.id)
+
+    def _refiled(self, path: str, folder_name: str | None) -> str:
+        """Return a path with another name in place of that of the project's folder."""
+        if self._project_folder and folder_name:
+            return path.replace(f"/{self._project_folder}/", f"/{folder_name}/", 1)
+        return path
 
 
 class LogReader(CopyReader):

@@ -2,9 +2,12 @@
 
 import json
 import os
+import pty
 import re
+import select
 import subprocess
 import sys
+import termios
 import time
 from pathlib import Path
 
@@ -51,6 +54,30 @@ class Client:
         env = self.where["env"] | {"PYTHONPATH": str(Path(__file__).resolve().parents[2])}  # this checkout
         done = subprocess.run(command, capture_output=True, **self.where | {"env": env})
         return {"code": done.returncode, **json.loads(done.stdout)}
+
+
+class Terminal:
+    def __init__(self, command, where):
+        self.master, slave = pty.openpty()
+        termios.tcsetwinsize(slave, (60, 200))
+        self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, **where)
+        self.output = b""
+
+    @property
+    def text(self):
+        return re.sub(r"\x1b\[[^A-Za-z]*[A-Za-z]|\s", "", self.output.decode(errors="replace"))
+
+    def read(self, seconds=0.05):
+        while select.select([self.master], [], [], seconds)[0]:
+            self.output += os.read(self.master, 65536)
+
+    def wait_for(self, pattern):
+        wait_until(lambda: self.read() or re.search(pattern, self.text), lambda: self.text[-2000:])
+
+    def leave(self):
+        self.read(0.5)
+        self.process.terminate()
+        wait_until(lambda: self.read() or self.process.poll() is not None)
 
 
 def wait_until(condition, explain=str):

@@ -3,21 +3,19 @@
 import fcntl
 import json
 import os
-import pty
 import re
-import select
 import socket
 import struct
 import subprocess
 import sys
 import tempfile
-import termios
 import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.clients.client import KEY, PIPES, PORT, Client, wait_until
+from tests.clients.chat_logs import CopilotCli, Pi, Qwen
+from tests.clients.client import KEY, PIPES, PORT, Client, Terminal, wait_until
 from tests.clients.mock_model import MockServer
 from tests.clients.opencode import Kilo, OpenCode, OpenCode2
 
@@ -216,44 +214,21 @@ class AppServer:
         )["data"]
 
 
-class Terminal:
-    def __init__(self, command, where):
-        self.master, slave = pty.openpty()
-        termios.tcsetwinsize(slave, (60, 200))
-        self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, **where)
-        self.output = b""
-
-    @property
-    def text(self):
-        return re.sub(r"\x1b\[[^A-Za-z]*[A-Za-z]|\s", "", self.output.decode(errors="replace"))
-
-    def read(self, seconds=0.05):
-        while select.select([self.master], [], [], seconds)[0]:
-            self.output += os.read(self.master, 65536)
-
-    def wait_for(self, pattern):
-        wait_until(lambda: self.read() or re.search(pattern, self.text), lambda: self.text[-2000:])
-
-    def leave(self):
-        self.read(0.5)
-        self.process.terminate()
-        wait_until(lambda: self.read() or self.process.poll() is not None)
+CLIENTS = (ClaudeCode, Codex, CopilotCli, Gemini, Kilo, OpenCode, OpenCode2, Pi, Qwen)
+SYSTEM_SETTINGS = ("claude-code", "codex", "gemini-cli", "github-copilot", "kilo", "opencode", "qwen-code")
 
 
 def main():
     assert os.getpid() == 1, "only sandbox.py may start this"
     with socket.socket() as sock:  # SIOCSIFFLAGS with IFF_UP brings loopback up
         fcntl.ioctl(sock, 0x8914, struct.pack("16sH22x", b"lo", 1))
-    for folder in filter(
-        os.path.isdir, ("/etc/claude-code", "/etc/codex", "/etc/gemini-cli", "/etc/opencode", "/etc/kilo")
-    ):
+    for folder in filter(os.path.isdir, (f"/etc/{name}" for name in SYSTEM_SETTINGS)):
         subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
     model = MockServer(PORT)
     threading.Thread(target=model.serve_forever, daemon=True).start()
     name, home, project, method, args, options = json.loads(sys.argv[1])
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        kinds = {kind.__name__: kind for kind in (ClaudeCode, Codex, Gemini, OpenCode, OpenCode2, Kilo)}
-        client = kinds[name](home, project, scratch, model)
+        client = {kind.__name__: kind for kind in CLIENTS}[name](home, project, scratch, model)
         print(json.dumps(getattr(client, method)(*args, **options)))
 
 

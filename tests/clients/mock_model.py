@@ -20,6 +20,7 @@ CHILD_PROMPT = "Child task: count the files"
 SUMMARY = "Mock summary of the chat so far."
 # Text that a client adds by itself in the user's role.
 INJECTED = re.compile(r"\s*(<[a-z][\w -]*[ >]|# AGENTS\.md|Caveat:)")
+DATE = re.compile("<current_datetime>.*?</current_datetime>")  # Copilot CLI puts it before each prompt
 
 
 class Turn(NamedTuple):
@@ -45,7 +46,7 @@ def turns(body: Json) -> list[Turn]:
             role = "user"
         parts = item.get("content") or item.get("parts") or []
         for part in [{"text": parts}] if isinstance(parts, str) else parts:
-            text = (part.get("text") or "").strip()
+            text = DATE.sub("", part.get("text") or "").strip()
             if part.get("type") == "tool_result" or "functionResponse" in part:
                 found.append(Turn("tool", json.dumps(part)))
             elif text and (role == "assistant" or (role == "user" and not INJECTED.match(text))):
@@ -89,7 +90,8 @@ def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
         "[recall]": {"mcp__chatbak__search_chats": {"query": "purple teapot"}},
         "[agent]": {
             "Agent": {**child, "subagent_type": "general-purpose", "run_in_background": False},
-            "task": {**child, "subagent_type": "general"},
+            "agent": {**child, "subagent_type": "general-purpose", "run_in_background": False},
+            "task": {**child, "subagent_type": "general", "agent_type": "task", "name": "counter"},
             "subagent": {**child, "agent": "general"},
             "invoke_agent": {"agent_name": "generalist", "prompt": CHILD_PROMPT},
             "spawn_agent": {"message": CHILD_PROMPT},

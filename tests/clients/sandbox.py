@@ -19,8 +19,11 @@ CPU = "arm64" if platform.machine() == "aarch64" else "x64"
 PACKAGES = {
     "ClaudeCode": ("@anthropic-ai/claude-code", "2.1.358"),
     "Codex": ("@openai/codex", "0.177.3"),
+    "CopilotCli": ("@github/copilot", "1.0.102"),
     "Gemini": ("@google/gemini-cli", "0.72.0"),
     "OpenCode": ("opencode-ai", "1.19.5"),
+    "Pi": ("@mariozechner/pi-coding-agent", "0.73.1"),
+    "Qwen": ("@qwen-code/qwen-code", "0.24.4"),
     # These two are the programs alone. The usual packages install every build, and one of them as `opencode`.
     "OpenCode2": (f"@opencode/cli-linux-{CPU}", "2.2.5"),
     "Kilo": (f"@kilocode/cli-linux-{CPU}", "7.7.9"),

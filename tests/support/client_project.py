@@ -13,6 +13,7 @@ from backup_tool.repo.lock import Access
 from tests.support import antigravity, cline, cline_forks, kiro, opencode, windsurf
 from tests.support.archives import decoded
 from tests.support.canaries import written_bytes
+from tests.support.chat_logs import LogHome
 from tests.support.copilot import CopilotHome
 from tests.support.cursor import CursorHome
 from tests.support.gemini import GeminiHome
@@ -33,6 +34,8 @@ def second_home(app, home):
         other.listed = lambda: set(app.cursor.sidebar(PROJECT))
     elif app.tool == "cursor-cli":
         other.chat = partial(_cli_chat, home)
+    elif isinstance(app, LogHome):
+        other.project = PROJECT
     elif isinstance(app, GeminiHome):
         other = GeminiHome(home, app.suffix, "app", PROJECT)
     elif isinstance(app, CopilotHome) and app.storage.name != "globalStorage":

@@ -1,148 +1,89 @@
-"""The example in the guide to adding an app, as it stands and with each option that the guide lists."""
+"""The apps that are built on `ChatLog`, and the example in the guide to adding one."""
 
+import json
 import re
-from dataclasses import replace
 
 import pytest
 
 from backup_tool.apps.registry import APPS
-from backup_tool.model.app import Relinker, each_snapshot
-from backup_tool.model.stores import AllowList, Database, Files
-from backup_tool.toolkit.chat_log import LogReader
-from backup_tool.toolkit.chat_table import ChatTable
 from tests.contract import test_every_app as contract
-from tests.support import acme
-from tests.support.world import PROJECT, sql, tree, write
+from tests.support.chat_logs import CopilotCliHome, LogHome, PiHome, QwenHome, id_of, records_in
+from tests.support.world import PROJECT, dump, sql, tree, write
 
 FOUR = ["one", "two", "three", "four"]
-GUIDE = (PROJECT / "docs/internals/adding-an-app.md").read_text("utf-8")
-EXAMPLE = {"__name__": __name__}
-exec(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1], EXAMPLE)
+LATER = "2026-01-06T10:00:00.000Z"
 
 
-class RichSession(EXAMPLE["_Session"]):
-    record_parent = "parent"
-    table = ChatTable("list.db", "chats", "id", "cwd", "title", version_tables=("version",))
+class AcmeHome(LogHome):
+    folder, logs = ".acme", "chats/*/ID.jsonl"
 
-    def title_record(self, title, last):
-        return {"type": "name", "id": "name", "parent": last["id"], "session": self.id, "title": title}
+    def begin(self, chat, title):
+        start = {"type": "start", "session": chat, "title": title, "context": {"cwd": self.project}}
+        self.start(f"chats/-work-Café-shop/{chat}.jsonl", start)
 
-    def edited_side_file(self, path, chat):
-        return f"{chat.id} {chat.project}".encode() if path.endswith("/facts.txt") else None
+    def turn(self, chat, role, text):
+        return {"type": "prompt" if role == "user" else "reply", "text": text}
 
-
-READER = LogReader(RichSession)
-RICH = replace(
-    EXAMPLE["ACME"],
-    allow_list=AllowList(
-        Files("chats/*/*/**"),
-        Database("list.db", known_tables=("chats", "version", "words*")),
-        *EXAMPLE["ACME"].allow_list.rules,
-    ),
-    reader=READER,
-    plan_restore=each_snapshot(READER.plan_restore),
-    relinker=Relinker(READER.plan_relink),
-)
+    def listed_id(self, path, first):
+        return first["session"]
 
 
-class RichHome(acme.AcmeHome):
-    """Acme with a side folder for each chat, and a list in SQLite."""
-
-    def chat(self, name, *texts):
-        chat = super().chat(name, *texts)
-        write(self.facts(chat), f"{chat} {acme.PROJECT}")
-        if not (self.root / "list.db").exists():
-            self.sql("CREATE TABLE chats (id TEXT PRIMARY KEY, cwd TEXT, title TEXT)")
-            self.sql("CREATE TABLE version (number); INSERT INTO version VALUES (3)")
-            self.sql("CREATE VIRTUAL TABLE words USING fts5(text)")
-        self.sql("REPLACE INTO chats VALUES (?, ?, ?)", chat, acme.PROJECT, f"About {name}")
-        return chat
-
-    def sql(self, *statement):
-        return sql(self.root / "list.db", *statement)
-
-    def facts(self, chat):
-        return self.file(chat).with_suffix("") / "facts.txt"
-
-    def delete(self, chat):
-        self.facts(chat).unlink()
-        self.sql("DELETE FROM chats WHERE id = ?", chat)
-        super().delete(chat)
-
-    def listed(self):
-        assert self.sql("SELECT * FROM version") == [(3,)]
-        assert self.sql("SELECT * FROM words('none')") == []
-        rows = dict(self.sql("SELECT id, cwd FROM chats"))
-        chats = super().listed() & rows.keys()
-        return {chat for chat in chats if self.facts(chat).read_text("utf-8") == f"{chat} {rows[chat]}"}
+@pytest.fixture(params=[CopilotCliHome, PiHome, QwenHome])
+def app(request, world):
+    return request.param(world.home)
 
 
-@pytest.fixture(params=["plain", "rich"])
-def app(request, world, monkeypatch):
-    is_plain = request.param == "plain"
-    monkeypatch.setitem(APPS, "acme", EXAMPLE["ACME"] if is_plain else RICH)
-    home = acme.AcmeHome(world.home) if is_plain else RichHome(world.home)
+def only(*homes):
+    return pytest.mark.parametrize("app", homes, indirect=True)
+
+
+def keep_lines(path, lines):
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[lines]))
+
+
+def relink(world, app, name="new"):
+    new = world.folder / name
+    new.mkdir()
+    world.run("relink", app.project, new, "--yes")
+    return str(new)
+
+
+def test_the_example_in_the_guide_works(world, monkeypatch):
+    guide, example = (PROJECT / "docs/internals/adding-an-app.md").read_text("utf-8"), {"__name__": __name__}
+    exec(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1], example)
+    monkeypatch.setitem(APPS, "acme", example["ACME"])
+    home = AcmeHome(world.home)
     home.tool = "acme"
-    return home
+    contract.test_a_lost_chat_comes_back_beside_newer_work(world, home)
 
 
-only_rich = pytest.mark.parametrize("app", ["rich"], indirect=True)
-
-
-def keep_lines(path, count):
-    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:count]))
-
-
-def test_a_lost_chat_comes_back(world, app):
-    contract.test_a_lost_chat_comes_back_beside_newer_work(world, app)
-
-
-@only_rich
-def test_a_wiped_home_comes_back_with_its_list(world, app):
-    contract.test_a_wiped_home_comes_back(world, app)
-
-
-@only_rich
 def test_a_diverged_chat_stays_and_the_saved_one_comes_back_beside_it(world, app):
     chat = app.chat("c", *FOUR)
     world.snapshot()
-    keep_lines(app.file(chat), 3)
+    keep_lines(app.file(chat), slice(-2))
     app.say(chat, "five", "six")
     state = world.state()
     assert world.restore() == {chat: "copy"}
     (copy,) = app.listed() - {chat}
     assert (world.texts(chat), world.texts(copy)) == (["one", "two", "five", "six"], FOUR)
     assert world.chats()[copy]["title"] == "About c (restored copy)"
-    assert {record["session"] for record in app.records(copy)} == {copy}
+    assert chat not in app.file(copy).read_text("utf-8")
     assert world.lost() == {}
     assert world.json("restore", "latest", "--chat", chat, "--yes")["actions"] == []
     world.undo()
     assert world.state() == state
 
 
-@only_rich
 def test_a_chat_that_was_cut_after_a_relink_stays_with_its_project(world, app):
-    chat, new = app.chat("c", *FOUR), world.folder / "new"
-    new.mkdir()
+    chat = app.chat("c", *FOUR)
     world.snapshot()
-    world.run("relink", acme.PROJECT, new, "--yes")
-    files = tree(world.home)
-    assert app.sql("SELECT cwd FROM chats") == [(str(new),)]
-    keep_lines(app.file(chat), 3)
+    new, files = relink(world, app), tree(world.home)
+    keep_lines(app.file(chat), slice(-2))
     assert world.restore() == {chat: "restore"}
-    assert (tree(world.home), app.listed(), world.chats()[chat]["project"]) == (files, {chat}, str(new))
+    assert (tree(world.home), app.listed(), world.chats()[chat]["project"]) == (files, {chat}, new)
     assert world.json("restore", "latest", "--chat", chat, "--overwrite", "--yes")["actions"] == []
 
 
-@only_rich
-def test_a_new_branch_is_no_loss(world, app):
-    chat = app.chat("c", *FOUR)
-    world.snapshot()
-    app.say(chat, "five", "six", parent="id of two")
-    assert (world.changes(), world.texts(chat)) == ({chat: "rewound"}, ["one", "two", "five", "six"])
-
-
-@only_rich
 def test_a_line_that_does_not_parse_is_kept_and_hides_no_other(world, app):
     chat = app.chat("c", *FOUR)
     world.snapshot()
@@ -154,9 +95,118 @@ def test_a_line_that_does_not_parse_is_kept_and_hides_no_other(world, app):
     assert [path.read_bytes() for path in app.root.rglob("*.damaged-*")] == [broken]
 
 
-@only_rich
-def test_doctor_lists_a_chat_with_no_snapshot(world, app):
+@only(CopilotCliHome, PiHome)
+def test_a_log_without_its_first_line_is_damaged_and_comes_back(world, app):
     chat = app.chat("c", *FOUR)
-    app.sql("DELETE FROM chats")
-    world.run("doctor", "--fix", "--yes")
-    assert app.sql("SELECT * FROM chats") == [(chat, acme.PROJECT, "About c")]
+    world.snapshot()
+    whole = app.file(chat).read_bytes()
+    keep_lines(app.file(chat), slice(1, None))
+    assert world.lost() == {chat: "damaged"}
+    assert world.restore() == {chat: "repair"}
+    assert app.file(chat).read_bytes() == whole
+
+
+@only(PiHome, QwenHome)
+def test_a_new_branch_is_no_loss(world, app):
+    chat = app.chat("c", *FOUR)
+    world.snapshot()
+    app.say(chat, "five", "six", parent="two")
+    assert (world.changes(), world.texts(chat)) == ({chat: "rewound"}, ["one", "two", "five", "six"])
+
+
+@only(QwenHome)
+def test_a_rewind_to_the_very_start_is_no_loss(world, app):
+    chat = app.chat("c", *FOUR)
+    world.snapshot()
+    app.append(chat, {"type": "system", "subtype": "rewind", "parentUuid": None}, "rewind")
+    assert (world.lost(), world.texts(chat)) == ({}, FOUR)
+
+
+@only(CopilotCliHome)
+def test_a_rewind_that_cuts_the_log_is_no_loss_and_can_be_taken_back_as_a_copy(world, app):
+    chat = app.chat("c", *FOUR)
+    world.snapshot()
+    keep_lines(app.file(chat), slice(-2))
+    app.append(chat, {"type": "session.info", "data": {"infoType": "rewind"}, "timestamp": LATER}, "rewind")
+    assert (world.changes(), world.lost()) == ({chat: "rewound"}, {})
+    assert world.restore("latest", "--chat", chat) == {chat: "copy"}
+    assert [world.texts(copy) for copy in app.listed() - {chat}] == [FOUR]
+
+
+@only(CopilotCliHome)
+@pytest.mark.parametrize(
+    ("written", "title"),
+    [
+        ("'It''s: \"b\" # c'", 'It\'s: "b" # c'),
+        ('"Tab\\there"', "Tab here"),
+        ("|-\n  Two\n\n  cwd: lines", "Two cwd: lines"),
+        ("Folded\r\n  words\r", "Folded words"),
+    ],
+)
+def test_copilots_workspace_file_keeps_its_name_through_a_relink(world, app, written, title):
+    chat = app.chat("c", *FOUR)
+    write(app.workspace(chat), f"id: {chat}\nname: {written}\ncwd: {app.project}\ngit_root: /work\n")
+    new = world.folder / "new: #1"
+    (new / "Café shop").mkdir(parents=True)
+    world.run("relink", "/work", new, "--yes")
+    found = world.chats()[chat]
+    assert (found["title"], found["project"]) == (title, str(new / "Café shop"))
+    assert f"git_root: {json.dumps(str(new), ensure_ascii=False)}" in app.workspace(chat).read_text("utf-8")
+
+
+@only(CopilotCliHome)
+def test_a_chats_own_database_comes_back_with_it(world, app):
+    chat = app.chat("c", *FOUR)
+    database = app.file(chat).with_name("session.db")
+    sql(database, "CREATE TABLE todos (title); INSERT INTO todos VALUES ('Test it')")
+    rows = dump(database)
+    world.snapshot()
+    app.delete(chat)
+    assert (world.restore(), dump(database)) == ({chat: "restore"}, rows)
+
+
+@only(QwenHome)
+def test_a_chat_that_qwen_moved_with_cd_belongs_to_its_new_project(world, app):
+    chat = app.chat("c", "one", "two")
+    old, app.project = app.file(chat), "/work/next"
+    moved = write(app.root / f"projects/-work-next/chats/{old.name}", old.read_bytes())
+    old.unlink()
+    write(moved.with_suffix(".runtime.json"), {"session_id": chat, "work_dir": app.project})
+    write(app.root / f"projects/-work-next/subagents/{chat}/agent.jsonl", "{}\n")
+    app.say(chat, "three", "four")
+    new, folder = relink(world, app, "a🍣"), app.file(chat).parents[1]
+    assert (world.chats()[chat]["project"], folder.name[-4:]) == (new, "-a--")
+    assert json.loads(app.file(chat).with_suffix(".runtime.json").read_bytes())["work_dir"] == new
+    assert (folder / f"subagents/{chat}/agent.jsonl").exists()
+
+
+@only(QwenHome)
+def test_the_title_of_a_copy_follows_a_record_that_is_in_qwens_tree(world, app):
+    chat = app.chat("c", *FOUR)
+    app.append(chat, {"type": "system", "subtype": "session_artifact_event"}, "artifact")
+    world.snapshot()
+    keep_lines(app.file(chat), slice(3))
+    app.say(chat, "five")
+    world.restore()
+    (copy,) = app.listed() - {chat}
+    assert records_in(app.file(copy))[-1]["parentUuid"] == id_of("four")
+
+
+@pytest.mark.parametrize(
+    ("home", "variable"),
+    [
+        (CopilotCliHome, "COPILOT_HOME"),
+        (PiHome, "PI_CODING_AGENT_DIR"),
+        (PiHome, "PI_CODING_AGENT_SESSION_DIR"),
+        (QwenHome, "QWEN_HOME"),
+        (QwenHome, "QWEN_RUNTIME_DIR"),
+    ],
+)
+def test_a_variable_names_the_folder(world, monkeypatch, home, variable):
+    app = home(world.folder / "elsewhere")
+    chat = app.chat("c", *FOUR)
+    monkeypatch.delenv("CHATBAK_HOME")  # variables apply only to the user's own home
+    monkeypatch.setenv(variable, str(app.file(chat).parent if "SESSION" in variable else app.root))
+    world.snapshot()
+    app.delete(chat)
+    assert (world.restore(), app.listed()) == ({chat: "restore"}, {chat})

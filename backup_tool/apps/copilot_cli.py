@@ -1,0 +1,132 @@
+"""GitHub Copilot CLI, which keeps each chat in a folder, with a log of events and a YAML file."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from backup_tool.model.app import App, Program, Relinker, each_snapshot
+from backup_tool.model.chat import Chat
+from backup_tool.model.message import Message, Spending, ToolCall, as_title
+from backup_tool.model.places import below
+from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
+from backup_tool.system import jsontext
+from backup_tool.system.jsontext import Json
+from backup_tool.system.machine import Machine
+from backup_tool.toolkit.chat_log import ChatLog, LogReader
+from backup_tool.toolkit.fields import as_text, count_at, object_at, objects_at, text_at
+from backup_tool.toolkit.programs import runs_script
+
+_YAML_ENTRY = re.compile(r"^(\w+):(.*(?:\n(?:[ \t].*|\r?$))*)\n?", re.MULTILINE)
+"""A key of a flat YAML mapping, and its value with the indented lines that continue it."""
+
+
+class _Session(ChatLog):
+    pattern = re.compile(r"session-state/(?P<id>[^/]+)/events\.jsonl")
+    known_by = ("type",)
+    header = "session.start"
+    chat_id_fields = ("data.sessionId",)
+    project_fields = ("data.context.cwd", "data.context.gitRoot")
+
+    def message_in(self, record: Json) -> Message | None:
+        data = object_at(record, "data")
+        text = text_at(data, "content")
+        match record.get("type"):
+            case "user.message":
+                source = text_at(data, "source")  # a skill or another agent, if it was not typed
+                is_typed = source in ("", "user") and not data.get("isAutopilotContinuation")
+                return Message("", "user" if is_typed else "system", text)
+            case "assistant.message":
+                calls = tuple(
+                    ToolCall(text_at(call, "name"), as_text(call.get("arguments")))
+                    for call in objects_at(data, "toolRequests")
+                )
+                thinking, model = text_at(data, "reasoningText"), text_at(data, "model")
+                return Message("", "assistant", text, thinking or None, calls, model=model or None)
+            case "tool.execution_complete":
+                output = text_at(data, "result", "content") or text_at(data, "error", "message")
+                return Message("", "tool", tools=(ToolCall("", output=output),))
+            case "session.compaction_complete":
+                return Message("", "system", text_at(data, "summaryContent"))
+        return None
+
+    def is_rewind(self, record: Json) -> bool:
+        return text_at(record, "data", "infoType") == "rewind"
+
+    def spending_in(self, record: Json) -> Spending:
+        if record.get("type") != "session.usage_record":
+            return Spending()
+        usage = object_at(record, "data", "usage")
+        cached = count_at(usage, "cacheReadTokens") + count_at(usage, "cacheWriteTokens")
+        sent = max(count_at(usage, "inputTokens") - cached, 0)
+        return Spending(sent, count_at(usage, "outputTokens"), cached)
+
+    def examine(self) -> Chat:
+        chat = super().examine()
+        title, project = as_title(self._value("name") or self._value("summary")), self._value("cwd")
+        return replace(chat, title=title or chat.title, project=project or chat.project)
+
+    def edited_side_file(self, path: str, chat: Chat) -> bytes | None:
+        if path != f"{self.folder}/workspace.yaml" or not self._workspace:
+            return None
+        changes: Json = {"id": chat.id, "cwd": chat.project}
+        if chat.id != self.id:
+            changes |= {"name": chat.title, "user_named": True}
+        top, old, new = self._value("git_root"), self._value("cwd"), chat.project or ""
+        if top and below(new, top) is None:  # the whole repository has moved
+            changes["git_root"] = new.removesuffix(old.removeprefix(top))
+        # Any JSON value is also YAML.
+        entries = self._workspace | {key: jsontext.dumps(value).decode() for key, value in changes.items()}
+        return "".join(f"{key}: {value}\n" for key, value in entries.items()).encode()
+
+    @cached_property
+    def _workspace(self) -> dict[str, str]:
+        """The entries of workspace.yaml, each value as it is written."""
+        text = jsontext.decode(self.tree.small_file(f"{self.folder}/workspace.yaml"))
+        return {key: value.strip() for key, value in _YAML_ENTRY.findall(text)}
+
+    def _value(self, key: str) -> str:
+        """Return a text in workspace.yaml, on one line."""
+        value = re.sub(r"\s*\n\s*", " ", self._workspace.get(key, ""))
+        if value.startswith("'"):
+            return value[1:-1].replace("''", "'")
+        if value.startswith('"'):
+            with suppress(ValueError):  # YAML has a few more escapes than JSON
+                return as_text(jsontext.loads(value))
+        return re.sub(r"^[|>][-+\d]* ", "", value)
+
+
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    for folder in filter(None, (machine.variable("COPILOT_HOME"), machine.home / ".copilot")):
+        yield "data", folder
+
+
+_READER = LogReader(_Session)
+COPILOT_CLI = App(
+    name="copilot-cli",
+    title="GitHub Copilot CLI",
+    roots=_roots,
+    allow_list=AllowList(
+        *no_chats("session-state/.session-operation-locks", "session-state/*/{*.lock,rewind-*}"),
+        Files("session-state/*/{events.jsonl,workspace.yaml,plan.md,vscode.metadata.json}"),
+        Files("session-state/*/{checkpoints,files,research}/**"),
+        Database("session-state/*/session.db"),
+        # This is the index behind its search. The list of chats does not come from it.
+        Database("session-store.db", is_cache=True),
+        Files("command-history-state.json", is_private=True),
+        *credentials("{config,settings,mcp-config,lsp-config}.json", "mcp-{oauth-config,secrets}"),
+        *no_chats("{installed-plugins,logs,pkg,skills}"),
+        ChatFolder("{session-state,history-session-state}/**"),
+        OwnFolder("**"),
+    ),
+    reader=_READER,
+    plan_restore=each_snapshot(_READER.plan_restore),
+    relinker=Relinker(_READER.plan_relink),
+    program=Program(
+        is_own=runs_script("copilot", "@github/copilot"),
+        holds_chats_in_memory=False,
+        resume_command=lambda chat: ("copilot", f"--resume={chat.id}"),
+    ),
+)

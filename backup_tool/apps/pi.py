@@ -1,0 +1,109 @@
+"""Pi, which keeps each chat as a tree of records in one JSON Lines file."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from backup_tool.model.app import App, Program, Relinker, each_snapshot
+from backup_tool.model.message import Message, Spending, ToolCall
+from backup_tool.model.stores import AllowList, ChatFolder, Files, OwnFolder, credentials, no_chats
+from backup_tool.system.jsontext import Json
+from backup_tool.system.machine import Machine
+from backup_tool.toolkit.chat_log import ChatLog, LogReader
+from backup_tool.toolkit.fields import amount_at, as_text, count_at, object_at, objects_at, text_at
+from backup_tool.toolkit.programs import runs_script
+
+
+class _Session(ChatLog):
+    # A folder that the user chose for sessions has no folders for projects.
+    pattern = re.compile(r"(sessions/(?P<project>[^/]+)/)?[0-9T-]+Z_(?P<id>[^/]+)\.jsonl")
+    known_by = ("type",)
+    header = "session"
+    record_parent = "parentId"
+    chat_id_fields = ("id",)
+    project_fields = ("cwd",)
+
+    def message_in(self, record: Json) -> Message | None:
+        match record.get("type"):
+            case "message":
+                return _read_message(object_at(record, "message"))
+            case "compaction" | "branch_summary":
+                return Message("", "system", text_at(record, "summary"))
+            case "custom_message":
+                return Message("", "system", _text_of(record))
+        return None
+
+    def title_in(self, record: Json) -> str:
+        return text_at(record, "name") if record.get("type") == "session_info" else ""
+
+    def title_record(self, title: str, last: Json) -> Json:
+        place = {"id": self.id[-8:], "parentId": last.get("id"), "timestamp": last.get("timestamp")}
+        return {"type": "session_info", **place, "name": title}
+
+    def spending_in(self, record: Json) -> Spending:
+        usage = object_at(record, "message", "usage")
+        cached = count_at(usage, "cacheRead") + count_at(usage, "cacheWrite")
+        cost = amount_at(usage, "cost", "total")
+        return Spending(count_at(usage, "input"), count_at(usage, "output"), cached, cost)
+
+    def folder_name(self, project: str) -> str:
+        return "--" + re.sub(r"[/\\:]", "-", re.sub(r"^[/\\]", "", project)) + "--"
+
+
+def _read_message(message: Json) -> Message:
+    text, parts = _text_of(message), objects_at(message, "content")
+    match message.get("role"):
+        case "user":
+            return Message("", "user", text)
+        case "assistant":
+            thinking = "\n".join(filter(None, (text_at(part, "thinking") for part in parts)))
+            calls = tuple(
+                ToolCall(text_at(part, "name"), as_text(part.get("arguments")))
+                for part in parts
+                if part.get("type") == "toolCall"
+            )
+            model = text_at(message, "model")
+            return Message("", "assistant", text, thinking or None, calls, model=model or None)
+        case "toolResult":
+            return Message("", "tool", tools=(ToolCall(text_at(message, "toolName"), output=text),))
+        case "bashExecution":
+            call = ToolCall("bash", text_at(message, "command"), text_at(message, "output"))
+            return Message("", "tool", tools=(call,))
+    return Message("", "system", text)
+
+
+def _text_of(message: Json) -> str:
+    """Return the text of a message, whose content is a string or a list of parts."""
+    texts = (text_at(part, "text") for part in objects_at(message, "content"))
+    return text_at(message, "content") or "\n".join(filter(None, texts))
+
+
+def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
+    for folder in filter(None, (machine.variable("PI_CODING_AGENT_DIR"), machine.home / ".pi/agent")):
+        yield "data", folder
+    if sessions := machine.variable("PI_CODING_AGENT_SESSION_DIR"):
+        yield "sessions", sessions
+
+
+_READER = LogReader(_Session)
+PI = App(
+    name="pi",
+    title="Pi",
+    roots=_roots,
+    allow_list=AllowList(
+        Files("sessions/*/*Z_*.jsonl"),
+        Files("*Z_*.jsonl"),
+        *credentials("{auth,oauth,models,settings}.json"),
+        *no_chats("{bin,extensions,git,npm,skills,tools}"),
+        ChatFolder("sessions/**"),
+        OwnFolder("**", where=lambda root: root.role == "data"),
+    ),
+    reader=_READER,
+    plan_restore=each_snapshot(_READER.plan_restore),
+    relinker=Relinker(_READER.plan_relink),
+    program=Program(
+        is_own=runs_script("pi", "pi-coding-agent"),
+        holds_chats_in_memory=False,
+        resume_command=lambda chat: ("pi", "--session", chat.id),
+    ),
+)

@@ -1,0 +1,3 @@
+from tests.support.chat_logs import QwenHome
+
+HOMES = {"any": QwenHome}
