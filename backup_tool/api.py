@@ -179,12 +179,12 @@ class Chatbak:
 
         with self._history(required=False) as history:
             result = plan_ignoring(history, None if project is None else os.fspath(project), undo=undo)
-        if result.changes and not dry_run:
-            self.configure("ignore", [each.path for each in result.projects] or None)
-            result.applied = True
-            if not undo:
-                remove_caches(self._context)
-        return result
+        if dry_run or not result.changes:
+            return result
+        self.configure("ignore", [each.path for each in result.projects] or None)
+        if not undo:
+            remove_caches(self._context)
+        return replace(result, applied=True)
 
     def snapshots(self) -> list[Manifest]:
         """List every host's snapshots, oldest first."""

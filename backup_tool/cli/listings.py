@@ -22,7 +22,7 @@ INDENT = " " * 12
 """Lines up with the title of a change."""
 
 
-def handle(entry: "Entry") -> str:
+def name_to_type(entry: "Entry") -> str:
     """Return what a user types to name this chat."""
     return entry.nickname or one_line(entry.chat.id)
 

@@ -47,13 +47,13 @@ class BackgroundCalls(Progress):
         self.notices: deque[str] = deque()
         self._is_waiting = self.is_stopped = False
         self._noticed: set[str] = set()
-        self._lanes: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._queues: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._connecting = threading.Lock()
         self._chatbak: Chatbak | None = None
 
-    async def run(self, title: str, work: Callable[["Chatbak"], _Result], lane: str = "") -> _Result:
-        """Run `work` in a thread. Calls in one lane take turns, and can be cancelled before their turn."""
-        future, turn = Future[_Result](), self._lanes[lane]
+    async def run(self, title: str, work: Callable[["Chatbak"], _Result], queue: str = "") -> _Result:
+        """Run `work` in a thread. Calls in one queue take turns, and can be cancelled before their turn."""
+        future, turn = Future[_Result](), self._queues[queue]
 
         def attempt() -> None:
             with turn:

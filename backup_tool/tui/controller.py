@@ -37,10 +37,10 @@ class Controller:
         self._app, self._after_job = app, after_job
         self.background = BackgroundCalls(connect)
 
-    async def fetch(self, doing: str, work: Callable[["Chatbak"], _Result], lane: str) -> _Result | None:
+    async def fetch(self, doing: str, work: Callable[["Chatbak"], _Result], queue: str) -> _Result | None:
         """Return the result of an API call. If it fails, tell the user and return None."""
         try:
-            return await self.background.run(doing, work, lane)
+            return await self.background.run(doing, work, queue)
         except ChatbakError as error:
             self._app.notify(failure(error).plain, severity="error", timeout=15, markup=False)
             return None

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.write.plan import Plan
 
 EXPORT_FOLDER = "chatbak-export"
-_LISTED = 200
+_MOST_LISTED = 200
 _UNDO = "Undo (u) takes this back."
 _STYLES = {"": "", "bold": "bold", "dim": QUIET, "yellow": WARNING}
 
@@ -63,11 +63,11 @@ def export(
     result = chatbak.export(to, chats, snapshot=snapshot)
     if result.kept:
         question = plain(f"{count(len(result.kept), 'file')} with other content would be replaced:", WARNING)
-        paths = (line(str(path)) for path in result.kept[:_LISTED])
+        paths = (line(str(path)) for path in result.kept[:_MOST_LISTED])
         if dialog.ask(NEWLINE.join([question, *paths]), {"y": "Replace", ESCAPE: "Keep"}) == "y":
             result = chatbak.export(to, chats, snapshot=snapshot, overwrite=True)
     lines = [_done(partial=result.partial) + plain(f"{count(len(result.files), 'chat')} exported.")]
-    lines += (line(str(path)) for _, path in result.files[:_LISTED])
+    lines += (line(str(path)) for _, path in result.files[:_MOST_LISTED])
     return NEWLINE.join(lines)
 
 
@@ -90,7 +90,7 @@ def _approved(dialog: JobDialog, write: Callable[["Confirm"], "Plan"]) -> "Plan"
 
     def confirm(plan: "Plan") -> bool:
         nonlocal was_confirmed
-        question = NEWLINE.join(_styled(plan_lines(plan, _LISTED, files=False)) + _notes(plan))
+        question = NEWLINE.join(_styled(plan_lines(plan, _MOST_LISTED, files=False)) + _notes(plan))
         was_confirmed = dialog.ask(question, {"y": "Go ahead", ESCAPE: "Cancel"}, then_stoppable=False) == "y"
         return was_confirmed
 

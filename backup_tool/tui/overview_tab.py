@@ -25,10 +25,10 @@ if TYPE_CHECKING:
     from backup_tool.model.findings import Finding
     from backup_tool.repo.manifest import Manifest
 
-_NAMED, _PROBLEMS = 5, 2
+_MOST_CHATS, _MOST_PROBLEMS = 5, 2
 _BAR, _BESIDE_THE_COUNTS = 8, 35
 _TIMELINE = "Timeline (Tab to get here, then pick two to compare)"
-_OFFER = "A snapshot copies your chats to a safe place, and changes nothing in the apps."
+_FIRST_RUN_ADVICE = "A snapshot copies your chats to a safe place, and changes nothing in the apps."
 
 
 @dataclass(frozen=True)
@@ -78,11 +78,11 @@ class OverviewTab(Vertical):
 
     def show_health(self, glance: "Glance") -> None:
         verdict = plain(f"{glance.verdict} ", GOOD if glance.ok else BAD) + plain(backups(glance))
-        lines = [verdict, *(line(problem, WARNING) for problem in glance.problems[:_PROBLEMS])]
-        if len(glance.problems) > _PROBLEMS:
+        lines = [verdict, *(line(problem, WARNING) for problem in glance.problems[:_MOST_PROBLEMS])]
+        if len(glance.problems) > _MOST_PROBLEMS:
             lines.append(plain("`chatbak status` lists more problems.", WARNING))
         if not glance.snapshots and not glance.problems:
-            lines.append(plain(_OFFER))
+            lines.append(plain(_FIRST_RUN_ADVICE))
         self.query_one("#health", Static).update(NEWLINE.join(lines))
 
     def change_layout(self, *, first_run: bool) -> None:
@@ -170,9 +170,9 @@ def _finding(finding: "Finding") -> Iterator[Content]:
     size = f", {count(len(finding.chats), 'chat')}" if finding.chats else ""
     yield line(f"{finding.kind}: {finding.tool}{size}", f"bold {WARNING}")
     yield line(finding.problem)
-    yield from (line(f"• {title(chat)}", QUIET) for chat in finding.chats[:_NAMED])
-    if len(finding.chats) > _NAMED:
-        yield plain(f"... and {len(finding.chats) - _NAMED:,} more.", QUIET)
+    yield from (line(f"• {title(chat)}", QUIET) for chat in finding.chats[:_MOST_CHATS])
+    if len(finding.chats) > _MOST_CHATS:
+        yield plain(f"... and {len(finding.chats) - _MOST_CHATS:,} more.", QUIET)
     yield line(f"Fix: {finding.fix}" if finding.repair else finding.fix)
     if finding.command and not finding.repair:
         yield line(" ".join(("chatbak", *finding.command)), "bold")

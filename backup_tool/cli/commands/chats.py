@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import SHOWN, handle, table
+from backup_tool.cli.listings import SHOWN, name_to_type, table
 from backup_tool.cli.options import Command, library_options
 from backup_tool.system.disks import human_size
 from backup_tool.wording import count, heading, project_name, when
@@ -141,7 +141,7 @@ def stats(console: Console, **where: Any) -> None:
     console.line()
     _print_totals(console, "MONTH", result.months)
     console.line()
-    largest = [(human_size(size), handle(entry), heading(entry)) for entry, size in result.largest]
+    largest = [(human_size(size), name_to_type(entry), heading(entry)) for entry, size in result.largest]
     table(console, ("LARGEST", "CHAT", "TITLE"), largest, right=(0,))
     rows = []
     for tool, totals in result.tools.items():

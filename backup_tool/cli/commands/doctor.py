@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.doctor.treatment import Treatment
     from backup_tool.model.findings import Finding
 
-_NAMED = 10
+_MOST_CHATS = 10
 
 
 @click.command("doctor", cls=Command)
@@ -41,7 +41,7 @@ def doctor(console: Console, fix: bool, **options: Any) -> int:
     findings = console.chatbak().doctor(**options)
     console.json({"findings": [finding.to_json() for finding in findings]})
     if findings:
-        _print(console, findings, None if options["kinds"] else _NAMED, options["chats"])
+        _print(console, findings, None if options["kinds"] else _MOST_CHATS, options["chats"])
         fixable = sum(finding.repair is not None for finding in findings)
         found = count(len(findings), "finding")
         console.summary(f"{found}, of which --fix can fix {fixable}. Nothing was changed.")
@@ -60,7 +60,7 @@ def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment") ->
         console.json(treatment.to_json() | {"dry_run": dialogue.dry_run})
         return dialogue.exit_code(plan)
     left = [finding for finding in treatment.remaining if not finding.repair or finding.kind == "expiring"]
-    _print(console, left, _NAMED)
+    _print(console, left, _MOST_CHATS)
     nothing = "Nothing was changed." if left else "There is nothing to fix."
     done = f"{changed_chats(plan)} fixed. {dialogue.undo_hint}"
     return dialogue.report(plan, "" if treatment.snapshot else nothing, done)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import handle, table
+from backup_tool.cli.listings import name_to_type, table
 from backup_tool.cli.options import Command, Group, library_options
 from backup_tool.errors import BadUsage
 from backup_tool.wording import count, heading, title
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from backup_tool import Entry
     from backup_tool.library.labelling import Tagging
 
-_words = click.argument("words", metavar="[CHAT] TAG...", nargs=-1, required=True)
-_several = click.option(
+_words_argument = click.argument("words", metavar="[CHAT] TAG...", nargs=-1, required=True)
+_chat_option = click.option(
     "--chat", "chats", multiple=True, metavar="CHAT", help="This chat. It can be repeated."
 )
 
@@ -36,8 +36,10 @@ def nickname(console: Console, chat: str | None, name: str | None, remove: bool)
       chatbak nickname login-bug --remove
       chatbak nickname
     """
-    has_change = name is not None or remove
-    if (chat is not None) != has_change or (name is not None and remove):
+    only_lists = chat is None and not remove
+    sets = name is not None and not remove
+    removes = chat is not None and name is None and remove
+    if not (only_lists or sets or removes):
         raise click.UsageError("Give a chat with either a name or --remove, or nothing to list the names.")
     chatbak = console.chatbak()
     if chat is None:
@@ -67,8 +69,8 @@ def tag(_console: Console) -> None:
 
 
 @tag.command("add")
-@_words
-@_several
+@_words_argument
+@_chat_option
 @library_options
 def add(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **where: Any) -> None:
     """Add tags to chats.
@@ -83,12 +85,12 @@ def add(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **wher
     chatbak = console.chatbak()
     if len(words) > 1 and not chats and any(where.values()):
         _refuse_a_chat(words[0], chatbak.chats(everywhere=True, **where))
-    _change(console, "Added to", chatbak.add_tags, words, chats, where)
+    _change_tags(console, "Added to", chatbak.add_tags, words, chats, where)
 
 
 @tag.command("remove")
-@_words
-@_several
+@_words_argument
+@_chat_option
 @library_options
 def remove(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **where: Any) -> None:
     """Take tags off chats.
@@ -100,7 +102,7 @@ def remove(console: Console, words: tuple[str, ...], chats: tuple[str, ...], **w
       chatbak tag remove 3f2a91c4 bug
       chatbak tag remove bug --tagged
     """
-    _change(console, "Removed from", console.chatbak().remove_tags, words, chats, where)
+    _change_tags(console, "Removed from", console.chatbak().remove_tags, words, chats, where)
 
 
 @tag.command("list")
@@ -140,7 +142,7 @@ def suggest(console: Console, chats: tuple[str, ...], **options: Any) -> None:
     if useful := [each for each in found if each.tags]:
         for each in useful:
             console.line((heading(each.entry), "bold"))
-            console.line("  ", console.command("tag", "add", handle(each.entry), *each.tags))
+            console.line("  ", console.command("tag", "add", name_to_type(each.entry), *each.tags))
     else:
         console.summary("There is nothing to suggest.")
 
@@ -154,7 +156,7 @@ def _refuse_a_chat(word: str, entries: list["Entry"]) -> None:
         )
 
 
-def _change(
+def _change_tags(
     console: Console,
     done: str,
     change: Callable[..., "Tagging"],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console, Piece, command_line
-from backup_tool.cli.listings import SPEAKERS, handle
+from backup_tool.cli.listings import SPEAKERS, name_to_type
 from backup_tool.cli.options import (
     DONE_IN_PART,
     Command,
@@ -121,7 +121,7 @@ def _heading(console: Console, entry: "Entry") -> _Lines:
     is_gone_for_good = chat.remnant and not saved
     if (entry.loss or is_elsewhere) and not is_gone_for_good:
         source = [saved.short_id] if saved and is_elsewhere else []
-        yield "Restore: ", (console.command("restore", *source, "--chat", handle(entry)), "bold")
+        yield "Restore: ", (console.command("restore", *source, "--chat", name_to_type(entry)), "bold")
     if entry.resume_command:
         folder = f"  (in {one_line(chat.project)})" if chat.project else ""
         verb = "Then resume: " if entry.loss or is_elsewhere else "Resume: "

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import SHOWN, SPEAKERS, handle, table
+from backup_tool.cli.listings import SHOWN, SPEAKERS, name_to_type, table
 from backup_tool.cli.options import Command, library_options
 from backup_tool.wording import count, facts, heading
 
@@ -91,7 +91,7 @@ def _print(console: Console, hit: "Hit") -> None:
     console.line("  ", (facts(entry.chat) + matches, "dim"))
     console.line("  ", speaker, ": ", *snippet)
     version = ("--snapshot", entry.shown_from) if entry.shown_from else ()
-    console.line("  ", (console.command("show", handle(entry), *version), "dim"))
+    console.line("  ", (console.command("show", name_to_type(entry), *version), "dim"))
     console.line()
 
 
@@ -116,7 +116,7 @@ def similar(console: Console, chat: str, limit: int | None, **where: Any) -> Non
     rows = []
     for each in found:
         text = f"{heading(each.entry)} [{', '.join(each.words)}]"
-        rows.append((handle(each.entry), each.entry.chat.tool, f"{each.score:.2f}", text))
+        rows.append((name_to_type(each.entry), each.entry.chat.tool, f"{each.score:.2f}", text))
     table(console, ("CHAT", "TOOL", "SCORE", "TITLE [WORDS IN COMMON]"), rows)
     if not found:
         console.summary("No other chat shares its keywords.")

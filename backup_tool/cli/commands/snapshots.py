@@ -26,7 +26,7 @@ _REASONS = {
     "git-work-tree": "git work trees",
     "other": "does not look like chats",
 }
-_NAMED = 4
+_MOST_NAMES = 4
 
 
 @click.command("snapshot", cls=Command)
@@ -138,19 +138,19 @@ def sources(console: Console, tools: tuple[str, ...], include_empty: bool) -> No
     Example:
       chatbak sources --home /mnt/old-disk/Users/ada
     """
-    sources = console.chatbak().sources(tools=tools, include_empty=include_empty)
-    console.json({"sources": [source.to_json() for source in sources]})
-    if not sources:
+    found = console.chatbak().sources(tools=tools, include_empty=include_empty)
+    console.json({"sources": [source.to_json() for source in found]})
+    if not found:
         console.summary(
             f"No chats were found. `{console.command('sources', '--all')}` shows where chatbak looked."
         )
         return
     rows = []
-    for source in sources:
+    for source in found:
         state = f"open (pid {source.processes[0].pid})" if source.processes else _STATES[source.state]
         rows.append((source.tool, state, f"{source.files:,}", human_size(source.size), str(source.path)))
     table(console, ("TOOL", "STATE", "FILES", "SIZE", "FOLDER"), rows, right=(2, 3))
-    for source in sources:
+    for source in found:
         for name, size in source.not_included.items():
             command = console.command("config", "set", "include", name)
             console.line(f"Left out: {human_size(size)} of {name} in {source.path}. `{command}` adds it.")
@@ -158,10 +158,10 @@ def sources(console: Console, tools: tuple[str, ...], include_empty: bool) -> No
             console.summary(f"Left out of {source.path}:")
         for reason, words in _REASONS.items():
             if paths := [path or "." for path, why in source.left_out.items() if why == reason]:
-                console.summary(f"  {words}: {some_of(paths, _NAMED)}")
+                console.summary(f"  {words}: {some_of(paths, _MOST_NAMES)}")
         if source.logins:
             names = (name for each in source.logins for name in each.keys or [f"table {each.table}"])
-            listed = some_of(list(dict.fromkeys(names)), _NAMED)
+            listed = some_of(list(dict.fromkeys(names)), _MOST_NAMES)
             console.summary(f"  logins and settings in its databases: {listed}")
-    for path in (path for source in sources for path in source.unread):
+    for path in (path for source in found for path in source.unread):
         console.notice(f"{path} cannot be read.")

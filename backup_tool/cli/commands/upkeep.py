@@ -9,7 +9,7 @@ from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
 from backup_tool.wording import count, some_of, when
 
-_NAMED = 5
+_MOST_NAMES = 5
 _NUMBER = click.IntRange(min=0)
 
 
@@ -43,7 +43,7 @@ def verify(console: Console, deep: bool, remote: bool, destination: str | None) 
         console.line(("Problem: ", "red"), problem["message"])
         for name in ("snapshots", "files", "chats"):
             if problem[name]:
-                console.line(f"  {name} affected: {some_of(problem[name], _NAMED)}")
+                console.line(f"  {name} affected: {some_of(problem[name], _MOST_NAMES)}")
         console.line(f"  {problem['advice']}")
     console.line("Nothing else is affected." if deep else "`chatbak verify --deep` may find more.")
     return CHECK_FAILED

@@ -16,7 +16,7 @@ from backup_tool.library.search import words
 from backup_tool.library.search.index import SearchIndex, with_index
 from backup_tool.library.search.indexing import update_index
 from backup_tool.system.jsontext import Json
-from backup_tool.system.secret_scanner import redact
+from backup_tool.system.secret_scanner import TEXT_MASK, redact
 
 _CANDIDATES, _KEYWORDS, _NEIGHBOURS, _SHOWN_WORDS = 150, 30, 10, 5
 _WORDS_REMEMBERED = 500  # the common ones, which are slow to count and come up in every chat
@@ -158,8 +158,8 @@ def _spellings(text: str) -> dict[str, str]:
 
 def _terms(text: str) -> list[str]:
     """Return the words worth counting. In a script without spaces, two signs in a row count as a word."""
-    found = words.words(redact(text)[0])
+    found = words.words(redact(text)[0].replace(TEXT_MASK, " "))
     plain = [word for word in found if 2 < len(word) <= 30 and word[0].isalpha() and word not in _FILLER]
     signs = [word if len(word) == 1 and word.isalpha() and word >= "\u30a0" else "" for word in found]
     pairs = [f"{a} {b}" for a, b in pairwise(signs) if a and b]
-    return [word for word in plain if word != "redacted"] + pairs
+    return plain + pairs
