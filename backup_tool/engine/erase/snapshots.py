@@ -1,7 +1,7 @@
 """Makes the replacement of each snapshot: its files, its file tables, its catalogues and its counts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -118,7 +118,7 @@ class SnapshotEraser:
         self,
         manifest: Manifest,
         tool: str,
-        entries: Iterable[FileEntry],
+        entries: Sequence[FileEntry],
         chats: list[Chat],
         projects: Projects,
     ) -> Removal | None:
@@ -169,11 +169,11 @@ class SnapshotEraser:
         ids = {key.id for key in self._result.chats}
         return [self._secrets.text(text) for text in texts if not any(each in text for each in ids)]
 
-    def _view(self, manifest: Manifest, tool: str, entries: Iterable[FileEntry]) -> list[StoredTree]:
-        files = list(entries)
-        keys = dict.fromkeys(entry.root for entry in files)  # for a partial snapshot, which records no roots
+    def _view(self, manifest: Manifest, tool: str, entries: Sequence[FileEntry]) -> list[StoredTree]:
+        # A partial snapshot records no roots.
+        keys = dict.fromkeys(entry.root for entry in entries)
         roots = manifest.tools[tool].roots or [RootRecord(key, "", "present") for key in keys]
-        return [StoredTree(self._reader, root_in(manifest.host, tool, root), root, files) for root in roots]
+        return [StoredTree(self._reader, root_in(manifest.host, tool, r), r, entries) for r in roots]
 
     def _require_the_others(
         self, tool: str, manifest: Manifest, new: ToolRecord, staying: list[Chat]
@@ -181,7 +181,7 @@ class SnapshotEraser:
         """Have the app's reader confirm that the chats which stay are as long as they were."""
 
         def lengths(record: ToolRecord) -> dict[str, int]:
-            view = self._view(manifest, tool, self._repository.files(record))
+            view = self._view(manifest, tool, list(self._repository.files(record)))
             with suppress(RepositoryDamaged):
                 return {chat.id: chat.messages for chat in read_catalogue(APPS[tool], view, Reading())}
             return {}

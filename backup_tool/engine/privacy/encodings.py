@@ -26,6 +26,8 @@ STEP_BACK = 1 << 16
 """A secret that was half written, however it is encoded, starts within this many bytes."""
 _IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"RIFF")
 _UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+PACKED = (ZSTD, *_UTF16)
+"""A record that starts so has to be decoded before it can be searched."""
 _SHORTEST_TEXT = 8
 _MOST_LAYERS, _MOST_GUESSED_LAYERS = 40, 4
 _BLOCK, _LARGEST_MESSAGE, _LARGEST_RECORD = 1 << 20, 32 << 20, 256 << 20
@@ -74,11 +76,6 @@ def texts_in(record: bytes) -> list[bytes]:
 
     edit_record(record, note)
     return texts
-
-
-def unpacked(record: bytes) -> list[bytes]:
-    """Return a record itself, or its texts if it is zstd or UTF-16. Raises `CannotUnpack`."""
-    return texts_in(record) if record.startswith((ZSTD, *_UTF16)) else [record]
 
 
 def possible_readings(data: bytes, depth: int = 0) -> Iterator[bytes]:

@@ -7,7 +7,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
-from backup_tool.engine.privacy.encodings import ZSTD, CannotUnpack, plain_blocks, possible_readings, unpacked
+from backup_tool.engine.privacy.encodings import (
+    PACKED,
+    ZSTD,
+    CannotUnpack,
+    plain_blocks,
+    possible_readings,
+    texts_in,
+)
 from backup_tool.engine.privacy.exclusions import SHORTEST_SHOWN, Exclusions
 from backup_tool.engine.privacy.masking import SecretMasker, is_distinctive
 from backup_tool.engine.privacy.spool import spooled
@@ -71,7 +78,7 @@ class ErasedSecrets:
         texts: list[bytes] = []
         for record in records:
             try:
-                texts += unpacked(record)
+                texts += texts_in(record) if record.startswith(PACKED) else [record]
             except CannotUnpack:
                 self.unpack_failures += 1
         return self.may_be_in(b"\n".join(texts))
@@ -88,10 +95,6 @@ class ErasedSecrets:
             if self and self.may_be_in_records([data]):
                 return self._masker.record(data)
         return data
-
-    def page(self, page: bytes) -> bytes:
-        """Return a raw page with the secrets that can be seen in it masked. It keeps its size."""
-        return page if page.startswith(ZSTD) else self.record(page)
 
     def text(self, text: str) -> str:
         """Return a title, a label or a message with the secrets masked."""

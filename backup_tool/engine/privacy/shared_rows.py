@@ -199,6 +199,7 @@ def _naming_columns(table: Table) -> list[str]:
 
 
 def _mark_of(table: Table, fields: dict[str, str]) -> int:
+    """Return the `row_mark` of a row whose cells are text already."""
     return digest(table.name, *(fields[column] for column in sorted(table.unique_columns)))
 
 

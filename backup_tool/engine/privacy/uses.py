@@ -13,7 +13,7 @@ from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.views.empty_home import restore_into_empty_home
 from backup_tool.errors import UnknownSchema, Unreadable
 from backup_tool.model.app import App
-from backup_tool.model.changes import Change, PutDatabase, PutFile
+from backup_tool.model.changes import PutDatabase, PutFile
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import Message
 from backup_tool.model.view import File, View
@@ -89,12 +89,9 @@ def _files_of(app: App, view: View, chats: Sequence[Chat]) -> set[int]:
             return set()
         half = len(chats) // 2
         return _files_of(app, view, chats[:half]) | _files_of(app, view, chats[half:])
-    return {digest(change.root.key, change.path) for change in changes if change.owner and _copies(change)}
-
-
-def _copies(change: Change) -> bool:
-    """Say whether a file comes back as it is. A list is made anew, with just the restored entries."""
-    return isinstance(change, PutFile | PutDatabase) and isinstance(change.content, File)
+    # A list is not among them: it is made anew, with just the restored entries.
+    copies = (c for c in changes if isinstance(c, PutFile | PutDatabase) and isinstance(c.content, File))
+    return {digest(change.root.key, change.path) for change in copies if change.owner}
 
 
 def _rows_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,12 +23,15 @@ def folder_meant(name: str, known: Collection[str], *, any_case: bool) -> str | 
         raise BadUsage("The project's name is empty.", "Give its folder, or that folder's name.")
     folder = as_folder(name)
     here = Projects([folder, without_links(folder)], any_case=any_case)
+    alike = sorted(each for each in known if _folded(name_of(each)) == _folded(name))
     # Two apps can spell one folder differently.
-    named = {Projects([each], any_case=any_case).digests: each for each in with_name(name, sorted(known))}
+    named = {Projects([each], any_case=any_case).digests: each for each in alike}
     found = [each for each in named.values() if each not in here]
     if any(project in here for project in known):
         found.append(folder)
-    return only_one(name, found)
+    if len(found) > 1:
+        raise Ambiguous(f"Several projects are called {name}: {', '.join(sorted(found))}.", "Give the path.")
+    return next(iter(found), None)
 
 
 def related_projects(projects: Projects, known: Collection[str]) -> dict[str, str]:
@@ -60,20 +63,6 @@ def _window_folders(file: Path) -> Iterator[str]:
         for kind, quoted in _WINDOW_FOLDER.findall(file.read_bytes()):
             place = jsontext.loads(quoted)
             yield uri_to_project(place) if kind == b"uri" else os.path.normpath(file.parent / place)
-
-
-def with_name(name: str, folders: Sequence[str]) -> list[str]:
-    """Return the folders that have this name, in any case."""
-    return [each for each in folders if _folded(name_of(each)) == _folded(name)]
-
-
-def only_one(name: str, folders: Sequence[str]) -> str | None:
-    """Return the one folder, if there is any. Raises `Ambiguous`."""
-    if len(folders) > 1:
-        raise Ambiguous(
-            f"Several projects are called {name}: {', '.join(sorted(folders))}.", "Give the path."
-        )
-    return next(iter(folders), None)
 
 
 def as_folder(name: str) -> str:

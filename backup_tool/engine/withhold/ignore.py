@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from backup_tool.apps.registry import APPS
 from backup_tool.config import is_full_place
@@ -14,7 +15,7 @@ from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.shared_rows import is_content_hash
 from backup_tool.engine.views.inventory import CrossAppCopies
 from backup_tool.engine.views.not_understood import find_unknown, not_understood_in
-from backup_tool.engine.withhold.folders import as_folder, folder_meant, only_one, related_projects, with_name
+from backup_tool.engine.withhold.folders import as_folder, folder_meant, related_projects
 from backup_tool.errors import BadUsage, NotFound
 from backup_tool.model.chat import Chat
 from backup_tool.system.jsontext import Json
@@ -63,7 +64,7 @@ class _Ignorer:
     """Reads every chat once, on disk and in the snapshots, to tell what ignoring a project does."""
 
     def __init__(self, history: History) -> None:
-        self._context = history.context
+        self._context, self._any_case = history.context, history.context.machine.os != "linux"
         self._survey = Survey(history, select_apps(), mention_not_understood=False)
         self._on_disk = [chat for chats in self._survey.all_chats.values() for chat in chats]
         everything = history.with_nothing_withheld()
@@ -84,7 +85,7 @@ class _Ignorer:
     def after_removing(self, name: str) -> tuple[str, list[str]]:
         """Return the ignored folder that a path or a name means, and those that stay ignored."""
         ignored = self._context.config.ignore
-        folder = only_one(name, with_name(name, ignored)) or as_folder(name)
+        folder = folder_meant(name, ignored, any_case=self._any_case) or as_folder(name)
         same = {self._projects([each]).digests for each in (folder, without_links(folder))}
         rest = [each for each in ignored if self._projects([each]).digests not in same]
         if above := next((each for each in rest if folder in self._projects([each])), None):
@@ -107,7 +108,7 @@ class _Ignorer:
         return result
 
     def _find(self, name: str) -> str:
-        if meant := folder_meant(name, self._known, any_case=self._context.machine.os != "linux"):
+        if meant := folder_meant(name, self._known, any_case=self._any_case):
             return meant
         folder = as_folder(name)
         if os.path.isdir(folder) or is_full_place(name) or os.path.isabs(os.path.expanduser(name)):
@@ -118,7 +119,7 @@ class _Ignorer:
         )
 
     def _projects(self, folders: Sequence[str]) -> Projects:
-        return Projects(folders, any_case=self._context.machine.os != "linux")
+        return Projects(folders, any_case=self._any_case)
 
     def _limits(self, projects: Projects) -> Iterator[str]:
         for place, relation in related_projects(projects, self._known).items():
@@ -139,18 +140,15 @@ class _Ignorer:
                 )
             home, unknown = self._context.machine.home, find_unknown(trees, trees, None)
             for store in not_understood_in(home, self._survey.not_understood[tool], unknown):
-                if not any(removal.drops(t.store(p)) for t in trees for p in _below(t.root.path, store.path)):
+                file = Path(store.path)
+                above = (tree for tree in trees if tree.root.path in file.parents)
+                if not any(removal.drops(t.store(file.relative_to(t.root.path).as_posix())) for t in above):
                     yield (
                         f"{app.title}'s {store.path} has content that chatbak cannot read. It is stored, "
                         "less the records that name an ignored chat or folder."
                     )
         for tool in self._survey.trees.keys() - self._survey.all_chats.keys():
             yield f"{APPS[tool].title}'s chats could not be listed, so their projects are not known."
-
-
-def _below(root: os.PathLike[str], path: str) -> list[str]:
-    prefix = os.fspath(root) + os.sep
-    return [path.removeprefix(prefix).replace(os.sep, "/")] if path.startswith(prefix) else []
 
 
 def _describe_unplaced(title: str, chats: Sequence[Chat]) -> str:

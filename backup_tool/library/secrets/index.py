@@ -119,9 +119,9 @@ class SecretIndex:
         scanned = self._scan(manifest, tool, entries, previous)
         self._loaded |= scanned
         files = [
-            (entry.root, entry.path, entry.origin.created if entry.origin else None, _key_of(tool, entry))
+            (entry.root, entry.path, entry.origin.created if entry.origin else None, name)
             for entry in entries
-            if self._get(_key_of(tool, entry))
+            if self._get(name := _key_of(tool, entry))
         ]
         with transaction(self._database):
             rows = [(name, json.dumps(found) if found else None) for name, found in scanned.items()]

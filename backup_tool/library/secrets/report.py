@@ -72,9 +72,8 @@ def list_secrets(library: Library, *, possible: bool) -> Secrets:
         groups = _by_fingerprint(index.holders())
         wanted = [seen for seen in groups.values() if possible or any(s.sure for _, s in seen)]
         chats = _chats_of(library, wanted)
-        found = sorted(
-            (_secret(seen, chats) for seen in wanted), key=lambda s: (not s.sure, s.first_seen, s.id)
-        )
+        found = [_secret(seen, chats) for seen in wanted]
+        found.sort(key=lambda secret: (not secret.sure, secret.first_seen, secret.id))
         return Secrets(found, len(groups) - len(wanted), list(dict.fromkeys(index.unread)))
 
     with closing(cache_file(library)) as cache:

@@ -7,12 +7,12 @@ import pytest
 from tests.engine.erase.conftest import PRIVATE, erase, holders
 from tests.support.claude_code import append
 from tests.support.gemini import GeminiHome
-from tests.support.world import tree, write
+from tests.support.world import mostly_slow, tree, write
 
 soak = pytest.mark.soak
 
 
-@pytest.mark.parametrize("name", ["", " "])
+@pytest.mark.parametrize("name", mostly_slow(["", " "]))
 def test_an_empty_project_name_means_no_project(world, claude, name):
     claude.chat("own")
     world.snapshot()
@@ -21,6 +21,7 @@ def test_an_empty_project_name_means_no_project(world, claude, name):
     assert tree(world.repo) == files
 
 
+@pytest.mark.slow
 def test_a_name_that_several_projects_have_is_refused(world, claude):
     claude.chat("theirs", project="/client/app")
     claude.chat("own", project="/mine/app")
@@ -144,6 +145,7 @@ def test_a_checkpoint_that_has_other_words_too_is_named(world):
     assert holders(world, "our own words")
 
 
+@soak
 def test_an_empty_project_name_chooses_nothing_for_other_commands(world, claude):
     claude.chat("own")
     assert world.chats("--project", "") == {}

@@ -231,7 +231,9 @@ def test_an_import_does_not_bring_it_back(world, claude):
     assert holders(world, "Initech") == []
 
 
-@pytest.mark.parametrize("label", [(), pytest.param(("--label", "pinned"), marks=soak)])
+@pytest.mark.parametrize(
+    "label", [pytest.param((), marks=slow), pytest.param(("--label", "pinned"), marks=soak)]
+)
 def test_a_forgotten_chats_prompts_go_with_its_last_copy(world, claude, label):
     for chat, texts in (("private", PRIVATE), ("other", ("kept", "yes"))):
         claude.chat(chat, *texts)

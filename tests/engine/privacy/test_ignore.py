@@ -47,6 +47,7 @@ def test_a_project_is_named_listed_and_taken_back(world):
     assert set(world.chats()) == {"ours", "alike", "theirs"}
 
 
+@slow
 def test_worktrees_and_windows_that_work_on_the_project_are_named(world, claude):
     client, worktree = world.folder / "client", world.folder / "hotfix"
     write(client / ".git/worktrees/hotfix/gitdir", f"{worktree / '.git'}\n")
@@ -186,6 +187,7 @@ def test_a_rebuild_keeps_the_ignored_chats(world):
     assert world.texts("theirs", "--snapshot", "now") == [WORD, "two"]
 
 
+@slow
 def test_undo_leaves_a_restored_chat_that_has_been_ignored_since(world):
     codex = CodexHome(world.home)
     theirs = codex.chat("theirs", "one", "two", cwd=PROJECT)
@@ -208,6 +210,7 @@ def test_if_the_reader_fails_the_other_chats_are_stored_and_the_user_is_told(wor
     assert "our own words" in saved(world, "ours.jsonl").read_text()
 
 
+@slow
 def test_only_the_ignored_chats_that_changed_are_read_again(world):
     claude = ClaudeHome(world.home)
     claude.chat("ours", "one", "two")
@@ -259,6 +262,7 @@ def test_an_erased_secret_is_masked_in_old_and_new_rows_night_after_night(world)
     assert places_with(world, GITHUB) == []
 
 
+@slow
 def test_an_exclude_pattern_that_is_a_project_or_matches_nothing_is_named(world):
     ClaudeHome(world.home).chat("theirs", "one", "two", project=PROJECT)
     write(world.home / ".claude/image-cache/a/1.png", "picture")
@@ -269,6 +273,7 @@ def test_an_exclude_pattern_that_is_a_project_or_matches_nothing_is_named(world)
     assert f'chatbak ignore "{PROJECT}"' in by_name
 
 
+@slow
 def test_a_chat_that_only_visited_the_ignored_folder_is_stored_and_restored_whole(world):
     claude = ClaudeHome(world.home)
     claude.chat("ours", "our own words", "two")
@@ -292,6 +297,7 @@ def test_the_frozen_setting_names_projects_of_any_system(world):
     assert set(world.chats()) == {"chat3"}
 
 
+@slow
 def test_rows_under_the_id_of_a_reverted_chats_new_file_stay_out(world):
     codex, new_file = CodexHome(world.home), "01a2acbc-a1df-70e0-8c93-5fd400c5f5b7"
     codex.chat("ours", "one", "two")

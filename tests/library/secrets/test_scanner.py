@@ -2,16 +2,15 @@
 
 import base64
 import json
+import os
 import random
-import sys
 
 import pytest
 
 from backup_tool import Trim, render
-from backup_tool.system import secret_scanner
 from backup_tool.system.secret_scanner import filler, find_secrets, redact
 from tests.support.secrets import ANTHROPIC, GITHUB, GOOGLE, KEY_LINES, PASSWORD, PRIVATE_KEY, letters
-from tests.support.world import tree
+from tests.support.world import mostly_slow, tree, write
 
 HEX = letters(40, 9, "0123456789abcdef")
 AWS_ID, AWS_SECRET = "AKIA" + letters(15, 10, "ABCDEFGHJK234567") + "7", letters(40, 11)
@@ -117,7 +116,7 @@ def leaky(claude):
     claude.chat("c", f"use {GITHUB}", f"and DB_PASS={PASSWORD}", title=False)
 
 
-@pytest.mark.parametrize("form", ["html", "markdown", "text", "json"])
+@pytest.mark.parametrize("form", ["html", *mostly_slow(["json", "markdown", "text"])])
 def test_exports_for_reading_mask_sure_matches_by_default(world, leaky, form):
     def exported(*options):
         folder = world.folder / "-".join(("out", *options))
@@ -132,13 +131,14 @@ def test_exports_for_reading_mask_sure_matches_by_default(world, leaky, form):
     assert exported("--no-redact") == (0, True, True)
 
 
+@pytest.mark.slow
 def test_a_scanner_that_does_not_load_shows_no_secret_and_locks_no_chat_away(world, leaky, monkeypatch):
-    monkeypatch.setitem(sys.modules, "kingfisher_sdk", None)
-    monkeypatch.setattr(secret_scanner, "_scanner", secret_scanner._scanner.__wrapped__)
+    broken = write(world.folder / "broken/kingfisher_sdk.py", "raise ImportError('not for this system')")
+    monkeypatch.setenv("PYTHONPATH", str(broken.parent), prepend=os.pathsep)
     file = world.folder / "chat.html"
-    assert "--no-redact" in world.run("export", "c", "--to", file, code=1).err
-    assert not file.exists()
-    world.run("export", "c", "--to", file, "--no-redact")
+    refused = world.run_process("export", "c", "--to", file)
+    assert (refused.returncode, b"--no-redact" in refused.stderr, file.exists()) == (1, True, False)
+    assert world.run_process("export", "c", "--to", file, "--no-redact").returncode == 0
     assert GITHUB in file.read_text()
 
 
@@ -152,7 +152,7 @@ def test_an_export_says_how_many_it_masked_and_the_api_follows(world, leaky):
         assert GITHUB not in "".join(render(transcript, "text"))
 
 
-@pytest.mark.parametrize("kept", [8, 14, 30])
+@pytest.mark.parametrize("kept", mostly_slow([14, 8, 30]))
 @pytest.mark.parametrize(("form", "secret"), [("%s", GITHUB), ("%s", JWT), ('password="%s"', "a" * 40)])
 def test_a_secret_that_a_title_cuts_short_is_not_shown(world, claude, form, secret, kept):
     start = f"teapot {form.partition('%')[0]}"
