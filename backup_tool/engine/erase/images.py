@@ -63,6 +63,11 @@ class ImageEraser:
         self._hashes = job.temporary_files.enter_context(spooled([]))
         self._to_check: dict[str, tuple[Blob, set[RowPlace]]] = {}
 
+    @property
+    def secret_rows(self) -> set[RowPlace]:
+        """The rows of the last image that may hold a secret."""
+        return self._searched.places if self._searched else set()
+
     def erased(self, blob: Blob, chats: SharedRows | None) -> Blob:
         """Return the image less some chats and with its secrets masked, or `blob` if that changes nothing."""
         if not (self._secrets or chats):

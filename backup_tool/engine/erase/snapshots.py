@@ -61,8 +61,9 @@ class SnapshotEraser:
     def check_replacements(self) -> None:
         """Read back the databases and lists of chats, once the writer is flushed. Raises `WriteFailed`."""
         for (_, tool), series in self._series.items():
-            for eraser in series.files.images.values():
+            for store, eraser in series.files.images.items():
                 eraser.check_replacements()
+                self._result.secret_rows[tool, *store] = eraser.secret_rows
             if series.to_check:
                 self._require_the_others(tool, *series.to_check)
 

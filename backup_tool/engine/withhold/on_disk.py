@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import apsw
+
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.erase.job import SweepResult
 from backup_tool.engine.privacy.encodings import CannotUnpack, plain_blocks
@@ -11,6 +13,7 @@ from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.owners import names_any
 from backup_tool.engine.privacy.secret_rows import rows_with_secrets
 from backup_tool.engine.privacy.spool import blocks_of
+from backup_tool.engine.privacy.stored_rows import rows_at
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.engine.write.set_aside import set_aside_from
 from backup_tool.errors import Unreadable
@@ -54,6 +57,10 @@ def _holds_text(tree: LiveTree, path: str, file: Path, secrets: ErasedSecrets, s
         return False
     if file != tree.root.path / path:  # its rows are not read, so a part of a secret has to count
         return any(map(secrets.may_be_in, blocks()))
+    if is_database and (places := swept.secret_rows.get(place)):  # these usually spare reading it all
+        with suppress(OSError, Unreadable, apsw.Error), tree.unchecked_database(path) as connection:
+            if any(rows_with_secrets(connection, secrets, rows_at(connection, places))):
+                return True
     if any(secrets.record(block) != block for block in blocks()):
         return True
     if not (was_edited and is_database):

@@ -4,8 +4,9 @@ The cache has a secret's salted hash, its preview and its place, and never its v
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import apsw
 from xxhash import xxh3_128_hexdigest
 
 from backup_tool.apps.registry import APPS
+from backup_tool.engine.privacy.exclusions import SHOWN
 from backup_tool.engine.privacy.masking import fingerprint, is_distinctive, preview
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import CacheFile, transaction
@@ -42,6 +44,14 @@ class Sighting(NamedTuple):
     preview: str
     place: Place
     chats: list[str]
+
+    def fitting_its_preview(self, text: bytes) -> Iterator[SecretMatch]:
+        """Yield the words of a text that start and end as this secret does."""
+        if "*" in self.preview[:SHOWN]:  # it shows nothing of a short secret
+            return
+        start, end = (re.escape(part.encode()) for part in (self.preview[:SHOWN], self.preview[-SHOWN:]))
+        for found in re.finditer(rb"(?=(%b\S{0,4096}?%b))" % (start, end), text):
+            yield SecretMatch(*found.span(1), self.kind, self.sure, found[1])
 
 
 @dataclass(frozen=True)
@@ -93,9 +103,12 @@ class SecretIndex:
         """Read a secret from the one row or block that it was seen in."""
         entries = list(self._repository.files(holder.manifest.tools[holder.tool]))
         entry = next(entry for entry in entries if _key_of(holder.tool, entry) == holder.key)
-        for found in self._scanner(holder.tool, entry, entries).scan_again(sighting.place):
-            if fingerprint(found.match.value, self._repository.id) == sighting.fingerprint:
-                return found.match
+        scanner = self._scanner(holder.tool, entry, entries)
+        # The rule set takes 45 MB that are never given back, so it is loaded only if the preview fails.
+        for find in (sighting.fitting_its_preview, scanner.find):
+            for found in replace(scanner, find=find).scan_again(sighting.place):
+                if fingerprint(found.match.value, self._repository.id) == sighting.fingerprint:
+                    return found.match
         return None
 
     def _scanner(self, tool: str, entry: FileEntry, others: Sequence[FileEntry]) -> FileScanner:
@@ -177,13 +190,13 @@ class SecretIndex:
         read, unchanged = scanner.scan(base, {sighting.place for sighting in known or ()})
         yield from (sighting for sighting in known or () if sighting.place in unchanged)
         known_chats = {sighting.fingerprint: sighting.chats for sighting in known or ()}
-        for find in read:
-            match, is_row = find.match, find.place.table is not None
+        for found in read:
+            match, is_row = found.match, found.place.table is not None
             name, chats = fingerprint(match.value, self._repository.id), set[str]()
             if match.kind != LOGIN:
-                chats = owners.named_by(Store(entry.root, entry.path), find.context, is_row=is_row)
+                chats = owners.named_by(Store(entry.root, entry.path), found.context, is_row=is_row)
             owned_by = sorted(chats) or list(known_chats.get(name, ()))
-            sighting = Sighting(name, match.kind, match.sure, preview(match.value), find.place, owned_by)
+            sighting = Sighting(name, match.kind, match.sure, preview(match.value), found.place, owned_by)
             if not chats and match.kind != LOGIN and is_distinctive(match):
                 ownerless.setdefault(match.value, []).append(sighting)
             yield sighting

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -35,6 +35,8 @@ LOGIN = "login"
 _LONGEST_KEY_CELL = 300
 _LOGIN_VALUE = re.compile(rb"(?!https?://|[\w.+-]+@[\w.-]+$).{12}", re.DOTALL)
 
+Find = Callable[[bytes], Iterable[SecretMatch]]
+
 
 class Place(NamedTuple):
     """Where a secret is: a block of a file's bytes, a row, or a table that has no rowids."""
@@ -66,6 +68,7 @@ class FileScanner:
     is_damaged: bool = False
     """Whether it is a database that is corrupt or was never checked."""
     wal: Blob | None = None
+    find: Find = find_secrets
 
     def scan(self, earlier: Blob | None, places: set[Place]) -> tuple[list[FoundSecret], set[Place]]:
         """Return the secrets that had to be read, and those `places` of an earlier version that still hold.
@@ -112,7 +115,7 @@ class FileScanner:
         with suppress(CannotUnpack):  # what comes before the damage still counts
             for block in plain_blocks(stream, start):
                 place, start = Place(None, start, start + len(block)), start + len(block)
-                for match in secrets_in([block]):
+                for match in secrets_in([block], self.find):
                     first_line = match.value.partition(b"\n")[0]
                     yield FoundSecret(match, place, list(_lines_with(first_line, block)))
 
@@ -142,10 +145,10 @@ class FileScanner:
                     continue
                 yield from _as_logins(credentials_in(table).values_in(row), Place(*place_of(table, row)))
                 cells_by_row.append(texts_of(credentials_in(table).removed_from(row) or {}))
-            for number in _rows_with_matches(cells_by_row):
+            for number in _rows_with_matches(cells_by_row, self.find):
                 cells, place = cells_by_row[number], Place(*place_of(*batch[number]))
                 short = [bytes(cell) for cell in cells if len(cell) <= _LONGEST_KEY_CELL]
-                yield from (FoundSecret(match, place, short) for match in secrets_in(cells))
+                yield from (FoundSecret(match, place, short) for match in secrets_in(cells, self.find))
 
     def _logins_in_pages(self) -> list[FoundSecret]:
         """Return the logins that a damaged database has where SQL may not reach. 0.1.0 stored them."""
@@ -161,9 +164,9 @@ class FileScanner:
         return list(_as_logins(values, Place(None, 0)))
 
 
-def secrets_in(records: Iterable[bytes]) -> list[SecretMatch]:
+def secrets_in(records: Iterable[bytes], find: Find = find_secrets) -> list[SecretMatch]:
     """Return each secret in some cells or blocks once. The offsets are those of the decoded texts."""
-    matches = (match for text in _texts_in(records) for match in find_secrets(text))
+    matches = (match for text in _texts_in(records) for match in find(text))
     return list({match.value: match for match in sorted(matches, key=lambda match: match.sure)}.values())
 
 
@@ -175,12 +178,12 @@ def _texts_in(records: Iterable[bytes]) -> Iterator[bytes]:
             yield record
 
 
-def _rows_with_matches(cells_by_row: Sequence[Sequence[bytes]]) -> list[int]:
+def _rows_with_matches(cells_by_row: Sequence[Sequence[bytes]], find: Find) -> list[int]:
     """Scan many rows as one text, and return the positions of those that are worth a scan of their own."""
     texts = [b"\n".join(_texts_in(cells)) for cells in cells_by_row]
     ends = list(accumulate(len(text) + 1 for text in texts))
     numbers: set[int] = set()
-    for match in find_secrets(b"\n".join(texts)):
+    for match in find(b"\n".join(texts)):
         numbers.update(range(bisect_right(ends, match.start), bisect_right(ends, match.end - 1) + 1))
     return sorted(numbers)
 

@@ -147,3 +147,11 @@ def test_damage_is_not_taken_for_no_secret(world, claude):
         pack.chmod(0o600)
         overwrite(pack, 0, bytes(pack.stat().st_size // 4))
     assert "Cannot scan" in world.json("secrets", code=3)["warnings"][0]
+
+
+def test_a_listed_key_is_read_back_without_the_rule_set(world, claude, scanned):
+    claude.chat("c", f"ghp_, not{GITHUB[:4]}{GITHUB[-4:]} but {GITHUB} ok")
+    world.snapshot()
+    (secret,) = world.json("secrets")["secrets"]
+    scanned.clear()
+    assert (value(world, secret["id"]), scanned) == (GITHUB, [])
