@@ -71,12 +71,14 @@ class _Session(ChatLog):
     def edited_side_file(self, path: str, chat: Chat) -> bytes | None:
         if path != f"{self.folder}/workspace.yaml" or not self._workspace:
             return None
-        changes: Json = {"id": chat.id, "cwd": chat.project}
+        changes: Json = {"id": chat.id}
         if chat.id != self.id:
             changes |= {"name": chat.title, "user_named": True}
         top, old, new = self._value("git_root"), self._value("cwd"), chat.project or ""
-        if top and below(new, top) is None:  # the whole repository has moved
-            changes["git_root"] = new.removesuffix(old.removeprefix(top))
+        if new != old:
+            changes["cwd"] = new
+            if top and below(new, top) is None:  # the whole repository has moved
+                changes["git_root"] = new.removesuffix(old.removeprefix(top))
         # Any JSON value is also YAML.
         entries = self._workspace | {key: jsontext.dumps(value).decode() for key, value in changes.items()}
         return "".join(f"{key}: {value}\n" for key, value in entries.items()).encode()

@@ -1,6 +1,7 @@
 """GitHub Copilot CLI, Pi and Qwen Code list and resume what chatbak puts back."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -67,6 +68,7 @@ def test_a_wiped_home_comes_back(world, client, project):
 
 @pytest.mark.parametrize("how", ["longer", pytest.param("another home", marks=pytest.mark.soak)])
 def test_a_chat_follows_its_project(world, client, project, how):
+    subprocess.run(["git", "init", "--quiet", project], check=True)
     chat = client.say("Before the move")
     client = move(world, project, client.client, how)
     client.find_in_list("Before the move")
