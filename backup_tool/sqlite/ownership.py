@@ -3,6 +3,8 @@
 A page does not name its table, so damage can link a page of logins into a table of chats, or the reverse.
 Going by the link alone would then store the logins, or overwrite the chats. So a page is given to another
 table if the database itself shows that it belongs there. Where it does not, the link is believed.
+
+A key alone shows little: a shared chat has its id, often at the same rowid, in tables of both kinds.
 """
 
 from collections import defaultdict
@@ -29,6 +31,7 @@ from backup_tool.sqlite.rows import Table
 
 _KINDS = {kind.encode(name): (kind, name) for kind in ("table", "index") for name in TEXT_ENCODINGS.values()}
 _CREATE = (b"CREATE ", b"C\0R\0E\0A\0T\0E\0 ")
+_KEY_COLUMNS = "SELECT cid FROM pragma_index_list(?) AS list, pragma_index_info(list.name) WHERE seqno = 0"
 
 _Records = dict[int, list[RecordField]]
 """The rows of one page, by rowid."""
@@ -48,6 +51,11 @@ class BTree:
     """How many values a row can have, or 0 if that is not known."""
     key_indexes: tuple[int, ...] = ()
     """The roots of the indexes for the table's unique columns. Each has an entry for every row."""
+    key_columns: tuple[int, ...] = ()
+    """The position in a row of each such index's first column."""
+
+    def keys_in(self, row: list[RecordField]) -> list[RecordField]:
+        return [row[at] for at in self.key_columns if at < len(row)]
 
     @property
     def holds_logins(self) -> bool:
@@ -94,8 +102,10 @@ class PageOwners:
             fits = table != linked and 0 < width <= table.width
             if fits and self._has_moved(table, linked, number, records):
                 return table
-        may_be_foreign = linked.key_indexes or width != linked.width
-        if linked.holds_logins and may_be_foreign and not self._has_key_of(linked, records):
+        if not linked.holds_logins or self._has_key_of(linked, records):
+            return linked
+        is_misfit = width > linked.width if linked.key_indexes else width != linked.width
+        if is_misfit or self._has_whole_index(linked):
             return self._public_owner(records, width) or linked
         return linked
 
@@ -112,7 +122,8 @@ class PageOwners:
         width = max(map(len, records.values()))
         is_out_of_place = not self._leads_to(linked, number, records)
         if self._has_key_of(table, records):
-            has_moved = is_out_of_place or width > linked.width or bool(linked.key_indexes)
+            fits_better = width > linked.width or (is_out_of_place and width == table.width)
+            has_moved = fits_better or self._has_whole_index(linked)
         elif _has_prose(records):  # the signs below could also come from a stale page, so a chat wins
             has_moved = False
         elif self.login_pages.get(number) == table and self._leads_to(table, number, records):
@@ -139,8 +150,22 @@ class PageOwners:
             value.value and value.value in keys[rowid]
             for rowid, values in records.items()
             if rowid in keys
-            for value in values
+            for value in table.keys_in(values)
         )
+
+    def _has_whole_index(self, table: BTree) -> bool:
+        """Say whether an index of the table is undamaged. Only then is a row that it lacks a foreign one."""
+        layout = self._layout
+        for root in table.key_indexes:
+            missing = {root}
+            for number, page in layout.tree(root):
+                is_index = page[0] in INDEX_KINDS and layout.looks_like_node(number, page)
+                if is_index and layout.adds_up(number, page):
+                    missing.discard(number)
+                    missing.update(layout.children(number, page))
+            if not missing:
+                return True
+        return False
 
     def _is_indexed_by(self, table: BTree, records: _Records, *, must_have_key: bool = False) -> bool:
         """Say whether a table's index may list one of these rows. It reads the whole index, but rarely."""
@@ -150,8 +175,9 @@ class PageOwners:
             if key is None and not must_have_key:
                 return True
             # Only the start of a long value is at hand.
+            values = table.keys_in(records[rowid])
             if key and any(
-                v.value and v.end - v.start == len(key) and key.startswith(v.value) for v in records[rowid]
+                v.value and v.end - v.start == len(key) and key.startswith(v.value) for v in values
             ):
                 return True
         return False
@@ -211,7 +237,9 @@ def find_trees(layout: Layout, logins: Sequence[Rows]) -> list[BTree]:
             has_generated = model.execute("SELECT 1 FROM pragma_table_xinfo(?) WHERE hidden", [name]).get
             width = 0 if has_generated else len(table.columns)
             indexes = tuple(e.root for e in entries if e.kind == "index" and e.table == name and not e.sql)
-            trees.append(BTree(entry.root, name, table.columns, credentials, table.has_rowid, width, indexes))
+            keys = tuple(at for (at,) in model.execute(_KEY_COLUMNS, [name]))
+            tree = BTree(entry.root, name, table.columns, credentials, table.has_rowid, width, indexes, keys)
+            trees.append(tree)
     return sorted(trees, key=lambda tree: tree.is_private)
 
 

@@ -12,7 +12,7 @@ from backup_tool.sqlite.masking import Masker
 from backup_tool.sqlite.salvage import CorruptDatabase, Hints
 from tests.sqlite.test_filtering import assembled, filtered, image_of
 from tests.support.cursor import TOKEN
-from tests.support.world import dump, sql, write
+from tests.support.world import dump, overwrite, sql, write
 
 PAGE = 1024
 SETTING = {"theme": "dark 😀 é", "apiKey": "CANARY-member", "size": 3}
@@ -184,6 +184,44 @@ def test_a_chat_with_the_key_and_rowid_of_a_lost_login_is_kept(tmp_path, chats, 
     database.data[database.page(database.logins)] = bytes(PAGE)
     database.masked()
     assert database.salvaged_chats() == database.chats
+
+
+SHARED_CHAT = """
+CREATE TABLE session_share (session_id TEXT PRIMARY KEY, secret, url);
+CREATE TABLE session (id TEXT PRIMARY KEY, title, folder, created);
+CREATE TABLE counter (session_id TEXT PRIMARY KEY, note);
+CREATE TABLE message (id TEXT PRIMARY KEY, session_id, data);
+INSERT INTO session_share VALUES ('ses_0', 'CANARY-share', 'https://example.com');
+WITH n(i) AS (SELECT 0 UNION SELECT i + 1 FROM n WHERE i < 99)
+INSERT INTO session SELECT 'ses_' || i, 'title-' || i, '/work', 1 FROM n;
+INSERT INTO counter SELECT id, 'note-of-' || id FROM session;
+INSERT INTO message SELECT 'msg_' || id, id, 'said-in-' || id FROM session;
+"""
+
+
+@pytest.mark.parametrize(
+    "ruined",
+    [
+        *([f"sqlite_autoindex_{table}_1"] for table in ("session_share", "session", "counter", "message")),
+        *([table, f"sqlite_autoindex_{table}_1"] for table in ("counter", "message")),
+    ],
+    ids=" and ".join,
+)
+def test_a_ruined_index_moves_no_page_between_a_shared_chat_and_its_secret(tmp_path, ruined):
+    path, logins = tmp_path / "a.db", [Rows("session_share")]
+    sql(path, f"PRAGMA page_size = {PAGE}; {SHARED_CHAT}")
+    rows, roots = dump(path), dict(sql(path, "SELECT name, rootpage FROM sqlite_schema"))
+    for name in ruined:
+        overwrite(path, (roots[name] - 1) * PAGE, bytes(PAGE))
+    data = masked(path, logins)
+    assert not has_canary(data)
+    assert all(text in data for text in (b"title-0", b"note-of-ses_0", b"said-in-ses_0"))
+    with (
+        closing(apsw.Connection(str(tmp_path / "copy.db"))) as copy,
+        CorruptDatabase.open(path, Hints(logins=logins)) as damaged,
+    ):
+        damaged.copy_into(copy)
+    assert dump(tmp_path / "copy.db") == rows
 
 
 def test_where_nothing_tells_logins_from_chats_the_rows_are_kept(tmp_path):
