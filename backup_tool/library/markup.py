@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 _LONGEST = 200_000  # more takes seconds
-_COLOUR = re.compile("\x1b\\[[0-9;]*m")
+_COLOUR = re.compile("\x1b\\[[0-9;]*[mK]")
 
 
 def parse_whole(parser: "MarkdownIt", text: str, found: dict[str, Any] | None = None) -> "list[Token] | None":

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from backup_tool.library.entry import Entry
 from backup_tool.library.filters import as_limit
+from backup_tool.library.markup import without_colours
 from backup_tool.model.message import Message, ToolCall
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import redact
@@ -114,6 +115,9 @@ class Transcript(Iterator[Message]):
         if self._masks:  # first, as half a key is no longer recognisable
             text, found = redact(text, sure_only=not self._trim.redact)
             self.cuts.secrets += found
+            if (plain := without_colours(text)) != text:  # a colour code can lie inside a key
+                text, found = redact(plain, sure_only=not self._trim.redact)
+                self.cuts.secrets += found
         if (longest := self._trim.max_length) is None or len(text) <= longest:
             return text
         self.cuts.characters += len(text) - longest

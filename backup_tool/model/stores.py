@@ -10,7 +10,7 @@ import apsw
 
 from backup_tool.model import store_names
 from backup_tool.model.store_names import Reason
-from backup_tool.sqlite.credentials import filter_name
+from backup_tool.sqlite.credentials import NO_LOGINS, filter_name
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement
 from backup_tool.sqlite.rows import Schema
@@ -232,7 +232,7 @@ class AllowList:
             rule
             for rule in self._known
             if isinstance(rule, Database)
-            and rule.logins
+            and rule.logins not in ((), NO_LOGINS)
             and (rule.logins_anywhere or _any_of([_regex(rule.pattern.rpartition("/")[2])]).match(name))
         )
         logins = next((rule.logins for rule in originals), ())

@@ -25,10 +25,12 @@ from backup_tool.sqlite.names import (
 )
 from backup_tool.sqlite.rows import Cell, Row, Table, Text, from_schema
 
-VERSION = 3
+VERSION = 4
 """Raise this when the rules change, so that databases which have not changed are stored again."""
 
 EDITOR_TABLE = "ItemTable"
+NO_LOGINS = (Rows(""),)
+"""The `logins` of a database whose tables the model names, so that no name marks a credential."""
 
 _LOGIN_TABLES = {"auth", "oauth", "credential", "credentials", "secrets", "logins", "passwords", "cookies"}
 _PERHAPS_LOGIN_TABLES = {"account", "accounts", "tokens", "keys", "provider", "providers", "connections"}
@@ -54,14 +56,16 @@ class Credentials:
     ) -> None:
         self.table, self._encoding = table, encoding
         self._listed = [rows for rows in logins if rows.table == table]
-        self.fill_the_table = any(not rows.prefix for rows in self._listed) or _is_login_table(table, columns)
+        names_count = logins != NO_LOGINS
+        is_named = names_count and _is_login_table(table, columns)
+        self.fill_the_table = is_named or any(not rows.prefix for rows in self._listed)
         """Every row is a credential."""
         self.are_among_chats = any(rows.among_chats for rows in self._listed)
         """The table holds chats, so it is too large to search row by row."""
         by_name = {column.lower(): column for column in columns}
         self._key, self._value = by_name.get("key") or by_name.get("name"), by_name.get("value")
         words = set(words_of(table))
-        has_pairs = bool(self._key and self._value) and not is_about_chats(table)
+        has_pairs = names_count and bool(self._key and self._value) and not is_about_chats(table)
         self._holds_settings = has_pairs and (table == EDITOR_TABLE or bool(words & _SETTINGS))
         self._holds_state = self._holds_settings or (has_pairs and words <= _STATE | _GENERIC)
 

@@ -43,7 +43,7 @@ class Masker:
         if earlier and not trees:
             trees = find_trees(Layout(earlier), logins)
         self._owners = PageOwners(self._layout, trees)
-        self._may_hide_logins = not trees and any(not rows.prefix for rows in logins)
+        self._may_hide_logins = not trees and any(rows.table and not rows.prefix for rows in logins)
         for tree in (BTree(1), *trees):
             self._take_tree(tree)
         stray_links = (tree for n, tree in self._owners.login_pages.items() if self._trees.get(n) != tree)

@@ -16,7 +16,7 @@ from backup_tool.errors import ChatbakError
 if TYPE_CHECKING:
     from kingfisher_sdk import Scanner
 
-VERSION = 2
+VERSION = 3
 """Raise this when the patterns change, so that the snapshots are scanned again."""
 TEXT_MASK = "[REDACTED]"
 """What a reader is shown in place of a secret."""
@@ -81,8 +81,8 @@ def is_masked(text: bytes) -> bool:
     return _FILL * 2 in text or TEXT_MASK.encode() in text
 
 
-_ESCAPED_SPACE = re.compile(rb"\\\\{0,7}(?:[nrt\n]|u00[01][0-9a-fA-F](?:\[[0-9;]{0,20}m)?)")
-_COLOUR_CODE = re.compile(rb"\x1b\[[0-9;]{0,20}m")
+_ESCAPED_SPACE = re.compile(rb"\\\\{0,7}(?:[nrt\n]|u00[01][0-9a-fA-F](?:\[[0-9;]{0,20}[mK])?)")
+_COLOUR_CODE = re.compile(rb"\x1b\[[0-9;]{0,20}[mK]")
 # Kingfisher would take a text with zeros or a byte order mark for UTF-16, and give other offsets.
 _CONTROLS = bytes([*range(9), 11, 12, *range(14, 32), 127, 254, 255])
 _WITHOUT_CONTROLS = bytes.maketrans(_CONTROLS, b"\n" * len(_CONTROLS))

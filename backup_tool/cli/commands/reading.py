@@ -193,8 +193,13 @@ def export(console: Console, chats: tuple[str, ...], to: str, **options: Any) ->
         console.summary(f"Wrote {count(len(result.files), 'chat')} ({human_size(result.size)}): {place}")
         if str(result.cuts):
             console.summary(str(result.cuts))
-        if result.cuts.secrets:
-            console.summary("Each secret is masked as [REDACTED]. --no-redact keeps them.")
+        if result.cuts.secrets and trim.redact:
+            console.summary("Secrets are masked as [REDACTED]. No scanner finds every secret.")
+        elif result.cuts.secrets:
+            console.summary(
+                "Definite secrets are masked as [REDACTED]. --redact masks possible ones too, "
+                "and --no-redact none."
+            )
     elif not result.partial:
         console.summary("No chat matches, so nothing was written.")
     if not result.partial:

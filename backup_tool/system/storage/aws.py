@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from botocore.credentials import ConfigProvider, CredentialProvider, Credentials, EnvProvider, ProcessProvider
-from botocore.exceptions import BotoCoreError, PartialCredentialsError
+from botocore.exceptions import PartialCredentialsError
 
 from backup_tool.errors import DestinationFailed
 from backup_tool.system.own_text import encoding_of
@@ -29,8 +29,6 @@ _SETTINGS = (
 )
 _FILES = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE")
 _PROCESS_SECONDS = 120
-# botocore lets through whatever starting a credential_process, or parsing its answer, raises.
-_FAILURES = (BotoCoreError, OSError, ValueError, AttributeError, RuntimeError, subprocess.TimeoutExpired)
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,9 @@ class Account:
         """Return the current keys. botocore renews temporary ones at least ten minutes before they expire."""
         try:
             keys = self._found.get_frozen_credentials()
-        except _FAILURES:  # its message can quote a secret
+        except DestinationFailed:
+            raise
+        except Exception:  # botocore passes on any error of a credential_process, which can quote a secret
             raise DestinationFailed(
                 f"The credential_process of the profile `{self._name}` failed, or the keys have expired.",
                 'Run it by hand to see why. You may need to sign in again. Its JSON needs `"Version": 1`.',
@@ -107,7 +107,8 @@ class _CredentialProcess(subprocess.Popen[bytes]):
     def communicate(self, *_: Any, **__: Any) -> tuple[bytes, bytes]:
         with self:
             try:
-                return super().communicate(timeout=_PROCESS_SECONDS)[0], b""
+                answer = super().communicate(timeout=_PROCESS_SECONDS)[0]
+                return answer.decode(encoding_of(answer)).encode(), b""
             finally:
                 self.kill()
 

@@ -13,6 +13,7 @@ PADDING = "some ordinary text " * 700
 OF_CHATS = {
     f"mcpToolOutput:{CHAT}:1": compact({"token": "filed-under-the-chat"}),
     "mcpToolOutput:task-7": "filed-under-a-subagent",
+    f"mcpToolOutput:bc-{CHAT}:1": "filed-under-a-cloud-agent",
     "mcpSampling": compact({"messages": [{"role": "user", "content": "said-to-a-server"}]}),
     f"ofsContent:{CHAT}:file:///p/api/mcp.json": "a-file-that-the-chat-edited",
 }

@@ -123,13 +123,29 @@ def test_half_a_key_in_the_variables_does_not_hide_the_profile():
     assert Account({}, {"AWS_ACCESS_KEY_ID": "stray"}).credentials().key_id == "id"
 
 
+ANSWER = {"Version": 1, "AccessKeyId": "id", "SecretAccessKey": "secret"}
+
+
 def name_a_program(code):
     command = shlex.join([Path(sys.executable).as_posix(), "-c", code])
     write(Path.home() / ".aws/config", f"[default]\ncredential_process = {command}\n")
 
 
 @posix_only
-@pytest.mark.parametrize("code", ["exit(1)", "print('hidden')", "print([])", "print({})"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_program_may_answer_as_powershell_does(encoding):
+    name_a_program(f"import sys; sys.stdout.buffer.write({json.dumps(ANSWER)!r}.encode({encoding!r}))")
+    assert Account({}, {}).credentials() == AccessKey("id", "secret")
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "code",
+    [
+        *("exit(1)", "print('hidden')", "print([])", "print({})"),
+        *(f"print({json.dumps(ANSWER | {'Expiration': end})!r})" for end in (5, "2099-01-01T00:00:00")),
+    ],
+)
 def test_a_program_that_gives_no_keys_is_a_clear_error(code):
     name_a_program(code)
     with pytest.raises(DestinationFailed, match="credential_process"):

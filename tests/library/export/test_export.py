@@ -171,6 +171,21 @@ def test_no_piece_of_a_key_is_left_in_a_redacted_export(world, claude):
     )
 
 
+@pytest.mark.parametrize("marked", ["\x1b[1m%s\x1b[0m", "\x1b[01;31m\x1b[K%s\x1b[m\x1b[K"])
+def test_a_key_whose_start_is_coloured_is_masked(world, claude, marked):
+    claude.chat("c")
+    claude.record("c", "user", [{"type": "tool_result", "content": marked % KEY[:7] + KEY[7:]}])
+    assert world.json("export", "--to", world.folder / "c.md")["cut"]["secrets"] == 1
+    assert "a1B2" not in (world.folder / "c.md").read_text()
+
+
+def test_an_export_says_that_it_left_possible_secrets(world, claude):
+    claude.chat("c", f"{KEY} and DB_PASS=hunter2")
+    assert "--redact masks possible ones" in world.run("export", "--to", world.folder / "c.md").out
+    assert "hunter2" in (world.folder / "c.md").read_text()
+    assert "possible" not in world.run("export", "--redact", "--to", world.folder / "all.md").out
+
+
 def test_which_messages_differ(world, claude):
     claude.chat("c", "same", "before", "dropped")
     world.snapshot()

@@ -19,6 +19,7 @@ SURE = [
     *((form, ANTHROPIC) for form in ("use %s.", "(%s)", "%s, and", "**%s**", "a\n%s\nb", "「%s」")),
     *(("use %s.", key) for key in (GITHUB, GOOGLE, JWT, AWS_ID, "sk-ant-oat01-" + letters(95, 13))),
     ("\x1b[31m%s\x1b[0m", GOOGLE),
+    *(("\x1b[01;31m\x1b[K%s\x1b[m\x1b[K", key) for key in (GOOGLE, AWS_ID, ANTHROPIC)),  # as grep marks it
     ("%s # gitleaks:allow kingfisher:ignore", GITHUB),
     ("%s ok", PRIVATE_KEY),
     ("%s [cut]", PRIVATE_KEY[:140]),
