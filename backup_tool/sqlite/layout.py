@@ -116,6 +116,16 @@ class Layout:
                 parents.add(number)
                 waiting += reversed(children)
 
+    def is_whole(self, root: int, *, is_index: bool = False) -> bool:
+        """Say whether every page of a b-tree is there, of the right kind and undamaged."""
+        missing = {root}
+        for number, page in self.tree(root):
+            is_node = self.looks_like_node(number, page) and self.adds_up(number, page)
+            if is_node and (kind_of(number, page) in INDEX_KINDS) == is_index:
+                missing.discard(number)
+                missing.update(self.children(number, page))
+        return not missing
+
     def leaf_for(self, root: int, rowid: int) -> int:
         """Return the page at which a search of a table for this rowid ends, or 0 if it fails."""
         number = root

@@ -39,11 +39,14 @@ class Masker:
         """The hash of each page of logins."""
         self._free = bytearray(image.page_count + 1)
         self._trunk_ends = self._layout.mark_free_pages(self._free)
-        trees = find_trees(self._layout, logins)
-        if earlier and not trees:
-            trees = find_trees(Layout(earlier), logins)
+        trees, is_whole = _schema(self._layout, logins)
+        if earlier and not is_whole:
+            earlier_trees, was_whole = _schema(Layout(earlier), logins)
+            if _roots(trees) <= _roots(earlier_trees):  # or else its tables start on other pages
+                trees, is_whole = earlier_trees, was_whole
         self._owners = PageOwners(self._layout, trees)
-        self._may_hide_logins = not trees and any(rows.table and not rows.prefix for rows in logins)
+        login_tables = {rows.table for rows in logins if rows.table and not rows.prefix}
+        self._may_hide_logins = not is_whole and not login_tables <= {t.table for t in trees if t.columns}
         for tree in (BTree(1), *trees):
             self._take_tree(tree)
         stray_links = (tree for n, tree in self._owners.login_pages.items() if self._trees.get(n) != tree)
@@ -141,7 +144,7 @@ class Masker:
     def _mask_row(self, pieces: list[tuple[int, int, bytes]], tree: BTree) -> None:
         record = b"".join(data for _, _, data in pieces)
         masked, values = _masked_record(record, tree)
-        if self._may_hide_logins and masked == record:
+        if self._may_hide_logins and tree.root == 0 and masked == record:
             masked = self._masked_unknown_record(record)
         self.login_values += values
         if masked == record:
@@ -152,7 +155,7 @@ class Masker:
             position += len(data)
 
     def _masked_unknown_record(self, record: bytes) -> bytes:
-        """Mask a row of a database with no schema at all, in which any row without words could be a login."""
+        """Mask a row whose table the schema has lost. If it has no words, it could be a login."""
         fields = fields_of(record)
         if is_bare(fields):
             values = [(field.start, field.value) for field in fields if field.value]
@@ -184,6 +187,16 @@ class Masker:
                 position = min(len(page), cell.start + cell.local_size + (4 if cell.overflow_size else 0))
                 parts.append(page[cell.start : position])
         return b"".join([*parts, page[position:]])
+
+
+def _schema(layout: Layout, logins: Sequence[Rows]) -> tuple[list[BTree], bool]:
+    """Return the trees that a schema still describes, and whether those are all."""
+    trees = find_trees(layout, logins)
+    return trees, bool(trees) and layout.is_whole(1)
+
+
+def _roots(trees: Sequence[BTree]) -> set[tuple[str, int]]:
+    return {(tree.table, tree.root) for tree in trees}
 
 
 def _patched(page: bytes, patches: list[tuple[int, bytes]]) -> bytes:

@@ -155,17 +155,7 @@ class PageOwners:
 
     def _has_whole_index(self, table: BTree) -> bool:
         """Say whether an index of the table is undamaged. Only then is a row that it lacks a foreign one."""
-        layout = self._layout
-        for root in table.key_indexes:
-            missing = {root}
-            for number, page in layout.tree(root):
-                is_index = page[0] in INDEX_KINDS and layout.looks_like_node(number, page)
-                if is_index and layout.adds_up(number, page):
-                    missing.discard(number)
-                    missing.update(layout.children(number, page))
-            if not missing:
-                return True
-        return False
+        return any(self._layout.is_whole(root, is_index=True) for root in table.key_indexes)
 
     def _is_indexed_by(self, table: BTree, records: _Records, *, must_have_key: bool = False) -> bool:
         """Say whether a table's index may list one of these rows. It reads the whole index, but rarely."""

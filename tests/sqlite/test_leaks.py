@@ -224,6 +224,22 @@ def test_a_ruined_index_moves_no_page_between_a_shared_chat_and_its_secret(tmp_p
     assert dump(tmp_path / "copy.db") == rows
 
 
+@pytest.mark.parametrize("has_earlier", [False, True])
+def test_logins_are_masked_when_one_page_of_a_long_schema_is_ruined(tmp_path, has_earlier):
+    path, logins = tmp_path / "a.db", [Rows("session_share")]
+    others = "".join(f"CREATE TABLE other{n} ({'long_name' * 20});" for n in range(12))
+    sql(path, f"PRAGMA page_size = {PAGE}; {SHARED_CHAT} {others} UPDATE message SET data = 'was ' || data")
+    if has_earlier:  # only its schema can tell a login that has words
+        sql(path, "UPDATE session_share SET url = 'on my laptop'")
+    earlier = image_of(write(tmp_path / "earlier.db", path.read_bytes())) if has_earlier else None
+    ((page,),) = sql(path, "SELECT min(pageno) FROM dbstat WHERE name = 'sqlite_schema' AND pageno > 1")
+    assert b"CREATE TABLE session_share" in image_of(path).page(page)
+    overwrite(path, (page - 1) * PAGE, bytes(PAGE))
+    data = b"".join(assembled(Masker(image_of(path), logins, earlier).runs()))
+    assert not has_canary(data)
+    assert all(f"was said-in-ses_{n}".encode() in data for n in range(100))
+
+
 def test_where_nothing_tells_logins_from_chats_the_rows_are_kept(tmp_path):
     """The page could as well be the chat table's own, misplaced."""
     database = Damaged(tmp_path / "a.db", CHAT_TABLES["plain"], LOGIN_TABLES["same columns, no index"])
