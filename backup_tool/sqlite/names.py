@@ -24,7 +24,7 @@ _CHAT_WORDS = {
     for plural in ("", "s")
 }
 _ID_OR_PATH = re.compile(r"[0-9a-fA-F]{8}-[0-9a-fA-F]{4}-|[0-9a-f]{24}|://|^/|^[A-Za-z]:[\\/]")
-_CHAT_ID_SEGMENT = re.compile(r":(?:task-|(?:bc-)?[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}(?::|$))")
+_CHAT_ID_SEGMENT = re.compile(r"(?i):(?:task-|(?:bc-)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}(?::|$))")
 
 _CHAT_COLUMNS = {"message", "messages", "prompt", "transcript", "conversation"}
 _TURNS = re.compile(rb'"(?:messages|conversation|bubbles|turns)"\s*:\s*\[\s*\{')
