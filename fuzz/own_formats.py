@@ -10,7 +10,7 @@ from pathlib import Path
 import zstandard
 
 from backup_tool.engine.archive.contents import Contents
-from backup_tool.engine.archive.members import Members
+from backup_tool.engine.archive.members import ArchiveFiles
 from backup_tool.errors import BadArchive, NewerFormat, RepositoryDamaged, UnsafePath
 from backup_tool.repo.blob import SPAN, Blob
 from backup_tool.repo.documents import read_document
@@ -133,7 +133,7 @@ def _tars() -> list[bytes]:
 @target(_archives)
 def archive(data: bytes) -> None:
     with suppress(*_REFUSALS):
-        for member, blocks in Members(io.BytesIO(data), Path("archive")):
+        for member, blocks in ArchiveFiles(io.BytesIO(data), Path("archive")):
             content = b"".join(blocks)
             assert (len(content), hashlib.sha256(content).hexdigest()) == (member.size, member.sha256)
 
@@ -143,7 +143,7 @@ def archive_tar(data: bytes) -> None:
     archive(zstandard.compress(data, 1))
 
 
-@target(lambda: [Members(io.BytesIO(data), Path("archive")).contents.encode() for data in _archives()])
+@target(lambda: [ArchiveFiles(io.BytesIO(data), Path("archive")).contents.encode() for data in _archives()])
 def archive_manifest(data: bytes) -> None:
     try:
         contents = Contents.decode(data, Path("archive"))

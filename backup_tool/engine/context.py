@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from backup_tool.model.app import App
 from backup_tool.model.stores import Root
 from backup_tool.progress import Progress
 from backup_tool.repo.lock import Access
+from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
 from backup_tool.system.disks import Reserve, sync_service
 from backup_tool.system.machine import Machine
@@ -42,16 +43,16 @@ class Context:
     def reserve(self) -> Reserve:
         return Reserve(None if self.config.reserve_mb is None else self.config.reserve_mb * 1_000_000)
 
-    @contextmanager
-    def repository(self, access: Access, *, create: bool = False) -> Iterator[Repository]:
+    def repository(self, access: Access, *, create: bool = False) -> AbstractContextManager[Repository]:
         """Open the repository, and hold its lock for the length of the block."""
-        with Repository.open(self.repo_path, self.cache_path, access, create=create) as repository:
-            # A folder that is found by its shape must still be looked at once it is gone.
-            for manifest in repository.manifests:
-                for tool, record in manifest.tools.items():
-                    found = (root.key for root in record.roots if root.state == "present")
-                    self.machine.saved_roots.setdefault(tool, set()).update(found)
-            yield repository
+        return Repository.open(self.repo_path, self.cache_path, access, create=create)
+
+    def with_roots_of(self, manifests: Iterable[Manifest]) -> "Context":
+        """Return a context that still looks at the folders that these snapshots found by their shape."""
+        saved: dict[str, set[str]] = {}
+        for tool, record in (item for manifest in manifests for item in manifest.tools.items()):
+            saved.setdefault(tool, set()).update(root.key for root in record.roots if root.state == "present")
+        return replace(self, machine=replace(self.machine, saved_roots=saved))
 
     def warn_if_synced(self) -> None:
         if service := sync_service(self.repo_path):

@@ -97,9 +97,4 @@ def _month(entry: Entry) -> str | None:
 
 
 def _size(message: Message) -> int:
-    texts = (
-        message.text,
-        message.thinking or "",
-        *(t for call in message.tools for t in (call.input, call.output)),
-    )
-    return sum(len(text) if text.isascii() else len(text.encode("utf-8", "replace")) for text in texts)
+    return sum(len(t) if t.isascii() else len(t.encode("utf-8", "replace")) for t in message.texts)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from backup_tool.model.chat import Store
 from backup_tool.model.json_list import ListEdit
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.stores import Root
@@ -23,6 +24,10 @@ class Change:
     """Whether the plan found something at the target."""
     owner: str | None = None
     """The id of the one chat that it is made for."""
+
+    @property
+    def store(self) -> Store:
+        return Store(self.root.key, self.path)
 
     @property
     def target(self) -> Path:

@@ -1,6 +1,6 @@
 """A plan under construction: what the engine asks of an app, and where the app answers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -72,6 +72,12 @@ class DatabaseDraft:
         self.edits = RowEdits()
         self.schema: Schema | None = None
         self._lists: dict[tuple[str, str], tuple[JsonList, Row | None]] = {}
+
+    def create(self, schema: Schema, rows: Iterable[tuple[str, Row]] = ()) -> None:
+        """Plan to make the database anew. It starts with these rows, which are for no chat."""
+        self.schema = schema
+        for table, row in rows:
+            self.edits.put(table, {name: cell for name, cell in row.items() if cell is not None}, row, None)
 
     def json_list(
         self, table: str, key: str, shape: ListShape, current: Callable[[], Row | None]
@@ -217,7 +223,7 @@ class Draft:
         self.add(RemoveFile(root=tree.root, path=path, exists=True, owner=owner))
 
     def add(self, change: Change) -> None:
-        self._files.setdefault((change.root.key, change.path), change)
+        self._files.setdefault(change.store, change)
 
     def planned(self, tree: Tree, path: str) -> Change | None:
         return self._files.get((tree.root.key, path))
@@ -273,10 +279,6 @@ class Draft:
         if (tree, path) not in self._databases:
             self._databases[tree, path] = DatabaseDraft()
         return self._databases[tree, path]
-
-    def is_planned_with(self, schema: Schema) -> bool:
-        """Say whether this very object makes a new database, which then needs the rows that describe it."""
-        return any(database.schema is schema for database in self._databases.values())
 
     def write_last(self, tree: Tree, path: str) -> None:
         """Edit a database after the others, so that an interruption leaves rows that it gives up in both."""

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from backup_tool.model.changes import Generated
 from backup_tool.system import jsonl, jsontext
-from backup_tool.system.jsontext import Json
+from backup_tool.system.jsontext import Json, strings_in
 
 Opener = Callable[[], AbstractContextManager[BinaryIO]]
 
@@ -40,7 +40,7 @@ def is_cut_from(live: Any, saved: Any) -> bool:
 
 def text_length(value: Any) -> int:
     """Add up the lengths of all the strings in a JSON value."""
-    return sum(len(text.strip()) for text in _strings_in(value))
+    return sum(len(text.strip()) for text in strings_in(value))
 
 
 def refill_by_position(live: list[Any], saved: list[Any]) -> list[Any]:
@@ -92,8 +92,8 @@ def refill(live: Json, saved: Json, size_of: Callable[[Json], int]) -> Json:
     if size_of(merged) >= size_of(saved):
         return merged
     # The app may have given the cut text another shape, such as a list of parts.
-    texts = list(_strings_in(saved))
-    is_all_saved = all(any(is_remainder(now, then) for then in texts) for now in _strings_in(live))
+    texts = list(strings_in(saved))
+    is_all_saved = all(any(is_remainder(now, then) for then in texts) for now in strings_in(live))
     return saved if is_all_saved else live
 
 
@@ -107,14 +107,6 @@ def merge(live: Any, saved: Any) -> Any:
     if isinstance(live, list) and isinstance(saved, list) and len(live) >= len(saved):
         return [*map(merge, live, saved), *live[len(saved) :]]
     return live
-
-
-def _strings_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(item)
 
 
 def _is_cut_line(live: bytes, saved: bytes) -> bool:

@@ -198,8 +198,11 @@ class Tree(ABC):
 class EmptyTree(Tree):
     """A root with no files, such as that of a home into which a restore is only imagined."""
 
-    def __init__(self, root: Root) -> None:
+    def __init__(self, root: Root, unread_because: str = "") -> None:
+        """With a reason, the whole root counts as unread, so that nothing is planned for it."""
         super().__init__(root, {})
+        if unread_because:
+            self.unread[""] = unread_because
 
     def _open(self, file: File) -> NoReturn:
         raise FileNotFoundError(file.path)

@@ -6,6 +6,7 @@ short, there can be several copies of a frame, each with other ranges left. They
 
 import re
 from collections import OrderedDict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -53,6 +54,12 @@ class Frames:
 
     def __contains__(self, frame_id: FrameId) -> bool:
         return frame_id in self.by_id and frame_id not in self.known_bad
+
+    def mark_bad(self, frame_ids: Iterable[FrameId], fault: str) -> None:
+        self.known_bad.update(dict.fromkeys(frame_ids, fault))
+
+    def forget_bad(self) -> None:
+        self.known_bad.clear()
 
     def copies(self, frame_id: FrameId) -> list[Frame]:
         if frame_id in self.twice:

@@ -1,6 +1,7 @@
 """Adds data to a repository. The data comes first, and then the one document that commits it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,6 +12,7 @@ from backup_tool.progress import Advance, ignore
 from backup_tool.repo.blob import Blob, SpanList
 from backup_tool.repo.chunk_index import ChunkIndex
 from backup_tool.repo.images import ImageWriter
+from backup_tool.repo.manifest import FileEntry, ToolRecord
 from backup_tool.repo.packer import Lane, Packer
 from backup_tool.repo.patching import Patcher
 from backup_tool.repo.reader import Reader
@@ -52,6 +54,11 @@ class Writer:
 
     def store_records(self, records: Iterable[Any]) -> Blob:
         return self._store((jsontext.dumps(record) + b"\n" for record in records), Lane.TABLES)
+
+    def store_file_list(self, entries: Collection[FileEntry], record: ToolRecord) -> ToolRecord:
+        """Store the list of an app's files, and return its record with that list and its totals."""
+        table, size = self.store_records(e.to_json() for e in entries), sum(e.blob.size for e in entries)
+        return replace(record, files=table, file_count=len(entries), size=size)
 
     def flush(self) -> None:
         """Make everything stored so far readable."""

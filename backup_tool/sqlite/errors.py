@@ -39,7 +39,7 @@ def find_corruption(connection: apsw.Connection) -> str | None:
     return check_database(connection).fault
 
 
-class Verdict(NamedTuple):
+class CheckResult(NamedTuple):
     """What SQLite's quick check says of a database."""
 
     fault: str | None = None
@@ -47,7 +47,7 @@ class Verdict(NamedTuple):
     """False if the check could not be made, as when an index uses a collation that only the app has."""
 
 
-def check_database(connection: apsw.Connection) -> Verdict:
+def check_database(connection: apsw.Connection) -> CheckResult:
     """Run SQLite's quick check, which reads the whole database."""
     lenient = connection.pragma("writable_schema")
     try:
@@ -55,11 +55,11 @@ def check_database(connection: apsw.Connection) -> Verdict:
         from_schema(connection, "SELECT name || ifnull(sql, '') FROM sqlite_schema")
         verdict = str(connection.execute("PRAGMA quick_check(1)").get)
     except (apsw.SQLError, UnicodeDecodeError):
-        return Verdict(could_run=False)
+        return CheckResult(could_run=False)
     except apsw.Error as error:
         if not is_corruption(error):
             raise
-        return Verdict(describe(error))
+        return CheckResult(describe(error))
     finally:
         connection.pragma("writable_schema", lenient)
-    return Verdict(None if verdict == "ok" else verdict.splitlines()[-1])
+    return CheckResult(None if verdict == "ok" else verdict.splitlines()[-1])

@@ -8,12 +8,13 @@ import errno
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from backup_tool.errors import NoSpace, WriteFailed
+from backup_tool.progress import Advance, ignore
 from backup_tool.system.paths import why_not_found
 from backup_tool.system.retry import retry
 
@@ -60,6 +61,11 @@ class NewFile:
             while rest:
                 rest = rest[os.write(self._descriptor, rest) :]
         self.size = max(self.size, position + len(data))
+
+    def write_all(self, blocks: Iterable[bytes], advance: Advance = ignore) -> None:
+        for block in blocks:
+            self.write(block)
+            advance(len(block))
 
     def finish(self, *, flush_drive: bool = False) -> None:
         """Sync and close the file. On macOS, only `flush_drive` gets it past the drive's own cache."""

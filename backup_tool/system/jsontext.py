@@ -81,6 +81,23 @@ def utf8_lines(stream: BinaryIO, limit: int) -> Iterator[bytes]:
     yield from iter(partial(stream.readline, limit), b"")
 
 
+def utf16_as_utf8(stream: BinaryIO, errors: str) -> Iterator[bytes]:
+    """Yield the blocks of a file that an editor saved as UTF-16, converted to what the apps can read."""
+    text = codecs.iterdecode(iter(partial(stream.read, 1 << 20), b""), "utf-16", errors)
+    return codecs.iterencode(text, "utf-8")
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Yield the strings in a parsed value, however deep and in no set order, but not its members' names."""
+    waiting = [value]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict | list):
+            waiting += item.values() if isinstance(item, dict) else item
+
+
 def _parse(text: str) -> Any:
     try:
         return json.loads(text)

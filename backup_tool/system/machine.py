@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,8 +40,8 @@ class Machine:
     processes: Callable[[], Sequence[Process]] = running_processes
     stat: _Stat = _stat
     """Used for the user's project folders."""
-    saved_roots: dict[str, set[str]] = field(default_factory=dict, repr=False, compare=False)
-    """By tool, the keys of the folders that snapshots have found. Opening a repository fills it in."""
+    saved_roots: Mapping[str, Collection[str]] = field(default_factory=dict, repr=False, compare=False)
+    """By tool, the keys of the folders that snapshots have found, which may be gone by now."""
 
     @classmethod
     def detect(cls, home: Path | None = None) -> Self:

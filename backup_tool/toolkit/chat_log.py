@@ -142,7 +142,7 @@ class ChatLog(Copy):
         mode = Mode.OVERWRITE if job.overwrite else self.log.restore_mode(into.log)
         if not into.log.exists or mode.replaces:
             self._plan_files(into, chat, job, with_log=True)
-        elif mode is Mode.DIVERGED and (into.chat.damage or self.stands_to(into, job) is not Mode.FILL):
+        elif mode is Mode.DIVERGED and (into.chat.damage or self.restore_mode(into, job) is not Mode.FILL):
             chat = replace(chat, id=copy_id(job.chat), title=copy_title(chat))
             copy = replace(into, path=into.path.replace(into.id, chat.id), id=chat.id)
             self._plan_files(copy, chat, job, with_log=not copy.log.exists)

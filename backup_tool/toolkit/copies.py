@@ -80,7 +80,7 @@ class Copy(ABC):
         """Return where a saved copy belongs if the disk has none. Override this if folders get renamed."""
         return replace(self, tree=live)
 
-    def stands_to(self, live: Self, job: "RestoreJob") -> Mode:
+    def restore_mode(self, live: Self, job: "RestoreJob") -> Mode:
         """Compare this saved copy with the one on disk, for a file that is only ever put back whole."""
         if live.path not in live.tree.files:
             return Mode.REPLACE

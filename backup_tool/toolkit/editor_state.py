@@ -14,7 +14,7 @@ from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.editors import runs_in_a_browser
 from backup_tool.toolkit.key_values import key_match
-from backup_tool.toolkit.table_target import open_target
+from backup_tool.toolkit.table_target import Template, open_target
 
 DATABASE, ITEMS = "state.vscdb", "ItemTable"
 _SCHEMA = Schema((f"CREATE TABLE {ITEMS} (key TEXT UNIQUE ON CONFLICT REPLACE, value BLOB)",), 1, 0)
@@ -76,6 +76,6 @@ class StateValue:
         if saved and self.path in saved.files:
             with saved.database(self.path) as connection:
                 schema = Schema.of(connection) if Table(connection, ITEMS).columns else schema
-        with open_target(self.tree, self.path, ITEMS, draft, schema) as target:
+        with open_target(self.tree, self.path, ITEMS, draft, Template(schema)) as target:
             target.require("key", "value")
             yield target.table

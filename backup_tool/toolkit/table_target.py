@@ -1,8 +1,9 @@
 """The table on disk that saved rows go into, which may be of another version, corrupt, or not there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from typing import Self
 
 import apsw
 
@@ -11,6 +12,24 @@ from backup_tool.model.changes import PutDatabase
 from backup_tool.model.draft import Draft
 from backup_tool.model.view import File, Tree
 from backup_tool.sqlite.rows import Row, Schema, Table, table_names
+
+
+@dataclass(frozen=True)
+class Template:
+    """What a database that is missing is made from."""
+
+    schema: Schema
+    rows: Sequence[tuple[str, Row]] = ()
+    """The rows that go with this very schema, each with its table, such as the app's record of migrations.
+
+    Without them the app would create its tables again. In any other database they would make it skip steps.
+    """
+
+    @classmethod
+    def of(cls, saved: apsw.Connection, *version_tables: str) -> Self:
+        """Return the schema of a saved database, with all the rows of these tables."""
+        rows = [(name, row) for name in version_tables for row in Table(saved, name).select()]
+        return cls(Schema.of(saved), rows)
 
 
 @dataclass(frozen=True)
@@ -34,15 +53,16 @@ class TableTarget:
 
 @contextmanager
 def open_database(
-    live: Tree, path: str, draft: Draft, if_missing: Schema | None
+    live: Tree, path: str, draft: Draft, if_missing: Template | None
 ) -> Iterator[apsw.Connection]:
-    """Open a database on disk. One that is missing or blank is planned with the first schema given."""
+    """Open a database on disk. One that is missing or blank is planned from the first template given."""
     with ExitStack() as stack:
         connection = stack.enter_context(live.database(path)) if path in live.files else None
         if connection is None or not table_names(connection):
             connection = stack.enter_context(closing(apsw.Connection(":memory:")))
             plan = draft.database(live, path)
-            plan.schema = plan.schema or if_missing
+            if if_missing and not plan.schema:
+                plan.create(if_missing.schema, if_missing.rows)
             if plan.schema:
                 plan.schema.create(connection)
         yield connection
@@ -50,7 +70,7 @@ def open_database(
 
 @contextmanager
 def open_target(
-    live: Tree, path: str, table: str, draft: Draft, if_missing: Schema | None = None
+    live: Tree, path: str, table: str, draft: Draft, if_missing: Template | None = None
 ) -> Iterator[TableTarget]:
     """Open one table of a database on disk, in the way of `open_database`."""
     with open_database(live, path, draft, if_missing) as connection:

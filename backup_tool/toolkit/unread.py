@@ -2,22 +2,16 @@
 
 from typing import Any
 
+from backup_tool.system.jsontext import strings_in
+
 _MORE_THAN_BOOKKEEPING = 120
 """In characters of prose. A title or a status line has fewer."""
 
 
 def prose_in(value: Any) -> int:
     """Add up the lengths of the strings with several words in a JSON value. Ids and settings have one."""
-    length, waiting = 0, [value]
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, dict):
-            waiting += item.values()
-        elif isinstance(item, list):
-            waiting += item
-        elif isinstance(item, str) and (" " in item or not item.isascii()):  # some scripts have no spaces
-            length += len(item)
-    return length
+    # Some scripts have no spaces.
+    return sum(len(text) for text in strings_in(value) if " " in text or not text.isascii())
 
 
 def prose_in_lists(record: dict[str, Any]) -> int:

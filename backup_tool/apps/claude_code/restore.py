@@ -245,8 +245,7 @@ def _in_utf8(live: TranscriptFile) -> Generated | None:
 
     def blocks() -> Iterator[bytes]:
         with live.tree.open(live.path) as stream:
-            text = codecs.iterdecode(iter(lambda: stream.read(1 << 20), b""), "utf-16")
-            yield from codecs.iterencode(text, "utf-8")
+            yield from jsontext.utf16_as_utf8(stream, "strict")
 
     with live.tree.open(live.path) as stream:
         if stream.read(2) not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):

@@ -18,14 +18,14 @@ from backup_tool.model.chat import Chat
 from backup_tool.model.message import Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree, View
-from backup_tool.sqlite.rows import Cell, Row, Schema, Table, Text
+from backup_tool.sqlite.rows import Cell, Row, Table, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import amount_at, count_at, object_at, text_at
 from backup_tool.toolkit.record_file import FactsFile, RecordFile
-from backup_tool.toolkit.table_target import healthy_image, open_target
+from backup_tool.toolkit.table_target import Template, healthy_image, open_target
 
 _DATABASE, MOVED_DATABASE, TABLE = "db/sessions.db", "sessions.db", "sessions"
 _FOLDER_FIELDS = ("cwd", "workspace_root")
@@ -168,11 +168,11 @@ def _restore_rows(saved: ClineSession, into: ClineSession, job: RestoreJob) -> N
     live, path = _database(job.draft.live, into.tree)
     rows: dict[Cell, Row] = {}
     present: dict[Cell, Row] = {}
-    schema = None
+    template = None
     if healthy_image(source, source_path):
         with source.database(source_path) as connection:
-            rows, schema = _rows_of(Table(connection, TABLE), saved), Schema.of(connection)
-    with suppress(Unreadable), open_target(live, path, TABLE, job.draft, schema) as target:
+            rows, template = _rows_of(Table(connection, TABLE), saved), Template.of(connection)
+    with suppress(Unreadable), open_target(live, path, TABLE, job.draft, template) as target:
         table = target.table
         present = _rows_of(table, into)
         # A row that a newer table would refuse is left out: Cline makes one from the manifest.

@@ -11,14 +11,14 @@ from typing import Self
 
 from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout, homes, rollout_id_in
 from backup_tool.errors import Unreadable
+from backup_tool.model.json_list import ListShape
 from backup_tool.model.view import View
 from backup_tool.sqlite.rows import Row, Table, Text
-from backup_tool.system import jsonl
-from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.list_file import ListEntries
 
 STATE, THREADS, MIGRATIONS = "state", "threads", "_sqlx_migrations"
-NAMES = "session_index.jsonl"
+NAMES, NAMES_SHAPE = "session_index.jsonl", ListShape(id_field="id", is_log=True)
 OWNED = {
     "thread_spawn_edges": "child_thread_id",
     "thread_dynamic_tools": "thread_id",
@@ -64,7 +64,7 @@ class ThreadIndex:
     """The table `threads` of one home, together with its log of chat names."""
 
     def __init__(self, home: CodexHome) -> None:
-        self._home = home
+        self._home, self.names = home, ListEntries(home.tree, NAMES, NAMES_SHAPE)
         self._is_this_home = cache(partial(_is_same_folder, home.tree.root.path))
 
     @cached_property
@@ -77,17 +77,10 @@ class ThreadIndex:
                     return {str(row["id"]): ThreadEntry.of(row) for row in table.select()}
         return None
 
-    @cached_property
-    def name_records(self) -> dict[str, Json]:
-        if NAMES in self._home.tree.files:
-            with suppress(Unreadable), self._home.tree.open(NAMES) as stream:
-                return {text_at(record, "id"): record for record in jsonl.Records(stream)}
-        return {}
-
     def name(self, thread_id: str) -> str:
         if (entry := self._entry(thread_id)) and entry.name:
             return entry.name
-        return text_at(self.name_records.get(thread_id), "thread_name")
+        return text_at(self.names.get(thread_id), "thread_name")
 
     def current(self, thread_id: str) -> Rollout:
         """Return the rollout to which Codex adds a chat's next turn."""

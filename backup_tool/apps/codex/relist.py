@@ -10,14 +10,12 @@ from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout
 from backup_tool.apps.codex.thread import Thread
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
-from backup_tool.model.json_list import ListShape
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.view import Tree
-from backup_tool.sqlite.rows import Row, Schema, Table, Text
+from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.toolkit.fields import as_text, text_at
-from backup_tool.toolkit.table_target import open_database
+from backup_tool.toolkit.table_target import Template, open_database
 
-_NAMES_SHAPE = ListShape(id_field="id", is_log=True)
 _FILLED_BY_TRIGGERS = ("created_at_ms", "updated_at_ms", "recency_at", "recency_at_ms")
 
 
@@ -29,16 +27,14 @@ class _DatabasePair:
         saved_path = saved.database(name) or ""
         self._path = live.database(name) or saved_path
         then = now = stack.enter_context(closing(apsw.Connection(":memory:")))
-        self._source = schema = None
+        self._source = template = None
         if _is_usable(saved.databases, saved_path):
             then = stack.enter_context(saved.databases.database(saved_path))
-            self._source, schema = saved.databases.files[saved_path], Schema.of(then)
+            self._source, template = saved.databases.files[saved_path], Template.of(then, index.MIGRATIONS)
         if _is_usable(self._tree, self._path):
-            now = stack.enter_context(open_database(self._tree, self._path, draft, schema))
+            now = stack.enter_context(open_database(self._tree, self._path, draft, template))
         self.saved, self.live = cache(partial(Table, then)), cache(partial(Table, now))
         """These return a table by its name. It has no columns if its database cannot be used."""
-        if schema and draft.is_planned_with(schema):  # in any other, they would make Codex skip migrations
-            self.copy_rows(index.MIGRATIONS, {}, None)
 
     @property
     def edits(self) -> RowEdits:
@@ -50,7 +46,7 @@ class _DatabasePair:
         return bool(target.unique_columns) and {*target.required_columns, *target.unique_columns} <= columns
 
     def copy_rows(
-        self, table: str, match: Row, owner: str | None, *, replace: bool = False, shared: bool = False
+        self, table: str, match: Row, owner: str, *, replace: bool = False, shared: bool = False
     ) -> None:
         """Copy the matching rows that are missing, and with `replace` those that differ."""
         if self._source is None or not self.accepts(table):
@@ -155,10 +151,10 @@ class IndexPlanner:
                 self._state.copy_rows(table, {column: Text.of(thread_id)}, thread_id)
 
     def _plan_name_record(self, saved_id: str, thread_id: str, name: str) -> None:
-        record = self._saved_index.name_records.get(saved_id)
-        if not name or not record or thread_id in self.live_index.name_records:
+        record = self._saved_index.names.get(saved_id)
+        if not name or not record or self.live_index.names.get(thread_id):
             return
-        if names := self._draft.file_list(self._home.tree, index.NAMES, _NAMES_SHAPE):
+        if names := self._draft.file_list(self._home.tree, index.NAMES, index.NAMES_SHAPE):
             names.set(thread_id, record | {"id": thread_id, "thread_name": name}, thread_id)
 
 

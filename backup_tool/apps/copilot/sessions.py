@@ -123,7 +123,7 @@ class CopilotSession(Copy):
         return replace(there, path=next(existing, there.path), index=_index_of(tree, storage))
 
     def restore(self, into: Self, job: RestoreJob) -> bool:
-        mode = self.stands_to(into, job)
+        mode = self.restore_mode(into, job)
         if mode is Mode.DIVERGED:
             return False
         if mode.replaces and into.is_log and not self.is_log:

@@ -16,8 +16,7 @@ from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Text
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text
-from backup_tool.toolkit.key_values import key_match
-from backup_tool.toolkit.table_target import open_database
+from backup_tool.toolkit.table_target import Template, open_database
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE
 from backup_tool.toolkit.workspaces import Workspace
 
@@ -29,14 +28,12 @@ def open_target(live: Tree, path: str, saved: StateDb, draft: Draft) -> Iterator
         raise Unreadable(
             f"Cannot read {live.root.path / path}.", "Check its permissions and `exclude`, then retry."
         )
-    schema = Schema.of(saved.connection)
-    with open_database(live, path, draft, schema) as connection:
+    # A new database needs the flags that say which list counts.
+    flags = ((saved.content, sidebar.TABLE_FLAG), (saved.items, sidebar.OLD_TABLE_FLAG))
+    rows = [(store.table.name, row) for store, key in flags if (row := store.row(key))]
+    with open_database(live, path, draft, Template(Schema.of(saved.connection), rows)) as connection:
         database = StateDb(connection, live, path)
         database.require_known_schema()
-        if draft.is_planned_with(schema):  # a new database needs the flags that say which list counts
-            for store, key in ((saved.content, sidebar.TABLE_FLAG), (saved.items, sidebar.OLD_TABLE_FLAG)):
-                if flag := store.row(key):
-                    draft.database(live, path).edits.put(store.table.name, key_match(key), flag, None)
         yield database
 
 

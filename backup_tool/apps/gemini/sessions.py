@@ -108,7 +108,7 @@ class GeminiSession(Copy):
     def restore(self, into: Self, job: RestoreJob) -> bool:
         if into._is_stranded:
             into = into._moved_to(into.projects.successor(into.slug))
-        mode, draft = self.stands_to(into, job), job.draft
+        mode, draft = self.restore_mode(into, job), job.draft
         if mode is Mode.DIVERGED:
             return False
         if mode.replaces:

@@ -14,14 +14,14 @@ from backup_tool.model.mover import Mover
 from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.refill import refill_by_position
 from backup_tool.model.view import Tree
-from backup_tool.sqlite.rows import Row, Schema, Table, Text, row_digest
+from backup_tool.sqlite.rows import Row, Table, Text, row_digest
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.cells import bytes_in, instant_in, text_in
 from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, value_at
-from backup_tool.toolkit.table_target import open_target
+from backup_tool.toolkit.table_target import Template, open_target
 
 DATABASE = "data.sqlite3"
 _KEYS = {"conversations_v2": ("key", "conversation_id"), "conversations": ("key",)}
@@ -126,16 +126,13 @@ class ConversationRow(KiroCopy):
 
     def _put_row(self, into: Self, job: RestoreJob) -> None:
         with self.tree.database(self.path) as connection:
-            schema, migrations = Schema.of(connection), list(Table(connection, _MIGRATIONS).select())
-        with open_target(into.tree, self.path, self.table, job.draft, schema) as target:
+            template = Template.of(connection, _MIGRATIONS)
+        with open_target(into.tree, self.path, self.table, job.draft, template) as target:
             row = target.table.fit(self.row)
             if not row or target.table.required_columns - row.keys():
                 job.give_up("the CLI's database no longer has its table")
                 return
         edits = job.draft.database(into.tree, self.path).edits
-        if job.draft.is_planned_with(schema):
-            for migration in migrations:  # or the CLI would create its tables again
-                edits.put(_MIGRATIONS, migration, migration, None)
         if not row.items() <= into.row.items():
             edits.copy(self.table, into.match, row, self.tree.files[self.path], job.owner)
 

@@ -20,10 +20,10 @@ from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
 from backup_tool.model.refill import refill
 from backup_tool.model.view import Tree, tree_of
-from backup_tool.sqlite.rows import Cell, Row, Schema, Text
+from backup_tool.sqlite.rows import Cell, Row, Text
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import text_in
-from backup_tool.toolkit.table_target import TableTarget, open_database
+from backup_tool.toolkit.table_target import TableTarget, Template, open_database
 
 
 def plan_restore(batches: Batches, draft: Draft) -> None:
@@ -42,15 +42,23 @@ def plan_restore(batches: Batches, draft: Draft) -> None:
             live = tree_of(draft.live, present)
             target = path if path == main_database(tree) else present.path
         with tree.database(path) as saved_connection:
-            source, schema = SessionDatabase(saved_connection), Schema.of(saved_connection)
-            with open_database(live, target, draft, schema) as connection:
+            source = SessionDatabase(saved_connection)
+            with open_database(live, target, draft, _template(source, draft.now)) as connection:
                 copier = _Copier(live, target, SessionDatabase(connection), draft)
-                if draft.is_planned_with(schema):
-                    copier.copy_migrations(source)
                 for want in routes[tree, path, present]:
                     chat_id = want.saved.id
                     transcript, v1_row = source.transcript(chat_id), source.row(V1_SESSION, chat_id)
                     copier.copy(SavedSession(chat_id, transcript, v1_row, source, tree.files[path]), want)
+
+
+def _template(source: SessionDatabase, now: int) -> Template:
+    """Return a database like the saved one, in which the app will not convert its sessions again."""
+    template, settings = Template.of(source.connection, *tables.MIGRATIONS), source.table(tables.SETTINGS)
+    if not (source.is_version_2 and source.has_v1_tables and settings.columns):
+        return template
+    upgrade: Row = {"key": Text.of(tables.UPGRADE), "value": tables.as_cell({"phase": "completed"})}
+    row = settings.fit({**upgrade, "time_created": now, "time_updated": now})
+    return Template(template.schema, [*template.rows, (tables.SETTINGS, row)])
 
 
 def _restore_from_files(files: SessionFiles, want: Wanted, draft: Draft) -> None:
@@ -80,21 +88,6 @@ class _Copier:
         self._edits = draft.database(tree, path).edits
         self._is_new = draft.database(tree, path).schema is not None
         self._state_tables = state_tables(live)
-
-    def copy_migrations(self, source: SessionDatabase) -> None:
-        """Without these, the app would create a new database's tables, and convert its sessions, again."""
-        for name in tables.MIGRATIONS:
-            for row in source.table(name).select():
-                self._edits.put(name, {c: cell for c, cell in row.items() if cell is not None}, row, None)
-        if source.is_version_2 and source.has_v1_tables and source.table(tables.SETTINGS).columns:
-            key, now = {"key": Text.of(tables.UPGRADE)}, self._draft.now
-            row = {
-                **key,
-                "value": tables.as_cell({"phase": "completed"}),
-                "time_created": now,
-                "time_updated": now,
-            }
-            self._edits.put(tables.SETTINGS, key, source.table(tables.SETTINGS).fit(row), None)
 
     def copy(self, saved: SavedSession, want: Wanted) -> None:
         """Plan the rows of one session."""

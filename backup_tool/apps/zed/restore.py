@@ -18,7 +18,7 @@ from backup_tool.model.outline import Mode
 from backup_tool.model.view import File, Tree, View, tree_of
 from backup_tool.sqlite.rows import Row, Schema, Table, Text
 from backup_tool.toolkit.cells import text_in
-from backup_tool.toolkit.table_target import TableTarget, healthy_image, open_target, plan_rebuild
+from backup_tool.toolkit.table_target import TableTarget, Template, healthy_image, open_target, plan_rebuild
 
 _OWN_FOLDERS = ("folder_paths", "folder_paths_order")
 _FOLDER_COLUMNS = (*_OWN_FOLDERS, "main_worktree_paths", "main_worktree_paths_order")
@@ -66,8 +66,8 @@ def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> 
     with tree.database(path) as connection:
         source, schema = Table(connection, threads.TABLE), Schema.of(connection)
         if plan.schema:  # that is from another snapshot; columns are only ever added, so take the longer
-            plan.schema = max(plan.schema, schema, key=lambda each: len("".join(each.statements)))
-        with open_target(live, path, threads.TABLE, draft, schema) as target:
+            plan.create(max(plan.schema, schema, key=lambda each: len("".join(each.statements))))
+        with open_target(live, path, threads.TABLE, draft, Template(schema)) as target:
             target.require(*threads.COLUMNS)
             for want in wants:
                 row = source.get({"id": Text.of(want.saved.id)})
@@ -154,16 +154,11 @@ class _Relister:
                     self._draft.decide(thread.want.saved.id, "relist", "the sidebar's database is rebuilt")
 
     def _create(self, path: str, placed: list[_Placed]) -> None:
-        if path in self._tree.corrupt:
-            return
-        plan = self._draft.database(self._live, path)
-        with self._tree.database(path) as connection:
-            if plan.schema is None:  # Zed compares these with its own, so they go with this very schema
-                for row in Table(connection, sidebar.MIGRATIONS).select():
-                    plan.edits.put(sidebar.MIGRATIONS, row, row, None)
-            self._add_to(path, placed, Schema.of(connection))
+        if path not in self._tree.corrupt:
+            with self._tree.database(path) as connection:
+                self._add_to(path, placed, Template.of(connection, sidebar.MIGRATIONS))
 
-    def _add_to(self, path: str, placed: list[_Placed], if_missing: Schema | None) -> None:
+    def _add_to(self, path: str, placed: list[_Placed], if_missing: Template | None) -> None:
         edits = self._draft.database(self._live, path).edits
         with open_target(self._live, path, sidebar.TABLE, self._draft, if_missing) as target:
             target.require("session_id", "title", "updated_at")

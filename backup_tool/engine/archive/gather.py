@@ -259,8 +259,7 @@ def _mask_file(path: Path, masker: SecretMasker) -> None:
 def _stage(path: Path, blocks: Iterable[bytes]) -> Path:
     """Write the next version of a file beside it. Windows cannot replace a file that is still open."""
     with durable.NewFile(durable.staging_path(path)) as file:
-        for block in blocks:
-            file.write(block)
+        file.write_all(blocks)
     return file.path
 
 

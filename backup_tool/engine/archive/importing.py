@@ -11,7 +11,7 @@ from backup_tool.apps.registry import APPS
 from backup_tool.engine.archive.contents import Member
 from backup_tool.engine.archive.copies import find_copies
 from backup_tool.engine.archive.encryption import open_archive
-from backup_tool.engine.archive.members import Members
+from backup_tool.engine.archive.members import ArchiveFiles
 from backup_tool.engine.backup.app_snapshot import AppScan, list_chats, store_app, store_tables
 from backup_tool.engine.backup.image_capture import ImageCapture
 from backup_tool.engine.context import Context
@@ -19,6 +19,7 @@ from backup_tool.engine.erase.sweep import erase_from_arrivals
 from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase
 from backup_tool.engine.privacy.erasure_state import expect_arrivals
+from backup_tool.engine.views.inventory import count_chats
 from backup_tool.engine.views.stored import StoredTree, root_in
 from backup_tool.errors import NotFound
 from backup_tool.model.stores import Database
@@ -61,8 +62,8 @@ def _import_archive(context: Context, source: Path, passphrase: Passphrase, labe
     with open_archive(source, passphrase, context.cache_path) as file:
         if not Repository.exists(context.repo_path):  # none is made for an archive that will be refused
             with context.progress.stage("Checking the archive"):
-                Members(file, source).check()
-        members = Members(file, source)
+                ArchiveFiles(file, source).check()
+        members = ArchiveFiles(file, source)
         with context.repository(Access.WRITE, create=True) as repository:
             return _import_members(History(context, repository), members, label)
 
@@ -87,7 +88,7 @@ def _import_folder(context: Context, folder: Path, label: str | None) -> Manifes
             return _commit(history, manifest)
 
 
-def _import_members(history: History, members: Members, label: str | None) -> Manifest:
+def _import_members(history: History, members: ArchiveFiles, label: str | None) -> Manifest:
     """Store an archive's files. Nothing is published until the last checksum has been checked."""
     context, repository, contents = history.context, history.repository, members.contents
     entries: defaultdict[str, list[FileEntry]] = defaultdict(list)
@@ -131,7 +132,8 @@ def _commit(history: History, manifest: Manifest) -> Manifest:
     """Count the chats and commit the snapshot, noting first that it may hold text that was erased."""
     packs = map(pack_name, history.repository.reader.frames.packs)
     expect_arrivals(history.repository, [f"snapshots/{manifest.id}.json", *packs])
-    manifest = replace(manifest, chats=history.inventory(manifest, manifest.tools).count_chats())
+    chats = history.inventory(manifest, manifest.tools).chats
+    manifest = replace(manifest, chats=count_chats(chats.values()))
     history.repository.commit(manifest)
     return manifest
 
@@ -156,8 +158,7 @@ def _store_without_credentials(
     with scratch_folder(history.context.cache_path) as scratch:
         history.context.reserve.require(scratch, size)
         with durable.NewFile(scratch / "copy.db") as file:
-            for block in blocks:
-                file.write(block)
+            file.write_all(blocks)
         try:
             with open_gently(file.path, None) as source:
                 return images.store(source, is_large=False).blob

@@ -23,7 +23,7 @@ _SLACK = 1 << 20
 """How much may come between two files: headers, folders and padding."""
 
 
-class Members:
+class ArchiveFiles:
     """The files in an archive. Making one reads the manifest, and the files can then be read once."""
 
     def __init__(self, file: BinaryIO, archive: Path) -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from backup_tool.engine.history.filters import ChatFilter, find_chat
 from backup_tool.engine.history.history import History
-from backup_tool.engine.restore.selection import companions_of
 from backup_tool.engine.views.empty_home import restore_into_empty_home
 from backup_tool.engine.views.live import LiveTree
+from backup_tool.engine.views.relations import companions_of, reachable
 from backup_tool.engine.views.stored import stored_view
 from backup_tool.engine.write.apply import make_change
 from backup_tool.engine.write.plan import safe_path
@@ -16,7 +16,7 @@ from backup_tool.engine.write.set_aside import Tag
 from backup_tool.errors import NotFound
 from backup_tool.model.app import App
 from backup_tool.model.changes import Change, PutDatabase, PutFile
-from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.chat import Chat, Store
 from backup_tool.model.view import File
 from backup_tool.progress import ignore
 from backup_tool.repo.manifest import Manifest
@@ -31,18 +31,14 @@ def choose_chats(history: History, manifest: Manifest, only: ChatFilter) -> list
     held = history.inventory(manifest, only.tools_to_read).chats
     accepted = list(filter(only.accepts, held.values()))
     where = f"in snapshot {manifest.short_id}"
-    waiting = [find_chat(name, accepted, where) for name in only.chats] or [chat.key for chat in accepted]
-    if not waiting:
+    chosen = [find_chat(name, accepted, where) for name in only.chats] or [chat.key for chat in accepted]
+    if not chosen:
         raise NotFound(
             f"No chat {where} matches.", f"`chatbak chats --snapshot {manifest.short_id}` lists them."
         )
     companions = companions_of(list(held.values()))
-    chosen: dict[ChatKey, Chat] = {}
-    for key in waiting:  # grows as it goes
-        if key in held and key not in chosen:
-            chosen[key] = held[key]
-            waiting += companions.get(key, ())
-    return list(chosen.values())
+    keys = reachable(chosen, lambda key: companions[key] if key in held else ())
+    return [held[key] for key in keys if key in held]
 
 
 def write_chats(

@@ -3,7 +3,7 @@
 An app that logs a reply in the pieces in which it arrived can split a key between any two of them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +13,6 @@ import apsw
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat
-from backup_tool.model.message import Message
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
 from backup_tool.system.secret_scanner import redact
@@ -39,11 +38,6 @@ def chats_with_secrets(app: App, files: Mapping[Root, Mapping[str, Path]]) -> It
     view = [_ScratchTree(root, paths) for root, paths in files.items()]
     for chat in list(app.reader.chats(view, Reading())):
         with suppress(Unreadable):
-            if any(redact(text, sure_only=True)[1] for text in _texts(app.reader.messages(view, chat))):
+            texts = (text for message in app.reader.messages(view, chat) for text in message.texts)
+            if any(redact(text, sure_only=True)[1] for text in texts):
                 yield chat
-
-
-def _texts(messages: Iterable[Message]) -> Iterator[str]:
-    for message in messages:
-        calls = (text for call in message.tools for text in (call.input, call.output))
-        yield from (message.text, message.thinking or "", *calls)

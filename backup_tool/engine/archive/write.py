@@ -16,7 +16,7 @@ from backup_tool.engine.archive.narrow import choose_chats
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.passphrases import Passphrase, obtain
-from backup_tool.engine.views.inventory import CrossAppCopies
+from backup_tool.engine.views.inventory import without_cross_app_copies
 from backup_tool.engine.views.stored import with_files_of
 from backup_tool.errors import BadUsage, NotFound, TargetChanged
 from backup_tool.model.chat import Chat
@@ -146,9 +146,7 @@ def _gather(
 def _count_chats(history: History, manifest: Manifest, chosen: list[Chat] | None, contents: Contents) -> int:
     stores = {(member.root, member.path) for member in contents.files}
     held = history.inventory(manifest, contents.tools).chats.values()
-    chats = [chat for chat in chosen or held if chat.store in stores]
-    cross_app = CrossAppCopies(chats)
-    return sum(chat not in cross_app for chat in chats)
+    return len(without_cross_app_copies([chat for chat in chosen or held if chat.store in stores]))
 
 
 def _pack(contents: Contents, gathered: Gathering, file: durable.NewFile, progress: Progress) -> None:

@@ -103,12 +103,8 @@ def store_tables(
     writer: Writer,
 ) -> ToolRecord:
     """Store an app's lists of files and of chats, and return the record that points to them."""
-    return ToolRecord(
-        state,
-        roots=tuple(roots),
-        files=writer.store_records(entry.to_json() for entry in entries),
-        file_count=len(entries),
-        size=sum(entry.blob.size for entry in entries),
+    return replace(
+        writer.store_file_list(entries, ToolRecord(state, tuple(roots))),
         catalogue=None if listing.chats is None else store_catalogue(listing.chats, writer),
         chats=len(listing.chats or ()),
         reader=app.reader.version,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import apsw
 
+from backup_tool.engine.privacy.stored_rows import open_stored
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.stores import Database
 from backup_tool.progress import Advance
@@ -18,15 +19,14 @@ from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.changed_rows import OpenDatabase, changed_rows
-from backup_tool.sqlite.credentials import Credentials
-from backup_tool.sqlite.errors import Verdict, check_database, find_corruption
+from backup_tool.sqlite.errors import CheckResult, check_database, find_corruption
 from backup_tool.sqlite.excerpts import Rows, excerpt
-from backup_tool.sqlite.filtering import CannotFilter, ScrubbingUnproven, filtered_runs
+from backup_tool.sqlite.filtering import CannotFilter, ScrubbingUnproven, filtered_runs, remove_credentials
 from backup_tool.sqlite.image import RUN_BYTES, Image, Run
 from backup_tool.sqlite.live import NotConsistent, Source
 from backup_tool.sqlite.masking import Masker
 from backup_tool.sqlite.raw import RawDatabase
-from backup_tool.sqlite.rows import Row, Schema, Table, quote, table_names
+from backup_tool.sqlite.rows import Row, Schema, Table, table_names
 from backup_tool.sqlite.salvage import CorruptDatabase
 from backup_tool.sqlite.scrub import FindNew
 from backup_tool.sqlite.vfs import backup_pages
@@ -135,7 +135,7 @@ class ImageCapture:
         return None
 
     def _store_filtered(
-        self, source: Source, image: Image, verdict: Callable[[], Verdict]
+        self, source: Source, image: Image, verdict: Callable[[], CheckResult]
     ) -> tuple[Blob, bool]:
         """Return the image without its credentials, and whether its unused bytes were cleared."""
 
@@ -178,8 +178,7 @@ class ImageCapture:
         """Yield the rows in the pages that differ from the last image. All that it masked are among them."""
         size = image.page_size
         now = OpenDatabase(source, image.read_at, image.page_count * size)
-        with self._reader.database(last) as connection:
-            then = OpenDatabase(connection, partial(self._reader.read_at, SpanMap(last)), last.size)
+        with open_stored(self._reader, last) as then:
             numbers = (index + at for index, pages in image.runs() for at in find_new(index, pages))
             yield from changed_rows(now, then, (range(n * size, (n + 1) * size) for n in numbers))
 
@@ -232,12 +231,7 @@ def _salvaged(damaged: CorruptDatabase, rule: Database) -> Iterator[apsw.Connect
         damaged.copy_into(whole)
         whole.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
         if not rule.only:
-            for credentials in Credentials.in_database(whole, rule.logins):
-                table = Table(whole, credentials.table)
-                rows = list(map(credentials.removed_from, table.select()))
-                table.connection.execute(f"DELETE FROM {quote(table.name)}")
-                for row in filter(None, rows):
-                    table.insert(row, "IGNORE")
+            remove_credentials(whole, rule.logins)
         chosen = rule.only or [Rows(name) for name in table_names(whole)]
         with excerpt(whole, chosen) as copy:  # which has no old bytes
             yield copy
@@ -267,7 +261,7 @@ def _batches(runs: Runs) -> Iterator[list[Run]]:
 
 
 @contextmanager
-def _checking(source: Source, *, in_background: bool) -> Iterator[Callable[[], Verdict]]:
+def _checking(source: Source, *, in_background: bool) -> Iterator[Callable[[], CheckResult]]:
     """Yield a function that returns the verdict of SQLite's check, which runs at most once."""
     if not in_background:
         yield cache(partial(check_database, source.connection))

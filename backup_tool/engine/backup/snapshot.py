@@ -13,6 +13,7 @@ from backup_tool.engine.history.diff import ChatChange, changes_between
 from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
 from backup_tool.engine.views.excludes import describe_mistakes
+from backup_tool.engine.views.inventory import count_chats
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.engine.views.stored import store_of
 from backup_tool.errors import AppOpen, NoSources
@@ -172,7 +173,7 @@ def _store(history: History, plan: _Plan, options: SnapshotOptions) -> SnapshotR
         stored_bytes=stored_bytes,
     )
     inventory = history.inventory(manifest, manifest.tools)
-    manifest = replace(manifest, chats=inventory.count_chats())
+    manifest = replace(manifest, chats=count_chats(inventory.chats.values()))
     repository.commit(manifest)
 
     changes = changes_between(history.known_at(previous, manifest.tools), inventory) if previous else []

@@ -139,7 +139,7 @@ class _Fixer:
                 plan.chats.append(ChatOutcome(chat, None, "unavailable", "chatbak found no way to fix it"))
         if corrupt:
             self._salvaged.update(chat.key for _, chat in treated.values())
-            self._rebuilt.update((app.name, Store(c.root.key, c.path)) for c in plan.changes[first_change:])
+            self._rebuilt.update((app.name, c.store) for c in plan.changes[first_change:])
 
     def _from_snapshots(
         self, app: App, findings: list[Finding], diagnosis: Diagnosis

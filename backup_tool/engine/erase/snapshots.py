@@ -1,6 +1,6 @@
 """Makes the replacement of each snapshot: its files, its file tables, its catalogues and its counts."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
 from backup_tool.engine.privacy.withheld import family_of
 from backup_tool.engine.views.catalogue import read_catalogue
-from backup_tool.engine.views.inventory import CrossAppCopies
+from backup_tool.engine.views.inventory import count_chats
 from backup_tool.engine.views.stored import SnapshotTables, StoredTree, root_in
 from backup_tool.errors import RepositoryDamaged, WriteFailed
 from backup_tool.model.app import Reading
@@ -69,9 +69,7 @@ class SnapshotEraser:
 
     def _counts_without(self, manifest: Manifest, gone: set[ChatKey]) -> dict[str, int]:
         stored = (chat for tool in manifest.tools for chat in self._tables.chats(manifest, tool))
-        chats = [chat for chat in stored if chat.key not in gone]
-        cross_app = CrossAppCopies(chats)
-        return dict(Counter(chat.tool for chat in chats if chat not in cross_app))
+        return count_chats([chat for chat in stored if chat.key not in gone])
 
     def _series_of(self, host_id: str, tool: str) -> _Series:
         if (host_id, tool) not in self._series:
@@ -98,8 +96,7 @@ class SnapshotEraser:
             entries += self._entries(tool, series, editable, removal)
         new = self._with_catalogue(record, {chat.id for chat in going})
         if entries != before:
-            table = self._job.writer.store_records(entry.to_json() for entry in entries)
-            new = replace(new, files=table, file_count=len(entries), size=sum(e.blob.size for e in entries))
+            new = self._job.writer.store_file_list(entries, new)
             new = replace(new, not_understood=tuple(self._kept(new.not_understood)))
         if going:
             series.to_check = manifest, new, [chat for chat in chats if chat.key not in self._result.chats]

@@ -60,8 +60,8 @@ class History:
         self, context: Context, repository: Repository | None, withheld: Withheld | None = None
     ) -> None:
         """`withheld` replaces the user's rules. An empty one shows the ignored and erased chats too."""
-        self.context, self._repository, self._withheld = context, repository, withheld
         stored = repository.manifests if repository else []
+        self.context, self._repository, self._withheld = context.with_roots_of(stored), repository, withheld
         self._whole = [manifest for manifest in stored if not manifest.is_partial]
         self.partial = [manifest for manifest in stored if manifest.is_partial]
         """Every host's partial snapshots. They say nothing about chats, so they are found only by id."""

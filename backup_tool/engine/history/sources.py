@@ -97,7 +97,7 @@ def list_sources(context: Context, apps: Sequence[App], *, include_empty: bool) 
             repository = stack.enter_context(context.repository_if_any())
         history = History(context, repository)
         for app in apps:
-            for tree in scan(context, app, history.baseline(app).files):
+            for tree in scan(history.context, app, history.baseline(app).files):
                 is_missed = tree.root.role == "extra" or tree.unread or tree.too_large
                 if tree.files or is_missed or include_empty:
                     sources.append(_source(tree, running))

@@ -123,7 +123,7 @@ class _Puller:
             if self._fetch(due[name], advance):
                 self._install(due[name][0])
         self._repository.read_again()
-        self._repository.reader.frames.known_bad.clear()  # they may just have been repaired
+        self._repository.reader.frames.forget_bad()  # they may just have been repaired
         return Needs(self._repository)
 
     def _replaces_one_here(self, name: str) -> bool:

@@ -334,7 +334,7 @@ class _Pusher:
         self._faults.append(fault := f"{path} is damaged.")
         # None of it gets there, so the next snapshot must store again all that it held.
         held = (frame for frame in frames.by_id if any(copy.pack == path for copy in frames.copies(frame)))
-        frames.known_bad.update(dict.fromkeys(held, fault))
+        frames.mark_bad(held, fault)
         self._repository.remember_bad_frames()
         return False
 

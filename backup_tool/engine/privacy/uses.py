@@ -91,7 +91,7 @@ def _files_of(app: App, view: View, chats: Sequence[Chat]) -> set[int]:
         return _files_of(app, view, chats[:half]) | _files_of(app, view, chats[half:])
     # A list is not among them: it is made anew, with just the restored entries.
     copies = (c for c in changes if isinstance(c, PutFile | PutDatabase) and isinstance(c.content, File))
-    return {digest(change.root.key, change.path) for change in copies if change.owner}
+    return {digest(*change.store) for change in copies if change.owner}
 
 
 def _rows_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[int]:

@@ -191,11 +191,8 @@ class AppPlanner:
         )
 
     def _live_tree_for(self, saved: Tree) -> Tree:
-        if live := self._survey.tree(self._app.name, saved.root.key):
-            return live
-        out_of_reach = EmptyTree(saved.root)
-        out_of_reach.unread[""] = "it is not one of the app's folders here"  # so nothing is put there
-        return out_of_reach
+        live = self._survey.tree(self._app.name, saved.root.key)
+        return live or EmptyTree(saved.root, "it is not one of the app's folders here")
 
     def _is_as_restored(self, tree: Tree, path: str) -> bool:
         """Say whether a file differs from a snapshot only by what a restore did to it, such as a relink."""

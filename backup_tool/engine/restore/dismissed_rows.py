@@ -44,7 +44,7 @@ def _removal(
     saved = stored_view(history.repository, manifest, app.name)
     # Only the app knows which rows are a chat's: those that it would write to restore the chat.
     changes = restore_into_empty_home(app, saved, chats, manifest.created).finish()
-    here = (change for change in changes if (change.root.key, change.path) == (entry.root, entry.path))
+    here = (change for change in changes if change.store == (entry.root, entry.path))
     rows = (row for change in here if isinstance(change, EditRows) for row in change.edits)
     edits, ids = RowEdits(), {chat.id for chat in chats}
     with history.repository.reader.database(entry.blob) as image:

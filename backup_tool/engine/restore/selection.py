@@ -1,6 +1,5 @@
 """Chooses which chats a restore brings back, and from which snapshot each one comes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,8 @@ from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.restore.saved_views import SavedViews
-from backup_tool.engine.views.inventory import CrossAppCopies, Inventory
+from backup_tool.engine.views.inventory import Inventory
+from backup_tool.engine.views.relations import companions_of, reachable
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.outline import Mode
 from backup_tool.repo.manifest import Manifest
@@ -87,11 +87,8 @@ class Selection:
         else:
             unfinished = [self._versions[key][-1] for key in sorted(self._unfinished & self._versions.keys())]
             waiting = [v.chat.key for v in (*lost.values(), *unfinished) if self._only.accepts(v.chat)]
-        chosen: dict[ChatKey, SavedChat] = {}
-        for key in waiting:  # grows as it goes
-            if key in self._versions and key not in chosen:
-                chosen[key] = lost.get(key) or self._versions[key][-1]
-                waiting += self._companions.get(key, ())
+        keys = reachable(waiting, lambda key: self._companions[key] if key in self._versions else ())
+        chosen = {key: lost.get(key) or self._versions[key][-1] for key in keys if key in self._versions}
         if not self.named:  # a dismissed chat may be needed
             needed = [ChatKey(v.chat.tool, other) for v in chosen.values() for other in v.chat.needs]
             for key in needed:
@@ -122,13 +119,8 @@ class Selection:
 
     def with_related(self, chats: set[ChatKey]) -> set[ChatKey]:
         """Return these chats with their parents, subagents and dependencies."""
-        found = {*chats, *(key for key, others in self._companions.items() if not chats.isdisjoint(others))}
-        waiting = list(found)
-        while waiting:
-            new = set(self._companions.get(waiting.pop(), ())) - found
-            found |= new
-            waiting += new
-        return found
+        owners = [key for key, others in self._companions.items() if not chats.isdisjoint(others)]
+        return set(reachable([*chats, *owners], lambda key: self._companions[key]))
 
     def replace_versions(self, replacement: Callable[[Versions], Versions]) -> None:
         self._versions, self._with_dismissed = replacement(self._versions), replacement(self._with_dismissed)
@@ -156,17 +148,3 @@ def _snapshots_to_use(history: History, request: RestoreRequest) -> list[Manifes
         return history.of_host(request.host, prefer_other=True)
     history.require_snapshots()
     return history.manifests
-
-
-def companions_of(chats: Sequence[Chat]) -> dict[ChatKey, list[ChatKey]]:
-    """Return for each chat its subagents, the chats that it needs, and other apps' copies of it."""
-    companions: defaultdict[ChatKey, list[ChatKey]] = defaultdict(list)
-    copies_in_other_apps = CrossAppCopies(chats)
-    whole = {chat.id: chat.key for chat in chats if not chat.remnant}
-    for chat in chats:
-        companions[chat.key] += (ChatKey(chat.tool, other) for other in (*chat.children, *chat.needs))
-        if chat.parent and chat.relation != "fork":
-            companions[ChatKey(chat.tool, chat.parent)].append(chat.key)
-        if chat in copies_in_other_apps:
-            companions[whole[chat.id]].append(chat.key)
-    return companions

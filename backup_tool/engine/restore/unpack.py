@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.history import History
-from backup_tool.engine.views.inventory import CrossAppCopies
+from backup_tool.engine.views.inventory import without_cross_app_copies
 from backup_tool.engine.write.plan import ChatOutcome, safe_path
 from backup_tool.errors import ChatbakError, RepositoryDamaged, TargetChanged, UnsafePath
 from backup_tool.model.app import App
@@ -76,8 +76,7 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
             notes.append(f"No file of {tool} could be written. {error.message}")
     files = [file for file in by_target.values() if not _is_there_already(file.target, file.entry)]
     chats = history.inventory(manifest, tools).chats.values()
-    copies_in_other_apps = CrossAppCopies(chats)
-    outcomes = [ChatOutcome(chat, manifest, "unpack") for chat in chats if chat not in copies_in_other_apps]
+    outcomes = [ChatOutcome(chat, manifest, "unpack") for chat in without_cross_app_copies(chats)]
     if not dry_run:
         total = sum(file.entry.blob.size for file in files)
         context.reserve.require(folder, total)

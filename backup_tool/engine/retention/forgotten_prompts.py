@@ -71,8 +71,10 @@ class _Rewriter:
         entries = list(map(self._entry, before))
         if entries == before:
             return record
-        self.written.append(table := self._writer.store_records(entry.to_json() for entry in entries))
-        return replace(record, files=table, size=sum(entry.blob.size for entry in entries))
+        record = self._writer.store_file_list(entries, record)
+        assert record.files
+        self.written.append(record.files)
+        return record
 
     def _entry(self, entry: FileEntry) -> FileEntry:
         reader, digest = self._reader, entry.blob.digest

@@ -97,4 +97,4 @@ def _restored_with(chats: Sequence[Chat], saved: Sequence[StoredTree], now: int)
     draft = restore_into_empty_home(APPS[chats[0].tool], saved, chats, now, with_shared=True)
     # A file that has to be generated may be a list of all chats, to which these are only added.
     copied = (c for c in draft.finish() if not (isinstance(c, PutFile) and isinstance(c.content, Generated)))
-    return {Store(change.root.key, change.path) for change in copied if change.owner}
+    return {change.store for change in copied if change.owner}

@@ -63,12 +63,7 @@ class Reduction:
         if not origins:
             return None
         tools = {
-            tool: ToolRecord(
-                "closed",
-                files=writer.store_records(entry.to_json() for entry in entries),
-                file_count=len(entries),
-                size=sum(entry.blob.size for entry in entries),
-            )
+            tool: writer.store_file_list(entries, ToolRecord("closed"))
             for tool, entries in self.files.items()
             if entries
         }

@@ -2,19 +2,20 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from typing import cast
 
 import zstandard
 from xxhash import xxh3_128_intdigest
 
+from backup_tool.engine.privacy.stored_rows import open_stored
 from backup_tool.engine.retention.forgotten import Forgotten, key_text
 from backup_tool.engine.retention.texts import MAX_RECORD, HeldTexts, Members, parse, texts_in
 from backup_tool.model.view import Overlap
-from backup_tool.repo.blob import Blob, SpanMap, differing_ranges
+from backup_tool.repo.blob import Blob, differing_ranges
 from backup_tool.repo.reader import Reader
-from backup_tool.sqlite.changed_rows import OpenDatabase, all_rows, changed_rows
+from backup_tool.sqlite.changed_rows import all_rows, changed_rows
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.rows import ROWID, Row, Table
@@ -63,7 +64,7 @@ def unique_rows(
     Credentials are left out, as an image that release 0.1.0 stored may hold some.
     """
     with ExitStack() as stack:
-        old, *images = (stack.enter_context(_image(reader, blob)) for blob in (database, *others))
+        old, *images = (stack.enter_context(open_stored(reader, blob)) for blob in (database, *others))
         tables = [{name: Table(image.connection, name) for name in image.tables} for image in images]
         rows = (
             changed_rows(old, images[0], differing_ranges(database, others[0])) if others else all_rows(old)
@@ -101,12 +102,6 @@ def _lines(reader: Reader, blob: Blob) -> Iterator[bytes]:
     """Yield lines as they are stored, with no decoding. One over the limit comes in pieces."""
     with reader.open(blob) as stream:
         yield from iter(partial(stream.readline, MAX_RECORD), b"")
-
-
-@contextmanager
-def _image(reader: Reader, blob: Blob) -> Iterator[OpenDatabase]:
-    with reader.database(blob) as connection:
-        yield OpenDatabase(connection, partial(reader.read_at, SpanMap(blob)), blob.size)
 
 
 def _is_unique(table: Table, row: Row, versions: Iterator[Table], forgotten: Forgotten) -> bool:

@@ -30,7 +30,7 @@ def find_bad_frames(repository: Repository, packs: Collection[Path], progress: P
         for frame in frames.copies(frame_id)
         if frame.pack in chosen or frame.id in frames.known_bad
     ]
-    frames.known_bad.clear()
+    frames.forget_bad()
     with progress.stage("Reading every byte", sum(frame.stored_size for frame in due)) as advance:
         for frame, fault in zip(due, map_ahead(_fault_in, due), strict=True):
             if fault:
@@ -38,7 +38,7 @@ def find_bad_frames(repository: Repository, packs: Collection[Path], progress: P
                 try:
                     frames.unpack(frame.id)  # another copy may make up for it
                 except RepositoryDamaged:
-                    frames.known_bad[frame.id] = fault
+                    frames.mark_bad([frame.id], fault)
             advance(frame.stored_size)
     repository.remember_bad_frames()
     return faults
@@ -47,7 +47,7 @@ def find_bad_frames(repository: Repository, packs: Collection[Path], progress: P
 def require_intact(repository: Repository, changes: Iterable[Change]) -> None:
     """Raise `RepositoryDamaged` if any stored data that the changes would write is missing or bad."""
     reader, needed = repository.reader, set[FrameId]()
-    for content in map(_content, changes):
+    for content in (change.content for change in changes if isinstance(change, PutFile | PutDatabase)):
         if isinstance(content, Generated):
             for _ in content.blocks():
                 pass
@@ -75,12 +75,6 @@ def stopping_at_damage(consequence: str) -> Iterator[None]:
             "Put them back from a copy, or move the documents that it names out of the repository."
         )
         raise
-
-
-def _content(change: Change) -> object:
-    if isinstance(change, PutFile):
-        return change.content
-    return change.image if isinstance(change, PutDatabase) else None
 
 
 def _fault_in(frame: Frame) -> str | None:

@@ -46,11 +46,6 @@ class Inventory:
         self.hidden.update(ChatKey(tool, chat_id) for chat_id in hidden)
         self.roots[tool] = {root.key: root for root in roots}
 
-    def count_chats(self) -> dict[str, int]:
-        """Return how many chats each tool has, not counting its copies of another app's."""
-        copies = CrossAppCopies(self.chats.values())
-        return dict(Counter(chat.tool for chat in self.chats.values() if chat not in copies))
-
     def covers(self, tool: str, root_key: str, path: str) -> bool:
         """Say whether a file that is not here is really gone, and not just out of sight."""
         root = self.roots.get(tool, {}).get(root_key)
@@ -97,3 +92,14 @@ class CrossAppCopies:
 
     def __contains__(self, chat: Chat) -> bool:
         return chat.remnant and self._owners.get(chat.id, chat.tool) != chat.tool
+
+
+def without_cross_app_copies(chats: Collection[Chat]) -> list[Chat]:
+    """Leave out the chats that are only a lossy copy of another among them."""
+    copies = CrossAppCopies(chats)
+    return [chat for chat in chats if chat not in copies]
+
+
+def count_chats(chats: Collection[Chat]) -> dict[str, int]:
+    """Return how many chats each tool has, not counting its copies of another app's."""
+    return dict(Counter(chat.tool for chat in without_cross_app_copies(chats)))

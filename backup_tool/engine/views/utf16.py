@@ -4,7 +4,6 @@ PowerShell and Notepad save files so, and such a copy can be a chat's only one. 
 are, and so do those that `restore --to` and `--exact` write.
 """
 
-import codecs
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -19,9 +18,10 @@ from backup_tool.model.view import File
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
+from backup_tool.system.jsontext import utf16_as_utf8
 from backup_tool.system.own_text import encoding_of
 
-_BLOCK = 1 << 20
+_IN_MEMORY = 16 << 20
 
 
 class Utf8Tree(StoredTree):
@@ -31,9 +31,9 @@ class Utf8Tree(StoredTree):
         stream = super()._open(file)
         if not (_is_read_as_json(self.root.tool, file.path) and _is_utf16(stream)):
             return stream
-        converted = SpooledTemporaryFile(16 * _BLOCK)  # noqa: SIM115 - readers seek in it, and close it
+        converted = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - readers seek in it, and close it
         with stream:
-            for block in _converted(stream):
+            for block in utf16_as_utf8(stream, "replace"):
                 converted.write(block)
         converted.seek(0)
         return cast(BinaryIO, converted)
@@ -52,7 +52,7 @@ def in_utf8(reader: Reader, change: Change) -> Change:
 
     def blocks() -> Iterator[bytes]:
         with reader.open(blob) as stream:
-            yield from _converted(stream)
+            yield from utf16_as_utf8(stream, "replace")
 
     if _is_read_as_json(change.root.tool, change.path):
         # Damage is reported when the file is written, which also looks for another copy.
@@ -75,8 +75,3 @@ def _is_utf16(stream: BinaryIO) -> bool:
     start = stream.read(64)
     stream.seek(0)
     return encoding_of(start) == "utf-16" and start.decode("utf-16", "replace").lstrip()[:1] in ("{", "[")
-
-
-def _converted(stream: BinaryIO) -> Iterator[bytes]:
-    text = codecs.iterdecode(iter(lambda: stream.read(_BLOCK), b""), "utf-16", "replace")
-    return codecs.iterencode(text, "utf-8")

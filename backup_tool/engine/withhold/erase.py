@@ -16,7 +16,7 @@ from backup_tool.engine.privacy.left_out import NO_OUTLINE
 from backup_tool.engine.privacy.masking import ID_LENGTH, fingerprint, preview
 from backup_tool.engine.privacy.projects import Projects, with_subagents, without_links
 from backup_tool.engine.privacy.withheld import family_of
-from backup_tool.engine.views.inventory import CrossAppCopies
+from backup_tool.engine.views.inventory import without_cross_app_copies
 from backup_tool.engine.withhold.folders import folder_meant, related_projects
 from backup_tool.engine.withhold.on_disk import files_with_erased_text
 from backup_tool.errors import BadUsage, NotFound
@@ -136,8 +136,7 @@ class _Choice:
                 )
 
     def plan(self) -> Erased:
-        cross_app = CrossAppCopies(self._chats)
-        chats = [replace(chat, title=redact(chat.title)[0]) for chat in self._chats if chat not in cross_app]
+        chats = [replace(c, title=redact(c.title)[0]) for c in without_cross_app_copies(self._chats)]
         previews = {name: preview(match.value) for name, match in self.secrets.items()}
         plan = Erased(chats, self.folders, previews, len(self._history.repository.manifests))
         home = self._history.context.machine.home

@@ -6,7 +6,7 @@ The order is `approve`, `require_ready`, the journal, and `make_changes`. `steps
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from backup_tool.engine.context import Context
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
+from backup_tool.engine.privacy.spool import blocks_of
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import entry_of
 from backup_tool.engine.write.database_writes import DatabaseWriter, require_unused
@@ -143,12 +144,12 @@ def _put_file(
         if isinstance(change.content, Generated):
             mode = live.files[change.path].mode if change.exists else 0o600
             blocks = change.content.blocks()
-            _write(originals.put_into_file(blocks) if originals else blocks, file, advance)
+            file.write_all(originals.put_into_file(blocks) if originals else blocks, advance)
         elif originals:
             mode = entry_of(change.content).mode
             reader.check(entry_of(change.content).blob)
             with reader.open(entry_of(change.content).blob) as saved:
-                _write(originals.put_into_file(iter(partial(saved.read, 1 << 20), b"")), file, advance)
+                file.write_all(originals.put_into_file(blocks_of(saved)), advance)
         else:
             mode = entry_of(change.content).mode
             reader.extract(entry_of(change.content).blob, file, advance)
@@ -157,12 +158,6 @@ def _put_file(
         live.require_as_scanned(change.path)
         durable.rename(file.path, target)
     durable.sync_folder(target.parent)
-
-
-def _write(blocks: Iterable[bytes], file: durable.NewFile, advance: Advance) -> None:
-    for block in blocks:
-        file.write(block)
-        advance(len(block))
 
 
 def _size(change: Change) -> int:

@@ -27,7 +27,6 @@ from backup_tool.model.changes import (
     RemoveFile,
     ReturnDatabase,
 )
-from backup_tool.model.chat import Store
 from backup_tool.model.view import Overlap
 
 
@@ -59,7 +58,7 @@ def protect(history: History, plan: Plan, survey: Survey) -> None:
     for change in plan.changes:
         spared = survey.spared(change.root.tool)
         if spared and spared.secrets and (source := _source_of(change, plan.changes)):
-            spared.note_originals(Store(change.root.key, change.path), source.target)
+            spared.note_originals(change.store, source.target)
 
 
 def _with_their_entries(

@@ -9,7 +9,7 @@ from itertools import chain
 import apsw
 
 from backup_tool.engine.privacy.masking import ID_LENGTH
-from backup_tool.engine.views.inventory import CrossAppCopies
+from backup_tool.engine.views.inventory import without_cross_app_copies
 from backup_tool.errors import Ambiguous, NotFound
 from backup_tool.library.entry import Entry
 from backup_tool.library.library import Library
@@ -122,13 +122,12 @@ def _secret(seen: _Seen, chats: dict[ChatKey, Chat]) -> Secret:
     best = max((sighting for _, sighting in seen), key=lambda s: (s.kind == LOGIN, s.sure))
     keys = {ChatKey(holder.tool, chat_id) for holder, sighting in seen for chat_id in sighting.chats}
     own = [chats[key] for key in sorted(keys & chats.keys())]
-    cross_app = CrossAppCopies(own)
     return Secret(
         id=best.fingerprint[:ID_LENGTH],
         kind=best.kind,
         sure=best.sure,
         preview=best.preview,
-        chats=[chat for chat in own if chat not in cross_app],
+        chats=without_cross_app_copies(own),
         files=sorted({below_home(*holder.store) for holder, _ in seen}),
         first_seen=min(holder.created for holder, _ in seen),
         snapshots=len({holder.manifest.id for holder, _ in seen}),

@@ -23,7 +23,7 @@ from backup_tool.toolkit.cells import bytes_in, text_in
 from backup_tool.toolkit.editor_state import ITEMS
 from backup_tool.toolkit.key_values import key_match
 from backup_tool.toolkit.protobuf import Record, encode, replaced
-from backup_tool.toolkit.table_target import open_target
+from backup_tool.toolkit.table_target import Template, open_target
 
 EDITOR_KEY = "antigravityUnifiedStateSync.trajectorySummaries"
 TABLE, ID = "conversation_summaries", "conversation_id"
@@ -183,8 +183,8 @@ class EditorSummaryList(ProtobufSummaryList):
 
     def _plan_write(self, data: bytes, owner: str, sources: Iterable[SummaryList], draft: Draft) -> None:
         saved = next((source for source in sources if isinstance(source, EditorSummaryList)), None)
-        schema = _schema_of(saved, ITEMS) if saved and saved.exists else None
-        with open_target(self.tree, self.path, ITEMS, draft, schema) as target:
+        template = _template_of(saved, ITEMS) if saved and saved.exists else None
+        with open_target(self.tree, self.path, ITEMS, draft, template) as target:
             target.require("key", "value")
             match, value = key_match(EDITOR_KEY), base64.b64encode(data)
             current = target.table.get(match)
@@ -212,9 +212,9 @@ class SummaryTable(SummaryList):
 
     def plan_entries(self, sources: Mapping[str, SummaryList], draft: Draft) -> None:
         rows = {chat_id: source._content.entries[chat_id] for chat_id, source in sources.items()}
-        self.plan_rows(rows, draft, _schema_of(next(iter(sources.values())), TABLE))
+        self.plan_rows(rows, draft, _template_of(next(iter(sources.values())), TABLE))
 
-    def plan_rows(self, rows: Mapping[str, Row], draft: Draft, if_missing: Schema | None = None) -> None:
+    def plan_rows(self, rows: Mapping[str, Row], draft: Draft, if_missing: Template | None = None) -> None:
         """Plan to write each chat's row. Raises `UnknownSchema` if the table needs more than they have."""
         with open_target(self.tree, self.path, TABLE, draft, if_missing) as target:
             target.require(ID)
@@ -240,13 +240,13 @@ def _parse(data: bytes) -> _Content:
     return _Content(entries, "it is not a protobuf list" if is_unknown else None, message)
 
 
-def _schema_of(saved: SummaryList, table: str) -> Schema:
-    """Return the schema of one table. Newer builds keep a search index beside it, which they make."""
+def _template_of(saved: SummaryList, table: str) -> Template:
+    """Return a template with one table. Newer builds keep a search index beside it, which they make."""
     query = """SELECT sql FROM sqlite_schema WHERE tbl_name = ? AND type IN ('table', 'index')
                AND sql NOT NULL ORDER BY type DESC"""
     with saved.tree.database(saved.path) as connection:
         statements = tuple(str(sql) for (sql,) in connection.execute(query, [table]))
-        return replace(Schema.of(connection), statements=statements)
+        return Template(replace(Schema.of(connection), statements=statements))
 
 
 def _id_of(entry: bytes) -> str:

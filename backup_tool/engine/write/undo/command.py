@@ -16,7 +16,6 @@ from backup_tool.engine.write.set_aside import Tag
 from backup_tool.engine.write.undo.planner import UndoPlanner
 from backup_tool.engine.write.undo.targets import Target, find_targets
 from backup_tool.model.changes import Change, EditRows
-from backup_tool.model.chat import Store
 from backup_tool.system import durable
 
 _STAYS = "the app's list has changed since and still names it, so it is left as it is"
@@ -77,7 +76,7 @@ def _keep_listed_chats(plan: Plan, view: Sequence[LiveTree], targets: Sequence[T
 
     A list that is written as one value is left alone if the app has changed it since.
     """
-    app, undone = view[0].app, {Store(change.root.key, change.path) for change in plan.changes}
+    app, undone = view[0].app, {change.store for change in plan.changes}
     records = {target.record.store: target.record for target in targets if target.tree in view}
     named = undone.intersection(app.references.files_named_by(view, records.keys() - undone))
     staying = {store for store, record in records.items() if store in named and not record.existed}
@@ -91,7 +90,7 @@ def _keep_listed_chats(plan: Plan, view: Sequence[LiveTree], targets: Sequence[T
         if isinstance(change, EditRows):
             edits = change.edits.without(owners)
             return replace(change, edits=edits) if edits else None
-        return None if change.owner in owners or (change.root.key, change.path) in staying else change
+        return None if change.owner in owners or change.store in staying else change
 
     plan.revise_changes(rest_of)
     listed = (o for o in plan.chats if o.chat.tool == app.name and o.chat.id in owners)
