@@ -12,6 +12,7 @@ from backup_tool.model.chat import Chat
 from backup_tool.model.message import Message, Spending, ToolCall, as_title
 from backup_tool.model.places import below
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
+from backup_tool.sqlite.credentials import NO_LOGINS
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
@@ -114,7 +115,7 @@ COPILOT_CLI = App(
         *no_chats("session-state/.session-operation-locks", "session-state/*/{*.lock,rewind-*}"),
         Files("session-state/*/{events.jsonl,workspace.yaml,plan.md,vscode.metadata.json}"),
         Files("session-state/*/{checkpoints,files,research}/**"),
-        Database("session-state/*/session.db"),
+        Database("session-state/*/session.db", logins=NO_LOGINS),  # the model names its tables
         # This is the index behind its search. The list of chats does not come from it.
         Database("session-store.db", is_cache=True),
         Files("command-history-state.json", is_private=True),
