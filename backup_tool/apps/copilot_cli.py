@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -13,15 +13,13 @@ from backup_tool.model.message import Message, Spending, ToolCall, as_title
 from backup_tool.model.places import below
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
 from backup_tool.sqlite.credentials import NO_LOGINS
-from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.toolkit.chat_log import ChatLog, LogReader
 from backup_tool.toolkit.fields import as_text, count_at, object_at, objects_at, text_at
 from backup_tool.toolkit.programs import runs_script
 
-_YAML_ENTRY = re.compile(r"^(\w+):(.*(?:\n(?:[ \t].*|\r?$))*)\n?", re.MULTILINE)
-"""A key of a flat YAML mapping, and its value with the indented lines that continue it."""
+_WORKSPACE = "workspace.yaml"
 
 
 class _Session(ChatLog):
@@ -65,40 +63,40 @@ class _Session(ChatLog):
         return Spending(sent, count_at(usage, "outputTokens"), cached)
 
     def examine(self) -> Chat:
-        chat = super().examine()
-        title, project = as_title(self._value("name") or self._value("summary")), self._value("cwd")
+        chat, workspace = super().examine(), self._workspace
+        title, project = (
+            as_title(workspace.get("name") or workspace.get("summary")),
+            text_at(workspace, "cwd"),
+        )
         return replace(chat, title=title or chat.title, project=project or chat.project)
 
     def edited_side_file(self, path: str, chat: Chat) -> bytes | None:
-        if path != f"{self.folder}/workspace.yaml" or not self._workspace:
+        import yaml
+
+        if path != f"{self.folder}/{_WORKSPACE}" or not self._workspace:
             return None
-        changes: Json = {"id": chat.id}
+        workspace = self._workspace | {"id": chat.id}
         if chat.id != self.id:
-            changes |= {"name": chat.title, "user_named": True}
-        top, old, new = self._value("git_root"), self._value("cwd"), chat.project or ""
+            workspace |= {"name": chat.title, "user_named": True}
+        top, old, new = text_at(workspace, "git_root"), text_at(workspace, "cwd"), chat.project or ""
         if new != old:
-            changes["cwd"] = new
+            workspace["cwd"] = new
             if top and below(new, top) is None:  # the whole repository has moved
-                changes["git_root"] = new.removesuffix(old.removeprefix(top))
-        # Any JSON value is also YAML.
-        entries = self._workspace | {key: jsontext.dumps(value).decode() for key, value in changes.items()}
-        return "".join(f"{key}: {value}\n" for key, value in entries.items()).encode()
+                workspace["git_root"] = new.removesuffix(old.removeprefix(top))
+        for key, value in workspace.items():
+            if isinstance(value, datetime):  # PyYAML would not write it in ISO 8601
+                workspace[key] = value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return yaml.safe_dump(workspace, allow_unicode=True, sort_keys=False).encode()
 
     @cached_property
-    def _workspace(self) -> dict[str, str]:
-        """The entries of workspace.yaml, each value as it is written."""
-        text = jsontext.decode(self.tree.small_file(f"{self.folder}/workspace.yaml"))
-        return {key: value.strip() for key, value in _YAML_ENTRY.findall(text)}
+    def _workspace(self) -> Json:
+        """The chat's name and project. A file that does not parse reads as empty."""
+        import yaml
 
-    def _value(self, key: str) -> str:
-        """Return a text in workspace.yaml, on one line."""
-        value = re.sub(r"\s*\n\s*", " ", self._workspace.get(key, ""))
-        if value.startswith("'"):
-            return value[1:-1].replace("''", "'")
-        if value.startswith('"'):
-            with suppress(ValueError):  # YAML has a few more escapes than JSON
-                return as_text(jsontext.loads(value))
-        return re.sub(r"^[|>][-+\d]* ", "", value)
+        try:
+            return object_at(yaml.safe_load(self.tree.small_file(f"{self.folder}/{_WORKSPACE}")))
+        except (yaml.YAMLError, ValueError, RecursionError):
+            return {}
 
 
 def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:

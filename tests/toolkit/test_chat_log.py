@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import yaml
 
 from backup_tool.apps.registry import APPS
 from tests.contract import test_every_app as contract
@@ -151,7 +152,15 @@ def test_copilots_workspace_file_keeps_its_name_through_a_relink(world, app, wri
     world.run("relink", "/work", new, "--yes")
     found = world.chats()[chat]
     assert (found["title"], found["project"]) == (title, str(new / "Café shop"))
-    assert f"git_root: {json.dumps(str(new), ensure_ascii=False)}" in app.workspace(chat).read_text("utf-8")
+    assert yaml.safe_load(app.workspace(chat).read_bytes())["git_root"] == str(new)
+
+
+@only(CopilotCliHome)
+def test_a_workspace_file_that_does_not_parse_is_never_rewritten(world, app):
+    chat = app.chat("c", *FOUR)
+    broken = write(app.workspace(chat), "name: 'cut off").read_bytes()
+    new = relink(world, app)
+    assert (world.chats()[chat]["project"], app.workspace(chat).read_bytes()) == (new, broken)
 
 
 @only(CopilotCliHome)
