@@ -11,6 +11,7 @@ from backup_tool.model.stores import Database
 from backup_tool.sqlite.excerpts import Rows, excerpt
 from backup_tool.sqlite.vfs import backup_pages, open_image
 from tests.support.canaries import leaked
+from tests.support.chat_logs import CopilotCliHome
 from tests.support.cline_forks import KiloHome
 from tests.support.codex import CodexHome
 from tests.support.cursor import TOKEN, compact
@@ -118,6 +119,19 @@ def test_only_a_first_snapshot_keeps_free_pages_and_then_without_credentials(wor
     cursor.sql("DELETE FROM cursorDiskKV WHERE key LIKE 'agentKv:%'")
     world.snapshot()
     assert b"the last trace" not in saved(world, cursor.database).read_bytes()
+
+
+def test_tables_that_a_model_has_named_are_no_logins(world):
+    copilot = CopilotCliHome(world.home)
+    chat = copilot.chat("c", "review the sign-in code", "Done.")
+    database = copilot.file(chat).with_name("session.db")
+    sql(database, "CREATE TABLE auth_endpoints (path); INSERT INTO auth_endpoints VALUES ('/login')")
+    sql(database, "CREATE TABLE config (key, value); INSERT INTO config VALUES ('auth.step', 'reviewed')")
+    rows = dump(database)
+    world.snapshot()
+    shutil.rmtree(database.parent)
+    world.restore()
+    assert dump(database) == rows
 
 
 def test_a_freelist_that_names_a_live_page_costs_no_row(world, cursor):
