@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tests.support.world import PROJECT
 
-PREFIX = PROJECT / ".clients"
+INSTALLED = PROJECT / ".clients"
 CPU = "arm64" if platform.machine() == "aarch64" else "x64"
 PACKAGES = {
     "ClaudeCode": ("@anthropic-ai/claude-code", "2.1.358"),
@@ -36,12 +36,13 @@ def install(client):
     import fcntl
 
     name, version = PACKAGES[client]
-    manifest = PREFIX / "node_modules" / name / "package.json"
-    PREFIX.mkdir(exist_ok=True)
-    with (PREFIX / "install.lock").open("w") as lock:  # tests run in several processes
+    prefix = INSTALLED / client  # in a shared one, npm would move the files of a client that is running
+    manifest = prefix / "node_modules" / name / "package.json"
+    prefix.mkdir(parents=True, exist_ok=True)
+    with (prefix / "install.lock").open("w") as lock:  # tests run in several processes
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not manifest.exists() or json.loads(manifest.read_bytes())["version"] != version:
-            options = ["--prefix", PREFIX, "--no-fund", "--no-audit", "--save-exact"]
+            options = ["--prefix", prefix, "--no-fund", "--no-audit", "--save-exact"]
             # An install script may start its client, which then makes its folders in the home.
             with tempfile.TemporaryDirectory() as home:
                 env = {key: value for key, value in os.environ.items() if not key.startswith("XDG_")}
@@ -61,9 +62,10 @@ class Sandbox:
         def call(*args, **options):
             request = [self.client, str(self.home), str(self.project), method, args, options]
             node = Path(shutil.which("node")).resolve().parent
-            programs = PREFIX / "node_modules/.bin"
+            modules = INSTALLED / self.client / "node_modules"
+            programs = modules / ".bin"
             if (package := PACKAGES[self.client][0]).endswith(CPU):
-                programs = PREFIX / "node_modules" / package / "bin"
+                programs = modules / package / "bin"
             done = subprocess.run(
                 [*UNSHARE.split(), sys.executable, "-B", "-m", "tests.clients.inside", json.dumps(request)],
                 env={"PATH": f"{programs}:{node}:/usr/bin:/bin", "PYTHONUTF8": "1"},
