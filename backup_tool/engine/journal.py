@@ -122,7 +122,7 @@ class JournalHeader(msgspec.Struct, frozen=True, omit_defaults=True):
     host: str
     safety_snapshot: str | None
     steps: Blob
-    """The table of change records."""
+    """The table of change records. The stored name has nothing to do with `Steps`."""
     rows: Blob
     versions: Blob
     only_once: str | None = None

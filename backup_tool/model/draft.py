@@ -21,7 +21,7 @@ from backup_tool.model.view import File, Tree, View, is_prefix
 from backup_tool.sqlite.rows import Row, Schema, Text
 from backup_tool.system import jsonl, jsontext
 
-SET_ASIDE = ".damaged-"
+DAMAGED_SUFFIX = ".damaged-"
 """In the name under which a broken file is kept beside the one that replaced it."""
 _DIVERGED = "the saved and the current chat each have changes that the other lacks"
 _LARGEST_SIDE_FILE = 8 << 20
@@ -190,7 +190,7 @@ class Draft:
         content, digest = Generated.of_file(tree, path), xxh3_64()
         for block in content.blocks():
             digest.update(block)
-        beside = f"{path}{SET_ASIDE}{digest.hexdigest()[:8]}"
+        beside = f"{path}{DAMAGED_SUFFIX}{digest.hexdigest()[:8]}"
         if beside not in tree.files:
             self.put(tree, beside, content, owner)
         self.note(f"The file that is replaced is kept as {tree.root.path / beside}.")

@@ -139,7 +139,7 @@ class Mode(Enum):
     FILL = auto()
     """They are the same, or the current one is ahead. Add what is missing, cut or broken, and no more."""
     REPLACE = auto()
-    """The saved one is ahead, so it can take the current one's place."""
+    """The current one has no message that the saved one lacks or has shorter, so it can be replaced."""
     DIVERGED = auto()
     """Each has work that the other lacks. The current one stays, and the saved one may go beside it."""
     OVERWRITE = auto()
@@ -156,7 +156,8 @@ class Mode(Enum):
         if saved.aligned_with(current).messages <= current.messages | current.missing:
             return cls.FILL
         # These are not aligned, since other words in a message's slot may be the user's edit.
-        if is_rewound or current.messages - saved.messages - saved.missing:
+        has_new_messages = bool(current.messages - saved.messages - saved.missing)
+        if is_rewound or has_new_messages or current.cut_in(saved):
             return cls.DIVERGED
         return cls.REPLACE
 

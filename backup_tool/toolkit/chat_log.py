@@ -13,7 +13,7 @@ from typing import ClassVar, Self
 
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
-from backup_tool.model.draft import SET_ASIDE
+from backup_tool.model.draft import DAMAGED_SUFFIX
 from backup_tool.model.message import ContentIds, Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover, edited_lines
 from backup_tool.model.outline import Mode
@@ -87,7 +87,7 @@ class ChatLog(Copy):
         """Return the chat's other files. By default, their paths are the log's up to the end of its id."""
         start = self.path[: self.path.rindex(self.id) + len(self.id)]
         paths = (*self.tree.starting_with(f"{start}."), *self.tree.under(start))
-        return [path for path in paths if path != self.path and SET_ASIDE not in path]
+        return [path for path in paths if path != self.path and DAMAGED_SUFFIX not in path]
 
     def edited_side_file(self, path: str, chat: Chat) -> bytes | None:
         """Return a side file's content with the id, project and title of `chat`, if it names those."""

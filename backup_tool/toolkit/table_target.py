@@ -84,7 +84,7 @@ def plan_rebuild(live: Tree, path: str, image: File | None, draft: Draft) -> boo
         draft.note(f"{where} is corrupt, and this snapshot has no healthy copy, so it is left as it is.")
         return False
     draft.add(PutDatabase(root=live.root, path=path, exists=True, image=image, salvage=True))
-    draft.note(f"{where} is corrupt. It is set aside, and rebuilt from the snapshot and what still reads.")
+    draft.note(f"{where} is corrupt. It is set aside, and rebuilt from a healthy copy and what still reads.")
     return True
 
 

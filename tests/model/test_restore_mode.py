@@ -11,7 +11,13 @@ def in_slots(ids):
     return Outline.of(ids, tally=tally)
 
 
+def saying(**texts):
+    return Outline.of(texts, tally=Tally.of(Message(name, "user", text) for name, text in texts.items()))
+
+
 CASES = {
+    "a loss, and a text that was cut": (saying(a="long", b="x"), saying(a="l"), Mode.REPLACE),
+    "a loss, and a text that has grown": (saying(a="l", b="x"), saying(a="long"), Mode.DIVERGED),
     "the same": (Outline.of("ab"), Outline.of("ab"), Mode.FILL),
     "the current one is ahead": (Outline.of("ab"), Outline.of("abc"), Mode.FILL),
     "the saved one is ahead": (Outline.of("abc"), Outline.of("ab"), Mode.REPLACE),

@@ -70,6 +70,21 @@ def test_another_command_does_not_pass_an_interrupted_one_off_as_finished(world,
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("narrower", [("--tool", "codex"), ("--chat", "other")])
+def test_a_restore_of_other_chats_does_not_finish_an_interrupted_one(world, claude, narrower):
+    claude.chat("c")
+    claude.chat("other")
+    world.snapshot()
+    claude.delete("c")
+    world.restore()
+    next(world.repo.glob("undo/*.done.json")).unlink()
+    world.restore(*narrower)
+    assert "`chatbak restore` did not finish" in world.run("snapshots").err
+    world.restore()
+    assert world.run("snapshots").err == ""
+
+
+@pytest.mark.slow
 def test_prune_removes_the_marks_of_a_journal_that_is_gone(world, claude):
     claude.chat("c")
     world.run("relink", "/p/api", "/q", "--yes")

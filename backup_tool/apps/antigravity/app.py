@@ -10,7 +10,7 @@ from pathlib import Path
 from backup_tool.apps.antigravity import read, relink, restore
 from backup_tool.apps.antigravity.formats import lists, products
 from backup_tool.model.app import App, DoctorChecks, Program, References, Relinker
-from backup_tool.model.draft import SET_ASIDE
+from backup_tool.model.draft import DAMAGED_SUFFIX
 from backup_tool.model.stores import (
     AllowList,
     Bulk,
@@ -44,7 +44,7 @@ _ALLOW_LIST = AllowList(
     Files(f"{_ANY}/brain/{_BARE_UUID}/**", since=2),
     Files(f"{_ANY}/annotations/*.pbtxt"),
     *(Files(f"{_ANY}/{name}") for name in (products.HUB_FILE, products.CLI_FILE)),
-    Files(f"{_ANY}/*_summaries_proto.pb{SET_ASIDE}*"),
+    Files(f"{_ANY}/*_summaries_proto.pb{DAMAGED_SUFFIX}*"),
     Database(f"{_ANY}/{products.SUMMARIES}", known_tables=(lists.TABLE,)),
     Files(f"{_ANY}/{products.HISTORY}"),
     Files(f"{products.PROJECTS}/*.json"),

@@ -11,7 +11,7 @@ from backup_tool.apps.claude_code.layout import AGENT_SESSIONS
 from backup_tool.model.app import App, Cleanup, DoctorChecks, Hook, Program, Relinker, each_snapshot
 from backup_tool.model.changes import Change
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import SET_ASIDE
+from backup_tool.model.draft import DAMAGED_SUFFIX
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
@@ -49,7 +49,7 @@ _NO_CHATS = (
 _TREES = ("file-history", "plans", "tasks", "todos", "paste-cache", "image-cache", "agent-memory")
 _SIDE_TREES = ("subagents", "tool-results", "workflows", "session-memory")
 _CHATS = (
-    *("projects/*/*.jsonl", f"projects/*/*.jsonl{SET_ASIDE}*", "history.jsonl"),
+    *("projects/*/*.jsonl", f"projects/*/*.jsonl{DAMAGED_SUFFIX}*", "history.jsonl"),
     *("projects/*/memory/**", "projects/*/*/custom-title.json"),
     *(f"projects/*/*/{tree}/**" for tree in _SIDE_TREES),
     *(f"{tree}/**" for tree in _TREES),

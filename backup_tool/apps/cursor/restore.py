@@ -42,7 +42,7 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     attachments = Attachments(saved, draft)
     by_store: defaultdict[Store, list[Wanted]] = defaultdict(list)
     for want in wanted:
-        if want.mode is Mode.DIVERGED and not _has_lost_its_list(want):
+        if want.mode is Mode.DIVERGED and not _shares_no_messages(want):
             draft.conflict(want.saved.id)
         else:
             by_store[want.saved.store].append(want)
@@ -71,7 +71,7 @@ def shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Ro
                     yield from ((CONTENT, key_match(key)) for key, _ in rows.shared())
 
 
-def _has_lost_its_list(want: Wanted) -> bool:
+def _shares_no_messages(want: Wanted) -> bool:
     """Say whether the chat in the global database has none of the saved messages, and only newer ones."""
     saved, live = want.saved, want.live
     if live is None or live.damage or not saved.store.path == live.store.path == GLOBAL_DATABASE:

@@ -35,7 +35,7 @@ _NOTHING = "There is nothing to restore."
 @click.option(
     "--overwrite",
     is_flag=True,
-    help="Also replace a chat if it and its saved copy each have messages that the other lacks.",
+    help="Replace diverged chats, and any chat named with --chat, even if that drops newer messages.",
 )
 @deep_option
 @click.option(
@@ -140,8 +140,8 @@ def relink(console: Console, old: str, new: str, **options: Any) -> int:
 def undo(console: Console, **options: Any) -> int:
     """Take back the last restore, fix or relink.
 
-    Run it again to take back the one before. A chat that you have used since is left as it is, and
-    the command then exits with 3.
+    Run it again to take back the one before. A chat that you have used since is left as it is for
+    good, and the command then exits with 3.
 
     \b
     Example:

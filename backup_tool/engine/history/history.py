@@ -199,7 +199,7 @@ class History:
         dismissed: bool = False,
         on_rewind: Callable[[SavedChat], object] = lambda _: None,
     ) -> dict[ChatKey, list[SavedChat]]:
-        """Return each chat's last version from before each loss, and its latest, oldest first.
+        """Return each chat's last version from before each loss, and its latest good one, oldest first.
 
         Versions whose loss the user has dismissed count only if `dismissed` is set. `on_rewind` is given
         the last version from before each edit or retry, which is no loss and so is not among the result.

@@ -67,7 +67,7 @@ class AppPlanner:
             mode = Mode.OVERWRITE if overwrite and live else restore_mode(saved, live)
             self._wanted.append((version, Wanted(saved, live, mode)))
         elif self._rebuild(saved.store):
-            self._settle(version, "restore", "its database is rebuilt")
+            self._settle(version, "restore", "its database is rebuilt", awaits_rebuild=True)
         else:
             detail = "its database is corrupt, and no snapshot has a healthy copy"
             self._settle(version, "unavailable", detail)
@@ -96,7 +96,7 @@ class AppPlanner:
         if (self._wanted or is_for_whole_app) and self._rebuild_lists():
             # Rows cannot be planned against a database that is yet to be built. The next round does it.
             for version, _ in self._wanted:
-                self._settle(version, "restore", "after its list is rebuilt")
+                self._settle(version, "restore", "after its list is rebuilt", awaits_rebuild=True)
             self._wanted.clear()
         app.plan_restore(self._batches(), draft)
         changed = draft.owners() | {change.owner for change in self._side_files}
@@ -119,8 +119,10 @@ class AppPlanner:
             first_version, _ = batch[0]
             yield self._views.view(first_version), [want for _, want in batch]
 
-    def _settle(self, version: SavedChat, action: Action, detail: str) -> None:
-        self._settled.append(ChatOutcome(version.chat, version.snapshot, action, detail))
+    def _settle(
+        self, version: SavedChat, action: Action, detail: str, *, awaits_rebuild: bool = False
+    ) -> None:
+        self._settled.append(ChatOutcome(version.chat, version.snapshot, action, detail, awaits_rebuild))
 
     def _outcome(self, version: SavedChat, want: Wanted, changed: set[str | None]) -> ChatOutcome:
         """Tell what the plan does to a chat. `changed` are the ids of the chats that it writes for."""

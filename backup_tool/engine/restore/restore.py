@@ -47,6 +47,8 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
                 break
         else:
             steps.total.leave_undone("Some of these chats have more versions to bring back. Run this again.")
+        if passed_over := restorer.passed_over(steps.unfinished):
+            steps.leave_interrupted(len(passed_over))
         if steps.total.applied:
             restorer.withdraw_dismissals(steps.total)
         if plan.applied or not plan.changes:
@@ -70,6 +72,8 @@ class _Restorer:
         """The chats as the last round found them."""
         self._still_lost: set[ChatKey] | None = None
         """The chats that the last round did not finish. None in the first round."""
+        self._to_overwrite_later: set[ChatKey] = set()
+        """The chats that `--overwrite` has not reached yet, as their database had to be rebuilt first."""
 
     def plan_round(self) -> tuple[Plan, Survey]:
         """Read the disk and make a plan. Plan again whenever that brings damage to light."""
@@ -100,8 +104,10 @@ class _Restorer:
         plan, selection, only = Plan(_COMMAND), self._selection, self._request.only
         is_for_some_chats = bool(only.chats or only.projects)
         to_overwrite = set()
-        if self._request.overwrite and self._still_lost is None:
+        if self._request.overwrite:
             to_overwrite = selection.to_overwrite(survey.inventory, chosen)
+        if self._still_lost is not None:  # a second overwrite would bring the other version back
+            to_overwrite &= self._to_overwrite_later
         for app in (APPS[tool] for tool in survey.trees):
             planner = AppPlanner(self._history, survey, app, self._views)
             planner.add_chats(chosen, to_overwrite)
@@ -131,7 +137,15 @@ class _Restorer:
         apps = with_companions({APPS[key.tool] for key in planned}) if planned else []
         survey = Survey(self._history, apps, seen=self._on_disk, focus=self._selection.with_related(planned))
         self._still_lost = planned.intersection(self._selection.find_lost(survey.inventory))
+        if self._request.overwrite:
+            self._to_overwrite_later = {outcome.chat.key for outcome in plan.chats if outcome.awaits_rebuild}
+            self._still_lost |= self._to_overwrite_later & self._selection.named
         return not self._still_lost
+
+    def passed_over(self, chats: set[ChatKey]) -> set[ChatKey]:
+        """Return those of these chats that the request's filters have kept out of every round."""
+        saved, tools = {chat.key for chat in self._selection.all_chats}, self._request.only.tools_to_read
+        return {key for key in chats - self._chosen.keys() if key in saved or key.tool not in tools}
 
     def withdraw_dismissals(self, plan: Plan) -> None:
         """Record that the restored chats are wanted again, even if the user once dismissed their loss."""

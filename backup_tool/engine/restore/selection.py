@@ -18,7 +18,7 @@ from backup_tool.model.outline import Mode
 from backup_tool.repo.manifest import Manifest
 
 Versions = dict[ChatKey, list[SavedChat]]
-"""For each chat, its last version from before each loss, and then its latest."""
+"""For each chat, its last version from before each loss, and then its latest good one."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Selection:
         self.snapshots = _snapshots_to_use(history, request)
         self._versions = self._with_dismissed = self._read_versions(dismissed=True)
         self.all_chats = self.latest_chats()
-        """The latest version of every saved chat, dismissed or not."""
+        """The latest good version of every saved chat, dismissed or not."""
         self._companions = companions_of(self.all_chats)
         only, where = request.only, f"in {request.snapshot or 'any snapshot'}"
         self.named = only.named_in(filter(only.accepts, self.all_chats), where)

@@ -10,7 +10,7 @@ from pathlib import Path
 from backup_tool.engine.views.live import LiveFile, LiveTree
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import App
-from backup_tool.model.draft import SET_ASIDE
+from backup_tool.model.draft import DAMAGED_SUFFIX
 from backup_tool.model.store_names import is_housekeeping
 from backup_tool.model.stores import LARGE_STORES, SCOPE, Database
 from backup_tool.model.view import Tree, View
@@ -71,7 +71,7 @@ def find_unknown(trees: Sequence[LiveTree], view: View, last: ToolRecord | None)
 def _parts_with_content(source: Tree, file: LiveFile, as_before: list[str] | None) -> list[str]:
     """Return a file's unknown tables that have content. An empty name stands for the whole file."""
     rule, name = file.rule, file.path.rpartition("/")[2]
-    if SET_ASIDE in name or not (rule.is_unknown or isinstance(rule, Database)):
+    if DAMAGED_SUFFIX in name or not (rule.is_unknown or isinstance(rule, Database)):
         return []
     if not isinstance(rule, Database):
         return [""] if file.size >= _SMALLEST_MESSAGE and not is_housekeeping(name) else []

@@ -1,4 +1,7 @@
-"""Writes a plan's undo journal, which saves everything that the plan is about to replace."""
+"""Writes a plan's undo journal, which saves the files and rows that the plan is about to replace.
+
+A whole database is not copied into it. `set_aside.py` keeps that, and the journal records the swap.
+"""
 
 import os
 from collections.abc import Iterator

@@ -20,6 +20,8 @@ class ChatOutcome(ChatVersion):
 
     action: Action
     detail: str = ""
+    awaits_rebuild: bool = False
+    """This step only rebuilds a database that the chat needs."""
 
     @property
     def falls_short(self) -> bool:
@@ -32,7 +34,7 @@ class ChatOutcome(ChatVersion):
 
 @dataclass
 class Plan:
-    """The changes of one command, in writing order. `--dry-run` prints the very plan that would run."""
+    """The changes of one command, in writing order. `--dry-run` prints those of its first step."""
 
     command: str
     changes: list[Change] = field(default_factory=list)

@@ -40,6 +40,7 @@ class Steps:
         """The chats that the interrupted run of this command was writing."""
         self._journals: list[Journal] = []
         self._interrupted: Journal | None = None
+        self._finishes_interrupted = True
         self._made: list[Change] = []
         self._stack = ExitStack()
 
@@ -90,6 +91,13 @@ class Steps:
             return None
         self.safety_snapshot = snapshot.id
         return snapshot
+
+    def leave_interrupted(self, chats: int) -> None:
+        """Note that this run passes over some of the `unfinished` chats, and so does not finish that run."""
+        self._finishes_interrupted = False
+        self.total.notes.append(
+            f"An interrupted {self.total.command} was writing other chats ({chats}). Run it again as it was."
+        )
 
     def reload_history(self) -> None:
         """Make the next plan see the snapshots that were taken since the command began."""
@@ -157,8 +165,8 @@ class Steps:
     def _finish(self) -> None:
         for journal in self._journals:
             journal.mark(self.history.repository, "done")
-        interrupted = self._interrupted
-        if interrupted and not (self.total.changes or self._approval.dry_run):  # nothing was left to do
+        interrupted, was_nothing_left = self._interrupted, not (self.total.changes or self._approval.dry_run)
+        if interrupted and was_nothing_left and self._finishes_interrupted:
             interrupted.mark(self.history.repository, "undone" if interrupted.is_half_undone else "done")
 
 

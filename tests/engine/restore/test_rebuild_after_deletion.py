@@ -68,3 +68,14 @@ def test_a_chat_that_was_lost_and_not_dismissed_comes_back(world):
     ruin_databases(world)
     world.restore()
     assert app.listed() == {gone, stays}
+
+
+@pytest.mark.slow
+def test_overwrite_still_applies_once_the_database_is_rebuilt(world, cursor):
+    cursor.chat("c", "q1", "a1", transcript=False)
+    first = world.snapshot()["id"]
+    cursor.say("c", "q2", "a2")
+    world.snapshot()
+    ruin_databases(world)
+    world.restore(first, "--chat", "c", "--overwrite")
+    assert world.texts("c", "--snapshot", "now") == ["q1", "a1"]

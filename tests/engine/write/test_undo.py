@@ -1,3 +1,4 @@
+import errno
 import shutil
 
 import pytest
@@ -99,3 +100,37 @@ def test_a_subagent_stays_with_a_parent_that_went_on(world, cursor):
     cursor.say("parent", "more")
     world.undo(code=3)
     assert on_disk(world) == {"parent": None, "child": None}
+
+
+@pytest.mark.slow
+def test_a_file_that_cannot_be_read_is_not_taken_for_one_that_is_gone(world, claude, monkeypatch):
+    def fail(_stream):
+        raise OSError(errno.EIO, "Input/output error")
+
+    claude.chat("c")
+    note = write(claude.root / "projects/-p-api/memory/note.md", "first")
+    snapshot = world.snapshot()["id"]
+    write(note, "second")
+    world.run("restore", snapshot, "--exact", "--yes")
+    write(note, "NEWER")
+    monkeypatch.setattr("backup_tool.engine.views.live.digest_of", fail)
+    world.undo(code=3)
+    assert note.read_text() == "NEWER"
+
+
+@pytest.mark.slow
+def test_nothing_is_undone_if_what_the_journal_saved_is_damaged(world, claude):
+    claude.chat("a")
+    claude.chat("b")
+    snapshot = world.snapshot()["id"]
+    claude.say("a", "newer")
+    earlier = set(world.repo.glob("packs/*/*"))
+    world.snapshot()
+    (with_newer,) = set(world.repo.glob("packs/*/*")) - earlier
+    claude.say("b", "newer too")
+    world.restore(snapshot, "--chat", "a", "--chat", "b", "--overwrite")
+    with_newer.unlink()
+    before = world.state()
+    assert "error" in world.undo(code=1)
+    assert world.state() == before
+    assert "did not finish" not in world.run("snapshots").err

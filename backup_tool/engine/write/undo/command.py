@@ -8,6 +8,7 @@ from backup_tool.engine.context import select_apps
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.journal import Journal, open_journals, require_readable_journals
+from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.write.apply import approve, make_changes, require_ready
 from backup_tool.engine.write.database_writes import remove_staged
@@ -44,6 +45,7 @@ def _undo_step(history: History, journal: Journal, earlier: Journal | None, appr
         plan = UndoPlanner(history, journal, survey, targets).build()
         for view in survey.trees.values():
             _keep_listed_chats(plan, view, targets)
+        require_intact(history.repository, plan.changes)
         if journal.header.after:
             plan.notes.append("That command took several steps. The earlier ones are taken back after this.")
         return plan, survey
