@@ -114,7 +114,7 @@ def test_a_file_that_cannot_be_read_is_not_taken_for_one_that_is_gone(world, cla
     world.run("restore", snapshot, "--exact", "--yes")
     write(note, "NEWER")
     monkeypatch.setattr("backup_tool.engine.views.live.digest_of", fail)
-    world.undo(code=3)
+    assert world.undo(code=1)["error"]["code"] == "unreadable"
     assert note.read_text() == "NEWER"
 
 

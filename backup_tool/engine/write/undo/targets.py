@@ -63,8 +63,6 @@ def find_targets(records: Iterable[ChangeRecord], survey: Survey) -> list[Target
 
 def file_state(record: FileRecord, tree: LiveTree) -> State:
     current = tree.digest(record.path)
-    if current is None and record.path in tree.files:  # it cannot be read, so it may hold anything
-        return "other"
     if current == (record.before.digest if record.before else None):
         return "before"
     if current == record.after:
