@@ -45,6 +45,7 @@ def _undo_step(history: History, journal: Journal, earlier: Journal | None, appr
         plan = UndoPlanner(history, journal, survey, targets).build()
         for view in survey.trees.values():
             _keep_listed_chats(plan, view, targets)
+        find_targets(records, survey)  # planning may have met a file that is there but cannot be read
         require_intact(history.repository, plan.changes)
         if journal.header.after:
             plan.notes.append("That command took several steps. The earlier ones are taken back after this.")
