@@ -26,6 +26,7 @@ from backup_tool.engine.run_record import (
     note_push,
     note_snapshot,
     note_verification,
+    take_unseen_alerts,
 )
 from backup_tool.engine.schedule.schedule import Every, Schedule, implied_repo, installed_timing
 from backup_tool.engine.write.plan import Approval, Plan
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.retention.prune import Pruning
     from backup_tool.engine.schedule.install import Installation
     from backup_tool.engine.schedule.run import Run
+    from backup_tool.engine.schedule.setup import Setup
     from backup_tool.engine.schedule.status import Glance, ScheduleStatus, Status
     from backup_tool.engine.schedule.troubles import Trouble
     from backup_tool.engine.verify.verify import Verification
@@ -642,6 +644,23 @@ class Chatbak:
 
     # Status and the schedule
 
+    def setup(
+        self,
+        *,
+        push: PathLike | None = None,
+        passphrase: Passphrase = None,
+        show_recovery_key: Callable[[str], None] = lambda _key: None,
+        dry_run: bool = False,
+        confirm: Callable[[Setup], bool] = _always,
+    ) -> Setup:
+        """Do all that protection needs. `confirm` sees the plan. A step that fails raises nothing."""
+        from backup_tool.engine.offsite.push import PushOptions
+        from backup_tool.engine.schedule.setup import set_up
+
+        self._context.warn_if_synced()
+        off_site = PushOptions(_text(push), passphrase, remember=True)
+        return set_up(self._context, off_site, show_recovery_key, confirm, dry_run=dry_run)
+
     def status(self) -> Status:
         """Say whether the backups can be relied on."""
         from backup_tool.engine.schedule.status import status
@@ -660,6 +679,10 @@ class Chatbak:
         from backup_tool.engine.schedule.troubles import troubles
 
         return list(troubles(self._context, RunRecord.load(self._context)))
+
+    def take_unseen_alerts(self) -> list[tuple[int, str]]:
+        """Return the time and text of the alerts that were sent since this was last called."""
+        return take_unseen_alerts(self._context)
 
     def schedule_status(self) -> ScheduleStatus:
         """Say which schedule is installed, and when it runs next."""
@@ -682,7 +705,7 @@ class Chatbak:
         return installer.install(self._context, every, at, scheduler, with_hooks=hooks, dry_run=dry_run)
 
     def remove_schedule(self) -> Installation | None:
-        """Remove the job and its hooks. Return None if there was no schedule."""
+        """Remove the job, and take back the edits to the apps' settings. Return None if there are none."""
         from backup_tool.engine.schedule import install as installer
 
         return installer.remove(self._context)

@@ -3,8 +3,10 @@
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
+
+from backup_tool.system.plaintext import count as count
 
 if TYPE_CHECKING:
     from backup_tool import Chat, Entry
@@ -17,6 +19,12 @@ Line = tuple[str, str]
 """A line of text and its style: `bold`, `dim`, `yellow` or none."""
 
 UNSAVED_WORK = "Its last half minute of work may not be on disk yet."
+
+MANY = 8
+"""More chats than this do not fit on a screen, so they are summed up by app and project."""
+_SUMMARY_LINES = 14
+# A folder's name can have spaces, so a word or two between separators belongs to the path.
+_PATHS = re.compile(r"(?<!\S)\S*[/\\]\S*(?:(?: [^\s/\\]+){0,2} \S*[/\\]\S*)*")
 
 # In the order in which they are shown. What is left undone or removed comes first, so it is never cut off.
 _PLAN_HEADINGS = {
@@ -50,14 +58,36 @@ _STANDING_MARKS = {
 }
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def some_of(names: Sequence[str], limit: int) -> str:
     """Join the first few names, and count the rest."""
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return one_line(", ".join(names[:limit])) + more
+
+
+def folded(messages: Iterable[str]) -> Iterator[str]:
+    """Yield messages, with one line and a count for three or more that differ only in their paths."""
+    groups = defaultdict(list)
+    for message in messages:
+        groups[_PATHS.sub("", message)].append(message)
+    for first, *others in groups.values():
+        if len(others) < 2:
+            yield from (first, *others)
+        else:
+            yield f"{first} (And {len(others):,} more like it, which --json lists.)"
+
+
+def project_lines(chats: Sequence["Chat"], groups: int) -> Iterator[Line]:
+    """Count chats by project, the largest first, in so few lines that `groups` such lists fit on a screen."""
+    projects = Counter(one_line(chat.project or "project unknown") for chat in chats).most_common()
+    room = max(_SUMMARY_LINES // groups - 1, 1)
+    shown = projects if len(projects) <= room else projects[: room - 1]
+    for project, number in shown:
+        yield f"{number:7,} in {project}", ""
+    if rest := projects[len(shown) :]:
+        yield (
+            f"{sum(number for _, number in rest):7,} in {len(rest):,} {'more ' if shown else ''}projects",
+            "",
+        )
 
 
 def when(ms: int | None) -> str:
@@ -148,7 +178,7 @@ def plan_lines(plan: "Plan", limit: int | None, *, files: bool) -> Iterator[Line
 
 
 def outcome_lines(command: str, outcomes: Sequence["ChatOutcome"], limit: int | None) -> Iterator[Line]:
-    """Group chats under a heading for each action and app, with at most `limit` under each."""
+    """Group chats under a heading for each action and app. More than `limit` are counted by project."""
     from backup_tool.apps.registry import APPS
 
     groups: defaultdict[tuple[str, str], list[ChatOutcome]] = defaultdict(list)
@@ -158,15 +188,21 @@ def outcome_lines(command: str, outcomes: Sequence["ChatOutcome"], limit: int | 
         text = _PLAN_HEADINGS[action].format(
             chats=count(len(group), "chat"), app=APPS[tool].title, command=command.removeprefix("undo ")
         )
-        yield text, "yellow" if group[0].falls_short or action == "remove" else "bold"
-        for outcome in group[:limit]:
+        style = "yellow" if group[0].falls_short or action == "remove" else "bold"
+        yield text, style
+        # The few that are left undone or removed are named in any case.
+        if limit and len(outcomes) > limit and not (style == "yellow" and len(group) <= 2):
+            yield from project_lines([outcome.chat for outcome in group], len(groups))
+            detail, number = Counter(outcome.detail for outcome in group).most_common(1)[0]
+            if detail and number == len(group):
+                yield f"    {one_line(detail)}", "dim"
+            continue
+        for outcome in group:
             saved = f", saved {when(outcome.snapshot.created)}" if outcome.snapshot else ""
             yield f"  {title(outcome.chat)}", ""
             yield f"    {_facts_without_tool(outcome.chat)}{saved}", "dim"
             if outcome.detail:
                 yield f"    {one_line(outcome.detail)}", "dim"
-        if limit and len(group) > limit:
-            yield f"  ... and {len(group) - limit:,} more.", ""
 
 
 def _is_changed(outcome: "ChatOutcome") -> bool:

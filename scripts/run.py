@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Run a command in the project's own environment, which is set up first if need be.
 
-python3 scripts/run.py chatbak snapshot
+python3 scripts/run.py chatbak setup
 python3 scripts/run.py pytest
 """
 
@@ -20,22 +20,44 @@ PROJECT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = PROJECT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 LOCK = PROJECT / "requirements.lock"
+EXTRAS = {
+    "tui": {"browse"},
+    "mcp": {"mcp"},
+    "remote": {"push", "--push", "pull", "sync", "--remote", "--encrypt", "import"},
+}
+"""The product's optional parts, each with the words of a command line that call for it."""
+DEVELOPMENT = "dev"
 
 
-def set_up() -> None:
+def parts_for(arguments: list[str]) -> set[str]:
+    if arguments[0] != "chatbak":
+        return {DEVELOPMENT}
+    words = {argument.partition("=")[0] for argument in arguments}
+    return {extra for extra, triggers in EXTRAS.items() if words & triggers}
+
+
+def set_up(needed: set[str]) -> None:
+    """Install the product with these parts, and keep those it has, as a schedule may rely on them."""
     inputs = os.fsencode(PROJECT) + LOCK.read_bytes() + (PROJECT / "pyproject.toml").read_bytes()
     wanted, marker = hashlib.sha256(inputs).hexdigest(), ENVIRONMENT / "installed-from"
-    if marker.exists() and marker.read_text() == wanted:
+    installed, *parts = marker.read_text().split(" ") if marker.exists() else [""]
+    if installed == wanted and (DEVELOPMENT in parts or needed.issubset(parts)):
         return
+    needed = needed.union(parts)
     print(f"Setting up {ENVIRONMENT} (needed once)...", file=sys.stderr)
     try:
-        venv.create(ENVIRONMENT, with_pip=True, clear=True, symlinks=os.name != "nt")
+        if installed != wanted:
+            venv.create(ENVIRONMENT, with_pip=True, clear=True, symlinks=os.name != "nt")
     except subprocess.CalledProcessError:
         sys.exit("This Python cannot install pip. On Debian and Ubuntu, install python3-venv.")
     pip = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    if subprocess.call([*pip, "--requirement", str(LOCK), "--editable", str(PROJECT)], stdout=sys.stderr):
+    extras = ",".join(sorted(needed - {DEVELOPMENT}))
+    pip += ["--requirement" if DEVELOPMENT in needed else "--constraint", LOCK.name]
+    if subprocess.call(
+        [*pip, "--editable", f".[{extras}]" if extras else "."], cwd=PROJECT, stdout=sys.stderr
+    ):
         sys.exit("Installing the dependencies failed; pip's message is above.")
-    marker.write_text(wanted)
+    marker.write_text(" ".join([wanted, *sorted(needed)]))
 
 
 def main() -> int:
@@ -43,7 +65,7 @@ def main() -> int:
         sys.exit(f"chatbak needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    set_up()
+    set_up(parts_for(sys.argv[1:]))
     command = [str(PROGRAMS / sys.argv[1]), *sys.argv[2:]]
     try:
         if os.name != "nt":

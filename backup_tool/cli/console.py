@@ -1,8 +1,6 @@
 """All output. Results go to standard output; progress, warnings and errors to standard error."""
 
 import os
-import re
-import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +14,8 @@ from backup_tool.cli.streams import OutputFailed
 from backup_tool.errors import BadUsage, ChatbakError
 from backup_tool.progress import Advance, Progress, ignore
 from backup_tool.system.disks import human_size
-from backup_tool.system.plaintext import json_text, printable
+from backup_tool.system.plaintext import command_line, json_text, printable
+from backup_tool.wording import folded, when
 
 if TYPE_CHECKING:
     from backup_tool.api import Chatbak
@@ -38,6 +37,7 @@ class Console(Progress):
         self.as_json, self.quiet = as_json, False
         self.noticed: dict[str, None] = {}
         self._paths: dict[str, str] = {}
+        self._held_notes: list[str] = []
 
     def take_option(self, name: str, value: str) -> None:
         """Record a global option. These can come before or after the command."""
@@ -70,6 +70,9 @@ class Console(Progress):
                 "This is the Microsoft Store's Python. The apps may not see chats that it restores, and "
                 "uninstalling it deletes a repository in AppData. Install chatbak with another Python."
             )
+        if self.can_ask and not (self.quiet or self.as_json):  # a notification is easily missed
+            for sent, message in chatbak.take_unseen_alerts():
+                self.line((f"Alert of {when(sent)}: ", "red"), message, error=True)
         if warn and not (self.quiet or self.as_json) and (troubles := chatbak.troubles()):
             kinds = " and ".join(dict.fromkeys(trouble.kind for trouble in troubles))
             self.warn([f"Backups are {kinds}. See `{self.command('status')}`."])
@@ -98,6 +101,7 @@ class Console(Progress):
 
     def line(self, *pieces: Piece, error: bool = False) -> None:
         """Print a line of the result, or with `error` a message. Control characters are made harmless."""
+        self.print_held_notes()
         if error:
             sys.stdout.flush()  # so that the two keep their order in one log
             sys.stderr.write(_line(pieces, colour=_wants_colour(sys.stderr)))
@@ -132,7 +136,7 @@ class Console(Progress):
     def warn(self, warnings: Iterable[str]) -> None:
         """Print a result's warnings. With --json, its document has them instead."""
         if not self.as_json:
-            for warning in warnings:
+            for warning in folded(warnings):
                 self.line(("Warning: ", "yellow"), warning, error=True)
 
     def json(self, document: dict[str, Any]) -> None:
@@ -155,10 +159,18 @@ class Console(Progress):
     def notice(self, text: str) -> None:
         if text not in self.noticed:
             self.noticed[text] = None
-            self.line(("Note: ", "yellow"), text, error=True)
+            self._held_notes.append(text)
+            if os.sep not in text:  # one about a path waits for the next line, as more like it may follow
+                self.print_held_notes()
+
+    def print_held_notes(self) -> None:
+        notes, self._held_notes = self._held_notes, []
+        for note in folded(notes):
+            self.line(("Note: ", "yellow"), note, error=True)
 
     def stage(self, title: str, total_bytes: int | None = None) -> AbstractContextManager[Advance]:
         """Show progress as a bar on a terminal, and in a pipe as plain lines if there is much to do."""
+        self.print_held_notes()
         if self.quiet or total_bytes == 0:
             return nullcontext(ignore)
         if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
@@ -223,16 +235,3 @@ def _style(text: str, style: str) -> str:
 def repeated(flag: str, values: Iterable[str]) -> list[str]:
     """Return the words of an option that is given once for each value."""
     return [word for value in values for word in (flag, value)]
-
-
-def command_line(words: Iterable[str]) -> str:
-    return " ".join(map(quote_for_windows if os.name == "nt" else shlex.quote, words))
-
-
-def quote_for_windows(word: str) -> str:
-    """Quote a word for both cmd and PowerShell where that is possible, and otherwise for PowerShell."""
-    if re.fullmatch(r"[\w.:/\\~-]+", word):
-        return word
-    if not re.search(r'[$`%"\u201c-\u201e]|\\$', word):
-        return f'"{word}"'
-    return "'" + re.sub(r"['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"

@@ -1,10 +1,11 @@
 """The tables and lists of chats that several commands print."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from backup_tool.cli.console import Console
-from backup_tool.wording import count, facts, one_line, title
+from backup_tool.wording import MANY, count, facts, one_line, project_lines, title
 
 if TYPE_CHECKING:
     from backup_tool import Entry
@@ -55,20 +56,20 @@ def _width(text: str) -> int:
 
 
 def print_losses(
-    console: Console, losses: Sequence["ChatChange"], limit: int | None = None, *, by_snapshot: bool = False
+    console: Console, losses: Sequence["ChatChange"], *, verbose: bool = False, by_snapshot: bool = False
 ) -> None:
     """Print each loss with the command that restores it. Chats that an age limit removed form one group."""
-    unexpected = [loss for loss in losses if not loss.verdict.expired]
-    for loss in unexpected[:limit]:
+    unexpected = [loss for loss in losses if verbose or not loss.verdict.expired]
+    if len(unexpected) > MANY and not verbose:
+        print_summary(console, unexpected)
+        console.line((f"`{console.command('lost', '--verbose')}` lists every lost chat.", "dim"))
+        unexpected = []
+    for loss in unexpected:
         print_change(console, loss)
         source = [loss.snapshot.short_id] if by_snapshot and loss.snapshot else []
         command = console.command("restore", *source, "--chat", one_line(str(loss.chat.key)))
         console.line(INDENT, (command, "bold"))
-    if limit and len(unexpected) > limit:
-        console.line(
-            f"  ... and {len(unexpected) - limit:,} more. `{console.command('lost')}` lists them all."
-        )
-    for tool in sorted({loss.chat.tool for loss in losses if loss.verdict.expired}):
+    for tool in sorted({loss.chat.tool for loss in losses if loss.verdict.expired and not verbose}):
         expired = [loss for loss in losses if loss.verdict.expired and loss.chat.tool == tool]
         console.line(
             "  ", ("expired   ", "yellow"), f"{count(len(expired), 'chat')}, removed by {tool}'s age limit"
@@ -76,6 +77,21 @@ def print_losses(
         for loss in expired[:3]:
             console.line(INDENT, (title(loss.chat), "dim"))
         console.line(INDENT, (console.command("restore", "--tool", tool), "bold"))
+
+
+def print_summary(console: Console, changes: Sequence["ChatChange"]) -> None:
+    """Count many changes by app, kind and project."""
+    from backup_tool.apps.registry import APPS
+
+    groups = defaultdict(list)
+    for change in changes:
+        groups[change.chat.tool, change.verdict.kind].append(change.chat)
+    for (tool, kind), chats in groups.items():
+        console.line(
+            (f"{APPS[tool].title if tool in APPS else tool}: {count(len(chats), 'chat')} {kind}", "bold")
+        )
+        for line in project_lines(chats, len(groups)):
+            console.line(line)
 
 
 def print_change(console: Console, change: "ChatChange") -> None:

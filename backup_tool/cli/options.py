@@ -112,11 +112,16 @@ selection_options = _together(
 deep_option = click.option(
     "--deep", is_flag=True, help="Read every chat in full, even those that look unchanged."
 )
+verbose_option = click.option(
+    "--verbose", "-v", is_flag=True, help="List every chat, even if there are many."
+)
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal.")
 write_options = _together(
     dry_run_option,
-    click.option("--verbose", "-v", is_flag=True, help="Also list the files and database rows that change."),
+    click.option(
+        "--verbose", "-v", is_flag=True, help="List every chat, file and database row that changes."
+    ),
     yes_option,
     click.option("--wait", is_flag=True, help="If the app is open, wait until it is closed."),
 )

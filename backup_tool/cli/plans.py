@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import SHOWN
 from backup_tool.cli.options import DONE_IN_PART
-from backup_tool.wording import Line, outcome_lines, plan_lines
+from backup_tool.wording import MANY, Line, count, folded, outcome_lines, plan_lines
 
 if TYPE_CHECKING:
     from backup_tool.engine.write.plan import Plan
+
+_VERBOSE_HINT = "--verbose lists every chat and file."
 
 
 class PlanDialogue:
@@ -18,6 +19,7 @@ class PlanDialogue:
     def __init__(self, console: Console, options: dict[str, Any]) -> None:
         """Take the values of `write_options` out of a command's options."""
         self._console, self._yes, self._verbose = console, options.pop("yes"), options.pop("verbose")
+        self.limit = None if self._verbose else MANY
         self.dry_run: bool = options.pop("dry_run")
         self.approval = {"dry_run": self.dry_run, "wait": options.pop("wait"), "confirm": self._confirm}
         """The arguments that each of the API's methods for writing takes."""
@@ -39,12 +41,17 @@ class PlanDialogue:
             console.json(plan.to_json() | {"dry_run": self.dry_run})
         elif self.dry_run and plan.changes:
             self._show(plan)
-            hint = " Add --verbose to see which files would change." if not self._verbose else ""
+            hint = f" {_VERBOSE_HINT}" if not self._verbose else ""
             console.summary("This was a dry run. Nothing was changed.", hint)
         else:
             self._show_shortfalls(plan)
-            if plan.applied:
-                console.summary(("Done in part. ", "yellow") if plan.partial else ("Done. ", "green"), done)
+            if plan.applied and plan.partial:
+                left = sum(outcome.falls_short for outcome in plan.chats)
+                console.summary(
+                    ("Done in part. ", "yellow"), f"{count(left, 'chat')} left out. " if left else "", done
+                )
+            elif plan.applied:
+                console.summary(("Done. ", "green"), done)
             elif self._is_declined(plan) or plan.partial:
                 console.summary("Nothing was changed.")
             elif nothing_to_do:
@@ -60,23 +67,22 @@ class PlanDialogue:
         return bool(plan.changes) and not plan.applied and not self.dry_run
 
     def _show(self, plan: "Plan") -> None:
-        limit = None if self.dry_run or self._verbose else SHOWN
-        self._print(plan_lines(plan, limit, files=self._verbose))
-        if limit and len(plan.chats) > limit:
-            self._print([("--verbose lists every chat and file.", "dim")])
-        else:  # of a plan that was cut short, the final report repeats all that falls short
-            self._shown.update((outcome.chat.key, outcome.action) for outcome in plan.chats)
+        self._print(plan_lines(plan, self.limit, files=self._verbose))
+        if self.limit and len(plan.chats) > self.limit and not (self.dry_run or self._shown):
+            self._print([(_VERBOSE_HINT, "dim")])
+        self._shown.update((outcome.chat.key, outcome.action) for outcome in plan.chats)
         self._show_notes(plan)
 
     def _show_shortfalls(self, plan: "Plan") -> None:
         shortfalls = [outcome for outcome in plan.chats if outcome.falls_short]
         unseen = [outcome for outcome in shortfalls if (outcome.chat.key, outcome.action) not in self._shown]
-        self._print(outcome_lines(plan.command, unseen, None))
+        self._print(outcome_lines(plan.command, unseen, self.limit))
         if plan.partial or not self._console.quiet:
             self._show_notes(plan)
 
     def _show_notes(self, plan: "Plan") -> None:
-        self._print((note, "") for note in plan.notes if note not in self._shown)
+        notes = [note for note in plan.notes if note not in self._shown]
+        self._print((note, "") for note in (notes if self._verbose else folded(notes)))
         self._shown.update(plan.notes)
 
     def _print(self, lines: Iterable[Line]) -> None:

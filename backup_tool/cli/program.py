@@ -17,9 +17,10 @@ from backup_tool.cli.streams import OutputFailed, prepare_output, use_utf8_file_
 from backup_tool.errors import BadUsage, ChatbakError, Interrupted, explained
 
 _SECTIONS = {
-    "Back up": ("snapshot", "schedule", "status", "snapshots", "sources"),
-    "Get chats back": ("browse", "lost", "restore", "doctor", "relink", "undo", "diff"),
-    "Find and read": ("chats", "search", "show", "similar", "export", "projects", "stats", "mcp"),
+    "Every day": ("setup", "status", "restore", "search", "browse"),
+    "Back up": ("snapshot", "schedule", "snapshots", "sources"),
+    "Get chats back": ("lost", "doctor", "relink", "undo", "diff"),
+    "Find and read": ("chats", "show", "similar", "export", "projects", "stats", "mcp"),
     "Label": ("nickname", "tag"),
     "Copy elsewhere": ("push", "pull", "archive", "import"),
     "Chats that you do not want, and secrets": ("dismiss", "forget", "erase", "ignore", "secrets"),
@@ -45,6 +46,10 @@ _SHARED_MODULES = {
 class _LazyGroup(Group):
     """Imports only the command that is run, and lists the commands in sections."""
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         commands, width = children(self), max(map(len, COMMANDS))
         for section, names in _SECTIONS.items():
@@ -68,25 +73,22 @@ class _LazyGroup(Group):
     cls=_LazyGroup,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="""\b
+Exit codes:
+  0 done, 1 failed, 2 wrong usage, 3 done in part, 4 a check found a problem,
+  10 no repository, 11 repository busy, 12 the app is open, 130 interrupted""",
 )
 @click.version_option(__version__, prog_name="chatbak")
 def program(console: Console) -> None:
     """Snapshots of your AI coding chats: see which ones vanished, and put them back.
 
-    With no command, it prints a short status and the likely next step.
+    With no command, it tells you whether anything is wrong, and what to run next.
 
     \b
     Example:
-      chatbak snapshot            back up your chats now
-      chatbak schedule install    and every night from now on
-      chatbak lost                see which chats are gone
-      chatbak restore             get them back (it shows a plan and asks first)
-      chatbak doctor              look for a missing chat without a snapshot
-
-    \b
-    Exit codes:
-      0 done, 1 failed, 2 wrong usage, 3 done in part, 4 a check found a problem,
-      10 no repository, 11 repository busy, 12 the app is open, 130 interrupted
+      chatbak setup      protect your chats from now on
+      chatbak restore    get lost ones back (it shows a plan and asks first)
+      chatbak doctor     look for a missing chat without a snapshot
     """
     if click.get_current_context().invoked_subcommand is None:
         from backup_tool.cli.commands.status import greet
@@ -103,6 +105,7 @@ def run(arguments: Sequence[str]) -> int:
         completion.enable(program)
     try:
         code = _run(console, arguments)
+        console.print_held_notes()
         sys.stdout.flush()
     except OutputFailed as error:
         return console.fail(error)

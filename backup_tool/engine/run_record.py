@@ -43,6 +43,8 @@ class RunRecord:
     alerted: int | None = None
     is_undelivered: bool = False
     """The last alert reached nobody, as when no one was logged in."""
+    unseen: list[tuple[int, str]] = field(default_factory=list)
+    """The time and text of the alerts that no command has repeated yet."""
 
     @classmethod
     def load(cls, context: Context) -> Self:
@@ -85,6 +87,13 @@ def note_verification(context: Context, verification: "Verification") -> None:
     if verification.read_through is not None:
         record = replace(record, read_back=now, read_back_through=verification.read_through)
     record.save(context)
+
+
+def take_unseen_alerts(context: Context) -> list[tuple[int, str]]:
+    record = RunRecord.load(context)
+    if record.unseen:
+        replace(record, unseen=[]).save(context)
+    return record.unseen
 
 
 def note_prune(context: Context) -> None:

@@ -125,6 +125,16 @@ class Relinker:
     """Says whether the app's own records prove that a folder is the chat's project, moved."""
 
 
+@dataclass(frozen=True)
+class Setting:
+    """A value in a JSON file of settings, which is named relative to one of the app's roots."""
+
+    file: str
+    keys: tuple[str, ...]
+    value: bool | int
+    allows_comments: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Cleanup:
     """How an app deletes old chats by itself, and how a restore keeps it from deleting them again."""
@@ -135,6 +145,8 @@ class Cleanup:
     """Returns the limit as the app is set up now. It counts from `Chat.ages_from`."""
     advice: str = ""
     """How to make the app keep chats for longer."""
+    off_switch: Setting | None = None
+    """The setting with which `setup` lifts the age limit."""
     goes_by_file_age: bool = False
     """If so, restored files are dated now."""
     renewed: Callable[[Tree, str, int], File | Generated] = lambda saved, path, _now: saved.files[path]

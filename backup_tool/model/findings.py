@@ -22,6 +22,8 @@ Kind = Literal[
     "transcript-only",
     "already-lost",
 ]
+UNKNOWN_FOLDER = "NEW"
+"""Stands in a command for a folder that only the user can name."""
 Repair = Callable[[Sequence[Chat], Draft], None]
 """Plans the fix for those of a finding's chats that the user chose."""
 
@@ -44,6 +46,13 @@ class Finding:
     repair: Repair | None = None
     command: Sequence[str] = ()
     """The chatbak command to run next, if that is not `doctor --fix`."""
+
+    @property
+    def next_command(self) -> Sequence[str]:
+        """The arguments of the chatbak command that mends this, or else of the one that tells more."""
+        if self.repair:
+            return ("doctor", "--fix", "--kind", self.kind, "--tool", self.tool)
+        return self.command or ("doctor", "--kind", self.kind)
 
     def to_json(self) -> Json:
         return {

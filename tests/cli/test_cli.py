@@ -160,7 +160,7 @@ def test_a_long_plan_counts_the_chats_that_it_does_not_name(world, claude):
     for chat in chats:
         claude.delete(chat)
     short, whole = (world.run("restore", *flag, code=2).out for flag in ((), ("--verbose",)))
-    assert (short.count("About c"), "and 3 more" in short, whole.count("About c")) == (20, True, 23)
+    assert (short.count("About c"), "23 in /p/api" in short, whole.count("About c")) == (0, True, 23)
 
 
 def test_every_action_of_a_plan_has_words(world, cursor):

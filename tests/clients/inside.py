@@ -162,7 +162,8 @@ class Gemini(Client):
         self.where["env"] |= {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": f"http://127.0.0.1:{PORT}"}
         self.where["env"]["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
         (self.home / ".gemini").mkdir(exist_ok=True)
-        (self.home / ".gemini/settings.json").write_text(json.dumps(GEMINI_SETTINGS))
+        if not (settings := self.home / ".gemini/settings.json").exists():
+            settings.write_text(json.dumps(GEMINI_SETTINGS))
 
     def say(self, prompt, chat=None):
         """Each start also runs the clean-up of this project's old chats."""

@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from backup_tool.cli.console import quote_for_windows
 from backup_tool.system.paths import why_not_found
+from backup_tool.system.plaintext import quote_for_windows
 from backup_tool.system.processes import running_processes
 from tests.support.world import linux_only, overwrite
 

@@ -81,6 +81,9 @@ def rescue(run, world, cursor):
     run("restore --to", "unpacked latest")
     run("restore --exact", "latest~1 --yes")
     cursor.unlist("hidden")
+    cursor.chat("never-listed", listed=False)
+    run("status")
+    run("")
     run("doctor", code=4)
     run("doctor --fix", "--yes --kind unlisted", code=None)
     (world.folder / "moved").mkdir()
@@ -102,6 +105,7 @@ def keep_up(run, world):
         run("schedule install", f"--scheduler cron {repository}")
         run("schedule run")
     run("schedule status")
+    run("setup", "--yes")
     run("status", code=None)
     run("prune", "--keep-last 1")
 

@@ -354,11 +354,11 @@ def test_plain_chatbak_names_the_next_step(world, claude):
         return " ".join(world.json()["next_step"]["command"])
 
     claude.chat("c")
-    assert "Nothing is backed up yet.\nNext: `chatbak snapshot`" in world.run().out
+    assert "Nothing is backed up yet.\nNext: `chatbak setup`" in world.run().out
     world.api().add_tags(["first"], ["c"])
-    assert next_step() == "snapshot"
+    assert next_step() == "setup"
     world.snapshot()
-    assert next_step() == "schedule install"
+    assert next_step() == "setup"
     claude.delete("c")
     assert "1 chat lost.\nNext: `chatbak restore`" in world.run().out
     shutil.rmtree(world.repo)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from backup_tool.apps.claude_code import desktop, read, relink, restore
 from backup_tool.apps.claude_code.layout import AGENT_SESSIONS
-from backup_tool.model.app import App, Cleanup, DoctorChecks, Hook, Program, Relinker, each_snapshot
+from backup_tool.model.app import App, Cleanup, DoctorChecks, Hook, Program, Relinker, Setting, each_snapshot
 from backup_tool.model.changes import Change
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import DAMAGED_SUFFIX
@@ -183,11 +183,11 @@ CLAUDE_CODE = App(
     relinker=Relinker(relink.plan_relink),
     cleanup=Cleanup(
         restore_note="Claude Code deletes files that look older than its `cleanupPeriodDays` (30 by "
-        "default), so restored files are dated today. To keep chats for longer, raise that number in its "
-        "settings.json.",
+        "default), so restored files are dated today. `chatbak setup` turns that off.",
         age_limit_days=_age_limit_days,
         advice='To keep chats for longer, set "cleanupPeriodDays" in its settings.json to a large number, '
         "such as 3650. A smaller one in any project's .claude/settings.json applies to all projects.",
+        off_switch=Setting("settings.json", ("cleanupPeriodDays",), 99999),  # 0 is invalid, not "never"
         goes_by_file_age=True,
     ),
     hook=_end_of_chat_hook,

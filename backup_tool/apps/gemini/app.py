@@ -7,7 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from backup_tool.apps.gemini import projects, sessions
-from backup_tool.model.app import App, Cleanup, DoctorChecks, Program, Reading, Relinker, each_snapshot
+from backup_tool.model.app import (
+    App,
+    Cleanup,
+    DoctorChecks,
+    Program,
+    Reading,
+    Relinker,
+    Setting,
+    each_snapshot,
+)
 from backup_tool.model.changes import Change
 from backup_tool.model.chat import Chat
 from backup_tool.model.stores import (
@@ -88,7 +97,6 @@ class _Reader(CopyReader):
         yield from (replace(chat, ages_from=ages.get(chat.parent or "")) for chat in subagents)
 
 
-_ADVICE = "To keep chats for longer, set `general.sessionRetention.maxAge` in its settings.json."
 _READER = _Reader()
 GEMINI = App(
     name="gemini",
@@ -107,9 +115,12 @@ GEMINI = App(
     relinker=Relinker(_READER.plan_relink),
     cleanup=Cleanup(
         restore_note="Gemini CLI deletes chats that were last used over 30 days ago, so restored ones "
-        f"are marked as used today. {_ADVICE}",
+        "are marked as used today. `chatbak setup` turns that off.",
         age_limit_days=_age_limit_days,
-        advice=_ADVICE,
+        advice="To keep chats for longer, set `general.sessionRetention.maxAge` in its settings.json.",
+        off_switch=Setting(
+            "settings.json", ("general", "sessionRetention", "enabled"), False, allows_comments=True
+        ),
         renewed=sessions.renewed,
     ),
     doctor=DoctorChecks(documents=_READER.documents),

@@ -1,5 +1,6 @@
 """The command that finds hidden chats and fixes them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,13 +9,11 @@ import click
 from backup_tool.cli.console import Console, repeated
 from backup_tool.cli.options import CHECK_FAILED, Command, tool_option, write_options
 from backup_tool.cli.plans import PlanDialogue
-from backup_tool.wording import changed_chats, count, facts, one_line, title
+from backup_tool.wording import changed_chats, count, facts, one_line, project_lines, title
 
 if TYPE_CHECKING:
     from backup_tool.engine.doctor.treatment import Treatment
     from backup_tool.model.findings import Finding
-
-_MOST_CHATS = 10
 
 
 @click.command("doctor", cls=Command)
@@ -41,7 +40,7 @@ def doctor(console: Console, fix: bool, **options: Any) -> int:
     findings = console.chatbak().doctor(**options)
     console.json({"findings": [finding.to_json() for finding in findings]})
     if findings:
-        _print(console, findings, None if options["kinds"] else _MOST_CHATS, options["chats"])
+        _print(console, findings, None if options["kinds"] else dialogue.limit, options["chats"])
         fixable = sum(finding.repair is not None for finding in findings)
         found = count(len(findings), "finding")
         console.summary(f"{found}, of which --fix can fix {fixable}. Nothing was changed.")
@@ -60,7 +59,7 @@ def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment") ->
         console.json(treatment.to_json() | {"dry_run": dialogue.dry_run})
         return dialogue.exit_code(plan)
     left = [finding for finding in treatment.remaining if not finding.repair or finding.kind == "expiring"]
-    _print(console, left, _MOST_CHATS)
+    _print(console, left, dialogue.limit)
     nothing = "Nothing was changed." if left else "There is nothing to fix."
     done = f"{changed_chats(plan)} fixed. {dialogue.undo_hint}"
     return dialogue.report(plan, "" if treatment.snapshot else nothing, done)
@@ -69,22 +68,30 @@ def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment") ->
 def _print(
     console: Console, findings: Sequence["Finding"], limit: int | None, chats: Sequence[str] = ()
 ) -> None:
-    for finding in findings:
-        size = f", {count(len(finding.chats), 'chat')}" if finding.chats else ""
-        console.line((finding.kind, "yellow"), (f"  {finding.tool}{size}", "bold"))
-        console.line("  ", one_line(finding.problem))
-        for chat in finding.chats[:limit]:
-            console.line("    ", title(chat))
-            console.line("      ", (f"{one_line(chat.id)}, {facts(chat)}", "dim"))
-        if limit and len(finding.chats) > limit:
-            console.line(
-                f"    ... and {len(finding.chats) - limit:,} more. --kind {finding.kind} lists them all."
-            )
+    """Print findings. If they have over `limit` chats, count those by project, and join like findings."""
+    is_brief = limit is not None and sum(len(finding.chats) for finding in findings) > limit
+    groups = defaultdict(list)
+    for number, finding in enumerate(findings):
+        has_command = finding.repair or finding.command
+        groups[tuple(finding.next_command) if is_brief and has_command else number].append(finding)
+    for finding, *others in groups.values():
+        found = [chat for each in (finding, *others) for chat in each.chats]
+        tools = ", ".join(dict.fromkeys([finding.tool, *(chat.tool for chat in found)]))
+        size = f", {count(len(found), 'chat')}" if found else ""
+        console.line((finding.kind, "yellow"), (f"  {tools}{size}", "bold"))
+        more = f" (And {len(others):,} more like it.)" if others else ""
+        console.line("  ", one_line(finding.problem), more)
+        if is_brief:
+            for line in project_lines(found, len(groups)):
+                console.line(line)
+        else:
+            for chat in found:
+                console.line("    ", title(chat))
+                console.line("      ", (f"{one_line(chat.id)}, {facts(chat)}", "dim"))
         console.line("  ", "Fix: " if finding.repair else "", one_line(finding.fix))
-        words = list(finding.command)
-        if finding.repair:
-            words = ["doctor", "--fix", "--kind", finding.kind, "--tool", finding.tool]
-            words += repeated("--chat", chats)
-        if words:
+        if finding.repair or finding.command:
+            words = [*finding.next_command, *(repeated("--chat", chats) if finding.repair else ())]
             console.line("    ", (console.command(*words).replace("\n", "\ufffd"), "bold"))
         console.line()
+    if is_brief:
+        console.line(("--verbose lists every finding and chat.", "dim"))

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console, repeated
-from backup_tool.cli.listings import INDENT, print_change, print_losses
-from backup_tool.cli.options import CHECK_FAILED, Command, deep_option, filter_options
+from backup_tool.cli.listings import INDENT, print_change, print_losses, print_summary
+from backup_tool.cli.options import CHECK_FAILED, Command, deep_option, filter_options, verbose_option
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, message_changes, one_line, span, title
+from backup_tool.wording import MANY, count, message_changes, one_line, span, title
 
 if TYPE_CHECKING:
     from backup_tool.engine.history.diff import Diff
@@ -19,8 +19,14 @@ if TYPE_CHECKING:
 @filter_options
 @deep_option
 @click.option("--dismissed", is_flag=True, help="List the ones that you dismissed instead.")
+@verbose_option
 def lost(
-    console: Console, tools: tuple[str, ...], projects: tuple[str, ...], deep: bool, dismissed: bool
+    console: Console,
+    tools: tuple[str, ...],
+    projects: tuple[str, ...],
+    deep: bool,
+    dismissed: bool,
+    verbose: bool,
 ) -> None:
     """List the lost chats.
 
@@ -34,10 +40,10 @@ def lost(
     losses = console.chatbak().lost(tools=tools, projects=projects, deep=deep, dismissed=dismissed)
     console.json({"chats": [loss.to_json() for loss in losses]})
     if dismissed:
-        print_losses(console, losses)
+        print_losses(console, losses, verbose=True)
         console.summary(f"{count(len(losses), 'chat')} dismissed.")
     elif losses:
-        print_losses(console, losses)
+        print_losses(console, losses, verbose=verbose)
         words = ["restore", "--deep"] if deep else ["restore"]
         words += repeated("--tool", tools) + repeated("--project", projects)
         console.summary(
@@ -55,8 +61,15 @@ def lost(
 @click.option("--chat", metavar="CHAT", help="Show which of this chat's messages differ.")
 @click.option("--files", is_flag=True, help="Also list the files that changed.")
 @click.option("--check", is_flag=True, help="Exit with 4 if a chat was lost between the two.")
+@verbose_option
 def diff(
-    console: Console, first: str | None, second: str | None, chat: str | None, check: bool, **options: Any
+    console: Console,
+    first: str | None,
+    second: str | None,
+    chat: str | None,
+    check: bool,
+    verbose: bool,
+    **options: Any,
 ) -> int:
     """Show what happened to each chat, losses first.
 
@@ -80,15 +93,28 @@ def diff(
         return CHECK_FAILED if check and changes.has_removals else 0
     result = chatbak.diff(first, second, **options)
     console.json(result.to_json())
-    _print_changes(console, result, is_own=result.before.host.id == chatbak.host_id, by_default=first is None)
+    _print_changes(
+        console,
+        result,
+        is_own=result.before.host.id == chatbak.host_id,
+        by_default=first is None,
+        verbose=verbose,
+    )
     return CHECK_FAILED if check and result.losses else 0
 
 
-def _print_changes(console: Console, result: "Diff", *, is_own: bool, by_default: bool) -> None:
+def _print_changes(
+    console: Console, result: "Diff", *, is_own: bool, by_default: bool, verbose: bool
+) -> None:
     after = result.after.manifest
     console.summary((span(result.before, after), "bold"))
-    print_losses(console, result.losses, by_snapshot=not is_own)
-    for change in result.changes[len(result.losses) :]:
+    print_losses(console, result.losses, verbose=verbose, by_snapshot=not is_own)
+    others = result.changes[len(result.losses) :]
+    if len(others) > MANY and not verbose:
+        print_summary(console, others)
+        console.line(("--verbose lists every chat.", "dim"))
+        others = []
+    for change in others:
         print_change(console, change)
         if change.verdict.kind == "rewound" and change.snapshot:
             words = ("show", one_line(str(change.chat.key)), "--snapshot", change.snapshot.short_id)

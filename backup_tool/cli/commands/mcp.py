@@ -7,9 +7,10 @@ from importlib.util import find_spec
 
 import click
 
-from backup_tool.cli.console import PATH_OPTIONS, Console, command_line, repeated
+from backup_tool.cli.console import PATH_OPTIONS, Console, repeated
 from backup_tool.cli.options import Group
 from backup_tool.errors import MissingExtra
+from backup_tool.system.plaintext import command_line
 
 _CLIENTS = {
     "cursor": "Add this to ~/.cursor/mcp.json, or to .cursor/mcp.json in one project.",

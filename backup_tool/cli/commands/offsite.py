@@ -29,7 +29,7 @@ def push(console: Console, no_encrypt: bool, **options: Any) -> None:
       chatbak push s3://my-bucket/chatbak
       chatbak push --prune
     """
-    chatbak, show_key = console.chatbak(warn=False), partial(_show_recovery_key, console)
+    chatbak, show_key = console.chatbak(warn=False), partial(show_recovery_key, console)
     result = chatbak.push(
         passphrase=console.passphrase(), encrypt=not no_encrypt, show_recovery_key=show_key, **options
     )
@@ -48,7 +48,7 @@ def push(console: Console, no_encrypt: bool, **options: Any) -> None:
         console.summary("There is nothing to delete there.")
 
 
-def _show_recovery_key(console: Console, key: str) -> None:
+def show_recovery_key(console: Console, key: str) -> None:
     """Show the key at once, since the push that follows can take hours, or fail."""
     console.tell("This recovery key works in place of the passphrase. It is shown only this once:\n")
     console.tell("  ", (key, "bold"), "\n")

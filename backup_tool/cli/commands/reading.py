@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from backup_tool.cli.console import Console, Piece, command_line
+from backup_tool.cli.console import Console, Piece
 from backup_tool.cli.listings import SPEAKERS, name_to_type
 from backup_tool.cli.options import (
     DONE_IN_PART,
@@ -20,6 +20,7 @@ from backup_tool.cli.options import (
 from backup_tool.errors import BadUsage, MissingExtra
 from backup_tool.library.markup import without_colours
 from backup_tool.system.disks import human_size
+from backup_tool.system.plaintext import command_line
 from backup_tool.wording import count, facts, one_line, title, when
 
 if TYPE_CHECKING:

@@ -58,7 +58,8 @@ def restore(
     """Bring back lost chats, and keep everything newer.
 
     With no SNAPSHOT, each chat comes from its last good copy. You see the plan first, and `chatbak
-    undo` takes it back. Exits with 3 if a chat was left alone, and with 12 if the app is open.
+    undo` takes it back. An open app does not hold up the others. Exits with 3 if a chat was left
+    out, and with 12 if nothing can be restored until an app is closed.
 
     \b
     Example:

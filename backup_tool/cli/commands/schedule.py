@@ -14,6 +14,7 @@ from backup_tool.wording import when
 
 if TYPE_CHECKING:
     from backup_tool.engine.schedule.install import Installation
+    from backup_tool.engine.schedule.schedule import Schedule
     from backup_tool.engine.schedule.status import ScheduleStatus
 
 
@@ -54,11 +55,12 @@ def install(console: Console, dry_run: bool, **options: Any) -> int:
     """
     result = console.chatbak(warn=False).install_schedule(dry_run=dry_run, **options)
     job = result.schedule
+    assert job
     if dry_run:
         for file in result.files:
             console.line((f"# {file.path or 'in the crontab'}", "bold"), "\n", file.text)
     verb = "Would install" if dry_run else "Installed"
-    console.summary(f"{verb} with {job.scheduler}: a snapshot {job.timing}, to {job.repo}")
+    console.summary(f"{verb}: {_timing(job)}, to {job.repo}")
     for path in job.hooks:
         console.summary(f"  and one when a chat ends, by a hook in {path}")
     if not dry_run:
@@ -85,7 +87,9 @@ def status(console: Console) -> int:
 
 @schedule.command("remove")
 def remove(console: Console) -> int:
-    """Remove the schedule and the hooks. The snapshots stay.
+    """Remove the schedule, and take back the edits to the apps' settings.
+
+    The snapshots stay, and so does a setting that you have changed since.
 
     \b
     Example:
@@ -93,6 +97,8 @@ def remove(console: Console) -> int:
     """
     if result := console.chatbak(warn=False).remove_schedule():
         console.summary("The schedule is removed. The snapshots stay.")
+        for path in result.age_limits:
+            console.line(f"The age limit in {path} is back, so that app deletes old chats again.")
         return _finish(console, result)
     console.json({"schedule": None, "applied": False})
     console.summary("There is no schedule.")
@@ -140,8 +146,8 @@ def _start_in_background(settings: Path | None) -> None:
 
 def describe(status: "ScheduleStatus", repo: str | None = None) -> str:
     if (job := status.schedule) is None:
-        return "none. `chatbak schedule install` sets one up."
-    text = f"{job.timing} by {job.scheduler}"
+        return "none. `chatbak setup` installs one."
+    text = _timing(job)
     if job.hooks:
         text += ", and after chats"
     if job.repo != repo:
@@ -149,6 +155,12 @@ def describe(status: "ScheduleStatus", repo: str | None = None) -> str:
     if status.next_run:
         text += f". Next run: {when(status.next_run)}"
     return text
+
+
+def _timing(job: "Schedule") -> str:
+    from backup_tool.engine.schedule.schedule import NO_SCHEDULER
+
+    return "no scheduler" if job.scheduler == NO_SCHEDULER else f"{job.timing} by {job.scheduler}"
 
 
 def _finish(console: Console, result: "Installation") -> int:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import SHOWN, print_losses, table
+from backup_tool.cli.listings import print_losses, table
 from backup_tool.cli.options import DONE_IN_PART, Command, tool_option
 from backup_tool.system.disks import human_size
 from backup_tool.wording import UNSAVED_WORK, count, some_of, when
@@ -90,9 +90,10 @@ def _print_snapshot(console: Console, result: "SnapshotResult", repo: str) -> No
     console.warn(result.warnings)
     if losses := [change for change in result.changes if change.verdict.is_loss]:
         console.line(
-            (f"LOST: {count(len(losses), 'chat')}.", "red"), " Earlier snapshots still hold what is gone."
+            (f"LOST: {count(len(losses), 'chat')}.", "red"),
+            f" Earlier snapshots still hold what is gone. Run `{console.command('restore')}`.",
         )
-        print_losses(console, losses, SHOWN)
+        print_losses(console, losses)
 
 
 @click.command("snapshots", cls=Command)

@@ -1,6 +1,7 @@
 """The `status` command, and its short form, which `chatbak` prints when it is given no command."""
 
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import click
@@ -9,30 +10,23 @@ from backup_tool.cli.commands.schedule import describe
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, Command
 from backup_tool.system.disks import human_size
-from backup_tool.wording import backups, count, when
+from backup_tool.wording import backups, count, folded, one_line, when
 
 if TYPE_CHECKING:
-    from backup_tool.engine.schedule.status import Status
+    from backup_tool.engine.schedule.status import Glance, Status
 
+_MOST_FINDINGS = 4
 _BARS, _PLAIN_BARS, _COLUMNS = "▁▂▃▄▅▆▇█", "_.:-=+*#", 30
 
 
 def greet(console: Console) -> None:
     glance = console.chatbak(warn=False).glance()
-    console.json(glance.to_json())
-    console.line(
-        (glance.verdict, "green" if glance.ok and not glance.gaps else "yellow"),
-        f" {backups(glance)}".rstrip(),
-    )
-    for problem in glance.problems:
-        console.line(("Problem: ", "red"), problem)
-    for gap in glance.gaps:
-        console.line(("Note: ", "yellow"), gap)
-    if glance.lost:
-        console.line((f"{count(glance.lost, 'chat')} lost.", "red"))
     step = glance.next_step
+    console.json(glance.to_json())
+    console.line((glance.verdict, _colour(glance)), f" {backups(glance)}".rstrip())
+    _print_what_is_wrong(console, glance, glance.problems, glance.gaps, step.command)
     console.line("Next: ", (f"`{console.command(*step.command)}`", "bold"), f" {step.purpose}.")
-    if step.command == ("snapshot",):
+    if step.command == ("setup",) and not glance.snapshots:
         console.summary(
             f"Chats gone already? `{console.command('doctor')}` looks for them, and needs no snapshot."
         )
@@ -43,9 +37,10 @@ def greet(console: Console) -> None:
 
 @click.command("status", cls=Command)
 def status(console: Console) -> int:
-    """Show whether the backups can be relied on.
+    """Show whether anything is wrong, and how to mend it.
 
-    Exits with 4 if they are stale, failing or damaged.
+    It also names lost chats, and what the cheap checks of `doctor` find. Exits with 4 only if the
+    backups are stale, failing or damaged.
 
     \b
     Example:
@@ -53,15 +48,43 @@ def status(console: Console) -> int:
     """
     result = console.chatbak(warn=False).status()
     console.json(result.to_json())
-    colour = "yellow" if result.gaps else "green"
-    console.summary((result.verdict, colour if result.ok else "red"))
-    for problem in result.problems:
-        console.line(("Problem: ", "red"), problem.message)
-    for gap in result.gaps:
-        console.line(("Note: ", "yellow"), gap.message)
+    console.summary((result.verdict, _colour(result)))
+    problems = (problem.message for problem in result.problems)
+    _print_what_is_wrong(console, result, problems, (gap.message for gap in result.gaps))
     for name, text in _facts(console, result):
         console.summary((f"{name:15}", "bold"), text)
     return 0 if result.ok else CHECK_FAILED
+
+
+def _colour(state: "Status | Glance") -> str:
+    if state.problems:
+        return "red"
+    return "green" if state.ok and not (state.gaps or state.lost or state.findings) else "yellow"
+
+
+def _print_what_is_wrong(
+    console: Console,
+    state: "Status | Glance",
+    problems: Iterable[str],
+    gaps: Iterable[str],
+    next_step: tuple[str, ...] = (),
+) -> None:
+    """Print each thing with the command that mends it, unless that follows as the next step."""
+
+    def advice(*words: str) -> str:
+        return "" if words == next_step else f" Run `{console.command(*words)}`.".replace("\n", "\ufffd")
+
+    for problem in folded(problems):
+        console.line(("Problem: ", "red"), problem)
+    if state.lost:
+        console.line((f"{count(state.lost, 'chat')} lost.", "red"), advice("restore"))
+    by_command = {tuple(finding.next_command): finding for finding in reversed(state.findings)}
+    for words in list(reversed(by_command))[:_MOST_FINDINGS]:
+        console.line(("Found: ", "yellow"), one_line(by_command[words].problem), advice(*words))
+    if len(by_command) > _MOST_FINDINGS:
+        console.line(f"... and {len(by_command) - _MOST_FINDINGS:,} more. See `{console.command('doctor')}`.")
+    for gap in folded(gaps):
+        console.line(("Note: ", "yellow"), gap)
 
 
 def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:

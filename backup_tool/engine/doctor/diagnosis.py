@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import get_args
 
-from backup_tool.engine.context import with_companions
+from backup_tool.engine.context import select_apps, with_companions
 from backup_tool.engine.doctor.corruption import check_databases, corrupt_databases, torn_documents
-from backup_tool.engine.doctor.moved_projects import MovedProjects
+from backup_tool.engine.doctor.moved_projects import MovedProjects, merge_absent
 from backup_tool.engine.doctor.spares import set_aside_chats
 from backup_tool.engine.history.compare import holds_all_of
 from backup_tool.engine.history.diff import find_lost
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
+from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.views.inventory import CrossAppCopies
-from backup_tool.errors import BadUsage
+from backup_tool.errors import BadUsage, explained
 from backup_tool.model.app import App
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.findings import Finding, Kind, by_snapshots
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -29,19 +31,38 @@ class Diagnosis:
     Making one runs the checks that need no knowledge of a format, and asks each app for its own.
     """
 
-    def __init__(self, history: History, apps: Sequence[App]) -> None:
+    def __init__(self, history: History, apps: Sequence[App], survey: Survey | None = None) -> None:
+        """Given a `survey`, run only the cheap checks: none that reads a whole database or the home."""
         self._history, progress = history, history.context.progress
-        self.survey = survey = Survey(history, with_companions(apps), mention_corruption=False)
-        with progress.stage("Checking the databases"):
-            check_databases(survey, apps)
-        self.copies = history.good_copies(history.manifests, survey.trees, dismissed=True)
+        self._is_thorough = survey is None
+        if survey is None:
+            survey = Survey(history, with_companions(apps), mention_corruption=False)
+            with progress.stage("Checking the databases"):
+                check_databases(survey, apps)
+        self.survey = survey
         self._everything = list(survey.inventory.chats.values())
         self._copies_in_other_apps = CrossAppCopies(self._everything)
-        self._lost = {loss.chat.key for loss in find_lost(self.copies, survey.inventory)}
-        self._moved = MovedProjects(history.context.machine, self._everything)
+        self._moved = MovedProjects(
+            history.context.machine, self._everything, searches_home=self._is_thorough
+        )
         with progress.stage("Looking for hidden chats"):
             findings = [f for app in apps if app.name in survey.inventory.roots for f in self._check(app)]
-        self.findings = sorted(findings, key=lambda finding: KINDS.index(finding.kind))
+        self.findings = sorted(merge_absent(findings), key=lambda finding: KINDS.index(finding.kind))
+
+    @cached_property
+    def copies(self) -> dict[ChatKey, list[SavedChat]]:
+        return self._history.good_copies(self._history.manifests, self.survey.trees, dismissed=True)
+
+    @cached_property
+    def _lost(self) -> set[ChatKey]:
+        return {loss.chat.key for loss in find_lost(self.copies, self.survey.inventory)}
+
+    def beyond_losses(self) -> list[Finding]:
+        """Return the findings without the chats that `lost` lists too."""
+        rest = [replace(f, chats=[c for c in f.chats if c.key not in self._lost]) for f in self.findings]
+        return [
+            each for each, whole in zip(rest, self.findings, strict=True) if each.chats or not whole.chats
+        ]
 
     def _check(self, app: App) -> Iterator[Finding]:
         reported: set[str] = set()
@@ -60,9 +81,10 @@ class Diagnosis:
         top_level = (chat for chat in own if chat.relation not in _SHOWN_IN_THEIR_PARENT)
         shown = [chat for chat in top_level if chat not in self._copies_in_other_apps]
         whole = [chat for chat in shown if not chat.remnant]
-        in_spares = list(set_aside_chats(history, self.survey, app))
+        in_spares = list(set_aside_chats(history, self.survey, app)) if self._is_thorough else []
         yield from corrupt_databases(history, view, whole)
-        yield from torn_documents(app, view, [c for c in own if c.damage or c.listed is False], self._lost)
+        if suspect := [chat for chat in own if chat.damage or chat.listed is False]:
+            yield from torn_documents(app, view, suspect, self._lost)
         yield from in_spares
         yield Finding(
             "unlisted",
@@ -76,6 +98,8 @@ class Diagnosis:
         yield from app.doctor.findings(view, with_subagents, history.context.machine)
         yield from self._moved.findings(app, whole)
         yield self._expiring(app, whole)
+        if not self._is_thorough:
+            return
         left = [chat for chat in shown if chat.remnant]
         yield from self._gone(app, "transcript-only", [chat for chat in left if chat.messages])
         if not any(tree.unread or tree.left_out.difference(tree.links) for tree in view):
@@ -106,6 +130,16 @@ class Diagnosis:
         if rest := [chat for chat in chats if chat.id not in saved]:
             newest = max(rest, key=lambda chat: chat.updated or 0)
             yield Finding(kind, app.name, rest, problem, fix, command=("show", str(newest.key)))
+
+
+def cheap_findings(history: History, survey: Survey) -> list[Finding]:
+    """Return what the cheap checks find beyond the lost chats. A check that fails costs only a notice."""
+    try:
+        return Diagnosis(history, select_apps(survey.trees), survey).beyond_losses()
+    except Exception as error:
+        reason = explained(error, may_quote=False).message
+        history.context.progress.notice(f"The checks for hidden chats did not finish. {reason}")
+        return []
 
 
 @dataclass(frozen=True)

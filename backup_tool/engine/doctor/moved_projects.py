@@ -2,15 +2,16 @@
 
 import difflib
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from backup_tool.apps.registry import APPS
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat
-from backup_tool.model.findings import Finding
+from backup_tool.model.findings import UNKNOWN_FOLDER, Finding
 from backup_tool.model.places import below, is_uri, names_in
 from backup_tool.system.machine import Machine
 
@@ -19,13 +20,15 @@ _NEVER_PROJECTS = {"node_modules", "Library", "AppData", "__pycache__", "venv"}
 _SHORT_LIVED = {"worktrees", ".worktrees", "wsl$", "wsl.localhost"}
 """A worktree is meant to be removed, and WSL's folders come and go with WSL."""
 _ALIKE = 0.7
+_MOST_ABSENT = 2
 
 
 class MovedProjects:
     """Reports the chats that an app files under a folder which no longer exists."""
 
-    def __init__(self, machine: Machine, chats: Sequence[Chat]) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, chats: Sequence[Chat], *, searches_home: bool) -> None:
+        self._machine, self._chats, self._searches_home = machine, chats, searches_home
+        self._guesses: dict[str, str | None] = {}
         projects = {chat.project for chat in chats if chat.project and not is_uri(chat.project)}
         self._in_use = set(filter(machine.exists, projects))
         self._missing = {p for p in projects - self._in_use if _SHORT_LIVED.isdisjoint(names_in(p))}
@@ -40,27 +43,33 @@ class MovedProjects:
                 groups[min(holders, key=len)].append(chat)
         for old, group in sorted(groups.items()):
             problem = f"{old} is no longer there, and {app.title} files these chats under that folder."
-            if new := self._likely_place(app, old, group):
+            if old not in self._guesses:
+                self._guesses[old] = self._likely_place(old)
+            if new := self._guesses[old]:
                 fix = f"It seems to be {new} now. If so, relink its chats."
             elif self._machine.other_home and not (self._has_parent(old) and len(names_in(old)) > 2):
                 continue  # the projects of another computer's home cannot be seen from here
             else:
                 fix = "If it was moved or renamed, relink its chats, with the new folder in place of NEW."
-            command = ("relink", old, new or "NEW")
+            command = ("relink", old, new or UNKNOWN_FOLDER)
             yield Finding("project-moved", app.name, group, problem, fix, command=command)
 
     def _has_parent(self, project: str) -> bool:
         return len(names_in(project)) > 1 and self._machine.exists(os.path.dirname(project))
 
-    def _likely_place(self, app: App, old: str, chats: Sequence[Chat]) -> str | None:
-        """Return the folder that the app's records prove, else one of the same name, else a similar one."""
+    def _likely_place(self, old: str) -> str | None:
+        """Return the folder that any app's records prove, else one of the same name, else a similar one."""
         names, parent = names_in(old), Path(os.path.dirname(old))
         neighbours = list(_folders_in(parent)) if self._has_parent(old) else []
         nearby = [*neighbours, *(inner for folder in neighbours for inner in _folders_in(folder))]
-        known = [*map(str, (*nearby, *self._folders_in_home)), *sorted(self._in_use)]
-        for chat in {chat.place: chat for chat in chats if chat.project == old}.values():
+        known = [
+            *map(str, (*nearby, *(self._folders_in_home if self._searches_home else ()))),
+            *sorted(self._in_use),
+        ]
+        for chat in {(chat.tool, chat.place): chat for chat in self._chats if chat.project == old}.values():
+            relinker = APPS[chat.tool].relinker
             for folder in known:
-                if app.relinker and app.relinker.was_in(chat, folder, self._machine):
+                if relinker and relinker.was_in(chat, folder, self._machine):
                     return folder
         if namesakes := [folder for folder in known if names_in(folder)[-1:] == names[-1:]]:
             return max(namesakes, key=lambda folder: len(set(names_in(folder)).intersection(names)))
@@ -78,6 +87,22 @@ class MovedProjects:
             if is_shallow and len(found) < _MOST_FOLDERS and not os.path.lexists(folder / ".git"):
                 found += _folders_in(folder)
         return found
+
+
+def merge_absent(findings: Sequence[Finding]) -> list[Finding]:
+    """Make one finding, for all apps, of many projects that are nowhere to be seen, as on a new computer."""
+    absent = [f for f in findings if UNKNOWN_FOLDER in f.command]
+    folders = sorted({finding.command[1] for finding in absent})
+    if len(folders) <= _MOST_ABSENT:
+        return list(findings)
+    chats = [chat for finding in absent for chat in finding.chats]
+    ((tool, _),) = Counter(chat.tool for chat in chats).most_common(1)
+    problem = f"{len(folders):,} projects that have chats are not on this computer, such as {folders[0]}."
+    fix = "Clone those that you need, and run this again. For one that moved, run `chatbak relink OLD NEW`."
+    return [
+        *(f for f in findings if UNKNOWN_FOLDER not in f.command),
+        Finding("project-moved", tool, chats, problem, fix),
+    ]
 
 
 def _folders_in(parent: Path) -> Iterator[Path]:

@@ -187,5 +187,8 @@ def describe_move(relocation: Relocation, chats: Sequence[Chat]) -> Iterator[str
             yield f"Once they are back, the chats of {old} are relinked to {new}."
     places = sorted({relocation.project(project) or project for project in projects})
     if missing := [place for place in places if not relocation.machine.exists(place)]:
-        yield "These projects are not there yet. Clone each and run `chatbak doctor`, or use --map OLD=NEW:"
-        yield from (f"  {place}" for place in missing)
+        which = missing[0] if len(missing) == 1 else f"{missing[0]} and {len(missing) - 1:,} more"
+        yield (
+            f"Projects that are not here yet: {which}. Clone those that you need and run `chatbak doctor`, "
+            "or use --map OLD=NEW."
+        )

@@ -11,6 +11,7 @@ If the repository turns out to be damaged in 3, `DamageFallback` looks for older
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import with_companions
@@ -24,6 +25,7 @@ from backup_tool.engine.restore.saved_views import SavedViews
 from backup_tool.engine.restore.selection import RestoreRequest, Selection
 from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.inventory import CrossAppCopies
+from backup_tool.engine.write.apply import why_blocked
 from backup_tool.engine.write.plan import Approval, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import RepositoryDamaged, Unreadable
@@ -41,8 +43,10 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
     """
     with Steps(history, _COMMAND, approval) as steps:
         restorer = _Restorer(history, request, steps.unfinished)
+        # Only the next run knows what an interrupted one left half done, so it must skip none of that.
+        is_all_or_nothing = approval.dry_run or approval.wait or steps.unfinished
         for _ in range(_MAX_ROUNDS):
-            plan = steps.take(restorer.plan_round)
+            plan = steps.take(restorer.plan_round if is_all_or_nothing else restorer.plan_around_open_apps)
             if not plan.applied or restorer.read_back(plan):
                 break
         else:
@@ -74,6 +78,24 @@ class _Restorer:
         """The chats that the last round did not finish. None in the first round."""
         self._to_overwrite_later: set[ChatKey] = set()
         """The chats that `--overwrite` has not reached yet, as their database had to be rebuilt first."""
+        self._open: set[str] = set()
+        """The tools that are left alone, because their app is open."""
+
+    def plan_around_open_apps(self) -> tuple[Plan, Survey]:
+        """Make a plan, and leave the open apps out of it, unless that would leave nothing to do."""
+        whole, survey = self.plan_round()
+        reasons = why_blocked(self._history.context, whole.changes)
+        blocked = {app.name for tool in reasons for app in with_companions([APPS[tool]])}
+        if not blocked or all(change.root.tool in blocked for change in whole.changes):
+            return whole, survey
+        self._open |= blocked
+        plan, survey = self.plan_round()
+        for outcome in whole.chats:
+            if outcome.chat.tool in blocked and outcome.action != "unchanged":
+                plan.chats.append(replace(outcome, action="unavailable", detail="its app is open"))
+        for reason in reasons.values():
+            plan.leave_undone(f"{reason}, and run this again for the rest.")
+        return plan, survey
 
     def plan_round(self) -> tuple[Plan, Survey]:
         """Read the disk and make a plan. Plan again whenever that brings damage to light."""
@@ -108,7 +130,7 @@ class _Restorer:
             to_overwrite = selection.to_overwrite(survey.inventory, chosen)
         if self._still_lost is not None:  # a second overwrite would bring the other version back
             to_overwrite &= self._to_overwrite_later
-        for app in (APPS[tool] for tool in survey.trees):
+        for app in (APPS[tool] for tool in survey.trees if tool not in self._open):
             planner = AppPlanner(self._history, survey, app, self._views)
             planner.add_chats(chosen, to_overwrite)
             if is_for_some_chats:
@@ -169,7 +191,7 @@ class _Restorer:
 
         def is_as_saved(chat: Chat) -> bool:
             has_saved_project = chat.key in saved and chat.project == saved[chat.key].project
-            return has_saved_project and APPS[chat.tool].relinker is not None
+            return has_saved_project and chat.tool not in self._open and APPS[chat.tool].relinker is not None
 
         def planner() -> tuple[Plan, Survey]:
             survey = Survey(self._history, self._selection.apps)

@@ -1,79 +1,66 @@
-"""Adds and removes the end-of-chat hooks in the apps' settings files, and keeps all else there."""
+"""Adds and removes chatbak's hooks in the apps' settings files."""
 
-import json
-import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.system import durable, jsontext
-from backup_tool.system.jsontext import Json
+from backup_tool.engine.schedule.settings_files import edit_settings
+from backup_tool.model.app import App, Hook
+from backup_tool.system.json_editor import JsonEditor, Keys
 from backup_tool.system.schedulers.scheduler import JobFile
-from backup_tool.toolkit.fields import as_text, object_at
+from backup_tool.toolkit.fields import as_text
 
 
-def additions(context: Context, command: Sequence[str], warnings: list[str]) -> Iterator[JobFile]:
-    """Yield each installed app's settings with a hook that runs `command`, in place of any earlier one."""
+def add(context: Context, command: Sequence[str], warnings: list[str], *, dry_run: bool) -> list[JobFile]:
+    """Give each installed app a hook that runs `command`, in place of any earlier one. Return the files."""
+    files = []
     for hook in (app.hook(context.machine, command) for app in select_apps() if app.hook):
-        if hook is None or not hook.settings.parent.is_dir():
-            continue
-        if (settings := _read(hook.settings, warnings)) is not None:
-            settings = hook.defaults | _without_ours(settings)
-            settings.setdefault("hooks", {}).setdefault(hook.event, []).append(hook.entry)
-            yield _edit(hook.settings, settings)
+        if hook.settings.parent.is_dir():
+            change = partial(_put, hook)
+            if text := edit_settings(hook.settings, change, warnings, dry_run=dry_run, allows_comments=False):
+                files.append(JobFile(hook.settings, text))
+    return files
 
 
-def removals(paths: Iterable[Path], warnings: list[str]) -> Iterator[JobFile]:
-    """Yield, without chatbak's hook, each of these settings files that has it."""
+def remove(paths: Iterable[str], warnings: list[str]) -> None:
     for path in paths:
-        if (settings := _read(path, warnings)) and (rest := _without_ours(settings)) != settings:
-            yield _edit(path, rest)
+        edit_settings(Path(path), _remove_ours, warnings)
 
 
-def write(edit: JobFile) -> None:
-    assert edit.path
-    target = Path(os.path.realpath(edit.path))  # it may be a link into a folder of dotfiles
-    mode = target.stat().st_mode if target.exists() else 0o600
-    durable.write_file(target, edit.text.encode("utf-8", "backslashreplace"))
-    durable.set_metadata(target, mode, None)
+def apps_with_hooks_in(context: Context, paths: Sequence[str]) -> list[App]:
+    apps = select_apps(context.config.tools)
+    return [app for app in apps if app.hook and str(app.hook(context.machine, ("",)).settings) in paths]
 
 
-def _edit(path: Path, settings: Json) -> JobFile:
-    return JobFile(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n")
+def _put(hook: Hook, settings: JsonEditor) -> None:
+    for name, value in hook.defaults.items():
+        if name not in settings.value:
+            settings.set([name], value)
+    events = [hook.event]
+    is_there = all(as_text(hook.entry) in as_text(settings.get(["hooks", event])) for event in events)
+    if not is_there or len(list(_ours(settings.get(["hooks"]), ["hooks"]))) != len(events):
+        _remove_ours(settings)
+        for event in events:
+            entries = settings.get(["hooks", event])
+            settings.set(["hooks", event, len(entries) if isinstance(entries, list) else 0], hook.entry)
 
 
-def _read(path: Path, warnings: list[str]) -> Json | None:
-    try:
-        data = path.read_bytes() if os.path.lexists(path) else b""
-        settings = jsontext.loads_exactly(data) if data.strip() else {}
-    except (OSError, ValueError):
-        settings = None
-    events = settings.get("hooks", {}) if isinstance(settings, dict) else None
-    if isinstance(events, dict) and all(isinstance(entries, list) for entries in events.values()):
-        return object_at(settings)
-    warnings.append(f"{path} cannot be read as settings, so its hooks are left as they are.")
-    return None
+def _remove_ours(settings: JsonEditor) -> None:
+    while keys := next(_ours(settings.get(["hooks"]), ["hooks"]), None):
+        settings.remove(keys)
 
 
-def _without_ours(settings: Json) -> Json:
-    """Return settings without chatbak's hooks, and without the lists and objects that held only those."""
-    events = {}
-    for event, entries in settings.get("hooks", {}).items():
-        if (others := _others(entries)) or not entries:
-            events[event] = others
-    if events or settings.get("hooks") == {}:
-        return settings | {"hooks": events}
-    return {name: value for name, value in settings.items() if name != "hooks"}
-
-
-def _others(entries: list[Any]) -> list[Any]:
-    """Return the entries that are not chatbak's. One can be a group that also has the user's own hooks."""
-    others = []
-    for entry in entries:
-        if isinstance(entry, dict) and isinstance(entry.get("hooks"), list) and entry["hooks"]:
-            if inner := _others(entry["hooks"]):
-                others.append(entry | {"hooks": inner})
-        elif not ("backup_tool" in as_text(entry) and "--hook" in as_text(entry)):
-            others.append(entry)
-    return others
+def _ours(value: Any, keys: Keys) -> Iterator[Keys]:
+    """Yield the place of each of chatbak's entries. A group that has the user's hooks too is not one."""
+    if isinstance(value, list):
+        for position, entry in enumerate(value):
+            group = entry.get("hooks") if isinstance(entry, dict) else None
+            if isinstance(group, list) and len(group) > 1:
+                yield from _ours(group, [*keys, position, "hooks"])
+            elif "backup_tool" in as_text(entry) and "--hook" in as_text(entry):
+                yield [*keys, position]
+    elif isinstance(value, dict):
+        for event, entries in value.items():
+            yield from _ours(entries, [*keys, event])

@@ -5,12 +5,12 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from backup_tool.engine.context import Context
-from backup_tool.engine.schedule import hooks
-from backup_tool.engine.schedule.schedule import Every, Schedule, Timing
+from backup_tool.engine.schedule import age_limits, hooks
+from backup_tool.engine.schedule.schedule import NO_SCHEDULER, Every, Schedule, Timing
 from backup_tool.engine.schedule.variables import folder_variables
 from backup_tool.errors import ChatbakError, ScheduleFailed
 from backup_tool.repo.lock import Access
@@ -29,15 +29,18 @@ _THROW_AWAY = re.compile(
 class Installation:
     """The schedule that was installed or removed, or that a dry run would install."""
 
-    schedule: Schedule
+    schedule: Schedule | None
+    """None if there were only edits to take back."""
     command: tuple[str, ...]
     files: list[JobFile]
     applied: bool
     warnings: list[str]
+    age_limits: list[str] = field(default_factory=list)
+    """The settings files whose age limit was put back."""
 
     def to_json(self) -> Json:
         return {
-            "schedule": self.schedule.to_json(),
+            "schedule": self.schedule.to_json() if self.schedule else None,
             "command": list(self.command),
             "files": [
                 {"path": str(file.path) if file.path else None, "text": file.text} for file in self.files
@@ -62,7 +65,9 @@ def install(
         earlier = Schedule.load(path)
     # A minute of its own, so that machines which share a disk do not all start at once.
     timing = Timing(every, minute=int(machine.host_id, 16) % 60)
-    scheduler = SCHEDULERS[scheduler_name] if scheduler_name else scheduler_for(machine.os)
+    scheduler = (
+        SCHEDULERS[scheduler_name] if scheduler_name else scheduler_for(machine.os, has_hooks=with_hooks)
+    )
     schedule = Schedule(
         Timing.parse(every, at) if at else timing,
         scheduler.name,
@@ -76,17 +81,39 @@ def install(
     if bad := next((word for word in job.command if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", word)), None):
         raise ScheduleFailed(f"No scheduler can run a path such as {bad!r}.", "Move it to a plainer folder.")
     warnings: list[str] = []
-    edits = list(hooks.additions(context, (*job.command, "--hook"), warnings)) if with_hooks else []
+    hook_command = (*job.command, "--hook")
+    edits = hooks.add(context, hook_command, warnings, dry_run=True) if with_hooks else []
     schedule = replace(schedule, hooks=tuple(str(edit.path) for edit in edits))
     files = [*scheduler.files(job), *edits]
     if not dry_run:
         with context.repository(Access.READ, create=True):  # no scheduled run ever creates one
             pass
         _replace_schedule(path, schedule, earlier)
-        dropped = set(earlier.hooks if earlier else ()) - set(schedule.hooks)
-        for edit in (*edits, *hooks.removals(map(Path, dropped), warnings)):
-            hooks.write(edit)
+        if with_hooks:
+            added = hooks.add(context, hook_command, warnings := [], dry_run=False)
+            schedule = replace(schedule, hooks=tuple(str(edit.path) for edit in added))
+            schedule.save(path)
+        hooks.remove(set(earlier.hooks if earlier else ()) - {str(edit.path) for edit in edits}, warnings)
     return Installation(schedule, job.command, files, not dry_run, warnings)
+
+
+def install_or_keep(context: Context, *, dry_run: bool) -> tuple[Installation, ScheduleFailed | None]:
+    """Install the schedule with hooks, at the time and with the scheduler of any earlier one.
+
+    If the scheduler refuses a first job, install only the hooks, and return its refusal too.
+    """
+    earlier = None
+    with suppress(ScheduleFailed):
+        earlier = Schedule.load(context.schedule_path)
+    every: Every = earlier.timing.every if earlier else "day"
+    at = f"{earlier.timing.hour}:{earlier.timing.minute:02}" if earlier else None
+    name = earlier.scheduler if earlier and SCHEDULERS[earlier.scheduler].is_available() else None
+    try:
+        return install(context, every, at, name, with_hooks=True, dry_run=dry_run), None
+    except ScheduleFailed as error:
+        if name:  # its job must not make way for none
+            raise
+        return install(context, every, at, NO_SCHEDULER, with_hooks=True, dry_run=dry_run), error
 
 
 def _replace_schedule(path: Path, schedule: Schedule, earlier: Schedule | None) -> None:
@@ -115,16 +142,18 @@ def _replace_schedule(path: Path, schedule: Schedule, earlier: Schedule | None) 
 
 
 def remove(context: Context) -> Installation | None:
+    """Remove the job, and take back the edits to the apps' settings. Return None if there were neither."""
     path, schedule = context.schedule_path, Schedule.load(context.schedule_path)
-    if schedule is None:
-        return None
-    job = schedule.job(path)
-    SCHEDULERS[schedule.scheduler].remove(job)
     warnings: list[str] = []
-    for edit in hooks.removals(map(Path, schedule.hooks), warnings):
-        hooks.write(edit)
-    durable.remove(path)
-    return Installation(schedule, job.command, [], applied=True, warnings=warnings)
+    if schedule:
+        SCHEDULERS[schedule.scheduler].remove(schedule.job(path))
+        hooks.remove(schedule.hooks, warnings)
+        durable.remove(path)
+    limits = age_limits.put_back(context, warnings)
+    if not (schedule or limits or warnings):
+        return None
+    command = schedule.job(path).command if schedule else ()
+    return Installation(schedule, command, [], True, list(dict.fromkeys(warnings)), limits)
 
 
 def require_that_it_starts(command: tuple[str, ...]) -> None:

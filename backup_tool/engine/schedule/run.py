@@ -22,7 +22,7 @@ from backup_tool.engine.run_record import (
     note_snapshot,
     note_verification,
 )
-from backup_tool.engine.schedule.alerts import announce, deliver_again
+from backup_tool.engine.schedule.alerts import announce, deliver_again, hidden_chats
 from backup_tool.engine.schedule.schedule import installed_timing
 from backup_tool.engine.verify.verify import Share, verify
 from backup_tool.engine.views.inventory import Inventory
@@ -105,7 +105,8 @@ def _work(context: Context, log: logging.Logger, *, is_due: bool, after_chat: bo
         _push(context, log)
     messages = (*_faults_in(latest), *(snapshot.unread_losses if snapshot else ()))
     faults = {text: text for text in messages} | _new_formats_in(latest) | _recorded_faults(context)
-    return Run(snapshot, alert=announce(context, log, faults, losses, inventory))
+    findings = hidden_chats(context) if is_due else None
+    return Run(snapshot, alert=announce(context, log, faults, losses, inventory, findings))
 
 
 def _find_losses(context: Context) -> tuple[Manifest, Inventory, list[ChatChange]]:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:  # every command imports this module, and few of them need the
     from backup_tool.system.schedulers.scheduler import Job
 
 Every = Literal["day", "hour"]
+NO_SCHEDULER = "none"
+"""The scheduler of a schedule whose runs only the apps' hooks start."""
 
 
 @dataclass(frozen=True)

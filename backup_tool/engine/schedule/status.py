@@ -8,15 +8,17 @@ from typing import Literal
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context, select_apps
+from backup_tool.engine.doctor.diagnosis import cheap_findings
 from backup_tool.engine.history.diff import ChatChange, find_lost
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.offsite.erasures import still_to_erase
 from backup_tool.engine.offsite.link import Backlog, backlog
 from backup_tool.engine.run_record import RunRecord
+from backup_tool.engine.schedule.hooks import apps_with_hooks_in
 from backup_tool.engine.schedule.install import require_that_it_starts
 from backup_tool.engine.schedule.run import LOG
-from backup_tool.engine.schedule.schedule import Schedule
+from backup_tool.engine.schedule.schedule import NO_SCHEDULER, Schedule
 from backup_tool.engine.schedule.troubles import STALE_AFTER, Trouble, troubles, uses_this_repository
 from backup_tool.engine.views.live import scan
 from backup_tool.engine.views.not_understood import (
@@ -29,6 +31,7 @@ from backup_tool.engine.views.not_understood import (
     recorded_in,
 )
 from backup_tool.errors import NoRepository, RepositoryDamaged, ScheduleFailed
+from backup_tool.model.findings import UNKNOWN_FOLDER, Finding
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -44,7 +47,7 @@ GROWTH_DAYS = 30
 class Gap:
     """Data of which `status` cannot say that its chats are safe, although nothing has failed."""
 
-    kind: Literal["not-understood", "no-snapshot", "erased-in-use"]
+    kind: Literal["not-understood", "no-snapshot", "erased-in-use", "no-trigger"]
     tool: str
     message: str
     stores: tuple[NotUnderstood, ...] = ()
@@ -86,6 +89,8 @@ class Status:
     recoverable: int = 0
     off_site: Backlog | None = None
     gaps: list[Gap] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    """What the cheap checks of `doctor` find, beyond the lost chats. They leave `ok` true."""
 
     @property
     def ok(self) -> bool:
@@ -93,7 +98,7 @@ class Status:
 
     @property
     def verdict(self) -> str:
-        return _verdict(has_problems=bool(self.problems), has_gaps=bool(self.gaps))
+        return _verdict(self)
 
     def to_json(self) -> Json:
         record = self.record
@@ -103,6 +108,7 @@ class Status:
             "last_success": to_iso(max(record.successes.values(), default=0) or None),
             "problems": [vars(problem) for problem in self.problems],
             "gaps": [gap.to_json() for gap in self.gaps],
+            "findings": [finding.to_json() for finding in self.findings],
             "tools": {
                 tool: {"last_success": to_iso(time or None)} for tool, time in record.successes.items()
             },
@@ -146,6 +152,7 @@ class Glance:
     elsewhere: int = 0
     """How many snapshots are of other hosts, or imported."""
     gaps: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -154,7 +161,7 @@ class Glance:
     @property
     def verdict(self) -> str:
         if self.problems or self.snapshots:
-            return _verdict(has_problems=bool(self.problems), has_gaps=bool(self.gaps))
+            return _verdict(self)
         return "This computer has no snapshot yet." if self.elsewhere else "Nothing is backed up yet."
 
     @property
@@ -163,19 +170,22 @@ class Glance:
             return NextStep(("restore",), "shows a plan to bring back what is lost, and asks first")
         if self.problems:
             return NextStep(("status",), "tells more")
+        if mendable := [
+            f for f in self.findings if f.repair or (f.command and UNKNOWN_FOLDER not in f.command)
+        ]:
+            return NextStep(tuple(mendable[0].next_command), "shows a plan to mend that, and asks first")
         if not self.snapshots and self.elsewhere:
             return NextStep(
                 ("restore",), "shows a plan to bring the other snapshots' chats here, and asks first"
             )
-        if not self.snapshots:
-            return NextStep(("snapshot",), "backs up every chat on this computer")
-        if not self.scheduled:
-            return NextStep(("schedule", "install"), "takes a snapshot every night")
+        if not (self.snapshots and self.scheduled):
+            return NextStep(("setup",), "protects every chat on this computer from now on")
         return NextStep(("browse",), "lets you read and search your chats")
 
     def to_json(self) -> Json:
         derived = {"ok": self.ok, "next_step": asdict(self.next_step)}
-        return asdict(self) | derived | {"last_snapshot": to_iso(self.last_snapshot)}
+        findings = [finding.to_json() for finding in self.findings]
+        return vars(self) | derived | {"last_snapshot": to_iso(self.last_snapshot), "findings": findings}
 
 
 def status(context: Context) -> Status:
@@ -192,10 +202,13 @@ def status(context: Context) -> Status:
             result = _with_off_site(result, history)
             problems = result.problems + [Trouble("failing", t) for t in still_to_erase(context, repository)]
         if not result.snapshots:
-            problems.append(Trouble("stale", "This machine has no snapshot yet. Run `chatbak snapshot`."))
+            problems.append(Trouble("stale", "This machine has no snapshot yet. Run `chatbak setup`."))
     problems += troubles(context, result.record)
     if is_scheduled:
         problems += schedule.problems
+        result = replace(
+            result, gaps=[*result.gaps, *_apps_without_a_trigger(context, schedule, result.record)]
+        )
     return replace(result, problems=list(dict.fromkeys(problems)))
 
 
@@ -217,6 +230,7 @@ def glance(context: Context) -> Glance:
         scheduled=schedule is not None and schedule.repo == str(found.repo),
         elsewhere=found.elsewhere,
         gaps=tuple(gap.message for gap in found.gaps),
+        findings=tuple(found.findings),
     )
 
 
@@ -231,14 +245,18 @@ def schedule_status(context: Context) -> ScheduleStatus:
             raise ScheduleFailed(message, "Run `chatbak schedule install`.")
     except ScheduleFailed as error:
         return ScheduleStatus(schedule, problems=[Trouble.of(error)])
+    if schedule.scheduler == NO_SCHEDULER:
+        return ScheduleStatus(schedule)
     last = RunRecord.load(context).last_success(context)
     return ScheduleStatus(schedule, schedule.timing.next_run(last, context.machine.now_ms()))
 
 
-def _verdict(*, has_problems: bool, has_gaps: bool) -> str:
-    if has_problems:
+def _verdict(state: Status | Glance) -> str:
+    if state.problems:
         return "Backups need attention."
-    return "Backups work, but do not cover everything." if has_gaps else "Backups are in order."
+    if state.lost or state.findings:
+        return "Backups work, but some chats need attention."
+    return "Backups work, but do not cover everything." if state.gaps else "Backups are in order."
 
 
 def _with_snapshots(result: Status, history: History) -> Status:
@@ -268,6 +286,7 @@ def _with_chats_on_disk(result: Status, history: History) -> Status:
         survey = Survey(history, select_apps(tools), mention_not_understood=False)
         losses = find_lost(history.good_copies(history.manifests, tools), survey.inventory)
         result = replace(result, lost=len(losses), recoverable=_recoverable(history.repository, losses))
+        result = replace(result, findings=cheap_findings(history, survey))
         for tool, trees in survey.trees.items():
             gaps += _erased_but_in_use(survey, tool)
             last = next((m.tools[tool] for m in history.covering(tool) if not m.is_imported), None)
@@ -317,6 +336,16 @@ def _apps_without_a_snapshot(history: History) -> Iterator[Gap]:
         is_new = not any(app.name in manifest.tools for manifest in history.own)
         if is_new and any(tree.files or tree.too_large for tree in scan(context, app, {})):
             yield Gap("no-snapshot", app.name, f"{app.title} has no snapshot yet. Run `chatbak snapshot`.")
+
+
+def _apps_without_a_trigger(context: Context, status: ScheduleStatus, record: RunRecord) -> Iterator[Gap]:
+    """Yield the apps whose chats start no snapshot, as there is neither a scheduler nor a hook of theirs."""
+    if status.schedule and status.schedule.scheduler == NO_SCHEDULER:
+        hooked = apps_with_hooks_in(context, status.schedule.hooks)
+        for app in select_apps(context.config.tools):
+            if app.name in record.successes and app not in hooked:
+                message = f"With no scheduler, {app.title}'s chats wait for a hook or `chatbak snapshot`."
+                yield Gap("no-trigger", app.name, message)
 
 
 def _recoverable(repository: Repository, losses: list[ChatChange]) -> int:

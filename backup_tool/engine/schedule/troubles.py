@@ -1,13 +1,15 @@
 """Finds the problems that show without opening the repository, cheaply enough for every command."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.run_record import RunRecord
-from backup_tool.engine.schedule.schedule import Schedule
+from backup_tool.engine.schedule.schedule import NO_SCHEDULER, Schedule
 from backup_tool.errors import ChatbakError, ScheduleFailed
+from backup_tool.system.plaintext import in_words
 from backup_tool.system.times import DAY_MS, HOUR_MS
 
 STALE_AFTER = {"hour": 26 * HOUR_MS, "day": 50 * HOUR_MS, None: 7 * DAY_MS}  # a night asleep is no fault
@@ -36,8 +38,9 @@ def troubles(context: Context, record: RunRecord) -> Iterator[Trouble]:
     failures = (record.failure, record.upkeep_failure, pushing, *unreadable)
     yield from (Trouble("failing", message) for message in failures if message)
     yield from (Trouble("damaged", f"{message} See `chatbak verify`.") for message in record.damage)
-    every = schedule.timing.every if schedule and uses_this_repository(schedule, context) else None
-    limit = STALE_AFTER[every]
+    is_timed = uses_this_repository(schedule, context) and schedule and schedule.scheduler != NO_SCHEDULER
+    every = schedule.timing.every if schedule and is_timed else None
+    limit, stale = STALE_AFTER[every], defaultdict(list)
     for app in select_apps(context.config.tools):
         last = record.successes.get(app.name)
         age = 0 if last is None else context.machine.now_ms() - last
@@ -45,7 +48,10 @@ def troubles(context: Context, record: RunRecord) -> Iterator[Trouble]:
             yield Trouble("stale", f"{app.title}'s last snapshot is dated in the future. Check the clock.")
         elif age > limit:
             since = f"for {age // DAY_MS} days" if age >= 2 * DAY_MS else f"for {age // HOUR_MS} hours"
-            yield Trouble("stale", f"{app.title} has had no snapshot {since if last else 'yet'}.")
+            stale[since if last else "yet"].append(app.title)
+    for since, titles in stale.items():
+        subject = f"{in_words(titles)} {'has' if len(titles) == 1 else 'have'}"
+        yield Trouble("stale", f"{subject} had no snapshot {since}. Run `chatbak snapshot`.")
 
 
 def uses_this_repository(schedule: Schedule | None, context: Context) -> bool:

@@ -35,6 +35,7 @@ from backup_tool.model.changes import (
 )
 from backup_tool.progress import Advance
 from backup_tool.repo.reader import Reader
+from backup_tool.sqlite.live import is_in_use
 from backup_tool.system import durable
 from backup_tool.system.disks import is_remote
 
@@ -202,6 +203,17 @@ def _apps_in_the_way(context: Context, changes: list[Change]) -> list[OpenApp]:
         if processes := list(app.program.in_the_way(own, processes, running)):
             found.append(OpenApp(app, processes))
     return found
+
+
+def why_blocked(context: Context, changes: list[Change]) -> dict[str, str]:
+    """Return, for each tool whose changes cannot be made now, what is open and how to close it."""
+    in_use = (
+        c for c in changes if c.exists and not isinstance(c, PutFile | RemoveFile) and is_in_use(c.target)
+    )
+    reasons = {change.root.tool: f"Another program has {change.target} open. Close it" for change in in_use}
+    return reasons | {
+        found.app.name: f"{found}. {found.advice}" for found in _apps_in_the_way(context, changes)
+    }
 
 
 def _require_closed(context: Context, changes: list[Change]) -> None:

@@ -5,6 +5,7 @@ import re
 import shlex
 
 from backup_tool.errors import ScheduleFailed
+from backup_tool.system.machine import Machine
 from backup_tool.system.schedulers.scheduler import Job, JobFile, Scheduler, failure
 
 _BEGIN, _END = "# BEGIN chatbak", "# END chatbak"
@@ -38,6 +39,10 @@ class Cron(Scheduler):
 
     def has_job(self) -> bool:
         return bool(re.search(rb"(?m)^[^#\n].*backup_tool schedule run", self.run("-l").stdout))
+
+    def is_running(self, machine: Machine) -> bool:
+        """Look for the daemon, since a container or WSL often has `crontab` without it."""
+        return any("cron" in process.name.lower() for process in machine.processes())
 
     def _table(self) -> bytes:
         answer = self.run("-l")

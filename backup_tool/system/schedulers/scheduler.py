@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from backup_tool.errors import ScheduleFailed
 from backup_tool.system import durable
+from backup_tool.system.machine import Machine
 
 _TIMEOUT_SECONDS = 60
 
@@ -64,6 +65,10 @@ class Scheduler(ABC):
     def is_available(self) -> bool:
         return shutil.which(self.program) is not None
 
+    def is_running(self, machine: Machine) -> bool:
+        """Say whether an installed job will be started. Most schedulers take no job unless they run."""
+        return True
+
     def run(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Run the scheduler's program. If it cannot start or hangs, the exit code is 127."""
         command = [self.program, *args]
@@ -78,6 +83,27 @@ class Scheduler(ABC):
         """Run the scheduler's program, and raise `ScheduleFailed` if it fails."""
         if (answer := self.run(*args, stdin=stdin)).returncode:
             raise failure(answer)
+
+
+class NoScheduler(Scheduler):
+    """Stands in where there is none, as in a container, so that the apps' hooks can still start runs."""
+
+    name = program = "none"
+
+    def files(self, job: Job) -> list[JobFile]:
+        return []
+
+    def install(self, job: Job) -> None:
+        """Do nothing."""
+
+    def remove(self, job: Job) -> None:
+        """Do nothing."""
+
+    def has_job(self) -> bool:
+        return True
+
+    def is_available(self) -> bool:
+        return False
 
 
 def failure(answer: subprocess.CompletedProcess[bytes]) -> ScheduleFailed:

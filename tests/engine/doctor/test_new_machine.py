@@ -53,7 +53,7 @@ def test_from_windows_to_macos(world):
     (new / "shop").mkdir(), (new / "code/lib").mkdir(parents=True)
     request = {"host": "Ada-windows", "mapping": {"d:/src": str(new / "code")}}
     notes = mac.restore(dry_run=True, **request).notes
-    assert [note for note in notes if note.startswith("  ")] == [f"  {new / 'absent'}"]
+    assert f"Projects that are not here yet: {new / 'absent'}. Clone" in " ".join(notes)
     assert tree(new) == {}
     assert not mac.restore(**request).partial
     shop = str(new / "shop")

@@ -56,7 +56,7 @@ def test_the_printed_command_brings_the_chat_back(world, cursor, monkeypatch):
     world.snapshot()
     cursor.delete("it's $(odd)")
     cursor.delete("other")
-    monkeypatch.setattr("backup_tool.cli.console.quote_for_windows", shlex.quote)
+    monkeypatch.setattr("backup_tool.system.plaintext.quote_for_windows", shlex.quote)
     monkeypatch.delenv("CHATBAK_REPO")
     lines = world.run("diff", "--repo", world.repo).out.splitlines()
     at = next(number for number, text in enumerate(lines) if "Login bug" in text)
