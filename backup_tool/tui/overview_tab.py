@@ -77,10 +77,13 @@ class OverviewTab(Vertical):
         self._timeline.show([], "Unknown.")
 
     def show_health(self, glance: "Glance") -> None:
-        verdict = plain(f"{glance.verdict} ", GOOD if glance.ok else BAD) + plain(backups(glance))
+        colour = WARNING if glance.lost or glance.findings else GOOD
+        verdict = plain(f"{glance.verdict} ", colour if glance.ok else BAD) + plain(backups(glance))
         lines = [verdict, *(line(problem, WARNING) for problem in glance.problems[:_MOST_PROBLEMS])]
         if len(glance.problems) > _MOST_PROBLEMS:
             lines.append(plain("`chatbak status` lists more problems.", WARNING))
+        if glance.findings:
+            lines.append(plain("Some chats are hidden. `chatbak doctor` tells how to mend that.", WARNING))
         if not glance.snapshots and not glance.problems:
             lines.append(plain(_FIRST_RUN_ADVICE))
         self.query_one("#health", Static).update(NEWLINE.join(lines))

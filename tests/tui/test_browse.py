@@ -73,7 +73,7 @@ async def test_the_rescue_from_start_to_finish(world, cursor, claude, losses):
     async with browse(world) as pilot:
         await settle(pilot)
         shown = screen_text(pilot.app)
-        assert "Backups are in order" in shown
+        assert "Backups work, but some chats need attention" in shown
         assert shown.index("About pool") < shown.index("▼ 2 lost") < shown.index("cursor 2, claude-code 1")
         await pilot.press("enter")
         await see(pilot, "The semaphore leaks.")

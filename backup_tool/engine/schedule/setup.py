@@ -128,10 +128,10 @@ class _Steps:
                 "No scheduler is available, so only hooks start snapshots. They miss apps that have none, "
                 "a turn that ends in a crash, and a loss while no chat is in use."
             )
-        self._later = f"{schedule.scheduler} is set to save {schedule.timing}"
-        if not SCHEDULERS[schedule.scheduler].is_running(self._context.machine):
-            self._later += " (it was not seen running)"
-        return "done", f"By {schedule.scheduler}: {schedule.timing}."
+        is_running = SCHEDULERS[schedule.scheduler].is_running(self._context.machine)
+        doubt = "" if is_running else f", but {schedule.scheduler} was not seen running"
+        self._later = f"{schedule.scheduler} is set to save {schedule.timing}{doubt}"
+        return "done", f"By {schedule.scheduler}: {schedule.timing}{doubt}."
 
     def _hooks(self) -> tuple[State, str]:
         if self._installed is None or (schedule := self._installed.schedule) is None:
@@ -148,10 +148,12 @@ class _Steps:
         limits, lifted = list(age_limits.in_force(self._context)), []
         for app, root, days in limits:
             if age_limits.lift(self._context, app, root, self._result.warnings, dry_run=self._dry_run):
-                lifted.append(f"{app.title} (after {count(days, 'day')})")
+                lifted.append(f"{app.title} (after {count(days, 'day')}, in {root.path})")
         if not lifted:
             return (
-                ("failed", "Old chats may still be deleted.") if limits else ("skipped", "None is in force.")
+                ("failed", "Old chats may still be deleted.")
+                if limits
+                else ("skipped", "There is no age limit to lift.")
             )
         detail = f"No more deleting of old chats by {in_words(lifted)}."
         return ("done" if len(lifted) == len(limits) else "partial"), detail

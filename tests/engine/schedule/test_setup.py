@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from backup_tool.system.processes import Process
 from tests.cli.test_cli import on_a_terminal
 from tests.support.gemini import GeminiHome
 from tests.support.world import linux_only, mostly_slow, overwrite, tree, write
@@ -139,3 +140,12 @@ def test_a_home_with_no_chats_yet(world):
     result = world.json("setup", "--yes")
     assert [step for step, state in states(result).items() if state != "skipped"] == ["schedule"]
     assert result["protected"].startswith("No chat was saved")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("running", [[], [Process(1, "crond")]], ids=["no daemon", "a daemon"])
+def test_a_crontab_is_not_taken_for_a_running_cron(world, programs, running):
+    programs.fail("systemctl")
+    assert ("cron was not seen running" in world.api(processes=lambda: running).setup().protected) != bool(
+        running
+    )
