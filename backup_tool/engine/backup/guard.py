@@ -19,6 +19,7 @@ from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.secret_rows import mask_rows
+from backup_tool.engine.privacy.shared_rows import merge_indexes
 from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.stored_rows import TableRow
 from backup_tool.engine.privacy.uses import Uses
@@ -110,6 +111,8 @@ class Guard:
                     f"{store.path} has a compressed value that does not unpack. It is stored as it is, so an "
                     "erased secret in it would not be masked."
                 )
+        if secrets or (removal and removal.owners.going):
+            merge_indexes(copy)
         return is_edited
 
     def finish(self) -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 from backup_tool.engine.backup.image_capture import stored_image
 from backup_tool.engine.erase.job import Job
 from backup_tool.engine.privacy.secret_rows import mask_rows, rows_with_secrets
-from backup_tool.engine.privacy.shared_rows import SharedRows, rebuild_indexes
+from backup_tool.engine.privacy.shared_rows import SharedRows, merge_indexes, rebuild_indexes, text_indexes
 from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.stored_rows import RowPlace, TableRow, open_stored, place_of, rows_at
 from backup_tool.errors import WriteFailed
@@ -87,6 +87,7 @@ class ImageEraser:
                     if taken_out and changed is not None and taken_out[0] == chats.criteria:
                         among = changed | taken_out[1]
                     self._last_taken_out = chats.criteria, set(chats.take_out(connection, among))
+                merge_indexes(connection)
             replacement = self._store(blob, overlay)
         if replacement.digest == blob.digest:
             return blob
@@ -121,7 +122,10 @@ class ImageEraser:
         return places, changed if last else None
 
     def _has_traces(self, blob: Blob, earlier: Blob | None) -> bool:
-        """Say whether unused bytes may hold a secret that no row does."""
+        """Say whether unused bytes may hold a secret that no row does, or an index may, in lower case."""
+        with self._reader.database(blob) as connection:
+            if text_indexes(connection):
+                return True
         ranges = differing_ranges(blob, earlier) if earlier else [range(blob.size)]
         return self._secrets.may_be_in_pages(self._reader.blocks(blob, ranges))
 

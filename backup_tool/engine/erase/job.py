@@ -7,6 +7,7 @@ from pathlib import Path
 
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.privacy.shared_rows import SharedRows
 from backup_tool.engine.privacy.stored_rows import RowPlace
 from backup_tool.model.chat import ChatKey
 from backup_tool.repo.blob import Blob
@@ -25,6 +26,8 @@ class SweepResult:
     edited: set[tuple[str, str, str]] = field(default_factory=set)
     secret_rows: dict[tuple[str, str, str], set[RowPlace]] = field(default_factory=dict)
     """Where the last image of each database had a secret."""
+    removed: dict[tuple[str, str], SharedRows] = field(default_factory=dict)
+    """By host and tool: how the chats' records are known in the stores that others share."""
     snapshots: int = 0
     journals: int = 0
     not_erased: list[str] = field(default_factory=list)

@@ -30,7 +30,6 @@ class JournalEraser:
 
     def erased(self, journal: Journal) -> JournalHeader:
         """Return a journal's header without the erased text. It is the same if the journal held none."""
-        projects = Projects(digests=self._job.exclusions.projects_at(journal.created))
         header, original = journal.header, journal.changes(self._reader)
         changes: list[ChangeRecord] = []
         numbers: dict[int, int] = {}
@@ -38,7 +37,7 @@ class JournalEraser:
             is_dropped = (change.tool, change.root, change.path) in self._found.dropped
             if not (is_dropped or (change.tool, change.owner) in self._found.chats):
                 numbers[number] = len(changes)
-                changes.append(self._file(change, projects) if isinstance(change, FileRecord) else change)
+                changes.append(self._file(change, journal) if isinstance(change, FileRecord) else change)
 
         def erased_row(row: RowRecord) -> RowRecord | None:
             if row.step not in numbers:
@@ -52,7 +51,7 @@ class JournalEraser:
             header = replace(header, rows=self._job.writer.store_records(map(records.encode, rows)))
         return header
 
-    def _file(self, record: FileRecord, projects: Projects) -> FileRecord:
+    def _file(self, record: FileRecord, journal: Journal) -> FileRecord:
         ids = self._ids(record.tool)
         if record.list_edit and record.entries is not None:
             edit = _without_owners(record.list_edit, ids)
@@ -61,7 +60,7 @@ class JournalEraser:
                 record = replace(record, list_edit=edit, entries=entries, after=_NO_DIGEST)
         if before := record.before:
             if record.owner is None and (
-                names_any(self._lines(before), ids) or self._has_entries_of(projects, record, before)
+                names_any(self._lines(before), ids) or self._has_unnamed_entries(journal, record, before)
             ):
                 record = replace(record, before=None, after=_NO_DIGEST)
             else:
@@ -71,12 +70,15 @@ class JournalEraser:
             record = replace(record, entries={name: (old, new) for name, (old, new) in masked.items()})
         return record
 
-    def _has_entries_of(self, projects: Projects, record: FileRecord, blob: Blob) -> bool:
-        """Say whether a shared file, such as a prompt history, has a project's entries by folder alone."""
-        if not (projects and (record.tool, record.root, record.path) in self._found.edited):
+    def _has_unnamed_entries(self, journal: Journal, record: FileRecord, blob: Blob) -> bool:
+        """Say whether a shared file, such as a prompt history, has entries that go by folder or by words."""
+        if (record.tool, record.root, record.path) not in self._found.edited:
             return False
+        removed = self._found.removed.get((journal.header.host, record.tool))
+        projects = Projects(digests=self._job.exclusions.projects_at(journal.created))
+        owners = Owners(set(), set(), projects, removed.owners.prompts if removed else set())
         with self._reader.open(blob) as stream:
-            return SharedFile(record.path, stream, Owners(set(), set(), projects)).holds_any()
+            return SharedFile(record.path, stream, owners).holds_any()
 
     def _row(self, record: RowRecord, tool: str) -> RowRecord | None:
         ids = self._ids(tool)

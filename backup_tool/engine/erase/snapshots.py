@@ -11,7 +11,7 @@ from backup_tool.engine.erase.job import Job
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.uses import Uses
-from backup_tool.engine.privacy.withheld import family_of
+from backup_tool.engine.privacy.withheld import Withheld, family_of
 from backup_tool.engine.views.catalogue import read_catalogue
 from backup_tool.engine.views.inventory import count_chats
 from backup_tool.engine.views.stored import SnapshotTables, StoredTree, root_in
@@ -66,6 +66,12 @@ class SnapshotEraser:
                 self._result.secret_rows[tool, *store] = eraser.secret_rows
             if series.to_check:
                 self._require_the_others(tool, *series.to_check)
+
+    def hand_on_uses(self, host_id: str, withheld: Withheld) -> None:
+        """Tell this machine's later snapshots which prompts and blobs were the erased chats'."""
+        for (host, tool), series in self._series.items():
+            if host == host_id and series.uses.going_texts:
+                series.uses.hand_on(withheld, tool)
 
     def _counts_without(self, manifest: Manifest, gone: set[ChatKey]) -> dict[str, int]:
         stored = (chat for tool in manifest.tools for chat in self._tables.chats(manifest, tool))
@@ -131,6 +137,7 @@ class SnapshotEraser:
             APPS[tool], view, chats, self._ids(tool), projects, series.uses, moved_out=moved_out
         )
         self._result.chats.update(chat.key for chat in removal.going)
+        self._result.removed[manifest.host.id, tool] = removal.rows
         self._result.fail(*removal.limits)
         # A partial snapshot lists no chats, so the earlier ones must tell which records are the others'.
         series.staying.update(removal.owners.staying)

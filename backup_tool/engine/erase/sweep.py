@@ -18,6 +18,7 @@ from backup_tool.engine.journal import read_journals
 from backup_tool.engine.privacy.encodings import CannotUnpack
 from backup_tool.engine.privacy.erased_secrets import ErasedSecrets
 from backup_tool.engine.privacy.exclusions import Exclusions
+from backup_tool.engine.privacy.withheld import Withheld
 from backup_tool.engine.verify.damage import stopping_at_damage
 from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.model.chat import ChatKey
@@ -120,13 +121,10 @@ class Sweep:
         with repository.writer(context.reserve) as writer, ExitStack() as stack:
             reader, cache = repository.reader, context.cache_path
             job = Job(self._exclusions, self.secrets, self._folders, reader, writer, cache, stack, result)
-            eraser = SnapshotEraser(job, repository)
-            snapshots = []
-            with context.progress.stage("Erasing", sum(map(_size, manifests))) as advance:
-                for manifest in manifests:
-                    if replacement := eraser.erased(manifest):
-                        snapshots.append(replacement)
-                    advance(_size(manifest))
+            known = len(self.secrets.values)
+            eraser, snapshots = self._rewritten_snapshots(job, manifests)
+            if len(self.secrets.values) > known:  # what came before a value was learnt can have a part of it
+                eraser, snapshots = self._rewritten_snapshots(job, manifests)
             journals = list(self._rewritten_journals(JournalEraser(job)))
             with context.progress.stage("Checking the replacements"):
                 writer.flush()
@@ -135,6 +133,7 @@ class Sweep:
                 eraser.check_replacements()
             writer.publish()
             writer.images.forget(self._edited_images(manifests))
+        eraser.hand_on_uses(context.machine.host_id, Withheld.of(context, repository))
         for name, fields in journals:
             self._write_replacement("undo", name, fields)
         # Newest first: after a kill, the older snapshots must still tell what belongs to a chat.
@@ -142,6 +141,17 @@ class Sweep:
             repository.commit(manifest)
         repository.read_again()
         result.snapshots, result.journals = len(snapshots), len(journals)
+
+    def _rewritten_snapshots(
+        self, job: Job, manifests: Sequence[Manifest]
+    ) -> tuple[SnapshotEraser, list[Manifest]]:
+        eraser, snapshots = SnapshotEraser(job, self._repository), []
+        with self._context.progress.stage("Erasing", sum(map(_size, manifests))) as advance:
+            for manifest in manifests:
+                if replacement := eraser.erased(manifest):
+                    snapshots.append(replacement)
+                advance(_size(manifest))
+        return eraser, snapshots
 
     def _rewritten_journals(self, eraser: JournalEraser) -> Iterator[tuple[str, Json]]:
         """Yield the name and the new members of each journal that held some of the text."""

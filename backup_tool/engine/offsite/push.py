@@ -26,7 +26,7 @@ from backup_tool.errors import (
     RepositoryDamaged,
 )
 from backup_tool.progress import Advance
-from backup_tool.repo.documents import write_document
+from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.lock import Access
 from backup_tool.repo.pack import PACK_BYTES
 from backup_tool.repo.repository import Repository, is_pack_name, pack_name
@@ -281,9 +281,12 @@ class _Pusher:
         others = {name for part in sound for name in self._destination.parts[part]}
         documents = {name for name in self._files if not is_pack_name(name)}
         left = (documents & others) - link.objects.keys()
-        if not left:
-            return set()
         try:
+            if link.objects.keys() & retired_files(self._repository):
+                # What this part is about to delete must be replaced in it, where it is read back.
+                left = {name for name in left if not read_document(self._files[name], name).get("replaces")}
+            if not left:
+                return set()
             used = {
                 frame for name in documents - left for frame in self._needs.frames(name, self._files[name])
             }

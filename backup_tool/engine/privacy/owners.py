@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import lru_cache
 
@@ -86,6 +86,11 @@ class Owners:
         self.staying |= found[Whose.STAYS] - self.going
         self.going |= found[Whose.GOES] - self.staying
 
+    def with_ids_of(self, records: Iterable[Mapping[str, str]]) -> "Owners":
+        """Return a copy for which the chats go too that only a list still has in one of the projects."""
+        ids = (fields["id"] for fields in records if self.of_fields(fields) is Whose.GOES)
+        return replace(self, going=self.going.union(filter(_UUID.fullmatch, ids)))
+
     def of_fields(self, fields: Mapping[str, object]) -> Whose:
         """Judge a JSON object or a row, by fields such as `sessionId` and `cwd`."""
         named: dict[_Link, list[str]] = {}
@@ -157,6 +162,11 @@ def link_of(field_name: str) -> _Link | None:
     if name == "id":
         return _Link.OWN_ID
     return _Link.PARENT_ID if "parent" in name or "root" in name else _Link.CHAT_ID
+
+
+def lists_chats(columns: Collection[str]) -> bool:
+    """Say whether a table with these columns gives each of its ids a project."""
+    return "id" in columns and _Link.PROJECT in map(link_of, columns)
 
 
 def names_any(blocks: Iterable[bytes], ids: Iterable[str]) -> bool:

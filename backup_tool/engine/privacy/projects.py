@@ -10,6 +10,7 @@ from itertools import accumulate
 
 from backup_tool.model.chat import Chat
 from backup_tool.model.places import is_uri, is_windows_path, names_in, uri_to_project
+from backup_tool.toolkit.string_hash import utf16_units
 
 
 class Projects:
@@ -81,7 +82,7 @@ def folder_names_for(project: str) -> set[str]:
     """Return the names, in lower case, that apps give to the folder in which they keep a project's data."""
     data = _encoded(project)
     sha256, md5 = hashlib.sha256(data).hexdigest(), hashlib.md5(data, usedforsecurity=False).hexdigest()
-    dashed = re.sub("[^A-Za-z0-9]", "-", project)
+    dashed = re.sub("[^A-Za-z0-9]", "-", "".join(map(chr, utf16_units(project))))
     names = {dashed, sha256, sha256[:32], sha256[:16], md5}
     names.add(re.sub("[+/=]", "_", base64.b64encode(data).decode()))
     if "-" in (short := re.sub("-+", "-", dashed).strip("-")):  # one word could be a folder of the app's own

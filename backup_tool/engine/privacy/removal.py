@@ -154,13 +154,13 @@ class Removal:
                     project = named
                 elif named and project:  # it only has the name that another app would give to the project
                     continue
-                if project or digest(*folder) in self._uses.going:
+                if project or digest(*folder) in self._uses.folders:
                     found[folder] = project
         for chat in chats:  # two projects can have one name there, as /a/b and /a-b have
             if chat.project and chat.id not in ids and chat.project not in self._projects:
                 for folder in _folders_of(chat.store):
                     found.pop(folder, None)
-        self._uses.going.update(digest(*folder) for folder in found)
+        self._uses.folders.update(digest(*folder) for folder in found)
         return found
 
     def _pastes(self, tree: Tree) -> Iterator[Store]:

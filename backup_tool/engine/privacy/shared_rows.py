@@ -4,20 +4,21 @@ import json
 import re
 from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import apsw
 
 from backup_tool.engine.privacy import documents
-from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose, digest, link_of
+from backup_tool.engine.privacy.owners import LONGEST_NAME, Owners, Whose, digest, link_of, lists_chats
 from backup_tool.engine.privacy.stored_rows import RowPlace, place_of
 from backup_tool.sqlite.rows import ROWID, Cell, Row, Table, Text, quote
 from backup_tool.sqlite.salvage import UNREADABLE
 
 _TABLES = """SELECT name, type FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
              AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY name"""
-_TEXT_INDEXES = "SELECT name, sql FROM sqlite_schema WHERE sql LIKE 'CREATE VIRTUAL TABLE%USING%fts%'"
+_TEXT_INDEXES = """SELECT name, sql FROM sqlite_schema WHERE sql LIKE 'CREATE VIRTUAL TABLE%USING%fts%'
+                   AND sql NOT LIKE '%fts5vocab%' AND sql NOT LIKE '%fts4aux%' """
 _NO_CONTENT = re.compile(r"""content\s*=\s*(?:''|"")""", re.IGNORECASE)
 _OTHER_CONTENT = re.compile(r"\bcontent\s*=", re.IGNORECASE)
 _HASH_AT_END = re.compile(r"[0-9a-f]{64}$")
@@ -54,9 +55,10 @@ class SharedRows:
     def take_out(self, connection: apsw.Connection, places: set[RowPlace] | None = None) -> list[RowPlace]:
         """Delete those rows and their entries in lists, among all or at `places`. Return what changed."""
         changed: list[RowPlace] = []
+        rows = self._within(connection)
         for table in _tables(connection):
             rowids = None if places is None else [rowid for name, rowid in places if name == table.name]
-            for identity, rest in list(self._edits(table, rowids if table.has_rowid else None)):
+            for identity, rest in list(rows._edits(table, rowids if table.has_rowid else None)):
                 changed.append(place_of(table, identity))
                 if rest is None:
                     table.delete(identity)
@@ -68,12 +70,12 @@ class SharedRows:
 
     def rows_left_in(self, table: Table) -> Iterator[Row]:
         """Yield the rows as `take_out` would leave them, without writing."""
-        names = _naming_columns(table)
+        names, rows = _naming_columns(table), self._within(table.connection)
         for row in table.select():
-            whose = self._whose(table, {name: _as_text(row[name]) for name in names})
+            whose = rows._whose(table, {name: _as_text(row[name]) for name in names})
             if whose is Whose.STAYS:
                 yield row
-            elif whose is Whose.UNKNOWN and (rest := self.rest_of(row)):
+            elif whose is Whose.UNKNOWN and (rest := rows.rest_of(row)):
                 yield rest
 
     def are_in(self, connection: apsw.Connection) -> bool:
@@ -82,26 +84,28 @@ class SharedRows:
 
     def have_room(self, current: apsw.Connection, target: apsw.Connection) -> bool:
         """Say whether `target` has every table and column in which `current` holds those chats."""
+        rows = self._within(current)
         return all(
             set(table.columns) <= set(Table(target, table.name).columns)
             for table in _tables(current)
-            if next(self._edits(table), None)
+            if next(rows._edits(table), None)
         )
 
     def carry_over(self, current: apsw.Connection, target: apsw.Connection, *, is_corrupt: bool) -> None:
         """Make those chats in `target` what they are in `current`. From a corrupt one, only add to them."""
         # Blobs stay in `target`, as a chat that only it has may use them too.
-        is_changed = not is_corrupt and bool(SharedRows(self.owners).take_out(target))
+        rows = self._within(current)
+        is_changed = not is_corrupt and bool(SharedRows(rows.owners).take_out(target))
         tolerated = UNREADABLE if is_corrupt else ()
         for table in _tables(current):
             other = Table(target, table.name)
             if not other.columns:
                 continue
             with suppress(*tolerated):
-                for identity, rest in self._edits(table):
+                for identity, rest in rows._edits(table):
                     row = other.fit(table.get(identity) or {})
                     if rest is not None and table.unique_columns:
-                        row = self.row_with_entries_of(row, other.get(table.key_of(row))) or row
+                        row = rows.row_with_entries_of(row, other.get(table.key_of(row))) or row
                     other.insert(row, "REPLACE")
                     is_changed = True
                 for row in self._used_by_both(table):
@@ -139,6 +143,15 @@ class SharedRows:
                 )
                 joined[name] = type(cell)(data or b"")
         return joined
+
+    def _within(self, connection: apsw.Connection) -> "SharedRows":
+        """Add the projects' chats that only this database still has, as a search index outlives them."""
+        if self.owners.projects:
+            with suppress(*UNREADABLE):
+                lists = (table for table in _tables(connection) if lists_chats(table.columns))
+                records = (fields for table in lists for _, fields in _names_in_rows(table, None))
+                return replace(self, owners=self.owners.with_ids_of(records))
+        return self
 
     def _edits(
         self, table: Table, rowids: list[int | None] | None = None
@@ -184,6 +197,17 @@ def rebuild_indexes(connection: apsw.Connection) -> None:
         connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES (?)", [command])
     if Table(connection, "sqlite_stat4").columns:
         connection.execute("DELETE FROM sqlite_stat4")
+
+
+def text_indexes(connection: apsw.Connection) -> list[str]:
+    return [name for name, _ in connection.execute(_TEXT_INDEXES)]
+
+
+def merge_indexes(connection: apsw.Connection) -> None:
+    """Rid full-text indexes of the words of rows that the app has deleted. A second call changes nothing."""
+    for name in text_indexes(connection):
+        with suppress(apsw.SQLError):  # it needs an extension that only its app has
+            connection.execute(f"INSERT INTO {quote(name)} ({quote(name)}) VALUES ('optimize')")
 
 
 def _tables(connection: apsw.Connection) -> Iterator[Table]:

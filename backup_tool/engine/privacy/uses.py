@@ -27,13 +27,15 @@ class Uses:
     """
 
     going: set[int] = field(default_factory=set)
-    """The files, folders and rows of the chats that go."""
+    """The files and rows of the chats that go."""
     staying: set[int] = field(default_factory=set)
     going_texts: set[int] = field(default_factory=set)
     """Their prompts, for prompt histories, and their turns, for saved copies of a conversation."""
     examined: set[int] = field(default_factory=set)
     """A digest for each kind of use that has been looked up in each version of a chat."""
     staying_prompts: set[int] = field(default_factory=set)
+    folders: set[int] = field(default_factory=set)
+    """The folders of the projects that go whole."""
 
     @staticmethod
     def load(withheld: Withheld, tool: str) -> "Uses":
@@ -46,6 +48,13 @@ class Uses:
 
     def save(self, withheld: Withheld, tool: str) -> None:
         withheld.left_out.save(tool, msgspec.msgpack.encode((withheld.rules, self), order="deterministic"))
+
+    def hand_on(self, withheld: Withheld, tool: str) -> None:
+        """Save what `erase` has learnt, as the chats that tell it may be gone by the next snapshot."""
+        saved = Uses.load(withheld, tool)
+        saved.going |= self.going - self.staying
+        saved.going_texts |= self.going_texts
+        saved.save(withheld, tool)
 
     def learn(self, app: App, view: View, going: Sequence[Chat], staying: Sequence[Chat]) -> None:
         """Read those chats of a view that have not been read in this version."""
@@ -66,12 +75,25 @@ class Uses:
             return
         if new := self._unexamined("rows", staying):
             self.staying.update(_rows_of(app, view, new))
-        if new := self._unexamined("files", _neighbours(going, staying)):
+        if new := self._unexamined("files", self._neighbours(going, staying)):
             self.staying.update(_files_of(app, view, new))
 
     def of_going_only(self) -> "Uses":
         """Return a copy that has forgotten the staying chats, for when one of them has to go too."""
-        return Uses(self.going, going_texts=self.going_texts)
+        return Uses(self.going, going_texts=self.going_texts, folders=self.folders)
+
+    def _neighbours(self, going: Sequence[Chat], staying: Sequence[Chat]) -> list[Chat]:
+        """Return the chats that could share a file with those that go, or that went from the disk.
+
+        They are those of the same projects, forks, and one from each root for what every chat there needs.
+        """
+        ids, parents = {chat.id for chat in going}, {chat.parent for chat in going}
+        near = [
+            chat
+            for chat in staying
+            if place_mark(chat.project) in self.going_texts or chat.parent in ids or chat.id in parents
+        ]
+        return [*near, *{chat.store.root: chat for chat in staying if not chat.remnant}.values()]
 
     def _unexamined(self, kind: str, chats: Iterable[Chat]) -> list[Chat]:
         """Return the chats that have changed. One without a fingerprint may have, so it is among them."""
@@ -104,14 +126,3 @@ def _turns_of(app: App, view: View, chats: Sequence[Chat]) -> Iterator[Message]:
     for chat in chats:
         with suppress(Unreadable):
             yield from (m for m in app.reader.messages(view, chat) if m.role in ("user", "assistant"))
-
-
-def _neighbours(going: Sequence[Chat], staying: Sequence[Chat]) -> list[Chat]:
-    """Return the chats that could share a file with those that go.
-
-    They are those of the same projects, forks, and one from each root for what every chat there needs.
-    """
-    projects, ids = {chat.project for chat in going}, {chat.id for chat in going}
-    parents = {chat.parent for chat in going}
-    near = [c for c in staying if c.project in projects or c.parent in ids or c.id in parents]
-    return [*near, *{chat.store.root: chat for chat in staying if not chat.remnant}.values()]

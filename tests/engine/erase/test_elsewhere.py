@@ -8,6 +8,7 @@ from backup_tool.system.storage.folder import Folder
 from tests.engine.erase.conftest import PRIVATE, WITH_KEY, erase, holders, ids, secret_id
 from tests.engine.offsite.conftest import flip
 from tests.support.claude_code import ClaudeHome
+from tests.support.client_project import record_erasure
 from tests.support.secrets import GITHUB
 from tests.support.world import PROJECT, tree
 
@@ -125,3 +126,28 @@ def test_a_repository_of_the_first_release(world):
     erase(world, min(chats))
     world.run("verify", "--deep")
     assert world.chats("--all").keys() == chats.keys() - {min(chats)}
+
+
+@pytest.mark.slow
+def test_replacements_from_another_machine_are_sent_before_the_originals_go(world, pushed, drive):
+    (own_part,) = drive.glob("parts/*")
+    desktop = "--home", world.home / "desktop", "--repo", world.folder / "desktop repo"
+    (world.home / "desktop").mkdir()
+    world.run("pull", drive, *desktop)
+    erase(world, "private", *desktop)
+    world.run("push", drive, "--no-encrypt", *desktop)
+    world.run("pull")
+    erase(world)
+    world.run("push")
+    assert holders(world, "Initech") == []
+    assert {path.stem for path in own_part.glob("snapshots/*")} == set(ids(world))
+
+
+@pytest.mark.slow
+def test_a_secret_that_was_cut_short_goes_on_a_machine_that_has_only_its_hash(world, claude):
+    claude.chat("a-title", f"Deploy {GITHUB[:-2]}", "Done")
+    claude.chat("whole", WITH_KEY, "Done")
+    world.snapshot()
+    record_erasure(world, secrets={"key": GITHUB.encode()})
+    erase(world)
+    assert holders(world, GITHUB[:-2]) == []
