@@ -6,8 +6,10 @@ HOME comes from `make_home.py create HOME --mb 2500`. WORK is a new folder for t
 """
 
 import json
+import re
 import statistics
 import sys
+from collections import Counter
 from pathlib import Path
 
 from measure import Program, size_mb, warm_page_cache
@@ -24,7 +26,10 @@ def main(home: Path, work: Path) -> None:
     )
     print(f"cache: {size_mb(chatbak.folder):.0f} MB")
     rare = json.loads(first.output)["hits"][0]["title"].split()[1]
-    for query in (rare, f'"fix {rare}"', "fix", "done"):
+    hits = json.loads(chatbak.run("search", "done", "--json", "--limit", "200").output)["hits"]
+    counts = Counter(word for hit in hits for word in re.findall("[a-z]{4,}", hit["snippet"]))
+    question = f"what was done next to fix the {' '.join(word for word, _ in counts.most_common(5))}?"
+    for query in (rare, f"{rare[:5]}{rare[6:]}", f'"fix {rare}"', "fix", "done", question):
         runs = [chatbak.run("search", query) for _ in range(RUNS)]
         wall = statistics.median(run.seconds for run in runs)
         cpu = statistics.median(run.cpu_seconds for run in runs)

@@ -4,9 +4,11 @@ A passage is one text, such as a message or a title. A document is all of one ch
 Documents are updated passage by passage, so a new message costs one row.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from array import array
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal, NamedTuple, TypeVar, get_args
 
 import apsw
@@ -27,19 +29,21 @@ Layer = Literal["about", "messages", "tools"]
 
 SOURCES: tuple[Source, ...] = get_args(Source)
 _T = TypeVar("_T")
-TOO_MANY_TO_SCORE = 10_000
-"""Words in this many passages say little about any one, so chats are ranked by how often they have them."""
 
 # A passage's id is its document's id, its message's number and its source, so filters need no join.
 _DOCUMENT_SHIFT, _SOURCE_BITS = 32, 4
-_DOCUMENT_AND_SOURCE = -(1 << _DOCUMENT_SHIFT) | (1 << _SOURCE_BITS) - 1
+SOURCE_MASK = (1 << _SOURCE_BITS) - 1
 _IN_PERIOD = "(SELECT ifnull(time BETWEEN :since AND :until, true) FROM passages WHERE id = found.rowid)"
 _SCHEMA = """
-CREATE TABLE documents (id INTEGER PRIMARY KEY, name TEXT, layer TEXT, version TEXT, UNIQUE (name, layer));
+CREATE TABLE documents (
+    id INTEGER PRIMARY KEY, name TEXT, layer TEXT, version TEXT, size INTEGER, passages INTEGER, sizes BLOB,
+    UNIQUE (name, layer)
+);
 CREATE TABLE passages (id INTEGER PRIMARY KEY, digest INTEGER, time INTEGER, text BLOB);
 """ + "".join(
     f"""CREATE VIRTUAL TABLE {layer} USING fts5(words, hidden, content = '', tokenize = "{words.TOKENIZER}");
-    INSERT INTO {layer} ({layer}, rank) VALUES ('secure-delete', 1), ('hashsize', 16000000);"""
+    INSERT INTO {layer} ({layer}, rank) VALUES ('secure-delete', 1), ('hashsize', 16000000);
+    CREATE VIRTUAL TABLE {layer}_vocabulary USING fts5vocab({layer}, row);"""
     for layer in get_args(Layer)
 )
 
@@ -53,21 +57,26 @@ class Passage(NamedTuple):
     time: int | None = None
 
 
-class PassageMatch(NamedTuple):
-    """The id of a passage that matches. If it stands for a group, `passages` counts them."""
+class Document(NamedTuple):
+    """One chat's passages in one layer: their characters in all, their number, and each message's size."""
 
     entry: Entry
-    passage: int
-    source: Source
-    score: float
+    layer: Layer
+    size: int
     passages: int
+    sizes: Sequence[int]
+
+    def size_of(self, passage: int) -> int:
+        """Return the characters in a passage's message, or 0 if reading the chat failed before the end."""
+        number = number_of(passage)
+        return self.sizes[number] if number < len(self.sizes) else 0
 
 
 @dataclass(frozen=True)
 class Scope:
-    """Which passages of a layer to look at."""
+    """Which passages to look at."""
 
-    layer: Layer
+    layers: Sequence[Layer]
     entries: Collection[Entry]
     sources: Collection[Source]
     since: int | None
@@ -96,10 +105,13 @@ class SearchIndex:
             return
         # If reading the chat fails halfway, the document must not pass for any version.
         database.execute("UPDATE documents SET version = NULL WHERE id = ?", [document])
-        digests = self._digests(document)
+        digests, sizes, count = self._digests(document), array("I"), 0
         for number, source, text, when in passages:
             if not text or text.isspace():
                 continue
+            sizes.extend([0] * (number + 1 - len(sizes)))
+            sizes[number] += len(text)
+            count += 1
             passage = document << _DOCUMENT_SHIFT | number << _SOURCE_BITS | SOURCES.index(source)
             data = without_colours(text).encode("utf-8", "replace")
             digest, before = _digest(data, when), digests.pop(passage, None)
@@ -113,7 +125,8 @@ class SearchIndex:
             database.execute(f"INSERT INTO {layer} (rowid, words, hidden) VALUES (?, ?, ?)", columns)
         for passage in digests:
             self._delete(layer, passage)
-        database.execute("UPDATE documents SET version = ? WHERE id = ?", [version, document])
+        statement = "UPDATE documents SET version = ?, size = ?, passages = ?, sizes = ? WHERE id = ?"
+        database.execute(statement, [version, sum(sizes), count, sizes.tobytes(), document])
 
     def drop(self, names: Collection[str]) -> None:
         """Delete these chats, and leave none of their text in the file or its WAL."""
@@ -127,32 +140,50 @@ class SearchIndex:
                         self._delete(layer, passage)
         self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
-    def find(self, expression: str, scope: Scope, *, every: bool) -> Iterator[PassageMatch]:
-        """Yield the passages that match an FTS5 expression, or with an empty one all passages.
+    def documents(self, layers: Sequence[Layer], entries: Collection[Entry]) -> dict[int, Document]:
+        """Return these chats' documents by their ids."""
+        by_name, found = {entry.name: entry for entry in entries}, {}
+        query = """SELECT id, name, CAST(size AS INTEGER), CAST(passages AS INTEGER), CAST(sizes AS BLOB)
+            FROM documents WHERE layer = ?"""
+        for layer in layers:
+            for document, name, size, passages, packed in self._database.execute(query, [layer]):
+                if len(packed or b"") % array("I").itemsize or min(size or 0, passages or 0) < 0:
+                    raise apsw.CorruptError("a document's sizes are not as they were written")
+                if name in by_name:
+                    sizes = array("I", packed or b"")
+                    found[document] = Document(by_name[name], layer, size or 0, passages or 0, sizes)
+        return found
 
-        If they are too many to score, one stands for all of its chat and source, unless `every` is set.
+    def find(self, expression: str, scope: Scope) -> dict[int, list[int]]:
+        """Return by document the passages that match an FTS5 expression, or with an empty one all passages.
+
+        The caller drops the documents that are not of `scope.entries`.
         """
-        documents, table = self._documents(scope.layer, scope.entries), scope.layer
         sources = ", ".join(str(SOURCES.index(source)) for source in scope.sources)
-        table_rows = f"{table}(:expression) AS found" if expression else "passages AS found"
-        in_scope = f"""rowid >> {_DOCUMENT_SHIFT} IN (SELECT value FROM json_each(:documents))
-            AND rowid % {1 << _SOURCE_BITS} IN ({sources})"""
         in_period = _IN_PERIOD if scope.since or scope.until else "true"
-        rows = f"FROM {table_rows} WHERE {in_scope} AND {in_period}"
-        values = {"expression": expression, "documents": jsontext.dumps(list(documents)).decode()}
-        bound = values | {"since": scope.since or 0, "until": scope.until or 1 << 62}
-        sample = f"SELECT count(*) FROM (SELECT 1 {rows} LIMIT {TOO_MANY_TO_SCORE})"
-        if expression and self._database.execute(sample, bound).get < TOO_MANY_TO_SCORE:
-            query = f"SELECT rowid, -bm25({table}, 1, 0.5), 1 {rows}"
-        elif every:
-            query = f"SELECT rowid, 1.0, 1 {rows}"
-        else:
-            # Checking the scope once for each group, and not for each row, halves the time.
-            query = f"""SELECT min(rowid), 1.0, count(*) FROM {table_rows} WHERE {in_period}
-                GROUP BY rowid & {_DOCUMENT_AND_SOURCE} HAVING {in_scope.replace("rowid", "min(rowid)")}"""
-        for passage, score, count in self._database.execute(query, bound):
-            entry = documents[passage >> _DOCUMENT_SHIFT]
-            yield PassageMatch(entry, passage, SOURCES[passage % (1 << _SOURCE_BITS)], score, count)
+        bound = {"expression": expression, "since": scope.since or 0, "until": scope.until or 1 << 62}
+        passages: list[int] = []
+        for table in [f"{layer}(:expression)" for layer in scope.layers] if expression else ["passages"]:
+            # One array is several times quicker to fetch than as many rows.
+            query = f"""SELECT CAST(json_group_array(rowid) AS BLOB) FROM {table} AS found
+                WHERE rowid & {SOURCE_MASK} IN ({sources}) AND {in_period}"""
+            passages += jsontext.loads(self._database.execute(query, bound).get)
+        return {document: list(group) for document, group in groupby(passages, document_of)}
+
+    def words_from(self, layers: Sequence[Layer], start: str) -> list[str]:
+        """Return the indexed words that start so and go on in ASCII."""
+        return self._vocabulary(layers, "term >= ?1 AND term < ?1 || char(127)", start)
+
+    def words_among(self, layers: Sequence[Layer], candidates: Collection[str]) -> list[str]:
+        """Return those of the candidates that are indexed."""
+        listed = jsontext.dumps(sorted(candidates)).decode()
+        return self._vocabulary(layers, "term IN (SELECT value FROM json_each(?1))", listed)
+
+    def stems(self, plain_words: Sequence[str]) -> list[str]:
+        """Return the stem of each word, which must be all ASCII letters."""
+        porter = self._database.fts5_tokenizer("porter", ["ascii"])
+        text = " ".join(plain_words).encode()
+        return [str(token[-1]) for token in porter(text, apsw.FTS5_TOKENIZE_DOCUMENT, None)]
 
     def reading(self) -> AbstractContextManager[object]:
         """Return a transaction in which other processes' updates are not seen."""
@@ -168,8 +199,7 @@ class SearchIndex:
         data = self._unpacker.decompressobj().decompress(packed or b"")
         if digest != _digest(data, when):
             raise apsw.CorruptError("a passage is not as it was written")
-        number, source = divmod(passage % (1 << _DOCUMENT_SHIFT), 1 << _SOURCE_BITS)
-        return Passage(number, SOURCES[source], data.decode(), when)
+        return Passage(number_of(passage), SOURCES[passage & SOURCE_MASK], data.decode(), when)
 
     def passages_of(self, entry: Entry) -> Iterator[Passage]:
         for document in self._documents("messages", [entry]):
@@ -186,6 +216,10 @@ class SearchIndex:
 
         return count
 
+    def _vocabulary(self, layers: Sequence[Layer], condition: str, value: str) -> list[str]:
+        query = " UNION ".join(f"SELECT term FROM {layer}_vocabulary WHERE {condition}" for layer in layers)
+        return [term for (term,) in self._database.execute(query, [value])]
+
     def _documents(self, layer: Layer, entries: Collection[Entry]) -> dict[int, Entry]:
         by_name = {entry.name: entry for entry in entries}
         rows = self._database.execute("SELECT id, name FROM documents WHERE layer = ?", [layer])
@@ -200,6 +234,15 @@ class SearchIndex:
         statement = f"INSERT INTO {layer} ({layer}, rowid, words, hidden) VALUES ('delete', ?, ?, ?)"
         self._database.execute(statement, [passage, *_columns(self.passage(passage).text)])
         self._database.execute("DELETE FROM passages WHERE id = ?", [passage])
+
+
+def document_of(passage: int) -> int:
+    return passage >> _DOCUMENT_SHIFT
+
+
+def number_of(passage: int) -> int:
+    """Return the number of a passage's message, which is 0 for a title or a label."""
+    return passage % (1 << _DOCUMENT_SHIFT) >> _SOURCE_BITS
 
 
 def with_index(context: Context, work: Callable[[SearchIndex], _T]) -> _T:

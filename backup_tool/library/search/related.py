@@ -23,14 +23,11 @@ _WORDS_REMEMBERED = 500  # the common ones, which are slow to count and come up 
 _START_OF_PASSAGE = 4000  # what follows is mostly pasted, and slow to read
 _SOURCE_WEIGHTS = {"title": 3, "user": 2, "assistant": 1}
 # A large index would rank these low by itself, but a new user's index is too small for that.
-_FILLER_TEXT = """
-about after again all also and any are because been before being but can could did does doing don done each
-for from get had has have help her here him his how into its just let like make may more most need new not now
-off okay once one only other our out over please same see she should some such sure than thank thanks that the
-their them then there these they this those too try use used using very want was way were what when where
-which while who why will with would yes you your
+_COMMON = """
+don done get help let like make may need new now okay one see sure thank thanks try use used using want way
+yes
 """
-_FILLER = frozenset(_FILLER_TEXT.split())
+_FILLER = words.FILLER.union(_COMMON.split())
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,6 @@
 """A search from start to end: choose the chats, update the index, rank the matches and cut the snippets."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,19 +8,11 @@ from backup_tool.errors import BadUsage
 from backup_tool.library.entry import Entry
 from backup_tool.library.filters import EntryFilter, as_limit
 from backup_tool.library.library import Library
-from backup_tool.library.search.index import (
-    SOURCES,
-    Layer,
-    PassageMatch,
-    Scope,
-    SearchIndex,
-    Source,
-    with_index,
-)
+from backup_tool.library.search.index import SOURCES, Layer, Scope, SearchIndex, Source, with_index
 from backup_tool.library.search.indexing import update_index
 from backup_tool.library.search.query import Query, Snippet
+from backup_tool.library.search.ranking import Match, rank
 from backup_tool.library.transcript import redacted
-from backup_tool.model.chat import ChatKey
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import TEXT_MASK, find_secrets, redact
 from backup_tool.system.times import to_iso
@@ -33,19 +23,6 @@ ROLES: dict[str, tuple[Source, ...]] = {
     "system": ("system",),
     "tool": ("tool",),
 }
-# What a person wrote or chose says more about a chat than what a program put there.
-_WEIGHTS: dict[Source, float] = {
-    "nickname": 3.0,
-    "title": 2.0,
-    "tag": 2.0,
-    "user": 1.2,
-    "assistant": 1.0,
-    "thinking": 0.8,
-    "tool": 0.6,
-    "project": 0.5,
-    "system": 0.4,
-}
-_BONUS_FOR_REPEATS = 0.1
 
 
 @dataclass(frozen=True)
@@ -60,7 +37,12 @@ class Hit:
     """The message's number, from 1. None if a label matched."""
     time: int | None
     matches: int
+    """How many passages have any of the words."""
     score: float
+    loose: bool = False
+    """Whether it lacks a word, or has those of a question only far apart. Such hits come last."""
+    missing: tuple[str, ...] = ()
+    """The words that it lacks, or has only in another spelling."""
 
     def to_json(self) -> Json:
         return self.entry.to_json() | {
@@ -72,6 +54,8 @@ class Hit:
             "time": to_iso(self.time),
             "matches": self.matches,
             "score": self.score,
+            "loose": self.loose,
+            "missing": list(self.missing),
         }
 
 
@@ -110,53 +94,22 @@ def search(library: Library, request: SearchRequest) -> list[Hit]:
 
     def work(index: SearchIndex) -> list[Hit]:
         update_index(library, index, request.layers, chosen, everything)
+        scope = Scope(request.layers, chosen, request.sources, request.filters.since, request.filters.until)
         with index.reading():
-            ranked = _rank(index, request, chosen)
-            return list(islice(_hits(library, index, request, ranked), as_limit(request.limit)))
+            ranked = rank(index, request.query, scope)
+            return [_hit(library, index, request, match) for match in islice(ranked, as_limit(request.limit))]
 
     return with_index(library.context, work)
 
 
-def _rank(index: SearchIndex, request: SearchRequest, entries: Sequence[Entry]) -> list[list[PassageMatch]]:
-    """Return each matching chat's passages, the best chat first and, of equal ones, the newest."""
-    query, filters = request.query, request.filters
-    if query.is_empty:
-        return []
-    found: defaultdict[ChatKey, list[PassageMatch]] = defaultdict(list)
-    for layer in request.layers:
-        scope = Scope(layer, entries, request.sources, filters.since, filters.until)
-        for match in index.find(query.expression, scope, every=query.needs_checking):
-            found[match.entry.chat.key].append(match)
-    return sorted(found.values(), key=lambda matches: (-_score(matches), -matches[0].entry.time))
-
-
-def _weighted_score(match: PassageMatch) -> float:
-    return match.score * _WEIGHTS[match.source]
-
-
-def _score(matches: Sequence[PassageMatch]) -> float:
-    repeats = sum(match.passages for match in matches)
-    return max(map(_weighted_score, matches)) * (1 + _BONUS_FOR_REPEATS * math.log(repeats))
-
-
-def _hits(
-    library: Library, index: SearchIndex, request: SearchRequest, ranked: Iterable[list[PassageMatch]]
-) -> Iterator[Hit]:
-    """Yield each chat with a snippet of its best passage. Chats past the limit are never reached."""
-    query = request.query
-    for matches in ranked:
-        if query.needs_checking:
-            matches = [match for match in matches if query.matches(index.passage(match.passage).text)]
-        if matches:
-            # Of two equal passages, take the one in the version that `show` gives.
-            best = max(matches, key=lambda m: (_weighted_score(m), not m.entry.shown_from, -m.passage))
-            number, source, text, time = index.passage(best.passage)
-            entry = best.entry
-            if request.redact:
-                entry, text = redacted(entry), _redacted_passage(library, entry, number, source, text)
-            snippet = query.snippet(text)
-            count = sum(match.passages for match in matches if match.entry is best.entry)
-            yield Hit(entry, source, snippet, number or None, time, count, _score(matches))
+def _hit(library: Library, index: SearchIndex, request: SearchRequest, match: Match) -> Hit:
+    entry, (number, source, text, time) = match.entry, index.passage(match.passage)
+    if request.redact:
+        entry, text = redacted(entry), _redacted_passage(library, entry, number, source, text)
+    snippet = request.query.snippet(text, match.spellings)
+    return Hit(
+        entry, source, snippet, number or None, time, match.matches, match.score, match.loose, match.missing
+    )
 
 
 def _redacted_passage(library: Library, entry: Entry, number: int, source: Source, text: str) -> str:

@@ -26,6 +26,15 @@ _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z][a-z]+|[0-9]+|[a-z]+")
 _LANGUAGE = re.compile(r"(?<![a-z0-9])([a-z]{1,10})(\+\+|#)(?![a-z])")
 _SPELLED_OUT = {"++": "plusplus", "#": "sharp"}
 _LONGEST_IDENTIFIER = 64
+_FILLER_TEXT = """
+a about after again all also am an and any are as at be because been before being both but by can could did do
+does doing during each for from had has have having he her here hers him his how i if in into is it its just
+me might more most my no nor not of off on once only or other our out over own please same shall she should so
+some such than that the their them then there these they this those through to too up us very was we were what
+when where which while who whom whose why will with would you your
+"""
+FILLER = frozenset(_FILLER_TEXT.split())
+"""English words that hold a sentence together, and say nothing of its subject."""
 
 
 @lru_cache(maxsize=1 << 16)

@@ -79,7 +79,8 @@ def test_any_text_is_a_valid_query(text):
     query = Query(text)
     with closing(apsw.Connection(":memory:")) as database:
         database.execute("CREATE VIRTUAL TABLE t USING fts5(words, hidden)")
-        assert not query.expression or database.execute("SELECT * FROM t(?)", [query.expression]).get is None
+        for term in (*query.terms, *query.runs):
+            assert not term.expression or not database.execute("SELECT * FROM t(?)", [term.expression]).get
     snippet = query.snippet(text)
     assert "".join(piece for piece, _ in snippet.pieces()) == snippet.text
 
@@ -120,10 +121,9 @@ def test_ranking_and_the_speaker(world, claude):
     assert "Assistant: the connection pool" in world.run("search", "connection pool").out
 
 
-def test_a_word_too_common_to_score_ranks_by_how_often_a_chat_has_it(world, claude, monkeypatch):
+def test_a_chat_that_often_has_a_word_comes_first(world, claude):
     claude.chat("often", "x", "done", "x", "done", "x", "done")
     claude.chat("once", "x", "done", "x", "Done")
-    monkeypatch.setattr("backup_tool.library.search.index.TOO_MANY_TO_SCORE", 2)
     hits = world.json("search", "done")["hits"]
     assert [(hit["id"], hit["matches"], hit["message"]) for hit in hits] == [("often", 3, 2), ("once", 2, 2)]
     claude.chat("apart", "done", "done", project="/p/other")
@@ -157,7 +157,7 @@ def test_filters(world, claude, cursor, find, monkeypatch):
     assert find("walrus", tags=["Zoo"]) == find("walrus", roles=["assistant"]) == find("zoo") == ["later"]
     assert find("walrus", tools="claude-code", since="2026-07-01") == ["later"]
     assert find("walrus", tools="claude-code", until="2026/07/01") == ["here"]
-    assert (find("about later"), set(find("api"))) == (["later"], {"later", "gone"})
+    assert (find('"about later"'), set(find("api"))) == (["later"], {"later", "gone"})
     assert "not a date" in world.run("search", "x", "--since", "soon", code=2).err
 
 

@@ -1,0 +1,216 @@
+"""Ranks whole chats for a query.
+
+A chat's score is its BM25 as one document, which says how much it is about the words, plus the score of its
+best passage, which says whether they are used together. Chats that have every word come before the others.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from backup_tool.library.entry import Entry
+from backup_tool.library.search.index import (
+    SOURCE_MASK,
+    SOURCES,
+    Document,
+    Scope,
+    SearchIndex,
+    Source,
+    document_of,
+    number_of,
+)
+from backup_tool.library.search.query import Query, Term, any_of
+from backup_tool.library.search.spellings import corrections, other_forms
+from backup_tool.model.chat import ChatKey
+
+# What a person wrote or chose says more about a chat than what a program put there.
+_SOURCE_WEIGHTS: dict[Source, float] = {
+    "nickname": 3.0,
+    "title": 2.0,
+    "tag": 2.0,
+    "user": 1.2,
+    "assistant": 1.0,
+    "thinking": 0.8,
+    "tool": 0.6,
+    "project": 0.5,
+    "system": 0.4,
+}
+_K1, _B = 1.2, 0.75  # BM25's usual constants
+_IN_CHAT = [_SOURCE_WEIGHTS[source] for source in SOURCES]
+_IN_PASSAGE = [math.sqrt(weight) for weight in _IN_CHAT]  # so that one word in a title does not beat two
+# What each kind of clue counts, where a word counts 1.
+_AS_TYPED, _CORRECTED, _IN_A_ROW = 0.3, 0.5, 0.3
+_USUAL_PASSAGE, _CLOSE = 1000, 4000  # characters
+
+
+@dataclass(frozen=True)
+class Match:
+    """A chat that matches, with the id of its best passage. `Hit` explains the other fields."""
+
+    entry: Entry
+    passage: int
+    score: float
+    matches: int = 1
+    loose: bool = False
+    missing: tuple[str, ...] = ()
+    spellings: tuple[str, ...] = ()
+    """The forms and corrections of the query's words, to highlight."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Clue:
+    """One way to match: a term as typed, in any form or corrected, or some of the query's words in a row."""
+
+    term: Term
+    weight: float
+    passages: dict[int, list[int]]
+    """The ids of the passages that match, by their document's id."""
+    spellings: Sequence[str] = ()
+    is_guess: bool = False
+
+
+class _Chat:
+    """Gathers what was found in one version of a chat."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry, self.score, self.best = entry, 0.0, 0
+        self.documents: dict[int, Document] = {}
+        self.found: defaultdict[Term, list[int]] = defaultdict(list)
+        """The passages that have each term."""
+        self.passage_scores: defaultdict[int, float] = defaultdict(float)
+
+    def choose_best_passage(self) -> None:
+        """Find the best passage, and add its score to the chat's."""
+        most = 0.0
+        for passage, score in self.passage_scores.items():
+            if (score := score * _IN_PASSAGE[passage & SOURCE_MASK]) > most:
+                size = self.documents[document_of(passage)].size_of(passage)
+                if (score := score * _saturated(1, max(1, size / _USUAL_PASSAGE))) > most:
+                    self.best, most = passage, score
+        self.score += most
+
+    def has_close_together(self, terms: Sequence[Term]) -> bool:
+        """Say whether one short stretch of messages has all the terms that the title and labels lack."""
+        places = [{number_of(passage) for passage in self.found[term]} for term in terms]
+        places = [numbers for numbers in places if 0 not in numbers]
+        sizes = next((each.sizes for each in self.documents.values() if each.layer == "messages"), ())
+        latest: dict[int, int] = {}
+        for number, term in sorted((n, term) for term, numbers in enumerate(places) for n in numbers):
+            latest[term] = number
+            if len(latest) == len(places) and sum(sizes[min(latest.values()) : number + 1]) <= _CLOSE:
+                return True
+        return not places
+
+
+def rank(index: SearchIndex, query: Query, scope: Scope) -> Iterator[Match]:
+    """Yield each matching chat once, the best first and, of equal ones, the newest."""
+    documents = index.documents(scope.layers, scope.entries)
+
+    def find(expression: str) -> dict[int, list[int]]:
+        return {key: found for key, found in index.find(expression, scope).items() if key in documents}
+
+    clues = [clue for term in query.terms for clue in _clues(index, scope, term, find)]
+    clues += (_Clue(run, _IN_A_ROW, find(run.expression)) for run in query.runs)
+    guessed = {clue.term for clue in clues if clue.is_guess}
+    spellings = tuple(spelling for clue in clues for spelling in clue.spellings)
+    chats, given = _scored(clues, documents), set[ChatKey]()
+    shown = {chat.entry.chat.key: chat for chat in chats if not chat.entry.shown_from}
+    for chat, has_all in _in_order(query, chats):
+        key = chat.entry.chat.key
+        # The version that `show` gives stands for any other in which no more was found.
+        is_covered = key in shown and shown[key].found.keys() >= chat.found.keys()
+        versions = [shown[key], chat] if is_covered else [chat]
+        passing = (each for each in versions if not query.needs_checking or _check(index, query, each))
+        if key in given or not (version := next(passing, None)):
+            continue
+        given.add(key)
+        missing = tuple(term.text for term in query.terms if term in guessed or term not in version.found)
+        count, loose = len(version.passage_scores), bool(missing) or not has_all
+        yield Match(version.entry, version.best, chat.score, count, loose, missing, spellings)
+
+
+def _clues(
+    index: SearchIndex, scope: Scope, term: Term, find: Callable[[str], dict[int, list[int]]]
+) -> list[_Clue]:
+    """Look a term up. It is taken for a typo only if no chat has it in any form."""
+    as_typed = find(term.expression)
+    if not term.word:
+        return [_Clue(term, 1, as_typed)]
+    forms = other_forms(index, scope.layers, term.word)
+    in_any_form = find(any_of(forms)) if forms else {}
+    if in_any_form and in_any_form != as_typed:
+        return [_Clue(term, _AS_TYPED, as_typed), _Clue(term, 1 - _AS_TYPED, in_any_form, forms)]
+    if as_typed or not (guesses := corrections(index, scope.layers, term.word)):
+        return [_Clue(term, 1, as_typed)]
+    return [_Clue(term, _CORRECTED, find(any_of(guesses)), guesses, is_guess=True)]
+
+
+def _scored(clues: Sequence[_Clue], documents: Mapping[int, Document]) -> list[_Chat]:
+    """Return a score for each version of a chat in which a clue was found."""
+    by_name: dict[str, _Chat] = {}
+    chats: dict[int, _Chat] = {}
+    lengths = Counter[_Chat]()
+    for key, document in documents.items():
+        chat = chats[key] = by_name.get(document.entry.name) or _Chat(document.entry)
+        by_name[document.entry.name], chat.documents[key] = chat, document
+        lengths[chat] += document.size
+    usual_length = lengths.total() / (len(lengths) or 1) or 1
+    all_passages = sum(document.passages for document in documents.values())
+    for clue in clues:
+        # Among long chats, nearly all have any given word, so passages need a rarity of their own.
+        in_passage = clue.weight * _rarity(sum(map(len, clue.passages.values())), all_passages)
+        uses: defaultdict[_Chat, float] = defaultdict(float)
+        for key, passages in clue.passages.items():
+            chat, weight = chats[key], 0.0
+            chat.found[clue.term] += passages
+            for passage in passages:
+                weight += _IN_CHAT[passage & SOURCE_MASK]
+                chat.passage_scores[passage] += in_passage
+            uses[chat] += weight
+        in_chat = clue.weight * _rarity(len(uses), len(lengths))
+        for chat, weight in uses.items():
+            chat.score += in_chat * _saturated(weight, lengths[chat] / usual_length)
+    found = [chat for chat in lengths if chat.found]
+    for chat in found:
+        chat.choose_best_passage()
+    return found
+
+
+def _in_order(query: Query, chats: Sequence[_Chat]) -> Iterator[tuple[_Chat, bool]]:
+    """Yield the chats that have every word, and then the looser ones, each with which of the two it is."""
+    wanted, required = set(query.terms), {term for term in query.terms if term.is_required}
+    chats = [chat for chat in chats if chat.found.keys() >= required and chat.found.keys() & wanted]
+    loose: list[_Chat] = []
+    for chat in sorted(chats, key=lambda chat: (-chat.score, -chat.entry.time)):
+        has_all = chat.found.keys() >= wanted
+        # A long chat has all the words of many a question, somewhere. That must not bury a better one.
+        if has_all and loose and query.is_question:
+            has_as_typed = bool(query.runs) and chat.found.keys() >= set(query.runs)
+            has_all = has_as_typed or chat.has_close_together(query.terms)
+        if has_all:
+            yield chat, True
+        else:
+            loose.append(chat)
+    yield from ((chat, False) for chat in loose)
+
+
+def _check(index: SearchIndex, query: Query, chat: _Chat) -> bool:
+    """Keep only the passages whose text has a term just as it was typed. Say whether every term is left."""
+    found = {term: set(passages) for term, passages in chat.found.items()}
+    kept: dict[int, list[Term]] = {}
+    for passage in sorted(chat.passage_scores):
+        if terms := [term for term in query.terms_in(index.passage(passage).text) if passage in found[term]]:
+            kept[passage] = terms
+    chat.passage_scores = defaultdict(float, {passage: chat.passage_scores[passage] for passage in kept})
+    chat.best = max(kept, key=lambda passage: (len(kept[passage]), passage == chat.best), default=0)
+    return {term for terms in kept.values() for term in terms} == set(query.terms)
+
+
+def _rarity(having: int, among: int) -> float:
+    return math.log(1 + (max(0, among - having) + 0.5) / (having + 0.5))
+
+
+def _saturated(uses: float, relative_length: float) -> float:
+    """Weigh a word's uses as BM25 does: repeats add less and less, and a long text needs more of them."""
+    return uses * (_K1 + 1) / (uses + _K1 * (1 - _B + _B * relative_length))
