@@ -207,14 +207,19 @@ class Chatbak:
         sort: Sort = "newest",
         everywhere: bool = False,
         previews: bool = False,
+        file: PathLike | None = None,
         **where: Unpack[FilterArguments],
     ) -> list[Entry]:
         """List the chats in a snapshot, or by default those on disk and the lost ones.
 
-        `everywhere` adds the dismissed ones and those of other hosts.
+        `everywhere` adds the dismissed ones and those of other hosts. `file` keeps the chats that edited
+        that file or folder, followed by those that only read it.
         """
         with self._library(snapshot) as library:
-            found = library.chats(snapshot, EntryFilter.parse(where), sort, everywhere=everywhere)
+            filters = EntryFilter.parse(where)
+            found = library.chats(snapshot, filters, sort, everywhere=everywhere)
+            if file is not None:
+                found = library.using_file(found, os.fspath(file), anywhere=bool(filters.projects))
             return library.with_previews(found) if previews else found
 
     def search(
@@ -228,7 +233,7 @@ class Chatbak:
         redact: bool = False,
         **where: Unpack[FilterArguments],
     ) -> list[Hit]:
-        """Find the chats that contain these words, best match first. Any text is a valid query."""
+        """Find chats by their words, best match first and looser ones last. Any text is a valid query."""
         from backup_tool.library.search.query import Query
         from backup_tool.library.search.search import SearchRequest, search
 
@@ -248,12 +253,14 @@ class Chatbak:
 
     @contextmanager
     def show(
-        self, chat: str, snapshot: str | None = None, *, trim: Trim | None = None
+        self, chat: str, snapshot: str | None = None, *, trim: Trim | None = None, files: bool = False
     ) -> Iterator[Transcript]:
-        """Stream a chat's messages. Read them inside the `with` block."""
+        """Stream a chat's messages. Read them inside the `with` block. `files` fills `entry.files`."""
         with self._library(snapshot) as library:
             entry = library.find(chat, snapshot, traces=True)
             library.warn_of_newer_messages([entry])
+            if files:
+                (entry,) = library.with_files([entry])
             with closing(Transcript(entry, library.messages(entry), trim or WHOLE)) as transcript:
                 yield transcript
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from backup_tool.system.plaintext import count as count
 
 if TYPE_CHECKING:
-    from backup_tool import Chat, Entry
+    from backup_tool import Chat, Entry, Hit
     from backup_tool.engine.schedule.status import Glance
     from backup_tool.engine.write.plan import ChatOutcome, Plan
     from backup_tool.library.versions import ChatDiff
@@ -123,7 +123,7 @@ def heading(entry: "Entry") -> str:
         marks.append("transcript only")
     if entry.standing in _STANDING_MARKS:
         marks.append(_STANDING_MARKS[entry.standing])
-    if entry.standing == "elsewhere" and entry.snapshot:
+    if entry.standing in ("elsewhere", "variant") and entry.snapshot:
         marks.append(f"on {entry.snapshot.host.name}")
     if chat.relation:
         marks.append(chat.relation)
@@ -144,6 +144,20 @@ def folder_name(project: str | None) -> str:
 def project_name(entry: "Entry") -> str:
     name = folder_name(entry.chat.project)
     return f"{name}?" if entry.project_inferred else name
+
+
+def short_path(entry: "Entry", path: str) -> str:
+    """Return a path from the chat's project on, if it is in there."""
+    project = (entry.chat.project or "").rstrip("/\\").casefold()
+    is_inside = project and path.casefold().startswith((f"{project}/", f"{project}\\"))
+    return one_line(path[len(project) + 1 :] if is_inside else path)
+
+
+def looseness(hit: "Hit") -> str:
+    """Return the mark of a looser hit, or nothing if it has every word."""
+    if hit.missing:
+        return f"[looser: no {one_line(', '.join(hit.missing))}] "
+    return "[looser] " if hit.loose else ""
 
 
 def backups(glance: "Glance") -> str:

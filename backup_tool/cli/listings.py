@@ -8,7 +8,7 @@ from backup_tool.cli.console import Console
 from backup_tool.wording import MANY, count, facts, one_line, project_lines, title
 
 if TYPE_CHECKING:
-    from backup_tool import Entry
+    from backup_tool import Chat, Entry
     from backup_tool.engine.history.diff import ChatChange
 
 SHOWN = 20
@@ -53,6 +53,14 @@ def _width(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
+
+
+def print_chosen(console: Console, chats: Sequence["Chat"]) -> None:
+    """Say which chats a command took for the names that it was given."""
+    for chat in chats[:SHOWN]:
+        console.summary(f"  {title(chat)} ({one_line(str(chat.key))})")
+    if len(chats) > SHOWN:
+        console.summary(f"  ... and {len(chats) - SHOWN:,} more")
 
 
 def print_losses(

@@ -79,8 +79,8 @@ library_options = _together(
     click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only chats with this tag."),
     click.option("--tagged", is_flag=True, help="Only chats that have a tag."),
     click.option("--lost", is_flag=True, help="Only lost chats."),
-    click.option("--since", metavar="DATE", help="Only from this day on."),
-    click.option("--until", metavar="DATE", help="Only up to and including this day."),
+    click.option("--since", metavar="DATE", help="Only from then on: a day, `yesterday`, or an age like 7d."),
+    click.option("--until", metavar="DATE", help="Only up to and including then."),
 )
 """These have the names of the API's filters, so a command can pass them on as `**where`."""
 format_option = click.option(

@@ -1,6 +1,6 @@
 """The list of every chat on disk or in a snapshot. It is cached until a file or the repository changes."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from xxhash import xxh3_128_hexdigest
 
 from backup_tool.engine.context import with_companions
 from backup_tool.engine.history import dismissals
-from backup_tool.engine.history.compare import fate_of
+from backup_tool.engine.history.compare import fate_of, has_more
 from backup_tool.engine.history.diff import find_lost
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
@@ -29,6 +29,7 @@ from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext
 
 _Copies = dict[ChatKey, list[SavedChat]]
+_OnRewind = Callable[[SavedChat], object]
 
 
 class CachedChatList:
@@ -126,20 +127,26 @@ class _WarningWatcher(Progress):
 
 
 def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry]:
-    """Yield each chat once, and further versions of those that are partly lost or were rewound."""
+    """Yield each chat once, and further versions of those that are partly lost, rewound or elsewhere."""
     rewound: list[SavedChat] = []
     copies = history.good_copies(history.manifests, tools, on_rewind=rewound.append)
     for *_, newest in copies.values():
         if (fate := fate_of(newest.chat, now)) and fate.kind == "rewound":
             rewound.append(newest)
     found: dict[ChatKey, Entry] = {}
-    for entry in (*_own_chats(history, now, copies, tools), *_chats_of_other_hosts(history, tools)):
+    own = list(_own_chats(history, now, copies, tools))
+    elsewhere = list(_chats_of_other_hosts(history, tools, rewound.append))
+    for entry in (*own, *elsewhere):
         found.setdefault(entry.chat.key, entry)
     for entry in without_copies(found.values()):
         yield entry
         if entry.snapshot and entry.chat.key in now.chats:
             yield Entry(now.chats[entry.chat.key], None, entry.loss, "remainder")
     yield from (Entry(old.chat, old.snapshot, None, "rewound") for old in rewound if old.chat.key in found)
+    for entry in without_copies(elsewhere):
+        main = found[entry.chat.key].chat
+        if entry.chat.outline.digest != main.outline.digest and has_more(entry.chat, than=main):
+            yield replace(entry, standing="variant")
 
 
 def _own_chats(history: History, now: Inventory, copies: _Copies, tools: set[str]) -> Iterator[Entry]:
@@ -152,7 +159,7 @@ def _own_chats(history: History, now: Inventory, copies: _Copies, tools: set[str
             yield replace(entry, loss=None if history.is_guest else entry.loss, standing="dismissed")
 
 
-def _chats_of_other_hosts(history: History, tools: set[str]) -> Iterator[Entry]:
+def _chats_of_other_hosts(history: History, tools: set[str], on_rewind: _OnRewind) -> Iterator[Entry]:
     """Yield each other host's chats as of its last snapshot, the most recent host first."""
     imports_first = sorted(history.in_order_of_time(), key=lambda manifest: not manifest.is_imported)
     latest = {manifest.host.id: manifest for manifest in imports_first}
@@ -160,7 +167,7 @@ def _chats_of_other_hosts(history: History, tools: set[str]) -> Iterator[Entry]:
         if last in history.manifests:
             continue
         inventory, forgotten = history.inventory(last, tools), history.dismissals.forgotten_in(last)
-        for entry in _best_versions(inventory, _unforgotten(history, history.up_to(last), tools)):
+        for entry in _best_versions(inventory, _unforgotten(history, history.up_to(last), tools, on_rewind)):
             if entry.chat.key not in forgotten:
                 yield replace(entry, loss=None, standing="elsewhere")
 
@@ -187,12 +194,21 @@ def without_copies(entries: Collection[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.chat not in cross_app]
 
 
-def _unforgotten(history: History, manifests: list[Manifest], tools: set[str]) -> _Copies:
+def _unforgotten(
+    history: History, manifests: list[Manifest], tools: set[str], on_rewind: _OnRewind = lambda _: None
+) -> _Copies:
     """Return the saved versions of each chat, dismissed or not, except the forgotten ones."""
     forgotten = {manifest.id: history.dismissals.forgotten_in(manifest) for manifest in manifests}
+
+    def note_rewind(old: SavedChat) -> None:
+        if old.chat.key not in forgotten[old.snapshot.id]:
+            on_rewind(old)
+
     return {
         key: kept
-        for key, versions in history.good_copies(manifests, tools, dismissed=True).items()
+        for key, versions in history.good_copies(
+            manifests, tools, dismissed=True, on_rewind=note_rewind
+        ).items()
         if (kept := [version for version in versions if key not in forgotten[version.snapshot.id]])
     }
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from xxhash import xxh3_64_hexdigest
 
@@ -19,7 +19,7 @@ from backup_tool.repo.manifest import Manifest
 from backup_tool.system.jsontext import Json
 
 Sort = Literal["newest", "oldest", "messages"]
-Standing = Literal["listed", "away", "dismissed", "elsewhere", "remainder", "rewound"]
+Standing = Literal["listed", "away", "dismissed", "elsewhere", "remainder", "rewound", "variant"]
 """Why a chat is in the library:
 
 listed     It is on disk, or it is lost.
@@ -28,14 +28,23 @@ dismissed  It is lost, and the user does not want to hear of it.
 elsewhere  Only another computer has it.
 remainder  This is what the disk still has of a chat that is partly lost.
 rewound    This is a chat as it was before an edit or a retry dropped some of its messages.
+variant    This is another computer's version, with messages that the chat's main entry lacks.
 """
 OWN: tuple[Standing, ...] = ("listed", "away")
 """The standings that a list shows by default."""
-SECOND_VERSIONS: tuple[Standing, ...] = ("remainder", "rewound")
+SECOND_VERSIONS: tuple[Standing, ...] = ("remainder", "rewound", "variant")
 """These entries come in addition to a chat's main one, so that their messages can be searched."""
+Action = Literal["edited", "read"]
 
 _SHORT_ID = 8
 _PLAIN_ID = re.compile(r"\w[\w.-]*")
+
+
+class FileUse(NamedTuple):
+    """A file that a chat edited, or only read."""
+
+    path: str
+    action: Action
 
 
 @dataclass(frozen=True)
@@ -50,12 +59,16 @@ class Entry(ChatVersion):
     project_inferred: bool = False
     preview: str | None = None
     """The start of the first prompt, if it was asked for."""
+    files: tuple[FileUse, ...] | None = None
+    """The files that it used, the edited ones first, if they were asked for."""
 
     @cached_property
     def name(self) -> str:
         """Its key in the caches."""
         if self.standing == "rewound":
             return f"{cache_name(self.chat.key)} as {self.chat.outline.digest_of_ids}"
+        if self.standing == "variant":
+            return f"{cache_name(self.chat.key)} elsewhere as {self.chat.outline.digest}"
         return cache_name(self.chat.key, self.standing)
 
     @property
@@ -101,6 +114,8 @@ class Entry(ChatVersion):
         }
         if self.preview is not None:
             fields["preview"] = self.preview
+        if self.files is not None:
+            fields["files"] = [use._asdict() for use in self.files]
         return fields
 
 

@@ -10,12 +10,13 @@ from typing import Any
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.compare import has_more
-from backup_tool.engine.history.filters import ChatFilter, find_chat
+from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.naming import find_chat, tool_in, with_id
 from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.views.inventory import NOW
 from backup_tool.engine.views.utf16 import readable_view
-from backup_tool.errors import NotFound, RepositoryDamaged, Unreadable, describe_bug
+from backup_tool.errors import BadUsage, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library.cache import ValueCache
 from backup_tool.library.chat_list import CachedChatList, without_copies
 from backup_tool.library.entry import OWN, Entry, Sort, cache_name, in_order
@@ -83,7 +84,7 @@ class Library:
         return self.chats(snapshot, filters, everywhere=True)
 
     def find(self, name: str, snapshot: str | None = None, *, traces: bool = False) -> Entry:
-        """Find a chat by its nickname, its id, the start of its id, or `tool:id`.
+        """Find a chat by its nickname, its id, the start of its id, `tool:id`, or else its title.
 
         With `traces`, a chat that is gone for good is found too, as the prompts that its app still has.
         """
@@ -197,6 +198,28 @@ class Library:
         found = self.cached_values("preview", entries, "Reading the first prompts", first_prompt)
         return [replace(entry, preview=found.get(entry.name, "")) for entry in entries]
 
+    def with_files(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Give each chat the files that it read or edited."""
+        from backup_tool.library.files import in_project, read_uses
+
+        found = self.cached_values(
+            "files", entries, "Reading tool calls", lambda e: read_uses(self.messages(e))
+        )
+        return [replace(entry, files=in_project(entry.chat, found.get(entry.name, {}))) for entry in entries]
+
+    def using_file(self, entries: Sequence[Entry], path: str, *, anywhere: bool) -> list[Entry]:
+        """Return the chats that used a file or a folder, with just those files, the edits first."""
+        from backup_tool.library.files import path_matcher
+
+        if not path.strip() or "\0" in path:
+            raise BadUsage("That is not a path.", "Name a file or a folder.")
+        is_wanted = path_matcher(path, anywhere=anywhere)
+        edited, read = list[Entry](), list[Entry]()
+        for entry in self.with_files(entries):
+            if uses := tuple(filter(is_wanted, entry.files or ())):
+                (edited if uses[0].action == "edited" else read).append(replace(entry, files=uses))
+        return edited + read
+
     @cached_property
     def _had_snapshots(self) -> bool:
         """Whether snapshots were ever taken. If so, a missing repository is likely on an unplugged drive."""
@@ -206,31 +229,32 @@ class Library:
         self.warn_if_no_repository()
         names = self.labels.expand(names)
         # If every name says its tool, the other apps need not be scanned.
-        tools = {name.partition(":")[0].lower() if ":" in name else "" for name in names}
+        tools = set(map(tool_in, names))
         only = ChatFilter(tuple(tools) if tools <= APPS.keys() else ())
         by_key = {str(e.chat.key): e for e in self.entries(snapshot, only) if not e.shown_from}
         chats = [entry.chat for entry in by_key.values()]
         where = f"in {snapshot}" if snapshot else "on disk or in any snapshot"
 
         def find(name: str) -> Entry:
-            try:
-                return by_key.get(name) or by_key[str(find_chat(name, chats, where))]
-            except NotFound:
-                if traces and not snapshot:
-                    return self._find_trace(name, {chat.id for chat in chats})
-                raise
+            if name in by_key:
+                return by_key[name]
+            may_be_trace = traces and not snapshot and not with_id(name, chats)
+            trace = self._find_trace(name, {chat.id for chat in chats}) if may_be_trace else None
+            return trace or by_key[str(find_chat(name, chats, where))]
 
         return list({entry.name: entry for entry in map(find, names)}.values())
 
-    def _find_trace(self, name: str, present: set[str]) -> Entry:
-        """Find a chat that is gone for good among the prompts that the apps still have."""
+    def _find_trace(self, name: str, present: set[str]) -> Entry | None:
+        """Find by its id a chat that is gone for good, among the prompts that the apps still have."""
         traces = [
             trace
             for tool, view in self._chat_list.live_views.items()
             for trace in APPS[tool].doctor.traces(view, present)
             if self.history.withheld.shows(trace.as_chat())
         ]
-        key = find_chat(name, (trace.as_chat() for trace in traces))
+        if not (found := with_id(name, (trace.as_chat() for trace in traces))):
+            return None
+        key = find_chat(name, found)
         trace = next(trace for trace in traces if trace.as_chat().key == key)
         self._traces[cache_name(key)] = trace.prompts
         return self.labelled(Entry(trace.as_chat(), None, "vanished"))

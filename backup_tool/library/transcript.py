@@ -1,6 +1,5 @@
 """One chat's messages, trimmed as asked, and an account of what was cut."""
 
-import re
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 
@@ -9,7 +8,7 @@ from backup_tool.library.filters import as_limit
 from backup_tool.library.markup import without_colours
 from backup_tool.model.message import Message, ToolCall
 from backup_tool.system.jsontext import Json
-from backup_tool.system.secret_scanner import redact
+from backup_tool.system.secret_scanner import redact, redact_title
 
 
 @dataclass(frozen=True)
@@ -125,27 +124,10 @@ class Transcript(Iterator[Message]):
 
 
 def redacted(entry: Entry, *, sure_only: bool = False) -> Entry:
-    """Return the entry with the secrets in its title and preview masked."""
-    chat = replace(entry.chat, title=_redacted_title(entry.chat.title, sure_only))
-    return replace(entry, chat=chat, preview=entry.preview and _redacted_title(entry.preview, sure_only))
-
-
-def _redacted_title(title: str, sure_only: bool) -> str:
-    """Mask a title, which the app or its reader has often cut from the first prompt.
-
-    The scanner cannot recognise half a key, so a last word that may be one is dropped.
-    """
-    is_cut = title.endswith(("…", "..."))
-    if is_cut and not sure_only:  # the cut may have taken a value's closing quote
-        closed, found = redact(title.rstrip(".…") + '"')
-        if found:
-            title = closed.removesuffix('"') + "…"
-    title = redact(title, sure_only=sure_only)[0]
-    last = re.search(r"([A-Za-z0-9+/=_:@.-]*?)(?:…|\.\.\.)?$", title)
-    assert last, "the pattern matches an empty end"
-    word = last[1]
-    if is_cut:
-        may_be_key = not re.fullmatch(r"[A-Z]?[a-z]*", word)
-    else:
-        may_be_key = len(word) >= 16 and "." not in word and bool(re.search(r"[A-Za-z][0-9]+[A-Z]", word))
-    return f"{title[: last.start()]}…" if may_be_key else title
+    """Return the entry with the secrets in its title, preview and files' paths masked."""
+    chat = replace(entry.chat, title=redact_title(entry.chat.title, sure_only=sure_only))
+    preview = entry.preview and redact_title(entry.preview, sure_only=sure_only)
+    files = entry.files and tuple(
+        f._replace(path=redact(f.path, sure_only=sure_only)[0]) for f in entry.files
+    )
+    return replace(entry, chat=chat, preview=preview, files=files)

@@ -81,6 +81,7 @@ def diff_chat(library: Library, name: str, first: str | None, second: str | None
     old = _find_or_none(library, name, first)
     new = _find_or_none(library, str(old.chat.key) if old else name, second)
     if (entry := new or old) is None:
+        library.find(name)  # if no chat at all has this name, its error offers the nearest
         raise NotFound(f"There is no chat {name} in {first} or in {second}.", "`chatbak chats` lists them.")
     if new is None:
         _require_covered(library, entry, after)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -17,11 +17,12 @@ from backup_tool.system.jsontext import Json
 
 BUDGET = 20_000
 """Characters in one answer, unless the assistant asks for another size of page."""
+_MOST_FILES = 20
 
-_Chat = Annotated[str, Field(description="A chat's id, the start of one, `tool:id`, or its nickname.")]
+_Chat = Annotated[str, Field(description="A chat's id, the start of one, its nickname or its title.")]
 _App = Annotated[str, Field(description="Only this app's chats, named as in the `tool` field of a chat.")]
 _Project = Annotated[str, Field(description="Only this project: its folder's full path or its name.")]
-_Day = Annotated[str, Field(description="A day, like 2026-03-31.")]
+_Day = Annotated[str, Field(description="A day like 2026-03-31, `yesterday`, or an age like 7d.")]
 _Limit = Annotated[int, Field(ge=1, le=200)]
 _Offset = Annotated[int, Field(ge=0, description="`next_offset` of the last answer.")]
 _FIELDS = (
@@ -63,7 +64,8 @@ class ChatTools:
     ) -> Json:
         """Find chats by their words, the best first, lost ones included.
 
-        All words must be in one message or title, so use few. "Double quotes" ask for an exact phrase.
+        Keywords or a question both work, and "double quotes" ask for an exact phrase. Chats that have every
+        word come first. The others are marked `loose`, with the words that are `missing`.
         Give a hit's `message` to get_chat to read from there.
         """
         hits = self.chatbak.search(
@@ -79,6 +81,7 @@ class ChatTools:
             self._brief(hit.entry)
             | {"source": hit.source, "message": hit.message, "snippet": hit.snippet.text}
             | ({"snapshot": hit.entry.shown_from} if hit.entry.shown_from else {})
+            | _only(hit.to_json(), ("loose", "missing"))
             for hit in hits
         ]
         return _page_of("hits", found, offset, limit)
@@ -91,11 +94,15 @@ class ChatTools:
         since: _Day = "",
         until: _Day = "",
         sort: Literal["newest", "oldest", "messages"] = "newest",
+        file: Annotated[str, Field(description="A file or folder: its full path, or the end of it.")] = "",
         limit: _Limit = 20,
         offset: _Offset = 0,
     ) -> Json:
-        """List chats of all apps: those on disk, and the lost ones."""
-        found = self.chatbak.chats(sort=sort, **_where(tool, project, tag, since, until))
+        """List chats of all apps: those on disk, and the lost ones.
+
+        To learn why a file is as it is, give `file`: the chats that edited it come before those that read it.
+        """
+        found = self.chatbak.chats(sort=sort, file=file or None, **_where(tool, project, tag, since, until))
         return self._chats(found, offset, limit)
 
     def get_chat(
@@ -111,8 +118,9 @@ class ChatTools:
         ] = "",
     ) -> Json:
         """Read one page of a chat. If there is a `next`, call again with its values to go on."""
+        is_start = message == 1 and not offset
         trim = Trim(tools=include_tools, thinking=include_thinking, redact=self.redact)
-        with self.chatbak.show(chat, snapshot or None, trim=trim) as transcript:
+        with self.chatbak.show(chat, snapshot or None, trim=trim, files=is_start) as transcript:
             text, following = _read_page(transcript, max_characters, message, offset)
         answer: Json = {"chat": self._brief(transcript.entry), "text": text, "next": following}
         if cuts := str(transcript.cuts):
@@ -179,7 +187,10 @@ class ChatTools:
         return _page_of("chats", found, offset, limit) | {"total": len(entries)}
 
     def _brief(self, entry: Entry) -> Json:
-        return _only((redacted(entry) if self.redact else entry).to_json(), _FIELDS)
+        files = entry.files or ()
+        entry = replace(entry, files=files[:_MOST_FILES])
+        fields = (redacted(entry) if self.redact else entry).to_json()
+        return _only(fields | {"more_files": len(files[_MOST_FILES:])}, (*_FIELDS, "files", "more_files"))
 
 
 Tool = Callable[..., Json]

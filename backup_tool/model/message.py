@@ -39,6 +39,8 @@ class Message:
     model: str | None = None
     slot: str = ""
     """For a message whose id is made from its words: a name for it that stays the same when they change."""
+    edited: tuple[str, ...] = ()
+    """The files that it changed, if the app records them apart from its tool calls."""
 
     @property
     def texts(self) -> list[str]:

@@ -71,6 +71,27 @@ def redact(text: str, *, sure_only: bool = False) -> tuple[str, int]:
     return b"".join([*pieces, data[position:]]).decode("utf-8", "surrogatepass"), len(matches)
 
 
+def redact_title(title: str, *, sure_only: bool = False) -> str:
+    """Mask a title, which the app or its reader has often cut from the first prompt.
+
+    The scanner cannot recognise half a key, so a last word that may be one is dropped.
+    """
+    is_cut = title.endswith(("…", "..."))
+    if is_cut and not sure_only:  # the cut may have taken a value's closing quote
+        closed, found = redact(title.rstrip(".…") + '"')
+        if found:
+            title = closed.removesuffix('"') + "…"
+    title = redact(title, sure_only=sure_only)[0]
+    last = re.search(r"([A-Za-z0-9+/=_:@.-]*?)(?:…|\.\.\.)?$", title)
+    assert last, "the pattern matches an empty end"
+    word = last[1]
+    if is_cut:
+        may_be_key = not re.fullmatch(r"[A-Z]?[a-z]*", word)
+    else:
+        may_be_key = len(word) >= 16 and "." not in word and bool(re.search(r"[A-Za-z][0-9]+[A-Z]", word))
+    return f"{title[: last.start()]}…" if may_be_key else title
+
+
 def filler(length: int) -> bytes:
     """Return the mask for stored data. It needs no escaping, and is never taken for a secret."""
     return (_FILL * (length // 2 + 1))[:length]

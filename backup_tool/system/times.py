@@ -42,6 +42,17 @@ def parse_period(text: str) -> tuple[int, int] | None:
     return start, start + (999 if has_seconds else 59_999)
 
 
+def parse_recent(text: str, now: int) -> tuple[int, int] | None:
+    """Return the first and last instant of `today` or `yesterday`. An age like `7d` is one instant."""
+    text = text.strip().lower()
+    if age := re.fullmatch(r"([0-9]{1,4}) ?([hdw])", text):
+        instant = now - int(age[1]) * {"h": HOUR_MS, "d": DAY_MS, "w": 7 * DAY_MS}[age[2]]
+        return instant, instant
+    if (days := {"today": 0, "yesterday": 1}.get(text)) is None:
+        return None
+    return parse_period((to_datetime(now).astimezone().date() - timedelta(days)).isoformat())
+
+
 def parse_instant(value: object) -> int | None:
     """Return the instant in seconds, milliseconds or ISO 8601 text. A time with no zone is taken as UTC."""
     if isinstance(value, str):

@@ -10,7 +10,7 @@ from backup_tool.tui.chat_screen import ChatScreen
 from backup_tool.tui.controller import CHAT_KEYS, Controller
 from backup_tool.tui.rows import RowList
 from backup_tool.tui.text import BAD, QUIET, columns, line, plain
-from backup_tool.wording import count, heading, loss_mark, project_name, when
+from backup_tool.wording import count, heading, looseness, loss_mark, project_name, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry, Hit
@@ -62,4 +62,4 @@ class ChatList(RowList["Entry"]):
         if len(pieces) > 1 and len(pieces[0][0]) > width // 3:  # the match must be in view
             pieces[0] = ("…" + pieces[0][0][-(width // 3) :], False)
         styled = (plain(text, "bold $text-warning" if matched else QUIET) for text, matched in pieces)
-        return [first, Content("").join(styled)]
+        return [first, plain(looseness(hit) if hit else "", "$text-warning") + Content("").join(styled)]

@@ -14,6 +14,7 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Input
 
+from backup_tool.engine.history.filters import comparable_path
 from backup_tool.tui.chat_list import ChatList
 from backup_tool.tui.controller import Controller
 from backup_tool.tui.rows import RowList
@@ -28,7 +29,7 @@ _PAUSE_IN_TYPING, _MOST_HITS = 0.15, 200
 
 @dataclass(frozen=True)
 class ChatGroup:
-    """A row of the list on the left: all chats, those of a tool, or those of one of its projects."""
+    """A row of the list on the left: all chats, or those of a tool, a project or both."""
 
     label: str
     tool: str | None = None
@@ -36,7 +37,11 @@ class ChatGroup:
     """Empty for the chats whose project is unknown."""
 
     def holds(self, entry: "Entry") -> bool:
-        return self.tool in (None, entry.chat.tool) and self.project in (None, entry.chat.project or "")
+        if self.tool not in (None, entry.chat.tool):
+            return False
+        return self.project is None or comparable_path(self.project) == comparable_path(
+            entry.chat.project or ""
+        )
 
 
 _ALL = ChatGroup("All chats")
@@ -56,12 +61,14 @@ class ChatsTab(Vertical):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "app.focus('groups')", show=False),
         Binding("right", "app.focus('found')", show=False),
+        Binding("g", "regroup", "Group"),
     ]
 
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._controller = controller
         self._entries: Sequence[Entry] = ()
+        self._is_by_tool = True
         self._sizes, self._namesakes = Counter[ChatGroup](), Counter[tuple[str | None, str]]()
         self._groups = RowList("groups", "Tools and projects", self._describe, lambda group: group)
         self._list = ChatList("found", "", controller)
@@ -76,17 +83,25 @@ class ChatsTab(Vertical):
         self._entries = sorted(entries, key=lambda entry: not (entry.loss and entry.standing == "listed"))
         self._list.keep_marks(entries)
         self._sizes.clear()
+        spellings: dict[str, str] = {}  # apps differ in how they write a Windows path
         for entry in entries:
-            tool = entry.chat.tool
-            project = folder_name(entry.chat.project) or "(no project)"
-            self._sizes.update(
-                (_ALL, ChatGroup(tool, tool), ChatGroup(project, tool, entry.chat.project or ""))
-            )
+            tool, project = entry.chat.tool, entry.chat.project or ""
+            project = spellings.setdefault(comparable_path(project), project)
+            name = folder_name(project) or "(no project)"
+            if self._is_by_tool:
+                self._sizes.update((_ALL, ChatGroup(tool, tool), ChatGroup(name, tool, project)))
+            else:
+                self._sizes.update((_ALL, ChatGroup(name, None, project)))
         self._namesakes = Counter((group.tool, group.label) for group in self._sizes)
         self._groups.show(
             sorted(self._sizes, key=lambda g: (g.tool or "", g.project is not None, g.label.lower()))
         )
         self._find(at_top=False)
+
+    def action_regroup(self) -> None:
+        self._is_by_tool = not self._is_by_tool
+        self._groups.border_title = "Tools and projects" if self._is_by_tool else "Projects"
+        self.show(self._entries)
 
     @on(Input.Changed)
     @on(RowList.Moved, "#groups")
@@ -116,7 +131,7 @@ class ChatsTab(Vertical):
         hits = await self._controller.fetch("Searching", search, "search") or []
         by_name = {hit.entry.name: hit for hit in hits if group.holds(hit.entry)}
         found = {entry.name: entry for entry in (*by_title, *(hit.entry for hit in by_name.values()))}
-        more = ", and more. Add a word" if len(hits) == _MOST_HITS else ""
+        more = ", and more" if len(hits) == _MOST_HITS else ""
         self._list.set_hits(by_name, f"{count(len(found), 'chat')} found{more}")
         self._list.show(list(found.values()), "No chat has these words.", lines=2)
 

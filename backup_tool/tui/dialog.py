@@ -34,6 +34,7 @@ _KEYS = {
     "F": "Fix chats that are hidden or in danger",
     "t  n  e": "Tag, nickname, export",
     "c": "Compare two picked snapshots or versions",
+    "g": "Group the chats by project, or by app again",
     "v": "Go between a chat and its versions",
     "f": "Unfold all tool calls. A click unfolds one",
     "Home  End": "Go to the start or the end",

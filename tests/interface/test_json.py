@@ -44,7 +44,7 @@ class Fields:
 def save_and_lose(run, world, claude, cursor):
     claude.chat("gone", "the purple teapot")
     claude.chat("edited", "the green teapot", "before")
-    claude.record("edited", "assistant", [{"type": "tool_use", "name": "Bash", "input": {"command": "ls"}}])
+    claude.record("edited", "assistant", [{"type": "tool_use", "name": "Read", "input": {"path": "a.py"}}])
     claude.chat("unwanted")
     cursor.chat("deleted")
     cursor.chat("hidden")
@@ -65,6 +65,7 @@ def use_the_library(run):
     run("tag add", "teapot one two")
     run("tag remove", "teapot two")
     run("chats", "--preview")
+    run("chats", "--file a.py")
     run("search", "teapot")
     run("show", "edited")
     run("similar", "teapot")

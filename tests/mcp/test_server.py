@@ -57,6 +57,25 @@ def test_every_tool_over_stdio(world, claude):
 
 
 @pytest.mark.slow
+def test_files_titles_and_looser_hits(world, claude):
+    for name, tool in (("editor", "Edit"), ("reader", "Read")):
+        claude.chat(name, "the purple teapot")
+        claude.record(name, "assistant", [{"type": "tool_use", "name": tool, "input": {"file_path": "a.py"}}])
+
+    async def conversation(call, _tools):
+        chats = (await call("list_chats", file="a.py"))["chats"]
+        assert [(chat["id"], chat["files"]) for chat in chats] == [
+            ("editor", [{"path": "/p/api/a.py", "action": "edited"}]),
+            ("reader", [{"path": "/p/api/a.py", "action": "read"}]),
+        ]
+        assert (await call("get_chat", chat="about editor"))["chat"] == chats[0]
+        first, second = (await call("search_chats", query="teapot editor"))["hits"]
+        assert ("loose" in first, second["loose"], second["missing"]) == (False, True, ["editor"])
+
+    talk(world, conversation)
+
+
+@pytest.mark.slow
 def test_a_long_chat_comes_in_pages(world, claude):
     texts = ["short", "日" * 5000, *(f"message {number}" for number in range(300))]
     claude.chat("long", *texts)

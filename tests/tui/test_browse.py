@@ -186,6 +186,24 @@ async def test_with_no_repository(world, cursor):
 
 @slow
 @in_a_loop
+async def test_grouping_by_project_across_apps_and_looser_hits(world, cursor, claude):
+    cursor.chat("pool", "Why is it full?", "The semaphore leaks.", project="/p/shop")
+    claude.chat("theme", "a dark semaphore", project="/p/shop")
+    claude.chat("apart", project="/p/blog")
+    async with browse(world) as pilot:
+        await settle(pilot)
+        await pilot.press("2", "g")
+        await see(pilot, "Projects")
+        await click(pilot, " shop")
+        await see(pilot, "2 chats ")
+        assert "About apart" not in screen_text(pilot.app)
+        await pilot.press("slash", *"leaks", "space", *"sema")
+        await see(pilot, "[looser: no leaks] a dark semaphore")
+        assert screen_text(pilot.app).count("[looser") == 1
+
+
+@slow
+@in_a_loop
 async def test_groups_search_labels_and_export(world, losses):
     async with browse(world) as pilot:
         await settle(pilot)

@@ -8,6 +8,8 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import list_at, object_at, text_at, texts_at
 
+_EDITS = ("textEditGroup", "notebookEditGroup")
+
 
 def reply_id(request_id: str) -> str:
     return f"{request_id}:reply"
@@ -27,7 +29,8 @@ def read_messages(requests: Iterable[Json]) -> Iterator[Message]:
         tools = tuple(map(_tool_call, calls))
         if text or tools or any(thoughts):
             thinking, model = "\n\n".join(filter(None, thoughts)) or None, text_at(request, "modelId") or None
-            yield Message(reply_id(name), "assistant", text, thinking, tools, time, model)
+            edited = tuple(text_at(item, "uri", "path") for item in items if text_at(item, "kind") in _EDITS)
+            yield Message(reply_id(name), "assistant", text, thinking, tools, time, model, edited=edited)
 
 
 def refill_requests(live: list[Json], saved: list[Json]) -> list[Json]:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.listings import print_chosen
 from backup_tool.cli.options import DONE_IN_PART, Command, filter_options
 from backup_tool.system.disks import human_size
 from backup_tool.wording import count, when
@@ -33,6 +34,8 @@ def archive(console: Console, **options: Any) -> int:
     console.json(result.to_json())
     held = f"{count(result.chats, 'chat')} in {count(result.files, 'file')}"
     console.summary(f"Wrote {held} to {result.path}, {human_size(result.bytes)}")
+    if options["chats"]:
+        print_chosen(console, result.chosen)
     if options["redact"]:
         console.summary(f"Masked {count(result.secrets, 'secret')}. No scanner finds every one.")
     if result.left_out:

@@ -12,7 +12,7 @@ from backup_tool.cli.console import Console
 from backup_tool.cli.listings import SHOWN, name_to_type, table
 from backup_tool.cli.options import Command, library_options
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, heading, project_name, when
+from backup_tool.wording import count, heading, project_name, short_path, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry
@@ -33,6 +33,9 @@ _SHORTEST_ID, _LONGEST_BAR = 8, 20
     default="newest",
     help="The order. Newest first by default.",
 )
+@click.option(
+    "--file", metavar="PATH", help="Only chats that edited or read this file or folder, edits first."
+)
 @click.option("--preview", "previews", is_flag=True, help="Add the start of each chat's first prompt.")
 @click.option("--subagents", is_flag=True, help="List each chat's subagents below it, not just their number.")
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help="At most this many.")
@@ -45,6 +48,7 @@ def chats(console: Console, snapshot: str | None, subagents: bool, limit: int | 
     Example:
       chatbak chats --project . --limit 20
       chatbak chats --tagged --sort messages --preview
+      chatbak chats --file src/auth.py
     """
     from backup_tool import fold_subagents
 
@@ -54,9 +58,13 @@ def chats(console: Console, snapshot: str | None, subagents: bool, limit: int | 
         console.json({"chats": [entry.to_json() for entry in found[:limit]]})
         return
     # A short id must also tell the chat from those that the filters leave out.
-    is_filtered = any(options[name] for name in ("projects", "tags", "tagged", "lost", "since", "until"))
+    is_filtered = options["file"] or any(
+        options[name] for name in ("projects", "tags", "tagged", "lost", "since", "until")
+    )
     others = chatbak.chats(snapshot, tools=options["tools"], everywhere=True) if is_filtered else []
     ids, families = _short_ids([entry.chat.id for entry in (*found, *others)]), fold_subagents(found)
+    if options["file"]:  # a subagent's edit must not hide below its parent
+        families = [(entry, []) for entry in found]
     rows: list[tuple[str, ...]] = []
     for parent, children in families[:limit]:
         rows += _rows(parent, ids, heading(parent) + ("" if subagents else _folded(children)))
@@ -83,9 +91,16 @@ def _short_ids(ids: list[str]) -> dict[str, str]:
 
 def _rows(entry: "Entry", ids: dict[str, str], name: str) -> list[tuple[str, ...]]:
     chat = entry.chat
-    row = ids[chat.id], chat.tool, when(entry.time), f"{chat.prompts:,}", project_name(entry), name
-    says_more = entry.preview and entry.preview != chat.title
-    return [row, ("", "", "", "", "", f"> {entry.preview}")] if says_more else [row]
+    rows: list[tuple[str, ...]] = [
+        (ids[chat.id], chat.tool, when(entry.time), f"{chat.prompts:,}", project_name(entry), name)
+    ]
+    if entry.files:
+        first, *others = entry.files
+        more = f", and {count(len(others), 'more file')}" if others else ""
+        rows.append(("", "", "", "", "", f"  {first.action} {short_path(entry, first.path)}{more}"))
+    if entry.preview and entry.preview != chat.title:
+        rows.append(("", "", "", "", "", f"> {entry.preview}"))
+    return rows
 
 
 def _folded(children: list["Entry"]) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
-from backup_tool.cli.listings import name_to_type, table
+from backup_tool.cli.listings import name_to_type, print_chosen, table
 from backup_tool.cli.options import Command, Group, library_options
 from backup_tool.errors import BadUsage
 from backup_tool.wording import count, heading, title
@@ -174,5 +174,7 @@ def _change_tags(
             f"{done} {count(result.changed, 'chat')}: {', '.join(words)}.",
             f" {same:,} needed no change." if same else "",
         )
+        if chats:
+            print_chosen(console, [entry.chat for entry in result.chats])
     else:
         console.summary("No chat matches.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console, Piece
-from backup_tool.cli.listings import SPEAKERS, name_to_type
+from backup_tool.cli.listings import SPEAKERS, name_to_type, print_chosen
 from backup_tool.cli.options import (
     DONE_IN_PART,
     Command,
@@ -21,7 +21,7 @@ from backup_tool.errors import BadUsage, MissingExtra
 from backup_tool.library.markup import without_colours
 from backup_tool.system.disks import human_size
 from backup_tool.system.plaintext import command_line
-from backup_tool.wording import count, facts, one_line, title, when
+from backup_tool.wording import count, facts, one_line, short_path, title, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry, Message, Transcript
@@ -64,9 +64,10 @@ def browse(console: Console) -> None:
 @trim_options
 @click.option("--no-pager", is_flag=True, help="Do not page, even on a terminal.")
 def show(console: Console, chat: str, snapshot: str | None, form: Any, no_pager: bool, **trim: Any) -> None:
-    """Print one chat, with its thinking and tool calls.
+    """Print one chat, with its files, thinking and tool calls.
 
-    CHAT is an id, the start of one, `tool:id` or a nickname. A lost chat is read from its last good copy.
+    CHAT is an id, the start of one, `tool:id`, a nickname, a title or a part of one. A lost chat is read
+    from its last good copy.
 
     \b
     Example:
@@ -78,7 +79,9 @@ def show(console: Console, chat: str, snapshot: str | None, form: Any, no_pager:
 
     with (
         console.pages(wanted=not no_pager) as write,
-        console.chatbak().show(chat, snapshot, trim=take_trim(trim)) as transcript,
+        console.chatbak().show(
+            chat, snapshot, trim=take_trim(trim), files=console.as_json or not form
+        ) as transcript,
     ):
         if console.as_json or form == "json":
             _print_whole(as_json(transcript, console.noticed))
@@ -127,6 +130,9 @@ def _heading(console: Console, entry: "Entry") -> _Lines:
         folder = f"  (in {one_line(chat.project)})" if chat.project else ""
         verb = "Then resume: " if entry.loss or is_elsewhere else "Resume: "
         yield verb, (command_line(entry.resume_command), "bold"), (folder, "dim")
+    for action in ("edited", "read"):
+        if paths := [short_path(entry, use.path) for use in entry.files or () if use.action == action]:
+            yield (f"{action.capitalize()}: ", "dim"), ", ".join(paths)
 
 
 def _content(message: "Message") -> _Lines:
@@ -192,6 +198,8 @@ def export(console: Console, chats: tuple[str, ...], to: str, **options: Any) ->
         first = result.files[0][1]
         place = first if len(result.files) == 1 else result.contents or first.parent
         console.summary(f"Wrote {count(len(result.files), 'chat')} ({human_size(result.size)}): {place}")
+        if chats:
+            print_chosen(console, [entry.chat for entry, _ in result.files])
         if str(result.cuts):
             console.summary(str(result.cuts))
         if result.cuts.secrets and trim.redact:

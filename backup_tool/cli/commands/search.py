@@ -7,7 +7,7 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import SHOWN, SPEAKERS, name_to_type, table
 from backup_tool.cli.options import Command, library_options
-from backup_tool.wording import count, facts, heading
+from backup_tool.wording import count, facts, heading, looseness
 
 if TYPE_CHECKING:
     from backup_tool import Hit
@@ -57,8 +57,9 @@ class _AnyWords(Command):
 def search(console: Console, query: tuple[str, ...], limit: int | None, **options: Any) -> None:
     """Find chats by their words, lost ones included.
 
-    Looks in messages, titles, nicknames, tags and projects. All words must be in one message. A word
-    may be cut short, and "double quotes" ask for an exact phrase.
+    Looks in messages, titles, nicknames, tags and projects. Chats that have every word come first, and
+    looser hits follow, marked. A word may be cut short, in another form or mistyped, and a question
+    works too. "Double quotes" ask for an exact phrase.
 
     \b
     Example:
@@ -76,7 +77,8 @@ def search(console: Console, query: tuple[str, ...], limit: int | None, **option
     if len(hits) > limit:
         console.summary(f"These are the best {count(limit, 'chat')}. There are more: raise --limit.")
     elif hits:
-        console.summary(f"{count(len(hits), 'chat')} found.")
+        loose = sum(hit.loose for hit in hits)
+        console.summary(f"{count(len(hits), 'chat')} found", f", {loose:,} of them looser." if loose else ".")
     else:
         has_tools = options["tool_output"] or options["roles"]
         console.summary("No chat matches.", "" if has_tools else " --tool-output also looks in tool calls.")
@@ -85,7 +87,7 @@ def search(console: Console, query: tuple[str, ...], limit: int | None, **option
 def _print(console: Console, hit: "Hit") -> None:
     entry = hit.entry
     speaker = SPEAKERS.get(hit.source, (hit.source.capitalize(), "dim"))
-    console.line((heading(entry), "bold"))
+    console.line((looseness(hit), "yellow"), (heading(entry), "bold"))
     matches = f", {hit.matches:,} matches" if hit.matches > 1 else ""
     snippet = ((text, "yellow" if is_match else "") for text, is_match in hit.snippet.pieces())
     console.line("  ", (facts(entry.chat) + matches, "dim"))

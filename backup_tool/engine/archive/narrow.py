@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from backup_tool.engine.history.filters import ChatFilter, find_chat
+from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.naming import find_chat
 from backup_tool.engine.views.empty_home import restore_into_empty_home
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.relations import companions_of, reachable

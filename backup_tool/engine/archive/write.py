@@ -59,9 +59,12 @@ class Archived:
     """The files and tables that are not known to hold only chats."""
     secrets: int
     """How many different secrets were masked."""
+    chosen: list[Chat]
+    """The chats, if only some were asked for."""
 
     def to_json(self) -> Json:
-        return vars(self) | {"path": str(self.path), "key_file": self.key_file and str(self.key_file)}
+        fields = {name: value for name, value in vars(self).items() if name != "chosen"}
+        return fields | {"path": str(self.path), "key_file": self.key_file and str(self.key_file)}
 
 
 def write_archive(history: History, request: ArchiveRequest) -> Archived:
@@ -117,6 +120,7 @@ def write_archive(history: History, request: ArchiveRequest) -> Archived:
         key_file=key_file,
         warnings=gathered.warnings,
         left_out=gathered.left_out,
+        chosen=chats or [],
         secrets=len(gathered.secrets),
     )
 

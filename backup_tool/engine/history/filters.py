@@ -1,16 +1,18 @@
 """Choosing chats by tool, project, date or id."""
 
 import os
+import time
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from backup_tool.engine.context import select_apps, with_companions
-from backup_tool.errors import Ambiguous, BadUsage, NotFound
+from backup_tool.engine.history.naming import find_chat
+from backup_tool.errors import BadUsage
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey
-from backup_tool.system.times import parse_period
+from backup_tool.system.times import parse_period, parse_recent
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class ChatFilter:
     projects: tuple[str, ...] = ()
     """Each is a folder, which includes those below it, or just a project folder's name."""
     chats: tuple[str, ...] = ()
-    """Ids or prefixes of ids. `accepts` ignores them, since only `named_in` can tell what a prefix means."""
+    """Ids, titles or parts of them. `accepts` ignores them, since only `named_in` can tell what they mean."""
     since: int | None = None
     """Takes the chats that were last used at this time or later."""
     until: int | None = None
@@ -61,16 +63,21 @@ class ChatFilter:
         )
 
     def named_in(
-        self, chats: Iterable[Chat], where: str = "on disk or in any snapshot", command: str = "chats"
+        self,
+        chats: Iterable[Chat],
+        where: str = "on disk or in any snapshot",
+        command: str = "chats",
+        *,
+        by_title: bool = True,
     ) -> set[ChatKey]:
         """Return the key that each of `self.chats` stands for. The arguments are those of `find_chat`."""
         chats = list(chats)
-        return {find_chat(name, chats, where, command) for name in self.chats}
+        return {find_chat(name, chats, where, command, by_title=by_title) for name in self.chats}
 
     def _accepts_project(self, project: str | None) -> bool:
         if not project:
             return False
-        path = _comparable(project)
+        path = comparable_path(project)
         names, folders = self._project_names_and_folders
         return path.rpartition("/")[2] in names or f"{path}/".startswith(folders)
 
@@ -80,42 +87,18 @@ class ChatFilter:
         folders: list[str] = []
         for project in filter(None, self.projects):  # an empty one, from an unset variable, matches nothing
             local = os.path.expanduser(project)
-            names.add(_comparable(project))
+            names.add(comparable_path(project))
             folders += (project, os.path.abspath(local), os.path.realpath(local))
-        return names, tuple(f"{_comparable(folder)}/" for folder in folders)
+        return names, tuple(f"{comparable_path(folder)}/" for folder in folders)
 
 
 def period_of(date: str) -> tuple[int, int]:
     """Return the first and the last moment of a date that the user has typed."""
-    if (period := parse_period(date)) is None:
-        raise BadUsage(f"{date} is not a date.", "Write it like 2026-03-31.")
+    if (period := parse_recent(date, int(time.time() * 1000)) or parse_period(date)) is None:
+        raise BadUsage(f"{date} is not a date.", "Write it like 2026-03-31, `yesterday` or `7d`.")
     return period
 
 
-def find_chat(
-    name: str, chats: Iterable[Chat], where: str = "on disk or in any snapshot", command: str = "chats"
-) -> ChatKey:
-    """Return the chat with this id or unique prefix, either of which may follow `TOOL:`.
-
-    If there is none, the error says `where` it was looked for, and which `command` lists the chats.
-    """
-    wanted = name.strip().lower()
-    matches = {chat.key: chat for chat in chats if wanted and _starts_with(chat.key, wanted)}
-    exact = [chat for chat in matches.values() if wanted in (chat.id.lower(), str(chat.key).lower())]
-    found = exact or list(matches.values())
-    if len({chat.id for chat in found}) == 1:  # a chat, and another app's lossy copy of it
-        found = [chat for chat in found if not chat.remnant] or found
-    if not found:
-        raise NotFound(f"There is no chat {name} {where}.", f"`chatbak {command}` lists them.")
-    if len(found) > 1:
-        examples = ", ".join(str(chat.key) for chat in found[:3])
-        raise Ambiguous(f"{len(found)} chats match {name}, such as {examples}.", "Give more of the id.")
-    return found[0].key
-
-
-def _starts_with(key: ChatKey, prefix: str) -> bool:
-    return key.id.lower().startswith(prefix.removeprefix(f"{key.tool}:")) or key.id.lower().startswith(prefix)
-
-
-def _comparable(path: str) -> str:
+def comparable_path(path: str) -> str:
+    """Return a path in a form that is the same however a system or an app spells it."""
     return unicodedata.normalize("NFC", path).replace("\\", "/").rstrip("/").casefold()

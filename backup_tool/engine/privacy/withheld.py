@@ -114,7 +114,8 @@ class Withheld:
         mask = self.masked_text
         tools = tuple(ToolCall(call.name, mask(call.input), mask(call.output)) for call in message.tools)
         thinking = None if message.thinking is None else mask(message.thinking)
-        return replace(message, text=mask(message.text), thinking=thinking, tools=tools)
+        edited = tuple(map(mask, message.edited))
+        return replace(message, text=mask(message.text), thinking=thinking, tools=tools, edited=edited)
 
 
 def family_of(tool: str) -> tuple[str, ...]:

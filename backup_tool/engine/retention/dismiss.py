@@ -75,7 +75,7 @@ def _choose(chats: list[Chat], only: ChatFilter, decision: Decision) -> list[Cha
     chosen = list(filter(only.accepts, chats))
     if only.chats:
         kind, command = ("dismissed", "lost --dismissed") if decision == "recall" else ("lost", "lost")
-        named = only.named_in(chosen, f"among the {kind} ones", command)
+        named = only.named_in(chosen, f"among the {kind} ones", command, by_title=decision != "forget")
         chosen = [chat for chat in chosen if chat.key in named]
     taken = {chat.key for chat in chosen}
     for parent in chosen:  # grows as it goes

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.erase.sweep import Sweep, require_whole
-from backup_tool.engine.history.filters import ChatFilter, find_chat
+from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.naming import find_chat
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.offsite.erasures import describe_stranded, links_with_erased_text, only_at
 from backup_tool.engine.offsite.link import Link
@@ -204,7 +205,7 @@ class _Choice:
             Chat(tool=k.tool, id=k.id, store=Store("", ""), outline=NO_OUTLINE, remnant=True) for k in keys
         )
         try:
-            key = find_chat(name, [*self._known.values(), *erased])
+            key = find_chat(name, [*self._known.values(), *erased], by_title=False)
         except NotFound as error:
             self._raise_unless_interrupted(error)
             return
