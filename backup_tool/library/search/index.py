@@ -5,10 +5,10 @@ Documents are updated passage by passage, so a new message costs one row.
 """
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Literal, NamedTuple, TypeVar, get_args
 
 import apsw
@@ -168,7 +168,13 @@ class SearchIndex:
             query = f"""SELECT CAST(json_group_array(rowid) AS BLOB) FROM {table} AS found
                 WHERE rowid & {SOURCE_MASK} IN ({sources}) AND {in_period}"""
             passages += jsontext.loads(self._database.execute(query, bound).get)
-        return {document: list(group) for document, group in groupby(passages, document_of)}
+        passages.sort()
+        found, start = {}, 0
+        while start < len(passages):
+            document = document_of(passages[start])
+            end = bisect_left(passages, (document + 1) << _DOCUMENT_SHIFT, start)
+            found[document], start = passages[start:end], end
+        return found
 
     def words_from(self, layers: Sequence[Layer], start: str) -> list[str]:
         """Return the indexed words that start so and go on in ASCII."""

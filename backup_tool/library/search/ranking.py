@@ -78,7 +78,7 @@ class _Chat:
         self.documents: dict[int, Document] = {}
         self.found: defaultdict[Term, list[int]] = defaultdict(list)
         """The passages that have each term."""
-        self.passage_scores: defaultdict[int, float] = defaultdict(float)
+        self.passage_scores: dict[int, float] = {}
 
     def choose_best_passage(self) -> None:
         """Find the best passage, and add its score to the chat's."""
@@ -139,7 +139,9 @@ def _clues(
         return [_Clue(term, 1, as_typed)]
     forms = other_forms(index, scope.layers, term.word)
     in_any_form = find(any_of(forms)) if forms else {}
-    if in_any_form and in_any_form != as_typed:
+    # If both find nearly the same passages, one clue gives nearly the same scores in half the time.
+    is_subset = all(form.startswith(term.word) for form in forms)
+    if in_any_form and not (is_subset and _count(in_any_form) > 0.9 * _count(as_typed)):
         return [_Clue(term, _AS_TYPED, as_typed), _Clue(term, 1 - _AS_TYPED, in_any_form, forms)]
     if as_typed or not (guesses := corrections(index, scope.layers, term.word)):
         return [_Clue(term, 1, as_typed)]
@@ -159,14 +161,14 @@ def _scored(clues: Sequence[_Clue], documents: Mapping[int, Document]) -> list[_
     all_passages = sum(document.passages for document in documents.values())
     for clue in clues:
         # Among long chats, nearly all have any given word, so passages need a rarity of their own.
-        in_passage = clue.weight * _rarity(sum(map(len, clue.passages.values())), all_passages)
+        in_passage = clue.weight * _rarity(_count(clue.passages), all_passages)
         uses: defaultdict[_Chat, float] = defaultdict(float)
         for key, passages in clue.passages.items():
-            chat, weight = chats[key], 0.0
+            chat, weight, scores = chats[key], 0.0, chats[key].passage_scores
             chat.found[clue.term] += passages
             for passage in passages:
                 weight += _IN_CHAT[passage & SOURCE_MASK]
-                chat.passage_scores[passage] += in_passage
+                scores[passage] = scores.get(passage, 0.0) + in_passage
             uses[chat] += weight
         in_chat = clue.weight * _rarity(len(uses), len(lengths))
         for chat, weight in uses.items():
@@ -202,9 +204,13 @@ def _check(index: SearchIndex, query: Query, chat: _Chat) -> bool:
     for passage in sorted(chat.passage_scores):
         if terms := [term for term in query.terms_in(index.passage(passage).text) if passage in found[term]]:
             kept[passage] = terms
-    chat.passage_scores = defaultdict(float, {passage: chat.passage_scores[passage] for passage in kept})
+    chat.passage_scores = {passage: chat.passage_scores[passage] for passage in kept}
     chat.best = max(kept, key=lambda passage: (len(kept[passage]), passage == chat.best), default=0)
     return {term for terms in kept.values() for term in terms} == set(query.terms)
+
+
+def _count(passages: Mapping[int, Sequence[int]]) -> int:
+    return sum(map(len, passages.values()))
 
 
 def _rarity(having: int, among: int) -> float:
