@@ -70,6 +70,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.withhold.erase import Erased
     from backup_tool.engine.withhold.ignore import Ignoring
     from backup_tool.library.export.export import Export, Format
+    from backup_tool.library.search.meaning.ranking import Meaning
     from backup_tool.library.search.related import Similar, Suggestion
     from backup_tool.library.search.search import Hit
     from backup_tool.library.secrets.report import Secrets
@@ -229,27 +230,35 @@ class Chatbak:
         roles: Iterable[str] = (),
         case_sensitive: bool = False,
         tool_output: bool = False,
+        semantic: bool = False,
+        wait: bool = False,
         limit: int | None = None,
         redact: bool = False,
         **where: Unpack[FilterArguments],
     ) -> list[Hit]:
-        """Find chats by their words, best match first and looser ones last. Any text is a valid query."""
+        """Find chats by their words, best match first and looser ones last. Any text is a valid query.
+
+        `semantic` also finds chats that mean the same. With `wait`, it first embeds all, however many.
+        """
         from backup_tool.library.search.query import Query
         from backup_tool.library.search.search import SearchRequest, search
 
         words = Query(query, case_sensitive=case_sensitive)
-        request = SearchRequest(words, EntryFilter.parse(where), several(roles), tool_output, limit, redact)
+        filters, meaning = EntryFilter.parse(where), self._meaning(semantic or wait, wait=wait)
+        request = SearchRequest(words, filters, several(roles), tool_output, limit, redact, meaning)
         with self._library() as library:
             return search(library, request)
 
     def similar(
-        self, chat: str, *, limit: int | None = 10, **where: Unpack[FilterArguments]
+        self, chat: str, *, limit: int | None = 10, semantic: bool = False, **where: Unpack[FilterArguments]
     ) -> list[Similar]:
-        """Find the chats that share the most distinctive words with this one, closest first."""
+        """Find the chats that share the most rare words with this one, or with `semantic` its meaning too."""
         from backup_tool.library.search.related import similar
 
         with self._library() as library:
-            return similar(library, library.find(chat), EntryFilter.parse(where), limit)
+            return similar(
+                library, library.find(chat), EntryFilter.parse(where), limit, self._meaning(semantic)
+            )
 
     @contextmanager
     def show(
@@ -343,13 +352,19 @@ class Chatbak:
             return count_tags(library.chosen(several(chats), EntryFilter.parse(where)))
 
     def suggest_tags(
-        self, chats: Iterable[str] = (), *, limit: int = 5, **where: Unpack[FilterArguments]
+        self,
+        chats: Iterable[str] = (),
+        *,
+        limit: int = 5,
+        semantic: bool = False,
+        **where: Unpack[FilterArguments],
     ) -> list[Suggestion]:
-        """Suggest for each chat up to `limit` words that set it apart. Nothing is changed."""
+        """Suggest for each chat up to `limit` tags, by its words or by its meaning. Nothing is changed."""
         from backup_tool.library.search.related import suggest_tags
 
         with self._library() as library:
-            return suggest_tags(library, library.chosen(several(chats), EntryFilter.parse(where)), limit)
+            chosen = library.chosen(several(chats), EntryFilter.parse(where))
+            return suggest_tags(library, chosen, limit, self._meaning(semantic))
 
     def labels(self) -> Labels:
         """Return all nicknames and tags. This reads no chat, so it is quick."""
@@ -731,6 +746,11 @@ class Chatbak:
             return ()
         with self._context.repository_if_any() as repository:
             return Labels(repository).expand(names)
+
+    def _meaning(self, is_wanted: bool, *, wait: bool = False) -> Meaning | None:
+        from backup_tool.library.search.meaning import load_meaning
+
+        return load_meaning(self._context, wait=wait) if is_wanted else None
 
     @contextmanager
     def _library(self, snapshot: str | None = None) -> Iterator[Library]:

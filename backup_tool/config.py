@@ -53,6 +53,7 @@ class Config:
     pushes_on_schedule: bool = True
     desktop_alerts: bool = True
     alert_command: tuple[str, ...] = ()
+    model: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ _KEYS = {
     "alert.command": _Kind(
         'a program and its arguments, such as ["ntfy", "publish"]', _is_text, is_list=True
     ),
+    "search.model": _Kind("a folder in quotes", _is_text),
     **{f"roots.{tool}": _PATHS for tool in APPS},
 }
 _BACKSLASHES = "Put Windows paths in single quotes, as in 'D:\\backups'."
@@ -150,6 +152,7 @@ def load_config(path: Path) -> Config:
         pushes_on_schedule=values.get("schedule.push", True),
         desktop_alerts=values.get("alert.desktop", True),
         alert_command=tuple(map(os.path.expanduser, values.get("alert.command", ()))),
+        model=folder(values["search.model"]) if "search.model" in values else None,
     )
 
 
@@ -193,7 +196,7 @@ def is_full_place(text: str) -> bool:
 
 
 def _names_folders(key: str) -> bool:
-    return key in ("repo", "homes", "ignore") or key.startswith("roots.")
+    return key in ("repo", "homes", "ignore", "search.model") or key.startswith("roots.")
 
 
 def _from_words(key: str, words: Sequence[str]) -> Any:

@@ -103,6 +103,12 @@ class MissingExtra(ChatbakError):
         )
 
 
+class NoModel(ChatbakError):
+    """The model for search by meaning cannot be downloaded or loaded."""
+
+    code = "no-model"
+
+
 class WrongPassphrase(ChatbakError):
     """The passphrase or recovery key does not decrypt the data."""
 

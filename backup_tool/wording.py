@@ -155,6 +155,8 @@ def short_path(entry: "Entry", path: str) -> str:
 
 def looseness(hit: "Hit") -> str:
     """Return the mark of a looser hit, or nothing if it has every word."""
+    if hit.by_meaning:
+        return "[by meaning] "
     if hit.missing:
         return f"[looser: no {one_line(', '.join(hit.missing))}] "
     return "[looser] " if hit.loose else ""

@@ -32,11 +32,11 @@ class Figures:
 class Program:
     """chatbak, restic or borg, with a repository and a home folder of its own."""
 
-    def __init__(self, name: str, home: Path, work: Path) -> None:
+    def __init__(self, name: str, home: Path, work: Path, **env: str) -> None:
         self.name, self.home, self.folder, self.repo = name, home, work / name, work / name / "repo"
         self.folder.mkdir(parents=True, exist_ok=True)
         self._command = [sys.executable, "-m", "backup_tool"] if name == "chatbak" else [name]
-        self._env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"}
+        self._env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"} | env
         self._env |= dict.fromkeys(("CHATBAK_REPO", "RESTIC_REPOSITORY", "BORG_REPO"), str(self.repo))
         self._env |= {"CHATBAK_HOME": str(home), "RESTIC_PASSWORD": "benchmark"}
 

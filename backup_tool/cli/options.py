@@ -115,6 +115,9 @@ deep_option = click.option(
 verbose_option = click.option(
     "--verbose", "-v", is_flag=True, help="List every chat, even if there are many."
 )
+semantic_option = click.option(
+    "--semantic", is_flag=True, help="Go by meaning too, with a small model that runs on this computer."
+)
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask. Required without a terminal.")
 write_options = _together(

@@ -59,6 +59,7 @@ class ChatTools:
         lost: bool = False,
         case_sensitive: bool = False,
         tool_output: bool = False,
+        semantic: Annotated[bool, Field(description="Also find chats that say it in other words.")] = False,
         limit: _Limit = 10,
         offset: _Offset = 0,
     ) -> Json:
@@ -73,6 +74,7 @@ class ChatTools:
             roles=_given(role),
             case_sensitive=case_sensitive,
             tool_output=tool_output,
+            semantic=semantic,
             limit=offset + limit + 1,
             redact=self.redact,
             **_where(tool, project, tag, since, until, lost),
@@ -81,7 +83,7 @@ class ChatTools:
             self._brief(hit.entry)
             | {"source": hit.source, "message": hit.message, "snippet": hit.snippet.text}
             | ({"snapshot": hit.entry.shown_from} if hit.entry.shown_from else {})
-            | _only(hit.to_json(), ("loose", "missing"))
+            | _only(hit.to_json(), ("loose", "missing", "by_meaning"))
             for hit in hits
         ]
         return _page_of("hits", found, offset, limit)

@@ -62,6 +62,7 @@ class ChatsTab(Vertical):
         Binding("left", "app.focus('groups')", show=False),
         Binding("right", "app.focus('found')", show=False),
         Binding("g", "regroup", "Group"),
+        Binding("ctrl+t", "toggle_meaning", "By meaning"),
     ]
 
     def __init__(self, controller: Controller) -> None:
@@ -69,6 +70,7 @@ class ChatsTab(Vertical):
         self._controller = controller
         self._entries: Sequence[Entry] = ()
         self._is_by_tool = True
+        self._by_meaning = False
         self._sizes, self._namesakes = Counter[ChatGroup](), Counter[tuple[str | None, str]]()
         self._groups = RowList("groups", "Tools and projects", self._describe, lambda group: group)
         self._list = ChatList("found", "", controller)
@@ -103,6 +105,10 @@ class ChatsTab(Vertical):
         self._groups.border_title = "Tools and projects" if self._is_by_tool else "Projects"
         self.show(self._entries)
 
+    def action_toggle_meaning(self) -> None:
+        self._by_meaning = not self._by_meaning
+        self._narrow()
+
     @on(Input.Changed)
     @on(RowList.Moved, "#groups")
     def _narrow(self) -> None:
@@ -125,14 +131,19 @@ class ChatsTab(Vertical):
 
         def search(chatbak: "Chatbak") -> list["Hit"]:
             return chatbak.search(
-                query, limit=_MOST_HITS, tools=group.tool or (), projects=group.project or ()
+                query,
+                semantic=self._by_meaning,
+                limit=_MOST_HITS,
+                tools=group.tool or (),
+                projects=group.project or (),
             )
 
         hits = await self._controller.fetch("Searching", search, "search") or []
         by_name = {hit.entry.name: hit for hit in hits if group.holds(hit.entry)}
         found = {entry.name: entry for entry in (*by_title, *(hit.entry for hit in by_name.values()))}
         more = ", and more" if len(hits) == _MOST_HITS else ""
-        self._list.set_hits(by_name, f"{count(len(found), 'chat')} found{more}")
+        how = " by words and meaning" if self._by_meaning else ""
+        self._list.set_hits(by_name, f"{count(len(found), 'chat')} found{how}{more}")
         self._list.show(list(found.values()), "No chat has these words.", lines=2)
 
     def _describe(self, group: ChatGroup, width: int) -> list[Content]:

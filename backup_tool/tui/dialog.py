@@ -24,6 +24,7 @@ Job = Callable[["Chatbak", "JobDialog"], Content]
 ESCAPE = "escape"
 _KEYS = {
     "1  2  /": "Overview, chats, search",
+    "Ctrl+T": "Search by meaning too, or stop that",
     "Tab": "Go to the next box",
     "Enter": "Open, as a double click does",
     "Esc": "Go back",

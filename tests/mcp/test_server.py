@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 
+from tests.support.embedding_model import use_model
 from tests.support.mcp_client import talk
 from tests.support.world import tree
 
@@ -71,6 +72,19 @@ def test_files_titles_and_looser_hits(world, claude):
         assert (await call("get_chat", chat="about editor"))["chat"] == chats[0]
         first, second = (await call("search_chats", query="teapot editor"))["hits"]
         assert ("loose" in first, second["loose"], second["missing"]) == (False, True, ["editor"])
+
+    talk(world, conversation)
+
+
+@pytest.mark.slow
+def test_search_by_meaning(world, claude):
+    use_model(world)
+    claude.chat("bread", "My sourdough does not rise", title=False)
+
+    async def conversation(call, _tools):
+        assert (await call("search_chats", query="baking loaves"))["hits"] == []
+        (hit,) = (await call("search_chats", query="baking loaves", semantic=True))["hits"]
+        assert (hit["id"], hit["by_meaning"]) == ("bread", True)
 
     talk(world, conversation)
 

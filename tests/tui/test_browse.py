@@ -16,6 +16,7 @@ from backup_tool.tui.dialog import JobDialog
 from backup_tool.tui.markdown import markdown_lines
 from tests.cli.test_cli import HOSTILE
 from tests.support.browser import answer, click, screen_text, see, settle, until
+from tests.support.embedding_model import use_model
 from tests.support.world import PROJECT, linux_only, write
 
 slow = pytest.mark.slow
@@ -382,3 +383,16 @@ def test_plain_chatbak_names_the_next_step(world, claude):
     shutil.rmtree(world.repo)
     assert "Is its drive connected?" in world.run().out
     assert next_step() == "status"
+
+
+@slow
+@in_a_loop
+async def test_search_by_meaning(world, claude):
+    use_model(world)
+    claude.chat("bread", "My sourdough does not rise")
+    async with browse(world) as pilot:
+        await settle(pilot)
+        await pilot.press("slash", *"baking")
+        await see(pilot, "0 chats found")
+        await pilot.press("ctrl+t")
+        await see(pilot, "1 chat found by words and meaning")

@@ -1,5 +1,6 @@
 """The commands for nicknames and tags."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import name_to_type, print_chosen, table
-from backup_tool.cli.options import Command, Group, library_options
+from backup_tool.cli.options import Command, Group, library_options, semantic_option
 from backup_tool.errors import BadUsage
 from backup_tool.wording import count, heading, title
 
@@ -125,25 +126,36 @@ def list_tags(console: Console, chats: tuple[str, ...], **where: Any) -> None:
 @tag.command("suggest")
 @click.argument("chats", metavar="[CHAT]...", nargs=-1)
 @library_options
+@semantic_option
 @click.option(
     "--limit", type=click.IntRange(min=1), default=5, metavar="N", help="Tags for each chat. 5 by default."
 )
 def suggest(console: Console, chats: tuple[str, ...], **options: Any) -> None:
     """Suggest tags, and change nothing.
 
-    Your tags on similar chats come first, and then the chat's own keywords.
+    Your tags on similar chats come first, and then the chat's own keywords. With --semantic,
+    a cluster of untagged chats gets a topic instead. To accept tags, run the command below them.
 
     \b
     Example:
       chatbak tag suggest 3f2a91c4
+      chatbak tag suggest --semantic
     """
     found = console.chatbak().suggest_tags(chats, **options)
     console.json({"chats": [each.to_json() for each in found]})
-    if useful := [each for each in found if each.tags]:
-        for each in useful:
-            console.line((heading(each.entry), "bold"))
-            console.line("  ", console.command("tag", "add", name_to_type(each.entry), *each.tags))
-    else:
+    alike = defaultdict[tuple[str, ...], list["Entry"]](list)
+    for each in found:
+        if each.tags:
+            alike[each.tags].append(each.entry)
+    for tags, entries in alike.items():
+        for entry in entries:
+            console.line((heading(entry), "bold"))
+        if len(entries) == 1:
+            words = [name_to_type(entries[0]), *tags]
+        else:
+            words = [*tags, *(word for entry in entries for word in ("--chat", name_to_type(entry)))]
+        console.line("  ", console.command("tag", "add", *words))
+    if not alike:
         console.summary("There is nothing to suggest.")
 
 

@@ -6,7 +6,7 @@ import click
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import SHOWN, SPEAKERS, name_to_type, table
-from backup_tool.cli.options import Command, library_options
+from backup_tool.cli.options import Command, library_options, semantic_option
 from backup_tool.wording import count, facts, heading, looseness
 
 if TYPE_CHECKING:
@@ -51,6 +51,10 @@ class _AnyWords(Command):
 )
 @click.option("--case-sensitive", is_flag=True, help="Tell upper case from lower case.")
 @click.option("--tool-output", is_flag=True, help="Also search tool calls and their results.")
+@semantic_option
+@click.option(
+    "--wait", is_flag=True, help="As --semantic, but first cover every chat, however long it takes."
+)
 @click.option(
     "--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many. Without --json, {SHOWN}."
 )
@@ -65,6 +69,7 @@ def search(console: Console, query: tuple[str, ...], limit: int | None, **option
     Example:
       chatbak search connection pool --project .
       chatbak search '"rate limit"' --role user --lost
+      chatbak search --semantic why were people logged out
     """
     chatbak, text = console.chatbak(), " ".join(query)
     if console.as_json:
@@ -100,6 +105,7 @@ def _print(console: Console, hit: "Hit") -> None:
 @click.command("similar", cls=Command)
 @click.argument("chat")
 @library_options
+@semantic_option
 @click.option(
     "--limit", type=click.IntRange(min=0), metavar="N", help="At most this many. Without --json, 10."
 )
@@ -117,7 +123,7 @@ def similar(console: Console, chat: str, limit: int | None, **where: Any) -> Non
     console.json({"chats": [each.to_json() for each in found]})
     rows = []
     for each in found:
-        text = f"{heading(each.entry)} [{', '.join(each.words)}]"
+        text = heading(each.entry) + (f" [{', '.join(each.words)}]" if each.words else "")
         rows.append((name_to_type(each.entry), each.entry.chat.tool, f"{each.score:.2f}", text))
     table(console, ("CHAT", "TOOL", "SCORE", "TITLE [WORDS IN COMMON]"), rows)
     if not found:

@@ -37,9 +37,11 @@ _IN_PERIOD = "(SELECT ifnull(time BETWEEN :since AND :until, true) FROM passages
 _SCHEMA = """
 CREATE TABLE documents (
     id INTEGER PRIMARY KEY, name TEXT, layer TEXT, version TEXT, size INTEGER, passages INTEGER, sizes BLOB,
-    UNIQUE (name, layer)
+    embedded_by INTEGER, UNIQUE (name, layer)
 );
 CREATE TABLE passages (id INTEGER PRIMARY KEY, digest INTEGER, time INTEGER, text BLOB);
+CREATE TABLE vectors (id INTEGER PRIMARY KEY, model INTEGER, data BLOB);
+CREATE TRIGGER drop_vectors AFTER DELETE ON passages BEGIN DELETE FROM vectors WHERE id = old.id; END;
 """ + "".join(
     f"""CREATE VIRTUAL TABLE {layer} USING fts5(words, hidden, content = '', tokenize = "{words.TOKENIZER}");
     INSERT INTO {layer} ({layer}, rank) VALUES ('secure-delete', 1), ('hashsize', 16000000);
@@ -90,6 +92,11 @@ class SearchIndex:
         self._database = database
         self._packer, self._unpacker = zstandard.ZstdCompressor(1), zstandard.ZstdDecompressor()
 
+    @property
+    def database(self) -> apsw.Connection:
+        """The connection, for `meaning/store.py`, which fills the table `vectors`."""
+        return self._database
+
     def versions(self) -> dict[tuple[str, Layer], str | None]:
         """Return the version of each document, by its name and layer."""
         rows = self._database.execute("SELECT name, layer, version FROM documents")
@@ -104,7 +111,7 @@ class SearchIndex:
         if indexed == version:  # by another process, meanwhile
             return
         # If reading the chat fails halfway, the document must not pass for any version.
-        database.execute("UPDATE documents SET version = NULL WHERE id = ?", [document])
+        database.execute("UPDATE documents SET version = NULL, embedded_by = NULL WHERE id = ?", [document])
         digests, sizes, count = self._digests(document), array("I"), 0
         for number, source, text, when in passages:
             if not text or text.isspace():
@@ -205,7 +212,7 @@ class SearchIndex:
         data = self._unpacker.decompressobj().decompress(packed or b"")
         if digest != _digest(data, when):
             raise apsw.CorruptError("a passage is not as it was written")
-        return Passage(number_of(passage), SOURCES[passage & SOURCE_MASK], data.decode(), when)
+        return Passage(number_of(passage), source_of(passage), data.decode(), when)
 
     def passages_of(self, entry: Entry) -> Iterator[Passage]:
         for document in self._documents("messages", [entry]):
@@ -232,9 +239,8 @@ class SearchIndex:
         return {document: by_name[name] for document, name in rows if name in by_name}
 
     def _digests(self, document: int) -> dict[int, int]:
-        query = "SELECT id, digest FROM passages WHERE id >= ? AND id < ?"
-        bounds = [document << _DOCUMENT_SHIFT, (document + 1) << _DOCUMENT_SHIFT]
-        return dict(self._database.execute(query, bounds))
+        query = "SELECT id, digest FROM passages WHERE id BETWEEN ? AND ?"
+        return dict(self._database.execute(query, ids_in(document)))
 
     def _delete(self, layer: Layer, passage: int) -> None:
         statement = f"INSERT INTO {layer} ({layer}, rowid, words, hidden) VALUES ('delete', ?, ?, ?)"
@@ -259,6 +265,15 @@ def with_index(context: Context, work: Callable[[SearchIndex], _T]) -> _T:
 
 def index_file(context: Context) -> CacheFile:
     return CacheFile(context, "search", _SCHEMA, f"{__version__} {words.VERSION}")
+
+
+def ids_in(document: int) -> tuple[int, int]:
+    """Return the lowest and the highest id that a passage of this document can have."""
+    return document << _DOCUMENT_SHIFT, ((document + 1) << _DOCUMENT_SHIFT) - 1
+
+
+def source_of(passage: int) -> Source:
+    return SOURCES[passage & SOURCE_MASK]
 
 
 def _digest(data: bytes, when: object) -> int:

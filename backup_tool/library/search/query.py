@@ -48,7 +48,7 @@ class Query:
     """The terms to look for. A hit needs every quoted phrase, and every term if case counts."""
 
     def __init__(self, text: str, *, case_sensitive: bool = False) -> None:
-        self._keep_case = case_sensitive
+        self.text, self._keep_case = text, case_sensitive
         pieces = [(m["phrase"] or m[0], bool(m["phrase"])) for m in _PIECE.finditer(text)][:_MOST_TERMS]
         worded = [(piece, quoted) for piece, quoted in pieces if words.words(piece)]
         telling = [self._telling_term(piece, quoted) for piece, quoted in worded]

@@ -56,6 +56,7 @@ class Match:
     missing: tuple[str, ...] = ()
     spellings: tuple[str, ...] = ()
     """The forms and corrections of the query's words, to highlight."""
+    by_meaning: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from backup_tool.library.entry import Entry
 from backup_tool.library.filters import EntryFilter, as_limit
@@ -17,6 +18,9 @@ from backup_tool.library.search.index import SearchIndex, with_index
 from backup_tool.library.search.indexing import update_index
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import TEXT_MASK, redact
+
+if TYPE_CHECKING:
+    from backup_tool.library.search.meaning.ranking import Meaning
 
 _CANDIDATES, _KEYWORDS, _NEIGHBOURS, _SHOWN_WORDS = 150, 30, 10, 5
 _WORDS_REMEMBERED = 500  # the common ones, which are slow to count and come up in every chat
@@ -36,7 +40,8 @@ class Similar:
 
     entry: Entry
     score: float
-    """From 0 to 1: how much of the other chat's keywords this one has."""
+    """From 0 to 1: how much of the other chat's keywords this one has, or the mean of that and
+    their nearness in meaning, each as a share of the best chat's."""
     words: tuple[str, ...]
 
     def to_json(self) -> Json:
@@ -49,7 +54,7 @@ class Suggestion:
 
     entry: Entry
     tags: tuple[str, ...]
-    """The user's own tags on related chats first, then the chat's keywords."""
+    """The user's own tags on related chats first, then the chat's keywords or its cluster's topic."""
 
     def to_json(self) -> Json:
         return self.entry.to_json() | {"suggested": list(self.tags)}
@@ -63,29 +68,50 @@ class _Keyword:
     """How many passages have the word, by each chat's `name`."""
 
 
-def similar(library: Library, entry: Entry, filters: EntryFilter, limit: int | None) -> list[Similar]:
+def similar(
+    library: Library, entry: Entry, filters: EntryFilter, limit: int | None, meaning: "Meaning | None"
+) -> list[Similar]:
     def work(index: SearchIndex) -> list[Similar]:
         counts = _word_counts(library, index)
         found = counts.neighbours(entry, counts.keywords(entry))
-        wanted = {each.name for each in filters.among(neighbour.entry for neighbour in found)}
-        return [neighbour for neighbour in found if neighbour.entry.name in wanted][: as_limit(limit)]
+        wanted = {each.name: each for each in filters.among(counts.chats) if each.name != entry.name}
+        found = [neighbour for neighbour in found if neighbour.entry.name in wanted]
+        if meaning:
+            from backup_tool.library.search.meaning.ranking import fuse
+
+            meaning.update(index, [entry, *wanted.values()], first=[entry])
+            by_words = {each.entry.name: each.score for each in found}
+            shared = {each.entry.name: each.words for each in found}
+            scores = fuse(by_words, meaning.like(index, entry, wanted.values()))
+            found = [Similar(wanted[name], score, shared.get(name, ())) for name, score in scores.items()]
+        return found[: as_limit(limit)]
 
     return with_index(library.context, work)
 
 
-def suggest_tags(library: Library, entries: Sequence[Entry], limit: int) -> list[Suggestion]:
+def suggest_tags(
+    library: Library, entries: Sequence[Entry], limit: int, meaning: "Meaning | None"
+) -> list[Suggestion]:
     def work(index: SearchIndex) -> list[Suggestion]:
         counts = _word_counts(library, index)
-        chosen = library.in_reading_order(entries, "Finding keywords")
-        tags = {entry.name: counts.tags_for(entry)[: as_limit(limit)] for entry in chosen}
-        return [Suggestion(entry, tuple(tags[entry.name])) for entry in entries]
+        if meaning:
+            from backup_tool.library.search.meaning.tags import propose_tags
+
+            meaning.update(index, counts.chats, first=entries)
+            chats, vectors = meaning.of_chats(index, counts.chats)
+            with library.context.progress.stage("Finding topics"):
+                tags = propose_tags(meaning.model, chats, vectors, entries, counts.weights)
+        else:
+            chosen = library.in_reading_order(entries, "Finding keywords")
+            tags = {entry.name: counts.tags_for(entry) for entry in chosen}
+        return [Suggestion(entry, tuple(tags.get(entry.name, [])[: as_limit(limit)])) for entry in entries]
 
     return with_index(library.context, work)
 
 
 def _word_counts(library: Library, index: SearchIndex) -> "_WordCounts":
     everything = library.entries()
-    update_index(library, index, ["messages"], everything, everything)
+    update_index(library, index, ["about", "messages"], everything, everything)
     return _WordCounts(index, everything, set(library.labels.all_tags()))
 
 
@@ -97,6 +123,14 @@ class _WordCounts:
         self._entries = {entry.name: entry for entry in everything if not entry.shown_from}
         self._count = lru_cache(_WORDS_REMEMBERED)(index.counter(self._entries.values()))
         self._usual_length = sum(e.chat.messages for e in everything) / (len(everything) or 1) or 1
+
+    @property
+    def chats(self) -> list[Entry]:
+        """Each chat once, in its main version."""
+        return list(self._entries.values())
+
+    def weights(self, entry: Entry) -> dict[str, float]:
+        return {keyword.word: keyword.weight for keyword in self.keywords(entry)}
 
     def keywords(self, entry: Entry) -> list[_Keyword]:
         """Return the words that are frequent in this chat and rare in others, the best first."""

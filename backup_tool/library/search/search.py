@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from backup_tool.errors import BadUsage
 from backup_tool.library.entry import Entry
@@ -16,6 +17,9 @@ from backup_tool.library.transcript import redacted
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import TEXT_MASK, find_secrets, redact
 from backup_tool.system.times import to_iso
+
+if TYPE_CHECKING:
+    from backup_tool.library.search.meaning.ranking import Meaning
 
 ROLES: dict[str, tuple[Source, ...]] = {
     "user": ("user",),
@@ -43,6 +47,8 @@ class Hit:
     """Whether it lacks a word, or has those of a question only far apart. Such hits come last."""
     missing: tuple[str, ...] = ()
     """The words that it lacks, or has only in another spelling."""
+    by_meaning: bool = False
+    """Whether the passage was found by its meaning, and so may have none of the words."""
 
     def to_json(self) -> Json:
         return self.entry.to_json() | {
@@ -56,6 +62,7 @@ class Hit:
             "score": self.score,
             "loose": self.loose,
             "missing": list(self.missing),
+            "by_meaning": self.by_meaning,
         }
 
 
@@ -69,6 +76,7 @@ class SearchRequest:
     tool_output: bool
     limit: int | None
     redact: bool
+    meaning: "Meaning | None"
 
     def __post_init__(self) -> None:
         for role in self.roles:
@@ -95,8 +103,12 @@ def search(library: Library, request: SearchRequest) -> list[Hit]:
     def work(index: SearchIndex) -> list[Hit]:
         update_index(library, index, request.layers, chosen, everything)
         scope = Scope(request.layers, chosen, request.sources, request.filters.since, request.filters.until)
+        if request.meaning:
+            request.meaning.update(index, chosen)
         with index.reading():
             ranked = rank(index, request.query, scope)
+            if request.meaning:
+                ranked = iter(request.meaning.rerank(index, request.query, scope, ranked))
             return [_hit(library, index, request, match) for match in islice(ranked, as_limit(request.limit))]
 
     return with_index(library.context, work)
@@ -108,7 +120,16 @@ def _hit(library: Library, index: SearchIndex, request: SearchRequest, match: Ma
         entry, text = redacted(entry), _redacted_passage(library, entry, number, source, text)
     snippet = request.query.snippet(text, match.spellings)
     return Hit(
-        entry, source, snippet, number or None, time, match.matches, match.score, match.loose, match.missing
+        entry,
+        source,
+        snippet,
+        number or None,
+        time,
+        match.matches,
+        match.score,
+        match.loose,
+        match.missing,
+        match.by_meaning,
     )
 
 

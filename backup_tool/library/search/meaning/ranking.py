@@ -1,0 +1,107 @@
+"""Ranks chats by how near they are in meaning to a query or to a chat, and fuses that with their words."""
+
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from backup_tool.engine.context import Context
+from backup_tool.library.entry import Entry
+from backup_tool.library.search.index import SOURCES, Scope, SearchIndex
+from backup_tool.library.search.meaning.embedding import update_vectors
+from backup_tool.library.search.meaning.model import Model, Vectors, normalised
+from backup_tool.library.search.meaning.store import VectorStore
+from backup_tool.library.search.query import Query
+from backup_tool.library.search.ranking import Match
+from backup_tool.model.chat import ChatKey
+
+_Key = TypeVar("_Key")
+_NEAREST = 100  # only so many chats get any score for their meaning
+_UNRELATED = 0.2  # texts that have nothing to do with each other mostly have a lower cosine
+_FEW_CHATS = 20  # among so few, even the farthest may be related
+_LEAST_FOR_WORDS, _MOST_FOR_WORDS = 1 / 5, 2 / 3  # the least is for typos, which count as missing
+_SHARE_OF_WHOLE_CHAT = 1 / 3  # one passage alone can be near by chance
+
+
+class Meaning:
+    """The model, with the time that one command may spend on embedding."""
+
+    def __init__(self, context: Context, *, wait: bool) -> None:
+        self._context, self._started = context, None if wait else time.monotonic()
+        self.model = Model(context)
+
+    def update(self, index: SearchIndex, entries: Sequence[Entry], first: Sequence[Entry] = ()) -> None:
+        """Embed these indexed chats as far as time allows: those in `first`, and then the newest."""
+        urgent = {entry.name for entry in first}
+        ordered = sorted(entries, key=lambda entry: (entry.name not in urgent, -entry.time))
+        update_vectors(self._context, index, self.model, ordered, self._started)
+
+    def rerank(self, index: SearchIndex, query: Query, scope: Scope, ranked: Iterable[Match]) -> list[Match]:
+        """Add the chats that mean what the query does, and order all anew. Loose matches stay last."""
+        by_words = {match.entry.chat.key: match for match in ranked}
+        # Meaning cannot stand for a phrase.
+        if not query.terms or any(term.is_required for term in query.terms):
+            scope = replace(scope, entries=[match.entry for match in by_words.values()])
+        nearest, found = self._nearest(index, query, scope), []
+        # Some chat is always the best by words, but that says little if it lacks most of them.
+        share_found = next((1 - len(match.missing) / len(query.terms) for match in by_words.values()), 0)
+        weight = max(_MOST_FOR_WORDS * share_found, _LEAST_FOR_WORDS)
+        for key, score in fuse(_scores(by_words), _scores(nearest), weight).items():
+            match, near = by_words.get(key) or nearest[key], nearest.get(key)
+            # A passage that has few of the words says less than one that means the same.
+            if near and near.score > _UNRELATED and 2 * len(match.missing) > len(query.terms):
+                match = replace(match, entry=near.entry, passage=near.passage, by_meaning=True)
+            found.append(replace(match, score=score))
+        return sorted(found, key=lambda match: match.loose)
+
+    def like(self, index: SearchIndex, entry: Entry, others: Collection[Entry]) -> dict[str, float]:
+        """Return the cosines of the other chats to this one, by their names."""
+        entries, vectors = self.of_chats(index, others)
+        return {
+            other.name: float(score)
+            for own in self.of_chats(index, [entry])[1]
+            for other, score in zip(entries, vectors @ own, strict=True)
+        }
+
+    def of_chats(self, index: SearchIndex, entries: Collection[Entry]) -> tuple[list[Entry], Vectors]:
+        """Return the chats that have vectors, and for each a row with the mean of them."""
+        scope, found, rows = Scope(["about", "messages"], entries, SOURCES, None, None), [], []
+        with index.reading():
+            for entry, _, vectors in VectorStore(index, self.model).read(scope):
+                found.append(entry)
+                rows.append(vectors.sum(axis=0))
+        return found, normalised(np.array(rows, np.float32).reshape(len(rows), self.model.size))
+
+    def _nearest(self, index: SearchIndex, query: Query, scope: Scope) -> dict[ChatKey, Match]:
+        """Return each chat in its nearest version, with its nearest passage and a cosine."""
+        wanted, missing, found = self.model.embed(query.text), tuple(term.text for term in query.terms), []
+        for entry, passages, vectors in VectorStore(index, self.model).read(scope):
+            scores = vectors @ wanted
+            best, whole = float(scores.max()), float(normalised(vectors.sum(axis=0)) @ wanted)
+            score = best + _SHARE_OF_WHOLE_CHAT * (whole - best)
+            found.append(Match(entry, passages[scores.argmax()], score, 0, loose=True, missing=missing))
+        found.sort(key=lambda match: (match.score, not match.entry.shown_from))  # the last one is kept
+        return {match.entry.chat.key: match for match in found}
+
+
+def fuse(
+    by_words: Mapping[_Key, float], cosines: Mapping[_Key, float], weight_of_words: float = 0.5
+) -> dict[_Key, float]:
+    """Return a weighted mean of each chat's two scores, each scaled from 0 to 1, the best chat first.
+
+    Unlike a fusion of ranks, this keeps how far a clear winner is ahead of the rest.
+    """
+    nearest = sorted(cosines, key=lambda key: -cosines[key])[:_NEAREST]
+    fused = dict.fromkeys([*by_words, *(key for key in nearest if cosines[key] > _UNRELATED)], 0.0)
+    farthest = cosines[nearest[-1]] if len(nearest) > _FEW_CHATS else 0.0
+    for scores, least, weight in ((by_words, 0.0, weight_of_words), (cosines, farthest, 1 - weight_of_words)):
+        span = max(max(scores.values(), default=0.0) - least, 1e-9)
+        for key in fused:
+            fused[key] += weight * max(scores.get(key, least) - least, 0.0) / span
+    return dict(sorted(fused.items(), key=lambda item: -item[1]))
+
+
+def _scores(matches: Mapping[ChatKey, Match]) -> dict[ChatKey, float]:
+    return {key: match.score for key, match in matches.items()}
