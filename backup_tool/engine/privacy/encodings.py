@@ -179,9 +179,11 @@ def _edited_field(field: protobuf.Field, edit: Edit, depth: int) -> bytes:
 
 def _long_words(data: bytes) -> Iterator[tuple[int, int]]:
     """Yield where each word starts and ends that is long enough to be hex or base64 of a secret."""
-    classes, end = data.translate(_WORD_OR_SPACE) + b" ", 0  # many times faster than a pattern
+    classes, end = data.translate(_WORD_OR_SPACE), 0  # many times faster than a pattern
     while (start := classes.find(b"w" * _SHORTEST_ENCODED, end)) >= 0:
         end = classes.find(b" ", start + _SHORTEST_ENCODED)
+        if end < 0:
+            end = len(data)
         yield start, end
 
 

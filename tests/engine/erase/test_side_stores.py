@@ -8,7 +8,7 @@ from tests.engine.erase.conftest import PRIVATE, WITH_KEY, erase, holders, secre
 from tests.support.chat_logs import CopilotCliHome, QwenHome, id_of
 from tests.support.client_project import CLIENT, PROJECT, record_erasure
 from tests.support.opencode import JsonFilesHome
-from tests.support.secrets import GITHUB
+from tests.support.secrets import GITHUB, GOOGLE
 from tests.support.world import sql, write
 
 pytestmark = pytest.mark.slow
@@ -113,6 +113,8 @@ def test_an_index_keeps_no_word_of_a_secret_whose_row_was_deleted(world, copilot
     assert holders(world, GITHUB, GITHUB[8:].lower()) == []
     world.snapshot()
     assert holders(world, GITHUB, GITHUB[8:].lower()) == []
+    record_erasure(world, secrets={"absent": GOOGLE.encode()})
+    assert erase(world)["snapshots"] == 0  # or two machines would rewrite each other's for ever
     assert_ours_is_indexed(world)
 
 
