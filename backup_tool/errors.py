@@ -219,9 +219,13 @@ def explained(error: Exception, *, may_quote: bool = True) -> ChatbakError:
 
 def _how_to_install(extra: str) -> str:
     """Return the command that adds an extra. Plain `pip` does not reach the environments of pipx and uv."""
+    from importlib.util import find_spec
+
+    # uv drops the extras that are not named, and `all` leaves out `semantic`.
+    extras = "all,semantic" if extra == "semantic" or find_spec("onnxruntime") else "all"
     for marker, command in _INSTALLERS.items():
         if os.path.exists(os.path.join(sys.prefix, marker)):
-            return f'Run `{command} "chatbak[all]{_origin()}"`.'  # with one extra, uv would drop the others
+            return f'Run `{command} "chatbak[{extras}]{_origin()}"`.'
     return f'In chatbak\'s source folder, run `pip install ".[{extra}]"`.'
 
 

@@ -217,7 +217,11 @@ def test_a_missing_extra_names_the_installer_that_was_used(tmp_path, monkeypatch
     write(tmp_path / "chatbak-1.dist-info/direct_url.json", origin)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    with_semantic = f"Run `{command.replace('[all]', '[all,semantic]')}`."
+    assert MissingExtra("This", "textual", "tui").hint == with_semantic
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert MissingExtra("This", "textual", "tui").hint == f"Run `{command}`."
+    assert MissingExtra("This", "onnxruntime", "semantic").hint == with_semantic
 
 
 def test_a_new_computer_is_led_from_a_pull_to_its_chats(world, claude):

@@ -80,3 +80,40 @@ def test_dates_by_their_age(world, claude):
     assert (list(world.chats("--until", "7d")), world.chats("--since", "today")) == (["old"], {})
     assert len(world.json("search", "walrus", "--since", "9999w")["hits"]) == 3
     world.run("chats", "--since", "7x", code=2)
+
+
+def test_a_word_in_one_title_that_starts_another_id_names_neither(world, claude):
+    claude.chat("404e91c4")
+    claude.chat("b7e05d12")
+    world.snapshot()
+    assert shown(world, "404") == "404e91c4"
+    claude.rename("b7e05d12", "The 404 page, as in ses_4Fq9 and agent-a1b2c3d4")
+    world.snapshot()
+    for command in (("restore", "--overwrite", "--chat"), ("erase",)):
+        assert world.json(*command, "404", "--yes", code=1)["error"]["code"] == "ambiguous"
+    assert shown(world, "404e") == shown(world, "claude-code:404") == "404e91c4"
+    for absent in ("ses_4Fq9", "agent-a1b2c3d4"):
+        assert world.json("show", absent, code=1)["error"]["code"] == "not-found"
+
+
+def test_the_title_of_an_unsaved_or_present_chat_does_not_name_one_with_a_longer_title(world, claude, titled):
+    world.snapshot()
+    claude.chat("new")
+    claude.rename("new", "Race again")
+    claude.say("c2", "newer words", "that must stay")
+    world.run("restore", "--chat", "Race again", "--overwrite", "--yes", code=1)
+    assert "that must stay" in world.texts("c2")
+    claude.delete("c2")
+    world.run("dismiss", TITLES["c1"], code=1)
+    assert list(world.lost()) == ["c2"]
+
+
+@pytest.mark.parametrize("how", ["forget c3 --yes", "erase c3 --yes", "ignore /p/api"])
+def test_a_withdrawn_title_is_neither_taken_nor_offered(world, claude, titled, how):
+    claude.chat("other", project="/p/other")
+    world.snapshot()
+    claude.delete("c3")
+    world.run(*how.split())
+    for command in (("show",), ("restore", "--dry-run", "--chat")):
+        for name in ("creme brulee", "creme brule x"):
+            assert "brûlée" not in world.run(*command, name, code=1).err

@@ -3,7 +3,7 @@
 import os
 import time
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -69,10 +69,13 @@ class ChatFilter:
         command: str = "chats",
         *,
         by_title: bool = True,
+        on_disk: Callable[[], Iterable[Chat]] = tuple,
     ) -> set[ChatKey]:
         """Return the key that each of `self.chats` stands for. The arguments are those of `find_chat`."""
         chats = list(chats)
-        return {find_chat(name, chats, where, command, by_title=by_title) for name in self.chats}
+        return {
+            find_chat(name, chats, where, command, by_title=by_title, on_disk=on_disk) for name in self.chats
+        }
 
     def _accepts_project(self, project: str | None) -> bool:
         if not project:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from backup_tool.apps.registry import APPS
 from backup_tool.errors import Ambiguous, NotFound
@@ -10,7 +10,7 @@ from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.system.secret_scanner import redact_title
 
 _MOST_LISTED, _MOST_OFFERED = 10, 3
-_LIKE_AN_ID = re.compile(r"[0-9a-f][0-9a-f-]{7,}")
+_LIKE_AN_ID = re.compile(r"(?:[a-z]+[_-])?[0-9a-f][0-9a-f-]{7,}|ses_\w+")
 _WORD = re.compile(r"\w+")
 
 
@@ -21,13 +21,18 @@ def find_chat(
     command: str = "chats",
     *,
     by_title: bool = True,
+    on_disk: Callable[[], Iterable[Chat]] = tuple,
 ) -> ChatKey:
     """Return the chat with this id or prefix of one, or else with this title or part of one.
 
     If there is none, the error says `where` it was looked for, and which `command` lists the chats.
+    If `chats` are only the saved or the lost ones, `on_disk` gives the others that the user may have meant.
     """
     chats = list({chat.key: chat for chat in chats}.values())
-    found = with_id(name, chats) or (_with_title(name, chats) if by_title else [])
+    if found := with_id(name, chats):
+        found += _namesakes(name, found, chats)
+    elif by_title:
+        found = _with_title(name, chats, on_disk)
     if len({chat.id for chat in found}) == 1:  # a chat, and another app's lossy copy of it
         found = [chat for chat in found if not chat.remnant] or found
     if len(found) == 1:
@@ -60,13 +65,26 @@ def _starts_with(key: ChatKey, prefix: str) -> bool:
     return key.id.lower().startswith(prefix.removeprefix(f"{key.tool}:")) or key.id.lower().startswith(prefix)
 
 
-def _with_title(name: str, chats: Sequence[Chat]) -> list[Chat]:
+def _namesakes(name: str, by_id: Sequence[Chat], chats: Sequence[Chat]) -> list[Chat]:
+    """Return the other chats with this word in their title: `404` or `add` starts some id by mere chance."""
+    wanted, ids = _folded(name), {chat.id.lower() for chat in by_id}
+    if wanted in ids or _LIKE_AN_ID.fullmatch(wanted) or tool_in(name):
+        return []
+    others = (chat for chat in chats if chat.id.lower() not in ids)
+    return [chat for chat in others if wanted in _WORD.findall(_folded(chat.title))]
+
+
+def _with_title(name: str, chats: Sequence[Chat], on_disk: Callable[[], Iterable[Chat]]) -> list[Chat]:
     if not (wanted := _folded(name)) or tool_in(name):
         return []
     matches = [chat for chat in chats if wanted in _folded(chat.title)]
     exact = [chat for chat in matches if wanted == _folded(chat.title)]
     # The id of a chat that is not here must not come to mean a chat whose title quotes it.
-    return exact if exact or _LIKE_AN_ID.fullmatch(wanted) else matches
+    if exact or not matches or _LIKE_AN_ID.fullmatch(wanted):
+        return exact
+    # Nor must its whole title come to mean a chat with a longer one.
+    meant = {chat.key for chat in on_disk() if wanted == _folded(chat.title)}
+    return [chat for chat in chats if chat.key in meant] if meant else matches
 
 
 def _nearest(name: str, chats: Sequence[Chat]) -> list[Chat]:

@@ -1,7 +1,8 @@
 """Chooses which chats a restore brings back, and from which snapshot each one comes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import with_companions
@@ -9,6 +10,7 @@ from backup_tool.engine.history.compare import restore_mode
 from backup_tool.engine.history.diff import find_lost
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.restore.saved_views import SavedViews
 from backup_tool.engine.views.inventory import Inventory
@@ -56,14 +58,27 @@ class Selection:
         self.all_chats = self.latest_chats()
         """The latest good version of every saved chat, dismissed or not."""
         self._companions = companions_of(self.all_chats)
-        only, where = request.only, f"in {request.snapshot or 'any snapshot'}"
-        self.named = only.named_in(filter(only.accepts, self.all_chats), where)
-        self.apps = only.apps_to_read
+        self.named = self._find_named(f"in {request.snapshot or 'any snapshot'}")
+        self.apps = request.only.apps_to_read
         """The apps whose chats must be read from the disk."""
         if self.named:
             self.apps = with_companions({APPS[key.tool] for key in self.with_related(self.named)})
         elif history.dismissals.through(self.snapshots[-1].host.id):
             self._versions = self._read_versions(dismissed=False)
+
+    def _find_named(self, where: str) -> set[ChatKey]:
+        """Return the chats that the user has named. A forgotten chat's title is neither taken nor offered."""
+        history, only = self._history, self._only
+        if not only.chats:
+            return set()
+        latest = [versions[-1] for versions in self._versions.values() if only.accepts(versions[-1].chat)]
+        snapshots = {version.snapshot.id: version.snapshot for version in latest}
+        forgotten = {name: history.dismissals.forgotten_in(each) for name, each in snapshots.items()}
+        chats = (
+            replace(v.chat, title="") if v.chat.key in forgotten[v.snapshot.id] else v.chat for v in latest
+        )
+        on_disk = cache(lambda: Survey(history, only.apps_to_read).inventory.chats.values())
+        return only.named_in(chats, where, on_disk=on_disk)
 
     def _read_versions(self, *, dismissed: bool) -> Versions:
         history, tools = self._history, self._only.tools_to_read

@@ -50,7 +50,7 @@ def decide(
     losses = [] if decision == "dismiss" else losses_at(history, now, only.tools_to_read, dismissed=True)
     if decision != "recall":
         losses += losses_at(history, now, only.tools_to_read)
-    chats = _choose(list({loss.chat.key: loss.chat for loss in losses}.values()), only, decision)
+    chats = _choose(list({loss.chat.key: loss.chat for loss in losses}.values()), now, only, decision)
     ids = {chat.id for chat in chats}  # by id, to take in other apps' lossy copies
     if decision != "recall":
         _assume_dismissed(history, now, only, ids)
@@ -70,12 +70,13 @@ def decide(
     return replace(result, applied=True)
 
 
-def _choose(chats: list[Chat], only: ChatFilter, decision: Decision) -> list[Chat]:
+def _choose(chats: list[Chat], now: Inventory, only: ChatFilter, decision: Decision) -> list[Chat]:
     """Return the chats that the filter takes, with their subagents."""
     chosen = list(filter(only.accepts, chats))
     if only.chats:
         kind, command = ("dismissed", "lost --dismissed") if decision == "recall" else ("lost", "lost")
-        named = only.named_in(chosen, f"among the {kind} ones", command, by_title=decision != "forget")
+        where, by_title = f"among the {kind} ones", decision != "forget"
+        named = only.named_in(chosen, where, command, by_title=by_title, on_disk=now.chats.values)
         chosen = [chat for chat in chosen if chat.key in named]
     taken = {chat.key for chat in chosen}
     for parent in chosen:  # grows as it goes

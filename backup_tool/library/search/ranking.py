@@ -183,7 +183,8 @@ def _scored(clues: Sequence[_Clue], documents: Mapping[int, Document]) -> list[_
 def _in_order(query: Query, chats: Sequence[_Chat]) -> Iterator[tuple[_Chat, bool]]:
     """Yield the chats that have every word, and then the looser ones, each with which of the two it is."""
     wanted, required = set(query.terms), {term for term in query.terms if term.is_required}
-    chats = [chat for chat in chats if chat.found.keys() >= required and chat.found.keys() & wanted]
+    telling = {term for term in query.terms if not term.is_filler}
+    chats = [chat for chat in chats if chat.found.keys() >= required and chat.found.keys() & telling]
     loose: list[_Chat] = []
     for chat in sorted(chats, key=lambda chat: (-chat.score, -chat.entry.time)):
         has_all = chat.found.keys() >= wanted

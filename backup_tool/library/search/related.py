@@ -17,7 +17,7 @@ from backup_tool.library.search import words
 from backup_tool.library.search.index import SearchIndex, with_index
 from backup_tool.library.search.indexing import update_index
 from backup_tool.system.jsontext import Json
-from backup_tool.system.secret_scanner import TEXT_MASK, redact
+from backup_tool.system.secret_scanner import TEXT_MASK, redact, redact_title
 
 if TYPE_CHECKING:
     from backup_tool.library.search.meaning.ranking import Meaning
@@ -134,8 +134,9 @@ class _WordCounts:
 
     def keywords(self, entry: Entry) -> list[_Keyword]:
         """Return the words that are frequent in this chat and rare in others, the best first."""
-        uses = Counter(dict.fromkeys(_terms(entry.chat.title), _SOURCE_WEIGHTS["title"]))
-        as_written = _spellings(entry.chat.title)
+        title = redact_title(entry.chat.title)
+        uses = Counter(dict.fromkeys(_terms(title), _SOURCE_WEIGHTS["title"]))
+        as_written = _spellings(title)
         for passage in self._index.passages_of(entry):
             if weight := _SOURCE_WEIGHTS.get(passage.source):
                 text = passage.text[:_START_OF_PASSAGE]

@@ -11,8 +11,9 @@ from backup_tool.library.filters import EntryFilter, as_limit
 from backup_tool.library.library import Library
 from backup_tool.library.search.index import SOURCES, Layer, Scope, SearchIndex, Source, with_index
 from backup_tool.library.search.indexing import update_index
-from backup_tool.library.search.query import Query, Snippet
+from backup_tool.library.search.query import Query
 from backup_tool.library.search.ranking import Match, rank
+from backup_tool.library.search.snippets import Snippet, cut_snippet
 from backup_tool.library.transcript import redacted
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import TEXT_MASK, find_secrets, redact
@@ -44,7 +45,7 @@ class Hit:
     """How many passages have any of the words."""
     score: float
     loose: bool = False
-    """Whether it lacks a word, or has those of a question only far apart. Such hits come last."""
+    """Whether it lacks a word, or has those of a question only far apart."""
     missing: tuple[str, ...] = ()
     """The words that it lacks, or has only in another spelling."""
     by_meaning: bool = False
@@ -118,7 +119,7 @@ def _hit(library: Library, index: SearchIndex, request: SearchRequest, match: Ma
     entry, (number, source, text, time) = match.entry, index.passage(match.passage)
     if request.redact:
         entry, text = redacted(entry), _redacted_passage(library, entry, number, source, text)
-    snippet = request.query.snippet(text, match.spellings)
+    snippet = cut_snippet(request.query, text, match.spellings)
     return Hit(
         entry,
         source,

@@ -79,6 +79,28 @@ def test_one_stray_word_does_not_beat_the_meaning(world, claude, chats, find, ne
     assert near("dense homemade yeasty loaves") == ["bread", "stray"]
 
 
+def test_chats_with_every_word_of_a_question_do_not_bury_its_answer(world, claude, find, near):
+    use_model(world)
+    padding = "The linker fails on the release build, so check its flags. " * 4
+    claude.chat("words", "Does Maria have a pet name for the release?")
+    for number in range(5):
+        claude.chat(f"c{number}", f"{padding} Ask Maria. {padding}", f"{padding} A pet project. {padding}")
+    claude.chat("answer", *MONEY["taxes"], "Thanks.", "Maria has a puppy and two kittens at home.")
+    question = "What pet does Maria have?"
+    assert (find(question).index("answer"), near(question).index("answer")) == (6, 1)
+    assert near("maria pet").index("answer") == 6
+
+
+def test_a_small_home_is_covered_by_the_first_search_however_slow(world, claude, monkeypatch):
+    use_model(world)
+    claude.chat("long", "Hello there, again", BREAD[1], *(f"Message number {n}" for n in range(70)))
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "monotonic", count(0.0, 10).__next__)
+        answer = world.json("search", "--semantic", "yeasty loaves")
+    assert [hit["message"] for hit in answer["hits"]] == [2]
+    assert "does not yet cover" not in str(answer["warnings"])
+
+
 def test_phrases_and_filters_hold(world, claude, chats, near):
     assert near('"our puppy"') == near("Our puppy", case_sensitive=True) == ["puppy"]
     assert near("yeasty loaves", projects=["/p/api"]) == []

@@ -66,6 +66,23 @@ def test_filler_does_not_decide_a_question(claude, ranked):
     assert ranked("why did we") == ["filler"]
 
 
+def test_among_keywords_a_small_word_counts_but_makes_no_hit(world, claude, ranked):
+    claude.chat("in", "log in, log in", "read the log")
+    claude.chat("out", "log me out")
+    claude.chat("neither", "out of time")
+    assert ranked("log out") == ["out", "in?"]
+    assert world.api().search("log out")[1].missing == ("out",)
+    assert ranked("the zeppelin") == []
+    assert ranked("which log") == ranked("a log?") == ["in", "out"]
+
+
+def test_half_a_key_in_a_title_is_not_suggested_as_a_tag(world, claude):
+    claude.chat("c")
+    claude.rename("c", "Rotate ghp_Zq81Lm04xTb7…")
+    (suggestion,) = world.api().suggest_tags(limit=50)
+    assert ("rotate" in suggestion.tags, "zq81lm04xtb7" in suggestion.tags) == (True, False)
+
+
 def test_a_long_chat_with_all_the_words_somewhere_does_not_bury_the_one_about_them(claude, ranked):
     scattered = ("invoice", "rounding", "export", "wrong")
     claude.chat("long", *(text for word in scattered for text in (word, *[PADDING] * 5)))

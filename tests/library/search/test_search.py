@@ -11,6 +11,7 @@ from backup_tool import Chatbak
 from backup_tool.apps.claude_code.app import CLAUDE_CODE
 from backup_tool.config import default_cache_path
 from backup_tool.library.search.query import Query
+from backup_tool.library.search.snippets import cut_snippet
 from tests.contract.test_every_app import app  # noqa: F401 - a fixture
 from tests.support.claude_code import ClaudeHome
 from tests.support.windsurf import CascadeHome
@@ -81,7 +82,7 @@ def test_any_text_is_a_valid_query(text):
         database.execute("CREATE VIRTUAL TABLE t USING fts5(words, hidden)")
         for term in (*query.terms, *query.runs):
             assert not term.expression or not database.execute("SELECT * FROM t(?)", [term.expression]).get
-    snippet = query.snippet(text)
+    snippet = cut_snippet(query, text)
     assert "".join(piece for piece, _ in snippet.pieces()) == snippet.text
 
 

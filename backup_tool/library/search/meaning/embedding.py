@@ -17,7 +17,7 @@ _PIECE = re.compile(r".{1,500}$|.{200,500}[.?!] |.{200,500} |.{500}")
 _START_OF_PASSAGE, _MOST_PIECES = 20_000, 4
 _SHORTEST_MESSAGE = 12  # bytes: "yes" and "go on" say nothing about a chat
 _SECONDS_IN_ALL, _SECONDS_AT_LEAST = 45, 6
-_SMALL_BACKLOG = 200  # chats, which take well under a minute
+_SMALL_BACKLOG = 200  # chats
 _FEW_PASSAGES, _BATCH = 4, 32
 
 
@@ -26,8 +26,8 @@ def update_vectors(
 ) -> None:
     """Embed the titles of these chats and then their messages, in their order, and say what is left.
 
-    The first run, or one with a small backlog, may take most of a minute from the time `started`. Any other
-    adds only a few passages, so that it answers at once. With no `started`, all is done.
+    A small backlog is done in full, and with no `started` so is any. Of a large one, the first run does what
+    it can in most of a minute from that time, and a later one only a few passages, to answer at once.
     """
     store, places = VectorStore(index, model), {entry.name: place for place, entry in enumerate(entries)}
     backlog = store.stale()
@@ -36,8 +36,10 @@ def update_vectors(
         return
     stale.sort(key=lambda document: (document.layer != "about", places[document.name]))
     is_first = not store.has_at_least(len(entries) // 2 + 1)
-    is_small = sum(each.layer == "messages" for each in backlog) <= _SMALL_BACKLOG
-    is_brief = started is not None and not is_first and not is_small
+    deadline = None
+    if started is not None and sum(each.layer == "messages" for each in backlog) > _SMALL_BACKLOG:
+        deadline = max(started + _SECONDS_IN_ALL, time.monotonic() + _SECONDS_AT_LEAST)
+    is_brief = deadline is not None and not is_first
     context.reserve.require(context.cache_path, 0)
     waiting: list[Waiting] = []
     with index.writing():
@@ -50,9 +52,6 @@ def update_vectors(
         context.progress.notice(
             "Preparing search by meaning, newest chats first. You can stop and go on later."
         )
-    deadline = (
-        None if started is None else max(started + _SECONDS_IN_ALL, time.monotonic() + _SECONDS_AT_LEAST)
-    )
     _embed(context, index, model, waiting, deadline)
     if left := [document for document in store.stale() if document.name in places]:
         chats, titles = len({each.name for each in left}), sum(each.layer == "about" for each in left)

@@ -39,7 +39,7 @@ class Meaning:
         update_vectors(self._context, index, self.model, ordered, self._started)
 
     def rerank(self, index: SearchIndex, query: Query, scope: Scope, ranked: Iterable[Match]) -> list[Match]:
-        """Add the chats that mean what the query does, and order all anew. Loose matches stay last."""
+        """Add the chats that mean what the query does, and order all anew."""
         by_words = {match.entry.chat.key: match for match in ranked}
         # Meaning cannot stand for a phrase.
         if not query.terms or any(term.is_required for term in query.terms):
@@ -54,7 +54,8 @@ class Meaning:
             if near and near.score > _UNRELATED and 2 * len(match.missing) > len(query.terms):
                 match = replace(match, entry=near.entry, passage=near.passage, by_meaning=True)
             found.append(replace(match, score=score))
-        return sorted(found, key=lambda match: match.loose)
+        # Many a chat has every word of a question, and the one that answers it may use others.
+        return found if query.is_question else sorted(found, key=lambda match: match.loose)
 
     def like(self, index: SearchIndex, entry: Entry, others: Collection[Entry]) -> dict[str, float]:
         """Return the cosines of the other chats to this one, by their names."""
