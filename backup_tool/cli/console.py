@@ -81,6 +81,7 @@ class Console(Progress):
     def confirm(self, question: str) -> bool:
         if not self.can_ask:
             raise BadUsage("Nothing was changed: there is no terminal to ask on.", "Add --yes to go ahead.")
+        self.print_held_notes()
         return click.confirm(question, err=True)
 
     def passphrase(self) -> str | Callable[[bool], str] | None:

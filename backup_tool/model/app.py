@@ -197,6 +197,8 @@ class Hook:
     entry: Json
     defaults: Json = field(default_factory=dict)
     """What else the file must have."""
+    disabled_by: str | None = None
+    """The setting in that file which, if true, keeps all hooks from running."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

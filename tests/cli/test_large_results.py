@@ -28,8 +28,10 @@ def test_after_a_wipe(world, wiped):
     for command in (["snapshot"], ["restore", "--yes"], ["doctor"]):
         result = world.run(*command, code=None)
         assert len((result.out + result.err).splitlines()) <= SCREEN
-    (finding,) = world.json("doctor", code=4)["findings"]
-    assert (finding["problem"][:11], len(finding["chats"])) == ("39 projects", 39)
+    for command in ("doctor", "status"):
+        result = world.json(command)
+        assert (result["findings"], sum("39 projects" in note for note in result["warnings"])) == ([], 1)
+    assert len(world.json("doctor", "--kind", "project-moved", code=4)["findings"]) == 39
 
 
 def test_like_warnings_are_one_line():

@@ -1,8 +1,8 @@
 import json
+import random
+import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from backup_tool.system.json_editor import JsonEditor
 
@@ -46,13 +46,65 @@ def test_removing_from_a_text_that_was_edited_since(text, rest):
     assert editor.text == rest
 
 
-VALUES = st.recursive(st.none() | st.integers() | st.text('a"\\/*,}'), st.lists, max_leaves=4)
+NAMES = ["a", "b", "//", "é", '"', "/*"]
+SCALARS = [None, True, 0, -1.5, "", "// no", "/* no", "*/", "\\", '",}', "\u2028é"]
+COMMENTS = ["//#{}\n", '// #{} "}}, \n', "/*#{}*/", "/* #{} //\n ] */", "// #{} /*\n"]
 
 
-@given(st.dictionaries(st.text("ab/", max_size=2), VALUES), st.sampled_from([None, 0, 3, "\t"]), VALUES)
-def test_an_edit_changes_only_its_own_value(document, indent, value):
-    editor = JsonEditor(json.dumps(document, indent=indent))
-    editor.set(["a"], value)
-    assert json.loads(editor.text) == document | {"a": value}
-    editor.remove(["a"])
-    assert json.loads(editor.text) == {name: rest for name, rest in document.items() if name != "a"}
+def any_value(chance, depth):
+    kind = chance.choice([dict, list, None]) if depth else None
+    if kind is None:
+        return chance.choice(SCALARS)
+    members = {name: any_value(chance, depth - 1) for name in chance.sample(NAMES, chance.randrange(4))}
+    return members if kind is dict else list(members.values())
+
+
+def written_by_hand(document, chance):
+    """Put blanks and numbered comments between any two tokens."""
+    pieces = []
+    for number, token in enumerate(re.findall(r'"(?:[^"\\]|\\.)*"|[-\w.]+|\S', json.dumps(document))):
+        gaps = ["", "", " ", "\n", "\n\t", chance.choice(COMMENTS).format(number)]
+        pieces += [token, chance.choice(gaps), chance.choice(gaps[:-1])]
+    return chance.choice(["", "\ufeff"]) + "".join(pieces).replace("\n", chance.choice(["\n", "\r\n"]))
+
+
+def containers(value, keys=()):
+    if isinstance(value, dict | list):
+        yield keys, value
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from containers(value[key], (*keys, key))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_edits_do_what_they_do_to_a_plain_value_and_keep_each_comment(seed):
+    chance = random.Random(seed)
+    for _ in range(150):
+        document = {name: any_value(chance, 3) for name in chance.sample(NAMES, chance.randrange(3))}
+        editor = JsonEditor(text := written_by_hand(document, chance))
+        for _ in range(6):
+            keys, holder = chance.choice(list(containers(document)))
+            present = list(holder) if isinstance(holder, dict) else range(len(holder))
+            key = chance.choice(NAMES) if isinstance(holder, dict) else chance.randint(0, len(holder))
+            if key in present and isinstance(holder[key], dict | list):
+                continue  # the comments inside it would rightly go
+            if chance.random() < 0.5:
+                editor.set([*keys, key], value := any_value(chance, 2))
+                if isinstance(holder, list) and key not in present:
+                    holder.append(value)
+                else:
+                    holder[key] = value
+            elif key in present and (len(holder) > 1 or not keys):
+                before = editor.text
+                editor.remove([*keys, key])
+                del holder[key]
+                if isinstance(key, str):  # as do those between a name and its value
+                    assert before.count("#") - editor.text.count("#") <= 2
+                    text = editor.text
+            assert editor.value == document, text
+            assert re.findall(r"#\d+", editor.text) == re.findall(r"#\d+", text)
+
+
+def test_removing_the_last_value_takes_the_emptied_objects_unless_a_comment_is_in_one():
+    editor = JsonEditor('{"a": { // mine\n"b": {"c": [1]}}}')
+    editor.remove(["a", "b", "c", 0])
+    assert editor.text == '{"a": { // mine\n}}'

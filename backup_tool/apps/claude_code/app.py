@@ -156,7 +156,9 @@ def _end_of_chat_hook(machine: Machine, command: Sequence[str]) -> Hook:
     program = {"command": command[0], "args": list(command[1:])}
     run = program if machine.os == "windows" else {"command": shlex.join(command)}
     entry = {"hooks": [{"type": "command", **run, "timeout": 10}]}
-    return Hook(next(_roots(machine))[1] / "settings.json", "SessionEnd", entry)
+    return Hook(
+        next(_roots(machine))[1] / "settings.json", "SessionEnd", entry, disabled_by="disableAllHooks"
+    )
 
 
 def _resume_command(chat: Chat) -> Sequence[str]:

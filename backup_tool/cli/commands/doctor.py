@@ -76,7 +76,7 @@ def _print(
         groups[tuple(finding.next_command) if is_brief and has_command else number].append(finding)
     for finding, *others in groups.values():
         found = [chat for each in (finding, *others) for chat in each.chats]
-        tools = ", ".join(dict.fromkeys([finding.tool, *(chat.tool for chat in found)]))
+        tools = ", ".join(dict.fromkeys(each.tool for each in (finding, *others)))
         size = f", {count(len(found), 'chat')}" if found else ""
         console.line((finding.kind, "yellow"), (f"  {tools}{size}", "bold"))
         more = f" (And {len(others):,} more like it.)" if others else ""

@@ -42,7 +42,7 @@ def schedule(_console: Console) -> None:
     type=click.Choice(["systemd", "cron", "launchd", "task-scheduler"], case_sensitive=False),
     help="Use this scheduler instead of the system's usual one.",
 )
-@click.option("--dry-run", is_flag=True, help="Print the files, and install nothing.")
+@click.option("--dry-run", is_flag=True, help="Print the scheduler's files, and install nothing.")
 def install(console: Console, dry_run: bool, **options: Any) -> int:
     """Set up the schedule, or replace it.
 
@@ -53,6 +53,8 @@ def install(console: Console, dry_run: bool, **options: Any) -> int:
     Example:
       chatbak schedule install --at 22:30 --hooks
     """
+    from backup_tool.engine.schedule.schedule import NO_SCHEDULER
+
     result = console.chatbak(warn=False).install_schedule(dry_run=dry_run, **options)
     job = result.schedule
     assert job
@@ -63,6 +65,8 @@ def install(console: Console, dry_run: bool, **options: Any) -> int:
     console.summary(f"{verb}: {_timing(job)}, to {job.repo}")
     for path in job.hooks:
         console.summary(f"  and one when a chat ends, by a hook in {path}")
+    if job.scheduler == NO_SCHEDULER:
+        result.warnings.append("No scheduler is available, so only the apps' hooks, if any, start snapshots.")
     if not dry_run:
         now, later = console.command("snapshot"), console.command("status")
         console.summary(f"`{now}` takes one now, and `{later}` shows how it is going.")
@@ -89,7 +93,8 @@ def status(console: Console) -> int:
 def remove(console: Console) -> int:
     """Remove the schedule, and take back the edits to the apps' settings.
 
-    The snapshots stay, and so does a setting that you have changed since.
+    The snapshots stay, and so does a setting that you have changed since. An app whose age limit
+    is put back deletes its old chats, so they are saved first.
 
     \b
     Example:
@@ -97,8 +102,8 @@ def remove(console: Console) -> int:
     """
     if result := console.chatbak(warn=False).remove_schedule():
         console.summary("The schedule is removed. The snapshots stay.")
-        for path in result.age_limits:
-            console.line(f"The age limit in {path} is back, so that app deletes old chats again.")
+        for note in result.notes:
+            console.line(note)
         return _finish(console, result)
     console.json({"schedule": None, "applied": False})
     console.summary("There is no schedule.")

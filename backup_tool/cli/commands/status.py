@@ -83,7 +83,7 @@ def _print_what_is_wrong(
         console.line(("Found: ", "yellow"), one_line(by_command[words].problem), advice(*words))
     if len(by_command) > _MOST_FINDINGS:
         console.line(f"... and {len(by_command) - _MOST_FINDINGS:,} more. See `{console.command('doctor')}`.")
-    for gap in folded(gaps):
+    for gap in folded(dict.fromkeys(gaps)):
         console.line(("Note: ", "yellow"), gap)
 
 

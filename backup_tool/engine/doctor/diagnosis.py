@@ -7,7 +7,7 @@ from typing import get_args
 
 from backup_tool.engine.context import select_apps, with_companions
 from backup_tool.engine.doctor.corruption import check_databases, corrupt_databases, torn_documents
-from backup_tool.engine.doctor.moved_projects import MovedProjects, merge_absent
+from backup_tool.engine.doctor.moved_projects import MovedProjects, describe_not_cloned, not_cloned
 from backup_tool.engine.doctor.spares import set_aside_chats
 from backup_tool.engine.history.compare import holds_all_of
 from backup_tool.engine.history.diff import find_lost
@@ -16,7 +16,7 @@ from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.views.inventory import CrossAppCopies
-from backup_tool.errors import BadUsage, explained
+from backup_tool.errors import BadUsage
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.findings import Finding, Kind, by_snapshots
@@ -47,7 +47,7 @@ class Diagnosis:
         )
         with progress.stage("Looking for hidden chats"):
             findings = [f for app in apps if app.name in survey.inventory.roots for f in self._check(app)]
-        self.findings = sorted(merge_absent(findings), key=lambda finding: KINDS.index(finding.kind))
+        self.findings = sorted(findings, key=lambda finding: KINDS.index(finding.kind))
 
     @cached_property
     def copies(self) -> dict[ChatKey, list[SavedChat]]:
@@ -57,12 +57,23 @@ class Diagnosis:
     def _lost(self) -> set[ChatKey]:
         return {loss.chat.key for loss in find_lost(self.copies, self.survey.inventory)}
 
+    def needing_attention(self) -> list[Finding]:
+        """Return the findings, and make one notice of those whose projects are only not cloned yet."""
+        history = self._history
+        stored = history.repository.manifests if history.has_repository else ()
+        from_elsewhere = (m.created for m in stored if m.host.id != history.context.machine.host_id)
+        if absent := not_cloned(self.findings, max(from_elsewhere, default=0)):
+            history.context.progress.notice(describe_not_cloned(absent))
+        return [finding for finding in self.findings if finding not in absent]
+
     def beyond_losses(self) -> list[Finding]:
-        """Return the findings without the chats that `lost` lists too."""
-        rest = [replace(f, chats=[c for c in f.chats if c.key not in self._lost]) for f in self.findings]
-        return [
-            each for each, whole in zip(rest, self.findings, strict=True) if each.chats or not whole.chats
-        ]
+        """Return what needs attention, without the chats that `lost` lists too."""
+        rest = []
+        for finding in self.needing_attention():
+            chats = [chat for chat in finding.chats if chat.key not in self._lost]
+            if chats or not finding.chats:
+                rest.append(replace(finding, chats=chats))
+        return rest
 
     def _check(self, app: App) -> Iterator[Finding]:
         reported: set[str] = set()
@@ -133,13 +144,8 @@ class Diagnosis:
 
 
 def cheap_findings(history: History, survey: Survey) -> list[Finding]:
-    """Return what the cheap checks find beyond the lost chats. A check that fails costs only a notice."""
-    try:
-        return Diagnosis(history, select_apps(survey.trees), survey).beyond_losses()
-    except Exception as error:
-        reason = explained(error, may_quote=False).message
-        history.context.progress.notice(f"The checks for hidden chats did not finish. {reason}")
-        return []
+    """Return what the cheap checks find beyond the lost chats."""
+    return Diagnosis(history, select_apps(survey.trees), survey).beyond_losses()
 
 
 @dataclass(frozen=True)
@@ -159,6 +165,8 @@ class FindingFilter:
         return not self.chats.chats and finding.kind in (self.kinds or KINDS)
 
     def among(self, diagnosis: Diagnosis) -> list[Finding]:
+        if not (self.kinds or self.chats.chats):
+            return diagnosis.needing_attention()
         findings = [finding for finding in diagnosis.findings if finding.kind in (self.kinds or KINDS)]
         if not self.chats.chats:
             return findings

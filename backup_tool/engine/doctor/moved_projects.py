@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -14,6 +14,7 @@ from backup_tool.model.chat import Chat
 from backup_tool.model.findings import UNKNOWN_FOLDER, Finding
 from backup_tool.model.places import below, is_uri, names_in
 from backup_tool.system.machine import Machine
+from backup_tool.system.plaintext import count
 
 _DEPTH, _MOST_FOLDERS = 4, 20_000
 _NEVER_PROJECTS = {"node_modules", "Library", "AppData", "__pycache__", "venv"}
@@ -89,20 +90,28 @@ class MovedProjects:
         return found
 
 
-def merge_absent(findings: Sequence[Finding]) -> list[Finding]:
-    """Make one finding, for all apps, of many projects that are nowhere to be seen, as on a new computer."""
-    absent = [f for f in findings if UNKNOWN_FOLDER in f.command]
-    folders = sorted({finding.command[1] for finding in absent})
-    if len(folders) <= _MOST_ABSENT:
-        return list(findings)
-    chats = [chat for finding in absent for chat in finding.chats]
-    ((tool, _),) = Counter(chat.tool for chat in chats).most_common(1)
-    problem = f"{len(folders):,} projects that have chats are not on this computer, such as {folders[0]}."
-    fix = "Clone those that you need, and run this again. For one that moved, run `chatbak relink OLD NEW`."
-    return [
-        *(f for f in findings if UNKNOWN_FOLDER not in f.command),
-        Finding("project-moved", tool, chats, problem, fix),
-    ]
+def not_cloned(findings: Sequence[Finding], arrived: int) -> list[Finding]:
+    """Return the findings about projects that seem never to have been here, as on a new computer.
+
+    Those are nowhere to be seen, and either many, or unused since `arrived`, the time of the last
+    snapshot from elsewhere.
+    """
+    absent = [finding for finding in findings if UNKNOWN_FOLDER in finding.command]
+    if len({finding.command[1] for finding in absent}) > _MOST_ABSENT:
+        return absent
+    return [finding for finding in absent if _last_use(finding) < arrived]
+
+
+def describe_not_cloned(findings: Sequence[Finding]) -> str:
+    projects = count(len({finding.command[1] for finding in findings}), "project")
+    return (
+        f"Not on this computer: {projects} with chats, last used {max(findings, key=_last_use).command[1]}. "
+        "Clone those that you need. If one has moved, see `chatbak doctor --kind project-moved`."
+    )
+
+
+def _last_use(finding: Finding) -> int:
+    return max(chat.updated or 0 for chat in finding.chats)
 
 
 def _folders_in(parent: Path) -> Iterator[Path]:

@@ -197,4 +197,7 @@ class _Restorer:
             survey = Survey(self._history, self._selection.apps)
             return plan_relink(survey, relocation, is_as_saved, _COMMAND), survey
 
+        restored = {outcome.chat.key for outcome in steps.total.chats if not outcome.falls_short}
+        if steps.total.applied:  # the plan that brought these chats has told where they go
+            steps.count_as_agreed(lambda plan: all(outcome.chat.key in restored for outcome in plan.chats))
         take_relink(steps, planner, relocation)

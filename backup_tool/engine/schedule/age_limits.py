@@ -5,14 +5,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from backup_tool.engine.backup.snapshot import SnapshotOptions, take_snapshot
 from backup_tool.engine.context import Context, select_apps
+from backup_tool.engine.history.history import History
 from backup_tool.engine.schedule.settings_files import edit_settings
-from backup_tool.errors import RepositoryDamaged
+from backup_tool.errors import ChatbakError, NoSources, RepositoryDamaged
 from backup_tool.model.app import App
+from backup_tool.model.chat import Chat
 from backup_tool.model.stores import Root
 from backup_tool.repo.documents import read_record, write_record
+from backup_tool.repo.lock import Access
 from backup_tool.system import durable
 from backup_tool.system.json_editor import JsonEditor
+from backup_tool.system.plaintext import count, in_words
+from backup_tool.system.times import DAY_MS
 
 _LONG_ENOUGH_DAYS = 3650
 
@@ -61,30 +67,63 @@ def lift(context: Context, app: App, root: Root, warnings: list[str], *, dry_run
             edits.append(_Edit(str(path), switch.keys, switch.value, before))
             write_record(_record_path(context), _Record(edits))
 
-    return bool(
-        edit_settings(path, change, warnings, dry_run=dry_run, allows_comments=switch.allows_comments)
-    )
+    return edit_settings(path, change, warnings, dry_run=dry_run, allows_comments=switch.allows_comments)
 
 
 def put_back(context: Context, warnings: list[str]) -> list[str]:
-    """Take back each edit that the user has not changed since, and return the files that were changed."""
-    changed: list[str] = []
+    """Take back each edit that the user has not changed since, and return a note on what follows.
 
-    def change(edit: _Edit, settings: JsonEditor) -> None:
-        if settings.get(edit.keys) == edit.value:
-            changed.append(edit.file)
-            if edit.before is None:
-                settings.remove(edit.keys)
-            else:
-                settings.set(edit.keys, edit.before)
-
-    edits = _read_edits(context, warnings)
-    failed = [edit for edit in edits if not edit_settings(Path(edit.file), partial(change, edit), warnings)]
+    The apps then delete the chats that have grown old meanwhile, so a snapshot comes first.
+    """
+    if not (edits := _read_edits(context, warnings)):
+        return []
+    try:
+        saved = _save_chats(context)
+    except ChatbakError as error:
+        settings = in_words([f"`{'.'.join(edit.keys)}` in {edit.file}" for edit in edits])
+        warnings.append(
+            f"The age limits stay lifted, as old chats could not be saved first. {error.message} "
+            f"Run this again once `chatbak snapshot` works, or remove {settings}."
+        )
+        return []
+    limited_already = [root for _, root, _ in in_force(context)]
+    failed = [edit for edit in edits if not edit_settings(Path(edit.file), partial(_undo, edit), warnings)]
     if failed:
         write_record(_record_path(context), _Record(failed))
     else:
         durable.remove(_record_path(context))
-    return [file for file in changed if all(edit.file != file for edit in failed)]
+    back = (limit for limit in in_force(context) if limit[1] not in limited_already)
+    return [_describe(app, root, days, saved, context.machine.now_ms()) for app, root, days in back]
+
+
+def _save_chats(context: Context) -> list[Chat]:
+    """Take a snapshot of the apps that have an age limit, and return their chats."""
+    apps = [app for app in select_apps(context.config.tools) if app.cleanup and app.cleanup.off_switch]
+    try:
+        taken = take_snapshot(context, SnapshotOptions(apps, if_open="live"), may_create=False)
+    except NoSources:
+        return []
+    if taken.partial or taken.manifest is None:
+        raise ChatbakError(" ".join(taken.warnings))
+    with context.repository(Access.READ) as repository:
+        history = History(context, repository)
+        return list(history.inventory(taken.manifest, taken.manifest.tools).chats.values())
+
+
+def _undo(edit: _Edit, settings: JsonEditor) -> None:
+    if settings.get(edit.keys) == edit.value:
+        if edit.before is None:
+            settings.remove(edit.keys)
+        else:
+            settings.set(edit.keys, edit.before)
+
+
+def _describe(app: App, root: Root, days: int, saved: list[Chat], now: int) -> str:
+    own = (chat for chat in saved if (chat.tool, chat.store.root) == (app.name, root.key) and not chat.parent)
+    note = f"{app.title} deletes old chats again, after {count(days, 'day')}."
+    if old := sum(now - (chat.ages_from or now) > days * DAY_MS for chat in own):
+        note += f" It will soon delete {count(old, 'chat')} over that age, which a new snapshot holds."
+    return f"{note} {app.cleanup.advice}" if old and app.cleanup else note
 
 
 def _read_edits(context: Context, warnings: list[str]) -> list[_Edit]:

@@ -15,7 +15,6 @@ from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.run_record import RunRecord
 from backup_tool.engine.schedule.schedule import implied_repo
 from backup_tool.engine.views.inventory import Inventory
-from backup_tool.errors import ChatbakError
 from backup_tool.model.findings import Finding
 from backup_tool.repo.lock import Access
 from backup_tool.system import jsontext, programs
@@ -42,12 +41,13 @@ def announce(
     known = set(record.announced)
     faults = {f"{_FAULT} {name}": message for name, message in faults.items()}
     hidden = {
-        f"{_FINDING} {each.next_command}": f"{each.problem} Run `{_command(context, *each.next_command)}`."
+        f"{_FINDING} {each.kind} {chat.key}": f"{each.problem} Run `{_command(context, *each.next_command)}`."
         for each in findings or ()
+        for chat in each.chats
     }
     new_losses = [loss for loss in losses if _name(loss) not in known]
     new_faults = list(dict.fromkeys(message for name, message in faults.items() if name not in known))
-    new_findings = [message for name, message in hidden.items() if name not in known]
+    new_findings = list(dict.fromkeys(message for name, message in hidden.items() if name not in known))
     # Forget what has been repaired, so that it is announced if it recurs. Keep what could not be checked.
     in_sight = {_FAULT, *map(str, now.chats)} if now else set()
     if findings is not None:
@@ -72,7 +72,8 @@ def announce(
 
 def hidden_chats(context: Context) -> list[Finding] | None:
     """Run `doctor`'s cheap checks, or return None if that fails. A snapshot tells of corruption itself."""
-    with suppress(ChatbakError), context.repository(Access.READ) as repository:
+    # No fault here may keep back the alert about a loss, and `status` reports it.
+    with suppress(Exception), context.repository(Access.READ) as repository:
         history = History(context, repository)
         findings = cheap_findings(history, Survey(history, select_apps(context.config.tools)))
         return [finding for finding in findings if finding.kind != "corrupt"]

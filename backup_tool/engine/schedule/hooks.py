@@ -1,5 +1,6 @@
 """Adds and removes chatbak's hooks in the apps' settings files."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,19 +10,24 @@ from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.schedule.settings_files import edit_settings
 from backup_tool.model.app import App, Hook
 from backup_tool.system.json_editor import JsonEditor, Keys
-from backup_tool.system.schedulers.scheduler import JobFile
+from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text
+from backup_tool.toolkit.settings import read_settings
+
+_OUR_COMMAND = re.compile(r"\bbackup_tool\W+schedule\W+run\b.*--hook\b")
 
 
-def add(context: Context, command: Sequence[str], warnings: list[str], *, dry_run: bool) -> list[JobFile]:
-    """Give each installed app a hook that runs `command`, in place of any earlier one. Return the files."""
-    files = []
-    for hook in (app.hook(context.machine, command) for app in select_apps() if app.hook):
-        if hook.settings.parent.is_dir():
-            change = partial(_put, hook)
-            if text := edit_settings(hook.settings, change, warnings, dry_run=dry_run, allows_comments=False):
-                files.append(JobFile(hook.settings, text))
-    return files
+def add(context: Context, command: Sequence[str], warnings: list[str], *, dry_run: bool) -> tuple[str, ...]:
+    """Give each installed app a hook that runs `command`, in place of any earlier one. Return the paths."""
+    hooks = (app.hook(context.machine, command) for app in select_apps() if app.hook)
+    return tuple(
+        str(hook.settings)
+        for hook in hooks
+        if hook.settings.parent.is_dir()
+        and edit_settings(
+            hook.settings, partial(_put, hook), warnings, dry_run=dry_run, allows_comments=False
+        )
+    )
 
 
 def remove(paths: Iterable[str], warnings: list[str]) -> None:
@@ -29,12 +35,29 @@ def remove(paths: Iterable[str], warnings: list[str]) -> None:
         edit_settings(Path(path), _remove_ours, warnings)
 
 
-def apps_with_hooks_in(context: Context, paths: Sequence[str]) -> list[App]:
+def apps_with_hooks(context: Context) -> Iterator[App]:
+    """Yield the apps whose settings, as they are now, have a hook of chatbak's that is not turned off."""
+    for app in select_apps(context.config.tools):
+        if app.hook:
+            hook = app.hook(context.machine, ("",))
+            settings = read_settings(hook.settings)
+            if any(_ours(settings.get("hooks"), ["hooks"])) and not _is_turned_off(hook, settings):
+                yield app
+
+
+def apps_of(context: Context, paths: Sequence[str]) -> list[App]:
+    """Return the apps whose hooks go into these files."""
     apps = select_apps(context.config.tools)
     return [app for app in apps if app.hook and str(app.hook(context.machine, ("",)).settings) in paths]
 
 
+def _is_turned_off(hook: Hook, settings: Json) -> bool:
+    return hook.disabled_by is not None and settings.get(hook.disabled_by) is True
+
+
 def _put(hook: Hook, settings: JsonEditor) -> None:
+    if _is_turned_off(hook, settings.value):
+        raise ValueError(f"it sets `{hook.disabled_by}`, so no hook would run")
     for name, value in hook.defaults.items():
         if name not in settings.value:
             settings.set([name], value)
@@ -59,7 +82,7 @@ def _ours(value: Any, keys: Keys) -> Iterator[Keys]:
             group = entry.get("hooks") if isinstance(entry, dict) else None
             if isinstance(group, list) and len(group) > 1:
                 yield from _ours(group, [*keys, position, "hooks"])
-            elif "backup_tool" in as_text(entry) and "--hook" in as_text(entry):
+            elif _OUR_COMMAND.search(as_text(entry)):
                 yield [*keys, position]
     elif isinstance(value, dict):
         for event, entries in value.items():

@@ -33,10 +33,11 @@ class Installation:
     """None if there were only edits to take back."""
     command: tuple[str, ...]
     files: list[JobFile]
+    """The scheduler's files. The apps' settings are not among them, as they may hold keys."""
     applied: bool
     warnings: list[str]
-    age_limits: list[str] = field(default_factory=list)
-    """The settings files whose age limit was put back."""
+    notes: list[str] = field(default_factory=list)
+    """What follows from each age limit that was put back."""
 
     def to_json(self) -> Json:
         return {
@@ -46,6 +47,7 @@ class Installation:
                 {"path": str(file.path) if file.path else None, "text": file.text} for file in self.files
             ],
             "applied": self.applied,
+            "notes": self.notes,
             "warnings": self.warnings,
         }
 
@@ -80,21 +82,20 @@ def install(
     job = schedule.job(path)
     if bad := next((word for word in job.command if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", word)), None):
         raise ScheduleFailed(f"No scheduler can run a path such as {bad!r}.", "Move it to a plainer folder.")
+    files = scheduler.files(job)  # before any write, as it refuses a path that the scheduler would garble
     warnings: list[str] = []
-    hook_command = (*job.command, "--hook")
-    edits = hooks.add(context, hook_command, warnings, dry_run=True) if with_hooks else []
-    schedule = replace(schedule, hooks=tuple(str(edit.path) for edit in edits))
-    files = [*scheduler.files(job), *edits]
     if not dry_run:
         with context.repository(Access.READ, create=True):  # no scheduled run ever creates one
             pass
-        _replace_schedule(path, schedule, earlier)
-        if with_hooks:
-            added = hooks.add(context, hook_command, warnings := [], dry_run=False)
-            schedule = replace(schedule, hooks=tuple(str(edit.path) for edit in added))
-            schedule.save(path)
-        hooks.remove(set(earlier.hooks if earlier else ()) - {str(edit.path) for edit in edits}, warnings)
-    return Installation(schedule, job.command, files, not dry_run, warnings)
+        _replace_schedule(path, replace(schedule, hooks=earlier.hooks if earlier else ()), earlier)
+    if with_hooks:
+        schedule = replace(
+            schedule, hooks=hooks.add(context, (*job.command, "--hook"), warnings, dry_run=dry_run)
+        )
+    if not dry_run:
+        hooks.remove(set(earlier.hooks if earlier else ()) - set(schedule.hooks), warnings)
+        schedule.save(path)
+    return Installation(schedule, job.command, files, not dry_run, list(dict.fromkeys(warnings)))
 
 
 def install_or_keep(context: Context, *, dry_run: bool) -> tuple[Installation, ScheduleFailed | None]:
@@ -107,7 +108,8 @@ def install_or_keep(context: Context, *, dry_run: bool) -> tuple[Installation, S
         earlier = Schedule.load(context.schedule_path)
     every: Every = earlier.timing.every if earlier else "day"
     at = f"{earlier.timing.hour}:{earlier.timing.minute:02}" if earlier else None
-    name = earlier.scheduler if earlier and SCHEDULERS[earlier.scheduler].is_available() else None
+    # A scheduler that is out of reach, as over SSH, still has its job.
+    name = earlier.scheduler if earlier and earlier.scheduler != NO_SCHEDULER else None
     try:
         return install(context, every, at, name, with_hooks=True, dry_run=dry_run), None
     except ScheduleFailed as error:
@@ -149,11 +151,11 @@ def remove(context: Context) -> Installation | None:
         SCHEDULERS[schedule.scheduler].remove(schedule.job(path))
         hooks.remove(schedule.hooks, warnings)
         durable.remove(path)
-    limits = age_limits.put_back(context, warnings)
-    if not (schedule or limits or warnings):
+    notes = age_limits.put_back(context, warnings)
+    if not (schedule or notes or warnings):
         return None
     command = schedule.job(path).command if schedule else ()
-    return Installation(schedule, command, [], True, list(dict.fromkeys(warnings)), limits)
+    return Installation(schedule, command, [], True, list(dict.fromkeys(warnings)), notes)
 
 
 def require_that_it_starts(command: tuple[str, ...]) -> None:

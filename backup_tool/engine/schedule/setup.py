@@ -96,6 +96,8 @@ class _Steps:
         self._result.warnings = list(dict.fromkeys(self._result.warnings))
         if not self._dry_run:
             self._result.protected = f"{self._saved}; {self._later}; {self._copy}."
+            if short := [step.step for step in self._result.steps if step.state in ("partial", "failed")]:
+                self._result.protected = f"Done in part: see {in_words(short)}. {self._result.protected}"
         return self._result
 
     def _snapshot(self) -> tuple[State, str]:
@@ -137,7 +139,7 @@ class _Steps:
         if self._installed is None or (schedule := self._installed.schedule) is None:
             return "skipped", "They need the schedule."
         self._result.warnings += (warnings := self._installed.warnings)
-        if not (apps := hooks.apps_with_hooks_in(self._context, schedule.hooks)):
+        if not (apps := hooks.apps_of(self._context, schedule.hooks)):
             return ("failed", "None can be added.") if warnings else ("skipped", "No app here has hooks.")
         names = in_words([app.title for app in apps])
         if schedule.scheduler == NO_SCHEDULER:

@@ -15,7 +15,7 @@ from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.offsite.erasures import still_to_erase
 from backup_tool.engine.offsite.link import Backlog, backlog
 from backup_tool.engine.run_record import RunRecord
-from backup_tool.engine.schedule.hooks import apps_with_hooks_in
+from backup_tool.engine.schedule.hooks import apps_with_hooks
 from backup_tool.engine.schedule.install import require_that_it_starts
 from backup_tool.engine.schedule.run import LOG
 from backup_tool.engine.schedule.schedule import NO_SCHEDULER, Schedule
@@ -30,7 +30,7 @@ from backup_tool.engine.views.not_understood import (
     of_new_kinds,
     recorded_in,
 )
-from backup_tool.errors import NoRepository, RepositoryDamaged, ScheduleFailed
+from backup_tool.errors import NoRepository, RepositoryDamaged, ScheduleFailed, explained
 from backup_tool.model.findings import UNKNOWN_FOLDER, Finding
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
@@ -47,7 +47,7 @@ GROWTH_DAYS = 30
 class Gap:
     """Data of which `status` cannot say that its chats are safe, although nothing has failed."""
 
-    kind: Literal["not-understood", "no-snapshot", "erased-in-use", "no-trigger"]
+    kind: Literal["not-understood", "no-snapshot", "erased-in-use", "no-trigger", "not-checked"]
     tool: str
     message: str
     stores: tuple[NotUnderstood, ...] = ()
@@ -286,7 +286,13 @@ def _with_chats_on_disk(result: Status, history: History) -> Status:
         survey = Survey(history, select_apps(tools), mention_not_understood=False)
         losses = find_lost(history.good_copies(history.manifests, tools), survey.inventory)
         result = replace(result, lost=len(losses), recoverable=_recoverable(history.repository, losses))
-        result = replace(result, findings=cheap_findings(history, survey))
+        try:
+            result = replace(result, findings=cheap_findings(history, survey))
+        except Exception as error:  # it must neither hide the rest nor pass for a clean result
+            message = (
+                f"The checks for hidden chats did not finish. {explained(error, may_quote=False).message}"
+            )
+            gaps += (Gap("not-checked", tool, message) for tool in tools)
         for tool, trees in survey.trees.items():
             gaps += _erased_but_in_use(survey, tool)
             last = next((m.tools[tool] for m in history.covering(tool) if not m.is_imported), None)
@@ -339,13 +345,15 @@ def _apps_without_a_snapshot(history: History) -> Iterator[Gap]:
 
 
 def _apps_without_a_trigger(context: Context, status: ScheduleStatus, record: RunRecord) -> Iterator[Gap]:
-    """Yield the apps whose chats start no snapshot, as there is neither a scheduler nor a hook of theirs."""
-    if status.schedule and status.schedule.scheduler == NO_SCHEDULER:
-        hooked = apps_with_hooks_in(context, status.schedule.hooks)
-        for app in select_apps(context.config.tools):
-            if app.name in record.successes and app not in hooked:
-                message = f"With no scheduler, {app.title}'s chats wait for a hook or `chatbak snapshot`."
-                yield Gap("no-trigger", app.name, message)
+    """Yield the apps whose chats start no snapshot, as neither a scheduler runs nor a hook of theirs."""
+    if status.schedule is None or SCHEDULERS[name := status.schedule.scheduler].is_running(context.machine):
+        return
+    cause = "With no scheduler" if name == NO_SCHEDULER else f"As {name} was not seen running"
+    hooked = list(apps_with_hooks(context))
+    for app in select_apps(context.config.tools):
+        if app.name in record.successes and app not in hooked:
+            message = f"{cause}, {app.title}'s chats wait for a hook or `chatbak snapshot`."
+            yield Gap("no-trigger", app.name, message)
 
 
 def _recoverable(repository: Repository, losses: list[ChatChange]) -> int:

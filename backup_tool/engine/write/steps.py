@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -42,6 +43,7 @@ class Steps:
         self._interrupted: Journal | None = None
         self._finishes_interrupted = True
         self._made: list[Change] = []
+        self._agreed: Callable[[Plan], bool] = lambda _plan: False
         self._stack = ExitStack()
 
     @classmethod
@@ -71,7 +73,8 @@ class Steps:
 
     def take(self, planner: Planner, prepare: Callable[[Plan], None] = lambda _plan: None) -> Plan:
         """Plan a step, and make it if it is approved. `prepare` is called just before its first write."""
-        plan, survey, go_ahead = approve(self.history, planner, self._approval)
+        approval = replace(self._approval, confirm=lambda p: self._agreed(p) or self._approval.confirm(p))
+        plan, survey, go_ahead = approve(self.history, planner, approval)
         if go_ahead:
             self._require_repository()
             prepare(plan)
@@ -81,6 +84,10 @@ class Steps:
             return plan
         self.total.merge(plan)
         return plan
+
+    def count_as_agreed(self, was_announced: Callable[[Plan], bool]) -> None:
+        """Take a later step without asking, if it does only what a confirmed plan has announced."""
+        self._agreed = was_announced
 
     def take_safety_snapshot(self, apps: Sequence[App], reason: str) -> Manifest | None:
         """Save the apps' data as it is, unless all of it is gone. The journals keep it from being pruned."""

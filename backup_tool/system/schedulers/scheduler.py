@@ -105,6 +105,9 @@ class NoScheduler(Scheduler):
     def is_available(self) -> bool:
         return False
 
+    def is_running(self, machine: Machine) -> bool:
+        return False
+
 
 def failure(answer: subprocess.CompletedProcess[bytes]) -> ScheduleFailed:
     encoding = "oem" if sys.platform == "win32" else "utf-8"

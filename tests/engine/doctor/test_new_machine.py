@@ -55,7 +55,10 @@ def test_from_windows_to_macos(world):
     notes = mac.restore(dry_run=True, **request).notes
     assert f"Projects that are not here yet: {new / 'absent'}. Clone" in " ".join(notes)
     assert tree(new) == {}
-    assert not mac.restore(**request).partial
+    asked = []
+    assert not mac.restore(**request, confirm=lambda plan: not asked.append(plan)).partial
+    assert (len(asked), mac.doctor(kinds=["project-moved"])[0].chats[0].id) == (1, thread)
+    assert "project-moved" not in [finding.kind for finding in mac.doctor()]
     shop = str(new / "shop")
     assert projects(mac) == {
         "editor": shop,
@@ -90,7 +93,8 @@ def test_from_macos_to_linux_beside_other_chats(world, era):
     assert not linux.restore("latest").partial
     assert window(here, shop_id) == {"own", "there"}
     assert (new / "work-claude/projects" / folder_name(str(shop)) / "claude.jsonl").exists()
-    assert [(f.kind, f.chats[0].id) for f in linux.doctor()] == [("project-moved", "later")]
+    assert linux.doctor() == []
+    assert [finding.chats[0].id for finding in linux.doctor(kinds=["project-moved"])] == ["later"]
 
     linux.undo()
     assert world.state(new) == before

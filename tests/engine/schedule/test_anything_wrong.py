@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from unittest.mock import Mock
 
 import pytest
 
+from backup_tool.engine.doctor.moved_projects import MovedProjects
 from tests.cli.test_cli import on_a_terminal
 from tests.support.world import linux_only
 
@@ -64,3 +66,18 @@ def test_the_next_command_on_a_terminal_repeats_an_alert_once(world, claude, clo
     assert alert.startswith("Claude Code lost 1 chat. Run `chatbak restore")
     assert alert not in world.run("snapshots").err
     assert [alert in on_a_terminal("snapshots")[1] for _ in range(2)] == [True, False]
+
+
+def test_a_newly_hidden_chat_is_announced_beside_one_that_was(world, cursor, clock):
+    world.run("schedule", "install", "--scheduler", "cron")
+    for name in ("first", "second"):
+        cursor.chat(name, listed=False)
+        clock.wait(1)
+        assert "missing from Cursor's list" in world.json("schedule", "run")["alert"]
+
+
+def test_checks_that_fail_do_not_pass_for_a_clean_result(world, claude, monkeypatch):
+    claude.chat("c")
+    world.snapshot()
+    monkeypatch.setattr(MovedProjects, "findings", Mock(side_effect=RuntimeError))
+    assert [gap["kind"] for gap in world.json("status")["gaps"]] == ["not-checked"]

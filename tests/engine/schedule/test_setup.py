@@ -85,6 +85,7 @@ def test_broken_settings_are_left_alone_and_the_other_steps_go_on(world, setting
     result = world.json("setup", "--yes", code=3)
     assert [states(result)[step] for step in ("hooks", "cleanup", "proof")] == ["failed", "partial", "done"]
     (warning,) = result["warnings"]
+    assert result["protected"].startswith("Done in part: see hooks and cleanup. Saved 2 chats")
     assert (str(settings[0]) in warning, KEY in warning, settings[0].read_bytes()) == (True, False, before)
 
 
