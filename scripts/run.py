@@ -23,6 +23,7 @@ LOCK = PROJECT / "requirements.lock"
 EXTRAS = {
     "tui": {"browse"},
     "mcp": {"mcp"},
+    "semantic": {"--semantic"},
     "remote": {"push", "--push", "pull", "sync", "--remote", "--encrypt", "import"},
 }
 """The product's optional parts, each with the words of a command line that call for it."""

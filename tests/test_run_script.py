@@ -12,6 +12,7 @@ from tests.support.world import PROJECT
         ("chatbak setup --push=spare", {"remote"}),
         ("chatbak browse", {"tui"}),
         ("pytest -k push", {"dev"}),
+        ("chatbak search --semantic logins", {"semantic"}),
     ],
 )
 def test_a_command_installs_only_what_it_needs(line, parts):

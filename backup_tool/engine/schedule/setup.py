@@ -78,7 +78,7 @@ class _Steps:
         self._taken = SnapshotResult()
         self._installed: Installation | None = None
         self._saved = "No chat was saved"
-        self._later = "nothing saves new chats"
+        self._later = "no schedule was installed"
         self._copy = "no off-site copy was made"
 
     def run(self) -> Setup:
