@@ -219,9 +219,10 @@ def test_a_large_backlog_goes_newest_first_and_says_what_is_left(world, claude, 
         claude.chat(f"c{number}", "yes", "ok")
     claude.chat("newest", *BREAD)
     with monkeypatch.context() as patch:
-        patch.setattr(time, "monotonic", count(0.0, 0.6).__next__)
+        patch.setattr(time, "monotonic", count(0.0, 60).__next__)
         first = world.json("search", "--semantic", "yeasty loaves")
     assert [hit["id"] for hit in first["hits"]] == ["newest"]
+    assert "titles" not in first["warnings"][-1]
     later = world.json("search", "--semantic", "money owed to the IRS")
     assert "oldest" not in [hit["id"] for hit in later["hits"]]
     left = [int(answer["warnings"][-1].split(" of 300 chats")[0].split()[-1]) for answer in (first, later)]

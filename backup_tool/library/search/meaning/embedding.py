@@ -16,7 +16,7 @@ _CODE = re.compile(r"^```.*?(?:^```|\Z)", re.MULTILINE | re.DOTALL)
 _PIECE = re.compile(r".{1,500}$|.{200,500}[.?!] |.{200,500} |.{500}")
 _START_OF_PASSAGE, _MOST_PIECES = 20_000, 4
 _SHORTEST_MESSAGE = 12  # bytes: "yes" and "go on" say nothing about a chat
-_SECONDS_IN_ALL, _SECONDS_AT_LEAST = 45, 6
+_SECONDS_IN_ALL = 45
 _SMALL_BACKLOG = 200  # chats
 _FEW_PASSAGES, _BATCH = 4, 32
 
@@ -26,8 +26,8 @@ def update_vectors(
 ) -> None:
     """Embed the titles of these chats and then their messages, in their order, and say what is left.
 
-    A small backlog is done in full, and with no `started` so is any. Of a large one, the first run does what
-    it can in most of a minute from that time, and a later one only a few passages, to answer at once.
+    A small backlog is done in full, and with no `started` so is any. Of a large one, the first run does the
+    titles and what else fits in most of a minute from that time. A later one does only a few passages.
     """
     store, places = VectorStore(index, model), {entry.name: place for place, entry in enumerate(entries)}
     backlog = store.stale()
@@ -38,7 +38,7 @@ def update_vectors(
     is_first = not store.has_at_least(len(entries) // 2 + 1)
     deadline = None
     if started is not None and sum(each.layer == "messages" for each in backlog) > _SMALL_BACKLOG:
-        deadline = max(started + _SECONDS_IN_ALL, time.monotonic() + _SECONDS_AT_LEAST)
+        deadline = started + _SECONDS_IN_ALL
     is_brief = deadline is not None and not is_first
     context.reserve.require(context.cache_path, 0)
     waiting: list[Waiting] = []
@@ -83,7 +83,9 @@ def _embed(
                 for document in {passage.document for passage in batch}:
                     store.waiting_in(document)  # which marks it if it is done
             advance(sum(passage.size for passage in batch))
-            if deadline is not None and time.monotonic() > deadline:
+            # Titles are quick, and with too few of them the next run would be a slow first one again.
+            is_past_titles = any(passage.source != "title" for passage in passages)
+            if is_past_titles and deadline is not None and time.monotonic() > deadline:
                 return
 
 
