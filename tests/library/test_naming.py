@@ -102,6 +102,7 @@ def test_the_title_of_an_unsaved_or_present_chat_does_not_name_one_with_a_longer
     claude.rename("new", "Race again")
     claude.say("c2", "newer words", "that must stay")
     world.run("restore", "--chat", "Race again", "--overwrite", "--yes", code=1)
+    world.run("archive", "latest", world.folder / "a.tar.zst", "--chat", "Race again", code=1)
     assert "that must stay" in world.texts("c2")
     claude.delete("c2")
     world.run("dismiss", TITLES["c1"], code=1)

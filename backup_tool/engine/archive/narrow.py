@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from backup_tool.engine.history.filters import ChatFilter
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.naming import find_chat
+from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.views.empty_home import restore_into_empty_home
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.relations import companions_of, reachable
@@ -32,7 +34,9 @@ def choose_chats(history: History, manifest: Manifest, only: ChatFilter) -> list
     held = history.inventory(manifest, only.tools_to_read).chats
     accepted = list(filter(only.accepts, held.values()))
     where = f"in snapshot {manifest.short_id}"
-    chosen = [find_chat(name, accepted, where) for name in only.chats] or [chat.key for chat in accepted]
+    on_disk = cache(lambda: Survey(history, only.apps_to_read).inventory.chats.values())
+    named = [find_chat(name, accepted, where, on_disk=on_disk) for name in only.chats]
+    chosen = named or [chat.key for chat in accepted]
     if not chosen:
         raise NotFound(
             f"No chat {where} matches.", f"`chatbak chats --snapshot {manifest.short_id}` lists them."
