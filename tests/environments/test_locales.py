@@ -22,7 +22,7 @@ def test_an_ascii_locale_restores_what_another_saved(world, claude, locale):
     before = world.state()
     world.snapshot()
     world.wipe()
-    assert "é日本".encode() in output(world, locale, "restore", "--yes")
+    assert "é日本".encode() in output(world, locale, "restore", "--yes", "--verbose")
     assert world.state() == before
 
 
