@@ -45,7 +45,7 @@ from backup_tool.progress import Progress
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
-from backup_tool.system.machine import Machine
+from backup_tool.system.machine import Machine, set_variables
 from backup_tool.system.secret_scanner import SecretMatch
 
 if TYPE_CHECKING:
@@ -154,20 +154,30 @@ class Chatbak:
         if_open: IfOpen | None = None,
         ask: AskIfOpen | None = None,
         if_due: bool = False,
+        quick: bool = False,
         dry_run: bool = False,
     ) -> SnapshotResult:
-        """Take a snapshot, creating the repository if need be. With no `ask`, an open app is copied live."""
+        """Take a snapshot, creating the repository if need be. With no `ask`, an open app is copied live.
+
+        A `quick` one stores only what hints show to have changed. With `if_due` it is full if that is due.
+        """
         from backup_tool.engine.backup.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
 
         context, tools = self._context, several(tools)
         apps = select_apps(tools or context.config.tools)
-        last = RunRecord.load(context).last_success(context, tools) if if_due else None
-        if last and not installed_timing(context.schedule_path).is_due(last, context.machine.now_ms()):
-            return SnapshotResult(was_due=False)
+        last = RunRecord.load(context).last_success(context, tools) if if_due or quick else None
+        if quick and label:
+            raise BadUsage("A quick snapshot is not listed, so it takes no label.", "Leave out --quick.")
+        if if_due:
+            is_due = installed_timing(context.schedule_path).is_due(last, context.machine.now_ms())
+            if not (is_due or quick):
+                return SnapshotResult(was_due=False)
+            quick = not is_due
         context.warn_if_synced()
-        with context.repository_if_any() as repository:
-            self._mention_interruption(repository)
-        options = SnapshotOptions(apps, label, if_open or context.config.if_open, ask)
+        if not quick:
+            with context.repository_if_any() as repository:
+                self._mention_interruption(repository)
+        options = SnapshotOptions(apps, label, if_open or context.config.if_open, ask, quick=quick)
         # A repository that was there last time is on a drive that is unplugged.
         result = take_snapshot(context, options, dry_run=dry_run, may_create=last is None)
         if result.manifest:
@@ -189,10 +199,11 @@ class Chatbak:
             remove_caches(self._context)
         return replace(result, applied=True)
 
-    def snapshots(self) -> list[Manifest]:
-        """List every host's snapshots, oldest first."""
+    def snapshots(self, *, quick: bool = False) -> list[Manifest]:
+        """List every host's snapshots, oldest first. The quick ones are listed only with `quick`."""
         with self._history() as history:
-            return list(heapq.merge(history.in_order_of_time(), history.partial, key=lambda m: m.created))
+            taken = (manifest for manifest in history.in_order_of_time() if quick or not manifest.is_quick)
+            return list(heapq.merge(taken, history.reduced, key=lambda m: m.created))
 
     def timeline(self) -> list[Moment]:
         """List this host's snapshots, oldest first, each with the losses that it was the first to see."""
@@ -781,7 +792,7 @@ def run_schedule(settings: PathLike | None = None, *, after_chat: bool = False, 
     path = _absolute(settings or configuration.default_schedule_path())
     if (schedule := Schedule.load(path)) is None:
         raise ScheduleFailed(f"There is no schedule at {path}.", "Run `chatbak schedule install`.")
-    schedule.set_environment()
+    set_variables(schedule.variables)
     try:
         chatbak = Chatbak(schedule.repo, schedule.home, config=schedule.config)
     except ChatbakError as error:

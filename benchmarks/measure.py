@@ -36,15 +36,15 @@ class Program:
         self.name, self.home, self.folder, self.repo = name, home, work / name, work / name / "repo"
         self.folder.mkdir(parents=True, exist_ok=True)
         self._command = [sys.executable, "-m", "backup_tool"] if name == "chatbak" else [name]
-        self._env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"} | env
-        self._env |= dict.fromkeys(("CHATBAK_REPO", "RESTIC_REPOSITORY", "BORG_REPO"), str(self.repo))
-        self._env |= {"CHATBAK_HOME": str(home), "RESTIC_PASSWORD": "benchmark"}
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "LANG": "C.UTF-8"} | env
+        self.env |= dict.fromkeys(("CHATBAK_REPO", "RESTIC_REPOSITORY", "BORG_REPO"), str(self.repo))
+        self.env |= {"CHATBAK_HOME": str(home), "RESTIC_PASSWORD": "benchmark"}
 
     def run(self, *args: object, cwd: Path | None = None) -> Figures:
         command, size = [*self._command, *map(str, args)], size_mb(self.repo)
         start = time.perf_counter()
         with (
-            subprocess.Popen(command, env=self._env, cwd=cwd or self.home, stdout=subprocess.PIPE) as child,
+            subprocess.Popen(command, env=self.env, cwd=cwd or self.home, stdout=subprocess.PIPE) as child,
             ThreadPoolExecutor(1) as watcher,
         ):
             ended = threading.Event()

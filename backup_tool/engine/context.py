@@ -40,6 +40,11 @@ class Context:
         return self.state_path / name[:16]
 
     @property
+    def watch_path(self) -> Path:
+        """The file with the stamps that the last snapshot saw. It has paths, so `erase` clears it."""
+        return self.cache_path / "library" / self.run_folder.name / "watch.json"
+
+    @property
     def reserve(self) -> Reserve:
         return Reserve(None if self.config.reserve_mb is None else self.config.reserve_mb * 1_000_000)
 

@@ -27,8 +27,15 @@ class RunRecord:
     """The time of each tool's last snapshot, or 0 for one that has only ever been skipped."""
     failure: str | None = None
     """Why the last scheduled snapshot failed, until another succeeds."""
+    failure_code: str = ""
     unreadable: dict[str, list[str]] = field(default_factory=dict)
     """By tool, the stores that its last snapshot could not read."""
+    last_quick: int | None = None
+    """The time of the last quick snapshot, which is no success: only a full one vouches for every chat."""
+    last_round: int | None = None
+    """When a run last did what is done hourly: look for losses, push, and retry what has failed."""
+    has_news: bool = False
+    """A snapshot has been taken in which no run has looked for losses yet."""
     pruned: int | None = None
     upkeep_failure: str | None = None
     push_failure: str | None = None
@@ -78,7 +85,11 @@ class RunRecord:
 
 
 def note_snapshot(context: Context, manifest: Manifest) -> None:
-    replace(RunRecord.load(context).with_snapshot(manifest), failure=None).save(context)
+    record = replace(RunRecord.load(context), has_news=True)
+    if manifest.is_quick:
+        replace(record, last_quick=manifest.created).save(context)
+    else:
+        replace(record.with_snapshot(manifest), failure=None).save(context)
 
 
 def note_verification(context: Context, verification: "Verification") -> None:

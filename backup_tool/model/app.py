@@ -36,7 +36,7 @@ class Reading:
     thorough: bool = False
     """Time may be spent in proportion to a database's size, as when it has just been copied."""
     vouched_for: Container[str] = ()
-    """The ids of known chats that the caller has no interest in. A reader may hand them back unread."""
+    """The ids of known chats that seem untouched or are of no interest. They may be handed back unread."""
     not_understood: list[str] = field(default_factory=list)
     """The stores that have content which no chat accounts for, whether or not other chats in them read."""
 
@@ -190,10 +190,10 @@ class References:
 
 @dataclass(frozen=True)
 class Hook:
-    """An entry to add to the list at `hooks.<event>` in a JSON file of settings."""
+    """An entry to add to the list at `hooks.<event>`, for each event, in a JSON file of settings."""
 
     settings: Path
-    event: str
+    events: tuple[str, ...]
     entry: Json
     defaults: Json = field(default_factory=dict)
     """What else the file must have."""
@@ -221,7 +221,7 @@ class App:
     relinker: Relinker | None = None
     cleanup: Cleanup | None = None
     hook: Callable[[Machine, Sequence[str]], Hook] | None = None
-    """Returns the setting that makes the app run a command at the end of each chat."""
+    """Returns the setting that makes the app run a command at the end of each turn and chat."""
     doctor: DoctorChecks = DoctorChecks()
     references: References = References()
 

@@ -91,6 +91,8 @@ class Database(Files):
     """The rows known to hold chats or their lists. If given, no other rows go into an archive."""
     known_tables: tuple[str, ...] = ("*",)
     """Patterns for the tables that are read or that hold no chats. Content in any other is reported."""
+    rewritten: tuple[Rows, ...] = ()
+    """Rows that the app updates in place, which a quick snapshot could not find by a column with an id."""
 
     @cached_property
     def filter(self) -> str | None:

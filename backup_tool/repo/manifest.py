@@ -15,6 +15,8 @@ BEFORE_EXACT = "before-exact-restore"
 """The `reason` of a snapshot of stores that are about to be replaced whole."""
 REDUCED = "reduced"
 """The `reason` of the partial snapshot in which prune keeps text from the snapshots that it removes."""
+QUICK = "quick"
+"""The `reason` of the partial snapshot that is taken every few minutes, going by hints of what changed."""
 
 ToolState = Literal["closed", "live", "skipped"]
 RootState = Literal["present", "absent", "unreachable"]
@@ -109,6 +111,8 @@ class ToolRecord:
     """A digest of all that was ignored or erased when it was taken."""
     ignored: tuple[str, ...] = ()
     """A digest of each project folder whose chats it left out."""
+    unchanged_bytes: Count = 0
+    """In a quick snapshot, where the lines of `catalogue` end that the snapshot before it had too."""
 
 
 @dataclass(frozen=True)
@@ -155,9 +159,17 @@ class Manifest:
         return self.reason == IMPORTED
 
     @property
+    def is_reduced(self) -> bool:
+        return self.reason == REDUCED
+
+    @property
+    def is_quick(self) -> bool:
+        return self.reason == QUICK
+
+    @property
     def is_partial(self) -> bool:
         """Whether it holds only some records of the apps' files, so that what it lacks proves nothing."""
-        return self.reason == REDUCED
+        return self.is_reduced or self.is_quick
 
     @property
     def origin(self) -> Origin:

@@ -94,6 +94,6 @@ def _unexplained_gaps(repository: Repository) -> int:
 def _gaps(manifests: Iterable[Manifest]) -> dict[str, int]:
     numbers: defaultdict[str, set[int]] = defaultdict(set)
     for manifest in manifests:
-        if not (manifest.is_imported or manifest.is_partial):
+        if not (manifest.is_imported or manifest.is_reduced):
             numbers[manifest.host.id].add(manifest.sequence)
     return {host: max(taken) - len(taken) for host, taken in numbers.items() if max(taken) > len(taken)}

@@ -92,6 +92,12 @@ class Reader:
                 yield line
         _require_digest(blob, digest.hexdigest())
 
+    def lines_from(self, blob: Blob, start: int) -> Iterator[bytes]:
+        """Yield the last lines of a table. Each frame is checked, but not the digest of the whole."""
+        with self.open(blob) as stream:
+            stream.seek(start)
+            yield from stream
+
     def records(self, blob: Blob) -> Iterator[Any]:
         return map(jsontext.loads, self.lines(blob))
 

@@ -1,15 +1,19 @@
 """Adds data to a repository. The data comes first, and then the one document that commits it."""
 
-from collections.abc import Collection, Iterable
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from blake3 import blake3
 from pyfastcdc import FastCDC
 
+from backup_tool.errors import RepositoryDamaged
 from backup_tool.progress import Advance, ignore
-from backup_tool.repo.blob import Blob, SpanList
+from backup_tool.repo.blob import Blob, SpanList, SpanMap
 from backup_tool.repo.chunk_index import ChunkIndex
 from backup_tool.repo.images import ImageWriter
 from backup_tool.repo.manifest import FileEntry, ToolRecord
@@ -36,15 +40,41 @@ class Writer:
 
     def store_stream(self, stream: BinaryIO, size: int, advance: Advance = ignore) -> Blob:
         """Store at most `size` bytes, so that a file which is still growing has an end."""
+        return self.store_blocks(_blocks(stream, size, advance))
 
-        def blocks() -> Iterable[bytes]:
-            left = size
-            while block := stream.read(min(left, _BLOCK)):
-                left -= len(block)
-                advance(len(block))
-                yield block
+    def store_grown(self, stream: BinaryIO, size: int, earlier: Blob) -> Blob:
+        """Work like `store_stream`, but share every byte that both start with, and not only whole chunks."""
+        old, blocks, shared, rest = SpanMap(earlier), _blocks(stream, size, ignore), 0, b""
+        digest = blake3()
+        for block in blocks:
+            same = 0
+            with suppress(RepositoryDamaged):
+                same = _common_length(block, self._reader.read_at(old, shared, len(block)))
+            digest.update(block[:same])
+            shared += same
+            if rest := block[same:]:
+                break
+        return _joined(old, [(0, shared)], self._store(chain([rest], blocks), Lane.CONTENT, digest))
 
-        return self.store_blocks(blocks())
+    def store_edited_records(self, records: Iterable[Any], earlier: Blob | None) -> tuple[Blob, int]:
+        """Store a table as the lines that it shares with an earlier one, and then the others.
+
+        Return it with the size of that first part.
+        """
+        new = dict.fromkeys(jsontext.dumps(record) + b"\n" for record in records)
+        old: list[bytes] = []
+        with suppress(RepositoryDamaged):
+            old = list(self._reader.lines(earlier)) if earlier else []
+        digest, shared, position = blake3(), [], 0
+        for is_shared, group in groupby(old, new.__contains__):
+            run = b"".join(group)
+            if is_shared:
+                digest.update(run)
+                shared.append((position, len(run)))
+            position += len(run)
+        known = set(old)
+        added = self._store((line for line in new if line not in known), Lane.TABLES, digest)
+        return _joined(SpanMap(earlier or added), shared, added), sum(length for _, length in shared)
 
     def store_blocks(self, blocks: Iterable[bytes]) -> Blob:
         return self._store(blocks, Lane.CONTENT)
@@ -73,11 +103,12 @@ class Writer:
         if self._chunks:
             self._chunks.close()
 
-    def _store(self, blocks: Iterable[bytes], lane: Lane) -> Blob:
+    def _store(self, blocks: Iterable[bytes], lane: Lane, digest: blake3 | None = None) -> Blob:
+        """Store blocks. The `digest` of the result goes on from the one that is given."""
         if self._chunks is None:
             self._chunks = ChunkIndex(self._cache / "chunks.db", self._reader.frames.packs)
         index = self._chunks
-        digest, spans, size, waiting = blake3(), SpanList(), 0, bytearray()
+        digest, spans, size, waiting = digest or blake3(), SpanList(), 0, bytearray()
 
         def cut(*, keep_last: bool) -> None:
             data = bytes(waiting)
@@ -101,3 +132,26 @@ class Writer:
                 cut(keep_last=True)
         cut(keep_last=False)
         return Blob(size, digest.hexdigest(), spans.packed())
+
+
+def _blocks(stream: BinaryIO, size: int, advance: Advance) -> Iterator[bytes]:
+    while block := stream.read(min(size, _BLOCK)):
+        size -= len(block)
+        advance(len(block))
+        yield block
+
+
+def _common_length(first: bytes, second: bytes) -> int:
+    if first.startswith(second):
+        return len(second)
+    return bisect_left(
+        range(min(len(first), len(second))), True, key=lambda n: first[: n + 1] != second[: n + 1]
+    )
+
+
+def _joined(earlier: SpanMap, ranges: list[tuple[int, int]], end: Blob) -> Blob:
+    """Return these ranges of an earlier blob, each a start and a length, followed by a new end."""
+    spans = SpanList()
+    for span in chain(*(earlier.covering(*each) for each in ranges), end.spans()):
+        spans.add(*span)
+    return Blob(sum(length for _, length in ranges) + end.size, end.digest, spans.packed())

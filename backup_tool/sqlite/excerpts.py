@@ -73,7 +73,7 @@ def excerpt(
         with copy:
             for name in tables_of_kind(source, "table", "virtual"):
                 rows = Table(source, name).numbered(*condition_for(name, chosen))
-                _update(Table(copy, name), (stored_part(name, row, chosen) for row in rows))
+                update_table(Table(copy, name), (stored_part(name, row, chosen) for row in rows))
         yield copy
 
 
@@ -132,7 +132,7 @@ def _layout(connection: apsw.Connection) -> tuple[Schema, list[int | str]]:
     return Schema.of(connection), [connection.pragma(name) for name in _SETTINGS]
 
 
-def _update(table: Table, wanted: Iterable[Row]) -> None:
+def update_table(table: Table, wanted: Iterable[Row]) -> None:
     """Make a table hold these rows, which come in its own order, writing only those that differ."""
     if not table.has_rowid:
         table.connection.execute(f"DELETE FROM {quote(table.name)}")
@@ -142,19 +142,19 @@ def _update(table: Table, wanted: Iterable[Row]) -> None:
     present = table.numbered()
     old = next(present, None)
     for row in wanted:
-        while old and _number(old) < _number(row):
+        while old and rowid_of(old) < rowid_of(row):
             table.delete({ROWID: old[ROWID]})
             old = next(present, None)
         if old is None or not is_same_row(old, row):
             table.insert(row, "REPLACE")
-        if old and _number(old) == _number(row):
+        if old and rowid_of(old) == rowid_of(row):
             old = next(present, None)
     present.close()
     if old:
         table.connection.execute(f"DELETE FROM {quote(table.name)} WHERE {ROWID} >= ?", [old[ROWID]])
 
 
-def _number(row: Row) -> int:
+def rowid_of(row: Row) -> int:
     number = row[ROWID]
     assert isinstance(number, int)
     return number

@@ -177,11 +177,14 @@ class Table:
     def select(self, condition: str = "1", values: Sequence[Cell] = ()) -> Iterator[Row]:
         return self._rows(f"SELECT {self._selection} WHERE {condition}", values, self.columns)
 
-    def numbered(self, condition: str = "1", values: Sequence[Cell] = ()) -> Generator[Row, None, None]:
+    def numbered(
+        self, condition: str = "1", values: Sequence[Cell] = (), *, newest_first: bool = False
+    ) -> Generator[Row, None, None]:
         """Yield what `select` does. If the table has rowids, they give the order, and the column `ROWID`."""
         if not self.has_rowid:
             return self._rows(f"SELECT {self._selection} WHERE {condition}", values, self.columns)
-        query = f"SELECT 0, {ROWID}, {self._selection} WHERE {condition} ORDER BY {ROWID}"
+        order = f"{ROWID} DESC" if newest_first else ROWID
+        query = f"SELECT 0, {ROWID}, {self._selection} WHERE {condition} ORDER BY {order}"
         return self._rows(query, values, [ROWID, *self.columns])
 
     def _rows(self, query: str, values: Sequence[Cell], names: list[str]) -> Generator[Row, None, None]:
@@ -226,6 +229,13 @@ class Table:
     def delete(self, match: Row) -> None:
         statement = f"DELETE FROM {self._quoted} WHERE {_equalities(match, ' AND ')}"
         self.connection.execute(statement, list(match.values()))
+
+    def plain_definition(self) -> str:
+        """Return a CREATE TABLE with no types, which could convert a value, and no collations of the app."""
+        parts = list(map(quote, self.columns))
+        if self.unique_columns and set(self.unique_columns) <= set(self.columns):
+            parts.append(f"UNIQUE ({', '.join(map(quote, self.unique_columns))})")
+        return f"CREATE TABLE {self._quoted} ({', '.join(parts)})"
 
     def is_empty(self) -> bool:
         return (

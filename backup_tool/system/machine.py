@@ -120,6 +120,15 @@ def own_home() -> Path:
     return home
 
 
+def set_variables(variables: Mapping[str, str | None]) -> None:
+    """Give this process these environment variables, and unset those that have no value."""
+    for name, value in variables.items():
+        if value:
+            os.environ[name] = value
+        else:
+            os.environ.pop(name, None)
+
+
 def is_microsoft_store_python() -> bool:
     """Say whether this is the Microsoft Store's Python, which redirects what it writes under AppData."""
     return re.search(r"WindowsApps.PythonSoftwareFoundation\.Python\.3", sys.base_prefix) is not None

@@ -3,10 +3,12 @@ import json
 import os
 import time
 import uuid
+from unittest import mock
 
 import pytest
 
 from tests.clients.sandbox import Sandbox
+from tests.support.quick import run_job
 from tests.support.world import write
 
 pytestmark = pytest.mark.clients
@@ -191,3 +193,29 @@ def test_a_transcript_in_a_desktop_session_resumes_after_a_restore(world, projec
     assert world.restore() == {chat: "restore"}
     assert list(folder.rglob(".claude.json*")) == []
     assert (json.loads(record.read_bytes())["cliSessionId"], claude.resume(chat)) == (chat, ["one [big]"])
+
+
+def test_a_chat_that_lived_ten_minutes_is_announced_and_restored(world, claude, clock, programs):
+    def five_minutes_later():
+        clock.wait(minutes=5)
+        with mock.patch.dict(os.environ):  # a run sets the variables that its schedule remembers
+            run_job(world, programs)
+
+    claude.say("An earlier chat")
+    programs.fail("systemctl")
+    world.run("setup", "--yes", code=None)
+    chat = claude.say("Where is the leak?")
+    five_minutes_later()
+    claude.say("Fix it", chat)
+    five_minutes_later()
+    whole = transcript(world, chat).read_bytes()
+    transcript(world, chat).unlink()
+    five_minutes_later()
+    assert [text.startswith("Claude Code lost 1 chat.") for text in programs.notifications()] == [True]
+    clock.wait(1)
+    five_minutes_later()
+
+    assert world.restore() == {chat: "restore"}
+    assert transcript(world, chat).read_bytes() == whole
+    assert claude.resume(chat) == ["Where is the leak?", "Fix it"]
+    assert [each["chats"] for each in world.json("snapshots")["snapshots"] if not each["partial"]] == [1, 1]

@@ -15,6 +15,7 @@ from tests.engine.retention.test_markers import saved
 from tests.support.claude_code import ClaudeHome
 from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
+from tests.support.quick import make_large
 from tests.support.world import in_place, numbers, overwrite, size_of, tree, write
 
 
@@ -390,8 +391,31 @@ class Pull(Offsite):
         assert self.is_done()
 
 
+class QuickSnapshot(Scene):
+    def arrange(self):
+        self.chat("old")
+        self.chat("other")
+        make_large(self.cursor)
+        self.claude.chat("c")
+        self.save()
+        self.cursor.chat("new", "one", "two")
+        self.world.snapshot("--quick")
+        self.cursor.say("new", "three", "four")
+        self.claude.say("c", "three", "four")
+        return ["snapshot", "--quick"]
+
+    def is_done(self):
+        newest = self.world.json("snapshots", "--quick")["snapshots"][-1]["id"]
+        return all(self.world.texts(chat, "--snapshot", newest)[-1] == "four" for chat in ("new", "c"))
+
+    def recover(self, notices, choice):
+        super().recover(notices, choice)
+        assert self.is_done()
+
+
 SCENES = [
-    *(FirstSnapshot, LaterSnapshot, Merge, MergeInRollbackMode, MergeAfterAWipe, MergeWithARebuild, Exact),
+    *(FirstSnapshot, LaterSnapshot, QuickSnapshot),
+    *(Merge, MergeInRollbackMode, MergeAfterAWipe, MergeWithARebuild, Exact),
     *(Relink, Doctor, UndoMerge, UndoDoctor, UndoRelink, UndoExactOnceUsed),
     *(Prune, Import, ImportAFolder, Push, PushAndPrune, Pull),
 ]

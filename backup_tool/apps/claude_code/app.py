@@ -157,7 +157,10 @@ def _end_of_chat_hook(machine: Machine, command: Sequence[str]) -> Hook:
     run = program if machine.os == "windows" else {"command": shlex.join(command)}
     entry = {"hooks": [{"type": "command", **run, "timeout": 10}]}
     return Hook(
-        next(_roots(machine))[1] / "settings.json", "SessionEnd", entry, disabled_by="disableAllHooks"
+        next(_roots(machine))[1] / "settings.json",
+        ("Stop", "SessionEnd"),
+        entry,
+        disabled_by="disableAllHooks",
     )
 
 

@@ -27,6 +27,7 @@ from backup_tool.model.stores import (
     of_other_apps,
 )
 from backup_tool.sqlite.excerpts import Rows
+from backup_tool.sqlite.later_rows import CHAT
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit import vscode
@@ -54,6 +55,14 @@ _CHAT_ROWS = (
     *(Rows(CONTENT, key) for key in _CONTENT_KEYS),
 )
 """The only rows that go into an archive."""
+_OWN_KEYS = (
+    *("composerData", "composerConvHeaders", "composerConversationState", "composerDraft", "bubbleId"),
+    *("agentKv:checkpoint", "checkpointId", "codeBlockDiff", "codeBlockPartialInlineDiffFates"),
+)
+_REWRITTEN = (
+    *(Rows(ITEMS, key) for key in _LIST_KEYS),
+    *(Rows(CONTENT, f"{key}:{CHAT}", among_chats=True) for key in _OWN_KEYS),
+)
 _PROJECT_FOLDERS = ("agent-tools", "assets", "uploads", "canvases")
 _PROGRAM_NAME = re.compile(r"cursor(?: nightly)?(?:\.exe)?|cursor-bin|\.cursor-wrapped|cursor.*\.appimage")
 _LOOK_ALIKE = re.compile(r"/contents/frameworks/|(?:^|/)(?:\.cursor-server|cursor-agent)/")
@@ -67,6 +76,7 @@ _STATE = Database(
     schema=state_db.SCHEMA,
     archived=_CHAT_ROWS,
     known_tables=TABLES,
+    rewritten=_REWRITTEN,
 )
 _ALLOW_LIST = AllowList(
     replace(_STATE, pattern=vscode.GLOBAL_DATABASE, logins=_LOGINS),
@@ -114,7 +124,7 @@ def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
 def _end_of_chat_hook(machine: Machine, command: Sequence[str]) -> Hook:
     for_powershell = " ".join(["&", *("'" + word.replace("'", "''") + "'" for word in command)])
     entry = {"command": for_powershell if machine.os == "windows" else shlex.join(command), "timeout": 10}
-    return Hook(machine.home / ".cursor/hooks.json", "sessionEnd", entry, {"version": 1})
+    return Hook(machine.home / ".cursor/hooks.json", ("stop", "sessionEnd"), entry, {"version": 1})
 
 
 def _is_own(process: Process) -> bool:

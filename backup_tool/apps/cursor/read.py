@@ -128,9 +128,11 @@ def _chats_in_databases(
 def _read_composer(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | None:
     """Read a chat of the global database, unless its fingerprint shows that it has not changed."""
     tree, content, known = sidebar.tree, sidebar.database.content, reading.known.get(chat_id)
-    if known and chat_id in reading.vouched_for and known.store == tree.store(GLOBAL_DATABASE):
-        return known
     entry, is_hosted = sidebar.entry(chat_id), host_database(chat_id) in tree.files
+    if known and chat_id in reading.vouched_for and known.store == tree.store(GLOBAL_DATABASE):
+        used = parse_instant(entry.head.get("lastUpdatedAt")) or 0
+        if entry.listed == known.listed and used <= (known.updated or 0):
+            return known
     composer = Composer(content, chat_id, blobs_elsewhere=is_hosted)
     if composer.raw_root is None or chat_id == _PLACEHOLDER_ID:
         return None

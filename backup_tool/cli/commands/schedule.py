@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console
+from backup_tool.cli.idle import IdleNote
 from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, Group
 from backup_tool.wording import when
 
@@ -33,10 +34,10 @@ def schedule(_console: Console) -> None:
     "--every",
     type=click.Choice(["day", "hour"], case_sensitive=False),
     default="day",
-    help="How often. Every day by default.",
+    help="How often to take a full snapshot. Every day by default.",
 )
 @click.option("--at", metavar="HH:MM", help="When, in local time. By default some minute after 04:00.")
-@click.option("--hooks", is_flag=True, help="Also take one when a chat ends, in the apps that have hooks.")
+@click.option("--hooks", is_flag=True, help="Also save after each turn, in the apps that have hooks.")
 @click.option(
     "--scheduler",
     type=click.Choice(["systemd", "cron", "launchd", "task-scheduler"], case_sensitive=False),
@@ -46,8 +47,9 @@ def schedule(_console: Console) -> None:
 def install(console: Console, dry_run: bool, **options: Any) -> int:
     """Set up the schedule, or replace it.
 
-    It remembers the repository and the apps' environment variables as they are now. A missed run is
-    made up for within the hour. Runs also prune and verify the repository.
+    It remembers the repository and the apps' environment variables as they are now. Between the full
+    snapshots, quick ones save the changed chats every five minutes.
+    Runs also prune and verify the repository.
 
     \b
     Example:
@@ -64,7 +66,7 @@ def install(console: Console, dry_run: bool, **options: Any) -> int:
     verb = "Would install" if dry_run else "Installed"
     console.summary(f"{verb}: {_timing(job)}, to {job.repo}")
     for path in job.hooks:
-        console.summary(f"  and one when a chat ends, by a hook in {path}")
+        console.summary(f"  and after each turn, by a hook in {path}")
     if job.scheduler == NO_SCHEDULER:
         result.warnings.append("No scheduler is available, so only the apps' hooks, if any, start snapshots.")
     if not dry_run:
@@ -113,7 +115,7 @@ def remove(console: Console) -> int:
 @schedule.command("run")
 @click.argument("settings", type=click.Path(path_type=Path), required=False)
 @click.option("--hook", is_flag=True, help="Start an --after-chat run in the background, and return at once.")
-@click.option("--after-chat", is_flag=True, help="Take a snapshot unless the last is under 10 minutes old.")
+@click.option("--after-chat", is_flag=True, help="Wait for any other run, and do not leave it to the next.")
 @click.option("--check", is_flag=True, help="Only check that this command can start.")
 def run(console: Console, settings: Path | None, hook: bool, after_chat: bool, check: bool) -> int:
     """Do whatever is due. This is what the scheduler starts.
@@ -127,17 +129,31 @@ def run(console: Console, settings: Path | None, hook: bool, after_chat: bool, c
     if hook:
         _start_in_background(settings)
         return 0
+    note = None if check else IdleNote.of_schedule(settings)
+    if note and not after_chat and note.says_nothing_changed():
+        return _print_idle_run(console)
     from backup_tool.api import run_schedule
 
     result = run_schedule(settings, after_chat=after_chat, check=check)
     if result.failure:
         raise result.failure
+    if note and result.watch:
+        note.save(result.watch, result.idle_until)
+    if not (result.snapshot or result.alert):
+        return _print_idle_run(console)
     console.json(result.to_json())
     if result.alert:
         console.line(result.alert)
-    elif console.can_ask:  # a scheduler would mail or log this every hour
-        console.summary("Took a snapshot." if result.snapshot else "No snapshot is due.")
+    elif console.can_ask:
+        console.summary("Took a snapshot.")
     return DONE_IN_PART if result.snapshot and result.snapshot.partial else 0
+
+
+def _print_idle_run(console: Console) -> int:
+    console.json({"snapshot": None, "alert": None})
+    if console.can_ask:  # a scheduler would mail or log this every time
+        console.summary("No snapshot is due.")
+    return 0
 
 
 def _start_in_background(settings: Path | None) -> None:

@@ -1,12 +1,14 @@
 """The commands that take snapshots, list them, and show where the chats come from."""
 
+import os
 from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from backup_tool.cli.console import Console
+from backup_tool.cli.console import PATH_OPTIONS, Console
+from backup_tool.cli.idle import IdleNote
 from backup_tool.cli.listings import print_losses, table
 from backup_tool.cli.options import DONE_IN_PART, Command, tool_option
 from backup_tool.system.disks import human_size
@@ -27,6 +29,15 @@ _REASONS = {
     "other": "does not look like chats",
 }
 _MOST_NAMES = 4
+_NOTHING_NEW = "Nothing has changed since the last snapshot."
+_NO_SNAPSHOT: dict[str, Any] = {
+    "id": None,
+    "created": None,
+    "stored_bytes": 0,
+    "estimated_bytes": 0,
+    "dry_run": False,
+}
+_NO_SNAPSHOT |= {"due": False, "tools": {}, "changes": [], "warnings": []}
 
 
 @click.command("snapshot", cls=Command)
@@ -38,6 +49,9 @@ _MOST_NAMES = 4
     help="What to do about an open editor. The default is to ask, or with no terminal to copy it live.",
 )
 @click.option("--if-due", is_flag=True, help="Only if one is due: by the schedule, or else once a day.")
+@click.option(
+    "--quick", is_flag=True, help="Save only the chats that have changed, as the schedule does all day."
+)
 @click.option("--dry-run", is_flag=True, help="Show what would be copied, and write nothing.")
 def snapshot(console: Console, **options: Any) -> int:
     """Back up the chats of every app.
@@ -49,13 +63,22 @@ def snapshot(console: Console, **options: Any) -> int:
     Example:
       chatbak snapshot --if-open live --label "before the update"
     """
+    paths = [path and os.path.abspath(path) for path in map(console.path, PATH_OPTIONS)]
+    note = IdleNote("snapshot", paths, sorted(os.environ.items()))
+    if [name for name, value in options.items() if value] == ["quick"] and note.says_nothing_changed():
+        console.json(_NO_SNAPSHOT)
+        console.summary(_NOTHING_NEW)
+        return 0
     chatbak = console.chatbak(warn=False)
     result = chatbak.snapshot(ask=partial(_ask, console) if console.can_ask else None, **options)
     console.json(result.to_json())
+    if result.watch and not options["dry_run"]:
+        note.save(result.watch)
     if result.was_due:
         _print_snapshot(console, result, str(chatbak.repo))
     else:
-        console.summary("No snapshot is due.")
+        console.summary(_NOTHING_NEW if options["quick"] else "No snapshot is due.")
+        console.warn(result.warnings)
     return DONE_IN_PART if result.partial else 0
 
 
@@ -72,15 +95,16 @@ def _ask(console: Console, found: "OpenApp") -> Any:
 
 def _print_snapshot(console: Console, result: "SnapshotResult", repo: str) -> None:
     if manifest := result.manifest:
+        kind = "Quick snapshot" if manifest.is_quick else "Snapshot"
         console.summary(
-            (f"Snapshot {manifest.short_id}", "bold"), f" added {human_size(manifest.stored_bytes)} to {repo}"
+            (f"{kind} {manifest.short_id}", "bold"), f" added {human_size(manifest.stored_bytes)} to {repo}"
         )
     else:
         console.summary(f"A snapshot would add about {human_size(result.estimated_bytes)} to {repo}")
     for tool, facts in result.tools.items():
         content = count(facts["chats"], "chat") if manifest else count(facts["files"], "file")
         text = f"{content}, {human_size(facts['bytes'])}"
-        if facts["state"] == "live":
+        if facts["state"] == "live" and not (manifest and manifest.is_quick):
             text += ", copied while open"
         console.summary(f"  {tool:12} ", ("skipped", "yellow") if facts["state"] == "skipped" else text)
     kinds = Counter(change.verdict.kind for change in result.changes)
@@ -97,7 +121,8 @@ def _print_snapshot(console: Console, result: "SnapshotResult", repo: str) -> No
 
 
 @click.command("snapshots", cls=Command)
-def snapshots(console: Console) -> None:
+@click.option("--quick", is_flag=True, help="Also list the quick snapshots.")
+def snapshots(console: Console, quick: bool) -> None:
     """List the snapshots, oldest first.
 
     \b
@@ -105,7 +130,7 @@ def snapshots(console: Console) -> None:
       chatbak snapshots
     """
     chatbak = console.chatbak()
-    manifests = chatbak.snapshots()
+    manifests = chatbak.snapshots(quick=quick)
     console.json({"snapshots": [manifest.summary() for manifest in manifests]})
     if not manifests:
         console.summary("There is no snapshot yet. Run `chatbak snapshot`.")
@@ -119,7 +144,7 @@ def snapshots(console: Console) -> None:
         notes += [note for note in (manifest.label, manifest.reason) if note and note != "manual"]
         if manifest.only_some_chats:
             notes.append("only some chats")
-        if manifest.is_partial:
+        if manifest.is_reduced:
             notes = ["partial: text that prune kept"]
         name = host.name if host.id == chatbak.host_id else f"{host.name} ({host.id[:8]})"
         chats, size = f"{sum(manifest.chats.values()):,}", human_size(manifest.stored_bytes)

@@ -80,7 +80,9 @@ def _import_folder(context: Context, folder: Path, label: str | None) -> Manifes
             with repository.writer(context.reserve) as writer:
                 tools = {}
                 for tool, trees in copies.items():
-                    tools[tool], trouble = store_app(history, writer, AppScan(APPS[tool], trees))
+                    record, trouble = store_app(history, writer, AppScan(APPS[tool], trees))
+                    assert record
+                    tools[tool] = record
                     warnings += trouble.warnings
                 size = writer.publish()
             excludes = list(context.config.exclude)

@@ -1,14 +1,13 @@
 """One app's part of a snapshot: copy its files, and then list the chats in what was stored."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import apsw
-
-from backup_tool.engine.backup.capture import Capture
+from backup_tool.engine.backup.capture import Capture, JustCopiedTree
+from backup_tool.engine.backup.quick import store_changes
 from backup_tool.engine.backup.trouble import AppTrouble, find_trouble
 from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.views.catalogue import (
@@ -24,7 +23,7 @@ from backup_tool.errors import NoSpace, WriteFailed
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat
 from backup_tool.model.stores import SCOPE
-from backup_tool.model.view import File, View
+from backup_tool.model.view import View
 from backup_tool.repo.manifest import FileEntry, RootRecord, ToolRecord, ToolState
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
@@ -57,8 +56,13 @@ class ChatListing:
     warnings: Sequence[str] = ()
 
 
-def store_app(history: History, writer: Writer, scan: AppScan) -> tuple[ToolRecord, AppTrouble]:
-    """Store an app's changed files and the list of its chats. Return its record and what to tell the user."""
+def store_app(
+    history: History, writer: Writer, scan: AppScan, *, quick: bool = False
+) -> tuple[ToolRecord | None, AppTrouble]:
+    """Store an app's changed files and the list of its chats. Return its record and what to tell the user.
+
+    A quick snapshot has no record of an app in which nothing has changed.
+    """
     if scan.state == "skipped":
         return ToolRecord("skipped"), AppTrouble()
     guard = None
@@ -67,13 +71,19 @@ def store_app(history: History, writer: Writer, scan: AppScan) -> tuple[ToolReco
 
         guard = Guard(history, scan.app, scan.trees, scan.baseline)
     record, warnings = _last_record_if_unchanged(scan, history.repository.reader), list[str]()
-    if record is None:
+    if record and quick:
+        record = None
+    elif quick:
+        record, warnings = store_changes(history, writer, scan.app, scan.trees, scan.baseline, guard)
+    elif record is None:
         record, warnings = _copy_and_list(history, writer, scan, guard)
-    reader_failed = record.catalogue is None
+    reader_failed = record is not None and record.catalogue is None
     if guard:
         guard.finish()
         warnings += guard.warnings
         reader_failed |= guard.reader_failed
+    if record is None:
+        return None, AppTrouble(warnings, reader_failed)
     trouble = find_trouble(scan.app, scan.trees, scan.baseline, record, history.context.machine.home)
     warnings += trouble.warnings
     return record, replace(trouble, warnings=warnings, is_new=trouble.is_new or reader_failed)
@@ -156,7 +166,7 @@ def _copy_and_list(
 def _list_copied_chats(scan: AppScan, capture: Capture, writer: Writer, reader: Reader) -> ChatListing:
     """List the chats in the bytes that were stored, and note in the live trees what could not be read."""
     baseline, sources = scan.baseline, capture.still_open
-    view: View = [_JustCopiedTree(reader, tree, capture) for tree in scan.trees]
+    view: View = [JustCopiedTree(reader, tree, capture) for tree in scan.trees]
     if baseline.record and baseline.describes(view):
         return ChatListing(list(baseline.chats.values()), baseline.record.not_understood)
     listing = list_chats(scan.app, view, baseline.chats, writer, reader)
@@ -171,19 +181,3 @@ def _list_copied_chats(scan: AppScan, capture: Capture, writer: Writer, reader: 
 
 def _view_of(scan: AppScan, capture: Capture, reader: Reader) -> list[StoredTree]:
     return [StoredTree(reader, tree.root, tree.record(), capture.entries.values()) for tree in scan.trees]
-
-
-class _JustCopiedTree(StoredTree):
-    """Stored files, whose large databases are read through the connections that they were copied from.
-
-    Those see the same state. Reading the packs instead makes listing a large database three times as slow.
-    """
-
-    def __init__(self, reader: Reader, live: LiveTree, capture: Capture) -> None:
-        super().__init__(reader, live.root, live.record(), capture.entries.values())
-        self._sources = capture.still_open
-
-    def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:
-        if source := self._sources.get(self.store(file.path)):
-            return nullcontext(source.connection)
-        return super()._database(file)

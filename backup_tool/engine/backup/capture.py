@@ -4,17 +4,19 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import apsw
 
 from backup_tool.engine.backup.image_capture import CapturedImage, GoesWhole, ImageCapture
 from backup_tool.engine.views.live import LiveFile, LiveTree
+from backup_tool.engine.views.stored import StoredTree
 from backup_tool.model.chat import Store
 from backup_tool.model.stores import Database
+from backup_tool.model.view import File
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import FileEntry, Health
@@ -65,18 +67,24 @@ class Capture:
     def add_tree(self, tree: LiveTree, advance: Advance) -> None:
         for path, file in sorted(tree.files.items()):
             try:
-                if saved := self.reusable(file):
-                    self._keep(tree, saved)
-                elif isinstance(file.rule, Database):
-                    self._add_database(tree, file, file.rule, advance)
-                elif self._guard and self._guard.watches(tree.store(path)):
-                    self._add_guarded_file(tree, file, self._guard, advance)
-                else:
-                    self._add_file(tree, file, advance)
+                self._add(tree, file, advance)
             except (FileNotFoundError, GoesWhole):
                 continue  # the app deleted it a moment ago, or has just filed it under an ignored project
             except OSError as error:
                 tree.note_failure(path, error)
+
+    def _add(self, tree: LiveTree, file: LiveFile, advance: Advance) -> None:
+        if saved := self.reusable(file):
+            self._keep(tree, saved)
+        elif isinstance(file.rule, Database):
+            self._add_database(tree, file, file.rule, advance)
+        elif self._guard and self._guard.watches(tree.store(file.path)):
+            self._add_guarded_file(tree, file, self._guard, advance)
+        else:
+            self._add_file(tree, file, advance)
+
+    def _store_stream(self, store: Store, stream: BinaryIO, size: int, advance: Advance) -> Blob:
+        return self._writer.store_stream(stream, size, advance)
 
     def _keep(self, tree: LiveTree, saved: FileEntry) -> None:
         self.entries[tree.store(saved.path)] = saved
@@ -106,7 +114,7 @@ class Capture:
         for _ in range(_ATTEMPTS if file.size < _REREAD_BELOW else 1):
             with (tree.root.path / file.path).open("rb", buffering=0) as stream:
                 before = os.fstat(stream.fileno())
-                blob = self._writer.store_stream(stream, before.st_size, advance)
+                blob = self._store_stream(tree.store(file.path), stream, before.st_size, advance)
                 after = file_stamp(os.fstat(stream.fileno()))
             if after == file_stamp(before):
                 break
@@ -116,7 +124,7 @@ class Capture:
     def _add_guarded_file(self, tree: LiveTree, file: LiveFile, guard: "Guard", advance: Advance) -> None:
         with guard.content_of(tree, file.path) as (content, is_whole):
             if content:
-                blob = self._writer.store_stream(content, sys.maxsize, advance)
+                blob = self._store_stream(tree.store(file.path), content, sys.maxsize, advance)
                 # A stamp would say that the file on disk has these very bytes.
                 is_settled = file.settled and is_whole and tree.is_as_scanned(file.path)
                 self._add_entry(tree, replace(file, settled=is_settled), blob)
@@ -200,3 +208,19 @@ class Capture:
             rule = replace(rule, logins=rule.logins + main_rule.logins)
         guard = self._guard.of_database(tree.store(path), rule) if self._guard else None
         return ImageCapture(self._writer, self._reader, rule, last, list(filter(None, found)), advance, guard)
+
+
+class JustCopiedTree(StoredTree):
+    """Stored files, whose large databases are read through the connections that they were copied from.
+
+    Those see the same state. Reading the packs instead makes listing a large database three times as slow.
+    """
+
+    def __init__(self, reader: Reader, live: LiveTree, capture: Capture) -> None:
+        super().__init__(reader, live.root, live.record(), capture.entries.values())
+        self._sources = capture.still_open
+
+    def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:
+        if source := self._sources.get(self.store(file.path)):
+            return nullcontext(source.connection)
+        return super()._database(file)

@@ -10,6 +10,7 @@ from pathlib import Path
 import apsw
 
 from backup_tool.engine.privacy.stored_rows import open_stored
+from backup_tool.engine.views.stored import stored_image
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.stores import Database
 from backup_tool.progress import Advance
@@ -30,11 +31,6 @@ from backup_tool.sqlite.rows import Row, Schema, Table, table_names
 from backup_tool.sqlite.salvage import CorruptDatabase
 from backup_tool.sqlite.scrub import FindNew
 from backup_tool.sqlite.vfs import backup_pages
-
-
-def stored_image(reader: Reader, blob: Blob) -> Image:
-    """Return the pages of a database in the repository, which are read in place."""
-    return Image.of_bytes(partial(reader.read_at, SpanMap(blob)), blob.size, blob.page_size)
 
 
 def may_be_excerpt(reader: Reader, entry: FileEntry) -> bool:

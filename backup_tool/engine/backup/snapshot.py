@@ -4,23 +4,26 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 from typing import Literal
 
 from backup_tool.config import IfOpen
 from backup_tool.engine.backup.app_snapshot import AppScan, store_app
-from backup_tool.engine.context import Context, select_apps
+from backup_tool.engine.backup.watching import Watcher
+from backup_tool.engine.context import Context, select_apps, with_companions
 from backup_tool.engine.history.diff import ChatChange, changes_between
 from backup_tool.engine.history.history import Baseline, History
+from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
 from backup_tool.engine.views.excludes import describe_mistakes
-from backup_tool.engine.views.inventory import count_chats
+from backup_tool.engine.views.inventory import Inventory, count_chats
 from backup_tool.engine.views.live import LiveTree, scan
-from backup_tool.engine.views.stored import store_of
+from backup_tool.engine.views.stored import store_of, with_files_of
 from backup_tool.errors import AppOpen, NoSources
 from backup_tool.model.app import App
 from backup_tool.model.chat import Store
 from backup_tool.repo.lock import Access
-from backup_tool.repo.manifest import Host, Manifest, ToolState
+from backup_tool.repo.manifest import QUICK, Host, Manifest, ToolState
 from backup_tool.repo.repository import Repository, new_id
 from backup_tool.system.jsontext import Json
 from backup_tool.system.processes import Process
@@ -42,6 +45,8 @@ class SnapshotOptions:
     ask: AskIfOpen | None = None
     """Puts the question for `if_open="ask"`. Without it, an open app is copied live."""
     reason: str = "manual"
+    quick: bool = False
+    """Store only what hints show to have changed, live. The first snapshot of a host is always full."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class SnapshotResult:
     """What a snapshot stored, or would store, and what has happened to the chats since the last one."""
 
     manifest: Manifest | None = None
-    """None for a dry run, or if none was due."""
+    """None for a dry run, if none was due, or if a quick one found nothing new."""
     tools: dict[str, Json] = field(default_factory=dict)
     changes: list[ChatChange] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -60,6 +65,8 @@ class SnapshotResult:
     """A store was skipped, or has become unreadable, corrupt or missing since the last snapshot."""
     unread_losses: list[str] = field(default_factory=list)
     """The warnings about stores that are gone, and whose content no reader understood."""
+    watch: Path | None = None
+    """While this watch holds, a quick snapshot has nothing to store."""
 
     def to_json(self) -> Json:
         manifest = self.manifest
@@ -85,6 +92,8 @@ class _Plan:
     """The result of a dry run."""
     excluded: list[str]
     """The full paths that the scans left out."""
+    trees: dict[str, list[LiveTree]]
+    """By tool, also of the apps that have no files, but not of those that are skipped."""
 
 
 def take_snapshot(
@@ -97,12 +106,17 @@ def take_snapshot(
         else:
             repository = stack.enter_context(context.repository(Access.WRITE))
         history = History(context, repository)
-        plan = _plan(history, options, dry_run=dry_run)
+        if not any(not manifest.is_imported for manifest in history.own):
+            options = replace(options, quick=False)
+        watcher = Watcher(history.context, trusts_the_last=options.quick)
+        plan = _plan(history, replace(options, apps=watcher.changed_among(options.apps)), dry_run=dry_run)
         if repository is None and not dry_run:
             history = History(context, stack.enter_context(context.repository(Access.WRITE, create=True)))
         result = plan.preview if dry_run else _store(history, plan, options)
-        mistakes = _mistakes_in_excludes(history, options, plan, result.manifest)
-    return replace(result, warnings=[*result.warnings, *mistakes])
+        if not dry_run:
+            watcher.save(plan.trees)
+        mistakes = [] if options.quick else _mistakes_in_excludes(history, options, plan, result.manifest)
+    return replace(result, warnings=[*result.warnings, *mistakes], watch=context.watch_path)
 
 
 def snapshot_under_lock(history: History, options: SnapshotOptions) -> Manifest:
@@ -118,74 +132,108 @@ def _plan(history: History, options: SnapshotOptions, *, dry_run: bool) -> _Plan
     scans: list[AppScan] = []
     excluded: list[str] = []
     skipped: list[str] = []
+    scanned: dict[str, list[LiveTree]] = {}
     running = cache(context.machine.processes)
     for app in options.apps:
-        baseline = history.baseline(app)
-        trees = _scan(history, app, baseline)
+        baseline = history.baseline(app, quick=options.quick)
+        trees = scanned[app.name] = _scan(history, app, baseline)
         excluded += (str(tree.root.path / path) for tree in trees for path in tree.left_out)
         had_files = any(app.name in manifest.tools for manifest in history.own)
         if not (had_files or any(tree.files or tree.unread or tree.too_large for tree in trees)):
             continue
         state: ToolState = "closed"
-        if open_app := _find_open(app, trees, running()):
+        if options.quick:
+            state = "live"
+        elif open_app := _find_open(app, trees, running()):
             state, has_waited = _deal_with(open_app, context, trees, options, dry_run=dry_run)
             if state == "skipped":
                 skipped.append(f"{open_app}, so it was skipped. {open_app.advice}, or use --if-open live.")
+                del scanned[app.name]
             if has_waited:
                 running.cache_clear()
-                trees = _scan(history, app, baseline)
+                trees = scanned[app.name] = _scan(history, app, baseline)
         scans.append(AppScan(app, trees, state, baseline))
-    if not scans:
+    if not (scans or options.quick):
         raise NoSources(
             f"No chats were found under {context.machine.home}.",
             "`chatbak sources --all` shows where chatbak looked. Add other folders with "
             "`chatbak config set roots.TOOL FOLDER`.",
         )
     estimate = sum(_estimate(each) for each in scans if each.state != "skipped")
-    context.reserve.require(context.repo_path, estimate)
+    if not options.quick:  # the estimate is that of a whole day, and each write checks the reserve anyway
+        context.reserve.require(context.repo_path, estimate)
     tools = {each.app.name: _summary(each) for each in scans}
     preview = SnapshotResult(tools=tools, warnings=skipped, estimated_bytes=estimate, partial=bool(skipped))
-    return _Plan(scans, preview, excluded)
+    return _Plan(scans, preview, excluded, scanned)
 
 
 def _store(history: History, plan: _Plan, options: SnapshotOptions) -> SnapshotResult:
     """Store the apps, commit the manifest, and compare the chats with those of the last snapshot."""
     context, repository, machine = history.context, history.repository, history.context.machine
     created = machine.now_ms()
-    previous = next((manifest for manifest in reversed(history.own) if not manifest.is_imported), None)
+    taken = [manifest for manifest in history.own if not manifest.is_imported]
     records, troubles = {}, []
     with repository.writer(context.reserve) as writer:
         for each in plan.scans:
-            records[each.app.name], trouble = store_app(history, writer, each)
+            record, trouble = store_app(history, writer, each, quick=options.quick)
             troubles.append(trouble)
-        stored_bytes = writer.publish()
+            if record:
+                records[each.app.name] = record
+        stored_bytes = writer.publish() if records else 0
     warnings = [*plan.preview.warnings, *(text for trouble in troubles for text in trouble.warnings)]
+    if not records:
+        return SnapshotResult(warnings=warnings, is_first=False, was_due=False)
     manifest = Manifest(
         id=new_id(),
         created=created,
-        sequence=previous.sequence + 1 if previous else 1,
+        sequence=taken[-1].sequence + 1 if taken else 1,
         host=Host(machine.host_id, machine.name, machine.os, str(machine.home)),
         tools=records,
         label=options.label,
-        reason=options.reason,
+        reason=QUICK if options.quick else options.reason,
         excludes=list(context.config.exclude),
         warnings=warnings,
         stored_bytes=stored_bytes,
     )
-    inventory = history.inventory(manifest, manifest.tools)
-    manifest = replace(manifest, chats=count_chats(inventory.chats.values()))
+    compare = _compare_quick if options.quick else _compare_full
+    inventory, changes = compare(history, taken, manifest)
+    counts = count_chats(inventory.chats.values())
+    manifest = replace(manifest, chats={tool: count for tool, count in counts.items() if tool in records})
     repository.commit(manifest)
-
-    changes = changes_between(history.known_at(previous, manifest.tools), inventory) if previous else []
     return SnapshotResult(
         manifest,
         tools=manifest.summary()["tools"],
         changes=[c for c in changes if not (c.verdict.is_loss and history.is_dismissed(c.chat, c.snapshot))],
         warnings=warnings,
         estimated_bytes=plan.preview.estimated_bytes,
-        is_first=previous is None,
+        is_first=not taken,
         partial=plan.preview.partial or any(trouble.is_new for trouble in troubles),
         unread_losses=[trouble.unread_loss for trouble in troubles if trouble.unread_loss],
+    )
+
+
+def _compare_full(
+    history: History, taken: list[Manifest], new: Manifest
+) -> tuple[Inventory, list[ChatChange]]:
+    """Return a snapshot's chats, and what happened since the last full one or was lost since."""
+    inventory, full = history.inventory(new, new.tools), [each for each in taken if not each.is_quick]
+    changes = changes_between(history.known_at(full[-1], new.tools), inventory) if full else []
+    if taken and taken[-1].is_quick:
+        since = changes_between(history.known_at(taken[-1], new.tools), inventory)
+        losses = {change.chat.key: change for change in since if change.verdict.is_loss}
+        changes = [*losses.values(), *(change for change in changes if change.chat.key not in losses)]
+    return inventory, changes
+
+
+def _compare_quick(
+    history: History, taken: list[Manifest], new: Manifest
+) -> tuple[Inventory, list[ChatChange]]:
+    """Return the chats that a quick snapshot found, and what happened since the snapshot before it."""
+    tools = [app.name for app in with_companions(select_apps(new.tools))]
+    last = {tool: manifest for tool in tools for manifest in with_files_of(tool, taken)}
+    before, after = history.as_last_seen(taken, tools), history.as_last_seen([*taken, new], tools)
+    return after, changes_between(
+        {k: SavedChat(chat, last[k.tool]) for k, chat in before.chats.items()}, after
     )
 
 
@@ -261,7 +309,7 @@ def _mistakes_in_excludes(
     config = history.context.config
     if not config.exclude or len(options.apps) < len(select_apps(config.tools)):
         return []
-    latest = taken or next(reversed(history.own), None)
+    latest = taken or next((each for each in reversed(history.own) if not each.is_quick), None)
     chats = history.inventory(latest, latest.tools).chats.values() if latest else ()
     projects = {chat.project for chat in chats if chat.project}
     return list(describe_mistakes(config.exclude, plan.excluded, projects))

@@ -7,10 +7,10 @@ from dataclasses import replace
 import apsw
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.backup.image_capture import stored_image
 from backup_tool.engine.erase.job import Job
 from backup_tool.engine.privacy.encodings import ZSTD
 from backup_tool.engine.privacy.owners import names_any
+from backup_tool.engine.views.stored import stored_image
 from backup_tool.model.chat import Store
 from backup_tool.model.places import below_home
 from backup_tool.model.stores import Database

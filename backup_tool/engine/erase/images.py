@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from backup_tool.engine.backup.image_capture import stored_image
 from backup_tool.engine.erase.job import Job
 from backup_tool.engine.privacy.secret_rows import mask_rows, rows_with_secrets
 from backup_tool.engine.privacy.shared_rows import SharedRows, merge_indexes, rebuild_indexes, text_indexes
 from backup_tool.engine.privacy.spool import spooled
 from backup_tool.engine.privacy.stored_rows import RowPlace, TableRow, open_stored, place_of, rows_at
+from backup_tool.engine.views.stored import stored_image
 from backup_tool.errors import WriteFailed
 from backup_tool.repo.blob import Blob, differing_ranges
 from backup_tool.sqlite.changed_rows import all_rows, changed_rows

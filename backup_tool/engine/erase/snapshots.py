@@ -85,7 +85,7 @@ class SnapshotEraser:
     def _record(self, manifest: Manifest, tool: str, record: ToolRecord) -> tuple[ToolRecord, list[Chat]]:
         """Return a tool's part of a snapshot without the erased text, and the chats that it has lost."""
         series, projects = self._series_of(manifest.host.id, tool), self._projects(manifest.origin)
-        if not (self._secrets or self._ids(tool) or projects or manifest.is_partial):
+        if not (self._secrets or self._ids(tool) or projects or manifest.is_reduced):
             return record, []
         key = (record, projects.digests)
         if series.last and series.last[0] == key:
@@ -163,11 +163,16 @@ class SnapshotEraser:
             return record
         lines = list(self._reader.lines(record.catalogue))
         kept = [line for line in lines if jsontext.loads(line)["id"] not in going] if going else lines
+        changed = set(self._reader.lines_from(record.catalogue, record.unchanged_bytes))
+        unchanged = sum(line not in changed for line in kept)
         if self._secrets and self._secrets.may_be_in_records(kept):
             kept = list(map(self._secrets.record, kept))
         if kept == lines:
             return record
-        return replace(record, catalogue=self._job.writer.store_table(b"".join(kept)), chats=len(kept))
+        table = self._job.writer.store_table(b"".join(kept))
+        return replace(
+            record, catalogue=table, chats=len(kept), unchanged_bytes=sum(map(len, kept[:unchanged]))
+        )
 
     def _kept(self, texts: Iterable[str]) -> list[str]:
         """Return those of a snapshot's notes that name no erased chat, masked."""

@@ -90,7 +90,7 @@ class Sweep:
         searched = {path for path in repository.reader.frames.packs if not self._covers(pack_name(path))}
         manifests = [m for m in repository.manifests if self._covers(f"snapshots/{m.id}.json")]
         # Prune's partial snapshots go by what the whole ones tell, and imports would break a run of images.
-        manifests.sort(key=lambda manifest: (manifest.is_partial, manifest.is_imported))
+        manifests.sort(key=lambda manifest: (manifest.is_reduced, manifest.is_imported))
         with stopping_at_damage("`erase` cannot go on"):
             phrases = sample_phrases(repository, manifests, self._exclusions.chats)
             self._replace_documents(manifests)

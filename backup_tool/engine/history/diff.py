@@ -241,9 +241,9 @@ class Moment:
 
 
 def timeline(history: History) -> list[Moment]:
-    """Return the snapshots, oldest first, each with the losses since the one before it."""
+    """Return the full snapshots, oldest first, each with the losses since the one before it."""
     moments: list[Moment] = []
-    for manifest in history.manifests:
+    for manifest in (manifest for manifest in history.manifests if not manifest.is_quick):
         known = history.known_at(moments[-1].snapshot, APPS) if moments else {}
         changes = changes_between(known, history.inventory(manifest, APPS))
         moments.append(Moment(manifest, [change for change in changes if change.verdict.is_loss]))

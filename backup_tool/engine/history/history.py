@@ -62,9 +62,9 @@ class History:
         """`withheld` replaces the user's rules. An empty one shows the ignored and erased chats too."""
         stored = repository.manifests if repository else []
         self.context, self._repository, self._withheld = context.with_roots_of(stored), repository, withheld
-        self._whole = [manifest for manifest in stored if not manifest.is_partial]
-        self.partial = [manifest for manifest in stored if manifest.is_partial]
-        """Every host's partial snapshots. They say nothing about chats, so they are found only by id."""
+        self._whole = [manifest for manifest in stored if not manifest.is_reduced]
+        self.reduced = [manifest for manifest in stored if manifest.is_reduced]
+        """Every host's reduced snapshots. They say nothing about chats, so they are found only by id."""
         self.own = [manifest for manifest in self._whole if manifest.host.id == context.machine.host_id]
         self.manifests = self.own
         """The snapshots that commands go by, oldest first: this host's, or else those of the only host."""
@@ -102,7 +102,7 @@ class History:
         """Yield a tool's chats from each of this host's snapshots, oldest first, hidden or not."""
         for manifest in self.manifests:
             with suppress(RepositoryDamaged):
-                yield from self._chats(manifest, tool)
+                yield from self._chats(manifest, tool, only_changed=True)
 
     def require_snapshots(self) -> None:
         if self.manifests:
@@ -123,10 +123,10 @@ class History:
         if rest and parse_period(name) is None:
             return _pick(rest, self.of_host(host))
         if re.fullmatch("[0-9a-f]+", name.lower()):
-            candidates = [*self._whole, *self.partial]
+            candidates = [*self._whole, *self.reduced]
             if any(_is_called(name, manifest) for manifest in candidates):
                 found = _pick(name, candidates)
-                if found.is_partial:
+                if found.is_reduced:
                     self.context.progress.notice(
                         f"Snapshot {found.short_id} is partial: it holds text that prune kept, but no whole "
                         f"chat. `chatbak restore {found.short_id} --to DIR` writes that text as files."
@@ -146,34 +146,58 @@ class History:
 
     def up_to(self, last: Manifest) -> list[Manifest]:
         """Return a snapshot with all earlier ones of its host, oldest first."""
-        if last.is_partial:
+        if last.is_reduced:
             return [last]
         same_host = [manifest for manifest in self._whole if manifest.host.id == last.host.id]
         return same_host[: same_host.index(last) + 1]
 
-    def inventory(self, manifest: Manifest, tools: Collection[str]) -> Inventory:
-        """Return these tools' chats in a snapshot. A damaged list is left out, with a notice."""
-        home, excludes = manifest.host.home, Excludes(manifest.excludes)
-        inventory = Inventory(manifest.created, home, excludes, manifest, may_lack_chats=manifest.is_imported)
-        for tool, record in manifest.tools.items():
-            if tool in tools and record.catalogue:
-                try:
-                    chats = self._chats(manifest, tool)
-                    hidden = self.withheld.hidden_in(tool, chats, are_current=False)
-                    inventory.add(tool, record.roots, chats, hidden)
-                    if record.ignored:
-                        any_case = manifest.host.os != "linux"
-                        inventory.ignored[tool] = Projects(digests=record.ignored, any_case=any_case)
-                except RepositoryDamaged as error:
-                    self._report(manifest, error)
+    def inventory(self, manifest: Manifest, tools: Collection[str], *, every_chat: bool = False) -> Inventory:
+        """Return these tools' chats in a snapshot. A damaged list is left out, with a notice.
+
+        A quick snapshot answers only for the chats that it saw change, but has the files of `every_chat`.
+        """
+        inventory = Inventory(manifest.created, manifest.host.home, Excludes(manifest.excludes), manifest)
+        inventory.may_lack_chats = manifest.is_imported or manifest.is_quick
+        for tool in manifest.tools:
+            if tool in tools:
+                self._add_chats(inventory, manifest, tool, only_changed=manifest.is_quick and not every_chat)
         return inventory
+
+    def as_last_seen(self, manifests: list[Manifest], tools: Collection[str]) -> Inventory:
+        """Return each tool's chats as the last of these snapshots to have its files found them on disk."""
+        newest = manifests[-1]
+        inventory = Inventory(newest.created, newest.host.home, Excludes(newest.excludes))
+        for tool in tools:
+            for manifest in with_files_of(tool, (m for m in manifests if not m.is_imported))[-1:]:
+                self._add_chats(inventory, manifest, tool, only_changed=False)
+        return inventory
+
+    def _add_chats(self, inventory: Inventory, manifest: Manifest, tool: str, *, only_changed: bool) -> None:
+        record = manifest.tools[tool]
+        if record.catalogue is None:
+            return
+        try:
+            chats = self._chats(manifest, tool, only_changed=only_changed)
+            # A subagent is hidden with its parent, which may not have changed.
+            family = (
+                self._chats(manifest, tool) if only_changed and self.withheld.has_chats_in(tool) else chats
+            )
+        except RepositoryDamaged as error:
+            self._report(manifest, error)
+            return
+        inventory.add(tool, record.roots, chats, self.withheld.hidden_in(tool, family, are_current=False))
+        if record.ignored:
+            inventory.ignored[tool] = Projects(digests=record.ignored, any_case=manifest.host.os != "linux")
 
     def known_at(self, last: Manifest, tools: Collection[str]) -> dict[ChatKey, SavedChat]:
         """Return a snapshot's chats. For a store that it could not see, take the last snapshot that could."""
         manifests = [each for each in self.up_to(last) if each is last or not each.is_imported]
+        if not last.is_quick:
+            manifests = [each for each in manifests if not each.is_quick]
         start = len(manifests) - 1
         while start > 0 and not (
-            _saw_as_much(manifests[start], manifests[:start])
+            not manifests[start].is_quick
+            and _saw_as_much(manifests[start], manifests[:start])
             and self._has_intact_lists(manifests[start], tools)
         ):
             start -= 1
@@ -208,7 +232,7 @@ class History:
         present: set[ChatKey] = set()
         for manifest in manifests:
             inventory = self.inventory(manifest, tools)
-            for key in (present & copies.keys()) - inventory.chats.keys():
+            for key in () if manifest.is_quick else (present & copies.keys()) - inventory.chats.keys():
                 if inventory.can_judge((last := copies[key][-1]).chat):
                     copies[key][-1] = replace(last, expired=inventory.is_past_age_limit(last.chat))
                     present.remove(key)
@@ -219,9 +243,13 @@ class History:
                 _add_version(copies[key], SavedChat(chat, manifest), on_rewind)
         return dict(copies)
 
-    def baseline(self, app: App) -> Baseline:
-        """Return what this host's last snapshot of an app knew, as far as it can still be relied on."""
-        manifest = next((m for m in self.covering(app.name) if not m.is_imported), None)
+    def baseline(self, app: App, *, quick: bool = False) -> Baseline:
+        """Return what this host's last snapshot of an app knew, as far as it can still be relied on.
+
+        Only a quick snapshot builds on another, since what one has missed must not be missed for good.
+        """
+        candidates = reversed(with_files_of(app.name, self.manifests)) if quick else self.covering(app.name)
+        manifest = next((m for m in candidates if not m.is_imported), None)
         if manifest is None:
             return Baseline()
         record, reader = manifest.tools[app.name], self.repository.reader
@@ -241,8 +269,9 @@ class History:
         return Baseline(record, files, chats, is_whole and has_same_rules, has_same_rules)
 
     def covering(self, tool: str) -> Iterator[Manifest]:
-        """Yield the snapshots that hold all of a tool's files, newest first."""
-        return (m for m in reversed(with_files_of(tool, self.manifests)) if not m.only_some_chats)
+        """Yield the full snapshots that hold all of a tool's files, newest first."""
+        holding = reversed(with_files_of(tool, self.manifests))
+        return (manifest for manifest in holding if not (manifest.only_some_chats or manifest.is_quick))
 
     def every_file(self, tool: str) -> Iterator[FileEntry]:
         """Yield a tool's files from each snapshot that covers it, newest first. Damaged lists are skipped."""
@@ -266,7 +295,7 @@ class History:
             return False
         return True
 
-    def _chats(self, manifest: Manifest, tool: str) -> list[Chat]:
+    def _chats(self, manifest: Manifest, tool: str, *, only_changed: bool = False) -> list[Chat]:
         def adapt(chat: Chat) -> Chat:
             is_current = tool in APPS and manifest.tools[tool].reader == APPS[tool].reader.version
             if manifest.is_imported or not is_current:
@@ -276,7 +305,8 @@ class History:
                 chat = replace(chat, outline=replace(chat.outline, masked_sizes=sizes))
             return chat
 
-        return self._tables.chats(manifest, tool, adapt)
+        read = self._tables.changed_chats if only_changed else self._tables.chats
+        return read(manifest, tool, adapt)
 
     @cached_property
     def _tables(self) -> SnapshotTables:
@@ -352,9 +382,11 @@ def _ignored_by(manifest: Manifest) -> set[str]:
 def regular_snapshots(manifests: list[Manifest]) -> list[Manifest]:
     """Return the snapshots that `latest` and dates count among.
 
-    Imports and safety snapshots count only where there are no others.
+    Imports, quick and safety snapshots count only where there are no others.
     """
-    return [m for m in manifests if not m.is_imported and m.reason != BEFORE_EXACT] or manifests
+    return [
+        m for m in manifests if not (m.is_imported or m.is_quick or m.reason == BEFORE_EXACT)
+    ] or manifests
 
 
 def _is_called(prefix: str, manifest: Manifest) -> bool:

@@ -24,6 +24,7 @@ from backup_tool.model.chat import Chat, Store
 from backup_tool.model.places import uri_to_project
 from backup_tool.model.stores import Database
 from backup_tool.model.view import Tree, View
+from backup_tool.sqlite.later_rows import SUFFIX
 from backup_tool.system import jsontext
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.prompt_history import HISTORY
@@ -94,6 +95,7 @@ class Removal:
 
     def drops(self, store: Store) -> bool:
         """Say whether a whole file goes."""
+        store = _main_file(store)
         if store in self._staying_stores or digest(*store) in self._uses.staying:
             return False
         whose = self.owners.of_name(store.path)
@@ -105,6 +107,7 @@ class Removal:
 
     def is_shared(self, store: Store) -> bool:
         """Say whether a file that stays may hold something of the chats, and has to be looked into."""
+        store = _main_file(store)
         if self.drops(store) or self.owners.of_name(store.path) is Whose.STAYS:
             return False
         is_one_chat = store in self._staying_stores and store not in self._going_stores
@@ -204,6 +207,11 @@ class Removal:
                 self.limits.append(
                     f"{folders[store.root] / store.path} stays, since chatbak cannot take one chat out of it."
                 )
+
+
+def _main_file(store: Store) -> Store:
+    """Return the database whose later rows a file holds, as they share its fate, or else the file itself."""
+    return Store(store.root, store.path.removesuffix(SUFFIX))
 
 
 def _folders_of(store: Store) -> Iterator[Store]:

@@ -80,7 +80,7 @@ class SavedViews:
 
     def chats_in(self, snapshot: Manifest, *tools: str) -> dict[ChatKey, Chat]:
         """Return a snapshot's chats, adopted."""
-        chats = self._history.inventory(snapshot, tools).chats
+        chats = self._history.inventory(snapshot, tools, every_chat=True).chats
         return {key: self.adopt(SavedChat(chat, snapshot)).chat for key, chat in chats.items()}
 
     def view(self, version: SavedChat) -> list[Tree]:

@@ -19,6 +19,7 @@ from backup_tool.model.places import below_home
 from backup_tool.progress import Advance
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader, check_written, digest_of, shares_frames
+from backup_tool.sqlite.later_rows import SUFFIX
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.stamps import pending_files
@@ -63,6 +64,11 @@ class Unpacked:
 def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *, dry_run: bool) -> Unpacked:
     """Write the files that the folder lacks. It replaces none, so there is nothing to confirm or undo."""
     context, repository, manifest = history.context, history.repository, history.find(snapshot)
+    if manifest.is_quick:
+        context.progress.notice(
+            f"Snapshot {manifest.short_id} is a quick one. A large database is as the last full snapshot had "
+            f"it, and its later rows are in a file beside it that ends in {SUFFIX}."
+        )
     folder = Path(os.path.realpath(folder))
     tools = [app.name for app in apps if app.name in manifest.tools]
     by_target: dict[Path, UnpackedFile] = {}

@@ -28,8 +28,10 @@ class HostSnapshots:
         self._repository, self._ids = repository, dict[str, set[str]]()
         self.manifests, self.host, self.dismissals = manifests, manifests[-1].host, dismissals
         self.reader, self.tables = repository.reader, SnapshotTables(repository)
-        self.whole = [manifest for manifest in manifests if not manifest.is_partial]
-        self.partial = [manifest for manifest in manifests if manifest.is_partial]
+        self.whole = [manifest for manifest in manifests if not manifest.is_reduced]
+        """The full and the quick snapshots, which list every file."""
+        self.full = [manifest for manifest in manifests if not manifest.is_partial]
+        self.partial = [manifest for manifest in manifests if manifest.is_reduced]
         self.tools = sorted({tool for manifest in self.whole for tool in manifest.tools})
 
     def forgotten_since(self, origin: Origin, tool: str, stores: set[Store]) -> Forgotten:

@@ -6,6 +6,7 @@ This relies on the readers. Text that they miss is kept by `reduction.py`.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from enum import Enum
+from itertools import product
 from pathlib import Path
 
 from backup_tool.engine.history.compare import holds_all_of
@@ -17,6 +18,7 @@ from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.view import is_within
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.reader import Reader
+from backup_tool.sqlite.later_rows import SUFFIX
 
 
 class _Why(Enum):
@@ -40,6 +42,8 @@ class _Contents:
         self.manifest, self.record = manifest, manifest.tools[tool]
         self.files = snapshots.tables.files_by_store(manifest, tool)
         self.chats = snapshots.tables.chats(manifest, tool)
+        self.own_chats = snapshots.tables.changed_chats(manifest, tool) if manifest.is_quick else self.chats
+        """The chats that are restored from it. A quick snapshot answers only for those that changed."""
         self.forgotten = snapshots.dismissals.forgotten_in(manifest)
 
 
@@ -58,10 +62,11 @@ class _Kept:
                 self._digests.add(entry.blob.digest)
             else:
                 broken.append(store)
-        for chat in contents.chats:
+        for chat in contents.own_chats:
             # A chat can span files, so it does not count if any file that bears its id is broken.
             is_broken = any(
-                store == chat.store or any(chat_id in store.path for chat_id in (chat.id, *chat.needs))
+                store in (chat.store, (chat.store.root, chat.store.path + SUFFIX))
+                or any(chat_id in store.path for chat_id in (chat.id, *chat.needs))
                 for store in broken
             )
             if not is_broken and self._reader.has(outline_blob(chat)):
@@ -86,23 +91,29 @@ def only_copies(
     read is such a reason too. Raises `RepositoryDamaged` if it cannot tell what a snapshot holds.
     """
     kept_ids = set(kept_ids)
-    for tool in snapshots.tools:
-        manifests, kept = with_files_of(tool, snapshots.whole), _Kept(snapshots.reader)
-        latest = next(each.tools[tool] for each in reversed(snapshots.whole) if tool in each.tools)
+    # The full snapshots are judged alone first, as none goes on the strength of a quick one.
+    for quick, tool in product((False, True), snapshots.tools):
+        manifests = with_files_of(tool, snapshots.whole if quick else snapshots.full)
+        if all(manifest.id in kept_ids for manifest in manifests if manifest.is_quick == quick):
+            continue
+        kept = _Kept(snapshots.reader)
+        latest = next(
+            m.tools[tool] for m in reversed(snapshots.whole if quick else snapshots.full) if tool in m.tools
+        )
         for manifest in manifests:
             if manifest.id in kept_ids:
                 kept.add(_Contents(snapshots, manifest, tool))
         later, later_healthy = None, set[Store]()
         for manifest in reversed(manifests):
             contents = _Contents(snapshots, manifest, tool)
-            if manifest.id not in kept_ids:
+            if manifest.id not in kept_ids and manifest.is_quick == quick:
                 files = [
                     *_not_understood(contents),
                     *_last_versions(snapshots, contents, later, later_healthy),
                 ]
                 if spare_failed:
                     files += _unread_in(latest, contents)
-                chats = (chat for chat in contents.chats if chat.key not in contents.forgotten)
+                chats = (chat for chat in contents.own_chats if chat.key not in contents.forgotten)
                 counts = Counter(_Why.CHATS for chat in chats if not kept.has_chat(chat))
                 counts.update(why for entry, why in files if not kept.has_file(entry))
                 if counts:
@@ -138,6 +149,10 @@ def _last_versions(
     found = {}
     for store, entry in contents.files.items():
         after = later.files.get(store)
+        if store.path.endswith(
+            SUFFIX
+        ):  # these go with every full snapshot, and reduction compares their rows
+            continue
         if entry.health == "ok" and store not in later_healthy:
             found[store] = _Why.HEALTHY
         elif after is None and store not in moved:

@@ -1,7 +1,9 @@
 """`prune`: decide which snapshots stay, remove the others, and give back their space."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from backup_tool.config import Policy
 from backup_tool.engine.context import Context
@@ -13,7 +15,7 @@ from backup_tool.engine.retention.only_copies import only_copies
 from backup_tool.engine.retention.policy import reasons_by_policy
 from backup_tool.engine.retention.reduction import Reducer, Reduction
 from backup_tool.engine.verify.damage import stopping_at_damage
-from backup_tool.engine.views.stored import SnapshotTables
+from backup_tool.engine.views.stored import SnapshotTables, with_files_of
 from backup_tool.errors import NoSpace
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.missing import excuse_gaps, expect_only, require_none_missing
@@ -127,7 +129,7 @@ class _Pruner:
         """Delete the snapshots and journals that go, and repack. A dry run only estimates the gain."""
         result = self._result
         releases_chats = self._has_dropped_prompts or any(
-            manifest.is_partial or self._dismissals.forgotten_in(manifest) for manifest in result.removed
+            manifest.is_reduced or self._dismissals.forgotten_in(manifest) for manifest in result.removed
         )
         packs = worth_repacking(self._repository.reader.frames, self._usage, thorough=releases_chats)
         freed = sum(pack.waste for pack in packs) if self._dry_run else self._delete(packs)
@@ -135,7 +137,8 @@ class _Pruner:
 
     def _reasons_to_keep_whole(self, snapshots: HostSnapshots) -> _Reasons:
         for_undo = {journal.header.safety_snapshot for journal in self._journals}
-        found = list(reasons_by_policy(snapshots.whole, self._policy, self._now))
+        found = list(reasons_by_policy(snapshots.full, self._policy, self._now))
+        found += ((each, "quick, and no full snapshot has followed") for each in _not_followed(snapshots))
         found += ((each, "needed by undo") for each in snapshots.whole if for_undo.intersection(each.ids))
         found += only_copies(snapshots, {manifest.id for manifest, _ in found}, spare_failed=self._unattended)
         reasons: _Reasons = {}
@@ -225,6 +228,12 @@ class _Pruner:
         except NoSpace:
             return False
         return True
+
+
+def _not_followed(snapshots: HostSnapshots) -> Iterator[Manifest]:
+    """Yield the quick snapshots that are newer than the last full one of any of their tools."""
+    for tool in snapshots.tools:
+        yield from takewhile(lambda each: each.is_quick, reversed(with_files_of(tool, snapshots.whole)))
 
 
 def _expired(journals: list[Journal], now: int) -> list[Journal]:

@@ -29,7 +29,8 @@ from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import new_id
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.excerpts import Rows
-from backup_tool.sqlite.rows import Row, Table, quote
+from backup_tool.sqlite.later_rows import SUFFIX
+from backup_tool.sqlite.rows import Row, Table
 from backup_tool.sqlite.vfs import backup_pages
 
 _Record = TypeVar("_Record")
@@ -242,6 +243,8 @@ class _SafeFiles:
         if store not in self._later and not entry.health:  # it may have been moved or compressed
             found.append(self._by_stem.get(_stem(entry)))
         if (main := _main_database(self._tool, entry)) != store:
+            if entry.path.endswith(SUFFIX):  # the next full image has most of these rows
+                found.append(self._later.get(main))
             found += [beside.get(main), earlier.get(main)]
         return [other for other in found if other]
 
@@ -257,20 +260,12 @@ def _store_rows(writer: Writer, rows: Iterable[tuple[Table, Row]]) -> Blob:
                 if not tables:
                     copy.pragma("encoding", table.connection.pragma("encoding"))
                 if table.name not in tables:
-                    copy.execute(_plain_definition(table))
+                    copy.execute(table.plain_definition())
                     tables[table.name] = Table(copy, table.name)
                 tables[table.name].insert(row, "ABORT")
         except apsw.FullError as error:
             raise NoSpace("The disk with the temporary folder is full.", "Free some space.") from error
         return writer.images.store(backup_pages(copy), _PAGE_SIZE, ())
-
-
-def _plain_definition(table: Table) -> str:
-    """Return a CREATE TABLE with no types, which could convert a value, and none of the app's collations."""
-    parts = list(map(quote, table.columns))
-    if table.unique_columns and set(table.unique_columns) <= set(table.columns):
-        parts.append(f"UNIQUE ({', '.join(map(quote, table.unique_columns))})")
-    return f"CREATE TABLE {quote(table.name)} ({', '.join(parts)})"
 
 
 def _rule_for(tool: str, path: str) -> Database | None:
@@ -279,7 +274,9 @@ def _rule_for(tool: str, path: str) -> Database | None:
 
 
 def _main_database(tool: str, entry: FileEntry) -> Store:
-    """Return the database that this file is the app's spare copy of, or else the file itself."""
+    """Return the database that this file is a spare copy or the later rows of, or else the file itself."""
+    if entry.path.endswith(SUFFIX):
+        return Store(entry.root, entry.path.removesuffix(SUFFIX))
     if rule := _rule_for(tool, entry.path):
         return Store(entry.root, rule.main_path(entry.path))
     return store_of(entry)

@@ -61,7 +61,7 @@ def _put(hook: Hook, settings: JsonEditor) -> None:
     for name, value in hook.defaults.items():
         if name not in settings.value:
             settings.set([name], value)
-    events = [hook.event]
+    events = hook.events
     is_there = all(as_text(hook.entry) in as_text(settings.get(["hooks", event])) for event in events)
     if not is_there or len(list(_ours(settings.get(["hooks"]), ["hooks"]))) != len(events):
         _remove_ours(settings)

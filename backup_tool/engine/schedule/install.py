@@ -20,6 +20,7 @@ from backup_tool.system.machine import Machine
 from backup_tool.system.schedulers import SCHEDULERS, scheduler_for
 from backup_tool.system.schedulers.scheduler import JobFile
 
+_MINUTES_BETWEEN_RUNS = 5
 _THROW_AWAY = re.compile(
     r"/uv/(?:cache/)?(?:archive|environments)-v\d|/pipx/\.?cache/|/\.?caches?/pipx/", re.IGNORECASE
 )
@@ -71,7 +72,7 @@ def install(
         SCHEDULERS[scheduler_name] if scheduler_name else scheduler_for(machine.os, has_hooks=with_hooks)
     )
     schedule = Schedule(
-        Timing.parse(every, at) if at else timing,
+        replace(Timing.parse(every, at) if at else timing, wakes_every=_MINUTES_BETWEEN_RUNS),
         scheduler.name,
         _interpreter(),
         str(context.repo_path),

@@ -1,6 +1,7 @@
 """One run by the scheduler or a hook: snapshot if it is due, look after the repository, tell the user."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from backup_tool.engine.backup.snapshot import SnapshotOptions, SnapshotResult, 
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.diff import ChatChange, find_lost
 from backup_tool.engine.history.history import History
-from backup_tool.engine.offsite.link import remembered_address
+from backup_tool.engine.offsite.link import backlog, remembered_address
 from backup_tool.engine.offsite.push import PushOptions, push
 from backup_tool.engine.retention.prune import prune
 from backup_tool.engine.run_record import (
@@ -38,7 +39,8 @@ from backup_tool.system.times import DAY_MS, HOUR_MS
 
 LOG = "chatbak.log"
 _LOG_BYTES, _OLD_LOGS = 1_000_000, 3
-_BETWEEN_HOOKS_MS = 10 * 60_000
+_BETWEEN_HOOKS_MS, _RETRY_MS = 20_000, 2000
+_ROUND_MS = HOUR_MS - 30_000  # a scheduler is not punctual to the second
 _DAYS_TO_READ_EVERY_BYTE = 30
 
 
@@ -47,9 +49,12 @@ class Run:
     """The result of one unattended run."""
 
     snapshot: SnapshotResult | None = None
-    """None if none was due, or if it failed."""
+    """None if nothing had changed, or if it failed."""
     failure: ChatbakError | None = None
     alert: str | None = None
+    watch: Path | None = None
+    """While this watch holds, no run has anything to do before the time `idle_until`."""
+    idle_until: int = 0
 
     def to_json(self) -> Json:
         return {"snapshot": self.snapshot.to_json() if self.snapshot else None, "alert": self.alert}
@@ -57,72 +62,127 @@ class Run:
 
 def run(context: Context, *, after_chat: bool = False) -> Run:
     """Do whatever is due. `after_chat` says that an app's hook has started this, and not the scheduler."""
-    timing, record = installed_timing(context.schedule_path), RunRecord.load(context)
-    deliver_again(context, record)
-    last, now = record.last_success(context), context.machine.now_ms()
-    is_due = _has_passed(_BETWEEN_HOOKS_MS, last, now) if after_chat else timing.is_due(last, now)
-    # Snapshots by hand or by a hook can keep one from ever falling due, and the upkeep must still be done.
-    needs_upkeep = not after_chat and _has_passed(DAY_MS + HOUR_MS, record.read_back, now)
-    if is_due or (needs_upkeep and Repository.exists(context.repo_path)):
-        # The next firing makes up for a run that meets another.
-        with suppress(RepositoryBusy), _lock_and_log(context) as log:
-            return _work(context, log, is_due=is_due, after_chat=after_chat)
+    if after_chat:
+        return _run_in_turn(context)
+    # The next firing makes up for a run that meets another.
+    with suppress(RepositoryBusy), _lock_and_log(context) as log:
+        return _work(context, log, "scheduled")
     return Run()
+
+
+def _run_in_turn(context: Context) -> Run:
+    """Wait out a recent snapshot and any other run, and then run. One process waits for all the hooks."""
+    last, now = RunRecord.load(context).last_quick, context.machine.now_ms()
+    pause = _BETWEEN_HOOKS_MS - (now - last) if last and not _has_passed(_BETWEEN_HOOKS_MS, last, now) else 0
+    while True:
+        with ExitStack() as waiting:
+            try:
+                waiting.enter_context(_locked(context, "waiting"))
+            except RepositoryBusy:
+                return Run()  # its holder has yet to look at the disk
+            time.sleep(pause / 1000)
+            with suppress(RepositoryBusy), _lock_and_log(context) as log:
+                waiting.close()
+                return _work(context, log, "hook")
+        pause = _RETRY_MS
 
 
 def report_failure(context: Context, error: ChatbakError) -> None:
     """Log and announce the failure of a run that could not even begin."""
     with suppress(RepositoryBusy), _lock_and_log(context) as log:
-        announce(context, log, _note_failure(context, log, error), [], None)
+        _note_failure(context, log, error)
+        announce(context, log, _recorded_faults(context), [], None)
 
 
-def _work(context: Context, log: logging.Logger, *, is_due: bool, after_chat: bool) -> Run:
-    snapshot = None
+def _work(context: Context, log: logging.Logger, reason: str) -> Run:
+    """Take a full snapshot if one is due, and else a quick one. What can wait is done in an hourly round."""
+    timing, record = installed_timing(context.schedule_path), RunRecord.load(context)
+    now = context.machine.now_ms()
+    is_due = timing.is_due(record.last_success(context), now)
+    # A full snapshot that has failed waits for the next round, and quick ones go on meanwhile.
+    is_round = _has_passed(_ROUND_MS, record.last_round, now) or (is_due and not record.failure)
+    is_full, last_round = is_due and is_round, now if is_round else record.last_round or now
+    deliver_again(context, record)
+    snapshot, seen = None, None
     try:
-        if not Repository.exists(context.repo_path):
-            hint = "Connect its drive. If it is gone for good, run `chatbak schedule install` again."
-            raise NoRepository(f"The repository {context.repo_path} is not there.", hint)
-        if is_due:
-            reason = "hook" if after_chat else "scheduled"
-            options = SnapshotOptions(select_apps(context.config.tools), if_open="live", reason=reason)
-            snapshot = take_snapshot(context, options, may_create=False)
-        latest, inventory, losses = _find_losses(context)
+        snapshot = _take(context, log, reason, is_full=is_full)
+        if is_round or _needs_a_look(snapshot, record):
+            seen = _find_losses(context)
     except RepositoryBusy:
         raise
     except Exception as error:  # nobody is watching, so even a bug has to reach the user
-        failure = explained(error, may_quote=False)
-        faults = _note_failure(context, log, failure) | _recorded_faults(context)
-        return Run(snapshot, failure, announce(context, log, faults, [], None))
-    if is_due:
-        note_snapshot(context, latest)
-        chats, size = sum(latest.chats.values()), human_size(latest.stored_bytes)
-        log.info("Snapshot %s: %d chats, %s added, %d lost.", latest.short_id, chats, size, len(losses))
-        for warning in latest.warnings:
-            log.warning("%s", warning)
-    if not after_chat:
+        _note_failure(context, log, failure := explained(error, may_quote=False))
+        replace(RunRecord.load(context), last_round=last_round).save(context)
+        return Run(snapshot, failure, announce(context, log, _recorded_faults(context), [], None))
+    if record.failure and not is_due:
+        replace(RunRecord.load(context), failure=None).save(context)
+    # Snapshots by hand can keep one from ever falling due, and the upkeep must still be done.
+    if is_full or (is_round and _has_passed(DAY_MS + HOUR_MS, record.read_back, now)):
         _upkeep(context, log)
-    if context.config.pushes_on_schedule:
-        _push(context, log)
-    messages = (*_faults_in(latest), *(snapshot.unread_losses if snapshot else ()))
-    faults = {text: text for text in messages} | _new_formats_in(latest) | _recorded_faults(context)
-    findings = hidden_chats(context) if is_due else None
-    return Run(snapshot, alert=announce(context, log, faults, losses, inventory, findings))
+    if is_round and context.config.pushes_on_schedule:
+        _push(context, log, even_if_sent=is_full or bool(record.push_failure))
+    alert = None
+    if seen:
+        latest, inventory, losses = seen
+        messages = (*_faults_in(latest), *(snapshot.unread_losses if snapshot else ()))
+        faults = {text: text for text in messages} | _new_formats_in(latest) | _recorded_faults(context)
+        alert = announce(context, log, faults, losses, inventory, hidden_chats(context) if is_full else None)
+    record = replace(RunRecord.load(context), has_news=False, last_round=last_round)
+    record.save(context)
+    idle_until = min(last_round + _ROUND_MS, timing.next_run(record.last_success(context), now))
+    return Run(snapshot, alert=alert, watch=context.watch_path, idle_until=idle_until)
+
+
+def _take(context: Context, log: logging.Logger, reason: str, *, is_full: bool) -> SnapshotResult | None:
+    """Take a snapshot and log it. Return None if a quick one finds nothing new."""
+    if not Repository.exists(context.repo_path):
+        hint = "Connect its drive. If it is gone for good, run `chatbak schedule install` again."
+        raise NoRepository(f"The repository {context.repo_path} is not there.", hint)
+    options = SnapshotOptions(
+        select_apps(context.config.tools), if_open="live", reason=reason, quick=not is_full
+    )
+    snapshot = take_snapshot(context, options, may_create=False)
+    if (manifest := snapshot.manifest) is None:
+        return None
+    note_snapshot(context, manifest)
+    kind, chats = "Quick snapshot" if manifest.is_quick else "Snapshot", sum(manifest.chats.values())
+    log.info("%s %s: %d chats, %s added.", kind, manifest.short_id, chats, human_size(manifest.stored_bytes))
+    for warning in manifest.warnings:
+        log.warning("%s", warning)
+    return snapshot
+
+
+def _needs_a_look(snapshot: SnapshotResult | None, record: RunRecord) -> bool:
+    """Say whether an alert may be due, or a loss or fault that was announced may have been mended."""
+    if record.has_news or record.failure:
+        return True
+    if snapshot is None:
+        return False
+    announced = {name.partition(" ")[0] for name in record.announced}
+    changes = snapshot.changes
+    return bool(snapshot.warnings) or any(c.verdict.is_loss or str(c.chat.key) in announced for c in changes)
 
 
 def _find_losses(context: Context) -> tuple[Manifest, Inventory, list[ChatChange]]:
-    """Return the latest snapshot, its chats, and the chats that are lost in it."""
+    """Return a snapshot with each tool's latest record, its chats, and those that are lost."""
     with context.repository(Access.READ) as repository:
         history = History(context, repository)
         history.require_snapshots()
-        latest = history.manifests[-1]
-        inventory = history.inventory(latest, latest.tools)
-        return latest, inventory, find_lost(history.good_copies(history.manifests, latest.tools), inventory)
+        wanted = {app.name for app in select_apps(context.config.tools)}
+        taken = (manifest.tools.items() for manifest in history.manifests if not manifest.is_imported)
+        tools = {
+            tool: record for records in taken for tool, record in records if tool in wanted and record.files
+        }
+        now = history.as_last_seen(history.manifests, tools)
+        losses = find_lost(history.good_copies(history.manifests, tools), now)
+        return replace(history.manifests[-1], tools=tools), now, losses
 
 
 def _recorded_faults(context: Context) -> dict[str, str]:
-    """Return what the last push, check and prune left unresolved."""
+    """Return what the last snapshot, push, check and prune left unresolved."""
     record = RunRecord.load(context)
-    faults = {"push": record.push_failure} if record.push_failure else {}
+    failures = {record.failure_code: record.failure, "push": record.push_failure}
+    faults = {name: text for name, text in failures.items() if text}
     return faults | {text: text for text in (*record.damage, record.upkeep_failure) if text}
 
 
@@ -152,16 +212,14 @@ def _new_formats_in(manifest: Manifest) -> dict[str, str]:
     }
 
 
-def _note_failure(context: Context, log: logging.Logger, failure: ChatbakError) -> dict[str, str]:
-    """Log and record that the snapshot failed, and return that as a fault to announce."""
+def _note_failure(context: Context, log: logging.Logger, failure: ChatbakError) -> None:
     message = f"The snapshot failed. {failure.message} {failure.hint}".strip()
     log.error("%s", message)
-    replace(RunRecord.load(context), failure=message).save(context)
-    return {failure.code: message}
+    replace(RunRecord.load(context), failure=message, failure_code=failure.code).save(context)
 
 
 def _upkeep(context: Context, log: logging.Logger) -> None:
-    """Read back a share of the repository every day, and prune it every week."""
+    """Read back a share of the repository every day. Prune it every week, or daily for quick snapshots."""
     record, now = RunRecord.load(context), context.machine.now_ms()
     try:
         # Checking comes first, so that no damaged copy is taken to stand in for a good one.
@@ -172,7 +230,8 @@ def _upkeep(context: Context, log: logging.Logger) -> None:
                 found = verify(repository, context.progress, share=share)
                 note_verification(context, found)
             log.info("Checked the repository: %d problems.", len(found.problems))
-        if context.config.prunes_on_schedule and _has_passed(7 * DAY_MS - 4 * HOUR_MS, record.pruned, now):
+        interval = DAY_MS if (record.last_quick or 0) > (record.pruned or 0) else 7 * DAY_MS
+        if context.config.prunes_on_schedule and _has_passed(interval - 4 * HOUR_MS, record.pruned, now):
             with context.repository(Access.EXCLUSIVE) as repository:
                 pruning = prune(context, repository, context.config.policy, unattended=True)
             log.info("Pruned %d snapshots and %s.", len(pruning.removed), human_size(pruning.freed_bytes))
@@ -185,9 +244,9 @@ def _upkeep(context: Context, log: logging.Logger) -> None:
         replace(RunRecord.load(context), upkeep_failure=message).save(context)
 
 
-def _push(context: Context, log: logging.Logger) -> None:
+def _push(context: Context, log: logging.Logger, *, even_if_sent: bool) -> None:
     try:
-        if remembered_address(context):
+        if remembered_address(context) and (even_if_sent or _has_unsent_snapshots(context)):
             pushed = push(context, PushOptions())
             log.info("Pushed %d files, %s.", pushed.files, human_size(pushed.bytes))
             note_push(context)
@@ -198,6 +257,12 @@ def _push(context: Context, log: logging.Logger) -> None:
         message = f"The push failed. {failure.message} {failure.hint}".strip()
         note_push(context, message)
         log.error("%s", message)
+
+
+def _has_unsent_snapshots(context: Context) -> bool:
+    with context.repository(Access.READ) as repository:
+        unsent = backlog(context, repository)
+    return bool(unsent and unsent.snapshots)
 
 
 def _has_passed(interval: int, since: int | None, now: int) -> bool:
@@ -222,9 +287,12 @@ def _lock_and_log(context: Context) -> Iterator[logging.Logger]:
     )
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log.addHandler(handler)
-    with ExitStack() as stack:
-        with suppress(NoSpace, WriteFailed):  # this lock only saves a second alert
-            durable.make_folders(context.run_folder)
-            stack.enter_context(locked(context.run_folder / "lock", Access.WRITE))
-        with closing(handler):
-            yield log
+    with _locked(context, "lock"), closing(handler):
+        yield log
+
+
+def _locked(context: Context, name: str) -> ExitStack:
+    with suppress(NoSpace, WriteFailed):  # these locks only save a second alert or run
+        durable.make_folders(context.run_folder)
+        return locked(context.run_folder / name, Access.WRITE)
+    return ExitStack()

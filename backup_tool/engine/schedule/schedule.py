@@ -15,7 +15,7 @@ from backup_tool.errors import BadUsage, RepositoryDamaged, ScheduleFailed
 from backup_tool.repo.documents import read_record, write_record
 from backup_tool.repo.repository import Repository
 from backup_tool.system.jsontext import Json
-from backup_tool.system.times import HOUR_MS, to_ms
+from backup_tool.system.times import to_ms
 
 if TYPE_CHECKING:  # every command imports this module, and few of them need the schedulers
     from backup_tool.system.schedulers.scheduler import Job
@@ -27,12 +27,14 @@ NO_SCHEDULER = "none"
 
 @dataclass(frozen=True)
 class Timing:
-    """When snapshots fall due. The OS starts a run every hour, which does nothing unless one is due."""
+    """When full snapshots fall due, and how often the OS starts a run. Its fields are stored data."""
 
     every: Every = "day"
     hour: int = 4
     """The hour in local time. Clocks change between 1 and 4, when a time can be skipped or come twice."""
     minute: int = 0
+    wakes_every: int = 60
+    """The minutes between two runs. Those that find no full snapshot due take a quick one."""
 
     @classmethod
     def parse(cls, every: Every, at: str) -> Self:
@@ -47,9 +49,10 @@ class Timing:
         return cls(every, hour, int(match[2] or 0))
 
     def __str__(self) -> str:
+        quick = f"changed chats every {self.wakes_every} minutes"
         if self.every == "hour":
-            return f"every hour at :{self.minute:02}"
-        return f"every day at {self.hour:02}:{self.minute:02}"
+            return f"{quick}, and everything every hour at :{self.minute:02}"
+        return f"{quick}, and everything every day at {self.hour:02}:{self.minute:02}"
 
     def last_due(self, now: int) -> int:
         """Return the most recent moment at which a snapshot fell due."""
@@ -65,9 +68,10 @@ class Timing:
         return last_success is None or not self.last_due(now) <= last_success <= now
 
     def next_run(self, last_success: int | None, now: int) -> int:
-        firing = Timing("hour", minute=self.minute).last_due(now) + HOUR_MS
-        while not self.is_due(last_success, firing):
-            firing += HOUR_MS
+        """Return when the next full snapshot is taken."""
+        firing = Timing("hour", minute=self.minute).last_due(now)
+        while firing <= now or not self.is_due(last_success, firing):
+            firing += self.wakes_every * 60_000
         return firing
 
 
@@ -91,15 +95,8 @@ class Schedule:
 
         # -P keeps the working folder, which for a hook is someone's project, off the import path.
         command = (self.python, "-P", "-m", "backup_tool", "schedule", "run", str(path))
-        return Job(command, self.timing.minute, f"Snapshots of AI chats, {self.timing}", path.parent)
-
-    def set_environment(self) -> None:
-        """Give this process the variables that were recorded at the install."""
-        for name, value in self.variables.items():
-            if value:
-                os.environ[name] = value
-            else:
-                os.environ.pop(name, None)
+        minutes = range(self.timing.minute % self.timing.wakes_every, 60, self.timing.wakes_every)
+        return Job(command, minutes, f"Snapshots of AI chats: {self.timing}", path.parent)
 
     def to_json(self) -> Json:
         return asdict(self) | {"hooks": list(self.hooks)}

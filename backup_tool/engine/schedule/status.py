@@ -261,7 +261,7 @@ def _verdict(state: Status | Glance) -> str:
 
 def _with_snapshots(result: Status, history: History) -> Status:
     repository, since = history.repository, history.context.machine.now_ms() - GROWTH_DAYS * DAY_MS
-    snapshots = [manifest for manifest in history.own if not manifest.is_imported]
+    snapshots = [manifest for manifest in history.own if not (manifest.is_imported or manifest.is_quick)]
     record = replace(result.record, successes={})  # the repository knows better than the record
     for manifest in snapshots:
         record = record.with_snapshot(manifest)
@@ -272,7 +272,7 @@ def _with_snapshots(result: Status, history: History) -> Status:
         record=record,
         problems=[Trouble("damaged", f"{message} See `chatbak verify`.") for message in damage],
         snapshots=snapshots,
-        elsewhere=len(repository.manifests) - len(history.partial) - len(snapshots),
+        elsewhere=sum(not manifest.is_partial for manifest in repository.manifests) - len(snapshots),
         size=size_of_tree(repository.path),
         growth=sum(manifest.stored_bytes for manifest in snapshots if manifest.created > since),
     )

@@ -52,10 +52,11 @@ def require_intact(repository: Repository, changes: Iterable[Change]) -> None:
             for _ in content.blocks():
                 pass
         elif isinstance(content, StoredFile):
-            if not reader.has(blob := content.entry.blob):
-                faults = filter(None, map(reader.frames.known_bad.get, blob.frames()))
-                raise RepositoryDamaged(next(faults, MISSING))
-            needed |= blob.frames()
+            for blob in filter(None, (content.entry.blob, content.later_rows)):
+                if not reader.has(blob):
+                    faults = filter(None, map(reader.frames.known_bad.get, blob.frames()))
+                    raise RepositoryDamaged(next(faults, MISSING))
+                needed |= blob.frames()
     for frame_id in needed:
         first, *others = reader.frames.copies(frame_id)
         if others:

@@ -66,11 +66,12 @@ def with_stored_outline(chat: Chat, writer: Writer, reader: Reader) -> Chat:
 
 
 def store_catalogue(chats: Iterable[Chat], writer: Writer) -> Blob:
-    def encode(chat: Chat) -> jsontext.Json:
-        outline = {"version": chat.outline.digest, **records.encode(outline_blob(chat))}
-        return chat_to_record(chat, outline)
+    return writer.store_records(map(to_line, chats))
 
-    return writer.store_records(map(encode, chats))
+
+def to_line(chat: Chat) -> jsontext.Json:
+    """Return a chat as a line of a stored catalogue."""
+    return chat_to_record(chat, {"version": chat.outline.digest, **records.encode(outline_blob(chat))})
 
 
 def chat_to_record(chat: Chat, outline: object) -> jsontext.Json:

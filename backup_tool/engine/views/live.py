@@ -34,6 +34,7 @@ from backup_tool.system.stamps import (
     last_change_ns,
     pending_files,
 )
+from backup_tool.system.watch import UNSURE
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ class LiveTree(Tree):
         """The folders that are left out until the user includes them, and the name to do that by."""
         self.passed_over: dict[str, Reason] = {}
         """Why each other file or folder is not collected."""
+        self.folders: dict[str, str] = {}
+        """The stamp of each folder that was listed."""
         self.was_disturbed = False
         """The app opened a database while it was read without locks, so what was read may be wrong."""
         self._options, self._earlier, self._checked = options, earlier, set[str]()
@@ -221,6 +224,10 @@ class LiveTree(Tree):
                 walk.note_error(path, error)
         self.unread, self.left_out, self.links = walk.unread, walk.excluded, walk.links
         self.bulk, self.passed_over = walk.bulk, walk.passed_over
+        for path, status in walk.folders.items():
+            self.folders[path] = (
+                file_stamp(status) if last_change_ns(status) < self._settled_before else UNSURE
+            )
 
     def _add(self, path: str, status: os.stat_result, rule: Files) -> None:
         is_database = isinstance(rule, Database)

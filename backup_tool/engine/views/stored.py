@@ -1,7 +1,7 @@
 """A snapshot's files as a view, and its lists of files and chats."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,14 @@ from backup_tool.engine.views.catalogue import load_chat, outline_blob
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
-from backup_tool.repo.blob import Blob
+from backup_tool.repo.blob import Blob, SpanMap
 from backup_tool.repo.manifest import FileEntry, Host, Manifest, RootRecord
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
+from backup_tool.sqlite.image import Image
+from backup_tool.sqlite.later_rows import SUFFIX, put_rows
+from backup_tool.sqlite.overlay import Overlay
+from backup_tool.sqlite.vfs import open_image
 from backup_tool.system import jsontext, records
 
 _T = TypeVar("_T")
@@ -27,19 +31,48 @@ class StoredFile(File):
     """A file in a snapshot."""
 
     entry: FileEntry
+    later_rows: Blob | None = None
+    """For a database in a quick snapshot, the rows that bring its image up to date."""
 
     @classmethod
-    def of(cls, entry: FileEntry) -> "StoredFile":
-        return cls(entry.path, entry.blob.size, entry.modified_ns, entry.blob.digest, entry)
+    def of(cls, entry: FileEntry, rows: FileEntry | None = None) -> "StoredFile":
+        version = entry.blob.digest + (rows.blob.digest if rows else "")
+        return cls(
+            entry.path, entry.blob.size, entry.modified_ns, version, entry, rows.blob if rows else None
+        )
 
     @property
     def mark(self) -> str:
-        return self.entry.stamp or self.version
+        return self.version if self.later_rows else self.entry.stamp or self.version
 
 
 def entry_of(file: File) -> FileEntry:
     assert isinstance(file, StoredFile), "content to restore comes from the repository"
     return file.entry
+
+
+def later_rows_of(file: File) -> Blob | None:
+    return file.later_rows if isinstance(file, StoredFile) else None
+
+
+def stored_image(reader: Reader, blob: Blob) -> Image:
+    """Return the pages of a database in the repository, which are read in place."""
+    return Image.of_bytes(partial(reader.read_at, SpanMap(blob)), blob.size, blob.page_size)
+
+
+@contextmanager
+def open_database(reader: Reader, file: File) -> Iterator[apsw.Connection]:
+    """Open a stored database in place, with its later rows if it has any."""
+    image, rows = entry_of(file).blob, later_rows_of(file)
+    if rows is None:
+        with reader.database(image) as connection:
+            yield connection
+        return
+    with Overlay(stored_image(reader, image)) as overlay:
+        with reader.database(rows) as later, overlay.editing() as connection:
+            put_rows(later, connection)
+        with open_image(overlay.image.read_at, overlay.size) as connection:
+            yield connection
 
 
 def store_of(entry: FileEntry) -> Store:
@@ -51,7 +84,9 @@ class StoredTree(Tree):
 
     def __init__(self, reader: Reader, root: Root, record: RootRecord, entries: Iterable[FileEntry]) -> None:
         """Of the `entries`, it takes those that are in this root."""
-        super().__init__(root, {e.path: StoredFile.of(e) for e in entries if e.root == record.key})
+        own = {entry.path: entry for entry in entries if entry.root == record.key}
+        files = {p: StoredFile.of(e, own.get(p + SUFFIX)) for p, e in own.items() if not p.endswith(SUFFIX)}
+        super().__init__(root, files)
         self._reader = reader
         self.unread = dict.fromkeys(record.unread, "it could not be read when the snapshot was taken")
         self.corrupt = dict.fromkeys(record.corrupt, "it was corrupt when the snapshot was taken")
@@ -60,7 +95,7 @@ class StoredTree(Tree):
         return self._reader.open(entry_of(file).blob)
 
     def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:
-        return self._reader.database(entry_of(file).blob)
+        return open_database(self._reader, file)
 
 
 class SnapshotTables:
@@ -85,6 +120,16 @@ class SnapshotTables:
         table = manifest.tools[tool].catalogue if tool in manifest.tools else None
         series = (manifest.host.id, tool, "chats")
         return self._read(table, series, lambda record: adapt(load_chat(record, self._reader)))
+
+    def changed_chats(
+        self, manifest: Manifest, tool: str, adapt: Callable[[Chat], Chat] = lambda c: c
+    ) -> list[Chat]:
+        """Work like `chats`, but of a quick snapshot return only those that changed since the one before."""
+        record = manifest.tools.get(tool)
+        if not (record and record.catalogue and record.unchanged_bytes):
+            return self.chats(manifest, tool, adapt)
+        lines = self._reader.lines_from(record.catalogue, record.unchanged_bytes)
+        return [adapt(load_chat(jsontext.loads(line), self._reader)) for line in lines]
 
     def blobs(self, manifest: Manifest) -> Iterator[Blob]:
         """Yield all that a snapshot keeps in the packs."""

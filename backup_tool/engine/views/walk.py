@@ -68,6 +68,7 @@ class Walk:
         self.links: list[str] = []
         self.bulk: dict[str, str] = {}
         self.passed_over: dict[str, Reason] = {}
+        self.folders: dict[str, os.stat_result] = {}
 
     def files(self) -> Iterator[tuple[str, os.stat_result, Files]]:
         """Yield the path, the status and the rule of each file to collect."""
@@ -102,7 +103,8 @@ class Walk:
 
     def _list(self, folder: str) -> dict[str, os.DirEntry[str]]:
         try:
-            with os.scandir(os.path.join(self._root.path, folder)) as listing:
+            self.folders[folder] = os.stat(path := os.path.join(self._root.path, folder))
+            with os.scandir(path) as listing:
                 return {entry.name: entry for entry in listing}
         except OSError as error:
             self.note_error(folder, error)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import apsw
 
-from backup_tool.engine.backup.image_capture import may_be_excerpt, stored_image
+from backup_tool.engine.backup.image_capture import may_be_excerpt
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.stored import entry_of
+from backup_tool.engine.views.stored import entry_of, later_rows_of, open_database, stored_image
 from backup_tool.engine.write.set_aside import NUDGE_NS, Tag, aside_path, swap_back, swap_in
 from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, Unreadable, WriteFailed
 from backup_tool.model.changes import Change, CopyDatabase, EditRows, PutDatabase, ReturnDatabase
@@ -23,6 +23,7 @@ from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
 from backup_tool.sqlite.errors import CORRUPTION, describe, find_corruption
 from backup_tool.sqlite.filtering import remove_credentials
+from backup_tool.sqlite.later_rows import put_rows
 from backup_tool.sqlite.live import is_in_use, open_gently
 from backup_tool.sqlite.restoring import holds_rows_that_stay
 from backup_tool.sqlite.rows import Table, pick, row_digest, row_size, table_names
@@ -77,6 +78,12 @@ class DatabaseWriter:
             if change.image:
                 with durable.NewFile(staged) as file:
                     self._reader.extract(entry_of(change.image).blob, file, self._advance)
+                if rows := later_rows_of(change.image):
+                    with (
+                        self._reader.database(rows) as later,
+                        _editing_quietly(staged, self._target) as image,
+                    ):
+                        put_rows(later, image)
                 # An image from 0.1.0 holds logins, and a masked one has filler in their place.
                 if change.image.size and not rule.only:
                     with _editing_quietly(staged, self._target) as connection:
@@ -221,7 +228,7 @@ def _write_rows(
                 if edit.source is not source:
                     stack.close()
                     source = edit.source
-                    saved = stack.enter_context(reader.database(entry_of(source).blob))
+                    saved = stack.enter_context(open_database(reader, source))
                     source_tables = {name: Table(saved, name) for name in table_names(saved)}
                 row = pick(source_tables[edit.table].get(edit.match), edit.columns)
             if row is None or row_digest(row) != edit.digest:

@@ -14,7 +14,7 @@ from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.privacy.removal import Removal
 from backup_tool.engine.privacy.spool import blocks_of, spooled
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.stored import entry_of
+from backup_tool.engine.views.stored import entry_of, open_database
 from backup_tool.engine.write.plan import Plan
 from backup_tool.engine.write.set_aside import aside_path
 from backup_tool.errors import Unreadable
@@ -109,7 +109,7 @@ def _would_lose(
         if change.only_removes:
             return change.owner is None and removal.rows.are_in(current)
         if change.image and not change.salvage:
-            with history.repository.reader.database(entry_of(change.image).blob) as saved:
+            with open_database(history.repository.reader, change.image) as saved:
                 return not removal.rows.have_room(current, saved)
     return False
 

@@ -85,7 +85,7 @@ class SecretIndex:
         """Scan what is new, forget what has been pruned, and return every file that holds a secret."""
         history, found, listed = self._library.history, [], set()
         previous: dict[tuple[str, str], Manifest] = {}
-        for manifest in (*history.in_order_of_time(), *history.partial):
+        for manifest in (*history.in_order_of_time(), *history.reduced):
             for tool, record in manifest.tools.items():
                 if not record.files:
                     continue
@@ -94,7 +94,7 @@ class SecretIndex:
                 for root, path, time, name in self._listing(key, manifest, tool, before):
                     store, created = Store(root, path), time or manifest.created
                     found.append(FileWithSecrets(manifest, tool, store, created, name, self._get(name) or []))
-                if not (manifest.is_partial or manifest.only_some_chats):
+                if not (manifest.is_reduced or manifest.only_some_chats):
                     previous[manifest.host.id, tool] = manifest
         self._drop_all_but(listed, {holder.key for holder in found})
         return found
@@ -158,7 +158,7 @@ class SecretIndex:
         size = sum(entry.blob.size for entry in entries)
         with self._library.context.progress.stage(f"Scanning snapshot {manifest.short_id}", size) as advance:
             for entry in entries:
-                earlier = None if manifest.is_partial else before.get((entry.root, entry.path))
+                earlier = None if manifest.is_reduced else before.get((entry.root, entry.path))
                 try:
                     scanner = self._scanner(tool, entry, all_entries)
                     found = self._sightings(tool, entry, scanner, earlier, owners, ownerless)

@@ -1,4 +1,4 @@
-"""Drives the OS's scheduler. It starts one command every hour, and that command works out what is due."""
+"""Drives the OS's scheduler. It starts one command every few minutes, which works out what is due."""
 
 from backup_tool.errors import ScheduleFailed
 from backup_tool.system.machine import OsName

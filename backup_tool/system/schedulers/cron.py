@@ -26,7 +26,7 @@ class Cron(Scheduler):
                 "Move chatbak and its settings to a folder without one.",
             )
         command = shlex.join(job.command).replace("%", "\\%")  # cron ends the command at a bare one
-        line = f"{job.minute} * * * * nice -n 10 {command} >/dev/null 2>&1"
+        line = f"{','.join(map(str, job.minutes))} * * * * nice -n 10 {command} >/dev/null 2>&1"
         return [JobFile(None, f"{_BEGIN}: {job.description}\n{line}\n{_END}\n")]
 
     def install(self, job: Job) -> None:

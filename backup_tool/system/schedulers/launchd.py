@@ -22,7 +22,7 @@ class Launchd(Scheduler):
         agent = {
             "Label": _LABEL,
             "ProgramArguments": list(job.command),
-            "StartCalendarInterval": {"Minute": job.minute},
+            "StartCalendarInterval": [{"Minute": minute} for minute in job.minutes],
             "RunAtLoad": True,  # catches up after power-off, and makes macOS ask for access at once
             "ProcessType": "Background",
             "LowPriorityIO": True,

@@ -17,10 +17,10 @@ _TIMEOUT_SECONDS = 60
 
 @dataclass(frozen=True)
 class Job:
-    """A command to start every hour, at the given minute."""
+    """A command to start at these minutes of every hour."""
 
     command: tuple[str, ...]
-    minute: int
+    minutes: range
     description: str
     folder: Path
     """Where a scheduler may keep a file that has no place of its own."""

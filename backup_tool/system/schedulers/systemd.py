@@ -23,7 +23,7 @@ _TIMER_UNIT = """[Unit]
 Description={description}
 
 [Timer]
-OnCalendar=*-*-* *:{minute:02}:00
+OnCalendar=*-*-* *:{minutes}:00
 Persistent=true
 
 [Install]
@@ -40,7 +40,7 @@ class Systemd(Scheduler):
         # Through `env`, since systemd refuses a program whose path holds a quote. The colon turns off `$`.
         fields = {
             "description": job.description,
-            "minute": job.minute,
+            "minutes": ",".join(f"{minute:02}" for minute in job.minutes),
             "command": " ".join(map(_quote, job.command)),
         }
         folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"

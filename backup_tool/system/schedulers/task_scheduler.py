@@ -15,7 +15,7 @@ _TASK = """<?xml version="1.0" encoding="UTF-16"?>
   <RegistrationInfo><Description>{description}</Description></RegistrationInfo>
   <Triggers>
     <CalendarTrigger>
-      <Repetition><Interval>PT1H</Interval><Duration>P1D</Duration></Repetition>
+      <Repetition><Interval>PT{step}M</Interval><Duration>P1D</Duration></Repetition>
       <StartBoundary>2026-01-01T00:{minute:02}:00</StartBoundary>
       <ScheduleByDay><DaysInterval>1</DaysInterval></ScheduleByDay>
     </CalendarTrigger>
@@ -55,7 +55,9 @@ class TaskScheduler(Scheduler):
                 )
         texts = {"description": job.description, "program": program, "arguments": arguments}
         task = _TASK.format(
-            minute=job.minute, **{name: escape(text, quote=False) for name, text in texts.items()}
+            minute=job.minutes.start,
+            step=job.minutes.step,
+            **{name: escape(text, quote=False) for name, text in texts.items()},
         )
         return [JobFile(job.folder / _FILE, task, "utf-16")]
 

@@ -52,7 +52,7 @@ def test_the_systemd_units_pass_its_check_and_hold_the_command(world, claude, pr
     check = ["systemd-analyze", "--user", "--man=no", "--recursive-errors=no", "verify", *units]
     variables = os.environ | {"XDG_RUNTIME_DIR": str(world.folder), "SYSTEMD_LOG_LEVEL": "debug"}
     report = subprocess.run(check, env=variables, capture_output=True, text=True, check=True).stdout
-    assert "OnCalendar: *-*-* *:17:00" in report
+    assert "OnCalendar: *-*-* *:02,07,12,17,22,27,32,37,42,47,52,57:00" in report
     assert_it_takes_a_snapshot(
         world, ["/bin/sh", "-c", re.search(r"Command Line: (.*backup_tool.*)", report)[1]]
     )
@@ -62,7 +62,7 @@ def test_the_cron_line_runs(world, claude, programs, awkward):
     claude.chat("c")
     install(world, "cron")
     *times, command = programs.crontab.read_text().splitlines()[1].split(" ", 5)
-    assert times == ["17", "*", "*", "*", "*"]
+    assert times == ["2,7,12,17,22,27,32,37,42,47,52,57", "*", "*", "*", "*"]
     assert not re.search(r"(?<!\\)%", command)
     assert_it_takes_a_snapshot(world, ["/bin/sh", "-c", command.replace("\\%", "%")])
 
@@ -73,7 +73,7 @@ def test_the_plist_parses_back(world, claude, awkward):
     (file,) = install(world, "launchd")["files"]
     agent = plistlib.loads(Path(file["path"]).read_bytes())
     assert (agent["StartCalendarInterval"], agent["RunAtLoad"], agent["LowPriorityIO"]) == (
-        {"Minute": 17},
+        [{"Minute": minute} for minute in range(2, 60, 5)],
         True,
         True,
     )
@@ -115,7 +115,7 @@ def test_a_dry_run_prints_the_files_and_writes_nothing(world, programs):
     out = world.run(
         "schedule", "install", "--dry-run", "--scheduler", "systemd", "--every", "hour", "--at", ":05"
     ).out
-    assert "OnCalendar=*-*-* *:05:00" in out
+    assert "OnCalendar=*-*-* *:00,05,10,15,20,25,30,35,40,45,50,55:00" in out
     assert "every hour at :05" in out
     assert (tree(Path.home()), world.repo.exists(), programs.calls()) == ({}, False, [])
 
@@ -191,14 +191,14 @@ def test_it_remembers_the_repository_and_the_variables(world, monkeypatch):
 
 def test_the_frozen_schedule_of_format_1_still_opens(world):
     schedule = Schedule.load(PROJECT / "fixtures/schedule-1.json")
-    assert (str(schedule.timing), schedule.repo) == ("every day at 22:30", "/mnt/backup/chatbak")
+    assert (schedule.timing, schedule.repo) == (Timing("day", 22, 30), "/mnt/backup/chatbak")
     newer = write(world.folder / "schedule.json", {"format": 2})
     assert world.json("schedule", "run", newer, code=1)["error"]["code"] == "newer-format"
 
 
 def test_hooks_are_merged_and_removed(world, claude, cursor):
     mine = {"hooks": [{"type": "command", "command": "say done"}]}
-    settings = {"env": {"KEY": "é"}, "hooks": {"SessionEnd": [mine], "Stop": []}}
+    settings = {"env": {"KEY": "é"}, "hooks": {"SessionEnd": [mine], "Notification": []}}
     real = write(world.folder / "dotfiles/settings.json", settings)
     real.chmod(0o640)
     claude.chat("c")
@@ -209,10 +209,9 @@ def test_hooks_are_merged_and_removed(world, claude, cursor):
     theirs, ours = json.loads(real.read_bytes())["hooks"]["SessionEnd"]
     of_cursor = json.loads((world.home / ".cursor/hooks.json").read_bytes())
     assert (theirs, real.stat().st_mode & 0o777) == (mine, 0o640)
-    assert of_cursor == {
-        "version": 1,
-        "hooks": {"sessionEnd": [{"command": ours["hooks"][0]["command"], "timeout": 10}]},
-    }
+    entry = {"command": ours["hooks"][0]["command"], "timeout": 10}
+    assert of_cursor == {"version": 1, "hooks": {"stop": [entry], "sessionEnd": [entry]}}
+    assert json.loads(real.read_bytes())["hooks"]["Stop"] == [ours]
     world.run("schedule", "remove")
     assert json.loads(real.read_bytes()) == settings
     assert json.loads((world.home / ".cursor/hooks.json").read_bytes()) == {"version": 1}

@@ -48,13 +48,6 @@ def test_a_clock_that_was_set_back_does_not_stop_the_snapshots(world, clock, nig
     assert night(days=-400)["snapshot"]
 
 
-def test_hooks_are_rate_limited(world, clock, night):
-    for minutes, expected in ((9, 1), (2, 2), (1, 2)):
-        clock.wait(minutes=minutes)
-        world.run("schedule", "run", "--after-chat")
-        assert count(world) == expected
-
-
 def test_if_due_looks_at_nothing_when_nothing_is_due(world, claude, cursor, clock, monkeypatch):
     claude.chat("c")
     cursor.chat("c")

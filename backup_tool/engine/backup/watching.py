@@ -1,0 +1,53 @@
+"""Keeps the watch, by which a quick snapshot passes over the apps in which nothing has changed."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from backup_tool.engine.context import Context, select_apps
+from backup_tool.engine.views.live import LiveTree
+from backup_tool.model.app import App
+from backup_tool.model.stores import Database
+from backup_tool.system.watch import UNSURE, Stamps, Watch, stamp_of
+
+
+class Watcher:
+    """The watch over one snapshot's run. Unless it `trusts_the_last` one, every app counts as changed."""
+
+    def __init__(self, context: Context, *, trusts_the_last: bool) -> None:
+        self._context, now = context, context.machine.now_ms()
+        self._apps = select_apps(context.config.tools)
+        roots = sorted(str(root.path) for app in self._apps for root in context.roots(app))
+        settings = hashlib.sha256(ascii((context.config, roots)).encode()).hexdigest()
+        self._watch = Watch.load(context.watch_path) if trusts_the_last else Watch()
+        if self._watch.settings != settings or not self._watch.is_valid(now):
+            self._watch = Watch(now, settings)
+
+    def changed_among(self, apps: Iterable[App]) -> list[App]:
+        known = self._watch.apps
+        return [app for app in apps if not (app.name in known and known[app.name].still_hold())]
+
+    def save(self, scanned: dict[str, list[LiveTree]]) -> None:
+        """Record the trees of the apps that were scanned. Call this once all of that is committed."""
+        context = self._context
+        apps = self._watch.apps | {tool: _stamps_of(trees) for tool, trees in scanned.items()}
+        if scanned and all(app.name in apps for app in self._apps):
+            documents = (context.repo_path / folder for folder in ("snapshots", "erasures"))
+            own = {
+                str(path): stamp_of(path) for path in (context.config_path, context.schedule_path, *documents)
+            }
+            replace(self._watch, own=Stamps(own), apps=apps).save(context.watch_path)
+
+
+def _stamps_of(trees: Sequence[LiveTree]) -> Stamps:
+    stamps = Stamps()
+    for tree in trees:
+        top = str(tree.root.path)
+        stamps.files[top] = None  # unless the walk has found it
+        stamps.files |= {f"{top}/{path}" if path else top: stamp for path, stamp in tree.folders.items()}
+        for path, file in tree.files.items():
+            group = stamps.databases if isinstance(file.rule, Database) else stamps.files
+            group[f"{top}/{path}"] = file.stamp if file.settled else UNSURE
+        if tree.unread:  # a lock can end without a change of stamp
+            stamps.files[top] = UNSURE
+    return stamps

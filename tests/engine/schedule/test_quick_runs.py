@@ -1,0 +1,172 @@
+import json
+import time
+
+import pytest
+
+from backup_tool.engine.schedule.schedule import Schedule, Timing
+from backup_tool.repo.documents import read_document, write_document
+from backup_tool.repo.lock import Access, locked
+from tests.support.quick import has_later_rows, make_large, modules_loaded_by, quick_ids, run_job
+from tests.support.world import PROJECT, dump
+
+# Holds the database open as the editor does, and calls the methods that it is sent.
+STAND_IN = """
+import json, pathlib, sys, apsw
+from tests.support.cursor import CursorHome
+cursor = CursorHome(pathlib.Path(sys.argv[1]))
+held = apsw.Connection(str(cursor.database))
+held.execute("PRAGMA journal_mode = WAL; SELECT count(*) FROM ItemTable").fetchall()
+print(flush=True)
+for line in sys.stdin:
+    method, *args = json.loads(line)
+    getattr(cursor, method)(*args)
+    print(flush=True)
+"""
+
+
+@pytest.fixture
+def later(world, claude, clock, programs):
+    """Installs the schedule. Calling it lets some minutes pass, and runs the job."""
+    claude.chat("c")
+    claude.chat("other")
+    world.run("schedule", "install", "--scheduler", "cron", "--at", "04:30")
+
+    def run(minutes=5):
+        clock.wait(minutes=minutes)
+        return run_job(world, programs)
+
+    run(0)
+    return run
+
+
+def test_a_cursor_chat_that_lived_ten_minutes_is_announced_and_restored(
+    world, cursor, clock, programs, spawn
+):
+    cursor.chat("first")
+    cursor.chat("second")
+    make_large(cursor)
+    editor = spawn(STAND_IN, world.home, cwd=PROJECT)
+
+    def five_minutes_after(*call):
+        editor.stdin.write(json.dumps(call).encode() + b"\n")
+        editor.stdin.flush()
+        assert editor.stdout.readline()
+        clock.wait(minutes=5)
+        return run_job(world, programs)
+
+    programs.fail("systemctl")
+    world.run("setup", "--yes", code=None)
+    five_minutes_after("chat", "brief", "Where is the leak?", "In the pool.")
+    five_minutes_after("say", "brief", "Fix it", "Fixed.")
+    rows = dump(cursor.database)
+    assert (has_later_rows(world), programs.notifications()) == (True, [])
+    five_minutes_after("delete", "brief")
+    assert [text.startswith("Cursor lost 1 chat.") for text in programs.notifications()] == [True]
+    editor.stdin.close()
+    editor.wait()
+    clock.wait(1)
+    run_job(world, programs)
+
+    assert world.restore() == {"brief": "restore"}
+    assert dump(cursor.database)["cursorDiskKV"] == rows["cursorDiskKV"]
+    assert ("brief" in cursor.sidebar(), len(programs.notifications())) == (True, 1)
+    assert [each["chats"] for each in world.json("snapshots")["snapshots"] if not each["partial"]] == [2, 2]
+
+
+def test_a_loss_is_announced_once_and_again_if_it_recurs(world, claude, programs, later):
+    claude.chat("new")
+    assert later()["alert"] is None
+    for times in (1, 2):
+        claude.delete("new")
+        assert [bool(later(minutes)["alert"]) for minutes in (5, 5, 60)] == [True, False, False]
+        assert len(programs.notifications()) == times
+        world.restore()
+        later()
+
+
+def test_a_loss_that_a_snapshot_by_hand_saw_first_is_announced(world, claude, later):
+    claude.delete("c")
+    world.snapshot("--quick")
+    assert later()["alert"]
+
+
+def test_an_idle_run_loads_no_api_and_still_wakes_for_a_change(world, claude, programs, files_have_settled):
+    claude.chat("c")
+    claude.chat("other")
+    far_off = time.strftime("%H:00", time.localtime(time.time() + 12 * 3600))
+    command = world.json("schedule", "install", "--scheduler", "cron", "--at", far_off)["command"]
+    run_job(world, programs)
+    assert b"backup_tool.api" not in modules_loaded_by(*command[4:])
+    claude.delete("c")
+    world.snapshot("--quick")
+    assert run_job(world, programs)["alert"]
+
+
+def test_a_hook_that_comes_too_soon_or_meets_another_run_waits(world, claude, clock, later, monkeypatch):
+    claude.chat("first")
+    later()
+    claude.chat("second")
+    busy, pauses = locked(world.repo / "lock", Access.WRITE), []
+
+    def sleep(seconds):
+        if seconds < 1:  # the retries of a lock
+            return
+        pauses.append(seconds)
+        if len(pauses) == 1:  # one more hook leaves its turn to the run that is waiting
+            claude.chat("third")
+            assert world.api(clock=clock).run_unattended(after_chat=True).snapshot is None
+        else:
+            busy.close()
+
+    monkeypatch.setattr(time, "sleep", sleep)
+    taken = world.json("schedule", "run", "--after-chat")["snapshot"]
+    assert {change["id"] for change in taken["changes"]} == {"second", "third"}
+    assert (len(pauses), sum(pauses) < 60) == (2, True)
+
+
+def test_a_hook_takes_the_full_snapshot_if_no_scheduler_has(world, clock, later):
+    clock.wait(1)
+    world.run("schedule", "run", "--after-chat")
+    assert [each["reason"] for each in world.json("snapshots")["snapshots"]] == ["scheduled", "hook"]
+
+
+def test_they_are_pushed_hourly(world, claude, later):
+    drive = world.folder / "drive"
+    world.run("push", drive, "--no-encrypt")
+    pushed = []
+    for turn in range(5):
+        claude.say("c", f"turn {turn}", "ok")
+        later(25)
+        pushed.append(len(list(drive.glob("parts/*/snapshots/*"))))
+    assert pushed == [1, 1, 4, 4, 4]
+
+
+def test_they_are_thinned_after_each_full_snapshot(world, claude, later):
+    for day in range(2):
+        claude.say("c", f"day {day}", "ok")
+        later()
+        assert len(quick_ids(world)) == 1
+        later(24 * 60)
+        assert quick_ids(world) == []
+
+
+def test_they_go_on_while_the_full_snapshot_fails(world, claude, clock, programs, later, monkeypatch):
+    monkeypatch.setattr("backup_tool.engine.backup.app_snapshot.store_tables", lambda *_: 1 / 0)
+    claude.say("c", "one", "two")
+    clock.wait(1)
+    world.run("schedule", "run", code=1)
+    assert later()["snapshot"]["id"] in quick_ids(world)
+    assert [problem["kind"] for problem in world.json("status", code=4)["problems"]] == ["failing"]
+    clock.wait(hours=1)
+    world.run("schedule", "run", code=1)
+    assert len(programs.notifications()) == 1
+
+
+def test_the_hourly_job_of_the_first_release_takes_them_too(world, claude, clock, later):
+    timings = [Schedule.load(PROJECT / f"fixtures/schedule-1{end}.json").timing for end in ("", "-quick")]
+    assert timings == [Timing("day", 22, 30, 60), Timing("day", 22, 30, 5)]
+    (path,) = world.folder.rglob("schedule.json")
+    write_document(path, read_document(path) | {"timing": {"every": "day", "hour": 4, "minute": 30}})
+    claude.chat("new")
+    assert later(60)["snapshot"]["id"] in quick_ids(world)
+    assert "every 60 minutes" in world.run("schedule", "status").out
