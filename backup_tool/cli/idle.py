@@ -43,6 +43,10 @@ class IdleNote:
                 return watch.is_valid(now) and all(stamps.still_hold() for stamps in watch.apps.values())
         return False
 
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
     def save(self, watch: Path, until: int | None = None) -> None:
         """Note that there is nothing to do while this watch holds, or before the time `until`."""
         with suppress(OSError, ChatbakError):

@@ -3,6 +3,7 @@
 The record is kept outside the repository, which may be the very thing that is missing.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.errors import ChatbakError, RepositoryDamaged
+from backup_tool.model.app import App
 from backup_tool.repo.documents import read_record, write_record
 from backup_tool.repo.manifest import Manifest
 
@@ -60,9 +62,12 @@ class RunRecord:
         except RepositoryDamaged:  # starting afresh costs only an early snapshot and a repeated alert
             return cls()
 
-    def save(self, context: Context) -> None:
+    def save(self, context: Context) -> bool:
+        """Write the record, and say whether that worked."""
         with suppress(ChatbakError):  # a full disk must not turn a finished job into a failed one
             write_record(context.run_folder / _FILE, self)
+            return True
+        return False
 
     def last_success(self, context: Context, tools: tuple[str, ...] = ()) -> int | None:
         """Return the time of the last snapshot of the tool that has waited longest."""
@@ -84,12 +89,15 @@ class RunRecord:
         return replace(self, successes=successes, unreadable=unreadable)
 
 
-def note_snapshot(context: Context, manifest: Manifest) -> None:
+def note_snapshot(context: Context, manifest: Manifest, looked_for: Iterable[App] = ()) -> None:
     record = replace(RunRecord.load(context), has_news=True)
     if manifest.is_quick:
         replace(record, last_quick=manifest.created).save(context)
-    else:
-        replace(record.with_snapshot(manifest), failure=None).save(context)
+        return
+    # An app that only an earlier repository at this path had would keep a full snapshot due for ever.
+    gone = {app.name for app in looked_for} - manifest.tools.keys()
+    successes = {tool: time for tool, time in record.successes.items() if tool not in gone}
+    replace(record, successes=successes, failure=None).with_snapshot(manifest).save(context)
 
 
 def note_verification(context: Context, verification: "Verification") -> None:

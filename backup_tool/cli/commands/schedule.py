@@ -134,6 +134,8 @@ def run(console: Console, settings: Path | None, hook: bool, after_chat: bool, c
         return _print_idle_run(console)
     from backup_tool.api import run_schedule
 
+    if note:  # should this run fail, the next one has work to do even if no file changes
+        note.discard()
     result = run_schedule(settings, after_chat=after_chat, check=check)
     if result.failure:
         raise result.failure

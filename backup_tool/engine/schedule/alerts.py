@@ -1,6 +1,7 @@
 """Tells the user of losses and faults: at most one alert in a run, and each thing in only one alert."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ from backup_tool.model.findings import Finding
 from backup_tool.repo.lock import Access
 from backup_tool.system import jsontext, programs
 from backup_tool.system.plaintext import command_line, count
+from backup_tool.system.times import HOUR_MS
 
 _FAULT, _FINDING = "fault", "finding"
 _MOST_UNSEEN = 5
@@ -31,11 +33,14 @@ def announce(
     losses: list[ChatChange],
     now: Inventory | None,
     findings: Sequence[Finding] | None = None,
+    *,
+    forgets_faults: bool = False,
 ) -> str | None:
     """Send an alert about whatever is new, and return its text.
 
     `faults` maps a lasting name to a message. `now` is None if the chats could not be looked at, and
-    `findings` if `doctor`'s checks were not run.
+    `findings` if `doctor`'s checks were not run. Unless it `forgets_faults`, one that is over stays
+    announced, so that one which comes and goes does not raise an alert every few minutes.
     """
     record = RunRecord.load(context)
     known = set(record.announced)
@@ -49,7 +54,9 @@ def announce(
     new_faults = list(dict.fromkeys(message for name, message in faults.items() if name not in known))
     new_findings = list(dict.fromkeys(message for name, message in hidden.items() if name not in known))
     # Forget what has been repaired, so that it is announced if it recurs. Keep what could not be checked.
-    in_sight = {_FAULT, *map(str, now.chats)} if now else set()
+    in_sight = set(map(str, now.chats)) if now else set()
+    if forgets_faults:
+        in_sight.add(_FAULT)
     if findings is not None:
         in_sight.add(_FINDING)
     out_of_sight = (name for name in known if name.partition(" ")[0] not in in_sight)
@@ -59,6 +66,8 @@ def announce(
     if new_faults or len(new_findings) > 2:
         sentences.append(f"See `{_command(context, 'status')}`.")
     if message := " ".join(sentences) or None:
+        if not (RunRecord.load(context).save(context) or _may_alert_unrecorded(context)):
+            return None
         log.warning("Alert: %s", message)
         failures = _send(context, message, new_losses, [*new_faults, *new_findings])
         for failure in filter(None, failures):
@@ -68,6 +77,16 @@ def announce(
         record = replace(record, unseen=[*record.unseen, (now_ms, message)][-_MOST_UNSEEN:])
     record.save(context)
     return message
+
+
+def _may_alert_unrecorded(context: Context) -> bool:
+    """Allow one alert an hour on a disk that is too full to record it. Dating a file takes no space."""
+    lock, now = context.run_folder / "lock", context.machine.now_ms()
+    with suppress(OSError):
+        if 0 <= now - lock.stat().st_mtime * 1000 < HOUR_MS:
+            return False
+        os.utime(lock, (now // 1000, now // 1000))
+    return True
 
 
 def hidden_chats(context: Context) -> list[Finding] | None:

@@ -9,6 +9,7 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from backup_tool.apps.registry import APPS
+from backup_tool.config import load_config
 from backup_tool.engine.backup.snapshot import SnapshotOptions, SnapshotResult, take_snapshot
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.diff import ChatChange, find_lost
@@ -83,15 +84,15 @@ def _run_in_turn(context: Context) -> Run:
             time.sleep(pause / 1000)
             with suppress(RepositoryBusy), _lock_and_log(context) as log:
                 waiting.close()
-                return _work(context, log, "hook")
+                # A project may have been ignored during the wait.
+                return _work(replace(context, config=load_config(context.config_path)), log, "hook")
         pause = _RETRY_MS
 
 
 def report_failure(context: Context, error: ChatbakError) -> None:
     """Log and announce the failure of a run that could not even begin."""
     with suppress(RepositoryBusy), _lock_and_log(context) as log:
-        _note_failure(context, log, error)
-        announce(context, log, _recorded_faults(context), [], None)
+        _announce_failure(context, log, error)
 
 
 def _work(context: Context, log: logging.Logger, reason: str) -> Run:
@@ -102,7 +103,8 @@ def _work(context: Context, log: logging.Logger, reason: str) -> Run:
     # A full snapshot that has failed waits for the next round, and quick ones go on meanwhile.
     is_round = _has_passed(_ROUND_MS, record.last_round, now) or (is_due and not record.failure)
     is_full, last_round = is_due and is_round, now if is_round else record.last_round or now
-    deliver_again(context, record)
+    if is_round:
+        deliver_again(context, record)
     snapshot, seen = None, None
     try:
         snapshot = _take(context, log, reason, is_full=is_full)
@@ -111,9 +113,9 @@ def _work(context: Context, log: logging.Logger, reason: str) -> Run:
     except RepositoryBusy:
         raise
     except Exception as error:  # nobody is watching, so even a bug has to reach the user
-        _note_failure(context, log, failure := explained(error, may_quote=False))
         replace(RunRecord.load(context), last_round=last_round).save(context)
-        return Run(snapshot, failure, announce(context, log, _recorded_faults(context), [], None))
+        failure = explained(error, may_quote=False)
+        return Run(snapshot, failure, _announce_failure(context, log, failure))
     if record.failure and not is_due:
         replace(RunRecord.load(context), failure=None).save(context)
     # Snapshots by hand can keep one from ever falling due, and the upkeep must still be done.
@@ -126,7 +128,8 @@ def _work(context: Context, log: logging.Logger, reason: str) -> Run:
         latest, inventory, losses = seen
         messages = (*_faults_in(latest), *(snapshot.unread_losses if snapshot else ()))
         faults = {text: text for text in messages} | _new_formats_in(latest) | _recorded_faults(context)
-        alert = announce(context, log, faults, losses, inventory, hidden_chats(context) if is_full else None)
+        findings = hidden_chats(context) if is_full else None
+        alert = announce(context, log, faults, losses, inventory, findings, forgets_faults=is_round)
     record = replace(RunRecord.load(context), has_news=False, last_round=last_round)
     record.save(context)
     idle_until = min(last_round + _ROUND_MS, timing.next_run(record.last_success(context), now))
@@ -144,7 +147,7 @@ def _take(context: Context, log: logging.Logger, reason: str, *, is_full: bool) 
     snapshot = take_snapshot(context, options, may_create=False)
     if (manifest := snapshot.manifest) is None:
         return None
-    note_snapshot(context, manifest)
+    note_snapshot(context, manifest, looked_for=options.apps)
     kind, chats = "Quick snapshot" if manifest.is_quick else "Snapshot", sum(manifest.chats.values())
     log.info("%s %s: %d chats, %s added.", kind, manifest.short_id, chats, human_size(manifest.stored_bytes))
     for warning in manifest.warnings:
@@ -212,10 +215,12 @@ def _new_formats_in(manifest: Manifest) -> dict[str, str]:
     }
 
 
-def _note_failure(context: Context, log: logging.Logger, failure: ChatbakError) -> None:
+def _announce_failure(context: Context, log: logging.Logger, failure: ChatbakError) -> str | None:
     message = f"The snapshot failed. {failure.message} {failure.hint}".strip()
     log.error("%s", message)
     replace(RunRecord.load(context), failure=message, failure_code=failure.code).save(context)
+    # A full disk can keep the failure out of the record.
+    return announce(context, log, _recorded_faults(context) | {failure.code: message}, [], None)
 
 
 def _upkeep(context: Context, log: logging.Logger) -> None:

@@ -22,5 +22,5 @@ def scheduler_for(system: OsName, *, has_hooks: bool) -> Scheduler:
         return NoScheduler()
     raise ScheduleFailed(
         f"No scheduler is available on this computer (tried {' and '.join(_BY_SYSTEM[system])}).",
-        "Add --hooks, or run `chatbak snapshot --if-due --if-open live` every hour by other means.",
+        "Add --hooks, or run `chatbak snapshot --if-due --quick --if-open live` regularly by other means.",
     )

@@ -1,11 +1,14 @@
 import json
+import shutil
 import time
 
 import pytest
 
 from backup_tool.engine.schedule.schedule import Schedule, Timing
+from backup_tool.errors import NoSpace
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.lock import Access, locked
+from tests.support.canaries import leaked
 from tests.support.quick import has_later_rows, make_large, modules_loaded_by, quick_ids, run_job
 from tests.support.world import PROJECT, dump
 
@@ -170,3 +173,70 @@ def test_the_hourly_job_of_the_first_release_takes_them_too(world, claude, clock
     claude.chat("new")
     assert later(60)["snapshot"]["id"] in quick_ids(world)
     assert "every 60 minutes" in world.run("schedule", "status").out
+
+
+def test_an_app_that_only_the_record_knows_does_not_make_every_run_full(world, claude, cursor, later):
+    cursor.chat("c")
+    world.snapshot()
+    shutil.rmtree(world.repo)
+    shutil.rmtree(cursor.data)
+    shutil.rmtree(world.home / ".cursor")
+    world.run("schedule", "install", "--scheduler", "cron", "--at", "04:30")
+    assert [bool(later(minutes)["snapshot"]) for minutes in (24 * 60, 5, 65)] == [True, False, False]
+    assert world.json("status")["ok"]
+
+
+def test_a_hook_that_waited_leaves_out_what_was_ignored_meanwhile(world, claude, later, monkeypatch):
+    claude.chat("private", "The merger with Initech", "ok", project="/p/client")
+    claude.chat("new")
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "sleep", lambda _: world.run("ignore", "/p/client"))
+        taken = world.json("schedule", "run", "--after-chat")["snapshot"]
+    assert ([change["id"] for change in taken["changes"]], leaked(world, "Initech")) == (["new"], [])
+
+
+def test_a_fault_that_comes_and_goes_is_announced_at_most_hourly(world, programs, clock, later):
+    away = world.folder / "away"
+    for minutes, alerts in ((5, 1), (5, 1), (60, 1), (5, 2)):
+        world.repo.rename(away)
+        clock.wait(minutes=5)
+        world.run("schedule", "run", code=10)
+        away.rename(world.repo)
+        assert len(programs.notifications()) == alerts
+        later(minutes)
+
+
+def test_the_run_after_a_failed_one_is_not_idle(world, claude, programs, files_have_settled):
+    claude.chat("c")
+    far_off = time.strftime("%H:00", time.localtime(time.time() + 12 * 3600))
+    command = world.json("schedule", "install", "--scheduler", "cron", "--at", far_off)["command"]
+    run_job(world, programs)
+    away = world.repo.rename(world.folder / "away")
+    world.run(*command[4:], code=10)
+    away.rename(world.repo)
+    run_job(world, programs)
+    assert world.json("status", code=None)["problems"] == []
+
+
+def test_a_chat_that_goes_on_after_a_loss_is_announced_once(world, claude, programs, later):
+    claude.chat("long", *(f"message {number}" for number in range(20)))
+    later()
+    claude.delete("long")
+    claude.chat("long", "a new start", "ok")
+    for turn in range(3):
+        later()
+        claude.say("long", f"turn {turn}", "ok")
+    later(60)
+    assert len(programs.notifications()) == 1
+
+
+def test_a_disk_too_full_for_the_record_gives_one_alert_an_hour(world, programs, clock, later, monkeypatch):
+    def full_disk(*_):
+        raise NoSpace("The disk is full.", "Free some space.")
+
+    monkeypatch.setattr("backup_tool.engine.run_record.write_record", full_disk)
+    monkeypatch.setattr("backup_tool.engine.schedule.run.take_snapshot", lambda *_, **__: full_disk())
+    for minutes, alerts in ((65, 1), (5, 1), (60, 2)):
+        clock.wait(minutes=minutes)
+        world.run("schedule", "run", code=None)
+        assert len(programs.notifications()) == alerts
