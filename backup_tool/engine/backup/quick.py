@@ -5,7 +5,7 @@ that it has gained since go into a file beside it. The lists of files and of cha
 their unchanged lines with the last ones.
 """
 
-from collections import Counter
+import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
@@ -16,8 +16,14 @@ import apsw
 from backup_tool.engine.backup.capture import Capture, JustCopiedTree
 from backup_tool.engine.backup.image_capture import GoesWhole
 from backup_tool.engine.history.history import Baseline, History
-from backup_tool.engine.views.catalogue import describe_reader_failure, to_line, with_stored_outline
+from backup_tool.engine.views.catalogue import (
+    describe_reader_failure,
+    read_catalogue,
+    to_line,
+    with_stored_outline,
+)
 from backup_tool.engine.views.live import LiveFile, LiveTree
+from backup_tool.engine.views.stored import StoredTree
 from backup_tool.errors import NoSpace, RepositoryDamaged, WriteFailed
 from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat, Store
@@ -58,6 +64,7 @@ def store_changes(
             changed = [chat for chat in chats or () if chat != last.chats.get(chat.id)]
             try:
                 capture.store_later_rows(changed)
+                capture.read_back(app, trees, chats or [], changed)
             except _StartAgain as failure:
                 as_images.update(failure.args)
                 continue
@@ -148,8 +155,7 @@ class _QuickCapture(Capture):
         self, history: History, writer: Writer, last: Baseline, guard: "Guard | None", as_images: set[Store]
     ) -> None:
         super().__init__(writer, history.repository.reader, history.context.reserve, last.files, guard)
-        self.last, self._as_images = last, as_images
-        self._chats_in = Counter(chat.store for chat in last.chats.values())
+        self.last, self._as_images, self._withholds = last, as_images, history.withheld.has_chats_in
         self._by_rows: dict[Store, _OpenDatabase] = {}
 
     def untouched_chats(self, trees: list[LiveTree]) -> Iterator[str]:
@@ -179,6 +185,30 @@ class _QuickCapture(Capture):
             if not database.source.still_consistent() or store.path in database.tree.corrupt:
                 raise _StartAgain(store)
 
+    def read_back(self, app: App, trees: list[LiveTree], chats: list[Chat], changed: list[Chat]) -> None:
+        """Start again unless the `changed` chats read from what is stored as they did from the live rows.
+
+        Deleted rows stay in the image, and would come back in the middle of their chat, unless it lists its
+        own rows, as where a rule names those that are rewritten. And the image lacks the rows that only
+        withheld chats used, which another chat may share by now.
+        """
+        unsure = {
+            store
+            for store, each in self._by_rows.items()
+            if self._withholds(app.name) or not each.rule.rewritten
+        }
+        expected = {chat.id: chat for chat in changed if chat.store in unsure}
+        if not expected:
+            return
+        self._writer.flush()
+        view = [StoredTree(self._reader, tree.root, tree.record(), self.entries.values()) for tree in trees]
+        others = {chat.id: chat for chat in chats if chat.id not in expected}
+        reading, found = Reading(others, vouched_for=others), {}
+        with suppress(Exception):  # whatever went wrong, an image is safe
+            found = {chat.id: chat.outline.digest for chat in read_catalogue(app, view, reading)}
+        if wrong := {chat.store for chat in expected.values() if found.get(chat.id) != chat.outline.digest}:
+            raise _StartAgain(*wrong)
+
     def _add(self, tree: LiveTree, file: LiveFile, advance: Advance) -> None:
         store, rule = tree.store(file.path), file.rule
         if isinstance(rule, Database) and file.size >= BY_ROWS_FROM and not rule.only:
@@ -207,7 +237,8 @@ class _QuickCapture(Capture):
     def _image_to_build_on(self, store: Store, rule: Database) -> FileEntry | None:
         """Return a database's last image if it is sound. One chat's own database is always stored whole."""
         image = self._earlier.get(store)
-        if image is None or store in self._as_images or self._chats_in[store] == 1:
+        is_of_one_chat = any(name in self.last.chats for name in re.split("[/.]", store.path))
+        if image is None or store in self._as_images or is_of_one_chat:
             return None
         is_sound = image.health == "ok" and image.filter == rule.filter and self._reader.has(image.blob)
         return image if is_sound and self.last.has_same_rules and self._is_trusted else None

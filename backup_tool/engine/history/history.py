@@ -136,6 +136,17 @@ class History:
             self.require_snapshots()
         return _pick(name, self.manifests)
 
+    def find_to_restore(self, name: str) -> Manifest:
+        """Work like `find`, with a notice if `latest` is not the newest that is saved."""
+        found = self.find(name)
+        newer = (m for m in self._whole if m.host.id == found.host.id and m.sequence > found.sequence)
+        if name.lower().rpartition(":")[2] == "latest" and any(each.is_quick for each in newer):
+            self.context.progress.notice(
+                "`latest` is the last full snapshot, and quick ones hold newer work. `chatbak restore` "
+                "without a snapshot uses them too, and `chatbak snapshots --quick` lists them."
+            )
+        return found
+
     def in_order_of_time(self) -> list[Manifest]:
         """Return every host's snapshots. A host's own keep their sequence, whatever its clock said."""
         hosts = dict.fromkeys(manifest.host.id for manifest in self._whole)
@@ -273,14 +284,19 @@ class History:
         holding = reversed(with_files_of(tool, self.manifests))
         return (manifest for manifest in holding if not (manifest.only_some_chats or manifest.is_quick))
 
+    def full_then_quick(self, tool: str) -> Iterator[Manifest]:
+        """Yield the snapshots that cover a tool, and then the quick ones, which alone have a new file."""
+        yield from self.covering(tool)
+        yield from (each for each in reversed(with_files_of(tool, self.manifests)) if each.is_quick)
+
     def every_file(self, tool: str) -> Iterator[FileEntry]:
-        """Yield a tool's files from each snapshot that covers it, newest first. Damaged lists are skipped."""
-        for manifest in self.covering(tool):
+        """Yield a tool's files from each snapshot, in the order above. Damaged lists are skipped."""
+        for manifest in self.full_then_quick(tool):
             with suppress(RepositoryDamaged):
                 yield from self.repository.files(manifest.tools[tool])
 
     def last_healthy(self, tool: str, store: Store) -> StoredFile | None:
-        """Return the newest image of a database that passed its check."""
+        """Return the newest image of a database that passed its check. Full snapshots come first."""
         for entry in self.every_file(tool):
             if store_of(entry) == store and entry.health == "ok" and self.repository.reader.has(entry.blob):
                 return StoredFile.of(entry)

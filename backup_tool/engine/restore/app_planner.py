@@ -111,9 +111,12 @@ class AppPlanner:
         plan.notes.extend(draft.notes)
 
     def _batches(self) -> Iterator[tuple[list[Tree], list[Wanted]]]:
-        """Yield the chats that come from one snapshot and root, with the view of that snapshot."""
+        """Yield the chats that come from one snapshot and root, with the view of that snapshot.
+
+        The newest comes first, so that the files which chats share are taken from it.
+        """
         batches = defaultdict(list)
-        for version, want in self._wanted:
+        for version, want in sorted(self._wanted, key=lambda pair: -pair[0].snapshot.sequence):
             batches[version.snapshot.id, self._views.origin(version)].append((version, want))
         for batch in batches.values():
             first_version, _ = batch[0]

@@ -59,7 +59,7 @@ def _removal(
 
 def _snapshot_with(history: History, app: App, entry: FileEntry) -> Manifest | None:
     """Return the newest snapshot with this image, unless no snapshot has a dismissed chat."""
-    for manifest in history.covering(app.name):
+    for manifest in history.full_then_quick(app.name):
         if not history.dismissals.through(manifest.host.id):
             return None
         with suppress(RepositoryDamaged):
@@ -72,7 +72,7 @@ def _dismissed_in(history: History, app: App, manifest: Manifest) -> list[Chat]:
     """Return a snapshot's dismissed chats, less those that live on later or that another chat needs."""
     wanted = history.good_copies(history.manifests, [app.name])
     needed = {other for versions in wanted.values() for other in versions[-1].chat.needs}
-    chats = history.inventory(manifest, [app.name]).chats
+    chats = history.inventory(manifest, [app.name], every_chat=True).chats
     return [chat for key, chat in chats.items() if key not in wanted and chat.id not in needed]
 
 

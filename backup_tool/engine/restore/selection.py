@@ -156,9 +156,9 @@ class Selection:
 def _snapshots_to_use(history: History, request: RestoreRequest) -> list[Manifest]:
     """Return the snapshots to restore from, oldest first."""
     if request.snapshot and request.host:
-        return [history.find(f"{request.host}:{request.snapshot}")]
+        return [history.find_to_restore(f"{request.host}:{request.snapshot}")]
     if request.snapshot:
-        return [history.find(request.snapshot)]
+        return [history.find_to_restore(request.snapshot)]
     if request.host:
         return history.of_host(request.host, prefer_other=True)
     history.require_snapshots()

@@ -63,10 +63,10 @@ class Unpacked:
 
 def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *, dry_run: bool) -> Unpacked:
     """Write the files that the folder lacks. It replaces none, so there is nothing to confirm or undo."""
-    context, repository, manifest = history.context, history.repository, history.find(snapshot)
+    context, repository, manifest = history.context, history.repository, history.find_to_restore(snapshot)
     if manifest.is_quick:
         context.progress.notice(
-            f"Snapshot {manifest.short_id} is a quick one. A large database is as the last full snapshot had "
+            f"Snapshot {manifest.short_id} is a quick one. A large database is as an earlier snapshot had "
             f"it, and its later rows are in a file beside it that ends in {SUFFIX}."
         )
     folder = Path(os.path.realpath(folder))
