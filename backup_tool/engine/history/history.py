@@ -166,7 +166,9 @@ class History:
         """Return these tools' chats in a snapshot. A damaged list is left out, with a notice.
 
         A quick snapshot answers only for the chats that it saw change, but has the files of `every_chat`.
+        So it answers for all if the manifest that saw them change may be damaged.
         """
+        every_chat = every_chat or bool(self._repository and self._repository.damaged_documents)
         inventory = Inventory(manifest.created, manifest.host.home, Excludes(manifest.excludes), manifest)
         inventory.may_lack_chats = manifest.is_imported or manifest.is_quick
         for tool in manifest.tools:

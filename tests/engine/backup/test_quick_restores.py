@@ -86,6 +86,18 @@ def test_a_database_that_no_full_snapshot_has_is_rebuilt(world, claude, cursor):
     assert (world.lost(), set(cursor.sidebar())) == ({}, {"new", "later"})
 
 
+def test_a_later_one_answers_for_the_chats_of_one_that_is_damaged(world, claude):
+    claude.chat("old")
+    world.snapshot()
+    claude.chat("first")
+    name = quick(world)["id"]
+    claude.chat("second")
+    quick(world)
+    overwrite(world.repo / f"snapshots/{name}.json", 0, b"garbage")
+    claude.delete("first")
+    assert (world.lost(), world.restore()) == ({"first": "vanished"}, {"first": "restore"})
+
+
 def test_a_restore_of_latest_tells_of_newer_chats(world, claude):
     claude.chat("old")
     world.snapshot()
