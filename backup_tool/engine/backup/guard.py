@@ -115,6 +115,18 @@ class Guard:
             merge_indexes(copy)
         return is_edited
 
+    def edit_later_rows(
+        self, store: Store, rule: Database, source: apsw.Connection, rows: apsw.Connection
+    ) -> None:
+        """Take all that is withheld out of the rows that a database has gained since its last image.
+
+        If a withheld chat is among them, a blob that no chat uses yet may be from a turn that it is in the
+        middle of. That waits for the next run, which finds it again.
+        """
+        is_edited = self._edit_database(store, rule, source, rows, None)
+        if is_edited and self._removal and self._uses.going and not self.reader_failed:
+            self._removal.rows.take_out_unclaimed(rows)
+
     def finish(self) -> None:
         """Remember what the left-out chats use, for later snapshots and restores."""
         if self._removal:

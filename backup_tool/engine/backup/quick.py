@@ -60,15 +60,18 @@ def store_changes(
             for tree in trees:
                 capture.add_tree(tree, ignore)
             writer.flush()
-            chats, not_understood = _list_chats(history, writer, app, trees, capture)
-            changed = [chat for chat in chats or () if chat != last.chats.get(chat.id)]
+            found, not_understood = _list_chats(history, writer, app, trees, capture)
+            changed = [chat for chat in found or () if chat != last.chats.get(chat.id)]
             try:
                 capture.store_later_rows(changed)
-                capture.read_back(app, trees, chats or [], changed)
+                capture.read_back(app, trees, found or [], changed)
             except _StartAgain as failure:
                 as_images.update(failure.args)
                 continue
         break
+    # A title can end inside a secret, which is known only now that its row has been masked.
+    chats = _with_masked_titles(history, found) if found else found
+    changed = [chat for chat in chats or () if chat != last.chats.get(chat.id)]
     entries, reader = capture.entries, history.repository.reader
     digests = {store: entry.blob.digest for store, entry in entries.items()}
     last_digests = {store: entry.blob.digest for store, entry in last.files.items()}
@@ -133,10 +136,13 @@ def _list_chats(
     for live, stored in zip(trees, view, strict=True):
         live.note_trouble_of(stored)
     hidden = withheld.hidden_in(app.name, chats)
-    chats = [chat for chat in chats if chat.id not in hidden]
-    if withheld.secrets:
-        chats = [replace(chat, title=withheld.masked_text(chat.title)) for chat in chats]
-    return [with_stored_outline(chat, writer, reader) for chat in chats], reading.not_understood
+    chats = [with_stored_outline(chat, writer, reader) for chat in chats if chat.id not in hidden]
+    return chats, reading.not_understood
+
+
+def _with_masked_titles(history: History, chats: list[Chat]) -> list[Chat]:
+    secrets = history.withheld.secrets
+    return [replace(chat, title=secrets.text(chat.title)) for chat in chats] if secrets else chats
 
 
 @dataclass(frozen=True)
@@ -279,11 +285,10 @@ class _QuickCapture(Capture):
 
     def _write_rows(self, store: Store, database: _OpenDatabase, copy: apsw.Connection) -> None:
         live = database.source.connection
-        guard = self._guard.of_database(store, database.rule) if self._guard else None
-        if guard is None:
+        if not (self._guard and self._guard.watches(store)):
             return database.rows.write_to(copy)
         with closing(open_copy("", live)) as draft:  # what the guard deletes can linger there
             with draft:
                 database.rows.write_to(draft)
-                guard.edit(live, draft, None)
+                self._guard.edit_later_rows(store, database.rule, live, draft)
             return copy_rows(draft, copy)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.erase.files import FileEraser
@@ -20,6 +21,7 @@ from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.repo.manifest import FileEntry, Manifest, Origin, RootRecord, ToolRecord
 from backup_tool.repo.repository import Repository, new_id
+from backup_tool.sqlite.later_rows import SUFFIX
 from backup_tool.system import jsontext
 
 
@@ -43,6 +45,20 @@ class SnapshotEraser:
         self._job, self._repository, self._tables = job, repository, SnapshotTables(repository)
         self._reader, self._secrets, self._result = job.reader, job.secrets, job.result
         self._series: dict[tuple[str, str], _Series] = {}
+
+    def look_ahead(self, manifests: Sequence[Manifest]) -> None:
+        """Learn what the chats that go will use, as a quick snapshot can have a blob before its chat does."""
+        for manifest in dropwhile(lambda each: not each.is_quick, manifests):
+            projects, moved_out = self._projects(manifest.origin), self._job.exclusions.moved_out_in
+            for tool, record in manifest.tools.items():
+                is_readable = tool in APPS and record.catalogue and not any(r.corrupt for r in record.roots)
+                if is_readable and ((ids := self._ids(tool)) or projects):
+                    view = self._view(manifest, tool, list(self._repository.files(record)))
+                    chats = self._tables.chats(manifest, tool)
+                    going = Removal(
+                        APPS[tool], view, chats, ids, projects, may_read=False, moved_out=moved_out(tool)
+                    ).going
+                    self._series_of(manifest.host.id, tool).uses.learn(APPS[tool], view, going, ())
 
     def erased(self, manifest: Manifest) -> Manifest | None:
         """Return a snapshot's replacement, or None if it has nothing to erase."""
@@ -153,7 +169,7 @@ class SnapshotEraser:
                 self._result.dropped.add((tool, entry.root, entry.path))
                 continue
             if blob != entry.blob:
-                self._result.edited.add((tool, entry.root, entry.path))
+                self._result.edited.add((tool, entry.root, entry.path.removesuffix(SUFFIX)))
             # The stamp stays, so that the next snapshot takes an unchanged file from here, already erased.
             yield replace(entry, blob=blob)
 

@@ -146,6 +146,7 @@ class Sweep:
         self, job: Job, manifests: Sequence[Manifest]
     ) -> tuple[SnapshotEraser, list[Manifest]]:
         eraser, snapshots = SnapshotEraser(job, self._repository), []
+        eraser.look_ahead(manifests)
         with self._context.progress.stage("Erasing", sum(map(_size, manifests))) as advance:
             for manifest in manifests:
                 if replacement := eraser.erased(manifest):

@@ -68,6 +68,17 @@ class SharedRows:
             rebuild_indexes(connection)
         return changed
 
+    def take_out_unclaimed(self, connection: apsw.Connection) -> None:
+        """Delete the content under a hash that no chat which stays is known to use."""
+        for table in _tables(connection):
+            for identity, fields in list(_names_in_rows(table, None)):
+                key = ":".join(fields[column] for column in table.unique_columns)
+                is_claimed = Whose.STAYS in (self.owners.of_name(key), self.owners.of_fields(fields))
+                if is_content_hash(key) and not (
+                    is_claimed or _mark_of(table, fields) in self.used_by_staying
+                ):
+                    table.delete(identity)
+
     def rows_left_in(self, table: Table) -> Iterator[Row]:
         """Yield the rows as `take_out` would leave them, without writing."""
         names, rows = _naming_columns(table), self._within(table.connection)

@@ -102,7 +102,8 @@ def _holders(history: History, chats: list[Chat], only: ChatFilter) -> dict[Chat
     """Return the snapshots that hold a dismissed version of each chat."""
     holders: dict[ChatKey, list[Manifest]] = {chat.key: [] for chat in chats}
     for manifest in history.manifests:
-        for key in history.inventory(manifest, only.tools_to_read).chats.keys() & holders.keys():
+        held = history.inventory(manifest, only.tools_to_read, every_chat=True).chats
+        for key in held.keys() & holders.keys():
             if history.dismissals.hides(key, manifest):
                 holders[key].append(manifest)
     return holders

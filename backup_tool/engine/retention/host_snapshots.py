@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.dismissals import Dismissals
@@ -48,11 +49,14 @@ class HostSnapshots:
 
     def forgotten_in(self, manifest: Manifest, tool: str, changed: set[Store]) -> Forgotten:
         """Return what is forgotten of a whole snapshot, with which of its `changed` files are theirs."""
-        by_id = self._by_id(manifest.origin, tool)
+        # A quick snapshot can build on an image from before a chat was deleted and forgotten.
+        by_id = self._by_id(manifest.origin, tool, self._gone_for_good if manifest.is_quick else ())
         if not (by_id.ids and changed and tool in APPS):
             return by_id
         chats = self.tables.chats(manifest, tool)
-        if not (theirs := [chat for chat in chats if chat.id in by_id.ids]):
+        theirs = [chat for chat in chats if chat.id in by_id.ids]
+        may_have_rows = manifest.is_quick and any(chat.store in changed for chat in chats)
+        if not (theirs or may_have_rows):
             return by_id
         app, keys = APPS[tool], {chat.key for chat in theirs}
         plain = {store for store in changed if not isinstance(app.allow_list.rule_for(store.path), Database)}
@@ -62,7 +66,7 @@ class HostSnapshots:
         rows = set()
         with suppress(ChatbakError):
             saved = stored_view(self._repository, manifest, tool)
-            used = app.references.shared_rows(saved, [chat.id for chat in theirs])
+            used = app.references.shared_rows(saved, by_id.ids)
             rows = {(table, row_digest(match)) for table, match in used}
         return Forgotten(by_id.ids, by_id.other_ids, files, rows)
 
@@ -86,8 +90,19 @@ class HostSnapshots:
         except ChatbakError:
             return set()
 
-    def _by_id(self, origin: Origin, tool: str) -> Forgotten:
-        ids = {key.id for key in self.dismissals.forgotten_at(self.host.id, origin) if key.tool == tool}
+    @cached_property
+    def _gone_for_good(self) -> set[ChatKey]:
+        """The forgotten chats that no snapshot has listed since."""
+        gone = self.dismissals.forgotten_on(self.host.id)
+        for manifest in self.whole:
+            later = gone - self.dismissals.forgotten_in(manifest)
+            for tool in {key.tool for key in later}:
+                gone -= later & {chat.key for chat in self.tables.changed_chats(manifest, tool)}
+        return gone
+
+    def _by_id(self, origin: Origin, tool: str, others: Collection[ChatKey] = ()) -> Forgotten:
+        keys = self.dismissals.forgotten_at(self.host.id, origin).union(others)
+        ids = {key.id for key in keys if key.tool == tool}
         if not ids:
             return Forgotten()
         if tool not in self._ids:

@@ -17,7 +17,8 @@ class SecretOwners:
 
     def __init__(self, library: Library, manifest: Manifest, tool: str) -> None:
         self._library, self._manifest = library, manifest
-        self.chats = {key.id: chat for key, chat in library.history.inventory(manifest, [tool]).chats.items()}
+        held = library.history.inventory(manifest, [tool], every_chat=True).chats
+        self.chats = {key.id: chat for key, chat in held.items()}
         self._by_store: defaultdict[Store, list[str]] = defaultdict(list)
         for chat in self.chats.values():
             self._by_store[chat.store].append(chat.id)

@@ -19,6 +19,7 @@ from backup_tool.library.transcript import redacted
 from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.model.places import below_home
 from backup_tool.repo.manifest import Manifest
+from backup_tool.sqlite.later_rows import SUFFIX
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import SecretMatch
 from backup_tool.system.times import to_iso
@@ -113,7 +114,7 @@ def _chats_of(library: Library, groups: Iterable[_Seen]) -> dict[ChatKey, Chat]:
     chats: dict[ChatKey, Chat] = {}
     for manifest in {manifest.id: manifest for manifest in last_seen.values()}.values():
         keys = {key for key, last in last_seen.items() if last is manifest}
-        held = library.history.inventory(manifest, {key.tool for key in keys}).chats
+        held = library.history.inventory(manifest, {key.tool for key in keys}, every_chat=True).chats
         chats |= {key: redacted(Entry(held[key])).chat for key in keys & held.keys()}
     return chats
 
@@ -128,7 +129,7 @@ def _secret(seen: _Seen, chats: dict[ChatKey, Chat]) -> Secret:
         sure=best.sure,
         preview=best.preview,
         chats=without_cross_app_copies(own),
-        files=sorted({below_home(*holder.store) for holder, _ in seen}),
+        files=sorted({below_home(*holder.store).removesuffix(SUFFIX) for holder, _ in seen}),
         first_seen=min(holder.created for holder, _ in seen),
         snapshots=len({holder.manifest.id for holder, _ in seen}),
     )
