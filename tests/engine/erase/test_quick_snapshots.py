@@ -97,6 +97,7 @@ def test_erase_names_the_database_of_a_chat_that_only_later_rows_hold(world, cur
     cursor.chat("new", transcript=False)
     world.snapshot("--quick")
     assert has_later_rows(world)
+    cursor.delete("new")  # which leaves its blobs
     assert str(cursor.database) in erase(world, "new")["still_on_disk"]
 
 
