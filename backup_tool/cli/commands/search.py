@@ -80,7 +80,7 @@ def search(console: Console, query: tuple[str, ...], limit: int | None, **option
     for hit in hits[:limit]:
         _print(console, hit)
     if len(hits) > limit:
-        console.summary(f"These are the best {count(limit, 'chat')}. There are more: raise --limit.")
+        console.summary(f"More than {count(limit, 'chat')} matched. Raise --limit to see the rest.")
     elif hits:
         loose = sum(hit.loose for hit in hits)
         console.summary(f"{count(len(hits), 'chat')} found", f", {loose:,} of them looser." if loose else ".")
