@@ -42,7 +42,9 @@ def run_with_room(scene, folder, pages):
 
     def work(_channel):
         enter_namespaces()
-        call_libc("mount", b"none", os.fsencode(folder), b"tmpfs", 0, b"size=8m")
+        call_libc(
+            "mount", b"none", os.fsencode(folder), b"tmpfs", 0, f"size={size_of(moved) + (8 << 20)}".encode()
+        )
         shutil.copytree(moved, folder, dirs_exist_ok=True)
         write(filler, bytes(shutil.disk_usage(folder).free - pages * PAGE))
         apsw.Connection(":memory:").pragma("temp_store_directory", os.environ["TMPDIR"])

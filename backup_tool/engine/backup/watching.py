@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from backup_tool.engine.context import Context, select_apps
@@ -33,10 +34,10 @@ class Watcher:
         apps = self._watch.apps | {tool: _stamps_of(trees) for tool, trees in scanned.items()}
         if scanned and all(app.name in apps for app in self._apps):
             documents = (context.repo_path / folder for folder in ("snapshots", "erasures"))
-            own = {
-                str(path): stamp_of(path) for path in (context.config_path, context.schedule_path, *documents)
-            }
-            replace(self._watch, own=Stamps(own), apps=apps).save(context.watch_path)
+            paths = context.config_path, context.schedule_path, *documents
+            with suppress(OSError):  # without a watch, the next run scans everything
+                own = Stamps({str(path): stamp_of(path) for path in paths})
+                replace(self._watch, own=own, apps=apps).save(context.watch_path)
 
 
 def _stamps_of(trees: Sequence[LiveTree]) -> Stamps:
