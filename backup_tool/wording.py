@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from backup_tool.system.plaintext import count as count
+from backup_tool.system.plaintext import count
 
 if TYPE_CHECKING:
     from backup_tool import Chat, Entry, Hit

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from backup_tool.cli.console import Console
-from backup_tool.wording import MANY, count, facts, one_line, project_lines, title
+from backup_tool.system.plaintext import count
+from backup_tool.wording import MANY, facts, one_line, project_lines, title
 
 if TYPE_CHECKING:
     from backup_tool import Chat, Entry

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART
-from backup_tool.wording import MANY, Line, count, folded, outcome_lines, plan_lines
+from backup_tool.system.plaintext import count
+from backup_tool.wording import MANY, Line, folded, outcome_lines, plan_lines
 
 if TYPE_CHECKING:
     from backup_tool.engine.write.plan import Plan

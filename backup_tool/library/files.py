@@ -10,11 +10,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from urllib.parse import unquote
 
-from backup_tool.engine.history.filters import comparable_path
 from backup_tool.library.entry import Action, FileUse
 from backup_tool.library.markup import json_leaves
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import Message, ToolCall
+from backup_tool.model.places import comparable_path
 from backup_tool.system import jsontext
 
 _Uses = Iterator[tuple[str, Action]]

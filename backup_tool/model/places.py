@@ -36,6 +36,11 @@ def below(path: str, folder: str, *, any_case: bool = False) -> list[str] | None
     return names[len(start) :] if comparable(names[: len(start)]) == comparable(start) else None
 
 
+def comparable_path(path: str) -> str:
+    """Return a path in a form that is the same however a system or an app spells it."""
+    return unicodedata.normalize("NFC", path).replace("\\", "/").rstrip("/").casefold()
+
+
 def uri_to_project(uri: str) -> str:
     """Return a local folder as its OS spells it, or a remote one as a URI without escapes."""
     scheme, authority, path = split_uri(uri)

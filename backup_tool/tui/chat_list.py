@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from backup_tool.system.plaintext import count
 from backup_tool.tui.chat_screen import ChatScreen
 from backup_tool.tui.controller import CHAT_KEYS, Controller
 from backup_tool.tui.rows import RowList
 from backup_tool.tui.text import BAD, QUIET, columns, line, plain
-from backup_tool.wording import count, heading, looseness, loss_mark, project_name, when
+from backup_tool.wording import heading, looseness, loss_mark, project_name, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry, Hit

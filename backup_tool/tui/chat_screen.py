@@ -10,6 +10,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
+from backup_tool.system.plaintext import count
 from backup_tool.tui import blocks
 from backup_tool.tui.background import ProgressLine
 from backup_tool.tui.compare import ChatComparison
@@ -17,7 +18,7 @@ from backup_tool.tui.controller import CHAT_KEYS, Controller
 from backup_tool.tui.pane import BlockList, ReadingPane
 from backup_tool.tui.rows import RowList, VersionList
 from backup_tool.tui.text import BAD, NEWLINE, QUIET, columns, line, moment, name_of
-from backup_tool.wording import count, facts, heading
+from backup_tool.wording import facts, heading
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak, Entry

@@ -14,12 +14,13 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widgets import Input
 
-from backup_tool.engine.history.filters import comparable_path
+from backup_tool.model.places import comparable_path
+from backup_tool.system.plaintext import count
 from backup_tool.tui.chat_list import ChatList
 from backup_tool.tui.controller import Controller
 from backup_tool.tui.rows import RowList
 from backup_tool.tui.text import QUIET, columns, line, plain
-from backup_tool.wording import count, folder_name, heading
+from backup_tool.wording import folder_name, heading
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak, Entry, Hit

@@ -9,13 +9,14 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
+from backup_tool.system.plaintext import count
 from backup_tool.tui import blocks
 from backup_tool.tui.background import ProgressLine
 from backup_tool.tui.controller import Controller
 from backup_tool.tui.pane import BlockList, ReadingPane
 from backup_tool.tui.rows import RowList
 from backup_tool.tui.text import BAD, QUIET, WARNING, columns, line, moment, name_of, plain
-from backup_tool.wording import count, title
+from backup_tool.wording import title
 
 if TYPE_CHECKING:
     from backup_tool import Chat, Chatbak

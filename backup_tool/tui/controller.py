@@ -9,11 +9,12 @@ from textual.binding import Binding
 from textual.content import Content
 
 from backup_tool.errors import ChatbakError
+from backup_tool.system.plaintext import count
 from backup_tool.tui import jobs
 from backup_tool.tui.background import BackgroundCalls, Connect
 from backup_tool.tui.dialog import Job, JobDialog, TextPrompt
 from backup_tool.tui.text import failure
-from backup_tool.wording import count, title
+from backup_tool.wording import title
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak, Entry

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Literal
 from textual.content import Content
 
 from backup_tool.errors import AppOpen
+from backup_tool.system.plaintext import count
 from backup_tool.tui.dialog import ESCAPE, JobDialog
 from backup_tool.tui.text import BAD, GOOD, NEWLINE, QUIET, WARNING, line, plain
-from backup_tool.wording import UNSAVED_WORK, Line, changed_chats, count, outcome_lines, plan_lines
+from backup_tool.wording import UNSAVED_WORK, Line, changed_chats, outcome_lines, plan_lines
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak

@@ -11,12 +11,13 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.widgets import Button, Static
 
+from backup_tool.system.plaintext import count
 from backup_tool.tui.chat_list import ChatList
 from backup_tool.tui.compare import SnapshotComparison
 from backup_tool.tui.controller import Controller
 from backup_tool.tui.rows import RowList, VersionList
 from backup_tool.tui.text import BAD, GOOD, NEWLINE, QUIET, WARNING, columns, line, moment, name_of, plain
-from backup_tool.wording import backups, count, title
+from backup_tool.wording import backups, title
 
 if TYPE_CHECKING:
     from backup_tool import Entry

@@ -8,7 +8,8 @@ from backup_tool.cli.console import Console
 from backup_tool.cli.listings import print_chosen
 from backup_tool.cli.options import DONE_IN_PART, Command, filter_options
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, when
+from backup_tool.system.plaintext import count
+from backup_tool.wording import when
 
 
 @click.command("archive", cls=Command)

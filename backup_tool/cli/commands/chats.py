@@ -12,7 +12,8 @@ from backup_tool.cli.console import Console
 from backup_tool.cli.listings import SHOWN, name_to_type, table
 from backup_tool.cli.options import Command, library_options
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, heading, project_name, short_path, when
+from backup_tool.system.plaintext import count
+from backup_tool.wording import heading, project_name, short_path, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry

@@ -9,7 +9,8 @@ import click
 from backup_tool.cli.console import Console, repeated
 from backup_tool.cli.options import CHECK_FAILED, Command, tool_option, write_options
 from backup_tool.cli.plans import PlanDialogue
-from backup_tool.wording import changed_chats, count, facts, one_line, project_lines, title
+from backup_tool.system.plaintext import count
+from backup_tool.wording import changed_chats, facts, one_line, project_lines, title
 
 if TYPE_CHECKING:
     from backup_tool.engine.doctor.treatment import Treatment

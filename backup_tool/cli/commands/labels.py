@@ -10,7 +10,8 @@ from backup_tool.cli.console import Console
 from backup_tool.cli.listings import name_to_type, print_chosen, table
 from backup_tool.cli.options import Command, Group, library_options, semantic_option
 from backup_tool.errors import BadUsage
-from backup_tool.wording import count, heading, title
+from backup_tool.system.plaintext import count
+from backup_tool.wording import heading, title
 
 if TYPE_CHECKING:
     from backup_tool import Entry

@@ -8,7 +8,8 @@ from backup_tool.cli.console import Console, repeated
 from backup_tool.cli.listings import INDENT, print_change, print_losses, print_summary
 from backup_tool.cli.options import CHECK_FAILED, Command, deep_option, filter_options, verbose_option
 from backup_tool.system.disks import human_size
-from backup_tool.wording import MANY, count, message_changes, one_line, span, title
+from backup_tool.system.plaintext import count
+from backup_tool.wording import MANY, message_changes, one_line, span, title
 
 if TYPE_CHECKING:
     from backup_tool.engine.history.diff import Diff

@@ -9,7 +9,8 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import Command
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, one_line
+from backup_tool.system.plaintext import count
+from backup_tool.wording import one_line
 
 
 @click.command("push", cls=Command)

@@ -20,8 +20,8 @@ from backup_tool.cli.options import (
 from backup_tool.errors import BadUsage, MissingExtra
 from backup_tool.library.markup import without_colours
 from backup_tool.system.disks import human_size
-from backup_tool.system.plaintext import command_line
-from backup_tool.wording import count, facts, one_line, short_path, title, when
+from backup_tool.system.plaintext import command_line, count
+from backup_tool.wording import facts, one_line, short_path, title, when
 
 if TYPE_CHECKING:
     from backup_tool import Entry, Message, Transcript

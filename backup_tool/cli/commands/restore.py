@@ -16,7 +16,8 @@ from backup_tool.cli.options import (
 from backup_tool.cli.plans import PlanDialogue
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
-from backup_tool.wording import changed_chats, count, one_line
+from backup_tool.system.plaintext import count
+from backup_tool.wording import changed_chats, one_line
 
 if TYPE_CHECKING:
     from backup_tool.engine.restore.unpack import Unpacked

@@ -7,7 +7,8 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import SHOWN, SPEAKERS, name_to_type, table
 from backup_tool.cli.options import Command, library_options, semantic_option
-from backup_tool.wording import count, facts, heading, looseness
+from backup_tool.system.plaintext import count
+from backup_tool.wording import facts, heading, looseness
 
 if TYPE_CHECKING:
     from backup_tool import Hit

@@ -7,7 +7,8 @@ import click
 from backup_tool.cli.console import Console
 from backup_tool.cli.listings import table
 from backup_tool.cli.options import DONE_IN_PART, Command
-from backup_tool.wording import count, title, when
+from backup_tool.system.plaintext import count
+from backup_tool.wording import title, when
 
 if TYPE_CHECKING:
     from backup_tool.library.secrets.report import Secret

@@ -12,7 +12,8 @@ from backup_tool.cli.idle import IdleNote
 from backup_tool.cli.listings import print_losses, table
 from backup_tool.cli.options import DONE_IN_PART, Command, tool_option
 from backup_tool.system.disks import human_size
-from backup_tool.wording import UNSAVED_WORK, count, some_of, when
+from backup_tool.system.plaintext import count
+from backup_tool.wording import UNSAVED_WORK, some_of, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.backup.snapshot import SnapshotResult

@@ -10,7 +10,8 @@ from backup_tool.cli.commands.schedule import describe
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, Command
 from backup_tool.system.disks import human_size
-from backup_tool.wording import backups, count, folded, one_line, when
+from backup_tool.system.plaintext import count
+from backup_tool.wording import backups, folded, one_line, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.schedule.status import Glance, Status

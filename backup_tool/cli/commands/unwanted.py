@@ -14,7 +14,8 @@ from backup_tool.cli.options import (
     selection_options,
     yes_option,
 )
-from backup_tool.wording import count, facts, one_line, title, when
+from backup_tool.system.plaintext import count
+from backup_tool.wording import facts, one_line, title, when
 
 if TYPE_CHECKING:
     from backup_tool import Chat

@@ -7,7 +7,8 @@ from backup_tool.cli.listings import table
 from backup_tool.cli.options import CHECK_FAILED, DONE_IN_PART, Command
 from backup_tool.errors import BadUsage
 from backup_tool.system.disks import human_size
-from backup_tool.wording import count, some_of, when
+from backup_tool.system.plaintext import count
+from backup_tool.wording import some_of, when
 
 _MOST_NAMES = 5
 _NUMBER = click.IntRange(min=0)

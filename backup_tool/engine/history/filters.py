@@ -2,7 +2,6 @@
 
 import os
 import time
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from backup_tool.engine.history.naming import find_chat
 from backup_tool.errors import BadUsage
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.places import comparable_path
 from backup_tool.system.times import parse_period, parse_recent
 
 
@@ -100,8 +100,3 @@ def period_of(date: str) -> tuple[int, int]:
     if (period := parse_recent(date, int(time.time() * 1000)) or parse_period(date)) is None:
         raise BadUsage(f"{date} is not a date.", "Write it like 2026-03-31, `yesterday` or `7d`.")
     return period
-
-
-def comparable_path(path: str) -> str:
-    """Return a path in a form that is the same however a system or an app spells it."""
-    return unicodedata.normalize("NFC", path).replace("\\", "/").rstrip("/").casefold()

@@ -157,7 +157,7 @@ def test_the_command_line(world, claude, codex):
     world.snapshot("--home", new)
     assert "OLD=NEW" in world.run("restore", "--from", host, "--map", "/p", code=2).err
     said = world.run("restore", "--from", host, "--map", "/p=/q", "--home", new, "--yes").out
-    assert "not there yet" in said
+    assert "Projects that are not here yet: /q" in said
     found = {key: chat["project"] for key, chat in world.chats("--home", new).items()}
     assert [found[key] for key in ("c", "mapped", "own")] == [str(new / "shop"), "/q/api", "/p/api"]
     assert sql(new / ".codex/state_5.sqlite", "SELECT cwd FROM threads") == [("/q",)]
