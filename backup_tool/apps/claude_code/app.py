@@ -188,7 +188,7 @@ CLAUDE_CODE = App(
     relinker=Relinker(relink.plan_relink),
     cleanup=Cleanup(
         restore_note="Claude Code deletes files that look older than its `cleanupPeriodDays` (30 by "
-        "default), so restored files are dated today. `chatbak setup` turns that off.",
+        "default), so restored files are dated today. `chatbak setup` keeps that off.",
         age_limit_days=_age_limit_days,
         advice='To keep chats for longer, set "cleanupPeriodDays" in its settings.json to a large number, '
         "such as 3650. A smaller one in any project's .claude/settings.json applies to all projects.",

@@ -115,7 +115,7 @@ GEMINI = App(
     relinker=Relinker(_READER.plan_relink),
     cleanup=Cleanup(
         restore_note="Gemini CLI deletes chats that were last used over 30 days ago, so restored ones "
-        "are marked as used today. `chatbak setup` turns that off.",
+        "are marked as used today. `chatbak setup` keeps that off.",
         age_limit_days=_age_limit_days,
         advice="To keep chats for longer, set `general.sessionRetention.maxAge` in its settings.json.",
         off_switch=Setting(
