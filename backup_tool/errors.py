@@ -18,6 +18,11 @@ class ChatbakError(Exception):
         self.message = message
         self.hint = hint
 
+    @property
+    def message_and_hint(self) -> str:
+        """Return what happened and what to do next as one text, for a log or a warning."""
+        return f"{self.message} {self.hint}".strip()
+
 
 class BadUsage(ChatbakError):
     """The options or arguments are wrong."""

@@ -63,7 +63,7 @@ def _handler(tool: Tool, connect: _Connect, redact: bool) -> Callable[..., str]:
                 answer = tool(ChatTools(connect(notices), redact), **arguments)
         except Exception as error:
             failure = explained(error)
-            raise ToolError(printable(f"{failure.message} {failure.hint}")) from error
+            raise ToolError(printable(failure.message_and_hint)) from error
         if notices.texts:
             answer["warnings"] = list(notices.texts)[:_MOST_WARNINGS]
         return printable(json.dumps(answer, ensure_ascii=False, separators=(",", ":")))

@@ -69,10 +69,10 @@ class LaterRows:
         chosen = [rows for rows in hints if CHAT not in rows.prefix]
         for rows in (rows for rows in hints if CHAT in rows.prefix):
             chosen += (replace(rows, prefix=rows.prefix.replace(CHAT, each)) for each in chat_ids)
+        listed = jsontext.dumps(list(chat_ids))
         for table in self._tables.values():
             conditions = [condition_for(table.name, [rows]) for rows in chosen if rows.table == table.name]
             for column in _id_columns(table) if chat_ids else ():
-                listed = jsontext.dumps(list(chat_ids))
                 conditions.append((f"{quote(column)} IN {_LISTED}", [listed]))
             saved = Table(self._image, table.name)
             last = _last_rowid(saved)

@@ -76,7 +76,7 @@ def print_settings(console: Console, app: str) -> None:
         shortcut = ["claude", "mcp", "add", "chatbak", *settings, "--scope", "user", "--", *words]
     if find_spec("mcp") is None:
         missing = _no_sdk()
-        console.notice(f"{missing.message} {missing.hint}")
+        console.notice(missing.message_and_hint)
     console.json({"app": app, "advice": _CLIENTS[app], "text": text, "command": words, "shortcut": shortcut})
     if not console.as_json:
         console.line(_CLIENTS[app], error=True)

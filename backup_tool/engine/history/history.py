@@ -338,7 +338,7 @@ class History:
         if manifest.id not in self.passed_over:
             self.passed_over.add(manifest.id)
             self.context.progress.notice(
-                f"Snapshot {manifest.short_id} is passed over. {error.message} {error.hint}"
+                f"Snapshot {manifest.short_id} is passed over. {error.message_and_hint}"
             )
 
     def of_host(self, name: str, *, prefer_other: bool = False) -> list[Manifest]:

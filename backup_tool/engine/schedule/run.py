@@ -216,7 +216,7 @@ def _new_formats_in(manifest: Manifest) -> dict[str, str]:
 
 
 def _announce_failure(context: Context, log: logging.Logger, failure: ChatbakError) -> str | None:
-    message = f"The snapshot failed. {failure.message} {failure.hint}".strip()
+    message = f"The snapshot failed. {failure.message_and_hint}"
     log.error("%s", message)
     replace(RunRecord.load(context), failure=message, failure_code=failure.code).save(context)
     # A full disk can keep the failure out of the record.
@@ -259,7 +259,7 @@ def _push(context: Context, log: logging.Logger, *, even_if_sent: bool) -> None:
         log.info("The repository is in use, so the push waits for the next run.")
     except Exception as error:
         failure = explained(error, may_quote=False)
-        message = f"The push failed. {failure.message} {failure.hint}".strip()
+        message = f"The push failed. {failure.message_and_hint}"
         note_push(context, message)
         log.error("%s", message)
 

@@ -89,7 +89,7 @@ class _Steps:
                 state, detail = step()
             except Exception as error:  # whatever stops one step, the others still protect
                 failure = explained(error)
-                state, detail = "failed", f"{failure.message} {failure.hint}".strip()
+                state, detail = "failed", failure.message_and_hint
             if self._dry_run and state in ("done", "partial"):
                 state = "planned"
             self._result.steps.append(Step(name, state, detail))
@@ -106,7 +106,7 @@ class _Steps:
         try:
             self._taken = taken = take_snapshot(context, options, dry_run=self._dry_run)
         except NoSources as error:
-            return "skipped", f"{error.message} {error.hint}"
+            return "skipped", error.message_and_hint
         self._result.warnings += taken.warnings
         apps = in_words([APPS[tool].title for tool in taken.tools])
         if taken.manifest is None:
@@ -124,7 +124,7 @@ class _Steps:
         schedule = self._installed.schedule
         assert schedule
         if failure:
-            return "failed", f"{failure.message} {failure.hint}"
+            return "failed", failure.message_and_hint
         if schedule.scheduler == NO_SCHEDULER:
             return ("skipped" if schedule.hooks else "failed"), (
                 "No scheduler is available, so only hooks start snapshots. They miss apps that have none, "

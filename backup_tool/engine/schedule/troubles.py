@@ -24,7 +24,7 @@ class Trouble:
 
     @classmethod
     def of(cls, error: ChatbakError) -> "Trouble":
-        return cls("failing", f"{error.message} {error.hint}")
+        return cls("failing", error.message_and_hint)
 
 
 def troubles(context: Context, record: RunRecord) -> Iterator[Trouble]:

@@ -209,9 +209,7 @@ class SecretIndex:
             return []
 
     def _note_damage(self, manifest: Manifest, what: str, error: RepositoryDamaged) -> None:
-        self.unread.append(
-            f"Cannot scan {what} in snapshot {manifest.short_id}. {error.message} {error.hint}"
-        )
+        self.unread.append(f"Cannot scan {what} in snapshot {manifest.short_id}. {error.message_and_hint}")
 
     def _get(self, key: str) -> list[Sighting] | None:
         """Return a version's sightings, or None if it was never scanned."""
