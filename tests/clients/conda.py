@@ -25,6 +25,13 @@ def install(package):
             # On the prefix's disk, so that files are linked out of the download cache and not copied.
             with tempfile.TemporaryDirectory(dir=prefix.parent) as home:
                 options = ["--yes", "--quiet", "--root-prefix", home, "--prefix", prefix]
-                command = ["micromamba", "create", *options, "--channel", "conda-forge", f"{package}={version}"]
+                command = [
+                    "micromamba",
+                    "create",
+                    *options,
+                    "--channel",
+                    "conda-forge",
+                    f"{package}={version}",
+                ]
                 subprocess.run(command, check=True, env=os.environ | {"HOME": home})
     return prefix
