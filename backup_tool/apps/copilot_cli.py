@@ -48,7 +48,7 @@ class _Session(ChatLog):
                 output = text_at(data, "result", "content") or text_at(data, "error", "message")
                 return Message("", "tool", tools=(ToolCall("", output=output),))
             case "session.compaction_complete":
-                return Message("", "system", text_at(data, "summaryContent"))
+                return Message("", "system", text_at(data, "summaryContent"), is_summary=True)
         return None
 
     def is_rewind(self, record: Json) -> bool:

@@ -28,7 +28,7 @@ class _Session(ChatLog):
             case "message":
                 return _read_message(object_at(record, "message"))
             case "compaction" | "branch_summary":
-                return Message("", "system", text_at(record, "summary"))
+                return Message("", "system", text_at(record, "summary"), is_summary=True)
             case "custom_message":
                 return Message("", "system", _text_of(record))
         return None

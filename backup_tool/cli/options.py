@@ -95,6 +95,7 @@ trim_options = _together(
     click.option(
         "--max-messages", type=click.IntRange(min=0), metavar="N", help="Only the first N messages."
     ),
+    click.option("--last", type=click.IntRange(min=0), metavar="N", help="Only the last N messages."),
     click.option(
         "--max-length", type=click.IntRange(min=0), metavar="N", help="Cut each text after N characters."
     ),
@@ -140,4 +141,5 @@ def take_trim(options: dict[str, Any]) -> "Trim":
         max_messages=options.pop("max_messages"),
         max_length=options.pop("max_length"),
         redact=options.pop("redact"),
+        last_messages=options.pop("last"),
     )

@@ -1,8 +1,10 @@
 """One chat's messages, trimmed as asked, and an account of what was cut."""
 
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 
+from backup_tool.errors import BadUsage
 from backup_tool.library.entry import Entry
 from backup_tool.library.filters import as_limit
 from backup_tool.library.markup import without_colours
@@ -23,10 +25,14 @@ class Trim:
     """In characters, for each text, thought, tool input and tool output."""
     redact: bool | None = None
     """True masks every secret found, False none. None masks definite ones in HTML, Markdown and text."""
+    last_messages: int | None = None
+    """Only this many are kept, from the end."""
 
     def __post_init__(self) -> None:
-        as_limit(self.max_messages)
-        as_limit(self.max_length)
+        for limit in (self.max_messages, self.max_length, self.last_messages):
+            as_limit(limit)
+        if None not in (self.max_messages, self.last_messages):
+            raise BadUsage("Both the first and the last messages were asked for.", "Choose one of the two.")
 
 
 WHOLE = Trim()
@@ -82,13 +88,30 @@ class Transcript(Iterator[Message]):
             self._source.close()
 
     def _trimmed(self, messages: Iterable[Message]) -> Generator[Message, None, None]:
+        numbered: Iterable[tuple[int, Message]] = self._first(messages)
+        if self._trim.last_messages is not None:
+            numbered = self._last(numbered)
+        for number, message in numbered:
+            self.number = number
+            yield self._with_texts_trimmed(message)
+
+    def _first(self, messages: Iterable[Message]) -> Iterator[tuple[int, Message]]:
+        """Yield the number and the wanted parts of each message, up to `max_messages` of them."""
         given = 0
         for number, whole in enumerate(messages, 1):
             if given == self._trim.max_messages:
                 self.cuts.messages += 1
             elif message := self._without_parts(whole):
-                given, self.number = given + 1, number
-                yield self._with_texts_trimmed(message)
+                given += 1
+                yield number, message
+
+    def _last(self, numbered: Iterable[tuple[int, Message]]) -> Iterable[tuple[int, Message]]:
+        last = deque[tuple[int, Message]](maxlen=as_limit(self._trim.last_messages))
+        for each in numbered:
+            if len(last) == last.maxlen:
+                self.cuts.messages += 1
+            last.append(each)
+        return last
 
     def _without_parts(self, message: Message) -> Message | None:
         """Remove the parts of a message that are not wanted. Return None if nothing is left."""

@@ -41,6 +41,8 @@ class Message:
     """For a message whose id is made from its words: a name for it that stays the same when they change."""
     edited: tuple[str, ...] = ()
     """The files that it changed, if the app records them apart from its tool calls."""
+    is_summary: bool = False
+    """Its text is the app's own summary of the messages before it."""
 
     @property
     def texts(self) -> list[str]:

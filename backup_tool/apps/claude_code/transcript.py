@@ -99,6 +99,7 @@ def messages_in(place: TranscriptFile, hidden: Container[str]) -> Iterator[Messa
                     tools=tuple(_tool_call(block) for block in blocks if block.get("type") in TOOL_BLOCKS),
                     time=parse_instant(record.get("timestamp")),
                     model=text_at(record, "message", "model") or None,
+                    is_summary=bool(record.get("isCompactSummary")),
                 )
 
 

@@ -115,7 +115,8 @@ class MessageReader:
             is_item = payload.get("type") == "item_completed"
             message = _spoken(object_at(payload, "item") if is_item else payload)
         elif kind == "compacted":
-            message = Message("", "system", text_at(payload, "message") or "The chat was compacted.")
+            summary = text_at(payload, "message")
+            message = Message("", "system", summary or "The chat was compacted.", is_summary=bool(summary))
         elif kind == "message" and not payload:  # the first versions wrote the model's items bare
             message = _bare_message(record)
         else:
@@ -127,7 +128,7 @@ class MessageReader:
         time = parse_instant(record.get("timestamp"))
         slot = self._slots.next(message.role, str(time)) if time and not message.id else ""
         content = message.text, message.thinking, message.tools
-        return Message(message_id, message.role, *content, time, model, slot)
+        return Message(message_id, message.role, *content, time, model, slot, is_summary=message.is_summary)
 
 
 def _is_known(record: Json) -> bool:

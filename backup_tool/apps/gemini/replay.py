@@ -136,7 +136,8 @@ def _message(message_id: str, record: Json) -> Message:
         for thought in objects_at(record, "thoughts")
     )
     time, model = parse_instant(record.get("timestamp")), text_at(record, "model") or None
-    return Message(message_id, role, text, "\n\n".join(thoughts) or None, calls + answers, time, model)
+    content = text, "\n\n".join(thoughts) or None, calls + answers
+    return Message(message_id, role, *content, time, model, is_summary="</state_snapshot>" in text)
 
 
 def _call(call: Json) -> ToolCall:

@@ -67,7 +67,7 @@ class V2Message:
             for file in objects_at(self.data, "files"):
                 yield "file", Message("", "system", attachment_note(text_at(file, "name")))
         elif self.type == "compaction" and "summary" in self.data:
-            yield "text", Message("", "system", text_at(self.data, "summary"))
+            yield "text", Message("", "system", text_at(self.data, "summary"), is_summary=True)
         elif self.type == "shell":
             call = ToolCall("shell", text_at(self.data, "command"), text_at(self.data, "output", "output"))
             yield "tool", Message("", "tool", tools=(call,))

@@ -104,7 +104,8 @@ def message_in(part_id: str, part: Json, head: Json) -> Message | None:
         case "text":
             role: Role = "system" if part.get("synthetic") else "user"
             is_reply = text_at(head, "role") == "assistant"
-            return Message(part_id, "assistant" if is_reply else role, text_at(part, "text"))
+            text, is_summary = text_at(part, "text"), head.get("summary") is True
+            return Message(part_id, "assistant" if is_reply else role, text, is_summary=is_summary)
         case "reasoning":
             return Message(part_id, "assistant", thinking=text_at(part, "text"))
         case "tool":

@@ -43,7 +43,8 @@ def _current(item: Any) -> Message | None:
         )
     if item == _RESUMED:
         return None
-    return Message("", "system", text_at(item, "Compaction", "Summary") or as_text(item))
+    summary = text_at(item, "Compaction", "Summary")
+    return Message("", "system", summary or as_text(item), is_summary=bool(summary))
 
 
 def _legacy(item: Json, following: Any) -> Message | None:

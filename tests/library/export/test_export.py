@@ -280,3 +280,14 @@ def test_in_chromium_the_page_runs_nothing_and_fetches_nothing(world, claude, se
     # The same text, unescaped, shows that this test would notice.
     assert "data-ran" in opened(write(world.folder / "raw.html", attack))
     assert {"/img", "/script"} <= set(asked)
+
+
+def test_the_last_messages_can_be_shown_and_exported(world, claude):
+    claude.chat("c", "one", "two", "three", "four")
+    claude.record("c", "assistant", [{"type": "tool_use", "name": "Bash", "input": {}}])
+    shown = world.json("show", "c", "--last", "2", "--no-tools")
+    assert ([m["text"] for m in shown["messages"]], shown["cut"]["messages"]) == (["three", "four"], 2)
+    assert (len(world.texts("c", "--last", "99")), world.texts("c", "--last", "0")) == (5, [])
+    world.run("export", "c", "--last", "2", "--to", file := world.folder / "c.txt")
+    assert ("four" in file.read_text(), "three" in file.read_text()) == (True, False)
+    world.run("show", "c", "--last", "1", "--max-messages", "1", code=2)

@@ -47,6 +47,7 @@ def read_bubble(bubble_id: str, bubble: Json) -> Message:
         tools=_tool_calls(object_at(bubble, "toolFormerData")),
         time=_time(bubble),
         model=text_at(bubble, "modelInfo", "modelName") or None,
+        is_summary=bubble.get("capabilityType") == _SUMMARY,
     )
 
 
