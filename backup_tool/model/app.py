@@ -217,6 +217,8 @@ class App:
     reader: ChatReader
     plan_restore: Callable[[Batches, Draft], None]
     """Adds the changes that put chats back. Most apps make it with `each_snapshot`."""
+    takes_aliases: bool = False
+    """Whether `plan_restore` follows `Wanted.alias`."""
     program: Program = Program()
     relinker: Relinker | None = None
     cleanup: Cleanup | None = None

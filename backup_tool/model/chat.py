@@ -107,3 +107,14 @@ def copy_id(chat: Chat) -> str:
 
 def copy_title(chat: Chat) -> str:
     return f"{chat.title} (restored copy)".lstrip()
+
+
+class Alias(NamedTuple):
+    """Another id and title under which a saved chat is written."""
+
+    id: str
+    title: str
+
+    @classmethod
+    def for_copy(cls, chat: Chat) -> "Alias":
+        return cls(copy_id(chat), copy_title(chat))

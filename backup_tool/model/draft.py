@@ -10,7 +10,7 @@ from xxhash import xxh3_64
 
 from backup_tool.errors import RepositoryDamaged, Unreadable
 from backup_tool.model.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.json_list import EditableList, JsonList, ListShape, OtherShape
 from backup_tool.model.list_file import ListFile
 from backup_tool.model.outline import MessageIds, Mode
@@ -55,6 +55,11 @@ class Wanted:
     saved: Chat
     live: Chat | None
     mode: Mode
+    alias: Alias | None = None
+    """If given, the saved chat is written under this, over any chat with that id, and `live` is left alone.
+
+    That is how `sync` makes a copy, and brings it forward later. Only an app that `takes_aliases` gets one.
+    """
 
     @cached_property
     def cut(self) -> MessageIds:

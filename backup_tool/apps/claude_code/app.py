@@ -177,6 +177,7 @@ CLAUDE_CODE = App(
     allow_list=_ALLOW_LIST,
     reader=read.TranscriptReader(),
     plan_restore=each_snapshot(restore.plan_restore),
+    takes_aliases=True,
     program=Program(
         is_own=lambda process: _is_client(process) or _is_desktop(process),
         using_root=_open_chats,

@@ -10,7 +10,7 @@ from backup_tool.apps.claude_code.layout import TranscriptFile, transcripts_by_i
 from backup_tool.apps.claude_code.record_kinds import is_bookkeeping_line
 from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, TranscriptSummary
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.refill import is_remainder
@@ -48,6 +48,11 @@ class _Planner:
         copies = self._saved_transcripts.get(want.saved.id, [])
         # If two transcripts could go to one place, the fullest, which is the chat's store, gets it.
         copies = sorted(copies, key=lambda place: place.tree.store(place.path) != want.saved.store)
+        if want.alias:
+            saved, beside = next(self._pairs(copies))
+            present = self._live_transcripts.get(want.alias.id)
+            self._plan_alias(want.alias, saved, present[0] if present else beside.as_copy(want.alias.id))
+            return
         for saved, live in self._pairs(copies):
             # The transcript comes after its other files, so that no listed chat lacks them.
             self._plan_side_files(want, saved, live)
@@ -116,22 +121,24 @@ class _Planner:
                 self._put(live, saved.tree.files[saved.path])
 
     def _plan_copy(self, chat: Chat, saved: TranscriptFile, live: TranscriptFile) -> None:
-        """Restore a transcript under a new id. The file's name decides that, so its lines can stay."""
-        new_id = copy_id(chat)
-        if new_id in self._live_transcripts:
-            return
-        copy = live.as_copy(new_id)
-        for path in saved.tree.under(f"{saved.config}file-history/{chat.id}"):
+        alias = Alias.for_copy(chat)
+        if alias.id not in self._live_transcripts:
+            self._plan_alias(alias, saved, live.as_copy(alias.id))
+            self._draft.copied(chat.id, alias.id)
+
+    def _plan_alias(self, alias: Alias, saved: TranscriptFile, copy: TranscriptFile) -> None:
+        """Restore a transcript under another id. The file's name decides that, so its lines can stay."""
+        new_id = alias.id
+        for path in saved.tree.under(f"{saved.config}file-history/{saved.id}"):
             self._bring_back(
-                saved.tree, path, copy.tree, saved.moved(path, copy).replace(chat.id, new_id), new_id
+                saved.tree, path, copy.tree, saved.moved(path, copy).replace(saved.id, new_id), new_id
             )
-        self._put(copy, _with_title(saved, new_id, copy_title(chat)))
-        if copy.session and (record := self._saved_sidebar.of(saved)):
-            own = {"sessionId": f"local_{new_id}", "cliSessionId": new_id, "title": copy_title(chat)}
+        self._put(copy, _with_title(saved, new_id, alias.title))
+        if copy.session and not copy.exists and (record := self._saved_sidebar.of(saved)):
+            own = {"sessionId": f"local_{new_id}", "cliSessionId": new_id, "title": alias.title}
             content = Generated.of(jsontext.dumps(record.tree.json_object(record.path) | own))
             self._draft.put(copy.tree, f"{copy.session}.json", content, new_id)
             self._draft.note(_NEXT_START)
-        self._draft.copied(chat.id, new_id)
 
     def _plan_side_files(self, want: Wanted, saved: TranscriptFile, live: TranscriptFile) -> None:
         source, overwrite = saved.tree, want.mode is Mode.OVERWRITE
