@@ -56,18 +56,23 @@ def pytest_addoption(parser):
         "--soak", action="store_true", help="run the seeded tests at length, and those marked soak"
     )
     parser.addoption("--sample", metavar="SEED", help="run a slice of the cases, chosen by this seed")
+    parser.addoption("--scene", action="append", help="play only this scene with each real client")
 
 
 @pytest.hookimpl(trylast=True)  # after the selection by marker
 def pytest_collection_modifyitems(config, items):
-    """With --sample, keep a share of each file's cases, and a smaller one of all that are marked soak."""
+    """With --sample, keep a share of each file's cases, and a smaller one of all that are marked soak.
+
+    Those marked always are kept.
+    """
     if seed := config.getoption("--sample"):
         groups, chosen = defaultdict(list), set()
-        for item in items:
+        for item in (item for item in items if not item.get_closest_marker("always")):
             groups["soak" if item.get_closest_marker("soak") else item.nodeid.partition("::")[0]].append(item)
         for name, group in groups.items():
             share = SOAK_SHARE if name == "soak" else SLOW_SHARE
             chosen.update(random.Random(seed + name).sample(group, math.ceil(len(group) * share)))
+        chosen.update(item for item in items if item.get_closest_marker("always"))
         config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
         items[:] = [item for item in items if item in chosen]
 

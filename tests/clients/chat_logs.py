@@ -2,7 +2,7 @@
 
 import json
 import os
-import re
+import subprocess
 from pathlib import Path
 
 from tests.clients.client import KEY, PORT, Client, Terminal
@@ -20,11 +20,9 @@ class LogClient(Client):
     def resuming(self, chat):
         return [f"--resume={chat}"] if chat else []
 
-    def find_in_list(self, *titles):
-        """Fail unless the list of chats shows these titles. Copilot CLI opens its only chat instead."""
-        terminal = Terminal([*self.program, "--resume"], self.where)
-        for title in titles:
-            terminal.wait_for(re.escape(title.replace(" ", "")))
+    def shows(self, chats):
+        """With only one chat, Copilot CLI would open that instead of its list."""
+        return Terminal([*self.program, "--resume"], self.where).chats_in_list(chats, self.list_heading)
 
     def type_chat(self, prompt):
         """Hold a chat in the terminal, as only that fills the history behind the up arrow."""
@@ -41,6 +39,7 @@ class LogClient(Client):
 
 class CopilotCli(LogClient):
     program = ("copilot",)
+    list_heading = "(?i)Selectasession|Sessions"
 
     def __init__(self, *args):
         super().__init__(*args)
@@ -58,6 +57,7 @@ class CopilotCli(LogClient):
 
 class Pi(LogClient):
     program = ("pi", "--offline", "--provider", "mock", "--model", "mock-model")
+    list_heading = "ResumeSession"
 
     def __init__(self, *args):
         super().__init__(*args)
@@ -86,7 +86,6 @@ class Qwen(LogClient):
     def say(self, prompt, chat=None):
         return self.chat_id_in(self.run("--yolo", "-o", "json", *self.resuming(chat), stdin=prompt))
 
-    def find_in_list(self, *titles):
-        self.program = ("qwen",)
-        chats = self.run("sessions", "list", "--json")
-        assert all(title in chats for title in titles), chats
+    def shows(self, chats):
+        listed = subprocess.check_output(["qwen", "sessions", "list", "--json"], text=True, **self.where)
+        return [chat for chat in chats if chat in listed]

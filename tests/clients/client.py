@@ -5,20 +5,25 @@ import os
 import pty
 import re
 import select
+import shutil
 import subprocess
 import sys
 import termios
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 PORT, KEY, PROBE = 8399, "made-up-key-for-the-mock-model", "Resume probe"
 SWITCHES = (
     "DISABLE_TELEMETRY DISABLE_AUTOUPDATER DISABLE_ERROR_REPORTING CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"
 )
+PATIENCE_FOR_A_LIST = 8  # in seconds, and spent only where a chat is missing from it
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
 
 
 class Client:
+    """A driver. The scenes of `test_every_client.py` use `hold`, `carry_on`, `delete` and `shows`."""
+
     def __init__(self, home, project, scratch, model):
         self.home, self.model = Path(home), model
         self.where = {"cwd": project, "env": {"HOME": home, "PWD": project, "PATH": os.environ["PATH"]}}
@@ -44,9 +49,37 @@ class Client:
 
     def resume(self, chat):
         """The earlier prompts that the model is told of. This adds a turn."""
-        assert self.say(PROBE, chat) == chat
-        probed = [turns for turns in self.model.conversations if turns and turns[-1].text == PROBE]
-        return [turn.text for turn in max(probed, key=len)[:-1] if turn.role == "user"]
+        return [turn.text for turn in self.carry_on(chat, PROBE) if turn.role == "user"]
+
+    def visit(self, *steps):
+        """Start the app once, take each step (a method's name and arguments), and return what each gives."""
+        with self.started() as app:
+            return [getattr(app, method)(*args) for method, *args in steps]
+
+    def started(self):
+        """Yield what takes the steps of a visit. A command line starts anew for each, so here it is itself."""
+        return nullcontext(self)
+
+    def hold(self, first, *later):
+        """Hold a new chat that the app's list names after its first prompt, and return its id."""
+        chat = self.say(first)
+        for prompt in later:
+            self.say(prompt, chat)
+        return chat
+
+    def carry_on(self, chat, prompt):
+        """Continue a chat, and return the earlier turns that the model is told of."""
+        assert self.say(prompt, chat) == chat
+        return self.model.turns_before(prompt)
+
+    def delete(self, chat):
+        """Remove the files and folders that are named after a chat, for an app that has no command for it."""
+        for path in sorted(self.home.rglob(f"*{chat}*"), reverse=True):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def shows(self, chats):
+        """Return the ids of those of `{id: title}` that the app lists under its default filters."""
+        raise NotImplementedError
 
     def chatbak(self, repo, *args):
         """Run chatbak where it can see the client's processes."""
@@ -74,10 +107,28 @@ class Terminal:
     def wait_for(self, pattern):
         wait_until(lambda: self.read() or re.search(pattern, self.text), lambda: self.text[-2000:])
 
+    def chats_in_list(self, chats, heading):
+        """Return those of `{id: title}` that a list on the screen shows, and close it."""
+        self.wait_for(heading)
+        deadline = time.monotonic() + PATIENCE_FOR_A_LIST
+        while len(chats_named_in(self.text, chats)) < len(chats) and time.monotonic() < deadline:
+            self.read(0.2)
+        self.process.kill()
+        return chats_named_in(self.text, chats)
+
     def leave(self):
         self.read(0.5)
         self.process.terminate()
         wait_until(lambda: self.read() or self.process.poll() is not None)
+
+
+def chats_named_in(text, chats):
+    """Return those of `{id: title}` whose titles are in a text. A copy's title does not count for another."""
+    text, found = re.sub(r"\s", "", text), []
+    for chat, title in sorted(chats.items(), key=lambda item: -len(item[1])):
+        text, count = re.subn(re.escape(title.replace(" ", "")), "", text)
+        found += [chat] if count else []
+    return found
 
 
 def wait_until(condition, explain=str):

@@ -212,6 +212,11 @@ class MockServer(ThreadingHTTPServer):
         self.conversations, self.last_request = [], ""
         self.halted, self.go_on = threading.Event(), threading.Event()
 
+    def turns_before(self, prompt: str) -> list[Turn]:
+        """Return the history that came with a prompt. Side requests, as for a title, have less of it."""
+        asked = [sent for sent in self.conversations if sent and sent[-1].text.startswith(prompt)]
+        return max(asked, key=len)[:-1]
+
 
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):

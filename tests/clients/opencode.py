@@ -52,15 +52,10 @@ class OpenCode(Client):
         self.run("session", "delete", *self.alone, chat)
 
     def while_open(self, repo, *command):
-        return self.serve([("chatbak", repo, *command)])[0]
-
-    def serve(self, steps):
-        """Take each step, a method of the server with its arguments, in one run. Return what each gives."""
-        with self._server() as server:
-            return [getattr(server, method)(*args) for method, *args in steps]
+        return self.visit(("chatbak", repo, *command))[0]
 
     @contextmanager
-    def _server(self):
+    def started(self):
         is_new = isinstance(self, OpenCode2)
         command = [*self.program, "serve", "--port", str(SERVER_PORT), *(() if is_new else self.alone)]
         with subprocess.Popen(command, **PIPES, **self.where) as process:
@@ -132,12 +127,16 @@ class Server:
     def delete(self, chat):
         self.call("DELETE", self.path(chat))
 
-    def resume(self, chat):
-        """Return the earlier turns that the model is told of, as (role, text). This adds a turn."""
+    def hold(self, *prompts):
+        return self.start(prompts[0], *prompts)
+
+    def carry_on(self, chat, prompt=PROBE):
         self.model.conversations.clear()
-        self.say(chat, PROBE)
-        probed = [turns for turns in self.model.conversations if turns and turns[-1].text.startswith(PROBE)]
-        return max(probed, key=len)[:-1]
+        self.say(chat, prompt)
+        return self.model.turns_before(prompt)
+
+    def shows(self, chats):
+        return [chat for chat in self.listed() if chat in chats]
 
     def last_request(self):
         """Return all that the model was last sent, with what the client adds by itself."""

@@ -10,11 +10,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from tests.support.world import PROJECT
 
-INSTALLED = PROJECT / ".clients"
+NEWEST = bool(os.environ.get("NEWEST_CLIENTS"))
+"""Whether to test each client's newest release instead of the pinned one."""
+INSTALLED = PROJECT / (".clients/newest" if NEWEST else ".clients")
 CPU = "arm64" if platform.machine() == "aarch64" else "x64"
 PACKAGES = {
     "ClaudeCode": ("@anthropic-ai/claude-code", "2.1.358"),
@@ -31,11 +34,13 @@ PACKAGES = {
 UNSHARE = "unshare --map-root-user --net --mount --uts --ipc --pid --mount-proc --kill-child"
 
 
+@cache
 def install(client):
-    """There is no skip here: a client that cannot be installed or started fails its tests."""
+    """Install a client and return its version. There is no skip: one that cannot be had fails its tests."""
     import fcntl
 
     name, version = PACKAGES[client]
+    version = "latest" if NEWEST else version
     prefix = INSTALLED / client  # in a shared one, npm would move the files of a client that is running
     manifest = prefix / "node_modules" / name / "package.json"
     prefix.mkdir(parents=True, exist_ok=True)
@@ -48,13 +53,14 @@ def install(client):
                 env = {key: value for key, value in os.environ.items() if not key.startswith("XDG_")}
                 command = ["npm", "install", *options, f"{name}@{version}"]
                 subprocess.run(command, check=True, env=env | {"HOME": home})
+    return json.loads(manifest.read_bytes())["version"]
 
 
 class Sandbox:
-    """`Sandbox("Codex", home, project).say("hi")` calls that method of that class in `inside.py`."""
+    """`Sandbox("Codex", home, project).say("hi")` calls that method of the driver `Codex`."""
 
     def __init__(self, client, home, project):
-        install(client)
+        self.version = install(client)
         self.client, self.home, self.project = client, home, project
         project.mkdir(parents=True, exist_ok=True)
 

@@ -67,20 +67,6 @@ def test_a_rolled_back_transcript_is_extended(world, claude):
     assert claude.resume(chat) == ["one", "two"]
 
 
-def test_a_chat_that_went_on_differently_comes_back_as_a_copy(world, claude):
-    claude.type_chat(FIRST, "Two ways", "one")
-    earlier = transcript(world, FIRST).read_bytes()
-    claude.say("two", FIRST)
-    world.snapshot()
-    transcript(world, FIRST).write_bytes(earlier)
-    claude.say("not two", FIRST)
-    assert world.restore() == {FIRST: "copy"}
-    (copy,) = world.chats().keys() - {FIRST}
-    claude.picker("Two ways (restored copy)")
-    assert (claude.resume(FIRST), claude.resume(copy)) == (["one", "not two"], ["one", "two"])
-    assert world.lost() == {}
-
-
 def test_a_missing_chat_is_added_beside_an_open_one_which_is_not_changed(world, claude):
     chat, gone = claude.say("one"), claude.say("other")
     earlier = transcript(world, chat).read_bytes()

@@ -1,4 +1,4 @@
-"""The real clients, after a project or the whole home has moved."""
+"""Forks and reverted chats, which name other files, after a project or the whole home has moved."""
 
 import shutil
 import uuid
@@ -8,7 +8,7 @@ import pytest
 from tests.clients.sandbox import Sandbox
 from tests.clients.test_codex import assert_whole
 from tests.support.doctor import findings
-from tests.support.world import sql, tree
+from tests.support.world import tree
 
 pytestmark = pytest.mark.clients
 FIRST, SECOND = (str(uuid.UUID(int=number, version=4)) for number in (1, 2))
@@ -70,29 +70,3 @@ def test_codex(world, codex, project, how):
     assert_whole(codex, reverted, "kept", "instead")
     assert_whole(codex, legacy, "old")
     assert codex.shown(fork)[3:] == ["Resume probe"]
-
-
-def test_codex_lists_the_chats_that_doctor_gave_rows(world, codex):
-    parent = codex.start("The parent", "one")
-    fork = codex.fork(parent, "The fork", "two")
-    sql(world.home / ".codex/state_5.sqlite", "DELETE FROM threads")
-    assert findings(world) == {"unlisted": {parent, fork}}
-    world.run("doctor", "--fix", "--yes")
-    assert codex.listed() == {parent: "The parent", fork: "The fork"}
-    assert_whole(codex, fork, "one", "two")
-
-
-@pytest.mark.parametrize("how", ["longer", "another home"])
-def test_gemini(world, gemini, project, how):
-    chat = gemini.say("Survey it [agent]")
-    gemini = move(world, project, "Gemini", how)
-    assert gemini.listed() == [chat]
-    assert gemini.resume(chat) == ["Survey it [agent]"]
-
-
-@pytest.mark.parametrize("how", ["longer", "another home"])
-def test_opencode(world, opencode, project, how):
-    chat = opencode.say("one")
-    opencode = move(world, project, "OpenCode", how)
-    assert opencode.listed() == [chat]
-    assert opencode.resume(chat) == ["one"]
