@@ -57,7 +57,7 @@ class Client:
             return [getattr(app, method)(*args) for method, *args in steps]
 
     def started(self):
-        """Yield what takes the steps of a visit. A command line starts anew for each, so here it is itself."""
+        """Yield what takes the steps of a visit. A command line starts anew for each step."""
         return nullcontext(self)
 
     def hold(self, first, *later):
