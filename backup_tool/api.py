@@ -29,24 +29,15 @@ from backup_tool.engine.run_record import (
     take_unseen_alerts,
 )
 from backup_tool.engine.schedule.schedule import Every, Schedule, implied_repo, installed_timing
-from backup_tool.engine.write.plan import Approval, Plan
 from backup_tool.errors import BadUsage, ChatbakError, ScheduleFailed
-from backup_tool.library.cache import remove_caches
 from backup_tool.library.entry import Entry, Sort
 from backup_tool.library.filters import EntryFilter, FilterArguments, several
-from backup_tool.library.labelling import Tagging, count_tags, set_nickname, set_tags
 from backup_tool.library.labels import Labels
-from backup_tool.library.library import Library
-from backup_tool.library.statistics import Statistics, Totals, statistics
-from backup_tool.library.transcript import WHOLE, Transcript, Trim
-from backup_tool.library.versions import ChatDiff, diff_chat, versions
-from backup_tool.model.findings import Finding
 from backup_tool.progress import Progress
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
 from backup_tool.system.machine import Machine, set_variables
-from backup_tool.system.secret_scanner import SecretMatch
 
 if TYPE_CHECKING:
     from backup_tool.engine.archive.importing import Imported
@@ -69,14 +60,22 @@ if TYPE_CHECKING:
     from backup_tool.engine.verify.verify import Verification
     from backup_tool.engine.withhold.erase import Erased
     from backup_tool.engine.withhold.ignore import Ignoring
+    from backup_tool.engine.write.plan import Plan
     from backup_tool.library.export.export import Export, Format
+    from backup_tool.library.labelling import Tagging
+    from backup_tool.library.library import Library
     from backup_tool.library.search.meaning.ranking import Meaning
     from backup_tool.library.search.related import Similar, Suggestion
     from backup_tool.library.search.search import Hit
     from backup_tool.library.secrets.report import Secrets
+    from backup_tool.library.statistics import Statistics, Totals
+    from backup_tool.library.transcript import Transcript, Trim
+    from backup_tool.library.versions import ChatDiff
+    from backup_tool.model.findings import Finding
+    from backup_tool.system.secret_scanner import SecretMatch
 
 PathLike = str | os.PathLike[str]
-Confirm = Callable[[Plan], bool]
+Confirm = Callable[["Plan"], bool]
 
 
 def _always(_proposal: object) -> bool:
@@ -189,6 +188,7 @@ class Chatbak:
     ) -> Ignoring:
         """Never store a project's chats, or with `undo` store them again. With no project, only list."""
         from backup_tool.engine.withhold.ignore import plan_ignoring
+        from backup_tool.library.cache import remove_caches
 
         with self._history(required=False) as history:
             result = plan_ignoring(history, None if project is None else os.fspath(project), undo=undo)
@@ -276,6 +276,8 @@ class Chatbak:
         self, chat: str, snapshot: str | None = None, *, trim: Trim | None = None, files: bool = False
     ) -> Iterator[Transcript]:
         """Stream a chat's messages. Read them inside the `with` block. `files` fills `entry.files`."""
+        from backup_tool.library.transcript import WHOLE, Transcript
+
         with self._library(snapshot) as library:
             entry = library.find(chat, snapshot, traces=True)
             library.warn_of_newer_messages([entry])
@@ -301,6 +303,7 @@ class Chatbak:
         Definite secrets are masked in all formats but JSON, unless `trim` has `redact=False`.
         """
         from backup_tool.library.export.export import export
+        from backup_tool.library.transcript import WHOLE
 
         with self._library(snapshot) as library:
             entries = library.chosen(several(chats), EntryFilter.parse(where), snapshot, traces=True)
@@ -308,11 +311,15 @@ class Chatbak:
 
     def versions(self, chat: str) -> list[Entry]:
         """List each saved version of a chat, oldest first, and then the one on disk."""
+        from backup_tool.library.versions import versions
+
         with self._library() as library:
             return versions(library, chat)
 
     def diff_chat(self, chat: str, first: str | None = None, second: str | None = None) -> ChatDiff:
         """Compare a chat's messages in two snapshots, which are named as for `diff`."""
+        from backup_tool.library.versions import diff_chat
+
         with self._library(first or "latest") as library:
             return diff_chat(library, chat, first, second)
 
@@ -321,11 +328,15 @@ class Chatbak:
 
         Without `sizes` no message is read, and bytes and tokens are 0.
         """
+        from backup_tool.library.statistics import statistics
+
         with self._library() as library:
             return statistics(library, EntryFilter.parse(where), sizes=sizes).projects
 
     def stats(self, **where: Unpack[FilterArguments]) -> Statistics:
         """Count chats, prompts, bytes, tokens and cost, by tool, project and month."""
+        from backup_tool.library.statistics import statistics
+
         with self._library() as library:
             return statistics(library, EntryFilter.parse(where), sizes=True)
 
@@ -340,6 +351,8 @@ class Chatbak:
 
     def set_nickname(self, chat: str, nickname: str | None) -> Entry:
         """Give a chat a nickname, or remove it with None."""
+        from backup_tool.library.labelling import set_nickname
+
         with self._library() as library:
             return set_nickname(library, chat, nickname)
 
@@ -347,6 +360,8 @@ class Chatbak:
         self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[FilterArguments]
     ) -> Tagging:
         """Tag the named chats, or all that pass the filters."""
+        from backup_tool.library.labelling import set_tags
+
         with self._library() as library:
             return set_tags(library, several(names), several(chats), EntryFilter.parse(where), present=True)
 
@@ -354,11 +369,15 @@ class Chatbak:
         self, names: Iterable[str], chats: Iterable[str] = (), **where: Unpack[FilterArguments]
     ) -> Tagging:
         """Take tags off the named chats, or off all that pass the filters."""
+        from backup_tool.library.labelling import set_tags
+
         with self._library() as library:
             return set_tags(library, several(names), several(chats), EntryFilter.parse(where), present=False)
 
     def tags(self, chats: Iterable[str] = (), **where: Unpack[FilterArguments]) -> dict[str, int]:
         """Return each tag with its number of chats, the most used first."""
+        from backup_tool.library.labelling import count_tags
+
         with self._library() as library:
             return count_tags(library.chosen(several(chats), EntryFilter.parse(where)))
 
@@ -430,6 +449,7 @@ class Chatbak:
         """
         from backup_tool.engine.restore.restore import restore
         from backup_tool.engine.restore.selection import RestoreRequest
+        from backup_tool.engine.write.plan import Approval
 
         only = ChatFilter(several(tools), several(projects), self._ids(chats))
         request = RestoreRequest(snapshot, only, overwrite, deep, host, mapping or {})
@@ -447,6 +467,7 @@ class Chatbak:
     ) -> Plan:
         """Replace the apps' chat files with a snapshot's, after taking a safety snapshot."""
         from backup_tool.engine.restore.exact import restore_exactly
+        from backup_tool.engine.write.plan import Approval
 
         with self._history(_access(dry_run)) as history:
             return restore_exactly(
@@ -485,6 +506,7 @@ class Chatbak:
         """Take a snapshot and fix what `doctor` finds. `confirm` sees each step's plan before any write."""
         from backup_tool.engine.doctor.diagnosis import FindingFilter
         from backup_tool.engine.doctor.treatment import treat
+        from backup_tool.engine.write.plan import Approval
 
         only = FindingFilter(ChatFilter(several(tools), chats=self._ids(chats)), several(kinds))
         return treat(self._context, only, Approval(dry_run, wait, confirm))
@@ -501,12 +523,14 @@ class Chatbak:
     ) -> Plan:
         """Make the apps show the chats of a project that has moved at its new path."""
         from backup_tool.engine.restore.relink import relink
+        from backup_tool.engine.write.plan import Approval
 
         approval = Approval(dry_run, wait, confirm)
         return relink(self._context, os.fspath(old), os.fspath(new), select_apps(several(tools)), approval)
 
     def undo(self, *, dry_run: bool = False, wait: bool = False, confirm: Confirm = _always) -> Plan:
         """Take back the last restore, fix or relink, except where that would destroy newer work."""
+        from backup_tool.engine.write.plan import Approval
         from backup_tool.engine.write.undo.command import undo
 
         with self._context.repository(_access(dry_run)) as repository:
@@ -575,6 +599,7 @@ class Chatbak:
         With none of them, it finishes an erasure that was interrupted or that another machine began.
         """
         from backup_tool.engine.withhold.erase import Request, erase
+        from backup_tool.library.library import Library
         from backup_tool.library.secrets.report import value_of
 
         request = Request(self._ids(chats), several(projects), several(secrets), dry_run)
@@ -766,6 +791,8 @@ class Chatbak:
     @contextmanager
     def _library(self, snapshot: str | None = None) -> Iterator[Library]:
         """Open the library. The repository must exist only if a snapshot is to be read."""
+        from backup_tool.library.library import Library
+
         with (
             self._history(required=(snapshot or "now").lower() != "now") as history,
             closing(Library(history)) as library,
@@ -774,7 +801,6 @@ class Chatbak:
 
     @contextmanager
     def _history(self, access: Access = Access.READ, *, required: bool = True) -> Iterator[History]:
-
         context = self._context
         with context.repository(access) if required else context.repository_if_any() as repository:
             self._mention_interruption(repository)

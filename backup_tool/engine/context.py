@@ -116,4 +116,4 @@ def select_apps(names: Iterable[str] = ()) -> list[App]:
 
 def with_companions(apps: Iterable[App]) -> list[App]:
     """Return these apps with those that keep a part of their chats."""
-    return select_apps(name for app in apps for name in (app.name, *app.references.companions))
+    return select_apps(name for app in apps for name in (app.name, *app.companions))

@@ -84,7 +84,7 @@ class CachedChatList:
             (
                 tree.root.key,
                 tree.state,
-                tree.app.reader.version,
+                tree.app.reader_version,
                 tree.unread,
                 {path: file.stamp for path, file in tree.files.items()},
             )

@@ -82,7 +82,7 @@ class Entry(ChatVersion):
     def version(self) -> str:
         """A hash that changes whenever its messages may have changed."""
         chat = self.chat
-        facts = f"{APPS[chat.tool].reader.version} {chat.outline.digest} {chat.updated} {chat.fingerprint}"
+        facts = f"{APPS[chat.tool].reader_version} {chat.outline.digest} {chat.updated} {chat.fingerprint}"
         return xxh3_64_hexdigest(facts.encode("utf-8", "replace"))
 
     @property

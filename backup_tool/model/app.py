@@ -1,19 +1,21 @@
-"""What chatbak needs to know about an AI tool: an `App`, and the parts that one is made of."""
+"""What chatbak needs to know about an AI tool: an `App`, and the parts that one is made of.
+
+Every command loads every `App`, to look for its files. Only one that opens those loads its `ChatFormat`.
+"""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.model.changes import Change, Generated
 from backup_tool.model.chat import Chat, Store
-from backup_tool.model.draft import Draft, Wanted
-from backup_tool.model.findings import Document, Finding, Repair, Trace
 from backup_tool.model.message import Message, Spending, Tally
-from backup_tool.model.mover import Mover
 from backup_tool.model.outline import Mode
 from backup_tool.model.stores import AllowList, Root
 from backup_tool.model.view import File, Tree, View
@@ -23,7 +25,13 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
-Batches = Iterable[tuple[View, Sequence[Wanted]]]
+if TYPE_CHECKING:
+    from backup_tool.model.changes import Change, Generated
+    from backup_tool.model.draft import Draft, Wanted
+    from backup_tool.model.findings import Document, Finding, Repair, Trace
+    from backup_tool.model.mover import Mover
+
+Batches = Iterable[tuple[View, Sequence["Wanted"]]]
 """The chats to restore, grouped with the snapshot that they come from."""
 
 
@@ -64,8 +72,6 @@ def make_fingerprint(state: object, links: Iterable[str] = ()) -> str:
 class ChatReader(ABC):
     """Reads one app's chats from a view, which is the live disk or a snapshot."""
 
-    version: int = 2
-    """Raise it when `chats` changes what it reports, so that no earlier result is reused."""
     records_rewinds: ClassVar[bool] = True
     """Whether the format tells a return to the very start of a chat from the loss of all its messages."""
 
@@ -149,8 +155,6 @@ class Cleanup:
     """The setting with which `setup` lifts the age limit."""
     goes_by_file_age: bool = False
     """If so, restored files are dated now."""
-    renewed: Callable[[Tree, str, int], File | Generated] = lambda saved, path, _now: saved.files[path]
-    """Returns what to write for a saved file, given the time, if the app would delete it again as it is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,8 +182,6 @@ class DoctorChecks:
 class References:
     """What an app's stores refer to outside a single chat, which restore, undo and erase must respect."""
 
-    companions: tuple[str, ...] = ()
-    """The apps that keep a part of this one's chats, or whose chats this one keeps a part of."""
     shared_rows: Callable[[View, Collection[str]], Iterable[tuple[str, Row]]] = _nothing
     """Returns (table, match) for each row that the chats with these ids use but do not own."""
     files_named_by: Callable[[View, Collection[Store]], Iterable[Store]] = _nothing
@@ -201,6 +203,20 @@ class Hook:
     """The setting in that file which, if true, keeps all hooks from running."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class ChatFormat:
+    """The code that reads an app's chats, and plans the changes that put them back."""
+
+    reader: ChatReader
+    plan_restore: Callable[[Batches, Draft], None]
+    """Adds the changes that put chats back. Most apps make it with `each_snapshot`."""
+    relinker: Relinker | None = None
+    doctor: DoctorChecks = DoctorChecks()
+    references: References = References()
+    renewed: Callable[[Tree, str, int], File | Generated] = lambda saved, path, _now: saved.files[path]
+    """Returns what to write for a saved file, given the time, if the app would delete it again as it is."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class App:
     """One AI tool: where its chats are, how to read them, and which changes put them back.
@@ -214,21 +230,46 @@ class App:
     roots: Callable[[Machine], Iterable[tuple[str, Path]]]
     """Returns (role, folder) for every place where it may keep chats, the one in use first."""
     allow_list: AllowList
-    reader: ChatReader
-    plan_restore: Callable[[Batches, Draft], None]
-    """Adds the changes that put chats back. Most apps make it with `each_snapshot`."""
+    load_format: Callable[[], ChatFormat]
+    """Imports the code for its chats. The module that has the `App` must not, as that slows every command."""
+    reader_version: int = 2
+    """Raise it when `reader.chats` changes what it reports, so that no earlier result is reused."""
     takes_aliases: bool = False
     """Whether `plan_restore` follows `Wanted.alias`."""
     program: Program = Program()
-    relinker: Relinker | None = None
     cleanup: Cleanup | None = None
     hook: Callable[[Machine, Sequence[str]], Hook] | None = None
     """Returns the setting that makes the app run a command at the end of each turn and chat."""
-    doctor: DoctorChecks = DoctorChecks()
-    references: References = References()
+    companions: tuple[str, ...] = ()
+    """The apps that keep a part of this one's chats, or whose chats this one keeps a part of."""
+
+    @cached_property
+    def chat_format(self) -> ChatFormat:
+        return self.load_format()
+
+    @property
+    def reader(self) -> ChatReader:
+        return self.chat_format.reader
+
+    @property
+    def relinker(self) -> Relinker | None:
+        return self.chat_format.relinker
+
+    @property
+    def doctor(self) -> DoctorChecks:
+        return self.chat_format.doctor
+
+    @property
+    def references(self) -> References:
+        return self.chat_format.references
+
+    def plan_restore(self, batches: Batches, draft: Draft) -> None:
+        self.chat_format.plan_restore(batches, draft)
 
     def plan_relist(self, chats: Sequence[Chat], draft: Draft) -> None:
         """Add the list entries of chats that are on disk, with no snapshot to take them from."""
+        from backup_tool.model.draft import Wanted
+
         if self.doctor.relist:
             self.doctor.relist(chats, draft)
         else:
@@ -237,7 +278,7 @@ class App:
 
 
 def each_snapshot(plan: Callable[[View, Sequence[Wanted], Draft], None]) -> Callable[[Batches, Draft], None]:
-    """Return an `App.plan_restore` that calls `plan` once for each snapshot that chats come from."""
+    """Return a `ChatFormat.plan_restore` that calls `plan` once for each snapshot that chats come from."""
 
     def plan_restore(batches: Batches, draft: Draft) -> None:
         for saved, wanted in batches:

@@ -16,13 +16,12 @@ from backup_tool.model.list_file import ListFile
 from backup_tool.model.outline import MessageIds, Mode
 from backup_tool.model.refill import refill_lines
 from backup_tool.model.row_edits import RowEdits
+from backup_tool.model.store_names import DAMAGED_SUFFIX
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File, Tree, View, is_prefix
 from backup_tool.sqlite.rows import Row, Schema, Text
 from backup_tool.system import jsonl, jsontext
 
-DAMAGED_SUFFIX = ".damaged-"
-"""In the name under which a broken file is kept beside the one that replaced it."""
 _DIVERGED = "the saved and the current chat each have changes that the other lacks"
 _LARGEST_SIDE_FILE = 8 << 20
 

@@ -9,6 +9,9 @@ Reason = Literal[
 ]
 """Why something in an app's folder is not collected."""
 
+DAMAGED_SUFFIX = ".damaged-"
+"""In the name under which a broken file is kept beside the one that replaced it."""
+
 _SIGN_IN_FILE = re.compile(
     r"(?:\.?credentials|auth|mcp-auth|oauth_creds|secrets|logins)\.json"
     r"|\.env(?:\.(?!example|sample|template).+)?|\.(?:netrc|npmrc|pypirc|pgpass|git-credentials)"

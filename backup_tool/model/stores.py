@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import apsw
 
@@ -12,10 +13,12 @@ from backup_tool.model import store_names
 from backup_tool.model.store_names import Reason
 from backup_tool.sqlite.credentials import NO_LOGINS, filter_name
 from backup_tool.sqlite.excerpts import Rows
-from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement
-from backup_tool.sqlite.rows import Schema
-from backup_tool.sqlite.salvage import Hints, RowTest
+from backup_tool.sqlite.rows import RowTest, Schema
 from backup_tool.system.stamps import SIDECARS
+
+if TYPE_CHECKING:
+    from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement
+    from backup_tool.sqlite.salvage import Hints
 
 SCOPE = 2
 """The version of what is collected. Each snapshot records it. Raise it in a release that collects more."""
@@ -106,14 +109,18 @@ class Database(Files):
 
     def replacement(
         self, current: apsw.Connection, saved: apsw.Connection, *, may_be_excerpt: bool = False
-    ) -> Replacement | ExcerptReplacement:
+    ) -> "Replacement | ExcerptReplacement":
         """Return what compares two states of the database, and knows which rows a restore must leave."""
+        from backup_tool.sqlite.restoring import ExcerptReplacement, Replacement
+
         if self.only:
             return ExcerptReplacement(current, saved, self.only)
         return Replacement(current, saved, self.logins, may_be_excerpt)
 
     @property
-    def hints(self) -> Hints:
+    def hints(self) -> "Hints":
+        from backup_tool.sqlite.salvage import Hints
+
         return Hints(self.is_sound, self.belongs, self.schema, self.logins)
 
 

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple, NoReturn, Self, TypeVar, cast
 
 import apsw
 
-from backup_tool.errors import Unreadable
+from backup_tool.errors import UnknownSchema, Unreadable
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.message import Tally
 from backup_tool.model.outline import Outline, OutlineRef
@@ -273,3 +273,12 @@ def is_prefix(short: Tree, short_path: str, long: Tree, long_path: str) -> bool:
     """Say whether the second file starts with all of the first."""
     is_no_longer = short.files[short_path].size <= long.files[long_path].size
     return is_no_longer and Overlap.of_files(short, short_path, long, long_path).holds_no_more
+
+
+def unknown_layout(tree: Tree, path: str, objection: str) -> UnknownSchema:
+    return UnknownSchema(
+        f"{tree.root.path / path} has a layout that this chatbak does not know ({objection}), "
+        "so it was not edited.",
+        "Read the chat with `chatbak show CHAT`, or put the app's stores back whole with "
+        "`chatbak restore SNAPSHOT --exact`.",
+    )

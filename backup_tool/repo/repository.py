@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
@@ -19,10 +19,12 @@ from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
 from backup_tool.repo.provenance import Provenance
 from backup_tool.repo.reader import Reader
-from backup_tool.repo.writer import Writer
 from backup_tool.system import durable, records
 from backup_tool.system.disks import Reserve
 from backup_tool.system.jsontext import Json
+
+if TYPE_CHECKING:
+    from backup_tool.repo.writer import Writer
 
 _IDENTITY = "chatbak.json"
 _BAD_FRAMES = "bad-frames.json"
@@ -191,7 +193,9 @@ class Repository:
         if names:
             durable.sync_folder(self.path / folder, flush_drive=True)
 
-    def writer(self, reserve: Reserve) -> closing[Writer]:
+    def writer(self, reserve: Reserve) -> "closing[Writer]":
+        from backup_tool.repo.writer import Writer  # most commands only read
+
         with suppress(ChatbakError):  # everything works without a cache
             durable.make_folders(self._cache)
         return closing(Writer(self.reader, self.path / "packs", self.staging, self._cache, reserve))

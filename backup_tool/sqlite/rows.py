@@ -2,7 +2,7 @@
 
 import base64
 import codecs
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -251,3 +251,7 @@ def _equalities(row: Row, joint: str) -> str:
     return joint.join(
         f"{quote(n)} = {mark}" for n, mark in zip(row, _placeholders(row.values()), strict=True)
     )
+
+
+RowTest = Callable[[str, Row], bool]
+"""Takes a table's name and a row."""

@@ -4,7 +4,7 @@ Each table is walked from its root page. Pages that this does not reach, because
 ruined, are then given to the damaged table that their rows fit best.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,6 +31,7 @@ from backup_tool.sqlite.ownership import PageOwners, find_trees
 from backup_tool.sqlite.rows import (
     Cell,
     Row,
+    RowTest,
     Schema,
     Table,
     Text,
@@ -42,8 +43,6 @@ from backup_tool.sqlite.rows import (
 from backup_tool.sqlite.vfs import open_image
 
 UNREADABLE = (*CORRUPTION, apsw.IOError, apsw.TooBigError)
-RowTest = Callable[[str, Row], bool]
-"""Takes a table's name and a row."""
 
 _AUTO_VACUUM, _USER_VERSION, _INCREMENTAL = 52, 60, 64  # offsets in the header
 

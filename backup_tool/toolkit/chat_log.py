@@ -11,12 +11,13 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import ClassVar, Self
 
+from backup_tool.model.app import ChatFormat, Relinker, each_snapshot
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat, copy_id, copy_title
-from backup_tool.model.draft import DAMAGED_SUFFIX
 from backup_tool.model.message import ContentIds, Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover, edited_lines
 from backup_tool.model.outline import Mode
+from backup_tool.model.store_names import DAMAGED_SUFFIX
 from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -59,6 +60,16 @@ class ChatLog(Copy):
     """Where records repeat the chat's id. A restored copy gets its own id there."""
     project_fields: ClassVar[tuple[str, ...]] = ()
     """Where records name the chat's project, which a relink changes."""
+
+    @classmethod
+    def chat_format(cls) -> ChatFormat:
+        """Return all that reads, restores and relinks such logs."""
+        reader = LogReader(cls)
+        return ChatFormat(
+            reader=reader,
+            plan_restore=each_snapshot(reader.plan_restore),
+            relinker=Relinker(reader.plan_relink),
+        )
 
     @abstractmethod
     def message_in(self, record: Json) -> Message | None:

@@ -15,8 +15,8 @@ from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.editors import runs_in_a_browser
 from backup_tool.toolkit.key_values import key_match
 from backup_tool.toolkit.table_target import Template, open_target
+from backup_tool.toolkit.vscode import ITEMS
 
-DATABASE, ITEMS = "state.vscdb", "ItemTable"
 _SCHEMA = Schema((f"CREATE TABLE {ITEMS} (key TEXT UNIQUE ON CONFLICT REPLACE, value BLOB)",), 1, 0)
 
 

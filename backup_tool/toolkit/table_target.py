@@ -7,10 +7,9 @@ from typing import Self
 
 import apsw
 
-from backup_tool.errors import UnknownSchema
 from backup_tool.model.changes import PutDatabase
 from backup_tool.model.draft import Draft
-from backup_tool.model.view import File, Tree
+from backup_tool.model.view import File, Tree, unknown_layout
 from backup_tool.sqlite.rows import Row, Schema, Table, table_names
 
 
@@ -90,12 +89,3 @@ def plan_rebuild(live: Tree, path: str, image: File | None, draft: Draft) -> boo
 
 def healthy_image(saved: Tree, path: str) -> File | None:
     return None if path in saved.corrupt else saved.files.get(path)
-
-
-def unknown_layout(tree: Tree, path: str, objection: str) -> UnknownSchema:
-    return UnknownSchema(
-        f"{tree.root.path / path} has a layout that this chatbak does not know ({objection}), "
-        "so it was not edited.",
-        "Read the chat with `chatbak show CHAT`, or put the app's stores back whole with "
-        "`chatbak restore SNAPSHOT --exact`.",
-    )

@@ -12,6 +12,8 @@ from backup_tool.toolkit.fields import object_at, text_at
 GLOBAL_STORAGE = "User/globalStorage"
 GLOBAL_DATABASE = f"{GLOBAL_STORAGE}/state.vscdb"
 WORKSPACES = "User/workspaceStorage"
+DATABASE, ITEMS = "state.vscdb", "ItemTable"
+DEFINITION = "workspace.json"
 
 
 def data_folders(machine: Machine, product: str) -> Iterator[Path]:

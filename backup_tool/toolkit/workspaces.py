@@ -16,8 +16,7 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.machine import Machine
 from backup_tool.toolkit import vscode
-
-DEFINITION = "workspace.json"
+from backup_tool.toolkit.vscode import DEFINITION
 
 
 @dataclass(frozen=True)

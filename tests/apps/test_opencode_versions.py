@@ -64,7 +64,7 @@ def test_the_upgrade_is_no_loss_but_what_goes_after_it_is(world, upgraded, monke
         if snapshot == "of 0.1":  # whose outlines have an id for each part, and no sizes
             patch.setattr(SessionTranscript, "tally", lambda self: Tally.of(self.messages()))
             patch.setattr(Outline, "pack_sizes", lambda _: b"")
-            patch.setattr(OPENCODE.reader, "version", 1)
+            patch.setitem(vars(OPENCODE), "reader_version", 1)
         world.snapshot()
     assert world.changes() == {}
     upgraded.upgrade(whole, deleted, shrunk, cut)

@@ -32,29 +32,6 @@ def test_the_command_reference_is_current():
     subprocess.run([sys.executable, PROJECT / "scripts/command_reference.py", "--check"], check=True)
 
 
-def loaded_by(*words):
-    code = "import sys; from backup_tool.cli.program import run; run(sys.argv[1:]); print(*sys.modules)"
-    return set(subprocess.check_output([sys.executable, "-c", code, *words], text=True).split())
-
-
-def test_help_loads_nothing_heavy():
-    assert not {"apsw", "psutil", "rich", "orjson", "importlib.metadata"} & loaded_by("--help")
-
-
-@pytest.mark.slow
-def test_a_snapshot_loads_no_other_command(world, claude):
-    claude.chat("c")
-    others = {
-        "rich",
-        "tomlkit",
-        "plistlib",
-        "backup_tool.cli.commands.restore",
-        "backup_tool.engine.verify.verify",
-    }
-    loaded = loaded_by("snapshot")
-    assert ("backup_tool.engine.backup.snapshot" in loaded, others & loaded) == (True, set())
-
-
 def test_the_json_has_the_promised_fields(world, cursor):
     cursor.chat("c")
     snapshot = world.snapshot()

@@ -1,7 +1,7 @@
 import os
 from pathlib import Path
 
-from backup_tool.apps.files import id_of
+from backup_tool.apps.files.chats import id_of
 from backup_tool.model.chat import Store
 from tests.support.world import write
 

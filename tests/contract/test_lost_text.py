@@ -128,7 +128,7 @@ def take_old_snapshot(world, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Outline, "pack_sizes", lambda _: b"")
             for app in APPS.values():
-                patch.setattr(app.reader, "version", 1)
+                patch.setitem(vars(app), "reader_version", 1)
             world.snapshot(code=None)
 
     return take

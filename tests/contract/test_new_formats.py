@@ -76,7 +76,7 @@ def assert_reported_once(world, app, expected):
     assert notices(world) == []
     status = world.json("status")
     gaps = {gap["tool"]: gap for gap in status["gaps"]}
-    assert gaps.keys() - set(APPS[app.tool].references.companions) == {app.tool}
+    assert gaps.keys() - set(APPS[app.tool].companions) == {app.tool}
     assert ([gap["kind"] for gap in gaps.values()], status["lost"]) == (["not-understood"] * len(first), 0)
     assert expected <= {(Path(s["path"]), s["table"]) for gap in gaps.values() for s in gap["stores"]}
     assert app.old in world.chats()

@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from types import ModuleType
 
 import pytest
 import yaml
@@ -50,9 +52,14 @@ def relink(world, app, name="new"):
 
 
 def test_the_example_in_the_guide_works(world, monkeypatch):
-    guide, example = (PROJECT / "docs/internals/adding-an-app.md").read_text("utf-8"), {"__name__": __name__}
-    exec(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1], example)
-    monkeypatch.setitem(APPS, "acme", example["ACME"])
+    guide = (PROJECT / "docs/internals/adding-an-app.md").read_text("utf-8")
+    for name, code in zip(
+        ("session", "app"), re.findall(r"```python\n(.*?)```", guide, re.DOTALL), strict=True
+    ):
+        module = ModuleType(f"backup_tool.apps.acme.{name}")
+        monkeypatch.setitem(sys.modules, module.__name__, module)
+        exec(code, vars(module))
+    monkeypatch.setitem(APPS, "acme", module.ACME)
     home = AcmeHome(world.home)
     home.tool = "acme"
     contract.test_a_lost_chat_comes_back_beside_newer_work(world, home)

@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from backup_tool.apps.antigravity import read, relink, restore
-from backup_tool.apps.antigravity.formats import lists, products
-from backup_tool.model.app import App, DoctorChecks, Program, References, Relinker
-from backup_tool.model.draft import DAMAGED_SUFFIX
+from backup_tool.apps.antigravity import layout
+from backup_tool.model.app import App, ChatFormat, DoctorChecks, Program, References, Relinker
+from backup_tool.model.store_names import DAMAGED_SUFFIX
 from backup_tool.model.stores import (
     AllowList,
     Bulk,
@@ -25,8 +24,8 @@ from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit import vscode
-from backup_tool.toolkit.editor_state import ITEMS
 from backup_tool.toolkit.editors import user_folder_rules
+from backup_tool.toolkit.vscode import ITEMS
 
 _ANY, _UUID, _BARE_UUID = "antigravity*", "*-*-*-*-*", "?" * 32
 _CONVERSATION_TABLES = ("trajectory_meta*", "steps", "*_metadata", "parent_references", "battle_mode_infos")
@@ -43,12 +42,12 @@ _ALLOW_LIST = AllowList(
     Files(f"{_ANY}/brain/{_UUID}/**"),
     Files(f"{_ANY}/brain/{_BARE_UUID}/**", since=2),
     Files(f"{_ANY}/annotations/*.pbtxt"),
-    *(Files(f"{_ANY}/{name}") for name in (products.HUB_FILE, products.CLI_FILE)),
+    *(Files(f"{_ANY}/{name}") for name in (layout.HUB_FILE, layout.CLI_FILE)),
     Files(f"{_ANY}/*_summaries_proto.pb{DAMAGED_SUFFIX}*"),
-    Database(f"{_ANY}/{products.SUMMARIES}", known_tables=(lists.TABLE,)),
-    Files(f"{_ANY}/{products.HISTORY}"),
-    Files(f"{products.PROJECTS}/*.json"),
-    Database(vscode.GLOBAL_DATABASE, only=(Rows(ITEMS, lists.EDITOR_KEY),)),
+    Database(f"{_ANY}/{layout.SUMMARIES}", known_tables=(layout.TABLE,)),
+    Files(f"{_ANY}/{layout.HISTORY}"),
+    Files(f"{layout.PROJECTS}/*.json"),
+    Database(vscode.GLOBAL_DATABASE, only=(Rows(ITEMS, layout.EDITOR_KEY),)),
     *credentials(f"{_ANY}/{{daemon,mcp_config.json}}", "antigravity-browser-profile"),
     *no_chats(
         f"{_ANY}/{{bin,builtin,plugins,skills,code_tracker,implicit,browser_recordings}}",
@@ -77,17 +76,25 @@ def _is_own(process: Process) -> bool:
     return any(map(_PROGRAM_NAME.fullmatch, process.names))
 
 
+def _load_format() -> ChatFormat:
+    from backup_tool.apps.antigravity import read, relink, restore
+
+    return ChatFormat(
+        reader=read.AntigravityReader(),
+        plan_restore=restore.plan_restore,
+        relinker=Relinker(relink.plan_relink),
+        doctor=DoctorChecks(traces=read.read_traces, relist=restore.plan_relist),
+        references=References(files_named_by=restore.files_named_by),
+    )
+
+
 ANTIGRAVITY = App(
     name="antigravity",
     title="Antigravity",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=read.AntigravityReader(),
-    plan_restore=restore.plan_restore,
+    load_format=_load_format,
     program=Program(
         is_own=_is_own, how_to_close=lambda _processes: "Quit Antigravity and every `agy` session"
     ),
-    relinker=Relinker(relink.plan_relink),
-    doctor=DoctorChecks(traces=read.read_traces, relist=restore.plan_relist),
-    references=References(files_named_by=restore.files_named_by),
 )

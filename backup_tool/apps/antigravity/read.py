@@ -7,8 +7,9 @@ from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
 from backup_tool.apps.antigravity.formats.logs import SHORT_LOGS
-from backup_tool.apps.antigravity.formats.products import HISTORY, Product, all_agree, find_products
+from backup_tool.apps.antigravity.formats.products import Product, all_agree, find_products
 from backup_tool.apps.antigravity.formats.summary import Summary
+from backup_tool.apps.antigravity.layout import HISTORY
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat
 from backup_tool.model.findings import Trace

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
-from backup_tool.apps.antigravity.formats.lists import ID, TABLE, ProtobufSummaryList
-from backup_tool.apps.antigravity.formats.products import HISTORY, PROJECTS, Product, find_products
+from backup_tool.apps.antigravity.formats.lists import ProtobufSummaryList
+from backup_tool.apps.antigravity.formats.products import Product, find_products
 from backup_tool.apps.antigravity.formats.summary import workspace_uris
+from backup_tool.apps.antigravity.layout import HISTORY, ID, PROJECTS, TABLE
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover
 from backup_tool.sqlite.rows import Cell, Row, Text

@@ -10,16 +10,17 @@ from dataclasses import replace
 
 from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
 from backup_tool.apps.antigravity.formats.lists import ProtobufSummaryList, SummaryList, SummaryTable
-from backup_tool.apps.antigravity.formats.products import PROJECTS, Product, find_products
+from backup_tool.apps.antigravity.formats.products import Product, find_products
 from backup_tool.apps.antigravity.formats.steps import StepFacts, cut_steps
 from backup_tool.apps.antigravity.formats.summary import Summary
+from backup_tool.apps.antigravity.layout import PROJECTS
 from backup_tool.model.app import Batches
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.places import project_to_uri
-from backup_tool.model.view import View, is_prefix
-from backup_tool.toolkit.table_target import healthy_image, plan_rebuild, unknown_layout
+from backup_tool.model.view import View, is_prefix, unknown_layout
+from backup_tool.toolkit.table_target import healthy_image, plan_rebuild
 
 _ONLY_AN_ENTRY = "the snapshot has only its list entry, which can break Antigravity's chat panel on its own"
 _NO_LIST = "Antigravity has no list yet; start it once, quit it, and run this again"

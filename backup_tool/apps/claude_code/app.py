@@ -5,13 +5,23 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from backup_tool.apps.claude_code import desktop, read, relink, restore
+from backup_tool.apps.claude_code import desktop
 from backup_tool.apps.claude_code.layout import AGENT_SESSIONS
-from backup_tool.model.app import App, Cleanup, DoctorChecks, Hook, Program, Relinker, Setting, each_snapshot
-from backup_tool.model.changes import Change
+from backup_tool.model.app import (
+    App,
+    ChatFormat,
+    Cleanup,
+    DoctorChecks,
+    Hook,
+    Program,
+    Relinker,
+    Setting,
+    each_snapshot,
+)
 from backup_tool.model.chat import Chat
-from backup_tool.model.draft import DAMAGED_SUFFIX
+from backup_tool.model.store_names import DAMAGED_SUFFIX
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
@@ -27,6 +37,9 @@ from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit.fields import count_at, text_at
 from backup_tool.toolkit.settings import read_text
+
+if TYPE_CHECKING:
+    from backup_tool.model.changes import Change
 
 _DEFAULT_DAYS = 30
 _STORE_PACKAGE = "AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude"
@@ -125,7 +138,7 @@ def _open_chats(root: Root, running: Sequence[Process]) -> dict[Process, str]:
 
 
 def _in_the_way(
-    changes: Sequence[Change], own: Sequence[Process], _running: Sequence[Process]
+    changes: Sequence["Change"], own: Sequence[Process], _running: Sequence[Process]
 ) -> Iterator[Process]:
     """Yield the processes that have one of these files in use. Other chats may stay open."""
     chats: dict[Process, str] = {}
@@ -136,7 +149,7 @@ def _in_the_way(
             yield process
 
 
-def _is_in_use(change: Change, process: Process, chat_id: str | None) -> bool:
+def _is_in_use(change: "Change", process: Process, chat_id: str | None) -> bool:
     if _is_desktop(process) or change.root.role == desktop.ROLE:
         return change.exists and _is_desktop(process) and change.root.role == desktop.ROLE
     if not chat_id:  # a client too old to say could be in any chat that exists
@@ -170,13 +183,26 @@ def _resume_command(chat: Chat) -> Sequence[str]:
     return ("claude", "--resume", chat.id)
 
 
+def _load_format() -> ChatFormat:
+    from backup_tool.apps.claude_code import read, relink, restore
+
+    return ChatFormat(
+        reader=read.TranscriptReader(),
+        plan_restore=each_snapshot(restore.plan_restore),
+        relinker=Relinker(relink.plan_relink),
+        doctor=DoctorChecks(
+            traces=read.read_traces,
+            unlisted_advice="Only Claude Desktop can add them to its list. `claude --resume ID` opens each.",
+        ),
+    )
+
+
 CLAUDE_CODE = App(
     name="claude-code",
     title="Claude Code",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=read.TranscriptReader(),
-    plan_restore=each_snapshot(restore.plan_restore),
+    load_format=_load_format,
     takes_aliases=True,
     program=Program(
         is_own=lambda process: _is_client(process) or _is_desktop(process),
@@ -186,7 +212,6 @@ CLAUDE_CODE = App(
         holds_chats_in_memory=False,
         resume_command=_resume_command,
     ),
-    relinker=Relinker(relink.plan_relink),
     cleanup=Cleanup(
         restore_note="Claude Code deletes files that look older than its `cleanupPeriodDays` (30 by "
         "default), so restored files are dated today. `chatbak setup` keeps that off.",
@@ -197,8 +222,4 @@ CLAUDE_CODE = App(
         goes_by_file_age=True,
     ),
     hook=_end_of_chat_hook,
-    doctor=DoctorChecks(
-        traces=read.read_traces,
-        unlisted_advice="Only Claude Desktop can add them to its list. `claude --resume ID` opens each.",
-    ),
 )

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from backup_tool.apps.cline import sessions, tasks
-from backup_tool.apps.cline.task_history import TaskHistory
-from backup_tool.model.app import App, DoctorChecks, Program, References, Relinker, each_snapshot
-from backup_tool.model.changes import Change
+from backup_tool.apps.cline import layout
+from backup_tool.model.app import App, ChatFormat, DoctorChecks, Program, References, Relinker, each_snapshot
 from backup_tool.model.chat import Chat
 from backup_tool.model.stores import (
     AllowList,
@@ -21,13 +20,14 @@ from backup_tool.model.stores import (
     credentials,
     no_chats,
 )
-from backup_tool.model.view import Tree
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import Copy, CopyReader
 from backup_tool.toolkit.editors import hosts_of, known_hosts, may_run_extension, processes_of_host
 from backup_tool.toolkit.vscode import GLOBAL_STORAGE
+
+if TYPE_CHECKING:
+    from backup_tool.model.changes import Change
 
 EXTENSION = "saoudrizwan.claude-dev"
 _NIGHTLY = "saoudrizwan.cline-nightly"
@@ -76,9 +76,9 @@ def _session_rules(folder: str) -> list[Rule]:
 def _database_rules(base: str) -> list[Rule]:
     return [
         Database(
-            f"{base}{sessions.MOVED_DATABASE}",
-            archived=(Rows(sessions.TABLE),),
-            known_tables=(sessions.TABLE, "subagent_spawn_queue", "schedule*"),
+            f"{base}{layout.MOVED_DATABASE}",
+            archived=(Rows(layout.TABLE),),
+            known_tables=(layout.TABLE, "subagent_spawn_queue", "schedule*"),
         ),
         Database(f"{base}teams.db", since=2, is_cache=True, known_tables=("team_*",)),
         *credentials(f"{base}connectors.db*"),
@@ -142,7 +142,7 @@ def _using_root(root: Root, running: Sequence[Process]) -> Iterable[Process]:
 
 
 def _in_the_way(
-    changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
+    changes: Sequence["Change"], own: Sequence[Process], running: Sequence[Process]
 ) -> Iterator[Process]:
     """Yield the processes that must end. The extension writes to the CLI's folder from any editor."""
     homes = {change.root.other_home for change in changes if change.root.role in _ROLES_OUTSIDE_EDITORS}
@@ -164,26 +164,26 @@ def _resume_command(chat: Chat) -> Sequence[str]:
     return () if is_task else ("cline", "--id", chat.id)
 
 
-def _names_own_folder(tree: Tree) -> bool:
-    return any(sessions.find(tree)) or sessions.MOVED_DATABASE in tree.files
+def _load_format() -> ChatFormat:
+    from backup_tool.apps.cline import read, tasks
+
+    reader = read.ClineReader()
+
+    return ChatFormat(
+        reader=reader,
+        plan_restore=each_snapshot(reader.plan_restore),
+        relinker=Relinker(reader.plan_relink),
+        doctor=DoctorChecks(documents=reader.documents, traces=tasks.read_traces, relist=tasks.plan_relist),
+        references=References(names_own_folder=read.names_own_folder),
+    )
 
 
-class _Reader(CopyReader):
-    records_rewinds = False
-
-    def copies(self, tree: Tree) -> Iterator[Copy]:
-        yield from sessions.find(tree)
-        yield from tasks.Task.find(tree, TaskHistory)
-
-
-_READER = _Reader()
 CLINE = App(
     name="cline",
     title="Cline",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=_READER,
-    plan_restore=each_snapshot(_READER.plan_restore),
+    load_format=_load_format,
     program=Program(
         is_own=_is_own,
         using_root=_using_root,
@@ -191,7 +191,4 @@ CLINE = App(
         how_to_close=_how_to_close,
         resume_command=_resume_command,
     ),
-    relinker=Relinker(_READER.plan_relink),
-    doctor=DoctorChecks(documents=_READER.documents, traces=tasks.read_traces, relist=tasks.plan_relist),
-    references=References(names_own_folder=_names_own_folder),
 )

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Self
 
 from backup_tool.apps.cline import messages
+from backup_tool.apps.cline.layout import DATABASE, MOVED_DATABASE, TABLE
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
@@ -27,7 +28,6 @@ from backup_tool.toolkit.fields import amount_at, count_at, object_at, text_at
 from backup_tool.toolkit.record_file import FactsFile, RecordFile
 from backup_tool.toolkit.table_target import Template, healthy_image, open_target
 
-_DATABASE, MOVED_DATABASE, TABLE = "db/sessions.db", "sessions.db", "sessions"
 _FOLDER_FIELDS = ("cwd", "workspace_root")
 _ID, _LOCATION = "session_id", "messages_path"
 _PATH = re.compile(
@@ -205,5 +205,5 @@ def _database(view: View, sessions: Tree) -> tuple[Tree, str]:
     """Find the database for a folder of sessions. Variables can move either out of the data folder."""
     in_use = next((tree for tree in view if tree.root.role == "data"), sessions)
     if sessions.root.role != "sessions" and sessions.root.key != in_use.root.key:
-        return sessions, _DATABASE
-    return next(((tree, MOVED_DATABASE) for tree in view if tree.root.role == "db"), (in_use, _DATABASE))
+        return sessions, DATABASE
+    return next(((tree, MOVED_DATABASE) for tree in view if tree.root.role == "db"), (in_use, DATABASE))

@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from backup_tool.apps.codex import home, index, read, relink, restore
-from backup_tool.model.app import App, DoctorChecks, Program, References, Relinker, each_snapshot
+from backup_tool.apps.codex import layout
+from backup_tool.model.app import App, ChatFormat, DoctorChecks, Program, References, Relinker, each_snapshot
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
-from backup_tool.model.view import Tree
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
@@ -29,22 +28,22 @@ _PROGRAM_NAME = re.compile(r"codex(?:-app-server|-(?:x86_64|aarch64)[\w-]*)?(?:\
 _ALLOW_LIST = AllowList(
     Files("sessions/**/rollout-*.{jsonl,jsonl.zst}"),
     Files("archived_sessions/**/rollout-*.{jsonl,jsonl.zst}"),
-    Files(index.NAMES),
+    Files(layout.NAMES),
     Files("history.jsonl"),
     Database(
         "state_*.sqlite",
         logins=(Rows(_LOGINS),),
         logins_anywhere=True,
-        archived=tuple(map(Rows, index.STORED_TABLES)),
-        known_tables=(*index.STORED_TABLES, _LOGINS, *_OTHER_STATE_TABLES),
+        archived=tuple(map(Rows, layout.STORED_TABLES)),
+        known_tables=(*layout.STORED_TABLES, _LOGINS, *_OTHER_STATE_TABLES),
     ),
-    Database("thread_history_*.sqlite", known_tables=(index.MIGRATIONS, *index.HISTORY_TABLES)),
+    Database("thread_history_*.sqlite", known_tables=(layout.MIGRATIONS, *layout.HISTORY_TABLES)),
     # They are never put back, or Codex would take up old goals and send old prompts again.
     Database(
         "{goals,queue,memories}_*.sqlite",
         since=2,
         is_cache=True,
-        known_tables=(index.MIGRATIONS, *_SIDE_TABLES),
+        known_tables=(layout.MIGRATIONS, *_SIDE_TABLES),
     ),
     Database("sqlite/codex*.db", since=2, is_cache=True),
     Files(".codex-global-state.json", since=2, is_private=True),
@@ -57,7 +56,7 @@ _ALLOW_LIST = AllowList(
         "{thread-writer-locks,app-server-*}",
     ),
     ChatFolder("{sessions,archived_sessions}/**"),
-    OwnFolder("**", where=lambda root: root.role != home.DATABASES_ROLE),
+    OwnFolder("**", where=lambda root: root.role != layout.DATABASES_ROLE),
     OwnFolder("*"),
 )
 
@@ -67,7 +66,7 @@ def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
     for folder in filter(None, (machine.variable("CODEX_HOME"), machine.home / ".codex")):
         yield "home", folder
         if databases := _configured_databases(folder, machine) or override:
-            yield home.DATABASES_ROLE, databases
+            yield layout.DATABASES_ROLE, databases
         override = None  # it applies only to the home in use
 
 
@@ -91,8 +90,16 @@ def _how_to_close(processes: Sequence[Process]) -> str:
     return "Quit Codex (in the terminal and in your editor)"
 
 
-def _names_own_folder(tree: Tree) -> bool:
-    return bool(home.CodexHome(tree, tree).database(index.STATE))
+def _load_format() -> ChatFormat:
+    from backup_tool.apps.codex import index, read, relink, restore
+
+    return ChatFormat(
+        reader=read.RolloutReader(),
+        plan_restore=each_snapshot(restore.plan_restore),
+        relinker=Relinker(relink.plan_relink),
+        doctor=DoctorChecks(traces=read.read_traces),
+        references=References(shared_rows=index.groupings_in_use, names_own_folder=index.names_own_folder),
+    )
 
 
 CODEX = App(
@@ -100,15 +107,11 @@ CODEX = App(
     title="Codex",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=read.RolloutReader(),
-    plan_restore=each_snapshot(restore.plan_restore),
+    load_format=_load_format,
     program=Program(
         is_own=_is_own,
         how_to_close=_how_to_close,
         holds_chats_in_memory=False,
         resume_command=lambda chat: ("codex", "resume", chat.id),
     ),
-    relinker=Relinker(relink.plan_relink),
-    doctor=DoctorChecks(traces=read.read_traces),
-    references=References(shared_rows=index.groupings_in_use, names_own_folder=_names_own_folder),
 )

@@ -16,13 +16,13 @@ from typing import BinaryIO, NamedTuple, cast
 
 import zstandard
 
+from backup_tool.apps.codex.layout import DATABASES_ROLE
 from backup_tool.model.view import File, Tree, View, once_per_view
 from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.bombs import MAX_RATIO, most_unpacked
 from backup_tool.toolkit.fields import count_at, object_at, text_at
 
-DATABASES_ROLE = "databases"
 ARCHIVE = "archived_sessions"
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _ROLLOUT = re.compile(rf"(?:.*[/\\])?rollout-[^/\\]*?({_UUID})(?:_({_UUID}))?\.jsonl(?:\.zst)?", re.DOTALL)

@@ -10,33 +10,16 @@ from pathlib import Path
 from typing import Self
 
 from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout, homes, rollout_id_in
+from backup_tool.apps.codex.layout import GROUPINGS, NAMES, STATE, THREADS
 from backup_tool.errors import Unreadable
 from backup_tool.model.json_list import ListShape
-from backup_tool.model.view import View
+from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.list_file import ListEntries
 
-STATE, THREADS, MIGRATIONS = "state", "threads", "_sqlx_migrations"
-NAMES, NAMES_SHAPE = "session_index.jsonl", ListShape(id_field="id", is_log=True)
-OWNED = {
-    "thread_spawn_edges": "child_thread_id",
-    "thread_dynamic_tools": "thread_id",
-    "thread_attachments": "thread_id",
-    "thread_read_receipts": "thread_id",
-}
-"""The other tables that have rows for a chat, each with the column that names the chat."""
-GROUPINGS = (
-    ("thread_section_id", "thread_sections", "id"),
-    ("project_id", "projects", "id"),
-    ("project_id", "project_roots", "project_id"),
-)
-"""The foreign keys of `threads`, each with the table and the column that it refers to."""
-STORED_TABLES = (THREADS, MIGRATIONS, "backfill_state", *OWNED, *(table for _, table, _ in GROUPINGS))
+NAMES_SHAPE = ListShape(id_field="id", is_log=True)
 
-HISTORY, PROGRESS = "thread_history", "thread_history_projection_state"
-HISTORY_TABLES = ("thread_realtime_items", "thread_items", "thread_turns", PROGRESS)
-"""The tables that Codex displays a chat from. Deleting a row of the last one empties the first by trigger."""
 
 _ROLLOUT_PATH = re.compile(r"(.*)[/\\]((?:archived_)?sessions[/\\].*)", re.DOTALL)
 
@@ -125,3 +108,7 @@ def groupings_in_use(view: View, chat_ids: Collection[str]) -> Iterator[tuple[st
                     for name, match in groupings_of(thread):
                         table = Table(connection, name)
                         yield from ((name, table.key_of(row)) for row in table.find(match))
+
+
+def names_own_folder(tree: Tree) -> bool:
+    return bool(CodexHome(tree, tree).database(STATE))

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from backup_tool.apps.codex.home import CodexHome, Rollout, home_of, homes, rollout_id_in
-from backup_tool.apps.codex.index import STATE, THREADS, ThreadIndex
+from backup_tool.apps.codex.index import ThreadIndex
+from backup_tool.apps.codex.layout import STATE, THREADS
 from backup_tool.apps.codex.thread import MessageReader, Thread, ThreadSummary
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading

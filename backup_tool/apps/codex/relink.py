@@ -11,7 +11,7 @@ from functools import partial
 import zstandard
 
 from backup_tool.apps.codex.home import CodexHome, HistoryBase, Rollout, homes
-from backup_tool.apps.codex.index import HISTORY, HISTORY_TABLES, PROGRESS, STATE, THREADS
+from backup_tool.apps.codex.layout import HISTORY, HISTORY_TABLES, PROGRESS, STATE, THREADS
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover, edited_lines

@@ -5,7 +5,7 @@ from functools import cache, cached_property, partial
 
 import apsw
 
-from backup_tool.apps.codex import index
+from backup_tool.apps.codex import index, layout
 from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout
 from backup_tool.apps.codex.thread import Thread
 from backup_tool.model.chat import Chat
@@ -30,7 +30,7 @@ class _DatabasePair:
         self._source = template = None
         if _is_usable(saved.databases, saved_path):
             then = stack.enter_context(saved.databases.database(saved_path))
-            self._source, template = saved.databases.files[saved_path], Template.of(then, index.MIGRATIONS)
+            self._source, template = saved.databases.files[saved_path], Template.of(then, layout.MIGRATIONS)
         if _is_usable(self._tree, self._path):
             now = stack.enter_context(open_database(self._tree, self._path, draft, template))
         self.saved, self.live = cache(partial(Table, then)), cache(partial(Table, now))
@@ -64,20 +64,20 @@ class IndexPlanner:
     def __init__(self, saved: CodexHome, live: CodexHome, draft: Draft, stack: ExitStack) -> None:
         self._saved_home, self._home, self._draft = saved, live, draft
         self._saved_index, self.live_index = index.ThreadIndex(saved), index.ThreadIndex(live)
-        self._state = _DatabasePair(index.STATE, saved, live, draft, stack)
-        self._history = _DatabasePair(index.HISTORY, saved, live, draft, stack)
+        self._state = _DatabasePair(layout.STATE, saved, live, draft, stack)
+        self._history = _DatabasePair(layout.HISTORY, saved, live, draft, stack)
 
     def plan_row(self, chat: Chat, thread: Thread, thread_id: str, path: str, name: str = "") -> None:
         """List the saved `chat` under the id `thread_id`, with `path` as its current rollout."""
-        threads, match = self._state.live(index.THREADS), {"id": Text.of(thread_id)}
+        threads, match = self._state.live(layout.THREADS), {"id": Text.of(thread_id)}
         name = name or self._saved_index.name(chat.id)
         self._plan_name_record(chat.id, thread_id, name)
         if not threads.columns:
-            if self._home.database(index.STATE):
+            if self._home.database(layout.STATE):
                 self._draft.note("Codex's index cannot be written, so it may not list restored chats yet.")
             return
         present = threads.get(match) or {}
-        saved = self._state.saved(index.THREADS).get({"id": Text.of(chat.id)}) or {}
+        saved = self._state.saved(layout.THREADS).get({"id": Text.of(chat.id)}) or {}
         wanted: Row = {}
         # A legacy chat keeps its name only in the log of names.
         is_legacy = thread_id == chat.id and not saved.get("name") and saved.get("history_mode") == b"legacy"
@@ -93,7 +93,7 @@ class IndexPlanner:
                 return
             self._plan_related_rows(wanted, chat.id, thread_id)
         if row := threads.fit(wanted):
-            self._state.edits.put(index.THREADS, match, row, thread_id)
+            self._state.edits.put(layout.THREADS, match, row, thread_id)
 
     def plan_history(self, rollout: Rollout, *, is_written: bool, as_saved: bool = True) -> None:
         """Restore the rows that Codex displays a rollout from, or delete them for Codex to rebuild.
@@ -101,12 +101,12 @@ class IndexPlanner:
         They hold byte offsets, so the saved rows fit only a file that starts with the saved bytes.
         """
         history, match = self._history, {"thread_id": Text.of(rollout.id)}
-        if not is_written and history.live(index.PROGRESS).get(match):
+        if not is_written and history.live(layout.PROGRESS).get(match):
             return
         fits = as_saved and self._has_usable_history(rollout, match)
         if not fits and not is_written:
             return
-        for name in index.HISTORY_TABLES:
+        for name in layout.HISTORY_TABLES:
             table, saved = history.live(name), history.saved(name)
             for key in map(table.key_of, table.find(match)):
                 if not (fits and saved.get(key)):
@@ -116,11 +116,11 @@ class IndexPlanner:
 
     def _has_usable_history(self, rollout: Rollout, match: Row) -> bool:
         history = self._history
-        offset = (history.saved(index.PROGRESS).get(match) or {}).get("next_rollout_byte_offset")
+        offset = (history.saved(layout.PROGRESS).get(match) or {}).get("next_rollout_byte_offset")
         # A snapshot of a running Codex can hold rows that are ahead of its copy of the file.
         if not isinstance(offset, int) or (offset > rollout.file.size and not rollout.is_compressed):
             return False
-        return all(history.accepts(name) for name in index.HISTORY_TABLES if history.saved(name).columns)
+        return all(history.accepts(name) for name in layout.HISTORY_TABLES if history.saved(name).columns)
 
     def _location(self, path: str, row: Row, chat: Chat) -> Row:
         """Return the cells that say where a chat is. Codex refuses to resume it if they disagree."""
@@ -147,14 +147,14 @@ class IndexPlanner:
         for table, match in index.groupings_of(row):
             self._state.copy_rows(table, match, thread_id, shared=True)
         if saved_id == thread_id:
-            for table, column in index.OWNED.items():
+            for table, column in layout.OWNED.items():
                 self._state.copy_rows(table, {column: Text.of(thread_id)}, thread_id)
 
     def _plan_name_record(self, saved_id: str, thread_id: str, name: str) -> None:
         record = self._saved_index.names.get(saved_id)
         if not name or not record or self.live_index.names.get(thread_id):
             return
-        if names := self._draft.file_list(self._home.tree, index.NAMES, index.NAMES_SHAPE):
+        if names := self._draft.file_list(self._home.tree, layout.NAMES, index.NAMES_SHAPE):
             names.set(thread_id, record | {"id": thread_id, "thread_name": name}, thread_id)
 
 

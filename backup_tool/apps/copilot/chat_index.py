@@ -6,6 +6,7 @@ It writes the index back as it exits.
 
 from functools import cached_property
 
+from backup_tool.apps.copilot.layout import INDEX_KEY
 from backup_tool.model.draft import Draft
 from backup_tool.model.json_list import JsonList, ListShape
 from backup_tool.model.view import Tree
@@ -14,7 +15,6 @@ from backup_tool.toolkit.editor_state import StateValue
 from backup_tool.toolkit.editors import runs_in_a_browser
 from backup_tool.toolkit.fields import object_at, value_at
 
-KEY = "chat.ChatSessionStore.index"
 MOST_ENTRIES = 400
 """VS Code drops older entries, and leaves their files. Earlier versions kept 25 or 50."""
 
@@ -35,7 +35,7 @@ class ChatIndex:
     """The index in one `state.vscdb`, which need not exist."""
 
     def __init__(self, tree: Tree, path: str) -> None:
-        self._tree, self._path, self._state = tree, path, StateValue(tree, path, KEY)
+        self._tree, self._path, self._state = tree, path, StateValue(tree, path, INDEX_KEY)
 
     def get(self, chat_id: str) -> Json:
         return object_at(self._entries, chat_id)

@@ -12,6 +12,7 @@ from typing import Self
 
 from backup_tool.apps.copilot.change_log import ChangeLog, setting
 from backup_tool.apps.copilot.chat_index import ChatIndex, is_valid
+from backup_tool.apps.copilot.layout import OF_EMPTY_WINDOW, OF_WORKSPACE
 from backup_tool.apps.copilot.requests import read_messages, refill_requests, reply_id
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
@@ -24,13 +25,10 @@ from backup_tool.model.view import Tree, View, is_prefix
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
-from backup_tool.toolkit.editor_state import DATABASE
 from backup_tool.toolkit.fields import objects_at, text_at
 from backup_tool.toolkit.record_file import RecordFile, ids_at
-from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES
-from backup_tool.toolkit.workspaces import DEFINITION
+from backup_tool.toolkit.vscode import DATABASE, DEFINITION, GLOBAL_DATABASE, WORKSPACES
 
-OF_WORKSPACE, OF_EMPTY_WINDOW = "chatSessions", "emptyWindowChatSessions"
 _PATH = re.compile(rf"(?P<storage>.+)/(?:{OF_WORKSPACE}|{OF_EMPTY_WINDOW})/(?P<id>[^/]+)\.jsonl?")
 
 

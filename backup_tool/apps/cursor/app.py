@@ -9,13 +9,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from backup_tool.apps.cursor import doctor, relink, restore
-from backup_tool.apps.cursor.attachments import AGENT_STORES
 from backup_tool.apps.cursor.formats import state_db
-from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
 from backup_tool.apps.cursor.formats.state_db import CONTENT, ITEMS, LIST_TABLES, MCP, TABLES
-from backup_tool.apps.cursor.read import CursorReader
-from backup_tool.model.app import App, DoctorChecks, Hook, Program, References, Relinker, each_snapshot
+from backup_tool.apps.cursor.layout import AGENT_STORES, HOST_SESSIONS
+from backup_tool.model.app import (
+    App,
+    ChatFormat,
+    DoctorChecks,
+    Hook,
+    Program,
+    References,
+    Relinker,
+    each_snapshot,
+)
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
@@ -136,16 +142,28 @@ def _is_own(process: Process) -> bool:
     return not any(_LOOK_ALIKE.search(path.replace("\\", "/").lower()) for path in paths)
 
 
+def _load_format() -> ChatFormat:
+    from backup_tool.apps.cursor import doctor, relink, restore
+    from backup_tool.apps.cursor.read import CursorReader
+
+    return ChatFormat(
+        reader=CursorReader(),
+        plan_restore=each_snapshot(restore.plan_restore),
+        relinker=Relinker(relink.plan_relink, relink.was_in),
+        doctor=DoctorChecks(
+            findings=doctor.find_stranded, traces=doctor.read_traces, relist=doctor.plan_relist
+        ),
+        references=References(shared_rows=restore.shared_rows),
+    )
+
+
 CURSOR = App(
     name="cursor",
     title="Cursor",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=CursorReader(),
-    plan_restore=each_snapshot(restore.plan_restore),
+    load_format=_load_format,
     program=Program(is_own=_is_own, using_root=lambda root, running: lock_holders(root.path, running)),
-    relinker=Relinker(relink.plan_relink, relink.was_in),
     hook=_end_of_chat_hook,
-    doctor=DoctorChecks(findings=doctor.find_stranded, traces=doctor.read_traces, relist=doctor.plan_relist),
-    references=References(companions=("cursor-cli",), shared_rows=restore.shared_rows),
+    companions=("cursor-cli",),
 )

@@ -4,14 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
 from backup_tool.apps.cursor.formats.transcripts import AgentTranscript, file_name, find_transcripts
+from backup_tool.apps.cursor.layout import AGENT_STORES, HOST_SESSIONS
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
 from backup_tool.model.view import Tree, View
 from backup_tool.toolkit import vscode
 
-AGENT_STORES = "AgentStores/cursor_agent_stores"
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 

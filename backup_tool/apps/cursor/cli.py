@@ -1,16 +1,14 @@
-"""Cursor's command-line agent. Each chat is a folder with its own database, and there is no list."""
+"""Reads and restores the command-line chats. Each is a folder with a database, and there is no list."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from posixpath import basename, dirname
 
 from backup_tool.apps.cursor.formats.agent_store import open_cli_store
 from backup_tool.apps.cursor.formats.blobs import is_intact
 from backup_tool.errors import Unreadable
-from backup_tool.model.app import App, ChatReader, Program, Reading, References, Relinker, each_snapshot
+from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import Message, as_title
@@ -18,52 +16,16 @@ from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.outline import Mode
 from backup_tool.model.stores import (
     AllowList,
-    ChatFolder,
     Database,
-    Files,
-    OwnFolder,
-    credentials,
-    of_other_apps,
 )
 from backup_tool.model.view import Tree, View, tree_of
 from backup_tool.sqlite.rows import Table
-from backup_tool.system.machine import Machine
-from backup_tool.system.processes import Process
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.vscode import hashed
 
-_FOLDERS = ("chats/*/*", "acp-sessions/*")
-"""Below `chats`, a project's chats are in a folder that is named by the hash of its path."""
 _DEFAULT_NAME = "New Agent"
-_INSTALLED = re.compile(r"(?:^|[/\\])cursor-agent[/\\]versions[/\\]", re.IGNORECASE)
-
-_ALLOW_LIST = AllowList(
-    *(Database(f"{folder}/store.db", known_tables=("blobs", "meta")) for folder in _FOLDERS),
-    *(Files(f"{folder}/{{meta,prompt_history}}.json") for folder in _FOLDERS),
-    *credentials("cli-config.json"),
-    *of_other_apps("User"),  # on a disk that ignores case, `.config/cursor` is the editor's folder too
-    ChatFolder("chats/**"),
-    ChatFolder("acp-sessions/**"),
-    OwnFolder("**"),
-)
-
-
-def _roots(machine: Machine) -> Iterable[tuple[str, Path]]:
-    xdg = machine.variable("XDG_CONFIG_HOME")
-    overrides = (machine.variable("CURSOR_CONFIG_DIR"), xdg / "cursor" if xdg else None)
-    folders = (*overrides, machine.home / ".cursor", machine.home / ".config/cursor")
-    return [("config", folder) for folder in folders if folder]
-
-
-def _is_own(process: Process) -> bool:
-    launched_as = process.names & {"cursor-agent", "cursor-agent.exe"}
-    return bool(launched_as) or any(map(_INSTALLED.search, (process.exe, *process.args)))
-
-
-def _resume_command(chat: Chat) -> Sequence[str]:
-    return ("cursor-agent", "--resume", chat.id) if chat.store.path.startswith("chats/") else ()
 
 
 class CursorCliReader(ChatReader):
@@ -71,10 +33,13 @@ class CursorCliReader(ChatReader):
 
     records_rewinds = False
 
+    def __init__(self, allow_list: AllowList) -> None:
+        self._allow_list = allow_list
+
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
             for path in tree.files:
-                if isinstance(rule := _ALLOW_LIST.rule_for(path), Database) and not rule.is_unknown:
+                if isinstance(rule := self._allow_list.rule_for(path), Database) and not rule.is_unknown:
                     with suppress(Unreadable):
                         if chat := _read_chat(tree, path, reading):
                             yield chat
@@ -107,7 +72,7 @@ def _read_chat(tree: Tree, path: str, reading: Reading) -> Chat | None:
     )
 
 
-def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     for want in wanted:
         tree, path, chat_id = tree_of(saved, want.saved.store), want.saved.store.path, want.saved.id
         if want.mode is Mode.DIVERGED:
@@ -134,7 +99,7 @@ def _plan_lost_blobs(saved: Tree, path: str, live: Tree, target: str, chat_id: s
                 draft.database(live, target).edits.copy("blobs", {"id": row["id"]}, row, file, chat_id)
 
 
-def _plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
+def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
     by_hash = {hashed(old): new for old, new in mover.relocation.pairs}
     recorded = {
         (tree, basename(dirname(path))): text_at(tree.json_object(path), "cwd")
@@ -162,20 +127,3 @@ def _move(tree: Tree, old: str, new: str, owner: str, mover: Mover) -> None:
 
 def _chat_folder(project: str, chat: Chat) -> str:
     return f"chats/{hashed(project)}/{chat.id}"
-
-
-CURSOR_CLI = App(
-    name="cursor-cli",
-    title="Cursor CLI",
-    roots=_roots,
-    allow_list=_ALLOW_LIST,
-    reader=CursorCliReader(),
-    plan_restore=each_snapshot(_plan_restore),
-    program=Program(
-        is_own=_is_own,
-        how_to_close=lambda _processes: "Leave every `cursor-agent` session",
-        resume_command=_resume_command,
-    ),
-    relinker=Relinker(_plan_relink),
-    references=References(companions=("cursor",)),
-)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 
-from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
 from backup_tool.apps.cursor.formats.sidebar import (
     NO_FOLDER,
     Sidebar,
@@ -13,6 +12,7 @@ from backup_tool.apps.cursor.formats.sidebar import (
     workspace_id_of,
 )
 from backup_tool.apps.cursor.formats.state_db import BUBBLE, ROOT
+from backup_tool.apps.cursor.layout import HOST_SESSIONS
 from backup_tool.apps.cursor.project_workspaces import ProjectWorkspaces, untitled_definition
 from backup_tool.apps.cursor.relink import plan_moves
 from backup_tool.apps.cursor.relist import Relister

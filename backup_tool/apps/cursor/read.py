@@ -13,12 +13,13 @@ from dataclasses import replace
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS, host_database, open_host_store
+from backup_tool.apps.cursor.formats.agent_store import host_database, open_host_store
 from backup_tool.apps.cursor.formats.composer import Composer
 from backup_tool.apps.cursor.formats.early_chats import find_early_chats
 from backup_tool.apps.cursor.formats.sidebar import CursorWorkspace, Sidebar, SidebarEntry, read_workspaces
 from backup_tool.apps.cursor.formats.state_db import BUBBLE, CHUNK, CONTENT, MCP, ROOT, TABLES, StateDb
 from backup_tool.apps.cursor.formats.transcripts import AgentTranscript, file_name, find_transcripts, slug_of
+from backup_tool.apps.cursor.layout import HOST_SESSIONS
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Relation

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 from backup_tool.apps.cursor.attachments import Attachments
 from backup_tool.apps.cursor.formats import state_db
-from backup_tool.apps.cursor.formats.agent_store import HOST_SESSIONS
 from backup_tool.apps.cursor.formats.bubbles import size_of
 from backup_tool.apps.cursor.formats.chat_rows import ChatRows, owned_keys
 from backup_tool.apps.cursor.formats.composer import Composer
 from backup_tool.apps.cursor.formats.early_chats import find_early_chats
 from backup_tool.apps.cursor.formats.sidebar import Sidebar, read_workspaces
 from backup_tool.apps.cursor.formats.state_db import BLOB, BUBBLE, CHUNK, CONTENT, DRAFT, ROOT, StateDb
+from backup_tool.apps.cursor.layout import HOST_SESSIONS
 from backup_tool.apps.cursor.relist import Relister, editable_list, open_target
 from backup_tool.model.chat import Store
 from backup_tool.model.draft import Draft, Wanted
@@ -29,8 +29,7 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import list_at, object_at, objects_at
 from backup_tool.toolkit.key_values import KeyValues, key_match
-from backup_tool.toolkit.vscode import GLOBAL_DATABASE, WORKSPACES
-from backup_tool.toolkit.workspaces import DEFINITION
+from backup_tool.toolkit.vscode import DEFINITION, GLOBAL_DATABASE, WORKSPACES
 
 _CAUTION = (
     "Cursor's makers advise against editing its database. Only these chats' rows are written, "

@@ -3,22 +3,20 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from backup_tool.apps.gemini import projects, sessions
+from backup_tool.apps.gemini import layout
 from backup_tool.model.app import (
     App,
+    ChatFormat,
     Cleanup,
     DoctorChecks,
     Program,
-    Reading,
     Relinker,
     Setting,
     each_snapshot,
 )
-from backup_tool.model.changes import Change
-from backup_tool.model.chat import Chat
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
@@ -29,13 +27,14 @@ from backup_tool.model.stores import (
     no_chats,
     of_other_apps,
 )
-from backup_tool.model.view import Tree, View
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import Copy, CopyReader
 from backup_tool.toolkit.fields import object_at, text_at
 from backup_tool.toolkit.programs import runs_script
 from backup_tool.toolkit.settings import read_settings
+
+if TYPE_CHECKING:
+    from backup_tool.model.changes import Change
 
 _DEFAULT_AGE = "30d"
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 30 * 24}
@@ -48,8 +47,8 @@ _ALLOW_LIST = AllowList(
     Files("tmp/*/logs.json"),
     Files("tmp/*/tool-outputs/**"),
     Files("tmp/*/*-*-*-*-*/**"),  # plans and trackers, in a folder named for their chat
-    *(Files(f"{top}/*/{projects.MARKER}") for top in projects.MARKED_FOLDERS),
-    Files(projects.REGISTRY),
+    *(Files(f"{top}/*/{layout.MARKER}") for top in layout.MARKED_FOLDERS),
+    Files(layout.REGISTRY),
     Files("tmp/*/{images,memory}/**", since=2),
     Files("{images,memory}/**", since=2),
     *credentials("settings.json", "google_accounts.json"),
@@ -75,36 +74,32 @@ def _age_limit_days(root: Root) -> int | None:
 
 
 def _in_the_way(
-    changes: Sequence[Change], own: Sequence[Process], running: Sequence[Process]
+    changes: Sequence["Change"], own: Sequence[Process], running: Sequence[Process]
 ) -> Iterable[Process]:
     """Allow a missing file to be added while the client runs, as it only appends to its own chat."""
     return own if any(change.exists for change in changes) else ()
 
 
-class _Reader(CopyReader):
-    def copies(self, tree: Tree) -> Iterator[Copy]:
-        return sessions.find(tree)
+def _load_format() -> ChatFormat:
+    from backup_tool.apps.gemini import read, sessions
 
-    def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
-        """Give each subagent its parent's age, since the client deletes it with that chat."""
-        subagents, ages = [], {}
-        for chat in super().chats(view, reading):
-            if chat.parent:
-                subagents.append(chat)
-            else:
-                ages[chat.id] = chat.ages_from
-                yield chat
-        yield from (replace(chat, ages_from=ages.get(chat.parent or "")) for chat in subagents)
+    reader = read.GeminiReader()
+
+    return ChatFormat(
+        reader=reader,
+        plan_restore=each_snapshot(reader.plan_restore),
+        relinker=Relinker(reader.plan_relink),
+        doctor=DoctorChecks(documents=reader.documents),
+        renewed=sessions.renewed,
+    )
 
 
-_READER = _Reader()
 GEMINI = App(
     name="gemini",
     title="Gemini CLI",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=_READER,
-    plan_restore=each_snapshot(_READER.plan_restore),
+    load_format=_load_format,
     program=Program(
         is_own=runs_script("gemini", "@google/gemini-cli"),
         in_the_way=_in_the_way,
@@ -112,7 +107,6 @@ GEMINI = App(
         holds_chats_in_memory=False,
         resume_command=lambda chat: ("gemini", "--resume", chat.id),
     ),
-    relinker=Relinker(_READER.plan_relink),
     cleanup=Cleanup(
         restore_note="Gemini CLI deletes chats that were last used over 30 days ago, so restored ones "
         "are marked as used today. `chatbak setup` keeps that off.",
@@ -121,7 +115,5 @@ GEMINI = App(
         off_switch=Setting(
             "settings.json", ("general", "sessionRetention", "enabled"), False, allows_comments=True
         ),
-        renewed=sessions.renewed,
     ),
-    doctor=DoctorChecks(documents=_READER.documents),
 )

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from functools import cached_property
 
+from backup_tool.apps.gemini.layout import MARKER, REGISTRY
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated, PutFile
 from backup_tool.model.draft import Draft
@@ -13,7 +14,6 @@ from backup_tool.model.view import Tree
 from backup_tool.system import jsontext
 from backup_tool.toolkit.fields import object_at
 
-REGISTRY, MARKER, MARKED_FOLDERS = "projects.json", ".project_root", ("history", "tmp")
 _MARKER_PATH = re.compile(rf"(?:history|tmp)/([^/]+)/{re.escape(MARKER)}")
 _SLUG = re.compile(r"[a-z0-9-]+")
 _LONGEST_PATH = 1 << 16

@@ -1,12 +1,11 @@
 """Describes Kiro: where it keeps chats, and which programs write them."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from backup_tool.apps.kiro import cli_database, cli_logs, executions, sessions, workspace_sessions
-from backup_tool.model.app import App, DoctorChecks, Program, Relinker, each_snapshot
-from backup_tool.model.findings import Trace
+from backup_tool.apps.kiro import layout
+from backup_tool.model.app import App, ChatFormat, DoctorChecks, Program, Relinker, each_snapshot
 from backup_tool.model.stores import (
     AllowList,
     Bulk,
@@ -17,18 +16,14 @@ from backup_tool.model.stores import (
     credentials,
     no_chats,
 )
-from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.copies import Copy, CopyReader
 from backup_tool.toolkit.editors import EDITORS, user_folder_rules
 from backup_tool.toolkit.vscode import GLOBAL_STORAGE
 
 _EDITOR = EDITORS["Kiro"]
 _CLI = re.compile(r"kiro-cli(-chat)?(\.exe)?")
-# Two underscores in a row mark a subagent, which is another chat.
-_CONVERTED = re.compile(r"(?:sess_|cli_)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:_[^_]+)*")
 _SHELL_AND_LOGIN_TABLES = ("auth_kv", "state", "history")
 _LOCAL_DATA = {"linux": ".local/share", "macos": "Library/Application Support", "windows": "AppData/Local"}
 _LOCAL_DATA_VARIABLES = {"linux": "XDG_DATA_HOME", "windows": "LOCALAPPDATA"}
@@ -40,15 +35,15 @@ _ALLOW_LIST = AllowList(
     Bulk("sessions/*/*/snapshots/**", "snapshots"),
     Files("session-index/*.jsonl"),
     Files("workspace-sessions/**/*.json"),
-    Files(f"*/{executions.SAVES}/*"),
-    Files(f"*/{executions.LIST}"),
+    Files(f"*/{layout.SAVES}/*"),
+    Files(f"*/{layout.LIST}"),
     Files("*/*.chat"),
     Files("*/*.chat.damaged-*"),
     Database(
-        cli_database.DATABASE,
+        layout.CLI_DATABASE,
         logins=tuple(map(Rows, _SHELL_AND_LOGIN_TABLES)),
-        archived=tuple(map(Rows, cli_database.TABLES)),
-        known_tables=(*cli_database.TABLES, *_SHELL_AND_LOGIN_TABLES),
+        archived=tuple(map(Rows, layout.CLI_TABLES)),
+        known_tables=(*layout.CLI_TABLES, *_SHELL_AND_LOGIN_TABLES),
     ),
     *credentials("{settings,profile.json,config.json}"),
     *no_chats(
@@ -80,38 +75,27 @@ def _is_own(process: Process) -> bool:
     return _EDITOR.runs_as(process) or any(map(_CLI.fullmatch, process.names))
 
 
-class _Reader(CopyReader):
-    def copies(self, tree: Tree) -> Iterator[Copy]:
-        for reader in (sessions, cli_logs, workspace_sessions, cli_database):
-            yield from reader.find(tree)
+def _load_format() -> ChatFormat:
+    from backup_tool.apps.kiro.read import KiroReader
 
-    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
-        known = {self.same_chat(copy.id) for tree in view for copy in self.copies(tree)}
-        traces = (trace for tree in view for trace in workspace_sessions.read_traces(tree))
-        return (trace for trace in traces if self.same_chat(trace.id) not in known)
+    reader = KiroReader()
 
-    def same_chat(self, chat_id: str) -> str:
-        """Return the UUID in an id, to which a conversion to the current format can add.
-
-        A converted chat keeps the id from its last snapshot. Without that, as with `--deep`, the old id
-        counts as vanished if Kiro has removed the original.
-        """
-        match = _CONVERTED.fullmatch(chat_id.lower())
-        return match[1] if match else chat_id
+    return ChatFormat(
+        reader=reader,
+        plan_restore=each_snapshot(reader.plan_restore),
+        relinker=Relinker(reader.plan_relink),
+        doctor=DoctorChecks(documents=reader.documents, traces=reader.traces),
+    )
 
 
-_READER = _Reader()
 KIRO = App(
     name="kiro",
     title="Kiro",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=_READER,
-    plan_restore=each_snapshot(_READER.plan_restore),
+    load_format=_load_format,
     program=Program(
         is_own=_is_own,
         how_to_close=lambda _processes: "Quit Kiro completely, and leave every `kiro-cli` chat",
     ),
-    relinker=Relinker(_READER.plan_relink),
-    doctor=DoctorChecks(documents=_READER.documents, traces=_READER.traces),
 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from backup_tool.apps.kiro.layout import CLI_DATABASE, CLI_KEYS, CLI_MIGRATIONS
 from backup_tool.apps.kiro.turns import KiroCopy
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
@@ -23,24 +24,19 @@ from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, value_at
 from backup_tool.toolkit.table_target import Template, open_target
 
-DATABASE = "data.sqlite3"
-_KEYS = {"conversations_v2": ("key", "conversation_id"), "conversations": ("key",)}
-_MIGRATIONS = "migrations"
-TABLES = (*_KEYS, _MIGRATIONS)
-
 
 def find(tree: Tree) -> Iterator["ConversationRow"]:
-    if DATABASE not in tree.files:
+    if CLI_DATABASE not in tree.files:
         return
-    with suppress(Unreadable), tree.database(DATABASE) as connection:
-        for name, key in _KEYS.items():
+    with suppress(Unreadable), tree.database(CLI_DATABASE) as connection:
+        for name, key in CLI_KEYS.items():
             table = Table(connection, name)
             if not {*key, "value"} <= {*table.columns}:
                 continue
             for row in table.select():
                 if chat_id := _id_of(row):
                     match = {column: row[column] for column in key}
-                    yield ConversationRow(tree, DATABASE, chat_id, name, match, row_digest(row))
+                    yield ConversationRow(tree, CLI_DATABASE, chat_id, name, match, row_digest(row))
 
 
 @dataclass(frozen=True)
@@ -126,7 +122,7 @@ class ConversationRow(KiroCopy):
 
     def _put_row(self, into: Self, job: RestoreJob) -> None:
         with self.tree.database(self.path) as connection:
-            template = Template.of(connection, _MIGRATIONS)
+            template = Template.of(connection, CLI_MIGRATIONS)
         with open_target(into.tree, self.path, self.table, job.draft, template) as target:
             row = target.table.fit(self.row)
             if not row or target.table.required_columns - row.keys():

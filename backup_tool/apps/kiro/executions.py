@@ -3,13 +3,13 @@
 Each project has a folder, named by a hash of its path, with those files and a list of them.
 """
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
 
+from backup_tool.apps.kiro.layout import LIST, SAVES, hashed
 from backup_tool.errors import Unreadable
 from backup_tool.model.json_list import ListShape
 from backup_tool.model.message import Message, ToolCall
@@ -22,12 +22,6 @@ from backup_tool.toolkit.fields import as_text, text_at
 from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.record_file import RecordFile, ids_at
 
-
-def _hashed(name: str) -> str:
-    return hashlib.sha256(name.encode("utf-8", "replace")).hexdigest()[:32]
-
-
-SAVES, LIST = _hashed("KIRO::EXECUTION::SAVES"), _hashed("KIRO::EXECUTION::METADATA")
 _PATH = re.compile(rf"[^/]+/(?:{SAVES}/[^/.]+(?:\.json)?|[^/]+\.chat)")
 _LIST_SHAPE = ListShape("executions", "executionId")
 _INTERNAL_ACTIONS = ("model", "intentclassification")
@@ -45,7 +39,7 @@ class Executions:
 
     def path_of(self, execution_id: str) -> str | None:
         """Return an execution's file. Files are opened only if none is named after it."""
-        named = self._by_name.get(_hashed(execution_id)) or self._by_name.get(execution_id)
+        named = self._by_name.get(hashed(execution_id)) or self._by_name.get(execution_id)
         return named or self._by_id.get(execution_id)
 
     def restore(self, session_id: str, named: Sequence[str], live: Tree, job: RestoreJob) -> None:
@@ -65,9 +59,9 @@ class Executions:
         self, session_id: str, named: Sequence[str], old: str, new: str, mover: Mover, owner: str
     ) -> None:
         """Move a chat's executions and their entries from one project's folder to another's."""
-        tree, draft, there = self.tree, mover.draft, _hashed(new)
+        tree, draft, there = self.tree, mover.draft, hashed(new)
         paths = self.paths_of(named)
-        for folder in sorted({_hashed(old), *(path.partition("/")[0] for path in paths)} - {there}):
+        for folder in sorted({hashed(old), *(path.partition("/")[0] for path in paths)} - {there}):
             for name in (session_id, *named):
                 for path in self._by_owner(folder).get(name, ()):
                     paths.setdefault(path, self._id_in(path))

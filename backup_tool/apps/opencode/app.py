@@ -1,15 +1,12 @@
 """Describes OpenCode, which keeps chats in one database, beside tables of logins that are never stored."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from backup_tool.apps.opencode import json_files, relink, restore, tables
-from backup_tool.apps.opencode.database import SessionDatabase, databases_in
-from backup_tool.apps.opencode.read import SessionReader
-from backup_tool.errors import Unreadable
-from backup_tool.model.app import App, Program, References, Relinker
+from backup_tool.apps.opencode import tables
+from backup_tool.apps.opencode.layout import DATA_ROLE, DATABASE_ROLE, STORAGE
+from backup_tool.model.app import App, ChatFormat, Program, References, Relinker
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
@@ -20,20 +17,16 @@ from backup_tool.model.stores import (
     credentials,
     no_chats,
 )
-from backup_tool.model.view import View
-from backup_tool.sqlite.rows import Row
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 
-DATA_ROLE, DATABASE_ROLE = "data", "db"
 _PROGRAM = re.compile(r"\.?opencode2?(-cli|-desktop|-wrapped)?(\.exe)?")
 
 
 def data_rules(*databases: str, since: int = 1) -> list[Rule]:
     """Return what is collected in the data folder of OpenCode or of an app that is built on it."""
-    storage = json_files.FOLDER
     return [
-        *credentials("auth.json", "mcp-auth.json", f"{storage}/session_share"),
+        *credentials("auth.json", "mcp-auth.json", f"{STORAGE}/session_share"),
         *(
             Database(
                 pattern,
@@ -48,13 +41,13 @@ def data_rules(*databases: str, since: int = 1) -> list[Rule]:
             )
             for pattern in databases
         ),
-        Files(f"{storage}/{{session,message,part}}/*/*.json*", since=since),
-        Files(f"{storage}/{{project,todo}}/*.json*", since=since),
-        ChatFolder(f"{storage}/{{session,message,part,project,todo}}/**"),
+        Files(f"{STORAGE}/{{session,message,part}}/*/*.json*", since=since),
+        Files(f"{STORAGE}/{{project,todo}}/*.json*", since=since),
+        ChatFolder(f"{STORAGE}/{{session,message,part,project,todo}}/**"),
         # These patterns are narrow, because a variable can make any folder a root.
         Files("plans/1*-*.md", since=2),
         Files("tool-output/tool_*", since=2),
-        *no_chats("bin", "log", "repos", "snapshot", "worktree", f"{storage}/session_diff"),
+        *no_chats("bin", "log", "repos", "snapshot", "worktree", f"{STORAGE}/session_diff"),
         OwnFolder("**", where=lambda root: root.role == DATA_ROLE),
     ]
 
@@ -79,14 +72,16 @@ def _how_to_close(processes: Sequence[Process]) -> str:
     return "Leave every OpenCode session, and stop `opencode serve`"
 
 
-def _shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
-    databases = [(tree, path) for tree in view for path in databases_in(tree)]
-    for tree, path in databases:
-        with suppress(Unreadable), tree.database(path) as connection:
-            database = SessionDatabase(connection)
-            for table in (tables.V1_SESSION, tables.V2_SESSION):
-                for session in filter(None, (database.row(table, chat_id) for chat_id in chat_ids)):
-                    yield from tables.shared_by(connection, session)
+def _load_format() -> ChatFormat:
+    from backup_tool.apps.opencode import database, relink, restore
+    from backup_tool.apps.opencode.read import SessionReader
+
+    return ChatFormat(
+        reader=SessionReader(),
+        plan_restore=restore.plan_restore,
+        relinker=Relinker(relink.plan_relink),
+        references=References(shared_rows=database.shared_rows),
+    )
 
 
 OPENCODE = App(
@@ -94,14 +89,12 @@ OPENCODE = App(
     title="OpenCode",
     roots=lambda machine: data_roots(machine, "opencode"),
     allow_list=AllowList(*data_rules("opencode*.db")),
-    reader=SessionReader(),
-    plan_restore=restore.plan_restore,
+    load_format=_load_format,
+    reader_version=3,
     program=Program(
         is_own=_is_own,
         how_to_close=_how_to_close,
         holds_chats_in_memory=False,
         resume_command=lambda chat: ("opencode", "--session", chat.id),
     ),
-    relinker=Relinker(relink.plan_relink),
-    references=References(shared_rows=_shared_rows),
 )

@@ -1,6 +1,8 @@
 """Tells which version's tables a database has, and which of them the app reads for a session."""
 
 import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import cache, cached_property, partial
 
 import apsw
@@ -9,7 +11,8 @@ from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.tables import V1_MESSAGE, V1_SESSION, V2_MESSAGE, V2_PART, V2_SESSION
 from backup_tool.apps.opencode.version1 import V1Rows
 from backup_tool.apps.opencode.version2 import V2Rows
-from backup_tool.model.view import Tree
+from backup_tool.errors import Unreadable
+from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.toolkit.cells import instant_in
 from backup_tool.toolkit.fields import text_at
@@ -89,3 +92,13 @@ class SessionDatabase:
 
     def _has(self, table: str, columns: tuple[str, ...]) -> bool:
         return set(columns).issubset(self.table(table).columns)
+
+
+def shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
+    databases = [(tree, path) for tree in view for path in databases_in(tree)]
+    for tree, path in databases:
+        with suppress(Unreadable), tree.database(path) as connection:
+            database = SessionDatabase(connection)
+            for table in (tables.V1_SESSION, tables.V2_SESSION):
+                for session in filter(None, (database.row(table, chat_id) for chat_id in chat_ids)):
+                    yield from tables.shared_by(connection, session)

@@ -6,13 +6,12 @@ The move into the database copied them and left them where they were.
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from backup_tool.apps.opencode.layout import STORAGE
 from backup_tool.apps.opencode.tables import NO_PROJECT, as_cell
 from backup_tool.apps.opencode.version1 import V1Transcript
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Text
 from backup_tool.toolkit.fields import count_at, text_at
-
-FOLDER = "storage"
 
 
 class SessionFiles(V1Transcript):
@@ -25,10 +24,10 @@ class SessionFiles(V1Transcript):
 
     @classmethod
     def find(cls, tree: Tree) -> Iterator["SessionFiles"]:
-        paths = {_id_in(path): path for path in _json_files(tree, f"{FOLDER}/session", depth=2)}
-        for path in _json_files(tree, f"{FOLDER}/message", depth=2):
+        paths = {_id_in(path): path for path in _json_files(tree, f"{STORAGE}/session", depth=2)}
+        for path in _json_files(tree, f"{STORAGE}/message", depth=2):
             session_id = path.split("/")[-2]
-            paths.setdefault(session_id, f"{FOLDER}/session/{NO_PROJECT}/{session_id}.json")
+            paths.setdefault(session_id, f"{STORAGE}/session/{NO_PROJECT}/{session_id}.json")
         return (cls(tree, path) for path in paths.values())
 
     @cached_property
@@ -50,17 +49,20 @@ class SessionFiles(V1Transcript):
     def paths(self) -> list[str]:
         """Its files. The one that lists it comes last, so that it is written last."""
         parts = [path for message in self._messages for path in self._parts(_id_in(message))]
-        own = (f"{FOLDER}/todo/{self.id}.json", self.path)
+        own = (f"{STORAGE}/todo/{self.id}.json", self.path)
         return [*parts, *self._messages, *(path for path in own if path in self.tree.files)]
 
     @property
     def folders(self) -> list[str]:
         """The folders of its messages and their parts."""
-        return [f"{FOLDER}/message/{self.id}", *(f"{FOLDER}/part/{_id_in(path)}" for path in self._messages)]
+        return [
+            f"{STORAGE}/message/{self.id}",
+            *(f"{STORAGE}/part/{_id_in(path)}" for path in self._messages),
+        ]
 
     @property
     def project_path(self) -> str:
-        return f"{FOLDER}/project/{self.path.split('/')[-2]}.json"
+        return f"{STORAGE}/project/{self.path.split('/')[-2]}.json"
 
     def rows(self) -> Iterator[tuple[Row, Iterable[Row]]]:
         times = {path: count_at(self.tree.json_object(path), "time", "created") for path in self._messages}
@@ -71,10 +73,10 @@ class SessionFiles(V1Transcript):
 
     @cached_property
     def _messages(self) -> list[str]:
-        return _json_files(self.tree, f"{FOLDER}/message/{self.id}", depth=1)
+        return _json_files(self.tree, f"{STORAGE}/message/{self.id}", depth=1)
 
     def _parts(self, message_id: str) -> list[str]:
-        return _json_files(self.tree, f"{FOLDER}/part/{message_id}", depth=1)
+        return _json_files(self.tree, f"{STORAGE}/part/{message_id}", depth=1)
 
     def _row(self, path: str, time: int) -> Row:
         document = self.tree.json_object(path)
@@ -85,8 +87,8 @@ class SessionFiles(V1Transcript):
 
 def has_stray_files(tree: Tree) -> bool:
     """Say whether there are parts whose message is gone."""
-    messages = set(map(_id_in, _json_files(tree, f"{FOLDER}/message", depth=2)))
-    owners = {path.split("/")[-2] for path in _json_files(tree, f"{FOLDER}/part", depth=2)}
+    messages = set(map(_id_in, _json_files(tree, f"{STORAGE}/message", depth=2)))
+    owners = {path.split("/")[-2] for path in _json_files(tree, f"{STORAGE}/part", depth=2)}
     return not (owners <= messages or tree.unread)
 
 

@@ -11,9 +11,10 @@ from dataclasses import replace
 import apsw
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.apps.opencode import json_files
+from backup_tool.apps.opencode import json_files, layout
 from backup_tool.apps.opencode.database import SessionDatabase, databases_in, main_database
 from backup_tool.apps.opencode.json_files import SessionFiles
+from backup_tool.apps.opencode.layout import is_in_files
 from backup_tool.apps.opencode.records import SessionTranscript
 from backup_tool.apps.opencode.tables import PROJECT, V1_MESSAGE, V1_PART, V1_SESSION, V2_MESSAGE, V2_PART
 from backup_tool.apps.opencode.version1 import V1Rows
@@ -35,8 +36,6 @@ _TOTALS = "SELECT count(*), total(time_updated), total(octet_length(data)) FROM 
 class SessionReader(ChatReader):
     """Reads the sessions of OpenCode 1 and 2, and of apps that are built on it."""
 
-    version = 3
-
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
             yield from _Folder(tree, reading).chats()
@@ -48,26 +47,17 @@ class SessionReader(ChatReader):
     def tally(self, view: View, chat: Chat) -> Tally:
         with _transcript(view, chat) as transcript:
             tally = transcript.tally()
-        if not (chat.outline.has_sizes or _is_in_files(chat)):
+        if not (chat.outline.has_sizes or is_in_files(chat)):
             with tree_of(view, chat.store).database(chat.store.path) as connection:
                 if SessionDatabase(connection).has_v1_tables:
                     V1Rows(connection, chat.id).add_every_part(tally)
         return tally
 
 
-def is_session(chat: Chat) -> bool:
-    """Say whether a chat is in one of OpenCode's stores, for an app that has others too."""
-    return "/" not in chat.store.path or _is_in_files(chat)
-
-
-def _is_in_files(chat: Chat) -> bool:
-    return chat.store.path.startswith(f"{json_files.FOLDER}/")
-
-
 @contextmanager
 def _transcript(view: View, chat: Chat) -> Iterator[SessionTranscript]:
     tree = tree_of(view, chat.store)
-    if _is_in_files(chat):
+    if is_in_files(chat):
         yield SessionFiles(tree, chat.store.path)
     else:
         with tree.database(chat.store.path) as connection:
@@ -135,7 +125,7 @@ class _Folder:
         tree = self.tree
         is_remnant = bool(databases_in(tree)) or not tree.knows(self.main)
         if json_files.has_stray_files(tree):
-            self.report(json_files.FOLDER)
+            self.report(layout.STORAGE)
         for files in SessionFiles.find(tree):
             if files.id in already_found or not all(map(tree.knows, (files.path, *files.folders))):
                 continue
@@ -150,7 +140,7 @@ class _Folder:
             if chat.messages or chat.damage:
                 yield chat
             elif chat.has_unread_content:
-                self.report(json_files.FOLDER)
+                self.report(layout.STORAGE)
 
 
 class _DatabaseReader:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from backup_tool.apps.windsurf.layout import CACHE_KEY, CASCADE, OPEN_CHAT, SUMMARIES
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat
@@ -20,12 +21,6 @@ from backup_tool.toolkit.editor_state import StateValue
 from backup_tool.toolkit.protobuf import Record, byte_fields
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE
 
-FOLDER = "cascade"
-CACHE_KEY = "codeium.windsurf"
-_SUMMARIES, _OPEN_CHAT = "windsurf.state.cachedTrajectorySummaries", "windsurf.state.cachedActiveTrajectory"
-CACHE_MEMBERS = (_SUMMARIES, _OPEN_CHAT)
-"""The other members of the value may hold the API key."""
-
 _CONTENT_PART = "content"
 """Its hash is in stored outlines, so it never changes."""
 _UNTITLED = "(encrypted, with no cached title)"
@@ -34,13 +29,13 @@ _CACHED_TEXT = "This chat is encrypted. What follows is from Windsurf's cache, a
 
 
 def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
-    entries = [Record(entry) for listing in _cached(view, _SUMMARIES) for entry in listing.payloads(1)]
+    entries = [Record(entry) for listing in _cached(view, SUMMARIES) for entry in listing.payloads(1)]
     entries.sort(key=lambda entry: entry.instant(2, 3) or 0)  # so that each chat's latest summary counts
     summaries = {entry.text(1): entry.child(2) for entry in entries}
     for tree in view:
-        for path in tree.under(FOLDER):
+        for path in tree.under(CASCADE):
             if path.count("/") == 1 and path.lower().endswith(".pb"):
-                chat_id = path.removeprefix(f"{FOLDER}/").removesuffix(".pb")
+                chat_id = path.removeprefix(f"{CASCADE}/").removesuffix(".pb")
                 summary = summaries.get(chat_id, Record())
                 with suppress(Unreadable):
                     yield _describe(tree, path, chat_id, summary, reading.known.get(chat_id))
@@ -79,7 +74,7 @@ def _describe(tree: Tree, path: str, chat_id: str, summary: Record, known: Chat 
 
 def _steps_by_chat(view: View) -> dict[str, list[Record]]:
     """Return the longest version of each open chat."""
-    chats = [(chat.text(1), byte_fields(chat.payload(2))) for chat in _cached(view, _OPEN_CHAT)]
+    chats = [(chat.text(1), byte_fields(chat.payload(2))) for chat in _cached(view, OPEN_CHAT)]
     versions = [(chat_id, [Record(step) for _, step in fields]) for chat_id, fields in chats]
     return dict(sorted(versions, key=lambda version: len(version[1])))
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
+from backup_tool.apps.windsurf.layout import DEVIN
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat
@@ -15,7 +16,6 @@ from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, object_at, text_at
 from backup_tool.toolkit.record_file import RecordFile, ids_at
 
-FOLDER = "User/acp-events"
 _SPEECH = ("user_message_chunk", "agent_message_chunk", "agent_thought_chunk", "tool_call")
 
 
@@ -24,8 +24,8 @@ def log_at(tree: Tree, path: str) -> RecordFile:
 
 
 def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
-    for path in (path for path in tree.under(FOLDER) if path.endswith(".ndjson")):
-        file, chat_id = tree.files[path], path.removeprefix(f"{FOLDER}/").removesuffix(".ndjson")
+    for path in (path for path in tree.under(DEVIN) if path.endswith(".ndjson")):
+        file, chat_id = tree.files[path], path.removeprefix(f"{DEVIN}/").removesuffix(".ndjson")
         log = log_at(tree, path)
         with suppress(Unreadable):
             chat = reading.unchanged(chat_id, file.mark, tree.store(path)) or _describe(log, chat_id)

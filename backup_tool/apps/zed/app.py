@@ -6,8 +6,8 @@ The formats come from Zed's source code. The process names and the Flatpak folde
 from collections.abc import Iterator
 from pathlib import Path
 
-from backup_tool.apps.zed import read, relink, restore, sidebar, text_threads, threads
-from backup_tool.model.app import App, DoctorChecks, Program, Relinker, each_snapshot
+from backup_tool.apps.zed import layout
+from backup_tool.model.app import App, ChatFormat, DoctorChecks, Program, Relinker, each_snapshot
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine, OsName
@@ -15,7 +15,7 @@ from backup_tool.system.processes import Process
 
 # The records of archived git worktrees come back only with `--exact`.
 # Without the rows of `migrations`, Zed would run them all again on tables that exist, and fail.
-_SIDEBAR_TABLES = (sidebar.TABLE, "archived_git_worktrees", "thread_archived_worktrees", sidebar.MIGRATIONS)
+_SIDEBAR_TABLES = (layout.SIDEBAR, "archived_git_worktrees", "thread_archived_worktrees", layout.MIGRATIONS)
 # Windows, unsaved buffers and settings. They are not stored, and a restore leaves them as they are. Tables
 # that a newer Zed has added remain, after `--exact`, only in the database that is set aside.
 _EDITOR_TABLES = (
@@ -55,9 +55,9 @@ _EDITOR_NAMES = {"zed-editor", ".zed-editor-wrapped", "zeditor", "zed.exe"}
 
 
 _ALLOW_LIST = AllowList(
-    Database(threads.DATABASE, known_tables=(threads.TABLE,)),
+    Database(layout.THREADS_DATABASE, known_tables=(layout.THREADS,)),
     Database(
-        sidebar.DATABASES,
+        layout.SIDEBAR_DATABASES,
         logins=tuple(map(Rows, _EDITOR_TABLES)),
         salvaged_if_corrupt=True,
         archived=tuple(map(Rows, _SIDEBAR_TABLES)),
@@ -65,7 +65,7 @@ _ALLOW_LIST = AllowList(
     ),
     # The LMDB store from before SQLite. Its free pages can hold deleted threads, so no archive has it.
     Files("threads/threads-db.*.mdb/data.mdb", is_private=True),
-    Files(f"{text_threads.FOLDER}/*{text_threads.SUFFIX}"),
+    Files(f"{layout.TEXT_FOLDER}/*{layout.TEXT_SUFFIX}"),
     *credentials("settings.json", "copilot"),
     *no_chats(
         "{extensions,external_agents,debug_adapters,languages,node,prettier,remote_servers,server_state}",
@@ -73,7 +73,7 @@ _ALLOW_LIST = AllowList(
         "threads/*.mdb/lock.mdb",
     ),
     ChatFolder("threads/**"),
-    ChatFolder(f"{text_threads.FOLDER}/**"),
+    ChatFolder(f"{layout.TEXT_FOLDER}/**"),
     OwnFolder("**"),
 )
 
@@ -93,14 +93,23 @@ def _is_own(process: Process) -> bool:
     return bool(process.names & _EDITOR_NAMES) or ("zed" in process.names and not is_zfs)
 
 
+def _load_format() -> ChatFormat:
+    from backup_tool.apps.zed import read, relink, restore
+
+    return ChatFormat(
+        reader=read.ZedReader(),
+        plan_restore=each_snapshot(restore.plan_restore),
+        relinker=Relinker(relink.plan_relink),
+        doctor=DoctorChecks(traces=read.read_traces),
+    )
+
+
 ZED = App(
     name="zed",
     title="Zed",
     roots=_roots,
     allow_list=_ALLOW_LIST,
-    reader=read.ZedReader(),
-    plan_restore=each_snapshot(restore.plan_restore),
+    load_format=_load_format,
+    reader_version=3,
     program=Program(is_own=_is_own),
-    relinker=Relinker(relink.plan_relink),
-    doctor=DoctorChecks(traces=read.read_traces),
 )

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.apps.zed import text_threads, thread_json, threads
+from backup_tool.apps.zed import layout, text_threads, thread_json, threads
 from backup_tool.apps.zed.sidebar import ChannelSidebars, Listing, folders_in
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
@@ -35,8 +35,6 @@ _REMOTE = "remote://"
 class ZedReader(ChatReader):
     """Reads the agent's threads, and the text threads that came before them."""
 
-    version = 3
-
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for tree in view:
             yield from _read_threads(tree, reading)
@@ -44,13 +42,13 @@ class ZedReader(ChatReader):
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         tree = tree_of(view, chat.store)
-        if chat.store.path == threads.DATABASE:
+        if chat.store.path == layout.THREADS_DATABASE:
             yield from thread_json.messages(threads.read_thread(tree, chat.id))
         else:
             yield from text_threads.TextThread(tree, chat.store.path).messages()
 
     def spending(self, view: View, chat: Chat) -> Spending:
-        if chat.store.path != threads.DATABASE:
+        if chat.store.path != layout.THREADS_DATABASE:
             return Spending()
         usage = object_at(threads.read_thread(tree_of(view, chat.store), chat.id), "cumulative_token_usage")
         cached = count_at(usage, "cache_read_input_tokens") + count_at(usage, "cache_creation_input_tokens")
@@ -69,15 +67,15 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
 
 
 def _read_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
-    if threads.DATABASE not in tree.files:
+    if layout.THREADS_DATABASE not in tree.files:
         lmdb_files = (path for path in tree.under("threads") if path.endswith("/data.mdb"))
         reading.not_understood.extend(str(tree.root.path / path) for path in lmdb_files)
         return
     sidebars = ChannelSidebars(tree)
-    with suppress(Unreadable), tree.database(threads.DATABASE) as connection:
-        if not set(threads.COLUMNS) <= set(Table(connection, threads.TABLE).columns):
+    with suppress(Unreadable), tree.database(layout.THREADS_DATABASE) as connection:
+        if not set(threads.COLUMNS) <= set(Table(connection, layout.THREADS).columns):
             if table_names(connection):
-                reading.not_understood.append(str(tree.root.path / threads.DATABASE))
+                reading.not_understood.append(str(tree.root.path / layout.THREADS_DATABASE))
             return
         for row in threads.read_rows(connection):
             if chat := _read_thread(tree, row, sidebars.listing(row), reading):
@@ -85,7 +83,7 @@ def _read_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
 
 
 def _read_thread(tree: Tree, row: Row, listing: Listing, reading: Reading) -> Chat | None:
-    chat_id, store = text_in(row, "id"), tree.store(threads.DATABASE)
+    chat_id, store = text_in(row, "id"), tree.store(layout.THREADS_DATABASE)
     fingerprint = row_digest(row) + xxh3_64_hexdigest(ascii(listing).encode())
     if known := reading.unchanged(chat_id, fingerprint, store):
         return known
@@ -102,7 +100,7 @@ def _read_thread(tree: Tree, row: Row, listing: Listing, reading: Reading) -> Ch
         project = _REMOTE + project
     outline = Outline.of([_UNREAD_MESSAGE]) if content.may_be_sound else None
     return replace(
-        tree.chat(threads.DATABASE, chat_id, tally, outline),
+        tree.chat(layout.THREADS_DATABASE, chat_id, tally, outline),
         title=as_title(listing.title or text_in(row, "summary")) or tally.first_prompt,
         project=project or None,
         branch=text_at(began_in, "git_state", "current_branch") or None,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from backup_tool.apps.zed import sidebar, threads
+from backup_tool.apps.zed import layout, sidebar
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover
 from backup_tool.model.places import is_uri, names_in
@@ -14,11 +14,11 @@ from backup_tool.toolkit.cells import text_in
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
     for tree in mover.draft.live:
         local = (chat for chat in chats if not is_uri(chat.project or ""))
-        own = {chat.id: chat for chat in local if chat.store == tree.store(threads.DATABASE)}
+        own = {chat.id: chat for chat in local if chat.store == tree.store(layout.THREADS_DATABASE)}
         if own:
-            mover.rows(tree, threads.DATABASE, threads.TABLE, partial(_edit, "id", own, mover))
+            mover.rows(tree, layout.THREADS_DATABASE, layout.THREADS, partial(_edit, "id", own, mover))
             for path in sorted(sidebar.ChannelSidebars(tree).channels.keys() - tree.corrupt.keys()):
-                mover.rows(tree, path, sidebar.TABLE, partial(_edit, "session_id", own, mover))
+                mover.rows(tree, path, layout.SIDEBAR, partial(_edit, "session_id", own, mover))
 
 
 def _edit(id_column: str, chats: dict[str, Chat], mover: Mover, row: Row) -> tuple[str, Row] | None:

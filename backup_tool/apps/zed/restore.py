@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from xxhash import xxh3_128_digest
 
-from backup_tool.apps.zed import sidebar, text_threads, threads
+from backup_tool.apps.zed import layout, text_threads, threads
 from backup_tool.apps.zed.sidebar import ChannelSidebars, folders_in, has_stale_folder
 from backup_tool.model.chat import Chat, copy_id, copy_title
 from backup_tool.model.draft import Draft, Wanted
@@ -51,7 +51,7 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     for want in wanted:
         tree = tree_of(saved, want.saved.store)
         live = tree_of(draft.live, want.live.store) if want.live else draft.counterpart(tree)
-        if want.saved.store.path == threads.DATABASE:
+        if want.saved.store.path == layout.THREADS_DATABASE:
             routes[tree, live].append(want)
         else:
             text_threads.plan_restore(want, tree, live, draft)
@@ -61,13 +61,13 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
 
 
 def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> Iterator[_Placed]:
-    path = threads.DATABASE
+    path = layout.THREADS_DATABASE
     plan = draft.database(live, path)
     with tree.database(path) as connection:
-        source, schema = Table(connection, threads.TABLE), Schema.of(connection)
+        source, schema = Table(connection, layout.THREADS), Schema.of(connection)
         if plan.schema:  # that is from another snapshot; columns are only ever added, so take the longer
             plan.create(max(plan.schema, schema, key=lambda each: len("".join(each.statements))))
-        with open_target(live, path, threads.TABLE, draft, Template(schema)) as target:
+        with open_target(live, path, layout.THREADS, draft, Template(schema)) as target:
             target.require(*threads.COLUMNS)
             for want in wants:
                 row = source.get({"id": Text.of(want.saved.id)})
@@ -86,14 +86,14 @@ def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft
         filing = {name: current[name] for name in _OWN_FOLDERS if name in current}
     lacks_text = want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and bool(want.cut))
     if current and lacks_text and (refilled := threads.refilled(current, saved)):
-        edits.put(threads.TABLE, match, refilled, want.saved.id)
+        edits.put(layout.THREADS, match, refilled, want.saved.id)
         return refilled
     if lacks_text or _may_hold_newer_work(want):
         return _plan_copy(want.saved, {**row, **filing}, target, draft)
     row = {name: cell for name, cell in row.items() if name not in filing}
     if current and (row.items() <= current.items() or not want.mode.replaces):
         return current
-    edits.copy(threads.TABLE, match, row, source, want.saved.id)
+    edits.copy(layout.THREADS, match, row, source, want.saved.id)
     return {**row, **filing}
 
 
@@ -114,7 +114,7 @@ def _plan_copy(chat: Chat, row: Row, target: TableTarget, draft: Draft) -> Row |
         draft.decide(chat.id, "unchanged", f"it was restored as {copy}")
         return None
     row = {**row, **match, "summary": Text(copy_title(chat).encode("utf-8", "replace"))}
-    draft.database(target.tree, target.path).edits.put(threads.TABLE, match, row, copy)
+    draft.database(target.tree, target.path).edits.put(layout.THREADS, match, row, copy)
     draft.copied(chat.id, copy)
     return row
 
@@ -145,7 +145,7 @@ class _Relister:
     def _is_wiped(self, path: str) -> bool:
         """Say whether the threads are gone too. If not, a new sidebar would lack those never lost."""
         is_gone = self._live.knows(path) and path not in self._live.files
-        return is_gone and not self._draft.was_there(self._live, threads.DATABASE)
+        return is_gone and not self._draft.was_there(self._live, layout.THREADS_DATABASE)
 
     def _rebuild(self, path: str, placed: list[_Placed]) -> None:
         if plan_rebuild(self._live, path, healthy_image(self._tree, path), self._draft):
@@ -156,22 +156,22 @@ class _Relister:
     def _create(self, path: str, placed: list[_Placed]) -> None:
         if path not in self._tree.corrupt:
             with self._tree.database(path) as connection:
-                self._add_to(path, placed, Template.of(connection, sidebar.MIGRATIONS))
+                self._add_to(path, placed, Template.of(connection, layout.MIGRATIONS))
 
     def _add_to(self, path: str, placed: list[_Placed], if_missing: Template | None) -> None:
         edits = self._draft.database(self._live, path).edits
-        with open_target(self._live, path, sidebar.TABLE, self._draft, if_missing) as target:
+        with open_target(self._live, path, layout.SIDEBAR, self._draft, if_missing) as target:
             target.require("session_id", "title", "updated_at")
             for thread in placed:
                 current = self._now.channels.get(path, {}).get(thread.id)
                 saved = self._saved.channels.get(path, {}).get(thread.want.saved.id)
                 if current is None and (saved or not any(self._now.rows(thread.id))):
                     row = self._new_row(thread, saved)
-                    edits.put(sidebar.TABLE, {"session_id": row["session_id"]}, target.fit(row), thread.id)
+                    edits.put(layout.SIDEBAR, {"session_id": row["session_id"]}, target.fit(row), thread.id)
                 elif current and (better := _better_folders(saved, current, thread)):
                     match = {name: current[name] for name in target.table.unique_columns or ["session_id"]}
                     folders = {name: better.get(name) for name in _FOLDER_COLUMNS}
-                    edits.put(sidebar.TABLE, match, target.table.fit(folders), thread.id)
+                    edits.put(layout.SIDEBAR, match, target.table.fit(folders), thread.id)
 
     def _new_row(self, thread: _Placed, saved: Row | None) -> Row:
         """Return the saved sidebar row or, if there is none, the one that Zed itself would make."""

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from backup_tool.apps.zed.layout import SIDEBAR
 from backup_tool.errors import Unreadable
 from backup_tool.model.view import Tree, is_within
 from backup_tool.sqlite.rows import Row, Table
 from backup_tool.toolkit.cells import instant_in, text_in
 
-DATABASES, TABLE, MIGRATIONS = "db/*/db.sqlite", "sidebar_threads", "migrations"
 _DATABASE = re.compile(r"db/[^/]+/db\.sqlite", re.IGNORECASE)
 
 
@@ -37,7 +37,7 @@ class ChannelSidebars:
         """The rows by thread id, for each database that has the table or is too corrupt to tell."""
         for path in filter(_DATABASE.fullmatch, tree.under("db")):
             with suppress(Unreadable), tree.database(path) as connection:
-                table = Table(connection, TABLE)
+                table = Table(connection, SIDEBAR)
                 if table.columns:
                     self.channels[path] = {text_in(row, "session_id"): row for row in table.select()}
         for path in filter(_DATABASE.fullmatch, tree.corrupt):

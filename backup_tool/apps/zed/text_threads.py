@@ -9,6 +9,7 @@ from itertools import chain, count, pairwise
 
 from xxhash import xxh3_128_digest
 
+from backup_tool.apps.zed.layout import TEXT_FOLDER, TEXT_SUFFIX
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import Reading
 from backup_tool.model.changes import Generated
@@ -21,11 +22,9 @@ from backup_tool.model.view import Tree, is_prefix
 from backup_tool.system import jsontext
 from backup_tool.toolkit.fields import count_at, objects_at, text_at
 
-FOLDER, SUFFIX = "conversations", ".zed.json"
-
 _MAX_FILE = 64 << 20
 _LEADING_ID = re.compile(r'\s*\{\s*"id"\s*:\s*"([\w-]+)"')
-_NUMBER_AND_SUFFIX = re.compile(rf"(?: - \d+)?{re.escape(SUFFIX)}$")
+_NUMBER_AND_SUFFIX = re.compile(rf"(?: - \d+)?{re.escape(TEXT_SUFFIX)}$")
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant"}
 
 
@@ -74,7 +73,11 @@ class TextThread:
 
 
 def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
-    paths = [path for path in tree.under(FOLDER) if path.count("/") == 1 and path.lower().endswith(SUFFIX)]
+    paths = [
+        path
+        for path in tree.under(TEXT_FOLDER)
+        if path.count("/") == 1 and path.lower().endswith(TEXT_SUFFIX)
+    ]
     ids_by_store = {chat.store: chat.id for chat in reading.known.values()} if paths else {}
     for path in paths:
         known_id = ids_by_store.get(tree.store(path), "")
@@ -118,13 +121,13 @@ def _free_name(path: str, saved: Tree, live: Tree, draft: Draft) -> str:
             return False
         return name not in live.files or is_prefix(live, name, saved, path)
 
-    numbered = (_NUMBER_AND_SUFFIX.sub(f" - {number}{SUFFIX}", path, 1) for number in count(1))
+    numbered = (_NUMBER_AND_SUFFIX.sub(f" - {number}{TEXT_SUFFIX}", path, 1) for number in count(1))
     return next(filter(is_free, chain([path], numbered)))
 
 
 def _plan_copy(chat: Chat, tree: Tree, live: Tree, draft: Draft) -> None:
     path, new_id = chat.store.path, copy_id(chat)
-    target = f"{path.removesuffix(SUFFIX)} {new_id[:8]}{SUFFIX}"
+    target = f"{path.removesuffix(TEXT_SUFFIX)} {new_id[:8]}{TEXT_SUFFIX}"
     if target not in live.files:
         fields = TextThread(tree, path).fields | {"id": new_id, "summary": copy_title(chat)}
         draft.put(live, target, Generated.of(jsontext.dumps(fields)), new_id)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import apsw
 
+from backup_tool.apps.zed.layout import THREADS, THREADS_DATABASE
 from backup_tool.model.refill import refill_by_position
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Table, Text
@@ -15,7 +16,6 @@ from backup_tool.toolkit.bombs import most_unpacked
 from backup_tool.toolkit.cells import text_in
 from backup_tool.toolkit.fields import list_at
 
-DATABASE, TABLE = "threads/threads.db", "threads"
 COLUMNS = ("id", "summary", "updated_at", "data_type", "data")
 """The columns that every version has."""
 
@@ -54,18 +54,18 @@ def refilled(live: Row, saved: Row) -> Row | None:
 
 
 def read_thread(tree: Tree, thread_id: str) -> Json:
-    with tree.database(DATABASE) as connection:
+    with tree.database(THREADS_DATABASE) as connection:
         contents = [unpack(row) for row in read_rows(connection, "id = CAST(? AS TEXT)", Text.of(thread_id))]
     return contents[0].thread if contents else {}
 
 
 def read_rows(connection: apsw.Connection, condition: str = "id NOT NULL", *values: bytes) -> Iterator[Row]:
     """Yield the rows with every value as bytes. `data` is None if it is too large to load."""
-    present = Table(connection, TABLE).columns
+    present = Table(connection, THREADS).columns
     names = [name for name in (*COLUMNS[:-1], *_LATER_COLUMNS) if name in present]
     cells = ", ".join(f"CAST({name} AS BLOB)" for name in names)
     data = f"iif(octet_length(data) > {MAX_THREAD}, NULL, ifnull(CAST(data AS BLOB), x''))"
-    for found in connection.execute(f"SELECT {cells}, {data} FROM {TABLE} WHERE {condition}", values):
+    for found in connection.execute(f"SELECT {cells}, {data} FROM {THREADS} WHERE {condition}", values):
         yield dict(zip((*names, "data"), found, strict=True))
 
 

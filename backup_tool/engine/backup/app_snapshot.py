@@ -117,7 +117,7 @@ def store_tables(
         writer.store_file_list(entries, ToolRecord(state, tuple(roots))),
         catalogue=None if listing.chats is None else store_catalogue(listing.chats, writer),
         chats=len(listing.chats or ()),
-        reader=app.reader.version,
+        reader=app.reader_version,
         not_understood=tuple(listing.not_understood),
     )
 

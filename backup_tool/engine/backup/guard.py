@@ -138,7 +138,7 @@ class Guard:
         if not self.follows_same_rules:  # a prompt history still names the chats that only old snapshots hold
             stored = {chat.id: chat for chat in self._history.every_version(app.name)}
             self._remember(app.name, list(stored.values()))
-        for companion in app.references.companions:
+        for companion in app.companions:
             self._remember_live_chats(APPS[companion])
         before = withheld.ids_in(app.name)
         self._removal = removal = self._decide()

@@ -98,7 +98,7 @@ def store_changes(
         catalogue=catalogue,
         unchanged_bytes=unchanged,
         chats=len(chats or ()),
-        reader=app.reader.version,
+        reader=app.reader_version,
         not_understood=tuple(not_understood),
         unknown=before.unknown,
         scope=SCOPE,

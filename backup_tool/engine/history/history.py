@@ -271,7 +271,7 @@ class History:
         is_whole = False
         try:
             files = {store_of(entry): entry for entry in self.repository.files(record)}
-            if record.catalogue and record.reader == app.reader.version:
+            if record.catalogue and record.reader == app.reader_version:
                 chats = {c.id: c for c in self._chats(manifest, app.name) if reader.has(outline_blob(c))}
                 is_whole = len(chats) == record.chats and not any(root.unread for root in record.roots)
         except RepositoryDamaged as error:
@@ -315,7 +315,7 @@ class History:
 
     def _chats(self, manifest: Manifest, tool: str, *, only_changed: bool = False) -> list[Chat]:
         def adapt(chat: Chat) -> Chat:
-            is_current = tool in APPS and manifest.tools[tool].reader == APPS[tool].reader.version
+            is_current = tool in APPS and manifest.tools[tool].reader == APPS[tool].reader_version
             if manifest.is_imported or not is_current:
                 chat = self._measurer.with_sizes(manifest, chat)
             if self.withheld.exclusions.has_secrets:

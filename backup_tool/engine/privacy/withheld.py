@@ -120,4 +120,4 @@ class Withheld:
 
 def family_of(tool: str) -> tuple[str, ...]:
     """Return a tool and those that can keep a copy of its chats."""
-    return (tool, *APPS[tool].references.companions) if tool in APPS else (tool,)
+    return (tool, *APPS[tool].companions) if tool in APPS else (tool,)

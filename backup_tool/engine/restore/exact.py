@@ -107,7 +107,7 @@ def _plan_saved_files(history: History, survey: Survey, saved: Tree, live: LiveT
             if not live.holds(saved, path):
                 draft.note(f"{target} is known only by its content, so it is not written; see --to.")
         elif _must_write(history, survey, saved, live, path, draft):
-            content = cleanup.renewed(saved, path, draft.now) if cleanup else file
+            content = live.app.chat_format.renewed(saved, path, draft.now)
             draft.put(live, path, content, None, fresh=bool(cleanup and cleanup.goes_by_file_age))
 
 

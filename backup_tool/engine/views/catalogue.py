@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from backup_tool.errors import describe_bug
 from backup_tool.model.app import App, Reading
@@ -11,8 +12,10 @@ from backup_tool.model.outline import OutlineRef
 from backup_tool.model.view import View, tree_of
 from backup_tool.repo.blob import Blob
 from backup_tool.repo.reader import Reader
-from backup_tool.repo.writer import Writer
 from backup_tool.system import jsontext, records
+
+if TYPE_CHECKING:
+    from backup_tool.repo.writer import Writer
 
 _FIELDS = [field.name for field in fields(Chat)]
 
@@ -58,14 +61,14 @@ def describe_reader_failure(app: App, error: Exception) -> str:
     return f"{app.title}'s chats could not be listed ({describe_bug(error)}). Please report this bug."
 
 
-def with_stored_outline(chat: Chat, writer: Writer, reader: Reader) -> Chat:
+def with_stored_outline(chat: Chat, writer: "Writer", reader: Reader) -> Chat:
     if isinstance(chat.outline, StoredOutline):
         return chat
     blob = writer.store_table(chat.outline.packed())
     return replace(chat, outline=StoredOutline(chat.outline.digest, partial(reader.read, blob), blob))
 
 
-def store_catalogue(chats: Iterable[Chat], writer: Writer) -> Blob:
+def store_catalogue(chats: Iterable[Chat], writer: "Writer") -> Blob:
     return writer.store_records(map(to_line, chats))
 
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from backup_tool.engine.views.live import LiveFile, LiveTree
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import App
-from backup_tool.model.draft import DAMAGED_SUFFIX
-from backup_tool.model.store_names import is_housekeeping
+from backup_tool.model.store_names import DAMAGED_SUFFIX, is_housekeeping
 from backup_tool.model.stores import LARGE_STORES, SCOPE, Database
 from backup_tool.model.view import Tree, View
 from backup_tool.repo.manifest import ToolRecord, UnknownStore

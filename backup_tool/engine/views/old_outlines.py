@@ -74,7 +74,7 @@ class OutlineMeasurer:
     def _measure(self, manifest: Manifest, chat: Chat) -> Outline:
         app = APPS[chat.tool]
         source = chat.fingerprint or manifest.id
-        facts = [app.reader.version, chat.key, chat.store, chat.outline.digest, source]
+        facts = [app.reader_version, chat.key, chat.store, chat.outline.digest, source]
         file = self._cache / xxh3_128_hexdigest(ascii(facts).encode())
         with suppress(OSError):
             data = file.read_bytes()

@@ -8,18 +8,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from tempfile import SpooledTemporaryFile
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.views.stored import StoredFile, StoredTree, stored_view
 from backup_tool.errors import RepositoryDamaged
-from backup_tool.model.changes import Change, Generated, PutFile
 from backup_tool.model.view import File
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
 from backup_tool.system.jsontext import utf16_as_utf8
 from backup_tool.system.own_text import encoding_of
+
+if TYPE_CHECKING:
+    from backup_tool.model.changes import Change
 
 _IN_MEMORY = 16 << 20
 
@@ -44,8 +46,10 @@ def readable_view(repository: Repository, manifest: Manifest, tool: str) -> list
     return stored_view(repository, manifest, tool, Utf8Tree)
 
 
-def in_utf8(reader: Reader, change: Change) -> Change:
+def in_utf8(reader: Reader, change: "Change") -> "Change":
     """Return a change that writes a saved UTF-16 chat file as UTF-8, and any other change as it is."""
+    from backup_tool.model.changes import Generated, PutFile  # reading does without these
+
     if type(change) is not PutFile or not isinstance(change.content, StoredFile):
         return change
     blob = change.content.entry.blob

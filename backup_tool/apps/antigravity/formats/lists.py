@@ -14,19 +14,17 @@ from functools import cached_property
 from typing import Any
 
 from backup_tool.apps.antigravity.formats.summary import Summary
+from backup_tool.apps.antigravity.layout import EDITOR_KEY, ID, TABLE
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
 from backup_tool.model.draft import Draft
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Table, Text, table_names
 from backup_tool.toolkit.cells import bytes_in, text_in
-from backup_tool.toolkit.editor_state import ITEMS
 from backup_tool.toolkit.key_values import key_match
 from backup_tool.toolkit.protobuf import Record, encode, replaced
 from backup_tool.toolkit.table_target import Template, open_target
-
-EDITOR_KEY = "antigravityUnifiedStateSync.trajectorySummaries"
-TABLE, ID = "conversation_summaries", "conversation_id"
+from backup_tool.toolkit.vscode import ITEMS
 
 MAX_LIST = 64 << 20
 """A list is read whole. An entry takes about a kilobyte."""

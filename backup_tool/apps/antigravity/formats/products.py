@@ -8,15 +8,12 @@ from functools import cached_property
 
 from backup_tool.apps.antigravity.formats import lists
 from backup_tool.apps.antigravity.formats.lists import SummaryFile, SummaryList, SummaryTable
+from backup_tool.apps.antigravity.layout import CLI_FILE, HISTORY, HUB_FILE, SUMMARIES
 from backup_tool.errors import Unreadable
 from backup_tool.model.view import Tree, View
 from backup_tool.system import jsonl
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE
-
-HUB_FILE, CLI_FILE = "agyhub_summaries_proto.pb", "jetbox_summaries_proto.pb"
-SUMMARIES = "conversation_summaries.db"
-HISTORY, PROJECTS = "history.jsonl", "config/projects"
 
 _DESKTOP, _IDE, _CLI = "antigravity", "antigravity-ide", "antigravity-cli"
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32}")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from backup_tool.apps.cursor.formats import blobs
 from backup_tool.apps.cursor.formats.state_db import BLOB, StateDb, blob_bytes
+from backup_tool.apps.cursor.layout import HOST_SESSIONS
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import ContentIds, Message, Tally
 from backup_tool.model.outline import Outline
@@ -20,8 +21,6 @@ from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.unread import is_real_content, prose_in
-
-HOST_SESSIONS = "User/globalStorage/anysphere.cursor-agent-host/sessions"
 
 _STATE_PART = "the state"
 """Its hash is in stored outlines, so it never changes."""

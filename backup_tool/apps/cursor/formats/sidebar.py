@@ -29,7 +29,8 @@ from backup_tool.system.times import parse_instant
 from backup_tool.toolkit import vscode
 from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.fields import object_at, objects_at, text_at, texts_at
-from backup_tool.toolkit.workspaces import DEFINITION, Workspace
+from backup_tool.toolkit.vscode import DEFINITION
+from backup_tool.toolkit.workspaces import Workspace
 
 
 class ItemList(NamedTuple):

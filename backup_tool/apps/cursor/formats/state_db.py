@@ -11,12 +11,11 @@ from functools import partial
 import apsw
 
 from backup_tool.apps.cursor.formats.blobs import is_intact
-from backup_tool.model.view import Tree
+from backup_tool.model.view import Tree, unknown_layout
 from backup_tool.sqlite.rows import Row, Schema, Table, Text
 from backup_tool.system import jsontext
 from backup_tool.toolkit import vscode
 from backup_tool.toolkit.key_values import KeyValues
-from backup_tool.toolkit.table_target import unknown_layout
 
 ITEMS, CONTENT, HEADERS = "ItemTable", "cursorDiskKV", "composerHeaders"
 LIST_TABLES = (HEADERS, "remoteAgentHeaders")

@@ -1,22 +1,16 @@
-"""Qwen Code, which keeps each chat as a tree of records in a JSON Lines file, in its project's folder."""
+"""Reads Qwen Code's chats. Each is a tree of records in a JSON Lines file, in its project's folder."""
 
 import re
 import uuid
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
-from backup_tool.model.app import App, Program, Relinker, each_snapshot
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import Message, Spending, ToolCall
 from backup_tool.model.places import is_windows_path
-from backup_tool.model.stores import AllowList, ChatFolder, Files, OwnFolder, credentials, no_chats
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
-from backup_tool.system.machine import Machine
-from backup_tool.toolkit.chat_log import ChatLog, LogReader
+from backup_tool.toolkit.chat_log import ChatLog
 from backup_tool.toolkit.fields import as_text, count_at, object_at, objects_at, text_at
-from backup_tool.toolkit.programs import runs_script
 
 _TYPED = ("", "mid_turn_user_message")
 """The subtypes of the user's records that a person typed."""
@@ -24,7 +18,9 @@ _NEVER_PARENTS = ("session_artifact_", "session_sources_", "managed_session_")
 """How the subtypes start of the records that the client leaves out of the tree."""
 
 
-class _Session(ChatLog):
+class Session(ChatLog):
+    """One chat's log."""
+
     pattern = re.compile(r"projects/(?P<project>[^/]+)/chats/(archive/)?(?P<id>[0-9a-fA-F-]{32,36})\.jsonl")
     known_by = ("uuid",)
     record_id = "uuid"
@@ -94,35 +90,3 @@ class _Session(ChatLog):
 def _read_result(result: Json) -> ToolCall:
     output = text_at(result, "response", "output") or as_text(result.get("response"))
     return ToolCall(text_at(result, "name"), output=output)
-
-
-def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
-    folders = (machine.variable("QWEN_RUNTIME_DIR"), machine.variable("QWEN_HOME"), machine.home / ".qwen")
-    return (("data", folder) for folder in folders if folder)
-
-
-_READER = LogReader(_Session)
-QWEN = App(
-    name="qwen",
-    title="Qwen Code",
-    roots=_roots,
-    allow_list=AllowList(
-        Files("projects/*/chats/**/*.{json,jsonl}"),
-        Files("projects/*/{subagents,memory}/**"),
-        Files("{plans,todos}/*"),
-        Files("tmp/*/logs.json"),
-        Files("usage_record.jsonl"),
-        *credentials("{settings,oauth_creds,mcp-oauth-tokens}.json", ".env", "channels"),
-        *no_chats("{arena,bin,debug,extensions,extension-store,file-history,skills,updates,usage}"),
-        ChatFolder("{projects,tmp}/*/chats/**"),
-        OwnFolder("**"),
-    ),
-    reader=_READER,
-    plan_restore=each_snapshot(_READER.plan_restore),
-    relinker=Relinker(_READER.plan_relink),
-    program=Program(
-        is_own=runs_script("qwen", "@qwen-code/qwen-code"),
-        holds_chats_in_memory=False,
-        resume_command=lambda chat: ("qwen", "--resume", chat.id),
-    ),
-)

@@ -1,4 +1,4 @@
-"""Backs up any other folder that the user names. Each file counts as a chat, titled with its path."""
+"""Reads and restores plain files. Each counts as a chat, titled with its path."""
 
 import io
 import os
@@ -7,12 +7,11 @@ from dataclasses import replace
 
 from xxhash import xxh3_64_hexdigest
 
-from backup_tool.model.app import App, ChatReader, Reading, each_snapshot
+from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import Message, Tally
 from backup_tool.model.outline import Mode, Outline
-from backup_tool.model.stores import AllowList, Files
 from backup_tool.model.view import View, tree_of
 from backup_tool.system import jsonl
 from backup_tool.system.own_text import encoding_of
@@ -20,7 +19,7 @@ from backup_tool.system.own_text import encoding_of
 _PIECE = 64 << 10
 
 
-def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
+def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     for want in wanted:
         tree, path = tree_of(saved, want.saved.store), want.saved.store.path
         if want.live is None or want.mode is Mode.OVERWRITE:
@@ -29,7 +28,9 @@ def _plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
             draft.conflict(want.saved.id)
 
 
-class _Reader(ChatReader):
+class FileReader(ChatReader):
+    """Reads files as text, without parsing them."""
+
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         """Yield each file that has content. As that is not parsed, only a gone or empty file is lost."""
         for tree in view:
@@ -56,13 +57,3 @@ class _Reader(ChatReader):
 
 def id_of(store: Store) -> str:
     return xxh3_64_hexdigest(os.fsencode("/".join(store)))
-
-
-PLAIN_FILES = App(
-    name="files",
-    title="Other files",
-    roots=lambda _machine: (),  # only those of `roots.files` in the configuration
-    allow_list=AllowList(Files("**")),
-    reader=_Reader(),
-    plan_restore=each_snapshot(_plan_restore),
-)

@@ -1,28 +1,23 @@
-"""GitHub Copilot CLI, which keeps each chat in a folder, with a log of events and a YAML file."""
+"""Reads Copilot CLI's chats. Each is a folder, with a log of events and a YAML file."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
-from pathlib import Path
 
-from backup_tool.model.app import App, Program, Relinker, each_snapshot
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import Message, Spending, ToolCall, as_title
 from backup_tool.model.places import below
-from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
-from backup_tool.sqlite.credentials import NO_LOGINS
 from backup_tool.system.jsontext import Json
-from backup_tool.system.machine import Machine
-from backup_tool.toolkit.chat_log import ChatLog, LogReader
+from backup_tool.toolkit.chat_log import ChatLog
 from backup_tool.toolkit.fields import as_text, count_at, object_at, objects_at, text_at
-from backup_tool.toolkit.programs import runs_script
 
 _WORKSPACE = "workspace.yaml"
 
 
-class _Session(ChatLog):
+class Session(ChatLog):
+    """One chat's log."""
+
     pattern = re.compile(r"session-state/(?P<id>[^/]+)/events\.jsonl")
     known_by = ("type",)
     header = "session.start"
@@ -97,37 +92,3 @@ class _Session(ChatLog):
             return object_at(yaml.safe_load(self.tree.small_file(f"{self.folder}/{_WORKSPACE}")))
         except (yaml.YAMLError, ValueError, RecursionError):
             return {}
-
-
-def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
-    for folder in filter(None, (machine.variable("COPILOT_HOME"), machine.home / ".copilot")):
-        yield "data", folder
-
-
-_READER = LogReader(_Session)
-COPILOT_CLI = App(
-    name="copilot-cli",
-    title="GitHub Copilot CLI",
-    roots=_roots,
-    allow_list=AllowList(
-        *no_chats("session-state/.session-operation-locks", "session-state/*/{*.lock,rewind-*}"),
-        Files("session-state/*/{events.jsonl,workspace.yaml,plan.md,vscode.metadata.json}"),
-        Files("session-state/*/{checkpoints,files,research}/**"),
-        Database("session-state/*/session.db", logins=NO_LOGINS),  # the model names its tables
-        # This is the index behind its search. The list of chats does not come from it.
-        Database("session-store.db", is_cache=True),
-        Files("command-history-state.json", is_private=True),
-        *credentials("{config,settings,mcp-config,lsp-config}.json", "mcp-{oauth-config,secrets}"),
-        *no_chats("{installed-plugins,logs,pkg,skills}"),
-        ChatFolder("{session-state,history-session-state}/**"),
-        OwnFolder("**"),
-    ),
-    reader=_READER,
-    plan_restore=each_snapshot(_READER.plan_restore),
-    relinker=Relinker(_READER.plan_relink),
-    program=Program(
-        is_own=runs_script("copilot", "@github/copilot"),
-        holds_chats_in_memory=False,
-        resume_command=lambda chat: ("copilot", f"--resume={chat.id}"),
-    ),
-)

@@ -1,20 +1,16 @@
-"""Pi, which keeps each chat as a tree of records in one JSON Lines file."""
+"""Reads Pi's chats. Each is a tree of records in one JSON Lines file."""
 
 import re
-from collections.abc import Iterator
-from pathlib import Path
 
-from backup_tool.model.app import App, Program, Relinker, each_snapshot
 from backup_tool.model.message import Message, Spending, ToolCall
-from backup_tool.model.stores import AllowList, ChatFolder, Files, OwnFolder, credentials, no_chats
 from backup_tool.system.jsontext import Json
-from backup_tool.system.machine import Machine
-from backup_tool.toolkit.chat_log import ChatLog, LogReader
+from backup_tool.toolkit.chat_log import ChatLog
 from backup_tool.toolkit.fields import amount_at, as_text, count_at, object_at, objects_at, text_at
-from backup_tool.toolkit.programs import runs_script
 
 
-class _Session(ChatLog):
+class Session(ChatLog):
+    """One chat's log."""
+
     # A folder that the user chose for sessions has no folders for projects.
     pattern = re.compile(r"(sessions/(?P<project>[^/]+)/)?[0-9T-]+Z_(?P<id>[^/]+)\.jsonl")
     known_by = ("type",)
@@ -76,34 +72,3 @@ def _text_of(message: Json) -> str:
     """Return the text of a message, whose content is a string or a list of parts."""
     texts = (text_at(part, "text") for part in objects_at(message, "content"))
     return text_at(message, "content") or "\n".join(filter(None, texts))
-
-
-def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
-    for folder in filter(None, (machine.variable("PI_CODING_AGENT_DIR"), machine.home / ".pi/agent")):
-        yield "data", folder
-    if sessions := machine.variable("PI_CODING_AGENT_SESSION_DIR"):
-        yield "sessions", sessions
-
-
-_READER = LogReader(_Session)
-PI = App(
-    name="pi",
-    title="Pi",
-    roots=_roots,
-    allow_list=AllowList(
-        Files("sessions/*/*Z_*.jsonl"),
-        Files("*Z_*.jsonl"),
-        *credentials("{auth,oauth,models,settings}.json"),
-        *no_chats("{bin,extensions,git,npm,skills,tools}"),
-        ChatFolder("sessions/**"),
-        OwnFolder("**", where=lambda root: root.role == "data"),
-    ),
-    reader=_READER,
-    plan_restore=each_snapshot(_READER.plan_restore),
-    relinker=Relinker(_READER.plan_relink),
-    program=Program(
-        is_own=runs_script("pi", "pi-coding-agent"),
-        holds_chats_in_memory=False,
-        resume_command=lambda chat: ("pi", "--session", chat.id),
-    ),
-)

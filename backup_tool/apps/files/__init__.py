@@ -1,0 +1,1 @@
+"""Any other folder that the user names."""

@@ -1,0 +1,3 @@
+"""The names of Kilo Code's extension, and of its list of tasks."""
+
+EXTENSION, TASK_LIST = "kilocode.kilo-code", "taskHistory"
