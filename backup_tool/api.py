@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.withhold.ignore import Ignoring
     from backup_tool.engine.write.plan import Plan
     from backup_tool.library.export.export import Export, Format
+    from backup_tool.library.handover.continuation import Continuation
     from backup_tool.library.labelling import Tagging
     from backup_tool.library.library import Library
     from backup_tool.library.search.meaning.ranking import Meaning
@@ -309,6 +310,25 @@ class Chatbak:
             entries = library.chosen(several(chats), EntryFilter.parse(where), snapshot, traces=True)
             return export(library, entries, _absolute(to), form, trim or WHOLE, overwrite=overwrite)
 
+    def continue_chat(
+        self,
+        chat: str,
+        *,
+        tool: str | None = None,
+        budget: int | None = None,
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Continuation:
+        """Get a chat ready to go on in its own app, or in `tool`. The result's `start()` runs the app.
+
+        A lost chat is restored. Another app gets a new chat or a hand-over file of at most `budget` tokens.
+        """
+        from backup_tool.engine.write.plan import Approval
+        from backup_tool.library.handover.handover import continue_chat
+
+        return continue_chat(self._context, chat, tool, budget, Approval(dry_run, wait, confirm))
+
     def versions(self, chat: str) -> list[Entry]:
         """List each saved version of a chat, oldest first, and then the one on disk."""
         from backup_tool.library.versions import versions
@@ -529,7 +549,7 @@ class Chatbak:
         return relink(self._context, os.fspath(old), os.fspath(new), select_apps(several(tools)), approval)
 
     def undo(self, *, dry_run: bool = False, wait: bool = False, confirm: Confirm = _always) -> Plan:
-        """Take back the last restore, fix or relink, except where that would destroy newer work."""
+        """Take back the last change to the apps' data, except where that would destroy newer work."""
         from backup_tool.engine.write.plan import Approval
         from backup_tool.engine.write.undo.command import undo
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from backup_tool import Chat, Entry, Hit
     from backup_tool.engine.schedule.status import Glance
     from backup_tool.engine.write.plan import ChatOutcome, Plan
+    from backup_tool.library.handover.continuation import Continuation
     from backup_tool.library.versions import ChatDiff
     from backup_tool.repo.manifest import Manifest
 
@@ -34,6 +35,7 @@ _PLAN_HEADINGS = {
     "restore": "Restore {chats} to {app}:",
     "repair": "Add what is missing to {chats} in {app}:",
     "copy": "Restore a separate copy of {chats} to {app}:",
+    "create": "Start {chats} in {app}:",
     "relist": "Make {app} list {chats} again:",
     "relink": "Move {chats} to another project folder in {app}:",
     "undo": "Undo what `{command}` did to {chats} in {app}:",
@@ -147,10 +149,24 @@ def project_name(entry: "Entry") -> str:
 
 
 def short_path(entry: "Entry", path: str) -> str:
-    """Return a path from the chat's project on, if it is in there."""
-    project = (entry.chat.project or "").rstrip("/\\").casefold()
-    is_inside = project and path.casefold().startswith((f"{project}/", f"{project}\\"))
-    return one_line(path[len(project) + 1 :] if is_inside else path)
+    return one_line(entry.short_path(path))
+
+
+def next_steps(result: "Continuation", *, dry_run: bool) -> Iterator[Line]:
+    """Say how to get into a chat that `continue` has made ready."""
+    if result.file:
+        yield f"{'Would write' if dry_run else 'Wrote'} {title(result.source.chat)} to:", ""
+        yield str(result.file), "bold"
+        if str(result.cuts):
+            yield str(result.cuts), ""
+    elif result.id and not result.plan.chats:
+        yield f"{title(result.source.chat)} ({facts(result.source.chat)})", ""
+    if result.advice:
+        yield result.advice, "yellow"
+    if command := result.resume_command:
+        if result.folder and not command.startswith("cd "):
+            yield f"In {one_line(result.folder)}, run:", ""
+        yield command, "bold"
 
 
 def looseness(hit: "Hit") -> str:

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from keyword import iskeyword
 from typing import NoReturn
 
 import click
@@ -17,7 +18,7 @@ from backup_tool.cli.streams import OutputFailed, prepare_output, use_utf8_file_
 from backup_tool.errors import BadUsage, ChatbakError, Interrupted, explained
 
 _SECTIONS = {
-    "Every day": ("setup", "status", "restore", "search", "browse"),
+    "Every day": ("setup", "status", "restore", "search", "continue", "browse"),
     "Back up": ("snapshot", "schedule", "snapshots", "sources"),
     "Get chats back": ("lost", "doctor", "relink", "undo", "diff"),
     "Find and read": ("chats", "show", "similar", "export", "projects", "stats", "mcp"),
@@ -31,6 +32,7 @@ COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
 _SHARED_MODULES = {
     "archives": ("archive", "import"),
     "chats": ("chats", "projects", "stats"),
+    "continuing": ("continue",),
     "labels": ("nickname", "tag"),
     "losses": ("lost", "diff"),
     "offsite": ("push", "pull"),
@@ -63,7 +65,7 @@ class _LazyGroup(Group):
         # For a misspelt name, click looks among the loaded commands for a close one.
         for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
             module = next((module for module, names in _SHARED_MODULES.items() if name in names), name)
-            function = "import_" if name == "import" else name
+            function = f"{name}_" if iskeyword(name) else name
             self.add_command(getattr(import_module(f"backup_tool.cli.commands.{module}"), function))
         return self.commands.get(cmd_name)
 

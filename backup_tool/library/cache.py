@@ -147,9 +147,14 @@ def _checksum(kind: str, name: str, version: str, value: bytes) -> bytes:
 
 
 def remove_caches(context: Context) -> None:
-    """Remove the lists and the search index, whose deleted entries would still hold a chat's words."""
-    for path in sorted(_folder(context).glob("*.sqlite*"), reverse=True):  # each after its sidecars
+    """Remove the lists, the search index and the hand-over files, which could still hold a chat's words."""
+    databases = sorted(_folder(context).glob("*.sqlite*"), reverse=True)  # each after its sidecars
+    for path in (*databases, *handover_folder(context).glob("*")):
         durable.remove(path)
+
+
+def handover_folder(context: Context) -> Path:
+    return _folder(context) / "hand-over"
 
 
 def _folder(context: Context) -> Path:

@@ -96,6 +96,12 @@ class Entry(ChatVersion):
         can_resume = not chat.remnant and chat.relation != "subagent" and _PLAIN_ID.fullmatch(chat.id)
         return APPS[chat.tool].program.resume_command(chat) if can_resume else ()
 
+    def short_path(self, path: str) -> str:
+        """Return a path from the chat's project on, if it is in there."""
+        project = (self.chat.project or "").rstrip("/\\").casefold()
+        is_inside = project and path.casefold().startswith((f"{project}/", f"{project}\\"))
+        return path[len(project) + 1 :] if is_inside else path
+
     def has_id(self, word: str) -> bool:
         """Say whether a word is this chat's id, or as much of it as a list prints."""
         chat_id, start = self.chat.id.lower(), word.lower().removeprefix(f"{self.chat.tool}:")

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from backup_tool.model.draft import Draft, Wanted
     from backup_tool.model.findings import Document, Finding, Repair, Trace
     from backup_tool.model.mover import Mover
+    from backup_tool.model.new_chat import NewChat
 
 Batches = Iterable[tuple[View, Sequence["Wanted"]]]
 """The chats to restore, grouped with the snapshot that they come from."""
@@ -210,6 +211,8 @@ class ChatFormat:
     reader: ChatReader
     plan_restore: Callable[[Batches, Draft], None]
     """Adds the changes that put chats back. Most apps make it with `each_snapshot`."""
+    plan_new_chat: Callable[[NewChat, Draft], Chat] | None = None
+    """Adds the changes that make a new chat which the app lists and resumes, and returns that chat."""
     relinker: Relinker | None = None
     doctor: DoctorChecks = DoctorChecks()
     references: References = References()

@@ -11,7 +11,7 @@ from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File, Tree
 from backup_tool.sqlite.rows import Schema
-from backup_tool.system.jsontext import Json
+from backup_tool.system.jsontext import Json, dumps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +47,11 @@ class Generated:
     @classmethod
     def of(cls, data: bytes) -> Self:
         return cls(len(data), lambda: [data])
+
+    @classmethod
+    def of_lines(cls, records: Iterable[Json]) -> Self:
+        """Return a few records as JSON Lines."""
+        return cls.of(b"".join(dumps(record) + b"\n" for record in records))
 
     @classmethod
     def of_file(cls, tree: Tree, path: str) -> Self:

@@ -31,6 +31,7 @@ Action = Literal[
     "relist",
     "relink",
     "copy",
+    "create",
     "unchanged",
     "conflict",
     "unavailable",

@@ -1,11 +1,15 @@
-"""Starts other programs: a notification, a user's command, or chatbak in the background."""
+"""Starts other programs: a notification, a user's command, an app, or chatbak in the background."""
 
 import os
+import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 
+from backup_tool.errors import NotFound
 from backup_tool.system.machine import OsName, user_id
+from backup_tool.system.plaintext import command_line
 
 _TIMEOUT_SECONDS = 60
 _NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
@@ -53,6 +57,37 @@ def run(command: Sequence[str], variables: Mapping[str, str], stdin: bytes = b""
     except ValueError:  # a path from another system can hold half a character
         return f"{command[0]} cannot be given this text"
     return f"{command[0]} exited with {done.returncode}" if done.returncode else None
+
+
+def output_of(command: Sequence[str]) -> str:
+    """Run a command with no shell, and return what it prints, or nothing if it fails."""
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+            creationflags=_NO_WINDOW,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return os.fsdecode(done.stdout)
+
+
+def run_in_terminal(command: Sequence[str], folder: str | None) -> int:
+    """Run an interactive program in a folder, with no shell, and return its exit code."""
+    if not (program := shutil.which(command[0])):  # Windows itself would not find npm's `.cmd` files
+        raise NotFound(
+            f"The chat is ready, but there is no program `{command[0]}` on the PATH.",
+            f"Install it, and run `{command_line(command)}` in the chat's project.",
+        )
+    variables = {**os.environ, "PWD": folder} if folder else None  # some apps trust it over the real folder
+    handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is now meant for that program
+    try:
+        return subprocess.call([os.path.abspath(program), *command[1:]], cwd=folder, env=variables)
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def start_detached(command: Sequence[str]) -> subprocess.Popen[bytes]:

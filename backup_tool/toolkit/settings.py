@@ -1,6 +1,7 @@
 """An app's settings. They are read for a fact or two, and never stored, as they may hold keys."""
 
 import re
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,13 @@ def read_text(path: Path) -> str:
             with path.open("rb") as file:
                 return jsontext.decode(file.read(_LARGEST))
     return ""
+
+
+def read_toml(path: Path) -> Json:
+    """Parse TOML. Return an empty table if the file is absent or unusable."""
+    with suppress(ValueError, RecursionError):
+        return tomllib.loads(read_text(path))
+    return {}
 
 
 def read_settings(path: Path) -> Json:

@@ -18,6 +18,7 @@ from backup_tool.wording import title
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak, Entry
+    from backup_tool.library.handover.continuation import Continuation
 
 _Result = TypeVar("_Result")
 CHAT_KEYS = (
@@ -25,9 +26,11 @@ CHAT_KEYS = (
     Binding("t", "act('tag')", "Tag"),
     Binding("n", "act('nickname')", "Name"),
     Binding("e", "act('export')", "Export"),
+    Binding("o", "act('continue')", "Go on", show=False),
 )
 _TAG_ADVICE = "Tags to add, with spaces between. Write -tag to remove one."
 _NICKNAME_ADVICE = "One word that commands take in place of the id. Empty removes it."
+_CONTINUE_ADVICE = "The tool to go on in. Any but its own gets a new chat, or a file to attach."
 _EXPORT_ADVICE = "A folder for Markdown files. For one chat, a file will do too: .md, .html, .json or .txt."
 
 
@@ -37,6 +40,8 @@ class Controller:
     def __init__(self, app: App[None], connect: Connect, after_job: Callable[[], object]) -> None:
         self._app, self._after_job = app, after_job
         self.background = BackgroundCalls(connect)
+        self.to_start: Continuation | None = None
+        """The chat whose app is to get the terminal when the browser has closed."""
 
     async def fetch(self, doing: str, work: Callable[["Chatbak"], _Result], queue: str) -> _Result | None:
         """Return the result of an API call. If it fails, tell the user and return None."""
@@ -50,7 +55,10 @@ class Controller:
         """Run a job in a dialog, and reload the screens when that closes."""
 
         def closed(_: None) -> None:
-            self._after_job()
+            if self.to_start:
+                self._app.exit()
+            else:
+                self._after_job()
 
         self._app.clear_notifications()  # on a small screen they cover the plan and its buttons
         self._app.push_screen(JobDialog(heading, self.background.connect, job), closed)
@@ -83,6 +91,14 @@ class Controller:
                 ask(_NICKNAME_ADVICE, entries[0].nickname or "", partial(jobs.nickname, keys[0]))
             case "export":
                 ask(_EXPORT_ADVICE, jobs.EXPORT_FOLDER, partial(jobs.export, keys, snapshot))
+            case "continue" if len(entries) > 1:
+                self._app.notify("Select only one chat to go on with.", severity="warning")
+            case "continue":
+                job = partial(jobs.continue_chat, keys[0], self._leave_for)
+                ask(_CONTINUE_ADVICE, entries[0].chat.tool, job)
+
+    def _leave_for(self, continuation: "Continuation") -> None:
+        self.to_start = continuation
 
 
 def _snapshot_to_restore(entry: "Entry", chosen: str | None) -> str | None:

@@ -33,6 +33,7 @@ _KEYS = {
     "u": "Undo the last restore or fix",
     "s": "Take a snapshot",
     "F": "Fix chats that are hidden or in danger",
+    "o": "Go on with a chat, in its own app or another",
     "t  n  e": "Tag, nickname, export",
     "c": "Compare two picked snapshots or versions",
     "g": "Group the chats by project, or by app again",

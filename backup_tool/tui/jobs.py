@@ -1,7 +1,7 @@
 """The jobs that a user can start. Each calls the API, asks through its dialog, and returns a report."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from textual.content import Content
 
@@ -9,14 +9,16 @@ from backup_tool.errors import AppOpen
 from backup_tool.system.plaintext import count
 from backup_tool.tui.dialog import ESCAPE, JobDialog
 from backup_tool.tui.text import BAD, GOOD, NEWLINE, QUIET, WARNING, line, plain
-from backup_tool.wording import UNSAVED_WORK, Line, changed_chats, outcome_lines, plan_lines
+from backup_tool.wording import UNSAVED_WORK, Line, changed_chats, next_steps, outcome_lines, plan_lines
 
 if TYPE_CHECKING:
     from backup_tool import Chatbak
     from backup_tool.api import Confirm
     from backup_tool.engine.open_apps import OpenApp
     from backup_tool.engine.write.plan import Plan
+    from backup_tool.library.handover.continuation import Continuation
 
+_Result = TypeVar("_Result")
 EXPORT_FOLDER = "chatbak-export"
 _MOST_LISTED = 200
 _UNDO = "Undo (u) takes this back."
@@ -38,6 +40,21 @@ def undo(chatbak: "Chatbak", dialog: JobDialog) -> Content:
 def fix(chatbak: "Chatbak", dialog: JobDialog) -> Content:
     plan = _approved(dialog, lambda confirm: chatbak.fix(wait=True, confirm=confirm).plan)
     return _outcome(plan, _UNDO, "No app's data had to change.")
+
+
+def continue_chat(
+    chat: str, leave_for: Callable[["Continuation"], None], tool: str, chatbak: "Chatbak", dialog: JobDialog
+) -> Content:
+    result = _approved(
+        dialog, lambda confirm: chatbak.continue_chat(chat, tool=tool or None, wait=True, confirm=confirm)
+    )
+    outcome = _outcome(result.plan, _UNDO, "")
+    report = NEWLINE.join(filter(None, [outcome, *_styled(next_steps(result, dry_run=False))]))
+    if not result.can_start:
+        return report
+    if dialog.ask(report, {"y": "Quit and start it", ESCAPE: "Close"}) == "y":
+        leave_for(result)
+    return Content("")
 
 
 def snapshot(chatbak: "Chatbak", dialog: JobDialog) -> Content:
@@ -85,7 +102,7 @@ def nickname(chat: str, name: str, chatbak: "Chatbak", _dialog: JobDialog) -> Co
     return Content("")
 
 
-def _approved(dialog: JobDialog, write: Callable[["Confirm"], "Plan"]) -> "Plan":
+def _approved(dialog: JobDialog, write: Callable[["Confirm"], _Result]) -> _Result:
     """Run a write that shows its plan first. Offer to wait if the app is opened meanwhile."""
     was_confirmed = False
 

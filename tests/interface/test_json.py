@@ -70,6 +70,7 @@ def use_the_library(run):
     run("show", "edited")
     run("similar", "teapot")
     run("export")
+    run("continue", "edited --in codex --dry-run")
     for command in ("tag list", "tag suggest", "projects", "stats"):
         run(command)
 

@@ -396,3 +396,24 @@ async def test_search_by_meaning(world, claude):
         await see(pilot, "0 chats found")
         await pilot.press("ctrl+t")
         await see(pilot, "1 chat found by words and meaning")
+
+
+@slow
+@in_a_loop
+async def test_going_on_in_another_app_leaves_the_browser_for_it(world, cursor, monkeypatch):
+    monkeypatch.setenv("HOME", str(world.home))  # no app is started for another's home
+    cursor.chat("c", project=str(world.folder))
+    async with browse(world) as pilot:
+        await settle(pilot)
+        await pilot.press("2")
+        await see(pilot, "About c")
+        await pilot.press("o")
+        await type_in(pilot, "zed")
+        await close(pilot, "Start a new chat in Zed")
+        await pilot.press("o")
+        await type_in(pilot, "codex")
+        await answer(pilot, "Start 1 chat in Codex", "y")
+        await answer(pilot, "Quit and start it", "y")
+        await until(pilot, lambda: pilot.app.return_code == 0)
+    (new,) = world.chats("--tool", "codex")
+    assert pilot.app.controller.to_start.resume == ("codex", "resume", new)

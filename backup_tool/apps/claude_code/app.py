@@ -184,11 +184,12 @@ def _resume_command(chat: Chat) -> Sequence[str]:
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.claude_code import read, relink, restore
+    from backup_tool.apps.claude_code import new_chat, read, relink, restore
 
     return ChatFormat(
         reader=read.TranscriptReader(),
         plan_restore=each_snapshot(restore.plan_restore),
+        plan_new_chat=new_chat.plan_new_chat,
         relinker=Relinker(relink.plan_relink),
         doctor=DoctorChecks(
             traces=read.read_traces,

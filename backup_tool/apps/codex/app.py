@@ -2,9 +2,7 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from backup_tool.apps.codex import layout
@@ -14,7 +12,7 @@ from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
 from backup_tool.toolkit.fields import text_at
-from backup_tool.toolkit.settings import read_text
+from backup_tool.toolkit.settings import read_toml
 
 _LOGINS = "remote_control_enrollments"
 _OTHER_STATE_TABLES = (
@@ -72,10 +70,8 @@ def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
 
 def _configured_databases(folder: Path, machine: Machine) -> Path | None:
     """Return the folder that the setting `sqlite_home` names, if any."""
-    with suppress(ValueError, RecursionError):
-        settings = tomllib.loads(read_text(folder / "config.toml"))
-        if (path := text_at(settings, "sqlite_home")) and "\0" not in path:
-            return Path(os.path.abspath(machine.home / path[2:] if path.startswith("~/") else folder / path))
+    if (path := text_at(read_toml(folder / "config.toml"), "sqlite_home")) and "\0" not in path:
+        return Path(os.path.abspath(machine.home / path[2:] if path.startswith("~/") else folder / path))
     return None
 
 
@@ -91,11 +87,12 @@ def _how_to_close(processes: Sequence[Process]) -> str:
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.codex import index, read, relink, restore
+    from backup_tool.apps.codex import index, new_chat, read, relink, restore
 
     return ChatFormat(
         reader=read.RolloutReader(),
         plan_restore=each_snapshot(restore.plan_restore),
+        plan_new_chat=new_chat.plan_new_chat,
         relinker=Relinker(relink.plan_relink),
         doctor=DoctorChecks(traces=read.read_traces),
         references=References(shared_rows=index.groupings_in_use, names_own_folder=index.names_own_folder),

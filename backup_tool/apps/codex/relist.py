@@ -7,12 +7,12 @@ import apsw
 
 from backup_tool.apps.codex import index, layout
 from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout
-from backup_tool.apps.codex.thread import Thread
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Table, Text
+from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, text_at
 from backup_tool.toolkit.table_target import Template, open_database
 
@@ -67,7 +67,7 @@ class IndexPlanner:
         self._state = _DatabasePair(layout.STATE, saved, live, draft, stack)
         self._history = _DatabasePair(layout.HISTORY, saved, live, draft, stack)
 
-    def plan_row(self, chat: Chat, thread: Thread, thread_id: str, path: str, name: str = "") -> None:
+    def plan_row(self, chat: Chat, meta: Json, thread_id: str, path: str, name: str = "") -> None:
         """List the saved `chat` under the id `thread_id`, with `path` as its current rollout."""
         threads, match = self._state.live(layout.THREADS), {"id": Text.of(thread_id)}
         name = name or self._saved_index.name(chat.id)
@@ -87,7 +87,7 @@ class IndexPlanner:
             wanted = {**wanted, **self._location(path, present or saved, chat)}
         if not present:
             kept = {key: cell for key, cell in saved.items() if cell or key not in _FILLED_BY_TRIGGERS}
-            wanted = {**_row_from_rollout(chat, thread), **kept, **match, **wanted}
+            wanted = {**_row_from_rollout(chat, meta), **kept, **match, **wanted}
             if threads.required_columns - wanted.keys():
                 self._draft.note("Codex's index has a new layout. `codex resume ID` lists a chat again.")
                 return
@@ -162,9 +162,9 @@ def _is_usable(tree: Tree, path: str) -> bool:
     return bool(path) and tree.knows(path) and path not in tree.corrupt
 
 
-def _row_from_rollout(chat: Chat, thread: Thread) -> Row:
+def _row_from_rollout(chat: Chat, meta: Json) -> Row:
     """Return the cells that Codex needs in `threads`, for a chat whose row was not saved."""
-    meta, preview = thread.meta, chat.title or chat.id  # Codex's lists skip an empty preview
+    preview = chat.title or chat.id  # Codex's lists skip an empty preview
     texts = {
         "source": as_text(meta.get("source")) or "cli",
         "model_provider": text_at(meta, "model_provider") or "openai",

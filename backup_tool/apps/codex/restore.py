@@ -70,7 +70,7 @@ class _Planner:
         current = self._live.rollouts.get(thread.current.id, thread.current)
         if keeps_current:
             current = self._rows.live_index.current(chat.id)
-        self._rows.plan_row(chat, thread, chat.id, current.plain_path)
+        self._rows.plan_row(chat, thread.meta, chat.id, current.plain_path)
 
     def _refill(self, chat_id: str) -> bool:
         """Plan to put back the lines that were blanked or cut, and say whether there are any."""
@@ -168,7 +168,7 @@ class _Planner:
             self._rows.plan_history(first, is_written=True, as_saved=False)
         else:
             name = copy_title(chat)
-        self._rows.plan_row(chat, thread, thread_id, path, name)
+        self._rows.plan_row(chat, thread.meta, thread_id, path, name)
 
 
 def _mode_of_rewritten(live: Rollout, saved: Rollout, want: Wanted) -> Mode:

@@ -81,13 +81,14 @@ def _in_the_way(
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.gemini import read, sessions
+    from backup_tool.apps.gemini import new_chat, read, sessions
 
     reader = read.GeminiReader()
 
     return ChatFormat(
         reader=reader,
         plan_restore=each_snapshot(reader.plan_restore),
+        plan_new_chat=new_chat.plan_new_chat,
         relinker=Relinker(reader.plan_relink),
         doctor=DoctorChecks(documents=reader.documents),
         renewed=sessions.renewed,

@@ -33,7 +33,7 @@ class ProjectFolders:
 
         Early versions named it with a hash of the project's path. Later ones copy that once, and leave it.
         """
-        by_hash = (own for own, project in self._owners.items() if _hash(project) == slug)
+        by_hash = (own for own, project in self._owners.items() if project_hash(project) == slug)
         return slug if slug in self._owners else next(by_hash, slug)
 
     def slug_for(self, project: str | None, earlier: str, draft: Draft) -> str:
@@ -46,7 +46,7 @@ class ProjectFolders:
         if isinstance(marker, PutFile) and isinstance(marker.content, Generated):  # from `mark`
             is_claimed = b"".join(marker.content.blocks()) != _encoded(project)
         # The client finds a folder by its marker, so any name that is free will do.
-        return f"{earlier}-{_hash(project)[:8]}" if earlier in self._owners or is_claimed else earlier
+        return f"{earlier}-{project_hash(project)[:8]}" if earlier in self._owners or is_claimed else earlier
 
     def mark(self, slug: str, project: str, draft: Draft, owner: str) -> None:
         if (path := f"tmp/{slug}/{MARKER}") not in self._tree.files:
@@ -73,5 +73,5 @@ def _encoded(project: str) -> bytes:
     return project.encode("utf-8", "replace")
 
 
-def _hash(project: str) -> str:
+def project_hash(project: str) -> str:
     return hashlib.sha256(_encoded(project)).hexdigest()

@@ -73,12 +73,13 @@ def _how_to_close(processes: Sequence[Process]) -> str:
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.opencode import database, relink, restore
+    from backup_tool.apps.opencode import database, new_chat, relink, restore
     from backup_tool.apps.opencode.read import SessionReader
 
     return ChatFormat(
         reader=SessionReader(),
         plan_restore=restore.plan_restore,
+        plan_new_chat=new_chat.plan_new_chat,
         relinker=Relinker(relink.plan_relink),
         references=References(shared_rows=database.shared_rows),
     )

@@ -44,7 +44,7 @@ def plan_restore(batches: Batches, draft: Draft) -> None:
         with tree.database(path) as saved_connection:
             source = SessionDatabase(saved_connection)
             with open_database(live, target, draft, _template(source, draft.now)) as connection:
-                copier = _Copier(live, target, SessionDatabase(connection), draft)
+                copier = Copier(live, target, SessionDatabase(connection), draft)
                 for want in routes[tree, path, present]:
                     chat_id = want.saved.id
                     transcript, v1_row = source.transcript(chat_id), source.row(V1_SESSION, chat_id)
@@ -66,7 +66,7 @@ def _restore_from_files(files: SessionFiles, want: Wanted, draft: Draft) -> None
     saved, live = files.tree, draft.counterpart(files.tree)
     if not want.saved.remnant and (databases := databases_in(live)):
         with open_database(live, databases[0], draft, None) as connection:
-            copier = _Copier(live, databases[0], SessionDatabase(connection), draft)
+            copier = Copier(live, databases[0], SessionDatabase(connection), draft)
             copier.copy(SavedSession(files.id, files, files.session), want)
         return
     if files.project_path in saved.files:
@@ -80,7 +80,7 @@ def _restore_from_files(files: SessionFiles, want: Wanted, draft: Draft) -> None
             draft.remove(live, path, files.id)
 
 
-class _Copier:
+class Copier:
     """Plans the edits of one database on disk."""
 
     def __init__(self, tree: Tree, path: str, live: SessionDatabase, draft: Draft) -> None:

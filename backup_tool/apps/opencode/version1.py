@@ -20,7 +20,7 @@ _OTHER_PARTS = ("tool", "file", "agent", "compaction", "subtask")
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "retry")
 _LAST_REMOVAL = f"""SELECT max(id) FROM {EVENT} WHERE aggregate_id = ?
                     AND type IN ('message.removed.1', 'message.part.removed.1')"""
-_ID_CLOCK = 1 << 36
+ID_CLOCK = 1 << 36
 """An id starts with the time in milliseconds, modulo this."""
 
 
@@ -95,7 +95,7 @@ class V1Rows(V1Transcript):
         except ValueError:
             return None
         near = instant_in(session, "time_updated") or 0
-        return clock + round((near - clock) / _ID_CLOCK) * _ID_CLOCK
+        return clock + round((near - clock) / ID_CLOCK) * ID_CLOCK
 
 
 def message_in(part_id: str, part: Json, head: Json) -> Message | None:

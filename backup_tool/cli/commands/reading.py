@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from backup_tool.cli.commands.continuing import start
 from backup_tool.cli.console import Console, Piece
 from backup_tool.cli.listings import SPEAKERS, name_to_type, print_chosen
 from backup_tool.cli.options import (
@@ -36,7 +37,7 @@ _Lines = Iterator[Sequence[Piece]]
 
 
 @click.command("browse", cls=Command)
-def browse(console: Console) -> None:
+def browse(console: Console) -> int:
     """Read and restore chats in a full-screen app.
 
     It shows its keys at the bottom, and the mouse works. It changes an app's data only after you
@@ -52,7 +53,10 @@ def browse(console: Console) -> None:
         raise BadUsage("`chatbak browse` needs a terminal.", "In a script, use `chatbak chats --json`.")
     from backup_tool.tui.app import Browser
 
-    Browser(console.connect).browse()
+    browser = Browser(console.connect)
+    browser.browse()
+    chosen = browser.controller.to_start
+    return start(console, chosen) if chosen else 0
 
 
 @click.command("show", cls=Command)

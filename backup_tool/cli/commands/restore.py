@@ -140,7 +140,7 @@ def relink(console: Console, old: str, new: str, **options: Any) -> int:
 @click.command("undo", cls=Command)
 @write_options
 def undo(console: Console, **options: Any) -> int:
-    """Take back the last restore, fix or relink.
+    """Take back the last restore, fix, relink or new chat.
 
     Run it again to take back the one before. A chat that you have used since is left as it is for
     good, and the command then exits with 3.

@@ -83,7 +83,7 @@ def export(
         with library.skip_if_unreadable(entry):
             transcript = Transcript(entry, library.messages(entry), trim)
             pieces = render(transcript, form)  # first, as it masks the title that names the file
-            path = to if implied else to / (_file_name(transcript.entry) + _SUFFIXES[form])
+            path = to if implied else to / (file_name(transcript.entry) + _SUFFIXES[form])
             library.context.reserve.require(path, 0)
             if _write(path, pieces, result, overwrite=overwrite):
                 result.cuts += transcript.cuts
@@ -105,7 +105,7 @@ def _known(form: Format) -> Format:
     return form
 
 
-def _file_name(entry: Entry) -> str:
+def file_name(entry: Entry) -> str:
     """Return a safe and unique name: the date, the tool, the words of the title, and a hash."""
     title = "-".join(re.findall(r"[^\W_]+", entry.chat.title.lower()))[:_TITLE_IN_NAME].strip("-")
     day = formats.local_time(entry.chat.created or entry.time)[:10] or "undated"

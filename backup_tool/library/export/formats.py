@@ -11,6 +11,7 @@ from backup_tool.library.entry import Entry
 from backup_tool.library.markup import parse_whole, without_colours
 from backup_tool.library.transcript import Transcript
 from backup_tool.model.message import Message
+from backup_tool.model.new_chat import Exchange
 from backup_tool.system.plaintext import json_text, printable
 
 if TYPE_CHECKING:
@@ -104,6 +105,14 @@ def as_markdown(transcript: Transcript) -> Iterator[str]:
             yield f"\n**{_escaped(heading)}**\n\n{_fenced(body)}\n"
     if cuts := str(transcript.cuts):
         yield f"\n---\n\n{cuts}\n"
+
+
+def as_handover(entry: Entry, exchanges: Iterable[Exchange]) -> Iterator[str]:
+    """Render a chat as Markdown for a model to take up."""
+    yield f"# {_escaped(title_of(entry))}\n\nThis is our chat so far. Read it, and go on from its end.\n"
+    for exchange in exchanges:
+        for speaker, text in zip(("User", "Assistant"), exchange, strict=True):
+            yield f"\n## {speaker}\n\n{_fenced(text)}\n"  # so no text can pass for another speaker's
 
 
 def _escaped(line: str) -> str:

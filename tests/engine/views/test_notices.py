@@ -1,7 +1,6 @@
 """Content that no chat accounts for is reported once, and `status` does not pass over it."""
 
 import os
-import shutil
 from unittest import mock
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.views import not_understood
 from tests.engine.views.test_unknown_stores import LINE, TEXT, plant
+from tests.support.samples import copy_samples
 from tests.support.world import sql, write
 
 CAVEAT = "Backups work, but do not cover everything."
@@ -91,27 +91,9 @@ def test_the_scheduled_alert_comes_once(world, codex, clock, programs):
     assert len(programs.notifications()) == 1
 
 
-SAMPLES = {
-    **{f"{name}/home": "" for name in ("claude-code", "cline-cli", "codex", "gemini", "opencode")},
-    "antigravity/antigravity-cli": ".gemini/antigravity-cli",
-    "cline/sdk/sessions": ".cline/data/sessions",
-    "kiro/sessions": ".kiro/sessions",
-    "zed/threads": ".local/share/zed/threads",
-}
-SINGLE_SAMPLES = {
-    "cursor/captured/global-v10.vscdb": ".config/Cursor/User/globalStorage/state.vscdb",
-    "cursor/captured/transcript-2026-04.jsonl": ".cursor/projects/app/agent-transcripts/a/a.jsonl",
-    "cursor/synthetic/test-store.db": ".cursor/chats/1/b/store.db",
-    "copilot/export-two-requests.json": ".config/Code/User/workspaceStorage/1/chatSessions/c.json",
-}
-
-
 @pytest.mark.slow
 def test_captured_files_raise_no_notice(world, shared):
-    for sample, place in SAMPLES.items():
-        shutil.copytree(shared / "samples" / sample, world.home / place, dirs_exist_ok=True)
-    for sample, place in SINGLE_SAMPLES.items():
-        write(world.home / place, (shared / "samples" / sample).read_bytes())
+    copy_samples(shared, world.home)
     result = world.snapshot()
     assert (len(result["tools"]), result["warnings"]) == (11, [])
     assert world.json("status")["gaps"] == []

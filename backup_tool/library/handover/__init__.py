@@ -1,0 +1,1 @@
+"""`continue`: going on with a chat, in its own app or in another."""
