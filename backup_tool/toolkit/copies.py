@@ -14,7 +14,7 @@ from typing import ClassVar, Self
 
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading, make_fingerprint
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Alias, Chat, copy_id
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import Message, Spending, Tally
 from backup_tool.model.mover import Mover
@@ -75,6 +75,13 @@ class Copy(ABC):
     @abstractmethod
     def restore(self, into: Self, job: "RestoreJob") -> bool:
         """Plan to make `into` whole and listed. Return False if the two have diverged."""
+
+    def restore_as(self, alias: Alias, beside: Self, job: "RestoreJob") -> bool:
+        """Plan this saved copy as another chat next to `beside`, over any chat that has that id.
+
+        The file with its messages comes last, as that makes it a chat. Return False if it cannot be done.
+        """
+        return False
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
         """Return where a saved copy belongs if the disk has none. Override this if folders get renamed."""
@@ -141,10 +148,12 @@ class RestoreJob:
     chat: Chat
     """The saved chat, with all of its copies joined."""
     overwrite: bool
+    alias: Alias | None = None
+    """What the chat is written as, if not as itself."""
 
     @property
     def owner(self) -> str:
-        return self.chat.id
+        return self.alias.id if self.alias else self.chat.id
 
     def give_up(self, reason: str) -> None:
         self.draft.decide(self.owner, "unavailable", reason)
@@ -227,17 +236,19 @@ class CopyReader(ChatReader):
 
     def plan_restore(self, saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         then, now = self._grouped(saved), self._grouped(draft.live)
+        earlier_copies = {want.saved.id: now.get(copy_id(want.saved), []) for want in wanted}
         for want in wanted:
             key = self.same_chat(want.saved.id)
             job = RestoreJob(draft, saved, want.saved, want.mode is Mode.OVERWRITE)
             originals, present = _with_content(then.pop(key, [])), now.pop(key, [])
-            for copy in originals:
-                try:
-                    into = _destination(copy, present, job)
-                    if into and not _refill(copy, into, job) and not copy.restore(into, job):
+            try:
+                if want.alias:
+                    if not _restore_as(want.alias, originals, present, job):
                         draft.conflict(job.owner)
-                except Unreadable as error:
-                    job.give_up(error.message)
+                elif [copy for copy in originals if not _restore(copy, present, job)]:
+                    _restore_beside(originals, present, earlier_copies[want.saved.id], job)
+            except Unreadable as error:
+                job.give_up(error.message)
 
     def plan_relink(self, chats: Sequence[Chat], mover: Mover) -> None:
         groups = self._grouped(mover.draft.live)
@@ -332,6 +343,37 @@ def _join(copies: Sequence[Copy]) -> Chat:
     has_unread = any(copy.chat.has_unread_content for copy in copies)
     damage = next((copy.chat.damage for copy in copies if copy.chat.damage), None)
     return replace(chat, outline=OutlineRef.to(outline), damage=damage, has_unread_content=has_unread)
+
+
+def _restore(saved: Copy, present: Sequence[Copy], job: RestoreJob) -> bool:
+    """Plan to put a saved copy back. Return False if it has diverged from the one on disk."""
+    try:
+        into = _destination(saved, present, job)
+        return not into or _refill(saved, into, job) or saved.restore(into, job)
+    except Unreadable as error:
+        job.give_up(error.message)
+        return True
+
+
+def _restore_beside(
+    originals: Sequence[Copy], present: Sequence[Copy], earlier: Sequence[Copy], job: RestoreJob
+) -> None:
+    """Plan a chat that has diverged as a second chat. `earlier` is what is on disk under that one's id."""
+    alias = Alias.for_copy(job.chat)
+    if not any(copy.path in copy.tree.files for copy in earlier):
+        if _restore_as(alias, originals, present, job):
+            job.draft.copied(job.owner, alias.id)
+            return
+    elif all(any(copy.outline.holds(saved.outline) for copy in earlier) for saved in _distinct(originals)):
+        job.draft.decide(job.owner, "unchanged", f"it was restored as {alias.id}")
+        return
+    job.draft.conflict(job.owner)
+
+
+def _restore_as(alias: Alias, originals: Sequence[Copy], present: Sequence[Copy], job: RestoreJob) -> bool:
+    job = replace(job, overwrite=True, alias=alias)
+    pairs = [(saved, _destination(saved, present, job)) for saved in _distinct(originals)]
+    return all(beside and saved.restore_as(alias, beside, job) for saved, beside in pairs)
 
 
 def _refill(saved: Copy, into: Copy, job: RestoreJob) -> bool:

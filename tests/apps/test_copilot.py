@@ -124,11 +124,10 @@ class TestMore:
         assert code.file("c").read_bytes() == whole
         assert len(list(code.folder.glob("c.jsonl.damaged-*"))) == 1
 
-    def test_a_chat_that_went_on_differently_is_left_alone(self, world, code):
+    def test_a_chat_that_went_on_differently_can_be_overwritten(self, world, code):
         code.chat("c", "one", "two", "three", "four")
         world.snapshot()
         code.chat("c", "one", "two", "other", "way")
-        assert world.restore(code=3) == {"c": "conflict"}
         assert world.restore("--overwrite") == {"c": "restore"}
         assert world.texts("c")[2] == "three"
 
@@ -162,7 +161,7 @@ class TestMore:
         assert "entries" not in get_state(code.database, KEY)
 
     @pytest.mark.parametrize(
-        ("last", "action"), [(("three", "four", "five", "six"), "restore"), (("other", "way"), "conflict")]
+        ("last", "action"), [(("three", "four", "five", "six"), "restore"), (("other", "way"), "copy")]
     )
     def test_newer_work_in_a_json_that_an_empty_log_hides_stays(self, world, code, last, action):
         earlier = CopilotHome(world.home, suffix=".json")
@@ -171,7 +170,7 @@ class TestMore:
         newer = earlier.file(earlier.chat("c", "one", "two", *last)).read_bytes()
         write(code.file("c"), "")
         assert world.restore(code=None) == {"c": action}
-        assert (earlier.file("c").read_bytes(), code.file("c").exists()) == (newer, action == "conflict")
+        assert (earlier.file("c").read_bytes(), code.file("c").exists()) == (newer, action == "copy")
 
     def test_mending_keeps_what_was_added_to_the_last_reply(self, world, code):
         code.chat("c")
@@ -199,7 +198,7 @@ class TestMore:
         shutil.rmtree(code.storage)
         clone = CopilotHome(world.home, workspace="b2", suffix=".json")
         clone.chat("c", "one", "two", "that", "way")
-        assert world.restore(code=3) == {"c": "conflict"}
+        assert world.restore() == {"c": "copy"}
         assert world.texts("c", "--snapshot", "now")[2] == "that"
 
     @linux_only

@@ -112,7 +112,7 @@ class SdkHome:
         session, texts = session or f"{next(self._times)}_abcde", texts or (name, "Done.")
         self.rewrite(session, *texts)
         manifest = {"version": 1, "session_id": session, "started_at": "2026-05-28T20:26:40.000Z"}
-        manifest |= {"cwd": PROJECT, "workspace_root": PROJECT, "prompt": texts[0]}
+        manifest |= {"cwd": PROJECT, "workspace_root": PROJECT, "prompt": texts[0], "status": "completed"}
         manifest |= {"metadata": {"title": f"About {name}"}, "messages_path": str(self.transcript(session))}
         write(self.manifest(session), json.dumps(manifest, indent=2))
         self._add_row(session, None, self.transcript(session))

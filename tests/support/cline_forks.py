@@ -19,10 +19,11 @@ class ForkHome:
     def folder(self, task):
         return self.root / "tasks" / task
 
-    def chat(self, name, *texts, **facts):
+    def chat(self, name, *texts, gap=1, **facts):
         task, texts = str(uuid.uuid5(uuid.NAMESPACE_OID, name)), texts or (name, "Done.")
         shown = [
-            say(START + n, "user_feedback" if n and not n % 2 else "text", t) for n, t in enumerate(texts)
+            say(START + n * gap, "user_feedback" if n and not n % 2 else "text", t)
+            for n, t in enumerate(texts)
         ]
         shown.append(say(START + 90, "api_req_started", '{"tokensIn":100,"tokensOut":10,"cost":0.5}'))
         shown.append(say(START + 91, "condense_context", contextCondense={"cost": 0.25}))

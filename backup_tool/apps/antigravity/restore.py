@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from backup_tool.apps.antigravity.copies import plan_files, renamed_entry
 from backup_tool.apps.antigravity.formats.conversation import ConversationCopy
 from backup_tool.apps.antigravity.formats.lists import ProtobufSummaryList, SummaryList, SummaryTable
 from backup_tool.apps.antigravity.formats.products import Product, find_products
@@ -15,7 +16,7 @@ from backup_tool.apps.antigravity.formats.steps import StepFacts, cut_steps
 from backup_tool.apps.antigravity.formats.summary import Summary
 from backup_tool.apps.antigravity.layout import PROJECTS
 from backup_tool.model.app import Batches
-from backup_tool.model.chat import Chat, Store
+from backup_tool.model.chat import Alias, Chat, Store
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.places import project_to_uri
@@ -66,6 +67,8 @@ class _Planner:
         self._live = {product.key: product for product in find_products(draft.live)}
         self._entries: defaultdict[SummaryList, dict[str, SummaryList]] = defaultdict(dict)
         """For each list on disk, the saved list from which each chat's entry comes."""
+        self._made_entries: defaultdict[SummaryList, dict[str, bytes]] = defaultdict(dict)
+        """For each list on disk, the protobuf summary of each copy."""
         self._relisted: set[str] = set()
 
     def plan_chat(self, want: Wanted, products: list[Product]) -> None:
@@ -76,10 +79,14 @@ class _Planner:
         for saved, live in self._paired([copy for copy in copies if copy.resumed_from] or copies):
             if live.facts.is_unknown_format and not saved.facts.is_unknown_format:
                 raise unknown_layout(live.tree, live.resumed_from[0], "no table of steps")
+            if want.alias:
+                if not self._plan_as(want.alias, saved, live):
+                    self._draft.conflict(chat_id)
+                continue
             if not overwrite and self._refill(saved, live):
                 continue  # whatever else is lost follows in the next round
             if not overwrite and live.resumed_from and _mode(saved.facts, live.facts) is Mode.DIVERGED:
-                self._draft.conflict(chat_id)
+                self._plan_copy(want.saved, saved, live)
                 continue
             written = self._plan_files(saved, live, overwrite)
             if saved.resumed_from and (live.resumed_from or written):
@@ -90,8 +97,31 @@ class _Planner:
         """Plan each list in one go, whichever snapshots its entries come from."""
         for chat_id in self._relisted - self._draft.owners() - self._draft.verdicts.keys():
             self._draft.decide(chat_id, "relist")
-        for chat_list, sources in self._entries.items():
-            chat_list.plan_entries(sources, self._draft)
+        for chat_list in dict.fromkeys((*self._entries, *self._made_entries)):
+            chat_list.plan_entries(self._entries[chat_list], self._made_entries[chat_list], self._draft)
+
+    def _plan_copy(self, chat: Chat, saved: ConversationCopy, live: ConversationCopy) -> None:
+        alias = Alias.for_copy(chat)
+        earlier = ConversationCopy(live.product, alias.id)
+        if earlier.resumed_from and _mode(saved.facts, earlier.facts) is Mode.FILL:
+            self._draft.decide(chat.id, "unchanged", f"it was restored as {alias.id}")
+        elif not earlier.resumed_from and self._plan_as(alias, saved, live):
+            self._draft.copied(chat.id, alias.id)
+        else:
+            self._draft.conflict(chat.id)
+
+    def _plan_as(self, alias: Alias, saved: ConversationCopy, beside: ConversationCopy) -> bool:
+        """Plan a saved conversation under another id, and return False if that cannot be done."""
+        if not plan_files(saved, beside.product, alias, self._draft):
+            return False
+        lists = (*beside.product.lists_naming(saved.id), *saved.product.lists_naming(saved.id))
+        entry = next(filter(None, (each.raw_summary(saved.id) for each in lists)), saved.summary.as_entry())
+        for chat_list in dict.fromkeys(
+            (*beside.product.lists_in_use, *beside.product.lists_naming(saved.id))
+        ):
+            if chat_list.shows(alias.id) is False and chat_list.path not in chat_list.tree.corrupt:
+                self._made_entries[chat_list][alias.id] = renamed_entry(entry, saved.id, alias)
+        return True
 
     def _paired(self, copies: list[ConversationCopy]) -> Iterator[tuple[ConversationCopy, ConversationCopy]]:
         """Yield each saved copy with its place on disk: its own product, unless it has moved to another."""

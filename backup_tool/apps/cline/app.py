@@ -33,7 +33,8 @@ EXTENSION = "saoudrizwan.claude-dev"
 _NIGHTLY = "saoudrizwan.cline-nightly"
 _IN_JETBRAINS = f"*/globalStorage/{EXTENSION}/"
 _ROLES_OUTSIDE_EDITORS = ("data", "sessions", "db", "jetbrains", "extra")
-_PROGRAM = re.compile(r"\.?cline(-core)?(\.exe)?")
+_ID_OF_A_COPY = "????????-????-4???-????-????????????"
+_PROGRAM = re.compile(r"(\.?cline(-core|-app)?|code-sidecar)(\.exe)?")
 _SCRIPT = re.compile(r"(^|/)(cline|cline-core(\.js)?|node_modules/@?cline/.*)$")
 _RUNTIME = re.compile(r"(node|nodejs|bun)(\.exe)?")
 
@@ -94,6 +95,7 @@ _ALLOW_LIST = AllowList(
     *_database_rules("db/"),
     # These are for folders that variables name. An id starts with the time, which keeps `settings/` out.
     *_session_rules("1*"),
+    *_session_rules(_ID_OF_A_COPY),
     *_database_rules(""),
     ChatFolder("sessions/*/**"),
     ChatFolder("sessions/**"),
@@ -184,6 +186,7 @@ CLINE = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    takes_aliases=True,
     program=Program(
         is_own=_is_own,
         using_root=_using_root,

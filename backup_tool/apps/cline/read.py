@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from backup_tool.apps.cline import layout, sessions, tasks
 from backup_tool.apps.cline.task_history import TaskHistory
-from backup_tool.model.view import Tree
+from backup_tool.model.view import Tree, View
 from backup_tool.toolkit.copies import Copy, CopyReader
 
 
@@ -17,6 +17,10 @@ class ClineReader(CopyReader):
 
     records_rewinds = False
 
-    def copies(self, tree: Tree) -> Iterator[Copy]:
-        yield from sessions.find(tree)
+    def copies(self, tree: Tree, view: View = ()) -> Iterator[Copy]:
+        yield from sessions.find(tree, view)
         yield from tasks.Task.find(tree, TaskHistory)
+
+    def copies_in(self, view: View) -> Iterator[Copy]:
+        for tree in view:  # the database can be in a root of its own
+            yield from self.copies(tree, view)

@@ -1,21 +1,23 @@
 """Handles the format of the CLI and the 4.x extension: a folder `sessions/<id>/` with a manifest.
 
-`sessions.db` repeats each manifest, and if a session has a row there, Cline trusts that. A Cline without
-SQLite uses `sessions/sessions.index.json` instead, which is stored but never edited.
+A Cline without SQLite has `sessions/sessions.index.json` for its database. That is stored but never edited.
 """
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 from backup_tool.apps.cline import messages
-from backup_tool.apps.cline.layout import DATABASE, MOVED_DATABASE, TABLE
+from backup_tool.apps.cline.layout import TABLE
+from backup_tool.apps.cline.session_rows import ID, LOCATION, PARENT, SessionRows, row_from
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Alias, Chat
+from backup_tool.model.draft import Draft
 from backup_tool.model.message import Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree, View
@@ -29,18 +31,18 @@ from backup_tool.toolkit.record_file import FactsFile, RecordFile
 from backup_tool.toolkit.table_target import Template, healthy_image, open_target
 
 _FOLDER_FIELDS = ("cwd", "workspace_root")
-_ID, _LOCATION = "session_id", "messages_path"
 _PATH = re.compile(
     r"(?P<folder>(?:sessions/)?(?P<id>[^/]+))/(?:(?P=id)\.json|(?P<agent>[^/]+)\.messages\.json)"
 )
 _LONGEST_NAME = 200
 
 
-def find(tree: Tree) -> Iterator["ClineSession"]:
+def find(tree: Tree, view: View = ()) -> Iterator["ClineSession"]:
+    rows = SessionRows(view, tree)
     matches = filter(None, map(_PATH.fullmatch, tree.files))
     for folder, lead, agent in sorted({(m["folder"], m["id"], m["agent"] or m["id"]) for m in matches}):
         chat_id = lead if agent == lead else f"{lead}__{agent}"
-        yield ClineSession(tree, f"{folder}/{agent}.messages.json", chat_id, lead)
+        yield ClineSession(tree, f"{folder}/{agent}.messages.json", chat_id, lead, rows)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class ClineSession(Copy):
     """The messages of one agent. Subagents keep theirs in the folder of the session that leads them."""
 
     lead: str
+    rows: SessionRows = field(compare=False)
 
     @cached_property
     def transcript(self) -> RecordFile:
@@ -66,7 +69,18 @@ class ClineSession(Copy):
         return manifest if text_at(manifest, "session_id") else {}
 
     def state(self, links: Sequence[str]) -> object:
-        return self._versions([self.path, self.manifest_path])
+        return self._versions([self.path, self.manifest_path]), self.rows.hides(self.lead)
+
+    @property
+    def looks_elsewhere(self) -> bool:
+        """Whether Cline would look for the messages in another place, as after the home has moved."""
+        stored = self.rows.locations.get(self.id) or text_at(self.manifest, LOCATION)
+        if self.id != self.lead or not stored:
+            return False
+        return os.path.realpath(stored) != os.path.realpath(self.tree.root.path / self.path)
+
+    def new_place(self, live: Tree, draft: Draft) -> Self:
+        return replace(self, tree=live, rows=SessionRows(draft.live, live))
 
     def examine(self) -> Chat:
         tally, manifest = Tally.of(self.messages()), self.manifest
@@ -89,7 +103,7 @@ class ClineSession(Copy):
             created=parse_instant(manifest.get("started_at")) or chat.created,
             parent=origin,
             relation="fork" if origin else None,
-            listed=True if manifest else None,
+            listed=not self.rows.hides(self.id) if manifest else None,
             rewound_at=self._rewound_at(tally.prompts),
         )
 
@@ -130,6 +144,21 @@ class ClineSession(Copy):
         _restore_rows(self, into, job)
         return True
 
+    def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
+        if self.id != self.lead or not (self.manifest and self.transcript.exists):
+            return False  # only its lead can open a subagent, and would not know of a copy
+        path = f"{beside.folder.removesuffix(beside.lead)}{alias.id}/{alias.id}.messages.json"
+        into = replace(beside, path=path, id=alias.id, lead=alias.id)
+        manifest = self.manifest | {ID: alias.id, LOCATION: str(into.tree.root.path / path)}
+        manifest |= {name: beside.manifest[name] for name in _FOLDER_FIELDS if name in beside.manifest}
+        manifest["metadata"] = object_at(manifest, "metadata") | {"title": alias.title}
+        manifest.pop("compaction_path", None)  # Cline works that out again
+        job.draft.put(into.tree, into.manifest_path, Generated.of(jsontext.dumps(manifest)), job.owner)
+        head = self.transcript.head | {"sessionId": alias.id}
+        job.draft.put(into.tree, path, self.transcript.with_head(head), job.owner)
+        _put_rows({Text.of(alias.id): row_from(manifest)}, None, into, job)
+        return True
+
     def message_files(self) -> list[RecordFile]:
         return [self.transcript]
 
@@ -138,15 +167,14 @@ class ClineSession(Copy):
 
     def relink(self, mover: Mover, owner: str) -> None:
         def edit(row: Row) -> tuple[str, Row] | None:
-            is_own = Text.of(self.id) in (row.get(_ID), row.get("parent_session_id"))
+            is_own = Text.of(self.id) in (row.get(ID), row.get(PARENT))
             return (owner, mover.cells(row, *_FOLDER_FIELDS)) if is_own else None
 
         if self.id == self.lead and mover.relocation.project(self.chat.project):
             content = mover.document(self.tree, self.manifest_path, *_FOLDER_FIELDS)
             mover.rewrite(self.tree, self.manifest_path, content, owner)
-            tree, path = _database(mover.draft.live, self.tree)
-            if path not in tree.corrupt:
-                mover.rows(tree, path, TABLE, edit)
+            if self.rows.path not in self.rows.tree.corrupt:
+                mover.rows(self.rows.tree, self.rows.path, TABLE, edit)
 
     def _restore_manifest(self, into: Self, job: RestoreJob) -> None:
         """Plan the manifest. With stale paths, Cline resumes with no history and overwrites the chat."""
@@ -163,21 +191,28 @@ class ClineSession(Copy):
 
 
 def _restore_rows(saved: ClineSession, into: ClineSession, job: RestoreJob) -> None:
-    """Put back the rows of one agent's messages, and make each point to where those are now."""
-    source, source_path = _database(job.saved, saved.tree)
-    live, path = _database(job.draft.live, into.tree)
+    """Put back the rows of one agent's messages. If Cline needs one that was never saved, it is made."""
+    source, source_path = saved.rows.tree, saved.rows.path
     rows: dict[Cell, Row] = {}
-    present: dict[Cell, Row] = {}
     template = None
     if healthy_image(source, source_path):
         with source.database(source_path) as connection:
             rows, template = _rows_of(Table(connection, TABLE), saved), Template.of(connection)
+    if not rows and saved.id == saved.lead and into.rows.hides(into.id):
+        rows = {Text.of(saved.id): row_from(saved.manifest)}
+    _put_rows(rows, template, into, job)
+
+
+def _put_rows(rows: dict[Cell, Row], template: Template | None, into: ClineSession, job: RestoreJob) -> None:
+    """Plan those of these rows that are missing, and make each of an agent's point to its messages."""
+    live, path = into.rows.tree, into.rows.path
+    present: dict[Cell, Row] = {}
     with suppress(Unreadable), open_target(live, path, TABLE, job.draft, template) as target:
         table = target.table
         present = _rows_of(table, into)
         # A row that a newer table would refuse is left out: Cline makes one from the manifest.
         fitting = (row for row in rows.values() if table.required_columns <= row.keys())
-        rows = {row[_ID]: table.fit(row) for row in fitting if _LOCATION in table.columns}
+        rows = {row[ID]: table.fit(row) for row in fitting if LOCATION in table.columns}
     if not live.knows(path) or path in live.corrupt:
         job.draft.note(
             f"{live.root.path / path} is excluded or cannot be read, so it is left as it is. "
@@ -186,24 +221,16 @@ def _restore_rows(saved: ClineSession, into: ClineSession, job: RestoreJob) -> N
         return
     location = Text.of(str(into.tree.root.path / into.path))
     for session_id, row in (present | rows if job.overwrite else rows | present).items():
-        wanted = {**row, _LOCATION: location}
+        wanted = {**row, LOCATION: location}
         if not wanted.items() <= present.get(session_id, {}).items():
-            job.draft.database(live, path).edits.put(TABLE, {_ID: session_id}, wanted, job.owner)
+            job.draft.database(live, path).edits.put(TABLE, {ID: session_id}, wanted, job.owner)
 
 
 def _rows_of(table: Table, agent: ClineSession) -> dict[Cell, Row]:
     """Return an agent's rows by id. A subagent's are recognised by the name of its file."""
     is_lead, name = agent.id == agent.lead, agent.path.removeprefix(agent.folder)
-    column = _ID if is_lead else "parent_session_id"
-    if not {_ID, column} <= set(table.columns):
+    column = ID if is_lead else PARENT
+    if not {ID, column} <= set(table.columns):
         return {}
     rows = table.find({column: Text.of(agent.lead)})
-    return {r[_ID]: r for r in rows if is_lead or str(r.get(_LOCATION)).replace("\\", "/").endswith(name)}
-
-
-def _database(view: View, sessions: Tree) -> tuple[Tree, str]:
-    """Find the database for a folder of sessions. Variables can move either out of the data folder."""
-    in_use = next((tree for tree in view if tree.root.role == "data"), sessions)
-    if sessions.root.role != "sessions" and sessions.root.key != in_use.root.key:
-        return sessions, DATABASE
-    return next(((tree, MOVED_DATABASE) for tree in view if tree.root.role == "db"), (in_use, DATABASE))
+    return {r[ID]: r for r in rows if is_lead or str(r.get(LOCATION)).replace("\\", "/").endswith(name)}

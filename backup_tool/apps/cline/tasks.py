@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 from backup_tool.apps.cline import messages, task_history
 from backup_tool.apps.cline.task_history import TaskHistory, TaskList
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Spending, Tally, as_title
@@ -33,6 +33,11 @@ _PATH = re.compile(
 # Cline removes every task's old-style checkpoints once it sees them in the newest folder.
 _NEVER_RESTORED = re.compile(r"/checkpoints/.*|.*\.tmp\.\d+\..*")
 _WORK_TREE = "shadowGitConfigWorkTree"
+_OF_ONE_TASK = (
+    *("ulid", "rootTaskId", "parentTaskId", "childIds", "status"),
+    *("delegatedToId", "awaitingChildId", "completedByChildId"),
+)
+"""The fields of an entry that tie a task to others, which would not know of a copy."""
 _PROJECT_HINT = re.compile(
     r"^# Current Work(?:ing|space) Directory \((?!Primary: )(.+)\) Files", re.MULTILINE
 )
@@ -142,11 +147,28 @@ class Task(Copy):
         # Cline rewrites the end of this file when it resumes, so only a broken one can be in conflict.
         is_whole = job.bring_back_records(self.sent, into.sent)
         self._note_later_messages(into, job)
-        others = [path for path in self.tree.under(self.folder) if self._is_side_file(path)]
-        job.bring_back(self.tree, others, self.folder, into)
+        job.bring_back(self.tree, self._side_files(), self.folder, into)
         self._restore_checkpoints(into, job)
         self._add_entry(into, job)
         return is_whole or not into.sent.damage
+
+    def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
+        def make_entry() -> Json:
+            saved = self._entry_for(self, self.history.last_entry(self.id))
+            entry = {name: value for name, value in saved.items() if name not in _OF_ONE_TASK}
+            if project := self.project_in(beside.history.last_entry(self.id)):
+                entry[self.project_field] = project
+            return entry | {"id": alias.id, "task": alias.title}
+
+        if not self.shown.ids:
+            return False
+        into = replace(beside, path=f"{beside.base}tasks/{alias.id}/{_SHOWN}", id=alias.id)
+        job.bring_back(self.tree, self._side_files(), self.folder, into)
+        self._restore_checkpoints(into, job)
+        job.bring_back_records(self.sent, into.sent)
+        job.bring_back_records(self.shown, into.shown)
+        into.history.add(alias.id, make_entry, self.history, job)
+        return True
 
     def message_files(self) -> list[RecordFile]:
         return [self.shown, self.sent]
@@ -179,10 +201,13 @@ class Task(Copy):
                 entry[self.project_field] = project
             self.history.update(self.id, entry, mover.draft, owner)
 
-    def _is_side_file(self, path: str) -> bool:
-        if path.rpartition("/")[2] in (*_TRANSCRIPTS, *self.history.files_in_task):
-            return False
-        return not _NEVER_RESTORED.fullmatch(path.removeprefix(self.folder))
+    def _side_files(self) -> list[str]:
+        return [
+            path
+            for path in self.tree.under(self.folder)
+            if path.rpartition("/")[2] not in (*_TRANSCRIPTS, *self.history.files_in_task)
+            and not _NEVER_RESTORED.fullmatch(path.removeprefix(self.folder))
+        ]
 
     def _note_later_messages(self, into: Self, job: RestoreJob) -> None:
         is_replaced = job.draft.planned(into.tree, into.shown.path) and into.shown.ids <= self.shown.ids

@@ -76,5 +76,6 @@ COPILOT = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    takes_aliases=True,
     program=Program(using_root=processes_of_host, how_to_close=lambda _processes: "Quit VS Code completely"),
 )

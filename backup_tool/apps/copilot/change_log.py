@@ -82,6 +82,11 @@ class ChangeLog:
             self.ever_asked -= current
 
 
+def as_log(state: Json) -> bytes:
+    """Return a log of one line, as VS Code writes when it compacts one."""
+    return jsontext.dumps({"kind": _WHOLE, "v": state}) + b"\n"
+
+
 def setting(value: Any, *path: str | int) -> Json:
     """Return the change that sets the value at a path."""
     return {"kind": _SET, "k": list(path), "v": value}

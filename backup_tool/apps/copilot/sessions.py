@@ -10,18 +10,19 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.copilot.change_log import ChangeLog, setting
+from backup_tool.apps.copilot.change_log import ChangeLog, as_log, setting
 from backup_tool.apps.copilot.chat_index import ChatIndex, is_valid
 from backup_tool.apps.copilot.layout import OF_EMPTY_WINDOW, OF_WORKSPACE
 from backup_tool.apps.copilot.requests import read_messages, refill_requests, reply_id
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import Message, Tally, as_title
 from backup_tool.model.outline import Mode
 from backup_tool.model.places import uri_to_project
 from backup_tool.model.view import Tree, View, is_prefix
+from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
@@ -136,6 +137,23 @@ class CopilotSession(Copy):
         has_more = is_ahead and Mode.between(into.outline, self.outline) is Mode.REPLACE
         into.index.add((into if has_more else self).entry(), job.draft, job.owner, overwrite=job.overwrite)
         return True
+
+    def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
+        into = replace(beside, path=f"{beside.folder}/{alias.id}.jsonl", id=alias.id)
+        state = self.whole_state() | {"sessionId": alias.id, "customTitle": alias.title}
+        if self.is_log or into.log_path in into.tree.files:
+            job.draft.put(into.tree, into.log_path, Generated.of(as_log(state)), job.owner)
+        else:
+            job.draft.put(into.tree, into.document_path, Generated.of(jsontext.dumps(state)), job.owner)
+        definition = f"{into.storage}/{DEFINITION}"
+        if definition not in into.tree.files:
+            job.bring_back_object(self.tree, f"{self.storage}/{DEFINITION}", into.tree, definition)
+        entry = self.entry() | {"sessionId": alias.id, "title": alias.title}
+        into.index.add(entry, job.draft, job.owner, overwrite=True)
+        return True
+
+    def whole_state(self) -> Json:
+        return self._replayed().state if self.is_log else self.file.head | {"requests": list(self.file)}
 
     def refill(self, into: Self, job: RestoreJob) -> bool:
         if into.chat.damage or not into.outline.messages:

@@ -79,7 +79,7 @@ class _ProfileLists(TaskList):
         """Plan the entry in the profile that had it, or in the default one if that profile is gone."""
         entries = None
         if states := list(self._entries):
-            profiles = {state.path for state in self._holders(task_id) or saved._holders(task_id)}
+            profiles = {state.path for state in self._holders(task_id) or saved._holders(job.chat.id)}
             state = next((state for state in states if state.path in profiles), states[0])
             entries = state.edit(job.draft, _SHAPE, {}, saved.tree)
         if entries:

@@ -94,6 +94,7 @@ KIRO = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    takes_aliases=True,
     program=Program(
         is_own=_is_own,
         how_to_close=lambda _processes: "Quit Kiro completely, and leave every `kiro-cli` chat",

@@ -9,7 +9,7 @@ from typing import Self
 from backup_tool.apps.kiro.layout import CLI_DATABASE, CLI_KEYS, CLI_MIGRATIONS
 from backup_tool.apps.kiro.turns import KiroCopy
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.message import ContentIds, Message, ToolCall
 from backup_tool.model.mover import Mover
 from backup_tool.model.outline import Mode, Outline
@@ -88,6 +88,15 @@ class ConversationRow(KiroCopy):
         if mode.replaces:
             self._put_row(into, job)
         return mode is not Mode.DIVERGED
+
+    def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
+        if "conversation_id" not in beside.match or not beside.row or self.chat.damage:
+            return False  # the first table keeps one chat for each folder
+        match = {**beside.match, "conversation_id": Text.of(alias.id)}
+        value = Text(jsontext.dumps(_value_of(self.row) | {"conversation_id": alias.id}))
+        row = {name: self.row.get(name, cell) for name, cell in beside.row.items()} | match | {"value": value}
+        job.draft.database(beside.tree, self.path).edits.put(beside.table, match, row, job.owner)
+        return True
 
     def refill(self, into: Self, job: RestoreJob) -> bool:
         value = _value_of(into.row)

@@ -8,10 +8,12 @@ from itertools import groupby
 from typing import Self
 
 from backup_tool.apps.kiro.turns import KiroCopy
-from backup_tool.model.chat import Chat
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.message import ContentIds, Message, Role, ToolCall, as_title
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree
+from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import RestoreJob
@@ -69,6 +71,16 @@ class CliLog(KiroCopy):
             job.bring_back(self.tree, [typed], self.folder, into)
         job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
         return True
+
+    def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
+        into = replace(beside, path=f"{beside.folder}/{alias.id}.jsonl", id=alias.id)
+        facts = self.tree.json_object(self.facts_path) | {"title": alias.title}
+        if folder := beside.tree.json_object(beside.facts_path).get("cwd"):
+            facts["cwd"] = folder
+        # The state of the session repeats its id.
+        content = jsontext.dumps(facts).replace(jsontext.dumps(self.id), jsontext.dumps(alias.id))
+        job.draft.put(into.tree, into.facts_path, Generated.of(content), job.owner)
+        return job.bring_back_records(self.transcript, into.transcript)
 
     def message_files(self) -> list[RecordFile]:
         return [self.transcript]

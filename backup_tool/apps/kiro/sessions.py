@@ -12,7 +12,7 @@ from typing import Self
 
 from backup_tool.apps.kiro.turns import KiroCopy, text_of
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft
 from backup_tool.model.json_list import ListShape
 from backup_tool.model.message import ContentIds, Message, ToolCall, as_title
@@ -117,7 +117,19 @@ class KiroSession(KiroCopy):
         job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
         # Kiro lists a folder that its index does not mention, so one that was there needs no line.
         if into._is_removed or not job.draft.was_there(into.tree, into.path):
-            self._add_to_index("add", into.tree, into.bucket, job.draft, job.owner)
+            self._add_to_index("add", into.tree, into.index_key, job.draft, job.owner)
+        return True
+
+    def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
+        if self.id != self.lead:  # only its lead can open a subagent, and would not know of a copy
+            return False
+        path = f"sessions/{beside.bucket}/{alias.id}/messages.jsonl"
+        into = replace(beside, path=path, id=alias.id, lead=alias.id)
+        facts = beside.tree.json_object(beside.facts_path) or self.tree.json_object(self.facts_path)
+        content = Generated.of(jsontext.dumps(facts | {"id": alias.id, "title": alias.title}))
+        job.draft.put(into.tree, into.facts_path, content, job.owner)
+        job.bring_back_records(self.transcript, into.transcript)
+        self._add_to_index("add", into.tree, into.index_key, job.draft, job.owner)
         return True
 
     def message_files(self) -> list[RecordFile]:
@@ -138,11 +150,11 @@ class KiroSession(KiroCopy):
         targets = with_folder(tree.under(self.folder), self.folder, folder)
         content = {self.facts_path: Generated.of(jsontext.dumps(facts))}
         if mover.move(tree, targets, owner, content, replace=is_shell) and bucket != self.bucket:
-            self._add_to_index("add", tree, bucket, mover.draft, owner)
-            self._add_to_index("remove", tree, self.bucket, mover.draft, owner)
+            self._add_to_index("add", tree, f"{bucket}/{self.lead}", mover.draft, owner)
+            self._add_to_index("remove", tree, self.index_key, mover.draft, owner)
 
-    def _add_to_index(self, operation: str, tree: Tree, bucket: str, draft: Draft, owner: str) -> None:
-        entries, key = draft.file_list(tree, f"session-index/{bucket}.jsonl", _INDEX), f"{bucket}/{self.lead}"
+    def _add_to_index(self, operation: str, tree: Tree, key: str, draft: Draft, owner: str) -> None:
+        entries = draft.file_list(tree, f"session-index/{key.partition('/')[0]}.jsonl", _INDEX)
         if entries and text_at(last := entries.get(key), "op").lower() != operation:
             time = max(self.chat.updated or 0, count_at(last, "at") + 1)
             entries.set(key, {"op": operation, "sessionPath": key, "at": time}, owner)

@@ -11,7 +11,7 @@ from typing import Self
 from backup_tool.apps.kiro.executions import Executions, execution_file, replies_in
 from backup_tool.apps.kiro.turns import KiroCopy, text_of
 from backup_tool.errors import Unreadable
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.findings import Trace
 from backup_tool.model.json_list import ListShape
 from backup_tool.model.message import ContentIds, Message, Role, as_title
@@ -27,6 +27,7 @@ from backup_tool.toolkit.record_file import RecordFile, ids_at
 
 _PATH = re.compile(r"(?P<folder>workspace-sessions/.+)/(?!sessions\.json)(?P<id>[^/.][^/]*)\.json")
 _INDEX = ListShape(id_field="sessionId")
+_PLACES = {"workspaceDirectory", "workspacePath"}
 _PLACEHOLDER, _UNNAMED = "On it.", "New Session"
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool"}
 
@@ -101,6 +102,19 @@ class WorkspaceSession(KiroCopy):
             entries.set(self.id, entry, job.owner)
         return True
 
+    def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
+        """Plan a second session. The two share the executions that they have in common."""
+        names = {"sessionId": alias.id, "title": alias.title}
+        self.executions.restore(self.id, self._execution_ids, beside.tree, replace(job, overwrite=False))
+        now = beside.transcript.head if beside.transcript.exists else {}
+        head = self.transcript.head | {name: now[name] for name in _PLACES & now.keys()} | names
+        job.draft.put(
+            beside.tree, f"{beside.folder}/{alias.id}.json", self.transcript.with_head(head), job.owner
+        )
+        if entries := job.draft.file_list(beside.tree, beside.index.path, _INDEX):
+            entries.set(alias.id, self._entry_for(beside) | names | {"hidden": False}, job.owner)
+        return True
+
     def message_files(self) -> list[RecordFile]:
         return [self.transcript]
 
@@ -125,7 +139,7 @@ class WorkspaceSession(KiroCopy):
             return
         encoded = base64.urlsafe_b64encode(project.encode("utf-8", "replace")).decode().replace("=", "_")
         folder, head = f"workspace-sessions/{encoded}", self.transcript.head
-        places = dict.fromkeys({"workspaceDirectory", "workspacePath"} & head.keys(), project)
+        places = dict.fromkeys(_PLACES & head.keys(), project)
         content = {self.path: self.transcript.with_head(head | places)}
         if not mover.move(self.tree, {self.path: f"{folder}/{self.id}.json"}, owner, content):
             return

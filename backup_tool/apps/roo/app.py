@@ -64,5 +64,6 @@ ROO = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    takes_aliases=True,
     program=Program(using_root=_using_root, how_to_close=_how_to_close),
 )

@@ -110,6 +110,7 @@ ZED = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    takes_aliases=True,
     reader_version=3,
     program=Program(is_own=_is_own),
 )

@@ -12,7 +12,7 @@ from xxhash import xxh3_128_digest
 
 from backup_tool.apps.zed import layout, text_threads, threads
 from backup_tool.apps.zed.sidebar import ChannelSidebars, folders_in, has_stale_folder
-from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
 from backup_tool.model.view import File, Tree, View, tree_of
@@ -84,6 +84,8 @@ def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft
     filing: Row = {}
     if current and folders_in(current) and want.mode is not Mode.OVERWRITE:
         filing = {name: current[name] for name in _OWN_FOLDERS if name in current}
+    if want.alias:
+        return _plan_as(want.alias, {**row, **filing}, target, draft)
     lacks_text = want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and bool(want.cut))
     if current and lacks_text and (refilled := threads.refilled(current, saved)):
         edits.put(layout.THREADS, match, refilled, want.saved.id)
@@ -108,14 +110,18 @@ def _plan_copy(chat: Chat, row: Row, target: TableTarget, draft: Draft) -> Row |
     if chat.parent:  # only its parent can open a subagent, and would not know of a copy
         draft.conflict(chat.id)
         return None
-    copy = copy_id(chat)
-    match = {"id": Text.of(copy)}
-    if target.table.get(match):
-        draft.decide(chat.id, "unchanged", f"it was restored as {copy}")
+    alias = Alias.for_copy(chat)
+    if target.table.get({"id": Text.of(alias.id)}):
+        draft.decide(chat.id, "unchanged", f"it was restored as {alias.id}")
         return None
-    row = {**row, **match, "summary": Text(copy_title(chat).encode("utf-8", "replace"))}
-    draft.database(target.tree, target.path).edits.put(layout.THREADS, match, row, copy)
-    draft.copied(chat.id, copy)
+    draft.copied(chat.id, alias.id)
+    return _plan_as(alias, row, target, draft)
+
+
+def _plan_as(alias: Alias, row: Row, target: TableTarget, draft: Draft) -> Row:
+    match = {"id": Text.of(alias.id)}
+    row = {**threads.retitled(row, alias.title), **match}
+    draft.database(target.tree, target.path).edits.put(layout.THREADS, match, row, alias.id)
     return row
 
 

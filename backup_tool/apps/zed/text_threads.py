@@ -13,7 +13,7 @@ from backup_tool.apps.zed.layout import TEXT_FOLDER, TEXT_SUFFIX
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import Reading
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import ContentIds, Message, Role, Tally, as_title
 from backup_tool.model.outline import Mode
@@ -98,13 +98,15 @@ def read_chats(tree: Tree, reading: Reading) -> Iterator[Chat]:
 def plan_restore(want: Wanted, tree: Tree, live: Tree, draft: Draft) -> None:
     path, chat_id = want.saved.store.path, want.saved.id
     file = tree.files[path]
-    if want.live and (want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and want.cut)):
+    if want.alias:
+        _plan_as(want.alias, path, tree, live, draft)
+    elif want.live and (want.mode is Mode.DIVERGED or (want.mode is Mode.FILL and want.cut)):
         if is_remainder(_texts(live, want.live.store.path), _texts(tree, path)):
             draft.put(live, want.live.store.path, file, chat_id)
-        elif want.cut:  # the user can edit any part of a text thread, so the one on disk stays as it is
-            _plan_copy(want.saved, tree, live, draft)
-        else:
-            draft.conflict(chat_id)
+        elif _path_for(alias := Alias.for_copy(want.saved), path) not in live.files:
+            # The user can edit any part of a text thread, so the one on disk stays as it is.
+            _plan_as(alias, path, tree, live, draft)
+            draft.copied(chat_id, alias.id)
     elif want.live and (want.mode is Mode.OVERWRITE or (want.mode.replaces and not want.live.damage)):
         if live.files[want.live.store.path].version != file.version:
             draft.put(live, want.live.store.path, file, chat_id)
@@ -125,13 +127,13 @@ def _free_name(path: str, saved: Tree, live: Tree, draft: Draft) -> str:
     return next(filter(is_free, chain([path], numbered)))
 
 
-def _plan_copy(chat: Chat, tree: Tree, live: Tree, draft: Draft) -> None:
-    path, new_id = chat.store.path, copy_id(chat)
-    target = f"{path.removesuffix(TEXT_SUFFIX)} {new_id[:8]}{TEXT_SUFFIX}"
-    if target not in live.files:
-        fields = TextThread(tree, path).fields | {"id": new_id, "summary": copy_title(chat)}
-        draft.put(live, target, Generated.of(jsontext.dumps(fields)), new_id)
-        draft.copied(chat.id, new_id)
+def _plan_as(alias: Alias, path: str, tree: Tree, live: Tree, draft: Draft) -> None:
+    fields = TextThread(tree, path).fields | {"id": alias.id, "summary": alias.title}
+    draft.put(live, _path_for(alias, path), Generated.of(jsontext.dumps(fields)), alias.id)
+
+
+def _path_for(alias: Alias, path: str) -> str:
+    return f"{path.removesuffix(TEXT_SUFFIX)} {alias.id[:8]}{TEXT_SUFFIX}"
 
 
 def _texts(tree: Tree, path: str) -> list[str]:

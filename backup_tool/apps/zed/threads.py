@@ -45,12 +45,24 @@ def refilled(live: Row, saved: Row) -> Row | None:
     messages = refill_by_position(list_at(now, "messages"), list_at(then, "messages"))
     if messages == list_at(now, "messages"):
         return None
+    return with_thread(live, now | {"messages": messages})
+
+
+def retitled(row: Row, title: str) -> Row:
+    """Return the row with another title. Whenever Zed saves a thread, it takes that from the content."""
+    if thread := unpack(row).thread:
+        row = with_thread(row, thread | {"title" if "title" in thread else "summary": title})
+    return {**row, "summary": Text(title.encode("utf-8", "replace"))}
+
+
+def with_thread(row: Row, thread: Json) -> Row:
+    """Return the row with other content, in the encoding that it has."""
     import zstandard
 
-    data = jsontext.dumps(now | {"messages": messages})
-    if text_in(live, "data_type").lower() == "zstd":
+    data = jsontext.dumps(thread)
+    if text_in(row, "data_type").lower() == "zstd":
         data = zstandard.compress(data)
-    return {**live, "data": Text(data) if isinstance(live["data"], Text) else data}
+    return {**row, "data": Text(data) if isinstance(row["data"], Text) else data}
 
 
 def read_thread(tree: Tree, thread_id: str) -> Json:

@@ -105,9 +105,8 @@ def test_a_chat_that_was_moved_without_its_entry_is_listed_where_it_is_now(world
     assert not desktop.conversation(chat_id).exists()
 
 
-@pytest.mark.parametrize("product", ["first-ide", "desktop"])
-def test_a_chat_that_went_on_differently_is_left_alone(world, product):
-    home = AntigravityHome(world.home, product)
+def test_an_encrypted_chat_that_went_on_differently_is_left_alone(world):
+    home = AntigravityHome(world.home, "first-ide")
     chat_id = home.chat("c", "one", "two", "three")
     saved = world.state()
     world.snapshot()

@@ -213,7 +213,8 @@ def test_going_back_to_a_checkpoint_is_no_loss_and_hides_no_later_one(world, cla
     mark = say(shown[-1]["ts"] + 1, kind, "{}")
     write(classic.transcript(task), [*shown[:3], mark])
     assert (world.changes(), world.lost(), world.restore()) == ({task: "rewound"}, {}, {})
-    assert world.restore("--chat", task, code=3) == {task: "conflict"}
+    assert world.restore("--chat", task) == {task: "copy"}
+    world.undo()
     world.snapshot()
     write(classic.transcript(task), [shown[0], mark])
     assert world.changes() == {task: "shrunk"}

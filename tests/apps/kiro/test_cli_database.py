@@ -85,7 +85,7 @@ def test_rows_that_shrank_broke_or_went_on_differently(world, cli):
         cut,
     )
     assert world.changes() == {shrunk: "shrunk", cut: "damaged", diverged: "shrunk"}
-    assert world.restore(code=3) == {shrunk: "restore", cut: "restore", diverged: "conflict"}
+    assert world.restore() == {shrunk: "restore", cut: "restore", diverged: "copy"}
     assert world.texts(diverged, "--snapshot", "now")[-1] == "six"
 
 

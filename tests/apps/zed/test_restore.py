@@ -156,7 +156,7 @@ def test_a_text_thread_never_takes_the_place_of_another(world, zed):
     text_thread(zed.data, "Edited", "one", "other", thread_id="edited")
     write(cut, whole[:60])
     assert world.lost() == {"old": "vanished", "cut": "damaged", "edited": "shrunk"}
-    assert world.restore(code=3) == {"old": "restore", "cut": "restore", "edited": "conflict"}
+    assert world.restore() == {"old": "restore", "cut": "restore", "edited": "copy"}
     now = [world.texts(name, "--snapshot", "now") for name in ("old", "new", "edited")]
     assert now == [["one", "two"], ["three"], ["one", "other"]]
     assert cut.read_bytes() == whole

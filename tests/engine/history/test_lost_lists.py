@@ -152,7 +152,7 @@ def test_a_cline_session_that_went_back_to_a_checkpoint_stays_so(world, kept, fa
     world.restore()
     assert now(world, chat) == (FOUR[:kept] if change == "rewound" else FOUR)
     if change == "rewound":
-        assert world.restore("--chat", chat, code=3) == {chat: "conflict"}
+        assert world.restore("--chat", chat) == {chat: "copy"}
 
 
 @pytest.mark.parametrize(

@@ -81,8 +81,10 @@ class SummaryList(ABC):
         """Say whether an entry for this list can be made from the chat's entry in a saved one."""
 
     @abstractmethod
-    def plan_entries(self, sources: Mapping[str, "SummaryList"], draft: Draft) -> None:
-        """Plan to add or replace each chat's entry, from the saved list that is given for it."""
+    def plan_entries(
+        self, sources: Mapping[str, "SummaryList"], made: Mapping[str, bytes], draft: Draft
+    ) -> None:
+        """Plan to add or replace each chat's entry, from the saved list or the summary given for it."""
 
     @abstractmethod
     def _read(self) -> _Content: ...
@@ -108,14 +110,16 @@ class ProtobufSummaryList(SummaryList):
         is_of_this_kind = type(source) is type(self)
         return chat_id in source.summaries if is_of_this_kind else bool(source.raw_summary(chat_id))
 
-    def plan_entries(self, sources: Mapping[str, SummaryList], draft: Draft) -> None:
-        entries = {}
+    def plan_entries(
+        self, sources: Mapping[str, SummaryList], made: Mapping[str, bytes], draft: Draft
+    ) -> None:
+        entries = {chat_id: self._new_entry(chat_id, summary) for chat_id, summary in made.items()}
         for chat_id, source in sources.items():
             if type(source) is type(self):
                 entries[chat_id] = source._content.entries[chat_id].data
             else:
                 entries[chat_id] = self._new_entry(chat_id, source.raw_summary(chat_id))
-        self._plan_list(entries, sources.values(), draft)
+        self._plan_list(entries, [*sources.values(), self], draft)
 
     def plan_summaries(self, summaries: Mapping[str, bytes], draft: Draft) -> None:
         """Plan to give these chats other summaries, or their first ones."""
@@ -208,9 +212,12 @@ class SummaryTable(SummaryList):
         # A chat that was saved before the table existed stays `unlisted` until `doctor --fix` adds its row.
         return isinstance(source, SummaryTable) and chat_id in source.summaries
 
-    def plan_entries(self, sources: Mapping[str, SummaryList], draft: Draft) -> None:
+    def plan_entries(
+        self, sources: Mapping[str, SummaryList], made: Mapping[str, bytes], draft: Draft
+    ) -> None:
         rows = {chat_id: source._content.entries[chat_id] for chat_id, source in sources.items()}
-        self.plan_rows(rows, draft, _template_of(next(iter(sources.values())), TABLE))
+        rows |= {chat_id: Summary.of_entry(entry).as_row(chat_id, entry) for chat_id, entry in made.items()}
+        self.plan_rows(rows, draft, _template_of(next(iter(sources.values()), self), TABLE))
 
     def plan_rows(self, rows: Mapping[str, Row], draft: Draft, if_missing: Template | None = None) -> None:
         """Plan to write each chat's row. Raises `UnknownSchema` if the table needs more than they have."""
