@@ -81,6 +81,8 @@ class SwapRecord(_Record, frozen=True, tag="database"):
 
     removes: bool
     """No database was to take the earlier one's place."""
+    image: tuple[str, str] | None = None
+    """If it only added rows to the earlier one: the snapshot and the root of the image that had them."""
 
 
 class EditRecord(_Record, frozen=True, tag="rows"):
@@ -96,7 +98,7 @@ class RowRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A row that was written or deleted. Rows are spelled as by `row_to_json`."""
 
     step: int
-    """The position of its `EditRecord` among the journal's changes."""
+    """The position of its `EditRecord` or `SwapRecord` among the journal's changes."""
     table: str
     match: Json
     owner: str | None
@@ -111,6 +113,8 @@ class RowRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     members: tuple[str, ...] = ()
     """If given, `before` and `written` hold only the members of the value that have these prefixes."""
     before: Json | None
+    keys: tuple[str, ...] = ()
+    """If given, this stands for the new rows with these keys, which were written as the `image` has them."""
 
 
 class JournalHeader(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -1,5 +1,6 @@
 """The plain values that a plan is made of. `--dry-run` prints them and the applier runs them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from backup_tool.model.chat import Store
 from backup_tool.model.json_list import ListEdit
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.stores import Root
+from backup_tool.model.taken_rows import TakenRows
 from backup_tool.model.view import File, Tree
 from backup_tool.sqlite.rows import Schema
 from backup_tool.system.jsontext import Json, dumps
@@ -117,6 +119,24 @@ class EditRows(Change):
             "bytes": self.edits.size,
         }
         return {"action": "create-database" if self.schema else "edit-rows", **super().to_json(), **rows}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraftRows(EditRows):
+    """Adds more rows than the database has, by building it anew around the saved image that holds them.
+
+    The present database is set aside, and the new one has all of its rows.
+    """
+
+    taken: TakenRows
+
+    @property
+    def content(self) -> File:
+        return self.taken.image.file
+
+    def to_json(self) -> Json:
+        written = self.edits.written + Counter({self.taken.table: self.taken.count})
+        return super().to_json() | {"written": dict(written), "bytes": self.edits.size + self.content.size}
 
 
 @dataclass(frozen=True, kw_only=True)

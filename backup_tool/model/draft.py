@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from xxhash import xxh3_64
 
 from backup_tool.errors import RepositoryDamaged, Unreadable
-from backup_tool.model.changes import Change, EditRows, Generated, PutDatabase, PutFile, RemoveFile
+from backup_tool.model.changes import Change, EditRows, Generated, GraftRows, PutDatabase, PutFile, RemoveFile
 from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.json_list import EditableList, JsonList, ListShape, OtherShape
 from backup_tool.model.list_file import ListFile
@@ -18,6 +18,7 @@ from backup_tool.model.refill import refill_lines
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.store_names import DAMAGED_SUFFIX
 from backup_tool.model.stores import Database
+from backup_tool.model.taken_rows import SavedImage, TakenRows
 from backup_tool.model.view import File, Tree, View, is_prefix
 from backup_tool.sqlite.rows import Row, Schema, Text
 from backup_tool.system import jsonl, jsontext
@@ -76,6 +77,8 @@ class DatabaseDraft:
     def __init__(self) -> None:
         self.edits = RowEdits()
         self.schema: Schema | None = None
+        self.taken: TakenRows | None = None
+        """The rows that come with a saved image, before `edits` are made."""
         self._lists: dict[tuple[str, str], tuple[JsonList, Row | None]] = {}
 
     def create(self, schema: Schema, rows: Iterable[tuple[str, Row]] = ()) -> None:
@@ -95,7 +98,8 @@ class DatabaseDraft:
         return self._lists[table, key][0]
 
     def owners(self) -> set[str | None]:
-        return self.edits.owners.union(*(entries.edit.owners.values() for entries, _ in self._lists.values()))
+        of_lists = (entries.edit.owners.values() for entries, _ in self._lists.values())
+        return self.edits.owners.union(*of_lists, self.taken.owners if self.taken else ())
 
     def finish(self) -> RowEdits:
         for (table, key), (entries, row) in self._lists.items():
@@ -132,6 +136,8 @@ class Draft:
         """Whether a live file is just what an earlier restore wrote, so that no copy of it need be kept."""
         self.is_unfinished = is_unfinished
         """Whether a live file is among those that an interrupted restore set out to write."""
+        self.image_to_start_from: Callable[[Chat], SavedImage | None] = lambda _chat: None
+        """The saved database of a wanted chat, if the one on disk is so small that it may be built anew."""
         self._rule_for = rule_for
         self._files: dict[tuple[str, str], Change] = {}
         self._lists: dict[tuple[Tree, str], ListFile | None] = {}
@@ -313,9 +319,8 @@ class Draft:
         for (tree, path), database in self._databases.items():
             if database.owners() - {None}:
                 edits, schema = database.finish(), database.schema
-                yield EditRows(
-                    root=tree.root, path=path, exists=path in tree.files, edits=edits, schema=schema
-                )
+                kind = partial(GraftRows, taken=database.taken) if database.taken else EditRows
+                yield kind(root=tree.root, path=path, exists=path in tree.files, edits=edits, schema=schema)
         yield from moved.values()
 
     def _edited_lists(self) -> list[ListFile]:

@@ -26,6 +26,7 @@ from backup_tool.system.durable import NewFile, sync_file, writing
 PAGE_HASH_SIZE = 16
 _BLOCK = 1 << 18  # a multiple of every page size
 _FEW_FRAMES = 4
+_START = 64
 _SYNC_EVERY = 128 << 20
 
 
@@ -52,6 +53,7 @@ class Reader:
 
     def __init__(self, frames: Frames) -> None:
         self.frames = frames
+        self._starts: dict[str, bytes] = {}
 
     def has(self, blob: Blob) -> bool:
         """Say whether the packs hold all of a blob, without reading it."""
@@ -71,6 +73,12 @@ class Reader:
         data = self.read_at(SpanMap(blob), 0, blob.size)
         _require_digest(blob, digest_of(io.BytesIO(data), blob.page_size))
         return data
+
+    def start_of(self, blob: Blob) -> bytes:
+        """Return a blob's first bytes. They are remembered, as reading them unpacks a whole frame."""
+        if blob.digest not in self._starts:
+            self._starts[blob.digest] = self.read_at(SpanMap(blob), 0, _START)
+        return self._starts[blob.digest]
 
     def read_at(self, spans: SpanMap, position: int, length: int) -> bytes:
         cached, covering = self.frames.cached, self._present(spans.covering(position, length))

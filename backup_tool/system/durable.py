@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Self
 
@@ -146,17 +147,23 @@ def set_metadata(path: Path, mode: int, modified_ns: int | None) -> None:
 
 def missing_folders(path: Path) -> list[Path]:
     """Return the folders that `make_folders` would create, outermost first."""
-    return [folder for folder in (*reversed(path.parents), path) if not os.path.isdir(folder)]
+    missing = takewhile(lambda folder: not os.path.isdir(folder), chain([path], path.parents))
+    return list(missing)[::-1]
 
 
 def make_folders(path: Path) -> None:
     """Create a folder and its parents, private to the user and durable."""
-    if os.path.isdir(path):
-        return
-    for folder in missing_folders(path):
+    for folder in make_folders_unsynced(path):
+        sync_folder(folder.parent)
+
+
+def make_folders_unsynced(path: Path) -> list[Path]:
+    """Create a folder and its parents, and return the new ones. The caller must sync their parents."""
+    missing = missing_folders(path)
+    for folder in missing:
         with writing(folder):
             folder.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(folder.parent)
+    return missing
 
 
 def remove_if_empty(folder: Path) -> None:

@@ -47,6 +47,15 @@ class KeyValues:
         query = f"SELECT CAST(key AS BLOB) FROM {self._name} WHERE {_RANGE} ORDER BY +rowid"
         return [_text(key) for (key,) in self._select(query, *_bounds(prefix))]
 
+    def each_key(self, prefix: str) -> Iterator[str]:
+        """Yield keys in their own order, without holding them all."""
+        query = f"SELECT CAST(key AS BLOB) FROM {self._name} WHERE {_RANGE}"
+        return (_text(key) for (key,) in self._select(query, *_bounds(prefix)))
+
+    def count(self, prefix: str) -> int:
+        query = f"SELECT count(*) FROM {self._name} WHERE {_RANGE}"
+        return next((count for (count,) in self._select(query, *_bounds(prefix))), 0)
+
     def sizes(self, prefix: str) -> dict[str, int]:
         """Return the length of each value that is not NULL, without reading the values."""
         query = (

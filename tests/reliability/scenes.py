@@ -10,6 +10,7 @@ from pathlib import Path
 import apsw
 
 from backup_tool.engine.offsite.keys import key_file_of
+from backup_tool.engine.restore.saved_images import SMALLEST_IMAGE
 from backup_tool.system import age
 from tests.engine.retention.test_markers import saved
 from tests.support.claude_code import ClaudeHome
@@ -167,6 +168,15 @@ class MergeInRollbackMode(Merge):
 class MergeAfterAWipe(Merge):
     def harm(self):
         shutil.rmtree(self.cursor.database.parent)
+
+
+class MergeIntoTheImage(Merge):
+    def arrange(self):
+        make_large(self.cursor.install(), SMALLEST_IMAGE + 300)
+        return super().arrange()
+
+    def harm(self):
+        self.cursor.reinstall("D").chat("newer")
 
 
 class MergeWithARebuild(Merge):
@@ -415,7 +425,7 @@ class QuickSnapshot(Scene):
 
 SCENES = [
     *(FirstSnapshot, LaterSnapshot, QuickSnapshot),
-    *(Merge, MergeInRollbackMode, MergeAfterAWipe, MergeWithARebuild, Exact),
+    *(Merge, MergeInRollbackMode, MergeAfterAWipe, MergeIntoTheImage, MergeWithARebuild, Exact),
     *(Relink, Doctor, UndoMerge, UndoDoctor, UndoRelink, UndoExactOnceUsed),
     *(Prune, Import, ImportAFolder, Push, PushAndPrune, Pull),
 ]

@@ -54,6 +54,13 @@ class Attachments:
         for transcript in self._transcripts.get(name, ()):
             self._plan_transcript(want, transcript, self._live_transcripts.get(name, []))
 
+    def plan_all_mentionable(self) -> None:
+        """Plan every missing file that a chat could mention, for a restore of all chats that reads none."""
+        for files in self._by_mention.values():
+            for tree, path in files:
+                if path not in self._draft.counterpart(tree).files:
+                    self._draft.bring_back(tree, path, None)
+
     def _mentioned(self, mention: str) -> list[tuple[Tree, str]]:
         # In prose, a path runs on into the words after it.
         names = (mention, mention.split(" ")[0].rstrip("`'.,;:)]>"))

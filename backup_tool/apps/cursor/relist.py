@@ -15,7 +15,7 @@ from backup_tool.model.outline import Mode
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Schema, Text
 from backup_tool.system.jsontext import Json
-from backup_tool.toolkit.fields import as_text
+from backup_tool.toolkit.fields import as_text, text_at
 from backup_tool.toolkit.table_target import Template, open_database
 from backup_tool.toolkit.vscode import GLOBAL_DATABASE
 from backup_tool.toolkit.workspaces import Workspace
@@ -73,7 +73,9 @@ class Relister:
         is_stale = want.mode is Mode.REPLACE and last_used(entry.head) > last_used(current.head)
         if current.listed and not (entry.listed and (is_stale or want.mode is Mode.OVERWRITE)):
             return
-        root = saved.database.content.json_object(ROOT + chat.id) or {}
+        # Each root is in another frame of the snapshot, and only stands in for what the head lacks.
+        says_it_all = entry.workspace_id == text_at(entry.head, "workspaceIdentifier", "id")
+        root = {} if says_it_all else saved.database.content.json_object(ROOT + chat.id) or {}
         workspace_id = saved.workspace_id(chat.id, entry, root) or likely_workspace
         if not entry.head and (chat.relation in ("subagent", "best-of-n") or not workspace_id):
             if not chat.relation:

@@ -18,6 +18,7 @@ from backup_tool.apps.cursor.formats.sidebar import Sidebar, read_workspaces
 from backup_tool.apps.cursor.formats.state_db import BLOB, BUBBLE, CHUNK, CONTENT, DRAFT, ROOT, StateDb
 from backup_tool.apps.cursor.layout import HOST_SESSIONS
 from backup_tool.apps.cursor.relist import Relister, editable_list, open_target
+from backup_tool.apps.cursor.take import ImageTaker
 from backup_tool.model.chat import Store
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
@@ -88,6 +89,7 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
         relister = Relister(saved_lists, Sidebar(target, read_workspaces(live)), draft)
         plan, file = draft.database(live, GLOBAL_DATABASE), tree.files[GLOBAL_DATABASE]
         keys = owned_keys(source.content, {want.saved.id for want in wants})
+        taker = ImageTaker.if_quicker(source, target, wants, draft)
         # Oldest first is about the order of the file, so each stored frame is unpacked once or twice.
         for want in sorted(wants, key=lambda want: want.saved.created or 0):
             chat_id = want.saved.id
@@ -99,13 +101,16 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
                 restore.refill_bubbles()
             rows = ChatRows(source.content, chat_id, keys[chat_id])
             rows.scan_text(jsontext.dumps(saved_lists.entry(chat_id).head))
-            restore.copy_own_rows(rows, want.mode)
-            restore.copy_shared_rows(rows)
+            if not (taker and taker.take(chat_id, rows)):
+                restore.copy_own_rows(rows, want.mode)
+                restore.copy_shared_rows(rows)
             if want.mode is Mode.REPLACE and want.live and want.live.damage:
                 restore.warn_of_hidden_messages(draft)
             relister.plan(want)
             relister.plan_registry(chat_id)
             attachments.plan(want, rows.mentions)
+        if taker and taker.is_all_wanted:
+            attachments.plan_all_mentionable()
         if plan.owners() - {None}:
             draft.note(_CAUTION)
 

@@ -24,6 +24,7 @@ from backup_tool.model.view import File
 from backup_tool.progress import ignore
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import new_id
+from backup_tool.repo.unpacker import Unpacker
 
 _PROJECT_DEFINITIONS = ("/workspace.json",)
 """Such a file only names a folder, and an editor needs it to list a chat."""
@@ -64,7 +65,8 @@ def write_chats(
     for change in filter(_is_about_these_chats, draft.finish()):
         root = replace(change.root, path=folder / new_id())
         target, tree = safe_path(root.path, change.path), LiveTree(history.context, app, root, {})
-        make_change(replace(change, root=root), tree, history.repository.reader, tag, ignore)
+        with Unpacker(history.repository.reader, ignore) as unpacker:
+            make_change(replace(change, root=root), tree, unpacker, tag)
         yield Store(root.key, change.path), target
 
 

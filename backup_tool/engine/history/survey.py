@@ -1,6 +1,6 @@
 """The live disk's files and chats, read once for one operation."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,9 @@ from backup_tool.engine.views.live import LiveTree, ReadOptions, scan
 from backup_tool.engine.views.not_understood import describe, not_understood_in, of_new_kinds, recorded_in
 from backup_tool.errors import ChatbakError
 from backup_tool.model.app import App, Reading
-from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.stores import Root
+from backup_tool.model.view import File
 
 if TYPE_CHECKING:
     from backup_tool.engine.privacy.spared import Spared
@@ -32,6 +33,7 @@ class Survey:
         *,
         deep: bool = False,
         seen: Sequence[Chat] = (),
+        copies: Mapping[Store, File] | None = None,
         focus: Collection[ChatKey] | None = None,
         mention_corruption: bool = True,
         mention_not_understood: bool = True,
@@ -40,11 +42,13 @@ class Survey:
         """`deep` reads every chat and checks every database, even those that look unchanged.
 
         `seen` are chats that were read since the last snapshot, and need not be read again if unchanged.
+        `copies` are the saved files that were just written, by their place here.
         With `focus`, only those chats and new ones need be read, and no large database is checked.
         """
         context = history.context
         self._history, self._context = history, context
         self._deep, self._seen, self._focus = deep, seen, focus
+        self._copies = copies or {}
         self._mention_corruption, self._mention_not_understood = mention_corruption, mention_not_understood
         self._spared: dict[str, Spared] = {}
         self.withheld = history.withheld if withheld is None else withheld
@@ -85,7 +89,7 @@ class Survey:
         return self.inventory.roots != before
 
     def _read(self, app: App, baseline: Baseline) -> None:
-        options = ReadOptions(check_all=self._deep, mask=self.withheld.mask)
+        options = ReadOptions(check_all=self._deep, mask=self.withheld.mask, copies=self._copies)
         if self._focus is not None:
             options = replace(options, check_below=_SMALL_DATABASE)
         trees = scan(self._context, app, baseline.files, options)

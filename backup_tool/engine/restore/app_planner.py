@@ -14,6 +14,7 @@ from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.journal import ChangeRecord, FileRecord, Journal, open_journals
 from backup_tool.engine.restore.dismissed_rows import without_dismissed_chats
+from backup_tool.engine.restore.saved_images import image_to_start_from
 from backup_tool.engine.restore.saved_views import SavedViews
 from backup_tool.engine.restore.side_files import SideFileFinder
 from backup_tool.engine.views.utf16 import in_utf8
@@ -21,11 +22,12 @@ from backup_tool.engine.write.plan import ChatOutcome, Plan
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.changes import Change, PutFile
-from backup_tool.model.chat import ChatKey, Store
+from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.draft import Action, Draft, Wanted
 from backup_tool.model.names import FileNames
 from backup_tool.model.outline import Mode
-from backup_tool.model.view import EmptyTree, Tree
+from backup_tool.model.taken_rows import SavedImage
+from backup_tool.model.view import EmptyTree, Tree, tree_of
 from backup_tool.repo.manifest import Manifest
 from backup_tool.toolkit.table_target import plan_rebuild
 
@@ -41,6 +43,7 @@ class AppPlanner:
         self._history, self._survey, self._app, self._views = history, survey, app, views
         self._now = survey.inventory
         self.draft = self._new_draft()
+        self.draft.image_to_start_from = self._image_to_start_from
         self._wanted: list[tuple[SavedChat, Wanted]] = []
         """The chats for the app to plan."""
         self._settled: list[ChatOutcome] = []
@@ -113,10 +116,11 @@ class AppPlanner:
     def _batches(self) -> Iterator[tuple[list[Tree], list[Wanted]]]:
         """Yield the chats that come from one snapshot and root, with the view of that snapshot.
 
-        The newest comes first, so that the files which chats share are taken from it.
+        The newest comes first, so that the files which chats share are taken from it. Chats are in the
+        order in which their files are stored, so that neighbours find their frame unpacked.
         """
         batches = defaultdict(list)
-        for version, want in sorted(self._wanted, key=lambda pair: -pair[0].snapshot.sequence):
+        for version, want in sorted(self._wanted, key=lambda p: (-p[0].snapshot.sequence, p[0].chat.store)):
             batches[version.snapshot.id, self._views.origin(version)].append((version, want))
         for batch in batches.values():
             first_version, _ = batch[0]
@@ -194,6 +198,14 @@ class AppPlanner:
             is_own_work=self._is_as_restored,
             is_unfinished=lambda tree, path: tree.store(path) in self._unfinished_files,
         )
+
+    def _image_to_start_from(self, chat: Chat) -> SavedImage | None:
+        version = next(version for version, want in self._wanted if want.saved is chat)
+        saved = tree_of(self._views.view(version), chat.store)
+        staying = {want.saved.key for _, want in self._wanted}
+        staying.update(key for key, live in self._now.chats.items() if not live.remnant)
+        file, current = saved.files[chat.store.path], self._live_tree_for(saved).files.get(chat.store.path)
+        return image_to_start_from(self._history, self._views, version, file, current, staying)
 
     def _live_tree_for(self, saved: Tree) -> Tree:
         live = self._survey.tree(self._app.name, saved.root.key)

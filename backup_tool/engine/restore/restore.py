@@ -25,10 +25,12 @@ from backup_tool.engine.restore.saved_views import SavedViews
 from backup_tool.engine.restore.selection import RestoreRequest, Selection
 from backup_tool.engine.verify.damage import require_intact
 from backup_tool.engine.views.inventory import CrossAppCopies
+from backup_tool.engine.views.stored import StoredFile
 from backup_tool.engine.write.apply import why_blocked
 from backup_tool.engine.write.plan import Approval, Plan
 from backup_tool.engine.write.steps import Steps
 from backup_tool.errors import RepositoryDamaged, Unreadable
+from backup_tool.model.changes import GraftRows, PutFile
 from backup_tool.model.chat import Chat, ChatKey, copy_id
 
 _COMMAND = "restore"
@@ -138,6 +140,9 @@ class _Restorer:
                     selection.snapshots, [*selection.asked_for(), *chosen], selection.named
                 )
             planner.finish(plan, is_for_whole_app=not is_for_some_chats and app in only.apps)
+        # An image is unpacked while the changes before it are made, so the other apps go first.
+        with_images = {change.root.tool for change in plan.changes if isinstance(change, GraftRows)}
+        plan.changes.sort(key=lambda change: change.root.tool in with_images)
         self._explain(plan, survey, chosen)
         return plan
 
@@ -157,7 +162,13 @@ class _Restorer:
         """Read the plan's chats from the disk again, and say whether all of them are back."""
         planned = {outcome.chat.key for outcome in plan.chats if not outcome.falls_short}
         apps = with_companions({APPS[key.tool] for key in planned}) if planned else []
-        survey = Survey(self._history, apps, seen=self._on_disk, focus=self._selection.with_related(planned))
+        # A file that was checked against its digest as it was written holds the chat that was saved from it.
+        files = (change for change in plan.changes if isinstance(change, PutFile))
+        copies = {file.store: file.content for file in files if isinstance(file.content, StoredFile)}
+        seen = [*self._on_disk, *(self._chosen[key] for key in planned & self._chosen.keys())]
+        survey = Survey(
+            self._history, apps, seen=seen, copies=copies, focus=self._selection.with_related(planned)
+        )
         self._still_lost = planned.intersection(self._selection.find_lost(survey.inventory))
         if self._request.overwrite:
             self._to_overwrite_later = {outcome.chat.key for outcome in plan.chats if outcome.awaits_rebuild}

@@ -1,10 +1,8 @@
 """`restore --to`: writes a snapshot's raw files into a folder."""
 
 import os
-import threading
 import time
 from collections.abc import Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -18,14 +16,13 @@ from backup_tool.model.app import App
 from backup_tool.model.places import below_home
 from backup_tool.progress import Advance
 from backup_tool.repo.manifest import FileEntry
-from backup_tool.repo.reader import Reader, check_written, digest_of, shares_frames
+from backup_tool.repo.reader import Reader, digest_of, shares_frames
+from backup_tool.repo.unpacker import Unpacker
 from backup_tool.sqlite.later_rows import SUFFIX
 from backup_tool.system import durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.stamps import pending_files
 
-_SYNCS_AT_ONCE = 8
-_NAMING = threading.Lock()
 _CHOOSE_EMPTY = "Choose an empty folder."
 
 
@@ -94,68 +91,18 @@ def unpack(history: History, snapshot: str, apps: Sequence[App], folder: Path, *
 
 
 def _write_all(reader: Reader, files: list[UnpackedFile], advance: Advance) -> dict[Path, ChatbakError]:
-    folders = _make_folders({file.target.parent for file in files})
-    small = [file for file in files if shares_frames(file.entry.blob)]
-    large = [file for file in files if not shares_frames(file.entry.blob)]
-    giving_up = threading.Event()
-
-    def advance_or_stop(amount: int) -> None:
-        if giving_up.is_set():
-            raise CancelledError
-        advance(amount)
-
-    # Small files mostly wait for the file system and large ones for the processor, so they go side by side.
-    with ThreadPoolExecutor(1 + _SYNCS_AT_ONCE) as pool:
-        try:
-            beside = pool.submit(_write_each, reader, large, pool, advance_or_stop)
-            failed = _write_each(reader, small, pool, advance) | beside.result()
-        finally:
-            giving_up.set()
-        list(pool.map(durable.sync_folder, folders))
-    return failed
-
-
-def _write_each(
-    reader: Reader, files: list[UnpackedFile], pool: ThreadPoolExecutor, advance: Advance
-) -> dict[Path, ChatbakError]:
-    """Write files and return the failures. The pool checks and syncs each while the next is unpacked."""
-    waiting: dict[Future[None], Path] = {}
+    """Write the files and return the failures. The large ones are put in place last, as they take longest."""
     failed: dict[Path, ChatbakError] = {}
-
-    def collect(futures: Iterable[Future[None]]) -> None:
-        for future in futures:
-            target = waiting.pop(future)
+    files = sorted(files, key=lambda file: not shares_frames(file.entry.blob))
+    with Unpacker(reader, advance, [(file.entry.blob, file.target) for file in files]) as unpacker:
+        for file in files:
             try:
-                future.result()
+                with unpacker.take(file.entry.blob, file.target) as staged:
+                    _put_in_place(staged, file)
+                unpacker.sync_later(file.target.parent)
             except (RepositoryDamaged, TargetChanged) as error:
-                failed[target] = error
-
-    for tool, target, entry in files:
-        file = durable.NewFile(durable.staging_path(target))
-        try:
-            reader.write_unchecked(entry.blob, file, advance)
-            waiting[pool.submit(_put_in_place, file, tool, target, entry)] = target
-        except RepositoryDamaged as error:
-            file.discard()
-            failed[target] = error
-        except BaseException:
-            file.discard()
-            raise
-        if len(waiting) > _SYNCS_AT_ONCE:
-            collect(wait(waiting, return_when=FIRST_COMPLETED).done)
-    collect(list(waiting))
+                failed[file.target] = error
     return failed
-
-
-def _make_folders(folders: set[Path]) -> set[Path]:
-    """Create folders, and return those to sync at the end. Syncing each at once would take too long."""
-    changed = set(folders)
-    for folder in folders:
-        for missing in durable.missing_folders(folder):
-            with durable.writing(missing):
-                missing.mkdir(mode=0o700, exist_ok=True)
-            changed.add(missing.parent)
-    return changed
 
 
 def _by_path(entries: Iterable[FileEntry]) -> dict[str, FileEntry]:
@@ -195,17 +142,13 @@ def _is_there_already(target: Path, entry: FileEntry) -> bool:
     raise TargetChanged(f"{target} differs from the snapshot, and --to never replaces a file.", _CHOOSE_EMPTY)
 
 
-def _put_in_place(file: durable.NewFile, tool: str, target: Path, entry: FileEntry) -> None:
-    with file:
-        check_written(entry.blob, file)
-        file.finish()
-        cleanup = APPS[tool].cleanup
-        modified_ns = None if cleanup and cleanup.goes_by_file_age else entry.modified_ns
-        durable.set_metadata(file.path, entry.mode, modified_ns)
-        with _NAMING:
-            if os.path.lexists(target):
-                raise TargetChanged(
-                    "Another file has taken its name, or one that differs only in letter case.",
-                    "Choose an empty folder, on a disk that tells letter case apart.",
-                )
-            durable.rename(file.path, target)
+def _put_in_place(staged: Path, file: UnpackedFile) -> None:
+    cleanup = APPS[file.tool].cleanup
+    modified_ns = None if cleanup and cleanup.goes_by_file_age else file.entry.modified_ns
+    durable.set_metadata(staged, file.entry.mode, modified_ns)
+    if os.path.lexists(file.target):
+        raise TargetChanged(
+            "Another file has taken its name, or one that differs only in letter case.",
+            "Choose an empty folder, on a disk that tells letter case apart.",
+        )
+    durable.rename(staged, file.target)

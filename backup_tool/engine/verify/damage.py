@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backup_tool.engine.views.stored import StoredFile
 from backup_tool.errors import RepositoryDamaged
-from backup_tool.model.changes import Change, Generated, PutDatabase, PutFile
+from backup_tool.model.changes import Change, Generated, GraftRows, PutDatabase, PutFile
 from backup_tool.progress import Progress
 from backup_tool.repo.blob import FrameId
 from backup_tool.repo.frames import stored_bytes, unpack_copy
@@ -47,7 +47,7 @@ def find_bad_frames(repository: Repository, packs: Collection[Path], progress: P
 def require_intact(repository: Repository, changes: Iterable[Change]) -> None:
     """Raise `RepositoryDamaged` if any stored data that the changes would write is missing or bad."""
     reader, needed = repository.reader, set[FrameId]()
-    for content in (change.content for change in changes if isinstance(change, PutFile | PutDatabase)):
+    for content in (c.content for c in changes if isinstance(c, PutFile | PutDatabase | GraftRows)):
         if isinstance(content, Generated):
             for _ in content.blocks():
                 pass

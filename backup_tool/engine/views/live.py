@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
@@ -49,6 +49,8 @@ class ReadOptions:
     """Read in a transaction even if a database looks unused."""
     mask: Callable[[BinaryIO], BinaryIO] | None = None
     """Wraps each open file, to hide erased secrets as they are hidden in snapshots."""
+    copies: Mapping[Store, File] = field(default_factory=dict)
+    """The saved files that were just written here. Readers take each for the file that it was saved from."""
 
 
 _DEFAULTS = ReadOptions()
@@ -65,10 +67,11 @@ class LiveFile(File):
     saved: FileEntry | None
     """Its entry in the last snapshot, if it has not changed since."""
     rule: Files
+    copy_of: File | None = None
 
     @property
     def mark(self) -> str:
-        return self.stamp
+        return self.copy_of.mark if self.copy_of and self.copy_of.size == self.size else self.stamp
 
 
 class LiveTree(Tree):
@@ -250,6 +253,7 @@ class LiveTree(Tree):
             settled=changed < self._settled_before,
             saved=saved,
             rule=rule,
+            copy_of=self._options.copies.get(self.store(path)),
         )
         if saved and saved.health == "corrupt":
             self.note_corrupt(path, "it failed SQLite's check")

@@ -11,9 +11,10 @@ from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.views.stored import StoredFile, StoredTree, stored_view
+from backup_tool.engine.views.stored import StoredFile, StoredTree, entry_of, stored_view
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.view import File
+from backup_tool.repo.blob import Blob
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.repository import Repository
@@ -31,7 +32,7 @@ class Utf8Tree(StoredTree):
 
     def _open(self, file: File) -> BinaryIO:
         stream = super()._open(file)
-        if not (_is_read_as_json(self.root.tool, file.path) and _is_utf16(stream)):
+        if not (_is_read_as_json(self.root.tool, file.path) and _is_utf16(self._reader, entry_of(file).blob)):
             return stream
         converted = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - readers seek in it, and close it
         with stream:
@@ -60,8 +61,8 @@ def in_utf8(reader: Reader, change: "Change") -> "Change":
 
     if _is_read_as_json(change.root.tool, change.path):
         # Damage is reported when the file is written, which also looks for another copy.
-        with suppress(RepositoryDamaged), reader.open(blob) as stream:
-            if _is_utf16(stream):
+        with suppress(RepositoryDamaged):
+            if _is_utf16(reader, blob):
                 return replace(change, content=Generated.streamed(blocks))
     return change
 
@@ -75,7 +76,6 @@ def _is_read_as_json(tool: str, path: str) -> bool:
     return path.endswith(".jsonl") or not rule.pattern.endswith("**")
 
 
-def _is_utf16(stream: BinaryIO) -> bool:
-    start = stream.read(64)
-    stream.seek(0)
+def _is_utf16(reader: Reader, blob: Blob) -> bool:
+    start = reader.start_of(blob)
     return encoding_of(start) == "utf-16" and start.decode("utf-16", "replace").lstrip()[:1] in ("{", "[")

@@ -6,7 +6,8 @@ The order is `approve`, `require_ready`, the journal, and `make_changes`. `steps
 import os
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_closed
 from backup_tool.engine.privacy.spool import blocks_of
 from backup_tool.engine.views.live import LiveTree
-from backup_tool.engine.views.stored import entry_of
+from backup_tool.engine.views.stored import StoredFile, entry_of
 from backup_tool.engine.write.database_writes import DatabaseWriter, require_unused
 from backup_tool.engine.write.plan import Approval, Plan, safe_path
 from backup_tool.engine.write.set_aside import Tag
@@ -28,13 +29,14 @@ from backup_tool.model.changes import (
     EditList,
     EditRows,
     Generated,
+    GraftRows,
     PutDatabase,
     PutFile,
     RemoveFile,
     ReturnDatabase,
 )
-from backup_tool.progress import Advance
-from backup_tool.repo.reader import Reader
+from backup_tool.repo.blob import Blob
+from backup_tool.repo.unpacker import Unpacker
 from backup_tool.sqlite.live import is_in_use
 from backup_tool.system import durable
 from backup_tool.system.disks import is_remote
@@ -82,7 +84,10 @@ def make_changes(history: History, survey: Survey, plan: Plan, tag: Tag, made: l
     """Make the changes in order, adding each to `made`. Stop if an app starts or a target changes."""
     context, reader = history.context, history.repository.reader
     next_look = 0.0
-    with context.progress.stage("Writing", sum(map(_size, plan.changes))) as advance:
+    with (
+        context.progress.stage("Writing", sum(map(_size, plan.changes))) as advance,
+        Unpacker(reader, advance, _to_unpack(plan.changes, survey)) as unpacker,
+    ):
         for number, change in enumerate(plan.changes):
             live, last_look = survey.tree_of(change.root), partial(_require_closed, context, [change])
             if isinstance(change, EditRows | EditList | ReturnDatabase):
@@ -91,7 +96,7 @@ def make_changes(history: History, survey: Survey, plan: Plan, tag: Tag, made: l
                 _require_closed(context, plan.changes[number:])
                 next_look = time.monotonic() + _LOOK_EVERY_SECONDS
             live.require_as_scanned(change.path)
-            make_change(change, live, reader, tag, advance, last_look, survey.spared(change.root.tool))
+            make_change(change, live, unpacker, tag, last_look, survey.spared(change.root.tool))
             made.append(change)
     plan.mark_applied()
     for found in _apps_in_the_way(context, plan.changes):
@@ -104,20 +109,25 @@ def make_changes(history: History, survey: Survey, plan: Plan, tag: Tag, made: l
 def make_change(
     change: Change,
     live: LiveTree,
-    reader: Reader,
+    unpacker: Unpacker,
     tag: Tag,
-    advance: Advance,
     last_look: Callable[[], None] = lambda: None,
     spared: "Spared | None" = None,
 ) -> None:
     """Make one change. `last_look` is called just before a database that had to be built takes its place."""
-    durable.make_folders(change.target.parent)
-    database = DatabaseWriter(change, live, reader, tag, advance, last_look, spared)
+    # New files harm nothing if a power cut loses them. Any other change may rely on those before it.
+    is_new_file = type(change) is PutFile and not change.exists
+    unpacker.make_folders(change.target.parent)
+    if not is_new_file:
+        unpacker.sync_folders()
+    database = DatabaseWriter(change, live, unpacker, tag, last_look, spared)
     match change:
         case PutFile():
-            _put_file(change, live, reader, advance, spared)
+            _put_file(change, live, unpacker, spared)
         case RemoveFile():
             _remove_file(change)
+        case GraftRows():
+            database.graft_rows(change)
         case EditRows():
             database.edit_rows(change)
         case PutDatabase():
@@ -135,35 +145,44 @@ def _remove_file(change: RemoveFile) -> None:
             durable.remove_if_empty(folder)
 
 
-def _put_file(
-    change: PutFile, live: LiveTree, reader: Reader, advance: Advance, spared: "Spared | None"
-) -> None:
+def _put_file(change: PutFile, live: LiveTree, unpacker: Unpacker, spared: "Spared | None") -> None:
     """Write the file under another name, and rename it into place once it is whole and synced."""
-    target = Path(os.path.realpath(change.target))
-    originals = spared.originals.get(live.store(change.path)) if spared else None
-    with durable.NewFile(durable.staging_path(target)) as file:
-        if isinstance(change.content, Generated):
-            mode = live.files[change.path].mode if change.exists else 0o600
-            blocks = change.content.blocks()
-            file.write_all(originals.put_into_file(blocks) if originals else blocks, advance)
-        elif originals:
-            mode = entry_of(change.content).mode
-            reader.check(entry_of(change.content).blob)
-            with reader.open(entry_of(change.content).blob) as saved:
-                file.write_all(originals.put_into_file(blocks_of(saved)), advance)
+    target, content, reader = Path(os.path.realpath(change.target)), change.content, unpacker.reader
+    originals = spared.originals.get(change.store) if spared else None
+    with ExitStack() as stack:
+        if isinstance(content, Generated) or originals:
+            if isinstance(content, Generated):
+                blocks = content.blocks()
+            else:
+                reader.check(entry_of(content).blob)
+                blocks = blocks_of(stack.enter_context(reader.open(entry_of(content).blob)))
+            file = stack.enter_context(durable.NewFile(staged := durable.staging_path(target)))
+            file.write_all(originals.put_into_file(blocks) if originals else blocks, unpacker.advance)
+            file.finish()
         else:
-            mode = entry_of(change.content).mode
-            reader.extract(entry_of(change.content).blob, file, advance)
-        file.finish()
-        durable.set_metadata(file.path, mode, change.modified_ns)
+            staged = stack.enter_context(unpacker.take(entry_of(content).blob, target))
+        if isinstance(content, Generated):
+            mode = live.files[change.path].mode if change.exists else 0o600
+        else:
+            mode = entry_of(content).mode
+        durable.set_metadata(staged, mode, change.modified_ns)
         live.require_as_scanned(change.path)
-        durable.rename(file.path, target)
-    durable.sync_folder(target.parent)
+        durable.rename(staged, target)
+    unpacker.sync_later(target.parent)
+
+
+def _to_unpack(changes: list[Change], survey: Survey) -> Iterator[tuple[Blob, Path]]:
+    """Yield each stored file that the changes will write as it is, with its target."""
+    for change in changes:
+        if isinstance(change, PutFile | PutDatabase | GraftRows) and isinstance(change.content, StoredFile):
+            spared = survey.spared(change.root.tool)
+            if not (spared and change.store in spared.originals):
+                yield change.content.entry.blob, Path(os.path.realpath(change.target))
 
 
 def _size(change: Change) -> int:
     match change:
-        case PutFile() | PutDatabase() if change.content:
+        case PutFile() | PutDatabase() | GraftRows() if change.content:
             return change.content.size
         case EditRows():
             return change.edits.size
@@ -173,7 +192,7 @@ def _size(change: Change) -> int:
 def _require_space(history: History, plan: Plan) -> None:
     needed: Counter[Path] = Counter()
     for change in plan.changes:
-        goes_through_wal = isinstance(change, EditRows) and change.schema is None
+        goes_through_wal = type(change) is EditRows and change.schema is None
         needed[change.root.path] += _size(change) * (2 if goes_through_wal else 1)
     for folder, size in needed.items():
         if size:

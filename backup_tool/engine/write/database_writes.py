@@ -14,15 +14,17 @@ from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import entry_of, later_rows_of, open_database, stored_image
 from backup_tool.engine.write.set_aside import NUDGE_NS, Tag, aside_path, swap_back, swap_in
 from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, Unreadable, WriteFailed
-from backup_tool.model.changes import Change, CopyDatabase, EditRows, PutDatabase, ReturnDatabase
+from backup_tool.model.changes import Change, CopyDatabase, EditRows, GraftRows, PutDatabase, ReturnDatabase
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File
 from backup_tool.progress import Advance, ignore
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
+from backup_tool.repo.unpacker import Unpacker
 from backup_tool.sqlite.errors import CORRUPTION, describe, find_corruption
 from backup_tool.sqlite.filtering import remove_credentials
+from backup_tool.sqlite.grafting import drop_free_pages, graft
 from backup_tool.sqlite.later_rows import put_rows
 from backup_tool.sqlite.live import is_in_use, open_gently
 from backup_tool.sqlite.restoring import holds_rows_that_stay
@@ -42,14 +44,14 @@ class DatabaseWriter:
         self,
         change: Change,
         live: LiveTree,
-        reader: Reader,
+        unpacker: Unpacker,
         tag: Tag,
-        advance: Advance,
         last_look: Callable[[], None],
         spared: "Spared | None",
     ) -> None:
         self._path, self._target, self._live, self._spared = change.path, change.target, live, spared
-        self._reader, self._tag, self._advance, self._last_look = reader, tag, advance, last_look
+        self._unpacker, self._reader, self._advance = unpacker, unpacker.reader, unpacker.advance
+        self._tag, self._last_look = tag, last_look
 
     def edit_rows(self, change: EditRows) -> None:
         target = self._target
@@ -67,6 +69,29 @@ class DatabaseWriter:
             before = self._live.files[self._path]
             durable.set_metadata(target, before.mode, before.modified_ns + NUDGE_NS)
 
+    def graft_rows(self, change: GraftRows) -> None:
+        """Build a database from a saved image, less the rows not taken, plus the current rows and edits."""
+        taken = change.taken
+        with (
+            self._replacing(change.content) as staged,
+            self._current(change) as current,
+            _editing_quietly(staged, self._target) as image,
+        ):
+            graft(current, image, taken.table, (key for some in taken for key in some.keys))
+            _write_rows(image, change.edits, self._reader, ignore, self._spared)
+            drop_free_pages(image)
+
+    @contextmanager
+    def _current(self, change: EditRows) -> Iterator[apsw.Connection]:
+        """Open the database on disk, or an empty one like that which is to be created."""
+        if change.schema:
+            with closing(apsw.Connection(":memory:")) as empty:
+                change.schema.create(empty)
+                yield empty
+        else:
+            with self._live.database(self._path) as connection:
+                yield connection
+
     def put(self, change: PutDatabase) -> None:
         """Build a database from a saved image, a salvage or a copy, and swap it for the current one."""
         rule = self._live.rule_for(self._path)
@@ -74,10 +99,8 @@ class DatabaseWriter:
         if change.only_removes:
             swap_in(None, self._target, self._tag.aside, self._require_untouched)
             return
-        with self._replacing() as staged:
+        with self._replacing(change.image) as staged:
             if change.image:
-                with durable.NewFile(staged) as file:
-                    self._reader.extract(entry_of(change.image).blob, file, self._advance)
                 if rows := later_rows_of(change.image):
                     with (
                         self._reader.database(rows) as later,
@@ -150,12 +173,18 @@ class DatabaseWriter:
         swap_back(self._target, change.aside, keep_current=change.keep_current)
 
     @contextmanager
-    def _replacing(self) -> Iterator[Path]:
-        """Yield an empty file to build a database in, which then takes the target's place."""
-        staged = durable.staging_path(Path(os.path.realpath(self._target)))
-        try:
-            remove_staged(self._target)
-            durable.NewFile(staged).close()
+    def _replacing(self, image: File | None = None) -> Iterator[Path]:
+        """Yield the image, or else an empty file, to build the database in that takes the target's place."""
+        target = Path(os.path.realpath(self._target))
+        staged = durable.staging_path(target)
+        with ExitStack() as stack:
+            stack.callback(remove_staged, target)
+            for suffix in SIDECARS:
+                durable.remove(Path(f"{staged}{suffix}"))
+            if image:
+                stack.enter_context(self._unpacker.take(entry_of(image).blob, target))
+            else:
+                durable.NewFile(staged).close()
             yield staged
             if pending_files(staged):  # SQLite does not say when its last checkpoint fails
                 raise WriteFailed(
@@ -164,8 +193,6 @@ class DatabaseWriter:
             durable.set_metadata(staged, 0o600, self._tag.modified_ns)
             durable.sync_file(staged)
             swap_in(staged, self._target, self._tag.aside, self._require_untouched)
-        finally:
-            remove_staged(self._target)
 
     def _require_untouched(self) -> None:
         """Check the app and the target again, since building a database can take minutes."""

@@ -28,7 +28,7 @@ from backup_tool.engine.journal import (
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.write.plan import Plan
 from backup_tool.engine.write.set_aside import Tag
-from backup_tool.model.changes import Change, EditList, EditRows, Generated, PutDatabase, PutFile
+from backup_tool.model.changes import Change, EditList, EditRows, Generated, GraftRows, PutDatabase, PutFile
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File
 from backup_tool.repo.reader import Reader
@@ -49,6 +49,8 @@ def write_journal(
     context, repository = history.context, history.repository
     changes = [(change, survey.tree_of(change.root)) for change in plan.changes]
     chats = [*survey.inventory.chats.values(), *(outcome.chat for outcome in plan.chats)]
+    # `undo` tells by an image whether the rows that came with it have changed, so prune must keep that.
+    images = (change.taken.image.snapshot for change in plan.changes if isinstance(change, GraftRows))
     with repository.writer(context.reserve) as writer:
         steps = writer.store_records(
             records.encode(_record(change, tree, survey.spared(change.root.tool), writer))
@@ -67,7 +69,7 @@ def write_journal(
         created=str(to_iso(context.machine.now_ms())),
         sequence=max((journal.header.sequence for journal in read_journals(repository)), default=0) + 1,
         host=context.machine.host_id,
-        safety_snapshot=safety_snapshot,
+        safety_snapshot=safety_snapshot or next(images, None),
         steps=steps,
         rows=rows,
         versions=versions,
@@ -97,6 +99,9 @@ def _record(change: Change, tree: LiveTree, spared: "Spared | None", writer: Wri
     """Describe a change, and store the plain file that it replaces."""
     new_folders = len(durable.missing_folders(change.target.parent))
     common = (change.root.tool, change.root.key, change.path, change.owner, change.exists, new_folders)
+    if isinstance(change, GraftRows):
+        image = change.taken.image
+        return SwapRecord(*common, removes=False, image=(image.snapshot, image.root))
     if isinstance(change, EditRows):
         return EditRecord(*common, creates=change.schema is not None)
     if isinstance(change, PutDatabase):
@@ -153,6 +158,19 @@ def _row_records(
                 list_edit, written = ListRecord.of(edit.list_edit), _to_store(edit.row, members, spared)
                 record = replace(record, list_edit=list_edit, written=written, members=members)
             yield record
+    if isinstance(change, GraftRows):
+        for keys, owner, shared in change.taken:
+            yield RowRecord(
+                step=number,
+                table=change.taken.table,
+                match={},
+                owner=owner,
+                shared=shared,
+                after=None,
+                columns=[],
+                before=None,
+                keys=tuple(keys),
+            )
 
 
 def _to_store(row: Row, members: tuple[str, ...], spared: "Spared | None") -> dict[str, object]:

@@ -18,7 +18,7 @@ from backup_tool.engine.write.plan import Approval, Plan, safe_path
 from backup_tool.engine.write.set_aside import Tag, aside_path, is_half_swapped
 from backup_tool.errors import ChatbakError, NoSources, RepositoryDamaged, TargetChanged
 from backup_tool.model.app import App
-from backup_tool.model.changes import Change, PutDatabase
+from backup_tool.model.changes import Change, GraftRows, PutDatabase
 from backup_tool.model.chat import ChatKey
 from backup_tool.repo.lock import Access
 from backup_tool.repo.manifest import Manifest
@@ -132,7 +132,7 @@ class Steps:
                 self._made.append(first)  # it may be half made
             raise
         for change in plan.changes:
-            if isinstance(change, PutDatabase) and change.exists:
+            if isinstance(change, PutDatabase | GraftRows) and change.exists:
                 plan.notes.append(f"The earlier database is kept as {aside_path(change.target, journal.id)}.")
 
     def _previous_journal(self) -> Journal | None:

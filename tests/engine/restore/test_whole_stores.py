@@ -2,7 +2,7 @@
 
 import pytest
 
-from backup_tool.engine.restore import unpack
+from backup_tool.repo import unpacker
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.lock import Access
 from backup_tool.repo.repository import Repository
@@ -186,6 +186,6 @@ def test_to_keeps_a_file_that_takes_the_name_meanwhile(world, claude, monkeypatc
     write(claude.root / "plans/plan.md", "saved")
     world.snapshot()
     target = world.folder / "out/.claude/plans/plan.md"
-    monkeypatch.setattr(unpack, "check_written", lambda *_: write(target, "the other"))
+    monkeypatch.setattr(unpacker, "check_written", lambda *_: write(target, "the other"))
     assert "letter case" in world.run("restore", "latest", "--to", world.folder / "out", code=3).err
     assert tree(target.parent) == {"plan.md": b"the other"}

@@ -35,13 +35,13 @@ class ChatRows:
 
     def __init__(self, content: KeyValues, chat_id: str, keys: list[str]) -> None:
         self._content = content
-        self._keys = [*content.keys(f"{BUBBLE}{chat_id}:"), *keys]
+        self.keys = [*content.keys(f"{BUBBLE}{chat_id}:"), *keys]
         self._referenced: set[str] = set()
         self.mentions: set[str] = set()
         """The uuids of its images and the names of Cursor's files that it points at, as far as read."""
 
     def owned(self) -> Iterator[tuple[str, Row]]:
-        for key in self._keys:
+        for key in self.keys:
             if row := self._content.row(key):
                 if isinstance(value := row["value"], bytes):
                     self._scan_owned(key, bytes(value))

@@ -26,6 +26,7 @@ from backup_tool.engine.views.stored import StoredFile
 from backup_tool.engine.write.database_writes import can_take_current_rows, is_out_of_date
 from backup_tool.engine.write.plan import ChatOutcome, Plan
 from backup_tool.engine.write.set_aside import Tag, aside_path
+from backup_tool.engine.write.undo.taken_rows import find_image, with_taken_rows
 from backup_tool.engine.write.undo.targets import (
     CurrentRows,
     Target,
@@ -51,7 +52,7 @@ class UndoPlanner:
 
     def __init__(self, history: History, journal: Journal, survey: Survey, targets: list[Target]) -> None:
         self._reader, self._journal = history.repository.reader, journal
-        self._survey, self._targets = survey, targets
+        self._history, self._survey, self._targets = history, survey, targets
         self._chats = survey.inventory.chats
         self._next_steps = [j for j in read_journals(history.repository) if j.header.after == journal.id]
         self._plan = Plan(f"undo {journal.command}")
@@ -72,7 +73,7 @@ class UndoPlanner:
         for number, target in enumerate(self._targets):
             if isinstance(target.record, FileRecord):
                 changes[number] = self._undo_file(target.record, target.tree)
-            elif isinstance(target.record, SwapRecord) or self._is_our_new_database(target):
+            elif self._goes_whole(target):
                 changes[number] = self._undo_database(target)
         self._plan.changes.extend(change for _, change in sorted(changes.items(), reverse=True) if change)
         for key in sorted((self._touched | self._kept) & self._chats.keys()):
@@ -201,10 +202,18 @@ class UndoPlanner:
     def _is_as_written(self, database: Target) -> bool:
         return Tag.of(self._journal).is_on(database.location)
 
-    def _is_our_new_database(self, target: Target) -> bool:
-        """Say whether the change created a database that holds nothing else, or was about to create it."""
-        creates = isinstance(target.record, EditRecord) and target.record.creates
-        return creates and (self._is_as_written(target) or not target.exists)
+    def _goes_whole(self, database: Target) -> bool:
+        """Say whether a database is taken back as a file, and not row by row."""
+        record, is_ours = database.record, self._is_as_written(database) or not database.exists
+        if not isinstance(record, SwapRecord):
+            return isinstance(record, EditRecord) and record.creates and is_ours
+        if find_image(self._history, record) is None:
+            return True
+        if not database.exists:  # unless the swap was cut short, the user has deleted the earlier rows too
+            return self._journal.was_interrupted
+        if record.existed and not aside_path(database.location, self._journal.id).exists():
+            return self._journal.was_interrupted  # before the swap, so that there is nothing to take back
+        return is_ours and not self._kept_ids(record.tool)
 
     def _count_newer_chats(self, database: Target) -> int:
         if self._is_as_written(database):
@@ -226,12 +235,12 @@ class UndoPlanner:
         for number, rows in groupby(self._journal.rows(self._reader), lambda row: row.step):
             target = self._targets[number]
             is_from_earlier_step = self._journal.was_made_earlier(target.record.store)
-            if self._is_our_new_database(target) or (is_from_earlier_step and self._is_as_written(target)):
+            if self._goes_whole(target) or (is_from_earlier_step and self._is_as_written(target)):
                 for row in rows:  # the whole file goes, with this step or with the earlier one
                     for owner in row.list_edit.owners.values() if row.list_edit else [row.owner]:
                         self._note(target.record.tool, owner)
             elif target.exists:
-                yield number, target.current_rows(rows)
+                yield number, target.current_rows(with_taken_rows(self._history, target.record, rows))
 
     def _undo_rows(self, target: Target, rows: CurrentRows) -> EditRows | None:
         edits, puts, tree = RowEdits(), RowEdits(), target.tree
@@ -257,10 +266,10 @@ class UndoPlanner:
 
     def _row_stays(self, target: Target, row: RowRecord, in_use: set[tuple[str, str]]) -> bool:
         record = target.record
-        if row.owner is None and isinstance(record, EditRecord) and record.creates:
-            return True  # it is a setting of a database that is now in use
         if row.shared:
             return (row.table, row_digest(row_from_json(row.match))) in in_use
+        if row.owner is None and (not isinstance(record, EditRecord) or record.creates):
+            return True  # it is a setting of a database that is now in use
         return (record.tool, row.owner) in self._kept
 
     def _list_row_to_write(
