@@ -1,4 +1,4 @@
-"""Serves the tools through the official MCP SDK."""
+"""Serves the tools and prompts through the official MCP SDK."""
 
 import json
 import threading
@@ -10,11 +10,13 @@ from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.shared.exceptions import MCPError
+from mcp.types import INTERNAL_ERROR, ToolAnnotations
 
 from backup_tool import Progress, __version__
 from backup_tool.api import Chatbak
 from backup_tool.errors import explained
+from backup_tool.mcp.prompts import PROMPTS, Prompt
 from backup_tool.mcp.tools import LABELLING, READING, ChatTools, Tool
 from backup_tool.system.plaintext import printable
 
@@ -48,6 +50,8 @@ def serve(connect: _Connect, *, redact: bool) -> None:
         )
         handler, description = _handler(tool, connect, redact), cleandoc(tool.__doc__ or "")
         server.add_tool(handler, description=description, annotations=hints, structured_output=False)
+    for prompt in PROMPTS:
+        server.prompt()(_prompt_handler(prompt, connect, redact))
     server.run("stdio")
 
 
@@ -68,6 +72,22 @@ def _handler(tool: Tool, connect: _Connect, redact: bool) -> Callable[..., str]:
             answer["warnings"] = list(notices.texts)[:_MOST_WARNINGS]
         return printable(json.dumps(answer, ensure_ascii=False, separators=(",", ":")))
 
-    _self, *parameters = signature(tool).parameters.values()
+    return _without_first_parameter(call)
+
+
+def _prompt_handler(prompt: Prompt, connect: _Connect, redact: bool) -> Callable[..., str]:
+    @wraps(prompt)
+    def get(**arguments: str) -> str:
+        try:
+            return printable(prompt(ChatTools(connect(Progress()), redact), **arguments))
+        except Exception as error:
+            raise MCPError(INTERNAL_ERROR, printable(explained(error).message_and_hint)) from error
+
+    return _without_first_parameter(get)
+
+
+def _without_first_parameter(call: Callable[..., str]) -> Callable[..., str]:
+    """Hide a wrapped function's `ChatTools` from the SDK, which makes a schema of its signature."""
+    _tools, *parameters = signature(call).parameters.values()
     call.__signature__ = Signature(parameters, return_annotation=str)  # type: ignore[attr-defined]
     return call

@@ -5,15 +5,20 @@ import json
 import os
 
 
-def talk(world, conversation):
-    """Start the server as `mcp config` says, and hand `conversation` a way to call its tools."""
+def connect(world):
+    """Return a client that starts the server as `mcp config` says."""
     from mcp import Client, StdioServerParameters
 
     server = json.loads(world.run("mcp", "config", "cursor").out)["mcpServers"]["chatbak"]
     env = {name: value for name, value in os.environ.items() if not name.startswith("CHATBAK_")}
+    return Client(StdioServerParameters(**server | {"env": env | server.get("env", {})}))
+
+
+def talk(world, conversation):
+    """Start the server, and hand `conversation` a way to call its tools."""
 
     async def main():
-        async with Client(StdioServerParameters(**server | {"env": env | server.get("env", {})})) as client:
+        async with connect(world) as client:
 
             async def call(name, **arguments):
                 result = await client.call_tool(name, arguments)
