@@ -10,8 +10,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from backup_tool import config as configuration
 from backup_tool.config import IfOpen, Policy
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.archive.write import Archived
     from backup_tool.engine.backup.snapshot import AskIfOpen, SnapshotResult
     from backup_tool.engine.doctor.treatment import Treatment
+    from backup_tool.engine.extension.install import ExtensionInstallation
     from backup_tool.engine.history.sources import Source
     from backup_tool.engine.offsite.check import RemoteVerification
     from backup_tool.engine.offsite.pull import Pulled
@@ -60,7 +62,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.verify.verify import Verification
     from backup_tool.engine.withhold.erase import Erased
     from backup_tool.engine.withhold.ignore import Ignoring
-    from backup_tool.engine.write.plan import Plan
+    from backup_tool.engine.write.plan import Approval, Plan
     from backup_tool.library.export.export import Export, Format
     from backup_tool.library.handover.continuation import Continuation
     from backup_tool.library.labelling import Tagging
@@ -75,6 +77,7 @@ if TYPE_CHECKING:
     from backup_tool.model.findings import Finding
     from backup_tool.system.secret_scanner import SecretMatch
 
+_T = TypeVar("_T")
 PathLike = str | os.PathLike[str]
 Confirm = Callable[["Plan"], bool]
 
@@ -324,10 +327,10 @@ class Chatbak:
 
         A lost chat is restored. Another app gets a new chat or a hand-over file of at most `budget` tokens.
         """
-        from backup_tool.engine.write.plan import Approval
         from backup_tool.library.handover.handover import continue_chat
 
-        return continue_chat(self._context, chat, tool, budget, Approval(dry_run, wait, confirm))
+        write = partial(continue_chat, self._context, chat, tool, budget)
+        return self._when_free(write, dry_run, wait, confirm)
 
     def versions(self, chat: str) -> list[Entry]:
         """List each saved version of a chat, oldest first, and then the one on disk."""
@@ -469,12 +472,15 @@ class Chatbak:
         """
         from backup_tool.engine.restore.restore import restore
         from backup_tool.engine.restore.selection import RestoreRequest
-        from backup_tool.engine.write.plan import Approval
 
         only = ChatFilter(several(tools), several(projects), self._ids(chats))
         request = RestoreRequest(snapshot, only, overwrite, deep, host, mapping or {})
-        with self._history(_access(dry_run)) as history:
-            return restore(history, request, Approval(dry_run, wait, confirm))
+
+        def write(approval: Approval) -> Plan:
+            with self._history(_access(dry_run)) as history:
+                return restore(history, request, approval)
+
+        return self._when_free(write, dry_run, wait, confirm)
 
     def restore_exactly(
         self,
@@ -487,12 +493,14 @@ class Chatbak:
     ) -> Plan:
         """Replace the apps' chat files with a snapshot's, after taking a safety snapshot."""
         from backup_tool.engine.restore.exact import restore_exactly
-        from backup_tool.engine.write.plan import Approval
 
-        with self._history(_access(dry_run)) as history:
-            return restore_exactly(
-                history, snapshot, select_apps(several(tools)), Approval(dry_run, wait, confirm)
-            )
+        apps = select_apps(several(tools))
+
+        def write(approval: Approval) -> Plan:
+            with self._history(_access(dry_run)) as history:
+                return restore_exactly(history, snapshot, apps, approval)
+
+        return self._when_free(write, dry_run, wait, confirm)
 
     def unpack(
         self, snapshot: str, folder: PathLike, *, tools: Iterable[str] = (), dry_run: bool = False
@@ -526,10 +534,9 @@ class Chatbak:
         """Take a snapshot and fix what `doctor` finds. `confirm` sees each step's plan before any write."""
         from backup_tool.engine.doctor.diagnosis import FindingFilter
         from backup_tool.engine.doctor.treatment import treat
-        from backup_tool.engine.write.plan import Approval
 
         only = FindingFilter(ChatFilter(several(tools), chats=self._ids(chats)), several(kinds))
-        return treat(self._context, only, Approval(dry_run, wait, confirm))
+        return self._when_free(partial(treat, self._context, only), dry_run, wait, confirm)
 
     def relink(
         self,
@@ -543,18 +550,19 @@ class Chatbak:
     ) -> Plan:
         """Make the apps show the chats of a project that has moved at its new path."""
         from backup_tool.engine.restore.relink import relink
-        from backup_tool.engine.write.plan import Approval
 
-        approval = Approval(dry_run, wait, confirm)
-        return relink(self._context, os.fspath(old), os.fspath(new), select_apps(several(tools)), approval)
+        write = partial(relink, self._context, os.fspath(old), os.fspath(new), select_apps(several(tools)))
+        return self._when_free(write, dry_run, wait, confirm)
 
     def undo(self, *, dry_run: bool = False, wait: bool = False, confirm: Confirm = _always) -> Plan:
         """Take back the last change to the apps' data, except where that would destroy newer work."""
-        from backup_tool.engine.write.plan import Approval
         from backup_tool.engine.write.undo.command import undo
 
-        with self._context.repository(_access(dry_run)) as repository:
-            return undo(History(self._context, repository), Approval(dry_run, wait, confirm))
+        def write(approval: Approval) -> Plan:
+            with self._context.repository(_access(dry_run)) as repository:
+                return undo(History(self._context, repository), approval)
+
+        return self._when_free(write, dry_run, wait, confirm)
 
     # Upkeep
 
@@ -739,6 +747,16 @@ class Chatbak:
         off_site = PushOptions(_text(push), passphrase, remember=True)
         return set_up(self._context, off_site, show_recovery_key, confirm, dry_run=dry_run)
 
+    def install_extension(
+        self, *, editors: Iterable[str] = (), to: PathLike | None = None, dry_run: bool = False
+    ) -> ExtensionInstallation:
+        """Install the extension into these editors, by default all, or write it as a `.vsix` file."""
+        from backup_tool.engine.extension.install import install
+
+        return install(
+            self._context, several(editors), None if to is None else _absolute(to), dry_run=dry_run
+        )
+
     def status(self) -> Status:
         """Say whether the backups can be relied on."""
         from backup_tool.engine.schedule.status import status
@@ -795,6 +813,13 @@ class Chatbak:
         return run(self._context, after_chat=after_chat)
 
     # Opening the repository
+
+    def _when_free(self, write: Callable[[Approval], _T], dry_run: bool, wait: bool, confirm: Confirm) -> _T:
+        """Run a command that writes to an app. It must take the lock itself, as waiting lets go of it."""
+        from backup_tool.engine.write.plan import Approval
+        from backup_tool.engine.write.waiting import run_when_free
+
+        return run_when_free(self._context, Approval(dry_run, wait, confirm), write)
 
     def _ids(self, chats: Iterable[str]) -> tuple[str, ...]:
         """Return these names of chats with each nickname replaced by `tool:id`."""

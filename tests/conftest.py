@@ -63,11 +63,11 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     """With --sample, keep a share of each file's cases, and a smaller one of all that are marked soak.
 
-    Those marked always are kept.
+    Those marked always are kept, and those marked full are not.
     """
     if seed := config.getoption("--sample"):
         groups, chosen = defaultdict(list), set()
-        for item in (item for item in items if not item.get_closest_marker("always")):
+        for item in (item for item in items if not any(map(item.get_closest_marker, ("always", "full")))):
             groups["soak" if item.get_closest_marker("soak") else item.nodeid.partition("::")[0]].append(item)
         for name, group in groups.items():
             share = SOAK_SHARE if name == "soak" else SLOW_SHARE

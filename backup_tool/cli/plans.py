@@ -39,7 +39,7 @@ class PlanDialogue:
         """Print how the command ended, and return its exit code."""
         console = self._console
         if console.as_json:
-            console.json(plan.to_json() | {"dry_run": self.dry_run})
+            console.json(plan.to_json() | self.json_fields(plan))
         elif self.dry_run and plan.changes:
             self._show(plan)
             hint = f" {_VERBOSE_HINT}" if not self._verbose else ""
@@ -58,6 +58,11 @@ class PlanDialogue:
             elif nothing_to_do:
                 console.summary(nothing_to_do)
         return self.exit_code(plan)
+
+    def json_fields(self, plan: "Plan") -> dict[str, Any]:
+        """Return what the command line adds to a plan's JSON, such as its text for a program to show."""
+        lines = plan_lines(plan, MANY, files=False)
+        return {"dry_run": self.dry_run, "summary": [text for text, _ in lines]}
 
     def exit_code(self, plan: "Plan") -> int:
         if self._is_declined(plan):

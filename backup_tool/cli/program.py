@@ -21,7 +21,7 @@ _SECTIONS = {
     "Every day": ("setup", "status", "restore", "search", "continue", "browse"),
     "Back up": ("snapshot", "schedule", "snapshots", "sources"),
     "Get chats back": ("lost", "doctor", "relink", "undo", "diff"),
-    "Find and read": ("chats", "show", "similar", "export", "projects", "stats", "mcp"),
+    "Find and read": ("chats", "show", "similar", "export", "projects", "stats", "mcp", "extension"),
     "Label": ("nickname", "tag"),
     "Copy elsewhere": ("push", "pull", "archive", "import"),
     "Chats that you do not want, and secrets": ("dismiss", "forget", "erase", "ignore", "secrets"),

@@ -15,7 +15,7 @@ from tests.support.world import PROJECT, linux_only, overwrite, write
 
 KEYED_BY_DATA = ("tools", "settings", "variables", "not_included", "written", "deleted")
 """Objects whose keys are the names of tools, settings or tables."""
-WITHOUT_JSON = {"browse", "mcp", "schedule", "tag"}
+WITHOUT_JSON = {"browse", "extension", "mcp", "schedule", "tag"}
 
 
 class Fields:
@@ -54,6 +54,8 @@ def save_and_lose(run, world, claude, cursor):
         app.delete(chat)
     run("snapshot")
     run("snapshots")
+    run("snapshots --losses")
+    run("snapshots --chat", "edited")
     run("diff", "--files --check", code=4)
     run("diff --chat", "edited")
     run("lost")
@@ -98,6 +100,7 @@ def keep_up(run, world):
     run("config")
     run("mcp config", "claude-code")
     run("completion", "bash")
+    run("extension install", "--editor true --to chatbak.vsix")
     run("archive", "latest chats.tar.zst")
     run("import", "chats.tar.zst")
     run("push", "spare")

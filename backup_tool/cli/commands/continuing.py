@@ -40,7 +40,7 @@ def continue_(console: Console, chat: str, tool: str | None, budget: int | None,
     dialogue = PlanDialogue(console, options)
     result = console.chatbak().continue_chat(chat, tool=tool, budget=budget, **dialogue.approval)
     if console.as_json:
-        console.json(result.to_json() | {"dry_run": dialogue.dry_run})
+        console.json(result.to_json() | dialogue.json_fields(result.plan))
         return dialogue.exit_code(result.plan)
     code = dialogue.report(result.plan, "", dialogue.undo_hint)
     for line in next_steps(result, dry_run=dialogue.dry_run):

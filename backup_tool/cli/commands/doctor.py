@@ -57,7 +57,7 @@ def doctor(console: Console, fix: bool, **options: Any) -> int:
 def _report(console: Console, dialogue: PlanDialogue, treatment: "Treatment") -> int:
     plan = treatment.plan
     if console.as_json:
-        console.json(treatment.to_json() | {"dry_run": dialogue.dry_run})
+        console.json(treatment.to_json() | dialogue.json_fields(plan))
         return dialogue.exit_code(plan)
     left = [finding for finding in treatment.remaining if not finding.repair or finding.kind == "expiring"]
     _print(console, left, dialogue.limit)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from backup_tool.cli.commands.extension import offer
 from backup_tool.cli.commands.offsite import show_recovery_key
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART, Command, dry_run_option, yes_option
@@ -27,7 +28,8 @@ def setup(console: Console, push: str | None, dry_run: bool, yes: bool) -> int:
 
     It takes a snapshot, installs the schedule and the apps' hooks, stops the apps from deleting old
     chats, and reads a chat back. You see the plan first. It is safe to run again, and `chatbak schedule
-    remove` takes back its edits to the apps' settings. Exits with 3 if a step failed.
+    remove` takes back its edits to the apps' settings. At the end it offers the editor extension.
+    Exits with 3 if a step failed.
 
     \b
     Example:
@@ -54,6 +56,8 @@ def setup(console: Console, push: str | None, dry_run: bool, yes: bool) -> int:
     console.summary((result.protected or "Nothing was changed.", "bold"))
     if not (result.applied or dry_run):
         return 1
+    if not console.as_json:
+        offer(console, may_ask=result.applied and not yes)
     return DONE_IN_PART if result.partial else 0
 
 

@@ -13,7 +13,8 @@ from backup_tool.cli.listings import print_losses, table
 from backup_tool.cli.options import DONE_IN_PART, Command, tool_option
 from backup_tool.system.disks import human_size
 from backup_tool.system.plaintext import count
-from backup_tool.wording import UNSAVED_WORK, some_of, when
+from backup_tool.system.times import to_iso
+from backup_tool.wording import UNSAVED_WORK, some_of, title, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.backup.snapshot import SnapshotResult
@@ -123,13 +124,46 @@ def _print_snapshot(console: Console, result: "SnapshotResult", repo: str) -> No
 
 @click.command("snapshots", cls=Command)
 @click.option("--quick", is_flag=True, help="Also list the quick snapshots.")
-def snapshots(console: Console, quick: bool) -> None:
+@click.option("--losses", is_flag=True, help="Only this computer's, each with the losses that it first saw.")
+@click.option("--chat", metavar="CHAT", help="List this chat's versions, each with a snapshot that has it.")
+def snapshots(console: Console, quick: bool, losses: bool, chat: str | None) -> None:
     """List the snapshots, oldest first.
 
     \b
     Example:
       chatbak snapshots
+      chatbak snapshots --chat 3f2a91c4
     """
+    if sum((quick, losses, chat is not None)) > 1:
+        raise click.UsageError("Give only one of --quick, --losses and --chat.")
+    if chat is not None:
+        _list_versions(console, chat)
+    elif losses:
+        _list_losses(console)
+    else:
+        _list_snapshots(console, quick=quick)
+
+
+def _list_versions(console: Console, chat: str) -> None:
+    versions, documents, rows = console.chatbak().versions(chat), [], []
+    for entry in versions:
+        saved = entry.snapshot
+        documents.append(entry.to_json() | {"saved": to_iso(saved.created) if saved else None})
+        moment = (saved.short_id, when(saved.created)) if saved else ("now", "")
+        rows.append((*moment, f"{entry.chat.messages:,}", title(entry.chat)))
+    console.json({"versions": documents})
+    table(console, ("SNAPSHOT", "TAKEN", "MESSAGES", "TITLE"), rows, right=(2,))
+
+
+def _list_losses(console: Console) -> None:
+    moments = console.chatbak().timeline()
+    console.json({"snapshots": [moment.to_json() for moment in moments]})
+    for moment in moments:
+        console.line((f"{moment.snapshot.short_id}  {when(moment.snapshot.created)}", "bold"))
+        print_losses(console, moment.losses)
+
+
+def _list_snapshots(console: Console, *, quick: bool) -> None:
     chatbak = console.chatbak()
     manifests = chatbak.snapshots(quick=quick)
     console.json({"snapshots": [manifest.summary() for manifest in manifests]})

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from backup_tool import __version__
 from backup_tool.cli.commands.schedule import describe
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import CHECK_FAILED, Command
@@ -23,7 +24,7 @@ _BARS, _PLAIN_BARS, _COLUMNS = "▁▂▃▄▅▆▇█", "_.:-=+*#", 30
 def greet(console: Console) -> None:
     glance = console.chatbak(warn=False).glance()
     step = glance.next_step
-    console.json(glance.to_json())
+    console.json(glance.to_json() | {"version": __version__})
     console.line((glance.verdict, _colour(glance)), f" {backups(glance)}".rstrip())
     _print_what_is_wrong(console, glance, glance.problems, glance.gaps, step.command)
     console.line("Next: ", (f"`{console.command(*step.command)}`", "bold"), f" {step.purpose}.")

@@ -153,6 +153,8 @@ class Glance:
     """How many snapshots are of other hosts, or imported."""
     gaps: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    last_saved: int | None = None
+    """The time of the last snapshot, full or quick."""
 
     @property
     def ok(self) -> bool:
@@ -183,9 +185,19 @@ class Glance:
         return NextStep(("browse",), "lets you read and search your chats")
 
     def to_json(self) -> Json:
-        derived = {"ok": self.ok, "next_step": asdict(self.next_step)}
-        findings = [finding.to_json() for finding in self.findings]
-        return vars(self) | derived | {"last_snapshot": to_iso(self.last_snapshot), "findings": findings}
+        return vars(self) | {
+            "last_snapshot": to_iso(self.last_snapshot),
+            "last_saved": to_iso(self.last_saved),
+            "findings": [finding.to_json() for finding in self.findings],
+            "ok": self.ok,
+            "verdict": self.verdict,
+            "next_step": asdict(self.next_step),
+            "apps": [
+                {"tool": app.name, "title": app.title}
+                for app in APPS.values()
+                if not app.allow_list.takes_any_file
+            ],
+        }
 
 
 def status(context: Context) -> Status:
@@ -222,10 +234,12 @@ def glance(context: Context) -> Glance:
     if not found.snapshots and not was_there and all(problem.kind == "stale" for problem in found.problems):
         return Glance(elsewhere=found.elsewhere)  # a pull, an import or a tag made the repository
     schedule = found.schedule.schedule
+    last = found.snapshots[-1].created if found.snapshots else None
     return Glance(
         problems=tuple(problem.message for problem in found.problems),
         snapshots=len(found.snapshots),
-        last_snapshot=found.snapshots[-1].created if found.snapshots else None,
+        last_snapshot=last,
+        last_saved=last and max(last, found.record.last_quick or 0),
         lost=found.lost,
         scheduled=schedule is not None and schedule.repo == str(found.repo),
         elsewhere=found.elsewhere,

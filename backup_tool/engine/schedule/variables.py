@@ -17,7 +17,7 @@ def folder_variables(machine: Machine) -> dict[str, str | None]:
         list(app.roots(replace(machine, env=watched)))
     folders = {name: machine.variable(name) for name in sorted(watched.asked - {""})}
     own = {name: os.environ.get(name) for name in _FOR_OWN_FOLDERS}
-    return own | {name: str(folder) if folder else None for name, folder in folders.items()}
+    return own | {name: str(folder) if folder else own.get(name) for name, folder in folders.items()}
 
 
 class _Watched(Mapping[str, str]):

@@ -23,6 +23,7 @@ from backup_tool.engine.views.stored import StoredFile, entry_of
 from backup_tool.engine.write.database_writes import DatabaseWriter, require_unused
 from backup_tool.engine.write.plan import Approval, Plan, safe_path
 from backup_tool.engine.write.set_aside import Tag
+from backup_tool.engine.write.waiting import AppsInTheWay
 from backup_tool.errors import AppOpen, UnsafePath
 from backup_tool.model.changes import (
     Change,
@@ -60,11 +61,15 @@ def approve(history: History, planner: Planner, approval: Approval) -> tuple[Pla
         protect(history, plan, survey)
     _require_allowed(context, plan.changes)
     if approval.dry_run or not plan.changes:
-        for found in _apps_in_the_way(context, plan.changes):
-            plan.notes.append(f"{found}. {found.advice} before you run this for real.")
+        plan.open_apps = _apps_in_the_way(context, plan.changes)
+        then = ", and the writing begins" if approval.wait else " before you run this for real"
+        plan.notes += (f"{found}. {found.advice}{then}." for found in plan.open_apps)
         return plan, survey, False
     if approval.wait and _apps_in_the_way(context, plan.changes):
-        wait_until_closed(context, lambda: _apps_in_the_way(context, plan.changes))
+        find = partial(_apps_in_the_way, context, plan.changes)
+        if approval.may_start_over:
+            raise AppsInTheWay(find)
+        wait_until_closed(context, find)
         return approve(history, planner, approval)  # an app saves as it quits
     _require_closed(context, plan.changes)
     _require_space(history, plan)

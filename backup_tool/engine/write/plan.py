@@ -7,6 +7,7 @@ from pathlib import Path
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.versions import ChatVersion
+from backup_tool.engine.open_apps import OpenApp
 from backup_tool.errors import UnsafePath
 from backup_tool.model.changes import Change
 from backup_tool.model.draft import Action
@@ -47,6 +48,8 @@ class Plan:
     """A part of the work can only be planned once these changes are made."""
     only_once: str | None = None
     """The name of a change that would go too far if it were made again. The journal keeps it."""
+    open_apps: list[OpenApp] = field(default_factory=list)
+    """In a dry run, the apps that must be closed first."""
 
     @property
     def partial(self) -> bool:
@@ -104,6 +107,7 @@ class Plan:
         self.chats = list(outcomes.values())
         self.changes += step.changes
         self.notes += [note for note in step.notes if note not in self.notes]
+        self.open_apps = step.open_apps or self.open_apps
         stopped_half_way = self.applied and bool(step.changes) and not step.applied
         self.incomplete |= step.incomplete or stopped_half_way
         self.applied |= step.applied
@@ -114,6 +118,11 @@ class Plan:
             "actions": [change.to_json() for change in self.changes],
             "notes": self.notes,
             "applied": self.applied,
+            "partial": self.partial,
+            "open_apps": [
+                {"tool": found.app.name, "pids": [process.pid for process in found.processes]}
+                for found in self.open_apps
+            ],
         }
 
 
@@ -126,6 +135,8 @@ class Approval:
     """Wait for an open app to close, instead of refusing."""
     confirm: Callable[[Plan], bool] = lambda _plan: True
     """Shows a plan to the user, and returns whether to apply it."""
+    may_start_over: bool = False
+    """Nothing is written yet, so the wait is left to `run_when_free`."""
 
 
 def safe_path(folder: Path, relative: str) -> Path:

@@ -74,6 +74,8 @@ class Steps:
     def take(self, planner: Planner, prepare: Callable[[Plan], None] = lambda _plan: None) -> Plan:
         """Plan a step, and make it if it is approved. `prepare` is called just before its first write."""
         approval = replace(self._approval, confirm=lambda p: self._agreed(p) or self._approval.confirm(p))
+        if self.total.applied:
+            approval = replace(approval, may_start_over=False)
         plan, survey, go_ahead = approve(self.history, planner, approval)
         if go_ahead:
             self._require_repository()

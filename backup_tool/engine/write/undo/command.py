@@ -31,6 +31,7 @@ def undo(history: History, approval: Approval) -> Plan:
         journal = journals.pop()
         earlier = journals[-1] if journals and journals[-1].id == journal.header.after else None
         total.merge(_undo_step(history, journal, earlier, approval))
+        approval = replace(approval, may_start_over=False)
         if earlier is None or "undone" not in journal.marks:
             break
     return total
