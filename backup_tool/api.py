@@ -8,7 +8,7 @@ from __future__ import annotations
 import heapq
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,7 @@ from backup_tool.engine.run_record import (
     take_unseen_alerts,
 )
 from backup_tool.engine.schedule.schedule import Every, Schedule, implied_repo, installed_timing
-from backup_tool.errors import BadUsage, ChatbakError, ScheduleFailed
+from backup_tool.errors import BadUsage, ChatbakError, NoSources, ScheduleFailed
 from backup_tool.library.entry import Entry, Sort
 from backup_tool.library.filters import EntryFilter, FilterArguments, several
 from backup_tool.library.labels import Labels
@@ -59,6 +59,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.schedule.setup import Setup
     from backup_tool.engine.schedule.status import Glance, ScheduleStatus, Status
     from backup_tool.engine.schedule.troubles import Trouble
+    from backup_tool.engine.sync.sync import Synced
     from backup_tool.engine.verify.verify import Verification
     from backup_tool.engine.withhold.erase import Erased
     from backup_tool.engine.withhold.ignore import Ignoring
@@ -556,11 +557,14 @@ class Chatbak:
 
     def undo(self, *, dry_run: bool = False, wait: bool = False, confirm: Confirm = _always) -> Plan:
         """Take back the last change to the apps' data, except where that would destroy newer work."""
+        from backup_tool.engine.sync.state import note_undo
         from backup_tool.engine.write.undo.command import undo
 
         def write(approval: Approval) -> Plan:
             with self._context.repository(_access(dry_run)) as repository:
-                return undo(History(self._context, repository), approval)
+                plan = undo(History(self._context, repository), approval)
+                note_undo(self._context, repository)
+            return plan
 
         return self._when_free(write, dry_run, wait, confirm)
 
@@ -690,6 +694,36 @@ class Chatbak:
 
         self._context.warn_if_synced()
         return pull(self._context, _text(destination), passphrase, salvage=salvage)
+
+    def sync(
+        self,
+        destination: PathLike | None = None,
+        *,
+        passphrase: Passphrase = None,
+        encrypt: bool = True,
+        mapping: Mapping[str, str] | None = None,
+        schedule: bool | None = None,
+        show_recovery_key: Callable[[str], None] = lambda _key: None,
+        dry_run: bool = False,
+        wait: bool = False,
+        confirm: Confirm = _always,
+    ) -> Synced:
+        """Snapshot, push, pull, and merge the other machines' chats. `confirm` sees the plan first.
+
+        The destination and `mapping` are remembered. `schedule` says whether scheduled runs sync too, for
+        which the destination's key is kept in the OS's keychain.
+        """
+        from backup_tool.engine.sync.sync import SyncOptions, sync
+        from backup_tool.engine.write.plan import Approval
+
+        if not dry_run:
+            with suppress(NoSources):  # a new machine has only chats to get
+                for warning in self.snapshot(if_open="live", if_due=True, quick=True).warnings:
+                    self._context.progress.notice(warning)
+        options = SyncOptions(
+            _text(destination), passphrase, encrypt, mapping or {}, schedule, show_recovery_key
+        )
+        return sync(self._context, options, Approval(dry_run, wait, confirm))
 
     def verify_remote(
         self, destination: PathLike | None = None, *, passphrase: Passphrase = None

@@ -132,6 +132,12 @@ class DestinationDamaged(ChatbakError):
     code = "destination-damaged"
 
 
+class KeychainFailed(ChatbakError):
+    """The OS's keychain is absent or locked, or lacks the key for scheduled syncing."""
+
+    code = "keychain-failed"
+
+
 class BadArchive(ChatbakError):
     """A file to import is not a valid archive."""
 

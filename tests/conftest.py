@@ -101,6 +101,7 @@ def away_from_the_real_home(tmp_path, monkeypatch):
     # On Windows, platformdirs asks the system and ignores the variables above.
     monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(own / "AppData/Local"))
     monkeypatch.setenv("CHATBAK_DEBUG", "1")
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")  # never a real keychain
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ _SECTIONS = {
     "Get chats back": ("lost", "doctor", "relink", "undo", "diff"),
     "Find and read": ("chats", "show", "similar", "export", "projects", "stats", "mcp", "extension"),
     "Label": ("nickname", "tag"),
-    "Copy elsewhere": ("push", "pull", "archive", "import"),
+    "Copy elsewhere": ("sync", "push", "pull", "archive", "import"),
     "Chats that you do not want, and secrets": ("dismiss", "forget", "erase", "ignore", "secrets"),
     "Maintain": ("verify", "prune", "config", "completion"),
 }

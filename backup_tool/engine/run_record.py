@@ -41,6 +41,7 @@ class RunRecord:
     pruned: int | None = None
     upkeep_failure: str | None = None
     push_failure: str | None = None
+    sync_failure: str | None = None
     verified: int | None = None
     damage: list[str] = field(default_factory=list)
     read_back: int | None = None
@@ -121,3 +122,7 @@ def note_prune(context: Context) -> None:
 
 def note_push(context: Context, failure: str | None = None) -> None:
     replace(RunRecord.load(context), push_failure=failure).save(context)
+
+
+def note_sync(context: Context, failure: str | None = None) -> None:
+    replace(RunRecord.load(context), sync_failure=failure).save(context)

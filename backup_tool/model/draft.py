@@ -61,6 +61,8 @@ class Wanted:
 
     That is how `sync` makes a copy, and brings it forward later. Only an app that `takes_aliases` gets one.
     """
+    is_from_elsewhere: bool = False
+    """It was saved on another machine, whose projects have other paths."""
 
     @cached_property
     def cut(self) -> MessageIds:
@@ -132,6 +134,11 @@ class Draft:
         """The live tree in which the files of a saved tree belong."""
         self.notes: dict[str, None] = {}
         self.verdicts: dict[str, Decision] = {}
+        self.superseded: set[str] = set()
+        """The healthy chats that give way to another machine's later version, which is relinked afterwards.
+
+        Their files differ from that one's in every line that names a folder, and yet nothing is lost.
+        """
         self.is_own_work = is_own_work
         """Whether a live file is just what an earlier restore wrote, so that no copy of it need be kept."""
         self.is_unfinished = is_unfinished
@@ -170,7 +177,7 @@ class Draft:
         """Warn if the saved file names a project that the chat on disk has since been relinked from."""
         old = want.saved.project
         new = want.live.project if want.live else None
-        if old and new and old != new:
+        if old and new and old != new and want.saved.id not in self.superseded:
             self.note(
                 f"Some chats come back as they were in {old}. To file them under {new} again, run: "
                 f'chatbak relink "{old}" "{new}"'
@@ -196,7 +203,7 @@ class Draft:
 
     def keep_beside(self, tree: Tree, path: str, owner: str | None) -> None:
         """Copy a file before it is replaced. What cannot be parsed may hold messages that no snapshot has."""
-        if self.is_own_work(tree, path):
+        if owner in self.superseded or self.is_own_work(tree, path):
             return
         content, digest = Generated.of_file(tree, path), xxh3_64()
         for block in content.blocks():

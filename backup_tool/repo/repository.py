@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _IDENTITY = "chatbak.json"
 _BAD_FRAMES = "bad-frames.json"
-DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels", "erasures")
+DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels", "erasures", "matches")
 _OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", *DOCUMENT_FOLDERS}
 _HARMLESS_NAMES = {"lost+found", "desktop.ini", "Thumbs.db", "System Volume Information", "$RECYCLE.BIN"}
 DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")

@@ -13,7 +13,7 @@ from typing import ClassVar, Self
 
 from backup_tool.model.app import ChatFormat, Relinker, each_snapshot
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.chat import Alias, Chat, copy_id, copy_title
 from backup_tool.model.message import ContentIds, Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover, edited_lines
 from backup_tool.model.outline import Mode
@@ -151,7 +151,7 @@ class ChatLog(Copy):
         project = into.chat.project if into.log.exists else None
         chat = replace(self.chat, project=project or self.chat.project)
         mode = Mode.OVERWRITE if job.overwrite else self.log.restore_mode(into.log)
-        if not into.log.exists or mode.replaces:
+        if not into.log.exists or mode.replaces or job.owner in job.draft.superseded:
             self._plan_files(into, chat, job, with_log=True)
         elif mode is Mode.DIVERGED and (into.chat.damage or self.restore_mode(into, job) is not Mode.FILL):
             chat = replace(chat, id=copy_id(job.chat), title=copy_title(chat))
@@ -161,6 +161,13 @@ class ChatLog(Copy):
                 job.draft.copied(job.owner, chat.id)
         else:
             self._plan_files(into, chat, job, with_log=False)
+        return True
+
+    def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
+        into = replace(beside, path=beside.path.replace(beside.id, alias.id), id=alias.id)
+        project = beside.chat.project if beside.log.exists else None
+        chat = replace(self.chat, id=alias.id, title=alias.title, project=project or self.chat.project)
+        self._plan_files(into, chat, job, with_log=True)
         return True
 
     def relink(self, mover: Mover, owner: str) -> None:

@@ -150,6 +150,7 @@ class RestoreJob:
     overwrite: bool
     alias: Alias | None = None
     """What the chat is written as, if not as itself."""
+    is_from_elsewhere: bool = False
 
     @property
     def owner(self) -> str:
@@ -239,11 +240,13 @@ class CopyReader(ChatReader):
         earlier_copies = {want.saved.id: now.get(copy_id(want.saved), []) for want in wanted}
         for want in wanted:
             key = self.same_chat(want.saved.id)
-            job = RestoreJob(draft, saved, want.saved, want.mode is Mode.OVERWRITE)
+            job = RestoreJob(
+                draft, saved, want.saved, want.mode is Mode.OVERWRITE, None, want.is_from_elsewhere
+            )
             originals, present = _with_content(then.pop(key, [])), now.pop(key, [])
             try:
                 if want.alias:
-                    if not _restore_as(want.alias, originals, present, job):
+                    if not _restore_as(want.alias, originals, now.get(want.alias.id) or present, job):
                         draft.conflict(job.owner)
                 elif [copy for copy in originals if not _restore(copy, present, job)]:
                     _restore_beside(originals, present, earlier_copies[want.saved.id], job)
@@ -393,6 +396,8 @@ def _destination(saved: Copy, present: Sequence[Copy], job: RestoreJob) -> Copy 
     holders = [copy for copy in _with_content(present) if saved.outline.messages <= copy.outline.messages]
     if holders and not job.overwrite:
         return next((copy for copy in holders if type(copy) is type(saved)), None)
+    if job.is_from_elsewhere and (alike := [c for c in _with_content(present) if type(c) is type(saved)]):
+        return min(alike, key=_fullest_first)  # each machine files it under a folder of its own
     own = saved.new_place(own.tree, job.draft)
     if not own.tree.knows(own.path):
         job.give_up(f"its place, {own.place}, cannot be reached here; see --to")

@@ -10,10 +10,11 @@ import pytest
 
 from tests.interface import frozen
 from tests.interface.test_names import commands
+from tests.support.claude_code import ClaudeHome
 from tests.support.secrets import GITHUB
 from tests.support.world import PROJECT, linux_only, overwrite, write
 
-KEYED_BY_DATA = ("tools", "settings", "variables", "not_included", "written", "deleted")
+KEYED_BY_DATA = ("tools", "settings", "variables", "not_included", "written", "deleted", "mapping")
 """Objects whose keys are the names of tools, settings or tables."""
 WITHOUT_JSON = {"browse", "extension", "mcp", "schedule", "tag"}
 
@@ -106,6 +107,10 @@ def keep_up(run, world):
     run("push", "spare")
     run("pull", "spare --repo pulled")
     run("verify --remote")
+    ClaudeHome(world.folder / "desktop").chat("theirs")
+    run("sync", "spare --home desktop --repo desktop-repo --dry-run")
+    run("status", "--home desktop --repo desktop-repo", code=None)
+    run("sync", "spare --home desktop --repo desktop-repo --yes", code=None)
     for repository in ("--repo empty", ""):  # in the first, a snapshot is due
         run("schedule install", f"--scheduler cron {repository}")
         run("schedule run")

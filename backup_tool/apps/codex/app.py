@@ -105,6 +105,7 @@ CODEX = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    takes_aliases=True,
     program=Program(
         is_own=_is_own,
         how_to_close=_how_to_close,

@@ -9,7 +9,7 @@ from backup_tool.apps.codex.home import CodexHome, Rollout, home_of, rollout_id_
 from backup_tool.apps.codex.relist import IndexPlanner
 from backup_tool.apps.codex.thread import MessageReader, Thread
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat, copy_id, copy_title
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.refill import refill_lines
@@ -43,8 +43,11 @@ class _Planner:
     def plan(self, want: Wanted) -> None:
         chat = want.saved
         thread = Thread(self._saved, self._saved.rollouts[rollout_id_in(chat.store.path)])
+        if want.alias:
+            self._plan_alias(chat, thread, want.alias)
+            return
         if chat.id not in self._live.threads and not self._can_continue(thread):
-            self._plan_standalone(chat, thread, chat.id)
+            self._plan_standalone(chat, thread)
             return
         present = None if want.mode is Mode.OVERWRITE else want.live
         if present and self._refill(chat.id):
@@ -61,9 +64,9 @@ class _Planner:
             was_reverted = self._rows.live_index.current(chat.id).id not in self._saved.rollouts
             keeps_current = want.mode is Mode.FILL or was_reverted
         if is_diverged:
-            if (new_id := copy_id(chat)) not in self._live.threads:
-                self._plan_standalone(chat, thread, new_id)
-                self._draft.copied(chat.id, new_id)
+            if (copy := Alias.for_copy(chat)).id not in self._live.threads:
+                self._plan_standalone(chat, thread, copy)
+                self._draft.copied(chat.id, copy.id)
             return
         for rollout, mode in modes.items():
             self._plan_rollout(rollout, mode)
@@ -158,16 +161,30 @@ class _Planner:
         with live.open() as now, saved.open() as then:
             return any(jsonl.lines_not_in(now, then)) or live.is_corrupt()
 
-    def _plan_standalone(self, chat: Chat, thread: Thread, thread_id: str) -> None:
+    def _plan_alias(self, chat: Chat, thread: Thread, alias: Alias) -> None:
+        """Write a chat's whole history under another id, over that one's current file if it has one."""
+        if alias.id not in self._live.threads:
+            self._plan_standalone(chat, thread, alias)
+            return
+        tree, live = self._live.tree, self._rows.live_index.current(alias.id)
+        if any(other.base and other.base.rollout_id == live.id for other in self._live.rollouts.values()):
+            self._draft.conflict(chat.id)  # a fork continues from a byte of that file
+            return
+        self._draft.put(
+            tree, live.plain_path, Generated.streamed(partial(_flattened, thread, alias.id)), alias.id
+        )
+        if live.is_compressed:
+            self._draft.remove(tree, live.path, alias.id)
+        self._rows.plan_history(live, is_written=True, as_saved=False)
+
+    def _plan_standalone(self, chat: Chat, thread: Thread, alias: Alias | None = None) -> None:
         """Write a chat's whole history as one file that needs no other, under its own id or a new one."""
-        first, name = self._saved.threads[chat.id][0], ""
+        first, (thread_id, name) = self._saved.threads[chat.id][0], alias or (chat.id, "")
         path = f"{first.plain_path[: first.plain_path.lower().rindex(chat.id)]}{thread_id}.jsonl"
         content = Generated.streamed(partial(_flattened, thread, thread_id))
         self._draft.put(self._live.tree, path, content, thread_id)
-        if thread_id == chat.id:
+        if alias is None:
             self._rows.plan_history(first, is_written=True, as_saved=False)
-        else:
-            name = copy_title(chat)
         self._rows.plan_row(chat, thread.meta, thread_id, path, name)
 
 

@@ -39,6 +39,7 @@ COPILOT_CLI = App(
         OwnFolder("**"),
     ),
     load_format=_load_format,
+    takes_aliases=True,
     program=Program(
         is_own=runs_script("copilot", "@github/copilot"),
         holds_chats_in_memory=False,

@@ -70,7 +70,9 @@ class Relister:
         """Plan a chat's entry, unless it has one that is as good."""
         chat, saved = want.saved, self._saved
         entry, current = saved.entry(chat.id), self._live.entry(chat.id)
-        is_stale = want.mode is Mode.REPLACE and last_used(entry.head) > last_used(current.head)
+        # Another machine's root names its own workspace. The entry must too, or no relink would follow.
+        is_later = want.is_from_elsewhere or last_used(entry.head) > last_used(current.head)
+        is_stale = want.mode is Mode.REPLACE and is_later
         if current.listed and not (entry.listed and (is_stale or want.mode is Mode.OVERWRITE)):
             return
         # Each root is in another frame of the snapshot, and only stands in for what the head lacks.

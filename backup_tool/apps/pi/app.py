@@ -35,6 +35,7 @@ PI = App(
         OwnFolder("**", where=lambda root: root.role == "data"),
     ),
     load_format=_load_format,
+    takes_aliases=True,
     program=Program(
         is_own=runs_script("pi", "pi-coding-agent"),
         holds_chats_in_memory=False,

@@ -36,6 +36,7 @@ QWEN = App(
         OwnFolder("**"),
     ),
     load_format=_load_format,
+    takes_aliases=True,
     program=Program(
         is_own=runs_script("qwen", "@qwen-code/qwen-code"),
         holds_chats_in_memory=False,

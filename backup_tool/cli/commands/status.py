@@ -1,7 +1,7 @@
 """The `status` command, and its short form, which `chatbak` prints when it is given no command."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -16,6 +16,7 @@ from backup_tool.wording import backups, folded, one_line, when
 
 if TYPE_CHECKING:
     from backup_tool.engine.schedule.status import Glance, Status
+    from backup_tool.engine.sync.standing import Standing
 
 _MOST_FINDINGS = 4
 _BARS, _PLAIN_BARS, _COLUMNS = "▁▂▃▄▅▆▇█", "_.:-=+*#", 30
@@ -115,6 +116,9 @@ def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:
         ]
     elif status.size is not None:
         facts.append(("Off-site copy", f"none: {console.command('push', 'DEST')}"))
+    if status.sync:
+        lines = _sync_lines(console, status.sync)
+        facts += (("" if number else "Sync", line) for number, line in enumerate(lines))
     facts.append(("Last verified", when(record.verified) if record.verified else "never"))
     if points := list(status.chats_over_time()):
         ends = (f"{chats:,} on {when(time)[:10]}" for time, chats in (points[0], points[-1]))
@@ -122,6 +126,22 @@ def _facts(console: Console, status: "Status") -> list[tuple[str, str]]:
     if record.last_alert:
         facts.append(("Last alert", f"{when(record.alerted)}  {record.last_alert}"))
     return [*facts, ("Log", str(status.log))] if status.log.exists() else facts
+
+
+def _sync_lines(console: Console, sync: "Standing") -> Iterator[str]:
+    if sync.destination:
+        yield sync.destination
+        last = f"last at {when(sync.last_sync)}" if sync.last_sync else "none has finished"
+        yield f"{'hourly' if sync.scheduled else 'by hand'}, {last}"
+    command = console.command("sync")
+    for name, chats in sync.lacking.items():
+        yield f"{one_line(name)} has {count(chats, 'chat')} with messages that are not here: {command}"
+    if sync.waiting:
+        yield f"{count(sync.waiting, 'chat')} waiting for an app to be closed"
+    if sync.unfetched:
+        yield f"{count(sync.unfetched, 'snapshot')} of other computers not fetched yet: {command}"
+    if not (sync.lacking or sync.unfetched):
+        yield "nothing new in what was fetched from other computers"
 
 
 def _chart(points: list[tuple[int, int]]) -> str:

@@ -81,13 +81,17 @@ class MovedProjects:
 
     @cached_property
     def _folders_in_home(self) -> list[Path]:
-        """The folders below the home, nearest first, less those inside git repositories."""
-        found = list(_folders_in(self._machine.home))
-        for folder in found:  # grows as it goes
-            is_shallow = len(folder.relative_to(self._machine.home).parts) < _DEPTH
-            if is_shallow and len(found) < _MOST_FOLDERS and not os.path.lexists(folder / ".git"):
-                found += _folders_in(folder)
-        return found
+        return folders_in_home(self._machine.home)
+
+
+def folders_in_home(home: Path) -> list[Path]:
+    """Return the folders that may be projects, nearest first, less those inside git repositories."""
+    found = list(_folders_in(home))
+    for folder in found:  # grows as it goes
+        is_shallow = len(folder.relative_to(home).parts) < _DEPTH
+        if is_shallow and len(found) < _MOST_FOLDERS and not os.path.lexists(folder / ".git"):
+            found += _folders_in(folder)
+    return found
 
 
 def not_cloned(findings: Sequence[Finding], arrived: int) -> list[Finding]:

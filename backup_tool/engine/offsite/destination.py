@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.offsite.link import Link, Receipt, folder_of_links, remembered_address
+from backup_tool.engine.privacy.erasure_state import retired_files
 from backup_tool.errors import (
     BadUsage,
     DestinationDamaged,
@@ -23,7 +24,7 @@ from backup_tool.progress import Progress
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.frames import pack_is_intact
 from backup_tool.repo.lock import Access, locked
-from backup_tool.repo.repository import is_document_name, is_pack_name, new_id
+from backup_tool.repo.repository import Repository, is_document_name, is_pack_name, new_id
 from backup_tool.system import age, durable
 from backup_tool.system.jsontext import Json
 from backup_tool.system.storage.folder import Folder
@@ -71,6 +72,16 @@ class Destination:
         if not self.exists:
             hint = "Check the name, and connect its drive."
             raise NotFound(f"Nothing has been pushed to {self.address}.", hint)
+
+    def unknown_to(self, repository: Repository) -> set[str]:
+        """Return the files that a repository lacks, and has not pruned or erased. This needs no key."""
+        there = {name for sizes in self.parts.values() for name in sizes} - {INDEX}
+        return (
+            there
+            - repository.immutable_files().keys()
+            - repository.provenance.pruned
+            - retired_files(repository)
+        )
 
     def object_name(self, part: str, name: str) -> str:
         suffix = ".age" if self.is_encrypted else ""
@@ -182,9 +193,9 @@ def is_intact(name: str, path: Path, where: str) -> bool:
 
 
 @contextmanager
-def open_destination(context: Context, given: str | None) -> Iterator[Destination]:
-    """Open the named destination, or the remembered one. The lock guards only this machine's own notes."""
-    address = _address_of(given, context.repo_path) if given is not None else remembered_address(context)
+def open_destination(context: Context, given: str | None, usual: str | None = None) -> Iterator[Destination]:
+    """Open the named destination, else the `usual` or remembered one. The lock guards only local notes."""
+    address = usual or remembered_address(context) if given is None else _address_of(given, context.repo_path)
     if address is None:
         raise BadUsage(
             "No destination is remembered for this repository.", "Name a folder, or s3://bucket/prefix."

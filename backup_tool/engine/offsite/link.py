@@ -61,6 +61,8 @@ class Link:
     """The ids of the erasures whose text this part no longer holds."""
     other_parts: set[str] = field(default_factory=set)
     """The other parts that the last push saw."""
+    unfetched: set[str] = field(default_factory=set)
+    """The snapshots that it saw there, and that this machine had never had."""
 
     @classmethod
     def all(cls, context: Context) -> Iterator[Self]:

@@ -1,6 +1,7 @@
 """`pull`: fetch what the repository lacks or has only damaged. A file that is intact is never replaced."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,6 +52,23 @@ def pull(context: Context, address: str | None, passphrase: Passphrase, *, salva
         with context.repository(Access.WRITE, create=True) as repository:
             puller = _Puller(context, repository, destination, keys)
             puller.fetch_all(salvage=salvage)
+    return _finish(context, puller)
+
+
+def pull_news(context: Context, destination: Destination, get_keys: Callable[[], list[str]]) -> Pulled:
+    """Fetch only what this machine has never had. `get_keys` is not called if there is nothing of that."""
+    with context.repository_if_any() as repository:
+        if not (destination.unknown_to(repository) if repository else destination.parts):
+            return Pulled(destination.address)
+    keys = get_keys()
+    with context.repository(Access.WRITE, create=True) as repository:
+        puller = _Puller(context, repository, destination, keys)
+        puller.fetch_all(only_news=True)
+    return _finish(context, puller)
+
+
+def _finish(context: Context, puller: "_Puller") -> Pulled:
+    """Apply the erasures to what was fetched, check what was repaired, and raise if any stayed behind."""
     result = puller.result
     erase_from_arrivals(context)
     with context.repository(Access.READ) as repository:
@@ -84,11 +102,14 @@ class _Puller:
         self.result = Pulled(destination.address)
         self.faults: list[str] = []
 
-    def fetch_all(self, *, salvage: bool) -> None:
-        due = self._lacking()
+    def fetch_all(self, *, salvage: bool = False, only_news: bool = False) -> None:
+        """With `only_news`, what is here is not checked, and what was pruned here stays away."""
+        due, unwanted = self._lacking(checks_files=not only_news), retired_files(self._repository)
+        if only_news:
+            unwanted |= self._repository.provenance.pruned
         retired = {
             name: due.pop(name)
-            for name in retired_files(self._repository).intersection(due)
+            for name in unwanted.intersection(due)
             if not Path(self._repository.path, name).exists()
         }
         old_packs = {name: offers for name, offers in retired.items() if is_pack_name(name)}
@@ -101,7 +122,7 @@ class _Puller:
                 if not self._fetch(due[name], advance):
                     continue
                 if old_packs and not needs.are_met(name, self._staged):
-                    # It needs ranges that `erase` has zeroed here. They are zeroed again once it is erased.
+                    # It needs ranges that were zeroed here. The next erase or prune zeroes them again.
                     expect_arrivals(self._repository, old_packs)
                     needs, old_packs = self._fetch_packs(old_packs, ignore), {}
                     if not self._fetch(due[name], ignore):
@@ -131,7 +152,7 @@ class _Puller:
         here = self._repository.document_names(name.partition("/")[0])
         return any(each in here for each in earlier)
 
-    def _lacking(self) -> dict[str, list[Offer]]:
+    def _lacking(self, *, checks_files: bool) -> dict[str, list[Offer]]:
         """Return the offers of each file that the repository lacks, or has only damaged."""
         offers, bad_indexes = self._destination.offers(self._keys, self._context.progress)
         self.faults += bad_indexes.values()
@@ -139,6 +160,8 @@ class _Puller:
         for offer in offers:
             offered[offer.name].append(offer)
         here = {name: path for name, path in self._repository.immutable_files().items() if name in offered}
+        if not checks_files:
+            return {name: offers for name, offers in offered.items() if name not in here}
         sizes = {name: path.stat().st_size for name, path in here.items()}
         with self._context.progress.stage("Checking what is here", sum(sizes.values())) as advance:
             for name, path in here.items():

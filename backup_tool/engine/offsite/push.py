@@ -46,6 +46,8 @@ class PushOptions:
     encrypt: bool = True
     prune: bool = False
     remember: bool = False
+    usual: str | None = None
+    """The destination of the last sync, which takes the place of the remembered one."""
 
 
 @dataclass
@@ -72,7 +74,7 @@ def push(context: Context, options: PushOptions, show_key: Callable[[str], None]
     """Send the repository to a destination. `show_key` is called with the recovery key if one is made."""
     with (
         context.repository(Access.READ) as repository,
-        open_destination(context, options.address) as destination,
+        open_destination(context, options.address, options.usual) as destination,
     ):
         files, new_key = repository.immutable_files(), None
         if not repository.manifests:
@@ -130,7 +132,9 @@ def _start(
     context: Context, destination: Destination, options: PushOptions, show_key: Callable[[str], None]
 ) -> Link:
     address = destination.address
-    if options.address is None:  # an unplugged drive leaves an empty folder, which must not be filled
+    has_only_pulled = options.usual and destination.exists and destination.link is None
+    # An unplugged drive leaves an empty folder, which must not be filled.
+    if options.address is None and not has_only_pulled:
         raise DestinationFailed(
             f"{address} does not hold what was pushed there. Is its drive connected?",
             "To start again there, name it: `chatbak push DEST`.",
@@ -184,6 +188,7 @@ class _Pusher:
             self._prune()
         self._delete_erased()
         self._link.other_parts = self._destination.parts.keys() - {self._link.part}
+        self._link.unfetched = set(filter(is_snapshot, self._destination.unknown_to(self._repository)))
         self._link.pushed = self._context.machine.now_ms()
         self._link.save(self._context)
         return self._result

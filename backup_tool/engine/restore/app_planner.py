@@ -22,7 +22,7 @@ from backup_tool.engine.write.plan import ChatOutcome, Plan
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.changes import Change, PutFile
-from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.chat import Alias, Chat, ChatKey, Store
 from backup_tool.model.draft import Action, Draft, Wanted
 from backup_tool.model.names import FileNames
 from backup_tool.model.outline import Mode
@@ -55,9 +55,9 @@ class AppPlanner:
         """Add those of the versions that are this app's."""
         for version in versions:
             if version.chat.tool == self._app.name:
-                self._add_chat(version, overwrite=version.chat.key in to_overwrite)
+                self.add_chat(version, overwrite=version.chat.key in to_overwrite)
 
-    def _add_chat(self, version: SavedChat, *, overwrite: bool) -> None:
+    def add_chat(self, version: SavedChat, *, overwrite: bool = False, alias: Alias | None = None) -> None:
         saved, live = version.chat, self._now.chats.get(version.chat.key)
         is_on_disk = live is not None and not live.remnant
         if version.snapshot.masked and is_on_disk:
@@ -68,7 +68,11 @@ class AppPlanner:
                 self._settle(version, "unavailable", f"its place, {where}, cannot be reached here; see --to")
         elif not self._now.has_corrupt_store(saved):
             mode = Mode.OVERWRITE if overwrite and live else restore_mode(saved, live)
-            self._wanted.append((version, Wanted(saved, live, mode)))
+            is_from_elsewhere = version.snapshot.host.id != self._history.context.machine.host_id
+            self._wanted.append((version, Wanted(saved, live, mode, alias, is_from_elsewhere)))
+            is_healthy = live is not None and not (live.damage or live.has_unread_content)
+            if mode is Mode.REPLACE and is_from_elsewhere and is_healthy:
+                self.draft.superseded.add(saved.id)
         elif self._rebuild(saved.store):
             self._settle(version, "restore", "its database is rebuilt", awaits_rebuild=True)
         else:
@@ -139,6 +143,8 @@ class AppPlanner:
         detail = ""
         if verdict := self.draft.verdicts.get(want.saved.id):
             action, detail = verdict
+        elif want.alias:
+            action = "restore" if want.alias.id in changed else "unchanged"
         elif is_changed and want.mode is Mode.FILL:
             action = "relist" if loss and loss.kind == "unlisted" else "repair"
         elif is_changed:
@@ -236,6 +242,6 @@ class AppPlanner:
 
     def _restore_records(self, journals: Iterable[Journal]) -> Iterator[ChangeRecord]:
         for journal in journals:
-            if journal.command == "restore":
+            if journal.command in ("restore", "sync"):
                 with suppress(RepositoryDamaged):
                     yield from journal.changes(self._history.repository.reader)

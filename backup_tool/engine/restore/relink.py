@@ -33,7 +33,7 @@ _USUAL_HOMES = ("/home/", "/Users/", "C:\\Users\\")
 def relink(context: Context, old: str, new: str, apps: Sequence[App], approval: Approval) -> Plan:
     if new == "NEW" and not os.path.isdir(new):
         raise BadUsage("There is no folder called NEW.", "Put the project's new folder in place of NEW.")
-    old, new = _as_project(old), _as_project(new)
+    old, new = as_project(old), as_project(new)
     if old == new:
         raise BadUsage(f"OLD and NEW are both {old}.", "If it was cloned again, run `chatbak doctor`.")
     resolved = os.path.realpath(old) if os.path.isabs(old) else old
@@ -114,7 +114,7 @@ def _draft_relink(app: App, chats: Sequence[Chat], relocation: Relocation, draft
         app.relinker.plan(readable, Mover(relocation, draft))
 
 
-def _as_project(typed: str) -> str:
+def as_project(typed: str) -> str:
     """Return a folder that the user typed, perhaps of another system, as `Chat.project` would spell it."""
     if not typed.strip():
         raise BadUsage("A folder's path is empty.", "Give both the old path and the new one.")
@@ -162,7 +162,7 @@ def relocation_for(
     host: Host, chats: Iterable[Chat], mapping: Mapping[str, str], machine: Machine
 ) -> Relocation | None:
     """Return which folders become which when a host's chats are restored here. None if nothing moves."""
-    typed = {_as_project(old): _as_project(new) for old, new in mapping.items()}
+    typed = {as_project(old): as_project(new) for old, new in mapping.items()}
     if host.id == machine.host_id:
         return Relocation(typed.items(), machine) if typed else None
     pairs, projects = dict(typed), {chat.project for chat in chats if chat.project}

@@ -22,14 +22,25 @@ from backup_tool.engine.run_record import (
     note_prune,
     note_push,
     note_snapshot,
+    note_sync,
     note_verification,
 )
 from backup_tool.engine.schedule.alerts import announce, deliver_again, hidden_chats
 from backup_tool.engine.schedule.schedule import installed_timing
+from backup_tool.engine.sync.state import SyncState
 from backup_tool.engine.verify.verify import Share, verify
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.not_understood import describe_too_large, recorded_in
-from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryBusy, WriteFailed, explained
+from backup_tool.errors import (
+    AppOpen,
+    ChatbakError,
+    NoRepository,
+    NoSpace,
+    RepositoryBusy,
+    TargetChanged,
+    WriteFailed,
+    explained,
+)
 from backup_tool.repo.lock import Access, locked
 from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
@@ -123,6 +134,8 @@ def _work(context: Context, log: logging.Logger, reason: str) -> Run:
         _upkeep(context, log)
     if is_round and context.config.pushes_on_schedule:
         _push(context, log, even_if_sent=is_full or bool(record.push_failure))
+    if is_round:
+        _sync(context, log)
     alert = None
     if seen:
         latest, inventory, losses = seen
@@ -182,9 +195,9 @@ def _find_losses(context: Context) -> tuple[Manifest, Inventory, list[ChatChange
 
 
 def _recorded_faults(context: Context) -> dict[str, str]:
-    """Return what the last snapshot, push, check and prune left unresolved."""
+    """Return what the last snapshot, push, sync, check and prune left unresolved."""
     record = RunRecord.load(context)
-    failures = {record.failure_code: record.failure, "push": record.push_failure}
+    failures = {record.failure_code: record.failure, "push": record.push_failure, "sync": record.sync_failure}
     faults = {name: text for name, text in failures.items() if text}
     return faults | {text: text for text in (*record.damage, record.upkeep_failure) if text}
 
@@ -261,6 +274,24 @@ def _push(context: Context, log: logging.Logger, *, even_if_sent: bool) -> None:
         failure = explained(error, may_quote=False)
         message = f"The push failed. {failure.message_and_hint}"
         note_push(context, message)
+        log.error("%s", message)
+
+
+def _sync(context: Context, log: logging.Logger) -> None:
+    """Sync if the user has opted in. The chats of an open app wait for a later round."""
+    try:
+        if SyncState.load(context).is_scheduled:
+            from backup_tool.engine.sync.sync import SyncOptions, sync  # slow to import, and rarely needed
+            from backup_tool.engine.write.plan import Approval
+
+            outcomes = sync(context, SyncOptions(), Approval()).plan.chats
+            left = sum(outcome.falls_short for outcome in outcomes)
+            log.info("Synced: %d chats merged, %d left.", len(outcomes) - left, left)
+    except (RepositoryBusy, AppOpen, TargetChanged):
+        log.info("The repository or an app is in use, so the sync waits for the next run.")
+    except Exception as error:
+        message = f"The sync failed. {explained(error, may_quote=False).message_and_hint}"
+        note_sync(context, message)
         log.error("%s", message)
 
 

@@ -20,6 +20,7 @@ from backup_tool.engine.schedule.install import require_that_it_starts
 from backup_tool.engine.schedule.run import LOG
 from backup_tool.engine.schedule.schedule import NO_SCHEDULER, Schedule
 from backup_tool.engine.schedule.troubles import STALE_AFTER, Trouble, troubles, uses_this_repository
+from backup_tool.engine.sync.standing import Standing, standing
 from backup_tool.engine.views.live import scan
 from backup_tool.engine.views.not_understood import (
     NotUnderstood,
@@ -88,6 +89,7 @@ class Status:
     lost: int = 0
     recoverable: int = 0
     off_site: Backlog | None = None
+    sync: Standing | None = None
     gaps: list[Gap] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     """What the cheap checks of `doctor` find, beyond the lost chats. They leave `ok` true."""
@@ -115,6 +117,7 @@ class Status:
             "schedule": self.schedule.to_json(),
             "repository": {"path": str(self.repo), "bytes": self.size, "growth_bytes": self.growth},
             "off_site": self.off_site.to_json() if self.off_site else None,
+            "sync": self.sync.to_json() if self.sync else None,
             "last_verification": to_iso(record.verified),
             "last_prune": to_iso(record.pruned),
             "last_alert": alert if record.last_alert else None,
@@ -293,11 +296,13 @@ def _with_snapshots(result: Status, history: History) -> Status:
 
 
 def _with_chats_on_disk(result: Status, history: History) -> Status:
-    """Add what is lost, what no reader understands, and what is not collected."""
+    """Add what is lost, what no reader understands, what is not collected, and what is only elsewhere."""
     problems, gaps, home = list(result.problems), list[Gap](), history.context.machine.home
     tools = [tool for tool in APPS if any(tool in manifest.tools for manifest in history.manifests)]
+    on_disk = None
     if tools and not history.is_guest:
         survey = Survey(history, select_apps(tools), mention_not_understood=False)
+        on_disk = survey.inventory
         losses = find_lost(history.good_copies(history.manifests, tools), survey.inventory)
         result = replace(result, lost=len(losses), recoverable=_recoverable(history.repository, losses))
         try:
@@ -318,6 +323,8 @@ def _with_chats_on_disk(result: Status, history: History) -> Status:
                 gaps.append(Gap("not-understood", tool, message, tuple(found)))
     if result.snapshots:
         gaps += _apps_without_a_snapshot(history)
+    with suppress(RepositoryDamaged):  # which is reported as such
+        result = replace(result, sync=standing(history, on_disk))
     return replace(result, problems=problems, gaps=gaps)
 
 

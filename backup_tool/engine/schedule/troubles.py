@@ -35,7 +35,7 @@ def troubles(context: Context, record: RunRecord) -> Iterator[Trouble]:
         yield Trouble.of(error)
     unreadable = (f"{path} could not be read." for paths in record.unreadable.values() for path in paths)
     pushing = record.push_failure if context.config.pushes_on_schedule else None
-    failures = (record.failure, record.upkeep_failure, pushing, *unreadable)
+    failures = (record.failure, record.upkeep_failure, pushing, record.sync_failure, *unreadable)
     yield from (Trouble("failing", message) for message in failures if message)
     yield from (Trouble("damaged", f"{message} See `chatbak verify`.") for message in record.damage)
     is_timed = uses_this_repository(schedule, context) and schedule and schedule.scheduler != NO_SCHEDULER

@@ -39,6 +39,7 @@ _MEANINGS = {
     "undo": "It is a part of the record for `chatbak undo`.",
     "dismissals": "It said which losses were on purpose.",
     "labels": "It held a change of nicknames or tags.",
+    "matches": "It told `chatbak sync` which projects and chats belong together.",
 }
 
 
@@ -100,7 +101,7 @@ def verify(
     checker, frames = _Checker(repository), repository.reader.frames
     # The repository notes a damaged document when it is read, so every kind is read first.
     journals = read_journals(repository)
-    for folder in ("dismissals", "labels"):
+    for folder in ("dismissals", "labels", "matches"):
         list(repository.documents(folder))
     checker.check_documents()
     for path, reason in frames.broken_packs.items():

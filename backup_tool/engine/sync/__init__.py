@@ -1,0 +1,1 @@
+"""Merges the chats of the other machines that push to the same destination."""
