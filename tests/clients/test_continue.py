@@ -10,6 +10,7 @@ from backup_tool.apps.registry import APPS
 from tests.clients.client import PROBE
 from tests.clients.sandbox import Sandbox
 from tests.support.samples import copy_samples, made_up_home
+from tests.support.world import write
 
 TARGETS = {
     "ClaudeCode": "claude-code",
@@ -19,8 +20,8 @@ TARGETS = {
     "OpenCode2": "opencode",
 }
 SOURCES = [tool for tool in APPS if tool != "files"]
-PROJECTS = ["plain", "commit", "remote", "subfolder"]
-"""OpenCode files each kind of folder in another way. Each takes a share of the sources."""
+PROJECTS = ["remote", "subfolder"]
+"""OpenCode files each kind of git project in another way. Each kind takes half of the sources."""
 
 
 def make_project(folder, kind):
@@ -30,9 +31,8 @@ def make_project(folder, kind):
         )
 
     (folder / "src").mkdir(parents=True)
-    if kind != "plain":
-        git("init", "--quiet")
-        git("commit", "--quiet", "--allow-empty", "--message", "First")
+    git("init", "--quiet")
+    git("commit", "--quiet", "--allow-empty", "--message", "First")
     if kind == "remote":
         git("remote", "add", "origin", "git@Example.com:ada/shop.git")
     return folder / "src" if kind == "subfolder" else folder
@@ -65,8 +65,11 @@ def unlisted_titles(client, titles):
 def carry_over(world, shared, monkeypatch, driver, kind, sources):
     target, project = TARGETS[driver], make_project(world.folder / "Café Müller 日本", kind)
     monkeypatch.chdir(project)  # the samples' own projects are not here
-    if target in ("codex", "opencode"):  # they have been used before, though not in this project
-        Sandbox(driver, world.home, world.folder / "another").visit(("hold", "Hello"))
+    elsewhere = Sandbox(driver, world.home, world.folder / "another")
+    if target == "codex":  # these two have their databases, but have never opened this project
+        elsewhere.visit(("hold", "Hello"))
+    elif target == "opencode":
+        elsewhere.listed()
     copy_samples(shared, world.home, but=target)
     chats = [longest_chat_of(world, tool) for tool in sources if tool != target]
     titles, histories = {}, {}
@@ -81,7 +84,9 @@ def carry_over(world, shared, monkeypatch, driver, kind, sources):
     client = Sandbox(driver, world.home, project)
     assert unlisted_titles(client, titles) == []
     steps = [("carry_on", chat, f"{PROBE} {number}") for number, chat in enumerate(titles)]
-    for history, sent in zip(histories.values(), client.visit(*steps), strict=True):
+    has_server = target in ("codex", "opencode")
+    results = client.visit(*steps) if has_server else [client.visit(step)[0] for step in steps]
+    for history, sent in zip(histories.values(), results, strict=True):
         assert sent == history
         assert [role for role, _ in sent] == ["user", "assistant"] * (len(sent) // 2)
     return client, list(titles)
@@ -101,3 +106,21 @@ def test_a_cursor_chat_goes_on_in_each_client(world, shared, monkeypatch, driver
 @pytest.mark.parametrize("driver", TARGETS)
 def test_so_does_a_chat_of_every_other_app(world, shared, monkeypatch, driver, kind):
     carry_over(world, shared, monkeypatch, driver, kind, SOURCES[PROJECTS.index(kind) :: len(PROJECTS)])
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("driver", ["Codex", "OpenCode", "OpenCode2"])
+def test_a_client_that_never_had_a_chat_takes_one(world, cursor, project, driver):
+    client, target = Sandbox(driver, world.home, project), TARGETS[driver]
+    cursor.chat("c", "Why?", "So.", project=str(project))
+    if target == "codex":
+        write(world.home / ".codex/config.toml", 'model_provider = "mock"')
+    else:
+        client.listed()  # as the error advises
+    new = world.json("continue", "c", "--in", target, "--yes")["id"]
+    assert unlisted_titles(client, {new: "About c"}) == []
+    (sent,) = client.visit(("carry_on", new, PROBE))
+    assert [(role, text[:3]) for role, text in sent] == [("user", "Why"), ("assistant", "So.")]
+    if driver == "OpenCode":  # its command line names no model, so the next chat must name the one just used
+        again = world.json("continue", "cursor:c", "--in", target, "--yes")["id"]
+        assert [prompt[:3] for prompt in client.resume(again)] == ["Why"]

@@ -23,6 +23,7 @@ from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import text_at
 
 _AGENT = "build"
+_NO_MODEL = {"providerID": "chatbak", "modelID": "carried-over"}
 _NO_TOKENS = {"input": 0, "output": 0, "reasoning": 0, "cache": {"read": 0, "write": 0}}
 
 
@@ -37,7 +38,9 @@ def plan_new_chat(new: NewChat, draft: Draft) -> Chat:
     with tree.database(path) as connection:
         database = SessionDatabase(connection)
         project = project_of(Path(new.project), is_version_2=database.is_version_2)
-        transcript = _NewTranscript(new, chat.id, project, _latest_model(database))
+        if not ((model := _latest_model(database)) or database.is_version_2):
+            draft.note("OpenCode has used no model yet, so choose one when you go on with the chat.")
+        transcript = _NewTranscript(new, chat.id, project, model or _NO_MODEL)
         session = SavedSession(chat.id, transcript, _session_row(new, chat.id, project))
         Copier(tree, path, database, draft).copy(session, Wanted(chat, None, Mode.REPLACE))
     return chat
@@ -53,12 +56,12 @@ class _NewTranscript(V1Transcript):
         for time, message in enumerate(new.messages(), new.start):
             head: Json = {"role": message.role, "time": {"created": time}, "agent": _AGENT}
             if message.role == "assistant":
-                head |= {"providerID": "chatbak", "modelID": "carried-over", "parentID": parent}
+                head |= {**_NO_MODEL, "parentID": parent}
                 head |= {"mode": _AGENT, "path": {"cwd": new.project, "root": str(project.root)}}
                 head |= {"cost": 0, "tokens": _NO_TOKENS, "finish": "stop"}
                 head["time"]["completed"] = time
-            elif model:
-                head["model"] = model
+            else:
+                head["model"] = model  # the window refuses a prompt without one
             parent = _new_id("msg", time)
             common: Row = {"session_id": Text.of(session_id), "time_created": time, "time_updated": time}
             ids = {"id": Text.of(_new_id("prt", time)), "message_id": Text.of(parent)}
@@ -86,8 +89,8 @@ def _session_row(new: NewChat, session_id: str, project: Project) -> Row:
 
 def _latest_model(database: SessionDatabase) -> Json:
     """Return the model that was used last. Version 1 goes on with the one that the last prompt names."""
-    if {"model", "time_updated"}.issubset(database.sessions.columns):
-        for row in database.sessions.select("model NOT NULL ORDER BY time_updated DESC LIMIT 1"):
+    if {"model", "parent_id", "time_updated"}.issubset(database.sessions.columns):
+        for row in database.sessions.select("model NOT NULL AND parent_id IS NULL ORDER BY time_updated DESC LIMIT 1"):
             model = tables.data_in(row, "model")
             return {"providerID": text_at(model, "providerID"), "modelID": text_at(model, "id")}
     return {}
