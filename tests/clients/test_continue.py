@@ -39,8 +39,8 @@ def make_project(folder, kind):
 
 
 def longest_chat_of(world, tool):
-    """Return an app's longest captured chat, or a made-up one if there is none."""
-    if not world.chats("--tool", tool):
+    """Return an app's longest captured chat, or a made-up one if none has a prompt."""
+    if not any(chat["prompts"] for chat in world.chats("--tool", tool).values()):
         made_up_home(tool, world.home).chat(tool, "Why?", "So.", "And?", "No.")
     return max(world.chats("--tool", tool).values(), key=lambda chat: (chat["prompts"], chat["messages"]))
 
@@ -75,8 +75,10 @@ def carry_over(world, shared, monkeypatch, driver, kind, sources):
     titles, histories = {}, {}
     for chat in chats:
         name = f"{chat['tool']}:{chat['id']}"
-        new = world.json("continue", name, "--in", target, "--yes")["id"]
-        titles[new] = chat["title"]
+        (made,) = world.json("continue", name, "--in", target, "--yes")["chats"]
+        new = made["id"]
+        titles[new] = made["title"]
+        assert made["title"][:80] == chat["title"][:80]  # masking can drop a last word that is cut
         histories[new] = [[m["role"], m["text"]] for m in world.json("show", new)["messages"]]
         prompts = [m["text"].strip() for m in world.json("show", name)["messages"] if m["role"] == "user"]
         assert prompts[0] in histories[new][0][1]

@@ -90,7 +90,9 @@ def _session_row(new: NewChat, session_id: str, project: Project) -> Row:
 def _latest_model(database: SessionDatabase) -> Json:
     """Return the model that was used last. Version 1 goes on with the one that the last prompt names."""
     if {"model", "parent_id", "time_updated"}.issubset(database.sessions.columns):
-        for row in database.sessions.select("model NOT NULL AND parent_id IS NULL ORDER BY time_updated DESC LIMIT 1"):
+        for row in database.sessions.select(
+            "model NOT NULL AND parent_id IS NULL ORDER BY time_updated DESC LIMIT 1"
+        ):
             model = tables.data_in(row, "model")
             return {"providerID": text_at(model, "providerID"), "modelID": text_at(model, "id")}
     return {}
