@@ -1,6 +1,5 @@
 """Where an app keeps things: its root folders, and the allow-list of files below them."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 import apsw
 
 from backup_tool.model import store_names
+from backup_tool.model.path_patterns import PathPatterns, is_literal, name_test
 from backup_tool.model.store_names import Reason
 from backup_tool.sqlite.credentials import NO_LOGINS, filter_name
 from backup_tool.sqlite.excerpts import Rows
@@ -24,8 +24,6 @@ SCOPE = 2
 """The version of what is collected. Each snapshot records it. Raise it in a release that collects more."""
 LARGE_STORES = "large-stores"
 """What the user includes very large unknown stores by, after the tool's name and a dot."""
-
-_WILDCARDS = {"**/": "(?:.+/)?", "**": ".+", "*": "[^/]*", "?": "[^/]", "{": "(?:", ",": "|", "}": ")"}
 
 
 @dataclass(frozen=True)
@@ -180,23 +178,23 @@ class AllowList:
         self.bulk_names = self._bulk_names | ({LARGE_STORES} if self.has_areas else set())
         self._narrowed: dict[tuple[Rule, ...], AllowList] = {rules: self}
 
-    # These are compiled on first use, as most apps are not installed.
+    # These are made on first use, as most apps are not installed.
     @cached_property
-    def _whole(self) -> re.Pattern[str]:
-        return _any_of(map(_group, self.rules))
+    def _whole(self) -> PathPatterns:
+        return _patterns_of(self.rules)
 
     @cached_property
-    def _around(self) -> re.Pattern[str]:
-        return _any_of(map(_group, self._areas))
+    def _around(self) -> PathPatterns:
+        return _patterns_of(self._areas)
 
     @cached_property
-    def _named(self) -> re.Pattern[str]:
+    def _named(self) -> PathPatterns:
         folders = _folders(rule for rule in self.rules if not isinstance(rule, LeftOut))
-        return _any_of(_regex(folder) for folder in folders if "**" not in folder)
+        return PathPatterns(enumerate(folder for folder in folders if "**" not in folder))
 
     @cached_property
-    def _trees(self) -> re.Pattern[str]:
-        return _any_of(_regex(folder) for folder in _folders(self._known) if "**" in folder)
+    def _trees(self) -> PathPatterns:
+        return PathPatterns(enumerate(folder for folder in _folders(self._known) if "**" in folder))
 
     def for_root(self, root: Root, *, is_shared: bool = False) -> "AllowList":
         """Return the rules that apply below a root. `is_shared` says that the root is not this app's own."""
@@ -232,8 +230,8 @@ class AllowList:
 
     def area_of(self, folder: str) -> Area | LeftOut | None:
         """Return what applies to the unknown files in a folder."""
-        match = self._around.fullmatch(f"{folder}/-" if folder else "-")
-        return self._areas[match.lastindex - 1] if match and match.lastindex else None
+        place = self._around.first(f"{folder}/-" if folder else "-")
+        return None if place is None else self._areas[place]
 
     def unknown_database(self, name: str) -> Database:
         """Return the rule for a database that no rule names. A copy of a known one keeps its logins out."""
@@ -242,7 +240,7 @@ class AllowList:
             for rule in self._known
             if isinstance(rule, Database)
             and rule.logins not in ((), NO_LOGINS)
-            and (rule.logins_anywhere or _any_of([_regex(rule.pattern.rpartition("/")[2])]).match(name))
+            and (rule.logins_anywhere or _starts_like(name, rule))
         )
         logins = next((rule.logins for rule in originals), ())
         return Database(name, logins=logins, known_tables=(), since=2, is_unknown=True)
@@ -256,8 +254,8 @@ class AllowList:
         return rule is not None and not rule.is_unknown and rule.since <= scope
 
     def _first(self, path: str) -> Rule | None:
-        match = self._whole.fullmatch(path)
-        return self.rules[match.lastindex - 1] if match and match.lastindex else None
+        place = self._whole.first(path)
+        return None if place is None else self.rules[place]
 
     def _judge_unknown(self, area: Area, name: str) -> Files | OwnFolder | LeftOut:
         is_among_chats = isinstance(area, ChatFolder)
@@ -281,19 +279,24 @@ class AllowList:
             names = rule.pattern.split("/")
             if name in names:
                 path = "/".join(names[: names.index(name) + 1])
-                if _WILDCARDS.keys().isdisjoint(path):
+                if is_literal(path):
                     return path
         return None
 
     def names_folder(self, path: str) -> bool:
         """Say whether a pattern spells out this folder, which is then entered even if it is a link."""
-        return bool(self._named.fullmatch(path))
+        return self._named.first(path) is not None
 
     def reaches_into(self, path: str) -> bool:
         """Say whether a known file or an area can be below this folder."""
         if self.names_folder(path):
             return True
-        return bool(self._trees.fullmatch(path)) and not isinstance(self._first(f"{path}/-"), LeftOut)
+        return self._trees.first(path) is not None and not isinstance(self._first(f"{path}/-"), LeftOut)
+
+
+def _starts_like(name: str, rule: Files) -> bool:
+    """Say whether a file's name starts with one that a rule's files can have."""
+    return bool(name_test(rule.pattern.rpartition("/")[2].lower() + "*")(name.lower()))
 
 
 def _folders(rules: Iterable[Rule]) -> set[str]:
@@ -306,15 +309,10 @@ def _folders(rules: Iterable[Rule]) -> set[str]:
     return folders
 
 
-def _group(rule: Rule) -> str:
-    below = "(?:/.+)?" if isinstance(rule, LeftOut) else ""
-    return f"({_regex(rule.pattern)}{below})"
-
-
-def _any_of(regexes: Iterable[str]) -> re.Pattern[str]:
-    """Join patterns. Case is ignored, as it is on most Windows and macOS disks."""
-    return re.compile("|".join(regexes) or "(?!)", re.DOTALL | re.IGNORECASE | re.ASCII)
-
-
-def _regex(pattern: str) -> str:
-    return re.sub(r"\*\*/?|.", lambda part: _WILDCARDS.get(part[0]) or re.escape(part[0]), pattern)
+def _patterns_of(rules: Iterable[Rule]) -> PathPatterns:
+    """Return the rules' patterns, numbered by their places. What is left out takes all below it along."""
+    return PathPatterns(
+        (place, rule.pattern + below)
+        for place, rule in enumerate(rules)
+        for below in (("", "/**") if isinstance(rule, LeftOut) else ("",))
+    )
