@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -92,7 +92,7 @@ class Context:
 
     def key_of(self, path: Path) -> str:
         """Return a folder's name in snapshots: relative to the home if it is inside, with forward slashes."""
-        if path.is_relative_to(self.machine.home):
+        with suppress(ValueError):
             return path.relative_to(self.machine.home).as_posix()
         # Variables may spell the home through a link, as in /var for /private/var.
         for folder in (path, *path.parents):

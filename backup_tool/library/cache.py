@@ -22,6 +22,8 @@ _DAMAGE = (apsw.Error, UnicodeDecodeError, zstandard.ZstdError)
 _NOT_DAMAGE = (apsw.BusyError, apsw.CantOpenError, apsw.IOError, apsw.FullError)
 _OUT_OF_REACH = (apsw.CantOpenError, apsw.ReadOnlyError, apsw.IOError, apsw.FullError, WriteFailed, NoSpace)
 _VALUES = "CREATE TABLE cached (kind TEXT, name TEXT, checksum BLOB, value BLOB, PRIMARY KEY (kind, name))"
+_LAYOUT = 2
+"""Raise it when a cached value changes its form."""
 _PAUSE, _PAUSES_BEFORE_SAYING, _PAUSES_AT_MOST = 0.02, 100, 30_000
 
 
@@ -108,7 +110,7 @@ class ValueCache:
     """Caches values that are slow to work out, each under a kind, a name and a version."""
 
     def __init__(self, context: Context) -> None:
-        self._file = CacheFile(context, "chats", _VALUES, __version__)
+        self._file = CacheFile(context, "chats", _VALUES, f"{__version__} {_LAYOUT}")
 
     def get(self, kind: str, versions: Mapping[str, str]) -> dict[str, bytes]:
         """Return by name the values that have these versions. One that is stale or corrupt is left out."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import cache, partial
 
 from xxhash import xxh3_128_hexdigest
 
@@ -65,7 +66,7 @@ class CachedChatList:
         watcher = _WarningWatcher(self._context.progress)
         history = History(replace(self._context, progress=watcher), self._repository)
         # The chats from the last scan spare reading unchanged files, until a newer snapshot can do that.
-        seen = self._load(f"last scan of {family}", self._snapshots) or ()
+        seen = self._load(f"last scan of {family}", self._snapshots, with_outlines=True) or ()
         survey = Survey(history, apps, seen=[entry.chat for entry in seen])
         self.live_views.update(survey.trees)
         entries = list(_gather(history, survey.inventory, {app.name for app in apps}))
@@ -93,22 +94,42 @@ class CachedChatList:
         return _digest([files, self._snapshots, self._dismissals, self._context.config.exclude])
 
     def _save(self, kind: str, version: str, entries: Iterable[Entry]) -> None:
-        """Cache entries as one line of JSON, followed by their packed outlines."""
+        """Cache entries as JSON, and their packed outlines apart, as those are large and seldom needed."""
         rows, outlines = [], bytearray()
         for entry in entries:
             record, start = chat_to_record(entry.chat, entry.chat.outline.digest), len(outlines)
             outlines += _outline_of(entry.chat)
             snapshot = entry.snapshot.id if entry.snapshot else None
             rows.append((record, start, len(outlines), snapshot, entry.loss, entry.standing))
-        self._cache.put(kind, [("", version, jsontext.dumps(rows) + b"\n" + outlines)])
+        name = xxh3_128_hexdigest(outlines)
+        self._cache.put(f"outlines of {kind}", [("", name, bytes(outlines))])
+        self._cache.put(kind, [("", version, jsontext.dumps([name, rows]))])
 
-    def _load(self, kind: str, version: str) -> list[Entry] | None:
+    def _load(self, kind: str, version: str, *, with_outlines: bool = False) -> list[Entry] | None:
+        """Return the cached entries, if any. Without `with_outlines`, those are read at their first use."""
         if (value := self._cache.get(kind, {"": version}).get("")) is None:
             return None
-        line, _, outlines = value.partition(b"\n")
+        name, rows = jsontext.loads(value)
+
+        @cache
+        def outlines() -> bytes | None:
+            return self._cache.get(f"outlines of {kind}", {"": name}).get("")
+
+        def packed(start: int, end: int) -> bytes:
+            if (found := outlines()) is None:  # comparisons then go by the numbers of messages
+                raise RepositoryDamaged("The cached list of chats is damaged, or was replaced meanwhile.")
+            return found[start:end]
+
+        if with_outlines and outlines() is None:
+            return None
         return [
-            Entry(_chat(record, outlines[start:end]), self._manifests.get(snapshot), loss, standing)
-            for record, start, end, snapshot, loss, standing in jsontext.loads(line)
+            Entry(
+                chat_from_record(record, OutlineRef(record["outline"], partial(packed, start, end))),
+                self._manifests.get(snapshot),
+                loss,
+                standing,
+            )
+            for record, start, end, snapshot, loss, standing in rows
         ]
 
 
@@ -219,8 +240,6 @@ def _outline_of(chat: Chat) -> bytes:
     return Outline().pack()
 
 
-def _chat(record: jsontext.Json, outline: bytes) -> Chat:
-    return chat_from_record(record, OutlineRef(record["outline"], lambda: outline))
 
 
 def _digest(value: object) -> str:

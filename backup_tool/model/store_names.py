@@ -45,6 +45,7 @@ _BROWSER_PROFILES = (
     {"prefs.js"},
     {"cookies.sqlite"},
 )
+_OF_ANY_BROWSER = frozenset().union(*_BROWSER_PROFILES)
 _PROGRAMS = ("package.json", "pyvenv.cfg")
 
 
@@ -92,7 +93,8 @@ def judge_folder_name(name: str) -> Reason | None:
 
 
 def is_browser_profile(names: Collection[str]) -> bool:
-    return any(marks.issubset(names) for marks in _BROWSER_PROFILES)
+    found = _OF_ANY_BROWSER.intersection(names)
+    return bool(found) and any(marks <= found for marks in _BROWSER_PROFILES)
 
 
 def is_installed_program(names: Collection[str]) -> bool:

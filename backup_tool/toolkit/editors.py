@@ -108,7 +108,7 @@ def hosts_of(machine: Machine, extension: str, tool: str, root_folder: str) -> I
     for key in sorted(machine.saved_roots.get(tool, ())):
         if key.endswith(ending):
             found += _places_now(machine, key.removesuffix(ending))
-    products = {folder: product for product, folder in reversed(list(known_hosts(machine)))}
+    products = {folder: product for product, folder in reversed(list(known_hosts(machine)))} if found else {}
     for folder in found:
         name = folder.parent.name if folder.name == "data" else folder.name
         yield products.get(folder, name), folder

@@ -324,13 +324,21 @@ def _state_of(root: Root, own_home: Path) -> RootState:
         pass
     except OSError:
         return "present"  # the scan will note that it is denied
-    nearest = next((path for path in (root.path, *root.path.parents) if os.path.lexists(path)), None)
-    if nearest is None or not os.path.exists(nearest):
+    existing = _nearest_existing(str(root.path))
+    if not os.path.exists(existing):
         return "unreachable"
-    if not Path(root.key).is_absolute() and os.path.isdir(own_home):
+    if not os.path.isabs(root.key) and os.path.isdir(own_home):
         return "absent"
+    nearest = Path(existing)
     in_home = root.other_home is not None and nearest.is_relative_to(root.other_home)
     try:  # an unplugged drive leaves an empty mount point, or none
         return "absent" if (in_home or nearest == root.path.parent) and os.listdir(nearest) else "unreachable"
     except OSError:
         return "unreachable"
+
+
+def _nearest_existing(path: str) -> str:
+    """Return a path or the nearest one above it that is there, if only as a link, or else its drive."""
+    while not os.path.lexists(path) and (parent := os.path.dirname(path)) != path:
+        path = parent
+    return path

@@ -20,10 +20,11 @@ _ONE_SIGN = re.compile(f"([{_UNSPACED}][\u3099\u309a]?)")
 _DROPPED = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\ufe00-\ufe0f\xad]")
 _STROKED = str.maketrans("øłđħıØŁĐĦ", "oldhiOLDH")
 _NOT_ASCII = re.compile("[^\x00-\x7f]+")
-_WORD = re.compile(r"[A-Za-z0-9\x80-\U0010ffff]+")
+_WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")  # all but ASCII's signs, which compiles sooner than its opposite
 _WITH_CAPITAL = re.compile(r"[A-Z0-9][A-Za-z0-9]*")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z][a-z]+|[0-9]+|[a-z]+")
 _LANGUAGE = re.compile(r"(?<![a-z0-9])([a-z]{1,10})(\+\+|#)(?![a-z])")
+_SIGN_AFTER_LETTER = re.compile(r"[+#](?<=[^\W\d_].)")
 _SPELLED_OUT = {"++": "plusplus", "#": "sharp"}
 _LONGEST_IDENTIFIER = 64
 _FILLER_TEXT = """
@@ -65,13 +66,13 @@ def hidden_words(text: str) -> str:
     """Return the words that splitting misses: `user` and `username` in `getUserName`, and `C++`."""
     text = fold(text, keep_case=True)
     found = [*map(_tails, dict.fromkeys(_WITH_CAPITAL.findall(text)))]
-    if "++" in text or "#" in text:
-        found += languages(text)
-    return " ".join(found)
+    return " ".join(found + languages(text))
 
 
 def languages(text: str) -> list[str]:
     """Spell out each name such as `C++` or `F#`, whose signs the tokenizer would drop."""
+    if not _SIGN_AFTER_LETTER.search(text):  # many times quicker than looking at each word
+        return []
     return [name + _SPELLED_OUT[signs] for name, signs in _LANGUAGE.findall(text.lower())]
 
 
