@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 from backup_tool import config as configuration
 from backup_tool.config import IfOpen, Policy
 from backup_tool.engine.context import Context, select_apps
-from backup_tool.engine.history.diff import ChatChange, Diff, Moment, diff, list_lost, timeline
 from backup_tool.engine.history.filters import ChatFilter, period_of
 from backup_tool.engine.history.history import History
 from backup_tool.engine.journal import describe_interruption
@@ -46,6 +45,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.backup.snapshot import AskIfOpen, SnapshotResult
     from backup_tool.engine.doctor.treatment import Treatment
     from backup_tool.engine.extension.install import ExtensionInstallation
+    from backup_tool.engine.history.diff import ChatChange, Diff, Moment
     from backup_tool.engine.history.sources import Source
     from backup_tool.engine.offsite.check import RemoteVerification
     from backup_tool.engine.offsite.pull import Pulled
@@ -212,6 +212,8 @@ class Chatbak:
 
     def timeline(self) -> list[Moment]:
         """List this host's snapshots, oldest first, each with the losses that it was the first to see."""
+        from backup_tool.engine.history.diff import timeline
+
         with self._history(required=False) as history:
             return timeline(history)
 
@@ -437,6 +439,8 @@ class Chatbak:
         files: bool = False,
     ) -> Diff:
         """Compare two snapshots: by default the last two, or with one name, it and the live disk."""
+        from backup_tool.engine.history.diff import diff
+
         with self._history() as history:
             return diff(history, first, second, _chat_filter(tools, projects), files=files)
 
@@ -449,6 +453,8 @@ class Chatbak:
         dismissed: bool = False,
     ) -> list[ChatChange]:
         """List the chats that a snapshot holds more of than the disk does, or the `dismissed` ones."""
+        from backup_tool.engine.history.diff import list_lost
+
         with self._history() as history:
             return list_lost(history, _chat_filter(tools, projects), deep=deep, dismissed=dismissed)
 

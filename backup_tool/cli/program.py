@@ -138,7 +138,7 @@ def _run(console: Console, arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     use_utf8_file_names()
     prepare_output()
-    gc.set_threshold(20_000)  # start-up makes many objects and no garbage, so looking for it is wasted
+    gc.set_threshold(200_000)  # start-up makes many objects and no garbage, so looking for it is wasted
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = run(sys.argv[1:])
     gc.freeze()  # the process is ending, so a last search for garbage would only keep the user waiting

@@ -1,6 +1,6 @@
 """The list of every chat on disk or in a snapshot. It is cached until a file or the repository changes."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -9,28 +9,19 @@ from xxhash import xxh3_128_hexdigest
 
 from backup_tool.engine.context import with_companions
 from backup_tool.engine.history import dismissals
-from backup_tool.engine.history.compare import fate_of, has_more
-from backup_tool.engine.history.diff import find_lost
 from backup_tool.engine.history.history import History
-from backup_tool.engine.history.survey import Survey
-from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.views.catalogue import chat_from_record, chat_to_record
-from backup_tool.engine.views.inventory import CrossAppCopies, Inventory
 from backup_tool.engine.views.live import LiveTree, scan
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.library.cache import ValueCache
 from backup_tool.library.entry import Entry
 from backup_tool.model.app import App
-from backup_tool.model.chat import Chat, ChatKey
+from backup_tool.model.chat import Chat
 from backup_tool.model.outline import Outline, OutlineRef
 from backup_tool.model.view import View
 from backup_tool.progress import Advance, Progress
-from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.repository import Repository
 from backup_tool.system import jsontext
-
-_Copies = dict[ChatKey, list[SavedChat]]
-_OnRewind = Callable[[SavedChat], object]
 
 
 class CachedChatList:
@@ -63,13 +54,16 @@ class CachedChatList:
         state = self._state(trees)
         if (cached := self._load(f"chats of {family}", state)) is not None:
             return cached
+        from backup_tool.engine.history.survey import Survey
+        from backup_tool.library.gathering import gather
+
         watcher = _WarningWatcher(self._context.progress)
         history = History(replace(self._context, progress=watcher), self._repository)
         # The chats from the last scan spare reading unchanged files, until a newer snapshot can do that.
         seen = self._load(f"last scan of {family}", self._snapshots, with_outlines=True) or ()
         survey = Survey(history, apps, seen=[entry.chat for entry in seen])
         self.live_views.update(survey.trees)
-        entries = list(_gather(history, survey.inventory, {app.name for app in apps}))
+        entries = list(gather(history, survey.inventory, {app.name for app in apps}))
         # A list that came with a warning is not reused: the warning must be repeated while the trouble lasts,
         # and the trouble may end without any file changing.
         is_final = not watcher.has_warned and all(
@@ -147,99 +141,10 @@ class _WarningWatcher(Progress):
         self._progress.notice(text)
 
 
-def _gather(history: History, now: Inventory, tools: set[str]) -> Iterator[Entry]:
-    """Yield each chat once, and further versions of those that are partly lost, rewound or elsewhere."""
-    rewound: list[SavedChat] = []
-    copies = history.good_copies(history.manifests, tools, on_rewind=rewound.append)
-    for *_, newest in copies.values():
-        if (fate := fate_of(newest.chat, now)) and fate.kind == "rewound":
-            rewound.append(newest)
-    found: dict[ChatKey, Entry] = {}
-    own = list(_own_chats(history, now, copies, tools))
-    elsewhere = list(_chats_of_other_hosts(history, tools, rewound.append))
-    for entry in (*own, *elsewhere):
-        found.setdefault(entry.chat.key, entry)
-    for entry in without_copies(found.values()):
-        yield entry
-        if entry.snapshot and entry.chat.key in now.chats:
-            yield Entry(now.chats[entry.chat.key], None, entry.loss, "remainder")
-    yield from (Entry(old.chat, old.snapshot, None, "rewound") for old in rewound if old.chat.key in found)
-    for entry in without_copies(elsewhere):
-        main = found[entry.chat.key].chat
-        if entry.chat.outline.digest != main.outline.digest and has_more(entry.chat, than=main):
-            yield replace(entry, standing="variant")
-
-
-def _own_chats(history: History, now: Inventory, copies: _Copies, tools: set[str]) -> Iterator[Entry]:
-    """Yield the chats on disk and the lost ones, and then all of them again with the dismissed ones."""
-    for entry in _best_versions(now, copies):
-        loss = None if history.is_guest else entry.loss
-        yield Entry(entry.chat, entry.snapshot, loss, "away" if entry.snapshot and not loss else "listed")
-    if history.manifests and history.dismissals.through(history.manifests[-1].host.id):
-        for entry in _best_versions(now, _unforgotten(history, history.manifests, tools)):
-            yield replace(entry, loss=None if history.is_guest else entry.loss, standing="dismissed")
-
-
-def _chats_of_other_hosts(history: History, tools: set[str], on_rewind: _OnRewind) -> Iterator[Entry]:
-    """Yield each other host's chats as of its last snapshot, the most recent host first."""
-    imports_first = sorted(history.in_order_of_time(), key=lambda manifest: not manifest.is_imported)
-    latest = {manifest.host.id: manifest for manifest in imports_first}
-    for last in sorted(latest.values(), key=lambda manifest: -manifest.created):
-        if last in history.manifests:
-            continue
-        inventory, forgotten = history.inventory(last, tools), history.dismissals.forgotten_in(last)
-        for entry in _best_versions(inventory, _unforgotten(history, history.up_to(last), tools, on_rewind)):
-            if entry.chat.key not in forgotten:
-                yield replace(entry, loss=None, standing="elsewhere")
-
-
-def _best_versions(now: Inventory, copies: _Copies) -> list[Entry]:
-    """Return the chats in an inventory and the ones that it has lost, each in its best version."""
-    found = {key: Entry(chat, now.manifest) for key, chat in now.chats.items()}
-    for key, (*_, last) in copies.items():
-        if not now.can_judge(last.chat):  # its drive is unplugged, but the snapshot can be read
-            found[key] = Entry(last.chat, last.snapshot)
-    for lost in find_lost(copies, now):
-        here, kind = now.chats.get(lost.chat.key), lost.verdict.kind
-        if here and kind == "unlisted":
-            found[here.key] = Entry(here, now.manifest, kind)
-        else:
-            as_saved = replace(lost.chat, listed=here.listed if here else False)
-            found[as_saved.key] = Entry(as_saved, lost.snapshot, kind)
-    return without_copies(found.values())
-
-
-def without_copies(entries: Collection[Entry]) -> list[Entry]:
-    """Leave out the chats that are only one app's copy of another app's chat."""
-    cross_app = CrossAppCopies(entry.chat for entry in entries)
-    return [entry for entry in entries if entry.chat not in cross_app]
-
-
-def _unforgotten(
-    history: History, manifests: list[Manifest], tools: set[str], on_rewind: _OnRewind = lambda _: None
-) -> _Copies:
-    """Return the saved versions of each chat, dismissed or not, except the forgotten ones."""
-    forgotten = {manifest.id: history.dismissals.forgotten_in(manifest) for manifest in manifests}
-
-    def note_rewind(old: SavedChat) -> None:
-        if old.chat.key not in forgotten[old.snapshot.id]:
-            on_rewind(old)
-
-    return {
-        key: kept
-        for key, versions in history.good_copies(
-            manifests, tools, dismissed=True, on_rewind=note_rewind
-        ).items()
-        if (kept := [version for version in versions if key not in forgotten[version.snapshot.id]])
-    }
-
-
 def _outline_of(chat: Chat) -> bytes:
     with suppress(RepositoryDamaged):  # its messages may still be readable
         return chat.outline.packed()
     return Outline().pack()
-
-
 
 
 def _digest(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, get_args
@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.history.compare import Kind
 from backup_tool.engine.history.versions import ChatVersion
-from backup_tool.engine.views.inventory import NOW
+from backup_tool.engine.views.inventory import NOW, CrossAppCopies
 from backup_tool.errors import BadUsage
 from backup_tool.model.chat import ChatKey
 from backup_tool.repo.manifest import Manifest
@@ -161,3 +161,9 @@ def fold_subagents(entries: Sequence[Entry]) -> list[tuple[Entry, list[Entry]]]:
         else:
             below[parent.chat.key].append(entry)
     return [(entry, below[entry.chat.key]) for entry in tops]
+
+
+def without_copies(entries: Collection[Entry]) -> list[Entry]:
+    """Leave out the chats that are only one app's copy of another app's chat."""
+    cross_app = CrossAppCopies(entry.chat for entry in entries)
+    return [entry for entry in entries if entry.chat not in cross_app]

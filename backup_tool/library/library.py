@@ -18,8 +18,8 @@ from backup_tool.engine.views.inventory import NOW
 from backup_tool.engine.views.utf16 import readable_view
 from backup_tool.errors import BadUsage, RepositoryDamaged, Unreadable, describe_bug
 from backup_tool.library.cache import ValueCache
-from backup_tool.library.chat_list import CachedChatList, without_copies
-from backup_tool.library.entry import OWN, Entry, Sort, cache_name, in_order
+from backup_tool.library.chat_list import CachedChatList
+from backup_tool.library.entry import OWN, Entry, Sort, cache_name, in_order, without_copies
 from backup_tool.library.filters import EntryFilter
 from backup_tool.library.labels import Labels
 from backup_tool.model.message import Message, as_title

@@ -6,6 +6,7 @@ not exist cost nothing, and the files of one folder are tried only against the f
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import product
@@ -13,15 +14,16 @@ from itertools import product
 _TREE = "**"
 _WILDCARDS = {"*": ".*", "?": "."}
 
+_Test = Callable[[str], object]
 _Rest = tuple[int, tuple[str, ...]]
 """A pattern's number, and those of its names that are still to be matched."""
 
 
 class PathPatterns:
-    """Some patterns, each with a number."""
+    """Some patterns, each with a number. Of two that match, the one with the lower number is first."""
 
     def __init__(self, patterns: Iterable[tuple[int, str]]) -> None:
-        rests = tuple((number, tuple(pattern.lower().split("/"))) for number, pattern in patterns)
+        rests = frozenset((number, tuple(pattern.lower().split("/"))) for number, pattern in patterns)
         self._folders = {"": _level(rests)}
 
     def first(self, path: str) -> int | None:
@@ -49,26 +51,31 @@ class _Level:
     """What is left of the patterns that can match in or below a folder."""
 
     def __init__(self, rests: Iterable[_Rest]) -> None:
-        self.last_names: list[tuple[int, Callable[[str], object]]] = []
-        self._deeper: list[tuple[Callable[[str], object], _Rest]] = []
-        for number, names in rests:
+        self.last_names: list[tuple[int, _Test]] = []
+        self._deeper: defaultdict[_Test, set[_Rest]] = defaultdict(set)
+        self._below: dict[tuple[_Test, ...], _Level] = {}
+        for number, names in sorted(rests):
             while names[0] == _TREE and len(names) > 1:  # it takes one more folder, or none
-                self._deeper.append((bool, (number, names)))
+                self._deeper[name_test(_TREE)].add((number, names))
                 names = names[1:]
             if len(names) == 1:
                 self.last_names.append((number, name_test(names[0])))
             if len(names) > 1 or names[0] == _TREE:
-                self._deeper.append((name_test(names[0]), (number, names[1:] or names)))
+                self._deeper[name_test(names[0])].add((number, names[1:] or names))
 
     def below(self, name: str) -> "_Level":
-        return _level(tuple(dict.fromkeys([rest for matches, rest in self._deeper if matches(name)])))
+        """Return the level of a subfolder. Those whose names pass the same tests share one."""
+        passed = tuple([matches for matches in self._deeper if matches(name)])
+        if passed not in self._below:
+            self._below[passed] = _level(frozenset().union(*map(self._deeper.__getitem__, passed)))
+        return self._below[passed]
 
 
-_level = cache(_Level)  # most folders have the same as their siblings
+_level = cache(_Level)
 
 
 @cache
-def name_test(pattern: str) -> Callable[[str], object]:
+def name_test(pattern: str) -> _Test:
     """Return a function that says whether a name matches a pattern. Both must be in lower case."""
     if pattern == _TREE:
         return bool

@@ -219,9 +219,8 @@ class AllowList:
 
     def judge(self, path: str) -> Files | OwnFolder | LeftOut | None:
         """Return a file's rule, why it is left out, or the area in which only its header can tell."""
-        for suffix in SIDECARS:  # these are read through their database
-            if path.endswith(suffix) and isinstance(self.rule_for(path.removesuffix(suffix)), Database):
-                return None
+        if path.endswith(SIDECARS) and isinstance(self.rule_for(path.rpartition("-")[0]), Database):
+            return None  # it is read through its database
         rule, name = self._first(path), path.rpartition("/")[2]
         if isinstance(rule, Area):
             return self._judge_unknown(rule, name)

@@ -238,14 +238,16 @@ class LiveTree(Tree):
             status = os.stat(self.root.path / path)
         pending = pending_files(self.root.path / path) if is_database else {}
         stamp = database_stamp(status, pending) if is_database else file_stamp(status)
-        changed = max([last_change_ns(status), *(sidecar.st_mtime_ns for sidecar in pending.values())])
+        size, changed = status.st_size, last_change_ns(status)
+        for sidecar in pending.values():
+            size, changed = size + sidecar.st_size, max(changed, sidecar.st_mtime_ns)
         saved = self._earlier.get(self.store(path))
         current_filter = rule.filter if isinstance(rule, Database) else None
         if saved and (saved.stamp, saved.filter) != (stamp, current_filter):
             saved = None
         self.files[path] = LiveFile(
             path,
-            size=status.st_size + sum(sidecar.st_size for sidecar in pending.values()),
+            size=size,
             modified_ns=status.st_mtime_ns,
             version=saved.blob.digest if saved else stamp,
             stamp=stamp,

@@ -3,8 +3,8 @@
 import os
 import stat
 from collections.abc import Collection, Container, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.views.excludes import Excludes
@@ -25,8 +25,7 @@ LARGEST_NEW_STORE = 1_000_000_000
 _NEVER_ENTERED = ("node_modules",)
 
 
-@dataclass(frozen=True)
-class _Folder:
+class _Folder(NamedTuple):
     """A folder that is waiting to be listed."""
 
     path: str
@@ -60,6 +59,7 @@ class Walk:
         )
         self._allowed = app.allow_list.for_root(root, is_shared=is_shared)
         self._other_roots = _below(root.path, [other.path for other in neighbours])
+        self._top = str(root.path)
         own = (context.repo_path, context.cache_path, context.state_path)
         self._own_folders = _below(_real(root.path), list(map(_real, own)))
         self._told_by_header: set[str] = set()
@@ -92,7 +92,7 @@ class Walk:
     def note_error(self, path: str, error: OSError) -> None:
         """Note that a path cannot be read, unless it is just gone or nothing that we know of can be there."""
         is_gone = isinstance(error, FileNotFoundError)
-        reason = why_not_found(os.path.join(self._root.path, path)) if is_gone else describe(error)
+        reason = why_not_found(os.path.join(self._top, path)) if is_gone else describe(error)
         if not reason or isinstance(error, NotADirectoryError):
             return
         is_among_chats = isinstance(self._allowed.area_of(path), ChatFolder)
@@ -103,7 +103,7 @@ class Walk:
 
     def _list(self, folder: str) -> dict[str, os.DirEntry[str]]:
         try:
-            self.folders[folder] = os.stat(path := os.path.join(self._root.path, folder))
+            self.folders[folder] = os.stat(path := os.path.join(self._top, folder))
             with os.scandir(path) as listing:
                 return {entry.name: entry for entry in listing}
         except OSError as error:
@@ -211,9 +211,7 @@ class Walk:
             if not (is_among_chats or was_stored or may_be_database(self._root.path / path)):
                 self.passed_over[path] = "other"
                 return None
-        elif is_database(os.path.join(self._root.path, path), size) or (
-            isinstance(rule, OwnFolder) and was_stored
-        ):
+        elif is_database(os.path.join(self._top, path), size) or (isinstance(rule, OwnFolder) and was_stored):
             self._told_by_header.add(path)
             rule = self._allowed.unknown_database(name)
         if isinstance(rule, OwnFolder):
@@ -228,7 +226,7 @@ class Walk:
 
     def _is_unwanted(self, path: str) -> bool:
         """Say whether the configuration leaves a path out, or it is chatbak's own, and note that."""
-        if self._excludes.match(self._root.path, path) or path in self._own_folders:
+        if self._excludes.match(self._top, path) or path in self._own_folders:
             self.excluded.add(path)
             return True
         if bulk := unwanted_bulk(self._app, path, self._included):

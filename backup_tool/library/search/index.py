@@ -167,13 +167,14 @@ class SearchIndex:
         The caller drops the documents that are not of `scope.entries`.
         """
         sources = ", ".join(str(SOURCES.index(source)) for source in scope.sources)
+        of_sources = "true" if set(scope.sources) == set(SOURCES) else f"rowid & {SOURCE_MASK} IN ({sources})"
         in_period = _IN_PERIOD if scope.since or scope.until else "true"
         bound = {"expression": expression, "since": scope.since or 0, "until": scope.until or 1 << 62}
         passages: list[int] = []
         for table in [f"{layer}(:expression)" for layer in scope.layers] if expression else ["passages"]:
             # One array is several times quicker to fetch than as many rows.
             query = f"""SELECT CAST(json_group_array(rowid) AS BLOB) FROM {table} AS found
-                WHERE rowid & {SOURCE_MASK} IN ({sources}) AND {in_period}"""
+                WHERE {of_sources} AND {in_period}"""
             passages += jsontext.loads(self._database.execute(query, bound).get)
         passages.sort()
         found, start = {}, 0

@@ -16,11 +16,11 @@ _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u3098\u309d-\u30fa\u30fc-\u30ff"
     "\u3400-\u9fff\U00020000-\U0003ffff\u2600-\u27bf\U0001f000-\U0001faff"
 )
-_ONE_SIGN = re.compile(f"([{_UNSPACED}][\u3099\u309a]?)")
+_ONE_SIGN = f"([{_UNSPACED}][\u3099\u309a]?)"  # slow to compile, and most queries are ASCII
 _DROPPED = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\ufe00-\ufe0f\xad]")
 _STROKED = str.maketrans("øłđħıØŁĐĦ", "oldhiOLDH")
 _NOT_ASCII = re.compile("[^\x00-\x7f]+")
-_WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")  # all but ASCII's signs, which compiles sooner than its opposite
+_WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")  # all but ASCII's signs; a range above ASCII compiles slowly
 _WITH_CAPITAL = re.compile(r"[A-Z0-9][A-Za-z0-9]*")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z][a-z]+|[0-9]+|[a-z]+")
 _LANGUAGE = re.compile(r"(?<![a-z0-9])([a-z]{1,10})(\+\+|#)(?![a-z])")
@@ -55,7 +55,9 @@ def spaced(text: str, *, keep_case: bool = False) -> str:
     text = fold(text, keep_case=keep_case)
     if text.isascii():
         return text
-    return _ONE_SIGN.sub(r" \1 ", _NOT_ASCII.sub(lambda run: "".join(map(_letter_or_space, run[0])), text))
+    return re.sub(
+        _ONE_SIGN, r" \1 ", _NOT_ASCII.sub(lambda run: "".join(map(_letter_or_space, run[0])), text)
+    )
 
 
 def words(text: str, *, keep_case: bool = False) -> list[str]:
@@ -87,4 +89,4 @@ def _tails(identifier: str) -> str:
 @lru_cache(maxsize=1 << 16)
 def _letter_or_space(letter: str) -> str:
     category = unicodedata.category(letter)
-    return letter if category[0] in "LNM" or (category == "So" and _ONE_SIGN.match(letter)) else " "
+    return letter if category[0] in "LNM" or (category == "So" and re.match(_ONE_SIGN, letter)) else " "
