@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from backup_tool.library.entry import Entry
 from backup_tool.library.search.index import (
@@ -44,8 +45,7 @@ _AS_TYPED, _CORRECTED, _IN_A_ROW = 0.3, 0.5, 0.3
 _USUAL_PASSAGE, _CLOSE = 1000, 4000  # characters
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     """A chat that matches, with the id of its best passage. `Hit` explains the other fields."""
 
     entry: Entry

@@ -11,7 +11,7 @@ from backup_tool.engine.context import Context
 from backup_tool.library.entry import Entry
 from backup_tool.library.search.index import SOURCES, Scope, SearchIndex
 from backup_tool.library.search.meaning.embedding import update_vectors
-from backup_tool.library.search.meaning.model import Model, Vectors, normalised
+from backup_tool.library.search.meaning.model import Model, Vectors
 from backup_tool.library.search.meaning.store import VectorStore
 from backup_tool.library.search.query import Query
 from backup_tool.library.search.ranking import Match
@@ -52,8 +52,8 @@ class Meaning:
             match, near = by_words.get(key) or nearest[key], nearest.get(key)
             # A passage that has few of the words says less than one that means the same.
             if near and near.score > _UNRELATED and 2 * len(match.missing) > len(query.terms):
-                match = replace(match, entry=near.entry, passage=near.passage, by_meaning=True)
-            found.append(replace(match, score=score))
+                match = match._replace(entry=near.entry, passage=near.passage, by_meaning=True)
+            found.append(match._replace(score=score))
         # Many a chat has every word of a question, and the one that answers it may use others.
         return found if query.is_question else sorted(found, key=lambda match: match.loose)
 
@@ -68,21 +68,24 @@ class Meaning:
 
     def of_chats(self, index: SearchIndex, entries: Collection[Entry]) -> tuple[list[Entry], Vectors]:
         """Return the chats that have vectors, and for each a row with the mean of them."""
-        scope, found, rows = Scope(["about", "messages"], entries, SOURCES, None, None), [], []
+        scope = Scope(["about", "messages"], entries, SOURCES, None, None)
+        found, rows = list[Entry](), list[Vectors]()
         with index.reading():
-            for entry, _, vectors in VectorStore(index, self.model).read(scope):
-                found.append(entry)
-                rows.append(vectors.sum(axis=0))
-        return found, normalised(np.array(rows, np.float32).reshape(len(rows), self.model.size))
+            for batch in VectorStore(index, self.model).read(scope):
+                found += batch.entries
+                rows += list(batch.means())
+        return found, np.array(rows, np.float32).reshape(len(rows), self.model.size)
 
     def _nearest(self, index: SearchIndex, query: Query, scope: Scope) -> dict[ChatKey, Match]:
         """Return each chat in its nearest version, with its nearest passage and a cosine."""
         wanted, missing, found = self.model.embed(query.text), tuple(term.text for term in query.terms), []
-        for entry, passages, vectors in VectorStore(index, self.model).read(scope):
-            scores = vectors @ wanted
-            best, whole = float(scores.max()), float(normalised(vectors.sum(axis=0)) @ wanted)
-            score = best + _SHARE_OF_WHOLE_CHAT * (whole - best)
-            found.append(Match(entry, passages[scores.argmax()], score, 0, loose=True, missing=missing))
+        for batch in VectorStore(index, self.model).read(scope):
+            scores, wholes = (np.vecdot(each, wanted).tolist() for each in (batch.vectors, batch.means()))
+            for entry, rows, whole in zip(batch.entries, batch.rows_of_chats(), wholes, strict=True):
+                best = max(scores[rows])
+                passage = batch.passages[scores.index(best, rows.start)]
+                score = best + _SHARE_OF_WHOLE_CHAT * (whole - best)
+                found.append(Match(entry, passage, score, 0, loose=True, missing=missing))
         found.sort(key=lambda match: (match.score, not match.entry.shown_from))  # the last one is kept
         return {match.entry.chat.key: match for match in found}
 

@@ -10,6 +10,8 @@ from backup_tool.library.entry import Entry
 from backup_tool.library.search.index import Layer, Scope, SearchIndex, ids_in, source_of
 from backup_tool.library.search.meaning.model import Model, Vectors, normalised
 
+_VECTORS_IN_A_BATCH = 512
+
 
 class Document(NamedTuple):
     """A chat's title or its messages, in the index."""
@@ -26,6 +28,24 @@ class Waiting(NamedTuple):
     id: int
     digest: int
     size: int
+
+
+class Batch(NamedTuple):
+    """The vectors of some chats' titles and messages, as the rows of one matrix."""
+
+    entries: list[Entry]
+    starts: list[int]
+    """The first row of each chat."""
+    passages: list[int]
+    """The passage that each row is from."""
+    vectors: Vectors
+
+    def rows_of_chats(self) -> Iterator[slice]:
+        return map(slice, self.starts, [*self.starts[1:], None])
+
+    def means(self) -> Vectors:
+        """Return for each chat a row with the mean of its vectors, scaled to length 1."""
+        return normalised(np.array([self.vectors[rows].sum(axis=0) for rows in self.rows_of_chats()]))
 
 
 class VectorStore:
@@ -77,23 +97,28 @@ class VectorStore:
                 "REPLACE INTO vectors VALUES (?, ?, ?)", [passage.id, self._model.id, data]
             )
 
-    def read(self, scope: Scope) -> Iterator[tuple[Entry, list[int], Vectors]]:
-        """Yield each chat in turn, with its title's and messages' vectors and the passage of each."""
+    def read(self, scope: Scope) -> Iterator[Batch]:
+        """Yield the chats that have vectors, many at a time, as each call of numpy has its price."""
         chats = {entry.name: (entry, list[int]()) for entry in scope.entries}
         for document, name in self._database.execute("SELECT id, name FROM documents WHERE layer != 'tools'"):
             if name in chats:
                 chats[name][1].append(document)
-        for entry, documents in chats.values():
-            passages, parts = list[int](), list[bytes]()
-            for passage, data in (row for document in documents for row in self._rows(document, scope)):
-                pieces, rest = divmod(len(data), self._model.size)
+        entries, starts, passages, data = list[Entry](), list[int](), list[int](), bytearray()
+        for count, (entry, documents) in enumerate(chats.values(), 1):
+            start = len(passages)
+            for passage, numbers in (row for document in documents for row in self._rows(document, scope)):
+                pieces, rest = divmod(len(numbers), self._model.size)
                 if rest:
                     raise apsw.CorruptError("a vector is not as it was written")
                 passages += [passage] * pieces
-                parts.append(data)
-            if passages:
-                numbers = np.frombuffer(b"".join(parts), np.int8).reshape(len(passages), -1)
-                yield entry, passages, normalised(numbers.astype(np.float32))
+                data += numbers
+            if len(passages) > start:
+                entries.append(entry)
+                starts.append(start)
+            if entries and (len(passages) >= _VECTORS_IN_A_BATCH or count == len(chats)):
+                vectors = np.frombuffer(data, np.int8).reshape(len(passages), -1).astype(np.float32)
+                yield Batch(entries, starts, passages, normalised(vectors))
+                entries, starts, passages, data = [], [], [], bytearray()
 
     def _rows(self, document: int, scope: Scope) -> list[tuple[int, bytes]]:
         query = (
