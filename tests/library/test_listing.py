@@ -131,7 +131,9 @@ def test_reading_every_chat_goes_over_the_files_once(world, monkeypatch, files_h
         cline.chat(f"t{number}", "walrus", "yes")
     world.chats()
     passes, copies = [], CLINE.reader.copies
-    monkeypatch.setattr(CLINE.reader, "copies", lambda tree: passes.append(bool(tree.files)) or copies(tree))
+    monkeypatch.setattr(
+        CLINE.reader, "copies", lambda tree, *view: passes.append(bool(tree.files)) or copies(tree, *view)
+    )
     assert (len(world.json("search", "walrus")["hits"]), sum(passes)) == (5, 1)
 
 
