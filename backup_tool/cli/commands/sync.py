@@ -63,11 +63,12 @@ def sync(
     if console.as_json:
         console.json(result.to_json() | dialogue.json_fields(result.plan))
         return dialogue.exit_code(result.plan)
-    if result.sent_bytes or result.fetched_bytes:
-        sizes = f"Sent {human_size(result.sent_bytes)} to {result.destination}"
-        console.summary(f"{sizes}, and fetched {human_size(result.fetched_bytes)}.")
+    if result.sent_bytes:
+        console.summary(f"Sent {human_size(result.sent_bytes)} to {result.destination}")
+    if result.fetched_bytes:
+        console.summary(f"Fetched {human_size(result.fetched_bytes)} from {result.destination}")
     done = f"{changed_chats(result.plan)} brought in. {dialogue.undo_hint}"
-    code = dialogue.report(result.plan, "The other computers have nothing new.", done)
+    code = dialogue.report(result.plan, "There is nothing new to bring in.", done)
     if schedule is not None and not dialogue.dry_run:
         console.summary(
             _ON if schedule else "Scheduled runs do not sync, and the keychain has no key of theirs."

@@ -72,7 +72,10 @@ class Folders:
                 if _is_clone_of(remote, Path(usual.project(top) or top)):
                     break
                 for clones in self._clones():
-                    if found := [str(each) for each in clones if _is_clone_of(remote, each)]:
+                    others = (
+                        each for each in clones if str(each) != top
+                    )  # a shared disk shows theirs here too
+                    if found := [str(each) for each in others if _is_clone_of(remote, each)]:
                         return {top: min(found, key=lambda each: names_in(each)[-1:] != names_in(top)[-1:])}
                 break
         return {}

@@ -8,6 +8,7 @@ from backup_tool.engine.context import select_apps, with_companions
 from backup_tool.engine.history.history import History
 from backup_tool.engine.history.survey import Survey
 from backup_tool.engine.journal import last_journal
+from backup_tool.engine.open_apps import OpenApp, processes_using
 from backup_tool.engine.restore.app_planner import AppPlanner
 from backup_tool.engine.restore.relink import describe_move, plan_relink, take_relink
 from backup_tool.engine.restore.saved_views import SavedViews
@@ -44,7 +45,8 @@ def merge(history: History, state: SyncState, approval: Approval) -> Plan:
     """Merge in as many steps as it takes, and return them as one plan. It relies on a fresh snapshot."""
     with Steps(history, COMMAND, approval) as steps:
         _Merger(history, state, steps, approval).run()
-    steps.total.drop_outcomes(lambda outcome: outcome.action == "relink")  # copies, which are named already
+    # A copy is named already, by the id of its original.
+    steps.total.drop_outcomes(lambda outcome: outcome.action == "relink")
     return steps.total
 
 
@@ -54,6 +56,12 @@ class _Merger:
     def __init__(self, history: History, state: SyncState, steps: Steps, approval: Approval) -> None:
         self._history, self._context, self._steps, self._approval = history, history.context, steps, approval
         self._state = state.without_undone(history.repository)
+        # The fresh snapshot tells whether there is anything to do, and much sooner than the disk would.
+        if history.own and not approval.dry_run:
+            self._at_start = history.as_last_seen(history.own, APPS)
+            self._state = self._state.without_saved(self._at_start)
+        else:
+            self._at_start = Survey(history, select_apps(history.context.config.tools)).inventory
         self._matches, self._views = Matches(history.repository), SavedViews(history)
         self._elsewhere = chats_elsewhere(history)
         self._unfinished = set(steps.unfinished)
@@ -67,14 +75,11 @@ class _Merger:
         self._seen: Sequence[Chat] = ()
 
     def run(self) -> None:
-        history, saved = self._history, _as_last_saved(self._history)
-        self._state = self._state.without_saved(saved)
-        # The snapshot tells whether there is anything to do, and much sooner than the disk would.
-        arrivals = self._arrivals(saved).among(self._elsewhere)
+        arrivals = self._arrivals(self._at_start).among(self._elsewhere)
         self._tools = {arrival.chat.tool for arrival in arrivals if arrival.kind != "deleted"}
         self._steps.total.notes += _describe_deleted([each for each in arrivals if each.kind == "deleted"])
         if not self._approval.dry_run:
-            self._matches.publish(history.context.machine.host_id, remotes_of(saved.chats.values()))
+            self._matches.publish(self._context.machine.host_id, remotes_of(self._at_start.chats.values()))
         while self._tools and self._take_round():
             pass
         if not self._approval.dry_run:
@@ -88,9 +93,7 @@ class _Merger:
             if self._has_more:
                 self._steps.total.notes.append("Some of these chats have further versions, which follow.")
             return False
-        done = {o.chat.key for o in plan.chats if not o.falls_short}
-        written = [arrival for arrival in self._round if _as_shown(arrival).key in done]
-        if written:
+        if (written := self._coming(plan)) and not self._approval.dry_run:
             self._read_back_and_relink(written)
         # What shares a database with another tool's chats is finished by planning it again.
         again = written if plan.applied and plan.needs_next_step else []
@@ -110,9 +113,7 @@ class _Merger:
     def _plan_round(self) -> tuple[Plan, Survey]:
         survey = self._survey()
         # The other tools' chats tell where projects are, too.
-        others = {
-            k: chat for k, chat in _as_last_saved(self._history).chats.items() if k.tool not in survey.trees
-        }
+        others = {key: chat for key, chat in self._at_start.chats.items() if key.tool not in survey.trees}
         finder = self._arrivals(replace(survey.inventory, chats=others | survey.inventory.chats))
         found = finder.among(self._elsewhere)
         arrivals = [each for each in found if each.kind != "deleted" and each.chat.tool in self._tools]
@@ -124,11 +125,15 @@ class _Merger:
                 self._plan_app(plan, survey, own)
         require_intact(self._history.repository, plan.changes)
         plan.add_restore_notes()
-        coming = {outcome.chat.key for outcome in plan.chats if not outcome.falls_short}
+        plan.drop_outcomes(lambda outcome: outcome.action == "unchanged")  # they only wait for their relink
+        coming = self._coming(plan)
         for host_id, relocation in self._relocations.items():
-            chats = [a.chat for a in self._round if a.host.id == host_id and _as_shown(a).key in coming]
-            plan.notes += describe_move(relocation, chats)
+            plan.notes += describe_move(relocation, [each.chat for each in coming if each.host.id == host_id])
         return plan, survey
+
+    def _coming(self, plan: Plan) -> list[Arrival]:
+        left = {outcome.chat.key for outcome in plan.chats if outcome.falls_short}
+        return [arrival for arrival in self._round if _as_shown(arrival).key not in left]
 
     def _plan_app(self, plan: Plan, survey: Survey, arrivals: Sequence[Arrival]) -> None:
         """Add one app's part to the plan, unless the app is open or its data cannot be written."""
@@ -138,17 +143,24 @@ class _Merger:
         except (UnknownSchema, Unreadable) as error:  # it must not hold up the other apps at every sync
             plan.chats += (_outcome(each, "unavailable", error.message_and_hint) for each in arrivals)
             return
-        if not self._approval.wait and (reasons := why_blocked(self._context, part.changes)):
+        if not self._approval.wait and (reason := self._why_open(app, part)):
             self._open.add(app.name)
             plan.chats += (
                 outcome if outcome.falls_short else replace(outcome, action="unavailable", detail=_WAITS)
                 for outcome in part.chats
             )
-            plan.notes += (f"{reason}, and run this again for the rest." for reason in reasons.values())
+            plan.notes.append(f"{reason}, and run this again for the rest.")
             return
         plan.chats += part.chats
         plan.notes += part.notes
         plan.add_or_put_off(part.changes, app.title)
+
+    def _why_open(self, app: App, plan: Plan) -> str | None:
+        """Say what is open. Some apps can take a new chat as they run, but not the relink that follows."""
+        roots = {change.root for change in plan.changes}
+        if roots and (processes := processes_using(app, roots, self._context.machine.processes())):
+            return f"{(found := OpenApp(app, processes))}. {found.advice}"
+        return why_blocked(self._context, plan.changes).get(app.name)
 
     def _draft(self, survey: Survey, app: App, arrivals: Sequence[Arrival]) -> Plan:
         if app.name not in survey.all_chats:
@@ -217,12 +229,6 @@ class _Merger:
             return plan_relink(survey, relocation, is_as_saved, COMMAND), survey
 
         take_relink(self._steps, planner, relocation)
-
-
-def _as_last_saved(history: History) -> Inventory:
-    if history.own:
-        return history.as_last_seen(history.own, APPS)
-    return Survey(history, []).inventory
 
 
 def _as_shown(arrival: Arrival) -> Chat:

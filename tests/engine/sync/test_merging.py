@@ -223,6 +223,19 @@ def test_the_chats_of_an_open_app_wait_and_status_counts_them(laptop, desktop):
     assert (standing.waiting, standing.lacking) == (0, {})
 
 
+def test_an_app_that_could_take_a_chat_but_not_its_relink_waits_too(laptop, desktop):
+    chat = laptop.claude.start("one", "two")
+    laptop.sync()
+    desktop.processes = [Process(4242, "claude", "/usr/bin/claude")]
+    assert (desktop.merged(), tree(desktop.home)) == ({chat: "unavailable"}, {})
+
+
+def test_a_dry_run_goes_by_the_disk_and_not_by_the_last_snapshot(laptop, desktop, chat):
+    go_on(laptop, chat, "five", "six")
+    files = tree(desktop.home)
+    assert (desktop.merged(dry_run=True), tree(desktop.home)) == ({chat: "restore"}, files)
+
+
 def test_status_tells_of_chats_that_a_push_or_a_pull_has_seen(laptop, desktop, chat):
     go_on(laptop, chat, "five", "six")
     desktop.api().push()
