@@ -32,7 +32,7 @@ COMMAND = "sync"
 _DETAILS = {
     "new": "from {host}",
     "grown": "it has gone on at {host}",
-    "diverged": "it has gone on both here and at {host}, whose version comes beside it",
+    "diverged": "it has gone on both here and at {host}, whose version comes beside it as {copy}",
 }
 _WAITS = "its app is open, so it waits for a later sync"
 _CONFLICT = (
@@ -189,7 +189,8 @@ class _Merger:
         if planned and planned.falls_short:
             return _outcome(arrival, action, planned.detail)
         is_copy = action == "copy" or (arrival.kind == "diverged" and app.takes_aliases)
-        detail = _DETAILS["diverged" if is_copy else arrival.kind].format(host=arrival.host.name)
+        wording = _DETAILS["diverged" if is_copy else arrival.kind]
+        detail = wording.format(host=arrival.host.name, copy=copy_id(arrival.chat))
         return _outcome(arrival, "copy" if is_copy else action, detail)
 
     def _publish_copies(self, plan: Plan) -> None:

@@ -98,15 +98,16 @@ class Codex:
     def __init__(self, computer):
         self.files, self.project = CodexHome(computer.home), computer.project
 
-    def start(self, *texts):
+    def start(self, *texts, **meta):
         self.files.clock = next(_SECONDS)
-        chat = self.files.chat(texts[0], *texts, cwd=str(self.project))
+        chat = self.files.chat(texts[0], *texts, cwd=str(self.project), **meta)
         self.files.update(chat, cwd=str(self.project))
         return chat
 
     def say(self, chat, *texts):
         files, path = self.files, self._path(chat)
-        files.clock, files.paths[chat], files.bases[path] = next(_SECONDS), path, 0
+        files.clock, files.paths[chat] = next(_SECONDS), path
+        files.bases[path] = records_in(path)[0]["ordinal"]
         files.say(chat, *texts)
 
     def delete(self, chat):

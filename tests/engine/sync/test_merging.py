@@ -96,6 +96,28 @@ def test_an_app_without_copies_keeps_both_sides_whole(laptop, desktop, monkeypat
         assert "left" in [message.text for message in transcript]
 
 
+def test_a_forked_codex_chat_goes_on_without_breaking_its_fork_or_multiplying(laptop, desktop):
+    def shown(computer):
+        api, chats = computer.api(), []
+        for entry in api.chats("now"):
+            assert not entry.chat.damage
+            with api.show(entry.chat.id, "now") as transcript:
+                chats.append([message.text for message in transcript])
+        return sorted(chats)
+
+    parent = laptop.codex.start("one", "two")
+    fork = laptop.codex.start("forked", "f", fork_of=parent)
+    laptop.sync()
+    desktop.sync()
+    for turn in "ab":
+        for chat in (parent, fork):
+            desktop.codex.say(chat, f"{turn} to {chat}", f"{turn} from {chat}")
+        desktop.sync()
+        assert not laptop.sync().plan.partial
+        assert [chat for chat in shown(laptop) if chat != ["one", "two"]] == shown(desktop)
+    assert laptop.merged() == desktop.merged() == {}
+
+
 def test_a_copy_that_restore_made_is_not_doubled(laptop, desktop, chat):
     path = laptop.claude.files.paths[chat]
     path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:-2]))
