@@ -45,7 +45,9 @@ class Editor:
         return folders
 
     def runs_as(self, process: Process) -> bool:
-        if any(f"/{server}/" in path for server in self.servers for path in _program_and_script(process)):
+        # A server's folder may end in its version, and its script may have just its name.
+        folders = [rf"/{re.escape(server)}(-\d[^/]*)?(/|$)" for server in self.servers]
+        if any(re.search(folder, path) for folder in folders for path in _program_and_script(process)):
             return True
         # On macOS, many builds call their program Electron.
         bundle = re.search(r"([^/]+)\.app/contents/macos/electron$", process.program.lower())

@@ -6,7 +6,7 @@ import pytest
 
 from backup_tool.apps.copilot.chat_index import MOST_ENTRIES
 from tests.support.copilot import KEY, START, CopilotHome, request
-from tests.support.doctor import folder_id, uri_of
+from tests.support.doctor import cure, findings, folder_id, uri_of
 from tests.support.editor import get_state, put_state
 from tests.support.world import linux_only, mostly_slow, overwrite, sql, write
 
@@ -62,8 +62,82 @@ def test_one_bad_entry_hides_all_and_is_mended(world, code, bad):
     assert world.state() == broken
 
 
+@pytest.mark.parametrize(
+    "change", mostly_slow([{"initialLocation": None}, {"isEmpty": True}, {"isExternal": True}])
+)
+def test_an_entry_that_the_history_passes_over_is_mended(world, change):
+    """chatbak 0.1.0 wrote entries without `initialLocation`."""
+    code = CopilotHome(world.home, workspace=None)
+    code.chat("c"), code.chat("sound")
+    entries = code.entries()
+    changed = {name: value for name, value in (entries["c"] | change).items() if value is not None}
+    code.set_entries(entries | {"c": changed})
+
+    def is_as_it_was():
+        assert code.entries() == entries
+
+    cure(world, {"unlisted": {"c"}}, is_as_it_was)
+
+
+def without_first_line(code):
+    """The first line holds a request, to whose reply a later line adds."""
+    code.chat("c")
+    state = {"sessionId": "c", "requests": [request("one", "Begun")]}
+    write(code.file("c"), "")
+    code.log("c", {"kind": 0, "v": state})
+    code.log("c", {"kind": 2, "k": ["requests", 0, "response"], "v": [{"value": " and ended."}]})
+    code.say("c", "two")
+    return lambda: write(code.file("c"), code.file("c").read_bytes().partition(b"\n")[2])
+
+
 @pytest.mark.slow
 class TestMore:
+    def test_a_log_without_its_first_line_is_shown_and_rebuilt(self, world):
+        code = CopilotHome(world.home, workspace=None)
+        without_first_line(code)()
+        code.log("c", {"kind": 1, "k": ["requests", 1, "response", 0, "value"], "v": "Done again."})
+        left = ["", " and ended.", "two", "Done again."]
+        assert world.texts("c") == left
+
+        def is_whole():
+            (line,) = map(json.loads, code.file("c").read_bytes().splitlines())
+            assert (line["kind"], line["v"]["sessionId"], world.texts("c")) == (0, "c", left)
+
+        cure(world, {"corrupt": {"c"}}, is_whole)
+
+    def test_a_saved_first_line_returns_and_newer_messages_stay(self, world, code):
+        lose_it = without_first_line(code)
+        world.snapshot()
+        code.say("c", "three")
+        whole = code.file("c").read_bytes()
+        lose_it()
+        assert world.lost() == {"c": "damaged"}
+        world.restore()
+        assert (code.file("c").read_bytes(), world.chats().keys()) == (whole, {"c"})
+
+    def test_edits_tool_results_and_unknown_items_are_shown(self, world, code):
+        code.chat("c")
+        edit = {"kind": "textEditGroup", "uri": {"path": "/a.py"}, "edits": [[{"text": "retries = 3"}], []]}
+        output = [{"type": "embed", "isText": True, "value": "A teapot"}, {"type": "embed", "value": "iVBOR"}]
+        tool = {"kind": "toolInvocationSerialized", "toolId": "mcp_find", "pastTenseMessage": "Ran find"}
+        tool["resultDetails"] = {"input": '{"query": "pots"}', "output": output}
+        new = {"kind": "plan", "content": {"value": "First the kettle"}}
+        code.log("c", {"kind": 2, "k": ["requests", 0, "response"], "v": [edit, tool, new]})
+        _, reply, unknown = world.json("show", "c")["messages"]
+        assert reply["tools"] == [
+            {"name": "edit", "input": "/a.py\nretries = 3", "output": ""},
+            {"name": "mcp_find", "input": '{"query": "pots"}', "output": "A teapot"},
+        ]
+        assert unknown["text"] == "[plan] First the kettle"
+        for word in ("retries", "kettle"):
+            assert [hit["id"] for hit in world.json("search", word, "--tool-output")["hits"]] == ["c"]
+
+    def test_an_entry_whose_file_is_gone_is_a_finding(self, world, code):
+        code.chat("gone"), code.chat("deleted"), code.chat("stays")
+        code.file("gone").unlink()
+        code.delete("deleted")
+        assert findings(world, "--kind", "already-lost") == {"already-lost": {"gone"}}
+
     def test_the_captured_requests(self, world, code, shared):
         write(code.folder / "c.json", (shared / "samples/copilot/export-two-requests.json").read_bytes())
         messages = world.json("show", "c")["messages"]
@@ -98,6 +172,7 @@ class TestMore:
             "title": "About old",
             "lastMessageDate": START,
             "isEmpty": False,
+            "initialLocation": "panel",
         }
 
     def test_a_chat_goes_to_the_workspace_that_its_folder_has_now(self, world, code):

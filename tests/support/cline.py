@@ -22,7 +22,7 @@ PROJECT = "/home/dev/Café app"
 START = 1_780_000_000_000
 SESSIONS_TABLE = """CREATE TABLE IF NOT EXISTS sessions (session_id TEXT PRIMARY KEY, status TEXT NOT NULL,
     cwd TEXT NOT NULL, parent_session_id TEXT, is_subagent INTEGER NOT NULL DEFAULT 0, metadata_json TEXT,
-    messages_path TEXT)"""
+    messages_path TEXT, prompt TEXT)"""
 
 
 def read(path):
@@ -115,7 +115,7 @@ class SdkHome:
         manifest |= {"cwd": PROJECT, "workspace_root": PROJECT, "prompt": texts[0], "status": "completed"}
         manifest |= {"metadata": {"title": f"About {name}"}, "messages_path": str(self.transcript(session))}
         write(self.manifest(session), json.dumps(manifest, indent=2))
-        self._add_row(session, None, self.transcript(session))
+        self._add_row(session, None, self.transcript(session), texts[0])
         return session
 
     def subagent(self, session, agent, *texts):
@@ -159,8 +159,8 @@ class SdkHome:
             == str(self.transcript(session))
         }
 
-    def _add_row(self, session, parent, transcript):
+    def _add_row(self, session, parent, transcript, prompt=None):
         self.database.parent.mkdir(parents=True, exist_ok=True)
         sql(self.database, SESSIONS_TABLE)
-        values = (session, PROJECT, parent, parent is not None, str(transcript))
-        sql(self.database, "INSERT INTO sessions VALUES (?, 'completed', ?, ?, ?, '{}', ?)", *values)
+        values = (session, PROJECT, parent, parent is not None, str(transcript), prompt)
+        sql(self.database, "INSERT INTO sessions VALUES (?, 'completed', ?, ?, ?, '{}', ?, ?)", *values)

@@ -40,6 +40,7 @@ class CopilotHome:
             self.log(name, {"kind": 0, "v": state}, {"kind": 1, "k": ["customTitle"], "v": f"About {name}"})
             self.log(name, *({"kind": 2, "k": ["requests"], "v": [each]} for each in requests))
         entry = {"sessionId": name, "title": f"About {name}", "lastMessageDate": START, "isEmpty": False}
+        entry["initialLocation"] = "panel"
         self.set_entries(self.entries() | {name: entry})
         return name
 
@@ -70,7 +71,10 @@ class CopilotHome:
             e and isinstance(e.get(name), kind) for e in entries.values() for name, kind in kinds.items()
         ):
             return set()
-        return {name for name, e in entries.items() if e.get("isEmpty") is False and self.file(name).exists()}
+        shown = (
+            n for n, e in entries.items() if (e.get("isEmpty"), e.get("initialLocation")) == (False, "panel")
+        )
+        return {name for name in shown if self.file(name).exists()}
 
     def plant_credentials(self, secret):
         put_state(self.database, 'secret://{"extensionId":"vscode.github-authentication"}', secret)

@@ -167,7 +167,7 @@ def _resume_command(chat: Chat) -> Sequence[str]:
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.cline import read, tasks
+    from backup_tool.apps.cline import doctor, read
 
     reader = read.ClineReader()
 
@@ -175,7 +175,12 @@ def _load_format() -> ChatFormat:
         reader=reader,
         plan_restore=each_snapshot(reader.plan_restore),
         relinker=Relinker(reader.plan_relink),
-        doctor=DoctorChecks(documents=reader.documents, traces=tasks.read_traces, relist=tasks.plan_relist),
+        doctor=DoctorChecks(
+            findings=doctor.findings,
+            documents=reader.documents,
+            traces=doctor.read_traces,
+            relist=doctor.plan_relist,
+        ),
         references=References(names_own_folder=read.names_own_folder),
     )
 
@@ -186,6 +191,7 @@ CLINE = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    reader_version=3,
     takes_aliases=True,
     program=Program(
         is_own=_is_own,

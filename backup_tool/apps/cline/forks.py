@@ -10,7 +10,6 @@ from backup_tool.model.mover import Mover
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import text_at, value_at
-from backup_tool.toolkit.record_file import RecordFile
 
 
 class ForkTask(Task):
@@ -29,9 +28,6 @@ class ForkTask(Task):
             mover.draft.decide(owner, "unavailable", "chatbak cannot read the list that it is in")
         else:
             super().relink(mover, owner)
-
-    def documents(self) -> list[RecordFile]:
-        return [self.shown, self.sent]
 
     @property
     def _parent(self) -> str | None:

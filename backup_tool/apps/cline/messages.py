@@ -10,11 +10,13 @@ from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import as_text, objects_at, text_at
 from backup_tool.toolkit.record_file import Identify
+from backup_tool.toolkit.unread import unknown_message
 
 _REPLY_FIELDS = {"followup": "question", "plan_mode_respond": "response", "act_mode_respond": "response"}
 _TOOL_CALLS = ("tool", "command", "use_mcp_server", "browser_action_launch", "browser_action")
 _REWINDS = ("deleted_api_reqs", "api_req_deleted")
 _TOOL_RESULTS = ("command_output", "mcp_server_response")
+_BOOKKEEPING = ("api_req", "deleted_api_reqs", "subagent_usage", "checkpoint_", "resume_", "task_progress")
 _WRAPPED = re.compile(r"\A\s*<user_input\b[^>]*>(.*)</user_input>\s*\Z", re.DOTALL)
 _TYPED = re.compile(r"<(task|feedback|answer|user_message)>(.*?)</\1>", re.DOTALL)
 
@@ -23,8 +25,11 @@ def kind_of(record: Json) -> str:
     return (text_at(record, "say") or text_at(record, "ask")).lower()
 
 
-def read_shown(records: Iterable[Json]) -> Iterator[Message]:
-    """Yield the messages, without bookkeeping and half-streamed replies, which Cline later removes."""
+def read_shown(records: Iterable[Json], *, with_unknown: bool = False) -> Iterator[Message]:
+    """Yield the messages, without bookkeeping and half-streamed replies, which Cline later removes.
+
+    Records of unknown kinds are for showing only, as Cline may remove those too.
+    """
     ids = ContentIds()
     for position, record in enumerate(records):
         time, kind, text = parse_instant(record.get("ts")), kind_of(record), text_at(record, "text")
@@ -34,6 +39,8 @@ def read_shown(records: Iterable[Json]) -> Iterator[Message]:
             # The id comes from the time, since Cline edits some texts later.
             model = text_at(record, "modelInfo", "modelId") or None
             yield replace(message, id=ids.next(str(time or text)), time=time, model=model)
+        elif with_unknown and not message and not kind.startswith(_BOOKKEEPING):
+            yield from filter(None, [unknown_message({"text": text}, kind, f"record {position}", time)])
 
 
 def rewound_at(record: Json) -> int | None:

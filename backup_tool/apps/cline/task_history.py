@@ -16,6 +16,7 @@ from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.list_file import ListEntries
+from backup_tool.toolkit.record_file import RecordFile, ids_at
 
 HISTORY = "state/taskHistory.json"
 SHAPE = ListShape(id_field="id")
@@ -33,6 +34,10 @@ class TaskList(ABC):
     def __init__(self, tree: Tree, base: str, view: View) -> None:
         """`view` is needed only by a list that is partly in another root."""
         self.tree, self.base, self.view = tree, base, view
+
+    def documents(self) -> list[RecordFile]:
+        """Return the list's files that `doctor` has to repair if they are torn."""
+        return []
 
     @abstractmethod
     def lists(self, task_id: str) -> bool | None:
@@ -62,6 +67,9 @@ class TaskHistory(TaskList):
         """The history, and then its backups, the newest first. They are named for their time."""
         backups = [path for path in self.tree.under(f"{self.base}state") if path != self.base + HISTORY]
         return [ListEntries(self.tree, path, SHAPE) for path in (self.base + HISTORY, *reversed(backups))]
+
+    def documents(self) -> list[RecordFile]:
+        return [RecordFile(self.tree, self.base + HISTORY, ids_at("id"))]
 
     def lists(self, task_id: str) -> bool | None:
         current = self._files[0]

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
 from backup_tool.apps.cline import messages, task_history
+from backup_tool.apps.cline.model_history import EmptyModelHistory
 from backup_tool.apps.cline.task_history import TaskHistory, TaskList
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Alias, Chat
@@ -58,11 +59,8 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
     """Yield the first prompt of each task that is gone but still in a history."""
     lists = ((tree, path) for tree in view for path in tree.files if path.endswith(task_history.HISTORY))
     for tree, path in lists:
-        for task_id, entry in ListEntries(tree, path, task_history.SHAPE).entries().items():
-            if task_id not in present and (prompt := text_at(entry, "task")):
-                trace = Trace(tree, path, task_id, project=Task.project_in(entry))
-                trace.add_prompt(prompt, parse_instant(entry.get("ts")))
-                yield trace
+        entries = ListEntries(tree, path, task_history.SHAPE).entries().values()
+        yield from Task.traces_in(entries, tree, path, present)
 
 
 @dataclass(frozen=True)
@@ -80,6 +78,18 @@ class Task(Copy):
         found = sorted({(match["base"], match["id"]) for match in matches if match["name"] in _TRANSCRIPTS})
         lists = {base: kind_of_list(tree, base, view) for base in {base for base, _ in found}}
         return (cls(tree, f"{base}tasks/{name}/{_SHOWN}", name, base, lists[base]) for base, name in found)
+
+    @classmethod
+    def traces_in(
+        cls, entries: Iterable[Json], tree: Tree, path: str, present: Container[str]
+    ) -> Iterator[Trace]:
+        """Yield the first prompt of each task that is gone, from the entries of the list at `path`."""
+        for entry in entries:
+            task_id, prompt = text_at(entry, "id"), text_at(entry, "task")
+            if task_id and prompt and task_id not in present:
+                trace = Trace(tree, path, task_id, project=cls.project_in(entry))
+                trace.add_prompt(prompt, parse_instant(entry.get("ts")))
+                yield trace
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
         return replace(self, tree=live, history=type(self.history)(live, self.base, draft.live))
@@ -128,7 +138,7 @@ class Task(Copy):
     def messages(self) -> Iterator[Message]:
         """Yield what the window shows or, if nothing is left of that, what the model was sent."""
         message = None
-        for message in messages.read_shown(self.shown):
+        for message in messages.read_shown(self.shown, with_unknown=True):
             yield message
         if message is None:
             yield from messages.read_sent_in_task(self.sent)
@@ -174,7 +184,9 @@ class Task(Copy):
         return [self.shown, self.sent]
 
     def documents(self) -> list[RecordFile]:
-        return [self.shown, self.sent, RecordFile(self.tree, self.base + task_history.HISTORY, ids_at("id"))]
+        is_empty = self.sent.exists and not self.sent.damage and not self.sent.ids and self.shown.ids
+        sent = EmptyModelHistory(self.sent, self.shown) if is_empty else self.sent
+        return [self.shown, sent, *self.history.documents()]
 
     def relist(self, draft: Draft) -> str:
         """Plan the task's entry with no snapshot, and return what to tell the user about it."""

@@ -22,7 +22,7 @@ from backup_tool.toolkit.vscode import (
     WORKSPACES,
 )
 
-_PRODUCTS = ("Code", "Code - Insiders", "Code - OSS", "VSCodium")
+_PRODUCTS = ("Code", "Code - Insiders", "Code - OSS", "VSCodium", "code-server")
 _EXTENSION = "github.copilot-chat"
 _OF_OTHER_APPS = re.compile(r"\.?(cursor|windsurf|devin|kiro|antigravity)\b", re.IGNORECASE)
 """The editors whose `User` folder is collected for an app of their own."""
@@ -66,7 +66,12 @@ def _load_format() -> ChatFormat:
         reader=READER,
         plan_restore=each_snapshot(READER.plan_restore),
         relinker=Relinker(relink.plan_relink),
-        doctor=DoctorChecks(findings=doctor.findings, documents=READER.documents, relist=READER.plan_relist),
+        doctor=DoctorChecks(
+            findings=doctor.findings,
+            documents=READER.documents,
+            traces=READER.traces,
+            relist=READER.plan_relist,
+        ),
     )
 
 
@@ -76,6 +81,7 @@ COPILOT = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    reader_version=3,
     takes_aliases=True,
     program=Program(using_root=processes_of_host, how_to_close=lambda _processes: "Quit VS Code completely"),
 )

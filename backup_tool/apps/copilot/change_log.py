@@ -13,6 +13,7 @@ from backup_tool.toolkit.fields import list_at, objects_at, text_at
 from backup_tool.toolkit.unread import is_real_content, prose_in, prose_in_lists
 
 _WHOLE, _SET, _PUSH, _REMOVE = range(4)
+_MOST_STAND_INS = 10_000
 
 
 class ChangeLog:
@@ -22,6 +23,9 @@ class ChangeLog:
         self.state: Json = {}
         self.bad_lines = 0
         """VS Code opens no chat that has a bad line, even if that is the last and only half written."""
+        self.lacks_first_line = False
+        """If so, `state` is what the later lines add up to, with a stand-in for each request they lack."""
+        self._stand_ins = 0
         self.ever_asked: set[str] = set()
         """The ids of all requests, including those that an edit or a retry has dropped."""
 
@@ -41,6 +45,11 @@ class ChangeLog:
                 self.bad_lines += 1
             else:
                 yield line.removesuffix(b"\n") + b"\n"
+        if self._stand_ins:
+            requests = objects_at(self.state, "requests")
+            self.state["requests"] = [
+                each for each in requests if each.get("message") or each.get("response")
+            ]
 
     def _apply(self, change: Json) -> None:
         kind = change["kind"]
@@ -48,9 +57,11 @@ class ChangeLog:
             self._replace_requests(objects_at(change["v"], "requests"))
             self.state = {**change["v"]}
             return
-        if not self.state:
-            raise LookupError("the first line is missing")
         *way, last = change["k"]
+        if not self.state:
+            self.state, self.lacks_first_line = {"requests": []}, True
+        if self.lacks_first_line:
+            self._make_room_for(change)
         if change["k"] == ["requests"] and kind != _PUSH:
             self._replace_requests(objects_at(change, "v"))
         elif way in ([], ["requests"]) or last == "requestId":
@@ -71,6 +82,20 @@ class ChangeLog:
             holder[last] = None
         else:
             raise LookupError("an unknown kind of change")
+
+    def _make_room_for(self, change: Json) -> None:
+        """Add stand-ins for the requests of the first line, as far as a change shows that it had any."""
+        match change["k"], change.get("i"):
+            case ["requests", int(position), *_], _:
+                length = position + 1
+            case ["requests"], int(length):
+                pass
+            case _:
+                return
+        while len(self.state["requests"]) < min(length, _MOST_STAND_INS):
+            stand_in = {"requestId": f"request_lost_{self._stand_ins}", "message": ""}
+            self.state["requests"].insert(self._stand_ins, stand_in)
+            self._stand_ins += 1
 
     def _note_requests(self) -> None:
         self.ever_asked |= _ids_of(objects_at(self.state, "requests"))

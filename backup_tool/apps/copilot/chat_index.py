@@ -4,31 +4,36 @@ VS Code shows only what the index names, never rebuilds it, and takes it as empt
 It writes the index back as it exits.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from backup_tool.apps.copilot.layout import INDEX_KEY
 from backup_tool.model.draft import Draft
+from backup_tool.model.findings import Trace
 from backup_tool.model.json_list import JsonList, ListShape
 from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
+from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.editor_state import StateValue
-from backup_tool.toolkit.editors import runs_in_a_browser
-from backup_tool.toolkit.fields import object_at, value_at
+from backup_tool.toolkit.fields import object_at, text_at, value_at
 
-MOST_ENTRIES = 400
-"""VS Code drops older entries, and leaves their files. Earlier versions kept 25 or 50."""
+MOST_ENTRIES, MOST_ENTRIES_LATER = 50, 400
+"""VS Code drops older entries, and leaves their files. Versions after 1.114 came to keep more."""
+SHOWN = {"initialLocation": "panel", "isEmpty": False}
+"""What an entry must say for the history to show it."""
 
 _VERSION = 1
 _CHATS_OF_OLD_BUILDS = "interactive.sessions"
-_LIST_IS_IN_THE_BROWSER = (
-    "This editor keeps its list of chats in your browser, which chatbak cannot read or change. A chat that "
-    "is still in that list opens again. Any other stays unlisted: read it with `chatbak show` or `export`."
-)
 _REQUIRED = {"sessionId": (str,), "title": (str,), "lastMessageDate": (int, float)}
 
 
 def is_valid(entry: object) -> bool:
     return all(type(value_at(entry, name)) in kinds for name, kinds in _REQUIRED.items())
+
+
+def _is_shown(entry: Json) -> bool:
+    is_in_panel = entry.get("initialLocation") == SHOWN["initialLocation"]
+    return is_in_panel and not entry.get("isEmpty") and not entry.get("isExternal")
 
 
 class ChatIndex:
@@ -44,19 +49,19 @@ class ChatIndex:
         """Say whether VS Code shows a chat, or return None if that cannot be told."""
         if not self._is_known:
             return None
-        entry = self.get(chat_id)
-        return bool(entry) and not self._bad_entries and entry.get("isEmpty") is not True
+        return _is_shown(self.get(chat_id)) and not self._bad_entries
+
+    def traces(self, project: str | None) -> Iterator[Trace]:
+        """Yield a trace for every entry of a chat that had messages, whether or not its file is there."""
+        for chat_id in sorted(self._own_entries):
+            if (entry := self.get(chat_id)).get("isEmpty") is False:
+                time = parse_instant(entry.get("lastMessageDate"))
+                yield Trace(self._tree, self._path, chat_id, text_at(entry, "title"), project, time)
 
     def add(self, entry: Json, draft: Draft, owner: str, *, overwrite: bool = False) -> None:
         """Plan to list a chat, and to repair every invalid entry, which would hide it."""
         where, chat_id = self._tree.root.path / self._path, entry["sessionId"]
         if self.lists(chat_id) and not overwrite:
-            return
-        if runs_in_a_browser(self._tree.root):
-            if owner in draft.owners():
-                if owner not in draft.verdicts:
-                    draft.decide(owner, "restore", "only its file; the editor may not list it")
-                draft.note(_LIST_IS_IN_THE_BROWSER)
             return
         if self._awaits_conversion:
             draft.note(f"{where} holds chats that VS Code has yet to convert. Open that folder in it first.")
@@ -67,15 +72,16 @@ class ChatIndex:
             if self._path not in self._tree.left_out:  # otherwise the next round sees the database
                 draft.note(f"{where} is unreadable or in an unknown format, so its list stays as it is.")
             return
-        current = entries.get(chat_id)
-        if overwrite or chat_id in self._bad_entries or not current or current.get("isEmpty") is True:
+        if overwrite or chat_id in self._bad_entries or not _is_shown(entries.get(chat_id) or {}):
             entries.set(chat_id, entry, owner)
         if self._bad_entries:
             self._repair(entries, draft, owner)
-        if len(self._own_entries | entries.edit.owners.keys()) > MOST_ENTRIES:
+        most = MOST_ENTRIES if len(self._own_entries) <= MOST_ENTRIES else MOST_ENTRIES_LATER
+        if len(self._own_entries | entries.edit.owners.keys()) > most:
             draft.note(
-                f"VS Code lists a workspace's newest {MOST_ENTRIES} chats, and {where} has more. The oldest "
-                "drop out again when it saves; their files stay. Send a message in those that you need."
+                f"VS Code lists only a workspace's newest {MOST_ENTRIES} chats, or {MOST_ENTRIES_LATER} in "
+                f"later versions, and {where} has over {most}. The oldest drop out again when it saves; "
+                "their files stay. Send a message in those that you need."
             )
 
     def remove(self, chat_id: str, draft: Draft) -> None:
@@ -120,4 +126,4 @@ def _repaired(chat_id: str, entry: Json) -> Json:
     """Return an entry with a stand-in for each wrong field. It may be all that still names a chat."""
     stand_ins = {"sessionId": chat_id, "title": "Untitled chat", "lastMessageDate": 0}
     wrong = {name: stand_ins[name] for name, kinds in _REQUIRED.items() if type(entry.get(name)) not in kinds}
-    return {"isEmpty": False} | entry | wrong
+    return SHOWN | entry | wrong

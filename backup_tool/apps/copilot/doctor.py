@@ -12,7 +12,9 @@ from backup_tool.system.machine import Machine
 
 def findings(view: View, chats: Sequence[Chat], machine: Machine) -> Iterator[Finding]:
     if damaged := [chat for chat in chats if chat.damage and chat.messages]:
-        problem = "VS Code cannot open these chats, as a part of each one's file does not parse."
-        fix = "Leave that part out, and keep the original beside it."
+        problem = (
+            "VS Code cannot open these chats, as a part of each one's file is missing or does not parse."
+        )
+        fix = "Write the rest as a sound file, and keep the original beside it."
         yield Finding("corrupt", damaged[0].tool, damaged, problem, fix, READER.plan_repair)
     yield from relink.find_stranded(view, chats, machine)

@@ -3,29 +3,33 @@
 Where both exist, VS Code reads only the log.
 """
 
+import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+from backup_tool.apps.copilot.browser_list import plan_import
 from backup_tool.apps.copilot.change_log import ChangeLog, as_log, setting
-from backup_tool.apps.copilot.chat_index import ChatIndex, is_valid
+from backup_tool.apps.copilot.chat_index import SHOWN, ChatIndex, is_valid
 from backup_tool.apps.copilot.layout import OF_EMPTY_WINDOW, OF_WORKSPACE
 from backup_tool.apps.copilot.requests import read_messages, refill_requests, reply_id
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Tally, as_title
-from backup_tool.model.outline import Mode
+from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.places import uri_to_project
 from backup_tool.model.view import Tree, View, is_prefix
-from backup_tool.system import jsontext
+from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
+from backup_tool.toolkit.editors import runs_in_a_browser
 from backup_tool.toolkit.fields import objects_at, text_at
 from backup_tool.toolkit.record_file import RecordFile, ids_at
 from backup_tool.toolkit.vscode import DATABASE, DEFINITION, GLOBAL_DATABASE, WORKSPACES
@@ -73,13 +77,15 @@ class CopilotSession(Copy):
             log = self._replayed()
             tally, head = Tally.of(read_messages(objects_at(log.state, "requests"))), log.state
             damage = None if head else f"{self.file.name} is empty"
-            if log.bad_lines:
+            if log.lacks_first_line:
+                damage = f"{self.file.name} lacks its first line"
+            elif log.bad_lines:
                 damage = f"{log.bad_lines} of its lines cannot be read"
             dropped = log.ever_asked.difference(tally.ids)
             retired = {*dropped, *map(reply_id, dropped)}
             has_unread = log.has_unread_content
         else:
-            tally, head, damage, retired = Tally.of(self.messages()), self.file.head, self.file.damage, set()
+            tally, head, damage, retired = self.tally(), self.file.head, self.file.damage, set()
             has_unread = self.file.has_unread_content
         chat = self._describe(tally, tally.ids, {"file": damage}, retired)
         listed_title = as_title(self.index.get(self.id).get("title"))
@@ -94,15 +100,19 @@ class CopilotSession(Copy):
         )
 
     def messages(self) -> Iterator[Message]:
-        return read_messages(self._requests())
+        return read_messages(self._requests(), with_unknown=True)
+
+    def tally(self) -> Tally:
+        return Tally.of(read_messages(self._requests()))
 
     def entry(self) -> Json:
         """Return its entry in the index or, failing that, one made from the file."""
         if is_valid(entry := self.index.get(self.id)):
-            return entry | {"sessionId": self.id, "isEmpty": False}
+            kept = {name: value for name, value in entry.items() if not (name == "isExternal" and value)}
+            return kept | {"sessionId": self.id} | SHOWN
         last = self.chat.updated or self.chat.created or self.tree.files[self.path].modified
         title = self.chat.title or "Untitled chat"
-        return {"sessionId": self.id, "title": title, "lastMessageDate": last, "isEmpty": False}
+        return {"sessionId": self.id, "title": title, "lastMessageDate": last} | SHOWN
 
     def new_place(self, live: Tree, draft: Draft) -> Self:
         """Return its place in its folder's newest workspace. A fresh clone or a new machine makes one."""
@@ -135,7 +145,12 @@ class CopilotSession(Copy):
         saved_definition, definition = f"{self.storage}/{DEFINITION}", f"{into.storage}/{DEFINITION}"
         job.bring_back_object(self.tree, saved_definition, into.tree, definition)
         has_more = is_ahead and Mode.between(into.outline, self.outline) is Mode.REPLACE
-        into.index.add((into if has_more else self).entry(), job.draft, job.owner, overwrite=job.overwrite)
+        if runs_in_a_browser(into.tree.root):
+            state = (into if is_ahead else self).whole_state()
+            plan_import(state, self.chat.title, into.tree, into.document_path, job.draft, job.owner)
+        else:
+            entry = (into if has_more else self).entry()
+            into.index.add(entry, job.draft, job.owner, overwrite=job.overwrite)
         return True
 
     def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
@@ -148,15 +163,24 @@ class CopilotSession(Copy):
         definition = f"{into.storage}/{DEFINITION}"
         if definition not in into.tree.files:
             job.bring_back_object(self.tree, f"{self.storage}/{DEFINITION}", into.tree, definition)
-        entry = self.entry() | {"sessionId": alias.id, "title": alias.title}
-        into.index.add(entry, job.draft, job.owner, overwrite=True)
+        if runs_in_a_browser(into.tree.root):
+            plan_import(state, alias.title, into.tree, into.document_path, job.draft, job.owner)
+        else:
+            entry = self.entry() | {"sessionId": alias.id, "title": alias.title}
+            into.index.add(entry, job.draft, job.owner, overwrite=True)
         return True
 
     def whole_state(self) -> Json:
-        return self._replayed().state if self.is_log else self.file.head | {"requests": list(self.file)}
+        """Return the chat as one document, with a stand-in for each needed member that it lacks."""
+        state = self._replayed().state if self.is_log else self.file.head | {"requests": list(self.file)}
+        created = self.chat.created or self.tree.files[self.path].modified
+        needed = {"version": 3, "sessionId": self.id, "creationDate": created, "responderUsername": ""}
+        return needed | {"initialLocation": SHOWN["initialLocation"]} | state
 
     def refill(self, into: Self, job: RestoreJob) -> bool:
-        if into.chat.damage or not into.outline.messages:
+        if into.chat.damage:
+            return self._restore_first_line(into, job)
+        if not into.outline.messages:
             return False
         then, now = list(self._requests()), list(into._requests())
         requests = refill_requests(now, then)
@@ -180,6 +204,22 @@ class CopilotSession(Copy):
             return False
         log, document = (self, rival) if self.is_log else (rival, self)
         return Mode.between(document.outline, log.outline) is not Mode.FILL
+
+    def _restore_first_line(self, into: Self, job: RestoreJob) -> bool:
+        """Plan to put the saved first line before a log that lacks it, if the two make up the whole chat."""
+        if not (self.is_log and into.is_log and into._replayed().lacks_first_line):
+            return False
+        with self.tree.open(self.path) as saved, into.tree.open(into.path) as live:
+            later = [line for line in jsonl.lines(live) if jsontext.parse_object(line)]
+            joined = io.BytesIO(b"".join((next(ChangeLog().replay(saved), b""), *later)))
+        log = ChangeLog()
+        content = b"".join(log.replay(joined))
+        ids = Tally.of(read_messages(objects_at(log.state, "requests"))).ids
+        if log.bad_lines or log.lacks_first_line or not self.outline.messages <= Outline.of(ids).messages:
+            return False
+        into.file.keep_beside(self.file, job.draft, job.owner)
+        job.draft.put(into.tree, into.path, Generated.of(content), job.owner)
+        return True
 
     def _restore_beneath(self, log: Self, job: RestoreJob) -> bool:
         """Restore a document, and remove the log that would hide it. That may hide a newer document too."""
@@ -214,6 +254,8 @@ class CopilotSession(Copy):
 
         if not (self.chat.damage and self.chat.messages):
             return None
+        if self.is_log and self._replayed().lacks_first_line:
+            return Generated.of(as_log(self.whole_state()))
         return Generated.streamed(good_lines) if self.is_log else self.file.with_head(self.file.head)
 
     def _requests(self) -> Iterable[Json]:
@@ -254,6 +296,13 @@ class CopilotReader(CopyReader):
             with suppress(Unreadable):
                 if session.chat.messages:
                     session.index.add(session.entry(), draft, session.id)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        """Yield the chats that only an index still names."""
+        for tree in view:
+            for storage in (path.rpartition("/")[0] for path in tree.files if path.endswith(f"/{DATABASE}")):
+                traces = _index_of(tree, storage).traces(project_of(tree, storage))
+                yield from (trace for trace in traces if trace.id not in present)
 
     def plan_repair(self, chats: Sequence[Chat], draft: Draft) -> None:
         for session in self.sessions_of(draft.live, chats):

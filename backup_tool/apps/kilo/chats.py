@@ -3,7 +3,7 @@
 A task is one of Cline's folders. It is listed in the database of the editor's profile that it was made in.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -16,6 +16,7 @@ from backup_tool.apps.opencode.layout import is_session
 from backup_tool.model.app import Batches, Reading
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
+from backup_tool.model.findings import Trace
 from backup_tool.model.json_list import ListShape
 from backup_tool.model.message import Message
 from backup_tool.model.mover import Mover
@@ -60,6 +61,14 @@ class _Reader(CopyReader):
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
         return _SESSIONS.messages(view, chat) if is_session(chat) else super().messages(view, chat)
+
+
+def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
+    """Yield the tasks that only the list of a profile still names."""
+    for tree in view:
+        for path in (path for path in tree.files if path.endswith(DATABASE)):
+            entries = objects_at(StateValue(tree, path, EXTENSION).document, TASK_LIST)
+            yield from ForkTask.traces_in(entries, tree, path, present)
 
 
 class _ProfileLists(TaskList):

@@ -54,7 +54,7 @@ def _load_format() -> ChatFormat:
         reader=reader,
         plan_restore=each_snapshot(reader.plan_restore),
         relinker=Relinker(reader.plan_relink),
-        doctor=DoctorChecks(documents=reader.documents),
+        doctor=DoctorChecks(documents=reader.documents, traces=reader.traces),
     )
 
 
@@ -64,6 +64,7 @@ ROO = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    reader_version=3,
     takes_aliases=True,
     program=Program(using_root=_using_root, how_to_close=_how_to_close),
 )

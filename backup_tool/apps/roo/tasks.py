@@ -1,6 +1,6 @@
 """Reads Roo Code's tasks. They are Cline's task folders, each of which holds its own entry of the history."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from typing import Self
 
@@ -8,8 +8,9 @@ from backup_tool.apps.cline.forks import ForkTask
 from backup_tool.apps.cline.task_history import TaskList, is_shown
 from backup_tool.model.changes import Generated
 from backup_tool.model.draft import Draft
+from backup_tool.model.findings import Trace
 from backup_tool.model.json_list import ListShape
-from backup_tool.model.view import Tree
+from backup_tool.model.view import Tree, View
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
@@ -24,6 +25,15 @@ class RooReader(CopyReader):
 
     def copies(self, tree: Tree) -> Iterator[Copy]:
         return ForkTask.find(tree, _EntryFiles)
+
+    def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
+        """Yield the tasks of which only the entry is left, in their folder or in the cache."""
+        for tree in view:
+            cached = ListEntries(tree, _CACHE, _CACHE_SHAPE).entries().values()
+            yield from ForkTask.traces_in(cached, tree, _CACHE, present)
+            for path in tree.under("tasks"):
+                if path == _entry_path(task_id := path.split("/")[1]) and task_id not in present:
+                    yield from ForkTask.traces_in([tree.json_object(path)], tree, path, present)
 
 
 class _EntryFiles(TaskList):

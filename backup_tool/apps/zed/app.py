@@ -111,6 +111,6 @@ ZED = App(
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
     takes_aliases=True,
-    reader_version=3,
+    reader_version=4,
     program=Program(is_own=_is_own),
 )

@@ -77,8 +77,10 @@ def _read_threads(tree: Tree, reading: Reading) -> Iterator[Chat]:
             if table_names(connection):
                 reading.not_understood.append(str(tree.root.path / layout.THREADS_DATABASE))
             return
+        is_history_broken = not sidebars.channels and threads.with_bad_times(connection)
         for row in threads.read_rows(connection):
-            if chat := _read_thread(tree, row, sidebars.listing(row), reading):
+            listing = Listing(listed=False) if is_history_broken else sidebars.listing(row)
+            if chat := _read_thread(tree, row, listing, reading):
                 yield chat
 
 

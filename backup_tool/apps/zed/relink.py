@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from backup_tool.apps.zed import layout, sidebar
+from backup_tool.apps.zed import layout, sidebar, threads
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover
 from backup_tool.model.places import is_uri, names_in
@@ -26,6 +26,14 @@ def _edit(id_column: str, chats: dict[str, Chat], mover: Mover, row: Row) -> tup
     chat = chats.get(text_in(row, id_column))
     if chat is None:
         return None
+    if (
+        "data" in row and "folder_paths" not in row
+    ):  # in older versions, only the content names a thread's folder
+        thread = threads.unpack(row).thread if mover.relocation.project(chat.project) else {}
+        has_moved = mover.relocation.update(
+            thread, "initial_project_snapshot.worktree_snapshots.worktree_path"
+        )
+        return chat.id, threads.with_thread(row, thread) if has_moved else {}
     cells: dict[str, Cell] = {}
     for column in ("folder_paths", "main_worktree_paths"):
         old = list(sidebar.folders_in(row, column))

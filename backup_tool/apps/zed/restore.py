@@ -17,7 +17,8 @@ from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
 from backup_tool.model.view import File, Tree, View, tree_of
 from backup_tool.sqlite.rows import Row, Schema, Table, Text
-from backup_tool.toolkit.cells import text_in
+from backup_tool.system.times import to_datetime
+from backup_tool.toolkit.cells import instant_in, text_in
 from backup_tool.toolkit.table_target import TableTarget, Template, healthy_image, open_target, plan_rebuild
 
 _OWN_FOLDERS = ("folder_paths", "folder_paths_order")
@@ -74,6 +75,20 @@ def _plan_content(tree: Tree, live: Tree, wants: list[Wanted], draft: Draft) -> 
                 if row and (kept := _plan_row(want, row, tree.files[path], target, draft)):
                     head = {name: cell for name, cell in kept.items() if name != "data"}
                     yield _Placed(want, head, has_moved=folders_in(head) not in ((), folders_in(row)))
+            _plan_times(wants, target, draft)
+
+
+def _plan_times(wants: list[Wanted], target: TableTarget, draft: Draft) -> None:
+    """Plan to repair the times that hide these threads, whichever threads have them."""
+    hidden = [want for want in wants if want.live is None or want.live.listed is False]
+    bad = threads.with_bad_times(target.table.connection) if hidden else []
+    for row in bad:
+        time = to_datetime(instant_in(row, "updated_at") or draft.now).isoformat()
+        edits = draft.database(target.tree, target.path).edits
+        edits.put(layout.THREADS, {"id": row["id"]}, {"updated_at": Text.of(time)}, hidden[0].saved.id)
+    for want in hidden:
+        if bad and want.mode is Mode.FILL and want.saved.id not in draft.verdicts:
+            draft.decide(want.saved.id, "relist", "a bad time in one thread hid them all")
 
 
 def _plan_row(want: Wanted, saved: Row, source: File, target: TableTarget, draft: Draft) -> Row | None:

@@ -1,6 +1,7 @@
 """`threads.db`, in which each row holds one whole thread as JSON, usually compressed with zstd."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -22,6 +23,7 @@ COLUMNS = ("id", "summary", "updated_at", "data_type", "data")
 MAX_THREAD = 256 << 20
 """A thread's JSON has to be unpacked whole, so a larger one is stored and restored but not read."""
 
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)")
 _LATER_COLUMNS = ("parent_id", "folder_paths", "created_at")
 
 
@@ -69,6 +71,15 @@ def read_thread(tree: Tree, thread_id: str) -> Json:
     with tree.database(THREADS_DATABASE) as connection:
         contents = [unpack(row) for row in read_rows(connection, "id = CAST(? AS TEXT)", Text.of(thread_id))]
     return contents[0].thread if contents else {}
+
+
+def with_bad_times(connection: apsw.Connection) -> list[Row]:
+    """Return the id and time of each thread whose time Zed cannot parse. One empties its history."""
+    found = connection.execute(
+        f"SELECT CAST(id AS BLOB), CAST(updated_at AS BLOB) FROM {THREADS} WHERE id NOT NULL"
+    )
+    rows = ({"id": Text(thread_id), "updated_at": time} for thread_id, time in found)
+    return [row for row in rows if not _RFC_3339.fullmatch(text_in(row, "updated_at"))]
 
 
 def read_rows(connection: apsw.Connection, condition: str = "id NOT NULL", *values: bytes) -> Iterator[Row]:

@@ -13,6 +13,8 @@ HUB = "/usr/lib/node_modules/@cline/cli-linux-x64/bin/cline"
         (True, "cline", HUB, (HUB, "--cline-hub-daemon")),
         (True, "node", "/usr/bin/node", ("node", "/usr/local/bin/cline", "--id", "1")),
         (True, "node.exe", r"C:\node.exe", ("node", "--no-warnings", r"C:\plugins\cline\core\cline-core.js")),
+        (True, "cline-app", "/Applications/Cline.app/Contents/MacOS/cline-app", ()),
+        (True, "code-sidecar.exe", r"D:\Cline\code-sidecar.exe", ()),
         (False, "node", "/usr/bin/node", ("node", "server.js", "cline")),
         (False, "vim", "/usr/bin/vim", ("vim", "cline")),
         (False, "decline", "/usr/bin/decline", ()),

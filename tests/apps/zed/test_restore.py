@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.doctor import cure, findings
 from tests.support.world import dump, in_place, mostly_slow, overwrite, sql, tree, write
 from tests.support.zed import PROJECT, ZedHome, text_thread
 
@@ -230,3 +231,31 @@ def test_a_remote_folder_is_not_missing(world, zed):
     zed.edit_entry("c", "remote_connection", "{}")
     assert world.json("doctor")["findings"] == []
     assert world.json("relink", world.home / "app", "/new", "--yes")["actions"] == []
+
+
+@pytest.mark.slow
+def test_a_thread_of_a_zed_that_has_no_folder_columns_follows_its_project(world):
+    zed, old, new = ZedHome(world.home, sidebar=None), world.home / "old", world.home / "new"
+    zed.chat(
+        "c", "one", "two", initial_project_snapshot={"worktree_snapshots": [{"worktree_path": str(old)}]}
+    )
+    new.mkdir()
+    assert findings(world) == {"project-moved": {"c"}}
+    world.run("relink", old, new, "--yes")
+    assert (findings(world), world.chats()["c"]["project"], world.texts("c")) == (
+        {},
+        str(new),
+        ["one", "two"],
+    )
+
+
+@pytest.mark.slow
+def test_one_bad_time_hides_every_thread_until_it_is_repaired(world):
+    zed = ZedHome(world.home, sidebar=None)
+    zed.chat("a", "one"), zed.chat("b", "two")
+    sql(zed.threads, "UPDATE threads SET updated_at = '2026-07-19 09:00:02' WHERE id = 'a'")
+
+    def has_the_same_time():
+        assert sql(zed.threads, "SELECT min(updated_at) FROM threads") == [("2026-07-19T09:00:02+00:00",)]
+
+    cure(world, {"unlisted": {"a", "b"}}, has_the_same_time)

@@ -1,5 +1,6 @@
 """Editors that host an extension are found by their shape, whatever they are called."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -107,6 +108,10 @@ def test_an_editor_in_a_browser_gets_its_files_back_and_no_list(world):
     said = " ".join((result.out + result.err).split())
     assert "keeps its list of chats in your browser" in said
     assert "cannot be edited" in said
+    (to_import,) = folder.glob("User/workspaceStorage/*/chatSessions/c.json")
+    assert json.loads(to_import.read_bytes())["requests"][0]["message"]["text"] == "one"
+    assert world.json("restore", "--yes", "--chat", chat)["actions"] == []
+    to_import.unlink()
     assert (tree(folder), world.lost()) == (files, {})
 
 
@@ -149,6 +154,7 @@ def blocks(world, process):
             ),
             (".config/Renamed", Process(7, "other", "/opt/other", ("other", "--user-data-dir={}"))),
             (".config/Locked", Process(99, "other")),
+            (".local/share/code-server", Process(7, "node", "/opt/code-server-4.114.0-linux-amd64/lib/node")),
             (".positron-server/data", Process(7, "node", "/home/a/.positron-server/bin/1/node")),
             (
                 ".local/share/code-server",
