@@ -94,6 +94,8 @@ class Database(Files):
     """Patterns for the tables that are read or that hold no chats. Content in any other is reported."""
     rewritten: tuple[Rows, ...] = ()
     """Rows that the app updates in place, which a quick snapshot could not find by a column with an id."""
+    shared: tuple[Rows, ...] = ()
+    """Rows that chats need although they name none. If one is lost, a snapshot looks at every chat again."""
 
     @cached_property
     def filter(self) -> str | None:

@@ -2,46 +2,51 @@
 
 Comparing needs a hash of each earlier page. Those hashes would cost more than a day's changes to
 store, so they live in the cache, and an image's digest says whether they can be trusted.
+
+A page that was scrubbed differs from its source even if that has not changed. So the cache also has the XOR
+of the two hashes, for each page. A wrong one makes its page look changed, which costs only time.
 """
 
+import io
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import IO
 
 from xxhash import xxh3_128_digest
 
 from backup_tool.errors import ChatbakError, RepositoryDamaged, WriteFailed
+from backup_tool.progress import Advance, ignore
 from backup_tool.repo.blob import SPAN, Blob, Span, SpanList, SpanMap
 from backup_tool.repo.packer import Lane, Packer
 from backup_tool.repo.reader import PAGE_HASH_SIZE, Reader, digest_of
 from backup_tool.sqlite.image import Run
-from backup_tool.sqlite.scrub import FindNew
 from backup_tool.system import durable
 
-Runs = Iterable[Run]
-"""These cover each page once, in any order."""
+Runs = Iterable[Run | range]
+"""These cover each page once, in any order. A range has the indexes of pages that are as in the base."""
 
 _ONE_LANE = re.compile(rb"(?P<index>[\x02\x05\x0a])|[^\x02\x05\x0a]{1,32}")
 """Over each page's first byte: an index page or a table's interior one, or else a few of the others."""
 _TEMP = Path("a temporary file")
 _HASHES_IN_MEMORY = 1 << 20
 _WORTH_CACHING = 8 << 20  # a smaller image is hashed again in milliseconds
+_SOURCES = ".sources"
+_HASHES_AT_ONCE = 1 << 14
 
 
 @dataclass
-class _Base:
+class _Earlier:
     spans: SpanMap
     hashes: IO[bytes]
+    sources: IO[bytes]
 
     def hashes_at(self, first: int, count: int) -> bytes:
-        self.hashes.seek(first * PAGE_HASH_SIZE)
-        return self.hashes.read(count * PAGE_HASH_SIZE)
+        return _read_hashes(self.hashes, first, count)
 
 
 class ImageWriter:
@@ -51,42 +56,118 @@ class ImageWriter:
         self._packer, self._reader, self._cache = packer, reader, cache
 
     def store(self, runs: Runs, page_size: int, earlier: Sequence[Blob]) -> Blob:
-        return self.store_changes(lambda _: runs, page_size, earlier)
+        with self.new_image(page_size, earlier) as image:
+            return image.store(runs)
 
-    def store_changes(
-        self, make_runs: Callable[[FindNew | None], Runs], page_size: int, earlier: Sequence[Blob]
-    ) -> Blob:
-        """Store an image whose source first asks which pages the earlier images lack, if there are any."""
+    @contextmanager
+    def new_image(
+        self, page_size: int, earlier: Sequence[Blob], base: Blob | None = None, advance: Advance = ignore
+    ) -> Iterator["NewImage"]:
+        """Begin an image that is built on `base`, one of the `earlier` ones, if that is intact."""
+        if base and not self._reader.has(base):
+            self._packer.flush()  # it may have been stored a moment ago
         with ExitStack() as stack:
-            similar = {blob.digest: blob for blob in earlier if blob.page_size == page_size}
-            bases = [base for blob in similar.values() if (base := self._open_base(blob, stack))]
-            hashes = stack.enter_context(tempfile.SpooledTemporaryFile(_HASHES_IN_MEMORY))
-            pieces = {}
-            for first, pages in make_runs(partial(_find_new, bases) if bases else None):
-                spans = SpanList()
-                for span in self._place(first, pages, _note_hashes(hashes, first, pages), page_size, bases):
-                    spans.add(*span)
-                pieces[first * page_size] = spans.packed()
-            hashes.seek(0)
-            blob = _assemble(pieces, digest_of(hashes), page_size)
-            self._remember(blob, hashes)
-            return blob
+            similar = {blob.digest: blob for blob in (*earlier, base) if blob and blob.page_size == page_size}
+            opened = {digest: self._open(blob, stack) for digest, blob in similar.items()}
+            intact = opened.get(base.digest) if base and self._reader.has(base) else None
+            known = list(filter(None, opened.values()))
+            yield NewImage(self._packer, self._cache, page_size, known, intact, stack, advance)
 
     def forget(self, blobs: Iterable[Blob]) -> None:
         """Drop the cached hashes of images that no later one will be compared with."""
         for blob in blobs:
             durable.discard(self._cache / blob.digest)
+            durable.discard(self._cache / (blob.digest + _SOURCES))
 
-    def _place(
-        self, first: int, pages: list[bytes], hashes: bytes, page_size: int, bases: list[_Base]
-    ) -> Iterator[Span]:
-        known = [(base, base.hashes_at(first, len(pages))) for base in bases]
+    def _open(self, blob: Blob, stack: ExitStack) -> _Earlier | None:
+        sources: IO[bytes] = io.BytesIO()
+        with suppress(OSError):
+            sources = stack.enter_context((self._cache / (blob.digest + _SOURCES)).open("rb"))
+        with suppress(OSError):
+            cached = stack.enter_context((self._cache / blob.digest).open("rb"))
+            if digest_of(cached) == blob.digest:
+                return _Earlier(SpanMap(blob), cached, sources)
+        if not self._reader.has(blob):
+            self._packer.flush()  # it may have been stored a moment ago
+        rebuilt = _spool(stack)
+        try:
+            with durable.writing(_TEMP):
+                self._reader.write_page_hashes(blob, rebuilt)
+        except RepositoryDamaged:
+            return None  # every page is stored afresh
+        return _Earlier(SpanMap(blob), rebuilt, sources)
+
+
+class NewImage:
+    """An image that is about to be stored. It is the `StoredPages` that a `Scrubber` asks."""
+
+    def __init__(
+        self,
+        packer: Packer,
+        cache: Path,
+        page_size: int,
+        earlier: list[_Earlier],
+        base: _Earlier | None,
+        stack: ExitStack,
+        advance: Advance,
+    ) -> None:
+        self._packer, self._cache, self._page_size, self._advance = packer, cache, page_size, advance
+        self._earlier, self._base = earlier, base
+        self._hashes, self._sources = _spool(stack), _spool(stack)
+
+    @property
+    def has_base(self) -> bool:
+        return self._base is not None
+
+    def find_new(self, first: int, pages: list[bytes]) -> list[int]:
+        new = set(range(len(pages)))
+        for image in self._earlier:
+            new.intersection_update(_differing(pages, image.hashes_at(first, len(pages))))
+        return sorted(new)
+
+    def find_changed(self, first: int, pages: list[bytes]) -> list[int]:
+        assert self._base
+        self._advance(len(pages) * self._page_size)
+        stored = self._base.hashes_at(first, len(pages))
+        return _differing(pages, _xor(stored, _read_hashes(self._base.sources, first, len(pages))))
+
+    def note_source(self, index: int, source: bytes, scrubbed: bytes) -> None:
+        _write_hashes(self._sources, index, _xor(xxh3_128_digest(source), xxh3_128_digest(scrubbed)))
+
+    def store(self, runs: Runs) -> Blob:
+        pieces = {}
+        for run in runs:
+            spans = SpanList()
+            for span in self._keep(run) if isinstance(run, range) else self._place(*run):
+                spans.add(*span)
+            pieces[run[0] * self._page_size] = spans.packed()
+        self._hashes.seek(0)
+        blob = _assemble(pieces, digest_of(self._hashes), self._page_size)
+        if blob.size >= _WORTH_CACHING:
+            self._remember(blob.digest, self._hashes)
+            self._remember(blob.digest + _SOURCES, self._sources)
+        return blob
+
+    def _keep(self, indexes: range) -> Iterator[Span]:
+        assert self._base
+        for first in indexes[::_HASHES_AT_ONCE]:
+            count = min(_HASHES_AT_ONCE, indexes.stop - first)
+            _write_hashes(self._hashes, first, self._base.hashes_at(first, count))
+            _write_hashes(self._sources, first, _read_hashes(self._base.sources, first, count))
+        return self._base.spans.covering(indexes.start * self._page_size, len(indexes) * self._page_size)
+
+    def _place(self, first: int, pages: list[bytes]) -> Iterator[Span]:
+        hashes, page_size = b"".join(map(xxh3_128_digest, pages)), self._page_size
+        _write_hashes(self._hashes, first, hashes)
+        if not self._base:
+            self._advance(len(pages) * page_size)
+        known = [(image, image.hashes_at(first, len(pages))) for image in self._earlier]
 
         def reuse(start: int, end: int) -> list[Span] | None:
             window = slice(start * PAGE_HASH_SIZE, end * PAGE_HASH_SIZE)
-            for base, base_hashes in known:
-                if base_hashes[window] == hashes[window]:
-                    spans = list(base.spans.covering((first + start) * page_size, (end - start) * page_size))
+            for image, theirs in known:
+                if theirs[window] == hashes[window]:
+                    spans = list(image.spans.covering((first + start) * page_size, (end - start) * page_size))
                     if all(map(self._packer.holds, spans)):
                         return spans
             return None
@@ -106,46 +187,40 @@ class ImageWriter:
             lane = Lane.INDEX_PAGES if run["index"] else Lane.CONTENT
             yield self._packer.add(lane, b"".join(pages[run.start() : run.end()]))
 
-    def _open_base(self, blob: Blob, stack: ExitStack) -> _Base | None:
-        with suppress(OSError):
-            cached = stack.enter_context((self._cache / blob.digest).open("rb"))
-            if digest_of(cached) == blob.digest:
-                return _Base(SpanMap(blob), cached)
-        if not self._reader.has(blob):
-            self._packer.flush()  # it may have been stored a moment ago
-        rebuilt = stack.enter_context(tempfile.SpooledTemporaryFile(_HASHES_IN_MEMORY))  # noqa: SIM115
-        try:
-            with durable.writing(_TEMP):
-                self._reader.write_page_hashes(blob, rebuilt)
-        except RepositoryDamaged:
-            return None  # every page is stored afresh
-        return _Base(SpanMap(blob), rebuilt)
-
-    def _remember(self, blob: Blob, hashes: IO[bytes]) -> None:
-        if blob.size >= _WORTH_CACHING:
-            with suppress(ChatbakError):
-                durable.make_folders(self._cache)
-                with durable.NewFile(self._cache / blob.digest) as file:
-                    hashes.seek(0)
-                    shutil.copyfileobj(hashes, file)
+    def _remember(self, name: str, hashes: IO[bytes]) -> None:
+        with suppress(ChatbakError):
+            durable.make_folders(self._cache)
+            with durable.NewFile(self._cache / name) as file:
+                hashes.seek(0)
+                shutil.copyfileobj(hashes, file)
 
 
-def _find_new(bases: list[_Base], first: int, pages: list[bytes]) -> list[int]:
-    hashes, new = list(map(xxh3_128_digest, pages)), list(range(len(pages)))
-    for base in bases:
-        known = base.hashes_at(first, len(pages))
-        if known == b"".join(hashes):
-            return []
-        new = [at for at in new if not known.startswith(hashes[at], at * PAGE_HASH_SIZE)]
-    return new
+def _spool(stack: ExitStack) -> IO[bytes]:
+    return stack.enter_context(tempfile.SpooledTemporaryFile(_HASHES_IN_MEMORY))
 
 
-def _note_hashes(file: IO[bytes], first: int, pages: list[bytes]) -> bytes:
-    hashes = b"".join(map(xxh3_128_digest, pages))
+def _differing(pages: list[bytes], known: bytes) -> list[int]:
+    hashes = list(map(xxh3_128_digest, pages))
+    if known == b"".join(hashes):
+        return []
+    return [at for at, found in enumerate(hashes) if not known.startswith(found, at * PAGE_HASH_SIZE)]
+
+
+def _xor(first: bytes, second: bytes) -> bytes:
+    """Return as many bytes as `first` has. Those that `second` lacks count as zeros."""
+    number = int.from_bytes(first, "little") ^ int.from_bytes(second[: len(first)], "little")
+    return number.to_bytes(len(first), "little")
+
+
+def _read_hashes(file: IO[bytes], first: int, count: int) -> bytes:
+    file.seek(first * PAGE_HASH_SIZE)
+    return file.read(count * PAGE_HASH_SIZE)
+
+
+def _write_hashes(file: IO[bytes], first: int, hashes: bytes) -> None:
     with durable.writing(_TEMP):
         file.seek(first * PAGE_HASH_SIZE)
         file.write(hashes)
-    return hashes
 
 
 def _assemble(pieces: dict[int, bytes], digest: str, page_size: int) -> Blob:

@@ -31,6 +31,16 @@ class Origin(NamedTuple):
     sequence: int
 
 
+class WholeCheck(NamedTuple):
+    """The last time that all of a large database was checked."""
+
+    time: int
+    inode: str
+    """Tells the file that was checked from one that has replaced it."""
+    is_of_this_image: bool = True
+    """False if it was of an earlier one, since when only the changed pages have been checked."""
+
+
 @dataclass(frozen=True, slots=True)
 class FileEntry:
     """One file in a snapshot."""
@@ -51,12 +61,18 @@ class FileEntry:
     """Set only in a partial snapshot, which can hold several versions of one file."""
     filter: str | None = None
     """For a whole database, names the rules by which its credentials were left out."""
+    check: WholeCheck | None = None
+
+    @property
+    def is_proven_healthy(self) -> bool:
+        """Whether SQLite has checked the whole of this very image, and found it healthy."""
+        return self.health == "ok" and (self.check is None or self.check.is_of_this_image)
 
     def to_json(self) -> Json:
         # The order matters: an unchanged part of a table is shared with earlier snapshots by its bytes.
         fields = records.encode(self)
         always = {name: fields[name] for name in ("root", "path", "modified_ns", "mode", "stamp", "method")}
-        optional = {name: fields[name] for name in ("health", "filter", "origin") if fields[name]}
+        optional = {name: fields[name] for name in ("health", "filter", "origin", "check") if fields[name]}
         return always | optional | {"blob": fields["blob"]}
 
 

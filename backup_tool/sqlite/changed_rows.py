@@ -5,8 +5,9 @@ table. The last condition matters, as SQLite frees a page without writing to it.
 their interior pages alone, which are about one page in three hundred.
 """
 
+import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 
@@ -14,10 +15,12 @@ import apsw
 
 from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.layout import MAX_DEPTH, Layout
-from backup_tool.sqlite.rows import ROWID, Row, Table
+from backup_tool.sqlite.rows import ROWID, Cell, Row, Table
 from backup_tool.sqlite.vfs import LOCK_BYTE, ReadAt
 
 _STRETCH = 32
+_LONGEST_KEY = 300
+_SEPARATORS = re.compile(rb"[/:.]")
 
 
 class OpenDatabase:
@@ -46,11 +49,16 @@ class OpenDatabase:
         return roots
 
     @cached_property
+    def roots(self) -> list[int]:
+        """The root page of every table and index."""
+        query = "SELECT rootpage FROM sqlite_schema WHERE rootpage UNION SELECT 1"
+        return [root for (root,) in self.connection.execute(query)]
+
+    @cached_property
     def root_of(self) -> "array[int]":
         """For each page number, the root of the b-tree that it is a node of, or else 0."""
         roots = array("I", bytes(4 * (self.pages.page_count + 1)))
-        query = "SELECT rootpage FROM sqlite_schema WHERE rootpage UNION SELECT 1"
-        for (root,) in self.connection.execute(query):
+        for root in self.roots:
             for level in self._levels(root):
                 if min(level) < 1 or max(level) >= len(roots):
                     raise apsw.CorruptError(f"the tree at page {root} leads out of the file")
@@ -62,14 +70,27 @@ class OpenDatabase:
 
     def rowid_range(self, number: int) -> tuple[int, int] | None:
         """Return the first and last rowid on a table's page. An interior page has none."""
-        return self.layout.rowid_range(number, self._node(number))
+        return self.layout.rowid_range(number, self.node(number))
 
     def overflow_of(self, number: int) -> Iterator[int]:
         """Yield the overflow pages of the rows on a table's page."""
-        for cell in self.layout.cells(number, self._node(number)):
+        for cell in self.layout.overflowing(number, self.node(number)):
             yield from (overflow for overflow, _, _ in self.layout.chain(cell))
 
-    def _node(self, number: int) -> bytes:
+    def rows_on(self, nodes: Mapping[int, Iterable[int]]) -> Iterator[tuple[Table, Row]]:
+        """Yield the rows on b-tree pages, which are given by root. A table without rowids is read whole."""
+        for name, root in self.tables.items():
+            table = Table(self.connection, name)
+            if table.has_rowid:
+                for rowids in filter(None, map(self.rowid_range, nodes.get(root, ()))):
+                    yield from ((table, row) for row in table.numbered(f"{ROWID} BETWEEN ? AND ?", rowids))
+            elif root in nodes:
+                yield from ((table, row) for row in table.select())
+
+    def children(self, number: int) -> list[int]:
+        return self.layout.children(number, self.node(number))
+
+    def node(self, number: int) -> bytes:
         page = self.pages.page(number)
         if not self.layout.looks_like_node(number, page):
             raise apsw.CorruptError(f"page {number} is not a part of a tree")
@@ -80,13 +101,10 @@ class OpenDatabase:
         level = array("I", [root])
         for _ in range(MAX_DEPTH):
             yield level
-            if not self._children(level[0]):
+            if not self.children(level[0]):
                 return
-            level = array("I", chain.from_iterable(map(self._children, level)))
+            level = array("I", chain.from_iterable(map(self.children, level)))
         raise apsw.CorruptError(f"the tree at page {root} has no end")
-
-    def _children(self, number: int) -> list[int]:
-        return self.layout.children(number, self._node(number))
 
 
 def changed_rows(
@@ -97,16 +115,14 @@ def changed_rows(
     `differing` are the ranges of bytes of `old` that `new` is not known to share.
     """
     suspects = _suspect_nodes(old, new, differing)
-    if suspects is None:
-        yield from all_rows(old)
-        return
-    for name, root in old.tables.items():
-        table = Table(old.connection, name)
-        if table.has_rowid:
-            for rowids in filter(None, map(old.rowid_range, suspects.get(root, ()))):
-                yield from ((table, row) for row in table.numbered(f"{ROWID} BETWEEN ? AND ?", rowids))
-        elif root in suspects:
-            yield from ((table, row) for row in table.select())
+    yield from all_rows(old) if suspects is None else old.rows_on(suspects)
+
+
+def names_in(cells: Iterable[Cell]) -> Iterator[str]:
+    """Yield the parts of a row's short cells. If it belongs to a chat, they include those of its id."""
+    for cell in cells:
+        if isinstance(cell, bytes) and len(cell) <= _LONGEST_KEY:
+            yield from (part.decode(errors="replace") for part in _SEPARATORS.split(cell))
 
 
 def all_rows(image: OpenDatabase) -> Iterator[tuple[Table, Row]]:

@@ -11,7 +11,7 @@ from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout
 from backup_tool.sqlite.overlay import Overlay
 from backup_tool.sqlite.rows import Table, quote
-from backup_tool.sqlite.scrub import FindNew, Scrubber
+from backup_tool.sqlite.scrub import Scrubber, StoredPages
 from backup_tool.sqlite.traces import Traces
 
 
@@ -26,15 +26,20 @@ class ScrubbingUnproven(Exception):
 def filtered_runs(
     source: Image,
     logins: Sequence[Rows],
-    find_new: FindNew | None,
+    stored: StoredPages | None,
     require_healthy: Callable[[], None],
     *,
     keep_free_pages: bool,
     shares_with_unfiltered: bool,
     scrub: bool = True,
     edit: Callable[[apsw.Connection], object] | None = None,
-) -> Iterator[Run]:
-    """Yield each page of the filtered image once. `edit` removes more; `Scrubber` explains the rest."""
+    on_changes: Callable[[Image, bytes], object] = lambda _image, _changes: None,
+) -> Iterator[Run | range]:
+    """Yield each page of the filtered image once, or its index if it is as in the base.
+
+    `edit` removes more. `on_changes` is given the edited image and what `Scrubber.find_changes` returns,
+    before any page is yielded. `Scrubber` explains the rest.
+    """
     with Overlay(source) as overlay:
         try:
             with overlay.editing() as connection:
@@ -55,11 +60,15 @@ def filtered_runs(
             return
         scrubber = Scrubber(
             overlay.image,
-            find_new,
+            stored,
             free_pages_keep=traces if keep_free_pages else None,
             stored_pages_may_hold=traces if shares_with_unfiltered else None,
         )
-        yield from scrubber.runs(require_healthy)
+        if stored and stored.has_base and not shares_with_unfiltered:
+            on_changes(overlay.image, scrubber.find_changes(stored))
+            yield from scrubber.changed_runs(require_healthy)
+        else:
+            yield from scrubber.runs(require_healthy)
         if not scrubber.kept_every_row():
             raise ScrubbingUnproven
 

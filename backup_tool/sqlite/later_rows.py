@@ -4,13 +4,13 @@ They are kept, with their rowids, as a small database of their own. Put into the
 date, except that rows which were deleted stay, and that an edit which no hint leads to is missed.
 """
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import apsw
 
+from backup_tool.sqlite.changed_rows import names_in
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.excerpts import Rows, condition_for, rowid_of, update_table
 from backup_tool.sqlite.rows import ROWID, Row, Schema, Table, is_same_row, quote, row_size, tables_of_kind
@@ -23,8 +23,6 @@ CHAT = "{chat}"
 
 _PAGE_SIZE = 1024  # small, as each new key rewrites a page of the index
 _FEW_ROWS, _SEARCHED_ROWS = 200, 5000
-_LONGEST_KEY = 300
-_SEPARATORS = re.compile(rb"[/:.]")
 _LISTED = "(SELECT value FROM json_each(CAST(? AS TEXT)))"
 _INDEXED = """SELECT info.name FROM pragma_index_list(?) AS list, pragma_index_info(list.name) AS info
               WHERE info.seqno = 0"""
@@ -47,7 +45,7 @@ class LaterRows:
         self._credentials = {each.table: each for each in Credentials.in_database(live, logins)}
         self._rowids: dict[str, set[int]] = {name: set() for name in self._tables}
         self.names: set[str] = set()
-        """The parts of the short cells of the rows so far. The ids of their chats are among them."""
+        """The `names_in` the rows so far."""
 
     def add_newest(self) -> None:
         """Add each table's rows from the last one back, up to one that the image has too.
@@ -109,9 +107,7 @@ class LaterRows:
         if self._room < 0:
             raise TooMuchChanged
         self._rowids[table.name].add(rowid_of(row))
-        for cell in row.values():
-            if isinstance(cell, bytes) and len(cell) <= _LONGEST_KEY:
-                self.names.update(part.decode(errors="replace") for part in _SEPARATORS.split(cell))
+        self.names.update(names_in(row.values()))
 
 
 def open_copy(path: Path | str, live: apsw.Connection) -> apsw.Connection:

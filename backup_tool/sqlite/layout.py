@@ -7,6 +7,7 @@ and a row or index entry on it a cell.
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import IntEnum
 from typing import NamedTuple
 
 from backup_tool.sqlite.image import Image
@@ -19,13 +20,25 @@ TABLE_LEAF, TABLE_INTERIOR, INDEX_LEAF, INDEX_INTERIOR = 13, 5, 10, 2
 NODE_KINDS = (TABLE_LEAF, TABLE_INTERIOR, INDEX_LEAF, INDEX_INTERIOR)
 INDEX_KINDS = (INDEX_LEAF, INDEX_INTERIOR)
 MAX_DEPTH = 20
-_INTERIOR_KINDS = (TABLE_INTERIOR, INDEX_INTERIOR)
-_FIRST_OVERFLOW, _LATER_OVERFLOW = 3, 4  # kinds of entry in a pointer map
+INTERIOR_KINDS = (TABLE_INTERIOR, INDEX_INTERIOR)
+MALFORMED = (ValueError, IndexError, struct.error)
+"""What parsing a damaged page can raise."""
 _NUMBER_WIDTHS = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 7: 8}
-_MALFORMED = (ValueError, IndexError, struct.error)
+_ALWAYS_LOCAL = 94
+"""A record of this size fits on any page, and its size takes one byte."""
 
 Range = tuple[int, int]
 """Where some bytes of a page start and end."""
+
+
+class Use(IntEnum):
+    """What a pointer map says that a page is."""
+
+    ROOT = 1
+    FREE = 2
+    FIRST_OVERFLOW = 3
+    LATER_OVERFLOW = 4
+    CHILD = 5
 
 
 class Payload(NamedTuple):
@@ -73,6 +86,9 @@ class Layout:
         is_intact = header.startswith(MAGIC) and len(header) == HEADER and stated_size in (image.page_size, 1)
         self._header = header if is_intact else bytes(HEADER)
         self.usable = image.page_size - self._header[20]
+        # How much of a record that overflows stays on its page, and the largest that does not overflow.
+        self._least = (self.usable - 12) * 32 // 255 - 23
+        self._most_in_table, self._most_in_index = self.usable - 35, (self.usable - 12) * 64 // 255 - 23
         self.has_pointer_maps = bool(self.header_field(52))
         self.encoding = TEXT_ENCODINGS.get(self.header_field(56), "utf-8")
 
@@ -129,13 +145,12 @@ class Layout:
     def leaf_for(self, root: int, rowid: int) -> int:
         """Return the page at which a search of a table for this rowid ends, or 0 if it fails."""
         number = root
-        with suppress(*_MALFORMED):
+        with suppress(*MALFORMED):
             for _ in range(MAX_DEPTH):
                 page = self.image.page(number)
                 if kind_of(number, page) != TABLE_INTERIOR:
                     return number
-                keys = (_signed(_read_varint(page, at + 4)[0]) for at in _pointers(number, page))
-                number = self.children(number, page)[sum(key < rowid for key in keys)]
+                number = self.children(number, page)[sum(key < rowid for key in self.rowids(number, page))]
         return 0
 
     def looks_like_node(self, number: int, page: bytes) -> bool:
@@ -153,7 +168,12 @@ class Layout:
         return number_at(page, 0) > self.image.page_count
 
     def is_pointer_map(self, number: int) -> bool:
-        return self.has_pointer_maps and number == self._pointer_map_of(number)
+        return self.has_pointer_maps and number == self.pointer_map_of(number)
+
+    def pointer_maps(self) -> Iterator[int]:
+        """Yield the number of each pointer map, if the database has them."""
+        if self.has_pointer_maps:
+            yield from map(self.pointer_map_of, range(2, self.image.page_count + 1, self.usable // 5 + 1))
 
     def unused(self, number: int, page: bytes) -> list[Range]:
         """Return the gap of a b-tree page, and its free blocks without the four bytes that link them."""
@@ -174,7 +194,22 @@ class Layout:
         for start in _pointers(number, page):
             try:
                 found.append(self._cell(kind, page, start))
-            except _MALFORMED:
+            except MALFORMED:
+                continue
+        return found
+
+    def overflowing(self, number: int, page: bytes, *, only_with_tail: bool = False) -> list[Payload]:
+        """Return those of `cells` that overflow, or just those that do not fill their last overflow page."""
+        kind, found = kind_of(number, page), []
+        if kind == TABLE_INTERIOR:
+            return []
+        most = self._most_in_table if kind == TABLE_LEAF else self._most_in_index
+        for start in _pointers(number, page):
+            try:
+                size = _read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)[0]
+                if size > most and (not only_with_tail or self._filling_local_size(size) > most):
+                    found.append(self._cell(kind, page, start))
+            except MALFORMED:
                 continue
         return found
 
@@ -193,13 +228,18 @@ class Layout:
         pointers = _pointers(number, page)
         if kind_of(number, page) != TABLE_LEAF or not pointers:
             return None
-        first, last = (self._cell(TABLE_LEAF, page, at) for at in (pointers[0], pointers[-1]))
-        return first.rowid, last.rowid
+        return _rowid_of_row(page, pointers[0]), _rowid_of_row(page, pointers[-1])
+
+    def rowids(self, number: int, page: bytes) -> list[int]:
+        """Return the rowids on a table's leaf, or the keys on an interior page. They may be `MALFORMED`."""
+        if kind_of(number, page) == TABLE_LEAF:
+            return [_rowid_of_row(page, at) for at in _pointers(number, page)]
+        return [_signed(_read_varint(page, at + 4)[0]) for at in _pointers(number, page)]
 
     def children(self, number: int, page: bytes) -> list[int]:
         """Return the pages directly below a b-tree page."""
         start = _header_start(number)
-        if page[start] not in _INTERIOR_KINDS:
+        if page[start] not in INTERIOR_KINDS:
             return []
         # `number_at` is spelled out, since this runs for every page of a tree.
         return [int.from_bytes(page[at : at + 4]) for at in (*_pointers(number, page), start + 8)]
@@ -207,11 +247,11 @@ class Layout:
     def adds_up(self, number: int, page: bytes) -> bool:
         """Say whether cells and unused ranges account for every byte, which proves the ranges unused."""
         start, pointers = _header_start(number), _pointers(number, page)
-        ranges = self.unused(number, page)
+        kind, ranges = page[start], self.unused(number, page)
         try:
             ranges[1:] = [(begin - 4, end) for begin, end in ranges[1:]]
-            ranges += [(at, max(at + 4, self._cell_end(page[start], page, at))) for at in pointers]
-        except _MALFORMED:
+            ranges += [(at, self._cell_end(kind, page, at)) for at in pointers]
+        except MALFORMED:
             return False
         position, fragments = ranges[0][0], 0
         for begin, end in sorted(ranges):
@@ -220,6 +260,16 @@ class Layout:
             fragments += begin - position
             position = end
         return fragments + self.usable - position == page[start + 7]
+
+    def has_sound_free_blocks(self, number: int, page: bytes) -> bool:
+        """Say whether a b-tree page's list of free blocks ends where `unused` takes it to, and none touch."""
+        link, end = _header_start(number) + 1, -4
+        for start, next_end in self.unused(number, page)[1:]:
+            link = start - 4
+            if link < end + 4 or int.from_bytes(page[link + 2 : start]) < 4:
+                return False
+            end = next_end
+        return page[link : link + 2] == b"\0\0"
 
     def chain(self, cell: Payload) -> Iterator[tuple[int, bytes, int]]:
         """Yield the number and content of each of a cell's overflow pages, and where its used part ends."""
@@ -232,16 +282,16 @@ class Layout:
 
     def owner_of(self, overflow_page: int) -> int:
         """Return the b-tree page that an overflow page hangs from, by the pointer maps, or else 0."""
-        number, kind, seen = overflow_page, _LATER_OVERFLOW, set()
-        while kind == _LATER_OVERFLOW and number not in seen:
+        number, kind, seen = overflow_page, int(Use.LATER_OVERFLOW), set()
+        while kind == Use.LATER_OVERFLOW and number not in seen:
             seen.add(number)
-            pointer_map = self._pointer_map_of(number)
+            pointer_map = self.pointer_map_of(number)
             start = 5 * (number - pointer_map - 1)
             entry = self.image.page(pointer_map)[start : start + 5]
             kind, number = int.from_bytes(entry[:1]), number_at(entry, 1)
-        return number if kind == _FIRST_OVERFLOW else 0
+        return number if kind == Use.FIRST_OVERFLOW else 0
 
-    def _pointer_map_of(self, number: int) -> int:
+    def pointer_map_of(self, number: int) -> int:
         covered = self.usable // 5 + 1
         found = (number - 2) // covered * covered + 2
         return found + 1 if found == LOCK_BYTE // self.image.page_size + 1 else found
@@ -251,26 +301,48 @@ class Layout:
         rowid = 0
         if kind == TABLE_LEAF:
             rowid, start = _read_varint(page, start)
-        usable = self.usable
-        most = usable - 35 if kind == TABLE_LEAF else (usable - 12) * 64 // 255 - 23
+        local = self._local_size(kind, size)
+        first_overflow = number_at(page, start + local) if local < size else 0
+        return Payload(start, local, size - local, first_overflow, _signed(rowid))
+
+    def _local_size(self, kind: int, size: int) -> int:
+        most = self._most_in_table if kind == TABLE_LEAF else self._most_in_index
         if size <= most:
-            return Payload(start, size, 0, 0, _signed(rowid))
-        least = (usable - 12) * 32 // 255 - 23
-        local = least + (size - least) % (usable - 4)
-        if local > most:
-            local = least
-        return Payload(start, local, size - local, number_at(page, start + local), _signed(rowid))
+            return size
+        local = self._filling_local_size(size)
+        return local if local <= most else self._least
+
+    def _filling_local_size(self, size: int) -> int:
+        """Return how much of a record has to stay on its page for the rest to fill whole overflow pages."""
+        return self._least + (size - self._least) % (self.usable - 4)
 
     def _cell_end(self, kind: int, page: bytes, start: int) -> int:
+        if kind == INDEX_LEAF and 3 <= page[start] <= _ALWAYS_LOCAL:  # most cells are such
+            return start + 1 + page[start]
         if kind == TABLE_INTERIOR:
             return _read_varint(page, start + 4)[1]
-        cell = self._cell(kind, page, start)
-        return cell.start + cell.local_size + (4 if cell.overflow_size else 0)
+        size, end = _read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)
+        if kind == TABLE_LEAF:
+            end = _read_varint(page, end)[1]
+        local = self._local_size(kind, size)
+        return max(start + 4, end + local + (4 if local < size else 0))
 
 
 def kind_of(number: int, page: bytes) -> int:
     """Return the kind of a b-tree page, such as `TABLE_LEAF`."""
     return page[_header_start(number)]
+
+
+def cell_count(number: int, page: bytes) -> int:
+    start = _header_start(number)
+    return int.from_bytes(page[start + 3 : start + 5])
+
+
+def has_sound_entries(number: int, page: bytes) -> bool:
+    """Say whether each record on an index's page has room for its header. It may raise `MALFORMED`."""
+    skipped = 4 if kind_of(number, page) == INDEX_INTERIOR else 0
+    sizes = (_read_varint(page, at + skipped) for at in _pointers(number, page))
+    return all(2 <= _read_varint(page, start)[0] <= size for size, start in sizes)
 
 
 def parses_as_node(number: int, page: bytes, page_size: int) -> bool:
@@ -284,13 +356,13 @@ def parses_as_node(number: int, page: bytes, page_size: int) -> bool:
 def pointers_end(number: int, page: bytes) -> int:
     """Return where the header and the cell pointers of a b-tree page end."""
     start = _header_start(number)
-    return start + _header_size(page[start]) + 2 * int.from_bytes(page[start + 3 : start + 5])
+    return start + _header_size(page[start]) + 2 * cell_count(number, page)
 
 
 def fields_of(record: bytes) -> list[RecordField]:
     """Return the fields of a record, which may be cut short or damaged."""
     fields = []
-    with suppress(*_MALFORMED):
+    with suppress(*MALFORMED):
         header_end, position = _read_varint(record, 0)
         start = header_end
         while position < header_end <= len(record):
@@ -338,12 +410,20 @@ def _pointers(number: int, page: bytes) -> tuple[int, ...]:
 
 def _read_varint(data: bytes, position: int) -> tuple[int, int]:
     """Return the number that starts at this position, and the position after it."""
-    value = 0
-    for end in range(position, position + 8):
+    if (value := data[position]) < 0x80:
+        return value, position + 1
+    if (second := data[position + 1]) < 0x80:
+        return (value & 0x7F) << 7 | second, position + 2
+    value = (value & 0x7F) << 7 | second & 0x7F
+    for end in range(position + 2, position + 8):
         value = value << 7 | data[end] & 0x7F
         if data[end] < 0x80:
             return value, end + 1
     return value << 8 | data[position + 8], position + 9
+
+
+def _rowid_of_row(page: bytes, start: int) -> int:
+    return _signed(_read_varint(page, _read_varint(page, start)[1])[0])
 
 
 def _signed(number: int) -> int:
@@ -355,4 +435,4 @@ def _header_start(number: int) -> int:
 
 
 def _header_size(kind: int) -> int:
-    return 12 if kind in _INTERIOR_KINDS else 8
+    return 12 if kind in INTERIOR_KINDS else 8

@@ -67,6 +67,10 @@ class Overlay(VirtualFile):
         return sorted(self._slots)
 
     def _read(self, first: int, count: int) -> list[bytes]:
+        if first + count <= self._source.page_count and self._slots.keys().isdisjoint(
+            range(first, first + count)
+        ):
+            return self._source.read(first, count)
         in_source = max(0, min(count, self._source.page_count + 1 - first))
         pages = self._source.read(first, in_source) if in_source else []
         pages += [bytes(self._page_size)] * (count - len(pages))

@@ -187,6 +187,15 @@ class Table:
         query = f"SELECT 0, {ROWID}, {self._selection} WHERE {condition} ORDER BY {order}"
         return self._rows(query, values, [ROWID, *self.columns])
 
+    def values(self) -> Iterator[object]:
+        """Yield every row in a form that is quick to make, and only good for comparing."""
+        return iter(self.connection.execute(f"SELECT {self._selection}") if self.columns else ())
+
+    def values_between(self, ranges: Sequence[tuple[int, int]]) -> Iterator[object]:
+        """Yield what `values` does, of the rows from the first to the last rowid of each range."""
+        query = f"SELECT {ROWID}, {self._selection} WHERE {ROWID} BETWEEN ? AND ?"
+        return self.connection.executemany(query, ranges)
+
     def _rows(self, query: str, values: Sequence[Cell], names: list[str]) -> Generator[Row, None, None]:
         if not self.columns:
             return

@@ -1,29 +1,39 @@
 """Writes zeros over the bytes that a healthy database does not use, as old versions of rows linger there.
 
-That is its free pages, the gaps and free blocks of b-tree pages, and the ends of overflow chains. A page
-that is already stored needs no work, and every page is judged from the image itself, never from a cache.
-SQLite then confirms that no row has changed, so that no chat depends on our reading of pages.
+That is its free pages, the gaps and free blocks of b-tree pages, and the ends of overflow chains. A page that
+has not changed since an earlier image needs no work. SQLite confirms that no row has changed, so that no chat
+depends on our reading of pages.
 """
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from typing import Protocol
 
-import apsw
-
-from backup_tool.sqlite.changed_rows import OpenDatabase, changed_rows
 from backup_tool.sqlite.image import Image, Run
 from backup_tool.sqlite.layout import Layout, Range, number_at, with_zeros
-from backup_tool.sqlite.rows import Row, Table, is_same_row
+from backup_tool.sqlite.same_rows import RowComparison
 from backup_tool.sqlite.traces import Traces
-from backup_tool.sqlite.vfs import open_image
 
-FindNew = Callable[[int, list[bytes]], list[int]]
-"""Takes a run of pages, and returns the positions in it of those that are not stored yet."""
-
-_NOT_ZERO = re.compile(rb"[^\0]+")
+_NOT_ZERO, _ZEROS = re.compile(rb"[^\0]+"), re.compile(rb"\0+")
 _NEW, _CHAIN_END = 1, 2
+
+
+class StoredPages(Protocol):
+    """Knows the pages of earlier images. One of those may be the base, which the new image is built on."""
+
+    @property
+    def has_base(self) -> bool: ...
+
+    def find_new(self, first: int, pages: list[bytes]) -> list[int]:
+        """Return the positions, in a run, of the pages that no earlier image has."""
+
+    def find_changed(self, first: int, pages: list[bytes]) -> list[int]:
+        """Return the positions, in a run, of the pages that differ from those that the base was made from."""
+
+    def note_source(self, index: int, source: bytes, scrubbed: bytes) -> None:
+        """Remember what a page was made from, for when the new image is a base."""
 
 
 @dataclass
@@ -31,8 +41,7 @@ class Scrubber:
     """Yields the pages of an image, scrubbed. That is safe only for a healthy database: see `runs`."""
 
     image: Image
-    find_new: FindNew | None = None
-    """Finds the pages that differ from earlier images. Without it, every page is scrubbed."""
+    stored: StoredPages | None = None
     free_pages_keep: Traces | None = None
     """If given, free pages keep their content, with these traces overwritten."""
     stored_pages_may_hold: Traces | None = None
@@ -44,128 +53,127 @@ class Scrubber:
         self._free = bytearray(self.image.page_count + 1)
         self._trunk_ends = self._layout.mark_free_pages(self._free)
         self._waiting = bytearray(self.image.page_count + 1)
-        """For each page that is not stored yet: `_CHAIN_END` while its owner is unknown, or else `_NEW`."""
+        """For each page that is to be yielded: `_CHAIN_END` while its owner is unknown, or else `_NEW`."""
         self._tails: dict[int, int] = {}
         """Where the used part ends, for each overflow page that has something after it."""
         self._owners: dict[int, int] = {}
         """The b-tree page that each of those hangs from."""
-        self._altered = bytearray(self.image.page_count + 1)
-        """Set for each page that was not stored yet, and that scrubbing changed, and for its owner."""
+        self._kept_every_row = True
+
+    def find_changes(self, stored: StoredPages) -> bytes:
+        """Read every page, and return a byte for each number that is not zero if it differs from the base."""
+        for index, pages in self.image.runs():
+            first = index + 1
+            if not self.free_pages_keep:
+                for stretch in _NOT_ZERO.finditer(self._free, first, first + len(pages)):
+                    for number in range(*stretch.span()):
+                        pages[number - first] = self._scrubbed_free_page(number, pages[number - first])
+            for at in stored.find_changed(index, pages):
+                self._note_new(first + at, pages[at])
+        return bytes(self._waiting)
 
     def runs(self, require_healthy: Callable[[], None] = lambda: None) -> Iterator[Run]:
-        """Yield every page once, those that are stored already first.
+        """Yield every page, in order.
 
         `require_healthy` is called before any new page, and raises if the database is corrupt. There a
         freelist can name pages in use, and a page that nothing refers to can hold old rows.
         """
-        if self.find_new and not self.stored_pages_may_hold:
-            for index, pages in self.image.runs():
-                yield from self._stored_part(index, pages, self.find_new)
-            self._find_remaining_owners()
-        else:
-            self._find_tails_everywhere()
-            self._waiting[1:] = bytes([_NEW]) * self.image.page_count
+        self._find_tails_everywhere()
+        self._waiting[1:] = bytes([_NEW]) * self.image.page_count
+        yield from self._waiting_runs(require_healthy)
+
+    def changed_runs(self, require_healthy: Callable[[], None]) -> Iterator[Run | range]:
+        """Work like `runs` after `find_changes`, but give only the indexes of the pages that the base has."""
+        self._follow_chains()
+        for stretch in _ZEROS.finditer(self._waiting, 1):
+            yield range(stretch.start() - 1, stretch.end() - 1)
         yield from self._waiting_runs(require_healthy)
 
     def some_runs(self, numbers: Iterable[int]) -> Iterator[Run]:
-        """Yield just these pages of a healthy image. That is enough after edits to one that was scrubbed."""
+        """Yield these pages and their overflow. That is enough after edits to a scrubbed one."""
         for number in numbers:
             self._note_new(number, self.image.page(number))
-        self._find_remaining_owners()
+        self._follow_chains()
         return self._waiting_runs(lambda: None)
 
     def kept_every_row(self) -> bool:
-        """Say whether SQLite reads the same rows in the new pages that were yielded as in the image."""
-
-        def read(first: int, count: int) -> list[bytes]:
-            pages = enumerate(self.image.read(first, count), first)
-            return [self._to_store(number, page) if self._altered[number] else page for number, page in pages]
-
-        if 1 not in self._altered:
-            return True
-        altered = (
-            number for stretch in _NOT_ZERO.finditer(self._altered) for number in range(*stretch.span())
-        )
-        return _have_same_rows(self.image, replace(self.image, read=read), altered)
+        """Say whether SQLite read the same rows in the pages that were yielded as in the image."""
+        return self._kept_every_row
 
     def _waiting_runs(self, require_healthy: Callable[[], None]) -> Iterator[Run]:
         if self.free_pages_keep:
             self.free_pages_keep.survey(self.image, self._free)
         is_proven = False
-        for stretch in _NOT_ZERO.finditer(self._waiting):
-            for index, pages in self.image.runs(*stretch.span()):
-                scrubbed = [self._to_store(number, page) for number, page in enumerate(pages, index + 1)]
-                new = self.find_new(index, scrubbed) if self.find_new else range(len(pages))
-                if new and not is_proven:
-                    require_healthy()
-                    is_proven = True
-                for at in new:
-                    if scrubbed[at] != pages[at]:
-                        self._note_altered(index + 1 + at)
-                yield index, scrubbed
+        before, after = _LatestRun(self.image.page), _LatestRun(self._read_scrubbed)
+        with RowComparison(*(replace(self.image, read=each.read) for each in (before, after))) as comparison:
+            for stretch in _NOT_ZERO.finditer(self._waiting):
+                for index, pages in self.image.runs(*stretch.span()):
+                    scrubbed = [self._to_store(number, page) for number, page in enumerate(pages, index + 1)]
+                    if not is_proven and (self.stored is None or self.stored.find_new(index, scrubbed)):
+                        require_healthy()
+                        is_proven = True
+                    before.run, after.run = (index, pages), (index, scrubbed)
+                    if nodes := self._note_altered(index, pages, scrubbed):
+                        comparison.compare_rows_on(nodes)
+                    yield index, scrubbed
+            comparison.finish()
+        self._kept_every_row = comparison.is_same
 
-    def _note_altered(self, number: int) -> None:
-        self._altered[number] = 1
-        if number in self._owners:
-            self._altered[self._owners[number]] = 1
+    def _read_scrubbed(self, number: int) -> bytes:
+        return self._to_store(number, self.image.page(number))
 
-    def _stored_part(self, index: int, pages: list[bytes], find_new: FindNew) -> Iterator[Run]:
-        """Yield those of the pages that are stored already, once scrubbed, and note the others."""
-        first = index + 1
-        if not self.free_pages_keep:
-            for stretch in _NOT_ZERO.finditer(self._free, first, first + len(pages)):
-                for number in range(*stretch.span()):
-                    pages[number - first] = self._scrubbed_free_page(number, pages[number - first])
-        new = find_new(index, pages)
-        nodes = {at for at in new if self._is_node(first + at, pages[at])}
-        for at in nodes:
-            pages[at] = with_zeros(pages[at], self._layout.unused(first + at, pages[at]))
-        if nodes:
-            new = find_new(index, pages)
-        if not new:
-            yield index, pages
-            return
-        for at in new:
-            self._note_new(first + at, pages[at])
-        for is_new, group in groupby(range(len(pages)), set(new).__contains__):
-            if not is_new:
-                positions = list(group)
-                yield index + positions[0], pages[positions[0] : positions[-1] + 1]
+    def _note_altered(self, index: int, pages: list[bytes], scrubbed: list[bytes]) -> list[int]:
+        """Note the pages in use that scrubbing has changed, and return the b-tree pages with their rows."""
+        nodes = []
+        for number, (page, clean) in enumerate(zip(pages, scrubbed, strict=True), index + 1):
+            if clean is not page and not self._free[number]:
+                nodes.append(self._owners.get(number, number))
+                if self.stored:
+                    self.stored.note_source(number - 1, page, clean)
+        return nodes
 
     def _note_new(self, number: int, page: bytes) -> None:
-        may_be_overflow = not self._free[number] and not self._is_node(number, page)
-        ends_chain = may_be_overflow and number_at(page, 0) == 0 and any(page)
+        ends_chain = self._may_be_overflow(number, page) and number_at(page, 0) == 0 and page != self._zeros
         self._waiting[number] = _CHAIN_END if ends_chain else _NEW
 
-    def _find_remaining_owners(self) -> None:
-        """Find the cell that owns each new overflow page, as only that tells how much of the page is used."""
+    def _follow_chains(self) -> None:
+        """Add the end of each overflow chain that a new page leads to, and find how much of it is used.
+
+        Only the chain's cell tells that, so even an unchanged page may have to be scrubbed anew.
+        """
+        for start, end in [stretch.span() for stretch in _NOT_ZERO.finditer(self._waiting)]:
+            for number, page in self.image.numbered_pages(start, end):
+                if self._is_node(number, page):
+                    self._find_tails(number, page, adds_ends=True)
+                elif self._may_be_overflow(number, page):
+                    self._add_rest_of_chain(page)
         if self._layout.has_pointer_maps:
             ends = re.finditer(bytes([_CHAIN_END]), self._waiting)
             for owner in {self._layout.owner_of(end.start()) for end in ends}:
                 if self._layout.looks_like_node(owner, page := self.image.page(owner)):
                     self._find_tails(owner, page)
-            return
-        for stretch in list(_NOT_ZERO.finditer(self._waiting)):
-            for number, page in self.image.numbered_pages(*stretch.span()):
-                if self._is_node(number, page):
-                    self._find_tails(number, page, also_full=True)
-        if _CHAIN_END in self._waiting:
+        elif _CHAIN_END in self._waiting:
             self._find_tails_everywhere()
 
-    def _find_tails_everywhere(self) -> None:
-        for number, page in self.image.numbered_pages():
-            if page[0] and self._is_node(number, page):
-                self._find_tails(number, page)
+    def _add_rest_of_chain(self, page: bytes) -> None:
+        while 1 < (number := number_at(page, 0)) < len(self._waiting) and not self._waiting[number]:
+            page = self.image.page(number)
+            self._note_new(number, page)
 
-    def _find_tails(self, number: int, page: bytes, *, also_full: bool = False) -> None:
+    def _find_tails_everywhere(self) -> None:
+        for index, pages in self.image.runs():
+            for number, page in enumerate(pages, index + 1):
+                if page[0] and self._is_node(number, page):
+                    self._find_tails(number, page)
+
+    def _find_tails(self, number: int, page: bytes, *, adds_ends: bool = False) -> None:
         usable = self._layout.usable
-        for cell in self._layout.cells(number, page):
-            if also_full or cell.overflow_size % (usable - 4):
-                for overflow, content, end in self._layout.chain(cell):
-                    if self._waiting[overflow]:
-                        self._waiting[overflow] = _NEW
-                    if end < usable and any(content[end:usable]):
-                        self._tails[overflow], self._owners[overflow] = end, number
+        for cell in self._layout.overflowing(number, page, only_with_tail=not adds_ends):
+            for overflow, content, end in deque(self._layout.chain(cell), maxlen=1):
+                if adds_ends or self._waiting[overflow]:
+                    self._waiting[overflow] = _NEW
+                if not content.startswith(self._zeros[end:usable], end):
+                    self._tails[overflow], self._owners[overflow] = end, number
 
     def _to_store(self, number: int, page: bytes) -> bytes:
         if self._free[number]:
@@ -188,7 +196,7 @@ class Scrubber:
     def _may_stay(self, number: int, page: bytes, unused: list[Range]) -> bool:
         """Say whether a stored page can stay unscrubbed. Scrubbing all would store a tenth of them again."""
         traces = self.stored_pages_may_hold
-        if traces is None or self.find_new is None or self.find_new(number - 1, [page]):
+        if traces is None or self.stored is None or self.stored.find_new(number - 1, [page]):
             return False
         return not any(traces.are_in(page[start:end]) for start, end in unused)
 
@@ -200,34 +208,19 @@ class Scrubber:
     def _is_node(self, number: int, page: bytes) -> bool:
         return not self._free[number] and self._layout.is_node(number, page)
 
-
-def _have_same_rows(before: Image, after: Image, pages: Iterable[int]) -> bool:
-    """Say whether two healthy images, which differ only in these pages, read the same in SQL.
-
-    It compares the rows on those pages, which it finds from the root of each table down. If that leaves a
-    page unexplained, it compares every row. An image that SQLite cannot read is not the same.
-    """
-    page_size = before.page_size
-    old_size, new_size = before.page_count * page_size, after.page_count * page_size
-    differing = (range((number - 1) * page_size, number * page_size) for number in pages)
-    try:
-        with open_image(before.read_at, old_size) as first, open_image(after.read_at, new_size) as second:
-            old = OpenDatabase(first, before.read_at, old_size)
-            new = OpenDatabase(second, after.read_at, new_size)
-            tables = {name: Table(second, name) for name in old.tables}
-            return _bookkeeping(first) == _bookkeeping(second) and all(
-                _holds(tables[table.name], row) for table, row in changed_rows(old, new, differing)
-            )
-    except (apsw.IOError, apsw.InterruptError):
-        raise
-    except (apsw.Error, UnicodeDecodeError):
-        return False
+    def _may_be_overflow(self, number: int, page: bytes) -> bool:
+        return not (self._free[number] or self._is_node(number, page) or self._layout.is_pointer_map(number))
 
 
-def _bookkeeping(connection: apsw.Connection) -> list[Row]:
-    return [row for name in ("sqlite_schema", "sqlite_sequence") for row in Table(connection, name).select()]
+class _LatestRun:
+    """Reads pages from the run that is in memory, and only the others anew."""
 
+    def __init__(self, page: Callable[[int], bytes]) -> None:
+        self._page = page
+        self.run: Run = (0, [])
 
-def _holds(table: Table, row: Row) -> bool:
-    found = table.get(table.identity_of(row))
-    return found is not None and is_same_row(found, {name: row[name] for name in table.columns})
+    def read(self, first: int, count: int) -> list[bytes]:
+        index, pages = self.run
+        if index < first <= index + len(pages) - count + 1:
+            return pages[first - 1 - index : first - 1 - index + count]
+        return list(map(self._page, range(first, first + count)))

@@ -70,9 +70,9 @@ class KeyValues:
             (_text(key), value) for key, value in self._select(query, *_bounds(prefix)) if value is not None
         )
 
-    def roll(self, prefix: str, *, with_sizes: bool = False) -> bytes | None:
-        """Join the keys in one string, to tell whether they have changed. Sizes cost a read of the table."""
-        entry = "key || ':' || ifnull(octet_length(value), '')" if with_sizes else "key"
+    def roll(self, prefix: str) -> bytes | None:
+        """Join the keys and the sizes of their values in one string, to tell whether they have changed."""
+        entry = "key || ':' || ifnull(octet_length(value), '')"
         query = f"SELECT CAST(group_concat({entry}) AS BLOB) FROM {self._name} WHERE {_RANGE}"
         return next((roll for (roll,) in self._select(query, *_bounds(prefix))), None)
 

@@ -7,7 +7,7 @@ import apsw
 import pytest
 
 from backup_tool.sqlite.masking import Masker
-from tests.sqlite.test_filtering import assembled, filtered, image_of
+from tests.sqlite.test_filtering import Earlier, assembled, filtered, image_of
 from tests.support.world import dump, sql, write
 
 TABLES = (
@@ -72,11 +72,11 @@ def work(database, chance):
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.soak) for n in range(2, 100))])
 def test_every_row_is_kept(tmp_path, seed):
-    chance, path, pages = random.Random(seed), tmp_path / "live.db", None
+    chance, path, earlier = random.Random(seed), tmp_path / "live.db", Earlier()
     with closing(create(path, chance)) as database:
         for night in range(4):
             work(database, chance)
-            pages = filtered(path, pages, keep_free_pages=night == 0, shares_with_unfiltered=night == 2)
+            pages = filtered(path, earlier, keep_free_pages=night == 0, shares_with_unfiltered=night == 2)
             copy = write(tmp_path / f"{night}.db", b"".join(pages))
             assert (dump(copy), sql(copy, "PRAGMA integrity_check")) == (dump(path), [("ok",)])
     copy = write(tmp_path / "masked.db", b"".join(assembled(Masker(image_of(path), ()).runs())))

@@ -74,20 +74,43 @@ def without_credentials(tables):
     return tables | {"credential": set(), "ItemTable": items}
 
 
-def assembled(runs):
+def assembled(runs, earlier=()):
+    runs = [(run.start, earlier[run.start : run.stop]) if isinstance(run, range) else run for run in runs]
     pages = [(first + at, page) for first, run in runs for at, page in enumerate(run)]
     assert sorted(index for index, _ in pages) == list(range(len(pages)))
     return [page for _, page in sorted(pages)]
 
 
-def filtered(path, earlier=None, **options):
-    def find_new(first, pages):
-        return [at for at, page in enumerate(pages) if earlier[first + at : first + at + 1] != [page]]
+class Earlier:
+    """The pages of an image, and what each was made from before it was scrubbed."""
 
+    def __init__(self):
+        self.pages, self.sources = [], {}
+
+    @property
+    def has_base(self):
+        return bool(self.pages)
+
+    def find_new(self, first, pages):
+        return [at for at, page in enumerate(pages) if self.pages[first + at : first + at + 1] != [page]]
+
+    def find_changed(self, first, pages):
+        known = enumerate(self.pages[first : first + len(pages)], first)
+        made_from = [self.sources.get(index, {}).get(page, page) for index, page in known]
+        return [at for at, page in enumerate(pages) if made_from[at : at + 1] != [page]]
+
+    def note_source(self, index, source, scrubbed):
+        self.sources[index] = {scrubbed: source}
+
+
+def filtered(path, earlier=None, **options):
+    earlier = earlier or Earlier()
     options = {"keep_free_pages": False, "shares_with_unfiltered": False} | options
     with ways_to_read(path, None, at_rest=False)[0] as source:
         image = Image.of_connection(source.connection, source.wal_frames)
-        return assembled(filtered_runs(image, (), find_new if earlier else None, lambda: None, **options))
+        runs = filtered_runs(image, (), earlier, lambda: None, **options)
+        earlier.pages = assembled(runs, earlier.pages)
+    return earlier.pages
 
 
 def image_of(path):
@@ -101,12 +124,12 @@ SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.soak) for seed in ran
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_an_image_holds_every_other_row_and_no_old_byte(tmp_path, seed):
-    path, pages = tmp_path / "live.db", None
+    path, earlier = tmp_path / "live.db", Earlier()
     app = App(path, seed)
     with closing(app.database):
         for night in range(4):
             app.work(12 if night == 2 else 120)
-            pages = filtered(path, pages)
+            pages = filtered(path, earlier)
             assert pages == filtered(path), "what is stored already makes no difference"
             copy = write(tmp_path / f"{night}.db", b"".join(pages))
             expected = without_credentials(dump(path))

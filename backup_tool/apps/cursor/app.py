@@ -83,6 +83,7 @@ _STATE = Database(
     archived=_CHAT_ROWS,
     known_tables=TABLES,
     rewritten=_REWRITTEN,
+    shared=(Rows(CONTENT, state_db.BLOB),),
 )
 _ALLOW_LIST = AllowList(
     replace(_STATE, pattern=vscode.GLOBAL_DATABASE, logins=_LOGINS),

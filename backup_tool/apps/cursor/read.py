@@ -130,19 +130,20 @@ def _read_composer(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | N
     """Read a chat of the global database, unless its fingerprint shows that it has not changed."""
     tree, content, known = sidebar.tree, sidebar.database.content, reading.known.get(chat_id)
     entry, is_hosted = sidebar.entry(chat_id), host_database(chat_id) in tree.files
+    opened_in = sidebar.opened_in.get(chat_id)
+    filing = _digest(
+        jsontext.dumps([tree.root.key, entry.head, entry.workspace_id, entry.listed, opened_in, is_hosted])
+    )
     if known and chat_id in reading.vouched_for and known.store == tree.store(GLOBAL_DATABASE):
-        used = parse_instant(entry.head.get("lastUpdatedAt")) or 0
-        if entry.listed == known.listed and used <= (known.updated or 0):
+        may_be_mended = reading.thorough and known.damage  # by a blob, which names no chat
+        if (known.fingerprint.startswith(filing) or known.store_corrupt) and not may_be_mended:
             return known
     composer = Composer(content, chat_id, blobs_elsewhere=is_hosted)
     if composer.raw_root is None or chat_id == _PLACEHOLDER_ID:
         return None
-    opened_in = sidebar.opened_in.get(chat_id)
-    filing = [tree.root.key, entry.head, entry.workspace_id, entry.listed, opened_in, is_hosted]
-    keys = content.roll(composer.bubble_prefix)
-    shape = _digest(composer.raw_root, *composer.chunks.values(), jsontext.dumps(filing), keys)
+    shape = filing + _digest(composer.raw_root, *composer.chunks.values())
     # The sizes show a bubble that was blanked while the root stayed as it is.
-    sizes = content.roll(composer.bubble_prefix, with_sizes=True)
+    sizes = content.roll(composer.bubble_prefix)
 
     def fingerprint_with(missing_blobs: Iterable[str]) -> str:
         return shape + _digest(sizes, jsontext.dumps(sorted(missing_blobs)))

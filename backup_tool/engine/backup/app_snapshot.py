@@ -1,6 +1,6 @@
 """One app's part of a snapshot: copy its files, and then list the chats in what was stored."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -90,10 +90,15 @@ def store_app(
 
 
 def list_chats(
-    app: App, view: View, known: Mapping[str, Chat], writer: Writer, reader: Reader
+    app: App,
+    view: View,
+    known: Mapping[str, Chat],
+    writer: Writer,
+    reader: Reader,
+    untouched: Container[str] = (),
 ) -> ChatListing:
     """Read the chats in stored files, and store their outlines. A reader that fails costs only a warning."""
-    reading = Reading(known, thorough=True)
+    reading = Reading(known, thorough=True, vouched_for=untouched)
     try:
         chats = read_catalogue(app, view, reading, partial(with_stored_outline, writer=writer, reader=reader))
     except (NoSpace, WriteFailed):
@@ -140,7 +145,7 @@ def _copy_and_list(
 ) -> tuple[ToolRecord, list[str]]:
     """Return an app's new record, and the warnings that came up in making it."""
     context, reader, app = history.context, history.repository.reader, scan.app
-    with closing(Capture(writer, reader, context.reserve, scan.baseline.files, guard)) as capture:
+    with closing(Capture(writer, reader, context, scan.baseline.files, guard)) as capture:
         total = sum(file.size for file in scan.files if not capture.reusable(file))
         with context.progress.stage(f"Copying {app.title}", total) as advance:
             for tree in scan.trees:
@@ -149,6 +154,7 @@ def _copy_and_list(
         with context.progress.stage(f"Listing {app.title}'s chats"):
             listing = _list_copied_chats(scan, capture, writer, reader)
             unknown = find_unknown(scan.trees, _view_of(scan, capture, reader), scan.baseline.record)
+    capture.suspect_corrupt_databases(scan.trees)
     entries = capture.entries.values()
     current = {entry.blob.digest for entry in entries}
     old_images = (entry.blob for entry in scan.baseline.files.values() if entry.health)
@@ -169,10 +175,11 @@ def _list_copied_chats(scan: AppScan, capture: Capture, writer: Writer, reader: 
     view: View = [JustCopiedTree(reader, tree, capture) for tree in scan.trees]
     if baseline.record and baseline.describes(view):
         return ChatListing(list(baseline.chats.values()), baseline.record.not_understood)
-    listing = list_chats(scan.app, view, baseline.chats, writer, reader)
+    untouched = set(capture.untouched_chats(scan.trees, baseline.chats))
+    listing = list_chats(scan.app, view, baseline.chats, writer, reader, untouched)
     if not all(source.still_consistent() for source in sources.values()):  # the app has written to one
         view = _view_of(scan, capture, reader)
-        listing = list_chats(scan.app, view, baseline.chats, writer, reader)
+        listing = list_chats(scan.app, view, baseline.chats, writer, reader, untouched)
     if listing.chats is not None:
         for live, stored in zip(scan.trees, view, strict=True):
             live.note_trouble_of(stored)

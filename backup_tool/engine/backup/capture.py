@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -11,27 +11,31 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import apsw
 
+from backup_tool.engine.backup.health import vouches_for_later_images
 from backup_tool.engine.backup.image_capture import CapturedImage, GoesWhole, ImageCapture
+from backup_tool.engine.context import Context
 from backup_tool.engine.views.live import LiveFile, LiveTree
 from backup_tool.engine.views.stored import StoredTree
-from backup_tool.model.chat import Store
+from backup_tool.model.chat import Chat, Store
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import Blob
-from backup_tool.repo.manifest import FileEntry, Health
+from backup_tool.repo.manifest import FileEntry, Health, WholeCheck
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
+from backup_tool.sqlite.changed_rows import names_in
 from backup_tool.sqlite.errors import is_corruption
+from backup_tool.sqlite.later_rows import SUFFIX
 from backup_tool.sqlite.live import Scratch, Source, ways_to_read
-from backup_tool.system.disks import Reserve
+from backup_tool.sqlite.rows import Text
 from backup_tool.system.stamps import SIDECARS, file_stamp
 
 if TYPE_CHECKING:
     from backup_tool.engine.backup.guard import Guard
 
 LARGE_DATABASE = 32 << 20
-"""A larger one is checked on a second thread, and stays open until its chats are listed."""
+"""A larger one is checked by its changes or on a second thread, and stays open until its chats are listed."""
 
 _REREAD_BELOW = 16 << 20
 _ATTEMPTS = 3
@@ -44,17 +48,20 @@ class Capture:
         self,
         writer: Writer,
         reader: Reader,
-        reserve: Reserve,
+        context: Context,
         earlier: Mapping[Store, FileEntry],
         guard: "Guard | None",
     ) -> None:
         self._writer, self._reader, self._earlier, self._guard = writer, reader, earlier, guard
         # A temporary copy of a database still has its logins, so it must not lie in the repository.
-        self._scratch = Scratch(Path(tempfile.gettempdir()), reserve)
+        self._scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
+        self._now = context.machine.now_ms()
         self._open_sources = ExitStack()
         self.entries: dict[Store, FileEntry] = {}
         self.still_open: dict[Store, Source] = {}
         """The large databases that have the same chats as their images. They stay open until `close`."""
+        self.changed_names: dict[Store, set[str]] = {}
+        """The `names_in` the changed rows of each database for which those are known."""
         self.warnings: list[str] = []
 
     def close(self) -> None:
@@ -63,6 +70,25 @@ class Capture:
     def reusable(self, file: LiveFile) -> FileEntry | None:
         """Return a file's entry from the last snapshot, if it is unchanged and its data is still there."""
         return file.saved if file.saved and self._reader.has(file.saved.blob) else None
+
+    def untouched_chats(self, trees: Sequence[LiveTree], known: Mapping[str, Chat]) -> Iterator[str]:
+        """Yield the ids of the known chats that no changed row and no changed file names."""
+        changed = {tree.store(path) for tree in trees for path in tree.files}
+        changed -= {store for store, entry in self.entries.items() if entry is self._earlier.get(store)}
+        changed -= self.changed_names.keys()
+        paths = " ".join(path for _, path in changed)
+        for chat in known.values():
+            names = self.changed_names.get(chat.store)
+            is_named = names and names.issuperset(names_in([Text.of(chat.id)]))
+            was_whole = chat.fingerprint or (chat.store_corrupt and names is None)
+            if was_whole and not (is_named or chat.store in changed or chat.id in paths):
+                yield chat.id
+
+    def suspect_corrupt_databases(self, trees: Sequence[LiveTree]) -> None:
+        """Have the next snapshot check the whole of each database in which only a reader has met damage."""
+        for store in (tree.store(path) for tree in trees for path in tree.corrupt):
+            if (entry := self.entries.get(store)) and entry.health == "ok" and entry.check:
+                self.entries[store] = replace(entry, check=entry.check._replace(time=0))
 
     def add_tree(self, tree: LiveTree, advance: Advance) -> None:
         for path, file in sorted(tree.files.items()):
@@ -131,7 +157,14 @@ class Capture:
 
     def _add_database(self, tree: LiveTree, file: LiveFile, rule: Database, advance: Advance) -> None:
         """Store a database by the gentlest way of reading that works, or else what can be saved of it."""
-        path, images = tree.root.path / file.path, self._images_for(tree, file.path, rule, advance)
+        path, store = tree.root.path / file.path, tree.store(file.path)
+        similar = self._similar_to(store, rule)
+        images, is_large = (
+            self._images_for(tree, file.path, rule, similar, advance),
+            file.size >= LARGE_DATABASE,
+        )
+        trusts_base = is_large and bool(similar) and vouches_for_later_images(similar[0], self._now)
+        check = WholeCheck(self._now, str(path.stat().st_ino)) if is_large else None
         failure: Exception | None = None
         # SQLite deletes the WAL beside an empty file, so that is stored raw.
         ways = ways_to_read(path, self._scratch) if path.stat().st_size else []
@@ -139,14 +172,16 @@ class Capture:
             try:
                 with ExitStack() as attempt:
                     source = attempt.enter_context(way)
-                    is_large = file.size >= LARGE_DATABASE
-                    image = images.store(source, is_large=is_large)
+                    may_have_crashed = source.method == "file-copy"
+                    image = images.store(
+                        source, is_large=is_large, trusts_base=trusts_base and not may_have_crashed
+                    )
                     if not source.still_consistent():
                         images.share_pages_with(image.blob)
                         continue
-                    self._add_image(tree, file, rule, image, source.method)
+                    self._add_image(tree, file, rule, image, source.method, check)
                     if is_large and not (rule.spare_of or rule.only or image.was_edited):
-                        self.still_open[tree.store(file.path)] = source
+                        self.still_open[store] = source
                         self._open_sources.push(attempt.pop_all())
                     return
             except (apsw.Error, OSError) as error:
@@ -163,16 +198,31 @@ class Capture:
                 self.warnings.append(f"{path} is NOT in this snapshot: it may hold ignored or erased text.")
         elif not rule.only:
             self._add_raw(tree, file, images, failure)
+        if (entry := self.entries.get(store)) and entry.health == "corrupt":
+            self.entries[store] = replace(entry, check=check)
 
     def _add_image(
-        self, tree: LiveTree, file: LiveFile, rule: Database, image: CapturedImage, method: str
+        self,
+        tree: LiveTree,
+        file: LiveFile,
+        rule: Database,
+        image: CapturedImage,
+        method: str,
+        check: WholeCheck | None,
     ) -> None:
         path = tree.root.path / file.path
         health: Health = "unchecked" if rule.spare_of else "ok"
         if image.fault:
             tree.note_corrupt(file.path, image.fault)
             health = "corrupt"
-        self._add_entry(tree, file, image.blob, method, health)
+        entry, store = self._add_entry(tree, file, image.blob, method, health), tree.store(file.path)
+        if image.is_checked_whole:
+            self.entries[store] = replace(entry, check=check)
+        elif image.went_by_changes and (last := self._earlier[store]).check:
+            is_same = last.is_proven_healthy and last.blob.digest == image.blob.digest
+            self.entries[store] = replace(entry, check=last.check._replace(is_of_this_image=is_same))
+            if image.changed_names is not None and tree.store(file.path + SUFFIX) not in self._earlier:
+                self.changed_names[store] = image.changed_names
         if method == "file-copy":
             self.warnings.append(
                 f"{path} is locked, or left so by a crash or a read-only folder. "
@@ -200,14 +250,19 @@ class Capture:
                 entry, path=file.path + suffix, blob=blob, stamp=None, health=None
             )
 
-    def _images_for(self, tree: LiveTree, path: str, rule: Database, advance: Advance) -> ImageCapture:
-        main = rule.main_path(path)
-        last = self._earlier.get(tree.store(path))
-        found = (last, self.entries.get(tree.store(main)), self._earlier.get(tree.store(main)))
+    def _similar_to(self, store: Store, rule: Database) -> list[FileEntry]:
+        """Return the images that a database probably shares pages with, the likeliest first."""
+        main = Store(store.root, rule.main_path(store.path))
+        return list(filter(None, (self.entries.get(main), self._earlier.get(store), self._earlier.get(main))))
+
+    def _images_for(
+        self, tree: LiveTree, path: str, rule: Database, similar: list[FileEntry], advance: Advance
+    ) -> ImageCapture:
+        main, last = rule.main_path(path), self._earlier.get(tree.store(path))
         if rule.spare_of and isinstance(main_rule := tree.rule_for(main), Database):
             rule = replace(rule, logins=rule.logins + main_rule.logins)
         guard = self._guard.of_database(tree.store(path), rule) if self._guard else None
-        return ImageCapture(self._writer, self._reader, rule, last, list(filter(None, found)), advance, guard)
+        return ImageCapture(self._writer, self._reader, rule, last, similar, advance, guard)
 
 
 class JustCopiedTree(StoredTree):

@@ -1,26 +1,26 @@
 """Stores the image of one database: filtered, masked, raw or as an excerpt, but never with credentials."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import apsw
 
+from backup_tool.engine.backup.health import HealthCheck
 from backup_tool.engine.privacy.stored_rows import open_stored
 from backup_tool.engine.views.stored import stored_image
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.stores import Database
 from backup_tool.progress import Advance
 from backup_tool.repo.blob import Blob, SpanMap
-from backup_tool.repo.images import Runs
+from backup_tool.repo.images import NewImage, Runs
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.repo.reader import Reader
 from backup_tool.repo.writer import Writer
 from backup_tool.sqlite.changed_rows import OpenDatabase, changed_rows
-from backup_tool.sqlite.errors import CheckResult, check_database, find_corruption
+from backup_tool.sqlite.errors import find_corruption
 from backup_tool.sqlite.excerpts import Rows, excerpt
 from backup_tool.sqlite.filtering import CannotFilter, ScrubbingUnproven, filtered_runs, remove_credentials
 from backup_tool.sqlite.image import RUN_BYTES, Image, Run
@@ -29,7 +29,6 @@ from backup_tool.sqlite.masking import Masker
 from backup_tool.sqlite.raw import RawDatabase
 from backup_tool.sqlite.rows import Row, Schema, Table, table_names
 from backup_tool.sqlite.salvage import CorruptDatabase
-from backup_tool.sqlite.scrub import FindNew
 from backup_tool.sqlite.vfs import backup_pages
 
 
@@ -62,10 +61,17 @@ class CapturedImage:
     """False if its unused bytes were kept, since SQLite did not confirm that clearing them kept every row."""
     was_edited: bool = False
     """Ignored or erased text was taken out, so the source has rows that the image lacks."""
+    is_checked_whole: bool = False
+    went_by_changes: bool = False
+    changed_names: set[str] | None = None
+    """This and `went_by_changes` are what `HealthCheck` says."""
 
 
 class ImageCapture:
-    """Stores one database. `last` is its last image, and it probably shares pages with `similar`."""
+    """Stores one database. `last` is its last image, and it probably shares pages with `similar`.
+
+    The first of those is its base, and only the pages that differ from that are looked at.
+    """
 
     def __init__(
         self,
@@ -80,6 +86,7 @@ class ImageCapture:
         self._writer, self._reader, self._advance = writer, reader, advance
         self._rule, self._last, self._guard = rule, last, guard
         self._similar = [entry.blob for entry in similar if entry.blob.page_size]
+        self._base = similar[0].blob if similar else None
         self._shares_with_unfiltered = any(entry.filter is None for entry in similar)
         self._was_edited = False
 
@@ -91,26 +98,38 @@ class ImageCapture:
         """Reuse the pages of an attempt that had to be given up."""
         self._similar.insert(0, image)
 
-    def store(self, source: Source, *, is_large: bool) -> CapturedImage:
-        """Check a database, and store the rows that its rule names, or else all but its credentials."""
+    def store(self, source: Source, *, is_large: bool, trusts_base: bool = False) -> CapturedImage:
+        """Check a database, and store the rows that its rule names, or else all but its credentials.
+
+        `trusts_base` says that it is enough to check the pages that differ from the base.
+        """
         if self._rule.only:
             return CapturedImage(self._store_excerpt(source.connection))
         if source.wal_frames is None:
             raise NotConsistent("the end of its WAL is not known")
         image = Image.of_connection(source.connection, source.wal_frames)
-        # A spare copy that has the pages of a database that was checked needs no check of its own.
-        with _checking(source, in_background=is_large and not self._rule.spare_of) as verdict:
+        is_spare = self._rule.spare_of is not None
+        with HealthCheck(source) as check:
+            # A spare copy that has the pages of a database that was checked needs no check of its own.
+            if is_large and not (is_spare or trusts_base):
+                check.start_in_background()
             try:
-                blob, is_scrubbed = self._store_filtered(source, image, verdict)
+                blob, is_scrubbed = self._store_filtered(source, image, check, trusts_base=trusts_base)
             except CannotFilter:
-                if (self._rule.salvaged_if_corrupt or self._guard) and (fault := verdict().fault):
+                check.suspect()
+                if (self._rule.salvaged_if_corrupt or self._guard) and (fault := check.verdict().fault):
                     raise apsw.CorruptError(fault) from None
                 if self._guard:
                     raise apsw.SQLError("what is ignored or erased cannot be taken out of it") from None
                 runs = Masker(image, self._rule.logins, self._earlier_image()).runs()
                 blob, is_scrubbed = self._store(_while_consistent(runs, source), image.page_size), True
-            fault = None if self._rule.spare_of else verdict().fault
-        return CapturedImage(blob, fault, is_scrubbed, self._was_edited)
+            if is_spare:
+                return CapturedImage(blob, None, is_scrubbed, self._was_edited)
+            fault, could_run = check.verdict()
+        is_whole = could_run and not check.went_by_changes
+        return CapturedImage(
+            blob, fault, is_scrubbed, self._was_edited, is_whole, check.went_by_changes, check.changed_names
+        )
 
     def store_raw(self, path: Path) -> tuple[Blob, dict[str, Blob]]:
         """Return the image of a database that SQLite refuses, and its sidecars by suffix."""
@@ -131,51 +150,58 @@ class ImageCapture:
         return None
 
     def _store_filtered(
-        self, source: Source, image: Image, verdict: Callable[[], CheckResult]
+        self, source: Source, image: Image, check: HealthCheck, *, trusts_base: bool
     ) -> tuple[Blob, bool]:
         """Return the image without its credentials, and whether its unused bytes were cleared."""
 
         def require_healthy() -> None:
-            if verdict().fault or not verdict().could_run:
+            if check.verdict().fault or not check.verdict().could_run:
                 raise CannotFilter
 
-        def edit(guard: DatabaseGuard, find_new: FindNew | None, copy: apsw.Connection) -> None:
+        def check_changes(edited: Image, changes: bytes) -> None:
+            if trusts_base and self._base:
+                check.try_changes(stored_image(self._reader, self._base), edited, changes, self._rule.shared)
+
+        def edit(guard: DatabaseGuard, new: NewImage, copy: apsw.Connection) -> None:
             changed, last = None, self._last
-            if guard.trusts_last_image and find_new and last and set(self._similar) == {last.blob}:
-                changed = self._rows_changed_since(last.blob, source.connection, image, find_new)
+            if guard.trusts_last_image and new.has_base and last and last.blob == self._base:
+                changed = self._rows_changed_since(last.blob, source.connection, image, new)
             self._was_edited |= guard.edit(source.connection, copy, changed)
 
-        def runs(find_new: FindNew | None, scrub: bool = True) -> Runs:
-            filtered = filtered_runs(
-                image,
-                self._rule.logins,
-                None if self._guard and self._shares_with_unfiltered else find_new,
-                require_healthy,
-                keep_free_pages=self._is_first_whole_image() and not self._guard,
-                shares_with_unfiltered=self._shares_with_unfiltered,
-                scrub=scrub,
-                edit=partial(edit, self._guard, find_new) if self._guard else None,
-            )
-            return self._counted(_while_consistent(filtered, source))
+        def store(*, scrub: bool) -> Blob:
+            base = self._base if scrub and not self._shares_with_unfiltered else None
+            with self._writer.images.new_image(image.page_size, self._similar, base, self._advance) as new:
+                filtered = filtered_runs(
+                    image,
+                    self._rule.logins,
+                    None if self._guard and self._shares_with_unfiltered else new,
+                    require_healthy,
+                    keep_free_pages=self._is_first_whole_image() and not self._guard,
+                    shares_with_unfiltered=self._shares_with_unfiltered,
+                    scrub=scrub,
+                    edit=partial(edit, self._guard, new) if self._guard else None,
+                    on_changes=check_changes,
+                )
+                return new.store(_while_consistent(filtered, source))
 
         try:
-            return self._writer.images.store_changes(runs, image.page_size, self._similar), True
+            return store(scrub=True), True
         except ScrubbingUnproven:
             if not source.still_consistent():
                 raise NotConsistent("the database changed while it was read") from None
             if self._guard:  # those bytes can hold what is ignored or erased
                 raise CannotFilter from None
-            unscrubbed = partial(runs, scrub=False)
-            return self._writer.images.store_changes(unscrubbed, image.page_size, self._similar), False
+            check.suspect()
+            return store(scrub=False), False
 
     def _rows_changed_since(
-        self, last: Blob, source: apsw.Connection, image: Image, find_new: FindNew
+        self, last: Blob, source: apsw.Connection, image: Image, new: NewImage
     ) -> Iterator[tuple[Table, Row]]:
         """Yield the rows in the pages that differ from the last image. All that it masked are among them."""
         size = image.page_size
         now = OpenDatabase(source, image.read_at, image.page_count * size)
         with open_stored(self._reader, last) as then:
-            numbers = (index + at for index, pages in image.runs() for at in find_new(index, pages))
+            numbers = (index + at for index, pages in image.runs() for at in new.find_new(index, pages))
             yield from changed_rows(now, then, (range(n * size, (n + 1) * size) for n in numbers))
 
     def _store_copy(self, copy: apsw.Connection, earlier: apsw.Connection | None = None) -> Blob:
@@ -212,12 +238,8 @@ class ImageCapture:
         return None
 
     def _store(self, runs: Runs, page_size: int) -> Blob:
-        return self._writer.images.store(self._counted(runs), page_size, self._similar)
-
-    def _counted(self, runs: Runs) -> Runs:
-        for first, pages in runs:
-            yield first, pages
-            self._advance(len(pages) * len(pages[0]))
+        with self._writer.images.new_image(page_size, self._similar, advance=self._advance) as new:
+            return new.store(runs)
 
 
 @contextmanager
@@ -233,38 +255,26 @@ def _salvaged(damaged: CorruptDatabase, rule: Database) -> Iterator[apsw.Connect
             yield copy
 
 
-def _while_consistent(runs: Runs, source: Source) -> Iterator[Run]:
+def _while_consistent(runs: Runs, source: Source) -> Runs:
     """Yield the runs, but only zeros once the app has woken a database that is read without locks.
 
     A new login could be in any page then, and the image serves only the next attempt, to share pages.
     """
-    for batch in _batches(runs):
+
+    def checked(batch: list[Run]) -> list[Run]:
         if source.still_consistent():
-            yield from batch
-        else:
-            yield from ((first, [bytes(len(pages[0]))] * len(pages)) for first, pages in batch)
+            return batch
+        return [(first, [bytes(len(pages[0]))] * len(pages)) for first, pages in batch]
 
-
-def _batches(runs: Runs) -> Iterator[list[Run]]:
-    batch, size = [], 0
-    for first, pages in runs:
-        batch.append((first, pages))
-        size += len(pages) * len(pages[0])
-        if size >= 4 * RUN_BYTES:
-            yield batch
+    batch: list[Run] = []
+    size = 0
+    for run in runs:
+        if isinstance(run, range):
+            yield run
+            continue
+        batch.append(run)
+        size += len(run[1]) * len(run[1][0])
+        if size >= 8 * RUN_BYTES:
+            yield from checked(batch)
             batch, size = [], 0
-    yield batch
-
-
-@contextmanager
-def _checking(source: Source, *, in_background: bool) -> Iterator[Callable[[], CheckResult]]:
-    """Yield a function that returns the verdict of SQLite's check, which runs at most once."""
-    if not in_background:
-        yield cache(partial(check_database, source.connection))
-        return
-    with closing(source.connect_again()) as second, ThreadPoolExecutor(1) as pool:
-        verdict = pool.submit(check_database, second)
-        try:
-            yield verdict.result
-        finally:
-            second.interrupt()
+    yield from checked(batch)

@@ -6,7 +6,7 @@ their unchanged lines with the last ones.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, BinaryIO
@@ -36,6 +36,7 @@ from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.later_rows import SUFFIX, LaterRows, TooMuchChanged, copy_rows, open_copy
 from backup_tool.sqlite.live import Source, open_gently
 from backup_tool.system import durable
+from backup_tool.system.times import HOUR_MS
 
 if TYPE_CHECKING:
     from backup_tool.engine.backup.guard import Guard
@@ -125,7 +126,7 @@ def _list_chats(
     """
     reader, withheld = history.repository.reader, history.withheld
     view = [JustCopiedTree(reader, tree, capture) for tree in trees]
-    reading = Reading(capture.last.chats, vouched_for=set(capture.untouched_chats(trees)))
+    reading = Reading(capture.last.chats, vouched_for=set(capture.untouched_chats(trees, capture.last.chats)))
     try:
         chats = withheld.read_chats(app, view, reading)
     except (NoSpace, WriteFailed):
@@ -160,25 +161,9 @@ class _QuickCapture(Capture):
     def __init__(
         self, history: History, writer: Writer, last: Baseline, guard: "Guard | None", as_images: set[Store]
     ) -> None:
-        super().__init__(writer, history.repository.reader, history.context.reserve, last.files, guard)
+        super().__init__(writer, history.repository.reader, history.context, last.files, guard)
         self.last, self._as_images, self._withholds = last, as_images, history.withheld.has_chats_in
         self._by_rows: dict[Store, _OpenDatabase] = {}
-
-    def untouched_chats(self, trees: list[LiveTree]) -> Iterator[str]:
-        """Yield the ids of the known chats that no later row and no changed file names."""
-        changed = {tree.store(path) for tree in trees for path, file in tree.files.items() if not file.saved}
-        paths, named = (
-            " ".join(path for _, path in changed),
-            [each.rows.names for each in self._by_rows.values()],
-        )
-        for chat in self.last.chats.values():
-            is_hinted = chat.id in paths or any(chat.id in names for names in named)
-            if (
-                chat.fingerprint
-                and not is_hinted
-                and (chat.store in self._by_rows or chat.store not in changed)
-            ):
-                yield chat.id
 
     def store_later_rows(self, changed: Collection[Chat]) -> None:
         """Store each open database's later rows, with those that the `changed` chats have rewritten."""
@@ -222,6 +207,10 @@ class _QuickCapture(Capture):
                 if self.last.has_same_rules and (saved := self._earlier.get(store)) and self._is_trusted:
                     self._keep(tree, saved)
                 return
+            if corrupt := self._lately_found_corrupt(tree, file):
+                self._keep(tree, corrupt)
+                tree.note_corrupt(file.path, "it failed SQLite's check")
+                return
             with suppress(TooMuchChanged, RepositoryDamaged, apsw.Error):
                 if (image := self._image_to_build_on(store, rule)) is not None:
                     self._open(tree, file, rule, image)
@@ -239,6 +228,19 @@ class _QuickCapture(Capture):
     @property
     def _is_trusted(self) -> bool:
         return self._guard is None or self._guard.follows_same_rules
+
+    def _lately_found_corrupt(self, tree: LiveTree, file: LiveFile) -> FileEntry | None:
+        """Return the image of a corrupt database, if this very file was read whole within the hour."""
+        image = self._earlier.get(tree.store(file.path))
+        if not (image and image.health == "corrupt" and image.check and self.last.has_same_rules):
+            return None
+        is_same_file = image.check.inode == str((tree.root.path / file.path).stat().st_ino)
+        is_recent = 0 <= self._now - image.check.time < HOUR_MS
+        return (
+            image
+            if is_same_file and is_recent and self._is_trusted and self._reader.has(image.blob)
+            else None
+        )
 
     def _image_to_build_on(self, store: Store, rule: Database) -> FileEntry | None:
         """Return a database's last image if it is sound. One chat's own database is always stored whole."""
@@ -259,7 +261,7 @@ class _QuickCapture(Capture):
             )
             rows.add_newest()
             self._open_sources.push(attempt.pop_all())
-        self.entries[store], self.still_open[store] = image, source
+        self.entries[store], self.still_open[store], self.changed_names[store] = image, source, rows.names
         self._by_rows[store] = _OpenDatabase(tree, file, rule, source, rows)
 
     def _store_rows(self, store: Store, database: _OpenDatabase) -> None:

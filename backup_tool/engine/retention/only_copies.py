@@ -4,7 +4,7 @@ This relies on the readers. Text that they miss is kept by `reduction.py`.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
 from itertools import product
 from pathlib import Path
@@ -103,7 +103,7 @@ def only_copies(
         for manifest in manifests:
             if manifest.id in kept_ids:
                 kept.add(_Contents(snapshots, manifest, tool))
-        later, later_healthy = None, set[Store]()
+        later, later_healthy = None, dict[Store, bool]()
         for manifest in reversed(manifests):
             contents = _Contents(snapshots, manifest, tool)
             if manifest.id not in kept_ids and manifest.is_quick == quick:
@@ -123,7 +123,7 @@ def only_copies(
             later = contents
             for store, entry in contents.files.items():
                 if entry.health == "ok" and snapshots.reader.has(entry.blob):
-                    later_healthy.add(store)
+                    later_healthy[store] = entry.is_proven_healthy or later_healthy.get(store, False)
 
 
 def _not_understood(contents: _Contents) -> _FilesToKeep:
@@ -139,9 +139,15 @@ def _not_understood(contents: _Contents) -> _FilesToKeep:
 
 
 def _last_versions(
-    snapshots: HostSnapshots, contents: _Contents, later: _Contents | None, later_healthy: Collection[Store]
+    snapshots: HostSnapshots,
+    contents: _Contents,
+    later: _Contents | None,
+    later_healthy: Mapping[Store, bool],
 ) -> _FilesToKeep:
-    """Yield the files that `later` has lost or harmed. A file can hold more than its reader sees."""
+    """Yield the files that `later` has lost or harmed. A file can hold more than its reader sees.
+
+    `later_healthy` has the databases with a later healthy image, and whether one of those is proven so.
+    """
     later, forgotten = later or contents, contents.forgotten
     places = {chat.key: chat.store for chat in later.chats if not chat.remnant}
     moved = {c.store for c in contents.chats if places.get(c.key, c.store) != c.store and not c.damage}
@@ -153,7 +159,8 @@ def _last_versions(
             SUFFIX
         ):  # these go with every full snapshot, and reduction compares their rows
             continue
-        if entry.health == "ok" and store not in later_healthy:
+        is_last_proven = entry.is_proven_healthy and not later_healthy.get(store)
+        if is_last_proven or (entry.health == "ok" and store not in later_healthy):
             found[store] = _Why.HEALTHY
         elif after is None and store not in moved:
             found[store] = _Why.VANISHED

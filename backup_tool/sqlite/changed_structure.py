@@ -1,0 +1,259 @@
+"""Checks the structure of a database from the pages that differ from an earlier image that was healthy.
+
+A b-tree page that is unchanged, has the same place in its tree and the same overflow pages is as sound as it
+was. The others are checked one by one, and together with the free pages they must use exactly the pages that
+their old versions and the old free pages did. Anything unexpected is a `Doubt`, never a verdict: SQLite's own
+check then decides. That one alone tests values against their columns' constraints, and full-text indexes.
+"""
+
+import struct
+from array import array
+from collections import Counter, deque
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from itertools import pairwise, repeat
+from math import inf
+from typing import NamedTuple
+
+import apsw
+
+from backup_tool.sqlite.changed_rows import OpenDatabase
+from backup_tool.sqlite.layout import (
+    HEADER,
+    INDEX_KINDS,
+    INTERIOR_KINDS,
+    MALFORMED,
+    MAX_DEPTH,
+    TABLE_INTERIOR,
+    Use,
+    cell_count,
+    has_sound_entries,
+    kind_of,
+    number_at,
+)
+from backup_tool.sqlite.vfs import LOCK_BYTE
+
+_FIXED_FIELDS = (slice(0, 24), slice(44, 48), slice(52, 60), slice(64, 68))
+"""The parts of the header that say how the file is laid out."""
+_PAGE_COUNT, _FIRST_TRUNK, _FREE_PAGE_COUNT = 28, 32, 36
+_SCHEMA = "SELECT type, name, tbl_name, rootpage, sql FROM sqlite_schema"
+_FULL_INDEXES = """SELECT own.rootpage, indexed.rootpage FROM sqlite_schema AS own
+    JOIN sqlite_schema AS indexed ON indexed.name = own.tbl_name AND indexed.type = 'table'
+    JOIN pragma_index_list(own.tbl_name) AS list ON list.name = own.name
+    WHERE own.type = 'index' AND NOT list.partial"""
+_MAP_ENTRY = struct.Struct(">BI")
+
+
+class Doubt(Exception):
+    """The changed pages do not prove that the database is still healthy."""
+
+
+class ChangedNodes(NamedTuple):
+    """The b-tree pages of each image, by root, that may hold rows which the other lacks or has otherwise."""
+
+    old: dict[int, list[int]]
+    new: dict[int, list[int]]
+
+
+def check_changes(old: OpenDatabase, new: OpenDatabase, differing: Collection[int]) -> ChangedNodes:
+    """Raise `Doubt` unless `new` is as sound as `old`, from which only these pages of it differ."""
+    try:
+        _require(_layout_of(old) == _layout_of(new))
+        _require(new.layout.header_field(_PAGE_COUNT) == new.pages.page_count)
+        size = max(old.pages.page_count, new.pages.page_count) + 1
+        before, after = _Trees(old, size), _Trees(new, size)
+        nodes = before.nodes_unlike(after, differing) | after.nodes_unlike(before, differing)
+        before.claim(nodes)
+        for number in differing:
+            if not before.is_claimed[number]:  # a value of equal size is overwritten under an unchanged leaf
+                owner = old.layout.owner_of(number) if old.layout.has_pointer_maps else 0
+                _require(owner and owner not in nodes)
+                nodes.add(owner)
+                before.claim([owner])
+        after.claim(nodes)
+        _require(before.is_claimed == after.is_claimed)
+        after.check_nodes(nodes)
+        after.check_pointer_maps(old, differing)
+        for index, table in new.connection.execute(_FULL_INDEXES):
+            _require(len({after.entries[root] - before.entries[root] for root in (index, table)}) == 1)
+    except (apsw.IOError, apsw.InterruptError):
+        raise
+    except (apsw.Error, *MALFORMED) as error:
+        raise Doubt from error
+    return ChangedNodes(before.by_root(nodes), after.by_root(nodes))
+
+
+class _Place(NamedTuple):
+    """Where a b-tree page is. In a table, its rowids are above `low` and at most `high`."""
+
+    root: int
+    height: int
+    low: float = -inf
+    high: float = inf
+
+
+class _Trees:
+    """The b-trees of one image, and an account of the pages that some of their nodes use."""
+
+    def __init__(self, database: OpenDatabase, size: int) -> None:
+        self._database, self._layout, self._count = database, database.layout, database.pages.page_count
+        self._parent_of = array("I", bytes(4 * (self._count + 1)))
+        """For each page number, the b-tree page above it. A root is its own, and other pages have 0."""
+        self._roots: dict[int, _Place] = {}
+        self._below: dict[int, dict[int, _Place]] = {}
+        self._map_entries: dict[int, bytes] = {}
+        self.entries: Counter[int] = Counter()
+        """How many rows or index entries the claimed nodes hold, by root."""
+        self.is_claimed = bytearray(self._count + 1).ljust(size, b"\1")
+        self._walk()
+        self._claim_unused()
+
+    def among(self, numbers: Iterable[int]) -> list[int]:
+        """Return those of these pages that are nodes."""
+        return sorted(number for number in numbers if number <= self._count and self._parent_of[number])
+
+    def by_root(self, numbers: Iterable[int]) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for number in self.among(numbers):
+            found.setdefault(self._root_of(number), []).append(number)
+        return found
+
+    def nodes_unlike(self, other: "_Trees", differing: Iterable[int]) -> set[int]:
+        """Return the nodes that differ, with those below them that `other` has in another place or not."""
+        found = set(waiting := self.among(differing))
+        while waiting:
+            for child, place in self._places_below(waiting.pop()).items():
+                if child not in found and place != other._place_of(child):
+                    found.add(child)
+                    waiting.append(child)
+        return found
+
+    def claim(self, numbers: Iterable[int]) -> None:
+        """Claim the nodes among these pages, and their overflow pages."""
+        for number in self.among(numbers):
+            page, parent = self._database.node(number), self._parent_of[number]
+            self._claim(number, *((Use.ROOT, 0) if parent == number else (Use.CHILD, parent)))
+            if kind_of(number, page) != TABLE_INTERIOR:
+                self.entries[self._root_of(number)] += cell_count(number, page)
+            for child in self._layout.children(number, page):
+                self._note_use(child, Use.CHILD, number)
+            for cell in self._layout.overflowing(number, page):
+                use, previous, size, following = Use.FIRST_OVERFLOW, number, 0, 0
+                for overflow, content, end in self._layout.chain(cell):
+                    self._claim(overflow, use, previous)
+                    use, previous, following = Use.LATER_OVERFLOW, overflow, number_at(content, 0)
+                    size += end - 4
+                _require(size == cell.overflow_size and not following)
+
+    def check_nodes(self, numbers: Iterable[int]) -> None:
+        for number in self.among(numbers):
+            page, place = self._database.node(number), self._place_of(number)
+            kind = kind_of(number, page)
+            assert place
+            _require((kind in INTERIOR_KINDS) == (place.height > 0))
+            _require((kind in INDEX_KINDS) == (place.root in self._index_roots))
+            _require(self._layout.adds_up(number, page) and self._layout.has_sound_free_blocks(number, page))
+            _require(cell_count(number, page) or number == place.root)
+            if kind in INDEX_KINDS:
+                _require(has_sound_entries(number, page))
+            else:
+                rowids = [place.low, *self._layout.rowids(number, page), place.high + 1]
+                _require(all(first < second for first, second in pairwise(rowids)))
+
+    def check_pointer_maps(self, old: OpenDatabase, differing: Iterable[int]) -> None:
+        """Require the pointer maps to be the old ones, with an entry for each use that was noted."""
+        layout = self._layout
+        maps = {*map(layout.pointer_map_of, self._map_entries), *filter(layout.is_pointer_map, differing)}
+        expected = {number: bytearray(old.pages.page(number).ljust(layout.usable, b"\0")) for number in maps}
+        for number, entry in self._map_entries.items():
+            pointer_map = layout.pointer_map_of(number)
+            start = _MAP_ENTRY.size * (number - pointer_map - 1)
+            expected[pointer_map][start : start + _MAP_ENTRY.size] = entry
+        for number, entries in expected.items():
+            length = _MAP_ENTRY.size * min(self._count - number, layout.usable // _MAP_ENTRY.size)
+            _require(self._database.pages.page(number)[:length] == entries[:length])
+
+    @cached_property
+    def _index_roots(self) -> set[int]:
+        query = """SELECT rootpage FROM sqlite_schema WHERE type = 'index'
+                   OR name IN (SELECT name FROM pragma_table_list WHERE wr)"""
+        return {root for (root,) in self._database.connection.execute(query)}
+
+    def _walk(self) -> None:
+        """Find each node's parent. That reads the interior pages, and the first leaf of each tree."""
+        node_count = 0
+        for root in self._database.roots:
+            level, height = array("I", [root]), 0
+            self._parent_of[root] = root
+            node_count += 1
+            while self._database.children(level[0]):
+                above, level, height = level, array("I"), height + 1
+                for parent in above:
+                    children = self._database.children(parent)
+                    deque(map(self._parent_of.__setitem__, children, repeat(parent)), maxlen=0)
+                    level.extend(children)
+                    _require(children and height < MAX_DEPTH and len(level) < self._count)
+                node_count += len(level)
+            self._roots[root] = _Place(root, height)
+        _require(node_count == self._count + 1 - self._parent_of.count(0) and not self._parent_of[0])
+
+    def _claim_unused(self) -> None:
+        """Claim the pages that belong to no tree: the lock page, the pointer maps and the free pages."""
+        for number in (LOCK_BYTE // self._database.pages.page_size + 1, *self._layout.pointer_maps()):
+            if number <= self._count:
+                self.is_claimed[number] = 1
+        free_count, next_trunk = 0, self._layout.header_field(_FIRST_TRUNK)
+        for trunk, leaves in self._layout.freelist():
+            for number in (trunk, *leaves):
+                self._claim(number, Use.FREE, 0)
+            free_count, next_trunk = (
+                free_count + 1 + len(leaves),
+                number_at(self._layout.image.page(trunk), 0),
+            )
+        _require(free_count == self._layout.header_field(_FREE_PAGE_COUNT) and not next_trunk)
+
+    def _claim(self, number: int, use: Use, parent: int) -> None:
+        _require(number and not self.is_claimed[number])
+        self.is_claimed[number] = 1
+        self._note_use(number, use, parent)
+
+    def _note_use(self, number: int, use: Use, parent: int) -> None:
+        if self._layout.has_pointer_maps and number > 1:
+            self._map_entries[number] = _MAP_ENTRY.pack(use, parent)
+
+    def _root_of(self, number: int) -> int:
+        while number not in self._roots:
+            number = self._parent_of[number]
+        return number
+
+    def _place_of(self, number: int) -> _Place | None:
+        if number > self._count or not (parent := self._parent_of[number]):
+            return None
+        return self._roots[number] if parent == number else self._places_below(parent)[number]
+
+    def _places_below(self, number: int) -> dict[int, _Place]:
+        if number not in self._below:
+            place = self._place_of(number)
+            assert place
+            if not place.height:
+                return {}
+            page = self._database.node(number)
+            children = self._layout.children(number, page)
+            bounds: Iterable[tuple[float, float]] = repeat((-inf, inf))
+            if kind_of(number, page) == TABLE_INTERIOR:
+                bounds = pairwise([place.low, *self._layout.rowids(number, page), place.high])
+            self._below[number] = {
+                child: _Place(place.root, place.height - 1, *pair)
+                for child, pair in zip(children, bounds, strict=False)
+            }
+        return self._below[number]
+
+
+def _layout_of(database: OpenDatabase) -> tuple[list[bytes], list[object]]:
+    header = database.pages.page(1)[:HEADER]
+    return [header[field] for field in _FIXED_FIELDS], list(database.connection.execute(_SCHEMA))
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise Doubt

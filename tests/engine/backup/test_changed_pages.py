@@ -1,0 +1,140 @@
+"""A large database is checked, and its chats are read, by the pages that changed since its last image."""
+
+import pytest
+
+from backup_tool.apps.cursor import read
+from backup_tool.engine.backup import health
+from backup_tool.sqlite.scrub import Scrubber
+from tests.support.quick import make_large
+from tests.support.world import dump, overwrite, sql
+
+
+def spy_on(monkeypatch, owner, name, note):
+    real, calls = getattr(owner, name), []
+
+    def spy(*args, **options):
+        calls.append(note(*args))
+        return real(*args, **options)
+
+    monkeypatch.setattr(owner, name, spy)
+    return calls
+
+
+@pytest.fixture
+def first(world, cursor, monkeypatch):
+    """A snapshot of two chats that share no page, in a database that counts as large."""
+    monkeypatch.setattr("backup_tool.engine.backup.capture.LARGE_DATABASE", 0)
+    monkeypatch.setattr("backup_tool.engine.backup.quick.BY_ROWS_FROM", 1)
+    monkeypatch.setattr(read, "READ_WHOLE_BELOW", 0)
+    cursor.chat("still", "one", "two", transcript=False)
+    make_large(cursor, 90_000)
+    cursor.chat("busy", "three", "four", transcript=False)
+    return world.snapshot()["id"]
+
+
+@pytest.fixture
+def whole_checks(cursor, monkeypatch, first):
+    calls = spy_on(monkeypatch, health, "check_database", lambda connection: connection.filename)
+    return lambda: calls.count(str(cursor.database))
+
+
+def changes(result):
+    return {change["id"]: change["change"] for change in result["changes"]}
+
+
+def test_the_whole_is_checked_only_once_a_week(world, cursor, clock, whole_checks):
+    for days, expected in ((1, 0), (5, 0), (1, 1), (1, 1)):
+        clock.wait(days)
+        cursor.say("busy", "more", "ok")
+        assert (changes(world.snapshot()), whole_checks()) == ({"busy": "grown"}, expected)
+
+
+def test_only_the_chats_on_changed_pages_are_opened(world, cursor, first, monkeypatch):
+    opened = spy_on(monkeypatch, read, "Composer", lambda _content, chat_id: chat_id)
+    cursor.sql("INSERT INTO cursorDiskKV VALUES ('bubbleId:busy:late', '{}')")
+    world.snapshot()
+    assert opened == ["busy"]
+
+
+@pytest.mark.parametrize(
+    ("harm", "change"),
+    [
+        ("DELETE FROM cursorDiskKV WHERE key GLOB 'bubbleId:still:*'", "damaged"),
+        ("UPDATE cursorDiskKV SET value = '{}' WHERE key GLOB 'bubbleId:still:*'", "shrunk"),
+        ("DELETE FROM composerHeaders WHERE composerId = 'still'", "unlisted"),
+    ],
+)
+def test_a_loss_is_seen_in_the_changed_pages(world, cursor, whole_checks, harm, change):
+    cursor.sql(harm)
+    assert (changes(world.snapshot()), whole_checks()) == ({"still": change}, 0)
+
+
+def test_a_blob_far_from_its_chat_is_missed_when_it_goes_and_seen_when_it_is_back(world, cursor, first):
+    ((key, value),) = cursor.sql(
+        "SELECT * FROM cursorDiskKV WHERE key GLOB 'agentKv:blob:*' ORDER BY rowid LIMIT 1"
+    )
+    cursor.sql("UPDATE cursorDiskKV SET rowid = 100000 WHERE key = ?", key)
+    cursor.sql("INSERT INTO cursorDiskKV(rowid, key, value) VALUES (99999, 'inlineDiff:', zeroblob(4000))")
+    world.snapshot()
+    cursor.remove(key)
+    assert changes(world.snapshot()) == {"still": "damaged"}
+    cursor.sql("INSERT INTO cursorDiskKV VALUES (?, ?)", key, value)
+    world.snapshot()
+    assert world.chats("--snapshot", "latest")["still"]["damage"] is None
+
+
+def test_a_freelist_that_names_a_page_in_use_costs_no_row(world, cursor, first):
+    cursor.put("composer.kept", "long " * 4000)
+    cursor.put("composer.freed", "gone " * 4000)
+    world.snapshot()
+    cursor.remove("composer.freed")
+    data = cursor.database.read_bytes()
+    trunk, in_use = int.from_bytes(data[32:36]), data.index(b"long " * 810) // 4096 + 1
+    overwrite(cursor.database, (trunk - 1) * 4096 + 8, in_use.to_bytes(4))
+    assert "corrupt" in world.snapshot(code=3)["warnings"][0]
+    world.run("restore", "latest", "--to", world.folder / "out", code=None)
+    copy = world.folder / "out" / cursor.database.relative_to(world.home)
+    assert sql(copy, "SELECT value FROM cursorDiskKV WHERE key = 'composer.kept'") == [("long " * 4000,)]
+
+
+def test_prune_keeps_the_last_image_that_was_checked_whole(world, cursor, clock, first):
+    def kept_after(days):
+        clock.wait(days)
+        cursor.say("busy", "more", "ok")
+        latest = world.snapshot()["id"]
+        world.json("prune", "--keep-last", 1)
+        return {each["id"] for each in world.json("snapshots")["snapshots"] if not each["partial"]} - {latest}
+
+    assert (kept_after(1), kept_after(1), kept_after(7)) == ({first}, {first}, set())
+
+
+@pytest.mark.parametrize("cache", ["kept", pytest.param("garbled", marks=pytest.mark.slow)])
+def test_an_unchanged_page_is_not_scrubbed_again(world, cursor, first, monkeypatch, cache):
+    monkeypatch.setattr("backup_tool.repo.images._WORTH_CACHING", 0)
+    cursor.sql("PRAGMA secure_delete = OFF; DELETE FROM cursorDiskKV WHERE key GLOB 'inlineDiff:*5'")
+    scrubbed = spy_on(monkeypatch, Scrubber, "_note_new", lambda _self, number, _page: number)
+    world.snapshot()
+    before, scrubbed[:] = len(scrubbed), []
+    for path in (world.folder / "own-home").rglob("*.sources") if cache == "garbled" else ():
+        path.write_bytes(b"garbled" * 1000)
+    cursor.sql("INSERT INTO ItemTable VALUES ('theme', 'dark')")
+    world.snapshot()
+    assert (len(scrubbed) < before / 3) == (cache == "kept")
+    world.run("restore", "latest", "--to", world.folder / "out")
+    copy = world.folder / "out" / cursor.database.relative_to(world.home)
+    assert dump(copy)["cursorDiskKV"] == dump(cursor.database)["cursorDiskKV"]
+
+
+def test_quick_snapshots_read_a_corrupt_database_once_an_hour(world, cursor, clock, whole_checks):
+    ((root,),) = cursor.sql("SELECT rootpage FROM sqlite_schema WHERE name = 'sqlite_autoindex_ItemTable_1'")
+    overwrite(cursor.database, (root - 1) * 4096, b"\7" * 20)
+    world.snapshot(code=3)
+    for days, expected in ((0.01, 1), (0.04, 2), (0.01, 2)):
+        clock.wait(days)
+        cursor.put(f"composer.{days}{expected}", "more")
+        world.run("snapshot", "--quick", code=None)
+        assert whole_checks() == expected
+    world.restore()
+    world.run("snapshot", "--quick")
+    assert world.chats("--snapshot", "now")["still"]["damage"] is None
+    assert whole_checks() == 3
