@@ -11,7 +11,7 @@ import io
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -131,8 +131,11 @@ class NewImage:
         stored = self._base.hashes_at(first, len(pages))
         return _differing(pages, _xor(stored, _read_hashes(self._base.sources, first, len(pages))))
 
-    def note_source(self, index: int, source: bytes, scrubbed: bytes) -> None:
-        _write_hashes(self._sources, index, _xor(xxh3_128_digest(source), xxh3_128_digest(scrubbed)))
+    def note_sources(self, first: int, pages: list[bytes], sources: Mapping[int, bytes]) -> None:
+        differences = [bytes(PAGE_HASH_SIZE)] * len(pages)
+        for at, source in sources.items():
+            differences[at] = _xor(xxh3_128_digest(source), xxh3_128_digest(pages[at]))
+        _write_hashes(self._sources, first, b"".join(differences))
 
     def store(self, runs: Runs) -> Blob:
         pieces = {}

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
 from pathlib import Path
 
 import zstandard
@@ -23,7 +23,7 @@ _SETTINGS = zstandard.ZstdCompressionParameters.from_level(3, window_log=22, wri
 _per_thread = threading.local()
 
 
-class Lane(Enum):
+class Lane(IntEnum):
     """A kind of data that gets frames of its own, so that bytes which are read together lie together."""
 
     CONTENT = auto()

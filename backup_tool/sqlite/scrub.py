@@ -7,7 +7,7 @@ depends on our reading of pages.
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -32,8 +32,8 @@ class StoredPages(Protocol):
     def find_changed(self, first: int, pages: list[bytes]) -> list[int]:
         """Return the positions, in a run, of the pages that differ from those that the base was made from."""
 
-    def note_source(self, index: int, source: bytes, scrubbed: bytes) -> None:
-        """Remember what a page was made from, for when the new image is a base."""
+    def note_sources(self, first: int, pages: list[bytes], sources: Mapping[int, bytes]) -> None:
+        """Remember what the pages at some positions were made from, for when the new image is a base."""
 
 
 @dataclass
@@ -124,13 +124,13 @@ class Scrubber:
 
     def _note_altered(self, index: int, pages: list[bytes], scrubbed: list[bytes]) -> list[int]:
         """Note the pages in use that scrubbing has changed, and return the b-tree pages with their rows."""
-        nodes = []
-        for number, (page, clean) in enumerate(zip(pages, scrubbed, strict=True), index + 1):
-            if clean is not page and not self._free[number]:
-                nodes.append(self._owners.get(number, number))
-                if self.stored:
-                    self.stored.note_source(number - 1, page, clean)
-        return nodes
+        pairs = enumerate(zip(pages, scrubbed, strict=True))
+        sources = {
+            at: page for at, (page, clean) in pairs if clean is not page and not self._free[index + at + 1]
+        }
+        if self.stored and sources:
+            self.stored.note_sources(index, scrubbed, sources)
+        return [self._owners.get(index + at + 1, index + at + 1) for at in sources]
 
     def _note_new(self, number: int, page: bytes) -> None:
         ends_chain = self._may_be_overflow(number, page) and number_at(page, 0) == 0 and page != self._zeros

@@ -99,8 +99,8 @@ class Earlier:
         made_from = [self.sources.get(index, {}).get(page, page) for index, page in known]
         return [at for at, page in enumerate(pages) if made_from[at : at + 1] != [page]]
 
-    def note_source(self, index, source, scrubbed):
-        self.sources[index] = {scrubbed: source}
+    def note_sources(self, first, pages, sources):
+        self.sources |= {first + at: {pages[at]: source} for at, source in sources.items()}
 
 
 def filtered(path, earlier=None, **options):

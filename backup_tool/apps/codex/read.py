@@ -31,7 +31,8 @@ class RolloutReader(ChatReader):
     def chats(self, view: View, reading: Reading) -> Iterator[Chat]:
         for home in homes(view):
             index = ThreadIndex(home)
-            for thread_id in home.threads:
+            # Files are stored in the order of their paths, so this unpacks each part of a snapshot once.
+            for thread_id, _ in sorted(home.threads.items(), key=lambda thread: thread[1][0].path):
                 current = index.current(thread_id)
                 with suppress(Unreadable):
                     if chat := _read(home, current, as_title(index.name(thread_id)), reading):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from backup_tool.engine.backup.capture import Capture, JustCopiedTree
 from backup_tool.engine.backup.quick import store_changes
+from backup_tool.engine.backup.read_ahead import ReadAhead
 from backup_tool.engine.backup.trouble import AppTrouble, find_trouble
 from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.views.catalogue import (
@@ -57,7 +58,7 @@ class ChatListing:
 
 
 def store_app(
-    history: History, writer: Writer, scan: AppScan, *, quick: bool = False
+    history: History, writer: Writer, scan: AppScan, ahead: ReadAhead, *, quick: bool = False
 ) -> tuple[ToolRecord | None, AppTrouble]:
     """Store an app's changed files and the list of its chats. Return its record and what to tell the user.
 
@@ -76,7 +77,7 @@ def store_app(
     elif quick:
         record, warnings = store_changes(history, writer, scan.app, scan.trees, scan.baseline, guard)
     elif record is None:
-        record, warnings = _copy_and_list(history, writer, scan, guard)
+        record, warnings = _copy_and_list(history, writer, scan, ahead, guard)
     reader_failed = record is not None and record.catalogue is None
     if guard:
         guard.finish()
@@ -141,7 +142,7 @@ def _last_record_if_unchanged(scan: AppScan, reader: Reader) -> ToolRecord | Non
 
 
 def _copy_and_list(
-    history: History, writer: Writer, scan: AppScan, guard: "Guard | None"
+    history: History, writer: Writer, scan: AppScan, ahead: ReadAhead, guard: "Guard | None"
 ) -> tuple[ToolRecord, list[str]]:
     """Return an app's new record, and the warnings that came up in making it."""
     context, reader, app = history.context, history.repository.reader, scan.app
@@ -152,7 +153,11 @@ def _copy_and_list(
                 capture.add_tree(tree, advance)
             writer.flush()
         with context.progress.stage(f"Listing {app.title}'s chats"):
-            listing = _list_copied_chats(scan, capture, writer, reader)
+            if listed := ahead.list_of(app.name, capture.entries):
+                chats, not_understood = listed
+                listing = ChatListing([with_stored_outline(c, writer, reader) for c in chats], not_understood)
+            else:
+                listing = _list_copied_chats(scan, capture, writer, reader)
             unknown = find_unknown(scan.trees, _view_of(scan, capture, reader), scan.baseline.record)
     capture.suspect_corrupt_databases(scan.trees)
     entries = capture.entries.values()

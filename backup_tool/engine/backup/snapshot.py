@@ -9,6 +9,7 @@ from typing import Literal
 
 from backup_tool.config import IfOpen
 from backup_tool.engine.backup.app_snapshot import AppScan, store_app
+from backup_tool.engine.backup.read_ahead import ReadAhead
 from backup_tool.engine.backup.watching import Watcher
 from backup_tool.engine.context import Context, select_apps, with_companions
 from backup_tool.engine.history.diff import ChatChange, changes_between
@@ -173,9 +174,17 @@ def _store(history: History, plan: _Plan, options: SnapshotOptions) -> SnapshotR
     created = machine.now_ms()
     taken = [manifest for manifest in history.own if not manifest.is_imported]
     records, troubles = {}, []
-    with repository.writer(context.reserve) as writer:
+    new = {
+        each.app.name: each.trees
+        for each in plan.scans
+        if not each.baseline.record and each.state != "skipped"
+    }
+    with (
+        repository.writer(context.reserve) as writer,
+        ReadAhead({} if options.quick or history.withheld else new) as ahead,
+    ):
         for each in plan.scans:
-            record, trouble = store_app(history, writer, each, quick=options.quick)
+            record, trouble = store_app(history, writer, each, ahead, quick=options.quick)
             troubles.append(trouble)
             if record:
                 records[each.app.name] = record

@@ -69,9 +69,9 @@ def test_a_loss_is_seen_in_the_changed_pages(world, cursor, whole_checks, harm, 
     assert (changes(world.snapshot()), whole_checks()) == ({"still": change}, 0)
 
 
-def test_a_blob_far_from_its_chat_is_missed_when_it_goes_and_seen_when_it_is_back(world, cursor, first):
+def test_a_blob_far_from_its_chat_is_noticed_when_it_goes_and_when_it_is_back(world, cursor, first):
     ((key, value),) = cursor.sql(
-        "SELECT * FROM cursorDiskKV WHERE key GLOB 'agentKv:blob:*' ORDER BY rowid LIMIT 1"
+        "SELECT * FROM cursorDiskKV WHERE key GLOB 'agentKv:blob:*' AND instr(value, 'two') LIMIT 1"
     )
     cursor.sql("UPDATE cursorDiskKV SET rowid = 100000 WHERE key = ?", key)
     cursor.sql("INSERT INTO cursorDiskKV(rowid, key, value) VALUES (99999, 'inlineDiff:', zeroblob(4000))")

@@ -1,8 +1,13 @@
 """The list of chats in a snapshot describes the bytes that were stored."""
 
+import shutil
+import sys
+
 import pytest
 
 from backup_tool.apps.registry import APPS
+from backup_tool.engine.backup import app_snapshot, read_ahead
+from tests.contract.test_every_app import HOMES
 from tests.support.cline import ClassicHome
 from tests.support.world import HOLD, posix_only
 
@@ -57,3 +62,55 @@ def test_a_file_out_of_reach_is_not_taken_for_a_missing_one(world):
     sent.symlink_to(sent.rename(world.folder / "elsewhere"))
     assert "was not followed" in world.snapshot()["warnings"][0]
     assert [chat["damage"] for chat in world.chats("--snapshot", "latest").values()] == [None]
+
+
+@pytest.fixture
+def listed_here(monkeypatch, files_have_settled):
+    """The apps that this process lists, although a second one reads ahead in any first snapshot."""
+    monkeypatch.setattr(read_ahead, "WORTH_IT_FROM", 1)
+    real, tools = app_snapshot.list_chats, []
+
+    def list_chats(app, *args):
+        tools.append(app.name)
+        return real(app, *args)
+
+    monkeypatch.setattr(app_snapshot, "list_chats", list_chats)
+    return tools
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("home", HOMES)
+def test_a_second_process_lists_what_the_stored_files_hold(world, listed_here, monkeypatch, home):
+    app = home[1](world.home)
+    chats = [app.chat(name, "one", "two") for name in ("first", "second")]
+    world.snapshot()
+    ahead = world.chats("--snapshot", "latest")
+    assert (listed_here, world.lost("--deep")) == ([], {})
+    shutil.rmtree(world.repo)
+    monkeypatch.setattr(read_ahead, "WORTH_IT_FROM", 1 << 40)
+    world.snapshot()
+    assert (ahead, set(ahead)) == (world.chats("--snapshot", "latest"), set(chats))
+
+
+@pytest.mark.slow
+def test_a_list_of_files_that_changed_after_their_copy_is_not_used(world, claude, listed_here, monkeypatch):
+    claude.chat("c", "one", "two")
+    real = read_ahead.ReadAhead.list_of
+
+    def list_of(self, *args):
+        claude.say("c", "typed just now")
+        self._start()  # so it reads the longer file
+        return real(self, *args)
+
+    monkeypatch.setattr(read_ahead.ReadAhead, "list_of", list_of)
+    world.snapshot()
+    assert (world.chats("--snapshot", "latest")["c"]["messages"], listed_here) == (2, ["claude-code"])
+
+
+@pytest.mark.parametrize("python", ["absent", pytest.param("failing", marks=pytest.mark.slow)])
+def test_a_second_process_that_fails_costs_only_time(world, claude, listed_here, monkeypatch, python):
+    claude.chat("c", "one", "two")
+    if python == "absent":
+        monkeypatch.setattr(sys, "executable", str(world.folder / "absent"))
+    monkeypatch.setattr(read_ahead, "_START", "raise MemoryError")
+    assert (world.snapshot()["tools"]["claude-code"]["chats"], listed_here) == (1, ["claude-code"])

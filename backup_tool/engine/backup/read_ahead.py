@@ -1,0 +1,163 @@
+"""Lists chats from the disk in a second process, while their first snapshot copies the files.
+
+Both jobs are mostly Python, so threads would only take turns. A list counts only if it was read without
+trouble from the very files that were stored. Otherwise the snapshot lists the stored ones as usual.
+"""
+
+import gc
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import apsw
+
+from backup_tool.apps.registry import APPS
+from backup_tool.engine.views.catalogue import read_catalogue
+from backup_tool.engine.views.live import LiveTree
+from backup_tool.errors import NoSpace, WriteFailed
+from backup_tool.model.app import Reading
+from backup_tool.model.chat import Chat, Store
+from backup_tool.model.outline import OutlineRef
+from backup_tool.model.stores import Root
+from backup_tool.model.view import File, Tree
+from backup_tool.repo.manifest import FileEntry
+from backup_tool.sqlite.live import open_gently
+from backup_tool.system import durable
+from backup_tool.system.temporary import temporary_folder
+
+WORTH_IT_FROM = 32 << 20
+"""The size of an app's files."""
+
+_START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__}; {__name__}.list_apps(sys.argv[1])"
+_REQUEST, _OUTLINES, _CHATS = "request", ".outlines", ".chats"
+
+
+class ReadAhead:
+    """Has the large ones among some apps listed, in their order. Use it as a context manager."""
+
+    def __init__(self, trees: Mapping[str, list[LiveTree]]) -> None:
+        """`trees` are by tool."""
+        self._trees = {tool: own for tool, own in trees.items() if _size_of(own) >= WORTH_IT_FROM}
+        self._stack, self._folder = ExitStack(), Path()
+        self._finished: Iterator[bytes] = iter(())
+
+    def __enter__(self) -> Self:
+        if self._trees:
+            with suppress(OSError, NoSpace, WriteFailed):
+                self._start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def list_of(self, tool: str, stored: Mapping[Store, FileEntry]) -> tuple[list[Chat], list[str]] | None:
+        """Wait for an app's chats and the stores that were not understood, if those are true of `stored`."""
+        trees = self._trees.get(tool)
+        if trees is None or any(tree.unread or tree.corrupt for tree in trees):
+            return None
+        scanned = {tree.store(path): file.stamp for tree in trees for path, file in tree.files.items()}
+        if scanned != {store: entry.stamp for store, entry in stored.items()}:
+            return None
+        if not any(line.split()[-1:] == [tool.encode()] for line in self._finished):
+            return None
+        with suppress(OSError):  # there is no list if it met trouble
+            chats, not_understood = pickle.loads((self._folder / (tool + _CHATS)).read_bytes())
+            if all(tree.is_as_scanned(path) for tree in trees for path in tree.files):
+                return chats, not_understood
+        return None
+
+    def _start(self) -> None:
+        self._folder = self._stack.enter_context(temporary_folder())
+        request = {tool: [_DiskTree.like(tree) for tree in trees] for tool, trees in self._trees.items()}
+        (self._folder / _REQUEST).write_bytes(pickle.dumps(request))
+        python = [sys.executable, "-X", f"utf8={sys.flags.utf8_mode}"]
+        command = [*python, "-c", _START, str(self._folder), *sys.path]
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        self._finished = process.stdout or self._finished
+
+
+def list_apps(folder: str) -> None:
+    """Be the second process: write each app's list into the folder, and then print its name."""
+    gc.set_threshold(50_000)  # parsing makes many objects and no cycles
+    for tool, view in pickle.loads(Path(folder, _REQUEST).read_bytes()).items():
+        with suppress(Exception):  # the first process will meet the same fault, and report it
+            _list(tool, view, Path(folder))
+        print(tool, flush=True)  # noqa: T201
+
+
+def _list(tool: str, view: list["_DiskTree"], folder: Path) -> None:
+    reading, path = Reading(thorough=True), folder / (tool + _OUTLINES)
+    with path.open("wb") as outlines:
+
+        def set_aside(chat: Chat) -> Chat:
+            if any(tree.has_met_trouble for tree in view):
+                raise _Trouble
+            start = outlines.tell()
+            part = _PartOfFile(path, start, outlines.write(chat.outline.packed()))
+            return replace(chat, outline=OutlineRef(chat.outline.digest, part))
+
+        chats = read_catalogue(APPS[tool], view, reading, set_aside)
+    if not any(tree.has_met_trouble for tree in view):
+        (written := folder / "next").write_bytes(pickle.dumps((chats, reading.not_understood)))
+        durable.rename(written, folder / (tool + _CHATS))
+
+
+def _size_of(trees: list[LiveTree]) -> int:
+    return sum(file.size for tree in trees for file in tree.files.values())
+
+
+class _Trouble(Exception):
+    """The list would not count, so there is no point in going on."""
+
+
+@dataclass(frozen=True)
+class _PartOfFile:
+    """Reads an outline when it is called. All of them together would take too much memory."""
+
+    path: Path
+    start: int
+    size: int
+
+    def __call__(self) -> bytes:
+        with durable.writing(self.path), self.path.open("rb") as file:
+            file.seek(self.start)
+            return file.read(self.size)
+
+
+class _DiskTree(Tree):
+    """A live tree that can be sent to another process. As in a snapshot, its links count as unread."""
+
+    def __init__(self, root: Root, files: Mapping[str, File], links: list[str]) -> None:
+        super().__init__(root, files)
+        self._links, self.unread = links, dict.fromkeys(links, "it is a link")
+
+    @classmethod
+    def like(cls, live: LiveTree) -> Self:
+        files = {
+            path: File(path, file.size, file.modified_ns, file.mark) for path, file in live.files.items()
+        }
+        return cls(live.root, files, live.links)
+
+    @property
+    def has_met_trouble(self) -> bool:
+        return bool(self.corrupt) or len(self.unread) > len(self._links)
+
+    def _open(self, file: File) -> BinaryIO:
+        try:
+            return (self.root.path / file.path).open("rb", buffering=1 << 16)
+        except FileNotFoundError as error:  # which a tree takes for no trouble
+            raise OSError("it is gone") from error
+
+    @contextmanager
+    def _database(self, file: File) -> Iterator[apsw.Connection]:
+        with open_gently(self.root.path / file.path, scratch=None) as source:
+            yield source.connection
