@@ -58,7 +58,7 @@ class ChatListing:
 
 
 def store_app(
-    history: History, writer: Writer, scan: AppScan, ahead: ReadAhead, *, quick: bool = False
+    history: History, writer: Writer, scan: AppScan, ahead: ReadAhead | None = None, *, quick: bool = False
 ) -> tuple[ToolRecord | None, AppTrouble]:
     """Store an app's changed files and the list of its chats. Return its record and what to tell the user.
 
@@ -142,7 +142,7 @@ def _last_record_if_unchanged(scan: AppScan, reader: Reader) -> ToolRecord | Non
 
 
 def _copy_and_list(
-    history: History, writer: Writer, scan: AppScan, ahead: ReadAhead, guard: "Guard | None"
+    history: History, writer: Writer, scan: AppScan, ahead: ReadAhead | None, guard: "Guard | None"
 ) -> tuple[ToolRecord, list[str]]:
     """Return an app's new record, and the warnings that came up in making it."""
     context, reader, app = history.context, history.repository.reader, scan.app
@@ -153,7 +153,7 @@ def _copy_and_list(
                 capture.add_tree(tree, advance)
             writer.flush()
         with context.progress.stage(f"Listing {app.title}'s chats"):
-            if listed := ahead.list_of(app.name, capture.entries):
+            if listed := ahead and ahead.list_of(app.name, capture.entries):
                 chats, not_understood = listed
                 listing = ChatListing([with_stored_outline(c, writer, reader) for c in chats], not_understood)
             else:
