@@ -30,8 +30,8 @@ from backup_tool.system import durable
 Runs = Iterable[Run | range]
 """These cover each page once, in any order. A range has the indexes of pages that are as in the base."""
 
-_ONE_LANE = re.compile(rb"(?P<index>[\x02\x05\x0a])|[^\x02\x05\x0a]{1,32}")
-"""Over each page's first byte: an index page or a table's interior one, or else a few of the others."""
+_ONE_LANE = re.compile(rb"(?P<index>[\x02-\x05\x0a])|[^\x02-\x05\x0a]{1,32}")
+"""Over each page's first byte: an index page, a table's interior one or a pointer map, or a few others."""
 _TEMP = Path("a temporary file")
 _HASHES_IN_MEMORY = 1 << 20
 _WORTH_CACHING = 8 << 20  # a smaller image is hashed again in milliseconds

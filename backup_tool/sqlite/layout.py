@@ -24,6 +24,7 @@ INTERIOR_KINDS = (TABLE_INTERIOR, INDEX_INTERIOR)
 MALFORMED = (ValueError, IndexError, struct.error)
 """What parsing a damaged page can raise."""
 _NUMBER_WIDTHS = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 7: 8}
+_PAGE_NUMBER = struct.Struct(">I")
 _ALWAYS_LOCAL = 94
 """A record of this size fits on any page, and its size takes one byte."""
 
@@ -241,8 +242,9 @@ class Layout:
         start = _header_start(number)
         if page[start] not in INTERIOR_KINDS:
             return []
-        # `number_at` is spelled out, since this runs for every page of a tree.
-        return [int.from_bytes(page[at : at + 4]) for at in (*_pointers(number, page), start + 8)]
+        # This runs for every page of a tree, and padding is quicker than `number_at`.
+        padded = page.ljust((1 << 16) + _PAGE_NUMBER.size, b"\0")
+        return [_PAGE_NUMBER.unpack_from(padded, at)[0] for at in (*_pointers(number, page), start + 8)]
 
     def adds_up(self, number: int, page: bytes) -> bool:
         """Say whether cells and unused ranges account for every byte, which proves the ranges unused."""

@@ -175,7 +175,7 @@ def test_nothing_is_written_or_loaded_if_nothing_has_changed(world, cursor, clau
     assert loads_the_api()
 
 
-def test_a_turn_costs_little_more_than_its_words(world, cursor, claude, full):
+def test_a_turn_costs_little_more_than_its_words(world, cursor, claude, full, files_have_settled):
     for number in range(150):
         claude.chat(f"many-{number}")
     claude.say("cc-old", letters(50_000, 0), "ok")
