@@ -22,6 +22,7 @@ from backup_tool.repo.reader import Reader
 from backup_tool.system import durable, records
 from backup_tool.system.disks import Reserve
 from backup_tool.system.jsontext import Json
+from backup_tool.system.paths import is_clutter
 
 if TYPE_CHECKING:
     from backup_tool.repo.writer import Writer
@@ -30,7 +31,6 @@ _IDENTITY = "chatbak.json"
 _BAD_FRAMES = "bad-frames.json"
 DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels", "erasures", "matches")
 _OWN_NAMES = {_IDENTITY, "lock", "tmp", "packs", *DOCUMENT_FOLDERS}
-_HARMLESS_NAMES = {"lost+found", "desktop.ini", "Thumbs.db", "System Volume Information", "$RECYCLE.BIN"}
 DOCUMENT_NAME = re.compile(r"[0-9a-f]{16}(\.[a-z]+)?\.json")
 
 
@@ -173,8 +173,8 @@ class Repository:
         if self.damaged_documents:
             raise RepositoryDamaged(next(iter(self.damaged_documents.values())))
         folder = self.path / "snapshots"
-        for path in set(folder.glob("[!.]*")) - set(_documents_in(folder)):
-            if path.name not in _HARMLESS_NAMES:
+        for path in set(folder.glob("*")) - set(_documents_in(folder)):
+            if not is_clutter(path.name):
                 raise RepositoryDamaged(f"{path} may be a snapshot, but it is not named like one.")
 
     def remove_snapshots(self, manifests: Sequence[Manifest]) -> int:
@@ -283,9 +283,9 @@ def _documents_in(folder: Path) -> list[Path]:
 def _claim_folder(path: Path) -> None:
     durable.make_folders(path)
     with durable.writing(path):
-        names = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
+        names = {entry.name for entry in path.iterdir() if not is_clutter(entry.name)}
     # Only a first run that was cut short leaves our names here, and it makes the lock first.
-    if names - _HARMLESS_NAMES - (_OWN_NAMES if "lock" in names else set()):
+    if names - (_OWN_NAMES if "lock" in names else set()):
         raise NoRepository(
             f"{path} is not a chatbak repository, and it is not empty.",
             f"Choose a new folder, such as --repo {path / 'chatbak'}.",

@@ -1,10 +1,17 @@
-"""Handles two ways in which Windows paths differ: junctions, and a limit on length."""
+"""Knows how systems differ over paths: junctions, a limit on length, and the files that they scatter."""
 
 import os
 import stat
 import sys
 
 _NEAR_WINDOWS_LIMIT = 248  # for a folder; a file's path may have 259 characters
+_CLUTTER = {"Icon\r", "Icon\uf00d", "desktop.ini", "Thumbs.db", "System Volume Information", "$RECYCLE.BIN"}
+_CLUTTER |= {"lost+found", "@eaDir", "#recycle", "#snapshot", "@Recycle"}
+
+
+def is_clutter(name: str) -> bool:
+    """Say whether a name is hidden, or one that a file manager, a file system or a NAS makes unasked."""
+    return name.startswith(".") or name in _CLUTTER
 
 
 def is_link(entry: os.DirEntry[str]) -> bool:

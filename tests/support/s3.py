@@ -8,7 +8,8 @@ import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from obstore.store import S3Store
+from botocore.config import Config
+from botocore.session import Session
 
 KEY_ID, SECRET, BUCKET = "made-up-key-id", "made-up-secret", "chats"
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -17,25 +18,31 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class Server:
     def __init__(self, endpoint, checks_signatures):
         self.endpoint, self.checks_signatures = endpoint, checks_signatures
-
-    def client(self, prefix):
-        return S3Store(
-            BUCKET,
-            prefix=prefix,
-            endpoint=self.endpoint,
-            region="us-east-1",
-            access_key_id=KEY_ID,
-            secret_access_key=SECRET,
-            client_options={"allow_http": True},
-            retry_config={"max_retries": 0},
+        self.client = Session().create_client(
+            "s3",
+            region_name="us-east-1",
+            endpoint_url=endpoint,
+            aws_access_key_id=KEY_ID,
+            aws_secret_access_key=SECRET,
+            config=Config(retries={"total_max_attempts": 1}, request_checksum_calculation="when_required"),
         )
 
+    def put(self, prefix, name, data):
+        self.client.put_object(Bucket=BUCKET, Key=f"{prefix}/{name}", Body=data)
+
+    def delete(self, prefix, name):
+        self.client.delete_object(Bucket=BUCKET, Key=f"{prefix}/{name}")
+
     def sizes(self, prefix):
-        return {entry["path"]: entry["size"] for page in self.client(prefix).list() for entry in page}
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=f"{prefix}/")
+        entries = (entry for page in pages for entry in page.get("Contents", ()))
+        return {entry["Key"].removeprefix(f"{prefix}/"): entry["Size"] for entry in entries}
 
     def objects(self, prefix):
-        client = self.client(prefix)
-        return {name: bytes(client.get(name).bytes()) for name in self.sizes(prefix)}
+        return {
+            name: self.client.get_object(Bucket=BUCKET, Key=f"{prefix}/{name}")["Body"].read()
+            for name in self.sizes(prefix)
+        }
 
 
 def free_ports(count):
@@ -83,6 +90,7 @@ def serving(program, folder):
             yield server
         finally:
             process.kill()
+            server.client.close()
 
 
 def _wait_for(server, make_bucket, process, folder):
@@ -91,7 +99,7 @@ def _wait_for(server, make_bucket, process, folder):
         with suppress(OSError):
             _DIRECT.open(make_bucket, timeout=5).close()
         with suppress(Exception):
-            server.client("ready").put("file", b"ready" * 1000)
+            server.put("ready", "file", b"ready" * 1000)
             return
         time.sleep(0.3)
     raise AssertionError(f"The S3 server did not start:\n{(folder / 'log').read_text()[-3000:]}")

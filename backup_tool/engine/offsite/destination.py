@@ -5,7 +5,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -207,8 +207,10 @@ def open_destination(context: Context, given: str | None, usual: str | None = No
             durable.discard(leftover)
         link = Link.load(context, address)
         if address.startswith(S3_SCHEME):
-            bucket, settings = _open_bucket(address, link.settings if link else {}, is_named=bool(given))
-            yield Destination(bucket, scratch, link, settings)
+            saved = link.settings if link else {}
+            bucket, settings = _open_bucket(address, saved, is_named=bool(given) or not link)
+            with closing(bucket):
+                yield Destination(bucket, scratch, link, settings)
         else:
             yield Destination(Folder(Path(address)), scratch, link, {})
 
@@ -218,10 +220,10 @@ def _open_bucket(address: str, saved: dict[str, str], *, is_named: bool) -> tupl
     try:
         from backup_tool.system.storage import aws, bucket
     except ImportError as error:
-        raise MissingExtra("An s3:// destination", error.name or "obstore", "remote") from error
+        raise MissingExtra("An s3:// destination", error.name or "botocore", "remote") from error
     # A shell that is set up for another account must not redirect a plain `chatbak push`.
     current = aws.settings_in(os.environ)
-    settings = saved | current if is_named else current | saved
+    settings = saved | {name: value for name, value in current.items() if is_named or name == "AWS_CA_BUNDLE"}
     return bucket.Bucket(address, aws.Account(settings, os.environ)), settings
 
 

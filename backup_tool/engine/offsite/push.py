@@ -30,7 +30,6 @@ from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.lock import Access
 from backup_tool.repo.pack import PACK_BYTES
 from backup_tool.repo.repository import Repository, is_pack_name, pack_name
-from backup_tool.repo.threads import map_ahead
 from backup_tool.system.jsontext import Json
 
 _BATCH_FILES = 200
@@ -308,7 +307,8 @@ class _Pusher:
                 sealed = {name: stack.enter_context(destination.temporary()) for name in batch}
                 link.pending = {n: seal(self._files[n], path, link.public_key) for n, path in sealed.items()}
                 link.save(self._context)
-                for name in map_ahead(self._put, sealed.items()):
+                for name, path in sealed.items():  # on this thread, since no other hears Ctrl-C
+                    self._put(name, path)
                     link.note_sent(name)
                     self._result.files += 1
                     self._result.bytes += link.objects[name].size
@@ -317,13 +317,11 @@ class _Pusher:
                     advance(self._size(name))
         link.save(self._context)
 
-    def _put(self, sealed: tuple[str, Path]) -> str:
-        name, path = sealed
-        self._destination.storage.put(self._destination.object_name(self._link.part, name), path)
-        return name
+    def _put(self, name: str, sealed: Path) -> None:
+        self._destination.storage.put(self._destination.object_name(self._link.part, name), sealed)
 
     def _batches(self, names: list[str]) -> Iterator[list[str]]:
-        """Yield at most a pack's worth at a time, as an upload to a bucket holds its object in memory."""
+        """Yield at most a pack's worth at a time, since each is first encrypted into a temporary file."""
         batch: list[str] = []
         size = 0
         for name in filter(self._passes_its_check, names):
@@ -353,7 +351,7 @@ class _Pusher:
         with destination.temporary() as plain, destination.temporary() as sealed:
             write_document(plain, {"part": link.part, "objects": link.objects})
             receipt = seal(plain, sealed, link.public_key)
-            self._put((INDEX, sealed))
+            self._put(INDEX, sealed)
         link.index = receipt
         link.save(self._context)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from backup_tool.errors import DestinationFailed, WriteFailed
 from backup_tool.system import durable
+from backup_tool.system.paths import is_clutter
 from backup_tool.system.storage.storage import BLOCK, Storage, TemporaryFailure
 
 _TEMPORARY_ERRORS = {
@@ -19,8 +20,6 @@ _TEMPORARY_ERRORS = {
     errno.ECONNRESET,
     errno.EHOSTDOWN,
 }
-_SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN", "@eaDir", "#recycle")
-_SYSTEM_FILES = ("desktop.ini", "Thumbs.db")
 
 
 class Folder(Storage):
@@ -37,7 +36,7 @@ class Folder(Storage):
                 folder = waiting.pop()
                 with suppress(FileNotFoundError), os.scandir(self._path / folder) as entries:
                     for entry in entries:
-                        if entry.name.startswith(".") or entry.name in (*_SYSTEM_FOLDERS, *_SYSTEM_FILES):
+                        if is_clutter(entry.name):
                             continue
                         if entry.is_dir(follow_symlinks=False):
                             waiting.append(f"{folder}{entry.name}/")

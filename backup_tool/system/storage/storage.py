@@ -50,6 +50,9 @@ class Storage(ABC):
     def abandon(self, name: str) -> None:  # noqa: B027 - a bucket keeps nothing of one
         """Remove what an interrupted `put` left."""
 
+    def close(self) -> None:  # noqa: B027 - a folder has none
+        """End the connections."""
+
     @abstractmethod
     def _sizes(self) -> dict[str, int]: ...
 

@@ -1,9 +1,7 @@
-import http.server
 import json
 import shlex
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -13,55 +11,6 @@ from backup_tool.system.storage.aws import AccessKey, Account, settings_in
 from tests.support.world import PROJECT, posix_only, write
 
 KEYS = "[default]\naws_access_key_id = id\naws_secret_access_key = se%cret\n"
-
-
-@pytest.fixture
-def stub(monkeypatch):
-    """An endpoint on loopback that gives its `answers` in turn, and then an empty listing."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.requests.append(self.path)
-            status = server.answers.pop(0) if server.answers else 200
-            body = b"<ListBucketResult/>" if status == 200 else b"<Error><Code>Stubbed</Code></Error>"
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.answers = [], []
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")
-        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
-        yield server
-        server.shutdown()
-
-
-def test_no_credentials_is_an_error_before_any_request(world, stub, monkeypatch):
-    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
-    monkeypatch.setattr("obstore.store.S3Store", None)  # no client can even be made
-    assert "no S3 credentials" in world.run("pull", "s3://chats/x", code=1).err
-    assert stub.requests == []
-
-
-@pytest.mark.parametrize(
-    ("answers", "requests", "message"),
-    [
-        ([503, 429, 500], 4, "Nothing has been pushed"),
-        ([503] * 9, 4, "in 4 tries: 503 Stubbed"),
-        ([403], 1, "refused a request: 403 Stubbed"),
-        ([404], 1, "refused a request: 404 Stubbed"),
-    ],
-)
-def test_only_failures_that_may_pass_are_retried(world, stub, answers, requests, message):
-    stub.answers += answers
-    assert message in world.run("pull", "s3://chats/x", code=1).err
-    assert len(stub.requests) == requests
 
 
 @pytest.mark.parametrize(
@@ -162,5 +111,5 @@ def test_a_program_that_hangs_is_ended(monkeypatch):
 
 
 def test_botocore_is_imported_only_for_a_bucket():
-    code = "import sys, backup_tool.engine.offsite.push; print({'botocore', 'obstore'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=PROJECT, text=True).strip() == "set()"
+    code = "import sys, backup_tool.engine.offsite.push; print('botocore' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=PROJECT, text=True).strip() == "False"

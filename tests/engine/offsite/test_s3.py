@@ -157,8 +157,8 @@ def test_changed_and_missing_objects_are_found(world, claude, server, prefix, bu
     world.snapshot()
     world.run("push", bucket)
     pack, snapshot = (name for name in sorted(server.sizes(prefix)) if name.count("/") > 2)
-    server.client(prefix).put(pack, server.objects(prefix)[snapshot])
-    server.client(prefix).delete(snapshot)
+    server.put(prefix, pack, server.objects(prefix)[snapshot])
+    server.delete(prefix, snapshot)
     problems = [problem["message"] for problem in world.json("verify", "--remote", code=4)["problems"]]
     assert problems == [
         f"{bucket}/{pack} is not what was pushed: it was changed or swapped.",
