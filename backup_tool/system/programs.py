@@ -8,33 +8,10 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from backup_tool.errors import NotFound
-from backup_tool.system.machine import OsName, user_id
 from backup_tool.system.plaintext import command_line
 
 _TIMEOUT_SECONDS = 60
 _NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-# The text reaches each script as an argument or a variable, never as a part of it.
-_APPLE_SCRIPT = ("on run argv", 'display notification (item 1 of argv) with title "chatbak"', "end run")
-_POWERSHELL = (
-    "Add-Type -AssemblyName System.Windows.Forms, System.Drawing; "
-    "$icon = New-Object System.Windows.Forms.NotifyIcon; "
-    "$icon.Icon = [System.Drawing.SystemIcons]::Warning; $icon.Visible = $true; "
-    "$icon.ShowBalloonTip(10000, 'chatbak', $env:CHATBAK_MESSAGE, 'Warning'); "
-    "Start-Sleep 10; $icon.Dispose()"
-)
-
-
-def notify(system: OsName, text: str) -> str | None:
-    """Show a desktop notification. Return why that failed, or None."""
-    if system == "macos":
-        return run(["osascript", *(word for line in _APPLE_SCRIPT for word in ("-e", line)), "--", text], {})
-    if system == "windows":
-        return run(["powershell.exe", "-NoProfile", "-Command", _POWERSHELL], {"CHATBAK_MESSAGE": text})
-    # cron does not say where the desktop's bus is.
-    own_bus = f"unix:path=/run/user/{user_id()}/bus"
-    bus = {"DBUS_SESSION_BUS_ADDRESS": os.environ.get("DBUS_SESSION_BUS_ADDRESS", own_bus)}
-    # It stays until it is clicked, since it usually appears at night.
-    return run(["notify-send", "--urgency=critical", "--", "chatbak", text], bus)
 
 
 def run(command: Sequence[str], variables: Mapping[str, str], stdin: bytes = b"") -> str | None:

@@ -92,7 +92,10 @@ class StubBucket(http.server.ThreadingHTTPServer):
 
     def finish_request(self, request, address):
         self.connections += 1
-        with suppress(OSError), self.context.wrap_socket(request, True) if self.context else request as socket:
+        with (
+            suppress(OSError),
+            self.context.wrap_socket(request, True) if self.context else request as socket,
+        ):
             super().finish_request(socket, address)
 
 

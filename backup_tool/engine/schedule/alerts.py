@@ -19,6 +19,7 @@ from backup_tool.engine.views.inventory import Inventory
 from backup_tool.model.findings import Finding
 from backup_tool.repo.lock import Access
 from backup_tool.system import jsontext, programs
+from backup_tool.system.notifications import notify
 from backup_tool.system.plaintext import command_line, count
 from backup_tool.system.times import HOUR_MS
 
@@ -102,7 +103,7 @@ def hidden_chats(context: Context) -> list[Finding] | None:
 def deliver_again(context: Context, record: RunRecord) -> None:
     """Show the last alert on the desktop, if it reached nobody the first time."""
     if record.is_undelivered and record.last_alert:
-        failure = programs.notify(context.machine.os, record.last_alert)
+        failure = notify(context.machine.os, record.last_alert)
         if not failure:
             replace(RunRecord.load(context), is_undelivered=False).save(context)
 
@@ -111,7 +112,7 @@ def _send(context: Context, message: str, losses: list[ChatChange], faults: list
     """Send an alert in each configured way, and return for each why it failed, or None."""
     failures = []
     if context.config.desktop_alerts:
-        failures.append(programs.notify(context.machine.os, message))
+        failures.append(notify(context.machine.os, message))
     if command := context.config.alert_command:
         facts = {"message": message, "lost": [loss.to_json() for loss in losses], "problems": faults}
         failures.append(programs.run(command, {"CHATBAK_MESSAGE": message}, jsontext.dumps(facts)))

@@ -84,7 +84,7 @@ def install(
     if bad := next((word for word in job.command if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", word)), None):
         raise ScheduleFailed(f"No scheduler can run a path such as {bad!r}.", "Move it to a plainer folder.")
     files = scheduler.files(job)  # before any write, as it refuses a path that the scheduler would garble
-    warnings: list[str] = []
+    warnings = scheduler.doubts(job)
     if not dry_run:
         with context.repository(Access.READ, create=True):  # no scheduled run ever creates one
             pass

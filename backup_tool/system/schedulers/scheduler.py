@@ -62,6 +62,13 @@ class Scheduler(ABC):
     @abstractmethod
     def has_job(self) -> bool: ...
 
+    def doubts(self, job: Job) -> list[str]:
+        """Return a sentence for each reason why the OS might refuse to run a job that starts by hand."""
+        return []
+
+    def require_not_denied(self, job: Job, last_start: int) -> None:  # noqa: B027 - only macOS denies any
+        """Raise `ScheduleFailed` if the OS has refused the job since it is last known to have started."""
+
     def is_available(self) -> bool:
         return shutil.which(self.program) is not None
 

@@ -95,7 +95,11 @@ def test_the_shell_does_not_redirect_a_plain_push(world, claude, saved, stub, mo
         write(Path.home() / ".aws/config", profiles)
         world.run("push", BUCKET, "--no-encrypt")
         config = write(world.folder / "work", f"[default]\nendpoint_url = {other.endpoint}\n")
-        values = {"AWS_ENDPOINT_URL_S3": other.endpoint, "AWS_PROFILE": "work", "AWS_CONFIG_FILE": str(config)}
+        values = {
+            "AWS_ENDPOINT_URL_S3": other.endpoint,
+            "AWS_PROFILE": "work",
+            "AWS_CONFIG_FILE": str(config),
+        }
         monkeypatch.setenv(variable, values[variable])
         claude.say("c", "three", "four")
         world.snapshot()

@@ -77,7 +77,24 @@ def test_the_plist_parses_back(world, claude, awkward):
         True,
         True,
     )
+    assert agent["MaterializeDatalessFiles"]
     assert_it_takes_a_snapshot(world, agent["ProgramArguments"])
+
+
+def test_a_job_that_macos_denies_says_why(world, monkeypatch):
+    folder = Path.home() / "Documents"
+    folder.mkdir(parents=True)
+    (folder / "env").symlink_to(sys.prefix)
+    monkeypatch.setattr(sys, "executable", str(folder / "env" / Path(sys.executable).relative_to(sys.prefix)))
+    result = install(world, "launchd")
+    assert f"runs from {folder}, which macOS may deny" in " ".join(result["warnings"])
+    log = Path(plistlib.loads(result["files"][0]["text"].encode())["StandardErrorPath"])
+    log.write_text("PermissionError: [Errno 1] Operation not permitted: 'pyvenv.cfg'\n")
+    (problem,) = world.json("schedule", "status", code=4)["problems"]
+    assert "does not let the scheduled job work: PermissionError" in problem["message"]
+    os.utime(log, (1, 1))
+    world.run("schedule", "run")
+    assert world.json("schedule", "status")["problems"] == []
 
 
 def test_the_task_parses_back(world, awkward):

@@ -4,11 +4,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 from backup_tool.engine.schedule import run as unattended
 from backup_tool.repo.frames import Frames
+from backup_tool.system.notifications import notify
 from tests.support.world import COMMAND, mostly_slow, overwrite, write
 
 
@@ -163,6 +165,15 @@ def test_the_text_of_a_notification_is_never_part_of_a_script(world, claude, clo
     alert = world.api(os=system).run_unattended().alert
     (call,) = programs.calls("osascript", "powershell.exe")
     assert [word for word in call if "lost" in word] == [alert] * (system == "macos")
+
+
+def test_a_toast_on_windows_stays_and_holds_its_text_as_text(monkeypatch):
+    sent = {}
+    monkeypatch.setattr("backup_tool.system.programs.run", lambda _, variables: sent.update(variables))
+    notify("windows", "C:\\R&D\\</text> is corrupt.\x07")
+    toast = ElementTree.fromstring(sent["CHATBAK_TOAST"])
+    assert (toast.get("scenario"), len(toast.findall("actions/action"))) == ("reminder", 1)
+    assert [text.text for text in toast.iter("text")] == ["chatbak", "C:\\R&D\\</text> is corrupt.\ufffd"]
 
 
 @pytest.mark.slow
