@@ -103,9 +103,8 @@ class MissingExtra(ChatbakError):
     code = "missing-extra"
 
     def __init__(self, purpose: str, package: str, extra: str) -> None:
-        super().__init__(
-            f"{purpose} needs the package {package}, which is not installed.", _how_to_install(extra)
-        )
+        hint = _why_there_is_no_wheel(package) or _how_to_install(extra)
+        super().__init__(f"{purpose} needs the package {package}, which is not installed.", hint)
 
 
 class NoModel(ChatbakError):
@@ -226,6 +225,21 @@ def explained(error: Exception, *, may_quote: bool = True) -> ChatbakError:
     hint = "This is a bug. Please report it, with the output of the same command under CHATBAK_DEBUG=1."
     what = f"Unexpected {type(error).__name__}: {error}" if may_quote else f"{describe_bug(error)}."
     return ChatbakError(what, hint)
+
+
+def _why_there_is_no_wheel(package: str) -> str | None:
+    """Say what to do on a system for which pyproject.toml leaves a package out of its extra."""
+    import platform
+
+    place = (package, platform.system(), platform.machine())
+    if place == ("pyrage", "Windows", "ARM64"):
+        return (
+            "It has no build for Windows on ARM. Install chatbak with an x64 Python, which Windows "
+            "emulates, and add pyrage by name, as with `pipx inject chatbak pyrage`."
+        )
+    if place == ("onnxruntime", "Darwin", "x86_64") and sys.version_info >= (3, 14):
+        return "On an Intel Mac it has no build for this Python. Install chatbak with Python 3.13."
+    return None
 
 
 def _how_to_install(extra: str) -> str:

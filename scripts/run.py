@@ -6,8 +6,8 @@ python3 scripts/run.py pytest
 """
 
 # To make the lock file:
-# uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --no-header --no-annotate \
-#   -o requirements.lock
+# uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+#   --no-header --no-annotate -o requirements.lock
 
 import hashlib
 import os

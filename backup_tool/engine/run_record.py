@@ -120,9 +120,9 @@ def note_prune(context: Context) -> None:
     replace(RunRecord.load(context), pruned=context.machine.now_ms(), upkeep_failure=None).save(context)
 
 
-def note_push(context: Context, failure: str | None = None) -> None:
-    replace(RunRecord.load(context), push_failure=failure).save(context)
+def note_push(context: Context) -> None:
+    replace(RunRecord.load(context), push_failure=None).save(context)
 
 
-def note_sync(context: Context, failure: str | None = None) -> None:
-    replace(RunRecord.load(context), sync_failure=failure).save(context)
+def note_sync(context: Context) -> None:
+    replace(RunRecord.load(context), sync_failure=None).save(context)

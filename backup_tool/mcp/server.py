@@ -3,11 +3,12 @@
 import json
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from inspect import Signature, cleandoc, signature
 from typing import Any
 
+from anyio.from_thread import check_cancelled
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.shared.exceptions import MCPError
@@ -18,6 +19,7 @@ from backup_tool.api import Chatbak
 from backup_tool.errors import explained
 from backup_tool.mcp.prompts import PROMPTS, Prompt
 from backup_tool.mcp.tools import LABELLING, READING, ChatTools, Tool
+from backup_tool.progress import Advance
 from backup_tool.system.plaintext import printable
 
 _INSTRUCTIONS = (
@@ -30,13 +32,17 @@ _Connect = Callable[[Progress], Chatbak]
 
 
 class _Notices(Progress):
-    """Collects the notices of one request."""
+    """Collects the notices of one request, and ends its work if the client cancels it."""
 
     def __init__(self) -> None:
         self.texts: dict[str, None] = {}
 
     def notice(self, text: str) -> None:
         self.texts[text] = None
+
+    def stage(self, title: str, total_bytes: int | None = None) -> AbstractContextManager[Advance]:
+        check_cancelled()
+        return nullcontext(lambda _: check_cancelled())
 
 
 def serve(connect: _Connect, *, redact: bool) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.needed_programs import installed
+from tests.support.installed import installed
 from tests.support.world import posix_only, write
 
 # Each asks the shell's own completion function, as Tab would, and prints what it offers.

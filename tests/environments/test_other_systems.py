@@ -94,3 +94,14 @@ def test_no_file_is_moved_or_deleted_while_chatbak_has_it_open(world, cursor, cl
     for words in (["search", "question"], ["prune", "--keep-last", "1"], ["push", "--prune"], ["pull"]):
         world.run(*words)
     assert (cursor.database in touched, in_use) == (True, [])
+
+
+def test_a_package_with_no_wheel_for_the_system_says_why(world, claude, monkeypatch):
+    claude.chat("c")
+    world.snapshot()
+    monkeypatch.setenv("CHATBAK_PASSPHRASE", "an example passphrase")
+    monkeypatch.setitem(sys.modules, "pyrage", None)
+    monkeypatch.setattr("platform.system", lambda: "Windows")
+    monkeypatch.setattr("platform.machine", lambda: "ARM64")
+    error = world.json("push", world.folder / "spare", code=1)["error"]
+    assert (error["code"], "no build for Windows on ARM" in error["hint"]) == ("missing-extra", True)

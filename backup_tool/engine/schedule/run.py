@@ -14,30 +14,24 @@ from backup_tool.engine.backup.snapshot import SnapshotOptions, SnapshotResult, 
 from backup_tool.engine.context import Context, select_apps
 from backup_tool.engine.history.diff import ChatChange, find_lost
 from backup_tool.engine.history.history import History
-from backup_tool.engine.offsite.link import backlog, remembered_address
-from backup_tool.engine.offsite.push import PushOptions, push
 from backup_tool.engine.retention.prune import prune
 from backup_tool.engine.run_record import (
     RunRecord,
     note_prune,
-    note_push,
     note_snapshot,
-    note_sync,
     note_verification,
 )
 from backup_tool.engine.schedule.alerts import announce, deliver_again, hidden_chats
 from backup_tool.engine.schedule.schedule import installed_timing
-from backup_tool.engine.sync.state import SyncState
+from backup_tool.engine.schedule.transfers import transfer
 from backup_tool.engine.verify.verify import Share, verify
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.not_understood import describe_too_large, recorded_in
 from backup_tool.errors import (
-    AppOpen,
     ChatbakError,
     NoRepository,
     NoSpace,
     RepositoryBusy,
-    TargetChanged,
     WriteFailed,
     explained,
 )
@@ -67,6 +61,8 @@ class Run:
     watch: Path | None = None
     """While this watch holds, no run has anything to do before the time `idle_until`."""
     idle_until: int = 0
+    was_round: bool = False
+    """Whether it did the hourly work, which a push and a sync follow."""
 
     def to_json(self) -> Json:
         return {"snapshot": self.snapshot.to_json() if self.snapshot else None, "alert": self.alert}
@@ -74,8 +70,31 @@ class Run:
 
 def run(context: Context, *, after_chat: bool = False) -> Run:
     """Do whatever is due. `after_chat` says that an app's hook has started this, and not the scheduler."""
-    if after_chat:
-        return _run_in_turn(context)
+    result = _run_in_turn(context) if after_chat else _run_if_free(context)
+    if not result.was_round:
+        return result
+    if after_chat:  # a project may have been ignored during the wait
+        context = replace(context, config=load_config(context.config_path))
+    manifest = result.snapshot.manifest if result.snapshot else None
+    alert = _transfer_unlocked(context, after_full=bool(manifest and not manifest.is_quick))
+    return replace(result, alert=" ".join(filter(None, (result.alert, alert))) or None)
+
+
+def _transfer_unlocked(context: Context, *, after_full: bool) -> str | None:
+    """Push and sync beside any other run. Take the lock only to record and announce what has changed."""
+    record = RunRecord.load(context)
+    before = record.push_failure, record.sync_failure
+    with _log(context) as log:
+        failures = transfer(context, log, before, after_full=after_full)
+    while failures != before:
+        with suppress(RepositoryBusy), _lock_and_log(context) as log:
+            replace(RunRecord.load(context), push_failure=failures[0], sync_failure=failures[1]).save(context)
+            return announce(context, log, _recorded_faults(context), [], None)
+        time.sleep(_RETRY_MS / 1000)
+    return None
+
+
+def _run_if_free(context: Context) -> Run:
     # The next firing makes up for a run that meets another.
     with suppress(RepositoryBusy), _lock_and_log(context) as log:
         return _work(context, log, "scheduled")
@@ -132,10 +151,6 @@ def _work(context: Context, log: logging.Logger, reason: str) -> Run:
     # Snapshots by hand can keep one from ever falling due, and the upkeep must still be done.
     if is_full or (is_round and _has_passed(DAY_MS + HOUR_MS, record.read_back, now)):
         _upkeep(context, log)
-    if is_round and context.config.pushes_on_schedule:
-        _push(context, log, even_if_sent=is_full or bool(record.push_failure))
-    if is_round:
-        _sync(context, log)
     alert = None
     if seen:
         latest, inventory, losses = seen
@@ -146,7 +161,7 @@ def _work(context: Context, log: logging.Logger, reason: str) -> Run:
     record = replace(RunRecord.load(context), has_news=False, last_round=last_round)
     record.save(context)
     idle_until = min(last_round + _ROUND_MS, timing.next_run(record.last_success(context), now))
-    return Run(snapshot, alert=alert, watch=context.watch_path, idle_until=idle_until)
+    return Run(snapshot, alert=alert, watch=context.watch_path, idle_until=idle_until, was_round=is_round)
 
 
 def _take(context: Context, log: logging.Logger, reason: str, *, is_full: bool) -> SnapshotResult | None:
@@ -262,45 +277,6 @@ def _upkeep(context: Context, log: logging.Logger) -> None:
         replace(RunRecord.load(context), upkeep_failure=message).save(context)
 
 
-def _push(context: Context, log: logging.Logger, *, even_if_sent: bool) -> None:
-    try:
-        if remembered_address(context) and (even_if_sent or _has_unsent_snapshots(context)):
-            pushed = push(context, PushOptions())
-            log.info("Pushed %d files, %s.", pushed.files, human_size(pushed.bytes))
-            note_push(context)
-    except RepositoryBusy:
-        log.info("The repository is in use, so the push waits for the next run.")
-    except Exception as error:
-        failure = explained(error, may_quote=False)
-        message = f"The push failed. {failure.message_and_hint}"
-        note_push(context, message)
-        log.error("%s", message)
-
-
-def _sync(context: Context, log: logging.Logger) -> None:
-    """Sync if the user has opted in. The chats of an open app wait for a later round."""
-    try:
-        if SyncState.load(context).is_scheduled:
-            from backup_tool.engine.sync.sync import SyncOptions, sync  # slow to import, and rarely needed
-            from backup_tool.engine.write.plan import Approval
-
-            outcomes = sync(context, SyncOptions(), Approval()).plan.chats
-            left = sum(outcome.falls_short for outcome in outcomes)
-            log.info("Synced: %d chats merged, %d left.", len(outcomes) - left, left)
-    except (RepositoryBusy, AppOpen, TargetChanged):
-        log.info("The repository or an app is in use, so the sync waits for the next run.")
-    except Exception as error:
-        message = f"The sync failed. {explained(error, may_quote=False).message_and_hint}"
-        note_sync(context, message)
-        log.error("%s", message)
-
-
-def _has_unsent_snapshots(context: Context) -> bool:
-    with context.repository(Access.READ) as repository:
-        unsent = backlog(context, repository)
-    return bool(unsent and unsent.snapshots)
-
-
 def _has_passed(interval: int, since: int | None, now: int) -> bool:
     return since is None or not 0 <= now - since < interval
 
@@ -316,14 +292,21 @@ class _QuietHandler(RotatingFileHandler):
 
 @contextmanager
 def _lock_and_log(context: Context) -> Iterator[logging.Logger]:
-    """Keep other runs out, and open the log. It gets counts, ids and paths, but never a title or message."""
+    """Keep other runs out, and open the log."""
+    with _locked(context, "lock"), _log(context) as log:
+        yield log
+
+
+@contextmanager
+def _log(context: Context) -> Iterator[logging.Logger]:
+    """Open the log. It gets counts, ids and paths, but never a title or message."""
     log = logging.Logger("chatbak")
     handler = _QuietHandler(
         context.run_folder / LOG, "a", _LOG_BYTES, _OLD_LOGS, "utf-8", delay=True, errors="replace"
     )
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     log.addHandler(handler)
-    with _locked(context, "lock"), closing(handler):
+    with closing(handler):
         yield log
 
 

@@ -252,19 +252,21 @@ def glance(context: Context) -> Glance:
 
 
 def schedule_status(context: Context) -> ScheduleStatus:
-    schedule = None
+    schedule, record = None, RunRecord.load(context)
     try:
         if (schedule := Schedule.load(context.schedule_path)) is None:
             return ScheduleStatus(None)
-        require_that_it_starts(schedule.job(context.schedule_path).command)
-        if not SCHEDULERS[schedule.scheduler].has_job():
+        job, scheduler = schedule.job(context.schedule_path), SCHEDULERS[schedule.scheduler]
+        require_that_it_starts(job.command)
+        if not scheduler.has_job():
             message = f"{schedule.scheduler} does not have the job."
             raise ScheduleFailed(message, "Run `chatbak schedule install`.")
+        scheduler.require_not_denied(job, record.last_round or 0)
     except ScheduleFailed as error:
         return ScheduleStatus(schedule, problems=[Trouble.of(error)])
     if schedule.scheduler == NO_SCHEDULER:
         return ScheduleStatus(schedule)
-    last = RunRecord.load(context).last_success(context)
+    last = record.last_success(context)
     return ScheduleStatus(schedule, schedule.timing.next_run(last, context.machine.now_ms()))
 
 

@@ -141,11 +141,11 @@ class Bucket(Storage):
                 "credentials_file": (None, None, os.devnull, None),
             }
         )
-        config = Config(
+        config = Config(  # type: ignore[call-arg]  # the stubs lag behind
             connect_timeout=STALL_SECONDS,  # this one also limits each write
             read_timeout=STALL_SECONDS,
             retries={"mode": "standard", "total_max_attempts": 1},  # `Storage` retries
-            defaults_mode="legacy",
+            defaults_mode="legacy",  # type: ignore[arg-type]
             ignore_configured_endpoint_urls=True,
             use_dualstack_endpoint=False,
             use_fips_endpoint=False,

@@ -3,7 +3,10 @@
 import os
 import signal
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -137,3 +140,39 @@ def test_a_file_managers_own_files_are_passed_over(world, claude, name):
     world.run("push", destination, "--no-encrypt")
     assert len(world.json("prune", "--keep-last", 1)["removed"]) == 1
     assert world.json("verify", "--remote")["ok"]
+
+
+@pytest.mark.slow
+def test_a_stuck_scheduled_push_holds_up_neither_a_snapshot_nor_an_alert(
+    world, claude, saved, stub, programs, monkeypatch
+):
+    write(Path.home() / ".aws/credentials", "[default]\naws_access_key_id = a\naws_secret_access_key = b\n")
+    world.run("push", BUCKET, "--no-encrypt")
+    world.run("schedule", "install", "--scheduler", "cron")
+    claude.chat("second", "one", "two")
+    claude.delete("c")
+    monkeypatch.setattr("backup_tool.engine.schedule.transfers.SECONDS_BETWEEN_RUNS", 0.1)
+    monkeypatch.setattr("backup_tool.system.storage.bucket.STALL_SECONDS", 600)
+    stub.stalls_on = "PUT"
+
+    def meanwhile():
+        try:
+            assert stub.has_stalled.wait(120)
+            alerts, before = programs.notifications(), set(world.repo.glob("snapshots/*"))
+            claude.chat("third", "typed during", "the push")
+            deadline = time.monotonic() + 120
+            while set(world.repo.glob("snapshots/*")) <= before and time.monotonic() < deadline:
+                time.sleep(0.1)
+            return alerts, len(set(world.repo.glob("snapshots/*")) - before)
+        finally:
+            stub.stalls_on, stub.refusals = None, [403]
+            stub.may_go_on.set()
+
+    with ThreadPoolExecutor(1) as pool, mock.patch.dict(os.environ):
+        watching = pool.submit(meanwhile)
+        alert = world.json("schedule", "run")["alert"]
+    (early,), new_snapshots = watching.result()
+    assert (early.startswith("Claude Code lost 1 chat."), new_snapshots) == (True, 1)
+    assert "The push failed" in alert
+    claude.delete("third")
+    assert world.texts("third") == ["typed during", "the push"]

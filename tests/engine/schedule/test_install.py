@@ -81,12 +81,14 @@ def test_the_plist_parses_back(world, claude, awkward):
     assert_it_takes_a_snapshot(world, agent["ProgramArguments"])
 
 
-def test_a_job_that_macos_denies_says_why(world, monkeypatch):
+@pytest.mark.slow
+def test_a_job_that_macos_denies_says_why(world, claude, monkeypatch):
+    claude.chat("c")
     folder = Path.home() / "Documents"
     folder.mkdir(parents=True)
     (folder / "env").symlink_to(sys.prefix)
     monkeypatch.setattr(sys, "executable", str(folder / "env" / Path(sys.executable).relative_to(sys.prefix)))
-    result = install(world, "launchd")
+    result = install(world, "launchd", code=3)
     assert f"runs from {folder}, which macOS may deny" in " ".join(result["warnings"])
     log = Path(plistlib.loads(result["files"][0]["text"].encode())["StandardErrorPath"])
     log.write_text("PermissionError: [Errno 1] Operation not permitted: 'pyvenv.cfg'\n")

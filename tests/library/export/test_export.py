@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from backup_tool.tui.markdown import markdown_lines
 from tests.cli.test_cli import HOSTILE, on_a_terminal
-from tests.support.needed_programs import installed
+from tests.support.installed import installed
 from tests.support.world import linux_only, tree, write
 
 FORMATS = ("markdown", "json", "text", "html")
