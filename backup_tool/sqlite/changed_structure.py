@@ -10,7 +10,7 @@ import struct
 from array import array
 from collections import Counter, deque
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise, repeat
 from math import inf
 from typing import NamedTuple
@@ -41,6 +41,7 @@ _FULL_INDEXES = """SELECT own.rootpage, indexed.rootpage FROM sqlite_schema AS o
     JOIN sqlite_schema AS indexed ON indexed.name = own.tbl_name AND indexed.type = 'table'
     JOIN pragma_index_list(own.tbl_name) AS list ON list.name = own.name
     WHERE own.type = 'index' AND NOT list.partial"""
+_CACHED_NODES = 400
 _MAP_ENTRY = struct.Struct(">BI")
 
 
@@ -73,7 +74,7 @@ def check_changes(old: OpenDatabase, new: OpenDatabase, differing: Collection[in
         after.claim(nodes)
         _require(before.is_claimed == after.is_claimed)
         after.check_nodes(nodes)
-        after.check_pointer_maps(old, differing)
+        after.check_pointer_maps(before, differing)
         for index, table in new.connection.execute(_FULL_INDEXES):
             _require(len({after.entries[root] - before.entries[root] for root in (index, table)}) == 1)
     except (apsw.IOError, apsw.InterruptError):
@@ -100,13 +101,15 @@ class _Trees:
         self._parent_of = array("I", bytes(4 * (self._count + 1)))
         """For each page number, the b-tree page above it. A root is its own, and other pages have 0."""
         self._roots: dict[int, _Place] = {}
-        self._below: dict[int, dict[int, _Place]] = {}
+        self._interior: set[int] = set()
+        self._places_below = lru_cache(_CACHED_NODES)(self._read_places_below)
         self._map_entries: dict[int, bytes] = {}
         self.entries: Counter[int] = Counter()
         """How many rows or index entries the claimed nodes hold, by root."""
         self.is_claimed = bytearray(self._count + 1).ljust(size, b"\1")
         self._walk()
         self._claim_unused()
+        self._is_unused = bytes(self.is_claimed)
 
     def among(self, numbers: Iterable[int]) -> list[int]:
         """Return those of these pages that are nodes."""
@@ -122,7 +125,9 @@ class _Trees:
         """Return the nodes that differ, with those below them that `other` has in another place or not."""
         found = set(waiting := self.among(differing))
         while waiting:
-            for child, place in self._places_below(waiting.pop()).items():
+            if (parent := waiting.pop()) not in self._interior:
+                continue
+            for child, place in self._places_below(parent).items():
                 if child not in found and place != other._place_of(child):
                     found.add(child)
                     waiting.append(child)
@@ -132,7 +137,8 @@ class _Trees:
         """Claim the nodes among these pages, and their overflow pages."""
         for number in self.among(numbers):
             page, parent = self._database.node(number), self._parent_of[number]
-            self._claim(number, *((Use.ROOT, 0) if parent == number else (Use.CHILD, parent)))
+            self._claim(number)
+            self._note_use(number, *((Use.ROOT, 0) if parent == number else (Use.CHILD, parent)))
             if kind_of(number, page) != TABLE_INTERIOR:
                 self.entries[self._root_of(number)] += cell_count(number, page)
             for child in self._layout.children(number, page):
@@ -140,7 +146,8 @@ class _Trees:
             for cell in self._layout.overflowing(number, page):
                 use, previous, size, following = Use.FIRST_OVERFLOW, number, 0, 0
                 for overflow, content, end in self._layout.chain(cell):
-                    self._claim(overflow, use, previous)
+                    self._claim(overflow)
+                    self._note_use(overflow, use, previous)
                     use, previous, following = Use.LATER_OVERFLOW, overflow, number_at(content, 0)
                     size += end - 4
                 _require(size == cell.overflow_size and not following)
@@ -160,11 +167,17 @@ class _Trees:
                 rowids = [place.low, *self._layout.rowids(number, page), place.high + 1]
                 _require(all(first < second for first, second in pairwise(rowids)))
 
-    def check_pointer_maps(self, old: OpenDatabase, differing: Iterable[int]) -> None:
+    def check_pointer_maps(self, old: "_Trees", differing: Iterable[int]) -> None:
         """Require the pointer maps to be the old ones, with an entry for each use that was noted."""
         layout = self._layout
+        for trunk, leaves in layout.freelist() if layout.has_pointer_maps else ():
+            for number in (trunk, *leaves):
+                if number > old._count or not old._is_unused[number]:
+                    self._note_use(number, Use.FREE, 0)
         maps = {*map(layout.pointer_map_of, self._map_entries), *filter(layout.is_pointer_map, differing)}
-        expected = {number: bytearray(old.pages.page(number).ljust(layout.usable, b"\0")) for number in maps}
+        expected = {
+            number: bytearray(old._layout.image.page(number).ljust(layout.usable, b"\0")) for number in maps
+        }
         for number, entry in self._map_entries.items():
             pointer_map = layout.pointer_map_of(number)
             start = _MAP_ENTRY.size * (number - pointer_map - 1)
@@ -188,6 +201,7 @@ class _Trees:
             node_count += 1
             while self._database.children(level[0]):
                 above, level, height = level, array("I"), height + 1
+                self._interior.update(above)
                 for parent in above:
                     children = self._database.children(parent)
                     deque(map(self._parent_of.__setitem__, children, repeat(parent)), maxlen=0)
@@ -205,17 +219,16 @@ class _Trees:
         free_count, next_trunk = 0, self._layout.header_field(_FIRST_TRUNK)
         for trunk, leaves in self._layout.freelist():
             for number in (trunk, *leaves):
-                self._claim(number, Use.FREE, 0)
+                self._claim(number)
             free_count, next_trunk = (
                 free_count + 1 + len(leaves),
                 number_at(self._layout.image.page(trunk), 0),
             )
         _require(free_count == self._layout.header_field(_FREE_PAGE_COUNT) and not next_trunk)
 
-    def _claim(self, number: int, use: Use, parent: int) -> None:
+    def _claim(self, number: int) -> None:
         _require(number and not self.is_claimed[number])
         self.is_claimed[number] = 1
-        self._note_use(number, use, parent)
 
     def _note_use(self, number: int, use: Use, parent: int) -> None:
         if self._layout.has_pointer_maps and number > 1:
@@ -231,22 +244,14 @@ class _Trees:
             return None
         return self._roots[number] if parent == number else self._places_below(parent)[number]
 
-    def _places_below(self, number: int) -> dict[int, _Place]:
-        if number not in self._below:
-            place = self._place_of(number)
-            assert place
-            if not place.height:
-                return {}
-            page = self._database.node(number)
-            children = self._layout.children(number, page)
-            bounds: Iterable[tuple[float, float]] = repeat((-inf, inf))
-            if kind_of(number, page) == TABLE_INTERIOR:
-                bounds = pairwise([place.low, *self._layout.rowids(number, page), place.high])
-            self._below[number] = {
-                child: _Place(place.root, place.height - 1, *pair)
-                for child, pair in zip(children, bounds, strict=False)
-            }
-        return self._below[number]
+    def _read_places_below(self, number: int) -> dict[int, _Place]:
+        place, page = self._place_of(number), self._database.node(number)
+        assert place
+        bounds: Iterable[tuple[float, float]] = repeat((-inf, inf))
+        if kind_of(number, page) == TABLE_INTERIOR:
+            bounds = pairwise([place.low, *self._layout.rowids(number, page), place.high])
+        pairs = zip(self._layout.children(number, page), bounds, strict=False)
+        return {child: _Place(place.root, place.height - 1, *pair) for child, pair in pairs}
 
 
 def _layout_of(database: OpenDatabase) -> tuple[list[bytes], list[object]]:
