@@ -33,7 +33,7 @@ Runs = Iterable[Run | range]
 _ONE_LANE = re.compile(rb"(?P<index>[\x02-\x05\x0a])|[^\x02-\x05\x0a]{1,32}")
 """Over each page's first byte: an index page, a table's interior one or a pointer map, or a few others."""
 _TEMP = Path("a temporary file")
-_HASHES_IN_MEMORY = 1 << 20
+_HASHES_IN_MEMORY = 16 << 20
 _WORTH_CACHING = 8 << 20  # a smaller image is hashed again in milliseconds
 _SOURCES = ".sources"
 _HASHES_AT_ONCE = 1 << 14

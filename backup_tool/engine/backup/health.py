@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Self
 
 import apsw
@@ -24,6 +25,7 @@ from backup_tool.system.times import DAY_MS, HOUR_MS
 _CHECKED_WHOLE_EVERY = 7 * DAY_MS - 4 * HOUR_MS
 _FEW_PAGES, _LARGEST_SHARE = 2000, 10
 """Past both so many changed pages and this share of all, SQLite's check of the whole is quicker."""
+_CACHED_BYTES = 24 << 20
 _NOT_ZERO = re.compile(rb"[^\0]")
 
 
@@ -94,8 +96,9 @@ class HealthCheck:
 @contextmanager
 def _opened(image: Image) -> Iterator[OpenDatabase]:
     size = image.page_count * image.page_size
-    with open_image(image.read_at, size) as connection:
-        yield OpenDatabase(connection, image.read_at, size)
+    read_at = lru_cache(_CACHED_BYTES // image.page_size)(image.read_at)  # each check reads the same pages
+    with open_image(read_at, size) as connection:
+        yield OpenDatabase(connection, read_at, size)
 
 
 def _names_on(
