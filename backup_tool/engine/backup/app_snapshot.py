@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from backup_tool.engine.backup.capture import Capture, JustCopiedTree
+from backup_tool.engine.backup.health import reopen_overdue
 from backup_tool.engine.backup.quick import store_changes
 from backup_tool.engine.backup.read_ahead import ReadAhead
 from backup_tool.engine.backup.trouble import AppTrouble, find_trouble
@@ -66,6 +67,8 @@ def store_app(
     """
     if scan.state == "skipped":
         return ToolRecord("skipped"), AppTrouble()
+    if not quick:
+        reopen_overdue(scan.trees, history.context.machine.now_ms())
     guard = None
     if history.withheld:
         from backup_tool.engine.backup.guard import Guard  # slow to import, and rarely needed

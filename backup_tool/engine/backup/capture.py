@@ -80,8 +80,10 @@ class Capture:
         for chat in known.values():
             names = self.changed_names.get(chat.store)
             is_named = names and names.issuperset(names_in([Text.of(chat.id)]))
-            was_whole = chat.fingerprint or (chat.store_corrupt and names is None)
-            if was_whole and not (is_named or chat.store in changed or chat.id in paths):
+            is_corrupt = chat.store in self.entries and self.entries[chat.store].health == "corrupt"
+            if (chat.fingerprint or is_corrupt) and not (
+                is_named or chat.store in changed or chat.id in paths
+            ):
                 yield chat.id
 
     def suspect_corrupt_databases(self, trees: Sequence[LiveTree]) -> None:
@@ -159,10 +161,8 @@ class Capture:
         """Store a database by the gentlest way of reading that works, or else what can be saved of it."""
         path, store = tree.root.path / file.path, tree.store(file.path)
         similar = self._similar_to(store, rule)
-        images, is_large = (
-            self._images_for(tree, file.path, rule, similar, advance),
-            file.size >= LARGE_DATABASE,
-        )
+        images = self._images_for(tree, file.path, rule, similar, advance)
+        is_large = file.size >= LARGE_DATABASE
         trusts_base = is_large and bool(similar) and vouches_for_later_images(similar[0], self._now)
         check = WholeCheck(self._now, str(path.stat().st_ino)) if is_large else None
         failure: Exception | None = None

@@ -10,6 +10,7 @@ from typing import Self
 
 import apsw
 
+from backup_tool.engine.views.live import LiveTree
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.sqlite.changed_rows import OpenDatabase, names_in
@@ -36,6 +37,14 @@ def vouches_for_later_images(entry: FileEntry, now: int) -> bool:
         and entry.check is not None
         and 0 <= now - entry.check.time < _CHECKED_WHOLE_EVERY
     )
+
+
+def reopen_overdue(trees: Sequence[LiveTree], now: int) -> None:
+    """Have each unchanged database read again if its image has waited a week for a check of the whole."""
+    for tree in trees:
+        for path, saved in [(path, file.saved) for path, file in tree.files.items() if file.saved]:
+            if saved.health == "ok" and not (saved.is_proven_healthy or vouches_for_later_images(saved, now)):
+                tree.treat_as_changed(path)
 
 
 class HealthCheck:

@@ -42,11 +42,22 @@ def changes(result):
     return {change["id"]: change["change"] for change in result["changes"]}
 
 
+@pytest.mark.slow
 def test_the_whole_is_checked_only_once_a_week(world, cursor, clock, whole_checks):
     for days, expected in ((1, 0), (5, 0), (1, 1), (1, 1)):
         clock.wait(days)
         cursor.say("busy", "more", "ok")
         assert (changes(world.snapshot()), whole_checks()) == ({"busy": "grown"}, expected)
+
+
+def test_the_weekly_check_comes_even_if_nothing_changes(
+    world, cursor, clock, whole_checks, files_have_settled
+):
+    cursor.say("busy", "more", "ok")
+    for days, expected in ((1, 0), (7, 1), (8, 1)):
+        clock.wait(days)
+        world.snapshot()
+        assert whole_checks() == expected
 
 
 def test_only_the_chats_on_changed_pages_are_opened(world, cursor, first, monkeypatch):
@@ -69,6 +80,7 @@ def test_a_loss_is_seen_in_the_changed_pages(world, cursor, whole_checks, harm, 
     assert (changes(world.snapshot()), whole_checks()) == ({"still": change}, 0)
 
 
+@pytest.mark.slow
 def test_a_blob_far_from_its_chat_is_noticed_when_it_goes_and_when_it_is_back(world, cursor, first):
     ((key, value),) = cursor.sql(
         "SELECT * FROM cursorDiskKV WHERE key GLOB 'agentKv:blob:*' AND instr(value, 'two') LIMIT 1"
@@ -97,6 +109,7 @@ def test_a_freelist_that_names_a_page_in_use_costs_no_row(world, cursor, first):
     assert sql(copy, "SELECT value FROM cursorDiskKV WHERE key = 'composer.kept'") == [("long " * 4000,)]
 
 
+@pytest.mark.slow
 def test_prune_keeps_the_last_image_that_was_checked_whole(world, cursor, clock, first):
     def kept_after(days):
         clock.wait(days)
@@ -125,6 +138,7 @@ def test_an_unchanged_page_is_not_scrubbed_again(world, cursor, first, monkeypat
     assert dump(copy)["cursorDiskKV"] == dump(cursor.database)["cursorDiskKV"]
 
 
+@pytest.mark.slow
 def test_quick_snapshots_read_a_corrupt_database_once_an_hour(world, cursor, clock, whole_checks):
     ((root,),) = cursor.sql("SELECT rootpage FROM sqlite_schema WHERE name = 'sqlite_autoindex_ItemTable_1'")
     overwrite(cursor.database, (root - 1) * 4096, b"\7" * 20)
