@@ -216,8 +216,11 @@ class ChatFormat:
     relinker: Relinker | None = None
     doctor: DoctorChecks = DoctorChecks()
     references: References = References()
-    renewed: Callable[[Tree, str, int], File | Generated] = lambda saved, path, _now: saved.files[path]
-    """Returns what to write for a saved file, given the time, if the app would delete it again as it is."""
+    renewed: Callable[[Tree, str, int], File | Generated | None] = lambda saved, path, _now: saved.files[path]
+    """Returns what to write for a saved file, given the time, if the app would delete it again as it is.
+
+    None leaves out a file that would make the app delete others.
+    """
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -102,7 +102,8 @@ class Chat:
 def copy_id(chat: Chat) -> str:
     """Return the id under which this version of a chat is restored beside one that has diverged."""
     name = f"{chat.key}:{chat.outline.digest_of_ids}".encode("utf-8", "surrogatepass")
-    return str(uuid.UUID(bytes=xxh3_128_digest(name), version=4))
+    new = uuid.UUID(bytes=xxh3_128_digest(name), version=4)
+    return f"ses_{new.hex}" if chat.id.startswith("ses_") else str(new)  # some apps check this prefix
 
 
 def copy_title(chat: Chat) -> str:

@@ -17,7 +17,9 @@ Kind = Literal[
     "unlisted",
     "other-workspace",
     "untitled-workspace",
+    "other-provider",
     "project-moved",
+    "at-risk",
     "expiring",
     "transcript-only",
     "already-lost",
@@ -69,11 +71,22 @@ class Finding:
 class Document(Protocol):
     """A JSON file that a chat needs, and that `doctor` can mend if it is torn."""
 
-    tree: Tree
-    path: str
-    name: str
-    has_records: bool
-    """If not, it holds only facts such as a title, and nothing would show which of those a tear took."""
+    @property
+    def tree(self) -> Tree: ...
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def has_records(self) -> bool:
+        """If not, it holds only facts such as a title, and nothing would show which of those a tear took."""
+
+    @property
+    def flaw(self) -> str:
+        """What is wrong if it is torn, as the rest of a sentence that starts with the file."""
 
     @property
     def is_torn(self) -> bool: ...

@@ -28,7 +28,7 @@ class Outline:
     parts: frozenset[int] = frozenset()
     """Other pieces that the chat needs and has."""
     missing: frozenset[int] = frozenset()
-    """Messages and parts that it needs and lacks."""
+    """Messages and parts that it needs and lacks. One also in `messages` is out of the app's reach."""
     sizes: Mapping[int, int] = field(default_factory=dict)
     """The `Message.size` of each message for which that is known."""
     slots: Mapping[int, int] = field(default_factory=dict)

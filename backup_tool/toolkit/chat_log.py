@@ -11,20 +11,23 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import ClassVar, Self
 
-from backup_tool.model.app import ChatFormat, Relinker, each_snapshot
+from backup_tool.model.app import ChatFormat, DoctorChecks, Relinker, each_snapshot
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Alias, Chat, copy_id, copy_title
+from backup_tool.model.draft import Draft
 from backup_tool.model.message import ContentIds, Message, Spending, Tally, as_title
 from backup_tool.model.mover import Mover, edited_lines
 from backup_tool.model.outline import Mode
 from backup_tool.model.store_names import DAMAGED_SUFFIX
 from backup_tool.model.view import Tree
-from backup_tool.system import jsontext
+from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import Copy, CopyReader, RestoreJob
 from backup_tool.toolkit.fields import as_identity, object_at, text_at
+from backup_tool.toolkit.log_repair import BROKEN_LINK, BrokenLog, Links, with_bridges
 from backup_tool.toolkit.record_file import RecordFile, ids_at
+from backup_tool.toolkit.unread import unknown_message
 
 
 @dataclass
@@ -35,7 +38,7 @@ class _Overview:
     projects: list[str] = field(default_factory=list)
     has_header: bool = False
     rewound_at: int | None = None
-    parents: dict[str, str] = field(default_factory=dict)
+    links: Links = field(default_factory=Links)
     message_ids: set[str] = field(default_factory=set)
     last: Json = field(default_factory=dict)
     """The record that the chat continues from."""
@@ -51,6 +54,10 @@ class ChatLog(Copy):
     `project`, if there is one, is the name of the folder that the app keeps for its project."""
     known_by: ClassVar[tuple[str, ...]]
     """Every known record has one of these members. Text in any other is reported as not understood."""
+    bookkeeping: ClassVar[tuple[str, ...]] = ()
+    """How the kinds start of the records that say nothing. The text of any other kind is shown."""
+    harmless: ClassVar[bytes] = jsonl.BOM
+    """Those of a byte order mark, NUL and CR that the app reads past."""
     header: ClassVar[str | None] = None
     """The `type` of the first record, if the app cannot open a log without it."""
     record_id: ClassVar[str] = "id"
@@ -69,11 +76,15 @@ class ChatLog(Copy):
             reader=reader,
             plan_restore=each_snapshot(reader.plan_restore),
             relinker=Relinker(reader.plan_relink),
+            doctor=DoctorChecks(documents=reader.documents),
         )
 
     @abstractmethod
     def message_in(self, record: Json) -> Message | None:
         """Return a record's message, if it has one. Its id and time are filled in afterwards."""
+
+    def kind_of(self, record: Json) -> str:
+        return text_at(record, "type")
 
     def title_in(self, record: Json) -> str:
         """Return the title that a record gives the chat, if any. The last one counts."""
@@ -106,7 +117,9 @@ class ChatLog(Copy):
 
     @cached_property
     def log(self) -> RecordFile:
-        return RecordFile(self.tree, self.path, ids_at(self.record_id), known_by=self.known_by)
+        return RecordFile(
+            self.tree, self.path, ids_at(self.record_id), known_by=self.known_by, harmless=self.harmless
+        )
 
     @property
     def project(self) -> str | None:
@@ -123,7 +136,7 @@ class ChatLog(Copy):
 
     def examine(self) -> Chat:
         tally, retired = Tally(), []
-        for message, is_shown in self._all_messages():
+        for message, is_shown in self._all_messages(with_unknown=False):
             if is_shown:
                 tally.add(message)
             else:
@@ -131,6 +144,8 @@ class ChatLog(Copy):
         overview, damage = self._overview, None
         if self.header and tally.ids and not overview.has_header:
             damage = f"{self.log.name} lacks its first line"
+        elif flaw := self._as_document().flaw:
+            damage = f"{self.log.name} {flaw}"
         chat = self._describe(tally, tally.ids, {"header": damage}, retired)
         return replace(
             chat,
@@ -141,7 +156,10 @@ class ChatLog(Copy):
         )
 
     def messages(self) -> Iterator[Message]:
-        return (message for message, is_shown in self._all_messages() if is_shown)
+        return (message for message, is_shown in self._all_messages(with_unknown=True) if is_shown)
+
+    def documents(self) -> list[BrokenLog]:
+        return [self._as_document()]
 
     def message_files(self) -> list[RecordFile]:
         return [self.log]
@@ -153,6 +171,8 @@ class ChatLog(Copy):
         mode = Mode.OVERWRITE if job.overwrite else self.log.restore_mode(into.log)
         if not into.log.exists or mode.replaces or job.owner in job.draft.superseded:
             self._plan_files(into, chat, job, with_log=True)
+        elif (broken := into._as_document()).is_torn:
+            broken.mend(job.draft, job.owner)  # whatever else is lost follows in the next round
         elif mode is Mode.DIVERGED and (into.chat.damage or self.restore_mode(into, job) is not Mode.FILL):
             chat = replace(chat, id=copy_id(job.chat), title=copy_title(chat))
             copy = replace(into, path=into.path.replace(into.id, chat.id), id=chat.id)
@@ -202,17 +222,36 @@ class ChatLog(Copy):
             if self.record_parent is None:
                 overview.last = record
             elif self.record_parent in record and (record_id := text_at(record, self.record_id)):
-                overview.parents.setdefault(record_id, text_at(record, self.record_parent))
+                overview.links.add(record_id, text_at(record, self.record_parent))
                 overview.last = record
                 if self.message_in(record):
                     overview.message_ids.add(record_id)
         return overview
 
-    def _all_messages(self) -> Iterator[tuple[Message, bool]]:
+    def _as_document(self) -> BrokenLog:
+        overview = self._overview
+        bridges = overview.links.bridges(text_at(overview.last, self.record_id))
+
+        def mend(draft: Draft, owner: str | None) -> None:
+            content = with_bridges(self.tree, self.path, bridges, self.record_id, self.record_parent or "")
+            draft.put(self.tree, self.path, content, owner)
+
+        return BrokenLog(
+            self.tree, self.path, self.log.flaw_of_lines or (BROKEN_LINK if bridges else ""), mend
+        )
+
+    def _all_messages(self, *, with_unknown: bool) -> Iterator[tuple[Message, bool]]:
         """Yield the messages of all branches, each with whether it is on the one that the app shows."""
         hidden, ids = self._abandoned_records(), ContentIds()
         for position, record in enumerate(self.log):
-            if message := self.message_in(record):
+            message = self.message_in(record)
+            if (
+                with_unknown
+                and not message
+                and not (kind := self.kind_of(record)).startswith(self.bookkeeping)
+            ):
+                message = unknown_message(record, kind)
+            if message:
                 record_id = text_at(record, self.record_id)
                 message = replace(
                     message,
@@ -223,7 +262,7 @@ class ChatLog(Copy):
                 yield message, record_id not in hidden
 
     def _abandoned_records(self) -> set[str]:
-        parents = dict(self._overview.parents)
+        parents = dict(self._overview.links.parents)
         record_id = text_at(self._overview.last, self.record_id)
         while record_id in parents:
             record_id = parents.pop(record_id)

@@ -16,6 +16,7 @@ from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading, make_fingerprint
 from backup_tool.model.chat import Alias, Chat, copy_id
 from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.findings import Document
 from backup_tool.model.message import Message, Spending, Tally
 from backup_tool.model.mover import Mover
 from backup_tool.model.outline import Mode, Outline, OutlineRef
@@ -118,7 +119,7 @@ class Copy(ABC):
         if mover.relocation.project(self.chat.project):
             mover.draft.decide(owner, "unavailable", "chatbak cannot relink a chat in this format")
 
-    def documents(self) -> Iterable[RecordFile]:
+    def documents(self) -> Iterable[Document]:
         """Return the JSON files that it needs, its list included."""
         return ()
 
@@ -259,7 +260,7 @@ class CopyReader(ChatReader):
             for copy in _with_content(groups.pop(self.same_chat(chat.id), [])):
                 copy.relink(mover, chat.id)
 
-    def documents(self, view: View, chats: Sequence[Chat]) -> Iterator[tuple[Chat, RecordFile]]:
+    def documents(self, view: View, chats: Sequence[Chat]) -> Iterator[tuple[Chat, Document]]:
         if not chats:
             return
         groups = self._grouped(view)

@@ -37,6 +37,7 @@ class RecordFile:
     """A file of JSON records in a tree, which is streamed each time it is read. It need not exist."""
 
     has_records = True
+    flaw = "is cut off or garbled"
 
     def __init__(
         self,
@@ -46,12 +47,14 @@ class RecordFile:
         member: str | None = None,
         *,
         known_by: Sequence[str] = (),
+        harmless: bytes = jsonl.BOM,
     ) -> None:
         """`member` names the array, if the document is an object.
 
-        Every record of a shape that the reader knows has one of the fields `known_by`.
+        Every record of a shape that the reader knows has one of the fields `known_by`. `harmless` is as
+        for `jsonl.Records`.
         """
-        self._known_by, self._unread_prose = known_by, 0
+        self._known_by, self._harmless, self._unread_prose = known_by, harmless, 0
         self.tree, self.path, self._identify, self._member = tree, path, identify, member
         self.name = path.rpartition("/")[2]
         self.exists = path in tree.files
@@ -60,6 +63,8 @@ class RecordFile:
         self._damage: str | None = None
         self._flaw: Flaw | None = None
         self._head: Json = {}
+        self.flaw_of_lines = ""
+        """The `jsonl.Records.flaw` of the last pass over the file."""
 
     def __iter__(self) -> Iterator[Json]:
         """Yield the records that parse. Raise `Unreadable` if the file cannot be opened."""
@@ -67,8 +72,9 @@ class RecordFile:
             return
         with self.tree.open(self.path) as stream:
             if self._is_lines:
-                lines = jsonl.Records(stream)
+                lines = jsonl.Records(stream, self._harmless)
                 yield from self._noting_unread(lines)
+                self.flaw_of_lines = lines.flaw
                 self._damage = f"in {self.name}, {lines.damage}" if lines.damage else None
             else:
                 elements = Elements(stream, self._member)
@@ -200,6 +206,8 @@ class RecordFile:
         """Plan to make a torn document sound, with the records that come before the damage."""
         draft.keep_beside(self.tree, self.path, owner)
         draft.put(self.tree, self.path, self.with_head(self.head), owner)
+        location = self.tree.root.path / self.path
+        draft.note(f"Whatever came after the damage in {location} is not in the repaired file.")
 
     @property
     def is_torn(self) -> bool:

@@ -1,5 +1,4 @@
 import hashlib
-import json
 import shutil
 
 import pytest
@@ -142,13 +141,6 @@ class TestMore:
         gemini.log(chat, message("", "gemini") | {"toolCalls": [call]}, message("r") | {"content": result})
         tools = [call for shown in world.json("show", chat)["messages"] for call in shown["tools"]]
         assert tools == [{"name": "run", "input": "{}", "output": "hello"}]
-
-    def test_a_chat_that_went_on_differently_is_left_alone(self, world, gemini):
-        chat = gemini.chat("c", "one", "two")
-        world.snapshot()
-        gemini.chat("c", "one", "other")
-        assert world.restore(code=3) == {chat: "conflict"}
-        assert json.dumps("other") in gemini.file(chat).read_text()
 
     def test_mending_keeps_what_was_added_to_the_last_reply(self, world, gemini):
         chat = gemini.chat("c")

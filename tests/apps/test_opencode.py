@@ -98,13 +98,13 @@ class TestMore:
         opencode.say(diverged, "another way")
         losses = {shrunk: "shrunk", broken: "damaged", unlisted: "unlisted", diverged: "shrunk"}
         assert world.changes() == losses | {archived: "moved"}
-        assert world.restore(code=3) == {
+        assert world.restore() == {
             shrunk: "restore",
             broken: "repair",
             unlisted: "relist",
-            diverged: "conflict",
+            diverged: "copy",
         }
-        assert world.restore("--overwrite") == {diverged: "restore"}
+        assert world.restore("latest", "--chat", diverged, "--overwrite") == {diverged: "restore"}
         assert (world.texts(diverged), world.lost()) == (["d", "Done."], {})
 
     def test_an_exact_restore_keeps_the_present_tokens(self, world, opencode):

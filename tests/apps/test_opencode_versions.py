@@ -232,7 +232,7 @@ class TestMore:
         for chat in (reverted, holed, emptied):
             new.say(chat, "later")
         assert world.changes() == {reverted: "rewound"} | dict.fromkeys((cut_short, holed, emptied), "shrunk")
-        assert world.restore(code=3) == {cut_short: "restore", holed: "conflict", emptied: "restore"}
+        assert world.restore() == {cut_short: "restore", holed: "copy", emptied: "restore"}
         assert [now(world, chat) for chat in (reverted, cut_short, emptied)] == [
             ["one", "two", "later"],
             [*FOUR],

@@ -20,6 +20,18 @@ class ClaudeCode(Client):
         options = ["-p", "--allowedTools", "Bash,Write", "--output-format", "json", *resume, *flags]
         return self.chat_id_in(self.run(*options, stdin=prompt))
 
+    def interject(self, chat, prompt, meanwhile):
+        """Say a [pause] prompt, and another while its tool runs."""
+        command, project = [*self.program, *self.headless, "--allowedTools", "Bash"], Path(self.where["cwd"])
+        with subprocess.Popen([*command, "--resume", chat], **PIPES, **self.where) as client:
+            for text in (prompt, meanwhile):
+                message = {"type": "user", "message": {"role": "user", "content": text}}
+                print(json.dumps(message), file=client.stdin, flush=True)
+                wait_until((project / "paused").exists)
+            time.sleep(3)  # nothing tells that it has been queued
+            (project / "go-on").touch()
+            client.communicate()
+
     def tool_results(self, prompt, *flags):
         """What the client hands to the model after running the tools that it asked for."""
         self.where["env"]["ENABLE_TOOL_SEARCH"] = "false"  # or the model would have to ask for them first
@@ -42,7 +54,7 @@ class ClaudeCode(Client):
 
     def shows(self, chats):
         with self.terminal("--resume") as terminal:
-            return terminal.chats_in_list(chats, r"Resumesession|Noconversations")
+            return terminal.chats_in_list(chats, "typetosearch|Noconversations")
 
     def picker(self, *names):
         """Wait until `claude --resume` shows these names, and return all that it shows, without spaces."""

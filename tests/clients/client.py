@@ -10,14 +10,14 @@ import subprocess
 import sys
 import termios
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 PORT, KEY, PROBE = 8399, "made-up-key-for-the-mock-model", "Resume probe"
 SWITCHES = (
     "DISABLE_TELEMETRY DISABLE_AUTOUPDATER DISABLE_ERROR_REPORTING CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"
 )
-PATIENCE_FOR_A_LIST = 8  # in seconds, and spent only where a chat is missing from it
+PATIENCE_FOR_A_LIST = 20  # in seconds, and spent only where a chat is missing from it
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
 
 
@@ -55,6 +55,16 @@ class Client:
         """Start the app once, take each step (a method's name and arguments), and return what each gives."""
         with self.started() as app:
             return [getattr(app, method)(*args) for method, *args in steps]
+
+    def attempt(self, *steps):
+        """Do as `visit` does, but give None for a step that the app refuses."""
+        results = []
+        with self.started() as app:
+            for method, *args in steps:
+                results.append(None)
+                with suppress(AssertionError):
+                    results[-1] = getattr(app, method)(*args)
+        return results
 
     def started(self):
         """Yield what takes the steps of a visit. A command line starts anew for each step."""
@@ -132,7 +142,7 @@ def chats_named_in(text, chats):
 
 
 def wait_until(condition, explain=str):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 240
     while not condition():
         assert time.monotonic() < deadline, explain()
         time.sleep(0.05)

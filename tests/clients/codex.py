@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from tests.clients.client import PIPES, PORT, Client
 
 CODEX_SETTINGS = f"""
-model=mock-model model_provider=mock model_providers.mock.name=mock model_providers.mock.env_key=MOCK_API_KEY
+model=mock-model model_providers.mock.name=mock model_providers.mock.env_key=MOCK_API_KEY
 model_providers.mock.base_url=http://127.0.0.1:{PORT}/v1 sandbox_mode=danger-full-access approval_policy=never
 analytics.enabled=false feedback.enabled=false check_for_update_on_startup=false features.plugins=false
 features.apps=false features.daemon_auto_start=false features.daemon_updates=false
@@ -17,6 +17,12 @@ features.apps=false features.daemon_auto_start=false features.daemon_updates=fal
 
 class Codex(Client):
     program = ("codex", *(word for setting in CODEX_SETTINGS.split() for word in ("-c", setting)))
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        (self.home / ".codex").mkdir(exist_ok=True)
+        if not (settings := self.home / ".codex/config.toml").exists():  # chatbak reads the provider there
+            settings.write_text('model_provider = "mock"\n')
 
     def say(self, prompt, chat=None):
         resume = ["resume", chat] if chat else []

@@ -4,7 +4,8 @@ A marker in the newest prompt chooses the reply: [shell], [big] and [wide] run a
 little, many lines or long lines, [write] writes a file, [agent] starts a subagent, and [recall] searches
 through chatbak's MCP server. [busy] makes the first try fail. With [flaky] the first try breaks off in mid-
 reply, and with [slow] the reply halts halfway until the test lets it go on; both only in OpenAI's chat API.
-Anything else gets "Mock reply to: ...".
+[pause] runs a command that makes the file `paused` and waits for `go-on`. Anything else gets
+"Mock reply to: ...".
 """
 
 import json
@@ -71,6 +72,8 @@ def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
     command = "seq 1 12000" if "[big]" in prompt else "echo hello from the tool"
     if "[wide]" in prompt:
         command = "printf '%01000d\\n' $(seq 45)"
+    if "[pause]" in prompt:
+        command = "touch paused; until test -e go-on; do sleep 0.1; done"
     note = f"Written for: {prompt}\n"
     child = {"description": "Count files", "prompt": CHILD_PROMPT}
     shell: dict[str, Json] = {
@@ -84,6 +87,7 @@ def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
         "[shell]": shell,
         "[big]": shell,
         "[wide]": shell,
+        "[pause]": shell,
         "[write]": {
             "Write": {"file_path": "notes.txt", "content": note},
         },

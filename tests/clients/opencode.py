@@ -2,10 +2,12 @@
 
 import base64
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.error import HTTPError
+from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
 from tests.clients.client import KEY, PIPES, PORT, PROBE, Client, wait_until
@@ -136,7 +138,7 @@ class Server:
         return self.model.turns_before(prompt)
 
     def shows(self, chats):
-        return [chat for chat in self.listed() if chat in chats]
+        return [chat for chat in self.in_the_picker() if chat in chats]
 
     def last_request(self):
         """Return all that the model was last sent, with what the client adds by itself."""
@@ -179,6 +181,15 @@ class OldServer(Server):
     def listed(self):
         return [session["id"] for session in self.call("GET", "/session?roots=true")]
 
+    def in_the_picker(self):
+        place = self.call("GET", "/path")
+        query = {"roots": "true", "path": os.path.relpath(place["directory"], place["worktree"]).strip(".")}
+        route = "/session"
+        if isinstance(self.client, Kilo):
+            route = "/experimental/session"
+            query = {"roots": "true", "worktrees": "true", "current": "true", "directory": place["directory"]}
+        return [session["id"] for session in self.call("GET", f"{route}?{urlencode(query)}")]
+
     def _messages(self, chat):
         return self.call("GET", f"{self.path(chat)}/message")
 
@@ -217,6 +228,13 @@ class NewServer(Server):
         return [
             session["id"] for session in self.call("GET", "/api/session")["data"] if "parentID" not in session
         ]
+
+    def in_the_picker(self):
+        place = self.call("GET", "/api/location")
+        place = place.get("data", place)
+        below = os.path.relpath(place["directory"], place["project"]["directory"]).strip(".")
+        query = urlencode({"project": place["project"]["id"], "subpath": below, "parentID": "null"})
+        return [session["id"] for session in self.call("GET", f"/api/session?{query}")["data"]]
 
     def _messages(self, chat):
         return self.call("GET", f"{self.path(chat)}/message?order=asc&limit=200")["data"]

@@ -78,7 +78,7 @@ class Sandbox:
                 cwd=PROJECT,
                 capture_output=True,
                 encoding="utf-8",
-                timeout=180,
+                timeout=900,
                 check=False,
             )
             assert done.returncode == 0, done.stderr

@@ -33,15 +33,14 @@ def empty_the_codex_index(home):
 
 FILES_ARE_THE_LIST = {"lost_list": "it lists the files that it finds"}
 ROWS_ARE_THE_LIST = {"lost_list": "a chat's row in the list is the chat"}
-NO_COPY = {"diverged": "chatbak cannot make a copy yet"}
 ROWS = [
     Row("ClaudeCode", light=True, lacks=FILES_ARE_THE_LIST),
     Row("Codex", light=True, lose_list=empty_the_codex_index),
     Row("CopilotCli", lacks=FILES_ARE_THE_LIST),
-    Row("Gemini", lacks=FILES_ARE_THE_LIST | NO_COPY),
-    Row("Kilo", lacks=ROWS_ARE_THE_LIST | NO_COPY),
-    Row("OpenCode", lacks=ROWS_ARE_THE_LIST | NO_COPY),
-    Row("OpenCode2", lacks=ROWS_ARE_THE_LIST | NO_COPY),
+    Row("Gemini", lacks=FILES_ARE_THE_LIST),
+    Row("Kilo", lacks=ROWS_ARE_THE_LIST),
+    Row("OpenCode", lacks=ROWS_ARE_THE_LIST),
+    Row("OpenCode2", lacks=ROWS_ARE_THE_LIST),
     Row("Pi", lacks=FILES_ARE_THE_LIST),
     Row("Qwen", lacks=FILES_ARE_THE_LIST),
 ]

@@ -56,6 +56,16 @@ def test_chats_that_the_clean_up_took_come_back_and_survive_the_next(world, clau
     assert world.texts(subagent)[0] == "Child task: count the files"
 
 
+def test_a_command_and_a_prompt_typed_in_mid_turn_are_prompts(world, claude, project):
+    write(project / ".claude/commands/ship.md", "Ship $ARGUMENTS")
+    chat = claude.say("/ship the teapot")
+    claude.interject(chat, "Build it [pause]", "And the lid too")
+    assert b"queued_command" in transcript(world, chat).read_bytes()
+    prompts = [each["text"] for each in world.json("show", chat)["messages"] if each["role"] == "user"]
+    assert prompts == ["/ship the teapot", "Build it [pause]", "And the lid too"]
+    assert world.chats()[chat]["title"] == "/ship the teapot"
+
+
 def test_a_rolled_back_transcript_is_extended(world, claude):
     chat = claude.say("one")
     earlier = transcript(world, chat).read_bytes()

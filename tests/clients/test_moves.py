@@ -8,7 +8,7 @@ import pytest
 from tests.clients.sandbox import Sandbox
 from tests.clients.test_codex import assert_whole
 from tests.support.doctor import findings
-from tests.support.world import tree
+from tests.support.world import tree, write
 
 pytestmark = pytest.mark.clients
 FIRST, SECOND = (str(uuid.UUID(int=number, version=4)) for number in (1, 2))
@@ -26,6 +26,7 @@ def move(world, project, client, how):
         shutil.rmtree(world.home)
         home = world.folder / "bo"
         moved = Sandbox(client, home, home / project.relative_to(world.home))
+        write(home / ".codex/config.toml", 'model_provider = "mock"')
         host = world.json("snapshots", "--home", home)["snapshots"][0]["host"]["name"]
         world.restore("--from", host, "--home", home)
     else:

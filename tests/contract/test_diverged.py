@@ -1,4 +1,4 @@
-"""A chat that went on differently comes back beside the current one, in each editor and its relatives."""
+"""A chat that went on differently comes back beside the current one, in the apps that are not plain logs."""
 
 from functools import partial
 
@@ -8,8 +8,10 @@ from tests.support.antigravity import AntigravityHome
 from tests.support.cline import ClassicHome, SdkHome
 from tests.support.cline_forks import KiloHome, RooHome
 from tests.support.copilot import CopilotHome
+from tests.support.gemini import GeminiHome
 from tests.support.kiro import CliDatabaseHome, CliHome, CurrentHome, OldHome
-from tests.support.world import in_place
+from tests.support.opencode import Kilo7Home, OpenCode2Home, OpenCodeHome
+from tests.support.world import in_place, sql
 from tests.support.zed import ZedHome
 
 SAVED = ["one", "two", "this way", "Done."]
@@ -24,7 +26,18 @@ def rewrite(home, chat, **options):
     home.rewrite(chat, *CURRENT, **options)
 
 
+def go_on_in_other_rows(home, chat):
+    table = "session_message" if isinstance(home, OpenCode2Home) else "message"
+    sql(home.database, f"PRAGMA foreign_keys = ON; DELETE FROM {table} WHERE rowid > 2")
+    home.say(chat, *CURRENT[2:])
+
+
 HOMES = {
+    "gemini": (GeminiHome, write_again),
+    "gemini-json": (partial(GeminiHome, suffix=".json"), write_again),
+    "opencode": (OpenCodeHome, go_on_in_other_rows),
+    "opencode-2": (OpenCode2Home, go_on_in_other_rows),
+    "kilo-7": (Kilo7Home, go_on_in_other_rows),
     "cline-sessions": (SdkHome, rewrite),
     "cline-tasks": (ClassicHome, partial(rewrite, gap=7)),
     "roo": (RooHome, lambda home, _chat: home.chat("c", *CURRENT, gap=7)),
@@ -56,7 +69,8 @@ def test_a_diverged_chat_comes_back_as_a_copy(world, name):
 
     assert world.restore() == {chat: "copy"}
     (copy,) = home.listed() - {chat}
-    assert [world.texts(each, "--snapshot", "now") for each in (chat, copy)] == [CURRENT, SAVED]
+    texts = [world.texts(each, "--snapshot", "now") for each in (chat, copy)]
+    assert [[text for text in each if "<session_context>" not in text] for each in texts] == [CURRENT, SAVED]
     chats = world.chats()
     assert (chats[copy]["listed"], chats[copy]["project"]) == (True, chats[chat]["project"])
     assert chats[copy]["title"] == ("one" if name == "kiro-cli-database" else "About c (restored copy)")

@@ -65,6 +65,8 @@ def resave(folder, way):
 
 def _resave_file(path, data, way):
     is_lines = path.suffix in (".jsonl", ".ndjson")
+    if way.mark == codecs.BOM_UTF8 and any(map(path.match, (".gemini/tmp/*/chats/*", "rollout-*"))):
+        way = replace(way, mark=b"")  # to Gemini CLI and Codex it is damage
     with suppress(ValueError):
         lines = re.split("\r?\n", data.decode(json.detect_encoding(data)))
         texts = filter(str.strip, lines) if is_lines else ["".join(lines)]

@@ -47,6 +47,7 @@ _PROGRAM_NAMES = {"claude", "claude.exe"}
 _RUNTIMES = {"node", "node.exe", "bun", "bun.exe"}
 _NATIVE = re.compile(r"/claude/versions/[^/]+$")
 _SCRIPT = re.compile(r"claude-code[/\\]cli\.m?js$|[/\\]bin[/\\]claude$")
+_HELPERS = {"--chrome-native-host", "--claude-in-chrome-mcp", "--computer-use-mcp", "--ripgrep"}
 _DESKTOP = re.compile(
     r"/Claude\.app/Contents/MacOS/Claude$|/AnthropicClaude/|/WindowsApps/Claude_|/claude-desktop$"
 )
@@ -119,10 +120,17 @@ def _is_desktop(process: Process) -> bool:
     return bool(_DESKTOP.search(process.program))
 
 
+def _is_helper(process: Process) -> bool:
+    """Say whether the client's program only serves a browser or a tool, and so is in no chat."""
+    args = list(process.args[1:])
+    words = next((args[n + 1 :] for n, word in enumerate(args[:3]) if _SCRIPT.search(word)), args)
+    return words[:2] == ["mcp", "serve"] or not _HELPERS.isdisjoint(words[:1])
+
+
 def _is_client(process: Process) -> bool:
     is_script = bool(process.names & _RUNTIMES) and any(map(_SCRIPT.search, process.args[1:4]))
     is_program = bool(process.names & _PROGRAM_NAMES or _NATIVE.search(process.program))
-    return (is_script or is_program) and not _is_desktop(process)
+    return (is_script or is_program) and not _is_desktop(process) and not _is_helper(process)
 
 
 def _open_chats(root: Root, running: Sequence[Process]) -> dict[Process, str]:
@@ -192,6 +200,7 @@ def _load_format() -> ChatFormat:
         plan_new_chat=new_chat.plan_new_chat,
         relinker=Relinker(relink.plan_relink),
         doctor=DoctorChecks(
+            documents=read.read_documents,
             traces=read.read_traces,
             unlisted_advice="Only Claude Desktop can add them to its list. `claude --resume ID` opens each.",
         ),
@@ -204,6 +213,7 @@ CLAUDE_CODE = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    reader_version=3,
     takes_aliases=True,
     program=Program(
         is_own=lambda process: _is_client(process) or _is_desktop(process),

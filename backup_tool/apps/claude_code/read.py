@@ -14,7 +14,7 @@ from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, TranscriptSumm
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Relation
-from backup_tool.model.findings import Trace
+from backup_tool.model.findings import Document, Trace
 from backup_tool.model.message import Message, Spending, Tally, as_title
 from backup_tool.model.outline import Outline
 from backup_tool.model.view import View, once_per_view, tree_of
@@ -59,6 +59,12 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
     for tree in view:
         traces = prompt_history.read_traces(tree, present, chat="sessionId", text="display", time="timestamp")
         yield from traces.values()
+
+
+def read_documents(view: View, chats: Sequence[Chat]) -> Iterator[tuple[Chat, Document]]:
+    for chat in chats:
+        for place in once_per_view(view, transcripts_by_id)[chat.id] if chat.damage else ():
+            yield chat, TranscriptSummary(place).as_document()
 
 
 def _read(places: Sequence[TranscriptFile], sidebar: desktop.Sidebar, reading: Reading) -> Chat | None:
@@ -109,7 +115,8 @@ def _describe(summaries: Sequence[TranscriptSummary], sidebar: desktop.Sidebar, 
     rewound = {name for each in summaries for name in each.rewound} - current
     prompts = {name for each in summaries for name in each.prompts} & current
     sizes = {name: size for each in reversed(summaries) for name, size in each.tally.sizes.items()}
-    outline = Outline.of(current, rewound, tally=Tally(sizes=sizes))
+    out_of_reach = {name for each in summaries if each.flaw for name in each.ids - each.rewound}
+    outline = Outline.of(current, rewound, missing=out_of_reach, tally=Tally(sizes=sizes))
     return replace(
         place.tree.chat(place.path, place.id, summary.tally, outline),
         title=_title(summary, record),

@@ -12,6 +12,7 @@ from backup_tool.apps.claude_code.transcript import CUSTOM_TITLE, TranscriptSumm
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft, Wanted
+from backup_tool.model.mover import edited_lines
 from backup_tool.model.outline import Mode, Outline
 from backup_tool.model.refill import is_remainder
 from backup_tool.model.view import File, Overlap, Tree, View, once_per_view
@@ -94,7 +95,7 @@ class _Planner:
             self._put(live, saved.tree.files[saved.path])
         elif converted := _in_utf8(live):
             self._put(live, converted)  # it may have newer turns; the next round adds any that it lacks
-        elif not overlap.holds_saved:
+        elif not overlap.holds_saved or (want.live and want.live.damage):
             self._merge_rewritten(want, saved, live)
         if self._draft.planned(live.tree, live.path):
             self._draft.tell_if_relinked(want)
@@ -102,11 +103,15 @@ class _Planner:
     def _merge_rewritten(self, want: Wanted, saved: TranscriptFile, live: TranscriptFile) -> None:
         now, then = TranscriptSummary(live), TranscriptSummary(saved)
         mode = Mode.between(Outline.of(then.ids), Outline.of(now.ids, missing=now.emptied))
-        if mode is Mode.FILL:
+        if now.flaw and not then.flaw and now.ids <= then.ids and not now.has_unknown_content:
+            mode = Mode.REPLACE
+        if now.flaw and mode is not Mode.REPLACE:
+            now.as_document().mend(self._draft, live.id)  # whatever else is lost follows in the next round
+        elif mode is Mode.FILL:
             cut = {name for name, size in then.tally.sizes.items() if now.tally.sizes.get(name, -1) < size}
             if cut and (content := _with_saved_messages(live, saved, cut)):
                 self._put(live, content)
-        elif want.mode is Mode.FILL:
+        elif want.mode is Mode.FILL and not now.flaw:
             return  # another transcript with its id has the rest
         elif mode is Mode.DIVERGED or now.has_unknown_content:
             self._plan_copy(want.saved, saved, live)
@@ -127,7 +132,7 @@ class _Planner:
             self._draft.copied(chat.id, alias.id)
 
     def _plan_alias(self, alias: Alias, saved: TranscriptFile, copy: TranscriptFile) -> None:
-        """Restore a transcript under another id. The file's name decides that, so its lines can stay."""
+        """Restore a transcript under another id."""
         new_id = alias.id
         for path in saved.tree.under(f"{saved.config}file-history/{saved.id}"):
             self._bring_back(
@@ -201,13 +206,22 @@ def _side_files(place: TranscriptFile) -> Iterator[str]:
 
 
 def _with_title(saved: TranscriptFile, chat_id: str, title: str) -> Generated:
-    """Return a transcript as it is, followed by a record that names it."""
+    """Return a transcript with this id, followed by a record that names it.
+
+    At a resume, the client takes the title that goes with the id in the messages.
+    """
+
+    def rename(record: Json) -> bool:
+        if is_renamed := chat_id != saved.id and record.get("sessionId") == saved.id:
+            record["sessionId"] = chat_id
+        return is_renamed
+
     record = jsontext.dumps({"type": CUSTOM_TITLE, "customTitle": title, "sessionId": chat_id})
 
     def blocks() -> Iterator[bytes]:
         last = b"\n"
         with saved.tree.open(saved.path) as stream:
-            for last in jsontext.utf8_lines(stream, jsonl.MAX_LINE):
+            for _, last in edited_lines(stream, rename):
                 yield last
         if not last.endswith(b"\n"):
             yield b"\n"

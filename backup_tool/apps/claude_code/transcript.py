@@ -1,10 +1,18 @@
 """Reads one transcript. Its records form a tree, in which a rewind starts a new branch."""
 
+import re
 from collections import Counter
 from collections.abc import Container, Iterator
 
 from backup_tool.apps.claude_code.layout import TranscriptFile
-from backup_tool.apps.claude_code.record_kinds import BOOKKEEPING, SPEAKERS, TOOL_BLOCKS, has_unknown_content
+from backup_tool.apps.claude_code.record_kinds import (
+    BOOKKEEPING,
+    SPEAKERS,
+    TOOL_BLOCKS,
+    has_unknown_content,
+    unknown_parts,
+)
+from backup_tool.model.draft import Draft
 from backup_tool.model.message import ContentIds, Message, Role, Tally, ToolCall, as_title
 from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
@@ -16,6 +24,8 @@ from backup_tool.toolkit.fields import (
     objects_at,
     text_at,
 )
+from backup_tool.toolkit.log_repair import BROKEN_LINK, BrokenLog, Links, with_bridges
+from backup_tool.toolkit.unread import unknown_message
 
 CUSTOM_TITLE = "custom-title"
 _TITLES = {CUSTOM_TITLE: "customTitle", "ai-title": "aiTitle"}
@@ -23,6 +33,16 @@ _INJECTED = (
     *("<command-name>", "<command-message>", "<local-command-", "<task-notification>", "<system-reminder>"),
     *("<bash-stdout>", "<bash-stderr>", "<ide_", "[Request interrupted by user"),
 )
+_COMMAND = re.compile(
+    r"<command-name>(/?[^<]*)</command-name>.*?<command-args>\s*(\S.*)</command-args>", re.DOTALL
+)
+_SWITCHES = {
+    *("model", "effort", "config", "resume", "rename", "add-dir"),
+    *("cd", "color", "theme", "export", "mcp", "plugin"),
+}
+"""The commands whose arguments are a setting, and not words for the model."""
+_BRIDGED_BY_THE_CLIENT = 5_000
+"""In milliseconds. For a missing parent, the client takes a record that is at most this much older."""
 
 
 class TranscriptSummary:
@@ -40,35 +60,52 @@ class TranscriptSummary:
         self.has_unknown_content = False
         """Some of its text is in records that the reader does not know, as a newer client may write."""
         self._has_known_records = self._has_other_records = False
-        self._branches, is_empty = _Branches(), True
+        self._branches, self._chain, is_empty = _Branches(), _Chain(), True
         with place.tree.open(place.path) as stream:
             records = jsonl.Records(stream)
             for record, message_id in _with_ids(records):
                 is_empty = False
                 self._note_message(record, message_id)
                 self._note_facts(record)
+                if place.is_subagent or not record.get("isSidechain"):
+                    self._chain.note(record)
         self.ids = set(self.tally.ids)
         self.rewound = self._branches.abandoned() & self.ids
         self.emptied = self._branches.parents.keys() - self.ids
         """The ids of its records without a message. Some may have lost theirs."""
         self.is_garbled = is_empty and (records.bad_lines > 0 or records.has_bad_end)
         """It is not empty, but no line is a record."""
-        self.damage = "none of its lines can be read" if self.is_garbled else records.damage
+        self.flaw = records.flaw or (BROKEN_LINK if self._chain.is_broken() else "")
+        """Why a resume would not get all of its messages."""
+        damage = records.damage or (f"it {self.flaw}" if self.flaw else None)
+        self.damage = "none of its lines can be read" if self.is_garbled else damage
         is_understood = bool(self.ids) or self._has_known_records or not self._has_other_records
         self.has_unknown_content |= not is_understood
         self.title = next((self.titles[kind] for kind in _TITLES if kind in self.titles), "")
         self.is_chat = bool(self.ids or self.damage or (self.title and is_understood))
         """It is more than a draft, which has no messages, no title and no damage."""
 
+    def as_document(self) -> BrokenLog:
+        tree, path = self.place.tree, self.place.path
+
+        def mend(draft: Draft, owner: str | None) -> None:
+            content = with_bridges(tree, path, self._chain.bridges(), "uuid", "parentUuid")
+            draft.put(tree, path, content, owner, fresh=True)
+
+        return BrokenLog(tree, path, self.flaw, mend)
+
     def _note_message(self, record: Json, message_id: str | None) -> None:
         role = None
         if message_id:
             role, text = _speech(record, self.place)
             time = parse_instant(record.get("timestamp"))
-            self.tally.count(message_id, role, time, text, _size(record, text))
+            size = _size(record, text)  # stored outlines have the size of a command with its markup
+            role, text = _as_typed(record, role, text)
+            self.tally.count(message_id, role, time, text, size)
             if role == "user":
                 self.prompts.add(message_id)
-        self._branches.note(record, role)
+        # A prompt that was typed in mid-turn starts no branch.
+        self._branches.note(record, None if "attachment" in record else role)
 
     def _note_facts(self, record: Json) -> None:
         kind = text_at(record, "type")
@@ -89,18 +126,45 @@ class TranscriptSummary:
 def messages_in(place: TranscriptFile, hidden: Container[str]) -> Iterator[Message]:
     with place.tree.open(place.path) as stream:
         for record, message_id in _with_ids(jsonl.Records(stream)):
-            if message_id and message_id not in hidden:
+            own, time = message_id or text_at(record, "uuid"), parse_instant(record.get("timestamp"))
+            if own in hidden:
+                continue
+            if message_id:
                 blocks = objects_at(record, "message", "content")
                 thoughts = (text_at(block, "thinking") for block in blocks)
                 yield Message(
                     message_id,
-                    *_speech(record, place),
+                    *_as_typed(record, *_speech(record, place)),
                     thinking="\n".join(filter(None, thoughts)) or None,
                     tools=tuple(_tool_call(block) for block in blocks if block.get("type") in TOOL_BLOCKS),
-                    time=parse_instant(record.get("timestamp")),
+                    time=time,
                     model=text_at(record, "message", "model") or None,
                     is_summary=bool(record.get("isCompactSummary")),
                 )
+            for number, part in enumerate(unknown_parts(record)):
+                if unknown := unknown_message(part, text_at(part, "type"), f"{own}:{number}", time):
+                    yield unknown
+
+
+class _Chain:
+    """Finds where the client's walk from the last record to the first breaks off."""
+
+    def __init__(self) -> None:
+        self._links, self._last, self._times = Links(), "", dict[str, object]()
+
+    def note(self, record: Json) -> None:
+        if "parentUuid" in record and (own := text_at(record, "uuid")):
+            self._links.add(own, text_at(record, "parentUuid"))
+            self._last, self._times[own] = own, record.get("timestamp")
+            if record.get("subtype") == "compact_boundary":
+                self._links.excuse_orphans()  # the summary stands for all before it
+
+    def bridges(self) -> dict[str, str]:
+        return self._links.bridges(self._last)
+
+    def is_broken(self) -> bool:
+        pairs = ([parse_instant(self._times[own]) for own in pair] for pair in self.bridges().items())
+        return any(not (now and then and 0 <= now - then <= _BRIDGED_BY_THE_CLIENT) for now, then in pairs)
 
 
 class _Branches:
@@ -142,6 +206,8 @@ def _with_ids(records: jsonl.Records) -> Iterator[tuple[Json, str | None]]:
     """Yield each record with the id of its message, or with None if it has none or is a repeat."""
     seen, made_up = set[str](), ContentIds()
     for record in records:
+        if record.get("type") == "attachment":
+            record = _with_queued_prompt(record)
         if record.get("type") in SPEAKERS and (body := object_at(record, "message")):
             message_id = text_at(record, "uuid") or made_up.next(as_identity(body.get("content")))
             if message_id not in seen:
@@ -149,6 +215,24 @@ def _with_ids(records: jsonl.Records) -> Iterator[tuple[Json, str | None]]:
                 yield record, message_id
                 continue
         yield record, None
+
+
+def _with_queued_prompt(record: Json) -> Json:
+    """Make a record of the user's out of an attachment that holds a prompt typed in mid-turn."""
+    queued = object_at(record, "attachment")
+    if queued.get("type") != "queued_command" or queued.get("commandMode") not in (None, "prompt"):
+        return record
+    is_injected = queued.get("isMeta") or text_at(queued, "origin", "kind") not in ("", "human")
+    return record | {"type": "user", "message": {"content": queued.get("prompt")}, "isMeta": is_injected}
+
+
+def _as_typed(record: Json, role: Role, text: str) -> tuple[Role, str]:
+    """Turn the markup of a command with words for the model, such as `/goal`, into the prompt that it was."""
+    if role == "system" and text.lstrip().startswith("<command-") and not record.get("isMeta"):
+        command = _COMMAND.search(text)
+        if command and (name := command[1].removeprefix("/")) not in _SWITCHES:
+            return "user", f"/{name} {command[2]}"
+    return role, text
 
 
 def _size(record: Json, text: str) -> int:

@@ -87,14 +87,16 @@ def _how_to_close(processes: Sequence[Process]) -> str:
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.codex import index, new_chat, read, relink, restore
+    from backup_tool.apps.codex import index, new_chat, providers, read, relink, restore
 
     return ChatFormat(
         reader=read.RolloutReader(),
         plan_restore=each_snapshot(restore.plan_restore),
         plan_new_chat=new_chat.plan_new_chat,
         relinker=Relinker(relink.plan_relink),
-        doctor=DoctorChecks(traces=read.read_traces),
+        doctor=DoctorChecks(
+            findings=providers.find_hidden, documents=restore.broken_rollouts, traces=read.read_traces
+        ),
         references=References(shared_rows=index.groupings_in_use, names_own_folder=index.names_own_folder),
     )
 
@@ -106,6 +108,7 @@ CODEX = App(
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
     takes_aliases=True,
+    reader_version=3,
     program=Program(
         is_own=_is_own,
         how_to_close=_how_to_close,

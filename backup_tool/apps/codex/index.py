@@ -15,6 +15,7 @@ from backup_tool.errors import Unreadable
 from backup_tool.model.json_list import ListShape
 from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.rows import Row, Table, Text
+from backup_tool.toolkit.cells import text_in
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.list_file import ListEntries
 
@@ -34,13 +35,19 @@ class ThreadEntry:
     path: str
     archived: bool
     name: str
+    provider: str
+    source: str
+    has_preview: bool
+    """Codex lists no row whose preview is empty. Early versions have none."""
 
     @classmethod
     def of(cls, row: Row) -> Self:
         location, home, path = str(row.get("rollout_path") or ""), "", ""
         if match := _ROLLOUT_PATH.fullmatch(location):
             home, path = match[1], match[2].replace("\\", "/").removesuffix(".zst")
-        return cls(rollout_id_in(location), home, path, bool(row.get("archived")), str(row.get("name") or ""))
+        name, provider, source = (text_in(row, column) for column in ("name", "model_provider", "source"))
+        archived, has_preview = bool(row.get("archived")), bool(row.get("preview", True))
+        return cls(rollout_id_in(location), home, path, archived, name, provider, source, has_preview)
 
 
 class ThreadIndex:
@@ -76,6 +83,8 @@ class ThreadIndex:
             return None
         entry = self._entry(thread_id)
         if entry is None or entry.path != path or entry.archived != path.startswith(ARCHIVE):
+            return False
+        if not entry.has_preview and "subagent" not in entry.source:
             return False
         # There is no telling how Codex spells a home that is only mounted here.
         return self._home.tree.root.other_home is not None or self._is_this_home(entry.home)

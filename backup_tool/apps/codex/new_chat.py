@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from backup_tool.apps.codex import index, layout
 from backup_tool.apps.codex.home import CodexHome, homes
+from backup_tool.apps.codex.providers import Providers
 from backup_tool.apps.codex.relist import IndexPlanner
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
@@ -19,8 +20,6 @@ from backup_tool.sqlite.rows import Table
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
 from backup_tool.toolkit.cells import text_in
-from backup_tool.toolkit.fields import text_at
-from backup_tool.toolkit.settings import read_toml
 
 _KINDS = {"user": ("input_text", "user_message"), "assistant": ("output_text", "agent_message")}
 
@@ -59,9 +58,7 @@ def _records(new: NewChat, meta: Json) -> Iterator[Json]:
 
 def _provider_in_use(home: CodexHome) -> str:
     """Return the provider of models that Codex runs with, as its picker hides the chats of any other."""
-    settings = read_toml(home.tree.root.path / "config.toml")
-    in_profile = text_at(settings, "profiles", text_at(settings, "profile"), "model_provider")
-    return in_profile or text_at(settings, "model_provider") or _provider_of_latest_chat(home) or "openai"
+    return Providers(home).configured or _provider_of_latest_chat(home) or "openai"
 
 
 def _provider_of_latest_chat(home: CodexHome) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from backup_tool.apps.codex.home import CodexHome, Rollout, home_of, homes, rollout_id_in
 from backup_tool.apps.codex.index import ThreadIndex
 from backup_tool.apps.codex.layout import STATE, THREADS
-from backup_tool.apps.codex.thread import MessageReader, Thread, ThreadSummary
+from backup_tool.apps.codex.thread import Thread, ThreadSummary, unknown_message_in, with_messages
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
 from backup_tool.model.chat import Chat, Relation
@@ -45,15 +45,15 @@ class RolloutReader(ChatReader):
                         )
 
     def messages(self, view: View, chat: Chat) -> Iterator[Message]:
-        thread = _thread_of(view, chat)
+        thread = thread_of(view, chat)
         rolled_back = thread.summarize().rolled_back
-        messages = filter(None, map(MessageReader().read, thread.records()))
-        return (message for message in messages if message.id not in rolled_back)
+        messages = (said or unknown_message_in(record) for record, said in with_messages(thread.records()))
+        return (message for message in messages if message and message.id not in rolled_back)
 
     def spending(self, view: View, chat: Chat) -> Spending:
         """Add up the tokens in the current rollout. The earlier turns of a fork count for its parent."""
         total, last = Spending(), None
-        for record in _thread_of(view, chat).current.records():
+        for record in thread_of(view, chat).current.records():
             info = object_at(record, "payload", "info")
             if (turn := object_at(info, "last_token_usage")) and info != last:  # events are repeated
                 cached, last = count_at(turn, "cached_input_tokens"), info
@@ -62,7 +62,7 @@ class RolloutReader(ChatReader):
         return total
 
 
-def _thread_of(view: View, chat: Chat) -> Thread:
+def thread_of(view: View, chat: Chat) -> Thread:
     home, path = home_of(view, chat.store.root), chat.store.path
     return Thread(home, Rollout(home.tree, path, chat.id, rollout_id_in(path)))
 
@@ -114,7 +114,8 @@ def _outline(thread: Thread, summary: ThreadSummary) -> Outline:
         if rollout is not thread.current:  # it holds the turns that a revert dropped
             retired.update(Thread(thread.home, rollout).summarize().tally.ids)
     parts = {rollout.id for rollout in thread.segments} - summary.missing
-    return Outline.of(shown, retired - shown, parts, summary.missing, tally=summary.tally)
+    missing = summary.missing | shown if summary.flaws else summary.missing
+    return Outline.of(shown, retired - shown, parts, missing, tally=summary.tally)
 
 
 def _damage(thread: Thread, summary: ThreadSummary) -> str | None:
@@ -122,6 +123,8 @@ def _damage(thread: Thread, summary: ThreadSummary) -> str | None:
         return "its first line cannot be read, so Codex takes it for empty"
     if summary.missing:
         return "a file that holds its earlier turns is missing or cut short"
+    if summary.flaws:
+        return f"it {next(iter(summary.flaws.values()))}"
     return f"{summary.bad_lines} of its lines cannot be read" if summary.bad_lines else None
 
 

@@ -85,6 +85,8 @@ class IndexPlanner:
             wanted = {"name": Text.of(name)}
         if not self.live_index.lists(thread_id, path):
             wanted = {**wanted, **self._location(path, present or saved, chat)}
+        if not (present or saved).get("preview", True):
+            wanted = {**wanted, "preview": _row_from_rollout(chat, meta)["preview"]}
         if not present:
             kept = {key: cell for key, cell in saved.items() if cell or key not in _FILLED_BY_TRIGGERS}
             wanted = {**_row_from_rollout(chat, meta), **kept, **match, **wanted}

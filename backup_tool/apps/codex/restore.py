@@ -6,8 +6,10 @@ from contextlib import ExitStack
 from functools import cache, cached_property, partial
 
 from backup_tool.apps.codex.home import CodexHome, Rollout, home_of, rollout_id_in
+from backup_tool.apps.codex.providers import Providers
+from backup_tool.apps.codex.read import thread_of
 from backup_tool.apps.codex.relist import IndexPlanner
-from backup_tool.apps.codex.thread import MessageReader, Thread
+from backup_tool.apps.codex.thread import Thread, with_messages
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft, Wanted
@@ -16,6 +18,7 @@ from backup_tool.model.refill import refill_lines
 from backup_tool.model.view import Overlap, View
 from backup_tool.system import jsonl, jsontext
 from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.log_repair import BrokenLog
 
 _OF_A_CONTINUATION = ("history_base", "forked_from_ordinal_exclusive")
 
@@ -32,13 +35,33 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
                 planner.plan(want)
 
 
+def broken_rollouts(view: View, chats: Sequence[Chat]) -> Iterator[tuple[Chat, BrokenLog]]:
+    """Yield the files of these chats in which Codex misses records that can be read."""
+    for chat in chats:
+        thread = thread_of(view, chat)
+        for rollout, flaw in thread.summarize().flaws.items() if chat.damage else ():
+            yield chat, BrokenLog(rollout.tree, rollout.path, flaw, partial(_mend, thread.home, rollout))
+
+
+def _mend(home: CodexHome, rollout: Rollout, draft: Draft, owner: str | None) -> None:
+    """Give each record a line of its own. No offset changes, so the rollout's forks stay whole."""
+
+    def lines() -> Iterator[bytes]:
+        with rollout.open() as stream:
+            yield from jsonl.lines(stream)
+
+    draft.put(home.tree, rollout.plain_path, Generated.streamed(lines), owner)  # it hides a compressed one
+    with ExitStack() as stack:
+        IndexPlanner(home, home, draft, stack).plan_history(rollout, is_written=True, as_saved=False)
+
+
 class _Planner:
     """Plans the restore of chats from one saved home into one on disk."""
 
     def __init__(self, saved: CodexHome, live: CodexHome, draft: Draft, rows: IndexPlanner) -> None:
         self._saved, self._live, self._draft, self._rows = saved, live, draft, rows
         self._written: set[str] = set()
-        self._overlap = cache(_overlap)
+        self._overlap, self._providers = cache(_overlap), Providers(live)
 
     def plan(self, want: Wanted) -> None:
         chat = want.saved
@@ -46,11 +69,14 @@ class _Planner:
         if want.alias:
             self._plan_alias(chat, thread, want.alias)
             return
+        provider = text_at(thread.meta, "model_provider")
+        if self._providers.hide(provider, text_at(thread.meta, "source")):
+            self._draft.note(f"{self._providers.cause(provider)} {self._providers.advice(provider)}")
         if chat.id not in self._live.threads and not self._can_continue(thread):
             self._plan_standalone(chat, thread)
             return
         present = None if want.mode is Mode.OVERWRITE else want.live
-        if present and self._refill(chat.id):
+        if present and (self._mend(present) or self._refill(chat.id)):
             return  # whatever else is lost follows in the next round
         modes = {rollout: self._mode_for(rollout, want) for rollout in self._saved.threads[chat.id]}
         if any(mode is not Mode.FILL for mode in modes.values()):
@@ -74,6 +100,12 @@ class _Planner:
         if keeps_current:
             current = self._rows.live_index.current(chat.id)
         self._rows.plan_row(chat, thread.meta, chat.id, current.plain_path)
+
+    def _mend(self, chat: Chat) -> bool:
+        logs = [log for _, log in broken_rollouts(self._draft.live, [chat])]
+        for log in logs:
+            log.mend(self._draft, chat.id)
+        return bool(logs)
 
     def _refill(self, chat_id: str) -> bool:
         """Plan to put back the lines that were blanked or cut, and say whether there are any."""
@@ -212,7 +244,7 @@ def _overlap(live: Rollout, saved: Rollout) -> Overlap:
 
 
 def _outline(rollout: Rollout) -> Outline:
-    return Outline.of(message.id for message in map(MessageReader().read, rollout.records()) if message)
+    return Outline.of(message.id for _, message in with_messages(rollout.records()) if message)
 
 
 def _flattened(thread: Thread, thread_id: str) -> Iterator[bytes]:

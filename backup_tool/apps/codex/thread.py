@@ -3,7 +3,8 @@
 The legacy and the paginated layout of a rollout give the same messages.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,13 +14,21 @@ from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import as_identity, as_text, count_at, object_at, objects_at, text_at
-from backup_tool.toolkit.unread import is_real_content, prose_in
+from backup_tool.toolkit.unread import is_real_content, prose_in, unknown_message
 
 _SPEAKERS: dict[str, Role] = {
     **dict.fromkeys(("UserMessage", "user_message"), "user"),
-    **dict.fromkeys(("AgentMessage", "agent_message"), "assistant"),
+    **dict.fromkeys(("AgentMessage", "agent_message", "Plan"), "assistant"),
 }
 _KINDS = {"session_meta", "turn_context", "world_state", "event_msg", "response_item", "reasoning"}
+_ITEMS = {
+    *("Reasoning", "CommandExecution", "FileChange", "McpToolCall", "DynamicToolCall", "CollabAgentToolCall"),
+    *("WebSearch", "ImageView", "ImageGeneration", "ContextCompaction", "SubAgentActivity"),
+    *("FunctionCallOutput", "message", "reasoning", "compaction", "context_compaction", "ghost_snapshot"),
+    *("additional_tools", "tool_search_output"),
+}
+"""The kinds of item that give no message, as another record has their words or they have none."""
+_INJECTED = re.compile(r"\s*(<[a-z][\w -]*[ >]|# AGENTS\.md)")
 
 
 class ThreadSummary(NamedTuple):
@@ -30,6 +39,8 @@ class ThreadSummary(NamedTuple):
     rolled_back: set[str]
     """The messages that a revert took back in the legacy layout, where they stay in the file."""
     bad_lines: int
+    flaws: dict[Rollout, str]
+    """The rollouts in which Codex misses records that can be read, each with the reason."""
     has_unread_content: bool
     missing: set[str]
     """The ids of the rollouts that are absent, cut short, or without their first line."""
@@ -42,6 +53,7 @@ class Thread:
         self.home, self.current = home, current
         self._missing: set[str] = set()
         self._bad_lines = 0
+        self._flaws: dict[Rollout, str] = {}
 
     @cached_property
     def meta(self) -> Json:
@@ -68,7 +80,7 @@ class Thread:
         for rollout, end in self.segments.items():
             reached = 0
             with rollout.open() as stream:
-                records = jsonl.Records(stream)
+                records = jsonl.Records(stream, harmless=b"")
                 for record in records:
                     reached = count_at(record, "ordinal") + 1
                     if end is None or reached <= end.end_ordinal:
@@ -76,15 +88,17 @@ class Thread:
                     if end and reached >= end.end_ordinal:
                         break
             self._bad_lines += records.bad_lines
+            if records.flaw:
+                self._flaws[rollout] = records.flaw
             if end and reached < end.end_ordinal:
                 self._missing.add(rollout.id)
 
     def summarize(self) -> ThreadSummary:
-        tally, reader, unread_prose = Tally(), MessageReader(), 0
+        tally, unread_prose = Tally(), 0
         rolled_back: set[str] = set()
         turn_starts: list[int] = []
-        for record in self.records():
-            if message := reader.read(record):
+        for record, message in with_messages(self.records()):
+            if message:
                 if message.role == "user":
                     turn_starts.append(len(tally.ids))
                 tally.add(message)
@@ -95,10 +109,49 @@ class Thread:
             elif not _is_known(record):
                 unread_prose += prose_in(record)
         has_unread = is_real_content(unread_prose)
-        return ThreadSummary(tally, len(turn_starts), rolled_back, self._bad_lines, has_unread, self._missing)
+        return ThreadSummary(
+            tally, len(turn_starts), rolled_back, self._bad_lines, self._flaws, has_unread, self._missing
+        )
 
 
-class MessageReader:
+def with_messages(records: Iterable[Json]) -> Iterator[tuple[Json, Message | None]]:
+    """Yield each of a chat's records with its message, if it has one.
+
+    Prompts and replies are read from events, as injected context looks like a prompt in the model's items.
+    Those count only before the first such event: some programs that write rollouts leave the events out.
+    """
+    reader, has_events = _MessageReader(), False
+    waiting: list[tuple[Json, Message]] = []  # items that an event may be about to repeat
+    for record in records:
+        if not has_events and (item := _spoken_item(record)):
+            if item.role != "user" or (waiting and waiting[-1][1].role != "user"):
+                yield from ((each, reader.numbered(each, said)) for each, said in waiting)
+                waiting.clear()
+            waiting.append((record, item))
+            continue
+        message = reader.read(record)
+        if message and record.get("type") == "event_msg":
+            has_events, waiting = True, [pair for pair in waiting if pair[1].role != message.role]
+        if message or text_at(record, "payload", "type") == "thread_rolled_back":
+            yield from ((each, reader.numbered(each, said)) for each, said in waiting)
+            waiting.clear()
+        yield record, reader.numbered(record, message) if message else None
+    yield from ((each, reader.numbered(each, said)) for each, said in waiting)
+
+
+def unknown_message_in(record: Json) -> Message | None:
+    """Return the text of a record without a message, if it or its item is of an unknown kind."""
+    payload, time = object_at(record, "payload"), parse_instant(record.get("timestamp"))
+    if not _is_known(record):
+        return unknown_message(record, text_at(record, "type"), time=time)
+    if payload.get("type") == "item_completed" or record.get("type") == "response_item":
+        item = object_at(payload, "item") or payload
+        if (kind := text_at(item, "type")) not in _ITEMS:
+            return unknown_message(item, kind, time=time)
+    return None
+
+
+class _MessageReader:
     """Reads one chat's records in order.
 
     Ids come from the content, so that they survive Codex's migration from one layout to the other.
@@ -121,8 +174,10 @@ class MessageReader:
             message = _bare_message(record)
         else:
             message = _reasoning_or_tool(payload if kind == "response_item" else record)
-        if message is None:
-            return None
+        return message
+
+    def numbered(self, record: Json, message: Message) -> Message:
+        """Return a message with its id, time and model."""
         message_id = self._ids.next(message.role, message.id or message.text or message.thinking or "")
         model = self._model if self._model and message.role == "assistant" else None
         time = parse_instant(record.get("timestamp"))
@@ -137,10 +192,22 @@ def _is_known(record: Json) -> bool:
 
 
 def _spoken(event: Json) -> Message | None:
-    """Read a prompt or a reply from an event. In the model's items, injected context looks like a prompt."""
+    """Read a prompt, a reply or a plan from an event."""
     if not (role := _SPEAKERS.get(text_at(event, "type"))):
         return None
-    return Message("", role, text_at(event, "message") or _joined(event.get("content")))
+    return Message(
+        "", role, text_at(event, "message") or text_at(event, "text") or _joined(event.get("content"))
+    )
+
+
+def _spoken_item(record: Json) -> Message | None:
+    item = object_at(record, "payload")
+    if record.get("type") != "response_item" or item.get("type") != "message":
+        return None
+    text, role = _joined(item.get("content")), item.get("role")
+    if role == "assistant" and text:
+        return Message("", "assistant", text)
+    return Message("", "user", text) if role == "user" and text and not _INJECTED.match(text) else None
 
 
 def _reasoning_or_tool(item: Json) -> Message | None:

@@ -40,6 +40,7 @@ COPILOT_CLI = App(
     ),
     load_format=_load_format,
     takes_aliases=True,
+    reader_version=3,
     program=Program(
         is_own=runs_script("copilot", "@github/copilot"),
         holds_chats_in_memory=False,

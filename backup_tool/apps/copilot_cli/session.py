@@ -20,6 +20,11 @@ class Session(ChatLog):
 
     pattern = re.compile(r"session-state/(?P<id>[^/]+)/events\.jsonl")
     known_by = ("type",)
+    bookkeeping = (
+        *("session.start", "session.resume", "session.shutdown", "session.usage_", "session.binary_asset"),
+        *("session.info", "session.warning", "session.mode", "session.fusion_", "session.permission"),
+        *("system.message", "tool.execution_start", "hook.", "permission.", "skill.", "subagent.", "model."),
+    )
     header = "session.start"
     chat_id_fields = ("data.sessionId",)
     project_fields = ("data.context.cwd", "data.context.gitRoot")
@@ -42,6 +47,11 @@ class Session(ChatLog):
             case "tool.execution_complete":
                 output = text_at(data, "result", "content") or text_at(data, "error", "message")
                 return Message("", "tool", tools=(ToolCall("", output=output),))
+            case "session.task_complete":
+                return Message("", "assistant", text_at(data, "summary"))
+            case "tool.user_requested":
+                call = ToolCall(text_at(data, "toolName"), as_text(data.get("arguments")))
+                return Message("", "tool", tools=(call,))
             case "session.compaction_complete":
                 return Message("", "system", text_at(data, "summaryContent"), is_summary=True)
         return None

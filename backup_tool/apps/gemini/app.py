@@ -1,12 +1,11 @@
 """Describes Gemini CLI: where it keeps chats, and when it deletes them."""
 
-import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backup_tool.apps.gemini import layout
+from backup_tool.apps.gemini.layout import age_limit_days
 from backup_tool.model.app import (
     App,
     ChatFormat,
@@ -22,22 +21,17 @@ from backup_tool.model.stores import (
     ChatFolder,
     Files,
     OwnFolder,
-    Root,
     credentials,
     no_chats,
     of_other_apps,
 )
 from backup_tool.system.machine import Machine
 from backup_tool.system.processes import Process
-from backup_tool.toolkit.fields import object_at, text_at
 from backup_tool.toolkit.programs import runs_script
-from backup_tool.toolkit.settings import read_settings
 
 if TYPE_CHECKING:
     from backup_tool.model.changes import Change
 
-_DEFAULT_AGE = "30d"
-_HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 30 * 24}
 
 _ALLOW_LIST = AllowList(
     Files("tmp/*/chats/**/session-*.{json,jsonl}"),
@@ -64,15 +58,6 @@ def _roots(machine: Machine) -> Iterator[tuple[str, Path]]:
         yield "data", home / ".gemini"
 
 
-def _age_limit_days(root: Root) -> int | None:
-    retention = object_at(read_settings(root.path / "settings.json"), "general", "sessionRetention")
-    # With a period that it cannot read, it deletes nothing.
-    period = re.fullmatch(r"([0-9]{1,9})([hdwm])", text_at(retention, "maxAge") or _DEFAULT_AGE)
-    if retention.get("enabled") is False or period is None:
-        return None
-    return math.ceil(int(period[1]) * _HOURS[period[2]] / 24) or None
-
-
 def _in_the_way(
     changes: Sequence["Change"], own: Sequence[Process], running: Sequence[Process]
 ) -> Iterable[Process]:
@@ -81,7 +66,7 @@ def _in_the_way(
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.gemini import new_chat, read, sessions
+    from backup_tool.apps.gemini import doctor, new_chat, read, sessions
 
     reader = read.GeminiReader()
 
@@ -90,7 +75,7 @@ def _load_format() -> ChatFormat:
         plan_restore=each_snapshot(reader.plan_restore),
         plan_new_chat=new_chat.plan_new_chat,
         relinker=Relinker(reader.plan_relink),
-        doctor=DoctorChecks(documents=reader.documents),
+        doctor=DoctorChecks(findings=doctor.find_at_risk, documents=reader.documents),
         renewed=sessions.renewed,
     )
 
@@ -101,6 +86,7 @@ GEMINI = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    reader_version=3,
     program=Program(
         is_own=runs_script("gemini", "@google/gemini-cli"),
         in_the_way=_in_the_way,
@@ -111,7 +97,7 @@ GEMINI = App(
     cleanup=Cleanup(
         restore_note="Gemini CLI deletes chats that were last used over 30 days ago, so restored ones "
         "are marked as used today. `chatbak setup` keeps that off.",
-        age_limit_days=_age_limit_days,
+        age_limit_days=age_limit_days,
         advice="To keep chats for longer, set `general.sessionRetention.maxAge` in its settings.json.",
         off_switch=Setting(
             "settings.json", ("general", "sessionRetention", "enabled"), False, allows_comments=True

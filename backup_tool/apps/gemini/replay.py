@@ -12,6 +12,7 @@ from backup_tool.model.refill import is_remainder
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, texts_at, value_at
+from backup_tool.toolkit.unread import unknown_message
 
 _INJECTED = ("<session_context>", "<hook_context>")
 
@@ -28,6 +29,10 @@ class Replay:
         self._records: dict[str, Json] = {}
         self._sizes: dict[str, int] = {}
         self._ever: set[str] = set()
+        self._wiped: set[str] = set()
+        """Messages that a blank list replaced. The client writes one by mistake, so they are still shown."""
+        self.unknown: list[Message] = []
+        """The text of records of an unknown kind. It is not kept `in_brief`."""
         self._answered: set[str] = set()
         """Calls whose result is in the reply that made them. A `user` record then repeats it."""
         for record in records:
@@ -37,7 +42,7 @@ class Replay:
     def messages(self) -> list[Message]:
         """Return the messages that are shown, or none if the client only started and no one said anything."""
         shown = list(filter(None, self._messages.values()))
-        return shown if any(message.role in ("user", "assistant") for message in shown) else []
+        return shown if _has_turns(shown) else []
 
     @property
     def records(self) -> list[Json]:
@@ -56,6 +61,11 @@ class Replay:
     def retired(self) -> set[str]:
         return self._ever - self._messages.keys()
 
+    @property
+    def is_wiped(self) -> bool:
+        """Whether the client no longer sees some of the messages that are shown."""
+        return not self._wiped.isdisjoint(self._messages)
+
     def _apply(self, record: Json) -> None:
         if target := text_at(record, "$rewindTo"):
             order = list(self._messages)
@@ -64,17 +74,30 @@ class Replay:
             self._patch(object_at(record, "$patch"))
         elif text_at(record, "id"):
             self._put(record)
-        else:
+        elif "$set" in record or "sessionId" in record:
             facts = object_at(record, "$set") or record
-            replaced: set[str] = set()
             if "$set" in record and isinstance(facts.get("messages"), list):
-                replaced = set(self._messages)
-                self._messages.clear()
-            for message in objects_at(facts, "messages"):
-                self._put(message)
-            if replaced and not self.messages:  # compression leaves a summary, so this is a loss
-                self._ever -= replaced
+                self._replace_all(objects_at(facts, "messages"))
+            else:
+                for message in objects_at(facts, "messages"):
+                    self._put(message)
             self.head |= {name: value for name, value in facts.items() if name != "messages"}
+        elif not self._in_brief and (unknown := unknown_message(record, text_at(record, "type"))):
+            self.unknown.append(unknown)
+
+    def _replace_all(self, records: Iterable[Json]) -> None:
+        earlier, self._messages = self._messages, {}
+        for record in records:
+            self._put(record)
+        if _has_turns(earlier.values()) and not _has_turns(self._messages.values()):
+            self._wiped |= earlier.keys() - self._messages.keys()  # compression would leave a summary
+        if not self._wiped.isdisjoint(earlier):
+            kept = {
+                name: message
+                for name, message in earlier.items()
+                if name in self._wiped or name in self._messages
+            }
+            self._messages = kept | self._messages
 
     def _patch(self, patch: Json) -> None:
         for update in (patch, *objects_at(patch, "updates")):
@@ -96,6 +119,7 @@ class Replay:
         parts = [text_at(part, "functionResponse", "id") for part in objects_at(record, "content")]
         if not (message_id := text_at(record, "id")):
             return
+        self._wiped.discard(message_id)
         if not self._in_brief:
             self._records[message_id] = record
         if parts and all(call and call in self._answered for call in parts):
@@ -111,6 +135,10 @@ class Replay:
         self._sizes[message.id] = size
         brief = Message(message.id, message.role, as_title(message.text), time=message.time)
         self._messages[message.id] = brief if self._in_brief else message
+
+
+def _has_turns(messages: Iterable[Message | None]) -> bool:
+    return any(message and message.role in ("user", "assistant") for message in messages)
 
 
 def size_of(record: Json) -> int:

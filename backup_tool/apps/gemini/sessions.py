@@ -1,57 +1,89 @@
 """Reads, restores and moves a session file: `tmp/<slug>/chats/session-*.jsonl`, or an older `.json`.
 
-The client lists no file that lacks its first line. Its clean-up goes by the date inside the file, and takes
-subagents along with their parent.
+The client's clean-up deletes a file that has no header, no turns or an old date inside. With it go its
+subagents, and its namesakes: the files whose names end in the same eight characters of an id.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.gemini.projects import ProjectFolders, usual_slug
+from backup_tool.apps.gemini.projects import ProjectFolders, project_hash, usual_slug
 from backup_tool.apps.gemini.replay import Replay, size_of
 from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
-from backup_tool.model.chat import Chat
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft
+from backup_tool.model.findings import Document
 from backup_tool.model.message import Message, Tally, as_title
 from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.outline import MessageIds, Mode
 from backup_tool.model.refill import refill_by_id
 from backup_tool.model.view import File, Tree, is_prefix
+from backup_tool.system import jsonl
+from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant, to_iso
 from backup_tool.toolkit.copies import Copy, RestoreJob
 from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.log_repair import BrokenLog
 from backup_tool.toolkit.record_file import RecordFile, ids_at
 
 _KNOWN_FIELDS = ("sessionId", "content", "toolCalls", "thoughts", "$set", "$patch", "$rewindTo")
 _PATH = re.compile(r"tmp/(?P<slug>[^/]+)/chats/(?:(?P<parent>[^/]+)/|(?=session-))(?P<name>[^/]+)\.jsonl?")
+_SHORT_ID = re.compile(r"(tmp/[^/]+/chats/)session-[^/]*-([a-zA-Z0-9]{8})\.jsonl?")
 
 
-def find(tree: Tree) -> Iterator["GeminiSession"]:
+def find(tree: Tree, *, only_doubled: bool = False) -> Iterator["GeminiSession"]:
     """Yield a tree's sessions. Those in folders that are no longer used come last, also in a plan."""
     projects, matches = ProjectFolders(tree), filter(None, map(_PATH.fullmatch, tree.files))
+    by_short_id = defaultdict(list)
+    for name in filter(None, map(_SHORT_ID.fullmatch, tree.files)):
+        by_short_id[name.groups()].append(name[0])
+    doubled = {path for paths in by_short_id.values() if len(paths) > 1 for path in paths}
     for match in sorted(matches, key=lambda match: projects.successor(match["slug"]) != match["slug"]):
-        with suppress(Unreadable):
-            chat_id = match["name"] if match["parent"] else _id_in(_file(tree, match[0])) or match["name"]
-            yield GeminiSession(tree, match[0], chat_id, match["slug"], match["parent"], projects)
+        path, parent = match[0], match["parent"]
+        if path in doubled or not only_doubled:
+            with suppress(Unreadable):
+                chat_id = match["name"] if parent else _id_in(_file(tree, path)) or match["name"]
+                yield GeminiSession(tree, path, chat_id, match["slug"], parent, projects, path not in doubled)
 
 
-def renewed(saved: Tree, path: str, now: int) -> File | Generated:
-    """Return any saved file in a form that the client's clean-up will not delete again."""
+def renewed(saved: Tree, path: str, now: int) -> File | Generated | None:
+    """Return any saved file in a form that the client's clean-up will not delete again.
+
+    A blank file is left out if the clean-up would take another one along with it.
+    """
     match = _PATH.fullmatch(path)
-    return _used_at(saved, path, now) if match and not match["parent"] else saved.files[path]
+    if not match or match["parent"]:
+        return saved.files[path]
+    return None if _namesakes(saved, path) and _is_blank(saved, path) else _used_at(saved, path, now)
 
 
-def _used_at(tree: Tree, path: str, now: int) -> Generated:
-    """Return a session file with another date of last use, and without what does not parse."""
-    file, date = _file(tree, path), {"lastUpdated": to_iso(now)}
+def _namesakes(tree: Tree, path: str) -> list[str]:
+    """Return the other files that the clean-up deletes along with this one, which need not exist."""
+    if not (own := _SHORT_ID.fullmatch(path)):
+        return []
+    names = filter(None, map(_SHORT_ID.fullmatch, tree.starting_with(f"{own[1]}session-")))
+    return [name[0] for name in names if name[2] == own[2] and name[0] != path]
+
+
+def _is_blank(tree: Tree, path: str) -> bool:
+    file = _file(tree, path)
+    return not Replay(file, in_brief=True).messages and not file.has_unread_content
+
+
+def _used_at(tree: Tree, path: str, now: int, header: Json | None = None) -> Generated:
+    """Return a session file with another date of last use, all its turns, and nothing that does not parse."""
+    file, facts = _file(tree, path), {**(header or {}), "lastUpdated": to_iso(now)}
     if path.endswith(".json"):
-        return file.with_head(file.head | date)
-    return file.with_changes([], [{"$set": date}])
+        return file.with_head(file.head | facts)
+    if Replay(file, in_brief=True).is_wiped:
+        facts["messages"] = Replay(file).records
+    return file.with_changes([], [{"$set": facts}])
 
 
 @dataclass(frozen=True)
@@ -61,6 +93,8 @@ class GeminiSession(Copy):
     slug: str
     parent: str | None
     projects: ProjectFolders = field(compare=False)
+    is_alone: bool = field(default=False, compare=False)
+    """It is known to have no namesakes, which saves looking for them."""
 
     @cached_property
     def file(self) -> RecordFile:
@@ -68,18 +102,16 @@ class GeminiSession(Copy):
 
     def state(self, links: Sequence[str]) -> object:
         facts = self.projects.project_of(self.slug), self._is_stranded
-        return self._versions([self.path, self._older_twin]), facts
+        return self._versions([self.path, *self._namesakes]), facts
 
     def examine(self) -> Chat:
         replay = Replay(self.file, in_brief=True)
         head, tally = self.file.head | replay.head, replay.tally()
-        has_header = bool(text_at(head, "sessionId"))
-        damage = self.file.damage
-        if not (damage or has_header):
-            damage = f"{self.file.name} lacks its first line"
+        flaw = self._flaw(replay)
+        damage = self.file.damage or (f"{self.file.name} {flaw}" if flaw else None)
         chat = self._describe(tally, tally.ids, {"file": damage}, replay.retired)
-        twin = _file(self.tree, self._older_twin).head if self._older_twin in self.tree.files else {}
-        dates = [parse_instant(facts.get("lastUpdated")) for facts in (head, twin)]
+        heads = (head, *(_head_of(_file(self.tree, path)) for path in self._namesakes))
+        dates = [parse_instant(facts.get("lastUpdated")) for facts in heads]
         return replace(
             chat,
             title=as_title(head.get("summary")) or chat.title,
@@ -87,12 +119,13 @@ class GeminiSession(Copy):
             created=parse_instant(head.get("startTime")) or chat.created,
             parent=self.parent,
             relation="subagent" if self.parent else None,
-            listed=has_header and not self._is_stranded,
+            listed=_is_header(head) and not self._is_stranded,
             ages_from=None if self._is_stranded else min(filter(None, dates), default=None),
         )
 
     def messages(self) -> Iterator[Message]:
-        return iter(Replay(self.file).messages)
+        replay = Replay(self.file)
+        return iter([*replay.messages, *replay.unknown])
 
     def message_files(self) -> list[RecordFile]:
         return [self.file]
@@ -109,10 +142,13 @@ class GeminiSession(Copy):
         if into._is_stranded:
             into = into._moved_to(into.projects.successor(into.slug))
         mode, draft = self.restore_mode(into, job), job.draft
-        if mode is Mode.DIVERGED:
-            return False
+        into.set_aside_blank_namesakes(draft, job.owner)
         if mode.replaces:
             self._put(self, into, job)
+        elif (broken := into._as_document()).is_torn:
+            broken.mend(draft, job.owner)  # whatever else is lost follows in the next round
+        elif mode is Mode.DIVERGED:
+            return False
         elif into.chat.damage and not self.chat.damage:
             self._put(into if into._is_newer_than(self) else self, into, job)
         for path, target in self._targets_in(into.slug, self._own_files()).items():
@@ -120,6 +156,21 @@ class GeminiSession(Copy):
         if draft.is_vacant(into.tree, f"tmp/{into.slug}"):
             for path, target in self._targets_in(into.slug, self._shared_files()).items():
                 draft.bring_back(self.tree, path, None, to=(into.tree, target))
+        return True
+
+    def restore_as(self, alias: Alias, beside: Self, job: RestoreJob) -> bool:
+        if self.parent:
+            return False  # only its parent's records lead to a subagent
+        slug, draft = beside.projects.successor(beside.slug), job.draft
+        start = self.file.name.rpartition("-")[0] if _SHORT_ID.fullmatch(self.path) else "session"
+        path = f"tmp/{slug}/chats/{start}-{alias.id[:8]}.{self.path.rpartition('.')[2]}"
+        replay = Replay(self.file)
+        head = self.file.head | replay.head | self._header(alias.id)
+        head |= {"summary": alias.title, "lastUpdated": to_iso(draft.now)}
+        if self.chat.project:
+            beside.projects.mark(slug, self.chat.project, draft, job.owner)
+        content = Generated.of_lines([head, *replay.records]) if self._is_log else self.file.with_head(head)
+        draft.put(beside.tree, path, content, job.owner)
         return True
 
     def refill(self, into: Self, job: RestoreJob) -> bool:
@@ -159,8 +210,40 @@ class GeminiSession(Copy):
             for path in self._shared_files():
                 mover.move(self.tree, self._targets_in(slug, [path]), None)
 
-    def documents(self) -> list[RecordFile]:
-        return [self.file]
+    def documents(self) -> list[Document]:
+        return [self.file if self.file.is_torn else self._as_document()]
+
+    def blank_namesakes(self) -> list[str]:
+        return [path for path in self._namesakes if _is_blank(self.tree, path)]
+
+    def set_aside_blank_namesakes(self, draft: Draft, owner: str) -> None:
+        for path in self.blank_namesakes():
+            draft.keep_beside(self.tree, path, owner)
+            draft.remove(self.tree, path, owner)
+
+    def _flaw(self, replay: Replay) -> str:
+        """Return why the client drops turns that can be read, or the whole file, if it does."""
+        if not _is_header(self.file.head | replay.head):
+            return "lacks its first line"
+        if replay.is_wiped:
+            return "has a record that blanks the turns before it"
+        with self.tree.open(self.path) as stream:  # the older format may have one too
+            has_mark = stream.read(3) == jsonl.BOM
+        return "starts with a byte order mark" if has_mark else self.file.flaw_of_lines
+
+    def _as_document(self) -> BrokenLog:
+        replay = Replay(self.file, in_brief=True)
+
+        def mend(draft: Draft, owner: str | None) -> None:
+            header = None if _is_header(self.file.head | replay.head) else self._header(self.id)
+            if self.file.damage:
+                draft.keep_beside(self.tree, self.path, owner)
+            draft.put(self.tree, self.path, _used_at(self.tree, self.path, draft.now, header), owner)
+
+        return BrokenLog(self.tree, self.path, self._flaw(replay) if replay.messages else "", mend)
+
+    def _header(self, chat_id: str) -> Json:
+        return {"sessionId": chat_id, "projectHash": project_hash(self.chat.project or "")}
 
     def _put(self, fullest: Self, into: Self, job: RestoreJob) -> None:
         draft = job.draft
@@ -172,8 +255,8 @@ class GeminiSession(Copy):
             draft.bring_back(self.tree, self.path, job.owner, replace=True, to=(into.tree, into.path))
             return
         draft.put(into.tree, into.path, _used_at(fullest.tree, fullest.path, draft.now), job.owner)
-        if (twin := into._older_twin) in into.tree.files:
-            draft.put(into.tree, twin, _used_at(into.tree, twin, draft.now), job.owner)
+        for path in into._namesakes:  # an old date in one would have them all deleted
+            draft.put(into.tree, path, _used_at(into.tree, path, draft.now), job.owner)
 
     def _is_newer_than(self, saved: Self) -> bool:
         """Say whether this file, which has all saved messages, is newer. A log can also add to a message."""
@@ -192,7 +275,7 @@ class GeminiSession(Copy):
         return _used_at(self.tree, self.path, now)
 
     def _moved_to(self, slug: str) -> Self:
-        return replace(self, slug=slug, path=self._targets_in(slug, [self.path])[self.path])
+        return replace(self, slug=slug, path=self._targets_in(slug, [self.path])[self.path], is_alone=False)
 
     def _targets_in(self, slug: str, paths: Iterable[str]) -> dict[str, str]:
         """Map each of these paths to the same one in another project's folder."""
@@ -211,9 +294,9 @@ class GeminiSession(Copy):
         return [path for path in (f"{stem}.json", f"{stem}.jsonl") if path in self.tree.files]
 
     @property
-    def _older_twin(self) -> str:
-        """Return the `.json` that resuming leaves beside a log. When it expires, the client deletes both."""
-        return f"{self.path.rpartition('.')[0]}.json" if self._is_log else ""
+    def _namesakes(self) -> list[str]:
+        """Return those that a resume has left, such as the `.json` that a log was made from."""
+        return [] if self.is_alone else _namesakes(self.tree, self.path)
 
     @property
     def _is_log(self) -> bool:
@@ -235,7 +318,15 @@ def _has_lost_all(then: Replay, now: Replay) -> bool:
 
 
 def _file(tree: Tree, path: str) -> RecordFile:
-    return RecordFile(tree, path, ids_at("id"), "messages", known_by=_KNOWN_FIELDS)
+    return RecordFile(tree, path, ids_at("id"), "messages", known_by=_KNOWN_FIELDS, harmless=jsonl.CR)
+
+
+def _head_of(file: RecordFile) -> Json:
+    return Replay(file, in_brief=True).head | file.head
+
+
+def _is_header(head: Json) -> bool:
+    return bool(text_at(head, "sessionId") and text_at(head, "projectHash"))
 
 
 def _id_in(file: RecordFile) -> str:

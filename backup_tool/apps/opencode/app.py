@@ -6,7 +6,7 @@ from pathlib import Path
 
 from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.layout import DATA_ROLE, DATABASE_ROLE, STORAGE
-from backup_tool.model.app import App, ChatFormat, Program, References, Relinker
+from backup_tool.model.app import App, ChatFormat, DoctorChecks, Program, References, Relinker
 from backup_tool.model.stores import (
     AllowList,
     ChatFolder,
@@ -73,7 +73,7 @@ def _how_to_close(processes: Sequence[Process]) -> str:
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.opencode import database, new_chat, relink, restore
+    from backup_tool.apps.opencode import database, doctor, new_chat, relink, restore
     from backup_tool.apps.opencode.read import SessionReader
 
     return ChatFormat(
@@ -81,6 +81,7 @@ def _load_format() -> ChatFormat:
         plan_restore=restore.plan_restore,
         plan_new_chat=new_chat.plan_new_chat,
         relinker=Relinker(relink.plan_relink),
+        doctor=DoctorChecks(findings=doctor.find_misfiled),
         references=References(shared_rows=database.shared_rows),
     )
 
@@ -91,7 +92,7 @@ OPENCODE = App(
     roots=lambda machine: data_roots(machine, "opencode"),
     allow_list=AllowList(*data_rules("opencode*.db")),
     load_format=_load_format,
-    reader_version=3,
+    reader_version=4,
     program=Program(
         is_own=_is_own,
         how_to_close=_how_to_close,

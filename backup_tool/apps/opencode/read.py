@@ -16,6 +16,7 @@ from backup_tool.apps.opencode.database import SessionDatabase, databases_in, ma
 from backup_tool.apps.opencode.json_files import SessionFiles
 from backup_tool.apps.opencode.layout import is_in_files
 from backup_tool.apps.opencode.records import SessionTranscript
+from backup_tool.apps.opencode.session_copy import as_in_the_original
 from backup_tool.apps.opencode.tables import PROJECT, V1_MESSAGE, V1_PART, V1_SESSION, V2_MESSAGE, V2_PART
 from backup_tool.apps.opencode.version1 import V1Rows
 from backup_tool.apps.opencode.version2 import V2Rows
@@ -46,7 +47,7 @@ class SessionReader(ChatReader):
 
     def tally(self, view: View, chat: Chat) -> Tally:
         with _transcript(view, chat) as transcript:
-            tally = transcript.tally()
+            tally = as_in_the_original(transcript.tally(), chat.id)
         if not (chat.outline.has_sizes or is_in_files(chat)):
             with tree_of(view, chat.store).database(chat.store.path) as connection:
                 if SessionDatabase(connection).has_v1_tables:
@@ -95,7 +96,8 @@ class _Folder:
         self, path: str, session: Row, transcript: SessionTranscript, needs: Mapping[str, bool]
     ) -> Chat:
         """Read a session. `needs` says whether each needed piece is there. Outlines store the names."""
-        chat_id, tally = text_in(session, "id"), transcript.tally()
+        chat_id = text_in(session, "id")
+        tally = as_in_the_original(transcript.tally(), chat_id)
         parent = text_in(session, "parent_id") or None
         lacking = [name for name, is_there in needs.items() if not is_there]
         damage = f"it lacks its {lacking[0]}" if lacking else None

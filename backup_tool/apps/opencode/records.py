@@ -9,6 +9,7 @@ from itertools import zip_longest
 from backup_tool.model.message import Message, Role, Tally, ToolCall
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, objects_at, text_at, value_at
+from backup_tool.toolkit.unread import unknown_message
 
 _WITH_TEXT: dict[str, Role] = {"user": "user", "synthetic": "system", "skill": "system", "system": "system"}
 _SWITCHES = ("agent-switched", "model-switched", "location-switched")
@@ -59,6 +60,15 @@ class V2Message:
             message_id = part_ids[0] if part_ids else name
             messages.append(replace(piece, id=message_id, time=self.created, model=model, slot=slot))
         return messages
+
+    def unknown(self) -> Iterator[Message]:
+        """Return the text that it has in a type, or in pieces, that the reader does not know."""
+        parts = [] if self.is_understood else [{**self.data, "type": self.type}]
+        if parts and self.type == "assistant" and "content" in self.data:
+            pieces = objects_at(self.data, "content")
+            parts = [item for item in pieces if text_at(item, "type") not in _PIECES_OF_A_REPLY]
+        found = (unknown_message(part, text_at(part, "type"), self.id, self.created) for part in parts)
+        return filter(None, found)
 
     def _pieces(self) -> Iterator[tuple[str, Message]]:
         """Yield each thing that it says, with the kind by which it is numbered."""

@@ -3,19 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.database import SessionDatabase, databases_in, main_database
 from backup_tool.apps.opencode.json_files import SessionFiles
 from backup_tool.apps.opencode.records import V2Message
 from backup_tool.apps.opencode.saved_rows import SavedRow, SavedSession, state_tables
+from backup_tool.apps.opencode.session_copy import SessionCopy
 from backup_tool.apps.opencode.tables import V1_PART, V1_SESSION, V2_MESSAGE, V2_PART, V2_SESSION
 from backup_tool.apps.opencode.version1 import message_in
 from backup_tool.apps.opencode.version2 import last_event, number_in
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.model.app import Batches
-from backup_tool.model.chat import Store
+from backup_tool.model.chat import Alias, Store
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
 from backup_tool.model.refill import refill
@@ -103,12 +106,10 @@ class Copier:
         if session is None:
             self._draft.decide(saved.id, "unavailable", "this snapshot has its messages, but not its row")
             return
-        for shared in saved.shared(session):
-            if self._live.table(shared.table).columns and not self._current(shared):
-                self._put(shared, saved.id, is_shared=True)
+        self._put_shared(saved, session, saved.id)
         adds = _adds_messages(want)
         if want.mode is Mode.DIVERGED and not adds:
-            self._draft.conflict(saved.id)
+            self._copy_beside(saved, table, want)
         if want.mode is Mode.OVERWRITE:
             self._drop_later_rows(saved, table, tables.V1_CONTENT if is_v1 else tables.V2_CONTENT)
         if not is_v1:
@@ -118,6 +119,29 @@ class Copier:
         # The other tables change as the chat goes on, so their rows are not mixed with later ones.
         if want.mode.replaces or not current:
             self._merge(saved.state(table), want, adds=True)
+
+    def _copy_beside(self, saved: SavedSession, table: str, want: Wanted) -> None:
+        """Plan a session that has diverged as a second one. A subagent has no list to be a copy in."""
+        copy = SessionCopy(saved, Alias.for_copy(want.saved))
+        own = copy.session(table)
+        if own is None or want.saved.parent or want.saved.remnant:
+            self._draft.conflict(saved.id)
+            return
+        if self._live.row(table, copy.id):
+            self._draft.decide(saved.id, "unchanged", f"it was restored as {copy.id}")
+            return
+        self._put_shared(saved, own.row, copy.id)
+        as_new = Wanted(replace(want.saved, id=copy.id), None, Mode.REPLACE)
+        self._merge(chain([own], copy.messages(table), copy.state(table)), as_new, adds=True)
+        if not (saved.is_v1 and table == V1_SESSION):
+            numbers = (number_in(row.row) for row in saved.messages(table) if row.table == V2_MESSAGE)
+            self._count_up_to(max(numbers, default=-1), saved, copy.id)
+        self._draft.copied(saved.id, copy.id)
+
+    def _put_shared(self, saved: SavedSession, session: Row, owner: str) -> None:
+        for shared in saved.shared(session):
+            if self._live.table(shared.table).columns and not self._current(shared):
+                self._put(shared, owner, is_shared=True)
 
     def _table_for(self, saved: SavedSession, want: Wanted) -> str | None:
         """Return the table of sessions that the chat goes into, or None if the app is not ready for it."""
@@ -143,12 +167,15 @@ class Copier:
             for number in (number for number, name in present.items() if name not in saved_ids):
                 self._edits.put(V2_MESSAGE, {"id": present[number]}, {"seq": number + shift}, saved.id)
                 highest = max(highest, number + shift)
-        counted = last_event(self._live.connection, saved.id)
+        self._count_up_to(highest, saved, saved.id)
+
+    def _count_up_to(self, highest: int, saved: SavedSession, session_id: str) -> None:
+        counted = last_event(self._live.connection, session_id)
         if counted < highest and self._live.table(tables.COUNTER).columns:
             if saved.database and not saved.is_v1:  # queued prompts and instructions have numbers too
                 highest = max(highest, last_event(saved.database.connection, saved.id))
-            key = {"aggregate_id": Text.of(saved.id)}
-            self._edits.put(tables.COUNTER, key, {**key, "seq": highest}, saved.id)
+            key = {"aggregate_id": Text.of(session_id)}
+            self._edits.put(tables.COUNTER, key, {**key, "seq": highest}, session_id)
 
     def _drop_later_rows(self, saved: SavedSession, table: str, content: Sequence[str]) -> None:
         """Delete the rows that were not saved. This comes first, as one may have a saved row's number."""

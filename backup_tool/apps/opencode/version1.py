@@ -15,6 +15,7 @@ from backup_tool.sqlite.rows import Row, Table
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import instant_in, text_in
 from backup_tool.toolkit.fields import as_text, text_at, value_at
+from backup_tool.toolkit.unread import unknown_message
 
 _OTHER_PARTS = ("tool", "file", "agent", "compaction", "subtask")
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "retry")
@@ -38,7 +39,10 @@ class V1Transcript(SessionTranscript):
         for turn in self._turns():
             model = text_at(turn.head, "modelID") or None
             for part_id, part in turn.parts.items():
-                if message := message_in(part_id, part, turn.head):
+                message = message_in(part_id, part, turn.head)
+                if not _is_understood(part) or part.get("type") == "subtask":  # whose prompt a command made
+                    message = unknown_message(part, text_at(part, "type"), part_id)
+                if message:
                     yield replace(message, time=turn.created, model=model)
 
     def add_every_part(self, tally: Tally) -> None:

@@ -44,6 +44,7 @@ class V2Rows(SessionTranscript):
     def messages(self) -> Iterator[Message]:
         for record in self.records():
             yield from record.messages()
+            yield from record.unknown()
         for row in rows_of(Table(self._connection, INBOX), self._id, "ORDER BY rowid"):  # typed, not yet sent
             data, time = data_in(row, "payload") or {}, instant_in(row, "time_created")
             if "text" in data:

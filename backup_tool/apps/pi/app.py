@@ -36,6 +36,7 @@ PI = App(
     ),
     load_format=_load_format,
     takes_aliases=True,
+    reader_version=3,
     program=Program(
         is_own=runs_script("pi", "pi-coding-agent"),
         holds_chats_in_memory=False,

@@ -14,6 +14,7 @@ class Session(ChatLog):
     # A folder that the user chose for sessions has no folders for projects.
     pattern = re.compile(r"(sessions/(?P<project>[^/]+)/)?[0-9T-]+Z_(?P<id>[^/]+)\.jsonl")
     known_by = ("type",)
+    bookkeeping = ("session", "model_change", "thinking_level_change", "label", "custom")
     header = "session"
     record_parent = "parentId"
     chat_id_fields = ("id",)

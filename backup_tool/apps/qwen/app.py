@@ -37,6 +37,7 @@ QWEN = App(
     ),
     load_format=_load_format,
     takes_aliases=True,
+    reader_version=3,
     program=Program(
         is_own=runs_script("qwen", "@qwen-code/qwen-code"),
         holds_chats_in_memory=False,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import Message, Spending, ToolCall
 from backup_tool.model.places import is_windows_path
-from backup_tool.system import jsontext
+from backup_tool.system import jsonl, jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.chat_log import ChatLog
 from backup_tool.toolkit.fields import as_text, count_at, object_at, objects_at, text_at
@@ -23,6 +23,12 @@ class Session(ChatLog):
 
     pattern = re.compile(r"projects/(?P<project>[^/]+)/chats/(archive/)?(?P<id>[0-9a-fA-F-]{32,36})\.jsonl")
     known_by = ("uuid",)
+    bookkeeping = (
+        *("ui_telemetry", "at_command", "attribution_snapshot", "custom_title", "parent_session", "rewind"),
+        *("agent_", "file_history_", "session_", "managed_session_", "branch_checkpoint", "turn_result"),
+        *("chat_compression", "slash_command", "goal_"),
+    )
+    harmless = jsonl.BOM + jsonl.NUL + jsonl.CR
     record_id = "uuid"
     record_parent = "parentUuid"
     chat_id_fields = ("sessionId",)
@@ -46,7 +52,12 @@ class Session(ChatLog):
             case "tool_result":
                 results = filter(None, (object_at(part, "functionResponse") for part in parts))
                 return Message("", "tool", tools=tuple(map(_read_result, results)))
+            case "system" if text_at(record, "systemPayload", "phase") == "invocation":
+                return Message("", "system", text_at(record, "systemPayload", "rawCommand"))
         return None
+
+    def kind_of(self, record: Json) -> str:
+        return text_at(record, "subtype") or text_at(record, "type")
 
     def title_in(self, record: Json) -> str:
         return text_at(record, "systemPayload", "customTitle")

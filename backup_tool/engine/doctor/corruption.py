@@ -82,8 +82,8 @@ def torn_documents(
                 needed_by[store].append(chat)
     for store, affected in needed_by.items():
         file = files[store]
-        problem = f"{file.tree.root.path / file.path} is cut off or garbled, so {app.title} cannot read it."
-        fix = "Keep the original, write the records that still read, and fill the gaps from any snapshot."
+        problem = f"{file.tree.root.path / file.path} {file.flaw}. {app.title} cannot read all of it."
+        fix = "Write a sound file with every record that still reads, and fill the gaps from any snapshot."
         # Once it is repaired, nothing would show which of its facts are missing.
         if not file.has_records and all(chat.key in lost for chat in affected):
             yield Finding("corrupt", app.name, affected, problem, "Restore it from a snapshot.", by_snapshots)
@@ -95,5 +95,3 @@ def _repair_document(file: Document, chats: Sequence[Chat], draft: Draft) -> Non
     file.mend(draft, None)
     for chat in chats:
         draft.decide(chat.id, "repair", f"{file.name} is repaired")
-    location = file.tree.root.path / file.path
-    draft.note(f"Whatever came after the damage in {location} is not in the repaired file.")

@@ -71,7 +71,8 @@ class Diagnosis:
         rest = []
         for finding in self.needing_attention():
             chats = [chat for chat in finding.chats if chat.key not in self._lost]
-            if chats or not finding.chats:
+            # A user who has switched provider may know of that finding, and cannot make it go away.
+            if (chats or not finding.chats) and finding.kind != "other-provider":
                 rest.append(replace(finding, chats=chats))
         return rest
 

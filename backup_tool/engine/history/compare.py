@@ -102,7 +102,7 @@ def _content_change(before: Chat, after: Chat) -> Verdict | None:
     old, new = outlines[0].aligned_with(outlines[1]), outlines[1]
     gone = old.messages - new.messages
     is_rewound = bool(gone) and _is_rewound(before, after, old, new)
-    if new.missing & (old.messages | old.parts):
+    if (new.missing - old.missing) & (old.messages | old.parts):
         return Verdict("damaged", after.damage or "")
     if gone and not is_rewound:
         if after.damage and after.damage != before.damage:

@@ -108,7 +108,8 @@ def _plan_saved_files(history: History, survey: Survey, saved: Tree, live: LiveT
                 draft.note(f"{target} is known only by its content, so it is not written; see --to.")
         elif _must_write(history, survey, saved, live, path, draft):
             content = live.app.chat_format.renewed(saved, path, draft.now)
-            draft.put(live, path, content, None, fresh=bool(cleanup and cleanup.goes_by_file_age))
+            if content is not None:
+                draft.put(live, path, content, None, fresh=bool(cleanup and cleanup.goes_by_file_age))
 
 
 def _must_write(

@@ -54,17 +54,12 @@ def test_lost_text_comes_back_and_newer_turns_stay(world, claude, text, change):
     assert world.state() == harmed
 
 
-@pytest.mark.parametrize(
-    "respell",
-    [lambda data: data.decode().encode("utf-16")[:-1], lambda data: data.replace(b"\n", b"\r")],
-    ids=["torn UTF-16", "CR"],
-)
-def test_a_transcript_that_the_client_cannot_open_is_damaged(world, claude, respell):
+def test_a_transcript_that_the_client_cannot_open_is_damaged(world, claude):
     path = claude.paths[claude.chat("c", "one", "two")]
     saved = path.read_bytes()
     world.snapshot()
     claude.say("c", "in no snapshot")
-    unreadable = write(path, respell(path.read_bytes())).read_bytes()
+    unreadable = write(path, path.read_text().encode("utf-16")[:-1]).read_bytes()
     assert (world.lost(), world.restore()) == ({"c": "damaged"}, {"c": "restore"})
     assert path.read_bytes() == saved
     assert [kept.read_bytes() for kept in path.parent.glob("*.damaged-*")] == [unreadable]

@@ -1,0 +1,132 @@
+"""Words in the less usual records of the terminal apps reach `show`, `search` and `export`."""
+
+import json
+
+import pytest
+
+from tests.support.chat_logs import CopilotCliHome, PiHome, QwenHome
+from tests.support.doctor import findings
+from tests.support.gemini import GeminiHome
+from tests.support.opencode import OpenCode2Home, OpenCodeHome
+from tests.support.world import mostly_slow, sql, write
+
+WORDS = "the purple teapot"
+NEW_KIND = {"type": "voice_note", "data": {"id": "abc", "text": WORDS}}
+
+
+def said(world, chat):
+    return [(message["role"], message["text"]) for message in world.json("show", chat)["messages"]]
+
+
+def assert_found(world, chat, text):
+    assert [hit["id"] for hit in world.json("search", json.dumps(text))["hits"]] == [chat]
+    world.run("export", chat, "--to", page := world.folder / "chat.txt")
+    assert text in page.read_text("utf-8").partition("\n")[2]
+
+
+def in_claude_code(world, claude, codex):
+    claude.record(claude.chat("c", "one", "two"), "assistant", [NEW_KIND | {"data": {"content": WORDS}}])
+    return "c"
+
+
+def in_codex(world, claude, codex):
+    codex.record(
+        chat := codex.chat("c", "one", "two"), "event_msg", {"type": "item_completed", "item": NEW_KIND}
+    )
+    return chat
+
+
+def in_gemini(world, claude, codex):
+    gemini = GeminiHome(world.home)
+    gemini.log(chat := gemini.chat("c", "one", "two"), NEW_KIND)
+    return chat
+
+
+def in_a_log(make):
+    def add(world, claude, codex):
+        home = make(world.home)
+        home.append(chat := home.chat("c", "one", "two"), NEW_KIND, "new")
+        return chat
+
+    return add
+
+
+def in_opencode(world, claude, codex):
+    home = OpenCodeHome(world.home)
+    chat = home.chat("c", "one", "two", "three")
+    sql(home.database, "UPDATE part SET data = ? WHERE data LIKE '%three%'", json.dumps(NEW_KIND))
+    return chat
+
+
+def in_opencode_2(world, claude, codex):
+    home = OpenCode2Home(world.home)
+    chat = home.chat("c", "one", "two", "three")
+    change = "UPDATE session_message SET type = 'voice_note', data = ? WHERE data LIKE '%three%'"
+    sql(home.database, change, json.dumps(NEW_KIND["data"]))
+    return chat
+
+
+UNKNOWN = {
+    "claude-code": in_claude_code,
+    "codex": in_codex,
+    "gemini": in_gemini,
+    "opencode": in_opencode,
+    "opencode-2": in_opencode_2,
+    "copilot-cli": in_a_log(CopilotCliHome),
+    "pi": in_a_log(PiHome),
+    "qwen": in_a_log(QwenHome),
+}
+
+
+@pytest.mark.parametrize("name", mostly_slow(list(UNKNOWN)))
+def test_text_in_a_record_of_an_unknown_kind_is_shown_plainly(world, claude, codex, name):
+    chat = UNKNOWN[name](world, claude, codex)
+    shown = [turn for turn in said(world, chat) if turn[1] and "<session_context>" not in turn[1]]
+    assert shown == [("user", "one"), ("assistant", "two"), ("system", f"[voice_note] {WORDS}")]
+    assert_found(world, chat, WORDS)
+
+
+def test_a_prompt_typed_in_mid_turn_is_a_prompt_and_a_notification_is_none(world, claude):
+    claude.chat("c", "one", "Working.")
+    for mode, prompt in (("prompt", WORDS), ("task-notification", "A task has ended")):
+        queued = {"type": "queued_command", "commandMode": mode, "prompt": prompt}
+        claude.record("c", "attachment", None, attachment=queued)
+    claude.record("c", "assistant", "Done.")
+    assert said(world, "c") == [
+        ("user", "one"),
+        ("assistant", "Working."),
+        ("user", WORDS),
+        ("assistant", "Done."),
+    ]
+    assert_found(world, "c", WORDS)
+
+
+@pytest.mark.slow
+def test_a_command_with_words_is_a_prompt_and_a_title(world, claude):
+    markup = "<command-name>/{0}</command-name>\n<command-message>{0}</command-message>\n"
+    markup += "<command-args>{1}</command-args>"
+    claude.chat("c", markup.format("model", "opus"), title=False)
+    claude.record("c", "user", markup.format("goal", WORDS))
+    assert (world.chats()["c"]["title"], world.chats()["c"]["prompts"]) == (f"/goal {WORDS}", 1)
+    assert said(world, "c")[-1] == ("user", f"/goal {WORDS}")
+
+
+@pytest.mark.slow
+def test_a_plan_of_codex_is_a_reply(world, codex):
+    chat = codex.chat("c", "one")
+    codex.record(chat, "event_msg", {"type": "item_completed", "item": {"type": "Plan", "text": WORDS}})
+    assert said(world, chat) == [("user", "one"), ("assistant", WORDS)]
+    assert_found(world, chat, WORDS)
+
+
+@pytest.mark.slow
+def test_a_rollout_without_events_is_a_chat_also_after_codex_has_added_to_it(world, codex):
+    chat = codex.chat("c", "<environment_context>", "Ready.", WORDS, "Done.")
+    lines = codex.paths[chat].read_bytes().splitlines(keepends=True)
+    write(codex.paths[chat], b"".join(line for line in lines if b"event_msg" not in line))
+    turns = [("assistant", "Ready."), ("user", WORDS), ("assistant", "Done.")]
+    assert (said(world, chat), world.chats()[chat]["listed"]) == (turns, True)
+    world.snapshot()
+    codex.say(chat, "more", "Yes.")
+    assert said(world, chat) == [*turns, ("user", "more"), ("assistant", "Yes.")]
+    assert (world.changes(), findings(world)) == ({chat: "grown"}, {})

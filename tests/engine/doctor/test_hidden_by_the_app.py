@@ -1,0 +1,163 @@
+"""Chats whose words are all on disk, but which a terminal app would not list, resume whole or keep.
+
+`tests/clients/test_conditions.py` holds the same rules against the real clients.
+"""
+
+import json
+import shutil
+import uuid
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.chat_logs import PiHome
+from tests.support.doctor import cure, findings
+from tests.support.gemini import GeminiHome
+from tests.support.opencode import OpenCodeHome
+from tests.support.world import mostly_slow, sql, write
+
+TURNS = ["one", "two", "three", "four"]
+
+
+def turns(world, chat):
+    messages = world.json("show", chat, "--snapshot", "now")["messages"]
+    return [message["text"] for message in messages if message["role"] != "system"]
+
+
+def mend(world, chat, how):
+    assert (world.lost(), findings(world), turns(world, chat)) == (
+        {chat: "damaged"},
+        {"corrupt": {chat}},
+        TURNS,
+    )
+    world.run(*how.split(), "--yes")
+    assert (world.lost(), findings(world), turns(world, chat)) == ({}, {}, TURNS)
+    assert world.chats("--snapshot", "now")[chat]["damage"] is None
+
+
+def parents_are_there(path, own, parent):
+    records = [json.loads(line) for line in path.read_bytes().splitlines()]
+    return {record.get(parent) for record in records} <= {None, *(record.get(own) for record in records)}
+
+
+@pytest.mark.parametrize("how", mostly_slow(["doctor --fix", "restore"]))
+def test_a_claude_record_whose_parent_is_missing(world, claude, how):
+    claude.chat("c", *TURNS[:2])
+    world.snapshot()
+    claude.clock += 60
+    claude.record("c", "user", TURNS[2], parentUuid=str(uuid.uuid4()))
+    claude.say("c", TURNS[3])
+    mend(world, "c", how)
+    assert parents_are_there(claude.paths["c"], "uuid", "parentUuid")
+
+
+@pytest.mark.slow
+class TestMore:
+    def test_missing_parents_that_cost_claude_code_nothing(self, world, claude):
+        claude.chat("first", "one", parentUuid="in another file")
+        claude.record(claude.chat("soon", *TURNS[:2]), "user", "three", parentUuid="gone")
+        claude.chat("compacted", *TURNS[:2])
+        claude.clock += 60
+        claude.record("compacted", "user", "much later", parentUuid="gone")
+        claude.record("compacted", "system", None, subtype="compact_boundary")
+        assert findings(world) == {}
+
+    def test_a_chat_that_was_never_sound_is_no_new_loss_as_it_grows(self, world, claude):
+        claude.chat("c", *TURNS[:2])
+        claude.clock += 60
+        claude.record("c", "user", TURNS[2], parentUuid="gone")
+        world.snapshot()
+        claude.say("c", TURNS[3])
+        assert (world.changes(), findings(world)) == ({"c": "grown"}, {"corrupt": {"c"}})
+
+    def test_a_pi_record_whose_parent_is_missing(self, world):
+        pi = PiHome(world.home)
+        chat = pi.chat("c", *TURNS[:2])
+        world.snapshot()
+        pi.say(chat, *TURNS[2:], parent="nothing")
+        mend(world, chat, "restore")
+        assert parents_are_there(pi.file(chat), "id", "parentId")
+
+    @pytest.mark.parametrize(
+        ("app", "harm", "how"),
+        [
+            ("claude", "NUL", "restore"),
+            ("claude", "CR", "doctor --fix"),
+            ("codex", "NUL", "doctor --fix"),
+            ("codex", "CR", "restore"),
+            ("codex", "BOM", "restore"),
+        ],
+    )
+    def test_records_that_the_app_does_not_find_on_lines_of_their_own(self, world, request, app, harm, how):
+        home = request.getfixturevalue(app)
+        chat = home.chat("c", *TURNS[:2])
+        world.snapshot()
+        path, start = home.paths[chat], home.paths[chat].read_bytes()
+        home.say(chat, *TURNS[2:])
+        whole = path.read_bytes()
+        harmed = {
+            "NUL": start + b"\0" * 99 + whole.removeprefix(start),
+            "CR": whole.replace(b"\n", b"\r"),
+            "BOM": b"\xef\xbb\xbf" + whole,
+        }
+        write(path, harmed[harm])
+        mend(world, chat, how)
+        assert list(filter(bytes.strip, path.read_bytes().split(b"\n"))) == whole.splitlines()
+
+    @pytest.mark.parametrize("how", ["doctor --fix", "restore"])
+    def test_a_gemini_chat_that_a_second_header_blanked(self, world, how):
+        gemini = GeminiHome(world.home)
+        chat = gemini.chat("c", *TURNS, used=datetime.now(UTC).isoformat())
+        world.snapshot()
+        gemini.log(chat, {"sessionId": chat, "projectHash": "0" * 64}, {"$set": {"messages": []}})
+        mend(world, chat, how)
+        assert len(gemini.head(gemini.file(chat))["messages"]) == 1 + len(TURNS)
+
+    def test_a_blank_second_gemini_file(self, world):
+        gemini = GeminiHome(world.home)
+        chat = gemini.chat("c", *TURNS, used=datetime.now(UTC).isoformat())
+        blank = gemini.file(chat).with_name(f"session-2099-01-01T00-00-{chat[:8]}.jsonl")
+        write(blank, header := {"sessionId": chat, "projectHash": "0" * 64})
+        snapshot = world.snapshot()["id"]
+        cure(world, {"at-risk": {chat}})
+
+        for how in (["--chat", chat], [snapshot, "--exact"]):
+            gemini.delete(chat)
+            blank.unlink(missing_ok=True)
+            world.restore(*how)
+            assert (gemini.file(chat).exists(), blank.exists(), findings(world)) == (True, False, {})
+
+        write(blank, header)
+        write(gemini.root / "settings.json", {"general": {"sessionRetention": {"enabled": False}}})
+        assert findings(world) == {}
+
+    def test_codex_chats_of_another_provider(self, world, codex):
+        chat = codex.chat("c", source="cli", model_provider="azure")
+        for column, value in (("model_provider", "azure"), ("source", "cli")):
+            sql(codex.state, f"ALTER TABLE threads ADD {column} TEXT DEFAULT '{value}'")
+        world.snapshot()
+        (finding,) = world.json("doctor", code=4)["findings"]
+        assert (finding["kind"], '"azure"' in finding["problem"]) == ("other-provider", True)
+        codex.delete(chat)
+        assert 'model_provider = "azure"' in "".join(world.json("restore", "--yes")["notes"])
+        for settings in ('model_provider = "azure"', '[profiles.work]\nmodel_provider = "azure"'):
+            write(codex.root / "config.toml", settings)
+            assert findings(world) == {}
+
+    def test_an_opencode_chat_of_a_repository_that_was_made_anew(self, world):
+        home, project = OpenCodeHome(world.home), world.folder / "shop"
+        chat = home.chat("c")
+        sql(home.database, "ALTER TABLE project ADD vcs DEFAULT 'git'; UPDATE project SET id = 'old'")
+        sql(home.database, "UPDATE session SET project_id = 'old', directory = ?", str(project))
+        write(project / ".git/opencode", "old")
+        assert findings(world) == {}
+        for project_id in ("new", "global"):
+            write(project / ".git/opencode", "new") if project_id == "new" else shutil.rmtree(
+                project / ".git"
+            )
+            assert findings(world) == {"other-workspace": {chat}}
+            world.run("doctor", "--fix", "--yes")
+            assert (sql(home.database, "SELECT project_id FROM session"), home.listed()) == (
+                [(project_id,)],
+                {chat},
+            )
