@@ -100,7 +100,7 @@ class CachedChatList:
         self._cache.put(kind, [("", version, jsontext.dumps([name, rows]))])
 
     def _load(self, kind: str, version: str, *, with_outlines: bool = False) -> list[Entry] | None:
-        """Return the cached entries, if any. Without `with_outlines`, those are read at their first use."""
+        """Return the cached entries, if any. Their outlines are read at once only if they will be needed."""
         if (value := self._cache.get(kind, {"": version}).get("")) is None:
             return None
         name, rows = jsontext.loads(value)
@@ -110,11 +110,12 @@ class CachedChatList:
             return self._cache.get(f"outlines of {kind}", {"": name}).get("")
 
         def packed(start: int, end: int) -> bytes:
-            if (found := outlines()) is None:  # comparisons then go by the numbers of messages
+            if (found := outlines()) is None:
                 raise RepositoryDamaged("The cached list of chats is damaged, or was replaced meanwhile.")
             return found[start:end]
 
-        if with_outlines and outlines() is None:
+        # What the disk has left of a chat is compared with its saved version.
+        if (with_outlines or any(row[-1] == "remainder" for row in rows)) and outlines() is None:
             return None
         return [
             Entry(

@@ -66,3 +66,18 @@ def test_a_cache_that_is_sound_to_sqlite_but_wrong(answers, name, damage):
     expected = answers()
     sql(cache(name), damage)
     assert answers() == expected
+
+
+@pytest.mark.parametrize("damage", ["SELECT 1", "UPDATE cached SET value = '' WHERE kind LIKE 'outlines%'"])
+def test_the_cached_list_tells_of_newer_messages_with_or_without_its_outlines(
+    world, claude, files_have_settled, damage
+):
+    claude.chat("c", "one", "two")
+    earlier = claude.paths["c"].read_bytes()
+    claude.say("c", "saved words")
+    world.snapshot()
+    claude.paths["c"].write_bytes(earlier)
+    claude.say("c", "newer words", after=2)
+    world.chats()
+    sql(cache("chats"), damage)
+    assert "newer messages on disk" in world.run("show", "c").err

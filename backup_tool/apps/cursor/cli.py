@@ -14,10 +14,7 @@ from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import Message, as_title
 from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.outline import Mode
-from backup_tool.model.stores import (
-    AllowList,
-    Database,
-)
+from backup_tool.model.stores import AllowList, Database
 from backup_tool.model.view import Tree, View, tree_of
 from backup_tool.sqlite.rows import Table
 from backup_tool.system.times import parse_instant

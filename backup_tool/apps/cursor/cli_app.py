@@ -4,13 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from backup_tool.model.app import (
-    App,
-    ChatFormat,
-    Program,
-    Relinker,
-    each_snapshot,
-)
+from backup_tool.model.app import App, ChatFormat, Program, Relinker, each_snapshot
 from backup_tool.model.chat import Chat
 from backup_tool.model.stores import (
     AllowList,

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from backup_tool.apps.gemini import sessions
-from backup_tool.model.app import (
-    Reading,
-)
+from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat
 from backup_tool.model.view import Tree, View
 from backup_tool.toolkit.copies import Copy, CopyReader
