@@ -188,9 +188,10 @@ class Arrivals:
 
 def _has_grown_from(theirs: Chat, ours: Chat) -> bool:
     """Say whether a version has all of ours. A reply that was still being written may have another id now."""
-    if holds_all_of(theirs, ours):
-        return True
-    return theirs.id == ours.id and restore_mode(theirs, ours) is Mode.FILL
+    if theirs.id == ours.id:
+        return holds_all_of(theirs, ours) or restore_mode(theirs, ours) is Mode.FILL
+    # Under another id it is written over ours unchecked, so the reader must have understood all of that.
+    return holds_all_of(theirs, ours) and not (ours.damage or ours.has_unread_content)
 
 
 def _grown(version: SavedChat, ours: Chat) -> Arrival:

@@ -68,6 +68,8 @@ class _Merger:
         self._tools: set[str] = set()
         """The tools that have something to merge."""
         self._open: set[str] = set()
+        self._put_off: set[str] = set()
+        """The tools whose round is incomplete, as another tool has changed a database that they share."""
         self._round: list[Arrival] = []
         self._relocations: dict[str, Relocation] = {}
         self._has_more = False
@@ -95,8 +97,7 @@ class _Merger:
             return False
         if (written := self._coming(plan)) and not self._approval.dry_run:
             self._read_back_and_relink(written)
-        # What shares a database with another tool's chats is finished by planning it again.
-        again = written if plan.applied and plan.needs_next_step else []
+        again = [arrival for arrival in written if arrival.chat.tool in self._put_off]
         self._unfinished = (self._unfinished - {a.target for a in self._round}) | {a.target for a in again}
         tried = {(a.host.id, a.chat.key) for a in self._round if a not in again}
         self._elsewhere = [v for v in self._elsewhere if (v.snapshot.host.id, v.chat.key) not in tried]
@@ -119,7 +120,7 @@ class _Merger:
         arrivals = [each for each in found if each.kind != "deleted" and each.chat.tool in self._tools]
         self._round, self._relocations = _one_for_each_chat(arrivals), finder.relocations
         self._has_more = len(self._round) < len(arrivals)
-        plan = Plan(COMMAND)
+        plan, self._put_off = Plan(COMMAND), set()
         for tool in survey.trees:
             if own := [arrival for arrival in self._round if arrival.chat.tool == tool]:
                 self._plan_app(plan, survey, own)
@@ -153,7 +154,8 @@ class _Merger:
             return
         plan.chats += part.chats
         plan.notes += part.notes
-        plan.add_or_put_off(part.changes, app.title)
+        if plan.add_changes(part.changes):
+            self._put_off.add(app.name)
 
     def _why_open(self, app: App, plan: Plan) -> str | None:
         """Say what is open. Some apps can take a new chat as they run, but not the relink that follows."""

@@ -10,6 +10,8 @@ from backup_tool.errors import Interrupted
 from backup_tool.system.processes import Process
 from tests.contract.test_diverged import CURRENT, SAVED
 from tests.contract.test_diverged import HOMES as DIVERGING
+from tests.support.claude_code import append
+from tests.support.cline_forks import KiloHome
 from tests.support.layouts import LAYOUTS
 from tests.support.world import overwrite, tree
 
@@ -116,6 +118,26 @@ def test_a_forked_codex_chat_goes_on_without_breaking_its_fork_or_multiplying(la
         assert not laptop.sync().plan.partial
         assert [chat for chat in shown(laptop) if chat != ["one", "two"]] == shown(desktop)
     assert laptop.merged() == desktop.merged() == {}
+
+
+def test_a_copy_with_text_that_no_reader_knows_is_not_written_over(laptop, desktop, chat):
+    go_on(laptop, chat, "left", "l")
+    go_on(desktop, chat, "right", "r")
+    (copy,) = desktop.claude.chats().keys() - {chat}
+    path = desktop.claude._path(copy)
+    append(path, {"type": "of-next-month", "text": "words in a record of a new kind"})
+    data = path.read_bytes()
+    go_on(laptop, chat, "more", "m")
+    assert (desktop.merged(), path.read_bytes()) == ({chat: "copy"}, data)
+
+
+def test_an_editor_and_its_extension_both_get_their_chats_into_one_database(laptop, desktop):
+    chat, task = laptop.cursor.start("one", "two"), KiloHome(laptop.home, "macos", "Cursor").chat("theirs")
+    own = desktop.cursor.start("three", "four")
+    laptop.sync()
+    assert desktop.merged() == {chat: "restore", task: "restore"}
+    assert KiloHome(desktop.home, "linux", "Cursor").listed() == {task}
+    assert desktop.cursor.chats().keys() == {chat, own}
 
 
 def test_a_copy_that_restore_made_is_not_doubled(laptop, desktop, chat):

@@ -131,14 +131,15 @@ def test_all_apps_converge_together(tmp_path, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "method", "fault", "complaint"),
+    ("kind", "method", "fault", "deletes", "complaint"),
     [
-        (Matches, "family_of", lambda _self, key: key, "multiplied"),
-        (Past, "_versions", lambda _self, _chat: set(), "deletion was undone"),
+        (Matches, "family_of", lambda _self, key: key, 0, "multiplied"),
+        (Past, "_versions", lambda _self, _chat: set(), WEIGHTS["delete"], "deletion was undone"),
     ],
     ids=["copies unknown", "no memory"],
 )
-def test_the_model_notices_a_faulty_sync(tmp_path, monkeypatch, kind, method, fault, complaint):
+def test_the_model_notices_a_faulty_sync(tmp_path, monkeypatch, kind, method, fault, deletes, complaint):
+    monkeypatch.setitem(WEIGHTS, "delete", deletes)
     monkeypatch.delenv("SAMPLE_SEED")
     monkeypatch.setattr(kind, method, fault)
     with pytest.raises(AssertionError, match=complaint):
