@@ -113,7 +113,7 @@ class Arrivals:
         """Return what becomes of a version, given its family on disk, or None if it has nothing new."""
         chat = version.chat
         for other in family:
-            if other.key in self._unfinished and other.outline.digest == chat.outline.digest:
+            if other.key in self._unfinished and holds_all_of(other, chat) and holds_all_of(chat, other):
                 return _grown(version, other)
         if any(holds_all_of(other, chat) for other in family) or self._past.had_just_this(chat):
             return None

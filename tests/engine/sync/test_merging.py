@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from backup_tool.apps.registry import APPS
 from backup_tool.engine.sync import merge
 from backup_tool.errors import Interrupted
 from backup_tool.system.processes import Process
@@ -77,9 +78,12 @@ def test_each_editors_copy_is_made_once_and_brought_forward(laptop, desktop, nam
     laptop.wipe()
     assert make(laptop.home).chat("c", *SAVED, "go on", "Gladly.") == chat
     laptop.sync()
-    assert list(desktop.merged().values()) == ["restore"]
-    assert texts() == [CURRENT, [*SAVED, "go on", "Gladly."]]
-    assert desktop.merged() == {}
+    (outcome,) = desktop.sync().plan.chats
+    if APPS[outcome.chat.tool].takes_aliases:
+        assert (outcome.action, texts()) == ("restore", [CURRENT, [*SAVED, "go on", "Gladly."]])
+        assert desktop.merged() == {}
+    else:
+        assert (outcome.action, texts()) == ("conflict", [CURRENT, SAVED])
 
 
 def test_an_app_without_copies_keeps_both_sides_whole(laptop, desktop, monkeypatch):
