@@ -166,6 +166,15 @@ class Tree(ABC):
             if self._keeps_open and self._kept is None:
                 self._kept = replace(kept, closer=kept.closer.pop_all())
 
+    def read_log(self, path: str, state: _T, read_on: Callable[[_T, BinaryIO], None]) -> _T:
+        """Return a new `state` after `read_on` has added the lines of a file to it.
+
+        A snapshot may instead pickle the state, and later go on from it with just the lines that were added.
+        """
+        with self.open(path) as stream:
+            read_on(state, stream)
+        return state
+
     def small_file(self, path: str) -> bytes:
         """Return a file's bytes, or none if it is absent or unreadable."""
         if path in self.files:

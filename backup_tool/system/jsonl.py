@@ -66,7 +66,11 @@ class Records:
         """Why the app misses some of the records that were read, as the rest of a sentence about the file."""
 
     def __iter__(self) -> Iterator[Json]:
-        read = partial(self._stream.readline, MAX_LINE)
+        return self.followed_by(self._stream)
+
+    def followed_by(self, stream: BinaryIO) -> Iterator[Json]:
+        """Yield the objects in a further part of the same file, and add its bad lines to the count."""
+        read = partial(stream.readline, MAX_LINE)
         if (first := read()).startswith(BOM) and BOM not in self._harmless:
             self.flaw = "starts with a byte order mark"
         for line in _ended_by_lf(chain([first.removeprefix(BOM)], iter(read, b""))):

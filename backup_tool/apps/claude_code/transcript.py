@@ -1,8 +1,10 @@
 """Reads one transcript. Its records form a tree, in which a rewind starts a new branch."""
 
+import io
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
+from typing import BinaryIO
 
 from backup_tool.apps.claude_code.layout import TranscriptFile
 from backup_tool.apps.claude_code.record_kinds import (
@@ -49,38 +51,23 @@ class TranscriptSummary:
     """What one pass over a transcript finds."""
 
     def __init__(self, place: TranscriptFile) -> None:
-        self.place, self.tally = place, Tally()
-        self.prompts: set[str] = set()
-        self.titles: dict[str, str] = {}
-        """The last title of each kind."""
-        self.project = self.forked_from = ""
-        self.session = ""
-        """The chat that its records name, which for a subagent is the parent."""
-        self.from_desktop = False
-        self.has_unknown_content = False
-        """Some of its text is in records that the reader does not know, as a newer client may write."""
-        self._has_known_records = self._has_other_records = False
-        self._branches, self._chain, is_empty = _Branches(), _Chain(), True
-        with place.tree.open(place.path) as stream:
-            records = jsonl.Records(stream)
-            for record, message_id in _with_ids(records):
-                is_empty = False
-                self._note_message(record, message_id)
-                self._note_facts(record)
-                if place.is_subagent or not record.get("isSidechain"):
-                    self._chain.note(record)
+        read = place.tree.read_log(place.path, _Progress(place.is_subagent), _Progress.read_on)
+        self.place, self.tally, self.prompts, self.titles = place, read.tally, read.prompts, read.titles
+        self.project, self.session, self.forked_from = read.project, read.session, read.forked_from
+        self.from_desktop, self._chain = read.from_desktop, read.chain
         self.ids = set(self.tally.ids)
-        self.rewound = self._branches.abandoned() & self.ids
-        self.emptied = self._branches.parents.keys() - self.ids
+        self.rewound = read.branches.abandoned() & self.ids
+        self.emptied = read.branches.parents.keys() - self.ids
         """The ids of its records without a message. Some may have lost theirs."""
-        self.is_garbled = is_empty and (records.bad_lines > 0 or records.has_bad_end)
+        self.is_garbled = read.is_empty and (read.lines.bad_lines > 0 or read.lines.has_bad_end)
         """It is not empty, but no line is a record."""
-        self.flaw = records.flaw or (BROKEN_LINK if self._chain.is_broken() else "")
+        self.flaw = read.lines.flaw or (BROKEN_LINK if self._chain.is_broken() else "")
         """Why a resume would not get all of its messages."""
-        damage = records.damage or (f"it {self.flaw}" if self.flaw else None)
+        damage = read.lines.damage or (f"it {self.flaw}" if self.flaw else None)
         self.damage = "none of its lines can be read" if self.is_garbled else damage
-        is_understood = bool(self.ids) or self._has_known_records or not self._has_other_records
-        self.has_unknown_content |= not is_understood
+        is_understood = bool(self.ids) or read.has_known_records or not read.has_other_records
+        self.has_unknown_content = read.has_unknown_content or not is_understood
+        """Some of its text is in records that the reader does not know, as a newer client may write."""
         self.title = next((self.titles[kind] for kind in _TITLES if kind in self.titles), "")
         self.is_chat = bool(self.ids or self.damage or (self.title and is_understood))
         """It is more than a draft, which has no messages, no title and no damage."""
@@ -94,10 +81,35 @@ class TranscriptSummary:
 
         return BrokenLog(tree, path, self.flaw, mend)
 
+
+class _Progress:
+    """What the lines of a transcript have told so far."""
+
+    def __init__(self, is_subagent: bool) -> None:
+        self._is_subagent, self._ids = is_subagent, _MessageIds()
+        self.tally, self.branches, self.chain = Tally(), _Branches(), _Chain()
+        self.lines = jsonl.Records(io.BytesIO())
+        self.prompts: set[str] = set()
+        self.titles: dict[str, str] = {}
+        """The last title of each kind."""
+        self.project = self.forked_from = ""
+        self.session = ""
+        """The chat that its records name, which for a subagent is the parent."""
+        self.is_empty = True
+        self.from_desktop = self.has_unknown_content = self.has_known_records = self.has_other_records = False
+
+    def read_on(self, stream: BinaryIO) -> None:
+        for record, message_id in map(self._ids.with_id, self.lines.followed_by(stream)):
+            self.is_empty = False
+            self._note_message(record, message_id)
+            self._note_facts(record)
+            if self._is_subagent or not record.get("isSidechain"):
+                self.chain.note(record)
+
     def _note_message(self, record: Json, message_id: str | None) -> None:
         role = None
         if message_id:
-            role, text = _speech(record, self.place)
+            role, text = _speech(record, self._is_subagent)
             time = parse_instant(record.get("timestamp"))
             size = _size(record, text)  # stored outlines have the size of a command with its markup
             role, text = _as_typed(record, role, text)
@@ -105,7 +117,7 @@ class TranscriptSummary:
             if role == "user":
                 self.prompts.add(message_id)
         # A prompt that was typed in mid-turn starts no branch.
-        self._branches.note(record, None if "attachment" in record else role)
+        self.branches.note(record, None if "attachment" in record else role)
 
     def _note_facts(self, record: Json) -> None:
         kind = text_at(record, "type")
@@ -117,15 +129,15 @@ class TranscriptSummary:
             self.forked_from = text_at(record, "forkedFrom", "sessionId") or self.forked_from
         self.from_desktop |= record.get("entrypoint") == "claude-desktop"
         if kind in BOOKKEEPING:
-            self._has_known_records |= not record.get("uuid")
+            self.has_known_records |= not record.get("uuid")
         else:
-            self._has_other_records |= kind not in SPEAKERS
+            self.has_other_records |= kind not in SPEAKERS
             self.has_unknown_content = self.has_unknown_content or has_unknown_content(record)
 
 
 def messages_in(place: TranscriptFile, hidden: Container[str]) -> Iterator[Message]:
     with place.tree.open(place.path) as stream:
-        for record, message_id in _with_ids(jsonl.Records(stream)):
+        for record, message_id in map(_MessageIds().with_id, jsonl.Records(stream)):
             own, time = message_id or text_at(record, "uuid"), parse_instant(record.get("timestamp"))
             if own in hidden:
                 continue
@@ -134,7 +146,7 @@ def messages_in(place: TranscriptFile, hidden: Container[str]) -> Iterator[Messa
                 thoughts = (text_at(block, "thinking") for block in blocks)
                 yield Message(
                     message_id,
-                    *_as_typed(record, *_speech(record, place)),
+                    *_as_typed(record, *_speech(record, place.is_subagent)),
                     thinking="\n".join(filter(None, thoughts)) or None,
                     tools=tuple(_tool_call(block) for block in blocks if block.get("type") in TOOL_BLOCKS),
                     time=time,
@@ -202,19 +214,22 @@ class _Branches:
         return abandoned
 
 
-def _with_ids(records: jsonl.Records) -> Iterator[tuple[Json, str | None]]:
-    """Yield each record with the id of its message, or with None if it has none or is a repeat."""
-    seen, made_up = set[str](), ContentIds()
-    for record in records:
+class _MessageIds:
+    """Gives ids to the messages of one transcript."""
+
+    def __init__(self) -> None:
+        self._seen, self._made_up = set[str](), ContentIds()
+
+    def with_id(self, record: Json) -> tuple[Json, str | None]:
+        """Return the next record with the id of its message, or with None if it has none or is a repeat."""
         if record.get("type") == "attachment":
             record = _with_queued_prompt(record)
         if record.get("type") in SPEAKERS and (body := object_at(record, "message")):
-            message_id = text_at(record, "uuid") or made_up.next(as_identity(body.get("content")))
-            if message_id not in seen:
-                seen.add(message_id)
-                yield record, message_id
-                continue
-        yield record, None
+            message_id = text_at(record, "uuid") or self._made_up.next(as_identity(body.get("content")))
+            if message_id not in self._seen:
+                self._seen.add(message_id)
+                return record, message_id
+        return record, None
 
 
 def _with_queued_prompt(record: Json) -> Json:
@@ -250,7 +265,7 @@ def _size(record: Json, text: str) -> int:
     return size + len("\n".join(thoughts).strip())
 
 
-def _speech(record: Json, place: TranscriptFile) -> tuple[Role, str]:
+def _speech(record: Json, is_subagent: bool) -> tuple[Role, str]:
     """Return a message's role and its text."""
     content = record["message"].get("content")
     texts = _texts(content)
@@ -263,7 +278,7 @@ def _speech(record: Json, place: TranscriptFile) -> tuple[Role, str]:
     # Without this, a blanked prompt beside injected text would look longer than it was.
     is_blank = any(block.get("text") == "" for block in blocks)
     is_injected = record.get("isMeta") or record.get("isCompactSummary") or not (typed or is_blank)
-    is_briefing = record.get("isSidechain") and not place.is_subagent  # early subagents were inline
+    is_briefing = record.get("isSidechain") and not is_subagent  # early subagents were inline
     return ("system", "\n".join(texts)) if is_injected or is_briefing else ("user", "\n".join(typed))
 
 

@@ -3,10 +3,11 @@
 The legacy and the paginated layout of a rollout give the same messages.
 """
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from backup_tool.apps.codex.home import CodexHome, HistoryBase, Rollout
 from backup_tool.model.message import ContentIds, Message, Role, Tally, ToolCall
@@ -94,49 +95,63 @@ class Thread:
                 self._missing.add(rollout.id)
 
     def summarize(self) -> ThreadSummary:
-        tally, unread_prose = Tally(), 0
-        rolled_back: set[str] = set()
-        turn_starts: list[int] = []
-        for record, message in with_messages(self.records()):
-            if message:
-                if message.role == "user":
-                    turn_starts.append(len(tally.ids))
-                tally.add(message)
-            elif text_at(record, "payload", "type") == "thread_rolled_back":
-                if dropped := min(count_at(record, "payload", "num_turns"), len(turn_starts)):
-                    rolled_back.update(tally.ids[turn_starts[-dropped] :])
-                    del turn_starts[-dropped:]
-            elif not _is_known(record):
-                unread_prose += prose_in(record)
-        has_unread = is_real_content(unread_prose)
+        progress, current = _Progress(), self.current
+        if len(self.segments) > 1 or current.is_compressed:
+            progress.add(self.records())
+        else:
+            progress = current.tree.read_log(current.path, progress, _Progress.read_on)
+            self._bad_lines = progress.lines.bad_lines
+            if progress.lines.flaw:
+                self._flaws[current] = progress.lines.flaw
+        progress.finish()
         return ThreadSummary(
-            tally, len(turn_starts), rolled_back, self._bad_lines, self._flaws, has_unread, self._missing
+            progress.tally,
+            len(progress.turn_starts),
+            progress.rolled_back,
+            self._bad_lines,
+            self._flaws,
+            is_real_content(progress.unread_prose),
+            self._missing,
         )
 
 
-def with_messages(records: Iterable[Json]) -> Iterator[tuple[Json, Message | None]]:
-    """Yield each of a chat's records with its message, if it has one.
+class _Progress:
+    """What a chat's records have told so far."""
 
-    Prompts and replies are read from events, as injected context looks like a prompt in the model's items.
-    Those count only before the first such event: some programs that write rollouts leave the events out.
-    """
-    reader, has_events = _MessageReader(), False
-    waiting: list[tuple[Json, Message]] = []  # items that an event may be about to repeat
-    for record in records:
-        if not has_events and (item := _spoken_item(record)):
-            if item.role != "user" or (waiting and waiting[-1][1].role != "user"):
-                yield from ((each, reader.numbered(each, said)) for each, said in waiting)
-                waiting.clear()
-            waiting.append((record, item))
-            continue
-        message = reader.read(record)
-        if message and record.get("type") == "event_msg":
-            has_events, waiting = True, [pair for pair in waiting if pair[1].role != message.role]
-        if message or text_at(record, "payload", "type") == "thread_rolled_back":
-            yield from ((each, reader.numbered(each, said)) for each, said in waiting)
-            waiting.clear()
-        yield record, reader.numbered(record, message) if message else None
-    yield from ((each, reader.numbered(each, said)) for each, said in waiting)
+    def __init__(self) -> None:
+        self._reader, self.lines = _MessageReader(), jsonl.Records(io.BytesIO(), harmless=b"")
+        self.tally, self.unread_prose = Tally(), 0
+        self.rolled_back: set[str] = set()
+        self.turn_starts: list[int] = []
+
+    def read_on(self, stream: BinaryIO) -> None:
+        self.add(self.lines.followed_by(stream))
+
+    def add(self, records: Iterable[Json]) -> None:
+        self._count(self._reader.with_messages(records))
+
+    def finish(self) -> None:
+        self._count(self._reader.waiting_messages())
+
+    def _count(self, records: Iterable[tuple[Json, Message | None]]) -> None:
+        for record, message in records:
+            if message:
+                if message.role == "user":
+                    self.turn_starts.append(len(self.tally.ids))
+                self.tally.add(message)
+            elif text_at(record, "payload", "type") == "thread_rolled_back":
+                if dropped := min(count_at(record, "payload", "num_turns"), len(self.turn_starts)):
+                    self.rolled_back.update(self.tally.ids[self.turn_starts[-dropped] :])
+                    del self.turn_starts[-dropped:]
+            elif not _is_known(record):
+                self.unread_prose += prose_in(record)
+
+
+def with_messages(records: Iterable[Json]) -> Iterator[tuple[Json, Message | None]]:
+    """Yield each of a chat's records with its message, if it has one."""
+    reader = _MessageReader()
+    yield from reader.with_messages(records)
+    yield from reader.waiting_messages()
 
 
 def unknown_message_in(record: Json) -> Message | None:
@@ -159,6 +174,33 @@ class _MessageReader:
 
     def __init__(self) -> None:
         self._ids, self._slots, self._model = ContentIds(), ContentIds(), ""
+        self._has_events = False
+        self._waiting: list[tuple[Json, Message]] = []
+        """The items that an event may be about to repeat."""
+
+    def with_messages(self, records: Iterable[Json]) -> Iterator[tuple[Json, Message | None]]:
+        """Yield each record with its message, if it has one. The last may be left for `waiting_messages`.
+
+        Prompts and replies are read from events, as injected context looks like a prompt in the model's
+        items. Those count only before the first such event: some writers of rollouts leave events out.
+        """
+        for record in records:
+            if not self._has_events and (item := _spoken_item(record)):
+                if item.role != "user" or (self._waiting and self._waiting[-1][1].role != "user"):
+                    yield from self.waiting_messages()
+                self._waiting.append((record, item))
+                continue
+            message = self.read(record)
+            if message and record.get("type") == "event_msg":
+                self._has_events = True
+                self._waiting = [pair for pair in self._waiting if pair[1].role != message.role]
+            if self._waiting and (message or text_at(record, "payload", "type") == "thread_rolled_back"):
+                yield from self.waiting_messages()
+            yield record, self.numbered(record, message) if message else None
+
+    def waiting_messages(self) -> list[tuple[Json, Message]]:
+        waiting, self._waiting = self._waiting, []
+        return [(record, self.numbered(record, message)) for record, message in waiting]
 
     def read(self, record: Json) -> Message | None:
         kind, payload = record.get("type"), object_at(record, "payload")

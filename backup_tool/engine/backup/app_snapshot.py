@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from backup_tool.engine.backup.bookmarks import Bookmarks
 from backup_tool.engine.backup.capture import Capture, JustCopiedTree
 from backup_tool.engine.backup.health import reopen_overdue
 from backup_tool.engine.backup.quick import store_changes
@@ -162,6 +163,7 @@ def _copy_and_list(
             else:
                 listing = _list_copied_chats(scan, capture, writer, reader)
             unknown = find_unknown(scan.trees, _view_of(scan, capture, reader), scan.baseline.record)
+    Bookmarks(context.cache_path, app).keep_only(capture.entries)
     capture.suspect_corrupt_databases(scan.trees)
     entries = capture.entries.values()
     current = {entry.blob.digest for entry in entries}

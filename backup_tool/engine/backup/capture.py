@@ -3,19 +3,20 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 import apsw
 
+from backup_tool.engine.backup.bookmarks import Bookmarks
 from backup_tool.engine.backup.health import vouches_for_later_images
 from backup_tool.engine.backup.image_capture import CapturedImage, GoesWhole, ImageCapture
 from backup_tool.engine.context import Context
 from backup_tool.engine.views.live import LiveFile, LiveTree
-from backup_tool.engine.views.stored import StoredTree
+from backup_tool.engine.views.stored import StoredTree, entry_of
 from backup_tool.model.chat import Chat, Store
 from backup_tool.model.stores import Database
 from backup_tool.model.view import File
@@ -36,9 +37,12 @@ if TYPE_CHECKING:
 
 LARGE_DATABASE = 32 << 20
 """A larger one is checked by its changes or on a second thread, and stays open until its chats are listed."""
+LONG_TRANSCRIPT = 8 << 20
+"""A longer one gets a bookmark."""
 
 _REREAD_BELOW = 16 << 20
 _ATTEMPTS = 3
+_State = TypeVar("_State")
 
 
 class Capture:
@@ -55,7 +59,7 @@ class Capture:
         self._writer, self._reader, self._earlier, self._guard = writer, reader, earlier, guard
         # A temporary copy of a database still has its logins, so it must not lie in the repository.
         self._scratch = Scratch(Path(tempfile.gettempdir()), context.reserve)
-        self._now = context.machine.now_ms()
+        self._now, self.cache = context.machine.now_ms(), context.cache_path
         self._open_sources = ExitStack()
         self.entries: dict[Store, FileEntry] = {}
         self.still_open: dict[Store, Source] = {}
@@ -273,7 +277,14 @@ class JustCopiedTree(StoredTree):
 
     def __init__(self, reader: Reader, live: LiveTree, capture: Capture) -> None:
         super().__init__(reader, live.root, live.record(), capture.entries.values())
-        self._sources = capture.still_open
+        self._sources, self._bookmarks = capture.still_open, Bookmarks(capture.cache, live.app)
+
+    def read_log(self, path: str, state: _State, read_on: Callable[[_State, BinaryIO], None]) -> _State:
+        blob = entry_of(self.files[path]).blob
+        if blob.size < LONG_TRANSCRIPT:
+            return super().read_log(path, state, read_on)
+        with self.open(path) as stream:
+            return self._bookmarks.read(self.store(path), blob, stream, state, read_on)
 
     def _database(self, file: File) -> AbstractContextManager[apsw.Connection]:
         if source := self._sources.get(self.store(file.path)):

@@ -32,7 +32,7 @@ from backup_tool.system import durable, jsontext, records
 from backup_tool.system.jsontext import Json
 from backup_tool.system.secret_scanner import SecretMatch
 
-_CACHES = ("library", "old outlines", "archiving")
+_CACHES = ("library", "bookmarks", "old outlines", "archiving")
 _SECRETS_CACHE = "secrets.sqlite"
 
 

@@ -1,0 +1,83 @@
+"""Caches what a reader has made of a long transcript, so that only its new end has to be parsed."""
+
+import inspect
+import os
+import pickle
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+from blake3 import blake3
+
+from backup_tool.errors import ChatbakError
+from backup_tool.model.app import App
+from backup_tool.model.chat import Store
+from backup_tool.repo.blob import Blob
+from backup_tool.system import durable, jsontext
+from backup_tool.system.stamps import file_stamp
+
+_BLOCK, _CHECKSUM = 1 << 20, 32
+_State = TypeVar("_State")
+
+
+class Bookmarks:
+    """One app's bookmarks. Each has the size and digest of a file's start, and a reader's state after it."""
+
+    def __init__(self, cache: Path, app: App) -> None:
+        self._folder, self._version = cache / "bookmarks" / app.name, app.reader_version
+
+    def read(
+        self,
+        store: Store,
+        blob: Blob,
+        stream: BinaryIO,
+        state: _State,
+        read_on: Callable[[_State, BinaryIO], None],
+    ) -> _State:
+        """Do what `Tree.read_log` does, with a stored file."""
+        # A state fits only the code that made it, so an upgrade spoils its checksum.
+        path, code = self._path(store), file_stamp(os.stat(inspect.getfile(type(state)))).encode()
+        size, digest, saved = _load(path, code) or (0, "", state)
+        if size and _digest_of_start(stream, size) == digest:
+            state = saved
+        else:
+            stream.seek(0)
+        read_on(state, stream)
+        stream.seek(blob.size - 1)
+        if blob.digest != digest and stream.read(1) == b"\n":  # or else its last line may yet be completed
+            _save(path, code, (blob.size, blob.digest, state))
+        return state
+
+    def keep_only(self, stores: Iterable[Store]) -> None:
+        """Delete the bookmarks of all other files, as they hold titles."""
+        if present := set(self._folder.glob("*")):
+            for path in present.difference(map(self._path, stores)):
+                durable.discard(path)
+
+    def _path(self, store: Store) -> Path:
+        return self._folder / blake3(jsontext.dumps([self._version, *store])).hexdigest(16)
+
+
+def _load(path: Path, code: bytes) -> Any:
+    with suppress(OSError):
+        data = memoryview(path.read_bytes())
+        if blake3(code).update(data[_CHECKSUM:]).digest() == data[:_CHECKSUM]:
+            return pickle.loads(data[_CHECKSUM:])
+    return None
+
+
+def _save(path: Path, code: bytes, bookmark: object) -> None:
+    data = pickle.dumps(bookmark)
+    with suppress(ChatbakError):
+        durable.make_folders(path.parent)
+        with durable.NewFile(path) as file:
+            file.write_all([blake3(code).update(data).digest(), data])
+
+
+def _digest_of_start(stream: BinaryIO, size: int) -> str:
+    digest = blake3()
+    while block := stream.read(min(size, _BLOCK)):
+        digest.update(block)
+        size -= len(block)
+    return digest.hexdigest()
