@@ -1,5 +1,6 @@
 """Writes the other machines' chats into the apps, through the planner, applier and journal of a restore."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -29,6 +30,7 @@ from backup_tool.model.relocation import Relocation
 from backup_tool.system.plaintext import count
 
 COMMAND = "sync"
+_MOST_TRIES = 3
 _DETAILS = {
     "new": "from {host}",
     "grown": "it has gone on at {host}",
@@ -70,6 +72,7 @@ class _Merger:
         self._open: set[str] = set()
         self._put_off: set[str] = set()
         """The tools whose round is incomplete, as another tool has changed a database that they share."""
+        self._tries = Counter[tuple[str, ChatKey]]()
         self._round: list[Arrival] = []
         self._relocations: dict[str, Relocation] = {}
         self._has_more = False
@@ -97,11 +100,22 @@ class _Merger:
             return False
         if (written := self._coming(plan)) and not self._approval.dry_run:
             self._read_back_and_relink(written)
-        again = [arrival for arrival in written if arrival.chat.tool in self._put_off]
+        again = self._to_repeat(written) if plan.applied else []
         self._unfinished = (self._unfinished - {a.target for a in self._round}) | {a.target for a in again}
         tried = {(a.host.id, a.chat.key) for a in self._round if a not in again}
         self._elsewhere = [v for v in self._elsewhere if (v.snapshot.host.id, v.chat.key) not in tried]
         return self._has_more or bool(again)
+
+    def _to_repeat(self, written: Sequence[Arrival]) -> list[Arrival]:
+        """Return the chats that need another round, as some lists can be edited only after the files."""
+        unlisted = {chat.key for chat in self._seen if chat.listed is False}
+        self._tries.update((arrival.host.id, arrival.chat.key) for arrival in written)
+        return [
+            arrival
+            for arrival in written
+            if arrival.chat.tool in self._put_off or (arrival.chat.listed and arrival.target in unlisted)
+            if self._tries[arrival.host.id, arrival.chat.key] < _MOST_TRIES
+        ]
 
     def _arrivals(self, here: Inventory) -> Arrivals:
         return Arrivals(self._history, self._state, self._matches, here, unfinished=self._unfinished)
@@ -206,7 +220,7 @@ class _Merger:
     def _read_back_and_relink(self, written: Sequence[Arrival]) -> None:
         keys, on_disk = set().union(*map(_places, written)), self._survey().inventory.chats
         self._note_received([on_disk[key] for key in sorted(keys) if key in on_disk])
-        self._steps.count_as_agreed(lambda plan: all(o.action == "relink" for o in plan.chats))
+        self._steps.count_as_agreed(lambda plan: all(o.action in ("relink", "relist") for o in plan.chats))
         for host_id, relocation in self._relocations.items():
             projects = {key: a.chat.project for a in written if a.host.id == host_id for key in _places(a)}
             if projects:
