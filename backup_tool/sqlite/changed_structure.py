@@ -10,7 +10,7 @@ import struct
 from array import array
 from collections import Counter, deque
 from collections.abc import Collection, Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import pairwise, repeat
 from math import inf
 from typing import NamedTuple
@@ -102,7 +102,7 @@ class _Trees:
         """For each page number, the b-tree page above it. A root is its own, and other pages have 0."""
         self._roots: dict[int, _Place] = {}
         self._interior: set[int] = set()
-        self._places_below = lru_cache(_CACHED_NODES)(self._read_places_below)
+        self._recent: dict[int, dict[int, _Place]] = {}
         self._map_entries: dict[int, bytes] = {}
         self.entries: Counter[int] = Counter()
         """How many rows or index entries the claimed nodes hold, by root."""
@@ -243,6 +243,13 @@ class _Trees:
         if number > self._count or not (parent := self._parent_of[number]):
             return None
         return self._roots[number] if parent == number else self._places_below(parent)[number]
+
+    def _places_below(self, number: int) -> dict[int, _Place]:
+        if len(self._recent) > _CACHED_NODES:
+            self._recent.clear()
+        if number not in self._recent:
+            self._recent[number] = self._read_places_below(number)
+        return self._recent[number]
 
     def _read_places_below(self, number: int) -> dict[int, _Place]:
         place, page = self._place_of(number), self._database.node(number)

@@ -26,7 +26,7 @@ from backup_tool.system.times import DAY_MS, HOUR_MS
 _CHECKED_WHOLE_EVERY = 7 * DAY_MS - 4 * HOUR_MS
 _FEW_PAGES, _LARGEST_SHARE = 2000, 10
 """Past both so many changed pages and this share of all, SQLite's check of the whole is quicker."""
-_CACHED_BYTES = 24 << 20
+_CACHED_BYTES = 16 << 20
 _NOT_ZERO = re.compile(rb"[^\0]")
 
 
