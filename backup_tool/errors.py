@@ -208,6 +208,8 @@ def explained(error: Exception, *, may_quote: bool = True) -> ChatbakError:
     """
     if isinstance(error, ChatbakError):
         return error
+    if isinstance(error, MemoryError):
+        return ChatbakError("There is not enough memory.", "Nothing is lost. Free some, or raise the limit.")
     if isinstance(error, OSError):
         where = f": {error.filename}" if error.filename else ""
         return ChatbakError(f"{error.strerror or error}{where}.", "Check it and retry.")

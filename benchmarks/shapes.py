@@ -55,6 +55,16 @@ def huge_transcript(chatbak: Program) -> None:
     snapshots(chatbak)
 
 
+def huge_message(chatbak: Program) -> None:
+    """One message of 70 MB in a transcript"""
+    huge = {"type": "user", "uuid": "huge", "message": {"content": "a line of a long log\n" * 3_200_000}}
+    write_transcript(chatbak.home, 0, [*records(2, 100), json.dumps(huge) + "\n", *records(2, 100)])
+    for command in (["snapshot"], ["search", "log"], ["show", "claude-code:0"], ["export", "--to", "out"]):
+        print(f"  {command[0]}:", chatbak.run(*command, "-q"))
+    shutil.rmtree(chatbak.home / ".claude")
+    print("  restore:", chatbak.run("restore", "-qy"))
+
+
 def forks(chatbak: Program) -> None:
     """A transcript of 20 MB, and then 50 forks of it"""
     shared = list(records(2000, 1100))
@@ -148,7 +158,10 @@ def ten_times(chatbak: Program) -> None:
     print("  full restore:", restore(chatbak, 0))
 
 
-CASES = (many_transcripts, huge_transcript, forks, spare_copy, large_wal, busy_writer, age, reduction)
+CASES = (
+    *(many_transcripts, huge_transcript, huge_message, forks, spare_copy),
+    *(large_wal, busy_writer, age, reduction),
+)
 
 if __name__ == "__main__":
     by_name = {case.__name__: case for case in (*CASES, ten_times)}

@@ -21,6 +21,7 @@ from backup_tool.library.cache import ValueCache
 from backup_tool.library.chat_list import CachedChatList
 from backup_tool.library.entry import OWN, Entry, Sort, cache_name, in_order, without_copies
 from backup_tool.library.filters import EntryFilter
+from backup_tool.library.huge_texts import TOO_LONG, without_huge_texts
 from backup_tool.library.labels import Labels
 from backup_tool.model.message import Message, as_title
 from backup_tool.model.view import View
@@ -144,8 +145,15 @@ class Library:
             messages = iter(self._traces[entry.name])
         else:
             messages = APPS[entry.chat.tool].reader.messages(self.view_of(entry), entry.chat)
+        return self._fit_to_show(entry, messages)
+
+    def _fit_to_show(self, entry: Entry, messages: Iterator[Message]) -> Iterator[Message]:
+        """Yield the messages with huge texts cut, and with erased secrets masked."""
         withheld = self.history.withheld
-        return map(withheld.masked_message, messages) if withheld.secrets else messages
+        for number, (message, was_cut) in enumerate(map(without_huge_texts, messages), 1):
+            if was_cut:
+                self.context.progress.notice(f"Message {number} of {entry.name} is {TOO_LONG}")
+            yield withheld.masked_message(message) if withheld.secrets else message
 
     def in_reading_order(self, entries: Sequence[Entry], title: str) -> Iterator[Entry]:
         """Yield the entries in the order that is cheapest to read, and report progress."""

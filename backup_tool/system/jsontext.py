@@ -10,18 +10,21 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
+import msgspec
 import orjson
 
 Json = dict[str, Any]
 ENCODING = "utf-8-sig"
+_LARGEST_FOR_ORJSON = 1 << 20
+"""It is the quickest, but reserves twelve times a text's size, and crashes if it cannot."""
 
 
 def loads(data: bytes | str) -> Any:
     """Parse for reading. Raises `ValueError`. Very large integers may come back as floats."""
     try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        # orjson refuses a BOM, and the escape that JavaScript writes for half an emoji. json accepts that
+        return orjson.loads(data) if len(data) <= _LARGEST_FOR_ORJSON else msgspec.json.decode(data)
+    except (ValueError, RecursionError):
+        # Both refuse a BOM, and the escape that JavaScript writes for half an emoji. json accepts that
         # escape, but takes nearly three times as long, so it comes second.
         return _parse(data if isinstance(data, str) else decode(data))
 
@@ -53,8 +56,8 @@ def parse_object(data: bytes | str | None) -> Json | None:
 def dumps(value: Any) -> bytes:
     """Return compact UTF-8. A lone surrogate, as in an undecodable file name, is written as an escape."""
     try:
-        return orjson.dumps(value)
-    except TypeError:
+        return msgspec.json.encode(value)
+    except (TypeError, ValueError):
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         return text.encode("utf-8", "backslashreplace")
 
@@ -62,8 +65,10 @@ def dumps(value: Any) -> bytes:
 def canonical(value: Any) -> str:
     """Return the same text for equal values, in whatever order their members were saved."""
     try:
-        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
-    except TypeError:
+        if len(data := msgspec.json.encode(value, order="sorted")) <= _LARGEST_FOR_ORJSON:
+            data = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)  # stored ids have its spelling of floats
+        return data.decode()
+    except (TypeError, ValueError):
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
 
