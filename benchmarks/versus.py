@@ -70,6 +70,7 @@ def compare(programs: list[Program], days: int) -> None:
             if ours >= 0.1:
                 ratio = f"{ours / min(theirs):.3f}" if theirs else ""
                 print(f"| {step}, {unit} |", " | ".join(f"{n:.2f}" for n in (ours, *theirs)), f"| {ratio} |")
+    restore_after_a_wipe(programs[0], steps["Full restore"]["chatbak"][0])
 
 
 def rescue_one_chat(chatbak: Program) -> None:
@@ -88,9 +89,17 @@ def rescue_one_chat(chatbak: Program) -> None:
             chatbak.run("restore", "-qy"),
         )
     print("`verify --deep`:", chatbak.run("verify", "--deep", "--quiet"))
+
+
+def restore_after_a_wipe(chatbak: Program, unpacking: Figures) -> None:
+    """Print a row of the table. The peers have no such command, so it is compared with `restore --to`."""
     for folder in STORES:
         shutil.rmtree(chatbak.home / folder)
-    print("Merging every chat into a wiped home:", chatbak.run("restore", "-qy"))
+    warm_page_cache(chatbak.repo)
+    figures = chatbak.run("restore", "-qy")
+    chatbak.run("snapshot", "-q")  # for the measurements that follow
+    ratio = figures.seconds / unpacking.seconds
+    print(f"| Plain restore into a wiped home | {figures} | {ratio:.2f} times the full restore |")
 
 
 def main() -> None:

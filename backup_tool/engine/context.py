@@ -14,7 +14,7 @@ from backup_tool.model.app import App
 from backup_tool.model.stores import Root
 from backup_tool.progress import Progress
 from backup_tool.repo.lock import Access
-from backup_tool.repo.manifest import Manifest
+from backup_tool.repo.manifest import Manifest, distinct_records
 from backup_tool.repo.repository import Repository
 from backup_tool.system.disks import Reserve, sync_service
 from backup_tool.system.machine import Machine
@@ -55,7 +55,7 @@ class Context:
     def with_roots_of(self, manifests: Iterable[Manifest]) -> "Context":
         """Return a context that still looks at the folders that these snapshots found by their shape."""
         saved: dict[str, set[str]] = {}
-        for tool, record in (item for manifest in manifests for item in manifest.tools.items()):
+        for tool, record in distinct_records(manifests):
             saved.setdefault(tool, set()).update(root.key for root in record.roots if root.state == "present")
         return replace(self, machine=replace(self.machine, saved_roots=saved))
 

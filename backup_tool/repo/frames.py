@@ -4,6 +4,7 @@ Prune zeroes the unused ranges of a frame and keeps its id. So after a pull, or 
 short, there can be several copies of a frame, each with other ranges left. They are read as one.
 """
 
+import os
 import re
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -110,7 +111,11 @@ class Frames:
 
 
 def packs_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*/*.pack") if PACK_NAME.fullmatch(path.name))
+    packs = []
+    for part in sorted(folder.glob("*")):
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            packs += [part / name for name in sorted(os.listdir(part)) if PACK_NAME.fullmatch(name)]
+    return packs
 
 
 def pack_is_intact(path: Path) -> bool:

@@ -1,7 +1,8 @@
 """Defines the records that describe a snapshot and its files. Their field names are stored data."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from backup_tool.repo.blob import Blob
 from backup_tool.system import records
@@ -131,6 +132,19 @@ class ToolRecord:
     """In a quick snapshot, where the lines of `catalogue` end that the snapshot before it had too."""
 
 
+class ToolRecords:
+    """Decodes tools' records. Most apps are not installed, and so have the same one in every manifest."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[object, ToolRecord]] = {}
+
+    def decode(self, tool: str, fields: object) -> ToolRecord:
+        last = self._last.get(tool)
+        if last is None or last[0] != fields:
+            last = self._last[tool] = fields, records.decode(ToolRecord, fields)
+        return last[1]
+
+
 @dataclass(frozen=True)
 class Host:
     """The computer and home folder that a snapshot was taken on."""
@@ -227,7 +241,17 @@ class Manifest:
         return fields | {"created": to_iso(self.created), "format": 2 if self.is_partial else 1}
 
     @classmethod
-    def from_json(cls, fields: Json) -> Self:
+    def from_json(cls, fields: Json, seen: ToolRecords | None = None) -> Self:
         """Return the manifest in a snapshot's document, or raise `InvalidRecord`."""
         created = parse_instant(records.decode(str, fields.get("created")))
-        return records.decode(cls, fields | {"created": created or 0})
+        seen, tools = seen or ToolRecords(), records.decode(dict[str, Any], fields.get("tools"))
+        manifest = records.decode(cls, fields | {"created": created or 0, "tools": {}})
+        manifest.tools.update((tool, seen.decode(tool, record)) for tool, record in tools.items())
+        return manifest
+
+
+def distinct_records(manifests: Iterable[Manifest]) -> Collection[tuple[str, ToolRecord]]:
+    """Return each tool with each of its records, less the repeats of one that manifests share."""
+    return {
+        (item[0], id(item[1])): item for manifest in manifests for item in manifest.tools.items()
+    }.values()

@@ -2,12 +2,14 @@
 
 import io
 import tempfile
+import threading
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
+from itertools import chain
 from typing import IO, Any, BinaryIO
 
 import apsw
@@ -27,6 +29,7 @@ PAGE_HASH_SIZE = 16
 _BLOCK = 1 << 18  # a multiple of every page size
 _FEW_FRAMES = 4
 _START = 64
+_HASHES_IN_MEMORY = 16 << 20
 _SYNC_EVERY = 128 << 20
 
 
@@ -64,9 +67,9 @@ class Reader:
         frames = self.frames
         return bool(frames.zeroed) and any(frames.is_zeroed(*span) for span in blob.spans())
 
-    def open(self, blob: Blob) -> BinaryIO:
+    def open(self, blob: Blob, buffer: int = 1 << 16) -> BinaryIO:
         """Return a seekable stream. Each frame is checked, but not the digest of the whole."""
-        return io.BufferedReader(_Stream(self, blob), 1 << 16)
+        return io.BufferedReader(_Stream(self, blob), buffer)
 
     def read(self, blob: Blob) -> bytes:
         """Return all of a small blob, after checking its digest."""
@@ -114,24 +117,48 @@ class Reader:
         return open_image(partial(self.read_at, SpanMap(blob)), blob.size)
 
     def extract(self, blob: Blob, file: NewFile, advance: Advance = ignore) -> None:
-        """Write a blob to an empty file, then read the file back and check its digest."""
-        self.write_unchecked(blob, file, advance)
-        check_written(blob, file)
+        """Write a blob to an empty file, read it back and check its digest."""
+        if blob.page_size and not shares_frames(blob):
+            self._extract_image(blob, file, advance)
+        else:
+            self.write_unchecked(blob, file, advance)
+            check_written(blob, file)
 
     def write_unchecked(self, blob: Blob, file: NewFile, advance: Advance) -> None:
-        """Do the first half of `extract`. A large file is synced as it is written, not all at the end."""
-        unsynced, syncing = 0, None
-        with ThreadPoolExecutor(1) as pool:
+        """Work like `extract`, and leave `check_written` to the caller."""
+        with _syncing_along(file, advance) as written:
             for position, piece in self._pieces(blob):
                 file.write(piece, at=position)
-                advance(len(piece))
-                unsynced += len(piece)
-                if unsynced >= _SYNC_EVERY and (syncing is None or syncing.done()):
-                    if syncing:
-                        syncing.result()
-                    unsynced, syncing = 0, pool.submit(sync_file, file.path)
-        if syncing:
-            syncing.result()
+                written(len(piece))
+
+    def _extract_image(self, blob: Blob, file: NewFile, advance: Advance) -> None:
+        """Have each thread write a frame's pages and read them back at once, while they are in its cache."""
+        uses, one_writer = self._uses(blob), threading.Lock()
+
+        def write_frame(frame: FrameId) -> list[tuple[int, bytes]]:
+            pieces = list(_pieces_in(self.frames.unpack(frame), uses[frame]))
+            with one_writer:
+                for position, piece in pieces:
+                    file.write(piece, at=position)
+            hashes = []
+            with writing(file.path), file.path.open("rb", buffering=0) as stream:
+                for position, piece in pieces:
+                    stream.seek(position)
+                    hashes.append((position, page_hashes(stream.read(len(piece)), blob.page_size)))
+            return hashes
+
+        with (
+            _syncing_along(file, advance) as written,
+            writing(file.path),
+            tempfile.SpooledTemporaryFile(_HASHES_IN_MEMORY) as all_hashes,
+            closing(map_ahead(write_frame, uses)) as frames,
+        ):
+            for position, hashes in chain.from_iterable(frames):
+                all_hashes.seek(position // blob.page_size * PAGE_HASH_SIZE)
+                all_hashes.write(hashes)
+                written(len(hashes) // PAGE_HASH_SIZE * blob.page_size)
+            all_hashes.seek(0)
+            _require_digest(blob, digest_of(all_hashes))
 
     def write_page_hashes(self, blob: Blob, output: IO[bytes]) -> None:
         """Recompute the hashes of a database image's pages into an empty file, and check them."""
@@ -160,19 +187,47 @@ class Reader:
 
     def _pieces(self, blob: Blob) -> Iterator[tuple[int, memoryview]]:
         """Yield each piece with its position, in the order of the frames, so that each is unpacked once."""
-        uses: defaultdict[FrameId, array[int]] = defaultdict(lambda: array("Q"))
-        position = 0
-        for frame, offset, length in self._present(blob.spans()):
-            uses[frame].extend((position, offset, length))
-            position += length
+        uses = self._uses(blob)
         unpacked: Iterable[bytes]
         if shares_frames(blob):
             unpacked = map(self.frames.cached, uses)
         else:
             unpacked = map_ahead(self.frames.unpack, uses)
         for numbers, raw in zip(uses.values(), unpacked, strict=True):
-            for position, offset, length in zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True):
-                yield position, memoryview(raw)[offset : offset + length]
+            yield from _pieces_in(raw, numbers)
+
+    def _uses(self, blob: Blob) -> dict[FrameId, Sequence[int]]:
+        """Return for each frame the position, offset and length of each piece, one after the other."""
+        uses: defaultdict[FrameId, array[int]] = defaultdict(lambda: array("Q"))
+        position = 0
+        for frame, offset, length in self._present(blob.spans()):
+            uses[frame].extend((position, offset, length))
+            position += length
+        return dict(uses)
+
+
+def _pieces_in(raw: bytes, numbers: Sequence[int]) -> Iterator[tuple[int, memoryview]]:
+    for position, offset, length in zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True):
+        yield position, memoryview(raw)[offset : offset + length]
+
+
+@contextmanager
+def _syncing_along(file: NewFile, advance: Advance) -> Iterator[Advance]:
+    """Yield what to tell of each write, so that a large file is synced as it grows and not all at the end."""
+    unsynced, syncs = 0, list[Future[None]]()
+
+    def written(amount: int) -> None:
+        nonlocal unsynced
+        advance(amount)
+        unsynced += amount
+        if unsynced >= _SYNC_EVERY and (not syncs or syncs[-1].done()):
+            unsynced = 0
+            syncs.append(pool.submit(sync_file, file.path))
+
+    with ThreadPoolExecutor(1) as pool:
+        yield written
+    for sync in syncs:
+        sync.result()
 
 
 def check_written(blob: Blob, file: NewFile) -> None:

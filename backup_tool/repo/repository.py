@@ -4,19 +4,19 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from backup_tool.errors import ChatbakError, NoRepository, NoSpace, RepositoryDamaged
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.frames import PACK_NAME, Frames, packs_in
 from backup_tool.repo.ledger import ExpectedDocuments
 from backup_tool.repo.lock import Access, locked
-from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord
+from backup_tool.repo.manifest import FileEntry, Manifest, ToolRecord, ToolRecords
 from backup_tool.repo.provenance import Provenance
 from backup_tool.repo.reader import Reader
 from backup_tool.system import durable, records
@@ -27,6 +27,7 @@ from backup_tool.system.paths import is_clutter
 if TYPE_CHECKING:
     from backup_tool.repo.writer import Writer
 
+_T = TypeVar("_T")
 _IDENTITY = "chatbak.json"
 _BAD_FRAMES = "bad-frames.json"
 DOCUMENT_FOLDERS = ("snapshots", "undo", "dismissals", "labels", "erasures", "matches")
@@ -70,7 +71,7 @@ class Repository:
             self.damaged_documents[path / _IDENTITY] = error.message
         self.id = identity
         self._replaced: set[str] = set()
-        self._cache = caches / re.sub(r"\W", "", identity)
+        self.cache = caches / re.sub(r"\W", "", identity)
         # Manifests are listed before packs, so that one committed in between is never half seen.
         self.manifests = self._read_manifests()
 
@@ -106,7 +107,7 @@ class Repository:
     def reader(self) -> Reader:
         known_bad = {}
         with suppress(RepositoryDamaged):
-            known_bad = read_document(self._cache / _BAD_FRAMES)["frames"]
+            known_bad = read_document(self.cache / _BAD_FRAMES)["frames"]
         return Reader(
             Frames(self.path / "packs", {bytes.fromhex(i): fault for i, fault in known_bad.items()})
         )
@@ -117,7 +118,7 @@ class Repository:
 
     @property
     def ledger(self) -> ExpectedDocuments:
-        return ExpectedDocuments(self.path / _IDENTITY, self._cache)
+        return ExpectedDocuments(self.path / _IDENTITY, self.cache)
 
     def immutable_files(self) -> dict[str, Path]:
         """Return every document and then every pack, by name.
@@ -164,9 +165,9 @@ class Repository:
     def remember_bad_frames(self) -> None:
         """Save the list of unreadable frames in the cache, as `verify` must not write to the repository."""
         frames = {frame.hex(): fault for frame, fault in self.reader.frames.known_bad.items()}
-        if frames or os.path.exists(self._cache / _BAD_FRAMES):
+        if frames or os.path.exists(self.cache / _BAD_FRAMES):
             with suppress(ChatbakError):
-                write_document(self._cache / _BAD_FRAMES, {"frames": frames})
+                write_document(self.cache / _BAD_FRAMES, {"frames": frames})
 
     def require_all_documents_readable(self) -> None:
         """Raise `RepositoryDamaged` unless every document was read. Call this before deleting any data."""
@@ -197,8 +198,8 @@ class Repository:
         from backup_tool.repo.writer import Writer  # most commands only read
 
         with suppress(ChatbakError):  # everything works without a cache
-            durable.make_folders(self._cache)
-        return closing(Writer(self.reader, self.path / "packs", self.staging, self._cache, reserve))
+            durable.make_folders(self.cache)
+        return closing(Writer(self.reader, self.path / "packs", self.staging, self.cache, reserve))
 
     def files(self, tool: ToolRecord) -> Iterator[FileEntry]:
         if tool.files:
@@ -220,7 +221,11 @@ class Repository:
 
         Of those that `erase` made from one document, only the one that was rewritten most often counts.
         """
-        versions: defaultdict[str, list[tuple[list[str], Path, Json]]] = defaultdict(list)
+        return self._documents(folder, lambda fields: fields)
+
+    def _documents(self, folder: str, convert: Callable[[Json], _T]) -> Iterator[tuple[Path, _T]]:
+        """Convert each document as it is read, since thousands of parsed ones would fill the memory."""
+        versions: defaultdict[str, list[tuple[list[str], Path, _T]]] = defaultdict(list)
         for path in _documents_in(self.path / folder):
             try:
                 fields = read_document(path, f"{folder}/{path.name}")
@@ -229,11 +234,11 @@ class Repository:
                 continue
             earlier = fields.get("replaces")
             ids = [*map(str, earlier if isinstance(earlier, list) else ()), path.stem]
-            versions[ids[0]].append((ids, path, fields))
+            versions[ids[0]].append((ids, path, convert(fields)))
         current = []
         for _, found in sorted(versions.items()):
-            _, path, fields = max(found, key=lambda version: (len(version[0]), version[0]))
-            current.append((path, fields))
+            _, path, content = max(found, key=lambda version: (len(version[0]), version[0]))
+            current.append((path, content))
             names = (f"{folder}/{name}.json" for ids, _, _ in found for name in ids if name != path.stem)
             self._replaced.update(filter(is_document_name, names))
         return iter(current)
@@ -256,18 +261,21 @@ class Repository:
             if self.path / _IDENTITY in self.damaged_documents:
                 write_document(self.path / _IDENTITY, {"id": (identity := new_id())}, self.staging)
                 del self.damaged_documents[self.path / _IDENTITY]
-                self.id, self._cache = identity, self._cache.with_name(identity)
+                self.id, self.cache = identity, self.cache.with_name(identity)
             self.provenance.repair()
 
     def _read_manifests(self) -> list[Manifest]:
-        manifests = []
-        for path, fields in self.documents("snapshots"):
-            try:
-                manifest = Manifest.from_json(fields)
-                if manifest.id != path.stem:
-                    raise ValueError("a copy under another name")
+        manifests, seen = [], ToolRecords()
+
+        def manifest_in(fields: Json) -> Manifest | None:
+            with suppress(ValueError):
+                return Manifest.from_json(fields, seen)
+            return None
+
+        for path, manifest in self._documents("snapshots", manifest_in):
+            if manifest and manifest.id == path.stem:  # not a copy under another name
                 manifests.append(manifest)
-            except ValueError:
+            else:
                 self.damaged_documents[path] = f"{path} is damaged: it is not a manifest."
         return sorted(manifests, key=lambda manifest: (manifest.sequence, manifest.created))
 
@@ -275,7 +283,7 @@ class Repository:
 def _documents_in(folder: Path) -> list[Path]:
     """Return a folder's documents. Sync programs' conflict copies and the like do not match the name."""
     try:
-        return sorted(path for path in folder.iterdir() if DOCUMENT_NAME.fullmatch(path.name))
+        return [folder / name for name in sorted(os.listdir(folder)) if DOCUMENT_NAME.fullmatch(name)]
     except (FileNotFoundError, NotADirectoryError):
         return []
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 
-def map_ahead(work: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
+def map_ahead(work: Callable[[_In], _Out], items: Iterable[_In]) -> Generator[_Out, None, None]:
     """Work like `map`, on threads that run a few items ahead of the consumer."""
     with ThreadPoolExecutor(WORKERS) as pool:
         running: deque[Future[_Out]] = deque()

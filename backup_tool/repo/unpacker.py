@@ -102,7 +102,9 @@ class Unpacker:
             failed.set_exception(error)
 
     def _unpack_large(self, blob: Blob, target: Path) -> None:
-        _finish(blob, self._write(blob, target))
+        with durable.NewFile(durable.staging_path(target)) as file:
+            self.reader.extract(blob, file, self._advance_or_stop)
+            file.finish()
 
     def _write(self, blob: Blob, target: Path) -> durable.NewFile:
         file = durable.NewFile(durable.staging_path(target))

@@ -90,6 +90,7 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
         plan, file = draft.database(live, GLOBAL_DATABASE), tree.files[GLOBAL_DATABASE]
         keys = owned_keys(source.content, {want.saved.id for want in wants})
         taker = ImageTaker.if_quicker(source, target, wants, draft)
+        with_files: list[tuple[Wanted, set[str]]] = []
         # Oldest first is about the order of the file, so each stored frame is unpacked once or twice.
         for want in sorted(wants, key=lambda want: want.saved.created or 0):
             chat_id = want.saved.id
@@ -108,7 +109,10 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
                 restore.warn_of_hidden_messages(draft)
             relister.plan(want)
             relister.plan_registry(chat_id)
-            attachments.plan(want, rows.mentions)
+            with_files.append((want, rows.mentions))
+        # That is about the order in which their files are stored.
+        for want, mentions in sorted(with_files, key=lambda each: each[0].saved.project or ""):
+            attachments.plan(want, mentions)
         if taker and taker.is_all_wanted:
             attachments.plan_all_mentionable()
         if plan.owners() - {None}:

@@ -48,6 +48,15 @@ class Dismissals:
         reach = self._dismissed[manifest.host.id].get(key)
         return reach is not None and reach.covers(manifest.origin)
 
+    def hidden_in(self, manifest: Manifest) -> set[ChatKey]:
+        """Return the chats that `hides` holds true for."""
+        origin = manifest.origin
+        return {key for key, reach in self._dismissed[manifest.host.id].items() if reach.covers(origin)}
+
+    def state_on(self, host_id: str) -> list[object]:
+        """Return a value that changes whenever `hides` may give another answer."""
+        return [*sorted(self._dismissed[host_id].items())]
+
     def through(self, host_id: str) -> dict[ChatKey, int]:
         """Return the sequence number of the last snapshot that each chat's dismissal covers."""
         return {key: reach.sequence for key, reach in self._dismissed[host_id].items()}

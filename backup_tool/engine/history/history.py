@@ -2,16 +2,18 @@
 
 import heapq
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import chain
+
+from xxhash import xxh3_64_hexdigest
 
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.context import Context
-from backup_tool.engine.history.compare import compare, has_more
 from backup_tool.engine.history.dismissals import Dismissals
+from backup_tool.engine.history.good_copies import GoodCopies, GoodCopiesCache
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.privacy.projects import Projects
 from backup_tool.engine.privacy.withheld import Withheld
@@ -24,7 +26,7 @@ from backup_tool.errors import Ambiguous, NotFound, RepositoryDamaged
 from backup_tool.model.app import App
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.view import View
-from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord
+from backup_tool.repo.manifest import BEFORE_EXACT, FileEntry, Manifest, ToolRecord, distinct_records
 from backup_tool.repo.repository import Repository
 from backup_tool.system.times import parse_period
 
@@ -241,20 +243,35 @@ class History:
         Versions whose loss the user has dismissed count only if `dismissed` is set. `on_rewind` is given
         the last version from before each edit or retry, which is no loss and so is not among the result.
         """
-        copies: defaultdict[ChatKey, list[SavedChat]] = defaultdict(list)
-        present: set[ChatKey] = set()
-        for manifest in manifests:
-            inventory = self.inventory(manifest, tools)
-            for key in () if manifest.is_quick else (present & copies.keys()) - inventory.chats.keys():
-                if inventory.can_judge((last := copies[key][-1]).chat):
-                    copies[key][-1] = replace(last, expired=inventory.is_past_age_limit(last.chat))
-                    present.remove(key)
-            present.update(inventory.chats)
-            for key, chat in inventory.chats.items():
-                if not dismissed and self.dismissals.hides(key, manifest):
-                    continue
-                _add_version(copies[key], SavedChat(chat, manifest), on_rewind)
-        return dict(copies)
+        cache = self._cache_of_good_copies(manifests, tools, dismissed=dismissed)
+        copies = cache.load(len(manifests), self._chats_at) if cache else GoodCopies()
+        for manifest in manifests[copies.count :]:
+            hidden = () if dismissed else self.dismissals.hidden_in(manifest)
+            copies.add(self.inventory(manifest, tools), manifest, hidden)
+            if cache and copies.count == cache.due_at and not self.passed_over:
+                cache.save(copies, self._starts_of_chats)
+        for version in copies.rewound:
+            on_rewind(version)
+        return copies.versions
+
+    def _cache_of_good_copies(
+        self, manifests: list[Manifest], tools: Collection[str], *, dismissed: bool
+    ) -> GoodCopiesCache | None:
+        """Return the cache, if these are the first of the snapshots that commands go by."""
+        if (
+            not manifests
+            or manifests != self.manifests[: len(manifests)]
+            or self.repository.damaged_documents
+        ):
+            return None
+        known = sorted(set(tools).intersection(chain.from_iterable(m.tools for m in self.manifests)))
+        decisions = [] if dismissed else self.dismissals.state_on(manifests[0].host.id)
+        withheld = [sorted(self.withheld.ids_in(tool)) for tool in known if self.withheld.has_chats_in(tool)]
+        kind = manifests[0].host.id, known, not decisions, not self.withheld
+        name = xxh3_64_hexdigest(ascii(kind).encode())
+        readers = [APPS[tool].reader_version for tool in known if tool in APPS]
+        rules = known, readers, decisions, self.withheld.name, withheld
+        return GoodCopiesCache(self.repository.cache / f"good-copies-{name}.json", self.manifests, rules)
 
     def baseline(self, app: App, *, quick: bool = False) -> Baseline:
         """Return what this host's last snapshot of an app knew, as far as it can still be relied on.
@@ -314,17 +331,24 @@ class History:
         return True
 
     def _chats(self, manifest: Manifest, tool: str, *, only_changed: bool = False) -> list[Chat]:
-        def adapt(chat: Chat) -> Chat:
-            is_current = tool in APPS and manifest.tools[tool].reader == APPS[tool].reader_version
-            if manifest.is_imported or not is_current:
-                chat = self._measurer.with_sizes(manifest, chat)
-            if self.withheld.exclusions.has_secrets:
-                sizes = partial(self._measurer.masked_sizes, manifest, chat, self.withheld.masked_text)
-                chat = replace(chat, outline=replace(chat.outline, masked_sizes=sizes))
-            return chat
-
         read = self._tables.changed_chats if only_changed else self._tables.chats
-        return read(manifest, tool, adapt)
+        return read(manifest, tool, partial(self._adapt, manifest))
+
+    def _chats_at(self, manifest: Manifest, tool: str, starts: Collection[int]) -> dict[int, Chat]:
+        return self._tables.chats_at(manifest, tool, starts, partial(self._adapt, manifest))
+
+    def _starts_of_chats(self, manifest: Manifest, tool: str) -> dict[str, int]:
+        return self._tables.starts_of_chats(manifest, tool, partial(self._adapt, manifest))
+
+    def _adapt(self, manifest: Manifest, chat: Chat) -> Chat:
+        """Give a stored chat's outline the sizes that today's comparisons need."""
+        is_current = chat.tool in APPS and manifest.tools[chat.tool].reader == APPS[chat.tool].reader_version
+        if manifest.is_imported or not is_current:
+            chat = self._measurer.with_sizes(manifest, chat)
+        if self.withheld.exclusions.has_secrets:
+            sizes = partial(self._measurer.masked_sizes, manifest, chat, self.withheld.masked_text)
+            chat = replace(chat, outline=replace(chat.outline, masked_sizes=sizes))
+        return chat
 
     @cached_property
     def _tables(self) -> SnapshotTables:
@@ -356,21 +380,6 @@ class History:
         return [manifest for manifest in self._whole if manifest.host.id == matches[0].id]
 
 
-def _add_version(kept: list[SavedChat], version: SavedChat, on_rewind: Callable[[SavedChat], object]) -> None:
-    """Let a newer version replace the last one kept. After a loss it joins it, if it has anything new."""
-    if not kept:
-        kept.append(version)
-        return
-    last, chat = kept[-1].chat, version.chat
-    change = None if chat is last else compare(last, chat)
-    if change and change.kind == "rewound":
-        on_rewind(kept[-1])
-    if not (change and change.is_loss):
-        kept[-1] = version
-    elif chat.remnant == last.remnant and has_more(chat, than=last):
-        kept.append(version)
-
-
 def _saw_as_much(manifest: Manifest, earlier: list[Manifest]) -> bool:
     """Say whether a snapshot saw every store that the earlier ones did, so that they add nothing."""
     seen = {
@@ -380,16 +389,15 @@ def _saw_as_much(manifest: Manifest, earlier: list[Manifest]) -> bool:
         if record.catalogue and root.state != "unreachable" and not root.unread
     }
     ignored = _ignored_by(manifest)
-    return all(
-        other.excludes == manifest.excludes
-        and ignored <= _ignored_by(other)
-        and _present_roots(other) <= seen
+    is_alike = all(
+        other.excludes == manifest.excludes and (not ignored or ignored <= _ignored_by(other))
         for other in earlier
     )
+    return is_alike and _present_roots(earlier) <= seen
 
 
-def _present_roots(manifest: Manifest) -> set[tuple[str, str]]:
-    tools = manifest.tools.items()
+def _present_roots(manifests: list[Manifest]) -> set[tuple[str, str]]:
+    tools = distinct_records(manifests)
     return {(tool, root.key) for tool, record in tools for root in record.roots if root.state == "present"}
 
 

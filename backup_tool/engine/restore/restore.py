@@ -162,13 +162,14 @@ class _Restorer:
         """Read the plan's chats from the disk again, and say whether all of them are back."""
         planned = {outcome.chat.key for outcome in plan.chats if not outcome.falls_short}
         apps = with_companions({APPS[key.tool] for key in planned}) if planned else []
-        # A file that was checked against its digest as it was written holds the chat that was saved from it.
+        # A file or image that was checked against its digest holds the chats that were saved from it.
         files = (change for change in plan.changes if isinstance(change, PutFile))
         copies = {file.store: file.content for file in files if isinstance(file.content, StoredFile)}
         seen = [*self._on_disk, *(self._chosen[key] for key in planned & self._chosen.keys())]
-        survey = Survey(
-            self._history, apps, seen=seen, copies=copies, focus=self._selection.with_related(planned)
-        )
+        grafts = (change for change in plan.changes if isinstance(change, GraftRows))
+        taken = {ChatKey(graft.root.tool, owner or "") for graft in grafts for owner in graft.taken.owners}
+        focus = self._selection.with_related(planned) - taken
+        survey = Survey(self._history, apps, seen=seen, copies=copies, focus=focus)
         self._still_lost = planned.intersection(self._selection.find_lost(survey.inventory))
         if self._request.overwrite:
             self._to_overwrite_later = {outcome.chat.key for outcome in plan.chats if outcome.awaits_rebuild}

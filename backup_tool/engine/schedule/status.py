@@ -31,6 +31,7 @@ from backup_tool.engine.views.not_understood import (
     of_new_kinds,
     recorded_in,
 )
+from backup_tool.engine.views.stored import SnapshotTables
 from backup_tool.errors import NoRepository, RepositoryDamaged, ScheduleFailed, explained
 from backup_tool.model.findings import UNKNOWN_FOLDER, Finding
 from backup_tool.repo.lock import Access
@@ -381,12 +382,13 @@ def _apps_without_a_trigger(context: Context, status: ScheduleStatus, record: Ru
 
 def _recoverable(repository: Repository, losses: list[ChatChange]) -> int:
     """Count the losses with a copy whose data is there, as far as is known without reading it."""
-    count = 0
+    count, tables = 0, SnapshotTables(repository)
     sources = {(loss.snapshot.id, loss.chat.tool): loss.snapshot for loss in losses if loss.snapshot}
     for (_, tool), manifest in sources.items():
         with suppress(RepositoryDamaged):
-            entries = repository.files(manifest.tools[tool])
+            own = [loss.chat for loss in losses if loss.snapshot is manifest and loss.chat.tool == tool]
+            stores = {chat.store for chat in own}
+            entries = (entry for entry in tables.files(manifest, tool) if (entry.root, entry.path) in stores)
             intact = {(entry.root, entry.path) for entry in entries if repository.reader.has(entry.blob)}
-            own = (loss.chat for loss in losses if loss.snapshot is manifest and loss.chat.tool == tool)
             count += sum(chat.store in intact and not chat.store_corrupt for chat in own)
     return count

@@ -24,6 +24,7 @@ from backup_tool.sqlite.vfs import open_image
 from backup_tool.system import jsontext, records
 
 _T = TypeVar("_T")
+_A_FEW_LINES = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +131,32 @@ class SnapshotTables:
             return self.chats(manifest, tool, adapt)
         lines = self._reader.lines_from(record.catalogue, record.unchanged_bytes)
         return [adapt(load_chat(jsontext.loads(line), self._reader)) for line in lines]
+
+    def starts_of_chats(self, manifest: Manifest, tool: str, adapt: Callable[[Chat], Chat]) -> dict[str, int]:
+        """Return where each chat's line starts in the catalogue, by the chat's id."""
+        self.chats(manifest, tool, adapt)
+        known, table = self._last_lines[manifest.host.id, tool, "chats"], manifest.tools[tool].catalogue
+        assert table
+        starts, position = {}, 0
+        for line in self._reader.lines(table):
+            starts[known[line].id] = position
+            position += len(line)
+        return starts
+
+    def chats_at(
+        self, manifest: Manifest, tool: str, starts: Iterable[int], adapt: Callable[[Chat], Chat]
+    ) -> dict[int, Chat]:
+        """Return the chats whose lines start at these places in the catalogue."""
+        table, chats = manifest.tools[tool].catalogue, {}
+        known = self._last_lines.setdefault((manifest.host.id, tool, "chats"), {})
+        assert table
+        with self._reader.open(table, buffer=_A_FEW_LINES) as stream:
+            for start in sorted(starts):
+                stream.seek(start)
+                if (line := stream.readline()) not in known:
+                    known[line] = adapt(load_chat(jsontext.loads(line), self._reader))
+                chats[start] = known[line]
+        return chats
 
     def blobs(self, manifest: Manifest) -> Iterator[Blob]:
         """Yield all that a snapshot keeps in the packs."""

@@ -48,7 +48,7 @@ if TYPE_CHECKING:  # slow to import, and rarely needed
 Planner = Callable[[], tuple[Plan, Survey]]
 """Reads the disk, and returns a plan with the survey that it rests on."""
 
-_LOOK_EVERY_SECONDS = 0.5
+_LOOK_EVERY_SECONDS, _LOOK_AT_LEAST_EVERY_SECONDS = 0.5, 3
 
 
 def approve(history: History, planner: Planner, approval: Approval) -> tuple[Plan, Survey, bool]:
@@ -97,9 +97,10 @@ def make_changes(history: History, survey: Survey, plan: Plan, tag: Tag, made: l
             live, last_look = survey.tree_of(change.root), partial(_require_closed, context, [change])
             if isinstance(change, EditRows | EditList | ReturnDatabase):
                 last_look()
-            elif time.monotonic() >= next_look:  # listing the processes takes longer than writing a file
+            elif (start := time.monotonic()) >= next_look:  # listing processes takes longer than a file
                 _require_closed(context, plan.changes[number:])
-                next_look = time.monotonic() + _LOOK_EVERY_SECONDS
+                pause = max(_LOOK_EVERY_SECONDS, 20 * (time.monotonic() - start))
+                next_look = time.monotonic() + min(pause, _LOOK_AT_LEAST_EVERY_SECONDS)
             live.require_as_scanned(change.path)
             make_change(change, live, unpacker, tag, last_look, survey.spared(change.root.tool))
             made.append(change)

@@ -1,0 +1,89 @@
+"""The cache of good copies saves reading old snapshots, and changes no answer."""
+
+import pytest
+
+from backup_tool.engine.history import good_copies
+from backup_tool.engine.history.history import History
+from tests.support.world import overwrite
+
+
+@pytest.fixture
+def story(world, claude, monkeypatch):
+    """Six snapshots, in which one chat vanishes, one shrinks and goes on, one is rewound and one stays."""
+    monkeypatch.setattr(good_copies, "_WORTH_CACHING", 1)
+    for name in ("gone", "shrunk", "rewound", "stays"):
+        claude.chat(name, "one", "two", "three", "four", project=f"/p/{name}")
+    for step in (
+        lambda: None,
+        lambda: claude.delete("gone"),
+        lambda: (claude.delete("shrunk"), claude.chat("shrunk", "anew", project="/p/shrunk")),
+        lambda: claude.say("rewound", "three again", after=2),
+        lambda: claude.say("stays", "five"),
+        lambda: claude.say("stays", "six"),
+    ):
+        step()
+        world.snapshot("--tool", "claude-code", code=None)
+    return world
+
+
+def caches(world):
+    return list(world.folder.rglob("good-copies-*"))
+
+
+def answers(world):
+    status = world.json("status", code=None)
+    return world.json("lost"), world.json("diff"), status["lost"], world.json("diff", "latest~5", "latest~4")
+
+
+def assert_as_without_the_cache(world, monkeypatch):
+    cached = answers(world)
+    with monkeypatch.context() as patch:
+        patch.setattr(History, "_cache_of_good_copies", lambda *_, **__: None)
+        assert answers(world) == cached
+
+
+def test_old_snapshots_are_not_read_again(story, monkeypatch):
+    before, read, inventory = story.json("lost"), [], History.inventory
+    monkeypatch.setattr(History, "inventory", lambda *args: read.append(args[1].sequence) or inventory(*args))
+    assert story.json("lost") == before
+    assert {chat["id"] for chat in before["chats"]} == {"gone", "shrunk"}
+    assert read == [5, 6]
+    assert not any(b"gone" in path.read_bytes().replace(b'"gone": [', b"") for path in caches(story))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("snapshot",),
+        ("restore", "--yes"),
+        ("dismiss", "gone"),
+        ("forget", "gone", "--yes"),
+        ("erase", "gone", "--yes"),
+        ("ignore", "/p/gone", "--yes"),
+        ("prune", "--keep-last", "3"),
+    ],
+    ids=lambda command: command[0],
+)
+def test_it_follows_each_change(story, monkeypatch, command):
+    answers(story)
+    assert caches(story)
+    story.run(*command, code=None)
+    if command[0] == "prune":
+        for _ in range(3):
+            story.snapshot(code=None)
+    assert_as_without_the_cache(story, monkeypatch)
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_costs_only_time(story, monkeypatch):
+    answers(story)
+    for path in caches(story):
+        overwrite(path, path.read_bytes().index(b"claude-code"), b"x")
+    assert_as_without_the_cache(story, monkeypatch)
+
+
+@pytest.mark.slow
+def test_a_branch_that_was_rewound_is_still_found(story):
+    story.json("lost")
+    assert "rewound" in {hit["id"] for hit in story.json("search", "four", "--project", "/p/rewound")["hits"]}
