@@ -40,12 +40,13 @@ function announce(lost) {
 }
 
 /**
+ * Show a message as an error, since only those stay until they are answered.
  * @param {string} message
  * @param {Record<string, string>} commands The command behind each button.
  * @param {Subject} [subject]
  */
 async function offer(message, commands, subject) {
-  const answer = await vscode.window.showWarningMessage(message, ...Object.keys(commands));
+  const answer = await vscode.window.showErrorMessage(message, ...Object.keys(commands));
   if (answer) await vscode.commands.executeCommand(`chatbak.${commands[answer]}`, subject);
 }
 

@@ -28,8 +28,14 @@ function recorded() {
 
 const launch = recorded();
 
-/** The variables that say where the apps keep their chats. One that is null must not be set. */
-const variables = launch?.variables ?? {};
+/**
+ * The shell's variables that say where the apps and their chats are. One that is null must not be set.
+ * @type {Record<string, string | null>}
+ */
+const variables = {
+  ...launch?.variables,
+  PATH: [launch?.path, process.env.PATH].filter(Boolean).join(path.delimiter),
+};
 
 function command() {
   const chosen = String(vscode.workspace.getConfiguration("chatbak").get("path") ?? "").trim();

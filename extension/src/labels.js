@@ -2,7 +2,7 @@
 
 const vscode = require("vscode");
 const chatbak = require("./chatbak");
-const { refresh } = require("./state");
+const { replaceChat } = require("./state");
 const { keyOf, titleOf } = require("./words");
 
 /** @param {string} text */
@@ -13,7 +13,7 @@ function tagsIn(text) {
 /** Run a command that changes a chat's labels, and return the chat. @param {string[]} args @returns {Promise<Chat>} */
 async function relabel(...args) {
   const { chats } = await chatbak.json(args);
-  void refresh();
+  replaceChat(chats[0]);
   return chats[0];
 }
 

@@ -48,7 +48,7 @@ async function applyIfAgreed(verb, args, plan) {
   const buttons = isInTheWay ? [...(canQuit ? [quit] : []), `${verb} When I Quit`] : [verb];
   const question = isInTheWay
     ? `${editor} must be closed for this. You see the result at its next start.`
-    : "This is the plan.";
+    : "Go ahead with this plan?";
   const answer = await vscode.window.showInformationMessage(
     question,
     { modal: true, detail: textOf(plan) },
@@ -70,7 +70,9 @@ async function applyIfAgreed(verb, args, plan) {
 
 /** @param {Plan} plan */
 function textOf(plan) {
-  return inert([plan.summary.join("\n"), ...plan.notes].filter(Boolean).join("\n\n"));
+  // A dialog drops the spaces that indent a chat and its facts.
+  const lines = plan.summary.map((text) => text.replace(/^ {3,}/, "\u2003").replace(/^ {2}/, "• "));
+  return inert([lines.join("\n"), ...plan.notes].filter(Boolean).join("\n\n"));
 }
 
 /** @param {string} verb @param {Plan | undefined} plan */

@@ -14,6 +14,19 @@ const { Collapsed, Expanded } = vscode.TreeItemCollapsibleState;
 const FIRST_ROWS = 100;
 const WARNING = new vscode.ThemeColor("list.warningForeground");
 
+/**
+ * The editor redraws nothing until every open row has its children, so the timeline is not read anew each time.
+ * @type {Map<string, any>}
+ */
+const answers = new Map();
+
+/** Return what a command said since the last full snapshot, or else ask it. @param {string[]} args */
+async function remembered(...args) {
+  const key = JSON.stringify([args, state.glance?.snapshots, state.glance?.last_snapshot]);
+  if (!answers.has(key)) answers.set(key, await chatbak.json(args));
+  return answers.get(key);
+}
+
 function showSidebar() {
   const changed = new vscode.EventEmitter();
   const view = vscode.window.createTreeView("chatbak.chats", {
@@ -35,6 +48,7 @@ function showSidebar() {
     changed.fire(undefined);
   };
   draw();
+  view.onDidCollapseElement(({ element }) => element.id === "Snapshots" && answers.clear());
   return vscode.Disposable.from(view, changed, state.onChange(draw));
 }
 
@@ -104,15 +118,14 @@ function tagRow([tag, chats]) {
 
 async function snapshotRows() {
   /** @type {{snapshots: Snapshot[]}} */
-  const { snapshots } = await chatbak.json(["snapshots", "--losses"]);
-  return snapshots.reverse().map(({ id, created, label, chats, losses }) => {
-    const size = Object.values(chats).reduce((sum, number) => sum + number, 0);
+  const { snapshots } = await remembered("snapshots", "--losses");
+  return [...snapshots].reverse().map(({ id, created, label, chats: size, losses }) => {
     const children = async () => [
       ...chatRows(
         losses.map((chat) => ({ ...chat, lost: true })),
         true,
       ).map((row) => ({ ...row, id: `lost ${row.id}` })),
-      ...chatRows(withoutSubagents((await chatbak.json(["chats", `--snapshot=${id}`])).chats), true),
+      ...chatRows(withoutSubagents((await remembered("chats", `--snapshot=${id}`)).chats), true),
     ];
     const description = dotted(
       losses.length > 0 && `${losses.length} lost`,

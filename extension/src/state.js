@@ -26,6 +26,7 @@ const state = {
 /** @type {Promise<void>} */
 let last = Promise.resolve();
 let isQueued = false;
+let isReading = false;
 
 /** Ask chatbak again. Refreshes run one at a time, and those that wait are one. */
 function refresh() {
@@ -34,7 +35,9 @@ function refresh() {
     last = last.then(async () => {
       isQueued = false;
       state.askedAt = Date.now();
+      isReading = true;
       Object.assign(state, await read().catch(failed));
+      isReading = false;
       changed.fire(undefined);
     });
   }
@@ -62,6 +65,7 @@ async function readChats() {
 
 /** @param {any} error */
 function failed(error) {
+  if (chatbak.isBusy(error) && state.glance) return {}; // a prune shuts readers out for a while
   const failure = { message: messageOf(error), needsInstall: ["missing", "outdated"].includes(error.code) };
   return { glance: undefined, chats: [], failure };
 }
@@ -76,6 +80,13 @@ function places() {
   const { workspaceFolders = [], workspaceFile } = vscode.workspace;
   const uris = [...workspaceFolders.map((folder) => folder.uri), ...(workspaceFile ? [workspaceFile] : [])];
   return uris.map((uri) => (uri.scheme === "file" ? uri.fsPath : uri.toString(true)));
+}
+
+/** Show a chat's new labels at once, which costs less than a refresh. @param {Chat} changedChat */
+function replaceChat(changedChat) {
+  state.chats = state.chats.map((chat) => (keyOf(chat) === keyOf(changedChat) ? changedChat : chat));
+  changed.fire(undefined);
+  if (isReading) void refresh(); // the one under way may have read the old labels
 }
 
 /** Return an app's name as people say it. @param {string} tool */
@@ -103,4 +114,4 @@ function isFirstRun() {
   return state.glance?.snapshots === 0 && !problems().length;
 }
 
-module.exports = { appOf, isFirstRun, lostChats, problems, refresh, state, withoutSubagents };
+module.exports = { appOf, isFirstRun, lostChats, problems, refresh, replaceChat, state, withoutSubagents };

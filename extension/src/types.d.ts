@@ -41,6 +41,7 @@ interface Glance {
   gaps: string[];
   findings: Finding[];
   snapshots: number;
+  last_snapshot: string | null;
   last_saved: string | null;
   lost: number;
   scheduled: boolean;
@@ -51,7 +52,7 @@ interface Snapshot {
   id: string;
   created: string;
   label: string | null;
-  chats: Record<string, number>;
+  chats: number;
   losses: Chat[];
 }
 
@@ -83,5 +84,6 @@ interface Setup {
 interface Launch {
   user: string;
   command: string[];
+  path: string;
   variables: Record<string, string | null>;
 }

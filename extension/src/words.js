@@ -6,7 +6,14 @@ const AGES = /** @type {const} */ ([
   ["min", 60_000],
 ]);
 const LONGEST_TITLE = 120;
-const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const DAY_AND_TIME = /** @type {const} */ ({
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
+const THIS_YEAR = new Intl.DateTimeFormat(undefined, DAY_AND_TIME);
+const ANY_YEAR = new Intl.DateTimeFormat(undefined, { ...DAY_AND_TIME, year: "numeric" });
 
 /**
  * Keep text as text. The editor makes a link of `[a](command:b)` in a notification, and an icon of `$(a)`.
@@ -36,7 +43,8 @@ function ago(time) {
 
 /** @param {string} time */
 function moment(time) {
-  return MOMENT.format(Date.parse(time));
+  const date = new Date(time);
+  return (date.getFullYear() === new Date().getFullYear() ? THIS_YEAR : ANY_YEAR).format(date);
 }
 
 /** Return the name by which chatbak finds exactly this chat. @param {Chat} chat */

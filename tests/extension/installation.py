@@ -56,7 +56,7 @@ class Installation:
 
     def _install_wheel(self):
         environment, dist = self.folder / "python", self.folder / "dist"
-        build = [sys.executable, "-m", "build", "--outdir", dist, PROJECT]
+        build = [sys.executable, "-m", "build", "--wheel", "--outdir", dist, PROJECT]
         subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
         venv.create(environment, symlinks=True)
         pip = [sys.executable, "-m", "pip", "--python", environment, "install", "--quiet", "--no-deps"]

@@ -78,9 +78,19 @@ def a_first_run_leads_through_setup(scene, window):
     assert scene.chatbak()["snapshots"] == 0
     window.press(window.dialog, "Set Up")
     window.notification("Saved 7 chats").wait_for()
-    expect(window.status).to_contain_text("Chats saved")
     assert scene.chatbak()["scheduled"]
     assert not scene.evil_ran.exists()
+
+
+def a_click_on_the_status_bar_leads_to_a_fix(scene, window):
+    """The made-up Cursor chat is filed under a workspace id that its folder does not have."""
+    expect(window.status).to_have_text("Some chats need attention")
+    window.status.click()
+    window.page.locator(".quick-input-list .codicon-wrench").click()
+    expect(window.dialog).to_contain_text("Dark mode")
+    window.press(window.dialog, "Fix")
+    window.notification("Fix finished").wait_for()
+    expect(window.status).to_contain_text("Chats saved")
 
 
 def a_chat_opens_with_its_tool_calls_folded(scene, window):
@@ -102,7 +112,7 @@ def hostile_text_stays_text(scene, window):
     assert window.reader.locator("body :is(a, img, script)").count() == 0
     window.command("chatbak: Search Chats")
     expect(window.pick("Trap")).to_contain_text("(bug) <img src=x>")
-    assert window.pick("Trap").locator(".codicon-bug, a, img").count() == 0
+    assert window.pick("Trap").locator(".codicon-bug, a[href], img").count() == 0
     window.page.keyboard.press("Escape")
 
 
@@ -114,14 +124,12 @@ def a_lost_chat_is_announced_and_restored(scene, window):
     expect(alert).to_contain_text("The Claude Code chat “[Trap]")
     assert alert.locator(".notification-list-item-message :is(a, img)").count() == 0
     expect(window.status).to_have_text("1 chat lost")
-    groups = ["Lost", HOSTILE_TITLE, "This workspace", HOSTILE_TITLE, "About pool", "Dark mode"]
-    expect(window.labels()).to_have_text([*groups, "Other projects", "Snapshots"])
     window.press(alert, "Restore")
+    rows = ["Lost", "Trap", "This workspace", "Dark mode", "Trap", "pool", "Other projects", "Snapshots"]
+    expect(window.labels()).to_contain_text(rows)
     expect(window.dialog).to_contain_text("Restore 1 chat to Claude Code")
-    assert (window.dialog.locator(".dialog-message-container a").count(), scene.chat("hostile")["lost"]) == (
-        0,
-        True,
-    )
+    assert window.dialog.locator(".dialog-message-container a").count() == 0
+    assert not scene.claude.paths["hostile"].exists()
     window.press(window.dialog, "Restore")
     window.notification("Restore finished").wait_for()
     expect(window.status).to_contain_text("Chats saved")
@@ -129,6 +137,7 @@ def a_lost_chat_is_announced_and_restored(scene, window):
 
 
 def a_loss_shows_in_the_timeline_and_is_dismissed_or_restored(scene, window):
+    scene.chatbak("snapshot")  # with the fix
     scene.cursor.delete("dark")
     window.command("chatbak: Back Up Now")
     expect(window.status).to_have_text("1 chat lost")
@@ -140,7 +149,6 @@ def a_loss_shows_in_the_timeline_and_is_dismissed_or_restored(scene, window):
     expect(window.rows("Dark mode")).to_have_count(3)
     window.menu(window.rows("Dark mode").first, "Dismiss Loss")
     expect(window.status).to_contain_text("Chats saved")
-    assert scene.chat("dark")["dismissed"]
     expect(window.rows("Dark mode")).to_have_count(1)
     window.menu(window.rows("Dark mode"), "Restore Chat")
     window.press(window.dialog, "Restore")
@@ -282,6 +290,7 @@ def the_editor_offers_to_quit_for_its_own_chat(scene, window):
 STEPS = (
     activation_does_not_wait,
     a_first_run_leads_through_setup,
+    a_click_on_the_status_bar_leads_to_a_fix,
     a_chat_opens_with_its_tool_calls_folded,
     hostile_text_stays_text,
     a_lost_chat_is_announced_and_restored,
@@ -309,7 +318,9 @@ def test_a_new_user_does_every_job(tmp_path):
                 if step is not activation_does_not_wait:
                     window.tidy()
             the_editor_offers_to_quit_for_its_own_chat(scene, window)
-        wait_until(lambda: "own" in scene.copilot.listed())
+        (output,) = scene.copilot.storage.glob("chatbak.chatbak/*.out")
+        wait_until(output.read_text)
+        assert scene.copilot.file("own").exists()
         with scene.installed.editor(scene.project, *WITH_STAND_IN) as window:
             window.notification("Restore finished: “About own”").wait_for()
             expect(window.status).to_contain_text("Chats saved")

@@ -42,6 +42,15 @@ class Window:
     def show_sidebar(self):
         self.page.locator(".activitybar").get_by_role("tab", name="chatbak").click()
 
+    def widen_sidebar(self, pixels):
+        box, mouse = self.page.locator(".part.sidebar").bounding_box(), self.page.mouse
+        mouse.move(box["x"] + box["width"], 400)
+        mouse.down()
+        mouse.move(box["x"] + box["width"] + pixels, 400)
+        mouse.up()
+        mouse.move(box["x"] + 50, 550)
+        self.page.wait_for_timeout(3000)  # for the editor to lay itself out again
+
     def rows(self, text=None):
         return self.page.locator(".sidebar .monaco-list-row", has_text=text)
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 import zipfile
 from pathlib import Path
@@ -66,5 +67,6 @@ def _launch(context: Context) -> Json:
     return {
         "user": str(own_home()),
         "command": [sys.executable, "-P", "-m", "backup_tool"],
+        "path": os.environ.get("PATH", ""),
         "variables": folder_variables(machine) | own,
     }
