@@ -173,6 +173,13 @@ class Draft:
     def copied(self, chat_id: str, copy_id: str) -> None:
         self.decide(chat_id, "copy", f"{_DIVERGED}, so the saved version comes back beside it as {copy_id}")
 
+    def copied_before(self, chat_id: str, copy_id: str, *, is_whole: bool) -> None:
+        """Leave alone the copy that an earlier restore made, whether or not it still has every message."""
+        if is_whole:
+            self.decide(chat_id, "unchanged", f"it was restored as {copy_id}")
+        else:
+            self.conflict(chat_id)
+
     def tell_if_relinked(self, want: Wanted) -> None:
         """Warn if the saved file names a project that the chat on disk has since been relinked from."""
         old = want.saved.project

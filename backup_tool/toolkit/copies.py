@@ -367,11 +367,11 @@ def _restore_beside(
     if not any(copy.path in copy.tree.files for copy in earlier):
         if _restore_as(alias, originals, present, job):
             job.draft.copied(job.owner, alias.id)
-            return
-    elif all(any(copy.outline.holds(saved.outline) for copy in earlier) for saved in _distinct(originals)):
-        job.draft.decide(job.owner, "unchanged", f"it was restored as {alias.id}")
+        else:
+            job.draft.conflict(job.owner)
         return
-    job.draft.conflict(job.owner)
+    held = (any(copy.outline.holds(saved.outline) for copy in earlier) for saved in _distinct(originals))
+    job.draft.copied_before(job.owner, alias.id, is_whole=all(held))
 
 
 def _restore_as(alias: Alias, originals: Sequence[Copy], present: Sequence[Copy], job: RestoreJob) -> bool:

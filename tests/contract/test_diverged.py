@@ -8,6 +8,7 @@ from tests.support.antigravity import AntigravityHome
 from tests.support.cline import ClassicHome, SdkHome
 from tests.support.cline_forks import KiloHome, RooHome
 from tests.support.copilot import CopilotHome
+from tests.support.cursor import SYSTEM_PROMPT, CursorCliHome, CursorHome
 from tests.support.gemini import GeminiHome
 from tests.support.kiro import CliDatabaseHome, CliHome, CurrentHome, OldHome
 from tests.support.opencode import Kilo7Home, OpenCode2Home, OpenCodeHome
@@ -16,6 +17,7 @@ from tests.support.zed import ZedHome
 
 SAVED = ["one", "two", "this way", "Done."]
 CURRENT = ["one", "two", "not so", "Done."]
+INJECTED = ("<session_context>", "<user_info>", SYSTEM_PROMPT["content"])
 
 
 def write_again(home, _chat):
@@ -32,6 +34,13 @@ def go_on_in_other_rows(home, chat):
     home.say(chat, *CURRENT[2:])
 
 
+def go_on_in_other_bubbles(home, chat):
+    for bubble, _ in home.chats[chat]["messages"][2:]:
+        home.remove(f"bubbleId:{chat}:{bubble}")
+    home.clock += 5000
+    home.say(chat, *CURRENT[2:], after=2)
+
+
 HOMES = {
     "gemini": (GeminiHome, write_again),
     "gemini-json": (partial(GeminiHome, suffix=".json"), write_again),
@@ -44,6 +53,8 @@ HOMES = {
     "kilo-5": (KiloHome, lambda home, _chat: home.chat("c", *CURRENT, gap=7)),
     "copilot": (CopilotHome, write_again),
     "copilot-json": (partial(CopilotHome, suffix=".json"), write_again),
+    **{f"cursor-{era}": (partial(CursorHome, era=era), go_on_in_other_bubbles) for era in "DCB"},
+    "cursor-cli": (CursorCliHome, write_again),
     "zed": (ZedHome, write_again),
     "kiro": (CurrentHome, rewrite),
     "kiro-old": (OldHome, rewrite),
@@ -70,7 +81,7 @@ def test_a_diverged_chat_comes_back_as_a_copy(world, name):
     assert world.restore() == {chat: "copy"}
     (copy,) = home.listed() - {chat}
     texts = [world.texts(each, "--snapshot", "now") for each in (chat, copy)]
-    assert [[text for text in each if "<session_context>" not in text] for each in texts] == [CURRENT, SAVED]
+    assert [[text for text in each if not text.startswith(INJECTED)] for each in texts] == [CURRENT, SAVED]
     chats = world.chats()
     assert (chats[copy]["listed"], chats[copy]["project"]) == (True, chats[chat]["project"])
     assert chats[copy]["title"] == ("one" if name == "kiro-cli-database" else "About c (restored copy)")

@@ -275,6 +275,9 @@ class CursorHome:
             if isinstance(head["name"], str) and None not in head.values()
         }
 
+    def listed(self):
+        return set(self.sidebar())
+
     def delete(self, chat_id):
         """Remove all of a chat, and the blobs that no other chat uses."""
         project = self.chats[chat_id]["project"]
@@ -322,3 +325,19 @@ class CursorHome:
         meta = {"agentId": chat_id, "latestRootBlobId": root.hex(), "name": name, "createdAt": self.clock}
         sql(store, "INSERT OR REPLACE INTO meta VALUES ('0', ?)", compact(meta).encode().hex())
         return store
+
+
+class CursorCliHome:
+    """The command-line agent's chats, with the methods that the other apps' homes have."""
+
+    def __init__(self, home):
+        self.files, self.folder = CursorHome(home), home / ".cursor/chats" / workspace_id("/p/api")
+
+    def chat(self, chat_id, *texts):
+        shutil.rmtree(self.folder / chat_id, ignore_errors=True)
+        self.files.cli_chat(chat_id, *texts, name=f"About {chat_id}")
+        return chat_id
+
+    def listed(self):
+        metas = (sql(store, "SELECT value FROM meta")[0][0] for store in self.folder.glob("*/store.db"))
+        return {json.loads(bytes.fromhex(meta))["agentId"] for meta in metas}

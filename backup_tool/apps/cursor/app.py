@@ -166,5 +166,6 @@ CURSOR = App(
     load_format=_load_format,
     program=Program(is_own=_is_own, using_root=lambda root, running: lock_holders(root.path, running)),
     hook=_end_of_chat_hook,
+    takes_aliases=True,
     companions=("cursor-cli",),
 )

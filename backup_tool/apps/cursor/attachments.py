@@ -46,13 +46,16 @@ class Attachments:
         replace = _replaces(want, is_the_chat=chat.store.path.startswith(HOST_SESSIONS))
         for tree, path in self._by_chat.get(chat.id, ()):
             draft.bring_back(tree, path, chat.id, replace=replace)
-        for mention in sorted(mentions):
-            for tree, path in self._mentioned(mention):
-                if path not in draft.counterpart(tree).files:
-                    draft.bring_back(tree, path, chat.id)
+        self.plan_mentioned(mentions, chat.id)
         name = file_name(chat.id) if file_name(chat.id) in self._transcripts else chat.id
         for transcript in self._transcripts.get(name, ()):
             self._plan_transcript(want, transcript, self._live_transcripts.get(name, []))
+
+    def plan_mentioned(self, mentions: Iterable[str], owner: str) -> None:
+        for mention in sorted(mentions):
+            for tree, path in self._mentioned(mention):
+                if path not in self._draft.counterpart(tree).files:
+                    self._draft.bring_back(tree, path, owner)
 
     def plan_all_mentionable(self) -> None:
         """Plan every missing file that a chat could mention, for a restore of all chats that reads none."""

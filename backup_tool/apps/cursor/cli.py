@@ -5,21 +5,24 @@ from contextlib import suppress
 from dataclasses import replace
 from posixpath import basename, dirname
 
-from backup_tool.apps.cursor.formats.agent_store import open_cli_store
+from backup_tool.apps.cursor.formats.agent_store import META_ROW, open_cli_store
 from backup_tool.apps.cursor.formats.blobs import is_intact
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import ChatReader, Reading
-from backup_tool.model.chat import Chat
+from backup_tool.model.changes import Generated
+from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.message import Message, as_title
 from backup_tool.model.mover import Mover, with_folder
 from backup_tool.model.outline import Mode
 from backup_tool.model.stores import AllowList, Database
 from backup_tool.model.view import Tree, View, tree_of
-from backup_tool.sqlite.rows import Table
+from backup_tool.sqlite.rows import Table, Text
+from backup_tool.system import jsontext
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.table_target import Template, open_target
 from backup_tool.toolkit.vscode import hashed
 
 _DEFAULT_NAME = "New Agent"
@@ -72,8 +75,8 @@ def _read_chat(tree: Tree, path: str, reading: Reading) -> Chat | None:
 def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     for want in wanted:
         tree, path, chat_id = tree_of(saved, want.saved.store), want.saved.store.path, want.saved.id
-        if want.mode is Mode.DIVERGED:
-            draft.conflict(chat_id)
+        if want.alias or want.mode is Mode.DIVERGED:
+            _plan_copy(tree, want, draft)
             continue
         if want.live:
             live, target = tree_of(draft.live, want.live.store), want.live.store.path
@@ -85,6 +88,49 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
             # The database goes last, as it is what makes the folder a chat.
             for other in sorted(tree.under(dirname(path)), key=lambda name: name == path):
                 draft.bring_back(tree, other, chat_id, replace=want.mode.replaces)
+
+
+def _plan_copy(saved: Tree, want: Wanted, draft: Draft) -> None:
+    """Plan a saved chat under another id, in a folder beside the one that has the chat now."""
+    chat, alias = want.saved, want.alias or Alias.for_copy(want.saved)
+    folder = dirname(chat.store.path)
+    facts = saved.json_object(f"{folder}/meta.json")
+    earlier = next(
+        (t.store(p) for t in draft.live for p in t.files if p.endswith(f"/{alias.id}/store.db")), None
+    )
+    live, beside = draft.counterpart(saved), folder
+    if store := earlier or (want.live.store if want.live else None):
+        live, beside = tree_of(draft.live, store), dirname(store.path)
+        facts |= {name: cwd for name, cwd in live.json_object(f"{beside}/meta.json").items() if name == "cwd"}
+    target = f"{dirname(beside)}/{alias.id}"
+    if not want.alias:
+        if earlier and draft.was_there(live, earlier.path):
+            with open_cli_store(live, earlier.path) as copy:
+                outline = copy.describe(live, earlier.path, alias.id).outline.load()
+            draft.copied_before(chat.id, alias.id, is_whole=outline.holds(chat.outline.load()))
+            return
+        draft.copied(chat.id, alias.id)
+    if facts:
+        content = Generated.of(jsontext.dumps(facts | {"title": alias.title}))
+        draft.put(live, f"{target}/meta.json", content, alias.id)
+    if (prompts := f"{folder}/prompt_history.json") in saved.files:
+        draft.bring_back(saved, prompts, alias.id, replace=True, to=(live, f"{target}/{basename(prompts)}"))
+    _plan_rows_as(alias, saved, chat.store.path, live, f"{target}/store.db", draft)
+
+
+def _plan_rows_as(alias: Alias, saved: Tree, path: str, live: Tree, target: str, draft: Draft) -> None:
+    edits = draft.database(live, target).edits
+    with (
+        saved.database(path) as source,
+        open_cli_store(saved, path) as store,
+        open_target(live, target, "blobs", draft, Template.of(source)) as blobs,
+    ):
+        blobs.require("id", "data")
+        for row in Table(source, "blobs").select():
+            if blobs.table.get({"id": row["id"]}) != row:
+                edits.copy("blobs", {"id": row["id"]}, row, saved.files[path], alias.id)
+        meta = jsontext.dumps(store.meta | {"agentId": alias.id, "name": alias.title})
+        edits.put("meta", META_ROW, {**META_ROW, "value": Text.of(meta.hex())}, alias.id)
 
 
 def _plan_lost_blobs(saved: Tree, path: str, live: Tree, target: str, chat_id: str, draft: Draft) -> None:

@@ -69,5 +69,6 @@ CURSOR_CLI = App(
         how_to_close=lambda _processes: "Leave every `cursor-agent` session",
         resume_command=_resume_command,
     ),
+    takes_aliases=True,
     companions=("cursor",),
 )

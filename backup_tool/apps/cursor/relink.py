@@ -3,7 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from backup_tool.apps.cursor.formats import sidebar
-from backup_tool.apps.cursor.formats.sidebar import CursorWorkspace, ItemList, Sidebar, workspace_id_of
+from backup_tool.apps.cursor.formats.sidebar import (
+    CursorWorkspace,
+    ItemList,
+    Sidebar,
+    filed_under,
+    workspace_id_of,
+)
 from backup_tool.apps.cursor.formats.state_db import CONTENT, HEADERS, ROOT, StateDb
 from backup_tool.apps.cursor.formats.transcripts import file_name, find_transcripts, slug_of
 from backup_tool.apps.cursor.relist import editable_list, open_target
@@ -105,15 +111,15 @@ class _Refiler:
         edits = self._draft.database(self._tree, vscode.GLOBAL_DATABASE).edits
         if head := sidebar.head_of(lists.row(chat_id)):
             # If only the column changed, Cursor's next save would change it back.
-            value = Text(jsontext.dumps(_filed_under(head, identifier)))
+            value = Text(jsontext.dumps(filed_under(head, identifier)))
             row = lists.database.headers.fit({"workspaceId": Text.of(identifier["id"]), "value": value})
             edits.put(HEADERS, {"composerId": Text.of(chat_id)}, row, chat_id)
         if chat_id in lists.global_heads and (entries := self._global_list(sidebar.GLOBAL_LIST)):
-            entries.set(chat_id, _filed_under(entries.get(chat_id), identifier), chat_id)
+            entries.set(chat_id, filed_under(entries.get(chat_id), identifier), chat_id)
 
         def refile(root: Json) -> bool:
             is_filed_by_root = bool(object_at(root, "workspaceIdentifier") or not lists.entry(chat_id).head)
-            root.update(_filed_under(root, identifier))
+            root.update(filed_under(root, identifier))
             return is_filed_by_root
 
         if root := jsontext.edited(lists.database.content.get(ROOT + chat_id) or b"", refile):
@@ -139,7 +145,7 @@ class _Refiler:
         if destination is None:
             return
         if "workspaceIdentifier" in entry:
-            entry = _filed_under(entry, target.identifier)
+            entry = filed_under(entry, target.identifier)
         if old.has_early_chats and destination.get(chat_id) not in (None, entry):
             self._draft.decide(chat_id, "conflict", "that workspace has another version of it")
             return
@@ -171,11 +177,3 @@ class _Refiler:
             ):
                 self._edited[workspace.id, which] = editable_list(database, which, self._draft)
         return self._edited[workspace.id, which]
-
-
-def _filed_under(record: Json, identifier: Json) -> Json:
-    """Return a head or a root with another workspace's identifier in each place that has one."""
-    moved = record | {"workspaceIdentifier": identifier}
-    if object_at(record, "agentLocation", "environment"):
-        moved["agentLocation"] = record["agentLocation"] | {"environment": identifier}
-    return moved

@@ -1,6 +1,6 @@
 """Plans a chat's entry in Cursor's lists. It goes where the Cursor on disk keeps its list now."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -86,22 +86,40 @@ class Relister:
         head = entry.head or sidebar.head_from_root(chat.id, root)
         identifier = saved.identifier(workspace_id, head, root) if workspace_id else {}
         head = sidebar.valid_head(head, chat.title, identifier)
-        row = saved.row(chat.id)
-        if self._to_table or (row and self._live.has_table):
-            if not (row and isinstance(row["value"], Text) and sidebar.head_of(row)):
-                row = sidebar.table_row(chat.id, head)
-            self._put_row(chat.id, self._live.database.headers.fit(row))
-        if self._to_global_list and (entries := self._global_list(sidebar.GLOBAL_LIST)):
-            entries.set(chat.id, saved.global_heads.get(chat.id, head), chat.id)
-        if self._to_workspace and workspace_id:
-            self._put_in_workspace(workspace_id, chat.id, head)
-        self._plan_membership(chat.id, workspace_id)
+        self._enter(chat.id, head, workspace_id, saved.row(chat.id))
+        self._plan_membership(chat.id, chat.id, workspace_id)
+
+    def plan_copy(self, want: Wanted, root: Json, as_copy: Callable[[Json], Json]) -> Json:
+        """Plan the entry of a copy, in the workspace that has the chat now. Return its root, filed there."""
+        chat, lists, copy_id = want.saved, self._saved, root["composerId"]
+        entry = lists.entry(chat.id)
+        head = as_copy(entry.head or sidebar.head_from_root(chat.id, root))
+        # The relink that follows takes another machine's copy to its project, with its images.
+        if not want.is_from_elsewhere and (current := self._live.entry(chat.id)).workspace_id:
+            lists, entry = self._live, current
+        workspace_id = lists.workspace_id(chat.id, entry, root) or sidebar.NO_FOLDER
+        identifier = lists.identifier(workspace_id, entry.head, root)
+        head = sidebar.valid_head(sidebar.filed_under(head, identifier), root["name"], identifier)
+        self._enter(copy_id, head, workspace_id, None)
+        self._plan_membership(chat.id, copy_id, workspace_id)
+        return sidebar.filed_under(root, identifier) if "workspaceIdentifier" in root else root
 
     def plan_registry(self, chat_id: str) -> None:
         """Plan the entries of the chat's plans in Cursor's registry of plans."""
         for plan_id, entry, text in self._saved_plans:
             if chat_id in text:
                 self._add_if_absent(sidebar.PLANS, plan_id, entry, chat_id)
+
+    def _enter(self, chat_id: str, head: Json, workspace_id: str | None, row: Row | None) -> None:
+        """Put a head in each list that counts. `row` is the chat's saved row in the table, if any."""
+        if self._to_table or (row and self._live.has_table):
+            if not (row and isinstance(row["value"], Text) and sidebar.head_of(row)):
+                row = sidebar.table_row(chat_id, head)
+            self._put_row(chat_id, self._live.database.headers.fit(row))
+        if self._to_global_list and (entries := self._global_list(sidebar.GLOBAL_LIST)):
+            entries.set(chat_id, self._saved.global_heads.get(chat_id, head), chat_id)
+        if self._to_workspace and workspace_id:
+            self._put_in_workspace(workspace_id, chat_id, head)
 
     def _put_row(self, chat_id: str, row: Row) -> None:
         current = self._live.row(chat_id)
@@ -136,9 +154,9 @@ class Relister:
             self._draft.bring_back(saved, workspace.definition_path, None)
         return entries
 
-    def _plan_membership(self, chat_id: str, workspace_id: str | None) -> None:
+    def _plan_membership(self, saved_id: str, chat_id: str, workspace_id: str | None) -> None:
         """File the chat under its project in the Agents Window, or under the one that its workspace has."""
-        project_id = self._saved.membership.get(chat_id)
+        project_id = self._saved.membership.get(saved_id)
         if not isinstance(project_id, str):
             return
         if project_id not in self._live.projects:

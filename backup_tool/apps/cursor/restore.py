@@ -1,14 +1,16 @@
 """Plans the restore of editor chats.
 
 A chat in the global database gets its own rows, then the blobs and file contents that it refers to, then
-its list entry (`relist.py`) and its files (`attachments.py`). No other row changes.
+its list entry (`relist.py`) and its files (`attachments.py`). No other row changes. A chat that has diverged
+comes back as a second one (`copies.py`).
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from backup_tool.apps.cursor.attachments import Attachments
+from backup_tool.apps.cursor.copies import ComposerCopier, plan_early_copy
 from backup_tool.apps.cursor.formats import state_db
 from backup_tool.apps.cursor.formats.bubbles import size_of
 from backup_tool.apps.cursor.formats.chat_rows import ChatRows, owned_keys
@@ -42,7 +44,8 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
     attachments = Attachments(saved, draft)
     by_store: defaultdict[Store, list[Wanted]] = defaultdict(list)
     for want in wanted:
-        if want.mode is Mode.DIVERGED and not _shares_no_messages(want):
+        can_be_copied = want.saved.store.path.startswith((GLOBAL_DATABASE, WORKSPACES))
+        if _goes_beside(want) and not can_be_copied:
             draft.conflict(want.saved.id)
         else:
             by_store[want.saved.store].append(want)
@@ -56,7 +59,8 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         for want in wants:
             if want.mode is Mode.FILL and store.path.startswith(HOST_SESSIONS):
                 _plan_hosted_blobs(tree, want, draft)
-            attachments.plan(want)
+            if not _goes_beside(want):
+                attachments.plan(want)
 
 
 def shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Row]]:
@@ -71,10 +75,14 @@ def shared_rows(view: View, chat_ids: Collection[str]) -> Iterator[tuple[str, Ro
                     yield from ((CONTENT, key_match(key)) for key, _ in rows.shared())
 
 
+def _goes_beside(want: Wanted) -> bool:
+    return bool(want.alias) or want.mode is Mode.DIVERGED
+
+
 def _shares_no_messages(want: Wanted) -> bool:
     """Say whether the chat in the global database has none of the saved messages, and only newer ones."""
     saved, live = want.saved, want.live
-    if live is None or live.damage or not saved.store.path == live.store.path == GLOBAL_DATABASE:
+    if want.alias or live is None or live.damage or live.store.path != GLOBAL_DATABASE:
         return False
     return saved.outline.load().messages.isdisjoint(live.outline.load().messages)
 
@@ -89,19 +97,23 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
         relister = Relister(saved_lists, Sidebar(target, read_workspaces(live)), draft)
         plan, file = draft.database(live, GLOBAL_DATABASE), tree.files[GLOBAL_DATABASE]
         keys = owned_keys(source.content, {want.saved.id for want in wants})
-        taker = ImageTaker.if_quicker(source, target, wants, draft)
+        in_place = [want for want in wants if not _goes_beside(want)]
+        taker = ImageTaker.if_quicker(source, target, in_place, draft) if in_place else None
+        copier = ComposerCopier(source, target, relister, draft)
         with_files: list[tuple[Wanted, set[str]]] = []
         # Oldest first is about the order of the file, so each stored frame is unpacked once or twice.
         for want in sorted(wants, key=lambda want: want.saved.created or 0):
             chat_id = want.saved.id
             restore = _ComposerRestore(chat_id, file, source.content, target.content, plan.edits)
-            if want.mode is Mode.DIVERGED and not restore.join_lists():
-                draft.conflict(chat_id)
+            rows = ChatRows(source.content, chat_id, keys[chat_id])
+            rows.scan_text(jsontext.dumps(saved_lists.entry(chat_id).head))
+            if _goes_beside(want) and not (_shares_no_messages(want) and restore.join_lists()):
+                if copy_id := copier.plan(want, rows):
+                    replace(restore, chat_id=copy_id).copy_shared_rows(rows)
+                    attachments.plan_mentioned(rows.mentions, copy_id)
                 continue
             if want.mode is Mode.FILL and want.cut:
                 restore.refill_bubbles()
-            rows = ChatRows(source.content, chat_id, keys[chat_id])
-            rows.scan_text(jsontext.dumps(saved_lists.entry(chat_id).head))
             if not (taker and taker.take(chat_id, rows)):
                 restore.copy_own_rows(rows, want.mode)
                 restore.copy_shared_rows(rows)
@@ -224,7 +236,9 @@ def _plan_early_chats(tree: Tree, path: str, wants: list[Wanted], draft: Draft) 
             chat_id = want.saved.id
             early = found[chat_id]
             entries = editable_list(target, early.held_in, draft)
-            if entries and want.mode is Mode.FILL and want.cut:
+            if entries and _goes_beside(want):
+                plan_early_copy(want, early.entry, early.held_in, entries, draft)
+            elif entries and want.mode is Mode.FILL and want.cut:
                 entry = entries.get(chat_id) or {}
                 current = list_at(entry, early.member)
                 bubbles = refill_by_position(current, objects_at(early.entry, early.member))

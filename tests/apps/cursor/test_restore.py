@@ -251,14 +251,14 @@ def test_a_repair_keeps_the_newer_messages(world, cursor):
     assert world.state() == whole
 
 
-def test_a_chat_that_went_on_differently_needs_overwrite(world, cursor):
+def test_a_chat_that_went_on_differently_is_replaced_only_with_overwrite(world, cursor):
     cursor.chat("c", "one", "two", "three")
     world.snapshot()
     cursor.remove(max(cursor.keys("bubbleId:c:*")))
     cursor.say("c", "another three", after=2)
     diverged = world.state()
     assert world.lost() == {"c": "shrunk"}
-    assert world.restore(code=3) == {"c": "conflict"}
+    assert world.restore("--dry-run") == {"c": "copy"}
     assert world.state() == diverged
     assert world.restore("--overwrite") == {"c": "restore"}
     assert world.texts("c") == ["one", "two", "three"]
@@ -272,7 +272,8 @@ def test_a_rewound_chat_is_not_overwritten_even_when_named(world, cursor):
     cursor.clock += 5000
     cursor.say("c", after=2)
     assert (world.changes(), world.restore()) == ({"c": "rewound"}, {})
-    assert world.restore("--chat", "c", code=3) == {"c": "conflict"}
+    assert world.restore("--chat", "c") == {"c": "copy"}
+    assert world.texts("c", "--snapshot", "now") == ["one", "two"]
 
 
 def test_overwrite_leaves_chats_that_only_grew(world, cursor):

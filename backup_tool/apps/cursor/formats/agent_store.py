@@ -15,13 +15,15 @@ from backup_tool.model.chat import Chat
 from backup_tool.model.message import ContentIds, Message, Tally
 from backup_tool.model.outline import Outline
 from backup_tool.model.view import Tree
-from backup_tool.sqlite.rows import Table, Text
+from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.cells import bytes_in
 from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.unread import is_real_content, prose_in
 
+META_ROW: Row = {"key": Text(b"0")}
+"""The row of the CLI's table `meta` that names the chat and its state."""
 _STATE_PART = "the state"
 """Its hash is in stored outlines, so it never changes."""
 
@@ -101,7 +103,7 @@ def open_cli_store(tree: Tree, path: str) -> Iterator[AgentStore]:
             data = (table.get({"id": Text.of(blob_id)}) or {}).get("data")
             return bytes(data) if isinstance(data, bytes) else None
 
-        text = bytes_in(Table(connection, "meta").get({"key": Text(b"0")}), "value")
+        text = bytes_in(Table(connection, "meta").get(META_ROW), "value")
         with suppress(ValueError):  # it is usually hex, and sometimes plain JSON
             text = bytes.fromhex(text.decode())
         meta = jsontext.parse_object(text) or {}

@@ -248,6 +248,14 @@ def valid_head(head: Json, title: str, identifier: Json) -> Json:
     return fields
 
 
+def filed_under(record: Json, identifier: Json) -> Json:
+    """Return a head or a root with another workspace's identifier in each place that has one."""
+    moved = record | {"workspaceIdentifier": identifier}
+    if object_at(record, "agentLocation", "environment"):
+        moved["agentLocation"] = record["agentLocation"] | {"environment": identifier}
+    return moved
+
+
 def last_used(head: Json) -> int:
     return parse_instant(head.get("lastUpdatedAt")) or parse_instant(head.get("createdAt")) or 0
 
