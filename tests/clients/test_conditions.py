@@ -131,13 +131,12 @@ def hold_chats(client, titles):
 def sound_for(client, titles):
     if client.client == "Gemini":
         client.listed()  # each start cleans up
-    listed, *histories = client.attempt(
-        ("shows", titles), *(("carry_on", chat, f"Go on, {chat}") for chat in titles)
-    )
+    (listed,) = client.visit(("shows", titles))
+    histories = client.attempt(*(("carry_on", chat, f"Go on, {chat}") for chat in listed))
     return {
         chat
-        for chat, turns in zip(titles, histories, strict=True)
-        if chat in listed and [text for role, text in turns or () if role == "user"] == [titles[chat], SECOND]
+        for chat, turns in zip(listed, histories, strict=True)
+        if [text for role, text in turns or () if role == "user"] == [titles[chat], SECOND]
     }
 
 
