@@ -16,7 +16,8 @@ from tests.support.claude_code import ClaudeHome  # noqa: E402
 from tests.support.cursor import CursorHome  # noqa: E402
 
 LOST = "Why is the connection pool full?"
-REPLY = """The export handler takes a connection and returns early when the report is empty, so it never gives it back.
+REPLY = """\
+The export handler takes a connection and returns early when the report is empty, so it never gives it back.
 
 ```python
 with pool.connection() as connection:

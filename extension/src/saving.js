@@ -41,20 +41,20 @@ async function setUp() {
     "--yes",
   ]);
   await refresh();
-  const fallsShort =
-    done.warnings.length || done.steps.some((step) => ["failed", "partial"].includes(step.state));
-  if (fallsShort)
-    void vscode.window.showWarningMessage(inert(done.protected), { modal: true, detail: textOf(done) });
-  else void vscode.window.showInformationMessage(inert(done.protected), "OK");
+  const [summary, details] = [inert(done.protected), { modal: true, detail: textOf(done) }];
+  // Warnings alone are no fault: one always says that this editor was copied while open.
+  if (done.steps.some((step) => ["failed", "partial"].includes(step.state))) {
+    await vscode.window.showWarningMessage(summary, details);
+  } else if (await vscode.window.showInformationMessage(summary, "Details")) {
+    await vscode.window.showInformationMessage(summary, details);
+  }
 }
 
 async function snapshot() {
   const { warnings } = await withProgress("Backing up your chats…", ["snapshot", "--if-open=live"]);
   state.snapshotFailure = undefined;
   void refresh();
-  if (warnings.length)
-    void vscode.window.showWarningMessage(inert(`A snapshot was taken. ${warnings.join(" ")}`));
-  else void vscode.window.showInformationMessage("Your chats are backed up.");
+  void vscode.window.showInformationMessage(inert(["A snapshot was taken.", ...warnings].join(" ")));
 }
 
 async function quickSnapshot() {
