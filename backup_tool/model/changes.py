@@ -26,6 +26,8 @@ class Change:
     """Whether the plan found something at the target."""
     owner: str | None = None
     """The id of the one chat that it is made for."""
+    only_adds: bool = False
+    """It adds a new chat, as a second window of the app would, so the app may stay open."""
 
     @property
     def store(self) -> Store:

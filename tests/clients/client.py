@@ -56,6 +56,14 @@ class Client:
         with self.started() as app:
             return [getattr(app, method)(*args) for method, *args in steps]
 
+    def take_while_open(self, repo, source, tool):
+        """Have `continue` add a chat to the running app. Return its result, the app's list and the turns."""
+        with self.started() as app:
+            own = app.hold("Hello")
+            result = self.chatbak(repo, "continue", source, "--in", tool, "--yes")
+            app.carry_on(own, "Still there?")
+            return result, app.shows({result["id"]: "", own: ""}), app.carry_on(result["id"], PROBE)
+
     def attempt(self, *steps):
         """Do as `visit` does, but give None for a step that the app refuses."""
         results = []

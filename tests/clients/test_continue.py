@@ -126,3 +126,14 @@ def test_a_client_that_never_had_a_chat_takes_one(world, cursor, project, driver
     if driver == "OpenCode":  # its command line names no model, so the next chat must name the one just used
         again = world.json("continue", "cursor:c", "--in", target, "--yes")["id"]
         assert [prompt[:3] for prompt in client.resume(again)] == ["Why"]
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("driver", ["Codex", "OpenCode", "OpenCode2"])
+def test_a_client_that_is_running_takes_a_chat(world, cursor, project, driver):
+    cursor.chat("c", "Why?", "So.", project=str(project))
+    client = Sandbox(driver, world.home, project)
+    result, listed, sent = client.take_while_open(str(world.repo), "cursor:c", TARGETS[driver])
+    assert (result["code"], len(listed)) == (0, 2)
+    assert [(role, text[:3]) for role, text in sent] == [("user", "Why"), ("assistant", "So.")]
+    assert unlisted_titles(client, {result["id"]: "About c"}) == []

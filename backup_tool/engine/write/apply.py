@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -79,7 +80,7 @@ def approve(history: History, planner: Planner, approval: Approval) -> tuple[Pla
 def require_ready(history: History, survey: Survey, plan: Plan) -> None:
     """Check that the apps are still closed and the targets unchanged, as the user may have taken a while."""
     _require_closed(history.context, plan.changes)
-    for change in plan.changes:
+    for change in filterfalse(_only_adds_rows, plan.changes):
         survey.tree_of(change.root).require_as_scanned(change.path)
         if change.exists and not isinstance(change, PutFile | RemoveFile):
             require_unused(change.target)
@@ -101,7 +102,8 @@ def make_changes(history: History, survey: Survey, plan: Plan, tag: Tag, made: l
                 _require_closed(context, plan.changes[number:])
                 pause = max(_LOOK_EVERY_SECONDS, 20 * (time.monotonic() - start))
                 next_look = time.monotonic() + min(pause, _LOOK_AT_LEAST_EVERY_SECONDS)
-            live.require_as_scanned(change.path)
+            if not _only_adds_rows(change):
+                live.require_as_scanned(change.path)
             make_change(change, live, unpacker, tag, last_look, survey.spared(change.root.tool))
             made.append(change)
     plan.mark_applied()
@@ -140,6 +142,11 @@ def make_change(
             database.put(change)
         case ReturnDatabase():
             database.put_back(change)
+
+
+def _only_adds_rows(change: Change) -> bool:
+    """Say whether the app may write to the database meanwhile. Then each row is checked as it is added."""
+    return isinstance(change, EditRows) and change.only_adds and change.exists
 
 
 def _remove_file(change: RemoveFile) -> None:
@@ -219,7 +226,7 @@ def _require_allowed(context: Context, changes: list[Change]) -> None:
 
 
 def _apps_in_the_way(context: Context, changes: list[Change]) -> list[OpenApp]:
-    if not changes:
+    if not (changes := [change for change in changes if not change.only_adds]):
         return []
     running, found = context.machine.processes(), []
     for tool in dict.fromkeys(change.root.tool for change in changes):

@@ -13,7 +13,7 @@ from backup_tool.engine.backup.image_capture import may_be_excerpt
 from backup_tool.engine.views.live import LiveTree
 from backup_tool.engine.views.stored import entry_of, later_rows_of, open_database, stored_image
 from backup_tool.engine.write.set_aside import NUDGE_NS, Tag, aside_path, swap_back, swap_in
-from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, Unreadable, WriteFailed
+from backup_tool.errors import AppOpen, NoSpace, RepositoryDamaged, TargetChanged, Unreadable, WriteFailed
 from backup_tool.model.changes import Change, CopyDatabase, EditRows, GraftRows, PutDatabase, ReturnDatabase
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.stores import Database
@@ -62,7 +62,9 @@ class DatabaseWriter:
                     _write_rows(connection, change.edits, self._reader, self._advance)
             return
         is_all_ours = self._tag.is_on(target)
-        with _explained(target), _exclusive(target) as connection:
+        with _explained(target), _transaction(target, is_alone=not change.only_adds) as connection:
+            if change.only_adds:
+                _require_absent(connection, change.edits)
             _write_rows(connection, change.edits, self._reader, self._advance, self._spared)
             connection.execute("COMMIT")
         if is_all_ours:  # an earlier step of this command put it there, and it keeps the time that says so
@@ -166,7 +168,7 @@ class DatabaseWriter:
         if change.keep_current and isinstance(rule, Database) and earlier.exists():
             with suppress(Unreadable), self._live.database(self._path) as current:
                 if is_out_of_date(earlier, current, rule):
-                    with _explained(earlier), _exclusive(earlier) as connection:
+                    with _explained(earlier), _transaction(earlier) as connection:
                         _without_side_effects(connection)
                         rule.replacement(current, connection).carry_over()
                         connection.execute("COMMIT")
@@ -271,6 +273,11 @@ def _write_rows(
             advance(row_size(row))
 
 
+def _require_absent(connection: apsw.Connection, edits: RowEdits) -> None:
+    if any(Table(connection, edit.table).get(edit.match) for edit in edits):
+        raise TargetChanged(f"{connection.filename} changed after the plan was made.", "Run this again.")
+
+
 def require_unused(path: Path) -> None:
     """Refuse a database that any program has open, including one that the process check does not know."""
     if is_in_use(path):
@@ -282,11 +289,11 @@ def _in_use(path: Path) -> AppOpen:
 
 
 @contextmanager
-def _exclusive(path: Path) -> Iterator[apsw.Connection]:
+def _transaction(path: Path, *, is_alone: bool = True) -> Iterator[apsw.Connection]:
     with closing(apsw.Connection(str(path), apsw.SQLITE_OPEN_READWRITE)) as connection:
         connection.set_busy_timeout(2000)
-        # In WAL mode, only the exclusive locking mode notices a connection that is idle.
-        connection.pragma("locking_mode", "EXCLUSIVE")
+        if is_alone:  # in WAL mode, only the exclusive locking mode notices a connection that is idle
+            connection.pragma("locking_mode", "EXCLUSIVE")
         connection.execute("PRAGMA fullfsync = ON; PRAGMA synchronous = FULL")
         connection.execute("BEGIN EXCLUSIVE")
         yield connection

@@ -1,6 +1,7 @@
 """Adds a new chat to an app, as a step that `undo` takes back."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.history.survey import Survey
@@ -25,7 +26,7 @@ def add_chat(
             survey = Survey(steps.history, [app], focus=())
             draft = Draft(survey.trees[app.name], lambda tree: tree, app.allow_list.rule_for, new.time)
             chat = app.chat_format.plan_new_chat(new, draft)
-            changes = list(draft.finish())
+            changes = [replace(change, only_adds=True) for change in draft.finish()]
             if not any(change.store == chat.store for change in changes):
                 raise WriteFailed(
                     f"No chat can be added to {app.title}. {' '.join(draft.notes)}".strip(),

@@ -5,15 +5,19 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 
+import apsw
 import pytest
 
 from backup_tool.apps.registry import APPS
+from backup_tool.errors import AppOpen, TargetChanged
+from backup_tool.system.processes import Process
 from tests.support.claude_code import ClaudeHome
 from tests.support.client_project import record_erasure
 from tests.support.codex import CodexHome
 from tests.support.gemini import GeminiHome
-from tests.support.opencode import OpenCode2Home, OpenCodeHome, UpgradedHome
+from tests.support.opencode import OpenCode2Home, OpenCodeHome, UpgradedHome, project_id
 from tests.support.samples import copy_samples, made_up_home
 from tests.support.secrets import GITHUB
 from tests.support.world import COMMAND, in_place, mostly_slow, posix_only, sql, tree, write
@@ -234,6 +238,40 @@ def test_what_cannot_be_done_is_refused_with_nothing_written(world, claude):
     world.run("config", "set", "exclude", "**/.gemini/**")
     assert "excluded" in go_on(world, "c", "--in", "gemini", code=1)["error"]["message"]
     assert world.state() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ["codex", "opencode"])
+def test_the_app_may_stay_open_and_go_on_writing(world, claude, project, tool):
+    app = TARGETS[tool](world.home)
+    chats = {app.chat("earlier")}
+    with closing(apsw.Connection(str(app.state if tool == "codex" else app.database))) as held:
+        held.execute("PRAGMA journal_mode = WAL; SELECT * FROM sqlite_schema").fetchall()
+        api = world.api(other_home=False, processes=lambda: [Process(4242, tool)])
+
+        def confirm(_plan):
+            held.execute(
+                "UPDATE threads SET cwd = '/b'" if tool == "codex" else "UPDATE session SET title = 'b'"
+            )
+            return True
+
+        result = api.continue_chat(claude.chat("c", project=project), tool=tool, confirm=confirm)
+        assert (result.plan.partial, set(app.listed())) == (False, {*chats, result.id})
+        with pytest.raises(AppOpen):
+            api.undo()
+
+
+@pytest.mark.slow
+def test_a_row_that_the_open_app_adds_meanwhile_is_not_written_over(world, claude, project):
+    (app := OpenCode2Home(world.home)).create()
+
+    def confirm(_plan):
+        sql(app.database, "INSERT INTO project VALUES (?, 'its own')", project_id(project))
+        return True
+
+    with pytest.raises(TargetChanged):
+        world.api().continue_chat(claude.chat("c", project=project), tool="opencode", confirm=confirm)
+    assert (app.listed(), ("its own",) in sql(app.database, "SELECT worktree FROM project")) == (set(), True)
 
 
 def test_undo_leaves_a_new_chat_that_was_used(world, claude, project):
