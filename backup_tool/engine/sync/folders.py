@@ -45,7 +45,7 @@ class Folders:
         pairs = dict(usual.pairs)
         projects = {chat.project for chat in coming if chat.project and not is_uri(chat.project)}
         projects -= {p for p in projects if any(below(p, old) is not None for old in self._mapping)}
-        known = self._places_of(chat for chat in theirs if chat.project in projects)
+        known = self._places_of((chat for chat in theirs if chat.project in projects), usual)
         for project in sorted(projects):
             if project not in known or not self._machine.exists(known[project]):
                 pairs |= self._same_clone(host, project, usual)
@@ -55,26 +55,33 @@ class Folders:
                 pairs[project] = place
         return Relocation(pairs.items(), self._machine, is_new_home=True)
 
-    def _places_of(self, theirs: Iterable[Chat]) -> dict[str, str]:
-        """Return for each of these chats' projects the other folder in which most of them are here."""
+    def _places_of(self, theirs: Iterable[Chat], usual: Relocation) -> dict[str, str]:
+        """Return the folder in which most of each project's chats are here, if that is another one."""
         pairs = Counter[tuple[str, str]]()
         for chat in theirs:
             ours = self._here.get(chat.key)
-            if ours and ours.project and chat.project and ours.project != chat.project:
+            if ours and ours.project and chat.project:
                 pairs[chat.project, ours.project] += 1
-        return dict(pair for pair, _ in reversed(pairs.most_common()))
+        places = {
+            there: here
+            for (there, here), _ in reversed(pairs.most_common())
+            # Chats that only kept their path, for want of a better one, say nothing of where they belong.
+            if there != here or (usual.project(there) in (None, there) and self._machine.exists(there))
+        }
+        return {there: here for there, here in places.items() if there != here}
 
     def _same_clone(self, host: Host, project: str, usual: Relocation) -> dict[str, str]:
         """Pair the top folder of a project's clone with a clone of the same remote, if that is elsewhere."""
         path = PureWindowsPath(project) if is_windows_path(project) else PurePosixPath(project)
         for top in map(str, (path, *path.parents)):
+            if below(host.home, top) is not None:
+                break  # a home that is a clone of dotfiles would take every project along
             if remote := self._matches.remote_of(host.id, top):
                 if _is_clone_of(remote, Path(usual.project(top) or top)):
                     break
                 for clones in self._clones():
-                    others = (
-                        each for each in clones if str(each) != top
-                    )  # a shared disk shows theirs here too
+                    # A shared disk shows theirs here too.
+                    others = (each for each in clones if str(each) != top)
                     if found := [str(each) for each in others if _is_clone_of(remote, each)]:
                         return {top: min(found, key=lambda each: names_in(each)[-1:] != names_in(top)[-1:])}
                 break

@@ -61,3 +61,29 @@ def test_a_project_that_was_relinked_here_stays_there(laptop, desktop, chat):
     laptop.sync()
     assert desktop.merged() == {chat: "restore"}
     assert desktop.claude.project_of(chat) == str(moved)
+
+
+def test_one_chat_that_was_moved_does_not_draw_its_projects_new_chats_after_it(laptop, desktop, tmp_path):
+    project, other = (tmp_path.resolve() / name for name in ("on both", "other"))
+    for folder in (project, other):
+        folder.mkdir()
+    laptop.claude.start("moved", "m", project=project)
+    laptop.sync()
+    desktop.sync()
+    desktop.api().relink(project, other)
+    for text in ("second", "third"):
+        laptop.claude.start(text, "stays", project=project)
+        desktop.claude.start(text, "stays", project=project)
+    chat = laptop.claude.start("new", "n", project=project)
+    laptop.sync()
+    desktop.sync()
+    assert desktop.claude.project_of(chat) == str(project)
+
+
+def test_a_home_that_is_a_clone_of_dotfiles_moves_no_project(laptop, desktop):
+    laptop.clone("", "https://example.com/dotfiles")
+    desktop.clone("dotfiles", "https://example.com/dotfiles")
+    chat = laptop.claude.start("one", "two")
+    laptop.sync()
+    desktop.sync()
+    assert desktop.claude.project_of(chat) == str(desktop.project)
