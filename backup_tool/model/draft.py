@@ -139,6 +139,8 @@ class Draft:
 
         Their files differ from that one's in every line that names a folder, and yet nothing is lost.
         """
+        self.takes_only_chats = False
+        """If set, the memory notes and the lists of typed prompts stay behind. They belong to no one chat."""
         self.is_own_work = is_own_work
         """Whether a live file is just what an earlier restore wrote, so that no copy of it need be kept."""
         self.is_unfinished = is_unfinished

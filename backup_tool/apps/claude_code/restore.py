@@ -149,6 +149,8 @@ class _Planner:
         source, overwrite = saved.tree, want.mode is Mode.OVERWRITE
         for path in _side_files(saved):
             self._bring_back(source, path, live.tree, saved.moved(path, live), live.id, overwrite=overwrite)
+        if self._draft.takes_only_chats:
+            return
         history = saved.config + HISTORY
         if not live.exists and history in source.files and history not in live.tree.files:
             self._bring_back(source, history, live.tree, history, None)

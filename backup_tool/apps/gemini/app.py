@@ -86,6 +86,7 @@ GEMINI = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    takes_aliases=True,
     reader_version=3,
     program=Program(
         is_own=runs_script("gemini", "@google/gemini-cli"),

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import Self
 
 from backup_tool.apps.gemini.projects import ProjectFolders, project_hash, usual_slug
@@ -153,7 +154,7 @@ class GeminiSession(Copy):
             self._put(into if into._is_newer_than(self) else self, into, job)
         for path, target in self._targets_in(into.slug, self._own_files()).items():
             draft.bring_back(self.tree, path, job.owner, replace=job.overwrite, to=(into.tree, target))
-        if draft.is_vacant(into.tree, f"tmp/{into.slug}"):
+        if not draft.takes_only_chats and draft.is_vacant(into.tree, f"tmp/{into.slug}"):
             for path, target in self._targets_in(into.slug, self._shared_files()).items():
                 draft.bring_back(self.tree, path, None, to=(into.tree, target))
         return True
@@ -164,6 +165,10 @@ class GeminiSession(Copy):
         slug, draft = beside.projects.successor(beside.slug), job.draft
         start = self.file.name.rpartition("-")[0] if _SHORT_ID.fullmatch(self.path) else "session"
         path = f"tmp/{slug}/chats/{start}-{alias.id[:8]}.{self.path.rpartition('.')[2]}"
+        if beside.id == alias.id:
+            if beside._is_log and not self._is_log:
+                return False  # the client would go on reading the log
+            path = beside._moved_to(slug).path.rpartition(".")[0] + PurePosixPath(self.path).suffix
         replay = Replay(self.file)
         head = self.file.head | replay.head | self._header(alias.id)
         head |= {"summary": alias.title, "lastUpdated": to_iso(draft.now)}

@@ -73,6 +73,7 @@ KILO = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    takes_aliases=True,
     reader_version=4,
     program=Program(
         is_own=_is_own, using_root=_using_root, how_to_close=_how_to_close, resume_command=_resume_command

@@ -92,6 +92,7 @@ OPENCODE = App(
     roots=lambda machine: data_roots(machine, "opencode"),
     allow_list=AllowList(*data_rules("opencode*.db")),
     load_format=_load_format,
+    takes_aliases=True,
     reader_version=4,
     program=Program(
         is_own=_is_own,

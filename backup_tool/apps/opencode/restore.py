@@ -101,6 +101,9 @@ class Copier:
         is_v1 = saved.is_v1 and table == V1_SESSION
         for name, columns in ({table: ("id",)} | (tables.V1_COLUMNS if is_v1 else tables.V2_COLUMNS)).items():
             self._target(name).require(*columns)
+        if copy := self._under_other_ids(saved, want):
+            self._put_copy(copy, table, want)
+            return
         own, current = saved.session(table), self._live.row(table, saved.id)
         session = own.row if own and (want.mode is Mode.OVERWRITE or not current) else current
         if session is None:
@@ -113,7 +116,7 @@ class Copier:
         if want.mode is Mode.OVERWRITE:
             self._drop_later_rows(saved, table, tables.V1_CONTENT if is_v1 else tables.V2_CONTENT)
         if not is_v1:
-            self._renumber(saved, table, want, adds=adds)
+            self._count_up_to(self._renumber(saved, table, want, adds=adds), saved, saved.id)
         self._merge([own] if own else [], want, adds=True)
         self._merge(saved.messages(table), want, adds=adds)
         # The other tables change as the chat goes on, so their rows are not mixed with later ones.
@@ -121,22 +124,35 @@ class Copier:
             self._merge(saved.state(table), want, adds=True)
 
     def _copy_beside(self, saved: SavedSession, table: str, want: Wanted) -> None:
-        """Plan a session that has diverged as a second one. A subagent has no list to be a copy in."""
+        """Plan a session that has diverged as a second one."""
         copy = SessionCopy(saved, Alias.for_copy(want.saved))
-        own = copy.session(table)
-        if own is None or want.saved.parent or want.saved.remnant:
-            self._draft.conflict(saved.id)
-            return
         if self._live.row(table, copy.id):
             self._draft.decide(saved.id, "unchanged", f"it was restored as {copy.id}")
-            return
+        elif self._put_copy(copy, table, want):
+            self._draft.copied(saved.id, copy.id)
+
+    def _under_other_ids(self, saved: SavedSession, want: Wanted) -> SessionCopy | None:
+        """Return the session as it must be written here, if it or any of its rows has another id here."""
+        if not (want.alias or (want.is_from_elsewhere and want.live and want.mode is not Mode.DIVERGED)):
+            return None
+        alias = want.alias or Alias(saved.id, want.saved.title)
+        content = map(self._live.table, (*tables.V1_CONTENT, *tables.V2_CONTENT))
+        present = {row.get("id") for table in content for row in tables.rows_of(table, alias.id)}
+        copy = SessionCopy(saved, alias, present)
+        return copy if copy.has_other_ids else None
+
+    def _put_copy(self, copy: SessionCopy, table: str, want: Wanted) -> bool:
+        """Plan a copy, or the rows that it lacks. A subagent has no list to be a copy in."""
+        saved, own = copy.original, copy.session(table)
+        if own is None or want.saved.remnant or (want.saved.parent and copy.id != saved.id):
+            self._draft.conflict(saved.id)
+            return False
         self._put_shared(saved, own.row, copy.id)
         as_new = Wanted(replace(want.saved, id=copy.id), None, Mode.REPLACE)
-        self._merge(chain([own], copy.messages(table), copy.state(table)), as_new, adds=True)
         if not (saved.is_v1 and table == V1_SESSION):
-            numbers = (number_in(row.row) for row in saved.messages(table) if row.table == V2_MESSAGE)
-            self._count_up_to(max(numbers, default=-1), saved, copy.id)
-        self._draft.copied(saved.id, copy.id)
+            self._count_up_to(self._renumber(copy, table, as_new, adds=True), saved, copy.id)
+        self._merge(chain([own], copy.messages(table), copy.state(table)), as_new, adds=True)
+        return True
 
     def _put_shared(self, saved: SavedSession, session: Row, owner: str) -> None:
         for shared in saved.shared(session):
@@ -154,8 +170,8 @@ class Copier:
             return None if will_convert and live.row(V1_SESSION, saved.id) else V2_SESSION
         return V1_SESSION if live.has_v1_tables and (will_convert or want.saved.remnant) else V2_SESSION
 
-    def _renumber(self, saved: SavedSession, table: str, want: Wanted, *, adds: bool) -> None:
-        """Keep the numbers of messages distinct, and the app's counter at or above all of them."""
+    def _renumber(self, saved: SavedSession | SessionCopy, table: str, want: Wanted, *, adds: bool) -> int:
+        """Keep the numbers of messages distinct, and return the highest."""
         messages = self._live.table(V2_MESSAGE)
         present = {number_in(row): row["id"] for row in tables.rows_of(messages, saved.id)}
         coming = {number_in(r.row): r.row["id"] for r in saved.messages(table) if r.table == V2_MESSAGE}
@@ -167,7 +183,7 @@ class Copier:
             for number in (number for number, name in present.items() if name not in saved_ids):
                 self._edits.put(V2_MESSAGE, {"id": present[number]}, {"seq": number + shift}, saved.id)
                 highest = max(highest, number + shift)
-        self._count_up_to(highest, saved, saved.id)
+        return highest
 
     def _count_up_to(self, highest: int, saved: SavedSession, session_id: str) -> None:
         counted = last_event(self._live.connection, session_id)

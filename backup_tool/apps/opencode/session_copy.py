@@ -4,7 +4,7 @@ Messages and parts have ids of their own, by which the app sorts them. Those of 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,10 +23,16 @@ class SessionCopy:
 
     original: SavedSession
     alias: Alias
+    present: Container[Cell] = ()
+    """The ids of the rows that the session with the alias has already. Those born in it have no suffix."""
 
     @property
     def id(self) -> str:
         return self.alias.id
+
+    @property
+    def has_other_ids(self) -> bool:
+        return any(old != new for old, new in self._new_ids.items())
 
     def session(self, table: str) -> SavedRow | None:
         if (own := self.original.session(table)) is None:
@@ -56,12 +62,17 @@ class SessionCopy:
     @cached_property
     def _new_ids(self) -> dict[bytes, bytes]:
         original = self.original
-        old, new = (Text.of(_suffix_of(session_id)) for session_id in (original.id, self.id))
         rows = (
             saved.row for name in (tables.V1_SESSION, tables.V2_SESSION) for saved in original.messages(name)
         )
-        ids = {name: name.removesuffix(old) + new for row in rows if isinstance(name := row.get("id"), bytes)}
+        ids = {name: self._new_id(name) for row in rows if isinstance(name := row.get("id"), bytes)}
         return ids | {Text.of(original.id): Text.of(self.id)}
+
+    def _new_id(self, name: bytes) -> bytes:
+        bare = name.removesuffix(Text.of(_suffix_of(self.original.id)))
+        suffixed = bare + Text.of(_suffix_of(self.id))
+        usual = name if self.id == self.original.id else suffixed
+        return next((each for each in (bare, suffixed) if each in self.present), usual)
 
 
 def as_in_the_original(tally: Tally, session_id: str) -> Tally:

@@ -1,6 +1,6 @@
 """What the machines tell each other so as to match projects and chats, in the documents of `matches/`.
 
-They hold only ids and digests, so `erase` has nothing to take out of them.
+They hold only ids and digests, as the record of an erasure does, so `erase` leaves them.
 """
 
 import hashlib

@@ -185,6 +185,7 @@ class _Merger:
         if any(not tree.is_spare(path) for tree in survey.trees[app.name] for path in tree.corrupt):
             raise Unreadable("A database here is corrupt.", "Run `chatbak doctor`.")
         plan, planner = Plan(COMMAND), AppPlanner(self._history, survey, app, self._views)
+        planner.draft.takes_only_chats = True  # nothing tells whether the rest was deleted here
         for arrival in arrivals:
             version = self._views.adopt(arrival.version)
             if app.takes_aliases:

@@ -12,7 +12,8 @@ from tests.support.claude_code import ClaudeHome
 from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
 from tests.support.gemini import GeminiHome, message
-from tests.support.world import World, write
+from tests.support.opencode import OpenCode2Home
+from tests.support.world import World, sql, write
 
 HOMES = {"linux": "home/ada", "macos": "Users/Ada Lovelace", "windows": "Users/adá"}
 _SECONDS = count(1_780_000_000, 100)
@@ -20,7 +21,7 @@ _SECONDS = count(1_780_000_000, 100)
 
 
 class Computer(World):
-    """One home with its own repository. Its apps are `claude`, `codex`, `cursor`, `gemini` and `pi`."""
+    """One home with its own repository. Each app below is an attribute, such as `claude`."""
 
     def __init__(self, folder, system):
         self.folder, self.system = folder / system, system
@@ -29,7 +30,8 @@ class Computer(World):
         self.project, self.processes = self.home / "code/shop", []
         self.any_layout = False
         self.project.mkdir(parents=True)
-        self.apps = {kind.__name__.lower(): kind(self) for kind in (Claude, Codex, Cursor, Gemini, Pi)}
+        kinds = (Claude, Codex, Cursor, Gemini, OpenCode, Pi)
+        self.apps = {kind.__name__.lower(): kind(self) for kind in kinds}
         vars(self).update(self.apps)
 
     def api(self):
@@ -196,6 +198,35 @@ class Gemini:
     def _path(self, chat):
         (path,) = self.files.root.glob(f"tmp/*/chats/*{chat[:8]}.jsonl")
         return path
+
+
+class OpenCode:
+    def __init__(self, computer):
+        self.files, self.project = OpenCode2Home(computer.home), str(computer.project)
+
+    def start(self, *texts):
+        self.files._times = count(next(_SECONDS) * 1000)
+        chat = self.files.chat(id_of(texts[0]).replace("-", ""), *texts)
+        sql(self.files.database, "UPDATE session_v2 SET directory = ? WHERE id = ?", self.project, chat)
+        return chat
+
+    def say(self, chat, *texts):
+        self.files._times = count(next(_SECONDS) * 1000)
+        self.files.say(chat, *texts)
+
+    def delete(self, chat):
+        self.files.delete(chat)
+
+    def chats(self):
+        query = """SELECT session_id, coalesce(data ->> 'text', data ->> '$.content[0].text')
+                   FROM session_message WHERE type != 'idle' ORDER BY seq"""
+        found = {}
+        for chat, text in sql(self.files.database, query) if self.files.database.exists() else ():
+            found.setdefault(chat, []).append(text)
+        return found
+
+    def project_of(self, chat):
+        return sql(self.files.database, "SELECT directory FROM session_v2 WHERE id = ?", chat)[0][0]
 
 
 class Pi:

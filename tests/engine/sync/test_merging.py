@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from backup_tool.apps.registry import APPS
+from backup_tool.apps.claude_code.relink import folder_name
 from backup_tool.engine.sync import merge
 from backup_tool.errors import Interrupted
 from backup_tool.system.processes import Process
@@ -14,7 +14,7 @@ from tests.contract.test_diverged import HOMES as DIVERGING
 from tests.support.claude_code import append
 from tests.support.cline_forks import KiloHome
 from tests.support.layouts import LAYOUTS
-from tests.support.world import overwrite, tree
+from tests.support.world import overwrite, tree, write
 
 pytestmark = pytest.mark.slow
 START = ["one", "two", "three", "four"]
@@ -79,11 +79,8 @@ def test_each_editors_copy_is_made_once_and_brought_forward(laptop, desktop, nam
     assert make(laptop.home).chat("c", *SAVED, "go on", "Gladly.") == chat
     laptop.sync()
     (outcome,) = desktop.sync().plan.chats
-    if APPS[outcome.chat.tool].takes_aliases:
-        assert (outcome.action, texts()) == ("restore", [CURRENT, [*SAVED, "go on", "Gladly."]])
-        assert desktop.merged() == {}
-    else:
-        assert (outcome.action, texts()) == ("conflict", [CURRENT, SAVED])
+    assert (outcome.action, texts()) == ("restore", [CURRENT, [*SAVED, "go on", "Gladly."]])
+    assert desktop.merged() == {}
 
 
 def test_an_app_without_copies_keeps_both_sides_whole(laptop, desktop, monkeypatch):
@@ -196,6 +193,37 @@ def test_a_rewind_is_neither_undone_nor_passed_on(laptop, desktop, chat):
     assert sorted(desktop.claude.chats().values()) == sorted(laptop.claude.chats().values())
 
 
+@pytest.mark.parametrize("app", ["claude", "cursor"])
+def test_a_rewind_outlasts_a_prune_and_the_cache(laptop, desktop, app):
+    chat = laptop.apps[app].start(*START)
+    laptop.sync()
+    desktop.sync()
+    desktop.sync()
+    desktop.apps[app].say(chat, "instead", "i", after=2)
+    for _ in range(2):
+        desktop.api().snapshot()
+    assert desktop.api().prune(keep={"last": 1}).removed
+    shutil.rmtree(desktop.folder / "cache")
+    assert desktop.merged() == {}
+    assert desktop.apps[app].chats() == {chat: ["one", "two", "instead", "i"]}
+
+
+@pytest.mark.parametrize(
+    ("app", "paths"),
+    [
+        ("claude", [".claude/history.jsonl", ".claude/projects/{folder}/memory/MEMORY.md"]),
+        ("gemini", [".gemini/tmp/shop/logs.json"]),
+    ],
+)
+def test_a_chat_brings_no_memory_notes_and_no_prompts_of_others(laptop, desktop, app, paths):
+    chat = laptop.apps[app].start("one", "two")
+    for path in paths:
+        write(laptop.home / path.format(folder=folder_name(str(laptop.project))), '["deleted here"]\n')
+    laptop.sync()
+    assert desktop.merged() == {chat: "restore"}
+    assert [path for path, data in tree(desktop.home).items() if b"deleted here" in data] == []
+
+
 def test_messages_that_were_cut_off_here_do_not_return_with_later_ones(laptop, desktop):
     chat = laptop.cursor.start(*START)
     laptop.sync()
@@ -254,6 +282,16 @@ def test_a_project_that_is_ignored_here_gets_no_chats(laptop, desktop):
     desktop.api().ignore(desktop.home / "client")
     assert desktop.merged() == {wanted: "restore"}
     assert desktop.api().status().sync.lacking == {}
+
+
+@pytest.mark.parametrize("app", ["claude", "pi"])
+def test_nor_does_one_that_has_been_ignored_there_since(laptop, desktop, app):
+    laptop.apps[app].start("private", "p")
+    other = laptop.cursor.files.chat("public", "one", "two", project="/elsewhere")
+    laptop.sync()
+    laptop.api().ignore(laptop.project)
+    laptop.sync()
+    assert desktop.merged() == {other: "restore"}
 
 
 def test_the_chats_of_an_open_app_wait_and_status_counts_them(laptop, desktop):

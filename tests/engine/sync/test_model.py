@@ -13,7 +13,7 @@ from tests.engine.sync.computers import HOMES, Computer
 from tests.support.effort import chance_for
 from tests.support.world import tree
 
-TOOLS = {"claude": "claude-code", "codex": "codex", "cursor": "cursor", "gemini": "gemini", "pi": "pi"}
+TOOLS = {"claude": "claude-code"} | {name: name for name in ("codex", "cursor", "gemini", "opencode", "pi")}
 WEIGHTS = {"start": 1, "go_on": 8, "delete": 1.2, "sync": 8, "prune": 0.7}
 
 
