@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from backup_tool.model.places import Spellings
 from backup_tool.system.plaintext import count
 
 if TYPE_CHECKING:
@@ -80,7 +81,8 @@ def folded(messages: Iterable[str]) -> Iterator[str]:
 
 def project_lines(chats: Sequence["Chat"], groups: int) -> Iterator[Line]:
     """Count chats by project, the largest first, in so few lines that `groups` such lists fit on a screen."""
-    projects = Counter(one_line(chat.project or "project unknown") for chat in chats).most_common()
+    spelled = map(Spellings().of, (chat.project for chat in chats))
+    projects = Counter(one_line(project or "project unknown") for project in spelled).most_common()
     room = max(_SUMMARY_LINES // groups - 1, 1)
     shown = projects if len(projects) <= room else projects[: room - 1]
     for project, number in shown:

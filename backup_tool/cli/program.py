@@ -14,7 +14,7 @@ import click
 from backup_tool import __version__
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import Group, children
-from backup_tool.cli.streams import OutputFailed, prepare_output, use_utf8_file_names
+from backup_tool.cli.streams import OutputFailed, prepare_streams, use_utf8_file_names
 from backup_tool.errors import BadUsage, ChatbakError, Interrupted, explained
 
 _SECTIONS = {
@@ -137,7 +137,7 @@ def _run(console: Console, arguments: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     use_utf8_file_names()
-    prepare_output()
+    prepare_streams()
     gc.set_threshold(200_000)  # start-up makes many objects and no garbage, so looking for it is wasted
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = run(sys.argv[1:])

@@ -25,14 +25,26 @@ def use_utf8_file_names() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
-def prepare_output() -> None:
+def prepare_streams() -> None:
+    if sys.stdin and sys.stdin.isatty() and not _is_terminal(sys.stdin):
+        sys.stdin = io.TextIOWrapper(io.BytesIO(), "utf-8")
     sys.stdout, sys.stderr = _prepared(sys.stdout, by_line=False), _prepared(sys.stderr, by_line=True)
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    if sys.platform == "win32" and stream.isatty():  # as it says of any device there, NUL too
+        import ctypes
+        import msvcrt
+
+        handle = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno()))
+        return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_ulong())))
+    return stream.isatty()
 
 
 def _prepared(stream: TextIO | None, *, by_line: bool) -> TextIO:
     if not isinstance(stream, io.TextIOWrapper):  # None if it is closed, and under pythonw.exe
-        return stream or open(os.devnull, "w", encoding="utf-8", errors="replace")
-    if stream.isatty():
+        return stream or io.TextIOWrapper(io.BufferedWriter(_Output(os.devnull, "w")), "utf-8", "replace")
+    if _is_terminal(stream):
         stream.reconfigure(errors="replace")  # a title must not stop a console that cannot show it
         return stream
     # For a file or a pipe, Windows would choose a code page that has few of a chat's letters.
@@ -45,6 +57,9 @@ class _Output(io.FileIO):
     """An output that ignores a closed pipe, so that `| head` neither stops a command nor changes its code."""
 
     _has_failed = False
+
+    def isatty(self) -> bool:
+        return False
 
     def write(self, data: Any, /) -> int:
         if not self._has_failed:

@@ -9,6 +9,7 @@ from backup_tool.library.entry import Entry
 from backup_tool.library.filters import EntryFilter
 from backup_tool.library.library import Library
 from backup_tool.model.message import Message, Spending
+from backup_tool.model.places import Spellings
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import to_iso
 
@@ -77,9 +78,11 @@ def statistics(library: Library, filters: EntryFilter, *, sizes: bool) -> Statis
     measures = library.cached_values("measures", entries, "Measuring chats", measure) if sizes else {}
     total, tools = Totals(), defaultdict[str, Totals](Totals)
     projects, months = defaultdict[str | None, Totals](Totals), defaultdict[str | None, Totals](Totals)
+    spellings = Spellings()
     for entry in entries:
+        project = spellings.of(entry.chat.project)
         size_of[entry.name], *spent = measures.get(entry.name, [0])
-        for totals in (total, tools[entry.chat.tool], projects[entry.chat.project], months[_month(entry)]):
+        for totals in (total, tools[entry.chat.tool], projects[project], months[_month(entry)]):
             totals.add(entry, size_of[entry.name], Spending(*spent))
     largest = sorted(entries, key=lambda entry: -size_of[entry.name])[:_LARGEST]
     return Statistics(

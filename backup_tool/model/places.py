@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 _WINDOWS = re.compile(r"[A-Za-z]:(?:[\\/]|$)|\\\\")
 _URI = re.compile(r"[A-Za-z][\w+.-]+://")
+_VERBATIM, _VERBATIM_SHARE = "\\\\?\\", "\\\\?\\UNC\\"
 URI_DRIVE = re.compile(r"/[A-Za-z]:")
 
 
@@ -17,9 +18,24 @@ def is_uri(text: str) -> bool:
     return bool(_URI.match(text))
 
 
+def as_verbatim(path: str) -> str:
+    """Return a Windows path with the prefix that lifts the limit on length, and any other path as it is."""
+    if not is_windows_path(path):
+        return path
+    plain = without_verbatim(path).replace("/", "\\")
+    return _VERBATIM_SHARE + plain[2:] if plain.startswith("\\") else _VERBATIM + plain[0].upper() + plain[1:]
+
+
+def without_verbatim(path: str) -> str:
+    """Return a path as a person would write it, without the prefix that `as_verbatim` adds."""
+    if path.startswith(_VERBATIM_SHARE):
+        return "\\\\" + path.removeprefix(_VERBATIM_SHARE)
+    return path.removeprefix(_VERBATIM)
+
+
 def names_in(path: str) -> list[str]:
     if is_windows_path(path):
-        path = path.removeprefix("\\\\?\\").replace("\\", "/")
+        path = without_verbatim(path).replace("\\", "/")
     return [name for name in path.split("/") if name]
 
 
@@ -38,7 +54,19 @@ def below(path: str, folder: str, *, any_case: bool = False) -> list[str] | None
 
 def comparable_path(path: str) -> str:
     """Return a path in a form that is the same however a system or an app spells it."""
-    return unicodedata.normalize("NFC", path).replace("\\", "/").rstrip("/").casefold()
+    return unicodedata.normalize("NFC", without_verbatim(path)).replace("\\", "/").rstrip("/").casefold()
+
+
+class Spellings:
+    """Gives each Windows folder one spelling, the first that it meets. Apps differ, as in `c:` and `C:`."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def of(self, project: str | None) -> str | None:
+        if not (project and is_windows_path(project)):
+            return project
+        return self._first.setdefault(comparable_path(project), without_verbatim(project))
 
 
 def uri_to_project(uri: str) -> str:

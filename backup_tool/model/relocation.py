@@ -3,7 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from backup_tool.model.places import below, is_uri, is_windows_path, names_in, project_to_uri, uri_to_project
+from backup_tool.model.places import (
+    as_verbatim,
+    below,
+    is_uri,
+    is_windows_path,
+    names_in,
+    project_to_uri,
+    uri_to_project,
+    without_verbatim,
+)
 from backup_tool.system.machine import Machine
 
 
@@ -67,5 +76,7 @@ class Relocation:
             if (rest := below(path, old, any_case=self.machine.os == "macos")) is not None:
                 separator = "\\" if is_windows_path(new) else "/"
                 moved = separator.join([new.rstrip(separator), *rest]) if rest else new
+                if without_verbatim(path) != path:
+                    moved = as_verbatim(moved)
                 return moved if moved != path and old != new else None
         return None

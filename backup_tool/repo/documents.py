@@ -10,6 +10,7 @@ from backup_tool.errors import NewerFormat, RepositoryDamaged
 from backup_tool.system import durable, jsontext, records
 from backup_tool.system.jsontext import Json
 from backup_tool.system.records import InvalidRecord, Record
+from backup_tool.system.sharing import describe_refusal
 
 _NEWEST_FORMATS = {"snapshots": 2}
 """By folder of the repository. Every other document has only format 1."""
@@ -28,7 +29,7 @@ def read_document(path: Path, name: str = "") -> Json:
     try:
         fields = jsontext.parse_object(path.read_bytes())
     except OSError as error:
-        raise RepositoryDamaged(f"Cannot read {path}: {error.strerror}.") from error
+        raise RepositoryDamaged(f"Cannot read {path}: {describe_refusal(error)}.") from error
     if fields is None:
         raise RepositoryDamaged(f"{path} is damaged: it is not a JSON object.")
     version, checksum = fields.get("format"), fields.pop("checksum", None)

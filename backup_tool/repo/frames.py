@@ -19,6 +19,7 @@ from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.blob import FrameId
 from backup_tool.repo.pack import MAX_FRAME, Frame, framing_is_intact, read_frames
 from backup_tool.repo.ranges import Range, covers, read_range_record, united
+from backup_tool.system.sharing import describe_refusal
 
 PACK_NAME = re.compile(r"[0-9a-f]{32}\.pack")
 _CACHE_BYTES = 32 << 20
@@ -44,7 +45,7 @@ class Frames:
             try:
                 frames, intact = read_frames(path)
             except OSError as error:
-                self.broken_packs[path] = f"it cannot be read: {error.strerror}"
+                self.broken_packs[path] = f"it cannot be read: {describe_refusal(error)}"
                 continue
             if not intact:
                 self.broken_packs[path] = "its table of contents is damaged or cut off"
@@ -141,7 +142,7 @@ def stored_bytes(frame: Frame) -> bytes:
             file.seek(frame.offset)
             stored = file.read(min(frame.stored_size, 2 * MAX_FRAME))
     except OSError as error:
-        raise RepositoryDamaged(f"Cannot read {frame.pack}: {error.strerror}.") from error
+        raise RepositoryDamaged(f"Cannot read {frame.pack}: {describe_refusal(error)}.") from error
     if blake3(stored).digest() != frame.hash:
         raise _damaged(frame)
     return stored

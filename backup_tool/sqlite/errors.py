@@ -5,6 +5,7 @@ from typing import NamedTuple
 import apsw
 
 from backup_tool.sqlite.rows import from_schema
+from backup_tool.system.sharing import describe_refusal
 
 CORRUPTION = (apsw.CorruptError, apsw.NotADBError)
 
@@ -28,7 +29,7 @@ def is_corruption(error: Exception) -> bool:
 def describe(error: Exception) -> str:
     """Return words for an error of SQLite or the OS. SQLite's own are sometimes "not an error"."""
     if isinstance(error, OSError):
-        return error.strerror or str(error)
+        return describe_refusal(error)
     if isinstance(error, apsw.IOError) and is_corruption(error):
         return "the file is cut short"
     return _MEANINGS.get(type(error), str(error))

@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from backup_tool.sqlite.image import FRAME_HEADER, WAL_HEADER, Image
+from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.layout import HEADER, MAGIC, number_at, parses_as_node
-from backup_tool.system.stamps import sidecar
+from backup_tool.system.stamps import FRAME_HEADER, WAL_HEADER, sidecar
 
 _PAGE_SIZES = [1 << power for power in range(9, 17)]
 _SAMPLE = 8 << 20

@@ -10,10 +10,10 @@ from typing import Self
 import apsw
 
 from backup_tool.sqlite.vfs import LOCK_BYTE, ReadAt
+from backup_tool.system.stamps import FRAME_HEADER, WAL_HEADER
 
 RUN_BYTES = 1 << 18
 """Few enough that a run stays in the processor's cache while it is split and hashed."""
-WAL_HEADER, FRAME_HEADER = 32, 24
 _DATABASE_FILE, _WAL_FILE = 0, 1
 _GROUP = 256
 

@@ -14,10 +14,10 @@ from typing import BinaryIO, Self
 
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.files import DatabaseFiles
-from backup_tool.sqlite.image import FRAME_HEADER, RUN_BYTES, WAL_HEADER, Image, Run, split_pages
+from backup_tool.sqlite.image import RUN_BYTES, Image, Run, split_pages
 from backup_tool.sqlite.layout import number_at
 from backup_tool.sqlite.masking import Masker
-from backup_tool.system.stamps import pending_files, sidecar
+from backup_tool.system.stamps import FRAME_HEADER, WAL_HEADER, pending_files, sidecar
 
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 _WORD = 0xFFFFFFFF

@@ -18,9 +18,12 @@ from backup_tool.errors import NoSpace, WriteFailed
 from backup_tool.progress import Advance, ignore
 from backup_tool.system.paths import why_not_found
 from backup_tool.system.retry import retry
+from backup_tool.system.sharing import HELD_OPEN, is_held_open
 
 OWN_PREFIX = ".chatbak-"
 """Starts the name of everything that chatbak keeps inside another program's folder."""
+PRIVATE_FOLDER = 0o777 if sys.platform == "win32" else 0o700
+"""On Windows a folder inherits. With 0o700, an elevated run would open it to administrators alone."""
 
 # exFAT and SMB answer with these where they cannot sync a folder.
 _UNSUPPORTED = {errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EBADF}
@@ -35,6 +38,10 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise NoSpace(f"The disk is full: cannot write {path}.", "Free some space and retry.") from error
+        if is_held_open(error):
+            raise WriteFailed(
+                f"Cannot write {path}: {HELD_OPEN}.", "Close that program and retry."
+            ) from error
         cause = why_not_found(path) if isinstance(error, FileNotFoundError) else None
         raise WriteFailed(
             f"Cannot write {path}: {cause or error.strerror or error}.",
@@ -162,7 +169,7 @@ def make_folders_unsynced(path: Path) -> list[Path]:
     missing = missing_folders(path)
     for folder in missing:
         with writing(folder):
-            folder.mkdir(mode=0o700, exist_ok=True)
+            folder.mkdir(mode=PRIVATE_FOLDER, exist_ok=True)
     return missing
 
 

@@ -2,10 +2,14 @@
 
 import os
 import sys
+from bisect import bisect_left
+from contextlib import suppress
 from pathlib import Path
 
 SIDECARS = ("-wal", "-shm", "-journal")
 """Suffixes of the files that SQLite keeps beside a database."""
+
+WAL_HEADER, FRAME_HEADER = 32, 24
 
 RACY_NS = 3_000_000_000
 """A file this young can change again within one tick of its clock; FAT ticks every 2 s."""
@@ -39,9 +43,30 @@ def pending_files(database: Path) -> dict[str, os.stat_result]:
     return found
 
 
-def database_stamp(status: os.stat_result, pending: dict[str, os.stat_result]) -> str:
+def database_stamp(path: Path, status: os.stat_result, pending: dict[str, os.stat_result]) -> str:
     # No ctime for sidecars: SQLite running as root chowns them whenever it opens them.
-    return file_stamp(status) + "".join(f"{s}:{p.st_size}:{p.st_mtime_ns}" for s, p in pending.items())
+    stamp = file_stamp(status) + "".join(f"{s}:{p.st_size}:{p.st_mtime_ns}" for s, p in pending.items())
+    # Windows may keep a file's old time until it is closed, and a WAL that is being reused keeps its size.
+    if sys.platform == "win32" and "-wal" in pending:
+        with suppress(OSError):
+            stamp += f":{_newest_frame(sidecar(path, '-wal')).hex()}"
+    return stamp
+
+
+def _newest_frame(wal: Path) -> bytes:
+    """Return the header of the frame that was last written to a WAL. Its checksum covers all before it."""
+    with wal.open("rb", buffering=0) as file:
+        header = file.read(WAL_HEADER)
+        size = FRAME_HEADER + int.from_bytes(header[8:12])
+
+        def frame(index: int) -> bytes:
+            file.seek(WAL_HEADER + index * size)
+            return file.read(FRAME_HEADER)
+
+        frames = range((file.seek(0, os.SEEK_END) - WAL_HEADER) // size)
+        # The frames with the header's salt come first. The rest are left from before the WAL was reused.
+        current = bisect_left(frames, True, key=lambda index: frame(index)[8:16] != header[16:24])
+        return frame(current - 1) if current else header
 
 
 def current_stamp(path: Path, *, database: bool) -> str | None:
@@ -50,4 +75,4 @@ def current_stamp(path: Path, *, database: bool) -> str | None:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return database_stamp(status, pending_files(path)) if database else file_stamp(status)
+    return database_stamp(path, status, pending_files(path)) if database else file_stamp(status)

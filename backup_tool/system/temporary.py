@@ -23,7 +23,8 @@ def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
         for path in parent.glob("chatbak-*"):
             if (match := _NAME.fullmatch(path.name)) and not psutil.pid_exists(int(match[1])):
                 shutil.rmtree(path, ignore_errors=True)
-        folder = Path(tempfile.mkdtemp(prefix=f"chatbak-{os.getpid()}-", dir=parent))
+        folder = parent.absolute() / f"chatbak-{os.getpid()}-{os.urandom(6).hex()}"
+        folder.mkdir(mode=durable.PRIVATE_FOLDER)  # not mkdtemp, which always asks for 0o700
     try:
         yield folder
     finally:

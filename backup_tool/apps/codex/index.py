@@ -13,6 +13,7 @@ from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout, homes, roll
 from backup_tool.apps.codex.layout import GROUPINGS, NAMES, STATE, THREADS
 from backup_tool.errors import Unreadable
 from backup_tool.model.json_list import ListShape
+from backup_tool.model.places import without_verbatim
 from backup_tool.model.view import Tree, View
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.toolkit.cells import text_in
@@ -97,7 +98,7 @@ class ThreadIndex:
 
 
 def _is_same_folder(folder: Path, spelling: str) -> bool:
-    paths = (spelling.removeprefix("\\\\?\\").replace("\0", ""), folder)
+    paths = (without_verbatim(spelling).replace("\0", ""), folder)
     named, actual = (os.path.normcase(os.path.realpath(path)) for path in paths)
     return named == actual
 

@@ -14,6 +14,7 @@ from backup_tool.model.chat import Chat, Relation
 from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Spending, as_title
 from backup_tool.model.outline import Outline
+from backup_tool.model.places import without_verbatim
 from backup_tool.model.view import View
 from backup_tool.sqlite.rows import Table
 from backup_tool.system.times import parse_instant
@@ -140,7 +141,8 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
                     if not (prompt or row.get("name")) or "subagent" in text_in(row, "source"):
                         continue
                     trace = traces.get(thread_id) or Trace(home.databases, path, thread_id)
-                    trace = replace(trace, project=text_in(row, "cwd"), time=instant_in(row, "updated_at"))
+                    project = without_verbatim(text_in(row, "cwd"))
+                    trace = replace(trace, project=project, time=instant_in(row, "updated_at"))
                     traces[thread_id] = trace
                     if prompt and not trace.prompts:
                         trace.add_prompt(prompt, instant_in(row, "created_at"))

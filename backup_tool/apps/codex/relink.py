@@ -15,6 +15,7 @@ from backup_tool.apps.codex.layout import HISTORY, HISTORY_TABLES, PROGRESS, STA
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Chat
 from backup_tool.model.mover import Mover, edited_lines
+from backup_tool.model.places import as_verbatim
 from backup_tool.sqlite.rows import Row, Table, Text
 from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
@@ -105,7 +106,7 @@ class _Relinker:
         if thread_id not in self._moving:  # it was resumed in that folder, or a run was interrupted
             self._half_done.add(thread_id)
             self._moving.add(thread_id)
-        return thread_id, cells
+        return thread_id, {"cwd": Text.of(as_verbatim(str(cells["cwd"])))}  # as Codex's picker spells it
 
     def _plan_rollout(self, rollout: Rollout) -> _Shifts:
         """Plan a rollout after its ancestors. A fork in another project changes if its parent does."""

@@ -9,6 +9,7 @@ from backup_tool.apps.codex import index, layout
 from backup_tool.apps.codex.home import ARCHIVE, CodexHome, Rollout
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Draft
+from backup_tool.model.places import as_verbatim
 from backup_tool.model.row_edits import RowEdits
 from backup_tool.model.view import Tree
 from backup_tool.sqlite.rows import Row, Table, Text
@@ -170,7 +171,7 @@ def _row_from_rollout(chat: Chat, meta: Json) -> Row:
     texts = {
         "source": as_text(meta.get("source")) or "cli",
         "model_provider": text_at(meta, "model_provider") or "openai",
-        "cwd": chat.project or "",
+        "cwd": as_verbatim(chat.project or ""),  # on Windows, Codex's picker looks for this spelling
         "history_mode": text_at(meta, "history_mode") or "legacy",
         "sandbox_policy": '{"type":"read-only"}',
         "approval_mode": "on-request",

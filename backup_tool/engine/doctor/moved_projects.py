@@ -41,7 +41,7 @@ class MovedProjects:
         for chat in chats:
             if chat.project and chat.project in self._missing:
                 holders = (other for other in self._missing if below(chat.project, other) is not None)
-                groups[min(holders, key=len)].append(chat)
+                groups[min(holders, key=lambda folder: (len(folder), folder))].append(chat)
         for old, group in sorted(groups.items()):
             problem = f"{old} is no longer there, and {app.title} files these chats under that folder."
             if old not in self._guesses:

@@ -21,7 +21,7 @@ from backup_tool.model.app import App
 from backup_tool.model.chat import Chat
 from backup_tool.model.draft import Decision, Draft
 from backup_tool.model.mover import Mover
-from backup_tool.model.places import below, is_uri, is_windows_path, names_in, uri_to_project
+from backup_tool.model.places import Spellings, below, is_uri, is_windows_path, names_in, uri_to_project
 from backup_tool.model.relocation import Relocation
 from backup_tool.repo.manifest import Host
 from backup_tool.system.machine import Machine
@@ -185,7 +185,8 @@ def describe_move(relocation: Relocation, chats: Sequence[Chat]) -> Iterator[str
     for old, new in relocation.pairs:
         if old != new and any(below(project, old) is not None for project in projects):
             yield f"Once they are back, the chats of {old} are relinked to {new}."
-    places = sorted({relocation.project(project) or project for project in projects})
+    spelled = Spellings().of
+    places = sorted({str(spelled(relocation.project(project) or project)) for project in sorted(projects)})
     if missing := [place for place in places if not relocation.machine.exists(place)]:
         which = missing[0] if len(missing) == 1 else f"{missing[0]} and {len(missing) - 1:,} more"
         yield (

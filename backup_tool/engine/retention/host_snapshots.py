@@ -13,6 +13,7 @@ from backup_tool.engine.views.stored import SnapshotTables, StoredTree, stored_v
 from backup_tool.errors import ChatbakError
 from backup_tool.model.changes import Generated, PutFile
 from backup_tool.model.chat import Chat, ChatKey, Store
+from backup_tool.model.places import Spellings
 from backup_tool.model.stores import Database
 from backup_tool.repo.manifest import Manifest, Origin
 from backup_tool.repo.repository import Repository
@@ -81,8 +82,9 @@ class HostSnapshots:
         theirs = [chat for chat in chats if chat.key in forgotten]
         if not (theirs and candidates and theirs[0].tool in APPS):
             return set()
-        projects = {chat.project for chat in theirs}
-        others = [chat for chat in chats if chat.key not in forgotten and chat.project in projects]
+        spelled = Spellings().of
+        projects = {spelled(chat.project) for chat in theirs}
+        others = [chat for chat in chats if chat.key not in forgotten and spelled(chat.project) in projects]
         try:
             saved = stored_view(self._repository, manifest, theirs[0].tool)
             found = candidates & _restored_with(theirs, saved, manifest.created)

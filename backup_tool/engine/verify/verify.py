@@ -23,6 +23,7 @@ from backup_tool.repo.manifest import Manifest
 from backup_tool.repo.pack import framing_is_intact
 from backup_tool.repo.repository import Repository, is_document_name
 from backup_tool.system.jsontext import Json
+from backup_tool.system.sharing import describe_refusal
 
 _T = TypeVar("_T")
 _STORED_AGAIN = (
@@ -178,7 +179,7 @@ class _Checker:
                 if pack not in self._reader.frames.broken_packs and not framing_is_intact(pack):
                     self.problem(f"{pack} is damaged outside its data.")
             except OSError as error:
-                self.problem(f"Cannot read {pack}: {error.strerror}.")
+                self.problem(f"Cannot read {pack}: {describe_refusal(error)}.")
 
     def check_snapshot(self, manifest: Manifest, *, rebuild: bool) -> None:
         def note(faults: Iterable[str], file: str | None = None) -> list[Problem]:

@@ -237,7 +237,7 @@ class LiveTree(Tree):
         if os.name == "nt":  # a folder's listing lags behind a file that is open
             status = os.stat(self.root.path / path)
         pending = pending_files(self.root.path / path) if is_database else {}
-        stamp = database_stamp(status, pending) if is_database else file_stamp(status)
+        stamp = database_stamp(self.root.path / path, status, pending) if is_database else file_stamp(status)
         size, changed = status.st_size, last_change_ns(status)
         for sidecar in pending.values():
             size, changed = size + sidecar.st_size, max(changed, sidecar.st_mtime_ns)
