@@ -178,11 +178,13 @@ def spawn():
 @pytest.fixture
 def start_cursor(world):
     """Starts a real process that looks like the editor, at work in some folder."""
-    program, children = world.folder / "cursor", []
-    shutil.copy(shutil.which("sleep"), program)
+    name, idler = ("Cursor.exe", "cmd") if os.name == "nt" else ("cursor", "cat")  # both wait for input
+    program, children = shutil.copy(shutil.which(idler), world.folder / name), []
 
     def start(folder=world.home):
-        children.append(subprocess.Popen([program, "60"], cwd=folder))
+        children.append(
+            subprocess.Popen([program], cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        )
         return children[-1]
 
     yield start

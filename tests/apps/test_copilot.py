@@ -6,8 +6,8 @@ import pytest
 
 from backup_tool.apps.copilot.chat_index import MOST_ENTRIES
 from tests.support.copilot import KEY, START, CopilotHome, request
-from tests.support.doctor import cure, findings, folder_id, uri_of
-from tests.support.editor import get_state, put_state
+from tests.support.doctor import cure, findings, folder_id
+from tests.support.editor import get_state, put_state, uri_of
 from tests.support.world import linux_only, mostly_slow, overwrite, sql, write
 
 

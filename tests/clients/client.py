@@ -2,13 +2,11 @@
 
 import json
 import os
-import pty
 import re
 import select
 import shutil
 import subprocess
 import sys
-import termios
 import time
 from contextlib import nullcontext, suppress
 from pathlib import Path
@@ -109,6 +107,9 @@ class Client:
 
 class Terminal:
     def __init__(self, command, where):
+        import pty
+        import termios
+
         self.master, slave = pty.openpty()
         termios.tcsetwinsize(slave, (60, 200))
         self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, **where)

@@ -11,9 +11,10 @@ import pytest
 from backup_tool.system.paths import why_not_found
 from backup_tool.system.plaintext import quote_for_windows
 from backup_tool.system.processes import running_processes
-from tests.support.world import linux_only, overwrite
+from tests.support.world import linux_only, not_under_wine, overwrite
 
 
+@not_under_wine("tells psutil no name of a process")
 @pytest.mark.parametrize(
     "error", [psutil.AccessDenied(), OSError(0, "Undefined error"), SystemError()], ids=repr
 )

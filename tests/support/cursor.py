@@ -7,10 +7,10 @@ import re
 import shutil
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from urllib.parse import quote
 
 import apsw
 
+from tests.support.editor import uri_of
 from tests.support.world import sql, write
 
 SCHEMA = """
@@ -112,7 +112,7 @@ class CursorHome:
         """The path of the project's workspace database."""
         folder = self.data / "User/workspaceStorage" / workspace_id(project)
         if not (folder / "state.vscdb").exists():
-            write(folder / "workspace.json", {"folder": f"file://{quote(project)}"})
+            write(folder / "workspace.json", {"folder": uri_of(project)})
             sql(folder / "state.vscdb", SCHEMA)
         return folder / "state.vscdb"
 
@@ -216,7 +216,7 @@ class CursorHome:
             uri = {
                 "$mid": 1,
                 "fsPath": project,
-                "external": f"file://{quote(project)}",
+                "external": uri_of(project),
                 "path": project,
                 "scheme": "file",
             }

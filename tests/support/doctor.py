@@ -5,9 +5,9 @@ import json
 import os
 import sys
 import time
-from urllib.parse import quote
 
 from tests.support.cursor import SCHEMA, compact, workspace_id
+from tests.support.editor import editor_path, uri_of
 from tests.support.world import in_place, sql, tree, write
 
 
@@ -42,12 +42,9 @@ def md5(text):
 
 def folder_id(folder):
     status = folder.stat()
-    number = int(status.st_birthtime * 1000 + 0.5) if sys.platform == "darwin" else status.st_ino
-    return md5(f"{folder}{number}")
-
-
-def uri_of(path):
-    return f"file://{quote(str(path))}"
+    born = getattr(status, "st_birthtime", status.st_ctime) * 1000
+    number = {"darwin": int(born + 0.5), "win32": int(born)}.get(sys.platform, status.st_ino)
+    return md5(f"{editor_path(folder)}{number}")
 
 
 def open_workspace(cursor, real_id, definition, days_ago=0):

@@ -1,10 +1,22 @@
 """The database in which an editor of the VS Code family keeps its own state and its extensions'."""
 
 import json
+import re
+from urllib.parse import quote
 
 from tests.support.world import sql
 
 SETTINGS = {"linux": ".config", "macos": "Library/Application Support", "windows": "AppData/Roaming"}
+
+
+def editor_path(folder):
+    """The editor writes a drive's letter in lower case."""
+    return re.sub("^[A-Z]:", lambda drive: drive[0].lower(), str(folder))
+
+
+def uri_of(folder):
+    path = editor_path(folder)
+    return "file://" + quote("/" + path.replace("\\", "/") if path[1:2] == ":" else path)
 
 
 def put_state(database, key, value):

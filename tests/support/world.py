@@ -39,6 +39,11 @@ sys.stdin.read()
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+windows_only = pytest.mark.skipif(os.name != "nt", reason="needs Windows, or tests/windows/test_wine.py")
+
+
+def not_under_wine(reason):
+    return pytest.mark.skipif("UNDER_WINE" in os.environ, reason=f"Wine {reason}")
 
 
 def mostly_slow(cases):
@@ -73,6 +78,8 @@ class World:
 
     def run_process(self, *args, unprivileged=False, **options):
         """`unprivileged` makes permissions count even where the tests run as root."""
+        if options.get("text"):
+            options["encoding"] = "utf-8"  # as chatbak writes to a pipe, whatever the code page
         command = UNPRIVILEGED if unprivileged and os.geteuid() == 0 else COMMAND
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         return subprocess.run([*command, *map(str, args)], check=False, **options)

@@ -22,6 +22,7 @@ from tests.support.world import (
     HOLD,
     dump,
     linux_only,
+    not_under_wine,
     overwrite,
     posix_only,
     size_of,
@@ -136,8 +137,13 @@ while True:
 """
 
 
-@pytest.mark.parametrize("habit", ["stays open", slow("reopens")])
-@pytest.mark.parametrize("journal", ["WAL", slow("DELETE")])
+# Both end the writer with no chatbak near it: a mere `stat` of the journal does, and any second connection.
+REOPENS = not_under_wine("can lock out a program that reopens a database while another reads it")
+DELETES = not_under_wine("lets a deleted journal be opened while it is looked at, so SQLite replays it")
+
+
+@pytest.mark.parametrize("habit", ["stays open", pytest.param("reopens", marks=[pytest.mark.slow, REOPENS])])
+@pytest.mark.parametrize("journal", ["WAL", pytest.param("DELETE", marks=[pytest.mark.slow, DELETES])])
 def test_a_snapshot_is_consistent_under_a_writer(world, cursor, spawn, monkeypatch, journal, habit):
     monkeypatch.setattr("backup_tool.engine.backup.capture.LARGE_DATABASE", 1 << 20)
     cursor.chat("c")

@@ -10,8 +10,8 @@ from tests.engine.doctor.test_relink import relink
 from tests.support.cline import PROJECT, read
 from tests.support.cline_forks import KiloHome, RooHome
 from tests.support.copilot import CopilotHome
-from tests.support.doctor import chat_in, cure, findings, folder_id, md5, uri_of, window
-from tests.support.editor import put_state
+from tests.support.doctor import chat_in, cure, findings, folder_id, md5, window
+from tests.support.editor import put_state, uri_of
 from tests.support.gemini import GeminiHome
 from tests.support.opencode import OpenCodeHome
 from tests.support.windsurf import CascadeHome

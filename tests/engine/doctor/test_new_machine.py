@@ -13,7 +13,8 @@ from tests.contract.test_every_app import HOMES
 from tests.support.claude_code import ClaudeHome
 from tests.support.codex import CodexHome
 from tests.support.cursor import CursorHome
-from tests.support.doctor import chat_in, md5, uri_of, window
+from tests.support.doctor import chat_in, md5, window
+from tests.support.editor import editor_path, uri_of
 from tests.support.world import linux_only, posix_only, sql, tree, write
 
 slow = pytest.mark.slow
@@ -61,12 +62,12 @@ def test_from_windows_to_macos(world):
     assert "project-moved" not in [finding.kind for finding in mac.doctor()]
     shop = str(new / "shop")
     assert projects(mac) == {
-        "editor": shop,
+        "editor": editor_path(shop),
         "deleted": shop,
         "mapped": str(new / "code/lib"),
         thread: str(new / "absent"),
     }
-    assert window(CursorHome(new, layout="macos"), md5(f"{shop}{BORN}")) == {"editor"}
+    assert window(CursorHome(new, layout="macos"), md5(f"{editor_path(shop)}{BORN}")) == {"editor"}
     assert (new / ".claude/projects" / folder_name(shop) / "deleted.jsonl").exists()
     assert not (new / "AppData").exists()
     assert not mac.restore(**request).changes

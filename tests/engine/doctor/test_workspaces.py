@@ -11,7 +11,8 @@ from backup_tool.system.machine import Machine
 from backup_tool.toolkit import vscode
 from backup_tool.toolkit.workspaces import Workspace
 from tests.support.cursor import CursorHome
-from tests.support.doctor import chat_in, cure, findings, folder_id, md5, open_workspace, uri_of, window
+from tests.support.doctor import chat_in, cure, findings, folder_id, md5, open_workspace, window
+from tests.support.editor import uri_of
 from tests.support.world import linux_only, write
 
 slow = pytest.mark.slow

@@ -3,7 +3,7 @@
 import json
 import re
 from itertools import count
-from urllib.parse import unquote
+from urllib.request import url2pathname
 
 from backup_tool import Chatbak
 from backup_tool.system.machine import Machine
@@ -150,7 +150,7 @@ class Cursor:
     def project_of(self, chat):
         records = (self._heads()[chat], self.files.get(f"composerData:{chat}"))
         (uri,) = {r["workspaceIdentifier"]["uri"]["external"] for r in records if "workspaceIdentifier" in r}
-        return unquote(uri).removeprefix("file://")
+        return url2pathname(uri.removeprefix("file://").replace("%3A", ":", 1))
 
     def _heads(self):
         query = "SELECT composerId, value FROM composerHeaders"
