@@ -264,7 +264,7 @@ class Library:
             return None
         key = find_chat(name, found)
         trace = next(trace for trace in traces if trace.as_chat().key == key)
-        self._traces[cache_name(key)] = trace.prompts
+        self._traces[cache_name(key)] = trace.messages
         return self.labelled(Entry(trace.as_chat(), None, "vanished"))
 
     def _with_projects(self, entries: list[Entry]) -> list[Entry]:

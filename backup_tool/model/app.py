@@ -85,7 +85,7 @@ class ChatReader(ABC):
 
     def tally(self, view: View, chat: Chat) -> Tally:
         """Read the sizes that `chats` puts in an outline, for a snapshot that was taken without them."""
-        return Tally.of(self.messages(view, chat))
+        return Tally.of(message for message in self.messages(view, chat) if message.id)
 
     def spending(self, view: View, chat: Chat) -> Spending:
         return Spending()

@@ -18,6 +18,7 @@ Kind = Literal[
     "other-workspace",
     "untitled-workspace",
     "other-provider",
+    "damaged",
     "project-moved",
     "at-risk",
     "expiring",
@@ -104,14 +105,17 @@ class Trace:
     title: str = ""
     project: str | None = None
     time: int | None = None
-    prompts: list[Message] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    """What can still be read of it, which is usually only prompts."""
 
     def add_prompt(self, text: str, time: int | None) -> None:
-        self.prompts.append(Message(str(len(self.prompts)), "user", text, time=time))
+        self.messages.append(Message(str(len(self.messages)), "user", text, time=time))
 
     def as_chat(self) -> Chat:
-        tally = Tally.of(self.prompts)
-        left = "its prompts are" if self.prompts else "its entry in a list is"
+        tally = Tally.of(self.messages)
+        left = "its prompts are" if self.messages else "its entry in a list is"
+        if len(self.messages) > tally.prompts:
+            left = "loose messages are"
         return Chat(
             tool=self.tree.root.tool,
             id=self.id,
@@ -122,7 +126,7 @@ class Trace:
             created=tally.first_time,
             updated=tally.last_time or self.time,
             prompts=tally.prompts,
-            messages=tally.prompts,
+            messages=len(self.messages),
             listed=False,
             remnant=True,
             damage=f"the chat is gone, and only {left} left",

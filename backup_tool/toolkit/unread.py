@@ -22,6 +22,11 @@ def unknown_message(value: Any, kind: str, message_id: str = "", time: int | Non
     return Message(message_id, "system", f"[{kind or 'unknown'}] {text}", time=time) if text else None
 
 
+def is_known(message: Message) -> bool:
+    """Say whether a message belongs in an outline, for a reader that gives unknown records no id."""
+    return bool(message.id)
+
+
 def readable_texts(value: Any, name: str = "", depth: int = _DEEPEST) -> Iterator[str]:
     """Yield, in order, the strings of a JSON value that are named as text or read like a sentence."""
     if isinstance(value, str):

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support.doctor import findings
 from tests.support.world import dump, tree
 
 AS_FILES = pytest.mark.parametrize("expected", ["claude-code", "codex"], indirect=True)
@@ -33,6 +34,11 @@ def test_they_read_as_expected(world, expected, where):
         assert (ours["archived"], ours["listed"], ours["damage"]) == (chat.get("archived", False), True, None)
         if "may report no" not in chat.get("note", ""):
             assert (ours["parent"], ours["relation"]) == (chat["parent"], chat["relation"])
+
+
+@pytest.mark.slow
+def test_doctor_finds_no_damage_in_them(world, expected):
+    assert findings(world, "--kind=corrupt", "--kind=damaged", "--kind=transcript-only") == {}
 
 
 @AS_FILES

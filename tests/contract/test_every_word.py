@@ -1,17 +1,22 @@
-"""Words in the less usual records of the terminal apps reach `show`, `search` and `export`."""
+"""Words in the less usual records of the apps reach `show`, `search` and `export`."""
 
 import json
 
 import pytest
 
+from tests.support import kiro
 from tests.support.chat_logs import CopilotCliHome, PiHome, QwenHome
+from tests.support.claude_code import append
+from tests.support.cursor import CursorHome, line
 from tests.support.doctor import findings
 from tests.support.gemini import GeminiHome
 from tests.support.opencode import OpenCode2Home, OpenCodeHome
+from tests.support.windsurf import DevinHome
 from tests.support.world import mostly_slow, sql, write
 
 WORDS = "the purple teapot"
-NEW_KIND = {"type": "voice_note", "data": {"id": "abc", "text": WORDS}}
+SPOKEN = {"data": {"id": "abc", "text": WORDS}}
+NEW_KIND = {"type": "voice_note"} | SPOKEN
 
 
 def said(world, chat):
@@ -66,6 +71,49 @@ def in_opencode_2(world, claude, codex):
     return chat
 
 
+def in_cursor(world, claude, codex):
+    cursor = CursorHome(world.home)
+    cursor.chat("c", "one", "two", "three")
+    cursor.put(max(cursor.keys("bubbleId:c:*")), {"type": 2, "text": "", "capabilityType": "voice_note"} | SPOKEN)
+    return "c"
+
+
+def in_a_cursor_transcript(world, claude, codex):
+    lines = line("user", "one") + line("assistant", "two") + json.dumps(NEW_KIND) + "\n"
+    return write(CursorHome(world.home).transcript("c"), lines).stem
+
+
+def in_kiro(make, record):
+    def add(world, claude, codex):
+        home = make(world.home)
+        append(home.transcript(chat := home.chat("c", "one", "two")), record)
+        return chat
+
+    return add
+
+
+def in_old_kiro(world, claude, codex):
+    home = kiro.OldHome(world.home)
+    document = kiro.read(path := home.transcript(chat := home.chat("c", "one", "two")))
+    document["history"].append({"message": {"role": "voice_note", "content": WORDS}})
+    write(path, document)
+    return chat
+
+
+def in_kiros_database(world, claude, codex):
+    home = kiro.CliDatabaseHome(world.home)
+    chat, turn = home.chat("c", "one", "two"), json.dumps({"user": {"content": {"voice_note": SPOKEN}}})
+    sql(home.database, "UPDATE conversations_v2 SET value = json_insert(value, '$.history[#]', json(?))", turn)
+    return chat
+
+
+def in_devin(world, claude, codex):
+    home = DevinHome(world.home)
+    chat = home.chat("c", "one", "two")
+    append(home.folder / "c.ndjson", {"notification": {"sessionUpdate": "voice_note"} | SPOKEN})
+    return chat
+
+
 UNKNOWN = {
     "claude-code": in_claude_code,
     "codex": in_codex,
@@ -75,6 +123,13 @@ UNKNOWN = {
     "copilot-cli": in_a_log(CopilotCliHome),
     "pi": in_a_log(PiHome),
     "qwen": in_a_log(QwenHome),
+    "cursor": in_cursor,
+    "cursor-transcript": in_a_cursor_transcript,
+    "kiro": in_kiro(kiro.CurrentHome, {"id": "new", "payload": NEW_KIND}),
+    "kiro-cli": in_kiro(kiro.CliHome, {"kind": "voice_note"} | SPOKEN),
+    "kiro-old": in_old_kiro,
+    "kiro-cli-database": in_kiros_database,
+    "devin": in_devin,
 }
 
 

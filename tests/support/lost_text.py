@@ -10,6 +10,10 @@ import zstandard
 _ZSTD = b"\x28\xb5\x2f\xfd"
 
 
+class Raw(str):
+    """A new text that goes into JSON unescaped, and so can break it."""
+
+
 def replace_text(folder, old, new):
     """Replace it in every file and database cell below a folder, and return how many there were."""
     places = 0
@@ -53,7 +57,11 @@ def _replaced(data, old, new, *, is_text):
     if not is_text and not data.startswith((b"{", b"[")):
         new = new.ljust(len(old))  # protobuf states each text's length, so that has to stay
         return data.replace(old.encode(), new.encode()) if len(new) == len(old) else data
-    return _outside_ids(data, *(json.dumps(text, ensure_ascii=False)[1:-1].encode() for text in (old, new)))
+    return _outside_ids(data, _in_json(old), _in_json(new))
+
+
+def _in_json(text):
+    return (text if isinstance(text, Raw) else json.dumps(text, ensure_ascii=False)[1:-1]).encode()
 
 
 def _outside_ids(data, old, new):

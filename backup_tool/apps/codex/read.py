@@ -144,7 +144,7 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
                     project = without_verbatim(text_in(row, "cwd"))
                     trace = replace(trace, project=project, time=instant_in(row, "updated_at"))
                     traces[thread_id] = trace
-                    if prompt and not trace.prompts:
+                    if prompt and not trace.messages:
                         trace.add_prompt(prompt, instant_in(row, "created_at"))
         index = ThreadIndex(home)
         for thread_id in traces.keys() - with_files:

@@ -167,5 +167,6 @@ CURSOR = App(
     program=Program(is_own=_is_own, using_root=lambda root, running: lock_holders(root.path, running)),
     hook=_end_of_chat_hook,
     takes_aliases=True,
+    reader_version=3,
     companions=("cursor-cli",),
 )

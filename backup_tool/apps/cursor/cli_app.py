@@ -70,5 +70,6 @@ CURSOR_CLI = App(
         resume_command=_resume_command,
     ),
     takes_aliases=True,
+    reader_version=3,
     companions=("cursor",),
 )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 
+from backup_tool.apps.cursor.formats.composer import Composer
 from backup_tool.apps.cursor.formats.sidebar import (
     NO_FOLDER,
     Sidebar,
@@ -77,7 +78,7 @@ def plan_relist(chats: Sequence[Chat], draft: Draft) -> None:
 
 
 def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
-    """Yield the chats that a list names and whose rows are gone."""
+    """Yield the chats that a list names and whose root is gone, with the bubbles that are left."""
     for tree in view:
         with suppress(Unreadable), open_sidebar(tree) as sidebar:
             for chat_id in sorted(chat_id for chat_id in sidebar.listed_ids() if chat_id not in present):
@@ -87,7 +88,8 @@ def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
                     continue  # it is normal for these to have no rows
                 if name and entry.listed and not sidebar.database.content.get(ROOT + chat_id):
                     project = vscode.identifier_to_project(sidebar.identifier(entry.workspace_id or "", head))
-                    yield Trace(tree, vscode.GLOBAL_DATABASE, chat_id, name, project, last_used(head))
+                    left = list(Composer(sidebar.database.content, chat_id).messages())
+                    yield Trace(tree, vscode.GLOBAL_DATABASE, chat_id, name, project, last_used(head), left)
 
 
 def _why_stranded(project: str, target: Workspace) -> str:

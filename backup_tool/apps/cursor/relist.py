@@ -113,7 +113,7 @@ class Relister:
     def _enter(self, chat_id: str, head: Json, workspace_id: str | None, row: Row | None) -> None:
         """Put a head in each list that counts. `row` is the chat's saved row in the table, if any."""
         if self._to_table or (row and self._live.has_table):
-            if not (row and isinstance(row["value"], Text) and sidebar.head_of(row)):
+            if not (row and isinstance(row["value"], Text)) or sidebar.is_dropped(sidebar.head_of(row) or {}):
                 row = sidebar.table_row(chat_id, head)
             self._put_row(chat_id, self._live.database.headers.fit(row))
         if self._to_global_list and (entries := self._global_list(sidebar.GLOBAL_LIST)):

@@ -23,6 +23,7 @@ from backup_tool.toolkit.cells import bytes_in, instant_in, text_in
 from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import as_text, list_at, object_at, objects_at, text_at, value_at
 from backup_tool.toolkit.table_target import Template, open_target
+from backup_tool.toolkit.unread import unknown_message
 
 
 def find(tree: Tree) -> Iterator["ConversationRow"]:
@@ -156,10 +157,13 @@ def _messages(conversation: Json) -> Iterator[Message]:
         is_pair = isinstance(turn, list) and len(turn) == 2
         user, assistant = turn if is_pair else (value_at(turn, "user"), value_at(turn, "assistant"))
         time = parse_instant(value_at(user, "timestamp"))
-        for message in filter(None, (_request(object_at(user, "content")), _reply(assistant))):
-            content = (message.text, *(call.input + call.output for call in message.tools))
-            slot = f"{position} {time} {message.role}"
-            yield replace(message, id=ids.next(message.role, *content), time=time, slot=slot)
+        for side, read in ((object_at(user, "content"), _request), (object_at(assistant), _reply)):
+            if message := read(side):
+                content = (message.text, *(call.input + call.output for call in message.tools))
+                slot = f"{position} {time} {message.role}"
+                yield replace(message, id=ids.next(message.role, *content), time=time, slot=slot)
+            else:
+                yield from filter(None, (unknown_message(v, kind, time=time) for kind, v in side.items()))
 
 
 def _request(content: Json) -> Message | None:
@@ -172,7 +176,7 @@ def _request(content: Json) -> Message | None:
     return None
 
 
-def _reply(assistant: object) -> Message | None:
+def _reply(assistant: Json) -> Message | None:
     reply = object_at(assistant, "Response") or object_at(assistant, "ToolUse")
     tools = (
         ToolCall(text_at(use, "name"), as_text(use.get("args"))) for use in objects_at(reply, "tool_uses")

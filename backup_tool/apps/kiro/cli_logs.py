@@ -7,9 +7,10 @@ from functools import cached_property
 from itertools import groupby
 from typing import Self
 
-from backup_tool.apps.kiro.turns import KiroCopy
+from backup_tool.apps.kiro.turns import UNNAMED, KiroCopy
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Alias, Chat
+from backup_tool.model.findings import Trace
 from backup_tool.model.message import ContentIds, Message, Role, ToolCall, as_title
 from backup_tool.model.mover import Mover
 from backup_tool.model.view import Tree
@@ -19,13 +20,23 @@ from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import as_identity, as_text, objects_at, text_at, value_at
 from backup_tool.toolkit.record_file import FactsFile, RecordFile, ids_at
+from backup_tool.toolkit.unread import unknown_message
 
 _PATH = re.compile(r"sessions/cli/([^/]+)\.jsonl")
 _ROLES: dict[str, Role] = {"prompt": "user", "assistantmessage": "assistant", "toolresults": "tool"}
+_BLOCKS = ("text", "tooluse", "toolresult")
 
 
 def find(tree: Tree) -> Iterator["CliLog"]:
     return (CliLog(tree, m[0], m[1]) for m in map(_PATH.fullmatch, tree.under("sessions/cli")) if m)
+
+
+def read_traces(tree: Tree) -> Iterator[Trace]:
+    """Yield a trace for every chat that has a title, and so had a prompt, whether or not its log is there."""
+    for path in (path for path in tree.under("sessions/cli") if path.endswith(".json")):
+        facts = tree.json_object(path)
+        if (chat_id := text_at(facts, "session_id")) and (title := text_at(facts, "title")) not in ("", UNNAMED):
+            yield Trace(tree, path, chat_id, title, text_at(facts, "cwd"), parse_instant(facts.get("updated_at")))
 
 
 class CliLog(KiroCopy):
@@ -59,9 +70,12 @@ class CliLog(KiroCopy):
 
     def messages(self) -> Iterator[Message]:
         ids = ContentIds()
-        for (kind, name), lines in groupby(self.transcript, _message_key):
+        for (kind, name), group in groupby(self.transcript, _message_key):
+            unknown = lines = list(group)
             if kind in _ROLES:
-                yield _message(ids.next(str(name)), _ROLES[kind], list(lines))
+                yield _message(ids.next(str(name)), _ROLES[kind], lines)
+                unknown = [block for block in _blocks(lines) if text_at(block, "kind").lower() not in _BLOCKS]
+            yield from filter(None, (unknown_message(each, text_at(each, "kind")) for each in unknown))
 
     def restore(self, into: Self, job: RestoreJob) -> bool:
         if not job.bring_back_records(self.transcript, into.transcript):
@@ -97,9 +111,13 @@ def _message_key(line: Json) -> tuple[str, str]:
     return text_at(line, "kind").lower(), text_at(line, "data", "message_id") or as_identity(line)
 
 
+def _blocks(lines: list[Json]) -> Iterator[Json]:
+    return (block for line in lines for block in objects_at(line, "data", "content"))
+
+
 def _message(message_id: str, role: Role, lines: list[Json]) -> Message:
     texts, tools = [], []
-    for block in (block for line in lines for block in objects_at(line, "data", "content")):
+    for block in _blocks(lines):
         match text_at(block, "kind").lower():
             case "text":
                 texts.append(text_at(block, "data"))

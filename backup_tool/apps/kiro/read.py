@@ -20,9 +20,12 @@ class KiroReader(CopyReader):
             yield from reader.find(tree)
 
     def traces(self, view: View, present: Container[str]) -> Iterator[Trace]:
-        known = {self.same_chat(copy.id) for tree in view for copy in self.copies(tree)}
-        traces = (trace for tree in view for trace in workspace_sessions.read_traces(tree))
-        return (trace for trace in traces if self.same_chat(trace.id) not in known)
+        copies = (copy for tree in view for copy in self.copies(tree))
+        with_content = (c for c in copies if c.path in c.tree.files and c.tree.files[c.path].size)
+        known = {self.same_chat(copy.id) for copy in with_content}
+        readers = (sessions, cli_logs, workspace_sessions)
+        traces = (trace for tree in view for reader in readers for trace in reader.read_traces(tree))
+        return (t for t in traces if t.id not in present and self.same_chat(t.id) not in known)
 
     def same_chat(self, chat_id: str) -> str:
         """Return the UUID in an id, to which a conversion to the current format can add.

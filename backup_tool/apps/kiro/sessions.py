@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from backup_tool.apps.kiro.turns import KiroCopy, text_of
+from backup_tool.apps.kiro.turns import UNNAMED, KiroCopy, text_of
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft
+from backup_tool.model.findings import Trace
 from backup_tool.model.json_list import ListShape
 from backup_tool.model.message import ContentIds, Message, ToolCall, as_title
 from backup_tool.model.mover import Mover, with_folder
@@ -26,6 +27,7 @@ from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import as_text, count_at, object_at, text_at, texts_at
 from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.record_file import FactsFile, RecordFile, ids_at
+from backup_tool.toolkit.unread import unknown_message
 
 _PATH = re.compile(
     r"sessions/(?P<bucket>[^/]+)/(?P<id>[^/]+)/"
@@ -43,6 +45,16 @@ def find(tree: Tree) -> Iterator["KiroSession"]:
         name, chat_id = (f"sub-executions/{agent}", f"{lead}__{agent}") if agent else ("messages", lead)
         path = f"sessions/{bucket}/{lead}/{name}.jsonl"
         yield KiroSession(tree, path, chat_id, bucket, lead, indexes[bucket])
+
+
+def read_traces(tree: Tree) -> Iterator[Trace]:
+    """Yield a trace for every titled session that was not removed, whether or not it has messages."""
+    for session in find(tree):
+        facts = tree.json_object(session.facts_path)
+        if (title := text_at(facts, "title")) not in ("", UNNAMED) and not session._is_removed:
+            project = next(iter(texts_at(facts, "workspacePaths")), None)
+            time = parse_instant(facts.get("lastModifiedAt"))
+            yield Trace(tree, session.facts_path, session.lead, title, project, time)
 
 
 def bucket_of(folders: Iterable[str]) -> str:
@@ -103,9 +115,11 @@ class KiroSession(KiroCopy):
     def messages(self) -> Iterator[Message]:
         ids = ContentIds()
         for record in self.transcript:
-            if message := _message(object_at(record, "payload")):
-                name = text_at(record, "id") or message.text
-                yield replace(message, id=ids.next(name), time=parse_instant(record.get("timestamp")))
+            payload, time = object_at(record, "payload"), parse_instant(record.get("timestamp"))
+            if message := _message(payload):
+                yield replace(message, id=ids.next(text_at(record, "id") or message.text), time=time)
+            elif (kind := text_at(payload, "type")) not in _BOOKKEEPING:
+                yield from filter(None, [unknown_message(payload, kind, time=time)])
 
     def restore(self, into: Self, job: RestoreJob) -> bool:
         if not job.bring_back_records(self.transcript, into.transcript):
@@ -175,7 +189,7 @@ def _message(payload: Json) -> Message | None:
         case "assistant":
             return Message("", "assistant", text_of(content))
         case "tool_call":
-            return Message("", "assistant", tools=(ToolCall(name, input=as_text(payload.get("args"))),))
+            return Message("", "assistant", tools=(ToolCall(name, input=as_text(payload.get("args") or payload.get("title"))),))
         case "tool_result":
             return Message("", "tool", tools=(ToolCall(name, output=text_of(content) or as_text(content)),))
     return None

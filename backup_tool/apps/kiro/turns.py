@@ -9,6 +9,10 @@ from typing import Any, ClassVar
 from backup_tool.model.message import ContentIds, Message, Tally
 from backup_tool.toolkit.copies import Copy
 from backup_tool.toolkit.fields import text_at
+from backup_tool.toolkit.unread import is_known
+
+UNNAMED = "New Session"
+"""The title of a chat that was opened and never used."""
 
 
 class KiroCopy(Copy):
@@ -34,7 +38,7 @@ class KiroCopy(Copy):
             tally.slots[name] = slot
             tally.sizes[name] = tally.sizes.get(name, 0) + sum(map(len, words))
 
-        for message in messages:
+        for message in filter(is_known, messages):
             tally.add(message)
             slot, words = f"words of {message.slot or message.id}", message.text.split()
             if message.role == "user":

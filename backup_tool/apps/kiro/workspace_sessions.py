@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Self
 
 from backup_tool.apps.kiro.executions import Executions, execution_file, replies_in
-from backup_tool.apps.kiro.turns import KiroCopy, text_of
+from backup_tool.apps.kiro.turns import UNNAMED, KiroCopy, text_of
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.findings import Trace
@@ -24,11 +24,12 @@ from backup_tool.toolkit.copies import RestoreJob
 from backup_tool.toolkit.fields import objects_at, text_at, value_at
 from backup_tool.toolkit.list_file import ListEntries
 from backup_tool.toolkit.record_file import RecordFile, ids_at
+from backup_tool.toolkit.unread import unknown_message
 
 _PATH = re.compile(r"(?P<folder>workspace-sessions/.+)/(?!sessions\.json)(?P<id>[^/.][^/]*)\.json")
 _INDEX = ListShape(id_field="sessionId")
 _PLACES = {"workspaceDirectory", "workspacePath"}
-_PLACEHOLDER, _UNNAMED = "On it.", "New Session"
+_PLACEHOLDER = "On it."
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool"}
 
 
@@ -44,7 +45,7 @@ def read_traces(tree: Tree) -> Iterator[Trace]:
     """Yield a trace for every entry that is shown, whether or not its chat is there."""
     for path in (path for path in tree.under("workspace-sessions") if path.endswith("/sessions.json")):
         for session_id, entry in ListEntries(tree, path, _INDEX).entries().items():
-            if session_id and _is_shown(entry) and (title := text_at(entry, "title")) != _UNNAMED:
+            if session_id and _is_shown(entry) and (title := text_at(entry, "title")) != UNNAMED:
                 project, time = text_at(entry, "workspaceDirectory"), parse_instant(entry.get("dateCreated"))
                 yield Trace(tree, path, session_id, title, project, time)
 
@@ -168,6 +169,8 @@ class WorkspaceSession(KiroCopy):
             for message in found:
                 slot = slots.next(text_at(item, "message", "id"))
                 yield replace(message, id=ids.next(message.role, message.text), slot=slot)
+            if (role := text_at(item, "message", "role")).lower() not in _ROLES:
+                yield from filter(None, [unknown_message(item.get("message"), role)])
 
     def _execution(self, execution_id: str) -> tuple[list[Message], str | None]:
         if path := self.executions.path_of(execution_id):

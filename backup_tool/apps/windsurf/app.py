@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from backup_tool.apps.windsurf import layout
-from backup_tool.model.app import App, ChatFormat, Cleanup, Program, each_snapshot
+from backup_tool.model.app import App, ChatFormat, Cleanup, DoctorChecks, Program, each_snapshot
 from backup_tool.model.stores import AllowList, ChatFolder, Database, Files, OwnFolder, credentials, no_chats
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.system.machine import Machine
@@ -50,11 +50,12 @@ def _is_own(process: Process) -> bool:
 
 
 def _load_format() -> ChatFormat:
-    from backup_tool.apps.windsurf import chats
+    from backup_tool.apps.windsurf import cascade, chats
 
     return ChatFormat(
         reader=chats.WindsurfReader(),
         plan_restore=each_snapshot(chats.plan_restore),
+        doctor=DoctorChecks(traces=cascade.read_traces),
     )
 
 

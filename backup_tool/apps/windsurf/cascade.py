@@ -4,7 +4,7 @@ The editor caches a little of them unencrypted: titles, projects, and each works
 """
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,6 +12,7 @@ from backup_tool.apps.windsurf.layout import CACHE_KEY, CASCADE, OPEN_CHAT, SUMM
 from backup_tool.errors import Unreadable
 from backup_tool.model.app import Reading
 from backup_tool.model.chat import Chat
+from backup_tool.model.findings import Trace
 from backup_tool.model.message import Message, Tally, as_title
 from backup_tool.model.outline import Outline
 from backup_tool.model.places import uri_to_project
@@ -29,9 +30,7 @@ _CACHED_TEXT = "This chat is encrypted. What follows is from Windsurf's cache, a
 
 
 def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
-    entries = [Record(entry) for listing in _cached(view, SUMMARIES) for entry in listing.payloads(1)]
-    entries.sort(key=lambda entry: entry.instant(2, 3) or 0)  # so that each chat's latest summary counts
-    summaries = {entry.text(1): entry.child(2) for entry in entries}
+    summaries = _summaries(view)
     for tree in view:
         for path in tree.under(CASCADE):
             if path.count("/") == 1 and path.lower().endswith(".pb"):
@@ -41,11 +40,32 @@ def read_chats(view: View, reading: Reading) -> Iterator[Chat]:
                     yield _describe(tree, path, chat_id, summary, reading.known.get(chat_id))
 
 
+def read_traces(view: View, present: Container[str]) -> Iterator[Trace]:
+    """Yield the chats that the editor's cache still names, as after Cascade has dropped its oldest."""
+    if not any(tree.under(CASCADE) for tree in view):
+        return  # the files are on another computer, as for a remote window
+    for tree in view:
+        for chat_id, summary in _summaries([tree]).items():
+            if chat_id not in present and (title := summary.text(1)):
+                project, left = uri_to_project(summary.text(9, 1)), list(_cached_messages(view, chat_id))
+                yield Trace(tree, GLOBAL_DATABASE, chat_id, title, project, summary.instant(3), left)
+
+
 def read_messages(view: View, chat_id: str) -> Iterator[Message]:
     """Yield a notice, and then the chat's messages if it was the open chat of a workspace."""
-    steps = once_per_view(view, _steps_by_chat).get(chat_id, [])
-    yield Message("encrypted", "system", _CACHED_TEXT if steps else _NO_TEXT)
-    for number, step in enumerate(steps):
+    cached = list(_cached_messages(view, chat_id))
+    yield Message("encrypted", "system", _CACHED_TEXT if cached else _NO_TEXT)
+    yield from cached
+
+
+def _summaries(view: View) -> dict[str, Record]:
+    entries = [Record(entry) for listing in _cached(view, SUMMARIES) for entry in listing.payloads(1)]
+    entries.sort(key=lambda entry: entry.instant(2, 3) or 0)  # so that each chat's latest summary counts
+    return {entry.text(1): entry.child(2) for entry in entries}
+
+
+def _cached_messages(view: View, chat_id: str) -> Iterator[Message]:
+    for number, step in enumerate(once_per_view(view, _steps_by_chat).get(chat_id, [])):
         prompt = cascade_steps.read_prompt(step)
         message = prompt if prompt.text else cascade_steps.read_reply(step)
         if message:

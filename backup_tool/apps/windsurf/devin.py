@@ -15,6 +15,7 @@ from backup_tool.model.view import Tree
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, object_at, text_at
 from backup_tool.toolkit.record_file import RecordFile, ids_at
+from backup_tool.toolkit.unread import is_known, unknown_message
 
 _SPEECH = ("user_message_chunk", "agent_message_chunk", "agent_thought_chunk", "tool_call")
 
@@ -49,8 +50,13 @@ def read_messages(records: Iterable[Json]) -> Iterator[Message]:
         elif kind == "agent_thought_chunk":
             yield Message(ids.next(first), "assistant", thinking=text)
         elif kind == "tool_call":
-            calls = tuple(ToolCall(text_at(c, "title"), as_text(c.get("rawInput"))) for c in chunks)
-            yield Message(ids.next(first), "assistant", tools=calls)
+            yield Message(ids.next(first), "assistant", tools=tuple(map(_tool_call, chunks)))
+        elif not kind.endswith("_update"):  # those change the session's settings or a call's status
+            yield from filter(None, (unknown_message(chunk, kind) for chunk in chunks))
+
+
+def _tool_call(update: Json) -> ToolCall:
+    return ToolCall(text_at(update, "title"), as_text(update.get("rawInput") or update.get("locations")))
 
 
 def _name_of(update: Json) -> str:
@@ -72,7 +78,7 @@ def _describe(log: RecordFile, chat_id: str) -> Chat:
                 chunks.add(Message(ids.next(kind, chunk), "system", chunk, slot=slot))
             yield record
 
-    tally, file = Tally.of(read_messages(records())), log.tree.files[log.path]
+    tally, file = Tally.of(filter(is_known, read_messages(records()))), log.tree.files[log.path]
     return replace(
         log.tree.chat(log.path, chat_id, tally, Outline.of(chunks.ids, tally=chunks)),
         title=as_title(title) or tally.first_prompt,

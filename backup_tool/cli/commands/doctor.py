@@ -28,7 +28,7 @@ def doctor(console: Console, fix: bool, **options: Any) -> int:
 
     Without --fix it only reads, and exits with 4 if it finds anything. `chatbak undo` takes a fix back.
     The kinds are corrupt, set-aside, unlisted, other-workspace, untitled-workspace, other-provider,
-    project-moved, at-risk, expiring, transcript-only and already-lost.
+    damaged, project-moved, at-risk, expiring, transcript-only and already-lost.
 
     \b
     Example:
@@ -89,6 +89,8 @@ def _print(
             for chat in found:
                 console.line("    ", title(chat))
                 console.line("      ", (f"{one_line(chat.id)}, {facts(chat)}", "dim"))
+                if finding.kind == "damaged":
+                    console.line("      ", one_line(chat.damage or ""))
         console.line("  ", "Fix: " if finding.repair else "", one_line(finding.fix))
         if finding.repair or finding.command:
             words = [*finding.next_command, *(repeated("--chat", chats) if finding.repair else ())]

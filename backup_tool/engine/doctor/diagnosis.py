@@ -23,6 +23,7 @@ from backup_tool.model.findings import Finding, Kind, by_snapshots
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _SHOWN_IN_THEIR_PARENT = ("subagent", "best-of-n")
+_LEFT_TO_READ = ("damaged", "transcript-only", "already-lost")
 
 
 class Diagnosis:
@@ -82,10 +83,13 @@ class Diagnosis:
             chats = finding.chats
             if finding.kind not in ("corrupt", "expiring"):
                 chats = [chat for chat in chats if chat.id not in reported]
-            if finding.kind != "expiring":
+            if finding.kind not in ("damaged", "expiring"):  # these can last, and must hide nothing
                 reported.update(chat.id for chat in chats)
             if chats or finding.kind == "corrupt":
-                yield replace(finding, chats=sorted(chats, key=lambda chat: (-(chat.updated or 0), chat.id)))
+                chats = sorted(chats, key=lambda chat: (-(chat.updated or 0), chat.id))
+                if finding.kind in _LEFT_TO_READ and not finding.repair:
+                    finding = replace(finding, command=("show", str(chats[0].key)))
+                yield replace(finding, chats=chats)
 
     def _candidates(self, app: App) -> Iterator[Finding]:
         history, view = self._history, self.survey.trees[app.name]
@@ -108,6 +112,8 @@ class Diagnosis:
         )
         with_subagents = [chat for chat in own if not chat.remnant]
         yield from app.doctor.findings(view, with_subagents, history.context.machine)
+        if self._is_thorough:  # an alert for damage that nothing can mend would never end
+            yield from self._damaged(app, [chat for chat in with_subagents if chat.damage])
         yield from self._moved.findings(app, whole)
         yield self._expiring(app, whole)
         if not self._is_thorough:
@@ -118,6 +124,15 @@ class Diagnosis:
             traces = (trace.as_chat() for trace in app.doctor.traces(view, {chat.id for chat in own}))
             left += filter(history.withheld.shows, {chat.id: chat for chat in traces}.values())
         yield from self._gone(app, "already-lost", left)
+
+    def _damaged(self, app: App, chats: Sequence[Chat]) -> Iterator[Finding]:
+        """Yield the chats in which the app's reader found damage, whatever it is."""
+        chats = [chat for chat in chats if not self._history.was_dismissed(chat.key)]
+        problem = f"Parts of these chats are missing or cannot be read. {app.title} may not continue them."
+        saved = [chat for chat in chats if chat.key in self._lost]
+        yield Finding("damaged", app.name, saved, problem, "Restore them from a snapshot.", by_snapshots)
+        fix = "No snapshot holds more of them. `chatbak show` prints what can still be read."
+        yield Finding("damaged", app.name, [chat for chat in chats if chat.key not in self._lost], problem, fix)
 
     def _expiring(self, app: App, chats: Sequence[Chat]) -> Finding:
         due = [
@@ -133,15 +148,13 @@ class Diagnosis:
         chats = [chat for chat in chats if not self._history.was_dismissed(chat.key)]
         saved = {c.id for c in chats if any(not v.chat.remnant for v in self.copies.get(c.key, ()))}
         problem = f"These chats are gone, though {app.title}'s prompt history or list still names them."
-        fix = "No snapshot holds them. `chatbak show` prints the prompts that survive."
+        fix = "No snapshot holds them. `chatbak show` prints what is left."
         if kind == "transcript-only":
             problem = f"Only a transcript is left of these chats. None of {app.title}'s databases has them."
             fix = f"They can be read and exported, but not continued in {app.title}."
         restorable = [chat for chat in chats if chat.id in saved]
         yield Finding(kind, app.name, restorable, problem, "Restore them from a snapshot.", by_snapshots)
-        if rest := [chat for chat in chats if chat.id not in saved]:
-            newest = max(rest, key=lambda chat: chat.updated or 0)
-            yield Finding(kind, app.name, rest, problem, fix, command=("show", str(newest.key)))
+        yield Finding(kind, app.name, [chat for chat in chats if chat.id not in saved], problem, fix)
 
 
 def cheap_findings(history: History, survey: Survey) -> list[Finding]:

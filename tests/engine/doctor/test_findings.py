@@ -10,7 +10,8 @@ from tests.support.claude_code import append
 from tests.support.cline import ClassicHome
 from tests.support.cursor import CursorHome, line
 from tests.support.doctor import cure, findings
-from tests.support.kiro import CurrentHome, OldHome
+from tests.support.kiro import CliHome, CurrentHome, OldHome
+from tests.support.windsurf import CascadeHome
 from tests.support.world import mostly_slow, overwrite, sql, tree, write
 from tests.support.zed import ZedHome
 
@@ -249,3 +250,48 @@ def test_no_fix_is_promised_for_a_list_that_only_the_app_can_write(world, claude
     said = world.run("doctor", code=4).out
     assert "claude --resume" in said
     assert "--fix can fix 0" in said
+
+
+def test_a_cursor_chat_without_its_blobs_is_damaged_and_can_be_read(world, cursor):
+    cursor.chat("c", "one", "two")
+    cursor.remove("agentKv:*")
+    (finding,) = world.json("doctor", code=4)["findings"]
+    assert (finding["kind"], finding["fixable"], finding["command"]) == ("damaged", False, ["show", "cursor:c"])
+    assert "4 of the blobs needed to continue it are missing" in world.run("doctor", code=4).out
+    assert world.texts("c") == ["one", "two"]
+
+
+@slow
+def test_a_damaged_chat_that_a_snapshot_holds_is_restored(world, cursor):
+    cursor.chat("c")
+    blobs = cursor.keys("agentKv:*")
+    world.snapshot()
+    cursor.remove("agentKv:*")
+    cure(world, {"damaged": {"c"}}, holds(lambda: cursor.keys("agentKv:*"), blobs))
+
+
+@slow
+def test_heads_that_cursor_drops_are_unlisted(world, cursor):
+    flaws = {"nameless": {"name": None}, "null": {"subtitle": None}, "draft": {"isDraft": True}}
+    for chat, flaw in (flaws | {"sound": {"newField": None}, "ephemeral": {"isEphemeral": True}}).items():
+        cursor.chat(chat)
+        head = json.dumps(cursor.sidebar()[chat] | flaw)
+        cursor.sql("UPDATE composerHeaders SET value = ? WHERE composerId = ?", head, chat)
+
+    def shown():
+        return {chat for chat, head in cursor.sidebar().items() if not head.get("isDraft")} & flaws.keys()
+
+    cure(world, {"unlisted": set(flaws)}, holds(shown, set(flaws)))
+
+
+@slow
+def test_what_is_left_of_a_chat_without_its_content_is_shown(world, cursor):
+    cursor.chat("rootless", "one", "two", transcript=False), cursor.remove("composerData:rootless")
+    current, cli, cascade = CurrentHome(world.home), CliHome(world.home), CascadeHome(world.home)
+    gone, emptied = current.chat("gone", "one", "two"), cli.chat("emptied", "one", "two")
+    current.transcript(gone).unlink(), write(cli.transcript(emptied), "")
+    write(current.folder("sess_unused") / "session.json", {"id": "sess_unused", "title": "New Session"})
+    cascade.chat("stays"), cascade.delete(cascade.chat("dropped"))
+    found = findings(world, "--kind=already-lost")
+    assert found == {"already-lost": {"rootless", gone, emptied, "dropped"}}
+    assert world.texts("rootless") == ["one", "two"]

@@ -43,6 +43,7 @@ class AgentStore:
             record = jsontext.parse_object(self.fetch(blob_id)) or {}
             if message := blobs.read_model_message(record.get("role"), record.get("content"), message_id):
                 yield message
+            yield from blobs.unknown_in(record, record.get("content"))
 
     def describe(self, tree: Tree, path: str, chat_id: str) -> Chat:
         """Read every message, and return the chat with all that its blobs tell."""
@@ -54,7 +55,7 @@ class AgentStore:
         needed = set(blobs.required_ids(state or b""))
         missing = {_STATE_PART} if state is None else needed.difference(self.blob_ids)
         parts = {*needed, _STATE_PART} - missing
-        missing |= {blob_id for blob_id in needed.intersection(unshown.values()) if self._is_blank(blob_id)}
+        missing |= {blob_id for blob_id in needed.intersection(unshown.values()) if self._is_ruined(blob_id)}
         gaps = [name for name, blob_id in unshown.items() if blob_id in missing]
         # Blobs are never deleted, so a message that was rewound is still among them.
         retired = {ContentIds().next(blob_id) for blob_id in self.blob_ids} - shown
@@ -73,8 +74,11 @@ class AgentStore:
         ids, state = ContentIds(), self.fetch(self.root_id) or b""
         return {ids.next(blob_id): blob_id for blob_id in blobs.message_ids(state, self.fetch)}
 
-    def _is_blank(self, blob_id: str) -> bool:
-        return (self.fetch(blob_id) or b"").strip(b"\0 \n") in (b"", b"{}")
+    def _is_ruined(self, blob_id: str) -> bool:
+        """Say whether a message's blob is blank or garbled, and not just in a format that is new."""
+        data = self.fetch(blob_id) or b""
+        is_garbled = jsontext.parse_object(data) is None and not blobs.is_intact(blob_id, data)
+        return is_garbled or data.strip(b"\0 \n") in (b"", b"{}")
 
 
 def host_database(chat_id: str) -> str:

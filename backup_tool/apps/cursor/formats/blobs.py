@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from backup_tool.model.message import Message, Role, ToolCall
+from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import as_text, objects_at, text_at
 from backup_tool.toolkit.protobuf import byte_fields
+from backup_tool.toolkit.unread import unknown_message
 
 Fetch = Callable[[str], bytes | None]
 """Returns the blob that has an id, given in hex."""
@@ -25,6 +27,10 @@ _HEX_ID = re.compile(rb"\b[0-9a-f]{64}\b")
 _ENCODED_STATE = re.compile(rb"~[A-Za-z0-9+/_=-]+|\b(?:[0-9a-f]{2}){34,}\b")
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "tool": "tool", "system": "system"}
+_KNOWN_KINDS = (
+    *("text", "image", "reasoning", "redacted-reasoning", "thinking", "tool_use", "tool-call"),
+    *("tool_result", "tool-result", "turn_ended", "error"),
+)
 _QUERY_START, _QUERY_END = "<user_query>", "</user_query>"
 _TIMESTAMP = re.compile(r"\s*<timestamp>[^<]*</timestamp>\s*")
 
@@ -99,6 +105,14 @@ def read_model_message(role_name: Any, content: Any, message_id: str) -> Message
     if role == "user":
         role, text = _what_was_typed(text)
     return Message(message_id, role, text, "\n".join(thoughts) if thoughts else None, tuple(tools))
+
+
+def unknown_in(record: Json, content: Any) -> Iterator[Message]:
+    """Yield the text of a record without a known role, or else that of its parts of unknown kinds."""
+    role = text_at(record, "role")
+    for piece in objects_at(content) if role.lower() in _ROLES else [record]:
+        if (kind := text_at(piece, "type")) not in _KNOWN_KINDS:
+            yield from filter(None, [unknown_message(piece, kind or role)])
 
 
 def _what_was_typed(text: str) -> tuple[Role, str]:

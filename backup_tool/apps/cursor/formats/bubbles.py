@@ -7,9 +7,11 @@ from backup_tool.system import jsontext
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import parse_instant
 from backup_tool.toolkit.fields import as_text, list_at, object_at, text_at, value_at
+from backup_tool.toolkit.unread import unknown_message
 
 _USER_TYPES = (1, "user")
-_THINKING, _SUMMARY = 30, 22  # values of capabilityType
+_TOOL, _THINKING, _SUMMARY = 15, 30, 22  # values of capabilityType
+_KNOWN_KINDS = (None, _TOOL, _THINKING, _SUMMARY)
 _BLOCKS = {"paragraph", "heading", "quote", "code", "listitem", "codeBlock", "code_block", "blockquote"}
 _BREAKS = {"linebreak", "hardBreak", "hard_break"}
 
@@ -51,6 +53,14 @@ def read_bubble(bubble_id: str, bubble: Json) -> Message:
     )
 
 
+def unknown_in(bubble: Json) -> Message | None:
+    """Return the text of a bubble that says nothing in the known ways, and is of no known kind."""
+    kind = bubble.get("capabilityType")
+    if size_of(bubble) or (kind in _KNOWN_KINDS and "text" in bubble):
+        return None
+    return unknown_message(bubble, f"bubble {kind}" if isinstance(kind, int) else text_at(kind), time=_time(bubble))
+
+
 def _role(bubble: Json) -> Role:
     if bubble.get("isSimulatedMsg") is True or bubble.get("capabilityType") == _SUMMARY:
         return "system"
@@ -79,8 +89,10 @@ def _tool_calls(call: Json) -> tuple[ToolCall, ...]:
     if not _is_call(call):
         return ()
     name = text_at(call, "name") or f"tool {as_text(call.get('tool'))}".strip()
-    given, returned = call.get("params") or call.get("rawArgs"), call.get("result") or call.get("error")
-    return (ToolCall(name, as_text(given), as_text(returned)),)
+    # Cursor makes `params` from what the model gave, and leaves out a search's query or a patch.
+    raw = text_at(call, "rawArgs")
+    given = raw if jsontext.parse_object(raw) else call.get("params") or call.get("rawArgs")
+    return (ToolCall(name, as_text(given), as_text(call.get("result") or call.get("error"))),)
 
 
 def plain_text(rich_text: str) -> str:

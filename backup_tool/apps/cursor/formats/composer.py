@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from backup_tool.apps.cursor.formats import blobs
-from backup_tool.apps.cursor.formats.bubbles import by_id, facts_of, read_bubble
+from backup_tool.apps.cursor.formats.bubbles import by_id, facts_of, read_bubble, unknown_in
 from backup_tool.apps.cursor.formats.state_db import BLOB, BUBBLE, CHUNK, ROOT
 from backup_tool.model.message import Message, Spending, Tally
 from backup_tool.model.outline import Outline
@@ -98,6 +98,7 @@ class Composer:
         for bubble_id in self._order():
             if (bubble := self._bubble(bubble_id)) is not None:
                 yield read_bubble(bubble_id, bubble)
+                yield from filter(None, [unknown_in(bubble)])
 
     def spending(self) -> Spending:
         cents = sum(amount_at(model, "costInCents") for model in object_at(self.root, "usageData").values())

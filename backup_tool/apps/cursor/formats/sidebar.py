@@ -142,6 +142,8 @@ class Sidebar:
         if workspace:
             return SidebarEntry(head, workspace_id or workspace.id, True)
         listed = bool(shown) if shown or self._has_read_every_list else None
+        if shown and shown is in_table:
+            listed = None if shown.get("isEphemeral") is True else not is_dropped(shown)
         return SidebarEntry(head, workspace_id or None, listed)
 
     def listed_ids(self) -> set[str]:
@@ -239,9 +241,17 @@ def head_from_root(chat_id: str, root: Json) -> Json:
     return {"type": "head", "composerId": chat_id, **_HEAD_DEFAULTS, "isDraft": False, **copied}
 
 
+def is_dropped(head: Json) -> bool:
+    """Say whether Cursor passes over this head of the table when it starts."""
+    has_null = any(head.get(name, "") is None for name in (*_HEAD_DEFAULTS, *_OTHER_HEAD_FIELDS))
+    return has_null or not isinstance(head.get("name"), str) or head.get("isDraft") is True
+
+
 def valid_head(head: Json, title: str, identifier: Json) -> Json:
-    """Return a head with a name and without nulls, since Cursor drops any other."""
+    """Return a head that Cursor does not drop."""
     fields = {name: value for name, value in head.items() if value is not None}
+    if fields.get("isDraft") is True:
+        fields["isDraft"] = False
     fields["name"] = text_at(head, "name") or title
     if identifier:
         fields["workspaceIdentifier"] = identifier

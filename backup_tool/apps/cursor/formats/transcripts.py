@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO
 from urllib.parse import quote
 
-from backup_tool.apps.cursor.formats.blobs import read_model_message
+from backup_tool.apps.cursor.formats.blobs import read_model_message, unknown_in
 from backup_tool.model.chat import Chat
 from backup_tool.model.message import ContentIds, Message, Tally
 from backup_tool.model.view import Tree, View
 from backup_tool.system import jsonl
 from backup_tool.system.jsontext import Json
 from backup_tool.toolkit.fields import value_at
+from backup_tool.toolkit.unread import is_known
 
 _PATH = re.compile(
     r"projects/(?P<slug>[^./][^/]*)/agent-transcripts/(?:.*/)??(?:(?P<parent>[^/]+)/subagents/)?"
@@ -41,7 +42,7 @@ class AgentTranscript:
         """Return the chat that is left when no database has rows for it, or None if it has no messages."""
         with self.tree.open(self.path) as stream:
             records = self._records(stream)
-            tally = Tally.of(_messages(records))
+            tally = Tally.of(filter(is_known, _messages(records)))
         if not tally.ids:
             return None
         return replace(
@@ -98,6 +99,7 @@ def _messages(records: jsonl.Records | Iterator[Json]) -> Iterator[Message]:
             # The id is made from the words alone, since a resume may spell the JSON differently.
             name = ids.next(message.role, message.text, *(call.name for call in message.tools))
             yield replace(message, id=name, slot=f"{position} {message.role}")
+        yield from unknown_in(record, content)
 
 
 def _text_records(stream: BinaryIO) -> Iterator[Json]:
