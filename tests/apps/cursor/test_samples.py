@@ -148,6 +148,7 @@ def test_cli_store_with_a_dangling_root(world, samples):
 
 @pytest.mark.slow
 def test_a_tool_call_shows_the_query_and_the_patch_that_the_model_gave(world, v10):
-    calls = {c["name"]: c["input"] for m in world.json("show", v10)["messages"] for c in m["tools"]}
+    messages = reversed(world.json("show", v10)["messages"])
+    calls = {call["name"]: call["input"] for message in messages for call in message["tools"]}
     assert json.loads(calls["codebase_search"])["query"].startswith("Where is the S")
     assert json.loads(calls["apply_patch"])["patch"].startswith("*** Begin Patch")
