@@ -74,7 +74,9 @@ def in_opencode_2(world, claude, codex):
 def in_cursor(world, claude, codex):
     cursor = CursorHome(world.home)
     cursor.chat("c", "one", "two", "three")
-    cursor.put(max(cursor.keys("bubbleId:c:*")), {"type": 2, "text": "", "capabilityType": "voice_note"} | SPOKEN)
+    cursor.put(
+        max(cursor.keys("bubbleId:c:*")), {"type": 2, "text": "", "capabilityType": "voice_note"} | SPOKEN
+    )
     return "c"
 
 
@@ -103,7 +105,9 @@ def in_old_kiro(world, claude, codex):
 def in_kiros_database(world, claude, codex):
     home = kiro.CliDatabaseHome(world.home)
     chat, turn = home.chat("c", "one", "two"), json.dumps({"user": {"content": {"voice_note": SPOKEN}}})
-    sql(home.database, "UPDATE conversations_v2 SET value = json_insert(value, '$.history[#]', json(?))", turn)
+    sql(
+        home.database, "UPDATE conversations_v2 SET value = json_insert(value, '$.history[#]', json(?))", turn
+    )
     return chat
 
 

@@ -35,8 +35,13 @@ def read_traces(tree: Tree) -> Iterator[Trace]:
     """Yield a trace for every chat that has a title, and so had a prompt, whether or not its log is there."""
     for path in (path for path in tree.under("sessions/cli") if path.endswith(".json")):
         facts = tree.json_object(path)
-        if (chat_id := text_at(facts, "session_id")) and (title := text_at(facts, "title")) not in ("", UNNAMED):
-            yield Trace(tree, path, chat_id, title, text_at(facts, "cwd"), parse_instant(facts.get("updated_at")))
+        if (chat_id := text_at(facts, "session_id")) and (title := text_at(facts, "title")) not in (
+            "",
+            UNNAMED,
+        ):
+            yield Trace(
+                tree, path, chat_id, title, text_at(facts, "cwd"), parse_instant(facts.get("updated_at"))
+            )
 
 
 class CliLog(KiroCopy):

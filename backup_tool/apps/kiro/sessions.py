@@ -189,7 +189,11 @@ def _message(payload: Json) -> Message | None:
         case "assistant":
             return Message("", "assistant", text_of(content))
         case "tool_call":
-            return Message("", "assistant", tools=(ToolCall(name, input=as_text(payload.get("args") or payload.get("title"))),))
+            return Message(
+                "",
+                "assistant",
+                tools=(ToolCall(name, input=as_text(payload.get("args") or payload.get("title"))),),
+            )
         case "tool_result":
             return Message("", "tool", tools=(ToolCall(name, output=text_of(content) or as_text(content)),))
     return None

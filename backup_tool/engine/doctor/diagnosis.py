@@ -132,7 +132,9 @@ class Diagnosis:
         saved = [chat for chat in chats if chat.key in self._lost]
         yield Finding("damaged", app.name, saved, problem, "Restore them from a snapshot.", by_snapshots)
         fix = "No snapshot holds more of them. `chatbak show` prints what can still be read."
-        yield Finding("damaged", app.name, [chat for chat in chats if chat.key not in self._lost], problem, fix)
+        yield Finding(
+            "damaged", app.name, [chat for chat in chats if chat.key not in self._lost], problem, fix
+        )
 
     def _expiring(self, app: App, chats: Sequence[Chat]) -> Finding:
         due = [

@@ -206,7 +206,9 @@ class AppPlanner:
         )
 
     def _image_to_start_from(self, chat: Chat) -> SavedImage | None:
-        version = next(version for version, want in self._wanted if want.saved is chat)
+        version = next((version for version, want in self._wanted if want.saved is chat), None)
+        if version is None:  # it comes from one of the app's spares, and not from a snapshot
+            return None
         saved = tree_of(self._views.view(version), chat.store)
         staying = {want.saved.key for _, want in self._wanted}
         staying.update(key for key, live in self._now.chats.items() if not live.remnant)

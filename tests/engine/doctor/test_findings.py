@@ -256,7 +256,11 @@ def test_a_cursor_chat_without_its_blobs_is_damaged_and_can_be_read(world, curso
     cursor.chat("c", "one", "two")
     cursor.remove("agentKv:*")
     (finding,) = world.json("doctor", code=4)["findings"]
-    assert (finding["kind"], finding["fixable"], finding["command"]) == ("damaged", False, ["show", "cursor:c"])
+    assert (finding["kind"], finding["fixable"], finding["command"]) == (
+        "damaged",
+        False,
+        ["show", "cursor:c"],
+    )
     assert "4 of the blobs needed to continue it are missing" in world.run("doctor", code=4).out
     assert world.texts("c") == ["one", "two"]
 

@@ -58,7 +58,9 @@ def unknown_in(bubble: Json) -> Message | None:
     kind = bubble.get("capabilityType")
     if size_of(bubble) or (kind in _KNOWN_KINDS and "text" in bubble):
         return None
-    return unknown_message(bubble, f"bubble {kind}" if isinstance(kind, int) else text_at(kind), time=_time(bubble))
+    return unknown_message(
+        bubble, f"bubble {kind}" if isinstance(kind, int) else text_at(kind), time=_time(bubble)
+    )
 
 
 def _role(bubble: Json) -> Role:
