@@ -126,6 +126,12 @@ class Terminal:
     def wait_for(self, pattern):
         wait_until(lambda: self.read() or re.search(pattern, self.text), lambda: self.text[-2000:])
 
+    def type(self, line):
+        os.write(self.master, line.encode())
+        self.wait_for(re.escape(line.split()[-1]))  # or the line and the Enter key would count as one paste
+        self.read(0.5)
+        os.write(self.master, b"\r")
+
     def chats_in_list(self, chats, heading):
         """Return those of `{id: title}` that a list on the screen shows, and close it."""
         self.wait_for(heading)

@@ -10,15 +10,20 @@ import sys
 import tempfile
 import threading
 
+from tests.clients.antigravity import Antigravity
 from tests.clients.chat_logs import CopilotCli, Pi, Qwen
 from tests.clients.claude_code import ClaudeCode
 from tests.clients.client import PORT
+from tests.clients.cline import Cline, ClineClassic
 from tests.clients.codex import Codex
 from tests.clients.gemini import Gemini
 from tests.clients.mock_model import MockServer
 from tests.clients.opencode import Kilo, OpenCode, OpenCode2
+from tests.clients.vs_code import InBrowser, VsCode
+from tests.clients.zed import Zed
 
 CLIENTS = (ClaudeCode, Codex, CopilotCli, Gemini, Kilo, OpenCode, OpenCode2, Pi, Qwen)
+CLIENTS += (Antigravity, Cline, ClineClassic, InBrowser, VsCode, Zed)
 SYSTEM_SETTINGS = ("claude-code", "codex", "gemini-cli", "github-copilot", "kilo", "opencode", "qwen-code")
 
 

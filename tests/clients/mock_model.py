@@ -20,8 +20,13 @@ Json = dict[str, Any]
 CHILD_PROMPT = "Child task: count the files"
 SUMMARY = "Mock summary of the chat so far."
 # Text that a client adds by itself in the user's role.
-INJECTED = re.compile(r"\s*(<[a-z][\w -]*[ >]|# AGENTS\.md|Caveat:)")
+INJECTED = re.compile(r"\s*(<[a-z][\w -]*[ >]|# AGENTS\.md|Caveat:|# task_progress|\[TASK RESUM|\[attempt_)")
 DATE = re.compile("<current_datetime>.*?</current_datetime>")  # Copilot CLI puts it before each prompt
+WRAPPED = re.compile(
+    r"(?s)(?:^<user_input[^>]*>|^<task>|<user_message>|^<attempt_completion><result>|^<USER_REQUEST>)(.*?)</"
+)
+"""Cline and Antigravity put tags around what was said."""
+XML_RESULT = re.compile(r"\[execute_command for .*\] Result:|Command executed")
 
 
 class Turn(NamedTuple):
@@ -48,7 +53,11 @@ def turns(body: Json) -> list[Turn]:
         parts = item.get("content") or item.get("parts") or []
         for part in [{"text": parts}] if isinstance(parts, str) else parts:
             text = DATE.sub("", part.get("text") or "").strip()
-            if part.get("type") == "tool_result" or "functionResponse" in part:
+            if wrapped := WRAPPED.search(text):
+                text = wrapped[1].strip()
+            if text.startswith("<execute_command>"):
+                continue
+            if part.get("type") == "tool_result" or "functionResponse" in part or XML_RESULT.match(text):
                 found.append(Turn("tool", json.dumps(part)))
             elif text and (role == "assistant" or (role == "user" and not INJECTED.match(text))):
                 found.append(Turn(role, text))
@@ -82,6 +91,10 @@ def scripted_call(prompt: str, tools: dict[str, str | None]) -> Call | None:
         "shell": {"command": command},
         "run_shell_command": {"command": command},
         "exec_command": {"cmd": command, "login": False},
+        "run_commands": {"commands": [command]},
+        "run_command": {"CommandLine": command, "Cwd": "/", "WaitMsBeforeAsync": 9000}
+        | dict.fromkeys(("toolSummary", "toolAction"), "Print some text"),
+        "terminal": {"command": command, "cd": "."},
     }
     script: dict[str, dict[str, Json]] = {
         "[shell]": shell,
@@ -114,14 +127,26 @@ def decide(body: Json) -> str | Call:
     prompt = history[prompts[-1]].text if prompts else ""
     if "## Objective" in prompt:  # OpenCode 2 takes only a summary that follows its template
         return f"## Objective\n- {SUMMARY}"
+    if prompt.startswith("Generate a concise 3-7 word title"):  # Zed asks for a title
+        return history[0].text
     if len(prompt) > 200 and re.search(r"summary|state_snapshot", prompt, re.I):
         return SUMMARY
     if '"title"' in json.dumps([body.get("output_config"), body.get("text")]):
         return json.dumps({"title": "Mock title"})
     line = prompt.partition("\n")[0][:120]
-    if prompts and any(turn.role == "tool" for turn in history[prompts[-1] :]):
-        return f"Mock reply after tool: {line}"
-    return scripted_call(prompt, offered(body)) or f"Mock reply to: {line}"
+    has_result = prompts and any(turn.role == "tool" for turn in history[prompts[-1] :])
+    reply = f"Mock reply {'after tool' if has_result else 'to'}: {line}"
+    if "<attempt_completion>" in json.dumps(body.get("messages", [])[:1]):
+        return as_xml(None if has_result else scripted_call(prompt, {"shell": None}), reply)
+    return reply if has_result else scripted_call(prompt, offered(body)) or reply
+
+
+def as_xml(call: Call | None, reply: str) -> str:
+    """Cline 2 takes tool calls as tags in the text, and goes on until the reply is one."""
+    if call is None:
+        return f"<attempt_completion><result>{reply}</result></attempt_completion>"
+    arguments = f"<command>{call.args['command']}</command><requires_approval>false</requires_approval>"
+    return f"<execute_command>{arguments}</execute_command>"
 
 
 def new_id(prefix: str) -> str:

@@ -55,12 +55,16 @@ class Story:
     def save(self):
         assert self.world.snapshot()["warnings"] == []
 
+    def assert_it_lists_all(self):
+        (listed,) = self.client.visit(("shows", self.titles))
+        assert set(listed) == set(self.titles)
+
     def assert_the_client_agrees(self, *continued):
         """It lists every chat at two starts, and then tells the model all that was said in these."""
         histories = [with_replies(self.prompts[chat]) for chat in continued]
         listing = ("shows", self.titles)
-        (first,) = self.client.visit(listing)
-        assert set(first) == set(self.titles)
+        if not self.row.heavy:  # there the next scene's start has to do for a second one
+            self.assert_it_lists_all()
         steps = [("carry_on", chat, self.next_prompt(chat)) for chat in continued]
         second, *sent = self.client.visit(listing, *steps)
         assert set(second) == set(self.titles)
@@ -166,18 +170,21 @@ def sockets(folder, names):
 
 
 SCENES = (deleted, lost_list, diverged, wiped, moved, another_home)
-CASES = [
-    pytest.param(row, id=row.driver, marks=pytest.mark.always if row.light else pytest.mark.soak)
-    for row in ROWS
-]
 
 
-@pytest.mark.parametrize("row", CASES)
+def as_case(row):
+    mark = pytest.mark.always if row.light else pytest.mark.full if row.heavy else pytest.mark.soak
+    return pytest.param(row, id=row.driver, marks=mark)
+
+
+@pytest.mark.parametrize("row", [as_case(row) for row in ROWS])
 def test_the_client_agrees_with_chatbak(world, row, monkeypatch, pytestconfig):
     story, chosen = Story(world, row, monkeypatch), pytestconfig.getoption("--scene")
     print(row.driver, story.client.version)  # for the report of a failure
     for scene in SCENES:
         if scene.__name__ not in row.lacks and (not chosen or scene.__name__ in chosen):
             scene(story)
+    if row.heavy:
+        story.assert_it_lists_all()
     story.assert_every_word_is_shown()
     assert world.json("status", code=None)["gaps"] == []

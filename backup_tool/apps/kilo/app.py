@@ -62,7 +62,7 @@ def _load_format() -> ChatFormat:
         reader=chats.READER,
         plan_restore=chats.plan_restore,
         relinker=Relinker(chats.plan_relink),
-        doctor=DoctorChecks(documents=chats.READER.documents),
+        doctor=DoctorChecks(documents=chats.READER.documents, traces=chats.read_traces),
         references=OPENCODE.references,
     )
 

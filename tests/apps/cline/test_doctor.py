@@ -39,7 +39,7 @@ def test_an_empty_model_history_comes_from_a_snapshot_if_one_has_it(world):
     assert sent.read_bytes() == whole
 
 
-@pytest.mark.parametrize("make", [RooHome, SdkHome])
+@pytest.mark.parametrize("make", [RooHome, KiloHome, SdkHome])
 def test_a_chat_that_only_a_list_still_names_is_a_finding(world, make):
     home = make(world.home)
     gone, deleted, _ = (home.chat(name) for name in ("gone", "deleted", "stays"))
