@@ -1,6 +1,7 @@
 """The apps that are built on `ChatLog`, and the example in the guide to adding one."""
 
 import json
+import os
 import re
 import sys
 from types import ModuleType
@@ -154,7 +155,7 @@ def test_a_rewind_that_cuts_the_log_is_no_loss_and_can_be_taken_back_as_a_copy(w
 def test_copilots_workspace_file_keeps_its_name_through_a_relink(world, app, written, title):
     chat = app.chat("c", *FOUR)
     write(app.workspace(chat), f"id: {chat}\nname: {written}\ncwd: {app.project}\ngit_root: /work\n")
-    new = world.folder / "new: #1"
+    new = world.folder / ("new #1" if os.name == "nt" else "new: #1")
     (new / "Café shop").mkdir(parents=True)
     world.run("relink", "/work", new, "--yes")
     found = world.chats()[chat]

@@ -113,7 +113,7 @@ def test_a_commit_is_saved_although_an_open_file_keeps_its_time(
         app.stdout.readline()
         os.utime(wal, ns=(opened.st_atime_ns, opened.st_mtime_ns))
         assert wal.stat().st_size == opened.st_size
-        world.snapshot("--if-open", "live", *options)
-    world.run("restore", "latest", "--to", world.folder / "out")
+        newest = world.snapshot("--if-open", "live", *options)["id"]
+    world.run("restore", newest, "--to", world.folder / "out")
     saved = world.folder / "out" / cursor.database.relative_to(world.home)
     assert sql(saved, "SELECT value FROM ItemTable WHERE key = 'draft'") == [("second",)]

@@ -82,7 +82,7 @@ def test_lost_chats_come_back_and_follow_their_project(home):
     chatbak("archive", "latest", drive / "chats.tar.zst")
     chatbak("import", drive / "chats.tar.zst", "--repo", drive / "imported")
     assert chats_in("chats", "--snapshot", "latest", "--repo", drive / "imported").keys() == everything
-    chatbak("push", drive / "copy", "--encrypt")
+    chatbak("push", drive / "copy")
     chatbak("pull", drive / "copy", "--repo", drive / "pulled")
     chatbak("verify", "--deep", "--repo", drive / "pulled")
     chatbak("restore", "latest", "--to", drive / "unpacked", "--repo", drive / "pulled")

@@ -20,7 +20,7 @@ def renamed(world, claude):
 
 
 def command_in(text):
-    return shlex.split(re.search(r"(?:Run|Next:) `chatbak (.*?)`", text)[1])
+    return shlex.split(re.search(r"(?:Run|Next:) `chatbak (.*?)`", text)[1].replace("\\", "\\\\"))
 
 
 @pytest.mark.parametrize("command", [(), ("status",)], ids=["bare", "status"])
