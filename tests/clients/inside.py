@@ -16,6 +16,7 @@ from tests.clients.claude_code import ClaudeCode
 from tests.clients.client import PORT
 from tests.clients.cline import Cline, ClineClassic
 from tests.clients.codex import Codex
+from tests.clients.cursor_sdk import CursorSdk
 from tests.clients.gemini import Gemini
 from tests.clients.mock_model import MockServer
 from tests.clients.opencode import Kilo, OpenCode, OpenCode2
@@ -23,7 +24,7 @@ from tests.clients.vs_code import InBrowser, VsCode
 from tests.clients.zed import Zed
 
 CLIENTS = (ClaudeCode, Codex, CopilotCli, Gemini, Kilo, OpenCode, OpenCode2, Pi, Qwen)
-CLIENTS += (Antigravity, Cline, ClineClassic, InBrowser, VsCode, Zed)
+CLIENTS += (Antigravity, Cline, ClineClassic, CursorSdk, InBrowser, VsCode, Zed)
 SYSTEM_SETTINGS = ("claude-code", "codex", "gemini-cli", "github-copilot", "kilo", "opencode", "qwen-code")
 
 

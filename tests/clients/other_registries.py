@@ -8,7 +8,7 @@ from tests.clients import conda
 from tests.clients.sandbox import INSTALLED, NEWEST, Sandbox, install_lock
 from tests.support.installed import installed
 
-ANTIGRAVITY, ANTIGRAVITY_VERSION = "google-antigravity", "0.1.22"
+FROM_PYPI = {"Antigravity": ("google-antigravity", "0.1.22"), "CursorSdk": ("cursor-sdk", "1.1.0")}
 
 
 class EditorSandbox(Sandbox):
@@ -22,17 +22,18 @@ class EditorSandbox(Sandbox):
         return conda.version_of(package)
 
 
-class AntigravitySandbox(Sandbox):
-    """Google's SDK from PyPI, in a folder of its own, since its dependencies are not chatbak's."""
+class PypiSandbox(Sandbox):
+    """An SDK from PyPI, in a folder of its own, since its dependencies are not chatbak's."""
 
     def install(self):
+        name, version = FROM_PYPI[self.client]
         with install_lock(self.client):
-            if NEWEST or self._version() != ANTIGRAVITY_VERSION:
-                wanted = ANTIGRAVITY if NEWEST else f"{ANTIGRAVITY}=={ANTIGRAVITY_VERSION}"
+            if NEWEST or self._version() != version:
+                wanted = name if NEWEST else f"{name}=={version}"
                 options = ["--quiet", "--upgrade", "--target", INSTALLED / self.client]
                 subprocess.run([sys.executable, "-m", "pip", "install", *options, wanted], check=True)
         return self._version()
 
     def _version(self):
-        found = distributions(name=ANTIGRAVITY, path=[str(INSTALLED / self.client)])
+        found = distributions(name=FROM_PYPI[self.client][0], path=[str(INSTALLED / self.client)])
         return next((each.version for each in found), None)

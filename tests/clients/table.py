@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tests.clients.other_registries import AntigravitySandbox, EditorSandbox
+from tests.clients.other_registries import EditorSandbox, PypiSandbox
 from tests.clients.sandbox import Sandbox
 from tests.support.world import sql
 
@@ -66,7 +66,7 @@ FILES_ARE_THE_LIST = {"lost_list": "it lists the files that it finds"}
 ROWS_ARE_THE_LIST = {"lost_list": "a chat's row in the list is the chat"}
 ONE_HOME = {"another_home": "each start takes long, and a moved project shows as much"}
 ROWS = [
-    Row("Antigravity", heavy=True, lacks={"lost_list": "the SDK has no list"}, sandbox=AntigravitySandbox),
+    Row("Antigravity", heavy=True, lacks={"lost_list": "the SDK has no list"}, sandbox=PypiSandbox),
     Row("Cline", heavy=True, lose_list=bury_clines_rows),
     Row("ClineClassic", heavy=True, lose_list=delete_clines_history),
     Row("VsCode", heavy=True, lose_list=empty_the_vs_code_index, lacks=ONE_HOME, sandbox=EditorSandbox),

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from tests.clients.other_registries import AntigravitySandbox, EditorSandbox
+from tests.clients.other_registries import EditorSandbox, PypiSandbox
 from tests.clients.sandbox import Sandbox
 from tests.support.copilot import KEY
 from tests.support.doctor import findings
@@ -103,7 +103,7 @@ def test_cline_continues_a_session_in_a_moved_home_after_doctor(world, project):
 
 
 def test_antigravity_opens_the_conversations_that_chatbak_calls_whole(world, project):
-    engine = AntigravitySandbox("Antigravity", world.home, project)
+    engine = PypiSandbox("Antigravity", world.home, project)
     names = ("sound", "without logs", "without database", "blank", "without steps", "without its id")
     ids = dict(zip(names, engine.visit(*(("hold", name) for name in names)), strict=True))
     folder = world.home / ".gemini/antigravity-sdk"

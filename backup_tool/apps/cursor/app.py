@@ -11,7 +11,7 @@ from pathlib import Path
 
 from backup_tool.apps.cursor.formats import state_db
 from backup_tool.apps.cursor.formats.state_db import CONTENT, ITEMS, LIST_TABLES, MCP, TABLES
-from backup_tool.apps.cursor.layout import AGENT_STORES, HOST_SESSIONS
+from backup_tool.apps.cursor.layout import AGENT_STORES, HOST_SESSIONS, SDK_STORES
 from backup_tool.model.app import (
     App,
     ChatFormat,
@@ -99,6 +99,8 @@ _ALLOW_LIST = AllowList(
     Database(f"{HOST_SESSIONS}/*/session.sqlite", is_sound=state_db.is_sound, known_tables=TABLES),
     Files(f"{HOST_SESSIONS}/*/meta.json"),
     Files(f"{AGENT_STORES}/**"),
+    Database(f"{SDK_STORES}/index.db", known_tables=("agents", "runs", "run_events")),
+    Database(f"{SDK_STORES}/agents/*/store.db", known_tables=("blobs", "meta")),
     Files("projects/*/agent-transcripts/**/*.{jsonl,txt}"),
     *(Files(f"projects/*/{folder}/**") for folder in _PROJECT_FOLDERS),
     Files("projects/*/terminals/**", is_private=True),

@@ -25,7 +25,7 @@ from backup_tool.toolkit.fields import text_at
 from backup_tool.toolkit.table_target import Template, open_target
 from backup_tool.toolkit.vscode import hashed
 
-_DEFAULT_NAME = "New Agent"
+DEFAULT_NAME = "New Agent"
 
 
 class CursorCliReader(ChatReader):
@@ -63,7 +63,7 @@ def _read_chat(tree: Tree, path: str, reading: Reading) -> Chat | None:
     title, name = as_title(facts.get("title")), as_title(store.meta.get("name"))
     return replace(
         chat,
-        title=next((each for each in (title, name) if each not in ("", _DEFAULT_NAME)), chat.title or name),
+        title=next((each for each in (title, name) if each not in ("", DEFAULT_NAME)), chat.title or name),
         project=text_at(facts, "cwd") or None,
         created=parse_instant(store.meta.get("createdAt") or facts.get("createdAtMs")),
         updated=parse_instant(facts.get("updatedAtMs")) or chat.updated,
@@ -81,7 +81,7 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         if want.live:
             live, target = tree_of(draft.live, want.live.store), want.live.store.path
             if want.mode is Mode.FILL:
-                _plan_lost_blobs(tree, path, live, target, chat_id, draft)
+                plan_lost_blobs(tree, path, live, target, chat_id, draft)
             else:
                 draft.put(live, target, tree.files[path], chat_id)
         if want.live is None or want.live.store.path == path:
@@ -133,7 +133,7 @@ def _plan_rows_as(alias: Alias, saved: Tree, path: str, live: Tree, target: str,
         edits.put("meta", META_ROW, {**META_ROW, "value": Text.of(meta.hex())}, alias.id)
 
 
-def _plan_lost_blobs(saved: Tree, path: str, live: Tree, target: str, chat_id: str, draft: Draft) -> None:
+def plan_lost_blobs(saved: Tree, path: str, live: Tree, target: str, chat_id: str, draft: Draft) -> None:
     file = saved.files[path]
     with open_cli_store(live, target) as current, saved.database(path) as connection:
         for row in Table(connection, "blobs").select():

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 
+from backup_tool.apps.cursor import sdk
 from backup_tool.apps.cursor.formats.composer import Composer
 from backup_tool.apps.cursor.formats.sidebar import (
     NO_FOLDER,
@@ -39,8 +40,8 @@ def find_stranded(view: View, chats: Sequence[Chat], machine: Machine) -> Iterat
     for tree in view:
         groups = defaultdict(list)
         for chat in chats:
-            is_hosted = chat.store.path.startswith(HOST_SESSIONS)
-            if chat.listed and chat.store.root == tree.root.key and not is_hosted:
+            has_own_store = chat.store.path.startswith(HOST_SESSIONS) or sdk.is_store(chat.store.path)
+            if chat.listed and chat.store.root == tree.root.key and not has_own_store:
                 groups[workspace_id_of(chat), chat.project].append(chat)
         with suppress(Unreadable), open_sidebar(tree) as sidebar:
             workspaces = ProjectWorkspaces(tree, sidebar.workspaces, machine)

@@ -3,3 +3,5 @@
 AGENT_STORES = "AgentStores/cursor_agent_stores"
 
 HOST_SESSIONS = "User/globalStorage/anysphere.cursor-agent-host/sessions"
+
+SDK_STORES = "projects/*/sdk-agent-store/*"

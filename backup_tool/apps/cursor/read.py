@@ -1,7 +1,7 @@
 """Finds the editor's chats and reads their messages.
 
 Chats are found by their content, since any list can be incomplete. Each is read from the first place that
-has it: the global database, a workspace's database, the agent host's store, or a transcript.
+has it: the global database, a workspace's database, a store of the agent host or the SDK, or a transcript.
 
 Cursor records no edit or retry; it only stops listing the old messages. So editing the first prompt of a
 longer chat looks the same as losing its list.
@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from xxhash import xxh3_64_hexdigest
 
+from backup_tool.apps.cursor import sdk
 from backup_tool.apps.cursor.formats.agent_store import host_database, open_host_store
 from backup_tool.apps.cursor.formats.composer import Composer
 from backup_tool.apps.cursor.formats.early_chats import find_early_chats
@@ -89,6 +90,9 @@ class CursorReader(ChatReader):
         elif path.startswith(HOST_SESSIONS):
             with open_host_store(tree, chat.id) as store:
                 yield from store.messages()
+        elif sdk.is_store(path):
+            with sdk.open_store(tree, path) as store:
+                yield from store.messages()
         else:
             yield from AgentTranscript(tree, path).messages()
 
@@ -124,6 +128,7 @@ def _chats_in_databases(
             with suppress(Unreadable):
                 if chat := _read_hosted_chat(tree, chat_id, reading):
                     yield chat
+    yield from sdk.read_chats(tree, reading)
 
 
 def _read_composer(sidebar: Sidebar, chat_id: str, reading: Reading) -> Chat | None:

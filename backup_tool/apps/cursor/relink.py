@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from backup_tool.apps.cursor import sdk
 from backup_tool.apps.cursor.formats import sidebar
 from backup_tool.apps.cursor.formats.sidebar import (
     CursorWorkspace,
@@ -31,6 +32,10 @@ from backup_tool.toolkit.workspaces import Workspace, workspace_after_relink
 
 
 def plan_relink(chats: Sequence[Chat], mover: Mover) -> None:
+    for chat in chats:
+        if sdk.is_store(chat.store.path) and mover.relocation.project(chat.project):
+            mover.draft.decide(chat.id, "unavailable", "chatbak cannot relink a chat of Cursor's SDK")
+    chats = [chat for chat in chats if not sdk.is_store(chat.store.path)]
     for tree in mover.draft.live:
         own = [chat for chat in chats if chat.store.root == tree.root.key and not chat.remnant]
         for workspace_id in sorted({workspace_id_of(chat) for chat in own if not chat.project}):

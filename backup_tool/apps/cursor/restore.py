@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from backup_tool.apps.cursor import sdk
 from backup_tool.apps.cursor.attachments import Attachments
 from backup_tool.apps.cursor.copies import ComposerCopier, plan_early_copy
 from backup_tool.apps.cursor.formats import state_db
@@ -59,6 +60,8 @@ def plan_restore(saved: View, wanted: Sequence[Wanted], draft: Draft) -> None:
         for want in wants:
             if want.mode is Mode.FILL and store.path.startswith(HOST_SESSIONS):
                 _plan_hosted_blobs(tree, want, draft)
+            elif sdk.is_store(store.path):
+                sdk.plan_restore(tree, want, draft)
             if not _goes_beside(want):
                 attachments.plan(want)
 
