@@ -15,14 +15,16 @@ import orjson
 
 Json = dict[str, Any]
 ENCODING = "utf-8-sig"
-_LARGEST_FOR_ORJSON = 1 << 20
-"""It is the quickest, but reserves twelve times a text's size, and crashes if it cannot."""
+_LARGEST_FOR_ORJSON = 8 << 20
+"""It reserves twelve times a text's size, and crashes if it cannot. So msgspec takes the larger ones."""
 
 
 def loads(data: bytes | str) -> Any:
     """Parse for reading. Raises `ValueError`. Very large integers may come back as floats."""
     try:
-        return orjson.loads(data) if len(data) <= _LARGEST_FOR_ORJSON else msgspec.json.decode(data)
+        if len(data) <= _LARGEST_FOR_ORJSON:
+            return orjson.loads(data)
+        return _with_numbers(msgspec.json.decode(data), lambda number: orjson.loads(repr(number)))
     except (ValueError, RecursionError):
         # Both refuse a BOM, and the escape that JavaScript writes for half an emoji. json accepts that
         # escape, but takes nearly three times as long, so it comes second.
@@ -56,7 +58,7 @@ def parse_object(data: bytes | str | None) -> Json | None:
 def dumps(value: Any) -> bytes:
     """Return compact UTF-8. A lone surrogate, as in an undecodable file name, is written as an escape."""
     try:
-        return msgspec.json.encode(value)
+        return _encode(value, sort=False)
     except (TypeError, ValueError):
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         return text.encode("utf-8", "backslashreplace")
@@ -65,9 +67,7 @@ def dumps(value: Any) -> bytes:
 def canonical(value: Any) -> str:
     """Return the same text for equal values, in whatever order their members were saved."""
     try:
-        if len(data := msgspec.json.encode(value, order="sorted")) <= _LARGEST_FOR_ORJSON:
-            data = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)  # stored ids have its spelling of floats
-        return data.decode()
+        return _encode(value, sort=True).decode()
     except (TypeError, ValueError):
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
@@ -101,6 +101,22 @@ def strings_in(value: Any) -> Iterator[str]:
             yield item
         elif isinstance(item, dict | list):
             waiting += item.values() if isinstance(item, dict) else item
+
+
+def _encode(value: Any, *, sort: bool) -> bytes:
+    if len(msgspec.json.encode(value)) <= _LARGEST_FOR_ORJSON:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort else None)
+    spelled = _with_numbers(value, lambda number: msgspec.Raw(orjson.dumps(number)))
+    return msgspec.json.encode(spelled, order="sorted" if sort else None)
+
+
+def _with_numbers(value: Any, convert: Callable[[float], object]) -> Any:
+    """Convert the very large numbers, on which the libraries differ. Stored ids were made with orjson."""
+    if isinstance(value, dict):
+        return {name: _with_numbers(member, convert) for name, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_numbers(item, convert) for item in value]
+    return convert(value) if isinstance(value, int | float) and abs(value) >= 1e16 else value
 
 
 def _parse(text: str) -> Any:
