@@ -140,20 +140,21 @@ class Library:
                 self._open_databases.enter_context(tree.keeping_open())
         return self._view
 
-    def messages(self, entry: Entry) -> Iterator[Message]:
+    def whole_messages(self, entry: Entry) -> Iterator[Message]:
+        """Return a chat's messages with erased secrets masked. Use these to compare or to find secrets."""
         if entry.name in self._traces:
             messages = iter(self._traces[entry.name])
         else:
             messages = APPS[entry.chat.tool].reader.messages(self.view_of(entry), entry.chat)
-        return self._fit_to_show(entry, messages)
-
-    def _fit_to_show(self, entry: Entry, messages: Iterator[Message]) -> Iterator[Message]:
-        """Yield the messages with huge texts cut, and with erased secrets masked."""
         withheld = self.history.withheld
-        for number, (message, was_cut) in enumerate(map(without_huge_texts, messages), 1):
+        return map(withheld.masked_message, messages) if withheld.secrets else messages
+
+    def messages(self, entry: Entry) -> Iterator[Message]:
+        """Yield a chat's messages to show, export or index, with huge texts cut."""
+        for number, (message, was_cut) in enumerate(map(without_huge_texts, self.whole_messages(entry)), 1):
             if was_cut:
                 self.context.progress.notice(f"Message {number} of {entry.name} is {TOO_LONG}")
-            yield withheld.masked_message(message) if withheld.secrets else message
+            yield message
 
     def in_reading_order(self, entries: Sequence[Entry], title: str) -> Iterator[Entry]:
         """Yield the entries in the order that is cheapest to read, and report progress."""
@@ -211,7 +212,7 @@ class Library:
         from backup_tool.library.files import in_project, read_uses
 
         found = self.cached_values(
-            "files", entries, "Reading tool calls", lambda e: read_uses(self.messages(e))
+            "files", entries, "Reading tool calls", lambda e: read_uses(self.whole_messages(e))
         )
         return [replace(entry, files=in_project(entry.chat, found.get(entry.name, {}))) for entry in entries]
 

@@ -72,7 +72,7 @@ class Statistics:
 def statistics(library: Library, filters: EntryFilter, *, sizes: bool) -> Statistics:
     def measure(entry: Entry) -> tuple[float, ...]:
         spending = APPS[entry.chat.tool].reader.spending(library.view_of(entry), entry.chat)
-        return sum(map(_size, library.messages(entry))), *astuple(spending)
+        return sum(map(_size, library.whole_messages(entry))), *astuple(spending)
 
     entries, size_of = library.chats(None, filters, everywhere=False), Counter[str]()
     measures = library.cached_values("measures", entries, "Measuring chats", measure) if sizes else {}

@@ -121,7 +121,7 @@ def _digests(library: Library, entry: Entry | None) -> dict[str, int]:
     def digest(message: Message) -> int:
         return xxh3_64_intdigest(jsontext.dumps(replace(message, time=None, model=None).to_json()))
 
-    return {message.id: digest(message) for message in library.messages(entry)} if entry else {}
+    return {message.id: digest(message) for message in library.whole_messages(entry)} if entry else {}
 
 
 def _excerpts(library: Library, entry: Entry | None, ids: set[str]) -> Iterator[tuple[int, Message]]:

@@ -7,7 +7,9 @@ import sys
 import pytest
 
 from backup_tool.library import huge_texts
+from backup_tool.library.secrets.owners import SecretOwners
 from tests.contract.test_every_app import MODULES
+from tests.support.secrets import GITHUB
 from tests.support.world import PROJECT, in_place, linux_only
 
 CAPPED = """
@@ -76,3 +78,23 @@ def test_only_the_huge_text_is_cut_and_never_within_a_word(world, claude, monkey
     question, cut, afterwards = world.texts("big")
     assert (question, afterwards) == ("a question", "afterwards")
     assert cut.startswith("word " * 19_999 + "[… 26 more characters. This text is too long")
+
+
+@pytest.mark.slow
+def test_a_change_beyond_the_cut_is_compared(world, claude, monkeypatch):
+    monkeypatch.setattr(huge_texts, "LONGEST", 100_010)
+    claude.chat("big", "a question", "word " * 30_000 + "first")
+    world.snapshot("--tool", "claude-code")
+    transcript = next(world.home.rglob("big.jsonl"))
+    transcript.write_bytes(transcript.read_bytes().replace(b"first", b"other"))
+    assert len(world.json("diff", "latest", "--chat", "big")["messages"]) == 1
+
+
+@pytest.mark.slow
+def test_a_secret_beyond_the_cut_is_traced_to_its_chat(world, claude, monkeypatch):
+    monkeypatch.setattr(huge_texts, "LONGEST", 100_010)
+    claude.chat("big", "a question", "word " * 30_000 + GITHUB)
+    world.snapshot("--tool", "claude-code")
+    with world.api()._library() as library:
+        owners = SecretOwners(library, library.history.find("latest"), "claude-code")
+        assert owners.by_reading([GITHUB.encode()], ()) == {GITHUB.encode(): {"big"}}

@@ -39,7 +39,7 @@ class SecretOwners:
         for chat in sorted(changed, key=lambda chat: chat.store):
             entry = Entry(chat, self._manifest)
             with self._library.skip_if_unreadable(entry):
-                for message in self._library.messages(entry):
+                for message in self._library.whole_messages(entry):
                     text = "\n".join(message.texts)
                     for value in (value for value, start in starts.items() if start in text):
                         found[value].add(chat.id)
