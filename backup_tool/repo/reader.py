@@ -56,6 +56,8 @@ class Reader:
 
     def __init__(self, frames: Frames) -> None:
         self.frames = frames
+        self.has_met_damage = False
+        """A read has failed, so what was worked out since may be a guess that must not be cached."""
         self._starts: dict[str, bytes] = {}
 
     def has(self, blob: Blob) -> bool:
@@ -85,7 +87,11 @@ class Reader:
 
     def read_at(self, spans: SpanMap, position: int, length: int) -> bytes:
         cached, covering = self.frames.cached, self._present(spans.covering(position, length))
-        return b"".join([cached(frame)[at : at + size] for frame, at, size in covering])
+        try:
+            return b"".join([cached(frame)[at : at + size] for frame, at, size in covering])
+        except RepositoryDamaged:
+            self.has_met_damage = True
+            raise
 
     def blocks(self, blob: Blob, ranges: Iterable[range]) -> Iterator[bytes]:
         """Yield some ranges of a blob, a block at a time."""

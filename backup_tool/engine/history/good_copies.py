@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
+from backup_tool import __version__
 from backup_tool.engine.history.compare import compare, has_more
 from backup_tool.engine.history.versions import SavedChat
 from backup_tool.engine.views.inventory import Inventory
@@ -21,8 +22,6 @@ from backup_tool.model.chat import Chat, ChatKey
 from backup_tool.repo.documents import read_record, write_record
 from backup_tool.repo.manifest import Manifest
 
-_VERSION = 1
-"""Raise it when `GoodCopies.add` or `compare` would come to another result."""
 _WORTH_CACHING = 8
 _LAST_FULL, _LAST_OF_ALL = 2, 200
 """The cache ends before the last full snapshots, which `diff` compares and whose quick ones prune removes."""
@@ -151,4 +150,4 @@ class GoodCopiesCache:
 
     def _basis(self, count: int) -> str:
         ids = [manifest.id for manifest in self._manifests[:count]]
-        return xxh3_128_hexdigest(ascii((_VERSION, self._rules, ids)).encode())
+        return xxh3_128_hexdigest(ascii((__version__, self._rules, ids)).encode())

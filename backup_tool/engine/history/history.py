@@ -248,11 +248,15 @@ class History:
         for manifest in manifests[copies.count :]:
             hidden = () if dismissed else self.dismissals.hidden_in(manifest)
             copies.add(self.inventory(manifest, tools), manifest, hidden)
-            if cache and copies.count == cache.due_at and not self.passed_over:
+            if cache and copies.count == cache.due_at and not self._has_met_damage:
                 cache.save(copies, self._starts_of_chats)
         for version in copies.rewound:
             on_rewind(version)
         return copies.versions
+
+    @property
+    def _has_met_damage(self) -> bool:
+        return bool(self.passed_over) or self.repository.reader.has_met_damage
 
     def _cache_of_good_copies(
         self, manifests: list[Manifest], tools: Collection[str], *, dismissed: bool

@@ -1,9 +1,14 @@
 """The cache of good copies saves reading old snapshots, and changes no answer."""
 
+from unittest import mock
+
 import pytest
 
 from backup_tool.engine.history import good_copies
 from backup_tool.engine.history.history import History
+from backup_tool.errors import RepositoryDamaged
+from backup_tool.repo.frames import Frames
+from backup_tool.repo.reader import Reader
 from tests.support.world import overwrite
 
 
@@ -87,3 +92,27 @@ def test_a_damaged_cache_costs_only_time(story, monkeypatch):
 def test_a_branch_that_was_rewound_is_still_found(story):
     story.json("lost")
     assert "rewound" in {hit["id"] for hit in story.json("search", "four", "--project", "/p/rewound")["hits"]}
+
+
+@pytest.mark.slow
+def test_what_was_judged_during_a_read_error_is_not_cached(world, claude, monkeypatch):
+    """Without the outlines only the counts are compared, and those do not show a blanked message."""
+    monkeypatch.setattr(good_copies, "_WORTH_CACHING", 1)
+    claude.chat("blanked", "one", "two", "three")
+    world.snapshot("--tool", "claude-code")
+    transcript = next(world.home.rglob("blanked.jsonl"))
+    transcript.write_bytes(transcript.read_bytes().replace(b'"two"', b'""'))
+    for _ in range(3):
+        world.snapshot("--tool", "claude-code", code=None)
+    read = Reader.read
+
+    def read_from_a_failing_disk(reader, blob):
+        with mock.patch.object(Frames, "cached", side_effect=RepositoryDamaged("Input/output error.")):
+            return read(reader, blob)
+
+    for path in caches(world):
+        path.unlink()
+    with mock.patch.object(Reader, "read", read_from_a_failing_disk):
+        world.run("lost")
+    assert world.lost() == {"blanked": "shrunk"}
+    assert caches(world)
