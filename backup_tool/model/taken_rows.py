@@ -48,12 +48,15 @@ class TakenRows:
 
     def add(self, keys: Iterable[str], owner: str | None, *, shared: bool = False) -> None:
         """Keep these rows, none of which the database on disk may have. A shared one has its first owner."""
-        rest = filter(self._is_new, keys) if shared and owner else iter(keys)
+        rest = filter(self._is_new, keys) if shared else iter(keys)
         while some := list(islice(rest, _KEYS_AT_ONCE)):
             # Only this process can read or write the spool, so pickle is safe.
             self._spool.execute("INSERT INTO batches VALUES (?)", [pickle.dumps(Keys(some, owner, shared))])
             self.count += len(some)
             self.owners.add(owner)
+
+    def has_shared(self, key: str) -> bool:
+        return bool(self._spool.execute("SELECT 1 FROM shared WHERE key = ?", [Text.of(key)]).fetchall())
 
     def __iter__(self) -> Iterator[Keys]:
         return (pickle.loads(keys) for (keys,) in self._spool.execute("SELECT keys FROM batches"))

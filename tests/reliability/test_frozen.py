@@ -9,7 +9,7 @@ from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.pack import read_frames
 from tests.engine.retention.test_markers import saved
 from tests.support.archives import members, write_tar
-from tests.support.world import PROJECT, mostly_slow, tree, write
+from tests.support.world import PROJECT, mostly_slow, sql, tree, write
 
 FIXTURES = PROJECT / "fixtures"
 FULL = FIXTURES / "repository-1-full"
@@ -17,10 +17,9 @@ MANIFEST = "chatbak-archive.json"
 TASK = "1780000000000"
 
 
-@pytest.fixture
-def full(world):
-    """The repository as if it were this host's, and the home as it was at the last snapshot."""
-    shutil.copytree(FULL, world.repo)
+def adopt(world, repository):
+    """Copy a repository as if it were this host's, and make the home as it was at the last snapshot."""
+    shutil.copytree(repository, world.repo)
     manifests = [read_document(path) for path in world.repo.glob("snapshots/*")]
     last = max(manifests, key=lambda fields: fields["sequence"])
     for path in world.repo.glob("*/*.json"):
@@ -66,10 +65,11 @@ def test_every_snapshot_of_a_frozen_repository_unpacks_and_reads(world, name):
 
 
 @pytest.mark.slow
-def test_the_frozen_journals_take_back_a_relink_and_then_a_move_of_two_steps(world, full):
+def test_the_frozen_journals_take_back_a_relink_and_then_a_move_of_two_steps(world):
     def projects():
         return {name: chat["project"] for name, chat in world.chats("--snapshot", "now").items()}
 
+    adopt(world, FULL)
     kept = world.chats()["kept"]
     assert (kept["nickname"], kept["tags"]) == ("the-one", ["café"])
     assert projects() == {
@@ -84,6 +84,16 @@ def test_the_frozen_journals_take_back_a_relink_and_then_a_move_of_two_steps(wor
     assert projects().keys() == {"kept", "recalled"}
     world.undo()
     assert projects().keys() == {"kept"}
+
+
+@pytest.mark.slow
+def test_the_frozen_journal_of_rows_from_an_image_takes_back_those_that_are_unchanged(world):
+    adopt(world, FIXTURES / "repository-1-image")
+    database = next(world.home.rglob("globalStorage/state.vscdb"))
+    sql(database, "UPDATE cursorDiskKV SET value = '{}' WHERE key = 'checkpointId:one:1'")
+    assert world.chats("--snapshot", "now").keys() == {"one", "two", "newer"}
+    world.undo(code=3)
+    assert world.chats("--snapshot", "now").keys() == {"one", "newer"}
 
 
 @pytest.mark.parametrize(

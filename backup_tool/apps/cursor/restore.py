@@ -27,6 +27,7 @@ from backup_tool.model.draft import Draft, Wanted
 from backup_tool.model.outline import Mode
 from backup_tool.model.refill import merge, refill, refill_by_position
 from backup_tool.model.row_edits import RowEdits
+from backup_tool.model.taken_rows import TakenRows
 from backup_tool.model.view import File, Tree, View, tree_of
 from backup_tool.sqlite.rows import Row, Text
 from backup_tool.system import jsontext
@@ -112,14 +113,14 @@ def _plan_composers(tree: Tree, wants: list[Wanted], attachments: Attachments, d
             rows.scan_text(jsontext.dumps(saved_lists.entry(chat_id).head))
             if _goes_beside(want) and not (_shares_no_messages(want) and restore.join_lists()):
                 if copy_id := copier.plan(want, rows):
-                    replace(restore, chat_id=copy_id).copy_shared_rows(rows)
+                    replace(restore, chat_id=copy_id).copy_shared_rows(rows, plan.taken)
                     attachments.plan_mentioned(rows.mentions, copy_id)
                 continue
             if want.mode is Mode.FILL and want.cut:
                 restore.refill_bubbles()
             if not (taker and taker.take(chat_id, rows)):
                 restore.copy_own_rows(rows, want.mode)
-                restore.copy_shared_rows(rows)
+                restore.copy_shared_rows(rows, plan.taken)
             if want.mode is Mode.REPLACE and want.live and want.live.damage:
                 restore.warn_of_hidden_messages(draft)
             relister.plan(want)
@@ -197,12 +198,14 @@ class _ComposerRestore:
         for key in sorted(stray_chunks):
             self.edits.delete(CONTENT, key_match(key), self.chat_id)
 
-    def copy_shared_rows(self, rows: ChatRows) -> None:
+    def copy_shared_rows(self, rows: ChatRows, taken: TakenRows | None) -> None:
         """Add the shared rows that are missing or damaged. Other chats may rely on all the others."""
         for key, row in rows.shared(self.live):
             current = self.live.row(key)
             if _are_same(row, current):
                 continue
+            if taken and not state_db.is_sound(CONTENT, row) and taken.has_shared(key):
+                continue  # an edit is made after the image's rows are taken, and would replace that one
             if current is None or current["value"] is None or _repairs(row, current):
                 self.edits.copy(CONTENT, key_match(key), row, self.saved_file, self.chat_id, shared=True)
 

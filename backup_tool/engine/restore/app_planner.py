@@ -212,8 +212,8 @@ class AppPlanner:
         saved = tree_of(self._views.view(version), chat.store)
         staying = {want.saved.key for _, want in self._wanted}
         staying.update(key for key, live in self._now.chats.items() if not live.remnant)
-        file, current = saved.files[chat.store.path], self._live_tree_for(saved).files.get(chat.store.path)
-        return image_to_start_from(self._history, self._views, version, file, current, staying)
+        file, live = saved.files[chat.store.path], self._live_tree_for(saved)
+        return image_to_start_from(self._history, self._views, version, file, live, staying)
 
     def _live_tree_for(self, saved: Tree) -> Tree:
         live = self._survey.tree(self._app.name, saved.root.key)

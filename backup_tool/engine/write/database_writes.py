@@ -77,11 +77,16 @@ class DatabaseWriter:
         with (
             self._replacing(change.content) as staged,
             self._current(change) as current,
-            _editing_quietly(staged, self._target) as image,
+            _building(staged, self._target) as image,
         ):
-            graft(current, image, taken.table, (key for some in taken for key in some.keys))
-            _write_rows(image, change.edits, self._reader, ignore, self._spared)
-            drop_free_pages(image)
+            mode = image.pragma("journal_mode")
+            image.pragma("journal_mode", "OFF")  # a WAL would need as much room again as the rows that go
+            with image:
+                _without_side_effects(image)
+                graft(current, image, taken.table, (key for some in taken for key in some.keys))
+                _write_rows(image, change.edits, self._reader, ignore, self._spared)
+                drop_free_pages(image)
+            image.pragma("journal_mode", mode)
 
     @contextmanager
     def _current(self, change: EditRows) -> Iterator[apsw.Connection]:

@@ -1,11 +1,18 @@
 """A restore that starts from the saved image must end as one that copies each row, and so must its undo."""
 
 import shutil
+from contextlib import closing
+from pathlib import Path
+from unittest import mock
 
+import apsw
 import pytest
 
 from backup_tool.engine.restore import saved_images
+from backup_tool.engine.write import database_writes
+from backup_tool.system.stamps import pending_files
 from tests.support.cursor import CursorHome, field
+from tests.support.quick import has_later_rows, make_large
 from tests.support.world import dump, in_place, mostly_slow, sql, tree, write
 
 CHATS = ("one", "two", "three", "four", "five", "six")
@@ -94,11 +101,47 @@ def from_two_snapshots(world):
     return scene
 
 
-def unwanted(*command):
+def damaged_in_the_older_snapshot(world):
+    """The blob that all chats share is sound in the image, and not where the chat that was lost is."""
+    scene, shared = Scene(world), "CAST(value AS TEXT) LIKE '%coding agent%'"
+    ((key, sound),) = scene.cursor.sql(f"SELECT key, value FROM cursorDiskKV WHERE {shared}")
+    scene.cursor.put(key, b"\1")
+    world.snapshot(code=None)
+    scene.cursor.put(key, sound)
+    scene.cursor.delete("two")
+    world.snapshot(code=None)
+    world.wipe()
+    return scene
+
+
+def with_a_quick_snapshot(world):
+    scene = Scene(world)
+    make_large(scene.cursor, 300)
+    world.snapshot()
+    scene.cursor.say("three", "a later question")
+    scene.cursor.chat("quick", "words of quick", "the same answer")
+    with mock.patch("backup_tool.engine.backup.quick.BY_ROWS_FROM", 1):
+        world.snapshot("--quick")
+    assert has_later_rows(world)
+    world.wipe()
+    return scene
+
+
+def dismissed(world):
+    scene = nearly_empty(world)
+    world.run("dismiss", "two")
+    scene.absent = "words of two"
+    return scene
+
+
+def withheld(*command):
+    """Only an image that was stored under today's rules is started from."""
+
     def arrange(world):
         scene = Scene(world)
+        world.snapshot()
+        world.run(*command, "--yes")
         scene.reinstall()
-        world.run(*command)
         scene.absent = "words of two"
         return scene
 
@@ -107,9 +150,8 @@ def unwanted(*command):
 
 
 def ignored_on_disk(world):
-    scene = nearly_empty(world)
     world.run("ignore", "/p/api", "--yes")
-    return scene
+    return nearly_empty(world)
 
 
 CASES = [
@@ -121,11 +163,12 @@ CASES = [
     partly_there,
     damaged_blob,
     from_two_snapshots,
+    damaged_in_the_older_snapshot,
+    with_a_quick_snapshot,
     ignored_on_disk,
-    unwanted("dismiss", "two"),
-    unwanted("forget", "two", "--yes"),
-    unwanted("erase", "two", "--yes"),
-    unwanted("ignore", "/p/two", "--yes"),
+    dismissed,
+    withheld("erase", "two"),
+    withheld("ignore", "/p/two"),
 ]
 
 
@@ -175,7 +218,7 @@ def test_restore_and_undo(world, monkeypatch, tmp_path_factory, case):
     both_ways(scene, monkeypatch, tmp_path_factory, story)
 
 
-@pytest.mark.parametrize("case", mostly_slow([missing, nearly_empty, upgraded, unwanted("dismiss", "two")]))
+@pytest.mark.parametrize("case", mostly_slow([missing, nearly_empty, upgraded, dismissed]))
 def test_undo_keeps_what_has_changed_since(world, monkeypatch, tmp_path_factory, case):
     scene = case(world)
 
@@ -230,3 +273,70 @@ def test_blobs_and_files_that_are_only_mentioned_come_back_unread(world, monkeyp
     monkeypatch.setattr(saved_images, "SMALLEST_IMAGE", 0)
     world.restore()
     assert (scene.cursor.keys("agentKv:*"), plan.read_text()) == (blobs, "the plan")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [("forget", "gone"), ("erase", "gone"), ("ignore", "/p/gone")], ids=str)
+def test_an_unwanted_chat_does_not_return_in_free_pages(world, monkeypatch, command):
+    """It was deleted before the first snapshot, which keeps free pages, and only its transcript was left."""
+    scene = Scene(world)
+    scene.cursor.sql("PRAGMA auto_vacuum = NONE; VACUUM")
+    scene.cursor.chat("gone", "a question", project="/p/gone")
+    scene.cursor.put("checkpointId:gone:1", "unwanted words " * 50_000)
+    transcript = scene.cursor.transcript("gone", "/p/gone")
+    scene.cursor.delete("gone")
+    write(transcript, {"role": "user", "message": {"content": [{"type": "text", "text": "a question"}]}})
+    scene.cursor.blob(b"unwanted words in a blob that was left behind")
+    assert b"unwanted words " * 99 in scene.cursor.database.read_bytes()
+    scene.wipe()
+    world.run(*command, "--yes")
+    monkeypatch.setattr(saved_images, "SMALLEST_IMAGE", 0)
+    assert world.restore() == dict.fromkeys(CHATS, "restore")
+    assert not any(b"unwanted words" in data for data in tree(world.home).values())
+
+
+@pytest.mark.slow
+def test_what_is_only_in_the_wal_stays(world, monkeypatch):
+    scene = nearly_empty(world)
+    with closing(apsw.Connection(str(scene.cursor.database))) as crashing:
+        crashing.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        crashing.pragma("user_version")
+        scene.cursor.chat("last", "words of last")
+        scene.cursor.put("cursorAuth/accessToken", "the last login", "ItemTable")
+    assert b"words of last" not in scene.cursor.database.read_bytes()
+    monkeypatch.setattr(saved_images, "SMALLEST_IMAGE", 0)
+    assert "The earlier database is kept" in str(world.run("restore", "--yes"))
+    for expected in ({*CHATS, "newer", "last"}, {"newer", "last"}):
+        assert world.chats("--snapshot", "now").keys() == expected
+        assert ("the last login",) in scene.cursor.sql("SELECT value FROM ItemTable")
+        world.undo()
+
+
+@pytest.mark.slow
+def test_chats_come_back_to_a_disk_that_has_no_room_for_the_image(world, monkeypatch):
+    scene = Scene(world)
+    make_large(scene.cursor, 4_000_000)
+    scene.wipe()
+    monkeypatch.setattr(saved_images, "SMALLEST_IMAGE", 0)
+    world.run("config", "set", "reserve_mb", 1)
+    usage = shutil.disk_usage(world.folder)._replace(free=4_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert world.restore() == dict.fromkeys(CHATS, "restore")
+
+
+@pytest.mark.slow
+def test_the_rows_that_go_take_no_room_in_a_wal(world, monkeypatch):
+    scene, sidecars, drop_free_pages = Scene(world), [], database_writes.drop_free_pages
+    make_large(scene.cursor, 4_000_000)
+    scene.wipe()
+    monkeypatch.setattr(saved_images, "SMALLEST_IMAGE", 0)
+
+    def look(image):
+        sidecars.append(pending_files(Path(image.filename)))
+        drop_free_pages(image)
+
+    monkeypatch.setattr(database_writes, "drop_free_pages", look)
+    world.restore()
+    assert sidecars == [{}]
+    assert scene.cursor.sql("PRAGMA journal_mode; PRAGMA integrity_check") == [("wal",), ("ok",)]
+    assert scene.cursor.database.stat().st_size < 1_000_000
