@@ -153,7 +153,8 @@ def a_loss_shows_in_the_timeline_and_is_dismissed_or_restored(scene, window):
     window.menu(window.rows("Dark mode"), "Restore Chat")
     window.press(window.dialog, "Restore")
     window.notification("Restore finished: “Dark mode”").wait_for()
-    assert "dark" in scene.cursor.sidebar(str(scene.project))
+    assert scene.cursor.keys("composerData:dark")
+    assert (scene.chat("dark")["listed"], scene.chat("dark")["lost"]) == (True, False)
     window.rows("Snapshots").click()
 
 
