@@ -6,14 +6,13 @@ from itertools import count
 
 import pytest
 
-from backup_tool.apps.registry import APPS
 from backup_tool.engine.sync.matches import Matches
 from backup_tool.engine.sync.past import Past
 from tests.engine.sync.computers import HOMES, Computer
 from tests.support.effort import chance_for
 from tests.support.world import tree
 
-TOOLS = {"claude": "claude-code"} | {name: name for name in ("codex", "cursor", "gemini", "opencode", "pi")}
+TOOLS = ("claude", "codex", "cursor", "gemini", "opencode", "pi")
 WEIGHTS = {"start": 1, "go_on": 8, "delete": 1.2, "sync": 8, "prune": 0.7}
 
 
@@ -70,7 +69,7 @@ class Model:
             assert self.deleted[computer].isdisjoint([chat, *texts]), "a deletion was undone"
             assert computer.apps[app].project_of(chat) == str(computer.project)
         assert not list(computer.home.rglob("*.damaged-*"))
-        assert {outcome.action for outcome in result.plan.chats} <= {"restore", "copy", "conflict"}
+        assert {outcome.action for outcome in result.plan.chats} <= {"restore", "copy"}
         return result
 
     def converge(self):
@@ -94,10 +93,8 @@ class Model:
             here = list(chats.values())
             assert len(set(here)) == len(here), "a chat was multiplied"
             assert not any(_is_behind(texts, here) for texts in here), "a chat was multiplied"
-            for app, texts in longest:
-                if (computer, texts[0]) not in self.thinned and texts not in here:
-                    assert not APPS[TOOLS[app]].takes_aliases, "a message did not arrive"
-                    assert any((app, other) in longest for other in here if other[0] == texts[0])
+            for _, texts in longest:
+                assert texts in here or (computer, texts[0]) in self.thinned, "a message did not arrive"
 
     def _chats(self, computer):
         return {
