@@ -164,6 +164,15 @@ def test_copilots_workspace_file_keeps_its_name_through_a_relink(world, app, wri
 
 
 @only(CopilotCliHome)
+def test_copilots_repository_moves_to_another_system(world, app):
+    chat = app.chat("c", *FOUR)
+    write(app.workspace(chat), f"id: {chat}\ncwd: {app.project}\ngit_root: /work\n")
+    world.run("relink", "/work", "D:\\code", "--yes")
+    moved = yaml.safe_load(app.workspace(chat).read_bytes())
+    assert (moved["cwd"], moved["git_root"]) == ("D:\\code\\Café shop", "D:\\code")
+
+
+@only(CopilotCliHome)
 def test_a_workspace_file_that_does_not_parse_is_never_rewritten(world, app):
     chat = app.chat("c", *FOUR)
     broken = write(app.workspace(chat), "name: 'cut off").read_bytes()

@@ -87,7 +87,8 @@ class Session(ChatLog):
         if new != old:
             workspace["cwd"] = new
             if top and below(new, top) is None:  # the whole repository has moved
-                workspace["git_root"] = new.removesuffix(old.removeprefix(top))
+                inside = "".join(rf"[/\\]{re.escape(name)}" for name in below(old, top) or ())
+                workspace["git_root"] = re.sub(f"{inside}$", "", new)
         for key, value in workspace.items():
             if isinstance(value, datetime):  # PyYAML would not write it in ISO 8601
                 workspace[key] = value.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -67,14 +67,16 @@ class MovedProjects:
             *map(str, (*nearby, *(self._folders_in_home if self._searches_home else ()))),
             *sorted(self._in_use),
         ]
-        for chat in {(chat.tool, chat.place): chat for chat in self._chats if chat.project == old}.values():
+        theirs = (chat for chat in self._chats if chat.project and below(chat.project, old) == [])
+        for chat in {(chat.tool, chat.place): chat for chat in theirs}.values():
             relinker = APPS[chat.tool].relinker
             for folder in known:
                 if relinker and relinker.was_in(chat, folder, self._machine):
                     return folder
         if namesakes := [folder for folder in known if names_in(folder)[-1:] == names[-1:]]:
             return max(namesakes, key=lambda folder: len(set(names_in(folder)).intersection(names)))
-        unused = [folder.name for folder in neighbours if str(folder) not in self._in_use]
+        in_use = set(map(os.path.normcase, self._in_use))
+        unused = [folder.name for folder in neighbours if os.path.normcase(folder) not in in_use]
         alike = difflib.get_close_matches(names[-1], unused, n=1, cutoff=_ALIKE)
         alike = alike or [name for name in unused if name.casefold().startswith(names[-1].casefold())]
         return str(parent / alike[0]) if alike else None
