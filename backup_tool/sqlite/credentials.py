@@ -16,6 +16,7 @@ from backup_tool.sqlite.excerpts import Rows, condition_for
 from backup_tool.sqlite.names import (
     belongs_to_a_chat,
     has_chat_columns,
+    holds_credentials,
     holds_messages,
     is_about_chats,
     is_credential_key,
@@ -40,7 +41,6 @@ _GENERIC = {"app", "user", "global", "local", "store", "storage", "table", "scop
 _BOOKKEEPING = {"version", "schema", "migration", "migrations", "migrated"}
 
 _JSON_TOKEN = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?|[{}\[\]]', re.DOTALL)
-_CREDENTIAL_GROUPS = {"credentials", "secrets", "auth", "oauth", "headers", "env", "cookies"}
 _CHAT_MEMBERS = {"messages", "conversation", "conversations", "history", "bubbles", "turns", "chats"}
 _SURROGATE_PAIR = re.compile("[\U00010000-\U0010ffff]")
 _UTF16_STARTS = {
@@ -238,7 +238,7 @@ def _is_credential_member(path: list[str], text: bytes, listed: tuple[str, ...])
         return True
     if any(name.lower() in _CHAT_MEMBERS for name in path):
         return False
-    if any(is_credential_name(name) or _CREDENTIAL_GROUPS.intersection(words_of(name)[-1:]) for name in path):
+    if any(map(holds_credentials, path)):
         return True
     is_document = text.startswith((b'"{', b'"['))  # JSON inside a string
     inner = text[1:-1].replace(b'\\"', b'"')

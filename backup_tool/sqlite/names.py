@@ -15,6 +15,7 @@ _KINDS_OF_KEY = {
 }
 _KINDS_OF_TOKEN = {"access", "refresh", "auth", "oauth", "api", "mcp"}
 _CREDENTIAL_GROUPS = {"auth", "oauth", "secret", "secrets", "credential", "credentials"}
+_MEMBERS_WITH_CREDENTIALS = {"credentials", "secrets", "auth", "oauth", "headers", "env", "cookies"}
 _CHAT_WORDS = {
     f"{word}{plural}"
     for word in (
@@ -50,6 +51,11 @@ def is_credential_name(name: str) -> bool:
     if last == "tokens":
         return before in _KINDS_OF_TOKEN
     return last in _CREDENTIALS
+
+
+def holds_credentials(member: str) -> bool:
+    """Say whether a JSON member is named as a credential, or as a group of them such as `env`."""
+    return is_credential_name(member) or not _MEMBERS_WITH_CREDENTIALS.isdisjoint(words_of(member)[-1:])
 
 
 def is_credential_key(key: str) -> bool:

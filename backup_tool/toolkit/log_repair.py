@@ -1,6 +1,6 @@
 """Finds and mends what keeps an app from reading all of a JSON Lines log whose records are still there."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -57,10 +57,18 @@ class Links:
         bridges, passed = dict[str, str](), set[str]()
         while self._before_orphans and last in self.parents and last not in passed:
             passed.add(last)
-            if self.parents[last] not in self.parents and last in self._before_orphans:
-                bridges[last] = self._before_orphans[last]
+            is_orphan = self.parents[last] not in self.parents and last in self._before_orphans
+            if is_orphan and (parent := self._nearest_before(last, but=passed)):
+                bridges[last] = parent
             last = bridges.get(last, self.parents[last])
         return bridges
+
+    def _nearest_before(self, orphan: str, but: Container[str]) -> str:
+        """Pass over the orphan's own descendants, which may have been written first and would make a loop."""
+        if self._before_orphans[orphan] not in but:
+            return self._before_orphans[orphan]
+        order = list(self.parents)
+        return next((each for each in reversed(order[: order.index(orphan)]) if each not in but), "")
 
 
 def with_bridges(

@@ -59,7 +59,7 @@ class RecordFile:
         self.name = path.rpartition("/")[2]
         self.exists = path in tree.files
         self._is_lines = path.endswith((".jsonl", ".ndjson"))
-        self._was_read = False
+        self._was_read = self._has_bad_end = False
         self._damage: str | None = None
         self._flaw: Flaw | None = None
         self._head: Json = {}
@@ -74,7 +74,7 @@ class RecordFile:
             if self._is_lines:
                 lines = jsonl.Records(stream, self._harmless)
                 yield from self._noting_unread(lines)
-                self.flaw_of_lines = lines.flaw
+                self.flaw_of_lines, self._has_bad_end = lines.flaw, lines.has_bad_end
                 self._damage = f"in {self.name}, {lines.damage}" if lines.damage else None
             else:
                 elements = Elements(stream, self._member)
@@ -106,6 +106,11 @@ class RecordFile:
         with suppress(Unreadable):
             self._read_through()
         return self._damage
+
+    @property
+    def is_all_readable(self) -> bool:
+        """Say whether it holds only records, without even a last line that is half written."""
+        return not (self.damage or self._has_bad_end)
 
     @property
     def head(self) -> Json:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from backup_tool.model.message import Message
+from backup_tool.sqlite.names import holds_credentials
 from backup_tool.system.jsontext import strings_in
 
 _MORE_THAN_BOOKKEEPING = 120
@@ -39,7 +40,7 @@ def readable_texts(value: Any, name: str = "", depth: int = _DEEPEST) -> Iterato
             yield from readable_texts(item, name, depth - 1)
     elif isinstance(value, dict) and depth:
         for member, item in value.items():
-            if member != "cwd":  # a folder's name can read like a sentence
+            if member != "cwd" and not holds_credentials(member):  # these too can read like a sentence
                 yield from readable_texts(item, member, depth - 1)
 
 

@@ -170,7 +170,7 @@ def test_chatbak_reports_just_what_troubles_the_client_and_mends_it(world, name)
 
 
 @pytest.mark.parametrize(
-    ("name", "is_made_anew"), [("OpenCode", True), ("OpenCode", False), ("OpenCode2", False)]
+    ("name", "is_made_anew"), [("OpenCode", True), ("OpenCode", False), ("OpenCode2", False), ("Kilo", True)]
 )
 def test_a_chat_that_a_change_of_repository_hides(world, name, is_made_anew):
     def make_repository(message):

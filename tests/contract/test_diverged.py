@@ -115,3 +115,15 @@ def test_a_copy_that_was_continued_is_never_replaced(world):
     code.say(copy, "an edit", i=1)
     assert world.restore(snapshot, "--chat", "c", code=3) == {"c": "conflict"}
     assert world.texts(copy)[2] == "an edit"
+
+
+@pytest.mark.slow
+def test_a_copy_of_rows_that_has_lost_some_is_not_called_restored(world):
+    home = OpenCodeHome(world.home)
+    chat = home.chat("c", *SAVED)
+    snapshot = world.snapshot()["id"]
+    go_on_in_other_rows(home, chat)
+    world.restore()
+    (copy,) = home.listed() - {chat}
+    sql(home.database, "DELETE FROM part WHERE session_id = ? AND data LIKE '%this way%'", copy)
+    assert world.restore(snapshot, "--chat", chat, code=3) == {chat: "conflict"}

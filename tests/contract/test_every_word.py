@@ -189,3 +189,19 @@ def test_a_rollout_without_events_is_a_chat_also_after_codex_has_added_to_it(wor
     codex.say(chat, "more", "Yes.")
     assert said(world, chat) == [*turns, ("user", "more"), ("assistant", "Yes.")]
     assert (world.changes(), findings(world)) == ({chat: "grown"}, {})
+
+
+@pytest.mark.slow
+def test_a_record_of_an_unknown_kind_shows_no_credentials(world, claude):
+    secret = "-----BEGIN PRIVATE KEY-----\nhunter2\nMIIE\n-----END PRIVATE KEY-----"
+    settings = {"privateKey": secret, "env": {"A": secret}, "mcp": [{"apiToken": {"text": "hunter2"}}]}
+    settings |= {"headers": {"X": "a=hunter2; b=2222222; c=3333333; d=4; e=5; f=6"}}
+    append(claude.paths[claude.chat("c", "one", "two")], NEW_KIND | settings)
+    assert said(world, "c")[2:] == [("system", f"[voice_note] {WORDS}")]
+
+
+@pytest.mark.slow
+def test_a_command_with_words_retires_no_message_that_a_released_version_counted(world, claude):
+    claude.chat("c", "one", "two", "<command-name>/goal</command-name><command-args>x</command-args>", "Yes.")
+    claude.say("c", "another way", "Done.", after=2)
+    assert world.chats()["c"]["messages"] == 6

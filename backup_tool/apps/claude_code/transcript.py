@@ -112,11 +112,11 @@ class _Progress:
             role, text = _speech(record, self._is_subagent)
             time = parse_instant(record.get("timestamp"))
             size = _size(record, text)  # stored outlines have the size of a command with its markup
-            role, text = _as_typed(record, role, text)
-            self.tally.count(message_id, role, time, text, size)
-            if role == "user":
+            shown_as, text = _as_typed(record, role, text)
+            self.tally.count(message_id, shown_as, time, text, size)
+            if shown_as == "user":
                 self.prompts.add(message_id)
-        # A prompt that was typed in mid-turn starts no branch.
+        # A command or a prompt typed in mid-turn starts no branch, or stored outlines would seem to shrink.
         self.branches.note(record, None if "attachment" in record else role)
 
     def _note_facts(self, record: Json) -> None:

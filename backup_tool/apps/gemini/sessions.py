@@ -56,12 +56,13 @@ def find(tree: Tree, *, only_doubled: bool = False) -> Iterator["GeminiSession"]
 def renewed(saved: Tree, path: str, now: int) -> File | Generated | None:
     """Return any saved file in a form that the client's clean-up will not delete again.
 
-    A blank file is left out if the clean-up would take another one along with it.
+    A blank file is left out if the clean-up would take a chat along with it.
     """
     match = _PATH.fullmatch(path)
     if not match or match["parent"]:
         return saved.files[path]
-    return None if _namesakes(saved, path) and _is_blank(saved, path) else _used_at(saved, path, now)
+    beside_a_chat = not all(_is_blank(saved, other) for other in _namesakes(saved, path))
+    return None if beside_a_chat and _is_blank(saved, path) else _used_at(saved, path, now)
 
 
 def _namesakes(tree: Tree, path: str) -> list[str]:
@@ -209,7 +210,7 @@ class GeminiSession(Copy):
             return
         self.projects.mark(slug, project, draft, owner)
         draft.note("Gemini CLI's chats are marked as used today, or it would delete the older ones.")
-        if self.file.damage and not self.parent:
+        if not (self.file.is_all_readable or self.parent):
             draft.keep_beside(self.tree, self.path, owner)
         if is_in_use:
             for path in self._shared_files():
@@ -228,7 +229,7 @@ class GeminiSession(Copy):
 
     def _flaw(self, replay: Replay) -> str:
         """Return why the client drops turns that can be read, or the whole file, if it does."""
-        if not _is_header(self.file.head | replay.head):
+        if self._lacks_header(replay):
             return "lacks its first line"
         if replay.is_wiped:
             return "has a record that blanks the turns before it"
@@ -236,12 +237,17 @@ class GeminiSession(Copy):
             has_mark = stream.read(3) == jsonl.BOM
         return "starts with a byte order mark" if has_mark else self.file.flaw_of_lines
 
+    def _lacks_header(self, replay: Replay) -> bool:
+        """One that was made up from the file's name counts only until a snapshot tells the chat's id."""
+        head = self.file.head | replay.head
+        return not _is_header(head) or (head["sessionId"] != self.id and _is_made_up(head["sessionId"]))
+
     def _as_document(self) -> BrokenLog:
         replay = Replay(self.file, in_brief=True)
 
         def mend(draft: Draft, owner: str | None) -> None:
-            header = None if _is_header(self.file.head | replay.head) else self._header(self.id)
-            if self.file.damage:
+            header = self._header(self.id) if self._lacks_header(replay) else None
+            if not self.file.is_all_readable:
                 draft.keep_beside(self.tree, self.path, owner)
             draft.put(self.tree, self.path, _used_at(self.tree, self.path, draft.now, header), owner)
 
@@ -261,6 +267,8 @@ class GeminiSession(Copy):
             return
         draft.put(into.tree, into.path, _used_at(fullest.tree, fullest.path, draft.now), job.owner)
         for path in into._namesakes:  # an old date in one would have them all deleted
+            if not _file(into.tree, path).is_all_readable:
+                draft.keep_beside(into.tree, path, job.owner)
             draft.put(into.tree, path, _used_at(into.tree, path, draft.now), job.owner)
 
     def _is_newer_than(self, saved: Self) -> bool:
@@ -334,9 +342,13 @@ def _is_header(head: Json) -> bool:
     return bool(text_at(head, "sessionId") and text_at(head, "projectHash"))
 
 
+def _is_made_up(chat_id: str) -> bool:
+    return chat_id.startswith("session-")
+
+
 def _id_in(file: RecordFile) -> str:
     """Read the chat's id from its file, whose name has only the start of it."""
     if file.path.endswith(".json"):
         return text_at(file.member("sessionId"))
     ids = (text_at(record, "sessionId") or text_at(record, "$set", "sessionId") for record in file)
-    return next(filter(None, ids), "")
+    return next((each for each in ids if each and not _is_made_up(each)), "")

@@ -31,7 +31,7 @@ def find_misfiled(view: View, chats: Sequence[Chat], _machine: Machine) -> Itera
             continue
         moves: dict[str, Row] = {}
         with suppress(Unreadable), tree.database(path) as connection:
-            moves = dict(_moves(SessionDatabase(connection), own))
+            moves = dict(_moves(SessionDatabase(connection), own, tree.root.tool))
         if found := [chat for chat in own if chat.id in moves]:
             problem = "These chats are listed for a git repository that their folder no longer is."
             fix = "Attach them to the folder as it is now."
@@ -40,9 +40,9 @@ def find_misfiled(view: View, chats: Sequence[Chat], _machine: Machine) -> Itera
             )
 
 
-def _moves(database: SessionDatabase, chats: Sequence[Chat]) -> Iterator[tuple[str, Row]]:
+def _moves(database: SessionDatabase, chats: Sequence[Chat], tool: str) -> Iterator[tuple[str, Row]]:
     """Yield each misfiled session's id, and its row as it should be."""
-    place_of = cache(partial(_place_of, is_version_2=database.is_version_2))
+    place_of = cache(partial(_place_of, tool=tool, is_version_2=database.is_version_2))
     for chat in chats:
         row, place = database.row(database.sessions.name, chat.id), place_of(chat.project or "")
         if row and place and row.get("project_id") != place["project_id"]:
@@ -52,7 +52,7 @@ def _moves(database: SessionDatabase, chats: Sequence[Chat]) -> Iterator[tuple[s
                 yield chat.id, {**row, **place}
 
 
-def _place_of(project: str, *, is_version_2: bool) -> Row | None:
+def _place_of(project: str, *, tool: str, is_version_2: bool) -> Row | None:
     """Return the cells that file a session in a folder, or None if only the app can tell."""
     folder = Path(project)
     with suppress(OSError, ValueError):
@@ -61,7 +61,7 @@ def _place_of(project: str, *, is_version_2: bool) -> Row | None:
         for top in (folder, *folder.parents):
             if (top / ".git").exists() or (top / ".hg").exists():
                 # Version 1 notes the id there at each start.
-                noted = "" if is_version_2 else read_text(top / ".git/opencode").strip()
+                noted = "" if is_version_2 else read_text(top / ".git" / tool).strip()
                 path = "/".join(folder.relative_to(top).parts)
                 return {"project_id": Text.of(noted), "path": Text.of(path)} if noted else None
         if is_version_2:

@@ -127,7 +127,8 @@ class Copier:
         """Plan a session that has diverged as a second one."""
         copy = SessionCopy(saved, Alias.for_copy(want.saved))
         if self._live.row(table, copy.id):
-            self._draft.decide(saved.id, "unchanged", f"it was restored as {copy.id}")
+            rows = (row for row in copy.messages(table) if self._live.table(row.table).unique_columns)
+            self._draft.copied_before(saved.id, copy.id, is_whole=all(map(self._current, rows)))
         elif self._put_copy(copy, table, want):
             self._draft.copied(saved.id, copy.id)
 

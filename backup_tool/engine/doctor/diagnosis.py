@@ -24,6 +24,8 @@ from backup_tool.model.findings import Finding, Kind, by_snapshots
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _SHOWN_IN_THEIR_PARENT = ("subagent", "best-of-n")
 _LEFT_TO_READ = ("damaged", "transcript-only", "already-lost")
+_LASTING = ("other-provider", "damaged", "at-risk", "expiring")
+"""Findings that may stay for good, and so must hide no other."""
 
 
 class Diagnosis:
@@ -83,7 +85,7 @@ class Diagnosis:
             chats = finding.chats
             if finding.kind not in ("corrupt", "expiring"):
                 chats = [chat for chat in chats if chat.id not in reported]
-            if finding.kind not in ("damaged", "expiring"):  # these can last, and must hide nothing
+            if finding.kind not in _LASTING:
                 reported.update(chat.id for chat in chats)
             if chats or finding.kind == "corrupt":
                 chats = sorted(chats, key=lambda chat: (-(chat.updated or 0), chat.id))

@@ -163,7 +163,12 @@ class _Fixer:
     def _still_damaged(self) -> Iterator[ChatOutcome]:
         """Yield an outcome for each chat that a salvage has lost, or left damaged."""
         gone = [c for f in self._remaining if f.kind in ("already-lost", "transcript-only") for c in f.chats]
-        gone += (outcome.chat for outcome in self._steps.total.chats if outcome.chat.key not in self._on_disk)
+        stores = {(chat.tool, chat.store) for chat in self._on_disk.values()}
+        for chat in (outcome.chat for outcome in self._steps.total.chats):
+            # A file that had lost its chat's id has that back from a snapshot, and so another key.
+            is_renamed = not chat.store_corrupt and (chat.tool, chat.store) in stores
+            if chat.key not in self._on_disk and not is_renamed:
+                gone.append(chat)
         for chat in filter(self._was_salvaged, gone):
             yield ChatOutcome(chat, None, "unavailable", "it could not be saved")
         for chat in filter(self._was_salvaged, self._on_disk.values()):

@@ -220,6 +220,9 @@ def loss_of(saved: Chat, now: Inventory) -> Verdict | None:
     if verdict.kind == "damaged" and saved.store_corrupt and now.has_corrupt_store(saved):
         return None  # this copy is no better
     copy = now.chats.get(ChatKey(saved.tool, copy_id(saved)))
+    if not copy and saved.damage and saved.key not in now.chats and saved.id in saved.store.path:
+        # A file that has lost its chat's id goes by its name, until a restore gives the id back.
+        copy = next((c for c in now.chats.values() if (c.tool, c.store) == (saved.tool, saved.store)), None)
     return None if copy and holds_all_of(copy, saved) else verdict
 
 

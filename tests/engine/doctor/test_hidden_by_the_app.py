@@ -6,15 +6,15 @@
 import json
 import shutil
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support.chat_logs import PiHome
 from tests.support.doctor import cure, findings
 from tests.support.gemini import GeminiHome
-from tests.support.opencode import OpenCodeHome
-from tests.support.world import mostly_slow, sql, write
+from tests.support.opencode import Kilo7Home, OpenCodeHome
+from tests.support.world import linux_only, mostly_slow, sql, tree, write
 
 TURNS = ["one", "two", "three", "four"]
 
@@ -61,6 +61,18 @@ class TestMore:
         claude.record("compacted", "user", "much later", parentUuid="gone")
         claude.record("compacted", "system", None, subtype="compact_boundary")
         assert findings(world) == {}
+
+    def test_a_bridge_never_leads_to_a_child_that_was_written_before_its_parent(self, world, claude):
+        claude.chat("c", *TURNS[:2])
+        claude.clock += 60
+        claude.record("c", "assistant", TURNS[3], uuid="child", parentUuid="orphan")
+        claude.record("c", "user", TURNS[2], uuid="orphan", parentUuid="gone")
+        claude.record("c", "user", "five", parentUuid="child")
+        assert findings(world) == {"corrupt": {"c"}}
+        world.run("doctor", "--fix", "--yes")
+        records = map(json.loads, claude.paths["c"].read_bytes().splitlines())
+        parents = {record.get("uuid"): record.get("parentUuid") for record in records}
+        assert parents["orphan"] == claude.uuids["c"][1]
 
     def test_a_chat_that_was_never_sound_is_no_new_loss_as_it_grows(self, world, claude):
         claude.chat("c", *TURNS[:2])
@@ -113,6 +125,61 @@ class TestMore:
         mend(world, chat, how)
         assert len(gemini.head(gemini.file(chat))["messages"]) == 1 + len(TURNS)
 
+    def test_mending_a_gemini_chat_keeps_its_half_written_last_line(self, world):
+        gemini = GeminiHome(world.home)
+        chat = gemini.chat("c", *TURNS, used=datetime.now(UTC).isoformat())
+        gemini.log(chat, {"$set": {"messages": []}})
+        write(gemini.file(chat), gemini.file(chat).read_bytes() + b'{"id":"5","content":"the purple tea')
+
+        def is_kept():
+            assert any(b"the purple tea" in data for data in tree(world.home).values())
+
+        cure(world, {"corrupt": {chat}}, is_kept)
+
+    def test_a_gemini_chat_gets_its_id_back_after_a_header_was_made_up(self, world):
+        gemini = GeminiHome(world.home)
+        chat = gemini.chat("c", *TURNS, used=datetime.now(UTC).isoformat())
+        world.snapshot()
+        write(gemini.file(chat), gemini.file(chat).read_bytes().partition(b"\n")[2])
+        world.run("doctor", "--fix", "--yes")
+        assert (gemini.listed(), turns(world, chat), findings(world)) == ({chat}, TURNS, {})
+        assert world.lost() == {}
+
+    @linux_only
+    def test_a_second_gemini_file_that_cannot_be_opened_stops_nothing(self, world):
+        gemini = GeminiHome(world.home)
+        chat = gemini.chat("c", *TURNS, used=datetime.now(UTC).isoformat())
+        write(gemini.file(chat).with_suffix(".json"), {}).chmod(0)
+        result = world.run_process("doctor", "--json", unprivileged=True)
+        assert json.loads(result.stdout)["findings"] == []
+
+    def test_exact_brings_back_gemini_files_of_which_none_is_understood(self, world):
+        gemini = GeminiHome(world.home)
+        chat = gemini.chat("c", *TURNS)
+        renamed = gemini.file(chat).read_text().replace('"type"', '"role"')
+        paths = [gemini.file(chat), gemini.file(chat).with_name(f"session-2099-{chat[:8]}.jsonl")]
+        for path in paths:
+            write(path, renamed)
+        snapshot = world.snapshot(code=None)["id"]
+        world.wipe()
+        world.restore(snapshot, "--exact")
+        assert all(path.read_text().startswith(renamed) for path in paths)
+
+    def test_gemini_chats_beyond_the_number_that_it_keeps(self, world):
+        gemini, now = GeminiHome(world.home), datetime.now(UTC)
+        chats = [gemini.chat(name, used=(now - timedelta(n)).isoformat()) for n, name in enumerate("abc")]
+        GeminiHome(world.home, slug="other", project="/work/other").chat("d", used=now.isoformat())
+        for retention, expected in (
+            ({"maxCount": 3}, {}),
+            ({"maxCount": 2, "enabled": False}, {}),
+            ({"maxCount": 2}, {"at-risk": set(chats[1:])}),  # the next start counts its own chat
+        ):
+            write(gemini.root / "settings.json", {"general": {"sessionRetention": retention}})
+            assert findings(world) == expected
+        world.snapshot()
+        gemini.delete(chats[2])
+        assert "`maxCount`" in "".join(world.json("restore", "--yes")["notes"])
+
     def test_a_blank_second_gemini_file(self, world):
         gemini = GeminiHome(world.home)
         chat = gemini.chat("c", *TURNS, used=datetime.now(UTC).isoformat())
@@ -138,23 +205,25 @@ class TestMore:
         world.snapshot()
         (finding,) = world.json("doctor", code=4)["findings"]
         assert (finding["kind"], '"azure"' in finding["problem"]) == ("other-provider", True)
+        write(codex.paths[chat], codex.paths[chat].read_bytes() + b"a garbled line\n")
+        assert findings(world) == {"other-provider": {chat}, "damaged": {chat}}
         codex.delete(chat)
         assert 'model_provider = "azure"' in "".join(world.json("restore", "--yes")["notes"])
         for settings in ('model_provider = "azure"', '[profiles.work]\nmodel_provider = "azure"'):
             write(codex.root / "config.toml", settings)
             assert findings(world) == {}
 
-    def test_an_opencode_chat_of_a_repository_that_was_made_anew(self, world):
-        home, project = OpenCodeHome(world.home), world.folder / "shop"
+    @pytest.mark.parametrize("make", [OpenCodeHome, Kilo7Home])
+    def test_a_chat_of_a_repository_that_was_made_anew(self, world, make):
+        home, project = make(world.home), world.folder / "shop"
+        note = project / ".git" / home.name
         chat = home.chat("c")
         sql(home.database, "ALTER TABLE project ADD vcs DEFAULT 'git'; UPDATE project SET id = 'old'")
         sql(home.database, "UPDATE session SET project_id = 'old', directory = ?", str(project))
-        write(project / ".git/opencode", "old")
+        write(note, "old")
         assert findings(world) == {}
         for project_id in ("new", "global"):
-            write(project / ".git/opencode", "new") if project_id == "new" else shutil.rmtree(
-                project / ".git"
-            )
+            write(note, "new") if project_id == "new" else shutil.rmtree(note.parent)
             assert findings(world) == {"other-workspace": {chat}}
             world.run("doctor", "--fix", "--yes")
             assert (sql(home.database, "SELECT project_id FROM session"), home.listed()) == (
