@@ -3,16 +3,17 @@
 A b-tree page that is unchanged, has the same place in its tree and the same overflow pages is as sound as it
 was. The others are checked one by one, and together with the free pages they must use exactly the pages that
 their old versions and the old free pages did. Anything unexpected is a `Doubt`, never a verdict: SQLite's own
-check then decides. That one alone tests values against their columns' constraints, and full-text indexes.
+check then decides. So is any change to a full-text index, which only that one can judge.
 """
 
 import struct
 from array import array
 from collections import Counter, deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise, repeat
+from itertools import groupby, pairwise, repeat
 from math import inf
+from operator import itemgetter
 from typing import NamedTuple
 
 import apsw
@@ -22,15 +23,18 @@ from backup_tool.sqlite.layout import (
     HEADER,
     INDEX_KINDS,
     INTERIOR_KINDS,
-    MALFORMED,
     MAX_DEPTH,
     TABLE_INTERIOR,
+    Layout,
     Use,
     cell_count,
     has_sound_entries,
+    index_records,
     kind_of,
     number_at,
 )
+from backup_tool.sqlite.record_format import MALFORMED
+from backup_tool.sqlite.rows import Row, from_schema, tables_of_kind
 from backup_tool.sqlite.vfs import LOCK_BYTE
 
 _FIXED_FIELDS = (slice(0, 24), slice(44, 48), slice(52, 60), slice(64, 68))
@@ -41,6 +45,9 @@ _FULL_INDEXES = """SELECT own.rootpage, indexed.rootpage FROM sqlite_schema AS o
     JOIN sqlite_schema AS indexed ON indexed.name = own.tbl_name AND indexed.type = 'table'
     JOIN pragma_index_list(own.tbl_name) AS list ON list.name = own.name
     WHERE own.type = 'index' AND NOT list.partial"""
+_NOT_NULL = 'SELECT name FROM pragma_table_info(?) WHERE "notnull"'
+_OF_TEXT = """SELECT name FROM pragma_table_info(?)
+    WHERE type NOT LIKE '%INT%' AND (type LIKE '%CHAR%' OR type LIKE '%CLOB%' OR type LIKE '%TEXT%')"""
 _CACHED_NODES = 400
 _MAP_ENTRY = struct.Struct(">BI")
 
@@ -62,7 +69,8 @@ def check_changes(old: OpenDatabase, new: OpenDatabase, differing: Collection[in
         _require(_layout_of(old) == _layout_of(new))
         _require(new.layout.header_field(_PAGE_COUNT) == new.pages.page_count)
         size = max(old.pages.page_count, new.pages.page_count) + 1
-        before, after = _Trees(old, size), _Trees(new, size)
+        maps = _PointerMaps(old.layout) if new.layout.has_pointer_maps else None
+        before, after = _Trees(old, size), _Trees(new, size, maps)
         nodes = before.nodes_unlike(after, differing) | after.nodes_unlike(before, differing)
         before.claim(nodes)
         for number in differing:
@@ -74,14 +82,72 @@ def check_changes(old: OpenDatabase, new: OpenDatabase, differing: Collection[in
         after.claim(nodes)
         _require(before.is_claimed == after.is_claimed)
         after.check_nodes(nodes)
-        after.check_pointer_maps(before, differing)
+        if maps:
+            for number in after.freed_since(before):
+                maps.note(number, Use.FREE, 0)
+            maps.check(new.layout, differing)
         for index, table in new.connection.execute(_FULL_INDEXES):
             _require(len({after.entries[root] - before.entries[root] for root in (index, table)}) == 1)
+        changed = ChangedNodes(before.by_root(nodes), after.by_root(nodes))
+        _require(
+            all(new.tables[name] not in changed.new for name in tables_of_kind(new.connection, "shadow"))
+        )
     except (apsw.IOError, apsw.InterruptError):
         raise
     except (apsw.Error, *MALFORMED) as error:
         raise Doubt from error
-    return ChangedNodes(before.by_root(nodes), after.by_root(nodes))
+    return changed
+
+
+def checked_rows(new: OpenDatabase, nodes: ChangedNodes) -> Iterator[Row]:
+    """Yield the rows on the new pages. SQLite refuses a malformed one, and a forbidden value is a `Doubt`."""
+    for table, pairs in groupby(new.rows_on(nodes.new), itemgetter(0)):
+        not_null, of_text = (from_schema(new.connection, each, table.name) for each in (_NOT_NULL, _OF_TEXT))
+        for _, row in pairs:
+            _require(all(row[name] is not None for name in not_null))
+            _require(not any(isinstance(row[name], int | float) for name in of_text))
+            yield row
+
+
+def changed_index_records(old: OpenDatabase, new: OpenDatabase, nodes: ChangedNodes) -> set[bytes]:
+    """Return the `index_records` that only one of the images has."""
+    records: set[bytes] = set()
+    for root in nodes.old.keys() | nodes.new.keys():
+        if kind_of(root, new.node(root)) not in INDEX_KINDS:
+            continue
+        sides = (old, set(nodes.old.get(root, ()))), (new, set(nodes.new.get(root, ())))
+        of_index: set[bytes] = set()
+        for number in sides[0][1] | sides[1][1]:  # a page's two versions come together, so few records wait
+            for database, numbers in sides:
+                if number in numbers:
+                    of_index.symmetric_difference_update(index_records(number, database.node(number)))
+        records |= of_index
+    return records
+
+
+class _PointerMaps:
+    """What an image's pointer maps should be: the old ones, with an entry for each use that is noted."""
+
+    def __init__(self, old: Layout) -> None:
+        self._old = old
+        self._pages: dict[int, bytearray] = {}
+
+    def note(self, number: int, use: Use, parent: int) -> None:
+        pointer_map = self._old.pointer_map_of(number)
+        _require(number > pointer_map)
+        _MAP_ENTRY.pack_into(
+            self._page(pointer_map), _MAP_ENTRY.size * (number - pointer_map - 1), use, parent
+        )
+
+    def check(self, new: Layout, differing: Iterable[int]) -> None:
+        for number in {*self._pages, *filter(new.is_pointer_map, differing)}:
+            length = _MAP_ENTRY.size * min(new.image.page_count - number, new.usable // _MAP_ENTRY.size)
+            _require(new.image.page(number)[:length] == self._page(number)[:length])
+
+    def _page(self, number: int) -> bytearray:
+        if number not in self._pages:
+            self._pages[number] = bytearray(self._old.image.page(number).ljust(self._old.usable, b"\0"))
+        return self._pages[number]
 
 
 class _Place(NamedTuple):
@@ -96,14 +162,15 @@ class _Place(NamedTuple):
 class _Trees:
     """The b-trees of one image, and an account of the pages that some of their nodes use."""
 
-    def __init__(self, database: OpenDatabase, size: int) -> None:
+    def __init__(self, database: OpenDatabase, size: int, maps: _PointerMaps | None = None) -> None:
+        """`maps` is told what each claimed page is used for."""
         self._database, self._layout, self._count = database, database.layout, database.pages.page_count
         self._parent_of = array("I", bytes(4 * (self._count + 1)))
         """For each page number, the b-tree page above it. A root is its own, and other pages have 0."""
         self._roots: dict[int, _Place] = {}
         self._interior: set[int] = set()
         self._recent: dict[int, dict[int, _Place]] = {}
-        self._map_entries: dict[int, bytes] = {}
+        self._maps = maps
         self.entries: Counter[int] = Counter()
         """How many rows or index entries the claimed nodes hold, by root."""
         self.is_claimed = bytearray(self._count + 1).ljust(size, b"\1")
@@ -167,24 +234,9 @@ class _Trees:
                 rowids = [place.low, *self._layout.rowids(number, page), place.high + 1]
                 _require(all(first < second for first, second in pairwise(rowids)))
 
-    def check_pointer_maps(self, old: "_Trees", differing: Iterable[int]) -> None:
-        """Require the pointer maps to be the old ones, with an entry for each use that was noted."""
-        layout = self._layout
-        for trunk, leaves in layout.freelist() if layout.has_pointer_maps else ():
-            for number in (trunk, *leaves):
-                if number > old._count or not old._is_unused[number]:
-                    self._note_use(number, Use.FREE, 0)
-        maps = {*map(layout.pointer_map_of, self._map_entries), *filter(layout.is_pointer_map, differing)}
-        expected = {
-            number: bytearray(old._layout.image.page(number).ljust(layout.usable, b"\0")) for number in maps
-        }
-        for number, entry in self._map_entries.items():
-            pointer_map = layout.pointer_map_of(number)
-            start = _MAP_ENTRY.size * (number - pointer_map - 1)
-            expected[pointer_map][start : start + _MAP_ENTRY.size] = entry
-        for number, entries in expected.items():
-            length = _MAP_ENTRY.size * min(self._count - number, layout.usable // _MAP_ENTRY.size)
-            _require(self._database.pages.page(number)[:length] == entries[:length])
+    def freed_since(self, old: "_Trees") -> Iterator[int]:
+        for trunk, leaves in self._layout.freelist():
+            yield from (n for n in (trunk, *leaves) if n > old._count or not old._is_unused[n])
 
     @cached_property
     def _index_roots(self) -> set[int]:
@@ -231,8 +283,8 @@ class _Trees:
         self.is_claimed[number] = 1
 
     def _note_use(self, number: int, use: Use, parent: int) -> None:
-        if self._layout.has_pointer_maps and number > 1:
-            self._map_entries[number] = _MAP_ENTRY.pack(use, parent)
+        if self._maps and number > 1:
+            self._maps.note(number, use, parent)
 
     def _root_of(self, number: int) -> int:
         while number not in self._roots:

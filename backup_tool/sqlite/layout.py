@@ -1,4 +1,4 @@
-"""Parses SQLite's file format: b-tree pages, records, overflow chains and the freelist.
+"""Parses SQLite's file format: b-tree pages, overflow chains and the freelist.
 
 This is the only module that knows how a page is laid out. SQLite's own documents call a b-tree page a node,
 and a row or index entry on it a cell.
@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from backup_tool.sqlite.image import Image
-from backup_tool.sqlite.rows import Text
+from backup_tool.sqlite.record_format import MALFORMED, read_varint
 from backup_tool.sqlite.vfs import LOCK_BYTE
 
 MAGIC, HEADER = b"SQLite format 3\0", 100
@@ -21,9 +21,6 @@ NODE_KINDS = (TABLE_LEAF, TABLE_INTERIOR, INDEX_LEAF, INDEX_INTERIOR)
 INDEX_KINDS = (INDEX_LEAF, INDEX_INTERIOR)
 MAX_DEPTH = 20
 INTERIOR_KINDS = (TABLE_INTERIOR, INDEX_INTERIOR)
-MALFORMED = (ValueError, IndexError, struct.error)
-"""What parsing a damaged page can raise."""
-_NUMBER_WIDTHS = {1: 1, 2: 2, 3: 3, 4: 4, 5: 6, 6: 8, 7: 8}
 _PAGE_NUMBER = struct.Struct(">I")
 _ALWAYS_LOCAL = 94
 """A record of this size fits on any page, and its size takes one byte."""
@@ -55,26 +52,6 @@ class Payload(NamedTuple):
     def local_part(self, page: bytes) -> bytes:
         """Return the start of the record, which is on the cell's own page."""
         return page[self.start : self.start + self.local_size]
-
-
-class RecordField(NamedTuple):
-    """One value of a record, and where in the record it lies."""
-
-    start: int
-    end: int
-    serial_type: int
-    value: bytes | None
-    """None unless it is a text or a blob."""
-
-    def number(self, record: bytes) -> int | float | None:
-        """Return the value if it is a number that the record holds whole."""
-        if self.end > len(record):
-            return None
-        if self.serial_type == 7:
-            return float(struct.unpack_from(">d", record, self.start)[0])
-        if self.serial_type in _NUMBER_WIDTHS:
-            return int.from_bytes(record[self.start : self.end], signed=True)
-        return {8: 0, 9: 1}.get(self.serial_type)
 
 
 class Layout:
@@ -207,7 +184,7 @@ class Layout:
         most = self._most_in_table if kind == TABLE_LEAF else self._most_in_index
         for start in _pointers(number, page):
             try:
-                size = _read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)[0]
+                size = read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)[0]
                 if size > most and (not only_with_tail or self._filling_local_size(size) > most):
                     found.append(self._cell(kind, page, start))
             except MALFORMED:
@@ -235,7 +212,7 @@ class Layout:
         """Return the rowids on a table's leaf, or the keys on an interior page. They may be `MALFORMED`."""
         if kind_of(number, page) == TABLE_LEAF:
             return [_rowid_of_row(page, at) for at in _pointers(number, page)]
-        return [_signed(_read_varint(page, at + 4)[0]) for at in _pointers(number, page)]
+        return [_signed(read_varint(page, at + 4)[0]) for at in _pointers(number, page)]
 
     def children(self, number: int, page: bytes) -> list[int]:
         """Return the pages directly below a b-tree page."""
@@ -299,10 +276,10 @@ class Layout:
         return found + 1 if found == LOCK_BYTE // self.image.page_size + 1 else found
 
     def _cell(self, kind: int, page: bytes, start: int) -> Payload:
-        size, start = _read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)
+        size, start = read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)
         rowid = 0
         if kind == TABLE_LEAF:
-            rowid, start = _read_varint(page, start)
+            rowid, start = read_varint(page, start)
         local = self._local_size(kind, size)
         first_overflow = number_at(page, start + local) if local < size else 0
         return Payload(start, local, size - local, first_overflow, _signed(rowid))
@@ -322,10 +299,10 @@ class Layout:
         if kind == INDEX_LEAF and 3 <= page[start] <= _ALWAYS_LOCAL:  # most cells are such
             return start + 1 + page[start]
         if kind == TABLE_INTERIOR:
-            return _read_varint(page, start + 4)[1]
-        size, end = _read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)
+            return read_varint(page, start + 4)[1]
+        size, end = read_varint(page, start + 4 if kind == INDEX_INTERIOR else start)
         if kind == TABLE_LEAF:
-            end = _read_varint(page, end)[1]
+            end = read_varint(page, end)[1]
         local = self._local_size(kind, size)
         return max(start + 4, end + local + (4 if local < size else 0))
 
@@ -342,9 +319,18 @@ def cell_count(number: int, page: bytes) -> int:
 
 def has_sound_entries(number: int, page: bytes) -> bool:
     """Say whether each record on an index's page has room for its header. It may raise `MALFORMED`."""
+    return all(2 <= read_varint(page, start)[0] <= size for size, start in _entries(number, page))
+
+
+def index_records(number: int, page: bytes) -> list[bytes]:
+    """Return the records on an index's page. This is quick, but gets the end of one that overflows wrong."""
+    return [page[start : start + size] for size, start in _entries(number, page)]
+
+
+def _entries(number: int, page: bytes) -> list[tuple[int, int]]:
+    """Return the size and start of each record on an index's page."""
     skipped = 4 if kind_of(number, page) == INDEX_INTERIOR else 0
-    sizes = (_read_varint(page, at + skipped) for at in _pointers(number, page))
-    return all(2 <= _read_varint(page, start)[0] <= size for size, start in sizes)
+    return [read_varint(page, at + skipped) for at in _pointers(number, page)]
 
 
 def parses_as_node(number: int, page: bytes, page_size: int) -> bool:
@@ -359,24 +345,6 @@ def pointers_end(number: int, page: bytes) -> int:
     """Return where the header and the cell pointers of a b-tree page end."""
     start = _header_start(number)
     return start + _header_size(page[start]) + 2 * cell_count(number, page)
-
-
-def fields_of(record: bytes) -> list[RecordField]:
-    """Return the fields of a record, which may be cut short or damaged."""
-    fields = []
-    with suppress(*MALFORMED):
-        header_end, position = _read_varint(record, 0)
-        start = header_end
-        while position < header_end <= len(record):
-            serial_type, position = _read_varint(record, position)
-            if serial_type < 12:
-                end, value = start + _NUMBER_WIDTHS.get(serial_type, 0), None
-            else:
-                end = start + (serial_type - 12) // 2
-                value = Text(record[start:end]) if serial_type % 2 else record[start:end]
-            fields.append(RecordField(start, end, serial_type, value))
-            start = end
-    return fields
 
 
 def number_at(data: bytes, offset: int) -> int:
@@ -410,22 +378,8 @@ def _pointers(number: int, page: bytes) -> tuple[int, ...]:
     return struct.unpack_from(f">{count}H", page, first) if first + 2 * count <= len(page) else ()
 
 
-def _read_varint(data: bytes, position: int) -> tuple[int, int]:
-    """Return the number that starts at this position, and the position after it."""
-    if (value := data[position]) < 0x80:
-        return value, position + 1
-    if (second := data[position + 1]) < 0x80:
-        return (value & 0x7F) << 7 | second, position + 2
-    value = (value & 0x7F) << 7 | second & 0x7F
-    for end in range(position + 2, position + 8):
-        value = value << 7 | data[end] & 0x7F
-        if data[end] < 0x80:
-            return value, end + 1
-    return value << 8 | data[position + 8], position + 9
-
-
 def _rowid_of_row(page: bytes, start: int) -> int:
-    return _signed(_read_varint(page, _read_varint(page, start)[1])[0])
+    return _signed(read_varint(page, read_varint(page, start)[1])[0])
 
 
 def _signed(number: int) -> int:

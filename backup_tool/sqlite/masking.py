@@ -13,8 +13,9 @@ from xxhash import xxh3_128_digest
 from backup_tool.sqlite.credentials import EDITOR_TABLE, Credentials
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image, Run
-from backup_tool.sqlite.layout import Layout, Payload, fields_of, pointers_end, with_zeros
+from backup_tool.sqlite.layout import Layout, Payload, pointers_end, with_zeros
 from backup_tool.sqlite.ownership import BTree, PageOwners, find_trees
+from backup_tool.sqlite.record_format import fields_of
 from backup_tool.sqlite.traces import FILLER, Traces, is_bare
 
 _PAIR = ("key", "value")

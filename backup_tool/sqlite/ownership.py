@@ -17,16 +17,9 @@ import apsw
 
 from backup_tool.sqlite.credentials import Credentials
 from backup_tool.sqlite.excerpts import Rows
-from backup_tool.sqlite.layout import (
-    INDEX_KINDS,
-    TABLE_LEAF,
-    TEXT_ENCODINGS,
-    Layout,
-    Payload,
-    RecordField,
-    fields_of,
-)
+from backup_tool.sqlite.layout import INDEX_KINDS, TABLE_LEAF, TEXT_ENCODINGS, Layout, Payload
 from backup_tool.sqlite.names import holds_messages
+from backup_tool.sqlite.record_format import RecordField, fields_of
 from backup_tool.sqlite.rows import Table
 
 _KINDS = {kind.encode(name): (kind, name) for kind in ("table", "index") for name in TEXT_ENCODINGS.values()}

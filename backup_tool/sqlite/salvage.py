@@ -17,17 +17,9 @@ from backup_tool.sqlite.errors import CORRUPTION
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.files import DatabaseFiles
 from backup_tool.sqlite.image import Image
-from backup_tool.sqlite.layout import (
-    HEADER,
-    INDEX_KINDS,
-    TABLE_LEAF,
-    Layout,
-    RecordField,
-    fields_of,
-    kind_of,
-    parses_as_node,
-)
+from backup_tool.sqlite.layout import HEADER, INDEX_KINDS, TABLE_LEAF, Layout, kind_of, parses_as_node
 from backup_tool.sqlite.ownership import PageOwners, find_trees
+from backup_tool.sqlite.record_format import RecordField, fields_of
 from backup_tool.sqlite.rows import (
     Cell,
     Row,

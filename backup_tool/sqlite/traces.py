@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image
-from backup_tool.sqlite.layout import NODE_KINDS, Layout, Range, RecordField, fields_of, number_at
+from backup_tool.sqlite.layout import NODE_KINDS, Layout, Range, number_at
 from backup_tool.sqlite.names import PRIVATE_EDITOR_KEYS, is_about_chats, is_private_editor_row
+from backup_tool.sqlite.record_format import RecordField, fields_of
 
 FILLER = b"*"
 _MOST_VALUES, _NEEDLE = 200, 16

@@ -59,6 +59,7 @@ class Records:
     def __init__(self, stream: BinaryIO, harmless: bytes = BOM) -> None:
         """`harmless` has those of `BOM`, `NUL` and `CR` that the app itself reads past."""
         self._stream, self._harmless = stream, harmless
+        self._is_at_start = True
         self.bad_lines = 0
         self.has_bad_end = False
         """The last line is neither ended nor readable. That is not damage, as it may be half written."""
@@ -71,9 +72,12 @@ class Records:
     def followed_by(self, stream: BinaryIO) -> Iterator[Json]:
         """Yield the objects in a further part of the same file, and add its bad lines to the count."""
         read = partial(stream.readline, MAX_LINE)
-        if (first := read()).startswith(BOM) and BOM not in self._harmless:
-            self.flaw = "starts with a byte order mark"
-        for line in _ended_by_lf(chain([first.removeprefix(BOM)], iter(read, b""))):
+        if (first := read()).startswith(BOM) and self._is_at_start:
+            first = first.removeprefix(BOM)
+            if BOM not in self._harmless:
+                self.flaw = "starts with a byte order mark"
+        self._is_at_start = False
+        for line in _ended_by_lf(chain([first], iter(read, b""))):
             if (record := jsontext.parse_object(line)) is not None:
                 yield record
             elif pieces := _set_apart(line):

@@ -6,7 +6,7 @@ import apsw
 import pytest
 
 from backup_tool.sqlite.changed_rows import OpenDatabase, all_rows
-from backup_tool.sqlite.changed_structure import Doubt, check_changes
+from backup_tool.sqlite.changed_structure import Doubt, check_changes, checked_rows
 from backup_tool.sqlite.errors import check_database
 from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.vfs import open_image
@@ -105,6 +105,6 @@ def test_it_passes_no_damage_that_sqlite_finds(tmp_path, seed):
                     faults += 1
                     with pytest.raises((Doubt, apsw.Error)):  # noqa: PT012
                         changed = differing(before, data[: new.pages.page_count * size], size)
-                        list(new.rows_on(check_changes(old, new, changed).new))
+                        list(checked_rows(new, check_changes(old, new, changed)))
                         pytest.fail(fault)
     assert faults

@@ -1,10 +1,9 @@
 """Caches what a reader has made of a long transcript, so that only its new end has to be parsed."""
 
-import inspect
-import os
 import pickle
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -36,9 +35,8 @@ class Bookmarks:
         read_on: Callable[[_State, BinaryIO], None],
     ) -> _State:
         """Do what `Tree.read_log` does, with a stored file."""
-        # A state fits only the code that made it, so an upgrade spoils its checksum.
-        path, code = self._path(store), file_stamp(os.stat(inspect.getfile(type(state)))).encode()
-        size, digest, saved = _load(path, code) or (0, "", state)
+        path = self._path(store)
+        size, digest, saved = _load(path) or (0, "", state)
         if size and _digest_of_start(stream, size) == digest:
             state = saved
         else:
@@ -46,7 +44,7 @@ class Bookmarks:
         read_on(state, stream)
         stream.seek(blob.size - 1)
         if blob.digest != digest and stream.read(1) == b"\n":  # or else its last line may yet be completed
-            _save(path, code, (blob.size, blob.digest, state))
+            _save(path, (blob.size, blob.digest, state))
         return state
 
     def keep_only(self, stores: Iterable[Store]) -> None:
@@ -59,20 +57,27 @@ class Bookmarks:
         return self._folder / blake3(jsontext.dumps([self._version, *store])).hexdigest(16)
 
 
-def _load(path: Path, code: bytes) -> Any:
+@cache
+def _code_stamp() -> bytes:
+    """Return the stamps of our modules. They are in each checksum, as a state fits only its own code."""
+    modules = sorted(Path(__file__).parents[2].rglob("*.py"))
+    return " ".join(file_stamp(path.stat()) for path in modules).encode()
+
+
+def _load(path: Path) -> Any:
     with suppress(OSError):
         data = memoryview(path.read_bytes())
-        if blake3(code).update(data[_CHECKSUM:]).digest() == data[:_CHECKSUM]:
+        if blake3(_code_stamp()).update(data[_CHECKSUM:]).digest() == data[:_CHECKSUM]:
             return pickle.loads(data[_CHECKSUM:])
     return None
 
 
-def _save(path: Path, code: bytes, bookmark: object) -> None:
+def _save(path: Path, bookmark: object) -> None:
     data = pickle.dumps(bookmark)
     with suppress(ChatbakError):
         durable.make_folders(path.parent)
         with durable.NewFile(path) as file:
-            file.write_all([blake3(code).update(data).digest(), data])
+            file.write_all([blake3(_code_stamp()).update(data).digest(), data])
 
 
 def _digest_of_start(stream: BinaryIO, size: int) -> str:

@@ -14,11 +14,18 @@ from backup_tool.engine.views.live import LiveTree
 from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.manifest import FileEntry
 from backup_tool.sqlite.changed_rows import OpenDatabase, names_in
-from backup_tool.sqlite.changed_structure import ChangedNodes, Doubt, check_changes
+from backup_tool.sqlite.changed_structure import (
+    ChangedNodes,
+    Doubt,
+    changed_index_records,
+    check_changes,
+    checked_rows,
+)
 from backup_tool.sqlite.errors import CheckResult, check_database
 from backup_tool.sqlite.excerpts import Rows
 from backup_tool.sqlite.image import Image
 from backup_tool.sqlite.live import Source
+from backup_tool.sqlite.record_format import fields_of
 from backup_tool.sqlite.rows import Table, is_same_row
 from backup_tool.sqlite.vfs import open_image
 from backup_tool.system.times import DAY_MS, HOUR_MS
@@ -26,6 +33,8 @@ from backup_tool.system.times import DAY_MS, HOUR_MS
 _CHECKED_WHOLE_EVERY = 7 * DAY_MS - 4 * HOUR_MS
 _FEW_PAGES, _LARGEST_SHARE = 2000, 10
 """Past both so many changed pages and this share of all, SQLite's check of the whole is quicker."""
+_MOST_PAGES = 100_000
+"""More changed pages would take too much memory."""
 _CACHED_BYTES = 16 << 20
 _NOT_ZERO = re.compile(rb"[^\0]")
 
@@ -72,7 +81,8 @@ class HealthCheck:
 
     def try_changes(self, healthy: Image, image: Image, changes: bytes, shared: Sequence[Rows]) -> None:
         """Check `image` by the pages whose byte in `changes` is not zero, if that leaves no doubt."""
-        if len(changes) - changes.count(0) > max(_FEW_PAGES, image.page_count // _LARGEST_SHARE):
+        most = min(_MOST_PAGES, max(_FEW_PAGES, image.page_count // _LARGEST_SHARE))
+        if len(changes) - changes.count(0) > most:
             return
 
         def read_earlier(first: int, count: int) -> list[bytes]:
@@ -115,9 +125,9 @@ def _names_on(
 ) -> set[str] | None:
     """Return the names in the rows on these pages, or None if they do not tell which chats have changed.
 
-    This also has SQLite read each new row, which it refuses to if a record is malformed.
+    This also checks each new row.
     """
-    names = {name for _, row in new.rows_on(nodes.new) for name in names_in(row.values())}
+    names = {name for row in checked_rows(new, nodes) for name in names_in(row.values())}
     tables = {name: Table(new.connection, name) for name in new.tables}
     for table, row in old.rows_on(nodes.old):
         names.update(names_in(row.values()))
@@ -127,4 +137,8 @@ def _names_on(
             now = tables[table.name].get(table.key_of(row))
             if now is None or not is_same_row(now, table.fit(row)):
                 return None
-    return names if new.layout.encoding == "utf-8" else None
+    # An index that changes without its table hides rows from the app, yet passes SQLite's quick check.
+    indexed = (
+        field.value for record in changed_index_records(old, new, nodes) for field in fields_of(record)
+    )
+    return names if new.layout.encoding == "utf-8" and names.issuperset(names_in(indexed)) else None

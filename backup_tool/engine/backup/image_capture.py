@@ -86,7 +86,8 @@ class ImageCapture:
         self._writer, self._reader, self._advance = writer, reader, advance
         self._rule, self._last, self._guard = rule, last, guard
         self._similar = [entry.blob for entry in similar if entry.blob.page_size]
-        self._base = similar[0].blob if similar else None
+        # Under new rules every page is scrubbed, as not every image was.
+        self._base = similar[0].blob if similar and (guard is None or guard.trusts_last_image) else None
         self._shares_with_unfiltered = any(entry.filter is None for entry in similar)
         self._was_edited = False
 
@@ -111,7 +112,7 @@ class ImageCapture:
         is_spare = self._rule.spare_of is not None
         with HealthCheck(source) as check:
             # A spare copy that has the pages of a database that was checked needs no check of its own.
-            if is_large and not (is_spare or trusts_base):
+            if is_large and not (is_spare or (trusts_base and self._base)):
                 check.start_in_background()
             try:
                 blob, is_scrubbed = self._store_filtered(source, image, check, trusts_base=trusts_base)
@@ -164,7 +165,7 @@ class ImageCapture:
 
         def edit(guard: DatabaseGuard, new: NewImage, copy: apsw.Connection) -> None:
             changed, last = None, self._last
-            if guard.trusts_last_image and new.has_base and last and last.blob == self._base:
+            if new.has_base and last and last.blob == self._base:
                 changed = self._rows_changed_since(last.blob, source.connection, image, new)
             self._was_edited |= guard.edit(source.connection, copy, changed)
 

@@ -5,6 +5,7 @@ trouble from the very files that were stored. Otherwise the snapshot lists the s
 """
 
 import gc
+import os
 import pickle
 import subprocess
 import sys
@@ -74,7 +75,7 @@ class ReadAhead:
     def _start(self) -> None:
         self._folder = self._stack.enter_context(temporary_folder())
         request = {tool: [_DiskTree.like(tree) for tree in trees] for tool, trees in self._trees.items()}
-        (self._folder / _REQUEST).write_bytes(pickle.dumps(request))
+        (self._folder / _REQUEST).write_bytes(pickle.dumps((os.getpid(), request)))
         python = [sys.executable, "-X", f"utf8={sys.flags.utf8_mode}"]
         command = [*python, "-c", _START, str(self._folder), *sys.path]
         process = subprocess.Popen(
@@ -88,17 +89,22 @@ class ReadAhead:
 def list_apps(folder: str) -> None:
     """Be the second process: write each app's list into the folder, and then print its name."""
     gc.set_threshold(50_000)  # parsing makes many objects and no cycles
-    for tool, view in pickle.loads(Path(folder, _REQUEST).read_bytes()).items():
+    first_process, request = pickle.loads(Path(folder, _REQUEST).read_bytes())
+    for tool, view in request.items():
         with suppress(Exception):  # the first process will meet the same fault, and report it
-            _list(tool, view, Path(folder))
+            _list(tool, view, Path(folder), first_process)
         print(tool, flush=True)  # noqa: T201
 
 
-def _list(tool: str, view: list["_DiskTree"], folder: Path) -> None:
+def _list(tool: str, view: list["_DiskTree"], folder: Path, first_process: int) -> None:
+    import psutil
+
     reading, path = Reading(thorough=True), folder / (tool + _OUTLINES)
     with path.open("wb") as outlines:
 
         def set_aside(chat: Chat) -> Chat:
+            if not psutil.pid_exists(first_process):  # it was killed, and this one must not hold a database
+                sys.exit()
             if any(tree.has_met_trouble for tree in view):
                 raise _Trouble
             start = outlines.tell()

@@ -1,6 +1,9 @@
 """Of a long transcript that has grown, a snapshot parses only the new end, and lists what it would have."""
 
+import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -8,7 +11,7 @@ from backup_tool.system import jsontext
 from tests.engine.erase.conftest import erase
 from tests.support.claude_code import ClaudeHome
 from tests.support.codex import CodexHome
-from tests.support.world import tree
+from tests.support.world import PROJECT, tree
 
 WORDS = ("one", "two", "an early prompt", "an early reply")
 
@@ -72,6 +75,29 @@ def test_a_line_that_was_half_written_counts_once_it_is_whole(world, transcript)
         append(path, part)
         world.snapshot()
     require_the_list_of_a_first_snapshot(world)
+
+
+@pytest.mark.slow
+def test_a_byte_order_mark_after_the_bookmark_is_not_the_start_of_the_file(world, transcript):
+    path, turn = transcript
+    append(path, b"\xef\xbb\xbf" + turn)
+    world.snapshot()
+    require_the_list_of_a_first_snapshot(world)
+
+
+@pytest.mark.slow
+def test_an_upgrade_of_any_module_spoils_a_bookmark(world, transcript):
+    """A state has objects from several modules, and `git pull` rewrites only the files that differ."""
+    code = shutil.copytree(PROJECT / "backup_tool", world.folder / "clone/backup_tool")
+    start = "from backup_tool.engine.backup import capture; capture.LONG_TRANSCRIPT = 1"
+    command = [sys.executable, "-c", f"{start}; import backup_tool.__main__", "snapshot", "--json"]
+    path, turn = transcript
+    append(path, b"\n")
+    subprocess.run(command, cwd=code.parent, capture_output=True, check=True)
+    append(code / "model/message.py", b"\nTally.__setstate__ = None\n")
+    append(path, turn)
+    result = json.loads(subprocess.run(command, cwd=code.parent, capture_output=True, check=False).stdout)
+    assert (result["warnings"], [change["change"] for change in result["changes"]]) == ([], ["grown"])
 
 
 @pytest.mark.slow

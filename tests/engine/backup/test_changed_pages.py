@@ -1,12 +1,16 @@
 """A large database is checked, and its chats are read, by the pages that changed since its last image."""
 
+import re
+from unittest import mock
+
 import pytest
 
 from backup_tool.apps.cursor import read
 from backup_tool.engine.backup import health
+from backup_tool.sqlite.layout import INDEX_KINDS
 from backup_tool.sqlite.scrub import Scrubber
 from tests.support.quick import make_large
-from tests.support.world import dump, overwrite, sql
+from tests.support.world import dump, mostly_slow, overwrite, sql
 
 
 def spy_on(monkeypatch, owner, name, note):
@@ -95,6 +99,40 @@ def test_a_blob_far_from_its_chat_is_noticed_when_it_goes_and_when_it_is_back(wo
     assert world.chats("--snapshot", "latest")["still"]["damage"] is None
 
 
+@pytest.mark.parametrize("key", mostly_slow([b"bubbleId:still:", b"agentKv:blob:"]))
+def test_a_key_that_rots_in_the_index_alone_is_noticed(world, cursor, first, key):
+    """SQLite's quick check passes this, but Cursor no longer finds the row."""
+    query = "SELECT CAST(key AS BLOB) FROM cursorDiskKV WHERE key GLOB ? AND instr(value, 'two') LIMIT 1"
+    ((whole,),) = cursor.sql(query, f"{key.decode()}*")
+    data = cursor.database.read_bytes()
+    for found in re.finditer(whole, data):
+        if data[found.start() // 4096 * 4096] in INDEX_KINDS:
+            overwrite(cursor.database, found.end() - 1, b"~")
+    assert changes(world.snapshot()) == {"still": "damaged"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rule", "value"), [("NOT NULL", None), ("TEXT", 7)])
+def test_a_value_that_its_column_forbids_is_not_stored_as_healthy(world, cursor, first, rule, value):
+    lenient, strict = f"/*{rule}*/".encode(), f"  {rule}  ".encode()
+    cursor.sql(f"CREATE TABLE notes (text {lenient.decode()})")
+    at = cursor.database.read_bytes().index(lenient)
+    overwrite(cursor.database, at, strict)
+    world.snapshot()
+    overwrite(cursor.database, at, lenient)
+    cursor.sql("INSERT INTO notes VALUES (?)", value)
+    overwrite(cursor.database, at, strict)
+    assert "notes.text" in world.snapshot(code=3)["warnings"][0]
+
+
+@pytest.mark.slow
+def test_a_broken_full_text_index_is_not_stored_as_healthy(world, cursor, first):
+    cursor.sql("CREATE VIRTUAL TABLE words USING fts5(text); INSERT INTO words VALUES ('some words')")
+    world.snapshot()
+    cursor.sql("UPDATE words_content SET c0 = 'sane words'")
+    assert "corrupt" in world.snapshot(code=3)["warnings"][0]
+
+
 def test_a_freelist_that_names_a_page_in_use_costs_no_row(world, cursor, first):
     cursor.put("composer.kept", "long " * 4000)
     cursor.put("composer.freed", "gone " * 4000)
@@ -136,6 +174,27 @@ def test_an_unchanged_page_is_not_scrubbed_again(world, cursor, first, monkeypat
     world.run("restore", "latest", "--to", world.folder / "out")
     copy = world.folder / "out" / cursor.database.relative_to(world.home)
     assert dump(copy)["cursorDiskKV"] == dump(cursor.database)["cursorDiskKV"]
+
+
+@pytest.mark.slow
+def test_a_new_rule_has_even_the_unchanged_pages_scrubbed(world, cursor, first):
+    """An image that was corrupt, or is from 0.1.0, hands down its unused bytes."""
+    cursor.chat("theirs", project="/p/client", transcript=False)
+    cursor.sql(
+        """PRAGMA secure_delete = OFF; CREATE TABLE notes (text);
+        INSERT INTO notes VALUES ('left over by the client'), ('ours'); DELETE FROM notes WHERE rowid = 1"""
+    )
+
+    def lingers(out):
+        world.run("restore", "latest", "--to", out)
+        return b"by the client" in (out / cursor.database.relative_to(world.home)).read_bytes()
+
+    with mock.patch.object(Scrubber, "kept_every_row", return_value=False):
+        world.snapshot()
+    assert lingers(world.folder / "before")
+    world.run("ignore", "/p/client")
+    world.snapshot()
+    assert not lingers(world.folder / "after")
 
 
 @pytest.mark.slow

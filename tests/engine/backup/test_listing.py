@@ -1,7 +1,9 @@
 """The list of chats in a snapshot describes the bytes that were stored."""
 
 import shutil
+import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -105,6 +107,16 @@ def test_a_list_of_files_that_changed_after_their_copy_is_not_used(world, claude
     monkeypatch.setattr(read_ahead.ReadAhead, "list_of", list_of)
     world.snapshot()
     assert (world.chats("--snapshot", "latest")["c"]["messages"], listed_here) == (2, ["claude-code"])
+
+
+@pytest.mark.slow
+def test_the_second_process_stops_once_the_first_has_been_killed(world, claude, listed_here, monkeypatch):
+    claude.chat("c", "one", "two")
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        pass
+    monkeypatch.setattr(read_ahead, "os", SimpleNamespace(getpid=lambda: ended.pid))
+    world.snapshot()
+    assert listed_here == ["claude-code"]
 
 
 @pytest.mark.parametrize("python", ["absent", pytest.param("failing", marks=pytest.mark.slow)])
