@@ -257,6 +257,20 @@ class TestMore:
         assert world.restore() == {chat: "repair"}
         assert now(world, chat) == ["one", "two", "instead", "more"]
 
+    def test_kilos_line_of_progress_is_no_loss_and_excuses_none(self, world):
+        kilo = Kilo7Home(world.home)
+        chat = kilo.chat("c", *FOUR, "more", "Initializing")
+        progress = {"type": "text", "text": "Initializing", "metadata": {"kilocode.lifecycle": "transient"}}
+        sql(kilo.database, "UPDATE part SET data = ? WHERE data LIKE '%Initializing%'", json.dumps(progress))
+        world.snapshot()
+        sql(kilo.database, "DELETE FROM part WHERE data LIKE '%Initializing%'")
+        event = f"evt_{next(kilo._times) % 2**36:09x}001abc"
+        sql(kilo.database, "INSERT INTO event VALUES (?, ?, 'message.part.removed.1', '{}')", event, chat)
+        kilo.say(chat, "later")
+        assert world.changes() == {chat: "grown"}
+        sql(kilo.database, "DELETE FROM part WHERE data LIKE '%three%'")
+        assert world.changes() == {chat: "shrunk"}
+
     def test_chats_that_the_upgrade_has_not_reached_are_not_lost_and_go_back_unconverted(
         self, world, upgraded
     ):

@@ -19,8 +19,8 @@ from backup_tool.toolkit.unread import unknown_message
 
 _OTHER_PARTS = ("tool", "file", "agent", "compaction", "subtask")
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "retry")
-_LAST_REMOVAL = f"""SELECT max(id) FROM {EVENT} WHERE aggregate_id = ?
-                    AND type IN ('message.removed.1', 'message.part.removed.1')"""
+_LAST_REMOVAL = f"SELECT max(id) FROM {EVENT} WHERE aggregate_id = ? AND type = 'message.removed.1'"
+"""The removal of a part tells nothing: Kilo shows its progress in one, which it then takes away."""
 ID_CLOCK = 1 << 36
 """An id starts with the time in milliseconds, modulo this."""
 
@@ -65,7 +65,8 @@ class V1Transcript(SessionTranscript):
             head, parts = data_in(row), {}
             for part_row in part_rows:
                 if head and (part := data_in(part_row)):
-                    parts[text_in(part_row, "id")] = part
+                    if text_at(part, "metadata", "kilocode.lifecycle") != "transient":
+                        parts[text_in(part_row, "id")] = part
                     self.is_understood &= _is_understood(part)
                 else:
                     self.broken.append(text_in(part_row, "id"))
