@@ -212,7 +212,7 @@ class Library:
         from backup_tool.library.files import in_project, read_uses
 
         found = self.cached_values(
-            "files", entries, "Reading tool calls", lambda e: read_uses(self.whole_messages(e))
+            "files", entries, "Reading tool calls", lambda e: read_uses(self.messages(e))
         )
         return [replace(entry, files=in_project(entry.chat, found.get(entry.name, {}))) for entry in entries]
 
