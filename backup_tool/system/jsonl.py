@@ -16,9 +16,13 @@ NUL, CR, BOM = b"\0", b"\r", codecs.BOM_UTF8
 _SEPARATORS = re.compile(rb"[\0\r]+")
 
 
-def lines(stream: BinaryIO) -> Iterator[bytes]:
-    """Yield the lines, and give one of its own to each record that only NULs or a CR set apart."""
-    for line in _ended_by_lf(jsontext.utf8_lines(stream, MAX_LINE)):
+def lines(stream: BinaryIO, *, uncut: bool = False) -> Iterator[bytes]:
+    """Yield the lines, and give one of its own to each record that only NULs or a CR set apart.
+
+    An overlong line is cut, or with `uncut` comes in pieces.
+    """
+    pieces = jsontext.utf8_lines(stream, MAX_LINE)
+    for line in pieces if uncut else _ended_by_lf(pieces):
         if NUL in line or CR in line:
             yield from _set_apart(line) or [line]
         else:

@@ -83,7 +83,7 @@ def with_bridges(
 
     def lines() -> Iterator[bytes]:
         with tree.open(path) as stream:
-            for line in jsonl.lines(stream):
+            for line in jsonl.lines(stream, uncut=True):
                 edited = jsontext.edited(line, relink) if bridges else None
                 yield edited + b"\n" if edited else line
 

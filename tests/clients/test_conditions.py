@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import uuid
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -170,7 +171,7 @@ def test_chatbak_reports_just_what_troubles_the_client_and_mends_it(world, name)
 
 
 @pytest.mark.parametrize(
-    ("name", "is_made_anew"), [("OpenCode", True), ("OpenCode", False), ("OpenCode2", False), ("Kilo", True)]
+    ("name", "is_made_anew"), [("Kilo", True), *product(("OpenCode", "OpenCode2"), (True, False))]
 )
 def test_a_chat_that_a_change_of_repository_hides(world, name, is_made_anew):
     def make_repository(message):

@@ -48,7 +48,7 @@ def _mend(home: CodexHome, rollout: Rollout, draft: Draft, owner: str | None) ->
 
     def lines() -> Iterator[bytes]:
         with rollout.open() as stream:
-            yield from jsonl.lines(stream)
+            yield from jsonl.lines(stream, uncut=True)
 
     draft.put(home.tree, rollout.plain_path, Generated.streamed(lines), owner)  # it hides a compressed one
     with ExitStack() as stack:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from backup_tool.apps.opencode import tables
 from backup_tool.apps.opencode.database import SessionDatabase, main_database
+from backup_tool.apps.opencode.projects import project_of
 from backup_tool.apps.opencode.saved_rows import NOT_SAVED
 from backup_tool.errors import Unreadable
 from backup_tool.model.chat import Chat
@@ -42,7 +43,7 @@ def find_misfiled(view: View, chats: Sequence[Chat], _machine: Machine) -> Itera
 
 def _moves(database: SessionDatabase, chats: Sequence[Chat], tool: str) -> Iterator[tuple[str, Row]]:
     """Yield each misfiled session's id, and its row as it should be."""
-    place_of = cache(partial(_place_of, tool=tool, is_version_2=database.is_version_2))
+    place_of = cache(partial(_place_of, database=database, tool=tool))
     for chat in chats:
         row, place = database.row(database.sessions.name, chat.id), place_of(chat.project or "")
         if row and place and row.get("project_id") != place["project_id"]:
@@ -52,7 +53,7 @@ def _moves(database: SessionDatabase, chats: Sequence[Chat], tool: str) -> Itera
                 yield chat.id, {**row, **place}
 
 
-def _place_of(project: str, *, tool: str, is_version_2: bool) -> Row | None:
+def _place_of(project: str, *, database: SessionDatabase, tool: str) -> Row | None:
     """Return the cells that file a session in a folder, or None if only the app can tell."""
     folder = Path(project)
     with suppress(OSError, ValueError):
@@ -60,14 +61,23 @@ def _place_of(project: str, *, tool: str, is_version_2: bool) -> Row | None:
             return None
         for top in (folder, *folder.parents):
             if (top / ".git").exists() or (top / ".hg").exists():
-                # Version 1 notes the id there at each start.
-                noted = "" if is_version_2 else read_text(top / ".git" / tool).strip()
+                noted = _id_at_last_start(top, database, tool)
                 path = "/".join(folder.relative_to(top).parts)
                 return {"project_id": Text.of(noted), "path": Text.of(path)} if noted else None
-        if is_version_2:
+        if database.is_version_2:
             return {"project_id": tables.project_id_of(project), "path": Text.of("")}
         return {"project_id": Text.of(tables.NO_PROJECT), "path": Text.of("/".join(folder.parts[1:]))}
     return None
+
+
+def _id_at_last_start(top: Path, database: SessionDatabase, tool: str) -> str:
+    """Return the id that the app has given to the repository in a folder, if that can be told."""
+    if not database.is_version_2:
+        return read_text(top / ".git" / tool).strip()
+    # Version 2 leaves no note, so git is asked, but only if the app has seen several repositories there.
+    rows = (row for row in database.table(tables.PROJECT).select() if text_in(row, "vcs") == "git")
+    seen = {text_in(row, "id") for row in rows if Path(text_in(row, "worktree")) == top}
+    return now if len(seen) > 1 and (now := project_of(top, is_version_2=True).id) in seen else ""
 
 
 def _refile(tree: Tree, moves: dict[str, Row], chats: Sequence[Chat], draft: Draft) -> None:

@@ -5,15 +5,17 @@
 
 import json
 import shutil
+import subprocess
 import uuid
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from backup_tool.system import jsonl
 from tests.support.chat_logs import PiHome
 from tests.support.doctor import cure, findings
 from tests.support.gemini import GeminiHome
-from tests.support.opencode import Kilo7Home, OpenCodeHome
+from tests.support.opencode import Kilo7Home, OpenCode2Home, OpenCodeHome
 from tests.support.world import linux_only, mostly_slow, sql, tree, write
 
 TURNS = ["one", "two", "three", "four"]
@@ -115,6 +117,16 @@ class TestMore:
         write(path, harmed[harm])
         mend(world, chat, how)
         assert list(filter(bytes.strip, path.read_bytes().split(b"\n"))) == whole.splitlines()
+
+    @pytest.mark.parametrize("app", ["claude", "codex"])
+    def test_mending_keeps_a_line_that_is_too_long_to_read(self, world, request, monkeypatch, app):
+        monkeypatch.setattr(jsonl, "MAX_LINE", 2000)
+        home = request.getfixturevalue(app)
+        path = home.paths[home.chat("c", *TURNS, "long " * 1000)]
+        first, rest = path.read_bytes().split(b"\n", 1)
+        write(path, first + b"\n\0" + rest)
+        world.run("doctor", "--fix", "--yes", code=None)
+        assert path.read_bytes() == first + b"\n\n" + rest
 
     @pytest.mark.parametrize("how", ["doctor --fix", "restore"])
     def test_a_gemini_chat_that_a_second_header_blanked(self, world, how):
@@ -230,3 +242,17 @@ class TestMore:
                 [(project_id,)],
                 {chat},
             )
+
+    def test_an_opencode_2_chat_once_the_app_has_seen_the_new_repository(self, world):
+        home, project = OpenCode2Home(world.home), world.folder / "shop"
+        chat = home.chat("c")
+        subprocess.run(["git", "init", "--quiet", project], check=True)
+        write(project / ".git/opencode", "new")
+        sql(home.database, "ALTER TABLE project ADD vcs DEFAULT 'git'")
+        sql(home.database, "UPDATE project SET worktree = ?", str(project))
+        sql(home.database, "UPDATE session_v2 SET directory = ?", str(project))
+        assert findings(world) == {}
+        sql(home.database, "INSERT INTO project VALUES ('new', ?, 'git')", str(project))
+        assert findings(world) == {"other-workspace": {chat}}
+        world.run("doctor", "--fix", "--yes")
+        assert sql(home.database, "SELECT project_id FROM session_v2") == [("new",)]
