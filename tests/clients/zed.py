@@ -81,6 +81,7 @@ class Zed(Client):
 
     def hold(self, first, *later):
         self._press("F2")
+        wait_until(lambda: self._reads("New Thread"))
         for prompt in (first, *later):
             self._send(prompt)
             wait_until(lambda: first in self._titles().values())
@@ -129,14 +130,14 @@ class Zed(Client):
         self._settle()
 
     def _send(self, prompt):
-        def type_it():
-            before = self._picture()
+        def is_typed():
+            """Keys are dropped until the thread has loaded."""
             self._xdotool("key", "ctrl+a")
             self._type(prompt)
-            return self._picture() != before
+            in_editor = [line for line, top in self._lines().items() if top > HEIGHT * 0.6]
+            return get_close_matches(prompt, in_editor, cutoff=0.75)
 
-        wait_until(type_it)  # keys are dropped until the thread has loaded, which may be all that changed
-        type_it()
+        wait_until(is_typed)
         self._xdotool("key", "Return")
         wait_until(lambda: self._is_saved(f": {prompt}"))
         self._settle()
