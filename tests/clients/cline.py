@@ -64,7 +64,9 @@ class ClineClassic(_Cline):
     def say(self, prompt, chat=None):
         if chat:
             log = self.data / f"tasks/{chat}/api_conversation_history.json"
-            self.resume_in_terminal(["--auto-approve-all", "--taskId", chat], "ResumeTask|StartNewTask", prompt, log)
+            self.resume_in_terminal(
+                ["--auto-approve-all", "--taskId", chat], "ResumeTask|StartNewTask", prompt, log
+            )
             return chat
         known = {*self.data.glob("tasks/*")}
         # Without its screen, it ends before it has saved the reply for the model.

@@ -142,6 +142,7 @@ def wiped(story):
 
 
 def moved(story):
+    story.save()
     old = story.project
     story.project = old.rename(old.with_name("a longer name 🍣 than before"))
     assert findings(story.world) == {"project-moved": set(story.titles)}
