@@ -22,7 +22,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
                 f"<Contents><Key>{escape(key)}</Key><Size>{len(data)}</Size></Contents>"
                 for key, data in objects.items()
             )
-            self.answer(200, f"<ListBucketResult>{''.join(entries)}</ListBucketResult>".encode())
+            whole = f"<ListBucketResult><IsTruncated>false</IsTruncated>{''.join(entries)}</ListBucketResult>"
+            self.answer(200, self.server.listings.pop(0) if self.server.listings else whole.encode())
         elif self.key in objects:
             self.answer(200, objects[self.key])
         else:
@@ -78,6 +79,7 @@ class StubBucket(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.objects, self.requests, self.refusals = {}, [], []
+        self.listings = []  # given first, in place of the true one
         self.stalls_on, self.half_an_answer = None, False
         self.has_stalled, self.may_go_on = threading.Event(), threading.Event()
         self.context, self.connections = None, 0

@@ -83,6 +83,11 @@ class Account:
                 f"The credential_process of the profile `{self._name}` failed, or the keys have expired.",
                 'Run it by hand to see why. You may need to sign in again. Its JSON needs `"Version": 1`.',
             ) from None
+        if not re.fullmatch("[ -~]*", f"{keys.access_key}{keys.token}"):  # the HTTP client would quote it
+            raise DestinationFailed(
+                "The S3 key id or session token has a line break or another character that cannot be sent.",
+                f"Copy it again. In {self._key_file}, a line that is indented continues the one before.",
+            )
         return AccessKey(keys.access_key or "", keys.secret_key or "", keys.token)
 
     @cached_property

@@ -49,6 +49,10 @@ class Bucket(Storage):
         sizes = {}
         with self._client() as client:
             for page in client.get_paginator("list_objects_v2").paginate(**self._at(Prefix="")):
+                # botocore would take either for the whole list.
+                is_cut_short = page.get("IsTruncated") and not page.get("NextContinuationToken")
+                if is_cut_short or page.keys() <= {"ResponseMetadata"}:
+                    raise TemporaryFailure("its list of files is not whole")
                 for entry in page.get("Contents", ()):
                     name = entry["Key"].removeprefix(self._prefix)
                     # A provider's console makes a folder as an empty object whose key ends with a slash.
@@ -132,13 +136,17 @@ class Bucket(Storage):
         """Make a client from the account alone. Given its keys, botocore asks no metadata service."""
         account, keys = self._account, self._keys
         if account.endpoint and not _ENDPOINT.fullmatch(account.endpoint):
-            raise BadUsage(f"The S3 endpoint {account.endpoint} is not a URL.", "Start it with https://.")
+            shown = account.endpoint.rpartition("@")[2]
+            hint = "Start it with https://, and keep the keys out of it."
+            raise BadUsage(f"The S3 endpoint {shown} is not a URL.", hint)
         # The shell's profile must not reach the client, which the remembered one has already described.
         session = Session(
             session_vars={
                 "profile": (None, None, None, None),
                 "config_file": (None, None, os.devnull, None),
                 "credentials_file": (None, None, os.devnull, None),
+                "data_path": (None, None, None, None),  # it can hold other endpoints
+                "csm_enabled": (None, None, False, None),  # it reports each request, with the token
             }
         )
         config = Config(  # type: ignore[call-arg]  # the stubs lag behind

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +50,46 @@ def test_only_failures_that_may_pass_are_retried(world, stub, refusals, requests
     stub.refusals += refusals
     assert message in world.run("pull", BUCKET, code=1).err
     assert len(stub.requests) == requests
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        b"<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>",
+        b"<ListBucketResult><Contents><Key>x/pa",
+        b"<html><body>Sign in to this network</body></html>",
+        b"",
+    ],
+)
+def test_a_listing_that_is_not_whole_is_not_taken_for_an_empty_bucket(world, stub, listing):
+    stub.listings += [listing] * 9
+    assert "gave no usable answer" in world.run("pull", BUCKET, code=1).err
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("AWS_SESSION_TOKEN", "s3cret\nwrapped"),
+        ("AWS_ACCESS_KEY_ID", "id\ns3cret"),
+        ("AWS_ENDPOINT_URL", "http://id:s3cret@127.0.0.1:{}"),
+    ],
+)
+def test_a_key_in_the_wrong_place_is_not_quoted(world, stub, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value.format(stub.server_port))
+    error = world.json("pull", BUCKET, code=None)["error"]
+    assert ("s3cret" in str(error), stub.requests) == (False, [])
+
+
+def test_the_shell_cannot_have_requests_reported_elsewhere(world, stub, monkeypatch):
+    with socket.socket(type=socket.SOCK_DGRAM) as monitor:
+        monitor.bind(("127.0.0.1", 0))
+        monitor.setblocking(False)
+        host, port = monitor.getsockname()
+        for name, value in {"ENABLED": "true", "HOST": host, "PORT": str(port)}.items():
+            monkeypatch.setenv(f"AWS_CSM_{name}", value)
+        assert "Nothing has been pushed" in world.run("pull", BUCKET, code=1).err
+        with pytest.raises(BlockingIOError):
+            monitor.recv(1)
 
 
 def test_a_folder_marker_and_clutter_do_not_make_it_full_and_uploads_have_a_checksum(world, saved, stub):
