@@ -125,4 +125,6 @@ def note_push(context: Context) -> None:
 
 
 def note_sync(context: Context) -> None:
-    replace(RunRecord.load(context), sync_failure=None).save(context)
+    # This runs beside other runs, whose notes a needless write could replace.
+    if (record := RunRecord.load(context)).sync_failure:
+        replace(record, sync_failure=None).save(context)

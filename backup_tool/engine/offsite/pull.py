@@ -58,10 +58,14 @@ def pull(context: Context, address: str | None, passphrase: Passphrase, *, salva
 def pull_news(context: Context, destination: Destination, get_keys: Callable[[], list[str]]) -> Pulled:
     """Fetch only what this machine has never had. `get_keys` is not called if there is nothing of that."""
     with context.repository_if_any() as repository:
-        if not (destination.unknown_to(repository) if repository else destination.parts):
+        news = destination.unknown_to(repository) if repository else set()
+        if not (news if repository else destination.parts):
             return Pulled(destination.address)
     keys = get_keys()
-    with context.repository(Access.WRITE, create=True) as repository:
+    with (
+        destination.downloading_ahead(news, context.progress),  # the lock would hold up snapshots
+        context.repository(Access.WRITE, create=True) as repository,
+    ):
         puller = _Puller(context, repository, destination, keys)
         puller.fetch_all(only_news=True)
     return _finish(context, puller)

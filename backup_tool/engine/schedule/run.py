@@ -42,6 +42,7 @@ from backup_tool.system import durable
 from backup_tool.system.disks import human_size
 from backup_tool.system.jsontext import Json
 from backup_tool.system.times import DAY_MS, HOUR_MS
+from backup_tool.system.watch import stamp_of
 
 LOG = "chatbak.log"
 _LOG_BYTES, _OLD_LOGS = 1_000_000, 3
@@ -76,7 +77,10 @@ def run(context: Context, *, after_chat: bool = False) -> Run:
     if after_chat:  # a project may have been ignored during the wait
         context = replace(context, config=load_config(context.config_path))
     manifest = result.snapshot.manifest if result.snapshot else None
+    watched = stamp_of(context.watch_path)
     alert = _transfer_unlocked(context, after_full=bool(manifest and not manifest.is_quick))
+    if stamp_of(context.watch_path) != watched:  # by a snapshot in which nobody has looked for losses
+        result = replace(result, watch=None)
     return replace(result, alert=" ".join(filter(None, (result.alert, alert))) or None)
 
 
@@ -88,7 +92,12 @@ def _transfer_unlocked(context: Context, *, after_full: bool) -> str | None:
         failures = transfer(context, log, before, after_full=after_full)
     while failures != before:
         with suppress(RepositoryBusy), _lock_and_log(context) as log:
-            replace(RunRecord.load(context), push_failure=failures[0], sync_failure=failures[1]).save(context)
+            record = RunRecord.load(context)  # another run may have news of the other transfer
+            if failures[0] != before[0]:
+                record = replace(record, push_failure=failures[0])
+            if failures[1] != before[1]:
+                record = replace(record, sync_failure=failures[1])
+            record.save(context)
             return announce(context, log, _recorded_faults(context), [], None)
         time.sleep(_RETRY_MS / 1000)
     return None
