@@ -29,7 +29,7 @@ DISPLAY=":$(head -n 1 /run/display)" stdbuf -oL dunst -print >"$OWN/shown" &
 LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketime.so.1) FAKETIME="+0 x60" cron -f &
 until dunstctl is-paused >/dev/null; do kill -0 %2; sleep 0.2; done
 echo ready
-wait
+read -r  # ends with the test, even one that is killed, and the namespace ends with this shell
 """
 
 
@@ -86,7 +86,8 @@ def desktop(folder, home):
     (folder / "etc/cron.d").mkdir()
     env = {"PATH": PATH, "HOME": str(folder), "OWN": str(folder), "UNPACKED": str(UNPACKED.resolve())}
     command = ["unshare", "--mount", "--net", "--ipc", "--pid", "--mount-proc", "--kill-child"]
-    with subprocess.Popen([*command, "bash", "-c", START], env=env, stdout=subprocess.PIPE) as process:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*command, "bash", "-c", START], env=env, **pipes) as process:
         try:
             assert process.stdout.readline() == b"ready\n"
             yield Desktop(folder, home, process)
