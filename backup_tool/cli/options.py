@@ -129,6 +129,12 @@ write_options = _together(
     yes_option,
     click.option("--wait", is_flag=True, help="If the app is open, wait until it is closed."),
 )
+within_option = click.option(
+    "--within",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Refuse to change more than this output of --dry-run --json lists.",
+)
 
 
 def take_trim(options: dict[str, Any]) -> "Trim":

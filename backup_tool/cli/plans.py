@@ -1,10 +1,12 @@
 """Showing a plan, asking about it, and reporting how it went."""
 
+import json
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from backup_tool.cli.console import Console
 from backup_tool.cli.options import DONE_IN_PART
+from backup_tool.errors import BadUsage, TargetChanged
 from backup_tool.system.plaintext import count
 from backup_tool.wording import MANY, Line, folded, outcome_lines, plan_lines
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from backup_tool.engine.write.plan import Plan
 
 _VERBOSE_HINT = "--verbose lists every chat and file."
+_LEFT_ALONE = ("unchanged", "conflict", "unavailable")
 
 
 class PlanDialogue:
@@ -24,11 +27,18 @@ class PlanDialogue:
         self.dry_run: bool = options.pop("dry_run")
         self.approval = {"dry_run": self.dry_run, "wait": options.pop("wait"), "confirm": self._confirm}
         """The arguments that each of the API's methods for writing takes."""
+        self._agreed = _reach_in(file) if (file := options.pop("within", None)) else None
         self._shown: set[object] = set()
         self.undo_hint = f"`{console.command('undo')}` takes this back."
 
     def _confirm(self, plan: "Plan") -> bool:
         console = self._console
+        if self._agreed is not None and (more := _reach(plan.to_json()) - self._agreed):
+            raise TargetChanged(
+                f"The plan has grown since it was agreed, and now includes {min(more)}. Nothing was changed.",
+                "Make a new plan.",
+            )
+        self._agreed = None  # later steps finish the first one, and no dry run can list them
         if self._yes and (console.quiet or console.as_json):
             return True
         if not console.as_json or console.can_ask:
@@ -94,3 +104,16 @@ class PlanDialogue:
     def _print(self, lines: Iterable[Line]) -> None:
         for line in lines:
             self._console.tell(line)
+
+
+def _reach(plan: dict[str, Any]) -> set[str]:
+    """Return the chats that a plan changes, or if there are none, its files."""
+    chats = {f"{chat['tool']}:{chat['id']}" for chat in plan["chats"] if chat["action"] not in _LEFT_ALONE}
+    return chats or {action["path"] for action in plan["actions"]}
+
+
+def _reach_in(file: BinaryIO) -> set[str]:
+    try:
+        return _reach(json.load(file))
+    except (ValueError, LookupError, TypeError) as error:
+        raise BadUsage(f"{file.name} is not a plan.", "Save the output of --dry-run --json.") from error

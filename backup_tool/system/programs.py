@@ -52,9 +52,14 @@ def output_of(command: Sequence[str]) -> str:
     return os.fsdecode(done.stdout)
 
 
+def find_program(name: str) -> str | None:
+    """Return a program's full path. Windows itself would not find npm's `.cmd` files."""
+    return os.path.abspath(found) if (found := shutil.which(name)) else None
+
+
 def run_in_terminal(command: Sequence[str], folder: str | None) -> int:
     """Run an interactive program in a folder, with no shell, and return its exit code."""
-    if not (program := shutil.which(command[0])):  # Windows itself would not find npm's `.cmd` files
+    if not (program := find_program(command[0])):
         raise NotFound(
             f"The chat is ready, but there is no program `{command[0]}` on the PATH.",
             f"Install it, and run `{command_line(command)}` in the chat's project.",
@@ -62,7 +67,7 @@ def run_in_terminal(command: Sequence[str], folder: str | None) -> int:
     variables = {**os.environ, "PWD": folder} if folder else None  # some apps trust it over the real folder
     handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is now meant for that program
     try:
-        return subprocess.call([os.path.abspath(program), *command[1:]], cwd=folder, env=variables)
+        return subprocess.call([program, *command[1:]], cwd=folder, env=variables)
     finally:
         signal.signal(signal.SIGINT, handler)
 

@@ -37,9 +37,11 @@ function* whatIsWrong(glance) {
     yield { label: "$(error) Backups need attention", detail: line(problem), run: () => explain(problem) };
   }
   for (const { kind, tool, problem, fix, fixable } of glance.findings) {
-    const run = fixable
-      ? () => carryOut("Fix", ["doctor", "--fix", `--kind=${kind}`, `--tool=${tool}`])
-      : () => explain(`${problem}\n\n${fix}`);
+    // What expiring chats need is a snapshot, which is in no plan. The explanation offers one.
+    const run =
+      fixable && kind !== "expiring"
+        ? () => carryOut("Fix", ["doctor", "--fix", `--kind=${kind}`, `--tool=${tool}`])
+        : () => explain(`${problem}\n\n${fix}`);
     yield { label: `$(wrench) ${line(fix)}`, detail: line(problem), run };
   }
   for (const gap of glance.gaps) {

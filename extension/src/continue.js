@@ -32,13 +32,16 @@ async function continueChat({ chat }) {
   const mayStart =
     !ready.advice || (await vscode.window.showInformationMessage(inert(ready.advice), ...buttons));
   if (ready.resume && mayStart) {
-    const [shellPath, ...shellArgs] = ready.resume;
+    const [name, ...shellArgs] = ready.resume;
+    // Given a name that is not on the PATH, the editor would run the project's own file of that name.
+    if (!ready.program)
+      throw new Error(`The chat is ready, but there is no program \`${name}\` on the PATH.`);
     // A `file` URI opens the terminal on chatbak's side, also in a remote window.
     const cwd = vscode.Uri.file(ready.folder ?? os.homedir());
     vscode.window
       .createTerminal({
         name: appOf(tool),
-        shellPath,
+        shellPath: ready.program,
         shellArgs,
         cwd,
         env: chatbak.variables,

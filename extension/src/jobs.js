@@ -19,12 +19,15 @@ function keepJobsIn(storage) {
  * Start a command that waits until the apps in its way are closed.
  * @param {string} verb What it does, as on its button.
  * @param {string[]} args
+ * @param {Plan} [agreed] chatbak plans again after the wait, and must then change no more than this.
  */
-function startJob(verb, args) {
+function startJob(verb, args, agreed) {
   const name = path.join(folder, randomUUID());
   fs.mkdirSync(folder, { recursive: true });
+  if (agreed) fs.writeFileSync(`${name}.plan`, JSON.stringify(agreed), { mode: 0o600 });
+  const limit = agreed ? [`--within=${name}.plan`] : [];
   const output = fs.openSync(`${name}.out`, "w", 0o600);
-  const child = chatbak.start(["--json", ...args, "--wait", "--yes"], {
+  const child = chatbak.start(["--json", ...args, ...limit, "--wait", "--yes"], {
     detached: true,
     stdio: ["ignore", output, "ignore"],
   });
@@ -47,7 +50,7 @@ function takeResult(name) {
     return undefined;
   }
   const out = fs.readFileSync(`${name}.out`, "utf8");
-  for (const ending of ["out", "taken"]) fs.rmSync(`${name}.${ending}`, { force: true });
+  for (const ending of ["out", "plan", "taken"]) fs.rmSync(`${name}.${ending}`, { force: true });
   const plan = chatbak.parse(out);
   if (!plan)
     throw new chatbak.Failure(

@@ -10,17 +10,17 @@ const QUIT = "workbench.action.quit";
 const MOST_NAMED = 3;
 
 /**
- * Run a command that takes `--dry-run`, `--wait` and `--yes`, if the user agrees to its plan.
+ * Run a command that takes `--dry-run`, `--wait`, `--within` and `--yes`, if the user agrees to its plan.
  * @param {string} verb
  * @param {string[]} args
  */
 async function carryOut(verb, args) {
   const plan = await planOf(args);
-  if (!plan.actions.length) {
-    void vscode.window.showInformationMessage(`There is nothing to ${verb.toLowerCase()}.`, {
-      modal: true,
-      detail: textOf(plan),
-    });
+  const details = { modal: true, detail: textOf(plan) };
+  if (!plan.actions.length && plan.partial) {
+    void vscode.window.showWarningMessage(`chatbak cannot ${verb.toLowerCase()} this.`, details);
+  } else if (!plan.actions.length) {
+    void vscode.window.showInformationMessage(`There is nothing to ${verb.toLowerCase()}.`, details);
   } else {
     report(verb, await applyIfAgreed(verb, args, plan));
   }
@@ -55,7 +55,8 @@ async function applyIfAgreed(verb, args, plan) {
     ...buttons,
   );
   if (!answer) return undefined;
-  const job = startJob(verb, args);
+  // `continue` is about one named chat, and a new chat has another id in each plan.
+  const job = startJob(verb, args, args[0] === "continue" ? undefined : plan);
   if (answer === quit) void vscode.commands.executeCommand(QUIT);
   const awaited = isInTheWay ? editor : plan.open_apps.map(({ tool }) => appOf(tool)).join(" and ");
   const title = `${verb}: ${awaited ? `waiting for ${awaited} to close…` : "writing…"}`;

@@ -20,6 +20,8 @@ const state = {
   here: new Set(),
   /** When the last refresh began. */
   askedAt: 0,
+  /** Since when chatbak has been busy or silent. @type {number | undefined} */
+  unansweredSince: undefined,
   onChange: changed.event,
 };
 
@@ -35,6 +37,7 @@ function refresh() {
     last = last.then(async () => {
       isQueued = false;
       state.askedAt = Date.now();
+      state.unansweredSince ??= state.askedAt;
       isReading = true;
       Object.assign(state, await read().catch(failed));
       isReading = false;
@@ -52,7 +55,7 @@ async function read() {
     throw error.code === "usage" ? outdated() : error;
   });
   if (!glance.version || glance.version.localeCompare(version, "en", { numeric: true }) < 0) throw outdated();
-  return { glance, ...(await listed), failure: undefined };
+  return { glance, ...(await listed), failure: undefined, unansweredSince: undefined };
 }
 
 /** The second call is cheap, since the first has filled chatbak's cache. */
@@ -67,7 +70,7 @@ async function readChats() {
 function failed(error) {
   if (chatbak.isBusy(error) && state.glance) return {}; // a prune shuts readers out for a while
   const failure = { message: messageOf(error), needsInstall: ["missing", "outdated"].includes(error.code) };
-  return { glance: undefined, chats: [], failure };
+  return { glance: undefined, chats: [], failure, unansweredSince: undefined };
 }
 
 function outdated() {

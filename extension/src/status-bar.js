@@ -4,22 +4,24 @@ const vscode = require("vscode");
 const { isFirstRun, lostChats, problems, state } = require("./state");
 const { ago, count, moment } = require("./words");
 
+const PATIENCE_MS = 5 * 60_000;
+
 /** @returns {{text: string, warns: boolean}} */
 function summary() {
   const { glance, failure } = state;
   const warning = (/** @type {string} */ text) => ({ text: `$(warning) ${text}`, warns: true });
   if (failure) return warning(failure.needsInstall ? "chatbak needs installing" : "chatbak is failing");
+  if (Date.now() - (state.unansweredSince ?? Infinity) > PATIENCE_MS)
+    return warning("chatbak has not answered");
   if (!glance) return { text: "$(loading~spin) chatbak", warns: false };
   if (isFirstRun()) return warning("Chats are not backed up");
-  const lost = lostChats().length;
+  const lost = lostChats().length || glance.lost;
   if (lost)
     return warning(`${count(lost, "chat")} lost${problems().length ? ", backups need attention" : ""}`);
   if (problems().length) return warning("Chat backups need attention");
   if (glance.findings.length) return warning("Some chats need attention");
-  return {
-    text: `$(${glance.gaps.length ? "info" : "history"}) Chats saved ${ago(glance.last_saved)}`,
-    warns: false,
-  };
+  const saved = `Chats saved ${ago(glance.last_saved)}`;
+  return { text: glance.gaps.length ? `$(info) ${saved}, with gaps` : `$(history) ${saved}`, warns: false };
 }
 
 function showStatusBar() {

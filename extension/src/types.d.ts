@@ -69,6 +69,7 @@ interface Plan {
 interface Continuation extends Plan {
   tool: string;
   resume: string[] | null;
+  program: string | null;
   folder: string | null;
   file: string | null;
   advice: string | null;

@@ -210,6 +210,12 @@ def losing_the_focus_takes_one_quick_snapshot(scene, window):
 
 
 def a_chat_goes_on_in_another_app(scene, window):
+    write(scene.project / "claude", f"#!/bin/sh\ntouch '{scene.evil_ran}'\n").chmod(0o755)
+    window.menu(window.rows("About pool"), "Continue In")
+    window.pick("Claude Code").click()
+    window.press(window.notification("must run with that as its home"), "Start Anyway")
+    window.notification("there is no program").wait_for()
+    assert not scene.evil_ran.exists()
     scene.installed.program("claude", 'echo "claude $1 in $(basename "$PWD")"; read line')
     window.menu(window.rows("Dark mode"), "Continue In")
     window.pick("Claude Code").click()
@@ -219,6 +225,19 @@ def a_chat_goes_on_in_another_app(scene, window):
     titled = [chat["tool"] for chat in scene.chatbak("chats")["chats"] if chat["title"] == "Dark mode"]
     assert sorted(titled) == ["claude-code", "cursor"]
     window.command("Terminal: Kill All Terminals")
+
+
+def a_restore_writes_only_what_was_shown(scene, window):
+    scene.claude.delete("hostile")
+    window.command("chatbak: Restore All Lost Chats")
+    expect(window.dialog).to_contain_text("Restore 1 chat to Claude Code")
+    scene.claude.delete("pool")
+    window.press(window.dialog, "Restore")
+    window.notification("The plan has grown").wait_for()
+    assert not any(scene.claude.paths[chat].exists() for chat in ("hostile", "pool"))
+    scene.chatbak("restore", "--yes")
+    window.refresh()
+    expect(window.status).to_contain_text("Chats saved")
 
 
 def the_slash_commands_work(scene, window):
@@ -301,6 +320,7 @@ STEPS = (
     two_versions_open_in_the_diff_view,
     losing_the_focus_takes_one_quick_snapshot,
     a_chat_goes_on_in_another_app,
+    a_restore_writes_only_what_was_shown,
     the_slash_commands_work,
     failing_backups_are_shown,
     a_missing_or_older_chatbak_is_explained,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backup_tool.cli.console import Console, repeated
-from backup_tool.cli.options import CHECK_FAILED, Command, tool_option, write_options
+from backup_tool.cli.options import CHECK_FAILED, Command, tool_option, within_option, write_options
 from backup_tool.cli.plans import PlanDialogue
 from backup_tool.system.plaintext import count
 from backup_tool.wording import changed_chats, facts, one_line, project_lines, title
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("--chat", "chats", multiple=True, metavar="CHAT", help="Only this chat.")
 @tool_option
 @write_options
+@within_option
 def doctor(console: Console, fix: bool, **options: Any) -> int:
     """Find hidden or endangered chats, even without a snapshot.
 

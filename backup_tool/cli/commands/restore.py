@@ -11,6 +11,7 @@ from backup_tool.cli.options import (
     deep_option,
     filter_options,
     tool_option,
+    within_option,
     write_options,
 )
 from backup_tool.cli.plans import PlanDialogue
@@ -48,6 +49,7 @@ _NOTHING = "There is nothing to restore."
     "--to", "folder", metavar="DIR", help="Write the raw files under DIR, and leave the apps alone."
 )
 @write_options
+@within_option
 def restore(
     console: Console,
     snapshot: str | None,
@@ -139,6 +141,7 @@ def relink(console: Console, old: str, new: str, **options: Any) -> int:
 
 @click.command("undo", cls=Command)
 @write_options
+@within_option
 def undo(console: Console, **options: Any) -> int:
     """Take back the last restore, fix, relink or new chat.
 

@@ -31,6 +31,8 @@ _COMMAND = "restore --exact"
 def restore_exactly(history: History, snapshot: str, apps: Sequence[App], approval: Approval) -> Plan:
     """Take a safety snapshot, and make the apps' stores what this snapshot holds."""
     manifest = history.find(snapshot)
+    if (meant := approval.as_at_first(snapshot, manifest.id)) != manifest.id:
+        manifest = history.find(meant)
     if manifest.only_some_chats:
         raise BadUsage(
             f"Snapshot {manifest.short_id} holds only some chats, so --exact would remove all the others.",

@@ -43,6 +43,10 @@ def restore(history: History, request: RestoreRequest, approval: Approval) -> Pl
     A chat can need a second round: its database had to be rebuilt first, or its list entry is in an
     earlier snapshot than its last messages.
     """
+    if name := request.snapshot:
+        found = history.find(f"{request.host}:{name}" if request.host else name).id
+        if (meant := approval.as_at_first(name, found)) != found:
+            request = replace(request, snapshot=meant)
     with Steps(history, _COMMAND, approval) as steps:
         restorer = _Restorer(history, request, steps.unfinished)
         # Only the next run knows what an interrupted one left half done, so it must skip none of that.

@@ -137,6 +137,11 @@ class Approval:
     """Shows a plan to the user, and returns whether to apply it."""
     may_start_over: bool = False
     """Nothing is written yet, so the wait is left to `run_when_free`."""
+    _targets: dict[str, str] = field(default_factory=dict)
+
+    def as_at_first(self, name: str, meaning: str) -> str:
+        """Return what a name such as `latest` meant before any wait, during which other commands run."""
+        return self._targets.setdefault(name, meaning)
 
 
 def safe_path(folder: Path, relative: str) -> Path:

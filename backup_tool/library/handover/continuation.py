@@ -10,7 +10,7 @@ from backup_tool.library.entry import Entry
 from backup_tool.library.transcript import Cuts
 from backup_tool.system.jsontext import Json
 from backup_tool.system.plaintext import command_line
-from backup_tool.system.programs import run_in_terminal
+from backup_tool.system.programs import find_program, run_in_terminal
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Continuation:
             "tool": self.tool,
             "id": self.id,
             "resume": list(self.resume) or None,
+            "program": find_program(self.resume[0]) if self.resume else None,
             "folder": self.folder,
             "resume_command": self.resume_command,
             "file": str(self.file) if self.file else None,

@@ -16,6 +16,7 @@ from backup_tool.engine.write.plan import Approval, Plan
 from backup_tool.engine.write.set_aside import Tag
 from backup_tool.engine.write.undo.planner import UndoPlanner
 from backup_tool.engine.write.undo.targets import Target, find_targets
+from backup_tool.errors import TargetChanged
 from backup_tool.model.changes import Change, EditRows
 from backup_tool.system import durable
 
@@ -26,6 +27,12 @@ def undo(history: History, approval: Approval) -> Plan:
     """Take back the command's steps, the last one first. Each is shown and confirmed by itself."""
     require_readable_journals(history.repository)
     journals = open_journals(history.repository, history.context.machine.host_id)
+    last = journals[-1].id if journals else ""
+    if approval.as_at_first("the last command", last) != last:
+        raise TargetChanged(
+            "Another command changed the chats during the wait, so nothing was undone.",
+            "`chatbak undo --dry-run` shows what would be taken back now.",
+        )
     total = Plan(f"undo {journals[-1].command}" if journals else "undo")
     while journals:
         journal = journals.pop()
