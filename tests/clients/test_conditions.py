@@ -191,6 +191,9 @@ def test_a_chat_that_a_change_of_repository_hides(world, name, is_made_anew):
     shutil.rmtree(project / ".git")
     if is_made_anew:
         make_repository("another")
+    if name == "Kilo":  # its list goes by the folder
+        assert (is_listed(), findings(world)) == (True, {})
+        return
     assert (is_listed(), findings(world)) == (False, {"other-workspace": {chat}})
     world.run("doctor", "--fix", "--yes")
     listed, turns = client.visit(("shows", {chat: FIRST}), ("carry_on", chat, SECOND))

@@ -57,15 +57,12 @@ def _resume_command(chat: Chat) -> Sequence[str]:
 
 def _load_format() -> ChatFormat:
     from backup_tool.apps.kilo import chats
-    from backup_tool.apps.opencode.doctor import find_misfiled
 
     return ChatFormat(
         reader=chats.READER,
         plan_restore=chats.plan_restore,
         relinker=Relinker(chats.plan_relink),
-        doctor=DoctorChecks(
-            findings=find_misfiled, documents=chats.READER.documents, traces=chats.read_traces
-        ),
+        doctor=DoctorChecks(documents=chats.READER.documents, traces=chats.read_traces),
         references=OPENCODE.references,
     )
 

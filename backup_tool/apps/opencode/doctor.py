@@ -32,7 +32,7 @@ def find_misfiled(view: View, chats: Sequence[Chat], _machine: Machine) -> Itera
             continue
         moves: dict[str, Row] = {}
         with suppress(Unreadable), tree.database(path) as connection:
-            moves = dict(_moves(SessionDatabase(connection), own, tree.root.tool))
+            moves = dict(_moves(SessionDatabase(connection), own))
         if found := [chat for chat in own if chat.id in moves]:
             problem = "These chats are listed for a git repository that their folder no longer is."
             fix = "Attach them to the folder as it is now."
@@ -41,9 +41,9 @@ def find_misfiled(view: View, chats: Sequence[Chat], _machine: Machine) -> Itera
             )
 
 
-def _moves(database: SessionDatabase, chats: Sequence[Chat], tool: str) -> Iterator[tuple[str, Row]]:
+def _moves(database: SessionDatabase, chats: Sequence[Chat]) -> Iterator[tuple[str, Row]]:
     """Yield each misfiled session's id, and its row as it should be."""
-    place_of = cache(partial(_place_of, database=database, tool=tool))
+    place_of = cache(partial(_place_of, database=database))
     for chat in chats:
         row, place = database.row(database.sessions.name, chat.id), place_of(chat.project or "")
         if row and place and row.get("project_id") != place["project_id"]:
@@ -53,7 +53,7 @@ def _moves(database: SessionDatabase, chats: Sequence[Chat], tool: str) -> Itera
                 yield chat.id, {**row, **place}
 
 
-def _place_of(project: str, *, database: SessionDatabase, tool: str) -> Row | None:
+def _place_of(project: str, *, database: SessionDatabase) -> Row | None:
     """Return the cells that file a session in a folder, or None if only the app can tell."""
     folder = Path(project)
     with suppress(OSError, ValueError):
@@ -61,7 +61,7 @@ def _place_of(project: str, *, database: SessionDatabase, tool: str) -> Row | No
             return None
         for top in (folder, *folder.parents):
             if (top / ".git").exists() or (top / ".hg").exists():
-                noted = _id_at_last_start(top, database, tool)
+                noted = _id_at_last_start(top, database)
                 path = "/".join(folder.relative_to(top).parts)
                 return {"project_id": Text.of(noted), "path": Text.of(path)} if noted else None
         if database.is_version_2:
@@ -70,10 +70,10 @@ def _place_of(project: str, *, database: SessionDatabase, tool: str) -> Row | No
     return None
 
 
-def _id_at_last_start(top: Path, database: SessionDatabase, tool: str) -> str:
+def _id_at_last_start(top: Path, database: SessionDatabase) -> str:
     """Return the id that the app has given to the repository in a folder, if that can be told."""
     if not database.is_version_2:
-        return read_text(top / ".git" / tool).strip()
+        return read_text(top / ".git/opencode").strip()
     # Version 2 leaves no note, so git is asked, but only if the app has seen several repositories there.
     rows = (row for row in database.table(tables.PROJECT).select() if text_in(row, "vcs") == "git")
     seen = {text_in(row, "id") for row in rows if Path(text_in(row, "worktree")) == top}

@@ -15,7 +15,7 @@ from backup_tool.system import jsonl
 from tests.support.chat_logs import PiHome
 from tests.support.doctor import cure, findings
 from tests.support.gemini import GeminiHome
-from tests.support.opencode import Kilo7Home, OpenCode2Home, OpenCodeHome
+from tests.support.opencode import OpenCode2Home, OpenCodeHome
 from tests.support.world import linux_only, mostly_slow, sql, tree, write
 
 TURNS = ["one", "two", "three", "four"]
@@ -225,10 +225,9 @@ class TestMore:
             write(codex.root / "config.toml", settings)
             assert findings(world) == {}
 
-    @pytest.mark.parametrize("make", [OpenCodeHome, Kilo7Home])
-    def test_a_chat_of_a_repository_that_was_made_anew(self, world, make):
-        home, project = make(world.home), world.folder / "shop"
-        note = project / ".git" / home.name
+    def test_an_opencode_chat_of_a_repository_that_was_made_anew(self, world):
+        home, project = OpenCodeHome(world.home), world.folder / "shop"
+        note = project / ".git/opencode"
         chat = home.chat("c")
         sql(home.database, "ALTER TABLE project ADD vcs DEFAULT 'git'; UPDATE project SET id = 'old'")
         sql(home.database, "UPDATE session SET project_id = 'old', directory = ?", str(project))
