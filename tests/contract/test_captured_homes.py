@@ -70,7 +70,7 @@ def test_a_wiped_home_comes_back_without_its_secrets(world, expected):
 @pytest.mark.parametrize("expected", ["claude-code", "codex", "gemini"], indirect=True)
 def test_a_transcript_in_which_nothing_reads_is_a_warning(world, expected):
     (path,) = (world.home / name for name in expected[0]["files"] if name.endswith(".jsonl"))
-    path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
+    path.write_bytes(path.read_bytes().replace(b"\n", b",\n"))
     assert [str(path) in warning for warning in world.snapshot()["warnings"]] == [True]
 
 

@@ -1,12 +1,14 @@
 """Transcripts that keep their ids and lose their words, and those that hold words in a new way."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from backup_tool.apps.claude_code.layout import TranscriptFile
 from backup_tool.apps.claude_code.transcript import TranscriptSummary, messages_in
+from backup_tool.model.view import Tree
 from tests.support.claude_code import append
 from tests.support.world import write
 
@@ -87,6 +89,7 @@ def test_the_catalogue_measures_messages_as_they_are_shown(world, claude):
     claude.record("c", "assistant", [*thoughts, {"type": "tool_use", "name": "Read"}, {"type": "tool_use"}])
     claude.record("c", "user", [{"type": "tool_result", "content": each} for each in ("", "out", [], [{}])])
     tree = SimpleNamespace(open=lambda _path: claude.paths["c"].open("rb"))
+    tree.read_log = partial(Tree.read_log, tree)
     place = TranscriptFile(tree, "projects/p/c.jsonl", "c", "projects/p", None, None)
     shown = [message.size for message in messages_in(place, ())]
     assert list(TranscriptSummary(place).tally.sizes.values()) == shown == [5, 7, 6, 1]

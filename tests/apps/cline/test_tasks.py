@@ -179,6 +179,7 @@ def test_what_each_kind_of_message_reads_as(world, classic):
         ("user", "Half \ufffd"),
         ("assistant", "readFile"),
         ("tool", "command_output"),
+        ("system", "[a_kind_from_the_future] x"),
     ]
 
 

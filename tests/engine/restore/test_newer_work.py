@@ -157,7 +157,7 @@ def test_a_relink_leaves_an_archive_whose_end_does_not_unpack(world, codex):
 def test_a_cursor_transcript_that_cannot_be_read_is_kept_beside_its_replacement(world, cursor):
     path = write(cursor.transcript("c"), line("user", "one") + line("assistant", "two"))
     world.snapshot()
-    write(path, (path.read_text() + line("user", "NEW WORK")).replace("\n", "\r"))
+    write(path, (path.read_text() + line("user", "NEW WORK")).replace("\n", ",\n"))
     assert world.restore() == {"c": "restore"}
     assert on_disk(world, "NEW WORK")
 
