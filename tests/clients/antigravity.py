@@ -40,6 +40,12 @@ class Antigravity(Client):
 
         return [chat for chat in chats if asyncio.run(can_open(chat))]
 
+    def first_prompt(self, chat):
+        """Return the first thing that the model is told when a chat goes on, if it goes on at all."""
+        self.model.conversations.clear()
+        self.say("Go on", chat)
+        return next((turns[0].text for turns in self.model.conversations), None)
+
     @asynccontextmanager
     async def _opened(self, chat):
         from google.antigravity import Agent, LocalOpenAIAgentConfig

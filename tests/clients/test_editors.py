@@ -94,12 +94,12 @@ def test_cline_continues_a_task_whose_model_history_was_made_again(world, projec
 def test_cline_continues_a_session_in_a_moved_home_after_doctor(world, project):
     earlier = world.folder / "earlier"
     earlier.mkdir()
-    session = Sandbox("Cline", earlier, project).hold("one")
+    session = Sandbox("Cline", earlier, project).hold("one thing")
     shutil.move(earlier / ".cline", world.home)
     cline = Sandbox("Cline", world.home, project)
     (finding,) = cline.chatbak(str(world.repo), "doctor", "--fix", "--yes")["findings"]
     assert [chat["id"] for chat in finding["chats"]] == [session]
-    assert said(cline.carry_on(session, "two")) == ["one", "Mock reply to: one"]
+    assert said(cline.carry_on(session, "two")) == ["one thing", "Mock reply to: one thing"]
 
 
 def test_antigravity_opens_the_conversations_that_chatbak_calls_whole(world, project):
@@ -114,6 +114,5 @@ def test_antigravity_opens_the_conversations_that_chatbak_calls_whole(world, pro
     sql(database["without steps"], "DELETE FROM steps")
     sql(database["without its id"], "DELETE FROM trajectory_meta")
     whole, opened = usable(world), engine.shows(list(ids.values()))
-    sent = engine.visit(*(("carry_on", chat, f"Go on with {chat}") for chat in opened))
-    remembered = {name for name in names if any(name in said(turns) for turns in sent)}
-    assert remembered == {name for name in names if ids[name] in whole}
+    remembered = engine.visit(*(("first_prompt", chat) for chat in opened))
+    assert set(remembered) & set(names) == {name for name in names if ids[name] in whole}

@@ -94,6 +94,7 @@ ANTIGRAVITY = App(
     roots=_roots,
     allow_list=_ALLOW_LIST,
     load_format=_load_format,
+    reader_version=3,
     takes_aliases=True,
     program=Program(
         is_own=_is_own, how_to_close=lambda _processes: "Quit Antigravity and every `agy` session"

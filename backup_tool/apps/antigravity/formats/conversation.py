@@ -70,6 +70,8 @@ class ConversationCopy:
         damage = self.facts.damage  # reading it is what finds corruption
         if self.database and self.database.path in self.tree.corrupt:
             return "its database is corrupt"
+        if not damage and self.database and not self.database.ids and self.fullest and self.fullest.ids:
+            return "its database has none of the messages that its log has"
         return damage
 
     @property

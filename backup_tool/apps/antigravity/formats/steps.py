@@ -95,8 +95,11 @@ class StepsDatabase(StepSource):
                     if message := _message(index, kind, step):
                         yield message
             metadata = next(Table(connection, "trajectory_metadata_blob").select(), None)
+            identity = Table(connection, "trajectory_meta")
+            if facts.tally.ids and identity.columns and identity.get({}) is None:
+                facts.damage = "its database has lost the row with its id"
         facts.summary = replace(Summary.of_metadata(bytes_in(metadata, "data")), title=title)
-        facts.damage = f"{unreadable} of its steps cannot be read" if unreadable else None
+        facts.damage = f"{unreadable} of its steps cannot be read" if unreadable else facts.damage
 
 
 def cut_steps(saved: StepsDatabase, live: StepsDatabase) -> Iterator[Row]:
