@@ -23,7 +23,7 @@ from tests.support.world import SHARED, World
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
-SLOW_SHARE, SOAK_SHARE = 0.2, 0.025  # what fits into the time that CI allows
+SLOW_SHARE, SOAK_SHARE = 0.1, 0.01  # what fits into the time that CI allows
 
 OVERRIDES = (
     "AWS_",

@@ -149,7 +149,7 @@ class PutDatabase(Change):
     """None leaves no database there."""
     salvage: bool = False
     """Add the rows that still read from the corrupt database at the target."""
-    before_salvage: RowEdits | None = None
+    first_edits: RowEdits | None = None
     """Edits to make to the image first. They take out the chats that the user has deleted since."""
 
     @property

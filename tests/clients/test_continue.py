@@ -103,7 +103,8 @@ def test_a_cursor_chat_goes_on_in_each_client(world, shared, monkeypatch, driver
         assert len(client.shown(chat)) == world.chats()[chat]["prompts"]
 
 
-@pytest.mark.soak
+@pytest.mark.clients
+@pytest.mark.full
 @pytest.mark.parametrize("kind", PROJECTS)
 @pytest.mark.parametrize("driver", TARGETS)
 def test_so_does_a_chat_of_every_other_app(world, shared, monkeypatch, driver, kind):

@@ -57,7 +57,7 @@ HOMES = {
     "cursor-cli": (CursorCliHome, write_again),
     "zed": (ZedHome, write_again),
     "kiro": (CurrentHome, rewrite),
-    "kiro-old": (OldHome, rewrite),
+    "kiro-old": (OldHome, partial(rewrite, gap=7)),
     "kiro-cli": (CliHome, rewrite),
     "kiro-cli-database": (CliDatabaseHome, rewrite),
     **{

@@ -112,7 +112,8 @@ class OldHome:
         write(self.index, [*self.entries().values(), entry | {"workspaceDirectory": self.project}])
         return session
 
-    def rewrite(self, session, *texts):
+    def rewrite(self, session, *texts, gap=0):
+        """With a `gap`, the turns after the first get executions of their own, as they do after a rewind."""
         history = []
         for number, text in enumerate(texts):
             message = {
@@ -123,7 +124,8 @@ class OldHome:
             if not number % 2:
                 history.append({"message": message})
                 continue
-            name = f"{session}-{number}"
+            run = number + gap if number > 1 else number
+            name = f"{session}-{run}"
             history.append(
                 {"message": message | {"role": "assistant", "content": "On it."}, "executionId": name}
             )
@@ -137,7 +139,7 @@ class OldHome:
                 },
             ]
             write(
-                self.execution(session, number),
+                self.execution(session, run),
                 {"executionId": name, "actions": actions, "chatSessionId": session},
             )
             self._list_executions(self.executions() | {name})

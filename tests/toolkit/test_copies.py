@@ -37,10 +37,11 @@ def test_a_shrunk_chat_is_made_whole(world, app):
 def test_a_chat_that_went_on_differently_is_replaced_only_on_request(world, app):
     chat = app.chat("c", *FOUR)
     world.snapshot()
-    app.rewrite(chat, "one", "two", "five", "six", **({"gap": 7} if isinstance(app, ClassicHome) else {}))
-    state = world.state()
-    assert world.restore(code=3) == {chat: "conflict"}
-    assert world.state() == state
+    new_ids = {"gap": 7} if isinstance(app, ClassicHome | OldHome) else {}
+    app.rewrite(chat, "one", "two", "five", "six", **new_ids)
+    assert world.restore() == {chat: "copy"}
+    assert world.texts(chat, "--snapshot", "now") == ["one", "two", "five", "six"]
+    world.undo()
     assert world.restore("--overwrite") == {chat: "restore"}
     assert world.texts(chat, "--snapshot", "now") == list(FOUR)
 

@@ -28,7 +28,7 @@ def plan_files(saved: ConversationCopy, product: Product, alias: Alias, draft: D
     edits, exists = _with_new_id(saved, image.path, alias.id), target in tree.files
     draft.add(
         PutDatabase(
-            root=tree.root, path=target, exists=exists, owner=alias.id, image=image, before_salvage=edits
+            root=tree.root, path=target, exists=exists, owner=alias.id, image=image, first_edits=edits
         )
     )
     return True

@@ -31,7 +31,7 @@ def without_dismissed_chats(history: History, app: App, change: Change, draft: D
     if manifest is None or not chats:
         return change
     try:
-        return replace(change, before_salvage=_removal(history, app, chats, manifest, entry))
+        return replace(change, first_edits=_removal(history, app, chats, manifest, entry))
     except (RepositoryDamaged, UnknownSchema, Unreadable, ValueError):  # the other chats matter more
         draft.note(f"Chats that you dismissed or forgot may be in the rebuilt {change.target} again.")
         return change

@@ -118,9 +118,9 @@ class DatabaseWriter:
                 if change.image.size and not rule.only:
                     with _editing_quietly(staged, self._target) as connection:
                         remove_credentials(connection, rule.logins)
-            if change.before_salvage:
+            if change.first_edits:
                 with _building(staged, self._target) as connection, connection:
-                    _write_rows(connection, change.before_salvage, self._reader, ignore)
+                    _write_rows(connection, change.first_edits, self._reader, ignore)
             if change.salvage:
                 self._salvage(staged, rule)
             elif isinstance(change, CopyDatabase):
