@@ -234,6 +234,7 @@ def a_restore_writes_only_what_was_shown(scene, window):
     scene.claude.delete("pool")
     window.press(window.dialog, "Restore")
     window.notification("The plan has grown").wait_for()
+    expect(window.status).to_have_text("2 chats lost")  # or its notification comes in the next step
     assert not any(scene.claude.paths[chat].exists() for chat in ("hostile", "pool"))
     scene.chatbak("restore", "--yes")
     window.refresh()
