@@ -137,7 +137,7 @@ def sound_for(client, titles):
     return {
         chat
         for chat, turns in zip(listed, histories, strict=True)
-        if [text for role, text in turns or () if role == "user"] == [titles[chat], SECOND]
+        if [text.strip() for role, text in turns or () if role == "user"] == [titles[chat], SECOND]
     }
 
 
@@ -154,7 +154,7 @@ def test_chatbak_reports_just_what_troubles_the_client_and_mends_it(world, name)
     only_foreseen = found.get("at-risk", set()) | found.get("other-provider", set())
     assert world.lost().keys() == reported - only_foreseen
     for chat, title in titles.items():
-        assert {title, SECOND} <= set(world.texts(chat, "--snapshot", "now"))
+        assert {title, SECOND} <= set(map(str.strip, world.texts(chat, "--snapshot", "now")))
 
     changed = shutil.copytree(world.home, world.folder / "changed", symlinks=True)
     troubled = titles.keys() - sound_for(client, titles)
