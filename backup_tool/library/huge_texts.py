@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from backup_tool.model.message import Message, ToolCall
 
-LONGEST = 16_000_000
-"""In characters. The longest messages that people report are about this long."""
+LONGEST = 24_000_000
+"""In characters. That is half as much again as the longest messages that people report."""
 _SHOWN = 100_000
 _LAST_WORD = re.compile(r"\S*")
 TOO_LONG = (

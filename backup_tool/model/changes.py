@@ -150,7 +150,7 @@ class PutDatabase(Change):
     salvage: bool = False
     """Add the rows that still read from the corrupt database at the target."""
     first_edits: RowEdits | None = None
-    """Edits to make to the image first. They take out the chats that the user has deleted since."""
+    """Edits to make to the image before any salvage, such as taking out chats that were deleted since."""
 
     @property
     def content(self) -> File | None:
