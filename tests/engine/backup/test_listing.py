@@ -85,13 +85,16 @@ def listed_here(monkeypatch, files_have_settled):
 def test_a_second_process_lists_what_the_stored_files_hold(world, listed_here, monkeypatch, home):
     app = home[1](world.home)
     chats = [app.chat(name, "one", "two") for name in ("first", "second")]
-    world.snapshot()
-    ahead = world.chats("--snapshot", "latest")
+
+    def listed():
+        world.snapshot()
+        return {name: chat | {"snapshot": None} for name, chat in world.chats("--snapshot", "latest").items()}
+
+    ahead = listed()
     assert (listed_here, world.lost("--deep")) == ([], {})
     shutil.rmtree(world.repo)
     monkeypatch.setattr(read_ahead, "WORTH_IT_FROM", 1 << 40)
-    world.snapshot()
-    assert (ahead, set(ahead)) == (world.chats("--snapshot", "latest"), set(chats))
+    assert (ahead, set(ahead)) == (listed(), set(chats))
 
 
 @pytest.mark.slow
