@@ -32,7 +32,7 @@ def failure(target: tuple[str, str]) -> str:
 
 def main() -> None:
     targets = [target for target in product(SYSTEMS, PYTHONS) if target not in UNSUPPORTED]
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(8) as pool:  # they mostly wait for the index
         if failures := "".join(pool.map(failure, targets)):
             sys.exit(failures)
     print(f"Every package has a wheel for each of {len(targets)} systems and Pythons.")
