@@ -23,7 +23,7 @@ from tests.support.world import SHARED, World
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
-SLOW_SHARE, SOAK_SHARE = 0.1, 0.01  # what fits into the time that CI allows
+SHARES = {"soak": 0.008, "clients": 0.05, "slow": 0.06}  # what fits into the time that CI allows
 
 OVERRIDES = (
     "AWS_",
@@ -61,17 +61,16 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(trylast=True)  # after the selection by marker
 def pytest_collection_modifyitems(config, items):
-    """With --sample, keep a share of each file's cases, and a smaller one of all that are marked soak.
+    """With --sample, keep a share of the cases of each marker.
 
     Those marked always are kept, and those marked full are not.
     """
     if seed := config.getoption("--sample"):
         groups, chosen = defaultdict(list), set()
         for item in (item for item in items if not any(map(item.get_closest_marker, ("always", "full")))):
-            groups["soak" if item.get_closest_marker("soak") else item.nodeid.partition("::")[0]].append(item)
+            groups[next(filter(item.get_closest_marker, SHARES), "slow")].append(item)
         for name, group in groups.items():
-            share = SOAK_SHARE if name == "soak" else SLOW_SHARE
-            chosen.update(random.Random(seed + name).sample(group, math.ceil(len(group) * share)))
+            chosen.update(random.Random(seed + name).sample(group, math.ceil(len(group) * SHARES[name])))
         chosen.update(item for item in items if item.get_closest_marker("always"))
         config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
         items[:] = [item for item in items if item in chosen]

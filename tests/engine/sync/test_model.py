@@ -13,6 +13,9 @@ from tests.support.effort import chance_for
 from tests.support.world import tree
 
 TOOLS = ("claude", "codex", "cursor", "gemini", "opencode", "pi")
+# A snapshot distrusts the times of a file that is under three seconds old, and a later one records them.
+pytestmark = pytest.mark.usefixtures("files_have_settled")
+
 WEIGHTS = {"start": 1, "go_on": 8, "delete": 1.2, "sync": 8, "prune": 0.7}
 
 
