@@ -39,10 +39,17 @@ class ChangeLog:
     def replay(self, stream: BinaryIO) -> Iterator[bytes]:
         """Apply the lines, and yield each one that could be applied."""
         for line in filter(bytes.strip, jsonl.lines(stream)):
+            had_state, stand_ins = bool(self.state), self._stand_ins
             try:
                 self._apply(jsontext.parse_object(line) or {})
             except (LookupError, TypeError, ValueError, AttributeError):
                 self.bad_lines += 1
+                # Room that was made for a bad line would send later changes to the wrong requests.
+                if self._stand_ins > stand_ins:
+                    del self.state["requests"][stand_ins : self._stand_ins]
+                    self._stand_ins = stand_ins
+                if not had_state:
+                    self.state, self.lacks_first_line = {}, False
             else:
                 yield line.removesuffix(b"\n") + b"\n"
         if self._stand_ins:
