@@ -55,6 +55,19 @@ def parse_object(data: bytes | str | None) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
+def partial_parser(members: type) -> Callable[[bytes], Json | None]:
+    """Return a quicker `parse_object` that may leave out whatever the `TypedDict` does not name."""
+    decoder: msgspec.json.Decoder[Json] = msgspec.json.Decoder(members)
+
+    def parse(data: bytes) -> Json | None:
+        try:
+            return decoder.decode(data)
+        except (ValueError, RecursionError):
+            return parse_object(data)
+
+    return parse
+
+
 def dumps(value: Any) -> bytes:
     """Return compact UTF-8. A lone surrogate, as in an undecodable file name, is written as an escape."""
     try:

@@ -6,7 +6,6 @@ from datetime import UTC, date, datetime, time, timedelta
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _YEAR_3000_MS = 32_503_680_000_000
 _SMALLEST_MS = 100_000_000_000  # 1973 in milliseconds, and the year 5138 in seconds
 _NUMBER = re.compile(r"\s*\d+(?:\.\d*)?\s*")
@@ -17,7 +16,8 @@ def to_datetime(ms: int) -> datetime:
 
 
 def to_ms(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MILLISECOND
+    since = moment - _EPOCH  # dividing it would take twice as long, for every message
+    return since.days * DAY_MS + since.seconds * 1000 + since.microseconds // 1000
 
 
 def to_iso(ms: int | None) -> str | None:
@@ -57,7 +57,7 @@ def parse_instant(value: object) -> int | None:
     """Return the instant in seconds, milliseconds or ISO 8601 text. A time with no zone is taken as UTC."""
     if isinstance(value, str):
         # Numbers first, as ISO 8601 can make a date of the 18th century out of thirteen digits.
-        if not _NUMBER.fullmatch(value):
+        if "-" in value or not _NUMBER.fullmatch(value):
             return _parse_iso(value)
         value = float(value)
     if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < _YEAR_3000_MS:

@@ -10,7 +10,6 @@ from backup_tool.engine.backup.bookmarks import Bookmarks
 from backup_tool.engine.backup.capture import Capture, JustCopiedTree
 from backup_tool.engine.backup.health import reopen_overdue
 from backup_tool.engine.backup.quick import store_changes
-from backup_tool.engine.backup.read_ahead import ReadAhead
 from backup_tool.engine.backup.trouble import AppTrouble, find_trouble
 from backup_tool.engine.history.history import Baseline, History
 from backup_tool.engine.views.catalogue import (
@@ -21,6 +20,7 @@ from backup_tool.engine.views.catalogue import (
 )
 from backup_tool.engine.views.live import LiveFile, LiveTree
 from backup_tool.engine.views.not_understood import find_unknown
+from backup_tool.engine.views.read_ahead import ReadAhead
 from backup_tool.engine.views.stored import StoredTree
 from backup_tool.errors import NoSpace, WriteFailed
 from backup_tool.model.app import App, Reading
@@ -158,8 +158,8 @@ def _copy_and_list(
             writer.flush()
         with context.progress.stage(f"Listing {app.title}'s chats"):
             if listed := ahead and ahead.list_of(app.name, capture.entries):
-                chats, not_understood = listed
-                listing = ChatListing([with_stored_outline(c, writer, reader) for c in chats], not_understood)
+                chats = [with_stored_outline(chat, writer, reader) for chat in listed.chats]
+                listing = ChatListing(chats, listed.not_understood)
             else:
                 listing = _list_copied_chats(scan, capture, writer, reader)
             unknown = find_unknown(scan.trees, _view_of(scan, capture, reader), scan.baseline.record)

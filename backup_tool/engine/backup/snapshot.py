@@ -9,7 +9,6 @@ from typing import Literal
 
 from backup_tool.config import IfOpen
 from backup_tool.engine.backup.app_snapshot import AppScan, store_app
-from backup_tool.engine.backup.read_ahead import ReadAhead
 from backup_tool.engine.backup.watching import Watcher
 from backup_tool.engine.context import Context, select_apps, with_companions
 from backup_tool.engine.history.diff import ChatChange, changes_between
@@ -19,6 +18,7 @@ from backup_tool.engine.open_apps import OpenApp, processes_using, wait_until_cl
 from backup_tool.engine.views.excludes import describe_mistakes
 from backup_tool.engine.views.inventory import Inventory, count_chats
 from backup_tool.engine.views.live import LiveTree, scan
+from backup_tool.engine.views.read_ahead import ReadAhead
 from backup_tool.engine.views.stored import store_of, with_files_of
 from backup_tool.errors import AppOpen, NoSources
 from backup_tool.model.app import App

@@ -23,10 +23,8 @@ from backup_tool.toolkit.table_target import plan_rebuild
 def check_databases(survey: Survey, apps: Sequence[App]) -> None:
     """Check each database for corruption, unless a snapshot has and it has not changed since."""
     for tree in (tree for app in apps for tree in survey.trees[app.name]):
-        for path, file in tree.files.items():
-            is_database = isinstance(tree.app.allow_list.rule_for(path), Database)
-            if is_database and not (file.saved or tree.is_spare(path) or path in tree.corrupt):
-                tree.check(path)
+        for path in tree.unchecked_databases():
+            tree.check(path)
     survey.take_in_corruption()
 
 

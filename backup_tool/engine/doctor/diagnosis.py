@@ -39,7 +39,7 @@ class Diagnosis:
         self._history, progress = history, history.context.progress
         self._is_thorough = survey is None
         if survey is None:
-            survey = Survey(history, with_companions(apps), mention_corruption=False)
+            survey = Survey(history, with_companions(apps), mention_corruption=False, read_ahead=True)
             with progress.stage("Checking the databases"):
                 check_databases(survey, apps)
         self.survey = survey

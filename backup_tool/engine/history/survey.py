@@ -16,11 +16,14 @@ from backup_tool.model.app import App, Reading
 from backup_tool.model.chat import Chat, ChatKey, Store
 from backup_tool.model.stores import Root
 from backup_tool.model.view import File
+from backup_tool.repo.manifest import ToolRecord
 
 if TYPE_CHECKING:
     from backup_tool.engine.privacy.spared import Spared
 
 _SMALL_DATABASE = 64 << 20
+_Found = tuple[list[LiveTree], list[Chat] | None]
+"""An app's trees, and its chats unless its reader failed."""
 
 
 class Survey:
@@ -38,20 +41,25 @@ class Survey:
         mention_corruption: bool = True,
         mention_not_understood: bool = True,
         withheld: Withheld | None = None,
+        read_ahead: bool = False,
     ) -> None:
         """`deep` reads every chat and checks every database, even those that look unchanged.
 
         `seen` are chats that were read since the last snapshot, and need not be read again if unchanged.
         `copies` are the saved files that were just written, by their place here.
         With `focus`, only those chats and new ones need be read, and no large database is checked.
+        With `read_ahead`, a second process may read the largest app that has no snapshot, while this one
+        reads the others and checks that app's databases.
         """
         context = history.context
         self._history, self._context = history, context
         self._deep, self._seen, self._focus = deep, seen, focus
-        self._copies = copies or {}
         self._mention_corruption, self._mention_not_understood = mention_corruption, mention_not_understood
         self._spared: dict[str, Spared] = {}
         self.withheld = history.withheld if withheld is None else withheld
+        self._options = ReadOptions(check_all=deep, mask=self.withheld.mask, copies=copies or {})
+        if focus is not None:
+            self._options = replace(self._options, check_below=_SMALL_DATABASE)
         self.trees: dict[str, list[LiveTree]] = {}
         self.all_chats: dict[str, list[Chat]] = {}
         """By tool, with the ignored and erased ones. A tool whose reader failed is absent."""
@@ -61,8 +69,12 @@ class Survey:
             context.machine.now_ms(), str(context.machine.home), Excludes(context.config.exclude)
         )
         with context.progress.stage("Reading the chats on disk"):
+            if read_ahead and not self.withheld:
+                found = self._read_in_two_processes(apps)
+            else:
+                found = {app.name: self._read(app, history.baseline(app)) for app in apps}
             for app in apps:
-                self._read(app, history.baseline(app))
+                self._add(app, *found[app.name])
 
     def tree(self, tool: str, root_key: str) -> LiveTree | None:
         return next((tree for tree in self.trees.get(tool, ()) if tree.root.key == root_key), None)
@@ -88,22 +100,41 @@ class Survey:
             self.inventory.add(tool, (tree.record() for tree in self.trees[tool]), ())
         return self.inventory.roots != before
 
-    def _read(self, app: App, baseline: Baseline) -> None:
-        options = ReadOptions(check_all=self._deep, mask=self.withheld.mask, copies=self._copies)
-        if self._focus is not None:
-            options = replace(options, check_below=_SMALL_DATABASE)
-        trees = scan(self._context, app, baseline.files, options)
+    def _read_in_two_processes(self, apps: Sequence[App]) -> dict[str, _Found]:
+        """Have the largest app with no snapshot read ahead, if there is enough to do here meanwhile."""
+        from backup_tool.engine.views.read_ahead import WORTH_IT_FROM, ReadAhead, size_of  # slow to import
+
+        baselines = {app.name: self._history.baseline(app) for app in apps}
+        new = [app for app in apps if not baselines[app.name].record]
+        scanned = {app.name: scan(self._context, app, {}, self._options) for app in new}
+
+        def read(app: App) -> _Found:
+            return self._read(app, baselines[app.name], scanned.get(app.name))
+
+        largest = max(new, key=lambda app: size_of(scanned[app.name]), default=None)
+        trees = scanned[largest.name] if largest else []
+        databases = [(tree, path) for tree in trees for path in tree.unchecked_databases()]
+        rest = sum(map(size_of, scanned.values())) - size_of(trees)
+        if not largest or rest + sum(tree.files[path].size for tree, path in databases) < WORTH_IT_FROM:
+            return {app.name: read(app) for app in apps}
+        with ReadAhead({largest.name: trees}) as ahead:
+            found = {app.name: read(app) for app in apps if app is not largest}
+            for tree, path in databases:
+                tree.check(path)
+            listed = ahead.list_on_disk(largest.name)
+        if not listed or any(tree.was_disturbed for tree in trees):
+            return found | {largest.name: read(largest)}
+        self._note_not_understood(largest, listed.not_understood, None)
+        return found | {largest.name: (trees, listed.chats)}
+
+    def _read(self, app: App, baseline: Baseline, scanned: list[LiveTree] | None = None) -> _Found:
+        options = self._options
+        trees = scanned or scan(self._context, app, baseline.files, options)
         chats = self._chats(app, trees, baseline)
         if any(tree.was_disturbed for tree in trees):  # the app has just started
             trees = scan(self._context, app, baseline.files, replace(options, use_locks=True))
             chats = self._chats(app, trees, baseline)
-        self.trees[app.name] = trees
-        for tree in trees:
-            corrupt = tree.describe_corrupt() if self._mention_corruption else []
-            for warning in (*tree.describe_unread(), *corrupt):
-                self._context.progress.notice(warning)
-        if chats is not None:
-            self._add(app, trees, chats)
+        return trees, chats
 
     def _chats(self, app: App, trees: list[LiveTree], baseline: Baseline) -> list[Chat] | None:
         """Return an app's chats, or None if its reader fails."""
@@ -119,13 +150,16 @@ class Survey:
         except Exception as error:  # a bug in one reader must not hide the other apps' chats
             self._context.progress.notice(describe_reader_failure(app, error))
             return None
-        self.not_understood[app.name] = reading.not_understood
+        self._note_not_understood(app, reading.not_understood, last)
+        return chats
+
+    def _note_not_understood(self, app: App, stores: Sequence[str], last: ToolRecord | None) -> None:
+        self.not_understood[app.name] = stores
         if self._mention_not_understood:
             home = self._context.machine.home
-            found = not_understood_in(home, reading.not_understood, last.unknown if last else ())
+            found = not_understood_in(home, stores, last.unknown if last else ())
             if news := of_new_kinds(found, than=recorded_in(home, last)):
                 self._context.progress.notice(describe(app, news, is_saved=False))
-        return chats
 
     def _reading_for(self, app: App, baseline: Baseline) -> Reading:
         if self._deep:
@@ -135,8 +169,14 @@ class Survey:
             return Reading(known)
         return Reading(known, vouched_for=known.keys() - {key.id for key in self._focus})
 
-    def _add(self, app: App, trees: list[LiveTree], chats: list[Chat]) -> None:
-        withheld = self.withheld
+    def _add(self, app: App, trees: list[LiveTree], chats: list[Chat] | None) -> None:
+        withheld, self.trees[app.name] = self.withheld, trees
+        for tree in trees:
+            corrupt = tree.describe_corrupt() if self._mention_corruption else []
+            for warning in (*tree.describe_unread(), *corrupt):
+                self._context.progress.notice(warning)
+        if chats is None:
+            return
         self.all_chats[app.name] = chats
         hidden = withheld.hidden_in(app.name, chats)
         withheld.left_out.note(app.name, (chat for chat in chats if chat.id in hidden))

@@ -204,6 +204,16 @@ class LiveTree(Tree):
             with suppress(Unreadable), self.database(path) as connection:
                 self._check_once(path, connection)
 
+    def unchecked_databases(self) -> list[str]:
+        """Return the databases that no snapshot has checked as they are now, less the large spares."""
+        return [
+            path
+            for path, file in self.files.items()
+            if isinstance(file.rule, Database) and not (file.saved or path in self.corrupt)
+            if isinstance(self.app.allow_list.rule_for(path), Database)
+            if not self.is_spare(path) or self._is_due_for_check(file)
+        ]
+
     def require_scratch(self, size: int) -> None:
         """Raise `NoSpace` unless a temporary file can be this large."""
         self._scratch.reserve.require(self._scratch.folder, size)
@@ -261,7 +271,7 @@ class LiveTree(Tree):
             self.note_corrupt(path, "it failed SQLite's check")
 
     def _open(self, file: File) -> BinaryIO:
-        stream = (self.root.path / file.path).open("rb")
+        stream = (self.root.path / file.path).open("rb", buffering=1 << 16)
         return self._options.mask(stream) if self._options.mask else stream
 
     @contextmanager

@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from backup_tool.apps.registry import APPS
-from backup_tool.engine.backup import app_snapshot, read_ahead
+from backup_tool.engine.backup import app_snapshot
+from backup_tool.engine.views import read_ahead
 from tests.contract.test_every_app import HOMES
 from tests.support.cline import ClassicHome
 from tests.support.world import HOLD, posix_only

@@ -1,6 +1,6 @@
 """Reads bubbles, which is what Cursor's editor calls its messages."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 from backup_tool.model.message import ContentIds, Message, Role, ToolCall, as_title
 from backup_tool.system import jsontext
@@ -12,8 +12,35 @@ from backup_tool.toolkit.unread import unknown_message
 _USER_TYPES = (1, "user")
 _TOOL, _THINKING, _SUMMARY = 15, 30, 22  # values of capabilityType
 _KNOWN_KINDS = (None, _TOOL, _THINKING, _SUMMARY)
+_OTHER_TEXTS = ("rawText", "richText", "delegate", "initText")
 _BLOCKS = {"paragraph", "heading", "quote", "code", "listitem", "codeBlock", "code_block", "blockquote"}
 _BREAKS = {"linebreak", "hardBreak", "hard_break"}
+
+
+class _CallFacts(TypedDict, total=False):
+    name: Any
+    tool: Any
+    toolCallId: Any
+
+
+class _Facts(TypedDict, total=False):
+    """The members that `facts_of` reads. Most of a bubble is tool output and dozens of empty lists."""
+
+    type: Any
+    capabilityType: Any
+    isSimulatedMsg: Any
+    createdAt: Any
+    timingInfo: Any
+    text: Any
+    rawText: Any
+    richText: Any
+    delegate: Any
+    initText: Any
+    thinking: Any
+    toolFormerData: _CallFacts | None
+
+
+parse_for_facts = jsontext.partial_parser(_Facts)
 
 
 def by_id(bubbles: list[Json]) -> dict[str, Json]:
@@ -74,9 +101,10 @@ def _time(bubble: Json) -> int | None:
 
 
 def _text(bubble: Json) -> str:
+    if (text := text_at(bubble, "text")) or bubble.keys().isdisjoint(_OTHER_TEXTS):
+        return text
     return (
-        text_at(bubble, "text")
-        or text_at(bubble, "rawText")
+        text_at(bubble, "rawText")
         or plain_text(text_at(bubble, "richText"))
         or text_at(bubble, "delegate", "a")
         or plain_text(text_at(bubble, "initText"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from backup_tool.apps.cursor.formats import blobs
-from backup_tool.apps.cursor.formats.bubbles import by_id, facts_of, read_bubble, unknown_in
+from backup_tool.apps.cursor.formats.bubbles import by_id, facts_of, parse_for_facts, read_bubble, unknown_in
 from backup_tool.apps.cursor.formats.state_db import BLOB, BUBBLE, CHUNK, ROOT
 from backup_tool.model.message import Message, Spending, Tally
 from backup_tool.model.outline import Outline
@@ -113,7 +113,7 @@ class Composer:
         # One query for all bubbles is much faster than one for each.
         tally, stored = Tally(), {}
         for key, value in self._content.items(self.bubble_prefix):
-            stored[key.removeprefix(self.bubble_prefix)] = facts_of(jsontext.parse_object(value))
+            stored[key.removeprefix(self.bubble_prefix)] = facts_of(parse_for_facts(value))
         for bubble_id in self._order():
             if facts := stored.get(bubble_id) or facts_of(self._bubble(bubble_id)):
                 tally.count(bubble_id, *facts)

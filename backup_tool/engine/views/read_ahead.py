@@ -1,7 +1,7 @@
-"""Lists chats from the disk in a second process, while their first snapshot copies the files.
+"""Lists chats from the disk in a second process, while a first snapshot copies the files or `doctor` checks.
 
 Both jobs are mostly Python, so threads would only take turns. A list counts only if it was read without
-trouble from the very files that were stored. Otherwise the snapshot lists the stored ones as usual.
+trouble from the very files that were scanned. Otherwise the first process lists them as usual.
 """
 
 import gc
@@ -12,8 +12,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self
 
 import apsw
 
@@ -38,12 +39,21 @@ _START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__}; {__name__}
 _REQUEST, _OUTLINES, _CHATS = "request", ".outlines", ".chats"
 
 
+class Listed(NamedTuple):
+    """What the second process found in one app's files."""
+
+    chats: list[Chat]
+    not_understood: list[str]
+    taken_for_known: list[Store]
+    """The paths of which the reader was told that a file there would have been seen."""
+
+
 class ReadAhead:
     """Has the large ones among some apps listed, in their order. Use it as a context manager."""
 
     def __init__(self, trees: Mapping[str, list[LiveTree]]) -> None:
         """`trees` are by tool."""
-        self._trees = {tool: own for tool, own in trees.items() if _size_of(own) >= WORTH_IT_FROM}
+        self._trees = {tool: own for tool, own in trees.items() if size_of(own) >= WORTH_IT_FROM}
         self._stack, self._folder = ExitStack(), Path()
         self._finished: Iterator[bytes] = iter(())
 
@@ -56,20 +66,32 @@ class ReadAhead:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def list_of(self, tool: str, stored: Mapping[Store, FileEntry]) -> tuple[list[Chat], list[str]] | None:
-        """Wait for an app's chats and the stores that were not understood, if those are true of `stored`."""
+    def list_of(self, tool: str, stored: Mapping[Store, FileEntry]) -> Listed | None:
+        """Wait for an app's list, and return it if it is true of `stored`."""
+        trees = self._trees.get(tool, ())
+        scanned = {tree.store(path): file.stamp for tree in trees for path, file in tree.files.items()}
+        return self._wait_for(tool) if scanned == {s: entry.stamp for s, entry in stored.items()} else None
+
+    def list_on_disk(self, tool: str) -> Listed | None:
+        """Wait for an app's list, and return it if its live trees would give the same. It outlasts this."""
+        trees = {tree.root.key: tree for tree in self._trees.get(tool, ())}
+        if any(tree.left_out or tree.links for tree in trees.values()):
+            return None
+        listed = self._wait_for(tool)
+        if not (listed and all(trees[root].knows(path) for root, path in listed.taken_for_known)):
+            return None
+        return listed._replace(chats=list(map(_with_outline_in_memory, listed.chats)))
+
+    def _wait_for(self, tool: str) -> Listed | None:
         trees = self._trees.get(tool)
         if trees is None or any(tree.unread or tree.corrupt for tree in trees):
-            return None
-        scanned = {tree.store(path): file.stamp for tree in trees for path, file in tree.files.items()}
-        if scanned != {store: entry.stamp for store, entry in stored.items()}:
             return None
         if not any(line.split()[-1:] == [tool.encode()] for line in self._finished):
             return None
         with suppress(OSError):  # there is no list if it met trouble
-            chats, not_understood = pickle.loads((self._folder / (tool + _CHATS)).read_bytes())
+            listed: Listed = pickle.loads((self._folder / (tool + _CHATS)).read_bytes())
             if all(tree.is_as_scanned(path) for tree in trees for path in tree.files):
-                return chats, not_understood
+                return listed
         return None
 
     def _start(self) -> None:
@@ -113,11 +135,16 @@ def _list(tool: str, view: list["_DiskTree"], folder: Path, first_process: int) 
 
         chats = read_catalogue(APPS[tool], view, reading, set_aside)
     if not any(tree.has_met_trouble for tree in view):
-        (written := folder / "next").write_bytes(pickle.dumps((chats, reading.not_understood)))
+        known = [tree.store(path) for tree in view for path in tree.taken_for_known]
+        (written := folder / "next").write_bytes(pickle.dumps(Listed(chats, reading.not_understood, known)))
         durable.rename(written, folder / (tool + _CHATS))
 
 
-def _size_of(trees: list[LiveTree]) -> int:
+def _with_outline_in_memory(chat: Chat) -> Chat:
+    return replace(chat, outline=OutlineRef(chat.outline.digest, partial(bytes, chat.outline.packed())))
+
+
+def size_of(trees: list[LiveTree]) -> int:
     return sum(file.size for tree in trees for file in tree.files.values())
 
 
@@ -145,6 +172,7 @@ class _DiskTree(Tree):
     def __init__(self, root: Root, files: Mapping[str, File], links: list[str]) -> None:
         super().__init__(root, files)
         self._links, self.unread = links, dict.fromkeys(links, "it is a link")
+        self.taken_for_known: set[str] = set()
 
     @classmethod
     def like(cls, live: LiveTree) -> Self:
@@ -156,6 +184,11 @@ class _DiskTree(Tree):
     @property
     def has_met_trouble(self) -> bool:
         return bool(self.corrupt) or len(self.unread) > len(self._links)
+
+    def knows(self, path: str) -> bool:
+        if is_known := super().knows(path):
+            self.taken_for_known.add(path)
+        return is_known
 
     def _open(self, file: File) -> BinaryIO:
         try:
