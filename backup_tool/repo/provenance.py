@@ -9,6 +9,7 @@ from backup_tool.errors import RepositoryDamaged
 from backup_tool.repo.documents import read_record, write_document
 from backup_tool.system import records
 from backup_tool.system.disks import size_of_tree
+from backup_tool.system.watch import stamp_of
 
 FILE = "provenance.json"
 
@@ -45,10 +46,16 @@ class Provenance:
     def __init__(self, repository: Path, staging: Path) -> None:
         self._path, self._staging, self._notes = repository / FILE, staging, _Notes()
         self.damage: str | None = None
+        self._stamp = stamp_of(self._path)
         try:
             self._notes = read_record(_Notes, self._path)
         except RepositoryDamaged as error:
             self.damage = error.message if os.path.lexists(self._path) else None
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the file has been written since it was read."""
+        return stamp_of(self._path) != self._stamp
 
     @property
     def pruned(self) -> frozenset[str]:

@@ -5,7 +5,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -102,6 +102,14 @@ class Repository:
             if access is Access.EXCLUSIVE:
                 repository.remove_replaced()
             yield repository
+
+    def lock_for_writing(self) -> ExitStack:
+        """Add the writer's lock to a reader's, for a `with` block. Others may have written in between."""
+        with ExitStack() as held:
+            held.enter_context(locked(self.path / "lock", Access.WRITE))
+            if self.provenance.is_stale:
+                del self.provenance
+            return held.pop_all()
 
     @cached_property
     def reader(self) -> Reader:

@@ -4,8 +4,8 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +35,6 @@ INDEX = "index.json"
 _KEY = re.compile(r"keys/[0-9a-f]{16}\.age")
 _OBJECT = re.compile(r"parts/([0-9a-f]{16})/(.+?)(\.age)?")
 _BUCKET = re.compile(r"s3://([\w.-]+)(/.*)?", re.IGNORECASE | re.ASCII)
-_MOST_AHEAD = 256 << 20  # what waits in the scratch folder, and is fetched again after an interruption
 
 
 class Offer(NamedTuple):
@@ -57,7 +56,6 @@ class Destination:
     def __init__(self, storage: Storage, scratch: Path, link: Link | None, settings: dict[str, str]) -> None:
         self.storage, self.address, self.link, self.settings = storage, storage.address, link, settings
         self._scratch = scratch
-        self._downloaded: dict[str, Path] = {}
         self.sizes = storage.sizes()
         self.key_files = sorted(filter(_KEY.fullmatch, self.sizes))
         self.parts: defaultdict[str, dict[str, int]] = defaultdict(dict)
@@ -123,33 +121,23 @@ class Destination:
         with self.temporary() as path:
             return self.storage.get(self.object_name(part, name), path) and Receipt.of(path) == receipt
 
-    @contextmanager
-    def downloading_ahead(self, names: Iterable[str], progress: Progress) -> Iterator[None]:
-        """Download the indexes and these files first, so that `fetch` waits for no server in the block."""
-        wanted, chosen, total = set(names), {}, 0
-        for part, sizes in sorted(self.parts.items()):
-            if INDEX in sizes:
-                for name in (INDEX, *sorted(wanted.intersection(sizes))):
-                    if total + sizes[name] <= _MOST_AHEAD:
-                        chosen[self.object_name(part, name)] = sizes[name]
-                        total += sizes[name]
-                wanted -= sizes.keys()
-        with ExitStack() as stack:
-            stack.callback(self._downloaded.clear)
-            with progress.stage("Downloading", total) as advance:
-                for name, size in chosen.items():
-                    if self.storage.get(name, path := stack.enter_context(self.temporary())):
-                        self._downloaded[name] = path
-                    advance(size)
-            yield
-
     def fetch(self, offer: Offer, keys: list[str], target: Path) -> None:
-        """Download, check and decrypt one file. With no receipt, it has only its own checksums to go by."""
-        where, name = self.where(offer.part, offer.name), self.object_name(offer.part, offer.name)
-        with self.temporary() as fresh, durable.NewFile(target) as file:
-            stored = self._downloaded.get(name, fresh)
-            if stored is fresh and not self.storage.get(name, fresh):
-                raise DestinationDamaged(f"{where} is missing.")
+        """Download, check and decrypt one file."""
+        with self.downloaded(offer) as stored:
+            self.unseal(offer, stored, keys, target)
+
+    @contextmanager
+    def downloaded(self, offer: Offer) -> Iterator[Path]:
+        """Yield a temporary copy of an object, as it is stored."""
+        with self.temporary() as path:
+            if not self.storage.get(self.object_name(offer.part, offer.name), path):
+                raise DestinationDamaged(f"{self.where(offer.part, offer.name)} is missing.")
+            yield path
+
+    def unseal(self, offer: Offer, stored: Path, keys: list[str], target: Path) -> None:
+        """Check and decrypt a downloaded object. With no receipt, it has only its own checksums to go by."""
+        where = self.where(offer.part, offer.name)
+        with durable.NewFile(target) as file:
             if offer.receipt and Receipt.of(stored) != offer.receipt:
                 raise DestinationDamaged(f"{where} is not what was pushed: it was changed or swapped.")
             with stored.open("rb") as source:

@@ -1,7 +1,12 @@
-"""`pull`: fetch what the repository lacks or has only damaged. A file that is intact is never replaced."""
+"""`pull`: fetch what the repository lacks or has only damaged. A file that is intact is never replaced.
+
+Each file is downloaded first and then installed under the writer's lock, so a stuck network holds up no
+snapshot. A reader's lock keeps prune and erase out from start to end.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +20,8 @@ from backup_tool.engine.privacy.erasure_state import expect_arrivals, retired_fi
 from backup_tool.engine.privacy.exclusions import Exclusions
 from backup_tool.engine.run_record import RunRecord, note_verification
 from backup_tool.engine.verify.verify import verify
+from backup_tool.engine.write.plan import Approval
+from backup_tool.engine.write.waiting import run_when_free
 from backup_tool.errors import DestinationDamaged
 from backup_tool.progress import Advance, ignore
 from backup_tool.repo.documents import read_document
@@ -49,26 +56,28 @@ def pull(context: Context, address: str | None, passphrase: Passphrase, *, salva
         if not destination.is_encrypted:
             context.progress.notice(f"{destination.address} is not encrypted, so tampering would not show.")
         keys = secret_keys(destination, passphrase)
-        with context.repository(Access.WRITE, create=True) as repository:
-            puller = _Puller(context, repository, destination, keys)
-            puller.fetch_all(salvage=salvage)
+        with _open_repository(context) as repository:
+            puller = _Puller(context, repository, destination, keys, salvage=salvage)
+            puller.fetch_all()
     return _finish(context, puller)
 
 
 def pull_news(context: Context, destination: Destination, get_keys: Callable[[], list[str]]) -> Pulled:
     """Fetch only what this machine has never had. `get_keys` is not called if there is nothing of that."""
     with context.repository_if_any() as repository:
-        news = destination.unknown_to(repository) if repository else set()
-        if not (news if repository else destination.parts):
+        if not (destination.unknown_to(repository) if repository else destination.parts):
             return Pulled(destination.address)
     keys = get_keys()
-    with (
-        destination.downloading_ahead(news, context.progress),  # the lock would hold up snapshots
-        context.repository(Access.WRITE, create=True) as repository,
-    ):
+    with _open_repository(context) as repository:
         puller = _Puller(context, repository, destination, keys)
         puller.fetch_all(only_news=True)
     return _finish(context, puller)
+
+
+def _open_repository(context: Context) -> AbstractContextManager[Repository]:
+    """Create or repair the repository as a writer does, and then open it for reading."""
+    with context.repository(Access.WRITE, create=True):
+        return context.repository(Access.READ)
 
 
 def _finish(context: Context, puller: "_Puller") -> Pulled:
@@ -99,14 +108,21 @@ class _Puller:
     """Fetches the packs, and then each document whose data is there."""
 
     def __init__(
-        self, context: Context, repository: Repository, destination: Destination, keys: list[str]
+        self,
+        context: Context,
+        repository: Repository,
+        destination: Destination,
+        keys: list[str],
+        *,
+        salvage: bool = False,
     ) -> None:
         self._context, self._repository, self._destination = context, repository, destination
         self._keys, self._staged = keys, repository.staging / "pulled"
+        self._salvage = salvage
         self.result = Pulled(destination.address)
         self.faults: list[str] = []
 
-    def fetch_all(self, *, salvage: bool = False, only_news: bool = False) -> None:
+    def fetch_all(self, *, only_news: bool = False) -> None:
         """With `only_news`, what is here is not checked, and what was pruned here stays away."""
         due, unwanted = self._lacking(checks_files=not only_news), retired_files(self._repository)
         if only_news:
@@ -117,36 +133,49 @@ class _Puller:
             if not Path(self._repository.path, name).exists()
         }
         old_packs = {name: offers for name, offers in retired.items() if is_pack_name(name)}
-        expect_arrivals(self._repository, due)
+        self._expect(due)
         total = sum(offers[0].size for offers in due.values())
         self._context.reserve.require(self._repository.path, total)
         with self._context.progress.stage("Fetching", total) as advance:
             needs = self._fetch_packs(due, advance)
             for name in in_safe_order([name for name in due if not is_pack_name(name)]):
-                if not self._fetch(due[name], advance):
-                    continue
-                if old_packs and not needs.are_met(name, self._staged):
+                if not self._fetch_document(due[name], needs, advance, has_all_packs=not old_packs):
                     # It needs ranges that were zeroed here. The next erase or prune zeroes them again.
-                    expect_arrivals(self._repository, old_packs)
+                    self._expect(old_packs)
                     needs, old_packs = self._fetch_packs(old_packs, ignore), {}
-                    if not self._fetch(due[name], ignore):
-                        continue
-                if not needs.are_met(name, self._staged):
-                    self.faults.append(f"Some data of {name.removesuffix('.json')} is not there.")
-                    # An incomplete replacement must not take the place of a whole snapshot.
-                    if not salvage or self._replaces_one_here(name):
-                        continue
-                if is_snapshot(name):
-                    manifest = Manifest.from_json(read_document(self._staged, name))
-                    self.result.snapshots.append(manifest)
-                    self._repository.provenance.note(guests=[manifest.host.id])
-                self._install(due[name][0])
-        durable.discard(self._staged)
+                    self._fetch_document(due[name], needs, ignore, has_all_packs=True)
+
+    def _expect(self, names: Collection[str]) -> None:
+        with self._writing():
+            expect_arrivals(self._repository, names)
+
+    def _fetch_document(
+        self, offers: list[Offer], needs: Needs, advance: Advance, *, has_all_packs: bool
+    ) -> bool:
+        """Install a document or note its fault. Return False if it is to be tried again with more packs."""
+        name = offers[0].name
+        with self._staging(offers, advance) as is_staged:
+            if not is_staged:
+                return True
+            if not needs.are_met(name, self._staged):
+                if not has_all_packs:
+                    return False
+                self.faults.append(f"Some data of {name.removesuffix('.json')} is not there.")
+                # An incomplete replacement must not take the place of a whole snapshot.
+                if not self._salvage or self._replaces_one_here(name):
+                    return True
+            if is_snapshot(name):
+                manifest = Manifest.from_json(read_document(self._staged, name))
+                self.result.snapshots.append(manifest)
+                self._repository.provenance.note(guests=[manifest.host.id])
+            self._install(offers[0])
+        return True
 
     def _fetch_packs(self, due: dict[str, list[Offer]], advance: Advance) -> Needs:
         for name in filter(is_pack_name, due):
-            if self._fetch(due[name], advance):
-                self._install(due[name][0])
+            with self._staging(due[name], advance) as is_staged:
+                if is_staged:
+                    self._install(due[name][0])
         self._repository.read_again()
         self._repository.reader.frames.forget_bad()  # they may just have been repaired
         return Needs(self._repository)
@@ -174,21 +203,36 @@ class _Puller:
                 advance(sizes[name])
         return offered
 
-    def _fetch(self, offers: list[Offer], advance: Advance) -> bool:
-        """Stage a file from the first part that has it intact, and say whether one did."""
+    @contextmanager
+    def _staging(self, offers: list[Offer], advance: Advance) -> Iterator[bool]:
+        """Stage a file from the first part that has it intact, and yield whether one did.
+
+        If so, the block has the writer's lock.
+        """
         faults = []
         for offer in offers:
-            try:
-                self._destination.fetch(offer, self._keys, self._staged)
-            except DestinationDamaged as error:
-                faults.append(error.message)
-                continue
-            for fault in faults:
-                self._context.progress.notice(f"{fault} Another part had a good copy.")
-            advance(offer.size)
-            return True
+            with ExitStack() as stack:
+                try:
+                    stored = stack.enter_context(self._destination.downloaded(offer))
+                    stack.enter_context(self._writing())
+                    stack.callback(durable.discard, self._staged)
+                    self._destination.unseal(offer, stored, self._keys, self._staged)
+                except DestinationDamaged as error:
+                    faults.append(error.message)
+                    continue
+                for fault in faults:
+                    self._context.progress.notice(f"{fault} Another part had a good copy.")
+                advance(offer.size)
+                yield True
+                return
         self.faults += faults
-        return False
+        yield False
+
+    def _writing(self) -> ExitStack:
+        """Take the writer's lock, after any snapshot that has started in the meantime."""
+        return run_when_free(
+            self._context, Approval(wait=True), lambda _: self._repository.lock_for_writing()
+        )
 
     def _install(self, offer: Offer) -> None:
         target = Path(self._repository.path, offer.name)
