@@ -16,6 +16,7 @@ from backup_tool.model.places import is_uri, is_windows_path
 from backup_tool.system import durable
 from backup_tool.system.machine import own_home
 from backup_tool.system.own_text import encoding_of
+from backup_tool.system.sharing import explain_refusal
 
 FORMAT = 1
 IfOpen = Literal["ask", "live", "wait", "skip", "fail"]
@@ -217,7 +218,7 @@ def _read_text(path: Path) -> str:
     except FileNotFoundError:
         return ""
     except OSError as error:
-        raise BadConfig(f"Cannot read {path}: {error.strerror}.", "Check its permissions.") from error
+        raise BadConfig(*explain_refusal(f"Cannot read {path}", error, "Check its permissions.")) from error
     except UnicodeDecodeError as error:
         raise BadConfig(
             f"{path} is not UTF-8 text (byte {error.start}).", "Save it again as UTF-8."

@@ -211,6 +211,10 @@ def explained(error: Exception, *, may_quote: bool = True) -> ChatbakError:
     if isinstance(error, MemoryError):
         return ChatbakError("There is not enough memory.", "Nothing is lost. Free some, or raise the limit.")
     if isinstance(error, OSError):
+        from backup_tool.system.sharing import CLOSE_THAT_PROGRAM, HELD_OPEN, file_held_open
+
+        if held := file_held_open(error):
+            return ChatbakError(f"Cannot use {held}: {HELD_OPEN}.", CLOSE_THAT_PROGRAM)
         where = f": {error.filename}" if error.filename else ""
         return ChatbakError(f"{error.strerror or error}{where}.", "Check it and retry.")
     # Code that opens a database explains its own failures, so these come from SQLite's temporary files.

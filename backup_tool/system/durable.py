@@ -18,7 +18,7 @@ from backup_tool.errors import NoSpace, WriteFailed
 from backup_tool.progress import Advance, ignore
 from backup_tool.system.paths import why_not_found
 from backup_tool.system.retry import retry
-from backup_tool.system.sharing import HELD_OPEN, is_held_open
+from backup_tool.system.sharing import CLOSE_THAT_PROGRAM, HELD_OPEN, file_held_open
 
 OWN_PREFIX = ".chatbak-"
 """Starts the name of everything that chatbak keeps inside another program's folder."""
@@ -38,10 +38,8 @@ def writing(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise NoSpace(f"The disk is full: cannot write {path}.", "Free some space and retry.") from error
-        if is_held_open(error):
-            raise WriteFailed(
-                f"Cannot write {path}: {HELD_OPEN}.", "Close that program and retry."
-            ) from error
+        if file_held_open(error):
+            raise WriteFailed(f"Cannot write {path}: {HELD_OPEN}.", CLOSE_THAT_PROGRAM) from error
         cause = why_not_found(path) if isinstance(error, FileNotFoundError) else None
         raise WriteFailed(
             f"Cannot write {path}: {cause or error.strerror or error}.",

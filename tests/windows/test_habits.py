@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.world import sql, windows_only
+from backup_tool.errors import explained
+from tests.support.world import sql, windows_only, write
 
 pytestmark = windows_only
 
@@ -87,6 +88,21 @@ def test_a_snapshot_says_which_file_is_held_open_and_takes_the_rest(world, claud
         warnings = world.snapshot(code=3)["warnings"]
     assert any(f"{held} cannot be read: another program has it open" in each for each in warnings), warnings
     assert "b" in world.chats("--snapshot", "latest")
+
+
+def test_a_configuration_that_is_held_open_is_named_as_such(world, spawn):
+    with spawn(MONOPOLISE, write(world.config, "")):
+        error = world.json("status", code=1)["error"]
+    assert error["message"] == f"Cannot read {world.config}: another program has it open."
+    assert error["hint"] == "Close that program and retry."
+
+
+def test_an_error_that_no_code_expects_names_the_file_that_is_held_open(tmp_path, spawn):
+    held = write(tmp_path / "held", "")
+    with spawn(READ, held):
+        with pytest.raises(PermissionError) as refused:
+            write(tmp_path / "new", "").replace(held)
+        assert explained(refused.value).message == f"Cannot use {held}: another program has it open."
 
 
 COMMIT_ON_REQUEST = """

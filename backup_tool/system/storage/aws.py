@@ -20,6 +20,7 @@ from botocore.exceptions import PartialCredentialsError
 
 from backup_tool.errors import DestinationFailed
 from backup_tool.system.own_text import encoding_of
+from backup_tool.system.sharing import explain_refusal
 
 # The last name of each setting is the one under which it is stored.
 _SETTINGS = (
@@ -130,8 +131,11 @@ def _read(path: Path) -> dict[str, dict[str, str]]:
         parser.read_file(data.decode(encoding_of(data), "replace").splitlines())
     except FileNotFoundError:
         return {}
-    except (OSError, configparser.Error) as error:  # the parser's message would quote a secret
-        reason = error.strerror if isinstance(error, OSError) else "it is not [profiles] of `name = value`"
+    except OSError as error:
+        message, hint = explain_refusal(f"Cannot read {path}", error, "Check its permissions.")
+        raise DestinationFailed(message, hint) from error
+    except configparser.Error:  # its message would quote a secret
+        reason = "it is not [profiles] of `name = value`"
         raise DestinationFailed(f"Cannot read {path}: {reason}.", "Correct the file.") from None
     return {
         " ".join(section.split()): _without_blanks(

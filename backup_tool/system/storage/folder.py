@@ -10,7 +10,7 @@ from pathlib import Path
 from backup_tool.errors import DestinationFailed, WriteFailed
 from backup_tool.system import durable
 from backup_tool.system.paths import is_clutter
-from backup_tool.system.sharing import describe_refusal
+from backup_tool.system.sharing import explain_refusal
 from backup_tool.system.storage.storage import BLOCK, Storage, TemporaryFailure
 
 _TEMPORARY_ERRORS = {
@@ -81,7 +81,6 @@ class Folder(Storage):
         except OSError as error:
             if error.errno in _TEMPORARY_ERRORS:
                 raise TemporaryFailure(error.strerror) from error
-            raise DestinationFailed(
-                f"Cannot read {error.filename or self._path}: {describe_refusal(error)}.",
-                "It must be a folder that you can read, on a drive that is connected.",
-            ) from error
+            failed = f"Cannot read {error.filename or self._path}"
+            hint = "It must be a folder that you can read, on a drive that is connected."
+            raise DestinationFailed(*explain_refusal(failed, error, hint)) from error
