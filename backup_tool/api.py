@@ -722,14 +722,20 @@ class Chatbak:
         from backup_tool.engine.sync.sync import SyncOptions, sync
         from backup_tool.engine.write.plan import Approval
 
+        is_snapshot_partial = False
         if not dry_run:
             with suppress(NoSources):  # a new machine has only chats to get
-                for warning in self.snapshot(if_open="live", if_due=True, quick=True).warnings:
+                taken = self.snapshot(if_open="live", if_due=True, quick=True)
+                is_snapshot_partial = taken.partial
+                for warning in taken.warnings:
                     self._context.progress.notice(warning)
         options = SyncOptions(
             _text(destination), passphrase, encrypt, mapping or {}, schedule, show_recovery_key
         )
-        return sync(self._context, options, Approval(dry_run, wait, confirm))
+        synced = sync(self._context, options, Approval(dry_run, wait, confirm))
+        if is_snapshot_partial:
+            synced.plan.leave_undone("What the snapshot could not save here was not sent.")
+        return synced
 
     def verify_remote(
         self, destination: PathLike | None = None, *, passphrase: Passphrase = None

@@ -42,7 +42,8 @@ def sync(
 
     DEST is a folder or s3://bucket/prefix that all of them reach, and is remembered. Only messages that
     this computer never had come in, and nothing is deleted. You see the plan first, and `chatbak undo`
-    takes it back. A dry run only fetches. Exits with 3 if a chat has to wait or is left out.
+    takes it back. A dry run only fetches. Exits with 3 if a chat has to wait or is left out, or if
+    some of this computer's cannot be saved.
 
     \b
     Example:

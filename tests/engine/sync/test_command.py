@@ -8,7 +8,7 @@ from keyring.backend import KeyringBackend
 
 from tests.engine.offsite.conftest import flip, remote  # noqa: F401
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import tree
+from tests.support.world import overwrite, tree
 
 pytestmark = pytest.mark.slow
 
@@ -111,6 +111,17 @@ def test_a_damaged_object_holds_back_only_its_snapshot(world, other):
     result = world.json("sync", other.destination, "--yes", code=3)
     assert actions(result) == {("claude-code", "first"): "restore"}
     assert "is not what was pushed" in result["notes"][0]
+
+
+def test_a_snapshot_that_is_partial_makes_the_sync_so(world, claude, cursor, other):
+    other("theirs")
+    claude.chat("mine")
+    cursor.chat("c")
+    world.snapshot()
+    overwrite(cursor.database, 0, b"no longer a database")
+    result = world.json("sync", other.destination, "--yes", code=3)
+    assert (actions(result), result["partial"]) == ({("claude-code", "theirs"): "restore"}, True)
+    assert str(cursor.database) in " ".join(result["warnings"])
 
 
 def test_scheduled_runs_sync_only_while_the_user_wants_it(
