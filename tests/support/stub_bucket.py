@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import http.server
+import socket
 import ssl
 import threading
 from contextlib import contextmanager, suppress
@@ -55,6 +56,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
             server.may_go_on.wait()
             self.close_connection = True
             return True
+        if server.garbled_answers and self.key in server.objects:
+            server.garbled_answers -= 1
+            self.send_response(200)
+            self.send_header("Content-Length", "1000")
+            self.end_headers()
+            socket.socket.sendall(self.connection, b"this went past TLS")
+            self.close_connection = True
+            return True
         if server.refusals:
             self.refuse(server.refusals.pop(0))
             return True
@@ -79,6 +88,7 @@ class StubBucket(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.objects, self.requests, self.refusals = {}, [], []
+        self.garbled_answers = 0  # so many downloads break off with an error of TLS
         self.listings = []  # given first, in place of the true one
         self.stalls_on, self.half_an_answer = None, False
         self.has_stalled, self.may_go_on = threading.Event(), threading.Event()
@@ -96,9 +106,9 @@ class StubBucket(http.server.ThreadingHTTPServer):
         self.connections += 1
         with (
             suppress(OSError),
-            self.context.wrap_socket(request, True) if self.context else request as socket,
+            self.context.wrap_socket(request, True) if self.context else request as connection,
         ):
-            super().finish_request(socket, address)
+            super().finish_request(connection, address)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from typing import Any
 from botocore import exceptions
 from botocore.config import Config
 from botocore.session import Session
+from urllib3.exceptions import HTTPError
 
 from backup_tool.errors import BadUsage, DestinationFailed
 from backup_tool.system.durable import NewFile
@@ -100,7 +101,7 @@ class Bucket(Storage):
             raise self._refusal(error) from error
         except (exceptions.ParamValidationError, exceptions.EndpointProviderError) as error:
             raise self._unusable(error) from error
-        except exceptions.BotoCoreError as error:
+        except (exceptions.BotoCoreError, HTTPError) as error:  # botocore lets a body's TLS error through
             raise self._broken_connection(error) from error
         self._stalls = 0
 
@@ -113,7 +114,7 @@ class Bucket(Storage):
         kind = _NoSuchObject if status == 404 else DestinationFailed
         return kind(f"{self.address} refused a request: {reason}.", _SIGN_IN_HINT)
 
-    def _broken_connection(self, error: exceptions.BotoCoreError) -> Exception:
+    def _broken_connection(self, error: Exception) -> Exception:
         if fault := re.search(r"certificate verify failed: ([^(]*?)\.? \(", str(error)):
             return DestinationFailed(
                 f"The certificate of {self.address}'s server cannot be trusted: {fault[1]}.",
