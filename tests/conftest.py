@@ -138,8 +138,6 @@ def clock(monkeypatch):
 @pytest.fixture
 def programs(tmp_path, monkeypatch):
     """Any test that installs a schedule or sends an alert needs this, so that neither is real."""
-    if os.name == "nt":
-        pytest.skip("the stand-ins are shell scripts")
     monkeypatch.setenv("PATH", f"{tmp_path / 'programs'}{os.pathsep}{os.environ['PATH']}")
     return Programs(tmp_path / "programs")
 

@@ -11,6 +11,7 @@ import pytest
 from tests.interface import frozen
 from tests.interface.test_names import commands
 from tests.support.claude_code import ClaudeHome
+from tests.support.programs import SCHEDULER
 from tests.support.secrets import GITHUB
 from tests.support.world import PROJECT, linux_only, overwrite, write
 
@@ -112,7 +113,7 @@ def keep_up(run, world):
     run("status", "--home desktop --repo desktop-repo", code=None)
     run("sync", "spare --home desktop --repo desktop-repo --yes", code=None)
     for repository in ("--repo empty", ""):  # in the first, a snapshot is due
-        run("schedule install", f"--scheduler cron {repository}")
+        run("schedule install", f"--scheduler {SCHEDULER} {repository}")
         run("schedule run")
     run("schedule status")
     run("setup", "--yes")
@@ -133,7 +134,7 @@ def keep_private(run, claude, cursor):
 
 def go_wrong(run, world, programs):
     run("show", "no-such-chat", code=1, name="a failure")
-    programs.crontab.unlink()
+    programs.job.unlink()
     run("schedule status", code=4)
     run("schedule remove")
     for pack in (*world.repo.glob("packs/**/*"), *world.folder.glob("spare/parts/*/packs/**/*")):

@@ -1,6 +1,5 @@
 """What the tests of quick snapshots share."""
 
-import shlex
 import subprocess
 import sys
 
@@ -47,6 +46,5 @@ print(*sys.modules)"""
 
 
 def run_job(world, programs):
-    """Run the command line that cron was given."""
-    words = shlex.split(programs.crontab.read_text().splitlines()[1])
-    return world.json(*words[words.index("backup_tool") + 1 : words.index(">/dev/null")])
+    """Run the command line that the scheduler was given."""
+    return world.json(*programs.job_arguments())

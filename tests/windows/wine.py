@@ -48,6 +48,10 @@ def run(*args, folder, **variables):
     prefix = folder / "prefix"
     shutil.copytree(PREFIX, prefix, symlinks=True, ignore=shutil.ignore_patterns("windows", "wineserver"))
     (prefix / "drive_c/windows").symlink_to(PREFIX / "drive_c/windows")
+    # A scheduled job gets no PYTHONPATH, and several checkouts can share this Python.
+    (prefix / "drive_c/project").symlink_to(PROJECT)
+    if not (installed := PYTHON / "Lib/site-packages/project.pth").exists():
+        installed.write_text("C:\\project\n")
     variables |= {"PYTHONPATH": _on_drive_z(PROJECT), "UNDER_WINE": "1"}
     return _wine(prefix, ["wine", PYTHON / "python.exe", "-c", START, *args], variables)
 

@@ -23,7 +23,7 @@ from backup_tool.engine.run_record import (
 )
 from backup_tool.engine.schedule.alerts import announce, deliver_again, hidden_chats
 from backup_tool.engine.schedule.schedule import installed_timing
-from backup_tool.engine.schedule.transfers import transfer
+from backup_tool.engine.schedule.transfers import Failures, transfer
 from backup_tool.engine.verify.verify import Share, verify
 from backup_tool.engine.views.inventory import Inventory
 from backup_tool.engine.views.not_understood import describe_too_large, recorded_in
@@ -87,16 +87,16 @@ def run(context: Context, *, after_chat: bool = False) -> Run:
 def _transfer_unlocked(context: Context, *, after_full: bool) -> str | None:
     """Push and sync beside any other run. Take the lock only to record and announce what has changed."""
     record = RunRecord.load(context)
-    before = record.push_failure, record.sync_failure
+    before = Failures(push=record.push_failure, sync=record.sync_failure)
     with _log(context) as log:
         failures = transfer(context, log, before, after_full=after_full)
     while failures != before:
         with suppress(RepositoryBusy), _lock_and_log(context) as log:
             record = RunRecord.load(context)  # another run may have news of the other transfer
-            if failures[0] != before[0]:
-                record = replace(record, push_failure=failures[0])
-            if failures[1] != before[1]:
-                record = replace(record, sync_failure=failures[1])
+            if failures.push != before.push:
+                record = replace(record, push_failure=failures.push)
+            if failures.sync != before.sync:
+                record = replace(record, sync_failure=failures.sync)
             record.save(context)
             return announce(context, log, _recorded_faults(context), [], None)
         time.sleep(_RETRY_MS / 1000)

@@ -54,6 +54,10 @@ class Timing:
             return f"{quick}, and everything every hour at :{self.minute:02}"
         return f"{quick}, and everything every day at {self.hour:02}:{self.minute:02}"
 
+    @property
+    def seconds_between_runs(self) -> int:
+        return self.wakes_every * 60
+
     def last_due(self, now: int) -> int:
         """Return the most recent moment at which a snapshot fell due."""
         wall = time.localtime(now // 1000)

@@ -1,41 +1,49 @@
-"""The push and the sync of an unattended run. However long they take, they hold up no snapshot."""
+"""The push and the sync of an unattended run.
+
+Snapshots go on while either waits for its destination. They wait only while a sync writes on this machine.
+"""
 
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from backup_tool.engine.context import Context
 from backup_tool.engine.offsite.link import backlog, remembered_address
 from backup_tool.engine.offsite.push import PushOptions, push
-from backup_tool.engine.schedule.schedule import Schedule
+from backup_tool.engine.schedule.schedule import Schedule, installed_timing
 from backup_tool.engine.sync.state import SyncState
 from backup_tool.errors import AppOpen, RepositoryBusy, ScheduleFailed, TargetChanged, explained
 from backup_tool.repo.lock import Access
 from backup_tool.system.disks import human_size
 from backup_tool.system.programs import start_detached
 
-SECONDS_BETWEEN_RUNS = 300
-Failures = tuple[str | None, str | None]
-"""Why the last push failed and why the last sync did, or None for each that worked."""
+
+@dataclass(frozen=True)
+class Failures:
+    """Why the last push failed and why the last sync did, or None for each that worked."""
+
+    push: str | None
+    sync: str | None
 
 
 def transfer(context: Context, log: logging.Logger, before: Failures, *, after_full: bool) -> Failures:
     """Push and sync as far as the user has asked for it. One that is not tried keeps its earlier failure."""
-    push_failure, sync_failure = before
+    push_failure = before.push
     with _standing_in_for_the_scheduler(context):
         if context.config.pushes_on_schedule:
-            push_failure = _push(context, log, push_failure, even_if_sent=after_full or bool(push_failure))
-        return push_failure, _sync(context, log, sync_failure)
+            push_failure = _push(context, log, before.push, even_if_sent=after_full or bool(before.push))
+        return Failures(push=push_failure, sync=_sync(context, log, before.sync))
 
 
 @contextmanager
 def _standing_in_for_the_scheduler(context: Context) -> Iterator[None]:
     """Keep starting runs during the block, since most schedulers start none while their last one goes on."""
-    has_ended = threading.Event()
+    has_ended, timing = threading.Event(), installed_timing(context.schedule_path)
 
     def start_runs() -> None:
-        while not has_ended.wait(SECONDS_BETWEEN_RUNS):
+        while not has_ended.wait(timing.seconds_between_runs):
             with suppress(ScheduleFailed, OSError):
                 if schedule := Schedule.load(context.schedule_path):
                     start_detached(schedule.job(context.schedule_path).command).wait()

@@ -81,7 +81,12 @@ class Scheduler(ABC):
         command = [self.program, *args]
         try:
             return subprocess.run(
-                command, input=stdin, capture_output=True, timeout=_TIMEOUT_SECONDS, check=False
+                command,
+                executable=shutil.which(self.program),  # Windows would search in another order
+                input=stdin,
+                capture_output=True,
+                timeout=_TIMEOUT_SECONDS,
+                check=False,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             return subprocess.CompletedProcess(command, 127, b"", str(error).encode(errors="replace"))

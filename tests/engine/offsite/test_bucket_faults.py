@@ -13,6 +13,7 @@ import pytest
 
 from tests.support import stub_bucket
 from tests.support.installed import installed
+from tests.support.programs import SCHEDULER
 from tests.support.world import COMMAND, posix_only, write
 
 BUCKET = "s3://chats/x"
@@ -151,14 +152,31 @@ def test_the_shell_does_not_redirect_a_plain_push(world, claude, saved, stub, mo
         assert other.requests == []
 
 
-@pytest.mark.slow
-def test_a_bad_certificate_is_named_at_once_and_a_bundle_mends_it(world, saved, stub, monkeypatch):
+@pytest.fixture
+def certificate(world, stub, monkeypatch):
+    """Has the server speak TLS, with a certificate that nobody trusts yet."""
     certificate, both = world.folder / "ca.pem", world.folder / "both.pem"
     command = [installed("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=nas"]
     command += ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", both, "-out", certificate]
     subprocess.run(command, check=True, capture_output=True)
     stub.use_certificate(write(both, both.read_bytes() + certificate.read_bytes()))
     monkeypatch.setenv("AWS_ENDPOINT_URL", stub.endpoint)
+    return certificate
+
+
+@pytest.mark.slow
+def test_a_tls_error_in_the_middle_of_a_download_is_retried(world, saved, stub, certificate, monkeypatch):
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(certificate))
+    world.run("push", BUCKET, "--no-encrypt")
+    stub.garbled_answers = 2
+    assert len(world.json("pull", BUCKET, "--repo", world.folder / "pulled")["snapshots"]) == 1
+    assert stub.garbled_answers == 0
+
+
+@pytest.mark.slow
+def test_a_bad_certificate_is_named_at_once_and_a_bundle_mends_it(
+    world, saved, stub, certificate, monkeypatch
+):
     said = " ".join(world.run("push", BUCKET, "--no-encrypt", code=1).err.split())
     assert "cannot be trusted: self-signed certificate" in said
     assert stub.connections == 1
@@ -189,10 +207,10 @@ def test_a_stuck_scheduled_push_holds_up_neither_a_snapshot_nor_an_alert(
 ):
     write(Path.home() / ".aws/credentials", "[default]\naws_access_key_id = a\naws_secret_access_key = b\n")
     world.run("push", BUCKET, "--no-encrypt")
-    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "install", "--scheduler", SCHEDULER)
     claude.chat("second", "one", "two")
     claude.delete("c")
-    monkeypatch.setattr("backup_tool.engine.schedule.transfers.SECONDS_BETWEEN_RUNS", 0.1)
+    monkeypatch.setattr("backup_tool.engine.schedule.schedule.Timing.seconds_between_runs", 0.1)
     monkeypatch.setattr("backup_tool.system.storage.bucket.STALL_SECONDS", 600)
     stub.stalls_on = "PUT"
 

@@ -14,6 +14,7 @@ from backup_tool.system.disks import sync_service
 from backup_tool.system.storage.folder import Folder
 from tests.engine.offsite.conftest import FROZEN, PASSPHRASE, flip, ids, lose_the_laptop
 from tests.support.claude_code import ClaudeHome
+from tests.support.programs import SCHEDULER
 from tests.support.world import PROJECT, mostly_slow, size_of, tree, write
 
 
@@ -275,7 +276,7 @@ def test_bad_requests_are_refused_and_leave_nothing(world, claude, remote, monke
 @pytest.mark.slow
 def test_scheduled_runs_push_and_report_a_failure_once(world, claude, pushed, programs, clock, monkeypatch):
     monkeypatch.delenv("CHATBAK_PASSPHRASE")
-    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "install", "--scheduler", SCHEDULER)
 
     def night(days=1):
         clock.wait(days)

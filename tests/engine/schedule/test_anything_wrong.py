@@ -8,6 +8,7 @@ import pytest
 
 from backup_tool.engine.doctor.moved_projects import MovedProjects
 from tests.cli.test_cli import on_a_terminal
+from tests.support.programs import SCHEDULER
 from tests.support.world import linux_only
 
 
@@ -46,7 +47,7 @@ def test_a_lost_chat_is_not_also_a_finding(world, cursor):
 
 
 def test_a_finding_is_announced_once(world, renamed, clock):
-    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "install", "--scheduler", SCHEDULER)
     alerts = []
     for _ in range(2):
         clock.wait(1)
@@ -59,7 +60,7 @@ def test_a_finding_is_announced_once(world, renamed, clock):
 def test_the_next_command_on_a_terminal_repeats_an_alert_once(world, claude, clock):
     claude.chat("c")
     world.snapshot()
-    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "install", "--scheduler", SCHEDULER)
     claude.delete("c")
     clock.wait(1)
     alert = world.json("schedule", "run", code=None)["alert"]
@@ -69,7 +70,7 @@ def test_the_next_command_on_a_terminal_repeats_an_alert_once(world, claude, clo
 
 
 def test_a_newly_hidden_chat_is_announced_beside_one_that_was(world, cursor, clock):
-    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "install", "--scheduler", SCHEDULER)
     for name in ("first", "second"):
         cursor.chat(name, listed=False)
         clock.wait(1)

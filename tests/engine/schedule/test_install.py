@@ -14,9 +14,10 @@ import pytest
 from backup_tool.engine.schedule.schedule import Schedule, Timing
 from backup_tool.repo.documents import read_document, write_document
 from tests.support.claude_code import ClaudeHome
-from tests.support.world import PROJECT, linux_only, mostly_slow, tree, write
+from tests.support.programs import SCHEDULER
+from tests.support.world import PROJECT, linux_only, mostly_slow, posix_only, tree, write
 
-AWKWARD = """o'brien "é" 100% $HOME & co"""
+AWKWARD = "o'brien é 100% $HOME & co" if os.name == "nt" else """o'brien "é" 100% $HOME & co"""
 
 
 @pytest.fixture
@@ -58,6 +59,7 @@ def test_the_systemd_units_pass_its_check_and_hold_the_command(world, claude, pr
     )
 
 
+@posix_only
 def test_the_cron_line_runs(world, claude, programs, awkward):
     claude.chat("c")
     install(world, "cron")
@@ -171,6 +173,7 @@ def test_an_install_that_fails_leaves_things_as_they_were(world, programs):
         install(world, "systemd")
 
 
+@posix_only
 def test_a_crontab_that_cannot_be_read_is_not_replaced(world, programs):
     programs.fail("crontab", "permission denied")
     assert "permission denied" in install(world, "cron", code=1)["error"]["message"]
@@ -183,17 +186,17 @@ def test_a_crontab_that_cannot_be_read_is_not_replaced(world, programs):
 )
 def test_a_command_that_would_not_start_is_not_installed(world, programs, monkeypatch, python):
     monkeypatch.setattr(sys, "executable", python)
-    assert python in install(world, "cron", code=1)["error"]["message"]
+    assert python in install(world, SCHEDULER, code=1)["error"]["message"]
     assert (programs.calls(), tree(Path.home())) == ([], {})
 
 
 @pytest.mark.parametrize("gone", mostly_slow(["the interpreter", "the job"]))
 def test_status_notices_a_schedule_that_no_longer_runs(world, claude, programs, awkward, gone):
     claude.chat("c")
-    install(world, "cron")
+    install(world, SCHEDULER)
     world.snapshot()
     assert world.json("status")["schedule"]["next_run"]
-    (programs.crontab if gone == "the job" else awkward / "env").unlink()
+    (programs.job if gone == "the job" else awkward / "env").unlink()
     assert [problem["kind"] for problem in world.json("status", code=4)["problems"]] == ["failing"]
 
 
@@ -202,7 +205,7 @@ def test_it_remembers_the_repository_and_the_variables(world, monkeypatch):
     monkeypatch.delenv("CHATBAK_HOME")
     monkeypatch.chdir(world.folder)
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", "elsewhere")
-    command = install(world, "cron")["command"]
+    command = install(world, SCHEDULER)["command"]
     monkeypatch.delenv("CHATBAK_REPO")
     monkeypatch.chdir(world.home)
     assert_it_takes_a_snapshot(world, command)
@@ -224,7 +227,7 @@ def test_hooks_are_merged_and_removed(world, claude, cursor):
     (claude.root / "settings.json").symlink_to(real)
     cursor.chat("c")
     for _ in range(2):
-        install(world, "cron", "--hooks")
+        install(world, SCHEDULER, "--hooks")
     theirs, ours = json.loads(real.read_bytes())["hooks"]["SessionEnd"]
     of_cursor = json.loads((world.home / ".cursor/hooks.json").read_bytes())
     assert (theirs, real.stat().st_mode & 0o777) == (mine, 0o640)
@@ -239,14 +242,14 @@ def test_hooks_are_merged_and_removed(world, claude, cursor):
 @pytest.mark.parametrize("content", mostly_slow(["{broken", "[]", '{"hooks": {"SessionEnd": 1}}']))
 def test_settings_that_do_not_parse_are_left_alone(world, claude, content):
     settings = write(claude.root / "settings.json", content)
-    assert "settings.json" in install(world, "cron", "--hooks", code=3)["warnings"][0]
+    assert "settings.json" in install(world, SCHEDULER, "--hooks", code=3)["warnings"][0]
     assert settings.read_text() == content
 
 
 @pytest.mark.slow
 def test_a_hook_says_nothing_and_leaves_the_snapshot_to_the_background(world, claude, awkward):
     claude.chat("c")
-    install(world, "cron", "--hooks")
+    install(world, SCHEDULER, "--hooks")
     line = json.loads((claude.root / "settings.json").read_bytes())["hooks"]["SessionEnd"][0]["hooks"][0][
         "command"
     ]
@@ -273,10 +276,10 @@ def test_what_is_no_time(world, text):
 
 @pytest.mark.slow
 def test_a_schedule_with_a_wrong_member_is_reported_and_can_be_replaced(world, programs):
-    install(world, "cron")
+    install(world, SCHEDULER)
     (path,) = world.folder.rglob("schedule.json")
     write_document(path, read_document(path) | {"timing": "nightly"})
     problems = [problem["message"] for problem in world.json("status", code=4)["problems"]]
     assert any("timing" in message and "schedule install" in message for message in problems)
-    install(world, "cron")
+    install(world, SCHEDULER)
     assert Schedule.load(path).timing.every == "day"

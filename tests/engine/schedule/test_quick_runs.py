@@ -9,6 +9,7 @@ from backup_tool.errors import NoSpace
 from backup_tool.repo.documents import read_document, write_document
 from backup_tool.repo.lock import Access, locked
 from tests.support.canaries import leaked
+from tests.support.programs import SCHEDULER
 from tests.support.quick import has_later_rows, make_large, modules_loaded_by, quick_ids, run_job
 from tests.support.world import PROJECT, dump
 
@@ -32,7 +33,7 @@ def later(world, claude, clock, programs):
     """Installs the schedule. Calling it lets some minutes pass, and runs the job."""
     claude.chat("c")
     claude.chat("other")
-    world.run("schedule", "install", "--scheduler", "cron", "--at", "04:30")
+    world.run("schedule", "install", "--scheduler", SCHEDULER, "--at", "04:30")
 
     def run(minutes=5):
         clock.wait(minutes=minutes)
@@ -97,7 +98,7 @@ def test_an_idle_run_loads_no_api_and_still_wakes_for_a_change(world, claude, pr
     claude.chat("c")
     claude.chat("other")
     far_off = time.strftime("%H:00", time.localtime(time.time() + 12 * 3600))
-    command = world.json("schedule", "install", "--scheduler", "cron", "--at", far_off)["command"]
+    command = world.json("schedule", "install", "--scheduler", SCHEDULER, "--at", far_off)["command"]
     run_job(world, programs)
     assert b"backup_tool.api" not in modules_loaded_by(*command[4:])
     claude.delete("c")
@@ -181,7 +182,7 @@ def test_an_app_that_only_the_record_knows_does_not_make_every_run_full(world, c
     shutil.rmtree(world.repo)
     shutil.rmtree(cursor.data)
     shutil.rmtree(world.home / ".cursor")
-    world.run("schedule", "install", "--scheduler", "cron", "--at", "04:30")
+    world.run("schedule", "install", "--scheduler", SCHEDULER, "--at", "04:30")
     assert [bool(later(minutes)["snapshot"]) for minutes in (24 * 60, 5, 65)] == [True, False, False]
     assert world.json("status")["ok"]
 
@@ -209,7 +210,7 @@ def test_a_fault_that_comes_and_goes_is_announced_at_most_hourly(world, programs
 def test_the_run_after_a_failed_one_is_not_idle(world, claude, programs, files_have_settled):
     claude.chat("c")
     far_off = time.strftime("%H:00", time.localtime(time.time() + 12 * 3600))
-    command = world.json("schedule", "install", "--scheduler", "cron", "--at", far_off)["command"]
+    command = world.json("schedule", "install", "--scheduler", SCHEDULER, "--at", far_off)["command"]
     run_job(world, programs)
     away = world.repo.rename(world.folder / "away")
     world.run(*command[4:], code=10)

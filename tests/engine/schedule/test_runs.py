@@ -11,6 +11,7 @@ import pytest
 from backup_tool.engine.schedule import run as unattended
 from backup_tool.repo.frames import Frames
 from backup_tool.system.notifications import notify
+from tests.support.programs import NOTIFIERS, SCHEDULER
 from tests.support.world import COMMAND, mostly_slow, overwrite, write
 
 
@@ -18,7 +19,7 @@ from tests.support.world import COMMAND, mostly_slow, overwrite, write
 def night(world, claude, clock):
     """Installs the schedule. Calling it lets a day pass, and runs what the scheduler would."""
     claude.chat("c", "a private question", "a private answer")
-    world.run("schedule", "install", "--scheduler", "cron", "--at", "04:30")
+    world.run("schedule", "install", "--scheduler", SCHEDULER, "--at", "04:30")
 
     def run(code=0, days=1):
         clock.wait(days)
@@ -152,8 +153,8 @@ def test_a_bug_is_announced_without_its_message(world, programs, night, monkeypa
 
 @pytest.mark.slow
 def test_a_notifier_that_fails_changes_nothing(world, claude, programs, night):
-    programs.fail("notify-send")
-    programs.fail("osascript")
+    for notifier in NOTIFIERS:
+        programs.fail(notifier)
     claude.delete("c")
     assert night()["alert"]
 
@@ -269,7 +270,7 @@ def test_a_deletion_does_not_become_an_expiry(world, claude, clock, programs):
     claude.chat("c")
     claude.chat("other")
     os.utime(claude.paths["c"], (clock.now, clock.now))
-    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "install", "--scheduler", SCHEDULER)
     world.run("schedule", "run")
     claude.delete("c")
     for days in (1, 31):
@@ -284,13 +285,15 @@ def test_a_deletion_does_not_become_an_expiry(world, claude, clock, programs):
 def test_an_alert_that_did_not_get_through_is_sent_again(world, claude, clock, programs):
     claude.chat("c")
     claude.chat("other")
-    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "install", "--scheduler", SCHEDULER)
     world.run("schedule", "run")
     claude.delete("c")
-    programs.fail("notify-send")
+    for notifier in NOTIFIERS:
+        programs.fail(notifier)
     clock.wait(1)
     world.run("schedule", "run")
-    (programs.folder / "notify-send.fails").unlink()
+    for notifier in NOTIFIERS:
+        (programs.folder / f"{notifier}.fails").unlink()
     clock.wait(1)
     world.run("schedule", "run")
 
@@ -303,7 +306,7 @@ def test_raising_the_age_limit_announces_nothing(world, claude, clock, programs)
     for name in ("old", "a", "b", "fresh"):
         claude.chat(name)
         os.utime(claude.paths[name], (clock.now - (0 if name == "fresh" else 90 * 86400),) * 2)
-    world.run("schedule", "install", "--scheduler", "cron")
+    world.run("schedule", "install", "--scheduler", SCHEDULER)
     world.run("schedule", "run")
     claude.delete("old")
     clock.wait(1)

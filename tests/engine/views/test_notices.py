@@ -8,6 +8,7 @@ import pytest
 from backup_tool.apps.registry import APPS
 from backup_tool.engine.views import not_understood
 from tests.engine.views.test_unknown_stores import LINE, TEXT, plant
+from tests.support.programs import SCHEDULER
 from tests.support.samples import copy_samples
 from tests.support.world import sql, write
 
@@ -83,7 +84,7 @@ def test_the_scheduled_alert_comes_once(world, codex, clock, programs):
 
     codex.chat("c")
     with mock.patch.dict(os.environ):  # a run sets the variables that its schedule remembers
-        world.run("schedule", "install", "--scheduler", "cron")
+        world.run("schedule", "install", "--scheduler", SCHEDULER)
         plant(codex.root, "sessions/thread-0001.v2")
         assert "cannot read. It is saved, and an upgrade may help." in night()
         plant(codex.root, "sessions/thread-0002.v2")
