@@ -53,10 +53,11 @@ class CurrentHome:
     def transcript(self, session):
         return self.folder(session) / "messages.jsonl"
 
-    def chat(self, name, *texts, session=None):
+    def chat(self, name, *texts, session=None, **fields):
         session = session or f"sess_{id_for(name)}"
         facts = {"id": session, "title": f"About {name}", "workspacePaths": [PROJECT]}
-        write(self.folder(session) / "session.json", facts | {"createdAt": "2026-07-01T10:00:00.000Z"})
+        facts |= {"createdAt": "2026-07-01T10:00:00.000Z"} | fields
+        write(self.folder(session) / "session.json", facts)
         self.rewrite(session, *texts)
         self.log("add", session)
         return session

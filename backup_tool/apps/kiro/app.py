@@ -76,6 +76,7 @@ def _is_own(process: Process) -> bool:
 
 
 def _load_format() -> ChatFormat:
+    from backup_tool.apps.kiro.doctor import find_stranded
     from backup_tool.apps.kiro.read import KiroReader
 
     reader = KiroReader()
@@ -84,7 +85,7 @@ def _load_format() -> ChatFormat:
         reader=reader,
         plan_restore=each_snapshot(reader.plan_restore),
         relinker=Relinker(reader.plan_relink),
-        doctor=DoctorChecks(documents=reader.documents, traces=reader.traces),
+        doctor=DoctorChecks(findings=find_stranded, documents=reader.documents, traces=reader.traces),
     )
 
 

@@ -6,11 +6,13 @@ One id can be in several buckets, as an empty shell or as a chat that continued 
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 from backup_tool.apps.kiro.turns import UNNAMED, KiroCopy, text_of
+from backup_tool.errors import Unreadable
 from backup_tool.model.changes import Generated
 from backup_tool.model.chat import Alias, Chat
 from backup_tool.model.draft import Draft
@@ -34,6 +36,7 @@ _PATH = re.compile(
     r"(?:session\.json|messages\.jsonl|sub-executions/(?P<agent>[^/]+)\.jsonl)"
 )
 _INDEX = ListShape(id_field="sessionPath", is_log=True)
+_FOLDER_FIELDS = ("workspacePaths", "rootPaths")
 _BOOKKEEPING = ("session_start", "session_metadata", "turn_start", "turn_end", "usage_summary")
 
 
@@ -50,8 +53,8 @@ def find(tree: Tree) -> Iterator["KiroSession"]:
 def read_traces(tree: Tree) -> Iterator[Trace]:
     """Yield a trace for every titled session that was not removed, whether or not it has messages."""
     for session in find(tree):
-        facts = tree.json_object(session.facts_path)
-        if (title := text_at(facts, "title")) not in ("", UNNAMED) and not session._is_removed:
+        facts = session.facts
+        if (title := text_at(facts, "title")) not in ("", UNNAMED) and not session.is_removed:
             project = next(iter(texts_at(facts, "workspacePaths")), None)
             time = parse_instant(facts.get("lastModifiedAt"))
             yield Trace(tree, session.facts_path, session.lead, title, project, time)
@@ -83,22 +86,37 @@ class KiroSession(KiroCopy):
     def facts_path(self) -> str:
         return f"sessions/{self.index_key}/session.json"
 
+    @cached_property
+    def facts(self) -> Json:
+        return self.tree.json_object(self.facts_path)
+
     @property
-    def _is_removed(self) -> bool:
+    def folders(self) -> Sequence[str]:
+        """The root folders of its workspace."""
+        return _folders_in(self.facts)
+
+    @cached_property
+    def is_shell(self) -> bool:
+        """Whether it has no messages, nor anything that might be some."""
+        with suppress(Unreadable):
+            return not (self.transcript.exists and (self.transcript.ids or self.transcript.damage))
+        return False
+
+    @property
+    def is_removed(self) -> bool:
         return text_at(self.index.get(self.index_key), "op").lower() == "remove"
 
     def state(self, links: Sequence[str]) -> object:
-        return self._versions([self.path, self.facts_path]), self._is_removed
+        return self._versions([self.path, self.facts_path]), self.is_removed
 
     def examine(self) -> Chat:
         tally, ids = self._tally_turns(self.messages())
-        facts = self.tree.json_object(self.facts_path)
-        is_lead = self.id == self.lead
+        facts, is_lead = self.facts, self.id == self.lead
         is_broken = is_lead and tally.ids and not facts and self.tree.knows(self.facts_path)
         parts = {"session.json": "session.json is missing or broken" if is_broken else None}
         chat = replace(
             self._describe(tally, [*ids, *tally.ids], parts),
-            project=next(iter(texts_at(facts, "workspacePaths") or texts_at(facts, "rootPaths")), None),
+            project=next(iter(self.folders), None),
         )
         if self.transcript.exists:
             chat = replace(chat, damage=chat.damage or self.transcript.damage_unless_it_has("payload"))
@@ -109,7 +127,7 @@ class KiroSession(KiroCopy):
             title=as_title(facts.get("title")) or chat.title,
             created=parse_instant(facts.get("createdAt")) or chat.created,
             updated=chat.updated or parse_instant(facts.get("lastModifiedAt")),
-            listed=not self._is_removed,
+            listed=not self.is_removed,
         )
 
     def messages(self) -> Iterator[Message]:
@@ -130,7 +148,7 @@ class KiroSession(KiroCopy):
         job.bring_back(self.tree, others, self.folder, into)
         job.bring_back_object(self.tree, self.facts_path, into.tree, into.facts_path)
         # Kiro lists a folder that its index does not mention, so one that was there needs no line.
-        if into._is_removed or not job.draft.was_there(into.tree, into.path):
+        if into.is_removed or not job.draft.was_there(into.tree, into.path):
             self._add_to_index("add", into.tree, into.index_key, job.draft, job.owner)
         return True
 
@@ -139,7 +157,7 @@ class KiroSession(KiroCopy):
             return False
         path = f"sessions/{beside.bucket}/{alias.id}/messages.jsonl"
         into = replace(beside, path=path, id=alias.id, lead=alias.id)
-        facts = beside.tree.json_object(beside.facts_path) or self.tree.json_object(self.facts_path)
+        facts = beside.facts or self.facts
         content = Generated.of(jsontext.dumps(facts | {"id": alias.id, "title": alias.title}))
         job.draft.put(into.tree, into.facts_path, content, job.owner)
         job.bring_back_records(self.transcript, into.transcript)
@@ -153,14 +171,22 @@ class KiroSession(KiroCopy):
         return [FactsFile(self.tree, self.facts_path)]
 
     def relink(self, mover: Mover, owner: str) -> None:
-        tree, facts = self.tree, self.tree.json_object(self.facts_path)
-        if self.id != self.lead or not mover.relocation.update(facts, "workspacePaths", "rootPaths"):
-            return
-        bucket = bucket_of(texts_at(facts, "workspacePaths") or texts_at(facts, "rootPaths"))
+        facts = self.tree.json_object(self.facts_path)
+        if self.id == self.lead and mover.relocation.update(facts, *_FOLDER_FIELDS):
+            self._refile(facts, mover, owner)
+
+    def move_beside(self, other: Self, mover: Mover) -> None:
+        """Plan to move it to another session's workspace, with the folders spelled as they are there."""
+        facts = {name: value for name, value in self.facts.items() if name not in _FOLDER_FIELDS}
+        folders = {name: other.facts[name] for name in _FOLDER_FIELDS if name in other.facts}
+        self._refile(facts | folders, mover, self.id)
+
+    def _refile(self, facts: Json, mover: Mover, owner: str) -> None:
+        """Plan to move it to the bucket of the folders that these facts name."""
+        tree, bucket = self.tree, bucket_of(_folders_in(facts))
         folder = f"sessions/{bucket}/{self.lead}"
         # Kiro may have left an empty shell with this id there.
-        rival = RecordFile(tree, f"{folder}/messages.jsonl", _ids_of_content)
-        is_shell = not (rival.exists and (rival.ids or rival.damage))
+        is_shell = replace(self, path=f"{folder}/messages.jsonl", bucket=bucket).is_shell
         targets = with_folder(tree.under(self.folder), self.folder, folder)
         content = {self.facts_path: Generated.of(jsontext.dumps(facts))}
         if mover.move(tree, targets, owner, content, replace=is_shell) and bucket != self.bucket:
@@ -172,6 +198,10 @@ class KiroSession(KiroCopy):
         if entries and text_at(last := entries.get(key), "op").lower() != operation:
             time = max(self.chat.updated or 0, count_at(last, "at") + 1)
             entries.set(key, {"op": operation, "sessionPath": key, "at": time}, owner)
+
+
+def _folders_in(facts: Json) -> Sequence[str]:
+    return next(filter(None, (texts_at(facts, name) for name in _FOLDER_FIELDS)), ())
 
 
 def _ids_of_content(records: Iterable[Json]) -> Iterable[str]:
